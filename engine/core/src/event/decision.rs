@@ -1,0 +1,186 @@
+//! What the machine can conclude.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, AttemptId, Hash, Inputs, Time, Unreadable, WaitId};
+
+events! {
+    /// A conclusion. Each holds enough to be folded without the mode, and can be derived again from the
+    /// observations before it.
+    Decision {
+        /// A mode began, for the run itself or inside the phase `at`.
+        (64, 1) ModeEntered { at: Address, mode: String, goal: Hash, inputs: Inputs }
+        (65, 1) ModeEnded { at: Address, outcome: String }
+        (66, 1) PhaseEntered { at: Address, origin: Origin, feedback: Option<Hash> }
+        (67, 1) PhaseLeft { at: Address }
+        /// A phase in `requires` does not vouch for the tree, so the guarded phase `at` did not start.
+        (68, 1) EvidenceRefused { at: Address, required: String, because: Staleness }
+        /// The intent to call. It is durable before the call begins.
+        (69, 1) CallStarted {
+            attempt: AttemptId,
+            /// None for a command.
+            role: Option<String>,
+            prompt: Option<Hash>,
+            round: u32,
+            writes: bool,
+            tree: Tree,
+        }
+        /// The call gets another attempt: at once, or when a delay is over.
+        (70, 1) RetryScheduled { at: Address, delay: Option<(Delay, Time)> }
+        /// The reply had no verdict, and the agent is asked for one.
+        (71, 1) RepairRequested { at: Address, earlier: Hash, problem: Unreadable, tree: Tree }
+        /// A gate passed or did not, and the round was counted if there was a verdict.
+        (72, 1) OutcomeReached { at: Address, outcome: Outcome }
+        (73, 1) ArtifactWritten { at: Address, name: String, text: Hash }
+        (74, 1) RoundsExhausted { at: Address, cap: u32 }
+        (75, 1) CapRaised { at: Address, rounds: u32 }
+        (76, 1) WaitOpened {
+            at: Address,
+            wait: WaitId,
+            kind: WaitKind,
+            /// The question, or the output that led to the pause.
+            text: Option<Hash>,
+            /// The tree that a person is asked about.
+            tree: Option<Tree>,
+            deadline: Option<Time>,
+        }
+        (77, 1) WaitExpired { at: Address, wait: WaitId }
+        /// A person let a paused call try again, with its attempts and repairs restored.
+        (78, 1) CallReopened { at: Address, afresh: bool }
+        /// The last phase is over, and an explicit end will complete the run.
+        (79, 1) RunReady { outcome: String }
+        (80, 1) RunEnded { end: RunEnd }
+    }
+}
+
+/// The state of the workspace's files, to which evidence is bound.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Tree {
+    Git(String),
+    /// Outside git, the number of writing calls so far.
+    Writes(u64),
+}
+
+/// How the run came to a phase.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// It comes first, or next.
+    Order,
+    Route {
+        from: String,
+        outcome: String,
+    },
+    /// A later phase needs fresh evidence from it.
+    Required {
+        by: String,
+    },
+    /// A person had it run again.
+    Person,
+}
+
+/// Why a required phase does not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Staleness {
+    NotPassed,
+    TreeChanged,
+    Overridden,
+}
+
+/// Why a call waits before its next attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delay {
+    /// The last attempt failed, and counts against `attempts`.
+    BackOff,
+    RateLimit,
+}
+
+/// What a visit to a phase came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub name: String,
+    pub cause: Cause,
+    pub passed: bool,
+    /// A person settled it, or a phase inside it. It then never satisfies `requires`.
+    pub overridden: bool,
+    /// The round that it used, if it is a verdict.
+    pub round: Option<u32>,
+    pub cap: Option<u32>,
+    pub text: Option<Hash>,
+    /// The tree that it speaks of.
+    pub tree: Option<Tree>,
+}
+
+/// Where an outcome came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    Reply,
+    Marker {
+        line: u32,
+    },
+    Unreadable(Unreadable),
+    Exit {
+        status: i32,
+    },
+    Written,
+    Person,
+    Deadline,
+    NestedMode,
+    Condition,
+    Template,
+    Attempts,
+    /// A call without write tools changed the tree.
+    ForbiddenWrite,
+    Override,
+}
+
+/// What a person is needed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitKind {
+    Approval,
+    Question,
+    /// The phase has no rounds left.
+    Exhausted,
+    Error,
+    /// A `once` call may or may not have had its effect.
+    InDoubt,
+    /// The agent is not logged in.
+    Login,
+    /// An outcome has no route, or is routed to `pause`.
+    Paused,
+    /// Required evidence keeps going stale, and no cap would end that.
+    Stale,
+}
+
+impl std::fmt::Display for WaitKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunEnd {
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl std::fmt::Display for RunEnd {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,166 @@
+//! What the world can tell the machine.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Hash, InputValue, Inputs, Reading, Time, Usage, WaitId};
+
+events! {
+    /// Something that happened outside the machine. Every text is named by its hash.
+    Observation {
+        /// Pins all that the run depends on, so that it can go on from its log alone.
+        (1, 1) RunStarted {
+            rules: u32,
+            definition: Hash,
+            goal: Hash,
+            inputs: Inputs,
+            /// What the driver needs in order to drive again, such as its agents. The machine never reads it.
+            setup: Hash,
+        }
+        /// A new driver took the run over.
+        (2, 1) RunResumed { setup: Hash }
+        /// The workspace was looked at, and the phase's condition and templates were evaluated.
+        (3, 1) PhasePrepared { attempt: AttemptId, view: WorkspaceView, preparation: Preparation }
+        (4, 1) CallEnded {
+            attempt: AttemptId,
+            ending: Ending,
+            /// The git tree as the call left it.
+            tree: Option<String>,
+            usage: Option<Usage>,
+            /// Lets the agent go on where it stopped. Only the executor that wrote it can read it.
+            conversation: Option<String>,
+            /// The result was collected by a later driver than the one that started the call.
+            adopted: bool,
+        }
+        /// A back-off or a deadline came due.
+        (5, 1) TimerFired { attempt: AttemptId }
+        (6, 1) PersonResponded {
+            wait: WaitId,
+            by: String,
+            response: Response,
+            /// The answer, the reason or a remark.
+            text: Option<Hash>,
+            /// The git tree when the person responded.
+            tree: Option<String>,
+        }
+        (7, 1) CancelRequested { by: String }
+        /// The explicit end of a run that is ready.
+        (8, 1) EndRequested {}
+    }
+}
+
+/// The workspace at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkspaceView {
+    /// The hash of all its files, if it is under git.
+    pub tree: Option<String>,
+    pub has_commit: bool,
+    /// The file in which agents find the run's changes so far.
+    pub diff: Option<String>,
+}
+
+/// What a phase's condition and templates came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preparation {
+    /// `when` is false.
+    Skip,
+    Failed {
+        error: Hash,
+    },
+    Ready {
+        /// The prompt, the text to write, the question, or a nested mode's goal.
+        text: Option<Hash>,
+        artifact: Option<String>,
+        /// A nested mode's inputs.
+        inputs: Inputs,
+    },
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    /// An agent replied. `output` is the reply, after those that it repairs.
+    Replied {
+        reply: Hash,
+        output: Hash,
+        reading: Reading,
+    },
+    /// A command ran to its end.
+    Exited {
+        status: i32,
+        output: Hash,
+    },
+    Failed {
+        failure: Failure,
+        detail: Hash,
+    },
+}
+
+/// Why an attempt has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Failure {
+    /// It reported an error, said nothing, or could not be started.
+    Error,
+    Timeout,
+    /// Something else ended it while it was being watched.
+    Killed,
+    /// It was stopped on request, or went down with its driver.
+    Interrupted,
+    /// It was recorded, and is known never to have begun.
+    NeverStarted,
+    RateLimited {
+        until: Option<Time>,
+    },
+    LoggedOut,
+}
+
+/// What a person does about a wait.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Response {
+    /// Approves, rejects, or takes another of the phase's choices.
+    Decide {
+        outcome: String,
+    },
+    Answer,
+    Extend {
+        rounds: u32,
+    },
+    Retry,
+    /// Gives the phase an outcome that it did not earn.
+    Settle {
+        outcome: String,
+    },
+}
+
+impl Observation {
+    /// The texts that it names. A store must hold them before it holds the observation.
+    pub fn texts(&self) -> Vec<Hash> {
+        let of_inputs = |inputs: &Inputs| inputs.values().filter_map(InputValue::text).collect::<Vec<_>>();
+        match self {
+            Self::RunStarted { definition, goal, inputs, setup, .. } => {
+                [vec![*definition, *goal, *setup], of_inputs(inputs)].concat()
+            }
+            Self::RunResumed { setup } => vec![*setup],
+            Self::PhasePrepared { preparation, .. } => match preparation {
+                Preparation::Skip => Vec::new(),
+                Preparation::Failed { error } => vec![*error],
+                Preparation::Ready { text, inputs, .. } => {
+                    of_inputs(inputs).into_iter().chain(*text).collect()
+                }
+            },
+            Self::CallEnded { ending, .. } => match ending {
+                Ending::Replied { reply, output, .. } => vec![*reply, *output],
+                Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
+            },
+            Self::PersonResponded { text, .. } => text.iter().copied().collect(),
+            Self::TimerFired { .. } | Self::CancelRequested { .. } | Self::EndRequested {} => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The names of runs, visits, attempts and waits.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// Text that cannot be an id.
+#[derive(Debug, thiserror::Error)]
+#[error("{given:?} is not {expected}")]
+pub struct InvalidId {
+    given: String,
+    expected: &'static str,
+}
+
+/// A run's name. It is safe as a file name, in a git ref and as a shell word.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = InvalidId;
+
+    fn try_from(id: String) -> Result<Self, InvalidId> {
+        let valid = id.len() <= 64 && id.split('.').all(is_name) && !id.ends_with(".lock");
+        if valid {
+            return Ok(Self(id));
+        }
+        let expected = "a run id: use up to 64 letters, digits, '-', '_' and inner dots, such as fix-42";
+        Err(InvalidId { given: id, expected })
+    }
+}
+
+impl FromStr for RunId {
+    type Err = InvalidId;
+
+    fn from_str(id: &str) -> Result<Self, InvalidId> {
+        id.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// The form of every name that may end up in a path or on a command line.
+pub(crate) fn is_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+}
+
+/// One visit to a phase, named by the visits that enclose it, so that it never depends on the order in which
+/// concurrent work began. The empty address is the run itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Address(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Step {
+    phase: String,
+    visit: u32,
+    /// Tells apart the children of one visit.
+    item: Option<String>,
+}
+
+impl Address {
+    pub(crate) fn child(&self, phase: &str, visit: u32) -> Self {
+        let mut steps = self.0.clone();
+        steps.push(Step { phase: phase.to_owned(), visit, item: None });
+        Self(steps)
+    }
+
+    /// The visit whose mode this phase belongs to.
+    #[must_use]
+    pub fn scope(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The phase's own name.
+    pub fn phase(&self) -> &str {
+        self.0.last().map_or("", |step| &step.phase)
+    }
+
+    pub(crate) fn visit(&self) -> u32 {
+        self.0.last().map_or(0, |step| step.visit)
+    }
+
+    /// The names alone, such as `outer/inner`.
+    pub fn path(&self) -> String {
+        self.0.iter().map(|step| step.phase.as_str()).collect::<Vec<_>>().join("/")
+    }
+}
+
+/// Such as `outer.1/inner.2`.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (depth, Step { phase, visit, item }) in self.0.iter().enumerate() {
+            write!(f, "{}{phase}.{visit}", if depth == 0 { "" } else { "/" })?;
+            if let Some(item) = item {
+                write!(f, "[{item:?}]")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(self) } else { self.0.serialize(to) }
+    }
+}
+
+/// One try at a call. The call is `at` and `turn`: asking again for a readable verdict is a new turn, and
+/// trying again after a failure is a new attempt. Both count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub at: Address,
+    pub turn: u32,
+    pub attempt: u32,
+}
+
+impl AttemptId {
+    /// Names the call: the same for all its attempts, and unique among all runs of a store.
+    pub fn call_key(&self, run: &RunId) -> String {
+        format!("{run}/{}/{}", self.at, self.turn)
+    }
+}
+
+/// One request to a person, written `w1`, `w2` and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct WaitId(pub(crate) u32);
+
+impl fmt::Display for WaitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "w{}", self.0)
+    }
+}
+
+impl FromStr for WaitId {
+    type Err = InvalidId;
+
+    fn from_str(id: &str) -> Result<Self, InvalidId> {
+        let number = id.strip_prefix(['w', 'W']).and_then(|digits| digits.parse().ok());
+        number.map(Self).ok_or_else(|| InvalidId { given: id.into(), expected: "a wait's id, such as w1" })
+    }
+}
+
+impl Serialize for WaitId {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(self) } else { self.0.serialize(to) }
+    }
+}

@@ -1,0 +1,41 @@
+//! The rules of Gatefold, with no I/O, clock or async.
+//!
+//! A caller turns the machine in a loop:
+//!
+//! 1. [`State::wants`] lists what the run needs next.
+//! 2. The caller finds that out and phrases it as an [`Observation`]. [`prepare`] and [`read_reply`] do the
+//!    part that needs texts, since the state holds only their hashes.
+//! 3. [`decide`] judges the observation and returns the [`Event`]s to record, or a [`Refusal`].
+//!
+//! [`State::evolve`] folds recorded events back into the same state, and never judges again.
+
+mod event;
+mod ids;
+mod limits;
+mod machine;
+mod marker;
+mod mode;
+mod prepare;
+mod state;
+mod suggest;
+mod template;
+mod text;
+mod time;
+mod usage;
+
+pub use event::{
+    Cause, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Observation, Origin, Outcome,
+    Preparation, Response, RunEnd, Staleness, Tree, WaitKind, WorkspaceView,
+};
+pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
+pub use limits::{Limit, LimitExceeded, Limits};
+pub use machine::{RULES_VERSION, Refusal, decide};
+pub use marker::{Gate, Reading, Unreadable};
+pub use mode::{InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Tools, Workflow, outcome, spec};
+pub use prepare::{prepare, read_reply};
+pub use state::{Activity, ClosedWait, Progress, Scope, Stage, State, Visit, Wait, Want};
+pub use suggest::suggest;
+pub use template::Template;
+pub use text::{Hash, Text, Texts};
+pub use time::Time;
+pub use usage::{Usage, UsageTotal};

@@ -1,0 +1,97 @@
+//! The stated limits on what a run takes in.
+
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+
+/// One of the [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Bytes in a goal, input, prompt, reply or artifact.
+    Text,
+    /// Bytes in a mode file or a prompt file.
+    ModeFile,
+    /// Modes nested in each other, the outermost included.
+    Nesting,
+}
+
+impl Limit {
+    const ALL: [Self; 3] = [Self::Text, Self::ModeFile, Self::Nesting];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::ModeFile => "mode-file",
+            Self::Nesting => "nesting",
+        }
+    }
+
+    /// How far the limit can be raised. A few texts must fit in one commit, and nesting uses the stack.
+    fn ceiling(self) -> u64 {
+        match self {
+            Self::Text | Self::ModeFile => 256 << 20,
+            Self::Nesting => 128,
+        }
+    }
+
+    fn show(self, amount: u64) -> String {
+        if self == Self::Nesting { amount.to_string() } else { ByteSize(amount).to_string() }
+    }
+}
+
+/// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits([u64; 3]);
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self([64 << 20, 1 << 20, 16])
+    }
+}
+
+impl Limits {
+    pub fn get(&self, limit: Limit) -> u64 {
+        self.0[limit as usize]
+    }
+
+    /// Refuses an `amount` that is past the limit, naming `what` it measures.
+    pub fn check(&self, limit: Limit, amount: usize, what: &str) -> Result<(), LimitExceeded> {
+        if amount as u64 <= self.get(limit) { Ok(()) } else { Err(self.exceeded(limit, what)) }
+    }
+
+    /// The refusal for something known to be past the limit.
+    pub fn exceeded(&self, limit: Limit, what: &str) -> LimitExceeded {
+        LimitExceeded { what: what.to_owned(), name: limit.name(), most: limit.show(self.get(limit)) }
+    }
+}
+
+impl FromStr for Limits {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let mut limits = Self::default();
+        for setting in list.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            let Some(limit) = Limit::ALL.into_iter().find(|limit| limit.name() == name.trim()) else {
+                let help = crate::suggest(name, Limit::ALL.map(Limit::name));
+                return Err(format!("there is no limit {name:?}; {help}"));
+            };
+            let allowed = |size: &ByteSize| (1..=limit.ceiling()).contains(&size.0);
+            let Some(size) = value.trim().parse().ok().filter(allowed) else {
+                return Err(format!("give {name} a value from 1 to {}", limit.show(limit.ceiling())));
+            };
+            limits.0[limit as usize] = size.0;
+        }
+        Ok(limits)
+    }
+}
+
+/// Something was refused for its size.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{what} is past the `{name}` limit of {most}")]
+pub struct LimitExceeded {
+    what: String,
+    name: &'static str,
+    most: String,
+}

@@ -1,0 +1,40 @@
+//! An `agent` phase: from a reading to a verdict, or to a request for one.
+
+use super::flow::Finding;
+use super::{Here, Judged, Machine, Refusal};
+use crate::{Cause, Decision, Gate, Hash, Kind, Reading, Tree, outcome};
+
+pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
+    match (gate, reading) {
+        (None, Reading::Ungated) | (Some(_), Reading::Unreadable(_)) => Ok(()),
+        (Some(gate), Reading::Verdict { value, .. }) if gate.values().any(|known| known == value) => Ok(()),
+        _ => Err(Refusal::Misfit("the reading did not come from the phase's gate")),
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn replied(&mut self, here: &Here<'a>, output: Hash, reading: &Reading, tree: Tree) {
+        let Kind::Agent { gate, repairs, .. } = &here.phase.kind else { return };
+        let visit = self.visit(here);
+        // A repaired verdict speaks of the files that were reviewed, even if they have changed since.
+        let reviewed = visit.repair.as_ref().filter(|_| !here.phase.writes());
+        let tree = reviewed.map_or(tree, |repair| repair.tree.clone());
+        let finding = match *reading {
+            Reading::Ungated => Finding::new(outcome::DONE, Cause::Reply),
+            Reading::Verdict { ref value, line } => Finding::new(value, Cause::Marker { line }),
+            Reading::Unreadable(problem) if visit.repairs < *repairs => {
+                return self.emit(Decision::RepairRequested {
+                    at: here.at.clone(),
+                    earlier: output,
+                    problem,
+                    tree,
+                });
+            }
+            Reading::Unreadable(problem) => {
+                let counts_as = gate.as_ref().and_then(|gate| gate.unreadable.as_deref());
+                Finding::new(counts_as.unwrap_or(outcome::ERROR), Cause::Unreadable(problem))
+            }
+        };
+        self.conclude(here, finding.text(Some(output)).on(tree));
+    }
+}

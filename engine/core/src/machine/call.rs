@@ -1,0 +1,95 @@
+//! What agents and commands have in common: attempts, delays, and the promise not to write.
+
+use std::time::Duration;
+
+use super::flow::Finding;
+use super::{Here, Judged, Machine, Refusal};
+use crate::{
+    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Stage, Tools, Tree, WaitKind,
+    outcome,
+};
+
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+/// For a rate limit that names no time.
+const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
+
+impl<'a> Machine<'a> {
+    pub(super) fn begin_call(&mut self, here: &Here, attempt: &AttemptId, prompt: Option<Hash>, tree: Tree) {
+        self.emit(Decision::CallStarted {
+            attempt: attempt.clone(),
+            role: here.phase.role().map(str::to_owned),
+            prompt,
+            round: self.rounds_used(here) + 1,
+            writes: here.phase.writes(),
+            tree,
+        });
+    }
+
+    pub(super) fn call_ended(&mut self, attempt: &AttemptId, ending: &Ending, git: Option<&str>) -> Judged {
+        let Some(Activity::Calling { tree: before, .. }) = self.activity(attempt) else { return Ok(()) };
+        let here = self.locate(&attempt.at)?;
+        match (ending, &here.phase.kind) {
+            (Ending::Replied { reading, .. }, Kind::Agent { gate, .. }) => {
+                super::agent::check_fit(gate, reading)?
+            }
+            (Ending::Exited { .. }, Kind::Run { .. }) | (Ending::Failed { .. }, _) => {}
+            _ => return Err(Refusal::Misfit("the phase makes another kind of call")),
+        }
+        self.accept();
+        if self.state.stage == Stage::Cancelling {
+            self.end_if_all_stopped();
+            return Ok(());
+        }
+
+        let tree = self.tree(git);
+        // After a failure with no tree there is no telling who changed the files, or whether anybody did.
+        let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
+        let may_write = here.phase.tools.is_none_or(|tools| tools == Tools::Write);
+        if !may_write && tree_is_known && tree != before {
+            self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
+            return Ok(());
+        }
+        match ending {
+            Ending::Replied { output, reading, .. } => self.replied(&here, *output, reading, tree),
+            Ending::Exited { status, output } => self.exited(&here, *status, *output, tree),
+            Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail),
+        }
+        Ok(())
+    }
+
+    fn failed(&mut self, here: &Here<'a>, failure: Failure, detail: Hash) {
+        let (phase, visit) = (here.phase, self.visit(here));
+        let delay = match failure {
+            Failure::NeverStarted => None,
+            Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
+            Failure::Error if phase.once => return self.give_up(here, detail),
+            _ if phase.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
+            Failure::Interrupted => None,
+            Failure::RateLimited { until } => {
+                let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
+                Some((Delay::RateLimit, until.filter(|until| *until > self.now).unwrap_or(guess)))
+            }
+            _ if visit.failures + 1 >= phase.attempts => return self.give_up(here, detail),
+            _ => Some((Delay::BackOff, self.now.after(doubled(FIRST_BACK_OFF, visit.failures)))),
+        };
+        self.emit(Decision::RetryScheduled { at: here.at.clone(), delay });
+    }
+
+    fn give_up(&mut self, here: &Here<'a>, detail: Hash) {
+        self.conclude(here, Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)));
+    }
+
+    pub(super) fn timer_fired(&mut self, attempt: &AttemptId) -> Judged {
+        match self.activity(attempt).filter(|_| self.state.stage == Stage::Active) {
+            Some(Activity::Sleeping { until, .. }) if until <= self.now => self.accept(),
+            Some(Activity::Waiting(wait)) => return self.expire_if_due(wait),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn doubled(first: Duration, times: u32) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_DELAY)
+}

@@ -1,0 +1,112 @@
+//! Whether a prepared phase may start: its condition, its cap and the evidence that it requires.
+
+use super::flow::Finding;
+use super::{Here, Judged, Machine, Refusal};
+use crate::mode::Requirement;
+use crate::{
+    Activity, AttemptId, Cause, Decision, Kind, Origin, Preparation, Stage, Staleness, Tree, WaitKind,
+    WorkspaceView, outcome,
+};
+
+/// How often a mode may go back for fresh evidence with no capped verdict or person in between.
+const UNBOUNDED_RETURNS: u32 = 3;
+
+impl<'a> Machine<'a> {
+    pub(super) fn prepared(
+        &mut self,
+        attempt: &AttemptId,
+        view: &WorkspaceView,
+        preparation: &Preparation,
+    ) -> Judged {
+        if self.state.stage != Stage::Active || self.activity(attempt) != Some(Activity::Preparing) {
+            return Ok(());
+        }
+        let here = self.locate(&attempt.at)?;
+        self.check_fit(&here, preparation)?;
+        self.accept();
+
+        let tree = self.tree(view.tree.as_deref());
+        if *preparation != Preparation::Skip && !self.admit(&here, &tree) {
+            return Ok(());
+        }
+        match preparation {
+            Preparation::Skip => self.conclude(&here, Finding::new(outcome::SKIPPED, Cause::Condition)),
+            Preparation::Failed { error } => {
+                self.conclude(&here, Finding::new(outcome::ERROR, Cause::Template).text(Some(*error)));
+            }
+            Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
+                Kind::Agent { .. } | Kind::Run { .. } => self.begin_call(&here, attempt, *text, tree),
+                Kind::Write => {
+                    self.conclude(&here, Finding::new(outcome::DONE, Cause::Written).text(*text).on(tree))
+                }
+                Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
+                Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
+                Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
+            },
+        }
+        Ok(())
+    }
+
+    fn check_fit(&self, here: &Here, preparation: &Preparation) -> Judged {
+        let phase = here.phase;
+        match preparation {
+            Preparation::Skip if phase.when.is_none() || !self.visit(here).is_new() => {
+                Err(Refusal::Misfit("the phase cannot be skipped"))
+            }
+            Preparation::Skip | Preparation::Failed { .. } => Ok(()),
+            Preparation::Ready { text, artifact, inputs } => {
+                if text.is_some() != phase.text.is_some() || artifact.is_some() != phase.artifact.is_some() {
+                    return Err(Refusal::Misfit("the phase has other templates"));
+                }
+                if artifact.as_deref().is_some_and(|name| crate::prepare::check_artifact_name(name).is_err())
+                {
+                    return Err(Refusal::Misfit("the artifact's name is not a plain path"));
+                }
+                match &phase.kind {
+                    Kind::Mode { key, .. } => super::nested::check_inputs(self.inner_mode(key), inputs),
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
+
+    /// Says whether the phase may start. If not, the run has been sent elsewhere or paused.
+    fn admit(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
+        if let Some(cap) = self.spent_cap(here) {
+            self.exhaust(here, cap);
+            return false;
+        }
+        // Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
+        if here.phase.writes() && self.visit(here).has_run {
+            return true;
+        }
+        let mut requires = here.phase.requires.iter();
+        let Some((required, because)) =
+            requires.find_map(|needed| Some((needed, self.staleness(here, needed, tree)?)))
+        else {
+            return true;
+        };
+        self.emit(Decision::EvidenceRefused {
+            at: here.at.clone(),
+            required: required.phase.clone(),
+            because,
+        });
+        if self.scope(here).refusals > UNBOUNDED_RETURNS {
+            self.pause(here, WaitKind::Stale, None);
+        } else {
+            self.move_to(here, &required.phase, Origin::Required { by: here.phase.name.clone() }, None);
+        }
+        false
+    }
+
+    fn staleness(&self, here: &Here, required: &Requirement, tree: &Tree) -> Option<Staleness> {
+        match self.scope(here).phases.get(&required.phase).and_then(|progress| progress.outcome.as_ref()) {
+            Some(latest) if latest.overridden => Some(Staleness::Overridden),
+            Some(latest) if latest.cause == Cause::Condition && required.accepts_skip => None,
+            Some(latest) if latest.passed => {
+                (latest.tree.as_ref() != Some(tree)).then_some(Staleness::TreeChanged)
+            }
+            _ => Some(Staleness::NotPassed),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! From an outcome to the next phase: rounds, artifacts, routes and pauses.
+
+use super::{Here, Machine};
+use crate::mode::Target;
+use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Time, Tree, WaitId, WaitKind, outcome};
+
+/// What a phase found, before rounds are counted.
+pub(super) struct Finding<'n> {
+    name: &'n str,
+    cause: Cause,
+    text: Option<Hash>,
+    pub(super) tree: Option<Tree>,
+    pub(super) overridden: bool,
+}
+
+impl<'n> Finding<'n> {
+    pub(super) fn new(name: &'n str, cause: Cause) -> Self {
+        Self { name, cause, text: None, tree: None, overridden: cause == Cause::Override }
+    }
+
+    pub(super) fn text(self, text: Option<Hash>) -> Self {
+        Self { text, ..self }
+    }
+
+    pub(super) fn on(self, tree: impl Into<Option<Tree>>) -> Self {
+        Self { tree: tree.into(), ..self }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn enter(&mut self, scope: &Address, phase: &str, origin: Origin, feedback: Option<Hash>) {
+        let visits = self.state.scopes[scope].phases.get(phase).map_or(0, |progress| progress.visits);
+        self.emit(Decision::PhaseEntered { at: scope.child(phase, visits + 1), origin, feedback });
+    }
+
+    pub(super) fn move_to(&mut self, here: &Here, phase: &str, origin: Origin, feedback: Option<Hash>) {
+        self.emit(Decision::PhaseLeft { at: here.at.clone() });
+        self.enter(&here.at.scope(), phase, origin, feedback);
+    }
+
+    /// Gives the visit its outcome, and acts on it.
+    pub(super) fn conclude(&mut self, here: &Here<'a>, finding: Finding) {
+        let name = finding.name;
+        let outcome = self.record_outcome(here, finding);
+        match self.spent_cap(here) {
+            Some(cap) if outcome.round.is_some() && !outcome.passed => self.exhaust(here, cap),
+            _ => self.route(here, name),
+        }
+    }
+
+    pub(super) fn record_outcome(&mut self, here: &Here, finding: Finding) -> Outcome {
+        let Finding { name, cause, text, tree, overridden } = finding;
+        let is_verdict = outcome::is_verdict(name) && cause != Cause::Override;
+        let outcome = Outcome {
+            name: name.to_owned(),
+            cause,
+            passed: here.phase.passes(name),
+            overridden,
+            round: is_verdict.then(|| self.rounds_used(here) + 1),
+            cap: here.phase.cap(self.scope(here)),
+            text,
+            tree,
+        };
+        self.emit(Decision::OutcomeReached { at: here.at.clone(), outcome: outcome.clone() });
+        if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
+            self.emit(Decision::ArtifactWritten { at: here.at.clone(), name, text });
+        }
+        outcome
+    }
+
+    /// The phase's cap, if it has no round left.
+    pub(super) fn spent_cap(&self, here: &Here) -> Option<u32> {
+        here.phase.cap(self.scope(here)).filter(|cap| self.rounds_used(here) >= *cap)
+    }
+
+    pub(super) fn exhaust(&mut self, here: &Here<'a>, cap: u32) {
+        self.emit(Decision::RoundsExhausted { at: here.at.clone(), cap });
+        match here.phase.routes.get(outcome::EXHAUSTED) {
+            Some(Target::Pause) | None => {
+                let findings = self.output(here).filter(|_| self.visit(here).judged);
+                self.pause(here, WaitKind::Exhausted, findings);
+            }
+            Some(target) => self.follow(here, outcome::EXHAUSTED, target),
+        }
+    }
+
+    pub(super) fn route(&mut self, here: &Here<'a>, name: &str) {
+        self.follow(here, name, here.phase.routes.get(name).unwrap_or(&Target::Pause));
+    }
+
+    pub(super) fn follow(&mut self, here: &Here<'a>, name: &str, target: &Target) {
+        match target {
+            Target::Next(position) => {
+                self.move_to(here, &here.mode.phases[*position].name, Origin::Order, None)
+            }
+            Target::Route(position) => {
+                let origin = Origin::Route { from: here.phase.name.clone(), outcome: name.to_owned() };
+                self.move_to(here, &here.mode.phases[*position].name, origin, self.output(here));
+            }
+            Target::End(returned) => {
+                self.emit(Decision::PhaseLeft { at: here.at.clone() });
+                self.end_mode(&here.at.scope(), returned);
+            }
+            Target::Pause => {
+                let kind = if name == outcome::ERROR { WaitKind::Error } else { WaitKind::Paused };
+                self.pause(here, kind, self.output(here));
+            }
+        }
+    }
+
+    fn output(&self, here: &Here) -> Option<Hash> {
+        self.state.progress(&here.at)?.outcome.as_ref()?.text
+    }
+
+    pub(super) fn pause(&mut self, here: &Here, kind: WaitKind, text: Option<Hash>) {
+        self.open_wait(here, kind, text, None, None);
+    }
+
+    pub(super) fn open_wait(
+        &mut self,
+        here: &Here,
+        kind: WaitKind,
+        text: Option<Hash>,
+        tree: Option<Tree>,
+        deadline: Option<Time>,
+    ) {
+        let opened = self.state.waits.len() + self.state.closed_waits.len();
+        let wait = WaitId(u32::try_from(opened + 1).unwrap_or(u32::MAX));
+        self.emit(Decision::WaitOpened { at: here.at.clone(), wait, kind, text, tree, deadline });
+    }
+}

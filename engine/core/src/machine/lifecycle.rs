@@ -1,0 +1,71 @@
+//! The run as a whole: starting, resuming, cancelling and ending.
+
+use super::{Judged, Machine, RULES_VERSION, Refusal};
+use crate::{Address, Decision, Hash, Inputs, RunEnd, Stage, Workflow, outcome};
+
+pub(super) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
+    if rules != RULES_VERSION {
+        return Err(Refusal::UnknownRules(rules));
+    }
+    if definition != workflow.pinned().hash() {
+        return Err(Refusal::Misfit("the run pinned another definition"));
+    }
+    Ok(())
+}
+
+impl Machine<'_> {
+    pub(super) fn start(&mut self, goal: Hash, inputs: &Inputs) -> Judged {
+        let mode = self.workflow.root();
+        super::nested::check_inputs(mode, inputs)?;
+        self.accept();
+        self.enter_mode(&Address::default(), mode, goal, inputs);
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self) -> Judged {
+        if let Stage::Ended(end) = self.state.stage {
+            return Err(Refusal::Ended(end));
+        }
+        self.accept();
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self) -> Judged {
+        match self.state.stage {
+            Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}
+            Stage::Ended(end) => return Err(Refusal::Ended(end)),
+            _ => {
+                self.accept();
+                self.end_if_all_stopped();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_if_all_stopped(&mut self) {
+        if self.state.wants().is_empty() {
+            self.emit(Decision::RunEnded { end: RunEnd::Cancelled });
+        }
+    }
+
+    /// The outermost mode has returned.
+    pub(super) fn finish(&mut self, returned: &str) {
+        self.emit(match returned {
+            outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },
+            returned => Decision::RunReady { outcome: returned.to_owned() },
+        });
+    }
+
+    pub(super) fn end(&mut self) -> Judged {
+        match self.state.stage {
+            Stage::Ended(RunEnd::Completed) => {}
+            Stage::Ended(end) => return Err(Refusal::Ended(end)),
+            Stage::Ready => {
+                self.accept();
+                self.emit(Decision::RunEnded { end: RunEnd::Completed });
+            }
+            _ => return Err(Refusal::NotReady(self.state.latest.path())),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Judging observations. Every rule of a run is in this module, and only here.
+//!
+//! Each handler first checks its observation against the untouched state, and only then calls
+//! [`Machine::accept`]. So a refusal changes nothing.
+
+mod agent;
+mod call;
+mod command;
+mod entry;
+mod flow;
+mod lifecycle;
+mod nested;
+mod person;
+mod refusal;
+mod steer;
+
+pub use refusal::Refusal;
+
+use crate::{
+    Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Phase, Scope, Stage, State, Time,
+    Tree, Visit, Workflow,
+};
+
+/// The version of the rules in this module. A run pins it, and is only ever judged under it.
+pub const RULES_VERSION: u32 = 1;
+
+/// Judges an observation made at `now`, and returns it followed by its decisions. They are one commit.
+///
+/// The events are already folded into `state`, each before the next is decided, so a step never copies the
+/// state. A repeated or superseded observation returns no events. Neither it nor a refusal changes `state`.
+pub fn decide(
+    workflow: &Workflow,
+    state: &mut State,
+    now: Time,
+    observation: &Observation,
+) -> Result<Vec<Event>, Refusal> {
+    let starts = matches!(observation, Observation::RunStarted { .. });
+    match (state.stage == Stage::Unstarted, starts) {
+        (true, false) => return Err(Refusal::NotStarted),
+        (false, true) => return Err(Refusal::AlreadyStarted),
+        (false, false) => lifecycle::check_pins(workflow, state.rules, state.definition)?,
+        (true, true) => {}
+    }
+    let mut machine = Machine { workflow, state, now, observation, events: Vec::new() };
+    match observation {
+        Observation::RunStarted { rules, definition, goal, inputs, .. } => {
+            lifecycle::check_pins(workflow, *rules, *definition)?;
+            machine.start(*goal, inputs)
+        }
+        Observation::RunResumed { .. } => machine.resume(),
+        Observation::PhasePrepared { attempt, view, preparation } => {
+            machine.prepared(attempt, view, preparation)
+        }
+        Observation::CallEnded { attempt, ending, tree, .. } => {
+            machine.call_ended(attempt, ending, tree.as_deref())
+        }
+        Observation::TimerFired { attempt } => machine.timer_fired(attempt),
+        Observation::PersonResponded { wait, by, response, text, .. } => {
+            machine.responded(*wait, by, response, *text)
+        }
+        Observation::CancelRequested { .. } => machine.cancel(),
+        Observation::EndRequested {} => machine.end(),
+    }?;
+    Ok(machine.events)
+}
+
+type Judged = Result<(), Refusal>;
+
+struct Machine<'a> {
+    workflow: &'a Workflow,
+    state: &'a mut State,
+    now: Time,
+    observation: &'a Observation,
+    events: Vec<Event>,
+}
+
+/// A visit that is under way, with its place in the workflow.
+#[derive(Clone)]
+struct Here<'a> {
+    at: Address,
+    mode: &'a Mode,
+    phase: &'a Phase,
+}
+
+impl<'a> Machine<'a> {
+    /// Records the observation. From here on nothing may be refused.
+    fn accept(&mut self) {
+        self.record(Fact::Observed(self.observation.clone()));
+    }
+
+    fn emit(&mut self, decision: Decision) {
+        self.record(Fact::Decided(decision));
+    }
+
+    fn record(&mut self, fact: Fact) {
+        let event = Event { time: self.now, fact };
+        self.state.evolve(&event);
+        self.events.push(event);
+    }
+
+    /// Finds a visit, and makes sure that each visit around it is there too, so that no later step can miss.
+    fn locate(&self, at: &Address) -> Result<Here<'a>, Refusal> {
+        let find = || {
+            self.state.visits.get(at)?;
+            let mode = self.workflow.mode(&self.state.scopes.get(&at.scope())?.mode)?;
+            Some(Here { at: at.clone(), mode, phase: mode.phase(at.phase())? })
+        };
+        let here = find().ok_or(Refusal::Misfit("its phase is not in the run's mode"))?;
+        if !at.scope().is_root() {
+            self.locate(&at.scope())?;
+        }
+        Ok(here)
+    }
+
+    /// What the attempt's visit is doing, unless the attempt has been superseded.
+    fn activity(&self, attempt: &AttemptId) -> Option<Activity> {
+        self.state.current(attempt).map(|visit| visit.activity.clone())
+    }
+
+    fn visit(&self, here: &Here) -> &Visit {
+        &self.state.visits[&here.at]
+    }
+
+    fn scope(&self, here: &Here) -> &Scope {
+        &self.state.scopes[&here.at.scope()]
+    }
+
+    fn rounds_used(&self, here: &Here) -> u32 {
+        self.state.progress(&here.at).map_or(0, |progress| progress.rounds)
+    }
+
+    fn tree(&self, git: Option<&str>) -> Tree {
+        git.map_or(Tree::Writes(self.state.writing_calls), |hash| Tree::Git(hash.to_owned()))
+    }
+}

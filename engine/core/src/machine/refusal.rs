@@ -1,0 +1,36 @@
+//! Why an observation is not taken.
+
+use crate::{RunEnd, WaitId, WaitKind};
+
+/// An observation that the run cannot take. Nothing is recorded for it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    #[error("the run has not started")]
+    NotStarted,
+    #[error("the run exists, and is never started again")]
+    AlreadyStarted,
+    #[error("the run is over: it is {0}")]
+    Ended(RunEnd),
+    #[error("the run is being cancelled")]
+    Cancelling,
+    #[error("the run is not ready to end: it is in `{0}`")]
+    NotReady(String),
+    #[error("the run follows version {0} of the rules, which this version of Gatefold does not have")]
+    UnknownRules(u32),
+    #[error("the run has no wait {0}")]
+    UnknownWait(WaitId),
+    #[error("{0} already has a different response")]
+    AlreadyResolved(WaitId),
+    #[error("the deadline of {0} has passed")]
+    DeadlinePassed(WaitId),
+    #[error("{wait} is a wait of the kind `{kind}`, which cannot be resolved that way")]
+    WrongResponse { wait: WaitId, kind: WaitKind },
+    #[error("`{given}` is not a possible outcome here; {help}")]
+    UnknownOutcome { given: String, help: String },
+    #[error("{0}")]
+    Incomplete(&'static str),
+    /// The observation could not have come from this run's own definition.
+    #[error("the observation does not fit the run: {0}")]
+    Misfit(&'static str),
+}

@@ -1,0 +1,250 @@
+//! Reading a `MARKER: value` verdict out of a reply.
+//!
+//! The reading is lopsided on purpose: a passing verdict must stand clear of other words, and loses to any
+//! verdict that does not pass.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A marker gate, as a phase declares it.
+#[derive(Clone, Debug)]
+pub struct Gate {
+    pub(crate) marker: String,
+    pub(crate) pass: Vec<String>,
+    pub(crate) others: Vec<String>,
+    /// The outcome of a reply that is still unreadable after its repairs.
+    pub(crate) unreadable: Option<String>,
+}
+
+/// What a reply says, as far as the machine cares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reading {
+    /// The phase has no gate.
+    Ungated,
+    /// One of the gate's values. `line` counts from 1; in a JSON reply, over its string values.
+    Verdict {
+        value: String,
+        line: u32,
+    },
+    Unreadable(Unreadable),
+}
+
+/// Why a reply has no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unreadable {
+    NoMarker,
+    Misplaced,
+    UnknownValue,
+}
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NoMarker => "it has no verdict line",
+            Self::Misplaced => "its verdict is inside a sentence, a quotation or a block of code",
+            Self::UnknownValue => "its verdict is not one of the allowed values",
+        })
+    }
+}
+
+impl Gate {
+    pub fn new(marker: &str, pass: &[&str], others: &[&str]) -> Self {
+        let owned = |values: &[&str]| values.iter().map(|value| (*value).to_owned()).collect();
+        Self { marker: marker.to_owned(), pass: owned(pass), others: owned(others), unreadable: None }
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &String> {
+        self.pass.iter().chain(&self.others)
+    }
+
+    pub fn read(&self, reply: &str) -> Reading {
+        let reply = reply.trim_start_matches('\u{feff}');
+        let mut reader = Reader::new(self);
+        match serde_json::from_str(reply) {
+            Ok(json) => reader.read_json(&json),
+            Err(_) => reader.read_text(reply),
+        }
+        reader.conclude()
+    }
+
+    /// What to add to a prompt whose last answer, `earlier`, could not be read.
+    pub(crate) fn repair_request(&self, earlier: &str, problem: Unreadable) -> String {
+        let lines: String = self.values().map(|value| format!("{}: {value}\n", self.marker)).collect();
+        format!(
+            "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n\
+             </earlier-reply>\n\nThat reply was kept, but it could not be read: {problem}. Do not do the work \
+             again. Reply with whichever of these lines is true, on a line of its own:\n\n{lines}"
+        )
+    }
+}
+
+/// What one line holds. Values are indexes into [`Reader::values`].
+#[derive(Clone, Copy)]
+enum Found {
+    Verdict(usize),
+    UnknownValue,
+    Mention,
+}
+
+struct Fence {
+    symbol: char,
+    width: usize,
+    found: Vec<(Found, u32)>,
+    holds_more: bool,
+}
+
+struct Reader<'a> {
+    gate: &'a Gate,
+    marker: String,
+    /// Each value in plain form, and as declared. The passing ones come first.
+    values: Vec<(String, &'a str)>,
+    line: u32,
+    passing: Option<(usize, u32)>,
+    failing: Option<(usize, u32)>,
+    unknown_value: bool,
+    mentioned: bool,
+}
+
+impl<'a> Reader<'a> {
+    fn new(gate: &'a Gate) -> Self {
+        Self {
+            gate,
+            marker: plain(&gate.marker),
+            values: gate.values().map(|value| (plain(value), value.as_str())).collect(),
+            line: 0,
+            passing: None,
+            failing: None,
+            unknown_value: false,
+            mentioned: false,
+        }
+    }
+
+    fn read_json(&mut self, json: &Value) {
+        match json {
+            Value::String(text) => self.read_text(text),
+            Value::Array(items) => items.iter().for_each(|item| self.read_json(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.read_json(field)),
+            _ => {}
+        }
+    }
+
+    fn read_text(&mut self, text: &str) {
+        let mut fence: Option<Fence> = None;
+        for raw in text.lines().flat_map(|line| line.split('\r')) {
+            self.line = self.line.saturating_add(1);
+            let raw = without_colours(raw);
+            match (&mut fence, fence_edge(&raw)) {
+                (None, Some((symbol, width, _))) => {
+                    fence = Some(Fence { symbol, width, found: Vec::new(), holds_more: false });
+                }
+                (Some(open), Some((symbol, width, ""))) if symbol == open.symbol && width >= open.width => {
+                    self.close(fence.take());
+                }
+                (Some(open), _) => {
+                    let line = plain(&raw);
+                    let found = self.scan(&line);
+                    let is_verdict =
+                        line.starts_with(&self.marker) && matches!(found[..], [Found::Verdict(_)]);
+                    open.holds_more |= !is_verdict && !raw.trim().is_empty();
+                    open.found.extend(found.into_iter().map(|found| (found, self.line)));
+                }
+                (None, None) => {
+                    self.scan(&plain(&raw)).into_iter().for_each(|found| self.note(found, self.line))
+                }
+            }
+        }
+        self.close(fence);
+    }
+
+    fn close(&mut self, fence: Option<Fence>) {
+        let Some(fence) = fence else { return };
+        for (found, line) in fence.found {
+            self.note(if fence.holds_more { Found::Mention } else { found }, line);
+        }
+    }
+
+    /// Judges each place where the marker stands in a line that is in plain form.
+    fn scan(&self, line: &str) -> Vec<Found> {
+        let line = line.trim_start_matches(|c: char| "#-+• ".contains(c));
+        let quoted =
+            line.trim_start_matches(|c: char| c.is_ascii_digit() || ".) ".contains(c)).starts_with('>');
+        let judge = |(start, _)| {
+            let said = line[start + self.marker.len()..].trim_start().strip_prefix(':');
+            match said {
+                Some(said) if !quoted && begins_sentence(&line[..start]) => self.value(said.trim_start()),
+                _ => Found::Mention,
+            }
+        };
+        line.match_indices(&self.marker).map(judge).collect()
+    }
+
+    fn value(&self, said: &str) -> Found {
+        let rest_after = |(index, (value, _)): (usize, &(String, &str))| {
+            let rest = said.strip_prefix(value.as_str())?;
+            (!rest.starts_with(char::is_alphanumeric)).then_some((index, rest))
+        };
+        let longest =
+            self.values.iter().enumerate().filter_map(rest_after).min_by_key(|(_, rest)| rest.len());
+        match longest {
+            None => Found::UnknownValue,
+            Some((index, _)) if index >= self.gate.pass.len() => Found::Verdict(index),
+            Some((index, rest)) if matches!(rest.trim_start(), "" | "." | "!") => Found::Verdict(index),
+            Some(_) => Found::Mention,
+        }
+    }
+
+    fn note(&mut self, found: Found, line: u32) {
+        match found {
+            Found::Verdict(index) if index < self.gate.pass.len() => self.passing = Some((index, line)),
+            Found::Verdict(index) => self.failing = self.failing.or(Some((index, line))),
+            Found::UnknownValue => self.unknown_value = true,
+            Found::Mention => self.mentioned = true,
+        }
+    }
+
+    fn conclude(self) -> Reading {
+        // A value that the gate does not know may well be a refusal, so it voids a pass.
+        match self.failing.or(self.passing.filter(|_| !self.unknown_value)) {
+            Some((index, line)) => Reading::Verdict { value: self.values[index].1.to_owned(), line },
+            None if self.unknown_value => Reading::Unreadable(Unreadable::UnknownValue),
+            None if self.mentioned => Reading::Unreadable(Unreadable::Misplaced),
+            None => Reading::Unreadable(Unreadable::NoMarker),
+        }
+    }
+}
+
+fn without_colours(line: &str) -> std::borrow::Cow<'_, str> {
+    // The stripper drops tabs too, and they separate words.
+    if line.contains('\x1b') {
+        strip_ansi_escapes::strip_str(line.replace('\t', " ")).into()
+    } else {
+        line.into()
+    }
+}
+
+/// Lower case, without Markdown emphasis, code marks or escapes. Markers and values get the same treatment,
+/// so their own underscores need no exception.
+pub(crate) fn plain(text: &str) -> String {
+    let kept = text.chars().filter(|c| !matches!(c, '*' | '_' | '`' | '\\'));
+    let spaced: String = kept.map(|c| if c.is_whitespace() { ' ' } else { c.to_ascii_lowercase() }).collect();
+    spaced.trim().to_owned()
+}
+
+/// The symbol, the width and the trailing words of a line that can open or close a code fence.
+fn fence_edge(line: &str) -> Option<(char, usize, &str)> {
+    let line = line.trim().trim_start_matches(['-', '+', '*', ' ']);
+    let symbol = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let rest = line.trim_start_matches(symbol);
+    let width = line.len() - rest.len();
+    (width >= 3 && !rest.contains('`')).then_some((symbol, width, rest))
+}
+
+fn begins_sentence(before: &str) -> bool {
+    let words = before.trim_end();
+    let abbreviated = ["e.g.", "i.e.", "vs.", ".."].iter().any(|short| words.ends_with(short));
+    words.is_empty() || (before.ends_with(' ') && words.ends_with(['.', '!', '?']) && !abbreviated)
+}

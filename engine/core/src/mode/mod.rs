@@ -1,0 +1,119 @@
+//! Modes: what authors write ([`spec`]), and the checked form that the machine runs ([`Workflow`]).
+
+mod compile;
+mod graph;
+mod inputs;
+mod kinds;
+mod phase;
+mod problem;
+mod routes;
+pub mod spec;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use inputs::{InputError, InputValue, Inputs};
+pub(crate) use phase::{Cap, Requirement, Target};
+pub use phase::{Kind, Phase};
+pub use problem::Problem;
+pub use spec::Tools;
+
+use crate::template::Templates;
+use crate::{Address, State, Text};
+
+/// The outcomes that the engine itself gives.
+pub mod outcome {
+    pub const DONE: &str = "done";
+    pub const PASS: &str = "pass";
+    pub const FAIL: &str = "fail";
+    pub const APPROVED: &str = "approved";
+    pub const REJECTED: &str = "rejected";
+    pub const ANSWERED: &str = "answered";
+    pub const FAILED: &str = "failed";
+    pub const ERROR: &str = "error";
+    pub const TIMEOUT: &str = "timeout";
+    pub const SKIPPED: &str = "skipped";
+    pub const EXHAUSTED: &str = "exhausted";
+
+    /// Whether the outcome judges the work. Only a verdict uses a round.
+    pub(crate) fn is_verdict(outcome: &str) -> bool {
+        ![ERROR, TIMEOUT, SKIPPED, EXHAUSTED].contains(&outcome)
+    }
+}
+
+/// A valid mode and all that it nests, ready to run.
+#[derive(Debug)]
+pub struct Workflow {
+    pinned: Text,
+    root: String,
+    modes: BTreeMap<String, Mode>,
+    pub(crate) templates: Templates,
+}
+
+/// One mode of a [`Workflow`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Mode {
+    /// Its key in the definition.
+    pub key: String,
+    pub description: String,
+    pub inputs: BTreeMap<String, spec::InputSpec>,
+    pub phases: Vec<Phase>,
+    positions: BTreeMap<String, usize>,
+    /// The index of the first phase that is not `routed`.
+    pub(crate) first: usize,
+}
+
+impl Workflow {
+    /// Checks a definition, and stops at its first problem.
+    pub fn new(definition: &spec::Definition) -> Result<Self, Problem> {
+        let (modes, templates) = compile::compile(definition)?;
+        let pinned = Text::new(serde_json::to_string(definition).expect("a definition is plain data"));
+        Ok(Self { pinned, root: definition.root.clone(), modes, templates })
+    }
+
+    /// Restores the workflow that a run pinned.
+    pub fn from_pinned(pinned: Text) -> Result<Self, Problem> {
+        let definition = serde_json::from_str(pinned.as_str()).map_err(|error| {
+            Problem::new(error.to_string(), "open the run with the version that started it")
+        })?;
+        Ok(Self { pinned, ..Self::new(&definition)? })
+    }
+
+    /// The whole definition as JSON. A run's first event names it.
+    pub fn pinned(&self) -> &Text {
+        &self.pinned
+    }
+
+    pub fn root(&self) -> &Mode {
+        &self.modes[&self.root]
+    }
+
+    pub fn mode(&self, key: &str) -> Option<&Mode> {
+        self.modes.get(key)
+    }
+
+    /// The phase that the visit `at` of a run in `state` belongs to.
+    pub fn phase(&self, state: &State, at: &Address) -> Option<&Phase> {
+        self.mode(&state.scopes.get(&at.scope())?.mode)?.phase(at.phase())
+    }
+
+    fn phases(&self) -> impl Iterator<Item = &Phase> {
+        self.modes.values().flat_map(|mode| &mode.phases)
+    }
+
+    /// The roles that agents must play.
+    pub fn roles(&self) -> BTreeSet<&str> {
+        self.phases().filter_map(Phase::role).collect()
+    }
+
+    /// Whether any phase is meant to change the workspace.
+    pub fn writes(&self) -> bool {
+        self.phases().any(Phase::writes)
+    }
+}
+
+impl Mode {
+    pub fn phase(&self, name: &str) -> Option<&Phase> {
+        self.positions.get(name).map(|position| &self.phases[*position])
+    }
+}

@@ -1,0 +1,206 @@
+//! Folding an event into the state. Nothing here judges, and nothing can fail: an event that names something
+//! which is not there changes nothing, and it is for an audit to object to it.
+
+use super::Repair;
+use crate::{
+    Activity, Address, Cause, ClosedWait, Decision, Delay, Ending, Event, Fact, Failure, Hash, Observation,
+    Outcome, Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
+};
+
+impl State {
+    pub fn evolve(&mut self, event: &Event) {
+        if self.stage == Stage::Unstarted {
+            self.started = event.time;
+        }
+        self.updated = event.time;
+        match &event.fact {
+            Fact::Observed(observation) => self.note(observation),
+            Fact::Decided(decision) => self.apply(decision),
+        }
+    }
+
+    fn note(&mut self, observation: &Observation) {
+        match observation {
+            Observation::RunStarted { rules, definition, goal, setup, .. } => {
+                self.stage = Stage::Active;
+                (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
+            }
+            Observation::RunResumed { setup } => self.setup = *setup,
+            Observation::PhasePrepared { attempt, view, preparation } => {
+                if self.base_tree.is_none() {
+                    self.base_tree.clone_from(&view.tree);
+                }
+                if let Preparation::Ready { artifact, .. } = preparation {
+                    self.visit(&attempt.at, |visit| visit.artifact.clone_from(artifact));
+                }
+            }
+            Observation::CallEnded { attempt, ending, usage, conversation, .. } => {
+                let Some(visit) = self.visits.get_mut(&attempt.at) else { return };
+                let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
+                if !matches!(ending, Ending::Failed { failure: Failure::NeverStarted, .. }) {
+                    visit.has_run = true;
+                    visit.conversation.clone_from(conversation);
+                    if matches!(activity, Activity::Calling { agent: true, .. }) {
+                        self.usage.add(*usage);
+                    }
+                }
+            }
+            Observation::TimerFired { attempt } => self.visit(&attempt.at, |visit| {
+                if matches!(visit.activity, Activity::Sleeping { .. }) {
+                    visit.activity = Activity::Preparing;
+                }
+            }),
+            Observation::PersonResponded { wait, response, text, .. } => {
+                self.close_wait(*wait, Some(response), *text);
+            }
+            Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
+            Observation::EndRequested {} => {}
+        }
+    }
+
+    fn apply(&mut self, decision: &Decision) {
+        match decision {
+            Decision::ModeEntered { at, mode, goal, inputs } => {
+                if at.is_root() {
+                    self.mode.clone_from(mode);
+                }
+                let (mode, goal, inputs, phases) = (mode.clone(), *goal, inputs.clone(), Default::default());
+                self.scopes
+                    .insert(at.clone(), Scope { mode, goal, inputs, phases, output: None, refusals: 0 });
+                self.visit(at, |visit| visit.activity = Activity::Nested);
+            }
+            Decision::ModeEnded { at, outcome } => {
+                self.scopes.remove(at);
+                if at.is_root() {
+                    self.outcome = Some(outcome.clone());
+                }
+            }
+            Decision::PhaseEntered { at, feedback, .. } => self.enter(at, *feedback),
+            Decision::PhaseLeft { at } => drop(self.visits.remove(at)),
+            Decision::EvidenceRefused { at, .. } => self.scope(at, |scope| scope.refusals += 1),
+            Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
+                self.writing_calls += u64::from(*writes);
+                let (agent, prompt, round, tree) = (role.is_some(), *prompt, *round, tree.clone());
+                self.visit(&attempt.at, |visit| {
+                    visit.activity = Activity::Calling { agent, prompt, round, tree }
+                });
+            }
+            Decision::RetryScheduled { at, delay } => self.visit(at, |visit| visit.retry(*delay)),
+            Decision::RepairRequested { at, earlier, problem, tree } => self.visit(at, |visit| {
+                visit.repairs += 1;
+                visit.repair = Some(Repair { earlier: *earlier, problem: *problem, tree: tree.clone() });
+                visit.next_turn();
+            }),
+            Decision::OutcomeReached { at, outcome } => self.reach(at, outcome),
+            Decision::ArtifactWritten { name, text, .. } => drop(self.artifacts.insert(name.clone(), *text)),
+            Decision::RoundsExhausted { at, .. } => self.phase(at, |phase| phase.exhausted = true),
+            Decision::CapRaised { at, rounds } => self.phase(at, |phase| {
+                phase.extra_rounds = phase.extra_rounds.saturating_add(*rounds);
+                phase.exhausted = false;
+            }),
+            Decision::WaitOpened { at, wait, kind, text, tree, deadline } => {
+                let (kind, text, tree, deadline) = (*kind, *text, tree.clone(), *deadline);
+                self.waits.insert(*wait, Wait { at: at.clone(), kind, text, tree, deadline });
+                self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
+            }
+            Decision::WaitExpired { wait, .. } => self.close_wait(*wait, None, None),
+            Decision::CallReopened { at, afresh } => self.visit(at, |visit| visit.reopen(*afresh)),
+            Decision::RunReady { .. } => self.stage = Stage::Ready,
+            Decision::RunEnded { end } => {
+                self.stage = Stage::Ended(*end);
+                self.scopes.clear();
+                self.visits.clear();
+                self.waits.clear();
+            }
+        }
+    }
+
+    fn enter(&mut self, at: &Address, feedback: Option<Hash>) {
+        self.latest = at.clone();
+        self.phase(at, |phase| phase.visits = at.visit());
+        let visit = Visit {
+            activity: Activity::Preparing,
+            feedback,
+            turn: 1,
+            attempt: 1,
+            conversation: None,
+            artifact: None,
+            failures: 0,
+            rate_limits: 0,
+            repairs: 0,
+            repair: None,
+            has_run: false,
+            judged: false,
+        };
+        self.visits.insert(at.clone(), visit);
+    }
+
+    fn reach(&mut self, at: &Address, outcome: &Outcome) {
+        if outcome.round.is_some() {
+            *self.rounds.entry(at.path()).or_default() += 1;
+        }
+        self.visit(at, |visit| (visit.activity, visit.judged) = (Activity::Idle, true));
+        self.phase(at, |phase| {
+            phase.rounds = outcome.round.unwrap_or(phase.rounds);
+            phase.outcome = Some(outcome.clone());
+            phase.exhausted = false;
+        });
+        self.scope(at, |scope| {
+            if outcome.cause != Cause::Condition {
+                scope.output = Some(outcome.clone());
+            }
+            if outcome.round.is_some() && outcome.cap.is_some() {
+                scope.refusals = 0;
+            }
+        });
+    }
+
+    fn close_wait(&mut self, id: WaitId, response: Option<&Response>, text: Option<Hash>) {
+        let Some(wait) = self.waits.remove(&id) else { return };
+        self.closed_waits.insert(id, ClosedWait { kind: wait.kind, response: response.cloned(), text });
+        self.visit(&wait.at, |visit| visit.activity = Activity::Idle);
+        if response.is_some() {
+            self.scope(&wait.at, |scope| scope.refusals = 0);
+        }
+    }
+
+    fn visit(&mut self, at: &Address, change: impl FnOnce(&mut Visit)) {
+        self.visits.get_mut(at).map(change);
+    }
+
+    fn scope(&mut self, at: &Address, change: impl FnOnce(&mut Scope)) {
+        self.scopes.get_mut(&at.scope()).map(change);
+    }
+
+    fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
+        self.scope(at, |scope| change(scope.phases.entry(at.phase().to_owned()).or_default()));
+    }
+}
+
+impl Visit {
+    fn retry(&mut self, delay: Option<(Delay, crate::Time)>) {
+        self.attempt += 1;
+        self.activity =
+            delay.map_or(Activity::Preparing, |(delay, until)| Activity::Sleeping { delay, until });
+        match delay {
+            Some((Delay::BackOff, _)) => self.failures += 1,
+            Some((Delay::RateLimit, _)) => self.rate_limits += 1,
+            None => {}
+        }
+    }
+
+    fn next_turn(&mut self) {
+        self.turn += 1;
+        (self.attempt, self.failures, self.rate_limits) = (1, 0, 0);
+        self.activity = Activity::Preparing;
+    }
+
+    fn reopen(&mut self, afresh: bool) {
+        (self.failures, self.rate_limits, self.judged) = (0, 0, false);
+        if afresh {
+            (self.conversation, self.repairs) = (None, 0);
+        }
+        // Dropping a repair changes the prompt, and another prompt is another call.
+        if afresh && self.repair.take().is_some() { self.next_turn() } else { self.retry(None) }
+    }
+}

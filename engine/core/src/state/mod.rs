@@ -1,0 +1,214 @@
+//! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps.
+
+mod evolve;
+mod wants;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use wants::Want;
+
+use crate::event::{decode_exactly, encode_into};
+use crate::{
+    Address, AttemptId, Delay, Hash, InputValue, Inputs, Outcome, Response, RunEnd, Time, Tree, Unreadable,
+    UsageTotal, WaitId, WaitKind,
+};
+
+/// Raise this whenever a type in this file changes, so that older snapshots are ignored.
+const SNAPSHOT_LAYOUT: u32 = 1;
+
+/// Where a run stands. The default is a run with no events.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct State {
+    pub stage: Stage,
+    pub rules: u32,
+    /// The outermost mode's name.
+    pub mode: String,
+    pub definition: Hash,
+    pub goal: Hash,
+    pub setup: Hash,
+    pub started: Time,
+    pub updated: Time,
+    /// What the outermost mode returned.
+    pub outcome: Option<String>,
+    /// The phase entered last.
+    pub latest: Address,
+    /// The modes under way, each by the visit that it runs in.
+    pub scopes: BTreeMap<Address, Scope>,
+    /// The phases under way.
+    pub visits: BTreeMap<Address, Visit>,
+    pub waits: BTreeMap<WaitId, Wait>,
+    pub closed_waits: BTreeMap<WaitId, ClosedWait>,
+    /// Verdicts so far, by path, over all entries into each mode.
+    pub rounds: BTreeMap<String, u32>,
+    pub artifacts: BTreeMap<String, Hash>,
+    pub usage: UsageTotal,
+    /// The git tree when the first phase began.
+    pub base_tree: Option<String>,
+    pub(crate) writing_calls: u64,
+}
+
+/// The life of a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Stage {
+    #[default]
+    Unstarted,
+    Active,
+    /// Its calls must stop before it counts as cancelled.
+    Cancelling,
+    Ready,
+    Ended(RunEnd),
+}
+
+/// One entry into a mode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scope {
+    pub mode: String,
+    pub goal: Hash,
+    pub inputs: Inputs,
+    pub phases: BTreeMap<String, Progress>,
+    /// The latest outcome other than a skip. It becomes the output of the mode.
+    pub(crate) output: Option<Outcome>,
+    /// Refusals of evidence since a cap or a person last bounded the run.
+    pub(crate) refusals: u32,
+}
+
+/// What one phase has come to within a [`Scope`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Progress {
+    pub visits: u32,
+    pub rounds: u32,
+    pub extra_rounds: u32,
+    pub outcome: Option<Outcome>,
+    pub exhausted: bool,
+}
+
+/// A phase under way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Visit {
+    pub activity: Activity,
+    pub feedback: Option<Hash>,
+    pub turn: u32,
+    pub attempt: u32,
+    pub conversation: Option<String>,
+    pub(crate) artifact: Option<String>,
+    pub(crate) failures: u32,
+    pub(crate) rate_limits: u32,
+    pub(crate) repairs: u32,
+    pub(crate) repair: Option<Repair>,
+    /// An attempt of this visit began, and may have changed files.
+    pub(crate) has_run: bool,
+    /// This visit has an outcome.
+    pub(crate) judged: bool,
+}
+
+/// An unreadable reply, for which a verdict is being asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Repair {
+    pub(crate) earlier: Hash,
+    pub(crate) problem: Unreadable,
+    pub(crate) tree: Tree,
+}
+
+/// What a [`Visit`] is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Activity {
+    Preparing,
+    Calling {
+        agent: bool,
+        prompt: Option<Hash>,
+        round: u32,
+        tree: Tree,
+    },
+    Sleeping {
+        delay: Delay,
+        until: Time,
+    },
+    Waiting(WaitId),
+    /// It runs a mode.
+    Nested,
+    /// Between an observation and the decisions that follow from it, or stopped for good.
+    Idle,
+}
+
+/// An open request to a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wait {
+    pub at: Address,
+    pub kind: WaitKind,
+    pub text: Option<Hash>,
+    pub tree: Option<Tree>,
+    pub deadline: Option<Time>,
+}
+
+/// Kept so that a repeated response can be told from a contradicting one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClosedWait {
+    pub kind: WaitKind,
+    /// None if its deadline passed.
+    pub response: Option<Response>,
+    pub(crate) text: Option<Hash>,
+}
+
+impl Visit {
+    /// Nothing has been tried yet, so `when` still has a say.
+    pub(crate) fn is_new(&self) -> bool {
+        (self.turn, self.attempt) == (1, 1)
+    }
+}
+
+impl State {
+    /// What the phase of the visit `at` has come to so far.
+    pub fn progress(&self, at: &Address) -> Option<&Progress> {
+        self.scopes.get(&at.scope())?.phases.get(at.phase())
+    }
+
+    /// The visit that `attempt` belongs to, unless the attempt has been superseded.
+    pub fn current(&self, attempt: &AttemptId) -> Option<&Visit> {
+        self.visits
+            .get(&attempt.at)
+            .filter(|visit| (visit.turn, visit.attempt) == (attempt.turn, attempt.attempt))
+    }
+
+    /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
+    pub fn texts_for(&self, at: &Address) -> BTreeSet<Hash> {
+        let mut texts = BTreeSet::new();
+        if let Some(scope) = self.scopes.get(&at.scope()) {
+            texts.insert(scope.goal);
+            texts.extend(scope.inputs.values().filter_map(InputValue::text));
+            texts.extend(scope.phases.values().filter_map(|phase| phase.outcome.as_ref()?.text));
+        }
+        if let Some(visit) = self.visits.get(at) {
+            texts.extend(visit.feedback);
+            texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
+            if let Activity::Calling { prompt, .. } = visit.activity {
+                texts.extend(prompt);
+            }
+        }
+        texts
+    }
+
+    pub fn snapshot(&self) -> Vec<u8> {
+        let mut bytes = snapshot_tag();
+        encode_into(&mut bytes, self);
+        bytes
+    }
+
+    /// None if the snapshot is from another version. The state must then be folded from the events.
+    pub fn from_snapshot(bytes: &[u8]) -> Option<Self> {
+        decode_exactly(bytes.strip_prefix(snapshot_tag().as_slice())?).ok()
+    }
+}
+
+fn snapshot_tag() -> Vec<u8> {
+    format!("{}/{SNAPSHOT_LAYOUT}\n", env!("CARGO_PKG_VERSION")).into_bytes()
+}

@@ -1,0 +1,51 @@
+//! What a run needs next.
+
+use crate::{Activity, AttemptId, Stage, State, Time, WaitId};
+
+/// One thing that a run needs from the world.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// Look at the workspace and [`prepare`](crate::prepare) the phase.
+    Prepare(AttemptId),
+    /// See the attempt to its end.
+    Call(AttemptId),
+    /// Stop the attempt, and report once all of it has stopped.
+    Stop(AttemptId),
+    /// Report when the time has come, before another attempt.
+    Wake(AttemptId, Time),
+    /// A person's response, or else the timer if there is a deadline.
+    Person(WaitId, Option<(AttemptId, Time)>),
+    /// The explicit end.
+    End,
+}
+
+impl State {
+    /// Everything that the run needs now. It is empty only for a run that has ended or not begun.
+    pub fn wants(&self) -> Vec<Want> {
+        if self.stage == Stage::Ready {
+            return vec![Want::End];
+        }
+        let wants = self.visits.iter().filter_map(|(at, visit)| {
+            let attempt = || AttemptId { at: at.clone(), turn: visit.turn, attempt: visit.attempt };
+            match (self.stage, &visit.activity) {
+                (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt())),
+                (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt())),
+                (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt())),
+                (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt(), *until)),
+                (Stage::Active, Activity::Waiting(id)) => {
+                    let deadline = self.waits.get(id).and_then(|wait| wait.deadline);
+                    Some(Want::Person(*id, deadline.map(|due| (attempt(), due))))
+                }
+                _ => None,
+            }
+        });
+        wants.collect()
+    }
+
+    /// Nothing can happen until a person responds or a deadline after `now` passes.
+    pub fn waits_for_person(&self, now: Time) -> bool {
+        let wants = self.wants();
+        let is_person = |want| matches!(want, Want::Person(_, deadline) if deadline.as_ref().is_none_or(|(_, due)| now < *due));
+        !wants.is_empty() && wants.into_iter().all(is_person)
+    }
+}

@@ -1,0 +1,17 @@
+//! What to say after an unknown name.
+
+/// Names the one of `known` that `given` most likely meant, or else lists them.
+pub fn suggest<S: AsRef<str>>(given: &str, known: impl IntoIterator<Item = S>) -> String {
+    let known: Vec<S> = known.into_iter().collect();
+    let given = given.chars().take(100).collect::<String>().to_lowercase();
+    let likeness = |name: &S| strsim::jaro_winkler(&given, &name.as_ref().to_lowercase());
+    let best = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match best {
+        None => "there are none".to_owned(),
+        Some(best) if likeness(best) > 0.8 => format!("did you mean `{}`?", best.as_ref()),
+        Some(_) => {
+            let listed: Vec<_> = known.iter().take(30).map(|name| format!("`{}`", name.as_ref())).collect();
+            format!("use one of {}", listed.join(", "))
+        }
+    }
+}

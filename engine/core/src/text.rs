@@ -1,0 +1,96 @@
+//! Texts, and the hashes that stand for them in events and state.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// A BLAKE3 hash. It is hexadecimal in JSON.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Hash(pub [u8; 32]);
+
+impl Hash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl Serialize for Hash {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(self) } else { self.0.serialize(to) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Hash {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if !from.is_human_readable() {
+            return Deserialize::deserialize(from).map(Self);
+        }
+        let hash = blake3::Hash::from_hex(String::deserialize(from)?).map_err(serde::de::Error::custom)?;
+        Ok(Self(hash.into()))
+    }
+}
+
+/// A text with its hash. Clones share the text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text {
+    hash: Hash,
+    body: Arc<str>,
+}
+
+impl Text {
+    pub fn new(body: impl Into<Arc<str>>) -> Self {
+        let body = body.into();
+        Self { hash: Hash::of(body.as_bytes()), body }
+    }
+
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.body
+    }
+
+    pub(crate) fn shared(&self) -> Arc<str> {
+        self.body.clone()
+    }
+}
+
+/// Texts by hash: those that a step may read, and those that it made.
+#[derive(Clone, Debug, Default)]
+pub struct Texts(BTreeMap<Hash, Text>);
+
+impl Texts {
+    /// Keeps a text, and returns the hash by which an event can name it.
+    pub fn add(&mut self, body: impl Into<Arc<str>>) -> Hash {
+        self.insert(Text::new(body))
+    }
+
+    pub fn insert(&mut self, text: Text) -> Hash {
+        let hash = text.hash;
+        self.0.insert(hash, text);
+        hash
+    }
+
+    pub fn get(&self, hash: Hash) -> Option<&Text> {
+        self.0.get(&hash)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Hash) -> bool) {
+        self.0.retain(|hash, _| keep(*hash));
+    }
+}

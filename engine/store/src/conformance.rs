@@ -1,0 +1,210 @@
+//! The behaviour that every [`Store`] must have, as checks that panic when it does not.
+//!
+//! [`conformance_tests!`](crate::conformance_tests) makes a test of each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gatefold_core::{Hash, RunId};
+
+use crate::{Commit, Head, Record, Store, StoreError};
+
+/// Two handles on one empty store. They may be the same handle.
+pub type Pair = (Arc<dyn Store>, Arc<dyn Store>);
+
+/// Declares one test for each check. The argument is an expression, evaluated in an async test, that gives a
+/// [`Pair`](crate::conformance::Pair) and a value to keep until the test is over.
+#[macro_export]
+macro_rules! conformance_tests {
+    ($open:expr) => {
+        $crate::conformance_tests! { $open;
+            an_unknown_run_is_empty events_come_back_in_order_and_chained a_stale_commit_changes_nothing
+            a_repeated_commit_is_harmless one_of_many_racing_commits_wins many_runs_append_at_once
+            blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
+            a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
+        }
+    };
+    ($open:expr; $($check:ident)*) => {$(
+        #[tokio::test]
+        async fn $check() {
+            let (pair, _kept) = $open;
+            $crate::conformance::$check(pair).await;
+        }
+    )*};
+}
+
+fn id(name: &str) -> RunId {
+    name.parse().unwrap()
+}
+
+fn commit(run: &RunId, after: Head, events: &[&str]) -> Commit {
+    Commit::new(run.clone(), after, events.iter().map(|event| event.as_bytes().to_vec()))
+}
+
+async fn read_all(store: &dyn Store, run: &RunId, mut after: u64) -> Vec<Record> {
+    let mut records = Vec::new();
+    loop {
+        let page = store.read(run, after).await.unwrap();
+        let Some(last) = page.last() else { return records };
+        after = last.head.seq;
+        records.extend(page);
+    }
+}
+
+async fn events(store: &dyn Store, run: &RunId) -> Vec<String> {
+    read_all(store, run, 0).await.into_iter().map(|record| String::from_utf8(record.bytes).unwrap()).collect()
+}
+
+pub async fn an_unknown_run_is_empty((store, _): Pair) {
+    let run = id("nobody");
+    assert_eq!(store.append(commit(&run, Head::default(), &[])).await, Ok(Head::default()));
+    assert_eq!(store.head(&run).await, Ok(Head::default()));
+    assert_eq!(store.read(&run, 0).await, Ok(Vec::new()));
+    assert_eq!(store.blob(&run, Hash::of(b"")).await, Ok(None));
+    assert_eq!(store.snapshot(&run).await, Ok(None));
+    assert_eq!(store.driver(&run).await, Ok(None));
+    assert_eq!(store.list().await, Ok(Vec::new()));
+}
+
+pub async fn events_come_back_in_order_and_chained((writer, reader): Pair) {
+    let run = id("long");
+    let written: Vec<String> = (0..3000).map(|number| format!("event {number}")).collect();
+    let mut head = Head::default();
+    for chunk in written.chunks(7) {
+        head = writer
+            .append(commit(&run, head, &chunk.iter().map(String::as_str).collect::<Vec<_>>()))
+            .await
+            .unwrap();
+    }
+    assert_eq!(events(&*reader, &run).await, written);
+    let records = read_all(&*reader, &run, 0).await;
+    let mut chained = Head::default();
+    for record in &records {
+        chained = chained.then(&run, &record.bytes);
+        assert_eq!(record.head, chained);
+    }
+    assert_eq!((chained, reader.head(&run).await), (head, Ok(head)));
+    for after in [1, 6, 7, 8, 2999, 3000] {
+        assert_eq!(read_all(&*reader, &run, after).await, records[after as usize..]);
+    }
+    assert_eq!(reader.read(&run, u64::MAX).await, Ok(Vec::new()));
+}
+
+pub async fn a_stale_commit_changes_nothing((first, second): Pair) {
+    let run = id("raced");
+    let head = first.append(commit(&run, Head::default(), &["a"])).await.unwrap();
+    let ahead = Head { seq: 5, ..head };
+    let forked = Head { hash: Hash::of(b"another history"), ..head };
+    for after in [Head::default(), ahead, forked] {
+        let stale = commit(&run, after, &["b"]).with_blobs([b"blob".to_vec()]);
+        assert_eq!(second.append(stale).await, Err(StoreError::Conflict { run: run.clone() }));
+    }
+    assert_eq!(events(&*second, &run).await, ["a"]);
+    assert_eq!(second.blob(&run, Hash::of(b"blob")).await, Ok(None));
+}
+
+pub async fn a_repeated_commit_is_harmless((first, second): Pair) {
+    let run = id("repeated");
+    let opening = commit(&run, Head::default(), &["a", "b"]);
+    let head = first.append(opening.clone()).await.unwrap();
+    assert_eq!(second.append(opening.clone()).await, Ok(head));
+    first.append(commit(&run, head, &["c"])).await.unwrap();
+    assert_eq!(second.append(opening).await, Ok(head));
+    assert_eq!(events(&*first, &run).await, ["a", "b", "c"]);
+}
+
+pub async fn one_of_many_racing_commits_wins((first, second): Pair) {
+    let run = id("contested");
+    let mut racers = tokio::task::JoinSet::new();
+    for (number, store) in [&first, &second].into_iter().cycle().take(20).cloned().enumerate() {
+        let racing = commit(&run, Head::default(), &[&number.to_string()]);
+        racers.spawn(async move { store.append(racing).await.ok().map(|_| number.to_string()) });
+    }
+    let winners: Vec<String> = racers.join_all().await.into_iter().flatten().collect();
+    assert_eq!(winners.len(), 1);
+    assert_eq!(events(&*first, &run).await, winners);
+}
+
+pub async fn many_runs_append_at_once((first, second): Pair) {
+    let mut writers = tokio::task::JoinSet::new();
+    for (number, store) in [&first, &second].into_iter().cycle().take(32).cloned().enumerate() {
+        writers.spawn(async move {
+            let (run, mut head) = (id(&format!("run-{number}")), Head::default());
+            let written: Vec<_> = (0..10).map(|step| format!("{number}/{step}")).collect();
+            for event in &written {
+                head = store.append(commit(&run, head, &[event])).await.unwrap();
+            }
+            (run, written)
+        });
+    }
+    for (run, written) in writers.join_all().await {
+        assert_eq!(events(&*second, &run).await, written);
+    }
+}
+
+pub async fn blobs_belong_to_their_run((writer, reader): Pair) {
+    let (run, other) = (id("owner"), id("other"));
+    let blobs = [Vec::new(), vec![0, 255, 10], vec![7; 3 << 20]];
+    let head = writer.append(commit(&run, Head::default(), &["a"]).with_blobs(blobs.clone())).await.unwrap();
+    writer.append(commit(&run, head, &["b"]).with_blobs(blobs.clone())).await.unwrap();
+    writer.append(commit(&other, Head::default(), &["a"])).await.unwrap();
+    for blob in blobs {
+        assert_eq!(reader.blob(&other, Hash::of(&blob)).await, Ok(None));
+        assert!(reader.blob(&run, Hash::of(&blob)).await == Ok(Some(blob)));
+    }
+}
+
+pub async fn a_snapshot_names_its_head((writer, reader): Pair) {
+    let run = id("snapped");
+    let mut head = Head::default();
+    for snapshot in [b"old", b"new"] {
+        head =
+            writer.append(commit(&run, head, &["a"]).with_snapshot(Some(snapshot.to_vec()))).await.unwrap();
+    }
+    writer.append(commit(&run, head, &["b"])).await.unwrap();
+    assert_eq!(reader.snapshot(&run).await, Ok(Some((head, b"new".to_vec()))));
+}
+
+pub async fn runs_are_listed_by_last_append((writer, reader): Pair) {
+    for name in ["b", "c", "a", "c"] {
+        let head = writer.head(&id(name)).await.unwrap();
+        writer.append(commit(&id(name), head, &["event"])).await.unwrap();
+    }
+    assert_eq!(reader.list().await, Ok(["b", "a", "c"].map(id).to_vec()));
+}
+
+pub async fn a_watcher_wakes_on_append((writer, watcher): Pair) {
+    let run = id("watched");
+    let head = writer.append(commit(&run, Head::default(), &["a"])).await.unwrap();
+    assert_eq!(watcher.watch(&run, 0).await, Ok(head));
+    let mut watching = watcher.watch(&run, 1);
+    writer.append(commit(&id("unrelated"), Head::default(), &["a", "b"])).await.unwrap();
+    assert!(tokio::time::timeout(Duration::from_millis(50), &mut watching).await.is_err());
+    let head = writer.append(commit(&run, head, &["b"])).await.unwrap();
+    assert_eq!(watching.await, Ok(head));
+}
+
+pub async fn a_run_has_one_driver((first, second): Pair) {
+    let run = id("driven");
+    let lease = first.lease(&run).await.unwrap();
+    let holder = second.driver(&run).await.unwrap().expect("the lease shows");
+    assert_eq!(holder.pid, Some(std::process::id()));
+    assert_eq!(second.lease(&run).await.unwrap_err(), StoreError::Leased { run: run.clone(), holder });
+    second.lease(&id("another")).await.unwrap();
+    drop(lease);
+    assert_eq!(second.driver(&run).await, Ok(None));
+    second.lease(&run).await.unwrap();
+}
+
+pub async fn a_former_driver_cannot_append((first, second): Pair) {
+    let run = id("handed-over");
+    let former = first.lease(&run).await.unwrap().token();
+    let lease = second.lease(&run).await.unwrap();
+    let late = commit(&run, Head::default(), &["late"]).under(Some(former));
+    assert_eq!(first.append(late).await, Err(StoreError::LeaseLost { run: run.clone() }));
+    let head =
+        second.append(commit(&run, Head::default(), &["driver"]).under(Some(lease.token()))).await.unwrap();
+    // A person's decision needs no lease.
+    first.append(commit(&run, head, &["person"])).await.unwrap();
+    assert_eq!(events(&*first, &run).await, ["driver", "person"]);
+}

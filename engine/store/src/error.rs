@@ -1,0 +1,53 @@
+//! What can go wrong in a store.
+
+use std::path::Path;
+
+use gatefold_core::RunId;
+use serde::{Deserialize, Serialize};
+
+use crate::Holder;
+
+/// A store's failure or refusal. It holds only plain data, since it can cross from one process to another.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Somebody else appended first. Read what they wrote, and decide again.
+    #[error("the log of run {run} has moved on")]
+    Conflict { run: RunId },
+    #[error("run {run} is being driven by {holder}")]
+    Leased { run: RunId, holder: Holder },
+    #[error("this driver no longer holds the lease of run {run}")]
+    LeaseLost { run: RunId },
+    #[error("run {run} cannot be read to its end: {damage}")]
+    Damaged { run: RunId, damage: Damage },
+    /// The commit was not acknowledged, and none will be until the store is opened again.
+    #[error("could not write to {path}: {cause}")]
+    WriteFailed { path: String, cause: String },
+    #[error("could not use {path}: {cause}")]
+    Io { path: String, cause: String },
+    /// An append that ends this way may still be committed.
+    #[error("{holder} has the store open and does not answer; it may be suspended")]
+    Unresponsive { holder: Holder },
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+/// Bytes that were once acknowledged and no longer match their checksum.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{path} is damaged at byte {offset}")]
+#[non_exhaustive]
+pub struct Damage {
+    pub path: String,
+    pub offset: u64,
+}
+
+pub(crate) trait At<T> {
+    /// Names the file that an I/O error is about.
+    fn at(self, path: &Path) -> crate::Result<T>;
+}
+
+impl<T> At<T> for std::io::Result<T> {
+    fn at(self, path: &Path) -> crate::Result<T> {
+        self.map_err(|error| StoreError::Io { path: path.display().to_string(), cause: error.to_string() })
+    }
+}

@@ -1,0 +1,104 @@
+//! Where runs are kept. A [`Store`] holds, for each run, a hash chain of events and the blobs that they name.
+//! It never looks inside either.
+
+mod chain;
+pub mod conformance;
+mod error;
+mod lease;
+mod local;
+mod memory;
+
+use async_trait::async_trait;
+use gatefold_core::{Hash, RunId};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+pub use chain::{Head, Record};
+pub use error::{Damage, StoreError};
+pub use lease::{Holder, Lease, LeaseToken};
+pub use local::{LocalStore, ProcessLock};
+pub use memory::MemoryStore;
+
+/// The result of a store's operation.
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// Durable, append-only logs. Every implementation must pass [`conformance`].
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Appends all of a commit or none of it, and returns only once it is durable.
+    ///
+    /// A commit that is already in the log succeeds again, so it is safe to repeat after any error.
+    async fn append(&self, commit: Commit) -> Result<Head>;
+
+    /// Some of the events after number `after`, in order. Empty only if there are none.
+    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>>;
+
+    /// A blob that was committed to this run.
+    async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>>;
+
+    /// The latest snapshot that was kept, and the head that it was taken at. A store may forget snapshots.
+    async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>>;
+
+    /// All runs, the one appended to last at the end.
+    async fn list(&self) -> Result<Vec<RunId>>;
+
+    /// The end of the run's log. It is the default for a run with no events.
+    async fn head(&self, run: &RunId) -> Result<Head>;
+
+    /// Waits until the run has more than `after` events.
+    async fn watch(&self, run: &RunId, after: u64) -> Result<Head>;
+
+    /// Makes the caller the run's only driver, until the lease is dropped or its process dies.
+    async fn lease(&self, run: &RunId) -> Result<Lease>;
+
+    /// Who holds the run's lease.
+    async fn driver(&self, run: &RunId) -> Result<Option<Holder>>;
+
+    /// Damage that the store has come upon, whichever runs it touches.
+    async fn damage(&self) -> Result<Vec<Damage>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Events to append to one run, with the blobs that they name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commit {
+    run: RunId,
+    after: Head,
+    events: Vec<ByteBuf>,
+    blobs: Vec<ByteBuf>,
+    snapshot: Option<ByteBuf>,
+    #[serde(skip)]
+    lease: Option<LeaseToken>,
+}
+
+impl Commit {
+    /// A commit that holds only if the run's log still ends at `after`.
+    pub fn new(run: RunId, after: Head, events: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let events = events.into_iter().map(ByteBuf::from).collect();
+        Self { run, after, events, blobs: Vec::new(), snapshot: None, lease: None }
+    }
+
+    /// A blob that the run already has is not stored again.
+    #[must_use]
+    pub fn with_blobs(self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        Self { blobs: blobs.into_iter().map(ByteBuf::from).collect(), ..self }
+    }
+
+    /// The run's state after these events.
+    #[must_use]
+    pub fn with_snapshot(self, snapshot: Option<Vec<u8>>) -> Self {
+        Self { snapshot: snapshot.map(ByteBuf::from), ..self }
+    }
+
+    /// The commit then also holds only while that lease does.
+    #[must_use]
+    pub fn under(self, lease: Option<LeaseToken>) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// Where the log ends once the commit is in it.
+    pub fn head(&self) -> Head {
+        self.events.iter().fold(self.after, |head, event| head.then(&self.run, event))
+    }
+}

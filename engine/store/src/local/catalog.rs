@@ -1,0 +1,209 @@
+//! What the index says about the journal: each run's head, and the frame of each commit and blob.
+
+use bincode::Options;
+use gatefold_core::{Hash, RunId};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::frame::{Frame, codec};
+use super::index::{Index, Indexed};
+use super::index_files::IndexFailure;
+use super::journal::{self, Mark};
+use crate::Head;
+
+/// Raise this whenever a key or a value changes shape. An index of another layout is built again.
+const LAYOUT: u32 = 1;
+const PROGRESS_KEY: &[u8] = b"p";
+const RECENT_RUNS: usize = 4;
+
+pub(super) struct Catalog {
+    index: Index,
+    progress: Progress,
+    unsaved: bool,
+}
+
+/// How far the journal has been read.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    layout: u32,
+    last_frame: Option<Mark>,
+    runs: u32,
+    commits: u64,
+    damage: Vec<u64>,
+    recent: Vec<(RunId, u64)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Summary {
+    /// Stands for the run in other keys, to keep them short.
+    number: u32,
+    pub(super) head: Head,
+    last_commit: u64,
+    /// The run had more events than `head` counts, and lost them to the damage at this offset.
+    pub(super) broken_at: Option<u64>,
+}
+
+impl Summary {
+    fn key(&self, kind: u8, rest: &[u8]) -> Vec<u8> {
+        [&[kind], &self.number.to_be_bytes()[..], rest].concat()
+    }
+
+    /// A commit is filed under its last event.
+    fn commit_key(&self, seq: u64) -> Vec<u8> {
+        self.key(b'c', &seq.to_be_bytes())
+    }
+
+    fn blob_key(&self, hash: Hash) -> Vec<u8> {
+        self.key(b'b', &hash.0[..16])
+    }
+}
+
+fn run_key(run: &RunId) -> Vec<u8> {
+    [b"r", run.as_str().as_bytes()].concat()
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
+    codec().deserialize(bytes).map_err(|error| IndexFailure(error.to_string()))
+}
+
+impl Catalog {
+    pub(super) fn empty(index: Index) -> Self {
+        Self { index, progress: Progress { layout: LAYOUT, ..Progress::default() }, unsaved: false }
+    }
+
+    pub(super) fn load(index: Index) -> Indexed<Self> {
+        let mut catalog = Self::empty(index);
+        match catalog.get::<Progress>(PROGRESS_KEY) {
+            Ok(None) => {}
+            Ok(Some(progress)) if progress.layout == LAYOUT => catalog.progress = progress,
+            _ => {
+                catalog.condemn();
+                return Err(IndexFailure("it has another layout".into()));
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub(super) fn condemn(&mut self) {
+        self.index.condemn();
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Indexed<Option<T>> {
+        self.index.get(key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> Indexed<()> {
+        self.index.put(key, codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))?);
+        self.unsaved = true;
+        Ok(())
+    }
+
+    pub(super) fn last_frame(&self) -> Option<Mark> {
+        self.progress.last_frame
+    }
+
+    /// Where the next frame belongs.
+    pub(super) fn end(&self) -> u64 {
+        self.last_frame().map_or(journal::START, |mark| mark.end)
+    }
+
+    pub(super) fn damage(&self) -> &[u64] {
+        &self.progress.damage
+    }
+
+    pub(super) fn recent(&self) -> &[(RunId, u64)] {
+        &self.progress.recent
+    }
+
+    pub(super) fn summary(&self, run: &RunId) -> Indexed<Option<Summary>> {
+        self.get(&run_key(run))
+    }
+
+    pub(super) fn runs(&self) -> Indexed<Vec<RunId>> {
+        let mut runs = Vec::new();
+        for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec(), usize::MAX)? {
+            let run = String::from_utf8_lossy(&key[1..])
+                .parse()
+                .map_err(|_| IndexFailure("a bad run id".into()))?;
+            runs.push((decode::<Summary>(&value)?.last_commit, run));
+        }
+        runs.sort();
+        Ok(runs.into_iter().map(|(_, run)| run).collect())
+    }
+
+    /// The offsets of the first `most` frames that hold events after number `after`.
+    pub(super) fn commits(&self, run: &Summary, after: u64, most: usize) -> Indexed<Vec<u64>> {
+        let keys = run.commit_key(after.saturating_add(1))..=run.commit_key(u64::MAX);
+        self.index.range(keys, most)?.iter().map(|(_, offset)| decode(offset)).collect()
+    }
+
+    pub(super) fn blob(&self, run: &Summary, hash: Hash) -> Indexed<Option<u64>> {
+        self.get(&run.blob_key(hash))
+    }
+
+    pub(super) fn snapshot(&self, run: &Summary) -> Indexed<Option<(Head, ByteBuf)>> {
+        self.get(&run.key(b's', &[]))
+    }
+
+    pub(super) fn keep_snapshot(&mut self, run: &RunId, snapshot: &ByteBuf) -> Indexed<()> {
+        let Some(summary) = self.summary(run)? else { return Ok(()) };
+        self.put(summary.key(b's', &[]), &(summary.head, snapshot))
+    }
+
+    /// Takes in the next intact frame. `frame` is None if its body makes no sense.
+    pub(super) fn add(&mut self, mark: Mark, frame: Option<&Frame>) -> Indexed<()> {
+        if mark.offset != self.end() || frame.is_none() {
+            self.progress.damage.push(self.end());
+        }
+        (self.progress.last_frame, self.unsaved) = (Some(mark), true);
+        let Some(frame) = frame else { return Ok(()) };
+        let blame = self.damage().last().copied();
+        for (run, seq) in frame.recent.iter().filter(|_| blame.is_some()) {
+            let summary = self.summary_or_new(run)?;
+            if summary.head.seq < *seq {
+                self.put(run_key(run), &Summary { broken_at: summary.broken_at.or(blame), ..summary })?;
+            }
+        }
+        for entry in &frame.entries {
+            let mut summary = self.summary_or_new(&entry.run)?;
+            self.progress.commits += 1;
+            summary.last_commit = self.progress.commits;
+            if summary.head == entry.after && summary.broken_at.is_none() {
+                summary.head = entry.head();
+                self.put(summary.commit_key(summary.head.seq), &mark.offset)?;
+                for blob in &entry.blobs {
+                    self.put(summary.blob_key(Hash::of(blob)), &mark.offset)?;
+                }
+            } else {
+                summary.broken_at.get_or_insert(blame.unwrap_or(mark.offset));
+            }
+            self.put(run_key(&entry.run), &summary)?;
+            let recent = &mut self.progress.recent;
+            recent.retain(|(run, _)| *run != entry.run);
+            recent.insert(0, (entry.run.clone(), entry.after.seq.saturating_add(entry.events.len() as u64)));
+            recent.truncate(RECENT_RUNS);
+        }
+        Ok(())
+    }
+
+    fn summary_or_new(&mut self, run: &RunId) -> Indexed<Summary> {
+        Ok(self.summary(run)?.unwrap_or_else(|| {
+            self.progress.runs += 1;
+            Summary { number: self.progress.runs, head: Head::default(), last_commit: 0, broken_at: None }
+        }))
+    }
+
+    pub(super) fn save_if_due(&mut self) -> Indexed<()> {
+        if self.index.is_due_for_saving() { self.save() } else { Ok(()) }
+    }
+
+    pub(super) fn save(&mut self) -> Indexed<()> {
+        if !std::mem::take(&mut self.unsaved) {
+            return Ok(());
+        }
+        let progress = codec().serialize(&self.progress).map_err(|error| IndexFailure(error.to_string()))?;
+        self.index.put(PROGRESS_KEY.to_vec(), progress);
+        self.index.save()
+    }
+}

@@ -1,0 +1,56 @@
+//! What one frame of the journal holds: all the commits that shared a sync.
+
+use bincode::Options;
+use gatefold_core::RunId;
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use crate::{Head, Record, chain};
+
+/// The encoding of everything that the local store writes or sends.
+pub(super) fn codec() -> impl Options {
+    bincode::DefaultOptions::new().with_little_endian().with_varint_encoding().with_limit(MOST_BYTES)
+}
+
+pub(super) const MOST_BYTES: u64 = 2 << 30;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Frame<'a> {
+    /// How long the logs were that were written to just before. If the frames before this one are damaged,
+    /// this tells which runs lost their last events.
+    pub(super) recent: Vec<(RunId, u64)>,
+    #[serde(borrow)]
+    pub(super) entries: Vec<Entry<'a>>,
+}
+
+/// One commit. A frame has at most one for each run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry<'a> {
+    pub(super) run: RunId,
+    pub(super) after: Head,
+    #[serde(borrow)]
+    pub(super) events: Vec<&'a Bytes>,
+    /// Only those that are new to the run.
+    #[serde(borrow)]
+    pub(super) blobs: Vec<&'a Bytes>,
+}
+
+impl<'a> Frame<'a> {
+    pub(super) fn decode(body: &'a [u8]) -> Option<Self> {
+        codec().deserialize(body).ok()
+    }
+
+    pub(super) fn into_entry(self, run: &RunId) -> Option<Entry<'a>> {
+        self.entries.into_iter().find(|entry| entry.run == *run)
+    }
+}
+
+impl Entry<'_> {
+    pub(super) fn head(&self) -> Head {
+        self.events.iter().fold(self.after, |head, event| head.then(&self.run, event))
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = Record> {
+        chain::records(&self.run, self.after, self.events.iter().map(|event| &event[..]))
+    }
+}

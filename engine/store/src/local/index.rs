@@ -1,0 +1,130 @@
+//! An ordered map that is kept in sled if sled works, and in memory if it does not.
+//!
+//! Changes gather in memory and reach sled in one atomic batch, so a commit never waits for sled, and what sled
+//! holds is always the index as of some frame.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::folder::Folder;
+use super::index_files::{self, IndexFailure, guarded};
+
+/// Holds the sum of a hash of every other entry, which shows whether sled recovered all of them.
+const DIGEST_KEY: &[u8] = b"#";
+const UNSAVED_AT_MOST: usize = 512;
+
+pub(super) type Indexed<T> = Result<T, IndexFailure>;
+
+pub(super) struct Index {
+    folder: Folder,
+    db: Option<sled::Db>,
+    unsaved: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Changes since the last try at saving.
+    changes: usize,
+    healthy: bool,
+}
+
+impl Index {
+    pub(super) fn in_memory(folder: &Folder) -> Self {
+        Self { folder: folder.clone(), db: None, unsaved: BTreeMap::new(), changes: 0, healthy: true }
+    }
+
+    pub(super) fn open(folder: &Folder) -> Indexed<Self> {
+        let opened = index_files::open(folder)?;
+        let mut index = Self::in_memory(folder);
+        index.db = Some(opened.db.clone());
+        if opened.abandoned && !guarded(|| is_whole(&opened.db)).unwrap_or(false) {
+            index.condemn();
+            return Err(IndexFailure("it did not recover whole".into()));
+        }
+        Ok(index)
+    }
+
+    /// Its files will be thrown away, now and by any later process.
+    pub(super) fn condemn(&mut self) {
+        self.healthy = false;
+        index_files::distrust(&self.folder);
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Indexed<Option<Vec<u8>>> {
+        match (self.unsaved.get(key), &self.db) {
+            (None, Some(db)) => guarded(|| Ok(db.get(key)?.map(|value| value.to_vec()))),
+            (value, _) => Ok(value.cloned()),
+        }
+    }
+
+    /// The first `most` entries in the range.
+    pub(super) fn range(
+        &self,
+        keys: RangeInclusive<Vec<u8>>,
+        most: usize,
+    ) -> Indexed<Vec<(Vec<u8>, Vec<u8>)>> {
+        let mut found = BTreeMap::new();
+        if let Some(db) = &self.db {
+            let saved = db.range(keys.clone()).take(most);
+            found = guarded(|| {
+                saved.map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec()))).collect()
+            })?;
+        }
+        found.extend(self.unsaved.range(keys).take(most).map(|(key, value)| (key.clone(), value.clone())));
+        Ok(found.into_iter().take(most).collect())
+    }
+
+    pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.changes += 1;
+        self.unsaved.insert(key, value);
+    }
+
+    pub(super) fn is_due_for_saving(&self) -> bool {
+        self.changes >= UNSAVED_AT_MOST
+    }
+
+    pub(super) fn save(&mut self) -> Indexed<()> {
+        self.changes = 0;
+        let Some(db) = self.db.as_ref().filter(|_| self.healthy && index_files::has_room(&self.folder))
+        else {
+            return Ok(());
+        };
+        guarded(|| {
+            let (mut batch, mut digest) = (sled::Batch::default(), stored_digest(db)?);
+            for (key, value) in &self.unsaved {
+                let replaced = db.get(key)?.map_or(0, |old| entry_hash(key, &old));
+                digest = digest.wrapping_sub(replaced).wrapping_add(entry_hash(key, value));
+                batch.insert(key.as_slice(), value.as_slice());
+            }
+            batch.insert(DIGEST_KEY, &digest.to_le_bytes());
+            db.apply_batch(batch)?;
+            db.flush()
+        })?;
+        self.unsaved.clear();
+        Ok(())
+    }
+}
+
+impl Drop for Index {
+    fn drop(&mut self) {
+        if let Some(db) = self.db.take() {
+            index_files::close(&self.folder, db, self.healthy);
+        }
+    }
+}
+
+fn entry_hash(key: &[u8], value: &[u8]) -> u64 {
+    let hash = blake3::Hasher::new().update(&key.len().to_le_bytes()).update(key).update(value).finalize();
+    u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
+}
+
+fn stored_digest(db: &sled::Db) -> sled::Result<u64> {
+    Ok(db.get(DIGEST_KEY)?.and_then(|bytes| bytes[..].try_into().ok()).map_or(0, u64::from_le_bytes))
+}
+
+fn is_whole(db: &sled::Db) -> sled::Result<bool> {
+    let mut digest = 0u64;
+    for entry in db.iter() {
+        let (key, value) = entry?;
+        if key != DIGEST_KEY {
+            digest = digest.wrapping_add(entry_hash(&key, &value));
+        }
+    }
+    Ok(digest == stored_digest(db)?)
+}

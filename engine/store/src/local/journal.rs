@@ -1,0 +1,220 @@
+//! The append-only file of checksummed frames.
+//!
+//! ```text
+//! file:   "GATEFOLD" | format u32 | store id, 16 bytes | CRC-32 of these | frames…
+//! frame:  magic, 4 bytes | body length u32 | CRC-32 of the body | CRC-32 of these | body
+//! ```
+//!
+//! A frame's checksums are salted with the store's id and the frame's offset, so that a frame inside an agent's
+//! text, or a stale one in a reused block, is never taken for a real one.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::At;
+use crate::{Damage, Result, StoreError};
+
+const FILE_MAGIC: &[u8; 8] = b"GATEFOLD";
+const FORMAT: u32 = 1;
+/// The offset of the first frame.
+pub(super) const START: u64 = 32;
+const FRAME_MAGIC: [u8; 4] = *b"\xffGF\xfe";
+const FRAME_HEADER: usize = 16;
+
+/// A sync is faster if the file's size does not change, so a busy writer puts zeroes ahead of itself.
+const ZEROES_AHEAD: usize = 256 << 10;
+const FRAMES_BEFORE_BUSY: u64 = 32;
+
+pub(super) struct Journal {
+    file: File,
+    path: PathBuf,
+    id: [u8; 16],
+    len: u64,
+    frames_written: u64,
+    /// Where the frames end, once this process has appended.
+    written_to: Option<u64>,
+    failure: Option<StoreError>,
+}
+
+/// A frame whose checksums hold.
+pub(super) struct Intact {
+    pub(super) body: Vec<u8>,
+    pub(super) mark: Mark,
+}
+
+/// Names one frame of one store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct Mark {
+    pub(super) offset: u64,
+    pub(super) end: u64,
+    checksum: u32,
+}
+
+impl Journal {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        if !path.try_exists().at(&path)? {
+            create(&path).map_err(|error| write_failed(&path, &error))?;
+        }
+        let file = File::options().read(true).write(true).open(&path).at(&path)?;
+        let len = file.metadata().at(&path)?.len();
+        let mut header = [0; START as usize];
+        if len >= START {
+            file.read_exact_at(&mut header, 0).at(&path)?;
+        }
+        if !header.starts_with(FILE_MAGIC) || crc32fast::hash(&header[..28]) != u32_at(&header, 28) {
+            let message = format!("{} is not a journal, or its first 32 bytes are damaged", path.display());
+            return Err(StoreError::Unsupported(message));
+        }
+        if u32_at(&header, 8) != FORMAT {
+            let message =
+                format!("{} has format {}; upgrade Gatefold to open it", path.display(), u32_at(&header, 8));
+            return Err(StoreError::Unsupported(message));
+        }
+        let id = std::array::from_fn(|index| header[12 + index]);
+        Ok(Self { file, path, id, len, frames_written: 0, written_to: None, failure: None })
+    }
+
+    pub(super) fn damage_at(&self, offset: u64) -> Damage {
+        Damage { path: self.path.display().to_string(), offset }
+    }
+
+    fn checksum(&self, offset: u64, bytes: &[u8]) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        [&self.id, &offset.to_le_bytes()[..], bytes].into_iter().for_each(|part| hasher.update(part));
+        hasher.finalize()
+    }
+
+    pub(super) fn frame_at(&self, offset: u64) -> Result<Option<Intact>> {
+        let mut header = [0; FRAME_HEADER];
+        let body_start = offset.saturating_add(FRAME_HEADER as u64);
+        if body_start > self.len {
+            return Ok(None);
+        }
+        self.file.read_exact_at(&mut header, offset).at(&self.path)?;
+        let mark =
+            Mark { offset, end: body_start + u64::from(u32_at(&header, 4)), checksum: u32_at(&header, 8) };
+        let header_holds =
+            header.starts_with(&FRAME_MAGIC) && self.checksum(offset, &header[..12]) == u32_at(&header, 12);
+        if !header_holds || mark.end > self.len {
+            return Ok(None);
+        }
+        let mut body = vec![0; u32_at(&header, 4) as usize];
+        self.file.read_exact_at(&mut body, body_start).at(&self.path)?;
+        Ok((self.checksum(offset, &body) == mark.checksum).then_some(Intact { body, mark }))
+    }
+
+    /// The first intact frame from `offset` on. If it does not begin right there, what lies between is damage.
+    /// If there is none, whatever is left is a torn tail.
+    pub(super) fn next_frame(&self, mut offset: u64) -> Result<Option<Intact>> {
+        if let Some(frame) = self.frame_at(offset)? {
+            return Ok(Some(frame));
+        }
+        while offset + FRAME_HEADER as u64 <= self.len {
+            let mut window = vec![0; (self.len - offset).min(1 << 20) as usize];
+            self.file.read_exact_at(&mut window, offset).at(&self.path)?;
+            for found in memchr::memmem::find_iter(&window, &FRAME_MAGIC) {
+                if let Some(frame) = self.frame_at(offset + found as u64)? {
+                    return Ok(Some(frame));
+                }
+            }
+            // Overlap, in case the magic straddles two windows.
+            offset += (window.len() - (FRAME_MAGIC.len() - 1)) as u64;
+        }
+        Ok(None)
+    }
+
+    /// Makes frames durable that a killed process may have written and not synced.
+    pub(super) fn sync_found_frames(&mut self) {
+        if let Err(error) = self.file.sync_data() {
+            self.refuse_appends(write_failed(&self.path, &error));
+        }
+    }
+
+    pub(super) fn refuse_appends(&mut self, reason: StoreError) {
+        self.failure = Some(reason);
+    }
+
+    /// Writes a frame at `offset`, where the intact frames end, and syncs it.
+    pub(super) fn append(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.write_frame(offset, body).map_err(|error| {
+            // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
+            let _ = self.cut(offset);
+            self.failure.insert(write_failed(&self.path, &error)).clone()
+        })
+    }
+
+    fn write_frame(&mut self, offset: u64, body: &[u8]) -> io::Result<Mark> {
+        if self.written_to.is_none() && self.len > offset {
+            self.cut(offset)?;
+        }
+        let checksum = self.checksum(offset, body);
+        let length = u32::try_from(body.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let mut frame = Vec::with_capacity(FRAME_HEADER + body.len());
+        frame.extend([FRAME_MAGIC, length.to_le_bytes(), checksum.to_le_bytes()].as_flattened());
+        frame.extend(self.checksum(offset, &frame).to_le_bytes());
+        frame.extend(body);
+        self.file.write_all_at(&frame, offset)?;
+
+        let end = offset + frame.len() as u64;
+        if end > self.len {
+            self.len = end;
+            // Only a speed-up: without room for the zeroes, the frame still counts.
+            if self.frames_written >= FRAMES_BEFORE_BUSY
+                && self.file.write_all_at(&vec![0; ZEROES_AHEAD], end).is_ok()
+            {
+                self.len += ZEROES_AHEAD as u64;
+            }
+        }
+        self.file.sync_data()?;
+        self.frames_written += 1;
+        self.written_to = Some(end);
+        Ok(Mark { offset, end, checksum })
+    }
+
+    fn cut(&mut self, len: u64) -> io::Result<()> {
+        self.len = len;
+        self.file.set_len(len)
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        if let Some(end) = self.written_to.filter(|end| *end < self.len) {
+            let _ = self.cut(end);
+        }
+    }
+}
+
+/// The journal appears whole or not at all.
+fn create(path: &Path) -> io::Result<()> {
+    let mut header = [&FILE_MAGIC[..], &FORMAT.to_le_bytes(), &fastrand::u128(..).to_le_bytes()].concat();
+    header.extend(crc32fast::hash(&header).to_le_bytes());
+    let draft = path.with_extension("new");
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(&header)?;
+    file.sync_all()?;
+    // In case the folder is inside a work tree.
+    fs::write(path.with_file_name(".gitignore"), "*\n")?;
+    fs::rename(draft, path)?;
+    // The store's folder may be new too, and so may those above it.
+    for (height, folder) in path.ancestors().skip(1).enumerate() {
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            Err(error) if height == 0 => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn write_failed(path: &Path, error: &io::Error) -> StoreError {
+    StoreError::WriteFailed { path: path.display().to_string(), cause: error.to_string() }
+}
+
+fn u32_at(bytes: &[u8], start: usize) -> u32 {
+    u32::from_le_bytes(std::array::from_fn(|index| bytes[start + index]))
+}

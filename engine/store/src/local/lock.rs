@@ -1,0 +1,62 @@
+//! A lock that dies with its process.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// An exclusive lock on a file, with a note in it for those who find it taken. Child processes do not inherit
+/// it.
+#[derive(Debug)]
+pub struct ProcessLock(File);
+
+impl ProcessLock {
+    /// Takes the lock, or returns its holder's note.
+    pub fn take(path: &Path, note: &str) -> io::Result<Result<Self, String>> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        // Somebody who only looks holds the lock shared for an instant, and must not be taken for a holder.
+        for _ in 0..1000 {
+            if acquired(file.try_lock())? {
+                // The note is a courtesy. On a full disk the lock must work without it.
+                let _ = file.set_len(0).and_then(|()| file.write_all_at(note.as_bytes(), 0));
+                return Ok(Ok(Self(file)));
+            }
+            if let Some(note) = Self::holder(path)? {
+                return Ok(Err(note));
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(Err(String::new()))
+    }
+
+    /// The holder's note, if the lock is held.
+    pub fn holder(path: &Path) -> io::Result<Option<String>> {
+        let mut file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        if acquired(file.try_lock_shared())? {
+            return file.unlock().map(|()| None);
+        }
+        let mut note = Vec::new();
+        file.read_to_end(&mut note)?;
+        Ok(Some(String::from_utf8_lossy(&note).into_owned()))
+    }
+}
+
+impl Drop for ProcessLock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that was just forked still shares the descriptor.
+        let _ = self.0.set_len(0);
+        let _ = self.0.unlock();
+    }
+}
+
+fn acquired(attempt: std::result::Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

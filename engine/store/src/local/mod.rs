@@ -1,0 +1,165 @@
+//! The store in a folder: a journal, which is the truth, and an index built from it.
+//!
+//! The index admits one process. Whichever process takes the folder's lock becomes the [`Owner`] and serves
+//! the others over a socket. When it goes, the next request of any of them takes over.
+
+mod catalog;
+mod folder;
+mod frame;
+mod index;
+mod index_files;
+mod journal;
+mod lock;
+mod owner;
+mod protocol;
+mod socket;
+mod vault;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gatefold_core::{Hash, RunId};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use folder::Folder;
+pub use lock::ProcessLock;
+use owner::Owner;
+use protocol::{Reply, Request};
+
+use crate::error::At;
+use crate::lease::Leases;
+use crate::{Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
+
+/// How long a request waits for an owner that does not answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(2);
+
+/// A store in a local folder, which any number of processes may open at once.
+///
+/// Dropping it may block briefly, to finish serving other processes and to close the index.
+pub struct LocalStore {
+    folder: Folder,
+    owner: Mutex<Option<Arc<Owner>>>,
+    leases: Leases,
+}
+
+impl LocalStore {
+    /// Opens the store in `path`, and creates it if the folder is missing or empty.
+    pub async fn open(path: impl Into<PathBuf>) -> Result<Self> {
+        let store = Self {
+            folder: Folder::prepare(path.into())?,
+            owner: Mutex::default(),
+            leases: Leases::default(),
+        };
+        store.damage().await?;
+        Ok(store)
+    }
+
+    /// Whether there is a store in `path`. It creates nothing.
+    pub fn exists(path: &Path) -> bool {
+        Folder::holds_store(path)
+    }
+
+    async fn ask(&self, request: Request) -> Result<Reply> {
+        let request = Arc::new(request);
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(owner) = self.own_if_free().await? {
+                return owner.ask(request).await;
+            }
+            // Every request is safe to repeat, so a lost connection only means that the owner is changing.
+            match timeout_at(deadline, socket::ask(&self.folder.socket(), &request)).await {
+                Ok(Ok(reply)) => return reply,
+                Ok(Err(_)) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+                _ => {
+                    let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder { pid: None });
+                    return Err(StoreError::Unresponsive { holder });
+                }
+            }
+        }
+    }
+
+    async fn own_if_free(&self) -> Result<Option<Arc<Owner>>> {
+        let mut owner = self.owner.lock().await;
+        let path = self.folder.lock();
+        if owner.is_none()
+            && let Ok(lock) = ProcessLock::take(&path, &std::process::id().to_string()).at(&path)?
+        {
+            *owner = Some(Arc::new(Owner::start(self.folder.clone(), lock).await?));
+        }
+        Ok(owner.clone())
+    }
+}
+
+fn holder_of(lock: &Path) -> Result<Option<Holder>> {
+    Ok(ProcessLock::holder(lock).at(lock)?.map(|note| Holder { pid: note.parse().ok() }))
+}
+
+/// Sends a request, and unwraps the reply that goes with it.
+macro_rules! ask {
+    ($store:expr, $request:expr, $reply:ident) => {
+        match $store.ask($request).await? {
+            Reply::$reply(value) => value,
+            _ => return Err(StoreError::Unsupported("the store's owner answered another question".into())),
+        }
+    };
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn append(&self, commit: Commit) -> Result<Head> {
+        // A lease is a lock that this very process holds, so it is checked here and outlives any owner.
+        self.leases.check(&commit)?;
+        Ok(ask!(self, Request::Append(commit), Head))
+    }
+
+    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        Ok(ask!(self, Request::Read(run.clone(), after), Records))
+    }
+
+    async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>> {
+        Ok(ask!(self, Request::Blob(run.clone(), hash), Blob).map(|blob| blob.into_vec()))
+    }
+
+    async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>> {
+        Ok(ask!(self, Request::Snapshot(run.clone()), Snapshot).map(|(head, bytes)| (head, bytes.into_vec())))
+    }
+
+    async fn list(&self) -> Result<Vec<RunId>> {
+        Ok(ask!(self, Request::List, Runs))
+    }
+
+    async fn head(&self, run: &RunId) -> Result<Head> {
+        Ok(ask!(self, Request::Head(run.clone()), Head))
+    }
+
+    async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
+        loop {
+            let head = ask!(self, Request::Watch(run.clone(), after), Head);
+            if head.seq > after {
+                return Ok(head);
+            }
+        }
+    }
+
+    async fn lease(&self, run: &RunId) -> Result<Lease> {
+        let path = self.folder.lease(run);
+        match ProcessLock::take(&path, &std::process::id().to_string()).at(&path)? {
+            Ok(lock) => self.leases.grant(run, lock),
+            Err(note) => {
+                Err(StoreError::Leased { run: run.clone(), holder: Holder { pid: note.parse().ok() } })
+            }
+        }
+    }
+
+    async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {
+        holder_of(&self.folder.lease(run))
+    }
+
+    async fn damage(&self) -> Result<Vec<Damage>> {
+        Ok(ask!(self, Request::Damage, Damage))
+    }
+}

@@ -1,0 +1,33 @@
+//! What can be asked of a store's owner, from its own process or over the socket.
+
+use gatefold_core::{Hash, RunId};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{Commit, Damage, Head, Record};
+
+/// Raise this whenever a request, a reply or an error changes shape.
+pub(super) const VERSION: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    Append(Commit),
+    Read(RunId, u64),
+    Blob(RunId, Hash),
+    Snapshot(RunId),
+    List,
+    Head(RunId),
+    /// Answered once the run has more events than this. Over the socket it may be answered earlier.
+    Watch(RunId, u64),
+    Damage,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    Head(Head),
+    Records(Vec<Record>),
+    Blob(Option<ByteBuf>),
+    Snapshot(Option<(Head, ByteBuf)>),
+    Runs(Vec<RunId>),
+    Damage(Vec<Damage>),
+}

@@ -1,0 +1,263 @@
+//! The journal and its catalog together: recovery, reads and group commits, all on one thread.
+
+use std::collections::BTreeSet;
+
+use bincode::Options;
+use gatefold_core::{Hash, RunId};
+use serde_bytes::{ByteBuf, Bytes};
+
+use super::catalog::{Catalog, Summary};
+use super::folder::Folder;
+use super::frame::{Entry, Frame, codec};
+use super::index::Index;
+use super::index_files::IndexFailure;
+use super::journal::Journal;
+use crate::{Commit, Damage, Head, Record, Result, StoreError};
+
+const COMMITS_PER_PAGE: usize = 256;
+
+pub(super) struct Vault {
+    folder: Folder,
+    journal: Journal,
+    catalog: Catalog,
+}
+
+enum Fault {
+    Index(IndexFailure),
+    Store(StoreError),
+}
+
+impl From<IndexFailure> for Fault {
+    fn from(failure: IndexFailure) -> Self {
+        Self::Index(failure)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Index(IndexFailure(cause)) => Self::Io { path: "the store's index".into(), cause },
+            Fault::Store(error) => error,
+        }
+    }
+}
+
+type Tried<T> = std::result::Result<T, Fault>;
+
+impl Vault {
+    pub(super) fn open(folder: Folder) -> Result<Self> {
+        let journal = Journal::open(folder.journal())?;
+        let mut vault = Self { catalog: Catalog::empty(Index::in_memory(&folder)), folder, journal };
+        vault.recover()?;
+        Ok(vault)
+    }
+
+    /// Tries the index as it was left, then a new one, then one in memory.
+    fn recover(&mut self) -> Result<()> {
+        for _ in 0..2 {
+            let loaded =
+                Index::open(&self.folder).and_then(Catalog::load).map(|catalog| self.catalog = catalog);
+            match loaded.map_err(Fault::Index).and_then(|()| self.catch_up()) {
+                Err(Fault::Index(failure)) => self.discard_index(&failure),
+                done => return Ok(done?),
+            }
+        }
+        Ok(self.catch_up()?)
+    }
+
+    fn discard_index(&mut self, IndexFailure(why): &IndexFailure) {
+        tracing::info!(why, "building the index again from the journal");
+        self.catalog.condemn();
+        self.catalog = Catalog::empty(Index::in_memory(&self.folder));
+    }
+
+    fn catch_up(&mut self) -> Tried<()> {
+        if let Some(mark) = self.catalog.last_frame()
+            && self.journal.frame_at(mark.offset)?.is_none_or(|frame| frame.mark != mark)
+        {
+            return Err(IndexFailure("it disagrees with the journal".into()).into());
+        }
+        let mut frames = 0u64;
+        while let Some(frame) = self.journal.next_frame(self.catalog.end())? {
+            if frames == 0 {
+                self.journal.sync_found_frames();
+            }
+            frames += 1;
+            self.catalog.add(frame.mark, Frame::decode(&frame.body).as_ref())?;
+            self.catalog.save_if_due()?;
+        }
+        tracing::debug!(frames, "the index has caught up");
+        Ok(())
+    }
+
+    /// Runs `read`, and once more on a new index if this one fails it.
+    fn consult<T>(&mut self, read: impl Fn(&Self) -> Tried<T>) -> Result<T> {
+        match read(self) {
+            Err(Fault::Index(failure)) => {
+                self.mend_if_failed(Err(failure))?;
+                Ok(read(self)?)
+            }
+            done => Ok(done?),
+        }
+    }
+
+    fn damaged(&self, run: &RunId, offset: u64) -> StoreError {
+        StoreError::Damaged { run: run.clone(), damage: self.journal.damage_at(offset) }
+    }
+
+    fn unbroken(&self, run: &RunId) -> Tried<Option<Summary>> {
+        match self.catalog.summary(run)? {
+            Some(Summary { broken_at: Some(offset), .. }) => Err(self.damaged(run, offset).into()),
+            summary => Ok(summary),
+        }
+    }
+
+    fn with_entry<T>(&self, run: &RunId, offset: u64, take: impl FnOnce(Entry) -> T) -> Tried<T> {
+        let frame = self.journal.frame_at(offset)?.ok_or_else(|| self.damaged(run, offset))?;
+        let entry = Frame::decode(&frame.body).and_then(|frame| frame.into_entry(run));
+        Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's frame".into()))?))
+    }
+
+    /// Returns what can be read before any damage. The next page then reports it.
+    fn page(&self, run: &RunId, after: u64, commits: usize) -> Tried<Vec<Record>> {
+        let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
+        if after >= summary.head.seq {
+            return self.unbroken(run).map(|_| Vec::new());
+        }
+        let mut records = Vec::new();
+        for offset in self.catalog.commits(&summary, after, commits)? {
+            let more = self.with_entry(run, offset, |entry| {
+                records.extend(entry.records().filter(|record| record.head.seq > after));
+            });
+            match more {
+                Err(Fault::Store(_)) if !records.is_empty() => break,
+                more => more?,
+            }
+        }
+        if records.is_empty() || !records.iter().zip(after + 1..).all(|(record, seq)| record.head.seq == seq)
+        {
+            return Err(IndexFailure("it skips events".into()).into());
+        }
+        Ok(records)
+    }
+
+    pub(super) fn read(&mut self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        self.consult(|vault| vault.page(run, after, COMMITS_PER_PAGE))
+    }
+
+    pub(super) fn head(&mut self, run: &RunId) -> Result<Head> {
+        self.consult(|vault| Ok(vault.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
+    }
+
+    pub(super) fn blob(&mut self, run: &RunId, hash: Hash) -> Result<Option<ByteBuf>> {
+        self.consult(|vault| {
+            let Some(summary) = vault.catalog.summary(run)? else { return Ok(None) };
+            let Some(offset) = vault.catalog.blob(&summary, hash)? else { return Ok(None) };
+            vault.with_entry(run, offset, |entry| {
+                entry.blobs.into_iter().find(|blob| Hash::of(blob) == hash).map(Bytes::to_owned)
+            })
+        })
+    }
+
+    pub(super) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
+        self.consult(|vault| match vault.catalog.summary(run)? {
+            Some(summary) => Ok(vault.catalog.snapshot(&summary)?),
+            None => Ok(None),
+        })
+    }
+
+    pub(super) fn list(&mut self) -> Result<Vec<RunId>> {
+        self.consult(|vault| Ok(vault.catalog.runs()?))
+    }
+
+    pub(super) fn damage(&self) -> Vec<Damage> {
+        self.catalog.damage().iter().map(|offset| self.journal.damage_at(*offset)).collect()
+    }
+
+    /// What to write for a commit, or None if the log already has it.
+    fn admit<'c>(&self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
+        let run = &commit.run;
+        let summary = self.unbroken(run)?;
+        if summary.map(|summary| summary.head).unwrap_or_default() != commit.after {
+            let repeated = self.page(run, commit.after.seq, 1)?.iter().any(|record| record.head == head);
+            return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
+        }
+        let (mut blobs, mut seen) = (Vec::new(), BTreeSet::new());
+        for blob in &commit.blobs {
+            let hash = Hash::of(blob);
+            let stored = summary.map(|summary| self.catalog.blob(&summary, hash)).transpose()?.flatten();
+            if stored.is_none() && seen.insert(hash) {
+                blobs.push(Bytes::new(blob));
+            }
+        }
+        let events: Vec<_> = commit.events.iter().map(|event| Bytes::new(event)).collect();
+        Ok((!events.is_empty()).then(|| Entry { run: run.clone(), after: commit.after, events, blobs }))
+    }
+
+    /// Appends commits to different runs with one write and one sync.
+    pub(super) fn append(&mut self, commits: &[&Commit]) -> Vec<Result<Head>> {
+        let (mut results, mut entries, mut written) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, commit) in commits.iter().enumerate() {
+            let head = commit.head();
+            results.push(self.consult(|vault| vault.admit(commit, head)).map(|entry| {
+                written.extend(entry.is_some().then_some(position));
+                entries.extend(entry);
+                head
+            }));
+        }
+        let snapshots =
+            written.iter().filter_map(|at| Some((&commits[*at].run, commits[*at].snapshot.as_ref()?)));
+        if !entries.is_empty()
+            && let Err(error) = self.write(entries, snapshots)
+        {
+            written.iter().for_each(|position| results[*position] = Err(error.clone()));
+        }
+        results
+    }
+
+    fn write<'c>(
+        &mut self,
+        entries: Vec<Entry>,
+        mut snapshots: impl Iterator<Item = (&'c RunId, &'c ByteBuf)>,
+    ) -> Result<()> {
+        let mut recent = self.catalog.recent().to_vec();
+        recent.retain(|(run, _)| entries.iter().all(|entry| entry.run != *run));
+        let frame = Frame { recent, entries };
+        let body = (codec().serialize(&frame))
+            .map_err(|_| StoreError::Unsupported("one commit cannot hold more than 2 GiB".into()))?;
+        let mark = self.journal.append(self.catalog.end(), &body)?;
+        tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
+
+        let indexed = (self.catalog.add(mark, Some(&frame))).and_then(|()| {
+            snapshots.try_for_each(|(run, snapshot)| self.catalog.keep_snapshot(run, snapshot))
+        });
+        self.mend_if_failed(indexed)
+    }
+
+    /// Housekeeping, for after the commits have been acknowledged.
+    pub(super) fn tidy(&mut self) -> Result<()> {
+        let saved = self.catalog.save_if_due();
+        self.mend_if_failed(saved)
+    }
+
+    fn mend_if_failed(&mut self, indexed: std::result::Result<(), IndexFailure>) -> Result<()> {
+        let Err(failure) = indexed else { return Ok(()) };
+        self.discard_index(&failure);
+        // A catalog that lags behind the journal would have the next frame overwrite acknowledged ones.
+        self.recover().inspect_err(|error| self.journal.refuse_appends(error.clone()))
+    }
+}
+
+impl Drop for Vault {
+    fn drop(&mut self) {
+        if self.catalog.save().is_err() {
+            self.catalog.condemn();
+        }
+    }
+}

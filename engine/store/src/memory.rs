@@ -1,0 +1,135 @@
+//! A store that lasts as long as its process, for tests and for runs that need no durability.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use gatefold_core::{Hash, RunId};
+use tokio::sync::Notify;
+
+use crate::lease::Leases;
+use crate::{Commit, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
+
+const PAGE: usize = 1024;
+
+/// Keeps runs in memory.
+#[derive(Debug, Default)]
+pub struct MemoryStore {
+    logs: Mutex<Logs>,
+    appended: Notify,
+    leases: Leases,
+}
+
+#[derive(Debug, Default)]
+struct Logs {
+    runs: HashMap<RunId, Log>,
+    commits: u64,
+}
+
+#[derive(Debug, Default)]
+struct Log {
+    records: Vec<Record>,
+    blobs: HashMap<Hash, Vec<u8>>,
+    snapshot: Option<(Head, Vec<u8>)>,
+    last_commit: u64,
+}
+
+impl Log {
+    fn head(&self) -> Head {
+        self.records.last().map_or_else(Head::default, |record| record.head)
+    }
+
+    fn after(&self, seq: u64) -> &[Record] {
+        usize::try_from(seq).ok().and_then(|seq| self.records.get(seq..)).unwrap_or_default()
+    }
+}
+
+impl MemoryStore {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn logs(&self) -> MutexGuard<'_, Logs> {
+        self.logs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn look<T: Default>(&self, run: &RunId, look: impl FnOnce(&Log) -> T) -> T {
+        self.logs().runs.get(run).map(look).unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn append(&self, commit: Commit) -> Result<Head> {
+        self.leases.check(&commit)?;
+        let head = commit.head();
+        let mut logs = self.logs();
+        let log = logs.runs.get(&commit.run);
+        if log.map(Log::head).unwrap_or_default() != commit.after {
+            let there = log.and_then(|log| log.after(head.seq.checked_sub(1)?).first());
+            let repeated = there.is_some_and(|record| record.head == head);
+            return if repeated { Ok(head) } else { Err(StoreError::Conflict { run: commit.run }) };
+        }
+        if commit.events.is_empty() {
+            return Ok(head);
+        }
+        logs.commits += 1;
+        let last_commit = logs.commits;
+        let log = logs.runs.entry(commit.run.clone()).or_default();
+        log.last_commit = last_commit;
+        log.records.extend(chain::records(
+            &commit.run,
+            commit.after,
+            commit.events.iter().map(|event| &event[..]),
+        ));
+        log.blobs.extend(commit.blobs.into_iter().map(|blob| (Hash::of(&blob), blob.into_vec())));
+        if let Some(snapshot) = commit.snapshot {
+            log.snapshot = Some((head, snapshot.into_vec()));
+        }
+        self.appended.notify_waiters();
+        Ok(head)
+    }
+
+    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        Ok(self.look(run, |log| log.after(after).iter().take(PAGE).cloned().collect()))
+    }
+
+    async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>> {
+        Ok(self.look(run, |log| log.blobs.get(&hash).cloned()))
+    }
+
+    async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>> {
+        Ok(self.look(run, |log| log.snapshot.clone()))
+    }
+
+    async fn list(&self) -> Result<Vec<RunId>> {
+        let logs = self.logs();
+        let mut runs: Vec<_> = logs.runs.keys().cloned().collect();
+        runs.sort_by_key(|run| logs.runs[run].last_commit);
+        Ok(runs)
+    }
+
+    async fn head(&self, run: &RunId) -> Result<Head> {
+        Ok(self.look(run, Log::head))
+    }
+
+    async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
+        loop {
+            // Made before looking, so that an append in between is not missed.
+            let appended = self.appended.notified();
+            let head = self.look(run, Log::head);
+            if head.seq > after {
+                return Ok(head);
+            }
+            appended.await;
+        }
+    }
+
+    async fn lease(&self, run: &RunId) -> Result<Lease> {
+        self.leases.grant(run, ())
+    }
+
+    async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {
+        Ok(self.leases.holder(run))
+    }
+}
