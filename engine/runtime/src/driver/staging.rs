@@ -1,0 +1,100 @@
+//! Gathering one commit: the results that came in, and all that follows from them at once. That is how one
+//! call's result and the next call's intent come to share a sync.
+
+use gatefold_core::{AttemptId, Ending, Failure, Limit, Observation, Want, prepare, read_reply};
+
+use super::Driver;
+use super::calls::Finished;
+use crate::{CallResult, Error, Result, Workspace};
+
+/// A mode can take many steps without a call. They are committed in pieces of about this size.
+const EVENTS_PER_COMMIT: usize = 256;
+
+impl Driver {
+    /// Returns whether there is more to stage after this commit.
+    pub(super) async fn stage_step(
+        &mut self,
+        finished: &[Finished],
+        workspace: &dyn Workspace,
+        interrupted: bool,
+    ) -> Result<bool> {
+        for finished in finished {
+            self.stage_result(finished, workspace).await?;
+        }
+        while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
+            let before = self.writer.staged();
+            for want in self.writer.run.state.wants() {
+                if let Some(observation) = self.observe_now(want, workspace).await? {
+                    self.writer.stage(&self.workflow, &observation)?;
+                }
+            }
+            if self.writer.staged() == before {
+                break;
+            }
+        }
+        Ok(self.writer.staged() >= EVENTS_PER_COMMIT)
+    }
+
+    /// Meets a want that needs no waiting.
+    async fn observe_now(&mut self, want: Want, workspace: &dyn Workspace) -> Result<Option<Observation>> {
+        Ok(match want {
+            Want::Prepare(attempt) => Some(self.prepared(attempt, workspace).await?),
+            Want::Wake(attempt, due) | Want::Person(_, Some((attempt, due)))
+                if due <= self.writer.engine.now() =>
+            {
+                Some(Observation::TimerFired { attempt })
+            }
+            Want::End => Some(Observation::EndRequested {}),
+            _ => None,
+        })
+    }
+
+    async fn prepared(&mut self, attempt: AttemptId, workspace: &dyn Workspace) -> Result<Observation> {
+        let view = workspace.look().await.map_err(Error::Workspace)?;
+        let writer = &mut self.writer;
+        writer.fetch(writer.run.state.texts_for(&attempt.at)).await?;
+        let limits = writer.engine.limits();
+        let preparation =
+            prepare(&self.workflow, &writer.run.state, &attempt.at, &view, limits, &mut writer.texts);
+        Ok(Observation::PhasePrepared { attempt, view, preparation })
+    }
+
+    async fn stage_result(&mut self, finished: &Finished, workspace: &dyn Workspace) -> Result<()> {
+        let (attempt, report, writer) = (&finished.call.attempt, &finished.report, &mut self.writer);
+        writer.fetch(writer.run.state.texts_for(&attempt.at)).await?;
+        let texts = &mut writer.texts;
+        let (CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text)) =
+            &report.result;
+        let ending =
+            match (&report.result, writer.engine.limits().check(Limit::Text, text.len(), "the reply")) {
+                (_, Err(too_long)) => {
+                    Ending::Failed { failure: Failure::Error, detail: texts.add(too_long.to_string()) }
+                }
+                (CallResult::Reply(_), _) => {
+                    read_reply(&self.workflow, &writer.run.state, &attempt.at, text, texts)
+                }
+                (CallResult::Exit(status, _), _) => {
+                    Ending::Exited { status: *status, output: texts.add(text.as_str()) }
+                }
+                (CallResult::Failed(failure, _), _) => {
+                    Ending::Failed { failure: *failure, detail: texts.add(text.as_str()) }
+                }
+            };
+        let tree = match (&report.tree, &ending) {
+            (None, Ending::Replied { .. } | Ending::Exited { .. }) => {
+                workspace.look().await.map_err(Error::Workspace)?.tree
+            }
+            (tree, _) => tree.clone(),
+        };
+        let (attempt, conversation) = (attempt.clone(), report.conversation.clone());
+        let ended = Observation::CallEnded {
+            attempt,
+            ending,
+            tree,
+            usage: report.usage,
+            conversation,
+            adopted: finished.adopted,
+        };
+        writer.stage(&self.workflow, &ended)
+    }
+}

@@ -1,0 +1,187 @@
+//! The entry point: starting runs, reading them and responding to them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gatefold_core::{
+    Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts, Time, Workflow,
+};
+use gatefold_store::Store;
+
+use crate::log::Writer;
+use crate::{Clock, Driver, Entry, Error, Result, Run, SystemClock};
+
+/// Runs workflows on a store. Clones share it.
+#[derive(Clone)]
+pub struct Engine {
+    store: Arc<dyn Store>,
+    pub(crate) clock: Arc<dyn Clock>,
+    limits: Limits,
+}
+
+/// What a run is started with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewRun {
+    /// A name that no run in the store has.
+    pub id: RunId,
+    /// The mode to follow. The run keeps its own copy.
+    pub workflow: Arc<Workflow>,
+    /// What the run is for.
+    pub goal: String,
+    /// Values for the mode's inputs, as a person would type them.
+    pub inputs: BTreeMap<String, String>,
+    /// Anything that a later driver needs to know, such as which agents to use. The engine only keeps it.
+    pub setup: String,
+}
+
+impl NewRun {
+    /// A run with the mode's default inputs.
+    pub fn new(id: RunId, workflow: Arc<Workflow>, goal: impl Into<String>) -> Self {
+        Self { id, workflow, goal: goal.into(), inputs: BTreeMap::new(), setup: String::new() }
+    }
+}
+
+impl Engine {
+    /// An engine with the wall clock and the default limits.
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, clock: Arc::new(SystemClock), limits: Limits::default() }
+    }
+
+    /// Uses another clock.
+    #[must_use]
+    pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Uses other limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The store that it runs on.
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    /// The limits that it applies.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The time by its clock.
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    /// Records a new run, and returns its driver.
+    pub async fn start(&self, new: NewRun) -> Result<Driver> {
+        self.limits.check(Limit::Text, new.goal.len(), "the goal")?;
+        for (name, value) in &new.inputs {
+            self.limits.check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
+        }
+        let mut writer = Writer::new(self.clone(), Run::unread(new.id.clone()));
+        let started = Observation::RunStarted {
+            rules: RULES_VERSION,
+            inputs: new.workflow.root().resolve_inputs(&new.inputs, &mut writer.texts)?,
+            definition: writer.texts.insert(new.workflow.pinned().clone()),
+            goal: writer.texts.add(new.goal),
+            setup: writer.texts.add(new.setup),
+        };
+        writer.stage(&new.workflow, &started)?;
+        // Taken first, so that nobody ever sees the new run without its driver.
+        let lease = self.store.lease(&new.id).await?;
+        let is_new = self.store.head(&new.id).await?.seq == 0;
+        if !is_new || writer.commit(Some(lease.token())).await?.is_none() {
+            return Err(Error::RunExists(new.id));
+        }
+        Ok(Driver::new(writer, new.workflow, lease))
+    }
+
+    /// Becomes the driver of a run that has none. It records nothing.
+    pub async fn take_over(&self, id: &RunId) -> Result<Driver> {
+        let lease = self.store.lease(id).await?;
+        let run = self.load(id).await?;
+        let workflow = Arc::new(self.workflow(&run).await?);
+        Ok(Driver::new(Writer::new(self.clone(), run), workflow, lease))
+    }
+
+    /// Records an observation from outside the run's driver, such as a person's decision. `texts` holds the texts
+    /// that it names. Returns the run after it, and its events, of which there are none if it was a repeat.
+    pub async fn submit(
+        &self,
+        id: &RunId,
+        observation: &Observation,
+        texts: Texts,
+    ) -> Result<(Run, Vec<Event>)> {
+        for text in observation.texts().into_iter().filter_map(|hash| texts.get(hash)) {
+            self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
+        }
+        let mut writer = Writer::new(self.clone(), self.load(id).await?);
+        writer.texts = texts;
+        let workflow = self.workflow(&writer.run).await?;
+        loop {
+            writer.stage(&workflow, observation)?;
+            if let Some(events) = writer.commit(None).await? {
+                return Ok((writer.run, events));
+            }
+        }
+    }
+
+    /// The run as it stands: its latest snapshot, and the events after that.
+    pub async fn load(&self, id: &RunId) -> Result<Run> {
+        let snapshot = self.store.snapshot(id).await?;
+        let restored = snapshot.and_then(|(head, bytes)| Some((head, State::from_snapshot(&bytes)?)));
+        let (head, state) = restored.unwrap_or_default();
+        let mut run = Run { id: id.clone(), head, state };
+        while !self.advance(&mut run).await?.is_empty() {}
+        if run.head.seq == 0 { Err(Error::UnknownRun(run.id)) } else { Ok(run) }
+    }
+
+    /// Folds the next events into `run` and returns them. There are none only at the end of the log.
+    pub async fn advance(&self, run: &mut Run) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for record in self.store.read(&run.id, run.head.seq).await? {
+            let event = match Event::decode(&record.bytes) {
+                Ok(event) => event,
+                Err(error) if entries.is_empty() => {
+                    return Err(Error::Undecodable(run.id.clone(), record.head.seq, error));
+                }
+                // What came before it is still worth having. The next call reports it.
+                Err(_) => break,
+            };
+            run.state.evolve(&event);
+            run.head = record.head;
+            entries.push(Entry { head: record.head, event });
+        }
+        Ok(entries)
+    }
+
+    /// One of the texts that the run's events name.
+    pub async fn text(&self, id: &RunId, hash: Hash) -> Result<Text> {
+        let text =
+            self.store.blob(id, hash).await?.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
+        text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
+    }
+
+    pub(crate) async fn fetch(
+        &self,
+        id: &RunId,
+        hashes: impl IntoIterator<Item = Hash>,
+        into: &mut Texts,
+    ) -> Result<()> {
+        for hash in hashes {
+            if into.get(hash).is_none() {
+                into.insert(self.text(id, hash).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The workflow that the run pinned when it started.
+    pub async fn workflow(&self, run: &Run) -> Result<Workflow> {
+        let pinned = self.text(&run.id, run.state.definition).await?;
+        Workflow::from_pinned(pinned).map_err(|problem| Error::Definition(run.id.clone(), Box::new(problem)))
+    }
+}

@@ -1,0 +1,49 @@
+//! What the engine can fail with.
+
+use gatefold_core::{DecodeError, Hash, InputError, LimitExceeded, Problem, Refusal, RunId};
+use gatefold_store::StoreError;
+
+/// An error of an [`Executor`](crate::Executor) or a [`Workspace`](crate::Workspace).
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The result of an engine's operation.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why an operation did not happen. Whatever was committed before it stays, and the run can be resumed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store failed or refused.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The machine refused an observation.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The given inputs do not fit the mode.
+    #[error(transparent)]
+    Input(#[from] InputError),
+    /// A text is too large.
+    #[error(transparent)]
+    Limit(#[from] LimitExceeded),
+    /// The store has no such run.
+    #[error("there is no run {0}")]
+    UnknownRun(RunId),
+    /// The id is taken.
+    #[error("run {0} exists, and is never started again")]
+    RunExists(RunId),
+    /// This run has an event, at this number, that cannot be read. It cannot be appended to.
+    #[error("event {1} of run {0} cannot be read: {2}")]
+    Undecodable(RunId, u64, DecodeError),
+    /// An event of this run names a text that the store lacks.
+    #[error("run {0} lacks its text {1:.12}")]
+    MissingText(RunId, Hash),
+    /// This version does not accept the mode that this run pinned.
+    #[error("the mode of run {0} cannot be used: {1}")]
+    Definition(RunId, Box<Problem>),
+    /// The executor could not make a call or learn its fate.
+    #[error("{0}")]
+    Executor(BoxError),
+    /// The workspace could not be read or written.
+    #[error("{0}")]
+    Workspace(BoxError),
+}

@@ -1,0 +1,110 @@
+//! Making calls.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gatefold_core::{AttemptId, Failure, RunId, Text, Tools, Tree, Usage};
+
+use crate::{BoxError, CancellationToken};
+
+/// Carries out the calls of `agent` and `run` phases.
+///
+/// A call that goes wrong is a [`Report`]. An `Err` means that the executor itself cannot go on: the driver stops,
+/// and the next one asks to [`recover`](Self::recover) the call.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Makes an attempt whose intent has just been committed, and holds it to its timeout. Once `stop` is
+    /// cancelled it should end the attempt, and report only when all of it has ended.
+    async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError>;
+
+    /// Finds out what became of an attempt that an earlier driver began, and waits for it if it is still going.
+    async fn recover(&self, _call: &Call, _stop: CancellationToken) -> Result<Report, BoxError> {
+        Ok(Report::failed(Failure::Interrupted, "its driver stopped"))
+    }
+
+    /// The attempt's report is durable, so whatever was kept in order to recover it can go.
+    async fn forget(&self, _call: &Call) {}
+}
+
+/// One attempt at a call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// The run that makes it.
+    pub run: RunId,
+    /// Which attempt at which call. [`AttemptId::call_key`] makes a good idempotency key.
+    pub attempt: AttemptId,
+    /// What to do.
+    pub action: Action,
+    /// The round that its verdict would be, from 1.
+    pub round: u32,
+    /// What it may do to the workspace, if the phase says.
+    pub tools: Option<Tools>,
+    /// How long it may take.
+    pub timeout: Option<Duration>,
+    /// It must not happen twice, so it must never be reported as never started if it may have been.
+    pub once: bool,
+    /// The inputs of the mode that it is in.
+    pub inputs: BTreeMap<String, String>,
+    /// The tree as it begins.
+    pub tree: Tree,
+    /// The git tree as the run began.
+    pub base_tree: Option<String>,
+}
+
+/// What a [`Call`] does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Action {
+    /// Asks an agent.
+    #[non_exhaustive]
+    Agent {
+        /// The role that the agent plays.
+        role: String,
+        /// All that it needs to know, even in a new conversation.
+        prompt: Text,
+        /// What the last attempt of this visit reported as its conversation.
+        conversation: Option<String>,
+    },
+    /// Runs this shell command.
+    Command(String),
+}
+
+/// How an attempt went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// What came of it.
+    pub result: CallResult,
+    /// The git tree as it ended. Without one, the driver looks at the workspace when the result reaches it.
+    pub tree: Option<String>,
+    /// What it consumed.
+    pub usage: Option<Usage>,
+    /// Whatever lets the next attempt go on in the same conversation.
+    pub conversation: Option<String>,
+}
+
+/// What came of an attempt.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum CallResult {
+    /// An agent's final reply.
+    Reply(String),
+    /// A command's exit status and output.
+    Exit(i32, String),
+    /// Why there is no result, and the details for a person.
+    Failed(Failure, String),
+}
+
+impl Report {
+    /// A report that says nothing besides its result.
+    pub fn new(result: CallResult) -> Self {
+        Self { result, tree: None, usage: None, conversation: None }
+    }
+
+    /// The report of an attempt that has no result.
+    pub fn failed(failure: Failure, detail: impl Into<String>) -> Self {
+        Self::new(CallResult::Failed(failure, detail.into()))
+    }
+}

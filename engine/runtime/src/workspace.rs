@@ -1,0 +1,31 @@
+//! The files that a run works on.
+
+use async_trait::async_trait;
+use gatefold_core::WorkspaceView;
+
+use crate::BoxError;
+
+/// The place where one run's calls do their work, and where its artifacts appear as files.
+#[async_trait]
+pub trait Workspace: Send + Sync {
+    /// The files as they are now.
+    async fn look(&self) -> Result<WorkspaceView, BoxError>;
+
+    /// Makes the artifact `name` hold `text`. It is also called for every artifact when a run is resumed.
+    async fn put_artifact(&self, name: &str, text: &str) -> Result<(), BoxError>;
+}
+
+/// For a run without files. Its artifacts are only in its log, and a count of writing calls stands for its tree.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoWorkspace;
+
+#[async_trait]
+impl Workspace for NoWorkspace {
+    async fn look(&self) -> Result<WorkspaceView, BoxError> {
+        Ok(WorkspaceView::default())
+    }
+
+    async fn put_artifact(&self, _: &str, _: &str) -> Result<(), BoxError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Pointing at the place in a file that is wrong.
+
+use std::fmt;
+
+use gatefold_core::suggest;
+use toml::de::{DeTable, DeValue};
+
+use crate::source::Source;
+
+const EXCERPT_CHARS: usize = 120;
+
+/// Why a mode cannot be loaded. Its display includes the place, and `help` says what to do about it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub struct LoadError {
+    pub message: String,
+    pub help: String,
+    /// The file, the line's number from 1, and the line.
+    place: Option<(String, usize, String)>,
+}
+
+impl LoadError {
+    pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { message: message.into(), help: help.into(), place: None }
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Some((file, line, text)) => write!(f, "{file}:{line}: {}\n{line:>5} | {text}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// A file that has been read.
+pub(crate) struct Document {
+    pub(crate) source: Source,
+    pub(crate) text: String,
+}
+
+impl Document {
+    pub(crate) fn at_line(&self, line: usize, error: LoadError) -> LoadError {
+        let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let excerpt = text.trim_end().chars().take(EXCERPT_CHARS).collect();
+        LoadError { place: Some((self.source.to_string(), line, excerpt)), ..error }
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+
+    /// Points at the value that `path` leads to, or at as much of the path as the file has. `inner_line` counts
+    /// within that value, if it is a string of several lines.
+    pub(crate) fn at_path(&self, path: &[String], inner_line: Option<usize>, error: LoadError) -> LoadError {
+        let root = DeTable::parse(&self.text).map(|table| DeValue::Table(table.into_inner()));
+        let (mut value, mut span) = (root.as_ref().ok(), 0..0);
+        for step in path {
+            let inner = value.and_then(|outer| match (outer, step.parse::<usize>()) {
+                (DeValue::Array(_), Ok(position)) => outer.get(position),
+                _ => outer.get(step.as_str()),
+            });
+            span = inner.map_or(span, |inner| inner.span());
+            value = inner.map(|inner| inner.get_ref());
+        }
+        let written = self.text.get(span.clone()).unwrap_or_default();
+        // TOML drops a line break right after the opening quotes.
+        let opening_break = usize::from(written.starts_with("\"\"\"\n") || written.starts_with("'''\n"));
+        let within = inner_line.map_or(0, |line| line.saturating_sub(1) + opening_break);
+        self.at_line((self.line_of(span.start) + within).min(self.line_of(span.end)), error)
+    }
+
+    pub(crate) fn explain(&self, error: &toml::de::Error) -> LoadError {
+        // Serde quotes the unknown word first, then the known ones.
+        let message = error.message().trim();
+        let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+        let explained = match quoted.split_first() {
+            Some((key, known)) if message.starts_with("unknown field") => {
+                LoadError::new(format!("unknown key `{key}`"), suggest(key, known))
+            }
+            Some((value, known)) if message.starts_with("unknown variant") => {
+                LoadError::new(format!("unknown value `{value}`"), suggest(value, known))
+            }
+            Some((&"format", _)) if message.starts_with("missing field") => {
+                LoadError::new("the key `format` is missing", "begin the file with `format = 1`")
+            }
+            Some((key, _)) if message.starts_with("missing field") => {
+                LoadError::new(format!("the key `{key}` is missing"), "add it to this table")
+            }
+            _ => LoadError::new(message, "mend this line; mode files are TOML"),
+        };
+        self.at_line(self.line_of(error.span().map_or(0, |span| span.start)), explained)
+    }
+}
