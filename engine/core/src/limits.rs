@@ -41,7 +41,7 @@ impl Limit {
 }
 
 /// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits([u64; 3]);
 
 impl Default for Limits {

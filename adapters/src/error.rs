@@ -1,0 +1,35 @@
+//! What can go wrong at the edge.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// An adapter's failure or refusal.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AdapterError {
+    #[error("could not use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("`git {command}` failed: {cause}")]
+    Git { command: String, cause: String },
+    #[error("run {0} is writing in this checkout")]
+    CheckoutBusy(String),
+    #[error("nobody plays the role `{0}`")]
+    RoleNotCast(String),
+    #[error("the program `{0}` is not on the PATH")]
+    ProgramMissing(String),
+    #[error("the call's supervisor could not begin: {0}")]
+    Supervisor(String),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, AdapterError>;
+
+pub(crate) trait At<T> {
+    /// Names the file that an I/O error is about.
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| AdapterError::Io { path: path.to_owned(), cause })
+    }
+}

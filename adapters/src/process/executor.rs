@@ -1,0 +1,209 @@
+//! The driver's side of a supervised call.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gatefold::machine::{Failure, Limits, Tools, Tree};
+use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+
+use super::family::Family;
+use super::spool::{Order, Spool};
+use crate::agents::{Cast, Launch, Printed};
+use crate::error::{AdapterError, At, Result};
+use crate::project::RunWorkspace;
+
+/// Set inside every call, to a key that stays the same across its attempts.
+pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
+const INPUT_PREFIX: &str = "GATEFOLD_INPUT_";
+const INPUT_FILE_PREFIX: &str = "GATEFOLD_FILE_";
+/// Linux refuses to start a program with a variable of 128 KiB.
+const VARIABLE_BYTES: usize = 100 << 10;
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
+
+/// How to start a process that calls [`supervise`](crate::supervise). The spool's path is added as one more
+/// argument.
+#[derive(Clone, Debug)]
+pub struct Supervisor {
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+}
+
+/// Makes one run's calls as supervised processes.
+#[derive(Debug)]
+pub struct ProcessExecutor {
+    workspace: RunWorkspace,
+    cast: Cast,
+    supervisor: Supervisor,
+    limits: Limits,
+}
+
+impl ProcessExecutor {
+    pub fn new(workspace: RunWorkspace, cast: Cast, supervisor: Supervisor, limits: Limits) -> Self {
+        Self { workspace, cast, supervisor, limits }
+    }
+
+    fn spool(&self, call: &Call) -> Spool {
+        Spool::of(&self.workspace.spool, &call.attempt)
+    }
+
+    fn place_order(&self, call: &Call, spool: &Spool) -> Result<()> {
+        let (mut launch, agent, conversation, stdin) = match &call.action {
+            Action::Agent { role, prompt, conversation, .. } => {
+                if let (Some(base), Tree::Git(now)) = (&call.base_tree, &call.tree) {
+                    self.workspace.write_diff(base, now)?;
+                }
+                let agent = self.cast.agent(role)?;
+                let launch = agent.launch(call.tools.unwrap_or(Tools::Write), conversation.as_deref());
+                (launch, Some(agent.clone()), conversation.clone(), prompt.as_str())
+            }
+            Action::Command(command) => (Launch::shell(command), None, None, ""),
+            _ => return Err(AdapterError::Supervisor("this kind of call is not a process".into())),
+        };
+        // A store that lost its tail can hand out an attempt's name a second time.
+        let _ = fs::remove_dir_all(&spool.0);
+        fs::create_dir_all(&spool.0).and_then(|()| fs::write(spool.stdin(), stdin)).at(&spool.0)?;
+        launch.environment.extend(self.environment(call, spool)?);
+        let project = &self.workspace.project;
+        let order = Order {
+            run: call.run.clone(),
+            launch,
+            agent,
+            conversation,
+            folder: project.root().to_owned(),
+            repository: project.repository.clone(),
+            writing_lock: (call.tools == Some(Tools::Write)).then(|| project.writing_call_lock()),
+            timeout: call.timeout,
+            limits: self.limits,
+            once: call.once,
+            driver_pid: std::process::id(),
+        };
+        spool.place_order(&order).at(&spool.0)
+    }
+
+    fn environment(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
+        let role = if let Action::Agent { role, .. } = &call.action { role.as_str() } else { "" };
+        let fixed = [
+            ("GATEFOLD_RUN", call.run.to_string()),
+            ("GATEFOLD_PHASE", call.attempt.at.path()),
+            ("GATEFOLD_ROLE", role.to_owned()),
+            ("GATEFOLD_ROUND", call.round.to_string()),
+            ("GATEFOLD_ATTEMPT", call.attempt.attempt.to_string()),
+            ("GATEFOLD_ARTIFACTS", self.workspace.artifacts()?.display().to_string()),
+            (CALL_VARIABLE, call.attempt.call_key(&call.run)),
+        ];
+        let mut variables: Vec<_> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        for (name, value) in &call.inputs {
+            let name = name.to_uppercase().replace('-', "_");
+            if value.len() <= VARIABLE_BYTES && !value.contains('\0') {
+                variables.push((format!("{INPUT_PREFIX}{name}"), value.clone()));
+            } else {
+                let path = spool.0.join(format!("input-{name}"));
+                fs::write(&path, value).at(&path)?;
+                variables.push((format!("{INPUT_FILE_PREFIX}{name}"), path.display().to_string()));
+            }
+        }
+        Ok(variables)
+    }
+
+    fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {
+        let mut command = tokio::process::Command::new(&self.supervisor.program);
+        // If this run was itself started inside a call, that call's inputs are not ours.
+        for (name, _) in std::env::vars_os() {
+            if [INPUT_PREFIX, INPUT_FILE_PREFIX]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        let errors = File::create(spool.supervisor_errors()).at(&spool.0)?;
+        command
+            .args(&self.supervisor.arguments)
+            .arg(&spool.0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(errors);
+        command.spawn().at(&self.supervisor.program)
+    }
+}
+
+/// Waits until no supervisor is at work on the attempt, and says what became of it.
+async fn collect(spool: &Spool, stop: &CancellationToken) -> std::result::Result<Report, BoxError> {
+    let never_started = Report::failed(Failure::NeverStarted, "it had not begun");
+    if !spool.0.exists() {
+        return Ok(never_started);
+    }
+    let _lock = loop {
+        if let Some(lock) = spool.lock().at(&spool.0)? {
+            break lock;
+        }
+        if stop.is_cancelled() {
+            spool.ask_to_stop().at(&spool.0)?;
+        }
+        tokio::time::sleep(LOOK_AGAIN).await;
+    };
+    if let Some(report) = spool.report() {
+        return Ok(report);
+    }
+    if !spool.has_started() {
+        spool.withdraw_order().at(&spool.0)?;
+        return Ok(never_started);
+    }
+    // The supervisor died. Whatever it left running must not work beside the next attempt.
+    let mut family = Family::of(&spool.0, None);
+    if !tokio::task::spawn_blocking(move || family.stop(|| true)).await? {
+        return Err("some processes of an earlier attempt could not be stopped".into());
+    }
+    let mut report =
+        Report::failed(Failure::Killed, format!("its supervisor died. {}", supervisor_errors(spool)).trim());
+    if let Some(Order { agent: Some(agent), conversation, .. }) = spool.order() {
+        let stdout = String::from_utf8_lossy(&fs::read(spool.stdout()).unwrap_or_default()).into_owned();
+        let salvaged =
+            agent.read(&Printed { stdout: &stdout, stderr: "", status: None }, conversation.as_deref());
+        (report.conversation, report.usage) = (salvaged.conversation, salvaged.usage);
+    }
+    Ok(report)
+}
+
+fn supervisor_errors(spool: &Spool) -> String {
+    fs::read_to_string(spool.supervisor_errors()).unwrap_or_default().trim().to_owned()
+}
+
+#[async_trait]
+impl Executor for ProcessExecutor {
+    async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
+        if stop.is_cancelled() {
+            return Ok(Report::failed(Failure::NeverStarted, "it was stopped before it began"));
+        }
+        let spool = self.spool(call);
+        self.place_order(call, &spool)?;
+        let mut supervisor = self.start_supervisor(&spool)?;
+        tracing::debug!(pid = supervisor.id(), "the supervisor is started");
+        if stop.run_until_cancelled(supervisor.wait()).await.is_none() {
+            spool.ask_to_stop().at(&spool.0)?;
+        }
+        let status = supervisor.wait().await?;
+        // Trying again at once would only fail the same way.
+        if !spool.has_started() && !stop.is_cancelled() {
+            return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
+        }
+        collect(&spool, &stop).await
+    }
+
+    async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
+        let mut report = collect(&self.spool(call), &stop).await?;
+        // What went down together with its driver, as in a reboot, has not failed.
+        if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
+            *failure = Failure::Interrupted;
+        }
+        Ok(report)
+    }
+
+    async fn forget(&self, call: &Call) {
+        let _ = fs::remove_dir_all(self.spool(call).0);
+    }
+}

@@ -1,0 +1,11 @@
+//! Calls as processes. Each runs under a supervisor that outlives the engine and leaves the result in a spool,
+//! from which the same or a later driver collects it.
+
+mod capture;
+mod executor;
+mod family;
+mod spool;
+mod supervisor;
+
+pub use executor::{CALL_VARIABLE, ProcessExecutor, Supervisor};
+pub use supervisor::supervise;

@@ -1,0 +1,161 @@
+//! One attempt's folder: all that its driver and its supervisor ever say to each other.
+//!
+//! Whoever holds `lock` decides the attempt's fate. The supervisor holds it from before it starts the program
+//! until the result is written. A driver that gets it and finds no `started` removes the order, so a supervisor
+//! that comes late finds nothing to do.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gatefold::machine::{AttemptId, Failure, Hash, Limits, RunId, Usage};
+use gatefold::store::ProcessLock;
+use gatefold::{CallResult, Report};
+use serde::{Deserialize, Serialize};
+
+use crate::agents::{Agent, Launch};
+use crate::git::Repository;
+
+const ORDER: &str = "order.json";
+const STARTED: &str = "started";
+const STOP: &str = "stop";
+const RESULT: &str = "result.json";
+const TEXT: &str = "text";
+
+/// What a supervisor is to do.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Order {
+    pub(super) run: RunId,
+    pub(super) launch: Launch,
+    /// None for a command.
+    pub(super) agent: Option<Agent>,
+    pub(super) conversation: Option<String>,
+    pub(super) folder: PathBuf,
+    pub(super) repository: Option<Repository>,
+    /// Held while the call runs, if it is one that writes.
+    pub(super) writing_lock: Option<PathBuf>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) limits: Limits,
+    pub(super) once: bool,
+    pub(super) driver_pid: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Written {
+    kind: Kind,
+    /// Shows whether the text reached the disk too.
+    text: Hash,
+    tree: Option<String>,
+    usage: Option<Usage>,
+    conversation: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    Reply,
+    Exit(i32),
+    Failed(Failure),
+}
+
+#[derive(Clone)]
+pub(super) struct Spool(pub(super) PathBuf);
+
+impl Spool {
+    pub(super) fn of(run_spool: &Path, attempt: &AttemptId) -> Self {
+        let name = format!("{}/{}/{}", attempt.at, attempt.turn, attempt.attempt);
+        Self(run_spool.join(format!("{:.20}", Hash::of(name.as_bytes()))))
+    }
+
+    pub(super) fn stdin(&self) -> PathBuf {
+        self.0.join("stdin")
+    }
+
+    /// The beginning of what the program has printed so far.
+    pub(super) fn stdout(&self) -> PathBuf {
+        self.0.join("stdout")
+    }
+
+    pub(super) fn supervisor_errors(&self) -> PathBuf {
+        self.0.join("supervisor-errors")
+    }
+
+    /// None if somebody else holds it.
+    pub(super) fn lock(&self) -> io::Result<Option<ProcessLock>> {
+        ProcessLock::take(&self.0.join("lock"), "").map(Result::ok)
+    }
+
+    pub(super) fn place_order(&self, order: &Order) -> io::Result<()> {
+        fs::write(self.0.join(ORDER), serde_json::to_vec(order)?)
+    }
+
+    pub(super) fn order(&self) -> Option<Order> {
+        serde_json::from_slice(&fs::read(self.0.join(ORDER)).ok()?).ok()
+    }
+
+    pub(super) fn withdraw_order(&self) -> io::Result<()> {
+        fs::remove_file(self.0.join(ORDER)).or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => Ok(()),
+            _ => Err(error),
+        })
+    }
+
+    /// With `durably`, not even a power cut can make a call that began look like one that did not.
+    pub(super) fn mark_started(&self, durably: bool) -> io::Result<()> {
+        let marker = File::create_new(self.0.join(STARTED))?;
+        if durably {
+            marker.sync_all()?;
+            // The attempt's folder, the run's, and the spool may all be new.
+            self.0.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_started(&self) -> bool {
+        self.0.join(STARTED).exists()
+    }
+
+    /// A file rather than a signal, so that it can never reach a stranger who has been given the same pid.
+    pub(super) fn ask_to_stop(&self) -> io::Result<()> {
+        File::create(self.0.join(STOP)).map(drop)
+    }
+
+    pub(super) fn is_asked_to_stop(&self) -> bool {
+        self.0.join(STOP).exists()
+    }
+
+    pub(super) fn write_report(&self, report: Report, durably: bool) -> io::Result<()> {
+        let (kind, text) = match report.result {
+            CallResult::Reply(text) => (Kind::Reply, text),
+            CallResult::Exit(status, text) => (Kind::Exit(status), text),
+            CallResult::Failed(failure, text) => (Kind::Failed(failure), text),
+            _ => return Err(io::ErrorKind::Unsupported.into()),
+        };
+        let Report { tree, usage, conversation, .. } = report;
+        let written = Written { kind, text: Hash::of(text.as_bytes()), tree, usage, conversation };
+        for (name, bytes) in [(TEXT, text.into_bytes()), (RESULT, serde_json::to_vec(&written)?)] {
+            let mut file = File::create(self.0.join(name))?;
+            file.write_all(&bytes)?;
+            if durably {
+                file.sync_all()?;
+            }
+        }
+        if durably { File::open(&self.0)?.sync_all() } else { Ok(()) }
+    }
+
+    /// None unless a whole report is there.
+    pub(super) fn report(&self) -> Option<Report> {
+        let written: Written = serde_json::from_slice(&fs::read(self.0.join(RESULT)).ok()?).ok()?;
+        let text = fs::read_to_string(self.0.join(TEXT))
+            .ok()
+            .filter(|text| Hash::of(text.as_bytes()) == written.text)?;
+        let mut report = Report::new(match written.kind {
+            Kind::Reply => CallResult::Reply(text),
+            Kind::Exit(status) => CallResult::Exit(status, text),
+            Kind::Failed(failure) => CallResult::Failed(failure, text),
+        });
+        (report.tree, report.usage, report.conversation) =
+            (written.tree, written.usage, written.conversation);
+        Some(report)
+    }
+}

@@ -1,0 +1,60 @@
+use std::time::{Duration, Instant};
+
+use gatefold::machine::{Observation, RunId, Stage, Texts};
+use gatefold::store::StoreError;
+use gatefold::{CancellationToken, Error, NoWorkspace};
+use gatefold_adapters::Cast;
+
+use super::respond::Person;
+use crate::failure::{Exit, Failure, Ran};
+use crate::session::{Session, command, refuse_inside_call};
+use crate::{Options, foreground, output};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    run: String,
+    #[command(flatten)]
+    person: Person,
+}
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
+    refuse_inside_call()?;
+    let session = Session::open(options).await?;
+    let id = session.find(&arguments.run).await?;
+    let request = Observation::CancelRequested { by: session.person(arguments.person.name.as_deref()) };
+    let requested = session.engine.submit(&id, &request, Texts::default()).await;
+    requested.map_err(|error| {
+        Failure::from(error).or_next(format!("see `{}`", command(&format!("status {id}"))))
+    })?;
+
+    let deadline = Instant::now() + PATIENCE;
+    tokio::time::timeout_at(deadline.into(), see_stopped(&session, &id)).await.map_err(|_| {
+        let cause = format!("the request is recorded, but some processes of run {id} have not stopped");
+        Failure::refused(
+            cause,
+            format!("look for a suspended or privileged one, then `{}`", command(&format!("cancel {id}"))),
+        )
+    })??;
+    output::result(&format!("Run {id} is cancelled, and all its processes have stopped."))?;
+    Ok(Exit::Done)
+}
+
+/// A live driver stops the run's calls itself. Without one, this process does.
+async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
+    // Stopping needs only the spool, so it works even if the run's own workspace is gone.
+    let workspace = session.project.workspace(id, &session.store_path);
+    while !matches!(session.engine.load(id).await?.state.stage, Stage::Ended(_)) {
+        match session.engine.take_over(id).await {
+            Err(Error::Store(StoreError::Leased { .. })) => tokio::time::sleep(LOOK_AGAIN).await,
+            driver => {
+                let executor = foreground::executor(session, &workspace, Cast::default())?;
+                driver?.drive(executor, &NoWorkspace, CancellationToken::new()).await?;
+            }
+        }
+    }
+    workspace.clear_spool();
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The commands. Each has its own file, except the responses to a wait, which differ only in their flags.
+
+mod cancel;
+mod demo;
+mod log;
+mod modes;
+pub(crate) mod respond;
+mod resume;
+mod run;
+mod runs;
+mod show;
+mod status;
+mod verify;
+
+use std::path::PathBuf;
+
+use crate::Options;
+use crate::failure::{Exit, Ran};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// See a whole run on a sample project with a scripted agent: killed, resumed and verified
+    Demo,
+    /// Take a goal through a mode
+    Run(run::Arguments),
+    /// Go on with a run from where it stopped
+    Resume(resume::Arguments),
+    /// List the runs
+    Runs(runs::Arguments),
+    /// Say where a run stands, and what to type next
+    Status(status::Arguments),
+    /// Tell the story of a run
+    Log(log::Arguments),
+    /// Print an artifact, or the prompt or reply of an event
+    Show(show::Arguments),
+    #[command(flatten)]
+    Respond(respond::Command),
+    /// Stop a run's calls, and end it for good
+    Cancel(cancel::Arguments),
+    /// List the built-in modes, or check and describe one mode
+    Modes(modes::Arguments),
+    /// Check a run's hash chain, and derive all its decisions again
+    Verify(verify::Arguments),
+    #[command(name = crate::foreground::SUPERVISE, hide = true)]
+    Supervise { spool: PathBuf },
+}
+
+impl Command {
+    pub(crate) async fn run(self, options: &Options) -> Ran {
+        match self {
+            Self::Demo => demo::run(),
+            Self::Run(arguments) => run::run(arguments, options).await,
+            Self::Resume(arguments) => resume::run(arguments, options).await,
+            Self::Runs(arguments) => runs::run(arguments, options).await,
+            Self::Status(arguments) => status::run(arguments, options).await,
+            Self::Log(arguments) => log::run(arguments, options).await,
+            Self::Show(arguments) => show::run(arguments, options).await,
+            Self::Respond(command) => respond::run(command, options).await,
+            Self::Cancel(arguments) => cancel::run(arguments, options).await,
+            Self::Modes(arguments) => modes::run(arguments, options),
+            Self::Verify(arguments) => verify::run(arguments, options).await,
+            Self::Supervise { spool } => Ok(gatefold_adapters::supervise(&spool).map(|()| Exit::Done)?),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+use gatefold::machine::{Kind, Mode, Workflow};
+use gatefold::modes::{built_in_modes, load};
+use serde_json::json;
+
+use crate::Options;
+use crate::failure::{Exit, Ran};
+use crate::output::{self, gist};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A built-in mode's name, or a mode file [default: list the built-in ones]
+    mode: Option<String>,
+    /// Print a list of objects, or one object for one mode
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
+    let limits = options.limits.unwrap_or_default();
+    if let Some(reference) = &arguments.mode {
+        let workflow = load(reference, &limits)?;
+        if arguments.json { output::json(&to_json(&workflow)) } else { output::result(&to_text(&workflow)) }?;
+        return Ok(Exit::Done);
+    }
+    let workflows =
+        built_in_modes().into_iter().map(|name| load(name, &limits)).collect::<Result<Vec<_>, _>>()?;
+    if arguments.json {
+        output::json(&workflows.iter().map(to_json).collect::<Vec<_>>())?;
+        return Ok(Exit::Done);
+    }
+    let is_part = |mode: &Mode| {
+        workflows.iter().any(|other| other.root().key != mode.key && other.mode(&mode.key).is_some())
+    };
+    let rows = |parts: bool| {
+        let modes = workflows.iter().map(Workflow::root).filter(|mode| is_part(mode) == parts);
+        output::table(&modes.map(|mode| vec![mode.key.clone(), mode.description.clone()]).collect::<Vec<_>>())
+    };
+    let (whole, parts) = (rows(false), rows(true));
+    output::result(&format!(
+        "{whole}\nTheir parts, which your own modes can nest too:\n{parts}\nSee one with `gatefold modes NAME`."
+    ))?;
+    Ok(Exit::Done)
+}
+
+/// Each phase's path and what it does. A mode that is nested twice is spelt out once.
+fn phases<'a>(
+    workflow: &'a Workflow,
+    mode: &'a Mode,
+    prefix: &str,
+    seen: &mut Vec<&'a str>,
+) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    for phase in &mode.phases {
+        let path = format!("{prefix}{}", phase.name);
+        let (kind, subject) = match &phase.kind {
+            Kind::Agent { role, .. } => ("agent", role.clone()),
+            Kind::Run { command, .. } => ("run", gist(command, 60)),
+            Kind::Mode { key, .. } => ("mode", key.clone()),
+            Kind::Approve { .. } => ("approve", String::new()),
+            Kind::Ask => ("ask", String::new()),
+            _ => ("write", String::new()),
+        };
+        rows.push(vec![path.clone(), kind.to_owned(), subject]);
+        if let Kind::Mode { key, .. } = &phase.kind
+            && let Some(inner) = workflow.mode(key).filter(|_| !seen.contains(&key.as_str()))
+        {
+            seen.push(key);
+            rows.extend(phases(workflow, inner, &format!("{path}/"), seen));
+        }
+    }
+    rows
+}
+
+fn to_text(workflow: &Workflow) -> String {
+    let mode = workflow.root();
+    let mut text = format!("{}: {}\n\n", mode.key, mode.description);
+    text += &output::table(&phases(workflow, mode, "", &mut Vec::new()));
+    let inputs = mode.inputs.iter().map(|(name, input)| {
+        let default =
+            input.default().map_or("required".to_owned(), |default| format!("default {}", json!(default)));
+        vec![format!("--input {name}=…"), default, input.description().to_owned()]
+    });
+    if !mode.inputs.is_empty() {
+        text += &format!("\n{}", output::table(&inputs.collect::<Vec<_>>()));
+    }
+    text
+}
+
+fn to_json(workflow: &Workflow) -> serde_json::Value {
+    let mode = workflow.root();
+    let paths: Vec<_> = phases(workflow, mode, "", &mut Vec::new())
+        .into_iter()
+        .flat_map(|row| row.into_iter().next())
+        .collect();
+    let inputs = mode.inputs.iter().map(|(name, input)| {
+        (name.clone(), json!({ "default": input.default(), "description": input.description() }))
+    });
+    let inputs: serde_json::Map<_, _> = inputs.collect();
+    json!({ "name": mode.key, "description": mode.description, "phases": paths, "roles": workflow.roles(), "inputs": inputs })
+}

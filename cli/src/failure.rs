@@ -1,0 +1,144 @@
+//! How a command ends: its exit status, and for an error its cause and the next step.
+
+use std::io;
+
+use gatefold::Error;
+use gatefold::machine::{DecodeError, Refusal};
+use gatefold::modes::LoadError;
+use gatefold::store::StoreError;
+use gatefold_adapters::AdapterError;
+
+use crate::output;
+use crate::session::command;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Waiting = 3,
+    Interrupted = 130,
+}
+
+pub(crate) type Ran = Result<Exit, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    exit: Exit,
+    /// Empty if there is nothing to say.
+    pub(crate) cause: String,
+    next: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn refused(cause: impl ToString, next: impl Into<String>) -> Self {
+        Self { exit: Exit::Failed, cause: cause.to_string(), next: Some(next.into()) }
+    }
+
+    pub(crate) fn usage(cause: impl ToString, next: impl Into<String>) -> Self {
+        Self { exit: Exit::Usage, ..Self::refused(cause, next) }
+    }
+
+    /// Adds a step to take after the one that mends the cause.
+    pub(crate) fn then(self, step: &str) -> Self {
+        let next =
+            self.next.map_or(format!("mend that, then {step}"), |first| format!("{first}, then {step}"));
+        Self { next: Some(next), ..self }
+    }
+
+    /// Names the next step if the cause did not suggest one.
+    pub(crate) fn or_next(self, next: String) -> Self {
+        Self { next: self.next.or(Some(next)), ..self }
+    }
+
+    fn plain(cause: impl ToString) -> Self {
+        Self { exit: Exit::Failed, cause: cause.to_string(), next: None }
+    }
+
+    pub(crate) fn report(self) -> Exit {
+        if !self.cause.is_empty() {
+            let next = self.next.unwrap_or_else(|| "mend that, and type the command again".into());
+            output::remark(&format!("error: {}\nhelp: {next}", self.cause));
+        }
+        self.exit
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            // Whoever read the output, such as `head`, has all that they wanted.
+            io::ErrorKind::BrokenPipe => Self { exit: Exit::Done, cause: String::new(), next: None },
+            _ => Self::plain(error),
+        }
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        Self::usage(&error, &error.help)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        let next = match &error {
+            StoreError::Leased { run, .. } => {
+                format!("watch it with `{}`", command(&format!("log {run} --follow")))
+            }
+            StoreError::Damaged { run, .. } => format!(
+                "restore the journal from a backup, or see what is left with `{}`; other runs are not affected",
+                command(&format!("log {run}"))
+            ),
+            StoreError::WriteFailed { .. } => {
+                "nothing recorded is lost; free some space or mend the disk".to_owned()
+            }
+            StoreError::Unresponsive { holder } => match holder.pid {
+                Some(pid) => format!("wake it with `kill -CONT {pid}`"),
+                None => "wait for it".to_owned(),
+            },
+            _ => return Self::plain(error),
+        };
+        Self::refused(error, next)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Store(error) => error.into(),
+            Error::Input(_) => Self::usage(error, "see the mode's inputs with `gatefold modes MODE`"),
+            Error::Limit(_) => Self::usage(error, "shorten it, or raise the limit with --limits"),
+            Error::UnknownRun(_) => Self::refused(error, format!("list the runs with `{}`", command("runs"))),
+            Error::RunExists(ref run) => {
+                let next =
+                    format!("go on with `{}`, or choose another --id", command(&format!("resume {run}")));
+                Self::refused(error, next)
+            }
+            Error::Undecodable(.., DecodeError::Unknown { .. })
+            | Error::Definition(..)
+            | Error::Refused(Refusal::UnknownRules(_)) => {
+                Self::refused(error, "use the version of Gatefold that wrote the run")
+            }
+            _ => Self::plain(error),
+        }
+    }
+}
+
+impl From<AdapterError> for Failure {
+    fn from(error: AdapterError) -> Self {
+        match &error {
+            AdapterError::CheckoutBusy(run) => Self::refused(
+                &error,
+                format!("wait for it, or stop it with `{}`", command(&format!("cancel {run}"))),
+            ),
+            AdapterError::RoleNotCast(_) => {
+                Self::usage(error, "name an agent with `--agent claude` or `--agent-cmd COMMAND`")
+            }
+            AdapterError::ProgramMissing(_) => {
+                Self::refused(error, "install it, or use `--agent-cmd COMMAND`")
+            }
+            _ => Self::plain(error),
+        }
+    }
+}

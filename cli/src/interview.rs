@@ -1,0 +1,117 @@
+//! Asking the person at the terminal, while watching for a response from anywhere else.
+
+use std::io::{self, IsTerminal, Write};
+
+use gatefold::machine::{Kind, Response, WaitKind, outcome};
+use gatefold::{Clock, Run, SystemClock};
+use tokio::sync::oneshot;
+
+use crate::commands::respond::record;
+use crate::failure::Failure;
+use crate::output;
+use crate::session::Session;
+use crate::summary::{Summary, Waiting};
+
+type Reply = Option<(Response, Option<String>)>;
+
+pub(crate) struct Interviewer {
+    /// A read cannot be called off, so one that was overtaken serves the next question.
+    reading: Option<oneshot::Receiver<Option<String>>>,
+}
+
+impl Interviewer {
+    pub(crate) fn at_terminal() -> Option<Self> {
+        let is_person = io::stdin().is_terminal()
+            && io::stderr().is_terminal()
+            && crate::session::refuse_inside_call().is_ok();
+        is_person.then_some(Self { reading: None })
+    }
+
+    /// Returns whether the run can go on. It cannot if the person leaves it for later.
+    pub(crate) async fn ask(
+        &mut self,
+        session: &Session,
+        run: &Run,
+        summary: &Summary,
+    ) -> Result<bool, Failure> {
+        let Some(wait) = summary.waiting.first() else { return Ok(false) };
+        output::remark(&format!("\n{}", wait.to_text()));
+        // Keys that were pressed before the question was shown are no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let choices = choices(session, run, wait).await?;
+        let deadline = run.state.waits.values().filter_map(|wait| wait.deadline).min();
+        let reply = tokio::select! {
+            reply = self.reply(wait.kind, &choices) => reply,
+            head = session.engine.store().watch(&run.id, run.head.seq) => {
+                output::remark("");
+                return Ok(head.map(|_| true)?);
+            }
+            () = SystemClock.sleep_until(deadline.unwrap_or_default()), if deadline.is_some() => {
+                output::remark("");
+                return Ok(true);
+            }
+        };
+        let Some((response, text)) = reply else { return Ok(false) };
+        record(session, run, wait.id, session.person(None), response, text).await?;
+        Ok(true)
+    }
+
+    async fn reply(&mut self, kind: WaitKind, choices: &[String]) -> Reply {
+        let decide = |name: &str| Response::Decide { outcome: name.to_owned() };
+        if kind == WaitKind::Question {
+            output::remark(
+                "Type your answer, and end it with an empty line. With no answer, it is left for later.",
+            );
+            let mut lines = Vec::new();
+            while let Some(line) = self.line("> ").await {
+                lines.push(line);
+            }
+            return (!lines.is_empty()).then(|| (Response::Answer, Some(lines.join("\n"))));
+        }
+        let question = match kind {
+            WaitKind::Approval => {
+                ["Approve? yes, no".to_owned()].iter().chain(choices).cloned().collect::<Vec<_>>().join(", ")
+            }
+            WaitKind::Exhausted => "How many more rounds? A number".to_owned(),
+            _ => "Run it again? yes".to_owned(),
+        };
+        loop {
+            let typed = self.line(&format!("{question}, or Enter for later: ")).await?;
+            let (word, rounds) = (typed.trim().to_lowercase(), typed.trim().parse().unwrap_or(0));
+            let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word));
+            return Some(match (kind, word.as_str(), chosen) {
+                (_, _, Some(choice)) => (decide(choice), None),
+                (WaitKind::Approval, "y" | "yes", _) => (decide(outcome::APPROVED), None),
+                (WaitKind::Approval, "n" | "no", _) => {
+                    (decide(outcome::REJECTED), Some(self.line("Why? ").await?))
+                }
+                (WaitKind::Exhausted, ..) if rounds > 0 => (Response::Extend { rounds }, None),
+                (_, "y" | "yes", _) if Response::Retry.fits(kind) => (Response::Retry, None),
+                (_, "n" | "no" | "0", _) => return None,
+                _ => continue,
+            });
+        }
+    }
+
+    /// None for an empty line or the end of the input.
+    async fn line(&mut self, prompt: &str) -> Option<String> {
+        let _ = write!(io::stderr(), "{prompt}");
+        let reading = self.reading.get_or_insert_with(|| {
+            let (send, line) = oneshot::channel();
+            std::thread::spawn(|| send.send(io::stdin().lines().next().and_then(Result::ok)));
+            line
+        });
+        let line = reading.await.ok().flatten();
+        self.reading = None;
+        line.filter(|line| !line.trim().is_empty())
+    }
+}
+
+async fn choices(session: &Session, run: &Run, wait: &Waiting) -> Result<Vec<String>, Failure> {
+    let workflow = session.engine.workflow(run).await?;
+    let phase = run.state.waits.get(&wait.id).and_then(|wait| workflow.phase(&run.state, &wait.at));
+    Ok(match phase.map(|phase| &phase.kind) {
+        Some(Kind::Approve { choices, .. }) if wait.kind == WaitKind::Approval => choices.clone(),
+        _ => Vec::new(),
+    })
+}

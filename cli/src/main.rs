@@ -1,0 +1,63 @@
+//! The `gatefold` command.
+
+mod commands;
+mod failure;
+mod foreground;
+mod interview;
+mod output;
+mod progress;
+mod session;
+mod setup;
+mod story;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use gatefold::machine::Limits;
+use tracing::level_filters::LevelFilter;
+
+use failure::Failure;
+
+/// Runs gated agent workflows that survive any crash.
+#[derive(Parser)]
+#[command(name = "gatefold", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+const AFTER_HELP: &str = "RUN is a run's id, or the start of one.\n\
+    Exit status: 0 done; 1 failed or refused; 2 wrong usage or an invalid file; 3 waiting for a person.";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+struct Options {
+    /// The store's folder [default: inside the git directory, or else .gatefold/store]
+    #[arg(long, global = true, env = "GATEFOLD_STORE", value_name = "PATH")]
+    store: Option<PathBuf>,
+    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16
+    #[arg(long, global = true, env = "GATEFOLD_LIMITS", value_name = "NAME=VALUE,…")]
+    limits: Option<Limits>,
+    /// Print the engine's own trace to stderr: info, debug or trace
+    #[arg(long, global = true, env = "GATEFOLD_TRACE", value_name = "LEVEL")]
+    trace: Option<LevelFilter>,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    if let Some(level) = options.trace {
+        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let ran = runtime.map_err(Failure::from).and_then(|runtime| {
+        let ran = runtime.block_on(command.run(&options));
+        runtime.shutdown_background();
+        ran
+    });
+    let exit = ran.unwrap_or_else(|failure: Failure| failure.report());
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,123 @@
+//! What every command starts from: the project, its store, and finding a run in it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use gatefold::Engine;
+use gatefold::machine::{Hash, RunId};
+use gatefold::store::{LocalStore, MemoryStore};
+use gatefold_adapters::{CALL_VARIABLE, Project};
+
+use crate::failure::Failure;
+use crate::{Options, output};
+
+/// The store's path as a shell word, if it is not the default one.
+static NAMED_STORE: OnceLock<String> = OnceLock::new();
+
+/// A command to suggest, complete enough to be pasted.
+pub(crate) fn command(words: &str) -> String {
+    NAMED_STORE
+        .get()
+        .map_or_else(|| format!("gatefold {words}"), |store| format!("gatefold --store {store} {words}"))
+}
+
+pub(crate) fn shell_word(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+/// A guard rail, not a boundary: a program that runs as the same user can unset the variable.
+pub(crate) fn refuse_inside_call() -> Result<(), Failure> {
+    match std::env::var_os(CALL_VARIABLE) {
+        None => Ok(()),
+        Some(_) => Err(Failure::refused(
+            "only a person may do this, and this command was started by an agent or a command of a run",
+            "finish the call; the run will ask a person when it needs one",
+        )),
+    }
+}
+
+pub(crate) struct Session {
+    pub(crate) project: Project,
+    pub(crate) store_path: PathBuf,
+    pub(crate) engine: Engine,
+}
+
+impl Session {
+    /// Where there is no store yet it finds no runs, and creates nothing.
+    pub(crate) async fn open(options: &Options) -> Result<Self, Failure> {
+        let session = Self::locate(options)?;
+        if LocalStore::exists(&session.store_path) { session.with_store().await } else { Ok(session) }
+    }
+
+    /// A session whose store is not open yet.
+    pub(crate) fn locate(options: &Options) -> Result<Self, Failure> {
+        let project = Project::discover(Path::new("."))?;
+        if let Some(path) = &options.store {
+            if path.to_string_lossy().contains("://") {
+                return Err(Failure::usage(
+                    "this version has only local stores",
+                    "give --store a folder's path",
+                ));
+            }
+            NAMED_STORE.get_or_init(|| shell_word(path));
+        }
+        let store_path = options.store.clone().unwrap_or_else(|| project.default_store());
+        let engine =
+            Engine::new(Arc::new(MemoryStore::new())).with_limits(options.limits.unwrap_or_default());
+        Ok(Self { project, store_path, engine })
+    }
+
+    /// Opens the store, and creates it if need be.
+    pub(crate) async fn with_store(self) -> Result<Self, Failure> {
+        let store = LocalStore::open(&self.store_path).await?;
+        let engine = Engine::new(Arc::new(store)).with_limits(*self.engine.limits());
+        for damage in engine.store().damage().await? {
+            output::remark(&format!(
+                "warning: {damage}; `{}` shows the runs that it is known to touch",
+                command("runs")
+            ));
+        }
+        Ok(Self { store_path: self.store_path.canonicalize()?, engine, ..self })
+    }
+
+    /// The run with this id, or else the only one whose id begins with it.
+    pub(crate) async fn find(&self, given: &str) -> Result<RunId, Failure> {
+        if let Ok(id) = given.parse::<RunId>()
+            && self.engine.store().head(&id).await.map_or(true, |head| head.seq > 0)
+        {
+            return Ok(id);
+        }
+        let mut runs = self.engine.store().list().await?;
+        runs.retain(|run| !given.is_empty() && run.as_str().starts_with(given));
+        let list = format!("list the runs with `{}`", command("runs"));
+        match &runs[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Failure::refused(
+                format!("there is no run {given:?} in {}", self.store_path.display()),
+                list,
+            )),
+            [first, second, ..] => {
+                let cause = format!("{} runs begin with {given:?}, such as {first} and {second}", runs.len());
+                Err(Failure::usage(cause, format!("type more of the id, or {list}")))
+            }
+        }
+    }
+
+    /// The run that was added to last.
+    pub(crate) async fn latest(&self) -> Result<RunId, Failure> {
+        let none =
+            || Failure::refused("there are no runs here yet", "start one with `gatefold run MODE GOAL`");
+        self.engine.store().list().await?.pop().ok_or_else(none)
+    }
+
+    pub(crate) async fn text(&self, run: &RunId, hash: Hash) -> Result<String, Failure> {
+        Ok(self.engine.text(run, hash).await?.as_str().to_owned())
+    }
+
+    /// The name under which a person's decisions are recorded.
+    pub(crate) fn person(&self, named: Option<&str>) -> String {
+        let login = || std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok();
+        let name = named.map(str::to_owned).or_else(|| self.project.user_name()).or_else(login);
+        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+}

@@ -1,0 +1,235 @@
+//! A run's events in words.
+
+use std::collections::BTreeMap;
+
+use gatefold::Entry;
+use gatefold::machine::{
+    Address, Cause, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation, Origin,
+    Outcome, Preparation, Response, RunId, Staleness, Time, Tree, WaitId, WaitKind,
+};
+
+use crate::failure::Failure;
+use crate::output::{self, counted, gist};
+use crate::session::Session;
+
+const GIST_CHARS: usize = 90;
+
+/// Tells one run's events, in order.
+pub(crate) struct Narrator<'a> {
+    session: &'a Session,
+    run: RunId,
+    calls_began: BTreeMap<Address, Time>,
+    waits: BTreeMap<WaitId, Address>,
+}
+
+/// The visit that an event is about, if it names one.
+pub(crate) fn place(fact: &Fact) -> Option<&Address> {
+    use {Decision as D, Observation as O};
+    let at = match fact {
+        Fact::Observed(
+            O::PhasePrepared { attempt, .. } | O::CallEnded { attempt, .. } | O::TimerFired { attempt },
+        )
+        | Fact::Decided(D::CallStarted { attempt, .. }) => &attempt.at,
+        Fact::Decided(
+            D::ModeEntered { at, .. }
+            | D::ModeEnded { at, .. }
+            | D::PhaseEntered { at, .. }
+            | D::PhaseLeft { at }
+            | D::EvidenceRefused { at, .. }
+            | D::RetryScheduled { at, .. }
+            | D::RepairRequested { at, .. }
+            | D::OutcomeReached { at, .. }
+            | D::ArtifactWritten { at, .. }
+            | D::RoundsExhausted { at, .. }
+            | D::CapRaised { at, .. }
+            | D::WaitOpened { at, .. }
+            | D::WaitExpired { at, .. }
+            | D::CallReopened { at, .. },
+        ) => at,
+        _ => return None,
+    };
+    (!at.is_root()).then_some(at)
+}
+
+/// The one text that an event is mainly about: a goal, a prompt, a reply, a question or an artifact.
+pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
+    use {Decision as D, Observation as O};
+    match fact {
+        Fact::Observed(O::RunStarted { goal, .. }) | Fact::Decided(D::ModeEntered { goal, .. }) => {
+            Some(*goal)
+        }
+        Fact::Observed(O::PhasePrepared { preparation: Preparation::Ready { text, .. }, .. })
+        | Fact::Decided(D::CallStarted { prompt: text, .. } | D::WaitOpened { text, .. }) => *text,
+        Fact::Decided(D::PhaseEntered { feedback, .. }) => *feedback,
+        Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
+        Fact::Decided(D::ArtifactWritten { text, .. }) => Some(*text),
+        Fact::Observed(observation) => observation.texts().first().copied(),
+        Fact::Decided(_) => None,
+    }
+}
+
+impl<'a> Narrator<'a> {
+    pub(crate) fn new(session: &'a Session, run: RunId) -> Self {
+        Self { session, run, calls_began: BTreeMap::new(), waits: BTreeMap::new() }
+    }
+
+    /// The time, the phase and what happened. None for bookkeeping that adds nothing to the story.
+    pub(crate) async fn line(&mut self, entry: &Entry) -> Result<Option<String>, Failure> {
+        let (time, fact) = (entry.event.time, &entry.event.fact);
+        let mut at = place(fact).cloned();
+        let told = match fact {
+            Fact::Observed(observation) => self.observation(observation, time, &mut at),
+            Fact::Decided(decision) => self.decision(decision, time),
+        };
+        let Some((mut words, quotes)) = told else { return Ok(None) };
+        if let Some(text) = main_text(fact).filter(|_| quotes) {
+            let quote = gist(self.session.engine.text(&self.run, text).await?.as_str(), GIST_CHARS);
+            words.extend((!quote.is_empty()).then(|| format!(": {quote}")));
+        }
+        let phase = at.map(|at| at.path()).unwrap_or_default();
+        Ok(Some(format!("{}  {phase:<13}  {words}", output::local_time(time, "%T"))))
+    }
+
+    /// The words, and whether the start of the event's text follows them.
+    fn observation(
+        &mut self,
+        observation: &Observation,
+        now: Time,
+        at: &mut Option<Address>,
+    ) -> Option<(String, bool)> {
+        Some(match observation {
+            Observation::RunResumed { .. } => ("the run is resumed".into(), false),
+            Observation::CallEnded { attempt, ending, adopted, .. } => {
+                let began = self.calls_began.remove(&attempt.at).filter(|_| !adopted);
+                let took = began
+                    .map(|began| format!(" after {}", output::duration(now.since(began))))
+                    .unwrap_or_default();
+                let adopted = if *adopted { " (adopted from before the restart)" } else { "" };
+                let words = match ending {
+                    Ending::Exited { status, .. } => format!("exited with {status}{took}{adopted}"),
+                    Ending::Failed { failure, .. } => {
+                        format!("attempt {} {}{took}", attempt.attempt, failed(*failure))
+                    }
+                    _ => format!("replied{took}{adopted}"),
+                };
+                (words, !matches!(ending, Ending::Failed { failure: CallFailure::NeverStarted, .. }))
+            }
+            Observation::PersonResponded { wait, by, response, .. } => {
+                *at = self.waits.remove(wait);
+                (format!("{} {} ({wait})", gist(by, 40), responded(response)), true)
+            }
+            Observation::CancelRequested { by } => (format!("{} cancels the run", gist(by, 40)), false),
+            _ => return None,
+        })
+    }
+
+    fn decision(&mut self, decision: &Decision, now: Time) -> Option<(String, bool)> {
+        let words = match decision {
+            Decision::ModeEntered { at, mode, .. } if at.is_root() => {
+                return Some((
+                    format!("run {} of `{mode}` begins on {}", self.run, output::local_time(now, "%F")),
+                    true,
+                ));
+            }
+            Decision::PhaseEntered { origin: Origin::Route { from, outcome }, .. } => {
+                format!("entered, since `{from}` gave `{outcome}`")
+            }
+            Decision::EvidenceRefused { required, because, .. } => {
+                format!("held back, since `{required}` {}", stale(*because))
+            }
+            Decision::CallStarted { attempt, role, round, .. } => {
+                self.calls_began.insert(attempt.at.clone(), now);
+                let who =
+                    role.as_ref().map_or("the command starts".to_owned(), |role| format!("{role} is asked"));
+                let counts = [("round", *round), ("turn", attempt.turn), ("attempt", attempt.attempt)];
+                counts
+                    .iter()
+                    .filter(|(_, count)| *count > 1)
+                    .fold(who, |words, (what, count)| format!("{words}, {what} {count}"))
+            }
+            Decision::RetryScheduled { delay: Some((delay, until)), .. } => {
+                let why = if *delay == Delay::RateLimit {
+                    "waits out the rate limit for"
+                } else {
+                    "tries again in"
+                };
+                format!("{why} {}", output::duration(until.since(now)))
+            }
+            Decision::RepairRequested { problem, .. } => format!("the reply is sent back, since {problem}"),
+            Decision::OutcomeReached { outcome, .. } => {
+                return Some((reached(outcome)?, outcome.cause == Cause::Template));
+            }
+            Decision::ArtifactWritten { name, .. } => format!("wrote {name}"),
+            Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
+            Decision::WaitOpened { at, wait, kind, .. } => {
+                self.waits.insert(*wait, at.clone());
+                let is_question = matches!(kind, WaitKind::Approval | WaitKind::Question);
+                return Some((format!("waits for a person ({wait}, {kind})"), is_question));
+            }
+            Decision::RunEnded { end } => format!("the run has ended: {end}"),
+            _ => return None,
+        };
+        Some((words, false))
+    }
+}
+
+fn failed(failure: CallFailure) -> &'static str {
+    match failure {
+        CallFailure::Timeout => "timed out",
+        CallFailure::Interrupted => "was interrupted",
+        CallFailure::NeverStarted => "never began",
+        CallFailure::RateLimited { .. } => "met a rate limit",
+        CallFailure::LoggedOut => "was not logged in",
+        _ => "failed",
+    }
+}
+
+fn responded(response: &Response) -> String {
+    match response {
+        Response::Decide { outcome } => format!("decides `{outcome}`"),
+        Response::Answer => "answers".into(),
+        Response::Extend { rounds } => format!("allows {} more", counted(*rounds, "round")),
+        Response::Retry => "asks for a retry".into(),
+        Response::Settle { outcome } => format!("overrides it as `{outcome}`"),
+        _ => "responds".into(),
+    }
+}
+
+fn stale(because: Staleness) -> &'static str {
+    match because {
+        Staleness::TreeChanged => "passed on other files than these",
+        Staleness::Overridden => "was settled by an override",
+        _ => "has not passed",
+    }
+}
+
+pub(crate) fn cause(cause: Cause) -> Option<String> {
+    Some(match cause {
+        Cause::Marker { line } => format!("line {line} of the reply"),
+        Cause::Unreadable(problem) => format!("the reply is unreadable: {problem}"),
+        Cause::Deadline => "nobody responded in time".into(),
+        Cause::Condition => "its condition is false".into(),
+        Cause::Template => "a template failed".into(),
+        Cause::Attempts => "no attempts are left".into(),
+        Cause::ForbiddenWrite => "files changed during a call without write tools".into(),
+        Cause::Override => "an override".into(),
+        _ => return None,
+    })
+}
+
+fn reached(outcome: &Outcome) -> Option<String> {
+    // An ungated reply or a write has said it all already.
+    if matches!(outcome.cause, Cause::Reply | Cause::Written) && outcome.cap.is_none() {
+        return None;
+    }
+    let round = outcome.round.zip(outcome.cap).map(|(round, cap)| format!(" in round {round} of {cap}"));
+    let tree = match &outcome.tree {
+        Some(Tree::Git(hash)) if outcome.passed && outcome.cause != Cause::NestedMode => {
+            Some(format!("tree {hash:.8}"))
+        }
+        _ => None,
+    };
+    let grounds = cause(outcome.cause).into_iter().chain(tree).collect::<Vec<_>>().join(", ");
+    let grounds = if grounds.is_empty() { grounds } else { format!(" ({grounds})") };
+    Some(format!("→ {}{}{grounds}", outcome.name, round.unwrap_or_default()))
+}
