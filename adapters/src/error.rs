@@ -19,6 +19,8 @@ pub enum AdapterError {
     ProgramMissing(String),
     #[error("the call's supervisor could not begin: {0}")]
     Supervisor(String),
+    #[error("a call's result cannot be written to {}: {why}. Its supervisor holds it until it can", path.display())]
+    ResultHeld { path: PathBuf, why: String },
 }
 
 pub(crate) type Result<T> = std::result::Result<T, AdapterError>;

@@ -22,7 +22,9 @@ const INPUT_PREFIX: &str = "GATEFOLD_INPUT_";
 const INPUT_FILE_PREFIX: &str = "GATEFOLD_FILE_";
 /// Linux refuses to start a program with a variable of 128 KiB.
 const VARIABLE_BYTES: usize = 100 << 10;
-const LOOK_AGAIN: Duration = Duration::from_millis(25);
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+/// Long enough for a stalled supervisor to notice that there is room again.
+const STALLED_LOOKS: u32 = 40;
 
 /// How to start a process that calls [`supervise`](crate::supervise). The spool's path is added as one more
 /// argument.
@@ -131,20 +133,42 @@ impl ProcessExecutor {
     }
 }
 
+/// What a driver does while a supervisor is at work.
+struct Attendant<'a> {
+    spool: &'a Spool,
+    stop: &'a CancellationToken,
+    stalled_looks: u32,
+}
+
+impl Attendant<'_> {
+    /// Passes on a request to stop, gives up on a result that cannot be written, and lets a moment pass.
+    async fn attend(&mut self) -> Result<()> {
+        if self.stop.is_cancelled() {
+            self.spool.ask_to_stop().at(&self.spool.0)?;
+        }
+        if let Some(why) = self.spool.stalled() {
+            self.stalled_looks += 1;
+            if self.stalled_looks > STALLED_LOOKS {
+                return Err(AdapterError::ResultHeld { path: self.spool.0.clone(), why });
+            }
+        }
+        tokio::time::sleep(LOOK_AGAIN).await;
+        Ok(())
+    }
+}
+
 /// Waits until no supervisor is at work on the attempt, and says what became of it.
 async fn collect(spool: &Spool, stop: &CancellationToken) -> std::result::Result<Report, BoxError> {
     let never_started = Report::failed(Failure::NeverStarted, "it had not begun");
     if !spool.0.exists() {
         return Ok(never_started);
     }
+    let mut attendant = Attendant { spool, stop, stalled_looks: 0 };
     let _lock = loop {
         if let Some(lock) = spool.lock().at(&spool.0)? {
             break lock;
         }
-        if stop.is_cancelled() {
-            spool.ask_to_stop().at(&spool.0)?;
-        }
-        tokio::time::sleep(LOOK_AGAIN).await;
+        attendant.attend().await?;
     };
     if let Some(report) = spool.report() {
         return Ok(report);
@@ -183,10 +207,13 @@ impl Executor for ProcessExecutor {
         self.place_order(call, &spool)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
-        if stop.run_until_cancelled(supervisor.wait()).await.is_none() {
-            spool.ask_to_stop().at(&spool.0)?;
-        }
-        let status = supervisor.wait().await?;
+        let mut attendant = Attendant { spool: &spool, stop: &stop, stalled_looks: 0 };
+        let status = loop {
+            tokio::select! {
+                status = supervisor.wait() => break status?,
+                attended = attendant.attend() => attended?,
+            }
+        };
         // Trying again at once would only fail the same way.
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());

@@ -22,6 +22,7 @@ const STARTED: &str = "started";
 const STOP: &str = "stop";
 const RESULT: &str = "result.json";
 const TEXT: &str = "text";
+const STALLED: &str = "stalled";
 
 /// What a supervisor is to do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,7 +83,7 @@ impl Spool {
 
     /// None if somebody else holds it.
     pub(super) fn lock(&self) -> io::Result<Option<ProcessLock>> {
-        ProcessLock::take(&self.0.join("lock"), "").map(Result::ok)
+        ProcessLock::take(&self.0.join("lock"), &std::process::id().to_string()).map(Result::ok)
     }
 
     pub(super) fn place_order(&self, order: &Order) -> io::Result<()> {
@@ -124,18 +125,27 @@ impl Spool {
         self.0.join(STOP).exists()
     }
 
-    pub(super) fn write_report(&self, report: Report, durably: bool) -> io::Result<()> {
-        let (kind, text) = match report.result {
+    /// Says why the report cannot be written. A short link takes no block, so this works on a full disk.
+    pub(super) fn mark_stalled(&self, why: &io::Error) {
+        let _ = std::os::unix::fs::symlink(format!("{:.56}", why.to_string()), self.0.join(STALLED));
+    }
+
+    pub(super) fn stalled(&self) -> Option<String> {
+        fs::read_link(self.0.join(STALLED)).ok().map(|why| why.display().to_string())
+    }
+
+    pub(super) fn write_report(&self, report: &Report, durably: bool) -> io::Result<()> {
+        let (kind, text) = match &report.result {
             CallResult::Reply(text) => (Kind::Reply, text),
-            CallResult::Exit(status, text) => (Kind::Exit(status), text),
-            CallResult::Failed(failure, text) => (Kind::Failed(failure), text),
+            CallResult::Exit(status, text) => (Kind::Exit(*status), text),
+            CallResult::Failed(failure, text) => (Kind::Failed(*failure), text),
             _ => return Err(io::ErrorKind::Unsupported.into()),
         };
-        let Report { tree, usage, conversation, .. } = report;
+        let (tree, usage, conversation) = (report.tree.clone(), report.usage, report.conversation.clone());
         let written = Written { kind, text: Hash::of(text.as_bytes()), tree, usage, conversation };
-        for (name, bytes) in [(TEXT, text.into_bytes()), (RESULT, serde_json::to_vec(&written)?)] {
+        for (name, bytes) in [(TEXT, text.as_bytes()), (RESULT, &serde_json::to_vec(&written)?)] {
             let mut file = File::create(self.0.join(name))?;
-            file.write_all(&bytes)?;
+            file.write_all(bytes)?;
             if durably {
                 file.sync_all()?;
             }

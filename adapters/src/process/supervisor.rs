@@ -56,8 +56,16 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         order.repository.as_ref().and_then(|repository| repository.keep_tree(&order.run, &spool.0).ok());
     drop(writing);
     // A live driver is about to sync the result into the journal. Without one, this is its only copy.
-    let orphaned = std::os::unix::process::parent_id() != order.driver_pid;
-    spool.write_report(report, orphaned)
+    let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;
+    // The result has been paid for, so on a full disk it is held until there is room.
+    while let Err(error) = spool.write_report(&report, is_orphaned()) {
+        if signalled.load(Ordering::Relaxed) || !spool.0.exists() {
+            return Err(error);
+        }
+        spool.mark_stalled(&error);
+        thread::sleep(4 * TICK);
+    }
+    Ok(())
 }
 
 struct Running {

@@ -50,7 +50,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let id = arguments.id.unwrap_or_else(random_id);
     let mut new = NewRun::new(id.clone(), workflow.clone(), goal);
     new.inputs = arguments.input.into_iter().collect();
-    if let Err(error) = workflow.root().resolve_inputs(&new.inputs, &mut Texts::default()) {
+    if let Err(error) = workflow.resolve_inputs(&new.inputs, &mut Texts::default()) {
         let mode = crate::session::shell_word(Path::new(&arguments.mode));
         return Err(Failure::usage(
             error,

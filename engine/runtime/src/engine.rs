@@ -84,7 +84,7 @@ impl Engine {
         let mut writer = Writer::new(self.clone(), Run::unread(new.id.clone()));
         let started = Observation::RunStarted {
             rules: RULES_VERSION,
-            inputs: new.workflow.root().resolve_inputs(&new.inputs, &mut writer.texts)?,
+            inputs: new.workflow.resolve_inputs(&new.inputs, &mut writer.texts)?,
             definition: writer.texts.insert(new.workflow.pinned().clone()),
             goal: writer.texts.add(new.goal),
             setup: writer.texts.add(new.setup),

@@ -1,12 +1,13 @@
 //! Giving values to a mode's inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::spec::Scalar;
-use super::{Cap, Mode};
-use crate::{Hash, Texts, suggest};
+use super::{Cap, Kind, Mode, Workflow};
+use crate::template::inputs_context;
+use crate::{Hash, Limits, Texts, suggest};
 
 /// A value for each input of a mode.
 pub type Inputs = BTreeMap<String, InputValue>;
@@ -48,9 +49,45 @@ pub enum InputError {
     Mistyped { name: String, expected: &'static str, given: String },
 }
 
-impl Mode {
-    /// Reads `given` by each input's type and fills in the defaults. Strings are added to `texts`.
+impl Workflow {
+    /// Gives the outermost mode's inputs their values. Strings are added to `texts`.
+    ///
+    /// Values that are merely handed on to nested modes are tried on those too, so that a wrong one is refused
+    /// now rather than after the phases before them have been paid for.
     pub fn resolve_inputs(
+        &self,
+        given: &BTreeMap<String, String>,
+        texts: &mut Texts,
+    ) -> Result<Inputs, InputError> {
+        let inputs = self.root().resolve_inputs(given, texts)?;
+        let (mut unvisited, mut visited) = (vec![(self.root(), inputs.clone())], BTreeSet::new());
+        let mut scratch = texts.clone();
+        while let Some((outer, known)) = unvisited.pop() {
+            for phase in outer.phases.iter().filter(|phase| phase.when.is_none()) {
+                let Kind::Mode { key, with } = &phase.kind else { continue };
+                let (inner, mut handed) = (&self.modes[key], Inputs::new());
+                let mut settled: Vec<_> =
+                    with.iter().filter(|(_, template)| template.reads_only(&known)).collect();
+                // An error is clearest under the name that the user typed.
+                settled.sort_by_key(|(name, _)| !given.contains_key(*name));
+                for (name, template) in settled {
+                    let context = inputs_context(&known, &scratch);
+                    let rendered = context
+                        .and_then(|context| self.templates.render(template, &context, &Limits::default()));
+                    if let Ok(written) = rendered {
+                        handed.insert(name.clone(), inner.read_input(name, &written, &mut scratch)?);
+                    }
+                }
+                unvisited.extend(visited.insert(key).then_some((inner, handed)));
+            }
+        }
+        Ok(inputs)
+    }
+}
+
+impl Mode {
+    /// Reads `given` by each input's type, and fills in the defaults.
+    pub(crate) fn resolve_inputs(
         &self,
         given: &BTreeMap<String, String>,
         texts: &mut Texts,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, Serde};
 
-use crate::{Hash, InputValue, Mode, Progress, Scope, Texts, Visit, WorkspaceView, outcome};
+use crate::{Hash, InputValue, Inputs, Mode, Progress, Scope, Texts, Visit, WorkspaceView, outcome};
 
 pub(super) const TOP_NAMES: [&str; 6] = ["goal", "inputs", "round", "feedback", "workspace", "phases"];
 pub(super) const WORKSPACE_FIELDS: [&str; 2] = ["has_commit", "diff"];
@@ -19,21 +19,7 @@ pub(crate) fn context(
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<Value, String> {
-    let text = |hash: Option<Hash>| match hash {
-        None => Ok(Arc::from("")),
-        Some(hash) => {
-            texts.get(hash).map(|text| text.shared()).ok_or(format!("the text {hash} is not at hand"))
-        }
-    };
-    let mut inputs = Vec::new();
-    for (name, value) in &scope.inputs {
-        let value = match *value {
-            InputValue::Bool(value) => Value::from(value),
-            InputValue::Integer(value) => Value::from(value),
-            InputValue::Text(hash) => Value::from(text(Some(hash))?),
-        };
-        inputs.push((name.as_str(), value));
-    }
+    let text = |hash| text(texts, hash);
     let mut phases = Vec::new();
     for phase in &mode.phases {
         let progress = scope.phases.get(&phase.name).cloned().unwrap_or_default();
@@ -43,13 +29,36 @@ pub(crate) fn context(
     let workspace = [Value::from(view.has_commit), Value::from(view.diff.as_deref().unwrap_or_default())];
     let top = [
         Value::from(text(Some(scope.goal))?),
-        Value::from_pairs(inputs),
+        input_values(&scope.inputs, texts)?,
         Value::from(scope.phases.get(phase).map_or(0, |phase| phase.rounds) + 1),
         Value::from(text(visit.feedback)?),
         Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip(workspace)),
         Value::from_pairs(phases),
     ];
     Ok(Value::from_pairs(TOP_NAMES.into_iter().zip(top)))
+}
+
+/// For a template that needs nothing but inputs.
+pub(crate) fn inputs_context(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
+    Ok(Value::from_pairs([("inputs", input_values(inputs, texts)?)]))
+}
+
+fn input_values(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
+    let mut values = Vec::new();
+    for (name, value) in inputs {
+        let value = match *value {
+            InputValue::Bool(value) => Value::from(value),
+            InputValue::Integer(value) => Value::from(value),
+            InputValue::Text(hash) => Value::from(text(texts, Some(hash))?),
+        };
+        values.push((name.as_str(), value));
+    }
+    Ok(Value::from_pairs(values))
+}
+
+fn text(texts: &Texts, hash: Option<Hash>) -> Result<Arc<str>, String> {
+    let Some(hash) = hash else { return Ok(Arc::from("")) };
+    texts.get(hash).map(|text| text.shared()).ok_or_else(|| format!("the text {hash} is not at hand"))
 }
 
 /// An object rather than a map, so that a reply is searched for JSON only if a template asks for it.

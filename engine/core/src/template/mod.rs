@@ -3,22 +3,36 @@
 mod context;
 mod names;
 
+use std::collections::BTreeSet;
 use std::io;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
 
-pub(crate) use context::context;
+pub(crate) use context::{context, inputs_context};
 pub(crate) use names::Names;
 
-use crate::{Limit, Limits, Problem};
+use crate::{Inputs, Limit, Limits, Problem};
 
 /// Instructions that one rendering may execute. It keeps a runaway loop from hanging the run.
 const FUEL: u64 = 20_000_000;
 
 /// A checked template of a [`Workflow`](crate::Workflow).
 #[derive(Debug)]
-pub struct Template(String);
+pub struct Template {
+    key: String,
+    /// The dotted names that it uses.
+    reads: BTreeSet<String>,
+}
+
+impl Template {
+    /// Whether these inputs are all that it needs.
+    pub(crate) fn reads_only(&self, inputs: &Inputs) -> bool {
+        self.reads
+            .iter()
+            .all(|name| name.strip_prefix("inputs.").is_some_and(|name| inputs.contains_key(name)))
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Templates {
@@ -42,7 +56,7 @@ impl Templates {
         self.count += 1;
         let key = self.count.to_string();
         self.environment.add_template_owned(key.clone(), source.to_owned()).map_err(problem)?;
-        names.check(&self.environment, source)?;
+        let reads = names.check(&self.environment, source)?;
         // Filters and tests are looked up only when they run, so a trial run is the way to find a wrong one.
         for sample in names.samples() {
             let trial = self
@@ -58,7 +72,7 @@ impl Templates {
                 return Err(problem(error));
             }
         }
-        Ok(Template(key))
+        Ok(Template { key, reads })
     }
 
     /// A condition is a template that renders to something if it holds.
@@ -77,7 +91,7 @@ impl Templates {
         limits: &Limits,
     ) -> Result<String, String> {
         let mut output = Bounded { bytes: Vec::new(), most: limits.get(Limit::Text) };
-        let template = self.environment.get_template(&template.0).map_err(|error| describe(&error))?;
+        let template = self.environment.get_template(&template.key).map_err(|error| describe(&error))?;
         match template.render_captured_to(context.clone(), &mut output) {
             Ok(_) => String::from_utf8(output.bytes).map_err(|error| error.to_string()),
             Err(error) if error.kind() == ErrorKind::WriteFailure => {

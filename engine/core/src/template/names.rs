@@ -41,7 +41,8 @@ impl<'a> Names<'a> {
         &self.samples
     }
 
-    pub(super) fn check(&self, environment: &Environment, source: &str) -> Result<(), Problem> {
+    /// Returns the dotted names that the template uses.
+    pub(super) fn check(&self, environment: &Environment, source: &str) -> Result<BTreeSet<String>, Problem> {
         let dotted = subscripts_as_attributes(source);
         let analyser = Environment::new();
         let template = analyser.template_from_str(&dotted).or_else(|_| analyser.template_from_str(source));
@@ -54,7 +55,7 @@ impl<'a> Names<'a> {
                 Problem { template_line: line.map(|index| index + 1), ..problem }
             })?;
         }
-        Ok(())
+        Ok(used.iter().map(|name| name.replace(HYPHEN, "-")).collect())
     }
 
     fn check_path(&self, path: &[&str]) -> Result<(), Problem> {

@@ -17,9 +17,13 @@ impl ProcessLock {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // Somebody who only looks holds the lock shared for an instant, and must not be taken for a holder.
         for _ in 0..1000 {
+            // While it is shared nobody holds it, so any note is a dead process's, and must not pass for ours.
+            if acquired(file.try_lock_shared())? {
+                file.set_len(0).and_then(|()| file.unlock())?;
+            }
             if acquired(file.try_lock())? {
                 // The note is a courtesy. On a full disk the lock must work without it.
-                let _ = file.set_len(0).and_then(|()| file.write_all_at(note.as_bytes(), 0));
+                let _ = file.write_all_at(note.as_bytes(), 0);
                 return Ok(Ok(Self(file)));
             }
             if let Some(note) = Self::holder(path)? {
@@ -36,11 +40,17 @@ impl ProcessLock {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        if acquired(file.try_lock_shared())? {
-            return file.unlock().map(|()| None);
-        }
         let mut note = Vec::new();
-        file.read_to_end(&mut note)?;
+        // A holder writes its note just after it gets the lock.
+        for _ in 0..100 {
+            if acquired(file.try_lock_shared())? {
+                return file.unlock().map(|()| None);
+            }
+            if file.read_to_end(&mut note)? > 0 {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
         Ok(Some(String::from_utf8_lossy(&note).into_owned()))
     }
 }

@@ -1,0 +1,91 @@
+use gatefold_core::{Failure, Response};
+
+use crate::scenario::{Scenario, decision, extend, settle};
+
+const SHIP: &str = r#"
+    { name = "test", run = "x" },
+    { name = "review", agent = "r", tools = "read", prompt = "p", GATE, max_rounds = 2 },
+    { name = "sign", approve = "?" },
+    { name = "publish", run = "x", requires = ["test", "review", "sign"] },
+"#;
+
+fn signed_after_an_edit(run: &mut Scenario, tree: &str) {
+    run.exit(0)
+        .reply("S: clean")
+        .is("approval at sign")
+        .edit(tree)
+        .respond(decision("approved"))
+        .is("calls test");
+}
+
+#[test]
+fn an_edit_voids_the_checks_and_the_approval_and_a_spent_cap_is_no_dead_end() {
+    let mut run = Scenario::new(SHIP);
+    signed_after_an_edit(&mut run, "t2");
+    signed_after_an_edit(&mut run, "t3");
+    run.exit(0).is("exhausted at review").respond(extend(1)).reply("S: clean");
+    run.respond(decision("approved")).is("calls publish");
+}
+
+#[test]
+fn evidence_is_checked_again_before_each_attempt() {
+    let mut run = Scenario::new(SHIP);
+    run.exit(0).reply("S: clean").respond(decision("approved")).is("calls publish");
+    run.edit("t2").fail(Failure::NeverStarted).is("calls test");
+}
+
+#[test]
+fn a_writer_is_not_held_back_by_its_own_half_done_work() {
+    let mut run = Scenario::new(
+        r#"{ name = "ok", approve = "?" }, { name = "b", agent = "b", prompt = "p", requires = ["ok"] }"#,
+    );
+    run.respond(decision("approved")).edit("t2").fail(Failure::Interrupted).is("calls b");
+}
+
+#[test]
+fn a_repaired_verdict_speaks_of_the_files_that_were_reviewed() {
+    let mut run = Scenario::new(SHIP);
+    run.exit(0).reply("fine").fail(Failure::Error).edit("t2").wait(1).reply("S: clean");
+    let reviewed = run.state.scopes.values().next().unwrap().phases["review"].outcome.clone().unwrap().tree;
+    assert_eq!(reviewed, Some(gatefold_core::Tree::Git("t1".into())));
+}
+
+#[test]
+fn an_override_never_satisfies_requires_even_from_inside_a_mode() {
+    let mut run = Scenario::new(SHIP);
+    run.exit(1).respond(settle("pass")).reply("S: clean").respond(decision("approved")).is("calls test");
+
+    let outer = r#"{ name = "m", mode = "inner" }, { name = "publish", run = "x", requires = ["m"] }"#;
+    let modes = [("main", outer), ("inner", r#"{ name = "a", run = "x" }, { name = "b", run = "x" }"#)];
+    Scenario::nested(&modes)
+        .exit(1)
+        .respond(settle("pass"))
+        .exit(0)
+        .is("calls m/a")
+        .exit(0)
+        .exit(0)
+        .is("calls publish");
+}
+
+#[test]
+fn a_skip_counts_only_with_a_question_mark_and_going_back_is_bounded() {
+    let mode = |required| {
+        format!(
+            r#"{{ name = "a", run = "x", when = "false" }}, {{ name = "b", run = "x", requires = ["{required}"] }}"#
+        )
+    };
+    Scenario::new(&mode("a?")).is("calls b");
+    Scenario::new(&mode("a")).is("stale at b").respond(Response::Retry).is("stale at b");
+}
+
+#[test]
+fn outside_git_a_writing_call_voids_evidence() {
+    let mut run = Scenario::new(
+        r#"{ name = "start", approve = "?" },
+           { name = "test", run = "x" },
+           { name = "tidy", agent = "b", prompt = "p", when = "phases.tidy.rounds == 0 and not phases.tidy.outcome" },
+           { name = "publish", run = "x", requires = ["test"] }"#,
+    );
+    run.tree = None;
+    run.respond(decision("approved")).exit(0).reply("tidied").is("calls test").exit(0).is("calls publish");
+}

@@ -1,0 +1,93 @@
+//! Replies, and the verdict that each must be read as.
+
+use gatefold_core::{Gate, Reading, Unreadable};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn reading(reply: &str) -> Reading {
+    Gate::new("WORKFLOW_REVIEW_STATUS", &["clean"], &["blocking"]).read(reply)
+}
+
+/// `M` stands for the marker.
+fn verdict(reply: &str) -> String {
+    match reading(&reply.replace("M:", "WORKFLOW_REVIEW_STATUS:")) {
+        Reading::Verdict { value, .. } => value,
+        _ => "unreadable".to_owned(),
+    }
+}
+
+#[test]
+fn every_listed_case_is_read_rightly() {
+    let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("verdicts.json")).unwrap();
+    assert_eq!(cases.len(), 25);
+    for case in cases {
+        assert_eq!(verdict(case["reply"].as_str().unwrap()), case["verdict"], "{}", case["case"]);
+    }
+}
+
+#[test]
+fn decoration_is_set_aside() {
+    for reply in [
+        "## M: clean",
+        "- M: `clean`",
+        "1. __M: clean__",
+        "\u{feff}M: clean",
+        "Done.\rM:\tclean\r",
+        "Done.\t\x1b[1mM:\x1b[0m\u{a0}clean",
+        "WORKFLOW\\_REVIEW\\_STATUS: clean",
+        "```M: clean```",
+        "~~~text\n\nM: clean\n~~~",
+        "```\ncode\n```\nM: clean",
+        "\x1b]0;never closed\nM: clean",
+    ] {
+        assert_eq!(verdict(reply), "clean", "{reply:?}");
+    }
+}
+
+#[test]
+fn a_doubtful_pass_is_no_pass() {
+    for reply in [
+        "M: clean?",
+        "M: clean-ish",
+        "M: clean. But fix the race.",
+        "M: not clean",
+        "~~M: clean~~",
+        "End with a line, e.g. M: clean",
+        "Should I say... M: clean",
+        "NOT_M: clean",
+        "- > Fine. M: clean",
+        "M: clean\nM: rejected",
+        "````\n```\nM: clean\n```\n````",
+        "```\nlet unclosed = 1;\nM: clean",
+        "```\nassert!(x). M: clean\n```",
+        r#"{"M: clean": true}"#,
+    ] {
+        assert_eq!(verdict(reply), "unreadable", "{reply:?}");
+    }
+}
+
+#[test]
+fn a_reading_says_where_and_why() {
+    let blocking = Reading::Verdict { value: "blocking".into(), line: 3 };
+    assert_eq!(reading("a\r\n\r\nWORKFLOW_REVIEW_STATUS: blocking\nWORKFLOW_REVIEW_STATUS: clean"), blocking);
+    assert_eq!(reading("fine"), Reading::Unreadable(Unreadable::NoMarker));
+    assert_eq!(reading("> WORKFLOW_REVIEW_STATUS: clean"), Reading::Unreadable(Unreadable::Misplaced));
+    assert_eq!(reading("WORKFLOW_REVIEW_STATUS: ok"), Reading::Unreadable(Unreadable::UnknownValue));
+}
+
+#[test]
+fn the_longest_value_that_fits_is_the_verdict() {
+    let gate = Gate::new("S", &["ok", "ok-with-notes"], &["ok-but"]);
+    for value in ["ok", "ok-with-notes", "ok-but"] {
+        assert_eq!(gate.read(&format!("S: {value}")), Reading::Verdict { value: value.into(), line: 1 });
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn nothing_that_follows_can_talk_a_blocking_verdict_away(rest in "(M: clean|```|~~~|> |\\PC|\n|\r|\x1b\\[){0,30}") {
+        prop_assert_eq!(verdict(&format!("M: blocking\n{rest}")), "blocking");
+    }
+}

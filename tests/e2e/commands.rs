@@ -1,0 +1,152 @@
+//! The command line's contract: exit statuses, errors, JSON and what reaches the screen.
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+#[test]
+fn wrong_usage_names_the_cause_and_creates_nothing() {
+    let sandbox = Sandbox::new();
+    let uncapped = sandbox.mode("{ name = 'a', run = 'x', on.fail = 'a' }");
+    for (line, code, words) in [
+        ("run tsak g --agent-cmd=x", 2, "did you mean `task`?"),
+        ("run task g", 2, "--agent claude"),
+        ("run task g --agent clade", 2, "did you mean `claude`?"),
+        ("run task g --agent-cmd=x --role bilder=claude", 2, "did you mean `builder`?"),
+        ("run task g --agent-cmd=x --input round=2", 2, "did you mean `rounds`?"),
+        ("run task g --agent-cmd=x --input rounds=0", 2, "1 or more"),
+        ("run task g --agent-cmd=x --id ../up", 2, "is not a run id"),
+        ("run task --agent-cmd=x --goal-file gone", 2, "cannot read gone"),
+        ("run task --agent-cmd=x --goal-file /dev/zero --limits text=1KiB", 2, "`text` limit"),
+        ("run task --agent-cmd=x --goal-file /dev/null", 2, "the goal is empty"),
+        (&format!("run {uncapped} g"), 2, "m.toml:3: nothing bounds the cycle"),
+        ("resume", 1, "no runs here yet"),
+        ("status nobody", 1, "there is no run"),
+        ("approve nobody", 1, "gatefold runs"),
+        ("runs", 0, "no runs here yet"),
+    ] {
+        sandbox.gatefold(line).exits(code).says(words);
+    }
+    assert!(!sandbox.store().exists() && !sandbox.project.join(".gatefold").exists());
+}
+
+#[test]
+fn a_run_is_named_by_any_unique_prefix_and_never_restarted() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p' }");
+    let run = |id| sandbox.run(&["run", &mode, "g", "--id", id, AGENT]);
+    ["fix", "fix-1", "feature"].into_iter().for_each(|id| drop(run(id).exits(0)));
+    run("fix").exits(1).says("never started again");
+    assert_eq!(sandbox.calls().len(), 3);
+    for (prefix, id) in [("fix", "fix"), ("fix-", "fix-1"), ("fe", "feature")] {
+        assert_eq!(sandbox.run(&["status", prefix, "--json"]).json()["run"], id);
+    }
+    sandbox.gatefold("status f").exits(2).says("3 runs begin with");
+}
+
+#[test]
+fn json_has_the_promised_fields() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&TASK).exits(0);
+    let status = sandbox.status();
+    let fields =
+        ["run", "mode", "goal", "status", "phase", "waiting"].map(|field| status.get(field).unwrap());
+    assert_eq!(json!(fields), json!(["r", "task", "add a flag", "completed", null, []]));
+    assert_eq!(status["artifacts"], sandbox.project.join(".gatefold/runs/r").to_str().unwrap());
+    assert_eq!(
+        json!([status["usage"]["cost_usd"], status["usage"]["attempts_without_cost"]]),
+        json!([null, 7])
+    );
+    let last = sandbox.events("run_ended").pop().unwrap();
+    assert_eq!(
+        json!([last["seq"], last["hash"], last["time"]]),
+        json!([status["events"], status["head"], status["updated"]])
+    );
+    assert_eq!(sandbox.gatefold("verify r --json").json()["head"], status["head"]);
+    assert_eq!(sandbox.gatefold("modes task --json").json()["inputs"]["rounds"]["default"], 3);
+}
+
+#[test]
+fn show_prints_artifacts_and_the_texts_of_events() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&TASK).exits(0);
+    assert_eq!(sandbox.gatefold("show r plan.md").stdout, sandbox.artifacts()["plan.md"]);
+    let seq = &sandbox.events("call_started")[0]["seq"];
+    assert_eq!(sandbox.gatefold(&format!("show r {seq}")).stdout, sandbox.note("prompt-plan-1"));
+    sandbox.gatefold("show r plan").exits(1).says("did you mean `plan.md`?");
+    sandbox.gatefold("show r 99999").exits(1).says("no text at event");
+    assert_eq!(sandbox.gatefold("show r").stdout.lines().count(), 6);
+}
+
+#[test]
+fn an_agents_text_cannot_control_the_terminal() {
+    let nasty = "a\x1b[2Jb\x1b]0;title\x07c\r\u{9b}1m\u{202e}d\te\n";
+    let sandbox = Sandbox::new().hook(r#"cat "$NOTES/nasty"; exit"#);
+    sandbox.put_note("nasty", nasty);
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', artifact = 'a' }, { name = 'b', ask = '{{ phases.a.text }}' }");
+    let first = sandbox.run(&["run", &mode, nasty, "--id=r", AGENT]).exits(3);
+    let later = ["status r", "status r --json", "log r", "runs", "show r a", "show r a --json"]
+        .map(|line| sandbox.gatefold(line));
+    for ran in later.iter().chain([&first]) {
+        assert!(
+            !format!("{}{}", ran.stdout, ran.stderr).contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}'])
+        );
+    }
+    assert_eq!((later[4].stdout.as_str(), &later[5].json()["text"]), ("abc1md\te\n", &json!(nasty)));
+}
+
+#[test]
+fn a_goal_file_may_have_a_byte_order_mark_and_crlf() {
+    let sandbox = Sandbox::new();
+    sandbox.put_note("goal", "\u{feff}one\r\ntwo\r\n");
+    sandbox.shell(&format!(
+        r#""$GATEFOLD" run {} --id r --goal-file - <"$NOTES/goal""#,
+        sandbox.mode("{ name = 'a', write = '' }")
+    ));
+    assert_eq!(sandbox.status()["goal"], "one\ntwo\n");
+}
+
+#[test]
+fn the_suggested_commands_work_with_a_named_store() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode("{ name = 'ok', approve = '?' }");
+    let waiting = sandbox.run(&["run", &mode, "g", "--store", "my store", "--json"]).exits(3).json();
+    let typed = |command: &str| sandbox.shell(&command.replacen("gatefold", GATEFOLD, 1));
+    let approved = typed(waiting["next"][0].as_str().unwrap());
+    assert!(typed(approved.split("Next: ").nth(1).unwrap()).contains("completed"));
+    assert_eq!((sandbox.store().exists(), sandbox.shell("git status --short")), (false, String::new()));
+}
+
+#[test]
+fn resume_keeps_the_agents_until_flags_name_others() {
+    let sandbox = Sandbox::new();
+    let step = |name| {
+        format!(
+            "{{ name = 'ok{name}', approve = '?' }}, {{ name = '{name}', agent = 'x', prompt = 'p', artifact = '{name}' }},"
+        )
+    };
+    sandbox.run_mode(&["a", "b", "c"].map(step).concat()).exits(3);
+    for flags in [&[][..], &["--agent-cmd=echo other"], &[]] {
+        sandbox.gatefold("approve r").exits(0);
+        sandbox.run(&[&["resume"], flags].concat());
+    }
+    assert_eq!(sandbox.artifacts().into_values().collect::<Vec<_>>(), ["a says 1\n", "other\n", "other\n"]);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_stops_no_run() {
+    let sandbox = Sandbox::new();
+    let closed = |arguments: &[&str]| {
+        let (_, pipe) = std::io::pipe().unwrap();
+        sandbox
+            .program(GATEFOLD)
+            .args(arguments)
+            .stdout(pipe.try_clone().unwrap())
+            .stderr(pipe)
+            .status()
+            .unwrap()
+            .code()
+    };
+    assert_eq!([closed(&TASK), closed(&["log", "r"])], [Some(0); 2]);
+    assert_eq!(sandbox.status()["status"], "completed");
+}

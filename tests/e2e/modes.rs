@@ -1,0 +1,137 @@
+//! The built-in modes: their order, their artifacts, and what each role is shown.
+
+use crate::sandbox::*;
+
+fn phases_called(sandbox: &Sandbox) -> String {
+    let events = sandbox.events("call_started");
+    events.iter().map(|event| event["phase"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+fn artifact_names(sandbox: &Sandbox) -> String {
+    sandbox.artifacts().into_keys().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn assert_shown(sandbox: &Sandbox, prompt: &str, shown: &[&str], hidden: &[&str]) {
+    let prompt = sandbox.note(&format!("prompt-{prompt}"));
+    assert!(
+        shown.iter().all(|text| prompt.contains(text)) && !hidden.iter().any(|text| prompt.contains(text)),
+        "{prompt}"
+    );
+}
+
+const LOOP: &str = "loop/build loop/review loop/build loop/review";
+
+#[test]
+fn task_hands_each_role_what_it_needs() {
+    let sandbox = Sandbox::new()
+        .hook(r#"[ $GATEFOLD_ROLE != commentator ] || cp "$GATEFOLD_ARTIFACTS/.changes.diff" "$NOTES/diff""#);
+    sandbox.write("README", "The user's own edit, from before the run.\n");
+    sandbox.run(&TASK).exits(0);
+    assert_eq!(phases_called(&sandbox), format!("plan reuse handoff {LOOP}"));
+    assert_eq!(
+        artifact_names(&sandbox),
+        "handoff.md loop-complete.md loop-review-1.md loop-review-2.md plan.md reuse.md"
+    );
+    assert_shown(&sandbox, "handoff-1", &["add a flag", "plan says", "reuse says"], &[]);
+    assert_shown(&sandbox, "loop-build-1", &["add a flag", "handoff says"], &["plan says", "<review>"]);
+    assert_shown(&sandbox, "loop-build-2", &["handoff says", "loop/review says 1"], &[]);
+    assert_shown(
+        &sandbox,
+        "loop-review-2",
+        &[".gatefold/runs/r/.changes.diff", "loop/build says 2", "loop/review says 1"],
+        &[],
+    );
+    let diff = sandbox.note("diff");
+    assert!(diff.contains("+loop/build 1\n+loop/build 2\n") && !diff.contains("own edit"), "{diff}");
+}
+
+#[test]
+fn loop_needs_no_git_and_task_skips_reuse_without_a_commit() {
+    let plain = Sandbox::without_git("plain");
+    plain.run(&["run", "loop", "g", "--id=r", AGENT]).exits(0);
+    assert_eq!(phases_called(&plain), format!("handoff {LOOP}"));
+    assert!(plain.project.join(".gatefold/store/journal").exists());
+
+    let unborn = Sandbox::without_git("unborn");
+    unborn.shell("git init -q");
+    unborn.run(&TASK).exits(0).says("→ skipped");
+    assert_eq!(phases_called(&unborn), format!("plan handoff {LOOP}"));
+}
+
+#[test]
+fn a_check_must_pass_before_each_review() {
+    let sandbox = Sandbox::new().hook("CLEAN_ROUND=1");
+    sandbox
+        .run(&[
+            "run",
+            "loop",
+            "g",
+            "--id=r",
+            AGENT,
+            "--input=check=grep 2 built.txt || { echo 'not yet'; exit 1; }",
+        ])
+        .exits(0);
+    assert_eq!(phases_called(&sandbox), "handoff loop/build loop/check loop/build loop/check loop/review");
+    assert_shown(&sandbox, "loop-build-2", &["<check-output>\nnot yet"], &["<review>"]);
+}
+
+#[test]
+fn the_larger_modes_interview_first_and_audit_last() {
+    for (mode, input, research) in [
+        ("quicktype", "rounds=3", ""),
+        ("quicktype", "research=True", "research "),
+        ("prototype", "rounds=3", "research "),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox
+            .run(&["run", mode, "g", "--id=r", AGENT, "--input", input])
+            .exits(3)
+            .says("gatefold answer r w1");
+        sandbox.run(&["answer", "r", "use the short form"]).exits(0);
+        sandbox.gatefold("resume").exits(3).says("Are these the requirements?");
+        sandbox.run(&["reject", "r", "--reason", "the long form too"]).exits(0);
+        sandbox.gatefold("resume").exits(3);
+        sandbox.gatefold("approve r").exits(0);
+        sandbox.gatefold("resume").exits(0);
+
+        let interviews = "grilling/interview ".repeat(3);
+        assert_eq!(
+            phases_called(&sandbox),
+            format!("{interviews}{research}plan reuse handoff {LOOP} audit/review audit/fix audit/review")
+        );
+        assert_shown(
+            &sandbox,
+            "grilling-interview-3",
+            &["interview says 1", "use the short form", "the long form too"],
+            &[],
+        );
+        assert_shown(
+            &sandbox,
+            "plan-1",
+            &["<requirements>\ngrilling/interview says 3"],
+            &["interview says 2"],
+        );
+        assert_shown(&sandbox, "audit-fix-1", &["plan says", "audit/review says 1"], &[]);
+        let artifacts = sandbox.artifacts();
+        assert_eq!(artifacts.contains_key("research.md"), !research.is_empty());
+        assert_eq!(sandbox.note("prompt-handoff-1").contains("research says"), !research.is_empty());
+        assert!(
+            artifacts["requirements.md"].contains("says 3") && artifacts["review.md"].ends_with("clean\n")
+        );
+    }
+}
+
+#[test]
+fn the_example_in_the_docs_runs() {
+    let page = include_str!("../../docs/modes.md");
+    let example = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.put_note("ship.toml", example);
+    sandbox.shell(r#"printf '#!/bin/sh\n' >test.sh; printf '#!/bin/sh\ntouch "$NOTES/published"\n' >publish.sh; chmod +x *.sh"#);
+    sandbox.run(&["run", sandbox.notes.join("ship.toml").to_str().unwrap(), "g", "--id=r", AGENT]).exits(3);
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume").exits(0);
+    assert_eq!(phases_called(&sandbox), "build test review build test review publish");
+    assert!(sandbox.notes.join("published").exists());
+}

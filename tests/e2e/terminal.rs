@@ -1,0 +1,85 @@
+//! `run` at a terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex};
+
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+use crate::sandbox::*;
+
+struct Terminal {
+    keyboard: File,
+    screen: Arc<Mutex<Vec<u8>>>,
+    seen: usize,
+}
+
+impl Terminal {
+    fn run(sandbox: &Sandbox, arguments: &[&str]) -> (Self, Running) {
+        let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
+        let name = ptsname(&ours, Vec::new()).unwrap().into_string().unwrap();
+        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        let theirs = || rustix::fs::open(&name, flags, rustix::fs::Mode::empty()).unwrap();
+        let mut command = sandbox.program(GATEFOLD);
+        let running = Running::start(
+            command.args(arguments).env("TERM", "xterm").stdin(theirs()).stdout(theirs()).stderr(theirs()),
+        );
+        let terminal = Self { keyboard: ours.into(), screen: Arc::default(), seen: 0 };
+        let (mut output, screen) = (terminal.keyboard.try_clone().unwrap(), terminal.screen.clone());
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = output.read(&mut bytes) {
+                screen.lock().unwrap().extend(&bytes[..count]);
+            }
+        });
+        (terminal, running)
+    }
+
+    #[track_caller]
+    fn shows(&mut self, words: &str) -> &mut Self {
+        eventually(&format!("the screen shows {words:?}"), || {
+            let found = self.screen.lock().unwrap()[self.seen..]
+                .windows(words.len())
+                .position(|there| there == words.as_bytes());
+            found.map(|at| self.seen += at + words.len()).is_some()
+        });
+        self
+    }
+
+    fn types(&mut self, keys: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+}
+
+#[test]
+fn progress_shows_the_phase_and_round_and_more_rounds_are_asked_for_on_the_spot() {
+    let sandbox = Sandbox::new().holding("loop/build 2");
+    let (mut terminal, engine) = Terminal::run(&sandbox, &[&TASK[..], &["--input=rounds=1"]].concat());
+    terminal.shows("How many more rounds?").types("1\n").shows("loop/build · round 2 · 0.").shows("in all");
+    sandbox.release();
+    terminal.shows("completed");
+    engine.finish().exits(0);
+}
+
+#[test]
+fn questions_are_asked_on_the_spot_and_can_be_answered_from_elsewhere() {
+    let sandbox = Sandbox::new().holding("work 1");
+    let mode = sandbox.mode(
+        "{ name = 'which', ask = 'Which one?', artifact = 'answer' }, { name = 'work', agent = 'x', prompt = 'p' }, \
+         { name = 'first', approve = 'First?' }, { name = 'second', approve = 'Second?' }, { name = 'third', approve = 'Third?' }",
+    );
+    let (mut terminal, engine) = Terminal::run(&sandbox, &["run", &mode, "g", "--id=r", AGENT]);
+    terminal.shows("Which one?").shows("> ").types("this\nand that\n\n");
+    sandbox.held();
+    // Typed before the question was shown, so it must not count.
+    terminal.types("yes\n").shows("yes");
+    sandbox.release();
+    terminal.shows("First?").shows("Approve?");
+    sandbox.gatefold("approve r w2 --as elsewhere").exits(0).says("Recorded");
+    terminal.shows("Second?").shows("Approve?").types("maybe\n").shows("Approve?").types("y\n");
+    terminal.shows("Third?").shows("Approve?").types("\n").shows("gatefold approve r w4");
+    engine.finish().exits(3);
+    assert_eq!(sandbox.artifacts()["answer"], "this\nand that");
+}

@@ -1,0 +1,69 @@
+//! Living in the user's repository.
+
+use crate::sandbox::*;
+
+#[test]
+fn the_users_index_branch_and_stash_are_untouched_and_trees_survive_gc() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("echo staged >new && git add new && echo unstaged >>new && echo loose >untracked");
+    sandbox.shell(r#"printf '#!/bin/sh\ntouch "$NOTES/hooked"\n' >.git/hooks/reference-transaction; chmod +x .git/hooks/ref*"#);
+    let git_state = || {
+        (
+            std::fs::read(sandbox.project.join(".git/index")).unwrap(),
+            sandbox.shell("git log --all; git branch"),
+        )
+    };
+    let before = git_state();
+    sandbox.run(&TASK).exits(0);
+    assert!(git_state() == before && !sandbox.notes.join("hooked").exists());
+    assert_eq!(sandbox.shell("git status --short"), "AM new\n?? built.txt\n?? untracked\n");
+
+    let last = sandbox.events("call_ended").pop().unwrap();
+    let listing = sandbox.shell(&format!(
+        "git gc -q --prune=now && git ls-tree -r --name-only {}",
+        last["tree"].as_str().unwrap()
+    ));
+    assert_eq!(listing, "README\nbuilt.txt\nnew\nuntracked\n");
+    assert!(!sandbox.store().join("calls/r").exists());
+}
+
+#[test]
+fn an_edit_of_the_same_size_in_the_same_second_is_seen() {
+    let sandbox = Sandbox::new();
+    let phases = "{ name = 'a', run = 'echo one >f; git add f; echo two >f; sleep 1.1' }";
+    sandbox.run_mode(phases).exits(0);
+    let tree = sandbox.events("call_ended")[0]["tree"].clone();
+    assert_eq!(sandbox.shell(&format!("git show {}:f", tree.as_str().unwrap())), "two\n");
+}
+
+#[test]
+fn a_copied_project_works_on_itself() {
+    let mut sandbox = Sandbox::new();
+    sandbox.run(&[&TASK[..], &["--input=rounds=1"]].concat()).exits(3);
+    sandbox.shell("cp -R . ../copy");
+    let original = sandbox.project.clone();
+    sandbox.project.set_file_name("copy");
+    sandbox.gatefold("extend r --rounds 1").exits(0);
+    sandbox.gatefold("resume").exits(0);
+    assert_eq!(sandbox.read("built.txt").lines().count(), 2);
+    assert_eq!(std::fs::read_to_string(original.join("built.txt")).unwrap().lines().count(), 1);
+}
+
+#[test]
+fn a_run_is_still_found_after_its_builder_made_the_folder_a_repository() {
+    let sandbox = Sandbox::without_git("fresh").hook("[ $GATEFOLD_ROLE != builder ] || git init -q");
+    sandbox.run(&[&TASK[..], &["--input=rounds=1"]].concat()).exits(3);
+    sandbox.gatefold("extend r --rounds 1").exits(0);
+    sandbox.gatefold("resume").exits(0);
+    assert_eq!(sandbox.shell("git status --short"), "?? README\n?? built.txt\n");
+}
+
+#[test]
+fn a_tree_that_git_cannot_hash_stops_the_run_and_keeps_the_result() {
+    let sandbox = Sandbox::new().hook("git init -q unborn");
+    let phases = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'b', run = 'true' }";
+    sandbox.run_mode(phases).exits(1).says("unborn").says("gatefold resume r");
+    sandbox.write(".gitignore", "unborn\n");
+    sandbox.gatefold("resume").exits(0);
+    assert_eq!(sandbox.calls().len(), 1);
+}
