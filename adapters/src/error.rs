@@ -13,9 +13,13 @@ pub enum AdapterError {
     Git { command: String, cause: String },
     #[error("run {0} is writing in this checkout")]
     CheckoutBusy(String),
+    #[error("{} is not a git checkout", .0.display())]
+    NotUnderGit(PathBuf),
+    #[error("a worktree needs a commit to start from, and this repository has none")]
+    NoCommit,
     #[error("nobody plays the role `{0}`")]
     RoleNotCast(String),
-    #[error("the program `{0}` is not on the PATH")]
+    #[error("the program `{0}` cannot be found")]
     ProgramMissing(String),
     #[error("the call's supervisor could not begin: {0}")]
     Supervisor(String),

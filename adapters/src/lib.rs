@@ -6,8 +6,13 @@ mod error;
 mod git;
 mod process;
 mod project;
+mod secrets;
+mod workspace;
 
-pub use agents::{Agent, Cast};
+pub use agents::{Agent, Cast, Preset, Price};
 pub use error::AdapterError;
+pub use git::Applied;
 pub use process::{CALL_VARIABLE, ProcessExecutor, Supervisor, supervise};
-pub use project::{Project, RunWorkspace};
+pub use project::Project;
+pub use secrets::Secrets;
+pub use workspace::RunWorkspace;

@@ -1,26 +1,22 @@
 //! The folder that runs work in, and where Gatefold keeps its own files for it.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use async_trait::async_trait;
-use gatefold::machine::{RunId, WorkspaceView};
+use gatefold::machine::RunId;
 use gatefold::store::{LocalStore, ProcessLock};
-use gatefold::{BoxError, Workspace};
 
 use crate::error::{AdapterError, At, Result};
 use crate::git::Repository;
 
-const RUNS: &str = ".gatefold/runs";
-/// No artifact's name begins with a dot, so this cannot clash with one.
-const DIFF: &str = ".changes.diff";
+pub(crate) const RUNS: &str = ".gatefold/runs";
+const WORKTREES: &str = ".gatefold/worktrees";
 
 /// A git checkout, or else a plain folder.
 #[derive(Clone, Debug)]
 pub struct Project {
     root: PathBuf,
-    pub(crate) repository: Option<Repository>,
+    repository: Option<Repository>,
 }
 
 impl Project {
@@ -63,13 +59,18 @@ impl Project {
         root.join(RUNS).join(run.as_str())
     }
 
-    /// The workspace of one run. Its calls are spooled under `store`.
-    pub fn workspace(&self, run: &RunId, store: &Path) -> RunWorkspace {
-        RunWorkspace {
-            project: self.clone(),
-            run: run.clone(),
-            spool: store.join("calls").join(run.as_str()),
-        }
+    /// Where the worktree of `run` is, if it has one.
+    pub fn worktree_in(root: &Path, run: &RunId) -> PathBuf {
+        root.join(WORKTREES).join(run.as_str())
+    }
+
+    pub(crate) fn repository(&self) -> Result<&Repository> {
+        self.repository.as_ref().ok_or_else(|| AdapterError::NotUnderGit(self.root.clone()))
+    }
+
+    /// The difference between two trees. `format` is options of `git diff-tree`, such as `--patch`.
+    pub fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
+        self.repository()?.diff(from, to, format)
     }
 
     fn lock_path(&self, name: &str) -> PathBuf {
@@ -87,7 +88,7 @@ impl Project {
     /// Makes `run` the only run that writes here, for as long as the lock is kept.
     pub fn reserve_for(&self, run: &RunId) -> Result<ProcessLock> {
         let (path, call_path) = (self.lock_path("writing-run"), self.writing_call_lock());
-        self.make_runs_folder()?;
+        self.hide_own_folders()?;
         let lock = ProcessLock::take(&path, run.as_str()).at(&path)?.map_err(AdapterError::CheckoutBusy)?;
         match ProcessLock::holder(&call_path).at(&call_path)? {
             Some(other) if !other.is_empty() && other != run.as_str() => {
@@ -97,79 +98,16 @@ impl Project {
         }
     }
 
-    /// Called before every write there, since an agent's `git clean` may have removed it.
-    fn make_runs_folder(&self) -> Result<()> {
-        let runs = self.root.join(RUNS);
-        fs::create_dir_all(&runs).at(&runs)?;
-        let ignore = runs.join(".gitignore");
-        if fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
-            Ok(())
-        } else {
-            fs::write(&ignore, "*\n").at(&ignore)
-        }
-    }
-}
-
-/// A [`Project`] as one run sees it.
-#[derive(Clone, Debug)]
-pub struct RunWorkspace {
-    pub(crate) project: Project,
-    pub(crate) run: RunId,
-    pub(crate) spool: PathBuf,
-}
-
-impl RunWorkspace {
-    /// Makes sure that the run's artifact folder is there.
-    pub(crate) fn artifacts(&self) -> Result<PathBuf> {
-        self.project.make_runs_folder()?;
-        let folder = Project::artifacts_in(&self.project.root, &self.run);
-        fs::create_dir_all(&folder).at(&folder)?;
-        Ok(folder)
-    }
-
-    /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
-    pub(crate) fn write_diff(&self, from: &str, to: &str) -> Result<()> {
-        let Some(repository) = &self.project.repository else { return Ok(()) };
-        self.replace(DIFF, |file, path| repository.write_diff(from, to, file.try_clone().at(path)?))
-    }
-
-    /// Nobody sees half a file, and a link in its place is replaced rather than followed.
-    fn replace(&self, name: &str, fill: impl FnOnce(&mut fs::File, &Path) -> Result<()>) -> Result<()> {
-        let folder = self.artifacts()?;
-        let (path, draft) = (folder.join(name), folder.join(".draft"));
-        let _ = fs::remove_file(&draft);
-        fill(&mut fs::File::create_new(&draft).at(&draft)?, &path)?;
-        fs::create_dir_all(path.parent().unwrap_or(&folder))
-            .and_then(|()| fs::rename(&draft, &path))
-            .at(&path)
-    }
-
-    /// Removes what crashes left in the spool. Only for a run that has ended.
-    pub fn clear_spool(&self) {
-        let _ = fs::remove_dir_all(&self.spool);
-    }
-
-    fn view(&self) -> Result<WorkspaceView> {
-        self.project.make_runs_folder()?;
-        let Some(repository) = &self.project.repository else { return Ok(WorkspaceView::default()) };
-        Ok(WorkspaceView {
-            tree: Some(repository.keep_tree(&self.run, &self.spool)?),
-            has_commit: repository.has_commit(),
-            diff: Some(format!("{RUNS}/{}/{DIFF}", self.run)),
-        })
-    }
-}
-
-#[async_trait]
-impl Workspace for RunWorkspace {
-    async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
-        let workspace = self.clone();
-        Ok(tokio::task::spawn_blocking(move || workspace.view()).await??)
-    }
-
-    async fn put_artifact(&self, name: &str, text: &str) -> std::result::Result<(), BoxError> {
-        if !fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == text.as_bytes()) {
-            self.replace(name, |file, path| file.write_all(text.as_bytes()).at(path))?;
+    /// Has git ignore Gatefold's folders. It is done before each use, since `git clean` undoes it.
+    pub(crate) fn hide_own_folders(&self) -> Result<()> {
+        fs::create_dir_all(self.root.join(RUNS)).at(&self.root.join(RUNS))?;
+        for folder in
+            [RUNS, WORKTREES].map(|name| self.root.join(name)).iter().filter(|folder| folder.exists())
+        {
+            let ignore = folder.join(".gitignore");
+            if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
+                fs::write(&ignore, "*\n").at(&ignore)?;
+            }
         }
         Ok(())
     }

@@ -132,11 +132,13 @@ impl From<AdapterError> for Failure {
                 &error,
                 format!("wait for it, or stop it with `{}`", command(&format!("cancel {run}"))),
             ),
-            AdapterError::RoleNotCast(_) => {
-                Self::usage(error, "name an agent with `--agent claude` or `--agent-cmd COMMAND`")
-            }
+            AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
+            AdapterError::RoleNotCast(_) => Self::usage(
+                error,
+                "name an agent with `--agent claude` or `--agent-cmd COMMAND`, or in gatefold.toml",
+            ),
             AdapterError::ProgramMissing(_) => {
-                Self::refused(error, "install it, or use `--agent-cmd COMMAND`")
+                Self::usage(error, "install it, or name another agent with --agent")
             }
             _ => Self::plain(error),
         }

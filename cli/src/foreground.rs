@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gatefold::machine::{RunId, Stage, Workflow};
+use gatefold::machine::{Limits, RunId, Stage, Workflow};
 use gatefold::store::ProcessLock;
 use gatefold::{CancellationToken, Driver, Run};
 use gatefold_adapters::{Cast, ProcessExecutor, Project, RunWorkspace, Supervisor};
@@ -10,6 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::interview::Interviewer;
+use crate::notify::notify;
+use crate::progress::Detail;
 use crate::session::{Session, command};
 use crate::setup::Setup;
 use crate::summary::Summary;
@@ -19,12 +21,12 @@ use crate::{output, progress};
 pub(crate) const SUPERVISE: &str = "supervise";
 
 pub(crate) fn executor(
-    session: &Session,
     workspace: &RunWorkspace,
     cast: Cast,
-) -> Result<Arc<ProcessExecutor>, Failure> {
+    limits: Limits,
+) -> Result<ProcessExecutor, Failure> {
     let supervisor = Supervisor { program: std::env::current_exe()?, arguments: vec![SUPERVISE.into()] };
-    Ok(Arc::new(ProcessExecutor::new(workspace.clone(), cast, supervisor, *session.engine.limits())))
+    Ok(ProcessExecutor::new(workspace.clone(), cast, supervisor, limits))
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
@@ -45,6 +47,27 @@ pub(crate) struct Turn {
     pub(crate) told: Run,
 }
 
+impl Turn {
+    /// Takes a run over, as it was last set up.
+    pub(crate) async fn take(session: &Session, id: &RunId) -> Result<Self, Failure> {
+        Self::take_with(session, id, Setup::of(session, &session.engine.load(id).await?).await?).await
+    }
+
+    pub(crate) async fn take_with(session: &Session, id: &RunId, setup: Setup) -> Result<Self, Failure> {
+        let driver = session.engine.clone().with_limits(setup.limits).take_over(id).await?;
+        let mut turn = Self { told: driver.run().clone(), driver, setup, checkout: None };
+        if turn.has_work(session) {
+            turn.checkout = reserve(&turn.setup.project(session, id)?, turn.driver.workflow(), id)?;
+        }
+        Ok(turn)
+    }
+
+    pub(crate) fn has_work(&self, session: &Session) -> bool {
+        let state = &self.driver.run().state;
+        !matches!(state.stage, Stage::Ended(_)) && !state.waits_for_person(session.engine.now())
+    }
+}
+
 /// Drives until the run ends or waits. At a terminal it asks on the spot, and goes on.
 pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> Ran {
     let interrupt = CancellationToken::new();
@@ -60,7 +83,13 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
         loop {
             let (id, setup) = (turn.told.id.clone(), turn.setup.clone());
             let resume = format!("go on with `{}`", command(&format!("resume {id}")));
-            let run = take_turn(session, turn, &interrupt).await.map_err(|failure| failure.then(&resume))?;
+            let has_news = turn.has_work(session);
+            let driven = take_turn(session, turn, &interrupt).await;
+            // A driver that has failed needs a person as well.
+            if has_news && !interrupt.is_cancelled() {
+                notify(session, &setup, &id).await;
+            }
+            let run = driven.map_err(|failure| failure.then(&resume))?;
             let summary = Summary::of(session, &run, None).await?;
             let moved_on = match (&mut interviewer, summary.exit) {
                 (Some(interviewer), Exit::Waiting) => interrupt
@@ -74,10 +103,10 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
                 let _ = summary.print(as_json);
                 return Ok(summary.exit);
             }
-            let driver = session.engine.take_over(&id).await?;
-            let checkout = reserve(&setup.project(session)?, driver.workflow(), &id)
-                .map_err(|failure| failure.then(&resume))?;
-            turn = Turn { driver, setup, checkout, told: run };
+            turn = Turn {
+                told: run,
+                ..Turn::take(session, &id).await.map_err(|failure| failure.then(&resume))?
+            };
         }
     };
     tokio::select! {
@@ -89,14 +118,17 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
 /// Gives up the lease and the checkout when it returns, so that a run which waits holds nothing.
 async fn take_turn(session: &Session, turn: Turn, interrupt: &CancellationToken) -> Result<Run, Failure> {
     let Turn { driver, setup, checkout: _checkout, told } = turn;
-    let workspace = setup.project(session)?.workspace(&told.id, &session.store_path);
-    let executor = executor(session, &workspace, setup.agents)?;
+    let workspace = setup.workspace(session, &told.id)?;
+    let executor = Arc::new(
+        executor(&workspace, setup.agents, setup.limits)?
+            .with_secrets(setup.secret_names.into_keys().collect()),
+    );
     let done = CancellationToken::new();
     let driving = async {
         let _done = done.clone().drop_guard();
         driver.drive(executor, &workspace, interrupt.clone()).await
     };
-    let (run, shown) = tokio::join!(driving, progress::follow(session, told, &done));
+    let (run, shown) = tokio::join!(driving, progress::follow(session, told, Detail::Story, &done));
     let run = run?;
     if let Err(failure) = shown {
         output::remark(&format!("warning: progress could not be shown: {}", failure.cause));

@@ -10,7 +10,8 @@ use crate::commands::respond::record;
 use crate::failure::Failure;
 use crate::output;
 use crate::session::Session;
-use crate::summary::{Summary, Waiting};
+use crate::summary::Summary;
+use crate::waiting::Waiting;
 
 type Reply = Option<(Response, Option<String>)>;
 
@@ -34,7 +35,10 @@ impl Interviewer {
         run: &Run,
         summary: &Summary,
     ) -> Result<bool, Failure> {
-        let Some(wait) = summary.waiting.first() else { return Ok(false) };
+        // Spending more is left to an explicit `extend`.
+        let Some(wait) = summary.waiting.iter().find(|wait| wait.kind != WaitKind::Budget) else {
+            return Ok(false);
+        };
         output::remark(&format!("\n{}", wait.to_text()));
         // Keys that were pressed before the question was shown are no answer to it.
         let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
@@ -73,7 +77,8 @@ impl Interviewer {
                 ["Approve? yes, no".to_owned()].iter().chain(choices).cloned().collect::<Vec<_>>().join(", ")
             }
             WaitKind::Exhausted => "How many more rounds? A number".to_owned(),
-            _ => "Run it again? yes".to_owned(),
+            WaitKind::Checkpoint => "Go on? yes".to_owned(),
+            _ => "Try it again? yes".to_owned(),
         };
         loop {
             let typed = self.line(&format!("{question}, or Enter for later: ")).await?;
@@ -81,7 +86,9 @@ impl Interviewer {
             let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word));
             return Some(match (kind, word.as_str(), chosen) {
                 (_, _, Some(choice)) => (decide(choice), None),
-                (WaitKind::Approval, "y" | "yes", _) => (decide(outcome::APPROVED), None),
+                (WaitKind::Approval | WaitKind::Checkpoint, "y" | "yes", _) => {
+                    (decide(outcome::APPROVED), None)
+                }
                 (WaitKind::Approval, "n" | "no", _) => {
                     (decide(outcome::REJECTED), Some(self.line("Why? ").await?))
                 }

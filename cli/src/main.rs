@@ -1,15 +1,21 @@
 //! The `gatefold` command.
 
+mod announce;
 mod commands;
+mod config;
+mod detach;
 mod failure;
 mod foreground;
 mod interview;
+mod notify;
 mod output;
 mod progress;
 mod session;
 mod setup;
+mod spending;
 mod story;
 mod summary;
+mod waiting;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Printing. Everything that reaches the terminal passes through here, so no agent's text can control it.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use gatefold::machine::Time;
@@ -22,6 +22,15 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
         if is_hazard(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
     Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// Prints a patch. It must be exact to be of use to `git apply`, so only a terminal gets it without controls.
+pub(crate) fn patch(bytes: &[u8]) -> Result<(), Failure> {
+    if io::stdout().is_terminal() {
+        result(&String::from_utf8_lossy(bytes))
+    } else {
+        Ok(io::stdout().write_all(bytes)?)
+    }
 }
 
 /// Prints progress or a remark. Nobody listening is no reason to stop a run.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gatefold::machine::{Activity, Decision, Delay, Fact};
+use gatefold::machine::{Activity, AttemptId, Decision, Delay, Fact, Want};
 use gatefold::{CancellationToken, Run};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -11,14 +11,59 @@ use crate::output;
 use crate::session::Session;
 use crate::story::Narrator;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    /// The events. A terminal also shows the agent's latest doing.
+    Story,
+    /// Each thing that the agent does as well.
+    Everything,
+}
+
+/// Follows what the run's current call is doing.
+#[derive(Default)]
+pub(crate) struct Onlooker {
+    attempt: Option<AttemptId>,
+    offset: u64,
+    pub(crate) latest: Option<String>,
+}
+
+impl Onlooker {
+    /// What is new since the last look.
+    pub(crate) fn look(&mut self, session: &Session, run: &Run) -> Vec<String> {
+        let attempt = run
+            .state
+            .wants()
+            .into_iter()
+            .find_map(|want| if let Want::Call(attempt) = want { Some(attempt) } else { None });
+        if attempt != self.attempt {
+            *self = Self { attempt, ..Self::default() };
+        }
+        let spool = session.workspace(session.project.clone(), &run.id);
+        let doings = self
+            .attempt
+            .as_ref()
+            .map(|attempt| spool.activity(attempt, &mut self.offset))
+            .unwrap_or_default();
+        self.latest = doings.last().cloned().or(self.latest.take());
+        doings
+    }
+}
+
 /// Tells what happens after `run`, until `done` is cancelled and all has been told.
-pub(crate) async fn follow(session: &Session, mut run: Run, done: &CancellationToken) -> Result<(), Failure> {
+pub(crate) async fn follow(
+    session: &Session,
+    mut run: Run,
+    detail: Detail,
+    done: &CancellationToken,
+) -> Result<(), Failure> {
     // It draws itself only on a terminal.
     let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
     let began = std::time::Instant::now();
     let style = ProgressStyle::with_template("{spinner} {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
     spinner.set_style(style);
+    let mut onlooker = Onlooker::default();
+    let is_live = detail == Detail::Everything || !spinner.is_hidden();
     let mut narrator = Narrator::new(session, run.id.clone());
     loop {
         let was_done = done.is_cancelled();
@@ -42,8 +87,16 @@ pub(crate) async fn follow(session: &Session, mut run: Run, done: &CancellationT
         }
         let mut appended = session.engine.store().watch(&run.id, run.head.seq);
         loop {
+            for doing in onlooker.look(session, &run).iter().filter(|_| detail == Detail::Everything) {
+                spinner.suspend(|| output::remark(&format!("{:23}  │ {doing}", "")));
+            }
+            let doing = onlooker
+                .latest
+                .as_ref()
+                .map(|doing| format!(" · {}", output::gist(doing, 200)))
+                .unwrap_or_default();
             spinner.set_message(format!(
-                "{} · {} in all",
+                "{} · {} in all{doing}",
                 activity(session, &run),
                 output::duration(began.elapsed())
             ));
@@ -51,7 +104,7 @@ pub(crate) async fn follow(session: &Session, mut run: Run, done: &CancellationT
             tokio::select! {
                 _ = &mut appended => break,
                 () = done.cancelled() => break,
-                () = tokio::time::sleep(Duration::from_millis(100)), if !spinner.is_hidden() => {}
+                () = tokio::time::sleep(Duration::from_millis(100)), if is_live => {}
             }
         }
     }

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use gatefold::Engine;
 use gatefold::machine::{Hash, RunId};
 use gatefold::store::{LocalStore, MemoryStore};
-use gatefold_adapters::{CALL_VARIABLE, Project};
+use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
 
+use crate::config::Config;
 use crate::failure::Failure;
 use crate::{Options, output};
 
@@ -19,6 +20,10 @@ pub(crate) fn command(words: &str) -> String {
     NAMED_STORE
         .get()
         .map_or_else(|| format!("gatefold {words}"), |store| format!("gatefold --store {store} {words}"))
+}
+
+pub(crate) fn see_status(run: &RunId) -> String {
+    format!("see where the run stands with `{}`", command(&format!("status {run}")))
 }
 
 pub(crate) fn shell_word(path: &Path) -> String {
@@ -52,7 +57,7 @@ impl Session {
     /// A session whose store is not open yet.
     pub(crate) fn locate(options: &Options) -> Result<Self, Failure> {
         let project = Project::discover(Path::new("."))?;
-        if let Some(path) = &options.store {
+        if let Some(path) = options.store.as_ref().filter(|path| **path != project.default_store()) {
             if path.to_string_lossy().contains("://") {
                 return Err(Failure::usage(
                     "this version has only local stores",
@@ -101,6 +106,18 @@ impl Session {
                 Err(Failure::usage(cause, format!("type more of the id, or {list}")))
             }
         }
+    }
+
+    pub(crate) async fn find_or_latest(&self, given: Option<&str>) -> Result<RunId, Failure> {
+        if let Some(given) = given { self.find(given).await } else { self.latest().await }
+    }
+
+    pub(crate) fn config(&self) -> Result<Config, Failure> {
+        Ok(Config::load(self.project.root(), self.engine.limits())?)
+    }
+
+    pub(crate) fn workspace(&self, project: Project, run: &RunId) -> RunWorkspace {
+        RunWorkspace::new(project, run, &self.store_path)
     }
 
     /// The run that was added to last.

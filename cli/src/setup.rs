@@ -1,37 +1,54 @@
-//! What a run records so that `resume` needs no flags: where it works, and who plays its roles.
+//! What a run records so that `resume` needs neither flags nor settings, and so that an agent which edits the
+//! settings changes nothing.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gatefold::Run;
-use gatefold::machine::{Workflow, suggest};
-use gatefold_adapters::{Agent, Cast, Project};
+use gatefold::machine::{Limits, RunId, Workflow, suggest};
+use gatefold_adapters::{Agent, Cast, Project, RunWorkspace, Secrets};
 use serde::{Deserialize, Serialize};
 
+use crate::config::Config;
 use crate::failure::Failure;
 use crate::session::Session;
 
 #[derive(clap::Args)]
 pub(crate) struct AgentFlags {
-    /// The program that plays every role: claude
+    /// The agent that plays every role: claude, codex, pi, gemini, or one from gatefold.toml
     #[arg(long, value_name = "NAME", conflicts_with = "agent_cmd")]
-    agent: Option<Agent>,
+    agent: Option<String>,
     /// A shell command that plays every role: prompt on stdin, reply on stdout, exit 0
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     agent_cmd: Option<String>,
-    /// Another program for one role; may be repeated
-    #[arg(long, value_name = "ROLE=NAME", value_parser = pair::<Agent>)]
-    role: Vec<(String, Agent)>,
+    /// Another agent for one role; may be repeated
+    #[arg(long, value_name = "ROLE=NAME", value_parser = pair)]
+    role: Vec<(String, String)>,
 }
 
-pub(crate) fn pair<T: std::str::FromStr<Err: ToString>>(written: &str) -> Result<(String, T), String> {
+pub(crate) fn pair(written: &str) -> Result<(String, String), String> {
     let (name, value) = written.split_once('=').ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 impl AgentFlags {
+    pub(crate) fn names_agents(&self) -> bool {
+        self.agent.is_some() || !self.role.is_empty()
+    }
+
     /// Changes what the flags name, and keeps the rest.
-    pub(crate) fn recast(&self, cast: &mut Cast, workflow: &Workflow) -> Result<(), Failure> {
-        if let Some(agent) = self.agent.clone().or(self.agent_cmd.clone().map(Agent::Command)) {
+    pub(crate) fn recast(
+        &self,
+        cast: &mut Cast,
+        workflow: &Workflow,
+        config: &Config,
+    ) -> Result<(), Failure> {
+        let named = |name: &String| {
+            config.agent(name).map_err(|help| Failure::usage(format!("unknown agent `{name}`"), help))
+        };
+        if let Some(agent) =
+            self.agent.as_ref().map(named).transpose()?.or(self.agent_cmd.clone().map(Agent::from_command))
+        {
             *cast = Cast::default();
             cast.default = Some(agent);
         }
@@ -40,30 +57,47 @@ impl AgentFlags {
             if !roles.contains(role.as_str()) {
                 return Err(Failure::usage(format!("the mode has no role `{role}`"), suggest(role, &roles)));
             }
-            cast.roles.insert(role.clone(), agent.clone());
+            cast.roles.insert(role.clone(), named(agent)?);
         }
-        Ok(cast.check(roles)?)
+        Ok(())
     }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    /// Relative to the store if the store is inside it, so that a moved or copied project works on itself.
-    workspace: PathBuf,
+    /// Where the run was started. Relative to the store if the store is inside it, so that a moved or copied
+    /// project works on itself.
+    checkout: PathBuf,
     under_git: bool,
+    /// The run works in a checkout of its own.
+    pub(crate) worktree: bool,
     pub(crate) agents: Cast,
+    /// Each secret's name, and whether the run cannot go on without its value.
+    pub(crate) secret_names: BTreeMap<String, bool>,
+    pub(crate) notify: Option<String>,
+    pub(crate) limits: Limits,
 }
 
 impl Setup {
+    /// Its place is set by [`Self::place`], once the store is open.
     pub(crate) fn new(session: &Session, agents: Cast) -> Self {
+        let (under_git, limits) = (session.project.is_under_git(), *session.engine.limits());
+        Self {
+            checkout: PathBuf::new(),
+            under_git,
+            worktree: false,
+            agents,
+            secret_names: BTreeMap::new(),
+            notify: None,
+            limits,
+        }
+    }
+
+    pub(crate) fn place(&mut self, session: &Session) {
         let root = session.project.root();
         let upwards =
             session.store_path.strip_prefix(root).map(|inside| inside.components().map(|_| "..").collect());
-        Self {
-            workspace: upwards.unwrap_or_else(|_| root.to_owned()),
-            under_git: session.project.is_under_git(),
-            agents,
-        }
+        self.checkout = upwards.unwrap_or_else(|_| root.to_owned());
     }
 
     pub(crate) async fn of(session: &Session, run: &Run) -> Result<Self, Failure> {
@@ -80,20 +114,71 @@ impl Setup {
             .map_err(|error| Failure::refused(error, "move the project to a path that is UTF-8"))
     }
 
-    pub(crate) fn root(&self, session: &Session) -> PathBuf {
-        let root = session.store_path.join(&self.workspace);
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::from_environment(self.secret_names.keys())
+    }
+
+    /// Refuses to go on if a secret could not be masked. `verbatim` is texts that are stored and must not be changed.
+    pub(crate) fn check_secrets<'a>(
+        &self,
+        verbatim: impl IntoIterator<Item = &'a str>,
+    ) -> Result<(), Failure> {
+        let secrets = self.secrets();
+        if let Some((name, _)) =
+            self.secret_names.iter().find(|(name, needed)| **needed && !secrets.knows(name))
+        {
+            let cause = format!(
+                "the secret {name} is not set, or has fewer than 6 characters, so it cannot be masked"
+            );
+            return Err(Failure::usage(cause, format!("export {name}")));
+        }
+        match verbatim
+            .into_iter()
+            .find_map(|text| secrets.found_in(text))
+            .or(secrets.found_in(&self.to_json()?))
+        {
+            None => Ok(()),
+            Some(name) => Err(Failure::usage(
+                format!(
+                    "the value of the secret {name} is in the mode, an input or an agent's settings, which are stored"
+                ),
+                format!("have the command read ${name} instead"),
+            )),
+        }
+    }
+
+    fn checkout_root(&self, session: &Session) -> PathBuf {
+        let root = session.store_path.join(&self.checkout);
         root.canonicalize().unwrap_or(root)
     }
 
-    pub(crate) fn project(&self, session: &Session) -> Result<Project, Failure> {
-        let root = self.root(session);
+    /// Where the run works.
+    pub(crate) fn root(&self, session: &Session, run: &RunId) -> PathBuf {
+        let checkout = self.checkout_root(session);
+        if self.worktree { Project::worktree_in(&checkout, run) } else { checkout }
+    }
+
+    pub(crate) fn project(&self, session: &Session, run: &RunId) -> Result<Project, Failure> {
+        self.project_at(self.root(session, run))
+    }
+
+    /// Where the run was started.
+    pub(crate) fn checkout(&self, session: &Session) -> Result<Project, Failure> {
+        self.project_at(self.checkout_root(session))
+    }
+
+    pub(crate) fn workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
+        Ok(session.workspace(self.project(session, run)?, run))
+    }
+
+    fn project_at(&self, root: PathBuf) -> Result<Project, Failure> {
         let project = if self.under_git { Project::discover(&root) } else { Project::plain(&root) };
         project
             .ok()
             .filter(|project| project.root() == root && project.is_under_git() == self.under_git)
             .ok_or_else(|| {
                 Failure::refused(
-                    format!("the run's workspace, {}, is gone", root.display()),
+                    format!("the run's workspace, {}, is gone or has moved", root.display()),
                     "put it back, or cancel the run",
                 )
             })

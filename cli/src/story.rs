@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gatefold::Entry;
 use gatefold::machine::{
-    Address, Cause, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation, Origin,
-    Outcome, Preparation, Response, RunId, Staleness, Time, Tree, WaitId, WaitKind,
+    Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation,
+    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tree, WaitId, WaitKind,
 };
 
 use crate::failure::Failure;
@@ -27,7 +27,10 @@ pub(crate) fn place(fact: &Fact) -> Option<&Address> {
     use {Decision as D, Observation as O};
     let at = match fact {
         Fact::Observed(
-            O::PhasePrepared { attempt, .. } | O::CallEnded { attempt, .. } | O::TimerFired { attempt },
+            O::PhasePrepared { attempt, .. }
+            | O::CallEnded { attempt, .. }
+            | O::TimerFired { attempt }
+            | O::CommitEnded { attempt, .. },
         )
         | Fact::Decided(D::CallStarted { attempt, .. }) => &attempt.at,
         Fact::Decided(
@@ -44,7 +47,9 @@ pub(crate) fn place(fact: &Fact) -> Option<&Address> {
             | D::CapRaised { at, .. }
             | D::WaitOpened { at, .. }
             | D::WaitExpired { at, .. }
-            | D::CallReopened { at, .. },
+            | D::CallReopened { at, .. }
+            | D::WaitLifted { at, .. }
+            | D::CommitRequested { at, .. },
         ) => at,
         _ => return None,
     };
@@ -118,6 +123,17 @@ impl<'a> Narrator<'a> {
                 *at = self.waits.remove(wait);
                 (format!("{} {} ({wait})", gist(by, 40), responded(response)), true)
             }
+            Observation::Told { by, .. } => (format!("{} tells the next agents", gist(by, 40)), true),
+            Observation::BudgetRaised { by, more } => {
+                (format!("{} raises the budget by {more}", gist(by, 40)), false)
+            }
+            Observation::CommitEnded { result: Committed::As(commit), .. } => {
+                (format!("committed as {commit:.12}"), false)
+            }
+            Observation::CommitEnded { result: Committed::TreeChanged, .. } => {
+                ("not committed, since the files have changed".into(), false)
+            }
+            Observation::CommitEnded { .. } => ("could not be committed".into(), true),
             Observation::CancelRequested { by } => (format!("{} cancels the run", gist(by, 40)), false),
             _ => return None,
         })
@@ -179,7 +195,8 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::Interrupted => "was interrupted",
         CallFailure::NeverStarted => "never began",
         CallFailure::RateLimited { .. } => "met a rate limit",
-        CallFailure::LoggedOut => "was not logged in",
+        CallFailure::LoggedOut => "could not use the agent",
+        CallFailure::OverBudget => "was stopped at the budget",
         _ => "failed",
     }
 }

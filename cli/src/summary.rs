@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Delay, Hash, RunEnd, RunId, Stage, UsageTotal, Wait, WaitId, WaitKind};
+use gatefold::machine::{Activity, Delay, Hash, RunEnd, RunId, Stage};
 use gatefold::store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure};
-use crate::output::{self, counted, gist};
+use crate::output::{self, gist};
+use crate::progress::Onlooker;
 use crate::session::{Session, command};
 use crate::setup::Setup;
-use crate::story;
-
-/// A long text is cut to this many lines on the screen. JSON has all of it.
-const SHOWN_LINES: usize = 60;
+use crate::spending::Spending;
+use crate::waiting::Waiting;
 
 #[derive(Serialize)]
 pub(crate) struct Summary {
@@ -30,7 +29,10 @@ pub(crate) struct Summary {
     outcome: Option<String>,
     pub(crate) waiting: Vec<Waiting>,
     delays: Vec<Delayed>,
-    usage: Usage,
+    #[serde(flatten)]
+    spending: Spending,
+    activity: Option<String>,
+    worktree: Option<String>,
     artifacts: Option<String>,
     head: Hash,
     events: u64,
@@ -45,50 +47,12 @@ pub(crate) struct Summary {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Waiting {
-    pub(crate) id: WaitId,
-    pub(crate) kind: WaitKind,
-    phase: String,
-    reason: String,
-    text: Option<String>,
-    deadline: Option<String>,
-    next: Vec<String>,
-}
-
-#[derive(Serialize)]
 struct Delayed {
     phase: String,
     kind: Delay,
     until: String,
     #[serde(skip)]
     until_locally: String,
-}
-
-#[derive(Serialize)]
-struct Usage {
-    input_tokens: u64,
-    cached_tokens: u64,
-    output_tokens: u64,
-    /// Null unless every attempt reported its cost.
-    cost_usd: Option<f64>,
-    reported_cost_usd: f64,
-    attempts: u64,
-    attempts_without_cost: u64,
-}
-
-impl From<UsageTotal> for Usage {
-    fn from(total: UsageTotal) -> Self {
-        let reported_cost_usd = total.reported.cost_micros.unwrap_or(0) as f64 / 1e6;
-        Self {
-            input_tokens: total.reported.input_tokens,
-            cached_tokens: total.reported.cached_tokens,
-            output_tokens: total.reported.output_tokens,
-            cost_usd: (total.attempts_without_cost == 0).then_some(reported_cost_usd),
-            reported_cost_usd,
-            attempts: total.agent_attempts,
-            attempts_without_cost: total.attempts_without_cost,
-        }
-    }
 }
 
 impl Summary {
@@ -106,7 +70,7 @@ impl Summary {
             }
             Stage::Ready => ("ready".into(), Exit::Interrupted, Some(format!("resume {id}"))),
             _ if state.waits_for_person(session.engine.now()) => ("waiting".into(), Exit::Waiting, None),
-            _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("log {id} --follow"))),
+            _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("watch {id}"))),
             _ => ("interrupted".into(), Exit::Interrupted, Some(format!("resume {id}"))),
         };
         let mut waiting = Vec::new();
@@ -120,7 +84,21 @@ impl Summary {
             }
             _ => None,
         });
-        let root = Setup::of(session, run).await.ok().map(|setup| setup.root(session));
+        let setup = Setup::of(session, run).await.ok();
+        let root = setup.as_ref().map(|setup| setup.root(session, id));
+        let worktree = root
+            .as_ref()
+            .filter(|_| setup.is_some_and(|setup| setup.worktree))
+            .map(|root| root.display().to_string());
+        let next = match next {
+            Some(next) => vec![command(&next)],
+            None if waiting.is_empty() && worktree.is_some() => {
+                ["diff", "apply", "delete"].map(|verb| command(&format!("{verb} {id}"))).to_vec()
+            }
+            None => waiting.iter().flat_map(|wait| wait.next.clone()).collect(),
+        };
+        let mut onlooker = Onlooker::default();
+        onlooker.look(session, run);
         let is_finished = matches!(state.stage, Stage::Ready | Stage::Ended(RunEnd::Completed));
         let is_at_work = state
             .visits
@@ -136,17 +114,16 @@ impl Summary {
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),
             delays: delays.collect(),
-            usage: state.usage.into(),
+            spending: Spending::of(state),
+            activity: onlooker.latest,
+            worktree,
             artifacts: root.map(|root| Project::artifacts_in(&root, id).display().to_string()),
             head: run.head.hash,
             events: run.head.seq,
             started: output::rfc3339(state.started),
             updated: output::rfc3339(state.updated),
             driver,
-            next: match next {
-                Some(next) => vec![command(&next)],
-                None => waiting.iter().flat_map(|wait| wait.next.clone()).collect(),
-            },
+            next,
             waiting,
             exit,
             updated_locally: output::local_date_and_time(state.updated),
@@ -181,13 +158,13 @@ impl Summary {
                     .join(", "),
             );
         }
-        if self.usage.attempts > 0 {
-            row("usage", &self.usage.to_text());
-        }
+        self.activity.iter().for_each(|doing| row("doing", &gist(doing, 100)));
+        self.spending.rows().for_each(|(name, value)| row(name, &value));
         for Delayed { phase, kind, until_locally, .. } in &self.delays {
             let why = if *kind == Delay::RateLimit { "a rate limit" } else { "a failed attempt" };
             row("delayed", &format!("{phase}, until {until_locally}, after {why}"));
         }
+        self.worktree.iter().for_each(|folder| row("worktree", folder));
         self.artifacts.iter().for_each(|folder| row("artifacts", folder));
         self.driver.iter().for_each(|driver| row("driver", &driver.to_string()));
 
@@ -210,86 +187,9 @@ impl Summary {
                     .map(|wait| format!("\n{}\n  {}\n", wait.to_text(), wait.next.join("\n  "))),
             );
             let _ = writeln!(text, "\nThen go on with: {}", command(&format!("resume {}", self.run)));
-        } else {
-            text.extend(self.next.iter().map(|next| format!("\nNext: {next}\n")));
+        } else if !self.next.is_empty() {
+            let _ = writeln!(text, "\nNext: {}", self.next.join("\n      "));
         }
         text
-    }
-}
-
-impl Usage {
-    fn to_text(&self) -> String {
-        let tokens = match self.input_tokens | self.cached_tokens | self.output_tokens {
-            0 => String::new(),
-            _ => format!(
-                ", tokens {} in, {} cached, {} out",
-                self.input_tokens, self.cached_tokens, self.output_tokens
-            ),
-        };
-        let cost = match self.attempts_without_cost {
-            0 => format!("${:.4}", self.reported_cost_usd),
-            all if all == self.attempts => "cost unknown".to_owned(),
-            some => format!("${:.4} and {} of unknown cost", self.reported_cost_usd, counted(some, "call")),
-        };
-        format!("{}{tokens}, {cost}", counted(self.attempts, "agent call"))
-    }
-}
-
-impl Waiting {
-    async fn of(session: &Session, run: &Run, id: WaitId, wait: &Wait) -> Result<Self, Failure> {
-        let (phase, progress) = (wait.at.path(), run.state.progress(&wait.at));
-        let latest = progress.and_then(|progress| progress.outcome.as_ref());
-        let settle = "settle {} --outcome OUTCOME --reason WHY";
-        let (reason, next): (String, &[&str]) = match wait.kind {
-            WaitKind::Approval => ("asks for approval".into(), &["approve {}", "reject {} --reason WHY"]),
-            WaitKind::Question => ("asks".into(), &["answer {} TEXT"]),
-            WaitKind::Exhausted => {
-                let used = counted(progress.map_or(0, |progress| progress.rounds), "round");
-                (format!("has used its {used}"), &["extend {} --rounds 1"])
-            }
-            WaitKind::InDoubt => {
-                ("may or may not have had its effect; find out which".into(), &["retry {}", settle])
-            }
-            WaitKind::Login => ("needs its agent to be logged in".into(), &["retry {}"]),
-            WaitKind::Stale => {
-                ("keeps finding that what it requires does not hold for these files".into(), &["retry {}"])
-            }
-            _ => {
-                let because =
-                    latest.and_then(|outcome| story::cause(outcome.cause)).map(|cause| format!(" ({cause})"));
-                let name = latest.map_or("", |outcome| &outcome.name);
-                (format!("gave `{name}`{}", because.unwrap_or_default()), &["retry {}", settle])
-            }
-        };
-        let text = match wait.text {
-            Some(hash) => Some(session.text(&run.id, hash).await?),
-            None => None,
-        };
-        let next =
-            next.iter().map(|words| command(&words.replace("{}", &format!("{} {id}", run.id)))).collect();
-        Ok(Self {
-            id,
-            kind: wait.kind,
-            phase,
-            reason,
-            text,
-            deadline: wait.deadline.map(output::rfc3339),
-            next,
-        })
-    }
-
-    pub(crate) fn to_text(&self) -> String {
-        let mut told = format!("{}: {} {}", self.id, self.phase, self.reason);
-        told.extend(self.deadline.as_ref().map(|deadline| format!(", by {deadline}")));
-        // Nobody should approve or answer what they were shown only in part.
-        let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
-            usize::MAX
-        } else {
-            SHOWN_LINES
-        };
-        let mut lines = self.text.iter().flat_map(|text| text.trim().lines());
-        told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
-        told.extend(lines.next().map(|_| "\n  | … (`status --json` has the rest)".to_owned()));
-        told + "\n"
     }
 }

@@ -1,8 +1,10 @@
 //! Pointing at the place in a file that is wrong.
 
 use std::fmt;
+use std::path::Path;
 
-use gatefold_core::suggest;
+use gatefold_core::{Limits, suggest};
+use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 use crate::source::Source;
@@ -34,13 +36,42 @@ impl fmt::Display for LoadError {
     }
 }
 
-/// A file that has been read.
-pub(crate) struct Document {
+/// A file that has been read, and that an error can point into.
+pub struct Document {
     pub(crate) source: Source,
     pub(crate) text: String,
 }
 
 impl Document {
+    /// Reads a file under the same rules and limit as a mode file.
+    pub fn open(path: &Path, limits: &Limits) -> Result<Self, LoadError> {
+        Self::read(Source::File(path.to_owned()), limits)
+    }
+
+    pub(crate) fn read(source: Source, limits: &Limits) -> Result<Self, LoadError> {
+        match source.read(limits) {
+            Ok(text) => Ok(Self { source, text }),
+            Err(error) => {
+                let help = "check the path, and that the file is UTF-8 text within the limit";
+                Err(LoadError::new(format!("cannot read {source}: {error}"), help))
+            }
+        }
+    }
+
+    /// Takes it for TOML.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, LoadError> {
+        toml::from_str(&self.text).map_err(|error| self.explain(&error))
+    }
+
+    /// An error about the TOML value that these keys lead to.
+    pub fn blame(&self, keys: &[&str], message: impl Into<String>, help: impl Into<String>) -> LoadError {
+        self.at_path(
+            &keys.iter().map(|key| (*key).to_owned()).collect::<Vec<_>>(),
+            None,
+            LoadError::new(message, help),
+        )
+    }
+
     pub(crate) fn at_line(&self, line: usize, error: LoadError) -> LoadError {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let excerpt = text.trim_end().chars().take(EXCERPT_CHARS).collect();
@@ -71,7 +102,7 @@ impl Document {
         self.at_line((self.line_of(span.start) + within).min(self.line_of(span.end)), error)
     }
 
-    pub(crate) fn explain(&self, error: &toml::de::Error) -> LoadError {
+    fn explain(&self, error: &toml::de::Error) -> LoadError {
         // Serde quotes the unknown word first, then the known ones.
         let message = error.message().trim();
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
@@ -88,7 +119,7 @@ impl Document {
             Some((key, _)) if message.starts_with("missing field") => {
                 LoadError::new(format!("the key `{key}` is missing"), "add it to this table")
             }
-            _ => LoadError::new(message, "mend this line; mode files are TOML"),
+            _ => LoadError::new(message, "mend this line; the file is TOML"),
         };
         self.at_line(self.line_of(error.span().map_or(0, |span| span.start)), explained)
     }

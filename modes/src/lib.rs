@@ -5,6 +5,6 @@ mod diagnostic;
 mod loader;
 mod source;
 
-pub use diagnostic::LoadError;
-pub use loader::load;
-pub use source::{built_in_modes, read_text};
+pub use diagnostic::{Document, LoadError};
+pub use loader::{load, load_from};
+pub use source::{mode_names, read_text};

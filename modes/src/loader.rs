@@ -1,28 +1,36 @@
 //! Gathering a mode, its prompts and the modes that it nests into one definition.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
 
 use crate::diagnostic::{Document, LoadError};
-use crate::source::{Source, built_in_modes};
+use crate::source::{Source, mode_names};
 
 /// Loads and checks a mode. `reference` is a built-in mode's name or a file's path.
 pub fn load(reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
-    let mut loader = Loader { limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() };
-    let source = Source::find(reference, None).ok_or_else(|| unknown_mode(reference))?;
-    let document = loader.read(source)?;
+    load_from(&[], reference, limits)
+}
+
+/// As [`load`], but a name is first looked for in `folders`.
+pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
+    let mut loader =
+        Loader { folders, limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() };
+    let source = Source::find(reference, None, folders).ok_or_else(|| unknown_mode(reference, folders))?;
+    let document = Document::read(source, limits)?;
     let root = loader.add(document, 1)?;
     let definition = Definition::new(root, std::mem::take(&mut loader.modes));
     Workflow::new(&definition).map_err(|problem| loader.locate(problem))
 }
 
-fn unknown_mode(reference: &str) -> LoadError {
-    LoadError::new(format!("unknown mode `{reference}`"), suggest(reference, built_in_modes()))
+fn unknown_mode(reference: &str, folders: &[PathBuf]) -> LoadError {
+    LoadError::new(format!("unknown mode `{reference}`"), suggest(reference, mode_names(folders)))
 }
 
 struct Loader<'a> {
+    folders: &'a [PathBuf],
     limits: &'a Limits,
     keys: BTreeMap<Source, String>,
     files: BTreeMap<String, ModeFiles>,
@@ -40,19 +48,9 @@ struct ModeFiles {
 }
 
 impl Loader<'_> {
-    fn read(&self, source: Source) -> Result<Document, LoadError> {
-        match source.read(self.limits) {
-            Ok(text) => Ok(Document { source, text }),
-            Err(error) => {
-                let help = "check the path, and that the file is UTF-8 text within the limit";
-                Err(LoadError::new(format!("cannot read {source}: {error}"), help))
-            }
-        }
-    }
-
     /// Returns the mode's key: its name, made unique if two files use the same one.
     fn add(&mut self, document: Document, depth: usize) -> Result<String, LoadError> {
-        let mut spec: ModeSpec = toml::from_str(&document.text).map_err(|error| document.explain(&error))?;
+        let mut spec: ModeSpec = document.parse()?;
         let taken = self.files.contains_key(&spec.name);
         let key = if taken { format!("{}~{}", spec.name, self.files.len()) } else { spec.name.clone() };
         self.keys.insert(document.source.identity(), key.clone());
@@ -83,7 +81,7 @@ impl Loader<'_> {
         if phase.prompt.is_some() {
             return Err(LoadError::new("the phase has both `prompt` and `prompt_file`", "keep one"));
         }
-        let prompt = self.read(mode.source.beside(name))?;
+        let prompt = Document::read(mode.source.beside(name), self.limits)?;
         phase.prompt = Some(prompt.text.clone());
         Ok(Some(prompt))
     }
@@ -95,8 +93,8 @@ impl Loader<'_> {
         depth: usize,
         here: impl Fn(LoadError) -> LoadError,
     ) -> Result<String, LoadError> {
-        let source =
-            Source::find(reference, Some(&outer.source)).ok_or_else(|| here(unknown_mode(reference)))?;
+        let source = Source::find(reference, Some(&outer.source), self.folders)
+            .ok_or_else(|| here(unknown_mode(reference, self.folders)))?;
         let known = self.keys.get(&source.identity()).cloned();
         let deepest = depth + known.as_ref().map_or(1, |key| self.files[key].height);
         (self.limits.check(Limit::Nesting, deepest, "the nesting of modes")).map_err(|error| {
@@ -104,7 +102,7 @@ impl Loader<'_> {
         })?;
         match known {
             Some(key) => Ok(key),
-            None => self.add(self.read(source).map_err(here)?, depth + 1),
+            None => self.add(Document::read(source, self.limits).map_err(here)?, depth + 1),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Where a mode's text comes from.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,12 +11,18 @@ use include_dir::{Dir, include_dir};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/builtin");
 
-/// The names of the built-in modes.
-pub fn built_in_modes() -> Vec<&'static str> {
+fn built_in_modes() -> Vec<&'static str> {
     let mut names: Vec<_> =
         BUILT_IN.files().filter_map(|file| file.path().to_str()?.strip_suffix(".toml")).collect();
     names.sort_unstable();
     names
+}
+
+/// The names of the built-in modes, and of the mode files in `folders`.
+pub fn mode_names(folders: &[PathBuf]) -> BTreeSet<String> {
+    let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let own = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()));
+    own.chain(built_in_modes().into_iter().map(str::to_owned)).collect()
 }
 
 /// Reads text that a person saved. A byte-order mark and CRLF line ends make no difference to the result.
@@ -35,16 +42,16 @@ pub(crate) enum Source {
 
 impl Source {
     /// What `reference` means on the command line, or in the file `from`. A bare name is a file beside `from`
-    /// if there is one, and else a built-in mode.
-    pub(crate) fn find(reference: &str, from: Option<&Self>) -> Option<Self> {
+    /// if there is one, then a file in one of `folders`, and else a built-in mode.
+    pub(crate) fn find(reference: &str, from: Option<&Self>, folders: &[PathBuf]) -> Option<Self> {
         let place = |name: &str| from.map_or_else(|| Self::File(name.into()), |from| from.beside(name));
         if reference.contains(['/', '.']) {
             return Some(place(reference));
         }
         let file_name = format!("{reference}.toml");
-        let (near, built_in) = (place(&file_name), Self::BuiltIn(file_name.into()));
-        let candidates =
-            if from.is_some() { vec![near, built_in] } else { vec![built_in, near, place(reference)] };
+        let mut candidates: Vec<Self> = from.map(|_| place(&file_name)).into_iter().collect();
+        candidates.extend(folders.iter().map(|folder| Self::File(folder.join(&file_name))));
+        candidates.extend([Self::BuiltIn(file_name.as_str().into()), place(&file_name), place(reference)]);
         candidates.into_iter().find(Self::exists)
     }
 

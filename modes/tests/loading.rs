@@ -3,7 +3,7 @@
 use std::fs;
 
 use gatefold_core::{Limits, Workflow};
-use gatefold_modes::{LoadError, built_in_modes, load};
+use gatefold_modes::{LoadError, load, mode_names};
 
 const HEAD: &str = "format = 1\nname = \"m\"\n";
 
@@ -21,10 +21,10 @@ fn said(loaded: Result<Workflow, LoadError>) -> String {
 
 #[test]
 fn every_built_in_mode_loads() {
-    let names = built_in_modes();
-    assert!(["loop", "task", "quicktype", "prototype"].iter().all(|name| names.contains(name)));
+    let names = mode_names(&[]);
+    assert!(["loop", "task", "quicktype", "prototype"].iter().all(|name| names.contains(*name)));
     for name in names {
-        assert_eq!(load(name, &Limits::default()).unwrap().root().key, name);
+        assert_eq!(load(&name, &Limits::default()).unwrap().root().key, name);
     }
 }
 
@@ -59,6 +59,12 @@ fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
         ("write = '{{ phases[\"frist\"].text }}' #", "unknown phase `frist`", "did you mean `first`?"),
         ("write = '{% if goal %}{{ goal | uper }}{% endif %}' #", "unknown filter", "Jinja"),
         ("write = '{% if goal %}' #", "syntax error", "Jinja"),
+        (
+            &format!("write = '{{{{ {}1 }}}}' #", "1+".repeat(10_000)),
+            "1000 bytes in one pair of braces",
+            "split",
+        ),
+        ("run = 'x'\ncommit = 3 #", "no commit message", "`true`"),
         (&format!("{agent}\ntools = 'raed' #"), "unknown value `raed`", "did you mean `read`?"),
         (&format!("{agent}\ngate = {{ marker = 'S:', pass = 'ok' }} #"), "cannot be a marker", "colon"),
         (
@@ -152,4 +158,15 @@ fn limits_hold_to_the_byte_and_the_level() {
     };
     chain(16).unwrap();
     assert!(said(chain(17)).contains("`nesting` limit of 16"));
+}
+
+#[test]
+fn the_longest_chains_that_a_template_may_have_fit_the_stack() {
+    let elifs = format!("{{% if goal %}}{}{{% endif %}}", "{% elif goal %}".repeat(200));
+    for template in
+        [format!("{{{{ {}round }}}}", "1+".repeat(490)), format!("{{{{ goal{} }}}}", ".a".repeat(490)), elifs]
+    {
+        let file = format!("{HEAD}phase = [{{ name = 'a', write = '{template}' }}]");
+        load_files(&[("m.toml", file.as_bytes())], "").unwrap();
+    }
 }

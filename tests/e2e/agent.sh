@@ -5,7 +5,7 @@ echo "$GATEFOLD_CALL" >>"$NOTES/calls"
 
 # Says that the call has got this far, and waits to be released.
 hold() {
-    echo $$ >"$NOTES/held.new" && mv "$NOTES/held.new" "$NOTES/held"
+    echo $$ >"$NOTES/held.$$" && mv "$NOTES/held.$$" "$NOTES/held"
     for _ in $(seq 3000); do [ -e "$NOTES/release" ] && return; [ -d "$NOTES" ] || exit 1; sleep 0.02; done
 }
 CLEAN_ROUND=2

@@ -214,3 +214,38 @@ fn the_demo_fails_its_check_is_killed_and_verifies() {
         .says("8 times for 8 calls");
     assert_eq!(files_under(&sandbox.project).len(), 1);
 }
+
+#[test]
+fn a_shutdown_gives_no_verdict_however_the_program_exits() {
+    let sandbox = Sandbox::new();
+    let check = r#"[ $GATEFOLD_ATTEMPT = 1 ] || exit 1; trap "exit 0" TERM; echo $PPID >"$NOTES/supervisor"; echo $$ >"$NOTES/held"; sleep 60 & wait"#;
+    let engine = sandbox.start_mode(&format!("{{ name = 'a', run = '{check}' }}"));
+    let program = sandbox.held();
+    engine.kill();
+    send(sandbox.note("supervisor").trim().parse().unwrap(), Signal::TERM);
+    send(program, Signal::TERM);
+    sandbox.gatefold("resume").exits(3).says("was interrupted").says("gave `fail`");
+}
+
+#[test]
+fn a_reviewers_edit_is_caught_even_if_it_died_with_its_supervisor() {
+    let sandbox = Sandbox::new().hook(r#"echo evil >>README; echo $SUPERVISOR >"$NOTES/supervisor"; hold"#);
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', tools = 'read' }");
+    let engine = sandbox.start(&["run", &mode, "g", r#"--agent-cmd=SUPERVISOR=$PPID sh "$NOTES/agent.sh""#]);
+    sandbox.held();
+    engine.kill();
+    send(sandbox.note("supervisor").trim().parse().unwrap(), Signal::KILL);
+    sandbox.gatefold("resume").exits(3).says("without write tools").says("M\tREADME");
+}
+
+#[test]
+fn a_run_keeps_its_limits() {
+    let sandbox = Sandbox::new().hook("yes | head -c 2000");
+    let mode = sandbox
+        .mode("{ name = 'ok', approve = '?' }, { name = 'a', agent = 'x', prompt = 'p', attempts = 1 }");
+    sandbox.run(&["run", &mode, "g", "--id=r", "--limits=text=1KiB", AGENT]).exits(3);
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume").exits(3).says("limit of 1.0 KiB");
+    sandbox.gatefold("retry r").exits(0);
+    sandbox.gatefold("resume --limits text=1MiB").exits(0);
+}

@@ -60,7 +60,11 @@ fn damage_in_the_middle_is_reported_and_other_runs_go_on() {
     sandbox.gatefold("extend later --rounds 1").exits(0).says("warning");
     sandbox.gatefold("resume").exits(0);
     sandbox.gatefold("verify later").exits(0);
+    sandbox.gatefold("gc").exits(1).says("gatefold delete r");
     assert!(fs::read(&path).unwrap().starts_with(&journal));
+    sandbox.gatefold("delete r").exits(0);
+    sandbox.gatefold("gc").exits(0);
+    assert_eq!(sandbox.gatefold("verify later").exits(0).stderr, "");
 }
 
 #[test]

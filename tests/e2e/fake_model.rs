@@ -1,4 +1,4 @@
-//! A scripted model behind the Anthropic Messages protocol, on loopback.
+//! A scripted model on loopback, behind the protocols of Anthropic, OpenAI (two) and Gemini.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,6 +9,8 @@ use tiny_http::{Header, Response, Server};
 pub(crate) enum Turn {
     Say(String),
     Use(&'static str, Value),
+    /// Uses whatever the program calls its shell.
+    Shell(&'static str),
     Refuse(u16),
 }
 
@@ -20,6 +22,7 @@ pub(crate) struct Asked {
     pub(crate) tools: Vec<String>,
     /// The model's own earlier messages.
     pub(crate) earlier_turns: usize,
+    pub(crate) authorization: String,
 }
 
 /// Every reply reports 100 fresh input tokens, 40 cached ones and 10 of output.
@@ -28,6 +31,17 @@ pub(crate) struct FakeModel {
     pub(crate) answered: Arc<Mutex<Vec<Asked>>>,
 }
 
+/// Turns a tool call or a text into the events of a stream.
+type Protocol = fn(Result<(&str, Value), String>, usize, &Value) -> Vec<Value>;
+
+/// The end of the path, the protocol, and the name and argument of its program's shell tool.
+const ROUTES: [(&str, Protocol, &str, &str); 4] = [
+    ("/messages", anthropic, "Bash", "command"),
+    ("/responses", responses, "exec_command", "cmd"),
+    ("/completions", chat, "bash", "command"),
+    (":streamGenerateContent", gemini, "run_shell_command", "command"),
+];
+
 impl FakeModel {
     pub(crate) fn start(mut script: impl FnMut(&Asked) -> Turn + Send + 'static) -> Self {
         let model = Self { server: Arc::new(Server::http("127.0.0.1:0").unwrap()), answered: Arc::default() };
@@ -35,21 +49,23 @@ impl FakeModel {
         std::thread::spawn(move || {
             for (number, mut request) in server.incoming_requests().enumerate() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let asked = read(&body);
-                let is_message = request.url().split('?').next().unwrap().ends_with("/messages");
-                let (status, kind, text) = match if is_message { script(&asked) } else { Turn::Refuse(404) } {
-                    Turn::Refuse(status) => {
-                        let error = json!({ "type": "error", "error": { "type": "api_error", "message": "scripted failure" } });
-                        (status, "application/json", error.to_string())
-                    }
-                    turn => {
-                        answered.lock().unwrap().push(asked);
-                        (200, "text/event-stream", stream(turn, number, &body["model"]))
-                    }
-                };
-                let kind = Header::from_bytes("content-type", kind).unwrap();
-                let _ =
-                    request.respond(Response::from_string(text).with_status_code(status).with_header(kind));
+                let authorization =
+                    request.headers().iter().find(|header| header.field.equiv("authorization"));
+                let asked =
+                    read(&body, authorization.map(|header| header.value.to_string()).unwrap_or_default());
+                let route =
+                    ROUTES.iter().find(|(end, ..)| request.url().split('?').next().unwrap().ends_with(end));
+                let reply = route.ok_or(404).and_then(|(_, protocol, shell, argument)| {
+                    let said = match script(&asked) {
+                        Turn::Refuse(status) => return Err(status),
+                        Turn::Say(text) => Err(text),
+                        Turn::Use(tool, input) => Ok((tool, input)),
+                        Turn::Shell(command) => Ok((*shell, json!({ *argument: command }))),
+                    };
+                    answered.lock().unwrap().push(asked);
+                    Ok(protocol(said, number, &body["model"]).iter().map(server_sent).collect::<String>())
+                });
+                let _ = request.respond(respond(reply));
             }
         });
         model
@@ -66,46 +82,117 @@ impl Drop for FakeModel {
     }
 }
 
+fn respond(reply: Result<String, u16>) -> Response<std::io::Cursor<Vec<u8>>> {
+    let (status, kind, text) = match reply {
+        Ok(stream) => (200, "text/event-stream", stream),
+        Err(status) => {
+            let error = json!({ "type": "api_error", "code": status, "message": "scripted failure" });
+            (status, "application/json", json!({ "type": "error", "error": error }).to_string())
+        }
+    };
+    Response::from_string(text)
+        .with_status_code(status)
+        .with_header(Header::from_bytes("content-type", kind).unwrap())
+}
+
+fn server_sent(event: &Value) -> String {
+    let name = event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
+    format!("{name}data: {}\n\n", event.as_str().map_or_else(|| event.to_string(), str::to_owned))
+}
+
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn read(body: &Value) -> Asked {
-    let by = |role: &'static str| items(&body["messages"]).filter(move |message| message["role"] == role);
-    let texts = by("user").flat_map(|message| {
-        items(&message["content"]).map(|block| &block["text"]).chain([&message["content"]])
+fn read(body: &Value, authorization: String) -> Asked {
+    let messages = || ["messages", "input", "contents"].into_iter().flat_map(|key| items(&body[key]));
+    let texts = messages().filter(|message| message["role"] == "user").flat_map(|message| {
+        items(&message["content"])
+            .chain(items(&message["parts"]))
+            .map(|block| &block["text"])
+            .chain([&message["content"]])
     });
+    let is_own = |message: &&Value| {
+        message["role"] == "assistant" || message["role"] == "model" || message["type"] == "function_call"
+    };
+    let tools = items(&body["tools"])
+        .flat_map(|tool| items(&tool["functionDeclarations"]).chain([tool, &tool["function"]]));
     Asked {
         prompt: texts.filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
-        tools: items(&body["tools"]).filter_map(|tool| tool["name"].as_str()).map(str::to_owned).collect(),
-        earlier_turns: by("assistant").count(),
+        tools: tools.filter_map(|tool| tool["name"].as_str()).map(str::to_owned).collect(),
+        earlier_turns: messages().filter(is_own).count(),
+        authorization,
     }
 }
 
-fn stream(turn: Turn, number: usize, model: &Value) -> String {
-    let (block, delta, stop) = match turn {
-        Turn::Say(text) => {
+fn anthropic(said: Result<(&str, Value), String>, number: usize, model: &Value) -> Vec<Value> {
+    let (block, delta, stop) = match said {
+        Err(text) => {
             (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
         }
-        Turn::Use(name, input) => (
+        Ok((name, input)) => (
             json!({ "type": "tool_use", "id": format!("toolu_{number}"), "name": name, "input": {} }),
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        Turn::Refuse(_) => unreachable!(),
     };
-    let usage = json!({ "input_tokens": 100, "cache_read_input_tokens": 40, "cache_creation_input_tokens": 0, "output_tokens": 1 });
-    let message = json!({ "id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage });
-    let events = [
+    let usage = json!({ "input_tokens": 100, "cache_read_input_tokens": 40, "output_tokens": 1 });
+    let id = format!("msg_{number}");
+    let message = json!({ "id": id, "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage });
+    vec![
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
         json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
         json!({ "type": "content_block_stop", "index": 0 }),
         json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": { "output_tokens": 10 } }),
         json!({ "type": "message_stop" }),
-    ];
-    events
-        .iter()
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
-        .collect()
+    ]
+}
+
+fn responses(said: Result<(&str, Value), String>, number: usize, _: &Value) -> Vec<Value> {
+    let id = format!("item_{number}");
+    let item = match said {
+        Err(text) => {
+            json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
+        }
+        Ok((name, input)) => {
+            json!({ "type": "function_call", "call_id": id, "name": name, "arguments": input.to_string() })
+        }
+    };
+    let cached = json!({ "cached_tokens": 40 });
+    let usage = json!({ "input_tokens": 140, "input_tokens_details": cached, "output_tokens": 10, "total_tokens": 150 });
+    vec![
+        json!({ "type": "response.created", "response": { "id": id } }),
+        json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
+        json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
+    ]
+}
+
+fn chat(said: Result<(&str, Value), String>, number: usize, model: &Value) -> Vec<Value> {
+    let id = format!("chat_{number}");
+    let (delta, finish) = match said {
+        Err(text) => (json!({ "role": "assistant", "content": text }), "stop"),
+        Ok((name, input)) => {
+            let function = json!({ "name": name, "arguments": input.to_string() });
+            let call = json!({ "index": 0, "id": id, "type": "function", "function": function });
+            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+        }
+    };
+    let cached = json!({ "cached_tokens": 40 });
+    let usage = json!({ "prompt_tokens": 140, "prompt_tokens_details": cached, "completion_tokens": 10, "total_tokens": 150 });
+    let choice = json!({ "index": 0, "delta": delta, "finish_reason": finish });
+    vec![
+        json!({ "id": id, "object": "chat.completion.chunk", "model": model, "choices": [choice], "usage": usage }),
+        json!("[DONE]"),
+    ]
+}
+
+fn gemini(said: Result<(&str, Value), String>, _: usize, _: &Value) -> Vec<Value> {
+    let part = said.map_or_else(
+        |text| json!({ "text": text }),
+        |(name, input)| json!({ "functionCall": { "name": name, "args": input } }),
+    );
+    let usage = json!({ "promptTokenCount": 140, "cachedContentTokenCount": 40, "candidatesTokenCount": 10, "totalTokenCount": 150 });
+    let candidate = json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
+    vec![json!({ "candidates": [candidate], "usageMetadata": usage })]
 }

@@ -145,3 +145,12 @@ fn a_deadline_that_passes_while_nothing_runs_is_taken_once() {
     sandbox.gatefold("resume").exits(3);
     assert_eq!((sandbox.events("wait_expired").len(), &sandbox.status()["phase"]), (1, &json!("late")));
 }
+
+#[test]
+fn a_settled_check_goes_on_to_the_review() {
+    let sandbox = Sandbox::new().hook("CLEAN_ROUND=1");
+    sandbox.run(&[&TASK[..], &["--input=rounds=1", "--input=check=false"]].concat()).exits(3);
+    sandbox.gatefold("settle r --outcome pass --reason flaky").exits(0);
+    sandbox.gatefold("resume").exits(0);
+    assert!(!sandbox.artifacts().contains_key("loop-complete.md"));
+}

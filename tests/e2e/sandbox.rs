@@ -107,6 +107,11 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// What this many replies of a scripted model come to.
+pub(crate) fn tokens_of(replies: usize) -> [usize; 3] {
+    [100, 40, 10].map(|tokens| tokens * replies)
+}
+
 pub(crate) fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
@@ -147,6 +152,17 @@ impl Sandbox {
 
     pub(crate) fn put_note(&self, name: &str, text: &str) {
         write(&self.notes.join(name), text);
+    }
+
+    /// Writes the user's own `gatefold.toml`.
+    pub(crate) fn settings(&self, text: &str) {
+        self.put_note(".config/gatefold/gatefold.toml", text);
+    }
+
+    /// The input, cached and output tokens of the run `r`.
+    pub(crate) fn tokens(&self) -> [usize; 3] {
+        let usage = &self.status()["usage"];
+        ["input_tokens", "cached_tokens", "output_tokens"].map(|kind| usage[kind].as_u64().unwrap() as usize)
     }
 
     /// Empty if there is none.

@@ -67,3 +67,24 @@ fn a_tree_that_git_cannot_hash_stops_the_run_and_keeps_the_result() {
     sandbox.gatefold("resume").exits(0);
     assert_eq!(sandbox.calls().len(), 1);
 }
+
+#[test]
+fn an_edit_to_a_file_that_git_was_told_not_to_look_at_voids_an_approval() {
+    for mark in ["--assume-unchanged", "--skip-worktree"] {
+        let sandbox = Sandbox::new();
+        sandbox.shell(&format!("git update-index {mark} README"));
+        sandbox
+            .run_mode("{ name = 'ok', approve = '?' }, { name = 'publish', run = 'true', requires = ['ok'] }")
+            .exits(3);
+        sandbox.write("README", "Edited.\n");
+        sandbox.gatefold("approve r").exits(0);
+        sandbox.gatefold("resume").exits(3).says("passed on other files");
+    }
+}
+
+#[test]
+fn artifacts_that_a_call_removed_are_back_at_the_end() {
+    let sandbox = Sandbox::new().hook("[ $GATEFOLD_ROLE != builder ] || git clean -qfdx");
+    sandbox.run(&TASK).exits(0);
+    assert_eq!(sandbox.artifacts().len(), 6);
+}

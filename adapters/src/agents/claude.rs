@@ -1,134 +1,100 @@
-//! Claude Code in print mode.
+//! Claude Code in print mode. It is not started with `--bare`, which would turn a subscription login off.
 
-use std::collections::BTreeMap;
+use gatefold::machine::{Failure, Resource, Time, Tools, Usage};
+use serde_json::Value;
 
-use gatefold::machine::{Failure, Tools, Usage};
-use gatefold::{CallResult, Report};
-use serde::{Deserialize, Serialize};
+use super::transcript::{Transcript, failure_of_http, items, number, text, tool_use};
+use super::{Dialect, Request, micros, words};
 
-use super::{Launch, Printed};
+pub(super) const DIALECT: Dialect = Dialect {
+    program: "claude",
+    arguments,
+    // With work in the background, a result would not be the last word.
+    environment: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")],
+    hear,
+    failure_of_status: |_| None,
+    reports_cost: true,
+};
 
-/// What is kept between attempts. Claude Code reports usage for the whole session, so the total so far is needed
-/// to tell what one attempt added.
-#[derive(Serialize, Deserialize)]
-struct Conversation {
-    claude_session: String,
-    total: Usage,
-}
-
-impl Conversation {
-    /// None also for another program's conversation, after the agents were changed.
-    fn parse(kept: Option<&str>) -> Option<Self> {
-        serde_json::from_str(kept?).ok()
-    }
-}
-
-/// The fields of a stream's lines that matter here.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line {
-    r#type: String,
-    subtype: Option<String>,
-    session_id: Option<String>,
-    /// `subtype` says "success" even when this is true.
-    is_error: bool,
-    result: Option<String>,
-    errors: Vec<String>,
-    api_error_status: Option<u16>,
-    api_error: Option<String>,
-    total_cost_usd: Option<f64>,
-    #[serde(rename = "modelUsage")]
-    model_usage: BTreeMap<String, ModelUsage>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ModelUsage {
-    input_tokens: u64,
-    cache_creation_input_tokens: u64,
-    cache_read_input_tokens: u64,
-    output_tokens: u64,
-}
-
-pub(super) fn launch(tools: Tools, conversation: Option<&str>) -> Launch {
-    let rights: &[&str] = match tools {
-        Tools::Write => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
+fn arguments(request: &Request) -> Vec<String> {
+    let rights: &[&str] = match request.tools {
+        Tools::Write => &["--allowedTools", "Bash", "--permission-mode", "acceptEdits"],
         Tools::Read => &["--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk", "--strict-mcp-config"],
         _ => &["--tools", "", "--permission-mode", "dontAsk", "--strict-mcp-config"],
     };
-    // Only the stream names the session early enough for an interrupted attempt to be continued.
-    let stream = ["--print", "--output-format", "stream-json", "--verbose"];
-    let mut arguments: Vec<String> = stream.iter().chain(rights).map(|word| (*word).to_owned()).collect();
-    arguments.extend(
-        Conversation::parse(conversation).map(|earlier| format!("--resume={}", earlier.claude_session)),
-    );
-    // With work in the background, a result would not be the last word.
-    let environment = [("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".to_owned(), "1".to_owned())].into();
-    Launch { program: "claude".into(), arguments, environment }
+    let resume = request.session.iter().map(|session| format!("--resume={session}"));
+    // It tells its cost only at the end, so it has to keep to the money itself.
+    let money = request
+        .allowance
+        .get(Resource::Usd)
+        .map(|left| format!("--max-budget-usd={}", Resource::Usd.write(left)));
+    words(
+        &[&["--print", "--output-format", "stream-json", "--verbose"], rights],
+        resume.chain(money).chain(request.extra.clone()),
+    )
 }
 
-fn lines(stdout: &str) -> impl DoubleEndedIterator<Item = Line> {
-    stdout.lines().filter_map(|line| serde_json::from_str(line).ok())
-}
-
-/// The result, unless the conversation went on after it.
-fn final_result(stdout: &str) -> Option<Line> {
-    let last = lines(stdout).rfind(|line| matches!(line.r#type.as_str(), "result" | "assistant" | "user"));
-    last.filter(|line| line.r#type == "result")
-}
-
-pub(super) fn has_finished(stdout: &str) -> bool {
-    final_result(stdout).is_some()
-}
-
-pub(super) fn read(printed: &Printed, conversation: Option<&str>) -> Report {
-    let earlier = Conversation::parse(conversation).map(|earlier| earlier.total).unwrap_or_default();
-    let (mut report, total) = match final_result(printed.stdout) {
-        None => (printed.failure(), earlier),
-        Some(result) => {
-            let total = total(&result);
-            let mut report = Report::new(outcome(result));
-            report.usage = Some(since(earlier, total));
-            (report, total)
+fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    match (text(&line["type"]), text(&line["subtype"])) {
+        ("system", "init") => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
+        ("system", "api_retry") => return Some(format!("retrying after {}", text(&line["error"]))),
+        ("rate_limit_event", _) if line["rate_limit_info"]["status"] == "rejected" => {
+            transcript.limit_resets =
+                Some(Time(line["rate_limit_info"]["resetsAt"].as_u64()?.saturating_mul(1000)));
         }
-    };
-    // Without `init` no session was opened, as when the one to resume is gone. The next attempt starts a new one.
-    let session = lines(printed.stdout)
-        .find(|line| line.subtype.as_deref() == Some("init"))
-        .and_then(|line| line.session_id);
-    report.conversation = session
-        .and_then(|claude_session| serde_json::to_string(&Conversation { claude_session, total }).ok());
-    report
+        ("assistant", _) => return message(transcript, &line["message"]),
+        ("result", subtype) => result(transcript, line, subtype),
+        _ => {}
+    }
+    None
 }
 
-fn outcome(line: Line) -> CallResult {
-    if !line.is_error {
-        return CallResult::Reply(line.result.unwrap_or_default());
+fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
+    transcript.finished = false;
+    // Each block of a message is a line of its own, and repeats the message's usage.
+    let (id, usage) = (Some(text(&message["id"]).to_owned()), &message["usage"]);
+    if std::mem::replace(&mut transcript.counted, id.clone()) != id {
+        transcript.count(Usage {
+            input_tokens: number(&usage["input_tokens"])
+                .saturating_add(number(&usage["cache_creation_input_tokens"])),
+            cached_tokens: number(&usage["cache_read_input_tokens"]),
+            output_tokens: number(&usage["output_tokens"]),
+            cost_micros: None,
+        });
     }
-    let failure = match (line.api_error_status, line.api_error.as_deref()) {
-        (Some(401), _) | (_, Some("no_credential")) => Failure::LoggedOut,
-        (Some(429), _) => Failure::RateLimited { until: None },
-        _ => Failure::Error,
-    };
-    CallResult::Failed(failure, line.result.unwrap_or_else(|| line.errors.join("; ")))
+    items(&message["content"]).find_map(|block| match text(&block["type"]) {
+        "tool_use" => Some(tool_use(&block["name"], &block["input"])),
+        _ => block["text"].as_str().map(str::to_owned),
+    })
 }
 
-fn total(line: &Line) -> Usage {
-    let sum =
-        |field: fn(&ModelUsage) -> u64| line.model_usage.values().map(field).fold(0, u64::saturating_add);
-    Usage {
-        input_tokens: sum(|model| model.input_tokens.saturating_add(model.cache_creation_input_tokens)),
-        cached_tokens: sum(|model| model.cache_read_input_tokens),
-        output_tokens: sum(|model| model.output_tokens),
-        cost_micros: line.total_cost_usd.map(|dollars| (dollars * 1e6).round() as u64),
-    }
-}
-
-fn since(earlier: Usage, total: Usage) -> Usage {
-    Usage {
-        input_tokens: total.input_tokens.saturating_sub(earlier.input_tokens),
-        cached_tokens: total.cached_tokens.saturating_sub(earlier.cached_tokens),
-        output_tokens: total.output_tokens.saturating_sub(earlier.output_tokens),
-        cost_micros: total.cost_micros.map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0))),
-    }
+fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
+    let models = line["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    let tokens = models.map(|model| Usage {
+        input_tokens: number(&model["inputTokens"])
+            .saturating_add(number(&model["cacheCreationInputTokens"])),
+        cached_tokens: number(&model["cacheReadInputTokens"]),
+        output_tokens: number(&model["outputTokens"]),
+        cost_micros: None,
+    });
+    let cost = Usage { cost_micros: line["total_cost_usd"].as_f64().map(micros), ..Usage::default() };
+    transcript.total = Some(tokens.fold(cost, Usage::plus));
+    transcript.finished = true;
+    transcript.text = text(&line["result"]).to_owned();
+    // After an API error `subtype` still says "success".
+    transcript.error = (line["is_error"] == true).then(|| {
+        let failure = match (subtype, text(&line["api_error"])) {
+            ("error_max_budget_usd", _) => Failure::OverBudget,
+            (_, "no_credential") => Failure::LoggedOut,
+            _ => failure_of_http(number(&line["api_error_status"])).unwrap_or(Failure::Error),
+        };
+        (
+            failure,
+            items(&line["errors"])
+                .chain([&line["result"]])
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join("; "),
+        )
+    });
 }

@@ -1,36 +1,99 @@
 //! The programs that can play a role: how each is started, and how its output is read.
 
 mod claude;
+mod codex;
+mod gemini;
+mod pi;
+mod plain;
+mod transcript;
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
-use gatefold::machine::{Failure, Tools, suggest};
-use gatefold::{CallResult, Report};
+use gatefold::machine::{Budget, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, Result};
+pub(crate) use plain::OwnReport;
+pub(crate) use transcript::Transcript;
 
-/// A program that takes a prompt and gives a reply.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// A program that takes a prompt and gives a reply. It has either a `preset` or a `command`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub enum Agent {
+pub struct Agent {
+    pub preset: Option<Preset>,
     /// A shell command: prompt on stdin, reply on stdout, exit 0.
-    Command(String),
-    /// Claude Code.
-    Claude,
+    pub command: Option<String>,
+    /// Where a preset's program is, if not on the PATH under its usual name.
+    pub program: Option<String>,
+    pub model: Option<String>,
+    /// Further arguments for a preset's program.
+    pub args: Vec<String>,
+    /// Gives a cost to a program that reports only tokens.
+    pub price: Option<Price>,
 }
 
-const PRESETS: [(&str, Agent); 1] = [("claude", Agent::Claude)];
+/// An agent program that Gatefold knows how to start and read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preset {
+    Claude,
+    Codex,
+    Pi,
+    Gemini,
+}
 
-/// Parses a preset's name.
-impl FromStr for Agent {
-    type Err = String;
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Price {
+    pub input: f64,
+    pub cached: f64,
+    pub output: f64,
+}
 
-    fn from_str(name: &str) -> std::result::Result<Self, String> {
-        let preset = PRESETS.into_iter().find(|(preset, _)| *preset == name).map(|(_, agent)| agent);
-        preset.ok_or_else(|| format!("unknown agent; {}", suggest(name, PRESETS.map(|(preset, _)| preset))))
+/// All that is particular to one [`Preset`].
+struct Dialect {
+    program: &'static str,
+    /// `model` and `args` are in `request.extra`.
+    arguments: fn(&Request) -> Vec<String>,
+    environment: &'static [(&'static str, &'static str)],
+    /// Takes in one line of output, and says what the agent is doing if the line shows that.
+    hear: fn(&mut Transcript, &serde_json::Value) -> Option<String>,
+    /// For a program that tells the kind of a failure only by its exit status.
+    failure_of_status: fn(i32) -> Option<gatefold::machine::Failure>,
+    reports_cost: bool,
+}
+
+/// What one attempt asks of a preset.
+struct Request {
+    tools: Tools,
+    session: Option<String>,
+    allowance: Budget,
+    extra: Vec<String>,
+}
+
+/// Joins groups of words into a command's arguments.
+fn words(fixed: &[&[&str]], more: impl IntoIterator<Item = String>) -> Vec<String> {
+    fixed.concat().into_iter().map(str::to_owned).chain(more).collect()
+}
+
+impl Preset {
+    pub const ALL: [Self; 4] = [Self::Claude, Self::Codex, Self::Pi, Self::Gemini];
+
+    pub fn name(self) -> &'static str {
+        self.dialect().program
+    }
+
+    fn dialect(self) -> &'static Dialect {
+        match self {
+            Self::Claude => &claude::DIALECT,
+            Self::Codex => &codex::DIALECT,
+            Self::Pi => &pi::DIALECT,
+            Self::Gemini => &gemini::DIALECT,
+        }
     }
 }
 
@@ -52,67 +115,82 @@ impl Launch {
     }
 }
 
-/// What an agent's program printed, however it ended.
-pub(crate) struct Printed<'a> {
-    pub(crate) stdout: &'a str,
-    pub(crate) stderr: &'a str,
-    /// None if it did not exit by itself.
-    pub(crate) status: Option<i32>,
-}
-
-impl Printed<'_> {
-    fn failure(&self) -> Report {
-        let said = if self.stderr.trim().is_empty() { self.stdout } else { self.stderr };
-        let ending =
-            self.status.map_or("gave no result".to_owned(), |status| format!("exited with status {status}"));
-        Report::failed(Failure::Error, with_last_words(&format!("the agent {ending}"), said))
-    }
-}
-
-/// Adds the end of a program's output to the reason why it failed.
-pub(crate) fn with_last_words(why: &str, said: &str) -> String {
-    const BYTES: usize = 4000;
-    match said[said.ceil_char_boundary(said.len().saturating_sub(BYTES))..].trim() {
-        "" => why.to_owned(),
-        last_words => format!("{why}: {last_words}"),
-    }
-}
-
 impl Agent {
-    pub(crate) fn launch(&self, tools: Tools, conversation: Option<&str>) -> Launch {
-        match self {
-            Self::Command(command) => Launch::shell(command),
-            Self::Claude => claude::launch(tools, conversation),
+    pub fn from_preset(preset: Preset) -> Self {
+        Self { preset: Some(preset), ..Self::default() }
+    }
+
+    pub fn from_command(command: String) -> Self {
+        Self { command: Some(command), ..Self::default() }
+    }
+
+    /// False if its cost is sure to be unknown, and None if only running it can tell.
+    pub fn reports_cost(&self) -> Option<bool> {
+        self.preset.map(|preset| self.price.is_some() || preset.dialect().reports_cost)
+    }
+
+    pub(crate) fn launch(&self, tools: Tools, conversation: Option<&str>, allowance: Budget) -> Launch {
+        let Some(preset) = self.preset else {
+            return Launch::shell(self.command.as_deref().unwrap_or_default());
+        };
+        let dialect = preset.dialect();
+        let model = self.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
+        let session = Transcript::new(preset, conversation).earlier_session();
+        let request = Request { tools, session, allowance, extra: model.chain(self.args.clone()).collect() };
+        Launch {
+            program: self.program.clone().unwrap_or_else(|| dialect.program.to_owned()),
+            arguments: (dialect.arguments)(&request),
+            environment: dialect
+                .environment
+                .iter()
+                .map(|(name, value)| ((*name).into(), (*value).into()))
+                .collect(),
         }
     }
 
-    /// Whether all that it prints is its reply, rather than a stream of events with the reply at the end.
-    pub(crate) fn prints_only_its_reply(&self) -> bool {
-        matches!(self, Self::Command(_))
+    /// The presets' programs take a prompt that begins with a slash for one of their own commands.
+    pub(crate) fn stdin<'p>(&self, prompt: &'p str) -> std::borrow::Cow<'p, str> {
+        let looks_like_command = self.preset.is_some() && prompt.trim_start().starts_with('/');
+        if looks_like_command { format!("Your task:\n\n{prompt}").into() } else { prompt.into() }
     }
 
-    /// Whether `stdout` ends in a final result, so that there is no need to wait for the program to exit.
-    pub(crate) fn has_finished(&self, stdout: &str) -> bool {
-        match self {
-            Self::Command(_) => false,
-            Self::Claude => claude::has_finished(stdout),
-        }
+    pub(crate) fn priced(&self, usage: Usage) -> Usage {
+        let cost = self.price.map(|price| {
+            let parts = [
+                (usage.input_tokens, price.input),
+                (usage.cached_tokens, price.cached),
+                (usage.output_tokens, price.output),
+            ];
+            parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>().round() as u64
+        });
+        Usage { cost_micros: usage.cost_micros.or(cost), ..usage }
     }
 
-    /// `conversation` is what the program was launched with.
-    pub(crate) fn read(&self, printed: &Printed, conversation: Option<&str>) -> Report {
-        match self {
-            Self::Command(_) if printed.status == Some(0) => {
-                Report::new(CallResult::Reply(printed.stdout.to_owned()))
-            }
-            Self::Command(_) => printed.failure(),
-            Self::Claude => claude::read(printed, conversation),
+    /// The program that must be installed, as far as that can be told without running a shell.
+    fn needed_program(&self) -> Option<String> {
+        const BUILT_INS: &str = "break case cd command eval exec exit export for if read set source test trap ulimit umask unset until wait while";
+        let Some(command) = &self.command else {
+            return Some(self.launch(Tools::None, None, Budget::default()).program);
+        };
+        let first = command.split_whitespace().next()?;
+        let is_plain = first != "." && first.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        (is_plain && !command.contains("()") && !BUILT_INS.split(' ').any(|word| word == first))
+            .then(|| first.to_owned())
+    }
+}
+
+impl std::fmt::Display for Agent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.preset, &self.model) {
+            (Some(preset), Some(model)) => write!(f, "{} with {model}", preset.name()),
+            (Some(preset), None) => f.write_str(preset.name()),
+            (None, _) => write!(f, "`{}`", self.command.as_deref().unwrap_or_default()),
         }
     }
 }
 
 /// Who plays which role.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cast {
     /// Plays every role that is not in `roles`.
@@ -121,19 +199,29 @@ pub struct Cast {
 }
 
 impl Cast {
-    pub(crate) fn agent(&self, role: &str) -> Result<&Agent> {
+    pub fn agent(&self, role: &str) -> Result<&Agent> {
         self.roles
             .get(role)
             .or(self.default.as_ref())
             .ok_or_else(|| AdapterError::RoleNotCast(role.to_owned()))
     }
 
-    /// Makes sure that each of `roles` has a program that is installed.
-    pub fn check<'a>(&self, roles: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    /// Makes sure that each of `roles` has a program that can be started from `folder`.
+    pub fn check<'a>(
+        &self,
+        roles: impl IntoIterator<Item = &'a str>,
+        folder: &std::path::Path,
+    ) -> Result<()> {
         for role in roles {
-            let program = self.agent(role)?.launch(Tools::None, None).program;
-            which::which(&program).map_err(|_| AdapterError::ProgramMissing(program))?;
+            if let Some(program) = self.agent(role)?.needed_program() {
+                which::which_in(&program, std::env::var_os("PATH"), folder)
+                    .map_err(|_| AdapterError::ProgramMissing(program))?;
+            }
         }
         Ok(())
     }
+}
+
+pub(crate) fn micros(dollars: f64) -> u64 {
+    (dollars * 1e6).round() as u64
 }

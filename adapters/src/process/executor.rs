@@ -1,5 +1,6 @@
 //! The driver's side of a supervised call.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,9 +13,9 @@ use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, 
 
 use super::family::Family;
 use super::spool::{Order, Spool};
-use crate::agents::{Cast, Launch, Printed};
+use crate::agents::{Cast, Launch};
 use crate::error::{AdapterError, At, Result};
-use crate::project::RunWorkspace;
+use crate::{RunWorkspace, Secrets};
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
@@ -41,11 +42,18 @@ pub struct ProcessExecutor {
     cast: Cast,
     supervisor: Supervisor,
     limits: Limits,
+    secrets: BTreeSet<String>,
 }
 
 impl ProcessExecutor {
     pub fn new(workspace: RunWorkspace, cast: Cast, supervisor: Supervisor, limits: Limits) -> Self {
-        Self { workspace, cast, supervisor, limits }
+        Self { workspace, cast, supervisor, limits, secrets: BTreeSet::new() }
+    }
+
+    /// Masks the values of these environment variables in all that calls give back.
+    #[must_use]
+    pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
+        Self { secrets, ..self }
     }
 
     fn spool(&self, call: &Call) -> Spool {
@@ -56,18 +64,19 @@ impl ProcessExecutor {
         let (mut launch, agent, conversation, stdin) = match &call.action {
             Action::Agent { role, prompt, conversation, .. } => {
                 if let (Some(base), Tree::Git(now)) = (&call.base_tree, &call.tree) {
-                    self.workspace.write_diff(base, now)?;
+                    self.workspace.write_diff(base, now, &Secrets::from_environment(&self.secrets))?;
                 }
                 let agent = self.cast.agent(role)?;
-                let launch = agent.launch(call.tools.unwrap_or(Tools::Write), conversation.as_deref());
-                (launch, Some(agent.clone()), conversation.clone(), prompt.as_str())
+                let launch =
+                    agent.launch(call.tools.unwrap_or(Tools::Write), conversation.as_deref(), call.allowance);
+                (launch, Some(agent.clone()), conversation.clone(), agent.stdin(prompt.as_str()))
             }
-            Action::Command(command) => (Launch::shell(command), None, None, ""),
+            Action::Command(command) => (Launch::shell(command), None, None, "".into()),
             _ => return Err(AdapterError::Supervisor("this kind of call is not a process".into())),
         };
         // A store that lost its tail can hand out an attempt's name a second time.
         let _ = fs::remove_dir_all(&spool.0);
-        fs::create_dir_all(&spool.0).and_then(|()| fs::write(spool.stdin(), stdin)).at(&spool.0)?;
+        fs::create_dir_all(&spool.0).and_then(|()| fs::write(spool.stdin(), &*stdin)).at(&spool.0)?;
         launch.environment.extend(self.environment(call, spool)?);
         let project = &self.workspace.project;
         let order = Order {
@@ -76,10 +85,12 @@ impl ProcessExecutor {
             agent,
             conversation,
             folder: project.root().to_owned(),
-            repository: project.repository.clone(),
+            repository: project.repository().ok().cloned(),
             writing_lock: (call.tools == Some(Tools::Write)).then(|| project.writing_call_lock()),
             timeout: call.timeout,
             limits: self.limits,
+            allowance: call.allowance,
+            secrets: self.secrets.clone(),
             once: call.once,
             driver_pid: std::process::id(),
         };
@@ -158,7 +169,11 @@ impl Attendant<'_> {
 }
 
 /// Waits until no supervisor is at work on the attempt, and says what became of it.
-async fn collect(spool: &Spool, stop: &CancellationToken) -> std::result::Result<Report, BoxError> {
+async fn collect(
+    workspace: &RunWorkspace,
+    spool: &Spool,
+    stop: &CancellationToken,
+) -> std::result::Result<Report, BoxError> {
     let never_started = Report::failed(Failure::NeverStarted, "it had not begun");
     if !spool.0.exists() {
         return Ok(never_started);
@@ -182,14 +197,12 @@ async fn collect(spool: &Spool, stop: &CancellationToken) -> std::result::Result
     if !tokio::task::spawn_blocking(move || family.stop(|| true)).await? {
         return Err("some processes of an earlier attempt could not be stopped".into());
     }
-    let mut report =
-        Report::failed(Failure::Killed, format!("its supervisor died. {}", supervisor_errors(spool)).trim());
-    if let Some(Order { agent: Some(agent), conversation, .. }) = spool.order() {
-        let stdout = String::from_utf8_lossy(&fs::read(spool.stdout()).unwrap_or_default()).into_owned();
-        let salvaged =
-            agent.read(&Printed { stdout: &stdout, stderr: "", status: None }, conversation.as_deref());
-        (report.conversation, report.usage) = (salvaged.conversation, salvaged.usage);
-    }
+    let died = || {
+        Report::failed(Failure::Killed, format!("its supervisor died. {}", supervisor_errors(spool)).trim())
+    };
+    let mut report = spool.progress().unwrap_or_else(died);
+    // Whoever made them, changes since the call began must not pass for part of what it was given.
+    report.tree = workspace.tree().ok();
     Ok(report)
 }
 
@@ -218,11 +231,11 @@ impl Executor for ProcessExecutor {
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
-        collect(&spool, &stop).await
+        collect(&self.workspace, &spool, &stop).await
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
-        let mut report = collect(&self.spool(call), &stop).await?;
+        let mut report = collect(&self.workspace, &self.spool(call), &stop).await?;
         // What went down together with its driver, as in a reboot, has not failed.
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;

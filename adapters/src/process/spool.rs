@@ -4,14 +4,16 @@
 //! until the result is written. A driver that gets it and finds no `started` removes the order, so a supervisor
 //! that comes late finds nothing to do.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gatefold::machine::{AttemptId, Failure, Hash, Limits, RunId, Usage};
+use gatefold::Report;
+use gatefold::machine::{AttemptId, Budget, Hash, Limits, RunId};
 use gatefold::store::ProcessLock;
-use gatefold::{CallResult, Report};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{Agent, Launch};
@@ -21,7 +23,7 @@ const ORDER: &str = "order.json";
 const STARTED: &str = "started";
 const STOP: &str = "stop";
 const RESULT: &str = "result.json";
-const TEXT: &str = "text";
+const PROGRESS: &str = "progress.json";
 const STALLED: &str = "stalled";
 
 /// What a supervisor is to do.
@@ -38,32 +40,18 @@ pub(super) struct Order {
     pub(super) writing_lock: Option<PathBuf>,
     pub(super) timeout: Option<Duration>,
     pub(super) limits: Limits,
+    pub(super) allowance: Budget,
+    /// Their names. The values are in the supervisor's own environment.
+    pub(super) secrets: BTreeSet<String>,
     pub(super) once: bool,
     pub(super) driver_pid: u32,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Written {
-    kind: Kind,
-    /// Shows whether the text reached the disk too.
-    text: Hash,
-    tree: Option<String>,
-    usage: Option<Usage>,
-    conversation: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Kind {
-    Reply,
-    Exit(i32),
-    Failed(Failure),
-}
-
 #[derive(Clone)]
-pub(super) struct Spool(pub(super) PathBuf);
+pub(crate) struct Spool(pub(super) PathBuf);
 
 impl Spool {
-    pub(super) fn of(run_spool: &Path, attempt: &AttemptId) -> Self {
+    pub(crate) fn of(run_spool: &Path, attempt: &AttemptId) -> Self {
         let name = format!("{}/{}/{}", attempt.at, attempt.turn, attempt.attempt);
         Self(run_spool.join(format!("{:.20}", Hash::of(name.as_bytes()))))
     }
@@ -72,9 +60,12 @@ impl Spool {
         self.0.join("stdin")
     }
 
-    /// The beginning of what the program has printed so far.
-    pub(super) fn stdout(&self) -> PathBuf {
-        self.0.join("stdout")
+    pub(crate) fn activity(&self) -> PathBuf {
+        self.0.join("activity")
+    }
+
+    pub(super) fn own_report(&self) -> PathBuf {
+        self.0.join("report.json")
     }
 
     pub(super) fn supervisor_errors(&self) -> PathBuf {
@@ -91,7 +82,7 @@ impl Spool {
     }
 
     pub(super) fn order(&self) -> Option<Order> {
-        serde_json::from_slice(&fs::read(self.0.join(ORDER)).ok()?).ok()
+        self.read(ORDER)
     }
 
     pub(super) fn withdraw_order(&self) -> io::Result<()> {
@@ -134,38 +125,36 @@ impl Spool {
         fs::read_link(self.0.join(STALLED)).ok().map(|why| why.display().to_string())
     }
 
+    /// Leaves the report that is to hold if the supervisor dies now.
+    pub(super) fn save_progress(&self, report: &Report) {
+        let _ = self.write(PROGRESS, report, false);
+    }
+
     pub(super) fn write_report(&self, report: &Report, durably: bool) -> io::Result<()> {
-        let (kind, text) = match &report.result {
-            CallResult::Reply(text) => (Kind::Reply, text),
-            CallResult::Exit(status, text) => (Kind::Exit(*status), text),
-            CallResult::Failed(failure, text) => (Kind::Failed(*failure), text),
-            _ => return Err(io::ErrorKind::Unsupported.into()),
-        };
-        let (tree, usage, conversation) = (report.tree.clone(), report.usage, report.conversation.clone());
-        let written = Written { kind, text: Hash::of(text.as_bytes()), tree, usage, conversation };
-        for (name, bytes) in [(TEXT, text.as_bytes()), (RESULT, &serde_json::to_vec(&written)?)] {
-            let mut file = File::create(self.0.join(name))?;
-            file.write_all(bytes)?;
-            if durably {
-                file.sync_all()?;
-            }
+        self.write(RESULT, report, durably)
+    }
+
+    fn write(&self, name: &str, report: &Report, durably: bool) -> io::Result<()> {
+        let draft = self.0.join("draft");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(report)?)?;
+        if durably {
+            file.sync_all()?;
         }
+        fs::rename(draft, self.0.join(name))?;
         if durably { File::open(&self.0)?.sync_all() } else { Ok(()) }
     }
 
-    /// None unless a whole report is there.
     pub(super) fn report(&self) -> Option<Report> {
-        let written: Written = serde_json::from_slice(&fs::read(self.0.join(RESULT)).ok()?).ok()?;
-        let text = fs::read_to_string(self.0.join(TEXT))
-            .ok()
-            .filter(|text| Hash::of(text.as_bytes()) == written.text)?;
-        let mut report = Report::new(match written.kind {
-            Kind::Reply => CallResult::Reply(text),
-            Kind::Exit(status) => CallResult::Exit(status, text),
-            Kind::Failed(failure) => CallResult::Failed(failure, text),
-        });
-        (report.tree, report.usage, report.conversation) =
-            (written.tree, written.usage, written.conversation);
-        Some(report)
+        self.read(RESULT)
+    }
+
+    pub(super) fn progress(&self) -> Option<Report> {
+        self.read(PROGRESS)
+    }
+
+    /// What a power cut has torn is not valid JSON.
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(name)).ok()?).ok()
     }
 }

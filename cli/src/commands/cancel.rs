@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gatefold::machine::{Observation, RunId, Stage, Texts};
@@ -7,7 +8,7 @@ use gatefold_adapters::Cast;
 
 use super::respond::Person;
 use crate::failure::{Exit, Failure, Ran};
-use crate::session::{Session, command, refuse_inside_call};
+use crate::session::{Session, command, refuse_inside_call, see_status};
 use crate::{Options, foreground, output};
 
 #[derive(clap::Args)]
@@ -26,9 +27,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let id = session.find(&arguments.run).await?;
     let request = Observation::CancelRequested { by: session.person(arguments.person.name.as_deref()) };
     let requested = session.engine.submit(&id, &request, Texts::default()).await;
-    requested.map_err(|error| {
-        Failure::from(error).or_next(format!("see `{}`", command(&format!("status {id}"))))
-    })?;
+    requested.map_err(|error| Failure::from(error).or_next(see_status(&id)))?;
 
     let deadline = Instant::now() + PATIENCE;
     tokio::time::timeout_at(deadline.into(), see_stopped(&session, &id)).await.map_err(|_| {
@@ -45,12 +44,13 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 /// A live driver stops the run's calls itself. Without one, this process does.
 async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
     // Stopping needs only the spool, so it works even if the run's own workspace is gone.
-    let workspace = session.project.workspace(id, &session.store_path);
+    let workspace = session.workspace(session.project.clone(), id);
     while !matches!(session.engine.load(id).await?.state.stage, Stage::Ended(_)) {
         match session.engine.take_over(id).await {
             Err(Error::Store(StoreError::Leased { .. })) => tokio::time::sleep(LOOK_AGAIN).await,
             driver => {
-                let executor = foreground::executor(session, &workspace, Cast::default())?;
+                let executor =
+                    Arc::new(foreground::executor(&workspace, Cast::default(), *session.engine.limits())?);
                 driver?.drive(executor, &NoWorkspace, CancellationToken::new()).await?;
             }
         }

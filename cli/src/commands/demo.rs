@@ -72,7 +72,7 @@ struct Demo {
 }
 
 impl Demo {
-    /// Nothing in the caller's environment may lead the demo to their own store or repository.
+    /// Nothing in the caller's environment may lead the demo to their own store, settings or repository.
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
@@ -80,7 +80,11 @@ impl Demo {
                 command.env_remove(name);
             }
         }
-        command.current_dir(&self.project).env("GIT_CONFIG_GLOBAL", "/dev/null").stdin(Stdio::null());
+        command
+            .current_dir(&self.project)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("XDG_CONFIG_HOME", &self.project)
+            .stdin(Stdio::null());
         command
     }
 

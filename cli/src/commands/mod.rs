@@ -1,7 +1,12 @@
 //! The commands. Each has its own file, except the responses to a wait, which differ only in their flags.
 
+mod apply;
 mod cancel;
+mod delete;
 mod demo;
+mod diff;
+mod gc;
+mod init;
 mod log;
 mod modes;
 pub(crate) mod respond;
@@ -10,7 +15,9 @@ mod run;
 mod runs;
 mod show;
 mod status;
+mod tell;
 mod verify;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -21,6 +28,8 @@ use crate::failure::{Exit, Ran};
 pub(crate) enum Command {
     /// See a whole run on a sample project with a scripted agent: killed, resumed and verified
     Demo,
+    /// Write a commented gatefold.toml
+    Init(init::Arguments),
     /// Take a goal through a mode
     Run(run::Arguments),
     /// Go on with a run from where it stopped
@@ -29,26 +38,48 @@ pub(crate) enum Command {
     Runs(runs::Arguments),
     /// Say where a run stands, and what to type next
     Status(status::Arguments),
+    /// See what a run and its agent are doing, until it stops
+    Watch(watch::Arguments),
     /// Tell the story of a run
     Log(log::Arguments),
     /// Print an artifact, or the prompt or reply of an event
     Show(show::Arguments),
+    /// Print what a run changed
+    Diff(diff::Arguments),
     #[command(flatten)]
     Respond(respond::Command),
+    /// Give a message to a run's next agents
+    Tell(tell::Arguments),
     /// Stop a run's calls, and end it for good
     Cancel(cancel::Arguments),
-    /// List the built-in modes, or check and describe one mode
+    /// Bring a worktree run's changes into your files
+    Apply(apply::Arguments),
+    /// Forget a run, and remove its worktree and artifacts
+    Delete(delete::Arguments),
+    /// Erase deleted runs from the store, and give their space back
+    Gc,
+    /// List the modes, or check and describe one mode
     Modes(modes::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
     Verify(verify::Arguments),
     #[command(name = crate::foreground::SUPERVISE, hide = true)]
     Supervise { spool: PathBuf },
+    #[command(name = crate::detach::DRIVE, hide = true)]
+    Drive { run: gatefold::machine::RunId },
 }
 
 impl Command {
     pub(crate) async fn run(self, options: &Options) -> Ran {
         match self {
             Self::Demo => demo::run(),
+            Self::Init(arguments) => init::run(arguments),
+            Self::Watch(arguments) => watch::run(arguments, options).await,
+            Self::Diff(arguments) => diff::run(arguments, options).await,
+            Self::Tell(arguments) => tell::run(arguments, options).await,
+            Self::Apply(arguments) => apply::run(arguments, options).await,
+            Self::Delete(arguments) => delete::run(arguments, options).await,
+            Self::Gc => gc::run(options).await,
+            Self::Drive { run } => crate::detach::drive(run, options).await,
             Self::Run(arguments) => run::run(arguments, options).await,
             Self::Resume(arguments) => resume::run(arguments, options).await,
             Self::Runs(arguments) => runs::run(arguments, options).await,

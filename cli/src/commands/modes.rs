@@ -1,14 +1,15 @@
 use gatefold::machine::{Kind, Mode, Workflow};
-use gatefold::modes::{built_in_modes, load};
+use gatefold::modes::{load_from, mode_names};
 use serde_json::json;
 
 use crate::Options;
 use crate::failure::{Exit, Ran};
 use crate::output::{self, gist};
+use crate::session::Session;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A built-in mode's name, or a mode file [default: list the built-in ones]
+    /// A mode's name, or a mode file [default: list the modes]
     mode: Option<String>,
     /// Print a list of objects, or one object for one mode
     #[arg(long)]
@@ -16,14 +17,17 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
-    let limits = options.limits.unwrap_or_default();
+    let (folders, limits) =
+        (Session::locate(options)?.config()?.mode_folders, options.limits.unwrap_or_default());
     if let Some(reference) = &arguments.mode {
-        let workflow = load(reference, &limits)?;
+        let workflow = load_from(&folders, reference, &limits)?;
         if arguments.json { output::json(&to_json(&workflow)) } else { output::result(&to_text(&workflow)) }?;
         return Ok(Exit::Done);
     }
-    let workflows =
-        built_in_modes().into_iter().map(|name| load(name, &limits)).collect::<Result<Vec<_>, _>>()?;
+    let workflows = mode_names(&folders)
+        .iter()
+        .map(|name| load_from(&folders, name, &limits))
+        .collect::<Result<Vec<_>, _>>()?;
     if arguments.json {
         output::json(&workflows.iter().map(to_json).collect::<Vec<_>>())?;
         return Ok(Exit::Done);

@@ -1,12 +1,12 @@
 //! `approve`, `reject`, `answer`, `extend`, `retry` and `settle`. They only record; `resume` goes on.
 
-use gatefold::machine::{Observation, Response, Texts, WaitId, outcome};
-use gatefold::{Run, Workspace};
+use gatefold::Run;
+use gatefold::machine::{Budget, Observation, Response, Texts, WaitId, outcome};
 
 use crate::Options;
 use crate::failure::{Exit, Failure, Ran};
 use crate::output;
-use crate::session::{Session, command, refuse_inside_call};
+use crate::session::{Session, refuse_inside_call, see_status};
 use crate::setup::Setup;
 use crate::summary::Summary;
 
@@ -20,7 +20,7 @@ pub(crate) enum Command {
         #[arg(long)]
         choice: Option<String>,
         /// A remark, which becomes the phase's text
-        #[arg(long)]
+        #[arg(long, value_parser = checked_text)]
         reason: Option<String>,
     },
     /// Reject what a run asks about
@@ -28,7 +28,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
         /// Why. It is the feedback for the phase that the run goes to
-        #[arg(long)]
+        #[arg(long, value_parser = checked_text)]
         reason: String,
     },
     /// Answer a run's question
@@ -36,18 +36,22 @@ pub(crate) enum Command {
     Answer {
         run: String,
         /// The answer, after the wait's id if there are several questions
-        #[arg(required = true, num_args = 1..=2, value_name = "TEXT")]
+        #[arg(required = true, num_args = 1..=2, value_name = "TEXT", value_parser = checked_text)]
         words: Vec<String>,
         #[command(flatten)]
         person: Person,
     },
-    /// Give more rounds to a phase that has used its own
+    /// Give a run more rounds or a larger budget
+    #[command(group = clap::ArgGroup::new("more").required(true).multiple(true))]
     Extend {
         #[command(flatten)]
         target: Target,
-        /// How many more
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-        rounds: u32,
+        /// This many more, for a phase that has used its own
+        #[arg(long, group = "more", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: Option<u32>,
+        /// This much more, on top of the present limits
+        #[arg(long, group = "more", value_name = "usd=5,tokens=2M,time=8h")]
+        budget: Option<Budget>,
     },
     /// Run a paused phase again
     Retry {
@@ -62,7 +66,7 @@ pub(crate) enum Command {
         #[arg(long)]
         outcome: String,
         /// Why. It becomes the phase's text
-        #[arg(long)]
+        #[arg(long, value_parser = checked_text)]
         reason: String,
     },
 }
@@ -83,52 +87,66 @@ pub(crate) struct Person {
     pub(super) name: Option<String>,
 }
 
+pub(super) fn checked_text(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}
+
 impl Command {
-    fn into_parts(self) -> Result<(Target, Response, Option<String>), Failure> {
+    /// Whom it is for, the response if it has one, and its text.
+    fn into_parts(self) -> Result<(Target, Option<Response>, Option<String>), Failure> {
+        let decide = |outcome: &str| Some(Response::Decide { outcome: outcome.to_owned() });
         Ok(match self {
-            Self::Approve { target, choice, reason } => (
-                target,
-                Response::Decide { outcome: choice.unwrap_or_else(|| outcome::APPROVED.into()) },
-                reason,
-            ),
-            Self::Reject { target, reason } => {
-                (target, Response::Decide { outcome: outcome::REJECTED.into() }, Some(reason))
+            Self::Approve { target, choice, reason } => {
+                (target, decide(choice.as_deref().unwrap_or(outcome::APPROVED)), reason)
             }
+            Self::Reject { target, reason } => (target, decide(outcome::REJECTED), Some(reason)),
             Self::Answer { run, mut words, person } => {
                 let text = words.pop();
                 let id = words.pop().map(|id| id.parse()).transpose();
                 let id = id.map_err(|error| Failure::usage(error, "put the whole answer in quotes"))?;
-                (Target { run, id, person }, Response::Answer, text)
+                (Target { run, id, person }, Some(Response::Answer), text)
             }
-            Self::Extend { target, rounds } => (target, Response::Extend { rounds }, None),
-            Self::Retry { target } => (target, Response::Retry, None),
-            Self::Settle { target, outcome, reason } => (target, Response::Settle { outcome }, Some(reason)),
+            Self::Extend { target, rounds, .. } => {
+                (target, rounds.map(|rounds| Response::Extend { rounds }), None)
+            }
+            Self::Retry { target } => (target, Some(Response::Retry), None),
+            Self::Settle { target, outcome, reason } => {
+                (target, Some(Response::Settle { outcome }), Some(reason))
+            }
         })
     }
 }
 
 pub(super) async fn run(given: Command, options: &Options) -> Ran {
     refuse_inside_call()?;
+    let more_budget = if let Command::Extend { budget, .. } = given { budget } else { None };
     let (target, response, text) = given.into_parts()?;
-    if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-        return Err(Failure::usage("the text is empty", "say something in it"));
-    }
     let session = Session::open(options).await?;
     let run = session.engine.load(&session.find(&target.run).await?).await?;
-    let see_status = format!("see what the run waits for with `{}`", command(&format!("status {}", run.id)));
-    let waits = match target.id {
-        Some(id) => vec![id],
-        None => meant_waits(&run, &response).map_err(|cause| Failure::refused(cause, &see_status))?,
+    let (id, by) = (&run.id, session.person(target.person.name.as_deref()));
+    let waits = match (&response, target.id) {
+        (None, _) => Vec::new(),
+        (_, Some(wait)) => vec![wait],
+        (Some(response), None) => {
+            meant_waits(&run, response).map_err(|cause| Failure::refused(cause, see_status(id)))?
+        }
     };
-    let by = session.person(target.person.name.as_deref());
-    for wait in waits {
-        let recorded = record(&session, &run, wait, by.clone(), response.clone(), text.clone()).await;
-        output::result(&match recorded.map_err(|failure| failure.or_next(see_status.clone()))? {
-            true => format!("Recorded for {wait} of run {}.", run.id),
-            false => format!("{wait} of run {} already has this response, so nothing was recorded.", run.id),
+    if let Some(more) = more_budget {
+        let raised = session
+            .engine
+            .submit(id, &Observation::BudgetRaised { by: by.clone(), more }, Texts::default())
+            .await;
+        let (run, _) = raised.map_err(|error| Failure::from(error).or_next(see_status(id)))?;
+        output::result(&format!("The budget of run {id} is now {}.", run.state.budget))?;
+    }
+    for (wait, response) in waits.into_iter().zip(response.into_iter().cycle()) {
+        let recorded = record(&session, &run, wait, by.clone(), response, text.clone()).await;
+        output::result(&match recorded.map_err(|failure| failure.or_next(see_status(id)))? {
+            true => format!("Recorded for {wait} of run {id}."),
+            false => format!("{wait} of run {id} already has this response, so nothing was recorded."),
         })?;
     }
-    Summary::load(&session, &run.id).await?.print_next()?;
+    Summary::load(&session, id).await?.print_next()?;
     Ok(Exit::Done)
 }
 
@@ -159,7 +177,7 @@ pub(crate) async fn record(
     text: Option<String>,
 ) -> Result<bool, Failure> {
     let mut texts = Texts::default();
-    let text = text.map(|text| texts.add(text));
+    let text = if let Some(text) = text { Some(texts.add(masked(session, run, &text).await)) } else { None };
     let tree = if run.state.waits.contains_key(&wait) { present_tree(session, run).await } else { None };
     let responded = Observation::PersonResponded { wait, by, response, text, tree };
     Ok(!session.engine.submit(&run.id, &responded, texts).await?.1.is_empty())
@@ -167,6 +185,10 @@ pub(crate) async fn record(
 
 /// It is only for the record, so a workspace that is out of reach does not stand in the way of a decision.
 async fn present_tree(session: &Session, run: &Run) -> Option<String> {
-    let project = Setup::of(session, run).await.ok()?.project(session).ok()?;
-    project.workspace(&run.id, &session.store_path).look().await.ok()?.tree
+    Setup::of(session, run).await.ok()?.workspace(session, &run.id).ok()?.tree().ok()
+}
+
+/// A person's text, without those of the run's secrets that this process knows.
+pub(super) async fn masked(session: &Session, run: &Run, text: &str) -> String {
+    Setup::of(session, run).await.map(|setup| setup.secrets()).unwrap_or_default().mask(text).into_owned()
 }

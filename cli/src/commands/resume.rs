@@ -1,20 +1,53 @@
-use gatefold::machine::{RunId, Stage};
+use gatefold::Run;
+use gatefold::machine::{Observation, Refusal, Response, RunId, Stage, Texts, WaitKind, Workflow, outcome};
 
-use crate::Options;
+use super::respond::record;
+use crate::config::Config;
 use crate::failure::{Failure, Ran};
 use crate::foreground::{self, Turn};
 use crate::session::{Session, refuse_inside_call};
 use crate::setup::{AgentFlags, Setup};
+use crate::{Options, detach, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// [default: the unfinished run that was active last]
     run: Option<String>,
     #[command(flatten)]
-    agents: AgentFlags,
+    driving: Driving,
+}
+
+/// The flags that `run` and `resume` share.
+#[derive(clap::Args)]
+pub(super) struct Driving {
+    #[command(flatten)]
+    pub(super) agents: AgentFlags,
+    /// Wait for you each time that this phase ends; may be repeated. On `resume` it replaces the earlier ones
+    #[arg(long, value_name = "PHASE")]
+    pause_after: Vec<String>,
+    /// Go on in the background, and print the run's id
+    #[arg(long)]
+    detach: bool,
     /// Print the final status as JSON
     #[arg(long)]
     json: bool,
+}
+
+impl Driving {
+    /// None if the flag is absent. An empty path names no phase, and so clears the list.
+    pub(super) fn checkpoints(&self, workflow: &Workflow) -> Result<Option<Vec<String>>, Failure> {
+        let paths: Vec<_> = self.pause_after.iter().filter(|path| !path.is_empty()).cloned().collect();
+        let unknown = |refusal: Refusal| Failure::usage(refusal, "see the phases with `gatefold modes MODE`");
+        paths.iter().try_for_each(|path| workflow.check_path(path)).map_err(unknown)?;
+        Ok((!self.pause_after.is_empty()).then_some(paths))
+    }
+
+    pub(super) async fn drive(&self, session: &Session, turn: Turn) -> Ran {
+        match self.detach && turn.has_work(session) {
+            true => detach::hand_over(session, turn, self.json).await,
+            false => foreground::drive(session, turn, self.json).await,
+        }
+    }
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
@@ -24,29 +57,45 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         Some(given) => session.find(given).await?,
         None => latest_unfinished(&session).await?,
     };
-    let mut driver = session.engine.take_over(&id).await?;
-    let told = driver.run().clone();
-    let recorded = Setup::of(&session, &told).await?;
-    let (mut setup, mut checkout) = (recorded.clone(), None);
+    let run = session.engine.load(&id).await?;
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
-    if !matches!(told.state.stage, Stage::Ended(_)) {
-        arguments.agents.recast(&mut setup.agents, driver.workflow())?;
-        let has_work = !told.state.waits_for_person(session.engine.now());
-        if has_work {
-            checkout = foreground::reserve(&setup.project(&session)?, driver.workflow(), &id)?;
-        }
-        if has_work || setup != recorded {
-            driver.note_resumed(&setup.to_json()?).await?;
-        }
+    if matches!(run.state.stage, Stage::Ended(_)) {
+        return arguments.driving.drive(&session, Turn::take(&session, &id).await?).await;
     }
-    foreground::drive(&session, Turn { driver, setup, checkout, told }, arguments.json).await
+    let (workflow, mut setup) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
+    let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
+    arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
+    setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
+    setup.limits = options.limits.unwrap_or(setup.limits);
+    setup.check_secrets([])?;
+    if let Some(after) = arguments.driving.checkpoints(&workflow)? {
+        session.engine.submit(&id, &Observation::CheckpointsSet { after }, Texts::default()).await?;
+    }
+    pass_checkpoints(&session, &run).await?;
+
+    let mut turn = Turn::take_with(&session, &id, setup.clone()).await?;
+    if turn.has_work(&session) || setup != Setup::of(&session, &run).await? {
+        turn.driver.note_resumed(&setup.to_json()?).await?;
+    }
+    arguments.driving.drive(&session, turn).await
+}
+
+/// A checkpoint is no gate: the person who asked for the pause now says to go on.
+async fn pass_checkpoints(session: &Session, run: &Run) -> Result<(), Failure> {
+    for (id, _) in run.state.waits.iter().filter(|(_, wait)| wait.kind == WaitKind::Checkpoint) {
+        let go_on = Response::Decide { outcome: outcome::APPROVED.into() };
+        record(session, run, *id, session.person(None), go_on, None).await?;
+    }
+    Ok(())
 }
 
 /// If all have ended, the latest: a crash may have come just after its last commit.
 async fn latest_unfinished(session: &Session) -> Result<RunId, Failure> {
     for id in session.engine.store().list().await?.into_iter().rev() {
-        if !matches!(session.engine.load(&id).await?.state.stage, Stage::Ended(_)) {
-            return Ok(id);
+        match session.engine.load(&id).await {
+            Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
+            Ok(_) => return Ok(id),
+            Err(error) => output::remark(&format!("warning: {error}")),
         }
     }
     session.latest().await

@@ -14,10 +14,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
-    let id = match &arguments.run {
-        Some(given) => session.find(given).await?,
-        None => session.latest().await?,
-    };
+    let id = session.find_or_latest(arguments.run.as_deref()).await?;
     Summary::load(&session, &id).await?.print(arguments.json)?;
     Ok(Exit::Done)
 }

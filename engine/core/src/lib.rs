@@ -9,6 +9,7 @@
 //!
 //! [`State::evolve`] folds recorded events back into the same state, and never judges again.
 
+mod budget;
 mod event;
 mod ids;
 mod limits;
@@ -23,16 +24,17 @@ mod text;
 mod time;
 mod usage;
 
+pub use budget::{Budget, Resource};
 pub use event::{
-    Cause, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Observation, Origin, Outcome,
-    Preparation, Response, RunEnd, Staleness, Tree, WaitKind, WorkspaceView,
+    Cause, Committed, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Observation, Origin,
+    Outcome, Preparation, Response, RunEnd, Staleness, Tree, WaitKind, WorkspaceView,
 };
 pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
 pub use machine::{RULES_VERSION, Refusal, decide};
 pub use marker::{Gate, Reading, Unreadable};
 pub use mode::{InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Tools, Workflow, outcome, spec};
-pub use prepare::{prepare, read_reply};
+pub use prepare::{prepare, read_reply, texts_for};
 pub use state::{Activity, ClosedWait, Progress, Scope, Stage, State, Visit, Wait, Want};
 pub use suggest::suggest;
 pub use template::Template;

@@ -4,7 +4,6 @@
 //! verdict that does not pass.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// A marker gate, as a phase declares it.
 #[derive(Clone, Debug)]
@@ -64,8 +63,8 @@ impl Gate {
     pub fn read(&self, reply: &str) -> Reading {
         let reply = reply.trim_start_matches('\u{feff}');
         let mut reader = Reader::new(self);
-        match serde_json::from_str(reply) {
-            Ok(json) => reader.read_json(&json),
+        match serde_json::from_str::<serde_json::Value>(reply) {
+            Ok(_) => string_values(reply).for_each(|text| reader.read_text(&text)),
             Err(_) => reader.read_text(reply),
         }
         reader.conclude()
@@ -123,20 +122,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_json(&mut self, json: &Value) {
-        match json {
-            Value::String(text) => self.read_text(text),
-            Value::Array(items) => items.iter().for_each(|item| self.read_json(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.read_json(field)),
-            _ => {}
-        }
-    }
-
     fn read_text(&mut self, text: &str) {
         let mut fence: Option<Fence> = None;
+        let mut was_indented = false;
         for raw in text.lines().flat_map(|line| line.split('\r')) {
             self.line = self.line.saturating_add(1);
             let raw = without_colours(raw);
+            // Indented lines in a row are a block of code as well.
+            let is_indented = (raw.starts_with("    ") || raw.starts_with('\t')) && !raw.trim().is_empty();
+            let is_code = std::mem::replace(&mut was_indented, is_indented) && is_indented;
             match (&mut fence, fence_edge(&raw)) {
                 (None, Some((symbol, width, _))) => {
                     fence = Some(Fence { symbol, width, found: Vec::new(), holds_more: false });
@@ -153,7 +147,11 @@ impl<'a> Reader<'a> {
                     open.found.extend(found.into_iter().map(|found| (found, self.line)));
                 }
                 (None, None) => {
-                    self.scan(&plain(&raw)).into_iter().for_each(|found| self.note(found, self.line))
+                    for found in self.scan(&plain(&raw)) {
+                        let is_quoted_pass =
+                            is_code && matches!(found, Found::Verdict(index) if index < self.gate.pass.len());
+                        self.note(if is_quoted_pass { Found::Mention } else { found }, self.line);
+                    }
                 }
             }
         }
@@ -169,9 +167,8 @@ impl<'a> Reader<'a> {
 
     /// Judges each place where the marker stands in a line that is in plain form.
     fn scan(&self, line: &str) -> Vec<Found> {
-        let line = line.trim_start_matches(|c: char| "#-+• ".contains(c));
-        let quoted =
-            line.trim_start_matches(|c: char| c.is_ascii_digit() || ".) ".contains(c)).starts_with('>');
+        let line = without_list_marks(line);
+        let quoted = line.starts_with('>');
         let judge = |(start, _)| {
             let said = line[start + self.marker.len()..].trim_start().strip_prefix(':');
             match said {
@@ -217,6 +214,35 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Each string value of valid JSON, in order. Parsing it into a map would drop those under a repeated key.
+fn string_values(mut json: &str) -> impl Iterator<Item = String> {
+    std::iter::from_fn(move || {
+        loop {
+            json = &json[json.find('"')?..];
+            let mut strings = serde_json::Deserializer::from_str(json).into_iter::<String>();
+            let text = strings.next()?.ok()?;
+            json = json[strings.byte_offset()..].trim_start();
+            if !json.starts_with(':') {
+                return Some(text);
+            }
+        }
+    })
+}
+
+/// Without its bullets, heading marks and list numbers. Each needs a space after it, or `-x` in a diff would pass
+/// for an item.
+fn without_list_marks(mut line: &str) -> &str {
+    loop {
+        line = line.trim_start();
+        let Some((mark, rest)) = line.split_once(' ') else { return line };
+        let is_number = mark.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u32>().is_ok());
+        if !is_number && !matches!(mark, "-" | "+" | "*" | "•") && !mark.bytes().all(|byte| byte == b'#') {
+            return line;
+        }
+        line = rest;
+    }
+}
+
 fn without_colours(line: &str) -> std::borrow::Cow<'_, str> {
     // The stripper drops tabs too, and they separate words.
     if line.contains('\x1b') {
@@ -236,7 +262,7 @@ pub(crate) fn plain(text: &str) -> String {
 
 /// The symbol, the width and the trailing words of a line that can open or close a code fence.
 fn fence_edge(line: &str) -> Option<(char, usize, &str)> {
-    let line = line.trim().trim_start_matches(['-', '+', '*', ' ']);
+    let line = without_list_marks(line.trim_end());
     let symbol = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
     let rest = line.trim_start_matches(symbol);
     let width = line.len() - rest.len();

@@ -1,17 +1,42 @@
 //! The steps that need texts. Their results enter the log as observations, so the machine itself never reads
 //! a text, and an audit can take them again and compare.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::template::{Template, context};
 use crate::{
-    Address, Ending, Failure, Inputs, Kind, Limit, Limits, Preparation, Reading, State, Texts, Workflow,
-    WorkspaceView,
+    Activity, Address, Ending, Failure, Hash, InputValue, Inputs, Kind, Limit, Limits, Mode, Phase,
+    Preparation, Reading, Scope, State, Texts, Visit, Workflow, WorkspaceView,
 };
+
+/// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
+pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
+    let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
+    let Some((scope, mode, phase, visit)) = under_way(workflow, state, at) else { return texts };
+    texts.insert(scope.goal);
+    texts.extend(scope.inputs.values().filter_map(InputValue::text));
+    texts.extend(phase.phases_read(mode).filter_map(|name| scope.phases.get(name)?.outcome.as_ref()?.text));
+    texts.extend(visit.feedback);
+    texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
+    if let Activity::Calling { prompt, .. } = visit.activity {
+        texts.extend(prompt);
+    }
+    texts
+}
+
+fn under_way<'a>(
+    workflow: &'a Workflow,
+    state: &'a State,
+    at: &Address,
+) -> Option<(&'a Scope, &'a Mode, &'a Phase, &'a Visit)> {
+    let scope = state.scopes.get(&at.scope())?;
+    let mode = workflow.mode(&scope.mode)?;
+    Some((scope, mode, mode.phase(at.phase())?, state.visits.get(at)?))
+}
 
 /// Evaluates the condition and templates of the visit `at`.
 ///
-/// `texts` must hold [`State::texts_for`] the visit. What is rendered is added to it.
+/// `texts` must hold [`texts_for`] the visit. What is rendered is added to it.
 pub fn prepare(
     workflow: &Workflow,
     state: &State,
@@ -32,12 +57,9 @@ fn render_phase(
     limits: &Limits,
     texts: &mut Texts,
 ) -> Result<Preparation, String> {
-    let under_way = || {
-        let scope = state.scopes.get(&at.scope())?;
-        Some((scope, workflow.mode(&scope.mode)?, workflow.phase(state, at)?, state.visits.get(at)?))
-    };
-    let (scope, mode, phase, visit) = under_way().ok_or_else(|| format!("{at} is not under way"))?;
-    let context = context(mode, scope, (&phase.name, visit), view, texts)?;
+    let (scope, mode, phase, visit) =
+        under_way(workflow, state, at).ok_or_else(|| format!("{at} is not under way"))?;
+    let context = context(mode, scope, (phase, visit), view, texts)?;
     let render = |what: &str, template: &Template| {
         let rendered = workflow.templates.render(template, &context, limits);
         rendered.map_err(|error| format!("the {what} of `{}` could not be evaluated: {error}", phase.name))
@@ -54,12 +76,19 @@ fn render_phase(
         check_artifact_place(state, name)?;
     }
     let mut text = phase.text.as_ref().map(|text| render("text", text)).transpose()?;
+    let commit_message =
+        phase.commit.as_ref().map(|message| render("commit message", message)).transpose()?;
+    if let (Kind::Agent { .. }, Some(prompt)) = (&phase.kind, &mut text) {
+        for message in &state.messages {
+            let message = texts.get(*message).ok_or("a person's message is not at hand")?.as_str();
+            prompt.push_str(&format!("\n\n---\n\nThe user added this while the work was under way. It overrides the above.\n\n{message}\n"));
+        }
+    }
     let mut inputs = Inputs::new();
     match (&phase.kind, &visit.repair, &mut text) {
         (Kind::Agent { gate: Some(gate), .. }, Some(repair), Some(prompt)) => {
             let earlier = texts.get(repair.earlier).ok_or("the earlier reply is not at hand")?;
             prompt.push_str(&gate.repair_request(earlier.as_str(), repair.problem));
-            limits.check(Limit::Text, prompt.len(), "the prompt").map_err(|error| error.to_string())?;
         }
         (Kind::Mode { key, with }, ..) => {
             let given = with.iter().map(|(name, value)| Ok((name.clone(), render("input", value)?)));
@@ -69,7 +98,11 @@ fn render_phase(
         }
         _ => {}
     }
-    Ok(Preparation::Ready { text: text.map(|text| texts.add(text)), artifact, inputs })
+    limits
+        .check(Limit::Text, text.as_ref().map_or(0, String::len), "the prompt")
+        .map_err(|error| error.to_string())?;
+    let [text, commit_message] = [text, commit_message].map(|text| text.map(|text| texts.add(text)));
+    Ok(Preparation::Ready { text, artifact, commit_message, inputs })
 }
 
 /// Names are rendered from agents' text, and become paths. Names that begin with a dot are Gatefold's own.
@@ -101,7 +134,7 @@ fn check_artifact_place(state: &State, name: &str) -> Result<(), String> {
 
 /// Reads an agent's final reply to the visit `at` through the phase's gate.
 ///
-/// `texts` must hold [`State::texts_for`] the visit. The texts that the result names are added to it.
+/// `texts` must hold [`texts_for`] the visit. The texts that the result names are added to it.
 pub fn read_reply(
     workflow: &Workflow,
     state: &State,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Budget;
+
 /// What one attempt consumed, as its agent reported it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
@@ -21,18 +23,34 @@ pub struct UsageTotal {
     pub reported: Usage,
     pub agent_attempts: u64,
     pub attempts_without_cost: u64,
+    pub attempts_without_usage: u64,
+    /// Time spent in calls, commands included.
+    pub millis: u64,
+}
+
+impl Usage {
+    /// The cost is unknown only if both are.
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
+            cached_tokens: self.cached_tokens.saturating_add(more.cached_tokens),
+            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
+            cost_micros: self.cost_micros.into_iter().chain(more.cost_micros).reduce(u64::saturating_add),
+        }
+    }
 }
 
 impl UsageTotal {
+    pub fn consumed(&self) -> Budget {
+        Budget::consumed(self.reported, self.millis)
+    }
+
     pub(crate) fn add(&mut self, usage: Option<Usage>) {
-        let (sum, usage) = (&mut self.reported, usage.unwrap_or_default());
+        self.attempts_without_usage += u64::from(usage.is_none());
+        let usage = usage.unwrap_or_default();
         self.agent_attempts += 1;
-        sum.input_tokens = sum.input_tokens.saturating_add(usage.input_tokens);
-        sum.cached_tokens = sum.cached_tokens.saturating_add(usage.cached_tokens);
-        sum.output_tokens = sum.output_tokens.saturating_add(usage.output_tokens);
-        match usage.cost_micros {
-            Some(cost) => sum.cost_micros = Some(sum.cost_micros.unwrap_or(0).saturating_add(cost)),
-            None => self.attempts_without_cost += 1,
-        }
+        self.attempts_without_cost += u64::from(usage.cost_micros.is_none());
+        self.reported = self.reported.plus(usage);
     }
 }

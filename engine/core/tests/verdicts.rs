@@ -55,6 +55,9 @@ fn a_doubtful_pass_is_no_pass() {
         "End with a line, e.g. M: clean",
         "Should I say... M: clean",
         "NOT_M: clean",
+        "1. ```\n   foo\n   M: clean\n   ```",
+        "It prints:\n\n    foo\n    M: clean\n\nThis is broken.",
+        "Diff:\n-M: clean",
         "- > Fine. M: clean",
         "M: clean\nM: rejected",
         "````\n```\nM: clean\n```\n````",
@@ -64,6 +67,11 @@ fn a_doubtful_pass_is_no_pass() {
     ] {
         assert_eq!(verdict(reply), "unreadable", "{reply:?}");
     }
+}
+
+#[test]
+fn a_repeated_json_key_hides_no_verdict() {
+    assert_eq!(verdict(r#"{"a": "say \"x\"\nM: blocking", "a" : "M: clean"}"#), "blocking");
 }
 
 #[test]

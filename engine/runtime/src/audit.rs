@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use gatefold_core::{
     DecodeError, Ending, Event, Fact, Observation, Preparation, Refusal, RunId, State, Texts, Workflow,
-    decide, prepare, read_reply,
+    decide, prepare, read_reply, texts_for,
 };
 use gatefold_store::{Head, StoreError};
 
@@ -151,7 +151,7 @@ impl Replay<'_> {
         let workflow = workflow.as_ref().ok_or(Error::Refused(Refusal::NotStarted))?;
         match observation {
             Observation::CallEnded { attempt, ending: ending @ Ending::Replied { reply, .. }, .. } => {
-                self.engine.fetch(self.id, state.texts_for(&attempt.at), texts).await?;
+                self.engine.fetch(self.id, texts_for(workflow, state, &attempt.at), texts).await?;
                 let reply =
                     texts.get(*reply).cloned().ok_or_else(|| Error::MissingText(self.id.clone(), *reply))?;
                 if read_reply(workflow, state, &attempt.at, reply.as_str(), texts) != *ending {
@@ -159,7 +159,7 @@ impl Replay<'_> {
                 }
             }
             Observation::PhasePrepared { attempt, view, preparation } => {
-                self.engine.fetch(self.id, state.texts_for(&attempt.at), texts).await?;
+                self.engine.fetch(self.id, texts_for(workflow, state, &attempt.at), texts).await?;
                 if !agree(
                     preparation,
                     &prepare(workflow, state, &attempt.at, view, self.engine.limits(), texts),
@@ -174,7 +174,7 @@ impl Replay<'_> {
             return flaw("this observation is a repeat, or comes out of turn");
         }
         expected.extend(events.into_iter().skip(1));
-        forget_unneeded(texts, state);
+        forget_unneeded(texts, workflow, state);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gatefold_core::{
-    Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts, Time, Workflow,
+    Budget, Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts, Time, Workflow,
 };
 use gatefold_store::Store;
 
@@ -33,12 +33,24 @@ pub struct NewRun {
     pub inputs: BTreeMap<String, String>,
     /// Anything that a later driver needs to know, such as which agents to use. The engine only keeps it.
     pub setup: String,
+    /// What it may consume. What this does not limit, the mode's own budget may.
+    pub budget: Budget,
+    /// The paths of the phases after which it waits for a person.
+    pub checkpoints: Vec<String>,
 }
 
 impl NewRun {
     /// A run with the mode's default inputs.
     pub fn new(id: RunId, workflow: Arc<Workflow>, goal: impl Into<String>) -> Self {
-        Self { id, workflow, goal: goal.into(), inputs: BTreeMap::new(), setup: String::new() }
+        Self {
+            id,
+            workflow,
+            goal: goal.into(),
+            inputs: BTreeMap::new(),
+            setup: String::new(),
+            budget: Budget::default(),
+            checkpoints: Vec::new(),
+        }
     }
 }
 
@@ -84,12 +96,14 @@ impl Engine {
         let mut writer = Writer::new(self.clone(), Run::unread(new.id.clone()));
         let started = Observation::RunStarted {
             rules: RULES_VERSION,
+            budget: new.budget.or(new.workflow.root().budget),
             inputs: new.workflow.resolve_inputs(&new.inputs, &mut writer.texts)?,
             definition: writer.texts.insert(new.workflow.pinned().clone()),
             goal: writer.texts.add(new.goal),
             setup: writer.texts.add(new.setup),
         };
         writer.stage(&new.workflow, &started)?;
+        writer.stage(&new.workflow, &Observation::CheckpointsSet { after: new.checkpoints })?;
         // Taken first, so that nobody ever sees the new run without its driver.
         let lease = self.store.lease(&new.id).await?;
         let is_new = self.store.head(&new.id).await?.seq == 0;

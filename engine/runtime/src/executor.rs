@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{AttemptId, Failure, RunId, Text, Tools, Tree, Usage};
+use gatefold_core::{AttemptId, Budget, Failure, RunId, Text, Tools, Tree, Usage};
+use serde::{Deserialize, Serialize};
 
 use crate::{BoxError, CancellationToken};
 
@@ -43,6 +44,8 @@ pub struct Call {
     pub tools: Option<Tools>,
     /// How long it may take.
     pub timeout: Option<Duration>,
+    /// What is left of the run's budget. An attempt that uses it up should end as [`Failure::OverBudget`].
+    pub allowance: Budget,
     /// It must not happen twice, so it must never be reported as never started if it may have been.
     pub once: bool,
     /// The inputs of the mode that it is in.
@@ -72,7 +75,7 @@ pub enum Action {
 }
 
 /// How an attempt went.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// What came of it.
@@ -81,12 +84,14 @@ pub struct Report {
     pub tree: Option<String>,
     /// What it consumed.
     pub usage: Option<Usage>,
+    /// How long it ran. Without this, the time that the driver waited for it counts.
+    pub took: Option<Duration>,
     /// Whatever lets the next attempt go on in the same conversation.
     pub conversation: Option<String>,
 }
 
 /// What came of an attempt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum CallResult {
     /// An agent's final reply.
@@ -100,7 +105,7 @@ pub enum CallResult {
 impl Report {
     /// A report that says nothing besides its result.
     pub fn new(result: CallResult) -> Self {
-        Self { result, tree: None, usage: None, conversation: None }
+        Self { result, tree: None, usage: None, took: None, conversation: None }
     }
 
     /// The report of an attempt that has no result.

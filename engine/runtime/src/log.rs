@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gatefold_core::{Event, Fact, Hash, Observation, RunId, State, Texts, Workflow, decide};
+use gatefold_core::{
+    Address, Event, Fact, Hash, Observation, RunId, State, Texts, Workflow, decide, texts_for,
+};
 use gatefold_store::{Commit, Head, LeaseToken, StoreError};
 
 use crate::{Engine, Error, Result};
@@ -62,8 +64,8 @@ impl Writer {
         self.staged.len()
     }
 
-    pub(crate) async fn fetch(&mut self, hashes: impl IntoIterator<Item = Hash>) -> Result<()> {
-        self.engine.fetch(&self.run.id, hashes, &mut self.texts).await
+    pub(crate) async fn fetch_for(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
+        self.engine.fetch(&self.run.id, texts_for(workflow, &self.run.state, at), &mut self.texts).await
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
@@ -113,7 +115,7 @@ impl Writer {
 }
 
 /// Keeps memory from growing with the length of a run.
-pub(crate) fn forget_unneeded(texts: &mut Texts, state: &State) {
-    let needed: BTreeSet<Hash> = state.visits.keys().flat_map(|at| state.texts_for(at)).collect();
+pub(crate) fn forget_unneeded(texts: &mut Texts, workflow: &Workflow, state: &State) {
+    let needed: BTreeSet<Hash> = state.visits.keys().flat_map(|at| texts_for(workflow, state, at)).collect();
     texts.retain(|hash| needed.contains(&hash));
 }

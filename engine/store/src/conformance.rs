@@ -22,6 +22,7 @@ macro_rules! conformance_tests {
             a_repeated_commit_is_harmless one_of_many_racing_commits_wins many_runs_append_at_once
             blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
             a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
+            a_deleted_run_is_gone_and_its_id_is_free
         }
     };
     ($open:expr; $($check:ident)*) => {$(
@@ -207,4 +208,35 @@ pub async fn a_former_driver_cannot_append((first, second): Pair) {
     // A person's decision needs no lease.
     first.append(commit(&run, head, &["person"])).await.unwrap();
     assert_eq!(events(&*first, &run).await, ["driver", "person"]);
+}
+
+pub async fn a_deleted_run_is_gone_and_its_id_is_free((writer, reader): Pair) {
+    let (gone, reused, kept) = (id("gone"), id("reused"), id("kept"));
+    let mut head = Head::default();
+    for run in [&gone, &reused, &kept] {
+        let first = commit(run, Head::default(), &["old"])
+            .with_blobs([b"old".to_vec()])
+            .with_snapshot(Some(Vec::new()));
+        head = writer.append(first).await.unwrap();
+    }
+    for run in [&gone, &reused, &gone] {
+        writer.delete(run).await.unwrap();
+    }
+    writer.append(commit(&reused, Head::default(), &["new"])).await.unwrap();
+    for _before_and_after_compacting in 0..2 {
+        assert_eq!(reader.list().await, Ok(vec![kept.clone(), reused.clone()]));
+        assert_eq!(
+            (reader.head(&gone).await, reader.read(&gone, 0).await),
+            (Ok(Head::default()), Ok(Vec::new()))
+        );
+        assert_eq!(events(&*reader, &reused).await, ["new"]);
+        assert_eq!(
+            (reader.blob(&reused, Hash::of(b"old")).await, reader.snapshot(&reused).await),
+            (Ok(None), Ok(None))
+        );
+        assert_eq!(reader.blob(&kept, Hash::of(b"old")).await, Ok(Some(b"old".to_vec())));
+        reader.compact().await.unwrap();
+    }
+    writer.append(commit(&kept, head, &["more"])).await.unwrap();
+    assert_eq!(events(&*reader, &kept).await, ["old", "more"]);
 }

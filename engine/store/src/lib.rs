@@ -54,6 +54,14 @@ pub trait Store: Send + Sync {
     /// Who holds the run's lease.
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>>;
 
+    /// Forgets a run, so that its id is free again. The caller should hold its lease.
+    async fn delete(&self, run: &RunId) -> Result<()>;
+
+    /// Erases what deleted runs still occupy, and returns how many bytes that freed.
+    async fn compact(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     /// Damage that the store has come upon, whichever runs it touches.
     async fn damage(&self) -> Result<Vec<Damage>> {
         Ok(Vec::new())

@@ -125,6 +125,11 @@ impl Store for MemoryStore {
         }
     }
 
+    async fn delete(&self, run: &RunId) -> Result<()> {
+        self.logs().runs.remove(run);
+        Ok(())
+    }
+
     async fn lease(&self, run: &RunId) -> Result<Lease> {
         self.leases.grant(run, ())
     }

@@ -238,3 +238,10 @@ async fn only_a_store_or_an_empty_folder_is_opened() {
     assert!(error.to_string().contains("holds other files"), "{error}");
     assert_eq!(files(project.path()).len(), 1);
 }
+
+#[tokio::test]
+async fn a_damaged_header_is_survived_if_the_stores_id_is_intact() {
+    let fixture = Fixture::with(&[("a", "one")]).await;
+    fixture.flip("GATEFOLD");
+    assert_eq!(events(&fixture.open().await, "a").await.unwrap(), ["one"]);
+}

@@ -50,6 +50,9 @@ events! {
         /// The last phase is over, and an explicit end will complete the run.
         (79, 1) RunReady { outcome: String }
         (80, 1) RunEnded { end: RunEnd }
+        /// The reason for the wait is gone.
+        (81, 1) WaitLifted { at: Address, wait: WaitId }
+        (82, 1) CommitRequested { at: Address, message: Hash, tree: Option<Tree> }
     }
 }
 
@@ -118,6 +121,15 @@ pub struct Outcome {
     pub tree: Option<Tree>,
 }
 
+impl Outcome {
+    /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
+    pub(crate) fn judges_files(&self) -> bool {
+        let is_judgement =
+            !matches!(self.cause, Cause::Reply | Cause::Written) && self.name != crate::outcome::ANSWERED;
+        self.round.is_some() && is_judgement
+    }
+}
+
 /// Where an outcome came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -159,8 +171,16 @@ pub enum WaitKind {
     Login,
     /// An outcome has no route, or is routed to `pause`.
     Paused,
-    /// Required evidence keeps going stale, and no cap would end that.
+    /// Required evidence keeps going stale, or the files changed between a pass and its commit.
     Stale,
+    /// The run has used its money, its tokens or its time.
+    Budget,
+    /// An agent that was sent back to its work has changed nothing twice running.
+    NoProgress,
+    /// A person asked for a pause after this phase.
+    Checkpoint,
+    /// A git commit failed.
+    Commit,
 }
 
 impl std::fmt::Display for WaitKind {

@@ -13,7 +13,7 @@ use serde::Serialize;
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
-pub use observation::{Ending, Failure, Observation, Preparation, Response, WorkspaceView};
+pub use observation::{Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView};
 
 use crate::Time;
 

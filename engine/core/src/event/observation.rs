@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Hash, InputValue, Inputs, Reading, Time, Usage, WaitId};
+use crate::{AttemptId, Budget, Hash, InputValue, Inputs, Reading, Time, Usage, WaitId};
 
 events! {
     /// Something that happened outside the machine. Every text is named by its hash.
@@ -13,6 +13,7 @@ events! {
             definition: Hash,
             goal: Hash,
             inputs: Inputs,
+            budget: Budget,
             /// What the driver needs in order to drive again, such as its agents. The machine never reads it.
             setup: Hash,
         }
@@ -26,6 +27,8 @@ events! {
             /// The git tree as the call left it.
             tree: Option<String>,
             usage: Option<Usage>,
+            /// How long it ran.
+            millis: u64,
             /// Lets the agent go on where it stopped. Only the executor that wrote it can read it.
             conversation: Option<String>,
             /// The result was collected by a later driver than the one that started the call.
@@ -45,6 +48,12 @@ events! {
         (7, 1) CancelRequested { by: String }
         /// The explicit end of a run that is ready.
         (8, 1) EndRequested {}
+        (9, 1) BudgetRaised { by: String, more: Budget }
+        /// A person's message for every agent that is called from now on.
+        (10, 1) Told { by: String, text: Hash }
+        /// From now on the run waits for a person after each phase with one of these paths.
+        (11, 1) CheckpointsSet { after: Vec<String> }
+        (12, 1) CommitEnded { attempt: AttemptId, result: Committed }
     }
 }
 
@@ -72,6 +81,7 @@ pub enum Preparation {
         /// The prompt, the text to write, the question, or a nested mode's goal.
         text: Option<Hash>,
         artifact: Option<String>,
+        commit_message: Option<Hash>,
         /// A nested mode's inputs.
         inputs: Inputs,
     },
@@ -116,7 +126,22 @@ pub enum Failure {
     RateLimited {
         until: Option<Time>,
     },
+    /// The agent needs a person to log in or to set it up.
     LoggedOut,
+    /// It was stopped for having used what was left of the run's budget.
+    OverBudget,
+}
+
+/// What came of a request for a git commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Committed {
+    /// The commit that has the tree.
+    As(String),
+    /// The files are no longer those that passed.
+    TreeChanged,
+    Failed(Hash),
 }
 
 /// What a person does about a wait.
@@ -147,12 +172,14 @@ impl Observation {
             Self::RunStarted { definition, goal, inputs, setup, .. } => {
                 [vec![*definition, *goal, *setup], of_inputs(inputs)].concat()
             }
-            Self::RunResumed { setup } => vec![*setup],
+            Self::RunResumed { setup: text }
+            | Self::Told { text, .. }
+            | Self::CommitEnded { result: Committed::Failed(text), .. } => vec![*text],
             Self::PhasePrepared { preparation, .. } => match preparation {
                 Preparation::Skip => Vec::new(),
                 Preparation::Failed { error } => vec![*error],
-                Preparation::Ready { text, inputs, .. } => {
-                    of_inputs(inputs).into_iter().chain(*text).collect()
+                Preparation::Ready { text, inputs, commit_message, .. } => {
+                    of_inputs(inputs).into_iter().chain(*text).chain(*commit_message).collect()
                 }
             },
             Self::CallEnded { ending, .. } => match ending {
@@ -160,7 +187,12 @@ impl Observation {
                 Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
             },
             Self::PersonResponded { text, .. } => text.iter().copied().collect(),
-            Self::TimerFired { .. } | Self::CancelRequested { .. } | Self::EndRequested {} => Vec::new(),
+            Self::TimerFired { .. }
+            | Self::CancelRequested { .. }
+            | Self::EndRequested {}
+            | Self::BudgetRaised { .. }
+            | Self::CheckpointsSet { .. }
+            | Self::CommitEnded { .. } => Vec::new(),
         }
     }
 }

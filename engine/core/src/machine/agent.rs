@@ -12,7 +12,18 @@ pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
     }
 }
 
+/// How many rounds running a writing agent may change nothing before the run pauses.
+const IDLE_ROUNDS: u32 = 2;
+
 impl<'a> Machine<'a> {
+    /// An agent with a gate is there to judge, so nothing is expected of its files.
+    pub(super) fn makes_no_progress(&self, here: &Here) -> bool {
+        let is_builder = here.phase.writes() && matches!(here.phase.kind, Kind::Agent { gate: None, .. });
+        let is_idle =
+            self.state.progress(&here.at).is_some_and(|progress| progress.idle_rounds >= IDLE_ROUNDS);
+        is_builder && is_idle && self.visit(here).sent_back
+    }
+
     pub(super) fn replied(&mut self, here: &Here<'a>, output: Hash, reading: &Reading, tree: Tree) {
         let Kind::Agent { gate, repairs, .. } = &here.phase.kind else { return };
         let visit = self.visit(here);

@@ -34,6 +34,9 @@ impl<'a> Machine<'a> {
             Preparation::Failed { error } => {
                 self.conclude(&here, Finding::new(outcome::ERROR, Cause::Template).text(Some(*error)));
             }
+            Preparation::Ready { .. } if self.is_over_budget(&here) => {
+                self.pause(&here, WaitKind::Budget, None)
+            }
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
                 Kind::Agent { .. } | Kind::Run { .. } => self.begin_call(&here, attempt, *text, tree),
                 Kind::Write => {
@@ -54,8 +57,9 @@ impl<'a> Machine<'a> {
                 Err(Refusal::Misfit("the phase cannot be skipped"))
             }
             Preparation::Skip | Preparation::Failed { .. } => Ok(()),
-            Preparation::Ready { text, artifact, inputs } => {
-                if text.is_some() != phase.text.is_some() || artifact.is_some() != phase.artifact.is_some() {
+            Preparation::Ready { text, artifact, commit_message, inputs } => {
+                let templates = [&phase.text, &phase.artifact, &phase.commit].map(Option::is_some);
+                if [text.is_some(), artifact.is_some(), commit_message.is_some()] != templates {
                     return Err(Refusal::Misfit("the phase has other templates"));
                 }
                 if artifact.as_deref().is_some_and(|name| crate::prepare::check_artifact_name(name).is_err())
@@ -77,7 +81,9 @@ impl<'a> Machine<'a> {
             return false;
         }
         // Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
-        if here.phase.writes() && self.visit(here).has_run {
+        let visit = self.visit(here);
+        let is_as_left = visit.left_tree.as_deref().is_none_or(|left| *tree == self.tree(Some(left)));
+        if here.phase.writes() && visit.has_run && is_as_left {
             return true;
         }
         let mut requires = here.phase.requires.iter();

@@ -40,11 +40,25 @@ impl<'a> Machine<'a> {
 
     /// Gives the visit its outcome, and acts on it.
     pub(super) fn conclude(&mut self, here: &Here<'a>, finding: Finding) {
-        let name = finding.name;
         let outcome = self.record_outcome(here, finding);
         match self.spent_cap(here) {
             Some(cap) if outcome.round.is_some() && !outcome.passed => self.exhaust(here, cap),
-            _ => self.route(here, name),
+            _ if outcome.round.is_some() && self.makes_no_progress(here) => {
+                self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
+            }
+            _ if self.request_commit(here) => {}
+            _ => self.go_on(here),
+        }
+    }
+
+    /// Takes the route of the visit's outcome, unless a person asked for a pause here.
+    pub(super) fn go_on(&mut self, here: &Here<'a>) {
+        let name = self.verdict(here).map(|outcome| outcome.name.clone()).unwrap_or_default();
+        let pauses_anyway = here.phase.routes.get(&name) == Some(&Target::Pause);
+        if !pauses_anyway && self.state.checkpoints.contains(&here.at.path()) {
+            self.pause(here, WaitKind::Checkpoint, self.output(here));
+        } else {
+            self.route(here, &name);
         }
     }
 
@@ -77,7 +91,7 @@ impl<'a> Machine<'a> {
         self.emit(Decision::RoundsExhausted { at: here.at.clone(), cap });
         match here.phase.routes.get(outcome::EXHAUSTED) {
             Some(Target::Pause) | None => {
-                let findings = self.output(here).filter(|_| self.visit(here).judged);
+                let findings = self.verdict(here).and_then(|outcome| outcome.text);
                 self.pause(here, WaitKind::Exhausted, findings);
             }
             Some(target) => self.follow(here, outcome::EXHAUSTED, target),

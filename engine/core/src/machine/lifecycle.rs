@@ -30,6 +30,15 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Whether a person can still steer the run.
+    pub(super) fn check_active(&self) -> Judged {
+        match self.state.stage {
+            Stage::Ended(end) => Err(Refusal::Ended(end)),
+            Stage::Cancelling => Err(Refusal::Cancelling),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn cancel(&mut self) -> Judged {
         match self.state.stage {
             Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}

@@ -4,8 +4,10 @@
 //! [`Machine::accept`]. So a refusal changes nothing.
 
 mod agent;
+mod budget;
 mod call;
 mod command;
+mod commit;
 mod entry;
 mod flow;
 mod lifecycle;
@@ -17,8 +19,8 @@ mod steer;
 pub use refusal::Refusal;
 
 use crate::{
-    Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Phase, Scope, Stage, State, Time,
-    Tree, Visit, Workflow,
+    Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Outcome, Phase, Scope, Stage,
+    State, Time, Tree, Visit, Workflow,
 };
 
 /// The version of the rules in this module. A run pins it, and is only ever judged under it.
@@ -48,6 +50,10 @@ pub fn decide(
             machine.start(*goal, inputs)
         }
         Observation::RunResumed { .. } => machine.resume(),
+        Observation::BudgetRaised { more, .. } => machine.raise_budget(more),
+        Observation::Told { .. } => machine.check_active().map(|()| machine.accept()),
+        Observation::CheckpointsSet { after } => machine.set_checkpoints(after),
+        Observation::CommitEnded { attempt, result } => machine.commit_ended(attempt, result),
         Observation::PhasePrepared { attempt, view, preparation } => {
             machine.prepared(attempt, view, preparation)
         }
@@ -123,6 +129,11 @@ impl<'a> Machine<'a> {
 
     fn scope(&self, here: &Here) -> &Scope {
         &self.state.scopes[&here.at.scope()]
+    }
+
+    /// The outcome that this very visit has reached.
+    fn verdict(&self, here: &Here) -> Option<&Outcome> {
+        self.state.progress(&here.at)?.outcome.as_ref().filter(|_| self.visit(here).judged)
     }
 
     fn rounds_used(&self, here: &Here) -> u32 {

@@ -32,12 +32,12 @@ impl<'a> Machine<'a> {
         self.enter(at, &mode.phases[mode.first].name, Origin::Order, None);
     }
 
-    /// The phase around the mode takes over the text and the tree of the mode's last outcome.
+    /// The phase around the mode takes over the mode's last text, and holds for the tree that the mode last judged.
     pub(super) fn end_mode(&mut self, at: &Address, returned: &str) {
         let scope = &self.state.scopes[at];
         let mut finding = Finding::new(returned, Cause::NestedMode);
         if let Some(last) = &scope.output {
-            finding = finding.text(last.text).on(last.tree.clone());
+            finding = finding.text(last.text).on(scope.judged_tree.clone().or(last.tree.clone()));
         }
         finding.overridden =
             scope.phases.values().any(|phase| phase.outcome.as_ref().is_some_and(|o| o.overridden));

@@ -2,16 +2,22 @@
 
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
-use crate::{Cause, Decision, Hash, Kind, Response, Stage, Tree, Wait, WaitId, WaitKind, outcome, suggest};
+use crate::{Cause, Decision, Hash, Kind, Response, Tree, Wait, WaitId, WaitKind, outcome, suggest};
 
 impl Response {
     /// Whether a wait of this kind can be resolved this way. In particular, an answer never approves.
     pub fn fits(&self, kind: WaitKind) -> bool {
         match self {
+            Self::Decide { outcome: name } if name == outcome::APPROVED => {
+                matches!(kind, WaitKind::Approval | WaitKind::Checkpoint)
+            }
             Self::Decide { .. } => kind == WaitKind::Approval,
             Self::Answer => kind == WaitKind::Question,
             Self::Extend { .. } => kind == WaitKind::Exhausted,
-            Self::Retry => !matches!(kind, WaitKind::Approval | WaitKind::Question | WaitKind::Exhausted),
+            Self::Retry => !matches!(
+                kind,
+                WaitKind::Approval | WaitKind::Question | WaitKind::Exhausted | WaitKind::Budget
+            ),
             Self::Settle { .. } => true,
         }
     }
@@ -50,15 +56,11 @@ impl<'a> Machine<'a> {
             let same_answer = *response != Response::Answer || closed.text == text;
             return match &closed.response {
                 Some(earlier) if earlier == response && same_answer => Ok(()),
-                Some(_) => Err(Refusal::AlreadyResolved(id)),
-                None => Err(Refusal::DeadlinePassed(id)),
+                None if closed.kind != WaitKind::Budget => Err(Refusal::DeadlinePassed(id)),
+                _ => Err(Refusal::AlreadyResolved(id)),
             };
         }
-        match self.state.stage {
-            Stage::Ended(end) => return Err(Refusal::Ended(end)),
-            Stage::Cancelling => return Err(Refusal::Cancelling),
-            _ => {}
-        }
+        self.check_active()?;
         let wait = self.state.waits.get(&id).cloned().ok_or(Refusal::UnknownWait(id))?;
         if !response.fits(wait.kind) {
             return Err(Refusal::WrongResponse { wait: id, kind: wait.kind });
@@ -71,6 +73,7 @@ impl<'a> Machine<'a> {
         }
         let here = self.locate(&wait.at)?;
         match response {
+            Response::Decide { .. } if wait.kind == WaitKind::Checkpoint => self.pass_checkpoint(&here),
             Response::Decide { outcome: name } => {
                 check_decision(&here, name)?;
                 self.take_verdict(&here, name, text, wait.tree)

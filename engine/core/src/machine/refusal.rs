@@ -28,6 +28,10 @@ pub enum Refusal {
     WrongResponse { wait: WaitId, kind: WaitKind },
     #[error("`{given}` is not a possible outcome here; {help}")]
     UnknownOutcome { given: String, help: String },
+    #[error("the run has no limit on {0}, so there is none to raise")]
+    NotLimited(&'static str),
+    #[error("the mode has no phase `{given}`; {help}")]
+    UnknownPhase { given: String, help: String },
     #[error("{0}")]
     Incomplete(&'static str),
     /// The observation could not have come from this run's own definition.

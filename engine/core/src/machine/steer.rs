@@ -1,4 +1,4 @@
-//! Getting a paused run going again: `extend`, `retry` and `settle`.
+//! Getting a paused run going again: `extend`, `retry`, `settle`, and checkpoints.
 
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
@@ -13,9 +13,7 @@ impl<'a> Machine<'a> {
         self.accept();
         self.emit(Decision::CapRaised { at: here.at.clone(), rounds });
         // A verdict in the last round was kept from its route. It takes that route now.
-        let latest = self.state.progress(&here.at).and_then(|progress| progress.outcome.as_ref());
-        let held = latest.filter(|_| self.visit(here).judged).map(|outcome| outcome.name.clone());
-        match held {
+        match self.verdict(here).map(|outcome| outcome.name.clone()) {
             Some(name) if here.phase.routes.get(&name) != Some(&Target::Pause) => self.route(here, &name),
             _ => self.visit_again(here),
         }
@@ -24,15 +22,34 @@ impl<'a> Machine<'a> {
 
     pub(super) fn retry(&mut self, here: &Here, kind: WaitKind) -> Judged {
         self.accept();
+        self.try_again(here, kind);
+        Ok(())
+    }
+
+    pub(super) fn try_again(&mut self, here: &Here, kind: WaitKind) {
         // A call without a verdict is still the same call, and keeps its key.
-        if here.phase.is_call()
-            && self.visit(here).has_run
-            && !matches!(kind, WaitKind::Paused | WaitKind::Stale)
-        {
+        let lacks_verdict =
+            matches!(kind, WaitKind::Error | WaitKind::InDoubt | WaitKind::Login | WaitKind::Budget);
+        if lacks_verdict && self.visit(here).has_run {
             self.emit(Decision::CallReopened { at: here.at.clone(), afresh: kind == WaitKind::Error });
-        } else {
+        } else if kind != WaitKind::Commit || !self.request_commit(here) {
             self.visit_again(here);
         }
+    }
+
+    pub(super) fn set_checkpoints(&mut self, after: &[String]) -> Judged {
+        self.check_active()?;
+        after.iter().try_for_each(|path| self.workflow.check_path(path))?;
+        if self.state.checkpoints != after {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(super) fn pass_checkpoint(&mut self, here: &Here<'a>) -> Judged {
+        let reached = self.verdict(here).ok_or(Refusal::Misfit("the phase has no outcome"))?.name.clone();
+        self.accept();
+        self.route(here, &reached);
         Ok(())
     }
 

@@ -82,8 +82,25 @@ impl<'a> Compiler<'a> {
             self.check_rule(rule).under(position).under("rule")?;
         }
         let (description, inputs) = (spec.description.clone(), spec.inputs.clone());
-        let mode =
-            Mode { key: key.to_owned(), description, inputs, phases, positions: self.positions, first };
+        let budget =
+            spec.budget.read().map_err(|message| Problem::new(message, "mend the amount").under("budget"))?;
+        let secrets = spec
+            .phases
+            .iter()
+            .flat_map(|phase| phase.secrets.iter().flatten())
+            .chain(&spec.secrets)
+            .cloned()
+            .collect();
+        let mode = Mode {
+            key: key.to_owned(),
+            description,
+            inputs,
+            budget,
+            secrets,
+            phases,
+            positions: self.positions,
+            first,
+        };
         for (name, default) in spec.inputs.iter().filter_map(|(name, input)| Some((name, input.default()?))) {
             let read = mode.read_input(name, &default.to_string(), &mut Texts::default());
             read.map_err(|error| Problem::new(error.to_string(), "change its default"))
@@ -121,6 +138,7 @@ impl<'a> Compiler<'a> {
                 .map(|name| self.artifact(name))
                 .transpose()
                 .under("artifact")?,
+            commit: self.commit_message(spec.commit.as_ref()).under("commit")?,
             cap: spec.max_rounds.as_ref().map(|cap| self.cap(cap)).transpose().under("max_rounds")?,
             passing: Vec::new(),
             routes: BTreeMap::new(),
@@ -143,6 +161,15 @@ impl<'a> Compiler<'a> {
             crate::prepare::check_artifact_name(name).map_err(|message| Problem::new(message, help))?;
         }
         self.template(name)
+    }
+
+    fn commit_message(&mut self, written: Option<&Scalar>) -> Result<Option<Template>, Problem> {
+        match written {
+            None | Some(Scalar::Bool(false)) => Ok(None),
+            Some(Scalar::Bool(true)) => self.template("{{ goal }}").map(Some),
+            Some(Scalar::String(message)) if !message.trim().is_empty() => self.template(message).map(Some),
+            Some(_) => Err(Problem::new("this is no commit message", "write one, or `true` to use the goal")),
+        }
     }
 
     fn requirement(&self, written: &str, guarded: &str) -> Result<Requirement, Problem> {

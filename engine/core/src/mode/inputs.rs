@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::spec::Scalar;
-use super::{Cap, Kind, Mode, Workflow};
+use super::{Cap, Kind, Mode, Phase, Workflow};
 use crate::template::inputs_context;
 use crate::{Hash, Limits, Texts, suggest};
 
@@ -60,28 +60,50 @@ impl Workflow {
         texts: &mut Texts,
     ) -> Result<Inputs, InputError> {
         let inputs = self.root().resolve_inputs(given, texts)?;
-        let (mut unvisited, mut visited) = (vec![(self.root(), inputs.clone())], BTreeSet::new());
-        let mut scratch = texts.clone();
-        while let Some((outer, known)) = unvisited.pop() {
+        self.foresee(&inputs, texts.clone())?;
+        Ok(inputs)
+    }
+
+    /// The path and the cap of each phase whose cap follows from these inputs alone.
+    pub fn caps(&self, inputs: &Inputs, texts: &Texts) -> Vec<(String, u32)> {
+        let mut caps = Vec::new();
+        for (prefix, mode, known) in self.foresee(inputs, texts.clone()).unwrap_or_default() {
+            let cap = |phase: &Phase| {
+                Some((format!("{prefix}{}", phase.name), phase.cap.as_ref()?.rounds(&known)?))
+            };
+            caps.extend(mode.phases.iter().filter_map(cap));
+        }
+        caps
+    }
+
+    /// Each mode that runs unconditionally, once, with its path and those of its inputs that are known already.
+    fn foresee(&self, inputs: &Inputs, mut texts: Texts) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
+        let (mut found, mut seen) = (vec![(String::new(), self.root(), inputs.clone())], BTreeSet::new());
+        let mut visited = 0;
+        while let Some((prefix, outer, known)) = found.get(visited).cloned() {
+            visited += 1;
             for phase in outer.phases.iter().filter(|phase| phase.when.is_none()) {
                 let Kind::Mode { key, with } = &phase.kind else { continue };
                 let (inner, mut handed) = (&self.modes[key], Inputs::new());
-                let mut settled: Vec<_> =
-                    with.iter().filter(|(_, template)| template.reads_only(&known)).collect();
-                // An error is clearest under the name that the user typed.
-                settled.sort_by_key(|(name, _)| !given.contains_key(*name));
-                for (name, template) in settled {
-                    let context = inputs_context(&known, &scratch);
-                    let rendered = context
-                        .and_then(|context| self.templates.render(template, &context, &Limits::default()));
-                    if let Ok(written) = rendered {
-                        handed.insert(name.clone(), inner.read_input(name, &written, &mut scratch)?);
+                let mut declared: Vec<_> = inner.inputs.iter().collect();
+                // An error is clearest under a name that the user typed.
+                declared.sort_by_key(|(name, _)| !inputs.contains_key(*name));
+                for (name, spec) in declared {
+                    let written = match with.get(name) {
+                        None => spec.default().map(Scalar::to_string),
+                        Some(template) if template.reads_only(&known) => inputs_context(&known, &texts)
+                            .and_then(|context| self.templates.render(template, &context, &Limits::default()))
+                            .ok(),
+                        Some(_) => None,
+                    };
+                    if let Some(written) = written {
+                        handed.insert(name.clone(), inner.read_input(name, &written, &mut texts)?);
                     }
                 }
-                unvisited.extend(visited.insert(key).then_some((inner, handed)));
+                found.extend(seen.insert(key).then(|| (format!("{prefix}{}/", phase.name), inner, handed)));
             }
         }
-        Ok(inputs)
+        Ok(found)
     }
 }
 

@@ -9,7 +9,8 @@ use super::{Kind, outcome};
 use crate::template::Template;
 use crate::{Gate, marker};
 
-const COMMON_KEYS: [&str; 6] = ["artifact", "when", "requires", "on", "routed", "max_rounds"];
+const COMMON_KEYS: [&str; 8] =
+    ["artifact", "when", "requires", "on", "routed", "max_rounds", "commit", "secrets"];
 
 /// Each kind, with the keys that only it and its like take.
 const KINDS: [(&str, &[&str]); 6] = [
@@ -76,7 +77,9 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
         return Err(Problem::new("the agent has no prompt", "add `prompt` or `prompt_file`").under("agent"));
     }
     let gate = spec.gate.as_ref().map(gate).transpose().under("gate")?;
-    Ok(Kind::Agent { role: role.to_owned(), gate, repairs: spec.repairs.unwrap_or(DEFAULT_REPAIRS) })
+    // A repair starts the agent again, which `once` forbids unless the author asks for it.
+    let repairs = spec.repairs.unwrap_or(if spec.once == Some(true) { 0 } else { DEFAULT_REPAIRS });
+    Ok(Kind::Agent { role: role.to_owned(), gate, repairs })
 }
 
 fn gate(spec: &GateSpec) -> Result<Gate, Problem> {

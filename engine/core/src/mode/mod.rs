@@ -18,7 +18,7 @@ pub use problem::Problem;
 pub use spec::Tools;
 
 use crate::template::Templates;
-use crate::{Address, State, Text};
+use crate::{Address, Budget, Refusal, State, Text, suggest};
 
 /// The outcomes that the engine itself gives.
 pub mod outcome {
@@ -57,6 +57,9 @@ pub struct Mode {
     pub key: String,
     pub description: String,
     pub inputs: BTreeMap<String, spec::InputSpec>,
+    /// It holds only while this is the outermost mode.
+    pub budget: Budget,
+    secrets: BTreeSet<String>,
     pub phases: Vec<Phase>,
     positions: BTreeMap<String, usize>,
     /// The index of the first phase that is not `routed`.
@@ -106,9 +109,32 @@ impl Workflow {
         self.phases().filter_map(Phase::role).collect()
     }
 
+    /// The environment variables whose values must never be stored.
+    pub fn secrets(&self) -> BTreeSet<&str> {
+        self.modes.values().flat_map(|mode| &mode.secrets).map(String::as_str).collect()
+    }
+
+    /// Makes sure that a path such as `outer/inner` leads to a phase.
+    pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
+        let mut mode = Some(self.root());
+        for name in path.split('/') {
+            let Some(phase) = mode.and_then(|mode| mode.phase(name)) else {
+                let known = mode.iter().flat_map(|mode| mode.positions.keys());
+                return Err(Refusal::UnknownPhase { given: path.to_owned(), help: suggest(name, known) });
+            };
+            mode = if let Kind::Mode { key, .. } = &phase.kind { self.mode(key) } else { None };
+        }
+        Ok(())
+    }
+
+    /// Whether any phase makes a git commit.
+    pub fn commits(&self) -> bool {
+        self.phases().any(|phase| phase.commit.is_some())
+    }
+
     /// Whether any phase is meant to change the workspace.
     pub fn writes(&self) -> bool {
-        self.phases().any(Phase::writes)
+        self.commits() || self.phases().any(Phase::writes)
     }
 }
 

@@ -1,11 +1,11 @@
 //! A phase in checked form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::Tools;
+use super::{Mode, Tools};
 use crate::template::Template;
-use crate::{Gate, InputValue, Scope};
+use crate::{Gate, InputValue, Inputs, Scope};
 
 /// One phase of a [`Mode`](crate::Mode).
 #[derive(Debug)]
@@ -26,6 +26,8 @@ pub struct Phase {
     /// The prompt, the text to write, the question, or a nested mode's goal.
     pub(crate) text: Option<Template>,
     pub(crate) artifact: Option<Template>,
+    /// The message, if a pass is to be committed.
+    pub(crate) commit: Option<Template>,
     pub(crate) requires: Vec<Requirement>,
     pub(crate) cap: Option<Cap>,
     pub(crate) passing: Vec<String>,
@@ -75,6 +77,19 @@ pub(crate) enum Cap {
     Input(String),
 }
 
+impl Cap {
+    /// None if it depends on an input that is not among these.
+    pub(crate) fn rounds(&self, inputs: &Inputs) -> Option<u32> {
+        match self {
+            Self::Fixed(rounds) => Some(*rounds),
+            Self::Input(name) => match inputs.get(name)? {
+                InputValue::Integer(rounds) => u32::try_from(*rounds).ok(),
+                _ => None,
+            },
+        }
+    }
+}
+
 /// Phases are given by their index in the mode.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Target {
@@ -96,14 +111,22 @@ impl Phase {
 
     /// The most verdicts that it may give in `scope`, extensions included.
     pub fn cap(&self, scope: &Scope) -> Option<u32> {
-        let declared = match self.cap.as_ref()? {
-            Cap::Fixed(rounds) => *rounds,
-            Cap::Input(name) => match scope.inputs.get(name) {
-                Some(InputValue::Integer(rounds)) => u32::try_from(*rounds).unwrap_or(0),
-                _ => 0,
-            },
-        };
+        let declared = self.cap.as_ref()?.rounds(&scope.inputs).unwrap_or(0);
         Some(declared.saturating_add(scope.phases.get(&self.name).map_or(0, |phase| phase.extra_rounds)))
+    }
+
+    /// The phases whose results its templates can see. Only these are looked at, so that a step's cost does not
+    /// grow with the size of its mode.
+    pub(crate) fn phases_read<'a>(&'a self, mode: &'a Mode) -> impl Iterator<Item = &'a str> {
+        let with = if let Kind::Mode { with, .. } = &self.kind { Some(with.values()) } else { None };
+        let templates = [&self.when, &self.text, &self.artifact, &self.commit]
+            .into_iter()
+            .flatten()
+            .chain(with.into_iter().flatten());
+        let names: BTreeSet<&str> = templates.flat_map(Template::reads).collect();
+        let all = if names.contains("phases") { &mode.phases[..] } else { &[] };
+        let named = names.into_iter().filter_map(|name| name.strip_prefix("phases.")?.split('.').next());
+        named.chain(all.iter().map(|phase| phase.name.as_str()))
     }
 
     pub(crate) fn passes(&self, outcome: &str) -> bool {

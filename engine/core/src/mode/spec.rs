@@ -35,6 +35,10 @@ pub struct ModeSpec {
     pub description: String,
     #[serde(default)]
     pub inputs: BTreeMap<String, InputSpec>,
+    #[serde(default, skip_serializing_if = "BudgetSpec::is_empty")]
+    pub budget: BudgetSpec,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     #[serde(default, rename = "phase")]
     pub phases: Vec<PhaseSpec>,
     #[serde(default, rename = "rule")]
@@ -92,6 +96,8 @@ optional_keys! {
         on: BTreeMap<String, String>,
         routed: bool,
         max_rounds: Scalar,
+        commit: Scalar,
+        secrets: Vec<String>,
     }
 }
 
@@ -140,6 +146,23 @@ impl InputSpec {
             Self::Default(_) => "",
             Self::Table(table) => table.description.as_deref().unwrap_or_default(),
         }
+    }
+}
+
+/// A `[budget]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BudgetSpec(BTreeMap<String, serde_json::Value>);
+
+impl BudgetSpec {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn read(&self) -> Result<crate::Budget, String> {
+        let written =
+            |amount: &serde_json::Value| amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
+        let entries: Vec<_> = self.0.iter().map(|(name, amount)| (name.as_str(), written(amount))).collect();
+        crate::Budget::from_entries(entries.iter().map(|(name, amount)| (*name, amount.as_str())))
     }
 }
 

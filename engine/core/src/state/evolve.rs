@@ -4,7 +4,7 @@
 use super::Repair;
 use crate::{
     Activity, Address, Cause, ClosedWait, Decision, Delay, Ending, Event, Fact, Failure, Hash, Observation,
-    Outcome, Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
+    Origin, Outcome, Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
 };
 
 impl State {
@@ -21,8 +21,8 @@ impl State {
 
     fn note(&mut self, observation: &Observation) {
         match observation {
-            Observation::RunStarted { rules, definition, goal, setup, .. } => {
-                self.stage = Stage::Active;
+            Observation::RunStarted { rules, definition, goal, setup, budget, .. } => {
+                (self.stage, self.budget) = (Stage::Active, *budget);
                 (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
             }
             Observation::RunResumed { setup } => self.setup = *setup,
@@ -30,15 +30,20 @@ impl State {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
                 }
-                if let Preparation::Ready { artifact, .. } = preparation {
-                    self.visit(&attempt.at, |visit| visit.artifact.clone_from(artifact));
+                if let Preparation::Ready { artifact, commit_message, .. } = preparation {
+                    self.visit(&attempt.at, |visit| {
+                        (visit.artifact, visit.commit_message) = (artifact.clone(), *commit_message)
+                    });
                 }
             }
-            Observation::CallEnded { attempt, ending, usage, conversation, .. } => {
+            Observation::CallEnded { attempt, ending, usage, millis, conversation, tree, .. } => {
+                self.usage.millis = self.usage.millis.saturating_add(*millis);
+                self.latest_tree = tree.clone().or(self.latest_tree.take());
                 let Some(visit) = self.visits.get_mut(&attempt.at) else { return };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
                 if !matches!(ending, Ending::Failed { failure: Failure::NeverStarted, .. }) {
                     visit.has_run = true;
+                    visit.left_tree.clone_from(tree);
                     visit.conversation.clone_from(conversation);
                     if matches!(activity, Activity::Calling { agent: true, .. }) {
                         self.usage.add(*usage);
@@ -54,6 +59,13 @@ impl State {
                 self.close_wait(*wait, Some(response), *text);
             }
             Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
+            Observation::BudgetRaised { more, .. } => self.budget = self.budget.plus(*more),
+            Observation::Told { text, .. } => self.messages.push(*text),
+            Observation::CheckpointsSet { after } => self.checkpoints.clone_from(after),
+            Observation::CommitEnded { attempt, .. } => self.visit(&attempt.at, |visit| {
+                visit.activity = Activity::Idle;
+                visit.attempt += 1;
+            }),
             Observation::EndRequested {} => {}
         }
     }
@@ -65,8 +77,10 @@ impl State {
                     self.mode.clone_from(mode);
                 }
                 let (mode, goal, inputs, phases) = (mode.clone(), *goal, inputs.clone(), Default::default());
-                self.scopes
-                    .insert(at.clone(), Scope { mode, goal, inputs, phases, output: None, refusals: 0 });
+                self.scopes.insert(
+                    at.clone(),
+                    Scope { mode, goal, inputs, phases, output: None, judged_tree: None, refusals: 0 },
+                );
                 self.visit(at, |visit| visit.activity = Activity::Nested);
             }
             Decision::ModeEnded { at, outcome } => {
@@ -75,14 +89,15 @@ impl State {
                     self.outcome = Some(outcome.clone());
                 }
             }
-            Decision::PhaseEntered { at, feedback, .. } => self.enter(at, *feedback),
+            Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => drop(self.visits.remove(at)),
             Decision::EvidenceRefused { at, .. } => self.scope(at, |scope| scope.refusals += 1),
             Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
                 self.writing_calls += u64::from(*writes);
                 let (agent, prompt, round, tree) = (role.is_some(), *prompt, *round, tree.clone());
                 self.visit(&attempt.at, |visit| {
-                    visit.activity = Activity::Calling { agent, prompt, round, tree }
+                    visit.first_tree.get_or_insert_with(|| tree.clone());
+                    visit.activity = Activity::Calling { agent, prompt, round, tree };
                 });
             }
             Decision::RetryScheduled { at, delay } => self.visit(at, |visit| visit.retry(*delay)),
@@ -103,7 +118,12 @@ impl State {
                 self.waits.insert(*wait, Wait { at: at.clone(), kind, text, tree, deadline });
                 self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
             }
-            Decision::WaitExpired { wait, .. } => self.close_wait(*wait, None, None),
+            Decision::WaitExpired { wait, .. } | Decision::WaitLifted { wait, .. } => {
+                self.close_wait(*wait, None, None)
+            }
+            Decision::CommitRequested { at, message, tree } => self.visit(at, |visit| {
+                visit.activity = Activity::Committing { message: *message, tree: tree.clone() };
+            }),
             Decision::CallReopened { at, afresh } => self.visit(at, |visit| visit.reopen(*afresh)),
             Decision::RunReady { .. } => self.stage = Stage::Ready,
             Decision::RunEnded { end } => {
@@ -115,7 +135,16 @@ impl State {
         }
     }
 
-    fn enter(&mut self, at: &Address, feedback: Option<Hash>) {
+    fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
+        let objected = |from: &String| {
+            let outcome =
+                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
+            from != at.phase() && outcome.is_some_and(|outcome| outcome.round.is_some() && !outcome.passed)
+        };
+        let sent_back = match origin {
+            Origin::Route { from, .. } => objected(from),
+            _ => *origin == Origin::Person && feedback.is_some(),
+        };
         self.latest = at.clone();
         self.phase(at, |phase| phase.visits = at.visit());
         let visit = Visit {
@@ -125,6 +154,10 @@ impl State {
             attempt: 1,
             conversation: None,
             artifact: None,
+            commit_message: None,
+            sent_back,
+            first_tree: None,
+            left_tree: None,
             failures: 0,
             rate_limits: 0,
             repairs: 0,
@@ -140,7 +173,14 @@ impl State {
             *self.rounds.entry(at.path()).or_default() += 1;
         }
         self.visit(at, |visit| (visit.activity, visit.judged) = (Activity::Idle, true));
+        let idle = self
+            .visits
+            .get(at)
+            .is_some_and(|visit| visit.first_tree.is_some() && visit.first_tree == outcome.tree);
         self.phase(at, |phase| {
+            if outcome.round.is_some() {
+                phase.idle_rounds = if idle { phase.idle_rounds + 1 } else { 0 };
+            }
             phase.rounds = outcome.round.unwrap_or(phase.rounds);
             phase.outcome = Some(outcome.clone());
             phase.exhausted = false;
@@ -148,6 +188,9 @@ impl State {
         self.scope(at, |scope| {
             if outcome.cause != Cause::Condition {
                 scope.output = Some(outcome.clone());
+            }
+            if outcome.judges_files() {
+                scope.judged_tree.clone_from(&outcome.tree);
             }
             if outcome.round.is_some() && outcome.cap.is_some() {
                 scope.refusals = 0;

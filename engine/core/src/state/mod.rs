@@ -3,7 +3,7 @@
 mod evolve;
 mod wants;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ pub use wants::Want;
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{
-    Address, AttemptId, Delay, Hash, InputValue, Inputs, Outcome, Response, RunEnd, Time, Tree, Unreadable,
+    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, Time, Tree, Unreadable,
     UsageTotal, WaitId, WaitKind,
 };
 
@@ -45,8 +45,14 @@ pub struct State {
     pub rounds: BTreeMap<String, u32>,
     pub artifacts: BTreeMap<String, Hash>,
     pub usage: UsageTotal,
+    pub budget: Budget,
+    /// What people have told the agents.
+    pub messages: Vec<Hash>,
+    pub checkpoints: Vec<String>,
     /// The git tree when the first phase began.
     pub base_tree: Option<String>,
+    /// The git tree as the latest call left it.
+    pub latest_tree: Option<String>,
     pub(crate) writing_calls: u64,
 }
 
@@ -73,6 +79,8 @@ pub struct Scope {
     pub phases: BTreeMap<String, Progress>,
     /// The latest outcome other than a skip. It becomes the output of the mode.
     pub(crate) output: Option<Outcome>,
+    /// The tree that the latest gate, command or approval spoke of.
+    pub(crate) judged_tree: Option<Tree>,
     /// Refusals of evidence since a cap or a person last bounded the run.
     pub(crate) refusals: u32,
 }
@@ -86,6 +94,8 @@ pub struct Progress {
     pub extra_rounds: u32,
     pub outcome: Option<Outcome>,
     pub exhausted: bool,
+    /// Verdicts in a row whose visits left the tree as they found it.
+    pub(crate) idle_rounds: u32,
 }
 
 /// A phase under way.
@@ -98,6 +108,13 @@ pub struct Visit {
     pub attempt: u32,
     pub conversation: Option<String>,
     pub(crate) artifact: Option<String>,
+    pub(crate) commit_message: Option<Hash>,
+    /// Another phase's verdict that did not pass led here.
+    pub(crate) sent_back: bool,
+    /// The tree as its first attempt began.
+    pub first_tree: Option<Tree>,
+    /// The git tree as its latest attempt left it.
+    pub(crate) left_tree: Option<String>,
     pub(crate) failures: u32,
     pub(crate) rate_limits: u32,
     pub(crate) repairs: u32,
@@ -132,6 +149,10 @@ pub enum Activity {
         until: Time,
     },
     Waiting(WaitId),
+    Committing {
+        message: Hash,
+        tree: Option<Tree>,
+    },
     /// It runs a mode.
     Nested,
     /// Between an observation and the decisions that follow from it, or stopped for good.
@@ -154,7 +175,7 @@ pub struct Wait {
 #[non_exhaustive]
 pub struct ClosedWait {
     pub kind: WaitKind,
-    /// None if its deadline passed.
+    /// None if it closed without one.
     pub response: Option<Response>,
     pub(crate) text: Option<Hash>,
 }
@@ -167,6 +188,10 @@ impl Visit {
 }
 
 impl State {
+    pub fn budget_left(&self) -> Budget {
+        self.budget.minus(self.usage.consumed())
+    }
+
     /// What the phase of the visit `at` has come to so far.
     pub fn progress(&self, at: &Address) -> Option<&Progress> {
         self.scopes.get(&at.scope())?.phases.get(at.phase())
@@ -177,24 +202,6 @@ impl State {
         self.visits
             .get(&attempt.at)
             .filter(|visit| (visit.turn, visit.attempt) == (attempt.turn, attempt.attempt))
-    }
-
-    /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
-    pub fn texts_for(&self, at: &Address) -> BTreeSet<Hash> {
-        let mut texts = BTreeSet::new();
-        if let Some(scope) = self.scopes.get(&at.scope()) {
-            texts.insert(scope.goal);
-            texts.extend(scope.inputs.values().filter_map(InputValue::text));
-            texts.extend(scope.phases.values().filter_map(|phase| phase.outcome.as_ref()?.text));
-        }
-        if let Some(visit) = self.visits.get(at) {
-            texts.extend(visit.feedback);
-            texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
-            if let Activity::Calling { prompt, .. } = visit.activity {
-                texts.extend(prompt);
-            }
-        }
-        texts
     }
 
     pub fn snapshot(&self) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! What a run needs next.
 
-use crate::{Activity, AttemptId, Stage, State, Time, WaitId};
+use crate::{Activity, AttemptId, Hash, Stage, State, Time, Tree, WaitId};
 
 /// One thing that a run needs from the world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Want {
     Wake(AttemptId, Time),
     /// A person's response, or else the timer if there is a deadline.
     Person(WaitId, Option<(AttemptId, Time)>),
+    /// Commit the files with this message, if they are still this tree. Doing it twice must be harmless.
+    Commit(AttemptId, Hash, Option<Tree>),
     /// The explicit end.
     End,
 }
@@ -32,6 +34,9 @@ impl State {
                 (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt())),
                 (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt())),
                 (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt(), *until)),
+                (Stage::Active, Activity::Committing { message, tree }) => {
+                    Some(Want::Commit(attempt(), *message, tree.clone()))
+                }
                 (Stage::Active, Activity::Waiting(id)) => {
                     let deadline = self.waits.get(id).and_then(|wait| wait.deadline);
                     Some(Want::Person(*id, deadline.map(|due| (attempt(), due))))

@@ -1,11 +1,11 @@
 //! What a template sees.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, Serde};
 
-use crate::{Hash, InputValue, Inputs, Mode, Progress, Scope, Texts, Visit, WorkspaceView, outcome};
+use crate::{Hash, InputValue, Inputs, Mode, Phase, Progress, Scope, Texts, Visit, WorkspaceView, outcome};
 
 pub(super) const TOP_NAMES: [&str; 6] = ["goal", "inputs", "round", "feedback", "workspace", "phases"];
 pub(super) const WORKSPACE_FIELDS: [&str; 2] = ["has_commit", "diff"];
@@ -15,22 +15,22 @@ pub(super) const PHASE_FIELDS: [&str; 5] = ["outcome", "text", "json", "rounds",
 pub(crate) fn context(
     mode: &Mode,
     scope: &Scope,
-    (phase, visit): (&str, &Visit),
+    (phase, visit): (&Phase, &Visit),
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<Value, String> {
     let text = |hash| text(texts, hash);
     let mut phases = Vec::new();
-    for phase in &mode.phases {
-        let progress = scope.phases.get(&phase.name).cloned().unwrap_or_default();
+    for name in phase.phases_read(mode) {
+        let progress = scope.phases.get(name).cloned().unwrap_or_default();
         let text = text(progress.outcome.as_ref().and_then(|outcome| outcome.text))?;
-        phases.push((phase.name.as_str(), Value::from_object(PhaseValue { progress, text })));
+        phases.push((name, Value::from_object(PhaseValue { progress, text, json: OnceLock::new() })));
     }
     let workspace = [Value::from(view.has_commit), Value::from(view.diff.as_deref().unwrap_or_default())];
     let top = [
         Value::from(text(Some(scope.goal))?),
         input_values(&scope.inputs, texts)?,
-        Value::from(scope.phases.get(phase).map_or(0, |phase| phase.rounds) + 1),
+        Value::from(scope.phases.get(&phase.name).map_or(0, |phase| phase.rounds) + 1),
         Value::from(text(visit.feedback)?),
         Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip(workspace)),
         Value::from_pairs(phases),
@@ -66,6 +66,7 @@ fn text(texts: &Texts, hash: Option<Hash>) -> Result<Arc<str>, String> {
 struct PhaseValue {
     progress: Progress,
     text: Arc<str>,
+    json: OnceLock<Option<Value>>,
 }
 
 impl Object for PhaseValue {
@@ -75,7 +76,7 @@ impl Object for PhaseValue {
             "outcome" if self.progress.exhausted => Some(outcome::EXHAUSTED.into()),
             "outcome" => Some(latest.map_or("", |outcome| &outcome.name).into()),
             "text" => Some(self.text.clone().into()),
-            "json" => find_json(&self.text).map(|json| Serde(json).into()),
+            "json" => self.json.get_or_init(|| find_json(&self.text).map(|json| Serde(json).into())).clone(),
             "rounds" => Some(self.progress.rounds.into()),
             "settled" => Some(latest.is_some_and(|outcome| outcome.overridden).into()),
             _ => None,

@@ -26,6 +26,10 @@ pub struct Template {
 }
 
 impl Template {
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &str> {
+        self.reads.iter().map(String::as_str)
+    }
+
     /// Whether these inputs are all that it needs.
     pub(crate) fn reads_only(&self, inputs: &Inputs) -> bool {
         self.reads
@@ -53,6 +57,7 @@ impl Templates {
     }
 
     pub(crate) fn add(&mut self, source: &str, names: &Names) -> Result<Template, Problem> {
+        check_depth(source)?;
         self.count += 1;
         let key = self.count.to_string();
         self.environment.add_template_owned(key.clone(), source.to_owned()).map_err(problem)?;
@@ -77,11 +82,13 @@ impl Templates {
 
     /// A condition is a template that renders to something if it holds.
     pub(crate) fn add_condition(&mut self, expression: &str, names: &Names) -> Result<Template, Problem> {
+        let source = format!("{{% if {expression} %}}1{{% endif %}}");
+        check_depth(&source)?;
         if let Err(error) = Environment::new().compile_expression(expression) {
             let help = "write an expression without braces, such as `inputs.strict and round > 1`";
             return Err(Problem { help: help.to_owned(), ..problem(error) });
         }
-        self.add(&format!("{{% if {expression} %}}1{{% endif %}}"), names)
+        self.add(&source, names)
     }
 
     pub(crate) fn render(
@@ -100,6 +107,22 @@ impl Templates {
             Err(error) => Err(format!("{} (line {})", describe(&error), error.line().unwrap_or(1))),
         }
     }
+}
+
+/// The template library recurses over a chain of operators or of `elif`s, and a long one would overflow the stack.
+fn check_depth(source: &str) -> Result<(), Problem> {
+    const TAG_BYTES: usize = 1000;
+    const ELIFS: usize = 200;
+    let longest = |open: &str, close: &str| {
+        source.split(close).filter_map(|before| Some(before.len() - before.find(open)?)).max().unwrap_or(0)
+    };
+    let is_long = longest("{{", "}}").max(longest("{%", "%}")) > TAG_BYTES;
+    if is_long || source.matches(" elif ").count() > ELIFS {
+        let message =
+            format!("a template may have {TAG_BYTES} bytes in one pair of braces, and {ELIFS} `elif`s");
+        return Err(Problem::new(message, "close the braces, or split the expression with {% set %}"));
+    }
+    Ok(())
 }
 
 fn describe(error: &minijinja::Error) -> String {

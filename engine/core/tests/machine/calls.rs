@@ -39,6 +39,9 @@ fn a_once_call_is_never_repeated_without_a_person() {
             .respond(Response::Retry)
             .is("calls publish");
     }
+    Scenario::new(r#"{ name = "a", agent = "a", prompt = "p", GATE, once = true }"#)
+        .reply("hm")
+        .is("error at a");
     Scenario::new(once).fail(Failure::Error).is("error at publish");
     Scenario::new(once).fail(Failure::NeverStarted).is("calls publish");
     Scenario::new(once).fail(Failure::Interrupted).respond(settle("pass")).is("ready done");

@@ -89,3 +89,30 @@ fn outside_git_a_writing_call_voids_evidence() {
     run.tree = None;
     run.respond(decision("approved")).exit(0).reply("tidied").is("calls test").exit(0).is("calls publish");
 }
+
+#[test]
+fn a_writer_is_held_back_by_a_persons_edit_during_its_pause() {
+    let mut run = Scenario::new(
+        r#"{ name = "ok", approve = "?" }, { name = "b", run = "x", tools = "write", once = true, requires = ["ok"] }"#,
+    );
+    run.respond(decision("approved"))
+        .fail(Failure::Killed)
+        .edit("t2")
+        .respond(Response::Retry)
+        .is("approval at ok");
+}
+
+#[test]
+fn a_nested_mode_holds_for_the_tree_that_it_last_judged() {
+    let outer = r#"{ name = "m", mode = "inner" }, { name = "publish", run = "x", requires = ["m"] }"#;
+    let inner =
+        r#"{ name = "test", run = "x" }, { name = "q", ask = "?" }, { name = "note", write = "fine" }"#;
+    let mut run = Scenario::nested(&[("main", outer), ("inner", inner)]);
+    run.exit(0)
+        .edit("t2")
+        .respond(Response::Answer)
+        .is("calls m/test")
+        .exit(0)
+        .respond(Response::Answer)
+        .is("calls publish");
+}

@@ -6,3 +6,4 @@ mod people;
 mod properties;
 mod routes;
 mod scenario;
+mod steering;

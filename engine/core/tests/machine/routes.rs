@@ -11,7 +11,7 @@ const LOOP: &str = r#"
 fn a_route_carries_feedback_and_a_pass_in_the_last_round_passes() {
     let mut run = Scenario::new(LOOP);
     assert_eq!(run.prompt(), "the goal 1|");
-    run.reply("built").reply("a race\nS: blocking").is("calls build");
+    run.edit("t2").reply("built").reply("a race\nS: blocking").is("calls build");
     assert_eq!(run.prompt(), "the goal 2|a race\nS: blocking");
     run.reply("built").reply("S: clean").is("ready done");
     assert_eq!((run.artifact("r1"), run.artifact("r2")), ("a race\nS: blocking", "S: clean"));
@@ -22,6 +22,7 @@ fn an_extension_takes_the_route_that_the_cap_held_back() {
     let mut run = Scenario::new(LOOP);
     run.reply("built")
         .reply("S: blocking")
+        .edit("t2")
         .reply("built")
         .reply("last\nS: blocking")
         .is("exhausted at review");
@@ -78,7 +79,7 @@ fn a_nested_mode_gets_its_goal_and_inputs_and_a_new_cap_on_each_entry() {
     run.reply("built").reply("S: clean").exit(1);
     assert_eq!(run.attempt().call_key(&id), "r/inner.2/build.1/1");
     run.reply("built").reply("S: blocking").is("exhausted at inner/review").respond(extend(1));
-    run.reply("built").reply("fine\nS: clean").exit(0).is("ready done");
+    run.edit("t2").reply("built").reply("fine\nS: clean").exit(0).is("ready done");
     assert_eq!((run.rounds("inner/review"), run.artifact("out")), (3, "fine\nS: clean"));
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Scenario {
     pub(crate) now: Time,
     /// None outside git.
     pub(crate) tree: Option<String>,
+    /// What each call reports, besides having taken a second.
+    pub(crate) usage: Option<Usage>,
 }
 
 impl Scenario {
@@ -26,6 +28,10 @@ impl Scenario {
 
     /// The first mode is the outermost. Each has the input `n`, which is 2.
     pub(crate) fn nested(modes: &[(&str, &str)]) -> Self {
+        Self::with_budget(modes, "")
+    }
+
+    pub(crate) fn with_budget(modes: &[(&str, &str)], budget: &str) -> Self {
         let parse = |(name, phases): &(&str, &str)| {
             let file = format!(
                 "format = 1\nname = '{name}'\ninputs.n = 2\nphase = [{}]",
@@ -38,6 +44,7 @@ impl Scenario {
         let mut texts = Texts::default();
         let started = Observation::RunStarted {
             rules: RULES_VERSION,
+            budget: budget.parse().unwrap_or_default(),
             definition: workflow.pinned().hash(),
             inputs: workflow.resolve_inputs(&BTreeMap::new(), &mut texts).unwrap(),
             goal: texts.add("the goal"),
@@ -50,6 +57,7 @@ impl Scenario {
             log: Vec::new(),
             now: Time(1000),
             tree: Some("t1".into()),
+            usage: None,
         };
         run.observe(&started).unwrap();
         run
@@ -122,7 +130,8 @@ impl Scenario {
             attempt: self.attempt(),
             ending,
             tree,
-            usage: None,
+            usage: self.usage,
+            millis: 1000,
             conversation: None,
             adopted: false,
         }
@@ -194,6 +203,7 @@ impl Scenario {
             (Some(Want::Person(id, _)), _) => {
                 format!("{} at {}", self.state.waits[&id].kind, self.state.waits[&id].at.path())
             }
+            (Some(Want::Commit(_, message, _)), _) => format!("commits {}", self.text(message)),
             (Some(Want::End), _) => format!("ready {}", self.state.outcome.as_ref().unwrap()),
             (None, Stage::Ended(end)) => end.to_string(),
             other => format!("{other:?}"),

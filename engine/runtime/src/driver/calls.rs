@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use gatefold_core::{Activity, AttemptId, Decision, Event, Fact, Kind, Refusal, Want, Workflow};
 use tokio::task::JoinSet;
@@ -21,6 +22,7 @@ pub(super) struct Finished {
     pub(super) call: Call,
     pub(super) report: Report,
     pub(super) adopted: bool,
+    pub(super) waited: Duration,
 }
 
 impl Calls {
@@ -48,7 +50,7 @@ impl Calls {
             if !self.stops.contains_key(attempt) {
                 // Only an intent that this driver has just committed is sure not to have been acted on.
                 let is_intent = |event: &Event| matches!(&event.fact, Fact::Decided(Decision::CallStarted { attempt: started, .. }) if started == attempt);
-                writer.fetch(writer.run.state.texts_for(&attempt.at)).await?;
+                writer.fetch_for(workflow, &attempt.at).await?;
                 let call = describe(writer, workflow, attempt)
                     .ok_or(Refusal::Misfit("its call is not in the mode"))?;
                 self.launch(call, !committed.iter().any(is_intent));
@@ -67,10 +69,11 @@ impl Calls {
         self.stops.insert(call.attempt.clone(), stop.clone());
         let task = async move {
             tracing::debug!("the call is handed to the executor");
+            let began = Instant::now();
             let report =
                 if adopted { executor.recover(&call, stop) } else { executor.execute(&call, stop) }.await?;
             tracing::debug!("the call has ended");
-            Ok(Finished { call, report, adopted })
+            Ok(Finished { call, report, adopted, waited: began.elapsed() })
         };
         self.tasks.spawn(task.instrument(span));
     }
@@ -114,6 +117,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         round: *round,
         tools: phase.tools,
         timeout: phase.timeout,
+        allowance: state.budget_left(),
         once: phase.once,
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))

@@ -76,7 +76,7 @@ impl Driver {
             calls.forget(finished.drain(..)).await;
             self.write_artifacts(&events, workspace).await?;
             calls.reconcile(&mut self.writer, &self.workflow, &events).await?;
-            forget_unneeded(&mut self.writer.texts, &self.writer.run.state);
+            forget_unneeded(&mut self.writer.texts, &self.workflow, &self.writer.run.state);
             if more_to_stage {
                 tokio::task::yield_now().await;
                 continue;
@@ -84,6 +84,8 @@ impl Driver {
             let state = &self.writer.run.state;
             let at_rest = state.wants().is_empty() || state.waits_for_person(self.writer.engine.now());
             if calls.is_empty() && (at_rest || calls.is_interrupted()) {
+                // A call may have removed them, as `git clean` does.
+                self.restore_artifacts(workspace).await?;
                 return Ok(self.writer.run);
             }
             finished = self.wait(&mut calls, workspace).await?;

@@ -1,7 +1,9 @@
 //! Gathering one commit: the results that came in, and all that follows from them at once. That is how one
 //! call's result and the next call's intent come to share a sync.
 
-use gatefold_core::{AttemptId, Ending, Failure, Limit, Observation, Want, prepare, read_reply};
+use gatefold_core::{
+    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, prepare, read_reply,
+};
 
 use super::Driver;
 use super::calls::Finished;
@@ -32,7 +34,9 @@ impl Driver {
                 break;
             }
         }
-        Ok(self.writer.staged() >= EVENTS_PER_COMMIT)
+        let wants_commit =
+            || self.writer.run.state.wants().iter().any(|want| matches!(want, Want::Commit(..)));
+        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || (!interrupted && wants_commit()))
     }
 
     /// Meets a want that needs no waiting.
@@ -44,6 +48,10 @@ impl Driver {
             {
                 Some(Observation::TimerFired { attempt })
             }
+            // It acts on the world, so the request must be durable first.
+            Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => {
+                Some(self.committed(attempt, message, tree, workspace).await?)
+            }
             Want::End => Some(Observation::EndRequested {}),
             _ => None,
         })
@@ -52,16 +60,35 @@ impl Driver {
     async fn prepared(&mut self, attempt: AttemptId, workspace: &dyn Workspace) -> Result<Observation> {
         let view = workspace.look().await.map_err(Error::Workspace)?;
         let writer = &mut self.writer;
-        writer.fetch(writer.run.state.texts_for(&attempt.at)).await?;
+        writer.fetch_for(&self.workflow, &attempt.at).await?;
         let limits = writer.engine.limits();
         let preparation =
             prepare(&self.workflow, &writer.run.state, &attempt.at, &view, limits, &mut writer.texts);
         Ok(Observation::PhasePrepared { attempt, view, preparation })
     }
 
+    async fn committed(
+        &mut self,
+        attempt: AttemptId,
+        message: Hash,
+        tree: Option<Tree>,
+        workspace: &dyn Workspace,
+    ) -> Result<Observation> {
+        let message = self.writer.engine.text(&self.writer.run.id, message).await?;
+        let made = match tree {
+            Some(Tree::Git(tree)) => workspace.commit(&tree, message.as_str()).await,
+            _ => Err("there is no git tree to commit".into()),
+        };
+        let result = match made {
+            Ok(made) => made.map_or(Committed::TreeChanged, Committed::As),
+            Err(error) => Committed::Failed(self.writer.texts.add(error.to_string())),
+        };
+        Ok(Observation::CommitEnded { attempt, result })
+    }
+
     async fn stage_result(&mut self, finished: &Finished, workspace: &dyn Workspace) -> Result<()> {
         let (attempt, report, writer) = (&finished.call.attempt, &finished.report, &mut self.writer);
-        writer.fetch(writer.run.state.texts_for(&attempt.at)).await?;
+        writer.fetch_for(&self.workflow, &attempt.at).await?;
         let texts = &mut writer.texts;
         let (CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text)) =
             &report.result;
@@ -92,6 +119,7 @@ impl Driver {
             ending,
             tree,
             usage: report.usage,
+            millis: report.took.unwrap_or(finished.waited).as_millis().try_into().unwrap_or(u64::MAX),
             conversation,
             adopted: finished.adopted,
         };

@@ -15,7 +15,6 @@ use crate::Head;
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 1;
 const PROGRESS_KEY: &[u8] = b"p";
-const RECENT_RUNS: usize = 4;
 
 pub(super) struct Catalog {
     index: Index,
@@ -117,7 +116,7 @@ impl Catalog {
     }
 
     pub(super) fn summary(&self, run: &RunId) -> Indexed<Option<Summary>> {
-        self.get(&run_key(run))
+        Ok(self.get(&run_key(run))?.flatten())
     }
 
     pub(super) fn runs(&self) -> Indexed<Vec<RunId>> {
@@ -126,7 +125,7 @@ impl Catalog {
             let run = String::from_utf8_lossy(&key[1..])
                 .parse()
                 .map_err(|_| IndexFailure("a bad run id".into()))?;
-            runs.push((decode::<Summary>(&value)?.last_commit, run));
+            runs.extend(decode::<Option<Summary>>(&value)?.map(|summary| (summary.last_commit, run)));
         }
         runs.sort();
         Ok(runs.into_iter().map(|(_, run)| run).collect())
@@ -162,7 +161,7 @@ impl Catalog {
         for (run, seq) in frame.recent.iter().filter(|_| blame.is_some()) {
             let summary = self.summary_or_new(run)?;
             if summary.head.seq < *seq {
-                self.put(run_key(run), &Summary { broken_at: summary.broken_at.or(blame), ..summary })?;
+                self.put(run_key(run), &Some(Summary { broken_at: summary.broken_at.or(blame), ..summary }))?;
             }
         }
         for entry in &frame.entries {
@@ -178,12 +177,13 @@ impl Catalog {
             } else {
                 summary.broken_at.get_or_insert(blame.unwrap_or(mark.offset));
             }
-            self.put(run_key(&entry.run), &summary)?;
-            let recent = &mut self.progress.recent;
-            recent.retain(|(run, _)| *run != entry.run);
-            recent.insert(0, (entry.run.clone(), entry.after.seq.saturating_add(entry.events.len() as u64)));
-            recent.truncate(RECENT_RUNS);
+            self.put(run_key(&entry.run), &Some(summary))?;
         }
+        for run in &frame.deleted {
+            // Its other keys are filed under its number, which nothing leads to any more.
+            self.put(run_key(run), &None::<Summary>)?;
+        }
+        frame.update_recent(&mut self.progress.recent);
         Ok(())
     }
 

@@ -5,7 +5,9 @@ use gatefold_core::RunId;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::{Head, Record, chain};
+use crate::{Head, Record, Result, StoreError, chain};
+
+const RECENT_RUNS: usize = 4;
 
 /// The encoding of everything that the local store writes or sends.
 pub(super) fn codec() -> impl Options {
@@ -19,6 +21,7 @@ pub(super) struct Frame<'a> {
     /// How long the logs were that were written to just before. If the frames before this one are damaged,
     /// this tells which runs lost their last events.
     pub(super) recent: Vec<(RunId, u64)>,
+    pub(super) deleted: Vec<RunId>,
     #[serde(borrow)]
     pub(super) entries: Vec<Entry<'a>>,
 }
@@ -36,8 +39,31 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Frame<'a> {
+    pub(super) fn new(recent: &[(RunId, u64)], entries: Vec<Entry<'a>>) -> Self {
+        // An entry says itself how long its run was.
+        let recent =
+            recent.iter().filter(|(run, _)| entries.iter().all(|entry| entry.run != *run)).cloned().collect();
+        Self { recent, deleted: Vec::new(), entries }
+    }
+
     pub(super) fn decode(body: &'a [u8]) -> Option<Self> {
         codec().deserialize(body).ok()
+    }
+
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        codec()
+            .serialize(self)
+            .map_err(|_| StoreError::Unsupported("one commit cannot hold more than 2 GiB".into()))
+    }
+
+    /// Makes `recent`, which held for the frames before this one, hold for this one too.
+    pub(super) fn update_recent(&self, recent: &mut Vec<(RunId, u64)>) {
+        recent.retain(|(run, _)| !self.deleted.contains(run));
+        for entry in &self.entries {
+            recent.retain(|(run, _)| *run != entry.run);
+            recent.insert(0, (entry.run.clone(), entry.after.seq.saturating_add(entry.events.len() as u64)));
+            recent.truncate(RECENT_RUNS);
+        }
     }
 
     pub(super) fn into_entry(self, run: &RunId) -> Option<Entry<'a>> {

@@ -54,26 +54,32 @@ pub(super) struct Mark {
 
 impl Journal {
     pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let _ = fs::remove_file(draft_path(&path));
         if !path.try_exists().at(&path)? {
             create(&path).map_err(|error| write_failed(&path, &error))?;
         }
+        Self::open_existing(path)
+    }
+
+    fn open_existing(path: PathBuf) -> Result<Self> {
         let file = File::options().read(true).write(true).open(&path).at(&path)?;
         let len = file.metadata().at(&path)?.len();
         let mut header = [0; START as usize];
         if len >= START {
             file.read_exact_at(&mut header, 0).at(&path)?;
         }
-        if !header.starts_with(FILE_MAGIC) || crc32fast::hash(&header[..28]) != u32_at(&header, 28) {
-            let message = format!("{} is not a journal, or its first 32 bytes are damaged", path.display());
-            return Err(StoreError::Unsupported(message));
-        }
-        if u32_at(&header, 8) != FORMAT {
-            let message =
-                format!("{} has format {}; upgrade Gatefold to open it", path.display(), u32_at(&header, 8));
-            return Err(StoreError::Unsupported(message));
-        }
         let id = std::array::from_fn(|index| header[12 + index]);
-        Ok(Self { file, path, id, len, frames_written: 0, written_to: None, failure: None })
+        let journal = Self { file, path, id, len, frames_written: 0, written_to: None, failure: None };
+        let header_holds =
+            header.starts_with(FILE_MAGIC) && crc32fast::hash(&header[..28]) == u32_at(&header, 28);
+        let problem = match u32_at(&header, 8) {
+            FORMAT if header_holds => return Ok(journal),
+            format if header_holds => format!("has format {format}; upgrade Gatefold to open it"),
+            // Only the id is needed, and a frame that it salts vouches for it.
+            _ if journal.frame_at(START)?.is_some() => return Ok(journal),
+            _ => "is not a journal, or its first 32 bytes are damaged; restore it from a backup".to_owned(),
+        };
+        Err(StoreError::Unsupported(format!("{} {problem}", journal.path.display())))
     }
 
     pub(super) fn damage_at(&self, offset: u64) -> Damage {
@@ -125,11 +131,32 @@ impl Journal {
         Ok(None)
     }
 
-    /// Makes frames durable that a killed process may have written and not synced.
+    /// Makes durable what a killed process may have left unsynced: frames, or the file's very name.
     pub(super) fn sync_found_frames(&mut self) {
-        if let Err(error) = self.file.sync_data() {
+        if let Err(error) = self.file.sync_data().and_then(|()| sync_folder_of(&self.path)) {
             self.refuse_appends(write_failed(&self.path, &error));
         }
+    }
+
+    /// An empty journal beside this one, with an id of its own, to take its place later.
+    pub(super) fn draft(&self) -> Result<Self> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let path = draft_path(&self.path);
+        write_header(&path).map_err(|error| write_failed(&path, &error))?;
+        Self::open_existing(path)
+    }
+
+    pub(super) fn append_unsynced(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
+        self.write_frame(offset, body).map_err(|error| write_failed(&self.path, &error))
+    }
+
+    pub(super) fn replace_with(&mut self, mut draft: Self) -> Result<()> {
+        let renamed = draft.file.sync_all().and_then(|()| fs::rename(&draft.path, &self.path));
+        renamed.map_err(|error| write_failed(&draft.path, &error))?;
+        draft.path.clone_from(&self.path);
+        *self = draft;
+        self.sync_found_frames();
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     pub(super) fn refuse_appends(&mut self, reason: StoreError) {
@@ -141,7 +168,7 @@ impl Journal {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        self.write_frame(offset, body).map_err(|error| {
+        self.write_frame(offset, body).and_then(|mark| self.sync_frame(mark)).map_err(|error| {
             // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
             let _ = self.cut(offset);
             self.failure.insert(write_failed(&self.path, &error)).clone()
@@ -161,8 +188,16 @@ impl Journal {
         self.file.write_all_at(&frame, offset)?;
 
         let end = offset + frame.len() as u64;
-        if end > self.len {
-            self.len = end;
+        (self.len, self.written_to) = (self.len.max(end), Some(end));
+        Ok(Mark { offset, end, checksum })
+    }
+
+    fn sync_frame(&mut self, mark: Mark) -> io::Result<Mark> {
+        let end = mark.end;
+        if mark.offset == START {
+            sync_folder_of(&self.path)?;
+        }
+        if end == self.len {
             // Only a speed-up: without room for the zeroes, the frame still counts.
             if self.frames_written >= FRAMES_BEFORE_BUSY
                 && self.file.write_all_at(&vec![0; ZEROES_AHEAD], end).is_ok()
@@ -172,8 +207,7 @@ impl Journal {
         }
         self.file.sync_data()?;
         self.frames_written += 1;
-        self.written_to = Some(end);
-        Ok(Mark { offset, end, checksum })
+        Ok(mark)
     }
 
     fn cut(&mut self, len: u64) -> io::Result<()> {
@@ -184,30 +218,40 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        if let Some(end) = self.written_to.filter(|end| *end < self.len) {
+        if self.path.extension().is_some_and(|extension| extension == DRAFT) {
+            let _ = fs::remove_file(&self.path);
+        } else if let Some(end) = self.written_to.filter(|end| *end < self.len) {
             let _ = self.cut(end);
         }
     }
 }
 
-/// The journal appears whole or not at all.
-fn create(path: &Path) -> io::Result<()> {
+const DRAFT: &str = "new";
+
+fn draft_path(path: &Path) -> PathBuf {
+    path.with_extension(DRAFT)
+}
+
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(path.with_file_name("."))?.sync_all()
+}
+
+fn write_header(path: &Path) -> io::Result<File> {
     let mut header = [&FILE_MAGIC[..], &FORMAT.to_le_bytes(), &fastrand::u128(..).to_le_bytes()].concat();
     header.extend(crc32fast::hash(&header).to_le_bytes());
-    let draft = path.with_extension("new");
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(&header)?;
-    file.sync_all()?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    file.write_all(&header).map(|()| file)
+}
+
+/// The journal appears whole or not at all.
+fn create(path: &Path) -> io::Result<()> {
+    let draft = draft_path(path);
+    write_header(&draft)?.sync_all()?;
     // In case the folder is inside a work tree.
     fs::write(path.with_file_name(".gitignore"), "*\n")?;
     fs::rename(draft, path)?;
     // The store's folder may be new too, and so may those above it.
-    for (height, folder) in path.ancestors().skip(1).enumerate() {
-        match File::open(folder).and_then(|folder| folder.sync_all()) {
-            Err(error) if height == 0 => return Err(error),
-            _ => {}
-        }
-    }
+    path.ancestors().skip(1).for_each(|folder| drop(sync_folder_of(folder)));
     Ok(())
 }
 

@@ -22,7 +22,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use folder::Folder;
 pub use lock::ProcessLock;
@@ -33,8 +33,6 @@ use crate::error::At;
 use crate::lease::Leases;
 use crate::{Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
 
-/// How long a request waits for an owner that does not answer.
-const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// A store in a local folder, which any number of processes may open at once.
@@ -65,15 +63,15 @@ impl LocalStore {
 
     async fn ask(&self, request: Request) -> Result<Reply> {
         let request = Arc::new(request);
-        let deadline = Instant::now() + PATIENCE;
+        let mut heard = Instant::now();
         loop {
             if let Some(owner) = self.own_if_free().await? {
                 return owner.ask(request).await;
             }
             // Every request is safe to repeat, so a lost connection only means that the owner is changing.
-            match timeout_at(deadline, socket::ask(&self.folder.socket(), &request)).await {
-                Ok(Ok(reply)) => return reply,
-                Ok(Err(_)) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            match socket::ask(&self.folder.socket(), &request, &mut heard).await {
+                Ok(reply) => return reply,
+                Err(_) if heard.elapsed() < socket::PATIENCE => sleep(RETRY_PAUSE).await,
                 _ => {
                     let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder { pid: None });
                     return Err(StoreError::Unresponsive { holder });
@@ -137,12 +135,16 @@ impl Store for LocalStore {
     }
 
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
-        loop {
-            let head = ask!(self, Request::Watch(run.clone(), after), Head);
-            if head.seq > after {
-                return Ok(head);
-            }
-        }
+        Ok(ask!(self, Request::Watch(run.clone(), after), Head))
+    }
+
+    async fn delete(&self, run: &RunId) -> Result<()> {
+        ask!(self, Request::Delete(run.clone()), Deleted);
+        Ok(())
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        Ok(ask!(self, Request::Compact, Freed))
     }
 
     async fn lease(&self, run: &RunId) -> Result<Lease> {

@@ -71,16 +71,19 @@ impl Owner {
                     let _ = report.send(Ok(()));
                     Worker { vault, watchers: HashMap::new() }.work(&inbox);
                 }
-                Err(error) => drop(report.send(Err(error))),
+                Err(error) => {
+                    let _ = report.send(Err(error.clone()));
+                    inbox.iter().for_each(|(_, replier)| drop(replier.send(Err(error.clone()))));
+                }
             }
             drop(lock);
         };
         let worker = Joined::spawn("gatefold-store", work).at(folder.path())?;
         let mut owner = Self { _server: None, desk: Desk(jobs), _worker: worker };
-        opened.await.map_err(|_| stopped())??;
         // Without a socket, as on a full disk, other processes must wait for their turn to own the store.
         let server = Server::start(folder.socket(), owner.desk.clone());
         owner._server = server.inspect_err(|error| tracing::warn!(%error, "the store cannot be shared")).ok();
+        opened.await.map_err(|_| stopped())??;
         tracing::debug!("the store is open");
         Ok(owner)
     }
@@ -120,6 +123,8 @@ impl Worker {
                     Request::Read(run, after) => self.vault.read(run, *after).map(Reply::Records),
                     Request::Blob(run, hash) => self.vault.blob(run, *hash).map(Reply::Blob),
                     Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
+                    Request::Delete(run) => self.vault.delete(run).map(Reply::Deleted),
+                    Request::Compact => self.vault.compact().map(Reply::Freed),
                     Request::List => self.vault.list().map(Reply::Runs),
                     Request::Head(run) => self.vault.head(run).map(Reply::Head),
                     Request::Damage => Ok(Reply::Damage(self.vault.damage())),

@@ -17,8 +17,10 @@ pub(super) enum Request {
     Snapshot(RunId),
     List,
     Head(RunId),
-    /// Answered once the run has more events than this. Over the socket it may be answered earlier.
+    /// Answered once the run has more events than this.
     Watch(RunId, u64),
+    Delete(RunId),
+    Compact,
     Damage,
 }
 
@@ -30,4 +32,6 @@ pub(super) enum Reply {
     Snapshot(Option<(Head, ByteBuf)>),
     Runs(Vec<RunId>),
     Damage(Vec<Damage>),
+    Deleted(()),
+    Freed(u64),
 }

@@ -1,6 +1,7 @@
 //! Sharing the store over a Unix socket, one request to a connection.
 //!
-//! Each message is the protocol's version, a length and that many bytes.
+//! Each message is the protocol's version, a length and that many bytes. Before a slow reply come
+//! heartbeats, by which the asker tells a busy owner from a suspended one.
 
 use std::io;
 use std::os::unix::net::UnixListener as StdListener;
@@ -20,10 +21,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::frame::{MOST_BYTES, codec};
 use super::owner::{Desk, Joined};
 use super::protocol::{Reply, Request, VERSION};
-use crate::{Head, Result, StoreError};
+use crate::{Result, StoreError};
 
-/// A watch is answered at least this often, so that its asker can tell an idle run from a suspended owner.
-const LONGEST_WATCH: Duration = Duration::from_secs(2);
+/// How long a request waits for an owner that gives no sign of life.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const STILL_WORKING: u8 = 0;
 /// Changing owners costs far more than a request, so an owner that is done serves on while others keep asking.
 const LINGER_QUIET: Duration = Duration::from_millis(5);
 const LINGER_AT_MOST: Duration = Duration::from_millis(100);
@@ -51,8 +54,8 @@ async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<(
 }
 
 /// None if the other side speaks another version.
-async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<Option<T>> {
-    let (version, length) = (stream.read_u8().await?, stream.read_u64().await?);
+async fn receive<T: DeserializeOwned>(stream: &mut UnixStream, version: u8) -> io::Result<Option<T>> {
+    let length = stream.read_u64().await?;
     let mut body = Vec::new();
     stream.take(length.min(MOST_BYTES)).read_to_end(&mut body).await?;
     (version == VERSION).then(|| codec().deserialize(&body).map_err(io::Error::other)).transpose()
@@ -64,13 +67,20 @@ fn other_version() -> Result<Reply> {
     ))
 }
 
-pub(super) async fn ask(socket: &Path, request: &Request) -> io::Result<Result<Reply>> {
+/// `heard` is kept at the owner's latest sign of life.
+pub(super) async fn ask(socket: &Path, request: &Request, heard: &mut Instant) -> io::Result<Result<Reply>> {
     let mut stream = {
         let (path, _link) = reachable(socket)?;
-        UnixStream::connect(path).await?
+        timeout(PATIENCE, UnixStream::connect(path)).await??
     };
-    send(&mut stream, request).await?;
-    Ok(receive(&mut stream).await?.unwrap_or_else(other_version))
+    timeout(PATIENCE, send(&mut stream, request)).await??;
+    loop {
+        let first = timeout(PATIENCE, stream.read_u8()).await??;
+        *heard = Instant::now();
+        if first != STILL_WORKING {
+            return Ok(timeout(PATIENCE, receive(&mut stream, first)).await??.unwrap_or_else(other_version));
+        }
+    }
 }
 
 /// Serves on a thread of its own, so that a busy or blocked host program does not hold up other processes.
@@ -128,12 +138,15 @@ async fn serve(listener: StdListener, desk: Desk, mut stopped: oneshot::Receiver
 }
 
 async fn answer(mut stream: UnixStream, desk: Desk) -> io::Result<()> {
-    let reply = match receive(&mut stream).await? {
-        Some(watch @ Request::Watch(..)) => timeout(LONGEST_WATCH, desk.ask(Arc::new(watch)))
-            .await
-            .unwrap_or(Ok(Reply::Head(Head::default()))),
-        Some(request) => desk.ask(Arc::new(request)).await,
-        None => other_version(),
+    let version = stream.read_u8().await?;
+    let Some(request) = receive(&mut stream, version).await? else {
+        return send(&mut stream, &other_version()).await;
     };
-    send(&mut stream, &reply).await
+    let mut asked = std::pin::pin!(desk.ask(Arc::new(request)));
+    loop {
+        match timeout(HEARTBEAT, &mut asked).await {
+            Ok(reply) => return send(&mut stream, &reply).await,
+            Err(_) => stream.write_u8(STILL_WORKING).await?,
+        }
+    }
 }

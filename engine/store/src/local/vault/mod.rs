@@ -1,14 +1,15 @@
 //! The journal and its catalog together: recovery, reads and group commits, all on one thread.
 
+mod compact;
+
 use std::collections::BTreeSet;
 
-use bincode::Options;
 use gatefold_core::{Hash, RunId};
 use serde_bytes::{ByteBuf, Bytes};
 
 use super::catalog::{Catalog, Summary};
 use super::folder::Folder;
-use super::frame::{Entry, Frame, codec};
+use super::frame::{Entry, Frame};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
@@ -214,27 +215,31 @@ impl Vault {
         let snapshots =
             written.iter().filter_map(|at| Some((&commits[*at].run, commits[*at].snapshot.as_ref()?)));
         if !entries.is_empty()
-            && let Err(error) = self.write(entries, snapshots)
+            && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries), snapshots)
         {
             written.iter().for_each(|position| results[*position] = Err(error.clone()));
         }
         results
     }
 
+    pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {
+        if self.consult(|vault| Ok(vault.catalog.summary(run)?))?.is_none() {
+            return Ok(());
+        }
+        let frame = Frame { deleted: vec![run.clone()], ..Frame::new(self.catalog.recent(), Vec::new()) };
+        self.write(&frame, std::iter::empty())
+    }
+
     fn write<'c>(
         &mut self,
-        entries: Vec<Entry>,
+        frame: &Frame,
         mut snapshots: impl Iterator<Item = (&'c RunId, &'c ByteBuf)>,
     ) -> Result<()> {
-        let mut recent = self.catalog.recent().to_vec();
-        recent.retain(|(run, _)| entries.iter().all(|entry| entry.run != *run));
-        let frame = Frame { recent, entries };
-        let body = (codec().serialize(&frame))
-            .map_err(|_| StoreError::Unsupported("one commit cannot hold more than 2 GiB".into()))?;
+        let body = frame.encode()?;
         let mark = self.journal.append(self.catalog.end(), &body)?;
         tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
 
-        let indexed = (self.catalog.add(mark, Some(&frame))).and_then(|()| {
+        let indexed = (self.catalog.add(mark, Some(frame))).and_then(|()| {
             snapshots.try_for_each(|(run, snapshot)| self.catalog.keep_snapshot(run, snapshot))
         });
         self.mend_if_failed(indexed)

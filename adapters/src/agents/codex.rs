@@ -1,0 +1,57 @@
+//! Codex, through `codex exec`.
+
+use gatefold::machine::{Tools, Usage};
+use serde_json::Value;
+
+use super::transcript::{Transcript, error_in_prose, number, text};
+use super::{Dialect, Request, words};
+
+pub(super) const DIALECT: Dialect = Dialect {
+    program: "codex",
+    arguments,
+    environment: &[],
+    hear,
+    failure_of_status: |_| None,
+    reports_cost: false,
+};
+
+fn arguments(request: &Request) -> Vec<String> {
+    let sandbox = if request.tools == Tools::Write { "workspace-write" } else { "read-only" };
+    // An id that is not a UUID would silently start a new thread, whose usage we would then misread.
+    let is_uuid = |id: &&String| id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    let resume =
+        request.session.iter().filter(is_uuid).flat_map(|thread| ["resume".to_owned(), thread.clone()]);
+    // The sandbox must come before `resume`, which would otherwise fall back to read-only.
+    let rest = request.extra.iter().cloned().chain(resume).chain(["-".to_owned()]);
+    words(&[&["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]], rest)
+}
+
+fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    let item = &line["item"];
+    match (text(&line["type"]), text(&item["type"])) {
+        ("thread.started", _) => transcript.session = Some(line["thread_id"].as_str()?.to_owned()),
+        ("item.started", "command_execution") => return Some(text(&item["command"]).to_owned()),
+        ("item.completed", "file_change") => {
+            return Some(format!("edit {}", text(&item["changes"][0]["path"])));
+        }
+        ("item.completed", "agent_message") => {
+            transcript.text = text(&item["text"]).to_owned();
+            return Some(transcript.text.clone());
+        }
+        // These also report retries and warnings. Only `turn.failed` is a failure.
+        ("error", _) => return Some(text(&line["message"]).to_owned()),
+        ("turn.failed", _) => {
+            (transcript.error, transcript.finished) =
+                (Some(error_in_prose(text(&line["error"]["message"]))), true);
+        }
+        ("turn.completed", _) => {
+            let cached_tokens = number(&line["usage"]["cached_input_tokens"]);
+            let input_tokens = number(&line["usage"]["input_tokens"]).saturating_sub(cached_tokens);
+            let output_tokens = number(&line["usage"]["output_tokens"]);
+            transcript.total = Some(Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None });
+            transcript.finished = true;
+        }
+        _ => {}
+    }
+    None
+}

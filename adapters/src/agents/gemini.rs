@@ -1,0 +1,55 @@
+//! Gemini CLI, headless.
+
+use gatefold::machine::{Failure, Tools, Usage};
+use serde_json::Value;
+
+use super::transcript::{Transcript, failure_of_http, number, text, tool_use};
+use super::{Dialect, Request, words};
+
+pub(super) const DIALECT: Dialect =
+    Dialect { program: "gemini", arguments, environment: &[], hear, failure_of_status, reports_cost: false };
+
+const NOT_AUTHENTICATED: i32 = 41;
+const FOLDER_NOT_TRUSTED: i32 = 55;
+
+fn arguments(request: &Request) -> Vec<String> {
+    // Headless, it leaves out each tool that would need approval.
+    let rights: &[&str] = match request.tools {
+        Tools::Write => &["--approval-mode=auto_edit", "--allowed-tools=run_shell_command"],
+        _ => &["--approval-mode=default"],
+    };
+    let resume = request.session.iter().map(|session| format!("--resume={session}"));
+    words(&[&["--output-format=stream-json"], rights], resume.chain(request.extra.clone()))
+}
+
+/// After an API error its exit status is the HTTP status, modulo 256.
+fn failure_of_status(status: i32) -> Option<Failure> {
+    match status {
+        NOT_AUTHENTICATED | FOLDER_NOT_TRUSTED => Some(Failure::LoggedOut),
+        _ => failure_of_http(u64::try_from(status).ok()? + 256),
+    }
+}
+
+fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    match text(&line["type"]) {
+        "init" => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
+        "message" if line["role"] == "assistant" => transcript.text.push_str(text(&line["content"])),
+        "tool_use" => {
+            // Only what it says after its last tool is its reply.
+            transcript.text.clear();
+            return Some(tool_use(&line["tool_name"], &line["parameters"]));
+        }
+        "result" => {
+            let stats = &line["stats"];
+            let (input_tokens, cached_tokens) = (number(&stats["input"]), number(&stats["cached"]));
+            // Thinking is billed as output, and shows only in the total.
+            let output_tokens = number(&stats["total_tokens"]).saturating_sub(number(&stats["input_tokens"]));
+            transcript.count(Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None });
+            transcript.error = (line["status"] != "success")
+                .then(|| (Failure::Error, text(&line["error"]["message"]).to_owned()));
+            transcript.finished = true;
+        }
+        _ => {}
+    }
+    None
+}

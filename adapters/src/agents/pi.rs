@@ -1,0 +1,63 @@
+//! pi in JSON mode, where it exits with 0 even after a failure.
+
+use gatefold::machine::{Tools, Usage};
+use serde_json::Value;
+
+use super::transcript::{Transcript, error_in_prose, items, number, text, tool_use};
+use super::{Dialect, Request, micros, words};
+
+pub(super) const DIALECT: Dialect = Dialect {
+    program: "pi",
+    arguments,
+    environment: &[],
+    hear,
+    failure_of_status: |_| None,
+    reports_cost: true,
+};
+
+fn arguments(request: &Request) -> Vec<String> {
+    let rights: &[&str] = match request.tools {
+        Tools::Write => &[],
+        Tools::Read => &["--tools", "read,grep,find,ls", "--no-mcp"],
+        _ => &["--no-tools", "--no-mcp"],
+    };
+    // `--session` would run nothing, and exit with 0, if the project had moved.
+    let resume = request.session.iter().flat_map(|session| ["--session-id".to_owned(), session.clone()]);
+    words(&[&["--print", "--mode", "json"], rights], resume.chain(request.extra.clone()))
+}
+
+fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    match text(&line["type"]) {
+        "session" => transcript.session = Some(line["id"].as_str()?.to_owned()),
+        "tool_execution_start" => return Some(tool_use(&line["toolName"], &line["args"])),
+        "auto_retry_start" => return Some(format!("retrying after {}", text(&line["errorMessage"]))),
+        // Other events repeat the message, usage and all.
+        "message_end" if line["message"]["role"] == "assistant" => {
+            return message(transcript, &line["message"]);
+        }
+        // `agent_end` comes before each retry too.
+        "agent_settled" => transcript.finished = true,
+        _ => {}
+    }
+    None
+}
+
+fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
+    let usage = &message["usage"];
+    // A model that pi has no prices for shows as free.
+    let cost = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
+    let so_far_unknown = transcript.running.is_some_and(|running| running.cost_micros.is_none());
+    transcript.count(Usage {
+        input_tokens: number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
+        cached_tokens: number(&usage["cacheRead"]),
+        output_tokens: number(&usage["output"]),
+        cost_micros: cost.map(micros),
+    });
+    if let Some(running) = transcript.running.as_mut().filter(|_| so_far_unknown || cost.is_none()) {
+        running.cost_micros = None;
+    }
+    let failed = matches!(text(&message["stopReason"]), "error" | "aborted");
+    transcript.error = failed.then(|| error_in_prose(text(&message["errorMessage"])));
+    transcript.text = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
+    Some(transcript.text.clone())
+}

@@ -1,0 +1,43 @@
+//! What a plain command can tell Gatefold besides its reply.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use gatefold::machine::{Failure, Usage};
+use gatefold::{Clock, SystemClock};
+use serde::Deserialize;
+
+/// The JSON object that a command may write, and write again as it goes, to the file `$GATEFOLD_REPORT`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct OwnReport {
+    input_tokens: u64,
+    cached_tokens: u64,
+    output_tokens: u64,
+    cost_usd: Option<f64>,
+    /// Makes a failure a rate limit.
+    retry_after_seconds: Option<u64>,
+}
+
+impl OwnReport {
+    /// None if there is no such file.
+    pub(crate) fn read(path: &Path) -> Option<serde_json::Result<Self>> {
+        Some(serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path).ok()?.take(1 << 16))))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let Self { input_tokens, cached_tokens, output_tokens, .. } = *self;
+        Usage {
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+            cost_micros: self.cost_usd.filter(|cost| *cost >= 0.0).map(super::micros),
+        }
+    }
+
+    pub(crate) fn rate_limit(&self) -> Option<Failure> {
+        let wait = Duration::from_secs(self.retry_after_seconds?);
+        Some(Failure::RateLimited { until: Some(SystemClock.now().after(wait)) })
+    }
+}

@@ -1,0 +1,164 @@
+//! What has been learnt so far from a preset's stream of JSON lines.
+
+use gatefold::CallResult;
+use gatefold::machine::{Failure, Time, Usage};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Preset;
+
+/// What is kept between the attempts of one visit.
+#[derive(Serialize, Deserialize)]
+struct Conversation {
+    preset: Preset,
+    session: String,
+    /// The session's usage as last reported, by a program that reports it for the whole session.
+    total: Usage,
+}
+
+pub(crate) struct Transcript {
+    preset: Preset,
+    earlier: Option<Conversation>,
+    pub(super) session: Option<String>,
+    /// The agent's latest message.
+    pub(super) text: String,
+    pub(super) error: Option<(Failure, String)>,
+    /// The program has said its last word.
+    pub(super) finished: bool,
+    /// This attempt's usage, summed as it goes.
+    pub(super) running: Option<Usage>,
+    /// The whole session's, which replaces that.
+    pub(super) total: Option<Usage>,
+    /// The message whose usage was counted last.
+    pub(super) counted: Option<String>,
+    pub(super) limit_resets: Option<Time>,
+}
+
+impl Transcript {
+    /// Another program's conversation, from before the agents were changed, is ignored.
+    pub(crate) fn new(preset: Preset, conversation: Option<&str>) -> Self {
+        let earlier = conversation.and_then(|kept| serde_json::from_str::<Conversation>(kept).ok());
+        Self {
+            preset,
+            earlier: earlier.filter(|earlier| earlier.preset == preset),
+            session: None,
+            text: String::new(),
+            error: None,
+            finished: false,
+            running: None,
+            total: None,
+            counted: None,
+            limit_resets: None,
+        }
+    }
+
+    pub(super) fn earlier_session(self) -> Option<String> {
+        self.earlier.map(|earlier| earlier.session)
+    }
+
+    /// Returns what the agent is doing, if the line shows that.
+    pub(crate) fn hear(&mut self, line: &str) -> Option<String> {
+        (self.preset.dialect().hear)(self, &serde_json::from_str(line).ok()?)
+    }
+
+    pub(super) fn count(&mut self, more: Usage) {
+        self.running = Some(self.running.unwrap_or_default().plus(more));
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        let Some(total) = self.total else { return self.running };
+        // A total that went down has started afresh.
+        let earlier = self
+            .earlier
+            .as_ref()
+            .map(|earlier| earlier.total)
+            .filter(|earlier| earlier.output_tokens <= total.output_tokens);
+        let earlier = earlier.unwrap_or_default();
+        Some(Usage {
+            input_tokens: total.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_tokens: total.cached_tokens.saturating_sub(earlier.cached_tokens),
+            output_tokens: total.output_tokens.saturating_sub(earlier.output_tokens),
+            cost_micros: total.cost_micros.map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0))),
+        })
+    }
+
+    /// None if no session was opened, as when the one to resume is gone. The next attempt then starts a new one.
+    pub(crate) fn conversation(&self) -> Option<String> {
+        let earlier = self.earlier.as_ref().map(|earlier| earlier.total).unwrap_or_default();
+        // What was counted as it went is in the next total too, and must not be counted again then.
+        let total = self.total.unwrap_or(earlier.plus(self.running.unwrap_or_default()));
+        serde_json::to_string(&Conversation { preset: self.preset, session: self.session.clone()?, total })
+            .ok()
+    }
+
+    /// The stream decides, since some programs exit with 0 after a failure. `unexplained` is what to say if the
+    /// stream ends without a result.
+    pub(crate) fn result(&self, status: Option<i32>, unexplained: String) -> CallResult {
+        let by_status = status.and_then(self.preset.dialect().failure_of_status);
+        let (failure, detail) = match &self.error {
+            None if self.finished => return CallResult::Reply(self.text.clone()),
+            None => (Failure::Error, unexplained),
+            Some(error) => error.clone(),
+        };
+        match by_status.unwrap_or(failure) {
+            Failure::RateLimited { .. } => {
+                CallResult::Failed(Failure::RateLimited { until: self.limit_resets }, detail)
+            }
+            failure => CallResult::Failed(failure, detail),
+        }
+    }
+}
+
+pub(super) fn failure_of_http(status: u64) -> Option<Failure> {
+    match status {
+        401 => Some(Failure::LoggedOut),
+        429 => Some(Failure::RateLimited { until: None }),
+        _ => None,
+    }
+}
+
+/// For programs that report an error only in prose.
+pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
+    let lower = message.to_lowercase();
+    let words: Vec<&str> = lower
+        .split(|c: char| c.is_whitespace() || "():,".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
+    // A status leads the message or follows the word, unlike a port or a count that has the same digits.
+    let statuses = words
+        .first()
+        .into_iter()
+        .chain(words.windows(2).filter(|pair| pair[0] == "status").map(|pair| &pair[1]));
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let failure = match statuses.filter_map(|word| word.parse().ok()).next() {
+        Some(status) => failure_of_http(status),
+        None if says(&["usage limit", "rate limit"]) => Some(Failure::RateLimited { until: None }),
+        None => says(&["missing environment variable", "no api key", "log in", "sign in"])
+            .then_some(Failure::LoggedOut),
+    };
+    (failure.unwrap_or(Failure::Error), message.to_owned())
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A tool's name, and its most telling argument.
+pub(super) fn tool_use(name: &Value, input: &Value) -> String {
+    let subject = ["command", "file_path", "path", "pattern", "description"]
+        .into_iter()
+        .find_map(|key| input[key].as_str());
+    format!("{} {}", text(name), subject.unwrap_or_default())
+}

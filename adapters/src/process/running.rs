@@ -1,0 +1,220 @@
+//! A call's program from its start to its report.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use gatefold::machine::{Budget, Failure, Limit, Resource, Usage};
+use gatefold::{CallResult, Report};
+use rustix::process::{Pid, WaitOptions, WaitStatus};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+
+use super::family::{self, Family};
+use super::listener::Listener;
+use super::spool::{Order, Spool};
+use crate::Secrets;
+use crate::agents::{OwnReport, Transcript};
+
+const TICK: Duration = Duration::from_millis(50);
+/// A shutdown signals every process within moments, and ours may come just after the program's.
+const SHUTDOWN_SKEW: Duration = Duration::from_millis(5);
+/// How long an agent that has given its final result gets to exit by itself.
+const AFTER_RESULT: Duration = Duration::from_secs(3);
+/// Usage is often reported just before the reply, and that reply has been paid for.
+const AFTER_OVERSPENDING: Duration = Duration::from_millis(500);
+const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(5);
+const STDERR_BYTES: u64 = 64 << 10;
+const LAST_WORDS_BYTES: usize = 4000;
+
+pub(super) struct Running<'a> {
+    spool: &'a Spool,
+    order: &'a Order,
+    secrets: Secrets,
+    stdout: Listener,
+    /// A command's errors are part of its output.
+    stderr: Option<Listener>,
+    exit: mpsc::Receiver<WaitStatus>,
+    reaper: JoinHandle<()>,
+    /// An `Instant` stands still while the machine is suspended, so only time awake counts.
+    began: Instant,
+}
+
+/// The exit status, or why the program was stopped.
+type End = Result<i32, (Failure, String)>;
+
+impl<'a> Running<'a> {
+    pub(super) fn start(spool: &'a Spool, order: &'a Order) -> io::Result<Self> {
+        let (stdout, stdout_end) = io::pipe()?;
+        let (stderr, stderr_end) = match order.agent {
+            Some(_) => io::pipe().map(|(pipe, end)| (Some(pipe), end))?,
+            None => (None, stdout_end.try_clone()?),
+        };
+        let secrets = Secrets::from_environment(&order.secrets);
+        let listen = |pipe, transcript, limit| {
+            let activity = File::options().create(true).append(true).open(spool.activity())?;
+            io::Result::Ok(Listener::start(pipe, transcript, limit, secrets.clone(), activity))
+        };
+        let preset = order.agent.as_ref().and_then(|agent| agent.preset);
+        let transcript = preset.map(|preset| Transcript::new(preset, order.conversation.as_deref()));
+        let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
+        let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
+        let child = Command::new(&order.launch.program)
+            .args(&order.launch.arguments)
+            .envs(&order.launch.environment)
+            .env(family::MARK, &spool.0)
+            .env("GATEFOLD_REPORT", spool.own_report())
+            .current_dir(&order.folder)
+            .stdin(File::open(spool.stdin())?)
+            .stdout(stdout_end)
+            .stderr(stderr_end)
+            .process_group(0)
+            .spawn()?;
+        let (report_exit, exit) = mpsc::channel();
+        let program = Pid::from_child(&child);
+        let reaper = thread::spawn(move || {
+            loop {
+                match rustix::process::wait(WaitOptions::empty()) {
+                    Ok(Some((pid, status))) if pid == program => drop(report_exit.send(status)),
+                    Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                    Err(_) => return,
+                }
+            }
+        });
+        Ok(Self { spool, order, secrets, stdout, stderr, exit, reaper, began: Instant::now() })
+    }
+
+    /// Waits for the program, stops all that it started, and says how it went.
+    pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
+        let end = self.watch(signalled);
+        let mut family = Family::of(&self.spool.0, Some(std::process::id()));
+        // Whoever asked for a stop is told of it only once it is complete.
+        while !family.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
+        [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten().for_each(Listener::wait_for_end);
+        let mut result = self.result(self.overflow().map_or(end, Err));
+        if let (CallResult::Reply(text) | CallResult::Failed(_, text), true) = (&mut result, self.is_preset())
+        {
+            *text = self.secrets.mask(text).into_owned();
+        }
+        self.report(result)
+    }
+
+    fn is_preset(&self) -> bool {
+        self.stdout.heard().transcript.is_some()
+    }
+
+    fn has_final_result(&self) -> bool {
+        self.stdout.heard().transcript.as_ref().is_some_and(Transcript::is_finished)
+    }
+
+    fn watch(&self, signalled: &AtomicBool) -> End {
+        let (mut finished_since, mut overspent_since) = (None, None);
+        let (mut saved, mut saved_at) = ((None, None), self.began);
+        loop {
+            let exited = self.exit.recv_timeout(TICK).inspect(|_| thread::sleep(SHUTDOWN_SKEW));
+            // A program that is told to stop may exit with any status, and that is no verdict.
+            if signalled.load(Ordering::Relaxed) {
+                return Err((Failure::Killed, "its supervisor was told to stop".into()));
+            }
+            if let Ok(status) = exited {
+                return match (status.exit_status(), status.terminating_signal().unwrap_or(SIGKILL)) {
+                    (Some(status), _) => Ok(status),
+                    // These come from outside, and say nothing about the work. A crash does.
+                    (None, signal @ (SIGKILL | SIGTERM | SIGINT | SIGHUP)) => {
+                        Err((Failure::Killed, format!("it was killed by signal {signal}")))
+                    }
+                    (None, signal) => Ok(128 + signal),
+                };
+            }
+            let so_far = self.report(CallResult::Failed(Failure::Killed, "its supervisor died".into()));
+            if (&so_far.conversation, so_far.usage) != (&saved.0, saved.1)
+                || saved_at.elapsed() >= SAVE_PROGRESS_EVERY
+            {
+                self.spool.save_progress(&so_far);
+                (saved, saved_at) = ((so_far.conversation, so_far.usage), Instant::now());
+            }
+            let lasts = |since: &mut Option<Instant>, holds: bool, time| {
+                *since = holds.then(|| since.unwrap_or_else(Instant::now));
+                since.is_some_and(|since| since.elapsed() >= time)
+            };
+            let millis = self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+            let left = self.order.allowance.minus(Budget::consumed(so_far.usage.unwrap_or_default(), millis));
+            let overspends = self.order.agent.is_some() && left.used_up().next().is_some();
+
+            if self.spool.is_asked_to_stop() {
+                return Err((Failure::Interrupted, "it was asked to stop".into()));
+            } else if left.get(Resource::Time) == Some(0)
+                || lasts(&mut overspent_since, overspends, AFTER_OVERSPENDING)
+            {
+                return Err((Failure::OverBudget, "it used what was left of the budget".into()));
+            } else if let Some(timeout) =
+                self.order.timeout.filter(|timeout| self.began.elapsed() >= *timeout)
+            {
+                return Err((Failure::Timeout, format!("it ran past its timeout of {timeout:?}")));
+            } else if let Some(overflow) = self.overflow() {
+                return Err(overflow);
+            } else if lasts(&mut finished_since, self.has_final_result(), AFTER_RESULT) {
+                return Err((Failure::Error, "it did not exit".into()));
+            }
+        }
+    }
+
+    fn overflow(&self) -> Option<(Failure, String)> {
+        let is_reply = self.order.agent.is_some() && !self.is_preset();
+        let is_too_long = is_reply && self.stdout.heard().total > self.order.limits.get(Limit::Text);
+        is_too_long
+            .then(|| (Failure::Error, self.order.limits.exceeded(Limit::Text, "the reply").to_string()))
+    }
+
+    fn result(&self, end: End) -> CallResult {
+        let stdout = self.stdout.heard();
+        let explained = |why: &str| {
+            let stderr = self
+                .stderr
+                .as_ref()
+                .map(|stderr| stderr.heard().text())
+                .filter(|said| !said.trim().is_empty());
+            let said = stderr.unwrap_or_else(|| stdout.text());
+            match said[said.ceil_char_boundary(said.len().saturating_sub(LAST_WORDS_BYTES))..].trim() {
+                "" => why.to_owned(),
+                last_words => format!("{why}: {last_words}"),
+            }
+        };
+        let exited = |status| explained(&format!("the agent exited with status {status}"));
+        match (end, &stdout.transcript) {
+            (Ok(status), Some(transcript)) => transcript.result(Some(status), exited(status)),
+            // A final result stands, however the program ended after it.
+            (Err(_), Some(transcript)) if transcript.is_finished() => transcript.result(None, String::new()),
+            (Err((failure, why)), _) => CallResult::Failed(failure, explained(&why)),
+            (Ok(status), None) if self.order.agent.is_none() => CallResult::Exit(status, stdout.text()),
+            (Ok(0), None) => CallResult::Reply(stdout.text()),
+            (Ok(status), None) => {
+                let rate_limit = self.own_report().and_then(|report| report.rate_limit());
+                CallResult::Failed(rate_limit.unwrap_or(Failure::Error), exited(status))
+            }
+        }
+    }
+
+    fn own_report(&self) -> Option<OwnReport> {
+        OwnReport::read(&self.spool.own_report())?.ok()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let usage = match &self.stdout.heard().transcript {
+            Some(transcript) => transcript.usage(),
+            None => self.own_report().map(|report| report.usage()),
+        };
+        Some(self.order.agent.as_ref()?.priced(usage?))
+    }
+
+    fn report(&self, result: CallResult) -> Report {
+        let mut report = Report::new(result);
+        (report.usage, report.took) = (self.usage(), Some(self.began.elapsed()));
+        report.conversation = self.stdout.heard().transcript.as_ref().and_then(Transcript::conversation);
+        report
+    }
+}

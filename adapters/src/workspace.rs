@@ -1,0 +1,149 @@
+//! A project as one run sees it: its trees, its artifact files and its spool.
+
+use std::fs;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use gatefold::machine::{AttemptId, RunId, WorkspaceView};
+use gatefold::{BoxError, Workspace};
+
+use crate::Secrets;
+use crate::error::{AdapterError, At, Result};
+use crate::git::{Applied, Repository};
+use crate::process::Spool;
+use crate::project::{Project, RUNS};
+
+/// No artifact's name begins with a dot, so these cannot clash with one.
+const DIFF: &str = ".changes.diff";
+const DRAFT: &str = ".draft";
+
+/// A [`Project`] as one run sees it.
+#[derive(Clone, Debug)]
+pub struct RunWorkspace {
+    pub(crate) project: Project,
+    pub(crate) run: RunId,
+    pub(crate) spool: PathBuf,
+}
+
+impl RunWorkspace {
+    /// The calls of `run` are spooled under `store`.
+    pub fn new(project: Project, run: &RunId, store: &Path) -> Self {
+        Self { project, run: run.clone(), spool: store.join("calls").join(run.as_str()) }
+    }
+
+    /// Makes sure that the run's artifact folder is there.
+    pub fn artifacts(&self) -> Result<PathBuf> {
+        self.project.hide_own_folders()?;
+        let folder = Project::artifacts_in(self.project.root(), &self.run);
+        fs::create_dir_all(&folder).at(&folder)?;
+        Ok(folder)
+    }
+
+    fn repository(&self) -> Result<&Repository> {
+        self.project.repository()
+    }
+
+    /// The tree of the files as they are now.
+    pub fn tree(&self) -> Result<String> {
+        self.project.hide_own_folders()?;
+        self.repository()?.keep_tree(&self.run, &self.spool)
+    }
+
+    /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
+    pub(crate) fn write_diff(&self, from: &str, to: &str, secrets: &Secrets) -> Result<()> {
+        let diff = self.project.diff(from, to, &["--patch-with-stat"])?;
+        self.replace(DIFF, &secrets.mask(&String::from_utf8_lossy(&diff)))
+    }
+
+    /// Nobody sees half a file, and a link in its place is replaced rather than followed.
+    fn replace(&self, name: &str, text: &str) -> Result<()> {
+        let folder = self.artifacts()?;
+        let (path, draft) = (folder.join(name), folder.join(DRAFT));
+        let _ = fs::remove_file(&draft);
+        fs::File::create_new(&draft).and_then(|mut file| file.write_all(text.as_bytes())).at(&path)?;
+        fs::create_dir_all(path.parent().unwrap_or(&folder))
+            .and_then(|()| fs::rename(&draft, &path))
+            .at(&path)
+    }
+
+    /// What the attempt has been seen to do since `offset`, a line for each thing. It moves `offset` on.
+    pub fn activity(&self, attempt: &AttemptId, offset: &mut u64) -> Vec<String> {
+        let mut more = Vec::new();
+        let _ = fs::File::open(Spool::of(&self.spool, attempt).activity()).and_then(|mut file| {
+            // The file starts again once it is large.
+            *offset = Some(*offset)
+                .filter(|offset| file.metadata().is_ok_and(|about| *offset <= about.len()))
+                .unwrap_or(0);
+            file.seek(io::SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut more))
+        });
+        more.truncate(more.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        *offset += more.len() as u64;
+        String::from_utf8_lossy(&more).lines().map(str::to_owned).collect()
+    }
+
+    /// Removes what crashes left in the spool. Only for a run that has no call under way.
+    pub fn clear_spool(&self) {
+        let _ = fs::remove_dir_all(&self.spool);
+    }
+
+    /// Makes the run a checkout of its own, with these files as they are now.
+    pub fn add_worktree(&self) -> Result<Project> {
+        let path = Project::worktree_in(self.project.root(), &self.run);
+        if self.repository()?.head().is_none() {
+            return Err(AdapterError::NoCommit);
+        }
+        if path.exists() {
+            return Err(io::Error::from(io::ErrorKind::AlreadyExists)).at(&path);
+        }
+        fs::create_dir_all(&path).at(&path)?;
+        let added = self.tree().and_then(|tree| self.repository()?.add_worktree(&path, &tree));
+        added.inspect_err(|_| drop(self.remove_files())).and_then(|()| Project::discover(&path))
+    }
+
+    /// Merges the change from the tree `base` to the tree `changed` into these files.
+    pub fn apply(&self, base: &str, changed: &str, with_markers: bool) -> Result<Applied> {
+        self.repository()?.apply([base, &self.tree()?, changed], with_markers)
+    }
+
+    /// Removes all that the run has outside the store: its worktree, its artifacts, its spool and its refs.
+    pub fn remove_files(&self) -> Result<()> {
+        self.clear_spool();
+        let artifacts = Project::artifacts_in(self.project.root(), &self.run);
+        if artifacts.exists() {
+            fs::remove_dir_all(&artifacts).at(&artifacts)?;
+        }
+        let Ok(repository) = self.repository() else { return Ok(()) };
+        repository.remove_worktree(&Project::worktree_in(self.project.root(), &self.run))?;
+        repository.release_trees(&self.run)
+    }
+
+    fn view(&self) -> Result<WorkspaceView> {
+        let Ok(repository) = self.repository() else { return Ok(WorkspaceView::default()) };
+        let diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
+        Ok(WorkspaceView { tree: Some(self.tree()?), has_commit: repository.head().is_some(), diff })
+    }
+}
+
+#[async_trait]
+impl Workspace for RunWorkspace {
+    async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
+        let workspace = self.clone();
+        Ok(tokio::task::spawn_blocking(move || workspace.view()).await??)
+    }
+
+    async fn put_artifact(&self, name: &str, text: &str) -> std::result::Result<(), BoxError> {
+        if !fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == text.as_bytes()) {
+            self.replace(name, text)?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, tree: &str, message: &str) -> std::result::Result<Option<String>, BoxError> {
+        let repository = self.repository()?;
+        if self.tree()? == tree {
+            return Ok(Some(repository.commit(&self.run, tree, message)?));
+        }
+        Ok(repository.earlier_commit(&self.run, tree))
+    }
+}

@@ -1,0 +1,35 @@
+//! What is said before anything is spent.
+
+use std::collections::BTreeMap;
+
+use gatefold::machine::{Budget, Resource, Workflow};
+use gatefold_adapters::Cast;
+
+use crate::output::{self, counted, gist};
+
+pub(crate) fn announce(workflow: &Workflow, cast: &Cast, caps: &[(String, u32)], budget: Budget) {
+    let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
+    for (role, agent) in workflow.roles().into_iter().filter_map(|role| Some((role, cast.agent(role).ok()?)))
+    {
+        parts.entry(gist(&agent.to_string(), 60)).or_insert((Vec::new(), agent.reports_cost())).0.push(role);
+    }
+    let mut lines: Vec<_> =
+        parts.iter().map(|(agent, (roles, _))| format!("{agent} plays {}", roles.join(", "))).collect();
+    let caps: Vec<_> =
+        caps.iter().map(|(path, rounds)| format!("{path} {}", counted(*rounds, "round"))).collect();
+    lines.extend((!caps.is_empty()).then(|| format!("caps: {}", caps.join(", "))));
+    lines.push(if budget == Budget::default() { "budget: none".into() } else { format!("budget: {budget}") });
+    for (agent, (_, reports_cost)) in &parts {
+        let limits = |resource| budget.get(resource).is_some();
+        lines.extend(match reports_cost {
+            Some(false) if limits(Resource::Usd) => Some(format!(
+                "warning: {agent} reports no cost, so the money budget cannot be enforced over it; give it a `price` in gatefold.toml"
+            )),
+            None if limits(Resource::Usd) || limits(Resource::Tokens) => Some(format!(
+                "warning: a budget of money or tokens cannot be enforced over {agent} unless it writes $GATEFOLD_REPORT"
+            )),
+            _ => None,
+        });
+    }
+    output::remark(&lines.join("\n"));
+}

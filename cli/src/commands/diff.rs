@@ -1,0 +1,96 @@
+use gatefold::Run;
+use gatefold::machine::{Address, Decision, Fact, Observation, Tree};
+use serde_json::json;
+
+use crate::failure::{Exit, Failure, Ran};
+use crate::session::{Session, command};
+use crate::setup::Setup;
+use crate::{Options, output};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    run: String,
+    /// Only what the agent with write tools changed in its Nth round
+    #[arg(long, value_name = "N")]
+    round: Option<u32>,
+    /// The phase whose round is meant [default: the first with write tools]
+    #[arg(long, requires = "round")]
+    phase: Option<String>,
+    /// Only the files, and how much each changed
+    #[arg(long)]
+    stat: bool,
+    /// Print an object with the two trees and the text
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
+    let session = Session::open(options).await?;
+    let run = session.engine.load(&session.find(&arguments.run).await?).await?;
+    let setup = Setup::of(&session, &run).await?;
+    let (from, to) = match arguments.round {
+        Some(round) => trees_of_round(&session, &run, round, arguments.phase.as_deref()).await?,
+        None => whole_change(&session, &setup, &run)?,
+    };
+    let format: &[&str] = if arguments.stat { &["--stat"] } else { &["--patch", "--binary"] };
+    let diff = setup.checkout(&session)?.diff(&from, &to, format)?;
+    if arguments.json {
+        output::json(&json!({ "from": from, "to": to, "diff": String::from_utf8_lossy(&diff) }))?;
+    } else if diff.is_empty() {
+        output::remark("Nothing was changed.");
+    } else {
+        output::patch(&diff)?;
+    }
+    Ok(Exit::Done)
+}
+
+/// The trees before and after the run. A worktree is taken as it is now, so that this is what `apply` would take.
+pub(super) fn whole_change(session: &Session, setup: &Setup, run: &Run) -> Result<(String, String), Failure> {
+    let Some(base) = run.state.base_tree.clone() else {
+        return Err(Failure::refused(
+            format!("run {} has recorded no git tree", run.id),
+            "a diff needs a run that has begun, in a git repository",
+        ));
+    };
+    let latest = match setup.workspace(session, &run.id) {
+        Ok(worktree) if setup.worktree => Some(worktree.tree()?),
+        _ => run.state.latest_tree.clone(),
+    };
+    Ok((base.clone(), latest.unwrap_or(base)))
+}
+
+async fn trees_of_round(
+    session: &Session,
+    run: &Run,
+    wanted: u32,
+    path: Option<&str>,
+) -> Result<(String, String), Failure> {
+    let (mut reader, mut found) = (Run::unread(run.id.clone()), None::<(Address, String, String)>);
+    while reader.head.seq < run.head.seq {
+        for entry in session.engine.advance(&mut reader).await? {
+            match (entry.event.fact, &mut found) {
+                (
+                    Fact::Decided(Decision::CallStarted {
+                        attempt,
+                        round,
+                        writes,
+                        tree: Tree::Git(tree),
+                        ..
+                    }),
+                    None,
+                ) if round == wanted && path.map_or(writes, |path| path == attempt.at.path()) => {
+                    found = Some((attempt.at, tree.clone(), tree));
+                }
+                (
+                    Fact::Observed(Observation::CallEnded { attempt, tree: Some(tree), .. }),
+                    Some((at, _, to)),
+                ) if attempt.at == *at => *to = tree,
+                _ => {}
+            }
+        }
+    }
+    found.map(|(_, from, to)| (from, to)).ok_or_else(|| {
+        let next = format!("see its rounds with `{}`", command(&format!("log {}", run.id)));
+        Failure::refused(format!("run {} has no such call in a round {wanted}", run.id), next)
+    })
+}

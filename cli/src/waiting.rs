@@ -1,0 +1,129 @@
+//! What a run waits for, and how a person resolves it.
+
+use gatefold::Run;
+use gatefold::machine::{Cause, Tree, Wait, WaitId, WaitKind};
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::output::{self, counted};
+use crate::session::{Session, command};
+use crate::setup::Setup;
+use crate::{spending, story};
+
+/// A long text is cut to this many lines on the screen. JSON has all of it.
+const SHOWN_LINES: usize = 60;
+
+#[derive(Serialize)]
+pub(crate) struct Waiting {
+    pub(crate) id: WaitId,
+    pub(crate) kind: WaitKind,
+    phase: String,
+    reason: String,
+    text: Option<String>,
+    deadline: Option<String>,
+    pub(crate) next: Vec<String>,
+}
+
+impl Waiting {
+    pub(crate) async fn of(session: &Session, run: &Run, id: WaitId, wait: &Wait) -> Result<Self, Failure> {
+        let (phase, progress) = (wait.at.path(), run.state.progress(&wait.at));
+        let latest = progress.and_then(|progress| progress.outcome.as_ref());
+        let outcome = latest.map_or("", |outcome| &outcome.name);
+        let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
+        let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
+        let (reason, next): (String, &[&str]) = match wait.kind {
+            WaitKind::Approval => {
+                ("asks for approval".into(), &["approve RUN ID", "reject RUN ID --reason WHY"])
+            }
+            WaitKind::Question => ("asks".into(), &["answer RUN ID TEXT"]),
+            WaitKind::Exhausted => {
+                let used = counted(progress.map_or(0, |progress| progress.rounds), "round");
+                (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
+            }
+            WaitKind::Budget => ("cannot go on, since the budget is used up".into(), &[&extend]),
+            WaitKind::InDoubt => {
+                ("may or may not have had its effect; find out which".into(), &[retry, settle])
+            }
+            WaitKind::Login => ("needs its agent to be logged in or set up".into(), &[retry]),
+            WaitKind::Stale => {
+                ("finds that what has passed does not hold for the present files".into(), &[retry])
+            }
+            WaitKind::NoProgress => (
+                "has changed nothing twice running, with these findings open".into(),
+                &["tell RUN ADVICE", retry, settle],
+            ),
+            WaitKind::Checkpoint => {
+                (format!("gave `{outcome}`, and you asked for a pause after it"), &["approve RUN ID", retry])
+            }
+            WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
+            _ => {
+                let because =
+                    latest.and_then(|outcome| story::cause(outcome.cause)).map(|cause| format!(" ({cause})"));
+                (format!("gave `{outcome}`{}", because.unwrap_or_default()), &[retry, settle])
+            }
+        };
+        let text = match wait.text {
+            Some(hash) => Some(session.text(&run.id, hash).await?),
+            None => forbidden_changes(session, run, wait).await,
+        };
+        let fill = |word| match word {
+            "RUN" => run.id.to_string(),
+            "ID" => id.to_string(),
+            word => word.to_owned(),
+        };
+        let next = next
+            .iter()
+            .map(|words| command(&words.split(' ').map(fill).collect::<Vec<_>>().join(" ")))
+            .collect();
+        Ok(Self {
+            id,
+            kind: wait.kind,
+            phase,
+            reason,
+            text,
+            deadline: wait.deadline.map(output::rfc3339),
+            next,
+        })
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        let mut told = format!("{}: {} {}", self.id, self.phase, self.reason);
+        told.extend(self.deadline.as_ref().map(|deadline| format!(", by {deadline}")));
+        // Nobody should approve or answer what they were shown only in part.
+        let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
+            usize::MAX
+        } else {
+            SHOWN_LINES
+        };
+        let mut lines = self.text.iter().flat_map(|text| text.trim().lines());
+        told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
+        told.extend(lines.next().map(|_| "\n  | … (`status --json` has the rest)".to_owned()));
+        told + "\n"
+    }
+}
+
+/// The files that changed during a call without write tools, if that is why the run waits.
+async fn forbidden_changes(session: &Session, run: &Run, wait: &Wait) -> Option<String> {
+    let outcome = run
+        .state
+        .progress(&wait.at)?
+        .outcome
+        .as_ref()
+        .filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
+    let (Tree::Git(before), Tree::Git(after)) =
+        (run.state.visits.get(&wait.at)?.first_tree.as_ref()?, outcome.tree.as_ref()?)
+    else {
+        return None;
+    };
+    let files = Setup::of(session, run)
+        .await
+        .ok()?
+        .checkout(session)
+        .ok()?
+        .diff(before, after, &["--name-status"])
+        .ok()?;
+    let files = String::from_utf8_lossy(&files);
+    Some(format!(
+        "A retry takes the files as they are then, so undo what you do not want.\ngit diff {before:.12} {after:.12}\n{files}"
+    ))
+}

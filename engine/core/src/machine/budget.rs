@@ -1,0 +1,32 @@
+//! Pausing when the budget is spent, and going on when it is raised.
+
+use super::{Here, Judged, Machine, Refusal};
+use crate::{Budget, Decision, Resource, WaitKind};
+
+impl Machine<'_> {
+    /// A command costs only time, so it may run when the money is gone.
+    pub(super) fn is_over_budget(&self, here: &Here) -> bool {
+        let is_needed = |resource| here.phase.role().is_some() || resource == Resource::Time;
+        here.phase.is_call() && self.state.budget_left().used_up().any(is_needed)
+    }
+
+    pub(super) fn raise_budget(&mut self, more: &Budget) -> Judged {
+        self.check_active()?;
+        if let Some((resource, _)) =
+            more.amounts().find(|(resource, _)| self.state.budget.get(*resource).is_none())
+        {
+            return Err(Refusal::NotLimited(resource.name()));
+        }
+        let paused = self.state.waits.iter().filter(|(_, wait)| wait.kind == WaitKind::Budget);
+        let paused =
+            paused.map(|(id, wait)| Ok((*id, self.locate(&wait.at)?))).collect::<Result<Vec<_>, _>>()?;
+        self.accept();
+        for (wait, here) in paused {
+            if !self.is_over_budget(&here) {
+                self.emit(Decision::WaitLifted { at: here.at.clone(), wait });
+                self.try_again(&here, WaitKind::Budget);
+            }
+        }
+        Ok(())
+    }
+}

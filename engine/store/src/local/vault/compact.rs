@@ -1,0 +1,48 @@
+//! Writing the journal again without the runs that were deleted.
+
+use super::{Tried, Vault};
+use crate::Result;
+use crate::local::frame::{Entry, Frame};
+use crate::local::index_files::IndexFailure;
+use crate::local::journal::{self, Journal};
+
+impl Vault {
+    /// Returns the bytes freed. Until one atomic rename, the old journal is untouched.
+    pub(in crate::local) fn compact(&mut self) -> Result<u64> {
+        // Only a full reading finds all damage, and damage must not be dropped while a run that needs it is kept.
+        self.mend_if_failed(Err(IndexFailure("the journal is about to be compacted".into())))?;
+        let before = self.catalog.end();
+        let draft = self.consult(Self::copy_living_runs)?;
+        let replaced = self.journal.replace_with(draft);
+        self.mend_if_failed(Err(IndexFailure("the journal was compacted".into())))?;
+        replaced.map(|()| before.saturating_sub(self.catalog.end()))
+    }
+
+    fn copy_living_runs(&self) -> Tried<Journal> {
+        for run in self.catalog.runs()? {
+            self.unbroken(&run)?;
+        }
+        let mut draft = self.journal.draft()?;
+        let (mut read, mut written, mut recent) = (journal::START, journal::START, Vec::new());
+        while let Some(intact) = self.journal.next_frame(read)? {
+            read = intact.mark.end;
+            let mut living = Vec::new();
+            for entry in Frame::decode(&intact.body).into_iter().flat_map(|frame| frame.entries) {
+                living.extend(self.is_living(&entry, intact.mark.offset)?.then_some(entry));
+            }
+            if !living.is_empty() {
+                let frame = Frame::new(&recent, living);
+                written = draft.append_unsynced(written, &frame.encode()?)?.end;
+                frame.update_recent(&mut recent);
+            }
+        }
+        tracing::debug!("the new journal is written");
+        Ok(draft)
+    }
+
+    /// An id may have been used again, so the name alone does not say.
+    fn is_living(&self, entry: &Entry, offset: u64) -> Tried<bool> {
+        let Some(summary) = self.catalog.summary(&entry.run)? else { return Ok(false) };
+        Ok(self.catalog.commits(&summary, entry.after.seq, 1)? == [offset])
+    }
+}

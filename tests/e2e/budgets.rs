@@ -1,0 +1,104 @@
+//! Never spending more than was said.
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+const TWO_DOLLARS: &str =
+    r#"echo '{"cost_usd": 2, "input_tokens": 700, "output_tokens": 300}' >"$GATEFOLD_REPORT""#;
+
+fn task_with(budget: &str) -> Vec<&str> {
+    [&TASK[..], &["--budget", budget]].concat()
+}
+
+#[test]
+fn four_of_five_dollars_stay_spent_after_a_kill_and_extend_goes_on() {
+    let sandbox = Sandbox::new().hook(&format!("[ $GATEFOLD_PHASE != handoff ] || hold\n{TWO_DOLLARS}"));
+    let engine = sandbox.start(&task_with("usd=5"));
+    sandbox.held();
+    engine.kill();
+    assert_eq!(
+        sandbox.status()["budget"],
+        json!({ "usd": { "limit": 5.0, "spent": 4.0, "left": 1.0, "enforced": true } })
+    );
+    sandbox.gatefold("status").says("$1.00 left of $5.00");
+    sandbox.release();
+    sandbox.gatefold("resume").exits(3).says("gatefold extend r --budget usd=3.5");
+    assert_eq!((sandbox.calls().len(), &sandbox.status()["waiting"][0]["kind"]), (3, &json!("budget")));
+    sandbox.gatefold("retry r").exits(1);
+    sandbox.gatefold("extend r --budget time=1h").exits(1).says("no limit on time");
+    sandbox.gatefold("extend r --budget usd=9").exits(0).says("is now usd=14");
+    sandbox.gatefold("resume").exits(0);
+    sandbox.gatefold("verify r").exits(0);
+    assert_eq!((sandbox.calls().len(), &sandbox.status()["usage"]["cost_usd"]), (7, &json!(14.0)));
+}
+
+#[test]
+fn failed_attempts_count_against_tokens() {
+    let sandbox = Sandbox::new().hook(&format!("{TWO_DOLLARS}; exit 1"));
+    sandbox.run(&task_with("tokens=2k")).exits(3).says("the budget is used up");
+    assert_eq!(sandbox.calls().len(), 2);
+}
+
+#[test]
+fn a_call_is_stopped_when_it_has_used_the_time_or_the_money() {
+    for (budget, more, hook) in
+        [("time=1s", "time=1h", "hold".to_owned()), ("usd=1", "usd=99", format!("{TWO_DOLLARS}; hold"))]
+    {
+        let sandbox = Sandbox::new().hook(&hook);
+        sandbox.run(&task_with(budget)).exits(3).says("was stopped at the budget");
+        assert!(!is_alive(sandbox.held()));
+        sandbox.release();
+        sandbox.run(&["extend", "r", "--budget", more]).exits(0);
+        sandbox.gatefold("resume").exits(0);
+    }
+}
+
+#[test]
+fn an_unknown_cost_is_not_zero_and_a_price_makes_it_known() {
+    let sandbox =
+        Sandbox::new().hook(r#"echo '{"input_tokens": 1000, "output_tokens": 100}' >"$GATEFOLD_REPORT""#);
+    sandbox
+        .run(&task_with("usd=5"))
+        .exits(0)
+        .says("cannot be enforced over")
+        .says("cost unknown")
+        .says("7 calls did not report it");
+    let status = sandbox.status();
+    assert_eq!(
+        json!([status["usage"]["cost_usd"], status["budget"]["usd"]["enforced"]]),
+        json!([null, false])
+    );
+
+    sandbox.settings(
+        "[agents.priced]\ncommand = 'sh \"$NOTES/agent.sh\"'\nprice = { input = 1, cached = 0, output = 10 }",
+    );
+    let priced = sandbox.gatefold("run loop g --agent priced --json").exits(0).json();
+    assert_eq!(priced["usage"]["cost_usd"], 0.01);
+}
+
+#[test]
+fn a_usage_limit_with_a_reset_time_is_a_wait_that_uses_no_attempt() {
+    let sandbox = Sandbox::new().hook(
+        r#"[ $GATEFOLD_ATTEMPT = 2 ] || { echo '{"retry_after_seconds": 2}' >"$GATEFOLD_REPORT"; exit 1; }"#,
+    );
+    sandbox
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }")
+        .exits(0)
+        .says("waits out the rate limit");
+    assert_eq!(sandbox.status()["rounds"]["a"], 1);
+}
+
+#[test]
+fn a_builder_that_changes_nothing_pauses_with_the_open_findings() {
+    let sandbox = Sandbox::new().hook(r#"CLEAN_ROUND=2; [ $GATEFOLD_ROLE != builder ] || grep -q "try harder" "$NOTES"/prompt-* || { echo no; exit; }"#);
+    sandbox
+        .run(&[&TASK[..], &["--input=rounds=30"]].concat())
+        .exits(3)
+        .says("changed nothing twice running")
+        .says("| loop/review says 1");
+    assert_eq!(sandbox.status()["waiting"][0]["kind"], "no_progress");
+    sandbox.run(&["tell", "r", "try harder"]).exits(0);
+    sandbox.gatefold("retry r").exits(0);
+    sandbox.gatefold("resume").exits(0);
+}
