@@ -26,6 +26,7 @@ struct Usage {
     seconds: f64,
     attempts: u64,
     attempts_without_cost: u64,
+    attempts_without_usage: u64,
 }
 
 #[derive(Serialize)]
@@ -73,6 +74,7 @@ impl Spending {
             seconds: in_units(Resource::Time, total.millis),
             attempts: total.agent_attempts,
             attempts_without_cost: total.attempts_without_cost,
+            attempts_without_usage: total.attempts_without_usage,
         };
         let budget = state.budget.amounts().map(|(resource, limit)| {
             let (spent, left) = (spent(resource), state.budget_left().get(resource).unwrap_or(0));

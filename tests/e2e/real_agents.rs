@@ -134,7 +134,10 @@ fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
     engine.finish().exits(130);
     sandbox.gatefold("resume").exits(0);
     assert_eq!((sandbox.artifacts()["a"].as_str(), sandbox.read("begun").as_str()), ("Went on.", "begun\n"));
-    assert_eq!(sandbox.tokens(), tokens_of(model.answered.lock().unwrap().len()));
+    // Gemini tells its usage only at the end, and only for that run.
+    let untold = usize::from(agent == "gemini");
+    assert_eq!(sandbox.tokens(), tokens_of(model.answered.lock().unwrap().len() - untold));
+    assert!(sandbox.status()["usage"]["attempts_without_usage"].as_u64() >= Some(untold as u64));
 }
 
 macro_rules! for_each_program {
@@ -153,18 +156,6 @@ macro_rules! for_each_program {
 }
 
 for_each_program!(claude codex pi gemini);
-
-#[test]
-#[ignore = "needs the real programs, in a network namespace with only loopback"]
-fn one_vendor_builds_and_another_reviews_in_a_worktree() {
-    let model = FakeModel::start(play_loop);
-    let sandbox = sandbox_for(&model);
-    let ran = sandbox
-        .gatefold("run loop g --id=r --worktree --agent=codex --role=commentator=claude --budget=usd=5");
-    ran.exits(0).says("claude plays commentator").says("codex with fake-model reports no cost");
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.read("flags.txt"), "flag\nflag\n");
-}
 
 #[test]
 #[ignore = "needs the real programs, in a network namespace with only loopback"]
@@ -246,4 +237,26 @@ fn claude_completes_task_with_a_blocking_round() {
         );
     }
     assert_eq!(sandbox.tokens(), tokens_of(answered.len()));
+}
+
+#[test]
+#[ignore = "needs the real programs, in a network namespace with only loopback"]
+fn the_overnight_page_works_as_written() {
+    let page = include_str!("../../docs/overnight.md");
+    let blocks =
+        |language| page.split(language).skip(1).map(|block: &str| block.split("```").next().unwrap());
+    let model = FakeModel::start(|asked| {
+        match asked.prompt.contains("You are the architect") || asked.prompt.contains("You are the explorer")
+        {
+            true => Turn::Say("WORKFLOW_PLAN_STATUS: ready".into()),
+            false => play_loop(asked),
+        }
+    });
+    let sandbox = sandbox_for(&model);
+    sandbox.write("gatefold.toml", blocks("```toml\n").next().unwrap());
+    let commands: String =
+        blocks("```sh\n").skip(1).collect::<String>().replace("cargo test", "test -e flags.txt");
+    let said = sandbox.shell(&format!("set -e; gatefold() {{ \"$GATEFOLD\" \"$@\"; }}\n{commands}"));
+    assert!(said.contains("completed") && said.contains("+flag"), "{said}");
+    assert_eq!(sandbox.shell("git status --short"), "?? flags.txt\n?? gatefold.toml\n");
 }

@@ -108,6 +108,10 @@ impl Transcript {
             Failure::RateLimited { .. } => {
                 CallResult::Failed(Failure::RateLimited { until: self.limit_resets }, detail)
             }
+            // A session that cannot be opened again says nothing about the work, and the next attempt starts a new one.
+            Failure::Error if self.earlier.is_some() && self.session.is_none() => {
+                CallResult::Failed(Failure::Interrupted, detail)
+            }
             failure => CallResult::Failed(failure, detail),
         }
     }
