@@ -25,13 +25,13 @@ pub fn mode_names(folders: &[PathBuf]) -> BTreeSet<String> {
     own.chain(built_in_modes().into_iter().map(str::to_owned)).collect()
 }
 
-/// Reads text that a person saved. A byte-order mark and CRLF line ends make no difference to the result.
+/// Reads text that a person saved. A byte-order mark and the kind of line end make no difference to the result.
 pub fn read_text(source: impl Read, limits: &Limits, limit: Limit) -> io::Result<String> {
     let mut bytes = Vec::new();
     source.take(limits.get(limit) + 1).read_to_end(&mut bytes)?;
     limits.check(limit, bytes.len(), "it").map_err(io::Error::other)?;
     let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -98,12 +98,12 @@ fn an_agents_text_cannot_control_the_terminal() {
 #[test]
 fn a_goal_file_may_have_a_byte_order_mark_and_crlf() {
     let sandbox = Sandbox::new();
-    sandbox.put_note("goal", "\u{feff}one\r\ntwo\r\n");
+    sandbox.put_note("goal", "\u{feff}one\rtwo\r\n \r\n");
     sandbox.shell(&format!(
         r#""$GATEFOLD" run {} --id r --goal-file - <"$NOTES/goal""#,
         sandbox.mode("{ name = 'a', write = '' }")
     ));
-    assert_eq!(sandbox.status()["goal"], "one\ntwo\n");
+    assert_eq!(sandbox.status()["goal"], "one\ntwo");
 }
 
 #[test]

@@ -66,6 +66,37 @@ fn two_hundred_kills_change_no_result_and_repeat_no_call() {
 }
 
 #[test]
+fn engines_that_share_a_store_lose_and_double_nothing_while_each_is_killed() {
+    let sandbox = Sandbox::without_git("shared");
+    let mode = sandbox.mode(r#"{ name = "a", run = 'echo $GATEFOLD_CALL >>"$NOTES/calls"', max_rounds = 30, on = { pass = "a", exhausted = "end" } }"#);
+    std::thread::scope(|threads| {
+        for seed in 0..4 {
+            let (sandbox, mode, id) = (&sandbox, &mode, format!("run-{seed}"));
+            threads.spawn(move || {
+                let mut random = fastrand::Rng::with_seed(seed);
+                loop {
+                    let has_begun = sandbox.run(&["status", &id]).code == Some(0);
+                    let arguments =
+                        if has_begun { &["resume", &id][..] } else { &["run", mode, "g", "--id", &id] };
+                    if kill_at(
+                        sandbox,
+                        arguments,
+                        random.usize(..25),
+                        Duration::from_micros(random.u64(..5000)),
+                    )
+                    .is_none()
+                    {
+                        return sandbox.run(&["verify", &id]).exits(0);
+                    }
+                }
+            });
+        }
+    });
+    let calls = sandbox.calls();
+    assert_eq!((calls.len(), calls.iter().collect::<std::collections::BTreeSet<_>>().len()), (120, 120));
+}
+
+#[test]
 fn a_run_killed_in_round_two_is_interrupted_at_once_and_goes_on_in_round_two() {
     let sandbox = Sandbox::new().holding("loop/review 2");
     let engine = sandbox.start(&TASK);

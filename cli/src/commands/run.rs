@@ -83,7 +83,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 impl Arguments {
     fn goal(&self, limits: &Limits) -> Result<String, Failure> {
         let goal = match &self.goal_file {
-            Some(path) => read_goal(path, limits)?,
+            Some(path) => read_goal(path, limits)?.trim_end().to_owned(),
             None => self.goal.clone().unwrap_or_default(),
         };
         if goal.trim().is_empty() {

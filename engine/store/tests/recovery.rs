@@ -245,3 +245,19 @@ async fn a_damaged_header_is_survived_if_the_stores_id_is_intact() {
     fixture.flip("GATEFOLD");
     assert_eq!(events(&fixture.open().await, "a").await.unwrap(), ["one"]);
 }
+
+#[tokio::test]
+async fn commits_that_wait_together_share_a_frame() {
+    let fixture = Fixture::with(&[]).await;
+    let (store, mut writers) = (std::sync::Arc::new(fixture.open().await), tokio::task::JoinSet::new());
+    for (run, store) in std::iter::repeat_n(store, 64).enumerate() {
+        writers.spawn(async move {
+            for _ in 0..10 {
+                append(&store, &run.to_string(), "event").await.unwrap();
+            }
+        });
+    }
+    writers.join_all().await;
+    let frames = fixture.journal().windows(4).filter(|four| four == b"\xffGF\xfe").count();
+    assert!((10..640).contains(&frames), "{frames} frames for 640 commits");
+}
