@@ -17,6 +17,10 @@ pub enum AdapterError {
     NotUnderGit(PathBuf),
     #[error("a worktree needs a commit to start from, and this repository has none")]
     NoCommit,
+    #[error("{} is in the way, and git does not track it", .0.display())]
+    InTheWay(PathBuf),
+    #[error("{} exists: an interrupted start left it, or a run of another store has it", .0.display())]
+    WorktreeExists(PathBuf),
     #[error("nobody plays the role `{0}`")]
     RoleNotCast(String),
     #[error("the program `{0}` cannot be found")]

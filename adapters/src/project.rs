@@ -10,6 +10,8 @@ use crate::error::{AdapterError, At, Result};
 use crate::git::Repository;
 
 pub(crate) const RUNS: &str = ".gatefold/runs";
+/// Inside the git directory.
+pub(crate) const STORE: &str = "gatefold";
 const WORKTREES: &str = ".gatefold/worktrees";
 
 /// A git checkout, or else a plain folder.
@@ -42,6 +44,21 @@ impl Project {
         self.repository.is_some()
     }
 
+    /// Whether it is some run's worktree, which goes when that run is deleted.
+    pub fn is_runs_worktree(&self) -> bool {
+        self.root.parent().is_some_and(|above| above.ends_with(WORKTREES))
+    }
+
+    /// The commit that is checked out, if no branch or tag leads to it.
+    pub fn loose_head(&self) -> Option<String> {
+        self.repository.as_ref()?.loose_head()
+    }
+
+    /// Whether it has changes that are not committed.
+    pub fn is_dirty(&self) -> bool {
+        self.repository.as_ref().is_some_and(Repository::is_dirty)
+    }
+
     /// The name that git has for the user.
     pub fn user_name(&self) -> Option<String> {
         self.repository.as_ref()?.user_name()
@@ -50,7 +67,7 @@ impl Project {
     /// Inside the git directory, where `git clean` cannot reach. A store from before `git init` stays in use.
     pub fn default_store(&self) -> PathBuf {
         let plain = self.root.join(".gatefold/store");
-        let in_git = self.repository.as_ref().map(|repository| repository.common_dir.join("gatefold"));
+        let in_git = self.repository.as_ref().map(|repository| repository.common_dir.join(STORE));
         in_git.filter(|in_git| LocalStore::exists(in_git) || !LocalStore::exists(&plain)).unwrap_or(plain)
     }
 

@@ -25,9 +25,21 @@ impl Secrets {
                 .filter(|line| line.len() >= SHORTEST)
             {
                 let in_json = serde_json::Value::from(line).to_string();
-                patterns.extend(
-                    [line, &in_json[1..in_json.len() - 1]].map(|form| (form.to_owned(), name.clone())),
-                );
+                let in_json = &in_json[1..in_json.len() - 1];
+                // Other writers of JSON also escape slashes, or all that is not ASCII.
+                let escape = |unit: u16| {
+                    u8::try_from(unit)
+                        .ok()
+                        .filter(u8::is_ascii)
+                        .map_or(format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+                };
+                let forms = [
+                    line.to_owned(),
+                    in_json.to_owned(),
+                    in_json.replace('/', "\\/"),
+                    in_json.encode_utf16().map(escape).collect(),
+                ];
+                patterns.extend(forms.map(|form| (form, name.clone())));
             }
         }
         patterns.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then_with(|| a.cmp(b)));

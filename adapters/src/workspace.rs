@@ -2,17 +2,18 @@
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::machine::{AttemptId, RunId, WorkspaceView};
-use gatefold::{BoxError, Workspace};
+use gatefold::machine::{AttemptId, Hash, RunId, WorkspaceView};
+use gatefold::{BoxError, Report, Workspace};
 
 use crate::Secrets;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{Applied, Repository};
 use crate::process::Spool;
-use crate::project::{Project, RUNS};
+use crate::project::{Project, RUNS, STORE};
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
 const DIFF: &str = ".changes.diff";
@@ -24,12 +25,23 @@ pub struct RunWorkspace {
     pub(crate) project: Project,
     pub(crate) run: RunId,
     pub(crate) spool: PathBuf,
+    /// The prefix of the git refs that keep its trees.
+    pub(crate) refs: String,
 }
 
 impl RunWorkspace {
     /// The calls of `run` are spooled under `store`.
     pub fn new(project: Project, run: &RunId, store: &Path) -> Self {
-        Self { project, run: run.clone(), spool: store.join("calls").join(run.as_str()) }
+        // Two stores may each have a run of this name.
+        let is_usual =
+            project.repository().is_ok_and(|repository| repository.common_dir.join(STORE) == store);
+        let owner = if is_usual {
+            String::new()
+        } else {
+            format!("@{:.8}", Hash::of(store.as_os_str().as_encoded_bytes()))
+        };
+        let refs = format!("refs/gatefold/{run}{owner}/");
+        Self { project, run: run.clone(), spool: store.join("calls").join(run.as_str()), refs }
     }
 
     /// Makes sure that the run's artifact folder is there.
@@ -47,7 +59,7 @@ impl RunWorkspace {
     /// The tree of the files as they are now.
     pub fn tree(&self) -> Result<String> {
         self.project.hide_own_folders()?;
-        self.repository()?.keep_tree(&self.run, &self.spool)
+        self.repository()?.keep_tree(&self.refs, &self.spool)
     }
 
     /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
@@ -82,6 +94,12 @@ impl RunWorkspace {
         String::from_utf8_lossy(&more).lines().map(str::to_owned).collect()
     }
 
+    /// What the attempt has reported so far. None of it is in the log yet.
+    pub fn report_so_far(&self, attempt: &AttemptId) -> Option<Report> {
+        let spool = Spool::of(&self.spool, attempt);
+        spool.report().or_else(|| spool.progress())
+    }
+
     /// Removes what crashes left in the spool. Only for a run that has no call under way.
     pub fn clear_spool(&self) {
         let _ = fs::remove_dir_all(&self.spool);
@@ -94,28 +112,37 @@ impl RunWorkspace {
             return Err(AdapterError::NoCommit);
         }
         if path.exists() {
-            return Err(io::Error::from(io::ErrorKind::AlreadyExists)).at(&path);
+            return Err(AdapterError::WorktreeExists(path));
         }
-        fs::create_dir_all(&path).at(&path)?;
-        let added = self.tree().and_then(|tree| self.repository()?.add_worktree(&path, &tree));
-        added.inspect_err(|_| drop(self.remove_files())).and_then(|()| Project::discover(&path))
+        // Git gives every file the usual permissions, also one that was private.
+        fs::create_dir_all(&path)
+            .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o700)))
+            .at(&path)?;
+        let added = self.remove_files().and_then(|()| self.repository()?.add_worktree(&path, &self.tree()?));
+        added.inspect_err(|_| drop(self.remove_worktree())).and_then(|()| Project::discover(&path))
+    }
+
+    pub fn remove_worktree(&self) -> Result<()> {
+        self.repository()?.remove_worktree(&Project::worktree_in(self.project.root(), &self.run))
     }
 
     /// Merges the change from the tree `base` to the tree `changed` into these files.
     pub fn apply(&self, base: &str, changed: &str, with_markers: bool) -> Result<Applied> {
-        self.repository()?.apply([base, &self.tree()?, changed], with_markers)
+        self.repository()?.apply(
+            [base, &self.tree()?, changed],
+            with_markers,
+            &self.project.root().join(RUNS),
+        )
     }
 
-    /// Removes all that the run has outside the store: its worktree, its artifacts, its spool and its refs.
+    /// Removes the run's artifacts, its spool and its refs.
     pub fn remove_files(&self) -> Result<()> {
         self.clear_spool();
         let artifacts = Project::artifacts_in(self.project.root(), &self.run);
         if artifacts.exists() {
             fs::remove_dir_all(&artifacts).at(&artifacts)?;
         }
-        let Ok(repository) = self.repository() else { return Ok(()) };
-        repository.remove_worktree(&Project::worktree_in(self.project.root(), &self.run))?;
-        repository.release_trees(&self.run)
+        self.repository().map_or(Ok(()), |repository| repository.release_trees(&self.refs))
     }
 
     fn view(&self) -> Result<WorkspaceView> {
@@ -142,7 +169,7 @@ impl Workspace for RunWorkspace {
     async fn commit(&self, tree: &str, message: &str) -> std::result::Result<Option<String>, BoxError> {
         let repository = self.repository()?;
         if self.tree()? == tree {
-            return Ok(Some(repository.commit(&self.run, tree, message)?));
+            return Ok(Some(repository.commit(&self.run, &self.refs, tree, message)?));
         }
         Ok(repository.earlier_commit(&self.run, tree))
     }

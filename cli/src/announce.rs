@@ -3,13 +3,21 @@
 use std::collections::BTreeMap;
 
 use gatefold::machine::{Budget, Resource, Workflow};
-use gatefold_adapters::Cast;
+use gatefold_adapters::Project;
 
 use crate::output::{self, counted, gist};
+use crate::setup::Setup;
 
-pub(crate) fn announce(workflow: &Workflow, cast: &Cast, caps: &[(String, u32)], budget: Budget) {
+pub(crate) fn announce(
+    workflow: &Workflow,
+    setup: &Setup,
+    project: &Project,
+    caps: &[(String, u32)],
+    budget: Budget,
+) {
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
-    for (role, agent) in workflow.roles().into_iter().filter_map(|role| Some((role, cast.agent(role).ok()?)))
+    for (role, agent) in
+        workflow.roles().into_iter().filter_map(|role| Some((role, setup.agents.agent(role).ok()?)))
     {
         parts.entry(gist(&agent.to_string(), 60)).or_insert((Vec::new(), agent.reports_cost())).0.push(role);
     }
@@ -30,6 +38,15 @@ pub(crate) fn announce(workflow: &Workflow, cast: &Cast, caps: &[(String, u32)],
             )),
             _ => None,
         });
+    }
+    let secrets = setup.secrets();
+    let secret = |name: &String| {
+        if secrets.knows(name) { name.clone() } else { format!("{name} (not set, so not masked)") }
+    };
+    let names: Vec<_> = setup.secret_names.keys().map(secret).collect();
+    lines.extend((!names.is_empty()).then(|| format!("secrets: {}", names.join(", "))));
+    if workflow.commits() && !setup.worktree && project.is_dirty() {
+        lines.push("warning: this mode commits all files as they are, so your uncommitted ones too; --worktree keeps it off your branch".into());
     }
     output::remark(&lines.join("\n"));
 }

@@ -55,8 +55,9 @@ impl Config {
     fn lay_over(&mut self, file: Document, path: &Path) -> Result<(), LoadError> {
         let written: Written = file.parse()?;
         for (name, mut agent) in written.agents {
-            let namesake = Preset::ALL.into_iter().find(|preset| preset.name() == name);
-            agent.preset = agent.preset.or(namesake.filter(|_| agent.command.is_none()));
+            if let Some(earlier) = self.agents.remove(&name) {
+                fill_in(&mut agent, earlier);
+            }
             check_agent(&agent).map_err(|help| {
                 file.blame(&["agents", &name], format!("the agent `{name}` cannot be used"), help)
             })?;
@@ -108,14 +109,10 @@ impl Config {
                 // The files serve every mode, so another mode's role is no mistake.
                 Some(role) if self.some_mode_has(role, limits) => {}
                 Some(role) => {
-                    let help = format!(
-                        "{} If it is another mode's, list that mode's folder in `mode_folders`",
-                        suggest(role, &roles)
+                    let message = format!(
+                        "neither this mode, a built-in one nor one in `mode_folders` has the role `{role}`"
                     );
-                    return Err(blame(
-                        format!("no known mode has the role `{role}`"),
-                        help.replace("` If", "`. If"),
-                    ));
+                    return Err(blame(message, suggest(role, &roles)));
                 }
             }
         }
@@ -127,6 +124,20 @@ impl Config {
             .into_iter()
             .flat_map(|name| load_from(&self.mode_folders, &name, limits));
         modes.any(|workflow| workflow.roles().contains(role))
+    }
+}
+
+/// Key by key, unless the table names another program altogether.
+fn fill_in(agent: &mut Agent, earlier: Agent) {
+    if agent.command.is_some() || agent.preset.is_some_and(|preset| Some(preset) != earlier.preset) {
+        return;
+    }
+    (agent.preset, agent.command, agent.price) =
+        (earlier.preset, earlier.command, agent.price.or(earlier.price));
+    (agent.program, agent.model) =
+        (agent.program.take().or(earlier.program), agent.model.take().or(earlier.model));
+    if agent.args.is_empty() {
+        agent.args = earlier.args;
     }
 }
 

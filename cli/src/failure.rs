@@ -9,7 +9,7 @@ use gatefold::store::StoreError;
 use gatefold_adapters::AdapterError;
 
 use crate::output;
-use crate::session::command;
+use crate::session::{command, shell_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -133,6 +133,13 @@ impl From<AdapterError> for Failure {
                 format!("wait for it, or stop it with `{}`", command(&format!("cancel {run}"))),
             ),
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
+            AdapterError::WorktreeExists(path) => Self::refused(
+                &error,
+                format!("choose another --id, or `git worktree remove --force {}`", shell_word(path)),
+            ),
+            AdapterError::InTheWay(_) => {
+                Self::refused(error, "nothing was applied; move it, and apply again")
+            }
             AdapterError::RoleNotCast(_) => Self::usage(
                 error,
                 "name an agent with `--agent claude` or `--agent-cmd COMMAND`, or in gatefold.toml",

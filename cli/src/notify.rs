@@ -21,13 +21,18 @@ pub(crate) async fn notify(session: &Session, setup: &Setup, run: &RunId) {
         let mut status = tempfile::tempfile()?;
         status.write_all(&serde_json::to_vec(&summary)?).and_then(|()| status.rewind())?;
         let mut shell = tokio::process::Command::new("/bin/sh");
-        shell
-            .args(["-c", command])
-            .current_dir(setup.root(session, run))
-            .stdin(status)
-            .stdout(std::io::stderr());
+        shell.args(["-c", command]).current_dir(setup.checkout_root(session)).stdin(status);
+        // Through a file, since what it leaves running in the background would hold a pipe open.
+        let said = tempfile::NamedTempFile::new()?;
+        shell.stdout(said.as_file().try_clone()?).stderr(said.as_file().try_clone()?);
         shell.env("GATEFOLD_RUN", run.as_str()).env("GATEFOLD_STATUS", &summary.status).kill_on_drop(true);
-        tokio::time::timeout(PATIENCE, shell.status()).await?
+        let status = tokio::time::timeout(PATIENCE, shell.status()).await;
+        setup
+            .secrets()
+            .mask(&String::from_utf8_lossy(&std::fs::read(said.path())?))
+            .lines()
+            .for_each(output::remark);
+        status?
     };
     match ran.await {
         Ok(status) if status.success() => {}

@@ -147,7 +147,7 @@ impl Setup {
         }
     }
 
-    fn checkout_root(&self, session: &Session) -> PathBuf {
+    pub(crate) fn checkout_root(&self, session: &Session) -> PathBuf {
         let root = session.store_path.join(&self.checkout);
         root.canonicalize().unwrap_or(root)
     }
@@ -179,7 +179,7 @@ impl Setup {
             .ok_or_else(|| {
                 Failure::refused(
                     format!("the run's workspace, {}, is gone or has moved", root.display()),
-                    "put it back, or cancel the run",
+                    "put it back, or cancel the run; after moving a project, `git worktree repair PATH` mends a worktree",
                 )
             })
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use gatefold::Report;
 use gatefold::machine::{Resource, State};
 use serde::Serialize;
 
@@ -61,8 +62,16 @@ fn in_words(resource: Resource, amount: u64) -> String {
 }
 
 impl Spending {
-    pub(crate) fn of(state: &State) -> Self {
-        let (total, consumed) = (state.usage, state.usage.consumed());
+    /// `so_far` is from the calls under way, whose usage is not in the log yet.
+    pub(crate) fn of(state: &State, so_far: impl IntoIterator<Item = Report>) -> Self {
+        let mut total = state.usage;
+        for report in so_far {
+            total.reported = total.reported.plus(report.usage.unwrap_or_default());
+            total.millis = total
+                .millis
+                .saturating_add(report.took.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX));
+        }
+        let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);
         let reported_cost_usd = in_units(Resource::Usd, spent(Resource::Usd));
         let usage = Usage {
@@ -77,7 +86,7 @@ impl Spending {
             attempts_without_usage: total.attempts_without_usage,
         };
         let budget = state.budget.amounts().map(|(resource, limit)| {
-            let (spent, left) = (spent(resource), state.budget_left().get(resource).unwrap_or(0));
+            let (spent, left) = (spent(resource), state.budget.minus(consumed).get(resource).unwrap_or(0));
             let silent = match resource {
                 Resource::Usd => total.attempts_without_cost,
                 Resource::Tokens => total.attempts_without_usage,

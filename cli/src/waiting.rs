@@ -40,7 +40,7 @@ impl Waiting {
                 let used = counted(progress.map_or(0, |progress| progress.rounds), "round");
                 (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
             }
-            WaitKind::Budget => ("cannot go on, since the budget is used up".into(), &[&extend]),
+            WaitKind::Budget => ("has reached the budget, to which `extend` adds".into(), &[&extend]),
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])
             }

@@ -36,7 +36,7 @@ fn four_of_five_dollars_stay_spent_after_a_kill_and_extend_goes_on() {
 #[test]
 fn failed_attempts_count_against_tokens() {
     let sandbox = Sandbox::new().hook(&format!("{TWO_DOLLARS}; exit 1"));
-    sandbox.run(&task_with("tokens=2k")).exits(3).says("the budget is used up");
+    sandbox.run(&task_with("tokens=2k")).exits(3).says("has reached the budget");
     assert_eq!(sandbox.calls().len(), 2);
 }
 
@@ -101,4 +101,21 @@ fn a_builder_that_changes_nothing_pauses_with_the_open_findings() {
     sandbox.run(&["tell", "r", "try harder"]).exits(0);
     sandbox.gatefold("retry r").exits(0);
     sandbox.gatefold("resume").exits(0);
+}
+
+#[test]
+fn what_a_call_has_reported_shows_at_once_and_is_not_forgotten() {
+    let sandbox = Sandbox::new()
+        .hook(r#"echo '{"cost_usd": 4, "other": 1}' >"$GATEFOLD_REPORT"; hold; : >"$GATEFOLD_REPORT""#);
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p' }");
+    let engine = sandbox.start(&["run", &mode, "g", "--id=r", "--budget=usd=5,tokens=9", AGENT]);
+    sandbox.held();
+    engine.kill();
+    eventually("it shows", || sandbox.status()["budget"]["usd"]["left"] == 1.0);
+    sandbox.release();
+    let budget = &sandbox.gatefold("resume --json").exits(0).json()["budget"];
+    assert_eq!(
+        json!([budget["usd"]["left"], budget["usd"]["enforced"], budget["tokens"]["enforced"]]),
+        json!([1.0, true, false])
+    );
 }

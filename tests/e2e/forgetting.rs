@@ -31,7 +31,7 @@ fn a_named_secret_is_nowhere_in_the_store_or_the_artifacts() {
     sandbox
         .environment
         .extend([("TOKEN", SECRET.to_owned()), ("KEY", "first-line-of-key\nsecond-line-of-key".to_owned())]);
-    sandbox.settings("secrets = ['KEY', 'NOT_SET']");
+    sandbox.settings("secrets = ['KEY', 'NOT_SET']\nnotify = 'echo $TOKEN'");
     let engine = sandbox.start(&[
         "run",
         "task",
@@ -50,7 +50,7 @@ fn a_named_secret_is_nowhere_in_the_store_or_the_artifacts() {
     };
     assert_clean();
     sandbox.release();
-    assert!(!engine.finish().exits(0).stderr.contains("s3cr3t"));
+    assert!(!engine.finish().exits(0).says("NOT_SET (not set, so not masked)").stderr.contains("s3cr3t"));
     assert_clean();
     assert!(
         sandbox.artifacts()["plan.md"]
@@ -71,9 +71,10 @@ fn a_secret_that_could_not_be_masked_is_refused() {
         .exits(2)
         .says("read $TOKEN instead");
     assert!(!sandbox.store().exists());
-    sandbox.run(&["run", &mode, "g"]).exits(3);
+    sandbox.run(&["run", &mode, "g", "--id=r"]).exits(3);
     sandbox.environment.remove("TOKEN");
     sandbox.gatefold("resume").exits(2).says("export TOKEN");
+    sandbox.run(&["tell", "r", SECRET]).exits(2).says("export TOKEN");
 }
 
 #[test]

@@ -6,18 +6,20 @@ use serde_json::json;
 
 use crate::sandbox::*;
 
+/// Makes this script the preset's program, and the preset the default agent.
+fn install(sandbox: &Sandbox, preset: &str, script: &str) {
+    sandbox.put_note("program", &format!("#!/bin/sh\n{script}\n"));
+    let program = sandbox.notes.join("program");
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    sandbox.settings(&format!("agent = '{preset}'\nagents.{preset}.program = {program:?}"));
+}
+
 /// Starts a run of one call, whose program prints `capture` and then runs `after`.
 fn replay(capture: &str, after: &str) -> (Sandbox, Running) {
     let (sandbox, preset) = (Sandbox::new(), capture.split('/').next().unwrap());
     let stream = if capture.contains("stderr") { 2 } else { 1 };
     let path = format!("{}/../tests/captured/{capture}", env!("CARGO_MANIFEST_DIR"));
-    sandbox.put_note(
-        "program",
-        &format!("#!/bin/sh\necho $$ >\"$NOTES/pid\"\ncat '{path}' >&{stream}\n{after}\n"),
-    );
-    let program = sandbox.notes.join("program");
-    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
-    sandbox.settings(&format!("agent = '{preset}'\nagents.{preset}.program = {program:?}"));
+    install(&sandbox, preset, &format!("echo $$ >\"$NOTES/pid\"\ncat '{path}' >&{stream}\n{after}"));
     let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1, artifact = 'a' }");
     let engine = sandbox.start(&["run", &mode, "g", "--id=r"]);
     (sandbox, engine)
@@ -94,4 +96,26 @@ fn a_rate_limit_is_a_wait_that_outlasts_a_kill() {
             json!([delays, {}, 1])
         );
     }
+}
+
+#[test]
+fn a_timeout_of_unknown_cost_does_not_hand_the_same_money_out_again() {
+    let sandbox = Sandbox::new();
+    let line =
+        json!({ "type": "assistant", "message": { "id": "1", "usage": { "input_tokens": 1_000_000 } } });
+    install(&sandbox, "claude", &format!("echo '{line}'; exec sleep 600"));
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', timeout = 1 }");
+    sandbox.run(&["run", &mode, "g", "--id=r", "--budget=usd=5"]).exits(3).says("the money may be gone");
+    assert_eq!(sandbox.status()["usage"]["attempts"], 1);
+}
+
+#[test]
+fn a_projects_agent_table_adds_to_the_users() {
+    let sandbox = Sandbox::new();
+    install(&sandbox, "codex", r#"echo "$@" >"$NOTES/arguments""#);
+    sandbox.write("gatefold.toml", "agents.codex = { model = 'cheap', args = ['--ephemeral'] }");
+    sandbox
+        .run(&["run", &sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }"), "g"])
+        .exits(3);
+    assert!(sandbox.note("arguments").ends_with("--model cheap --ephemeral -\n"));
 }

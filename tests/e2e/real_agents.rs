@@ -163,9 +163,9 @@ fn an_agent_that_never_stops_is_stopped_at_the_money_budget() {
     for agent in ["claude", "pi"] {
         let model = FakeModel::start(|_| Turn::Shell("sleep 0.3"));
         let sandbox = sandbox_for(&model);
-        start(&sandbox, agent, &["--budget=usd=0.001"]).finish().exits(3).says("the budget is used up");
+        start(&sandbox, agent, &["--budget=usd=0.001"]).finish().exits(3).says("has reached the budget");
         sandbox.gatefold("extend r --budget usd=0.002").exits(0);
-        sandbox.gatefold("resume").exits(3).says("the budget is used up");
+        sandbox.gatefold("resume").exits(3).says("has reached the budget");
         let spent = sandbox.status()["usage"]["cost_usd"].as_f64().unwrap();
         assert!((0.003..0.0037).contains(&spent), "{agent} spent {spent}");
         assert_eq!(sandbox.tokens(), tokens_of(model.answered.lock().unwrap().len()), "{agent}");

@@ -60,10 +60,11 @@ fn a_run_is_still_found_after_its_builder_made_the_folder_a_repository() {
 
 #[test]
 fn a_tree_that_git_cannot_hash_stops_the_run_and_keeps_the_result() {
-    let sandbox = Sandbox::new().hook("git init -q unborn");
+    let sandbox = Sandbox::new().hook("echo x >unhashable");
     let phases = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'b', run = 'true' }";
-    sandbox.run_mode(phases).exits(1).says("unborn").says("gatefold resume r");
-    sandbox.write(".gitignore", "unborn\n");
+    sandbox.shell("echo 'unhashable filter=broken' >.gitattributes; git config filter.broken.required true");
+    sandbox.run_mode(phases).exits(1).says("unhashable").says("gatefold resume r");
+    sandbox.write(".gitignore", "unhashable\n");
     sandbox.gatefold("resume").exits(0);
     assert_eq!(sandbox.calls().len(), 1);
 }

@@ -84,7 +84,10 @@ fn an_apply_that_conflicts_says_so_and_loses_nothing() {
     assert_eq!(everything(&sandbox), before);
     sandbox.gatefold("diff r").exits(0).says("+theirs");
     sandbox.gatefold("apply r --with-conflicts").exits(1).says("conflicts in lines");
-    assert!(sandbox.read("lines").contains("mine\n=======\ntheirs\n") && sandbox.read("other") == "fine\n");
+    assert!(
+        sandbox.read("lines").contains("your files}\nmine\n=======\ntheirs\n")
+            && sandbox.read("other") == "fine\n"
+    );
 }
 
 #[test]
@@ -92,8 +95,59 @@ fn apply_never_overwrites_an_ignored_file() {
     let sandbox = dirty();
     run_in_worktree(&sandbox, "r", "rm .gitignore; echo theirs >.env");
     let before = everything(&sandbox);
-    sandbox.gatefold("apply r").exits(1).says(".env").says("nothing was applied");
+    sandbox.gatefold("apply r").exits(1).says(".env is in the way").says("nothing was applied");
     assert_eq!(everything(&sandbox), before);
+}
+
+#[test]
+fn a_folder_becomes_a_file_only_if_nothing_untracked_is_in_it() {
+    let sandbox = dirty();
+    sandbox.shell("mkdir -p tool/deep; echo x >tool/deep/main; echo key >tool/.env");
+    run_in_worktree(
+        &sandbox,
+        "r",
+        "rm -r tool untracked; echo file >tool; mkdir untracked; ln -s ../lines untracked/link; seq 21 >lines",
+    );
+    sandbox.shell("seq 0 20 >lines");
+    sandbox.gatefold("apply r").exits(1).says("tool/.env is in the way");
+    assert_eq!(
+        (sandbox.read("lines"), sandbox.read("tool/deep/main").as_str()),
+        (sandbox.shell("seq 0 20"), "x\n")
+    );
+    sandbox.shell("rm tool/.env; chmod 600 lines");
+    sandbox.gatefold("apply r").exits(0);
+    assert_eq!(
+        (sandbox.read("untracked/link"), sandbox.read("tool").as_str()),
+        (sandbox.shell("seq 0 21"), "file\n")
+    );
+    assert!(sandbox.shell("ls -l lines").starts_with("-rw-------"));
+}
+
+#[test]
+fn a_file_that_only_became_ignored_is_not_deleted_and_a_new_repository_is_plain_files() {
+    let sandbox = dirty();
+    run_in_worktree(
+        &sandbox,
+        "r",
+        "echo untracked >>.gitignore; git init -q lib/inner; git init -q lib; echo a >lib/a; echo b >lib/inner/b",
+    );
+    sandbox.gatefold("apply r").exits(0).says("3 files changed");
+    sandbox.gatefold("delete r").exits(0);
+    assert_eq!(sandbox.shell("cat untracked lib/a lib/inner/b"), "loose\na\nb\n");
+}
+
+#[test]
+fn delete_takes_only_what_is_that_runs_own() {
+    let sandbox = dirty();
+    run_in_worktree(&sandbox, "fix-login", "echo work >work; git add work; git commit -qm work");
+    sandbox.gatefold("delete fix").exits(1).says("takes no prefix");
+    let mode = sandbox.mode("{ name = 'a', run = 'true' }");
+    sandbox.run(&["run", &mode, "g", "--id=fix-login", "--store=../other"]).exits(0);
+    sandbox.gatefold("delete fix-login --store=../other").exits(0);
+    sandbox.shell(&format!(r#"git gc -q --prune=now; cd .gatefold/worktrees/fix-login; echo mine >>work; ! "$GATEFOLD" run {mode} g"#));
+    sandbox.gatefold("diff fix-login").exits(0).says("+work\n+mine");
+    sandbox.gatefold("delete fix-login").exits(1).says("edits that are not the run's");
+    sandbox.gatefold("delete fix-login --force").exits(0).says("git branch NAME");
 }
 
 #[test]
@@ -121,6 +175,12 @@ fn a_failed_set_up_leaves_nothing_behind() {
         .says("no network")
         .says("no run was started");
     assert_eq!(sandbox.shell("git worktree list | wc -l; ls .gatefold/worktrees").trim(), "1");
+    sandbox.settings("");
+    sandbox.shell("echo agent >>.gitignore; touch agent; chmod +x agent");
+    sandbox
+        .gatefold("run loop g --worktree --agent-cmd=./agent")
+        .exits(2)
+        .says("in the worktree, the program `./agent`");
     sandbox.gatefold("runs").says("no runs");
 }
 
@@ -194,4 +254,18 @@ fn a_commit_that_fails_is_retried_without_repeating_the_phase() {
     sandbox.gatefold("retry r").exits(0);
     sandbox.gatefold("resume").exits(0);
     assert_eq!((sandbox.calls().len(), sandbox.shell("git log -1 --format=%s")), (1, "the goal\n".into()));
+}
+
+#[test]
+fn a_commit_in_a_dirty_checkout_is_announced_and_keeps_what_was_only_staged() {
+    let sandbox = dirty();
+    let staged = sandbox.shell("git write-tree");
+    sandbox
+        .run_mode("{ name = 'a', run = 'true', commit = true }")
+        .exits(0)
+        .says("your uncommitted ones too");
+    assert_eq!(
+        sandbox.shell(&format!("git gc -q --prune=now; git show refs/gatefold/r/{}:new", staged.trim())),
+        "staged\n"
+    );
 }

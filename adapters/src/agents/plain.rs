@@ -9,8 +9,8 @@ use gatefold::{Clock, SystemClock};
 use serde::Deserialize;
 
 /// The JSON object that a command may write, and write again as it goes, to the file `$GATEFOLD_REPORT`.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct OwnReport {
     input_tokens: u64,
     cached_tokens: u64,
@@ -21,9 +21,8 @@ pub(crate) struct OwnReport {
 }
 
 impl OwnReport {
-    /// None if there is no such file.
-    pub(crate) fn read(path: &Path) -> Option<serde_json::Result<Self>> {
-        Some(serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path).ok()?.take(1 << 16))))
+    pub(crate) fn read(path: &Path) -> Option<Self> {
+        serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path).ok()?.take(1 << 16))).ok()
     }
 
     pub(crate) fn usage(&self) -> Usage {

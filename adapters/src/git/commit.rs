@@ -18,7 +18,7 @@ impl Repository {
     }
 
     /// `tree` must be the present files. No hook runs, since a hook could change what is committed.
-    pub(crate) fn commit(&self, run: &RunId, tree: &str, message: &str) -> Result<String> {
+    pub(crate) fn commit(&self, run: &RunId, refs: &str, tree: &str, message: &str) -> Result<String> {
         if UNFINISHED_OPERATIONS.iter().any(|marker| self.git_dir.join(marker).exists()) {
             return Err(AdapterError::Git {
                 command: "commit".into(),
@@ -36,6 +36,8 @@ impl Repository {
                     .text()?
             }
         };
+        // What was only staged would otherwise be nowhere.
+        self.keep(refs, &self.git(&["write-tree"]).text()?)?;
         // The index first: after a crash in between, the files merely look staged.
         self.git(&["read-tree", "--reset", tree]).run()?;
         self.git(&[

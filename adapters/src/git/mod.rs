@@ -1,6 +1,7 @@
 //! Running git.
 
 mod apply;
+mod change_files;
 mod commit;
 mod tree;
 mod worktree;
@@ -124,6 +125,21 @@ impl Repository {
     /// None before the first commit.
     pub(crate) fn head(&self) -> Option<String> {
         self.git(&["rev-parse", "--quiet", "--verify", "HEAD"]).text().ok()
+    }
+
+    /// HEAD, if no branch or tag leads to it.
+    pub(crate) fn loose_head(&self) -> Option<String> {
+        let loose = self
+            .git(&["rev-list", "--max-count=1", "HEAD", "--not", "--branches", "--tags", "--remotes"])
+            .text();
+        loose.ok().filter(|commit| !commit.is_empty())
+    }
+
+    pub(crate) fn is_dirty(&self) -> bool {
+        self.git(&["status", "--porcelain"])
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .run()
+            .is_ok_and(|changes| !changes.is_empty())
     }
 
     pub(crate) fn user_name(&self) -> Option<String> {

@@ -5,59 +5,46 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use gatefold::machine::RunId;
-
-use super::Repository;
+use super::{Git, Repository};
 use crate::error::{At, Result};
 
+/// An index of our own, and the repository that it is for.
+struct Private<'a>(&'a Repository, &'a Path);
+
 impl Repository {
-    /// The hash of every file that git does not ignore, kept from garbage collection on behalf of `run`.
-    pub(crate) fn keep_tree(&self, run: &RunId, scratch: &Path) -> Result<String> {
+    /// The hash of every file that git does not ignore. It is kept from garbage collection under the prefix `refs`,
+    /// and the files of the first tree kept there count even once they are ignored.
+    pub(crate) fn keep_tree(&self, refs: &str, scratch: &Path) -> Result<String> {
         fs::create_dir_all(scratch).at(scratch)?;
-        let private = tempfile::tempdir_in(scratch).at(scratch)?;
-        let index = private.path().join("index");
+        let folder = tempfile::tempdir_in(scratch).at(scratch)?;
+        let index = folder.path().join("index");
         // The user's index spares us reading unchanged files. Git compares their times with the index's own,
         // so the copy must be no younger, or an edit made in the index's last second would go unseen.
         if let Ok(modified) = fs::metadata(&self.index).and_then(|about| about.modified()) {
             fs::copy(&self.index, &index).at(&index)?;
             File::open(&index).and_then(|copy| copy.set_modified(modified)).at(&index)?;
-            self.look_at_hidden_files(&index)?;
         }
-        self.git(&["add", "--all", "--sparse"]).env("GIT_INDEX_FILE", &index).run()?;
-        let tree = self.git(&["write-tree"]).env("GIT_INDEX_FILE", &index).text()?;
+        let (private, first) = (Private(self, &index), format!("{refs}first"));
+        while private.uncover()? {}
+        private.git(&["add", "--all", "--sparse"]).run()?;
+        let has_first = private.add_newly_ignored(&first)?;
+        let tree = private.git(&["write-tree"]).text()?;
 
+        if !has_first {
+            self.git(&["update-ref", &first, &tree]).run()?;
+        }
+        self.keep(refs, &tree).map(|()| tree)
+    }
+
+    pub(super) fn keep(&self, refs: &str, tree: &str) -> Result<()> {
         // A power cut can leave a ref's lock file behind, and any other name keeps the tree as well.
-        let keep = |name: String| self.git(&["update-ref", &format!("{}{name}", refs_of(run)), &tree]).run();
-        keep(tree.clone()).or_else(|_| keep(format!("{tree}-{}", fastrand::u32(..))))?;
-        Ok(tree)
+        let keep = |name: &str| self.git(&["update-ref", &format!("{refs}{name}"), tree]).run();
+        keep(tree).or_else(|_| keep(&format!("{tree}-{}", fastrand::u32(..)))).map(drop)
     }
 
-    /// A file can be marked so that git never looks at it, and its edits must void a review all the same.
-    fn look_at_hidden_files(&self, index: &Path) -> Result<()> {
-        let listing = self.git(&["ls-files", "-v", "-z"]).env("GIT_INDEX_FILE", index).run()?;
-        let mut hidden = Vec::new();
-        for entry in listing.split_inclusive(|byte| *byte == 0) {
-            let [tag, b' ', path @ .., 0] = entry else { continue };
-            // What a sparse checkout leaves out has not been deleted.
-            let is_there = || self.root.join(OsStr::from_bytes(path)).symlink_metadata().is_ok();
-            if *tag == b'h' || (tag.eq_ignore_ascii_case(&b'S') && is_there()) {
-                hidden.extend(&entry[2..]);
-            }
-        }
-        for unmark in
-            ["--no-assume-unchanged", "--no-skip-worktree"].into_iter().filter(|_| !hidden.is_empty())
-        {
-            self.git(&["update-index", unmark, "-z", "--stdin"])
-                .env("GIT_INDEX_FILE", index)
-                .input(&hidden)?
-                .run()?;
-        }
-        Ok(())
-    }
-
-    /// Lets git collect the trees that were kept for `run`.
-    pub(crate) fn release_trees(&self, run: &RunId) -> Result<()> {
-        let deletions = self.git(&["for-each-ref", "--format=delete %(refname)", &refs_of(run)]).run()?;
+    /// Lets git collect the trees that were kept under `refs`.
+    pub(crate) fn release_trees(&self, refs: &str) -> Result<()> {
+        let deletions = self.git(&["for-each-ref", "--format=delete %(refname)", refs]).run()?;
         self.git(&["update-ref", "--stdin"]).input(&deletions)?.run().map(drop)
     }
 
@@ -68,6 +55,73 @@ impl Repository {
     }
 }
 
-fn refs_of(run: &RunId) -> String {
-    format!("refs/gatefold/{run}/")
+impl Private<'_> {
+    fn git(&self, arguments: &[&str]) -> Git {
+        self.0.git(arguments).env("GIT_INDEX_FILE", self.1)
+    }
+
+    /// `entries` each end in a zero byte.
+    fn update(&self, options: &[&str], entries: &[u8]) -> Result<()> {
+        if !entries.is_empty() {
+            self.git(&[&["update-index", "-z"], options].concat()).input(entries)?.run()?;
+        }
+        Ok(())
+    }
+
+    fn on_disk(&self, path: &[u8]) -> Option<fs::Metadata> {
+        self.0.root.join(OsStr::from_bytes(path)).symlink_metadata().ok()
+    }
+
+    /// Has git look where it would not: at files that are marked as never changing, and into repositories that are
+    /// not submodules. An edit there must void a review like any other. Returns whether there may be more to find.
+    fn uncover(&self) -> Result<bool> {
+        let listing =
+            self.git(&["ls-files", "-v", "-z", "--cached", "--others", "--exclude-standard"]).run()?;
+        let (mut marked, mut repositories) = (Vec::new(), Vec::new());
+        for entry in listing.split(|byte| *byte == 0) {
+            match entry {
+                [b'?', b' ', folder @ .., b'/'] => repositories.push(folder),
+                [b'h', b' ', path @ ..] => marked.extend([path, b"\0"].concat()),
+                // What a sparse checkout leaves out has not been deleted.
+                [b'S' | b's', b' ', path @ ..] if self.on_disk(path).is_some() => {
+                    marked.extend([path, b"\0"].concat())
+                }
+                _ => {}
+            }
+        }
+        self.update(&["--no-assume-unchanged", "--stdin"], &marked)?;
+        self.update(&["--no-skip-worktree", "--stdin"], &marked)?;
+        if repositories.is_empty() {
+            return Ok(false);
+        }
+        // Git takes a folder for an ordinary one if the index has anything in it. `git add` drops the stand-in again.
+        let empty = self.git(&["hash-object", "--stdin"]).text()?;
+        let stand_in = |folder: &&[u8]| {
+            [format!("100644 {empty}\t").as_bytes(), folder, b"/.gatefold-stand-in\0"].concat()
+        };
+        let before = fs::read(self.1).ok();
+        self.update(&["--add", "--index-info"], &repositories.iter().flat_map(stand_in).collect::<Vec<_>>())?;
+        // Git passes over a path that it will not have, and that folder would be found again for ever.
+        Ok(fs::read(self.1).ok() != before)
+    }
+
+    /// A file that only became ignored must not look deleted, or applying the run would delete it. Returns false if
+    /// there is no tree `first`.
+    fn add_newly_ignored(&self, first: &str) -> Result<bool> {
+        let question = ["diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", first, "--"];
+        let Ok(missing) = self.git(&question).run() else { return Ok(false) };
+        // A path that leads through a link is no file of this checkout.
+        let is_file = |path: &&[u8]| {
+            let mut folders =
+                path.iter().enumerate().filter(|(_, byte)| **byte == b'/').map(|(end, _)| &path[..end]);
+            self.on_disk(path).is_some_and(|about| !about.is_dir())
+                && folders.all(|folder| self.on_disk(folder).is_some_and(|about| about.is_dir()))
+        };
+        let kept: Vec<u8> = missing
+            .split(|byte| *byte == 0)
+            .filter(is_file)
+            .flat_map(|path| [path, b"\0"].concat())
+            .collect();
+        self.update(&["--add", "--stdin"], &kept).map(|()| true)
+    }
 }

@@ -87,6 +87,7 @@ impl ProcessExecutor {
             folder: project.root().to_owned(),
             repository: project.repository().ok().cloned(),
             writing_lock: (call.tools == Some(Tools::Write)).then(|| project.writing_call_lock()),
+            refs: self.workspace.refs.clone(),
             timeout: call.timeout,
             limits: self.limits,
             allowance: call.allowance,

@@ -1,5 +1,6 @@
 //! A call's program from its start to its report.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -42,6 +43,8 @@ pub(super) struct Running<'a> {
     reaper: JoinHandle<()>,
     /// An `Instant` stands still while the machine is suspended, so only time awake counts.
     began: Instant,
+    /// The last that could be read. The file may be half written at any moment.
+    own_report: Cell<Option<OwnReport>>,
 }
 
 /// The exit status, or why the program was stopped.
@@ -85,7 +88,17 @@ impl<'a> Running<'a> {
                 }
             }
         });
-        Ok(Self { spool, order, secrets, stdout, stderr, exit, reaper, began: Instant::now() })
+        Ok(Self {
+            spool,
+            order,
+            secrets,
+            stdout,
+            stderr,
+            exit,
+            reaper,
+            began: Instant::now(),
+            own_report: Cell::new(None),
+        })
     }
 
     /// Waits for the program, stops all that it started, and says how it went.
@@ -100,7 +113,25 @@ impl<'a> Running<'a> {
         {
             *text = self.secrets.mask(text).into_owned();
         }
-        self.report(result)
+        self.report(self.hold_for_unknown_cost(result))
+    }
+
+    /// A program that tells its cost only at the end has spent an unknown amount if it was cut short. Trying again by
+    /// itself would hand it the same money a second time.
+    fn hold_for_unknown_cost(&self, result: CallResult) -> CallResult {
+        let tells_cost = self.order.agent.as_ref().is_some_and(|agent| agent.reports_cost() == Some(true));
+        let is_unknown = tells_cost && self.usage().is_some_and(|usage| usage.cost_micros.is_none());
+        match result {
+            CallResult::Failed(Failure::Timeout, why)
+                if is_unknown && self.order.allowance.get(Resource::Usd).is_some() =>
+            {
+                CallResult::Failed(
+                    Failure::OverBudget,
+                    format!("{why}\nWhat that cost is not known, so the money may be gone."),
+                )
+            }
+            result => result,
+        }
     }
 
     fn is_preset(&self) -> bool {
@@ -200,7 +231,8 @@ impl<'a> Running<'a> {
     }
 
     fn own_report(&self) -> Option<OwnReport> {
-        OwnReport::read(&self.spool.own_report())?.ok()
+        self.own_report.update(|earlier| OwnReport::read(&self.spool.own_report()).or(earlier));
+        self.own_report.get()
     }
 
     fn usage(&self) -> Option<Usage> {

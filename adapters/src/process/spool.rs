@@ -36,6 +36,7 @@ pub(super) struct Order {
     pub(super) conversation: Option<String>,
     pub(super) folder: PathBuf,
     pub(super) repository: Option<Repository>,
+    pub(super) refs: String,
     /// Held while the call runs, if it is one that writes.
     pub(super) writing_lock: Option<PathBuf>,
     pub(super) timeout: Option<Duration>,
@@ -145,11 +146,11 @@ impl Spool {
         if durably { File::open(&self.0)?.sync_all() } else { Ok(()) }
     }
 
-    pub(super) fn report(&self) -> Option<Report> {
+    pub(crate) fn report(&self) -> Option<Report> {
         self.read(RESULT)
     }
 
-    pub(super) fn progress(&self) -> Option<Report> {
+    pub(crate) fn progress(&self) -> Option<Report> {
         self.read(PROGRESS)
     }
 

@@ -31,10 +31,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     let (checkout, (base, changed)) = (setup.checkout(&session)?, whole_change(&session, &setup, &run)?);
     let _reserved = checkout.reserve_for(&id)?;
-    let applied = session.workspace(checkout, &id).apply(&base, &changed, arguments.with_conflicts);
-    let applied = applied.map_err(|error| {
-        Failure::refused(error, "nothing was applied; move what is in the way, and apply again")
-    })?;
+    let applied = session.workspace(checkout, &id).apply(&base, &changed, arguments.with_conflicts)?;
 
     let conflicts = applied.conflicts.join(", ");
     if !conflicts.is_empty() && !arguments.with_conflicts {
@@ -62,6 +59,22 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         &applied.summary
     };
     output::result(summary)?;
+    if let Some(commit) = setup.project(&session, &id).ok().and_then(|worktree| worktree.loose_head()) {
+        output::remark(&format!("Only the files were applied. The worktree's commits end at {commit:.12}."));
+    }
+    if !applied.submodules.is_empty() {
+        let cause = format!(
+            "the run also changed the submodules {}, which were left as they are",
+            applied.submodules.join(", ")
+        );
+        return Err(Failure::refused(
+            cause,
+            format!(
+                "fetch their commits from {} before you delete the run",
+                setup.root(&session, &id).display()
+            ),
+        ));
+    }
     if !conflicts.is_empty() {
         let next = format!("resolve them; your files as they were are the git tree {}", applied.before);
         return Err(Failure::refused(format!("there are conflicts in {conflicts}"), next));

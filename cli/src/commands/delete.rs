@@ -8,28 +8,66 @@ use crate::{Options, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The whole id: a prefix could come to mean another run
     run: String,
+    /// Delete it even if somebody has edited its worktree
+    #[arg(long)]
+    force: bool,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     refuse_inside_call()?;
     let session = Session::open(options).await?;
     let id = session.find(&arguments.run).await?;
+    if id.as_str() != arguments.run {
+        let cause = format!("there is no run {:?}, and `delete` takes no prefix", arguments.run);
+        return Err(Failure::refused(
+            cause,
+            format!("if you mean {id}, type `{}`", command(&format!("delete {id}"))),
+        ));
+    }
     let _lease = session.engine.store().lease(&id).await?;
     // A run that cannot be read can be deleted all the same. Its files are most likely in this project.
-    let mut checkout = Some(session.project.clone());
+    let mut checkout = session.project.clone();
     if let Ok(run) = session.engine.load(&id).await {
         refuse_with_call_under_way(&run)?;
-        checkout = Setup::of(&session, &run).await.and_then(|setup| setup.checkout(&session)).ok();
+        if let Ok((setup, Ok(own))) =
+            Setup::of(&session, &run).await.map(|setup| (setup.clone(), setup.checkout(&session)))
+        {
+            checkout = own;
+            if setup.worktree {
+                check_worktree(&session, &setup, &run, arguments.force)?;
+                session.workspace(checkout.clone(), &id).remove_worktree()?;
+            }
+        }
     }
     // The record goes last, so that a crash in between leaves a run that can be deleted again.
-    match checkout {
-        Some(checkout) => session.workspace(checkout, &id).remove_files()?,
-        None => session.workspace(session.project.clone(), &id).clear_spool(),
-    }
+    session.workspace(checkout, &id).remove_files()?;
     session.engine.store().delete(&id).await?;
     output::result(&format!("Run {id} is deleted. `{}` erases its texts from the store.", command("gc")))?;
     Ok(Exit::Done)
+}
+
+/// Throwing the run's work away is what was asked for. A person's own work in its worktree is not.
+fn check_worktree(session: &Session, setup: &Setup, run: &Run, force: bool) -> Result<(), Failure> {
+    let (id, root) = (&run.id, setup.root(session, &run.id));
+    let now = setup.workspace(session, id).and_then(|worktree| Ok(worktree.tree()?));
+    let left = run.state.latest_tree.as_ref().or(run.state.base_tree.as_ref());
+    if !force && root.exists() && left.is_some() && now.ok().as_ref() != left {
+        let cause = format!("{} may have edits that are not the run's", root.display());
+        let [apply, delete] =
+            [format!("apply {id}"), format!("delete {id} --force")].map(|words| command(&words));
+        return Err(Failure::refused(
+            cause,
+            format!("keep what you want, as with `{apply}`, then `{delete}`"),
+        ));
+    }
+    if let Some(commit) = setup.project(session, id).ok().and_then(|worktree| worktree.loose_head()) {
+        output::remark(&format!(
+            "The worktree's commits are on no branch. `git branch NAME {commit:.12}` still keeps them."
+        ));
+    }
+    Ok(())
 }
 
 /// A call goes on without its driver, so the lease alone does not show that the run is at rest.

@@ -52,9 +52,11 @@ pub(super) fn whole_change(session: &Session, setup: &Setup, run: &Run) -> Resul
             "a diff needs a run that has begun, in a git repository",
         ));
     };
-    let latest = match setup.workspace(session, &run.id) {
-        Ok(worktree) if setup.worktree => Some(worktree.tree()?),
-        _ => run.state.latest_tree.clone(),
+    let has_worktree = setup.worktree && setup.root(session, &run.id).exists();
+    let latest = if has_worktree {
+        Some(setup.workspace(session, &run.id)?.tree()?)
+    } else {
+        run.state.latest_tree.clone()
     };
     Ok((base.clone(), latest.unwrap_or(base)))
 }

@@ -17,6 +17,9 @@ pub(super) async fn run(options: &Options) -> Ran {
         }
         _ => error.into(),
     })?;
-    output::result(&format!("Freed {}.", bytesize::ByteSize(freed)))?;
+    output::result(&format!(
+        "Freed {}. Files and commits of deleted runs stay among git's objects until git prunes them.",
+        bytesize::ByteSize(freed)
+    ))?;
     Ok(Exit::Done)
 }

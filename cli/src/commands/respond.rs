@@ -177,7 +177,7 @@ pub(crate) async fn record(
     text: Option<String>,
 ) -> Result<bool, Failure> {
     let mut texts = Texts::default();
-    let text = if let Some(text) = text { Some(texts.add(masked(session, run, &text).await)) } else { None };
+    let text = if let Some(text) = text { Some(texts.add(masked(session, run, &text).await?)) } else { None };
     let tree = if run.state.waits.contains_key(&wait) { present_tree(session, run).await } else { None };
     let responded = Observation::PersonResponded { wait, by, response, text, tree };
     Ok(!session.engine.submit(&run.id, &responded, texts).await?.1.is_empty())
@@ -188,7 +188,9 @@ async fn present_tree(session: &Session, run: &Run) -> Option<String> {
     Setup::of(session, run).await.ok()?.workspace(session, &run.id).ok()?.tree().ok()
 }
 
-/// A person's text, without those of the run's secrets that this process knows.
-pub(super) async fn masked(session: &Session, run: &Run, text: &str) -> String {
-    Setup::of(session, run).await.map(|setup| setup.secrets()).unwrap_or_default().mask(text).into_owned()
+/// A person's text without the run's secrets. It is refused if this process does not know them.
+pub(super) async fn masked(session: &Session, run: &Run, text: &str) -> Result<String, Failure> {
+    let Ok(setup) = Setup::of(session, run).await else { return Ok(text.to_owned()) };
+    setup.check_secrets([])?;
+    Ok(setup.secrets().mask(text).into_owned())
 }

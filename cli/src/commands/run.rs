@@ -72,10 +72,13 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     setup.place(&session);
     new.setup = setup.to_json()?;
-    let project =
-        if setup.worktree { make_worktree(&session, &config, &id)? } else { session.project.clone() };
+    let project = if setup.worktree {
+        make_worktree(&session, &config, &id, |root| Ok(setup.agents.check(workflow.roles(), root)?))?
+    } else {
+        session.project.clone()
+    };
     let checkout = foreground::reserve(&project, &workflow, &id)?;
-    announce(&workflow, &setup.agents, &workflow.caps(&inputs, &texts), new.budget);
+    announce(&workflow, &setup, &project, &workflow.caps(&inputs, &texts), new.budget);
     let driver = session.engine.start(new).await?;
     arguments.driving.drive(&session, Turn { driver, setup, checkout, told: Run::unread(id) }).await
 }
@@ -97,6 +100,12 @@ impl Arguments {
         if (self.worktree || workflow.commits()) && !session.project.is_under_git() {
             let what = if self.worktree { "--worktree" } else { "the mode makes commits, and so it" };
             return Err(Failure::refused(format!("{what} needs a git repository"), "run `git init` first"));
+        }
+        if session.project.is_runs_worktree() {
+            return Err(Failure::refused(
+                "this is another run's worktree, which goes when that run is deleted",
+                "start the run from your own checkout",
+            ));
         }
         let mut setup = Setup::new(session, config.cast(workflow, session.engine.limits())?);
         self.driving.agents.recast(&mut setup.agents, workflow, config)?;
@@ -120,20 +129,44 @@ impl Arguments {
 }
 
 /// What the set-up command does is there before the run begins, so it is no part of the run's changes.
-fn make_worktree(session: &Session, config: &Config, id: &RunId) -> Result<Project, Failure> {
+fn make_worktree(
+    session: &Session,
+    config: &Config,
+    id: &RunId,
+    check: impl FnOnce(&Path) -> Result<(), Failure>,
+) -> Result<Project, Failure> {
     let checkout = session.workspace(session.project.clone(), id);
     let worktree = checkout.add_worktree()?;
     crate::output::remark(&format!("worktree: {}", worktree.root().display()));
-    let Some(command) = &config.worktree_setup else { return Ok(worktree) };
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]).current_dir(worktree.root()).env("GATEFOLD_CHECKOUT", session.project.root());
-    let status = shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
-    if !status.success() {
-        checkout.remove_files()?;
-        return Err(Failure::refused(
-            format!("`worktree_setup` failed ({status}), so no run was started"),
-            "mend it in gatefold.toml",
-        ));
+    let set_up = |command: &String| {
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-c", command])
+            .current_dir(worktree.root())
+            .env("GATEFOLD_CHECKOUT", session.project.root());
+        match shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()? {
+            status if status.success() => Ok(()),
+            status => Err(Failure::refused(
+                format!("`worktree_setup` failed ({status}), so no run was started"),
+                "mend it in gatefold.toml",
+            )),
+        }
+    };
+    // A program that git ignores is in the checkout, but not here.
+    let not_there = |failure: Failure| {
+        Failure::usage(
+            format!("in the worktree, {}", failure.cause),
+            "name it by its whole path, or copy it in `worktree_setup`",
+        )
+    };
+    if let Err(failure) = config
+        .worktree_setup
+        .iter()
+        .try_for_each(set_up)
+        .and_then(|()| check(worktree.root()).map_err(not_there))
+    {
+        checkout.remove_worktree().and_then(|()| checkout.remove_files())?;
+        return Err(failure);
     }
     Ok(worktree)
 }

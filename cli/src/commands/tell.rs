@@ -20,7 +20,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
     let run = session.engine.load(&session.find(&arguments.run).await?).await?;
     let mut texts = Texts::default();
-    let text = texts.add(masked(&session, &run, &arguments.text).await);
+    let text = texts.add(masked(&session, &run, &arguments.text).await?);
     let told = Observation::Told { by: session.person(arguments.person.name.as_deref()), text };
     session
         .engine

@@ -47,7 +47,11 @@ impl UsageTotal {
     }
 
     pub(crate) fn add(&mut self, usage: Option<Usage>) {
-        self.attempts_without_usage += u64::from(usage.is_none());
+        // Money is never spent on no tokens at all.
+        let lacks_tokens = |usage: Usage| {
+            usage.cost_micros > Some(0) && Usage { cost_micros: None, ..usage } == Usage::default()
+        };
+        self.attempts_without_usage += u64::from(usage.is_none_or(lacks_tokens));
         let usage = usage.unwrap_or_default();
         self.agent_attempts += 1;
         self.attempts_without_cost += u64::from(usage.cost_micros.is_none());

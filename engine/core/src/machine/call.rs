@@ -66,7 +66,7 @@ impl<'a> Machine<'a> {
             Failure::Error if phase.once => return self.give_up(here, detail),
             _ if phase.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
             Failure::Interrupted => None,
-            Failure::OverBudget => return self.pause(here, WaitKind::Budget, None),
+            Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
             Failure::RateLimited { until } => {
                 let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
                 Some((Delay::RateLimit, until.filter(|until| *until > self.now).unwrap_or(guess)))
