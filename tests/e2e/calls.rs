@@ -41,8 +41,14 @@ fn an_agent_that_hangs_or_says_nothing_opens_no_later_phase() {
         [("hold", "timeout"), ("exit 0", "empty"), ("echo broke >&2; exit 7", "status 7: broke")]
     {
         let sandbox = Sandbox::new().hook(misbehaviour);
-        let phases = "{ name = 'a', agent = 'x', prompt = 'p', timeout = '500ms', attempts = 1 }, { name = 'b', run = 'touch opened' }";
-        sandbox.run_mode(phases).exits(3).says(complaint).says("gatefold retry r w1");
+        let timeout = if misbehaviour == "hold" { "300ms" } else { "1h" };
+        let call =
+            format!("{{ name = 'a', agent = 'x', prompt = 'p', timeout = '{timeout}', attempts = 1 }}");
+        sandbox
+            .run_mode(&format!("{call}, {{ name = 'b', run = 'touch opened' }}"))
+            .exits(3)
+            .says(complaint)
+            .says("gatefold retry r w1");
         let status = sandbox.status();
         assert_eq!(json!([status["waiting"][0]["kind"], status["rounds"]]), json!(["error", {}]));
         assert!(!sandbox.project.join("opened").exists());

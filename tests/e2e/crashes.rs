@@ -253,8 +253,7 @@ fn a_shutdown_gives_no_verdict_however_the_program_exits() {
     let engine = sandbox.start_mode(&format!("{{ name = 'a', run = '{check}' }}"));
     let program = sandbox.held();
     engine.kill();
-    send(sandbox.note("supervisor").trim().parse().unwrap(), Signal::TERM);
-    send(program, Signal::TERM);
+    sandbox.shell(&format!("kill {} {program} || true", sandbox.note("supervisor").trim()));
     sandbox.gatefold("resume").exits(3).says("was interrupted").says("gave `fail`");
 }
 

@@ -128,7 +128,7 @@ fn a_kill_during_gc_loses_no_other_run() {
         let mark = *random
             .choice(&[
                 "the store is open",
-                "about to be compacted",
+                "writing the new journal",
                 "new journal is written",
                 "was compacted",
             ])

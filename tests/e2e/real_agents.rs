@@ -160,15 +160,15 @@ for_each_program!(claude codex pi gemini);
 #[test]
 #[ignore = "needs the real programs, in a network namespace with only loopback"]
 fn an_agent_that_never_stops_is_stopped_at_the_money_budget() {
-    for agent in ["claude", "pi"] {
-        let model = FakeModel::start(|_| Turn::Shell("sleep 0.3"));
+    for (agent, cost_of_a_request) in [("claude", 0.000608), ("pi", 0.000154)] {
+        let model = FakeModel::start(|_| Turn::Shell("sleep 3"));
         let sandbox = sandbox_for(&model);
-        start(&sandbox, agent, &["--budget=usd=0.001"]).finish().exits(3).says("has reached the budget");
-        sandbox.gatefold("extend r --budget usd=0.002").exits(0);
+        let budget = format!("--budget=usd={}", 1.5 * cost_of_a_request);
+        start(&sandbox, agent, &[&budget]).finish().exits(3).says("has reached the budget");
+        sandbox.gatefold(&format!("extend r --budget usd={cost_of_a_request}")).exits(0);
         sandbox.gatefold("resume").exits(3).says("has reached the budget");
-        let spent = sandbox.status()["usage"]["cost_usd"].as_f64().unwrap();
-        assert!((0.003..0.0037).contains(&spent), "{agent} spent {spent}");
-        assert_eq!(sandbox.tokens(), tokens_of(model.answered.lock().unwrap().len()), "{agent}");
+        // Each time, the request that crossed the limit was the last.
+        assert_eq!((model.answered.lock().unwrap().len(), sandbox.tokens()), (3, tokens_of(3)), "{agent}");
     }
 }
 

@@ -7,12 +7,13 @@ mod pi;
 mod plain;
 mod transcript;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 
 use gatefold::machine::{Budget, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{AdapterError, Result};
+use crate::error::{AdapterError, At, Result};
 pub(crate) use plain::OwnReport;
 pub(crate) use transcript::Transcript;
 
@@ -166,16 +167,13 @@ impl Agent {
         Usage { cost_micros: usage.cost_micros.or(cost), ..usage }
     }
 
-    /// The program that must be installed, as far as that can be told without running a shell.
-    fn needed_program(&self) -> Option<String> {
-        const BUILT_INS: &str = "break case cd command eval exec exit export for if read set source test trap ulimit umask unset until wait while";
+    /// The program that must be installed, as far as that can be told without running a command.
+    fn needed_program(&self) -> Option<&str> {
         let Some(command) = &self.command else {
-            return Some(self.launch(Tools::None, None, Budget::default()).program);
+            return self.program.as_deref().or(self.preset.map(Preset::name));
         };
-        let first = command.split_whitespace().next()?;
-        let is_plain = first != "." && first.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        (is_plain && !command.contains("()") && !BUILT_INS.split(' ').any(|word| word == first))
-            .then(|| first.to_owned())
+        let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        command.split_whitespace().next().filter(is_plain).filter(|_| !command.contains("()"))
     }
 }
 
@@ -212,10 +210,15 @@ impl Cast {
         roles: impl IntoIterator<Item = &'a str>,
         folder: &std::path::Path,
     ) -> Result<()> {
-        for role in roles {
-            if let Some(program) = self.agent(role)?.needed_program() {
-                which::which_in(&program, std::env::var_os("PATH"), folder)
-                    .map_err(|_| AdapterError::ProgramMissing(program))?;
+        let agents = roles.into_iter().map(|role| self.agent(role)).collect::<Result<Vec<_>>>()?;
+        for program in agents.into_iter().filter_map(Agent::needed_program).collect::<BTreeSet<_>>() {
+            // Only the shell knows its own keywords and built-in commands.
+            let found = Command::new("/bin/sh")
+                .args(["-c", r#"command -v -- "$0""#, program])
+                .current_dir(folder)
+                .output();
+            if !found.at(folder)?.status.success() {
+                return Err(AdapterError::ProgramMissing(program.to_owned()));
             }
         }
         Ok(())

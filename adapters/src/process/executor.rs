@@ -104,6 +104,7 @@ impl ProcessExecutor {
             ("GATEFOLD_RUN", call.run.to_string()),
             ("GATEFOLD_PHASE", call.attempt.at.path()),
             ("GATEFOLD_ROLE", role.to_owned()),
+            ("GATEFOLD_ITEM", call.attempt.at.item().unwrap_or_default().to_owned()),
             ("GATEFOLD_ROUND", call.round.to_string()),
             ("GATEFOLD_ATTEMPT", call.attempt.attempt.to_string()),
             ("GATEFOLD_ARTIFACTS", self.workspace.artifacts()?.display().to_string()),

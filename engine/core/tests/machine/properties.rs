@@ -13,7 +13,7 @@ const MODES: [(&str, &str); 2] = [
         "main",
         r#"{ name = "wish", ask = "?", timeout = 5, on.timeout = "work" },
            { name = "work", mode = "inner" },
-           { name = "sign", approve = "?", on.rejected = "work" },
+           { name = "sign", approve = "?", on.rejected = "work", commit = true },
            { name = "note", write = "{{ phases.wish.text }}", artifact = "note", when = "phases.wish.text" },
            { name = "publish", run = "x", once = true, requires = ["work", "sign", "note?"] }"#,
     ),
@@ -25,10 +25,21 @@ const MODES: [(&str, &str); 2] = [
     ),
 ];
 
+fn start() -> Scenario {
+    let mut run = Scenario::with_budget(&MODES, "time=8s");
+    run.observe(&Observation::CheckpointsSet { after: vec!["work/test".into(), "sign".into()] }).unwrap();
+    run
+}
+
 /// Does something plausible, or now and then something that is not.
 fn step(run: &mut Scenario, choice: u8) {
-    let failures =
-        [Failure::Error, Failure::Interrupted, Failure::LoggedOut, Failure::RateLimited { until: None }];
+    let failures = [
+        Failure::Error,
+        Failure::Interrupted,
+        Failure::LoggedOut,
+        Failure::RateLimited { until: None },
+        Failure::OverBudget,
+    ];
     let is_command =
         |run: &Scenario| run.workflow.phase(&run.state, &run.attempt().at).unwrap().role().is_none();
     match (run.state.wants().pop(), choice) {
@@ -38,16 +49,34 @@ fn step(run: &mut Scenario, choice: u8) {
                 .log
                 .iter()
                 .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None });
+            // Saying either of these twice means it twice.
+            let earlier = earlier
+                .filter(|seen| !matches!(seen, Observation::BudgetRaised { .. } | Observation::Told { .. }));
             let repeat = earlier.cycle().nth(usize::from(choice) * run.log.len()).unwrap().clone();
             assert!(matches!(run.tell(&repeat), Ok(0) | Err(_)), "{repeat:?} was taken twice");
         }
         (_, 24) => drop(run.observe(&Observation::CancelRequested { by: "someone".into() })),
-        (Some(Want::Call(_) | Want::Stop(_)), 25..55) => drop(run.fail(failures[usize::from(choice) % 4])),
+        (Some(Want::Call(_) | Want::Stop(_)), 25..55) => {
+            run.fail(failures[usize::from(choice) % failures.len()]);
+        }
         (Some(Want::Call(_) | Want::Stop(_)), _) if is_command(run) => {
             run.exit(choice.is_multiple_of(5).into());
         }
         (Some(Want::Call(_) | Want::Stop(_)), _) => {
             run.reply(["S: clean", "S: clean", "S: blocking", "hm"][usize::from(choice) % 4]);
+        }
+        (Some(Want::Commit(attempt, ..)), _) => {
+            let results =
+                [Committed::TreeChanged, Committed::Failed(run.state.goal), Committed::As("commit".into())];
+            let result = results[usize::from(choice % 4).min(2)].clone();
+            run.observe(&Observation::CommitEnded { attempt, result }).unwrap();
+        }
+        (Some(Want::Person(id, _)), 80..) if run.state.waits[&id].kind == WaitKind::Budget => {
+            run.observe(&Observation::BudgetRaised {
+                by: "someone".into(),
+                more: "time=4s".parse().unwrap(),
+            })
+            .unwrap();
         }
         (Some(Want::Person(id, _)), 40..) => {
             let responses = [
@@ -74,8 +103,8 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn the_stored_log_always_folds_to_the_live_state(choices in prop::collection::vec(any::<u8>(), 0..120)) {
-        let mut run = Scenario::nested(&MODES);
+    fn the_stored_log_always_folds_to_the_live_state(choices in prop::collection::vec(any::<u8>(), 0..200)) {
+        let mut run = start();
         let (mut folded, mut read) = (State::default(), 0);
         for choice in choices {
             step(&mut run, choice);
@@ -91,8 +120,8 @@ proptest! {
     }
 
     #[test]
-    fn no_attempt_starts_twice_and_no_cap_is_passed(choices in prop::collection::vec(any::<u8>(), 0..120)) {
-        let mut run = Scenario::nested(&MODES);
+    fn no_attempt_starts_twice_and_no_cap_is_passed(choices in prop::collection::vec(any::<u8>(), 0..200)) {
+        let mut run = start();
         choices.into_iter().for_each(|choice| step(&mut run, choice));
         let mut started = BTreeSet::new();
         for event in &run.log {
@@ -111,7 +140,7 @@ proptest! {
         choices in prop::collection::vec(any::<u8>(), 40),
         (event, byte, value) in any::<(prop::sample::Index, prop::sample::Index, u8)>(),
     ) {
-        let mut run = Scenario::nested(&MODES);
+        let mut run = start();
         choices.into_iter().for_each(|choice| step(&mut run, choice));
         let victim = event.index(run.log.len());
         let mut bytes = run.log[victim].encode();
@@ -129,6 +158,25 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn the_random_runs_reach_every_kind_of_wait_and_complete() {
+    let mut runner = proptest::test_runner::TestRunner::new(config());
+    let reached = std::cell::RefCell::new(BTreeSet::new());
+    let play = |choices: Vec<u8>| {
+        let mut run = start();
+        choices.into_iter().for_each(|choice| step(&mut run, choice));
+        reached.borrow_mut().extend(run.log.iter().filter_map(|event| match &event.fact {
+            Fact::Decided(Decision::WaitOpened { kind, .. }) => Some(kind.to_string()),
+            Fact::Decided(Decision::RunEnded { end }) => Some(end.to_string()),
+            _ => None,
+        }));
+        Ok(())
+    };
+    runner.run(&prop::collection::vec(any::<u8>(), 0..200), play).unwrap();
+    let expected = "approval budget cancelled checkpoint commit completed error exhausted in_doubt login no_progress paused question stale";
+    assert_eq!(reached.into_inner().into_iter().collect::<Vec<_>>().join(" "), expected);
 }
 
 #[test]

@@ -23,6 +23,7 @@ impl Vault {
             self.unbroken(&run)?;
         }
         let mut draft = self.journal.draft()?;
+        tracing::debug!("writing the new journal");
         let (mut read, mut written, mut recent) = (journal::START, journal::START, Vec::new());
         while let Some(intact) = self.journal.next_frame(read)? {
             read = intact.mark.end;
