@@ -31,7 +31,8 @@ pub(crate) fn announce(
         let limits = |resource| budget.get(resource).is_some();
         lines.extend(match reports_cost {
             Some(false) if limits(Resource::Usd) => Some(format!(
-                "warning: {agent} reports no cost, so the money budget cannot be enforced over it; give it a `price` in gatefold.toml"
+                "warning: {agent} reports no cost, so the money budget cannot be enforced over it; \
+                 give it a `price` in gatefold.toml"
             )),
             None if limits(Resource::Usd) || limits(Resource::Tokens) => Some(format!(
                 "warning: a budget of money or tokens cannot be enforced over {agent} unless it writes $GATEFOLD_REPORT"
@@ -46,7 +47,11 @@ pub(crate) fn announce(
     let names: Vec<_> = setup.secret_names.keys().map(secret).collect();
     lines.extend((!names.is_empty()).then(|| format!("secrets: {}", names.join(", "))));
     if workflow.commits() && !setup.worktree && project.is_dirty() {
-        lines.push("warning: this mode commits all files as they are, so your uncommitted ones too; --worktree keeps it off your branch".into());
+        lines.push(
+            "warning: this mode commits all files as they are, so your uncommitted ones too; \
+             --worktree keeps it off your branch"
+                .into(),
+        );
     }
     output::remark(&lines.join("\n"));
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use gatefold::machine::RunId;
 
 use crate::failure::{Exit, Failure, Ran};
-use crate::foreground::{self, Turn};
+use crate::foreground::{self, Shift};
 use crate::session::{Session, command};
 use crate::summary::Summary;
 use crate::{Options, output};
@@ -17,10 +17,10 @@ pub(crate) const DRIVE: &str = "drive";
 const LOG: &str = ".driver.log";
 
 /// Returns once the background driver has the run.
-pub(crate) async fn hand_over(session: &Session, turn: Turn, as_json: bool) -> Ran {
-    let id = turn.told.id.clone();
-    let log = turn.setup.workspace(session, &id)?.artifacts()?.join(LOG);
-    drop(turn);
+pub(crate) async fn hand_over(session: &Session, shift: Shift, as_json: bool) -> Ran {
+    let id = shift.told.id.clone();
+    let log = shift.setup.workspace(session, &id)?.artifacts()?.join(LOG);
+    drop(shift);
     let mut driver = Command::new(std::env::current_exe()?);
     driver.args([DRIVE, id.as_str(), "--store"]).arg(&session.store_path);
     let mut driver =
@@ -46,8 +46,8 @@ pub(crate) async fn drive(id: RunId, options: &Options) -> Ran {
     // Out of the terminal's session, so that closing the terminal does not end it.
     let _ = rustix::process::setsid();
     let session = Session::open(options).await?;
-    let turn = Turn::take(&session, &id).await?;
+    let shift = Shift::take(&session, &id).await?;
     // Whoever started it may be gone already, which is no reason to stop.
     let _ = output::result("driving");
-    foreground::drive(&session, turn, false).await
+    foreground::drive(&session, shift, false).await
 }

@@ -38,8 +38,8 @@ pub(crate) fn reserve(
     Ok(workflow.writes().then(|| project.reserve_for(run)).transpose()?)
 }
 
-/// All that is needed to drive a run.
-pub(crate) struct Turn {
+/// All that is needed to drive a run until it next stops.
+pub(crate) struct Shift {
     pub(crate) driver: Driver,
     pub(crate) setup: Setup,
     pub(crate) checkout: Option<ProcessLock>,
@@ -47,7 +47,7 @@ pub(crate) struct Turn {
     pub(crate) told: Run,
 }
 
-impl Turn {
+impl Shift {
     /// Takes a run over, as it was last set up.
     pub(crate) async fn take(session: &Session, id: &RunId) -> Result<Self, Failure> {
         Self::take_with(session, id, Setup::of(session, &session.engine.load(id).await?).await?).await
@@ -55,11 +55,11 @@ impl Turn {
 
     pub(crate) async fn take_with(session: &Session, id: &RunId, setup: Setup) -> Result<Self, Failure> {
         let driver = session.engine.clone().with_limits(setup.limits).take_over(id).await?;
-        let mut turn = Self { told: driver.run().clone(), driver, setup, checkout: None };
-        if turn.has_work(session) {
-            turn.checkout = reserve(&turn.setup.project(session, id)?, turn.driver.workflow(), id)?;
+        let mut shift = Self { told: driver.run().clone(), driver, setup, checkout: None };
+        if shift.has_work(session) {
+            shift.checkout = reserve(&shift.setup.project(session, id)?, shift.driver.workflow(), id)?;
         }
-        Ok(turn)
+        Ok(shift)
     }
 
     pub(crate) fn has_work(&self, session: &Session) -> bool {
@@ -69,7 +69,7 @@ impl Turn {
 }
 
 /// Drives until the run ends or waits. At a terminal it asks on the spot, and goes on.
-pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> Ran {
+pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) -> Ran {
     let interrupt = CancellationToken::new();
     let mut presses = signal(SignalKind::interrupt())?;
     let on_ctrl_c = async {
@@ -79,12 +79,12 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
         presses.recv().await;
     };
     let mut interviewer = Interviewer::at_terminal();
-    let turns = async {
+    let shifts = async {
         loop {
-            let (id, setup) = (turn.told.id.clone(), turn.setup.clone());
+            let (id, setup) = (shift.told.id.clone(), shift.setup.clone());
             let resume = format!("go on with `{}`", command(&format!("resume {id}")));
-            let has_news = turn.has_work(session);
-            let driven = take_turn(session, turn, &interrupt).await;
+            let has_news = shift.has_work(session);
+            let driven = work_shift(session, shift, &interrupt).await;
             // A driver that has failed needs a person as well.
             if has_news && !interrupt.is_cancelled() {
                 notify(session, &setup, &id).await;
@@ -96,6 +96,8 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
                     .run_until_cancelled(interviewer.ask(session, &run, &summary))
                     .await
                     .transpose()?,
+                // A deadline passed, or somebody responded, just after the driver stopped.
+                (_, Exit::Interrupted) if !interrupt.is_cancelled() => Some(true),
                 _ => None,
             };
             if moved_on != Some(true) {
@@ -103,21 +105,21 @@ pub(crate) async fn drive(session: &Session, mut turn: Turn, as_json: bool) -> R
                 let _ = summary.print(as_json);
                 return Ok(summary.exit);
             }
-            turn = Turn {
+            shift = Shift {
                 told: run,
-                ..Turn::take(session, &id).await.map_err(|failure| failure.then(&resume))?
+                ..Shift::take(session, &id).await.map_err(|failure| failure.then(&resume))?
             };
         }
     };
     tokio::select! {
-        ran = turns => ran,
+        ran = shifts => ran,
         () = on_ctrl_c => Ok(Exit::Interrupted),
     }
 }
 
 /// Gives up the lease and the checkout when it returns, so that a run which waits holds nothing.
-async fn take_turn(session: &Session, turn: Turn, interrupt: &CancellationToken) -> Result<Run, Failure> {
-    let Turn { driver, setup, checkout: _checkout, told } = turn;
+async fn work_shift(session: &Session, shift: Shift, interrupt: &CancellationToken) -> Result<Run, Failure> {
+    let Shift { driver, setup, checkout, told } = shift;
     let workspace = setup.workspace(session, &told.id)?;
     let executor = Arc::new(
         executor(&workspace, setup.agents, setup.limits)?
@@ -125,7 +127,7 @@ async fn take_turn(session: &Session, turn: Turn, interrupt: &CancellationToken)
     );
     let done = CancellationToken::new();
     let driving = async {
-        let _done = done.clone().drop_guard();
+        let _until_driven = (done.clone().drop_guard(), checkout);
         driver.drive(executor, &workspace, interrupt.clone()).await
     };
     let (run, shown) = tokio::join!(driving, progress::follow(session, told, Detail::Story, &done));

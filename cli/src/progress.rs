@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gatefold::machine::{Activity, AttemptId, Decision, Delay, Fact, Want};
+use gatefold::machine::{Activity, AttemptId, Decision, Delay, Fact};
 use gatefold::{CancellationToken, Run};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -30,11 +30,7 @@ pub(crate) struct Onlooker {
 impl Onlooker {
     /// What is new since the last look.
     pub(crate) fn look(&mut self, session: &Session, run: &Run) -> Vec<String> {
-        let attempt = run
-            .state
-            .wants()
-            .into_iter()
-            .find_map(|want| if let Want::Call(attempt) = want { Some(attempt) } else { None });
+        let attempt = run.state.calls().next();
         if attempt != self.attempt {
             *self = Self { attempt, ..Self::default() };
         }

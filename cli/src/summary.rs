@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Delay, Hash, RunEnd, RunId, Stage, Want};
+use gatefold::machine::{Activity, Delay, Hash, RunEnd, RunId, Stage};
 use gatefold::store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
@@ -98,10 +98,7 @@ impl Summary {
             None => waiting.iter().flat_map(|wait| wait.next.clone()).collect(),
         };
         let spool = session.workspace(session.project.clone(), id);
-        let calls = state
-            .wants()
-            .into_iter()
-            .filter_map(|want| if let Want::Call(attempt) = want { Some(attempt) } else { None });
+
         let mut onlooker = Onlooker::default();
         onlooker.look(session, run);
         let is_finished = matches!(state.stage, Stage::Ready | Stage::Ended(RunEnd::Completed));
@@ -119,7 +116,7 @@ impl Summary {
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),
             delays: delays.collect(),
-            spending: Spending::of(state, calls.filter_map(|attempt| spool.report_so_far(&attempt))),
+            spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
             activity: onlooker.latest,
             worktree,
             artifacts: root.map(|root| Project::artifacts_in(&root, id).display().to_string()),

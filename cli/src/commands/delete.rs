@@ -1,5 +1,4 @@
 use gatefold::Run;
-use gatefold::machine::Want;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call};
@@ -72,7 +71,7 @@ fn check_worktree(session: &Session, setup: &Setup, run: &Run, force: bool) -> R
 
 /// A call goes on without its driver, so the lease alone does not show that the run is at rest.
 pub(super) fn refuse_with_call_under_way(run: &Run) -> Result<(), Failure> {
-    if !run.state.wants().iter().any(|want| matches!(want, Want::Call(_) | Want::Stop(_))) {
+    if run.state.calls().next().is_none() {
         return Ok(());
     }
     let [resume, cancel] = ["resume", "cancel"].map(|verb| command(&format!("{verb} {}", run.id)));

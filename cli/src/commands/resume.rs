@@ -4,7 +4,7 @@ use gatefold::machine::{Observation, Refusal, Response, RunId, Stage, Texts, Wai
 use super::respond::record;
 use crate::config::Config;
 use crate::failure::{Failure, Ran};
-use crate::foreground::{self, Turn};
+use crate::foreground::{self, Shift};
 use crate::session::{Session, refuse_inside_call};
 use crate::setup::{AgentFlags, Setup};
 use crate::{Options, detach, output};
@@ -42,10 +42,10 @@ impl Driving {
         Ok((!self.pause_after.is_empty()).then_some(paths))
     }
 
-    pub(super) async fn drive(&self, session: &Session, turn: Turn) -> Ran {
-        match self.detach && turn.has_work(session) {
-            true => detach::hand_over(session, turn, self.json).await,
-            false => foreground::drive(session, turn, self.json).await,
+    pub(super) async fn drive(&self, session: &Session, shift: Shift) -> Ran {
+        match self.detach && shift.has_work(session) {
+            true => detach::hand_over(session, shift, self.json).await,
+            false => foreground::drive(session, shift, self.json).await,
         }
     }
 }
@@ -60,7 +60,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let run = session.engine.load(&id).await?;
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
-        return arguments.driving.drive(&session, Turn::take(&session, &id).await?).await;
+        return arguments.driving.drive(&session, Shift::take(&session, &id).await?).await;
     }
     let (workflow, mut setup) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
@@ -73,11 +73,11 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     pass_checkpoints(&session, &run).await?;
 
-    let mut turn = Turn::take_with(&session, &id, setup.clone()).await?;
-    if turn.has_work(&session) || setup != Setup::of(&session, &run).await? {
-        turn.driver.note_resumed(&setup.to_json()?).await?;
+    let mut shift = Shift::take_with(&session, &id, setup.clone()).await?;
+    if shift.has_work(&session) || setup != Setup::of(&session, &run).await? {
+        shift.driver.note_resumed(&setup.to_json()?).await?;
     }
-    arguments.driving.drive(&session, turn).await
+    arguments.driving.drive(&session, shift).await
 }
 
 /// A checkpoint is no gate: the person who asked for the pause now says to go on.

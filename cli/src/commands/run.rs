@@ -13,7 +13,7 @@ use crate::Options;
 use crate::announce::announce;
 use crate::config::Config;
 use crate::failure::{Failure, Ran};
-use crate::foreground::{self, Turn};
+use crate::foreground::{self, Shift};
 use crate::session::{Session, shell_word};
 use crate::setup::{Setup, pair};
 
@@ -80,7 +80,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let checkout = foreground::reserve(&project, &workflow, &id)?;
     announce(&workflow, &setup, &project, &workflow.caps(&inputs, &texts), new.budget);
     let driver = session.engine.start(new).await?;
-    arguments.driving.drive(&session, Turn { driver, setup, checkout, told: Run::unread(id) }).await
+    arguments.driving.drive(&session, Shift { driver, setup, checkout, told: Run::unread(id) }).await
 }
 
 impl Arguments {

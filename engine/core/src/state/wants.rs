@@ -47,10 +47,21 @@ impl State {
         wants.collect()
     }
 
+    /// The attempts that have begun and not ended.
+    pub fn calls(&self) -> impl Iterator<Item = AttemptId> + use<> {
+        self.wants().into_iter().filter_map(|want| match want {
+            Want::Call(attempt) | Want::Stop(attempt) => Some(attempt),
+            _ => None,
+        })
+    }
+
     /// Nothing can happen until a person responds or a deadline after `now` passes.
     pub fn waits_for_person(&self, now: Time) -> bool {
         let wants = self.wants();
-        let is_person = |want| matches!(want, Want::Person(_, deadline) if deadline.as_ref().is_none_or(|(_, due)| now < *due));
+        let is_person = |want| match want {
+            Want::Person(_, deadline) => deadline.is_none_or(|(_, due)| now < due),
+            _ => false,
+        };
         !wants.is_empty() && wants.into_iter().all(is_person)
     }
 }

@@ -49,7 +49,10 @@ impl Calls {
             let (Want::Call(attempt) | Want::Stop(attempt)) = &want else { continue };
             if !self.stops.contains_key(attempt) {
                 // Only an intent that this driver has just committed is sure not to have been acted on.
-                let is_intent = |event: &Event| matches!(&event.fact, Fact::Decided(Decision::CallStarted { attempt: started, .. }) if started == attempt);
+                let is_intent = |event: &Event| match &event.fact {
+                    Fact::Decided(Decision::CallStarted { attempt: started, .. }) => started == attempt,
+                    _ => false,
+                };
                 writer.fetch_for(workflow, &attempt.at).await?;
                 let call = describe(writer, workflow, attempt)
                     .ok_or(Refusal::Misfit("its call is not in the mode"))?;

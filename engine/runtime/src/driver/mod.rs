@@ -108,10 +108,11 @@ impl Driver {
                 }
             }
         };
+        let timer = async { engine.clock.sleep_until(due.unwrap_or_default()).await };
         tokio::select! {
             biased;
             finished = calls.next() => return finished,
-            () = async { engine.clock.sleep_until(due.unwrap_or_default()).await }, if due.is_some() => return Ok(Vec::new()),
+            () = timer, if due.is_some() => return Ok(Vec::new()),
             head = appended => head?,
         };
         loop {
