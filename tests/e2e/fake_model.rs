@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
+/// When a subscription's usage limit ends, in seconds since 1970: 2096-10-02T07:06:40Z.
+const LIMIT_RESETS: &str = "4000000000";
+
 /// What the model does with one request.
 pub(crate) enum Turn {
     Say(String),
@@ -90,9 +93,17 @@ fn respond(reply: Result<String, u16>) -> Response<std::io::Cursor<Vec<u8>>> {
             (status, "application/json", json!({ "type": "error", "error": error }).to_string())
         }
     };
-    Response::from_string(text)
-        .with_status_code(status)
-        .with_header(Header::from_bytes("content-type", kind).unwrap())
+    let mut headers = vec![("content-type", kind)];
+    if status == 429 {
+        headers.extend([
+            ("anthropic-ratelimit-unified-status", "rejected"),
+            ("anthropic-ratelimit-unified-reset", LIMIT_RESETS),
+        ]);
+    }
+    let response = Response::from_string(text).with_status_code(status);
+    headers.into_iter().fold(response, |response, (name, value)| {
+        response.with_header(Header::from_bytes(name, value).unwrap())
+    })
 }
 
 fn server_sent(event: &Value) -> String {

@@ -174,8 +174,9 @@ fn an_agent_that_never_stops_is_stopped_at_the_money_budget() {
 
 #[test]
 #[ignore = "needs the real programs, in a network namespace with only loopback"]
-fn claude_keeps_a_subscription_login_and_its_hooks_can_tell_that_it_is_driven() {
-    let model = FakeModel::start(|_| Turn::Say("Hello.".into()));
+fn claude_keeps_a_subscription_login_and_waits_for_its_limit_to_reset() {
+    let mut turns = [Turn::Say("Hello.".into())].into_iter();
+    let model = FakeModel::start(move |_| turns.next().unwrap_or(Turn::Refuse(429)));
     let mut sandbox = sandbox_for(&model);
     sandbox.environment.remove("ANTHROPIC_API_KEY");
     let login = json!({ "accessToken": "dummy-login", "expiresAt": 4_000_000_000_000u64, "scopes": ["user:inference"] });
@@ -184,7 +185,12 @@ fn claude_keeps_a_subscription_login_and_its_hooks_can_tell_that_it_is_driven() 
     sandbox.put_note(".claude/settings.json", &json!({ "hooks": { "UserPromptSubmit": hook } }).to_string());
     start(&sandbox, "claude", &[]).finish().exits(0);
     assert_eq!(model.answered.lock().unwrap()[0].authorization, "Bearer dummy-login");
-    assert_eq!(sandbox.note("hooked"), "r/a.1/1\n");
+    assert_eq!(sandbox.note("hooked"), "r/a.1/1\n", "a hook can tell that the agent is driven");
+
+    sandbox.gatefold("delete r").exits(0);
+    let _engine = start(&sandbox, "claude", &[]);
+    eventually("the run is delayed", || sandbox.gatefold("status r").stdout.contains("after a rate limit"));
+    assert_eq!(sandbox.status()["delays"][0]["until"], "2096-10-02T07:06:40.000Z");
 }
 
 fn play_task(asked: &Asked) -> Turn {
