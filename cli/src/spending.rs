@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold::machine::{Resource, State};
+use gatefold::machine::{Resource, State, millis};
 use serde::Serialize;
 
 use crate::output::{self, counted};
@@ -67,9 +67,7 @@ impl Spending {
         let mut total = state.usage;
         for report in so_far {
             total.reported = total.reported.plus(report.usage.unwrap_or_default());
-            total.millis = total
-                .millis
-                .saturating_add(report.took.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX));
+            total.millis = total.millis.saturating_add(millis(report.took.unwrap_or_default()));
         }
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);

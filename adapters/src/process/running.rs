@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold::machine::{Budget, Failure, Limit, Resource, Usage};
+use gatefold::machine::{Budget, Failure, Limit, Resource, Usage, millis};
 use gatefold::{CallResult, Report};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
@@ -172,9 +172,9 @@ impl<'a> Running<'a> {
                 *since = holds.then(|| since.unwrap_or_else(Instant::now));
                 since.is_some_and(|since| since.elapsed() >= time)
             };
-            let millis = self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
-            let left = self.order.allowance.minus(Budget::consumed(so_far.usage.unwrap_or_default(), millis));
-            let overspends = self.order.agent.is_some() && left.used_up().next().is_some();
+            let consumed = Budget::consumed(so_far.usage.unwrap_or_default(), millis(self.began.elapsed()));
+            let left = self.order.allowance.minus(consumed);
+            let overspends = left.used_up().next().is_some();
 
             if self.spool.is_asked_to_stop() {
                 return Err((Failure::Interrupted, "it was asked to stop".into()));

@@ -30,8 +30,8 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut checkout = session.project.clone();
     if let Ok(run) = session.engine.load(&id).await {
         refuse_with_call_under_way(&run)?;
-        if let Ok((setup, Ok(own))) =
-            Setup::of(&session, &run).await.map(|setup| (setup.clone(), setup.checkout(&session)))
+        if let Ok(setup) = Setup::of(&session, &run).await
+            && let Ok(own) = setup.checkout(&session)
         {
             checkout = own;
             if setup.worktree {
@@ -50,9 +50,9 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 /// Throwing the run's work away is what was asked for. A person's own work in its worktree is not.
 fn check_worktree(session: &Session, setup: &Setup, run: &Run, force: bool) -> Result<(), Failure> {
     let (id, root) = (&run.id, setup.root(session, &run.id));
-    let now = setup.workspace(session, id).and_then(|worktree| Ok(worktree.tree()?));
+    let now = || setup.workspace(session, id).and_then(|worktree| Ok(worktree.tree()?));
     let left = run.state.latest_tree.as_ref().or(run.state.base_tree.as_ref());
-    if !force && root.exists() && left.is_some() && now.ok().as_ref() != left {
+    if !force && root.exists() && left.is_some() && now().ok().as_ref() != left {
         let cause = format!("{} may have edits that are not the run's", root.display());
         let [apply, delete] =
             [format!("apply {id}"), format!("delete {id} --force")].map(|words| command(&words));

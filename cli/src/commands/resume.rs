@@ -62,7 +62,8 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     if matches!(run.state.stage, Stage::Ended(_)) {
         return arguments.driving.drive(&session, Shift::take(&session, &id).await?).await;
     }
-    let (workflow, mut setup) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
+    let (workflow, recorded) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
+    let mut setup = recorded.clone();
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
     arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
     setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
@@ -74,7 +75,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     pass_checkpoints(&session, &run).await?;
 
     let mut shift = Shift::take_with(&session, &id, setup.clone()).await?;
-    if shift.has_work(&session) || setup != Setup::of(&session, &run).await? {
+    if shift.has_work(&session) || setup != recorded {
         shift.driver.note_resumed(&setup.to_json()?).await?;
     }
     arguments.driving.drive(&session, shift).await

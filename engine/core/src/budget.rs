@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Usage, suggest};
+use crate::{Phase, Usage, suggest};
 
 /// One thing that a [`Budget`] can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +128,14 @@ impl Budget {
     #[must_use]
     pub fn minus(self, spent: Self) -> Self {
         Self::from_fn(|resource| Some(self.get(resource)?.saturating_sub(spent.get(resource).unwrap_or(0))))
+    }
+
+    /// The part that limits a call of `phase`. A command costs only time, so it may run when the money is gone.
+    #[must_use]
+    pub fn for_call(self, phase: &Phase) -> Self {
+        Self::from_fn(|resource| {
+            self.get(resource).filter(|_| phase.role().is_some() || resource == Resource::Time)
+        })
     }
 
     pub(crate) fn plus(self, more: Self) -> Self {

@@ -39,5 +39,5 @@ pub use state::{Activity, ClosedWait, Progress, Scope, Stage, State, Visit, Wait
 pub use suggest::suggest;
 pub use template::Template;
 pub use text::{Hash, Text, Texts};
-pub use time::Time;
+pub use time::{Time, millis};
 pub use usage::{Usage, UsageTotal};

@@ -8,10 +8,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
+/// A duration in the unit that events and budgets use.
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 impl Time {
     #[must_use]
     pub fn after(self, delay: Duration) -> Self {
-        Self(self.0.saturating_add(delay.as_millis().try_into().unwrap_or(u64::MAX)))
+        Self(self.0.saturating_add(millis(delay)))
     }
 
     /// Zero if `earlier` is in fact later, as it can be once a clock was set back.

@@ -1,13 +1,11 @@
 //! Pausing when the budget is spent, and going on when it is raised.
 
 use super::{Here, Judged, Machine, Refusal};
-use crate::{Budget, Decision, Resource, WaitKind};
+use crate::{Budget, Decision, WaitKind};
 
 impl Machine<'_> {
-    /// A command costs only time, so it may run when the money is gone.
     pub(super) fn is_over_budget(&self, here: &Here) -> bool {
-        let is_needed = |resource| here.phase.role().is_some() || resource == Resource::Time;
-        here.phase.is_call() && self.state.budget_left().used_up().any(is_needed)
+        here.phase.is_call() && self.state.budget_left().for_call(here.phase).used_up().next().is_some()
     }
 
     pub(super) fn raise_budget(&mut self, more: &Budget) -> Judged {

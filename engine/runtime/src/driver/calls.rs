@@ -120,7 +120,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         round: *round,
         tools: phase.tools,
         timeout: phase.timeout,
-        allowance: state.budget_left(),
+        allowance: state.budget_left().for_call(phase),
         once: phase.once,
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))

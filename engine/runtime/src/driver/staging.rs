@@ -2,7 +2,7 @@
 //! call's result and the next call's intent come to share a sync.
 
 use gatefold_core::{
-    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, prepare, read_reply,
+    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, millis, prepare, read_reply,
 };
 
 use super::Driver;
@@ -119,7 +119,7 @@ impl Driver {
             ending,
             tree,
             usage: report.usage,
-            millis: report.took.unwrap_or(finished.waited).as_millis().try_into().unwrap_or(u64::MAX),
+            millis: millis(report.took.unwrap_or(finished.waited)),
             conversation,
             adopted: finished.adopted,
         };
