@@ -58,8 +58,9 @@ impl RunWorkspace {
 
     /// The tree of the files as they are now.
     pub fn tree(&self) -> Result<String> {
+        let repository = self.repository()?;
         self.project.hide_own_folders()?;
-        self.repository()?.keep_tree(&self.refs, &self.spool)
+        repository.keep_tree(&self.refs, &self.spool)
     }
 
     /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.

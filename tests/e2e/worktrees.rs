@@ -269,3 +269,17 @@ fn a_commit_in_a_dirty_checkout_is_announced_and_keeps_what_was_only_staged() {
         "staged\n"
     );
 }
+
+#[test]
+fn cancelling_a_call_that_lost_its_supervisor_records_the_runs_own_files() {
+    let sandbox = dirty().hook(r#"echo work >work; echo $SUPERVISOR >"$NOTES/supervisor"; hold"#);
+    let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p' }");
+    let agent = r#"--agent-cmd=SUPERVISOR=$PPID sh "$NOTES/agent.sh""#;
+    let engine = sandbox.start(&["run", &mode, "g", "--id=r", "--worktree", agent]);
+    sandbox.held();
+    engine.kill();
+    send(sandbox.note("supervisor").trim().parse().unwrap(), rustix::process::Signal::KILL);
+    sandbox.gatefold("cancel r").exits(0);
+    sandbox.gatefold("diff r --round 1").exits(0).says("+work");
+    sandbox.gatefold("delete r").exits(0);
+}

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 use gatefold::machine::{Observation, RunId, Stage, Texts};
 use gatefold::store::StoreError;
 use gatefold::{CancellationToken, Error, NoWorkspace};
-use gatefold_adapters::Cast;
+use gatefold_adapters::{Cast, Project};
 
 use super::respond::Person;
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call, see_status};
+use crate::setup::Setup;
 use crate::{Options, foreground, output};
 
 #[derive(clap::Args)]
@@ -44,7 +45,11 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 /// A live driver stops the run's calls itself. Without one, this process does.
 async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
     // Stopping needs only the spool, so it works even if the run's own workspace is gone.
-    let workspace = session.workspace(session.project.clone(), id);
+    let setup = Setup::of(session, &session.engine.load(id).await?).await;
+    let project = setup
+        .and_then(|setup| setup.project(session, id))
+        .or_else(|_| Project::plain(&session.store_path))?;
+    let workspace = session.workspace(project, id);
     while !matches!(session.engine.load(id).await?.state.stage, Stage::Ended(_)) {
         match session.engine.take_over(id).await {
             Err(Error::Store(StoreError::Leased { .. })) => tokio::time::sleep(LOOK_AGAIN).await,
