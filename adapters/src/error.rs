@@ -21,6 +21,8 @@ pub enum AdapterError {
     InTheWay(PathBuf),
     #[error("{} exists: an interrupted start left it, or a run of another store has it", .0.display())]
     WorktreeExists(PathBuf),
+    #[error("{} is in the way, and Gatefold did not install it", .0.display())]
+    NotOurs(PathBuf),
     #[error("nobody plays the role `{0}`")]
     RoleNotCast(String),
     #[error("the program `{0}` cannot be found")]

@@ -1,9 +1,11 @@
-//! The engine's ties to the outside: agent programs and shell commands under a supervisor, and a project folder
-//! under git.
+//! The engine's ties to the outside: agent programs and shell commands under a supervisor, a project folder
+//! under git, and the hosts whose own agents lead a run.
 
 mod agents;
 mod error;
 mod git;
+pub mod hosts;
+mod json;
 mod process;
 mod project;
 mod secrets;

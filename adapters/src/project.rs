@@ -90,7 +90,8 @@ impl Project {
         self.repository()?.diff(from, to, format)
     }
 
-    fn lock_path(&self, name: &str) -> PathBuf {
+    /// A place for something of Gatefold's that belongs to this checkout.
+    pub(crate) fn own_path(&self, name: &str) -> PathBuf {
         match &self.repository {
             Some(repository) => repository.git_dir.join(format!("gatefold-{name}")),
             None => self.root.join(RUNS).join(format!(".{name}")),
@@ -99,12 +100,12 @@ impl Project {
 
     /// Held by a writing call's supervisor, since that goes on after its driver has died.
     pub(crate) fn writing_call_lock(&self) -> PathBuf {
-        self.lock_path("writing-call")
+        self.own_path("writing-call")
     }
 
     /// Makes `run` the only run that writes here, for as long as the lock is kept.
     pub fn reserve_for(&self, run: &RunId) -> Result<ProcessLock> {
-        let (path, call_path) = (self.lock_path("writing-run"), self.writing_call_lock());
+        let (path, call_path) = (self.own_path("writing-run"), self.writing_call_lock());
         self.hide_own_folders()?;
         let lock = ProcessLock::take(&path, run.as_str()).at(&path)?.map_err(AdapterError::CheckoutBusy)?;
         match ProcessLock::holder(&call_path).at(&call_path)? {

@@ -17,6 +17,7 @@ use crate::project::{Project, RUNS, STORE};
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
 const DIFF: &str = ".changes.diff";
+const BRIEF: &str = ".brief.md";
 const DRAFT: &str = ".draft";
 
 /// A [`Project`] as one run sees it.
@@ -64,15 +65,31 @@ impl RunWorkspace {
     }
 
     /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
-    pub(crate) fn write_diff(&self, from: &str, to: &str, secrets: &Secrets) -> Result<()> {
-        let diff = self.project.diff(from, to, &["--patch-with-stat"])?;
+    pub fn write_diff(&self, from: &str, to: &str, secrets: &Secrets) -> Result<()> {
+        let diff =
+            if from == to { Vec::new() } else { self.project.diff(from, to, &["--patch-with-stat"])? };
         self.replace(DIFF, &secrets.mask(&String::from_utf8_lossy(&diff)))
+    }
+
+    /// Where a hosted run's subagents find the present phase's prompt.
+    pub fn brief(&self) -> PathBuf {
+        Project::artifacts_in(self.project.root(), &self.run).join(BRIEF)
+    }
+
+    pub fn write_brief(&self, prompt: &str) -> Result<()> {
+        self.refresh(BRIEF, prompt)
+    }
+
+    fn refresh(&self, name: &str, text: &str) -> Result<()> {
+        let is_there = fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == text.as_bytes());
+        if is_there { Ok(()) } else { self.replace(name, text) }
     }
 
     /// Nobody sees half a file, and a link in its place is replaced rather than followed.
     fn replace(&self, name: &str, text: &str) -> Result<()> {
         let folder = self.artifacts()?;
-        let (path, draft) = (folder.join(name), folder.join(DRAFT));
+        // A hook and a driver may be writing at once.
+        let (path, draft) = (folder.join(name), folder.join(format!("{DRAFT}-{}", std::process::id())));
         let _ = fs::remove_file(&draft);
         fs::File::create_new(&draft).and_then(|mut file| file.write_all(text.as_bytes())).at(&path)?;
         fs::create_dir_all(path.parent().unwrap_or(&folder))
@@ -161,10 +178,7 @@ impl Workspace for RunWorkspace {
     }
 
     async fn put_artifact(&self, name: &str, text: &str) -> std::result::Result<(), BoxError> {
-        if !fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == text.as_bytes()) {
-            self.replace(name, text)?;
-        }
-        Ok(())
+        Ok(self.refresh(name, text)?)
     }
 
     async fn commit(&self, tree: &str, message: &str) -> std::result::Result<Option<String>, BoxError> {

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use gatefold::machine::RunId;
+use gatefold_adapters::RunWorkspace;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::foreground::{self, Shift};
@@ -19,16 +20,11 @@ const LOG: &str = ".driver.log";
 /// Returns once the background driver has the run.
 pub(crate) async fn hand_over(session: &Session, shift: Shift, as_json: bool) -> Ran {
     let id = shift.told.id.clone();
-    let log = shift.setup.workspace(session, &id)?.artifacts()?.join(LOG);
+    let workspace = shift.setup.workspace(session, &id)?;
     drop(shift);
-    let mut driver = Command::new(std::env::current_exe()?);
-    driver.args([DRIVE, id.as_str(), "--store"]).arg(&session.store_path);
-    let mut driver =
-        driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
-    if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {
-        let cause = format!("the background driver did not start: {}", fs::read_to_string(&log)?.trim());
-        return Err(Failure::refused(cause, format!("go on with `{}`", command(&format!("resume {id}")))));
-    }
+    start_driver(session, &workspace, &id).map_err(|cause| {
+        Failure::refused(cause.cause, format!("go on with `{}`", command(&format!("resume {id}"))))
+    })?;
     if as_json {
         Summary::load(session, &id).await?.print(true)?;
     } else {
@@ -39,6 +35,38 @@ pub(crate) async fn hand_over(session: &Session, shift: Shift, as_json: bool) ->
         output::result(id.as_str())?;
     }
     Ok(Exit::Done)
+}
+
+/// Has a hosted run's commands run outside the hook that came upon them.
+pub(crate) async fn ensure_driver(
+    session: &Session,
+    workspace: &RunWorkspace,
+    id: &RunId,
+) -> Result<(), Failure> {
+    let has_driver = async || Ok::<_, Failure>(session.engine.store().driver(id).await?.is_some());
+    if has_driver().await? {
+        return Ok(());
+    }
+    match start_driver(session, workspace, id) {
+        // Another hook was quicker.
+        Err(_) if has_driver().await? => Ok(()),
+        started => started,
+    }
+}
+
+fn start_driver(session: &Session, workspace: &RunWorkspace, id: &RunId) -> Result<(), Failure> {
+    let log = workspace.artifacts()?.join(LOG);
+    let mut driver = Command::new(std::env::current_exe()?);
+    driver.args([DRIVE, id.as_str(), "--store"]).arg(&session.store_path).current_dir(session.project.root());
+    let mut driver =
+        driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
+    if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {
+        let cause = format!("the background driver did not start: {}", fs::read_to_string(&log)?.trim());
+        return Err(Failure::refused(cause, "mend that"));
+    }
+    // The MCP server lives on, and must not gather dead children.
+    std::thread::spawn(move || driver.wait());
+    Ok(())
 }
 
 /// The background driver itself.

@@ -51,14 +51,26 @@ impl Failure {
         Self { next: self.next.or(Some(next)), ..self }
     }
 
+    /// Adds a hint after the next step.
+    pub(crate) fn also(self, hint: &str) -> Self {
+        Self { next: Some(self.next.map_or(hint.to_owned(), |next| format!("{next}; {hint}"))), ..self }
+    }
+
+    pub(crate) fn in_words(&self) -> String {
+        format!(
+            "{}\nhelp: {}",
+            self.cause,
+            self.next.as_deref().unwrap_or("mend that, and type the command again")
+        )
+    }
+
     fn plain(cause: impl ToString) -> Self {
         Self { exit: Exit::Failed, cause: cause.to_string(), next: None }
     }
 
     pub(crate) fn report(self) -> Exit {
         if !self.cause.is_empty() {
-            let next = self.next.unwrap_or_else(|| "mend that, and type the command again".into());
-            output::remark(&format!("error: {}\nhelp: {next}", self.cause));
+            output::remark(&format!("error: {}", self.in_words()));
         }
         self.exit
     }
@@ -139,6 +151,9 @@ impl From<AdapterError> for Failure {
             ),
             AdapterError::InTheWay(_) => {
                 Self::refused(error, "nothing was applied; move it, and apply again")
+            }
+            AdapterError::NotOurs(_) => {
+                Self::refused(error, "nothing was changed; move it, and install again")
             }
             AdapterError::RoleNotCast(_) => Self::usage(
                 error,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gatefold::machine::{Limits, RunId, Stage, Workflow};
+use gatefold::machine::{Limits, RunId, Stage, Want, Workflow};
 use gatefold::store::ProcessLock;
 use gatefold::{CancellationToken, Driver, Run};
 use gatefold_adapters::{Cast, ProcessExecutor, Project, RunWorkspace, Supervisor};
@@ -86,7 +86,8 @@ pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) ->
             let has_news = shift.has_work(session);
             let driven = work_shift(session, shift, &interrupt).await;
             // A driver that has failed needs a person as well.
-            if has_news && !interrupt.is_cancelled() {
+            let is_with_parent = driven.as_ref().is_ok_and(|run| run.state.wants() == [Want::Parent]);
+            if has_news && !interrupt.is_cancelled() && !is_with_parent {
                 notify(session, &setup, &id).await;
             }
             let run = driven.map_err(|failure| failure.then(&resume))?;

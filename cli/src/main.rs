@@ -6,6 +6,7 @@ mod config;
 mod detach;
 mod failure;
 mod foreground;
+mod hosting;
 mod interview;
 mod notify;
 mod output;
@@ -13,6 +14,7 @@ mod progress;
 mod session;
 mod setup;
 mod spending;
+mod starting;
 mod story;
 mod summary;
 mod waiting;
@@ -39,13 +41,13 @@ struct Cli {
 const AFTER_HELP: &str = "RUN is a run's id, or the start of one.\n\
     Exit status: 0 done; 1 failed or refused; 2 wrong usage or an invalid file; 3 waiting for a person.";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 struct Options {
     /// The store's folder [default: inside the git directory, or else .gatefold/store]
     #[arg(long, global = true, env = "GATEFOLD_STORE", value_name = "PATH")]
     store: Option<PathBuf>,
-    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16
+    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,hook-payload=64MiB
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", value_name = "NAME=VALUE,…")]
     limits: Option<Limits>,
     /// Print the engine's own trace to stderr: info, debug or trace

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use gatefold::Engine;
-use gatefold::machine::{Hash, RunId};
+use gatefold::machine::{Hash, RunId, Stage};
 use gatefold::store::{LocalStore, MemoryStore};
+use gatefold_adapters::hosts::Bindings;
 use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
 
 use crate::config::Config;
 use crate::failure::Failure;
+use crate::setup::Setup;
 use crate::{Options, output};
 
 /// The store's path as a shell word, if it is not the default one.
@@ -41,6 +43,7 @@ pub(crate) fn refuse_inside_call() -> Result<(), Failure> {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) project: Project,
     pub(crate) store_path: PathBuf,
@@ -50,13 +53,19 @@ pub(crate) struct Session {
 impl Session {
     /// Where there is no store yet it finds no runs, and creates nothing.
     pub(crate) async fn open(options: &Options) -> Result<Self, Failure> {
-        let session = Self::locate(options)?;
-        if LocalStore::exists(&session.store_path) { session.with_store().await } else { Ok(session) }
+        Self::locate(options)?.with_store_if_any().await
+    }
+
+    pub(crate) async fn with_store_if_any(self) -> Result<Self, Failure> {
+        if LocalStore::exists(&self.store_path) { self.with_store().await } else { Ok(self) }
     }
 
     /// A session whose store is not open yet.
     pub(crate) fn locate(options: &Options) -> Result<Self, Failure> {
-        let project = Project::discover(Path::new("."))?;
+        Self::at(Project::discover(Path::new("."))?, options)
+    }
+
+    pub(crate) fn at(project: Project, options: &Options) -> Result<Self, Failure> {
         if let Some(path) = options.store.as_ref().filter(|path| **path != project.default_store()) {
             if path.to_string_lossy().contains("://") {
                 return Err(Failure::usage(
@@ -125,6 +134,33 @@ impl Session {
         let none =
             || Failure::refused("there are no runs here yet", "start one with `gatefold run MODE GOAL`");
         self.engine.store().list().await?.pop().ok_or_else(none)
+    }
+
+    /// Of this mode, if it has one. If all have ended, the latest: a crash may have come just after its last commit.
+    pub(crate) async fn latest_unfinished(&self, mode: Option<&str>) -> Result<RunId, Failure> {
+        let mut of_another_mode = None;
+        for id in self.engine.store().list().await?.into_iter().rev() {
+            match self.engine.load(&id).await {
+                Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
+                Ok(run) if mode.is_none_or(|mode| mode == run.state.mode) => return Ok(id),
+                Ok(_) => of_another_mode = of_another_mode.or(Some(id)),
+                Err(error) => output::remark(&format!("warning: {error}")),
+            }
+        }
+        if let Some(id) = of_another_mode { Ok(id) } else { self.latest().await }
+    }
+
+    /// The store's path, unless it is the project's usual one.
+    pub(crate) fn named_store(&self) -> Option<PathBuf> {
+        let usual = self.project.default_store().canonicalize();
+        Some(self.store_path.clone()).filter(|path| usual.ok().as_ref() != Some(path))
+    }
+
+    /// For a run that no conversation has any more.
+    pub(crate) fn release_conversations(&self, setup: &Setup, run: &RunId) -> Result<(), Failure> {
+        let Ok(project) = setup.project(self, run) else { return Ok(()) };
+        let there = Self { project, ..self.clone() };
+        Ok(Bindings::of(&there.project).release_run(run, there.named_store().as_ref())?)
     }
 
     pub(crate) async fn text(&self, run: &RunId, hash: Hash) -> Result<String, Failure> {

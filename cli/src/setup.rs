@@ -159,20 +159,24 @@ impl Setup {
     }
 
     pub(crate) fn project(&self, session: &Session, run: &RunId) -> Result<Project, Failure> {
-        self.project_at(self.root(session, run))
+        self.project_at(session, self.root(session, run))
     }
 
     /// Where the run was started.
     pub(crate) fn checkout(&self, session: &Session) -> Result<Project, Failure> {
-        self.project_at(self.checkout_root(session))
+        self.project_at(session, self.checkout_root(session))
     }
 
     pub(crate) fn workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
         Ok(session.workspace(self.project(session, run)?, run))
     }
 
-    fn project_at(&self, root: PathBuf) -> Result<Project, Failure> {
-        let project = if self.under_git { Project::discover(&root) } else { Project::plain(&root) };
+    fn project_at(&self, session: &Session, root: PathBuf) -> Result<Project, Failure> {
+        let project = match self.under_git {
+            true if root == session.project.root() && root.exists() => Ok(session.project.clone()),
+            true => Project::discover(&root),
+            false => Project::plain(&root),
+        };
         project
             .ok()
             .filter(|project| project.root() == root && project.is_under_git() == self.under_git)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gatefold::Entry;
 use gatefold::machine::{
     Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation,
-    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tree, WaitId, WaitKind,
+    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId, WaitKind,
 };
 
 use crate::failure::Failure;
@@ -32,7 +32,7 @@ pub(crate) fn place(fact: &Fact) -> Option<&Address> {
             | O::TimerFired { attempt }
             | O::CommitEnded { attempt, .. },
         )
-        | Fact::Decided(D::CallStarted { attempt, .. }) => &attempt.at,
+        | Fact::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
         Fact::Decided(
             D::ModeEntered { at, .. }
             | D::ModeEnded { at, .. }
@@ -49,7 +49,8 @@ pub(crate) fn place(fact: &Fact) -> Option<&Address> {
             | D::WaitExpired { at, .. }
             | D::CallReopened { at, .. }
             | D::WaitLifted { at, .. }
-            | D::CommitRequested { at, .. },
+            | D::CommitRequested { at, .. }
+            | D::CallOffered { at, .. },
         ) => at,
         _ => return None,
     };
@@ -64,10 +65,19 @@ pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
             Some(*goal)
         }
         Fact::Observed(O::PhasePrepared { preparation: Preparation::Ready { text, .. }, .. })
-        | Fact::Decided(D::CallStarted { prompt: text, .. } | D::WaitOpened { text, .. }) => *text,
+        | Fact::Decided(
+            D::CallStarted { prompt: text, .. }
+            | D::CallOffered { prompt: text, .. }
+            | D::WaitOpened { text, .. },
+        ) => *text,
         Fact::Decided(D::PhaseEntered { feedback, .. }) => *feedback,
         Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
         Fact::Decided(D::ArtifactWritten { text, .. }) => Some(*text),
+        Fact::Observed(O::CallEnded { ending: Ending::Replied { replies, output, .. }, .. })
+            if replies.len() > 1 =>
+        {
+            Some(*output)
+        }
         Fact::Observed(observation) => observation.texts().first().copied(),
         Fact::Decided(_) => None,
     }
@@ -134,6 +144,22 @@ impl<'a> Narrator<'a> {
                 ("not committed, since the files have changed".into(), false)
             }
             Observation::CommitEnded { .. } => ("could not be committed".into(), true),
+            Observation::HostChanged { by, to: Some(to) } => (
+                format!(
+                    "{} binds the run to the conversation {} ({})",
+                    gist(by, 40),
+                    gist(&to.session, 40),
+                    to.host
+                ),
+                false,
+            ),
+            Observation::HostChanged { by, .. } => (format!("{} unbinds the run", gist(by, 40)), false),
+            Observation::ToolRequested { request, .. } => (requested(&request.tool), true),
+            Observation::AsideEnded { failed, .. } => (
+                format!("a subagent outside the phases {}", if *failed { "failed" } else { "replied" }),
+                true,
+            ),
+            Observation::ArtifactSubmitted { .. } => ("the parent hands in a text".into(), true),
             Observation::CancelRequested { by } => (format!("{} cancels the run", gist(by, 40)), false),
             _ => return None,
         })
@@ -150,6 +176,10 @@ impl<'a> Narrator<'a> {
             Decision::PhaseEntered { origin: Origin::Route { from, outcome }, .. } => {
                 format!("entered, since `{from}` gave `{outcome}`")
             }
+            Decision::PhaseEntered { origin: Origin::Parent, .. } => {
+                "entered, since the parent left the order".into()
+            }
+            Decision::ToolRefused { because, .. } => format!("refused, since {because}"),
             Decision::EvidenceRefused { required, because, .. } => {
                 format!("held back, since `{required}` {}", stale(*because))
             }
@@ -186,6 +216,14 @@ impl<'a> Narrator<'a> {
             _ => return None,
         };
         Some((words, false))
+    }
+}
+
+fn requested(tool: &Tool) -> String {
+    match tool {
+        Tool::Subagents(names) => format!("the parent calls {}", gist(&names.join(", "), 60)),
+        Tool::Script => "the parent runs a script of subagents".into(),
+        _ => "an agent tries a tool".into(),
     }
 }
 

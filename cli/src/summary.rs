@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Delay, Hash, RunEnd, RunId, Stage};
+use gatefold::machine::{Activity, Conversation, Delay, Hash, RunEnd, RunId, Stage};
 use gatefold::store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure};
+use crate::hosting::slash::COMMAND;
 use crate::output::{self, gist};
 use crate::progress::Onlooker;
 use crate::session::{Session, command};
@@ -39,6 +40,9 @@ pub(crate) struct Summary {
     started: String,
     updated: String,
     driver: Option<Holder>,
+    host: Option<Conversation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) instructions: Option<String>,
     next: Vec<String>,
     #[serde(skip)]
     pub(crate) exit: Exit,
@@ -68,8 +72,13 @@ impl Summary {
             Stage::Ended(end) => {
                 (end.to_string(), if end == RunEnd::Completed { Exit::Done } else { Exit::Failed }, None)
             }
+            Stage::Ready if state.is_hosted() => ("ready".into(), Exit::Done, Some(format!("end {id}"))),
             Stage::Ready => ("ready".into(), Exit::Interrupted, Some(format!("resume {id}"))),
             _ if state.waits_for_person(session.engine.now()) => ("waiting".into(), Exit::Waiting, None),
+            // Whether its host is still there cannot be known.
+            _ if state.is_hosted() => {
+                ("running".into(), Exit::Done, Some(format!("resume {id} --agent NAME")))
+            }
             _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("watch {id}"))),
             _ => ("interrupted".into(), Exit::Interrupted, Some(format!("resume {id}"))),
         };
@@ -125,6 +134,8 @@ impl Summary {
             started: output::rfc3339(state.started),
             updated: output::rfc3339(state.updated),
             driver,
+            host: state.hosting.conversation.clone(),
+            instructions: None,
             next,
             waiting,
             exit,
@@ -136,7 +147,7 @@ impl Summary {
         if as_json { output::json(self) } else { output::result(&self.to_text()) }
     }
 
-    fn to_text(&self) -> String {
+    pub(crate) fn to_text(&self) -> String {
         let mut text = format!("Run {} ({}): {}", self.run, self.mode, self.status);
         text.extend(self.phase.as_ref().map(|phase| format!(" in {phase}")));
         text.extend(self.round.filter(|round| *round > 1).map(|round| format!(", round {round}")));
@@ -168,6 +179,9 @@ impl Summary {
         }
         self.worktree.iter().for_each(|folder| row("worktree", folder));
         self.artifacts.iter().for_each(|folder| row("artifacts", folder));
+        self.host
+            .iter()
+            .for_each(|its| row("host", &format!("{}, conversation {}", its.host, gist(&its.session, 60))));
         self.driver.iter().for_each(|driver| row("driver", &driver.to_string()));
 
         text + &self.next_steps()
@@ -182,7 +196,18 @@ impl Summary {
 
     fn next_steps(&self) -> String {
         let mut text = String::new();
-        if self.exit == Exit::Waiting {
+        let in_host = format!("/{COMMAND} resume {}", self.run);
+        if self.host.is_some() && self.exit == Exit::Waiting {
+            text.extend(
+                self.waiting
+                    .iter()
+                    .map(|wait| format!("\n{}  {}\n", wait.to_hosted_text(), wait.next.join("\n  "))),
+            );
+            let _ = writeln!(text, "\nAfter a command in a terminal, go on in your agent with: {in_host}");
+        } else if self.host.is_some() {
+            let _ =
+                writeln!(text, "\nNext: in your agent, {in_host}\n      or here, {}", self.next.join(", "));
+        } else if self.exit == Exit::Waiting {
             text.extend(
                 self.waiting
                     .iter()

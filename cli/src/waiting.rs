@@ -5,6 +5,7 @@ use gatefold::machine::{Cause, Tree, Wait, WaitId, WaitKind};
 use serde::Serialize;
 
 use crate::failure::Failure;
+use crate::hosting::slash::COMMAND;
 use crate::output::{self, counted};
 use crate::session::{Session, command};
 use crate::setup::Setup;
@@ -22,6 +23,9 @@ pub(crate) struct Waiting {
     text: Option<String>,
     deadline: Option<String>,
     pub(crate) next: Vec<String>,
+    /// The same steps, as slash commands.
+    #[serde(skip)]
+    next_in_host: Vec<String>,
 }
 
 impl Waiting {
@@ -71,6 +75,12 @@ impl Waiting {
             "ID" => id.to_string(),
             word => word.to_owned(),
         };
+        let in_host = |words: &&str| {
+            let words =
+                words.split(' ').filter(|word| !["RUN", "ID"].contains(word) && !word.starts_with("--"));
+            format!("/{COMMAND} {}", words.collect::<Vec<_>>().join(" "))
+        };
+        let next_in_host = next.iter().map(in_host).collect();
         let next = next
             .iter()
             .map(|words| command(&words.split(' ').map(fill).collect::<Vec<_>>().join(" ")))
@@ -83,7 +93,13 @@ impl Waiting {
             text,
             deadline: wait.deadline.map(output::rfc3339),
             next,
+            next_in_host,
         })
+    }
+
+    /// The commands come first, since the rest may be cut.
+    pub(crate) fn to_hosted_text(&self) -> String {
+        format!("The user can type: {}\n{}", self.next_in_host.join(", or "), self.to_text())
     }
 
     pub(crate) fn to_text(&self) -> String {

@@ -22,6 +22,8 @@ pub(crate) enum Turn {
 pub(crate) struct Asked {
     /// All the user's text in the conversation.
     pub(crate) prompt: String,
+    /// The whole conversation as JSON, with the results of tools.
+    pub(crate) conversation: String,
     pub(crate) tools: Vec<String>,
     /// The model's own earlier messages.
     pub(crate) earlier_turns: usize,
@@ -131,6 +133,7 @@ fn read(body: &Value, authorization: String) -> Asked {
     Asked {
         prompt: texts.filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
         tools: tools.filter_map(|tool| tool["name"].as_str()).map(str::to_owned).collect(),
+        conversation: messages().map(Value::to_string).collect(),
         earlier_turns: messages().filter(is_own).count(),
         authorization,
     }

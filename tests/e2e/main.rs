@@ -8,6 +8,7 @@ mod disk;
 mod fake_model;
 mod forgetting;
 mod gates;
+mod hosted;
 mod modes;
 mod presets;
 mod real_agents;

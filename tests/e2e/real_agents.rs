@@ -9,7 +9,7 @@ use crate::sandbox::*;
 const ONE_CALL: &str = "{ name = 'a', agent = 'x', prompt = '/help is only text here', artifact = 'a' }";
 
 /// A sandbox in which each program has a dummy key, and can reach nothing but `model`.
-fn sandbox_for(model: &FakeModel) -> Sandbox {
+pub(crate) fn sandbox_for(model: &FakeModel) -> Sandbox {
     let interfaces = std::fs::read_to_string("/proc/self/net/dev").unwrap();
     assert!(
         interfaces.lines().skip(2).all(|line| line.trim_start().starts_with("lo:")),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -222,6 +223,12 @@ impl Sandbox {
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
         self.start(arguments).finish()
+    }
+
+    pub(crate) fn feed(&self, program: &str, arguments: &[&str], stdin: impl AsRef<[u8]>) -> Running {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(stdin.as_ref()).and_then(|()| file.rewind()).unwrap();
+        Running::start(self.program(program).args(arguments).stdin(file))
     }
 
     /// A command whose arguments have no spaces in them.

@@ -3,8 +3,9 @@
 use gatefold::machine::{Failure, Resource, Time, Tools, Usage};
 use serde_json::Value;
 
-use super::transcript::{Transcript, failure_of_http, items, number, text, tool_use};
+use super::transcript::{Transcript, failure_of_http, tool_use};
 use super::{Dialect, Request, micros, words};
+use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "claude",

@@ -3,8 +3,9 @@
 use gatefold::machine::{Tools, Usage};
 use serde_json::Value;
 
-use super::transcript::{Transcript, error_in_prose, number, text};
+use super::transcript::{Transcript, error_in_prose};
 use super::{Dialect, Request, words};
+use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "codex",

@@ -3,8 +3,9 @@
 use gatefold::machine::{Failure, Tools, Usage};
 use serde_json::Value;
 
-use super::transcript::{Transcript, failure_of_http, number, text, tool_use};
+use super::transcript::{Transcript, failure_of_http, tool_use};
 use super::{Dialect, Request, words};
+use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect =
     Dialect { program: "gemini", arguments, environment: &[], hear, failure_of_status, reports_cost: false };

@@ -3,8 +3,9 @@
 use gatefold::machine::{Tools, Usage};
 use serde_json::Value;
 
-use super::transcript::{Transcript, error_in_prose, items, number, text, tool_use};
+use super::transcript::{Transcript, error_in_prose, tool_use};
 use super::{Dialect, Request, micros, words};
+use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "pi",
@@ -44,20 +45,27 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
 
 fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
     let usage = &message["usage"];
-    // A model that pi has no prices for shows as free.
-    let cost = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
+    let usage = self::usage(usage, &usage["cost"]["total"]);
     let so_far_unknown = transcript.running.is_some_and(|running| running.cost_micros.is_none());
-    transcript.count(Usage {
-        input_tokens: number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
-        cached_tokens: number(&usage["cacheRead"]),
-        output_tokens: number(&usage["output"]),
-        cost_micros: cost.map(micros),
-    });
-    if let Some(running) = transcript.running.as_mut().filter(|_| so_far_unknown || cost.is_none()) {
+    transcript.count(usage);
+    if let Some(running) =
+        transcript.running.as_mut().filter(|_| so_far_unknown || usage.cost_micros.is_none())
+    {
         running.cost_micros = None;
     }
     let failed = matches!(text(&message["stopReason"]), "error" | "aborted");
     transcript.error = failed.then(|| error_in_prose(text(&message["errorMessage"])));
     transcript.text = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
     Some(transcript.text.clone())
+}
+
+pub(crate) fn usage(usage: &Value, cost: &Value) -> Usage {
+    // A model that pi has no prices for shows as free.
+    let cost = cost.as_f64().filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
+    Usage {
+        input_tokens: number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
+        cached_tokens: number(&usage["cacheRead"]),
+        output_tokens: number(&usage["output"]),
+        cost_micros: cost.map(micros),
+    }
 }

@@ -5,6 +5,8 @@ use gatefold::machine::{Failure, Time, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::json::text;
+
 use super::Preset;
 
 /// What is kept between the attempts of one visit.
@@ -145,18 +147,6 @@ pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
             .then_some(Failure::LoggedOut),
     };
     (failure.unwrap_or(Failure::Error), message.to_owned())
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
-}
-
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// A tool's name, and its most telling argument.

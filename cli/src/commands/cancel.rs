@@ -27,6 +27,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
     let id = session.find(&arguments.run).await?;
     let request = Observation::CancelRequested { by: session.person(arguments.person.name.as_deref()) };
+    let was_hosted = session.engine.load(&id).await?.state.is_hosted();
     let requested = session.engine.submit(&id, &request, Texts::default()).await;
     requested.map_err(|error| Failure::from(error).or_next(see_status(&id)))?;
 
@@ -38,7 +39,12 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
             format!("look for a suspended or privileged one, then `{}`", command(&format!("cancel {id}"))),
         )
     })??;
-    output::result(&format!("Run {id} is cancelled, and all its processes have stopped."))?;
+    let rest = if was_hosted {
+        ". Only its host can stop a subagent that is at work"
+    } else {
+        ", and all its processes have stopped"
+    };
+    output::result(&format!("Run {id} is cancelled{rest}."))?;
     Ok(Exit::Done)
 }
 
@@ -46,6 +52,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
     // Stopping needs only the spool, so it works even if the run's own workspace is gone.
     let setup = Setup::of(session, &session.engine.load(id).await?).await;
+    setup.iter().try_for_each(|setup| session.release_conversations(setup, id))?;
     let project = setup
         .and_then(|setup| setup.project(session, id))
         .or_else(|_| Project::plain(&session.store_path))?;

@@ -34,6 +34,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
             && let Ok(own) = setup.checkout(&session)
         {
             checkout = own;
+            session.release_conversations(&setup, &id)?;
             if setup.worktree {
                 check_worktree(&session, &setup, &run, arguments.force)?;
                 session.workspace(checkout.clone(), &id).remove_worktree()?;

@@ -1,4 +1,4 @@
-//! The commands. Each has its own file, except the responses to a wait, which differ only in their flags.
+//! The commands. Each has its own file, except the responses to a wait and the steps of a hosted run.
 
 mod apply;
 mod cancel;
@@ -6,8 +6,12 @@ mod delete;
 mod demo;
 mod diff;
 mod gc;
+mod hook;
+mod hosted;
 mod init;
+mod install;
 mod log;
+mod mcp;
 mod modes;
 pub(crate) mod respond;
 mod resume;
@@ -62,6 +66,14 @@ pub(crate) enum Command {
     Modes(modes::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
     Verify(verify::Arguments),
+    /// Set up pi or Claude Code so that a conversation there can lead a run
+    Install(install::Arguments),
+    #[command(flatten)]
+    Hosted(hosted::Command),
+    /// Answer one event of a host: a JSON object on stdin, and one on stdout
+    Hook(hook::Arguments),
+    /// Serve a hosted run's tools over MCP, on stdin and stdout
+    Mcp(mcp::Arguments),
     #[command(name = crate::foreground::SUPERVISE, hide = true)]
     Supervise { spool: PathBuf },
     #[command(name = crate::detach::DRIVE, hide = true)]
@@ -90,6 +102,10 @@ impl Command {
             Self::Cancel(arguments) => cancel::run(arguments, options).await,
             Self::Modes(arguments) => modes::run(arguments, options),
             Self::Verify(arguments) => verify::run(arguments, options).await,
+            Self::Install(arguments) => install::run(arguments, options),
+            Self::Hosted(command) => hosted::run(command, options).await,
+            Self::Hook(arguments) => hook::run(arguments, options).await,
+            Self::Mcp(arguments) => mcp::run(arguments).await,
             Self::Supervise { spool } => Ok(gatefold_adapters::supervise(&spool).map(|()| Exit::Done)?),
         }
     }

@@ -151,7 +151,7 @@ pub(super) async fn run(given: Command, options: &Options) -> Ran {
 }
 
 /// The waits that a response without an id is for. A decision is never guessed among several.
-fn meant_waits(run: &Run, response: &Response) -> Result<Vec<WaitId>, String> {
+pub(crate) fn meant_waits(run: &Run, response: &Response) -> Result<Vec<WaitId>, String> {
     let open: Vec<_> =
         run.state.waits.iter().filter(|(_, wait)| response.fits(wait.kind)).map(|(id, _)| *id).collect();
     // With nothing open, the command is most likely a repeat, and the machine can tell.
@@ -189,7 +189,7 @@ async fn present_tree(session: &Session, run: &Run) -> Option<String> {
 }
 
 /// A person's text without the run's secrets. It is refused if this process does not know them.
-pub(super) async fn masked(session: &Session, run: &Run, text: &str) -> Result<String, Failure> {
+pub(crate) async fn masked(session: &Session, run: &Run, text: &str) -> Result<String, Failure> {
     let Ok(setup) = Setup::of(session, run).await else { return Ok(text.to_owned()) };
     setup.check_secrets([])?;
     Ok(setup.secrets().mask(text).into_owned())

@@ -1,18 +1,23 @@
 use gatefold::Run;
-use gatefold::machine::{Observation, Refusal, Response, RunId, Stage, Texts, WaitKind, Workflow, outcome};
+use gatefold::machine::{Observation, Refusal, Response, Stage, Texts, WaitKind, Workflow, outcome};
 
+use super::hosted;
 use super::respond::record;
 use crate::config::Config;
 use crate::failure::{Failure, Ran};
 use crate::foreground::{self, Shift};
+use crate::hosting::person;
 use crate::session::{Session, refuse_inside_call};
 use crate::setup::{AgentFlags, Setup};
-use crate::{Options, detach, output};
+use crate::{Options, detach};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// [default: the unfinished run that was active last]
     run: Option<String>,
+    /// Do not drive it, but bind it to this conversation of a host
+    #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach"])]
+    session: Option<String>,
     #[command(flatten)]
     driving: Driving,
 }
@@ -55,8 +60,12 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
     let id = match &arguments.run {
         Some(given) => session.find(given).await?,
-        None => latest_unfinished(&session).await?,
+        None => session.latest_unfinished(None).await?,
     };
+    if let Some(conversation) = arguments.session {
+        let seat = person::resume(session, &id, hosted::conversation(conversation, None)).await?;
+        return hosted::print_briefing(&seat, arguments.driving.json).await;
+    }
     let run = session.engine.load(&id).await?;
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
@@ -66,7 +75,9 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut setup = recorded.clone();
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
     arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
-    setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
+    if run.state.stage == Stage::Active {
+        setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
+    }
     setup.limits = options.limits.unwrap_or(setup.limits);
     setup.check_secrets([])?;
     if let Some(after) = arguments.driving.checkpoints(&workflow)? {
@@ -77,6 +88,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut shift = Shift::take_with(&session, &id, setup.clone()).await?;
     if shift.has_work(&session) || setup != recorded {
         shift.driver.note_resumed(&setup.to_json()?).await?;
+        session.release_conversations(&setup, &id)?;
     }
     arguments.driving.drive(&session, shift).await
 }
@@ -88,16 +100,4 @@ async fn pass_checkpoints(session: &Session, run: &Run) -> Result<(), Failure> {
         record(session, run, *id, session.person(None), go_on, None).await?;
     }
     Ok(())
-}
-
-/// If all have ended, the latest: a crash may have come just after its last commit.
-async fn latest_unfinished(session: &Session) -> Result<RunId, Failure> {
-    for id in session.engine.store().list().await?.into_iter().rev() {
-        match session.engine.load(&id).await {
-            Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
-            Ok(_) => return Ok(id),
-            Err(error) => output::remark(&format!("warning: {error}")),
-        }
-    }
-    session.latest().await
 }

@@ -26,16 +26,19 @@ mod usage;
 
 pub use budget::{Budget, Resource};
 pub use event::{
-    Cause, Committed, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Observation, Origin,
-    Outcome, Preparation, Response, RunEnd, Staleness, Tree, WaitKind, WorkspaceView,
+    Cause, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Objection,
+    Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool, ToolRequest, Tree,
+    WaitKind, WorkspaceView,
 };
 pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
-pub use machine::{RULES_VERSION, Refusal, decide};
+pub use machine::{RULES_VERSION, Refusal, decide, phase_for};
 pub use marker::{Gate, Reading, Unreadable};
 pub use mode::{InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Tools, Workflow, outcome, spec};
-pub use prepare::{prepare, read_reply, texts_for};
-pub use state::{Activity, ClosedWait, Progress, Scope, Stage, State, Visit, Wait, Want};
+pub use prepare::{prepare, read_replies, read_reply, texts_for};
+pub use state::{
+    Activity, ClosedWait, Delegation, Hosting, Progress, Scope, Stage, State, Visit, Wait, Want,
+};
 pub use suggest::suggest;
 pub use template::Template;
 pub use text::{Hash, Text, Texts};

@@ -14,23 +14,26 @@ pub enum Limit {
     ModeFile,
     /// Modes nested in each other, the outermost included.
     Nesting,
+    /// Bytes that a host hands to a hook.
+    HookPayload,
 }
 
 impl Limit {
-    const ALL: [Self; 3] = [Self::Text, Self::ModeFile, Self::Nesting];
+    const ALL: [Self; 4] = [Self::Text, Self::ModeFile, Self::Nesting, Self::HookPayload];
 
     fn name(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::ModeFile => "mode-file",
             Self::Nesting => "nesting",
+            Self::HookPayload => "hook-payload",
         }
     }
 
     /// How far the limit can be raised. A few texts must fit in one commit, and nesting uses the stack.
     fn ceiling(self) -> u64 {
         match self {
-            Self::Text | Self::ModeFile => 256 << 20,
+            Self::Text | Self::ModeFile | Self::HookPayload => 256 << 20,
             Self::Nesting => 128,
         }
     }
@@ -42,11 +45,11 @@ impl Limit {
 
 /// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Limits([u64; 3]);
+pub struct Limits([u64; 4]);
 
 impl Default for Limits {
     fn default() -> Self {
-        Self([64 << 20, 1 << 20, 16])
+        Self([64 << 20, 1 << 20, 16, 64 << 20])
     }
 }
 

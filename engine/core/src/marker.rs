@@ -60,6 +60,31 @@ impl Gate {
         self.pass.iter().chain(&self.others)
     }
 
+    /// The line that gives each verdict, those that pass first.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.values().map(|value| format!("{}: {value}", self.marker))
+    }
+
+    /// Reads the replies of a wave as one. It passes only if each of them does. Lines count through them all, with
+    /// `gap` lines between two.
+    pub(crate) fn read_all(&self, replies: &[&str], gap: usize) -> Reading {
+        let mut above = 0;
+        let readings = replies.iter().map(|reply| {
+            let mut reading = self.read(reply);
+            if let Reading::Verdict { line, .. } = &mut reading {
+                *line = line.saturating_add(u32::try_from(above).unwrap_or(u32::MAX));
+            }
+            above += reply.trim_end().lines().count() + gap;
+            reading
+        });
+        let deciding = readings.min_by_key(|reading| match reading {
+            Reading::Verdict { value, .. } if self.pass.contains(value) => 2,
+            Reading::Verdict { .. } => 0,
+            _ => 1,
+        });
+        deciding.unwrap_or(Reading::Unreadable(Unreadable::NoMarker))
+    }
+
     pub fn read(&self, reply: &str) -> Reading {
         let reply = reply.trim_start_matches('\u{feff}');
         let mut reader = Reader::new(self);
@@ -72,7 +97,7 @@ impl Gate {
 
     /// What to add to a prompt whose last answer, `earlier`, could not be read.
     pub(crate) fn repair_request(&self, earlier: &str, problem: Unreadable) -> String {
-        let lines: String = self.values().map(|value| format!("{}: {value}\n", self.marker)).collect();
+        let lines: String = self.lines().map(|line| line + "\n").collect();
         format!(
             "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n\
              </earlier-reply>\n\nThat reply was kept, but it could not be read: {problem}. Do not do the work \

@@ -9,6 +9,8 @@ use crate::{
     Preparation, Reading, Scope, State, Texts, Visit, Workflow, WorkspaceView,
 };
 
+const BETWEEN_REPLIES: &str = "\n\n---\n\n";
+
 /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
 pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
     let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
@@ -18,7 +20,7 @@ pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<H
     texts.extend(phase.phases_read(mode).filter_map(|name| scope.phases.get(name)?.outcome.as_ref()?.text));
     texts.extend(visit.feedback);
     texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
-    if let Activity::Calling { prompt, .. } = visit.activity {
+    if let Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } = visit.activity {
         texts.extend(prompt);
     }
     texts
@@ -142,16 +144,31 @@ pub fn read_reply(
     reply: &str,
     texts: &mut Texts,
 ) -> Ending {
-    if reply.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').is_empty() {
+    read_replies(workflow, state, at, &[reply], texts)
+}
+
+/// As [`read_reply`], for the replies of a wave of agents. They are one call, and pass only if each does.
+pub fn read_replies(
+    workflow: &Workflow,
+    state: &State,
+    at: &Address,
+    replies: &[&str],
+    texts: &mut Texts,
+) -> Ending {
+    let is_empty =
+        |reply: &&str| reply.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').is_empty();
+    let Some((last, before)) = replies.split_last().filter(|_| !replies.iter().any(is_empty)) else {
         return Ending::Failed { failure: Failure::Error, detail: texts.add("the agent's reply was empty") };
-    }
-    let reading = match workflow.phase(state, at).map(|phase| &phase.kind) {
-        Some(Kind::Agent { gate: Some(gate), .. }) => gate.read(reply),
-        _ => Reading::Ungated,
     };
+    let gate = workflow.phase(state, at).and_then(Phase::gate);
+    let reading =
+        gate.map_or(Reading::Ungated, |gate| gate.read_all(replies, BETWEEN_REPLIES.lines().count() - 1));
     // A repair adds only the verdict. The work is in the reply that it repairs.
     let earlier = state.visits.get(at).and_then(|visit| texts.get(visit.repair.as_ref()?.earlier));
-    let joined = earlier.map(|earlier| format!("{}\n\n{reply}", earlier.as_str().trim_end()));
-    let reply = texts.add(reply);
-    Ending::Replied { reply, output: joined.map_or(reply, |joined| texts.add(joined)), reading }
+    let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), "\n\n"]))
+        .chain(before.iter().flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]))
+        .collect();
+    let replies: Vec<Hash> = replies.iter().map(|reply| texts.add(*reply)).collect();
+    let output = if above.is_empty() { replies[0] } else { texts.add(above + last) };
+    Ending::Replied { replies, output, reading }
 }

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use gatefold_core::{
-    DecodeError, Ending, Event, Fact, Observation, Preparation, Refusal, RunId, State, Texts, Workflow,
-    decide, prepare, read_reply, texts_for,
+    DecodeError, Ending, Event, Fact, Observation, Preparation, Refusal, RunId, State, Text, Texts, Workflow,
+    decide, prepare, read_replies, texts_for,
 };
 use gatefold_store::{Head, StoreError};
 
@@ -150,11 +150,17 @@ impl Replay<'_> {
         }
         let workflow = workflow.as_ref().ok_or(Error::Refused(Refusal::NotStarted))?;
         match observation {
-            Observation::CallEnded { attempt, ending: ending @ Ending::Replied { reply, .. }, .. } => {
-                self.engine.fetch(self.id, texts_for(workflow, state, &attempt.at), texts).await?;
-                let reply =
-                    texts.get(*reply).cloned().ok_or_else(|| Error::MissingText(self.id.clone(), *reply))?;
-                if read_reply(workflow, state, &attempt.at, reply.as_str(), texts) != *ending {
+            Observation::CallEnded { ending: ending @ Ending::Replied { replies, .. }, .. }
+            | Observation::ArtifactSubmitted { ending: ending @ Ending::Replied { replies, .. }, .. } => {
+                let at = if let Observation::CallEnded { attempt, .. } = observation {
+                    &attempt.at
+                } else {
+                    &state.latest
+                };
+                self.engine.fetch(self.id, texts_for(workflow, state, at), texts).await?;
+                let replies: Vec<_> = replies.iter().filter_map(|reply| texts.get(*reply).cloned()).collect();
+                let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
+                if read_replies(workflow, state, at, &replies, texts) != *ending {
                     return flaw("the reply does not say what the log claims");
                 }
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gatefold_core::{
-    Budget, Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts, Time, Workflow,
+    Budget, Conversation, Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts,
+    Time, Workflow,
 };
 use gatefold_store::Store;
 
@@ -37,6 +38,8 @@ pub struct NewRun {
     pub budget: Budget,
     /// The paths of the phases after which it waits for a person.
     pub checkpoints: Vec<String>,
+    /// Who binds it to which conversation, if it is to be [hosted](crate::Hosted).
+    pub host: Option<(String, Conversation)>,
 }
 
 impl NewRun {
@@ -50,6 +53,7 @@ impl NewRun {
             setup: String::new(),
             budget: Budget::default(),
             checkpoints: Vec::new(),
+            host: None,
         }
     }
 }
@@ -104,6 +108,9 @@ impl Engine {
         };
         writer.stage(&new.workflow, &started)?;
         writer.stage(&new.workflow, &Observation::CheckpointsSet { after: new.checkpoints })?;
+        if let Some((by, conversation)) = new.host {
+            writer.stage(&new.workflow, &Observation::HostChanged { by, to: Some(conversation) })?;
+        }
         // Taken first, so that nobody ever sees the new run without its driver.
         let lease = self.store.lease(&new.id).await?;
         let is_new = self.store.head(&new.id).await?.seq == 0;

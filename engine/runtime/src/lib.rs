@@ -12,6 +12,7 @@ mod driver;
 mod engine;
 mod error;
 mod executor;
+mod hosted;
 mod log;
 mod workspace;
 
@@ -24,6 +25,7 @@ pub use executor::{Action, Call, CallResult, Executor, Report};
 pub use gatefold_core as machine;
 pub use gatefold_modes as modes;
 pub use gatefold_store as store;
+pub use hosted::{HostStep, Hosted, ToolResult};
 pub use log::{Entry, Run};
 pub use tokio_util::sync::CancellationToken;
 pub use workspace::{NoWorkspace, Workspace};

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Address, Event, Fact, Hash, Observation, RunId, State, Texts, Workflow, decide, texts_for,
+    Address, AttemptId, Decision, Ending, Event, Fact, Failure, Hash, Observation, RunId, State, Texts,
+    Workflow, WorkspaceView, decide, prepare, texts_for,
 };
 use gatefold_store::{Commit, Head, LeaseToken, StoreError};
 
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, Workspace};
 
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
@@ -66,6 +67,58 @@ impl Writer {
 
     pub(crate) async fn fetch_for(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
         self.engine.fetch(&self.run.id, texts_for(workflow, &self.run.state, at), &mut self.texts).await
+    }
+
+    pub(crate) async fn prepared(
+        &mut self,
+        workflow: &Workflow,
+        attempt: AttemptId,
+        view: WorkspaceView,
+    ) -> Result<Observation> {
+        self.fetch_for(workflow, &attempt.at).await?;
+        let preparation =
+            prepare(workflow, &self.run.state, &attempt.at, &view, self.engine.limits(), &mut self.texts);
+        Ok(Observation::PhasePrepared { attempt, view, preparation })
+    }
+
+    /// Ends the call of a host's parent agent whose result can no longer come, if there is one.
+    pub(crate) fn abandon_delegation(&mut self, workflow: &Workflow) -> Result<()> {
+        let Some(open) = self.run.state.hosting.delegation.clone() else { return Ok(()) };
+        let ending = Ending::Failed {
+            failure: Failure::Interrupted,
+            detail: self.texts.add("its host gave no result"),
+        };
+        let (attempt, tree, usage, conversation) = (open.attempt, None, None, None);
+        self.stage(
+            workflow,
+            &Observation::CallEnded { attempt, ending, tree, usage, millis: 0, conversation, adopted: false },
+        )
+    }
+
+    /// Has the workspace show the artifacts that these events wrote.
+    pub(crate) async fn write_artifacts(&self, events: &[Event], workspace: &dyn Workspace) -> Result<()> {
+        for event in events {
+            if let Fact::Decided(Decision::ArtifactWritten { name, text, .. }) = &event.fact {
+                self.put_artifact(name, *text, workspace).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Artifact files are a projection of the log, and a crash may have come between the two.
+    pub(crate) async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
+        for (name, text) in &self.run.state.artifacts {
+            self.put_artifact(name, *text, workspace).await?;
+        }
+        Ok(())
+    }
+
+    async fn put_artifact(&self, name: &str, hash: Hash, workspace: &dyn Workspace) -> Result<()> {
+        let text = match self.texts.get(hash) {
+            Some(text) => text.clone(),
+            None => self.engine.text(&self.run.id, hash).await?,
+        };
+        workspace.put_artifact(name, text.as_str()).await.map_err(Error::Workspace)
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {

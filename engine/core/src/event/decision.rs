@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, AttemptId, Hash, Inputs, Time, Unreadable, WaitId};
+use crate::{Address, AttemptId, Hash, Inputs, Objection, Time, Unreadable, WaitId};
 
 events! {
     /// A conclusion. Each holds enough to be folded without the mode, and can be derived again from the
@@ -53,6 +53,11 @@ events! {
         /// The reason for the wait is gone.
         (81, 1) WaitLifted { at: Address, wait: WaitId }
         (82, 1) CommitRequested { at: Address, message: Hash, tree: Option<Tree> }
+        /// The phase may start, and it is for a host's parent agent to start it.
+        (83, 1) CallOffered { at: Address, prompt: Option<Hash>, tree: Tree }
+        /// The attempt that has just started is this tool call of the parent.
+        (84, 1) CallDelegated { attempt: AttemptId, call: String }
+        (85, 1) ToolRefused { call: String, because: Objection }
     }
 }
 
@@ -83,6 +88,8 @@ pub enum Origin {
     },
     /// A person had it run again.
     Person,
+    /// A host's parent agent took the phases in another order.
+    Parent,
 }
 
 /// Why a required phase does not count.

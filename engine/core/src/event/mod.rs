@@ -6,6 +6,7 @@
 #[macro_use]
 mod codec;
 mod decision;
+mod hosted;
 mod observation;
 
 use serde::Serialize;
@@ -13,6 +14,7 @@ use serde::Serialize;
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
+pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView};
 
 use crate::Time;

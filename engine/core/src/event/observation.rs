@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Budget, Hash, InputValue, Inputs, Reading, Time, Usage, WaitId};
+use crate::{
+    AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, Time, ToolRequest, Usage, WaitId,
+};
 
 events! {
     /// Something that happened outside the machine. Every text is named by its hash.
@@ -17,7 +19,7 @@ events! {
             /// What the driver needs in order to drive again, such as its agents. The machine never reads it.
             setup: Hash,
         }
-        /// A new driver took the run over.
+        /// A new driver took the run over, from a host if it had one.
         (2, 1) RunResumed { setup: Hash }
         /// The workspace was looked at, and the phase's condition and templates were evaluated.
         (3, 1) PhasePrepared { attempt: AttemptId, view: WorkspaceView, preparation: Preparation }
@@ -47,13 +49,31 @@ events! {
         }
         (7, 1) CancelRequested { by: String }
         /// The explicit end of a run that is ready.
-        (8, 1) EndRequested {}
+        (8, 1) EndRequested {
+            /// The git tree, if agents were at work between the last phase and now.
+            tree: Option<String>,
+        }
         (9, 1) BudgetRaised { by: String, more: Budget }
         /// A person's message for every agent that is called from now on.
         (10, 1) Told { by: String, text: Hash }
         /// From now on the run waits for a person after each phase with one of these paths.
         (11, 1) CheckpointsSet { after: Vec<String> }
         (12, 1) CommitEnded { attempt: AttemptId, result: Committed }
+        /// From now on the parent agent of this conversation makes the run's agent calls, or nobody does.
+        (13, 1) HostChanged { by: String, to: Option<Conversation> }
+        /// The parent is about to make this call, which leaves the order of the phases.
+        (14, 1) OrderLeft { request: ToolRequest, tree: Option<String> }
+        (15, 1) ToolRequested {
+            request: ToolRequest,
+            /// The call's input, as the parent wrote it.
+            input: Hash,
+            /// The git tree, if the call is for a phase.
+            tree: Option<String>,
+        }
+        /// A subagent call that is for no phase has ended.
+        (16, 1) AsideEnded { call: String, failed: bool, text: Hash, usage: Option<Usage> }
+        /// The parent hands in the text of a phase that it owns.
+        (17, 1) ArtifactSubmitted { call: String, ending: Ending, tree: Option<String> }
     }
 }
 
@@ -92,9 +112,9 @@ pub enum Preparation {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
-    /// An agent replied. `output` is the reply, after those that it repairs.
+    /// An agent replied, or each agent of a wave. `output` is all the replies, after those that they repair.
     Replied {
-        reply: Hash,
+        replies: Vec<Hash>,
         output: Hash,
         reading: Reading,
     },
@@ -174,6 +194,8 @@ impl Observation {
             }
             Self::RunResumed { setup: text }
             | Self::Told { text, .. }
+            | Self::ToolRequested { input: text, .. }
+            | Self::AsideEnded { text, .. }
             | Self::CommitEnded { result: Committed::Failed(text), .. } => vec![*text],
             Self::PhasePrepared { preparation, .. } => match preparation {
                 Preparation::Skip => Vec::new(),
@@ -182,14 +204,16 @@ impl Observation {
                     of_inputs(inputs).into_iter().chain(*text).chain(*commit_message).collect()
                 }
             },
-            Self::CallEnded { ending, .. } => match ending {
-                Ending::Replied { reply, output, .. } => vec![*reply, *output],
+            Self::CallEnded { ending, .. } | Self::ArtifactSubmitted { ending, .. } => match ending {
+                Ending::Replied { replies, output, .. } => [&replies[..], &[*output]].concat(),
                 Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
             },
             Self::PersonResponded { text, .. } => text.iter().copied().collect(),
             Self::TimerFired { .. }
             | Self::CancelRequested { .. }
-            | Self::EndRequested {}
+            | Self::EndRequested { .. }
+            | Self::HostChanged { .. }
+            | Self::OrderLeft { .. }
             | Self::BudgetRaised { .. }
             | Self::CheckpointsSet { .. }
             | Self::CommitEnded { .. } => Vec::new(),

@@ -21,7 +21,8 @@ impl<'a> Machine<'a> {
         let is_builder = here.phase.writes() && matches!(here.phase.kind, Kind::Agent { gate: None, .. });
         let is_idle =
             self.state.progress(&here.at).is_some_and(|progress| progress.idle_rounds >= IDLE_ROUNDS);
-        is_builder && is_idle && self.visit(here).sent_back
+        // A host's parent may leave the builder out altogether, so there only the cap can tell.
+        is_builder && is_idle && self.visit(here).sent_back && !self.state.is_hosted()
     }
 
     pub(super) fn replied(&mut self, here: &Here<'a>, output: Hash, reading: &Reading, tree: Tree) {
@@ -33,7 +34,7 @@ impl<'a> Machine<'a> {
         let finding = match *reading {
             Reading::Ungated => Finding::new(outcome::DONE, Cause::Reply),
             Reading::Verdict { ref value, line } => Finding::new(value, Cause::Marker { line }),
-            Reading::Unreadable(problem) if visit.repairs < *repairs => {
+            Reading::Unreadable(problem) if visit.repairs < *repairs && !self.state.is_hosted() => {
                 return self.emit(Decision::RepairRequested {
                     at: here.at.clone(),
                     earlier: output,

@@ -66,6 +66,8 @@ impl<'a> Machine<'a> {
             Failure::Error if phase.once => return self.give_up(here, detail),
             _ if phase.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
             Failure::Interrupted => None,
+            // Whether and when to try again is up to the parent.
+            _ if self.state.is_hosted() && phase.role().is_some() => None,
             Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
             Failure::RateLimited { until } => {
                 let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));

@@ -38,6 +38,9 @@ impl<'a> Machine<'a> {
                 self.pause(&here, WaitKind::Budget, None)
             }
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
+                Kind::Agent { .. } if self.state.is_hosted() => {
+                    self.emit(Decision::CallOffered { at: here.at.clone(), prompt: *text, tree })
+                }
                 Kind::Agent { .. } | Kind::Run { .. } => self.begin_call(&here, attempt, *text, tree),
                 Kind::Write => {
                     self.conclude(&here, Finding::new(outcome::DONE, Cause::Written).text(*text).on(tree))
@@ -75,7 +78,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Says whether the phase may start. If not, the run has been sent elsewhere or paused.
-    fn admit(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
+    pub(super) fn admit(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
         if let Some(cap) = self.spent_cap(here) {
             self.exhaust(here, cap);
             return false;

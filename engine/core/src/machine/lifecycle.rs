@@ -26,6 +26,7 @@ impl Machine<'_> {
         if let Stage::Ended(end) = self.state.stage {
             return Err(Refusal::Ended(end));
         }
+        self.check_not_delegated()?;
         self.accept();
         Ok(())
     }
@@ -65,10 +66,15 @@ impl Machine<'_> {
         });
     }
 
-    pub(super) fn end(&mut self) -> Judged {
+    pub(super) fn end(&mut self, tree: Option<&str>) -> Judged {
         match self.state.stage {
             Stage::Ended(RunEnd::Completed) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
+            Stage::Ready
+                if tree.zip(self.state.hosting.tree.as_deref()).is_some_and(|(now, then)| now != then) =>
+            {
+                return Err(Refusal::ChangedSinceReady(self.state.hosting.tree.clone().unwrap_or_default()));
+            }
             Stage::Ready => {
                 self.accept();
                 self.emit(Decision::RunEnded { end: RunEnd::Completed });

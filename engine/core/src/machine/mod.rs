@@ -10,12 +10,15 @@ mod command;
 mod commit;
 mod entry;
 mod flow;
+mod hosted;
 mod lifecycle;
 mod nested;
+mod order;
 mod person;
 mod refusal;
 mod steer;
 
+pub use order::phase_for;
 pub use refusal::Refusal;
 
 use crate::{
@@ -65,7 +68,14 @@ pub fn decide(
             machine.responded(*wait, by, response, *text)
         }
         Observation::CancelRequested { .. } => machine.cancel(),
-        Observation::EndRequested {} => machine.end(),
+        Observation::EndRequested { tree } => machine.end(tree.as_deref()),
+        Observation::HostChanged { to, .. } => machine.change_host(to.as_ref()),
+        Observation::OrderLeft { request, tree } => machine.leave_order(request, tree.as_deref()),
+        Observation::ToolRequested { request, tree, .. } => machine.tool_requested(request, tree.as_deref()),
+        Observation::AsideEnded { call, .. } => machine.aside_ended(call),
+        Observation::ArtifactSubmitted { call, ending, tree } => {
+            machine.submitted(call, ending, tree.as_deref())
+        }
     }?;
     Ok(machine.events)
 }

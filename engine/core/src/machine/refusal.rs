@@ -16,6 +16,10 @@ pub enum Refusal {
     Cancelling,
     #[error("the run is not ready to end: it is in `{0}`")]
     NotReady(String),
+    #[error("the files have changed since the run's last phase, which saw the git tree {0:.12}")]
+    ChangedSinceReady(String),
+    #[error("the run is not bound to a conversation, or has gone to another")]
+    NotHosted,
     #[error("the run follows version {0} of the rules, which this version of Gatefold does not have")]
     UnknownRules(u32),
     #[error("the run has no wait {0}")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::problem::{Problem, Under, check_name};
-use super::spec::{Definition, FORMAT, ModeSpec, PhaseSpec, RuleSpec, Scalar};
+use super::spec::{Definition, FORMAT, ModeSpec, Owner, PhaseSpec, RuleSpec, Scalar};
 use super::{Cap, Kind, Mode, Phase, Requirement, Target, Tools, graph, kinds, outcome, routes};
 use crate::Texts;
 use crate::template::{Names, Template, Templates};
@@ -128,6 +128,9 @@ impl<'a> Compiler<'a> {
             timeout: spec.timeout.as_ref().map(duration).transpose().under("timeout")?,
             once: spec.once.unwrap_or(false),
             routed: spec.routed.unwrap_or(false),
+            parent_owned: spec.owner == Some(Owner::Parent),
+            wave: spec.wave.unwrap_or(false),
+            free_order: spec.free_order.unwrap_or(false),
             attempts: spec.attempts.unwrap_or(DEFAULT_ATTEMPTS),
             when: when.transpose().under("when")?,
             text,

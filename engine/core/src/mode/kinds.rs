@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::compile::Compiler;
 use super::problem::{Problem, Under, check_name};
-use super::spec::{GateSpec, PhaseSpec};
+use super::spec::{GateSpec, Owner, PhaseSpec};
 use super::{Kind, outcome};
 use crate::template::Template;
 use crate::{Gate, marker};
@@ -14,7 +14,22 @@ const COMMON_KEYS: [&str; 8] =
 
 /// Each kind, with the keys that only it and its like take.
 const KINDS: [(&str, &[&str]); 6] = [
-    ("agent", &["prompt", "prompt_file", "tools", "gate", "repairs", "timeout", "attempts", "once"]),
+    (
+        "agent",
+        &[
+            "prompt",
+            "prompt_file",
+            "tools",
+            "gate",
+            "repairs",
+            "timeout",
+            "attempts",
+            "once",
+            "owner",
+            "wave",
+            "free_order",
+        ],
+    ),
     ("run", &["exit", "tools", "timeout", "attempts", "once"]),
     ("write", &[]),
     ("approve", &["choices", "timeout"]),
@@ -77,6 +92,18 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
         return Err(Problem::new("the agent has no prompt", "add `prompt` or `prompt_file`").under("agent"));
     }
     let gate = spec.gate.as_ref().map(gate).transpose().under("gate")?;
+    for (key, set) in [("wave", spec.wave), ("free_order", spec.free_order)] {
+        if set == Some(true) && spec.owner == Some(Owner::Parent) {
+            let message =
+                format!("`{key}` is about subagents' results, and this phase takes the parent's text");
+            return Err(Problem::new(message, "remove it, or `owner`").under(key));
+        }
+    }
+    if spec.free_order == Some(true) && gate.is_some() {
+        let help = "set it on the phase whose work the gate judges";
+        return Err(Problem::new("a parent could leave this phase out, and its gate with it", help)
+            .under("free_order"));
+    }
     // A repair starts the agent again, which `once` forbids unless the author asks for it.
     let repairs = spec.repairs.unwrap_or(if spec.once == Some(true) { 0 } else { DEFAULT_REPAIRS });
     Ok(Kind::Agent { role: role.to_owned(), gate, repairs })

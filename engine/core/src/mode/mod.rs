@@ -109,6 +109,11 @@ impl Workflow {
         self.phases().filter_map(Phase::role).collect()
     }
 
+    /// Whether any phase gives the role write tools.
+    pub fn role_writes(&self, role: &str) -> bool {
+        self.phases().any(|phase| phase.role() == Some(role) && phase.writes())
+    }
+
     /// The environment variables whose values must never be stored.
     pub fn secrets(&self) -> BTreeSet<&str> {
         self.modes.values().flat_map(|mode| &mode.secrets).map(String::as_str).collect()
@@ -141,5 +146,22 @@ impl Workflow {
 impl Mode {
     pub fn phase(&self, name: &str) -> Option<&Phase> {
         self.positions.get(name).map(|position| &self.phases[*position])
+    }
+
+    /// The phase that a pass of `phase` leads to.
+    pub(crate) fn after(&self, phase: &Phase) -> Option<&Phase> {
+        match phase.routes.get(phase.passing.first()?)? {
+            Target::Next(position) | Target::Route(position) => Some(&self.phases[*position]),
+            Target::End(_) | Target::Pause => None,
+        }
+    }
+
+    /// The agent phase that `phase` leads to if it passes, as do the commands and writes in between.
+    pub(crate) fn agent_after(&self, phase: &Phase) -> Option<&Phase> {
+        let mut onward =
+            std::iter::successors(self.after(phase), |phase| self.after(phase)).take(self.phases.len());
+        onward
+            .find(|phase| !matches!(phase.kind, Kind::Run { .. } | Kind::Write))
+            .filter(|phase| phase.role().is_some())
     }
 }

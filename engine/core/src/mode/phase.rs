@@ -21,6 +21,12 @@ pub struct Phase {
     pub once: bool,
     /// Only a route can reach it.
     pub routed: bool,
+    /// In a hosted run the parent hands in its text, and no subagent's result counts.
+    pub parent_owned: bool,
+    /// In a hosted run a script of subagents can be its call.
+    pub wave: bool,
+    /// In a hosted run the parent may leave it out, or go back to it from the agent that follows it.
+    pub free_order: bool,
     pub(crate) attempts: u32,
     pub(crate) when: Option<Template>,
     /// The prompt, the text to write, the question, or a nested mode's goal.
@@ -103,6 +109,10 @@ pub(crate) enum Target {
 impl Phase {
     pub fn role(&self) -> Option<&str> {
         if let Kind::Agent { role, .. } = &self.kind { Some(role) } else { None }
+    }
+
+    pub fn gate(&self) -> Option<&Gate> {
+        if let Kind::Agent { gate, .. } = &self.kind { gate.as_ref() } else { None }
     }
 
     pub fn writes(&self) -> bool {

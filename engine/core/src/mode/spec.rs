@@ -98,6 +98,9 @@ optional_keys! {
         max_rounds: Scalar,
         commit: Scalar,
         secrets: Vec<String>,
+        owner: Owner,
+        wave: bool,
+        free_order: bool,
     }
 }
 
@@ -185,6 +188,16 @@ pub enum Tools {
     Read,
     Describe,
     None,
+}
+
+/// Who gives a phase its text in a hosted run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Owner {
+    /// It takes a subagent's result.
+    Engine,
+    Parent,
 }
 
 /// A plain value.

@@ -13,6 +13,7 @@ impl State {
             self.started = event.time;
         }
         self.updated = event.time;
+        self.hosting.evolve(event);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
             Fact::Decided(decision) => self.apply(decision),
@@ -25,7 +26,12 @@ impl State {
                 (self.stage, self.budget) = (Stage::Active, *budget);
                 (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
             }
-            Observation::RunResumed { setup } => self.setup = *setup,
+            Observation::RunResumed { setup } => {
+                self.setup = *setup;
+                self.withdraw_offers();
+            }
+            Observation::HostChanged { .. } => self.withdraw_offers(),
+            Observation::AsideEnded { usage, .. } => self.usage.add(*usage),
             Observation::PhasePrepared { attempt, view, preparation } => {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
@@ -60,13 +66,19 @@ impl State {
             }
             Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
             Observation::BudgetRaised { more, .. } => self.budget = self.budget.plus(*more),
-            Observation::Told { text, .. } => self.messages.push(*text),
+            Observation::Told { text, .. } => {
+                self.messages.push(*text);
+                self.withdraw_offers();
+            }
             Observation::CheckpointsSet { after } => self.checkpoints.clone_from(after),
             Observation::CommitEnded { attempt, .. } => self.visit(&attempt.at, |visit| {
                 visit.activity = Activity::Idle;
                 visit.attempt += 1;
             }),
-            Observation::EndRequested {} => {}
+            Observation::EndRequested { .. }
+            | Observation::OrderLeft { .. }
+            | Observation::ToolRequested { .. }
+            | Observation::ArtifactSubmitted { .. } => {}
         }
     }
 
@@ -125,6 +137,10 @@ impl State {
                 visit.activity = Activity::Committing { message: *message, tree: tree.clone() };
             }),
             Decision::CallReopened { at, afresh } => self.visit(at, |visit| visit.reopen(*afresh)),
+            Decision::CallOffered { at, prompt, tree } => self.visit(at, |visit| {
+                visit.activity = Activity::Offered { prompt: *prompt, tree: tree.clone() };
+            }),
+            Decision::CallDelegated { .. } | Decision::ToolRefused { .. } => {}
             Decision::RunReady { .. } => self.stage = Stage::Ready,
             Decision::RunEnded { end } => {
                 self.stage = Stage::Ended(*end);
@@ -132,6 +148,15 @@ impl State {
                 self.visits.clear();
                 self.waits.clear();
             }
+        }
+    }
+
+    /// Each is prepared again, for whoever makes the calls now and with what has been told since.
+    fn withdraw_offers(&mut self) {
+        for visit in
+            self.visits.values_mut().filter(|visit| matches!(visit.activity, Activity::Offered { .. }))
+        {
+            visit.activity = Activity::Preparing;
         }
     }
 

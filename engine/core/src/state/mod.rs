@@ -1,12 +1,14 @@
 //! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps.
 
 mod evolve;
+mod hosting;
 mod wants;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use hosting::{Delegation, Hosting};
 pub use wants::Want;
 
 use crate::event::{decode_exactly, encode_into};
@@ -15,8 +17,8 @@ use crate::{
     UsageTotal, WaitId, WaitKind,
 };
 
-/// Raise this whenever a type in this file changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 1;
+/// Raise this whenever a type in this module changes, so that older snapshots are ignored.
+const SNAPSHOT_LAYOUT: u32 = 2;
 
 /// Where a run stands. The default is a run with no events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +55,7 @@ pub struct State {
     pub base_tree: Option<String>,
     /// The git tree as the latest call left it.
     pub latest_tree: Option<String>,
+    pub hosting: Hosting,
     pub(crate) writing_calls: u64,
 }
 
@@ -152,6 +155,11 @@ pub enum Activity {
     Committing {
         message: Hash,
         tree: Option<Tree>,
+    },
+    /// It waits for a host's parent agent to make the call.
+    Offered {
+        prompt: Option<Hash>,
+        tree: Tree,
     },
     /// It runs a mode.
     Nested,

@@ -1,6 +1,6 @@
 //! What a run needs next.
 
-use crate::{Activity, AttemptId, Hash, Stage, State, Time, Tree, WaitId};
+use crate::{Activity, AttemptId, Hash, Observation, Stage, State, Time, Tree, WaitId};
 
 /// One thing that a run needs from the world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,17 +19,35 @@ pub enum Want {
     Commit(AttemptId, Hash, Option<Tree>),
     /// The explicit end.
     End,
+    /// A tool call of the host's parent agent, or its result.
+    Parent,
+}
+
+impl Want {
+    /// The observation that meets it, if it is a timer that has come due.
+    pub fn due_timer(self, now: Time) -> Option<Observation> {
+        match self {
+            Self::Wake(attempt, due) | Self::Person(_, Some((attempt, due))) if due <= now => {
+                Some(Observation::TimerFired { attempt })
+            }
+            _ => None,
+        }
+    }
 }
 
 impl State {
     /// Everything that the run needs now. It is empty only for a run that has ended or not begun.
     pub fn wants(&self) -> Vec<Want> {
         if self.stage == Stage::Ready {
-            return vec![Want::End];
+            return vec![if self.is_hosted() { Want::Parent } else { Want::End }];
         }
         let wants = self.visits.iter().filter_map(|(at, visit)| {
             let attempt = || AttemptId { at: at.clone(), turn: visit.turn, attempt: visit.attempt };
+            let is_delegated = self.hosting.delegation.as_ref().is_some_and(|open| open.attempt.at == *at);
             match (self.stage, &visit.activity) {
+                // Only its host could stop it.
+                (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
+                (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
                 (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt())),
                 (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt())),
                 (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt())),
@@ -47,7 +65,20 @@ impl State {
         wants.collect()
     }
 
-    /// The attempts that have begun and not ended.
+    /// Whether a host's parent agent makes the run's agent calls.
+    pub fn is_hosted(&self) -> bool {
+        self.hosting.conversation.is_some()
+    }
+
+    /// Whether there is work that neither a person nor a host's parent agent does.
+    pub fn needs_driver(&self, now: Time) -> bool {
+        self.wants().into_iter().any(|want| match want {
+            Want::Person(_, deadline) => deadline.is_some_and(|(_, due)| due <= now),
+            want => want != Want::Parent,
+        })
+    }
+
+    /// The attempts that a driver has begun, and that have not ended.
     pub fn calls(&self) -> impl Iterator<Item = AttemptId> + use<> {
         self.wants().into_iter().filter_map(|want| match want {
             Want::Call(attempt) | Want::Stop(attempt) => Some(attempt),

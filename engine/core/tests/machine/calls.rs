@@ -95,7 +95,7 @@ fn a_repeated_or_superseded_result_changes_nothing() {
 fn a_result_of_the_wrong_kind_cannot_pass_a_gate() {
     let mut run = Scenario::new(REVIEW);
     let output = run.texts.add("x");
-    let replied = |reading| Ending::Replied { reply: output, output, reading };
+    let replied = |reading| Ending::Replied { replies: vec![output], output, reading };
     let unknown = Reading::Verdict { value: "skipped".into(), line: 1 };
     for ending in [Ending::Exited { status: 0, output }, replied(Reading::Ungated), replied(unknown)] {
         assert!(matches!(run.tell(&run.ended(ending)), Err(Refusal::Misfit(_))));

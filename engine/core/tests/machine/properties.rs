@@ -90,7 +90,7 @@ fn step(run: &mut Scenario, choice: u8) {
             ];
             let _ = run.respond_to(&id.to_string(), responses[usize::from(choice) % 7].clone(), "words");
         }
-        (Some(Want::End), _) => drop(run.observe(&Observation::EndRequested {})),
+        (Some(Want::End), _) => drop(run.observe(&Observation::EndRequested { tree: None })),
         _ => drop(run.wait(1000)),
     }
 }

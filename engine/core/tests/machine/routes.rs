@@ -60,9 +60,9 @@ fn passing_goes_past_routed_phases_and_an_unrouted_outcome_pauses() {
 #[test]
 fn only_a_ready_run_can_be_ended() {
     let mut run = Scenario::new(r#"{ name = "a", run = "x" }"#);
-    assert_eq!(run.tell(&Observation::EndRequested {}), Err(Refusal::NotReady("a".into())));
-    run.exit(0).tell(&Observation::EndRequested {}).unwrap();
-    assert_eq!(run.is("completed").tell(&Observation::EndRequested {}), Ok(0));
+    assert_eq!(run.tell(&Observation::EndRequested { tree: None }), Err(Refusal::NotReady("a".into())));
+    run.exit(0).tell(&Observation::EndRequested { tree: None }).unwrap();
+    assert_eq!(run.is("completed").tell(&Observation::EndRequested { tree: None }), Ok(0));
 }
 
 #[test]

@@ -6,12 +6,12 @@ mod staging;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold_core::{Decision, Event, Fact, Hash, Observation, Time, Want, Workflow};
+use gatefold_core::{Observation, Time, Want, Workflow};
 use gatefold_store::{Lease, StoreError};
 use tracing::Instrument;
 
 use crate::log::{Writer, forget_unneeded};
-use crate::{CancellationToken, Error, Executor, Result, Run, Workspace};
+use crate::{CancellationToken, Executor, Result, Run, Workspace};
 use calls::{Calls, Finished};
 
 /// A driver that is busy learns of other writers when its next commit conflicts, and need not watch for them.
@@ -39,10 +39,11 @@ impl Driver {
         &self.workflow
     }
 
-    /// Records that the run was resumed, and with what [`setup`](crate::NewRun::setup).
+    /// Records that the run was resumed, and with what [`setup`](crate::NewRun::setup). That takes it from its host.
     pub async fn note_resumed(&mut self, setup: &str) -> Result<()> {
         let resumed = Observation::RunResumed { setup: self.writer.texts.add(setup) };
         loop {
+            self.writer.abandon_delegation(&self.workflow)?;
             self.writer.stage(&self.workflow, &resumed)?;
             if self.writer.commit(Some(self.lease.token())).await?.is_some() {
                 return Ok(());
@@ -50,7 +51,7 @@ impl Driver {
         }
     }
 
-    /// Drives the run until it ends, until only a person can move it on, or until `interrupt` is cancelled and
+    /// Drives the run until it ends, until only a person or its host can move it on, or until `interrupt` is cancelled and
     /// its calls have stopped. Returns the run as it then stands.
     pub async fn drive(
         self,
@@ -63,18 +64,18 @@ impl Driver {
     }
 
     async fn drive_calls(mut self, mut calls: Calls, workspace: &dyn Workspace) -> Result<Run> {
-        self.restore_artifacts(workspace).await?;
+        self.writer.restore_artifacts(workspace).await?;
         let mut finished = Vec::new();
         loop {
             // A result is committed even if preparing the step after it fails.
             let staged = self.stage_step(&finished, workspace, calls.is_interrupted()).await;
             let Some(events) = self.writer.commit(Some(self.lease.token())).await? else {
-                self.restore_artifacts(workspace).await?;
+                self.writer.restore_artifacts(workspace).await?;
                 continue;
             };
             let more_to_stage = staged?;
             calls.forget(finished.drain(..)).await;
-            self.write_artifacts(&events, workspace).await?;
+            self.writer.write_artifacts(&events, workspace).await?;
             calls.reconcile(&mut self.writer, &self.workflow, &events).await?;
             forget_unneeded(&mut self.writer.texts, &self.workflow, &self.writer.run.state);
             if more_to_stage {
@@ -82,10 +83,10 @@ impl Driver {
                 continue;
             }
             let state = &self.writer.run.state;
-            let at_rest = state.wants().is_empty() || state.waits_for_person(self.writer.engine.now());
+            let at_rest = !state.needs_driver(self.writer.engine.now());
             if calls.is_empty() && (at_rest || calls.is_interrupted()) {
                 // A call may have removed them, as `git clean` does.
-                self.restore_artifacts(workspace).await?;
+                self.writer.restore_artifacts(workspace).await?;
                 return Ok(self.writer.run);
             }
             finished = self.wait(&mut calls, workspace).await?;
@@ -120,11 +121,9 @@ impl Driver {
             if entries.is_empty() {
                 return Ok(Vec::new());
             }
-            self.write_artifacts(
-                &entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(),
-                workspace,
-            )
-            .await?;
+            self.writer
+                .write_artifacts(&entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(), workspace)
+                .await?;
         }
     }
 
@@ -134,30 +133,5 @@ impl Driver {
             _ => None,
         });
         timers.min()
-    }
-
-    async fn write_artifacts(&self, events: &[Event], workspace: &dyn Workspace) -> Result<()> {
-        for event in events {
-            if let Fact::Decided(Decision::ArtifactWritten { name, text, .. }) = &event.fact {
-                self.put_artifact(name, *text, workspace).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Artifact files are a projection of the log, and a crash may have come between the two.
-    async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
-        for (name, text) in &self.writer.run.state.artifacts {
-            self.put_artifact(name, *text, workspace).await?;
-        }
-        Ok(())
-    }
-
-    async fn put_artifact(&self, name: &str, hash: Hash, workspace: &dyn Workspace) -> Result<()> {
-        let text = match self.writer.texts.get(hash) {
-            Some(text) => text.clone(),
-            None => self.writer.engine.text(&self.writer.run.id, hash).await?,
-        };
-        workspace.put_artifact(name, text.as_str()).await.map_err(Error::Workspace)
     }
 }

@@ -2,7 +2,7 @@
 //! call's result and the next call's intent come to share a sync.
 
 use gatefold_core::{
-    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, millis, prepare, read_reply,
+    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, millis, read_reply,
 };
 
 use super::Driver;
@@ -42,29 +42,17 @@ impl Driver {
     /// Meets a want that needs no waiting.
     async fn observe_now(&mut self, want: Want, workspace: &dyn Workspace) -> Result<Option<Observation>> {
         Ok(match want {
-            Want::Prepare(attempt) => Some(self.prepared(attempt, workspace).await?),
-            Want::Wake(attempt, due) | Want::Person(_, Some((attempt, due)))
-                if due <= self.writer.engine.now() =>
-            {
-                Some(Observation::TimerFired { attempt })
+            Want::Prepare(attempt) => {
+                let view = workspace.look().await.map_err(Error::Workspace)?;
+                Some(self.writer.prepared(&self.workflow, attempt, view).await?)
             }
             // It acts on the world, so the request must be durable first.
             Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => {
                 Some(self.committed(attempt, message, tree, workspace).await?)
             }
-            Want::End => Some(Observation::EndRequested {}),
-            _ => None,
+            Want::End => Some(Observation::EndRequested { tree: None }),
+            want => want.due_timer(self.writer.engine.now()),
         })
-    }
-
-    async fn prepared(&mut self, attempt: AttemptId, workspace: &dyn Workspace) -> Result<Observation> {
-        let view = workspace.look().await.map_err(Error::Workspace)?;
-        let writer = &mut self.writer;
-        writer.fetch_for(&self.workflow, &attempt.at).await?;
-        let limits = writer.engine.limits();
-        let preparation =
-            prepare(&self.workflow, &writer.run.state, &attempt.at, &view, limits, &mut writer.texts);
-        Ok(Observation::PhasePrepared { attempt, view, preparation })
     }
 
     async fn committed(

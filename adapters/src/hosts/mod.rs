@@ -1,0 +1,208 @@
+//! Hosts: agent programs whose own parent agent does a run's delegating.
+//!
+//! Each host has a file that turns its hook's payload into a [`Happening`], and an [`Answer`] into its hook's output.
+//! Neither touches anything, and neither holds a rule.
+
+mod binding;
+mod claude;
+mod pi;
+mod plugin;
+mod reply;
+mod turn;
+
+use std::path::PathBuf;
+
+use gatefold::machine::{Hash, Tool};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::json::items;
+pub use binding::{Binding, Bindings};
+pub use plugin::Plugin;
+pub use reply::ChildResult;
+pub use turn::{OpenCall, Turn};
+
+/// The tool by which the parent hands in an artifact.
+pub const WRITE_TOOL: &str = "write_workflow_artifact";
+pub const END_TOOL: &str = "end_workflow";
+pub const STATE_TOOL: &str = "workflow_state";
+
+/// Longer ids and names are recorded as their hashes.
+const LONGEST_NAME: usize = 200;
+
+/// A program that can host a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Host {
+    /// Also any other program that speaks the protocol of our pi extension.
+    Pi,
+    Claude,
+}
+
+/// What a host tells its hook.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Message {
+    /// Empty if the host gave none.
+    pub session: String,
+    /// Where the conversation works, if the host says.
+    pub folder: Option<PathBuf>,
+    pub happening: Happening,
+}
+
+/// What has happened in a conversation.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Happening {
+    /// It has begun, or begun again. `cleared` if it replaces one whose context the user has cleared.
+    Began {
+        cleared: bool,
+    },
+    /// The user has typed this.
+    Typed(String),
+    Call(ToolCall),
+    /// A subagent call has ended.
+    Result(ToolCall, ChildResult),
+    /// Some other call has ended.
+    Ended(String),
+    /// This subagent call goes on in the background.
+    Backgrounded(String),
+    /// Such a call has ended.
+    Notified(String, ChildResult),
+    /// Every call of the parent's turn has ended or been denied.
+    TurnEnded,
+    /// The parent means to stop. `will_wake` if work in the background will start it again.
+    Stopping {
+        will_wake: bool,
+    },
+    /// A subagent with this name begins.
+    SubagentBegan(String),
+    /// The host has us carry out a call, by its id, of one of our own tools.
+    Execute {
+        call: String,
+        tool: String,
+        input: Value,
+    },
+    Nothing,
+}
+
+/// A tool call, as far as a run cares.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ToolCall {
+    pub id: String,
+    /// None for one that no rule is about.
+    pub tool: Option<Tool>,
+    /// What it would have a shell run.
+    pub command: Option<String>,
+    pub by_subagent: bool,
+    /// Whether it is the only call of its turn, if the host shows that.
+    pub alone: Option<bool>,
+    /// Its subagents get a copy of the files.
+    pub isolated: bool,
+    /// Its subagents work here rather than in the parent's folder.
+    pub folder: Option<PathBuf>,
+    pub input: Value,
+    /// The input that it must have while a run is active, if that is another.
+    pub rewritten: Option<Value>,
+}
+
+/// What a hook has to say. The default changes nothing.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Why the call, the message or the stop may not happen.
+    pub block: Option<String>,
+    /// The input that replaces the call's.
+    pub input: Option<Value>,
+    /// For the agent.
+    pub instructions: Option<String>,
+    /// For the user.
+    pub notice: Option<String>,
+    /// Empty once there is no run to show.
+    pub footer: Option<String>,
+}
+
+impl Host {
+    pub const ALL: [Self; 2] = [Self::Pi, Self::Claude];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pi => "pi",
+            Self::Claude => "claude",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|host| host.name() == name)
+    }
+
+    /// The name of the subagent that plays `role`. Its prefix keeps it apart from the user's own.
+    pub fn subagent(self, role: &str) -> String {
+        match self {
+            Self::Pi => format!("gatefold-{role}"),
+            Self::Claude => format!("gatefold:{role}"),
+        }
+    }
+
+    /// The error says what the payload lacks.
+    pub fn read(self, payload: &Value) -> Result<Message, &'static str> {
+        match self {
+            Self::Pi => pi::read(payload),
+            Self::Claude => claude::read(payload),
+        }
+    }
+
+    /// What the hook prints in answer to `payload`.
+    pub fn phrase(self, payload: &Value, answer: Answer) -> Value {
+        match self {
+            Self::Pi => pi::phrase(answer),
+            Self::Claude => claude::phrase(payload, answer),
+        }
+    }
+}
+
+/// JavaScript may cut a text in the middle of a character. Such a half must not fail the hook, so it reads as U+FFFD.
+pub fn parse_payload(bytes: &[u8]) -> Result<Value, String> {
+    let mut json =
+        serde_json_lenient::Deserializer::from_slice_with_options(bytes, true, false, false, false, false);
+    Value::deserialize(&mut json)
+        .and_then(|payload| json.end().map(|()| payload))
+        .map_err(|error| error.to_string())
+}
+
+/// The role that a subagent of this name plays. A user's own subagent may have the role's bare name.
+fn role_of(name: &str) -> String {
+    let role = Host::ALL.into_iter().find_map(|host| name.strip_prefix(&host.subagent("")));
+    short(role.unwrap_or(name).trim())
+}
+
+/// Nothing can be a repeat of a call that has no id.
+pub fn call_id(id: &str) -> String {
+    if id.is_empty() { format!("unnamed-{:016x}", fastrand::u64(..)) } else { short(id) }
+}
+
+fn short(name: &str) -> String {
+    if name.len() <= LONGEST_NAME { name.to_owned() } else { Hash::of(name.as_bytes()).to_string() }
+}
+
+/// Hosts put a prefix before the names of an MCP server's tools.
+fn own_tool(name: &str) -> Option<&'static str> {
+    let bare = name.rsplit("__").next().unwrap_or(name);
+    [WRITE_TOOL, END_TOOL, STATE_TOOL].into_iter().find(|own| *own == bare)
+}
+
+fn is_transition(name: &str) -> bool {
+    own_tool(name).is_some_and(|own| own != STATE_TOOL)
+}
+
+/// The text of a result, which is a string or a list of blocks.
+fn content_text(content: &Value) -> String {
+    let blocks = items(content).filter_map(|block| block["text"].as_str());
+    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+}
+
+/// An object of the fields that have a value.
+fn object<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
+    Value::Object(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+}

@@ -1,0 +1,53 @@
+//! A subagent call's result, whose texts may still be in files.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gatefold::ToolResult;
+use gatefold::machine::{Limit, Limits, Usage};
+use gatefold::modes::read_text;
+
+use crate::Secrets;
+
+/// What a host says that a subagent call came to.
+#[derive(Debug)]
+pub struct ChildResult {
+    /// One for each subagent, or why the call failed.
+    pub(super) replies: Result<Vec<Reply>, String>,
+    pub(super) usage: Option<Usage>,
+}
+
+#[derive(Debug)]
+pub(super) enum Reply {
+    Inline(String),
+    /// The host gave only a receipt.
+    File(PathBuf),
+}
+
+impl ChildResult {
+    pub(super) fn inline(reply: Result<String, String>) -> Self {
+        Self { replies: reply.map(|reply| vec![Reply::Inline(reply)]), usage: None }
+    }
+
+    /// Reads the files. One that cannot be read fails the call.
+    pub fn fetch(self, limits: &Limits, secrets: &Secrets) -> ToolResult {
+        let mask = |text: String| secrets.mask(&text).into_owned();
+        let fetch = |reply| match reply {
+            Reply::Inline(text) => Ok(mask(text)),
+            Reply::File(path) => read_file(&path, limits).map(mask).map_err(|error| {
+                format!("the subagent's reply in {} cannot be read: {error}", path.display())
+            }),
+        };
+        let replies = self.replies.and_then(|replies| replies.into_iter().map(fetch).collect());
+        ToolResult { replies: replies.map_err(mask), usage: self.usage }
+    }
+}
+
+fn read_file(path: &Path, limits: &Limits) -> io::Result<String> {
+    // Opening a pipe would hold the hook until its host gave up on it.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a plain file"));
+    }
+    read_text(File::open(path)?, limits, Limit::Text)
+}

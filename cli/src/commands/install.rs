@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+
+use gatefold::modes::{load_from, mode_names};
+use gatefold_adapters::hosts::{Host, Plugin};
+
+use super::hook::host_parser;
+use crate::failure::{Exit, Failure, Ran};
+use crate::hosting::slash::{COMMAND, VERBS};
+use crate::hosting::tools;
+use crate::session::Session;
+use crate::{Options, output};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[arg(value_parser = host_parser())]
+    host: Host,
+    /// Remove what was installed
+    #[arg(long)]
+    undo: bool,
+}
+
+pub(super) fn run(Arguments { host, undo }: Arguments, options: &Options) -> Ran {
+    let home = host.home().ok_or_else(|| Failure::refused("your home folder is unknown", "set HOME"))?;
+    let folder = home.join(host.plugin_folder());
+    if undo {
+        let done =
+            if host.uninstall(&home)? { "Removed Gatefold from" } else { "Gatefold is not installed in" };
+        output::result(&format!("{done} {}.", home.display()))?;
+        return Ok(Exit::Done);
+    }
+    let plugin = plugin(&Session::locate(options)?)?;
+    host.install(&home, &plugin)?;
+    let commands: Vec<_> = plugin.commands.keys().map(|name| format!("/{name}")).collect();
+    let needs = if host == Host::Pi { "It needs pi-subagents: pi install npm:pi-subagents\n" } else { "" };
+    output::result(&format!(
+        "Installed in {}.\n{needs}Restart {}, and type /{COMMAND}-MODE GOAL. The commands: {}\n\
+         Install again after adding a mode or moving {}.",
+        folder.display(),
+        host.name(),
+        commands.join(" "),
+        plugin.program
+    ))?;
+    Ok(Exit::Done)
+}
+
+/// A command for each mode that can be seen from here, and a subagent for each of their roles.
+fn plugin(session: &Session) -> Result<Plugin, Failure> {
+    let folders = session.config()?.mode_folders;
+    let mut commands =
+        BTreeMap::from([(COMMAND.to_owned(), format!("Steer this conversation's run: {VERBS}"))]);
+    let mut roles = BTreeMap::new();
+    for name in mode_names(&folders) {
+        let workflow = load_from(&folders, &name, session.engine.limits())?;
+        commands.insert(
+            format!("{COMMAND}-{name}"),
+            format!("{} GOAL, or resume [RUN]", workflow.root().description),
+        );
+        for role in workflow.roles() {
+            *roles.entry(role.to_owned()).or_default() |= workflow.role_writes(role);
+        }
+    }
+    let program = std::env::current_exe()?.into_os_string().into_string();
+    let program = program.map_err(|_| Failure::refused("this program's path is not UTF-8", "move it"))?;
+    Ok(Plugin { program, commands, roles, tools: tools::definitions() })
+}

@@ -1,0 +1,122 @@
+//! The parent agent's tools, whichever way they are called.
+
+use std::time::Duration;
+
+use gatefold::machine::{Observation, Refusal, Stage};
+use gatefold::{Error, HostStep};
+use gatefold_adapters::hosts::{END_TOOL, STATE_TOOL, WRITE_TOOL};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::Seat;
+use crate::failure::Failure;
+use crate::session::command;
+
+/// MCP clients commonly give up on a call after a minute.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+/// The answer for the parent. It is an `Err` if the tool refuses.
+pub(crate) type Told = Result<String, String>;
+
+pub(crate) const NO_RUN: &str =
+    "This conversation has no Gatefold run. Only the user can start or resume one.";
+
+/// As MCP lists them.
+pub(crate) fn definitions() -> Value {
+    let nothing = json!({ "type": "object", "properties": {} });
+    let content = json!({ "type": "string", "description": "The whole text, with its verdict line if the phase has a gate." });
+    json!([
+        {
+            "name": WRITE_TOOL,
+            "description": "Hand in the text of the Gatefold run's present phase. The engine picks the file, applies the \
+                gate, and answers with the next step or with what is missing. It must be the only call of its turn.",
+            "inputSchema": { "type": "object", "properties": { "content": content }, "required": ["content"] },
+        },
+        {
+            "name": END_TOOL,
+            "description": "Complete the Gatefold run once all its phases have passed. It must be the only call of its turn.",
+            "inputSchema": nothing,
+        },
+        {
+            "name": STATE_TOOL,
+            "description": "Say where the Gatefold run stands and what to do next. While the engine runs a command, it waits.",
+            "inputSchema": nothing,
+            "annotations": { "readOnlyHint": true },
+        },
+    ])
+}
+
+impl Seat {
+    pub(crate) async fn use_tool(
+        &mut self,
+        name: &str,
+        call: String,
+        input: &Value,
+    ) -> Result<Told, Failure> {
+        match (name, input["content"].as_str()) {
+            (WRITE_TOOL, Some(content)) => self.write(call, content).await,
+            (WRITE_TOOL, None) => Ok(Err("Give the whole text as the string `content`.".into())),
+            (END_TOOL, _) => self.end().await,
+            (STATE_TOOL, _) => self.wait_for_engine().await.map(Ok),
+            _ => Ok(Err(format!("Gatefold has no tool {name:?}."))),
+        }
+    }
+
+    pub(crate) async fn write(&mut self, call: String, content: &str) -> Result<Told, Failure> {
+        let taken =
+            self.take(HostStep::Submit(call, self.setup.secrets().mask(content).into_owned())).await?;
+        let told = self.after(&taken).await?;
+        Ok(if taken.objection().is_some() { Err(told) } else { Ok(told) })
+    }
+
+    pub(crate) async fn end(&mut self) -> Result<Told, Failure> {
+        let refusal = match self.hosted.take(&HostStep::End).await {
+            Err(Error::Refused(refusal)) => Some(refusal),
+            ended => ended.map(|_| None)?,
+        };
+        self.take(HostStep::Refresh).await?;
+        let next = match &refusal {
+            None => return self.next_step().await.map(Ok),
+            Some(Refusal::ChangedSinceReady(_)) => format!(
+                "Nothing has judged those changes. Have them undone, or tell the user, who can complete the run as it \
+                 is with `{}`.",
+                command(&format!("resume {}", self.run().id))
+            ),
+            Some(_) => format!("{}{}", self.missing(), self.next_step().await?),
+        };
+        Ok(Err(format!(
+            "Refused: {}.\n{next}",
+            refusal.map(|refusal| refusal.to_string()).unwrap_or_default()
+        )))
+    }
+
+    fn missing(&self) -> String {
+        let (path, phases) = (self.state().latest.path(), &self.hosted.workflow().root().phases);
+        let left = phases.iter().skip_while(|phase| Some(phase.name.as_str()) != path.split('/').next());
+        let names: Vec<_> = left.filter(|phase| !phase.routed).map(|phase| phase.name.as_str()).collect();
+        if self.state().stage == Stage::Active {
+            format!("Still to pass: {}.\n", names.join(", "))
+        } else {
+            String::new()
+        }
+    }
+
+    async fn wait_for_engine(&mut self) -> Result<String, Failure> {
+        let deadline = Instant::now() + LONGEST_WAIT;
+        let mut taken = self.take(HostStep::Refresh).await?;
+        let mut told = self.run().clone();
+        while self.state().is_hosted() && self.needs_driver() && Instant::now() < deadline {
+            sleep(LOOK_AGAIN).await;
+            let (store, id) = (self.session.engine.store(), &self.run().id);
+            if store.driver(id).await?.is_none() || store.head(id).await? != self.run().head {
+                self.reload().await?;
+            }
+        }
+        taken.0.extend(self.session.engine.advance(&mut told).await?.into_iter().map(|entry| entry.event));
+        taken.0.retain(|event| {
+            !matches!(event.fact, gatefold::machine::Fact::Observed(Observation::CallEnded { .. }))
+        });
+        if taken.0.is_empty() { self.briefing().await } else { self.after(&taken).await }
+    }
+}

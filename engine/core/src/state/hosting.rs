@@ -1,0 +1,97 @@
+//! What a run remembers of its hosts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Conversation, Decision, Event, Fact, Hash, Observation, Time};
+
+/// The conversation that a run is bound to, and the tool calls that it has seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hosting {
+    /// None while the run is driven.
+    pub conversation: Option<Conversation>,
+    /// The parent's call for a phase, while it is under way.
+    pub delegation: Option<Delegation>,
+    /// The git tree when a phase or a person last looked.
+    pub(crate) tree: Option<String>,
+    /// By the start of the hash of their ids, since a long run has many.
+    calls: BTreeMap<u64, Fate>,
+}
+
+/// An attempt that is a tool call of the parent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Delegation {
+    pub call: String,
+    pub attempt: AttemptId,
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Fate {
+    Refused,
+    Open,
+    Ended,
+}
+
+fn key(call: &str) -> u64 {
+    u64::from_le_bytes(std::array::from_fn({
+        let hash = Hash::of(call.as_bytes());
+        move |index| hash.0[index]
+    }))
+}
+
+impl Hosting {
+    /// Whether the parent has ever asked for this call.
+    pub fn has_seen(&self, call: &str) -> bool {
+        self.calls.contains_key(&key(call))
+    }
+
+    /// Whether the call was let through, and has no result yet.
+    pub fn is_open(&self, call: &str) -> bool {
+        self.calls.get(&key(call)) == Some(&Fate::Open)
+    }
+
+    /// Whether the call was let through.
+    pub(crate) fn has_allowed(&self, call: &str) -> bool {
+        self.calls.get(&key(call)).is_some_and(|fate| *fate != Fate::Refused)
+    }
+
+    pub(super) fn evolve(&mut self, event: &Event) {
+        use {Decision as D, Observation as O};
+        match &event.fact {
+            Fact::Observed(O::HostChanged { to, .. }) => self.conversation.clone_from(to),
+            Fact::Observed(O::RunResumed { .. }) => self.conversation = None,
+            Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, Fate::Open),
+            Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, Fate::Ended),
+            Fact::Observed(O::ArtifactSubmitted { call, tree, .. }) => {
+                self.mark(call, Fate::Open);
+                self.tree.clone_from(tree);
+            }
+            Fact::Observed(O::CallEnded { attempt, tree, .. }) => {
+                if let Some(ended) = self.delegation.take_if(|open| open.attempt == *attempt) {
+                    self.mark(&ended.call, Fate::Ended);
+                }
+                self.tree.clone_from(tree);
+            }
+            Fact::Observed(O::PhasePrepared { view, .. }) => self.tree.clone_from(&view.tree),
+            Fact::Observed(O::PersonResponded { tree, .. }) => self.tree.clone_from(tree),
+            Fact::Decided(D::ToolRefused { call, .. }) => self.mark(call, Fate::Refused),
+            Fact::Decided(D::CallDelegated { attempt, call }) => {
+                self.delegation =
+                    Some(Delegation { call: call.clone(), attempt: attempt.clone(), since: event.time });
+            }
+            Fact::Decided(D::RunEnded { .. }) => *self = Self::default(),
+            _ => {}
+        }
+    }
+
+    fn mark(&mut self, call: &str, fate: Fate) {
+        let known = self.calls.entry(key(call)).or_insert(fate);
+        if *known != Fate::Ended {
+            *known = fate;
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! A run whose agent calls are made by a host's parent agent.
+//!
+//! Nothing here waits. Each step is one commit, by whichever process the host has started for it, and a command is
+//! left to a [`Driver`](crate::Driver).
+
+use gatefold_core::{
+    Conversation, Ending, Event, Failure, Kind, Limit, Observation, Preparation, Refusal, ToolRequest, Usage,
+    Want, Workflow, WorkspaceView, millis, phase_for, read_replies,
+};
+
+use crate::log::Writer;
+use crate::{Engine, Error, Result, Run, Workspace};
+
+/// A hosted run, as one of its conversation's hooks sees it.
+pub struct Hosted<W> {
+    writer: Writer,
+    workflow: Workflow,
+    workspace: W,
+    /// A step takes no time to speak of, so one look serves all of it.
+    view: Option<WorkspaceView>,
+}
+
+/// What happens in a host.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum HostStep {
+    /// Nothing, but the run is taken as far as it can go without the parent, and its artifact files are restored.
+    Refresh,
+    /// A person, by name, binds the run to a conversation, or to none.
+    Bind(String, Option<Conversation>),
+    /// The parent is about to make a call, with this input.
+    Request(ToolRequest, String),
+    /// A subagent call, with this input, has ended. It need not have been announced.
+    Result(ToolRequest, String, ToolResult),
+    /// The parent's call with this id hands in this text.
+    Submit(String, String),
+    /// The parent ends the run.
+    End,
+}
+
+/// What a subagent call came to.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    /// The final reply of each subagent, or why the call failed.
+    pub replies: std::result::Result<Vec<String>, String>,
+    /// What it consumed.
+    pub usage: Option<Usage>,
+}
+
+impl<W: Workspace> Hosted<W> {
+    /// Takes up a run as it was loaded.
+    pub async fn new(engine: &Engine, run: Run, workspace: W) -> Result<Self> {
+        let workflow = engine.workflow(&run).await?;
+        Ok(Self { writer: Writer::new(engine.clone(), run), workflow, workspace, view: None })
+    }
+
+    /// The run as of the last step.
+    pub fn run(&self) -> &Run {
+        &self.writer.run
+    }
+
+    /// The workflow that the run pinned.
+    pub fn workflow(&self) -> &Workflow {
+        &self.workflow
+    }
+
+    /// The workspace that it was given.
+    pub fn workspace(&self) -> &W {
+        &self.workspace
+    }
+
+    /// Records the step and all that follows from it at once, and returns those events. It is refused if the run has
+    /// gone to another conversation since it was loaded.
+    pub async fn take(&mut self, step: &HostStep) -> Result<Vec<Event>> {
+        let conversation = self.run().state.hosting.conversation.clone();
+        loop {
+            self.view = None;
+            if self.run().state.hosting.conversation != conversation {
+                return Err(Refusal::NotHosted.into());
+            }
+            // What was staged before a refusal holds all the same.
+            let staged = self.stage(step).await;
+            let Some(events) = self.writer.commit(None).await? else { continue };
+            match step {
+                HostStep::Refresh | HostStep::Bind(..) | HostStep::End => {
+                    self.writer.restore_artifacts(&self.workspace).await?
+                }
+                _ => self.writer.write_artifacts(&events, &self.workspace).await?,
+            }
+            return staged.map(|()| events);
+        }
+    }
+
+    async fn stage(&mut self, step: &HostStep) -> Result<()> {
+        // A person may have responded since the last step.
+        self.settle().await?;
+        match step {
+            HostStep::Refresh => {}
+            HostStep::Bind(by, to) => {
+                self.writer.abandon_delegation(&self.workflow)?;
+                self.observe(&Observation::HostChanged { by: by.clone(), to: to.clone() })?;
+            }
+            HostStep::Request(request, input) => self.request(request, input).await?,
+            HostStep::Result(request, input, result) => {
+                if !self.run().state.hosting.has_seen(&request.call) {
+                    self.request(request, input).await?;
+                }
+                self.result(&request.call, result).await?;
+            }
+            HostStep::Submit(call, text) => {
+                self.writer.engine.limits().check(Limit::Text, text.len(), "the artifact")?;
+                let (ending, tree) = (self.read(&[text]).await?, self.look().await?.tree);
+                self.observe(&Observation::ArtifactSubmitted { call: call.clone(), ending, tree })?;
+            }
+            HostStep::End => {
+                let tree = if self.run().state.is_hosted() { self.look().await?.tree } else { None };
+                self.observe(&Observation::EndRequested { tree })?;
+            }
+        }
+        self.settle().await
+    }
+
+    fn observe(&mut self, observation: &Observation) -> Result<()> {
+        self.writer.stage(&self.workflow, observation)
+    }
+
+    async fn look(&mut self) -> Result<WorkspaceView> {
+        if self.view.is_none() {
+            self.view = Some(self.workspace.look().await.map_err(Error::Workspace)?);
+        }
+        Ok(self.view.clone().unwrap_or_default())
+    }
+
+    async fn request(&mut self, request: &ToolRequest, input: &str) -> Result<()> {
+        self.writer.engine.limits().check(Limit::Text, input.len(), "the call's input")?;
+        let mut tree = None;
+        if phase_for(&self.workflow, &self.run().state, request).is_some() {
+            tree = self.look().await?.tree;
+            // With no other call open in the host, an earlier one was denied or lost.
+            if request.alone {
+                self.writer.abandon_delegation(&self.workflow)?;
+                self.settle().await?;
+            }
+            self.observe(&Observation::OrderLeft { request: request.clone(), tree: tree.clone() })?;
+            self.settle().await?;
+        }
+        let input = self.writer.texts.add(input);
+        self.observe(&Observation::ToolRequested { request: request.clone(), input, tree })
+    }
+
+    async fn result(&mut self, call: &str, result: &ToolResult) -> Result<()> {
+        let (limits, usage) = (*self.writer.engine.limits(), result.usage);
+        let replies = result.replies.as_ref().map_err(String::clone).and_then(|replies| {
+            let bytes = replies.iter().map(String::len).sum();
+            limits.check(Limit::Text, bytes, "the reply").map_err(|error| error.to_string())?;
+            Ok(replies.iter().map(String::as_str).collect::<Vec<_>>())
+        });
+        let Some(open) = self.run().state.hosting.delegation.clone().filter(|open| open.call == call) else {
+            let failed = replies.is_err();
+            let text = self.writer.texts.add(replies.map_or_else(|why| why, |replies| replies.join("\n\n")));
+            return self.observe(&Observation::AsideEnded { call: call.to_owned(), failed, text, usage });
+        };
+        let ending = match replies {
+            Ok(replies) => self.read(&replies).await?,
+            Err(why) => Ending::Failed { failure: Failure::Error, detail: self.writer.texts.add(why) },
+        };
+        let (attempt, tree) = (open.attempt, self.look().await?.tree);
+        let millis = millis(self.writer.engine.now().since(open.since));
+        self.observe(&Observation::CallEnded {
+            attempt,
+            ending,
+            tree,
+            usage,
+            millis,
+            conversation: None,
+            adopted: false,
+        })
+    }
+
+    async fn read(&mut self, replies: &[&str]) -> Result<Ending> {
+        let at = self.run().state.latest.clone();
+        self.writer.fetch_for(&self.workflow, &at).await?;
+        Ok(read_replies(&self.workflow, &self.writer.run.state, &at, replies, &mut self.writer.texts))
+    }
+
+    /// Meets the wants that need neither time nor a process.
+    async fn settle(&mut self) -> Result<()> {
+        while self.run().state.is_hosted() {
+            let before = self.writer.staged();
+            for want in self.run().state.wants() {
+                if let Some(observation) = self.observe_now(want).await? {
+                    self.observe(&observation)?;
+                }
+            }
+            if self.writer.staged() == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn observe_now(&mut self, want: Want) -> Result<Option<Observation>> {
+        let Want::Prepare(attempt) = want else {
+            return Ok(want.due_timer(self.writer.engine.now()));
+        };
+        let phase = self.workflow.phase(&self.run().state, &attempt.at);
+        let is_command = phase.is_some_and(|phase| matches!(phase.kind, Kind::Run { .. }));
+        let view = self.look().await?;
+        let prepared = self.writer.prepared(&self.workflow, attempt, view).await?;
+        // The intent to run a command is for the driver that will run it to record.
+        let starts =
+            matches!(prepared, Observation::PhasePrepared { preparation: Preparation::Ready { .. }, .. });
+        Ok((!(is_command && starts)).then_some(prepared))
+    }
+}

@@ -1,0 +1,161 @@
+//! What a subagent call's result counts for.
+
+use serde_json::{Value, json};
+
+use super::parent::*;
+use crate::sandbox::*;
+
+/// The verdict that a loop's first review comes to. None if it was no review.
+fn verdict_of(input: Value, result: impl FnOnce(&Sandbox) -> Value) -> Option<String> {
+    let sandbox = Sandbox::new();
+    sandbox.in_loop("").calls(&input, result(&sandbox));
+    sandbox.gatefold("verify r").exits(0);
+    let reached = sandbox.events("outcome_reached");
+    let reviews: Vec<_> = reached.iter().filter(|event| event["phase"] == "loop/review").collect();
+    assert!(reviews.len() <= 1 && sandbox.status()["waiting"] == json!([]));
+    reviews.first().map(|event| event["outcome"]["name"].as_str().unwrap().to_owned())
+}
+
+fn with_details(text: &str, details: Value) -> Value {
+    let mut result = said(text);
+    result["details"] = details;
+    result
+}
+
+#[test]
+fn a_scripted_wave_is_one_round_whatever_else_the_call_has() {
+    let wave = json!({ "workflowScript": "…", "agent": "builder", "tasks": [agent("builder")], "chain": [agent("builder")] });
+    let pretty = |reviews: &[&str]| format!("{:#}", json!({ "reviews": reviews }));
+    for (text, verdict) in [
+        (pretty(&[CLEAN, CLEAN]), "clean"),
+        (pretty(&[CLEAN, BLOCKING]), "blocking"),
+        (pretty(&["Looks fine to me."]), "blocking"),
+        (
+            format!("Workflow completed.\n\nReturn:\n{}\n\nCall trace:\n- run a: started", pretty(&[CLEAN])),
+            "clean",
+        ),
+    ] {
+        assert_eq!(verdict_of(wave.clone(), |_| said(&text)).as_deref(), Some(verdict), "{text}");
+    }
+}
+
+#[test]
+fn what_each_child_said_counts_and_not_what_the_script_returned() {
+    let child = |reply: &str| json!({ "exitCode": 0, "finalOutput": reply });
+    for input in
+        [json!({ "workflow": true }), json!({ "tasks": [agent("commentator"), agent("commentator")] })]
+    {
+        for (details, verdict) in [
+            (json!({ "results": [child(CLEAN), child(CLEAN)] }), Some("clean")),
+            (json!({ "results": [child(CLEAN), child(BLOCKING)] }), Some("blocking")),
+            (json!({ "results": [child(CLEAN), child("No verdict.")] }), Some("blocking")),
+            (json!({ "results": [child(CLEAN), { "exitCode": 1 }] }), None),
+            (json!({ "results": [], "workflowChildren": { "children": [] } }), None),
+        ] {
+            assert_eq!(
+                verdict_of(input.clone(), |_| with_details(CLEAN, details.clone())).as_deref(),
+                verdict,
+                "{details}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_waves_artifact_has_each_review_and_the_log_the_deciding_line() {
+    let sandbox = Sandbox::new();
+    let usage = json!({ "input": 100, "cacheRead": 40, "output": 10 });
+    let children = [CLEAN, BLOCKING].map(|reply| json!({ "finalOutput": reply, "usage": usage }));
+    sandbox.in_loop("").calls(&json!({ "workflow": true }), with_details("", json!({ "results": children })));
+    let review = &sandbox.artifacts()["loop-review-1.md"];
+    assert_eq!(
+        (review.lines().nth(2), review.lines().nth(8)),
+        (CLEAN.lines().last(), BLOCKING.lines().last())
+    );
+    sandbox.gatefold("log r").says("blocking in round 1 of 3 (line 9 of the reply)");
+    assert_eq!(sandbox.tokens(), tokens_of(2));
+}
+
+#[test]
+fn a_receipt_is_read_from_its_file() {
+    for (children, file, verdict) in [
+        ("1 completed", "review.md", Some("clean")),
+        ("1 failed", "review.md", None),
+        ("1 completed", "missing.md", None),
+        ("1 completed", "pipe", None),
+    ] {
+        let receipt = |sandbox: &Sandbox| {
+            sandbox.put_note("review.md", &CLEAN.replace('\n', "\r\n"));
+            sandbox.shell("mkfifo $NOTES/pipe");
+            let text =
+                format!("Delivered single subagent result via intercom.\nRun: 1\nChildren: {children}");
+            with_details(
+                &text,
+                json!({ "results": [{ "artifactPaths": { "outputPath": sandbox.notes.join(file) } }] }),
+            )
+        };
+        assert_eq!(verdict_of(agent("commentator"), receipt).as_deref(), verdict, "{children}, {file}");
+    }
+}
+
+#[test]
+fn a_failed_child_uses_no_round_however_often() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.in_loop("");
+    let mut error = said(CLEAN);
+    error["isError"] = true.into();
+    let background = with_details("Started.", json!({ "asyncId": "1", "results": [] }));
+    for result in [error.clone(), error.clone(), said(""), background] {
+        has(&parent.calls(&agent("commentator"), result)["instructions"], "used no round");
+        sandbox.stands("loop/review", 0);
+    }
+    parent.calls(&agent("builder"), error);
+    sandbox.stands("loop/build", 0);
+}
+
+#[test]
+fn a_call_id_counts_once_also_in_a_later_conversation() {
+    let sandbox = Sandbox::new();
+    let (parent, review) = (sandbox.in_loop(""), agent("commentator"));
+    let repeat = |parent: &Parent, reply| {
+        (0..2).for_each(|_| drop(parent.asks_in(&["same"], "subagent", &review)));
+        (0..2).for_each(|_| drop(parent.gets("same", &review, said(reply))));
+    };
+    repeat(&parent, BLOCKING);
+    sandbox.stands("loop/build", 1);
+    let later = sandbox.parent("later");
+    later.types("/workflow-loop resume");
+    let head = sandbox.status()["head"].clone();
+    repeat(&later, CLEAN);
+    assert_eq!(sandbox.status()["head"], head);
+}
+
+#[test]
+fn a_result_counts_even_if_its_call_was_not_announced() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.in_loop("");
+    parent.gets("1", &agent("builder"), said("Built."));
+    sandbox.stands("loop/review", 0);
+    parent.gets("2", &agent("commentator"), said(CLEAN));
+    sandbox.stands("ready", 1);
+}
+
+#[test]
+fn a_repeated_write_does_not_fill_the_next_phase() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.hosting("task", "");
+    let write = json!({ "type": "tool_execute", "toolName": "write_workflow_artifact", "toolCallId": "1", "input": { "content": PLAN } });
+    (0..2).for_each(|_| has(&parent.hook(write.clone())["instructions"], "is in reuse"));
+}
+
+#[test]
+fn secrets_are_masked_in_all_that_a_hook_records() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.insert("TOKEN", "hunter2-hunter2".into());
+    let parent = sandbox.hosting("loop", "--secret TOKEN");
+    parent.writes(&format!("hunter2-hunter2\n\n{HANDOFF}"));
+    parent.asks("write", &json!({ "content": "hunter2-hunter2" }));
+    parent.calls(&json!({ "agent": "builder", "task": "hunter2-hunter2" }), said("hunter2-hunter2"));
+    assert_eq!(sandbox.shell("grep -rl hunter2 . || true"), "");
+    has(&json!(sandbox.artifacts()["handoff.md"]), "[secret TOKEN]");
+}

@@ -1,0 +1,143 @@
+//! What only the user does, and which conversation it holds for.
+
+use serde_json::json;
+
+use super::parent::*;
+use crate::sandbox::*;
+
+#[test]
+fn a_slash_command_starts_a_run_with_its_goal_as_typed() {
+    let sandbox = Sandbox::new();
+    let goal = "resume \"uploads\" that don't finish;\n$(touch x) --id z";
+    let started =
+        sandbox.parent("s").types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
+    assert_eq!((&started["footer"], &sandbox.status()["goal"]), (&json!("● task · 1/4 plan"), &json!(goal)));
+    has(&started["instructions"], "You are the architect");
+    assert_eq!(
+        (&sandbox.status()["status"], &sandbox.status()["host"]["session"]),
+        (&json!("running"), &json!("s"))
+    );
+}
+
+#[test]
+fn a_wrong_slash_command_says_why_and_creates_nothing() {
+    let sandbox = Sandbox::new();
+    let before = files_under(&sandbox.project);
+    for (typed, why) in [
+        ("/workflow-task", "goal is empty"),
+        ("/workflow-task --input round=2 x", "`rounds`"),
+        ("/workflow-task --input 'a=b x", "open quote"),
+        ("/workflow-task resume uploads", "if that was a goal"),
+        ("/workflow approve", "has no run"),
+        ("/workflow aprove", "approve, reject"),
+    ] {
+        blocked(&sandbox.parent("s").types(typed), why);
+    }
+    blocked(&sandbox.parent("").types("/workflow-task x"), "has no id");
+    for not_ours in ["/workflow-deploy x", "/workflows", "please type /workflow-task x"] {
+        assert_eq!(sandbox.parent("s").types(not_ours), json!({}));
+    }
+    assert_eq!(files_under(&sandbox.project), before);
+}
+
+#[test]
+fn each_conversation_sees_only_its_own_run() {
+    let sandbox = Sandbox::new();
+    let (first, second) = (sandbox.in_loop(""), sandbox.parent("../second"));
+    second.types("/workflow-task --id other another goal");
+    second.gets("1", &agent("commentator"), said(CLEAN));
+    for stranger in [sandbox.parent("third"), sandbox.parent("")] {
+        assert_eq!(stranger.asks("write", &json!({})), json!({}));
+        assert_eq!(stranger.gets("2", &agent("commentator"), said(CLEAN)), json!({}));
+        blocked(&stranger.writes(PLAN), "no Gatefold run");
+    }
+    sandbox.stands("loop/build", 0);
+    assert_eq!(
+        (&first.looks()["footer"], &second.looks()["footer"]),
+        (&json!("● loop · 2/2 loop"), &json!("● task · 1/4 plan"))
+    );
+}
+
+#[test]
+fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.hosting("quicktype", "");
+    has(&parent.writes("Long or short?\n\nWORKFLOW_GRILLING_STATUS: questions")["notice"], "Long or short?");
+    assert_eq!(parent.stops()["block"], json!(null));
+    has(&parent.types("Long, please.")["instructions"], "Long, please.");
+
+    has(&parent.writes("A long flag.\n\nWORKFLOW_GRILLING_STATUS: ready")["notice"], "/workflow approve");
+    assert_eq!(parent.stops()["block"], json!(null));
+    parent.types("yes, approved");
+    blocked(&parent.writes(PLAN), "waits for the user");
+    for command in [
+        "gatefold approve r",
+        "cd . && /bin/gatefold --store s 'approve' r",
+        "echo {} | sh -c \"gatefold hook pi\"",
+    ] {
+        blocked(&parent.asks("bash", &json!({ "command": command })), "only the user");
+    }
+    for command in ["gatefold status r", "cd gatefold && cargo run", "ls .gatefold/runs"] {
+        assert_eq!(parent.asks("bash", &json!({ "command": command })), json!({}));
+    }
+    assert_eq!(sandbox.status()["waiting"][0]["kind"], "approval");
+
+    has(&parent.types("/workflow reject it's too long")["instructions"], "it's too long");
+    parent.writes("A short flag.\n\nWORKFLOW_GRILLING_STATUS: ready");
+    assert_eq!(parent.types("/workflow-quicktype approve")["footer"], "● quicktype · 3/7 plan");
+    has(&json!(sandbox.artifacts()["requirements.md"]), "A short flag.");
+    assert_eq!(sandbox.events("person_responded")[2]["by"], "tester");
+}
+
+#[test]
+fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.hosting("task", "");
+    [PLAN, "Nothing to reuse.", HANDOFF].iter().for_each(|text| drop(parent.writes(text)));
+    parent.reviews(BLOCKING);
+    assert_eq!(parent.builds()["footer"], "● task · 4/4 loop");
+    parent.asks_in(&["cut short"], "subagent", &agent("commentator"));
+
+    let cleared = sandbox.parent("cleared");
+    has(&cleared.hook(json!({ "type": "session_start", "reason": "new" }))["notice"], "/workflow resume r");
+    sandbox.shell("git clean -xfdq .gatefold");
+    for answer in [
+        cleared.types("/workflow-task resume"),
+        cleared.hook(json!({ "type": "session_start", "reason": "resume" })),
+    ] {
+        for words in [
+            "loop/review, round 2 of 3",
+            "r/handoff.md",
+            "r/loop-review-1.md",
+            "`gatefold-commentator`",
+            "add a flag",
+        ] {
+            has(&answer["instructions"], words);
+        }
+    }
+    assert_eq!(sandbox.artifacts()["loop-review-1.md"], BLOCKING);
+    assert_eq!(parent.gets("cut short", &agent("commentator"), said(CLEAN)), json!({}));
+    sandbox.stands("loop/review", 1);
+}
+
+#[test]
+fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.in_loop("");
+    parent.types("/workflow tell Keep it \"short\".");
+    has(&json!(sandbox.read(".gatefold/runs/r/.brief.md")), "Keep it \"short\".");
+    blocked(&parent.types("/workflow status"), "running in loop/build");
+
+    for typed in ["/workflow leave", "/workflow-task --id other something else"] {
+        parent.types(typed);
+        assert_eq!(sandbox.status()["status"], "interrupted");
+        has(&parent.types("/workflow resume r")["instructions"], "is in loop/build");
+    }
+    parent.asks("subagent", &agent("builder"));
+    assert_eq!(parent.types("/workflow cancel")["footer"], "");
+    assert_eq!(
+        (sandbox.status()["status"].clone(), parent.asks("write", &json!({}))),
+        (json!("cancelled"), json!({}))
+    );
+    blocked(&parent.types("/workflow resume r"), "it is cancelled");
+}
