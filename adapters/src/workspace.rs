@@ -166,7 +166,14 @@ impl RunWorkspace {
     fn view(&self) -> Result<WorkspaceView> {
         let Ok(repository) = self.repository() else { return Ok(WorkspaceView::default()) };
         let diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
-        Ok(WorkspaceView { tree: Some(self.tree()?), has_commit: repository.head().is_some(), diff })
+        std::thread::scope(|threads| {
+            let head = threads.spawn(|| repository.head());
+            Ok(WorkspaceView {
+                tree: Some(self.tree()?),
+                has_commit: matches!(head.join(), Ok(Some(_))),
+                diff,
+            })
+        })
     }
 }
 

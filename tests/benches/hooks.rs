@@ -17,7 +17,15 @@ fn time(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> (f64,
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(stdin.as_bytes()).and_then(|()| file.rewind()).unwrap();
     let began = Instant::now();
-    let output = Command::new(program).args(arguments).current_dir(project).stdin(file).output();
+    // Some variables, such as NODE_EXTRA_CA_CERTS, make Node.js several times slower to start.
+    let path = [("PATH", std::env::var_os("PATH").unwrap())];
+    let output = Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .envs(path)
+        .current_dir(project)
+        .stdin(file)
+        .output();
     let (took, output) = (began.elapsed(), output.unwrap_or_else(|error| panic!("{program}: {error}")));
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     (took.as_secs_f64(), String::from_utf8(output.stdout).unwrap())
@@ -64,7 +72,8 @@ fn median(mut values: Vec<f64>) -> f64 {
 fn main() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let project = folder.path();
-    let files = "git init -q; for n in $(seq 200); do seq $n 999 >$n; done; git add .";
+    // Git reads a file again and again if it is as new as the index.
+    let files = "git init -q; for n in $(seq 200); do seq $n 999 >$n; done; sleep 1; git add .";
     time(
         project,
         "sh",

@@ -89,3 +89,25 @@ fn artifacts_that_a_call_removed_are_back_at_the_end() {
     sandbox.run(&TASK).exits(0);
     assert_eq!(sandbox.artifacts().len(), 6);
 }
+
+#[test]
+fn every_kind_of_change_voids_an_approval_although_the_last_tree_is_remembered() {
+    let before = "echo secret >.gitignore; echo >secret; echo >sparse; git add sparse; git update-index --skip-worktree sparse; rm sparse";
+    for change in [
+        "echo 'A simple.' >README",
+        "rm README",
+        "chmod +x README",
+        "mkdir d; echo >d/new",
+        "git add -f secret",
+        "echo new >sparse",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.shell(before);
+        sandbox
+            .run_mode("{ name = 'ok', approve = '?' }, { name = 'publish', run = 'true', requires = ['ok'] }")
+            .exits(3);
+        sandbox.shell(change);
+        sandbox.gatefold("approve r").exits(0);
+        sandbox.gatefold("resume").exits(3).says("passed on other files");
+    }
+}

@@ -3,10 +3,16 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+use gatefold::machine::Hash;
 
 use super::{Git, Repository};
 use crate::error::{At, Result};
+
+/// Begins the name of the index that was used last. A stamp of the user's index follows, then the tree.
+const LAST_INDEX: &str = "index-";
 
 /// An index of our own, and the repository that it is for.
 struct Private<'a>(&'a Repository, &'a Path);
@@ -16,6 +22,13 @@ impl Repository {
     /// and the files of the first tree kept there count even once they are ignored.
     pub(crate) fn keep_tree(&self, refs: &str, scratch: &Path) -> Result<String> {
         fs::create_dir_all(scratch).at(scratch)?;
+        let user_index = fs::metadata(&self.index)
+            .map(|about| (about.len(), about.ino(), about.ctime(), about.ctime_nsec()));
+        let stamp =
+            format!("{LAST_INDEX}{:.16}-", Hash::of(format!("{refs} {:?}", user_index.ok()).as_bytes()));
+        if let Some(tree) = self.unchanged_tree(scratch, &stamp) {
+            return Ok(tree);
+        }
         let folder = tempfile::tempdir_in(scratch).at(scratch)?;
         let index = folder.path().join("index");
         // The user's index spares us reading unchanged files. Git compares their times with the index's own,
@@ -33,10 +46,30 @@ impl Repository {
         if !has_first {
             self.git(&["update-ref", &first, &tree]).run()?;
         }
-        self.keep(refs, &tree).map(|()| tree)
+        self.keep(refs, &tree)?;
+        last_indexes(scratch).for_each(|name| drop(fs::remove_file(scratch.join(name))));
+        fs::rename(&index, scratch.join(format!("{stamp}{tree}"))).at(&index).map(|()| tree)
+    }
+
+    /// The last tree, if no file differs from the index that it was made from. That takes one run of git, not five.
+    fn unchanged_tree(&self, scratch: &Path, stamp: &str) -> Option<String> {
+        let name = last_indexes(scratch).find(|name| name.starts_with(stamp))?;
+        let index = scratch.join(&name);
+        let private = Private(self, &index);
+        let question = ["ls-files", "-v", "-z", "--cached", "--modified", "--others", "--exclude-standard"];
+        let is_same = private.git(&question).run().ok()?.split(|byte| *byte == 0).all(|entry| match entry {
+            [] | [b'H', ..] => true,
+            [b'S' | b's', b' ', path @ ..] => private.on_disk(path).is_none(),
+            _ => false,
+        });
+        // To git a missing index is an empty one.
+        (is_same && index.exists()).then(|| name[stamp.len()..].to_owned())
     }
 
     pub(super) fn keep(&self, refs: &str, tree: &str) -> Result<()> {
+        if self.common_dir.join(refs).join(tree).exists() {
+            return Ok(());
+        }
         // A power cut can leave a ref's lock file behind, and any other name keeps the tree as well.
         let keep = |name: &str| self.git(&["update-ref", &format!("{refs}{name}"), tree]).run();
         keep(tree).or_else(|_| keep(&format!("{tree}-{}", fastrand::u32(..)))).map(drop)
@@ -53,6 +86,15 @@ impl Repository {
         self.git(&[&["diff-tree", "-r", "--find-renames"], format, &["--end-of-options", from, to]].concat())
             .run()
     }
+}
+
+fn last_indexes(scratch: &Path) -> impl Iterator<Item = String> {
+    let names = fs::read_dir(scratch)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|entry| entry.file_name().into_string());
+    names.filter(|name| name.starts_with(LAST_INDEX))
 }
 
 impl Private<'_> {

@@ -45,8 +45,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         spool.save_progress(&report);
     }
     // Taken now, since the files may have been edited by the time that a driver collects the result.
-    report.tree =
-        order.repository.as_ref().and_then(|repository| repository.keep_tree(&order.refs, &spool.0).ok());
+    report.tree = order
+        .repository
+        .as_ref()
+        .and_then(|repository| repository.keep_tree(&order.refs, spool.0.parent()?).ok());
     drop(writing);
     // A live driver is about to sync the result into the journal. Without one, this is its only copy.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;

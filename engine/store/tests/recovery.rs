@@ -261,3 +261,28 @@ async fn commits_that_wait_together_share_a_frame() {
     let frames = fixture.journal().windows(4).filter(|four| four == b"\xffGF\xfe").count();
     assert!((10..640).contains(&frames), "{frames} frames for 640 commits");
 }
+
+#[tokio::test]
+async fn short_lived_processes_leave_sled_shut_and_lose_nothing_by_it() {
+    let fixture = Fixture::with(&[("b", "b"), ("a", "a")]).await;
+    let opened = || fs::metadata(fixture.path("index.state")).unwrap().modified().unwrap();
+    let (before, mut expected) = (opened(), [vec!["a".to_owned()], vec!["b".to_owned()]]);
+    append(&fixture.open().await, "a", "again").await.unwrap();
+    expected[0].push("again".into());
+    assert_eq!(opened(), before);
+
+    // Each turn to the other run needs the whole index, which is behind the excerpt by then.
+    for (step, (run, commits)) in [(0, 1), (1, 1), (1, 300), (1, 2), (0, 1), (0, 1)].into_iter().enumerate() {
+        let (store, name) = (fixture.open().await, ["a", "b"][run]);
+        for commit in 0..commits {
+            expected[run].push(format!("{step}.{commit}"));
+            append(&store, name, expected[run].last().unwrap()).await.unwrap();
+        }
+        assert_eq!(events(&store, name).await.unwrap(), expected[run]);
+    }
+    fixture.open().await.delete(&id("a")).await.unwrap();
+    append(&fixture.open().await, "a", "anew").await.unwrap();
+    let store = fixture.open().await;
+    assert_eq!(events(&store, "a").await.unwrap(), ["anew"]);
+    assert_eq!(events(&store, "b").await.unwrap(), expected[1]);
+}

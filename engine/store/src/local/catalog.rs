@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::excerpt::Coverage;
 use super::frame::{Frame, codec};
 use super::index::{Index, Indexed};
 use super::index_files::IndexFailure;
@@ -14,12 +15,16 @@ use crate::Head;
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 1;
+/// For a longer run, reading and writing an excerpt would cost more than opening sled.
+const EXCERPTED_EVENTS: u64 = 50_000;
 const PROGRESS_KEY: &[u8] = b"p";
 
 pub(super) struct Catalog {
     index: Index,
     progress: Progress,
     unsaved: bool,
+    /// The run of the last commit that it took in.
+    latest: Option<RunId>,
 }
 
 /// How far the journal has been read.
@@ -68,7 +73,12 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
 
 impl Catalog {
     pub(super) fn empty(index: Index) -> Self {
-        Self { index, progress: Progress { layout: LAYOUT, ..Progress::default() }, unsaved: false }
+        Self {
+            index,
+            progress: Progress { layout: LAYOUT, ..Progress::default() },
+            unsaved: false,
+            latest: None,
+        }
     }
 
     pub(super) fn load(index: Index) -> Indexed<Self> {
@@ -93,9 +103,8 @@ impl Catalog {
     }
 
     fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> Indexed<()> {
-        self.index.put(key, codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))?);
         self.unsaved = true;
-        Ok(())
+        self.index.put(key, codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))?)
     }
 
     pub(super) fn last_frame(&self) -> Option<Mark> {
@@ -179,6 +188,7 @@ impl Catalog {
             }
             self.put(run_key(&entry.run), &Some(summary))?;
         }
+        self.latest = frame.entries.last().map(|entry| entry.run.clone());
         for run in &frame.deleted {
             // Its other keys are filed under its number, which nothing leads to any more.
             self.put(run_key(run), &None::<Summary>)?;
@@ -203,7 +213,21 @@ impl Catalog {
             return Ok(());
         }
         let progress = codec().serialize(&self.progress).map_err(|error| IndexFailure(error.to_string()))?;
-        self.index.put(PROGRESS_KEY.to_vec(), progress);
+        self.index.put(PROGRESS_KEY.to_vec(), progress)?;
         self.index.save()
+    }
+
+    /// Saves, and leaves an excerpt for the run that was added to last.
+    pub(super) fn close(&mut self) -> Indexed<()> {
+        let is_news = self.unsaved;
+        self.save()?;
+        let Some(run) = self.latest.as_ref().filter(|_| is_news) else { return Ok(()) };
+        let Some(summary) = self.summary(run)?.filter(|summary| summary.head.seq <= EXCERPTED_EVENTS) else {
+            return Ok(());
+        };
+        let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
+        let ranges =
+            [b'b', b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
+        self.index.leave_excerpt(&Coverage(single.into_iter().chain(ranges).collect()))
     }
 }

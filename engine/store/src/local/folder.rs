@@ -50,6 +50,11 @@ impl Folder {
         self.0.join("index")
     }
 
+    /// Among the index's files, so that it goes when they do.
+    pub(super) fn excerpt(&self) -> PathBuf {
+        self.index().join("excerpt")
+    }
+
     pub(super) fn index_note(&self) -> PathBuf {
         self.0.join("index.state")
     }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::excerpt::{self, Coverage, Entries};
 use super::folder::Folder;
 use super::index_files::{self, IndexFailure, guarded};
 
@@ -18,7 +19,9 @@ pub(super) type Indexed<T> = Result<T, IndexFailure>;
 pub(super) struct Index {
     folder: Folder,
     db: Option<sled::Db>,
-    unsaved: BTreeMap<Vec<u8>, Vec<u8>>,
+    unsaved: Entries,
+    /// If it is only an excerpt, what it has. It fails when asked for more, and is then replaced by the whole.
+    excerpt: Option<Coverage>,
     /// Changes since the last try at saving.
     changes: usize,
     healthy: bool,
@@ -26,7 +29,42 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn in_memory(folder: &Folder) -> Self {
-        Self { folder: folder.clone(), db: None, unsaved: BTreeMap::new(), changes: 0, healthy: true }
+        Self {
+            folder: folder.clone(),
+            db: None,
+            unsaved: BTreeMap::new(),
+            excerpt: None,
+            changes: 0,
+            healthy: true,
+        }
+    }
+
+    pub(super) fn from_excerpt(folder: &Folder) -> Option<Self> {
+        let (coverage, entries) = excerpt::read(folder)?;
+        let mut index = Self::in_memory(folder);
+        (index.excerpt, index.unsaved) = (Some(coverage), entries);
+        Some(index)
+    }
+
+    /// Leaves the next process an excerpt of these ranges.
+    pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> Indexed<()> {
+        if self.healthy && self.excerpt.is_some() {
+            excerpt::write(&self.folder, coverage, &self.unsaved);
+        } else if self.healthy && self.db.is_some() {
+            let ranges =
+                coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone(), usize::MAX));
+            excerpt::write(
+                &self.folder,
+                coverage,
+                &ranges.collect::<Indexed<Vec<_>>>()?.into_iter().flatten().collect(),
+            );
+        }
+        Ok(())
+    }
+
+    fn check_covered(&self, first: &[u8], last: &[u8]) -> Indexed<()> {
+        let is_covered = self.excerpt.as_ref().is_none_or(|coverage| coverage.has(first, last));
+        if is_covered { Ok(()) } else { Err(IndexFailure("the excerpt does not reach that far".into())) }
     }
 
     pub(super) fn open(folder: &Folder) -> Indexed<Self> {
@@ -43,10 +81,14 @@ impl Index {
     /// Its files will be thrown away, now and by any later process.
     pub(super) fn condemn(&mut self) {
         self.healthy = false;
-        index_files::distrust(&self.folder);
+        excerpt::remove(&self.folder);
+        if self.excerpt.is_none() {
+            index_files::distrust(&self.folder);
+        }
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Indexed<Option<Vec<u8>>> {
+        self.check_covered(key, key)?;
         match (self.unsaved.get(key), &self.db) {
             (None, Some(db)) => guarded(|| Ok(db.get(key)?.map(|value| value.to_vec()))),
             (value, _) => Ok(value.cloned()),
@@ -59,6 +101,7 @@ impl Index {
         keys: RangeInclusive<Vec<u8>>,
         most: usize,
     ) -> Indexed<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.check_covered(keys.start(), keys.end())?;
         let mut found = BTreeMap::new();
         if let Some(db) = &self.db {
             let saved = db.range(keys.clone()).take(most);
@@ -70,9 +113,11 @@ impl Index {
         Ok(found.into_iter().take(most).collect())
     }
 
-    pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
+    pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) -> Indexed<()> {
+        self.check_covered(&key, &key)?;
         self.changes += 1;
         self.unsaved.insert(key, value);
+        Ok(())
     }
 
     pub(super) fn is_due_for_saving(&self) -> bool {
@@ -80,6 +125,9 @@ impl Index {
     }
 
     pub(super) fn save(&mut self) -> Indexed<()> {
+        if self.excerpt.is_some() && self.is_due_for_saving() {
+            return Err(IndexFailure("this process has outgrown the excerpt".into()));
+        }
         self.changes = 0;
         let Some(db) = self.db.as_ref().filter(|_| self.healthy && index_files::has_room(&self.folder))
         else {

@@ -6,7 +6,6 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::ProcessLock;
@@ -56,7 +55,7 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
     let abandoned = left == Some(IN_USE);
     // Without its note the index is thrown away, which also covers a kill in the middle of sled's start-up.
     distrust(folder);
-    if !abandoned && left != Some(&fingerprint(&path)) {
+    if !abandoned && left != Some(&fingerprint(folder)) {
         let _ = fs::remove_file(&path);
         if path.exists() {
             fs::remove_dir_all(&path).map_err(failure)?;
@@ -69,6 +68,13 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
     Ok(Opened { db, abandoned })
 }
 
+/// Whether the index was written since the machine last started, and has not been distrusted.
+pub(super) fn is_of_this_boot(folder: &Folder) -> bool {
+    boot_id()
+        .zip(fs::read_to_string(folder.index_note()).ok())
+        .is_some_and(|(boot, note)| note.starts_with(&boot))
+}
+
 pub(super) fn distrust(folder: &Folder) {
     let _ = fs::remove_file(folder.index_note());
 }
@@ -78,7 +84,7 @@ pub(super) fn close(folder: &Folder, db: sled::Db, healthy: bool) {
         drop(db);
         Ok(())
     });
-    if !healthy || closed.is_err() || write_note(folder, &fingerprint(&folder.index())).is_err() {
+    if !healthy || closed.is_err() || write_note(folder, &fingerprint(folder)).is_err() {
         distrust(folder);
     }
 }
@@ -90,10 +96,11 @@ fn write_note(folder: &Folder, left: &str) -> std::io::Result<()> {
 }
 
 /// Changes when any of sled's files does.
-fn fingerprint(folder: &Path) -> String {
+fn fingerprint(folder: &Folder) -> String {
     let files =
-        [folder.to_owned(), folder.join("blobs")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+        [folder.index(), folder.index().join("blobs")].into_iter().flat_map(fs::read_dir).flatten().flatten();
     let mut lines: Vec<String> = files
+        .filter(|file| file.path() != folder.excerpt())
         .filter_map(|file| Some((file.file_name(), file.metadata().ok()?)))
         .map(|(name, about)| format!("{name:?} {} {} {}\n", about.len(), about.ctime(), about.ctime_nsec()))
         .collect();

@@ -4,6 +4,7 @@
 //! the others over a socket. When it goes, the next request of any of them takes over.
 
 mod catalog;
+mod excerpt;
 mod folder;
 mod frame;
 mod index;

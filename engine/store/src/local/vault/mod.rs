@@ -55,7 +55,16 @@ impl Vault {
     pub(super) fn open(folder: Folder) -> Result<Self> {
         let journal = Journal::open(folder.journal())?;
         let mut vault = Self { catalog: Catalog::empty(Index::in_memory(&folder)), folder, journal };
-        vault.recover()?;
+        match Index::from_excerpt(&vault.folder) {
+            Some(excerpt) => {
+                let loaded = Catalog::load(excerpt).map(|catalog| vault.catalog = catalog);
+                if loaded.map_err(Fault::Index).and_then(|()| vault.catch_up()).is_err() {
+                    vault.catalog.condemn();
+                    vault.recover()?;
+                }
+            }
+            None => vault.recover()?,
+        }
         Ok(vault)
     }
 
@@ -73,7 +82,7 @@ impl Vault {
     }
 
     fn discard_index(&mut self, IndexFailure(why): &IndexFailure) {
-        tracing::info!(why, "building the index again from the journal");
+        tracing::info!(why, "setting the index aside");
         self.catalog.condemn();
         self.catalog = Catalog::empty(Index::in_memory(&self.folder));
     }
@@ -97,15 +106,15 @@ impl Vault {
         Ok(())
     }
 
-    /// Runs `read`, and once more on a new index if this one fails it.
+    /// Runs `read`, and again on the whole index, then on a new one, if this one fails it.
     fn consult<T>(&mut self, read: impl Fn(&Self) -> Tried<T>) -> Result<T> {
-        match read(self) {
-            Err(Fault::Index(failure)) => {
-                self.mend_if_failed(Err(failure))?;
-                Ok(read(self)?)
+        for _ in 0..2 {
+            match read(self) {
+                Err(Fault::Index(failure)) => self.mend_if_failed(Err(failure))?,
+                done => return Ok(done?),
             }
-            done => Ok(done?),
         }
+        Ok(read(self)?)
     }
 
     fn damaged(&self, run: &RunId, offset: u64) -> StoreError {
@@ -261,7 +270,7 @@ impl Vault {
 
 impl Drop for Vault {
     fn drop(&mut self) {
-        if self.catalog.save().is_err() {
+        if self.catalog.close().is_err() {
             self.catalog.condemn();
         }
     }
