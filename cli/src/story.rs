@@ -153,6 +153,7 @@ impl<'a> Narrator<'a> {
                 ),
                 false,
             ),
+            Observation::ReopenRequested { by } => (format!("{} reopens the run", gist(by, 40)), false),
             Observation::HostChanged { by, .. } => (format!("{} unbinds the run", gist(by, 40)), false),
             Observation::ToolRequested { request, .. } => (requested(&request.tool), true),
             Observation::AsideEnded { failed, .. } => (

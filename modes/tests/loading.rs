@@ -20,6 +20,17 @@ fn said(loaded: Result<Workflow, LoadError>) -> String {
 }
 
 #[test]
+fn a_parent_is_never_free_to_leave_out_a_gate() {
+    let phase = "[[phase]]\nname = 'a'\nagent = 'x'\nprompt = 'p'\nfree_order = true\n";
+    for (more, why) in [
+        ("gate = { marker = 'S', pass = 'ok' }", "and its gate with it"),
+        ("owner = 'parent'", "the parent's text"),
+    ] {
+        assert!(said(load_files(&[("m.toml", format!("{HEAD}{phase}{more}").as_bytes())], "")).contains(why));
+    }
+}
+
+#[test]
 fn every_built_in_mode_loads() {
     let names = mode_names(&[]);
     assert!(["loop", "task", "quicktype", "prototype"].iter().all(|name| names.contains(*name)));

@@ -38,9 +38,10 @@ impl Repository {
             File::open(&index).and_then(|copy| copy.set_modified(modified)).at(&index)?;
         }
         let (private, first) = (Private(self, &index), format!("{refs}first"));
-        while private.uncover()? {}
+        let mut lacks_files = false;
+        while private.uncover(&mut lacks_files)? {}
         private.git(&["add", "--all", "--sparse"]).run()?;
-        let has_first = private.add_newly_ignored(&first)?;
+        let has_first = private.add_newly_ignored(&first, &mut lacks_files)?;
         let tree = private.git(&["write-tree"]).text()?;
 
         if !has_first {
@@ -48,6 +49,10 @@ impl Repository {
         }
         self.keep(refs, &tree)?;
         last_indexes(scratch).for_each(|name| drop(fs::remove_file(scratch.join(name))));
+        // A file that is gone is in no index, and git would not tell of its return if it is ignored.
+        if lacks_files {
+            return Ok(tree);
+        }
         fs::rename(&index, scratch.join(format!("{stamp}{tree}"))).at(&index).map(|()| tree)
     }
 
@@ -116,13 +121,15 @@ impl Private<'_> {
 
     /// Has git look where it would not: at files that are marked as never changing, and into repositories that are
     /// not submodules. An edit there must void a review like any other. Returns whether there may be more to find.
-    fn uncover(&self) -> Result<bool> {
-        let listing =
-            self.git(&["ls-files", "-v", "-z", "--cached", "--others", "--exclude-standard"]).run()?;
+    fn uncover(&self, lacks_files: &mut bool) -> Result<bool> {
+        let listing = self
+            .git(&["ls-files", "-v", "-z", "--cached", "--deleted", "--others", "--exclude-standard"])
+            .run()?;
         let (mut marked, mut repositories) = (Vec::new(), Vec::new());
         for entry in listing.split(|byte| *byte == 0) {
             match entry {
                 [b'?', b' ', folder @ .., b'/'] => repositories.push(folder),
+                [b'R' | b'r', ..] => *lacks_files = true,
                 [b'h', b' ', path @ ..] => marked.extend([path, b"\0"].concat()),
                 // What a sparse checkout leaves out has not been deleted.
                 [b'S' | b's', b' ', path @ ..] if self.on_disk(path).is_some() => {
@@ -149,7 +156,7 @@ impl Private<'_> {
 
     /// A file that only became ignored must not look deleted, or applying the run would delete it. Returns false if
     /// there is no tree `first`.
-    fn add_newly_ignored(&self, first: &str) -> Result<bool> {
+    fn add_newly_ignored(&self, first: &str, lacks_files: &mut bool) -> Result<bool> {
         let question = ["diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", first, "--"];
         let Ok(missing) = self.git(&question).run() else { return Ok(false) };
         // A path that leads through a link is no file of this checkout.
@@ -164,6 +171,7 @@ impl Private<'_> {
             .filter(is_file)
             .flat_map(|path| [path, b"\0"].concat())
             .collect();
+        *lacks_files |= kept != missing;
         self.update(&["--add", "--stdin"], &kept).map(|()| true)
     }
 }

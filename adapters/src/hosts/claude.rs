@@ -27,6 +27,7 @@ pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
         "PreToolUse" => Happening::Call(tool_call(payload, by_subagent)?),
         "SubagentStart" => Happening::SubagentBegan(role_of(text(&payload["agent_type"]))),
         _ if by_subagent => Happening::Nothing,
+        "SessionStart" if payload["source"] == "compact" => Happening::Compacted,
         "SessionStart" => Happening::Began { cleared: payload["source"] == "clear" },
         "UserPromptSubmit" => prompt(payload["prompt"].as_str().ok_or("it has no `prompt`")?),
         "PostToolUse" | "PostToolUseFailure" => ended(tool_call(payload, false)?, payload),

@@ -58,6 +58,8 @@ pub enum Happening {
     Began {
         cleared: bool,
     },
+    /// Its context has been shortened, and it goes on.
+    Compacted,
     /// The user has typed this.
     Typed(String),
     Call(ToolCall),
@@ -101,7 +103,7 @@ pub struct ToolCall {
     /// Its subagents get a copy of the files.
     pub isolated: bool,
     /// Its subagents work here rather than in the parent's folder.
-    pub folder: Option<PathBuf>,
+    pub folders: Vec<PathBuf>,
     pub input: Value,
     /// The input that it must have while a run is active, if that is another.
     pub rewritten: Option<Value>,

@@ -12,6 +12,7 @@ use crate::json::{items, text};
 
 pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
     let happening = match payload["type"].as_str().ok_or("it has no `type`")? {
+        "session_start" if payload["reason"] == "compact" => Happening::Compacted,
         "session_start" => Happening::Began { cleared: payload["reason"] == "new" },
         "input" => Happening::Typed(payload["text"].as_str().ok_or("it has no `text`")?.to_owned()),
         "tool_call" => Happening::Call(tool_call(payload)?),
@@ -52,15 +53,18 @@ fn tool_call(payload: &Value) -> Result<ToolCall, &'static str> {
         "subagent" if input.is_object() && !is_set(&input["action"]) => {
             let is_script = is_set(&input["workflowScript"]) || is_set(&input["workflow"]);
             call.tool = Some(if is_script { Tool::Script } else { Tool::Subagents(agents(input)) });
-            call.isolated = is_set(&input["worktree"]) || input["isolation"] == "worktree";
-            call.folder = input["cwd"].as_str().filter(|folder| !folder.is_empty()).map(Into::into);
             call.rewritten =
                 Some(inline_and_in_foreground(input.clone(), is_script)).filter(|new| new != input);
         }
+        "subagent_launch" => call.tool = Some(Tool::Launch),
         "write" | "edit" => call.tool = Some(Tool::Edit),
         "bash" => call.command = input["command"].as_str().map(str::to_owned),
         name if is_transition(name) => call.tool = Some(Tool::Transition),
         _ => {}
+    }
+    for task in shapes(input).concat() {
+        call.isolated |= is_set(&task["worktree"]) || task["isolation"] == "worktree";
+        call.folders.extend(task["cwd"].as_str().map(Into::into));
     }
     Ok(call)
 }
@@ -70,15 +74,19 @@ fn is_set(value: &Value) -> bool {
     !value.is_null() && value != false && value != ""
 }
 
-/// A step's `parallel` is a list of tasks, or one task that is repeated.
-fn agents(input: &Value) -> Vec<String> {
+/// The tasks of each shape that a call can have, the one that wins first. A step's `parallel` is a list of tasks, or
+/// one task that is repeated.
+fn shapes(input: &Value) -> [Vec<&Value>; 3] {
     let chain = items(&input["chain"])
         .flat_map(|step| [step, &step["parallel"]].into_iter().chain(items(&step["parallel"])));
-    let names = |tasks: &mut dyn Iterator<Item = &Value>| -> Vec<String> {
-        tasks.filter_map(|task| task["agent"].as_str()).map(role_of).collect()
+    [chain.collect(), items(&input["tasks"]).collect(), vec![input]]
+}
+
+fn agents(input: &Value) -> Vec<String> {
+    let names = |tasks: Vec<&Value>| {
+        tasks.iter().filter_map(|task| task["agent"].as_str()).map(role_of).collect::<Vec<_>>()
     };
-    let shapes = [names(&mut { chain }), names(&mut items(&input["tasks"])), names(&mut [input].into_iter())];
-    shapes.into_iter().find(|names| !names.is_empty()).unwrap_or_default()
+    shapes(input).into_iter().map(names).find(|names| !names.is_empty()).unwrap_or_default()
 }
 
 fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
@@ -108,7 +116,9 @@ fn child_result(payload: &Value) -> ChildResult {
     let usage = items(&details["results"]).map(|child| &child["usage"]).filter(|usage| usage.is_object());
     let usage = usage.map(|usage| pi_usage(usage, &usage["cost"])).reduce(Usage::plus);
     let replies = if payload["isError"] == true { Err(content) } else { replies(content, details) };
-    ChildResult { replies, usage }
+    let subagents =
+        items(&details["results"]).filter_map(|child| child["agent"].as_str()).map(role_of).collect();
+    ChildResult { replies, subagents, usage }
 }
 
 /// What the children said counts, not what a script made of it. `content` is for a host that gives nothing else.

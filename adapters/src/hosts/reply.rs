@@ -15,6 +15,7 @@ use crate::Secrets;
 pub struct ChildResult {
     /// One for each subagent, or why the call failed.
     pub(super) replies: Result<Vec<Reply>, String>,
+    pub(super) subagents: Vec<String>,
     pub(super) usage: Option<Usage>,
 }
 
@@ -27,7 +28,7 @@ pub(super) enum Reply {
 
 impl ChildResult {
     pub(super) fn inline(reply: Result<String, String>) -> Self {
-        Self { replies: reply.map(|reply| vec![Reply::Inline(reply)]), usage: None }
+        Self { replies: reply.map(|reply| vec![Reply::Inline(reply)]), subagents: Vec::new(), usage: None }
     }
 
     /// Reads the files. One that cannot be read fails the call.
@@ -40,7 +41,7 @@ impl ChildResult {
             }),
         };
         let replies = self.replies.and_then(|replies| replies.into_iter().map(fetch).collect());
-        ToolResult { replies: replies.map_err(mask), usage: self.usage }
+        ToolResult { replies: replies.map_err(mask), subagents: self.subagents, usage: self.usage }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `start`, `write` and `end`: a hosted run's own steps, for a harness that has a shell and no tools.
+//! `start`, `write` and `end`: a hosted run's own steps, for a harness that has no slash commands or tools.
 
 use std::path::Path;
 

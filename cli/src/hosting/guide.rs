@@ -18,9 +18,7 @@ impl Seat {
         if !state.is_hosted() {
             return String::new();
         }
-        let path = state.latest.path();
-        let (name, phases) =
-            (path.split('/').next().unwrap_or_default(), &self.hosted.workflow().root().phases);
+        let (name, phases) = (state.latest.outermost(), &self.hosted.workflow().root().phases);
         let position = phases.iter().position(|phase| phase.name == name).map_or(0, |index| index + 1);
         let remark = match state.stage {
             Stage::Ready => " · ready",
@@ -57,6 +55,9 @@ impl Seat {
                 let why =
                     crate::story::cause(outcome.cause).map(|cause| format!(" ({cause})")).unwrap_or_default();
                 Some(format!("`{}` gave `{}`{why}.", at.path(), outcome.name))
+            }
+            Fact::Observed(Observation::AsideEnded { .. }) => {
+                Some("That result is recorded, and advances nothing. A phase takes only a call to its own subagent alone.".into())
             }
             Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. }) => {
                 Some("The last subagent call gave no result, and used no round.".into())
@@ -107,6 +108,10 @@ impl Seat {
             _ if self.needs_driver() => {
                 format!("The engine is at work on it. Call `{STATE_TOOL}`, which waits for the result.")
             }
+            _ if state.hosting.delegation.is_some() => format!(
+                "Its subagent has been called, so wait for the result. Only if that call was denied or lost:\n{}",
+                self.subagents_step(phase).await?
+            ),
             _ if phase.parent_owned => self.parents_step(phase).await?,
             _ => self.subagents_step(phase).await?,
         };

@@ -1,6 +1,6 @@
 //! From what has happened in a conversation to what its hook answers, for no host in particular.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gatefold::HostStep;
 use gatefold::machine::{Conversation, Decision, Objection, Stage, Tool, ToolRequest};
@@ -93,7 +93,7 @@ async fn hear(
             session.config().map(|config| mode_names(&config.mode_folders).contains(mode))
         })? {
             let conversation = Conversation { host: host.name().to_owned(), session: conversation };
-            return person::obey(session, conversation, slash::parse(mode, words)?).await;
+            return person::obey(session, conversation, slash::parse(mode, words, is_bound)?).await;
         }
     }
     if !is_bound {
@@ -168,7 +168,7 @@ impl Hook {
                 call.id = id;
                 answer.instructions = seat.result(&call, result).await?;
             }
-            Happening::Began { .. } => {
+            Happening::Began { .. } | Happening::Compacted => {
                 seat.take(HostStep::Refresh).await?;
                 answer.instructions = Some(seat.briefing().await?);
             }
@@ -197,7 +197,7 @@ impl Hook {
 }
 
 fn is_tracked(call: &ToolCall) -> bool {
-    call.alone.is_none() && !call.by_subagent
+    call.alone.is_none() && !call.by_subagent && call.tool != Some(Tool::Launch)
 }
 
 /// Where the host hides a turn's calls, a transition that came first has been let through, so the later call yields.
@@ -222,8 +222,8 @@ impl Seat {
     fn request(&self, call: &ToolCall, alone: bool) -> (ToolRequest, String) {
         let root = self.session.project.root();
         let is_outside =
-            |folder: &Path| !root.join(folder).canonicalize().is_ok_and(|folder| folder.starts_with(root));
-        let elsewhere = call.isolated || call.folder.as_deref().is_some_and(is_outside);
+            |folder: &PathBuf| !root.join(folder).canonicalize().is_ok_and(|folder| folder.starts_with(root));
+        let elsewhere = call.isolated || call.folders.iter().any(is_outside);
         let tool = tool_of(call).unwrap_or(Tool::Subagents(Vec::new()));
         (
             ToolRequest { call: call.id.clone(), tool, alone, elsewhere },

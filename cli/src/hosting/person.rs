@@ -89,6 +89,7 @@ pub(super) async fn obey(
 ) -> Result<Answer, Failure> {
     let mut answer = Answer::default();
     let (bindings, id) = (Bindings::of(&session.project), conversation.session.clone());
+    let before = bindings.all();
     let (seat, told) = match slash {
         Slash::Start(starting) => (start(session, &starting, conversation).await?, None),
         Slash::Resume { run, mode } => {
@@ -125,8 +126,17 @@ pub(super) async fn obey(
         Some(told) => answer.block = Some(told),
         None => {
             answer.instructions = Some(seat.briefing().await?);
-            answer.notice =
-                if bindings.has(&id) { seat.notice(&mut bindings.turn(&id)?).await? } else { None };
+            let displaced =
+                before.iter().filter_map(|was| match (was.session == id, was.run == seat.run().id) {
+                    (true, false) => Some(format!(
+                        "Run {0} is set aside. /{COMMAND} resume {0} takes it up again.",
+                        was.run
+                    )),
+                    (false, true) => Some(format!("Run {} has left the conversation that had it.", was.run)),
+                    _ => None,
+                });
+            let waits = if bindings.has(&id) { seat.notice(&mut bindings.turn(&id)?).await? } else { None };
+            answer.notice = displaced.chain(waits).reduce(|above, line| format!("{above}\n{line}"));
         }
     }
     Ok(answer)
@@ -140,6 +150,9 @@ impl Seat {
         let is_for_user = matches!(steering, Steering::Status | Steering::Cancel);
         let observation = match steering {
             Steering::Status => None,
+            Steering::Respond(Response::Retry, _) if self.state().stage == Stage::Ready => {
+                Some(Observation::ReopenRequested { by })
+            }
             Steering::Respond(response, text) => self.respond(response, text).await.map(|()| None)?,
             Steering::RaiseBudget(more) => Some(Observation::BudgetRaised { by, more }),
             Steering::Tell(text) => Some(Observation::Told {

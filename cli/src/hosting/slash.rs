@@ -1,6 +1,6 @@
 //! The slash commands. What follows a verb is taken as it was typed, with no quoting.
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use gatefold::machine::{Budget, Response, outcome};
 
 use crate::failure::Failure;
@@ -40,7 +40,7 @@ pub(super) fn split(typed: &str) -> Option<(Option<&str>, &str)> {
     }
 }
 
-pub(super) fn parse(mode: Option<&str>, words: &str) -> Result<Slash, Failure> {
+pub(super) fn parse(mode: Option<&str>, words: &str, has_run: bool) -> Result<Slash, Failure> {
     let (verb, rest) = first_word(words);
     let Some(mode) = mode else { return parse_verb(verb, rest) };
     // A goal may well begin with one of the verbs.
@@ -53,6 +53,12 @@ pub(super) fn parse(mode: Option<&str>, words: &str) -> Result<Slash, Failure> {
     match is_verb.then(|| parse_verb(verb, rest)).transpose()? {
         Some(Slash::Resume { run, .. }) => Ok(Slash::Resume { run, mode: Some(mode.to_owned()) }),
         Some(other) => Ok(other),
+        None if has_run && VERBS.split(", ").any(|known| first_word(known).0.eq_ignore_ascii_case(verb)) => {
+            Err(Failure::usage(
+                format!("this conversation has a run, so `{verb}` may be a command or the start of a goal"),
+                format!("type /{COMMAND} {verb} …, or /{COMMAND} start {mode} {verb} …"),
+            ))
+        }
         None => start(mode, words),
     }
 }
@@ -100,11 +106,17 @@ fn extend(amount: &str) -> Result<Steering, Failure> {
 
 /// The options come first, quoted as for a shell. All the rest is the goal.
 fn start(mode: &str, mut words: &str) -> Result<Slash, Failure> {
-    let mut arguments = vec![format!("/{COMMAND}-{mode}")];
+    let (cli, mut arguments) = (crate::Cli::command(), vec![format!("/{COMMAND}-{mode}")]);
     loop {
         let name = first_word(words).0;
         let (option, has_value) = name.split_once('=').map_or((name, false), |(option, _)| (option, true));
-        if !["--input", "--budget", "--secret", "--id"].contains(&option) {
+        let mut options = cli
+            .find_subcommand("run")
+            .into_iter()
+            .flat_map(|run| run.get_arguments())
+            .flat_map(|known| known.get_long());
+        // Those of `gatefold run` that have no place here are refused, rather than taken for the goal.
+        if !options.any(|long| option.strip_prefix("--") == Some(long)) {
             break;
         }
         for _ in 0..2 - usize::from(has_value) {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Seat;
+use super::slash::COMMAND;
 use crate::failure::Failure;
 use crate::session::command;
 
@@ -79,8 +80,8 @@ impl Seat {
         let next = match &refusal {
             None => return self.next_step().await.map(Ok),
             Some(Refusal::ChangedSinceReady(_)) => format!(
-                "Nothing has judged those changes. Have them undone, or tell the user, who can complete the run as it \
-                 is with `{}`.",
+                "Nothing has judged those changes. Have them undone, or else tell the user and stop. They can type \
+                 /{COMMAND} retry to have the last phase done again, or complete the run as it is with `{}`.",
                 command(&format!("resume {}", self.run().id))
             ),
             Some(_) => format!("{}{}", self.missing(), self.next_step().await?),
@@ -92,8 +93,8 @@ impl Seat {
     }
 
     fn missing(&self) -> String {
-        let (path, phases) = (self.state().latest.path(), &self.hosted.workflow().root().phases);
-        let left = phases.iter().skip_while(|phase| Some(phase.name.as_str()) != path.split('/').next());
+        let phases = &self.hosted.workflow().root().phases;
+        let left = phases.iter().skip_while(|phase| phase.name != self.state().latest.outermost());
         let names: Vec<_> = left.filter(|phase| !phase.routed).map(|phase| phase.name.as_str()).collect();
         if self.state().stage == Stage::Active {
             format!("Still to pass: {}.\n", names.join(", "))

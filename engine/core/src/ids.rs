@@ -93,6 +93,11 @@ impl Address {
         self.0.last().map_or("", |step| &step.phase)
     }
 
+    /// The name of the outermost mode's phase that it is in.
+    pub fn outermost(&self) -> &str {
+        self.0.first().map_or("", |step| &step.phase)
+    }
+
     /// The key of the innermost item that the visit is for, if it is one of several children.
     pub fn item(&self) -> Option<&str> {
         self.0.iter().rev().find_map(|step| step.item.as_deref())

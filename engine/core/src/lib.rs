@@ -32,7 +32,7 @@ pub use event::{
 };
 pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
-pub use machine::{RULES_VERSION, Refusal, decide, phase_for};
+pub use machine::{RULES_VERSION, Refusal, decide, intruder, phase_for};
 pub use marker::{Gate, Reading, Unreadable};
 pub use mode::{InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Tools, Workflow, outcome, spec};
 pub use prepare::{prepare, read_replies, read_reply, texts_for};

@@ -5,7 +5,7 @@
 
 use gatefold_core::{
     Conversation, Ending, Event, Failure, Kind, Limit, Observation, Preparation, Refusal, ToolRequest, Usage,
-    Want, Workflow, WorkspaceView, millis, phase_for, read_replies,
+    Want, Workflow, WorkspaceView, intruder, millis, phase_for, read_replies,
 };
 
 use crate::log::Writer;
@@ -43,6 +43,8 @@ pub enum HostStep {
 pub struct ToolResult {
     /// The final reply of each subagent, or why the call failed.
     pub replies: std::result::Result<Vec<String>, String>,
+    /// The names of the subagents that ran, as far as the host gives them.
+    pub subagents: Vec<String>,
     /// What it consumed.
     pub usage: Option<Usage>,
 }
@@ -113,7 +115,7 @@ impl<W: Workspace> Hosted<W> {
                 self.observe(&Observation::ArtifactSubmitted { call: call.clone(), ending, tree })?;
             }
             HostStep::End => {
-                let tree = if self.run().state.is_hosted() { self.look().await?.tree } else { None };
+                let tree = self.look().await?.tree;
                 self.observe(&Observation::EndRequested { tree })?;
             }
         }
@@ -160,7 +162,11 @@ impl<W: Workspace> Hosted<W> {
             let text = self.writer.texts.add(replies.map_or_else(|why| why, |replies| replies.join("\n\n")));
             return self.observe(&Observation::AsideEnded { call: call.to_owned(), failed, text, usage });
         };
-        let ending = match replies {
+        let phase = self.workflow.phase(&self.run().state, &open.attempt.at);
+        let own_judge = phase.and_then(|phase| intruder(&self.workflow, phase, &result.subagents));
+        let ending = match own_judge
+            .map_or(replies, |name| Err(format!("`{name}` does the work, and cannot judge it")))
+        {
             Ok(replies) => self.read(&replies).await?,
             Err(why) => Ending::Failed { failure: Failure::Error, detail: self.writer.texts.add(why) },
         };

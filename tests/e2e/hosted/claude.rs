@@ -148,7 +148,8 @@ fn a_background_result_counts_and_a_notification_is_never_the_user() {
     claude.allows(&review);
     claude.post(&review, json!({ "status": "async_launched" }));
     claude.event("PostToolBatch", json!({}));
-    claude.denies(&subagent("2", "commentator"), "only call of its turn");
+    claude.event("SessionStart", json!({ "source": "compact" }));
+    claude.denies(&subagent("2", "commentator"), "wait for the result");
     assert_eq!(
         claude.event("Stop", json!({ "background_tasks": [{ "type": "subagent", "status": "running" }] }))["decision"],
         Value::Null

@@ -106,7 +106,7 @@ fn a_once_call_that_its_host_lost_is_in_doubt() {
 }
 
 #[test]
-fn a_harness_with_only_a_shell_starts_writes_and_ends() {
+fn a_harness_starts_writes_and_ends_on_the_command_line() {
     let sandbox = Sandbox::new();
     sandbox.gatefold("start loop goal --session= --id r").exits(2);
     sandbox

@@ -50,6 +50,7 @@ fn what_each_child_said_counts_and_not_what_the_script_returned() {
             (json!({ "results": [child(CLEAN), child(BLOCKING)] }), Some("blocking")),
             (json!({ "results": [child(CLEAN), child("No verdict.")] }), Some("blocking")),
             (json!({ "results": [child(CLEAN), { "exitCode": 1 }] }), None),
+            (json!({ "results": [{ "agent": "gatefold-builder", "finalOutput": CLEAN }] }), None),
             (json!({ "results": [], "workflowChildren": { "children": [] } }), None),
         ] {
             assert_eq!(

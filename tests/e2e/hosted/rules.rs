@@ -153,11 +153,17 @@ fn the_parents_own_edits_are_blocked_until_the_run_is_over() {
 fn a_phases_subagent_works_on_the_runs_own_files() {
     let sandbox = Sandbox::new();
     let parent = sandbox.in_loop("");
-    for input in
-        [json!({ "agent": "commentator", "worktree": true }), json!({ "workflow": true, "cwd": "../notes" })]
-    {
+    for input in [
+        json!({ "agent": "commentator", "worktree": true }),
+        json!({ "workflow": true, "cwd": "../notes" }),
+        json!({ "tasks": [{ "agent": "commentator", "cwd": "/" }] }),
+    ] {
         blocked(&parent.asks("subagent", &input), "the run's own folder");
     }
+    let launch = |folder| parent.asks("subagent_launch", &json!({ "agent": "commentator", "cwd": folder }));
+    parent.asks("subagent", &json!({ "workflow": true }));
+    blocked(&launch(&sandbox.notes), "the run's own folder");
+    assert_eq!(launch(&sandbox.project), json!({}));
     let meddle = || sandbox.write("README", "The reviewer's own idea.");
     let answer = parent.calls_while(&json!({ "agent": "commentator", "cwd": "." }), meddle, said(CLEAN));
     has(&answer["notice"], "files changed during a call without write tools");
@@ -226,4 +232,21 @@ fn stopping_in_mid_phase_gets_the_next_step_a_bounded_number_of_times() {
         assert_eq!(parent.stops()["block"], json!(null));
         parent.builds();
     }
+}
+
+#[test]
+fn the_user_can_have_a_late_change_reviewed_and_an_ignored_file_cannot_slip_in() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("echo '*.env' >.gitignore; echo old >k.env; git add -f k.env");
+    let parent = sandbox.in_loop("");
+    sandbox.shell("rm k.env");
+    parent.reviews(CLEAN);
+    blocked(&parent.asks("subagent", &agent("commentator")), "phases are over");
+    sandbox.write("k.env", "new");
+    blocked(&parent.ends(), "/workflow retry");
+    has(&parent.types("/workflow retry")["instructions"], "is in loop/build");
+    parent.reviews(CLEAN);
+    parent.ends();
+    sandbox.stands("completed", 2);
+    sandbox.gatefold("verify r").exits(0);
 }

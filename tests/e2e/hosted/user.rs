@@ -28,6 +28,7 @@ fn a_wrong_slash_command_says_why_and_creates_nothing() {
         ("/workflow-task --input round=2 x", "`rounds`"),
         ("/workflow-task --input 'a=b x", "open quote"),
         ("/workflow-task resume uploads", "if that was a goal"),
+        ("/workflow-task --agent x goal", "--agent"),
         ("/workflow approve", "has no run"),
         ("/workflow aprove", "approve, reject"),
     ] {
@@ -77,7 +78,13 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
     ] {
         blocked(&parent.asks("bash", &json!({ "command": command })), "only the user");
     }
-    for command in ["gatefold status r", "cd gatefold && cargo run", "ls .gatefold/runs"] {
+    for command in [
+        "gatefold status r",
+        "cd gatefold && cargo run",
+        "gatefold run --help",
+        "grep 'gatefold approve' docs",
+        "cat <<E\ngatefold run\nE",
+    ] {
         assert_eq!(parent.asks("bash", &json!({ "command": command })), json!({}));
     }
     assert_eq!(sandbox.status()["waiting"][0]["kind"], "approval");
@@ -128,11 +135,14 @@ fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled(
     has(&json!(sandbox.read(".gatefold/runs/r/.brief.md")), "Keep it \"short\".");
     blocked(&parent.types("/workflow status"), "running in loop/build");
 
+    blocked(&parent.types("/workflow-loop reject too big"), "type /workflow reject");
     for typed in ["/workflow leave", "/workflow-task --id other something else"] {
         parent.types(typed);
         assert_eq!(sandbox.status()["status"], "interrupted");
         has(&parent.types("/workflow resume r")["instructions"], "is in loop/build");
     }
+    has(&parent.types("/workflow resume other")["notice"], "Run r is set aside");
+    parent.types("/workflow resume r");
     parent.asks("subagent", &agent("builder"));
     assert_eq!(parent.types("/workflow cancel")["footer"], "");
     assert_eq!(

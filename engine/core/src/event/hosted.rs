@@ -32,6 +32,8 @@ pub enum Tool {
     Subagents(Vec<String>),
     /// Runs a script that starts subagents.
     Script,
+    /// Such a script starts one.
+    Launch,
     /// Hands in an artifact, or ends the run.
     Transition,
     /// The same, but a subagent asks for it.

@@ -74,6 +74,8 @@ events! {
         (16, 1) AsideEnded { call: String, failed: bool, text: Hash, usage: Option<Usage> }
         /// The parent hands in the text of a phase that it owns.
         (17, 1) ArtifactSubmitted { call: String, ending: Ending, tree: Option<String> }
+        /// A person has the last phase of a ready run done again.
+        (18, 1) ReopenRequested { by: String }
     }
 }
 
@@ -213,6 +215,7 @@ impl Observation {
             | Self::CancelRequested { .. }
             | Self::EndRequested { .. }
             | Self::HostChanged { .. }
+            | Self::ReopenRequested { .. }
             | Self::OrderLeft { .. }
             | Self::BudgetRaised { .. }
             | Self::CheckpointsSet { .. }

@@ -55,6 +55,10 @@ impl<'a> Machine<'a> {
         let objection = match request.tool {
             Tool::Transition if request.alone => return Ok(()),
             Tool::Transition => Objection::NotAlone,
+            Tool::Launch if request.elsewhere && self.state.hosting.delegation.is_some() => {
+                Objection::Elsewhere
+            }
+            Tool::Launch => return Ok(()),
             Tool::SubagentTransition => Objection::NotParent,
             Tool::Edit => Objection::ParentEdits,
             Tool::PersonsCommand => Objection::NotPerson,
@@ -85,12 +89,17 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// Whether the call would do the work of a phase in the present mode, or of any that writes.
+    /// Whether the call would do the work of a phase in the present mode, or of any that writes. Once the
+    /// phases are over, of any at all.
     fn would_work(&self, tool: &Tool) -> bool {
         let here = self.locate(&self.state.latest).ok();
         let phases = || here.iter().flat_map(|here| &here.mode.phases);
         let Tool::Subagents(names) = tool else { return phases().any(|phase| fits(phase, tool)) };
-        let writers = self.workflow.roles().into_iter().filter(|role| self.workflow.role_writes(role));
+        let writers = self
+            .workflow
+            .roles()
+            .into_iter()
+            .filter(|role| here.is_none() || self.workflow.role_writes(role));
         let mut roles =
             phases().filter(|phase| !phase.parent_owned).map(Phase::role).chain(writers.map(Some));
         roles.any(|role| names.iter().any(|name| plays(name, role)))

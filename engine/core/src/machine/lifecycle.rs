@@ -1,7 +1,7 @@
 //! The run as a whole: starting, resuming, cancelling and ending.
 
 use super::{Judged, Machine, RULES_VERSION, Refusal};
-use crate::{Address, Decision, Hash, Inputs, RunEnd, Stage, Workflow, outcome};
+use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, Workflow, outcome};
 
 pub(super) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
     if rules != RULES_VERSION {
@@ -64,6 +64,16 @@ impl Machine<'_> {
             outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },
             returned => Decision::RunReady { outcome: returned.to_owned() },
         });
+    }
+
+    pub(super) fn reopen(&mut self) -> Judged {
+        self.check_active()?;
+        if self.state.stage == Stage::Ready {
+            self.accept();
+            let last = self.state.latest.outermost().to_owned();
+            self.enter(&Address::default(), &last, Origin::Person, None);
+        }
+        Ok(())
     }
 
     pub(super) fn end(&mut self, tree: Option<&str>) -> Judged {

@@ -18,7 +18,7 @@ mod person;
 mod refusal;
 mod steer;
 
-pub use order::phase_for;
+pub use order::{intruder, phase_for};
 pub use refusal::Refusal;
 
 use crate::{
@@ -69,6 +69,7 @@ pub fn decide(
         }
         Observation::CancelRequested { .. } => machine.cancel(),
         Observation::EndRequested { tree } => machine.end(tree.as_deref()),
+        Observation::ReopenRequested { .. } => machine.reopen(),
         Observation::HostChanged { to, .. } => machine.change_host(to.as_ref()),
         Observation::OrderLeft { request, tree } => machine.leave_order(request, tree.as_deref()),
         Observation::ToolRequested { request, tree, .. } => machine.tool_requested(request, tree.as_deref()),

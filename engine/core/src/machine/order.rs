@@ -19,6 +19,13 @@ pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolReques
     [present].into_iter().chain(following).chain(free_before(mode, present)).find(fits)
 }
 
+/// The subagent in a wave for `phase` that would be judging its own work, if there is one.
+pub fn intruder<'a>(workflow: &Workflow, phase: &Phase, subagents: &'a [String]) -> Option<&'a String> {
+    let mut writers =
+        workflow.roles().into_iter().filter(|role| workflow.role_writes(role) && Some(*role) != phase.role());
+    writers.find_map(|role| subagents.iter().find(|name| plays(name, Some(role))))
+}
+
 pub(super) fn fits(phase: &Phase, tool: &Tool) -> bool {
     match tool {
         _ if phase.parent_owned => false,

@@ -64,6 +64,7 @@ impl State {
             Observation::PersonResponded { wait, response, text, .. } => {
                 self.close_wait(*wait, Some(response), *text);
             }
+            Observation::ReopenRequested { .. } => (self.stage, self.outcome) = (Stage::Active, None),
             Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
             Observation::BudgetRaised { more, .. } => self.budget = self.budget.plus(*more),
             Observation::Told { text, .. } => {
@@ -95,12 +96,9 @@ impl State {
                 );
                 self.visit(at, |visit| visit.activity = Activity::Nested);
             }
-            Decision::ModeEnded { at, outcome } => {
-                self.scopes.remove(at);
-                if at.is_root() {
-                    self.outcome = Some(outcome.clone());
-                }
-            }
+            // The outermost scope stays, since a ready run can be reopened.
+            Decision::ModeEnded { at, outcome } if at.is_root() => self.outcome = Some(outcome.clone()),
+            Decision::ModeEnded { at, .. } => drop(self.scopes.remove(at)),
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => drop(self.visits.remove(at)),
             Decision::EvidenceRefused { at, .. } => self.scope(at, |scope| scope.refusals += 1),
