@@ -12,6 +12,13 @@ pub struct Secrets {
     patterns: Vec<(String, String)>,
 }
 
+/// Without the values.
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
 impl Secrets {
     /// Takes the values from this process's environment. One that is unset or too short is left out.
     pub fn from_environment<'a>(names: impl IntoIterator<Item = &'a String>) -> Self {

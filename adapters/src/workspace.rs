@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::machine::{AttemptId, Hash, RunId, WorkspaceView};
+use gatefold::machine::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
 use gatefold::{BoxError, Report, Workspace};
 
 use crate::Secrets;
@@ -28,6 +28,7 @@ pub struct RunWorkspace {
     pub(crate) spool: PathBuf,
     /// The prefix of the git refs that keep its trees.
     pub(crate) refs: String,
+    secrets: Secrets,
 }
 
 impl RunWorkspace {
@@ -42,7 +43,19 @@ impl RunWorkspace {
             format!("@{:.8}", Hash::of(store.as_os_str().as_encoded_bytes()))
         };
         let refs = format!("refs/gatefold/{run}{owner}/");
-        Self { project, run: run.clone(), spool: store.join("calls").join(run.as_str()), refs }
+        Self {
+            project,
+            run: run.clone(),
+            spool: store.join("calls").join(run.as_str()),
+            refs,
+            secrets: Secrets::default(),
+        }
+    }
+
+    /// Masks these in the files that it collects and in the diff.
+    #[must_use]
+    pub fn masking(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
     }
 
     /// Makes sure that the run's artifact folder is there.
@@ -65,10 +78,10 @@ impl RunWorkspace {
     }
 
     /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
-    pub fn write_diff(&self, from: &str, to: &str, secrets: &Secrets) -> Result<()> {
+    pub fn write_diff(&self, from: &str, to: &str) -> Result<()> {
         let diff =
             if from == to { Vec::new() } else { self.project.diff(from, to, &["--patch-with-stat"])? };
-        self.replace(DIFF, &secrets.mask(&String::from_utf8_lossy(&diff)))
+        self.replace(DIFF, self.secrets.mask(&String::from_utf8_lossy(&diff)).as_bytes())
     }
 
     /// Where a hosted run's subagents find the present phase's prompt.
@@ -77,21 +90,21 @@ impl RunWorkspace {
     }
 
     pub fn write_brief(&self, prompt: &str) -> Result<()> {
-        self.refresh(BRIEF, prompt)
+        self.refresh(BRIEF, prompt.as_bytes())
     }
 
-    fn refresh(&self, name: &str, text: &str) -> Result<()> {
-        let is_there = fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == text.as_bytes());
-        if is_there { Ok(()) } else { self.replace(name, text) }
+    fn refresh(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let is_there = fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == bytes);
+        if is_there { Ok(()) } else { self.replace(name, bytes) }
     }
 
     /// Nobody sees half a file, and a link in its place is replaced rather than followed.
-    fn replace(&self, name: &str, text: &str) -> Result<()> {
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let folder = self.artifacts()?;
         // A hook and a driver may be writing at once.
         let (path, draft) = (folder.join(name), folder.join(format!("{DRAFT}-{}", std::process::id())));
         let _ = fs::remove_file(&draft);
-        fs::File::create_new(&draft).and_then(|mut file| file.write_all(text.as_bytes())).at(&path)?;
+        fs::File::create_new(&draft).and_then(|mut file| file.write_all(bytes)).at(&path)?;
         fs::create_dir_all(path.parent().unwrap_or(&folder))
             .and_then(|()| fs::rename(&draft, &path))
             .at(&path)
@@ -164,7 +177,10 @@ impl RunWorkspace {
     }
 
     fn view(&self) -> Result<WorkspaceView> {
-        let Ok(repository) = self.repository() else { return Ok(WorkspaceView::default()) };
+        let artifacts = Some(format!("{RUNS}/{}", self.run));
+        let Ok(repository) = self.repository() else {
+            return Ok(WorkspaceView { artifacts, ..WorkspaceView::default() });
+        };
         let diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         std::thread::scope(|threads| {
             let head = threads.spawn(|| repository.head());
@@ -172,6 +188,7 @@ impl RunWorkspace {
                 tree: Some(self.tree()?),
                 has_commit: matches!(head.join(), Ok(Some(_))),
                 diff,
+                artifacts,
             })
         })
     }
@@ -184,8 +201,48 @@ impl Workspace for RunWorkspace {
         Ok(tokio::task::spawn_blocking(move || workspace.view()).await??)
     }
 
-    async fn put_artifact(&self, name: &str, text: &str) -> std::result::Result<(), BoxError> {
-        Ok(self.refresh(name, text)?)
+    async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
+        Ok(self.refresh(name, bytes)?)
+    }
+
+    /// Links, and what begins with a dot, are left out.
+    async fn collect(
+        &self,
+        folder: &str,
+        limits: &Limits,
+    ) -> std::result::Result<Vec<(String, Vec<u8>)>, BoxError> {
+        let (artifacts, mut files, mut total) = (self.artifacts()?, Vec::new(), 0usize);
+        if !artifacts.join(folder).exists() {
+            return Ok(files);
+        }
+        let walk = walkdir::WalkDir::new(artifacts.join(folder))
+            .follow_root_links(false)
+            .min_depth(1)
+            .sort_by_file_name();
+        for entry in
+            walk.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
+            let entry = entry?;
+            if !entry.file_type().is_file() {
+                continue;
+            }
+            total = total.saturating_add(usize::try_from(entry.metadata()?.len())?);
+            limits.check(Limit::Text, total, "their size").and(limits.check(
+                Limit::Items,
+                files.len() + 1,
+                "their number",
+            ))?;
+            let name = entry.path().strip_prefix(&artifacts)?.to_str().ok_or("a name is not UTF-8")?;
+            let bytes = match String::from_utf8(fs::read(entry.path()).at(entry.path())?) {
+                Ok(text) => self.secrets.mask(&text).as_bytes().to_vec(),
+                Err(error) if self.secrets.found_in(&String::from_utf8_lossy(error.as_bytes())).is_none() => {
+                    error.into_bytes()
+                }
+                Err(_) => return Err(format!("{name} holds a secret, and is not text").into()),
+            };
+            files.push((name.to_owned(), bytes));
+        }
+        Ok(files)
     }
 
     async fn commit(&self, tree: &str, message: &str) -> std::result::Result<Option<String>, BoxError> {

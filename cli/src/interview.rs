@@ -56,7 +56,7 @@ impl Interviewer {
             }
         };
         let Some((response, text)) = reply else { return Ok(false) };
-        record(session, run, wait.id, session.person(None), response, text).await?;
+        record(session, run, &[wait.id], session.person(None), response, text).await?;
         Ok(true)
     }
 

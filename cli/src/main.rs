@@ -17,6 +17,7 @@ mod spending;
 mod starting;
 mod story;
 mod summary;
+mod tree;
 mod waiting;
 
 use std::path::PathBuf;
@@ -47,7 +48,7 @@ struct Options {
     /// The store's folder [default: inside the git directory, or else .gatefold/store]
     #[arg(long, global = true, env = "GATEFOLD_STORE", value_name = "PATH")]
     store: Option<PathBuf>,
-    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,hook-payload=64MiB
+    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,items=10000,hook-payload=64MiB
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", value_name = "NAME=VALUE,…")]
     limits: Option<Limits>,
     /// Print the engine's own trace to stderr: info, debug or trace

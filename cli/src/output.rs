@@ -24,8 +24,8 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
     Ok(writeln!(io::stdout(), "{line}")?)
 }
 
-/// Prints a patch. It must be exact to be of use to `git apply`, so only a terminal gets it without controls.
-pub(crate) fn patch(bytes: &[u8]) -> Result<(), Failure> {
+/// Prints a patch or a file. It must be exact to be of use, so only a terminal gets it without controls.
+pub(crate) fn exact(bytes: &[u8]) -> Result<(), Failure> {
     if io::stdout().is_terminal() {
         result(&String::from_utf8_lossy(bytes))
     } else {

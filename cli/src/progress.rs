@@ -108,6 +108,9 @@ pub(crate) async fn follow(
 
 fn activity(session: &Session, run: &Run) -> String {
     let (state, now) = (&run.state, session.engine.now());
+    if let Some((at, fan)) = state.fans.first_key_value() {
+        return format!("{} · {} at work", crate::tree::bar(at, fan), state.calls().count());
+    }
     let doing = match state.visits.get(&state.latest).map(|visit| &visit.activity) {
         Some(Activity::Calling { round, .. }) => {
             format!(" · round {round} · {}", output::duration(now.since(state.updated)))

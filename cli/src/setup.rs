@@ -13,6 +13,8 @@ use crate::config::Config;
 use crate::failure::Failure;
 use crate::session::Session;
 
+const MODE_PREFIX: &str = "mode:";
+
 #[derive(clap::Args)]
 pub(crate) struct AgentFlags {
     /// The agent that plays every role: claude, codex, pi, gemini, or one from gatefold.toml
@@ -21,7 +23,7 @@ pub(crate) struct AgentFlags {
     /// A shell command that plays every role: prompt on stdin, reply on stdout, exit 0
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     agent_cmd: Option<String>,
-    /// Another agent for one role; may be repeated
+    /// Another agent for one role, or with mode:NAME a whole mode; may be repeated
     #[arg(long, value_name = "ROLE=NAME", value_parser = pair)]
     role: Vec<(String, String)>,
 }
@@ -34,6 +36,14 @@ pub(crate) fn pair(written: &str) -> Result<(String, String), String> {
 impl AgentFlags {
     pub(crate) fn names_agents(&self) -> bool {
         self.agent.is_some() || !self.role.is_empty()
+    }
+
+    /// The roles that modes are to play, and those modes.
+    pub(crate) fn modes(&self) -> Vec<(&str, &str)> {
+        self.role
+            .iter()
+            .filter_map(|(role, name)| Some((role.as_str(), name.strip_prefix(MODE_PREFIX)?)))
+            .collect()
     }
 
     /// Changes what the flags name, and keeps the rest.
@@ -53,7 +63,7 @@ impl AgentFlags {
             cast.default = Some(agent);
         }
         let roles = workflow.roles();
-        for (role, agent) in &self.role {
+        for (role, agent) in self.role.iter().filter(|(_, name)| !name.starts_with(MODE_PREFIX)) {
             if !roles.contains(role.as_str()) {
                 return Err(Failure::usage(format!("the mode has no role `{role}`"), suggest(role, &roles)));
             }
@@ -168,7 +178,7 @@ impl Setup {
     }
 
     pub(crate) fn workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
-        Ok(session.workspace(self.project(session, run)?, run))
+        Ok(session.workspace(self.project(session, run)?, run).masking(self.secrets()))
     }
 
     fn project_at(&self, session: &Session, root: PathBuf) -> Result<Project, Failure> {

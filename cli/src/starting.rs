@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::machine::{Budget, Limit, Limits, RunId, Texts, Workflow};
-use gatefold::modes::{load_from, read_text};
+use gatefold::modes::{load_recast, read_text};
 use gatefold::{Error, NewRun};
 
 use crate::config::Config;
@@ -46,9 +46,15 @@ pub(crate) struct Draft {
 }
 
 impl Starting {
-    pub(crate) fn draft(&self, session: &Session, config: &Config) -> Result<Draft, Failure> {
+    /// `recast` is the roles that modes play.
+    pub(crate) fn draft(
+        &self,
+        session: &Session,
+        config: &Config,
+        recast: &[(&str, &str)],
+    ) -> Result<Draft, Failure> {
         let limits = session.engine.limits();
-        let workflow = Arc::new(load_from(&config.mode_folders, &self.mode, limits)?);
+        let workflow = Arc::new(load_recast(&config.mode_folders, &self.mode, recast, limits)?);
         let setup = self.setup(session, config, &workflow)?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let mut new = NewRun::new(id, workflow.clone(), setup.secrets().mask(&self.goal(limits)?));

@@ -22,41 +22,6 @@ pub(crate) struct Narrator<'a> {
     waits: BTreeMap<WaitId, Address>,
 }
 
-/// The visit that an event is about, if it names one.
-pub(crate) fn place(fact: &Fact) -> Option<&Address> {
-    use {Decision as D, Observation as O};
-    let at = match fact {
-        Fact::Observed(
-            O::PhasePrepared { attempt, .. }
-            | O::CallEnded { attempt, .. }
-            | O::TimerFired { attempt }
-            | O::CommitEnded { attempt, .. },
-        )
-        | Fact::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
-        Fact::Decided(
-            D::ModeEntered { at, .. }
-            | D::ModeEnded { at, .. }
-            | D::PhaseEntered { at, .. }
-            | D::PhaseLeft { at }
-            | D::EvidenceRefused { at, .. }
-            | D::RetryScheduled { at, .. }
-            | D::RepairRequested { at, .. }
-            | D::OutcomeReached { at, .. }
-            | D::ArtifactWritten { at, .. }
-            | D::RoundsExhausted { at, .. }
-            | D::CapRaised { at, .. }
-            | D::WaitOpened { at, .. }
-            | D::WaitExpired { at, .. }
-            | D::CallReopened { at, .. }
-            | D::WaitLifted { at, .. }
-            | D::CommitRequested { at, .. }
-            | D::CallOffered { at, .. },
-        ) => at,
-        _ => return None,
-    };
-    (!at.is_root()).then_some(at)
-}
-
 /// The one text that an event is mainly about: a goal, a prompt, a reply, a question or an artifact.
 pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
     use {Decision as D, Observation as O};
@@ -91,7 +56,7 @@ impl<'a> Narrator<'a> {
     /// The time, the phase and what happened. None for bookkeeping that adds nothing to the story.
     pub(crate) async fn line(&mut self, entry: &Entry) -> Result<Option<String>, Failure> {
         let (time, fact) = (entry.event.time, &entry.event.fact);
-        let mut at = place(fact).cloned();
+        let mut at = fact.place().cloned();
         let told = match fact {
             Fact::Observed(observation) => self.observation(observation, time, &mut at),
             Fact::Decided(decision) => self.decision(decision, time),
@@ -101,7 +66,7 @@ impl<'a> Narrator<'a> {
             let quote = gist(self.session.engine.text(&self.run, text).await?.as_str(), GIST_CHARS);
             words.extend((!quote.is_empty()).then(|| format!(": {quote}")));
         }
-        let phase = at.map(|at| at.path()).unwrap_or_default();
+        let phase = at.map(|at| at.label()).unwrap_or_default();
         Ok(Some(format!("{}  {phase:<13}  {words}", output::local_time(time, "%T"))))
     }
 
@@ -114,6 +79,10 @@ impl<'a> Narrator<'a> {
     ) -> Option<(String, bool)> {
         Some(match observation {
             Observation::RunResumed { .. } => ("the run is resumed".into(), false),
+            Observation::CallEnded { attempt, reused: Some((run, seq)), .. } => {
+                self.calls_began.remove(&attempt.at);
+                (format!("no call is made: the cache has the result, from event {seq} of run {run}"), true)
+            }
             Observation::CallEnded { attempt, ending, adopted, .. } => {
                 let began = self.calls_began.remove(&attempt.at).filter(|_| !adopted);
                 let took = began
@@ -179,6 +148,9 @@ impl<'a> Narrator<'a> {
             }
             Decision::PhaseEntered { origin: Origin::Parent, .. } => {
                 "entered, since the parent left the order".into()
+            }
+            Decision::FannedOut { parts, concurrency, .. } => {
+                format!("{}, {concurrency} at a time", counted(parts.len() as u64, "part"))
             }
             Decision::ToolRefused { because, .. } => format!("refused, since {because}"),
             Decision::EvidenceRefused { required, because, .. } => {
@@ -268,6 +240,8 @@ pub(crate) fn cause(cause: Cause) -> Option<String> {
         Cause::Template => "a template failed".into(),
         Cause::Attempts => "no attempts are left".into(),
         Cause::ForbiddenWrite => "files changed during a call without write tools".into(),
+        Cause::Veto => "the gate's veto holds".into(),
+        Cause::Parts { .. } => "its parts have ended".into(),
         Cause::Override => "an override".into(),
         _ => return None,
     })

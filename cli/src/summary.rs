@@ -16,7 +16,10 @@ use crate::progress::Onlooker;
 use crate::session::{Session, command};
 use crate::setup::Setup;
 use crate::spending::Spending;
+use crate::tree;
 use crate::waiting::Waiting;
+
+const SHOWN_WAITS: usize = 10;
 
 #[derive(Serialize)]
 pub(crate) struct Summary {
@@ -29,6 +32,7 @@ pub(crate) struct Summary {
     rounds: BTreeMap<String, u32>,
     outcome: Option<String>,
     pub(crate) waiting: Vec<Waiting>,
+    tree: Vec<tree::Node>,
     delays: Vec<Delayed>,
     #[serde(flatten)]
     spending: Spending,
@@ -113,17 +117,18 @@ impl Summary {
         let is_finished = matches!(state.stage, Stage::Ready | Stage::Ended(RunEnd::Completed));
         let is_at_work = state
             .visits
-            .get(&state.latest)
+            .get(state.focus())
             .is_some_and(|visit| !matches!(visit.activity, Activity::Waiting(_)));
         Ok(Self {
             run: id.clone(),
             mode: state.mode.clone(),
             goal: session.text(id, state.goal).await?,
             status,
-            phase: (!is_finished).then(|| state.latest.path()),
-            round: state.progress(&state.latest).filter(|_| is_at_work).map(|progress| progress.rounds + 1),
+            phase: (!is_finished).then(|| state.focus().path()),
+            round: state.progress(state.focus()).filter(|_| is_at_work).map(|progress| progress.rounds + 1),
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),
+            tree: tree::nodes(state),
             delays: delays.collect(),
             spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
             activity: onlooker.latest,
@@ -171,6 +176,10 @@ impl Summary {
                     .join(", "),
             );
         }
+        tree::lines(&self.tree)
+            .iter()
+            .enumerate()
+            .for_each(|(index, line)| row(if index == 0 { "tree" } else { "" }, line));
         self.activity.iter().for_each(|doing| row("doing", &gist(doing, 100)));
         self.spending.rows().for_each(|(name, value)| row(name, &value));
         for Delayed { phase, kind, until_locally, .. } in &self.delays {
@@ -196,27 +205,29 @@ impl Summary {
 
     fn next_steps(&self) -> String {
         let mut text = String::new();
-        let in_host = format!("/{COMMAND} resume {}", self.run);
-        if self.host.is_some() && self.exit == Exit::Waiting {
-            text.extend(
-                self.waiting
-                    .iter()
-                    .map(|wait| format!("\n{}  {}\n", wait.to_hosted_text(), wait.next.join("\n  "))),
-            );
-            let _ = writeln!(text, "\nAfter a command in a terminal, go on in your agent with: {in_host}");
-        } else if self.host.is_some() {
-            let _ =
-                writeln!(text, "\nNext: in your agent, {in_host}\n      or here, {}", self.next.join(", "));
-        } else if self.exit == Exit::Waiting {
-            text.extend(
-                self.waiting
-                    .iter()
-                    .map(|wait| format!("\n{}\n  {}\n", wait.to_text(), wait.next.join("\n  "))),
-            );
-            let _ = writeln!(text, "\nThen go on with: {}", command(&format!("resume {}", self.run)));
-        } else if !self.next.is_empty() {
-            let _ = writeln!(text, "\nNext: {}", self.next.join("\n      "));
+        let (in_host, is_waiting) = (format!("/{COMMAND} resume {}", self.run), self.exit == Exit::Waiting);
+        // A part of a fan-out may wait while the others go on.
+        for wait in self.waiting.iter().take(SHOWN_WAITS) {
+            let told = if self.host.is_some() { wait.to_hosted_text() } else { wait.to_text() };
+            let _ = writeln!(text, "\n{told}\n  {}", wait.next.join("\n  "));
         }
+        if let more @ 1.. = self.waiting.len().saturating_sub(SHOWN_WAITS) {
+            let _ = writeln!(
+                text,
+                "\nAnd {more} more, which `status --json` lists. Without an id, `retry` is for all."
+            );
+        }
+        let _ = match (&self.host, is_waiting) {
+            (Some(_), true) => {
+                writeln!(text, "\nAfter a command in a terminal, go on in your agent with: {in_host}")
+            }
+            (Some(_), false) => {
+                writeln!(text, "\nNext: in your agent, {in_host}\n      or here, {}", self.next.join(", "))
+            }
+            (None, true) => writeln!(text, "\nThen go on with: {}", command(&format!("resume {}", self.run))),
+            (None, false) if self.next.is_empty() => Ok(()),
+            (None, false) => writeln!(text, "\nNext: {}", self.next.join("\n      ")),
+        };
         text
     }
 }

@@ -19,6 +19,9 @@ pub(crate) struct Waiting {
     pub(crate) id: WaitId,
     pub(crate) kind: WaitKind,
     phase: String,
+    item: Option<String>,
+    #[serde(skip)]
+    label: String,
     reason: String,
     text: Option<String>,
     deadline: Option<String>,
@@ -31,7 +34,8 @@ pub(crate) struct Waiting {
 impl Waiting {
     pub(crate) async fn of(session: &Session, run: &Run, id: WaitId, wait: &Wait) -> Result<Self, Failure> {
         let (phase, progress) = (wait.at.path(), run.state.progress(&wait.at));
-        let latest = progress.and_then(|progress| progress.outcome.as_ref());
+        let own = run.state.visits.get(&wait.at).and_then(|visit| visit.outcome.as_ref());
+        let latest = own.or(progress.and_then(|progress| progress.outcome.as_ref()));
         let outcome = latest.map_or("", |outcome| &outcome.name);
         let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
         let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
@@ -89,6 +93,8 @@ impl Waiting {
             id,
             kind: wait.kind,
             phase,
+            item: wait.at.item().map(str::to_owned),
+            label: wait.at.label(),
             reason,
             text,
             deadline: wait.deadline.map(output::rfc3339),
@@ -103,7 +109,7 @@ impl Waiting {
     }
 
     pub(crate) fn to_text(&self) -> String {
-        let mut told = format!("{}: {} {}", self.id, self.phase, self.reason);
+        let mut told = format!("{}: {} {}", self.id, self.label, self.reason);
         told.extend(self.deadline.as_ref().map(|deadline| format!(", by {deadline}")));
         // Nobody should approve or answer what they were shown only in part.
         let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
@@ -122,7 +128,8 @@ impl Waiting {
 async fn forbidden_changes(session: &Session, run: &Run, wait: &Wait) -> Option<String> {
     let outcome = run
         .state
-        .progress(&wait.at)?
+        .visits
+        .get(&wait.at)?
         .outcome
         .as_ref()
         .filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;

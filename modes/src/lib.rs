@@ -3,8 +3,11 @@
 
 mod diagnostic;
 mod loader;
+mod recast;
 mod source;
+mod standalone;
 
 pub use diagnostic::{Document, LoadError};
-pub use loader::{load, load_from};
+pub use loader::{load, load_from, load_recast};
 pub use source::{mode_names, read_text};
+pub use standalone::standalone;

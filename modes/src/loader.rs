@@ -7,6 +7,7 @@ use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
 
 use crate::diagnostic::{Document, LoadError};
+use crate::recast::recast;
 use crate::source::{Source, mode_names};
 
 /// Loads and checks a mode. `reference` is a built-in mode's name or a file's path.
@@ -16,13 +17,50 @@ pub fn load(reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
 
 /// As [`load`], but a name is first looked for in `folders`.
 pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
+    load_recast(folders, reference, &[], limits)
+}
+
+/// As [`load_from`], but each role in `roles` is played by the mode named beside it. That mode's own roles stay agents.
+pub fn load_recast(
+    folders: &[PathBuf],
+    reference: &str,
+    roles: &[(&str, &str)],
+    limits: &Limits,
+) -> Result<Workflow, LoadError> {
     let mut loader =
         Loader { folders, limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() };
-    let source = Source::find(reference, None, folders).ok_or_else(|| unknown_mode(reference, folders))?;
-    let document = Document::read(source, limits)?;
-    let root = loader.add(document, 1)?;
-    let definition = Definition::new(root, std::mem::take(&mut loader.modes));
-    Workflow::new(&definition).map_err(|problem| loader.locate(problem))
+    let root = loader.add(open(reference, folders, limits)?, 1)?;
+    let (own, depth): (Vec<_>, _) = (loader.modes.keys().cloned().collect(), loader.files[&root].height);
+    let mut workflow = loader.compile(&root)?;
+    for (role, player) in roles {
+        // Read afresh, so that it shares no mode with those that are changed.
+        loader.keys.clear();
+        let key = loader.add(open(player, folders, limits)?, depth + 1)?;
+        let (writes, mut found) = (loader.compile(&key)?.writes(), false);
+        for (_, mode) in loader.modes.iter_mut().filter(|(key, _)| own.contains(key)) {
+            found |= recast(&mut mode.phases, role, &key, writes)?;
+        }
+        if !found {
+            return Err(LoadError::new(
+                format!("the mode has no role `{role}`"),
+                suggest(role, workflow.roles()),
+            ));
+        }
+        workflow = loader.compile(&root)?;
+    }
+    Ok(workflow)
+}
+
+pub(crate) fn open(reference: &str, folders: &[PathBuf], limits: &Limits) -> Result<Document, LoadError> {
+    Document::read(
+        Source::find(reference, None, folders).ok_or_else(|| unknown_mode(reference, folders))?,
+        limits,
+    )
+}
+
+/// A schema that is a string is JSON, or else the path of a file.
+pub(crate) fn names_file(schema: &str) -> bool {
+    !schema.trim_start().starts_with('{')
 }
 
 fn unknown_mode(reference: &str, folders: &[PathBuf]) -> LoadError {
@@ -41,8 +79,8 @@ struct Loader<'a> {
 #[derive(Default)]
 struct ModeFiles {
     mode: Option<Document>,
-    /// By the position of their phase.
-    prompts: BTreeMap<String, Document>,
+    /// By the path of their phase in the file.
+    prompts: BTreeMap<Vec<String>, Document>,
     /// How many modes deep it is, itself included.
     height: usize,
 }
@@ -57,23 +95,54 @@ impl Loader<'_> {
         self.files.insert(key.clone(), ModeFiles::default());
 
         let mut files = ModeFiles { height: 1, ..ModeFiles::default() };
-        for (position, phase) in spec.phases.iter_mut().enumerate() {
-            let at = |key: &str, error| {
-                document.at_path(&["phase".into(), position.to_string(), key.into()], None, error)
-            };
-            if let Some(prompt) =
-                self.inline_prompt(&document, phase).map_err(|error| at("prompt_file", error))?
-            {
-                files.prompts.insert(position.to_string(), prompt);
-            }
-            if let Some(reference) = &mut phase.mode {
-                *reference = self.nest(&document, reference, depth, |error| at("mode", error))?;
-                files.height = files.height.max(self.files[reference].height + 1);
-            }
-        }
+        self.gather(&document, &mut spec.phases, &["phase".into()], depth, &mut files)?;
         self.files.insert(key.clone(), ModeFiles { mode: Some(document), ..files });
         self.modes.insert(key.clone(), spec);
         Ok(key)
+    }
+
+    fn compile(&self, root: &str) -> Result<Workflow, LoadError> {
+        Workflow::new(&Definition::new(root.to_owned(), self.modes.clone()))
+            .map_err(|problem| self.locate(problem))
+    }
+
+    /// Reads all that the phases in the list at `path` refer to.
+    fn gather(
+        &mut self,
+        mode: &Document,
+        phases: &mut [PhaseSpec],
+        path: &[String],
+        depth: usize,
+        files: &mut ModeFiles,
+    ) -> Result<(), LoadError> {
+        for (position, phase) in phases.iter_mut().enumerate() {
+            let own = [path, &[position.to_string()]].concat();
+            let under = |key: &str| [&own[..], &[key.to_owned()]].concat();
+            let at = |key: &str, error| mode.at_path(&under(key), None, error);
+            if let Some(prompt) = self.inline_prompt(mode, phase).map_err(|error| at("prompt_file", error))? {
+                files.prompts.insert(own.clone(), prompt);
+            }
+            if let Some(schema) = phase.gate.as_mut().and_then(|gate| gate.schema.as_mut())
+                && let Some(name) = schema.as_str().filter(|schema| names_file(schema))
+            {
+                *schema = Document::read(mode.source.beside(name), self.limits)
+                    .map_err(|error| at("gate", error))?
+                    .text
+                    .into();
+            }
+            if let Some(reference) = &mut phase.mode {
+                *reference = self.nest(mode, reference, depth, |error| at("mode", error))?;
+                files.height = files.height.max(self.files[reference].height + 1);
+            }
+            self.gather(
+                mode,
+                phase.parallel.as_deref_mut().unwrap_or_default(),
+                &under("parallel"),
+                depth,
+                files,
+            )?;
+        }
+        Ok(())
     }
 
     fn inline_prompt(&self, mode: &Document, phase: &mut PhaseSpec) -> Result<Option<Document>, LoadError> {
@@ -112,8 +181,8 @@ impl Loader<'_> {
             return error;
         };
         match &problem.path[..] {
-            [_, position, key] if key == "prompt" && prompts.contains_key(position) => {
-                prompts[position].at_line(problem.template_line.unwrap_or(1), error)
+            [phase @ .., key] if key == "prompt" && prompts.contains_key(phase) => {
+                prompts[phase].at_line(problem.template_line.unwrap_or(1), error)
             }
             path => mode.at_path(path, problem.template_line, error),
         }

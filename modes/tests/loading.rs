@@ -181,3 +181,79 @@ fn the_longest_chains_that_a_template_may_have_fit_the_stack() {
         load_files(&[("m.toml", file.as_bytes())], "").unwrap();
     }
 }
+
+#[test]
+fn a_mistake_in_a_fan_out_a_json_gate_or_a_context_is_blamed_on_its_line() {
+    let agent = "agent = 'x'\nprompt = 'p'";
+    let branch = |name: &str| format!("[[phase.parallel]]\nname = '{name}'\n");
+    let (b, c) = (branch("b"), branch("c"));
+    for (phase, line, words) in [
+        (format!("{agent}\nfor_each = '[1]'"), 4, "shared_tree = true"),
+        (format!("{b}{agent}\n{c}{agent}\ntools = 'read'"), 4, "would write to the files"),
+        (format!("{agent}\nfor_each = 'phases.z.json'"), 7, "unknown phase `z`"),
+        (format!("{agent}\nconcurrency = 2"), 7, "for a phase with parts"),
+        (format!("{agent}\ncopies = 0"), 7, "from 1 up"),
+        (
+            "mode = 'loop'\nfor_each = '[1]'\nshared_tree = true".into(),
+            7,
+            "`requires` and `commit` cannot work there",
+        ),
+        (
+            format!(
+                "{agent}\ncopies = 2\nshared_tree = true\n[[phase]]\nname = 'z'\nrun = 'x'\nrequires = ['a']"
+            ),
+            12,
+            "holds for no tree",
+        ),
+        (format!("{b}run = 'x'\non.fail = 'a'"), 8, "a branch cannot have `on`"),
+        (format!("on.fail = 'b'\n{b}run = 'x'"), 5, "route to `a`"),
+        (format!("{b}run = 'x'\n{b}run = 'y'"), 9, "two phases are named `b`"),
+        (format!("{b}agent = 'x'\nprompt = '{{{{ gaol }}}}'"), 8, "`goal`"),
+        ("parallel = []".into(), 5, "nothing to run together"),
+        (format!("{agent}\ncache = true"), 7, "a writer's changes"),
+        (format!("{agent}\ncontext = ['z']"), 7, "unknown phase `z`"),
+        (format!("{agent}\ncollect = '../up'"), 7, "cannot name an artifact"),
+        (format!("{agent}\ngate.schema.type = 'objcet'"), 7, "the schema cannot be used"),
+        (format!("{agent}\ngate.schema = 'missing.json'"), 7, "missing.json"),
+        (format!("{agent}\ngate.schema.'$ref' = 'other.json'"), 7, "nothing outside itself"),
+        (
+            format!("{agent}\ngate = {{ marker = 'S', field = 's', pass = 'ok' }}"),
+            7,
+            "either a marker or JSON",
+        ),
+        (format!("{agent}\nwhen = 'json.x'"), 7, "unknown name `json`"),
+    ] {
+        let said =
+            said(load_files(&[("m.toml", format!("{HEAD}[[phase]]\nname = 'a'\n{phase}").as_bytes())], ""));
+        assert!(said.contains(&format!("m.toml:{line}:")) && said.contains(words), "{phase}\n{said}");
+    }
+}
+
+#[test]
+fn an_input_is_read_by_its_type() {
+    let inputs = "[inputs]\nl = { type = 'list' }\nj = { type = 'json', default = 'x' }\nn = { type = 'integer', default = 1 }\n";
+    let workflow =
+        load_files(&[("m.toml", format!("{HEAD}{inputs}[[phase]]\nname = 'a'\nrun = 'x'").as_bytes())], "")
+            .unwrap();
+    let read = |name: &str, written: &str| {
+        let (given, mut texts) = (
+            [("l", ""), (name, written)].map(|(name, text)| (name.to_owned(), text.to_owned())),
+            Default::default(),
+        );
+        workflow
+            .resolve_inputs(&given.into(), &mut texts)
+            .ok()
+            .and_then(|inputs| inputs[name].written(&texts))
+    };
+    for (name, written, expected) in [
+        ("l", "a, b c,", Some(r#"["a","b c"]"#)),
+        ("l", "a,1\r\n\r\nb\r\n", Some(r#"["a,1","b"]"#)),
+        ("l", " [1, {}]", Some("[1,{}]")),
+        ("l", "[1,", None),
+        ("j", r#"{ "a": 1 }"#, Some(r#"{"a":1}"#)),
+        ("j", "words", None),
+        ("n", "many", None),
+    ] {
+        assert_eq!(read(name, written).as_deref(), expected, "{written}");
+    }
+}

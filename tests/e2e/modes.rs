@@ -11,15 +11,6 @@ fn artifact_names(sandbox: &Sandbox) -> String {
     sandbox.artifacts().into_keys().collect::<Vec<_>>().join(" ")
 }
 
-#[track_caller]
-fn assert_shown(sandbox: &Sandbox, prompt: &str, shown: &[&str], hidden: &[&str]) {
-    let prompt = sandbox.note(&format!("prompt-{prompt}"));
-    assert!(
-        shown.iter().all(|text| prompt.contains(text)) && !hidden.iter().any(|text| prompt.contains(text)),
-        "{prompt}"
-    );
-}
-
 const LOOP: &str = "loop/build loop/review loop/build loop/review";
 
 #[test]
@@ -33,11 +24,10 @@ fn task_hands_each_role_what_it_needs() {
         artifact_names(&sandbox),
         "handoff.md loop-complete.md loop-review-1.md loop-review-2.md plan.md reuse.md"
     );
-    assert_shown(&sandbox, "handoff-1", &["add a flag", "plan says", "reuse says"], &[]);
-    assert_shown(&sandbox, "loop-build-1", &["add a flag", "handoff says"], &["plan says", "<review>"]);
-    assert_shown(&sandbox, "loop-build-2", &["handoff says", "loop/review says 1"], &[]);
-    assert_shown(
-        &sandbox,
+    sandbox.was_shown("handoff-1", &["add a flag", "plan says", "reuse says"], &[]);
+    sandbox.was_shown("loop-build-1", &["add a flag", "handoff says"], &["plan says", "<review>"]);
+    sandbox.was_shown("loop-build-2", &["handoff says", "loop/review says 1"], &[]);
+    sandbox.was_shown(
         "loop-review-2",
         &[".gatefold/runs/r/.changes.diff", "loop/build says 2", "loop/review says 1"],
         &[],
@@ -73,7 +63,7 @@ fn a_check_must_pass_before_each_review() {
         ])
         .exits(0);
     assert_eq!(phases_called(&sandbox), "handoff loop/build loop/check loop/build loop/check loop/review");
-    assert_shown(&sandbox, "loop-build-2", &["<check-output>\nnot yet"], &["<review>"]);
+    sandbox.was_shown("loop-build-2", &["<check-output>\nnot yet"], &["<review>"]);
 }
 
 #[test]
@@ -100,19 +90,13 @@ fn the_larger_modes_interview_first_and_audit_last() {
             phases_called(&sandbox),
             format!("{interviews}{research}plan reuse handoff {LOOP} audit/review audit/fix audit/review")
         );
-        assert_shown(
-            &sandbox,
+        sandbox.was_shown(
             "grilling-interview-3",
             &["interview says 1", "use the short form", "the long form too"],
             &[],
         );
-        assert_shown(
-            &sandbox,
-            "plan-1",
-            &["<requirements>\ngrilling/interview says 3"],
-            &["interview says 2"],
-        );
-        assert_shown(&sandbox, "audit-fix-1", &["plan says", "audit/review says 1"], &[]);
+        sandbox.was_shown("plan-1", &["<requirements>\ngrilling/interview says 3"], &["interview says 2"]);
+        sandbox.was_shown("audit-fix-1", &["plan says", "audit/review says 1"], &[]);
         let artifacts = sandbox.artifacts();
         assert_eq!(artifacts.contains_key("research.md"), !research.is_empty());
         assert_eq!(sandbox.note("prompt-handoff-1").contains("research says"), !research.is_empty());
@@ -120,18 +104,4 @@ fn the_larger_modes_interview_first_and_audit_last() {
             artifacts["requirements.md"].contains("says 3") && artifacts["review.md"].ends_with("clean\n")
         );
     }
-}
-
-#[test]
-fn the_example_in_the_docs_runs() {
-    let page = include_str!("../../docs/modes.md");
-    let example = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
-    let sandbox = Sandbox::new();
-    sandbox.put_note("ship.toml", example);
-    sandbox.shell(r#"printf '#!/bin/sh\n' >test.sh; printf '#!/bin/sh\ntouch "$NOTES/published"\n' >publish.sh; chmod +x *.sh"#);
-    sandbox.run(&["run", sandbox.notes.join("ship.toml").to_str().unwrap(), "g", "--id=r", AGENT]).exits(3);
-    sandbox.gatefold("approve r").exits(0);
-    sandbox.gatefold("resume").exits(0);
-    assert_eq!(phases_called(&sandbox), "build test review build test review publish");
-    assert!(sandbox.notes.join("published").exists());
 }

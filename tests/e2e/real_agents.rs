@@ -266,3 +266,22 @@ fn the_overnight_page_works_as_written() {
     assert!(said.contains("completed") && said.contains("+flag"), "{said}");
     assert_eq!(sandbox.shell("git status --short"), "?? flags.txt\n?? gatefold.toml\n");
 }
+
+#[test]
+#[ignore = "needs the real agent programs; .ci/run installs them"]
+fn each_program_goes_on_in_its_own_conversation_rather_than_being_told_it() {
+    let phase = |name| {
+        format!("{{ name = '{name}', agent = 'x', prompt = 'Question {name}?', conversation = 'talk' }}")
+    };
+    for agent in ["claude", "codex", "pi", "gemini"] {
+        let model = FakeModel::start(|_| Turn::Say("An answer.".into()));
+        let sandbox = sandbox_for(&model);
+        sandbox
+            .run(&["run", &sandbox.mode(&["a", "b"].map(phase).join(", ")), "g", "--id=r", "--agent", agent])
+            .exits(0);
+        let last = model.answered.lock().unwrap().last().unwrap().clone();
+        assert_eq!((last.earlier_turns, last.prompt.matches("Question a?").count()), (1, 1), "{agent}");
+        assert!(last.prompt.contains("Question b?") && !last.prompt.contains("<conversation>"), "{agent}");
+        assert_eq!(sandbox.tokens(), tokens_of(2), "{agent}");
+    }
+}

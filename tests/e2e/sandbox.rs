@@ -197,6 +197,17 @@ impl Sandbox {
         self.note("calls").lines().map(str::to_owned).collect()
     }
 
+    /// Checks the prompt that the agent kept under this name.
+    #[track_caller]
+    pub(crate) fn was_shown(&self, name: &str, shown: &[&str], hidden: &[&str]) {
+        let prompt = self.note(&format!("prompt-{name}"));
+        let wrong = shown
+            .iter()
+            .find(|text| !prompt.contains(**text))
+            .or(hidden.iter().find(|text| prompt.contains(**text)));
+        assert!(wrong.is_none(), "{wrong:?} in {name}:\n{prompt}");
+    }
+
     /// Writes a mode with these inline tables as its phases, and returns its path.
     pub(crate) fn mode(&self, phases: &str) -> String {
         self.put_note("m.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]"));

@@ -83,3 +83,14 @@ fn questions_are_asked_on_the_spot_and_can_be_answered_from_elsewhere() {
     engine.finish().exits(3);
     assert_eq!(sandbox.artifacts()["answer"], "this\nand that");
 }
+
+#[test]
+fn a_fan_out_shows_a_progress_bar() {
+    let sandbox = Sandbox::new().hook(r#"[ "$GATEFOLD_ITEM" != 3 ] || hold"#);
+    let mode =
+        sandbox.mode("{ name = 'each', for_each = 'range(4)', agent = 'x', tools = 'read', prompt = 'p' }");
+    let (mut terminal, running) = Terminal::run(&sandbox, &["run", &mode, "g", AGENT]);
+    terminal.shows("each ▕███████████████░░░░░▏ 3/4 · 1 at work");
+    sandbox.release();
+    running.finish().exits(0);
+}

@@ -150,6 +150,10 @@ impl Agent {
         }
     }
 
+    pub(crate) fn can_continue(&self, conversation: Option<&str>) -> bool {
+        self.preset.is_some_and(|preset| Transcript::new(preset, conversation).earlier_session().is_some())
+    }
+
     /// The presets' programs take a prompt that begins with a slash for one of their own commands.
     pub(crate) fn stdin<'p>(&self, prompt: &'p str) -> std::borrow::Cow<'p, str> {
         let looks_like_command = self.preset.is_some() && prompt.trim_start().starts_with('/');

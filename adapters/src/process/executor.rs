@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::machine::{Failure, Limits, Tools, Tree};
+use gatefold::machine::{Failure, Limits, Tools, Tree, variable_name};
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
 
 use super::family::Family;
@@ -21,6 +21,7 @@ use crate::{RunWorkspace, Secrets};
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
 const INPUT_PREFIX: &str = "GATEFOLD_INPUT_";
 const INPUT_FILE_PREFIX: &str = "GATEFOLD_FILE_";
+const ITEM_VARIABLES: [&str; 2] = ["GATEFOLD_ITEM_VALUE", "GATEFOLD_ITEM_FILE"];
 /// Linux refuses to start a program with a variable of 128 KiB.
 const VARIABLE_BYTES: usize = 100 << 10;
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -53,7 +54,7 @@ impl ProcessExecutor {
     /// Masks the values of these environment variables in all that calls give back.
     #[must_use]
     pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
-        Self { secrets, ..self }
+        Self { workspace: self.workspace.masking(Secrets::from_environment(&secrets)), secrets, ..self }
     }
 
     fn spool(&self, call: &Call) -> Spool {
@@ -62,11 +63,13 @@ impl ProcessExecutor {
 
     fn place_order(&self, call: &Call, spool: &Spool) -> Result<()> {
         let (mut launch, agent, conversation, stdin) = match &call.action {
-            Action::Agent { role, prompt, conversation, .. } => {
+            Action::Agent { role, prompt, conversation, news, .. } => {
                 if let (Some(base), Tree::Git(now)) = (&call.base_tree, &call.tree) {
-                    self.workspace.write_diff(base, now, &Secrets::from_environment(&self.secrets))?;
+                    self.workspace.write_diff(base, now)?;
                 }
                 let agent = self.cast.agent(role)?;
+                let prompt =
+                    news.as_ref().filter(|_| agent.can_continue(conversation.as_deref())).unwrap_or(prompt);
                 let launch =
                     agent.launch(call.tools.unwrap_or(Tools::Write), conversation.as_deref(), call.allowance);
                 (launch, Some(agent.clone()), conversation.clone(), agent.stdin(prompt.as_str()))
@@ -111,14 +114,21 @@ impl ProcessExecutor {
             (CALL_VARIABLE, call.attempt.call_key(&call.run)),
         ];
         let mut variables: Vec<_> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        for (name, value) in &call.inputs {
-            let name = name.to_uppercase().replace('-', "_");
+        variables
+            .push(("GATEFOLD_TOOLS".into(), call.tools.map(|tools| tools.to_string()).unwrap_or_default()));
+        let inputs = call.inputs.iter().map(|(name, value)| {
+            let name = variable_name(name);
+            ([INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")), value)
+        });
+        for ([name, file_name], value) in
+            inputs.chain(call.item.iter().map(|item| (ITEM_VARIABLES.map(str::to_owned), item)))
+        {
             if value.len() <= VARIABLE_BYTES && !value.contains('\0') {
-                variables.push((format!("{INPUT_PREFIX}{name}"), value.clone()));
+                variables.push((name, value.clone()));
             } else {
-                let path = spool.0.join(format!("input-{name}"));
+                let path = spool.0.join(name);
                 fs::write(&path, value).at(&path)?;
-                variables.push((format!("{INPUT_FILE_PREFIX}{name}"), path.display().to_string()));
+                variables.push((file_name, path.display().to_string()));
             }
         }
         Ok(variables)
@@ -130,6 +140,7 @@ impl ProcessExecutor {
         for (name, _) in std::env::vars_os() {
             if [INPUT_PREFIX, INPUT_FILE_PREFIX]
                 .iter()
+                .chain(&ITEM_VARIABLES)
                 .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
                 command.env_remove(name);
@@ -243,6 +254,10 @@ impl Executor for ProcessExecutor {
             *failure = Failure::Interrupted;
         }
         Ok(report)
+    }
+
+    fn identity(&self, role: &str) -> String {
+        self.cast.agent(role).ok().and_then(|agent| serde_json::to_string(agent).ok()).unwrap_or_default()
     }
 
     async fn forget(&self, call: &Call) {

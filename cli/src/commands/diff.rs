@@ -39,7 +39,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     } else if diff.is_empty() {
         output::remark("Nothing was changed.");
     } else {
-        output::patch(&diff)?;
+        output::exact(&diff)?;
     }
     Ok(Exit::Done)
 }

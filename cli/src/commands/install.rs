@@ -49,12 +49,18 @@ fn plugin(session: &Session) -> Result<Plugin, Failure> {
     let mut commands =
         BTreeMap::from([(COMMAND.to_owned(), format!("Steer this conversation's run: {VERBS}"))]);
     let mut roles = BTreeMap::new();
-    for name in mode_names(&folders) {
-        let workflow = load_from(&folders, &name, session.engine.limits())?;
-        commands.insert(
-            format!("{COMMAND}-{name}"),
-            format!("{} GOAL, or resume [RUN]", workflow.root().description),
-        );
+    let names = mode_names(&folders);
+    let workflows = names
+        .iter()
+        .map(|name| load_from(&folders, name, session.engine.limits()))
+        .collect::<Result<Vec<_>, _>>()?;
+    for (name, workflow) in names.iter().zip(&workflows) {
+        if !super::modes::is_part(workflow.root(), &workflows) {
+            commands.insert(
+                format!("{COMMAND}-{name}"),
+                format!("{} GOAL, or resume [RUN]", workflow.root().description),
+            );
+        }
         for role in workflow.roles() {
             *roles.entry(role.to_owned()).or_default() |= workflow.role_writes(role);
         }

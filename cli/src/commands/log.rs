@@ -7,7 +7,7 @@ use crate::Options;
 use crate::failure::{Exit, Ran};
 use crate::output;
 use crate::session::Session;
-use crate::story::{Narrator, place};
+use crate::story::Narrator;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -28,13 +28,22 @@ struct Line<'a> {
     fact: &'a Fact,
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item: Option<&'a str>,
     hash: Hash,
 }
 
 impl<'a> From<&'a Entry> for Line<'a> {
     fn from(Entry { head, event, .. }: &'a Entry) -> Self {
-        let phase = place(&event.fact).map(|at| at.path());
-        Self { seq: head.seq, time: output::rfc3339(event.time), fact: &event.fact, phase, hash: head.hash }
+        let phase = event.fact.place().map(|at| at.path());
+        Self {
+            seq: head.seq,
+            time: output::rfc3339(event.time),
+            fact: &event.fact,
+            phase,
+            item: event.fact.place().and_then(|at| at.item()),
+            hash: head.hash,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod delete;
 mod demo;
 mod diff;
 mod gc;
+mod graph;
 mod hook;
 mod hosted;
 mod init;
@@ -62,8 +63,10 @@ pub(crate) enum Command {
     Delete(delete::Arguments),
     /// Erase deleted runs from the store, and give their space back
     Gc,
-    /// List the modes, or check and describe one mode
+    /// List the modes, or check one and print it as a starting point
     Modes(modes::Arguments),
+    /// Draw a mode, for Mermaid or Graphviz
+    Graph(graph::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
     Verify(verify::Arguments),
     /// Set up pi or Claude Code so that a conversation there can lead a run
@@ -101,6 +104,7 @@ impl Command {
             Self::Respond(command) => respond::run(command, options).await,
             Self::Cancel(arguments) => cancel::run(arguments, options).await,
             Self::Modes(arguments) => modes::run(arguments, options),
+            Self::Graph(arguments) => graph::run(arguments, options),
             Self::Verify(arguments) => verify::run(arguments, options).await,
             Self::Install(arguments) => install::run(arguments, options),
             Self::Hosted(command) => hosted::run(command, options).await,

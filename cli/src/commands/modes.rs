@@ -1,10 +1,11 @@
-use gatefold::machine::{Kind, Mode, Workflow};
-use gatefold::modes::{load_from, mode_names};
+use gatefold::machine::{Kind, Mode, Workflow, spec};
+use gatefold::modes::{load_from, mode_names, standalone};
 use serde_json::json;
 
+use super::graph::describe;
 use crate::Options;
 use crate::failure::{Exit, Ran};
-use crate::output::{self, gist};
+use crate::output;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -14,14 +15,30 @@ pub(crate) struct Arguments {
     /// Print a list of objects, or one object for one mode
     #[arg(long)]
     json: bool,
+    /// Print the JSON Schema of a mode file, for an editor
+    #[arg(long, conflicts_with = "mode")]
+    schema: bool,
 }
 
 pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
+    if arguments.schema {
+        output::result(&format!("{:#}", spec::json_schema()))?;
+        return Ok(Exit::Done);
+    }
     let (folders, limits) =
         (Session::locate(options)?.config()?.mode_folders, options.limits.unwrap_or_default());
     if let Some(reference) = &arguments.mode {
         let workflow = load_from(&folders, reference, &limits)?;
-        if arguments.json { output::json(&to_json(&workflow)) } else { output::result(&to_text(&workflow)) }?;
+        if arguments.json {
+            output::json(&to_json(&workflow))?;
+        } else {
+            // As comments, so that all of it can be saved as a mode file.
+            let about: String = to_text(&workflow)
+                .lines()
+                .map(|line| format!("# {line}").trim_end().to_owned() + "\n")
+                .collect();
+            output::result(&format!("{about}\n{}", standalone(&folders, reference, &limits)?))?;
+        }
         return Ok(Exit::Done);
     }
     let workflows = mode_names(&folders)
@@ -32,18 +49,20 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
         output::json(&workflows.iter().map(to_json).collect::<Vec<_>>())?;
         return Ok(Exit::Done);
     }
-    let is_part = |mode: &Mode| {
-        workflows.iter().any(|other| other.root().key != mode.key && other.mode(&mode.key).is_some())
-    };
     let rows = |parts: bool| {
-        let modes = workflows.iter().map(Workflow::root).filter(|mode| is_part(mode) == parts);
+        let modes = workflows.iter().map(Workflow::root).filter(|mode| is_part(mode, &workflows) == parts);
         output::table(&modes.map(|mode| vec![mode.key.clone(), mode.description.clone()]).collect::<Vec<_>>())
     };
     let (whole, parts) = (rows(false), rows(true));
     output::result(&format!(
-        "{whole}\nTheir parts, which your own modes can nest too:\n{parts}\nSee one with `gatefold modes NAME`."
+        "{whole}\nTheir parts, which your own modes can nest too:\n{parts}\n`gatefold modes NAME` prints one, to read or to start your own from."
     ))?;
     Ok(Exit::Done)
+}
+
+/// Whether another of these workflows nests the mode.
+pub(super) fn is_part(mode: &Mode, workflows: &[Workflow]) -> bool {
+    workflows.iter().any(|other| other.root().key != mode.key && other.mode(&mode.key).is_some())
 }
 
 /// Each phase's path and what it does. A mode that is nested twice is spelt out once.
@@ -54,17 +73,14 @@ fn phases<'a>(
     seen: &mut Vec<&'a str>,
 ) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
-    for phase in &mode.phases {
-        let path = format!("{prefix}{}", phase.name);
-        let (kind, subject) = match &phase.kind {
-            Kind::Agent { role, .. } => ("agent", role.clone()),
-            Kind::Run { command, .. } => ("run", gist(command, 60)),
-            Kind::Mode { key, .. } => ("mode", key.clone()),
-            Kind::Approve { .. } => ("approve", String::new()),
-            Kind::Ask => ("ask", String::new()),
-            _ => ("write", String::new()),
-        };
-        rows.push(vec![path.clone(), kind.to_owned(), subject]);
+    let with_branches = mode.phases.iter().flat_map(|phase| {
+        let branches = mode
+            .branches(phase)
+            .map(move |branch| (format!("{prefix}{}/{}", phase.name, branch.name), branch));
+        [(format!("{prefix}{}", phase.name), phase)].into_iter().chain(branches)
+    });
+    for (path, phase) in with_branches {
+        rows.push(vec![path.clone(), describe(phase)]);
         if let Kind::Mode { key, .. } = &phase.kind
             && let Some(inner) = workflow.mode(key).filter(|_| !seen.contains(&key.as_str()))
         {
@@ -97,7 +113,10 @@ fn to_json(workflow: &Workflow) -> serde_json::Value {
         .flat_map(|row| row.into_iter().next())
         .collect();
     let inputs = mode.inputs.iter().map(|(name, input)| {
-        (name.clone(), json!({ "default": input.default(), "description": input.description() }))
+        (
+            name.clone(),
+            json!({ "type": input.kind(), "default": input.default(), "description": input.description() }),
+        )
     });
     let inputs: serde_json::Map<_, _> = inputs.collect();
     json!({ "name": mode.key, "description": mode.description, "phases": paths, "roles": workflow.roles(), "inputs": inputs })

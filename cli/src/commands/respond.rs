@@ -139,11 +139,12 @@ pub(super) async fn run(given: Command, options: &Options) -> Ran {
         let (run, _) = raised.map_err(|error| Failure::from(error).or_next(see_status(id)))?;
         output::result(&format!("The budget of run {id} is now {}.", run.state.budget))?;
     }
-    for (wait, response) in waits.into_iter().zip(response.into_iter().cycle()) {
-        let recorded = record(&session, &run, wait, by.clone(), response, text.clone()).await;
+    if let Some(response) = response {
+        let recorded = record(&session, &run, &waits, by, response, text).await;
+        let which = if let [wait] = waits[..] { wait.to_string() } else { format!("{} waits", waits.len()) };
         output::result(&match recorded.map_err(|failure| failure.or_next(see_status(id)))? {
-            true => format!("Recorded for {wait} of run {id}."),
-            false => format!("{wait} of run {id} already has this response, so nothing was recorded."),
+            true => format!("Recorded for {which} of run {id}."),
+            false => format!("{which} of run {id} already has this response, so nothing was recorded."),
         })?;
     }
     Summary::load(&session, id).await?.print_next()?;
@@ -171,16 +172,24 @@ pub(crate) fn meant_waits(run: &Run, response: &Response) -> Result<Vec<WaitId>,
 pub(crate) async fn record(
     session: &Session,
     run: &Run,
-    wait: WaitId,
+    waits: &[WaitId],
     by: String,
     response: Response,
     text: Option<String>,
 ) -> Result<bool, Failure> {
     let mut texts = Texts::default();
     let text = if let Some(text) = text { Some(texts.add(masked(session, run, &text).await?)) } else { None };
-    let tree = if run.state.waits.contains_key(&wait) { present_tree(session, run).await } else { None };
-    let responded = Observation::PersonResponded { wait, by, response, text, tree };
-    Ok(!session.engine.submit(&run.id, &responded, texts).await?.1.is_empty())
+    let is_open = waits.iter().any(|wait| run.state.waits.contains_key(wait));
+    let tree = if is_open { present_tree(session, run).await } else { None };
+    let responded = |wait: &WaitId| Observation::PersonResponded {
+        wait: *wait,
+        by: by.clone(),
+        response: response.clone(),
+        text,
+        tree: tree.clone(),
+    };
+    let responses: Vec<_> = waits.iter().map(responded).collect();
+    Ok(!session.engine.submit_all(&run.id, &responses, texts).await?.1.is_empty())
 }
 
 /// It is only for the record, so a workspace that is out of reach does not stand in the way of a decision.

@@ -57,6 +57,12 @@ impl Driving {
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     refuse_inside_call()?;
+    if !arguments.driving.agents.modes().is_empty() {
+        return Err(Failure::usage(
+            "a run keeps the modes that it began with",
+            "give mode:NAME to `gatefold run`",
+        ));
+    }
     let session = Session::open(options).await?;
     let id = match &arguments.run {
         Some(given) => session.find(given).await?,
@@ -97,7 +103,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
 async fn pass_checkpoints(session: &Session, run: &Run) -> Result<(), Failure> {
     for (id, _) in run.state.waits.iter().filter(|(_, wait)| wait.kind == WaitKind::Checkpoint) {
         let go_on = Response::Decide { outcome: outcome::APPROVED.into() };
-        record(session, run, *id, session.person(None), go_on, None).await?;
+        record(session, run, &[*id], session.person(None), go_on, None).await?;
     }
     Ok(())
 }

@@ -32,7 +32,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         return Err(Failure::refused("--worktree needs a git repository", "run `git init` first"));
     }
     let config = session.config()?;
-    let mut draft = arguments.starting.draft(&session, &config)?;
+    let mut draft = arguments.starting.draft(&session, &config, &arguments.driving.agents.modes())?;
     let (id, workflow) = (draft.new.id.clone(), draft.new.workflow.clone());
     arguments.driving.agents.recast(&mut draft.setup.agents, &workflow, &config)?;
     draft.setup.agents.check(workflow.roles(), session.project.root())?;

@@ -1,5 +1,5 @@
-use gatefold::Run;
 use gatefold::machine::{Event, Hash, suggest};
+use gatefold::{Run, Source};
 use serde_json::json;
 
 use crate::Options;
@@ -16,6 +16,9 @@ pub(crate) struct Arguments {
     /// Print an object, whose text is exact and so keeps its control characters
     #[arg(long)]
     json: bool,
+    /// List the calls that the artifact came from, in place of its text
+    #[arg(long, requires = "artifact")]
+    sources: bool,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
@@ -30,9 +33,16 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         return Ok(Exit::Done);
     };
     let hash = match (artifacts.get(&name), name.parse()) {
+        (Some(_), _) if arguments.sources => {
+            return print_sources(&session, &run, &name, arguments.json).await;
+        }
+        (Some(_), _) if run.state.binary_artifacts.contains(&name) && !arguments.json => {
+            output::exact(&session.engine.artifact(&run, &name).await?.unwrap_or_default())?;
+            return Ok(Exit::Done);
+        }
         (Some(hash), _) => *hash,
-        (None, Ok(seq)) => text_of_event(&session, &run, seq).await?,
-        (None, Err(_)) => {
+        (None, Ok(seq)) if !arguments.sources => text_of_event(&session, &run, seq).await?,
+        (None, _) => {
             return Err(Failure::refused(
                 format!("run {} has no artifact {name:?}", run.id),
                 suggest(&name, artifacts.keys()),
@@ -41,10 +51,26 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     };
     let text = session.text(&run.id, hash).await?;
     if arguments.json {
-        output::json(&json!({ "name": name, "hash": hash, "text": text }))
+        output::json(
+            &json!({ "name": name, "hash": hash, "text": text, "base64": run.state.binary_artifacts.contains(&name) }),
+        )
     } else {
         output::result(&text)
     }?;
+    Ok(Exit::Done)
+}
+
+async fn print_sources(session: &Session, run: &Run, artifact: &str, as_json: bool) -> Ran {
+    let sources = session.engine.provenance(&run.id, artifact).await?;
+    let as_object = |source: &Source| json!({ "seq": source.seq, "phase": source.at.path(), "item": source.at.item(), "at": source.at, "reused": source.reused });
+    let as_row = |source: &Source| {
+        let reused = source.reused.iter().map(|(run, seq)| format!("reused from event {seq} of run {run}"));
+        [source.seq.to_string(), source.at.label()].into_iter().chain(reused).collect()
+    };
+    match as_json {
+        true => output::json(&sources.iter().map(as_object).collect::<Vec<_>>())?,
+        false => output::result(&output::table(&sources.iter().map(as_row).collect::<Vec<_>>()))?,
+    }
     Ok(Exit::Done)
 }
 

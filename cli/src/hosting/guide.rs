@@ -18,7 +18,7 @@ impl Seat {
         if !state.is_hosted() {
             return String::new();
         }
-        let (name, phases) = (state.latest.outermost(), &self.hosted.workflow().root().phases);
+        let (name, phases) = (state.focus().outermost(), &self.hosted.workflow().root().phases);
         let position = phases.iter().position(|phase| phase.name == name).map_or(0, |index| index + 1);
         let remark = match state.stage {
             Stage::Ready => " · ready",
@@ -54,7 +54,7 @@ impl Seat {
             Fact::Decided(Decision::OutcomeReached { at, outcome }) if outcome.round.is_some() => {
                 let why =
                     crate::story::cause(outcome.cause).map(|cause| format!(" ({cause})")).unwrap_or_default();
-                Some(format!("`{}` gave `{}`{why}.", at.path(), outcome.name))
+                Some(format!("`{}` gave `{}`{why}.", at.label(), outcome.name))
             }
             Fact::Observed(Observation::AsideEnded { .. }) => {
                 Some("That result is recorded, and advances nothing. A phase takes only a call to its own subagent alone.".into())
@@ -93,7 +93,7 @@ impl Seat {
         let state = self.state();
         let run = format!("Gatefold run {} ({})", self.run().id, state.mode);
         let Some((phase, visit)) =
-            self.hosted.workflow().phase(state, &state.latest).zip(state.visits.get(&state.latest))
+            self.hosted.workflow().phase(state, state.focus()).zip(state.visits.get(state.focus()))
         else {
             return Ok(match state.stage {
                 Stage::Ended(end) => format!("{run} is {end}. Tell the user what was done."),
@@ -102,7 +102,7 @@ impl Seat {
         };
         let step = match &visit.activity {
             Activity::Waiting(_) => {
-                return Ok(format!("{run} is paused in {}.\n{}", state.latest.path(), self.pause().await?));
+                return Ok(format!("{run} is paused in {}.\n{}", state.focus().label(), self.pause().await?));
             }
             _ if !state.is_hosted() => "It is not bound to a conversation.".to_owned(),
             _ if self.needs_driver() => {
@@ -115,21 +115,21 @@ impl Seat {
             _ if phase.parent_owned => self.parents_step(phase).await?,
             _ => self.subagents_step(phase).await?,
         };
-        let round = state.progress(&state.latest).map_or(0, |progress| progress.rounds) + 1;
+        let round = state.progress(state.focus()).map_or(0, |progress| progress.rounds) + 1;
         let round = match (self.loop_round(), phase.gate()) {
             (Some((round, cap)), _) => format!(", round {round} of {cap}"),
             (None, Some(_)) if round > 1 => format!(", round {round}"),
             _ => String::new(),
         };
-        Ok(format!("{run} is in {}{round}.\n{step}", state.latest.path()))
+        Ok(format!("{run} is in {}{round}.\n{step}", state.focus().label()))
     }
 
     /// The round and the cap of the present phase, or else of the next capped agent in its mode.
     fn loop_round(&self) -> Option<(u32, u32)> {
         let state = self.state();
-        let scope = state.scopes.get(&state.latest.scope())?;
+        let scope = state.scopes.get(&state.focus().scope())?;
         let phases = &self.hosted.workflow().mode(&scope.mode)?.phases;
-        let onward = phases.iter().skip_while(|phase| phase.name != state.latest.phase());
+        let onward = phases.iter().skip_while(|phase| phase.name != state.focus().phase());
         onward.chain(phases).filter(|phase| phase.role().is_some()).find_map(|phase| {
             Some((scope.phases.get(&phase.name).map_or(0, |progress| progress.rounds) + 1, phase.cap(scope)?))
         })
@@ -163,15 +163,14 @@ impl Seat {
 
     async fn parents_step(&self, phase: &Phase) -> Result<String, Failure> {
         let brief = self.write_brief(true).await?.filter(|brief| brief.len() <= INLINE_BYTES);
-        let lines = phase
-            .gate()
-            .map(|gate| gate.lines().map(|line| format!("`{line}`")).collect::<Vec<_>>().join(" or "));
+
         Ok(format!(
             "Do what the brief asks yourself, or call {}. Then call `{WRITE_TOOL}` with the whole resulting text as \
              `content`, as the only call of its turn. A subagent's result alone advances nothing.{}{}",
             self.subagent(phase),
-            lines
-                .map(|lines| format!(" The text needs its verdict on a line of its own: {lines}."))
+            phase
+                .gate()
+                .map(|gate| format!(" The text must end with {}", gate.form().trim_end()))
                 .unwrap_or_default(),
             brief.map(|brief| format!("\n\n<brief>\n{}\n</brief>", brief.trim_end())).unwrap_or_default(),
         ))

@@ -251,7 +251,7 @@ impl Seat {
                 && self
                     .hosted
                     .workflow()
-                    .phase(self.state(), &self.state().latest)
+                    .phase(self.state(), self.state().focus())
                     .is_some_and(|phase| phase.gate().is_some());
             turn.begin(&call.id, if is_transition || is_review { OpenCall::Sole } else { OpenCall::Plain });
         }
@@ -282,7 +282,7 @@ impl Seat {
         self.take(HostStep::Refresh).await?;
         let state = self.state();
         let has_work = matches!(state.stage, Stage::Active | Stage::Ready) && state.waits.is_empty();
-        if !has_work || turn.count_stop(format!("{} {:?}", state.latest, state.stage)) > NUDGES {
+        if !has_work || turn.count_stop(format!("{} {:?}", state.focus(), state.stage)) > NUDGES {
             return Ok(None);
         }
         Ok(Some(format!(

@@ -109,17 +109,14 @@ impl Seat {
     /// Puts the present phase's prompt, and the run's changes if asked, where a subagent can read them.
     async fn write_brief(&self, with_diff: bool) -> Result<Option<String>, Failure> {
         let (state, workspace) = (self.state(), self.hosted.workspace());
-        let Some(
-            Activity::Offered { prompt: Some(prompt), tree }
-            | Activity::Calling { prompt: Some(prompt), tree, .. },
-        ) = state.visits.get(&state.latest).map(|visit| &visit.activity)
-        else {
-            return Ok(None);
-        };
-        if let (true, Some(base), Tree::Git(now)) = (with_diff, &state.base_tree, tree) {
-            workspace.write_diff(base, now, &self.setup.secrets())?;
+        let Some(brief) = self.hosted.brief().await? else { return Ok(None) };
+        if let Some(
+            Activity::Offered { tree: Tree::Git(now), .. } | Activity::Calling { tree: Tree::Git(now), .. },
+        ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
+            && let Some(base) = state.base_tree.as_ref().filter(|_| with_diff)
+        {
+            workspace.write_diff(base, now)?;
         }
-        let brief = self.session.text(&self.run().id, *prompt).await?;
         workspace.write_brief(&brief)?;
         Ok(Some(brief))
     }

@@ -20,7 +20,7 @@ pub(crate) async fn start(
     conversation: Conversation,
 ) -> Result<Seat, Failure> {
     check_id(&conversation)?;
-    let mut draft = starting.draft(&session, &session.config()?)?;
+    let mut draft = starting.draft(&session, &session.config()?, &[])?;
     let session = draft.place(session).await?;
     let id = draft.new.id.clone();
     // No process stands for a hosted run, so it cannot hold the checkout. It can at least stay out of a driver's way.
@@ -174,18 +174,10 @@ impl Seat {
 
     async fn respond(&self, response: Response, text: Option<String>) -> Result<(), Failure> {
         let help = format!("see what it waits for with /{COMMAND} status");
-        for wait in meant_waits(self.run(), &response).map_err(|cause| Failure::refused(cause, &help))? {
-            let recorded = record(
-                &self.session,
-                self.run(),
-                wait,
-                self.session.person(None),
-                response.clone(),
-                text.clone(),
-            );
-            recorded.await.map_err(|failure| failure.or_next(help.clone()))?;
-        }
-        Ok(())
+        let waits = meant_waits(self.run(), &response).map_err(|cause| Failure::refused(cause, &help))?;
+        let recorded =
+            record(&self.session, self.run(), &waits, self.session.person(None), response, text).await;
+        recorded.map(drop).map_err(|failure| failure.or_next(help))
     }
 
     /// A plain message answers an open question, and does nothing else. Returns whether it did.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gatefold::machine::{Observation, Refusal, Stage};
+use gatefold::machine::{Objection, Observation, Refusal, Stage};
 use gatefold::{Error, HostStep};
 use gatefold_adapters::hosts::{END_TOOL, STATE_TOOL, WRITE_TOOL};
 use serde_json::{Value, json};
@@ -68,7 +68,15 @@ impl Seat {
         let taken =
             self.take(HostStep::Submit(call, self.setup.secrets().mask(content).into_owned())).await?;
         let told = self.after(&taken).await?;
-        Ok(if taken.objection().is_some() { Err(told) } else { Ok(told) })
+        let gate =
+            self.hosted.workflow().phase(self.state(), self.state().focus()).and_then(|phase| phase.gate());
+        Ok(match taken.objection() {
+            Some(Objection::Unreadable(_)) => {
+                Err(told + &gate.map(|gate| gate.faults(content)).unwrap_or_default())
+            }
+            Some(_) => Err(told),
+            None => Ok(told),
+        })
     }
 
     pub(crate) async fn end(&mut self) -> Result<Told, Failure> {
@@ -94,7 +102,7 @@ impl Seat {
 
     fn missing(&self) -> String {
         let phases = &self.hosted.workflow().root().phases;
-        let left = phases.iter().skip_while(|phase| phase.name != self.state().latest.outermost());
+        let left = phases.iter().skip_while(|phase| phase.name != self.state().focus().outermost());
         let names: Vec<_> = left.filter(|phase| !phase.routed).map(|phase| phase.name.as_str()).collect();
         if self.state().stage == Stage::Active {
             format!("Still to pass: {}.\n", names.join(", "))

@@ -67,25 +67,72 @@ pub struct Address(Vec<Step>);
 struct Step {
     phase: String,
     visit: u32,
-    /// Tells apart the children of one visit.
-    item: Option<String>,
+    /// Set if it is a part of the visit before it, rather than a phase of the mode that that visit runs.
+    part: Option<PartOf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum PartOf {
+    Branch,
+    Item(String),
+}
+
+impl Step {
+    fn item(&self) -> Option<&str> {
+        if let Some(PartOf::Item(key)) = &self.part { Some(key) } else { None }
+    }
 }
 
 impl Address {
+    fn then(&self, phase: &str, visit: u32, part: Option<PartOf>) -> Self {
+        Self(self.0.iter().cloned().chain([Step { phase: phase.to_owned(), visit, part }]).collect())
+    }
+
     pub(crate) fn child(&self, phase: &str, visit: u32) -> Self {
-        let mut steps = self.0.clone();
-        steps.push(Step { phase: phase.to_owned(), visit, item: None });
-        Self(steps)
+        self.then(phase, visit, None)
+    }
+
+    pub(crate) fn item_part(&self, key: &str, visit: u32) -> Self {
+        self.then(self.phase(), visit, Some(PartOf::Item(key.to_owned())))
+    }
+
+    pub(crate) fn branch_part(&self, name: &str, visit: u32) -> Self {
+        self.then(name, visit, Some(PartOf::Branch))
     }
 
     /// The visit whose mode this phase belongs to.
     #[must_use]
     pub fn scope(&self) -> Self {
-        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+        Self(self.0[..self.0.iter().rposition(|step| step.part.is_none()).unwrap_or(0)].to_vec())
+    }
+
+    /// The visits that it is inside of, the innermost first.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        (1..self.0.len()).rev().map(|length| Self(self.0[..length].to_vec()))
+    }
+
+    /// The fan-out that it is a part of, if it is one.
+    pub(crate) fn whole(&self) -> Option<Self> {
+        self.0.last()?.part.as_ref().and(self.ancestors().next())
+    }
+
+    /// The visit directly inside `outer` that this is, or is inside of.
+    pub(crate) fn just_inside(&self, outer: &Self) -> Self {
+        Self(self.0.iter().take(outer.0.len() + 1).cloned().collect())
+    }
+
+    /// Whether `other` is this visit or inside it.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
     }
 
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it is one repetition of its phase.
+    pub fn is_item(&self) -> bool {
+        self.0.last().is_some_and(|step| step.item().is_some())
     }
 
     /// The phase's own name.
@@ -98,9 +145,13 @@ impl Address {
         self.0.first().map_or("", |step| &step.phase)
     }
 
-    /// The key of the innermost item that the visit is for, if it is one of several children.
+    /// The key of the innermost item that the visit is for.
     pub fn item(&self) -> Option<&str> {
-        self.0.iter().rev().find_map(|step| step.item.as_deref())
+        self.0.iter().rev().find_map(Step::item)
+    }
+
+    pub(crate) fn items_within(&self, outer: &Self) -> impl Iterator<Item = &str> {
+        self.0.iter().skip(outer.0.len()).filter_map(Step::item)
     }
 
     pub(crate) fn visit(&self) -> u32 {
@@ -109,20 +160,29 @@ impl Address {
 
     /// The names alone, such as `outer/inner`.
     pub fn path(&self) -> String {
-        self.0.iter().map(|step| step.phase.as_str()).collect::<Vec<_>>().join("/")
+        self.0
+            .iter()
+            .filter(|step| step.item().is_none())
+            .map(|step| step.phase.as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    /// The path with its items, such as `outer[key]/inner`.
+    pub fn label(&self) -> String {
+        let step =
+            |step: &Step| step.item().map_or_else(|| format!("/{}", step.phase), |key| format!("[{key}]"));
+        self.0.iter().map(step).collect::<String>().trim_start_matches('/').to_owned()
     }
 }
 
-/// Such as `outer.1/inner.2`.
+/// Such as `outer.1["key"].1/inner.2`.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (depth, Step { phase, visit, item }) in self.0.iter().enumerate() {
-            write!(f, "{}{phase}.{visit}", if depth == 0 { "" } else { "/" })?;
-            if let Some(item) = item {
-                write!(f, "[{item:?}]")?;
-            }
-        }
-        Ok(())
+        self.0.iter().enumerate().try_for_each(|(depth, step)| match step.item() {
+            Some(key) => write!(f, "[{key:?}].{}", step.visit),
+            None => write!(f, "{}{}.{}", if depth == 0 { "" } else { "/" }, step.phase, step.visit),
+        })
     }
 }
 

@@ -11,13 +11,13 @@
 
 mod budget;
 mod event;
+mod gate;
 mod ids;
 mod limits;
 mod machine;
-mod marker;
 mod mode;
-mod prepare;
 mod state;
+mod step;
 mod suggest;
 mod template;
 mod text;
@@ -26,19 +26,23 @@ mod usage;
 
 pub use budget::{Budget, Resource};
 pub use event::{
-    Cause, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact, Failure, Objection,
-    Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool, ToolRequest, Tree,
-    WaitKind, WorkspaceView,
+    Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact,
+    Failure, Objection, Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool,
+    ToolRequest, Tree, WaitKind, WorkspaceView,
 };
+pub use gate::{Gate, Reading, Unreadable};
 pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
 pub use machine::{RULES_VERSION, Refusal, decide, intruder, phase_for};
-pub use marker::{Gate, Reading, Unreadable};
-pub use mode::{InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Tools, Workflow, outcome, spec};
-pub use prepare::{prepare, read_replies, read_reply, texts_for};
-pub use state::{
-    Activity, ClosedWait, Delegation, Hosting, Progress, Scope, Stage, State, Visit, Wait, Want,
+pub use mode::{
+    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Route, Tools, Workflow, outcome, spec,
+    variable_name,
 };
+pub(crate) use state::Thread;
+pub use state::{
+    Activity, ClosedWait, Delegation, Fan, Hosting, Part, Progress, Scope, Stage, State, Visit, Wait, Want,
+};
+pub use step::{Item, item_of, prepare, read_replies, read_reply, retell, texts_for};
 pub use suggest::suggest;
 pub use template::Template;
 pub use text::{Hash, Text, Texts};

@@ -16,16 +16,19 @@ pub enum Limit {
     Nesting,
     /// Bytes that a host hands to a hook.
     HookPayload,
+    /// The parts of one fan-out, and the files of one `collect`.
+    Items,
 }
 
 impl Limit {
-    const ALL: [Self; 4] = [Self::Text, Self::ModeFile, Self::Nesting, Self::HookPayload];
+    const ALL: [Self; 5] = [Self::Text, Self::ModeFile, Self::Nesting, Self::HookPayload, Self::Items];
 
     fn name(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::ModeFile => "mode-file",
             Self::Nesting => "nesting",
+            Self::Items => "items",
             Self::HookPayload => "hook-payload",
         }
     }
@@ -35,21 +38,26 @@ impl Limit {
         match self {
             Self::Text | Self::ModeFile | Self::HookPayload => 256 << 20,
             Self::Nesting => 128,
+            Self::Items => 1_000_000,
         }
     }
 
     fn show(self, amount: u64) -> String {
-        if self == Self::Nesting { amount.to_string() } else { ByteSize(amount).to_string() }
+        if matches!(self, Self::Nesting | Self::Items) {
+            amount.to_string()
+        } else {
+            ByteSize(amount).to_string()
+        }
     }
 }
 
 /// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Limits([u64; 4]);
+pub struct Limits([u64; 5]);
 
 impl Default for Limits {
     fn default() -> Self {
-        Self([64 << 20, 1 << 20, 16, 64 << 20])
+        Self([64 << 20, 1 << 20, 16, 64 << 20, 10_000])
     }
 }
 

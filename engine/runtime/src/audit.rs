@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use gatefold_core::{
-    DecodeError, Ending, Event, Fact, Observation, Preparation, Refusal, RunId, State, Text, Texts, Workflow,
-    decide, prepare, read_replies, texts_for,
+    AttemptId, DecodeError, Ending, Event, Fact, Observation, Preparation, Refusal, RunId, State, Text,
+    Texts, Workflow, decide, prepare, read_replies, texts_for,
 };
 use gatefold_store::{Head, StoreError};
 
@@ -150,13 +150,14 @@ impl Replay<'_> {
         }
         let workflow = workflow.as_ref().ok_or(Error::Refused(Refusal::NotStarted))?;
         match observation {
-            Observation::CallEnded { ending: ending @ Ending::Replied { replies, .. }, .. }
-            | Observation::ArtifactSubmitted { ending: ending @ Ending::Replied { replies, .. }, .. } => {
-                let at = if let Observation::CallEnded { attempt, .. } = observation {
-                    &attempt.at
-                } else {
-                    &state.latest
-                };
+            Observation::CallEnded {
+                attempt: AttemptId { at, .. },
+                ending: ending @ Ending::Replied { replies, .. },
+                ..
+            }
+            | Observation::ArtifactSubmitted {
+                at, ending: ending @ Ending::Replied { replies, .. }, ..
+            } => {
                 self.engine.fetch(self.id, texts_for(workflow, state, at), texts).await?;
                 let replies: Vec<_> = replies.iter().filter_map(|reply| texts.get(*reply).cloned()).collect();
                 let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
@@ -189,6 +190,7 @@ impl Replay<'_> {
 fn agree(recorded: &Preparation, derived: &Preparation) -> bool {
     match (recorded, derived) {
         (Preparation::Ready { inputs, .. }, Preparation::Ready { inputs: again, .. }) => inputs == again,
+        (Preparation::Parts { .. }, _) => recorded == derived,
         _ => (*recorded == Preparation::Skip) == (*derived == Preparation::Skip),
     }
 }

@@ -136,14 +136,24 @@ impl Engine {
         observation: &Observation,
         texts: Texts,
     ) -> Result<(Run, Vec<Event>)> {
-        for text in observation.texts().into_iter().filter_map(|hash| texts.get(hash)) {
+        self.submit_all(id, std::slice::from_ref(observation), texts).await
+    }
+
+    /// As [`submit`](Self::submit), for several observations. If one is refused, none is recorded.
+    pub async fn submit_all(
+        &self,
+        id: &RunId,
+        observations: &[Observation],
+        texts: Texts,
+    ) -> Result<(Run, Vec<Event>)> {
+        for text in observations.iter().flat_map(Observation::texts).filter_map(|hash| texts.get(hash)) {
             self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
         }
         let mut writer = Writer::new(self.clone(), self.load(id).await?);
         writer.texts = texts;
         let workflow = self.workflow(&writer.run).await?;
         loop {
-            writer.stage(&workflow, observation)?;
+            observations.iter().try_for_each(|observation| writer.stage(&workflow, observation))?;
             if let Some(events) = writer.commit(None).await? {
                 return Ok((writer.run, events));
             }

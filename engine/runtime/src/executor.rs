@@ -26,6 +26,11 @@ pub trait Executor: Send + Sync {
 
     /// The attempt's report is durable, so whatever was kept in order to recover it can go.
     async fn forget(&self, _call: &Call) {}
+
+    /// Tells apart the agents that may play `role`, so that one's cached result is not taken for another's.
+    fn identity(&self, _role: &str) -> String {
+        String::new()
+    }
 }
 
 /// One attempt at a call.
@@ -50,6 +55,8 @@ pub struct Call {
     pub once: bool,
     /// The inputs of the mode that it is in.
     pub inputs: BTreeMap<String, String>,
+    /// The value of the innermost item that it is for: a string bare, and anything else as JSON.
+    pub item: Option<String>,
     /// The tree as it begins.
     pub tree: Tree,
     /// The git tree as the run began.
@@ -67,8 +74,10 @@ pub enum Action {
         role: String,
         /// All that it needs to know, even in a new conversation.
         prompt: Text,
-        /// What the last attempt of this visit reported as its conversation.
+        /// What the last attempt of this visit, or the last call of its named conversation, reported as that.
         conversation: Option<String>,
+        /// The end of `prompt`, which is enough for an agent that can go on in `conversation`.
+        news: Option<Text>,
     },
     /// Runs this shell command.
     Command(String),

@@ -4,8 +4,9 @@
 //! left to a [`Driver`](crate::Driver).
 
 use gatefold_core::{
-    Conversation, Ending, Event, Failure, Kind, Limit, Observation, Preparation, Refusal, ToolRequest, Usage,
-    Want, Workflow, WorkspaceView, intruder, millis, phase_for, read_replies,
+    Activity, Conversation, Ending, Event, Failure, Kind, Limit, Observation, Preparation, Refusal,
+    ToolRequest, Usage, Want, Workflow, WorkspaceView, intruder, millis, phase_for, read_replies, retell,
+    texts_for,
 };
 
 use crate::log::Writer;
@@ -66,6 +67,25 @@ impl<W: Workspace> Hosted<W> {
         &self.workflow
     }
 
+    /// The prompt of the call that the parent is to make or has made, with its conversation so far.
+    pub async fn brief(&self) -> Result<Option<String>> {
+        let (state, mut texts) = (&self.run().state, self.writer.texts.clone());
+        let Some(
+            Activity::Offered { prompt: Some(prompt), .. } | Activity::Calling { prompt: Some(prompt), .. },
+        ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
+        else {
+            return Ok(None);
+        };
+        self.writer
+            .engine
+            .fetch(&self.run().id, texts_for(&self.workflow, state, state.focus()), &mut texts)
+            .await?;
+        let history = retell(&self.workflow, state, state.focus(), &texts)
+            .map(|(history, _)| history)
+            .unwrap_or_default();
+        Ok(texts.get(*prompt).map(|prompt| history + prompt.as_str()))
+    }
+
     /// The workspace that it was given.
     pub fn workspace(&self) -> &W {
         &self.workspace
@@ -112,7 +132,16 @@ impl<W: Workspace> Hosted<W> {
             HostStep::Submit(call, text) => {
                 self.writer.engine.limits().check(Limit::Text, text.len(), "the artifact")?;
                 let (ending, tree) = (self.read(&[text]).await?, self.look().await?.tree);
-                self.observe(&Observation::ArtifactSubmitted { call: call.clone(), ending, tree })?;
+                let at = self.run().state.focus().clone();
+                let is_parents =
+                    self.workflow.phase(&self.run().state, &at).is_some_and(|phase| phase.parent_owned);
+                if let Some(attempt) = self.run().state.attempt(&at).filter(|_| is_parents) {
+                    self.writer
+                        .collect(&self.workflow, &attempt, &self.workspace)
+                        .await
+                        .map_err(Refusal::BadFile)?;
+                }
+                self.observe(&Observation::ArtifactSubmitted { call: call.clone(), at, ending, tree })?;
             }
             HostStep::End => {
                 let tree = self.look().await?.tree;
@@ -164,9 +193,12 @@ impl<W: Workspace> Hosted<W> {
         };
         let phase = self.workflow.phase(&self.run().state, &open.attempt.at);
         let own_judge = phase.and_then(|phase| intruder(&self.workflow, phase, &result.subagents));
-        let ending = match own_judge
-            .map_or(replies, |name| Err(format!("`{name}` does the work, and cannot judge it")))
-        {
+        let mut replies =
+            own_judge.map_or(replies, |name| Err(format!("`{name}` does the work, and cannot judge it")));
+        if replies.is_ok() {
+            replies = self.writer.collect(&self.workflow, &open.attempt, &self.workspace).await.and(replies);
+        }
+        let ending = match replies {
             Ok(replies) => self.read(&replies).await?,
             Err(why) => Ending::Failed { failure: Failure::Error, detail: self.writer.texts.add(why) },
         };
@@ -180,11 +212,12 @@ impl<W: Workspace> Hosted<W> {
             millis,
             conversation: None,
             adopted: false,
+            reused: None,
         })
     }
 
     async fn read(&mut self, replies: &[&str]) -> Result<Ending> {
-        let at = self.run().state.latest.clone();
+        let at = self.run().state.focus().clone();
         self.writer.fetch_for(&self.workflow, &at).await?;
         Ok(read_replies(&self.workflow, &self.writer.run.state, &at, replies, &mut self.writer.texts))
     }
@@ -193,7 +226,7 @@ impl<W: Workspace> Hosted<W> {
     async fn settle(&mut self) -> Result<()> {
         while self.run().state.is_hosted() {
             let before = self.writer.staged();
-            for want in self.run().state.wants() {
+            for want in self.run().state.work() {
                 if let Some(observation) = self.observe_now(want).await? {
                     self.observe(&observation)?;
                 }
@@ -210,7 +243,8 @@ impl<W: Workspace> Hosted<W> {
             return Ok(want.due_timer(self.writer.engine.now()));
         };
         let phase = self.workflow.phase(&self.run().state, &attempt.at);
-        let is_command = phase.is_some_and(|phase| matches!(phase.kind, Kind::Run { .. }));
+        let is_join = self.run().state.fans.contains_key(&attempt.at);
+        let is_command = phase.is_some_and(|phase| matches!(phase.kind, Kind::Run { .. })) && !is_join;
         let view = self.look().await?;
         let prepared = self.writer.prepared(&self.workflow, attempt, view).await?;
         // The intent to run a command is for the driver that will run it to record.

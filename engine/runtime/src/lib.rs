@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod artifacts;
 mod audit;
 mod clock;
 mod driver;
@@ -14,6 +15,7 @@ mod error;
 mod executor;
 mod hosted;
 mod log;
+mod provenance;
 mod workspace;
 
 pub use audit::{Audit, Flaw};
@@ -27,5 +29,6 @@ pub use gatefold_modes as modes;
 pub use gatefold_store as store;
 pub use hosted::{HostStep, Hosted, ToolResult};
 pub use log::{Entry, Run};
+pub use provenance::Source;
 pub use tokio_util::sync::CancellationToken;
 pub use workspace::{NoWorkspace, Workspace};

@@ -8,7 +8,7 @@ use gatefold_core::{
 };
 use gatefold_store::{Commit, Head, LeaseToken, StoreError};
 
-use crate::{Engine, Error, Result, Workspace};
+use crate::{Engine, Error, Result};
 
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
@@ -51,6 +51,8 @@ pub(crate) struct Writer {
     /// The texts that staged events name, and those that the next steps may read.
     pub(crate) texts: Texts,
     staged: Vec<Event>,
+    /// The staged events that other runs may reuse.
+    keys: Vec<(Hash, u64)>,
     next_snapshot: u64,
 }
 
@@ -58,7 +60,7 @@ impl Writer {
     pub(crate) fn new(engine: Engine, run: Run) -> Self {
         // Aligned, so that writers who each add only a few events still come upon it.
         let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
-        Self { engine, run, texts: Texts::default(), staged: Vec::new(), next_snapshot }
+        Self { engine, run, texts: Texts::default(), staged: Vec::new(), keys: Vec::new(), next_snapshot }
     }
 
     pub(crate) fn staged(&self) -> usize {
@@ -91,34 +93,17 @@ impl Writer {
         let (attempt, tree, usage, conversation) = (open.attempt, None, None, None);
         self.stage(
             workflow,
-            &Observation::CallEnded { attempt, ending, tree, usage, millis: 0, conversation, adopted: false },
+            &Observation::CallEnded {
+                attempt,
+                ending,
+                tree,
+                usage,
+                millis: 0,
+                conversation,
+                adopted: false,
+                reused: None,
+            },
         )
-    }
-
-    /// Has the workspace show the artifacts that these events wrote.
-    pub(crate) async fn write_artifacts(&self, events: &[Event], workspace: &dyn Workspace) -> Result<()> {
-        for event in events {
-            if let Fact::Decided(Decision::ArtifactWritten { name, text, .. }) = &event.fact {
-                self.put_artifact(name, *text, workspace).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Artifact files are a projection of the log, and a crash may have come between the two.
-    pub(crate) async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
-        for (name, text) in &self.run.state.artifacts {
-            self.put_artifact(name, *text, workspace).await?;
-        }
-        Ok(())
-    }
-
-    async fn put_artifact(&self, name: &str, hash: Hash, workspace: &dyn Workspace) -> Result<()> {
-        let text = match self.texts.get(hash) {
-            Some(text) => text.clone(),
-            None => self.engine.text(&self.run.id, hash).await?,
-        };
-        workspace.put_artifact(name, text.as_str()).await.map_err(Error::Workspace)
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
@@ -126,10 +111,29 @@ impl Writer {
         Ok(())
     }
 
+    /// Stages a call's result, and files it under `key` if it passes at once.
+    pub(crate) fn stage_reusable(
+        &mut self,
+        workflow: &Workflow,
+        ended: &Observation,
+        key: Option<Hash>,
+    ) -> Result<()> {
+        let before = self.staged.len();
+        self.stage(workflow, ended)?;
+        let passed = self.staged[before..].iter().find_map(|event| match &event.fact {
+            Fact::Decided(Decision::OutcomeReached { outcome, .. }) => Some(outcome.passed),
+            _ => None,
+        });
+        self.keys.extend(
+            key.filter(|_| passed == Some(true)).map(|key| (key, self.run.head.seq + before as u64 + 1)),
+        );
+        Ok(())
+    }
+
     /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
     /// the run again and returns None.
     pub(crate) async fn commit(&mut self, lease: Option<LeaseToken>) -> Result<Option<Vec<Event>>> {
-        let events = std::mem::take(&mut self.staged);
+        let (events, keys) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.keys));
         if events.is_empty() {
             return Ok(Some(events));
         }
@@ -144,6 +148,7 @@ impl Writer {
         let blobs = blobs.collect::<Result<Vec<_>>>()?;
         let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
             .with_blobs(blobs)
+            .with_keys(keys)
             .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
             .under(lease);
         match self.engine.store().append(commit).await {
@@ -169,6 +174,6 @@ impl Writer {
 
 /// Keeps memory from growing with the length of a run.
 pub(crate) fn forget_unneeded(texts: &mut Texts, workflow: &Workflow, state: &State) {
-    let needed: BTreeSet<Hash> = state.visits.keys().flat_map(|at| texts_for(workflow, state, at)).collect();
+    let needed: BTreeSet<Hash> = state.busy().flat_map(|at| texts_for(workflow, state, at)).collect();
     texts.retain(|hash| needed.contains(&hash));
 }

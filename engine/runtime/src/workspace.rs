@@ -1,9 +1,9 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
-use gatefold_core::WorkspaceView;
+use gatefold_core::{Limits, WorkspaceView};
 
-use crate::BoxError;
+use crate::{BoxError, Error};
 
 /// The place where one run's calls do their work, and where its artifacts appear as files.
 #[async_trait]
@@ -11,8 +11,14 @@ pub trait Workspace: Send + Sync {
     /// The files as they are now.
     async fn look(&self) -> Result<WorkspaceView, BoxError>;
 
-    /// Makes the artifact `name` hold `text`. It is also called for every artifact when a run is resumed.
-    async fn put_artifact(&self, name: &str, text: &str) -> Result<(), BoxError>;
+    /// Makes the artifact `name` hold `bytes`. It is also called for every artifact when a run is resumed.
+    async fn put_artifact(&self, name: &str, bytes: &[u8]) -> Result<(), BoxError>;
+
+    /// The files under `folder` among the artifacts, each by its artifact name. Together they must keep to the limits
+    /// on a text and on items.
+    async fn collect(&self, _folder: &str, _limits: &Limits) -> Result<Vec<(String, Vec<u8>)>, BoxError> {
+        Err("this workspace has no files".into())
+    }
 
     /// Commits the files if they are exactly `tree`, and returns the commit's id, or None if they are not. After a
     /// crash it may be asked again for a commit that it has made.
@@ -31,7 +37,32 @@ impl Workspace for NoWorkspace {
         Ok(WorkspaceView::default())
     }
 
-    async fn put_artifact(&self, _: &str, _: &str) -> Result<(), BoxError> {
+    async fn put_artifact(&self, _: &str, _: &[u8]) -> Result<(), BoxError> {
         Ok(())
+    }
+}
+
+/// A workspace that is looked at once, however often its view is asked for.
+pub(crate) struct Glance<'a> {
+    pub(crate) workspace: &'a dyn Workspace,
+    view: Option<WorkspaceView>,
+}
+
+impl<'a> Glance<'a> {
+    pub(crate) fn new(workspace: &'a dyn Workspace) -> Self {
+        Self { workspace, view: None }
+    }
+
+    pub(crate) async fn view(&mut self) -> crate::Result<WorkspaceView> {
+        match &self.view {
+            Some(view) => Ok(view.clone()),
+            None => Ok(self.view.insert(self.workspace.look().await.map_err(Error::Workspace)?).clone()),
+        }
+    }
+
+    /// The next view is a new one.
+    pub(crate) fn for_a_change(&mut self) -> &'a dyn Workspace {
+        self.view = None;
+        self.workspace
     }
 }

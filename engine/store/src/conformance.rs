@@ -22,7 +22,7 @@ macro_rules! conformance_tests {
             a_repeated_commit_is_harmless one_of_many_racing_commits_wins many_runs_append_at_once
             blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
             a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
-            a_deleted_run_is_gone_and_its_id_is_free
+            a_deleted_run_is_gone_and_its_id_is_free a_key_finds_the_latest_event_of_a_living_run
         }
     };
     ($open:expr; $($check:ident)*) => {$(
@@ -239,4 +239,21 @@ pub async fn a_deleted_run_is_gone_and_its_id_is_free((writer, reader): Pair) {
     }
     writer.append(commit(&kept, head, &["more"])).await.unwrap();
     assert_eq!(events(&*reader, &kept).await, ["old", "more"]);
+}
+
+pub async fn a_key_finds_the_latest_event_of_a_living_run((store, other): Pair) {
+    let key = Hash::of(b"key");
+    assert_eq!(other.find(key).await.unwrap(), None);
+    for (run, seq) in [("a", 1), ("b", 2)] {
+        store
+            .append(commit(&id(run), Head::default(), &["one", "two"]).with_keys(vec![(key, seq)]))
+            .await
+            .unwrap();
+        assert_eq!(other.find(key).await.unwrap(), Some((id(run), seq)));
+    }
+    store.compact().await.unwrap();
+    assert_eq!(other.find(key).await.unwrap(), Some((id("b"), 2)));
+    store.delete(&id("b")).await.unwrap();
+    store.append(commit(&id("b"), Head::default(), &["other", "events"])).await.unwrap();
+    assert_ne!(other.find(key).await.unwrap(), Some((id("b"), 2)));
 }

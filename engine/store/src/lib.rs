@@ -39,6 +39,9 @@ pub trait Store: Send + Sync {
     /// The latest snapshot that was kept, and the head that it was taken at. A store may forget snapshots.
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>>;
 
+    /// The run and the event that were last [filed](Commit::with_keys) under `key`, unless that run has been deleted.
+    async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>>;
+
     /// All runs, the one appended to last at the end.
     async fn list(&self) -> Result<Vec<RunId>>;
 
@@ -75,6 +78,7 @@ pub struct Commit {
     after: Head,
     events: Vec<ByteBuf>,
     blobs: Vec<ByteBuf>,
+    keys: Vec<(Hash, u64)>,
     snapshot: Option<ByteBuf>,
     #[serde(skip)]
     lease: Option<LeaseToken>,
@@ -84,13 +88,19 @@ impl Commit {
     /// A commit that holds only if the run's log still ends at `after`.
     pub fn new(run: RunId, after: Head, events: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let events = events.into_iter().map(ByteBuf::from).collect();
-        Self { run, after, events, blobs: Vec::new(), snapshot: None, lease: None }
+        Self { run, after, events, blobs: Vec::new(), keys: Vec::new(), snapshot: None, lease: None }
     }
 
     /// A blob that the run already has is not stored again.
     #[must_use]
     pub fn with_blobs(self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Self {
         Self { blobs: blobs.into_iter().map(ByteBuf::from).collect(), ..self }
+    }
+
+    /// Files some of its events, by their numbers, under keys by which any run can [find](Store::find) them.
+    #[must_use]
+    pub fn with_keys(self, keys: Vec<(Hash, u64)>) -> Self {
+        Self { keys, ..self }
     }
 
     /// The run's state after these events.

@@ -24,6 +24,7 @@ pub struct MemoryStore {
 struct Logs {
     runs: HashMap<RunId, Log>,
     commits: u64,
+    keys: HashMap<Hash, (RunId, u64)>,
 }
 
 #[derive(Debug, Default)]
@@ -74,6 +75,7 @@ impl Store for MemoryStore {
             return Ok(head);
         }
         logs.commits += 1;
+        logs.keys.extend(commit.keys.iter().map(|(key, seq)| (*key, (commit.run.clone(), *seq))));
         let last_commit = logs.commits;
         let log = logs.runs.entry(commit.run.clone()).or_default();
         log.last_commit = last_commit;
@@ -102,6 +104,10 @@ impl Store for MemoryStore {
         Ok(self.look(run, |log| log.snapshot.clone()))
     }
 
+    async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>> {
+        Ok(self.logs().keys.get(&key).cloned())
+    }
+
     async fn list(&self) -> Result<Vec<RunId>> {
         let logs = self.logs();
         let mut runs: Vec<_> = logs.runs.keys().cloned().collect();
@@ -126,7 +132,9 @@ impl Store for MemoryStore {
     }
 
     async fn delete(&self, run: &RunId) -> Result<()> {
-        self.logs().runs.remove(run);
+        let mut logs = self.logs();
+        logs.runs.remove(run);
+        logs.keys.retain(|_, (filer, _)| filer != run);
         Ok(())
     }
 

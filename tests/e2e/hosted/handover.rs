@@ -124,3 +124,19 @@ fn a_harness_starts_writes_and_ends_on_the_command_line() {
     sandbox.parent("t").reviews(CLEAN);
     sandbox.gatefold("end r --store ../elsewhere").exits(0).says("is completed");
 }
+
+#[test]
+fn a_parent_takes_the_parts_of_a_fan_out_one_at_a_time() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.in_loop("--input reviewers=2");
+    has(&parent.reviews(BLOCKING)["instructions"], "is in loop/review[2], round 1");
+    has(&json!(sandbox.read(".gatefold/runs/r/.brief.md")), "number 2 of 2");
+    parent.reviews(CLEAN);
+    sandbox.stands("loop/build", 1);
+    parent.builds();
+    parent.reviews(CLEAN);
+    sandbox.run(&["resume", "r", AGENT]).exits(0);
+    sandbox.stands("completed", 2);
+    assert_eq!(sandbox.calls().len(), 1);
+    sandbox.gatefold("verify r").exits(0);
+}

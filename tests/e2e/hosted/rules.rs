@@ -16,7 +16,7 @@ fn the_parent_owns_the_artifacts_before_the_loop() {
 
     blocked(&parent.writes("A plan."), "no verdict line");
     blocked(&parent.writes(" \n"), "empty");
-    blocked(&parent.writes("WORKFLOW_PLAN_STATUS: blocked"), "`WORKFLOW_PLAN_STATUS: ready`");
+    blocked(&parent.writes("WORKFLOW_PLAN_STATUS: blocked"), "WORKFLOW_PLAN_STATUS: ready");
     assert_eq!((sandbox.status()["rounds"].clone(), sandbox.artifacts().len()), (json!({}), 0));
 
     has(&parent.writes(PLAN)["instructions"], "You are the explorer");

@@ -58,6 +58,18 @@ events! {
         /// The attempt that has just started is this tool call of the parent.
         (84, 1) CallDelegated { attempt: AttemptId, call: String }
         (85, 1) ToolRefused { call: String, because: Objection }
+        /// The phase goes on as these parts, which are as in its preparation.
+        (86, 1) FannedOut { at: Address, values: Option<Hash>, parts: Vec<(String, u64)>, concurrency: u32, shared_tree: bool }
+        /// The part's outcome is final.
+        (87, 1) PartEnded { at: Address }
+        (88, 1) PartsEnded { at: Address }
+        /// The call waits for a place in a fan-out.
+        (89, 1) CallQueued { at: Address }
+        (90, 1) CallDequeued { at: Address }
+        /// A conversation of the mode that runs in `scope` has one more turn.
+        (91, 1) TurnKept { at: Address, scope: Address, conversation: String, prompt: Option<Hash>, reply: Hash }
+        /// The visit is given the output of these earlier ones.
+        (92, 1) SourcesRead { at: Address, sources: Vec<Address> }
     }
 }
 
@@ -90,6 +102,8 @@ pub enum Origin {
     Person,
     /// A host's parent agent took the phases in another order.
     Parent,
+    /// It is the part at this position, from 0, of a fan-out.
+    Part(u64),
 }
 
 /// Why a required phase does not count.
@@ -132,7 +146,8 @@ impl Outcome {
     /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
     pub(crate) fn judges_files(&self) -> bool {
         let is_judgement =
-            !matches!(self.cause, Cause::Reply | Cause::Written) && self.name != crate::outcome::ANSWERED;
+            !matches!(self.cause, Cause::Reply | Cause::Written | Cause::Parts { judged: false })
+                && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
 }
@@ -160,6 +175,11 @@ pub enum Cause {
     /// A call without write tools changed the tree.
     ForbiddenWrite,
     Override,
+    Veto,
+    /// The join of a fan-out, and whether any of its parts judged the files.
+    Parts {
+        judged: bool,
+    },
 }
 
 /// What a person is needed for.

@@ -15,9 +15,11 @@ pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
-pub use observation::{Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView};
+pub use observation::{
+    CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView,
+};
 
-use crate::Time;
+use crate::{Address, Time};
 
 /// One entry of a run's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,4 +37,49 @@ pub enum Fact {
     Observed(Observation),
     /// The machine concluded something from the observation before it.
     Decided(Decision),
+}
+
+impl Fact {
+    /// The visit that an event is about, if it names one.
+    pub fn place(&self) -> Option<&Address> {
+        use {Decision as D, Observation as O};
+        let at = match self {
+            Self::Observed(
+                O::PhasePrepared { attempt, .. }
+                | O::CallEnded { attempt, .. }
+                | O::TimerFired { attempt }
+                | O::FilesCollected { attempt, .. }
+                | O::CommitEnded { attempt, .. },
+            )
+            | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
+            Self::Decided(
+                D::ModeEntered { at, .. }
+                | D::ModeEnded { at, .. }
+                | D::PhaseEntered { at, .. }
+                | D::PhaseLeft { at }
+                | D::EvidenceRefused { at, .. }
+                | D::RetryScheduled { at, .. }
+                | D::RepairRequested { at, .. }
+                | D::OutcomeReached { at, .. }
+                | D::ArtifactWritten { at, .. }
+                | D::RoundsExhausted { at, .. }
+                | D::CapRaised { at, .. }
+                | D::WaitOpened { at, .. }
+                | D::WaitExpired { at, .. }
+                | D::CallReopened { at, .. }
+                | D::WaitLifted { at, .. }
+                | D::CommitRequested { at, .. }
+                | D::CallOffered { at, .. }
+                | D::FannedOut { at, .. }
+                | D::PartEnded { at }
+                | D::PartsEnded { at }
+                | D::CallQueued { at }
+                | D::CallDequeued { at }
+                | D::TurnKept { at, .. }
+                | D::SourcesRead { at, .. },
+            ) => at,
+            _ => return None,
+        };
+        (!at.is_root()).then_some(at)
+    }
 }

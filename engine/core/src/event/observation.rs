@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, Time, ToolRequest, Usage, WaitId,
+    Address, AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, RunId, Time, ToolRequest,
+    Usage, WaitId,
 };
 
 events! {
@@ -35,6 +36,8 @@ events! {
             conversation: Option<String>,
             /// The result was collected by a later driver than the one that started the call.
             adopted: bool,
+            /// No call was made: the result is that of this event of another run.
+            reused: Option<(RunId, u64)>,
         }
         /// A back-off or a deadline came due.
         (5, 1) TimerFired { attempt: AttemptId }
@@ -73,9 +76,11 @@ events! {
         /// A subagent call that is for no phase has ended.
         (16, 1) AsideEnded { call: String, failed: bool, text: Hash, usage: Option<Usage> }
         /// The parent hands in the text of a phase that it owns.
-        (17, 1) ArtifactSubmitted { call: String, ending: Ending, tree: Option<String> }
+        (17, 1) ArtifactSubmitted { call: String, at: Address, ending: Ending, tree: Option<String> }
         /// A person has the last phase of a ready run done again.
         (18, 1) ReopenRequested { by: String }
+        /// All that is in the phase's `collect` folder as its call ends.
+        (19, 1) FilesCollected { attempt: AttemptId, files: Vec<CollectedFile> }
     }
 }
 
@@ -87,6 +92,18 @@ pub struct WorkspaceView {
     pub has_commit: bool,
     /// The file in which agents find the run's changes so far.
     pub diff: Option<String>,
+    /// The folder in which the run's artifacts are files.
+    pub artifacts: Option<String>,
+}
+
+/// A file that a call left.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectedFile {
+    /// Its path within the artifact folder.
+    pub name: String,
+    pub text: Hash,
+    /// It is not UTF-8, so the text is its Base64.
+    pub binary: bool,
 }
 
 /// What a phase's condition and templates came to.
@@ -100,12 +117,20 @@ pub enum Preparation {
         error: Hash,
     },
     Ready {
-        /// The prompt, the text to write, the question, or a nested mode's goal.
+        /// The prompt, the text to write, the question, a nested mode's goal, or all the parts' texts.
         text: Option<Hash>,
+        /// That text without what the engine put around it, if a later phase will be shown it.
+        own: Option<Hash>,
         artifact: Option<String>,
+        collect: Option<String>,
         commit_message: Option<Hash>,
         /// A nested mode's inputs.
         inputs: Inputs,
+    },
+    /// The phase fans out. Each part has its key, and the length of its line in `values`.
+    Parts {
+        values: Option<Hash>,
+        parts: Vec<(String, u64)>,
     },
 }
 
@@ -202,14 +227,16 @@ impl Observation {
             Self::PhasePrepared { preparation, .. } => match preparation {
                 Preparation::Skip => Vec::new(),
                 Preparation::Failed { error } => vec![*error],
-                Preparation::Ready { text, inputs, commit_message, .. } => {
-                    of_inputs(inputs).into_iter().chain(*text).chain(*commit_message).collect()
+                Preparation::Ready { text, own, inputs, commit_message, .. } => {
+                    of_inputs(inputs).into_iter().chain(*text).chain(*own).chain(*commit_message).collect()
                 }
+                Preparation::Parts { values, .. } => values.iter().copied().collect(),
             },
             Self::CallEnded { ending, .. } | Self::ArtifactSubmitted { ending, .. } => match ending {
                 Ending::Replied { replies, output, .. } => [&replies[..], &[*output]].concat(),
                 Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
             },
+            Self::FilesCollected { files, .. } => files.iter().map(|file| file.text).collect(),
             Self::PersonResponded { text, .. } => text.iter().copied().collect(),
             Self::TimerFired { .. }
             | Self::CancelRequested { .. }

@@ -7,6 +7,7 @@ use crate::{Cause, Decision, Gate, Hash, Kind, Reading, Tree, outcome};
 pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
     match (gate, reading) {
         (None, Reading::Ungated) | (Some(_), Reading::Unreadable(_)) => Ok(()),
+        (Some(gate), Reading::Vetoed) if !gate.others.is_empty() => Ok(()),
         (Some(gate), Reading::Verdict { value, .. }) if gate.values().any(|known| known == value) => Ok(()),
         _ => Err(Refusal::Misfit("the reading did not come from the phase's gate")),
     }
@@ -18,7 +19,9 @@ const IDLE_ROUNDS: u32 = 2;
 impl<'a> Machine<'a> {
     /// An agent with a gate is there to judge, so nothing is expected of its files.
     pub(super) fn makes_no_progress(&self, here: &Here) -> bool {
-        let is_builder = here.phase.writes() && matches!(here.phase.kind, Kind::Agent { gate: None, .. });
+        let is_builder = here.phase.writes()
+            && here.phase.must_change
+            && matches!(here.phase.kind, Kind::Agent { gate: None, .. });
         let is_idle =
             self.state.progress(&here.at).is_some_and(|progress| progress.idle_rounds >= IDLE_ROUNDS);
         // A host's parent may leave the builder out altogether, so there only the cap can tell.
@@ -34,6 +37,9 @@ impl<'a> Machine<'a> {
         let finding = match *reading {
             Reading::Ungated => Finding::new(outcome::DONE, Cause::Reply),
             Reading::Verdict { ref value, line } => Finding::new(value, Cause::Marker { line }),
+            Reading::Vetoed => {
+                Finding::new(gate.as_ref().map_or(outcome::VETOED, |gate| &gate.others[0]), Cause::Veto)
+            }
             Reading::Unreadable(problem) if visit.repairs < *repairs && !self.state.is_hosted() => {
                 return self.emit(Decision::RepairRequested {
                     at: here.at.clone(),

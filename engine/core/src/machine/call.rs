@@ -46,7 +46,7 @@ impl<'a> Machine<'a> {
         // After a failure with no tree there is no telling who changed the files, or whether anybody did.
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
         let may_write = here.phase.tools.is_none_or(|tools| tools == Tools::Write);
-        if !may_write && tree_is_known && tree != before {
+        if !may_write && tree_is_known && tree != before && !self.shares_tree(&here.at) {
             self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
             return Ok(());
         }

@@ -3,6 +3,7 @@
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::mode::Requirement;
+use crate::step::{Stance, artifact};
 use crate::{
     Activity, AttemptId, Cause, Decision, Kind, Origin, Preparation, Stage, Staleness, Tree, WaitKind,
     WorkspaceView, outcome,
@@ -25,21 +26,32 @@ impl<'a> Machine<'a> {
         self.check_fit(&here, preparation)?;
         self.accept();
 
-        let tree = self.tree(view.tree.as_deref());
-        if *preparation != Preparation::Skip && !self.admit(&here, &tree) {
-            return Ok(());
+        let (tree, stance) = (self.tree(view.tree.as_deref()), self.place(&here).stance());
+        if *preparation != Preparation::Skip && stance != Stance::Join {
+            if !self.admit(&here, &tree) {
+                return Ok(());
+            }
+            let sources = self.place(&here).sources();
+            if self.visit(&here).is_new() && !sources.is_empty() {
+                self.emit(Decision::SourcesRead { at: here.at.clone(), sources });
+            }
         }
         match preparation {
             Preparation::Skip => self.conclude(&here, Finding::new(outcome::SKIPPED, Cause::Condition)),
             Preparation::Failed { error } => {
                 self.conclude(&here, Finding::new(outcome::ERROR, Cause::Template).text(Some(*error)));
             }
+            Preparation::Parts { values, parts } => self.fan_out(&here, *values, parts),
+            Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
             }
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
                 Kind::Agent { .. } if self.state.is_hosted() => {
                     self.emit(Decision::CallOffered { at: here.at.clone(), prompt: *text, tree })
+                }
+                Kind::Agent { .. } | Kind::Run { .. } if self.must_queue(&here.at) => {
+                    self.emit(Decision::CallQueued { at: here.at })
                 }
                 Kind::Agent { .. } | Kind::Run { .. } => self.begin_call(&here, attempt, *text, tree),
                 Kind::Write => {
@@ -48,37 +60,58 @@ impl<'a> Machine<'a> {
                 Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
                 Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
                 Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
+                Kind::Parallel => {}
             },
         }
         Ok(())
     }
 
     fn check_fit(&self, here: &Here, preparation: &Preparation) -> Judged {
-        let phase = here.phase;
-        match preparation {
-            Preparation::Skip if phase.when.is_none() || !self.visit(here).is_new() => {
+        let (applying, stance) = (self.place(here).templates(), self.place(here).stance());
+        match (preparation, &here.phase.kind) {
+            (Preparation::Skip, _) if applying.when.is_none() => {
                 Err(Refusal::Misfit("the phase cannot be skipped"))
             }
-            Preparation::Skip | Preparation::Failed { .. } => Ok(()),
-            Preparation::Ready { text, artifact, commit_message, inputs } => {
-                let templates = [&phase.text, &phase.artifact, &phase.commit].map(Option::is_some);
-                if [text.is_some(), artifact.is_some(), commit_message.is_some()] != templates {
+            (Preparation::Skip | Preparation::Failed { .. }, _) => Ok(()),
+            (Preparation::Parts { values, parts }, _) if stance == Stance::FanOut => {
+                self.check_parts(here, *values, parts)
+            }
+            (Preparation::Ready { text, artifact, collect, commit_message, inputs, .. }, kind)
+                if stance != Stance::FanOut =>
+            {
+                let has_text =
+                    applying.text.is_some() || stance == Stance::Join || matches!(kind, Kind::Mode { .. });
+                let expected = [
+                    has_text,
+                    applying.artifact.is_some(),
+                    applying.collect.is_some(),
+                    applying.commit.is_some(),
+                ];
+                if [text.is_some(), artifact.is_some(), collect.is_some(), commit_message.is_some()]
+                    != expected
+                {
                     return Err(Refusal::Misfit("the phase has other templates"));
                 }
-                if artifact.as_deref().is_some_and(|name| crate::prepare::check_artifact_name(name).is_err())
-                {
+                if artifact.iter().chain(collect).any(|name| artifact::check_name(name).is_err()) {
                     return Err(Refusal::Misfit("the artifact's name is not a plain path"));
                 }
-                match &phase.kind {
-                    Kind::Mode { key, .. } => super::nested::check_inputs(self.inner_mode(key), inputs),
+                match kind {
+                    Kind::Mode { key, .. } if stance != Stance::Join => {
+                        super::nested::check_inputs(self.inner_mode(key), inputs)
+                    }
                     _ => Ok(()),
                 }
             }
+            _ => Err(Refusal::Misfit("the phase has other parts")),
         }
     }
 
     /// Says whether the phase may start. If not, the run has been sent elsewhere or paused.
     pub(super) fn admit(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
+        // Its whole phase has been admitted.
+        if here.at.is_item() {
+            return true;
+        }
         if let Some(cap) = self.spent_cap(here) {
             self.exhaust(here, cap);
             return false;
@@ -103,7 +136,7 @@ impl<'a> Machine<'a> {
         if self.scope(here).refusals > UNBOUNDED_RETURNS {
             self.pause(here, WaitKind::Stale, None);
         } else {
-            self.move_to(here, &required.phase, Origin::Required { by: here.phase.name.clone() }, None);
+            self.move_to(here, &required.entry, Origin::Required { by: here.phase.name.clone() }, None);
         }
         false
     }

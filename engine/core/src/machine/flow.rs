@@ -2,7 +2,7 @@
 
 use super::{Here, Machine};
 use crate::mode::Target;
-use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Time, Tree, WaitId, WaitKind, outcome};
+use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome};
 
 /// What a phase found, before rounds are counted.
 pub(super) struct Finding<'n> {
@@ -55,7 +55,7 @@ impl<'a> Machine<'a> {
     pub(super) fn go_on(&mut self, here: &Here<'a>) {
         let name = self.verdict(here).map(|outcome| outcome.name.clone()).unwrap_or_default();
         let pauses_anyway = here.phase.routes.get(&name) == Some(&Target::Pause);
-        if !pauses_anyway && self.state.checkpoints.contains(&here.at.path()) {
+        if !pauses_anyway && here.at.whole().is_none() && self.state.checkpoints.contains(&here.at.path()) {
             self.pause(here, WaitKind::Checkpoint, self.output(here));
         } else {
             self.route(here, &name);
@@ -68,23 +68,33 @@ impl<'a> Machine<'a> {
         let outcome = Outcome {
             name: name.to_owned(),
             cause,
-            passed: here.phase.passes(name),
+            passed: here.passes(name),
             overridden,
             round: is_verdict.then(|| self.rounds_used(here) + 1),
             cap: here.phase.cap(self.scope(here)),
             text,
-            tree,
+            tree: tree.filter(|_| !self.shares_tree(&here.at)),
         };
+        let conversation = self.place(here).conversation();
         self.emit(Decision::OutcomeReached { at: here.at.clone(), outcome: outcome.clone() });
         if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
             self.emit(Decision::ArtifactWritten { at: here.at.clone(), name, text });
+        }
+        let Some(reply) = text.filter(|_| is_verdict) else { return outcome };
+        let (visit, keeps_exchange) = (self.visit(here), here.phase.keeps_exchange && !here.at.is_item());
+        let exchange =
+            keeps_exchange.then(|| ((here.at.scope(), Thread::of_phase(&here.phase.name)), visit.own_prompt));
+        for ((scope, conversation), prompt) in
+            conversation.map(|name| (name, visit.prompt)).into_iter().chain(exchange)
+        {
+            self.emit(Decision::TurnKept { at: here.at.clone(), scope, conversation, prompt, reply });
         }
         outcome
     }
 
     /// The phase's cap, if it has no round left.
     pub(super) fn spent_cap(&self, here: &Here) -> Option<u32> {
-        here.phase.cap(self.scope(here)).filter(|cap| self.rounds_used(here) >= *cap)
+        here.phase.cap(self.scope(here)).filter(|cap| self.rounds_used(here) >= *cap && !here.at.is_item())
     }
 
     pub(super) fn exhaust(&mut self, here: &Here<'a>, cap: u32) {
@@ -99,7 +109,11 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn route(&mut self, here: &Here<'a>, name: &str) {
-        self.follow(here, name, here.phase.routes.get(name).unwrap_or(&Target::Pause));
+        match here.at.whole() {
+            Some(_) if Self::part_may_end(here, name) => self.end_part(here),
+            Some(_) => self.follow(here, name, &Target::Pause),
+            None => self.follow(here, name, here.phase.routes.get(name).unwrap_or(&Target::Pause)),
+        }
     }
 
     pub(super) fn follow(&mut self, here: &Here<'a>, name: &str, target: &Target) {
@@ -123,7 +137,7 @@ impl<'a> Machine<'a> {
     }
 
     fn output(&self, here: &Here) -> Option<Hash> {
-        self.state.progress(&here.at)?.outcome.as_ref()?.text
+        self.verdict(here).or_else(|| self.state.progress(&here.at)?.outcome.as_ref())?.text
     }
 
     pub(super) fn pause(&mut self, here: &Here, kind: WaitKind, text: Option<Hash>) {

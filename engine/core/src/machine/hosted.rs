@@ -4,10 +4,9 @@
 
 use super::order::{fits, phase_for, plays};
 use super::{Here, Judged, Machine, Refusal};
-use crate::mode::Target;
 use crate::{
-    Activity, AttemptId, Conversation, Decision, Ending, Kind, Objection, Phase, Reading, Stage, Tool,
-    ToolRequest,
+    Activity, Address, AttemptId, Conversation, Decision, Ending, Kind, Objection, Phase, Reading, Stage,
+    Tool, ToolRequest,
 };
 
 impl Conversation {
@@ -92,8 +91,8 @@ impl<'a> Machine<'a> {
     /// Whether the call would do the work of a phase in the present mode, or of any that writes. Once the
     /// phases are over, of any at all.
     fn would_work(&self, tool: &Tool) -> bool {
-        let here = self.locate(&self.state.latest).ok();
-        let phases = || here.iter().flat_map(|here| &here.mode.phases);
+        let here = self.locate(self.state.focus()).ok();
+        let phases = || here.iter().flat_map(|here| here.mode.all_phases());
         let Tool::Subagents(names) = tool else { return phases().any(|phase| fits(phase, tool)) };
         let writers = self
             .workflow
@@ -107,7 +106,7 @@ impl<'a> Machine<'a> {
 
     /// The attempt that waits for the parent, or why there is none.
     fn offer(&self) -> Result<(Here<'a>, AttemptId), Objection> {
-        let here = self.locate(&self.state.latest).map_err(|_| Objection::Finished)?;
+        let here = self.locate(self.state.focus()).map_err(|_| Objection::Finished)?;
         let visit = self.visit(&here);
         let attempt = AttemptId { at: here.at.clone(), turn: visit.turn, attempt: visit.attempt };
         match visit.activity {
@@ -143,13 +142,22 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    pub(super) fn submitted(&mut self, call: &str, ending: &Ending, git: Option<&str>) -> Judged {
+    pub(super) fn submitted(
+        &mut self,
+        call: &str,
+        at: &Address,
+        ending: &Ending,
+        git: Option<&str>,
+    ) -> Judged {
         self.check_hosted()?;
+        if at != self.state.focus() {
+            return Err(Refusal::Misfit("the text was read for another phase"));
+        }
         if self.state.hosting.has_allowed(call) {
             return Ok(());
         }
         let is_engines = self
-            .locate(&self.state.latest)
+            .locate(self.state.focus())
             .is_ok_and(|here| here.phase.role().is_some() && !here.phase.parent_owned);
         let offer = if is_engines { Err(Objection::EngineOwned) } else { self.offer() };
         if let (Ok((here, _)), Ending::Replied { reading, .. }) = (&offer, ending)
@@ -172,8 +180,7 @@ impl<'a> Machine<'a> {
     ) -> Result<(), Objection> {
         let Ending::Replied { output, reading, .. } = ending else { return Err(Objection::Empty) };
         // The user is in the conversation, so a verdict that would only pause the run is for the parent to tell.
-        let only_pauses =
-            |value| !here.phase.passes(value) && here.phase.routes.get(value) == Some(&Target::Pause);
+        let only_pauses = |value| !here.passes(value) && !Self::leads_on(here, value);
         let tree = self.tree(git);
         match reading {
             Reading::Unreadable(problem) => return Err(Objection::Unreadable(*problem)),

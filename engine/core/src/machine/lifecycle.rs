@@ -53,7 +53,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn end_if_all_stopped(&mut self) {
-        if self.state.wants().is_empty() {
+        if self.state.work().is_empty() {
             self.emit(Decision::RunEnded { end: RunEnd::Cancelled });
         }
     }
@@ -89,7 +89,7 @@ impl Machine<'_> {
                 self.accept();
                 self.emit(Decision::RunEnded { end: RunEnd::Completed });
             }
-            _ => return Err(Refusal::NotReady(self.state.latest.path())),
+            _ => return Err(Refusal::NotReady(self.state.focus().path())),
         }
         Ok(())
     }

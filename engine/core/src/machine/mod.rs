@@ -6,9 +6,11 @@
 mod agent;
 mod budget;
 mod call;
+mod collect;
 mod command;
 mod commit;
 mod entry;
+mod fan;
 mod flow;
 mod hosted;
 mod lifecycle;
@@ -21,6 +23,7 @@ mod steer;
 pub use order::{intruder, phase_for};
 pub use refusal::Refusal;
 
+use crate::step::Place;
 use crate::{
     Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Outcome, Phase, Scope, Stage,
     State, Time, Tree, Visit, Workflow,
@@ -74,10 +77,16 @@ pub fn decide(
         Observation::OrderLeft { request, tree } => machine.leave_order(request, tree.as_deref()),
         Observation::ToolRequested { request, tree, .. } => machine.tool_requested(request, tree.as_deref()),
         Observation::AsideEnded { call, .. } => machine.aside_ended(call),
-        Observation::ArtifactSubmitted { call, ending, tree } => {
-            machine.submitted(call, ending, tree.as_deref())
+        Observation::ArtifactSubmitted { call, at, ending, tree } => {
+            machine.submitted(call, at, ending, tree.as_deref())
         }
+        Observation::FilesCollected { attempt, files } => machine.collected(attempt, files),
     }?;
+    // A call that has just queued frees no place, and would only be woken again.
+    if !matches!(machine.events.last(), Some(Event { fact: Fact::Decided(Decision::CallQueued { .. }), .. }))
+    {
+        machine.attend_fans();
+    }
     Ok(machine.events)
 }
 
@@ -97,6 +106,13 @@ struct Here<'a> {
     at: Address,
     mode: &'a Mode,
     phase: &'a Phase,
+}
+
+impl Here<'_> {
+    fn passes(&self, outcome: &str) -> bool {
+        let passing = if self.at.is_item() { &self.phase.item_passing } else { &self.phase.passing };
+        passing.iter().any(|passing| passing == outcome)
+    }
 }
 
 impl<'a> Machine<'a> {
@@ -123,8 +139,8 @@ impl<'a> Machine<'a> {
             Some(Here { at: at.clone(), mode, phase: mode.phase(at.phase())? })
         };
         let here = find().ok_or(Refusal::Misfit("its phase is not in the run's mode"))?;
-        if !at.scope().is_root() {
-            self.locate(&at.scope())?;
+        if let Some(outer) = at.ancestors().next() {
+            self.locate(&outer)?;
         }
         Ok(here)
     }
@@ -144,7 +160,18 @@ impl<'a> Machine<'a> {
 
     /// The outcome that this very visit has reached.
     fn verdict(&self, here: &Here) -> Option<&Outcome> {
-        self.state.progress(&here.at)?.outcome.as_ref().filter(|_| self.visit(here).judged)
+        self.visit(here).outcome.as_ref()
+    }
+
+    fn place<'p>(&'p self, here: &'p Here) -> Place<'p> {
+        Place {
+            state: self.state,
+            at: &here.at,
+            scope: self.scope(here),
+            mode: here.mode,
+            phase: here.phase,
+            visit: self.visit(here),
+        }
     }
 
     fn rounds_used(&self, here: &Here) -> u32 {

@@ -8,8 +8,8 @@ use crate::{Activity, Mode, Origin, Phase, State, Tool, ToolRequest, Workflow};
 
 /// The phase that the call would be an attempt at. None if it is for none, or has been let through before.
 pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolRequest) -> Option<&'a Phase> {
-    let mode = workflow.mode(&state.scopes.get(&state.latest.scope())?.mode)?;
-    let present = mode.phase(state.latest.phase())?;
+    let mode = workflow.mode(&state.scopes.get(&state.focus().scope())?.mode)?;
+    let present = mode.phase(state.focus().phase())?;
     let fits = |phase: &&Phase| fits(phase, &request.tool) && !state.hosting.has_allowed(&request.call);
     if present.role().is_none() {
         // It cannot start now, and it must not pass for an aside.
@@ -49,8 +49,12 @@ impl Machine<'_> {
     pub(super) fn leave_order(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
         self.check_hosted()?;
         let Some(wanted) = phase_for(self.workflow, self.state, request) else { return Ok(()) };
-        let here = self.locate(&self.state.latest)?;
+        let here = self.locate(self.state.focus())?;
         let Activity::Offered { tree, .. } = &self.visit(&here).activity else { return Ok(()) };
+        // A part cannot leave the others behind.
+        if here.at.whole().is_some() {
+            return Ok(());
+        }
         let mut free = free_before(here.mode, here.phase);
         let onward = if wanted.name == here.phase.name {
             // Whoever changed the files did the free phase's work, so what follows that phase comes first.

@@ -37,6 +37,8 @@ pub enum Refusal {
     #[error("the mode has no phase `{given}`; {help}")]
     UnknownPhase { given: String, help: String },
     #[error("{0}")]
+    BadFile(String),
+    #[error("{0}")]
     Incomplete(&'static str),
     /// The observation could not have come from this run's own definition.
     #[error("the observation does not fit the run: {0}")]

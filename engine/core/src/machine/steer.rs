@@ -14,7 +14,7 @@ impl<'a> Machine<'a> {
         self.emit(Decision::CapRaised { at: here.at.clone(), rounds });
         // A verdict in the last round was kept from its route. It takes that route now.
         match self.verdict(here).map(|outcome| outcome.name.clone()) {
-            Some(name) if here.phase.routes.get(&name) != Some(&Target::Pause) => self.route(here, &name),
+            Some(name) if Self::leads_on(here, &name) => self.route(here, &name),
             _ => self.visit_again(here),
         }
         Ok(())
@@ -54,27 +54,42 @@ impl<'a> Machine<'a> {
     }
 
     fn visit_again(&mut self, here: &Here) {
-        self.move_to(here, &here.phase.name, Origin::Person, self.visit(here).feedback);
+        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else {
+            return self.move_to(here, &here.phase.name, Origin::Person, self.visit(here).feedback);
+        };
+        self.emit(Decision::PhaseLeft { at: here.at.clone() });
+        self.enter_part(&whole, position, here.at.visit() + 1);
+    }
+
+    /// Whether the outcome takes the run anywhere but to a pause.
+    pub(super) fn leads_on(here: &Here, name: &str) -> bool {
+        match here.at.whole() {
+            Some(_) => Self::part_may_end(here, name),
+            None => here.phase.routes.get(name).is_some_and(|target| *target != Target::Pause),
+        }
     }
 
     pub(super) fn settle(&mut self, here: &Here<'a>, name: &str, reason: Option<Hash>) -> Judged {
-        let phase = here.phase;
         // An outcome that would only pause again settles nothing, unless it passes: the run then goes on.
-        let target = |name: &str| match phase.routes.get(name) {
-            Some(Target::Pause) if phase.passes(name) => Some(&phase.next),
-            Some(Target::Pause) | None => None,
-            Some(target) => Some(target).filter(|_| name != outcome::SKIPPED),
-        };
-        let Some(onward) = target(name) else {
-            let possible = phase.routes.keys().filter(|name| target(name).is_some());
+        let own = if here.at.is_item() { &here.phase.item_passing[..] } else { &[] };
+        let known =
+            here.phase.routes.keys().filter(|name| own.is_empty() || !here.phase.passes(name)).chain(own);
+        let possible = known
+            .filter(|name| *name != outcome::SKIPPED && (here.passes(name) || Self::leads_on(here, name)));
+        let possible: std::collections::BTreeSet<_> = possible.map(String::as_str).collect();
+        if !possible.contains(name) {
             return Err(Refusal::UnknownOutcome { given: name.to_owned(), help: suggest(name, possible) });
-        };
+        }
         if reason.is_none() {
             return Err(Refusal::Incomplete("an override needs a reason"));
         }
         self.accept();
         self.record_outcome(here, Finding::new(name, Cause::Override).text(reason));
-        self.follow(here, name, onward);
+        if Self::leads_on(here, name) {
+            self.route(here, name)
+        } else {
+            self.follow(here, name, &here.phase.next)
+        }
         Ok(())
     }
 }

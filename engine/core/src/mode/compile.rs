@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::problem::{Problem, Under, check_name};
-use super::spec::{Definition, FORMAT, ModeSpec, Owner, PhaseSpec, RuleSpec, Scalar};
-use super::{Cap, Kind, Mode, Phase, Requirement, Target, Tools, graph, kinds, outcome, routes};
+use super::spec::{Definition, FORMAT, InputType, ModeSpec, Owner, PhaseSpec, RuleSpec, Scalar, Shown};
+use super::{Cap, Kind, Mode, Phase, Requirement, Target, Tools, fan, graph, kinds, outcome, routes};
 use crate::Texts;
 use crate::template::{Names, Template, Templates};
 
@@ -28,6 +28,11 @@ pub(super) fn compile(definition: &Definition) -> Result<(BTreeMap<String, Mode>
 pub(super) struct Compiler<'a> {
     pub(super) spec: &'a ModeSpec,
     pub(super) positions: BTreeMap<String, usize>,
+    /// For each branch's name, its `parallel`.
+    pub(super) wholes: BTreeMap<&'a str, &'a PhaseSpec>,
+    pub(super) branches: BTreeMap<String, Phase>,
+    /// The phases whose whole exchange another is shown.
+    exchanges: BTreeSet<&'a String>,
     pub(super) inner_modes: &'a BTreeMap<String, Mode>,
     templates: &'a mut Templates,
     names: Names<'a>,
@@ -45,19 +50,31 @@ impl<'a> Compiler<'a> {
         }
         check_name("a mode", &spec.name).under("name")?;
         check_input_names(spec).under("inputs")?;
-        let mut positions = BTreeMap::new();
+        let (mut positions, mut wholes, mut taken) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (position, phase) in spec.phases.iter().enumerate() {
-            let name = &phase.name;
-            let checked = if routes::RESERVED.contains(&name.as_str()) {
-                Err(Problem::new(format!("`{name}` has its own meaning in a route"), "rename the phase"))
-            } else if positions.insert(name.clone(), position).is_some() {
-                Err(Problem::new(format!("two phases are named `{name}`"), "rename one of them"))
-            } else {
-                check_name("a phase", name)
-            };
-            checked.under("name").under(position).under("phase")?;
+            check_phase_name(&phase.name, &mut taken).under(position).under("phase")?;
+            positions.insert(phase.name.clone(), position);
+            for (index, branch) in phase.branches().iter().enumerate() {
+                check_phase_name(&branch.name, &mut taken)
+                    .under(index)
+                    .under("parallel")
+                    .under(position)
+                    .under("phase")?;
+                wholes.insert(branch.name.as_str(), phase);
+            }
         }
-        Ok(Self { spec, positions, inner_modes, templates, names: Names::of(spec) })
+        let shown = spec.all_phases().flat_map(|phase| &phase.context).flat_map(|context| context.shown());
+        let exchanges = shown.filter(|(_, shown)| *shown == Shown::Exchange).map(|(name, _)| name).collect();
+        Ok(Self {
+            spec,
+            positions,
+            wholes,
+            branches: BTreeMap::new(),
+            exchanges,
+            inner_modes,
+            templates,
+            names: Names::of(spec),
+        })
     }
 
     fn mode(mut self, key: &str) -> Result<Mode, Problem> {
@@ -85,8 +102,7 @@ impl<'a> Compiler<'a> {
         let budget =
             spec.budget.read().map_err(|message| Problem::new(message, "mend the amount").under("budget"))?;
         let secrets = spec
-            .phases
-            .iter()
+            .all_phases()
             .flat_map(|phase| phase.secrets.iter().flatten())
             .chain(&spec.secrets)
             .cloned()
@@ -98,11 +114,14 @@ impl<'a> Compiler<'a> {
             budget,
             secrets,
             phases,
+            branches: self.branches,
             positions: self.positions,
             first,
         };
-        for (name, default) in spec.inputs.iter().filter_map(|(name, input)| Some((name, input.default()?))) {
-            let read = mode.read_input(name, &default.to_string(), &mut Texts::default());
+        for (name, default) in
+            spec.inputs.iter().filter_map(|(name, input)| Some((name, input.written_default()?)))
+        {
+            let read = mode.read_input(name, &default, &mut Texts::default());
             read.map_err(|error| Problem::new(error.to_string(), "change its default"))
                 .under(name)
                 .under("inputs")?;
@@ -114,6 +133,12 @@ impl<'a> Compiler<'a> {
 
     fn phase(&mut self, spec: &PhaseSpec, next: Target) -> Result<Phase, Problem> {
         let (kind, text) = kinds::compile(self, spec)?;
+        for (index, branch) in spec.branches().iter().enumerate() {
+            let compiled = fan::check_branch(branch)
+                .and_then(|()| self.phase(branch, Target::End(outcome::DONE.to_owned())));
+            self.branches.insert(branch.name.clone(), compiled.under(index).under("parallel")?);
+        }
+        let veto = spec.gate.as_ref().and_then(|gate| gate.veto.as_deref()).map(|veto| self.veto(veto));
         if spec.attempts == Some(0) {
             return Err(Problem::new("a call needs at least one attempt", "use 1 or more").under("attempts"));
         }
@@ -121,6 +146,7 @@ impl<'a> Compiler<'a> {
         let requires = spec.requires.iter().flatten().enumerate().map(|(position, required)| {
             self.requirement(required, &spec.name).under(position).under("requires")
         });
+        let requires = requires.collect::<Result<_, _>>();
         let mut phase = Phase {
             name: spec.name.clone(),
             tools: spec.tools.or(matches!(kind, Kind::Agent { .. }).then_some(Tools::Write)),
@@ -131,10 +157,26 @@ impl<'a> Compiler<'a> {
             parent_owned: spec.owner == Some(Owner::Parent),
             wave: spec.wave.unwrap_or(false),
             free_order: spec.free_order.unwrap_or(false),
+            cache: spec.cache.unwrap_or(false),
+            branch_of: self.wholes.get(spec.name.as_str()).map(|whole| whole.name.clone()),
+            fan: None,
+            conduct: fan::Conduct::default(),
+            context: self.context(spec).under("context")?,
+            conversation: spec.conversation.clone(),
+            keeps_exchange: self.exchanges.contains(&spec.name),
+            must_change: spec.must_change.unwrap_or(true),
+            veto: veto.transpose().under("veto").under("gate")?,
+            requires: requires?,
+            collect: spec
+                .collect
+                .as_deref()
+                .map(|folder| self.artifact(folder.trim_end_matches('/')))
+                .transpose()
+                .under("collect")?,
+            item_passing: Vec::new(),
             attempts: spec.attempts.unwrap_or(DEFAULT_ATTEMPTS),
             when: when.transpose().under("when")?,
             text,
-            requires: requires.collect::<Result<_, _>>()?,
             artifact: spec
                 .artifact
                 .as_deref()
@@ -150,6 +192,8 @@ impl<'a> Compiler<'a> {
         if phase.is_call() {
             phase.timeout.get_or_insert(DEFAULT_CALL_TIMEOUT);
         }
+        kinds::check_reuse(spec, &phase)?;
+        fan::compile(self, spec, &mut phase)?;
         routes::connect(self, spec, &mut phase)?;
         Ok(phase)
     }
@@ -158,10 +202,38 @@ impl<'a> Compiler<'a> {
         self.templates.add(source, &self.names)
     }
 
+    pub(super) fn json_expression(&mut self, expression: &str) -> Result<Template, Problem> {
+        self.templates.add_value(expression, &self.names)
+    }
+
+    fn veto(&mut self, expression: &str) -> Result<Template, Problem> {
+        self.names.has_json = true;
+        let veto = self.templates.add_condition(expression, &self.names);
+        self.names.has_json = false;
+        veto
+    }
+
+    /// The phase that is or holds the one with this name.
+    fn entry(&self, name: &str) -> Result<&'a PhaseSpec, Problem> {
+        let own = self.positions.get(name).map(|position| &self.spec.phases[*position]);
+        own.or(self.wholes.get(name).copied())
+            .ok_or_else(|| Problem::unknown("phase", name, self.spec.all_phases().map(|phase| &phase.name)))
+    }
+
+    fn context(&self, spec: &PhaseSpec) -> Result<Vec<(String, Shown)>, Problem> {
+        let mut context = Vec::new();
+        for (name, shown) in spec.context.iter().flat_map(|context| context.shown()) {
+            let position = self.positions[&self.entry(name).under(name)?.name];
+            context.extend((shown != Shown::None).then(|| (position, (name.clone(), shown))));
+        }
+        context.sort_by_key(|(position, _)| *position);
+        Ok(context.into_iter().map(|(_, shown)| shown).collect())
+    }
+
     fn artifact(&mut self, name: &str) -> Result<Template, Problem> {
         if !name.contains('{') {
             let help = "use a relative path such as notes/summary.md";
-            crate::prepare::check_artifact_name(name).map_err(|message| Problem::new(message, help))?;
+            crate::step::artifact::check_name(name).map_err(|message| Problem::new(message, help))?;
         }
         self.template(name)
     }
@@ -177,19 +249,21 @@ impl<'a> Compiler<'a> {
 
     fn requirement(&self, written: &str, guarded: &str) -> Result<Requirement, Problem> {
         let phase = written.strip_suffix('?').unwrap_or(written);
-        if !self.positions.contains_key(phase) {
-            return Err(Problem::unknown("phase", phase, self.positions.keys()));
+        let entry = self.entry(phase)?;
+        if entry.shared_tree == Some(true) {
+            let message = format!("`{phase}` works in a shared tree, so its verdict holds for no tree");
+            return Err(Problem::new(message, "require a later phase that judges its work"));
         }
-        if phase == guarded {
+        if entry.name == guarded {
             return Err(Problem::new(
                 "a phase cannot require itself",
                 "name the phases that must pass first",
             ));
         }
-        Ok(Requirement { phase: phase.to_owned(), accepts_skip: phase != written })
+        Ok(Requirement { phase: phase.to_owned(), entry: entry.name.clone(), accepts_skip: phase != written })
     }
 
-    fn cap(&self, written: &Scalar) -> Result<Cap, Problem> {
+    pub(super) fn cap(&self, written: &Scalar) -> Result<Cap, Problem> {
         let Scalar::String(written) = written else {
             let rounds = written.to_string().parse().ok().filter(|rounds| *rounds > 0);
             let help = "use a number from 1 up, or the name of an input";
@@ -199,8 +273,8 @@ impl<'a> Compiler<'a> {
         };
         let name = written.trim_matches(['{', '}', ' ']);
         let name = name.strip_prefix("inputs.").unwrap_or(name);
-        match self.spec.inputs.get(name).map(|input| input.default()) {
-            Some(Some(Scalar::Integer(_))) => Ok(Cap::Input(name.to_owned())),
+        match self.spec.inputs.get(name).map(|input| input.kind()) {
+            Some(InputType::Integer) => Ok(Cap::Input(name.to_owned())),
             Some(_) => Err(Problem::new(
                 format!("the input `{name}` is not a number"),
                 "give it a default such as 3",
@@ -224,12 +298,22 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// Inputs become environment variables, whose names are upper case and have no hyphens.
+fn check_phase_name<'n>(name: &'n str, taken: &mut BTreeSet<&'n str>) -> Result<(), Problem> {
+    let checked = if routes::RESERVED.contains(&name) {
+        Err(Problem::new(format!("`{name}` has its own meaning in a route"), "rename the phase"))
+    } else if !taken.insert(name) {
+        Err(Problem::new(format!("two phases are named `{name}`"), "rename one of them"))
+    } else {
+        check_name("a phase", name)
+    };
+    checked.under("name")
+}
+
 fn check_input_names(spec: &ModeSpec) -> Result<(), Problem> {
     let mut seen = BTreeSet::from(["GOAL".to_owned()]);
     for name in spec.inputs.keys() {
         check_name("an input", name).under(name)?;
-        if !seen.insert(name.to_uppercase().replace('-', "_")) {
+        if !seen.insert(super::variable_name(name)) {
             let message = format!("the input `{name}` clashes with the goal or with another input");
             return Err(Problem::new(message, "rename it").under(name));
         }

@@ -37,7 +37,7 @@ fn successors_first<N: Copy + Ord>(
 
 pub(super) fn inner_modes_first(definition: &Definition) -> Result<Vec<&str>, Problem> {
     let nested = |key: &str| {
-        let phases = definition.modes.get(key).into_iter().flat_map(|mode| &mode.phases);
+        let phases = definition.modes.get(key).into_iter().flat_map(|mode| mode.all_phases());
         phases.filter_map(|phase| phase.mode.as_deref()).collect()
     };
     let order = successors_first([definition.root.as_str()], nested).map_err(|cycle| {
@@ -64,7 +64,7 @@ fn position(target: &Target) -> Option<usize> {
 pub(super) fn check_reachable(mode: &Mode) -> Result<(), Problem> {
     let routed = mode.phases.iter().flat_map(|phase| phase.routes.values()).filter_map(position);
     let required =
-        mode.phases.iter().flat_map(|phase| &phase.requires).map(|needed| mode.positions[&needed.phase]);
+        mode.phases.iter().flat_map(|phase| &phase.requires).map(|needed| mode.positions[&needed.entry]);
     let named: BTreeSet<usize> = routed.chain(required).collect();
     match mode.phases.iter().enumerate().find(|(position, phase)| phase.routed && !named.contains(position)) {
         None => Ok(()),

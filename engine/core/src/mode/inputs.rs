@@ -4,13 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::Scalar;
+use super::spec::InputType;
 use super::{Cap, Kind, Mode, Phase, Workflow};
 use crate::template::inputs_context;
 use crate::{Hash, Limits, Texts, suggest};
 
 /// A value for each input of a mode.
 pub type Inputs = BTreeMap<String, InputValue>;
+
+/// An input's name as it stands in that of an environment variable.
+pub fn variable_name(input: &str) -> String {
+    input.to_uppercase().replace('-', "_")
+}
 
 /// One input's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,11 +25,13 @@ pub enum InputValue {
     Bool(bool),
     Integer(i64),
     Text(Hash),
+    /// A list, or any other JSON.
+    Json(Hash),
 }
 
 impl InputValue {
     pub(crate) fn text(&self) -> Option<Hash> {
-        if let Self::Text(hash) = self { Some(*hash) } else { None }
+        if let Self::Text(hash) | Self::Json(hash) = self { Some(*hash) } else { None }
     }
 
     /// The value as a person would type it. None if `texts` lacks it.
@@ -32,7 +39,7 @@ impl InputValue {
         match self {
             Self::Bool(value) => Some(value.to_string()),
             Self::Integer(value) => Some(value.to_string()),
-            Self::Text(hash) => texts.get(*hash).map(|text| text.as_str().to_owned()),
+            Self::Text(hash) | Self::Json(hash) => texts.get(*hash).map(|text| text.as_str().to_owned()),
         }
     }
 }
@@ -68,9 +75,8 @@ impl Workflow {
     pub fn caps(&self, inputs: &Inputs, texts: &Texts) -> Vec<(String, u32)> {
         let mut caps = Vec::new();
         for (prefix, mode, known) in self.foresee(inputs, texts.clone()).unwrap_or_default() {
-            let cap = |phase: &Phase| {
-                Some((format!("{prefix}{}", phase.name), phase.cap.as_ref()?.rounds(&known)?))
-            };
+            let cap =
+                |phase: &Phase| Some((format!("{prefix}{}", phase.name), phase.cap.as_ref()?.of(&known)?));
             caps.extend(mode.phases.iter().filter_map(cap));
         }
         caps
@@ -90,7 +96,7 @@ impl Workflow {
                 declared.sort_by_key(|(name, _)| !inputs.contains_key(*name));
                 for (name, spec) in declared {
                     let written = match with.get(name) {
-                        None => spec.default().map(Scalar::to_string),
+                        None => spec.written_default(),
                         Some(template) if template.reads_only(&known) => inputs_context(&known, &texts)
                             .and_then(|context| self.templates.render(template, &context, &Limits::default()))
                             .ok(),
@@ -120,8 +126,7 @@ impl Mode {
         }
         let mut inputs = Inputs::new();
         for (name, spec) in &self.inputs {
-            let Some(written) = given.get(name).cloned().or_else(|| spec.default().map(Scalar::to_string))
-            else {
+            let Some(written) = given.get(name).cloned().or_else(|| spec.written_default()) else {
                 return Err(InputError::Missing { mode: self.key.clone(), name: name.clone() });
             };
             inputs.insert(name.clone(), self.read_input(name, &written, texts)?);
@@ -136,18 +141,31 @@ impl Mode {
         texts: &mut Texts,
     ) -> Result<InputValue, InputError> {
         let word = written.trim();
-        let is_cap =
-            || self.phases.iter().any(|phase| matches!(&phase.cap, Some(Cap::Input(cap)) if cap == name));
-        let (value, expected) = match self.inputs.get(name).and_then(|spec| spec.default()) {
-            Some(Scalar::Bool(_)) => {
+        let is_cap = || {
+            self.all_phases()
+                .flat_map(Phase::counts)
+                .any(|count| matches!(count, Cap::Input(input) if input == name))
+        };
+        let mut as_json = |json: serde_json::Value| InputValue::Json(texts.add(json.to_string()));
+        let (value, expected) = match self.inputs.get(name).map(|spec| spec.kind()) {
+            Some(InputType::Boolean) => {
                 (word.to_lowercase().parse().ok().map(InputValue::Bool), "true or false")
             }
-            Some(Scalar::Integer(_)) if is_cap() => {
+            Some(InputType::Integer) if is_cap() => {
                 let rounds = word.parse::<u32>().ok().filter(|rounds| *rounds > 0);
-                (rounds.map(|rounds| InputValue::Integer(rounds.into())), "a number of rounds, 1 or more")
+                (rounds.map(|rounds| InputValue::Integer(rounds.into())), "a number, 1 or more")
             }
-            Some(Scalar::Integer(_)) => (word.parse().ok().map(InputValue::Integer), "a whole number"),
-            Some(Scalar::String(_)) | None => return Ok(InputValue::Text(texts.add(written))),
+            Some(InputType::Integer) => (word.parse().ok().map(InputValue::Integer), "a whole number"),
+            Some(InputType::List) if !word.starts_with('[') => {
+                let entries = word.split(if word.contains('\n') { '\n' } else { ',' }).map(str::trim);
+                (Some(as_json(entries.filter(|entry| !entry.is_empty()).collect())), "")
+            }
+            Some(InputType::List) => (
+                serde_json::from_str(word).ok().map(as_json),
+                "a JSON list, or words with commas between them",
+            ),
+            Some(InputType::Json) => (serde_json::from_str(word).ok().map(as_json), "JSON"),
+            Some(InputType::String) | None => return Ok(InputValue::Text(texts.add(written))),
         };
         let given = || written.chars().take(60).collect();
         value.ok_or_else(|| InputError::Mistyped { name: name.to_owned(), expected, given: given() })

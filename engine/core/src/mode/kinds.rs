@@ -1,40 +1,57 @@
 //! The keys that belong to each kind of phase.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::compile::Compiler;
+use super::gate::{self, check_verdicts};
 use super::problem::{Problem, Under, check_name};
-use super::spec::{GateSpec, Owner, PhaseSpec};
-use super::{Kind, outcome};
+use super::spec::{Owner, PhaseSpec};
+use super::{Kind, Phase, outcome};
 use crate::template::Template;
-use crate::{Gate, marker};
 
-const COMMON_KEYS: [&str; 8] =
-    ["artifact", "when", "requires", "on", "routed", "max_rounds", "commit", "secrets"];
+const COMMON_KEYS: [&str; 12] = [
+    "artifact",
+    "when",
+    "requires",
+    "on",
+    "routed",
+    "max_rounds",
+    "commit",
+    "secrets",
+    "for_each",
+    "copies",
+    "concurrency",
+    "shared_tree",
+];
+
+const AGENT_KEYS: [&str; 16] = [
+    "prompt",
+    "prompt_file",
+    "tools",
+    "gate",
+    "repairs",
+    "timeout",
+    "attempts",
+    "once",
+    "context",
+    "conversation",
+    "cache",
+    "collect",
+    "must_change",
+    "owner",
+    "wave",
+    "free_order",
+];
 
 /// Each kind, with the keys that only it and its like take.
-const KINDS: [(&str, &[&str]); 6] = [
-    (
-        "agent",
-        &[
-            "prompt",
-            "prompt_file",
-            "tools",
-            "gate",
-            "repairs",
-            "timeout",
-            "attempts",
-            "once",
-            "owner",
-            "wave",
-            "free_order",
-        ],
-    ),
-    ("run", &["exit", "tools", "timeout", "attempts", "once"]),
+const KINDS: [(&str, &[&str]); 7] = [
+    ("agent", &AGENT_KEYS),
+    ("run", &["exit", "tools", "timeout", "attempts", "once", "cache", "collect"]),
     ("write", &[]),
     ("approve", &["choices", "timeout"]),
     ("ask", &["timeout"]),
-    ("mode", &["with"]),
+    ("mode", &["with", "context"]),
+    ("parallel", &[]),
 ];
 
 const DEFAULT_REPAIRS: u32 = 1;
@@ -59,6 +76,10 @@ pub(super) fn compile(
         (Kind::Approve { choices }, Some(("approve", question)))
     } else if let Some(question) = &spec.ask {
         (Kind::Ask, Some(("ask", question)))
+    } else if spec.parallel.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Problem::new("there is nothing to run together", "list the phases").under("parallel"));
+    } else if spec.parallel.is_some() {
+        (Kind::Parallel, None)
     } else {
         (Kind::Write, spec.write.as_ref().map(|text| ("write", text)))
     };
@@ -67,7 +88,7 @@ pub(super) fn compile(
 
 fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
     let mut kinds = KINDS.iter().filter(|(kind, _)| spec.keys().any(|key| key == *kind));
-    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask` and `mode`";
+    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode` and `parallel`";
     let Some((kind, own_keys)) = kinds.next() else {
         return Err(Problem::new(format!("the phase `{}` does nothing", spec.name), help).under("name"));
     };
@@ -91,7 +112,7 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
     if spec.prompt.as_ref().is_none_or(|prompt| prompt.trim().is_empty()) {
         return Err(Problem::new("the agent has no prompt", "add `prompt` or `prompt_file`").under("agent"));
     }
-    let gate = spec.gate.as_ref().map(gate).transpose().under("gate")?;
+    let gate = spec.gate.as_ref().map(gate::compile).transpose().under("gate")?;
     for (key, set) in [("wave", spec.wave), ("free_order", spec.free_order)] {
         if set == Some(true) && spec.owner == Some(Owner::Parent) {
             let message =
@@ -109,44 +130,26 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
     Ok(Kind::Agent { role: role.to_owned(), gate, repairs })
 }
 
-fn gate(spec: &GateSpec) -> Result<Gate, Problem> {
-    let allowed = |c: char| c.is_alphanumeric() || "_- ".contains(c);
-    if !spec.marker.starts_with(char::is_alphanumeric) || !spec.marker.chars().all(allowed) {
-        let help = "use letters, digits, `_`, `-` and spaces, and leave out the colon";
-        return Err(Problem::new(format!("{:?} cannot be a marker", spec.marker), help).under("marker"));
+/// Checks `conversation` and `cache`, by which a call leans on earlier ones.
+pub(super) fn check_reuse(spec: &PhaseSpec, phase: &Phase) -> Result<(), Problem> {
+    if let Some(name) = &spec.conversation {
+        check_name("a conversation", name.trim_start_matches("../")).under("conversation")?;
     }
-    let gate = Gate {
-        marker: spec.marker.clone(),
-        pass: spec.pass.to_vec(),
-        others: spec.others.as_ref().map(|others| others.to_vec()).unwrap_or_default(),
-        unreadable: spec.unreadable.clone(),
+    let beyond_text =
+        spec.keys().find(|key| ["conversation", "collect"].contains(key)).or(phase.once.then_some("once"));
+    let problem = match beyond_text {
+        _ if !phase.cache => return Ok(()),
+        _ if phase.writes() => Problem::new(
+            "a cached result would not make a writer's changes again",
+            "set `tools = \"read\"`, or remove `cache`",
+        ),
+        Some(key) => Problem::new(
+            format!("a cached result is only a text, which is not enough with `{key}`"),
+            "remove one of them",
+        ),
+        None => return Ok(()),
     };
-    if gate.pass.is_empty() {
-        return Err(Problem::new("nothing passes the gate", "name a value in `pass`").under("pass"));
-    }
-    check_verdicts(gate.values().map(String::as_str))?;
-    if let Some(value) = gate.unreadable.as_ref().filter(|value| !gate.others.contains(value)) {
-        let message = format!("an unreadable reply cannot count as `{value}`");
-        return Err(Problem::new(message, "name one of `others`, since it must not pass").under("unreadable"));
-    }
-    Ok(gate)
-}
-
-fn check_verdicts<'a>(values: impl Iterator<Item = &'a str>) -> Result<(), Problem> {
-    let mut seen = BTreeSet::new();
-    for value in values {
-        check_name("an outcome", value)?;
-        if !outcome::is_verdict(value) {
-            return Err(Problem::new(
-                format!("only the engine gives the outcome `{value}`"),
-                "use another word",
-            ));
-        }
-        if !seen.insert(marker::plain(value)) {
-            return Err(Problem::new(format!("`{value}` is there twice"), "keep one"));
-        }
-    }
-    Ok(())
+    Err(problem.under("cache"))
 }
 
 fn run(spec: &PhaseSpec, command: &str) -> Result<Kind, Problem> {

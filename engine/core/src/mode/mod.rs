@@ -1,6 +1,8 @@
 //! Modes: what authors write ([`spec`]), and the checked form that the machine runs ([`Workflow`]).
 
 mod compile;
+mod fan;
+mod gate;
 mod graph;
 mod inputs;
 mod kinds;
@@ -11,10 +13,13 @@ pub mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use inputs::{InputError, InputValue, Inputs};
+pub(crate) use fan::Over;
+pub use inputs::{InputError, InputValue, Inputs, variable_name};
 pub(crate) use phase::{Cap, Requirement, Target};
 pub use phase::{Kind, Phase};
 pub use problem::Problem;
+pub use routes::Route;
+pub(crate) use spec::Shown;
 pub use spec::Tools;
 
 use crate::template::Templates;
@@ -28,6 +33,7 @@ pub mod outcome {
     pub const APPROVED: &str = "approved";
     pub const REJECTED: &str = "rejected";
     pub const ANSWERED: &str = "answered";
+    pub const VETOED: &str = "vetoed";
     pub const FAILED: &str = "failed";
     pub const ERROR: &str = "error";
     pub const TIMEOUT: &str = "timeout";
@@ -60,7 +66,9 @@ pub struct Mode {
     /// It holds only while this is the outermost mode.
     pub budget: Budget,
     secrets: BTreeSet<String>,
+    /// In order, without the branches of a `parallel`.
     pub phases: Vec<Phase>,
+    branches: BTreeMap<String, Phase>,
     positions: BTreeMap<String, usize>,
     /// The index of the first phase that is not `routed`.
     pub(crate) first: usize,
@@ -101,7 +109,7 @@ impl Workflow {
     }
 
     fn phases(&self) -> impl Iterator<Item = &Phase> {
-        self.modes.values().flat_map(|mode| &mode.phases)
+        self.modes.values().flat_map(Mode::all_phases)
     }
 
     /// The roles that agents must play.
@@ -123,7 +131,9 @@ impl Workflow {
     pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
         let mut mode = Some(self.root());
         for name in path.split('/') {
-            let Some(phase) = mode.and_then(|mode| mode.phase(name)) else {
+            let Some(phase) =
+                mode.and_then(|mode| mode.phase(name)).filter(|phase| phase.branch_of.is_none())
+            else {
                 let known = mode.iter().flat_map(|mode| mode.positions.keys());
                 return Err(Refusal::UnknownPhase { given: path.to_owned(), help: suggest(name, known) });
             };
@@ -145,7 +155,21 @@ impl Workflow {
 
 impl Mode {
     pub fn phase(&self, name: &str) -> Option<&Phase> {
-        self.positions.get(name).map(|position| &self.phases[*position])
+        self.positions.get(name).map(|position| &self.phases[*position]).or_else(|| self.branches.get(name))
+    }
+
+    pub(crate) fn all_phases(&self) -> impl Iterator<Item = &Phase> {
+        self.phases.iter().chain(self.branches.values())
+    }
+
+    /// The branches of `phase`, if it is a `parallel`.
+    pub fn branches<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
+        let names = if let Some(fan::FanOut { over: Over::Branches(names), .. }) = &phase.fan {
+            &names[..]
+        } else {
+            &[]
+        };
+        names.iter().map(|name| &self.branches[name])
     }
 
     /// The phase that a pass of `phase` leads to.

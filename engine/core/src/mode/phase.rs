@@ -1,9 +1,10 @@
 //! A phase in checked form.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Mode, Tools};
+use super::fan::{Conduct, FanOut};
+use super::{Over, Shown, Tools};
 use crate::template::Template;
 use crate::{Gate, InputValue, Inputs, Scope};
 
@@ -27,6 +28,20 @@ pub struct Phase {
     pub wave: bool,
     /// In a hosted run the parent may leave it out, or go back to it from the agent that follows it.
     pub free_order: bool,
+    /// Another run's passing result may stand in for its call.
+    pub cache: bool,
+    /// The `parallel` that it is a branch of.
+    pub(crate) branch_of: Option<String>,
+    pub(crate) fan: Option<FanOut>,
+    pub(crate) conduct: Conduct,
+    /// In the order of the phases.
+    pub(crate) context: Vec<(String, Shown)>,
+    pub(crate) conversation: Option<String>,
+    /// Another phase is shown its whole exchange.
+    pub(crate) keeps_exchange: bool,
+    pub(crate) must_change: bool,
+    pub(crate) veto: Option<Template>,
+    pub(crate) collect: Option<Template>,
     pub(crate) attempts: u32,
     pub(crate) when: Option<Template>,
     /// The prompt, the text to write, the question, or a nested mode's goal.
@@ -37,6 +52,8 @@ pub struct Phase {
     pub(crate) requires: Vec<Requirement>,
     pub(crate) cap: Option<Cap>,
     pub(crate) passing: Vec<String>,
+    /// What passes for one of its items.
+    pub(crate) item_passing: Vec<String>,
     /// Where each outcome that the phase can have leads.
     pub(crate) routes: BTreeMap<String, Target>,
     /// Where the mode goes on after it.
@@ -69,14 +86,18 @@ pub enum Kind {
         key: String,
         with: BTreeMap<String, Template>,
     },
+    Parallel,
 }
 
 #[derive(Debug)]
 pub(crate) struct Requirement {
     pub(crate) phase: String,
+    /// Where the run goes back to: that phase, or the `parallel` that it is a branch of.
+    pub(crate) entry: String,
     pub(crate) accepts_skip: bool,
 }
 
+/// A number from 1 up.
 #[derive(Debug)]
 pub(crate) enum Cap {
     Fixed(u32),
@@ -85,7 +106,7 @@ pub(crate) enum Cap {
 
 impl Cap {
     /// None if it depends on an input that is not among these.
-    pub(crate) fn rounds(&self, inputs: &Inputs) -> Option<u32> {
+    pub(crate) fn of(&self, inputs: &Inputs) -> Option<u32> {
         match self {
             Self::Fixed(rounds) => Some(*rounds),
             Self::Input(name) => match inputs.get(name)? {
@@ -121,22 +142,41 @@ impl Phase {
 
     /// The most verdicts that it may give in `scope`, extensions included.
     pub fn cap(&self, scope: &Scope) -> Option<u32> {
-        let declared = self.cap.as_ref()?.rounds(&scope.inputs).unwrap_or(0);
+        let declared = self.cap.as_ref()?.of(&scope.inputs).unwrap_or(0);
         Some(declared.saturating_add(scope.phases.get(&self.name).map_or(0, |phase| phase.extra_rounds)))
     }
 
-    /// The phases whose results its templates can see. Only these are looked at, so that a step's cost does not
-    /// grow with the size of its mode.
-    pub(crate) fn phases_read<'a>(&'a self, mode: &'a Mode) -> impl Iterator<Item = &'a str> {
+    /// Whether it is repeated for items or as copies.
+    pub(crate) fn repeats(&self) -> bool {
+        self.fan.as_ref().is_some_and(|fan| !matches!(fan.over, Over::Branches(_)))
+    }
+
+    pub fn is_for_each(&self) -> bool {
+        self.for_each().is_some()
+    }
+
+    pub(crate) fn for_each(&self) -> Option<&Template> {
+        if let Over::Items(list) = &self.fan.as_ref()?.over { Some(list) } else { None }
+    }
+
+    pub(crate) fn is_branch_of(&self, whole: &str) -> bool {
+        self.branch_of.as_deref() == Some(whole)
+    }
+
+    /// All but `for_each`.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
         let with = if let Kind::Mode { with, .. } = &self.kind { Some(with.values()) } else { None };
-        let templates = [&self.when, &self.text, &self.artifact, &self.commit]
-            .into_iter()
-            .flatten()
-            .chain(with.into_iter().flatten());
-        let names: BTreeSet<&str> = templates.flat_map(Template::reads).collect();
-        let all = if names.contains("phases") { &mode.phases[..] } else { &[] };
-        let named = names.into_iter().filter_map(|name| name.strip_prefix("phases.")?.split('.').next());
-        named.chain(all.iter().map(|phase| phase.name.as_str()))
+        let own = [&self.when, &self.text, &self.artifact, &self.commit, &self.collect, &self.veto];
+        own.into_iter().flatten().chain(with.into_iter().flatten())
+    }
+
+    /// The numbers that an input may give it.
+    pub(crate) fn counts(&self) -> impl Iterator<Item = &Cap> {
+        let copies = self
+            .fan
+            .iter()
+            .filter_map(|fan| if let Over::Copies(copies) = &fan.over { Some(copies) } else { None });
+        self.cap.iter().chain(copies).chain(self.fan.iter().map(|fan| &fan.concurrency))
     }
 
     pub(crate) fn passes(&self, outcome: &str) -> bool {

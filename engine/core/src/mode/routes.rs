@@ -6,15 +6,60 @@ use super::outcome::{
 };
 use super::problem::{Problem, Under, check_name};
 use super::spec::PhaseSpec;
-use super::{Kind, Phase, Target};
+use super::{Kind, Mode, Phase, Target};
 
 pub(super) const END: &str = "end";
 const PAUSE: &str = "pause";
 pub(super) const RESERVED: [&str; 3] = [END, FAIL, PAUSE];
 
+/// Where an outcome leads.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Route<'m> {
+    To(&'m Phase),
+    /// The mode returns this outcome.
+    End(&'m str),
+    Pause,
+}
+
+impl Mode {
+    /// Each outcome that one of its phases can have, and where it leads.
+    pub fn routes<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = (&'m str, Route<'m>)> {
+        phase.routes.iter().map(|(outcome, target)| {
+            let route = match target {
+                Target::Next(position) | Target::Route(position) => Route::To(&self.phases[*position]),
+                Target::End(returned) => Route::End(returned),
+                Target::Pause => Route::Pause,
+            };
+            (outcome.as_str(), route)
+        })
+    }
+
+    /// None for a branch.
+    pub fn position(&self, phase: &Phase) -> Option<usize> {
+        self.positions.get(&phase.name).copied()
+    }
+
+    /// The phase with which it begins.
+    pub fn first(&self) -> &Phase {
+        &self.phases[self.first]
+    }
+}
+
 /// Fills in the phase's `passing` and `routes`.
 pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) -> Result<(), Problem> {
-    let (passing, mut others) = own_outcomes(compiler, &phase.kind);
+    let (mut passing, mut others) = own_outcomes(compiler, spec, &phase.kind);
+    let item_passing = passing.iter().map(|outcome| (*outcome).to_owned()).collect();
+    if spec.for_each.is_some() || spec.parallel.is_some() {
+        if others.contains(&DONE) {
+            return Err(Problem::new(
+                "`done` is what a join passes with, and a part could fail with it",
+                "rename that outcome",
+            )
+            .under("name"));
+        }
+        passing = vec![DONE];
+    }
     // Any phase has templates or a call that can fail.
     others.push(ERROR);
     others.extend((phase.asks_person() && phase.timeout.is_some()).then_some(TIMEOUT));
@@ -22,7 +67,7 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
     let onward = passing.iter().copied().chain(phase.when.is_some().then_some(SKIPPED));
     let pausing = others.into_iter().map(|outcome| (outcome.to_owned(), Target::Pause));
     phase.routes = pausing.chain(onward.map(|outcome| (outcome.to_owned(), phase.next.clone()))).collect();
-    phase.passing = passing.into_iter().map(str::to_owned).collect();
+    (phase.passing, phase.item_passing) = (passing.into_iter().map(str::to_owned).collect(), item_passing);
 
     for (outcome, written) in spec.on.iter().flatten() {
         let target = if phase.routes.contains_key(outcome) {
@@ -36,7 +81,11 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
 }
 
 /// The outcomes that pass, and the others.
-fn own_outcomes<'a>(compiler: &'a Compiler, kind: &'a Kind) -> (Vec<&'a str>, Vec<&'a str>) {
+fn own_outcomes<'a>(
+    compiler: &'a Compiler,
+    spec: &PhaseSpec,
+    kind: &'a Kind,
+) -> (Vec<&'a str>, Vec<&'a str>) {
     let names = |values: &'a [String]| values.iter().map(String::as_str);
     match kind {
         Kind::Agent { gate: Some(gate), .. } => (names(&gate.pass).collect(), names(&gate.others).collect()),
@@ -44,10 +93,27 @@ fn own_outcomes<'a>(compiler: &'a Compiler, kind: &'a Kind) -> (Vec<&'a str>, Ve
         Kind::Run { exits, .. } => (vec![PASS], exits.values().map(String::as_str).chain([FAIL]).collect()),
         Kind::Approve { choices } => (vec![APPROVED], names(choices).chain([REJECTED]).collect()),
         Kind::Ask => (vec![ANSWERED], Vec::new()),
+        Kind::Parallel => {
+            let failing = |branch: &'a Phase| {
+                branch
+                    .routes
+                    .keys()
+                    .map(String::as_str)
+                    .filter(|name| !branch.passes(name) && ![SKIPPED, EXHAUSTED].contains(name))
+            };
+            (
+                vec![DONE],
+                spec.branches()
+                    .iter()
+                    .map(|branch| &compiler.branches[&branch.name])
+                    .flat_map(failing)
+                    .collect(),
+            )
+        }
         Kind::Mode { key, .. } => {
             let targets = compiler.inner_modes[key].phases.iter().flat_map(|phase| phase.routes.values());
             let returned = targets.filter_map(|target| match target {
-                Target::End(outcome) => Some(outcome.as_str()),
+                Target::End(outcome) if outcome != DONE => Some(outcome.as_str()),
                 _ => None,
             });
             (vec![DONE], returned.chain([FAILED]).collect())
@@ -75,6 +141,10 @@ fn target(compiler: &Compiler, written: &str) -> Result<Target, Problem> {
             Err(Problem::new("a mode that ran was not skipped", "end it with another word"))
         }
         (_, Some(outcome)) => check_name("an outcome", outcome).map(|()| Target::End(outcome.to_owned())),
+        (name, None) if compiler.wholes.contains_key(name) => Err(Problem::new(
+            format!("`{name}` is a branch, and runs only with the others"),
+            format!("route to `{}`", compiler.wholes[name].name),
+        )),
         (name, None) => compiler.positions.get(name).copied().map(Target::Route).ok_or_else(|| {
             Problem::unknown("phase", name, compiler.positions.keys().map(String::as_str).chain(RESERVED))
         }),

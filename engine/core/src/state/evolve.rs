@@ -1,10 +1,12 @@
 //! Folding an event into the state. Nothing here judges, and nothing can fail: an event that names something
 //! which is not there changes nothing, and it is for an audit to object to it.
 
+use std::collections::BTreeMap;
+
 use super::Repair;
 use crate::{
-    Activity, Address, Cause, ClosedWait, Decision, Delay, Ending, Event, Fact, Failure, Hash, Observation,
-    Origin, Outcome, Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
+    Activity, Address, ClosedWait, Decision, Delay, Ending, Event, Fact, Failure, Fan, Hash, Observation,
+    Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
 };
 
 impl State {
@@ -30,15 +32,20 @@ impl State {
                 self.setup = *setup;
                 self.withdraw_offers();
             }
+            Observation::FilesCollected { attempt, files } => self.collect(&attempt.at, files),
             Observation::HostChanged { .. } => self.withdraw_offers(),
             Observation::AsideEnded { usage, .. } => self.usage.add(*usage),
             Observation::PhasePrepared { attempt, view, preparation } => {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
                 }
-                if let Preparation::Ready { artifact, commit_message, .. } = preparation {
+                if let Preparation::Ready { text, own, artifact, collect, commit_message, .. } = preparation {
                     self.visit(&attempt.at, |visit| {
-                        (visit.artifact, visit.commit_message) = (artifact.clone(), *commit_message)
+                        (visit.artifact, visit.collect, visit.commit_message) =
+                            (artifact.clone(), collect.clone(), *commit_message);
+                        if visit.turn == 1 {
+                            (visit.prompt, visit.own_prompt) = (*text, *own);
+                        }
                     });
                 }
             }
@@ -47,6 +54,7 @@ impl State {
                 self.latest_tree = tree.clone().or(self.latest_tree.take());
                 let Some(visit) = self.visits.get_mut(&attempt.at) else { return };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
+                self.busy.remove(&attempt.at);
                 if !matches!(ending, Ending::Failed { failure: Failure::NeverStarted, .. }) {
                     visit.has_run = true;
                     visit.left_tree.clone_from(tree);
@@ -92,7 +100,16 @@ impl State {
                 let (mode, goal, inputs, phases) = (mode.clone(), *goal, inputs.clone(), Default::default());
                 self.scopes.insert(
                     at.clone(),
-                    Scope { mode, goal, inputs, phases, output: None, judged_tree: None, refusals: 0 },
+                    Scope {
+                        mode,
+                        goal,
+                        inputs,
+                        phases,
+                        output: None,
+                        judged_tree: None,
+                        refusals: 0,
+                        threads: BTreeMap::new(),
+                    },
                 );
                 self.visit(at, |visit| visit.activity = Activity::Nested);
             }
@@ -100,7 +117,31 @@ impl State {
             Decision::ModeEnded { at, outcome } if at.is_root() => self.outcome = Some(outcome.clone()),
             Decision::ModeEnded { at, .. } => drop(self.scopes.remove(at)),
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
-            Decision::PhaseLeft { at } => drop(self.visits.remove(at)),
+            Decision::PhaseLeft { at } => {
+                self.visits.remove(at);
+                self.fans.remove(at);
+                self.busy.remove(at);
+            }
+            Decision::FannedOut { at, values, parts, concurrency, shared_tree }
+                if self.visits.contains_key(at) =>
+            {
+                self.fans.insert(at.clone(), Fan::new(*values, parts, *concurrency, *shared_tree));
+                self.visit(at, |visit| visit.activity = Activity::Nested);
+                self.phase(at, |phase| phase.files.clear());
+            }
+            Decision::PartEnded { at } => self.fan_of(at).into_iter().for_each(|fan| fan.ended += 1),
+            Decision::PartsEnded { at } => self.visit(at, Visit::next_turn),
+            Decision::CallQueued { at } => self.visit(at, |visit| visit.activity = Activity::Queued),
+            Decision::CallDequeued { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
+            Decision::TurnKept { at, scope, conversation, prompt, reply } => {
+                let handle = self.visits.get(at).and_then(|visit| visit.conversation.clone());
+                let Some(scope) = self.scopes.get_mut(scope) else { return };
+                let thread = scope.threads.entry(conversation.clone()).or_default();
+                let before = std::mem::replace(&mut thread.latest, at.clone());
+                thread.earlier.extend((!thread.turns.is_empty()).then_some(before));
+                thread.turns.push((*prompt, *reply));
+                thread.handle = handle;
+            }
             Decision::EvidenceRefused { at, .. } => self.scope(at, |scope| scope.refusals += 1),
             Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
                 self.writing_calls += u64::from(*writes);
@@ -125,6 +166,7 @@ impl State {
             }),
             Decision::WaitOpened { at, wait, kind, text, tree, deadline } => {
                 let (kind, text, tree, deadline) = (*kind, *text, tree.clone(), *deadline);
+                self.deadlines.extend(deadline.map(|due| (due, *wait)));
                 self.waits.insert(*wait, Wait { at: at.clone(), kind, text, tree, deadline });
                 self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
             }
@@ -138,13 +180,20 @@ impl State {
             Decision::CallOffered { at, prompt, tree } => self.visit(at, |visit| {
                 visit.activity = Activity::Offered { prompt: *prompt, tree: tree.clone() };
             }),
-            Decision::CallDelegated { .. } | Decision::ToolRefused { .. } => {}
+            Decision::CallDelegated { .. }
+            | Decision::ToolRefused { .. }
+            | Decision::SourcesRead { .. }
+            | Decision::FannedOut { .. } => {}
             Decision::RunReady { .. } => self.stage = Stage::Ready,
             Decision::RunEnded { end } => {
                 self.stage = Stage::Ended(*end);
                 self.scopes.clear();
                 self.visits.clear();
                 self.waits.clear();
+                self.fans.clear();
+                self.busy.clear();
+                self.queued.clear();
+                self.deadlines.clear();
             }
         }
     }
@@ -158,71 +207,9 @@ impl State {
         }
     }
 
-    fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
-        let objected = |from: &String| {
-            let outcome =
-                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
-            from != at.phase() && outcome.is_some_and(|outcome| outcome.round.is_some() && !outcome.passed)
-        };
-        let sent_back = match origin {
-            Origin::Route { from, .. } => objected(from),
-            _ => *origin == Origin::Person && feedback.is_some(),
-        };
-        self.latest = at.clone();
-        self.phase(at, |phase| phase.visits = at.visit());
-        let visit = Visit {
-            activity: Activity::Preparing,
-            feedback,
-            turn: 1,
-            attempt: 1,
-            conversation: None,
-            artifact: None,
-            commit_message: None,
-            sent_back,
-            first_tree: None,
-            left_tree: None,
-            failures: 0,
-            rate_limits: 0,
-            repairs: 0,
-            repair: None,
-            has_run: false,
-            judged: false,
-        };
-        self.visits.insert(at.clone(), visit);
-    }
-
-    fn reach(&mut self, at: &Address, outcome: &Outcome) {
-        if outcome.round.is_some() {
-            *self.rounds.entry(at.path()).or_default() += 1;
-        }
-        self.visit(at, |visit| (visit.activity, visit.judged) = (Activity::Idle, true));
-        let idle = self
-            .visits
-            .get(at)
-            .is_some_and(|visit| visit.first_tree.is_some() && visit.first_tree == outcome.tree);
-        self.phase(at, |phase| {
-            if outcome.round.is_some() {
-                phase.idle_rounds = if idle { phase.idle_rounds + 1 } else { 0 };
-            }
-            phase.rounds = outcome.round.unwrap_or(phase.rounds);
-            phase.outcome = Some(outcome.clone());
-            phase.exhausted = false;
-        });
-        self.scope(at, |scope| {
-            if outcome.cause != Cause::Condition {
-                scope.output = Some(outcome.clone());
-            }
-            if outcome.judges_files() {
-                scope.judged_tree.clone_from(&outcome.tree);
-            }
-            if outcome.round.is_some() && outcome.cap.is_some() {
-                scope.refusals = 0;
-            }
-        });
-    }
-
     fn close_wait(&mut self, id: WaitId, response: Option<&Response>, text: Option<Hash>) {
         let Some(wait) = self.waits.remove(&id) else { return };
+        wait.deadline.map(|due| self.deadlines.remove(&(due, id)));
         self.closed_waits.insert(id, ClosedWait { kind: wait.kind, response: response.cloned(), text });
         self.visit(&wait.at, |visit| visit.activity = Activity::Idle);
         if response.is_some() {
@@ -230,15 +217,33 @@ impl State {
         }
     }
 
-    fn visit(&mut self, at: &Address, change: impl FnOnce(&mut Visit)) {
-        self.visits.get_mut(at).map(change);
+    pub(super) fn visit(&mut self, at: &Address, change: impl FnOnce(&mut Visit)) {
+        let Some(visit) = self.visits.get_mut(at) else { return };
+        change(visit);
+        let (is_queued, is_busy) = match visit.activity {
+            Activity::Waiting(_) | Activity::Nested | Activity::Idle => (false, false),
+            Activity::Queued => (true, false),
+            _ => (false, true),
+        };
+        for (listed, belongs) in [(&mut self.queued, is_queued), (&mut self.busy, is_busy)] {
+            if !belongs {
+                listed.remove(at);
+            } else if !listed.contains(at) {
+                listed.insert(at.clone());
+            }
+        }
     }
 
-    fn scope(&mut self, at: &Address, change: impl FnOnce(&mut Scope)) {
+    /// The fan-out that the visit `at` is a part of.
+    pub(super) fn fan_of(&mut self, at: &Address) -> Option<&mut Fan> {
+        self.fans.get_mut(&at.whole()?)
+    }
+
+    pub(super) fn scope(&mut self, at: &Address, change: impl FnOnce(&mut Scope)) {
         self.scopes.get_mut(&at.scope()).map(change);
     }
 
-    fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
+    pub(super) fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
         self.scope(at, |scope| change(scope.phases.entry(at.phase().to_owned()).or_default()));
     }
 }
@@ -262,7 +267,7 @@ impl Visit {
     }
 
     fn reopen(&mut self, afresh: bool) {
-        (self.failures, self.rate_limits, self.judged) = (0, 0, false);
+        (self.failures, self.rate_limits, self.outcome) = (0, 0, None);
         if afresh {
             (self.conversation, self.repairs) = (None, 0);
         }

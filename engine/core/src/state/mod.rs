@@ -1,13 +1,17 @@
 //! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps.
 
 mod evolve;
+mod fan;
 mod hosting;
+mod progress;
 mod wants;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fan::inside;
+pub use fan::{Fan, Part};
 pub use hosting::{Delegation, Hosting};
 pub use wants::Want;
 
@@ -18,7 +22,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 2;
+const SNAPSHOT_LAYOUT: u32 = 3;
 
 /// Where a run stands. The default is a run with no events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +45,19 @@ pub struct State {
     pub scopes: BTreeMap<Address, Scope>,
     /// The phases under way.
     pub visits: BTreeMap<Address, Visit>,
+    /// Those that are under way as several parts.
+    pub fans: BTreeMap<Address, Fan>,
+    /// The visits that want work done, so that a step need not look at the thousands that may be waiting.
+    pub(crate) busy: BTreeSet<Address>,
+    pub(crate) queued: BTreeSet<Address>,
+    pub(crate) deadlines: BTreeSet<(Time, WaitId)>,
     pub waits: BTreeMap<WaitId, Wait>,
     pub closed_waits: BTreeMap<WaitId, ClosedWait>,
     /// Verdicts so far, by path, over all entries into each mode.
     pub rounds: BTreeMap<String, u32>,
     pub artifacts: BTreeMap<String, Hash>,
+    /// The artifacts whose texts are the Base64 of their bytes.
+    pub binary_artifacts: BTreeSet<String>,
     pub usage: UsageTotal,
     pub budget: Budget,
     /// What people have told the agents.
@@ -86,6 +98,26 @@ pub struct Scope {
     pub(crate) judged_tree: Option<Tree>,
     /// Refusals of evidence since a cap or a person last bounded the run.
     pub(crate) refusals: u32,
+    pub(crate) threads: BTreeMap<String, Thread>,
+}
+
+/// A named conversation, or the whole exchange of a phase.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Thread {
+    /// Each prompt and its final reply.
+    pub(crate) turns: Vec<(Option<Hash>, Hash)>,
+    /// The visit of the last turn, and those of the others.
+    pub(crate) latest: Address,
+    pub(crate) earlier: Vec<Address>,
+    /// What lets the agent of the last turn go on from it.
+    pub(crate) handle: Option<String>,
+}
+
+impl Thread {
+    /// No conversation's name begins with a dot.
+    pub(crate) fn of_phase(name: &str) -> String {
+        format!(".{name}")
+    }
 }
 
 /// What one phase has come to within a [`Scope`].
@@ -96,17 +128,32 @@ pub struct Progress {
     pub rounds: u32,
     pub extra_rounds: u32,
     pub outcome: Option<Outcome>,
+    /// The visit that had that outcome.
+    pub(crate) judged_at: Option<Address>,
+    /// Its parts then, if it fanned out.
+    pub(crate) parts: Vec<Part>,
+    /// The files that it has collected.
+    pub(crate) files: Vec<String>,
     pub exhausted: bool,
     /// Verdicts in a row whose visits left the tree as they found it.
     pub(crate) idle_rounds: u32,
 }
 
 /// A phase under way.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Visit {
     pub activity: Activity,
     pub feedback: Option<Hash>,
+    /// The visit whose text that is.
+    pub(crate) fed_by: Option<Address>,
+    /// Which part of its fan-out it is.
+    pub(crate) position: Option<usize>,
+    /// Its first prompt, whole and without what the engine put around it.
+    pub(crate) prompt: Option<Hash>,
+    pub(crate) own_prompt: Option<Hash>,
+    /// The folder, within that of the artifacts, whose files are to be recorded.
+    pub collect: Option<String>,
     pub turn: u32,
     pub attempt: u32,
     pub conversation: Option<String>,
@@ -123,9 +170,9 @@ pub struct Visit {
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,
     /// An attempt of this visit began, and may have changed files.
-    pub(crate) has_run: bool,
-    /// This visit has an outcome.
-    pub(crate) judged: bool,
+    pub has_run: bool,
+    /// What this very visit has come to.
+    pub outcome: Option<Outcome>,
 }
 
 /// An unreadable reply, for which a verdict is being asked.
@@ -137,9 +184,10 @@ pub(crate) struct Repair {
 }
 
 /// What a [`Visit`] is doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Activity {
+    #[default]
     Preparing,
     Calling {
         agent: bool,
@@ -161,7 +209,9 @@ pub enum Activity {
         prompt: Option<Hash>,
         tree: Tree,
     },
-    /// It runs a mode.
+    /// Its call waits for a place in a fan-out.
+    Queued,
+    /// It runs a mode, or its parts.
     Nested,
     /// Between an observation and the decisions that follow from it, or stopped for good.
     Idle,

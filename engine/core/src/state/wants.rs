@@ -1,6 +1,6 @@
 //! What a run needs next.
 
-use crate::{Activity, AttemptId, Hash, Observation, Stage, State, Time, Tree, WaitId};
+use crate::{Activity, Address, AttemptId, Hash, Observation, Stage, State, Time, Tree, WaitId};
 
 /// One thing that a run needs from the world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,31 +38,67 @@ impl Want {
 impl State {
     /// Everything that the run needs now. It is empty only for a run that has ended or not begun.
     pub fn wants(&self) -> Vec<Want> {
+        let mut wants = self.work();
+        wants.retain(|want| !matches!(want, Want::Person(..)));
+        wants
+            .extend(self.waits.keys().filter(|_| self.stage == Stage::Active).map(|wait| self.person(*wait)));
+        wants
+    }
+
+    /// The same, but of the waits only that whose deadline comes first. Its cost does not grow with their number.
+    pub fn work(&self) -> Vec<Want> {
         if self.stage == Stage::Ready {
             return vec![if self.is_hosted() { Want::Parent } else { Want::End }];
         }
-        let wants = self.visits.iter().filter_map(|(at, visit)| {
-            let attempt = || AttemptId { at: at.clone(), turn: visit.turn, attempt: visit.attempt };
+        let wants = self.busy.iter().filter_map(|at| {
+            let attempt = self.attempt(at)?;
             let is_delegated = self.hosting.delegation.as_ref().is_some_and(|open| open.attempt.at == *at);
-            match (self.stage, &visit.activity) {
+            match (self.stage, &self.visits.get(at)?.activity) {
                 // Only its host could stop it.
                 (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
                 (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
-                (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt())),
-                (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt())),
-                (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt())),
-                (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt(), *until)),
+                (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt)),
+                (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
+                (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
+                (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
                 (Stage::Active, Activity::Committing { message, tree }) => {
-                    Some(Want::Commit(attempt(), *message, tree.clone()))
-                }
-                (Stage::Active, Activity::Waiting(id)) => {
-                    let deadline = self.waits.get(id).and_then(|wait| wait.deadline);
-                    Some(Want::Person(*id, deadline.map(|due| (attempt(), due))))
+                    Some(Want::Commit(attempt, *message, tree.clone()))
                 }
                 _ => None,
             }
         });
-        wants.collect()
+        let first_due = self.deadlines.first().filter(|_| self.stage == Stage::Active);
+        wants.chain(first_due.map(|(_, wait)| self.person(*wait))).collect()
+    }
+
+    fn person(&self, id: WaitId) -> Want {
+        Want::Person(id, self.waits.get(&id).and_then(|wait| self.attempt(&wait.at).zip(wait.deadline)))
+    }
+
+    /// The present attempt of the visit `at`.
+    pub fn attempt(&self, at: &Address) -> Option<AttemptId> {
+        self.visits.get(at).map(|visit| AttemptId {
+            at: at.clone(),
+            turn: visit.turn,
+            attempt: visit.attempt,
+        })
+    }
+
+    /// The visits that want work done.
+    pub fn busy(&self) -> impl Iterator<Item = &Address> {
+        self.busy.iter()
+    }
+
+    /// The one visit to speak of where several are under way. A host's parent agent takes them one at a time.
+    pub fn focus(&self) -> &Address {
+        let offered = || {
+            self.busy().find(|at| {
+                self.visits.get(*at).is_some_and(|visit| matches!(visit.activity, Activity::Offered { .. }))
+            })
+        };
+        let delegated = self.hosting.delegation.as_ref().map(|open| &open.attempt.at);
+        let waiting = self.waits.values().next().map(|wait| &wait.at);
+        delegated.or_else(offered).or(self.busy.first()).or(waiting).unwrap_or(&self.latest)
     }
 
     /// Whether a host's parent agent makes the run's agent calls.
@@ -72,7 +108,7 @@ impl State {
 
     /// Whether there is work that neither a person nor a host's parent agent does.
     pub fn needs_driver(&self, now: Time) -> bool {
-        self.wants().into_iter().any(|want| match want {
+        self.work().into_iter().any(|want| match want {
             Want::Person(_, deadline) => deadline.is_some_and(|(_, due)| due <= now),
             want => want != Want::Parent,
         })
@@ -80,7 +116,7 @@ impl State {
 
     /// The attempts that a driver has begun, and that have not ended.
     pub fn calls(&self) -> impl Iterator<Item = AttemptId> + use<> {
-        self.wants().into_iter().filter_map(|want| match want {
+        self.work().into_iter().filter_map(|want| match want {
             Want::Call(attempt) | Want::Stop(attempt) => Some(attempt),
             _ => None,
         })
@@ -88,11 +124,6 @@ impl State {
 
     /// Nothing can happen until a person responds or a deadline after `now` passes.
     pub fn waits_for_person(&self, now: Time) -> bool {
-        let wants = self.wants();
-        let is_person = |want| match want {
-            Want::Person(_, deadline) => deadline.is_none_or(|(_, due)| now < due),
-            _ => false,
-        };
-        !wants.is_empty() && wants.into_iter().all(is_person)
+        self.stage == Stage::Active && self.busy.is_empty() && !self.needs_driver(now)
     }
 }

@@ -1,41 +1,74 @@
 //! What a template sees.
 
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, Serde};
 
-use crate::{Hash, InputValue, Inputs, Mode, Phase, Progress, Scope, Texts, Visit, WorkspaceView, outcome};
+use crate::step::{Place, artifact, fetched, item_of};
+use crate::{Gate, Hash, InputValue, Inputs, Outcome, Progress, Texts, WorkspaceView, outcome};
 
-pub(super) const TOP_NAMES: [&str; 6] = ["goal", "inputs", "round", "feedback", "workspace", "phases"];
-pub(super) const WORKSPACE_FIELDS: [&str; 2] = ["has_commit", "diff"];
-pub(super) const PHASE_FIELDS: [&str; 5] = ["outcome", "text", "json", "rounds", "settled"];
+pub(super) const TOP_NAMES: [&str; 7] =
+    ["goal", "inputs", "round", "feedback", "workspace", "phases", "item"];
+/// Only in a veto: the reply's JSON.
+pub(super) const JSON: &str = "json";
+pub(super) const WORKSPACE_FIELDS: [&str; 3] = ["has_commit", "diff", "artifacts"];
+pub(super) const PHASE_FIELDS: [&str; 7] = ["outcome", "text", "json", "rounds", "settled", "parts", "files"];
 
-/// The values for one visit to `phase`. It fails if `texts` lacks one that the visit can see.
+/// What is being rendered.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose<'a> {
+    Text,
+    /// `item` is escaped, so that whatever it holds is one part of the path.
+    Path,
+    /// The phase's own result is this reply.
+    Veto(&'a str),
+}
+
+/// The values for one visit. It fails if `texts` lacks one that the visit can see.
 pub(crate) fn context(
-    mode: &Mode,
-    scope: &Scope,
-    (phase, visit): (&Phase, &Visit),
+    place: &Place,
     view: &WorkspaceView,
     texts: &Texts,
+    purpose: Purpose,
 ) -> Result<Value, String> {
-    let text = |hash| text(texts, hash);
-    let mut phases = Vec::new();
-    for name in phase.phases_read(mode) {
-        let progress = scope.phases.get(name).cloned().unwrap_or_default();
-        let text = text(progress.outcome.as_ref().and_then(|outcome| outcome.text))?;
-        phases.push((name, Value::from_object(PhaseValue { progress, text, json: OnceLock::new() })));
+    let Place { scope, phase, visit, mode, .. } = place;
+    let (mut phases, nothing) = (Vec::new(), Progress::default());
+    for (name, with_parts) in place.phases_read() {
+        let (progress, gate) =
+            (scope.phases.get(name).unwrap_or(&nothing), mode.phase(name).and_then(|phase| phase.gate()));
+        let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
+        (value.rounds, value.files) = (progress.rounds, progress.files.clone());
+        if progress.exhausted {
+            value.outcome = outcome::EXHAUSTED.to_owned();
+        }
+        for part in progress.parts.iter().take_while(|_| with_parts) {
+            let gate =
+                gate.or_else(|| mode.phase(&part.key).filter(|branch| branch.is_branch_of(name))?.gate());
+            value.parts.push((
+                part.key.clone(),
+                Value::from_object(PhaseValue::new(part.outcome.as_ref(), gate, texts)?),
+            ));
+        }
+        if let (Purpose::Veto(reply), true) = (purpose, name == phase.name) {
+            (value.text, value.parts) = (reply.into(), Vec::new());
+        }
+        phases.push((name, Value::from_object(value)));
     }
-    let workspace = [Value::from(view.has_commit), Value::from(view.diff.as_deref().unwrap_or_default())];
+    let [diff, artifacts] =
+        [&view.diff, &view.artifacts].map(|path| Value::from(path.as_deref().unwrap_or_default()));
     let top = [
-        Value::from(text(Some(scope.goal))?),
+        Value::from(text(texts, Some(scope.goal))?),
         input_values(&scope.inputs, texts)?,
         Value::from(scope.phases.get(&phase.name).map_or(0, |phase| phase.rounds) + 1),
-        Value::from(text(visit.feedback)?),
-        Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip(workspace)),
+        Value::from(text(texts, visit.feedback)?),
+        Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([Value::from(view.has_commit), diff, artifacts])),
         Value::from_pairs(phases),
+        item(place, texts, purpose),
     ];
-    Ok(Value::from_pairs(TOP_NAMES.into_iter().zip(top)))
+    let json = if let Purpose::Veto(reply) = purpose { Gate::json_in(phase.gate(), reply) } else { None };
+    Ok(Value::from_pairs(TOP_NAMES.into_iter().zip(top).chain(json.map(|json| (JSON, Serde(json).into())))))
 }
 
 /// For a template that needs nothing but inputs.
@@ -50,6 +83,10 @@ fn input_values(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
             InputValue::Bool(value) => Value::from(value),
             InputValue::Integer(value) => Value::from(value),
             InputValue::Text(hash) => Value::from(text(texts, Some(hash))?),
+            InputValue::Json(hash) => {
+                let json = serde_json::from_str::<serde_json::Value>(&text(texts, Some(hash))?);
+                Serde(json.map_err(|error| error.to_string())?).into()
+            }
         };
         values.push((name.as_str(), value));
     }
@@ -57,28 +94,105 @@ fn input_values(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
 }
 
 fn text(texts: &Texts, hash: Option<Hash>) -> Result<Arc<str>, String> {
-    let Some(hash) = hash else { return Ok(Arc::from("")) };
-    texts.get(hash).map(|text| text.shared()).ok_or_else(|| format!("the text {hash} is not at hand"))
+    hash.map_or(Ok(Arc::from("")), |hash| Ok(fetched(texts, hash)?.shared()))
+}
+
+fn item(place: &Place, texts: &Texts, purpose: Purpose) -> Value {
+    let (Some(key), Some(mut item)) = (place.at.item(), item_of(place.state, place.at, texts)) else {
+        return Value::from("");
+    };
+    let mut written = item.name.as_ref().map(|name| format!("{name}: {}", item.written()));
+    if purpose == Purpose::Path {
+        escape_strings(&mut item.value);
+        if item.name.is_none() && item.value.is_string() {
+            item.value = artifact::escape(key).into();
+        }
+        item.name = item.name.map(|_| artifact::escape(key));
+        written = (item.name.is_some() || item.value.is_object() || item.value.is_array())
+            .then(|| artifact::escape(key));
+    }
+    let value = Serde(item.value).into();
+    match written {
+        Some(written) => Value::from_object(Entry { key: item.name, value, written }),
+        None => value,
+    }
+}
+
+fn escape_strings(json: &mut serde_json::Value) {
+    match json {
+        serde_json::Value::String(text) => *text = artifact::escape(text),
+        serde_json::Value::Array(values) => values.iter_mut().for_each(escape_strings),
+        serde_json::Value::Object(fields) => fields.values_mut().for_each(escape_strings),
+        _ => {}
+    }
+}
+
+/// An item that is not printed as its value: an entry of an object, or in a path any that is not plain.
+#[derive(Debug)]
+struct Entry {
+    key: Option<String>,
+    value: Value,
+    written: String,
+}
+
+impl Object for Entry {
+    fn get_value(self: &Arc<Self>, field: &Value) -> Option<Value> {
+        match (field.as_str(), &self.key) {
+            (Some("key"), Some(key)) => Some(key.as_str().into()),
+            (Some("value"), Some(_)) => Some(self.value.clone()),
+            _ => self.value.get_item(field).ok(),
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["key", "value"])
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
 }
 
 /// An object rather than a map, so that a reply is searched for JSON only if a template asks for it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct PhaseValue {
-    progress: Progress,
+    outcome: String,
+    settled: bool,
     text: Arc<str>,
+    rounds: u32,
+    files: Vec<String>,
+    parts: Vec<(String, Value)>,
+    gate: Option<Gate>,
     json: OnceLock<Option<Value>>,
 }
 
+impl PhaseValue {
+    fn new(latest: Option<&Outcome>, gate: Option<&Gate>, texts: &Texts) -> Result<Self, String> {
+        let Some(latest) = latest else { return Ok(Self::default()) };
+        let (outcome, settled, gate) = (latest.name.clone(), latest.overridden, gate.cloned());
+        Ok(Self { outcome, settled, gate, text: text(texts, latest.text)?, ..Self::default() })
+    }
+
+    fn find_json(&self) -> Option<Value> {
+        if self.parts.is_empty() {
+            return Gate::json_in(self.gate.as_ref(), &self.text).map(|json| Serde(json).into());
+        }
+        Some(Value::from_pairs(
+            self.parts.iter().map(|(key, part)| (key.as_str(), part.get_attr("json").unwrap_or_default())),
+        ))
+    }
+}
+
 impl Object for PhaseValue {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let latest = self.progress.outcome.as_ref();
-        match key.as_str()? {
-            "outcome" if self.progress.exhausted => Some(outcome::EXHAUSTED.into()),
-            "outcome" => Some(latest.map_or("", |outcome| &outcome.name).into()),
+    fn get_value(self: &Arc<Self>, field: &Value) -> Option<Value> {
+        match field.as_str()? {
+            "outcome" => Some(self.outcome.as_str().into()),
             "text" => Some(self.text.clone().into()),
-            "json" => self.json.get_or_init(|| find_json(&self.text).map(|json| Serde(json).into())).clone(),
-            "rounds" => Some(self.progress.rounds.into()),
-            "settled" => Some(latest.is_some_and(|outcome| outcome.overridden).into()),
+            "json" => self.json.get_or_init(|| self.find_json()).clone(),
+            "rounds" => Some(self.rounds.into()),
+            "settled" => Some(self.settled.into()),
+            "parts" => Some(Value::from_pairs(self.parts.iter().cloned())),
+            "files" => Some(self.files.iter().map(String::as_str).collect()),
             _ => None,
         }
     }
@@ -86,11 +200,4 @@ impl Object for PhaseValue {
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         Enumerator::Str(&PHASE_FIELDS)
     }
-}
-
-/// The whole text if it is JSON, or else the first code fence that is.
-fn find_json(text: &str) -> Option<serde_json::Value> {
-    let fenced =
-        text.split("```").skip(1).step_by(2).map(|block| block.trim_start_matches(char::is_alphabetic));
-    [text].into_iter().chain(fenced).find_map(|candidate| serde_json::from_str(candidate).ok())
 }

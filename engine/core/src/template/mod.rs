@@ -9,7 +9,7 @@ use std::io;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
 
-pub(crate) use context::{context, inputs_context};
+pub(crate) use context::{Purpose, context, inputs_context};
 pub(crate) use names::Names;
 
 use crate::{Inputs, Limit, Limits, Problem};
@@ -28,6 +28,10 @@ pub struct Template {
 impl Template {
     pub(crate) fn reads(&self) -> impl Iterator<Item = &str> {
         self.reads.iter().map(String::as_str)
+    }
+
+    pub(crate) fn reads_name(&self, top: &str) -> bool {
+        self.reads().any(|name| name.split('.').next() == Some(top))
     }
 
     /// Whether these inputs are all that it needs.
@@ -82,7 +86,20 @@ impl Templates {
 
     /// A condition is a template that renders to something if it holds.
     pub(crate) fn add_condition(&mut self, expression: &str, names: &Names) -> Result<Template, Problem> {
-        let source = format!("{{% if {expression} %}}1{{% endif %}}");
+        self.add_expression(expression, format!("{{% if {expression} %}}1{{% endif %}}"), names)
+    }
+
+    /// A template that renders the expression's value as JSON.
+    pub(crate) fn add_value(&mut self, expression: &str, names: &Names) -> Result<Template, Problem> {
+        self.add_expression(expression, format!("{{{{ ({expression}) | tojson }}}}"), names)
+    }
+
+    fn add_expression(
+        &mut self,
+        expression: &str,
+        source: String,
+        names: &Names,
+    ) -> Result<Template, Problem> {
         check_depth(&source)?;
         if let Err(error) = Environment::new().compile_expression(expression) {
             let help = "write an expression without braces, such as `inputs.strict and round > 1`";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use minijinja::{Environment, Value};
 
-use super::context::{PHASE_FIELDS, TOP_NAMES, WORKSPACE_FIELDS};
+use super::context::{JSON, PHASE_FIELDS, TOP_NAMES, WORKSPACE_FIELDS};
 use crate::Problem;
 use crate::spec::ModeSpec;
 
@@ -16,12 +16,14 @@ pub(crate) struct Names<'a> {
     inputs: BTreeSet<&'a str>,
     phases: BTreeSet<&'a str>,
     samples: [Value; 2],
+    /// A veto is being checked.
+    pub(crate) has_json: bool,
 }
 
 impl<'a> Names<'a> {
     pub(crate) fn of(spec: &'a ModeSpec) -> Self {
         let inputs: BTreeSet<_> = spec.inputs.keys().map(String::as_str).collect();
-        let phases: BTreeSet<_> = spec.phases.iter().map(|phase| phase.name.as_str()).collect();
+        let phases: BTreeSet<_> = spec.all_phases().map(|phase| phase.name.as_str()).collect();
         let samples = ["", "1"].map(|filler| {
             let filled =
                 |names: &mut dyn Iterator<Item = &str>| Value::from_pairs(names.map(|name| (name, filler)));
@@ -33,7 +35,7 @@ impl<'a> Names<'a> {
                 _ => (name, Value::from(filler)),
             }))
         });
-        Self { inputs, phases, samples }
+        Self { inputs, phases, samples, has_json: false }
     }
 
     /// Contexts with everything empty and everything set, which between them take most branches.
@@ -66,6 +68,7 @@ impl<'a> Names<'a> {
             ["inputs", name, ..] if !self.inputs.contains(name) => Err(unknown("input", name, &self.inputs)),
             ["phases", name, ..] if !self.phases.contains(name) => Err(unknown("phase", name, &self.phases)),
             ["phases", _, field, ..] => among("field", field, &PHASE_FIELDS),
+            [JSON, ..] if self.has_json => Ok(()),
             ["workspace", field, ..] => among("field", field, &WORKSPACE_FIELDS),
             [name, ..] => among("name", name, &TOP_NAMES).map_err(|problem| {
                 // The tail of `phases.a-b` is read as a name of its own.

@@ -1,7 +1,10 @@
 //! The machine's rules, through its public functions.
 
 mod calls;
+mod context;
 mod evidence;
+mod fans;
+mod json_gates;
 mod people;
 mod properties;
 mod routes;

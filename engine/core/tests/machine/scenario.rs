@@ -83,9 +83,12 @@ impl Scenario {
 
     fn settle_down(&mut self) {
         for _ in 0..10_000 {
-            let next = match self.state.wants().pop() {
+            let is_due =
+                |want: &Want| matches!(want, Want::Prepare(_)) || want.clone().due_timer(self.now).is_some();
+            let next = match self.state.wants().into_iter().find(is_due) {
                 Some(Want::Prepare(attempt)) => {
-                    let view = WorkspaceView { tree: self.tree.clone(), has_commit: true, diff: None };
+                    let view =
+                        WorkspaceView { tree: self.tree.clone(), has_commit: true, ..Default::default() };
                     let preparation = prepare(
                         &self.workflow,
                         &self.state,
@@ -125,15 +128,20 @@ impl Scenario {
     }
 
     pub(crate) fn ended(&self, ending: Ending) -> Observation {
+        self.ended_by(self.attempt(), ending)
+    }
+
+    pub(crate) fn ended_by(&self, attempt: AttemptId, ending: Ending) -> Observation {
         let tree = self.tree.clone();
         Observation::CallEnded {
-            attempt: self.attempt(),
+            attempt,
             ending,
             tree,
             usage: self.usage,
             millis: 1000,
             conversation: None,
             adopted: false,
+            reused: None,
         }
     }
 

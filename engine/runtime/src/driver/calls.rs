@@ -1,15 +1,19 @@
 //! The calls that a driver has in flight.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gatefold_core::{Activity, AttemptId, Decision, Event, Fact, Kind, Refusal, Want, Workflow};
+use gatefold_core::{
+    Activity, AttemptId, Decision, Event, Fact, Hash, Kind, Refusal, RunId, Text, Want, Workflow, item_of,
+    retell,
+};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::cache;
 use crate::log::Writer;
-use crate::{Action, BoxError, Call, CancellationToken, Error, Executor, Report, Result};
+use crate::{Action, BoxError, Call, CancellationToken, Engine, Error, Executor, Report, Result};
 
 pub(super) struct Calls {
     executor: Arc<dyn Executor>,
@@ -23,6 +27,9 @@ pub(super) struct Finished {
     pub(super) report: Report,
     pub(super) adopted: bool,
     pub(super) waited: Duration,
+    /// What to file it under for other runs, and the event of one from which it comes.
+    pub(super) key: Option<Hash>,
+    pub(super) reused: Option<(RunId, u64)>,
 }
 
 impl Calls {
@@ -45,18 +52,22 @@ impl Calls {
         workflow: &Workflow,
         committed: &[Event],
     ) -> Result<()> {
-        for want in writer.run.state.wants() {
+        // Only an intent that this driver has just committed is sure not to have been acted on.
+        let intents = committed.iter().filter_map(|event| match &event.fact {
+            Fact::Decided(Decision::CallStarted { attempt, .. }) => Some(attempt),
+            _ => None,
+        });
+        let intents: BTreeSet<_> = intents.collect();
+        for want in writer.run.state.work() {
             let (Want::Call(attempt) | Want::Stop(attempt)) = &want else { continue };
             if !self.stops.contains_key(attempt) {
-                // Only an intent that this driver has just committed is sure not to have been acted on.
-                let is_intent = |event: &Event| match &event.fact {
-                    Fact::Decided(Decision::CallStarted { attempt: started, .. }) => started == attempt,
-                    _ => false,
-                };
                 writer.fetch_for(workflow, &attempt.at).await?;
                 let call = describe(writer, workflow, attempt)
                     .ok_or(Refusal::Misfit("its call is not in the mode"))?;
-                self.launch(call, !committed.iter().any(is_intent));
+                let is_cached = attempt.turn == 1
+                    && workflow.phase(&writer.run.state, &attempt.at).is_some_and(|phase| phase.cache);
+                let key = is_cached.then(|| cache::key(&call, &*self.executor)).flatten();
+                self.launch(writer.engine.clone(), call, key, !intents.contains(attempt));
             }
             if matches!(want, Want::Stop(_)) {
                 self.stops[attempt].cancel();
@@ -65,18 +76,31 @@ impl Calls {
         Ok(())
     }
 
-    fn launch(&mut self, call: Call, adopted: bool) {
+    fn launch(&mut self, engine: Engine, call: Call, key: Option<Hash>, adopted: bool) {
         let span =
             tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
         let (executor, stop) = (self.executor.clone(), self.interrupt.child_token());
         self.stops.insert(call.attempt.clone(), stop.clone());
         let task = async move {
-            tracing::debug!("the call is handed to the executor");
             let began = Instant::now();
+            // A cache that cannot be read is only an empty one.
+            if let Some(key) = key.filter(|_| !adopted)
+                && let Ok(Some((report, from))) = cache::find(&engine, &call, key).await
+            {
+                return Ok(Finished {
+                    call,
+                    report,
+                    adopted,
+                    waited: began.elapsed(),
+                    key: Some(key),
+                    reused: Some(from),
+                });
+            }
+            tracing::debug!("the call is handed to the executor");
             let report =
                 if adopted { executor.recover(&call, stop) } else { executor.execute(&call, stop) }.await?;
             tracing::debug!("the call has ended");
-            Ok(Finished { call, report, adopted, waited: began.elapsed() })
+            Ok(Finished { call, report, adopted, waited: began.elapsed(), key, reused: None })
         };
         self.tasks.spawn(task.instrument(span));
     }
@@ -106,8 +130,19 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
     let Activity::Calling { prompt, round, tree, .. } = &visit.activity else { return None };
     let action = match &phase.kind {
         Kind::Agent { role, .. } => {
-            let prompt = texts.get((*prompt)?)?.clone();
-            Action::Agent { role: role.clone(), prompt, conversation: visit.conversation.clone() }
+            let (role, own) = (role.clone(), texts.get((*prompt)?)?.clone());
+            match retell(workflow, state, &attempt.at, texts) {
+                None => {
+                    Action::Agent { role, prompt: own, conversation: visit.conversation.clone(), news: None }
+                }
+                Some((history, handle)) => Action::Agent {
+                    role,
+                    prompt: Text::new(history + own.as_str()),
+                    conversation: if visit.has_run { visit.conversation.clone() } else { handle },
+                    // An attempt that failed may have begun a new conversation, and not have been told the old one.
+                    news: (!visit.has_run || (attempt.turn > 1 && attempt.attempt == 1)).then_some(own),
+                },
+            }
         }
         Kind::Run { command, .. } => Action::Command(command.clone()),
         _ => return None,
@@ -125,6 +160,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))
             .collect::<Option<_>>()?,
+        item: item_of(state, &attempt.at, texts).map(|item| item.written()),
         tree: tree.clone(),
         base_tree: state.base_tree.clone(),
     })

@@ -1,5 +1,6 @@
 //! Driving a run: commit first, act second.
 
+mod cache;
 mod calls;
 mod staging;
 
@@ -128,7 +129,7 @@ impl Driver {
     }
 
     fn next_timer(&self) -> Option<Time> {
-        let timers = self.writer.run.state.wants().into_iter().filter_map(|want| match want {
+        let timers = self.writer.run.state.work().into_iter().filter_map(|want| match want {
             Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Some(due),
             _ => None,
         });

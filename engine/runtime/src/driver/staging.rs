@@ -7,7 +7,8 @@ use gatefold_core::{
 
 use super::Driver;
 use super::calls::Finished;
-use crate::{CallResult, Error, Result, Workspace};
+use crate::workspace::Glance;
+use crate::{CallResult, Result, Workspace};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
@@ -20,12 +21,14 @@ impl Driver {
         workspace: &dyn Workspace,
         interrupted: bool,
     ) -> Result<bool> {
+        // The driver starts nothing while it stages, so one look serves all of a step.
+        let workspace = &mut Glance::new(workspace);
         for finished in finished {
             self.stage_result(finished, workspace).await?;
         }
         while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
             let before = self.writer.staged();
-            for want in self.writer.run.state.wants() {
+            for want in self.writer.run.state.work() {
                 if let Some(observation) = self.observe_now(want, workspace).await? {
                     self.writer.stage(&self.workflow, &observation)?;
                 }
@@ -35,20 +38,20 @@ impl Driver {
             }
         }
         let wants_commit =
-            || self.writer.run.state.wants().iter().any(|want| matches!(want, Want::Commit(..)));
+            || self.writer.run.state.work().iter().any(|want| matches!(want, Want::Commit(..)));
         Ok(self.writer.staged() >= EVENTS_PER_COMMIT || (!interrupted && wants_commit()))
     }
 
     /// Meets a want that needs no waiting.
-    async fn observe_now(&mut self, want: Want, workspace: &dyn Workspace) -> Result<Option<Observation>> {
+    async fn observe_now(&mut self, want: Want, workspace: &mut Glance<'_>) -> Result<Option<Observation>> {
         Ok(match want {
             Want::Prepare(attempt) => {
-                let view = workspace.look().await.map_err(Error::Workspace)?;
+                let view = workspace.view().await?;
                 Some(self.writer.prepared(&self.workflow, attempt, view).await?)
             }
             // It acts on the world, so the request must be durable first.
             Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => {
-                Some(self.committed(attempt, message, tree, workspace).await?)
+                Some(self.committed(attempt, message, tree, workspace.for_a_change()).await?)
             }
             Want::End => Some(Observation::EndRequested { tree: None }),
             want => want.due_timer(self.writer.engine.now()),
@@ -74,31 +77,35 @@ impl Driver {
         Ok(Observation::CommitEnded { attempt, result })
     }
 
-    async fn stage_result(&mut self, finished: &Finished, workspace: &dyn Workspace) -> Result<()> {
+    async fn stage_result(&mut self, finished: &Finished, workspace: &mut Glance<'_>) -> Result<()> {
         let (attempt, report, writer) = (&finished.call.attempt, &finished.report, &mut self.writer);
         writer.fetch_for(&self.workflow, &attempt.at).await?;
+        let collected = match report.result {
+            CallResult::Failed(..) => Ok(()),
+            _ => writer.collect(&self.workflow, attempt, workspace.workspace).await,
+        };
         let texts = &mut writer.texts;
         let (CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text)) =
             &report.result;
-        let ending =
-            match (&report.result, writer.engine.limits().check(Limit::Text, text.len(), "the reply")) {
-                (_, Err(too_long)) => {
-                    Ending::Failed { failure: Failure::Error, detail: texts.add(too_long.to_string()) }
-                }
-                (CallResult::Reply(_), _) => {
-                    read_reply(&self.workflow, &writer.run.state, &attempt.at, text, texts)
-                }
-                (CallResult::Exit(status, _), _) => {
-                    Ending::Exited { status: *status, output: texts.add(text.as_str()) }
-                }
-                (CallResult::Failed(failure, _), _) => {
-                    Ending::Failed { failure: *failure, detail: texts.add(text.as_str()) }
-                }
-            };
-        let tree = match (&report.tree, &ending) {
-            (None, Ending::Replied { .. } | Ending::Exited { .. }) => {
-                workspace.look().await.map_err(Error::Workspace)?.tree
+        let fits = writer
+            .engine
+            .limits()
+            .check(Limit::Text, text.len(), "the reply")
+            .map_err(|error| error.to_string());
+        let ending = match (&report.result, fits.and(collected)) {
+            (_, Err(why)) => Ending::Failed { failure: Failure::Error, detail: texts.add(why) },
+            (CallResult::Reply(_), _) => {
+                read_reply(&self.workflow, &writer.run.state, &attempt.at, text, texts)
             }
+            (CallResult::Exit(status, _), _) => {
+                Ending::Exited { status: *status, output: texts.add(text.as_str()) }
+            }
+            (CallResult::Failed(failure, _), _) => {
+                Ending::Failed { failure: *failure, detail: texts.add(text.as_str()) }
+            }
+        };
+        let tree = match (&report.tree, &ending) {
+            (None, Ending::Replied { .. } | Ending::Exited { .. }) => workspace.view().await?.tree,
             (tree, _) => tree.clone(),
         };
         let (attempt, conversation) = (attempt.clone(), report.conversation.clone());
@@ -110,7 +117,8 @@ impl Driver {
             millis: millis(report.took.unwrap_or(finished.waited)),
             conversation,
             adopted: finished.adopted,
+            reused: finished.reused.clone(),
         };
-        writer.stage(&self.workflow, &ended)
+        writer.stage_reusable(&self.workflow, &ended, finished.key)
     }
 }

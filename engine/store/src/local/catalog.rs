@@ -67,6 +67,10 @@ fn run_key(run: &RunId) -> Vec<u8> {
     [b"r", run.as_str().as_bytes()].concat()
 }
 
+fn filing_key(key: Hash) -> Vec<u8> {
+    [b"k", &key.0[..]].concat()
+}
+
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
     codec().deserialize(bytes).map_err(|error| IndexFailure(error.to_string()))
 }
@@ -154,6 +158,14 @@ impl Catalog {
         self.get(&run.key(b's', &[]))
     }
 
+    pub(super) fn find(&self, key: Hash) -> Indexed<Option<(RunId, u64)>> {
+        let Some((run, number, seq)) = self.get::<(RunId, u32, u64)>(&filing_key(key))? else {
+            return Ok(None);
+        };
+        // The id may have been used again.
+        Ok(self.summary(&run)?.filter(|summary| summary.number == number).map(|_| (run, seq)))
+    }
+
     pub(super) fn keep_snapshot(&mut self, run: &RunId, snapshot: &ByteBuf) -> Indexed<()> {
         let Some(summary) = self.summary(run)? else { return Ok(()) };
         self.put(summary.key(b's', &[]), &(summary.head, snapshot))
@@ -180,6 +192,9 @@ impl Catalog {
             if summary.head == entry.after && summary.broken_at.is_none() {
                 summary.head = entry.head();
                 self.put(summary.commit_key(summary.head.seq), &mark.offset)?;
+                for (key, seq) in &entry.keys {
+                    self.put(filing_key(*key), &(&entry.run, summary.number, seq))?;
+                }
                 for blob in &entry.blobs {
                     self.put(summary.blob_key(Hash::of(blob)), &mark.offset)?;
                 }

@@ -1,7 +1,7 @@
 //! What one frame of the journal holds: all the commits that shared a sync.
 
 use bincode::Options;
-use gatefold_core::RunId;
+use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
@@ -31,6 +31,8 @@ pub(super) struct Frame<'a> {
 pub(super) struct Entry<'a> {
     pub(super) run: RunId,
     pub(super) after: Head,
+    /// Keys by which other runs can find some of the events.
+    pub(super) keys: Vec<(Hash, u64)>,
     #[serde(borrow)]
     pub(super) events: Vec<&'a Bytes>,
     /// Only those that are new to the run.

@@ -127,6 +127,10 @@ impl Store for LocalStore {
         Ok(ask!(self, Request::Snapshot(run.clone()), Snapshot).map(|(head, bytes)| (head, bytes.into_vec())))
     }
 
+    async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>> {
+        Ok(ask!(self, Request::Find(key), Found))
+    }
+
     async fn list(&self) -> Result<Vec<RunId>> {
         Ok(ask!(self, Request::List, Runs))
     }

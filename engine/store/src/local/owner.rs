@@ -125,6 +125,7 @@ impl Worker {
                     Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
                     Request::Delete(run) => self.vault.delete(run).map(Reply::Deleted),
                     Request::Compact => self.vault.compact().map(Reply::Freed),
+                    Request::Find(key) => self.vault.find(*key).map(Reply::Found),
                     Request::List => self.vault.list().map(Reply::Runs),
                     Request::Head(run) => self.vault.head(run).map(Reply::Head),
                     Request::Damage => Ok(Reply::Damage(self.vault.damage())),

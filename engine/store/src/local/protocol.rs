@@ -22,6 +22,7 @@ pub(super) enum Request {
     Delete(RunId),
     Compact,
     Damage,
+    Find(Hash),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,4 +35,5 @@ pub(super) enum Reply {
     Damage(Vec<Damage>),
     Deleted(()),
     Freed(u64),
+    Found(Option<(RunId, u64)>),
 }

@@ -182,6 +182,10 @@ impl Vault {
         })
     }
 
+    pub(super) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
+        self.consult(|vault| Ok(vault.catalog.find(key)?))
+    }
+
     pub(super) fn list(&mut self) -> Result<Vec<RunId>> {
         self.consult(|vault| Ok(vault.catalog.runs()?))
     }
@@ -207,7 +211,13 @@ impl Vault {
             }
         }
         let events: Vec<_> = commit.events.iter().map(|event| Bytes::new(event)).collect();
-        Ok((!events.is_empty()).then(|| Entry { run: run.clone(), after: commit.after, events, blobs }))
+        Ok((!events.is_empty()).then(|| Entry {
+            run: run.clone(),
+            after: commit.after,
+            events,
+            blobs,
+            keys: commit.keys.clone(),
+        }))
     }
 
     /// Appends commits to different runs with one write and one sync.

@@ -3,107 +3,15 @@
 //! The reading is lopsided on purpose: a passing verdict must stand clear of other words, and loses to any
 //! verdict that does not pass.
 
-use serde::{Deserialize, Serialize};
+use super::{Gate, Reading, Unreadable};
 
-/// A marker gate, as a phase declares it.
-#[derive(Clone, Debug)]
-pub struct Gate {
-    pub(crate) marker: String,
-    pub(crate) pass: Vec<String>,
-    pub(crate) others: Vec<String>,
-    /// The outcome of a reply that is still unreadable after its repairs.
-    pub(crate) unreadable: Option<String>,
-}
-
-/// What a reply says, as far as the machine cares.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Reading {
-    /// The phase has no gate.
-    Ungated,
-    /// One of the gate's values. `line` counts from 1; in a JSON reply, over its string values.
-    Verdict {
-        value: String,
-        line: u32,
-    },
-    Unreadable(Unreadable),
-}
-
-/// Why a reply has no verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Unreadable {
-    NoMarker,
-    Misplaced,
-    UnknownValue,
-}
-
-impl std::fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::NoMarker => "it has no verdict line",
-            Self::Misplaced => "its verdict is inside a sentence, a quotation or a block of code",
-            Self::UnknownValue => "its verdict is not one of the allowed values",
-        })
+pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
+    let mut reader = Reader::new(gate, marker);
+    match serde_json::from_str::<serde_json::Value>(reply) {
+        Ok(_) => string_values(reply).for_each(|text| reader.read_text(&text)),
+        Err(_) => reader.read_text(reply),
     }
-}
-
-impl Gate {
-    pub fn new(marker: &str, pass: &[&str], others: &[&str]) -> Self {
-        let owned = |values: &[&str]| values.iter().map(|value| (*value).to_owned()).collect();
-        Self { marker: marker.to_owned(), pass: owned(pass), others: owned(others), unreadable: None }
-    }
-
-    pub(crate) fn values(&self) -> impl Iterator<Item = &String> {
-        self.pass.iter().chain(&self.others)
-    }
-
-    /// The line that gives each verdict, those that pass first.
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.values().map(|value| format!("{}: {value}", self.marker))
-    }
-
-    /// Reads the replies of a wave as one. It passes only if each of them does. Lines count through them all, with
-    /// `gap` lines between two.
-    pub(crate) fn read_all(&self, replies: &[&str], gap: usize) -> Reading {
-        let mut above = 0;
-        let readings = replies.iter().map(|reply| {
-            let mut reading = self.read(reply);
-            if let Reading::Verdict { line, .. } = &mut reading {
-                *line = line.saturating_add(u32::try_from(above).unwrap_or(u32::MAX));
-            }
-            above += reply.trim_end().lines().count() + gap;
-            reading
-        });
-        let deciding = readings.min_by_key(|reading| match reading {
-            Reading::Verdict { value, .. } if self.pass.contains(value) => 2,
-            Reading::Verdict { .. } => 0,
-            _ => 1,
-        });
-        deciding.unwrap_or(Reading::Unreadable(Unreadable::NoMarker))
-    }
-
-    pub fn read(&self, reply: &str) -> Reading {
-        let reply = reply.trim_start_matches('\u{feff}');
-        let mut reader = Reader::new(self);
-        match serde_json::from_str::<serde_json::Value>(reply) {
-            Ok(_) => string_values(reply).for_each(|text| reader.read_text(&text)),
-            Err(_) => reader.read_text(reply),
-        }
-        reader.conclude()
-    }
-
-    /// What to add to a prompt whose last answer, `earlier`, could not be read.
-    pub(crate) fn repair_request(&self, earlier: &str, problem: Unreadable) -> String {
-        let lines: String = self.lines().map(|line| line + "\n").collect();
-        format!(
-            "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n\
-             </earlier-reply>\n\nThat reply was kept, but it could not be read: {problem}. Do not do the work \
-             again. Reply with whichever of these lines is true, on a line of its own:\n\n{lines}"
-        )
-    }
+    reader.conclude()
 }
 
 /// What one line holds. Values are indexes into [`Reader::values`].
@@ -134,10 +42,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(gate: &'a Gate) -> Self {
+    fn new(gate: &'a Gate, marker: &str) -> Self {
         Self {
             gate,
-            marker: plain(&gate.marker),
+            marker: plain(marker),
             values: gate.values().map(|value| (plain(value), value.as_str())).collect(),
             line: 0,
             passing: None,

@@ -1,0 +1,133 @@
+//! Gates: reading a verdict out of an agent's reply.
+
+mod find_json;
+mod json;
+mod marker;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use find_json::find_json;
+pub(crate) use json::JsonGate;
+pub(crate) use marker::plain;
+
+/// A gate, as a phase declares it.
+#[derive(Clone, Debug)]
+pub struct Gate {
+    pub(crate) source: Source,
+    pub(crate) pass: Vec<String>,
+    pub(crate) others: Vec<String>,
+    /// The outcome of a reply that is still unreadable after its repairs.
+    pub(crate) unreadable: Option<String>,
+}
+
+/// Where in a reply the verdict is.
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Marker(String),
+    Json(JsonGate),
+}
+
+/// What a reply says, as far as the machine cares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reading {
+    /// The phase has no gate.
+    Ungated,
+    /// One of the gate's values. `line` counts from 1; for a marker in a JSON reply, over its string values.
+    Verdict {
+        value: String,
+        line: u32,
+    },
+    Unreadable(Unreadable),
+    /// It passes, but the gate's `veto` holds.
+    Vetoed,
+}
+
+/// Why a reply has no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unreadable {
+    NoMarker,
+    Misplaced,
+    UnknownValue,
+    NoJson,
+    BreaksSchema,
+    Contradictory,
+}
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NoMarker => "it has no verdict line",
+            Self::Misplaced => "its verdict is inside a sentence, a quotation or a block of code",
+            Self::UnknownValue => "its verdict is not one of the allowed values",
+            Self::NoJson => "it has no valid JSON",
+            Self::BreaksSchema => "its JSON does not have the required form",
+            Self::Contradictory => "it has several JSON verdicts, which disagree",
+        })
+    }
+}
+
+impl Gate {
+    /// A marker gate.
+    pub fn new(marker: &str, pass: &[&str], others: &[&str]) -> Self {
+        let owned = |values: &[&str]| values.iter().map(|value| (*value).to_owned()).collect();
+        Self {
+            source: Source::Marker(marker.to_owned()),
+            pass: owned(pass),
+            others: owned(others),
+            unreadable: None,
+        }
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &String> {
+        self.pass.iter().chain(&self.others)
+    }
+
+    pub fn read(&self, reply: &str) -> Reading {
+        let reply = reply.trim_start_matches('\u{feff}');
+        match &self.source {
+            Source::Marker(marker) => marker::read(self, marker, reply),
+            Source::Json(json) => json.read(self, reply),
+        }
+    }
+
+    /// The JSON that `phases.NAME.json` stands for: with a JSON gate, the very one that it read.
+    pub(crate) fn json_in(gate: Option<&Self>, reply: &str) -> Option<Value> {
+        match gate.map(|gate| &gate.source) {
+            Some(Source::Json(json)) => json.choose(&mut find_json(reply)),
+            _ => find_json(reply).pop(),
+        }
+        .map(|found| found.value)
+    }
+
+    /// How a reply must give its verdict, in words for an agent.
+    pub fn form(&self) -> String {
+        match &self.source {
+            Source::Marker(marker) => {
+                let lines: String = self.values().map(|value| format!("{marker}: {value}\n")).collect();
+                format!("whichever of these lines is true, on a line of its own:\n\n{lines}")
+            }
+            Source::Json(json) => json.form(self),
+        }
+    }
+
+    /// What in particular is wrong with a reply, a line for each thing.
+    pub fn faults(&self, reply: &str) -> String {
+        if let Source::Json(json) = &self.source { json.faults(reply) } else { String::new() }
+    }
+
+    /// What to add to a prompt whose last answer, `earlier`, could not be read.
+    pub(crate) fn repair_request(&self, earlier: &str, problem: Unreadable) -> String {
+        format!(
+            "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n\
+             </earlier-reply>\n\nThat reply was kept, but it could not be read: {problem}.{}\nDo not do the work \
+             again. Reply with {}",
+            self.faults(earlier),
+            self.form()
+        )
+    }
+}

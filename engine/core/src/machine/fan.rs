@@ -1,0 +1,155 @@
+//! `parallel`, `for_each` and `copies`: starting the parts, keeping to the concurrency, and joining.
+//!
+//! A part that waits for a person gives up its place, so the others go on. When it comes back its call queues.
+
+use std::collections::BTreeSet;
+
+use super::flow::Finding;
+use super::{Here, Judged, Machine, Refusal};
+use crate::mode::{Over, Target};
+use crate::state::inside;
+use crate::{Activity, Address, Cause, Decision, Hash, Origin, Phase, Tree, WaitKind, outcome};
+
+impl<'a> Machine<'a> {
+    pub(super) fn check_parts(&self, here: &Here, values: Option<Hash>, parts: &[(String, u64)]) -> Judged {
+        let keys = || parts.iter().map(|(key, _)| key);
+        let fits = match here.phase.fan.as_ref().map(|fan| &fan.over) {
+            Some(Over::Branches(names)) => values.is_none() && keys().eq(names),
+            Some(Over::Copies(copies))
+                if copies.of(&self.scope(here).inputs) != u32::try_from(parts.len()).ok() =>
+            {
+                false
+            }
+            _ => values.is_some() && keys().collect::<BTreeSet<_>>().len() == parts.len(),
+        };
+        if fits { Ok(()) } else { Err(Refusal::Misfit("the phase has other parts")) }
+    }
+
+    pub(super) fn fan_out(&mut self, here: &Here, values: Option<Hash>, parts: &[(String, u64)]) {
+        let Some(fan) = &here.phase.fan else { return };
+        let (concurrency, shared_tree) =
+            (fan.concurrency.of(&self.scope(here).inputs).unwrap_or(1), fan.shared_tree);
+        self.emit(Decision::FannedOut {
+            at: here.at.clone(),
+            values,
+            parts: parts.to_vec(),
+            concurrency,
+            shared_tree,
+        });
+    }
+
+    /// Whether others may be writing to the files while the visit `at` is under way.
+    pub(super) fn shares_tree(&self, at: &Address) -> bool {
+        let around = self.state.fans_around(at);
+        around.iter().chain([at]).any(|fan| self.state.fans.get(fan).is_some_and(|fan| fan.shared_tree))
+    }
+
+    /// The parts of `fan` in which some visit is busy in this way.
+    fn parts_with(&self, fan: &Address, counts: impl Fn(&Activity) -> bool) -> BTreeSet<Address> {
+        let busy = inside(&self.state.busy, fan).filter(|at| counts(&self.state.visits[*at].activity));
+        busy.map(|at| at.just_inside(fan)).collect()
+    }
+
+    /// Whether a call of the visit `at` would be one too many for a fan-out around it.
+    pub(super) fn must_queue(&self, at: &Address) -> bool {
+        self.state.fans_around(at).iter().any(|fan| {
+            let places = self.state.fans[fan].concurrency as usize;
+            // With no more busy visits than places there is nothing to count.
+            self.state.busy.len() > places && {
+                let calling = self.parts_with(fan, |activity| matches!(activity, Activity::Calling { .. }));
+                calling.len() >= places && !calling.contains(&at.just_inside(fan))
+            }
+        })
+    }
+
+    /// Fills the free places of each fan-out that the events so far have touched, and joins those that are over.
+    pub(super) fn attend_fans(&mut self) {
+        if self.state.fans.is_empty() || self.state.stage != crate::Stage::Active {
+            return;
+        }
+        let places = self.events.iter().filter_map(|event| event.fact.place());
+        let touched: BTreeSet<_> =
+            places.flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()])).collect();
+        // The innermost first, since an outer one takes a part with nothing busy in it for one that waits.
+        for at in touched.into_iter().rev() {
+            let Some(fan) =
+                self.state.fans.get(&at).filter(|_| self.state.visits[&at].activity == Activity::Nested)
+            else {
+                continue;
+            };
+            if fan.ended == fan.parts.len() {
+                self.emit(Decision::PartsEnded { at });
+            } else {
+                self.fill(&at);
+            }
+        }
+    }
+
+    fn fill(&mut self, at: &Address) {
+        let has_queue = |machine: &Self| inside(&machine.state.queued, at).next().cloned();
+        let fan = &self.state.fans[at];
+        let (places, total) = (fan.concurrency as usize, fan.parts.len());
+        if fan.begun == total && has_queue(self).is_none() {
+            return;
+        }
+        // The next part would only meet with the same.
+        let stops_all = self.state.waits.values().next_back().is_some_and(|wait| {
+            matches!(wait.kind, WaitKind::Budget | WaitKind::Login) && at.contains(&wait.at)
+        });
+        let mut busy = self.parts_with(at, |_| true);
+        while busy.len() < places {
+            let next = match has_queue(self) {
+                Some(queued) => {
+                    self.emit(Decision::CallDequeued { at: queued.clone() });
+                    queued
+                }
+                None if self.state.fans[at].begun < total && !stops_all => {
+                    self.enter_part(at, self.state.fans[at].begun, 1)
+                }
+                None => return,
+            };
+            busy.insert(next.just_inside(at));
+        }
+    }
+
+    pub(super) fn enter_part(&mut self, whole: &Address, position: usize, visit: u32) -> Address {
+        let (fan, feedback) = (&self.state.fans[whole], self.state.visits[whole].feedback);
+        let key = &fan.parts[position].key;
+        let at =
+            if fan.values.is_some() { whole.item_part(key, visit) } else { whole.branch_part(key, visit) };
+        self.emit(Decision::PhaseEntered { at: at.clone(), origin: Origin::Part(position as u64), feedback });
+        at
+    }
+
+    /// A part ends on an outcome that its whole phase can go on with. On any other it waits, and it alone.
+    pub(super) fn part_may_end(here: &Here, name: &str) -> bool {
+        let whole: &Phase =
+            here.phase.branch_of.as_ref().and_then(|whole| here.mode.phase(whole)).unwrap_or(here.phase);
+        let is_routed = whole.routes.get(name).is_some_and(|target| *target != Target::Pause);
+        here.passes(name) || name == outcome::SKIPPED || is_routed
+    }
+
+    pub(super) fn end_part(&mut self, here: &Here) {
+        self.emit(Decision::PhaseLeft { at: here.at.clone() });
+        self.emit(Decision::PartEnded { at: here.at.clone() });
+    }
+
+    /// The first outcome, as declared, that did not pass. It holds for a tree only if all that judged one agree on it.
+    pub(super) fn join(&mut self, here: &Here<'a>, text: Option<Hash>, present: Tree) {
+        let outcomes = || self.state.fans[&here.at].parts.iter().flat_map(|part| &part.outcome);
+        let counted = || outcomes().filter(|outcome| outcome.cause != Cause::Condition);
+        let is_copies = matches!(here.phase.fan.as_ref().map(|fan| &fan.over), Some(Over::Copies(_)));
+        let deciding = counted().find(|outcome| !outcome.passed).or(counted().find(|_| is_copies));
+        let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
+        let mut judged = outcomes().filter(|outcome| outcome.judges_files()).map(|outcome| &outcome.tree);
+        let (cause, tree) = match judged.next() {
+            Some(first) => {
+                (Cause::Parts { judged: true }, first.clone().filter(|_| judged.all(|tree| tree == first)))
+            }
+            None => (Cause::Parts { judged: false }, Some(present)),
+        };
+        let mut finding = Finding::new(&name, cause).text(text).on(tree);
+        finding.overridden = outcomes().any(|outcome| outcome.overridden);
+        self.conclude(here, finding);
+    }
+}

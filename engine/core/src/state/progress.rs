@@ -1,0 +1,97 @@
+//! Folding the events by which a phase begins and comes to something.
+
+use crate::{Activity, Address, Cause, CollectedFile, Hash, Origin, Outcome, State, Visit};
+
+impl State {
+    pub(super) fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
+        let objected = |from: &String| {
+            let outcome =
+                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
+            from != at.phase() && outcome.is_some_and(|outcome| outcome.round.is_some() && !outcome.passed)
+        };
+        let sent_back = match origin {
+            Origin::Route { from, .. } => objected(from),
+            _ => *origin == Origin::Person && feedback.is_some(),
+        };
+        let fed_by = match origin {
+            Origin::Route { from, .. } => {
+                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.judged_at.clone())
+            }
+            _ => None,
+        };
+        let position =
+            if let Origin::Part(position) = origin { usize::try_from(*position).ok() } else { None };
+        if let (Some(fan), Some(position)) = (self.fan_of(at), position) {
+            fan.begun = fan.begun.max(position.saturating_add(1));
+        }
+        self.latest = at.clone();
+        if !at.is_item() {
+            self.phase(at, |phase| phase.visits = at.visit());
+        }
+        self.visits.insert(
+            at.clone(),
+            Visit { feedback, fed_by, position, sent_back, turn: 1, attempt: 1, ..Visit::default() },
+        );
+        self.busy.insert(at.clone());
+    }
+
+    /// The folder's files replace those that it had.
+    pub(super) fn collect(&mut self, at: &Address, files: &[CollectedFile]) {
+        let Some(folder) =
+            self.visits.get(at).and_then(|visit| visit.collect.as_ref()).map(|folder| format!("{folder}/"))
+        else {
+            return;
+        };
+        let earlier = self
+            .artifacts
+            .range(folder.clone()..)
+            .map(|(name, _)| name)
+            .take_while(|name| name.starts_with(&folder));
+        for name in earlier.cloned().collect::<Vec<_>>() {
+            self.artifacts.remove(&name);
+            self.binary_artifacts.remove(&name);
+        }
+        self.binary_artifacts.extend(files.iter().filter(|file| file.binary).map(|file| file.name.clone()));
+        self.phase(at, |phase| {
+            phase.files.truncate(if at.is_item() { usize::MAX } else { 0 });
+            phase.files.extend(files.iter().map(|file| file.name.clone()));
+        });
+    }
+
+    pub(super) fn reach(&mut self, at: &Address, outcome: &Outcome) {
+        self.visit(at, |visit| (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone())));
+        let Some(visit) = self.visits.get(at) else { return };
+        let (position, idle) =
+            (visit.position, visit.first_tree.is_some() && visit.first_tree == outcome.tree);
+        if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
+            part.outcome = Some(outcome.clone());
+        }
+        // Only the join is a verdict of the phase.
+        if at.is_item() {
+            return;
+        }
+        if outcome.round.is_some() {
+            *self.rounds.entry(at.path()).or_default() += 1;
+        }
+        let parts = self.fans.remove(at).map(|fan| fan.parts).unwrap_or_default();
+        self.phase(at, |phase| {
+            if outcome.round.is_some() {
+                phase.idle_rounds = if idle { phase.idle_rounds + 1 } else { 0 };
+            }
+            phase.rounds = outcome.round.unwrap_or(phase.rounds);
+            phase.outcome = Some(outcome.clone());
+            (phase.judged_at, phase.parts, phase.exhausted) = (Some(at.clone()), parts, false);
+        });
+        self.scope(at, |scope| {
+            if outcome.cause != Cause::Condition {
+                scope.output = Some(outcome.clone());
+            }
+            if outcome.judges_files() {
+                scope.judged_tree.clone_from(&outcome.tree);
+            }
+            if outcome.round.is_some() && outcome.cap.is_some() {
+                scope.refusals = 0;
+            }
+        });
+    }
+}

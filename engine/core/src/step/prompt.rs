@@ -1,0 +1,61 @@
+//! What the engine puts around a phase's own prompt.
+
+use super::{Place, fetched};
+use crate::{Address, Hash, Kind, State, Texts, Tools, Workflow};
+
+const TOOLS_DESCRIBED: &str = "\n\n---\n\nYou have no tools in this call. The agents that act on your answer do: in the \
+    project's folder they can list, search, read, write and edit files, and run shell commands. Count on those, and \
+    on no others.\n";
+
+fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, String> {
+    let mut told = String::new();
+    for (prompt, reply) in turns {
+        let reply = fetched(texts, *reply)?.as_str().trim_end();
+        told += &match prompt {
+            Some(prompt) => format!(
+                "<asked>\n{}\n</asked>\n<answered>\n{reply}\n</answered>\n",
+                fetched(texts, *prompt)?.as_str().trim_end()
+            ),
+            None => format!("{reply}\n"),
+        };
+    }
+    Ok(told)
+}
+
+/// `own` with the phase's `context` before it, and for an agent what else it must be told after it.
+pub(super) fn compose(place: &Place, own: &str, texts: &Texts) -> Result<String, String> {
+    let mut prompt = String::new();
+    for (name, shown) in &place.phase.context {
+        let told = turns_text(&place.shown(name, *shown), texts)?;
+        prompt.extend((!told.is_empty()).then(|| format!("<context from=\"{name}\">\n{told}</context>\n\n")));
+    }
+    prompt += own;
+    let Kind::Agent { gate, .. } = &place.phase.kind else { return Ok(prompt) };
+    prompt.extend((place.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
+    for message in &place.state.messages {
+        let message = fetched(texts, *message)?.as_str();
+        prompt += &format!(
+            "\n\n---\n\nThe user added this while the work was under way. It overrides the above.\n\n{message}\n"
+        );
+    }
+    if let (Some(gate), Some(repair)) = (gate, &place.visit.repair) {
+        prompt += &gate.repair_request(fetched(texts, repair.earlier)?.as_str(), repair.problem);
+    }
+    Ok(prompt)
+}
+
+/// The conversation of the visit `at` so far, to put before its prompt for an agent that does not remember it, and
+/// what lets an agent that does go on in it. `texts` must hold [`texts_for`](crate::texts_for) the visit.
+pub fn retell(
+    workflow: &Workflow,
+    state: &State,
+    at: &Address,
+    texts: &Texts,
+) -> Option<(String, Option<String>)> {
+    let thread = Place::of(workflow, state, at)?.thread()?;
+    let turns = turns_text(&thread.turns, texts).ok()?;
+    let told = format!(
+        "This is your conversation so far. The new message follows it.\n\n<conversation>\n{turns}</conversation>\n\n"
+    );
+    Some((told, thread.handle.clone()))
+}

@@ -1,0 +1,108 @@
+//! Gates that read JSON, as models really give it.
+
+use crate::scenario::Scenario;
+
+const GATE: &str = r#"field = "status", pass = "PASS", schema = { required = ["status", "n"], properties = {
+    status.enum = ["PASS", "FAIL"], n.type = "integer" } }"#;
+
+fn judged(gate: &str) -> Scenario {
+    Scenario::new(&format!(
+        r#"{{ name = "a", agent = "x", prompt = "The work.", gate = {{ {gate} }} }},
+           {{ name = "b", write = "{{{{ phases.a.json.n }}}}", artifact = "n" }}"#
+    ))
+}
+
+fn filled(reply: &str) -> String {
+    let object = |status, n| format!(r#"{{"status": "{status}", "n": {n}}}"#);
+    reply
+        .replace("$PASS", &object("PASS", 7))
+        .replace("$EARLY", &object("PASS", 1))
+        .replace("$FAIL", &object("FAIL", 7))
+}
+
+#[test]
+fn the_json_is_found_however_it_is_wrapped() {
+    for reply in [
+        "$PASS",
+        "\u{feff}\n  $PASS\r\n",
+        "```json\n$PASS\n```",
+        "Done, see [1] and {braces}.\n\n```\n$PASS\n```\nAsk if you need more.",
+        "My evaluation: $PASS.",
+        "**Result:** `$PASS`",
+        "<think>Maybe $FAIL\n$FAIL\n</think>\n$PASS",
+        "No opening tag.\n$FAIL\n</thinking>$PASS",
+        "$EARLY\nOn second thought:\n$PASS\nThe settings were:\n{\"retries\": 3}\n- [ ] later\n",
+        "{\n  \"n\": 7, \"status\": \"PASS\",\n  \"note\": \"a ``` fence, </think> and a } brace\"\n}\nThat is all.",
+        "```json\n{\"cut\": [\"off\n```\nAgain:\n$PASS",
+    ] {
+        assert_eq!(judged(GATE).reply(&filled(reply)).is("ready done").artifact("n"), "7", "{reply}");
+    }
+}
+
+#[test]
+fn nothing_but_the_answer_itself_passes() {
+    for (reply, problem) in [
+        ("It looks fine.", "no valid JSON"),
+        ("I would say $PASS if the tests ran.", "no valid JSON"),
+        ("> $PASS", "no valid JSON"),
+        ("<think>\n$PASS\n", "no valid JSON"),
+        ("{\"status\": \"FAIL\", oops\n\"inner\":\n$PASS\n}", "no valid JSON"),
+        ("For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}", "\"n\" is a required property"),
+        ("{\"status\": \"PASS\", \"n\": \"7\"}", "/n: \"7\" is not of type \"integer\""),
+        ("$FAIL\nOr:\n$PASS", "which disagree"),
+    ] {
+        let mut run = judged(GATE);
+        assert!(
+            run.reply(&filled(reply)).is("calls a").prompt().contains(problem),
+            "{reply}: {}",
+            run.prompt()
+        );
+        run.reply(&filled(reply)).is("error at a");
+    }
+    judged(GATE).reply(&filled("$PASS\nNo:\n$FAIL")).is("paused at a");
+}
+
+#[test]
+fn a_repair_asks_only_for_the_json_and_uses_no_round() {
+    let mut run = judged(GATE);
+    let asked = run.reply("The findings.\n{\"status\": \"fine\", \"n\": 1}").prompt();
+    assert!(
+        ["The findings.", "Do not do the work again", "PASS, FAIL", "\"required\""]
+            .iter()
+            .all(|words| asked.contains(words))
+    );
+    assert_eq!((run.reply(&filled("$PASS")).is("ready done").rounds("a"), run.artifact("n")), (1, "7"));
+}
+
+#[test]
+fn a_gate_may_have_only_a_schema_or_only_a_field() {
+    judged(r#"schema = '{"required": ["n"]}'"#)
+        .reply("{}")
+        .is("calls a")
+        .reply("{\"n\": 1}")
+        .is("ready done");
+    let nested = r#"field = "tests.ok", pass = true, others = [false]"#;
+    judged(nested).reply(r#"{"tests": {"ok": true}}"#).is("ready done");
+    judged(nested).reply(r#"{"tests": {"ok": false}}"#).is("paused at a");
+    judged(nested).reply(r#"{"ok": true}"#).is("calls a");
+}
+
+#[test]
+fn a_veto_overrules_a_pass_and_holds_if_it_cannot_be_evaluated() {
+    for (veto, expected) in [
+        ("json.n > 7", "ready done"),
+        ("json.n == 7", "paused at a"),
+        ("phases.a.json.n == 7", "paused at a"),
+        ("json.n + json.status", "paused at a"),
+    ] {
+        judged(&format!("veto = '{veto}', {GATE}")).reply(&filled("$PASS")).is(expected);
+    }
+}
+
+#[test]
+fn a_reply_of_brackets_is_read_without_a_panic() {
+    for piece in ["{", "[", "{\"a\":", "<think>", "</think>", "[1] ", "{} ", "{\"é\n"] {
+        judged(GATE).reply(&piece.repeat(200_000)).is("calls a");
+    }
+    judged(r##"schema = { "$ref" = "#" }"##).reply("{}");
+}

@@ -1,0 +1,45 @@
+//! The `cache` key: another run's result in place of a call.
+
+use gatefold_core::{Ending, Event, Fact, Hash, Observation, RunId, Tools, Tree, Usage};
+
+use crate::{Action, Call, CallResult, Engine, Executor, Report, Result};
+
+/// All that the call's result may depend on. None if its files cannot be compared with another run's.
+pub(super) fn key(call: &Call, executor: &dyn Executor) -> Option<Hash> {
+    let tree = match (&call.tree, call.tools) {
+        (Tree::Git(tree), _) => tree.as_str(),
+        (_, Some(Tools::None | Tools::Describe)) => "",
+        _ => return None,
+    };
+    let action = match &call.action {
+        Action::Agent { role, prompt, .. } => (role, executor.identity(role), Some(prompt.hash())),
+        Action::Command(command) => (command, String::new(), None),
+    };
+    // A prompt holds the inputs that it needs. A command reads them from its environment.
+    let inputs = Some(&call.inputs).filter(|_| action.2.is_none());
+    let parts = ("gatefold cache 1", action, call.tools, tree, inputs, call.attempt.at.item(), &call.item);
+    Some(Hash::of(&serde_json::to_vec(&parts).ok()?))
+}
+
+/// The result that another run filed under `key`, and the event that has it. A run's own is not taken, so that a
+/// person who has it try again gets a new one.
+pub(super) async fn find(engine: &Engine, call: &Call, key: Hash) -> Result<Option<(Report, (RunId, u64))>> {
+    let Some((run, seq)) = engine.store().find(key).await?.filter(|(run, _)| *run != call.run) else {
+        return Ok(None);
+    };
+    let page = engine.store().read(&run, seq.saturating_sub(1)).await?;
+    let Some(Ok(Event { fact: Fact::Observed(Observation::CallEnded { ending, .. }), .. })) =
+        page.first().map(|record| Event::decode(&record.bytes))
+    else {
+        return Ok(None);
+    };
+    let text = async |hash| engine.text(&run, hash).await.map(|text| text.as_str().to_owned());
+    let mut report = Report::new(match ending {
+        Ending::Replied { output, .. } => CallResult::Reply(text(output).await?),
+        Ending::Exited { status, output } => CallResult::Exit(status, text(output).await?),
+        _ => return Ok(None),
+    });
+    report.usage = Some(Usage { cost_micros: Some(0), ..Usage::default() });
+    report.tree = if let Tree::Git(tree) = &call.tree { Some(tree.clone()) } else { None };
+    Ok(Some((report, (run, seq))))
+}

@@ -1,0 +1,51 @@
+//! A mode as one file that can be saved anywhere and edited.
+
+use std::path::PathBuf;
+
+use gatefold_core::Limits;
+use toml_edit::visit_mut::{VisitMut, visit_table_like_mut};
+use toml_edit::{DocumentMut, Item, TableLike};
+
+use crate::diagnostic::{Document, LoadError};
+use crate::loader::{names_file, open};
+
+/// The mode's own text, comments and all, with its prompts and schemas written out in it.
+pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
+    let mode = open(reference, folders, limits)?;
+    let mut file: DocumentMut =
+        mode.text.parse().map_err(|error| LoadError::new(format!("{error}"), "mend the file"))?;
+    let mut inliner = Inliner { mode: &mode, limits, error: None };
+    file.get_mut("phase").into_iter().for_each(|phases| inliner.visit_item_mut(phases));
+    inliner.error.map_or_else(|| Ok(file.to_string()), Err)
+}
+
+struct Inliner<'a> {
+    mode: &'a Document,
+    limits: &'a Limits,
+    error: Option<LoadError>,
+}
+
+impl Inliner<'_> {
+    fn read(&mut self, name: &str) -> Item {
+        let read = Document::read(self.mode.source.beside(name), self.limits);
+        toml_edit::value(
+            read.map_err(|error| self.error = Some(error)).map(|file| file.text).unwrap_or_default(),
+        )
+    }
+}
+
+impl VisitMut for Inliner<'_> {
+    fn visit_table_like_mut(&mut self, table: &mut dyn TableLike) {
+        if table.contains_key("agent")
+            && let Some(name) = table.remove("prompt_file")
+        {
+            table.insert("prompt", self.read(name.as_str().unwrap_or_default()));
+        }
+        let schema =
+            table.get_mut("gate").and_then(Item::as_table_like_mut).and_then(|gate| gate.get_mut("schema"));
+        if let Some(schema) = schema.filter(|schema| schema.as_str().is_some_and(names_file)) {
+            *schema = self.read(schema.as_str().unwrap_or_default());
+        }
+        visit_table_like_mut(self, table);
+    }
+}

@@ -1,0 +1,73 @@
+//! `cache` and `collect`.
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+const CACHED: &str =
+    "{ name = 'a', agent = 'x', tools = 'read', prompt = '{{ goal }}', cache = true, artifact = 'a' }";
+
+#[test]
+fn a_second_run_reuses_a_result_and_another_prompt_agent_or_tree_does_not() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode(CACHED);
+    let calls_after = |id: &str, goal: &str, agent: &str| {
+        sandbox.run(&["run", &mode, goal, "--id", id, agent]).exits(0);
+        sandbox.calls().len()
+    };
+    assert_eq!([calls_after("first", "g", AGENT), calls_after("r", "g", AGENT)], [1, 1]);
+    let from = sandbox.events("call_ended")[0]["reused"].clone();
+    sandbox.gatefold("log r").says(&format!("from event {} of run first", from[1]));
+    sandbox.gatefold(&format!("show first {}", from[1])).says("a says 1");
+    assert_eq!(
+        (sandbox.artifacts()["a"].as_str(), &sandbox.status()["usage"]["cost_usd"]),
+        ("a says 1\n", &json!(0.0))
+    );
+
+    assert_eq!(calls_after("prompt", "another goal", AGENT), 2);
+    assert_eq!(calls_after("agent", "g", &format!("{AGENT} other")), 3);
+    sandbox.write("README", "Edited.");
+    assert_eq!(calls_after("tree", "g", AGENT), 4);
+
+    // The run that reused a result has its own copy.
+    sandbox.shell("git checkout -q README; $GATEFOLD delete first; $GATEFOLD gc; $GATEFOLD verify r; rm -r .git/gatefold/index");
+    assert_eq!(calls_after("later", "g", AGENT), 4);
+    sandbox.gatefold("delete later").exits(0);
+    sandbox.gatefold("delete r").exits(0);
+    assert_eq!(calls_after("anew", "g", AGENT), 5);
+}
+
+#[test]
+fn only_a_pass_on_files_that_can_be_compared_is_reused() {
+    let counted =
+        |status| format!("{{ name = 'a', run = 'echo >>$NOTES/calls; exit {status}', cache = true }}");
+    for (sandbox, status, calls) in
+        [(Sandbox::new(), 0, 1), (Sandbox::new(), 1, 2), (Sandbox::without_git("plain"), 0, 2)]
+    {
+        (0..2).for_each(|_| drop(sandbox.run(&["run", &sandbox.mode(&counted(status)), "g"])));
+        assert_eq!(sandbox.calls().len(), calls);
+    }
+}
+
+#[test]
+fn a_folder_is_recorded_as_the_last_call_left_it_without_links_or_secrets() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.insert("TOKEN", "hunter2-hunter2".into());
+    let phases = r#"{ name = 'a', collect = 'out', secrets = ['TOKEN'], on.fail = 'a', max_rounds = 2, run = '''
+        cd "$GATEFOLD_ARTIFACTS"; rm -rf out; mkdir out; echo "$TOKEN" >"out/$GATEFOLD_ROUND"; ln -s "$NOTES/agent.sh" out/link
+        touch out/.hidden; [ "$GATEFOLD_ROUND" = 2 ]''' }"#;
+    sandbox.run_mode(phases).exits(0);
+    assert_eq!(sandbox.gatefold("show r --json").json(), json!(["out/2"]));
+    assert_eq!(sandbox.shell("grep -rl hunter2 . || true; ls .gatefold/runs/r/out"), "2\nlink\n");
+    sandbox.gatefold("verify r").exits(0);
+}
+
+#[test]
+fn files_past_the_limit_fail_the_attempt() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode("{ name = 'a', collect = 'out', attempts = 1, run = 'cd $GATEFOLD_ARTIFACTS; mkdir out; seq 9999 >out/big' }");
+    sandbox
+        .run(&["run", &mode, "g", "--limits=text=10KiB"])
+        .exits(3)
+        .says("cannot be recorded: their size is past the `text` limit");
+}
