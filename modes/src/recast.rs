@@ -38,6 +38,8 @@ pub(crate) fn recast(
         }
         let goal = ("goal".to_owned(), Scalar::String(phase.prompt.take().unwrap_or_default()));
         (phase.agent, phase.mode, phase.with) = (None, Some(key.to_owned()), Some(BTreeMap::from([goal])));
+        // Its artifacts may have the names of ours.
+        phase.subfolder = Some(true);
         // These are about one call, and the mode makes its own.
         (phase.prompt_file, phase.tools, phase.repairs, phase.timeout, phase.attempts) =
             (None, None, None, None, None);

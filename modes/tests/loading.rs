@@ -209,6 +209,7 @@ fn a_mistake_in_a_fan_out_a_json_gate_or_a_context_is_blamed_on_its_line() {
         (format!("on.fail = 'b'\n{b}run = 'x'"), 5, "route to `a`"),
         (format!("{b}run = 'x'\n{b}run = 'y'"), 9, "two phases are named `b`"),
         (format!("{b}agent = 'x'\nprompt = '{{{{ gaol }}}}'"), 8, "`goal`"),
+        ("mode = 'loop'\nfor_each = '[1]'\nconcurrency = 1\n[[phase]]\nname = 'z'\nrun = 'x'\nrequires = ['a']".into(), 11, "no one tree"),
         ("parallel = []".into(), 5, "nothing to run together"),
         (format!("{agent}\ncache = true"), 7, "a writer's changes"),
         (format!("{agent}\ncontext = ['z']"), 7, "unknown phase `z`"),

@@ -43,16 +43,19 @@ async fn run(case: usize, items: u32) {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let body = if case == 1 { r#"mode = "inner""# } else { CALL };
     for (name, keys) in
-        [("outer", format!(r#"for_each = "range({items})", {body}"#)), ("inner", CALL.to_owned())]
+        [("outer", format!(r#"for_each = "inputs.items", {body}"#)), ("inner", CALL.to_owned())]
     {
-        let mode = format!("format = 1\nname = '{name}'\nphase = [{{ name = 'a', {keys} }}]");
+        let mode =
+            format!("format = 1\nname = '{name}'\ninputs.items = []\nphase = [{{ name = 'a', {keys} }}]");
         std::fs::write(folder.path().join(name).with_extension("toml"), mode).unwrap();
     }
     let engine = Engine::new(Arc::new(LocalStore::open(folder.path().join("store")).await.unwrap()));
     let workflow =
         gatefold::modes::load(folder.path().join("outer.toml").to_str().unwrap(), engine.limits()).unwrap();
     let began = Instant::now();
-    let driver = engine.start(NewRun::new("r".parse().unwrap(), Arc::new(workflow), "goal")).await.unwrap();
+    let mut new = NewRun::new("r".parse().unwrap(), Arc::new(workflow), "goal");
+    new.inputs.insert("items".into(), format!("{:?}", Vec::from_iter(0..items)));
+    let driver = engine.start(new).await.unwrap();
     let run = driver
         .drive(Arc::new(Worker { fails: case == 2 }), &NoWorkspace, CancellationToken::new())
         .await

@@ -71,3 +71,18 @@ fn files_past_the_limit_fail_the_attempt() {
         .exits(3)
         .says("cannot be recorded: their size is past the `text` limit");
 }
+
+#[test]
+fn a_command_is_not_reused_if_it_changed_the_files_or_the_artifacts_are_others() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode("{ name = 'a', run = 'touch made', cache = true }");
+    for _ in 0..2 {
+        sandbox.run(&["run", &mode, "g"]).exits(0);
+        sandbox.shell("rm made");
+    }
+    let mode = sandbox.mode(
+        "{ name = 'a', write = '{{ goal }}', artifact = 'a' }, { name = 'b', run = '! grep bad $GATEFOLD_ARTIFACTS/a', cache = true }",
+    );
+    sandbox.run(&["run", &mode, "good"]).exits(0);
+    sandbox.run(&["run", &mode, "bad"]).exits(3);
+}

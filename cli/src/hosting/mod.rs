@@ -1,5 +1,6 @@
 //! Hosted runs: what hooks, the MCP server and the commands `start`, `write` and `end` share.
 
+mod calls;
 mod guide;
 pub(crate) mod hook;
 pub(crate) mod person;

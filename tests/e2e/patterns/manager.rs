@@ -31,7 +31,7 @@ fn it_follows_the_primary_plan_one_verified_step_at_a_time() {
         &["primary-step-verify says 1", "primary-step-work says 2"],
         &["You are the worker"],
     );
-    sandbox.was_shown("report-1", &["Step 2 has passed: quick two"], &["slow"]);
+    sandbox.was_shown("report-1", &["Step 2 has passed: quick two\nprimary-step-work says 2"], &["slow"]);
     sandbox.ends("completed", Some("done"));
 }
 
@@ -115,6 +115,7 @@ fn plans_that_cannot_be_chosen_from_go_back_three_times_at_most() {
         .exits(3)
         .says("the gate's veto holds")
         .says("score has used its 3 rounds");
-    assert_eq!(sandbox.order(), format!("{START} plans score plans score"));
-    sandbox.was_shown("plans-3", &["score says 2"], &[]);
+    assert_eq!(sandbox.order(), format!("{START} score plans score"));
+    sandbox.was_shown("score-2", &["two different plans"], &[]);
+    sandbox.was_shown("plans-2", &["score says 2"], &[]);
 }

@@ -128,7 +128,7 @@ fn branched_runs_with_refined_workers_and_status_shows_the_tree() {
         &["right"],
     );
     sandbox.was_shown("critic-1", &["work-work@left says 2", "work-work@right says 1"], &["judges"]);
-    assert!(sandbox.read(".gatefold/runs/r/refined/left/critic-1.md").contains("NEEDS_WORK"));
+    assert!(sandbox.read(".gatefold/runs/r/work/left/critic-1.md").contains("NEEDS_WORK"));
     sandbox.ends("completed", Some("done"));
 
     let sources = |artifact: &str| {
@@ -179,4 +179,12 @@ fn interpret_data_gives_the_worker_the_guide_and_the_listing_and_not_the_data() 
     }
     sandbox.gatefold("show r data/totals.csv").says("the reduced figures");
     sandbox.ends("completed", Some("done"));
+}
+
+#[test]
+fn a_mode_that_plays_a_role_keeps_its_artifacts_apart() {
+    let sandbox = scripted(&[]);
+    sandbox.begin("planned", &["--role=worker=mode:planned"]).finish().exits(0);
+    let plans = ["plan.md", "work/plan.md"].map(|name| sandbox.read(&format!(".gatefold/runs/r/{name}")));
+    assert_eq!(plans, ["plan says 1\n", "work-plan says 1\n"]);
 }

@@ -1,80 +1,105 @@
 //! Finding JSON in a reply as models give it: bare, in a fence, after prose or after a thinking block.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
+/// Stands between a reply and its repair. Only what follows it is searched.
+pub(crate) const CORRECTION: &str = "\n\n[Corrected on request]\n\n";
 const THINKING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
 
-/// A JSON value, and the line on which it begins.
-pub(crate) struct Found {
-    pub(crate) value: Value,
-    pub(crate) line: u32,
+/// The JSON values of a reply, in order.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) values: Vec<Found>,
+    /// The part of the reply that is not thinking.
+    pub(crate) answer: Range<usize>,
 }
 
-/// Each value that stands apart, in order: an object that begins or ends a line, or a list that ends one and follows
-/// nothing but a colon. What is inside a thinking block, a block quote or broken JSON does not count.
-pub(crate) fn find_json(text: &str) -> Vec<Found> {
-    let text = text.trim_start_matches('\u{feff}');
-    if let Ok(value) = serde_json::from_str(text) {
-        return vec![Found { value, line: 1 }];
+pub(crate) struct Found {
+    pub(crate) value: Value,
+    pub(crate) span: Range<usize>,
+    pub(crate) line: u32,
+    /// It only ends a sentence, as an example might.
+    pub(crate) in_sentence: bool,
+}
+
+impl Findings {
+    /// Takes out the last that `is_meant`, and one in a sentence only if there is no other.
+    pub(crate) fn take_last(&mut self, is_meant: impl Fn(&Value) -> bool) -> Option<Found> {
+        let meant = self.values.iter().enumerate().filter(|(_, found)| is_meant(&found.value));
+        let (position, _) = meant.max_by_key(|(_, found)| !found.in_sentence)?;
+        Some(self.values.remove(position))
     }
-    let (mut found, mut at, mut lines) = (Vec::new(), 0, Lines { text, counted: 0, number: 1, start: 0 });
+}
+
+/// Each object that begins or ends a line, and each list that is all of a line or of a sentence. What is inside a
+/// thinking block, a block quote or broken JSON does not count.
+pub(crate) fn find_json(text: &str) -> Findings {
+    let mut at = text.rfind(CORRECTION).map_or(0, |start| start + CORRECTION.len());
+    at = text.len() - text[at..].trim_start_matches('\u{feff}').len();
+    let mut found = Findings { values: Vec::new(), answer: at..text.len() };
+    let mut lines = Lines { text, counted: at, number: 1, start: at };
+    if let Ok(value) = serde_json::from_str(&text[at..]) {
+        found.values.push(Found { value, span: at..text.len(), line: 1, in_sentence: false });
+        return found;
+    }
     while let Some(start) = text[at..].find(['{', '[', '<']).map(|offset| at + offset) {
-        let rest = &text[start..];
+        let (rest, (line, before)) = (&text[start..], lines.reach(start));
         if rest.starts_with('<') {
-            let (length, ends_thinking) = pass_tag(rest);
-            if ends_thinking {
-                found.clear();
+            at = start + 1;
+            if let Some(length) = thinking_length(before, rest) {
+                at = start + length;
+                (found.values, found.answer.start) = (Vec::new(), at);
             }
-            at = start + length;
             continue;
         }
+        let bare = before.trim_end_matches([' ', '\t', '`', '*']);
+        let begins = bare.is_empty() || bare.ends_with("```json") || bare.ends_with('>');
+        let is_set_off = begins || bare.ends_with([':', '.', '!']);
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let Some(Ok(value)) = values.next() else {
-            at = start + broken_length(rest);
+            at = start + broken_length(rest, is_set_off);
             continue;
         };
         at = start + values.byte_offset();
-        let (line, before) = lines.reach(start);
-        let bare = before.trim_end_matches([' ', '\t', '`', '*']);
-        let begins = bare.is_empty() || bare.ends_with("```json") || bare.ends_with('>');
         let after = text[at..].trim_start_matches([' ', '\t', '\r', '`', '*', '.']);
         let ends = after.is_empty() || after.starts_with(['\n', '<']);
-        let stands_apart =
-            if value.is_object() { begins || ends } else { ends && (begins || bare.ends_with(':')) };
-        if stands_apart && !before.trim_start().starts_with('>') {
-            found.push(Found { value, line });
+        let counts = if value.is_object() { begins || ends } else { ends && (begins || bare.ends_with(':')) };
+        if counts && !before.trim_start().starts_with('>') {
+            found.values.push(Found { value, span: start..at, line, in_sentence: !is_set_off });
         }
     }
     found
 }
 
-/// How far to skip, and whether all before it was thinking. Some models leave the opening tag out.
-fn pass_tag(rest: &str) -> (usize, bool) {
-    for name in THINKING_TAGS {
-        let is_tag = |after: Option<&str>| {
-            after.and_then(|after| after.strip_prefix(name)).is_some_and(|end| end.starts_with('>'))
-        };
-        if is_tag(rest.strip_prefix("</")) {
-            return (1, true);
+/// How far the thinking reaches, if this tag opens or closes some. Some models leave the opening tag out.
+fn thinking_length(before: &str, rest: &str) -> Option<usize> {
+    THINKING_TAGS.into_iter().find_map(|name| {
+        let after_tag = |opening: &str| rest.strip_prefix(opening)?.strip_prefix(name)?.strip_prefix('>');
+        if let Some(after) = after_tag("</") {
+            let next = after.trim_start_matches([' ', '\r']);
+            return (next.is_empty() || next.starts_with(['\n', '{', '[']))
+                .then_some(rest.len() - after.len());
         }
-        if is_tag(rest.strip_prefix('<')) {
-            return (rest.find(&format!("</{name}>")).map_or(rest.len(), |end| end + 1), false);
-        }
-    }
-    (1, false)
+        after_tag("<").filter(|_| before.trim_end().is_empty())?;
+        let closing = format!("</{name}>");
+        Some(rest.find(&closing).map_or(rest.len(), |end| end + closing.len()))
+    })
 }
 
-/// How far what was meant as JSON reaches, so that no value inside it is taken for the whole.
-fn broken_length(rest: &str) -> usize {
-    let after_bracket = rest[1..].trim_start();
-    if !after_bracket.starts_with(['"', '\'', '{', '[']) {
-        return 1;
-    }
+/// How far what was meant as JSON reaches, so that no value inside it is taken for the whole. A bracket in a sentence
+/// reaches no further than its line.
+fn broken_length(rest: &str, is_set_off: bool) -> usize {
     let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
     for (index, byte) in rest.bytes().enumerate() {
         match byte {
-            // A cut-off value ends with its fence or its paragraph, and no string spans lines.
-            b'\n' if rest[index + 1..].starts_with("```") || rest[index + 1..].starts_with("\n{") => {
+            // A cut-off value ends with its fence, or where another begins after an empty line.
+            b'\n'
+                if !is_set_off
+                    || rest[index + 1..].starts_with("```")
+                    || rest[index + 1..].starts_with("\n{") =>
+            {
                 return index;
             }
             b'\n' => (in_string, escaped) = (false, false),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::find_json::{Found, find_json};
+use super::find_json::{Findings, Found, find_json};
 use super::{Gate, Reading, Unreadable, plain};
 
 const FAULTS_SHOWN: usize = 10;
@@ -42,36 +42,54 @@ impl JsonGate {
         self.schema.as_ref().is_none_or(|schema| schema.1.is_valid(json))
     }
 
-    /// Takes out the last that is meant as the answer, valid or not, so that an example before it never stands in.
-    pub(super) fn choose(&self, found: &mut Vec<Found>) -> Option<Found> {
-        let is_meant = |found: &Found| match self.field {
-            Some(_) => self.field_of(&found.value).is_some(),
-            None => self.fits(&found.value),
-        };
-        found.iter().rposition(is_meant).map(|position| found.remove(position)).or_else(|| found.pop())
+    /// Takes out the answer, valid or not, so that an example before it never stands in.
+    pub(super) fn choose(&self, found: &mut Findings) -> Option<Found> {
+        found.take_last(|json| self.field_of(json).is_some()).or_else(|| found.take_last(|_| true))
+    }
+
+    /// The gate's value that the JSON gives, whether or not it fits the schema.
+    pub(super) fn verdict<'g>(&self, gate: &'g Gate, json: &Value) -> Option<&'g String> {
+        if self.field.is_none() {
+            return gate.pass.first();
+        }
+        let said = plain(&word(self.field_of(json)?));
+        gate.values().find(|known| plain(known) == said)
+    }
+
+    /// Whether the text gives the field a value that does not pass, in JSON however broken.
+    fn objects(&self, gate: &Gate, text: &str) -> bool {
+        let Some(name) = self.field.as_ref().and_then(|field| field.rsplit('.').next()) else { return false };
+        text.match_indices(name).any(|(start, _)| {
+            let key_end = text[start + name.len()..]
+                .strip_prefix(['"', '\''])
+                .filter(|_| text[..start].ends_with(['"', '\'']));
+            let value = key_end
+                .and_then(|rest| rest.trim_start().strip_prefix(':'))
+                .map(|rest| rest.trim_start_matches([' ', '"', '\'']));
+            let said = value.and_then(|value| value.split(['"', '\'', ',', '}', '\n']).next()).map(plain);
+            said.is_some_and(|said| gate.pass.iter().all(|pass| plain(pass) != said))
+        })
     }
 
     pub(super) fn read(&self, gate: &Gate, reply: &str) -> Reading {
-        let mut others = find_json(reply);
-        let Some(Found { value: json, line }) = self.choose(&mut others) else {
+        let mut found = find_json(reply);
+        let Some(Found { value: json, span, line, in_sentence }) = self.choose(&mut found) else {
             return Reading::Unreadable(Unreadable::NoJson);
         };
-        let verdict = |json: &Value| match self.field {
-            Some(_) => self
-                .field_of(json)
-                .map(word)
-                .and_then(|said| gate.values().find(|known| plain(known) == plain(&said))),
-            None => gate.pass.first(),
+        let is_disputed = || {
+            [found.answer.start..span.start, span.end..found.answer.end]
+                .into_iter()
+                .any(|around| self.objects(gate, &reply[around]))
         };
-        let fails = |found: &Found| verdict(&found.value).is_some_and(|value| !gate.pass.contains(value));
-        match verdict(&json) {
-            _ if !self.fits(&json) => Reading::Unreadable(Unreadable::BreaksSchema),
-            None => Reading::Unreadable(Unreadable::UnknownValue),
-            Some(value) if gate.pass.contains(value) && others.iter().any(fails) => {
-                Reading::Unreadable(Unreadable::Contradictory)
+        Reading::Unreadable(match self.verdict(gate, &json) {
+            _ if !self.fits(&json) => Unreadable::BreaksSchema,
+            None => Unreadable::UnknownValue,
+            Some(value) if gate.pass.contains(value) && in_sentence && self.field.is_some() => {
+                Unreadable::Misplaced
             }
-            Some(value) => Reading::Verdict { value: value.clone(), line },
-        }
+            Some(value) if gate.pass.contains(value) && is_disputed() => Unreadable::Contradictory,
+            Some(value) => return Reading::Verdict { value: value.clone(), line },
+        })
     }
 
     pub(super) fn form(&self, gate: &Gate) -> String {

@@ -7,7 +7,7 @@ mod marker;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use find_json::find_json;
+use find_json::{CORRECTION, find_json};
 pub(crate) use json::JsonGate;
 pub(crate) use marker::plain;
 
@@ -99,9 +99,20 @@ impl Gate {
     pub(crate) fn json_in(gate: Option<&Self>, reply: &str) -> Option<Value> {
         match gate.map(|gate| &gate.source) {
             Some(Source::Json(json)) => json.choose(&mut find_json(reply)),
-            _ => find_json(reply).pop(),
+            _ => find_json(reply).take_last(|_| true),
         }
         .map(|found| found.value)
+    }
+
+    /// What an unreadable reply said all the same, if that does not pass. Its repair is for its form alone.
+    pub(crate) fn objection_in(&self, unreadable: &str) -> Option<&String> {
+        let Source::Json(json) = &self.source else { return None };
+        json.verdict(self, &Self::json_in(Some(self), unreadable)?).filter(|value| !self.pass.contains(value))
+    }
+
+    /// What stands between a reply and its repair.
+    pub(crate) fn before_repair(&self) -> &'static str {
+        if matches!(self.source, Source::Json(_)) { CORRECTION } else { "\n\n" }
     }
 
     /// How a reply must give its verdict, in words for an agent.

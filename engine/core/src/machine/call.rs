@@ -52,7 +52,11 @@ impl<'a> Machine<'a> {
         }
         match ending {
             Ending::Replied { output, reading, .. } => self.replied(&here, *output, reading, tree),
-            Ending::Exited { status, output } => self.exited(&here, *status, *output, tree),
+            Ending::Exited { status, output } => {
+                // Beside other commands there is no telling which files it saw, if they have changed.
+                let tree = Some(tree).filter(|tree| *tree == before || !self.has_company(&here.at));
+                self.exited(&here, *status, *output, tree)
+            }
             Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail),
         }
         Ok(())

@@ -44,6 +44,15 @@ impl<'a> Machine<'a> {
         around.iter().chain([at]).any(|fan| self.state.fans.get(fan).is_some_and(|fan| fan.shared_tree))
     }
 
+    /// Whether other calls may be under way beside one of the visit `at`.
+    pub(super) fn has_company(&self, at: &Address) -> bool {
+        self.state
+            .fans_around(at)
+            .iter()
+            .map(|fan| &self.state.fans[fan])
+            .any(|fan| fan.concurrency > 1 && fan.parts.len() > 1)
+    }
+
     /// The parts of `fan` in which some visit is busy in this way.
     fn parts_with(&self, fan: &Address, counts: impl Fn(&Activity) -> bool) -> BTreeSet<Address> {
         let busy = inside(&self.state.busy, fan).filter(|at| counts(&self.state.visits[*at].activity));
@@ -104,7 +113,7 @@ impl<'a> Machine<'a> {
                     queued
                 }
                 None if self.state.fans[at].begun < total && !stops_all => {
-                    self.enter_part(at, self.state.fans[at].begun, 1)
+                    self.enter_part(at, self.state.fans[at].begun, 1, self.state.visits[at].feedback)
                 }
                 None => return,
             };
@@ -112,8 +121,20 @@ impl<'a> Machine<'a> {
         }
     }
 
-    pub(super) fn enter_part(&mut self, whole: &Address, position: usize, visit: u32) -> Address {
-        let (fan, feedback) = (&self.state.fans[whole], self.state.visits[whole].feedback);
+    pub(super) fn repeat_part(&mut self, here: &Here, feedback: Option<Hash>) {
+        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else { return };
+        self.emit(Decision::PhaseLeft { at: here.at.clone() });
+        self.enter_part(&whole, position, here.at.visit() + 1, feedback);
+    }
+
+    fn enter_part(
+        &mut self,
+        whole: &Address,
+        position: usize,
+        visit: u32,
+        feedback: Option<Hash>,
+    ) -> Address {
+        let fan = &self.state.fans[whole];
         let key = &fan.parts[position].key;
         let at =
             if fan.values.is_some() { whole.item_part(key, visit) } else { whole.branch_part(key, visit) };
@@ -139,7 +160,11 @@ impl<'a> Machine<'a> {
         let outcomes = || self.state.fans[&here.at].parts.iter().flat_map(|part| &part.outcome);
         let counted = || outcomes().filter(|outcome| outcome.cause != Cause::Condition);
         let is_copies = matches!(here.phase.fan.as_ref().map(|fan| &fan.over), Some(Over::Copies(_)));
-        let deciding = counted().find(|outcome| !outcome.passed).or(counted().find(|_| is_copies));
+        // Copies have no order of their own, so the gate's decides.
+        let others = here.phase.gate().filter(|_| is_copies).map_or(&[][..], |gate| &gate.others);
+        let failing = counted().filter(|outcome| !outcome.passed);
+        let deciding = failing.min_by_key(|outcome| others.iter().position(|other| *other == outcome.name));
+        let deciding = deciding.or(counted().find(|_| is_copies));
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
         let mut judged = outcomes().filter(|outcome| outcome.judges_files()).map(|outcome| &outcome.tree);
         let (cause, tree) = match judged.next() {

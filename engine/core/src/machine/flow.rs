@@ -41,7 +41,10 @@ impl<'a> Machine<'a> {
     /// Gives the visit its outcome, and acts on it.
     pub(super) fn conclude(&mut self, here: &Here<'a>, finding: Finding) {
         let outcome = self.record_outcome(here, finding);
-        match self.spent_cap(here) {
+        // An item that ended on such an outcome had no round left.
+        let loops = here.phase.item_loops.contains(&outcome.name);
+        let spent = if loops && !here.at.is_item() { outcome.cap } else { self.spent_cap(here) };
+        match spent.filter(|_| loops || !here.at.is_item()) {
             Some(cap) if outcome.round.is_some() && !outcome.passed => self.exhaust(here, cap),
             _ if outcome.round.is_some() && self.makes_no_progress(here) => {
                 self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
@@ -94,7 +97,8 @@ impl<'a> Machine<'a> {
 
     /// The phase's cap, if it has no round left.
     pub(super) fn spent_cap(&self, here: &Here) -> Option<u32> {
-        here.phase.cap(self.scope(here)).filter(|cap| self.rounds_used(here) >= *cap && !here.at.is_item())
+        let has_rounds = !here.at.is_item() || self.place(here).loops_alone();
+        here.phase.cap(self.scope(here)).filter(|cap| has_rounds && self.rounds_used(here) >= *cap)
     }
 
     pub(super) fn exhaust(&mut self, here: &Here<'a>, cap: u32) {
@@ -104,12 +108,16 @@ impl<'a> Machine<'a> {
                 let findings = self.verdict(here).and_then(|outcome| outcome.text);
                 self.pause(here, WaitKind::Exhausted, findings);
             }
+            Some(_) if here.at.is_item() => self.end_part(here),
             Some(target) => self.follow(here, outcome::EXHAUSTED, target),
         }
     }
 
     pub(super) fn route(&mut self, here: &Here<'a>, name: &str) {
         match here.at.whole() {
+            Some(_) if here.phase.item_loops.iter().any(|looping| looping == name) => {
+                self.repeat_part(here, self.output(here))
+            }
             Some(_) if Self::part_may_end(here, name) => self.end_part(here),
             Some(_) => self.follow(here, name, &Target::Pause),
             None => self.follow(here, name, here.phase.routes.get(name).unwrap_or(&Target::Pause)),

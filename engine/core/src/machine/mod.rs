@@ -175,7 +175,7 @@ impl<'a> Machine<'a> {
     }
 
     fn rounds_used(&self, here: &Here) -> u32 {
-        self.state.progress(&here.at).map_or(0, |progress| progress.rounds)
+        self.place(here).rounds_used()
     }
 
     fn tree(&self, git: Option<&str>) -> Tree {

@@ -54,11 +54,10 @@ impl<'a> Machine<'a> {
     }
 
     fn visit_again(&mut self, here: &Here) {
-        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else {
-            return self.move_to(here, &here.phase.name, Origin::Person, self.visit(here).feedback);
-        };
-        self.emit(Decision::PhaseLeft { at: here.at.clone() });
-        self.enter_part(&whole, position, here.at.visit() + 1);
+        match here.at.whole() {
+            Some(_) => self.repeat_part(here, self.visit(here).feedback),
+            None => self.move_to(here, &here.phase.name, Origin::Person, self.visit(here).feedback),
+        }
     }
 
     /// Whether the outcome takes the run anywhere but to a pause.

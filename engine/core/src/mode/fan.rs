@@ -29,7 +29,7 @@ pub(crate) enum Over {
 /// What a phase, with all inside it, does with the files.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Conduct {
-    writes: bool,
+    pub(super) writes: bool,
     promises_not_to: bool,
     /// It has `requires` or `commit`, which need a tree that stands still.
     needs_tree: bool,

@@ -50,7 +50,7 @@ const KINDS: [(&str, &[&str]); 7] = [
     ("write", &[]),
     ("approve", &["choices", "timeout"]),
     ("ask", &["timeout"]),
-    ("mode", &["with", "context"]),
+    ("mode", &["with", "context", "subfolder"]),
     ("parallel", &[]),
 ];
 

@@ -5,6 +5,7 @@ mod fan;
 mod gate;
 mod graph;
 mod inputs;
+mod keys;
 mod kinds;
 mod phase;
 mod problem;

@@ -40,6 +40,10 @@ pub struct Phase {
     /// Another phase is shown its whole exchange.
     pub(crate) keeps_exchange: bool,
     pub(crate) must_change: bool,
+    /// The outcomes of a `for_each` that are routed to the phase itself. Each sends only its own item round again.
+    pub(crate) item_loops: Vec<String>,
+    /// Its mode's artifacts go into a folder of their own.
+    pub(crate) subfolder: bool,
     pub(crate) veto: Option<Template>,
     pub(crate) collect: Option<Template>,
     pub(crate) attempts: u32,

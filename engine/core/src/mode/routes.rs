@@ -75,6 +75,9 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
         } else {
             Err(unknown_outcome(phase, outcome))
         };
+        if spec.for_each.is_some() && *written == spec.name && !phase.passes(outcome) && outcome != SKIPPED {
+            phase.item_loops.push(outcome.clone());
+        }
         phase.routes.insert(outcome.clone(), target.under(outcome).under("on")?);
     }
     Ok(())

@@ -158,7 +158,12 @@ impl State {
                 visit.next_turn();
             }),
             Decision::OutcomeReached { at, outcome } => self.reach(at, outcome),
-            Decision::ArtifactWritten { name, text, .. } => drop(self.artifacts.insert(name.clone(), *text)),
+            Decision::ArtifactWritten { at, name, text } => {
+                self.artifacts.insert(name.clone(), *text);
+                if self.fans_around(at).is_empty() {
+                    self.digest(*text);
+                }
+            }
             Decision::RoundsExhausted { at, .. } => self.phase(at, |phase| phase.exhausted = true),
             Decision::CapRaised { at, rounds } => self.phase(at, |phase| {
                 phase.extra_rounds = phase.extra_rounds.saturating_add(*rounds);

@@ -28,6 +28,8 @@ pub struct Fan {
 pub struct Part {
     pub key: String,
     pub outcome: Option<Outcome>,
+    /// Its verdicts so far.
+    pub(crate) rounds: u32,
     /// Where its value is in the fan's.
     pub(crate) value: Range<usize>,
 }
@@ -43,7 +45,7 @@ impl Fan {
         let part = |(key, bytes): &(String, u64)| {
             let start = end;
             end = start.saturating_add(usize::try_from(*bytes).unwrap_or(usize::MAX));
-            Part { key: key.clone(), outcome: None, value: start..end }
+            Part { key: key.clone(), outcome: None, rounds: 0, value: start..end }
         };
         Self { parts: parts.iter().map(part).collect(), begun: 0, ended: 0, concurrency, shared_tree, values }
     }

@@ -58,6 +58,8 @@ pub struct State {
     pub artifacts: BTreeMap<String, Hash>,
     /// The artifacts whose texts are the Base64 of their bytes.
     pub binary_artifacts: BTreeSet<String>,
+    /// Changes with each artifact, but for those of a fan-out only once, with its join.
+    pub artifacts_digest: Hash,
     pub usage: UsageTotal,
     pub budget: Budget,
     /// What people have told the agents.
@@ -133,7 +135,7 @@ pub struct Progress {
     /// Its parts then, if it fanned out.
     pub(crate) parts: Vec<Part>,
     /// The files that it has collected.
-    pub(crate) files: Vec<String>,
+    pub(crate) files: BTreeSet<String>,
     pub exhausted: bool,
     /// Verdicts in a row whose visits left the tree as they found it.
     pub(crate) idle_rounds: u32,

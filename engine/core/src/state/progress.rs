@@ -35,6 +35,10 @@ impl State {
         self.busy.insert(at.clone());
     }
 
+    pub(super) fn digest(&mut self, text: Hash) {
+        self.artifacts_digest = Hash::of(&[self.artifacts_digest.0, text.0].concat());
+    }
+
     /// The folder's files replace those that it had.
     pub(super) fn collect(&mut self, at: &Address, files: &[CollectedFile]) {
         let Some(folder) =
@@ -53,7 +57,9 @@ impl State {
         }
         self.binary_artifacts.extend(files.iter().filter(|file| file.binary).map(|file| file.name.clone()));
         self.phase(at, |phase| {
-            phase.files.truncate(if at.is_item() { usize::MAX } else { 0 });
+            if !at.is_item() {
+                phase.files.clear();
+            }
             phase.files.extend(files.iter().map(|file| file.name.clone()));
         });
     }
@@ -65,6 +71,7 @@ impl State {
             (visit.position, visit.first_tree.is_some() && visit.first_tree == outcome.tree);
         if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
             part.outcome = Some(outcome.clone());
+            part.rounds += u32::from(outcome.round.is_some());
         }
         // Only the join is a verdict of the phase.
         if at.is_item() {
@@ -73,6 +80,11 @@ impl State {
         if outcome.round.is_some() {
             *self.rounds.entry(at.path()).or_default() += 1;
         }
+        outcome
+            .text
+            .into_iter()
+            .filter(|_| matches!(outcome.cause, Cause::Parts { .. }))
+            .for_each(|text| self.digest(text));
         let parts = self.fans.remove(at).map(|fan| fan.parts).unwrap_or_default();
         self.phase(at, |phase| {
             if outcome.round.is_some() {

@@ -55,6 +55,24 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// Whether it is an item with rounds of its own.
+    pub(crate) fn loops_alone(&self) -> bool {
+        self.at.is_item() && !self.phase.item_loops.is_empty()
+    }
+
+    pub(crate) fn rounds_used(&self) -> u32 {
+        match self.state.item(self.at).filter(|_| self.loops_alone()) {
+            Some((_, part)) => part.rounds,
+            None => self.scope.phases.get(&self.phase.name).map_or(0, |progress| progress.rounds),
+        }
+    }
+
+    /// Whether its templates can see this input.
+    pub(crate) fn reads_input(&self, input: &str) -> bool {
+        let mut paths = self.names_read().into_iter().filter_map(|name| name.strip_prefix("inputs"));
+        paths.any(|path| path.split('.').nth(1).is_none_or(|name| name == input))
+    }
+
     /// A condition or an artifact's name is each item's own if it reads `item`, and else the whole phase's.
     pub(crate) fn templates(&self) -> Applying<'a> {
         let (phase, stance) = (self.phase, self.stance());
@@ -82,7 +100,7 @@ impl<'a> Place<'a> {
         self.phase.templates().chain(list).flat_map(Template::reads).collect()
     }
 
-    /// The phases whose results its templates can see, and whether they can see those of their parts.
+    /// The phases whose results its templates can see, and whether they can see their parts or files.
     pub(crate) fn phases_read(&self) -> Vec<(&'a str, bool)> {
         let names = self.names_read();
         if names.contains("phases") {
@@ -92,7 +110,7 @@ impl<'a> Place<'a> {
         for path in names.into_iter().filter_map(|name| name.strip_prefix("phases.")) {
             let mut steps = path.split('.');
             let (name, field) = (steps.next().unwrap_or_default(), steps.next());
-            *read.entry(name).or_default() |= matches!(field, None | Some("json" | "parts"));
+            *read.entry(name).or_default() |= matches!(field, None | Some("json" | "parts" | "files"));
         }
         read.into_iter().collect()
     }

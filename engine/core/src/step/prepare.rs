@@ -19,7 +19,8 @@ pub fn prepare(
     texts: &mut Texts,
 ) -> Preparation {
     let place = Place::of(workflow, state, at).ok_or_else(|| format!("{at} is not under way"));
-    let prepared = place.and_then(|place| Preparer { workflow, place, view, limits, texts }.prepare());
+    let prepared =
+        place.and_then(|place| Preparer { workflow, place, view, limits, texts, collect: None }.prepare());
     prepared.unwrap_or_else(|error| Preparation::Failed { error: texts.add(error) })
 }
 
@@ -29,11 +30,13 @@ struct Preparer<'a> {
     view: &'a WorkspaceView,
     limits: &'a Limits,
     texts: &'a mut Texts,
+    /// The folder to collect, once it is known.
+    collect: Option<String>,
 }
 
 impl Preparer<'_> {
     fn render(&self, what: &str, template: &Template, purpose: Purpose) -> Result<String, String> {
-        let values = context(&self.place, self.view, self.texts, purpose)?;
+        let values = context(&self.place, (self.view, self.collect.as_deref()), self.texts, purpose)?;
         let rendered = self.workflow.templates.render(template, &values, self.limits);
         rendered.map_err(|error| {
             format!("the {what} of `{}` could not be evaluated: {error}", self.place.phase.name)
@@ -45,8 +48,27 @@ impl Preparer<'_> {
     }
 
     fn path(&self, what: &str, template: Option<&Template>) -> Result<Option<String>, String> {
-        let path = template.map(|template| self.render(what, template, Purpose::Path)).transpose()?;
-        path.as_deref().map_or(Ok(()), artifact::check_name).map(|()| path)
+        let Some(template) = template else { return Ok(None) };
+        let path = self.folder(template) + &self.render(what, template, Purpose::Path)?;
+        artifact::check_name(&path).map(|()| Some(path))
+    }
+
+    /// The folders of the nested modes around it: those that ask for one, and each item that the name cannot tell
+    /// from the others.
+    fn folder(&self, name: &Template) -> String {
+        let may_differ = ["goal", "inputs", "phases"].iter().any(|top| name.reads_name(top));
+        let mut told_by_item = name.reads_name("item") && !self.place.at.is_item();
+        let mut folders = Vec::new();
+        for outer in self.place.at.ancestors().filter(|outer| self.place.state.scopes.contains_key(outer)) {
+            let asks = self.workflow.phase(self.place.state, &outer).is_some_and(|phase| phase.subfolder);
+            match outer.item().filter(|_| outer.is_item()) {
+                Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
+                    folders.push(format!("{}/{}/", outer.phase(), artifact::escape(key)))
+                }
+                _ => folders.extend(asks.then(|| format!("{}/", outer.phase()))),
+            }
+        }
+        folders.into_iter().rev().collect()
     }
 
     fn prepare(&mut self) -> Result<Preparation, String> {
@@ -60,6 +82,7 @@ impl Preparer<'_> {
         let (artifact, collect) =
             (self.path("artifact name", templates.artifact)?, self.path("folder", templates.collect)?);
         artifact.as_deref().map_or(Ok(()), |name| artifact::check_place(self.place.state, name))?;
+        self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
         let (mut own, mut inputs) = (self.text("text", templates.text)?, Inputs::new());
         if let (Kind::Mode { key, with }, false) = (&self.place.phase.kind, stance == Stance::Join) {

@@ -2,7 +2,9 @@
 
 use super::Place;
 use crate::template::{Purpose, context};
-use crate::{Address, Ending, Failure, Gate, Hash, Limits, Reading, State, Texts, Workflow, WorkspaceView};
+use crate::{
+    Address, Ending, Failure, Gate, Hash, Limits, Reading, State, Text, Texts, Workflow, WorkspaceView,
+};
 
 const BETWEEN_REPLIES: &str = "\n\n---\n\n";
 
@@ -36,7 +38,8 @@ pub fn read_replies(
     let gated = place.and_then(|place| read_all(workflow, &place, place.phase.gate()?, replies, texts));
     // A repair adds only the verdict. The work is in the reply that it repairs.
     let earlier = place.and_then(|place| texts.get(place.visit.repair.as_ref()?.earlier));
-    let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), "\n\n"]))
+    let gap = place.and_then(|place| place.phase.gate()).map_or("", Gate::before_repair);
+    let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), gap]))
         .chain(before.iter().flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]))
         .collect();
     let replies: Vec<Hash> = replies.iter().map(|reply| texts.add(*reply)).collect();
@@ -56,14 +59,26 @@ fn read_all(
     let readings = replies.iter().map(|reply| {
         let offset = u32::try_from(above).unwrap_or(u32::MAX);
         above += reply.trim_end().lines().count() + BETWEEN_REPLIES.lines().count() - 1;
-        match gate.read(reply) {
-            Reading::Verdict { value, .. }
-                if gate.pass.contains(&value) && is_vetoed(workflow, place, reply, texts) =>
+        let (value, line) = match gate.read(reply) {
+            Reading::Verdict { value, line } => (value, line.saturating_add(offset)),
+            other => return other,
+        };
+        let earlier =
+            place.visit.repair.as_ref().and_then(|repair| texts.get(repair.earlier)).map(Text::as_str);
+        let vetoes = |reply: &str| vetoes(workflow, place, reply, texts);
+        match earlier.and_then(|earlier| gate.objection_in(earlier)) {
+            _ if !gate.pass.contains(&value) => Reading::Verdict { value, line },
+            Some(objection) => Reading::Verdict { value: objection.clone(), line },
+            // A veto that cannot be evaluated holds, but not for a reply that was known to be malformed.
+            None if vetoes(reply) != Some(false)
+                || earlier
+                    .filter(|earlier| Gate::json_in(Some(gate), earlier).is_some())
+                    .and_then(vetoes)
+                    == Some(true) =>
             {
                 Reading::Vetoed
             }
-            Reading::Verdict { value, line } => Reading::Verdict { value, line: line.saturating_add(offset) },
-            other => other,
+            None => Reading::Verdict { value, line },
         }
     });
     readings.min_by_key(|reading| match reading {
@@ -73,10 +88,9 @@ fn read_all(
     })
 }
 
-/// A veto that cannot be evaluated holds.
-fn is_vetoed(workflow: &Workflow, place: &Place, reply: &str, texts: &Texts) -> bool {
-    let Some(veto) = &place.phase.veto else { return false };
-    let values = context(place, &WorkspaceView::default(), texts, Purpose::Veto(reply));
-    let held = values.and_then(|values| workflow.templates.render(veto, &values, &Limits::default()));
-    !held.is_ok_and(|held| held.is_empty())
+/// None if the veto cannot be evaluated.
+fn vetoes(workflow: &Workflow, place: &Place, reply: &str, texts: &Texts) -> Option<bool> {
+    let Some(veto) = &place.phase.veto else { return Some(false) };
+    let values = context(place, (&WorkspaceView::default(), None), texts, Purpose::Veto(reply)).ok()?;
+    workflow.templates.render(veto, &values, &Limits::default()).ok().map(|held| !held.is_empty())
 }

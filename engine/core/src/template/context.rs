@@ -1,5 +1,6 @@
 //! What a template sees.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +14,7 @@ pub(super) const TOP_NAMES: [&str; 7] =
     ["goal", "inputs", "round", "feedback", "workspace", "phases", "item"];
 /// Only in a veto: the reply's JSON.
 pub(super) const JSON: &str = "json";
-pub(super) const WORKSPACE_FIELDS: [&str; 3] = ["has_commit", "diff", "artifacts"];
+pub(super) const WORKSPACE_FIELDS: [&str; 4] = ["has_commit", "diff", "artifacts", "collect"];
 pub(super) const PHASE_FIELDS: [&str; 7] = ["outcome", "text", "json", "rounds", "settled", "parts", "files"];
 
 /// What is being rendered.
@@ -29,7 +30,7 @@ pub(crate) enum Purpose<'a> {
 /// The values for one visit. It fails if `texts` lacks one that the visit can see.
 pub(crate) fn context(
     place: &Place,
-    view: &WorkspaceView,
+    (view, collect): (&WorkspaceView, Option<&str>),
     texts: &Texts,
     purpose: Purpose,
 ) -> Result<Value, String> {
@@ -39,7 +40,8 @@ pub(crate) fn context(
         let (progress, gate) =
             (scope.phases.get(name).unwrap_or(&nothing), mode.phase(name).and_then(|phase| phase.gate()));
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
-        (value.rounds, value.files) = (progress.rounds, progress.files.clone());
+        value.rounds = progress.rounds;
+        value.files.extend(progress.files.iter().take_while(|_| with_parts).cloned());
         if progress.exhausted {
             value.outcome = outcome::EXHAUSTED.to_owned();
         }
@@ -56,14 +58,21 @@ pub(crate) fn context(
         }
         phases.push((name, Value::from_object(value)));
     }
-    let [diff, artifacts] =
-        [&view.diff, &view.artifacts].map(|path| Value::from(path.as_deref().unwrap_or_default()));
+    let collect =
+        view.artifacts.as_ref().zip(collect).map(|(artifacts, folder)| format!("{artifacts}/{folder}"));
+    let [diff, artifacts, collect] =
+        [&view.diff, &view.artifacts, &collect].map(|path| Value::from(path.as_deref().unwrap_or_default()));
     let top = [
         Value::from(text(texts, Some(scope.goal))?),
-        input_values(&scope.inputs, texts)?,
-        Value::from(scope.phases.get(&phase.name).map_or(0, |phase| phase.rounds) + 1),
+        input_values(scope.inputs.iter().filter(|(name, _)| place.reads_input(name)), texts)?,
+        Value::from(place.rounds_used() + 1),
         Value::from(text(texts, visit.feedback)?),
-        Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([Value::from(view.has_commit), diff, artifacts])),
+        Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([
+            Value::from(view.has_commit),
+            diff,
+            artifacts,
+            collect,
+        ])),
         Value::from_pairs(phases),
         item(place, texts, purpose),
     ];
@@ -76,7 +85,10 @@ pub(crate) fn inputs_context(inputs: &Inputs, texts: &Texts) -> Result<Value, St
     Ok(Value::from_pairs([("inputs", input_values(inputs, texts)?)]))
 }
 
-fn input_values(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
+fn input_values<'a>(
+    inputs: impl IntoIterator<Item = (&'a String, &'a InputValue)>,
+    texts: &Texts,
+) -> Result<Value, String> {
     let mut values = Vec::new();
     for (name, value) in inputs {
         let value = match *value {
@@ -160,7 +172,7 @@ struct PhaseValue {
     settled: bool,
     text: Arc<str>,
     rounds: u32,
-    files: Vec<String>,
+    files: BTreeSet<String>,
     parts: Vec<(String, Value)>,
     gate: Option<Gate>,
     json: OnceLock<Option<Value>>,

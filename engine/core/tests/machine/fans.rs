@@ -211,3 +211,66 @@ proptest! {
         prop_assert_eq!((answered.len(), &folded), (15, &run.state));
     }
 }
+
+#[test]
+fn a_route_to_itself_repeats_only_that_item_within_its_own_rounds() {
+    let phase = r#"name = "a", for_each = "[1, 2]", agent = "x", tools = "read", prompt = "{{ round }} {{ feedback }}", GATE, max_rounds = 2"#;
+    let mut run = scenario(&format!(r#"{{ {phase}, on.blocking = "a" }}"#));
+    run.answers("a[1]", "S: blocking")
+        .answers("a[1]", "S: clean")
+        .answers("a[2]", "S: blocking")
+        .calls("a[2]");
+    assert_eq!(run.prompt(), "2 S: blocking");
+    run.answers("a[2]", "S: blocking")
+        .is("exhausted at a")
+        .respond(extend(1))
+        .answers("a[2]", "S: clean")
+        .is("ready done");
+
+    let mut run = scenario(&format!(r#"{{ {phase}, on = {{ blocking = "a", exhausted = "end:spent" }} }}"#));
+    run.answers("a[1]", "S: blocking")
+        .answers("a[1]", "S: blocking")
+        .answers("a[2]", "S: clean")
+        .is("ready spent");
+}
+
+#[test]
+fn commands_side_by_side_vouch_for_no_files_that_changed_under_them() {
+    let mut run = scenario(
+        r#"{ name = "both", parallel = [{ name = "format", run = "x" }, { name = "test", run = "x" }] },
+           { name = "go", run = "x", requires = ["both"] }"#,
+    );
+    run.edit("t2").exit(0).exit(0).calls("both/format both/test").exit(0).exit(0).is("calls go");
+}
+
+#[test]
+fn among_copies_the_gates_first_objection_wins() {
+    let gate = r#"gate = { marker = "S", pass = "clean", others = ["blocking", "nits"] }"#;
+    let mut run = scenario(&format!(
+        r#"{{ name = "r", copies = 2, READER, {gate}, on = {{ nits = "end", blocking = "fail" }} }}"#
+    ));
+    run.answers("r[1]", "S: nits").answers("r[2]", "S: blocking").is("failed");
+}
+
+#[test]
+fn the_artifacts_of_a_repeated_mode_do_not_replace_each_other() {
+    let inner = r#"{ name = "a", write = "w", artifact = "same" }, { name = "b", write = "w", artifact = "{{ item }}.md" },
+                   { name = "c", for_each = "[1]", write = "w", artifact = "{{ item }}" }"#;
+    let run = Scenario::nested(&[
+        ("main", r#"{ name = "each", for_each = "['x', 'y']", mode = "inner" }"#),
+        ("inner", inner),
+    ]);
+    assert_eq!(
+        run.state.artifacts.keys().collect::<Vec<_>>(),
+        ["each/x/1", "each/x/same", "each/y/1", "each/y/same", "x.md", "y.md"]
+    );
+}
+
+#[test]
+fn one_fan_out_goes_over_the_parts_of_another() {
+    let run = scenario(
+        r#"{ name = "a", for_each = "['x']", write = "about {{ item }}" },
+           { name = "b", for_each = "phases.a.parts", write = "{{ item.text }}", artifact = "{{ item }}" }"#,
+    );
+    assert_eq!(run.artifact("x"), "about x");
+}

@@ -29,6 +29,7 @@ fn the_json_is_found_however_it_is_wrapped() {
         "Done, see [1] and {braces}.\n\n```\n$PASS\n```\nAsk if you need more.",
         "My evaluation: $PASS.",
         "**Result:** `$PASS`",
+        "It now strips `<think>` tags, handles '{' and '[', and takes `[\"--flag\"`.\n$PASS",
         "<think>Maybe $FAIL\n$FAIL\n</think>\n$PASS",
         "No opening tag.\n$FAIL\n</thinking>$PASS",
         "$EARLY\nOn second thought:\n$PASS\nThe settings were:\n{\"retries\": 3}\n- [ ] later\n",
@@ -50,6 +51,11 @@ fn nothing_but_the_answer_itself_passes() {
         ("For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}", "\"n\" is a required property"),
         ("{\"status\": \"PASS\", \"n\": \"7\"}", "/n: \"7\" is not of type \"integer\""),
         ("$FAIL\nOr:\n$PASS", "which disagree"),
+        ("Not this:\n$PASS\nMine:\n{\"status\": \"FAIL\", \"n\": 7,}", "which disagree"),
+        ("{\"status\": \"unsure\"}\n$PASS", "which disagree"),
+        ("$FAIL\nIt drops `</think>` now:\n$PASS", "which disagree"),
+        ("{\n// mine\n\"status\": \"FAIL\",\n\"lint\": $PASS\n}", "no valid JSON"),
+        ("I cannot give $PASS.\nThe tests fail.", "inside a sentence"),
     ] {
         let mut run = judged(GATE);
         assert!(
@@ -105,4 +111,22 @@ fn a_reply_of_brackets_is_read_without_a_panic() {
         judged(GATE).reply(&piece.repeat(200_000)).is("calls a");
     }
     judged(r##"schema = { "$ref" = "#" }"##).reply("{}");
+}
+
+#[test]
+fn a_repair_mends_the_form_and_cannot_take_an_objection_back() {
+    judged(GATE).reply(r#"{"status": "FAIL"}"#).reply(&filled("$PASS")).is("paused at a");
+    let vetoing = format!("veto = 'json.n == 1', {GATE}");
+    judged(&vetoing).reply(r#"{"status": "ok", "n": 1}"#).reply(&filled("$PASS")).is("paused at a");
+    assert_eq!(
+        judged(&vetoing).reply("<think>Cut off").reply(&filled("$PASS")).is("ready done").artifact("n"),
+        "7"
+    );
+}
+
+#[test]
+fn an_example_that_fits_the_schema_does_not_stand_in_for_an_answer_that_does_not() {
+    judged("schema.properties.n.type = 'integer'")
+        .reply("The form:\n{\"n\": 0}\nMine:\n{\"n\": \"x\"}")
+        .is("calls a");
 }

@@ -5,7 +5,7 @@ use gatefold_core::{Ending, Event, Fact, Hash, Observation, RunId, Tools, Tree, 
 use crate::{Action, Call, CallResult, Engine, Executor, Report, Result};
 
 /// All that the call's result may depend on. None if its files cannot be compared with another run's.
-pub(super) fn key(call: &Call, executor: &dyn Executor) -> Option<Hash> {
+pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Option<Hash> {
     let tree = match (&call.tree, call.tools) {
         (Tree::Git(tree), _) => tree.as_str(),
         (_, Some(Tools::None | Tools::Describe)) => "",
@@ -15,8 +15,8 @@ pub(super) fn key(call: &Call, executor: &dyn Executor) -> Option<Hash> {
         Action::Agent { role, prompt, .. } => (role, executor.identity(role), Some(prompt.hash())),
         Action::Command(command) => (command, String::new(), None),
     };
-    // A prompt holds the inputs that it needs. A command reads them from its environment.
-    let inputs = Some(&call.inputs).filter(|_| action.2.is_none());
+    // A prompt holds the inputs and artifacts that it needs. A command finds them by its environment.
+    let inputs = Some((&call.inputs, artifacts)).filter(|_| action.2.is_none());
     let parts = ("gatefold cache 1", action, call.tools, tree, inputs, call.attempt.at.item(), &call.item);
     Some(Hash::of(&serde_json::to_vec(&parts).ok()?))
 }

@@ -66,7 +66,9 @@ impl Calls {
                     .ok_or(Refusal::Misfit("its call is not in the mode"))?;
                 let is_cached = attempt.turn == 1
                     && workflow.phase(&writer.run.state, &attempt.at).is_some_and(|phase| phase.cache);
-                let key = is_cached.then(|| cache::key(&call, &*self.executor)).flatten();
+                let key = is_cached
+                    .then(|| cache::key(&call, &*self.executor, writer.run.state.artifacts_digest))
+                    .flatten();
                 self.launch(writer.engine.clone(), call, key, !intents.contains(attempt));
             }
             if matches!(want, Want::Stop(_)) {

@@ -108,6 +108,9 @@ impl Driver {
             (None, Ending::Replied { .. } | Ending::Exited { .. }) => workspace.view().await?.tree,
             (tree, _) => tree.clone(),
         };
+        // A call that changed the files did more than give its text.
+        let key =
+            finished.key.filter(|_| tree.clone().is_none_or(|tree| Tree::Git(tree) == finished.call.tree));
         let (attempt, conversation) = (attempt.clone(), report.conversation.clone());
         let ended = Observation::CallEnded {
             attempt,
@@ -119,6 +122,6 @@ impl Driver {
             adopted: finished.adopted,
             reused: finished.reused.clone(),
         };
-        writer.stage_reusable(&self.workflow, &ended, finished.key)
+        writer.stage_reusable(&self.workflow, &ended, key)
     }
 }
