@@ -90,7 +90,7 @@ fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
         ),
         ("run = 'x'\n[[phase]]\nname = 'first' #\nrun = 'x'", "two phases are named", "rename"),
         ("run = 'x'\n[[phase]]\nname = 'b'\nrun = 'x'\nrouted = true #", "no route leads to `b`", "`on`"),
-        ("run = 'x'\n[[rule]]\nname = 'r'\nreach = 'ned' #\nonly_after = []", "unknown phase `ned`", "`end`"),
+        ("run = 'x'\n[[rule]]\nname = 'r'\nreach = 'ned' #\nat_most = 1", "unknown phase `ned`", "`end`"),
         ("write = '{{ phases.a-b.text }}' #\n[[phase]]\nname = 'a-b'\nrun = 'x'", "unknown", "in brackets"),
     ];
     for (body, cause, help) in cases {

@@ -1,4 +1,4 @@
-//! What helps to write a mode: the examples in the docs, `modes` and `graph`.
+//! What helps to write a mode: the examples in the docs, `modes`, `check` and `graph`.
 
 use serde_json::{Value, json};
 
@@ -109,4 +109,12 @@ fn graphviz_draws_each_built_in_mode() {
         let drawn = sandbox.shell(&format!("$GATEFOLD graph {name} --format dot | dot -Tsvg"));
         assert!(drawn.contains("class=\"edge\""), "{name}");
     }
+}
+
+#[test]
+fn check_succeeds_only_with_a_proof() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.gatefold("check critic --json").exits(0).json()["answer"], "holds");
+    assert_eq!(sandbox.gatefold("check critic --states 5 --json").exits(1).json()["answer"], "unknown");
+    sandbox.gatefold("check critic --input nonesuch=1").exits(2);
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod cancel;
+mod check;
 mod delete;
 mod demo;
 mod diff;
@@ -65,6 +66,8 @@ pub(crate) enum Command {
     Gc,
     /// List the modes, or check one and print it as a starting point
     Modes(modes::Arguments),
+    /// Prove a mode's rules for every way through it, or show a way that breaks one
+    Check(check::Arguments),
     /// Draw a mode, for Mermaid or Graphviz
     Graph(graph::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
@@ -104,6 +107,7 @@ impl Command {
             Self::Respond(command) => respond::run(command, options).await,
             Self::Cancel(arguments) => cancel::run(arguments, options).await,
             Self::Modes(arguments) => modes::run(arguments, options),
+            Self::Check(arguments) => check::run(arguments, options),
             Self::Graph(arguments) => graph::run(arguments, options),
             Self::Verify(arguments) => verify::run(arguments, options).await,
             Self::Install(arguments) => install::run(arguments, options),

@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 use gatefold::machine::Tool;
 
-const READING: [&str; 10] =
-    ["runs", "status", "watch", "log", "show", "diff", "modes", "graph", "verify", "help"];
+const READING: [&str; 11] =
+    ["runs", "status", "watch", "log", "show", "diff", "modes", "check", "graph", "verify", "help"];
 const TRANSITIONS: [&str; 2] = ["write", "end"];
 /// Words after which a command begins.
 const LEADERS: [&str; 14] = [

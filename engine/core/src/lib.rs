@@ -11,6 +11,7 @@
 
 mod budget;
 mod event;
+mod explore;
 mod gate;
 mod ids;
 mod limits;
@@ -30,12 +31,13 @@ pub use event::{
     Failure, Objection, Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool,
     ToolRequest, Tree, WaitKind, WorkspaceView,
 };
+pub use explore::{Breach, Explorer};
 pub use gate::{Gate, Reading, Unreadable};
 pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
 pub use machine::{RULES_VERSION, Refusal, decide, intruder, phase_for};
 pub use mode::{
-    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Route, Tools, Workflow, outcome, spec,
+    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Route, Rule, Tools, Workflow, outcome, spec,
     variable_name,
 };
 pub(crate) use state::Thread;

@@ -45,7 +45,7 @@ events! {
             deadline: Option<Time>,
         }
         (77, 1) WaitExpired { at: Address, wait: WaitId }
-        /// A person let a paused call try again, with its attempts and repairs restored.
+        /// A call tries again with its attempts restored, because a person said so or a repair came too late.
         (78, 1) CallReopened { at: Address, afresh: bool }
         /// The last phase is over, and an explicit end will complete the run.
         (79, 1) RunReady { outcome: String }

@@ -14,18 +14,21 @@ pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
 }
 
 /// How many rounds running a writing agent may change nothing before the run pauses.
-const IDLE_ROUNDS: u32 = 2;
+pub(crate) const IDLE_ROUNDS: u32 = 2;
 
 impl<'a> Machine<'a> {
-    /// An agent with a gate is there to judge, so nothing is expected of its files.
     pub(super) fn makes_no_progress(&self, here: &Here) -> bool {
-        let is_builder = here.phase.writes()
-            && here.phase.must_change
-            && matches!(here.phase.kind, Kind::Agent { gate: None, .. });
         let is_idle =
             self.state.progress(&here.at).is_some_and(|progress| progress.idle_rounds >= IDLE_ROUNDS);
         // A host's parent may leave the builder out altogether, so there only the cap can tell.
-        is_builder && is_idle && self.visit(here).sent_back && !self.state.is_hosted()
+        here.phase.must_progress() && is_idle && self.visit(here).sent_back && !self.state.is_hosted()
+    }
+
+    /// Whether the reply that is to be repaired speaks of files that have changed since.
+    pub(super) fn repair_is_stale(&self, here: &Here, tree: &Tree) -> bool {
+        let reviewed = self.visit(here).repair.as_ref().map(|repair| &repair.tree);
+        let may_be_redone = !here.phase.writes() && !here.phase.once && !self.shares_tree(&here.at);
+        may_be_redone && reviewed.is_some_and(|reviewed| reviewed != tree)
     }
 
     pub(super) fn replied(&mut self, here: &Here<'a>, output: Hash, reading: &Reading, tree: Tree) {

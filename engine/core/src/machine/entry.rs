@@ -3,9 +3,9 @@
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::mode::Requirement;
-use crate::step::{Stance, artifact};
+use crate::step::{Place, Stance, artifact};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Kind, Origin, Preparation, Stage, Staleness, Tree, WaitKind,
+    Activity, AttemptId, Cause, Decision, Kind, Origin, Preparation, Scope, Stage, Staleness, Tree, WaitKind,
     WorkspaceView, outcome,
 };
 
@@ -43,6 +43,9 @@ impl<'a> Machine<'a> {
             }
             Preparation::Parts { values, parts } => self.fan_out(&here, *values, parts),
             Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
+            Preparation::Ready { .. } if self.repair_is_stale(&here, &tree) => {
+                self.emit(Decision::CallReopened { at: here.at, afresh: true })
+            }
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
             }
@@ -116,16 +119,7 @@ impl<'a> Machine<'a> {
             self.exhaust(here, cap);
             return false;
         }
-        // Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
-        let visit = self.visit(here);
-        let is_as_left = visit.left_tree.as_deref().is_none_or(|left| *tree == self.tree(Some(left)));
-        if here.phase.writes() && visit.has_run && is_as_left {
-            return true;
-        }
-        let mut requires = here.phase.requires.iter();
-        let Some((required, because)) =
-            requires.find_map(|needed| Some((needed, self.staleness(here, needed, tree)?)))
-        else {
+        let Some((required, because)) = self.place(here).unmet(&here.phase.requires, tree) else {
             return true;
         };
         self.emit(Decision::EvidenceRefused {
@@ -140,15 +134,37 @@ impl<'a> Machine<'a> {
         }
         false
     }
+}
 
-    fn staleness(&self, here: &Here, required: &Requirement, tree: &Tree) -> Option<Staleness> {
-        match self.scope(here).phases.get(&required.phase).and_then(|progress| progress.outcome.as_ref()) {
-            Some(latest) if latest.overridden => Some(Staleness::Overridden),
-            Some(latest) if latest.cause == Cause::Condition && required.accepts_skip => None,
-            Some(latest) if latest.passed => {
-                (latest.tree.as_ref() != Some(tree)).then_some(Staleness::TreeChanged)
-            }
-            _ => Some(Staleness::NotPassed),
-        }
+impl Place<'_> {
+    /// Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
+    pub(crate) fn unmet<'r>(
+        &self,
+        required: &'r [Requirement],
+        tree: &Tree,
+    ) -> Option<(&'r Requirement, Staleness)> {
+        let is_own_work = self.phase.writes() && self.visit.has_run && self.visit.is_as_left(tree);
+        self.scope.unmet(required, tree).filter(|_| !is_own_work)
+    }
+}
+
+impl Scope {
+    /// The first of these phases that does not vouch for `tree`.
+    pub(crate) fn unmet<'r>(
+        &self,
+        required: &'r [Requirement],
+        tree: &Tree,
+    ) -> Option<(&'r Requirement, Staleness)> {
+        required.iter().find_map(|needed| {
+            let because = match self.phases.get(&needed.phase).and_then(|progress| progress.outcome.as_ref())
+            {
+                Some(latest) if latest.overridden => Staleness::Overridden,
+                Some(latest) if latest.cause == Cause::Condition && needed.accepts_skip => return None,
+                Some(latest) if latest.passed && latest.tree.as_ref() == Some(tree) => return None,
+                Some(latest) if latest.passed => Staleness::TreeChanged,
+                _ => Staleness::NotPassed,
+            };
+            Some((needed, because))
+        })
     }
 }

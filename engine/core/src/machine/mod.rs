@@ -20,6 +20,7 @@ mod person;
 mod refusal;
 mod steer;
 
+pub(crate) use agent::IDLE_ROUNDS;
 pub use order::{intruder, phase_for};
 pub use refusal::Refusal;
 

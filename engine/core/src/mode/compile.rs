@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::problem::{Problem, Under, check_name};
-use super::spec::{Definition, FORMAT, ModeSpec, PhaseSpec, RuleSpec, Shown};
-use super::{Mode, Phase, Target, graph, outcome, routes};
+use super::spec::{Definition, FORMAT, ModeSpec, PhaseSpec, Shown};
+use super::{Mode, Phase, Target, graph, outcome, routes, rules};
 use crate::Texts;
 use crate::template::{Names, Templates};
 
@@ -91,9 +91,12 @@ impl<'a> Compiler<'a> {
         let phases = (spec.phases.iter().zip(nexts.into_iter().rev()).enumerate())
             .map(|(position, (phase, next))| self.phase(phase, next).under(position).under("phase"))
             .collect::<Result<Vec<_>, _>>()?;
-        for (position, rule) in spec.rules.iter().enumerate() {
-            self.check_rule(rule).under(position).under("rule")?;
-        }
+        let rules = spec
+            .rules
+            .iter()
+            .enumerate()
+            .map(|(position, rule)| rules::compile(&self, rule).under(position).under("rule"));
+        let rules = rules.collect::<Result<_, _>>()?;
         let (description, inputs) = (spec.description.clone(), spec.inputs.clone());
         let budget =
             spec.budget.read().map_err(|message| Problem::new(message, "mend the amount").under("budget"))?;
@@ -111,6 +114,7 @@ impl<'a> Compiler<'a> {
             secrets,
             phases,
             branches: self.branches,
+            rules,
             positions: self.positions,
             first,
         };
@@ -125,17 +129,6 @@ impl<'a> Compiler<'a> {
         graph::check_reachable(&mode)?;
         graph::check_bounded(&mode)?;
         Ok(mode)
-    }
-
-    fn check_rule(&self, rule: &RuleSpec) -> Result<(), Problem> {
-        if rule.reach != routes::END && !self.positions.contains_key(&rule.reach) {
-            let known = self.positions.keys().map(String::as_str).chain([routes::END]);
-            return Err(Problem::unknown("phase", &rule.reach, known).under("reach"));
-        }
-        for (position, required) in rule.only_after.iter().enumerate() {
-            self.requirement(required, &rule.reach).under(position).under("only_after")?;
-        }
-        Ok(())
     }
 }
 

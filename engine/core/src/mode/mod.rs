@@ -10,6 +10,7 @@ mod kinds;
 mod phase;
 mod problem;
 mod routes;
+mod rules;
 pub mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,8 @@ pub(crate) use phase::{Cap, Requirement, Target};
 pub use phase::{Kind, Phase};
 pub use problem::Problem;
 pub use routes::Route;
+pub(crate) use rules::Reach;
+pub use rules::Rule;
 pub(crate) use spec::Shown;
 pub use spec::Tools;
 
@@ -70,6 +73,7 @@ pub struct Mode {
     /// In order, without the branches of a `parallel`.
     pub phases: Vec<Phase>,
     branches: BTreeMap<String, Phase>,
+    pub rules: Vec<Rule>,
     positions: BTreeMap<String, usize>,
     /// The index of the first phase that is not `routed`.
     pub(crate) first: usize,
@@ -98,6 +102,10 @@ impl Workflow {
 
     pub fn root(&self) -> &Mode {
         &self.modes[&self.root]
+    }
+
+    pub fn modes(&self) -> impl Iterator<Item = &Mode> {
+        self.modes.values()
     }
 
     pub fn mode(&self, key: &str) -> Option<&Mode> {
@@ -159,7 +167,8 @@ impl Mode {
         self.positions.get(name).map(|position| &self.phases[*position]).or_else(|| self.branches.get(name))
     }
 
-    pub(crate) fn all_phases(&self) -> impl Iterator<Item = &Phase> {
+    /// Its phases, and their branches.
+    pub fn all_phases(&self) -> impl Iterator<Item = &Phase> {
         self.phases.iter().chain(self.branches.values())
     }
 

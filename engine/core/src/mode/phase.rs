@@ -187,6 +187,11 @@ impl Phase {
         self.passing.iter().any(|passing| passing == outcome)
     }
 
+    /// Whether it is expected to change files when it is sent back. An agent with a gate is there to judge.
+    pub(crate) fn must_progress(&self) -> bool {
+        self.writes() && self.must_change && matches!(self.kind, Kind::Agent { gate: None, .. })
+    }
+
     pub(crate) fn is_call(&self) -> bool {
         matches!(self.kind, Kind::Agent { .. } | Kind::Run { .. })
     }

@@ -241,6 +241,11 @@ pub struct ClosedWait {
 }
 
 impl Visit {
+    /// Nobody has changed the files since its latest attempt.
+    pub(crate) fn is_as_left(&self, tree: &Tree) -> bool {
+        self.left_tree.as_ref().is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))
+    }
+
     /// Nothing has been tried yet, so `when` still has a say.
     pub(crate) fn is_new(&self) -> bool {
         (self.turn, self.attempt) == (1, 1)

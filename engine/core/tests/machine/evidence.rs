@@ -43,11 +43,13 @@ fn a_writer_is_not_held_back_by_its_own_half_done_work() {
 }
 
 #[test]
-fn a_repaired_verdict_speaks_of_the_files_that_were_reviewed() {
+fn a_review_whose_files_change_before_its_repair_is_done_again() {
     let mut run = Scenario::new(SHIP);
-    run.exit(0).reply("fine").fail(Failure::Error).edit("t2").wait(1).reply("S: clean");
+    run.exit(0).reply("fine").fail(Failure::Error).edit("t2").wait(1).is("calls review");
+    assert!(!run.prompt().contains("fine"));
+    run.reply("S: clean");
     let reviewed = run.state.scopes.values().next().unwrap().phases["review"].outcome.clone().unwrap().tree;
-    assert_eq!(reviewed, Some(gatefold_core::Tree::Git("t1".into())));
+    assert_eq!(reviewed, Some(gatefold_core::Tree::Git("t2".into())));
 }
 
 #[test]

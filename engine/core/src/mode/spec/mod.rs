@@ -122,8 +122,14 @@ impl BudgetSpec {
 #[non_exhaustive]
 pub struct RuleSpec {
     pub name: String,
+    /// A phase, or `end`. With `at_most` alone it may be a path into nested modes.
     pub reach: String,
+    /// Phases that must have passed on the present files. `NAME?` also accepts a skip.
+    #[serde(default)]
     pub only_after: Vec<String>,
+    /// The most verdicts that the phase has in one entry into this mode, unless a person extends a cap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<u32>,
 }
 
 /// A plain value.

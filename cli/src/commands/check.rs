@@ -1,0 +1,71 @@
+use gatefold::machine::Workflow;
+use gatefold::modes::{Answer, Bounds, check, load_from};
+
+use crate::Options;
+use crate::failure::{Exit, Failure, Ran};
+use crate::output::{self, counted};
+use crate::session::Session;
+use crate::setup::pair;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A mode's name, or a mode file
+    mode: String,
+    /// A value for one of the mode's inputs, such as a cap; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    input: Vec<(String, String)>,
+    /// Give up after this many states
+    #[arg(long, value_name = "N", default_value_t = Bounds::default().states)]
+    states: usize,
+    /// Print an object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
+    let session = Session::locate(options)?;
+    let workflow = load_from(&session.config()?.mode_folders, &arguments.mode, session.engine.limits())?;
+    let mut bounds = Bounds::default();
+    (bounds.inputs, bounds.states) = (arguments.input.into_iter().collect(), arguments.states);
+    let answer = check(&workflow, &bounds)
+        .map_err(|error| Failure::usage(error, "see the inputs with `gatefold modes MODE`"))?;
+    if arguments.json {
+        output::json(&answer)
+    } else {
+        output::result(&to_text(&workflow, &bounds, &answer))
+    }?;
+    Ok(if matches!(answer, Answer::Holds { .. }) { Exit::Done } else { Exit::Failed })
+}
+
+fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
+    let name = &workflow.root().key;
+    match answer {
+        Answer::Holds { states, most_agent_calls, .. } => {
+            let rules = workflow
+                .modes()
+                .flat_map(|mode| mode.rules.iter().map(|rule| format!("  {}: {}\n", mode.key, rule.name)));
+            format!(
+                "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
+                 reached\n  no cap is exceeded\n\nAt most {} are made, retries and repairs included, before the run ends \
+                 or needs a person.\nThe bounds: the given inputs or their defaults, up to {} in a for_each, {} of a cap, no \
+                 `settle`, and commands that change\nno file unless they have `tools = \"write\"`.",
+                rules.collect::<String>(),
+                counted(*most_agent_calls, "agent call"),
+                counted(bounds.items, "item"),
+                counted(bounds.extensions, "extension"),
+            )
+        }
+        Answer::Violated { rule, problem, trace, .. } => {
+            let steps: String =
+                (1..).zip(trace).map(|(number, step)| format!("{number:>4}. {step}\n")).collect();
+            format!(
+                "{name} is violated: {rule}\n\n{steps}{} {problem}.",
+                if trace.is_empty() { "Whatever happens," } else { "Then" }
+            )
+        }
+        _ => format!(
+            "{name} is unknown: it has over {} states. Lower its caps with --input, or raise --states.",
+            bounds.states
+        ),
+    }
+}

@@ -1,0 +1,197 @@
+//! The check: what it proves, and the faults that it finds.
+
+use gatefold_core::Limits;
+use gatefold_modes::{Answer, Bounds, check, load, mode_names};
+
+const BUILD: &str = r#"name = "build", agent = "b", prompt = "p", attempts = 1"#;
+const REVIEW: &str = r#"name = "review", agent = "r", tools = "read", prompt = "p", attempts = 1, repairs = 0,
+    gate = { marker = "S", pass = "clean", others = ["blocking"] }"#;
+const PUBLISH: &str = r#"name = "publish", write = "x""#;
+const REVIEWED: &str = r#"reach = "publish", only_after = ["review"]"#;
+
+fn checked_within(bounds: &Bounds, phases: &str, rule: &str) -> Answer {
+    let folder = tempfile::tempdir().unwrap();
+    let rules =
+        if rule.is_empty() { String::new() } else { format!("rule = [{{ name = 'the rule', {rule} }}]") };
+    let inner = "{ BUILD }, { REVIEW, max_rounds = 2, on = { blocking = 'build', exhausted = 'fail' } }";
+    for (name, phases, rules) in [("m", phases, rules.as_str()), ("inner", inner, "")] {
+        let phases = phases.replace("BUILD", BUILD).replace("REVIEW", REVIEW).replace("PUBLISH", PUBLISH);
+        std::fs::write(
+            folder.path().join(format!("{name}.toml")),
+            format!("format = 1\nname = '{name}'\nphase = [{phases}]\n{rules}"),
+        )
+        .unwrap();
+    }
+    check(&load(folder.path().join("m.toml").to_str().unwrap(), &Limits::default()).unwrap(), bounds).unwrap()
+}
+
+fn checked(phases: &str, rule: &str) -> Answer {
+    checked_within(&Bounds::default(), phases, rule)
+}
+
+#[track_caller]
+fn assert_caught(phases: &str, rule: &str, expected: &[&str]) {
+    let Answer::Violated { problem, trace, .. } = checked(phases, rule) else { panic!("it was not caught") };
+    assert_eq!(trace.iter().map(ToString::to_string).chain([problem]).collect::<Vec<_>>(), expected);
+}
+
+const BUILT: &str = "build: the agent replies";
+const CLEAN: &str = "review: the agent says `clean`";
+const UNREVIEWED: &str = "`publish` begins, although `review` has not passed";
+const CHANGED: &str = "`publish` begins, although `review` passed on other files than these";
+
+#[test]
+fn the_rules_of_the_built_in_modes_hold_for_one_round() {
+    // `manager` has too many states. Its parts are checked.
+    for name in mode_names(&[]).into_iter().filter(|name| name != "manager") {
+        let workflow = load(&name, &Limits::default()).unwrap();
+        let mut bounds = Bounds::default();
+        let caps = [("rounds", "1"), ("check_rounds", "2")].into_iter();
+        bounds.inputs = caps
+            .filter(|(cap, _)| workflow.root().inputs.contains_key(*cap))
+            .map(|(cap, value)| (cap.into(), value.into()))
+            .collect();
+        let answer = check(&workflow, &bounds).unwrap();
+        assert!(
+            matches!(answer, Answer::Holds { .. }) && !workflow.root().rules.is_empty(),
+            "{name}: {answer:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_route_around_the_review_is_caught() {
+    assert_caught(
+        "{ BUILD, on.error = 'publish' }, { REVIEW }, { PUBLISH }",
+        REVIEWED,
+        &["build: one of its templates fails", UNREVIEWED],
+    );
+    assert_caught(
+        "{ BUILD }, { REVIEW, on.blocking = 'publish' }, { PUBLISH }",
+        REVIEWED,
+        &[BUILT, "review: the agent says `blocking`", UNREVIEWED],
+    );
+    assert_caught(
+        "{ BUILD }, { REVIEW, max_rounds = 1, on = { blocking = 'build', exhausted = 'end' } }",
+        "reach = 'end', only_after = ['review']",
+        &[
+            BUILT,
+            "review: the agent says `blocking`",
+            "the run ends as done, although `review` has not passed",
+        ],
+    );
+}
+
+#[test]
+fn a_skipped_gate_is_caught_unless_the_rule_accepts_a_skip() {
+    let phases = "{ REVIEW, when = 'goal' }, { PUBLISH }";
+    assert_caught(phases, REVIEWED, &["review: its condition is false, so it is skipped", UNREVIEWED]);
+    assert!(matches!(checked(phases, &REVIEWED.replace("review", "review?")), Answer::Holds { .. }));
+}
+
+#[test]
+fn a_change_after_the_evidence_is_caught_unless_it_is_required() {
+    assert_caught(
+        "{ REVIEW }, { BUILD }, { PUBLISH }",
+        REVIEWED,
+        &[CLEAN, "build: the agent replies, and the files have changed", CHANGED],
+    );
+    let waits = "{ REVIEW }, { name = 'ok', approve = '?' }, { PUBLISH }";
+    assert_caught(
+        waits,
+        REVIEWED,
+        &[CLEAN, "ok: somebody edits the files while it waits", "ok: a person decides `approved`", CHANGED],
+    );
+    assert!(matches!(
+        checked(&waits.replace("PUBLISH", "PUBLISH, requires = ['review']"), REVIEWED),
+        Answer::Holds { .. }
+    ));
+    assert_caught(
+        "{ REVIEW }, { name = 'publish', run = 'x' }",
+        REVIEWED,
+        &[
+            CLEAN,
+            "publish: the command exits with 1",
+            "publish: somebody edits the files while it waits",
+            "publish: a person has it tried again",
+            CHANGED,
+        ],
+    );
+}
+
+#[test]
+fn a_write_after_the_approval_and_a_deadline_that_approves_are_caught() {
+    let approved = "reach = 'publish', only_after = ['ok']";
+    let Answer::Violated { trace, .. } =
+        checked("{ name = 'ok', approve = '?' }, { BUILD }, { PUBLISH }", approved)
+    else {
+        panic!()
+    };
+    assert_eq!(trace[1].to_string(), "build: the agent replies, and the files have changed");
+    assert_caught(
+        "{ name = 'ok', approve = '?', timeout = 5, on.timeout = 'publish' }, { PUBLISH }",
+        approved,
+        &["ok: nobody responds in time", "`publish` begins, although `ok` has not passed"],
+    );
+}
+
+#[test]
+fn a_cap_that_an_outer_loop_resets_is_caught() {
+    let (built, blocked) = ("loop/build: the agent replies", "loop/review: the agent says `blocking`");
+    let phases = "{ name = 'loop', mode = 'inner', max_rounds = 2, on.failed = 'loop' }";
+    let expected = [
+        built,
+        blocked,
+        "loop/build: the agent replies, and the files have changed",
+        blocked,
+        built,
+        "loop/review: the agent says `clean`",
+        "`loop/review` has had 3 verdicts",
+    ];
+    assert_caught(phases, "reach = 'loop/review', at_most = 2", &expected);
+    assert!(matches!(checked(phases, "reach = 'loop/review', at_most = 4"), Answer::Holds { .. }));
+}
+
+#[test]
+fn a_fault_in_a_fan_out_is_caught() {
+    let one_branch = "{ name = 'both', on.fail = 'publish', parallel = [{ name = 'test', run = 'x' }, { REVIEW }] }, { PUBLISH }";
+    let Answer::Violated { problem, .. } = checked(one_branch, "reach = 'publish', only_after = ['test']")
+    else {
+        panic!()
+    };
+    assert_eq!(problem, "`publish` begins, although `test` has not passed");
+    assert_caught(
+        "{ REVIEW, for_each = '[]', on.blocking = 'publish' }, { PUBLISH }",
+        REVIEWED,
+        &["review: it has 1 of its items", "review[1]: the agent says `blocking`", UNREVIEWED],
+    );
+}
+
+#[test]
+fn a_phase_that_never_begins_is_caught() {
+    assert_caught("{ BUILD, on.done = 'end' }, { PUBLISH }", "", &["`publish` of the mode `m` never begins"]);
+}
+
+#[test]
+fn it_reports_the_most_agent_calls() {
+    let most = |phases| {
+        if let Answer::Holds { most_agent_calls, .. } = checked(phases, "") {
+            most_agent_calls
+        } else {
+            panic!()
+        }
+    };
+    assert_eq!(most("{ name = 'loop', mode = 'inner' }"), 4);
+    // Three attempts for the reply, and three for its repair.
+    assert_eq!(most("{ name = 'a', agent = 'x', prompt = 'p', gate = { marker = 'S', pass = 'ok' } }"), 6);
+}
+
+#[test]
+fn a_search_that_is_given_up_proves_nothing() {
+    let mut bounds = Bounds::default();
+    bounds.states = 5;
+    assert!(matches!(
+        checked_within(&bounds, "{ name = 'loop', mode = 'inner' }", ""),
+        Answer::Unknown { .. }
+    ));
+}
