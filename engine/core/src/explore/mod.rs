@@ -59,31 +59,27 @@ impl<'w> Explorer<'w> {
             values: Some(text),
             parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),
         };
-        let mut possible = match (
-            place.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut),
-            &place.phase.kind,
-        ) {
-            (Some(Over::Items(_)), _) => (0..=width).map(items).collect(),
-            (Some(Over::Copies(copies)), _) => vec![items(copies.of(&place.scope.inputs).unwrap_or(1))],
-            (Some(Over::Branches(names)), _) => {
-                vec![Preparation::Parts {
-                    values: None,
-                    parts: names.iter().map(|name| (name.clone(), 0)).collect(),
-                }]
-            }
-            (None, kind) => {
-                let has_text =
-                    applying.text.is_some() || stance == Stance::Join || matches!(kind, Kind::Mode { .. });
-                vec![Preparation::Ready {
-                    text: has_text.then_some(text),
-                    own: None,
-                    artifact: applying.artifact.map(|_| "artifact".to_owned()),
-                    collect: applying.collect.map(|_| "folder".to_owned()),
-                    commit_message: applying.commit.map(|_| text),
-                    inputs: self.inner_inputs(&place, texts),
-                }]
-            }
-        };
+        let mut possible =
+            match place.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut) {
+                Some(Over::Items(_)) => (0..=width).map(items).collect(),
+                Some(Over::Copies(copies)) => vec![items(copies.of(&place.scope.inputs).unwrap_or(1))],
+                Some(Over::Branches(names)) => {
+                    vec![Preparation::Parts {
+                        values: None,
+                        parts: names.iter().map(|name| (name.clone(), 0)).collect(),
+                    }]
+                }
+                None => {
+                    vec![Preparation::Ready {
+                        text: place.has_text().then_some(text),
+                        own: None,
+                        artifact: applying.artifact.map(|_| "artifact".to_owned()),
+                        collect: applying.collect.map(|_| "folder".to_owned()),
+                        commit_message: applying.commit.map(|_| text),
+                        inputs: self.inner_inputs(&place, texts),
+                    }]
+                }
+            };
         possible.extend(applying.when.map(|_| Preparation::Skip));
         let routes_error = place
             .mode

@@ -82,10 +82,8 @@ impl<'a> Machine<'a> {
             (Preparation::Ready { text, artifact, collect, commit_message, inputs, .. }, kind)
                 if stance != Stance::FanOut =>
             {
-                let has_text =
-                    applying.text.is_some() || stance == Stance::Join || matches!(kind, Kind::Mode { .. });
                 let expected = [
-                    has_text,
+                    self.place(here).has_text(),
                     applying.artifact.is_some(),
                     applying.collect.is_some(),
                     applying.commit.is_some(),
@@ -137,6 +135,13 @@ impl<'a> Machine<'a> {
 }
 
 impl Place<'_> {
+    /// Whether it is prepared with a text: its template's, its joined parts', or its inner mode's goal.
+    pub(crate) fn has_text(&self) -> bool {
+        self.templates().text.is_some()
+            || self.stance() == Stance::Join
+            || matches!(self.phase.kind, Kind::Mode { .. })
+    }
+
     /// Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
     pub(crate) fn unmet<'r>(
         &self,
