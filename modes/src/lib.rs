@@ -7,9 +7,13 @@ mod loader;
 mod recast;
 mod source;
 mod standalone;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod world;
 
-pub use check::{Answer, Bounds, Happening, Step, check};
+pub use check::{Answer, Bounds, check};
 pub use diagnostic::{Document, LoadError};
-pub use loader::{load, load_from, load_recast};
+pub use loader::{load, load_from, load_recast, load_texts};
 pub use source::{mode_names, read_text};
 pub use standalone::standalone;
+pub use world::{Happening, Step};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
@@ -20,6 +21,18 @@ pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Resul
     load_recast(folders, reference, &[], limits)
 }
 
+/// Loads a mode from files in memory, each a path and a text. The first is the mode. It can name the others and the
+/// built-in modes, and nothing on the disk.
+pub fn load_texts(files: &[(&str, &str)], limits: &Limits) -> Result<Workflow, LoadError> {
+    let (first, _) =
+        files.first().ok_or_else(|| LoadError::new("there is no mode", "give at least one file"))?;
+    let files = files.iter().map(|(path, text)| (PathBuf::from(path), (*text).to_owned()));
+    let mut loader = Loader::new(&[], limits);
+    let root =
+        loader.add(Document::read(Source::Given(first.into(), Arc::new(files.collect())), limits)?, 1)?;
+    loader.compile(&root)
+}
+
 /// As [`load_from`], but each role in `roles` is played by the mode named beside it. That mode's own roles stay agents.
 pub fn load_recast(
     folders: &[PathBuf],
@@ -27,8 +40,7 @@ pub fn load_recast(
     roles: &[(&str, &str)],
     limits: &Limits,
 ) -> Result<Workflow, LoadError> {
-    let mut loader =
-        Loader { folders, limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() };
+    let mut loader = Loader::new(folders, limits);
     let root = loader.add(open(reference, folders, limits)?, 1)?;
     let (own, depth): (Vec<_>, _) = (loader.modes.keys().cloned().collect(), loader.files[&root].height);
     let mut workflow = loader.compile(&root)?;
@@ -85,7 +97,11 @@ struct ModeFiles {
     height: usize,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(folders: &'a [PathBuf], limits: &'a Limits) -> Self {
+        Self { folders, limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() }
+    }
+
     /// Returns the mode's key: its name, made unique if two files use the same one.
     fn add(&mut self, document: Document, depth: usize) -> Result<String, LoadError> {
         let mut spec: ModeSpec = document.parse()?;

@@ -1,10 +1,11 @@
 //! Where a mode's text comes from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gatefold_core::{Limit, Limits};
 use include_dir::{Dir, include_dir};
@@ -38,6 +39,8 @@ pub fn read_text(source: impl Read, limits: &Limits, limit: Limit) -> io::Result
 pub(crate) enum Source {
     BuiltIn(PathBuf),
     File(PathBuf),
+    /// One of some files that are in memory.
+    Given(PathBuf, Arc<BTreeMap<PathBuf, String>>),
 }
 
 impl Source {
@@ -59,6 +62,7 @@ impl Source {
         match self {
             Self::BuiltIn(path) => Self::BuiltIn(path.with_file_name("").join(name)),
             Self::File(path) => Self::File(path.with_file_name("").join(name)),
+            Self::Given(path, files) => Self::Given(path.with_file_name("").join(name), files.clone()),
         }
     }
 
@@ -66,6 +70,7 @@ impl Source {
         match self {
             Self::BuiltIn(path) => BUILT_IN.get_file(path).is_some(),
             Self::File(path) => path.is_file(),
+            Self::Given(path, files) => files.contains_key(path),
         }
     }
 
@@ -73,7 +78,7 @@ impl Source {
     pub(crate) fn identity(&self) -> Self {
         match self {
             Self::File(path) => Self::File(path.canonicalize().unwrap_or_else(|_| path.clone())),
-            built_in => built_in.clone(),
+            other => other.clone(),
         }
     }
 
@@ -84,6 +89,9 @@ impl Source {
                 read_text(file.contents(), &Limits::default(), Limit::ModeFile)
             }
             Self::File(path) => read_text(File::open(path)?, limits, Limit::ModeFile),
+            Self::Given(path, files) => {
+                read_text(files.get(path).ok_or(io::ErrorKind::NotFound)?.as_bytes(), limits, Limit::ModeFile)
+            }
         }
     }
 }
@@ -92,7 +100,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuiltIn(path) => Path::new("(built in)").join(path).display().fmt(f),
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) | Self::Given(path, _) => path.display().fmt(f),
         }
     }
 }

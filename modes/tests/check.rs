@@ -1,7 +1,7 @@
 //! The check: what it proves, and the faults that it finds.
 
 use gatefold_core::Limits;
-use gatefold_modes::{Answer, Bounds, check, load, mode_names};
+use gatefold_modes::{Answer, Bounds, check, load, load_texts, mode_names};
 
 const BUILD: &str = r#"name = "build", agent = "b", prompt = "p", attempts = 1"#;
 const REVIEW: &str = r#"name = "review", agent = "r", tools = "read", prompt = "p", attempts = 1, repairs = 0,
@@ -10,19 +10,16 @@ const PUBLISH: &str = r#"name = "publish", write = "x""#;
 const REVIEWED: &str = r#"reach = "publish", only_after = ["review"]"#;
 
 fn checked_within(bounds: &Bounds, phases: &str, rule: &str) -> Answer {
-    let folder = tempfile::tempdir().unwrap();
     let rules =
         if rule.is_empty() { String::new() } else { format!("rule = [{{ name = 'the rule', {rule} }}]") };
     let inner = "{ BUILD }, { REVIEW, max_rounds = 2, on = { blocking = 'build', exhausted = 'fail' } }";
-    for (name, phases, rules) in [("m", phases, rules.as_str()), ("inner", inner, "")] {
-        let phases = phases.replace("BUILD", BUILD).replace("REVIEW", REVIEW).replace("PUBLISH", PUBLISH);
-        std::fs::write(
-            folder.path().join(format!("{name}.toml")),
-            format!("format = 1\nname = '{name}'\nphase = [{phases}]\n{rules}"),
-        )
-        .unwrap();
-    }
-    check(&load(folder.path().join("m.toml").to_str().unwrap(), &Limits::default()).unwrap(), bounds).unwrap()
+    let [outer, inner] =
+        [("m", phases, rules.as_str()), ("inner", inner, "")].map(|(name, phases, rules)| {
+            let phases = phases.replace("BUILD", BUILD).replace("REVIEW", REVIEW).replace("PUBLISH", PUBLISH);
+            format!("format = 1\nname = '{name}'\nphase = [{phases}]\n{rules}")
+        });
+    check(&load_texts(&[("m.toml", &outer), ("inner.toml", &inner)], &Limits::default()).unwrap(), bounds)
+        .unwrap()
 }
 
 fn checked(phases: &str, rule: &str) -> Answer {
@@ -41,17 +38,10 @@ const UNREVIEWED: &str = "`publish` begins, although `review` has not passed";
 const CHANGED: &str = "`publish` begins, although `review` passed on other files than these";
 
 #[test]
-fn the_rules_of_the_built_in_modes_hold_for_one_round() {
-    // `manager` has too many states. Its parts are checked.
-    for name in mode_names(&[]).into_iter().filter(|name| name != "manager") {
+fn every_built_in_mode_has_rules_and_they_hold() {
+    for name in mode_names(&[]) {
         let workflow = load(&name, &Limits::default()).unwrap();
-        let mut bounds = Bounds::default();
-        let caps = [("rounds", "1"), ("check_rounds", "2")].into_iter();
-        bounds.inputs = caps
-            .filter(|(cap, _)| workflow.root().inputs.contains_key(*cap))
-            .map(|(cap, value)| (cap.into(), value.into()))
-            .collect();
-        let answer = check(&workflow, &bounds).unwrap();
+        let answer = check(&workflow, &Bounds::default()).unwrap();
         assert!(
             matches!(answer, Answer::Holds { .. }) && !workflow.root().rules.is_empty(),
             "{name}: {answer:#?}"
@@ -64,7 +54,17 @@ fn a_route_around_the_review_is_caught() {
     assert_caught(
         "{ BUILD, on.error = 'publish' }, { REVIEW }, { PUBLISH }",
         REVIEWED,
-        &["build: one of its templates fails", UNREVIEWED],
+        &["build: an attempt fails", UNREVIEWED],
+    );
+    assert_caught(
+        "{ BUILD }, { REVIEW, on.error = 'publish' }, { PUBLISH }",
+        REVIEWED,
+        &[BUILT, "review: the agent gives no verdict", UNREVIEWED],
+    );
+    assert_caught(
+        "{ name = 'note', write = '{{ goal }}', on.error = 'publish' }, { REVIEW }, { PUBLISH }",
+        REVIEWED,
+        &["note: one of its templates fails", UNREVIEWED],
     );
     assert_caught(
         "{ BUILD }, { REVIEW, on.blocking = 'publish' }, { PUBLISH }",
@@ -100,7 +100,7 @@ fn a_change_after_the_evidence_is_caught_unless_it_is_required() {
     assert_caught(
         waits,
         REVIEWED,
-        &[CLEAN, "ok: somebody edits the files while it waits", "ok: a person decides `approved`", CHANGED],
+        &[CLEAN, "ok: meanwhile somebody edits the files", "ok: a person decides `approved`", CHANGED],
     );
     assert!(matches!(
         checked(&waits.replace("PUBLISH", "PUBLISH, requires = ['review']"), REVIEWED),
@@ -112,7 +112,7 @@ fn a_change_after_the_evidence_is_caught_unless_it_is_required() {
         &[
             CLEAN,
             "publish: the command exits with 1",
-            "publish: somebody edits the files while it waits",
+            "publish: meanwhile somebody edits the files",
             "publish: a person has it tried again",
             CHANGED,
         ],
@@ -163,7 +163,7 @@ fn a_fault_in_a_fan_out_is_caught() {
     assert_caught(
         "{ REVIEW, for_each = '[]', on.blocking = 'publish' }, { PUBLISH }",
         REVIEWED,
-        &["review: it has 1 of its items", "review[1]: the agent says `blocking`", UNREVIEWED],
+        &["review: it has 1 item", "review[1]: the agent says `blocking`", UNREVIEWED],
     );
 }
 
@@ -174,16 +174,23 @@ fn a_phase_that_never_begins_is_caught() {
 
 #[test]
 fn it_reports_the_most_agent_calls() {
-    let most = |phases| {
-        if let Answer::Holds { most_agent_calls, .. } = checked(phases, "") {
-            most_agent_calls
-        } else {
-            panic!()
+    let most = |phases| match checked(phases, "") {
+        Answer::Holds { most_agent_calls, most_agent_calls_unattended, .. } => {
+            (most_agent_calls, most_agent_calls_unattended)
         }
+        other => panic!("{other:?}"),
     };
-    assert_eq!(most("{ name = 'loop', mode = 'inner' }"), 4);
+    assert_eq!(most("{ name = 'loop', mode = 'inner' }"), (Some(4), 4));
     // Three attempts for the reply, and three for its repair.
-    assert_eq!(most("{ name = 'a', agent = 'x', prompt = 'p', gate = { marker = 'S', pass = 'ok' } }"), 6);
+    assert_eq!(
+        most("{ name = 'a', agent = 'x', prompt = 'p', gate = { marker = 'S', pass = 'ok' } }"),
+        (Some(6), 6)
+    );
+    assert_eq!(
+        most("{ BUILD }, { name = 'ok', approve = '?' }, { name = 'loop', mode = 'inner' }"),
+        (Some(5), 4)
+    );
+    assert_eq!(most("{ BUILD }, { name = 'ok', approve = '?', on.rejected = 'build' }"), (None, 1));
 }
 
 #[test]

@@ -110,11 +110,3 @@ fn graphviz_draws_each_built_in_mode() {
         assert!(drawn.contains("class=\"edge\""), "{name}");
     }
 }
-
-#[test]
-fn check_succeeds_only_with_a_proof() {
-    let sandbox = Sandbox::new();
-    assert_eq!(sandbox.gatefold("check critic --json").exits(0).json()["answer"], "holds");
-    assert_eq!(sandbox.gatefold("check critic --states 5 --json").exits(1).json()["answer"], "unknown");
-    sandbox.gatefold("check critic --input nonesuch=1").exits(2);
-}

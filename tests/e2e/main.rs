@@ -3,6 +3,7 @@
 mod authoring;
 mod budgets;
 mod calls;
+mod checking;
 mod commands;
 mod crashes;
 mod disk;

@@ -22,6 +22,13 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    answer: &'a Answer,
+    bounds: &'a Bounds,
+}
+
 pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::locate(options)?;
     let workflow = load_from(&session.config()?.mode_folders, &arguments.mode, session.engine.limits())?;
@@ -30,7 +37,7 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
     let answer = check(&workflow, &bounds)
         .map_err(|error| Failure::usage(error, "see the inputs with `gatefold modes MODE`"))?;
     if arguments.json {
-        output::json(&answer)
+        output::json(&Report { answer: &answer, bounds: &bounds })
     } else {
         output::result(&to_text(&workflow, &bounds, &answer))
     }?;
@@ -40,19 +47,25 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
 fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
     let name = &workflow.root().key;
     match answer {
-        Answer::Holds { states, most_agent_calls, .. } => {
+        Answer::Holds { states, most_agent_calls, most_agent_calls_unattended, .. } => {
             let rules = workflow
                 .modes()
                 .flat_map(|mode| mode.rules.iter().map(|rule| format!("  {}: {}\n", mode.key, rule.name)));
+            let unattended = counted(*most_agent_calls_unattended, "agent call");
+            let calls = match most_agent_calls {
+                Some(in_all) => format!("A run makes at most {}", counted(*in_all, "agent call")),
+                None => {
+                    format!("Your responses can keep a run going. Between two, it makes at most {unattended}")
+                }
+            };
             format!(
                 "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
-                 reached\n  no cap is exceeded\n\nAt most {} are made, retries and repairs included, before the run ends \
-                 or needs a person.\nThe bounds: the given inputs or their defaults, up to {} in a for_each, {} of a cap, no \
-                 `settle`, and commands that change\nno file unless they have `tools = \"write\"`.",
+                 reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \
+                 follows an `extend` or a `retry`.\n\nThe bounds: the given inputs or their defaults, up to {} in a \
+                 for_each, extensions by one round,\nno `settle`, and commands that change no file unless they have \
+                 `tools = \"write\"`.",
                 rules.collect::<String>(),
-                counted(*most_agent_calls, "agent call"),
                 counted(bounds.items, "item"),
-                counted(bounds.extensions, "extension"),
             )
         }
         Answer::Violated { rule, problem, trace, .. } => {

@@ -9,6 +9,7 @@
 //!
 //! [`State::evolve`] folds recorded events back into the same state, and never judges again.
 
+mod address;
 mod budget;
 mod event;
 mod explore;
@@ -25,15 +26,16 @@ mod text;
 mod time;
 mod usage;
 
+pub use address::Address;
 pub use budget::{Budget, Resource};
 pub use event::{
     Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact,
     Failure, Objection, Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool,
     ToolRequest, Tree, WaitKind, WorkspaceView,
 };
-pub use explore::{Breach, Explorer};
+pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
-pub use ids::{Address, AttemptId, InvalidId, RunId, WaitId};
+pub use ids::{AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
 pub use machine::{RULES_VERSION, Refusal, decide, intruder, phase_for};
 pub use mode::{

@@ -16,6 +16,8 @@ use serde_bytes::ByteBuf;
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
 pub use lease::{Holder, Lease, LeaseToken};
+#[cfg(feature = "simulation")]
+pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
 pub use memory::MemoryStore;
 

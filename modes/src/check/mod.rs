@@ -1,15 +1,16 @@
 //! Proving a mode before it runs, by a breadth-first search over the real machine.
 
-mod moves;
-mod world;
+mod graph;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use gatefold_core::{Explorer, InputError, Workflow};
+use gatefold_core::{InputError, Workflow};
 use serde::Serialize;
 
-pub use moves::{Happening, Step};
-use world::World;
+use crate::world::{Happening, Move, Position, Step, World};
+use graph::Graph;
 
 /// How far a check goes.
 #[derive(Clone, Debug, Serialize)]
@@ -19,15 +20,13 @@ pub struct Bounds {
     pub inputs: BTreeMap<String, String>,
     /// The most items in a `for_each`.
     pub items: u32,
-    /// How often a person extends a cap, by one round.
-    pub extensions: u32,
     /// With more states than this, the answer is unknown.
     pub states: usize,
 }
 
 impl Default for Bounds {
     fn default() -> Self {
-        Self { inputs: BTreeMap::new(), items: 2, extensions: 1, states: 500_000 }
+        Self { inputs: BTreeMap::new(), items: 2, states: 500_000 }
     }
 }
 
@@ -40,8 +39,11 @@ pub enum Answer {
     #[non_exhaustive]
     Holds {
         states: usize,
-        /// The most agent calls, with retries and repairs, that are made with no response of a person in between.
-        most_agent_calls: u64,
+        /// The most agent calls, with their attempts and repairs, in a run that nobody extends, retries or interrupts.
+        /// None if a person's decisions or answers can keep it going.
+        most_agent_calls: Option<u64>,
+        /// The same between one response of a person and the next.
+        most_agent_calls_unattended: u64,
     },
     #[non_exhaustive]
     Violated {
@@ -57,111 +59,116 @@ pub enum Answer {
     Unknown { states: usize },
 }
 
-const ENDS: &str = "every run ends, or waits for a person";
+pub(crate) const ENDS: &str = "every run ends, or waits for a person";
 const REACHABLE: &str = "every phase can be reached";
+/// After so many moves without a choice the state is noted, so that a cycle of them shows.
+const FORCED_MOVES: usize = 64;
 
 /// Checks the rules of the mode and of all that it nests. It also checks that every run ends or waits for a person,
 /// that every phase can be reached, and that no cap is exceeded.
 pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
-    let mut search = Search { nodes: vec![Node::default()], ..Search::default() };
-    let explorer = Explorer::new(workflow);
-    let mut texts = Default::default();
-    let start = World::start(workflow, bounds, &mut texts)?;
-    let (mut known, mut open) =
-        (HashMap::from([(start.likeness(&explorer), 0)]), VecDeque::from([(0, start)]));
-    while let Some((from, world)) = open.pop_front() {
-        let moves = moves::possible(workflow, &explorer, &world, bounds, &mut texts);
-        if moves.is_empty() && !world.may_rest() {
-            return Ok(search.violated(from, None, ENDS, "nothing can happen next".into()));
+    let mut search = Search::new(World::new(workflow, &bounds.inputs, bounds.items)?);
+    Ok(match search.run(bounds.states) {
+        Ok(answer) => answer,
+        Err(Violation { rule, problem, node, last }) => {
+            let mut trace = node.map(|node| search.graph.way_to(node)).unwrap_or_default();
+            trace.extend(last.map(|step| *step));
+            trace.retain(|step| step.happening != Happening::GoesOn);
+            Answer::Violated { rule, problem, trace }
         }
-        for next in moves {
-            let mut after = world.clone();
-            let calls = match after.take(workflow, &explorer, &next, &mut search.begun, &mut texts) {
-                Ok(calls) => calls,
-                Err((rule, problem)) => return Ok(search.violated(from, Some(next.step), &rule, problem)),
-            };
-            let is_persons = next.step.happening.is_persons();
-            let to = *known.entry(after.likeness(&explorer)).or_insert_with(|| {
-                open.push_back((search.nodes.len(), after));
-                search.nodes.push(Node { came_by: Some((from, next.step)), onward: Vec::new() });
-                search.nodes.len() - 1
-            });
-            search.nodes[from].onward.extend((!is_persons).then_some((to, calls)));
-        }
-        if search.nodes.len() > bounds.states {
-            return Ok(Answer::Unknown { states: search.nodes.len() });
-        }
-    }
-    Ok(search.conclude(workflow))
+    })
 }
 
-#[derive(Default)]
-struct Search {
-    nodes: Vec<Node>,
+struct Search<'w> {
+    world: World<'w>,
+    graph: Graph,
     /// Each phase that has begun on some way, by its mode's key and its name.
-    begun: BTreeSet<(String, String)>,
+    begun: BTreeSet<(&'w str, &'w str)>,
 }
 
-#[derive(Default)]
-struct Node {
-    came_by: Option<(usize, Step)>,
-    /// Where the run goes by itself, and the agent calls that end on the way.
-    onward: Vec<(usize, u64)>,
+#[derive(Debug)]
+struct Violation {
+    rule: String,
+    problem: String,
+    node: Option<usize>,
+    last: Option<Box<Step>>,
 }
 
-impl Search {
-    fn violated(&self, node: usize, last: Option<Step>, rule: &str, problem: String) -> Answer {
-        let back = std::iter::successors(self.nodes[node].came_by.as_ref(), |(from, _)| {
-            self.nodes[*from].came_by.as_ref()
-        });
-        let mut trace: Vec<_> = last.into_iter().chain(back.map(|(_, step)| step.clone())).collect();
-        trace.retain(|step| step.happening != Happening::Begins);
-        trace.reverse();
-        Answer::Violated { rule: rule.to_owned(), problem, trace }
+impl Violation {
+    fn new(rule: &str, problem: impl Into<String>, node: Option<usize>) -> Self {
+        Self { rule: rule.to_owned(), problem: problem.into(), node, last: None }
+    }
+}
+
+impl<'w> Search<'w> {
+    fn new(world: World<'w>) -> Self {
+        Self { world, graph: Graph::default(), begun: BTreeSet::new() }
     }
 
-    fn conclude(&self, workflow: &Workflow) -> Answer {
-        let most_agent_calls = match self.longest_way() {
-            Ok(calls) => calls,
-            Err(node) => {
-                return self.violated(node, None, ENDS, "from here the run can go round for ever".into());
+    fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
+        let start = self.after(&Position::default(), &self.world.start())?;
+        let mut known = HashMap::from([(self.world.likeness(&start), self.graph.add(None))]);
+        let mut open = VecDeque::from([(0, start)]);
+        while let Some((from, position)) = open.pop_front() {
+            let moves = self.world.possible(&position);
+            if moves.is_empty() && !position.may_rest() {
+                return Err(Violation::new(ENDS, "nothing can happen next", Some(from)));
             }
-        };
-        let phases = workflow
-            .modes()
-            .flat_map(|mode| mode.all_phases().map(|phase| (mode.key.clone(), phase.name.clone())));
-        match phases.into_iter().find(|phase| !self.begun.contains(phase)) {
-            Some((mode, phase)) => {
-                self.violated(0, None, REACHABLE, format!("`{phase}` of the mode `{mode}` never begins"))
+            for next in moves {
+                let after = self.after(&position, &next).map_err(|violation| Violation {
+                    node: Some(from),
+                    last: Some(next.step().into()),
+                    ..violation
+                })?;
+                let calls = after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
+                let to = *known.entry(self.world.likeness(&after)).or_insert_with(|| {
+                    open.push_back((self.graph.len(), after));
+                    self.graph.add(Some((from, next.step())))
+                });
+                self.graph.link(from, to, &next.happening, calls);
             }
-            None => Answer::Holds { states: self.nodes.len(), most_agent_calls },
+            if self.graph.len() > most_states {
+                return Ok(Answer::Unknown { states: self.graph.len() });
+            }
         }
+        self.conclude()
     }
 
-    /// The most calls on any way that needs no person, or else a node on a cycle of such ways.
-    fn longest_way(&self) -> Result<u64, usize> {
-        let (mut longest, mut entered) = (vec![None; self.nodes.len()], vec![false; self.nodes.len()]);
-        for root in 0..self.nodes.len() {
-            let mut trail = vec![root];
-            while let Some(&node) = trail.last() {
-                entered[node] = true;
-                let onward = &self.nodes[node].onward;
-                match onward.iter().find(|(to, _)| longest[*to].is_none()) {
-                    Some((to, _)) if entered[*to] => return Err(*to),
-                    Some((to, _)) => trail.push(*to),
-                    None => {
-                        longest[node] = Some(
-                            onward
-                                .iter()
-                                .map(|(to, calls)| calls + longest[*to].unwrap_or(0))
-                                .max()
-                                .unwrap_or(0),
-                        );
-                        trail.pop();
-                    }
-                }
-            }
+    /// Where the move leads, with each after it about which there is no choice.
+    fn after(&mut self, position: &Position, first: &Move) -> Result<Position, Violation> {
+        let mut position = position.clone();
+        self.make(&mut position, first)?;
+        for _ in 0..FORCED_MOVES {
+            let Some(next) = self.world.forced(&position) else { break };
+            self.make(&mut position, &next)?;
         }
-        Ok(longest.into_iter().flatten().max().unwrap_or(0))
+        Ok(position)
+    }
+
+    /// The clock moves only for a timer and goes back after it, so that every order of timers and responses is tried.
+    fn make(&mut self, position: &mut Position, next: &Move) -> Result<(), Violation> {
+        let refused = |refusal| Violation::new(ENDS, format!("the machine refuses this: {refusal}"), None);
+        let seen = self.world.make(position, next, next.due).map_err(refused)?;
+        self.begun.extend(seen.began.map(|(mode, phase)| (mode.key.as_str(), phase.name.as_str())));
+        seen.breach.map_or(Ok(()), |breach| Err(Violation::new(&breach.rule, breach.problem, None)))
+    }
+
+    fn conclude(&self) -> Result<Answer, Violation> {
+        let endless = |node| Violation::new(ENDS, "from here the run can go round for ever", Some(node));
+        let most = self.graph.most_calls().map_err(endless)?;
+        let mut phases = (self.world.workflow.modes())
+            .flat_map(|mode| mode.all_phases().map(|phase| (mode.key.as_str(), phase.name.as_str())));
+        if let Some((mode, phase)) = phases.find(|phase| !self.begun.contains(phase)) {
+            return Err(Violation::new(
+                REACHABLE,
+                format!("`{phase}` of the mode `{mode}` never begins"),
+                None,
+            ));
+        }
+        Ok(Answer::Holds {
+            states: self.graph.len(),
+            most_agent_calls: most.in_all,
+            most_agent_calls_unattended: most.unattended,
+        })
     }
 }

@@ -143,6 +143,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether it is a verdict that did not pass.
+    pub(crate) fn objects(&self) -> bool {
+        self.round.is_some() && !self.passed
+    }
+
     /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
     pub(crate) fn judges_files(&self) -> bool {
         let is_judgement =

@@ -2,50 +2,38 @@
 //! states are alike, and when a rule is broken.
 
 mod likeness;
+mod relevance;
+mod watch;
 
 use std::collections::BTreeMap;
 
-use crate::mode::{Over, Reach};
+use crate::mode::Over;
 use crate::spec::InputType;
 use crate::step::{Place, Stance};
 use crate::template::inputs_context;
 use crate::{
-    Address, Decision, Event, Fact, Hash, Inputs, Kind, Limits, Mode, Observation, Preparation, Reading,
-    Staleness, State, Texts, Tree, Unreadable, Workflow, outcome,
+    Address, Hash, Inputs, Kind, Limits, Mode, Preparation, Reading, Route, State, Texts, Unreadable,
+    Workflow, outcome,
 };
+use relevance::Relevance;
+pub use watch::{Breach, Seen, Watched};
 
 /// A workflow, made ready to be searched.
 #[derive(Debug)]
 pub struct Explorer<'w> {
     workflow: &'w Workflow,
-    relevance: BTreeMap<&'w str, likeness::Relevance<'w>>,
-}
-
-/// A phase began, or a mode ended, without the evidence that a rule asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Breach {
-    pub rule: String,
-    /// The phase, or the visit whose mode ended.
-    pub at: Address,
-    pub is_end: bool,
-    pub required: String,
-    pub because: Staleness,
+    relevance: BTreeMap<&'w str, Relevance<'w>>,
 }
 
 impl<'w> Explorer<'w> {
     pub fn new(workflow: &'w Workflow) -> Self {
         Self {
             workflow,
-            relevance: workflow
-                .modes()
-                .map(|mode| (mode.key.as_str(), likeness::Relevance::of(mode)))
-                .collect(),
+            relevance: workflow.modes().map(|mode| (mode.key.as_str(), Relevance::of(mode))).collect(),
         }
     }
 
-    /// Each way in which the visit `at` can be prepared, with up to `width` items. Every text is the default hash. A
-    /// template fails only where that would lead somewhere, since otherwise it merely pauses.
+    /// Each way in which the visit `at` can be prepared, with up to `width` items. Every text is the default hash.
     pub fn preparations(
         &self,
         state: &State,
@@ -81,11 +69,16 @@ impl<'w> Explorer<'w> {
                 }
             };
         possible.extend(applying.when.map(|_| Preparation::Skip));
-        let routes_error = place
-            .mode
-            .routes(place.phase)
-            .any(|(name, route)| name == outcome::ERROR && !matches!(route, crate::Route::Pause));
-        possible.extend(routes_error.then_some(Preparation::Failed { error: text }));
+        // A template that failed would only fail again after a pause, and a call can come to `error` by itself.
+        let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
+        let may_fail = !(place.phase.is_call() && matches!(stance, Stance::Whole | Stance::Item))
+            && place
+                .phase
+                .templates()
+                .chain(place.phase.for_each())
+                .any(|template| template.reads().next().is_some())
+            && place.mode.routes(place.mode.whole_of(place.phase)).any(is_routed);
+        possible.extend(may_fail.then_some(Preparation::Failed { error: text }));
         possible
     }
 
@@ -128,81 +121,9 @@ impl<'w> Explorer<'w> {
         verdicts.chain([Reading::Unreadable(Unreadable::NoMarker)]).collect()
     }
 
-    /// The first `only_after` that these events of one observation break. `before` is the state before them, and
-    /// `tree` the files as they are.
-    pub fn breach(&self, before: &State, events: &[Event], tree: &Tree) -> Option<Breach> {
-        self.breach_at_start(before, events, tree).or_else(|| self.breach_at_end(before, events, tree))
-    }
-
-    fn breach_at_start(&self, before: &State, events: &[Event], tree: &Tree) -> Option<Breach> {
-        let [
-            Event { fact: Fact::Observed(Observation::PhasePrepared { attempt, preparation, .. }), .. },
-            next,
-            ..,
-        ] = events
-        else {
-            return None;
-        };
-        let place = Place::of(self.workflow, before, &attempt.at)?;
-        let is_held_back = matches!(
-            next.fact,
-            Fact::Decided(
-                Decision::EvidenceRefused { .. }
-                    | Decision::RoundsExhausted { .. }
-                    | Decision::CallQueued { .. }
-            )
-        );
-        let begins = matches!(preparation, Preparation::Ready { .. } | Preparation::Parts { .. })
-            && matches!(place.stance(), Stance::Whole | Stance::FanOut);
-        let mut rules = place
-            .mode
-            .rules
-            .iter()
-            .filter(|rule| matches!(&rule.reach, Reach::Phase(name) if *name == place.phase.name));
-        rules.find_map(|rule| {
-            let (required, because) =
-                place.unmet(&rule.only_after, tree).filter(|_| begins && !is_held_back)?;
-            Some(Breach {
-                rule: rule.name.clone(),
-                at: attempt.at.clone(),
-                is_end: false,
-                required: required.phase.clone(),
-                because,
-            })
-        })
-    }
-
-    /// A mode's evidence goes when it ends, so the events are folded again up to that point.
-    fn breach_at_end(&self, before: &State, events: &[Event], tree: &Tree) -> Option<Breach> {
-        fn ended(event: &Event) -> Option<&Address> {
-            match &event.fact {
-                Fact::Decided(Decision::ModeEnded { at, outcome }) if outcome == outcome::DONE => Some(at),
-                _ => None,
-            }
-        }
-        events.iter().find_map(ended)?;
-        let mut state = before.clone();
-        events.iter().find_map(|event| {
-            let breach = ended(event).and_then(|at| {
-                let scope = state.scopes.get(at)?;
-                self.workflow
-                    .mode(&scope.mode)?
-                    .rules
-                    .iter()
-                    .filter(|rule| rule.reach == Reach::End)
-                    .find_map(|rule| {
-                        let (required, because) = scope.unmet(&rule.only_after, tree)?;
-                        Some(Breach {
-                            rule: rule.name.clone(),
-                            at: at.clone(),
-                            is_end: true,
-                            required: required.phase.clone(),
-                            because,
-                        })
-                    })
-            });
-            state.evolve(event);
-            breach
-        })
+    /// Whether a search may extend the cap of the visit `at`. An item's extension is all its siblings' too, so there
+    /// would be no end to the rounds that they could save up.
+    pub fn may_extend(&self, state: &State, at: &Address) -> bool {
+        !at.is_item() || state.progress(at).is_none_or(|progress| progress.extra_rounds == 0)
     }
 }

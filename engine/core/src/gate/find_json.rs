@@ -98,7 +98,7 @@ fn broken_length(rest: &str, is_set_off: bool) -> usize {
             b'\n'
                 if !is_set_off
                     || rest[index + 1..].starts_with("```")
-                    || rest[index + 1..].starts_with("\n{") =>
+                    || rest[index + 1..].trim_start_matches('\r').starts_with("\n{") =>
             {
                 return index;
             }

@@ -2,7 +2,7 @@
 
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
-use crate::{Cause, Decision, Gate, Hash, Kind, Reading, Tree, outcome};
+use crate::{Cause, Decision, Gate, Hash, Kind, Progress, Reading, Tree, outcome};
 
 pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
     match (gate, reading) {
@@ -18,10 +18,11 @@ pub(crate) const IDLE_ROUNDS: u32 = 2;
 
 impl<'a> Machine<'a> {
     pub(super) fn makes_no_progress(&self, here: &Here) -> bool {
-        let is_idle =
-            self.state.progress(&here.at).is_some_and(|progress| progress.idle_rounds >= IDLE_ROUNDS);
+        let is_idle = |progress: &Progress| progress.sent_back && progress.idle_rounds >= IDLE_ROUNDS;
         // A host's parent may leave the builder out altogether, so there only the cap can tell.
-        here.phase.must_progress() && is_idle && self.visit(here).sent_back && !self.state.is_hosted()
+        here.phase.must_progress()
+            && self.state.progress(&here.at).is_some_and(is_idle)
+            && !self.state.is_hosted()
     }
 
     /// Whether the reply that is to be repaired speaks of files that have changed since.

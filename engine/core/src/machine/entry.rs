@@ -148,8 +148,11 @@ impl Place<'_> {
         required: &'r [Requirement],
         tree: &Tree,
     ) -> Option<(&'r Requirement, Staleness)> {
-        let is_own_work = self.phase.writes() && self.visit.has_run && self.visit.is_as_left(tree);
-        self.scope.unmet(required, tree).filter(|_| !is_own_work)
+        self.scope.unmet(required, tree).filter(|_| !self.is_own_work(tree))
+    }
+
+    pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {
+        self.phase.writes() && self.visit.has_run && self.visit.is_as_left(tree)
     }
 }
 

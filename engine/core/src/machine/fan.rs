@@ -8,7 +8,7 @@ use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::mode::{Over, Target};
 use crate::state::inside;
-use crate::{Activity, Address, Cause, Decision, Hash, Origin, Phase, Tree, WaitKind, outcome};
+use crate::{Activity, Address, Cause, Decision, Hash, Origin, Tree, WaitKind, outcome};
 
 impl<'a> Machine<'a> {
     pub(super) fn check_parts(&self, here: &Here, values: Option<Hash>, parts: &[(String, u64)]) -> Judged {
@@ -144,8 +144,7 @@ impl<'a> Machine<'a> {
 
     /// A part ends on an outcome that its whole phase can go on with. On any other it waits, and it alone.
     pub(super) fn part_may_end(here: &Here, name: &str) -> bool {
-        let whole: &Phase =
-            here.phase.branch_of.as_ref().and_then(|whole| here.mode.phase(whole)).unwrap_or(here.phase);
+        let whole = here.mode.whole_of(here.phase);
         let is_routed = whole.routes.get(name).is_some_and(|target| *target != Target::Pause);
         here.passes(name) || name == outcome::SKIPPED || is_routed
     }

@@ -45,7 +45,7 @@ impl<'a> Machine<'a> {
         let loops = here.phase.item_loops.contains(&outcome.name);
         let spent = if loops && !here.at.is_item() { outcome.cap } else { self.spent_cap(here) };
         match spent.filter(|_| loops || !here.at.is_item()) {
-            Some(cap) if outcome.round.is_some() && !outcome.passed => self.exhaust(here, cap),
+            Some(cap) if outcome.objects() => self.exhaust(here, cap),
             _ if outcome.round.is_some() && self.makes_no_progress(here) => {
                 self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
             }

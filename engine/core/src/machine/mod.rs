@@ -43,6 +43,17 @@ pub fn decide(
     now: Time,
     observation: &Observation,
 ) -> Result<Vec<Event>, Refusal> {
+    decide_watched(workflow, state, now, observation, &mut |_, _| ())
+}
+
+/// As [`decide`]. `watcher` is shown each decision, with the state just before it.
+pub(crate) fn decide_watched(
+    workflow: &Workflow,
+    state: &mut State,
+    now: Time,
+    observation: &Observation,
+    watcher: &mut dyn FnMut(&State, &Decision),
+) -> Result<Vec<Event>, Refusal> {
     let starts = matches!(observation, Observation::RunStarted { .. });
     match (state.stage == Stage::Unstarted, starts) {
         (true, false) => return Err(Refusal::NotStarted),
@@ -50,7 +61,7 @@ pub fn decide(
         (false, false) => lifecycle::check_pins(workflow, state.rules, state.definition)?,
         (true, true) => {}
     }
-    let mut machine = Machine { workflow, state, now, observation, events: Vec::new() };
+    let mut machine = Machine { workflow, state, now, observation, watcher, events: Vec::new() };
     match observation {
         Observation::RunStarted { rules, definition, goal, inputs, .. } => {
             lifecycle::check_pins(workflow, *rules, *definition)?;
@@ -98,6 +109,7 @@ struct Machine<'a> {
     state: &'a mut State,
     now: Time,
     observation: &'a Observation,
+    watcher: &'a mut dyn FnMut(&State, &Decision),
     events: Vec<Event>,
 }
 
@@ -123,6 +135,7 @@ impl<'a> Machine<'a> {
     }
 
     fn emit(&mut self, decision: Decision) {
+        (self.watcher)(self.state, &decision);
         self.record(Fact::Decided(decision));
     }
 

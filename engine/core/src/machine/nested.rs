@@ -35,10 +35,7 @@ impl<'a> Machine<'a> {
     /// The phase around the mode takes over the mode's last text, and holds for the tree that the mode last judged.
     pub(super) fn end_mode(&mut self, at: &Address, returned: &str) {
         let scope = &self.state.scopes[at];
-        let mut finding = Finding::new(returned, Cause::NestedMode);
-        if let Some(last) = &scope.output {
-            finding = finding.text(last.text).on(scope.judged_tree.clone().or(last.tree.clone()));
-        }
+        let mut finding = Finding::new(returned, Cause::NestedMode).text(scope.output).on(scope.tree.clone());
         finding.overridden =
             scope.phases.values().any(|phase| phase.outcome.as_ref().is_some_and(|o| o.overridden));
         self.emit(Decision::ModeEnded { at: at.clone(), outcome: returned.to_owned() });

@@ -172,6 +172,11 @@ impl Mode {
         self.phases.iter().chain(self.branches.values())
     }
 
+    /// The `parallel` that `phase` is a branch of, or else the phase itself.
+    pub(crate) fn whole_of<'m>(&'m self, phase: &'m Phase) -> &'m Phase {
+        phase.branch_of.as_ref().and_then(|whole| self.phase(whole)).unwrap_or(phase)
+    }
+
     /// The branches of `phase`, if it is a `parallel`.
     pub fn branches<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
         let names = if let Some(fan::FanOut { over: Over::Branches(names), .. }) = &phase.fan {

@@ -24,8 +24,12 @@ pub(crate) enum Reach {
 }
 
 impl Rule {
+    pub(crate) fn guards(&self, phase: &str) -> bool {
+        matches!(&self.reach, Reach::Phase(name) if name == phase) && !self.only_after.is_empty()
+    }
+
     /// The path within its mode of a phase, and the most verdicts that it may have, if the rule limits those.
-    pub fn limit(&self) -> Option<(&str, u32)> {
+    pub(crate) fn limit(&self) -> Option<(&str, u32)> {
         if let Reach::Phase(path) = &self.reach { Some((path, self.at_most?)) } else { None }
     }
 }

@@ -106,7 +106,8 @@ impl State {
                         inputs,
                         phases,
                         output: None,
-                        judged_tree: None,
+                        tree: None,
+                        has_judged: false,
                         refusals: 0,
                         threads: BTreeMap::new(),
                     },
@@ -132,7 +133,8 @@ impl State {
             Decision::PartEnded { at } => self.fan_of(at).into_iter().for_each(|fan| fan.ended += 1),
             Decision::PartsEnded { at } => self.visit(at, Visit::next_turn),
             Decision::CallQueued { at } => self.visit(at, |visit| visit.activity = Activity::Queued),
-            Decision::CallDequeued { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
+            // It is prepared again, and its first preparation must not count as that.
+            Decision::CallDequeued { at } => self.visit(at, |visit| visit.retry(None)),
             Decision::TurnKept { at, scope, conversation, prompt, reply } => {
                 let handle = self.visits.get(at).and_then(|visit| visit.conversation.clone());
                 let Some(scope) = self.scopes.get_mut(scope) else { return };

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 3;
+const SNAPSHOT_LAYOUT: u32 = 4;
 
 /// Where a run stands. The default is a run with no events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,10 +94,11 @@ pub struct Scope {
     pub goal: Hash,
     pub inputs: Inputs,
     pub phases: BTreeMap<String, Progress>,
-    /// The latest outcome other than a skip. It becomes the output of the mode.
-    pub(crate) output: Option<Outcome>,
-    /// The tree that the latest gate, command or approval spoke of.
-    pub(crate) judged_tree: Option<Tree>,
+    /// The text of the latest outcome other than a skip. It becomes the output of the mode.
+    pub(crate) output: Option<Hash>,
+    /// What the mode holds for: the tree of its latest gate, command or approval, or else of its latest outcome.
+    pub(crate) tree: Option<Tree>,
+    pub(crate) has_judged: bool,
     /// Refusals of evidence since a cap or a person last bounded the run.
     pub(crate) refusals: u32,
     pub(crate) threads: BTreeMap<String, Thread>,
@@ -139,6 +140,8 @@ pub struct Progress {
     pub exhausted: bool,
     /// Verdicts in a row whose visits left the tree as they found it.
     pub(crate) idle_rounds: u32,
+    /// Another phase's verdict that did not pass led to its latest visit.
+    pub(crate) sent_back: bool,
 }
 
 /// A phase under way.
@@ -161,8 +164,6 @@ pub struct Visit {
     pub conversation: Option<String>,
     pub(crate) artifact: Option<String>,
     pub(crate) commit_message: Option<Hash>,
-    /// Another phase's verdict that did not pass led here.
-    pub(crate) sent_back: bool,
     /// The tree as its first attempt began.
     pub first_tree: Option<Tree>,
     /// The git tree as its latest attempt left it.

@@ -7,11 +7,11 @@ impl State {
         let objected = |from: &String| {
             let outcome =
                 self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
-            from != at.phase() && outcome.is_some_and(|outcome| outcome.round.is_some() && !outcome.passed)
+            from != at.phase() && outcome.is_some_and(Outcome::objects)
         };
         let sent_back = match origin {
             Origin::Route { from, .. } => objected(from),
-            _ => *origin == Origin::Person && feedback.is_some(),
+            _ => *origin == Origin::Person && self.progress(at).is_some_and(|progress| progress.sent_back),
         };
         let fed_by = match origin {
             Origin::Route { from, .. } => {
@@ -26,11 +26,11 @@ impl State {
         }
         self.latest = at.clone();
         if !at.is_item() {
-            self.phase(at, |phase| phase.visits = at.visit());
+            self.phase(at, |phase| (phase.visits, phase.sent_back) = (at.visit(), sent_back));
         }
         self.visits.insert(
             at.clone(),
-            Visit { feedback, fed_by, position, sent_back, turn: 1, attempt: 1, ..Visit::default() },
+            Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() },
         );
         self.busy.insert(at.clone());
     }
@@ -96,10 +96,10 @@ impl State {
         });
         self.scope(at, |scope| {
             if outcome.cause != Cause::Condition {
-                scope.output = Some(outcome.clone());
-            }
-            if outcome.judges_files() {
-                scope.judged_tree.clone_from(&outcome.tree);
+                scope.output = outcome.text;
+                if outcome.judges_files() || !scope.has_judged {
+                    (scope.tree, scope.has_judged) = (outcome.tree.clone(), outcome.judges_files());
+                }
             }
             if outcome.round.is_some() && outcome.cap.is_some() {
                 scope.refusals = 0;

@@ -118,3 +118,11 @@ fn a_nested_mode_holds_for_the_tree_that_it_last_judged() {
         .respond(Response::Answer)
         .is("calls publish");
 }
+
+#[test]
+fn a_nested_mode_whose_judges_saw_different_files_holds_for_none() {
+    let outer = r#"{ name = "m", mode = "inner" }, { name = "publish", run = "x", requires = ["m"] }"#;
+    let inner = r#"{ name = "test", for_each = "[1, 2]", run = "x" }, { name = "note", write = "fine" }"#;
+    let mut run = Scenario::nested(&[("main", outer), ("inner", inner)]);
+    run.exit(0).edit("t2").exit(0).is("calls m/test[1], calls m/test[2]").exit(0).exit(0).is("calls publish");
+}

@@ -10,14 +10,13 @@ use crate::scenario::{Scenario, decision, extend, settle};
 const READER: &str = r#"agent = "x", tools = "read", prompt = "p""#;
 
 impl Scenario {
-    /// Ends the call with this label. A text that begins with `!` is a failure.
     fn answers(&mut self, label: &str, reply: &str) -> &mut Self {
-        let attempt = self.state.calls().find(|attempt| attempt.at.label() == label).expect(label);
-        let ending = match reply.strip_prefix('!') {
-            Some(why) => Ending::Failed { failure: Failure::Error, detail: self.texts.add(why) },
-            None => read_reply(&self.workflow, &self.state, &attempt.at, reply, &mut self.texts),
-        };
-        self.observe(&self.ended_by(attempt, ending)).unwrap();
+        self.when_agent_replies(label, reply);
+        self
+    }
+
+    fn fails(&mut self, label: &str) -> &mut Self {
+        self.when_call_fails(label, Failure::Error);
         self
     }
 
@@ -87,7 +86,7 @@ fn equal_long_and_shaped_items_each_get_a_key_and_a_file() {
 fn a_failing_item_waits_alone_and_its_retry_keeps_to_the_cap() {
     let mut run =
         scenario(r#"{ name = "a", for_each = "[1, 2, 3]", concurrency = 1, attempts = 1, READER }"#);
-    run.answers("a[1]", "!no").calls("a[2]").respond(Response::Retry).calls("a[2]");
+    run.fails("a[1]").calls("a[2]").respond(Response::Retry).calls("a[2]");
     run.answers("a[2]", "two").calls("a[1]").answers("a[1]", "one").answers("a[3]", "three").is("ready done");
     assert_eq!(run.rounds("a"), 1);
 }
@@ -128,7 +127,7 @@ fn each_item_of_a_nested_mode_has_its_own_rounds() {
         .answers("a[x]/r", "S: blocking")
         .calls("a[y]/r");
     run.answers("a[y]/r", "S: clean")
-        .is("exhausted at a/r")
+        .is("exhausted at a[x]/r")
         .respond(extend(1))
         .answers("a[x]/r", "S: clean")
         .is("ready done");
@@ -138,7 +137,10 @@ fn each_item_of_a_nested_mode_has_its_own_rounds() {
 fn a_join_is_evidence_only_if_all_its_parts_passed_on_these_files() {
     let phases = r#"{ name = "r", for_each = "[1, 2]", concurrency = 1, approve = "?" }, { name = "go", run = "x", requires = ["r"] }"#;
     scenario(phases).respond(decision("approved")).respond(decision("approved")).is("calls go");
-    scenario(phases).respond(decision("approved")).respond(settle("approved")).is("approval at r");
+    scenario(phases)
+        .respond(decision("approved"))
+        .respond(settle("approved"))
+        .is("approval at r[1], approval at r[2]");
     let mut run = scenario(
         r#"{ name = "r", for_each = "[1, 2]", concurrency = 1, run = "x" }, { name = "go", run = "x", requires = ["r"] }"#,
     );
@@ -165,8 +167,8 @@ fn in_a_shared_tree_a_reader_is_not_blamed_for_a_writers_changes() {
 #[test]
 fn a_spent_budget_starts_no_more_items_until_it_is_raised() {
     let phases = format!(r#"{{ name = "a", for_each = "range(50)", concurrency = 1, {READER} }}"#);
-    let mut run = Scenario::with_budget(&[("main", &phases)], "time=1s");
-    run.reply("one").is("budget at a");
+    let mut run = Scenario::with_budget(&[("main", &phases)], "time = '1s'");
+    run.reply("one").is("budget at a[1]");
     assert_eq!(run.state.waits.len(), 1);
     run.observe(&Observation::BudgetRaised { by: "me".into(), more: "time=1h".parse().unwrap() }).unwrap();
     run.calls("a[1]");
@@ -176,7 +178,7 @@ fn a_spent_budget_starts_no_more_items_until_it_is_raised() {
 fn cancelling_waits_for_every_call() {
     let mut run = scenario(r#"{ name = "a", for_each = "range(9)", concurrency = 2, READER }"#);
     run.observe(&Observation::CancelRequested { by: "me".into() }).unwrap();
-    run.fail(Failure::Interrupted).is("stops a").fail(Failure::Interrupted).is("cancelled");
+    run.fail(Failure::Interrupted).is("stops a[0]").fail(Failure::Interrupted).is("cancelled");
 }
 
 proptest! {
@@ -201,7 +203,7 @@ proptest! {
                 (0, Some(label), _) => prop_assert!(answered.insert(label.clone()) && run.answers(label, "fine").log.len() > 1),
                 (1, _, Some((id, WaitKind::Approval))) => drop(run.respond_to(id, decision("approved"), "").unwrap()),
                 (1, _, Some((id, _))) => drop(run.respond_to(id, Response::Retry, "").unwrap()),
-                (3.., Some(label), _) => drop(run.answers(label, "!no")),
+                (3.., Some(label), _) => drop(run.fails(label)),
                 _ => drop(run.wait(5)),
             }
         }
@@ -222,7 +224,7 @@ fn a_route_to_itself_repeats_only_that_item_within_its_own_rounds() {
         .calls("a[2]");
     assert_eq!(run.prompt(), "2 S: blocking");
     run.answers("a[2]", "S: blocking")
-        .is("exhausted at a")
+        .is("exhausted at a[2]")
         .respond(extend(1))
         .answers("a[2]", "S: clean")
         .is("ready done");

@@ -35,8 +35,11 @@ fn the_json_is_found_however_it_is_wrapped() {
         "$EARLY\nOn second thought:\n$PASS\nThe settings were:\n{\"retries\": 3}\n- [ ] later\n",
         "{\n  \"n\": 7, \"status\": \"PASS\",\n  \"note\": \"a ``` fence, </think> and a } brace\"\n}\nThat is all.",
         "```json\n{\"cut\": [\"off\n```\nAgain:\n$PASS",
+        "{\"cut\": [\"off\n\n$PASS",
     ] {
-        assert_eq!(judged(GATE).reply(&filled(reply)).is("ready done").artifact("n"), "7", "{reply}");
+        for reply in [filled(reply), filled(reply).replace('\n', "\r\n")] {
+            assert_eq!(judged(GATE).reply(&reply).is("ready done").artifact("n"), "7", "{reply}");
+        }
     }
 }
 

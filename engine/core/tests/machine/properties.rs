@@ -26,7 +26,7 @@ const MODES: [(&str, &str); 2] = [
 ];
 
 fn start() -> Scenario {
-    let mut run = Scenario::with_budget(&MODES, "time=8s");
+    let mut run = Scenario::with_budget(&MODES, "time = '8s'");
     run.observe(&Observation::CheckpointsSet { after: vec!["work/test".into(), "sign".into()] }).unwrap();
     run
 }

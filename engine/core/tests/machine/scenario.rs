@@ -1,23 +1,27 @@
-//! Plays the world's part for one run.
+//! Short forms of the testing kit's scenarios. Each acts on the last thing that the run wants.
 
-use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use gatefold_core::spec::{Definition, ModeSpec};
 use gatefold_core::*;
+use gatefold_modes::testing::{self, Subject};
 
 pub(crate) const GATE: &str = r#"gate = { marker = "S", pass = "clean", others = ["blocking"] }"#;
 
-pub(crate) struct Scenario {
-    pub(crate) workflow: Workflow,
-    pub(crate) state: State,
-    pub(crate) texts: Texts,
-    pub(crate) log: Vec<Event>,
-    pub(crate) now: Time,
-    /// None outside git.
-    pub(crate) tree: Option<String>,
-    /// What each call reports, besides having taken a second.
-    pub(crate) usage: Option<Usage>,
+pub(crate) struct Scenario(testing::Scenario);
+
+impl Deref for Scenario {
+    type Target = testing::Scenario;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Scenario {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
 }
 
 impl Scenario {
@@ -31,87 +35,33 @@ impl Scenario {
         Self::with_budget(modes, "")
     }
 
+    /// `budget` is the inside of an inline table.
     pub(crate) fn with_budget(modes: &[(&str, &str)], budget: &str) -> Self {
-        let parse = |(name, phases): &(&str, &str)| {
-            let file = format!(
-                "format = 1\nname = '{name}'\ninputs.n = 2\nphase = [{}]",
-                phases.replace("GATE", GATE)
+        let file = |(name, phases): &(&str, &str)| {
+            let phases = phases.replace("GATE", GATE);
+            let text = format!(
+                "format = 1\nname = '{name}'\ninputs.n = 2\nbudget = {{ {budget} }}\nphase = [{phases}]"
             );
-            ((*name).to_owned(), toml::from_str::<ModeSpec>(&file).unwrap())
+            (format!("{name}.toml"), text)
         };
-        let workflow =
-            Workflow::new(&Definition::new(modes[0].0.into(), modes.iter().map(parse).collect())).unwrap();
-        let mut texts = Texts::default();
-        let started = Observation::RunStarted {
-            rules: RULES_VERSION,
-            budget: budget.parse().unwrap_or_default(),
-            definition: workflow.pinned().hash(),
-            inputs: workflow.resolve_inputs(&BTreeMap::new(), &mut texts).unwrap(),
-            goal: texts.add("the goal"),
-            setup: texts.add(""),
-        };
-        let mut run = Self {
-            workflow,
-            state: State::default(),
-            texts,
-            log: Vec::new(),
-            now: Time(1000),
-            tree: Some("t1".into()),
-            usage: None,
-        };
-        run.observe(&started).unwrap();
-        run
+        let files: Vec<_> = modes.iter().map(file).collect();
+        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        Self(Subject::from_texts(&files).unwrap().given("the goal"))
     }
 
-    /// Only this observation. Returns how many events it made.
+    /// Returns how many events the observation made. If none, it must have changed nothing.
     pub(crate) fn tell(&mut self, observation: &Observation) -> Result<usize, Refusal> {
-        let before = self.state.clone();
-        let events = decide(&self.workflow, &mut self.state, self.now, observation);
-        if events.as_ref().is_ok_and(Vec::is_empty) || events.is_err() {
-            assert_eq!(self.state, before, "{observation:?} made no events, yet changed the state");
+        let mut state = self.state.clone();
+        let events = decide(&self.workflow, &mut state, self.now, observation).map(|events| events.len());
+        if let Ok(1..) = events {
+            return self.observe(observation);
         }
-        self.log.extend(events.iter().flatten().cloned());
-        events.map(|events| events.len())
-    }
-
-    /// This observation, then all that needs no waiting.
-    pub(crate) fn observe(&mut self, observation: &Observation) -> Result<usize, Refusal> {
-        let events = self.tell(observation)?;
-        self.settle_down();
-        Ok(events)
-    }
-
-    fn settle_down(&mut self) {
-        for _ in 0..10_000 {
-            let is_due =
-                |want: &Want| matches!(want, Want::Prepare(_)) || want.clone().due_timer(self.now).is_some();
-            let next = match self.state.wants().into_iter().find(is_due) {
-                Some(Want::Prepare(attempt)) => {
-                    let view =
-                        WorkspaceView { tree: self.tree.clone(), has_commit: true, ..Default::default() };
-                    let preparation = prepare(
-                        &self.workflow,
-                        &self.state,
-                        &attempt.at,
-                        &view,
-                        &Limits::default(),
-                        &mut self.texts,
-                    );
-                    Observation::PhasePrepared { attempt, view, preparation }
-                }
-                Some(Want::Wake(attempt, due) | Want::Person(_, Some((attempt, due)))) if due <= self.now => {
-                    Observation::TimerFired { attempt }
-                }
-                _ => return,
-            };
-            assert_ne!(self.tell(&next), Ok(0));
-        }
-        panic!("the run goes round and round");
+        assert_eq!(self.state, state, "{observation:?} made no events, yet changed the state");
+        events
     }
 
     pub(crate) fn wait(&mut self, seconds: u64) -> &mut Self {
-        self.now = self.now.after(Duration::from_secs(seconds));
-        self.settle_down();
+        self.when_time_passes(Duration::from_secs(seconds));
         self
     }
 
@@ -121,23 +71,16 @@ impl Scenario {
     }
 
     pub(crate) fn attempt(&self) -> AttemptId {
-        match self.state.wants().pop() {
-            Some(Want::Call(attempt) | Want::Stop(attempt)) => attempt,
-            other => panic!("no call is under way, but {other:?}"),
-        }
+        self.state.calls().last().expect("a call is under way")
     }
 
     pub(crate) fn ended(&self, ending: Ending) -> Observation {
-        self.ended_by(self.attempt(), ending)
-    }
-
-    pub(crate) fn ended_by(&self, attempt: AttemptId, ending: Ending) -> Observation {
-        let tree = self.tree.clone();
+        let (attempt, tree, usage) = (self.attempt(), self.tree.clone(), None);
         Observation::CallEnded {
             attempt,
             ending,
             tree,
-            usage: self.usage,
+            usage,
             millis: 1000,
             conversation: None,
             adopted: false,
@@ -145,24 +88,19 @@ impl Scenario {
         }
     }
 
-    fn end(&mut self, ending: Ending) -> &mut Self {
-        self.observe(&self.ended(ending)).unwrap();
+    pub(crate) fn reply(&mut self, reply: &str) -> &mut Self {
+        self.0.when_agent_replies(&self.attempt().at.label(), reply);
         self
     }
 
-    pub(crate) fn reply(&mut self, reply: &str) -> &mut Self {
-        let ending = read_reply(&self.workflow, &self.state, &self.attempt().at, reply, &mut self.texts);
-        self.end(ending)
-    }
-
     pub(crate) fn exit(&mut self, status: i32) -> &mut Self {
-        let output = self.texts.add(format!("output of exit {status}"));
-        self.end(Ending::Exited { status, output })
+        self.0.when_command_exits(&self.attempt().at.label(), status, &format!("output of exit {status}"));
+        self
     }
 
     pub(crate) fn fail(&mut self, failure: Failure) -> &mut Self {
-        let detail = self.texts.add("the details");
-        self.end(Ending::Failed { failure, detail })
+        self.0.when_call_fails(&self.attempt().at.label(), failure);
+        self
     }
 
     pub(crate) fn respond_to(
@@ -177,46 +115,18 @@ impl Scenario {
     }
 
     pub(crate) fn respond(&mut self, response: Response) -> &mut Self {
-        let wait = self.state.waits.keys().next().expect("the run waits").to_string();
-        self.respond_to(&wait, response, "their words").unwrap();
+        let phase = self.state.waits.values().next().expect("the run waits").at.label();
+        self.when_person_responds(&phase, response, "their words");
         self
     }
 
-    pub(crate) fn text(&self, hash: Hash) -> &str {
-        self.texts.get(hash).unwrap().as_str()
-    }
-
     pub(crate) fn prompt(&self) -> &str {
-        let Activity::Calling { prompt, .. } = self.state.visits[&self.attempt().at].activity else {
-            unreachable!()
-        };
-        self.text(prompt.unwrap())
+        self.prompt_of(&self.attempt().at.label())
     }
 
-    pub(crate) fn artifact(&self, name: &str) -> &str {
-        self.text(self.state.artifacts[name])
-    }
-
-    pub(crate) fn rounds(&self, path: &str) -> u32 {
-        self.state.rounds.get(path).copied().unwrap_or(0)
-    }
-
-    /// Asserts where the run is: `calls PATH`, `sleeps SECONDS`, `KIND at PATH`, `ready OUTCOME` or how it ended.
     #[track_caller]
     pub(crate) fn is(&mut self, expected: &str) -> &mut Self {
-        let actual = match (self.state.wants().pop(), self.state.stage) {
-            (Some(Want::Call(attempt)), _) => format!("calls {}", attempt.at.path()),
-            (Some(Want::Stop(attempt)), _) => format!("stops {}", attempt.at.path()),
-            (Some(Want::Wake(_, due)), _) => format!("sleeps {}", due.since(self.now).as_secs()),
-            (Some(Want::Person(id, _)), _) => {
-                format!("{} at {}", self.state.waits[&id].kind, self.state.waits[&id].at.path())
-            }
-            (Some(Want::Commit(_, message, _)), _) => format!("commits {}", self.text(message)),
-            (Some(Want::End), _) => format!("ready {}", self.state.outcome.as_ref().unwrap()),
-            (None, Stage::Ended(end)) => end.to_string(),
-            other => format!("{other:?}"),
-        };
-        assert_eq!(actual, expected);
+        self.then(expected);
         self
     }
 }

@@ -26,7 +26,7 @@ fn a_budget_reads_as_people_write_it() {
 
 #[test]
 fn failed_attempts_spend_money_and_only_agents_wait_for_more() {
-    let mut run = Scenario::with_budget(&[("main", LOOP)], "usd=5");
+    let mut run = Scenario::with_budget(&[("main", LOOP)], "usd = '5'");
     run.usage = Some(Usage { cost_micros: Some(4_000_000), ..Usage::default() });
     run.fail(Failure::Error).wait(1);
     assert_eq!(run.state.budget_left().to_string(), "usd=1");
@@ -39,7 +39,7 @@ fn failed_attempts_spend_money_and_only_agents_wait_for_more() {
 
 #[test]
 fn only_time_in_calls_counts_and_a_stopped_call_goes_on_as_the_same_call() {
-    let mut run = Scenario::with_budget(&[("main", LOOP)], "time=3s");
+    let mut run = Scenario::with_budget(&[("main", LOOP)], "time = '3s'");
     run.wait(3600).reply("built").exit(1).fail(Failure::OverBudget).is("budget at build");
     run.observe(&raise("time=1s")).unwrap();
     assert_eq!((run.attempt().at.to_string().as_str(), run.attempt().attempt), ("build.2", 2));
@@ -58,7 +58,10 @@ fn a_builder_that_changes_nothing_twice_running_pauses_with_the_findings() {
         .exit(7)
         .reply("idle")
         .is("no_progress at build");
-    assert_eq!(run.text(run.state.waits.values().next().unwrap().text.unwrap()), "output of exit 7");
+    assert_eq!(
+        run.texts.get(run.state.waits.values().next().unwrap().text.unwrap()).unwrap().as_str(),
+        "output of exit 7"
+    );
     assert_eq!(run.respond(Response::Retry).prompt(), "output of exit 7");
     run.reply("idle").is("no_progress at build").respond(settle("done")).is("calls test");
 }

@@ -17,7 +17,8 @@ const UNSAVED_AT_MOST: usize = 512;
 pub(super) type Indexed<T> = Result<T, IndexFailure>;
 
 pub(super) struct Index {
-    folder: Folder,
+    /// None on a simulated disk, where it has no files.
+    folder: Option<Folder>,
     db: Option<sled::Db>,
     unsaved: Entries,
     /// If it is only an excerpt, what it has. It fails when asked for more, and is then replaced by the whole.
@@ -28,9 +29,9 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn in_memory(folder: &Folder) -> Self {
+    pub(super) fn in_memory(folder: Option<&Folder>) -> Self {
         Self {
-            folder: folder.clone(),
+            folder: folder.cloned(),
             db: None,
             unsaved: BTreeMap::new(),
             excerpt: None,
@@ -41,20 +42,21 @@ impl Index {
 
     pub(super) fn from_excerpt(folder: &Folder) -> Option<Self> {
         let (coverage, entries) = excerpt::read(folder)?;
-        let mut index = Self::in_memory(folder);
+        let mut index = Self::in_memory(Some(folder));
         (index.excerpt, index.unsaved) = (Some(coverage), entries);
         Some(index)
     }
 
     /// Leaves the next process an excerpt of these ranges.
     pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> Indexed<()> {
-        if self.healthy && self.excerpt.is_some() {
-            excerpt::write(&self.folder, coverage, &self.unsaved);
-        } else if self.healthy && self.db.is_some() {
+        let Some(folder) = self.folder.as_ref().filter(|_| self.healthy) else { return Ok(()) };
+        if self.excerpt.is_some() {
+            excerpt::write(folder, coverage, &self.unsaved);
+        } else if self.db.is_some() {
             let ranges =
                 coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone(), usize::MAX));
             excerpt::write(
-                &self.folder,
+                folder,
                 coverage,
                 &ranges.collect::<Indexed<Vec<_>>>()?.into_iter().flatten().collect(),
             );
@@ -69,7 +71,7 @@ impl Index {
 
     pub(super) fn open(folder: &Folder) -> Indexed<Self> {
         let opened = index_files::open(folder)?;
-        let mut index = Self::in_memory(folder);
+        let mut index = Self::in_memory(Some(folder));
         index.db = Some(opened.db.clone());
         if opened.abandoned && !guarded(|| is_whole(&opened.db)).unwrap_or(false) {
             index.condemn();
@@ -81,9 +83,10 @@ impl Index {
     /// Its files will be thrown away, now and by any later process.
     pub(super) fn condemn(&mut self) {
         self.healthy = false;
-        excerpt::remove(&self.folder);
+        let Some(folder) = &self.folder else { return };
+        excerpt::remove(folder);
         if self.excerpt.is_none() {
-            index_files::distrust(&self.folder);
+            index_files::distrust(folder);
         }
     }
 
@@ -129,7 +132,10 @@ impl Index {
             return Err(IndexFailure("this process has outgrown the excerpt".into()));
         }
         self.changes = 0;
-        let Some(db) = self.db.as_ref().filter(|_| self.healthy && index_files::has_room(&self.folder))
+        let Some(db) = self
+            .db
+            .as_ref()
+            .filter(|_| self.healthy && self.folder.as_ref().is_some_and(index_files::has_room))
         else {
             return Ok(());
         };
@@ -151,8 +157,8 @@ impl Index {
 
 impl Drop for Index {
     fn drop(&mut self) {
-        if let Some(db) = self.db.take() {
-            index_files::close(&self.folder, db, self.healthy);
+        if let Some((db, folder)) = self.db.take().zip(self.folder.as_ref()) {
+            index_files::close(folder, db, self.healthy);
         }
     }
 }

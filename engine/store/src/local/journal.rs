@@ -8,11 +8,11 @@
 //! A frame's checksums are salted with the store's id and the frame's offset, so that a frame inside an agent's
 //! text, or a stale one in a reused block, is never taken for a real one.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::disk::{Disk, DiskFile};
 use crate::error::At;
 use crate::{Damage, Result, StoreError};
 
@@ -28,7 +28,8 @@ const ZEROES_AHEAD: usize = 256 << 10;
 const FRAMES_BEFORE_BUSY: u64 = 32;
 
 pub(super) struct Journal {
-    file: File,
+    disk: Arc<dyn Disk>,
+    file: Box<dyn DiskFile>,
     path: PathBuf,
     id: [u8; 16],
     len: u64,
@@ -53,23 +54,23 @@ pub(super) struct Mark {
 }
 
 impl Journal {
-    pub(super) fn open(path: PathBuf) -> Result<Self> {
-        let _ = fs::remove_file(draft_path(&path));
-        if !path.try_exists().at(&path)? {
-            create(&path).map_err(|error| write_failed(&path, &error))?;
+    pub(super) fn open(disk: Arc<dyn Disk>, path: PathBuf) -> Result<Self> {
+        let _ = disk.remove(&draft_path(&path));
+        if !disk.exists(&path).at(&path)? {
+            create(&*disk, &path).map_err(|error| write_failed(&path, &error))?;
         }
-        Self::open_existing(path)
+        Self::open_existing(disk, path)
     }
 
-    fn open_existing(path: PathBuf) -> Result<Self> {
-        let file = File::options().read(true).write(true).open(&path).at(&path)?;
-        let len = file.metadata().at(&path)?.len();
+    fn open_existing(disk: Arc<dyn Disk>, path: PathBuf) -> Result<Self> {
+        let file = disk.open(&path).at(&path)?;
+        let len = file.size().at(&path)?;
         let mut header = [0; START as usize];
         if len >= START {
-            file.read_exact_at(&mut header, 0).at(&path)?;
+            file.read(&mut header, 0).at(&path)?;
         }
         let id = std::array::from_fn(|index| header[12 + index]);
-        let journal = Self { file, path, id, len, frames_written: 0, written_to: None, failure: None };
+        let journal = Self { disk, file, path, id, len, frames_written: 0, written_to: None, failure: None };
         let header_holds =
             header.starts_with(FILE_MAGIC) && crc32fast::hash(&header[..28]) == u32_at(&header, 28);
         let problem = match u32_at(&header, 8) {
@@ -98,7 +99,7 @@ impl Journal {
         if body_start > self.len {
             return Ok(None);
         }
-        self.file.read_exact_at(&mut header, offset).at(&self.path)?;
+        self.file.read(&mut header, offset).at(&self.path)?;
         let mark =
             Mark { offset, end: body_start + u64::from(u32_at(&header, 4)), checksum: u32_at(&header, 8) };
         let header_holds =
@@ -107,7 +108,7 @@ impl Journal {
             return Ok(None);
         }
         let mut body = vec![0; u32_at(&header, 4) as usize];
-        self.file.read_exact_at(&mut body, body_start).at(&self.path)?;
+        self.file.read(&mut body, body_start).at(&self.path)?;
         Ok((self.checksum(offset, &body) == mark.checksum).then_some(Intact { body, mark }))
     }
 
@@ -119,7 +120,7 @@ impl Journal {
         }
         while offset + FRAME_HEADER as u64 <= self.len {
             let mut window = vec![0; (self.len - offset).min(1 << 20) as usize];
-            self.file.read_exact_at(&mut window, offset).at(&self.path)?;
+            self.file.read(&mut window, offset).at(&self.path)?;
             for found in memchr::memmem::find_iter(&window, &FRAME_MAGIC) {
                 if let Some(frame) = self.frame_at(offset + found as u64)? {
                     return Ok(Some(frame));
@@ -133,7 +134,7 @@ impl Journal {
 
     /// Makes durable what a killed process may have left unsynced: frames, or the file's very name.
     pub(super) fn sync_found_frames(&mut self) {
-        if let Err(error) = self.file.sync_data().and_then(|()| sync_folder_of(&self.path)) {
+        if let Err(error) = self.file.sync().and_then(|()| self.disk.sync_folder_of(&self.path)) {
             self.refuse_appends(write_failed(&self.path, &error));
         }
     }
@@ -142,8 +143,8 @@ impl Journal {
     pub(super) fn draft(&self) -> Result<Self> {
         self.failure.clone().map_or(Ok(()), Err)?;
         let path = draft_path(&self.path);
-        write_header(&path).map_err(|error| write_failed(&path, &error))?;
-        Self::open_existing(path)
+        write_header(&*self.disk, &path).map_err(|error| write_failed(&path, &error))?;
+        Self::open_existing(self.disk.clone(), path)
     }
 
     pub(super) fn append_unsynced(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
@@ -151,7 +152,7 @@ impl Journal {
     }
 
     pub(super) fn replace_with(&mut self, mut draft: Self) -> Result<()> {
-        let renamed = draft.file.sync_all().and_then(|()| fs::rename(&draft.path, &self.path));
+        let renamed = draft.file.sync().and_then(|()| self.disk.rename(&draft.path, &self.path));
         renamed.map_err(|error| write_failed(&draft.path, &error))?;
         draft.path.clone_from(&self.path);
         *self = draft;
@@ -185,7 +186,7 @@ impl Journal {
         frame.extend([FRAME_MAGIC, length.to_le_bytes(), checksum.to_le_bytes()].as_flattened());
         frame.extend(self.checksum(offset, &frame).to_le_bytes());
         frame.extend(body);
-        self.file.write_all_at(&frame, offset)?;
+        self.file.write(&frame, offset)?;
 
         let end = offset + frame.len() as u64;
         (self.len, self.written_to) = (self.len.max(end), Some(end));
@@ -195,31 +196,31 @@ impl Journal {
     fn sync_frame(&mut self, mark: Mark) -> io::Result<Mark> {
         let end = mark.end;
         if mark.offset == START {
-            sync_folder_of(&self.path)?;
+            self.disk.sync_folder_of(&self.path)?;
         }
         if end == self.len {
             // Only a speed-up: without room for the zeroes, the frame still counts.
             if self.frames_written >= FRAMES_BEFORE_BUSY
-                && self.file.write_all_at(&vec![0; ZEROES_AHEAD], end).is_ok()
+                && self.file.write(&vec![0; ZEROES_AHEAD], end).is_ok()
             {
                 self.len += ZEROES_AHEAD as u64;
             }
         }
-        self.file.sync_data()?;
+        self.file.sync()?;
         self.frames_written += 1;
         Ok(mark)
     }
 
     fn cut(&mut self, len: u64) -> io::Result<()> {
         self.len = len;
-        self.file.set_len(len)
+        self.file.resize(len)
     }
 }
 
 impl Drop for Journal {
     fn drop(&mut self) {
         if self.path.extension().is_some_and(|extension| extension == DRAFT) {
-            let _ = fs::remove_file(&self.path);
+            let _ = self.disk.remove(&self.path);
         } else if let Some(end) = self.written_to.filter(|end| *end < self.len) {
             let _ = self.cut(end);
         }
@@ -232,26 +233,22 @@ fn draft_path(path: &Path) -> PathBuf {
     path.with_extension(DRAFT)
 }
 
-fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.with_file_name("."))?.sync_all()
-}
-
-fn write_header(path: &Path) -> io::Result<File> {
+fn write_header(disk: &dyn Disk, path: &Path) -> io::Result<Box<dyn DiskFile>> {
     let mut header = [&FILE_MAGIC[..], &FORMAT.to_le_bytes(), &fastrand::u128(..).to_le_bytes()].concat();
     header.extend(crc32fast::hash(&header).to_le_bytes());
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    file.write_all(&header).map(|()| file)
+    let file = disk.create(path)?;
+    file.write(&header, 0).map(|()| file)
 }
 
 /// The journal appears whole or not at all.
-fn create(path: &Path) -> io::Result<()> {
+fn create(disk: &dyn Disk, path: &Path) -> io::Result<()> {
     let draft = draft_path(path);
-    write_header(&draft)?.sync_all()?;
+    write_header(disk, &draft)?.sync()?;
     // In case the folder is inside a work tree.
-    fs::write(path.with_file_name(".gitignore"), "*\n")?;
-    fs::rename(draft, path)?;
+    disk.create(&path.with_file_name(".gitignore"))?.write(b"*\n", 0)?;
+    disk.rename(&draft, path)?;
     // The store's folder may be new too, and so may those above it.
-    path.ancestors().skip(1).for_each(|folder| drop(sync_folder_of(folder)));
+    path.ancestors().skip(1).for_each(|folder| drop(disk.sync_folder_of(folder)));
     Ok(())
 }
 

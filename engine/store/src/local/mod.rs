@@ -4,6 +4,7 @@
 //! the others over a socket. When it goes, the next request of any of them takes over.
 
 mod catalog;
+mod disk;
 mod excerpt;
 mod folder;
 mod frame;
@@ -13,8 +14,11 @@ mod journal;
 mod lock;
 mod owner;
 mod protocol;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod socket;
 mod vault;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -40,19 +44,27 @@ const RETRY_PAUSE: Duration = Duration::from_millis(2);
 ///
 /// Dropping it may block briefly, to finish serving other processes and to close the index.
 pub struct LocalStore {
+    seat: Seat,
+    leases: Leases,
+}
+
+enum Seat {
+    Shared(Shared),
+    #[cfg(feature = "simulation")]
+    Simulated(Box<simulation::Inline>),
+}
+
+/// A folder, and its owner if that is this process.
+struct Shared {
     folder: Folder,
     owner: Mutex<Option<Arc<Owner>>>,
-    leases: Leases,
 }
 
 impl LocalStore {
     /// Opens the store in `path`, and creates it if the folder is missing or empty.
     pub async fn open(path: impl Into<PathBuf>) -> Result<Self> {
-        let store = Self {
-            folder: Folder::prepare(path.into())?,
-            owner: Mutex::default(),
-            leases: Leases::default(),
-        };
+        let store =
+            Self::at(Seat::Shared(Shared { folder: Folder::prepare(path.into())?, owner: Mutex::default() }));
         store.damage().await?;
         Ok(store)
     }
@@ -62,8 +74,30 @@ impl LocalStore {
         Folder::holds_store(path)
     }
 
+    fn at(seat: Seat) -> Self {
+        Self { seat, leases: Leases::default() }
+    }
+
     async fn ask(&self, request: Request) -> Result<Reply> {
-        let request = Arc::new(request);
+        match &self.seat {
+            Seat::Shared(shared) => shared.ask(Arc::new(request)).await,
+            #[cfg(feature = "simulation")]
+            Seat::Simulated(inline) => inline.ask(Arc::new(request)).await,
+        }
+    }
+
+    /// The file whose lock is the run's lease, if other processes could want it.
+    fn lease_file(&self, run: &RunId) -> Option<PathBuf> {
+        match &self.seat {
+            Seat::Shared(shared) => Some(shared.folder.lease(run)),
+            #[cfg(feature = "simulation")]
+            Seat::Simulated(_) => None,
+        }
+    }
+}
+
+impl Shared {
+    async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
         let mut heard = Instant::now();
         loop {
             if let Some(owner) = self.own_if_free().await? {
@@ -153,7 +187,7 @@ impl Store for LocalStore {
     }
 
     async fn lease(&self, run: &RunId) -> Result<Lease> {
-        let path = self.folder.lease(run);
+        let Some(path) = self.lease_file(run) else { return self.leases.grant(run, ()) };
         match ProcessLock::take(&path, &std::process::id().to_string()).at(&path)? {
             Ok(lock) => self.leases.grant(run, lock),
             Err(note) => {
@@ -163,7 +197,7 @@ impl Store for LocalStore {
     }
 
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {
-        holder_of(&self.folder.lease(run))
+        self.lease_file(run).map_or_else(|| Ok(self.leases.holder(run)), |path| holder_of(&path))
     }
 
     async fn damage(&self) -> Result<Vec<Damage>> {

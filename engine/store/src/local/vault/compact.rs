@@ -10,7 +10,7 @@ impl Vault {
     /// Returns the bytes freed. Until one atomic rename, the old journal is untouched.
     pub(in crate::local) fn compact(&mut self) -> Result<u64> {
         // Only a full reading finds all damage, and damage must not be dropped while a run that needs it is kept.
-        distrust(&self.folder);
+        self.folder.iter().for_each(distrust);
         self.mend_if_failed(Err(IndexFailure("the journal is about to be compacted".into())))?;
         let before = self.catalog.end();
         let draft = self.consult(Self::copy_living_runs)?;

@@ -3,11 +3,13 @@
 mod compact;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use gatefold_core::{Hash, RunId};
 use serde_bytes::{ByteBuf, Bytes};
 
 use super::catalog::{Catalog, Summary};
+use super::disk::RealDisk;
 use super::folder::Folder;
 use super::frame::{Entry, Frame};
 use super::index::Index;
@@ -18,7 +20,8 @@ use crate::{Commit, Damage, Head, Record, Result, StoreError};
 const COMMITS_PER_PAGE: usize = 256;
 
 pub(super) struct Vault {
-    folder: Folder,
+    /// Where the index is kept, if not only in memory.
+    folder: Option<Folder>,
     journal: Journal,
     catalog: Catalog,
 }
@@ -53,9 +56,12 @@ type Tried<T> = std::result::Result<T, Fault>;
 
 impl Vault {
     pub(super) fn open(folder: Folder) -> Result<Self> {
-        let journal = Journal::open(folder.journal())?;
-        let mut vault = Self { catalog: Catalog::empty(Index::in_memory(&folder)), folder, journal };
-        match Index::from_excerpt(&vault.folder) {
+        Self::around(Journal::open(Arc::new(RealDisk), folder.journal())?, Some(folder))
+    }
+
+    pub(super) fn around(journal: Journal, folder: Option<Folder>) -> Result<Self> {
+        let mut vault = Self { catalog: Catalog::empty(Index::in_memory(folder.as_ref())), folder, journal };
+        match vault.folder.as_ref().and_then(Index::from_excerpt) {
             Some(excerpt) => {
                 let loaded = Catalog::load(excerpt).map(|catalog| vault.catalog = catalog);
                 if loaded.map_err(Fault::Index).and_then(|()| vault.catch_up()).is_err() {
@@ -71,8 +77,8 @@ impl Vault {
     /// Tries the index as it was left, then a new one, then one in memory.
     fn recover(&mut self) -> Result<()> {
         for _ in 0..2 {
-            let loaded =
-                Index::open(&self.folder).and_then(Catalog::load).map(|catalog| self.catalog = catalog);
+            let Some(folder) = &self.folder else { break };
+            let loaded = Index::open(folder).and_then(Catalog::load).map(|catalog| self.catalog = catalog);
             match loaded.map_err(Fault::Index).and_then(|()| self.catch_up()) {
                 Err(Fault::Index(failure)) => self.discard_index(&failure),
                 done => return Ok(done?),
@@ -84,7 +90,7 @@ impl Vault {
     fn discard_index(&mut self, IndexFailure(why): &IndexFailure) {
         tracing::info!(why, "setting the index aside");
         self.catalog.condemn();
-        self.catalog = Catalog::empty(Index::in_memory(&self.folder));
+        self.catalog = Catalog::empty(Index::in_memory(self.folder.as_ref()));
     }
 
     fn catch_up(&mut self) -> Tried<()> {

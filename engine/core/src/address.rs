@@ -1,0 +1,196 @@
+//! The names of visits.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// One visit to a phase, named by the visits that enclose it, so that it never depends on the order in which
+/// concurrent work began. The empty address is the run itself.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "Vec<Step>")]
+pub struct Address {
+    /// Shared with its clones and with the addresses around it, of which each step of a run makes dozens.
+    shared: Arc<[Step]>,
+    depth: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Step {
+    phase: String,
+    /// Set if it is a part of the visit before it, rather than a phase of the mode that that visit runs.
+    part: Option<PartOf>,
+    /// Last, so that the order of a fan-out's parts does not depend on how often each has been tried.
+    visit: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum PartOf {
+    Branch,
+    Item(String),
+}
+
+impl Step {
+    fn item(&self) -> Option<&str> {
+        if let Some(PartOf::Item(key)) = &self.part { Some(key) } else { None }
+    }
+}
+
+impl Address {
+    fn steps(&self) -> &[Step] {
+        &self.shared[..self.depth]
+    }
+
+    fn cut(&self, depth: usize) -> Self {
+        Self { shared: self.shared.clone(), depth: depth.min(self.depth) }
+    }
+
+    fn then(&self, phase: &str, visit: u32, part: Option<PartOf>) -> Self {
+        Self::from([self.steps(), &[Step { phase: phase.to_owned(), visit, part }]].concat())
+    }
+
+    pub(crate) fn child(&self, phase: &str, visit: u32) -> Self {
+        self.then(phase, visit, None)
+    }
+
+    pub(crate) fn item_part(&self, key: &str, visit: u32) -> Self {
+        self.then(self.phase(), visit, Some(PartOf::Item(key.to_owned())))
+    }
+
+    pub(crate) fn branch_part(&self, name: &str, visit: u32) -> Self {
+        self.then(name, visit, Some(PartOf::Branch))
+    }
+
+    /// The visit whose mode this phase belongs to.
+    #[must_use]
+    pub fn scope(&self) -> Self {
+        self.cut(self.steps().iter().rposition(|step| step.part.is_none()).unwrap_or(0))
+    }
+
+    /// The visits that it is inside of, the innermost first.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        (1..self.depth).rev().map(|length| self.cut(length))
+    }
+
+    /// The fan-out that it is a part of, if it is one.
+    pub(crate) fn whole(&self) -> Option<Self> {
+        self.steps().last()?.part.as_ref().and(self.ancestors().next())
+    }
+
+    /// The visit directly inside `outer` that this is, or is inside of.
+    pub(crate) fn just_inside(&self, outer: &Self) -> Self {
+        self.cut(outer.depth + 1)
+    }
+
+    /// Whether `other` is this visit or inside it.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.steps().starts_with(self.steps())
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.steps().is_empty()
+    }
+
+    /// Whether it is one repetition of its phase.
+    pub fn is_item(&self) -> bool {
+        self.steps().last().is_some_and(|step| step.item().is_some())
+    }
+
+    /// The phase's own name.
+    pub fn phase(&self) -> &str {
+        self.steps().last().map_or("", |step| &step.phase)
+    }
+
+    /// The name of the outermost mode's phase that it is in.
+    pub fn outermost(&self) -> &str {
+        self.steps().first().map_or("", |step| &step.phase)
+    }
+
+    /// The key of the innermost item that the visit is for.
+    pub fn item(&self) -> Option<&str> {
+        self.steps().iter().rev().find_map(Step::item)
+    }
+
+    pub(crate) fn items_within(&self, outer: &Self) -> impl Iterator<Item = &str> {
+        self.steps().iter().skip(outer.depth).filter_map(Step::item)
+    }
+
+    /// Its last step, without the visit's number.
+    pub(crate) fn last_name(&self) -> (usize, &str, Option<&str>) {
+        (self.depth, self.phase(), self.steps().last().and_then(Step::item))
+    }
+
+    pub(crate) fn visit(&self) -> u32 {
+        self.steps().last().map_or(0, |step| step.visit)
+    }
+
+    /// The names alone, such as `outer/inner`.
+    pub fn path(&self) -> String {
+        self.steps()
+            .iter()
+            .filter(|step| step.item().is_none())
+            .map(|step| step.phase.as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    /// The path with its items, such as `outer[key]/inner`.
+    pub fn label(&self) -> String {
+        let step =
+            |step: &Step| step.item().map_or_else(|| format!("/{}", step.phase), |key| format!("[{key}]"));
+        self.steps().iter().map(step).collect::<String>().trim_start_matches('/').to_owned()
+    }
+}
+
+/// Such as `outer.1["key"].1/inner.2`.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps().iter().enumerate().try_for_each(|(depth, step)| match step.item() {
+            Some(key) => write!(f, "[{key:?}].{}", step.visit),
+            None => write!(f, "{}{}.{}", if depth == 0 { "" } else { "/" }, step.phase, step.visit),
+        })
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(self) } else { self.steps().serialize(to) }
+    }
+}
+
+impl From<Vec<Step>> for Address {
+    fn from(steps: Vec<Step>) -> Self {
+        Self { depth: steps.len(), shared: steps.into() }
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{self}`")
+    }
+}
+
+impl Ord for Address {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.shared, &other.shared) {
+            self.depth.cmp(&other.depth)
+        } else {
+            self.steps().cmp(other.steps())
+        }
+    }
+}
+
+impl PartialOrd for Address {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        self.depth == other.depth && self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Address {}

@@ -1,0 +1,159 @@
+//! Watching the machine's decisions for one that breaks a rule.
+
+use std::collections::BTreeMap;
+
+use super::Explorer;
+use crate::machine::decide_watched;
+use crate::mode::{Reach, Requirement};
+use crate::step::Place;
+use crate::{
+    Address, Cause, Decision, Event, Mode, Observation, Outcome, Phase, Refusal, Rule, Staleness, State,
+    Time, Tree, WaitKind, Workflow, outcome,
+};
+
+/// A run, with what its rules have counted.
+#[derive(Clone, Debug, Default)]
+pub struct Watched {
+    pub state: State,
+    /// By the visit that a mode runs in and the position of its `at_most`. None once a person has extended a cap.
+    pub(super) tallies: BTreeMap<(Address, usize), Option<u32>>,
+}
+
+/// What came of one observation.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Seen<'w> {
+    pub events: Vec<Event>,
+    pub began: Option<(&'w Mode, &'w Phase)>,
+    pub breach: Option<Breach>,
+}
+
+/// A rule that does not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Breach {
+    pub rule: String,
+    /// What went wrong, in words.
+    pub problem: String,
+}
+
+impl Breach {
+    /// The claim that every mode makes.
+    pub const CAPS: &str = "no cap is exceeded";
+}
+
+impl<'w> Explorer<'w> {
+    /// Has the machine [`decide`](crate::decide), and watches it. `tree` is the files as they are.
+    pub fn observe(
+        &self,
+        run: &mut Watched,
+        now: Time,
+        observation: &Observation,
+        tree: &Tree,
+    ) -> Result<Seen<'w>, Refusal> {
+        let mut watcher =
+            Watcher { workflow: self.workflow, tallies: &mut run.tallies, tree, seen: Seen::default() };
+        let events =
+            decide_watched(self.workflow, &mut run.state, now, observation, &mut |state, decision| {
+                let breach = watcher.see(state, decision);
+                watcher.seen.breach = watcher.seen.breach.take().or(breach);
+            })?;
+        Ok(Seen { events, ..watcher.seen })
+    }
+}
+
+struct Watcher<'w, 'r> {
+    workflow: &'w Workflow,
+    tallies: &'r mut BTreeMap<(Address, usize), Option<u32>>,
+    tree: &'r Tree,
+    seen: Seen<'w>,
+}
+
+impl<'w> Watcher<'w, '_> {
+    fn see(&mut self, state: &State, decision: &Decision) -> Option<Breach> {
+        match decision {
+            Decision::CallStarted { attempt, .. } => self.begins(state, &attempt.at),
+            Decision::ModeEntered { at, .. }
+            | Decision::FannedOut { at, .. }
+            | Decision::WaitOpened { at, kind: WaitKind::Approval | WaitKind::Question, .. } => {
+                self.begins(state, at)
+            }
+            Decision::OutcomeReached { at, outcome } if outcome.cause == Cause::Written => {
+                self.begins(state, at).or(self.count(state, at, outcome))
+            }
+            Decision::OutcomeReached { at, outcome } => self.count(state, at, outcome),
+            Decision::ModeEnded { at, outcome } => {
+                self.tallies.retain(|(scope, _), _| scope != at);
+                self.ends(state, at).filter(|_| outcome == outcome::DONE)
+            }
+            Decision::CapRaised { at, .. } => {
+                self.tallies.extend(limits_around(self.workflow, state, at).map(|(tally, _)| (tally, None)));
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn begins(&mut self, state: &State, at: &Address) -> Option<Breach> {
+        let mode = self.workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
+        let (phase, place) = (mode.phase(at.phase())?, Place::of(self.workflow, state, at)?);
+        self.seen.began = Some((mode, phase));
+        mode.rules.iter().filter(|rule| rule.guards(&phase.name) && !at.is_item()).find_map(|rule| {
+            let unmet = place.unmet(&rule.only_after, self.tree)?;
+            Some(lacking(rule, &format!("`{}` begins", at.label()), unmet))
+        })
+    }
+
+    fn ends(&self, state: &State, at: &Address) -> Option<Breach> {
+        let scope = state.scopes.get(at)?;
+        self.workflow.mode(&scope.mode)?.rules.iter().filter(|rule| rule.reach == Reach::End).find_map(
+            |rule| {
+                let unmet = scope.unmet(&rule.only_after, self.tree)?;
+                let subject = if at.is_root() { "the run".to_owned() } else { format!("`{}`", at.label()) };
+                Some(lacking(rule, &format!("{subject} ends as done"), unmet))
+            },
+        )
+    }
+
+    fn count(&mut self, state: &State, at: &Address, outcome: &Outcome) -> Option<Breach> {
+        if outcome.cap.is_some_and(|cap| outcome.round > Some(cap)) {
+            let problem = format!("`{}` has a verdict past its cap", at.label());
+            return Some(Breach { rule: Breach::CAPS.to_owned(), problem });
+        }
+        outcome.round.filter(|_| !at.is_item())?;
+        limits_around(self.workflow, state, at).find_map(|(tally, rule)| {
+            let counted = |(path, _): &(&str, u32)| {
+                at.path() == format!("{}/{path}", tally.0.path()).trim_start_matches('/')
+            };
+            let (_, most) = rule.limit().filter(counted)?;
+            let count = self.tallies.entry(tally).or_insert(Some(0)).as_mut()?;
+            *count += 1;
+            let problem = format!("`{}` has had {count} verdicts", at.path());
+            (*count > most).then(|| Breach { rule: rule.name.clone(), problem })
+        })
+    }
+}
+
+/// Each `at_most` of the modes that the visit `at` is in, with the key of its tally.
+fn limits_around<'a>(
+    workflow: &'a Workflow,
+    state: &'a State,
+    at: &'a Address,
+) -> impl Iterator<Item = ((Address, usize), &'a Rule)> {
+    let around = state.scopes.iter().filter(move |(outer, _)| outer.contains(at) && *outer != at);
+    around.flat_map(|(outer, scope)| {
+        let rules = workflow.mode(&scope.mode).into_iter().flat_map(|mode| mode.rules.iter().enumerate());
+        rules
+            .filter(|(_, rule)| rule.limit().is_some())
+            .map(|(position, rule)| ((outer.clone(), position), rule))
+    })
+}
+
+fn lacking(rule: &Rule, what: &str, (required, because): (&Requirement, Staleness)) -> Breach {
+    let why = match because {
+        Staleness::TreeChanged => "passed on other files than these",
+        Staleness::Overridden => "was settled by a person",
+        Staleness::NotPassed => "has not passed",
+    };
+    Breach { rule: rule.name.clone(), problem: format!("{what}, although `{}` {why}", required.phase) }
+}

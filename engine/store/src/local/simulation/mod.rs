@@ -1,0 +1,191 @@
+//! The local store on a disk that exists only in memory, and that can fail and lose power.
+//!
+//! The journal, its recovery and its group commits are the real ones. The index is kept in memory, as it is rebuilt
+//! after any real power cut. All happens on the caller's thread, so a seed decides everything.
+
+mod platter;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::oneshot;
+
+use super::disk::{Disk, DiskFile};
+use super::journal::Journal;
+use super::owner::stopped;
+use super::protocol::{Reply, Request};
+use super::vault::Vault;
+use super::worker::{Job, Worker};
+use super::{LocalStore, Seat};
+use crate::Result;
+use platter::Platter;
+
+const JOURNAL: &str = "journal";
+
+/// A disk that outlives the stores that are opened on it. Clones share it.
+#[derive(Clone)]
+pub struct SimulatedDisk(Arc<Mutex<Platter>>);
+
+/// What the store is about to do to the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Changes a file, or a folder.
+    Write,
+    Sync,
+}
+
+/// What becomes of an [`Action`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    Works,
+    /// It is an error, and any part of it may have been done. What a failed sync has not saved, no later one will.
+    Fails,
+    /// It is an error, and nothing is done, as for a process that is dead.
+    Refused,
+    /// It seems to work, and nothing is done.
+    Ignored,
+}
+
+impl SimulatedDisk {
+    /// An empty one.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(Platter::new(seed))))
+    }
+
+    /// Opens the store, as a new process would. `fate` is asked before each of its actions.
+    pub fn open(&self, fate: impl Fn(Action) -> Fate + Send + Sync + 'static) -> Result<LocalStore> {
+        let process = Process { disk: self.clone(), fate: Arc::new(fate) };
+        let worker = Worker::new(Vault::around(Journal::open(Arc::new(process), JOURNAL.into())?, None)?);
+        Ok(LocalStore::at(Seat::Simulated(Box::new(Inline {
+            worker: Mutex::new(worker),
+            waiting: Mutex::default(),
+        }))))
+    }
+
+    /// Of what has not been synced, any pieces survive, in any order.
+    pub fn cut_power(&self) {
+        lock(&self.0).cut_power();
+    }
+
+    /// Changes the bytes of the journal for good, as a failing disk or a careless person might.
+    pub fn damage(&self, change: impl FnOnce(&mut Vec<u8>)) {
+        lock(&self.0).damage(Path::new(JOURNAL), change);
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Works the vault without a thread of its own.
+pub(super) struct Inline {
+    worker: Mutex<Worker>,
+    waiting: Mutex<Vec<Job>>,
+}
+
+impl Inline {
+    pub(super) async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
+        let (replier, reply) = oneshot::channel();
+        lock(&self.waiting).push((request, replier));
+        // Those who ask meanwhile share the frame.
+        tokio::task::yield_now().await;
+        lock(&self.worker).serve(std::mem::take(&mut *lock(&self.waiting)));
+        reply.await.map_err(|_| stopped())?
+    }
+}
+
+/// The disk as one process sees it.
+#[derive(Clone)]
+struct Process {
+    disk: SimulatedDisk,
+    fate: Arc<dyn Fn(Action) -> Fate + Send + Sync>,
+}
+
+impl Process {
+    fn platter(&self) -> MutexGuard<'_, Platter> {
+        lock(&self.disk.0)
+    }
+
+    /// `act` is told whether it is to be done whole.
+    fn act(&self, action: Action, act: impl FnOnce(&mut Platter, bool)) -> io::Result<()> {
+        let fate = (self.fate)(action);
+        if matches!(fate, Fate::Works | Fate::Fails) {
+            act(&mut self.platter(), fate == Fate::Works);
+        }
+        if matches!(fate, Fate::Works | Fate::Ignored) {
+            Ok(())
+        } else {
+            Err(io::Error::other("a simulated fault"))
+        }
+    }
+
+    /// What is done either whole or not at all.
+    fn act_at_once(&self, action: Action, act: impl FnOnce(&mut Platter)) -> io::Result<()> {
+        self.act(action, |platter, whole| {
+            if whole {
+                act(platter)
+            }
+        })
+    }
+
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        Ok(self.platter().find(path).ok_or(ErrorKind::NotFound)?)
+    }
+}
+
+impl Disk for Process {
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.find(path).is_ok())
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        self.act_at_once(Action::Write, |platter| platter.create(path))?;
+        self.open(path)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new((self.clone(), self.find(path)?)))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let names = vec![(PathBuf::from(from), None), (to.into(), Some(self.find(from)?))];
+        self.act_at_once(Action::Write, |platter| platter.name(names))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.find(path)?;
+        self.act_at_once(Action::Write, |platter| platter.name(vec![(path.into(), None)]))
+    }
+
+    fn sync_folder_of(&self, _: &Path) -> io::Result<()> {
+        self.act_at_once(Action::Sync, Platter::sync_names)
+    }
+}
+
+impl DiskFile for (Process, usize) {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.platter().bytes(self.1).len() as u64)
+    }
+
+    fn read(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        io::Read::read_exact(
+            &mut self.0.platter().bytes(self.1).get(offset as usize..).unwrap_or_default(),
+            bytes,
+        )
+    }
+
+    fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.0.act(Action::Write, |platter, whole| platter.write(self.1, offset as usize, bytes, whole))
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.0.act_at_once(Action::Write, |platter| platter.resize(self.1, size as usize))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.act(Action::Sync, |platter, whole| platter.sync(self.1, whole))
+    }
+}

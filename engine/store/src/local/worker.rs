@@ -1,0 +1,116 @@
+//! Answering requests from the vault, and gathering commits into frames.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gatefold_core::RunId;
+use tokio::sync::oneshot;
+
+use super::protocol::{Reply, Request};
+use super::vault::Vault;
+use crate::{Commit, Head, Result};
+
+/// Reading one commit checks its whole frame, so frames stop gathering at this size.
+const FRAME_BYTES: usize = 256 << 10;
+
+type Replier = oneshot::Sender<Result<Reply>>;
+pub(super) type Job = (Arc<Request>, Replier);
+
+pub(super) struct Worker {
+    vault: Vault,
+    watchers: HashMap<RunId, Vec<(u64, Replier)>>,
+}
+
+impl Worker {
+    pub(super) fn new(vault: Vault) -> Self {
+        Self { vault, watchers: HashMap::new() }
+    }
+
+    /// The commits among the jobs share frames, and so syncs.
+    pub(super) fn serve(&mut self, jobs: impl IntoIterator<Item = Job>) {
+        let (requests, repliers): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        let mut group = Group::default();
+        for (request, replier) in requests.iter().zip(repliers) {
+            let reply = match &**request {
+                Request::Append(commit) => {
+                    if !group.has_room_for(commit) {
+                        self.commit(std::mem::take(&mut group));
+                    }
+                    group.add(commit, replier);
+                    continue;
+                }
+                Request::Watch(run, after) => match self.vault.head(run) {
+                    Ok(head) if head.seq <= *after => {
+                        self.add_watcher(run, *after, replier);
+                        continue;
+                    }
+                    head => head.map(Reply::Head),
+                },
+                Request::Read(run, after) => self.vault.read(run, *after).map(Reply::Records),
+                Request::Blob(run, hash) => self.vault.blob(run, *hash).map(Reply::Blob),
+                Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
+                Request::Delete(run) => self.vault.delete(run).map(Reply::Deleted),
+                Request::Compact => self.vault.compact().map(Reply::Freed),
+                Request::Find(key) => self.vault.find(*key).map(Reply::Found),
+                Request::List => self.vault.list().map(Reply::Runs),
+                Request::Head(run) => self.vault.head(run).map(Reply::Head),
+                Request::Damage => Ok(Reply::Damage(self.vault.damage())),
+            };
+            let _ = replier.send(reply);
+        }
+        self.commit(group);
+        if let Err(error) = self.vault.tidy() {
+            tracing::warn!(%error, "the store takes no more commits");
+        }
+    }
+
+    fn commit(&mut self, group: Group) {
+        let results = self.vault.append(&group.commits);
+        for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
+            if let Ok(head) = result {
+                self.wake(&commit.run, head);
+            }
+            let _ = replier.send(result.map(Reply::Head));
+        }
+    }
+
+    fn add_watcher(&mut self, run: &RunId, after: u64, replier: Replier) {
+        let watchers = self.watchers.entry(run.clone()).or_default();
+        watchers.retain(|(_, watcher)| !watcher.is_closed());
+        watchers.push((after, replier));
+    }
+
+    fn wake(&mut self, run: &RunId, head: Head) {
+        for (after, watcher) in self.watchers.remove(run).into_iter().flatten() {
+            if head.seq > after {
+                let _ = watcher.send(Ok(Reply::Head(head)));
+            } else {
+                self.add_watcher(run, after, watcher);
+            }
+        }
+    }
+}
+
+/// Commits that will share a frame.
+#[derive(Default)]
+struct Group<'a> {
+    commits: Vec<&'a Commit>,
+    repliers: Vec<Replier>,
+    bytes: usize,
+}
+
+impl<'a> Group<'a> {
+    fn has_room_for(&self, commit: &Commit) -> bool {
+        self.bytes + size(commit) <= FRAME_BYTES && self.commits.iter().all(|other| other.run != commit.run)
+    }
+
+    fn add(&mut self, commit: &'a Commit, replier: Replier) {
+        self.bytes += size(commit);
+        self.commits.push(commit);
+        self.repliers.push(replier);
+    }
+}
+
+fn size(commit: &Commit) -> usize {
+    commit.events.iter().chain(&commit.blobs).map(|bytes| bytes.len()).sum()
+}

@@ -1,0 +1,37 @@
+//! Any reply, through a marker gate and a JSON gate.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use gatefold::machine::{Gate, Limits, Reading, Workflow};
+
+static JSON_GATED: LazyLock<Workflow> = LazyLock::new(|| {
+    let mode = r#"format = 1
+        name = "m"
+        [[phase]]
+        name = "review"
+        agent = "r"
+        prompt = "p"
+        gate = { field = "s", pass = "ok", schema = { required = ["s"], properties.s.enum = ["ok", "no"] } }"#;
+    gatefold::modes::load_texts(&[("m.toml", mode)], &Limits::default()).unwrap()
+});
+
+fn verdict(gate: &Gate, reply: &str) -> Option<String> {
+    if let Reading::Verdict { value, .. } = gate.read(reply) { Some(value) } else { None }
+}
+
+libfuzzer_sys::fuzz_target!(|reply: &str| {
+    let (marker, json) = (Gate::new("S", &["ok"], &["no"]), JSON_GATED.root().first().gate().unwrap());
+    for gate in [&marker, json] {
+        let read = verdict(gate, reply);
+        assert!(matches!(read.as_deref(), None | Some("ok" | "no")));
+        assert_eq!(verdict(gate, &format!("\u{feff}{reply}")), read);
+        if !reply.contains('\r') {
+            assert_eq!(verdict(gate, &reply.replace('\n', "\r\n")), read);
+        }
+        gate.faults(reply);
+    }
+    // Nothing that comes after an objection can undo it.
+    assert_eq!(verdict(&marker, &format!("S: no\n\n{reply}")).as_deref(), Some("no"));
+});

@@ -1,0 +1,73 @@
+//! What no valid mode can show from outside. Above all, the search visits only one of the states that are alike,
+//! which proves nothing unless they really are.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use gatefold_core::{Hash, Workflow};
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestCaseResult};
+
+use super::{Graph, Search};
+use crate::testing::modes;
+use crate::world::{Happening, Position, World};
+
+/// Each thing that can happen next, with the agent calls that it ends and the kind of state or the breach that follows.
+type Futures = BTreeSet<(String, Result<(u64, Hash), String>)>;
+
+type Way = Vec<String>;
+
+fn futures(search: &mut Search, position: &Position) -> (Futures, Vec<(Position, String)>) {
+    let (mut futures, mut reached) = (Futures::new(), Vec::new());
+    for next in search.world.possible(position) {
+        let after = search.after(position, &next);
+        let calls =
+            |after: &Position| after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
+        let outcome = after.as_ref().map(|after| (calls(after), search.world.likeness(after)));
+        futures.insert((next.step().to_string(), outcome.map_err(|violation| violation.rule.clone())));
+        reached.extend(after.map(|after| (after, next.step().to_string())));
+    }
+    (futures, reached)
+}
+
+fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
+    let mut search = Search::new(World::new(workflow, &Default::default(), 2)?);
+    let start = search.after(&Position::default(), &search.world.start());
+    let mut open = VecDeque::from_iter(start.map(|start| (start, Way::new())));
+    let mut known = HashMap::<Hash, (Futures, Way)>::new();
+    while let Some((position, way)) = open.pop_front().filter(|_| known.len() < most_states) {
+        let (own, reached) = futures(&mut search, &position);
+        let likeness = search.world.likeness(&position);
+        if let Some((of_first, first)) = known.get(&likeness) {
+            let differing: Vec<_> = own.symmetric_difference(of_first).collect();
+            prop_assert!(differing.is_empty(), "{differing:?} tells apart {first:#?} and {way:#?}");
+        } else {
+            open.extend(reached.into_iter().map(|(after, step)| (after, [&way[..], &[step]].concat())));
+            known.insert(likeness, (own, way));
+        }
+    }
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn states_that_are_alike_have_the_same_futures(subject in modes()) {
+        check_alike(subject.workflow(), 100)?;
+    }
+}
+
+#[test]
+fn a_cycle_is_endless_unless_a_person_is_on_it() {
+    let closed_by = |happening| {
+        let mut graph = Graph::default();
+        let [start, first, second] = [(); 3].map(|()| graph.add(None));
+        graph.link(start, first, &Happening::Replies(None), 1);
+        graph.link(first, second, &Happening::Replies(None), 1);
+        graph.link(second, first, &happening, 0);
+        graph.most_calls().map(|most| (most.in_all, most.unattended))
+    };
+    assert_eq!(closed_by(Happening::DeadlinePasses), Err(1));
+    assert_eq!(closed_by(Happening::Answered), Ok((None, 2)));
+    assert_eq!(closed_by(Happening::Retried), Ok((Some(2), 2)));
+}

@@ -1,0 +1,132 @@
+//! Testing a mode from Rust, against the real machine and with no agent.
+//!
+//! A [`Scenario`] follows one run that you spell out:
+//!
+//! ```
+//! use gatefold_modes::testing::Subject;
+//!
+//! Subject::load("build-review")?
+//!     .given("Add a flag")
+//!     .when_agent_replies("build", "It is there.")
+//!     .when_agent_replies("review", "No tests.\nWORKFLOW_REVIEW_STATUS: blocking")
+//!     .then("calls build")
+//!     .then_prompt_has("build", "No tests.");
+//! # Ok::<(), gatefold_modes::LoadError>(())
+//! ```
+//!
+//! A [`Trial`] is a random run. One that fails a property is shrunk, and printed step by step:
+//!
+//! ```
+//! use gatefold_modes::testing::Subject;
+//! use gatefold_modes::testing::proptest::prelude::*;
+//!
+//! proptest!(|(run in Subject::load("build-review").unwrap().runs())| {
+//!     run.check()?;
+//!     prop_assert!(run.outcomes("complete").is_empty() || run.outcomes("review").contains(&"clean"));
+//! });
+//! ```
+
+#![warn(missing_docs)]
+
+mod generate;
+mod properties;
+mod scenario;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use gatefold_core::{InputError, Limits, Workflow};
+pub use proptest;
+use proptest::prelude::*;
+
+use crate::world::World;
+use crate::{Bounds, LoadError};
+pub use generate::modes;
+pub use scenario::Scenario;
+pub use trial::Trial;
+
+const MOST_CHOICES: usize = 100;
+
+/// A mode under test, with its inputs.
+#[derive(Clone)]
+pub struct Subject {
+    workflow: Arc<Workflow>,
+    inputs: BTreeMap<String, String>,
+    meddled: bool,
+    /// What a failing test prints of it.
+    description: String,
+}
+
+impl Subject {
+    /// A mode with its default inputs.
+    pub fn new(workflow: impl Into<Arc<Workflow>>) -> Self {
+        let workflow = workflow.into();
+        Self { description: workflow.root().key.clone(), workflow, inputs: BTreeMap::new(), meddled: false }
+    }
+
+    /// A mode file, or a built-in mode.
+    pub fn load(reference: &str) -> Result<Self, LoadError> {
+        crate::load(reference, &Limits::default()).map(Self::new)
+    }
+
+    /// A mode from files in memory, as for [`load_texts`](crate::load_texts).
+    pub fn from_texts(files: &[(&str, &str)]) -> Result<Self, LoadError> {
+        let description = files.iter().map(|(path, text)| format!("\n# {path}\n{text}")).collect();
+        Ok(Self { description, ..Self::new(crate::load_texts(files, &Limits::default())?) })
+    }
+
+    /// Sets an input, as `--input` does.
+    pub fn with_input(mut self, name: &str, value: &str) -> Result<Self, InputError> {
+        self.inputs.insert(name.to_owned(), value.to_owned());
+        World::new(&self.workflow, &self.inputs, 0)?;
+        Ok(self)
+    }
+
+    /// In its random runs people also settle, cancel, and edit files at any moment. A check assumes that they do not,
+    /// so from the first such step on a run is no longer held to the mode's rules.
+    #[must_use]
+    pub fn meddled(self) -> Self {
+        Self { meddled: true, ..self }
+    }
+
+    /// The mode.
+    pub fn workflow(&self) -> &Arc<Workflow> {
+        &self.workflow
+    }
+
+    /// A run with this goal that has just begun.
+    #[track_caller]
+    pub fn given(&self, goal: &str) -> Scenario {
+        Scenario::start(self, goal)
+    }
+
+    /// Its random runs.
+    pub fn runs(self) -> impl Strategy<Value = Trial> {
+        runs(Just(self))
+    }
+
+    /// The run that these bytes stand for. Each picks what happens next, and 0 the most ordinary thing.
+    pub fn play(&self, choices: &[u8]) -> Trial {
+        Trial::play(self, choices)
+    }
+
+    fn world(&self) -> World<'_> {
+        World::new(&self.workflow, &self.inputs, Bounds::default().items)
+            .expect("the inputs have been checked")
+    }
+}
+
+/// Random runs of random modes, such as those of [`modes`]. Both shrink.
+pub fn runs(subjects: impl Strategy<Value = Subject>) -> impl Strategy<Value = Trial> {
+    (subjects, prop::collection::vec(any::<u8>(), 0..MOST_CHOICES))
+        .prop_map(|(subject, choices)| subject.play(&choices))
+}
+
+impl fmt::Debug for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)?;
+        self.inputs.iter().try_for_each(|(name, value)| write!(f, " {name}={value:?}"))
+    }
+}

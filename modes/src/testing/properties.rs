@@ -1,0 +1,128 @@
+//! What holds of every run of every mode.
+
+use std::collections::BTreeSet;
+
+use gatefold_core::{
+    Address, Cause, Decision, Ending, Event, Fact, Kind, Observation, Origin, Outcome, Reading, Response,
+    State, Workflow, decide, outcome,
+};
+use proptest::prelude::*;
+use proptest::test_runner::TestCaseResult;
+
+use super::Trial;
+
+impl Trial {
+    /// Both [`check_standard`](Self::check_standard) and [`check_rules`](Self::check_rules).
+    pub fn check(&self) -> TestCaseResult {
+        self.check_standard().and_then(|()| self.check_rules())
+    }
+
+    /// The run breaks no `[[rule]]` of the mode, or of one that it nests.
+    pub fn check_rules(&self) -> TestCaseResult {
+        let broken = self.breach.as_ref().map(|breach| format!("{}: {}", breach.rule, breach.problem));
+        broken.map_or(Ok(()), |why| Err(TestCaseError::fail(why)))
+    }
+
+    /// The stored log folds to the live state, and replaying it derives the same decisions. A repeated observation
+    /// changes nothing. No phase is passed without its verdict, no cap is exceeded, no attempt starts twice, and the
+    /// run is never stuck.
+    pub fn check_standard(&self) -> TestCaseResult {
+        self.stuck.clone().map_or(Ok(()), |why| Err(TestCaseError::fail(why)))?;
+        let (workflow, mut folded, mut started) =
+            (&*self.subject.workflow, State::default(), BTreeSet::new());
+        for (number, (events, live)) in self.commits.iter().enumerate() {
+            let Some(Event { time, fact: Fact::Observed(observation) }) = events.first() else {
+                return Err(TestCaseError::fail("a commit does not begin with its observation"));
+            };
+            let replayed = decide(workflow, &mut folded.clone(), *time, observation);
+            prop_assert_eq!(replayed.as_ref(), Ok(events), "a replay derives other decisions");
+            let mut left = None;
+            for event in events {
+                if let Fact::Decided(decision) = &event.fact {
+                    check_earned(workflow, &folded, observation, decision, &mut left)?;
+                }
+                if let Fact::Decided(Decision::CallStarted { attempt, .. }) = &event.fact {
+                    prop_assert!(started.insert(attempt), "{attempt:?} starts twice");
+                }
+                folded.evolve(&Event::decode(&event.encode())?);
+            }
+            folded = State::from_snapshot(&folded.snapshot()).unwrap_or_default();
+            prop_assert_eq!(&folded, live, "the log folds to another state");
+
+            // The latest few, and one from any time before, so that the cost does not grow with the run.
+            let repeats = (number.saturating_sub(3)..=number).chain([number / 2]);
+            for Event { fact, .. } in repeats.map(|earlier| &self.commits[earlier].0[0]) {
+                let Fact::Observed(repeat) = fact else { continue };
+                let taken = decide(workflow, &mut folded, *time, repeat).unwrap_or_default();
+                prop_assert!(taken.is_empty() && folded == *live, "{repeat:?} is taken twice");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `before` is the state just before the decision, which follows from `observation`. `left` is the outcome of the
+/// visit that was left last.
+fn check_earned(
+    workflow: &Workflow,
+    before: &State,
+    observation: &Observation,
+    decision: &Decision,
+    left: &mut Option<Outcome>,
+) -> TestCaseResult {
+    match decision {
+        Decision::OutcomeReached { at, outcome } => {
+            prop_assert!(outcome.cap.is_none_or(|cap| outcome.round <= Some(cap)), "{at} exceeds its cap");
+            let is_earned = !outcome.passed || has_verdict(workflow, before, observation, (at, outcome));
+            prop_assert!(is_earned, "{at} passes without its verdict");
+        }
+        Decision::PhaseLeft { at } => *left = before.visits[at].outcome.clone(),
+        Decision::PhaseEntered { at, origin: Origin::Order, .. } => {
+            let is_first = before.scopes[&at.scope()].phases.is_empty();
+            prop_assert!(
+                is_first || left.as_ref().is_some_and(lets_on),
+                "{at} follows a phase that has not passed"
+            );
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn lets_on(outcome: &Outcome) -> bool {
+    outcome.passed || outcome.name == outcome::SKIPPED
+}
+
+fn has_verdict(
+    workflow: &Workflow,
+    before: &State,
+    observation: &Observation,
+    (at, outcome): (&Address, &Outcome),
+) -> bool {
+    let Some(phase) = workflow.phase(before, at) else { return false };
+    let ending = match observation {
+        Observation::CallEnded { attempt, ending, .. } if attempt.at == *at => Some(ending),
+        _ => None,
+    };
+    let response =
+        if let Observation::PersonResponded { response, .. } = observation { Some(response) } else { None };
+    match (&phase.kind, ending, response) {
+        (_, _, Some(Response::Settle { .. })) if outcome.overridden => true,
+        _ if matches!(outcome.cause, Cause::Parts { .. }) => {
+            before.fans[at].parts.iter().all(|part| part.outcome.as_ref().is_some_and(lets_on))
+        }
+        (Kind::Agent { gate: None, .. }, Some(Ending::Replied { .. }), _) | (Kind::Write, ..) => true,
+        (Kind::Agent { .. }, Some(Ending::Replied { reading: Reading::Verdict { value, .. }, .. }), _) => {
+            *value == outcome.name
+        }
+        (Kind::Run { exits, .. }, Some(Ending::Exited { status, .. }), _) => {
+            exits.get(status).map_or(*status == 0, |name| name == outcome::PASS)
+        }
+        (Kind::Approve { .. }, _, Some(Response::Decide { outcome: decided })) => {
+            decided == outcome::APPROVED
+        }
+        (Kind::Ask, _, Some(Response::Answer)) => true,
+        (Kind::Mode { .. }, ..) => !before.scopes.contains_key(at),
+        _ => false,
+    }
+}

@@ -1,0 +1,191 @@
+//! One random run.
+
+use std::fmt;
+
+use gatefold_core::{
+    Breach, Decision, Ending, Event, Fact, Failure, Hash, Observation, Refusal, Response, Stage, State, Time,
+};
+
+use super::Subject;
+use crate::check::ENDS;
+use crate::world::{Happening, Move, Position, Step, World};
+
+/// A mode could loop without a choice for as long as its caps allow.
+const MOST_MOVES: usize = 2000;
+const ORDINARY: std::ops::Range<u8> = 0..80;
+const WITHOUT_MISHAP: std::ops::Range<u8> = 80..190;
+const UNUSUAL: std::ops::RangeFrom<u8> = 240..;
+
+/// A run in which the world's part was played at random. Its texts are blank and its conditions go either way.
+pub struct Trial {
+    pub(super) subject: Subject,
+    steps: Vec<Step>,
+    /// The events of each observation, and the live state after them.
+    pub(super) commits: Vec<(Vec<Event>, State)>,
+    /// The first rule that it broke while it was held to them.
+    pub(super) breach: Option<Breach>,
+    /// Why it could not go on, although it should.
+    pub(super) stuck: Option<String>,
+}
+
+impl Trial {
+    pub(super) fn play(subject: &Subject, choices: &[u8]) -> Self {
+        let trial = Self {
+            subject: subject.clone(),
+            steps: Vec::new(),
+            commits: Vec::new(),
+            breach: None,
+            stuck: None,
+        };
+        let mut player = Player {
+            world: subject.world(),
+            position: Position::default(),
+            now: Time::default(),
+            is_meddled: false,
+            trial,
+        };
+        player.trial.stuck = player.play(choices).err();
+        player.trial
+    }
+
+    /// What happened, in order.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// Its log.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.commits.iter().flat_map(|(events, _)| events)
+    }
+
+    /// What the machine was told.
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
+        self.events()
+            .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None })
+    }
+
+    /// Where it stands when its choices have run out.
+    pub fn state(&self) -> &State {
+        &self.commits.last().expect("a run has its start").1
+    }
+
+    /// Each outcome of the phase with this path, such as `loop/review`. Those of its single items are left out.
+    pub fn outcomes(&self, path: &str) -> Vec<&str> {
+        let outcomes = self.events().filter_map(|event| match &event.fact {
+            Fact::Decided(Decision::OutcomeReached { at, outcome }) if !at.is_item() && at.path() == path => {
+                Some(outcome.name.as_str())
+            }
+            _ => None,
+        });
+        outcomes.collect()
+    }
+}
+
+impl fmt::Debug for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "a run of {:?}", self.subject)?;
+        (1..).zip(&self.steps).try_for_each(|(number, step)| writeln!(f, "{number:>4}. {step}"))
+    }
+}
+
+struct Player<'w> {
+    world: World<'w>,
+    position: Position,
+    now: Time,
+    is_meddled: bool,
+    trial: Trial,
+}
+
+impl Player<'_> {
+    fn play(&mut self, mut choices: &[u8]) -> Result<(), String> {
+        self.make(self.world.start())?;
+        for _ in 0..MOST_MOVES {
+            let state = &self.position.run.state;
+            let next = match (self.world.forced(&self.position), state.stage) {
+                (Some(only), _) => only,
+                (_, Stage::Ended(_)) => break,
+                (_, Stage::Ready) => {
+                    Move::new(&state.latest, Happening::GoesOn, Observation::EndRequested { tree: None })
+                }
+                _ => match choices.split_off_first() {
+                    Some(choice) => self.choose(*choice)?,
+                    None => break,
+                },
+            };
+            self.make(next)?;
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, choice: u8) -> Result<Move, String> {
+        let mut moves = self.world.possible(&self.position);
+        let unusual = if UNUSUAL.contains(&choice) { self.unusual() } else { Vec::new() };
+        let is_mishap = |next: &Move| {
+            matches!(next.observation, Some(Observation::CallEnded { ending: Ending::Failed { .. }, .. }))
+        };
+        if moves.is_empty() {
+            return Err(format!("{ENDS}: nothing can happen next"));
+        } else if ORDINARY.contains(&choice) {
+            moves.truncate(1);
+        } else if WITHOUT_MISHAP.contains(&choice) {
+            moves.retain(|next| !is_mishap(next));
+        } else if !unusual.is_empty() {
+            (moves, self.is_meddled) = (unusual, self.is_meddled || self.trial.subject.meddled);
+        }
+        Ok(moves.swap_remove(usize::from(choice) % moves.len()))
+    }
+
+    /// What a check does not try.
+    fn unusual(&self) -> Vec<Move> {
+        let state = &self.position.run.state;
+        let failures = [
+            (Happening::RateLimited, Failure::RateLimited { until: None }),
+            (Happening::Fails, Failure::Killed),
+            (Happening::Interrupted, Failure::NeverStarted),
+        ];
+        let mut moves = Vec::new();
+        for attempt in state.calls() {
+            moves.extend(failures.clone().map(|(happening, failure)| {
+                let ending = Ending::Failed { failure, detail: Hash::default() };
+                Move::ending(&self.position, &attempt, (happening, ending), false)
+            }));
+        }
+        if !self.trial.subject.meddled {
+            return moves;
+        }
+        for (id, wait) in &state.waits {
+            let mode = self.world.workflow.mode(&state.scopes[&wait.at.scope()].mode);
+            let routes = mode
+                .zip(self.world.workflow.phase(state, &wait.at))
+                .into_iter()
+                .flat_map(|(mode, phase)| mode.routes(phase));
+            moves.extend(routes.map(|(name, _)| {
+                Move::response(
+                    &wait.at,
+                    *id,
+                    (Happening::Settled(name.into()), Response::Settle { outcome: name.into() }),
+                )
+            }));
+        }
+        let cancel = Observation::CancelRequested { by: "a person".into() };
+        moves.extend([Move::edit(state.focus()), Move::new(state.focus(), Happening::Cancelled, cancel)]);
+        moves
+    }
+
+    fn make(&mut self, next: Move) -> Result<(), String> {
+        self.now = self.now.max(next.due);
+        let seen = match self.world.make(&mut self.position, &next, self.now) {
+            Ok(seen) => seen,
+            Err(Refusal::DeadlinePassed(_) | Refusal::UnknownOutcome { .. } | Refusal::Cancelling) => {
+                return Ok(());
+            }
+            Err(refusal) => return Err(format!("the machine refuses `{}`: {refusal}", next.step())),
+        };
+        self.trial.steps.extend((next.happening != Happening::GoesOn).then(|| next.step()));
+        self.trial.breach = self.trial.breach.take().or(seen.breach.filter(|_| !self.is_meddled));
+        if !seen.events.is_empty() {
+            self.trial.commits.push((seen.events, self.position.run.state.clone()));
+        }
+        Ok(())
+    }
+}

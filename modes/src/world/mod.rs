@@ -1,0 +1,84 @@
+//! Playing the world's part for the real machine, with no agent, files or texts. A check tries all that the world can
+//! do, and a property test some of it at random.
+
+mod moves;
+mod step;
+
+use std::collections::BTreeMap;
+
+use gatefold_core::{
+    Budget, Explorer, Hash, InputError, Inputs, Observation, RULES_VERSION, Refusal, Seen, Stage, Texts,
+    Time, Tree, Watched, Workflow,
+};
+
+pub(crate) use moves::Move;
+pub use step::{Happening, Step};
+
+/// What all the runs of one mode share.
+pub(crate) struct World<'w> {
+    pub(crate) workflow: &'w Workflow,
+    explorer: Explorer<'w>,
+    inputs: Inputs,
+    /// Those of the inputs.
+    texts: Texts,
+    /// The most items in a `for_each`.
+    items: u32,
+}
+
+/// One run, and what stands in for its files.
+#[derive(Clone, Default)]
+pub(crate) struct Position {
+    pub(crate) run: Watched,
+    /// How often the files have changed. They never change back.
+    edits: u32,
+}
+
+impl Position {
+    pub(crate) fn tree(&self) -> String {
+        self.edits.to_string()
+    }
+
+    /// Whether it is over, or nothing is under way that a person has not been asked about.
+    pub(crate) fn may_rest(&self) -> bool {
+        let state = &self.run.state;
+        matches!(state.stage, Stage::Ready | Stage::Ended(_)) || state.waits_for_person(Time::default())
+    }
+}
+
+impl<'w> World<'w> {
+    /// A required input that is not given has any value.
+    pub(crate) fn new(
+        workflow: &'w Workflow,
+        inputs: &BTreeMap<String, String>,
+        items: u32,
+    ) -> Result<Self, InputError> {
+        let mut texts = Texts::default();
+        let inputs =
+            workflow.resolve_inputs(&Explorer::fill_in(workflow.root(), inputs.clone()), &mut texts)?;
+        Ok(Self { workflow, explorer: Explorer::new(workflow), inputs, texts, items })
+    }
+
+    /// The move by which a run begins.
+    pub(crate) fn start(&self) -> Move {
+        let started = Observation::RunStarted {
+            rules: RULES_VERSION,
+            definition: self.workflow.pinned().hash(),
+            goal: Hash::default(),
+            inputs: self.inputs.clone(),
+            budget: Budget::default(),
+            setup: Hash::default(),
+        };
+        Move::new(&Default::default(), Happening::GoesOn, started)
+    }
+
+    pub(crate) fn make(&self, position: &mut Position, next: &Move, now: Time) -> Result<Seen<'w>, Refusal> {
+        position.edits += u32::from(next.changes_files);
+        let Some(observation) = &next.observation else { return Ok(Seen::default()) };
+        let tree = Tree::Git(position.tree());
+        self.explorer.observe(&mut position.run, now, observation, &tree)
+    }
+
+    pub(crate) fn likeness(&self, position: &Position) -> Hash {
+        self.explorer.likeness(&position.run, &Tree::Git(position.tree()))
+    }
+}

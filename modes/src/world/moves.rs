@@ -1,0 +1,205 @@
+//! All that can happen to a run next.
+
+use std::collections::BTreeMap;
+
+use gatefold_core::{
+    Address, AttemptId, Committed, Ending, Failure, Hash, Kind, Observation, Phase, Preparation, Reading,
+    Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
+};
+
+use super::{Happening, Position, Step, World};
+
+pub(crate) struct Move {
+    pub(crate) at: Address,
+    pub(crate) happening: Happening,
+    pub(crate) changes_files: bool,
+    pub(crate) observation: Option<Observation>,
+    /// It cannot happen sooner.
+    pub(crate) due: Time,
+}
+
+impl Move {
+    pub(crate) fn new(at: &Address, happening: Happening, observation: Observation) -> Self {
+        let (at, observation) = (at.clone(), Some(observation));
+        Self { at, happening, changes_files: false, observation, due: Time::default() }
+    }
+
+    fn timer(attempt: AttemptId, due: Time, happening: Happening) -> Self {
+        Self { due, ..Self::new(&attempt.at.clone(), happening, Observation::TimerFired { attempt }) }
+    }
+
+    pub(crate) fn edit(at: &Address) -> Self {
+        let (at, happening) = (at.clone(), Happening::Edited);
+        Self { at, happening, changes_files: true, observation: None, due: Time::default() }
+    }
+
+    pub(crate) fn ending(
+        position: &Position,
+        attempt: &AttemptId,
+        (happening, ending): (Happening, Ending),
+        changes_files: bool,
+    ) -> Self {
+        let ended = Observation::CallEnded {
+            attempt: attempt.clone(),
+            ending,
+            tree: Some((position.edits + u32::from(changes_files)).to_string()),
+            usage: None,
+            millis: 0,
+            conversation: None,
+            adopted: false,
+            reused: None,
+        };
+        Self { changes_files, ..Self::new(&attempt.at, happening, ended) }
+    }
+
+    pub(crate) fn response(at: &Address, wait: WaitId, (happening, response): (Happening, Response)) -> Self {
+        let (by, text) = ("a person".to_owned(), Some(Hash::default()));
+        Self::new(at, happening, Observation::PersonResponded { wait, by, response, text, tree: None })
+    }
+
+    pub(crate) fn step(&self) -> Step {
+        Step { phase: self.at.label(), happening: self.happening.clone(), changes_files: self.changes_files }
+    }
+}
+
+impl World<'_> {
+    /// The next move, if the driver makes it at once and it can go only one way.
+    pub(crate) fn forced(&mut self, position: &Position) -> Option<Move> {
+        let state = &position.run.state;
+        match &state.work()[..] {
+            [Want::Wake(attempt, due)] if state.waits.is_empty() => {
+                Some(Move::timer(attempt.clone(), *due, Happening::GoesOn))
+            }
+            work => <[_; 1]>::try_from(self.preparations(position, work)).ok().map(|[only]| only),
+        }
+    }
+
+    /// The most ordinary comes first.
+    pub(crate) fn possible(&mut self, position: &Position) -> Vec<Move> {
+        let wants = position.run.state.wants();
+        let mut moves = self.preparations(position, &wants);
+        if !moves.is_empty() {
+            return moves;
+        }
+        for want in wants {
+            match want {
+                Want::Call(attempt) | Want::Stop(attempt) => moves.extend(self.endings(position, &attempt)),
+                Want::Wake(attempt, due) => moves.push(Move::timer(attempt, due, Happening::GoesOn)),
+                Want::Commit(attempt, _, passed) => moves.extend(commits(position, &attempt, passed)),
+                Want::Person(wait, deadline) => {
+                    moves.extend(self.responses(position, wait));
+                    moves.extend(
+                        deadline.map(|(attempt, due)| Move::timer(attempt, due, Happening::DeadlinePasses)),
+                    );
+                }
+                _ => {}
+            }
+        }
+        moves
+    }
+
+    /// The driver prepares a phase before anything else can happen.
+    fn preparations(&mut self, position: &Position, work: &[Want]) -> Vec<Move> {
+        let Some(Want::Prepare(attempt)) = work.iter().find(|want| matches!(want, Want::Prepare(_))) else {
+            return Vec::new();
+        };
+        let prepared = |preparation: Preparation| {
+            let state = &position.run.state;
+            let is_for_each = || self.workflow.phase(state, &attempt.at).is_some_and(Phase::is_for_each);
+            let happening = match &preparation {
+                Preparation::Skip => Happening::Skipped,
+                Preparation::Failed { .. } => Happening::TemplateFails,
+                Preparation::Parts { parts, .. } if is_for_each() => Happening::FansOut(parts.len()),
+                _ => Happening::GoesOn,
+            };
+            let view = WorkspaceView { tree: Some(position.tree()), ..WorkspaceView::default() };
+            Move::new(
+                &attempt.at,
+                happening,
+                Observation::PhasePrepared { attempt: attempt.clone(), view, preparation },
+            )
+        };
+        let possible =
+            self.explorer.preparations(&position.run.state, &attempt.at, self.items, &mut self.texts);
+        possible.into_iter().map(prepared).collect()
+    }
+
+    fn endings(&self, position: &Position, attempt: &AttemptId) -> Vec<Move> {
+        let state = &position.run.state;
+        let Some(phase) = self.workflow.phase(state, &attempt.at) else { return Vec::new() };
+        let mut endings = match &phase.kind {
+            Kind::Run { exits, .. } => exit_statuses(exits),
+            _ => self.explorer.readings(state, &attempt.at).into_iter().map(reply).collect(),
+        };
+        let failures = [
+            (Happening::Fails, Failure::Error),
+            (Happening::TimesOut, Failure::Timeout),
+            (Happening::Interrupted, Failure::Interrupted),
+        ];
+        let of_agents = phase.role().map(|_| (Happening::NeedsLogin, Failure::LoggedOut));
+        endings.extend(
+            failures
+                .into_iter()
+                .chain(of_agents)
+                .map(|(happening, failure)| (happening, Ending::Failed { failure, detail: Hash::default() })),
+        );
+        // If a call that has promised not to write does, it does not matter how it ends.
+        let changing = if phase.writes() { endings.len() } else { usize::from(phase.tools.is_some()) };
+        let with_changes = endings[..changing].iter().map(|ending| (ending, true));
+        let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
+        all.map(|(ending, changes_files)| Move::ending(position, attempt, ending.clone(), changes_files))
+            .collect()
+    }
+
+    fn responses(&self, position: &Position, id: WaitId) -> Vec<Move> {
+        let state = &position.run.state;
+        let wait = &state.waits[&id];
+        let responses = match (wait.kind, self.workflow.phase(state, &wait.at).map(|phase| &phase.kind)) {
+            (WaitKind::Approval, Some(Kind::Approve { choices, .. })) => {
+                let names = [outcome::APPROVED, outcome::REJECTED]
+                    .map(str::to_owned)
+                    .into_iter()
+                    .chain(choices.clone());
+                names
+                    .map(|outcome| (Happening::Decided(outcome.clone()), Response::Decide { outcome }))
+                    .collect()
+            }
+            (WaitKind::Question, _) => vec![(Happening::Answered, Response::Answer)],
+            (WaitKind::Exhausted, _) if !self.explorer.may_extend(state, &wait.at) => Vec::new(),
+            (WaitKind::Exhausted, _) => vec![(Happening::Extended, Response::Extend { rounds: 1 })],
+            _ => vec![(Happening::Retried, Response::Retry)],
+        };
+        let responses = responses.into_iter().map(|response| Move::response(&wait.at, id, response));
+        responses.chain([Move::edit(&wait.at)]).collect()
+    }
+}
+
+fn reply(reading: Reading) -> (Happening, Ending) {
+    let happening = match &reading {
+        Reading::Verdict { value, .. } => Happening::Replies(Some(value.clone())),
+        Reading::Ungated => Happening::Replies(None),
+        _ => Happening::RepliesUnreadably,
+    };
+    (happening, Ending::Replied { replies: vec![Hash::default()], output: Hash::default(), reading })
+}
+
+/// Each status that is named, and one of the others on either side.
+fn exit_statuses(exits: &BTreeMap<i32, String>) -> Vec<(Happening, Ending)> {
+    let usual = [0].into_iter().chain((1..=255).find(|status| !exits.contains_key(status)));
+    let statuses = usual.chain(exits.keys().copied().filter(|status| *status != 0));
+    statuses
+        .map(|status| (Happening::Exits(status), Ending::Exited { status, output: Hash::default() }))
+        .collect()
+}
+
+fn commits(position: &Position, attempt: &AttemptId, passed: Option<Tree>) -> [Move; 2] {
+    let tried = match passed {
+        Some(Tree::Git(tree)) if tree == position.tree() => {
+            (Happening::Commits, Committed::As(String::new()))
+        }
+        _ => (Happening::CommitFails, Committed::TreeChanged),
+    };
+    [tried, (Happening::CommitFails, Committed::Failed(Hash::default()))].map(|(happening, result)| {
+        Move::new(&attempt.at, happening, Observation::CommitEnded { attempt: attempt.clone(), result })
+    })
+}

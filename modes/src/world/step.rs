@@ -1,0 +1,95 @@
+//! The steps of a trace, in plain words.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// One thing that happens to a run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The phase's path, with its items.
+    pub phase: String,
+    #[serde(flatten)]
+    pub happening: Happening,
+    /// The files change with it.
+    pub changes_files: bool,
+}
+
+/// What happens in a [`Step`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "happens", content = "with", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Happening {
+    /// Nothing worth telling: a phase begins, or a delay is over.
+    GoesOn,
+    Skipped,
+    TemplateFails,
+    FansOut(usize),
+    /// With this verdict, if the phase has a gate.
+    Replies(Option<String>),
+    RepliesUnreadably,
+    Exits(i32),
+    Fails,
+    TimesOut,
+    NeedsLogin,
+    RateLimited,
+    /// The run is stopped or crashes during the call, and is resumed.
+    Interrupted,
+    Commits,
+    CommitFails,
+    DeadlinePasses,
+    /// Somebody works on the files.
+    Edited,
+    Decided(String),
+    Answered,
+    Extended,
+    Retried,
+    Settled(String),
+    Cancelled,
+}
+
+impl Happening {
+    /// Whether it is a response that the mode itself asks of a person.
+    pub(crate) fn is_asked_for(&self) -> bool {
+        matches!(self, Self::Decided(_) | Self::Answered)
+    }
+
+    /// Whether somebody steps in, as they can any number of times.
+    pub(crate) fn is_intervention(&self) -> bool {
+        matches!(self, Self::Edited | Self::Extended | Self::Retried | Self::Interrupted)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = match &self.happening {
+            Happening::GoesOn => "it goes on".into(),
+            Happening::Skipped => "its condition is false, so it is skipped".into(),
+            Happening::TemplateFails => "one of its templates fails".into(),
+            Happening::FansOut(1) => "it has 1 item".into(),
+            Happening::FansOut(parts) => format!("it has {parts} items"),
+            Happening::Replies(None) => "the agent replies".into(),
+            Happening::Replies(Some(verdict)) => format!("the agent says `{verdict}`"),
+            Happening::RepliesUnreadably => "the agent gives no verdict".into(),
+            Happening::Exits(status) => format!("the command exits with {status}"),
+            Happening::Fails => "an attempt fails".into(),
+            Happening::TimesOut => "an attempt times out".into(),
+            Happening::NeedsLogin => "the agent is not logged in".into(),
+            Happening::RateLimited => "the agent meets a rate limit".into(),
+            Happening::Interrupted => "the run is interrupted and resumed".into(),
+            Happening::Commits => "the files are committed".into(),
+            Happening::CommitFails => "the commit fails".into(),
+            Happening::DeadlinePasses => "nobody responds in time".into(),
+            Happening::Edited => return write!(f, "{}: meanwhile somebody edits the files", self.phase),
+            Happening::Decided(outcome) => format!("a person decides `{outcome}`"),
+            Happening::Answered => "a person answers".into(),
+            Happening::Extended => "a person allows one more round".into(),
+            Happening::Retried => "a person has it tried again".into(),
+            Happening::Settled(outcome) => format!("a person settles it as `{outcome}`"),
+            Happening::Cancelled => "a person cancels the run".into(),
+        };
+        let change = if self.changes_files { ", and the files have changed" } else { "" };
+        write!(f, "{}: {words}{change}", self.phase)
+    }
+}
