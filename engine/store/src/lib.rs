@@ -117,6 +117,11 @@ impl Commit {
         Self { lease, ..self }
     }
 
+    /// The run that it is for.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
     /// Where the log ends once the commit is in it.
     pub fn head(&self) -> Head {
         self.events.iter().fold(self.after, |head, event| head.then(&self.run, event))

@@ -132,16 +132,32 @@ impl Journal {
         Ok(None)
     }
 
-    /// Makes durable what a killed process may have left unsynced: frames, or the file's very name.
-    pub(super) fn sync_found_frames(&mut self) {
-        if let Err(error) = self.file.sync().and_then(|()| self.disk.sync_folder_of(&self.path)) {
+    /// Makes durable what a killed process may have left unsynced: its last frame, or the file's very name.
+    ///
+    /// The frame is written again first. If that process's sync failed, the kernel shows the frame but no longer
+    /// means to save it, and would report any later sync as a success.
+    pub(super) fn secure(&mut self, last: &Intact) -> Result<()> {
+        let saved = (self.framed(last.mark.offset, &last.body))
+            .and_then(|(frame, _)| self.file.write(&frame, last.mark.offset))
+            .and_then(|()| self.file.sync());
+        self.name_durably(saved)
+    }
+
+    fn name_durably(&mut self, saved: io::Result<()>) -> Result<()> {
+        if let Err(error) = saved.and_then(|()| self.disk.sync_folder_of(&self.path)) {
             self.refuse_appends(write_failed(&self.path, &error));
         }
+        self.check_sound()
+    }
+
+    /// An error once a write or a sync has failed. From then on nothing may be acknowledged.
+    pub(super) fn check_sound(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// An empty journal beside this one, with an id of its own, to take its place later.
     pub(super) fn draft(&self) -> Result<Self> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        self.check_sound()?;
         let path = draft_path(&self.path);
         write_header(&*self.disk, &path).map_err(|error| write_failed(&path, &error))?;
         Self::open_existing(self.disk.clone(), path)
@@ -156,8 +172,7 @@ impl Journal {
         renamed.map_err(|error| write_failed(&draft.path, &error))?;
         draft.path.clone_from(&self.path);
         *self = draft;
-        self.sync_found_frames();
-        self.failure.clone().map_or(Ok(()), Err)
+        self.name_durably(Ok(()))
     }
 
     pub(super) fn refuse_appends(&mut self, reason: StoreError) {
@@ -166,9 +181,7 @@ impl Journal {
 
     /// Writes a frame at `offset`, where the intact frames end, and syncs it.
     pub(super) fn append(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
-        if let Some(failure) = &self.failure {
-            return Err(failure.clone());
-        }
+        self.check_sound()?;
         self.write_frame(offset, body).and_then(|mark| self.sync_frame(mark)).map_err(|error| {
             // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
             let _ = self.cut(offset);
@@ -176,21 +189,25 @@ impl Journal {
         })
     }
 
-    fn write_frame(&mut self, offset: u64, body: &[u8]) -> io::Result<Mark> {
-        if self.written_to.is_none() && self.len > offset {
-            self.cut(offset)?;
-        }
+    fn framed(&self, offset: u64, body: &[u8]) -> io::Result<(Vec<u8>, Mark)> {
         let checksum = self.checksum(offset, body);
         let length = u32::try_from(body.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
         let mut frame = Vec::with_capacity(FRAME_HEADER + body.len());
         frame.extend([FRAME_MAGIC, length.to_le_bytes(), checksum.to_le_bytes()].as_flattened());
         frame.extend(self.checksum(offset, &frame).to_le_bytes());
         frame.extend(body);
-        self.file.write(&frame, offset)?;
-
         let end = offset + frame.len() as u64;
-        (self.len, self.written_to) = (self.len.max(end), Some(end));
-        Ok(Mark { offset, end, checksum })
+        Ok((frame, Mark { offset, end, checksum }))
+    }
+
+    fn write_frame(&mut self, offset: u64, body: &[u8]) -> io::Result<Mark> {
+        if self.written_to.is_none() && self.len > offset {
+            self.cut(offset)?;
+        }
+        let (frame, mark) = self.framed(offset, body)?;
+        self.file.write(&frame, offset)?;
+        (self.len, self.written_to) = (self.len.max(mark.end), Some(mark.end));
+        Ok(mark)
     }
 
     fn sync_frame(&mut self, mark: Mark) -> io::Result<Mark> {

@@ -99,10 +99,12 @@ impl Vault {
         {
             return Err(IndexFailure("it disagrees with the journal".into()).into());
         }
-        let mut frames = 0u64;
-        while let Some(frame) = self.journal.next_frame(self.catalog.end())? {
-            if frames == 0 {
-                self.journal.sync_found_frames();
+        let (mut frames, mut next) = (0u64, self.journal.next_frame(self.catalog.end())?);
+        while let Some(frame) = next {
+            next = self.journal.next_frame(frame.mark.end)?;
+            // The runs can still be read. The next process must not take the frame for safe.
+            if next.is_none() && self.journal.secure(&frame).is_err() {
+                self.catalog.condemn();
             }
             frames += 1;
             self.catalog.add(frame.mark, Frame::decode(&frame.body).as_ref())?;
@@ -202,6 +204,8 @@ impl Vault {
 
     /// What to write for a commit, or None if the log already has it.
     fn admit<'c>(&self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
+        // Even a commit that the log seems to have already may not be on the disk.
+        self.journal.check_sound()?;
         let run = &commit.run;
         let summary = self.unbroken(run)?;
         if summary.map(|summary| summary.head).unwrap_or_default() != commit.after {
@@ -249,7 +253,7 @@ impl Vault {
 
     pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {
         if self.consult(|vault| Ok(vault.catalog.summary(run)?))?.is_none() {
-            return Ok(());
+            return self.journal.check_sound();
         }
         let frame = Frame { deleted: vec![run.clone()], ..Frame::new(self.catalog.recent(), Vec::new()) };
         self.write(&frame, std::iter::empty())

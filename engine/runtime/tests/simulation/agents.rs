@@ -1,0 +1,163 @@
+//! Agents and commands as they are under the supervisor: they outlive a killed engine, but not a power cut.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gatefold::machine::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
+use gatefold::*;
+
+use crate::process::Process;
+use crate::world::World;
+
+#[derive(Default)]
+pub(crate) struct Agents {
+    attempts: BTreeMap<(RunId, AttemptId), Attempt>,
+}
+
+struct Attempt {
+    ends: Time,
+    /// None once a power cut has taken it.
+    report: Option<Report>,
+    is_recorded: bool,
+    /// A person has asked for its call to be made again.
+    is_disowned: bool,
+}
+
+impl Agents {
+    pub(crate) fn cut_power(&mut self, now: Time, chance: &mut fastrand::Rng) {
+        for attempt in self.attempts.values_mut().filter(|attempt| !attempt.is_recorded) {
+            attempt.report.take_if(|_| attempt.ends > now || chance.bool());
+        }
+    }
+
+    pub(crate) fn disown(&mut self, run: &RunId, at: &Address) {
+        let of_visit = self.attempts.iter_mut().filter(|((of, id), _)| of == run && id.at == *at);
+        of_visit.for_each(|(_, attempt)| attempt.is_disowned = true);
+    }
+
+    /// Why the call must not be made, if it must not.
+    fn objection(&self, call: &Call) -> Option<&'static str> {
+        let with_attempt = |attempt| (call.run.clone(), AttemptId { attempt, ..call.attempt.clone() });
+        self.attempts.range(with_attempt(0)..with_attempt(u32::MAX)).find_map(|((_, id), earlier)| {
+            match earlier.report.as_ref().map(|report| &report.result) {
+                _ if id.attempt >= call.attempt.attempt => {
+                    Some("an attempt was started twice, so its intent was lost")
+                }
+                _ if earlier.is_disowned => None,
+                _ if call.once => Some("a `once` call was repeated"),
+                Some(CallResult::Reply(_) | CallResult::Exit(..)) => Some("a finished call was repeated"),
+                _ => None,
+            }
+        })
+    }
+}
+
+fn key(call: &Call) -> (RunId, AttemptId) {
+    (call.run.clone(), call.attempt.clone())
+}
+
+impl World {
+    fn begin(&mut self, call: &Call) {
+        if let Some(why) = self.agents.objection(call) {
+            self.violate(format!("{why}: {:?}", key(call)));
+        }
+        if call.tools == Some(Tools::Write) && !self.one_in(4) {
+            self.edit(&call.run);
+        }
+        // Long enough to span sectors.
+        let words = "word ".repeat(self.chance.usize(..300));
+        let result = match (self.chance.u8(..20), &call.action) {
+            (0, _) => CallResult::Failed(Failure::Error, words),
+            (1, _) => CallResult::Failed(Failure::Timeout, words),
+            (2, Action::Agent { .. }) => CallResult::Failed(Failure::RateLimited { until: None }, words),
+            (3, Action::Agent { .. }) => CallResult::Reply(words + "hm"),
+            (roll, Action::Command(_)) => CallResult::Exit((roll < 7).into(), words),
+            (roll, _) => {
+                CallResult::Reply(format!("{words}\nS: {}", if roll < 9 { "blocking" } else { "clean" }))
+            }
+        };
+        // Some end at the same moment, and share a commit.
+        let took = Duration::from_millis([0, 10, 10, 500, 90_000][self.chance.usize(..5)]);
+        let mut report = Report::new(result);
+        (report.took, report.tree) = (Some(took), Some(self.tree(&call.run)));
+        let attempt = Attempt {
+            ends: self.clock.now().after(took),
+            report: Some(report),
+            is_recorded: false,
+            is_disowned: false,
+        };
+        self.agents.attempts.insert(key(call), attempt);
+        self.tally.calls += 1;
+    }
+}
+
+impl Process {
+    async fn wait_for(&self, call: &Call, stop: CancellationToken) -> Report {
+        let (clock, ends) = {
+            let world = self.world.lock();
+            (world.clock, world.agents.attempts.get(&key(call)).map(|attempt| attempt.ends))
+        };
+        let failed = |failure| {
+            let mut report = Report::failed(failure, "it has no result");
+            report.took = Some(Duration::ZERO);
+            report
+        };
+        let Some(ends) = ends else { return failed(Failure::NeverStarted) };
+        let is_stopped = stop.run_until_cancelled(clock.sleep_until(ends)).await.is_none();
+        self.step().await;
+        let mut world = self.world.lock();
+        let report = &mut world.agents.attempts.get_mut(&key(call)).unwrap().report;
+        report.take_if(|_| is_stopped);
+        report.clone().unwrap_or(failed(Failure::Interrupted))
+    }
+}
+
+#[async_trait]
+impl Executor for Process {
+    async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
+        self.step().await;
+        self.world.lock().begin(call);
+        self.step().await;
+        Ok(self.wait_for(call, stop).await)
+    }
+
+    async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
+        let is_forgotten =
+            self.world.lock().agents.attempts.get(&key(call)).is_some_and(|attempt| attempt.is_recorded);
+        if is_forgotten {
+            self.world.lock().violate(format!("a recorded result was lost: {:?}", key(call)));
+        }
+        let report = self.wait_for(call, stop).await;
+        self.world.lock().tally.adopted_results +=
+            u64::from(!matches!(report.result, CallResult::Failed(..)));
+        Ok(report)
+    }
+
+    async fn forget(&self, call: &Call) {
+        self.step().await;
+        self.world.lock().agents.attempts.entry(key(call)).and_modify(|attempt| attempt.is_recorded = true);
+    }
+}
+
+/// One run's files.
+pub(crate) struct Files<'a>(pub(crate) &'a Process, pub(crate) &'a RunId);
+
+#[async_trait]
+impl Workspace for Files<'_> {
+    async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
+        self.0.step().await;
+        Ok(WorkspaceView { tree: Some(self.0.world.lock().tree(self.1)), ..WorkspaceView::default() })
+    }
+
+    async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
+        self.0.step().await;
+        self.0.world.lock().artifacts.insert((self.1.clone(), name.to_owned()), Hash::of(bytes));
+        Ok(())
+    }
+
+    async fn commit(&self, tree: &str, _: &str) -> std::result::Result<Option<String>, BoxError> {
+        self.0.step().await;
+        Ok((self.0.world.lock().tree(self.1) == tree).then(|| format!("a commit of {tree}")))
+    }
+}

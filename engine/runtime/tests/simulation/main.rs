@@ -1,0 +1,72 @@
+//! The real runtime on the real journal, with a clock, agents, people and a disk that a seed decides.
+//!
+//! `SIMULATION_CRASHES` sets how long it goes on, and `SIMULATION_SEED` where it begins. A failure names its seed.
+
+mod agents;
+mod ledger;
+mod process;
+mod user;
+mod world;
+
+use gatefold::store::simulation::SimulatedDisk;
+
+use process::Process;
+use world::{Shared, Syncs, Tally, World};
+
+/// Each seed begins with an empty disk, since every start reads the whole journal.
+const CRASHES_PER_SEED: u64 = 25;
+
+fn simulate(seed: u64, syncs: Syncs) -> Result<Tally, String> {
+    // The store takes its id from here.
+    fastrand::seed(seed);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let (world, disk) = (Shared::new(World::new(seed, syncs)), SimulatedDisk::new(seed));
+        while world.lock().tally.crashes < CRASHES_PER_SEED {
+            Process::doomed(&world).live(&disk).await;
+            let mut world = world.lock();
+            world.verdict()?;
+            if world.chance.bool() {
+                disk.cut_power();
+                world.cut_power();
+            }
+        }
+        // Left in peace, every run must come to its end.
+        Process::lasting(&world).live(&disk).await;
+        let world = world.lock();
+        world.verdict().map(|()| world.tally.clone())
+    })
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+#[test]
+fn crashes_lose_nothing_that_was_acknowledged_and_repeat_no_finished_call() {
+    let (first, crashes) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_CRASHES", 2000));
+    let mut sum = Tally::default();
+    for seed in (first..).take(crashes.div_ceil(CRASHES_PER_SEED) as usize) {
+        sum.add(
+            &simulate(seed, Syncs::Kept).unwrap_or_else(|why| panic!("with SIMULATION_SEED={seed}, {why}")),
+        );
+    }
+    #[expect(clippy::print_stdout, reason = "a long run's figures are its result")]
+    let () = println!("{sum:#?}");
+    assert!(crashes < 1000 || sum.has_seen_all(), "some kind of fault never occurred: {sum:#?}");
+}
+
+#[test]
+fn without_its_syncs_the_store_is_caught() {
+    for seed in 0..5 {
+        let why = simulate(seed, Syncs::Ignored).unwrap_err();
+        assert!(why.contains("lost") || why.contains("damaged"), "{why}");
+    }
+}
+
+#[test]
+fn a_seed_decides_everything() {
+    let [once, again, other] = [1, 1, 2].map(|seed| simulate(seed, Syncs::Kept).unwrap().digest);
+    assert!(once == again && once != other);
+}

@@ -1,0 +1,179 @@
+//! Somebody who starts one run after another, resumes it, responds to it and meddles with it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gatefold::machine::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold::modes::testing::Subject;
+use gatefold::*;
+
+use crate::agents::Files;
+use crate::process::Process;
+
+/// After so many responses the run is cancelled.
+const PATIENCE: usize = 5;
+
+pub(crate) struct User<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) process: &'a Process,
+    pub(crate) line: usize,
+}
+
+impl User<'_> {
+    fn one_in(&self, count: u32) -> bool {
+        self.process.world.lock().one_in(count)
+    }
+
+    async fn dawdle(&self) {
+        let millis = [1, 15, 700, 100_000][self.process.world.lock().chance.usize(..4)];
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+        self.process.step().await;
+    }
+
+    pub(crate) async fn work(self) -> Result<()> {
+        loop {
+            let id =
+                format!("r{}-{}", self.line, self.process.world.lock().finished[self.line]).parse().unwrap();
+            let run = self.see_through(&id).await?;
+            self.inspect(&run).await?;
+            if !self.process.is_doomed {
+                return Ok(());
+            }
+            if self.one_in(2) {
+                self.engine.store().delete(&id).await?;
+            }
+            if self.one_in(4) {
+                self.engine.store().compact().await?;
+                self.process.world.lock().tally.compactions += 1;
+            }
+        }
+    }
+
+    async fn see_through(&self, id: &RunId) -> Result<Run> {
+        loop {
+            let driver = match self.engine.take_over(id).await {
+                Err(Error::UnknownRun(_)) => self.engine.start(self.new_run(id)).await?,
+                driver => driver?,
+            };
+            let (interrupt, files) = (CancellationToken::new(), Files(self.process, id));
+            let run = tokio::select! {
+                biased;
+                run = driver.drive(Arc::new(self.process.clone()), &files, interrupt.clone()) => run?,
+                error = self.meddle(id, &interrupt) => return error,
+            };
+            if matches!(run.state.stage, Stage::Ended(_)) {
+                return Ok(run);
+            }
+            self.respond(&run).await?;
+        }
+    }
+
+    fn new_run(&self, id: &RunId) -> NewRun {
+        let mut bytes = [0; 120];
+        self.process.world.lock().chance.fill(&mut bytes);
+        NewRun::new(id.clone(), Subject::generate(&bytes).workflow().clone(), "the goal")
+    }
+
+    /// While the run is being driven. It returns only with an error.
+    async fn meddle(&self, id: &RunId, interrupt: &CancellationToken) -> Result<Run> {
+        loop {
+            self.dawdle().await;
+            if self.one_in(12) {
+                interrupt.cancel();
+            } else if self.one_in(6) {
+                let mut texts = Texts::default();
+                self.submit(
+                    id,
+                    &Observation::Told { by: "a person".into(), text: texts.add("mind this") },
+                    texts,
+                )
+                .await?;
+            } else {
+                self.repeat_something(id).await?;
+            }
+        }
+    }
+
+    async fn repeat_something(&self, id: &RunId) -> Result<()> {
+        let entries = self.engine.advance(&mut Run::unread(id.clone())).await?;
+        let mut seen: Vec<_> = entries
+            .into_iter()
+            .filter_map(|entry| if let Fact::Observed(seen) = entry.event.fact { Some(seen) } else { None })
+            .collect();
+        // Saying this twice means it twice.
+        seen.retain(|seen| !matches!(seen, Observation::Told { .. }));
+        let repeat = seen.swap_remove(self.process.world.lock().chance.usize(..seen.len()));
+        self.dawdle().await;
+        let was_taken = self.submit(id, &repeat, Texts::default()).await?;
+        let mut world = self.process.world.lock();
+        world.tally.repeated_observations += 1;
+        if was_taken {
+            world.violate(format!("{repeat:?} was taken twice"));
+        }
+        Ok(())
+    }
+
+    /// Says whether it made events.
+    async fn submit(&self, id: &RunId, observation: &Observation, texts: Texts) -> Result<bool> {
+        match self.engine.submit(id, observation, texts).await {
+            Err(Error::Refused(
+                Refusal::AlreadyStarted
+                | Refusal::Cancelling
+                | Refusal::DeadlinePassed(_)
+                | Refusal::Ended(_),
+            )) => Ok(false),
+            submitted => Ok(!submitted?.1.is_empty()),
+        }
+    }
+
+    async fn respond(&self, run: &Run) -> Result<()> {
+        let Some((id, wait)) = run.state.waits.first_key_value() else { return Ok(()) };
+        self.dawdle().await;
+        if self.one_in(5) && run.state.calls().next().is_none() {
+            self.process.world.lock().edit(&run.id);
+        }
+        let response = match wait.kind {
+            WaitKind::Approval => {
+                Response::Decide { outcome: if self.one_in(4) { "rejected" } else { "approved" }.into() }
+            }
+            WaitKind::Question => Response::Answer,
+            WaitKind::Exhausted => Response::Extend { rounds: 1 },
+            _ => {
+                self.process.world.lock().agents.disown(&run.id, &wait.at);
+                Response::Retry
+            }
+        };
+        let (by, mut texts) = ("a person".to_owned(), Texts::default());
+        let observation = if run.state.closed_waits.len() < PATIENCE {
+            Observation::PersonResponded {
+                wait: *id,
+                by,
+                response,
+                text: Some(texts.add("words")),
+                tree: None,
+            }
+        } else {
+            Observation::CancelRequested { by }
+        };
+        self.submit(&run.id, &observation, texts).await.map(drop)
+    }
+
+    async fn inspect(&self, run: &Run) -> Result<()> {
+        let audit = self.engine.verify(&run.id).await?;
+        let mut world = self.process.world.lock();
+        if audit.flaw.is_some() || audit.not_replayed.is_some() {
+            world.violate(format!("{} does not verify: {audit:?}", run.id));
+        }
+        if run
+            .state
+            .artifacts
+            .iter()
+            .any(|(name, text)| world.artifacts.get(&(run.id.clone(), name.clone())) != Some(text))
+        {
+            world.violate(format!("an artifact of {} is not as its log says", run.id));
+        }
+        world.finished[self.line] += 1;
+        world.tally.runs += 1;
+        Ok(())
+    }
+}

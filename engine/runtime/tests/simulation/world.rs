@@ -1,0 +1,167 @@
+//! All that outlives a crash, besides the disk.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use gatefold::Clock;
+use gatefold::machine::{Hash, RunId, Time};
+use gatefold::store::Commit;
+use tokio::time::Instant;
+
+use crate::agents::Agents;
+use crate::ledger::Promise;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Syncs {
+    Kept,
+    Ignored,
+}
+
+pub(crate) struct World {
+    pub(crate) chance: fastrand::Rng,
+    pub(crate) syncs: Syncs,
+    pub(crate) clock: VirtualClock,
+    pub(crate) agents: Agents,
+    pub(crate) promises: BTreeMap<RunId, Promise>,
+    /// The latest commit, until it is answered.
+    pub(crate) unanswered: Option<Commit>,
+    /// How often each run's files have changed.
+    pub(crate) edits: BTreeMap<RunId, u32>,
+    pub(crate) artifacts: BTreeMap<(RunId, String), Hash>,
+    /// For each line of runs, how many are over.
+    pub(crate) finished: [u32; 3],
+    pub(crate) tally: Tally,
+    violation: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) crashes: u64,
+    pub(crate) power_cuts: u64,
+    pub(crate) failed_writes: u64,
+    pub(crate) failed_syncs: u64,
+    pub(crate) commits: u64,
+    pub(crate) calls: u64,
+    pub(crate) adopted_results: u64,
+    pub(crate) repeated_observations: u64,
+    pub(crate) compactions: u64,
+    pub(crate) runs: u64,
+    /// Of every head that was acknowledged.
+    pub(crate) digest: Hash,
+}
+
+impl Tally {
+    fn counts(&mut self) -> [&mut u64; 10] {
+        let Self {
+            crashes,
+            power_cuts,
+            failed_writes,
+            failed_syncs,
+            commits,
+            calls,
+            adopted_results,
+            repeated_observations,
+            compactions,
+            runs,
+            digest: _,
+        } = self;
+        [
+            crashes,
+            power_cuts,
+            failed_writes,
+            failed_syncs,
+            commits,
+            calls,
+            adopted_results,
+            repeated_observations,
+            compactions,
+            runs,
+        ]
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.counts().into_iter().zip(other.clone().counts()).for_each(|(sum, more)| *sum += *more);
+        self.absorb(other.digest);
+    }
+
+    pub(crate) fn absorb(&mut self, hash: Hash) {
+        self.digest = Hash::of(&[self.digest.0, hash.0].concat());
+    }
+
+    pub(crate) fn has_seen_all(&self) -> bool {
+        self.clone().counts().iter().all(|count| **count > 0)
+    }
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, syncs: Syncs) -> Self {
+        Self {
+            chance: fastrand::Rng::with_seed(seed),
+            syncs,
+            clock: VirtualClock(Instant::now()),
+            agents: Agents::default(),
+            promises: BTreeMap::new(),
+            unanswered: None,
+            edits: BTreeMap::new(),
+            artifacts: BTreeMap::new(),
+            finished: [0; 3],
+            tally: Tally::default(),
+            violation: None,
+        }
+    }
+
+    pub(crate) fn one_in(&mut self, count: u32) -> bool {
+        self.chance.u32(..count) == 0
+    }
+
+    pub(crate) fn tree(&self, run: &RunId) -> String {
+        self.edits.get(run).unwrap_or(&0).to_string()
+    }
+
+    pub(crate) fn edit(&mut self, run: &RunId) {
+        *self.edits.entry(run.clone()).or_default() += 1;
+    }
+
+    pub(crate) fn violate(&mut self, why: String) {
+        self.violation.get_or_insert(why);
+    }
+
+    pub(crate) fn verdict(&self) -> Result<(), String> {
+        self.violation.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn cut_power(&mut self) {
+        self.tally.power_cuts += 1;
+        self.artifacts.clear();
+        self.agents.cut_power(self.clock.now(), &mut self.chance);
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub(crate) fn new(world: World) -> Self {
+        Self(Arc::new(Mutex::new(world)))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap()
+    }
+}
+
+/// Tokio's paused clock, which jumps to the next timer whenever nothing else can happen.
+#[derive(Clone, Copy)]
+pub(crate) struct VirtualClock(Instant);
+
+#[async_trait]
+impl Clock for VirtualClock {
+    fn now(&self) -> Time {
+        Time(0).after(self.0.elapsed())
+    }
+
+    async fn sleep_until(&self, due: Time) {
+        tokio::time::sleep(due.since(self.now())).await;
+    }
+}
