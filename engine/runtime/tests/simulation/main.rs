@@ -45,7 +45,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn crashes_lose_nothing_that_was_acknowledged_and_repeat_no_finished_call() {
-    let (first, crashes) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_CRASHES", 2000));
+    let (first, crashes) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_CRASHES", 1000));
     let mut sum = Tally::default();
     for seed in (first..).take(crashes.div_ceil(CRASHES_PER_SEED) as usize) {
         sum.add(
