@@ -11,6 +11,10 @@ pub enum AdapterError {
     Io { path: PathBuf, cause: io::Error },
     #[error("`git {command}` failed: {cause}")]
     Git { command: String, cause: String },
+    #[error("this repository has no git tree {0:.12}")]
+    UnknownTree(String),
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, &'static str),
     #[error("run {0} is writing in this checkout")]
     CheckoutBusy(String),
     #[error("{} is not a git checkout", .0.display())]

@@ -13,3 +13,9 @@ pub(crate) fn number(value: &Value) -> u64 {
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+/// The text of a result, which is a string or a list of blocks.
+pub(crate) fn content_text(content: &Value) -> String {
+    let blocks = items(content).filter_map(|block| block["text"].as_str());
+    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+}

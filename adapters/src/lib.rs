@@ -2,6 +2,7 @@
 //! under git, and the hosts whose own agents lead a run.
 
 mod agents;
+pub mod analysis;
 mod error;
 mod git;
 pub mod hosts;

@@ -136,8 +136,9 @@ impl RunWorkspace {
         let _ = fs::remove_dir_all(&self.spool);
     }
 
-    /// Makes the run a checkout of its own, with these files as they are now.
-    pub fn add_worktree(&self) -> Result<Project> {
+    /// Makes the run a checkout of its own, with the files of `tree` or else these as they are now.
+    pub fn add_worktree(&self, tree: Option<&str>) -> Result<Project> {
+        tree.map_or(Ok(()), |tree| self.repository()?.check_tree(tree))?;
         let path = Project::worktree_in(self.project.root(), &self.run);
         if self.repository()?.head().is_none() {
             return Err(AdapterError::NoCommit);
@@ -149,8 +150,19 @@ impl RunWorkspace {
         fs::create_dir_all(&path)
             .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o700)))
             .at(&path)?;
-        let added = self.remove_files().and_then(|()| self.repository()?.add_worktree(&path, &self.tree()?));
+        let added = self.remove_files().and_then(|()| {
+            self.repository()?
+                .add_worktree(&path, &tree.map_or_else(|| self.tree(), |tree| Ok(tree.to_owned()))?)
+        });
         added.inspect_err(|_| drop(self.remove_worktree())).and_then(|()| Project::discover(&path))
+    }
+
+    /// Keeps another run's trees from garbage collection for this one too, as far as they are here.
+    pub fn keep_trees(&self, trees: &[String]) {
+        let Ok(repository) = self.repository() else { return };
+        for tree in std::collections::BTreeSet::from_iter(trees) {
+            let _ = repository.check_tree(tree).and_then(|()| repository.keep(&self.refs, tree));
+        }
     }
 
     pub fn remove_worktree(&self) -> Result<()> {

@@ -20,6 +20,8 @@ pub(crate) enum Exit {
     Interrupted = 130,
 }
 
+const ASK_AGAIN: &str = "get the file again from whoever exported it";
+
 pub(crate) type Ran = Result<Exit, Failure>;
 
 #[derive(Debug)]
@@ -37,6 +39,10 @@ impl Failure {
 
     pub(crate) fn usage(cause: impl ToString, next: impl Into<String>) -> Self {
         Self { exit: Exit::Usage, ..Self::refused(cause, next) }
+    }
+
+    pub(crate) fn into_refusal(self) -> Self {
+        Self { exit: Exit::Failed, ..self }
     }
 
     /// Adds a step to take after the one that mends the cause.
@@ -102,6 +108,7 @@ impl From<StoreError> for Failure {
                 "restore the journal from a backup, or see what is left with `{}`; other runs are not affected",
                 command(&format!("log {run}"))
             ),
+            StoreError::Altered { .. } => ASK_AGAIN.to_owned(),
             StoreError::WriteFailed { .. } => {
                 "nothing recorded is lost; free some space or mend the disk".to_owned()
             }
@@ -122,6 +129,13 @@ impl From<Error> for Failure {
             Error::Input(_) => Self::usage(error, "see the mode's inputs with `gatefold modes MODE`"),
             Error::Limit(_) => Self::usage(error, "shorten it, or raise the limit with --limits"),
             Error::UnknownRun(_) => Self::refused(error, format!("list the runs with `{}`", command("runs"))),
+            Error::Output(error) => error.into(),
+            Error::Flawed(..) => Self::refused(error, ASK_AGAIN),
+            Error::Diverged(..) => Self::refused(
+                error,
+                "nothing was changed; read the file as it is, or import it into another --store",
+            ),
+            Error::NoSuchEvent(..) => Self::usage(error, "see their numbers with `gatefold log`"),
             Error::RunExists(ref run) => {
                 let next =
                     format!("go on with `{}`, or choose another --id", command(&format!("resume {run}")));
@@ -144,6 +158,9 @@ impl From<AdapterError> for Failure {
                 &error,
                 format!("wait for it, or stop it with `{}`", command(&format!("cancel {run}"))),
             ),
+            AdapterError::UnknownTree(_) => {
+                Self::refused(error, "its files are only in the repository where the run was made")
+            }
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
             AdapterError::WorktreeExists(path) => Self::refused(
                 &error,

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use gatefold::machine::{Kind, Response, WaitKind, outcome};
+use gatefold::machine::{Response, WaitKind, outcome};
 use gatefold::{Clock, Run, SystemClock};
 use tokio::sync::oneshot;
 
@@ -11,7 +11,6 @@ use crate::failure::Failure;
 use crate::output;
 use crate::session::Session;
 use crate::summary::Summary;
-use crate::waiting::Waiting;
 
 type Reply = Option<(Response, Option<String>)>;
 
@@ -42,10 +41,9 @@ impl Interviewer {
         output::remark(&format!("\n{}", wait.to_text()));
         // Keys that were pressed before the question was shown are no answer to it.
         let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let choices = choices(session, run, wait).await?;
         let deadline = run.state.waits.values().filter_map(|wait| wait.deadline).min();
         let reply = tokio::select! {
-            reply = self.reply(wait.kind, &choices) => reply,
+            reply = self.reply(wait.kind, &wait.choices) => reply,
             head = session.engine.store().watch(&run.id, run.head.seq) => {
                 output::remark("");
                 return Ok(head.map(|_| true)?);
@@ -112,13 +110,4 @@ impl Interviewer {
         self.reading = None;
         line.filter(|line| !line.trim().is_empty())
     }
-}
-
-async fn choices(session: &Session, run: &Run, wait: &Waiting) -> Result<Vec<String>, Failure> {
-    let workflow = session.engine.workflow(run).await?;
-    let phase = run.state.waits.get(&wait.id).and_then(|wait| workflow.phase(&run.state, &wait.at));
-    Ok(match phase.map(|phase| &phase.kind) {
-        Some(Kind::Approve { choices, .. }) if wait.kind == WaitKind::Approval => choices.clone(),
-        _ => Vec::new(),
-    })
 }

@@ -93,10 +93,6 @@ fn timestamp(time: Time) -> Timestamp {
         .unwrap_or(Timestamp::MAX)
 }
 
-pub(crate) fn rfc3339(time: Time) -> String {
-    format!("{:.3}", timestamp(time))
-}
-
 pub(crate) fn local_time(time: Time, format: &str) -> String {
     timestamp(time).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }

@@ -48,6 +48,9 @@ pub(crate) struct Session {
     pub(crate) project: Project,
     pub(crate) store_path: PathBuf,
     pub(crate) engine: Engine,
+    pub(crate) has_store: bool,
+    /// The exported file that stands in for the store, if one does.
+    pub(crate) file: Option<String>,
 }
 
 impl Session {
@@ -57,7 +60,11 @@ impl Session {
     }
 
     pub(crate) async fn with_store_if_any(self) -> Result<Self, Failure> {
-        if LocalStore::exists(&self.store_path) { self.with_store().await } else { Ok(self) }
+        if self.file.is_none() && LocalStore::exists(&self.store_path) {
+            self.with_store().await
+        } else {
+            Ok(self)
+        }
     }
 
     /// A session whose store is not open yet.
@@ -78,11 +85,14 @@ impl Session {
         let store_path = options.store.clone().unwrap_or_else(|| project.default_store());
         let engine =
             Engine::new(Arc::new(MemoryStore::new())).with_limits(options.limits.unwrap_or_default());
-        Ok(Self { project, store_path, engine })
+        Ok(Self { project, store_path, engine, has_store: false, file: None })
     }
 
     /// Opens the store, and creates it if need be.
     pub(crate) async fn with_store(self) -> Result<Self, Failure> {
+        if self.has_store {
+            return Ok(self);
+        }
         let store = LocalStore::open(&self.store_path).await?;
         let engine = Engine::new(Arc::new(store)).with_limits(*self.engine.limits());
         for damage in engine.store().damage().await? {
@@ -91,7 +101,7 @@ impl Session {
                 command("runs")
             ));
         }
-        Ok(Self { store_path: self.store_path.canonicalize()?, engine, ..self })
+        Ok(Self { store_path: self.store_path.canonicalize()?, engine, has_store: true, ..self })
     }
 
     /// The run with this id, or else the only one whose id begins with it.
@@ -117,8 +127,9 @@ impl Session {
         }
     }
 
-    pub(crate) async fn find_or_latest(&self, given: Option<&str>) -> Result<RunId, Failure> {
-        if let Some(given) = given { self.find(given).await } else { self.latest().await }
+    /// What to type for the run.
+    pub(crate) fn name_of(&self, run: &RunId) -> String {
+        self.file.as_ref().map_or_else(|| run.to_string(), |file| shell_word(Path::new(file)))
     }
 
     pub(crate) fn config(&self) -> Result<Config, Failure> {

@@ -91,10 +91,10 @@ pub(crate) struct Setup {
 impl Setup {
     /// Its place is set by [`Self::place`], once the store is open.
     pub(crate) fn new(session: &Session, agents: Cast) -> Self {
-        let (under_git, limits) = (session.project.is_under_git(), *session.engine.limits());
+        let limits = *session.engine.limits();
         Self {
             checkout: PathBuf::new(),
-            under_git,
+            under_git: false,
             worktree: false,
             agents,
             secret_names: BTreeMap::new(),
@@ -104,6 +104,7 @@ impl Setup {
     }
 
     pub(crate) fn place(&mut self, session: &Session) {
+        self.under_git = session.project.is_under_git();
         let root = session.project.root();
         let upwards =
             session.store_path.strip_prefix(root).map(|inside| inside.components().map(|_| "..").collect());
@@ -122,6 +123,10 @@ impl Setup {
     pub(crate) fn to_json(&self) -> Result<String, Failure> {
         serde_json::to_string(self)
             .map_err(|error| Failure::refused(error, "move the project to a path that is UTF-8"))
+    }
+
+    pub(crate) fn require_secrets_of(&mut self, workflow: &Workflow) {
+        self.secret_names.extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
     }
 
     pub(crate) fn secrets(&self) -> Secrets {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold::machine::{Resource, State, millis};
+use gatefold::machine::{Resource, State, UsageTotal, millis};
 use serde::Serialize;
 
 use crate::output::{self, counted};
@@ -17,7 +17,7 @@ pub(crate) struct Spending {
 }
 
 #[derive(Serialize)]
-struct Usage {
+pub(crate) struct Usage {
     input_tokens: u64,
     cached_tokens: u64,
     output_tokens: u64,
@@ -61,6 +61,10 @@ fn in_words(resource: Resource, amount: u64) -> String {
     }
 }
 
+pub(crate) fn dollars(amount: f64) -> String {
+    in_words(Resource::Usd, (amount * 1e6).round() as u64)
+}
+
 impl Spending {
     /// `so_far` is from the calls under way, whose usage is not in the log yet.
     pub(crate) fn of(state: &State, so_far: impl IntoIterator<Item = Report>) -> Self {
@@ -71,18 +75,6 @@ impl Spending {
         }
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);
-        let reported_cost_usd = in_units(Resource::Usd, spent(Resource::Usd));
-        let usage = Usage {
-            input_tokens: total.reported.input_tokens,
-            cached_tokens: total.reported.cached_tokens,
-            output_tokens: total.reported.output_tokens,
-            cost_usd: (total.attempts_without_cost == 0).then_some(reported_cost_usd),
-            reported_cost_usd,
-            seconds: in_units(Resource::Time, total.millis),
-            attempts: total.agent_attempts,
-            attempts_without_cost: total.attempts_without_cost,
-            attempts_without_usage: total.attempts_without_usage,
-        };
         let budget = state.budget.amounts().map(|(resource, limit)| {
             let (spent, left) = (spent(resource), state.budget.minus(consumed).get(resource).unwrap_or(0));
             let silent = match resource {
@@ -97,7 +89,7 @@ impl Spending {
             let [limit, spent, left] = [limit, spent, left].map(|amount| in_units(resource, amount));
             (resource.name(), Allowance { limit, spent, left, enforced: silent == 0, told })
         });
-        Self { usage, budget: budget.collect() }
+        Self { usage: Usage::of(total), budget: budget.collect() }
     }
 
     /// Lines for `status`, each with its label.
@@ -108,7 +100,26 @@ impl Spending {
 }
 
 impl Usage {
-    fn to_text(&self) -> String {
+    pub(crate) fn of(total: UsageTotal) -> Self {
+        let reported_cost_usd = in_units(Resource::Usd, total.reported.cost_micros.unwrap_or(0));
+        Self {
+            input_tokens: total.reported.input_tokens,
+            cached_tokens: total.reported.cached_tokens,
+            output_tokens: total.reported.output_tokens,
+            cost_usd: (total.attempts_without_cost == 0).then_some(reported_cost_usd),
+            reported_cost_usd,
+            seconds: in_units(Resource::Time, total.millis),
+            attempts: total.agent_attempts,
+            attempts_without_cost: total.attempts_without_cost,
+            attempts_without_usage: total.attempts_without_usage,
+        }
+    }
+
+    pub(crate) fn time(&self) -> String {
+        output::duration(Duration::from_millis((self.seconds * 1e3) as u64))
+    }
+
+    pub(crate) fn to_text(&self) -> String {
         let tokens = match self.input_tokens | self.cached_tokens | self.output_tokens {
             0 => String::new(),
             _ => format!(
@@ -116,7 +127,7 @@ impl Usage {
                 self.input_tokens, self.cached_tokens, self.output_tokens
             ),
         };
-        let reported = in_words(Resource::Usd, (self.reported_cost_usd * 1e6).round() as u64);
+        let reported = dollars(self.reported_cost_usd);
         let cost = match self.attempts_without_cost {
             0 => reported,
             all if all == self.attempts => "cost unknown".to_owned(),

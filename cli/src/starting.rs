@@ -100,14 +100,10 @@ impl Starting {
         setup.notify.clone_from(&config.notify);
         // The settings serve every run, so a secret that only they name need not be set.
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let needed = workflow
-            .secrets()
-            .into_iter()
-            .map(str::to_owned)
-            .chain(self.secret.clone())
-            .map(|name| (name, true));
+        let named = self.secret.iter().map(|name| (name.clone(), true));
         setup.secret_names =
-            config.secrets.iter().map(|name| (name.clone(), is_set(name))).chain(needed).collect();
+            config.secrets.iter().map(|name| (name.clone(), is_set(name))).chain(named).collect();
+        setup.require_secrets_of(workflow);
         setup.check_secrets(
             self.input.iter().map(|(_, value)| value.as_str()).chain([workflow.pinned().as_str()]),
         )?;
@@ -142,6 +138,6 @@ pub(crate) fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String,
     })
 }
 
-fn random_id() -> RunId {
+pub(crate) fn random_id() -> RunId {
     format!("{:08x}", fastrand::u32(..)).parse().expect("hexadecimal digits make a valid id")
 }

@@ -22,6 +22,18 @@ pub(crate) struct Narrator<'a> {
     waits: BTreeMap<WaitId, Address>,
 }
 
+/// What happened in one event.
+pub(crate) struct Sentence {
+    pub(crate) at: Option<Address>,
+    pub(crate) words: String,
+    quoted: Option<Hash>,
+}
+
+/// Its `type` in JSON.
+pub(crate) fn kind(fact: &Fact) -> String {
+    serde_json::json!(fact)["type"].as_str().unwrap_or_default().to_owned()
+}
+
 /// The one text that an event is mainly about: a goal, a prompt, a reply, a question or an artifact.
 pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
     use {Decision as D, Observation as O};
@@ -53,21 +65,30 @@ impl<'a> Narrator<'a> {
         Self { session, run, calls_began: BTreeMap::new(), waits: BTreeMap::new() }
     }
 
-    /// The time, the phase and what happened. None for bookkeeping that adds nothing to the story.
-    pub(crate) async fn line(&mut self, entry: &Entry) -> Result<Option<String>, Failure> {
+    /// None for bookkeeping that adds nothing to the story.
+    pub(crate) fn tell(&mut self, entry: &Entry) -> Option<Sentence> {
         let (time, fact) = (entry.event.time, &entry.event.fact);
         let mut at = fact.place().cloned();
-        let told = match fact {
+        let (words, quotes) = match fact {
             Fact::Observed(observation) => self.observation(observation, time, &mut at),
             Fact::Decided(decision) => self.decision(decision, time),
-        };
-        let Some((mut words, quotes)) = told else { return Ok(None) };
-        if let Some(text) = main_text(fact).filter(|_| quotes) {
-            let quote = gist(self.session.engine.text(&self.run, text).await?.as_str(), GIST_CHARS);
-            words.extend((!quote.is_empty()).then(|| format!(": {quote}")));
-        }
-        let phase = at.map(|at| at.label()).unwrap_or_default();
-        Ok(Some(format!("{}  {phase:<13}  {words}", output::local_time(time, "%T"))))
+        }?;
+        Some(Sentence { at, words, quoted: main_text(fact).filter(|_| quotes) })
+    }
+
+    /// The sentence, and the start of the text that it quotes.
+    pub(crate) async fn in_full(&self, sentence: &Sentence) -> Result<String, Failure> {
+        let Some(text) = sentence.quoted else { return Ok(sentence.words.clone()) };
+        let quote = gist(self.session.engine.text(&self.run, text).await?.as_str(), GIST_CHARS);
+        Ok(format!("{}{}{quote}", sentence.words, if quote.is_empty() { "" } else { ": " }))
+    }
+
+    /// The time, the phase and what happened.
+    pub(crate) async fn line(&mut self, entry: &Entry) -> Result<Option<String>, Failure> {
+        let Some(sentence) = self.tell(entry) else { return Ok(None) };
+        let (phase, words) =
+            (sentence.at.as_ref().map(Address::label).unwrap_or_default(), self.in_full(&sentence).await?);
+        Ok(Some(format!("{}  {phase:<13}  {words}", output::local_time(entry.event.time, "%T"))))
     }
 
     /// The words, and whether the start of the event's text follows them.
@@ -79,6 +100,10 @@ impl<'a> Narrator<'a> {
     ) -> Option<(String, bool)> {
         Some(match observation {
             Observation::RunResumed { .. } => ("the run is resumed".into(), false),
+            Observation::RunForked { parent, parent_seq, by, .. } => (
+                format!("{} forks this run from run {parent}, after its event {parent_seq}", gist(by, 40)),
+                false,
+            ),
             Observation::CallEnded { attempt, reused: Some((run, seq)), .. } => {
                 self.calls_began.remove(&attempt.at);
                 (format!("no call is made: the cache has the result, from event {seq} of run {run}"), true)
@@ -96,7 +121,7 @@ impl<'a> Narrator<'a> {
                     }
                     _ => format!("replied{took}{adopted}"),
                 };
-                (words, !matches!(ending, Ending::Failed { failure: CallFailure::NeverStarted, .. }))
+                (words, ending.has_run())
             }
             Observation::PersonResponded { wait, by, response, .. } => {
                 *at = self.waits.remove(wait);
@@ -148,6 +173,9 @@ impl<'a> Narrator<'a> {
             }
             Decision::PhaseEntered { origin: Origin::Parent, .. } => {
                 "entered, since the parent left the order".into()
+            }
+            Decision::PhaseEntered { at, origin: Origin::Required { by }, .. } if by == at.phase() => {
+                "entered again, since its copies passed different files".into()
             }
             Decision::FannedOut { parts, concurrency, .. } => {
                 format!("{}, {concurrency} at a time", counted(parts.len() as u64, "part"))

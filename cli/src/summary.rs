@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Conversation, Delay, Hash, RunEnd, RunId, Stage};
+use gatefold::machine::{Activity, Conversation, Delay, Hash, RunEnd, RunId, Stage, WaitKind};
 use gatefold::store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
@@ -49,6 +49,8 @@ pub(crate) struct Summary {
     pub(crate) instructions: Option<String>,
     next: Vec<String>,
     #[serde(skip)]
+    is_past: bool,
+    #[serde(skip)]
     pub(crate) exit: Exit,
     #[serde(skip)]
     pub(crate) updated_locally: String,
@@ -65,9 +67,32 @@ struct Delayed {
 
 impl Summary {
     pub(crate) async fn load(session: &Session, id: &RunId) -> Result<Self, Failure> {
+        if session.file.is_some() {
+            return Self::of_the_past(session, &session.engine.load(id).await?).await;
+        }
         // In this order, a run that ends in between is not taken for an interrupted one.
         let driver = session.engine.store().driver(id).await?;
         Self::of(session, &session.engine.load(id).await?, driver).await
+    }
+
+    /// Only what the log says, with nothing of the present and nothing to type.
+    pub(crate) async fn of_the_past(session: &Session, run: &Run) -> Result<Self, Failure> {
+        let (state, mut summary) = (&run.state, Self::of(session, run, None).await?);
+        // Between an observation and its decisions nothing is busy, and nobody has been asked either.
+        let is_waiting = state.waits_for_person(state.updated) && !state.waits.is_empty();
+        if matches!(state.stage, Stage::Active | Stage::Cancelling) {
+            summary.status = if is_waiting { "waiting" } else { "running" }.into();
+        }
+        summary.waiting.iter_mut().for_each(|wait| wait.next.clear());
+        let artifacts = summary.artifacts.filter(|_| session.file.is_none());
+        Ok(Self {
+            spending: Spending::of(state, []),
+            activity: None,
+            artifacts,
+            next: Vec::new(),
+            is_past: true,
+            ..summary
+        })
     }
 
     pub(crate) async fn of(session: &Session, run: &Run, driver: Option<Holder>) -> Result<Self, Failure> {
@@ -86,14 +111,16 @@ impl Summary {
             _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("watch {id}"))),
             _ => ("interrupted".into(), Exit::Interrupted, Some(format!("resume {id}"))),
         };
+        let asks_approval = state.waits.values().any(|wait| wait.kind == WaitKind::Approval);
+        let workflow = if asks_approval { session.engine.workflow(run).await.ok() } else { None };
         let mut waiting = Vec::new();
         for (wait_id, wait) in &state.waits {
-            waiting.push(Waiting::of(session, run, *wait_id, wait).await?);
+            waiting.push(Waiting::of(session, run, workflow.as_ref(), *wait_id, wait).await?);
         }
         let delays = state.visits.iter().filter_map(|(at, visit)| match visit.activity {
             Activity::Sleeping { delay: kind, until } => {
                 let until_locally = output::local_date_and_time(until);
-                Some(Delayed { phase: at.path(), kind, until: output::rfc3339(until), until_locally })
+                Some(Delayed { phase: at.path(), kind, until: until.to_string(), until_locally })
             }
             _ => None,
         });
@@ -136,14 +163,15 @@ impl Summary {
             artifacts: root.map(|root| Project::artifacts_in(&root, id).display().to_string()),
             head: run.head.hash,
             events: run.head.seq,
-            started: output::rfc3339(state.started),
-            updated: output::rfc3339(state.updated),
+            started: state.started.to_string(),
+            updated: state.updated.to_string(),
             driver,
             host: state.hosting.conversation.clone(),
             instructions: None,
             next,
             waiting,
             exit,
+            is_past: false,
             updated_locally: output::local_date_and_time(state.updated),
         })
     }
@@ -209,7 +237,12 @@ impl Summary {
         // A part of a fan-out may wait while the others go on.
         for wait in self.waiting.iter().take(SHOWN_WAITS) {
             let told = if self.host.is_some() { wait.to_hosted_text() } else { wait.to_text() };
-            let _ = writeln!(text, "\n{told}\n  {}", wait.next.join("\n  "));
+            let _ = write!(
+                text,
+                "\n{told}{}",
+                wait.next.iter().fold(String::new(), |lines, next| lines + "\n  " + next)
+                    + if self.is_past { "" } else { "\n" }
+            );
         }
         if let more @ 1.. = self.waiting.len().saturating_sub(SHOWN_WAITS) {
             let _ = writeln!(
@@ -218,6 +251,9 @@ impl Summary {
             );
         }
         let _ = match (&self.host, is_waiting) {
+            _ if self.is_past => {
+                writeln!(text, "\nThat is as of event {}, at {}.", self.events, self.updated_locally)
+            }
             (Some(_), true) => {
                 writeln!(text, "\nAfter a command in a terminal, go on in your agent with: {in_host}")
             }

@@ -1,12 +1,12 @@
 //! What a run waits for, and how a person resolves it.
 
 use gatefold::Run;
-use gatefold::machine::{Cause, Tree, Wait, WaitId, WaitKind};
+use gatefold::machine::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Workflow};
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::hosting::slash::COMMAND;
-use crate::output::{self, counted};
+use crate::output::counted;
 use crate::session::{Session, command};
 use crate::setup::Setup;
 use crate::{spending, story};
@@ -25,6 +25,8 @@ pub(crate) struct Waiting {
     reason: String,
     text: Option<String>,
     deadline: Option<String>,
+    /// What a person can decide besides approving and rejecting.
+    pub(crate) choices: Vec<String>,
     pub(crate) next: Vec<String>,
     /// The same steps, as slash commands.
     #[serde(skip)]
@@ -32,7 +34,14 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    pub(crate) async fn of(session: &Session, run: &Run, id: WaitId, wait: &Wait) -> Result<Self, Failure> {
+    /// Without `workflow` it has no choices.
+    pub(crate) async fn of(
+        session: &Session,
+        run: &Run,
+        workflow: Option<&Workflow>,
+        id: WaitId,
+        wait: &Wait,
+    ) -> Result<Self, Failure> {
         let (phase, progress) = (wait.at.path(), run.state.progress(&wait.at));
         let own = run.state.visits.get(&wait.at).and_then(|visit| visit.outcome.as_ref());
         let latest = own.or(progress.and_then(|progress| progress.outcome.as_ref()));
@@ -45,7 +54,10 @@ impl Waiting {
             }
             WaitKind::Question => ("asks".into(), &["answer RUN ID TEXT"]),
             WaitKind::Exhausted => {
-                let used = counted(progress.map_or(0, |progress| progress.rounds), "round");
+                let used = counted(
+                    own.and_then(|own| own.round).or(progress.map(|progress| progress.rounds)).unwrap_or(0),
+                    "round",
+                );
                 (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
             }
             WaitKind::Budget => ("has reached the budget, to which `extend` adds".into(), &[&extend]),
@@ -97,7 +109,8 @@ impl Waiting {
             label: wait.at.label(),
             reason,
             text,
-            deadline: wait.deadline.map(output::rfc3339),
+            deadline: wait.deadline.map(|due| due.to_string()),
+            choices: choices(workflow, run, wait),
             next,
             next_in_host,
         })
@@ -121,6 +134,13 @@ impl Waiting {
         told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
         told.extend(lines.next().map(|_| "\n  | … (`status --json` has the rest)".to_owned()));
         told + "\n"
+    }
+}
+
+fn choices(workflow: Option<&Workflow>, run: &Run, wait: &Wait) -> Vec<String> {
+    match workflow.and_then(|workflow| workflow.phase(&run.state, &wait.at)).map(|phase| &phase.kind) {
+        Some(Kind::Approve { choices, .. }) if wait.kind == WaitKind::Approval => choices.clone(),
+        _ => Vec::new(),
     }
 }
 

@@ -50,6 +50,35 @@ fn every_built_in_mode_has_rules_and_they_hold() {
 }
 
 #[test]
+fn they_hold_with_two_reviewers_too() {
+    for name in ["build-review", "audit"] {
+        let mut bounds = Bounds::default();
+        bounds.inputs = [("reviewers", "2"), ("rounds", "1"), ("check_rounds", "1")]
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
+        let answer = check(&load(name, &Limits::default()).unwrap(), &bounds).unwrap();
+        assert!(matches!(answer, Answer::Holds { .. }), "{name}: {answer:#?}");
+    }
+}
+
+#[test]
+fn an_edit_before_an_item_is_tried_again_is_caught_unless_the_evidence_is_required() {
+    let phases = "{ REVIEW }, { name = 'publish', for_each = '[1]', run = 'x' }";
+    let Answer::Violated { problem, .. } = checked(phases, REVIEWED) else { panic!() };
+    assert_eq!(problem, CHANGED.replace("publish", "publish[1]"));
+    assert!(matches!(
+        checked(&phases.replace("'x'", "'x', requires = ['review']"), REVIEWED),
+        Answer::Holds { .. }
+    ));
+}
+
+#[test]
+fn a_wide_fan_out_is_given_up_before_it_fills_the_memory() {
+    assert!(matches!(checked("{ REVIEW, copies = 10000 }", ""), Answer::Unknown { states: ..500, .. }));
+    assert!(matches!(checked("{ REVIEW, copies = 4000000000 }", ""), Answer::Violated { .. }));
+}
+
+#[test]
 fn a_route_around_the_review_is_caught() {
     assert_caught(
         "{ BUILD, on.error = 'publish' }, { REVIEW }, { PUBLISH }",

@@ -1,5 +1,6 @@
 //! The built binary, with real processes, real git and the real store.
 
+mod audit;
 mod authoring;
 mod budgets;
 mod calls;

@@ -55,13 +55,7 @@ fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
     // Each block of a message is a line of its own, and repeats the message's usage.
     let (id, usage) = (Some(text(&message["id"]).to_owned()), &message["usage"]);
     if std::mem::replace(&mut transcript.counted, id.clone()) != id {
-        transcript.count(Usage {
-            input_tokens: number(&usage["input_tokens"])
-                .saturating_add(number(&usage["cache_creation_input_tokens"])),
-            cached_tokens: number(&usage["cache_read_input_tokens"]),
-            output_tokens: number(&usage["output_tokens"]),
-            cost_micros: None,
-        });
+        transcript.count(self::usage(usage));
     }
     items(&message["content"]).find_map(|block| match text(&block["type"]) {
         "tool_use" => Some(tool_use(&block["name"], &block["input"])),
@@ -70,16 +64,7 @@ fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
 }
 
 fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
-    let models = line["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-    let tokens = models.map(|model| Usage {
-        input_tokens: number(&model["inputTokens"])
-            .saturating_add(number(&model["cacheCreationInputTokens"])),
-        cached_tokens: number(&model["cacheReadInputTokens"]),
-        output_tokens: number(&model["outputTokens"]),
-        cost_micros: None,
-    });
-    let cost = Usage { cost_micros: line["total_cost_usd"].as_f64().map(micros), ..Usage::default() };
-    transcript.total = Some(tokens.fold(cost, Usage::plus));
+    transcript.total = Some(total(&line["modelUsage"], &line["total_cost_usd"]));
     transcript.finished = true;
     transcript.text = text(&line["result"]).to_owned();
     // After an API error `subtype` still says "success".
@@ -98,4 +83,27 @@ fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
                 .join("; "),
         )
     });
+}
+
+/// That of one request.
+pub(crate) fn usage(usage: &Value) -> Usage {
+    Usage {
+        input_tokens: number(&usage["input_tokens"])
+            .saturating_add(number(&usage["cache_creation_input_tokens"])),
+        cached_tokens: number(&usage["cache_read_input_tokens"]),
+        output_tokens: number(&usage["output_tokens"]),
+        cost_micros: None,
+    }
+}
+
+/// That of a session, with its subagents.
+pub(crate) fn total(by_model: &Value, dollars: &Value) -> Usage {
+    let tokens = by_model.as_object().into_iter().flat_map(|models| models.values()).map(|model| Usage {
+        input_tokens: number(&model["inputTokens"])
+            .saturating_add(number(&model["cacheCreationInputTokens"])),
+        cached_tokens: number(&model["cacheReadInputTokens"]),
+        output_tokens: number(&model["outputTokens"]),
+        cost_micros: None,
+    });
+    tokens.fold(Usage { cost_micros: dollars.as_f64().map(micros), ..Usage::default() }, Usage::plus)
 }

@@ -14,6 +14,7 @@ use gatefold::machine::{Budget, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, At, Result};
+pub(crate) use claude::{total as claude_total, usage as claude_usage};
 pub(crate) use pi::usage as pi_usage;
 pub(crate) use plain::OwnReport;
 pub(crate) use transcript::Transcript;

@@ -9,7 +9,7 @@ use std::path::Path;
 use gatefold::machine::Hash;
 
 use super::{Git, Repository};
-use crate::error::{At, Result};
+use crate::error::{AdapterError, At, Result};
 
 /// Begins the name of the index that was used last. A stamp of the user's index follows, then the tree.
 const LAST_INDEX: &str = "index-";
@@ -71,13 +71,20 @@ impl Repository {
         (is_same && index.exists()).then(|| name[stamp.len()..].to_owned())
     }
 
-    pub(super) fn keep(&self, refs: &str, tree: &str) -> Result<()> {
+    pub(crate) fn keep(&self, refs: &str, tree: &str) -> Result<()> {
         if self.common_dir.join(refs).join(tree).exists() {
             return Ok(());
         }
         // A power cut can leave a ref's lock file behind, and any other name keeps the tree as well.
         let keep = |name: &str| self.git(&["update-ref", &format!("{refs}{name}"), tree]).run();
         keep(tree).or_else(|_| keep(&format!("{tree}-{}", fastrand::u32(..)))).map(drop)
+    }
+
+    /// A log from elsewhere may name any text as a tree.
+    pub(crate) fn check_tree(&self, tree: &str) -> Result<()> {
+        let is_hash = tree.len() >= 40 && tree.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_there = is_hash && self.git(&["cat-file", "-e", &format!("{tree}^{{tree}}")]).run().is_ok();
+        if is_there { Ok(()) } else { Err(AdapterError::UnknownTree(tree.to_owned())) }
     }
 
     /// Lets git collect the trees that were kept under `refs`.

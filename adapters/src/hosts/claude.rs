@@ -4,10 +4,9 @@ use gatefold::machine::Tool;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, ChildResult, Happening, Message, ToolCall, call_id, content_text, is_transition, object,
-    own_tool, role_of,
+    Answer, ChildResult, Happening, Message, ToolCall, call_id, is_transition, object, own_tool, role_of,
 };
-use crate::json::{items, text};
+use crate::json::{content_text, items, text};
 
 /// The events that [`read`] has a use for.
 pub(super) const EVENTS: [&str; 8] = [

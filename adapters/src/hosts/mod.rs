@@ -16,8 +16,8 @@ use gatefold::machine::{Hash, Tool};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::json::items;
 pub use binding::{Binding, Bindings};
+pub(crate) use pi::agents as pi_subagents;
 pub use plugin::Plugin;
 pub use reply::ChildResult;
 pub use turn::{OpenCall, Turn};
@@ -196,12 +196,6 @@ fn own_tool(name: &str) -> Option<&'static str> {
 
 fn is_transition(name: &str) -> bool {
     own_tool(name).is_some_and(|own| own != STATE_TOOL)
-}
-
-/// The text of a result, which is a string or a list of blocks.
-fn content_text(content: &Value) -> String {
-    let blocks = items(content).filter_map(|block| block["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
 }
 
 /// An object of the fields that have a value.

@@ -4,11 +4,9 @@ use gatefold::machine::{Tool, Usage};
 use serde_json::Value;
 
 use super::reply::Reply;
-use super::{
-    Answer, ChildResult, Happening, Message, ToolCall, call_id, content_text, is_transition, object, role_of,
-};
+use super::{Answer, ChildResult, Happening, Message, ToolCall, call_id, is_transition, object, role_of};
 use crate::agents::pi_usage;
-use crate::json::{items, text};
+use crate::json::{content_text, items, text};
 
 pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
     let happening = match payload["type"].as_str().ok_or("it has no `type`")? {
@@ -82,7 +80,7 @@ fn shapes(input: &Value) -> [Vec<&Value>; 3] {
     [chain.collect(), items(&input["tasks"]).collect(), vec![input]]
 }
 
-fn agents(input: &Value) -> Vec<String> {
+pub(crate) fn agents(input: &Value) -> Vec<String> {
     let names = |tasks: Vec<&Value>| {
         tasks.iter().filter_map(|task| task["agent"].as_str()).map(role_of).collect::<Vec<_>>()
     };

@@ -61,9 +61,10 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
             format!(
                 "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
                  reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \
-                 follows an `extend` or a `retry`.\n\nThe bounds: the given inputs or their defaults, up to {} in a \
-                 for_each, extensions by one round,\nno `settle`, and commands that change no file unless they have \
-                 `tools = \"write\"`.",
+                 follows an edit, an `extend` or a `retry`.\n\nThe bounds:\n  the given inputs or their defaults, also for \
+                 one that a nested mode gets from anything but inputs\n  up to {} in a for_each, and extensions by one \
+                 round\n  no `settle` and no --pause-after\n  no change to the files is undone, and a command makes none \
+                 unless it has `tools = \"write\"`",
                 rules.collect::<String>(),
                 counted(bounds.items, "item"),
             )

@@ -57,7 +57,7 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
 }
 
 /// What a phase does, in a few words.
-pub(super) fn describe(phase: &Phase) -> String {
+pub(crate) fn describe(phase: &Phase) -> String {
     let kind = match &phase.kind {
         Kind::Agent { role, .. } => format!("agent {role}"),
         Kind::Mode { key, .. } => format!("mode {key}"),

@@ -1,15 +1,19 @@
 //! The commands. Each has its own file, except the responses to a wait and the steps of a hosted run.
 
+mod analyze;
 mod apply;
 mod cancel;
 mod check;
 mod delete;
 mod demo;
 mod diff;
+mod export;
+mod fork;
 mod gc;
-mod graph;
+pub(crate) mod graph;
 mod hook;
 mod hosted;
+mod import;
 mod init;
 mod install;
 mod log;
@@ -18,12 +22,15 @@ mod modes;
 pub(crate) mod respond;
 mod resume;
 mod run;
-mod runs;
+pub(crate) mod runs;
 mod show;
 mod status;
 mod tell;
+mod ui;
 mod verify;
 mod watch;
+mod whatif;
+mod why;
 
 use std::path::PathBuf;
 
@@ -72,6 +79,20 @@ pub(crate) enum Command {
     Graph(graph::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
     Verify(verify::Arguments),
+    /// Trace an event or a phase back to the replies, the files and the people behind it
+    Why(why::Arguments),
+    /// Replay runs under another mode or other inputs, without calling an agent
+    Whatif(whatif::Arguments),
+    /// Begin a new run from a moment of another
+    Fork(fork::Arguments),
+    /// Write a run with all its texts to stdout, as JSON Lines or as a web page
+    Export(export::Arguments),
+    /// Add an exported run to the store
+    Import(import::Arguments),
+    /// Sum up the messages, tool calls, delegation and cost of runs, chats and transcripts
+    Analyze(analyze::Arguments),
+    /// Watch and steer runs in a web browser
+    Ui(ui::Arguments),
     /// Set up pi or Claude Code so that a conversation there can lead a run
     Install(install::Arguments),
     #[command(flatten)]
@@ -110,6 +131,13 @@ impl Command {
             Self::Check(arguments) => check::run(arguments, options),
             Self::Graph(arguments) => graph::run(arguments, options),
             Self::Verify(arguments) => verify::run(arguments, options).await,
+            Self::Why(arguments) => why::run(arguments, options).await,
+            Self::Whatif(arguments) => whatif::run(arguments, options).await,
+            Self::Fork(arguments) => fork::run(arguments, options).await,
+            Self::Export(arguments) => export::run(arguments, options).await,
+            Self::Import(arguments) => import::run(arguments, options).await,
+            Self::Analyze(arguments) => analyze::run(arguments, options).await,
+            Self::Ui(arguments) => ui::run(arguments, options).await,
             Self::Install(arguments) => install::run(arguments, options),
             Self::Hosted(command) => hosted::run(command, options).await,
             Self::Hook(arguments) => hook::run(arguments, options).await,

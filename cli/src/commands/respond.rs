@@ -91,6 +91,16 @@ pub(super) fn checked_text(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
 }
 
+/// A rejection's reason is the feedback for whoever must do better.
+pub(crate) fn check_reason(response: &Response, text: Option<&str>) -> Result<(), Failure> {
+    match response {
+        Response::Decide { outcome: name } if name == outcome::REJECTED && text.is_none() => {
+            Err(Failure::usage("a rejection needs a reason", "say what is wrong"))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Command {
     /// Whom it is for, the response if it has one, and its text.
     fn into_parts(self) -> Result<(Target, Option<Response>, Option<String>), Failure> {

@@ -42,7 +42,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = draft.place(session).await?;
     let Draft { new, setup, caps } = draft;
     let project = if setup.worktree {
-        make_worktree(&session, &config, &id, |root| Ok(setup.agents.check(workflow.roles(), root)?))?
+        make_worktree(&session, &config, &id, None, |root| Ok(setup.agents.check(workflow.roles(), root)?))?
     } else {
         session.project.clone()
     };
@@ -52,15 +52,17 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     arguments.driving.drive(&session, Shift { driver, setup, checkout, told: Run::unread(id) }).await
 }
 
-/// What the set-up command does is there before the run begins, so it is no part of the run's changes.
-fn make_worktree(
+/// It has the files of `tree`, or else the present ones. What the set-up command does is there before the run
+/// begins, so it is no part of the run's changes.
+pub(super) fn make_worktree(
     session: &Session,
     config: &Config,
     id: &RunId,
+    tree: Option<&str>,
     check: impl FnOnce(&Path) -> Result<(), Failure>,
 ) -> Result<Project, Failure> {
     let checkout = session.workspace(session.project.clone(), id);
-    let worktree = checkout.add_worktree()?;
+    let worktree = checkout.add_worktree(tree)?;
     crate::output::remark(&format!("worktree: {}", worktree.root().display()));
     let set_up = |command: &String| {
         let mut shell = Command::new("/bin/sh");

@@ -4,12 +4,14 @@ use serde_json::json;
 
 use crate::Options;
 use crate::failure::{Exit, Failure, Ran};
-use crate::output;
 use crate::session::{Session, command};
 use crate::story::main_text;
+use crate::{output, record};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// A run, or an exported file
+    #[arg(value_name = "RUN|FILE")]
     run: String,
     /// An artifact's name, or an event's number from `log` [default: list the artifacts]
     artifact: Option<String>,
@@ -22,8 +24,8 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
-    let session = Session::open(options).await?;
-    let run = session.engine.load(&session.find(&arguments.run).await?).await?;
+    let (session, id) = record::open(&arguments.run, options).await?;
+    let run = session.engine.load(&id).await?;
     let artifacts = &run.state.artifacts;
     let Some(name) = arguments.artifact else {
         match arguments.json {

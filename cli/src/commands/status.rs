@@ -1,20 +1,27 @@
 use crate::Options;
 use crate::failure::{Exit, Ran};
-use crate::session::Session;
+use crate::record;
 use crate::summary::Summary;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// [default: the run that was active last]
+    /// A run, or an exported file [default: the run that was active last]
+    #[arg(value_name = "RUN|FILE")]
     run: Option<String>,
+    /// As it stood after the event with this number
+    #[arg(long, value_name = "N")]
+    at: Option<u64>,
     /// Print one object
     #[arg(long)]
     json: bool,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
-    let session = Session::open(options).await?;
-    let id = session.find_or_latest(arguments.run.as_deref()).await?;
-    Summary::load(&session, &id).await?.print(arguments.json)?;
+    let (session, id) = record::open_or_latest(arguments.run.as_deref(), options).await?;
+    let summary = match arguments.at {
+        Some(seq) => Summary::of_the_past(&session, &session.engine.load_at(&id, seq).await?).await?,
+        None => Summary::load(&session, &id).await?,
+    };
+    summary.print(arguments.json)?;
     Ok(Exit::Done)
 }

@@ -1,47 +1,83 @@
+use gatefold::machine::Hash;
+use gatefold::{Audit, Flaw};
 use serde_json::json;
 
-use crate::Options;
 use crate::failure::{Exit, Failure, Ran};
 use crate::output::{self, counted};
-use crate::session::{Session, command};
+use crate::session::command;
+use crate::{Options, record};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// A run, or an exported file
+    #[arg(value_name = "RUN|FILE")]
     run: String,
+    /// The hash that its last event must have, from a source that you trust. It shows a cut or rewritten log
+    #[arg(long, value_name = "HASH")]
+    head: Option<Hash>,
     /// Print one object
     #[arg(long)]
     json: bool,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
-    let session = Session::open(options).await?;
-    let id = session.find(&arguments.run).await?;
+    // A file whose very first line is wrong does not verify, like any other.
+    let is_there = std::path::Path::new(&arguments.run).is_file();
+    let opened = record::open(&arguments.run, options).await;
+    let (session, id) = opened.map_err(|failure| if is_there { failure.into_refusal() } else { failure })?;
     let audit = session.engine.verify(&id).await?;
+    let has_head = arguments.head.map(|head| head == audit.head.hash && audit.broken_chain.is_none());
+    let verdict = match (audit.flaw(), has_head) {
+        (Some(_), _) => "does not verify",
+        (None, Some(false)) => "is consistent, but has another head",
+        (None, Some(true)) => "is authentic",
+        (None, None) => "is consistent",
+    };
     if arguments.json {
         output::json(&json!({
             "run": id,
-            "consistent": audit.flaw.is_none(),
+            "consistent": audit.flaw().is_none(),
+            "authentic": has_head.map(|has_head| has_head && audit.flaw().is_none()),
             "events": audit.head.seq,
             "decisions": audit.decisions,
             "head": audit.head.hash,
-            "flaw": audit.flaw.as_ref().map(|flaw| json!({ "seq": flaw.seq, "problem": flaw.problem })),
+            "flaw": audit.flaw(),
+            "broken_chain": audit.broken_chain,
+            "wrong_decision": audit.wrong_decision,
             "not_replayed": audit.not_replayed,
         }))?;
+    } else {
+        output::result(&format!("Run {id} {verdict}.\n{}", details(&audit)))?;
     }
-    if let Some(flaw) = audit.flaw {
+    let log = command(&format!("log {}", session.name_of(&id)));
+    if let Some(flaw) = audit.flaw() {
         let cause = format!("run {id} does not verify at event {}: {}", flaw.seq, flaw.problem);
-        let next = format!("trust it only up to there, as `{}` tells it", command(&format!("log {id}")));
-        return Err(Failure::refused(cause, next));
+        return Err(Failure::refused(cause, format!("trust it only up to there, as `{log}` tells it")));
     }
-    if !arguments.json {
-        let decisions = match &audit.not_replayed {
-            Some(why) => format!("not replayed: {why}"),
-            None => format!("{} derived again from the replies, and all match", audit.decisions),
-        };
-        let (events, head) = (counted(audit.head.seq, "event"), audit.head.hash);
-        output::result(&format!(
-            "Run {id} is consistent.\n  chain      {events}, head {head}\n  decisions  {decisions}"
-        ))?;
-    }
-    Ok(Exit::Done)
+    let Some(given) = arguments.head.filter(|_| has_head == Some(false)) else { return Ok(Exit::Done) };
+    Err(match session.engine.history(&id).await?.iter().find(|entry| entry.head.hash == given) {
+        Some(entry) => Failure::refused(
+            format!("the given head is that of event {}, and vouches for nothing after it", entry.head.seq),
+            format!("see what came later with `{log}`"),
+        ),
+        None => Failure::refused(
+            format!("no event of run {id} has the given head, so the log was cut short or rewritten"),
+            "get the record again from whoever gave you the hash",
+        ),
+    })
+}
+
+fn details(audit: &Audit) -> String {
+    let at = |flaw: &Flaw| format!("at event {}: {}", flaw.seq, flaw.problem);
+    let chain = match &audit.broken_chain {
+        Some(flaw) => format!("broken {}", at(flaw)),
+        None => format!("{}, head {}", counted(audit.head.seq, "event"), audit.head.hash),
+    };
+    let decisions = match (&audit.wrong_decision, &audit.not_replayed) {
+        (Some(flaw), _) => format!("wrong {}", at(flaw)),
+        (None, Some(why)) => format!("not replayed: {why}"),
+        _ if audit.broken_chain.is_some() => format!("the {} before that match", audit.decisions),
+        _ => format!("{} derived again from the replies, and all match", audit.decisions),
+    };
+    format!("  chain      {chain}\n  decisions  {decisions}")
 }

@@ -16,7 +16,8 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
-    let id = session.find_or_latest(arguments.run.as_deref()).await?;
+    let id =
+        if let Some(given) = &arguments.run { session.find(given).await } else { session.latest().await }?;
     let stopped = CancellationToken::new();
     let until_stopped = async {
         let _stopped = stopped.clone().drop_guard();

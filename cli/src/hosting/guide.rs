@@ -31,7 +31,7 @@ impl Seat {
     pub(super) async fn waits(&self) -> Result<Vec<Waiting>, Failure> {
         let mut waits = Vec::new();
         for (id, wait) in &self.state().waits {
-            waits.push(Waiting::of(&self.session, self.run(), *id, wait).await?);
+            waits.push(Waiting::of(&self.session, self.run(), None, *id, wait).await?);
         }
         Ok(waits)
     }

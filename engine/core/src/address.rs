@@ -88,6 +88,14 @@ impl Address {
         other.steps().starts_with(self.steps())
     }
 
+    /// Whether the two are in different parts of one fan-out.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        let mut pairs = self.steps().iter().zip(other.steps());
+        pairs.find(|(own, its)| own != its).is_some_and(|(own, its)| {
+            own.part.is_some() && its.part.is_some() && (&own.phase, &own.part) != (&its.phase, &its.part)
+        })
+    }
+
     pub fn is_root(&self) -> bool {
         self.steps().is_empty()
     }

@@ -22,6 +22,16 @@ impl fmt::Display for Hash {
     }
 }
 
+impl std::str::FromStr for Hash {
+    type Err = &'static str;
+
+    fn from_str(hex: &str) -> Result<Self, Self::Err> {
+        blake3::Hash::from_hex(hex.trim())
+            .map(|hash| Self(hash.into()))
+            .map_err(|_| "a hash is 64 hexadecimal digits")
+    }
+}
+
 impl fmt::Debug for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self:.12}")
@@ -39,8 +49,7 @@ impl<'de> Deserialize<'de> for Hash {
         if !from.is_human_readable() {
             return Deserialize::deserialize(from).map(Self);
         }
-        let hash = blake3::Hash::from_hex(String::deserialize(from)?).map_err(serde::de::Error::custom)?;
-        Ok(Self(hash.into()))
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
     }
 }
 
@@ -72,7 +81,10 @@ impl Text {
 
 /// Texts by hash: those that a step may read, and those that it made.
 #[derive(Clone, Debug, Default)]
-pub struct Texts(BTreeMap<Hash, Text>);
+pub struct Texts {
+    texts: BTreeMap<Hash, Text>,
+    bytes: usize,
+}
 
 impl Texts {
     /// Keeps a text, and returns the hash by which an event can name it.
@@ -81,16 +93,22 @@ impl Texts {
     }
 
     pub fn insert(&mut self, text: Text) -> Hash {
-        let hash = text.hash;
-        self.0.insert(hash, text);
+        let (hash, bytes) = (text.hash, text.body.len());
+        self.bytes += self.texts.insert(hash, text).map_or(bytes, |_| 0);
         hash
     }
 
     pub fn get(&self, hash: Hash) -> Option<&Text> {
-        self.0.get(&hash)
+        self.texts.get(&hash)
     }
 
     pub fn retain(&mut self, keep: impl Fn(Hash) -> bool) {
-        self.0.retain(|hash, _| keep(*hash));
+        self.texts.retain(|hash, _| keep(*hash));
+        self.bytes = self.texts.values().map(|text| text.body.len()).sum();
+    }
+
+    /// The size of them all.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 }

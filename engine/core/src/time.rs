@@ -1,6 +1,6 @@
 //! Time as a value. The machine is told the time and never asks for it.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,5 +22,13 @@ impl Time {
     /// Zero if `earlier` is in fact later, as it can be once a clock was set back.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// RFC 3339, in UTC.
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        const END_OF_9999: u64 = 253_402_300_799_999;
+        humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(self.0.min(END_OF_9999))).fmt(f)
     }
 }

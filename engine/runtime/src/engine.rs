@@ -111,12 +111,7 @@ impl Engine {
         if let Some((by, conversation)) = new.host {
             writer.stage(&new.workflow, &Observation::HostChanged { by, to: Some(conversation) })?;
         }
-        // Taken first, so that nobody ever sees the new run without its driver.
-        let lease = self.store.lease(&new.id).await?;
-        let is_new = self.store.head(&new.id).await?.seq == 0;
-        if !is_new || writer.commit(Some(lease.token())).await?.is_none() {
-            return Err(Error::RunExists(new.id));
-        }
+        let lease = writer.commit_first().await?;
         Ok(Driver::new(writer, new.workflow, lease))
     }
 
@@ -168,6 +163,28 @@ impl Engine {
         let mut run = Run { id: id.clone(), head, state };
         while !self.advance(&mut run).await?.is_empty() {}
         if run.head.seq == 0 { Err(Error::UnknownRun(run.id)) } else { Ok(run) }
+    }
+
+    /// The run as it stood after event number `seq`.
+    pub async fn load_at(&self, id: &RunId, seq: u64) -> Result<Run> {
+        let (history, mut run) = (self.history(id).await?, Run::unread(id.clone()));
+        Error::check_event(id, seq, history.len())?;
+        for entry in &history[..seq as usize] {
+            run.state.evolve(&entry.event);
+            run.head = entry.head;
+        }
+        Ok(run)
+    }
+
+    /// All the run's events.
+    pub async fn history(&self, id: &RunId) -> Result<Vec<Entry>> {
+        let (mut run, mut history) = (Run::unread(id.clone()), Vec::new());
+        while let entries = self.advance(&mut run).await?
+            && !entries.is_empty()
+        {
+            history.extend(entries);
+        }
+        if history.is_empty() { Err(Error::UnknownRun(run.id)) } else { Ok(history) }
     }
 
     /// Folds the next events into `run` and returns them. There are none only at the end of the log.

@@ -3,6 +3,8 @@
 use gatefold_core::{DecodeError, Hash, InputError, LimitExceeded, Problem, Refusal, RunId};
 use gatefold_store::StoreError;
 
+use crate::Flaw;
+
 /// An error of an [`Executor`](crate::Executor) or a [`Workspace`](crate::Workspace).
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -40,10 +42,35 @@ pub enum Error {
     /// This version does not accept the mode that this run pinned.
     #[error("the mode of run {0} cannot be used: {1}")]
     Definition(RunId, Box<Problem>),
+    /// This run has no event of this number, but so many.
+    #[error("run {0} has no event {1}; its events are 1 to {2}")]
+    NoSuchEvent(RunId, u64, u64),
+    /// The run does not verify.
+    #[error("run {0} does not verify at event {seq}: {problem}", seq = .1.seq, problem = .1.problem)]
+    Flawed(RunId, Flaw),
+    /// Two histories of one run differ from this event on.
+    #[error("this store has another history of run {0}: they differ from event {1} on")]
+    Diverged(RunId, u64),
+    /// Why a file cannot be taken for an exported run.
+    #[error("it is not an exported run: {0}")]
+    NotAnExport(String),
+    /// An export could not be written.
+    #[error(transparent)]
+    Output(std::io::Error),
     /// The executor could not make a call or learn its fate.
     #[error("{0}")]
     Executor(BoxError),
     /// The workspace could not be read or written.
     #[error("{0}")]
     Workspace(BoxError),
+}
+
+impl Error {
+    pub(crate) fn check_event(run: &RunId, seq: u64, events: usize) -> Result<()> {
+        if (1..=events as u64).contains(&seq) {
+            Ok(())
+        } else {
+            Err(Self::NoSuchEvent(run.clone(), seq, events as u64))
+        }
+    }
 }

@@ -18,7 +18,9 @@ mod log;
 mod provenance;
 mod workspace;
 
-pub use audit::{Audit, Flaw};
+pub use audit::{
+    Audit, Difference, Explanation, ExportFile, Flaw, Fork, Milestone, Quote, Reason, Variation, WhatIf,
+};
 pub use clock::{Clock, SystemClock};
 pub use driver::Driver;
 pub use engine::{Engine, NewRun};

@@ -6,7 +6,8 @@ use gatefold_core::{
     Address, AttemptId, Decision, Ending, Event, Fact, Failure, Hash, Observation, RunId, State, Texts,
     Workflow, WorkspaceView, decide, prepare, texts_for,
 };
-use gatefold_store::{Commit, Head, LeaseToken, StoreError};
+use gatefold_store::{Commit, Head, Lease, LeaseToken, StoreError};
+use serde::Serialize;
 
 use crate::{Engine, Error, Result};
 
@@ -37,6 +38,27 @@ pub struct Entry {
     pub event: Event,
 }
 
+/// As `log --json` prints it. Texts appear as their hashes.
+impl Serialize for Entry {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Readable<'a> {
+            seq: u64,
+            time: String,
+            #[serde(flatten)]
+            fact: &'a Fact,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            phase: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            item: Option<&'a str>,
+            hash: Hash,
+        }
+        let (Self { head, event: Event { time, fact } }, at) = (self, self.event.fact.place());
+        let (phase, item) = (at.map(Address::path), at.and_then(Address::item));
+        Readable { seq: head.seq, time: time.to_string(), fact, phase, item, hash: head.hash }.serialize(to)
+    }
+}
+
 impl Run {
     /// The run before its first event. [`Engine::advance`] takes it forward.
     pub fn unread(id: RunId) -> Self {
@@ -61,6 +83,22 @@ impl Writer {
         // Aligned, so that writers who each add only a few events still come upon it.
         let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
         Self { engine, run, texts: Texts::default(), staged: Vec::new(), keys: Vec::new(), next_snapshot }
+    }
+
+    /// `run` has no events yet, and its state takes in `staged`.
+    pub(crate) fn with_staged(engine: Engine, run: Run, staged: Vec<Event>, texts: Texts) -> Self {
+        Self { staged, texts, ..Self::new(engine, run) }
+    }
+
+    /// Commits the beginning of a new run.
+    pub(crate) async fn commit_first(&mut self) -> Result<Lease> {
+        // Taken first, so that nobody ever sees the new run without its driver.
+        let lease = self.engine.store().lease(&self.run.id).await?;
+        let is_new = self.engine.store().head(&self.run.id).await?.seq == 0;
+        if !is_new || self.commit(Some(lease.token())).await?.is_none() {
+            return Err(Error::RunExists(self.run.id.clone()));
+        }
+        Ok(lease)
     }
 
     pub(crate) fn staged(&self) -> usize {
@@ -90,20 +128,7 @@ impl Writer {
             failure: Failure::Interrupted,
             detail: self.texts.add("its host gave no result"),
         };
-        let (attempt, tree, usage, conversation) = (open.attempt, None, None, None);
-        self.stage(
-            workflow,
-            &Observation::CallEnded {
-                attempt,
-                ending,
-                tree,
-                usage,
-                millis: 0,
-                conversation,
-                adopted: false,
-                reused: None,
-            },
-        )
+        self.stage(workflow, &Observation::lost(open.attempt, ending))
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
@@ -137,10 +162,7 @@ impl Writer {
         if events.is_empty() {
             return Ok(Some(events));
         }
-        let named = events.iter().flat_map(|event| match &event.fact {
-            Fact::Observed(observation) => observation.texts(),
-            Fact::Decided(_) => Vec::new(),
-        });
+        let named = events.iter().flat_map(|event| event.fact.texts());
         let blobs = named.collect::<BTreeSet<_>>().into_iter().map(|hash| {
             let text = self.texts.get(hash).ok_or_else(|| Error::MissingText(self.run.id.clone(), hash))?;
             Ok(text.as_str().as_bytes().to_vec())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gatefold_core::{Address, Decision, Ending, Fact, Observation, RunId};
 
-use crate::{Engine, Result, Run};
+use crate::{Engine, Result};
 
 /// A call, or a person's response, that an output rests on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,39 +24,31 @@ impl Engine {
     /// A phase counts as given every result that its templates name, and a nested mode or a fan-out as made by all
     /// that is inside it. What passes through the workspace's files is not seen.
     pub async fn provenance(&self, id: &RunId, artifact: &str) -> Result<Vec<Source>> {
-        let (mut run, mut writer) = (Run::unread(id.clone()), None);
+        let mut writer = None;
         let mut given = BTreeMap::<Address, Vec<Address>>::new();
         let mut made = BTreeMap::<Address, Vec<Source>>::new();
         let mut waits = BTreeMap::new();
-        while let entries = self.advance(&mut run).await?
-            && !entries.is_empty()
-        {
-            for entry in entries {
-                let (at, reused) = match entry.event.fact {
-                    Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. }) => continue,
-                    Fact::Observed(Observation::CallEnded { attempt, reused, .. }) => {
-                        (Some(attempt.at), reused)
-                    }
-                    Fact::Observed(Observation::ArtifactSubmitted { at, .. }) => (Some(at), None),
-                    Fact::Observed(Observation::PersonResponded { wait, text: Some(_), .. }) => {
-                        (waits.remove(&wait), None)
-                    }
-                    Fact::Decided(decision) => {
-                        match decision {
-                            Decision::SourcesRead { at, sources } => drop(given.insert(at, sources)),
-                            Decision::WaitOpened { at, wait, .. } => drop(waits.insert(wait, at)),
-                            Decision::ArtifactWritten { at, name, .. } if name == artifact => {
-                                writer = Some(at)
-                            }
-                            _ => {}
-                        }
-                        continue;
-                    }
-                    Fact::Observed(_) => continue,
-                };
-                if let Some(at) = at {
-                    made.entry(at.clone()).or_default().push(Source { at, seq: entry.head.seq, reused });
+        for entry in self.history(id).await? {
+            let (at, reused) = match entry.event.fact {
+                Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. }) => continue,
+                Fact::Observed(Observation::CallEnded { attempt, reused, .. }) => (Some(attempt.at), reused),
+                Fact::Observed(Observation::ArtifactSubmitted { at, .. }) => (Some(at), None),
+                Fact::Observed(Observation::PersonResponded { wait, text: Some(_), .. }) => {
+                    (waits.remove(&wait), None)
                 }
+                Fact::Decided(decision) => {
+                    match decision {
+                        Decision::SourcesRead { at, sources } => drop(given.insert(at, sources)),
+                        Decision::WaitOpened { at, wait, .. } => drop(waits.insert(wait, at)),
+                        Decision::ArtifactWritten { at, name, .. } if name == artifact => writer = Some(at),
+                        _ => {}
+                    }
+                    continue;
+                }
+                Fact::Observed(_) => continue,
+            };
+            if let Some(at) = at {
+                made.entry(at.clone()).or_default().push(Source { at, seq: entry.head.seq, reused });
             }
         }
         Ok(trace(writer, given, made))

@@ -20,6 +20,9 @@ pub enum StoreError {
     LeaseLost { run: RunId },
     #[error("run {run} cannot be read to its end: {damage}")]
     Damaged { run: RunId, damage: Damage },
+    /// The record is not as it was written, from this event on.
+    #[error("the record of run {run} has been altered at event {seq}: {problem}")]
+    Altered { run: RunId, seq: u64, problem: String },
     /// The commit was not acknowledged, and none will be until the store is opened again.
     #[error("could not write to {path}: {cause}")]
     WriteFailed { path: String, cause: String },

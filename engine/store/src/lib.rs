@@ -21,6 +21,9 @@ pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
 pub use memory::MemoryStore;
 
+/// See [`Store::blobs`].
+pub const BLOB_BATCH_BYTES: usize = 1 << 20;
+
 /// The result of a store's operation.
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -37,6 +40,17 @@ pub trait Store: Send + Sync {
 
     /// A blob that was committed to this run.
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>>;
+
+    /// The first of these blobs, and as many after it as come to about [`BLOB_BATCH_BYTES`].
+    async fn blobs(&self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
+        let (mut blobs, mut bytes) = (Vec::new(), 0);
+        while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+            let blob = self.blob(run, *hash).await?;
+            bytes += blob.as_ref().map_or(0, Vec::len);
+            blobs.push(blob);
+        }
+        Ok(blobs)
+    }
 
     /// The latest snapshot that was kept, and the head that it was taken at. A store may forget snapshots.
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>>;

@@ -20,7 +20,7 @@ pub struct Bounds {
     pub inputs: BTreeMap<String, String>,
     /// The most items in a `for_each`.
     pub items: u32,
-    /// With more states than this, the answer is unknown.
+    /// With more states than this, the answer is unknown. One with a wide fan-out counts as several.
     pub states: usize,
 }
 
@@ -108,7 +108,7 @@ impl<'w> Search<'w> {
     fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
         let start = self.after(&Position::default(), &self.world.start())?;
         let mut known = HashMap::from([(self.world.likeness(&start), self.graph.add(None))]);
-        let mut open = VecDeque::from([(0, start)]);
+        let (mut open, mut weight) = (VecDeque::from([(0, start)]), 1);
         while let Some((from, position)) = open.pop_front() {
             let moves = self.world.possible(&position);
             if moves.is_empty() && !position.may_rest() {
@@ -122,12 +122,13 @@ impl<'w> Search<'w> {
                 })?;
                 let calls = after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
                 let to = *known.entry(self.world.likeness(&after)).or_insert_with(|| {
+                    weight += after.weight();
                     open.push_back((self.graph.len(), after));
                     self.graph.add(Some((from, next.step())))
                 });
                 self.graph.link(from, to, &next.happening, calls);
             }
-            if self.graph.len() > most_states {
+            if weight > most_states {
                 return Ok(Answer::Unknown { states: self.graph.len() });
             }
         }

@@ -38,6 +38,11 @@ impl Position {
         self.edits.to_string()
     }
 
+    /// About how many ordinary ones it equals in memory.
+    pub(crate) fn weight(&self) -> usize {
+        1 + self.run.state.fans.values().map(|fan| fan.parts.len()).sum::<usize>() / 4
+    }
+
     /// Whether it is over, or nothing is under way that a person has not been asked about.
     pub(crate) fn may_rest(&self) -> bool {
         let state = &self.run.state;

@@ -70,6 +70,8 @@ events! {
         (91, 1) TurnKept { at: Address, scope: Address, conversation: String, prompt: Option<Hash>, reply: Hash }
         /// The visit is given the output of these earlier ones.
         (92, 1) SourcesRead { at: Address, sources: Vec<Address> }
+        /// The fan-out is given up, since its evidence has gone stale.
+        (93, 1) PartsAbandoned { at: Address }
     }
 }
 
@@ -149,7 +151,7 @@ impl Outcome {
     }
 
     /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
-    pub(crate) fn judges_files(&self) -> bool {
+    pub fn judges_files(&self) -> bool {
         let is_judgement =
             !matches!(self.cause, Cause::Reply | Cause::Written | Cause::Parts { judged: false })
                 && self.name != crate::outcome::ANSWERED;
@@ -188,7 +190,7 @@ pub enum Cause {
 }
 
 /// What a person is needed for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WaitKind {

@@ -19,7 +19,7 @@ pub use observation::{
     CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView,
 };
 
-use crate::{Address, Time};
+use crate::{Address, Hash, Time};
 
 /// One entry of a run's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +40,11 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// The texts that it brings into the log. A decision names only those that an observation has.
+    pub fn texts(&self) -> Vec<Hash> {
+        if let Self::Observed(observation) = self { observation.texts() } else { Vec::new() }
+    }
+
     /// The visit that an event is about, if it names one.
     pub fn place(&self) -> Option<&Address> {
         use {Decision as D, Observation as O};
@@ -73,6 +78,7 @@ impl Fact {
                 | D::FannedOut { at, .. }
                 | D::PartEnded { at }
                 | D::PartsEnded { at }
+                | D::PartsAbandoned { at }
                 | D::CallQueued { at }
                 | D::CallDequeued { at }
                 | D::TurnKept { at, .. }

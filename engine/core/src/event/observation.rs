@@ -81,6 +81,8 @@ events! {
         (18, 1) ReopenRequested { by: String }
         /// All that is in the phase's `collect` folder as its call ends.
         (19, 1) FilesCollected { attempt: AttemptId, files: Vec<CollectedFile> }
+        /// The events before this one come from that run, up to its event of this number and hash.
+        (20, 1) RunForked { parent: RunId, parent_seq: u64, parent_hash: Hash, by: String, setup: Hash }
     }
 }
 
@@ -211,7 +213,50 @@ pub enum Response {
     },
 }
 
+impl Ending {
+    /// Whether the attempt began, or may have.
+    pub fn has_run(&self) -> bool {
+        !matches!(self, Self::Failed { failure: Failure::NeverStarted, .. })
+    }
+}
+
+impl Response {
+    /// Whether it is the phase's outcome, rather than a way to get one.
+    pub fn gives_outcome(&self) -> bool {
+        !matches!(self, Self::Extend { .. } | Self::Retry)
+    }
+}
+
 impl Observation {
+    /// The end of an attempt of which nothing else is known.
+    pub fn lost(attempt: AttemptId, ending: Ending) -> Self {
+        let (tree, usage, conversation) = (None, None, None);
+        Self::CallEnded {
+            attempt,
+            ending,
+            tree,
+            usage,
+            millis: 0,
+            conversation,
+            adopted: false,
+            reused: None,
+        }
+    }
+
+    /// The git tree that was seen with it.
+    pub fn tree(&self) -> Option<&str> {
+        match self {
+            Self::PhasePrepared { view: WorkspaceView { tree, .. }, .. }
+            | Self::CallEnded { tree, .. }
+            | Self::PersonResponded { tree, .. }
+            | Self::EndRequested { tree }
+            | Self::OrderLeft { tree, .. }
+            | Self::ToolRequested { tree, .. }
+            | Self::ArtifactSubmitted { tree, .. } => tree.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The texts that it names. A store must hold them before it holds the observation.
     pub fn texts(&self) -> Vec<Hash> {
         let of_inputs = |inputs: &Inputs| inputs.values().filter_map(InputValue::text).collect::<Vec<_>>();
@@ -220,6 +265,7 @@ impl Observation {
                 [vec![*definition, *goal, *setup], of_inputs(inputs)].concat()
             }
             Self::RunResumed { setup: text }
+            | Self::RunForked { setup: text, .. }
             | Self::Told { text, .. }
             | Self::ToolRequested { input: text, .. }
             | Self::AsideEnded { text, .. }

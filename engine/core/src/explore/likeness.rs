@@ -74,7 +74,9 @@ impl Likeness<'_> {
                 ));
             }
             Activity::Committing { .. } => self.add(2u8),
-            Activity::Nested => self.add(3u8),
+            Activity::Nested => {
+                self.add((3u8, is_guarded && state.fans.contains_key(at) && place.is_edited(self.tree)))
+            }
             other => {
                 let stage = (*other == Activity::Preparing, *other == Activity::Queued);
                 self.add((

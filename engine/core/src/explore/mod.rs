@@ -12,7 +12,7 @@ use crate::spec::InputType;
 use crate::step::{Place, Stance};
 use crate::template::inputs_context;
 use crate::{
-    Address, Hash, Inputs, Kind, Limits, Mode, Preparation, Reading, Route, State, Texts, Unreadable,
+    Address, Hash, Inputs, Kind, Limit, Limits, Mode, Preparation, Reading, Route, State, Texts, Unreadable,
     Workflow, outcome,
 };
 use relevance::Relevance;
@@ -50,7 +50,13 @@ impl<'w> Explorer<'w> {
         let mut possible =
             match place.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut) {
                 Some(Over::Items(_)) => (0..=width).map(items).collect(),
-                Some(Over::Copies(copies)) => vec![items(copies.of(&place.scope.inputs).unwrap_or(1))],
+                Some(Over::Copies(copies)) => {
+                    let copies = copies.of(&place.scope.inputs).unwrap_or(1);
+                    let fits = Limits::default()
+                        .check(Limit::Items, copies as usize, "the number of copies")
+                        .is_ok();
+                    vec![if fits { items(copies) } else { Preparation::Failed { error: text } }]
+                }
                 Some(Over::Branches(names)) => {
                     vec![Preparation::Parts {
                         values: None,

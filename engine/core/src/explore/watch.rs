@@ -82,9 +82,10 @@ impl<'w> Watcher<'w, '_> {
                 self.begins(state, at).or(self.count(state, at, outcome))
             }
             Decision::OutcomeReached { at, outcome } => self.count(state, at, outcome),
-            Decision::ModeEnded { at, outcome } => {
+            Decision::ModeEnded { at, outcome } => self.ends(state, at).filter(|_| outcome == outcome::DONE),
+            Decision::PhaseLeft { at } => {
                 self.tallies.retain(|(scope, _), _| scope != at);
-                self.ends(state, at).filter(|_| outcome == outcome::DONE)
+                None
             }
             Decision::CapRaised { at, .. } => {
                 self.tallies.extend(limits_around(self.workflow, state, at).map(|(tally, _)| (tally, None)));
@@ -98,7 +99,11 @@ impl<'w> Watcher<'w, '_> {
         let mode = self.workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
         let (phase, place) = (mode.phase(at.phase())?, Place::of(self.workflow, state, at)?);
         self.seen.began = Some((mode, phase));
-        mode.rules.iter().filter(|rule| rule.guards(&phase.name) && !at.is_item()).find_map(|rule| {
+        let guarded = (!at.is_item()).then_some(place).into_iter().chain(place.whole_after_edit(self.tree));
+        let mut rules = guarded.flat_map(|place| {
+            mode.rules.iter().filter(|rule| rule.guards(&place.phase.name)).map(move |rule| (place, rule))
+        });
+        rules.find_map(|(place, rule)| {
             let unmet = place.unmet(&rule.only_after, self.tree)?;
             Some(lacking(rule, &format!("`{}` begins", at.label()), unmet))
         })

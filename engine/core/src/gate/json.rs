@@ -92,6 +92,16 @@ impl JsonGate {
         })
     }
 
+    /// The JSON begins in line `first`, and its field may come later.
+    pub(super) fn quote(&self, reply: &str, first: u32) -> (u32, String) {
+        let key =
+            self.field.iter().flat_map(|field| field.rsplit('.')).next().map(|name| format!("\"{name}\""));
+        let lines = || (1..).zip(reply.lines()).skip(first.saturating_sub(1) as usize);
+        let found =
+            lines().find(|(_, line)| key.as_ref().is_none_or(|key| line.contains(key))).or(lines().next());
+        found.map_or((first, String::new()), |(number, line)| (number, line.to_owned()))
+    }
+
     pub(super) fn form(&self, gate: &Gate) -> String {
         let mut form = "the whole JSON value, and nothing after it.".to_owned();
         if let Some(field) = &self.field {

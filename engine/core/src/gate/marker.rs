@@ -3,15 +3,36 @@
 //! The reading is lopsided on purpose: a passing verdict must stand clear of other words, and loses to any
 //! verdict that does not pass.
 
+use std::borrow::Cow;
+
 use super::{Gate, Reading, Unreadable};
 
 pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
     let mut reader = Reader::new(gate, marker);
-    match serde_json::from_str::<serde_json::Value>(reply) {
-        Ok(_) => string_values(reply).for_each(|text| reader.read_text(&text)),
-        Err(_) => reader.read_text(reply),
-    }
+    texts_of(reply).iter().for_each(|text| reader.read_text(text));
     reader.conclude()
+}
+
+pub(super) fn line_of(reply: &str, line: u32) -> String {
+    let texts = texts_of(reply);
+    texts
+        .iter()
+        .flat_map(|text| lines(text))
+        .nth(line.saturating_sub(1) as usize)
+        .unwrap_or_default()
+        .to_owned()
+}
+
+/// The reply itself, or its string values if it is JSON.
+fn texts_of(reply: &str) -> Vec<Cow<'_, str>> {
+    match serde_json::from_str::<serde_json::Value>(reply) {
+        Ok(_) => string_values(reply).map(Cow::from).collect(),
+        Err(_) => vec![reply.into()],
+    }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 /// What one line holds. Values are indexes into [`Reader::values`].
@@ -58,7 +79,7 @@ impl<'a> Reader<'a> {
     fn read_text(&mut self, text: &str) {
         let mut fence: Option<Fence> = None;
         let mut was_indented = false;
-        for raw in text.lines().flat_map(|line| line.split('\r')) {
+        for raw in lines(text) {
             self.line = self.line.saturating_add(1);
             let raw = without_colours(raw);
             // Indented lines in a row are a block of code as well.
@@ -176,7 +197,7 @@ fn without_list_marks(mut line: &str) -> &str {
     }
 }
 
-fn without_colours(line: &str) -> std::borrow::Cow<'_, str> {
+fn without_colours(line: &str) -> Cow<'_, str> {
     // The stripper drops tabs too, and they separate words.
     if line.contains('\x1b') {
         strip_ansi_escapes::strip_str(line.replace('\t', " ")).into()

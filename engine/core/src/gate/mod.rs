@@ -95,6 +95,15 @@ impl Gate {
         }
     }
 
+    /// The line that has the verdict, with its number, given the one that [`read`](Self::read) named.
+    pub fn quote(&self, reply: &str, line: u32) -> (u32, String) {
+        let reply = reply.trim_start_matches('\u{feff}');
+        match &self.source {
+            Source::Marker(_) => (line, marker::line_of(reply, line)),
+            Source::Json(json) => json.quote(reply, line),
+        }
+    }
+
     /// The JSON that `phases.NAME.json` stands for: with a JSON gate, the very one that it read.
     pub(crate) fn json_in(gate: Option<&Self>, reply: &str) -> Option<Value> {
         match gate.map(|gate| &gate.source) {

@@ -109,6 +109,9 @@ impl<'a> Machine<'a> {
 
     /// Says whether the phase may start. If not, the run has been sent elsewhere or paused.
     pub(super) fn admit(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
+        if !self.admit_part(here, tree) {
+            return false;
+        }
         // Its whole phase has been admitted.
         if here.at.is_item() {
             return true;
@@ -117,6 +120,21 @@ impl<'a> Machine<'a> {
             self.exhaust(here, cap);
             return false;
         }
+        self.admit_evidence(here, tree)
+    }
+
+    /// The whole phase's evidence is checked again if somebody has changed the files between two of its calls.
+    fn admit_part(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
+        let whole = self
+            .place(here)
+            .whole_after_edit(tree)
+            .filter(|whole| whole.unmet(&whole.phase.requires, tree).is_some());
+        let Some(whole) = whole.and_then(|whole| self.locate(whole.at).ok()) else { return true };
+        self.abandon_parts(&whole.at);
+        self.admit_evidence(&whole, tree)
+    }
+
+    fn admit_evidence(&mut self, here: &Here<'a>, tree: &Tree) -> bool {
         let Some((required, because)) = self.place(here).unmet(&here.phase.requires, tree) else {
             return true;
         };
@@ -134,7 +152,18 @@ impl<'a> Machine<'a> {
     }
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// The fan-out that it is a part of, if no call is under way and the files are not as the last one left them.
+    pub(crate) fn whole_after_edit(&self, tree: &Tree) -> Option<Self> {
+        let (at, visit) = self.state.visits.get_key_value(&self.at.whole()?)?;
+        let whole = Self { at, visit, phase: self.mode.phase(at.phase())?, ..*self };
+        (whole.is_edited(tree) && self.state.calls().next().is_none()).then_some(whole)
+    }
+
+    pub(crate) fn is_edited(&self, tree: &Tree) -> bool {
+        matches!((tree, &self.state.latest_tree), (Tree::Git(now), Some(left)) if now != left)
+    }
+
     /// Whether it is prepared with a text: its template's, its joined parts', or its inner mode's goal.
     pub(crate) fn has_text(&self) -> bool {
         self.templates().text.is_some()

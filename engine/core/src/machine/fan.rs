@@ -149,6 +149,20 @@ impl<'a> Machine<'a> {
         here.passes(name) || name == outcome::SKIPPED || is_routed
     }
 
+    /// Leaves all that is inside the visit `whole`, none of which is in a call.
+    pub(super) fn abandon_parts(&mut self, whole: &Address) {
+        let inside = self.state.visits.iter().rev().filter(|(at, _)| whole.contains(at) && *at != whole);
+        for (at, activity) in
+            inside.map(|(at, visit)| (at.clone(), visit.activity.clone())).collect::<Vec<_>>()
+        {
+            if let Activity::Waiting(wait) = activity {
+                self.emit(Decision::WaitLifted { at: at.clone(), wait });
+            }
+            self.emit(Decision::PhaseLeft { at });
+        }
+        self.emit(Decision::PartsAbandoned { at: whole.clone() });
+    }
+
     pub(super) fn end_part(&mut self, here: &Here) {
         self.emit(Decision::PhaseLeft { at: here.at.clone() });
         self.emit(Decision::PartEnded { at: here.at.clone() });
@@ -172,8 +186,17 @@ impl<'a> Machine<'a> {
             }
             None => (Cause::Parts { judged: false }, Some(present)),
         };
+        let overridden = outcomes().any(|outcome| outcome.overridden);
+        let is_panel =
+            is_copies && here.phase.gate().is_some() && !here.phase.writes() && !self.shares_tree(&here.at);
+        // Copies are one verdict, and there is none on files that only some of them have seen.
+        if is_panel && here.passes(&name) && tree.is_none() && !overridden {
+            let (origin, feedback) =
+                (Origin::Required { by: here.phase.name.clone() }, self.visit(here).feedback);
+            return self.move_to(here, &here.phase.name, origin, feedback);
+        }
         let mut finding = Finding::new(&name, cause).text(text).on(tree);
-        finding.overridden = outcomes().any(|outcome| outcome.overridden);
+        finding.overridden = overridden;
         self.conclude(here, finding);
     }
 }

@@ -1,7 +1,7 @@
 //! The run as a whole: starting, resuming, cancelling and ending.
 
 use super::{Judged, Machine, RULES_VERSION, Refusal};
-use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, Workflow, outcome};
+use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, WaitKind, Workflow, outcome};
 
 pub(super) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
     if rules != RULES_VERSION {
@@ -28,6 +28,24 @@ impl Machine<'_> {
         }
         self.check_not_delegated()?;
         self.accept();
+        Ok(())
+    }
+
+    /// An open question was about the parent's files, so it is asked again about the fork's.
+    pub(super) fn fork(&mut self) -> Judged {
+        self.check_active()?;
+        self.check_not_delegated()?;
+        let asked = self
+            .state
+            .waits
+            .iter()
+            .filter(|(_, wait)| matches!(wait.kind, WaitKind::Approval | WaitKind::Question));
+        let asked: Vec<_> = asked.map(|(id, wait)| (*id, wait.at.clone())).collect();
+        self.accept();
+        for (wait, at) in asked {
+            self.emit(Decision::WaitLifted { at: at.clone(), wait });
+            self.emit(Decision::RetryScheduled { at, delay: None });
+        }
         Ok(())
     }
 

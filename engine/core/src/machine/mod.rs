@@ -68,6 +68,7 @@ pub(crate) fn decide_watched(
             machine.start(*goal, inputs)
         }
         Observation::RunResumed { .. } => machine.resume(),
+        Observation::RunForked { .. } => machine.fork(),
         Observation::BudgetRaised { more, .. } => machine.raise_budget(more),
         Observation::Told { .. } => machine.check_active().map(|()| machine.accept()),
         Observation::CheckpointsSet { after } => machine.set_checkpoints(after),

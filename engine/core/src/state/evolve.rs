@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::Repair;
 use crate::{
-    Activity, Address, ClosedWait, Decision, Delay, Ending, Event, Fact, Failure, Fan, Hash, Observation,
-    Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
+    Activity, Address, ClosedWait, Decision, Delay, Event, Fact, Fan, Hash, Observation, Preparation,
+    Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
 };
 
 impl State {
@@ -32,12 +32,23 @@ impl State {
                 self.setup = *setup;
                 self.withdraw_offers();
             }
+            Observation::RunForked { setup, .. } => {
+                self.setup = *setup;
+                self.withdraw_offers();
+                // Going on in the parent's conversations would change them.
+                self.visits.values_mut().for_each(|visit| visit.conversation = None);
+                let threads = self.scopes.values_mut().flat_map(|scope| scope.threads.values_mut());
+                threads.for_each(|thread| thread.handle = None);
+            }
             Observation::FilesCollected { attempt, files } => self.collect(&attempt.at, files),
             Observation::HostChanged { .. } => self.withdraw_offers(),
             Observation::AsideEnded { usage, .. } => self.usage.add(*usage),
             Observation::PhasePrepared { attempt, view, preparation } => {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
+                }
+                if matches!(preparation, Preparation::Parts { .. }) {
+                    self.latest_tree.clone_from(&view.tree);
                 }
                 if let Preparation::Ready { text, own, artifact, collect, commit_message, .. } = preparation {
                     self.visit(&attempt.at, |visit| {
@@ -55,7 +66,7 @@ impl State {
                 let Some(visit) = self.visits.get_mut(&attempt.at) else { return };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
                 self.busy.remove(&attempt.at);
-                if !matches!(ending, Ending::Failed { failure: Failure::NeverStarted, .. }) {
+                if ending.has_run() {
                     visit.has_run = true;
                     visit.left_tree.clone_from(tree);
                     visit.conversation.clone_from(conversation);
@@ -122,7 +133,10 @@ impl State {
                 self.visits.remove(at);
                 self.fans.remove(at);
                 self.busy.remove(at);
+                self.queued.remove(at);
+                self.scopes.remove(at);
             }
+            Decision::PartsAbandoned { at } => drop(self.fans.remove(at)),
             Decision::FannedOut { at, values, parts, concurrency, shared_tree }
                 if self.visits.contains_key(at) =>
             {

@@ -67,7 +67,7 @@ pub struct State {
     pub checkpoints: Vec<String>,
     /// The git tree when the first phase began.
     pub base_tree: Option<String>,
-    /// The git tree as the latest call left it.
+    /// The git tree as the latest call left it, or the latest fan-out found it.
     pub latest_tree: Option<String>,
     pub hosting: Hosting,
     pub(crate) writing_calls: u64,

@@ -276,3 +276,27 @@ fn one_fan_out_goes_over_the_parts_of_another() {
     );
     assert_eq!(run.artifact("x"), "about x");
 }
+
+#[test]
+fn an_edit_while_parts_wait_sends_their_phase_back_for_its_evidence() {
+    let phases = r#"{ name = "test", run = "x" }, { name = "go", for_each = "[1, 2]", run = "x", requires = ["test"] }"#;
+    let mut run = scenario(phases);
+    run.exit(0)
+        .exit(1)
+        .exit(1)
+        .edit("t2")
+        .respond(Response::Retry)
+        .is("calls test")
+        .exit(0)
+        .calls("go[1] go[2]");
+    // What its own commands change is its own work.
+    scenario(phases).exit(0).edit("t2").exit(1).exit(0).respond(Response::Retry).is("calls go[2]");
+}
+
+#[test]
+fn copies_that_pass_different_files_are_all_asked_again() {
+    let mut run = scenario(r#"{ name = "r", copies = 2, READER, GATE }"#);
+    run.answers("r[1]", "S: clean").edit("t2").answers("r[2]", "S: clean").respond(Response::Retry);
+    assert_eq!(run.answers("r[2]", "S: clean").calls("r[1] r[2]").rounds("r"), 0);
+    run.answers("r[1]", "S: clean").answers("r[2]", "S: clean").is("ready done");
+}

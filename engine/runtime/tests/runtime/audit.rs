@@ -8,7 +8,14 @@ use crate::rig::*;
 async fn first_flaw(forge: impl Fn(&mut Fact) -> bool) -> (u64, u64, String) {
     let (source, _, mut events) = finished_task(3).await;
     let forged = events.iter_mut().position(|event| forge(&mut event.fact)).unwrap();
-    let flaw = copy(&source, &events).await.verify(&id()).await.unwrap().flaw.expect("the forgery is found");
+    let flaw = copy(&source, &events)
+        .await
+        .verify(&id())
+        .await
+        .unwrap()
+        .flaw()
+        .cloned()
+        .expect("the forgery is found");
     (forged as u64 + 1, flaw.seq, flaw.problem)
 }
 
@@ -18,8 +25,8 @@ async fn an_honest_log_verifies() {
     let audit = engine.verify(&id()).await.unwrap();
     let decisions = events.iter().filter(|event| matches!(event.fact, Fact::Decided(_))).count();
     assert_eq!(
-        (audit.head, audit.decisions, audit.flaw, audit.not_replayed),
-        (run.head, decisions as u64, None, None)
+        (audit.head, audit.decisions, audit.flaw(), &audit.not_replayed),
+        (run.head, decisions as u64, None, &None)
     );
 }
 
@@ -87,7 +94,7 @@ async fn dropping_or_doubling_any_event_is_found() {
             let mut forged: Vec<Event> = events.clone();
             forged.splice(position..=position, vec![events[position].clone(); kept]);
             let audit = copy(&source, &forged).await.verify(&id()).await.unwrap();
-            assert!(audit.flaw.is_some(), "{kept} of {:?}", events[position]);
+            assert!(audit.flaw().is_some(), "{kept} of {:?}", events[position]);
         }
     }
 }

@@ -79,7 +79,7 @@ async fn a_run_resumes_from_every_prefix_without_repeating_a_finished_call() {
                 assert!(!script.called.lock().unwrap().contains(&attempt.call_key(&id())), "cut at {cut}");
             }
         }
-        assert_eq!(engine.verify(&id()).await.unwrap().flaw, None);
+        assert_eq!(engine.verify(&id()).await.unwrap().flaw(), None);
     }
 }
 
@@ -121,7 +121,7 @@ async fn a_run_with_an_unknown_event_is_listed_but_not_appended_to() {
     assert_eq!(engine.store().list().await.unwrap(), [id()]);
     assert!(matches!(engine.take_over(&id()).await, Err(Error::Undecodable(..))));
     let audit = engine.verify(&id()).await.unwrap();
-    assert_eq!((audit.head, audit.flaw, audit.not_replayed.is_some()), (head, None, true));
+    assert_eq!((audit.head, audit.flaw(), audit.not_replayed.is_some()), (head, None, true));
 }
 
 #[tokio::test]

@@ -161,7 +161,7 @@ impl User<'_> {
     async fn inspect(&self, run: &Run) -> Result<()> {
         let audit = self.engine.verify(&run.id).await?;
         let mut world = self.process.world.lock();
-        if audit.flaw.is_some() || audit.not_replayed.is_some() {
+        if audit.flaw().is_some() || audit.not_replayed.is_some() {
             world.violate(format!("{} does not verify: {audit:?}", run.id));
         }
         if run

@@ -154,7 +154,12 @@ impl Store for LocalStore {
     }
 
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>> {
-        Ok(ask!(self, Request::Blob(run.clone(), hash), Blob).map(|blob| blob.into_vec()))
+        Ok(self.blobs(run, &[hash]).await?.pop().flatten())
+    }
+
+    async fn blobs(&self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
+        let blobs = ask!(self, Request::Blobs(run.clone(), hashes.to_vec()), Blobs);
+        Ok(blobs.into_iter().map(|blob| Some(blob?.into_vec())).collect())
     }
 
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>> {

@@ -7,13 +7,13 @@ use serde_bytes::ByteBuf;
 use crate::{Commit, Damage, Head, Record};
 
 /// Raise this whenever a request, a reply or an error changes shape.
-pub(super) const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Append(Commit),
     Read(RunId, u64),
-    Blob(RunId, Hash),
+    Blobs(RunId, Vec<Hash>),
     Snapshot(RunId),
     List,
     Head(RunId),
@@ -29,7 +29,7 @@ pub(super) enum Request {
 pub(super) enum Reply {
     Head(Head),
     Records(Vec<Record>),
-    Blob(Option<ByteBuf>),
+    Blobs(Vec<Option<ByteBuf>>),
     Snapshot(Option<(Head, ByteBuf)>),
     Runs(Vec<RunId>),
     Damage(Vec<Damage>),

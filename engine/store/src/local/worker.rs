@@ -47,7 +47,7 @@ impl Worker {
                     head => head.map(Reply::Head),
                 },
                 Request::Read(run, after) => self.vault.read(run, *after).map(Reply::Records),
-                Request::Blob(run, hash) => self.vault.blob(run, *hash).map(Reply::Blob),
+                Request::Blobs(run, hashes) => self.vault.blobs(run, hashes).map(Reply::Blobs),
                 Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
                 Request::Delete(run) => self.vault.delete(run).map(Reply::Deleted),
                 Request::Compact => self.vault.compact().map(Reply::Freed),

@@ -2,7 +2,7 @@
 
 mod compact;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gatefold_core::{Hash, RunId};
@@ -15,7 +15,7 @@ use super::frame::{Entry, Frame};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
-use crate::{Commit, Damage, Head, Record, Result, StoreError};
+use crate::{BLOB_BATCH_BYTES, Commit, Damage, Head, Record, Result, StoreError};
 
 const COMMITS_PER_PAGE: usize = 256;
 
@@ -173,13 +173,24 @@ impl Vault {
         self.consult(|vault| Ok(vault.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
     }
 
-    pub(super) fn blob(&mut self, run: &RunId, hash: Hash) -> Result<Option<ByteBuf>> {
+    pub(super) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
         self.consult(|vault| {
-            let Some(summary) = vault.catalog.summary(run)? else { return Ok(None) };
-            let Some(offset) = vault.catalog.blob(&summary, hash)? else { return Ok(None) };
-            vault.with_entry(run, offset, |entry| {
-                entry.blobs.into_iter().find(|blob| Hash::of(blob) == hash).map(Bytes::to_owned)
-            })
+            let summary = vault.catalog.summary(run)?;
+            // Texts that are asked for together mostly share a frame, which is then read and hashed once.
+            let (mut blobs, mut bytes, mut of_frame) = (Vec::new(), 0, BTreeMap::new());
+            while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+                if let Some(summary) = summary.filter(|_| !of_frame.contains_key(hash))
+                    && let Some(offset) = vault.catalog.blob(&summary, *hash)?
+                {
+                    let hashed = |blob: &Bytes| (Hash::of(blob), blob.to_owned());
+                    of_frame = vault
+                        .with_entry(run, offset, |entry| entry.blobs.into_iter().map(hashed).collect())?;
+                }
+                let blob = of_frame.remove(hash);
+                bytes += blob.as_ref().map_or(0, |blob| blob.len());
+                blobs.push(blob);
+            }
+            Ok(blobs)
         })
     }
 

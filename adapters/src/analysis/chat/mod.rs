@@ -1,0 +1,105 @@
+//! A `.chat` file of scout-ai.
+
+mod meta;
+mod parse;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gatefold::machine::{Hash, Usage};
+use serde_json::Value;
+
+use super::{Analyzer, Inference};
+use crate::json::{items, text};
+
+pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
+    if let Some((job, _)) = path.to_string_lossy().rsplit_once(".files/log/") {
+        analyzer.origin(format!("job {job}"), path.display());
+    }
+    let (mut agent, mut so_far, mut asked) = ("main".to_owned(), Hash::default(), BTreeMap::new());
+    for (role, content) in parse::messages(chat) {
+        let chained = Hash::of(&[&so_far.0, role.as_bytes(), b"\0", content.as_bytes()].concat());
+        let json = || serde_json::from_str::<Value>(&content).ok().filter(Value::is_object);
+        match role {
+            "meta" => {
+                note_meta(analyzer, &content, &agent, Some(chained));
+                continue;
+            }
+            "function_call" | "mcp_call" => {
+                asked.extend(json().and_then(|call| note_call(analyzer, &agent, &call)))
+            }
+            "function_call_output" => json().iter().for_each(|output| note_output(analyzer, output, &asked)),
+            "agent" => agent.clone_from(&content),
+            _ => analyzer.message(role),
+        }
+        so_far = chained;
+    }
+}
+
+fn id_of(message: &Value) -> &str {
+    ["id", "call_id", "tool_call_id"].into_iter().find_map(|key| message[key].as_str()).unwrap_or_default()
+}
+
+/// JSON may come as itself, or in a string.
+fn unwrapped(value: &Value) -> Value {
+    value.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| value.clone())
+}
+
+/// Returns the call's id and the agent that it asks, if it asks one.
+fn note_call(analyzer: &mut Analyzer, caller: &str, call: &Value) -> Option<(String, String)> {
+    let field = |name: &str| call.get(name).unwrap_or(&call["function"][name]);
+    let (tool, arguments) = (text(field("name")), unwrapped(field("arguments")));
+    analyzer.call(id_of(call), tool);
+    let agent = if tool == "ask" {
+        arguments["agent"].as_str().unwrap_or("(unnamed)")
+    } else {
+        tool.strip_prefix("hand_off_to_")?
+    };
+    analyzer.delegated(caller, agent);
+    Some((id_of(call).to_owned(), agent.to_owned()))
+}
+
+fn note_output(analyzer: &mut Analyzer, output: &Value, asked: &BTreeMap<String, String>) {
+    let content = unwrapped(&output["content"]);
+    let exception = content
+        .get("exception")
+        .filter(|why| !why.is_null())
+        .map(|why| why.as_str().map_or_else(|| why.to_string(), str::to_owned));
+    let status = content["exit_status"]
+        .as_i64()
+        .filter(|status| *status != 0)
+        .map(|status| format!("exit status {status}"));
+    analyzer.result(id_of(output), exception.or(status).as_deref());
+    let agent = asked.get(id_of(output)).map_or("(unnamed)", String::as_str);
+    items(&output["agent_meta"])
+        .for_each(|receipt| note_meta(analyzer, text(&receipt["content"]), agent, None));
+}
+
+/// `chained` stands for the chat up to here. A receipt, which is from another chat, has none.
+fn note_meta(analyzer: &mut Analyzer, content: &str, role: &str, chained: Option<Hash>) {
+    let mut fields = meta::fields(content);
+    if let Some(job) = fields.get("job") {
+        return analyzer.origin(analyzer.source(), format!("job {job}"));
+    }
+    // Those that end in `_c` or `_s` are running totals.
+    let [prompt, completion, total, cached] =
+        ["pt", "ct", "tt", "cct"].map(|key| fields.get(key)?.parse::<u64>().ok());
+    if [prompt, completion, total] == [None; 3] {
+        return;
+    }
+    let [input_tokens, output_tokens, cached_tokens] =
+        [prompt, completion, cached].map(Option::unwrap_or_default);
+    analyzer.infer(Inference {
+        identity: fields
+            .remove("inference_id")
+            .or(fields.remove("provider_response_id"))
+            .or(chained.map(|hash| hash.to_string())),
+        is_receipt: chained.is_none(),
+        role: role.to_owned(),
+        model: fields.remove("model"),
+        requests: 1,
+        usage: Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None },
+        total_tokens: total.or(Some(input_tokens.saturating_add(output_tokens))),
+        ..Inference::default()
+    });
+}

@@ -1,0 +1,229 @@
+//! Summing up what agents did, from Gatefold's runs and from other programs' records.
+//!
+//! Each format has a file that notes what it finds in an [`Analyzer`]. The counting is the same for all.
+
+mod chat;
+mod claude;
+mod pi;
+mod run;
+mod spending;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use gatefold::machine::{Hash, Limit, Limits, RunId};
+use gatefold::modes::read_text;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::{AdapterError, At, Result};
+pub use spending::Spent;
+use spending::{Inference, Ledger};
+
+const FAILURE_CHARS: usize = 300;
+
+/// What some records come to together.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Analysis {
+    pub sources: Vec<Source>,
+    /// How many, by who speaks.
+    pub messages: BTreeMap<String, u64>,
+    pub tool_calls: Vec<ToolCall>,
+    pub delegations: Vec<Delegation>,
+    pub provenance: BTreeSet<Origin>,
+    pub total: Spent,
+    pub by_phase: BTreeMap<String, Spent>,
+    pub by_role: BTreeMap<String, Spent>,
+    pub by_model: BTreeMap<String, Spent>,
+    /// What is missing, or does not add up.
+    pub warnings: Vec<String>,
+}
+
+/// A record that was read.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Source {
+    pub name: String,
+    /// `run`, `chat`, `claude` or `pi`.
+    pub format: &'static str,
+}
+
+/// A call, with its result.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    pub source: String,
+    pub id: String,
+    pub tool: String,
+    pub status: Status,
+    /// The start of what it failed with.
+    pub failure: Option<String>,
+}
+
+/// What became of a [`ToolCall`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    Succeeded,
+    Failed,
+    /// No result is recorded.
+    Unknown,
+}
+
+/// One who had another do some work.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Delegation {
+    pub from: String,
+    pub to: String,
+    pub calls: u64,
+}
+
+/// Something that another was made from.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    pub of: String,
+    pub from: String,
+}
+
+/// Gathers records into an [`Analysis`]. An inference that several of them have is counted once.
+#[derive(Default)]
+pub struct Analyzer {
+    analysis: Analysis,
+    ledger: Ledger,
+    delegations: BTreeMap<(String, String), u64>,
+    /// The present source's calls that have no result yet, by their ids. Those of one id pair in order.
+    open_calls: BTreeMap<String, VecDeque<usize>>,
+    read: BTreeSet<PathBuf>,
+    /// Those of runs, each with the run that its family began with.
+    events: BTreeSet<(RunId, Hash)>,
+    /// The records of subagents that a record has named, each with its role.
+    children: VecDeque<(PathBuf, String)>,
+}
+
+impl Analyzer {
+    /// Reads a scout-ai chat, or a transcript of Claude Code or pi with those of its subagents that are still there.
+    pub fn add_file(&mut self, path: &Path, limits: &Limits) -> Result<()> {
+        self.add_one(path, None, limits)?;
+        while let Some((child, role)) = self.children.pop_front() {
+            if let Err(error) = self.add_one(&child, Some(&role), limits) {
+                self.warn(format!("a subagent's own transcript is left out: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The files under `folder` that may be such records, in order.
+    pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+        let files = walkdir::WalkDir::new(folder)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .map(walkdir::DirEntry::into_path);
+        files
+            .filter(|path| {
+                path.is_file() && path.extension().is_some_and(|kind| kind == "chat" || kind == "jsonl")
+            })
+            .collect()
+    }
+
+    fn add_one(&mut self, path: &Path, role: Option<&str>, limits: &Limits) -> Result<()> {
+        // Opening a pipe that a transcript names would never end.
+        if role.is_some() && !path.is_file() {
+            return Err(AdapterError::Unreadable(path.to_owned(), "it is not there"));
+        }
+        if !self.read.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+            return Ok(());
+        }
+        let text = File::open(path).and_then(|file| read_text(file, limits, Limit::Text)).at(path)?;
+        self.add_text(path, role, &text)
+    }
+
+    /// As [`add_file`](Self::add_file) for a text that has been read, but it follows up no subagent.
+    pub fn add_text(&mut self, path: &Path, role: Option<&str>, text: &str) -> Result<()> {
+        if path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("chat")) {
+            chat::read(self.begin(path.display(), "chat"), path, text);
+            return Ok(());
+        }
+        let lines = || text.lines().filter(|line| !line.trim().is_empty());
+        let rows: Vec<Value> = lines().flat_map(serde_json::from_str).collect();
+        match rows.first() {
+            Some(first) if first["type"] == "session" => {
+                pi::read(self.begin(path.display(), "pi"), role, &rows)
+            }
+            _ if rows.iter().any(|row| row["sessionId"].is_string()) => {
+                claude::read(self.begin(path.display(), "claude"), path, role, &rows)
+            }
+            _ => {
+                return Err(AdapterError::Unreadable(
+                    path.to_owned(),
+                    "it is no export, .chat file, or transcript of Claude Code or pi",
+                ));
+            }
+        }
+        if let broken @ 1.. = lines().count() - rows.len() {
+            self.warn(format!("{broken} of its lines are not JSON, and are left out"));
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Analysis {
+        let Self { mut analysis, ledger, delegations, .. } = self;
+        analysis.delegations =
+            delegations.into_iter().map(|((from, to), calls)| Delegation { from, to, calls }).collect();
+        ledger.sum_into(&mut analysis);
+        analysis
+    }
+
+    fn begin(&mut self, name: impl ToString, format: &'static str) -> &mut Self {
+        self.analysis.sources.push(Source { name: name.to_string(), format });
+        self.open_calls.clear();
+        self
+    }
+
+    fn source(&self) -> String {
+        self.analysis.sources.last().map(|source| source.name.clone()).unwrap_or_default()
+    }
+
+    fn warn(&mut self, what: String) {
+        self.analysis.warnings.push(format!("{}: {what}", self.source()));
+    }
+
+    fn message(&mut self, speaker: &str) {
+        *self.analysis.messages.entry(speaker.to_owned()).or_default() += 1;
+    }
+
+    fn call(&mut self, id: &str, tool: &str) {
+        self.open_calls.entry(id.to_owned()).or_default().push_back(self.analysis.tool_calls.len());
+        let (source, id, tool) = (self.source(), id.to_owned(), tool.to_owned());
+        self.analysis.tool_calls.push(ToolCall { source, id, tool, status: Status::Unknown, failure: None });
+    }
+
+    /// `failure` is None for a success. A result without a call is ignored.
+    fn result(&mut self, id: &str, failure: Option<&str>) {
+        let Some(position) = self.open_calls.get_mut(id).and_then(VecDeque::pop_front) else { return };
+        let call = &mut self.analysis.tool_calls[position];
+        call.status = if failure.is_some() { Status::Failed } else { Status::Succeeded };
+        call.failure = failure.map(|why| why.chars().take(FAILURE_CHARS).collect());
+    }
+
+    fn delegated(&mut self, from: &str, to: &str) {
+        *self.delegations.entry((from.to_owned(), to.to_owned())).or_default() += 1;
+    }
+
+    fn origin(&mut self, of: impl ToString, from: impl ToString) {
+        self.analysis.provenance.insert(Origin { of: of.to_string(), from: from.to_string() });
+    }
+
+    fn infer(&mut self, inference: Inference) {
+        if let Some(identity) = self.ledger.add(inference) {
+            self.warn(format!(
+                "its copy of the inference {identity:.60} has other token counts; only one is counted"
+            ));
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! One of Gatefold's own runs. What an agent does within a call is not in its log.
+
+use std::collections::BTreeMap;
+
+use gatefold::Entry;
+use gatefold::machine::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage};
+
+use super::{Analyzer, Inference};
+
+const ENGINE: &str = "gatefold";
+const PARENT: &str = "parent";
+const COMMAND: &str = "(command)";
+
+impl Analyzer {
+    /// Takes in a run, given all its events.
+    pub fn add_run(&mut self, id: &RunId, history: &[Entry]) {
+        use {Decision as D, Observation as O};
+        self.begin(id, "run");
+        let (mut roles, mut of_parent, mut asides) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut delegator = ENGINE;
+        // A fork begins with copies of its parent's events.
+        let parent = history.iter().find_map(|entry| {
+            if let Fact::Observed(O::RunForked { parent, .. }) = &entry.event.fact {
+                Some(parent)
+            } else {
+                None
+            }
+        });
+        let family = parent.unwrap_or(id);
+        for Entry { event, .. } in history {
+            if let Fact::Decided(D::CallStarted { attempt, role, .. }) = &event.fact {
+                roles.insert(attempt, role.as_deref());
+            }
+            match &event.fact {
+                Fact::Observed(O::HostChanged { to: Some(_), .. }) => delegator = PARENT,
+                Fact::Observed(O::RunResumed { .. } | O::RunForked { .. }) => delegator = ENGINE,
+                _ if !self.events.insert((family.clone(), Hash::of(&event.encode()))) => {}
+                Fact::Decided(D::CallStarted { role: Some(role), .. }) => self.prompted(delegator, role),
+                Fact::Decided(D::CallStarted { attempt, .. }) => {
+                    self.call(&attempt.call_key(id), &attempt.at.path())
+                }
+                Fact::Observed(O::CallEnded { attempt, ending, usage, millis, reused, .. }) => {
+                    let role = roles.remove(attempt).flatten();
+                    let call = of_parent.remove(attempt).unwrap_or_else(|| attempt.call_key(id));
+                    self.ended(&call, ending);
+                    let is_free = role.is_none() || reused.is_some();
+                    let usage = if is_free {
+                        Usage { cost_micros: Some(0), ..Usage::default() }
+                    } else {
+                        usage.unwrap_or_default()
+                    };
+                    let (phase, role) = (Some(attempt.at.path()), role.unwrap_or(COMMAND).to_owned());
+                    if ending.has_run() {
+                        self.infer(Inference {
+                            phase,
+                            role,
+                            requests: (!is_free).into(),
+                            usage,
+                            millis: *millis,
+                            ..Inference::default()
+                        });
+                    }
+                    reused.iter().for_each(|(run, seq)| {
+                        self.origin(self.visit(&attempt.at), format!("{run}, event {seq}"))
+                    });
+                }
+                Fact::Observed(O::ToolRequested { request, .. }) => {
+                    self.call(&request.call, tool_name(&request.tool));
+                    if let Tool::Subagents(names) = &request.tool {
+                        asides.insert(&request.call, names.join(", "));
+                    }
+                }
+                Fact::Observed(O::AsideEnded { call, failed, usage, .. }) => {
+                    let role = asides.remove(call).unwrap_or_else(|| "(script)".to_owned());
+                    self.result(call, failed.then_some("the subagent failed"));
+                    self.prompted(PARENT, &role);
+                    self.infer(Inference {
+                        role,
+                        requests: 1,
+                        usage: usage.unwrap_or_default(),
+                        ..Inference::default()
+                    });
+                }
+                Fact::Decided(D::CallDelegated { attempt, call }) => {
+                    drop(of_parent.insert(attempt, call.clone()))
+                }
+                Fact::Decided(D::ToolRefused { call, because }) => {
+                    self.result(call, Some(&format!("refused, since {because}")))
+                }
+                Fact::Observed(O::ArtifactSubmitted { .. }) => self.message(PARENT),
+                Fact::Observed(O::PersonResponded { .. } | O::Told { .. }) => self.message("person"),
+                Fact::Decided(D::SourcesRead { at, sources }) => {
+                    sources.iter().for_each(|source| self.origin(self.visit(at), self.visit(source)))
+                }
+                Fact::Decided(D::ArtifactWritten { at, name, .. }) => {
+                    self.origin(format!("{id}: {name}"), self.visit(at))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn visit(&self, at: &Address) -> String {
+        format!("{}: {at}", self.source())
+    }
+
+    fn prompted(&mut self, by: &str, role: &str) {
+        self.message("prompt");
+        self.delegated(by, role);
+    }
+
+    fn ended(&mut self, call: &str, ending: &Ending) {
+        let failure = match ending {
+            Ending::Exited { status: 0, .. } => None,
+            Ending::Exited { status, .. } => Some(format!("exit status {status}")),
+            Ending::Failed { failure, .. } => Some(format!("{failure:?}")),
+            _ => {
+                self.message("reply");
+                None
+            }
+        };
+        self.result(call, failure.as_deref());
+    }
+}
+
+fn tool_name(tool: &Tool) -> &'static str {
+    match tool {
+        Tool::Subagents(_) => "subagent",
+        Tool::Script => "script",
+        Tool::Edit => "edit",
+        _ => "other",
+    }
+}

@@ -1,0 +1,152 @@
+use std::collections::BTreeSet;
+
+use gatefold::machine::{Address, RunId, Stage, Workflow};
+use gatefold::{Error, Fork};
+use serde_json::json;
+
+use super::respond::Person;
+use super::run::make_worktree;
+use crate::failure::{Exit, Failure, Ran};
+use crate::output::{self, counted, gist};
+use crate::session::{Session, command, refuse_inside_call};
+use crate::setup::Setup;
+use crate::starting::random_id;
+use crate::variation::VariationFlags;
+use crate::{Options, record};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A run, or an exported file
+    #[arg(value_name = "RUN|FILE")]
+    run: String,
+    /// The number of the last event to keep, from `log`
+    #[arg(long, value_name = "N")]
+    at: u64,
+    #[command(flatten)]
+    variation: VariationFlags,
+    /// Work in a checkout of the fork's own, with the files as they were then
+    #[arg(long)]
+    worktree: bool,
+    /// A name for the fork [default: a random one]
+    #[arg(long)]
+    id: Option<RunId>,
+    /// Only say what it would keep and what would run again
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    person: Person,
+    /// Print one object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
+    refuse_inside_call()?;
+    let here = Session::open(options).await?;
+    let (source, parent) = record::open_in(&here, &arguments.run).await?;
+    let fork = source.engine.plan_fork(&parent, arguments.at, &arguments.variation.load(&here)?).await?;
+    if matches!(fork.state.stage, Stage::Ended(_) | Stage::Cancelling) {
+        let next = format!(
+            "choose an earlier event from `{}`",
+            command(&format!("log {}", source.name_of(&parent)))
+        );
+        return Err(Failure::refused(format!("by event {} the run is over", fork.at.seq), next));
+    }
+    let mut setup = Setup::of(&source, &source.engine.load(&parent).await?).await?;
+    // A run that kept out of the user's files must not have a fork that works in them.
+    setup.worktree |= arguments.worktree;
+    setup.require_secrets_of(&fork.workflow);
+    setup.check_secrets([fork.workflow.pinned().as_str()].into_iter().chain(arguments.variation.values()))?;
+    let id = arguments.id.unwrap_or_else(random_id);
+    let mut report = json!({
+        "run": (!arguments.dry_run).then_some(&id),
+        "parent": parent,
+        "at": fork.at.seq,
+        "tree": fork.tree,
+        "kept": labels(&fork.kept),
+        "dropped": labels(&fork.dropped),
+        "next": labels(fork.state.visits.keys().filter(|at| is_innermost(&fork, at))),
+        "once": once_phases(&fork.workflow),
+        "worktree": null,
+    });
+    let mut text = in_words(&fork, &parent);
+    if !arguments.dry_run {
+        let session = here.with_store().await?;
+        if session.engine.store().head(&id).await?.seq > 0 {
+            return Err(Error::RunExists(id).into());
+        }
+        setup.place(&session);
+        if setup.worktree {
+            let tree = fork.tree.as_deref().ok_or_else(|| {
+                Failure::refused(
+                    "no files are recorded by then",
+                    "choose a later event of a run in a git repository",
+                )
+            })?;
+            let worktree = make_worktree(&session, &session.config()?, &id, Some(tree), |_| Ok(()))?;
+            report["worktree"] = json!(worktree.root().to_string_lossy());
+        }
+        let workspace = session.workspace(session.project.clone(), &id);
+        workspace.keep_trees(&fork.trees);
+        if !setup.worktree && fork.tree.is_some() && workspace.tree().ok() != fork.tree {
+            text += "\n  files    yours are not as they were then, so evidence for those will not count; --worktree has them";
+        }
+        let by = session.person(arguments.person.name.as_deref());
+        session.engine.fork(fork, id.clone(), by, &setup.to_json()?).await?;
+        text = format!("Run {id}: {text}\n\nNext: {}", command(&format!("resume {id}")));
+    }
+    if arguments.json { output::json(&report) } else { output::result(&text) }?;
+    Ok(Exit::Done)
+}
+
+fn is_innermost(fork: &Fork, at: &Address) -> bool {
+    fork.state.visits.range(at..).nth(1).is_none_or(|(next, _)| !at.contains(next))
+}
+
+fn labels<'a>(visits: impl IntoIterator<Item = &'a Address>) -> Vec<String> {
+    visits.into_iter().map(Address::label).collect()
+}
+
+fn once_phases(workflow: &Workflow) -> BTreeSet<&str> {
+    let phases = workflow.modes().flat_map(|mode| mode.all_phases());
+    phases.filter(|phase| phase.once).map(|phase| phase.name.as_str()).collect()
+}
+
+fn in_words(fork: &Fork, parent: &RunId) -> String {
+    let listed = |visits: &[Address]| {
+        format!("{}: {}", counted(visits.len() as u64, "result"), gist(&labels(visits).join(", "), 300))
+    };
+    let next = labels(fork.state.visits.keys().filter(|at| is_innermost(fork, at)));
+    let once = Vec::from_iter(once_phases(&fork.workflow));
+    let rows = [
+        ("keeps", if fork.kept.is_empty() { "no result".to_owned() } else { listed(&fork.kept) }),
+        (
+            "drops",
+            if fork.dropped.is_empty() {
+                String::new()
+            } else {
+                format!("{}, which no longer hold", listed(&fork.dropped))
+            },
+        ),
+        (
+            "runs",
+            if next.is_empty() {
+                "only its end".to_owned()
+            } else {
+                format!("{}, and all after it", gist(&next.join(", "), 300))
+            },
+        ),
+        (
+            "once",
+            if once.is_empty() {
+                String::new()
+            } else {
+                format!("{} can run here even if it ran in the parent after the fork", once.join(", "))
+            },
+        ),
+    ];
+    let rows = rows.iter().filter(|(_, value)| !value.is_empty());
+    rows.fold(format!("a fork of run {parent} after event {}", fork.at.seq), |text, (name, value)| {
+        format!("{text}\n  {name:<9}{value}")
+    })
+}

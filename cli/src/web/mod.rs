@@ -1,0 +1,72 @@
+//! The web page: served by `ui`, or written with one run inside it by `export --html`.
+
+mod guard;
+mod server;
+mod view;
+
+use std::collections::BTreeMap;
+
+use gatefold::machine::{Hash, RunId};
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+use crate::session::Session;
+pub(crate) use server::Server;
+use view::View;
+
+const STYLE: &str = include_str!("../../web/style.css");
+/// Each comes after those that it imports.
+const MODULES: [&str; 8] = [
+    include_str!("../../web/dom.js"),
+    include_str!("../../web/source.js"),
+    include_str!("../../web/moment.js"),
+    include_str!("../../web/picture.js"),
+    include_str!("../../web/panels.js"),
+    include_str!("../../web/waits.js"),
+    include_str!("../../web/run.js"),
+    include_str!("../../web/main.js"),
+];
+
+/// The run with all its texts, and the diffs that this repository still has.
+pub(crate) async fn standalone(session: &Session, id: &RunId) -> Result<String, Failure> {
+    let run = session.engine.load(id).await?;
+    let mut view = View::of(session, id, 0).await?;
+    view.summary = crate::summary::Summary::of_the_past(session, &run).await?;
+    let (mut texts, mut diffs) = (BTreeMap::new(), BTreeMap::new());
+    for step in &view.steps {
+        if let Some(hash) = step.text.filter(|hash| !texts.contains_key(hash)) {
+            texts.insert(hash, session.text(id, hash).await?);
+        }
+    }
+    for (from, to) in view.steps.iter().flat_map(|step| &step.change).chain(&view.change) {
+        diffs.extend(view::diff(session, id, from, to).await.map(|diff| (format!("{from}/{to}"), diff)));
+    }
+    Ok(page(&json!({ "view": view, "texts": texts, "diffs": diffs })))
+}
+
+/// `embedded` is null for a page that asks a server.
+fn page(embedded: &Value) -> String {
+    // One script, since a page in a file cannot import another.
+    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
+    let script: String =
+        lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect();
+    // Without `<` no text can end the element that it is in. Nor can a text hold the hash of itself.
+    let data = embedded.to_string().replace('<', "\\u003c");
+    let nonce = Hash::of(data.as_bytes());
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>Gatefold</title>
+<style nonce="{nonce}">{STYLE}</style>
+<body>
+<noscript>This page needs JavaScript.</noscript>
+<script type="application/json" id="embedded">{data}</script>
+<script type="module" nonce="{nonce}">{script}</script>
+</html>
+"#
+    )
+}

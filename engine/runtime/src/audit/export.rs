@@ -1,0 +1,69 @@
+//! A run as JSON Lines: a header, then each event, after the texts that it is the first to name.
+//!
+//! An event's line has its stored bytes, which the chain covers, and its fields in readable form, which follow from
+//! those bytes. So nothing in the file can change unnoticed.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use gatefold_core::{Event, Hash, RunId};
+use gatefold_store::{Head, Record};
+use serde::{Deserialize, Serialize};
+
+use crate::{Engine, Entry, Error, Result};
+
+pub(super) const FORMAT: u32 = 1;
+
+/// The lines that are no events.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub(super) enum Other<'a> {
+    Export { format: u32, run: RunId, events: u64, head: Hash },
+    Text { hash: Hash, text: Cow<'a, str> },
+}
+
+#[derive(Serialize)]
+pub(super) struct EventLine<'a> {
+    #[serde(flatten)]
+    pub(super) entry: &'a Entry,
+    /// In Base64.
+    pub(super) bytes: &'a str,
+}
+
+impl Engine {
+    /// Writes the run, as far as it has got, with all its texts. [`ExportFile`](crate::ExportFile) reads it back.
+    pub async fn export(&self, id: &RunId, out: &mut (impl Write + Send)) -> Result<Head> {
+        let end = self.store().head(id).await?;
+        if end.seq == 0 {
+            return Err(Error::UnknownRun(id.clone()));
+        }
+        write_line(out, &Other::Export { format: FORMAT, run: id.clone(), events: end.seq, head: end.hash })?;
+        let (mut written, mut seen) = (0, HashSet::new());
+        while let page = self.store().read(id, written).await?
+            && written < end.seq
+            && !page.is_empty()
+        {
+            for Record { head, bytes } in page.into_iter().take_while(|record| record.head.seq <= end.seq) {
+                // Which texts an unknown event names cannot be told, and an export must lack none.
+                let event =
+                    Event::decode(&bytes).map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?;
+                for hash in event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
+                    write_line(out, &Other::Text { hash, text: self.text(id, hash).await?.as_str().into() })?;
+                }
+                write_line(
+                    out,
+                    &EventLine { entry: &Entry { head, event }, bytes: &BASE64_STANDARD.encode(bytes) },
+                )?;
+                written = head.seq;
+            }
+        }
+        out.flush().map(|()| end).map_err(Error::Output)
+    }
+}
+
+fn write_line(out: &mut impl Write, line: &impl Serialize) -> Result<()> {
+    let written = serde_json::to_writer(&mut *out, line).map_err(std::io::Error::from);
+    written.and_then(|()| out.write_all(b"\n")).map_err(Error::Output)
+}

@@ -1,0 +1,19 @@
+//! All that is done with a run's record afterwards: proving it, carrying it elsewhere, explaining it, and trying it
+//! another way.
+
+mod export;
+mod export_file;
+mod fork;
+mod import;
+mod replay;
+mod shelf;
+mod verify;
+mod whatif;
+mod why;
+
+pub use export_file::ExportFile;
+pub use fork::Fork;
+pub use replay::Variation;
+pub use verify::{Audit, Flaw};
+pub use whatif::{Difference, Milestone, WhatIf};
+pub use why::{Explanation, Quote, Reason};

@@ -1,0 +1,257 @@
+//! Feeding what a run observed to another definition. Conditions and templates are evaluated again, and replies are
+//! read again. No call is made.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gatefold_core::{
+    Activity, Address, AttemptId, Ending, Event, Fact, Hash, Kind, Observation, RULES_VERSION, RunId, State,
+    Text, Texts, Time, Want, Workflow, WorkspaceView, decide, prepare, read_replies, texts_for,
+};
+
+use crate::{Engine, Entry, Result, Run};
+
+/// What is to be different about a run. The default changes nothing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Variation {
+    /// Another mode.
+    pub workflow: Option<Arc<Workflow>>,
+    /// Other values for some inputs, as a person would type them. The rest keep the run's, if the mode still has them.
+    pub inputs: BTreeMap<String, String>,
+}
+
+/// What became of one recorded event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fed {
+    Taken,
+    /// It answers a prompt, a command or a question that is no longer the same.
+    Reworded,
+    /// The new run has no use for it.
+    Unused,
+}
+
+pub(super) struct Replay<'a> {
+    engine: &'a Engine,
+    id: &'a RunId,
+    recorded: (Arc<Workflow>, State),
+    pub(super) workflow: Arc<Workflow>,
+    pub(super) state: State,
+    pub(super) texts: Texts,
+    pub(super) events: Vec<Event>,
+    inputs: BTreeMap<String, String>,
+    /// Whether a result counts even if it is [`Fed::Reworded`].
+    takes_reworded: bool,
+    view: WorkspaceView,
+    /// When the recorded run last prepared a phase, until the new one has done so too.
+    prepared_at: Option<Time>,
+    /// A call that was left out had changed the files, so all that came after it was about other files.
+    is_cut_off: bool,
+    has_left_out: bool,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) async fn new(
+        engine: &'a Engine,
+        run: &'a Run,
+        variation: &Variation,
+        takes_reworded: bool,
+    ) -> Result<Self> {
+        let recorded = Arc::new(engine.workflow(run).await?);
+        Ok(Self {
+            engine,
+            id: &run.id,
+            workflow: variation.workflow.clone().unwrap_or(recorded.clone()),
+            recorded: (recorded, State::default()),
+            state: State::default(),
+            texts: Texts::default(),
+            events: Vec::new(),
+            inputs: variation.inputs.clone(),
+            takes_reworded,
+            view: WorkspaceView::default(),
+            prepared_at: None,
+            is_cut_off: false,
+            has_left_out: false,
+        })
+    }
+
+    /// None unless it is the result of a call or a person's response.
+    pub(super) async fn feed(&mut self, Entry { event, .. }: &Entry) -> Result<Option<(Address, Fed)>> {
+        let fed = match &event.fact {
+            Fact::Observed(observation) if !self.is_cut_off => self.observe(observation, event.time).await?,
+            Fact::Observed(observation) => self.answered(observation).map(|at| (at, Fed::Unused)),
+            Fact::Decided(_) => None,
+        };
+        self.recorded.1.evolve(event);
+        Ok(fed)
+    }
+
+    /// The visit of the recorded run for which the observation has a result or a response.
+    fn answered(&self, observation: &Observation) -> Option<Address> {
+        match observation {
+            Observation::CallEnded { attempt: AttemptId { at, .. }, .. }
+            | Observation::ArtifactSubmitted { at, .. } => Some(at.clone()),
+            Observation::PersonResponded { wait, .. } => Some(self.recorded.1.waits.get(wait)?.at.clone()),
+            _ => None,
+        }
+    }
+
+    async fn observe(&mut self, observation: &Observation, now: Time) -> Result<Option<(Address, Fed)>> {
+        if let Observation::PhasePrepared { view, .. } = observation {
+            (self.view, self.prepared_at) = (view.clone(), Some(now));
+            return Ok(None);
+        }
+        let answered = self.answered(observation);
+        // The new mode may have a phase where the recorded one had none.
+        let is_early = answered.as_ref().is_some_and(|at| {
+            self.state.visits.get(at).is_none_or(|visit| visit.activity == Activity::Preparing)
+        });
+        if self.is_behind() || is_early {
+            self.prepare_all().await?;
+        }
+        self.engine.fetch(self.id, observation.texts(), &mut self.texts).await?;
+        let Some(at) = answered else {
+            self.pass_on(observation, now).await?;
+            return Ok(None);
+        };
+        let is_reworded = Self::asked(&self.workflow, &self.state, &at)
+            != Self::asked(&self.recorded.0, &self.recorded.1, &at);
+        let translated =
+            self.translate(observation, &at).await?.filter(|_| self.takes_reworded || !is_reworded);
+        let is_taken = translated.is_some_and(|observation| self.take(&observation, now));
+        let tree = observation.tree().map(str::to_owned).or(self.view.tree.clone());
+        let wrote = self.recorded.0.phase(&self.recorded.1, &at).is_some_and(|phase| phase.writes());
+        self.is_cut_off = !is_taken && (tree != self.view.tree || (wrote && tree.is_none()));
+        self.has_left_out |= !is_taken;
+        if !self.is_cut_off {
+            self.view.tree = tree;
+        }
+        let fed = if is_reworded { Fed::Reworded } else { Fed::Taken };
+        Ok(Some((at, if is_taken { fed } else { Fed::Unused })))
+    }
+
+    fn take(&mut self, observation: &Observation, now: Time) -> bool {
+        let before = self.events.len();
+        self.events.extend(decide(&self.workflow, &mut self.state, now, observation).unwrap_or_default());
+        self.events.len() > before
+    }
+
+    /// Whether the recorded run has prepared a phase since the new one last did.
+    pub(super) fn is_behind(&self) -> bool {
+        self.prepared_at.is_some()
+    }
+
+    /// Does all that needs nobody, on the files as they were last seen.
+    pub(super) async fn prepare_all(&mut self) -> Result<()> {
+        let now = self.prepared_at.take().unwrap_or(self.state.updated);
+        while let Some(Want::Prepare(attempt)) =
+            self.state.work().into_iter().find(|want| matches!(want, Want::Prepare(_)))
+        {
+            self.engine
+                .fetch(self.id, texts_for(&self.workflow, &self.state, &attempt.at), &mut self.texts)
+                .await?;
+            let preparation = prepare(
+                &self.workflow,
+                &self.state,
+                &attempt.at,
+                &self.view,
+                self.engine.limits(),
+                &mut self.texts,
+            );
+            if !self.take(&Observation::PhasePrepared { attempt, view: self.view.clone(), preparation }, now)
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn pass_on(&mut self, observation: &Observation, now: Time) -> Result<()> {
+        match observation {
+            Observation::RunStarted { goal, inputs, budget, setup, .. } => {
+                let kept = inputs.iter().filter(|(name, _)| self.workflow.root().inputs.contains_key(*name));
+                let mut given: BTreeMap<_, _> = kept
+                    .filter_map(|(name, value)| Some((name.clone(), value.written(&self.texts)?)))
+                    .collect();
+                // What the run had only by default takes the new mode's default.
+                given.retain(|name, value| {
+                    self.recorded.0.root().inputs[name].written_default().as_ref() != Some(value)
+                        || self.workflow.root().inputs[name].written_default().is_none()
+                });
+                given.extend(self.inputs.clone());
+                let inputs = self.workflow.resolve_inputs(&given, &mut self.texts)?;
+                let definition = self.texts.insert(self.workflow.pinned().clone());
+                let budget = if *budget == self.recorded.0.root().budget {
+                    self.workflow.root().budget
+                } else {
+                    *budget
+                };
+                self.take(
+                    &Observation::RunStarted {
+                        rules: RULES_VERSION,
+                        definition,
+                        goal: *goal,
+                        inputs,
+                        budget,
+                        setup: *setup,
+                    },
+                    now,
+                );
+            }
+            // It was a reaction to what no longer happens.
+            Observation::CancelRequested { .. } if self.has_left_out => {}
+            _ => drop(self.take(observation, now)),
+        }
+        Ok(())
+    }
+
+    /// The same result or response, as the new run would have observed it.
+    async fn translate(&mut self, observation: &Observation, at: &Address) -> Result<Option<Observation>> {
+        let mut translated = observation.clone();
+        match &mut translated {
+            Observation::PersonResponded { wait, .. } => {
+                let kind = self.recorded.1.waits[wait].kind;
+                let Some((id, _)) =
+                    self.state.waits.iter().find(|(_, open)| open.at == *at && open.kind == kind)
+                else {
+                    return Ok(None);
+                };
+                *wait = *id;
+            }
+            Observation::CallEnded { ending, .. } | Observation::ArtifactSubmitted { ending, .. } => {
+                if let Ending::Replied { replies, .. } = &*ending {
+                    self.engine
+                        .fetch(self.id, texts_for(&self.workflow, &self.state, at), &mut self.texts)
+                        .await?;
+                    let replies: Vec<_> =
+                        replies.iter().filter_map(|reply| self.texts.get(*reply).cloned()).collect();
+                    let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
+                    *ending = read_replies(&self.workflow, &self.state, at, &replies, &mut self.texts);
+                }
+            }
+            _ => {}
+        }
+        Ok(Some(translated))
+    }
+
+    /// All that an agent, a command or a person was given at the visit `at`.
+    fn asked(workflow: &Workflow, state: &State, at: &Address) -> Option<(String, Option<Hash>)> {
+        let phase = workflow.phase(state, at)?;
+        let text = match state.visits.get(at)?.activity {
+            Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } => prompt,
+            Activity::Waiting(wait) => state.waits.get(&wait)?.text,
+            _ => None,
+        };
+        let of_whom = match &phase.kind {
+            Kind::Agent { role, .. } => format!("{role} {:?}", phase.tools),
+            // It gets every input, but a cap must not void it. One that a script of its own reads is missed.
+            Kind::Run { command, .. } => {
+                let mut inputs = state.scopes.get(&at.scope())?.inputs.clone();
+                inputs.retain(|name, _| command.contains(&gatefold_core::variable_name(name)));
+                format!("{command} {inputs:?}")
+            }
+            _ => String::new(),
+        };
+        Some((of_whom, text))
+    }
+}

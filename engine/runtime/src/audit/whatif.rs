@@ -1,0 +1,115 @@
+//! Where a recorded run would have gone another way.
+
+use std::collections::BTreeSet;
+
+use gatefold_core::{Address, Decision, Fact, Observation, RunId, Stage, State, UsageTotal, WaitKind};
+
+use super::replay::{Fed, Replay, Variation};
+use crate::{Engine, Result};
+
+/// What [`Engine::what_if`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WhatIf {
+    /// None if the run takes the same steps.
+    pub difference: Option<Difference>,
+    /// Where the run would stand once the record has nothing more to give it. What would follow is unknown.
+    pub state: State,
+    /// The recorded calls that it would not have made by then.
+    pub unused: UsageTotal,
+    /// The events whose results were taken although their prompt, command or question would have been another.
+    pub reworded: Vec<u64>,
+}
+
+/// The first step that only one of the two runs takes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The recorded event at which they part.
+    pub seq: u64,
+    /// The first that only the recorded run took.
+    pub recorded: Option<(Address, Milestone)>,
+    /// The first that only the other would take.
+    pub instead: Option<(Address, Milestone)>,
+}
+
+/// A step that a person would notice.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Milestone {
+    /// A call of an agent with this role, or of a command.
+    #[non_exhaustive]
+    Call {
+        /// None for a command.
+        role: Option<String>,
+        /// From 1.
+        round: u32,
+        /// Above 1 for a repair.
+        turn: u32,
+    },
+    /// The phase has this outcome.
+    Outcome(String),
+    /// The run waits for a person.
+    Wait(WaitKind),
+    /// The outermost mode returns this outcome.
+    End(String),
+}
+
+fn milestone(fact: &Fact) -> Option<(Address, Milestone)> {
+    let Fact::Decided(decision) = fact else { return None };
+    let (at, milestone) = match decision {
+        Decision::CallStarted { attempt, role, round, .. } => {
+            (&attempt.at, Milestone::Call { role: role.clone(), round: *round, turn: attempt.turn })
+        }
+        Decision::OutcomeReached { at, outcome } => (at, Milestone::Outcome(outcome.name.clone())),
+        Decision::WaitOpened { at, kind, .. } => (at, Milestone::Wait(*kind)),
+        Decision::ModeEnded { at, outcome } if at.is_root() => (at, Milestone::End(outcome.clone())),
+        _ => return None,
+    };
+    Some((at.clone(), milestone))
+}
+
+impl Engine {
+    /// Replays the run's replies and responses under another mode or other inputs. It calls nothing, and records nothing.
+    pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {
+        let (run, history) = (self.load(id).await?, self.history(id).await?);
+        let mut replay = Replay::new(self, &run, variation, true).await?;
+        let (mut recorded, mut other) = (Vec::new(), Vec::new());
+        let (mut unused, mut reworded, mut is_agents) = (UsageTotal::default(), Vec::new(), BTreeSet::new());
+        for entry in &history {
+            let (seq, fact) = (entry.head.seq, &entry.event.fact);
+            match (replay.feed(entry).await?.map(|(_, fed)| fed), fact) {
+                (Some(Fed::Reworded), _) => reworded.push(seq),
+                (
+                    Some(Fed::Unused),
+                    Fact::Observed(Observation::CallEnded { attempt, ending, usage, millis, .. }),
+                ) if ending.has_run() => {
+                    unused.add_call(is_agents.contains(attempt).then_some(*usage), *millis);
+                }
+                (_, Fact::Decided(Decision::CallStarted { attempt, role: Some(_), .. })) => {
+                    is_agents.extend([attempt])
+                }
+                _ => {}
+            }
+            if seq == history.len() as u64 && (replay.is_behind() || run.state.stage != Stage::Active) {
+                replay.prepare_all().await?;
+            }
+            recorded.extend(milestone(fact).map(|step| (seq, step)));
+            other.extend(
+                replay.events.drain(..).filter_map(|event| milestone(&event.fact)).map(|step| (seq, step)),
+            );
+        }
+        let only_in = |own: &[(u64, (Address, Milestone))], theirs: &[(u64, _)]| {
+            let theirs: BTreeSet<_> = theirs.iter().map(|(_, step)| step).collect();
+            own.iter().find(|(_, step)| !theirs.contains(step)).cloned()
+        };
+        let (recorded, instead) = (only_in(&recorded, &other), only_in(&other, &recorded));
+        let seq = recorded.iter().chain(&instead).map(|(seq, _)| *seq).min();
+        let difference = seq.map(|seq| Difference {
+            seq,
+            recorded: recorded.map(|(_, step)| step),
+            instead: instead.map(|(_, step)| step),
+        });
+        Ok(WhatIf { difference, state: replay.state, unused, reworded })
+    }
+}

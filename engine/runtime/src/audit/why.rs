@@ -1,0 +1,154 @@
+//! The causes of one event.
+
+use std::collections::BTreeMap;
+
+use gatefold_core::{
+    Address, Cause, Decision, Ending, Fact, Hash, Observation, RunId, State, Tree, Workflow,
+};
+use serde::Serialize;
+
+use crate::{Engine, Entry, Error, Result, Run};
+
+/// Why an event happened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The event itself.
+    pub subject: Reason,
+    /// The files at that moment.
+    pub tree: Option<Tree>,
+    /// What led to it, the latest first: each outcome, each phase that was held back or spent, and each thing that a
+    /// person did. Work that only went on beside it is left out.
+    pub reasons: Vec<Reason>,
+}
+
+/// An event, with what it rests on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The event.
+    pub entry: Entry,
+    /// The visit that it is about.
+    pub at: Option<Address>,
+    /// The observation that it follows from, or else the event itself.
+    pub observed: Entry,
+    /// The line of the reply that a gate read.
+    pub quote: Option<Quote>,
+    /// It is the last word of a gate, a command or an approver.
+    pub is_evidence: bool,
+}
+
+/// One line of a reply.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Quote {
+    /// From 1.
+    pub line: u32,
+    /// The line as the agent wrote it.
+    pub text: String,
+}
+
+impl Engine {
+    /// Traces the event with this number back to the start of the run.
+    pub async fn explain(&self, id: &RunId, seq: u64) -> Result<Explanation> {
+        let mut history = self.history(id).await?;
+        Error::check_event(id, seq, history.len())?;
+        history.truncate(seq as usize);
+        let (mut state, mut tracer) = (State::default(), Tracer::default());
+        state.evolve(&history[0].event);
+        let workflow =
+            self.workflow(&Run { id: id.clone(), head: history[0].head, state: state.clone() }).await?;
+        for entry in history {
+            tracer.follow(&workflow, &state, &entry, entry.head.seq == seq);
+            state.evolve(&entry.event);
+        }
+        let mut reasons = Vec::new();
+        for (mut reason, read) in tracer.reasons.into_iter().rev() {
+            if let Some((gate, reply, line)) = read {
+                let (line, text) = gate.quote(self.text(id, reply).await?.as_str(), line);
+                reason.quote = Some(Quote { line, text });
+            }
+            reasons.push(reason);
+        }
+        let subject = reasons.remove(0);
+        let is_beside = |reason: &Reason| {
+            reason.at.as_ref().zip(subject.at.as_ref()).is_some_and(|(its, own)| its.is_beside(own))
+        };
+        reasons.retain(|reason| !is_beside(reason));
+        Ok(Explanation { subject, tree: tracer.tree.map(Tree::Git), reasons })
+    }
+}
+
+/// A gate, the reply that it read, and the line that it gave.
+type Read<'w> = (&'w gatefold_core::Gate, Hash, u32);
+
+#[derive(Default)]
+struct Tracer<'w> {
+    reasons: Vec<(Reason, Option<Read<'w>>)>,
+    observed: Option<Entry>,
+    tree: Option<String>,
+    /// The position among the reasons of each phase's latest outcome, by its path with its items.
+    latest: BTreeMap<String, usize>,
+}
+
+impl<'w> Tracer<'w> {
+    /// `state` is the one before the event.
+    fn follow(&mut self, workflow: &'w Workflow, state: &State, entry: &Entry, is_subject: bool) {
+        use {Decision as D, Observation as O};
+        let fact = &entry.event.fact;
+        if let Fact::Observed(observation) = fact {
+            self.observed = Some(entry.clone());
+            self.tree = observation.tree().map(str::to_owned).or(self.tree.take());
+        }
+        let at = match fact {
+            Fact::Observed(O::PersonResponded { wait, .. }) => state.waits.get(wait).map(|wait| &wait.at),
+            _ => fact.place(),
+        };
+        let counts = match fact {
+            Fact::Decided(
+                D::OutcomeReached { .. } | D::EvidenceRefused { .. } | D::RoundsExhausted { .. },
+            ) => true,
+            Fact::Observed(O::PersonResponded { response, .. }) => !response.gives_outcome(),
+            Fact::Observed(
+                O::RunStarted { .. } | O::RunForked { .. } | O::Told { .. } | O::BudgetRaised { .. },
+            ) => true,
+            Fact::Observed(O::CancelRequested { .. } | O::ReopenRequested { .. } | O::OrderLeft { .. }) => {
+                true
+            }
+            _ => false,
+        };
+        if !counts && !is_subject {
+            return;
+        }
+        let observed = self.observed.clone().unwrap_or_else(|| entry.clone());
+        let mut reason =
+            Reason { entry: entry.clone(), at: at.cloned(), observed, quote: None, is_evidence: false };
+        let mut read = None;
+        if let Fact::Decided(D::OutcomeReached { at, outcome }) = fact {
+            // A join or a nested mode only passes on what is inside it, unless a person has overridden that.
+            reason.is_evidence = outcome.cause == Cause::Override
+                || (outcome.judges_files()
+                    && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }));
+            if let Some(earlier) = self.latest.insert(at.label(), self.reasons.len()) {
+                self.reasons[earlier].0.is_evidence = false;
+            }
+            if let (Cause::Marker { line }, Some(gate)) =
+                (outcome.cause, workflow.phase(state, at).and_then(|phase| phase.gate()))
+            {
+                read = reply_of(&reason.observed.event.fact).map(|reply| (gate, reply, line));
+            }
+        }
+        self.reasons.push((reason, read));
+    }
+}
+
+/// The text in which a reading's lines are counted.
+fn reply_of(fact: &Fact) -> Option<Hash> {
+    let Fact::Observed(Observation::CallEnded { ending, .. } | Observation::ArtifactSubmitted { ending, .. }) =
+        fact
+    else {
+        return None;
+    };
+    let Ending::Replied { replies, output, .. } = ending else { return None };
+    Some(if let [only] = replies[..] { only } else { *output })
+}

@@ -1,0 +1,177 @@
+//! `analyze`.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+
+const CAPTURED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/captured");
+
+fn tokens(spent: &Value) -> [u64; 3] {
+    ["input_tokens", "cached_tokens", "output_tokens"].map(|kind| spent[kind].as_u64().unwrap())
+}
+
+fn of_requests(requests: u64) -> [u64; 3] {
+    [100, 40, 10].map(|tokens| tokens * requests)
+}
+
+fn each(list: &Value, fields: &[&str]) -> Value {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| Value::from_iter(fields.iter().map(|field| item[field].clone())))
+        .collect()
+}
+
+impl Sandbox {
+    fn analysis(&self, sources: &str) -> Value {
+        self.gatefold(&format!("analyze {sources} --json")).exits(0).json()
+    }
+
+    fn with_captured(&self, name: &str, captured: &str) -> &Self {
+        self.write(name, &std::fs::read_to_string(format!("{CAPTURED}/{captured}.jsonl")).unwrap());
+        self
+    }
+}
+
+#[test]
+fn transcripts_come_to_what_the_scripted_model_was_asked() {
+    let sandbox = Sandbox::without_git("project");
+    for (captured, requests, dollars) in [
+        ("claude/transcript-foreground", 5, Some(0.00304)),
+        ("claude/transcript-background", 5, Some(0.00304)),
+        ("claude/transcript-parallel", 4, Some(0.002432)),
+        ("claude/transcript-subagent", 2, None),
+        ("pi/transcript-foreground", 6, Some(0.000924)),
+        ("pi/transcript-background", 3, Some(0.000462)),
+    ] {
+        let total = &sandbox.with_captured("t.jsonl", captured).analysis("t.jsonl")["total"];
+        assert_eq!(
+            (tokens(total), total["cost_usd"].as_f64()),
+            (of_requests(requests), dollars),
+            "{captured}"
+        );
+    }
+    sandbox.gatefold("analyze t.jsonl").exits(0).says("a subagent's own transcript is left out");
+}
+
+#[test]
+fn a_subagents_transcript_is_followed_and_counted_once() {
+    let sandbox = Sandbox::without_git("project");
+    sandbox.with_captured("s.jsonl", "claude/transcript-foreground");
+    sandbox.with_captured("s/subagents/agent-aa853b93848fd0e91.jsonl", "claude/transcript-subagent");
+    sandbox.with_captured("copy.jsonl", "claude/transcript-subagent");
+    for sources in ["s.jsonl", "s.jsonl copy.jsonl", "."] {
+        let analysis = sandbox.analysis(sources);
+        assert_eq!(
+            [&analysis["total"], &analysis["by_role"]["general-purpose"]].map(tokens),
+            [5, 2].map(of_requests)
+        );
+        assert_eq!(
+            each(&analysis["delegations"], &["from", "to", "calls"]),
+            json!([["main", "general-purpose", 1]])
+        );
+    }
+    let calls = each(&sandbox.analysis("s.jsonl")["tool_calls"], &["tool", "status"]);
+    assert_eq!(calls, json!([["Write", "succeeded"], ["Agent", "succeeded"], ["Write", "succeeded"]]));
+
+    // The child's own three requests take the place of the two in the parent's receipt.
+    let parent = sandbox.with_captured("p.jsonl", "pi/transcript-foreground").read("p.jsonl");
+    sandbox.with_captured("child.jsonl", "pi/transcript-background");
+    sandbox.write(
+        "p.jsonl",
+        &(parent.replace(r#""sessionFile":"#, r#""sessionFile":"child.jsonl","was":"#) + "{\"torn"),
+    );
+    assert_eq!(tokens(&sandbox.analysis("p.jsonl")["total"]), of_requests(7));
+    sandbox.gatefold("analyze p.jsonl").says("1 of its lines are not JSON");
+}
+
+const CHAT: &str = r#"Find the leak.
+agent: Lead
+meta: pt=200 ct=20 tt=220 pt_c=9000 tt_s=9000 model=large one reas="since a=b, \"pt=5\"" inference_id=a
+function_call: {"id":"1","function":{"name":"ask","arguments":"{\"agent\":\"Digger\"}"}}
+function_call: {"id":"2","name":"shell"}
+function_call: {"id":"2","name":"shell"}
+function_call: {"call_id":"3","name":"hand_off_to_Scribe"}
+function_call_output: {"id":"1","content":"found","error":"truncated","agent_meta":[{"content":"pt=7 ct=3 inference_id=b"},{"content":"job=Dig/ask/x tt=999"}]}
+function_call_output: {"id":"2","content":"{\"exit_status\":2}"}
+function_call_output: {"id":"2","content":"{\"exception\":\"no shell\"}"}
+assistant:
+
+A log says:
+```
+meta: pt=1000
+```
+<file name="x">
+meta: pt=1000
+</file>
+\meta: pt=1000
+<b>on one line</b>
+meta: pt=40 ct=2 tt=42 cct=30
+"#;
+
+#[test]
+fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
+    let sandbox = Sandbox::without_git("project");
+    for saved in [CHAT.to_owned(), format!("\u{feff}{}", CHAT.replace('\n', "\r\n\r\n"))] {
+        sandbox.write("a.chat", &saved);
+        let analysis = sandbox.analysis("a.chat");
+        assert_eq!(
+            (tokens(&analysis["total"]), &analysis["total"]["total_tokens"]),
+            ([247, 30, 25], &json!(272))
+        );
+        assert_eq!(
+            (tokens(&analysis["by_role"]["Digger"]), tokens(&analysis["by_model"]["large one"])),
+            ([7, 0, 3], [200, 0, 20])
+        );
+        let expected = json!([
+            ["succeeded", null],
+            ["failed", "exit status 2"],
+            ["failed", "no shell"],
+            ["unknown", null]
+        ]);
+        assert_eq!(each(&analysis["tool_calls"], &["status", "failure"]), expected);
+        assert_eq!(
+            each(&analysis["delegations"], &["from", "to"]),
+            json!([["Lead", "Digger"], ["Lead", "Scribe"]])
+        );
+        assert_eq!(analysis["messages"], json!({ "user": 1, "assistant": 1 }));
+        assert_eq!(analysis["provenance"], json!([{ "of": "a.chat", "from": "job Dig/ask/x" }]));
+    }
+    // The child's own word beats the receipt, and a copy of the chat adds nothing.
+    sandbox.write("x.files/log/child.chat", "meta: pt=8 ct=3 inference_id=b");
+    sandbox.write("copy.chat", CHAT);
+    let analysis = sandbox.analysis("a.chat x.files");
+    assert_eq!(
+        (tokens(&analysis["total"]), analysis["warnings"].as_array().unwrap().len()),
+        ([248, 30, 25], 1)
+    );
+    sandbox.write("a.chat", CHAT);
+    assert_eq!(tokens(&sandbox.analysis("a.chat copy.chat")["total"]), [247, 30, 25]);
+    sandbox.gatefold("analyze README").exits(2).says("no export, .chat file, or transcript");
+}
+
+#[test]
+fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.put_note("r.jsonl", &sandbox.shipped("r", 2).gatefold("export r").stdout);
+    let analysis = sandbox.analysis("r");
+    assert_eq!(sandbox.analysis("../notes/r.jsonl"), analysis);
+    assert_eq!(analysis["messages"], json!({ "prompt": 4, "reply": 4, "person": 1 }));
+    let counts = [&analysis["by_phase"]["loop/review"], &analysis["by_role"]["builder"], &analysis["total"]]
+        .map(|spent| spent["inferences"].clone());
+    assert_eq!((counts, &analysis["total"]["cost_usd"]), ([json!(2), json!(2), json!(4)], &Value::Null));
+    assert_eq!(each(&analysis["tool_calls"], &["tool", "status"]), json!([["publish", "succeeded"]]));
+    assert!(
+        analysis["provenance"]
+            .as_array()
+            .unwrap()
+            .contains(&json!({ "of": "r: loop.1/build.2", "from": "r: loop.1/review.1" }))
+    );
+
+    sandbox
+        .gatefold(&format!("fork r --at {} --id f", sandbox.event("outcome_reached", "loop/build", 2)))
+        .exits(0);
+    sandbox.gatefold("resume f").exits(3);
+    let both = sandbox.analysis("--all");
+    assert_eq!((&both["total"]["inferences"], &both["messages"]["reply"]), (&json!(5), &json!(5)));
+}
