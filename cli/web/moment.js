@@ -24,13 +24,14 @@ export function momentOf(steps) {
     if (type === "phase_entered") {
       const isPart = typeof origin === "object" && "part" in origin;
       if (left && !isPart && parentOf(left) === parentOf(phase)) moment.taken.add(`${left} ${phase}`);
-      moment.open.set(at, { phase, waits: false });
+      moment.open.set(at, { phase, waits: false, isOver: false });
       moment.entered.add(phase);
     }
     left = type === "phase_left" ? phase : "";
     if (type === "phase_left") moment.open.delete(at);
     if (type === "run_ended") moment.open.clear();
     if (visit) visit.waits = type === "wait_opened";
+    if (visit && type !== "artifact_written") visit.isOver = type === "outcome_reached";
     if (typeof outcome === "object") moment.outcomes.set(phase, outcome);
     if (type === "artifact_written") moment.artifacts.set(name, step);
     if (step.change) moment.changes.push(step);

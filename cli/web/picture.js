@@ -4,7 +4,8 @@ import { svg } from "./dom.js";
 
 /** @import { Moment, Phase } from "./types" */
 
-const WIDTH = 300;
+const NARROWEST_BOX = 180;
+const NARROWEST_PICTURE = 300;
 const ROW = 42;
 const GAP = 18;
 const INSET = 10;
@@ -22,7 +23,9 @@ const LETTER = 6.6;
  * @param {string} root
  */
 export function picture(scene, root) {
-  const { shapes, height } = column(scene, scene.modes[root] ?? [], "", { x: 2, y: 2, width: WIDTH - 4 }, true);
+  const phases = scene.modes[root] ?? [];
+  const width = Math.max(NARROWEST_PICTURE, widthOf(scene, phases, "", true));
+  const { shapes, height } = column(scene, phases, "", { x: 2, y: 2, width }, true);
   /** @param {string} kind */
   const arrowhead = (kind) =>
     svg(
@@ -39,7 +42,12 @@ export function picture(scene, root) {
       },
       [svg("path", { d: "M0 0L8 4L0 8z", class: kind })],
     );
-  const frame = { viewBox: `0 0 ${WIDTH} ${height + 4}`, role: "group", "aria-label": "The phases of the mode" };
+  const frame = {
+    viewBox: `0 0 ${width + 4} ${height + 4}`,
+    width,
+    role: "group",
+    "aria-label": "The phases of the mode",
+  };
   return svg("svg", frame, [svg("defs", {}, [arrowhead("tip"), arrowhead("tip-taken")]), ...shapes]);
 }
 
@@ -53,9 +61,7 @@ export function picture(scene, root) {
  */
 function column(scene, phases, prefix, room, inOrder) {
   const arcs = inOrder ? arcsOf(scene.moment, phases, prefix) : [];
-  const lanes = Math.max(0, ...arcs.map((arc) => arc.lane));
-  const lane = Math.min(LANE, (room.width * 0.4) / (lanes + 1));
-  const [width, gap] = [room.width - (lanes ? (lanes + 0.7) * lane : 0), inOrder ? GAP : GAP / 3];
+  const [width, gap] = [room.width - gutterOf(arcs), inOrder ? GAP : GAP / 3];
   let y = room.y;
   const boxes = phases.map((phase) => {
     const made = box(scene, phase, prefix + phase.name, { x: room.x, y, width });
@@ -66,17 +72,51 @@ function column(scene, phases, prefix, room, inOrder) {
     const [start, end, kind] = [boxes[from], boxes[to], isTaken ? "edge taken" : "edge"];
     if (number === 0)
       return [svg("path", { class: kind, d: `M${room.x + 22} ${start.top + start.height}V${end.top}` })];
-    const [side, out] = [room.x + width, room.x + width + number * lane];
+    const [side, out] = [room.x + width, room.x + width + number * LANE];
     const [y1, y2] = [start.top + (to > from ? 30 : 13), end.top + (to > from ? 13 : 30)];
     const bend = y2 > y1 ? 6 : -6;
     const d = `M${side} ${y1}H${out - 6}q6 0 6 ${bend}V${y2 - bend}q0 ${bend} -6 ${bend}H${side + 1}`;
-    const words = { class: "edge-label", transform: `translate(${out + 3} ${(y1 + y2) / 2}) rotate(90)` };
+    const words = { class: "edge-label", transform: `translate(${out + 4.5} ${(y1 + y2) / 2}) rotate(90)` };
     return [
       svg("path", { class: kind, d }, [svg("title", {}, [label])]),
       svg("text", words, [cut(label, Math.abs(y2 - y1) + 36)]),
     ];
   });
   return { shapes: [...lines, ...boxes.map((made) => made.shape)], height: y - gap - room.y };
+}
+
+/** @param {Arc[]} arcs */
+function gutterOf(arcs) {
+  const lanes = Math.max(0, ...arcs.map((arc) => arc.lane));
+  return lanes && (lanes + 0.8) * LANE;
+}
+
+/**
+ * What is drawn inside a phase, and whether that has an order.
+ * @param {Scene} scene
+ * @param {Phase} phase
+ * @param {string} path
+ * @returns {[Phase[], boolean]}
+ */
+function insideOf(scene, phase, path) {
+  const isOpen = scene.opened.has(path) || !path.includes("/");
+  return phase.mode && isOpen ? [scene.modes[phase.mode] ?? [], true] : [phase.branches, false];
+}
+
+/**
+ * The least room that a column needs.
+ * @param {Scene} scene
+ * @param {Phase[]} phases
+ * @param {string} prefix
+ * @param {boolean} inOrder
+ * @returns {number}
+ */
+function widthOf(scene, phases, prefix, inOrder) {
+  const widths = phases.map((phase) => {
+    const [inner, hasOrder] = insideOf(scene, phase, prefix + phase.name);
+    return inner.length ? widthOf(scene, inner, `${prefix}${phase.name}/`, hasOrder) + 2 * INSET : NARROWEST_BOX;
+  });
+  return Math.max(...widths) + (inOrder ? gutterOf(arcsOf(scene.moment, phases, prefix)) : 0);
 }
 
 /**
@@ -111,7 +151,8 @@ function arcsOf(moment, phases, prefix) {
     arc.lane = 1 + Math.max(0, ...crossed.map((other) => other.lane));
     placed.push(arc);
   }
-  return arcs;
+  // Where they meet, the way that was taken is on top.
+  return arcs.sort((a, b) => Number(a.isTaken) - Number(b.isTaken));
 }
 
 /**
@@ -121,10 +162,9 @@ function arcsOf(moment, phases, prefix) {
  * @param {Room} room
  */
 function box(scene, phase, path, { x, y, width }) {
-  const isOpen = phase.mode && (scene.opened.has(path) || !path.includes("/"));
-  const inner = isOpen ? (scene.modes[phase.mode ?? ""] ?? []) : phase.branches;
+  const [inner, hasOrder] = insideOf(scene, phase, path);
   const inside = { x: x + INSET, y: y + ROW + 2, width: width - 2 * INSET };
-  const nested = inner.length ? column(scene, inner, `${path}/`, inside, Boolean(isOpen)) : null;
+  const nested = inner.length ? column(scene, inner, `${path}/`, inside, hasOrder) : null;
   const height = nested ? ROW + 2 + nested.height + INSET : ROW;
   const { state, word } = standing(scene.moment, path);
   const head = svg(
@@ -150,7 +190,7 @@ function box(scene, phase, path, { x, y, width }) {
  */
 function standing(moment, path) {
   const visits = [...moment.open.values()];
-  const [outcome, own] = [moment.outcomes.get(path), visits.filter((visit) => visit.phase === path)];
+  const [outcome, own] = [moment.outcomes.get(path), visits.filter((visit) => visit.phase === path && !visit.isOver)];
   if (own.length) {
     const waits = visits.some((visit) => visit.waits && `${visit.phase}/`.startsWith(`${path}/`));
     return waits

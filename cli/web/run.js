@@ -152,10 +152,11 @@ function bringIntoView(pane, selector) {
 
 /** @param {Summary} summary */
 function heading({ run, status, mode, goal, usage, head, activity }) {
+  const tokens = usage.input_tokens + usage.cached_tokens + usage.output_tokens;
   const figures = [
     ["Agent calls", `${usage.attempts}`],
     ["Time in calls", duration(usage.seconds)],
-    ["Tokens", (usage.input_tokens + usage.cached_tokens + usage.output_tokens).toLocaleString()],
+    ["Tokens", tokens || !usage.attempts_without_usage ? tokens.toLocaleString() : "unknown"],
     ["Cost", cost(usage.reported_cost_usd, usage.cost_usd !== null)],
   ];
   return [

@@ -29,7 +29,13 @@ export interface Summary {
   goal: string;
   phase: string | null;
   waiting: Wait[];
-  usage: Usage & { attempts: number; seconds: number; cost_usd: number | null; reported_cost_usd: number };
+  usage: Usage & {
+    attempts: number;
+    attempts_without_usage: number;
+    seconds: number;
+    cost_usd: number | null;
+    reported_cost_usd: number;
+  };
   activity: string | null;
   head: string;
   events: number;
@@ -106,7 +112,7 @@ export interface Spent extends Usage {
 /** A run as of one event. Phases go by their paths. */
 export interface Moment {
   /** The visits under way, by their addresses. */
-  open: Map<string, { phase: string; waits: boolean }>;
+  open: Map<string, { phase: string; waits: boolean; isOver: boolean }>;
   outcomes: Map<string, Outcome>;
   /** As `from to`. */
   taken: Set<string>;

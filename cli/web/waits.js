@@ -86,7 +86,12 @@ function waitCard(run, wait) {
     html("h2", "", [html("code", "", [wait.phase, wait.item && `[${wait.item}]`]), ` ${wait.reason}`, deadline]),
     wait.text && html("pre", "question", [wait.text.trim()]),
     canRespond && html("div", "actions", [hint && words, ...buttons]),
-    canRespond && !hint && html("p", "quiet", ["In a terminal: ", html("code", "", [wait.next.join("  or  ")])]),
+    canRespond &&
+      !hint &&
+      html("p", "quiet", [
+        "In a terminal: ",
+        ...wait.next.flatMap((command, position) => [position > 0 && " or ", html("code", "", [command])]),
+      ]),
     trouble,
   ]);
 }

@@ -5,7 +5,8 @@
 
 #![allow(clippy::print_stdout)]
 
-use std::process::Command;
+mod common;
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -65,19 +66,7 @@ async fn run(case: usize, items: u32) {
         (run.state.usage.agent_attempts, run.state.waits.len()),
         (items.into(), if case == 2 { items as usize } else { 0 })
     );
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    println!("{took} {}", status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap());
-}
-
-fn measure(case: usize, items: u32) -> Vec<f64> {
-    let arguments = ["--only".to_owned(), case.to_string(), items.to_string()];
-    let output = Command::new(std::env::current_exe().unwrap()).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout)
-        .unwrap()
-        .split_whitespace()
-        .map(|figure| figure.parse().unwrap())
-        .collect()
+    println!("{took} {}", common::peak_kib());
 }
 
 fn main() {
@@ -90,12 +79,13 @@ fn main() {
         "10,000 items against 1,000", "time", "memory", "memory above no items", "seconds", "MiB"
     );
     for (case, name) in CASES.iter().enumerate() {
-        let repeats: Vec<_> = (0..REPEATS).map(|_| SIZES.map(|items| measure(case, items))).collect();
-        let median = |figure: fn(&[Vec<f64>; 3]) -> f64| {
-            let mut values: Vec<_> = repeats.iter().map(figure).collect();
-            values.sort_by(f64::total_cmp);
-            values[REPEATS / 2]
-        };
+        let repeats: Vec<_> = (0..REPEATS)
+            .map(|_| {
+                SIZES
+                    .map(|items| common::figures_of_child(&["--only", &case.to_string(), &items.to_string()]))
+            })
+            .collect();
+        let median = |figure: fn(&[[f64; 2]; 3]) -> f64| common::median(repeats.iter().map(figure));
         println!(
             "{name:<30}{:>8.1}{:>8.1}{:>24.1}{:>10.1}{:>8.0}",
             median(|[_, small, large]| large[0] / small[0]),

@@ -1,11 +1,15 @@
 //! How long a whole hook process takes on a run of 10,000 events, against starting Node.js to do nothing.
 
+mod common;
+
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use serde_json::{Value, json};
+
+use common::median;
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const EVENTS: u64 = 10_000;
@@ -61,11 +65,6 @@ fn play(project: &Path, number: usize) -> Vec<f64> {
         took
     };
     round(number).into_iter().map(hook).collect()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 #[expect(clippy::print_stdout)]

@@ -5,6 +5,8 @@
 
 #![allow(clippy::print_stdout)]
 
+mod common;
+
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -17,6 +19,8 @@ use gatefold::store::LocalStore;
 use gatefold::{
     BoxError, Call, CallResult, CancellationToken, Engine, Executor, NewRun, NoWorkspace, Report,
 };
+
+use common::median;
 
 const REPEATS: usize = 9;
 const SHORT: u32 = 100;
@@ -88,11 +92,6 @@ fn syncs(steps: u32, trace: &Path) -> Option<usize> {
     strace.args(["-f", "-e", "trace=fsync,fdatasync", "-o"]).arg(trace).arg(std::env::current_exe().unwrap());
     strace.args(["--only", &steps.to_string()]).status().ok().filter(|status| status.success())?;
     Some(fs::read_to_string(trace).unwrap().matches("sync(").count())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn main() {

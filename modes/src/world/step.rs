@@ -76,7 +76,7 @@ impl fmt::Display for Step {
             Happening::Fails => "an attempt fails".into(),
             Happening::TimesOut => "an attempt times out".into(),
             Happening::NeedsLogin => "the agent is not logged in".into(),
-            Happening::RateLimited => "the agent meets a rate limit".into(),
+            Happening::RateLimited => "an attempt meets a rate limit".into(),
             Happening::Interrupted => "the run is interrupted and resumed".into(),
             Happening::Commits => "the files are committed".into(),
             Happening::CommitFails => "the commit fails".into(),

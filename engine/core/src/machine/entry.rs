@@ -112,15 +112,12 @@ impl<'a> Machine<'a> {
         if !self.admit_part(here, tree) {
             return false;
         }
-        // Its whole phase has been admitted.
-        if here.at.is_item() {
-            return true;
-        }
         if let Some(cap) = self.spent_cap(here) {
             self.exhaust(here, cap);
             return false;
         }
-        self.admit_evidence(here, tree)
+        // An item's evidence is that of its whole phase.
+        here.at.is_item() || self.admit_evidence(here, tree)
     }
 
     /// The whole phase's evidence is checked again if somebody has changed the files between two of its calls.

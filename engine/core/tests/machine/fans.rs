@@ -300,3 +300,9 @@ fn copies_that_pass_different_files_are_all_asked_again() {
     assert_eq!(run.answers("r[2]", "S: clean").calls("r[1] r[2]").rounds("r"), 0);
     run.answers("r[1]", "S: clean").answers("r[2]", "S: clean").is("ready done");
 }
+
+#[test]
+fn an_override_gives_an_item_no_round_past_its_cap() {
+    let mut run = scenario(r#"{ name = "a", for_each = "[1]", run = "x", max_rounds = 1, on.fail = "a" }"#);
+    run.exit(1).respond(settle("fail")).is("exhausted at a[1]").respond(extend(1)).exit(0).is("ready done");
+}

@@ -36,6 +36,10 @@ fn the_json_is_found_however_it_is_wrapped() {
         "{\n  \"n\": 7, \"status\": \"PASS\",\n  \"note\": \"a ``` fence, </think> and a } brace\"\n}\nThat is all.",
         "```json\n{\"cut\": [\"off\n```\nAgain:\n$PASS",
         "{\"cut\": [\"off\n\n$PASS",
+        "{broken \"}{\\\"{\\\\\" [{}]}\nAgain:\n$PASS",
+        "{broken \"[\n}\nAgain:\n$PASS",
+        "{broken \\}\nAgain:\n$PASS",
+        "$PASS\nAn example would be $EARLY",
     ] {
         for reply in [filled(reply), filled(reply).replace('\n', "\r\n")] {
             assert_eq!(judged(GATE).reply(&reply).is("ready done").artifact("n"), "7", "{reply}");
@@ -49,6 +53,12 @@ fn nothing_but_the_answer_itself_passes() {
         ("It looks fine.", "no valid JSON"),
         ("I would say $PASS if the tests ran.", "no valid JSON"),
         ("> $PASS", "no valid JSON"),
+        ("{broken \"}\",\n\"inner\":\n$PASS\n}", "no valid JSON"),
+        ("{broken \"\\\"}\",\n\"inner\":\n$PASS\n}", "no valid JSON"),
+        ("{broken [],\n\"inner\":\n$PASS\n}", "no valid JSON"),
+        ("{broken [\"]\"],\n\"inner\":\n$PASS\n}", "no valid JSON"),
+        ("It is in the lines [1, 2]", "no valid JSON"),
+        ("[1] says so.", "no valid JSON"),
         ("<think>\n$PASS\n", "no valid JSON"),
         ("{\"status\": \"FAIL\", oops\n\"inner\":\n$PASS\n}", "no valid JSON"),
         ("For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}", "\"n\" is a required property"),
