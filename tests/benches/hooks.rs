@@ -93,9 +93,9 @@ fn main() {
 
     let repeat = |number| (time(project, "node", &["-e", ""], "").0, play(project, number));
     let repeats: Vec<_> = rounds.take(REPEATS).map(repeat).collect();
-    println!("node -e \"\" takes {:.1} ms", 1e3 * median(repeats.iter().map(|(node, _)| *node).collect()));
+    println!("node -e \"\" takes {:.1} ms", 1e3 * median(repeats.iter().map(|(node, _)| *node)));
     for (index, (name, ..)) in round(0).into_iter().enumerate() {
-        let ratio = median(repeats.iter().map(|(node, hooks)| hooks[index] / node).collect());
+        let ratio = median(repeats.iter().map(|(node, hooks)| hooks[index] / node));
         println!("{name:<28}{ratio:.2}");
     }
 }

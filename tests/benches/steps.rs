@@ -110,10 +110,9 @@ fn main() {
         .collect();
     println!("{:<24}{:>12}{:>16}{:>20}", "median of 9", "µs a step", "to the disk", "to the short runs");
     for (column, name) in names.iter().enumerate() {
-        let micros = median(samples.iter().map(|sample| sample[column].as_secs_f64() * 1e6).collect());
-        let against = |base: usize| {
-            median(samples.iter().map(|sample| sample[column].div_duration_f64(sample[base])).collect())
-        };
+        let micros = median(samples.iter().map(|sample| sample[column].as_secs_f64() * 1e6));
+        let against =
+            |base: usize| median(samples.iter().map(|sample| sample[column].div_duration_f64(sample[base])));
         println!("{name:<24}{micros:>12.0}{:>16.2}{:>20.2}", against(0), against(1));
     }
     let folder = scratch();
