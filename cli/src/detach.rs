@@ -3,8 +3,10 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use gatefold::machine::RunId;
+use gatefold::store::Holder;
 use gatefold_adapters::RunWorkspace;
 
 use crate::failure::{Exit, Failure, Ran};
@@ -22,7 +24,12 @@ pub(crate) async fn hand_over(session: &Session, shift: Shift, as_json: bool) ->
     let id = shift.told.id.clone();
     let workspace = shift.setup.workspace(session, &id)?;
     drop(shift);
-    start_driver(session, &workspace, &id).map_err(|cause| {
+    // A database learns a moment later that the lease was let go.
+    let is_own = |holder: Holder| holder.pid == Some(std::process::id());
+    while session.engine.store().driver(&id).await?.is_some_and(is_own) {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    ensure_driver(session, &workspace, &id).await.map_err(|cause| {
         Failure::refused(cause.cause, format!("go on with `{}`", command(&format!("resume {id}"))))
     })?;
     if as_json {
@@ -48,7 +55,7 @@ pub(crate) async fn ensure_driver(
         return Ok(());
     }
     match start_driver(session, workspace, id) {
-        // Another hook was quicker.
+        // Another hook, or a worker, was quicker.
         Err(_) if has_driver().await? => Ok(()),
         started => started,
     }
@@ -57,7 +64,7 @@ pub(crate) async fn ensure_driver(
 fn start_driver(session: &Session, workspace: &RunWorkspace, id: &RunId) -> Result<(), Failure> {
     let log = workspace.artifacts()?.join(LOG);
     let mut driver = Command::new(std::env::current_exe()?);
-    driver.args([DRIVE, id.as_str(), "--store"]).arg(&session.store_path).current_dir(session.project.root());
+    driver.args([DRIVE, id.as_str()]).args(session.store_arguments()).current_dir(session.project.root());
     let mut driver =
         driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
     if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {

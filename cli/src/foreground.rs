@@ -15,7 +15,7 @@ use crate::progress::Detail;
 use crate::session::{Session, command};
 use crate::setup::Setup;
 use crate::summary::Summary;
-use crate::{output, progress};
+use crate::{machine, output, progress};
 
 /// The hidden command that [`gatefold_adapters::supervise`] runs under.
 pub(crate) const SUPERVISE: &str = "supervise";
@@ -27,6 +27,14 @@ pub(crate) fn executor(
 ) -> Result<ProcessExecutor, Failure> {
     let supervisor = Supervisor { program: std::env::current_exe()?, arguments: vec![SUPERVISE.into()] };
     Ok(ProcessExecutor::new(workspace.clone(), cast, supervisor, limits))
+}
+
+pub(crate) fn executor_as_set_up(
+    workspace: &RunWorkspace,
+    setup: &Setup,
+) -> Result<Arc<ProcessExecutor>, Failure> {
+    let executor = executor(workspace, setup.agents.clone(), setup.limits)?;
+    Ok(Arc::new(executor.with_secrets(setup.secret_names.keys().cloned().collect())))
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
@@ -50,11 +58,13 @@ pub(crate) struct Shift {
 impl Shift {
     /// Takes a run over, as it was last set up.
     pub(crate) async fn take(session: &Session, id: &RunId) -> Result<Self, Failure> {
-        Self::take_with(session, id, Setup::of(session, &session.engine.load(id).await?).await?).await
+        let run = session.engine.load(id).await?;
+        machine::check_is_here(session, &run)?;
+        Self::take_with(session, id, Setup::of(session, &run).await?).await
     }
 
     pub(crate) async fn take_with(session: &Session, id: &RunId, setup: Setup) -> Result<Self, Failure> {
-        let driver = session.engine.clone().with_limits(setup.limits).take_over(id).await?;
+        let driver = session.engine.take_over(id).await?.with_limits(setup.limits);
         let mut shift = Self { told: driver.run().clone(), driver, setup, checkout: None };
         if shift.has_work(session) {
             shift.checkout = reserve(&shift.setup.project(session, id)?, shift.driver.workflow(), id)?;
@@ -122,10 +132,7 @@ pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) ->
 async fn work_shift(session: &Session, shift: Shift, interrupt: &CancellationToken) -> Result<Run, Failure> {
     let Shift { driver, setup, checkout, told } = shift;
     let workspace = setup.workspace(session, &told.id)?;
-    let executor = Arc::new(
-        executor(&workspace, setup.agents, setup.limits)?
-            .with_secrets(setup.secret_names.into_keys().collect()),
-    );
+    let executor = executor_as_set_up(&workspace, &setup)?;
     let done = CancellationToken::new();
     let driving = async {
         let _until_driven = (done.clone().drop_guard(), checkout);

@@ -9,6 +9,8 @@ mod failure;
 mod foreground;
 mod hosting;
 mod interview;
+mod location;
+mod machine;
 mod notify;
 mod output;
 mod progress;
@@ -49,8 +51,8 @@ const AFTER_HELP: &str = "RUN is a run's id, or the start of one.\n\
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 struct Options {
-    /// The store's folder [default: inside the git directory, or else .gatefold/store]
-    #[arg(long, global = true, env = "GATEFOLD_STORE", value_name = "PATH")]
+    /// The store's folder, or a postgres:// URL [default: inside the git directory, or else .gatefold/store]
+    #[arg(long, global = true, env = location::STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL")]
     store: Option<PathBuf>,
     /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,items=10000,hook-payload=64MiB
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", value_name = "NAME=VALUE,…")]

@@ -1,7 +1,10 @@
 //! What every command starts from: the project, its store, and finding a run in it.
 
+use std::ffi::OsStr;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use gatefold::Engine;
 use gatefold::machine::{Hash, RunId, Stage};
@@ -11,18 +14,10 @@ use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
 
 use crate::config::Config;
 use crate::failure::Failure;
+pub(crate) use crate::location::command;
+use crate::location::{self, Database};
 use crate::setup::Setup;
 use crate::{Options, output};
-
-/// The store's path as a shell word, if it is not the default one.
-static NAMED_STORE: OnceLock<String> = OnceLock::new();
-
-/// A command to suggest, complete enough to be pasted.
-pub(crate) fn command(words: &str) -> String {
-    NAMED_STORE
-        .get()
-        .map_or_else(|| format!("gatefold {words}"), |store| format!("gatefold --store {store} {words}"))
-}
 
 pub(crate) fn see_status(run: &RunId) -> String {
     format!("see where the run stands with `{}`", command(&format!("status {run}")))
@@ -46,7 +41,9 @@ pub(crate) fn refuse_inside_call() -> Result<(), Failure> {
 #[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) project: Project,
+    /// The store's folder, or the one that this machine keeps for a database.
     pub(crate) store_path: PathBuf,
+    pub(crate) database: Option<Database>,
     pub(crate) engine: Engine,
     pub(crate) has_store: bool,
     /// The exported file that stands in for the store, if one does.
@@ -60,7 +57,7 @@ impl Session {
     }
 
     pub(crate) async fn with_store_if_any(self) -> Result<Self, Failure> {
-        if self.file.is_none() && LocalStore::exists(&self.store_path) {
+        if self.file.is_none() && (self.database.is_some() || LocalStore::exists(&self.store_path)) {
             self.with_store().await
         } else {
             Ok(self)
@@ -73,19 +70,14 @@ impl Session {
     }
 
     pub(crate) fn at(project: Project, options: &Options) -> Result<Self, Failure> {
-        if let Some(path) = options.store.as_ref().filter(|path| **path != project.default_store()) {
-            if path.to_string_lossy().contains("://") {
-                return Err(Failure::usage(
-                    "this version has only local stores",
-                    "give --store a folder's path",
-                ));
-            }
-            NAMED_STORE.get_or_init(|| shell_word(path));
-        }
-        let store_path = options.store.clone().unwrap_or_else(|| project.default_store());
+        let (store_path, database) =
+            match options.store.as_ref().filter(|path| **path != project.default_store()) {
+                Some(given) => location::named(given)?,
+                None => (project.default_store(), None),
+            };
         let engine =
             Engine::new(Arc::new(MemoryStore::new())).with_limits(options.limits.unwrap_or_default());
-        Ok(Self { project, store_path, engine, has_store: false, file: None })
+        Ok(Self { project, store_path, database, engine, has_store: false, file: None })
     }
 
     /// Opens the store, and creates it if need be.
@@ -93,8 +85,12 @@ impl Session {
         if self.has_store {
             return Ok(self);
         }
-        let store = LocalStore::open(&self.store_path).await?;
-        let engine = Engine::new(Arc::new(store)).with_limits(*self.engine.limits());
+        let location =
+            self.database.as_ref().map_or(self.store_path.as_path(), |database| database.url.as_ref());
+        let engine = Engine::open(location).await?.with_limits(*self.engine.limits());
+        if self.database.is_some() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.store_path)?;
+        }
         for damage in engine.store().damage().await? {
             output::remark(&format!(
                 "warning: {damage}; `{}` shows the runs that it is known to touch",
@@ -117,7 +113,12 @@ impl Session {
         match &runs[..] {
             [only] => Ok(only.clone()),
             [] => Err(Failure::refused(
-                format!("there is no run {given:?} in {}", self.store_path.display()),
+                format!(
+                    "there is no run {given:?} in {}",
+                    self.database
+                        .as_ref()
+                        .map_or(self.store_path.display().to_string(), |database| database.address.clone())
+                ),
                 list,
             )),
             [first, second, ..] => {
@@ -165,6 +166,15 @@ impl Session {
     pub(crate) fn named_store(&self) -> Option<PathBuf> {
         let usual = self.project.default_store().canonicalize();
         Some(self.store_path.clone()).filter(|path| usual.ok().as_ref() != Some(path))
+    }
+
+    /// The arguments with which another `gatefold` uses this store.
+    pub(crate) fn store_arguments(&self) -> impl Iterator<Item = &OsStr> {
+        let store = self
+            .database
+            .as_ref()
+            .map_or(Some(self.store_path.as_os_str()), |database| database.argument().map(OsStr::new));
+        store.into_iter().flat_map(|store| ["--store".as_ref(), store])
     }
 
     /// For a run that no conversation has any more.

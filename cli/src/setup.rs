@@ -106,16 +106,19 @@ impl Setup {
     pub(crate) fn place(&mut self, session: &Session) {
         self.under_git = session.project.is_under_git();
         let root = session.project.root();
-        let upwards =
-            session.store_path.strip_prefix(root).map(|inside| inside.components().map(|_| "..").collect());
-        self.checkout = upwards.unwrap_or_else(|_| root.to_owned());
+        let inside = session.store_path.strip_prefix(root).ok().filter(|_| session.database.is_none());
+        self.checkout =
+            inside.map_or_else(|| root.to_owned(), |inside| inside.components().map(|_| "..").collect());
     }
 
     pub(crate) async fn of(session: &Session, run: &Run) -> Result<Self, Failure> {
         serde_json::from_str(&session.text(&run.id, run.state.setup).await?).map_err(|_| {
             Failure::refused(
                 format!("run {} was started by another program", run.id),
-                "let that program drive it",
+                match run.state.queue.as_str() {
+                    "" => "let that program drive it".to_owned(),
+                    name => format!("start a program that has registered `{name}`"),
+                },
             )
         })
     }
@@ -162,7 +165,15 @@ impl Setup {
         }
     }
 
+    /// It came from a project's own store into a database, which is in no project.
+    pub(crate) fn is_adrift(&self, session: &Session) -> bool {
+        session.database.is_some() && self.checkout.is_relative()
+    }
+
     pub(crate) fn checkout_root(&self, session: &Session) -> PathBuf {
+        if self.is_adrift(session) {
+            return session.project.root().to_owned();
+        }
         let root = session.store_path.join(&self.checkout);
         root.canonicalize().unwrap_or(root)
     }

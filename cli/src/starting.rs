@@ -59,6 +59,7 @@ impl Starting {
         let id = self.id.clone().unwrap_or_else(random_id);
         let mut new = NewRun::new(id, workflow.clone(), setup.secrets().mask(&self.goal(limits)?));
         new.inputs = self.input.iter().cloned().collect();
+        new.queue = crate::machine::queue();
         new.budget = self.budget.unwrap_or_default().or(workflow.root().budget).or(config.budget);
         let mut texts = Texts::default();
         let inputs = workflow.resolve_inputs(&new.inputs, &mut texts).map_err(|error| {

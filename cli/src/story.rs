@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gatefold::Entry;
 use gatefold::machine::{
     Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation,
-    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId, WaitKind,
+    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId, WaitKind, Work,
 };
 
 use crate::failure::Failure;
@@ -100,6 +100,21 @@ impl<'a> Narrator<'a> {
     ) -> Option<(String, bool)> {
         Some(match observation {
             Observation::RunResumed { .. } => ("the run is resumed".into(), false),
+            Observation::RunMoved { by, queue, .. } => {
+                (format!("{} moves the run to the {}", gist(by, 40), gist(queue, 80)), false)
+            }
+            Observation::TaskAsked { work: Work::Step { .. }, .. } => ("starts with".into(), true),
+            Observation::TaskAsked { work: Work::Child { function, run, .. }, .. } => {
+                (format!("starts the run {run} of `{function}` with"), true)
+            }
+            Observation::LeadReturned { failed, .. } => {
+                (if *failed { "fails" } else { "returns" }.into(), true)
+            }
+            Observation::SignalSent { name, .. } => (format!("the signal `{}` comes", gist(name, 60)), true),
+            Observation::ChildEnded { run, end, .. } => (format!("the run {run} has ended as {end}"), true),
+            Observation::ParentNamed { run, task } => {
+                (format!("it is {} of the run {run}", task.label()), false)
+            }
             Observation::RunForked { parent, parent_seq, by, .. } => (
                 format!("{} forks this run from run {parent}, after its event {parent_seq}", gist(by, 40)),
                 false,
@@ -119,6 +134,7 @@ impl<'a> Narrator<'a> {
                     Ending::Failed { failure, .. } => {
                         format!("attempt {} {}{took}", attempt.attempt, failed(*failure))
                     }
+                    _ if attempt.at.task().is_some() => format!("returned{took}"),
                     _ => format!("replied{took}{adopted}"),
                 };
                 (words, ending.has_run())
@@ -186,8 +202,12 @@ impl<'a> Narrator<'a> {
             }
             Decision::CallStarted { attempt, role, round, .. } => {
                 self.calls_began.insert(attempt.at.clone(), now);
-                let who =
-                    role.as_ref().map_or("the command starts".to_owned(), |role| format!("{role} is asked"));
+                let who = match (role, attempt.at.task()) {
+                    (Some(role), _) => format!("{role} is asked"),
+                    (_, Some(_)) if attempt.attempt == 1 => return None,
+                    (_, Some(_)) => "starts again".to_owned(),
+                    _ => "the command starts".to_owned(),
+                };
                 let counts = [("round", *round), ("turn", attempt.turn), ("attempt", attempt.attempt)];
                 counts
                     .iter()
@@ -208,10 +228,17 @@ impl<'a> Narrator<'a> {
             }
             Decision::ArtifactWritten { name, .. } => format!("wrote {name}"),
             Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
-            Decision::WaitOpened { at, wait, kind, .. } => {
+            Decision::WaitOpened { at, wait, kind, deadline, .. } => {
                 self.waits.insert(*wait, at.clone());
-                let is_question = matches!(kind, WaitKind::Approval | WaitKind::Question);
-                return Some((format!("waits for a person ({wait}, {kind})"), is_question));
+                let is_quoted = matches!(kind, WaitKind::Approval | WaitKind::Question | WaitKind::Stalled);
+                match kind {
+                    WaitKind::Sleep => {
+                        format!("sleeps for {}", output::duration(deadline.unwrap_or(now).since(now)))
+                    }
+                    WaitKind::Signal => "waits for a signal".into(),
+                    WaitKind::Child => return None,
+                    _ => return Some((format!("waits for a person ({wait}, {kind})"), is_quoted)),
+                }
             }
             Decision::RunEnded { end } => format!("the run has ended: {end}"),
             _ => return None,
@@ -263,7 +290,8 @@ pub(crate) fn cause(cause: Cause) -> Option<String> {
     Some(match cause {
         Cause::Marker { line } => format!("line {line} of the reply"),
         Cause::Unreadable(problem) => format!("the reply is unreadable: {problem}"),
-        Cause::Deadline => "nobody responded in time".into(),
+        Cause::Deadline => "its time has passed".into(),
+        Cause::Dropped => "it was given up".into(),
         Cause::Condition => "its condition is false".into(),
         Cause::Template => "a template failed".into(),
         Cause::Attempts => "no attempts are left".into(),
@@ -277,7 +305,9 @@ pub(crate) fn cause(cause: Cause) -> Option<String> {
 
 fn reached(outcome: &Outcome) -> Option<String> {
     // An ungated reply or a write has said it all already.
-    if matches!(outcome.cause, Cause::Reply | Cause::Written) && outcome.cap.is_none() {
+    if matches!(outcome.cause, Cause::Reply | Cause::Written | Cause::Returned | Cause::ChildRun)
+        && outcome.cap.is_none()
+    {
         return None;
     }
     let round = outcome.round.zip(outcome.cap).map(|(round, cap)| format!(" in round {round} of {cap}"));

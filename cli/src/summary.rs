@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Conversation, Delay, Hash, RunEnd, RunId, Stage, WaitKind};
+use gatefold::machine::{Activity, Conversation, Delay, Due, Hash, RunEnd, RunId, Stage, WaitKind};
 use gatefold::store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
@@ -16,8 +16,8 @@ use crate::progress::Onlooker;
 use crate::session::{Session, command};
 use crate::setup::Setup;
 use crate::spending::Spending;
-use crate::tree;
 use crate::waiting::Waiting;
+use crate::{machine, tree};
 
 const SHOWN_WAITS: usize = 10;
 
@@ -31,6 +31,8 @@ pub(crate) struct Summary {
     round: Option<u32>,
     rounds: BTreeMap<String, u32>,
     outcome: Option<String>,
+    /// What a function returned, or its error.
+    result: Option<serde_json::Value>,
     pub(crate) waiting: Vec<Waiting>,
     tree: Vec<tree::Node>,
     delays: Vec<Delayed>,
@@ -44,6 +46,12 @@ pub(crate) struct Summary {
     started: String,
     updated: String,
     driver: Option<Holder>,
+    /// The one that has its files.
+    machine: Option<String>,
+    /// The `name@version` that a program must have registered to drive it.
+    handler: Option<String>,
+    #[serde(skip)]
+    is_shared: bool,
     host: Option<Conversation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) instructions: Option<String>,
@@ -97,19 +105,26 @@ impl Summary {
 
     pub(crate) async fn of(session: &Session, run: &Run, driver: Option<Holder>) -> Result<Self, Failure> {
         let (id, state) = (&run.id, &run.state);
+        let (machine, elsewhere) = (machine::of(state), machine::elsewhere(session, state));
+        let handler = Some(state.queue.clone()).filter(|queue| machine.is_none() && !queue.is_empty());
+        let resume = format!("resume {id}{}", if elsewhere.is_some() { " --here" } else { "" });
+        let resume = handler.is_none().then_some(resume);
+        let is_delayed = handler.is_some() && state.due() > Due::At(session.engine.now());
         let (status, exit, next) = match state.stage {
             Stage::Ended(end) => {
                 (end.to_string(), if end == RunEnd::Completed { Exit::Done } else { Exit::Failed }, None)
             }
             Stage::Ready if state.is_hosted() => ("ready".into(), Exit::Done, Some(format!("end {id}"))),
-            Stage::Ready => ("ready".into(), Exit::Interrupted, Some(format!("resume {id}"))),
-            _ if state.waits_for_person(session.engine.now()) => ("waiting".into(), Exit::Waiting, None),
+            Stage::Ready => ("ready".into(), Exit::Interrupted, resume),
+            _ if is_delayed || state.waits_for_person(session.engine.now()) => {
+                ("waiting".into(), Exit::Waiting, None)
+            }
             // Whether its host is still there cannot be known.
             _ if state.is_hosted() => {
                 ("running".into(), Exit::Done, Some(format!("resume {id} --agent NAME")))
             }
             _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("watch {id}"))),
-            _ => ("interrupted".into(), Exit::Interrupted, Some(format!("resume {id}"))),
+            _ => ("interrupted".into(), Exit::Interrupted, resume),
         };
         let asks_approval = state.waits.values().any(|wait| wait.kind == WaitKind::Approval);
         let workflow = if asks_approval { session.engine.workflow(run).await.ok() } else { None };
@@ -139,6 +154,16 @@ impl Summary {
         };
         let spool = session.workspace(session.project.clone(), id);
 
+        let result = match state.output.filter(|_| state.mode.contains('@')) {
+            Some(output) => Some(session.text(id, output).await?),
+            None => None,
+        };
+        let result = result.map(|text| {
+            serde_json::from_str(&text)
+                .ok()
+                .filter(|_| state.stage != Stage::Ended(RunEnd::Failed))
+                .unwrap_or(text.into())
+        });
         let mut onlooker = Onlooker::default();
         onlooker.look(session, run);
         let is_finished = matches!(state.stage, Stage::Ready | Stage::Ended(RunEnd::Completed));
@@ -155,6 +180,10 @@ impl Summary {
             round: state.progress(state.focus()).filter(|_| is_at_work).map(|progress| progress.rounds + 1),
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),
+            result,
+            machine: machine.map(str::to_owned),
+            handler,
+            is_shared: session.database.is_some(),
             tree: tree::nodes(state),
             delays: delays.collect(),
             spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
@@ -180,7 +209,7 @@ impl Summary {
         if as_json { output::json(self) } else { output::result(&self.to_text()) }
     }
 
-    pub(crate) fn to_text(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let mut text = format!("Run {} ({}): {}", self.run, self.mode, self.status);
         text.extend(self.phase.as_ref().map(|phase| format!(" in {phase}")));
         text.extend(self.round.filter(|round| *round > 1).map(|round| format!(", round {round}")));
@@ -189,10 +218,14 @@ impl Summary {
         text.extend(
             self.outcome.as_ref().filter(is_news).map(|outcome| format!(", with the outcome `{outcome}`")),
         );
-        text.push('\n');
+        text
+    }
 
+    pub(crate) fn to_text(&self) -> String {
+        let mut text = self.headline() + "\n";
         let mut row = |name: &str, value: &str| text.push_str(&format!("  {name:<10}{value}\n"));
         row("goal", &gist(&self.goal, 100));
+        self.result.iter().for_each(|result| row("result", &gist(&result.to_string(), 200)));
         if !self.rounds.is_empty() {
             row(
                 "rounds",
@@ -219,6 +252,12 @@ impl Summary {
         self.host
             .iter()
             .for_each(|its| row("host", &format!("{}, conversation {}", its.host, gist(&its.session, 60))));
+        if let Some(machine) = self.machine.as_ref().filter(|_| self.is_shared) {
+            row(
+                "machine",
+                &format!("{machine}, which has its files; it stays there unless a person moves it"),
+            );
+        }
         self.driver.iter().for_each(|driver| row("driver", &driver.to_string()));
 
         text + &self.next_steps()
@@ -254,6 +293,15 @@ impl Summary {
             _ if self.is_past => {
                 writeln!(text, "\nThat is as of event {}, at {}.", self.events, self.updated_locally)
             }
+            _ if self.exit == Exit::Interrupted
+                && let Some(handler) = &self.handler =>
+            {
+                writeln!(
+                    text,
+                    "\nNo worker has claimed it. It needs a running program that has registered `{handler}`."
+                )
+            }
+            _ if self.handler.is_some() && is_waiting => Ok(()),
             (Some(_), true) => {
                 writeln!(text, "\nAfter a command in a terminal, go on in your agent with: {in_host}")
             }

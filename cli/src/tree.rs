@@ -38,7 +38,7 @@ pub(crate) fn nodes(state: &State) -> Vec<Node> {
             Activity::Sleeping { .. } => "delayed",
             Activity::Waiting(_) => "waiting",
             Activity::Queued => "queued",
-            Activity::Nested => "open",
+            Activity::Nested | Activity::Leading => "open",
             _ => "next",
         },
         round: state.progress(at).map_or(0, |progress| progress.rounds) + u32::from(visit.outcome.is_none()),
@@ -50,14 +50,16 @@ pub(crate) fn nodes(state: &State) -> Vec<Node> {
         name: at
             .item()
             .filter(|_| at.is_item())
-            .map_or(at.phase().to_owned(), |key| format!("[{}]", gist(key, 60))),
+            .map(|key| format!("[{}]", gist(key, 60)))
+            .or(at.task().map(|key| format!("{} {}", at.phase(), gist(key, 60))))
+            .unwrap_or(at.phase().to_owned()),
     };
     state.visits.iter().map(node).collect()
 }
 
-/// Nothing unless there is a fan-out, since the phase's path then says it all.
+/// Nothing unless there is a fan-out or a task, since the phase's path then says it all.
 pub(crate) fn lines(nodes: &[Node]) -> Vec<String> {
-    if nodes.iter().all(|node| node.parts.is_none()) {
+    if nodes.iter().all(|node| node.parts.is_none() && node.item.is_none()) {
         return Vec::new();
     }
     let line = |node: &Node| {

@@ -1,13 +1,13 @@
 //! What a run waits for, and how a person resolves it.
 
-use gatefold::Run;
-use gatefold::machine::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Workflow};
+use gatefold::machine::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
+use gatefold::{Run, Stall};
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::hosting::slash::COMMAND;
 use crate::output::counted;
-use crate::session::{Session, command};
+use crate::session::{Session, command, shell_word};
 use crate::setup::Setup;
 use crate::{spending, story};
 
@@ -46,6 +46,12 @@ impl Waiting {
         let own = run.state.visits.get(&wait.at).and_then(|visit| visit.outcome.as_ref());
         let latest = own.or(progress.and_then(|progress| progress.outcome.as_ref()));
         let outcome = latest.map_or("", |outcome| &outcome.name);
+        let child =
+            match run.state.visits.get(&wait.at).and_then(|visit| visit.task.as_ref()).map(|task| &task.work)
+            {
+                Some(Work::Child { run, .. }) => run.as_str(),
+                _ => "",
+            };
         let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
         let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
         let (reason, next): (String, &[&str]) = match wait.kind {
@@ -75,6 +81,12 @@ impl Waiting {
             WaitKind::Checkpoint => {
                 (format!("gave `{outcome}`, and you asked for a pause after it"), &["approve RUN ID", retry])
             }
+            WaitKind::Stalled => {
+                ("has stalled; a worker with code that fits goes on when it starts".into(), &[retry])
+            }
+            WaitKind::Sleep => ("sleeps".into(), &[]),
+            WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
+            WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
             _ => {
                 let because =
@@ -83,12 +95,19 @@ impl Waiting {
             }
         };
         let text = match wait.text {
+            Some(hash) if wait.kind == WaitKind::Stalled => {
+                serde_json::from_str(&session.text(&run.id, hash).await?)
+                    .ok()
+                    .map(|stall: Stall| stall.to_string())
+            }
             Some(hash) => Some(session.text(&run.id, hash).await?),
             None => forbidden_changes(session, run, wait).await,
         };
         let fill = |word| match word {
             "RUN" => run.id.to_string(),
             "ID" => id.to_string(),
+            "CHILD" => child.to_owned(),
+            "NAME" => shell_word(wait.at.task().unwrap_or_default().as_ref()),
             word => word.to_owned(),
         };
         let in_host = |words: &&str| {
@@ -123,7 +142,9 @@ impl Waiting {
 
     pub(crate) fn to_text(&self) -> String {
         let mut told = format!("{}: {} {}", self.id, self.label, self.reason);
-        told.extend(self.deadline.as_ref().map(|deadline| format!(", by {deadline}")));
+        told.extend(self.deadline.as_ref().map(|deadline| {
+            format!("{} {deadline}", if self.kind == WaitKind::Sleep { " until" } else { ", by" })
+        }));
         // Nobody should approve or answer what they were shown only in part.
         let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
             usize::MAX

@@ -27,8 +27,12 @@ export function momentOf(steps) {
       moment.open.set(at, { phase, waits: false, isOver: false });
       moment.entered.add(phase);
     }
+    if (type === "task_asked") {
+      moment.open.set(at, { phase, waits: false, isOver: false });
+      moment.entered.add(phase);
+    }
     left = type === "phase_left" ? phase : "";
-    if (type === "phase_left") moment.open.delete(at);
+    if (type === "phase_left" || type === "task_ended") moment.open.delete(at);
     if (type === "run_ended") moment.open.clear();
     if (visit) visit.waits = type === "wait_opened";
     if (visit && type !== "artifact_written") visit.isOver = type === "outcome_reached";

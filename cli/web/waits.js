@@ -63,6 +63,9 @@ function responsesTo({ kind, choices }) {
     question: [["Answer", "answer"]],
     exhausted: [["Allow one more round", { extend: { rounds: 1 } }]],
     budget: [],
+    sleep: [],
+    signal: [],
+    child: [],
   };
   return byKind[kind] ?? [["Retry", "retry"]];
 }

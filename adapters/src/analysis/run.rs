@@ -33,12 +33,15 @@ impl Analyzer {
             }
             match &event.fact {
                 Fact::Observed(O::HostChanged { to: Some(_), .. }) => delegator = PARENT,
-                Fact::Observed(O::RunResumed { .. } | O::RunForked { .. }) => delegator = ENGINE,
+                Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
+                    delegator = ENGINE
+                }
                 _ if !self.events.insert((family.clone(), Hash::of(&event.encode()))) => {}
                 Fact::Decided(D::CallStarted { role: Some(role), .. }) => self.prompted(delegator, role),
-                Fact::Decided(D::CallStarted { attempt, .. }) => {
-                    self.call(&attempt.call_key(id), &attempt.at.path())
-                }
+                Fact::Decided(D::CallStarted { attempt, .. }) => self.call(
+                    &attempt.call_key(id),
+                    &attempt.at.task().map_or_else(|| attempt.at.path(), str::to_owned),
+                ),
                 Fact::Observed(O::CallEnded { attempt, ending, usage, millis, reused, .. }) => {
                     let role = roles.remove(attempt).flatten();
                     let call = of_parent.remove(attempt).unwrap_or_else(|| attempt.call_key(id));

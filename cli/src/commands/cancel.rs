@@ -10,7 +10,7 @@ use super::respond::Person;
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call, see_status};
 use crate::setup::Setup;
-use crate::{Options, foreground, output};
+use crate::{Options, foreground, machine, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -27,16 +27,23 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
     let id = session.find(&arguments.run).await?;
     let request = Observation::CancelRequested { by: session.person(arguments.person.name.as_deref()) };
-    let was_hosted = session.engine.load(&id).await?.state.is_hosted();
+    let before = session.engine.load(&id).await?.state;
+    let (was_hosted, elsewhere) = (before.is_hosted(), machine::elsewhere(&session, &before));
     let requested = session.engine.submit(&id, &request, Texts::default()).await;
     requested.map_err(|error| Failure::from(error).or_next(see_status(&id)))?;
 
     let deadline = Instant::now() + PATIENCE;
     tokio::time::timeout_at(deadline.into(), see_stopped(&session, &id)).await.map_err(|_| {
-        let cause = format!("the request is recorded, but some processes of run {id} have not stopped");
+        let cause = format!("the request is recorded, but some of the work of run {id} has not stopped");
+        let again = command(&format!("cancel {id}"));
         Failure::refused(
             cause,
-            format!("look for a suspended or privileged one, then `{}`", command(&format!("cancel {id}"))),
+            match elsewhere {
+                Some(machine) => format!("type `{again}` on the machine {machine}"),
+                None => format!(
+                    "look for a suspended or privileged process, or a child run in `status`, then `{again}`"
+                ),
+            },
         )
     })??;
     let rest = if was_hosted {
@@ -57,10 +64,15 @@ async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
         .and_then(|setup| setup.project(session, id))
         .or_else(|_| Project::plain(&session.store_path))?;
     let workspace = session.workspace(project, id);
-    while !matches!(session.engine.load(id).await?.state.stage, Stage::Ended(_)) {
-        match session.engine.take_over(id).await {
-            Err(Error::Store(StoreError::Leased { .. })) => tokio::time::sleep(LOOK_AGAIN).await,
-            driver => {
+    while let state = session.engine.load(id).await?.state
+        && !matches!(state.stage, Stage::Ended(_))
+    {
+        // Only the machine that has its processes can stop them.
+        let is_ours =
+            machine::elsewhere(session, &state).is_none() && state.needs_driver(session.engine.now());
+        match if is_ours { Some(session.engine.take_over(id).await) } else { None } {
+            None | Some(Err(Error::Store(StoreError::Leased { .. }))) => tokio::time::sleep(LOOK_AGAIN).await,
+            Some(driver) => {
                 let executor =
                     Arc::new(foreground::executor(&workspace, Cast::default(), *session.engine.limits())?);
                 driver?.drive(executor, &NoWorkspace, CancellationToken::new()).await?;

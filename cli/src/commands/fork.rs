@@ -92,7 +92,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
             text += "\n  files    yours are not as they were then, so evidence for those will not count; --worktree has them";
         }
         let by = session.person(arguments.person.name.as_deref());
-        session.engine.fork(fork, id.clone(), by, &setup.to_json()?).await?;
+        session.engine.fork(fork, id.clone(), by, &setup.to_json()?, crate::machine::queue()).await?;
         text = format!("Run {id}: {text}\n\nNext: {}", command(&format!("resume {id}")));
     }
     if arguments.json { output::json(&report) } else { output::result(&text) }?;

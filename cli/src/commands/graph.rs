@@ -65,6 +65,8 @@ pub(crate) fn describe(phase: &Phase) -> String {
         Kind::Approve { .. } => "approve".into(),
         Kind::Ask => "ask".into(),
         Kind::Parallel => "parallel".into(),
+        Kind::Function => "function".into(),
+        Kind::Step | Kind::Wait => "task".into(),
         _ => "write".into(),
     };
     if phase.is_for_each() { format!("{kind}, for each") } else { kind }

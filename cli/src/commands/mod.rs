@@ -24,6 +24,7 @@ mod resume;
 mod run;
 pub(crate) mod runs;
 mod show;
+mod signal;
 mod status;
 mod tell;
 mod ui;
@@ -31,6 +32,7 @@ mod verify;
 mod watch;
 mod whatif;
 mod why;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -47,6 +49,8 @@ pub(crate) enum Command {
     Run(run::Arguments),
     /// Go on with a run from where it stopped
     Resume(resume::Arguments),
+    /// Drive this machine's runs as they come due, until it is stopped
+    Worker(worker::Arguments),
     /// List the runs
     Runs(runs::Arguments),
     /// Say where a run stands, and what to type next
@@ -63,6 +67,8 @@ pub(crate) enum Command {
     Respond(respond::Command),
     /// Give a message to a run's next agents
     Tell(tell::Arguments),
+    /// Send a value to the run of an embedded function
+    Signal(signal::Arguments),
     /// Stop a run's calls, and end it for good
     Cancel(cancel::Arguments),
     /// Bring a worktree run's changes into your files
@@ -115,6 +121,8 @@ impl Command {
             Self::Watch(arguments) => watch::run(arguments, options).await,
             Self::Diff(arguments) => diff::run(arguments, options).await,
             Self::Tell(arguments) => tell::run(arguments, options).await,
+            Self::Signal(arguments) => signal::run(arguments, options).await,
+            Self::Worker(arguments) => worker::run(arguments, options).await,
             Self::Apply(arguments) => apply::run(arguments, options).await,
             Self::Delete(arguments) => delete::run(arguments, options).await,
             Self::Gc => gc::run(options).await,

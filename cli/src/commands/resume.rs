@@ -1,15 +1,16 @@
 use gatefold::Run;
-use gatefold::machine::{Observation, Refusal, Response, Stage, Texts, WaitKind, Workflow, outcome};
+use gatefold::machine::{Observation, Refusal, Response, RunId, Stage, Texts, WaitKind, Workflow, outcome};
 
 use super::hosted;
 use super::respond::record;
 use crate::config::Config;
-use crate::failure::{Failure, Ran};
+use crate::failure::{Exit, Failure, Ran};
 use crate::foreground::{self, Shift};
 use crate::hosting::person;
-use crate::session::{Session, refuse_inside_call};
+use crate::session::{Session, command, refuse_inside_call};
 use crate::setup::{AgentFlags, Setup};
-use crate::{Options, detach};
+use crate::summary::Summary;
+use crate::{Options, detach, machine, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -18,6 +19,9 @@ pub(crate) struct Arguments {
     /// Do not drive it, but bind it to this conversation of a host
     #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach"])]
     session: Option<String>,
+    /// Move it to this machine and this project, and go on with the files that are here
+    #[arg(long, conflicts_with = "session")]
+    here: bool,
     #[command(flatten)]
     driving: Driving,
 }
@@ -47,6 +51,16 @@ impl Driving {
         Ok((!self.pause_after.is_empty()).then_some(paths))
     }
 
+    pub(super) async fn print_enqueued(&self, session: &Session, id: &RunId) -> Ran {
+        if self.json {
+            Summary::load(session, id).await?.print(true)?;
+        } else {
+            output::remark(&format!("Run {id} is recorded. `{}` drives it.", command("worker")));
+            output::result(id.as_str())?;
+        }
+        Ok(Exit::Done)
+    }
+
     pub(super) async fn drive(&self, session: &Session, shift: Shift) -> Ran {
         match self.detach && shift.has_work(session) {
             true => detach::hand_over(session, shift, self.json).await,
@@ -73,12 +87,18 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         return hosted::print_briefing(&seat, arguments.driving.json).await;
     }
     let run = session.engine.load(&id).await?;
+    if !arguments.here {
+        machine::check_is_here(&session, &run)?;
+    }
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
         return arguments.driving.drive(&session, Shift::take(&session, &id).await?).await;
     }
     let (workflow, recorded) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
     let mut setup = recorded.clone();
+    if arguments.here || setup.is_adrift(&session) {
+        move_here(&session, &run, &mut setup)?;
+    }
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
     arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
     if run.state.stage == Stage::Active {
@@ -92,11 +112,33 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     pass_checkpoints(&session, &run).await?;
 
     let mut shift = Shift::take_with(&session, &id, setup.clone()).await?;
-    if shift.has_work(&session) || setup != recorded {
-        shift.driver.note_resumed(&setup.to_json()?).await?;
+    let is_moved = arguments.here || run.state.queue != machine::queue();
+    if is_moved || shift.has_work(&session) || setup != recorded {
+        match is_moved {
+            true => {
+                shift.driver.note_moved(session.person(None), machine::queue(), &setup.to_json()?).await?
+            }
+            false => shift.driver.note_resumed(&setup.to_json()?).await?,
+        }
         session.release_conversations(&setup, &id)?;
     }
     arguments.driving.drive(&session, shift).await
+}
+
+/// A run that kept out of the user's files still does, in a new worktree with the files that it last had.
+fn move_here(session: &Session, run: &Run, setup: &mut Setup) -> Result<(), Failure> {
+    setup.place(session);
+    if setup.worktree && !setup.root(session, &run.id).exists() {
+        let tree = run.state.latest_tree.as_ref().or(run.state.base_tree.as_ref());
+        super::run::make_worktree(
+            session,
+            &session.config()?,
+            &run.id,
+            tree.map(String::as_str),
+            |_| Ok(()),
+        )?;
+    }
+    Ok(())
 }
 
 /// A checkpoint is no gate: the person who asked for the pause now says to go on.

@@ -21,6 +21,9 @@ pub(crate) struct Arguments {
     /// Work in a checkout of the run's own, which starts as a copy of yours
     #[arg(long)]
     worktree: bool,
+    /// Only record it and print its id, for a `gatefold worker` on this machine to drive
+    #[arg(long, conflicts_with = "detach")]
+    enqueue: bool,
     #[command(flatten)]
     driving: Driving,
 }
@@ -46,6 +49,10 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     } else {
         session.project.clone()
     };
+    if arguments.enqueue {
+        session.engine.enqueue(new).await?;
+        return arguments.driving.print_enqueued(&session, &id).await;
+    }
     let checkout = foreground::reserve(&project, &workflow, &id)?;
     announce(&workflow, &setup, &project, &caps, new.budget);
     let driver = session.engine.start(new).await?;

@@ -54,7 +54,7 @@ fn latest_of_phase(id: &RunId, history: &[Entry], phase: &str) -> Result<u64, Fa
     };
     let found = telling()
         .find(|(_, at)| at.label() == phase || at.path() == phase)
-        .or_else(|| telling().find(|(_, at)| at.phase() == phase));
+        .or_else(|| telling().find(|(_, at)| at.phase() == phase || at.task() == Some(phase)));
     found.map(|(seq, _)| seq).ok_or_else(|| {
         let entered: std::collections::BTreeSet<_> = telling().map(|(_, at)| at.path()).collect();
         let next = format!(

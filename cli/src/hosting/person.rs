@@ -19,7 +19,7 @@ pub(crate) async fn start(
     starting: &Starting,
     conversation: Conversation,
 ) -> Result<Seat, Failure> {
-    check_id(&conversation)?;
+    check_hostable(&session, &conversation)?;
     let mut draft = starting.draft(&session, &session.config()?, &[])?;
     let session = draft.place(session).await?;
     let id = draft.new.id.clone();
@@ -36,7 +36,7 @@ pub(crate) async fn resume(
     id: &RunId,
     conversation: Conversation,
 ) -> Result<Seat, Failure> {
-    check_id(&conversation)?;
+    check_hostable(&session, &conversation)?;
     let seat = Seat::of(session, id).await?;
     if let Stage::Ended(end) = seat.state().stage {
         return Err(Failure::refused(Refusal::Ended(end), "start a new run"));
@@ -56,7 +56,13 @@ pub(crate) async fn resume(
     bind(seat, conversation).await
 }
 
-fn check_id(conversation: &Conversation) -> Result<(), Failure> {
+fn check_hostable(session: &Session, conversation: &Conversation) -> Result<(), Failure> {
+    if session.database.is_some() {
+        return Err(Failure::usage(
+            "a hosted run needs a local store, which each of the host's hooks can open at once",
+            "leave out --store and GATEFOLD_STORE; `export` and `import` bring the run into the database afterwards",
+        ));
+    }
     conversation.check().map_err(|refusal| Failure::usage(refusal, "have the host give one"))
 }
 

@@ -121,7 +121,11 @@ impl Node {
             name: phase.name.clone(),
             kind: describe(phase),
             mode: if let Kind::Mode { key, .. } = &phase.kind { Some(key.clone()) } else { None },
-            branches: mode.branches(phase).map(|branch| Self::of(mode, branch)).collect(),
+            branches: mode
+                .branches(phase)
+                .chain(mode.tasks(phase))
+                .map(|branch| Self::of(mode, branch))
+                .collect(),
             routes,
         }
     }

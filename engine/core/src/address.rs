@@ -29,11 +29,21 @@ struct Step {
 enum PartOf {
     Branch,
     Item(String),
+    /// Its lead asked for it under this key.
+    Task(String),
 }
 
 impl Step {
     fn item(&self) -> Option<&str> {
         if let Some(PartOf::Item(key)) = &self.part { Some(key) } else { None }
+    }
+
+    fn task(&self) -> Option<&str> {
+        if let Some(PartOf::Task(key)) = &self.part { Some(key) } else { None }
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.item().or(self.task())
     }
 }
 
@@ -62,6 +72,22 @@ impl Address {
         self.then(name, visit, Some(PartOf::Branch))
     }
 
+    /// The `visit`th task that this lead asks for under `key`, of those that the phase `kind` carries out.
+    #[must_use]
+    pub fn with_task(&self, kind: &str, key: &str, visit: u32) -> Self {
+        self.then(kind, visit, Some(PartOf::Task(key.to_owned())))
+    }
+
+    /// Its key, if it is a task.
+    pub fn task(&self) -> Option<&str> {
+        self.steps().last()?.task()
+    }
+
+    /// The visit that asked for it, if it is a task.
+    pub(crate) fn lead(&self) -> Option<Self> {
+        self.task().and(self.ancestors().next())
+    }
+
     /// The visit whose mode this phase belongs to.
     #[must_use]
     pub fn scope(&self) -> Self {
@@ -75,7 +101,7 @@ impl Address {
 
     /// The fan-out that it is a part of, if it is one.
     pub(crate) fn whole(&self) -> Option<Self> {
-        self.steps().last()?.part.as_ref().and(self.ancestors().next())
+        self.steps().last()?.part.as_ref().filter(|_| self.task().is_none()).and(self.ancestors().next())
     }
 
     /// The visit directly inside `outer` that this is, or is inside of.
@@ -92,7 +118,10 @@ impl Address {
     pub fn is_beside(&self, other: &Self) -> bool {
         let mut pairs = self.steps().iter().zip(other.steps());
         pairs.find(|(own, its)| own != its).is_some_and(|(own, its)| {
-            own.part.is_some() && its.part.is_some() && (&own.phase, &own.part) != (&its.phase, &its.part)
+            own.task().is_none()
+                && own.part.is_some()
+                && its.part.is_some()
+                && (&own.phase, &own.part) != (&its.phase, &its.part)
         })
     }
 
@@ -115,13 +144,13 @@ impl Address {
         self.steps().first().map_or("", |step| &step.phase)
     }
 
-    /// The key of the innermost item that the visit is for.
+    /// The key of the innermost item or task that the visit is for.
     pub fn item(&self) -> Option<&str> {
-        self.steps().iter().rev().find_map(Step::item)
+        self.steps().iter().rev().find_map(Step::key)
     }
 
     pub(crate) fn items_within(&self, outer: &Self) -> impl Iterator<Item = &str> {
-        self.steps().iter().skip(outer.depth).filter_map(Step::item)
+        self.steps().iter().skip(outer.depth).filter_map(Step::key)
     }
 
     /// Its last step, without the visit's number.
@@ -129,7 +158,8 @@ impl Address {
         (self.depth, self.phase(), self.steps().last().and_then(Step::item))
     }
 
-    pub(crate) fn visit(&self) -> u32 {
+    /// Which visit to its phase it is, or which task of its key, from 1.
+    pub fn visit(&self) -> u32 {
         self.steps().last().map_or(0, |step| step.visit)
     }
 
@@ -145,8 +175,11 @@ impl Address {
 
     /// The path with its items, such as `outer[key]/inner`.
     pub fn label(&self) -> String {
-        let step =
-            |step: &Step| step.item().map_or_else(|| format!("/{}", step.phase), |key| format!("[{key}]"));
+        let step = |step: &Step| match &step.part {
+            Some(PartOf::Item(key)) => format!("[{key}]"),
+            Some(PartOf::Task(key)) => format!("/{}[{key}]", step.phase),
+            _ => format!("/{}", step.phase),
+        };
         self.steps().iter().map(step).collect::<String>().trim_start_matches('/').to_owned()
     }
 }
@@ -154,9 +187,10 @@ impl Address {
 /// Such as `outer.1["key"].1/inner.2`.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps().iter().enumerate().try_for_each(|(depth, step)| match step.item() {
-            Some(key) => write!(f, "[{key:?}].{}", step.visit),
-            None => write!(f, "{}{}.{}", if depth == 0 { "" } else { "/" }, step.phase, step.visit),
+        self.steps().iter().enumerate().try_for_each(|(depth, step)| match &step.part {
+            Some(PartOf::Item(key)) => write!(f, "[{key:?}].{}", step.visit),
+            Some(PartOf::Task(key)) => write!(f, "/{}[{key:?}].{}", step.phase, step.visit),
+            _ => write!(f, "{}{}.{}", if depth == 0 { "" } else { "/" }, step.phase, step.visit),
         })
     }
 }

@@ -29,22 +29,23 @@ mod usage;
 pub use address::Address;
 pub use budget::{Budget, Resource};
 pub use event::{
-    Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact,
-    Failure, Objection, Observation, Origin, Outcome, Preparation, Response, RunEnd, Staleness, Tool,
-    ToolRequest, Tree, WaitKind, WorkspaceView,
+    Brief, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact,
+    Failure, Objection, Observation, Origin, Outcome, Policy, Preparation, Response, RunEnd, Staleness, Tool,
+    ToolRequest, Tree, WaitKind, Work, WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use ids::{AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
-pub use machine::{RULES_VERSION, Refusal, decide, intruder, phase_for};
+pub use machine::{RULES_VERSION, Refusal, check_key, decide, intruder, phase_for};
 pub use mode::{
     InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Route, Rule, Tools, Workflow, outcome, spec,
     variable_name,
 };
 pub(crate) use state::Thread;
 pub use state::{
-    Activity, ClosedWait, Delegation, Fan, Hosting, Part, Progress, Scope, Stage, State, Visit, Wait, Want,
+    Activity, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress, Scope, Stage,
+    State, Task, Visit, Wait, Want,
 };
 pub use step::{Item, item_of, prepare, read_replies, read_reply, retell, texts_for};
 pub use suggest::suggest;

@@ -1,15 +1,17 @@
 //! The entry point: starting runs, reading them and responding to them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use gatefold_core::{
-    Budget, Conversation, Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State, Text, Texts,
-    Time, Workflow,
+    Address, Budget, Conversation, Event, Hash, Limit, Limits, Observation, RULES_VERSION, RunId, State,
+    Text, Texts, Time, Workflow,
 };
-use gatefold_store::Store;
+use gatefold_store::{Lease, LocalStore, Store, StoreError};
 
 use crate::log::Writer;
+use crate::neighbours::Neighbours;
 use crate::{Clock, Driver, Entry, Error, Result, Run, SystemClock};
 
 /// Runs workflows on a store. Clones share it.
@@ -18,6 +20,7 @@ pub struct Engine {
     store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     limits: Limits,
+    pub(crate) neighbours: Arc<Neighbours>,
 }
 
 /// What a run is started with.
@@ -40,6 +43,9 @@ pub struct NewRun {
     pub checkpoints: Vec<String>,
     /// Who binds it to which conversation, if it is to be [hosted](crate::Hosted).
     pub host: Option<(String, Conversation)>,
+    /// The name under which [workers](crate::Worker::serve) find it. With none, no worker does.
+    pub queue: String,
+    pub(crate) parent: Option<(RunId, Address)>,
 }
 
 impl NewRun {
@@ -54,6 +60,8 @@ impl NewRun {
             budget: Budget::default(),
             checkpoints: Vec::new(),
             host: None,
+            queue: String::new(),
+            parent: None,
         }
     }
 }
@@ -61,7 +69,29 @@ impl NewRun {
 impl Engine {
     /// An engine with the wall clock and the default limits.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, clock: Arc::new(SystemClock), limits: Limits::default() }
+        Self { store, clock: Arc::new(SystemClock), limits: Limits::default(), neighbours: Arc::default() }
+    }
+
+    /// An engine on the store in a folder, which is created if need be, or at a `postgres://` URL. The latter needs
+    /// the feature `postgres`.
+    pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
+        let location = location.as_ref();
+        let store: Arc<dyn Store> =
+            match location.to_str().and_then(|url| Some((url, url.split_once("://")?.0))) {
+                None => Arc::new(LocalStore::open(location).await?),
+                #[cfg(feature = "postgres")]
+                Some((url, "postgres" | "postgresql")) => {
+                    Arc::new(gatefold_store::PostgresStore::open(url).await?)
+                }
+                Some((_, scheme)) => {
+                    let help = "give a folder, or a postgres:// URL with the feature `postgres` turned on";
+                    return Err(StoreError::Unsupported(format!(
+                        "there is no store for {scheme}://; {help}"
+                    ))
+                    .into());
+                }
+            };
+        Ok(Self::new(store))
     }
 
     /// Uses another clock.
@@ -93,6 +123,20 @@ impl Engine {
 
     /// Records a new run, and returns its driver.
     pub async fn start(&self, new: NewRun) -> Result<Driver> {
+        let workflow = new.workflow.clone();
+        let mut writer = self.stage_start(new)?;
+        let lease = writer.commit_first().await?;
+        Ok(Driver::new(writer, workflow, lease))
+    }
+
+    /// Records a new run, and leaves it to the workers of its queue.
+    pub async fn enqueue(&self, new: NewRun) -> Result<Run> {
+        let mut writer = self.stage_start(new)?;
+        writer.commit(None).await?.ok_or_else(|| Error::RunExists(writer.run.id.clone()))?;
+        Ok(writer.run)
+    }
+
+    fn stage_start(&self, new: NewRun) -> Result<Writer> {
         self.limits.check(Limit::Text, new.goal.len(), "the goal")?;
         for (name, value) in &new.inputs {
             self.limits.check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
@@ -105,19 +149,25 @@ impl Engine {
             definition: writer.texts.insert(new.workflow.pinned().clone()),
             goal: writer.texts.add(new.goal),
             setup: writer.texts.add(new.setup),
+            queue: new.queue,
         };
         writer.stage(&new.workflow, &started)?;
         writer.stage(&new.workflow, &Observation::CheckpointsSet { after: new.checkpoints })?;
         if let Some((by, conversation)) = new.host {
             writer.stage(&new.workflow, &Observation::HostChanged { by, to: Some(conversation) })?;
         }
-        let lease = writer.commit_first().await?;
-        Ok(Driver::new(writer, new.workflow, lease))
+        if let Some((run, task)) = new.parent {
+            writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
+        }
+        Ok(writer)
     }
 
     /// Becomes the driver of a run that has none. It records nothing.
     pub async fn take_over(&self, id: &RunId) -> Result<Driver> {
-        let lease = self.store.lease(id).await?;
+        self.driver_with(id, self.store.lease(id).await?).await
+    }
+
+    pub(crate) async fn driver_with(&self, id: &RunId, lease: Lease) -> Result<Driver> {
         let run = self.load(id).await?;
         let workflow = Arc::new(self.workflow(&run).await?);
         Ok(Driver::new(Writer::new(self.clone(), run), workflow, lease))
@@ -144,6 +194,7 @@ impl Engine {
         for text in observations.iter().flat_map(Observation::texts).filter_map(|hash| texts.get(hash)) {
             self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
         }
+        let _turn = self.neighbours.turn_to_submit(id).await;
         let mut writer = Writer::new(self.clone(), self.load(id).await?);
         writer.texts = texts;
         let workflow = self.workflow(&writer.run).await?;
@@ -211,6 +262,18 @@ impl Engine {
         let text =
             self.store.blob(id, hash).await?.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
         text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
+    }
+
+    /// The first of these texts, and some of those after it.
+    pub(crate) async fn first_texts(&self, id: &RunId, hashes: &[Hash]) -> Result<Texts> {
+        let mut texts = Texts::default();
+        for text in self.store.blobs(id, hashes).await?.into_iter().flatten().flat_map(String::from_utf8) {
+            texts.add(text);
+        }
+        match hashes.first().filter(|first| texts.get(**first).is_none()) {
+            Some(missing) => Err(Error::MissingText(id.clone(), *missing)),
+            None => Ok(texts),
+        }
     }
 
     pub(crate) async fn fetch(

@@ -1,9 +1,9 @@
 //! What the engine can fail with.
 
-use gatefold_core::{DecodeError, Hash, InputError, LimitExceeded, Problem, Refusal, RunId};
+use gatefold_core::{DecodeError, Hash, InputError, InvalidId, LimitExceeded, Problem, Refusal, RunId};
 use gatefold_store::StoreError;
 
-use crate::Flaw;
+use crate::{Flaw, Stall};
 
 /// An error of an [`Executor`](crate::Executor) or a [`Workspace`](crate::Workspace).
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -57,6 +57,30 @@ pub enum Error {
     /// An export could not be written.
     #[error(transparent)]
     Output(std::io::Error),
+    /// A run's id is not valid.
+    #[error(transparent)]
+    Id(#[from] InvalidId),
+    /// A workflow cannot be registered or started under this name.
+    #[error("{0}")]
+    Name(String),
+    /// A value cannot be written as JSON, or a result is not of the type that was asked for.
+    #[error("the value does not fit: {0}")]
+    Json(#[from] serde_json::Error),
+    /// Only a program that has registered this function can drive this run.
+    #[error("run {0} needs a program that has registered `{1}`")]
+    NeedsCode(RunId, String),
+    /// The function's code cannot go on with this run. [`Worker::recover`](crate::Worker::recover) tries again.
+    #[error("run {0} has stalled, since {1}")]
+    Stalled(RunId, Stall),
+    /// This run has failed, with these words.
+    #[error("run {0} has failed: {1}")]
+    Failed(RunId, String),
+    /// This run was cancelled.
+    #[error("run {0} was cancelled")]
+    Cancelled(RunId),
+    /// This run has no open wait of this key that can be resolved that way.
+    #[error("run {0} does not wait for that at `{1}`")]
+    NotWaiting(RunId, String),
     /// The executor could not make a call or learn its fate.
     #[error("{0}")]
     Executor(BoxError),
@@ -73,4 +97,9 @@ impl Error {
             Err(Self::NoSuchEvent(run.clone(), seq, events as u64))
         }
     }
+}
+
+pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> String {
+    let fixed = panic.downcast_ref::<&str>().copied();
+    fixed.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("with no message").to_owned()
 }

@@ -11,7 +11,7 @@ use crate::{BoxError, CancellationToken};
 
 /// Carries out the calls of `agent` and `run` phases.
 ///
-/// A call that goes wrong is a [`Report`]. An `Err` means that the executor itself cannot go on: the driver stops,
+/// A call that goes wrong is a [`Report`], and a panic is taken for one. An `Err` means that the executor itself cannot go on: the driver stops,
 /// and the next one asks to [`recover`](Self::recover) the call.
 #[async_trait]
 pub trait Executor: Send + Sync {
@@ -81,6 +81,8 @@ pub enum Action {
     },
     /// Runs this shell command.
     Command(String),
+    /// Calls a closure of a function. An executor of modes never gets one to execute.
+    Step,
 }
 
 /// How an attempt went.

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Address, AttemptId, Decision, Ending, Event, Fact, Failure, Hash, Observation, RunId, State, Texts,
-    Workflow, WorkspaceView, decide, prepare, texts_for,
+    Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, RunId, Stage, State,
+    Texts, Time, Workflow, WorkspaceView, decide, prepare, texts_for,
 };
-use gatefold_store::{Commit, Head, Lease, LeaseToken, StoreError};
+use gatefold_store::{Commit, Duty, Head, Lease, LeaseToken, StoreError};
 use serde::Serialize;
 
 use crate::{Engine, Error, Result};
@@ -171,6 +171,7 @@ impl Writer {
         let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
             .with_blobs(blobs)
             .with_keys(keys)
+            .with_duty(duty(&self.run.state))
             .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
             .under(lease);
         match self.engine.store().append(commit).await {
@@ -192,6 +193,23 @@ impl Writer {
         self.next_snapshot = seq + EVENTS_PER_SNAPSHOT.max(snapshot.len() as u64 / SNAPSHOT_BYTES_PER_EVENT);
         Some(snapshot)
     }
+}
+
+/// What a run in this state needs of a worker. A hosted run is its host's business.
+pub(crate) fn duty(state: &State) -> Option<Duty> {
+    let (queue, due) = match state.due() {
+        _ if state.queue.is_empty() || state.is_hosted() => return None,
+        _ if state.stage == Stage::Active && state.stall().is_some() => (stalled_in(&state.queue), Time(0)),
+        Due::Now => (state.queue.clone(), Time(0)),
+        Due::At(due) => (state.queue.clone(), due),
+        Due::Never => return None,
+    };
+    Some(Duty { queue, due })
+}
+
+/// Where the stalled runs of a queue are kept, out of its workers' way.
+pub(crate) fn stalled_in(queue: &str) -> String {
+    format!("stalled {queue}")
 }
 
 /// Keeps memory from growing with the length of a run.

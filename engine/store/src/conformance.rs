@@ -5,33 +5,38 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, RunId, Time};
 
-use crate::{Commit, Head, Record, Store, StoreError};
+use crate::{Claim, Commit, Demand, Duty, Head, Record, Store, StoreError};
 
 /// Two handles on one empty store. They may be the same handle.
 pub type Pair = (Arc<dyn Store>, Arc<dyn Store>);
 
-/// Declares one test for each check. The argument is an expression, evaluated in an async test, that gives a
-/// [`Pair`](crate::conformance::Pair) and a value to keep until the test is over.
+/// Declares one test for each check. It takes any attributes for them and, in parentheses, an expression that is
+/// evaluated in an async test and gives a [`Pair`](crate::conformance::Pair) and a value to keep until it is over.
 #[macro_export]
 macro_rules! conformance_tests {
-    ($open:expr) => {
-        $crate::conformance_tests! { $open;
+    ($(#[$attribute:meta])* ($open:expr)) => {
+        $crate::conformance_tests! { [$(#[$attribute])*] $open;
             an_unknown_run_is_empty events_come_back_in_order_and_chained a_stale_commit_changes_nothing
             a_repeated_commit_is_harmless one_of_many_racing_commits_wins many_runs_append_at_once
             blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
             a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
             a_deleted_run_is_gone_and_its_id_is_free a_key_finds_the_latest_event_of_a_living_run
+            due_runs_are_claimed_once_and_in_order a_duty_lasts_until_the_next_commit a_new_duty_wakes_a_worker
         }
     };
-    ($open:expr; $($check:ident)*) => {$(
+    ($attributes:tt $open:expr; $($check:ident)*) => {$(
+        $crate::conformance_tests! { @one $attributes $open; $check }
+    )*};
+    (@one [$($attribute:tt)*] $open:expr; $check:ident) => {
         #[tokio::test]
+        $($attribute)*
         async fn $check() {
             let (pair, _kept) = $open;
             $crate::conformance::$check(pair).await;
         }
-    )*};
+    };
 }
 
 fn id(name: &str) -> RunId {
@@ -54,6 +59,30 @@ async fn read_all(store: &dyn Store, run: &RunId, mut after: u64) -> Vec<Record>
 
 async fn events(store: &dyn Store, run: &RunId) -> Vec<String> {
     read_all(store, run, 0).await.into_iter().map(|record| String::from_utf8(record.bytes).unwrap()).collect()
+}
+
+/// A store may take a moment to learn that a lease was dropped.
+async fn until_free(store: &dyn Store, run: &RunId) {
+    let freed = async {
+        while store.driver(run).await.unwrap().is_some() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(10), freed).await.expect("the lease is let go");
+}
+
+async fn give_duty(store: &dyn Store, run: &str, duty: Option<(&str, u64)>) {
+    let duty = duty.map(|(queue, due)| Duty { queue: queue.into(), due: Time(due) });
+    let head = store.head(&id(run)).await.unwrap();
+    store.append(commit(&id(run), head, &["event"]).with_duty(duty)).await.unwrap();
+}
+
+fn demand(now: u64, most: usize) -> Demand {
+    Demand::new(vec!["a".into(), "b".into()], Time(now), most)
+}
+
+fn claimed(claim: &Claim) -> Vec<&str> {
+    claim.runs.iter().map(|(run, _)| run.as_str()).collect()
 }
 
 pub async fn an_unknown_run_is_empty((store, _): Pair) {
@@ -193,13 +222,14 @@ pub async fn a_run_has_one_driver((first, second): Pair) {
     assert_eq!(second.lease(&run).await.unwrap_err(), StoreError::Leased { run: run.clone(), holder });
     second.lease(&id("another")).await.unwrap();
     drop(lease);
-    assert_eq!(second.driver(&run).await, Ok(None));
+    until_free(&*second, &run).await;
     second.lease(&run).await.unwrap();
 }
 
 pub async fn a_former_driver_cannot_append((first, second): Pair) {
     let run = id("handed-over");
     let former = first.lease(&run).await.unwrap().token();
+    until_free(&*second, &run).await;
     let lease = second.lease(&run).await.unwrap();
     let late = commit(&run, Head::default(), &["late"]).under(Some(former));
     assert_eq!(first.append(late).await, Err(StoreError::LeaseLost { run: run.clone() }));
@@ -256,4 +286,53 @@ pub async fn a_key_finds_the_latest_event_of_a_living_run((store, other): Pair) 
     store.delete(&id("b")).await.unwrap();
     store.append(commit(&id("b"), Head::default(), &["other", "events"])).await.unwrap();
     assert_ne!(other.find(key).await.unwrap(), Some((id("b"), 2)));
+}
+
+pub async fn due_runs_are_claimed_once_and_in_order((first, second): Pair) {
+    let duties = [
+        ("late", "a", 50),
+        ("third", "a", 20),
+        ("first", "b", 0),
+        ("second", "a", 0),
+        ("other", "c", 0),
+        ("never", "a", u64::MAX),
+    ];
+    for (run, queue, due) in duties {
+        give_duty(&*first, run, Some((queue, due))).await;
+    }
+    let early = first.claim(demand(20, 2)).await.unwrap();
+    assert_eq!((claimed(&early), early.next_due), (vec!["first", "second"], Some(Time(50))));
+    let rest = second.claim(demand(20, 2)).await.unwrap();
+    assert_eq!((claimed(&rest), rest.look_again.is_some()), (vec!["third"], true));
+    assert!(second.lease(&id("first")).await.is_err());
+    drop(early);
+    until_free(&*second, &id("first")).await;
+    until_free(&*second, &id("second")).await;
+    let picky = Demand { except: vec![id("first")], ..demand(50, 9) };
+    assert_eq!(claimed(&second.claim(picky).await.unwrap()), ["second", "late"]);
+}
+
+pub async fn a_duty_lasts_until_the_next_commit((writer, worker): Pair) {
+    for run in ["done", "moved", "deleted", "kept"] {
+        give_duty(&*writer, run, Some(("a", 10))).await;
+    }
+    assert_eq!(worker.claim(demand(0, 9)).await.unwrap().next_due, Some(Time(10)));
+    give_duty(&*writer, "done", None).await;
+    give_duty(&*writer, "moved", Some(("c", 10))).await;
+    writer.delete(&id("deleted")).await.unwrap();
+    for _before_and_after_compacting in 0..2 {
+        assert_eq!(claimed(&worker.claim(demand(10, 9)).await.unwrap()), ["kept"]);
+        writer.compact().await.unwrap();
+    }
+}
+
+pub async fn a_new_duty_wakes_a_worker((writer, worker): Pair) {
+    let idle = worker.claim(demand(0, 9)).await.unwrap();
+    assert_eq!((idle.next_due, idle.look_again), (None, None));
+    let mut watching = worker.watch_duties(idle.version);
+    give_duty(&*writer, "waiting", None).await;
+    assert!(tokio::time::timeout(Duration::from_millis(50), &mut watching).await.is_err());
+    give_duty(&*writer, "due", Some(("a", 0))).await;
+    watching.await.unwrap();
+    worker.watch_duties(idle.version).await.unwrap();
 }

@@ -31,6 +31,9 @@ pub enum StoreError {
     /// An append that ends this way may still be committed.
     #[error("{holder} has the store open and does not answer; it may be suspended")]
     Unresponsive { holder: Holder },
+    /// An append that ends this way may still be committed.
+    #[error("could not use the database at {address}: {cause}")]
+    Database { address: String, cause: String },
     #[error("{0}")]
     Unsupported(String),
 }

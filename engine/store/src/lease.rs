@@ -11,11 +11,19 @@ use serde::{Deserialize, Serialize};
 use crate::{Commit, Result, StoreError};
 
 /// The process that holds a lease or a lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holder {
     /// None if it has not said yet.
     pub pid: Option<u32>,
+    /// Its machine, if the store serves several.
+    pub machine: Option<String>,
+}
+
+impl Holder {
+    pub(crate) fn local(pid: Option<u32>) -> Self {
+        Self { pid, machine: None }
+    }
 }
 
 impl fmt::Display for Holder {
@@ -23,7 +31,8 @@ impl fmt::Display for Holder {
         match self.pid {
             Some(pid) => write!(f, "process {pid}"),
             None => f.write_str("another process"),
-        }
+        }?;
+        self.machine.iter().try_for_each(|machine| write!(f, " on {machine}"))
     }
 }
 
@@ -78,7 +87,7 @@ impl Leases {
         if held.contains_key(run) {
             return Err(StoreError::Leased {
                 run: run.clone(),
-                holder: Holder { pid: Some(std::process::id()) },
+                holder: Holder::local(Some(std::process::id())),
             });
         }
         let (leases, leased) = (self.clone(), run.clone());
@@ -90,8 +99,12 @@ impl Leases {
         Ok(lease)
     }
 
+    pub(crate) fn runs(&self) -> Vec<RunId> {
+        self.held().keys().cloned().collect()
+    }
+
     pub(crate) fn holder(&self, run: &RunId) -> Option<Holder> {
-        self.held().contains_key(run).then(|| Holder { pid: Some(std::process::id()) })
+        self.held().contains_key(run).then(|| Holder::local(Some(std::process::id())))
     }
 
     pub(crate) fn check(&self, commit: &Commit) -> Result<()> {

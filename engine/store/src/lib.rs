@@ -1,18 +1,23 @@
 //! Where runs are kept. A [`Store`] holds, for each run, a hash chain of events and the blobs that they name.
 //! It never looks inside either.
 
+mod agenda;
+mod bells;
 mod chain;
 pub mod conformance;
 mod error;
 mod lease;
 mod local;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 
 use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub use agenda::{Claim, Demand, Duty};
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
 pub use lease::{Holder, Lease, LeaseToken};
@@ -20,6 +25,8 @@ pub use lease::{Holder, Lease, LeaseToken};
 pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 
 /// See [`Store::blobs`].
 pub const BLOB_BATCH_BYTES: usize = 1 << 20;
@@ -70,6 +77,12 @@ pub trait Store: Send + Sync {
     /// Makes the caller the run's only driver, until the lease is dropped or its process dies.
     async fn lease(&self, run: &RunId) -> Result<Lease>;
 
+    /// Leases runs whose [duty](Commit::with_duty) has come due, and that have no driver.
+    async fn claim(&self, demand: Demand) -> Result<Claim>;
+
+    /// Waits until a run may have got a new duty since the claim that had this version.
+    async fn watch_duties(&self, version: u64) -> Result<()>;
+
     /// Who holds the run's lease.
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>>;
 
@@ -96,6 +109,7 @@ pub struct Commit {
     blobs: Vec<ByteBuf>,
     keys: Vec<(Hash, u64)>,
     snapshot: Option<ByteBuf>,
+    duty: Option<Duty>,
     #[serde(skip)]
     lease: Option<LeaseToken>,
 }
@@ -104,7 +118,16 @@ impl Commit {
     /// A commit that holds only if the run's log still ends at `after`.
     pub fn new(run: RunId, after: Head, events: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let events = events.into_iter().map(ByteBuf::from).collect();
-        Self { run, after, events, blobs: Vec::new(), keys: Vec::new(), snapshot: None, lease: None }
+        Self {
+            run,
+            after,
+            events,
+            blobs: Vec::new(),
+            keys: Vec::new(),
+            snapshot: None,
+            duty: None,
+            lease: None,
+        }
     }
 
     /// A blob that the run already has is not stored again.
@@ -125,6 +148,12 @@ impl Commit {
         Self { snapshot: snapshot.map(ByteBuf::from), ..self }
     }
 
+    /// What the run needs after these events. Without one it needs no driver.
+    #[must_use]
+    pub fn with_duty(self, duty: Option<Duty>) -> Self {
+        Self { duty, ..self }
+    }
+
     /// The commit then also holds only while that lease does.
     #[must_use]
     pub fn under(self, lease: Option<LeaseToken>) -> Self {
@@ -134,6 +163,10 @@ impl Commit {
     /// The run that it is for.
     pub fn run(&self) -> &RunId {
         &self.run
+    }
+
+    fn bytes(&self) -> usize {
+        self.events.iter().chain(&self.blobs).map(|bytes| bytes.len()).sum()
     }
 
     /// Where the log ends once the commit is in it.

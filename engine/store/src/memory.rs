@@ -7,8 +7,10 @@ use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
 use tokio::sync::Notify;
 
+use crate::agenda::{Agenda, LOOK_AGAIN};
+use crate::bells::Bells;
 use crate::lease::Leases;
-use crate::{Commit, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
+use crate::{Claim, Commit, Demand, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
 
 const PAGE: usize = 1024;
 
@@ -16,7 +18,8 @@ const PAGE: usize = 1024;
 #[derive(Debug, Default)]
 pub struct MemoryStore {
     logs: Mutex<Logs>,
-    appended: Notify,
+    appended: Bells,
+    duties: Notify,
     leases: Leases,
 }
 
@@ -24,6 +27,7 @@ pub struct MemoryStore {
 struct Logs {
     runs: HashMap<RunId, Log>,
     commits: u64,
+    agenda: Agenda,
     keys: HashMap<Hash, (RunId, u64)>,
 }
 
@@ -75,6 +79,11 @@ impl Store for MemoryStore {
             return Ok(head);
         }
         logs.commits += 1;
+        let version = logs.agenda.version();
+        logs.agenda.set(&commit.run, commit.duty.as_ref());
+        if logs.agenda.version() != version {
+            self.duties.notify_waiters();
+        }
         logs.keys.extend(commit.keys.iter().map(|(key, seq)| (*key, (commit.run.clone(), *seq))));
         let last_commit = logs.commits;
         let log = logs.runs.entry(commit.run.clone()).or_default();
@@ -88,7 +97,7 @@ impl Store for MemoryStore {
         if let Some(snapshot) = commit.snapshot {
             log.snapshot = Some((head, snapshot.into_vec()));
         }
-        self.appended.notify_waiters();
+        self.appended.ring(&commit.run);
         Ok(head)
     }
 
@@ -122,7 +131,7 @@ impl Store for MemoryStore {
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
         loop {
             // Made before looking, so that an append in between is not missed.
-            let appended = self.appended.notified();
+            let appended = self.appended.next_ring(run);
             let head = self.look(run, Log::head);
             if head.seq > after {
                 return Ok(head);
@@ -134,12 +143,31 @@ impl Store for MemoryStore {
     async fn delete(&self, run: &RunId) -> Result<()> {
         let mut logs = self.logs();
         logs.runs.remove(run);
+        logs.agenda.set(run, None);
         logs.keys.retain(|_, (filer, _)| filer != run);
         Ok(())
     }
 
     async fn lease(&self, run: &RunId) -> Result<Lease> {
         self.leases.grant(run, ())
+    }
+
+    async fn claim(&self, mut demand: Demand) -> Result<Claim> {
+        demand.except.extend(self.leases.runs());
+        let offer = self.logs().agenda.offer(&demand);
+        let leased = |run: RunId| self.leases.grant(&run, ()).ok().map(|lease| (run, lease));
+        let runs = offer.runs.into_iter().filter_map(leased).collect();
+        // Another worker may share this handle, and let go of a run that is still due.
+        let look_again = (!demand.except.is_empty()).then_some(LOOK_AGAIN);
+        Ok(Claim { runs, next_due: offer.next_due, look_again, version: offer.version })
+    }
+
+    async fn watch_duties(&self, version: u64) -> Result<()> {
+        let changed = self.duties.notified();
+        if self.logs().agenda.version() == version {
+            changed.await;
+        }
+        Ok(())
     }
 
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {

@@ -14,21 +14,25 @@ async fn local(inner: &str) -> (Pair, tempfile::TempDir) {
 
 mod memory {
     use super::*;
-    conformance_tests!({
-        let store = Arc::new(MemoryStore::new());
-        ((store.clone() as _, store as _), ())
-    });
+    conformance_tests!(
+        ({
+            let store = Arc::new(MemoryStore::new());
+            ((store.clone() as _, store as _), ())
+        })
+    );
 }
 
 mod local_from_its_owner {
     use super::*;
-    conformance_tests!(local("store").await);
+    conformance_tests!((local("store").await));
 }
 
 mod local_from_a_guest_in_a_deep_folder {
     use super::*;
-    conformance_tests!({
-        let ((owner, guest), folder) = local(&"deep/".repeat(40)).await;
-        ((guest, owner), folder)
-    });
+    conformance_tests!(
+        ({
+            let ((owner, guest), folder) = local(&"deep/".repeat(40)).await;
+            ((guest, owner), folder)
+        })
+    );
 }

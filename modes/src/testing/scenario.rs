@@ -38,6 +38,7 @@ impl Scenario {
     pub(super) fn start(subject: &Subject, goal: &str) -> Self {
         let (workflow, mut texts) = (subject.workflow.clone(), Texts::default());
         let started = Observation::RunStarted {
+            queue: String::new(),
             rules: RULES_VERSION,
             budget: workflow.root().budget,
             definition: workflow.pinned().hash(),

@@ -66,6 +66,7 @@ impl<'w> World<'w> {
     /// The move by which a run begins.
     pub(crate) fn start(&self) -> Move {
         let started = Observation::RunStarted {
+            queue: String::new(),
             rules: RULES_VERSION,
             definition: self.workflow.pinned().hash(),
             goal: Hash::default(),

@@ -72,6 +72,14 @@ events! {
         (92, 1) SourcesRead { at: Address, sources: Vec<Address> }
         /// The fan-out is given up, since its evidence has gone stale.
         (93, 1) PartsAbandoned { at: Address }
+        /// The phase's lead may ask for tasks, also again after it has stalled.
+        (94, 1) LeadBegan { at: Address }
+        /// The task is not wanted any more, and ends once its call or its run has stopped.
+        (95, 1) TaskStopping { at: Address }
+        /// The task's outcome is final, and is the next that its lead sees.
+        (96, 1) TaskEnded { at: Address }
+        /// The task takes the oldest signal of its name.
+        (97, 1) SignalTaken { at: Address }
     }
 }
 
@@ -152,9 +160,15 @@ impl Outcome {
 
     /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
     pub fn judges_files(&self) -> bool {
-        let is_judgement =
-            !matches!(self.cause, Cause::Reply | Cause::Written | Cause::Parts { judged: false })
-                && self.name != crate::outcome::ANSWERED;
+        let is_judgement = !matches!(
+            self.cause,
+            Cause::Reply
+                | Cause::Written
+                | Cause::Parts { judged: false }
+                | Cause::Returned
+                | Cause::Dropped
+                | Cause::Deadline
+        ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
 }
@@ -187,9 +201,15 @@ pub enum Cause {
     Parts {
         judged: bool,
     },
+    /// A function returned.
+    Returned,
+    Signal,
+    ChildRun,
+    /// Its lead dropped it.
+    Dropped,
 }
 
-/// What a person is needed for.
+/// What a visit waits for. All but the last three need a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -215,6 +235,12 @@ pub enum WaitKind {
     Checkpoint,
     /// A git commit failed.
     Commit,
+    /// A function's code does not fit the run, or has panicked.
+    Stalled,
+    Sleep,
+    Signal,
+    /// Another run.
+    Child,
 }
 
 impl std::fmt::Display for WaitKind {

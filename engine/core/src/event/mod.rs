@@ -8,6 +8,7 @@ mod codec;
 mod decision;
 mod hosted;
 mod observation;
+mod task;
 
 use serde::Serialize;
 
@@ -18,6 +19,8 @@ pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{
     CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView,
 };
+
+pub use task::{Brief, Policy, Work};
 
 use crate::{Address, Hash, Time};
 
@@ -57,8 +60,21 @@ impl Fact {
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
+            Self::Observed(
+                O::TaskAsked { at, .. }
+                | O::TaskDropped { at }
+                | O::LeadWaited { at, .. }
+                | O::LeadReturned { at, .. }
+                | O::LeadStalled { at, .. }
+                | O::ChildTold { at, .. }
+                | O::ChildEnded { at, .. },
+            ) => at,
             Self::Decided(
-                D::ModeEntered { at, .. }
+                D::LeadBegan { at }
+                | D::TaskStopping { at }
+                | D::TaskEnded { at }
+                | D::SignalTaken { at }
+                | D::ModeEntered { at, .. }
                 | D::ModeEnded { at, .. }
                 | D::PhaseEntered { at, .. }
                 | D::PhaseLeft { at }

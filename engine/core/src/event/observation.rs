@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, RunId, Time, ToolRequest,
-    Usage, WaitId,
+    Address, AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, RunEnd, RunId, Time,
+    ToolRequest, Usage, WaitId, Work,
 };
 
 events! {
@@ -19,6 +19,8 @@ events! {
             budget: Budget,
             /// What the driver needs in order to drive again, such as its agents. The machine never reads it.
             setup: Hash,
+            /// Which workers may drive it.
+            queue: String,
         }
         /// A new driver took the run over, from a host if it had one.
         (2, 1) RunResumed { setup: Hash }
@@ -82,7 +84,27 @@ events! {
         /// All that is in the phase's `collect` folder as its call ends.
         (19, 1) FilesCollected { attempt: AttemptId, files: Vec<CollectedFile> }
         /// The events before this one come from that run, up to its event of this number and hash.
-        (20, 1) RunForked { parent: RunId, parent_seq: u64, parent_hash: Hash, by: String, setup: Hash }
+        (20, 1) RunForked { parent: RunId, parent_seq: u64, parent_hash: Hash, by: String, setup: Hash, queue: String }
+        /// As `RunResumed`, and from now on it belongs to other workers.
+        (21, 1) RunMoved { by: String, queue: String, setup: Hash }
+        /// A lead that has seen so many of its tasks end asks for one more.
+        (22, 1) TaskAsked { at: Address, work: Work, seen: u64 }
+        /// Its lead has no use for its result.
+        (23, 1) TaskDropped { at: Address }
+        /// A lead has seen so many of its tasks end, and asks for nothing more until another does.
+        (24, 1) LeadWaited { at: Address, seen: u64 }
+        /// A function has returned its value as JSON, or the words of its error.
+        (25, 1) LeadReturned { at: Address, failed: bool, output: Hash }
+        /// A function's code cannot go on with this run.
+        (26, 1) LeadStalled { at: Address, why: Hash }
+        /// A value, as JSON, for a task that waits for this name now or later. An id that was seen before is a repeat.
+        (27, 1) SignalSent { name: String, id: Option<String>, value: Hash }
+        /// The task's run has been started, or asked to stop.
+        (28, 1) ChildTold { at: Address, to_stop: bool }
+        (29, 1) ChildEnded { at: Address, run: RunId, end: RunEnd, output: Option<Hash> }
+        /// This run is the task `task` of that one, which must learn of its end.
+        (30, 1) ParentNamed { run: RunId, task: Address }
+        (31, 1) ParentInformed { run: RunId }
     }
 }
 
@@ -179,6 +201,8 @@ pub enum Failure {
     LoggedOut,
     /// It was stopped for having used what was left of the run's budget.
     OverBudget,
+    /// Another attempt would fail as well.
+    Fatal,
 }
 
 /// What came of a request for a git commit.
@@ -266,6 +290,10 @@ impl Observation {
             }
             Self::RunResumed { setup: text }
             | Self::RunForked { setup: text, .. }
+            | Self::RunMoved { setup: text, .. }
+            | Self::LeadReturned { output: text, .. }
+            | Self::LeadStalled { why: text, .. }
+            | Self::SignalSent { value: text, .. }
             | Self::Told { text, .. }
             | Self::ToolRequested { input: text, .. }
             | Self::AsideEnded { text, .. }
@@ -283,8 +311,16 @@ impl Observation {
                 Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
             },
             Self::FilesCollected { files, .. } => files.iter().map(|file| file.text).collect(),
-            Self::PersonResponded { text, .. } => text.iter().copied().collect(),
+            Self::PersonResponded { text, .. } | Self::ChildEnded { output: text, .. } => {
+                text.iter().copied().collect()
+            }
+            Self::TaskAsked { work, .. } => work.brief().input.into_iter().collect(),
             Self::TimerFired { .. }
+            | Self::TaskDropped { .. }
+            | Self::LeadWaited { .. }
+            | Self::ChildTold { .. }
+            | Self::ParentNamed { .. }
+            | Self::ParentInformed { .. }
             | Self::CancelRequested { .. }
             | Self::EndRequested { .. }
             | Self::HostChanged { .. }

@@ -5,11 +5,10 @@ use std::time::Duration;
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Stage, Tools, Tree, WaitKind,
-    outcome,
+    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Stage, Task, Tools,
+    Tree, WaitKind, Work, outcome,
 };
 
-const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 /// For a rate limit that names no time.
 const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
@@ -33,7 +32,9 @@ impl<'a> Machine<'a> {
             (Ending::Replied { reading, .. }, Kind::Agent { gate, .. }) => {
                 super::agent::check_fit(gate, reading)?
             }
-            (Ending::Exited { .. }, Kind::Run { .. }) | (Ending::Failed { .. }, _) => {}
+            (Ending::Replied { .. }, Kind::Step)
+            | (Ending::Exited { .. }, Kind::Run { .. })
+            | (Ending::Failed { .. }, _) => {}
             _ => return Err(Refusal::Misfit("the phase makes another kind of call")),
         }
         self.accept();
@@ -51,6 +52,12 @@ impl<'a> Machine<'a> {
             return Ok(());
         }
         match ending {
+            Ending::Replied { output, .. } if here.at.task().is_some() => {
+                self.conclude(&here, Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)))
+            }
+            Ending::Failed { .. } if self.task(&here).is_some_and(|task| task.stopping) => {
+                self.end_dropped(&here)
+            }
             Ending::Replied { output, reading, .. } => self.replied(&here, *output, reading, tree),
             Ending::Exited { status, output } => {
                 // Beside other commands there is no telling which files it saw, if they have changed.
@@ -64,11 +71,17 @@ impl<'a> Machine<'a> {
 
     fn failed(&mut self, here: &Here<'a>, failure: Failure, detail: Hash) {
         let (phase, visit) = (here.phase, self.visit(here));
+        let policy = match visit.task {
+            Some(Task { work: Work::Step { policy, .. }, .. }) => policy,
+            _ => Policy { attempts: phase.attempts, once: phase.once, ..Policy::default() },
+        };
+        let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
         let delay = match failure {
             Failure::NeverStarted => None,
+            Failure::Fatal => return self.give_up(here, detail),
             Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
-            Failure::Error if phase.once => return self.give_up(here, detail),
-            _ if phase.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
+            Failure::Error if policy.once => return self.give_up(here, detail),
+            _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
             Failure::Interrupted => None,
             // Whether and when to try again is up to the parent.
             _ if self.state.is_hosted() && phase.role().is_some() => None,
@@ -77,8 +90,8 @@ impl<'a> Machine<'a> {
                 let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
                 Some((Delay::RateLimit, until.filter(|until| *until > self.now).unwrap_or(guess)))
             }
-            _ if visit.failures + 1 >= phase.attempts => return self.give_up(here, detail),
-            _ => Some((Delay::BackOff, self.now.after(doubled(FIRST_BACK_OFF, visit.failures)))),
+            _ if visit.failures + 1 >= policy.attempts => return self.give_up(here, detail),
+            _ => Some((Delay::BackOff, self.now.after(back_off))),
         };
         self.emit(Decision::RetryScheduled { at: here.at.clone(), delay });
     }
@@ -98,5 +111,5 @@ impl<'a> Machine<'a> {
 }
 
 fn doubled(first: Duration, times: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_DELAY)
+    first.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_DELAY.max(first))
 }

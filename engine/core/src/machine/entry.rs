@@ -63,7 +63,9 @@ impl<'a> Machine<'a> {
                 Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
                 Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
                 Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
-                Kind::Parallel => {}
+                Kind::Function => self.begin_lead(&here),
+                Kind::Step => self.begin_step(&here),
+                Kind::Parallel | Kind::Wait => {}
             },
         }
         Ok(())

@@ -41,6 +41,9 @@ impl<'a> Machine<'a> {
     /// Gives the visit its outcome, and acts on it.
     pub(super) fn conclude(&mut self, here: &Here<'a>, finding: Finding) {
         let outcome = self.record_outcome(here, finding);
+        if here.at.task().is_some() {
+            return self.end_task(here);
+        }
         // An item that ended on such an outcome had no round left.
         let loops = here.phase.item_loops.contains(&outcome.name);
         let spent = if loops && !here.at.is_item() { outcome.cap } else { self.spent_cap(here) };
@@ -115,6 +118,7 @@ impl<'a> Machine<'a> {
 
     pub(super) fn route(&mut self, here: &Here<'a>, name: &str) {
         match here.at.whole() {
+            None if here.at.task().is_some() => self.end_task(here),
             Some(_) if here.phase.item_loops.iter().any(|looping| looping == name) => {
                 self.repeat_part(here, self.output(here))
             }

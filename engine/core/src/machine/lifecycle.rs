@@ -1,7 +1,7 @@
 //! The run as a whole: starting, resuming, cancelling and ending.
 
 use super::{Judged, Machine, RULES_VERSION, Refusal};
-use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, WaitKind, Workflow, outcome};
+use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, Workflow, outcome};
 
 pub(super) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
     if rules != RULES_VERSION {
@@ -35,11 +35,10 @@ impl Machine<'_> {
     pub(super) fn fork(&mut self) -> Judged {
         self.check_active()?;
         self.check_not_delegated()?;
-        let asked = self
-            .state
-            .waits
-            .iter()
-            .filter(|(_, wait)| matches!(wait.kind, WaitKind::Approval | WaitKind::Question));
+        if self.children().next().is_some() {
+            return Err(Refusal::Incomplete("a run cannot be forked while it has a child run under way"));
+        }
+        let asked = self.state.waits.iter().filter(|(_, wait)| wait.tree.is_some());
         let asked: Vec<_> = asked.map(|(id, wait)| (*id, wait.at.clone())).collect();
         self.accept();
         for (wait, at) in asked {
@@ -63,7 +62,9 @@ impl Machine<'_> {
             Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
             _ => {
+                let children = self.children().map(|at| self.locate(at)).collect::<Result<Vec<_>, _>>()?;
                 self.accept();
+                children.iter().for_each(|child| self.stop_task(child));
                 self.end_if_all_stopped();
             }
         }
@@ -71,7 +72,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn end_if_all_stopped(&mut self) {
-        if self.state.work().is_empty() {
+        if self.children().next().is_none() && self.state.work().is_empty() {
             self.emit(Decision::RunEnded { end: RunEnd::Cancelled });
         }
     }

@@ -6,6 +6,7 @@
 mod agent;
 mod budget;
 mod call;
+mod child;
 mod collect;
 mod command;
 mod commit;
@@ -13,14 +14,18 @@ mod entry;
 mod fan;
 mod flow;
 mod hosted;
+mod lead;
 mod lifecycle;
 mod nested;
 mod order;
 mod person;
 mod refusal;
+mod signal;
 mod steer;
+mod task;
 
 pub(crate) use agent::IDLE_ROUNDS;
+pub use lead::check_key;
 pub use order::{intruder, phase_for};
 pub use refusal::Refusal;
 
@@ -67,7 +72,7 @@ pub(crate) fn decide_watched(
             lifecycle::check_pins(workflow, *rules, *definition)?;
             machine.start(*goal, inputs)
         }
-        Observation::RunResumed { .. } => machine.resume(),
+        Observation::RunResumed { .. } | Observation::RunMoved { .. } => machine.resume(),
         Observation::RunForked { .. } => machine.fork(),
         Observation::BudgetRaised { more, .. } => machine.raise_budget(more),
         Observation::Told { .. } => machine.check_active().map(|()| machine.accept()),
@@ -94,11 +99,24 @@ pub(crate) fn decide_watched(
             machine.submitted(call, at, ending, tree.as_deref())
         }
         Observation::FilesCollected { attempt, files } => machine.collected(attempt, files),
+        Observation::TaskAsked { at, work, seen } => machine.task_asked(at, work, *seen),
+        Observation::TaskDropped { at } => machine.task_dropped(at),
+        Observation::LeadWaited { at, seen } => machine.lead_waited(at, *seen),
+        Observation::LeadReturned { at, .. } => machine.lead_returned(at),
+        Observation::LeadStalled { at, why } => machine.lead_stalled(at, *why),
+        Observation::SignalSent { name, id, .. } => machine.signal_sent(name, id.as_deref()),
+        Observation::ChildTold { at, to_stop } => machine.child_told(at, *to_stop),
+        Observation::ChildEnded { at, run, end, output } => machine.child_ended(at, run, *end, *output),
+        Observation::ParentNamed { .. } => machine.parent_named(),
+        Observation::ParentInformed { run } => machine.parent_informed(run),
     }?;
     // A call that has just queued frees no place, and would only be woken again.
     if !matches!(machine.events.last(), Some(Event { fact: Fact::Decided(Decision::CallQueued { .. }), .. }))
     {
         machine.attend_fans();
+        if !machine.events.is_empty() {
+            machine.attend_leads();
+        }
     }
     Ok(machine.events)
 }

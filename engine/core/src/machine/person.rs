@@ -16,9 +16,15 @@ impl Response {
             Self::Extend { .. } => kind == WaitKind::Exhausted,
             Self::Retry => !matches!(
                 kind,
-                WaitKind::Approval | WaitKind::Question | WaitKind::Exhausted | WaitKind::Budget
+                WaitKind::Approval
+                    | WaitKind::Question
+                    | WaitKind::Exhausted
+                    | WaitKind::Budget
+                    | WaitKind::Sleep
+                    | WaitKind::Signal
+                    | WaitKind::Child
             ),
-            Self::Settle { .. } => true,
+            Self::Settle { .. } => !matches!(kind, WaitKind::Stalled | WaitKind::Child),
         }
     }
 }
@@ -29,7 +35,7 @@ impl<'a> Machine<'a> {
         self.open_wait(here, kind, question, Some(tree), deadline);
     }
 
-    fn is_overdue(&self, wait: &Wait) -> bool {
+    pub(super) fn is_overdue(&self, wait: &Wait) -> bool {
         wait.deadline.is_some_and(|deadline| deadline <= self.now)
     }
 
@@ -38,9 +44,10 @@ impl<'a> Machine<'a> {
             return Ok(());
         };
         let here = self.locate(&wait.at)?;
+        let name = if wait.kind == WaitKind::Sleep { outcome::DONE } else { outcome::TIMEOUT };
         self.accept();
         self.emit(Decision::WaitExpired { at: here.at.clone(), wait: id });
-        self.conclude(&here, Finding::new(outcome::TIMEOUT, Cause::Deadline));
+        self.conclude(&here, Finding::new(name, Cause::Deadline));
         Ok(())
     }
 
@@ -56,7 +63,8 @@ impl<'a> Machine<'a> {
             let same_answer = *response != Response::Answer || closed.text == text;
             return match &closed.response {
                 Some(earlier) if earlier == response && same_answer => Ok(()),
-                None if closed.kind != WaitKind::Budget => Err(Refusal::DeadlinePassed(id)),
+                None if closed.expired => Err(Refusal::DeadlinePassed(id)),
+                None => Err(Refusal::Withdrawn(id)),
                 _ => Err(Refusal::AlreadyResolved(id)),
             };
         }

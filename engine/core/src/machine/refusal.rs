@@ -28,6 +28,8 @@ pub enum Refusal {
     AlreadyResolved(WaitId),
     #[error("the deadline of {0} has passed")]
     DeadlinePassed(WaitId),
+    #[error("{0} has been withdrawn")]
+    Withdrawn(WaitId),
     #[error("{wait} is a wait of the kind `{kind}`, which cannot be resolved that way")]
     WrongResponse { wait: WaitId, kind: WaitKind },
     #[error("`{given}` is not a possible outcome here; {help}")]

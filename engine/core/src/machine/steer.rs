@@ -30,7 +30,9 @@ impl<'a> Machine<'a> {
         // A call without a verdict is still the same call, and keeps its key.
         let lacks_verdict =
             matches!(kind, WaitKind::Error | WaitKind::InDoubt | WaitKind::Login | WaitKind::Budget);
-        if lacks_verdict && self.visit(here).has_run {
+        if kind == WaitKind::Stalled {
+            self.begin_lead(here);
+        } else if (lacks_verdict && self.visit(here).has_run) || here.at.task().is_some() {
             self.emit(Decision::CallReopened { at: here.at.clone(), afresh: kind == WaitKind::Error });
         } else if kind != WaitKind::Commit || !self.request_commit(here) {
             self.visit_again(here);

@@ -1,6 +1,5 @@
 //! The keys that most kinds of phase have.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::compile::Compiler;
@@ -9,7 +8,6 @@ use super::spec::{InputType, Owner, PhaseSpec, Scalar, Shown};
 use super::{Cap, Kind, Phase, Requirement, Target, Tools, fan, kinds, outcome, routes};
 use crate::template::Template;
 
-const DEFAULT_ATTEMPTS: u32 = 3;
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
 impl<'a> Compiler<'a> {
@@ -30,9 +28,7 @@ impl<'a> Compiler<'a> {
         });
         let requires = requires.collect::<Result<_, _>>();
         let mut phase = Phase {
-            name: spec.name.clone(),
             tools: spec.tools.or(matches!(kind, Kind::Agent { .. }).then_some(Tools::Write)),
-            kind,
             timeout: spec.timeout.as_ref().map(duration).transpose().under("timeout")?,
             once: spec.once.unwrap_or(false),
             routed: spec.routed.unwrap_or(false),
@@ -41,8 +37,7 @@ impl<'a> Compiler<'a> {
             free_order: spec.free_order.unwrap_or(false),
             cache: spec.cache.unwrap_or(false),
             branch_of: self.wholes.get(spec.name.as_str()).map(|whole| whole.name.clone()),
-            fan: None,
-            conduct: fan::Conduct::default(),
+
             context: self.context(spec).under("context")?,
             conversation: spec.conversation.clone(),
             keeps_exchange: self.exchanges.contains(&spec.name),
@@ -55,10 +50,9 @@ impl<'a> Compiler<'a> {
                 .map(|folder| self.artifact(folder.trim_end_matches('/')))
                 .transpose()
                 .under("collect")?,
-            item_passing: Vec::new(),
-            item_loops: Vec::new(),
+
             subfolder: spec.subfolder.unwrap_or(false),
-            attempts: spec.attempts.unwrap_or(DEFAULT_ATTEMPTS),
+            attempts: spec.attempts.unwrap_or(crate::Policy::default().attempts),
             when: when.transpose().under("when")?,
             text,
             artifact: spec
@@ -69,9 +63,8 @@ impl<'a> Compiler<'a> {
                 .under("artifact")?,
             commit: self.commit_message(spec.commit.as_ref()).under("commit")?,
             cap: spec.max_rounds.as_ref().map(|cap| self.cap(cap)).transpose().under("max_rounds")?,
-            passing: Vec::new(),
-            routes: BTreeMap::new(),
             next,
+            ..Phase::bare(&spec.name, kind)
         };
         if phase.is_call() {
             phase.timeout.get_or_insert(DEFAULT_CALL_TIMEOUT);

@@ -2,6 +2,7 @@
 
 mod compile;
 mod fan;
+mod function;
 mod gate;
 mod graph;
 mod inputs;
@@ -43,6 +44,7 @@ pub mod outcome {
     pub const TIMEOUT: &str = "timeout";
     pub const SKIPPED: &str = "skipped";
     pub const EXHAUSTED: &str = "exhausted";
+    pub const CANCELLED: &str = "cancelled";
 
     /// Whether the outcome judges the work. Only a verdict uses a round.
     pub(crate) fn is_verdict(outcome: &str) -> bool {
@@ -89,6 +91,9 @@ impl Workflow {
 
     /// Restores the workflow that a run pinned.
     pub fn from_pinned(pinned: Text) -> Result<Self, Problem> {
+        if let Some(function) = Self::pinned_function(&pinned) {
+            return function;
+        }
         let definition = serde_json::from_str(pinned.as_str()).map_err(|error| {
             Problem::new(error.to_string(), "open the run with the version that started it")
         })?;
@@ -175,6 +180,11 @@ impl Mode {
     /// The `parallel` that `phase` is a branch of, or else the phase itself.
     pub(crate) fn whole_of<'m>(&'m self, phase: &'m Phase) -> &'m Phase {
         phase.branch_of.as_ref().and_then(|whole| self.phase(whole)).unwrap_or(phase)
+    }
+
+    /// The phases that carry out the tasks of `phase`, if it leads.
+    pub fn tasks<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
+        self.branches.values().filter(|_| matches!(phase.kind, Kind::Function))
     }
 
     /// The branches of `phase`, if it is a `parallel`.

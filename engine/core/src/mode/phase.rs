@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::fan::{Conduct, FanOut};
 use super::{Over, Shown, Tools};
 use crate::template::Template;
-use crate::{Gate, InputValue, Inputs, Scope};
+use crate::{Gate, InputValue, Inputs, Policy, Scope};
 
 /// One phase of a [`Mode`](crate::Mode).
 #[derive(Debug)]
@@ -91,6 +91,12 @@ pub enum Kind {
         with: BTreeMap<String, Template>,
     },
     Parallel,
+    /// Its lead is the code of a function.
+    Function,
+    /// A task that calls its lead's code.
+    Step,
+    /// A task that waits for the time, a signal or another run.
+    Wait,
 }
 
 #[derive(Debug)]
@@ -132,6 +138,43 @@ pub(crate) enum Target {
 }
 
 impl Phase {
+    /// With no key set, and no outcomes yet.
+    pub(super) fn bare(name: &str, kind: Kind) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            tools: None,
+            timeout: None,
+            once: false,
+            routed: false,
+            parent_owned: false,
+            wave: false,
+            free_order: false,
+            cache: false,
+            branch_of: None,
+            fan: None,
+            conduct: Conduct::default(),
+            context: Vec::new(),
+            conversation: None,
+            keeps_exchange: false,
+            must_change: true,
+            item_loops: Vec::new(),
+            subfolder: false,
+            veto: None,
+            collect: None,
+            attempts: Policy::default().attempts,
+            when: None,
+            text: None,
+            artifact: None,
+            commit: None,
+            requires: Vec::new(),
+            cap: None,
+            passing: Vec::new(),
+            item_passing: Vec::new(),
+            routes: BTreeMap::new(),
+            next: Target::Pause,
+        }
+    }
     pub fn role(&self) -> Option<&str> {
         if let Kind::Agent { role, .. } = &self.kind { Some(role) } else { None }
     }

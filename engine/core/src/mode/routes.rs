@@ -92,7 +92,9 @@ fn own_outcomes<'a>(
     let names = |values: &'a [String]| values.iter().map(String::as_str);
     match kind {
         Kind::Agent { gate: Some(gate), .. } => (names(&gate.pass).collect(), names(&gate.others).collect()),
-        Kind::Agent { gate: None, .. } | Kind::Write => (vec![DONE], Vec::new()),
+        Kind::Agent { gate: None, .. } | Kind::Write | Kind::Function | Kind::Step | Kind::Wait => {
+            (vec![DONE], Vec::new())
+        }
         Kind::Run { exits, .. } => (vec![PASS], exits.values().map(String::as_str).chain([FAIL]).collect()),
         Kind::Approve { choices } => (vec![APPROVED], names(choices).chain([REJECTED]).collect()),
         Kind::Ask => (vec![ANSWERED], Vec::new()),

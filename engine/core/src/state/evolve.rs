@@ -24,7 +24,8 @@ impl State {
 
     fn note(&mut self, observation: &Observation) {
         match observation {
-            Observation::RunStarted { rules, definition, goal, setup, budget, .. } => {
+            Observation::RunStarted { rules, definition, goal, setup, budget, queue, .. } => {
+                self.queue.clone_from(queue);
                 (self.stage, self.budget) = (Stage::Active, *budget);
                 (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
             }
@@ -32,8 +33,26 @@ impl State {
                 self.setup = *setup;
                 self.withdraw_offers();
             }
-            Observation::RunForked { setup, .. } => {
-                self.setup = *setup;
+            Observation::RunMoved { queue, setup, .. } => {
+                (self.queue, self.setup) = (queue.clone(), *setup);
+                self.withdraw_offers();
+            }
+            Observation::TaskAsked { at, work, seen } => self.open_task(at, work, *seen),
+            Observation::TaskDropped { at } => self.mailbox.give_back(at),
+            Observation::LeadWaited { at, seen } => {
+                self.leads.get_mut(at).into_iter().for_each(|lead| lead.seen = *seen)
+            }
+            Observation::LeadReturned { at, failed, output } => {
+                self.leads.get_mut(at).into_iter().for_each(|lead| lead.returned = Some((*failed, *output)))
+            }
+            Observation::SignalSent { name, id, value } => {
+                self.mailbox.ids.extend(id.clone());
+                self.mailbox.untaken.entry(name.clone()).or_default().push_back(*value);
+            }
+            Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
+            Observation::ParentInformed { .. } => self.parent = None,
+            Observation::RunForked { setup, queue, .. } => {
+                (self.setup, self.queue, self.parent) = (*setup, queue.clone(), None);
                 self.withdraw_offers();
                 // Going on in the parent's conversations would change them.
                 self.visits.values_mut().for_each(|visit| visit.conversation = None);
@@ -80,7 +99,9 @@ impl State {
                     visit.activity = Activity::Preparing;
                 }
             }),
-            Observation::PersonResponded { wait, response, text, .. } => {
+            Observation::PersonResponded { wait, by, response, text, .. } => {
+                let task = self.waits.get(wait).and_then(|wait| self.visits.get_mut(&wait.at)?.task.as_mut());
+                task.into_iter().for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
                 self.close_wait(*wait, Some(response), *text);
             }
             Observation::ReopenRequested { .. } => (self.stage, self.outcome) = (Stage::Active, None),
@@ -95,7 +116,10 @@ impl State {
                 visit.activity = Activity::Idle;
                 visit.attempt += 1;
             }),
-            Observation::EndRequested { .. }
+            Observation::LeadStalled { .. }
+            | Observation::ChildTold { .. }
+            | Observation::ChildEnded { .. }
+            | Observation::EndRequested { .. }
             | Observation::OrderLeft { .. }
             | Observation::ToolRequested { .. }
             | Observation::ArtifactSubmitted { .. } => {}
@@ -126,12 +150,23 @@ impl State {
                 self.visit(at, |visit| visit.activity = Activity::Nested);
             }
             // The outermost scope stays, since a ready run can be reopened.
-            Decision::ModeEnded { at, outcome } if at.is_root() => self.outcome = Some(outcome.clone()),
+            Decision::ModeEnded { at, outcome } if at.is_root() => {
+                self.outcome = Some(outcome.clone());
+                self.output = self.scopes.get(at).and_then(|scope| scope.output);
+            }
+            Decision::LeadBegan { at } => {
+                self.leads.entry(at.clone()).or_default();
+                self.visit(at, |visit| visit.activity = Activity::Leading);
+            }
+            Decision::TaskStopping { at } => self.stop_task(at),
+            Decision::TaskEnded { at } => self.end_task(at),
+            Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => drop(self.scopes.remove(at)),
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => {
                 self.visits.remove(at);
                 self.fans.remove(at);
+                self.leads.remove(at);
                 self.busy.remove(at);
                 self.queued.remove(at);
                 self.scopes.remove(at);
@@ -191,8 +226,10 @@ impl State {
                 self.waits.insert(*wait, Wait { at: at.clone(), kind, text, tree, deadline });
                 self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
             }
-            Decision::WaitExpired { wait, .. } | Decision::WaitLifted { wait, .. } => {
-                self.close_wait(*wait, None, None)
+            Decision::WaitLifted { wait, .. } => self.close_wait(*wait, None, None),
+            Decision::WaitExpired { wait, .. } => {
+                self.close_wait(*wait, None, None);
+                self.closed_waits.entry(*wait).and_modify(|closed| closed.expired = true);
             }
             Decision::CommitRequested { at, message, tree } => self.visit(at, |visit| {
                 visit.activity = Activity::Committing { message: *message, tree: tree.clone() };
@@ -212,6 +249,8 @@ impl State {
                 self.visits.clear();
                 self.waits.clear();
                 self.fans.clear();
+                self.leads.clear();
+                self.mailbox = Default::default();
                 self.busy.clear();
                 self.queued.clear();
                 self.deadlines.clear();
@@ -231,7 +270,8 @@ impl State {
     fn close_wait(&mut self, id: WaitId, response: Option<&Response>, text: Option<Hash>) {
         let Some(wait) = self.waits.remove(&id) else { return };
         wait.deadline.map(|due| self.deadlines.remove(&(due, id)));
-        self.closed_waits.insert(id, ClosedWait { kind: wait.kind, response: response.cloned(), text });
+        self.closed_waits
+            .insert(id, ClosedWait { kind: wait.kind, response: response.cloned(), expired: false, text });
         self.visit(&wait.at, |visit| visit.activity = Activity::Idle);
         if response.is_some() {
             self.scope(&wait.at, |scope| scope.refusals = 0);

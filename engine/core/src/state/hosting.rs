@@ -63,7 +63,9 @@ impl Hosting {
         use {Decision as D, Observation as O};
         match &event.fact {
             Fact::Observed(O::HostChanged { to, .. }) => self.conversation.clone_from(to),
-            Fact::Observed(O::RunResumed { .. } | O::RunForked { .. }) => self.conversation = None,
+            Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
+                self.conversation = None
+            }
             Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, Fate::Open),
             Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, Fate::Ended),
             Fact::Observed(O::ArtifactSubmitted { call, tree, .. }) => {

@@ -1,8 +1,10 @@
-//! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps.
+//! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps
+//! but a line for each task of a lead.
 
 mod evolve;
 mod fan;
 mod hosting;
+mod lead;
 mod progress;
 mod wants;
 
@@ -13,16 +15,17 @@ use serde::{Deserialize, Serialize};
 pub(crate) use fan::inside;
 pub use fan::{Fan, Part};
 pub use hosting::{Delegation, Hosting};
-pub use wants::Want;
+pub use lead::{EndedTask, Lead, Task};
+pub use wants::{Due, Want};
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{
-    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, Time, Tree, Unreadable,
-    UsageTotal, WaitId, WaitKind,
+    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, RunId, Time, Tree,
+    Unreadable, UsageTotal, WaitId, WaitKind,
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 4;
+const SNAPSHOT_LAYOUT: u32 = 5;
 
 /// Where a run stands. The default is a run with no events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,10 +38,16 @@ pub struct State {
     pub definition: Hash,
     pub goal: Hash,
     pub setup: Hash,
+    /// Which workers may drive it.
+    pub queue: String,
+    /// The run and the task that it is, until they have learnt of its end.
+    pub parent: Option<(RunId, Address)>,
     pub started: Time,
     pub updated: Time,
     /// What the outermost mode returned.
     pub outcome: Option<String>,
+    /// The text with which it did.
+    pub output: Option<Hash>,
     /// The phase entered last.
     pub latest: Address,
     /// The modes under way, each by the visit that it runs in.
@@ -47,6 +56,9 @@ pub struct State {
     pub visits: BTreeMap<Address, Visit>,
     /// Those that are under way as several parts.
     pub fans: BTreeMap<Address, Fan>,
+    /// Those that ask for tasks.
+    pub leads: BTreeMap<Address, Lead>,
+    pub(crate) mailbox: lead::Mailbox,
     /// The visits that want work done, so that a step need not look at the thousands that may be waiting.
     pub(crate) busy: BTreeSet<Address>,
     pub(crate) queued: BTreeSet<Address>,
@@ -150,6 +162,7 @@ pub struct Progress {
 pub struct Visit {
     pub activity: Activity,
     pub feedback: Option<Hash>,
+    pub task: Option<Task>,
     /// The visit whose text that is.
     pub(crate) fed_by: Option<Address>,
     /// Which part of its fan-out it is.
@@ -212,8 +225,12 @@ pub enum Activity {
         prompt: Option<Hash>,
         tree: Tree,
     },
-    /// Its call waits for a place in a fan-out.
+    /// Its call waits for a place in a fan-out, or among a lead's steps.
     Queued,
+    /// It asks for tasks.
+    Leading,
+    /// Its child run must be started, or asked to stop.
+    Telling,
     /// It runs a mode, or its parts.
     Nested,
     /// Between an observation and the decisions that follow from it, or stopped for good.
@@ -238,6 +255,7 @@ pub struct ClosedWait {
     pub kind: WaitKind,
     /// None if it closed without one.
     pub response: Option<Response>,
+    pub(crate) expired: bool,
     pub(crate) text: Option<Hash>,
 }
 

@@ -73,8 +73,8 @@ impl State {
             part.outcome = Some(outcome.clone());
             part.rounds += u32::from(outcome.round.is_some());
         }
-        // Only the join is a verdict of the phase.
-        if at.is_item() {
+        // Only the join, or what the lead returns, is a verdict of the phase.
+        if at.is_item() || at.task().is_some() {
             return;
         }
         if outcome.round.is_some() {

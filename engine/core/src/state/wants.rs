@@ -1,6 +1,6 @@
 //! What a run needs next.
 
-use crate::{Activity, Address, AttemptId, Hash, Observation, Stage, State, Time, Tree, WaitId};
+use crate::{Activity, Address, AttemptId, Hash, Observation, RunId, Stage, State, Time, Tree, WaitId};
 
 /// One thing that a run needs from the world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +21,21 @@ pub enum Want {
     End,
     /// A tool call of the host's parent agent, or its result.
     Parent,
+    /// Show the lead's code the tasks that have ended, and report what it asks for.
+    Lead(Address),
+    /// Start the task's run, or ask it to stop. Doing it twice must be harmless.
+    TellChild(Address),
+    /// Tell the task of that run how this one has ended. Doing it twice must be harmless.
+    InformParent(RunId, Address),
+}
+
+/// When a run next needs a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Due {
+    Now,
+    At(Time),
+    /// Not until somebody else has added to its log, if ever.
+    Never,
 }
 
 impl Want {
@@ -50,14 +65,27 @@ impl State {
         if self.stage == Stage::Ready {
             return vec![if self.is_hosted() { Want::Parent } else { Want::End }];
         }
+        if let (Stage::Ended(_), Some((run, task))) = (self.stage, &self.parent) {
+            return vec![Want::InformParent(run.clone(), task.clone())];
+        }
+        let is_stalled = self.stall().is_some();
         let wants = self.busy.iter().filter_map(|at| {
             let attempt = self.attempt(at)?;
             let is_delegated = self.hosting.delegation.as_ref().is_some_and(|open| open.attempt.at == *at);
-            match (self.stage, &self.visits.get(at)?.activity) {
+            let visit = self.visits.get(at)?;
+            let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping);
+            match (self.stage, &visit.activity) {
                 // Only its host could stop it.
                 (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
                 (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
                 (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt)),
+                (_, Activity::Calling { .. }) if is_stopping => Some(Want::Stop(attempt)),
+                (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
+                // A step is its lead's code.
+                _ if is_stalled => None,
+                (Stage::Active, Activity::Leading) => {
+                    self.leads.get(at)?.has_news().then_some(Want::Lead(attempt.at))
+                }
                 (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
                 (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
                 (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
@@ -98,7 +126,8 @@ impl State {
         };
         let delegated = self.hosting.delegation.as_ref().map(|open| &open.attempt.at);
         let waiting = self.waits.values().next().map(|wait| &wait.at);
-        delegated.or_else(offered).or(self.busy.first()).or(waiting).unwrap_or(&self.latest)
+        let busy = self.busy().find(|at| !self.leads.contains_key(*at));
+        delegated.or_else(offered).or(busy).or(waiting).unwrap_or(&self.latest)
     }
 
     /// Whether a host's parent agent makes the run's agent calls.
@@ -114,6 +143,16 @@ impl State {
         })
     }
 
+    /// When a driver could next do something for it.
+    pub fn due(&self) -> Due {
+        let due = |want| match want {
+            Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Due::At(due),
+            Want::Person(_, None) | Want::Parent => Due::Never,
+            _ => Due::Now,
+        };
+        self.work().into_iter().map(due).min().unwrap_or(Due::Never)
+    }
+
     /// The attempts that a driver has begun, and that have not ended.
     pub fn calls(&self) -> impl Iterator<Item = AttemptId> + use<> {
         self.work().into_iter().filter_map(|want| match want {
@@ -122,8 +161,10 @@ impl State {
         })
     }
 
-    /// Nothing can happen until a person responds or a deadline after `now` passes.
+    /// Nothing can happen until one of its waits is over, and no deadline has passed by `now`.
     pub fn waits_for_person(&self, now: Time) -> bool {
-        self.stage == Stage::Active && self.busy.is_empty() && !self.needs_driver(now)
+        self.stage == Stage::Active
+            && self.work().iter().all(|want| matches!(want, Want::Person(..)))
+            && !self.needs_driver(now)
     }
 }

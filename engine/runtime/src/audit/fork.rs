@@ -71,7 +71,7 @@ impl Engine {
     /// Records the fork as the run `id`, which any driver can then take over. The parent is only read.
     ///
     /// Calls that were under way begin again, but a `once` call waits for a person. Open questions are asked again.
-    pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str) -> Result<Run> {
+    pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str, queue: String) -> Result<Run> {
         let Fork { workflow, mut state, mut events, mut texts, parent, at, .. } = fork;
         let delegated = state.hosting.delegation.iter().map(|open| open.attempt.clone());
         let mut last = Vec::new();
@@ -89,6 +89,7 @@ impl Engine {
             parent_hash: at.hash,
             by,
             setup: texts.add(setup),
+            queue,
         });
         for observation in &last {
             events.extend(decide(&workflow, &mut state, self.now(), observation)?);

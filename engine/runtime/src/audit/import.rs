@@ -19,16 +19,21 @@ impl Engine {
         if let Some(flaw) = audit.flaw() {
             return Err(Error::Flawed(id.clone(), flaw.clone()));
         }
-        source.load(id).await?;
+        let duty = crate::log::duty(&source.load(id).await?.state);
         let lease = self.store().lease(id).await?;
         let ours = self.store().head(id).await?;
         self.check_same_beginning(source, id, ours.seq.min(audit.head.seq)).await?;
 
         let (mut after, mut read, mut seen) = (ours, ours.seq, HashSet::new());
         let (mut events, mut blobs, mut size) = (Vec::new(), Vec::new(), 0);
-        let commit = async |after: Head, events: Vec<_>, blobs: Vec<_>| {
+        let commit = async |after: Head, events: Vec<_>, blobs: Vec<_>, duty| {
             self.store()
-                .append(Commit::new(id.clone(), after, events).with_blobs(blobs).under(Some(lease.token())))
+                .append(
+                    Commit::new(id.clone(), after, events)
+                        .with_blobs(blobs)
+                        .with_duty(duty)
+                        .under(Some(lease.token())),
+                )
                 .await
         };
         while let page = source.store().read(id, read).await?
@@ -39,7 +44,8 @@ impl Engine {
                     .map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?
                     .fact;
                 if size > COMMIT_BYTES && matches!(fact, Fact::Observed(_)) {
-                    after = commit(after, std::mem::take(&mut events), std::mem::take(&mut blobs)).await?;
+                    after =
+                        commit(after, std::mem::take(&mut events), std::mem::take(&mut blobs), None).await?;
                     size = 0;
                 }
                 for hash in fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
@@ -50,7 +56,7 @@ impl Engine {
                 events.push(bytes);
             }
         }
-        Ok(commit(after, events, blobs).await?.seq - ours.seq)
+        Ok(commit(after, events, blobs, duty).await?.seq - ours.seq)
     }
 
     async fn check_same_beginning(&self, source: &Engine, id: &RunId, length: u64) -> Result<()> {

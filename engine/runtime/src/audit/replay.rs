@@ -168,7 +168,7 @@ impl<'a> Replay<'a> {
 
     async fn pass_on(&mut self, observation: &Observation, now: Time) -> Result<()> {
         match observation {
-            Observation::RunStarted { goal, inputs, budget, setup, .. } => {
+            Observation::RunStarted { goal, inputs, budget, setup, queue, .. } => {
                 let kept = inputs.iter().filter(|(name, _)| self.workflow.root().inputs.contains_key(*name));
                 let mut given: BTreeMap<_, _> = kept
                     .filter_map(|(name, value)| Some((name.clone(), value.written(&self.texts)?)))
@@ -194,6 +194,7 @@ impl<'a> Replay<'a> {
                         inputs,
                         budget,
                         setup: *setup,
+                        queue: queue.clone(),
                     },
                     now,
                 );

@@ -14,6 +14,7 @@ pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Opti
     let action = match &call.action {
         Action::Agent { role, prompt, .. } => (role, executor.identity(role), Some(prompt.hash())),
         Action::Command(command) => (command, String::new(), None),
+        Action::Step => return None,
     };
     // A prompt holds the inputs and artifacts that it needs. A command finds them by its environment.
     let inputs = Some((&call.inputs, artifacts)).filter(|_| action.2.is_none());

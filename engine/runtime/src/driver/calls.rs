@@ -1,23 +1,28 @@
 //! The calls that a driver has in flight.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use gatefold_core::{
-    Activity, AttemptId, Decision, Event, Fact, Hash, Kind, Refusal, RunId, Text, Want, Workflow, item_of,
-    retell,
+    Activity, AttemptId, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId, Text, Want, Workflow,
+    item_of, retell,
 };
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::cache;
+use crate::error::panic_message;
 use crate::log::Writer;
 use crate::{Action, BoxError, Call, CancellationToken, Engine, Error, Executor, Report, Result};
 
 pub(super) struct Calls {
     executor: Arc<dyn Executor>,
     interrupt: CancellationToken,
+    /// No call begins once it is cancelled, and those in flight go on.
+    drain: CancellationToken,
     stops: BTreeMap<AttemptId, CancellationToken>,
     tasks: JoinSet<std::result::Result<Finished, BoxError>>,
 }
@@ -33,16 +38,20 @@ pub(super) struct Finished {
 }
 
 impl Calls {
-    pub(super) fn new(executor: Arc<dyn Executor>, interrupt: CancellationToken) -> Self {
-        Self { executor, interrupt, stops: BTreeMap::new(), tasks: JoinSet::new() }
+    pub(super) fn new(
+        executor: Arc<dyn Executor>,
+        interrupt: CancellationToken,
+        drain: CancellationToken,
+    ) -> Self {
+        Self { executor, interrupt, drain, stops: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.tasks.is_empty()
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
-        self.interrupt.is_cancelled()
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.interrupt.is_cancelled() || self.drain.is_cancelled()
     }
 
     /// Brings what is in flight into line with what the run wants, just after `committed` became durable.
@@ -69,7 +78,13 @@ impl Calls {
                 let key = is_cached
                     .then(|| cache::key(&call, &*self.executor, writer.run.state.artifacts_digest))
                     .flatten();
-                self.launch(writer.engine.clone(), call, key, !intents.contains(attempt));
+                self.launch(
+                    writer.engine.clone(),
+                    call,
+                    key,
+                    !intents.contains(attempt),
+                    matches!(want, Want::Stop(_)),
+                );
             }
             if matches!(want, Want::Stop(_)) {
                 self.stops[attempt].cancel();
@@ -78,10 +93,14 @@ impl Calls {
         Ok(())
     }
 
-    fn launch(&mut self, engine: Engine, call: Call, key: Option<Hash>, adopted: bool) {
+    fn launch(&mut self, engine: Engine, call: Call, key: Option<Hash>, adopted: bool, is_stopped: bool) {
         let span =
             tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
-        let (executor, stop) = (self.executor.clone(), self.interrupt.child_token());
+        let (executor, stop, is_too_late) =
+            (self.executor.clone(), self.interrupt.child_token(), self.drain.is_cancelled());
+        if is_stopped {
+            stop.cancel();
+        }
         self.stops.insert(call.attempt.clone(), stop.clone());
         let task = async move {
             let began = Instant::now();
@@ -99,8 +118,16 @@ impl Calls {
                 });
             }
             tracing::debug!("the call is handed to the executor");
-            let report =
-                if adopted { executor.recover(&call, stop) } else { executor.execute(&call, stop) }.await?;
+            let attempt = async {
+                match (adopted, is_too_late) {
+                    (true, _) => executor.recover(&call, stop).await,
+                    (_, true) => Ok(Report::failed(Failure::NeverStarted, "its worker was shutting down")),
+                    _ => executor.execute(&call, stop).await,
+                }
+            };
+            let report = AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(|panic| {
+                Ok(Report::failed(Failure::Killed, format!("it panicked: {}", panic_message(&*panic))))
+            })?;
             tracing::debug!("the call has ended");
             Ok(Finished { call, report, adopted, waited: began.elapsed(), key, reused: None })
         };
@@ -110,7 +137,7 @@ impl Calls {
     /// The calls that have ended, once one has. With none in flight, it waits for the interrupt.
     pub(super) async fn next(&mut self) -> Result<Vec<Finished>> {
         let Some(first) = self.tasks.join_next().await else {
-            self.interrupt.cancelled().await;
+            self.drain.run_until_cancelled(self.interrupt.cancelled()).await;
             return Ok(Vec::new());
         };
         let ended = [first].into_iter().chain(std::iter::from_fn(|| self.tasks.try_join_next()));
@@ -147,6 +174,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
             }
         }
         Kind::Run { command, .. } => Action::Command(command.clone()),
+        Kind::Step => Action::Step,
         _ => return None,
     };
     let inputs = state.scopes.get(&attempt.at.scope())?.inputs.iter();

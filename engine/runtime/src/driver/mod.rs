@@ -2,37 +2,61 @@
 
 mod cache;
 mod calls;
+mod family;
 mod staging;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold_core::{Observation, Time, Want, Workflow};
+use futures_util::future::OptionFuture;
+use gatefold_core::{Due, Limits, Observation, Stage, Time, Want, Workflow};
 use gatefold_store::{Lease, StoreError};
 use tracing::Instrument;
 
+use crate::function::{Code, Function};
 use crate::log::{Writer, forget_unneeded};
-use crate::{CancellationToken, Executor, Result, Run, Workspace};
+use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Workspace};
 use calls::{Calls, Finished};
 
 /// A driver that is busy learns of other writers when its next commit conflicts, and need not watch for them.
 const IDLE_BEFORE_WATCHING: Duration = Duration::from_millis(20);
+
+/// A function that waits stays in memory for a while if replaying it would be dear. So replays take a bounded share
+/// of the time, however long its run.
+const STAY_PER_EVENT: Duration = Duration::from_micros(100);
+const EVENTS_WORTH_A_STAY: u64 = 200;
+const LONGEST_STAY: Duration = Duration::from_secs(10);
 
 /// The one driver of a run. Dropping it, at any moment, is as safe as a crash.
 pub struct Driver {
     writer: Writer,
     workflow: Arc<Workflow>,
     lease: Lease,
+    code: Option<Code>,
+    /// Set by a worker. The driver then leaves long waits to the store, and starts nothing once this is cancelled.
+    pub(crate) drain: Option<CancellationToken>,
 }
 
 impl Driver {
     pub(crate) fn new(writer: Writer, workflow: Arc<Workflow>, lease: Lease) -> Self {
-        Self { writer, workflow, lease }
+        Self { writer, workflow, lease, code: None, drain: None }
+    }
+
+    /// Applies other limits than its engine's.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.writer.engine = self.writer.engine.with_limits(limits);
+        self
     }
 
     /// The run as the driver found it.
     pub fn run(&self) -> &Run {
         &self.writer.run
+    }
+
+    /// Ends once its worker is shutting down, and never if it has none.
+    pub fn draining(&self) -> impl Future<Output = ()> + use<> {
+        self.drain.clone().unwrap_or_default().cancelled_owned()
     }
 
     /// The workflow that the run pinned.
@@ -43,9 +67,19 @@ impl Driver {
     /// Records that the run was resumed, and with what [`setup`](crate::NewRun::setup). That takes it from its host.
     pub async fn note_resumed(&mut self, setup: &str) -> Result<()> {
         let resumed = Observation::RunResumed { setup: self.writer.texts.add(setup) };
+        self.note(&resumed).await
+    }
+
+    /// As [`note_resumed`](Self::note_resumed), where a person has given the run to another [queue](crate::NewRun::queue).
+    pub async fn note_moved(&mut self, by: String, queue: String, setup: &str) -> Result<()> {
+        let moved = Observation::RunMoved { by, queue, setup: self.writer.texts.add(setup) };
+        self.note(&moved).await
+    }
+
+    async fn note(&mut self, resumed: &Observation) -> Result<()> {
         loop {
             self.writer.abandon_delegation(&self.workflow)?;
-            self.writer.stage(&self.workflow, &resumed)?;
+            self.writer.stage(&self.workflow, resumed)?;
             if self.writer.commit(Some(self.lease.token())).await?.is_some() {
                 return Ok(());
             }
@@ -60,8 +94,18 @@ impl Driver {
         workspace: &dyn Workspace,
         interrupt: CancellationToken,
     ) -> Result<Run> {
-        let span = tracing::info_span!("drive", run = %self.run().id);
-        self.drive_calls(Calls::new(executor, interrupt), workspace).instrument(span).await
+        let Run { id, state, .. } = self.run();
+        if self.workflow.is_function() && self.code.is_none() && state.stage == Stage::Active {
+            return Err(Error::NeedsCode(id.clone(), state.mode.clone()));
+        }
+        let span = tracing::info_span!("drive", run = %id, mode = state.mode);
+        let calls = Calls::new(executor, interrupt, self.drain.clone().unwrap_or_default());
+        self.drive_calls(calls, workspace).instrument(span).await
+    }
+
+    pub(crate) async fn drive_function(mut self, function: Function) -> Result<Run> {
+        let executor = self.code.insert(Code::new(function)).executor();
+        self.drive(executor, &NoWorkspace, CancellationToken::new()).await
     }
 
     async fn drive_calls(mut self, mut calls: Calls, workspace: &dyn Workspace) -> Result<Run> {
@@ -69,8 +113,12 @@ impl Driver {
         let mut finished = Vec::new();
         loop {
             // A result is committed even if preparing the step after it fails.
-            let staged = self.stage_step(&finished, workspace, calls.is_interrupted()).await;
-            let Some(events) = self.writer.commit(Some(self.lease.token())).await? else {
+            let staged = self.stage_step(&finished, workspace, calls.is_winding_down()).await;
+            let committed = self.writer.commit(Some(self.lease.token())).await?;
+            self.code
+                .iter_mut()
+                .for_each(|code| code.after_commit(&self.writer.run.state, committed.is_none()));
+            let Some(events) = committed else {
                 self.writer.restore_artifacts(workspace).await?;
                 continue;
             };
@@ -83,23 +131,50 @@ impl Driver {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let state = &self.writer.run.state;
-            let at_rest = !state.needs_driver(self.writer.engine.now());
-            if calls.is_empty() && (at_rest || calls.is_interrupted()) {
-                // A call may have removed them, as `git clean` does.
-                self.writer.restore_artifacts(workspace).await?;
-                return Ok(self.writer.run);
+            let stay = match calls.is_empty() {
+                true if calls.is_winding_down() => Some(Duration::ZERO),
+                true => self.stay(),
+                false => None,
+            };
+            match self.wait(&mut calls, stay, workspace).await? {
+                Some(ended) => finished = ended,
+                None => break,
             }
-            finished = self.wait(&mut calls, workspace).await?;
         }
+        // A call may have removed them, as `git clean` does.
+        self.writer.restore_artifacts(workspace).await?;
+        Ok(self.writer.run)
     }
 
-    /// Waits for a call to end, a timer to come due, another writer, or the interrupt.
-    async fn wait(&mut self, calls: &mut Calls, workspace: &dyn Workspace) -> Result<Vec<Finished>> {
+    /// For how long a driver with no call in flight waits before it leaves. None if it must not leave.
+    fn stay(&self) -> Option<Duration> {
+        let (Run { head, state, .. }, now) = (&self.writer.run, self.writer.engine.now());
+        if self.drain.is_none() {
+            return (!state.needs_driver(now)).then_some(Duration::ZERO);
+        }
+        let is_dear = self.code.is_some() && state.stage == Stage::Active && head.seq >= EVENTS_WORTH_A_STAY;
+        let events = if is_dear { u32::try_from(head.seq).unwrap_or(u32::MAX) } else { 0 };
+        (state.due() > Due::At(now)).then(|| STAY_PER_EVENT.saturating_mul(events).min(LONGEST_STAY))
+    }
+
+    /// Waits for a call to end, a timer to come due, another writer, or the interrupt. None if `stay` passes first.
+    async fn wait(
+        &mut self,
+        calls: &mut Calls,
+        stay: Option<Duration>,
+        workspace: &dyn Workspace,
+    ) -> Result<Option<Vec<Finished>>> {
+        if stay == Some(Duration::ZERO) {
+            return Ok(None);
+        }
+        let (is_on_duty, is_busy) = (!calls.is_winding_down(), !calls.is_empty());
+        let due = self.next_timer().filter(|_| is_on_duty);
         let (engine, run) = (self.writer.engine.clone(), &self.writer.run);
-        let due = self.next_timer().filter(|_| !calls.is_interrupted());
+        let woken = OptionFuture::from(self.code.as_mut().filter(|_| is_on_duty).map(Code::woken));
         let appended = async {
-            tokio::time::sleep(IDLE_BEFORE_WATCHING).await;
+            if is_busy {
+                tokio::time::sleep(IDLE_BEFORE_WATCHING).await;
+            }
             loop {
                 // A suspended owner of the store is no reason to abandon a call that may take an hour yet.
                 match engine.store().watch(&run.id, run.head.seq).await {
@@ -113,14 +188,17 @@ impl Driver {
         let timer = async { engine.clock.sleep_until(due.unwrap_or_default()).await };
         tokio::select! {
             biased;
-            finished = calls.next() => return finished,
-            () = timer, if due.is_some() => return Ok(Vec::new()),
+            finished = calls.next() => return finished.map(Some),
+            () = timer, if due.is_some() => return Ok(Some(Vec::new())),
+            Some(()) = woken => return Ok(Some(Vec::new())),
             head = appended => head?,
+            Some(()) = OptionFuture::from(stay.map(tokio::time::sleep)) => return Ok(None),
         };
         loop {
             let entries = engine.advance(&mut self.writer.run).await?;
             if entries.is_empty() {
-                return Ok(Vec::new());
+                self.code.iter_mut().for_each(|code| code.after_commit(&self.writer.run.state, false));
+                return Ok(Some(Vec::new()));
             }
             self.writer
                 .write_artifacts(&entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(), workspace)

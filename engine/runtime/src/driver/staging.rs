@@ -7,6 +7,7 @@ use gatefold_core::{
 
 use super::Driver;
 use super::calls::Finished;
+use super::family::is_errand;
 use crate::workspace::Glance;
 use crate::{CallResult, Result, Workspace};
 
@@ -26,8 +27,19 @@ impl Driver {
         for finished in finished {
             self.stage_result(finished, workspace).await?;
         }
+        let wants = |driver: &Self, is_meant: fn(&Want) -> bool| {
+            !interrupted && driver.writer.run.state.work().iter().any(is_meant)
+        };
+        if self.writer.staged() == 0 && wants(self, is_errand) {
+            self.stage_errands().await?;
+        }
         while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
             let before = self.writer.staged();
+            if let Some(code) = &mut self.code
+                && !code.advance(&mut self.writer, &self.workflow).await?
+            {
+                break;
+            }
             for want in self.writer.run.state.work() {
                 if let Some(observation) = self.observe_now(want, workspace).await? {
                     self.writer.stage(&self.workflow, &observation)?;
@@ -37,9 +49,8 @@ impl Driver {
                 break;
             }
         }
-        let wants_commit =
-            || self.writer.run.state.work().iter().any(|want| matches!(want, Want::Commit(..)));
-        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || (!interrupted && wants_commit()))
+        let acts_on_the_world = |want: &Want| matches!(want, Want::Commit(..)) || is_errand(want);
+        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || wants(self, acts_on_the_world))
     }
 
     /// Meets a want that needs no waiting.

@@ -152,7 +152,7 @@ async fn a_fork_from_any_event_keeps_all_before_it_and_goes_on_to_the_same_end()
     for seq in 1..events.len() as u64 - 1 {
         let fork = source.plan_fork(&id(), seq, &Variation::default()).await.unwrap();
         let (kept, engine, script) = (fork.at.seq as usize, engine(MemoryStore::new()), script(3));
-        engine.fork(fork, id(), "a test".into(), "").await.unwrap();
+        engine.fork(fork, id(), "a test".into(), "", String::new()).await.unwrap();
         let history = engine.history(&id()).await.unwrap();
         assert!(history.iter().map(|entry| &entry.event).take(kept).eq(&events[..kept]), "from {seq}");
         let ended = drive(engine.take_over(&id()).await.unwrap(), script).await;

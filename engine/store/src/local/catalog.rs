@@ -11,10 +11,11 @@ use super::frame::{Frame, codec};
 use super::index::{Index, Indexed};
 use super::index_files::IndexFailure;
 use super::journal::{self, Mark};
-use crate::Head;
+use crate::agenda::Agenda;
+use crate::{Duty, Head};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 /// For a longer run, reading and writing an excerpt would cost more than opening sled.
 const EXCERPTED_EVENTS: u64 = 50_000;
 const PROGRESS_KEY: &[u8] = b"p";
@@ -25,6 +26,7 @@ pub(super) struct Catalog {
     unsaved: bool,
     /// The run of the last commit that it took in.
     latest: Option<RunId>,
+    pub(super) agenda: Option<Agenda>,
 }
 
 /// How far the journal has been read.
@@ -38,12 +40,13 @@ struct Progress {
     recent: Vec<(RunId, u64)>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Summary {
     /// Stands for the run in other keys, to keep them short.
     number: u32,
     pub(super) head: Head,
     last_commit: u64,
+    duty: Option<Duty>,
     /// The run had more events than `head` counts, and lost them to the damage at this offset.
     pub(super) broken_at: Option<u64>,
 }
@@ -82,6 +85,7 @@ impl Catalog {
             progress: Progress { layout: LAYOUT, ..Progress::default() },
             unsaved: false,
             latest: None,
+            agenda: None,
         }
     }
 
@@ -133,15 +137,28 @@ impl Catalog {
     }
 
     pub(super) fn runs(&self) -> Indexed<Vec<RunId>> {
+        Ok(self.summaries()?.into_iter().map(|(run, _)| run).collect())
+    }
+
+    pub(super) fn read_agenda(&self) -> Indexed<Agenda> {
+        let mut agenda = Agenda::default();
+        for (run, summary) in self.summaries()?.iter().filter(|(_, summary)| summary.broken_at.is_none()) {
+            agenda.set(run, summary.duty.as_ref());
+        }
+        Ok(agenda)
+    }
+
+    /// The run that was appended to last comes last.
+    fn summaries(&self) -> Indexed<Vec<(RunId, Summary)>> {
         let mut runs = Vec::new();
         for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec(), usize::MAX)? {
             let run = String::from_utf8_lossy(&key[1..])
                 .parse()
                 .map_err(|_| IndexFailure("a bad run id".into()))?;
-            runs.extend(decode::<Option<Summary>>(&value)?.map(|summary| (summary.last_commit, run)));
+            runs.extend(decode::<Option<Summary>>(&value)?.map(|summary| (run, summary)));
         }
-        runs.sort();
-        Ok(runs.into_iter().map(|(_, run)| run).collect())
+        runs.sort_by_key(|(_, summary)| summary.last_commit);
+        Ok(runs)
     }
 
     /// The offsets of the first `most` frames that hold events after number `after`.
@@ -190,7 +207,8 @@ impl Catalog {
             self.progress.commits += 1;
             summary.last_commit = self.progress.commits;
             if summary.head == entry.after && summary.broken_at.is_none() {
-                summary.head = entry.head();
+                (summary.head, summary.duty) = (entry.head(), entry.duty.clone());
+                self.agenda.iter_mut().for_each(|agenda| agenda.set(&entry.run, entry.duty.as_ref()));
                 self.put(summary.commit_key(summary.head.seq), &mark.offset)?;
                 for (key, seq) in &entry.keys {
                     self.put(filing_key(*key), &(&entry.run, summary.number, seq))?;
@@ -207,6 +225,7 @@ impl Catalog {
         for run in &frame.deleted {
             // Its other keys are filed under its number, which nothing leads to any more.
             self.put(run_key(run), &None::<Summary>)?;
+            self.agenda.iter_mut().for_each(|agenda| agenda.set(run, None));
         }
         frame.update_recent(&mut self.progress.recent);
         Ok(())
@@ -215,7 +234,13 @@ impl Catalog {
     fn summary_or_new(&mut self, run: &RunId) -> Indexed<Summary> {
         Ok(self.summary(run)?.unwrap_or_else(|| {
             self.progress.runs += 1;
-            Summary { number: self.progress.runs, head: Head::default(), last_commit: 0, broken_at: None }
+            Summary {
+                number: self.progress.runs,
+                head: Head::default(),
+                last_commit: 0,
+                duty: None,
+                broken_at: None,
+            }
         }))
     }
 

@@ -34,9 +34,10 @@ pub use lock::ProcessLock;
 use owner::Owner;
 use protocol::{Reply, Request};
 
+use crate::agenda::LOOK_AGAIN;
 use crate::error::At;
 use crate::lease::Leases;
-use crate::{Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
+use crate::{Claim, Commit, Damage, Demand, Head, Holder, Lease, Record, Result, Store, StoreError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
@@ -108,7 +109,7 @@ impl Shared {
                 Ok(reply) => return reply,
                 Err(_) if heard.elapsed() < socket::PATIENCE => sleep(RETRY_PAUSE).await,
                 _ => {
-                    let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder { pid: None });
+                    let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder::default());
                     return Err(StoreError::Unresponsive { holder });
                 }
             }
@@ -128,7 +129,7 @@ impl Shared {
 }
 
 fn holder_of(lock: &Path) -> Result<Option<Holder>> {
-    Ok(ProcessLock::holder(lock).at(lock)?.map(|note| Holder { pid: note.parse().ok() }))
+    Ok(ProcessLock::holder(lock).at(lock)?.map(|note| Holder::local(note.parse().ok())))
 }
 
 /// Sends a request, and unwraps the reply that goes with it.
@@ -196,9 +197,39 @@ impl Store for LocalStore {
         match ProcessLock::take(&path, &std::process::id().to_string()).at(&path)? {
             Ok(lock) => self.leases.grant(run, lock),
             Err(note) => {
-                Err(StoreError::Leased { run: run.clone(), holder: Holder { pid: note.parse().ok() } })
+                Err(StoreError::Leased { run: run.clone(), holder: Holder::local(note.parse().ok()) })
             }
         }
+    }
+
+    async fn claim(&self, mut demand: Demand) -> Result<Claim> {
+        demand.except.extend(self.leases.runs());
+        let mut claim = Claim::default();
+        loop {
+            let offer = ask!(self, Request::Offer(demand.clone()), Offer);
+            let is_all = offer.runs.len() < demand.most;
+            (claim.next_due, claim.version) = (offer.next_due, offer.version);
+            claim.look_again = (!demand.except.is_empty() || !offer.runs.is_empty()).then_some(LOOK_AGAIN);
+            for run in offer.runs {
+                match self.lease(&run).await {
+                    Ok(lease) => {
+                        demand.most -= 1;
+                        claim.runs.push((run.clone(), lease));
+                    }
+                    Err(StoreError::Leased { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+                demand.except.push(run);
+            }
+            if is_all || demand.most == 0 {
+                return Ok(claim);
+            }
+        }
+    }
+
+    async fn watch_duties(&self, version: u64) -> Result<()> {
+        ask!(self, Request::WatchDuties(version), Changed);
+        Ok(())
     }
 
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {

@@ -4,10 +4,11 @@ use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Commit, Damage, Head, Record};
+use crate::agenda::Offer;
+use crate::{Commit, Damage, Demand, Head, Record};
 
 /// Raise this whenever a request, a reply or an error changes shape.
-pub(super) const VERSION: u8 = 2;
+pub(super) const VERSION: u8 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
@@ -23,6 +24,9 @@ pub(super) enum Request {
     Compact,
     Damage,
     Find(Hash),
+    Offer(Demand),
+    /// Answered once the agenda has another version than this.
+    WatchDuties(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,4 +40,6 @@ pub(super) enum Reply {
     Deleted(()),
     Freed(u64),
     Found(Option<(RunId, u64)>),
+    Offer(Offer),
+    Changed(()),
 }

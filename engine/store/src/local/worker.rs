@@ -19,11 +19,13 @@ pub(super) type Job = (Arc<Request>, Replier);
 pub(super) struct Worker {
     vault: Vault,
     watchers: HashMap<RunId, Vec<(u64, Replier)>>,
+    /// Each with the version of the agenda that it knows.
+    workers: Vec<(u64, Replier)>,
 }
 
 impl Worker {
     pub(super) fn new(vault: Vault) -> Self {
-        Self { vault, watchers: HashMap::new() }
+        Self { vault, watchers: HashMap::new(), workers: Vec::new() }
     }
 
     /// The commits among the jobs share frames, and so syncs.
@@ -46,6 +48,13 @@ impl Worker {
                     }
                     head => head.map(Reply::Head),
                 },
+                Request::WatchDuties(version) => {
+                    self.workers.push((*version, replier));
+                    continue;
+                }
+                Request::Offer(demand) => {
+                    self.vault.agenda().map(|agenda| Reply::Offer(agenda.offer(demand)))
+                }
                 Request::Read(run, after) => self.vault.read(run, *after).map(Reply::Records),
                 Request::Blobs(run, hashes) => self.vault.blobs(run, hashes).map(Reply::Blobs),
                 Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
@@ -59,6 +68,7 @@ impl Worker {
             let _ = replier.send(reply);
         }
         self.commit(group);
+        self.wake_workers();
         if let Err(error) = self.vault.tidy() {
             tracing::warn!(%error, "the store takes no more commits");
         }
@@ -71,6 +81,18 @@ impl Worker {
                 self.wake(&commit.run, head);
             }
             let _ = replier.send(result.map(Reply::Head));
+        }
+    }
+
+    fn wake_workers(&mut self) {
+        if self.workers.is_empty() {
+            return;
+        }
+        let version = self.vault.agenda().map(|agenda| agenda.version());
+        for (_, worker) in
+            self.workers.extract_if(.., |(known, worker)| version != Ok(*known) || worker.is_closed())
+        {
+            let _ = worker.send(version.clone().map(|_| Reply::Changed(())));
         }
     }
 
@@ -101,16 +123,12 @@ struct Group<'a> {
 
 impl<'a> Group<'a> {
     fn has_room_for(&self, commit: &Commit) -> bool {
-        self.bytes + size(commit) <= FRAME_BYTES && self.commits.iter().all(|other| other.run != commit.run)
+        self.bytes + commit.bytes() <= FRAME_BYTES && self.commits.iter().all(|other| other.run != commit.run)
     }
 
     fn add(&mut self, commit: &'a Commit, replier: Replier) {
-        self.bytes += size(commit);
+        self.bytes += commit.bytes();
         self.commits.push(commit);
         self.repliers.push(replier);
     }
-}
-
-fn size(commit: &Commit) -> usize {
-    commit.events.iter().chain(&commit.blobs).map(|bytes| bytes.len()).sum()
 }

@@ -15,6 +15,7 @@ use super::frame::{Entry, Frame};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
+use crate::agenda::Agenda;
 use crate::{BLOB_BATCH_BYTES, Commit, Damage, Head, Record, Result, StoreError};
 
 const COMMITS_PER_PAGE: usize = 256;
@@ -179,8 +180,8 @@ impl Vault {
             // Texts that are asked for together mostly share a frame, which is then read and hashed once.
             let (mut blobs, mut bytes, mut of_frame) = (Vec::new(), 0, BTreeMap::new());
             while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
-                if let Some(summary) = summary.filter(|_| !of_frame.contains_key(hash))
-                    && let Some(offset) = vault.catalog.blob(&summary, *hash)?
+                if let Some(summary) = summary.as_ref().filter(|_| !of_frame.contains_key(hash))
+                    && let Some(offset) = vault.catalog.blob(summary, *hash)?
                 {
                     let hashed = |blob: &Bytes| (Hash::of(blob), blob.to_owned());
                     of_frame = vault
@@ -209,6 +210,15 @@ impl Vault {
         self.consult(|vault| Ok(vault.catalog.runs()?))
     }
 
+    /// It is read from the index when a worker first asks, and from then on kept up to date.
+    pub(super) fn agenda(&mut self) -> Result<&Agenda> {
+        let agenda = match self.catalog.agenda.take() {
+            Some(agenda) => agenda,
+            None => self.consult(|vault| Ok(vault.catalog.read_agenda()?))?,
+        };
+        Ok(self.catalog.agenda.insert(agenda))
+    }
+
     pub(super) fn damage(&self) -> Vec<Damage> {
         self.catalog.damage().iter().map(|offset| self.journal.damage_at(*offset)).collect()
     }
@@ -219,14 +229,15 @@ impl Vault {
         self.journal.check_sound()?;
         let run = &commit.run;
         let summary = self.unbroken(run)?;
-        if summary.map(|summary| summary.head).unwrap_or_default() != commit.after {
+        if summary.as_ref().map(|summary| summary.head).unwrap_or_default() != commit.after {
             let repeated = self.page(run, commit.after.seq, 1)?.iter().any(|record| record.head == head);
             return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
         }
         let (mut blobs, mut seen) = (Vec::new(), BTreeSet::new());
         for blob in &commit.blobs {
             let hash = Hash::of(blob);
-            let stored = summary.map(|summary| self.catalog.blob(&summary, hash)).transpose()?.flatten();
+            let stored =
+                summary.as_ref().map(|summary| self.catalog.blob(summary, hash)).transpose()?.flatten();
             if stored.is_none() && seen.insert(hash) {
                 blobs.push(Bytes::new(blob));
             }
@@ -238,6 +249,7 @@ impl Vault {
             events,
             blobs,
             keys: commit.keys.clone(),
+            duty: commit.duty.clone(),
         }))
     }
 

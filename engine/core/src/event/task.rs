@@ -1,0 +1,89 @@
+//! What a lead can ask for at run time.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, RunId};
+
+/// The work of one task. Each is carried out by the phase that its [`kind`](Work::kind) names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Work {
+    /// A call of the lead's own code. The input is JSON.
+    Step {
+        input: Hash,
+        policy: Policy,
+    },
+    Sleep {
+        millis: u64,
+    },
+    Approval {
+        question: Hash,
+        within_millis: Option<u64>,
+    },
+    /// Takes the oldest signal whose name is the task's key.
+    Signal {
+        within_millis: Option<u64>,
+    },
+    /// Another run, with a log and a driver of its own. The input is JSON.
+    Child {
+        function: String,
+        input: Hash,
+        run: RunId,
+    },
+}
+
+/// How a call is tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Policy {
+    /// How many attempts may fail.
+    pub attempts: u32,
+    /// The delay after the first failure. It doubles with each further one.
+    pub back_off_millis: u64,
+    /// It is never tried again without a person's say.
+    pub once: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { attempts: 3, back_off_millis: 1000, once: false }
+    }
+}
+
+/// What makes two tasks of one key the same. Delays and policies are left out, so that code may change them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Brief {
+    /// The function that a child runs.
+    pub function: Option<String>,
+    /// The input, or the question.
+    pub input: Option<Hash>,
+}
+
+impl Work {
+    pub const STEP: &str = "step";
+    pub const SLEEP: &str = "sleep";
+    pub const APPROVAL: &str = "approval";
+    pub const SIGNAL: &str = "signal";
+    pub const CHILD: &str = "child";
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Step { .. } => Self::STEP,
+            Self::Sleep { .. } => Self::SLEEP,
+            Self::Approval { .. } => Self::APPROVAL,
+            Self::Signal { .. } => Self::SIGNAL,
+            Self::Child { .. } => Self::CHILD,
+        }
+    }
+
+    pub fn brief(&self) -> Brief {
+        let (function, input) = match self {
+            Self::Step { input, .. } | Self::Approval { question: input, .. } => (None, Some(*input)),
+            Self::Child { function, input, .. } => (Some(function.clone()), Some(*input)),
+            Self::Sleep { .. } | Self::Signal { .. } => (None, None),
+        };
+        Brief { function, input }
+    }
+}

@@ -1,0 +1,77 @@
+//! The definition of a workflow that is code: one phase that leads, and one for each kind of task.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{APPROVED, DONE, ERROR, FAILED, REJECTED, TIMEOUT};
+use super::{Kind, Mode, Phase, Problem, Target, Workflow};
+use crate::ids::is_name;
+use crate::template::Templates;
+use crate::{Budget, Text, Work};
+
+const LEAD: &str = "main";
+
+/// All that such a run pins. The code itself is held to the run by replaying it.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pinned {
+    function: String,
+}
+
+impl Workflow {
+    /// The workflow of the function with this `name@version`.
+    pub fn function(name: &str) -> Result<Self, Problem> {
+        Self::check_versioned(name)?;
+        let approval = Kind::Approve { choices: Vec::new() };
+        let tasks = [
+            phase(Work::STEP, Kind::Step, &[DONE, ERROR]),
+            phase(Work::SLEEP, Kind::Wait, &[DONE]),
+            phase(Work::APPROVAL, approval, &[APPROVED, REJECTED, TIMEOUT]),
+            phase(Work::SIGNAL, Kind::Wait, &[DONE, TIMEOUT]),
+            phase(Work::CHILD, Kind::Wait, &[DONE, FAILED]),
+        ];
+        let mode = Mode {
+            key: name.to_owned(),
+            description: String::new(),
+            inputs: BTreeMap::new(),
+            budget: Budget::default(),
+            secrets: Default::default(),
+            phases: vec![phase(LEAD, Kind::Function, &[DONE, FAILED])],
+            branches: tasks.into_iter().map(|task| (task.name.clone(), task)).collect(),
+            rules: Vec::new(),
+            positions: [(LEAD.to_owned(), 0)].into(),
+            first: 0,
+        };
+        let pinned = serde_json::to_string(&Pinned { function: name.to_owned() }).expect("it is plain data");
+        let modes = [(name.to_owned(), mode)].into();
+        Ok(Self { pinned: Text::new(pinned), root: name.to_owned(), modes, templates: Templates::new() })
+    }
+
+    /// Makes sure that `name` has the form `name@version`.
+    pub fn check_versioned(name: &str) -> Result<(), Problem> {
+        let is_valid = |(name, version): (&str, &str)| {
+            is_name(name) && version.len() <= 64 && version.split('.').all(is_name)
+        };
+        if name.split_once('@').is_some_and(is_valid) {
+            return Ok(());
+        }
+        let help = "use letters, digits, '-' and '_' on both sides, such as order@1 or send-mail@2.1";
+        Err(Problem::new(format!("{name:?} is not of the form name@version"), help))
+    }
+
+    /// Whether it is a [`function`](Self::function).
+    pub fn is_function(&self) -> bool {
+        matches!(self.root().first().kind, Kind::Function)
+    }
+
+    pub(super) fn pinned_function(pinned: &Text) -> Option<Result<Self, Problem>> {
+        serde_json::from_str(pinned.as_str()).ok().map(|Pinned { function }| Self::function(&function))
+    }
+}
+
+/// The first outcome passes, and each ends the mode or the task.
+fn phase(name: &str, kind: Kind, outcomes: &[&str]) -> Phase {
+    let routes = outcomes.iter().map(|name| ((*name).to_owned(), Target::End((*name).to_owned())));
+    Phase { passing: vec![outcomes[0].to_owned()], routes: routes.collect(), ..Phase::bare(name, kind) }
+}

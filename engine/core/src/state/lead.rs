@@ -1,0 +1,145 @@
+//! A lead, its tasks, and the signals that they may take.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Activity, Address, Brief, Cause, Hash, State, Visit, Work};
+
+/// A phase whose tasks are asked for at run time. Only those that have not ended are visits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lead {
+    /// In the order in which they ended. Code that is shown them in this order does the same again.
+    pub ended: Vec<EndedTask>,
+    /// How many have not ended.
+    pub open: usize,
+    /// How many of `ended` it has acted on.
+    pub(crate) seen: u64,
+    /// How many it has asked for, by their kind and their key.
+    asked: BTreeMap<String, BTreeMap<String, u32>>,
+    /// Whether it has failed, and its output. The phase ends with its last task.
+    pub returned: Option<(bool, Hash)>,
+}
+
+/// What a lead needs to know of a task that is over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EndedTask {
+    pub kind: String,
+    pub key: String,
+    /// Which of those with this kind and key it is, from 1.
+    pub visit: u32,
+    pub brief: Brief,
+    pub outcome: String,
+    pub cause: Cause,
+    pub text: Option<Hash>,
+    /// The person who gave it its outcome.
+    pub by: Option<String>,
+}
+
+/// A visit's part as a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Task {
+    pub work: Work,
+    /// It is not wanted any more.
+    pub stopping: bool,
+    pub(crate) by: Option<String>,
+}
+
+/// The signals that have been sent to a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mailbox {
+    /// By name, the oldest first.
+    pub(crate) untaken: BTreeMap<String, VecDeque<Hash>>,
+    pub(crate) ids: BTreeSet<String>,
+    /// What each task has taken, until it is dropped and gives that back.
+    pub(crate) taken: BTreeMap<Address, Hash>,
+}
+
+impl Lead {
+    /// How many tasks it has asked for with the kind and the key of `task`.
+    pub fn asked(&self, task: &Address) -> u32 {
+        let of_kind = self.asked.get(task.phase());
+        of_kind.zip(task.task()).and_then(|(keys, key)| keys.get(key)).copied().unwrap_or(0)
+    }
+
+    /// Whether nothing but its own code can move it on.
+    pub(crate) fn has_news(&self) -> bool {
+        self.returned.is_none() && (self.open == 0 || self.seen < self.ended.len() as u64)
+    }
+}
+
+impl State {
+    /// The tasks of the lead `at` that have not ended.
+    pub fn tasks<'a>(&'a self, at: &'a Address) -> impl Iterator<Item = (&'a Address, &'a Task)> {
+        let inside = self.visits.range(at..).take_while(|(inner, _)| at.contains(inner));
+        inside.filter_map(|(inner, visit)| Some((inner, visit.task.as_ref()?)))
+    }
+
+    /// The text of why a function's code cannot go on, if it cannot.
+    pub fn stall(&self) -> Option<(crate::WaitId, Hash)> {
+        self.leads.keys().find_map(|at| match self.visits.get(at)?.activity {
+            Activity::Waiting(id) => Some((id, self.waits.get(&id)?.text?)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: u64) {
+        let Some((lead, key)) = at.lead().and_then(|lead| self.leads.get_mut(&lead)).zip(at.task()) else {
+            return;
+        };
+        (lead.open, lead.seen) = (lead.open + 1, seen);
+        lead.asked.entry(at.phase().to_owned()).or_default().insert(key.to_owned(), at.visit());
+        let task = Some(Task { work: work.clone(), stopping: false, by: None });
+        self.visits.insert(at.clone(), Visit { task, turn: 1, attempt: 1, ..Visit::default() });
+        let is_child = matches!(work, Work::Child { .. });
+        self.visit(at, |visit| visit.activity = if is_child { Activity::Telling } else { Activity::Idle });
+        self.latest = at.clone();
+    }
+
+    pub(super) fn stop_task(&mut self, at: &Address) {
+        self.visit(at, |visit| {
+            let Some(task) = &mut visit.task else { return };
+            task.stopping = true;
+            if matches!(task.work, Work::Child { .. }) {
+                visit.activity = Activity::Telling;
+            }
+        });
+    }
+
+    pub(super) fn end_task(&mut self, at: &Address) {
+        self.busy.remove(at);
+        self.queued.remove(at);
+        let Some(Visit { task: Some(task), outcome: Some(outcome), .. }) = self.visits.remove(at) else {
+            return;
+        };
+        let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else { return };
+        lead.open = lead.open.saturating_sub(1);
+        lead.ended.push(EndedTask {
+            kind: at.phase().to_owned(),
+            key: at.task().unwrap_or_default().to_owned(),
+            visit: at.visit(),
+            brief: task.work.brief(),
+            outcome: outcome.name,
+            cause: outcome.cause,
+            text: outcome.text,
+            by: task.by,
+        });
+    }
+}
+
+impl Mailbox {
+    pub(super) fn take(&mut self, task: &Address) {
+        let value = task.task().and_then(|name| self.untaken.get_mut(name)?.pop_front());
+        self.taken.extend(value.map(|value| (task.clone(), value)));
+    }
+
+    /// A signal that came just as its task was given up is not lost.
+    pub(super) fn give_back(&mut self, task: &Address) {
+        if let Some((name, value)) = task.task().zip(self.taken.remove(task)) {
+            self.untaken.entry(name.to_owned()).or_default().push_front(value);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What a function can ask for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use gatefold_core::{Limit, Policy, RunId, Text, Work, Workflow, millis};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::board::Board;
+use super::steps::Closure;
+use super::task::{Plan, from_json};
+use super::{Attempt, StepError, Stepping, Task, Waiting, canonical_json};
+
+/// A function's way to the world.
+///
+/// After a crash or a long wait the function runs again from its start, and each task that has ended gives its
+/// recorded value. So the function itself must do the same each time: it awaits only these tasks, and it reads
+/// clocks, random numbers and other services only inside a [`step`](Self::step).
+///
+/// A key names a task among those of its kind. If one is used again, as in a loop, each use is a new task.
+#[derive(Clone)]
+pub struct Context {
+    pub(super) board: Arc<Board>,
+}
+
+/// A person's yes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Approval {
+    /// Who gave it.
+    pub by: String,
+    /// Their remark, which may be empty.
+    pub remark: String,
+}
+
+impl Context {
+    /// The run's id.
+    pub fn run_id(&self) -> &RunId {
+        &self.board.run
+    }
+
+    /// Calls `work` with `input` in a task of its own, at least once, and records its value exactly once.
+    ///
+    /// A replay with another key or input is a [`Stall`](crate::Stall), so give it all that the value depends on.
+    /// Each attempt gets clones of `input` and `work`. An error or a panic fails only that attempt.
+    pub fn step<I, O, F, Fut>(&self, key: &str, input: I, work: F) -> Task<O, Stepping>
+    where
+        I: Serialize + Clone + Send + 'static,
+        O: Serialize + DeserializeOwned,
+        F: FnOnce(I, Attempt) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output = Result<O, StepError>> + Send + 'static,
+    {
+        let recorded = self.json(&input);
+        let closure: Closure = Box::new(move |attempt| {
+            let (work, input) = (work.clone(), input.clone());
+            let attempt = async move {
+                let json = serde_json::to_string(&work(input, attempt).await?);
+                // A value that cannot be read back, such as NaN, would stall the run for good.
+                let json = json.and_then(|json| serde_json::from_str::<O>(&json).map(|_| json));
+                json.map_err(|error| {
+                    StepError::fatal(format!("its value cannot be recorded as JSON: {error}"))
+                })
+            };
+            attempt.boxed()
+        });
+        let plan = recorded.map(|input| Plan {
+            work: Work::Step { input: input.hash(), policy: Policy::default() },
+            input: Some(input),
+            closure: Some((closure, Duration::MAX)),
+        });
+        Task::new(&self.board, key, plan, from_json)
+    }
+
+    /// Waits for this long, counted from the first time that the run comes here. It takes no memory meanwhile.
+    pub fn sleep(&self, key: &str, time: Duration) -> Task<()> {
+        Task::new(&self.board, key, Ok(waiting(Work::Sleep { millis: millis(time) }, None)), |_, _| Ok(()))
+    }
+
+    /// Waits for a person's decision. A no is [`TaskError::Rejected`](crate::TaskError::Rejected), so `?` never
+    /// goes on without a yes.
+    pub fn approval(&self, key: &str, question: &str) -> Task<Approval, Waiting> {
+        let plan = self.text(question.to_owned()).map(|question| {
+            waiting(Work::Approval { question: question.hash(), within_millis: None }, Some(question))
+        });
+        Task::new(&self.board, key, plan, |ended, remark| {
+            Ok(Approval { by: ended.by.clone().unwrap_or_default(), remark: remark.to_owned() })
+        })
+    }
+
+    /// Takes the oldest [signal](crate::RunHandle::signal) of this name that no task has taken, or waits for one.
+    pub fn signal<T: DeserializeOwned>(&self, name: &str) -> Task<T, Waiting> {
+        Task::new(&self.board, name, Ok(waiting(Work::Signal { within_millis: None }, None)), from_json)
+    }
+
+    /// Starts a run of the function `name@version`, which any worker that has it may drive, and waits for its value.
+    pub fn child<O: DeserializeOwned>(&self, key: &str, function: &str, input: &impl Serialize) -> Task<O> {
+        let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
+        let plan = named.and_then(|()| self.json(input)).map(|input| {
+            // The board names the run once it knows which task of its key this is.
+            let (function, run) = (function.to_owned(), self.board.run.clone());
+            waiting(Work::Child { function, input: input.hash(), run }, Some(input))
+        });
+        Task::new(&self.board, key, plan, from_json)
+    }
+
+    fn json(&self, input: &impl Serialize) -> Result<Text, String> {
+        self.text(
+            canonical_json(input).map_err(|error| format!("its input cannot be written as JSON: {error}"))?,
+        )
+    }
+
+    fn text(&self, text: String) -> Result<Text, String> {
+        let fits = self.board.limits.check(Limit::Text, text.len(), "its input");
+        fits.map(|()| Text::new(text)).map_err(|error| error.to_string())
+    }
+}
+
+fn waiting(work: Work, input: Option<Text>) -> Plan {
+    Plan { work, input, closure: None }
+}

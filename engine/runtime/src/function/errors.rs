@@ -1,0 +1,119 @@
+//! What can go wrong in a step, with a task, and with a function's code.
+
+use serde::{Deserialize, Serialize};
+
+use crate::BoxError;
+
+/// A value is cut to this many characters in a [`Stall`].
+const SHOWN_CHARS: usize = 400;
+
+/// Why an attempt at a step has no value. Any error or text converts into one that may be retried.
+#[derive(Debug)]
+pub struct StepError {
+    pub(super) message: String,
+    pub(super) is_fatal: bool,
+}
+
+impl StepError {
+    /// The step gets another attempt, if it has one left.
+    pub fn retryable(error: impl Into<BoxError>) -> Self {
+        Self { message: with_causes(&*error.into()), is_fatal: false }
+    }
+
+    /// The step fails at once.
+    pub fn fatal(error: impl Into<BoxError>) -> Self {
+        Self { is_fatal: true, ..Self::retryable(error) }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for StepError {
+    fn from(error: E) -> Self {
+        Self::retryable(error)
+    }
+}
+
+/// Why a [`Task`](crate::Task) has no value. A replay gives the same error again.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// A step has no attempts left, or a child run has failed.
+    #[error("`{key}` failed: {message}")]
+    #[non_exhaustive]
+    Failed {
+        /// The task's key.
+        key: String,
+        /// Its last error.
+        message: String,
+    },
+    /// A person said no.
+    #[error("{by} rejected `{key}`: {reason}")]
+    #[non_exhaustive]
+    Rejected {
+        /// The task's key.
+        key: String,
+        /// Who did.
+        by: String,
+        /// Why.
+        reason: String,
+    },
+    /// No decision or signal came in time.
+    #[error("the deadline of `{key}` has passed")]
+    #[non_exhaustive]
+    Deadline {
+        /// The task's key.
+        key: String,
+    },
+    /// Somebody cancelled the child run.
+    #[error("`{key}` was cancelled")]
+    #[non_exhaustive]
+    Cancelled {
+        /// The task's key.
+        key: String,
+    },
+    /// Its key or its input cannot be recorded, or a value from outside is not of its type.
+    #[error("`{key}` is invalid: {cause}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The task's key.
+        key: String,
+        /// What is wrong.
+        cause: String,
+    },
+}
+
+/// Why a function's code cannot go on with a run. The run is unharmed, and waits for other code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stall {
+    /// The code does not do what the run has recorded.
+    #[error("the code does not fit the run, which has {recorded}, but the code {asked}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// What the log has at this point.
+        recorded: String,
+        /// What the code does in its place.
+        asked: String,
+    },
+    /// The function panicked outside any step.
+    #[error("the code panicked: {0}")]
+    Panic(String),
+}
+
+impl Stall {
+    pub(super) fn of_type<T>(what: &str, json: &str, error: &serde_json::Error) -> Self {
+        let recorded = format!("{} as {what}", shortened(json));
+        Self::Mismatch { recorded, asked: format!("needs a `{}` ({error})", std::any::type_name::<T>()) }
+    }
+}
+
+pub(super) fn shortened(text: &str) -> String {
+    text.char_indices()
+        .nth(SHOWN_CHARS)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+pub(super) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,102 @@
+//! One execution of a function: polling it until it can go no further, and showing it what has ended.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Wake, Waker};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use gatefold_core::{Address, EndedTask, Lead, Text};
+use tokio::sync::Notify;
+
+use super::board::{Board, Request, SlotState};
+use super::{Context, Function, Returned, Stall};
+use crate::error::panic_message;
+
+pub(super) struct Execution {
+    pub(super) board: Arc<Board>,
+    future: Option<BoxFuture<'static, Returned>>,
+    pub(super) alarm: Arc<Alarm>,
+    /// How many of the tasks that have ended it has been shown.
+    pub(super) shown: usize,
+    /// What it has asked for that the log does not have.
+    pub(super) held: Vec<Request>,
+    pub(super) returned: Option<Returned>,
+}
+
+/// The function's waker.
+#[derive(Default)]
+pub(super) struct Alarm {
+    has_rung: AtomicBool,
+    bell: Notify,
+}
+
+impl Alarm {
+    pub(super) async fn rung(&self) {
+        while !self.has_rung.load(Ordering::Acquire) {
+            self.bell.notified().await;
+        }
+    }
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.has_rung.store(true, Ordering::Release);
+        self.bell.notify_one();
+    }
+}
+
+impl Execution {
+    pub(super) fn begin(function: &Function, board: Board, input: &str) -> Result<Self, Stall> {
+        let board = Arc::new(board);
+        // With tokio's budget, a function that could go on might say that it cannot.
+        let future = tokio::task::unconstrained(function(Context { board: board.clone() }, input)?).boxed();
+        let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
+        Ok(Self { board, future: Some(future), alarm, shown: 0, held: Vec::new(), returned: None })
+    }
+
+    /// Polls it for as long as it wakes itself.
+    pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
+        let waker = Waker::from(self.alarm.clone());
+        while self.alarm.has_rung.swap(false, Ordering::Acquire)
+            && let Some(future) = &mut self.future
+        {
+            let polled = catch_unwind(AssertUnwindSafe(|| {
+                future.poll_unpin(&mut std::task::Context::from_waker(&waker))
+            }));
+            if let Poll::Ready(returned) = polled.map_err(|panic| Stall::Panic(panic_message(&*panic)))? {
+                (self.future, self.returned) = (None, Some(returned));
+            }
+        }
+        let mut notes = self.board.notes();
+        let is_recorded =
+            |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
+        self.held.extend(notes.requests.drain(..).filter(|request| !is_recorded(request)));
+        notes.stall.take().map_or(Ok(()), Err)
+    }
+
+    /// One at a time and in the log's order, so that a race has the same winner in each execution.
+    pub(super) fn show(&mut self, at: &Address, ended: &EndedTask, text: Option<Text>) {
+        self.shown += 1;
+        self.board.steps.open().remove(at);
+        let mut notes = self.board.notes();
+        let state = notes
+            .slots
+            .get_mut(at)
+            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(ended.clone().into(), text)));
+        match state {
+            Some(SlotState::Awaited(waker)) => {
+                drop(notes);
+                waker.wake();
+            }
+            _ => drop(notes.slots.remove(at)),
+        }
+    }
+
+    /// It waits for something that is no task. That is tolerated while it awaits no task as well.
+    pub(super) fn is_elsewhere(&self) -> bool {
+        self.future.is_some()
+            && !self.board.notes().slots.values().any(|slot| matches!(slot.state, SlotState::Awaited(_)))
+    }
+}

@@ -1,0 +1,58 @@
+//! Workflows as async functions. The function is the lead of a phase, and what it awaits are that lead's tasks.
+
+mod board;
+mod context;
+mod errors;
+mod execution;
+mod replay;
+mod steps;
+mod task;
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::BoxError;
+pub use context::{Approval, Context};
+pub use errors::{Stall, StepError, TaskError};
+pub(crate) use replay::Code;
+pub use steps::Attempt;
+pub use task::{Stepping, Task, Waiting};
+
+/// Its value as JSON, or the words of its error.
+type Returned = Result<String, String>;
+
+/// A workflow's code with its types erased. It fails if the input is not of its type.
+pub(crate) type Function =
+    Arc<dyn Fn(Context, &str) -> Result<BoxFuture<'static, Returned>, Stall> + Send + Sync>;
+
+pub(crate) fn erase<I, O, F, Fut>(function: F) -> Function
+where
+    I: DeserializeOwned + Send + 'static,
+    O: Serialize,
+    F: Fn(Context, I) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<O, BoxError>> + Send + 'static,
+{
+    let function = Arc::new(function);
+    Arc::new(move |context, input| {
+        let value = serde_json::from_str(input)
+            .map_err(|error| Stall::of_type::<I>("the run's input", input, &error))?;
+        let function = function.clone();
+        let returned = async move {
+            let output = function(context, value).await.map_err(|error| errors::with_causes(&*error))?;
+            serde_json::to_string(&output)
+                .map_err(|error| format!("its value cannot be written as JSON: {error}"))
+        };
+        Ok(returned.boxed())
+    })
+}
+
+/// With the keys of each object in order, so that a `HashMap` gives the same text each time.
+pub(crate) fn canonical_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut value = serde_json::to_value(value)?;
+    value.sort_all_objects();
+    Ok(value.to_string())
+}

@@ -1,0 +1,242 @@
+//! Holding a function's code to its run. Nothing new is recorded until the code has asked for all that the log has.
+
+use std::sync::Arc;
+
+use gatefold_core::{
+    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Workflow,
+};
+
+use super::board::{Board, Request, Slot, SlotState};
+use super::errors::shortened;
+use super::execution::Execution;
+use super::steps::Steps;
+use super::{Function, Stall};
+use crate::log::Writer;
+use crate::{Engine, Error, Executor, Result, Run};
+
+const TEXTS_AHEAD: usize = 1024;
+
+/// A function, for the driver of one run.
+pub(crate) struct Code {
+    function: Function,
+    steps: Arc<Steps>,
+    execution: Option<Execution>,
+    /// The execution has asked for all the tasks that were open when it began.
+    has_caught_up: bool,
+    /// How many tasks had ended as of the last commit, unless the execution has added to the next.
+    durable: Option<usize>,
+}
+
+/// Why a replay stops short of the log's end.
+enum Halt {
+    Elsewhere,
+    Stalled(Stall),
+    Failed(Error),
+}
+
+impl From<Stall> for Halt {
+    fn from(stall: Stall) -> Self {
+        Self::Stalled(stall)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The lead that the code can move on.
+fn leading(state: &State) -> Option<(&Address, &Lead)> {
+    state.leads.first_key_value().filter(|(at, lead)| {
+        let is_leading = state.visits.get(*at).is_some_and(|visit| visit.activity == Activity::Leading);
+        state.stage == Stage::Active && is_leading && lead.returned.is_none()
+    })
+}
+
+impl Code {
+    pub(crate) fn new(function: Function) -> Self {
+        Self { function, steps: Arc::default(), execution: None, has_caught_up: false, durable: None }
+    }
+
+    pub(crate) fn executor(&self) -> Arc<dyn Executor> {
+        self.steps.clone()
+    }
+
+    /// Lets the function go as far as it can, and stages what it asks for. False if its steps are not known yet.
+    pub(crate) async fn advance(&mut self, writer: &mut Writer, workflow: &Workflow) -> Result<bool> {
+        let Some((at, lead)) = leading(&writer.run.state) else {
+            self.execution = None;
+            return Ok(true);
+        };
+        let at = at.clone();
+        match self.catch_up(&writer.engine, &writer.run, (&at, lead), &writer.texts).await {
+            Ok(()) => self.stage_requests(writer, workflow, at).map(|()| true),
+            Err(Halt::Elsewhere) => Ok(false),
+            Err(Halt::Failed(error)) => Err(error),
+            Err(Halt::Stalled(stall)) => {
+                tracing::error!(%stall, "the run waits for other code");
+                self.execution = None;
+                let why = writer.texts.add(serde_json::to_string(&stall).expect("it is plain data"));
+                writer.stage(workflow, &Observation::LeadStalled { at, why }).map(|()| true)
+            }
+        }
+    }
+
+    /// A commit has ended, with the run in this state. If it was lost, so is an execution that went by it.
+    pub(crate) fn after_commit(&mut self, state: &State, is_lost: bool) {
+        if is_lost && self.execution.as_ref().is_some_and(|execution| Some(execution.shown) > self.durable) {
+            self.execution = None;
+        }
+        self.durable = leading(state).map(|(_, lead)| lead.ended.len());
+    }
+
+    /// Ends when something that is no task has woken the function.
+    pub(crate) async fn woken(&mut self) {
+        match self.execution.as_ref().map(|execution| execution.alarm.clone()) {
+            Some(alarm) => alarm.rung().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn begin(
+        &mut self,
+        engine: &Engine,
+        run: &Run,
+        lead: &Address,
+    ) -> std::result::Result<Execution, Halt> {
+        self.has_caught_up = false;
+        let board = Board {
+            run: run.id.clone(),
+            started: run.state.started,
+            lead: lead.clone(),
+            limits: *engine.limits(),
+            steps: self.steps.clone(),
+            notes: Default::default(),
+        };
+        let input = engine.text(&run.id, run.state.goal).await?;
+        Ok(Execution::begin(&self.function, board, input.as_str())?)
+    }
+
+    async fn catch_up(
+        &mut self,
+        engine: &Engine,
+        run: &Run,
+        (at, lead): (&Address, &Lead),
+        at_hand: &Texts,
+    ) -> std::result::Result<(), Halt> {
+        let execution = match self.execution.take() {
+            Some(execution) => execution,
+            None => self.begin(engine, run, at).await?,
+        };
+        let (execution, mut fetched) = (self.execution.insert(execution), Texts::default());
+        execution.run(lead)?;
+        while let Some(ended) = lead.ended.get(execution.shown) {
+            let task = at.with_task(&ended.kind, &ended.key, ended.visit);
+            let recorded =
+                Recorded { at: &task, brief: &ended.brief, is_dropped: ended.cause == Cause::Dropped };
+            recorded.hold_to(execution, engine, run).await?;
+            let find = |fetched: &Texts, hash| at_hand.get(hash).or(fetched.get(hash)).cloned();
+            if ended.text.is_some_and(|hash| find(&fetched, hash).is_none()) {
+                let ahead = lead.ended[execution.shown..].iter().filter_map(|ended| ended.text);
+                fetched = engine.first_texts(&run.id, &ahead.take(TEXTS_AHEAD).collect::<Vec<_>>()).await?;
+            }
+            execution.show(&task, ended, ended.text.and_then(|hash| find(&fetched, hash)));
+            execution.run(lead)?;
+        }
+        if !self.has_caught_up {
+            for (at, task) in run.state.tasks(at) {
+                let recorded = Recorded { at, brief: &task.work.brief(), is_dropped: task.stopping };
+                recorded.hold_to(execution, engine, run).await?;
+            }
+            self.has_caught_up = true;
+        }
+        Ok(())
+    }
+
+    fn stage_requests(&mut self, writer: &mut Writer, workflow: &Workflow, at: Address) -> Result<()> {
+        let Some(execution) = &mut self.execution else { return Ok(()) };
+        let seen = execution.shown as u64;
+        if !execution.held.is_empty() || execution.returned.is_some() {
+            self.durable = None;
+        }
+        for request in execution.held.drain(..) {
+            let observation = match request {
+                Request::Ask(at, work, input) => {
+                    input.map(|input| writer.texts.insert(input));
+                    Observation::TaskAsked { at, work, seen }
+                }
+                Request::Drop(at) => Observation::TaskDropped { at },
+            };
+            writer.stage(workflow, &observation)?;
+        }
+        let Some(returned) = execution.returned.take() else {
+            return writer.stage(workflow, &Observation::LeadWaited { at, seen });
+        };
+        let (Ok(text) | Err(text)) = &returned;
+        let fits = writer.engine.limits().check(Limit::Text, text.len(), "what it returned");
+        let returned = fits.map_err(|error| error.to_string()).and(returned);
+        let (failed, text) = (returned.is_err(), returned.unwrap_or_else(|error| error));
+        let output = writer.texts.add(text);
+        writer.stage(workflow, &Observation::LeadReturned { at, failed, output })
+    }
+}
+
+/// A task as the log has it.
+struct Recorded<'a> {
+    at: &'a Address,
+    brief: &'a Brief,
+    is_dropped: bool,
+}
+
+impl Recorded<'_> {
+    /// Makes sure that the execution has asked for just this.
+    async fn hold_to(
+        &self,
+        execution: &mut Execution,
+        engine: &Engine,
+        run: &Run,
+    ) -> std::result::Result<(), Halt> {
+        let fits = |slot: &Slot| {
+            slot.work.brief() == *self.brief && (!self.is_dropped || matches!(slot.state, SlotState::Dropped))
+        };
+        let asked = match execution.board.notes().slots.get_key_value(self.at) {
+            Some((_, slot)) if fits(slot) => return Ok(()),
+            found => found.map(|(at, slot)| awaiting(at, slot)),
+        };
+        if asked.is_none() && execution.is_elsewhere() {
+            return Err(Halt::Elsewhere);
+        }
+        let asked = asked.or_else(|| instead(execution)).unwrap_or("returns".into());
+        let input = match self.brief.input {
+            Some(hash) => Some(engine.text(&run.id, hash).await?),
+            None => None,
+        };
+        let dropped = if self.is_dropped { ", given up" } else { "" };
+        let recorded = in_words(self.at, self.brief, input.as_ref()) + dropped;
+        Err(Stall::Mismatch { recorded, asked }.into())
+    }
+}
+
+/// What the function awaits: a task that is new, or else any.
+fn instead(execution: &Execution) -> Option<String> {
+    let notes = execution.board.notes();
+    let new = execution.held.iter().filter_map(|request| match request {
+        Request::Ask(at, ..) => notes.slots.get_key_value(at),
+        Request::Drop(_) => None,
+    });
+    let mut awaited = new.chain(&notes.slots).filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
+    awaited.next().map(|(at, slot)| awaiting(at, slot))
+}
+
+fn awaiting(at: &Address, slot: &Slot) -> String {
+    format!("awaits {}", in_words(at, &slot.work.brief(), slot.input.as_ref()))
+}
+
+fn in_words(at: &Address, brief: &Brief, input: Option<&Text>) -> String {
+    let mut words = format!("the {} `{}`", at.phase(), at.task().unwrap_or_default());
+    words.extend((at.visit() > 1).then(|| format!(" number {}", at.visit())));
+    words.extend(brief.function.as_ref().map(|function| format!(" of {function}")));
+    words.extend(input.map(|input| format!(" with {}", shortened(input.as_str()))));
+    words
+}

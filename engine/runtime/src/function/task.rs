@@ -1,0 +1,169 @@
+//! The future of one thing that a function waits for.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use gatefold_core::{Address, Cause, EndedTask, Policy, Text, Work, check_key, millis, outcome};
+use serde::de::DeserializeOwned;
+
+use super::board::Board;
+use super::steps::Closure;
+use super::{Stall, TaskError};
+
+/// Marks the [`Task`] of a step.
+#[derive(Debug)]
+pub enum Stepping {}
+
+/// Marks the [`Task`] of an approval or a signal.
+#[derive(Debug)]
+pub enum Waiting {}
+
+/// Something durable that a function awaits. It begins when it is first polled.
+///
+/// Await several with any `join` or `select`. Dropping one gives it up: a step is stopped, a wait is withdrawn and a
+/// child run is cancelled.
+#[must_use = "it does nothing until it is awaited"]
+pub struct Task<T, Kind = ()> {
+    board: Arc<Board>,
+    key: String,
+    plan: Option<Result<Plan, String>>,
+    /// Once it has begun, and until it has given its value.
+    at: Option<Address>,
+    read: Read<T>,
+    kind: PhantomData<fn() -> Kind>,
+}
+
+pub(super) struct Plan {
+    pub(super) work: Work,
+    pub(super) input: Option<Text>,
+    pub(super) closure: Option<(Closure, Duration)>,
+}
+
+/// From a task that has passed, and its text.
+pub(super) type Read<T> = fn(&EndedTask, &str) -> serde_json::Result<T>;
+
+pub(super) fn from_json<T: DeserializeOwned>(_: &EndedTask, json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json)
+}
+
+impl<T, Kind> Task<T, Kind> {
+    /// The error of `plan` is why it cannot be recorded.
+    pub(super) fn new(board: &Arc<Board>, key: &str, plan: Result<Plan, String>, read: Read<T>) -> Self {
+        let plan = Some(check_key(key).map_err(|refusal| refusal.to_string()).and(plan));
+        Self { board: board.clone(), key: key.to_owned(), plan, at: None, read, kind: PhantomData }
+    }
+
+    fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
+        self.plan.iter_mut().flatten().next().map(change);
+        self
+    }
+
+    fn invalid(&self, cause: impl ToString) -> TaskError {
+        TaskError::Invalid { key: self.key.clone(), cause: cause.to_string() }
+    }
+
+    fn value(&self, ended: EndedTask, text: &str) -> Result<Result<T, TaskError>, Stall> {
+        let key = self.key.clone();
+        Ok(Err(match ended.outcome.as_str() {
+            outcome::DONE | outcome::APPROVED => match (self.read)(&ended, text) {
+                Ok(value) => return Ok(Ok(value)),
+                // No change of the code could mend what came from outside.
+                Err(error) if matches!(ended.cause, Cause::Signal | Cause::Override) => self.invalid(error),
+                Err(error) => {
+                    return Err(Stall::of_type::<T>(
+                        &format!("the value of the {} `{key}`", ended.kind),
+                        text,
+                        &error,
+                    ));
+                }
+            },
+            outcome::REJECTED => {
+                TaskError::Rejected { key, by: ended.by.unwrap_or_default(), reason: text.to_owned() }
+            }
+            outcome::TIMEOUT => TaskError::Deadline { key },
+            outcome::CANCELLED => TaskError::Cancelled { key },
+            _ => TaskError::Failed { key, message: text.to_owned() },
+        }))
+    }
+}
+
+impl<T> Task<T, Stepping> {
+    fn with_policy(self, change: impl FnOnce(&mut Policy)) -> Self {
+        self.planned(|plan| {
+            if let Work::Step { policy, .. } = &mut plan.work {
+                change(policy);
+            }
+        })
+    }
+
+    /// How many attempts may fail before the step does. The default is 3. One that a crash cuts short does not count.
+    pub fn attempts(self, attempts: u32) -> Self {
+        self.with_policy(|policy| policy.attempts = attempts)
+    }
+
+    /// The delay after the first failure, by default a second. It is durable, and doubles up to 15 minutes.
+    pub fn back_off(self, first: Duration) -> Self {
+        self.with_policy(|policy| policy.back_off_millis = millis(first))
+    }
+
+    /// Fails an attempt that takes longer. By default it may take any time.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.planned(|plan| plan.closure.iter_mut().for_each(|(_, limit)| *limit = timeout))
+    }
+
+    /// Never tries it again by itself. After a crash, a panic or a timeout the step waits for a person, who finds out
+    /// whether it had its effect.
+    pub fn once(self) -> Self {
+        self.with_policy(|policy| policy.once = true)
+    }
+}
+
+impl<T> Task<T, Waiting> {
+    /// Gives [`TaskError::Deadline`] if nothing has come in this time. By default it waits for ever.
+    pub fn within(self, time: Duration) -> Self {
+        self.planned(|plan| {
+            if let Work::Approval { within_millis, .. } | Work::Signal { within_millis } = &mut plan.work {
+                *within_millis = Some(millis(time));
+            }
+        })
+    }
+}
+
+impl<T, Kind> Future for Task<T, Kind> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
+        match self.plan.take() {
+            Some(Err(cause)) => return Poll::Ready(Err(self.invalid(cause))),
+            Some(Ok(Plan { work, input, closure })) => {
+                let at = self.board.ask(&self.key, work, input, context.waker());
+                self.board.steps.open().extend(closure.map(|closure| (at.clone(), closure)));
+                self.at = Some(at);
+                return Poll::Pending;
+            }
+            None => {}
+        }
+        let Some((ended, text)) = self.at.as_ref().and_then(|at| self.board.take(at, context.waker())) else {
+            return Poll::Pending;
+        };
+        self.at = None;
+        self.value(ended, text.as_ref().map_or("", Text::as_str)).map_or_else(
+            |stall| {
+                self.board.notes().stall = Some(stall);
+                Poll::Pending
+            },
+            Poll::Ready,
+        )
+    }
+}
+
+impl<T, Kind> Drop for Task<T, Kind> {
+    fn drop(&mut self) {
+        if let Some(at) = self.at.take() {
+            self.board.give_up(at);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! One run, for a program that waits for it or responds to it. It needs no worker, and none of the run's code.
+
+use std::time::Duration;
+
+use gatefold_core::{Due, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, outcome};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::function::canonical_json;
+use crate::{Engine, Error, Result, Run, Stall};
+
+/// A long run that is driven elsewhere is looked at less often, so that looking takes a bounded share of the time.
+const LOOK_PER_EVENT: Duration = Duration::from_micros(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+
+/// A run by its id. Dropping it does nothing to the run.
+#[derive(Clone)]
+pub struct RunHandle {
+    engine: Engine,
+    id: RunId,
+}
+
+/// Where a run stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It has a driver, and work to do.
+    Running,
+    /// It has work to do and no driver. It waits for a worker that has registered this `name@version`.
+    Unclaimed(String),
+    /// Nothing can happen until one of these is over. There are none if it only waits to try a call again.
+    Waiting(Vec<Awaited>),
+    /// It waits for other code.
+    Stalled(Stall),
+    /// It has a result.
+    Completed,
+    /// It has ended with this error.
+    Failed(String),
+    /// It was cancelled, and all its steps and children have stopped.
+    Cancelled,
+}
+
+/// One thing that a run waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Awaited {
+    /// A task's key, or a phase's path with its items.
+    pub key: String,
+    /// What would end the wait.
+    pub kind: WaitKind,
+    /// The question, or the output that led to the pause.
+    pub text: Option<String>,
+    /// When it ends by itself.
+    pub deadline: Option<Time>,
+}
+
+impl Engine {
+    /// The run with this id. Whether there is one shows when the handle is used.
+    pub fn run(&self, id: &str) -> Result<RunHandle> {
+        Ok(RunHandle { engine: self.clone(), id: id.parse()? })
+    }
+}
+
+fn key_of(wait: &Wait) -> String {
+    wait.at.task().map_or_else(|| wait.at.label(), str::to_owned)
+}
+
+impl RunHandle {
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    /// Where it stands now.
+    pub async fn status(&self) -> Result<Status> {
+        // In this order, a run that ends in between is not taken for an unclaimed one.
+        let driver = self.engine.store().driver(&self.id).await?;
+        let run = self.engine.load(&self.id).await?;
+        Ok(match self.status_at_rest(&run).await? {
+            Some(status) => status,
+            None if driver.is_some() => Status::Running,
+            None => Status::Unclaimed(run.state.queue),
+        })
+    }
+
+    /// Waits until it has ended, has stalled or is waiting, and says which.
+    pub async fn at_rest(&self) -> Result<Status> {
+        let run = self.until(|run| self.is_at_rest(run)).await?;
+        // A deadline may have come since.
+        Ok(self.status_at_rest(&run).await?.unwrap_or(Status::Running))
+    }
+
+    /// Waits for its end, whichever process drives it, and gives what its function returned. A mode's result is the
+    /// text of its last phase, as a `String`.
+    ///
+    /// It fails with [`Error::Failed`], [`Error::Cancelled`] or [`Error::Stalled`] if there is no result.
+    pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
+        let is_over = |run: &Run| matches!(run.state.stage, Stage::Ended(_)) || is_stalled(run);
+        let (run, id) = (self.until(is_over).await?, self.id.clone());
+        match self.status_at_rest(&run).await? {
+            Some(Status::Stalled(stall)) => Err(Error::Stalled(id, stall)),
+            Some(Status::Failed(error)) => Err(Error::Failed(id, error)),
+            Some(Status::Cancelled) => Err(Error::Cancelled(id)),
+            _ if self.engine.workflow(&run).await?.is_function() => {
+                Ok(serde_json::from_str(&self.output(&run).await?)?)
+            }
+            _ => Ok(serde_json::from_value(self.output(&run).await?.into())?),
+        }
+    }
+
+    /// Says yes to the approval with this [key](Awaited::key).
+    pub async fn approve(&self, key: &str, by: &str) -> Result<()> {
+        self.respond(key, by, Response::Decide { outcome: outcome::APPROVED.into() }, None).await
+    }
+
+    /// Says no to the approval with this [key](Awaited::key).
+    pub async fn reject(&self, key: &str, by: &str, reason: &str) -> Result<()> {
+        self.respond(key, by, Response::Decide { outcome: outcome::REJECTED.into() }, Some(reason)).await
+    }
+
+    /// Resolves the oldest wait with this [key](Awaited::key) in any way that a person can. `text` is the answer or the
+    /// reason.
+    pub async fn respond(&self, key: &str, by: &str, response: Response, text: Option<&str>) -> Result<()> {
+        let waits = self.engine.load(&self.id).await?.state.waits;
+        let meant = waits.iter().find(|(_, wait)| response.fits(wait.kind) && key_of(wait) == key);
+        let (wait, _) = meant.ok_or_else(|| Error::NotWaiting(self.id.clone(), key.to_owned()))?;
+        let mut texts = Texts::default();
+        let text = text.map(|text| texts.add(text));
+        self.submit(
+            Observation::PersonResponded { wait: *wait, by: by.to_owned(), response, text, tree: None },
+            texts,
+        )
+        .await
+    }
+
+    /// Sends a value to the run's function. It is kept until a [task of this name](crate::Context::signal) takes it.
+    pub async fn signal(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.send(name, None, canonical_json(value)?).await
+    }
+
+    /// As [`signal`](Self::signal), but it does nothing if the run has had a signal with this id. So it can be
+    /// repeated after an error.
+    pub async fn signal_with_id(&self, name: &str, id: &str, value: &impl Serialize) -> Result<()> {
+        self.send(name, Some(id.to_owned()), canonical_json(value)?).await
+    }
+
+    /// Asks for its end. Its steps are dropped and its children cancelled, and [`result`](Self::result) tells when
+    /// all have stopped.
+    pub async fn cancel(&self, by: &str) -> Result<()> {
+        self.submit(Observation::CancelRequested { by: by.to_owned() }, Texts::default()).await
+    }
+
+    async fn send(&self, name: &str, id: Option<String>, json: String) -> Result<()> {
+        let mut texts = Texts::default();
+        self.submit(Observation::SignalSent { name: name.to_owned(), id, value: texts.add(json) }, texts)
+            .await
+    }
+
+    async fn submit(&self, observation: Observation, texts: Texts) -> Result<()> {
+        self.engine.submit(&self.id, &observation, texts).await.map(drop)
+    }
+
+    async fn until(&self, is_reached: impl Fn(&Run) -> bool) -> Result<Run> {
+        let (engine, mut breakdown) = (&self.engine, self.engine.neighbours.breakdown.subscribe());
+        loop {
+            engine.neighbours.until_left(&self.id).await;
+            let run = engine.load(&self.id).await?;
+            if is_reached(&run) {
+                return Ok(run);
+            }
+            // The state is let go, since thousands may wait like this for weeks.
+            let seq = run.head.seq;
+            let pause = LOOK_PER_EVENT.saturating_mul(u32::try_from(seq).unwrap_or(u32::MAX));
+            drop(run);
+            tokio::select! {
+                head = engine.store().watch(&self.id, seq) => head?,
+                Some(error) = async { breakdown.wait_for(Option::is_some).await.ok()?.clone() } => return Err(error.into()),
+            };
+            if pause >= SHORTEST_PAUSE {
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+
+    fn is_at_rest(&self, run: &Run) -> bool {
+        matches!(run.state.stage, Stage::Ended(_))
+            || is_stalled(run)
+            || run.state.due() > Due::At(self.engine.now())
+    }
+
+    async fn status_at_rest(&self, run: &Run) -> Result<Option<Status>> {
+        Ok(Some(match (run.state.stage, run.state.stall()) {
+            _ if !self.is_at_rest(run) => return Ok(None),
+            (Stage::Ended(RunEnd::Completed), _) => Status::Completed,
+            (Stage::Ended(RunEnd::Cancelled), _) => Status::Cancelled,
+            (Stage::Ended(_), _) => Status::Failed(self.output(run).await?),
+            (Stage::Active, Some((_, why))) => Status::Stalled(serde_json::from_str(&self.text(why).await?)?),
+            _ => {
+                let mut awaited = Vec::new();
+                for wait in run.state.waits.values() {
+                    let text = if let Some(hash) = wait.text { Some(self.text(hash).await?) } else { None };
+                    awaited.push(Awaited {
+                        key: key_of(wait),
+                        kind: wait.kind,
+                        text,
+                        deadline: wait.deadline,
+                    });
+                }
+                Status::Waiting(awaited)
+            }
+        }))
+    }
+
+    async fn output(&self, run: &Run) -> Result<String> {
+        if let Some(hash) = run.state.output { self.text(hash).await } else { Ok(String::new()) }
+    }
+
+    async fn text(&self, hash: gatefold_core::Hash) -> Result<String> {
+        Ok(self.engine.text(&self.id, hash).await?.as_str().to_owned())
+    }
+}
+
+fn is_stalled(run: &Run) -> bool {
+    run.state.stage == Stage::Active && run.state.stall().is_some()
+}

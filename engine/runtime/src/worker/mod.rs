@@ -1,0 +1,194 @@
+//! Driving the runs of a store that are due, in the background.
+
+mod claims;
+mod registered;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gatefold_core::{Observation, Response, Texts, Workflow};
+use gatefold_store::Demand;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::function::{self, Function};
+use crate::log::stalled_in;
+use crate::{
+    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
+};
+use claims::HeldBack;
+pub use registered::{RegisteredFunction, RegisteredMode};
+
+const DEFAULT_CAPACITY: u16 = 128;
+
+/// Drives the runs of one queue for a [`Worker`], which has claimed them.
+#[async_trait]
+pub trait Handler: Send + Sync {
+    /// Should end by calling [`Driver::drive`]. After an error the run is claimed again, with a growing delay.
+    async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError>;
+}
+
+/// Claims the runs that it has the code for, fires their timers, and takes them over from workers that have died.
+///
+/// Any number may share a store. It begins with [`recover`](Self::recover) or with the first run that it starts, and
+/// goes on until [`shutdown`](Self::shutdown). Clones are the same worker.
+#[derive(Clone)]
+pub struct Worker(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    handlers: Mutex<BTreeMap<String, Arc<dyn Handler>>>,
+    capacity: u16,
+    /// One for each run that it drives or is claiming.
+    places: Arc<Semaphore>,
+    held_back: Mutex<HeldBack>,
+    begun: Once,
+    look_again: Notify,
+    drain: CancellationToken,
+    abandon: CancellationToken,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Worker {
+    /// A worker that drives up to 128 runs at once. A run that waits takes no place.
+    pub fn new(engine: Engine) -> Self {
+        Self::with_capacity(engine, DEFAULT_CAPACITY)
+    }
+
+    /// A worker that drives up to so many runs at once. With 0 it only starts runs, for other workers.
+    pub fn with_capacity(engine: Engine, capacity: u16) -> Self {
+        Self(Arc::new(Shared {
+            engine,
+            handlers: Mutex::default(),
+            capacity,
+            places: Arc::new(Semaphore::new(capacity.into())),
+            held_back: Mutex::default(),
+            begun: Once::new(),
+            look_again: Notify::new(),
+            drain: CancellationToken::new(),
+            abandon: CancellationToken::new(),
+        }))
+    }
+
+    /// The engine that it works for.
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    /// Gives it the code of the function `name@version`. A run is only ever driven by the version that began it.
+    pub fn register<I, O, F, Fut>(&self, name: &str, function: F) -> Result<RegisteredFunction<I>>
+    where
+        I: Serialize + DeserializeOwned + Send + 'static,
+        O: Serialize,
+        F: Fn(Context, I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = std::result::Result<O, BoxError>> + Send + 'static,
+    {
+        let workflow = Workflow::function(name).map_err(misnamed)?;
+        self.serve(name, Arc::new(OfFunction(function::erase(function))))?;
+        Ok(RegisteredFunction::new(self.clone(), name, workflow))
+    }
+
+    /// Has it drive the runs of `name@version` with `executor`. New ones follow `workflow`, and each keeps its copy.
+    pub fn register_mode(
+        &self,
+        name: &str,
+        workflow: Workflow,
+        executor: impl Executor + 'static,
+    ) -> Result<RegisteredMode> {
+        Workflow::check_versioned(name).map_err(misnamed)?;
+        self.serve(name, Arc::new(OfMode(Arc::new(executor))))?;
+        Ok(RegisteredMode::new(self.clone(), name, workflow))
+    }
+
+    /// Has it give the runs of this [queue](crate::NewRun::queue) to `handler`, which can bring a workspace.
+    pub fn serve(&self, queue: &str, handler: Arc<dyn Handler>) -> Result<()> {
+        let mut handlers = locked(&self.0.handlers);
+        if handlers.contains_key(queue) {
+            return Err(Error::Name(format!(
+                "`{queue}` is registered already; give the new code another version"
+            )));
+        }
+        handlers.insert(queue.to_owned(), handler);
+        self.0.look_again.notify_one();
+        Ok(())
+    }
+
+    /// Goes on with every unfinished run that it has the code for, in the background. Those that have
+    /// [stalled](crate::Stall) are tried again, since this code may be the one that fits.
+    pub async fn recover(&self) -> Result<()> {
+        let engine = self.engine();
+        let queues = self.0.queues().iter().map(|queue| stalled_in(queue)).collect();
+        let mut demand = Demand::new(queues, engine.now(), DEFAULT_CAPACITY.into());
+        while let stalled = engine.store().claim(demand.clone()).await?.runs
+            && !stalled.is_empty()
+        {
+            for (id, _lease) in stalled {
+                if let Err(error) = self.try_again(&id).await {
+                    tracing::warn!(run = %id, %error, "the run stays stalled");
+                }
+                demand.except.push(id);
+            }
+        }
+        self.begin();
+        Ok(())
+    }
+
+    async fn try_again(&self, id: &gatefold_core::RunId) -> Result<()> {
+        let Some((wait, _)) = self.engine().load(id).await?.state.stall() else { return Ok(()) };
+        let (by, response) = ("a worker that has just started".to_owned(), Response::Retry);
+        let retry = Observation::PersonResponded { wait, by, response, text: None, tree: None };
+        self.engine().submit(id, &retry, Texts::default()).await.map(drop)
+    }
+
+    fn begin(&self) {
+        self.0.begun.call_once(|| {
+            let shared = self.0.clone();
+            tokio::spawn(shared.drain.clone().run_until_cancelled_owned(shared.claim_for_ever()));
+        });
+    }
+
+    /// Begins no more runs or steps, and gives those under way `grace` to end and be recorded. Then it drops the
+    /// rest, which is as safe as a crash. Returns whether all had ended in time.
+    pub async fn shutdown(&self, grace: Duration) -> bool {
+        let all_places = || self.0.places.acquire_many(self.0.capacity.into());
+        self.0.drain.cancel();
+        let in_time = tokio::time::timeout(grace, all_places()).await.is_ok();
+        self.0.abandon.cancel();
+        drop(all_places().await);
+        in_time
+    }
+}
+
+impl Shared {
+    fn queues(&self) -> Vec<String> {
+        locked(&self.handlers).keys().cloned().collect()
+    }
+}
+
+fn misnamed(problem: gatefold_core::Problem) -> Error {
+    Error::Name(format!("{problem}; {}", problem.help))
+}
+
+struct OfFunction(Function);
+
+#[async_trait]
+impl Handler for OfFunction {
+    async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
+        Ok(driver.drive_function(self.0.clone()).await?)
+    }
+}
+
+struct OfMode(Arc<dyn Executor>);
+
+#[async_trait]
+impl Handler for OfMode {
+    async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
+        Ok(driver.drive(self.0.clone(), &NoWorkspace, CancellationToken::new()).await?)
+    }
+}

@@ -1,0 +1,115 @@
+//! Starting runs of what a worker has registered.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use gatefold_core::{Hash, Workflow};
+use gatefold_store::StoreError;
+use serde::Serialize;
+
+use super::Worker;
+use crate::function::canonical_json;
+use crate::{Engine, Error, NewRun, Result, RunHandle};
+
+/// A function whose input is an `I`.
+pub struct RegisteredFunction<I> {
+    registered: Registered,
+    input: PhantomData<fn(&I)>,
+}
+
+/// A mode with its executor.
+#[derive(Clone)]
+pub struct RegisteredMode(Registered);
+
+#[derive(Clone)]
+struct Registered {
+    worker: Worker,
+    name: String,
+    workflow: Arc<Workflow>,
+}
+
+impl<I> Clone for RegisteredFunction<I> {
+    fn clone(&self) -> Self {
+        Self { registered: self.registered.clone(), input: PhantomData }
+    }
+}
+
+impl<I: Serialize> RegisteredFunction<I> {
+    pub(super) fn new(worker: Worker, name: &str, workflow: Workflow) -> Self {
+        let registered = Registered { worker, name: name.to_owned(), workflow: workflow.into() };
+        Self { registered, input: PhantomData }
+    }
+
+    /// Starts a run, and returns once that is durable.
+    ///
+    /// If the id is that of a run with the same input, of any version of this function, it returns that run. Any
+    /// other run of the id is [`Error::RunExists`].
+    pub async fn start(&self, id: &str, input: &I) -> Result<RunHandle> {
+        let input = canonical_json(input)?;
+        self.registered.start(id, input, &[]).await
+    }
+}
+
+impl RegisteredMode {
+    pub(super) fn new(worker: Worker, name: &str, workflow: Workflow) -> Self {
+        Self(Registered { worker, name: name.to_owned(), workflow: workflow.into() })
+    }
+
+    /// Starts a run, and returns once that is durable. `inputs` are names, with values as a person would type them.
+    ///
+    /// If the id is that of a run with the same goal, of any version of this name, it returns that run. Any other run
+    /// of the id is [`Error::RunExists`].
+    pub async fn start(&self, id: &str, goal: &str, inputs: &[(&str, &str)]) -> Result<RunHandle> {
+        self.0.start(id, goal.to_owned(), inputs).await
+    }
+}
+
+impl Registered {
+    async fn start(&self, id: &str, goal: String, inputs: &[(&str, &str)]) -> Result<RunHandle> {
+        let (Worker(shared), mut new) = (&self.worker, NewRun::new(id.parse()?, self.workflow.clone(), goal));
+        new.inputs = inputs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+        new.queue.clone_from(&self.name);
+        self.worker.begin();
+        // With a place free, the run need not be claimed.
+        if let Some(place) =
+            shared.places.clone().try_acquire_owned().ok().filter(|_| !shared.drain.is_cancelled())
+        {
+            match shared.engine.start(new.clone()).await {
+                Ok(driver) => {
+                    shared.spawn(new.id, place, async { Ok(driver) });
+                    return shared.engine.run(id);
+                }
+                // A claim may have passed the run over while its lease was being tried.
+                Err(Error::RunExists(_) | Error::Store(StoreError::Leased { .. })) => {
+                    shared.look_again.notify_one()
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        shared.engine.enqueue_once(new).await
+    }
+}
+
+impl Engine {
+    /// As [`RegisteredFunction::start`], for a program that does not have the code of `name@version`.
+    pub async fn start_function(&self, name: &str, id: &str, input: &impl Serialize) -> Result<RunHandle> {
+        let workflow = Workflow::function(name).map_err(super::misnamed)?;
+        let mut new = NewRun::new(id.parse()?, workflow.into(), canonical_json(input)?);
+        new.queue = name.to_owned();
+        self.enqueue_once(new).await
+    }
+
+    async fn enqueue_once(&self, new: NewRun) -> Result<RunHandle> {
+        let unversioned = |queue: &str| queue.split('@').next().map(str::to_owned);
+        let (id, asked) = (new.id.clone(), (unversioned(&new.queue), Hash::of(new.goal.as_bytes())));
+        let run = match self.enqueue(new).await {
+            Err(Error::RunExists(_)) => self.load(&id).await?,
+            run => run?,
+        };
+        if (unversioned(&run.state.queue), run.state.goal) == asked {
+            self.run(id.as_str())
+        } else {
+            Err(Error::RunExists(id))
+        }
+    }
+}

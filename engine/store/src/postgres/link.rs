@@ -1,0 +1,99 @@
+//! One connection that mends itself. Every statement that goes over it must be safe to repeat.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Error, Row, Statement};
+
+use super::server::Server;
+use crate::Result;
+
+/// How long a server that was there may be away, as for a restart, before a request fails.
+const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Link {
+    pub(super) server: Arc<Server>,
+    connection: Mutex<Option<Connection>>,
+}
+
+struct Connection {
+    client: Arc<Client>,
+    prepared: HashMap<&'static str, Statement>,
+}
+
+impl Link {
+    /// It connects when it is first used.
+    pub(super) fn new(server: Arc<Server>) -> Self {
+        Self { server, connection: Mutex::default() }
+    }
+
+    /// A wrong address is reported at once.
+    pub(super) async fn open(server: Arc<Server>) -> Result<Self> {
+        let link = Self::new(server);
+        link.mend(&mut *link.connection.lock().await).await.map_err(|error| link.server.failure(&error))?;
+        Ok(link)
+    }
+
+    async fn mend<'c>(
+        &self,
+        slot: &'c mut Option<Connection>,
+    ) -> std::result::Result<&'c mut Connection, Error> {
+        let connection = match slot.take().filter(|connection| !connection.client.is_closed()) {
+            Some(connection) => connection,
+            None => {
+                Connection { client: Arc::new(self.server.connect(drop).await?), prepared: HashMap::new() }
+            }
+        };
+        Ok(slot.insert(connection))
+    }
+
+    async fn prepare(&self, sql: &'static str) -> std::result::Result<(Arc<Client>, Statement), Error> {
+        let mut slot = self.connection.lock().await;
+        let Connection { client, prepared } = self.mend(&mut slot).await?;
+        if !prepared.contains_key(sql) {
+            prepared.insert(sql, client.prepare(sql).await?);
+        }
+        Ok((client.clone(), prepared[sql].clone()))
+    }
+
+    pub(super) async fn query(&self, sql: &'static str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
+        let mut first_failure = None;
+        loop {
+            let tried = async {
+                let (client, statement) = self.prepare(sql).await?;
+                client.query(&statement, values).await
+            };
+            match tried.await {
+                Err(error)
+                    if may_pass(&error)
+                        && first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
+                    tracing::warn!(error = %self.server.failure(&error), "trying again");
+                    sleep(RETRY_PAUSE).await;
+                }
+                answer => return answer.map_err(|error| self.server.failure(&error)),
+            }
+        }
+    }
+
+    /// It is tried only once.
+    pub(super) async fn execute(&self, sql: &str) -> Result<()> {
+        let tried =
+            async { self.mend(&mut *self.connection.lock().await).await?.client.batch_execute(sql).await };
+        tried.await.map_err(|error| self.server.failure(&error))
+    }
+}
+
+/// A lost connection, a server that is stopping, starting or full, or a deadlock.
+fn may_pass(error: &Error) -> bool {
+    error.code().is_none_or(|code| {
+        ["08", "40", "57P"].iter().any(|class| code.code().starts_with(class))
+            || *code == SqlState::TOO_MANY_CONNECTIONS
+    })
+}

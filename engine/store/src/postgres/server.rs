@@ -1,0 +1,104 @@
+//! Where the server is, and how to connect to it.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::{AsyncMessage, Client, Config, Notification};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls;
+use crate::{Result, StoreError};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(15);
+const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+/// How long a server that has gone silent is waited for.
+const SILENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Server {
+    config: Config,
+    tls: MakeRustlsConnect,
+    /// Its URL without the password and the parameters.
+    pub(super) address: String,
+    pub(super) lease: Duration,
+}
+
+/// `url` without its password and its parameters, one of which may be a password too.
+pub(super) fn address(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let user = user.split([':', '?']).next().filter(|user| !user.is_empty()).map(|user| format!("{user}@"));
+    format!("{scheme}://{}{}", user.unwrap_or_default(), place.split('?').next().unwrap_or_default())
+}
+
+impl Server {
+    pub(super) fn parse(url: &str) -> Result<Self> {
+        let address = address(url);
+        let unusable = |cause: String| StoreError::Database { address: address.clone(), cause };
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (mut lease, mut verifies, mut roots, mut passed_on) = (DEFAULT_LEASE, false, None, Vec::new());
+        // The driver does not know these three.
+        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+            match parameter.split_once('=') {
+                Some(("lease", time)) => {
+                    let time = humantime::parse_duration(time).ok().filter(|time| *time >= SHORTEST_LEASE);
+                    lease =
+                        time.ok_or_else(|| unusable("give `lease` a time from 1s up, such as 15s".into()))?;
+                }
+                Some(("sslmode", "verify-ca" | "verify-full")) => verifies = true,
+                Some(("sslrootcert", path)) => {
+                    roots = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned())
+                }
+                _ => passed_on.push(parameter),
+            }
+        }
+        let mut config: Config =
+            format!("{base}?{}", passed_on.join("&")).parse().map_err(|error| unusable(in_words(&error)))?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        if verifies || roots.is_some() {
+            config.ssl_mode(SslMode::Require);
+        }
+        let name = config.get_application_name().unwrap_or("gatefold").to_owned();
+        let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE);
+        config.application_name(name).connect_timeout(patience);
+        config.keepalives_idle(SILENCE).keepalives_interval(SILENCE / 4).tcp_user_timeout(3 * SILENCE);
+        let tls = tls::connector(verifies, roots.as_deref()).map_err(unusable)?;
+        Ok(Self { config, tls, address, lease })
+    }
+
+    /// `heard` gets each notification, and None when the connection has ended.
+    pub(super) async fn connect(
+        &self,
+        heard: impl Fn(Option<Notification>) + Send + 'static,
+    ) -> std::result::Result<Client, tokio_postgres::Error> {
+        let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
+        let mut messages = futures_util::stream::poll_fn(move |context| connection.poll_message(context));
+        tokio::spawn(async move {
+            while let Some(Ok(message)) = messages.next().await {
+                if let AsyncMessage::Notification(notification) = message {
+                    heard(Some(notification));
+                }
+            }
+            heard(None);
+        });
+        // Nothing may be acknowledged before it is durable, and the statements rely on seeing each other's commits.
+        let settings = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+            SET default_transaction_isolation = 'read committed'; SET jit = off";
+        client.batch_execute(settings).await?;
+        Ok(client)
+    }
+
+    pub(super) fn failure(&self, error: &tokio_postgres::Error) -> StoreError {
+        StoreError::Database { address: self.address.clone(), cause: in_words(error) }
+    }
+}
+
+fn in_words(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (_, Some(cause)) => format!("{error}: {cause}"),
+        _ => error.to_string(),
+    }
+}

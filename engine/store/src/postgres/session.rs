@@ -1,0 +1,107 @@
+//! This process as the server knows it: one connection that listens for news, and whose life is that of its leases.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, OnceCell, watch};
+use tokio::task::JoinSet;
+use tokio_postgres::{Client, Error, Notification};
+
+use super::link::RETRY_PAUSE;
+use super::server::Server;
+use crate::Result;
+use crate::bells::Bells;
+
+const RENEWALS_PER_LEASE: u32 = 4;
+
+const RENEW: &str =
+    "INSERT INTO gatefold.sessions VALUES ($1, $2, $3, pg_backend_pid(), make_interval(secs => $4), now())
+    ON CONFLICT (id) DO UPDATE SET backend = excluded.backend, renewed = excluded.renewed";
+
+/// A session that is swept away while it is suspended comes back with its next renewal.
+const BEGIN: &str = "LISTEN gatefold_runs; LISTEN gatefold_duties; SET synchronous_commit = off;
+    DELETE FROM gatefold.sessions WHERE id IN (
+        SELECT id FROM gatefold.sessions WHERE renewed + lease < now() - interval '1 hour' FOR UPDATE SKIP LOCKED)";
+
+pub(super) struct Session {
+    pub(super) news: Arc<News>,
+    /// It ends when the session is dropped.
+    keeper: OnceCell<JoinSet<()>>,
+}
+
+pub(super) struct News {
+    pub(super) id: i64,
+    server: Arc<Server>,
+    pub(super) runs: Bells,
+    pub(super) duties: watch::Sender<u64>,
+    cut_off: Notify,
+}
+
+impl Session {
+    pub(super) fn new(server: Arc<Server>) -> Self {
+        // Hashers are seeded by the system, so two processes that start alike still differ.
+        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()).cast_signed();
+        let news = News {
+            id,
+            server,
+            runs: Bells::default(),
+            duties: watch::Sender::new(0),
+            cut_off: Notify::new(),
+        };
+        Self { news: Arc::new(news), keeper: OnceCell::new() }
+    }
+
+    /// A process that only reads never begins one.
+    pub(super) async fn begin(&self) -> Result<&News> {
+        let begin = async || {
+            let client = self.news.connect().await.map_err(|error| self.news.server.failure(&error))?;
+            Ok(JoinSet::from_iter([self.news.clone().keep(client)]))
+        };
+        self.keeper.get_or_try_init(begin).await.map(|_| &*self.news)
+    }
+}
+
+impl News {
+    async fn connect(self: &Arc<Self>) -> std::result::Result<Client, Error> {
+        let news = self.clone();
+        let client = self.server.connect(move |heard| news.hear(heard)).await?;
+        client.batch_execute(BEGIN).await?;
+        self.renew(&client).await.map(|()| client)
+    }
+
+    fn hear(&self, heard: Option<Notification>) {
+        match heard.map(|heard| heard.payload().parse()) {
+            Some(Ok(run)) => self.runs.ring(&run),
+            Some(Err(_)) => self.duties.send_modify(|version| *version += 1),
+            None => self.cut_off.notify_one(),
+        }
+    }
+
+    async fn renew(&self, client: &Client) -> std::result::Result<(), Error> {
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let (pid, lease) = (i64::from(std::process::id()), self.server.lease.as_secs_f64());
+        client.execute(RENEW, &[&self.id, &machine, &pid, &lease]).await.map(drop)
+    }
+
+    async fn keep(self: Arc<Self>, mut client: Client) {
+        let period: Duration = self.server.lease / RENEWALS_PER_LEASE;
+        loop {
+            let _ = tokio::time::timeout(period, self.cut_off.notified()).await;
+            if self.renew(&client).await.is_ok() {
+                continue;
+            }
+            client = loop {
+                match self.connect().await {
+                    Ok(client) => break client,
+                    Err(error) => {
+                        tracing::warn!(error = %self.server.failure(&error), "the leases are not renewed")
+                    }
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            };
+            // Nobody was listening in between.
+            self.runs.ring_all();
+            self.duties.send_modify(|version| *version += 1);
+        }
+    }
+}
