@@ -7,7 +7,7 @@ pub(crate) fn text(value: &Value) -> &str {
 }
 
 pub(crate) fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
+    value.as_u64().or(value.as_f64().map(|number| number as u64)).unwrap_or(0)
 }
 
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {

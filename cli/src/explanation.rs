@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gatefold::machine::{Cause, Decision, Fact, Observation, RunId, Tree};
+use gatefold::machine::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
 use gatefold::{Entry, Quote, Reason};
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ struct Link {
     quote: Option<Quote>,
     /// The person who decided it.
     by: Option<String>,
-    /// Their remark, answer or reason.
+    /// Their remark, answer or reason, or why the last attempt failed.
     remark: Option<String>,
     overridden: bool,
     tree: Option<String>,
@@ -124,6 +124,10 @@ impl Link {
             }
             Fact::Observed(Observation::Told { by, text }) if is_persons => (Some(by.clone()), Some(*text)),
             Fact::Observed(Observation::RunStarted { goal, .. }) if is_persons => (None, Some(*goal)),
+            Fact::Observed(
+                Observation::CallEnded { ending: Ending::Failed { detail: why, .. }, .. }
+                | Observation::PhasePrepared { preparation: Preparation::Failed { error: why }, .. },
+            ) if outcome.is_some() => (None, Some(*why)),
             _ => (None, None),
         };
         let words = match (outcome, &entry.event.fact) {
@@ -139,6 +143,9 @@ impl Link {
                         Some(format!("the command exited with {status} in event {}", observed.head.seq))
                     }
                     (Cause::Marker { .. }, _) => None,
+                    (Cause::Veto, _) => {
+                        Some(format!("the gate's veto holds for the reply in event {}", observed.head.seq))
+                    }
                     _ if outcome.overridden => Some("with an override inside it".to_owned()),
                     (cause, _) => story::cause(cause),
                 };

@@ -6,18 +6,35 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gatefold::machine::RunId;
-use gatefold::{Engine, ExportFile};
+use gatefold::{Engine, Error, ExportFile};
 
-use crate::Options;
 use crate::failure::Failure;
 use crate::session::Session;
+use crate::{Options, output};
 
 pub(crate) async fn open(given: &str, options: &Options) -> Result<(Session, RunId), Failure> {
     open_in(&Session::open(options).await?, given).await
 }
 
-/// A run's id comes first, then a file, then the start of an id.
+/// A file must verify, since anybody could have written it.
 pub(crate) async fn open_in(session: &Session, given: &str) -> Result<(Session, RunId), Failure> {
+    let (session, id) = open_unverified(session, given).await?;
+    check_file(&session, &id).await.map(|()| (session, id))
+}
+
+pub(crate) async fn check_file(session: &Session, id: &RunId) -> Result<(), Failure> {
+    if session.file.is_none() {
+        return Ok(());
+    }
+    let audit = session.engine.verify(id).await?;
+    audit.not_replayed.iter().for_each(|why| {
+        output::remark(&format!("warning: the decisions of run {id} are not checked, since {why}"))
+    });
+    audit.flaw().map_or(Ok(()), |flaw| Err(Error::Flawed(id.clone(), flaw.clone()).into()))
+}
+
+/// A run's id comes first, then a file, then the start of an id.
+pub(crate) async fn open_unverified(session: &Session, given: &str) -> Result<(Session, RunId), Failure> {
     match session.find(given).await {
         Ok(id) if id.as_str() == given => Ok((session.clone(), id)),
         _ if names_file(given) => of_file(given, session),
@@ -38,7 +55,10 @@ pub(crate) async fn open_or_latest(
 
 pub(crate) fn names_file(given: &str) -> bool {
     let path = Path::new(given);
-    given == "-" || given.contains('/') || given.ends_with(".jsonl") || (path.exists() && !path.is_dir())
+    given == "-"
+        || given.contains('/')
+        || [".jsonl", ".chat"].iter().any(|end| given.ends_with(end))
+        || (path.exists() && !path.is_dir())
 }
 
 /// A session whose store is that one file. `-` is stdin.

@@ -162,6 +162,11 @@ impl Session {
         if let Some(id) = of_another_mode { Ok(id) } else { self.latest().await }
     }
 
+    /// Whether the store is where some project keeps its own, and so moves with that project.
+    pub(crate) fn is_projects_store(&self) -> bool {
+        [".git/gatefold", ".gatefold/store"].iter().any(|place| self.store_path.ends_with(place))
+    }
+
     /// The store's path, unless it is the project's usual one.
     pub(crate) fn named_store(&self) -> Option<PathBuf> {
         let usual = self.project.default_store().canonicalize();

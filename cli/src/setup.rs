@@ -75,7 +75,7 @@ impl AgentFlags {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    /// Where the run was started. Relative to the store if the store is inside it, so that a moved or copied
+    /// Where the run was started. Relative to the store if that is the project's own, so that a moved or copied
     /// project works on itself.
     checkout: PathBuf,
     under_git: bool,
@@ -106,7 +106,7 @@ impl Setup {
     pub(crate) fn place(&mut self, session: &Session) {
         self.under_git = session.project.is_under_git();
         let root = session.project.root();
-        let inside = session.store_path.strip_prefix(root).ok().filter(|_| session.database.is_none());
+        let inside = session.store_path.strip_prefix(root).ok().filter(|_| session.is_projects_store());
         self.checkout =
             inside.map_or_else(|| root.to_owned(), |inside| inside.components().map(|_| "..").collect());
     }
@@ -165,9 +165,9 @@ impl Setup {
         }
     }
 
-    /// It came from a project's own store into a database, which is in no project.
+    /// It was imported from a project's own store into one that belongs to no project.
     pub(crate) fn is_adrift(&self, session: &Session) -> bool {
-        session.database.is_some() && self.checkout.is_relative()
+        !session.is_projects_store() && self.checkout.is_relative()
     }
 
     pub(crate) fn checkout_root(&self, session: &Session) -> PathBuf {
@@ -209,7 +209,7 @@ impl Setup {
             .ok_or_else(|| {
                 Failure::refused(
                     format!("the run's workspace, {}, is gone or has moved", root.display()),
-                    "put it back, or cancel the run; after moving a project, `git worktree repair PATH` mends a worktree",
+                    "put it back, cancel the run, or go on in this project with `resume --here`; after moving a project, `git worktree repair PATH` mends a worktree",
                 )
             })
     }

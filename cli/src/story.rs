@@ -115,10 +115,15 @@ impl<'a> Narrator<'a> {
             Observation::ParentNamed { run, task } => {
                 (format!("it is {} of the run {run}", task.label()), false)
             }
-            Observation::RunForked { parent, parent_seq, by, .. } => (
-                format!("{} forks this run from run {parent}, after its event {parent_seq}", gist(by, 40)),
-                false,
-            ),
+            Observation::RunForked { parent, parent_seq, by, other_mode, other_inputs, .. } => {
+                let mut words = format!(
+                    "{} forks this run from run {parent}, after its event {parent_seq}",
+                    gist(by, 40)
+                );
+                words.extend(other_mode.then_some(", under another mode"));
+                words.extend(other_inputs.iter().map(|name| format!(", with another `{name}`")));
+                (words + "; all before this happened there", false)
+            }
             Observation::CallEnded { attempt, reused: Some((run, seq)), .. } => {
                 self.calls_began.remove(&attempt.at);
                 (format!("no call is made: the cache has the result, from event {seq} of run {run}"), true)

@@ -176,7 +176,7 @@ impl Summary {
             mode: state.mode.clone(),
             goal: session.text(id, state.goal).await?,
             status,
-            phase: (!is_finished).then(|| state.focus().path()),
+            phase: Some(state.focus().path()).filter(|path| !is_finished && !path.is_empty()),
             round: state.progress(state.focus()).filter(|_| is_at_work).map(|progress| progress.rounds + 1),
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),

@@ -108,6 +108,13 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// `cargo test` builds the examples, unless it is told to build only one test.
+pub(crate) fn example(name: &str) -> String {
+    let path = Path::new(GATEFOLD).with_file_name("examples").join(name);
+    assert!(path.exists(), "build {} with `cargo build --examples`", path.display());
+    path.display().to_string()
+}
+
 /// What this many replies of a scripted model come to.
 pub(crate) fn tokens_of(replies: usize) -> [usize; 3] {
     [100, 40, 10].map(|tokens| tokens * replies)

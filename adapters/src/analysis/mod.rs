@@ -152,7 +152,10 @@ impl Analyzer {
         let lines = || text.lines().filter(|line| !line.trim().is_empty());
         let rows: Vec<Value> = lines().flat_map(serde_json::from_str).collect();
         match rows.first() {
-            Some(first) if first["type"] == "session" => {
+            // What pi prints in its JSON mode begins in the same way.
+            Some(first)
+                if first["type"] == "session" && rows.iter().all(|row| row["type"] != "agent_start") =>
+            {
                 pi::read(self.begin(path.display(), "pi"), role, &rows)
             }
             _ if rows.iter().any(|row| row["sessionId"].is_string()) => {

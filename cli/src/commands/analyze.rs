@@ -64,7 +64,10 @@ async fn add_folder(session: &Session, analyzer: &mut Analyzer, folder: &str) ->
 async fn add_file(session: &Session, analyzer: &mut Analyzer, path: &Path) -> Result<(), Failure> {
     // A pipe can be read only once, and is taken for an export.
     match record::of_file(&path.to_string_lossy(), session) {
-        Ok((file, id)) => analyzer.add_run(&id, &file.engine.history(&id).await?),
+        Ok((file, id)) => {
+            record::check_file(&file, &id).await?;
+            analyzer.add_run(&id, &file.engine.history(&id).await?)
+        }
         Err(failure) if !path.is_file() => return Err(failure),
         Err(_) => analyzer.add_file(path, session.engine.limits()).map_err(|error| {
             Failure::usage(error, "give UTF-8 text in one of those formats, within the limit `text`")

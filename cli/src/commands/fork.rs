@@ -1,6 +1,6 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold::machine::{Address, RunId, Stage, Workflow};
+use gatefold::machine::{Address, RunId, Stage, WaitKind, Workflow};
 use gatefold::{Error, Fork};
 use serde_json::json;
 
@@ -116,7 +116,15 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
     let listed = |visits: &[Address]| {
         format!("{}: {}", counted(visits.len() as u64, "result"), gist(&labels(visits).join(", "), 300))
     };
-    let next = labels(fork.state.visits.keys().filter(|at| is_innermost(fork, at)));
+    // A question is asked again, and any other pause stays.
+    let paused =
+        fork.state.waits.values().filter(|wait| wait.tree.is_none()).map(|wait| (wait.at.clone(), wait.kind));
+    let is_once = |at: &Address| fork.workflow.phase(&fork.state, at).is_some_and(|phase| phase.once);
+    let in_doubt = fork.state.calls().map(|call| call.at).filter(is_once).map(|at| (at, WaitKind::InDoubt));
+    let waiting: BTreeMap<_, _> = paused.chain(in_doubt).collect();
+    let waits = Vec::from_iter(waiting.iter().map(|(at, kind)| format!("{} ({kind})", at.label())));
+    let next =
+        labels(fork.state.visits.keys().filter(|at| is_innermost(fork, at) && !waiting.contains_key(at)));
     let once = Vec::from_iter(once_phases(&fork.workflow));
     let rows = [
         ("keeps", if fork.kept.is_empty() { "no result".to_owned() } else { listed(&fork.kept) }),
@@ -128,12 +136,13 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
                 format!("{}, which no longer hold", listed(&fork.dropped))
             },
         ),
+        ("waits", gist(&waits.join(", "), 300)),
         (
             "runs",
-            if next.is_empty() {
-                "only its end".to_owned()
-            } else {
-                format!("{}, and all after it", gist(&next.join(", "), 300))
+            match (next.is_empty(), waits.is_empty()) {
+                (true, true) => "only its end".to_owned(),
+                (true, false) => String::new(),
+                _ => format!("{}, and all after it", gist(&next.join(", "), 300)),
             },
         ),
         (

@@ -1,4 +1,3 @@
-use gatefold::Error;
 use gatefold::machine::Stage;
 use serde_json::json;
 
@@ -21,9 +20,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::locate(options)?;
     let (file, id) = record::of_file(&arguments.file, &session)?;
     // Before the store is created, so that a bad file leaves nothing behind.
-    if let Some(flaw) = file.engine.verify(&id).await?.flaw() {
-        return Err(Error::Flawed(id, flaw.clone()).into());
-    }
+    record::check_file(&file, &id).await?;
     let session = session.with_store().await?;
     let added = session.engine.import(&file.engine, &id).await?;
     let run = session.engine.load(&id).await?;

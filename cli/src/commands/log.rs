@@ -3,6 +3,7 @@ use gatefold::machine::Stage;
 use gatefold::store::StoreError;
 
 use crate::failure::{Exit, Ran};
+use crate::session::Session;
 use crate::story::Narrator;
 use crate::{Options, output, record};
 
@@ -20,7 +21,11 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
-    let (session, id) = record::open(&arguments.run, options).await?;
+    let (session, id) = record::open_unverified(&Session::open(options).await?, &arguments.run).await?;
+    // It is how one sees what a flawed record holds.
+    if let Err(failure) = record::check_file(&session, &id).await {
+        output::remark(&format!("warning: {}", failure.cause));
+    }
     let mut run = Run::unread(id);
     let mut narrator = Narrator::new(&session, run.id.clone());
     loop {

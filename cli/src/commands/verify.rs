@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::output::{self, counted};
-use crate::session::command;
+use crate::session::{Session, command};
 use crate::{Options, record};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     // A file whose very first line is wrong does not verify, like any other.
     let is_there = std::path::Path::new(&arguments.run).is_file();
-    let opened = record::open(&arguments.run, options).await;
+    let opened = record::open_unverified(&Session::open(options).await?, &arguments.run).await;
     let (session, id) = opened.map_err(|failure| if is_there { failure.into_refusal() } else { failure })?;
     let audit = session.engine.verify(&id).await?;
     let has_head = arguments.head.map(|head| head == audit.head.hash && audit.broken_chain.is_none());
@@ -31,6 +31,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         (Some(_), _) => "does not verify",
         (None, Some(false)) => "is consistent, but has another head",
         (None, Some(true)) => "is authentic",
+        (None, None) if audit.not_replayed.is_some() => "has a whole chain, and is not replayed",
         (None, None) => "is consistent",
     };
     if arguments.json {

@@ -54,11 +54,36 @@ impl Executor for Desk {
     }
 }
 
-#[tokio::main]
-async fn main() -> Result<(), BoxError> {
+async fn slogan_for(product: &str) -> Result<String, BoxError> {
     let (engine, _) = gatefold::testing::engine();
     let mode = gatefold::modes::load_texts(&[("slogan.toml", MODE)], engine.limits())?;
     let slogans = Worker::new(engine).register_mode("slogan@1", mode, Desk)?;
-    println!("{}", slogans.start("kettle", "a kettle", &[]).await?.result::<String>().await?);
+    Ok(slogans.start("first", product, &[]).await?.result().await?)
+}
+
+#[tokio::main]
+async fn main() -> Result<(), BoxError> {
+    println!("{}", slogan_for("a kettle").await?);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use gatefold::modes::testing::Subject;
+    use gatefold::modes::testing::proptest::prelude::*;
+
+    #[tokio::test]
+    async fn the_editor_has_a_long_slogan_shortened() {
+        assert_eq!(super::slogan_for("a kettle").await.unwrap(), "Tea, sooner.");
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_the_agents_say_only_a_good_slogan_is_published(
+            run in Subject::from_texts(&[("slogan.toml", super::MODE)]).unwrap().runs()
+        ) {
+            run.check()?;
+            prop_assert!(run.outcomes("publish").is_empty() || run.outcomes("edit").last() == Some(&"good"));
+        }
+    }
 }

@@ -26,9 +26,6 @@ macro_rules! conformance_tests {
             due_runs_are_claimed_once_and_in_order a_duty_lasts_until_the_next_commit a_new_duty_wakes_a_worker
         }
     };
-    ($attributes:tt $open:expr; $($check:ident)*) => {$(
-        $crate::conformance_tests! { @one $attributes $open; $check }
-    )*};
     (@one [$($attribute:tt)*] $open:expr; $check:ident) => {
         #[tokio::test]
         $($attribute)*
@@ -37,6 +34,9 @@ macro_rules! conformance_tests {
             $crate::conformance::$check(pair).await;
         }
     };
+    ($attributes:tt $open:expr; $($check:ident)*) => {$(
+        $crate::conformance_tests! { @one $attributes $open; $check }
+    )*};
 }
 
 fn id(name: &str) -> RunId {

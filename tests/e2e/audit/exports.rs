@@ -93,3 +93,49 @@ fn a_deleted_run_that_is_imported_again_goes_on() {
     }
     assert_eq!((sandbox.calls().len(), sandbox.note("published").as_str()), (4, "\n"));
 }
+
+#[test]
+fn a_run_that_is_imported_into_a_named_store_goes_on_in_the_present_project() {
+    let sandbox = Sandbox::without_git("first");
+    sandbox.run_mode("{ name = 'sign', approve = '?' }, { name = 'mark', run = 'touch here' }").exits(3);
+    let there = elsewhere(&sandbox.gatefold("export r").stdout);
+    for command in ["import r.jsonl", "approve r", "resume r"] {
+        there.gatefold(&format!("{command} --store ../notes/deep/store")).exits(0);
+    }
+    assert!(there.project.join("here").exists());
+}
+
+#[test]
+fn a_forged_file_with_a_whole_chain_is_not_presented_as_a_record() {
+    use gatefold::machine::{Decision, Fact};
+    use gatefold::store::{Commit, MemoryStore};
+    let sandbox = Sandbox::new();
+    sandbox.run_mode("{ name = 'test', run = 'false' }").exits(3);
+    let (id, mut forged) = ("r".parse().unwrap(), Vec::new());
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let (real, copy) = (
+            gatefold::Engine::open(sandbox.store()).await.unwrap(),
+            gatefold::Engine::new(std::sync::Arc::new(MemoryStore::new())),
+        );
+        let (mut events, mut blobs) = (Vec::new(), Vec::new());
+        for mut entry in real.history(&id).await.unwrap() {
+            if let Fact::Decided(Decision::OutcomeReached { outcome, .. }) = &mut entry.event.fact {
+                outcome.passed = true;
+            }
+            for hash in entry.event.fact.texts() {
+                blobs.extend(real.store().blob(&id, hash).await.unwrap());
+            }
+            events.push(entry.event.encode());
+        }
+        copy.store()
+            .append(Commit::new(id.clone(), Default::default(), events).with_blobs(blobs))
+            .await
+            .unwrap();
+        copy.export(&id, &mut forged).await.unwrap();
+    });
+    let there = elsewhere(&String::from_utf8(forged).unwrap());
+    for command in ["why", "status", "analyze", "whatif", "export --html", "fork --at 3", "import", "ui"] {
+        there.gatefold(&format!("{command} r.jsonl")).exits(1).says("does not verify at event 7");
+    }
+    there.gatefold("log r.jsonl").exits(0).says("warning: run r does not verify");
+}

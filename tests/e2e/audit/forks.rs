@@ -103,3 +103,23 @@ fn a_fork_that_cannot_be_made_leaves_nothing() {
         .says("has no git tree");
     assert_eq!(colleague.gatefold("runs --json").json(), json!([]));
 }
+
+#[test]
+fn another_input_voids_commands_and_approvals_and_the_record_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write("check.sh", r#"test "$GATEFOLD_INPUT_TARGET" = staging"#);
+    sandbox.put_note("m.toml", "format = 1\nname = 'm'\ninputs.target = 'staging'\nphase = [
+        { name = 'check', run = 'sh check.sh' }, { name = 'sign', approve = 'Deploy?' }, { name = 'deploy', run = 'true' }]");
+    sandbox.gatefold("run ../notes/m.toml goal --id r").exits(3);
+    sandbox.gatefold("approve r").exits(0);
+    let approved = sandbox.status()["events"].clone();
+    let forked = sandbox
+        .gatefold(&format!("fork r --at {approved} --input target=live --id f --json"))
+        .exits(0)
+        .json();
+    assert_eq!(json!([forked["kept"], forked["dropped"]]), json!([[], ["check", "sign"]]));
+    sandbox.gatefold("resume f").exits(3).says("check gave `fail`");
+    sandbox.gatefold("why f").exits(0).says("with another `target`");
+    let paused = sandbox.gatefold("status f --json").json()["events"].clone();
+    sandbox.gatefold(&format!("fork f --at {paused} --dry-run")).exits(0).says("waits    check (paused)");
+}

@@ -90,3 +90,10 @@ fn the_status_is_there_as_of_any_event() {
     assert_eq!((waiting, &at(last)["head"]), (1, &sandbox.status()["head"]));
     sandbox.gatefold(&format!("status r --at {}", last + 1)).exits(2).says(&format!("are 1 to {last}"));
 }
+
+#[test]
+fn an_error_is_traced_to_what_the_last_attempt_said() {
+    let sandbox = Sandbox::new().hook("echo 'disk quota' >&2; exit 7");
+    sandbox.run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }").exits(3);
+    sandbox.gatefold("why r").exits(0).says("no attempts are left").says("disk quota");
+}

@@ -84,7 +84,17 @@ events! {
         /// All that is in the phase's `collect` folder as its call ends.
         (19, 1) FilesCollected { attempt: AttemptId, files: Vec<CollectedFile> }
         /// The events before this one come from that run, up to its event of this number and hash.
-        (20, 1) RunForked { parent: RunId, parent_seq: u64, parent_hash: Hash, by: String, setup: Hash, queue: String }
+        (20, 1) RunForked {
+            parent: RunId,
+            parent_seq: u64,
+            parent_hash: Hash,
+            by: String,
+            setup: Hash,
+            queue: String,
+            /// Those events were judged again under another mode, or with other values of these inputs.
+            other_mode: bool,
+            other_inputs: Vec<String>,
+        }
         /// As `RunResumed`, and from now on it belongs to other workers.
         (21, 1) RunMoved { by: String, queue: String, setup: Hash }
         /// A lead that has seen so many of its tasks end asks for one more.

@@ -177,6 +177,13 @@ impl Mode {
         self.phases.iter().chain(self.branches.values())
     }
 
+    /// Whether the input gives a phase its cap, its copies or its concurrency.
+    pub fn counts_by(&self, input: &str) -> bool {
+        self.all_phases()
+            .flat_map(Phase::counts)
+            .any(|count| matches!(count, Cap::Input(name) if name == input))
+    }
+
     /// The `parallel` that `phase` is a branch of, or else the phase itself.
     pub(crate) fn whole_of<'m>(&'m self, phase: &'m Phase) -> &'m Phase {
         phase.branch_of.as_ref().and_then(|whole| self.phase(whole)).unwrap_or(phase)

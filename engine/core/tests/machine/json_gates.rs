@@ -31,6 +31,7 @@ fn the_json_is_found_however_it_is_wrapped() {
         "**Result:** `$PASS`",
         "It now strips `<think>` tags, handles '{' and '[', and takes `[\"--flag\"`.\n$PASS",
         "<think>Maybe $FAIL\n$FAIL\n</think>\n$PASS",
+        "<think>\n$FAIL\n</think> So it is:\n$PASS",
         "No opening tag.\n$FAIL\n</thinking>$PASS",
         "$EARLY\nOn second thought:\n$PASS\nThe settings were:\n{\"retries\": 3}\n- [ ] later\n",
         "{\n  \"n\": 7, \"status\": \"PASS\",\n  \"note\": \"a ``` fence, </think> and a } brace\"\n}\nThat is all.",

@@ -49,6 +49,7 @@ impl ExportFile {
             Ok(Other::Export { format, .. }) => {
                 return Err(unusable(&format!("it has format {format}, which this version does not read")));
             }
+            _ if str::from_utf8(lines.text()).is_err() => return Err(unusable(&"it is not UTF-8")),
             _ => return Err(unusable(&"its first line is not the header that comes before event 1")),
         };
         let mut export = Self { file, run, records: Vec::new(), texts: HashMap::new(), problem: None };

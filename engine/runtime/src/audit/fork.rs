@@ -29,6 +29,8 @@ pub struct Fork {
     /// Those that came before the fork, but no longer hold under its mode or inputs.
     pub dropped: Vec<Address>,
     parent: RunId,
+    other_mode: bool,
+    other_inputs: Vec<String>,
     events: Vec<Event>,
     texts: Texts,
 }
@@ -48,7 +50,11 @@ impl Engine {
         let mut replay = Replay::new(self, &parent, variation, is_plain).await?;
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
         for entry in &history {
-            match replay.feed(entry).await? {
+            let is_failure = matches!(
+                entry.event.fact,
+                Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. })
+            );
+            match replay.feed(entry).await?.filter(|_| !is_failure) {
                 Some((at, Fed::Taken)) => kept.push(at),
                 Some((at, _)) => dropped.push(at),
                 None => {}
@@ -65,14 +71,30 @@ impl Engine {
             .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None });
         let trees: Vec<_> = observations.filter_map(Observation::tree).map(str::to_owned).collect();
         let (at, tree) = (history.last().map(|entry| entry.head).unwrap_or_default(), trees.last().cloned());
-        Ok(Fork { workflow, state, at, tree, trees, kept, dropped, parent: parent.id, events, texts })
+        let (other_mode, other_inputs) =
+            (state.definition != parent.state.definition, variation.inputs.keys().cloned().collect());
+        Ok(Fork {
+            other_mode,
+            other_inputs,
+            workflow,
+            state,
+            at,
+            tree,
+            trees,
+            kept,
+            dropped,
+            parent: parent.id,
+            events,
+            texts,
+        })
     }
 
     /// Records the fork as the run `id`, which any driver can then take over. The parent is only read.
     ///
     /// Calls that were under way begin again, but a `once` call waits for a person. Open questions are asked again.
     pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str, queue: String) -> Result<Run> {
-        let Fork { workflow, mut state, mut events, mut texts, parent, at, .. } = fork;
+        let Fork { workflow, mut state, mut events, mut texts, parent, at, other_mode, other_inputs, .. } =
+            fork;
         let delegated = state.hosting.delegation.iter().map(|open| open.attempt.clone());
         let mut last = Vec::new();
         for attempt in state.calls().chain(delegated) {
@@ -90,6 +112,8 @@ impl Engine {
             by,
             setup: texts.add(setup),
             queue,
+            other_mode,
+            other_inputs,
         });
         for observation in &last {
             events.extend(decide(&workflow, &mut state, self.now(), observation)?);

@@ -243,14 +243,16 @@ impl<'a> Replay<'a> {
             Activity::Waiting(wait) => state.waits.get(&wait)?.text,
             _ => None,
         };
+        // A command can read any input, and an approval is of all that they lead to. Only a cap or a count is harmless.
+        let settings = || {
+            let scope = state.scopes.get(&at.scope())?;
+            let mode = workflow.mode(&scope.mode)?;
+            Some(Vec::from_iter(scope.inputs.iter().filter(|(name, _)| !mode.counts_by(name))))
+        };
         let of_whom = match &phase.kind {
             Kind::Agent { role, .. } => format!("{role} {:?}", phase.tools),
-            // It gets every input, but a cap must not void it. One that a script of its own reads is missed.
-            Kind::Run { command, .. } => {
-                let mut inputs = state.scopes.get(&at.scope())?.inputs.clone();
-                inputs.retain(|name, _| command.contains(&gatefold_core::variable_name(name)));
-                format!("{command} {inputs:?}")
-            }
+            Kind::Run { command, .. } => format!("{command} {:?}", settings()?),
+            Kind::Approve { .. } => format!("{:?}", settings()?),
             _ => String::new(),
         };
         Some((of_whom, text))

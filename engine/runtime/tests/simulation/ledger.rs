@@ -118,6 +118,14 @@ impl Store for Ledger {
         self.store.lease(run).await
     }
 
+    async fn claim(&self, demand: gatefold::store::Demand) -> Result<gatefold::store::Claim> {
+        self.store.claim(demand).await
+    }
+
+    async fn watch_duties(&self, version: u64) -> Result<()> {
+        self.store.watch_duties(version).await
+    }
+
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {
         self.store.driver(run).await
     }

@@ -1,0 +1,112 @@
+//! The command line on a database.
+
+use gatefold::{Context, Engine, Worker};
+
+use crate::sandbox::{AGENT, Sandbox, TASK, eventually};
+use crate::server::Server;
+
+const SIGNED: &str = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'sign', approve = '?' }, { name = 'b', run = 'touch shipped' }";
+
+fn on(machine: &str, server: &Server) -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.extend([("GATEFOLD_STORE", server.url("")), ("GATEFOLD_MACHINE", machine.into())]);
+    sandbox
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn a_killed_run_is_interrupted_at_once_and_its_call_is_adopted() {
+    let server = Server::start();
+    let sandbox = on("one", &server).holding("loop/build 1");
+    let driver = sandbox.start(&TASK);
+    sandbox.held();
+    sandbox.gatefold("resume r").exits(1).says("is being driven by process");
+    driver.kill();
+    eventually("its lease is gone", || sandbox.status()["status"] == "interrupted");
+    sandbox.gatefold("resume r --detach").exits(0);
+    sandbox.release();
+    eventually("it completes", || sandbox.status()["status"] == "completed");
+    assert_eq!(sandbox.calls().iter().filter(|call| call.contains("build.1")).count(), 1);
+    for command in ["verify r", "diff r", "why r", "runs", "delete r", "gc"] {
+        sandbox.gatefold(command).exits(0);
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM gatefold.blobs"), "0");
+    assert!(!sandbox.store().exists());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn a_run_stays_with_its_machine_until_a_person_moves_it() {
+    let server = Server::start();
+    let (one, two) = (on("one", &server), on("two", &server));
+    one.run_mode(SIGNED).exits(3);
+    let _worker = two.start(&["worker"]);
+    two.gatefold("approve r").exits(0);
+    two.run(&["run", &two.mode("{ name = 'a', run = 'true' }"), "goal", "--id=own", "--enqueue", AGENT])
+        .exits(0);
+    eventually("the worker drives its own", || {
+        two.gatefold("status own --json").json()["status"] == "completed"
+    });
+    two.gatefold("status r")
+        .exits(0)
+        .says("interrupted")
+        .says("one, which has its files")
+        .says("resume r --here");
+    two.gatefold("resume r").exits(1).says("has its files on the machine one");
+
+    two.gatefold("resume r --here").exits(0);
+    assert!(two.project.join("shipped").exists() && !one.project.join("shipped").exists());
+    assert_eq!((two.status()["machine"].as_str(), two.calls().len()), (Some("two"), 0));
+    one.gatefold("log r").exits(0).says("tester moves the run to the machine two");
+    one.gatefold("verify r").exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn an_exported_run_goes_on_in_the_database_and_no_password_is_shown() {
+    let (server, sandbox) = (Server::start(), Sandbox::new());
+    sandbox.run_mode(SIGNED).exits(3);
+    sandbox.put_note("r.jsonl", &sandbox.gatefold("export r").stdout);
+    for (command, code) in [
+        ("import ../notes/r.jsonl", 0),
+        ("status r", 0),
+        ("status q", 1),
+        ("approve r", 0),
+        ("resume r", 0),
+        ("verify r", 0),
+    ] {
+        let ran = sandbox.gatefold(&format!("{command} --store {}", server.url(""))).exits(code);
+        assert!(!(ran.stdout + &ran.stderr).contains("sesame"));
+    }
+    assert_eq!((sandbox.calls().len(), sandbox.project.join("shipped").exists()), (1, true));
+    let elsewhere = on("one", &server);
+    assert!(!elsewhere.gatefold("--help").exits(0).stdout.contains("sesame"));
+    elsewhere.gatefold("start task goal --session s").exits(2).says("needs a local store");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line() {
+    let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
+    let serve = |engine: Engine, word: &'static str| {
+        let function = move |context: Context, ()| async move {
+            let first: String = context.step("first", (), async move |(), _| Ok(word.to_owned())).await?;
+            Ok(first + &context.signal::<String>("second").await?)
+        };
+        Worker::new(engine).register("f@1", function).unwrap()
+    };
+    let (local, shared) =
+        (Engine::open(folder.path()).await.unwrap(), Engine::open(server.url("")).await.unwrap());
+    serve(local.clone(), "local").start("r", &()).await.unwrap().at_rest().await.unwrap();
+    let mut export = Vec::new();
+    local.export(&"r".parse().unwrap(), &mut export).await.unwrap();
+    let sandbox = on("one", &server);
+    sandbox.put_note("r.jsonl", &String::from_utf8(export).unwrap());
+    sandbox.gatefold("import ../notes/r.jsonl").exits(0);
+
+    let run = serve(shared, "shared").start("r", &()).await.unwrap();
+    sandbox.gatefold("status r").exits(0).says("gatefold signal r second JSON");
+    sandbox.run(&["signal", "r", "second", r#"" and on""#]).exits(0);
+    assert_eq!(run.result::<String>().await.unwrap(), "local and on");
+    sandbox.gatefold("verify r").exits(0);
+}

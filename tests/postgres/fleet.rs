@@ -1,0 +1,75 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use gatefold::Engine;
+use gatefold::machine::{Decision, Ending, Fact, Observation};
+use rustix::process::Signal;
+
+use crate::sandbox::{Running, Sandbox, eventually, example};
+use crate::server::Server;
+
+const RUNS: u64 = 1000;
+const STEPS: usize = 4 * RUNS as usize;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_restart() {
+    let (server, mut sandbox) = (Server::start(), Sandbox::without_git("fleet"));
+    sandbox.environment.insert("GATEFOLD_STORE", server.url("lease=2s"));
+    sandbox.write("attempts", "");
+    let (engine, mut runs) = (Engine::open(server.url("")).await.unwrap(), Vec::new());
+    for number in 0..RUNS {
+        runs.push(engine.start_function("job@1", &format!("job-{number}"), &number).await.unwrap());
+    }
+    let start = |log: &str| {
+        let log = std::fs::File::create(sandbox.notes.join(log)).unwrap();
+        Running::start(sandbox.program(&example("fleet_worker")).stderr(log))
+    };
+    let attempts = || sandbox.read("attempts").lines().count();
+    let progress = || {
+        let wanted = attempts() + 150;
+        eventually("the workers get on", || attempts() >= wanted);
+    };
+    let mut workers = [start("sleeper"), start("second"), start("third")];
+
+    progress();
+    let held = format!(
+        "SELECT count(*) FROM gatefold.runs JOIN gatefold.sessions AS s ON s.id = holder WHERE pid = {}",
+        workers[0].child().id()
+    );
+    eventually("the first has runs", || server.sql(&held) != "0");
+    workers[0].signal(Signal::STOP);
+    eventually("the others take its runs", || server.sql(&held) == "0");
+    workers[0].signal(Signal::CONT);
+    eventually("it finds its leases lost", || sandbox.note("sleeper").contains("no longer holds the lease"));
+    for round in 0..9 {
+        progress();
+        workers[round % 3] = start("later");
+        if round == 4 {
+            server.crash_and_restart();
+        }
+    }
+
+    for (run, number) in runs.iter().zip(0..) {
+        let result = tokio::time::timeout(Duration::from_secs(120), run.result::<u64>()).await;
+        assert_eq!(result.unwrap().unwrap(), number + 10);
+    }
+    let (mut recorded, mut started) = (BTreeSet::new(), 0);
+    for id in engine.store().list().await.unwrap() {
+        assert_eq!(engine.verify(&id).await.unwrap().flaw(), None);
+        for entry in engine.history(&id).await.unwrap() {
+            match entry.event.fact {
+                Fact::Observed(Observation::CallEnded {
+                    attempt, ending: Ending::Replied { .. }, ..
+                }) => {
+                    assert!(recorded.insert((id.clone(), attempt.at)), "a step of {id} is recorded twice")
+                }
+                Fact::Decided(Decision::CallStarted { .. }) => started += 1,
+                _ => {}
+            }
+        }
+    }
+    assert_eq!((recorded.len(), BTreeSet::from_iter(sandbox.read("attempts").lines()).len()), (STEPS, STEPS));
+    // Some were cut short, and none was made without its intent in the log.
+    assert!(STEPS < attempts() && attempts() <= started, "{} attempts, {started} intents", attempts());
+}
