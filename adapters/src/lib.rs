@@ -10,6 +10,7 @@ mod json;
 mod process;
 mod project;
 mod secrets;
+pub mod tools;
 mod workspace;
 
 pub use agents::{Agent, Cast, Preset, Price};

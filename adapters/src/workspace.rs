@@ -188,6 +188,16 @@ impl RunWorkspace {
         self.repository().map_or(Ok(()), |repository| repository.release_trees(&self.refs))
     }
 
+    pub(crate) fn read_masked(&self, path: &Path, name: &str) -> std::result::Result<Vec<u8>, BoxError> {
+        match String::from_utf8(fs::read(path).at(path)?) {
+            Ok(text) => Ok(self.secrets.mask(&text).as_bytes().to_vec()),
+            Err(error) if self.secrets.found_in(&String::from_utf8_lossy(error.as_bytes())).is_none() => {
+                Ok(error.into_bytes())
+            }
+            Err(_) => Err(format!("{name} holds a secret, and is not text").into()),
+        }
+    }
+
     fn view(&self) -> Result<WorkspaceView> {
         let artifacts = Some(format!("{RUNS}/{}", self.run));
         let Ok(repository) = self.repository() else {
@@ -245,14 +255,7 @@ impl Workspace for RunWorkspace {
                 "their number",
             ))?;
             let name = entry.path().strip_prefix(&artifacts)?.to_str().ok_or("a name is not UTF-8")?;
-            let bytes = match String::from_utf8(fs::read(entry.path()).at(entry.path())?) {
-                Ok(text) => self.secrets.mask(&text).as_bytes().to_vec(),
-                Err(error) if self.secrets.found_in(&String::from_utf8_lossy(error.as_bytes())).is_none() => {
-                    error.into_bytes()
-                }
-                Err(_) => return Err(format!("{name} holds a secret, and is not text").into()),
-            };
-            files.push((name.to_owned(), bytes));
+            files.push((name.to_owned(), self.read_masked(entry.path(), name)?));
         }
         Ok(files)
     }

@@ -40,6 +40,7 @@ pub(crate) fn announce(
             _ => None,
         });
     }
+    lines.extend(ignored(workflow).map(|line| format!("warning: {line}")));
     let secrets = setup.secrets();
     let secret = |name: &String| {
         if secrets.knows(name) { name.clone() } else { format!("{name} (not set, so not masked)") }
@@ -54,4 +55,12 @@ pub(crate) fn announce(
         );
     }
     output::remark(&lines.join("\n"));
+}
+
+/// What each role's `SKILL.md` has and Gatefold does not use.
+pub(crate) fn ignored(workflow: &Workflow) -> impl Iterator<Item = String> {
+    let roles = workflow.rights().filter(|(_, rights)| !rights.ignored.is_empty());
+    roles.map(|(role, rights)| {
+        format!("of the skill of `{role}`, these are ignored: {}", rights.ignored.join(", "))
+    })
 }

@@ -6,6 +6,7 @@ use gatefold::machine::{Cause, Decision, Ending, Fact, Observation, Preparation,
 use gatefold::{Entry, Quote, Reason};
 use serde::Serialize;
 
+use crate::delegation;
 use crate::failure::Failure;
 use crate::output::gist;
 use crate::session::Session;
@@ -21,6 +22,8 @@ pub(crate) struct Told {
     subject: Link,
     /// The latest first.
     causes: Vec<Link>,
+    /// Those that leads had opened by then.
+    tasks: Vec<delegation::Task>,
 }
 
 #[derive(Serialize)]
@@ -66,7 +69,13 @@ impl Told {
             link.same_files = link.tree.as_ref().zip(tree.as_ref()).map(|(its, present)| its == present);
             links.push(link);
         }
-        Ok(Self { run: id.clone(), tree, subject: links.remove(0), causes: links })
+        Ok(Self {
+            run: id.clone(),
+            tree,
+            subject: links.remove(0),
+            causes: links,
+            tasks: delegation::tasks(session, id, &history[..seq as usize]).await?,
+        })
     }
 
     pub(crate) fn to_text(&self) -> String {
@@ -85,6 +94,7 @@ impl Told {
                 "The evidence, which is the last word of each gate, command and approver:",
                 evidence.iter().map(|link| link.in_full()).collect::<Vec<_>>(),
             ),
+            ("Who asked whom:", delegation::lines(&self.tasks)),
             (
                 "The way there, backwards:",
                 self.causes

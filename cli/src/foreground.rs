@@ -30,11 +30,16 @@ pub(crate) fn executor(
 }
 
 pub(crate) fn executor_as_set_up(
+    session: &Session,
     workspace: &RunWorkspace,
     setup: &Setup,
 ) -> Result<Arc<ProcessExecutor>, Failure> {
     let executor = executor(workspace, setup.agents.clone(), setup.limits)?;
-    Ok(Arc::new(executor.with_secrets(setup.secret_names.keys().cloned().collect())))
+    let store = session
+        .database
+        .as_ref()
+        .map_or(session.store_path.display().to_string(), |database| database.url.clone());
+    Ok(Arc::new(executor.with_store(store).with_secrets(setup.secret_names.keys().cloned().collect())))
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
@@ -132,7 +137,7 @@ pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) ->
 async fn work_shift(session: &Session, shift: Shift, interrupt: &CancellationToken) -> Result<Run, Failure> {
     let Shift { driver, setup, checkout, told } = shift;
     let workspace = setup.workspace(session, &told.id)?;
-    let executor = executor_as_set_up(&workspace, &setup)?;
+    let executor = executor_as_set_up(session, &workspace, &setup)?;
     let done = CancellationToken::new();
     let driving = async {
         let _until_driven = (done.clone().drop_guard(), checkout);

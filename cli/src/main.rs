@@ -1,8 +1,10 @@
 //! The `gatefold` command.
 
 mod announce;
+mod caller;
 mod commands;
 mod config;
+mod delegation;
 mod detach;
 mod explanation;
 mod failure;

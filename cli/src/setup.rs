@@ -129,6 +129,9 @@ impl Setup {
     }
 
     pub(crate) fn require_secrets_of(&mut self, workflow: &Workflow) {
+        for name in workflow.rights().flat_map(|(_, rights)| &rights.credentials) {
+            self.secret_names.entry(name.clone()).or_insert(false);
+        }
         self.secret_names.extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
     }
 

@@ -48,6 +48,7 @@ pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
             | D::WaitOpened { text, .. },
         ) => *text,
         Fact::Decided(D::PhaseEntered { feedback, .. }) => *feedback,
+        Fact::Decided(D::TaskOpened { work, .. }) => work.brief().input,
         Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
         Fact::Decided(D::ArtifactWritten { text, .. }) => Some(*text),
         Fact::Observed(O::CallEnded { ending: Ending::Replied { replies, output, .. }, .. })
@@ -107,6 +108,10 @@ impl<'a> Narrator<'a> {
             Observation::TaskAsked { work: Work::Child { function, run, .. }, .. } => {
                 (format!("starts the run {run} of `{function}` with"), true)
             }
+            Observation::ToolCalled { tool, .. } => {
+                (format!("calls {}", tool.map_or("a tool that there is not", |tool| tool.name())), true)
+            }
+            Observation::GrantRevoked { by, grant } => (format!("{} revokes {grant}", gist(by, 40)), false),
             Observation::LeadReturned { failed, .. } => {
                 (if *failed { "fails" } else { "returns" }.into(), true)
             }
@@ -139,7 +144,9 @@ impl<'a> Narrator<'a> {
                     Ending::Failed { failure, .. } => {
                         format!("attempt {} {}{took}", attempt.attempt, failed(*failure))
                     }
-                    _ if attempt.at.task().is_some() => format!("returned{took}"),
+                    _ if attempt.at.task().is_some() && attempt.at.phase() == Work::STEP => {
+                        format!("returned{took}")
+                    }
                     _ => format!("replied{took}{adopted}"),
                 };
                 (words, ending.has_run())
@@ -201,6 +208,18 @@ impl<'a> Narrator<'a> {
             Decision::FannedOut { parts, concurrency, .. } => {
                 format!("{}, {concurrency} at a time", counted(parts.len() as u64, "part"))
             }
+            Decision::ToolDenied { because, .. } => {
+                format!("denied, since {}", gist(&because.to_string(), 160))
+            }
+            Decision::TaskOpened { work: Work::Role { .. }, .. } => return Some(("is spawned".into(), true)),
+            Decision::TaskReused { task, .. } => format!("gets {}, which exists", task.label()),
+            Decision::TaskForced { .. } => "is forced to end by its lead".into(),
+            Decision::BundleBuilt { bundle, files, .. } => {
+                format!("built {bundle}, of {}", counted(files.len() as u64, "file"))
+            }
+            Decision::LeadYielded { .. } => "yields to its tasks".into(),
+            Decision::LeadCircles { .. } => "is stopped, since it keeps repeating itself".into(),
+            Decision::Granted { grant, .. } => format!("{grant} is granted"),
             Decision::ToolRefused { because, .. } => format!("refused, since {because}"),
             Decision::EvidenceRefused { required, because, .. } => {
                 format!("held back, since `{required}` {}", stale(*because))
@@ -297,6 +316,7 @@ pub(crate) fn cause(cause: Cause) -> Option<String> {
         Cause::Unreadable(problem) => format!("the reply is unreadable: {problem}"),
         Cause::Deadline => "its time has passed".into(),
         Cause::Dropped => "it was given up".into(),
+        Cause::Forced => "its lead forced it".into(),
         Cause::Condition => "its condition is false".into(),
         Cause::Template => "a template failed".into(),
         Cause::Attempts => "no attempts are left".into(),

@@ -36,6 +36,7 @@ pub(crate) struct Summary {
     pub(crate) waiting: Vec<Waiting>,
     tree: Vec<tree::Node>,
     delays: Vec<Delayed>,
+    grants: Vec<String>,
     #[serde(flatten)]
     spending: Spending,
     activity: Option<String>,
@@ -186,6 +187,7 @@ impl Summary {
             is_shared: session.database.is_some(),
             tree: tree::nodes(state),
             delays: delays.collect(),
+            grants: state.grants().map(ToString::to_string).collect(),
             spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
             activity: onlooker.latest,
             worktree,
@@ -246,6 +248,9 @@ impl Summary {
         for Delayed { phase, kind, until_locally, .. } in &self.delays {
             let why = if *kind == Delay::RateLimit { "a rate limit" } else { "a failed attempt" };
             row("delayed", &format!("{phase}, until {until_locally}, after {why}"));
+        }
+        if !self.grants.is_empty() {
+            row("grants", &self.grants.join(", "));
         }
         self.worktree.iter().for_each(|folder| row("worktree", folder));
         self.artifacts.iter().for_each(|folder| row("artifacts", folder));

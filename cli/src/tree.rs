@@ -37,7 +37,7 @@ pub(crate) fn nodes(state: &State) -> Vec<Node> {
             Activity::Calling { .. } => "calling",
             Activity::Sleeping { .. } => "delayed",
             Activity::Waiting(_) => "waiting",
-            Activity::Queued => "queued",
+            Activity::Queued | Activity::Held => "queued",
             Activity::Nested | Activity::Leading => "open",
             _ => "next",
         },

@@ -74,6 +74,9 @@ impl Waiting {
             WaitKind::Stale => {
                 ("finds that what has passed does not hold for the present files".into(), &[retry])
             }
+            WaitKind::NoProgress if run.state.leads.contains_key(&wait.at) => {
+                ("keeps repeating its tool calls without progress".into(), &["tell RUN ADVICE", retry])
+            }
             WaitKind::NoProgress => (
                 "has changed nothing twice running, with these findings open".into(),
                 &["tell RUN ADVICE", retry, settle],

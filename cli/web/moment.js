@@ -27,7 +27,7 @@ export function momentOf(steps) {
       moment.open.set(at, { phase, waits: false, isOver: false });
       moment.entered.add(phase);
     }
-    if (type === "task_asked") {
+    if (type === "task_asked" || type === "task_opened") {
       moment.open.set(at, { phase, waits: false, isOver: false });
       moment.entered.add(phase);
     }

@@ -138,5 +138,23 @@ function costPanel({ moment }) {
   return [html("div", "figures", [table(titles, [...rows, row("In all", all)])])];
 }
 
+/** @param {Focus} focus */
+function tasksPanel({ view, step }) {
+  const tasks = (view.tasks ?? []).filter((task) => task.opened <= step.event.seq);
+  const rows = tasks.flatMap((task, position) => {
+    const outcome = task.ended && task.ended <= step.event.seq ? task.outcome : null;
+    const status = outcome ? (task.passed ? "completed" : "failed") : "running";
+    const row = html("div", "task", [
+      html("strong", "", [`${task.id} ${task.role} `]),
+      html("span", "badge", [outcome ?? "under way"], { "data-status": status }),
+      html("p", "quiet", [task.message]),
+    ]);
+    row.style.marginLeft = `${task.depth * 1.25}rem`;
+    const isNewLead = task.depth === 0 && tasks.slice(0, position).every((other) => other.lead !== task.lead);
+    return [isNewLead && html("h3", "", [`Asked by ${task.lead}`]), row];
+  });
+  return rows.length ? rows : [html("p", "quiet", ["No lead has asked for a task."])];
+}
+
 /** @type {Record<string, (focus: Focus) => Child[]>} */
-export const PANELS = { Event: eventPanel, Artifacts: artifactsPanel, Changes: changesPanel, Cost: costPanel };
+export const PANELS = { Event: eventPanel, Tasks: tasksPanel, Artifacts: artifactsPanel, Changes: changesPanel, Cost: costPanel };

@@ -88,10 +88,23 @@ export interface Phase {
   routes: Record<string, string[]>;
 }
 
+export interface Task {
+  id: string;
+  role: string;
+  lead: string;
+  depth: number;
+  message: string;
+  opened: number;
+  ended: number | null;
+  outcome: string | null;
+  passed: boolean;
+}
+
 export interface View {
   summary: Summary;
   modes: Record<string, Phase[]>;
   steps: Step[];
+  tasks: Task[] | null;
   change: Trees | null;
 }
 

@@ -5,6 +5,7 @@ mod check;
 mod diagnostic;
 mod loader;
 mod recast;
+mod skill;
 mod source;
 mod standalone;
 #[cfg(feature = "testing")]

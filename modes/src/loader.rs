@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec};
+use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec, RoleSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
 
 use crate::diagnostic::{Document, LoadError};
@@ -112,6 +112,7 @@ impl<'a> Loader<'a> {
 
         let mut files = ModeFiles { height: 1, ..ModeFiles::default() };
         self.gather(&document, &mut spec.phases, &["phase".into()], depth, &mut files)?;
+        self.gather_roles(&document, &mut spec.roles, depth, &mut files)?;
         self.files.insert(key.clone(), ModeFiles { mode: Some(document), ..files });
         self.modes.insert(key.clone(), spec);
         Ok(key)
@@ -135,17 +136,14 @@ impl<'a> Loader<'a> {
             let own = [path, &[position.to_string()]].concat();
             let under = |key: &str| [&own[..], &[key.to_owned()]].concat();
             let at = |key: &str, error| mode.at_path(&under(key), None, error);
-            if let Some(prompt) = self.inline_prompt(mode, phase).map_err(|error| at("prompt_file", error))? {
+            if let Some(prompt) = self
+                .inline_prompt(mode, &mut phase.prompt, phase.prompt_file.as_deref())
+                .map_err(|error| at("prompt_file", error))?
+            {
                 files.prompts.insert(own.clone(), prompt);
             }
-            if let Some(schema) = phase.gate.as_mut().and_then(|gate| gate.schema.as_mut())
-                && let Some(name) = schema.as_str().filter(|schema| names_file(schema))
-            {
-                *schema = Document::read(mode.source.beside(name), self.limits)
-                    .map_err(|error| at("gate", error))?
-                    .text
-                    .into();
-            }
+            self.inline_schema(mode, phase.gate.as_mut().and_then(|gate| gate.schema.as_mut()))
+                .map_err(|error| at("gate", error))?;
             if let Some(reference) = &mut phase.mode {
                 *reference = self.nest(mode, reference, depth, |error| at("mode", error))?;
                 files.height = files.height.max(self.files[reference].height + 1);
@@ -161,13 +159,68 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn inline_prompt(&self, mode: &Document, phase: &mut PhaseSpec) -> Result<Option<Document>, LoadError> {
-        let Some(name) = &phase.prompt_file else { return Ok(None) };
-        if phase.prompt.is_some() {
+    fn gather_roles(
+        &mut self,
+        mode: &Document,
+        roles: &mut [RoleSpec],
+        depth: usize,
+        files: &mut ModeFiles,
+    ) -> Result<(), LoadError> {
+        let names = Vec::from_iter(roles.iter().map(|role| role.name.clone()));
+        for (position, role) in roles.iter_mut().enumerate() {
+            let own = vec!["role".to_owned(), position.to_string()];
+            let at = |key: &str, error| mode.at_path(&[&own[..], &[key.to_owned()]].concat(), None, error);
+            let prompt = self
+                .inline_prompt(mode, &mut role.prompt, role.prompt_file.as_deref())
+                .map_err(|error| at("prompt_file", error))?;
+            files.prompts.extend(prompt.map(|prompt| (own.clone(), prompt)));
+            let gate = role.gate.as_mut().and_then(|gate| gate.schema.as_mut());
+            for (key, schema) in
+                [("gate", gate), ("accepts", role.accepts.as_mut()), ("returns", role.returns.as_mut())]
+            {
+                self.inline_schema(mode, schema).map_err(|error| at(key, error))?;
+            }
+            if let Some(name) = role.skill.clone() {
+                let text = Document::read(mode.source.beside(&name), self.limits)
+                    .map_err(|error| at("skill", error))?
+                    .text;
+                let others = Vec::from_iter(names.iter().filter(|other| **other != role.name).cloned());
+                crate::skill::apply(&text, role, &others)
+                    .map_err(|why| at("skill", LoadError::new(format!("{name}: {why}"), "mend that file")))?;
+            }
+            if let Some(reference) = &mut role.mode {
+                *reference = self.nest(mode, reference, depth, |error| at("mode", error))?;
+                files.height = files.height.max(self.files[reference].height + 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn inline_schema(
+        &self,
+        mode: &Document,
+        schema: Option<&mut serde_json::Value>,
+    ) -> Result<(), LoadError> {
+        if let Some(schema) = schema
+            && let Some(name) = schema.as_str().filter(|schema| names_file(schema))
+        {
+            *schema = Document::read(mode.source.beside(name), self.limits)?.text.into();
+        }
+        Ok(())
+    }
+
+    fn inline_prompt(
+        &self,
+        mode: &Document,
+        own: &mut Option<String>,
+        file: Option<&str>,
+    ) -> Result<Option<Document>, LoadError> {
+        let Some(name) = file else { return Ok(None) };
+        if own.is_some() {
             return Err(LoadError::new("the phase has both `prompt` and `prompt_file`", "keep one"));
         }
         let prompt = Document::read(mode.source.beside(name), self.limits)?;
-        phase.prompt = Some(prompt.text.clone());
+        *own = Some(prompt.text.clone());
         Ok(Some(prompt))
     }
 

@@ -15,7 +15,9 @@ pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Resu
     let mut file: DocumentMut =
         mode.text.parse().map_err(|error| LoadError::new(format!("{error}"), "mend the file"))?;
     let mut inliner = Inliner { mode: &mode, limits, error: None };
-    file.get_mut("phase").into_iter().for_each(|phases| inliner.visit_item_mut(phases));
+    for list in ["phase", "role"] {
+        file.get_mut(list).into_iter().for_each(|tables| inliner.visit_item_mut(tables));
+    }
     inliner.error.map_or_else(|| Ok(file.to_string()), Err)
 }
 
@@ -36,15 +38,20 @@ impl Inliner<'_> {
 
 impl VisitMut for Inliner<'_> {
     fn visit_table_like_mut(&mut self, table: &mut dyn TableLike) {
-        if table.contains_key("agent")
+        if table.get("name").is_some_and(Item::is_str)
             && let Some(name) = table.remove("prompt_file")
         {
             table.insert("prompt", self.read(name.as_str().unwrap_or_default()));
         }
-        let schema =
-            table.get_mut("gate").and_then(Item::as_table_like_mut).and_then(|gate| gate.get_mut("schema"));
-        if let Some(schema) = schema.filter(|schema| schema.as_str().is_some_and(names_file)) {
-            *schema = self.read(schema.as_str().unwrap_or_default());
+        for (key, item) in table.iter_mut() {
+            let schema = match key.get() {
+                "gate" => item.as_table_like_mut().and_then(|gate| gate.get_mut("schema")),
+                "accepts" | "returns" => Some(item),
+                _ => None,
+            };
+            if let Some(schema) = schema.filter(|schema| schema.as_str().is_some_and(names_file)) {
+                *schema = self.read(schema.as_str().unwrap_or_default());
+            }
         }
         visit_table_like_mut(self, table);
     }

@@ -16,7 +16,8 @@ fn first_line(process: &mut Running) -> String {
 
 #[test]
 fn the_readmes_example_is_killed_and_finishes_without_charging_again() {
-    assert!(include_str!("../../README.md").contains(include_str!("../../engine/runtime/examples/start.rs")));
+    let (_, code) = include_str!("../../engine/runtime/examples/start.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../README.md").contains(code));
     let mut sandbox = Sandbox::without_git("shop");
     sandbox.environment.insert("GATEFOLD_STORE", "orders".into());
     let start = || Running::start(&mut sandbox.program(&example("start")));

@@ -7,6 +7,7 @@ mod calls;
 mod checking;
 mod commands;
 mod crashes;
+mod delegation;
 mod disk;
 mod embedding;
 mod fake_model;

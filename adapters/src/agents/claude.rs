@@ -1,7 +1,7 @@
 //! Claude Code in print mode. It is not started with `--bare`, which would turn a subscription login off.
 
 use gatefold::machine::{Failure, Resource, Time, Tools, Usage};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::transcript::{Transcript, failure_of_http, tool_use};
 use super::{Dialect, Request, micros, words};
@@ -15,14 +15,24 @@ pub(super) const DIALECT: Dialect = Dialect {
     hear,
     failure_of_status: |_| None,
     reports_cost: true,
+    server_settings: None,
 };
 
 fn arguments(request: &Request) -> Vec<String> {
+    let fetch = if request.hosts.is_empty() { "" } else { ",WebFetch" };
+    let reading = format!("Read,Grep,Glob{fetch}");
     let rights: &[&str] = match request.tools {
         Tools::Write => &["--allowedTools", "Bash", "--permission-mode", "acceptEdits"],
-        Tools::Read => &["--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk", "--strict-mcp-config"],
-        _ => &["--tools", "", "--permission-mode", "dontAsk", "--strict-mcp-config"],
+        Tools::Read => &["--tools", &reading, "--permission-mode", "dontAsk", "--strict-mcp-config"],
+        _ => {
+            &["--tools", fetch.trim_start_matches(','), "--permission-mode", "dontAsk", "--strict-mcp-config"]
+        }
     };
+    let server = request.tool_server.iter().flat_map(|server| {
+        let servers = json!({ "mcpServers": { "gatefold": server.entry() } });
+        [format!("--mcp-config={servers}"), "--allowedTools=mcp__gatefold".to_owned()]
+    });
+    let hosts = request.hosts.iter().map(|host| format!("--allowedTools=WebFetch(domain:{host})"));
     let resume = request.session.iter().map(|session| format!("--resume={session}"));
     // It tells its cost only at the end, so it has to keep to the money itself.
     let money = request
@@ -31,7 +41,7 @@ fn arguments(request: &Request) -> Vec<String> {
         .map(|left| format!("--max-budget-usd={}", Resource::Usd.write(left)));
     words(
         &[&["--print", "--output-format", "stream-json", "--verbose"], rights],
-        resume.chain(money).chain(request.extra.clone()),
+        server.chain(hosts).chain(resume).chain(money).chain(request.extra.clone()),
     )
 }
 

@@ -1,7 +1,7 @@
 //! Codex, through `codex exec`.
 
 use gatefold::machine::{Tools, Usage};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::transcript::{Transcript, error_in_prose};
 use super::{Dialect, Request, words};
@@ -14,6 +14,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     hear,
     failure_of_status: |_| None,
     reports_cost: false,
+    server_settings: None,
 };
 
 fn arguments(request: &Request) -> Vec<String> {
@@ -22,8 +23,14 @@ fn arguments(request: &Request) -> Vec<String> {
     let is_uuid = |id: &&String| id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
     let resume =
         request.session.iter().filter(is_uuid).flat_map(|thread| ["resume".to_owned(), thread.clone()]);
+    let server = request.tool_server.iter().flat_map(|server| {
+    // JSON's strings and lists are TOML's too.
+    let (program, variables) = (json!(server.program), json!(server.variables));
+    let table = format!(r#"{{ command = {program}, args = ["mcp"], env_vars = {variables}, default_tools_approval_mode = "approve", required = true }}"#);
+    ["--config".to_owned(), format!("mcp_servers.gatefold={table}")]
+});
     // The sandbox must come before `resume`, which would otherwise fall back to read-only.
-    let rest = request.extra.iter().cloned().chain(resume).chain(["-".to_owned()]);
+    let rest = server.chain(request.extra.iter().cloned()).chain(resume).chain(["-".to_owned()]);
     words(&[&["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]], rest)
 }
 

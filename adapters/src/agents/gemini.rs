@@ -1,14 +1,32 @@
 //! Gemini CLI, headless.
 
 use gatefold::machine::{Failure, Tools, Usage};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::transcript::{Transcript, failure_of_http, tool_use};
-use super::{Dialect, Request, words};
+use super::{Dialect, Request, ToolServer, words};
 use crate::json::{number, text};
 
-pub(super) const DIALECT: Dialect =
-    Dialect { program: "gemini", arguments, environment: &[], hear, failure_of_status, reports_cost: false };
+pub(super) const DIALECT: Dialect = Dialect {
+    program: "gemini",
+    arguments,
+    environment: &[],
+    hear,
+    failure_of_status,
+    reports_cost: false,
+    server_settings: Some(("gemini.json", server_settings, Some("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"))),
+};
+
+fn server_settings(server: &ToolServer) -> String {
+    let mut entry = server.entry();
+    entry["trust"] = true.into();
+    let inherited = server
+        .variables
+        .iter()
+        .filter(|name| name.starts_with("GATEFOLD_") || std::env::var_os(name).is_some());
+    entry["env"] = inherited.map(|name| (name.clone(), format!("${name}"))).collect();
+    json!({ "mcpServers": { "gatefold": entry } }).to_string()
+}
 
 const NOT_AUTHENTICATED: i32 = 41;
 const FOLDER_NOT_TRUSTED: i32 = 55;

@@ -10,7 +10,8 @@ mod transcript;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use gatefold::machine::{Budget, Tools, Usage};
+use gatefold::Call;
+use gatefold::machine::{Budget, Grant, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, At, Result};
@@ -68,7 +69,11 @@ struct Dialect {
     /// For a program that tells the kind of a failure only by its exit status.
     failure_of_status: fn(i32) -> Option<gatefold::machine::Failure>,
     reports_cost: bool,
+    /// For a program that learns of an MCP server from a file: its name, its text, and any variable that must name it.
+    server_settings: Option<ServerSettings>,
 }
+
+type ServerSettings = (&'static str, fn(&ToolServer) -> String, Option<&'static str>);
 
 /// What one attempt asks of a preset.
 struct Request {
@@ -76,6 +81,25 @@ struct Request {
     session: Option<String>,
     allowance: Budget,
     extra: Vec<String>,
+    tool_server: Option<ToolServer>,
+    /// Those that a person has granted.
+    hosts: Vec<String>,
+}
+
+/// How an agent's program starts `gatefold mcp`.
+#[derive(Clone)]
+pub(crate) struct ToolServer {
+    pub(crate) program: String,
+    /// What it must inherit. Some programs pass on only what they are told to.
+    pub(crate) variables: Vec<String>,
+    /// Where the dialect's `server_settings` are.
+    pub(crate) settings: String,
+}
+
+impl ToolServer {
+    fn entry(&self) -> serde_json::Value {
+        serde_json::json!({ "command": self.program, "args": ["mcp"] })
+    }
 }
 
 /// Joins groups of words into a command's arguments.
@@ -106,6 +130,8 @@ pub(crate) struct Launch {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
     pub(crate) environment: BTreeMap<String, String>,
+    /// Variables that it does not inherit.
+    pub(crate) withheld: Vec<String>,
 }
 
 impl Launch {
@@ -114,6 +140,7 @@ impl Launch {
             program: "/bin/sh".into(),
             arguments: vec!["-c".into(), command.into()],
             environment: BTreeMap::new(),
+            withheld: Vec::new(),
         }
     }
 }
@@ -132,23 +159,42 @@ impl Agent {
         self.preset.map(|preset| self.price.is_some() || preset.dialect().reports_cost)
     }
 
-    pub(crate) fn launch(&self, tools: Tools, conversation: Option<&str>, allowance: Budget) -> Launch {
+    /// With the file that it needs, if any, by its path. `server.settings` is the folder for that.
+    pub(crate) fn launch(
+        &self,
+        call: &Call,
+        conversation: Option<&str>,
+        mut server: Option<ToolServer>,
+    ) -> (Launch, Option<(String, String)>) {
         let Some(preset) = self.preset else {
-            return Launch::shell(self.command.as_deref().unwrap_or_default());
+            return (Launch::shell(self.command.as_deref().unwrap_or_default()), None);
         };
         let dialect = preset.dialect();
+        let mut environment: BTreeMap<_, _> =
+            dialect.environment.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+        let file = server.as_mut().zip(dialect.server_settings).map(|(server, (name, text, variable))| {
+            server.settings += &format!("/{name}");
+            environment.extend(variable.map(|variable| (variable.to_owned(), server.settings.clone())));
+            (server.settings.clone(), text(server))
+        });
         let model = self.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
-        let session = Transcript::new(preset, conversation).earlier_session();
-        let request = Request { tools, session, allowance, extra: model.chain(self.args.clone()).collect() };
-        Launch {
-            program: self.program.clone().unwrap_or_else(|| dialect.program.to_owned()),
-            arguments: (dialect.arguments)(&request),
-            environment: dialect
-                .environment
-                .iter()
-                .map(|(name, value)| ((*name).into(), (*value).into()))
-                .collect(),
-        }
+        let hosts = call
+            .grants
+            .iter()
+            .filter_map(|grant| if let Grant::Host(host) = grant { Some(host.clone()) } else { None });
+        let request = Request {
+            tools: call.tools.unwrap_or(Tools::Write),
+            session: Transcript::new(preset, conversation).earlier_session(),
+            allowance: call.allowance,
+            extra: model.chain(self.args.clone()).collect(),
+            tool_server: server,
+            hosts: hosts.collect(),
+        };
+        let program = self.program.clone().unwrap_or_else(|| dialect.program.to_owned());
+        (
+            Launch { program, arguments: (dialect.arguments)(&request), environment, withheld: Vec::new() },
+            file,
+        )
     }
 
     pub(crate) fn can_continue(&self, conversation: Option<&str>) -> bool {

@@ -4,7 +4,7 @@ use gatefold::machine::{Tools, Usage};
 use serde_json::Value;
 
 use super::transcript::{Transcript, error_in_prose, tool_use};
-use super::{Dialect, Request, micros, words};
+use super::{Dialect, Request, ToolServer, micros, words};
 use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -14,17 +14,28 @@ pub(super) const DIALECT: Dialect = Dialect {
     hear,
     failure_of_status: |_| None,
     reports_cost: true,
+    server_settings: Some(("gatefold.ts", server_settings, None)),
 };
 
+fn server_settings(server: &ToolServer) -> String {
+    let mut entry = server.entry();
+    entry["exposure"] = "direct".into();
+    format!("export default (pi) => pi.registerMcpServer(\"gatefold\", {entry});\n")
+}
+
 fn arguments(request: &Request) -> Vec<String> {
-    let rights: &[&str] = match request.tools {
-        Tools::Write => &[],
-        Tools::Read => &["--tools", "read,grep,find,ls", "--no-mcp"],
-        _ => &["--no-tools", "--no-mcp"],
+    let rights: &[&str] = match (request.tools, &request.tool_server) {
+        (Tools::Write, _) => &[],
+        (Tools::Read, None) => &["--tools", "read,grep,find,ls", "--no-mcp"],
+        (Tools::Read, Some(_)) => &["--tools", "read,grep,find,ls,mcp__gatefold__*"],
+        (_, None) => &["--no-tools", "--no-mcp"],
+        (_, Some(_)) => &["--tools", "mcp__gatefold__*"],
     };
+    let server =
+        request.tool_server.iter().flat_map(|server| ["--extension".to_owned(), server.settings.clone()]);
     // `--session` would run nothing, and exit with 0, if the project had moved.
     let resume = request.session.iter().flat_map(|session| ["--session-id".to_owned(), session.clone()]);
-    words(&[&["--print", "--mode", "json"], rights], resume.chain(request.extra.clone()))
+    words(&[&["--print", "--mode", "json"], rights], server.chain(resume).chain(request.extra.clone()))
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold::machine::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage};
+use gatefold::machine::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage, Work};
 
 use super::{Analyzer, Inference};
 
@@ -17,7 +17,7 @@ impl Analyzer {
         use {Decision as D, Observation as O};
         self.begin(id, "run");
         let (mut roles, mut of_parent, mut asides) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        let mut delegator = ENGINE;
+        let (mut delegator, mut caller) = (ENGINE, "");
         // A fork begins with copies of its parent's events.
         let parent = history.iter().find_map(|entry| {
             if let Fact::Observed(O::RunForked { parent, .. }) = &entry.event.fact {
@@ -27,7 +27,7 @@ impl Analyzer {
             }
         });
         let family = parent.unwrap_or(id);
-        for Entry { event, .. } in history {
+        for Entry { event, head, .. } in history {
             if let Fact::Decided(D::CallStarted { attempt, role, .. }) = &event.fact {
                 roles.insert(attempt, role.as_deref());
             }
@@ -37,7 +37,36 @@ impl Analyzer {
                     delegator = ENGINE
                 }
                 _ if !self.events.insert((family.clone(), Hash::of(&event.encode()))) => {}
-                Fact::Decided(D::CallStarted { role: Some(role), .. }) => self.prompted(delegator, role),
+                // Its lead has asked it.
+                Fact::Decided(D::CallStarted { role: Some(_), attempt, .. })
+                    if attempt.at.task().is_some() =>
+                {
+                    self.message("prompt")
+                }
+                Fact::Decided(D::CallStarted { role: Some(role), attempt, .. }) => {
+                    let mode_role = attempt.at.ancestors().find(|outer| outer.task().is_some());
+                    self.prompted(mode_role.as_ref().map_or(delegator, Address::phase), role)
+                }
+                Fact::Observed(O::ToolCalled { attempt, tool, .. }) => {
+                    caller = roles.get(attempt).copied().flatten().unwrap_or_default();
+                    let (call, next) =
+                        (format!("{id} {}", head.seq), history.iter().skip(head.seq as usize).take(2));
+                    let mut decisions = next.map_while(|entry| {
+                        if let Fact::Decided(decision) = &entry.event.fact { Some(decision) } else { None }
+                    });
+                    let denial = decisions.find_map(|decision| {
+                        if let D::ToolDenied { because, .. } = decision {
+                            Some(because.to_string())
+                        } else {
+                            None
+                        }
+                    });
+                    self.call(&call, tool.map_or("(unknown)", |tool| tool.name()));
+                    self.result(&call, denial.as_deref());
+                }
+                Fact::Decided(D::TaskOpened { at, work: Work::Role { .. }, .. }) => {
+                    self.delegated(caller, at.phase())
+                }
                 Fact::Decided(D::CallStarted { attempt, .. }) => self.call(
                     &attempt.call_key(id),
                     &attempt.at.task().map_or_else(|| attempt.at.path(), str::to_owned),

@@ -13,8 +13,9 @@ use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, 
 
 use super::family::Family;
 use super::spool::{Order, Spool};
-use crate::agents::{Cast, Launch};
+use crate::agents::{Cast, Launch, ToolServer};
 use crate::error::{AdapterError, At, Result};
+use crate::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use crate::{RunWorkspace, Secrets};
 
 /// Set inside every call, to a key that stays the same across its attempts.
@@ -44,11 +45,18 @@ pub struct ProcessExecutor {
     supervisor: Supervisor,
     limits: Limits,
     secrets: BTreeSet<String>,
+    store: String,
 }
 
 impl ProcessExecutor {
     pub fn new(workspace: RunWorkspace, cast: Cast, supervisor: Supervisor, limits: Limits) -> Self {
-        Self { workspace, cast, supervisor, limits, secrets: BTreeSet::new() }
+        Self { workspace, cast, supervisor, limits, secrets: BTreeSet::new(), store: String::new() }
+    }
+
+    /// The path or the URL at which the workflow tools of its calls find the run.
+    #[must_use]
+    pub fn with_store(self, store: String) -> Self {
+        Self { store, ..self }
     }
 
     /// Masks the values of these environment variables in all that calls give back.
@@ -62,6 +70,9 @@ impl ProcessExecutor {
     }
 
     fn place_order(&self, call: &Call, spool: &Spool) -> Result<()> {
+        // A store that lost its tail can hand out an attempt's name a second time.
+        let _ = fs::remove_dir_all(&spool.0);
+        fs::create_dir_all(&spool.0).at(&spool.0)?;
         let (mut launch, agent, conversation, stdin) = match &call.action {
             Action::Agent { role, prompt, conversation, news, .. } => {
                 if let (Some(base), Tree::Git(now)) = (&call.base_tree, &call.tree) {
@@ -70,17 +81,17 @@ impl ProcessExecutor {
                 let agent = self.cast.agent(role)?;
                 let prompt =
                     news.as_ref().filter(|_| agent.can_continue(conversation.as_deref())).unwrap_or(prompt);
-                let launch =
-                    agent.launch(call.tools.unwrap_or(Tools::Write), conversation.as_deref(), call.allowance);
+                let (launch, file) =
+                    agent.launch(call, conversation.as_deref(), self.tool_server(call, spool));
+                file.map_or(Ok(()), |(path, text)| fs::write(path, text)).at(&spool.0)?;
                 (launch, Some(agent.clone()), conversation.clone(), agent.stdin(prompt.as_str()))
             }
             Action::Command(command) => (Launch::shell(command), None, None, "".into()),
             _ => return Err(AdapterError::Supervisor("this kind of call is not a process".into())),
         };
-        // A store that lost its tail can hand out an attempt's name a second time.
-        let _ = fs::remove_dir_all(&spool.0);
-        fs::create_dir_all(&spool.0).and_then(|()| fs::write(spool.stdin(), &*stdin)).at(&spool.0)?;
+        fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
         launch.environment.extend(self.environment(call, spool)?);
+        launch.withheld = call.withheld.iter().cloned().chain([PASS_VARIABLE.to_owned()]).collect();
         let project = &self.workspace.project;
         let order = Order {
             run: call.run.clone(),
@@ -101,10 +112,31 @@ impl ProcessExecutor {
         spool.place_order(&order).at(&spool.0)
     }
 
+    fn tool_server(&self, call: &Call, spool: &Spool) -> Option<ToolServer> {
+        call.workflow_tools.as_ref().filter(|tools| !tools.is_empty())?;
+        let own = [
+            RUN_VARIABLE,
+            PASS_VARIABLE,
+            STORE_VARIABLE,
+            CALL_VARIABLE,
+            "HOME",
+            "PATH",
+            "XDG_STATE_HOME",
+            "PGPASSWORD",
+        ];
+        let secrets = self.secrets.iter().filter(|name| !call.withheld.contains(name)).cloned();
+        Some(ToolServer {
+            program: self.supervisor.program.display().to_string(),
+            variables: own.into_iter().map(str::to_owned).chain(secrets).collect(),
+            settings: spool.0.display().to_string(),
+        })
+    }
+
     fn environment(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
         let role = if let Action::Agent { role, .. } = &call.action { role.as_str() } else { "" };
         let fixed = [
-            ("GATEFOLD_RUN", call.run.to_string()),
+            (RUN_VARIABLE, call.run.to_string()),
+            ("GATEFOLD_TREE", if let Tree::Git(tree) = &call.tree { tree.clone() } else { String::new() }),
             ("GATEFOLD_PHASE", call.attempt.at.path()),
             ("GATEFOLD_ROLE", role.to_owned()),
             ("GATEFOLD_ITEM", call.attempt.at.item().unwrap_or_default().to_owned()),
@@ -116,6 +148,16 @@ impl ProcessExecutor {
         let mut variables: Vec<_> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         variables
             .push(("GATEFOLD_TOOLS".into(), call.tools.map(|tools| tools.to_string()).unwrap_or_default()));
+        if call.workflow_tools.is_some() {
+            let grants = Vec::from_iter(call.grants.iter().map(ToString::to_string)).join(" ");
+            let of_role = [
+                (PASS_VARIABLE, spool.issue_pass().at(&spool.0)?),
+                (STORE_VARIABLE, self.store.clone()),
+                ("GATEFOLD_PROGRAM", self.supervisor.program.display().to_string()),
+                ("GATEFOLD_GRANTS", grants),
+            ];
+            variables.extend(of_role.map(|(name, value)| (name.to_owned(), value)));
+        }
         let inputs = call.inputs.iter().map(|(name, value)| {
             let name = variable_name(name);
             ([INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")), value)

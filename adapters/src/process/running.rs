@@ -66,7 +66,9 @@ impl<'a> Running<'a> {
         let transcript = preset.map(|preset| Transcript::new(preset, order.conversation.as_deref()));
         let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
         let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
-        let child = Command::new(&order.launch.program)
+        let mut command = Command::new(&order.launch.program);
+        order.launch.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        let child = command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)
             .env(family::MARK, &spool.0)

@@ -25,6 +25,7 @@ const STOP: &str = "stop";
 const RESULT: &str = "result.json";
 const PROGRESS: &str = "progress.json";
 const STALLED: &str = "stalled";
+const PASS: &str = "pass";
 
 /// What a supervisor is to do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +56,20 @@ impl Spool {
     pub(crate) fn of(run_spool: &Path, attempt: &AttemptId) -> Self {
         let name = format!("{}/{}/{}", attempt.at, attempt.turn, attempt.attempt);
         Self(run_spool.join(format!("{:.20}", Hash::of(name.as_bytes()))))
+    }
+
+    /// A word that only this attempt is told, and by which its tool calls are known for its own.
+    pub(super) fn issue_pass(&self) -> io::Result<String> {
+        let pass = format!(
+            "{:016x}{:016x}",
+            getrandom::u64().map_err(io::Error::other)?,
+            getrandom::u64().map_err(io::Error::other)?
+        );
+        fs::write(self.0.join(PASS), &pass).map(|()| pass)
+    }
+
+    pub(crate) fn has_pass(&self, pass: &str) -> bool {
+        fs::read_to_string(self.0.join(PASS)).is_ok_and(|issued| issued == pass)
     }
 
     pub(super) fn stdin(&self) -> PathBuf {

@@ -58,6 +58,11 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                     format!("Your responses can keep a run going. Between two, it makes at most {unattended}")
                 }
             };
+            let calls = if workflow.rights().next().is_some() {
+                calls + ", besides a lead's tasks and further turns"
+            } else {
+                calls
+            };
             format!(
                 "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
                  reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \

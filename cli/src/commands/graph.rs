@@ -59,6 +59,7 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
 /// What a phase does, in a few words.
 pub(crate) fn describe(phase: &Phase) -> String {
     let kind = match &phase.kind {
+        Kind::Agent { role, .. } if phase.rights.is_some() && !phase.is_task => format!("delegate {role}"),
         Kind::Agent { role, .. } => format!("agent {role}"),
         Kind::Mode { key, .. } => format!("mode {key}"),
         Kind::Run { .. } => "run".into(),

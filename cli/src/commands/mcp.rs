@@ -9,6 +9,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use crate::Options;
+use crate::caller::Caller;
 use crate::failure::{Exit, Failure, Ran};
 use crate::hosting::Seat;
 use crate::hosting::tools::{self, NO_RUN, Told};
@@ -28,7 +29,9 @@ struct Server {
 
 pub(super) async fn run(arguments: Arguments) -> Ran {
     let conversation = arguments.session.or_else(|| std::env::var("CLAUDE_CODE_SESSION_ID").ok());
-    let tools = serde_json::from_value(tools::definitions()).map_err(std::io::Error::other)?;
+    let definitions =
+        if Caller::is_present() { Caller::find().await?.definitions().await? } else { tools::definitions() };
+    let tools = serde_json::from_value(definitions).map_err(std::io::Error::other)?;
     let broken = |error: &dyn std::fmt::Display| {
         Failure::refused(
             format!("the MCP connection failed: {error}"),
@@ -46,6 +49,10 @@ pub(super) async fn run(arguments: Arguments) -> Ran {
 impl Server {
     /// The store is open only during a call, so that a suspended host holds nobody up.
     async fn use_tool(&self, name: &str, call: String, input: &Value) -> Result<Told, Failure> {
+        if Caller::is_present() {
+            let answer = Caller::find().await?.use_tool(name, input.clone()).await?;
+            return Ok(if answer["ok"] == true { Ok(answer.to_string()) } else { Err(answer.to_string()) });
+        }
         let session = Session::locate(&Options::default())?;
         let only =
             || <[_; 1]>::try_from(Bindings::of(&session.project).all()).ok().map(|[only]| only.session);
@@ -81,7 +88,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if self.tools.iter().all(|tool| tool.name != request.name) {
+        // A role is told what it lacks, and the log has that.
+        if !Caller::is_present() && self.tools.iter().all(|tool| tool.name != request.name) {
             return Err(ErrorData::invalid_params(format!("there is no tool {:?}", request.name), None));
         }
         let call =

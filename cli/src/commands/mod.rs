@@ -21,12 +21,14 @@ mod mcp;
 mod modes;
 pub(crate) mod respond;
 mod resume;
+mod revoke;
 mod run;
 pub(crate) mod runs;
 mod show;
 mod signal;
 mod status;
 mod tell;
+mod tool;
 mod ui;
 mod verify;
 mod watch;
@@ -67,6 +69,8 @@ pub(crate) enum Command {
     Respond(respond::Command),
     /// Give a message to a run's next agents
     Tell(tell::Arguments),
+    /// Take back a host or a secret that was granted to a run
+    Revoke(revoke::Arguments),
     /// Send a value to the run of an embedded function
     Signal(signal::Arguments),
     /// Stop a run's calls, and end it for good
@@ -105,7 +109,9 @@ pub(crate) enum Command {
     Hosted(hosted::Command),
     /// Answer one event of a host: a JSON object on stdin, and one on stdout
     Hook(hook::Arguments),
-    /// Serve a hosted run's tools over MCP, on stdin and stdout
+    /// Use a workflow tool from inside an agent's call: JSON in, JSON out
+    Tool(tool::Arguments),
+    /// Serve the tools of a lead or of a hosted run over MCP, on stdin and stdout
     Mcp(mcp::Arguments),
     #[command(name = crate::foreground::SUPERVISE, hide = true)]
     Supervise { spool: PathBuf },
@@ -123,6 +129,8 @@ impl Command {
             Self::Tell(arguments) => tell::run(arguments, options).await,
             Self::Signal(arguments) => signal::run(arguments, options).await,
             Self::Worker(arguments) => worker::run(arguments, options).await,
+            Self::Revoke(arguments) => revoke::run(arguments, options).await,
+            Self::Tool(arguments) => tool::run(arguments).await,
             Self::Apply(arguments) => apply::run(arguments, options).await,
             Self::Delete(arguments) => delete::run(arguments, options).await,
             Self::Gc => gc::run(options).await,

@@ -62,7 +62,7 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
 
 /// Whether another of these workflows nests the mode.
 pub(super) fn is_part(mode: &Mode, workflows: &[Workflow]) -> bool {
-    workflows.iter().any(|other| other.root().key != mode.key && other.mode(&mode.key).is_some())
+    workflows.iter().any(|other| other.routed_modes()[1..].iter().any(|inner| inner.key == mode.key))
 }
 
 /// Each phase's path and what it does. A mode that is nested twice is spelt out once.
@@ -76,6 +76,7 @@ fn phases<'a>(
     let with_branches = mode.phases.iter().flat_map(|phase| {
         let branches = mode
             .branches(phase)
+            .chain(mode.tasks(phase))
             .map(move |branch| (format!("{prefix}{}/{}", phase.name, branch.name), branch));
         [(format!("{prefix}{}", phase.name), phase)].into_iter().chain(branches)
     });
@@ -103,7 +104,7 @@ fn to_text(workflow: &Workflow) -> String {
     if !mode.inputs.is_empty() {
         text += &format!("\n{}", output::table(&inputs.collect::<Vec<_>>()));
     }
-    text
+    text + &String::from_iter(crate::announce::ignored(workflow).map(|line| format!("\n{line}\n")))
 }
 
 fn to_json(workflow: &Workflow) -> serde_json::Value {
@@ -119,5 +120,5 @@ fn to_json(workflow: &Workflow) -> serde_json::Value {
         )
     });
     let inputs: serde_json::Map<_, _> = inputs.collect();
-    json!({ "name": mode.key, "description": mode.description, "phases": paths, "roles": workflow.roles(), "inputs": inputs })
+    json!({ "name": mode.key, "description": mode.description, "phases": paths, "roles": workflow.roles(), "ignored": serde_json::Map::from_iter(workflow.rights().map(|(role, rights)| (role.to_owned(), json!(rights.ignored)))), "inputs": inputs })
 }

@@ -83,7 +83,7 @@ impl OnThisMachine {
             () = draining, if writes => return Ok(found),
             else => None,
         };
-        let executor = foreground::executor_as_set_up(&workspace, &setup)?;
+        let executor = foreground::executor_as_set_up(session, &workspace, &setup)?;
         let run =
             driver.with_limits(setup.limits).drive(executor, &workspace, CancellationToken::new()).await?;
         let has_ended = matches!(run.state.stage, Stage::Ended(_));

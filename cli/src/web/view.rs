@@ -7,6 +7,7 @@ use gatefold::machine::{Decision, Fact, Hash, Kind, Mode, Observation, Phase, Ro
 use serde::Serialize;
 
 use crate::commands::graph::describe;
+use crate::delegation;
 use crate::failure::Failure;
 use crate::session::Session;
 use crate::setup::Setup;
@@ -21,6 +22,8 @@ pub(super) struct View {
     /// Only with the run's first event.
     modes: BTreeMap<String, Vec<Node>>,
     pub(super) steps: Vec<Step>,
+    /// All of them, if there are any steps.
+    tasks: Option<Vec<delegation::Task>>,
     /// From the run's first files to its latest.
     pub(super) change: Option<Trees>,
 }
@@ -57,16 +60,18 @@ impl View {
             };
             modes = session.engine.workflow(&run).await?.modes().map(nodes).collect();
         }
-        let steps = if run.head.seq > after { steps(session, id, after).await? } else { Vec::new() };
+        let history = if run.head.seq > after { session.engine.history(id).await? } else { Vec::new() };
+        let tasks = Some(delegation::tasks(session, id, &history).await?).filter(|_| !history.is_empty());
+        let steps = steps(session, id, history, after).await?;
         let change = run.state.base_tree.zip(run.state.latest_tree).filter(|(from, to)| from != to);
-        Ok(Self { summary, modes, steps, change })
+        Ok(Self { summary, modes, steps, tasks, change })
     }
 }
 
-async fn steps(session: &Session, id: &RunId, after: u64) -> Result<Vec<Step>, Failure> {
+async fn steps(session: &Session, id: &RunId, history: Vec<Entry>, after: u64) -> Result<Vec<Step>, Failure> {
     let (mut narrator, mut began_on, mut steps) =
         (Narrator::new(session, id.clone()), BTreeMap::new(), Vec::new());
-    for entry in session.engine.history(id).await? {
+    for entry in history {
         let (sentence, fact) = (narrator.tell(&entry), &entry.event.fact);
         if let Fact::Decided(Decision::CallStarted { attempt, tree: Tree::Git(tree), .. }) = fact {
             began_on.insert(attempt.clone(), tree.clone());
@@ -123,7 +128,7 @@ impl Node {
             mode: if let Kind::Mode { key, .. } = &phase.kind { Some(key.clone()) } else { None },
             branches: mode
                 .branches(phase)
-                .chain(mode.tasks(phase))
+                .chain(mode.tasks(phase).filter(|_| !phase.is_task))
                 .map(|branch| Self::of(mode, branch))
                 .collect(),
             routes,

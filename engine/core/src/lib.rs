@@ -24,14 +24,15 @@ mod suggest;
 mod template;
 mod text;
 mod time;
+mod tools;
 mod usage;
 
 pub use address::Address;
 pub use budget::{Budget, Resource};
 pub use event::{
-    Brief, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Ending, Event, Fact,
-    Failure, Objection, Observation, Origin, Outcome, Policy, Preparation, Response, RunEnd, Staleness, Tool,
-    ToolRequest, Tree, WaitKind, Work, WorkspaceView,
+    Brief, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial, Ending,
+    Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation, Request,
+    Response, RunEnd, Sight, Staleness, Tool, ToolRequest, Tree, WaitKind, Work, WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
@@ -39,8 +40,8 @@ pub use ids::{AttemptId, InvalidId, RunId, WaitId};
 pub use limits::{Limit, LimitExceeded, Limits};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, intruder, phase_for};
 pub use mode::{
-    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Route, Rule, Tools, Workflow, outcome, spec,
-    variable_name,
+    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Rights, Route, Rule, Tools, Workflow,
+    outcome, spec, variable_name,
 };
 pub(crate) use state::Thread;
 pub use state::{
@@ -52,4 +53,5 @@ pub use suggest::suggest;
 pub use template::Template;
 pub use text::{Hash, Text, Texts};
 pub use time::{Time, millis};
+pub use tools::{Needs, ToolCall};
 pub use usage::{Usage, UsageTotal};

@@ -1,3 +1,5 @@
+#![allow(clippy::print_stdout)]
+
 use std::time::Duration;
 
 use gatefold::{Attempt, BoxError, Context, Engine, StepError, Worker};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{AttemptId, Budget, Failure, RunId, Text, Tools, Tree, Usage};
+use gatefold_core::{AttemptId, Budget, Failure, Grant, RunId, Text, Tools, Tree, Usage, WorkflowTool};
 use serde::{Deserialize, Serialize};
 
 use crate::{BoxError, CancellationToken};
@@ -61,6 +61,12 @@ pub struct Call {
     pub tree: Tree,
     /// The git tree as the run began.
     pub base_tree: Option<String>,
+    /// Set if its agent has a role, to the workflow tools that it may [use](crate::Engine::use_tool).
+    pub workflow_tools: Option<Vec<WorkflowTool>>,
+    /// What people have allowed its role.
+    pub grants: Vec<Grant>,
+    /// The environment variables that it must not be given.
+    pub withheld: Vec<String>,
 }
 
 /// What a [`Call`] does.

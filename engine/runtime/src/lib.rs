@@ -31,6 +31,7 @@ mod log;
 mod neighbours;
 mod provenance;
 pub mod testing;
+mod tools;
 mod worker;
 mod workspace;
 

@@ -66,7 +66,24 @@ const FORCED_MOVES: usize = 64;
 
 /// Checks the rules of the mode and of all that it nests. It also checks that every run ends or waits for a person,
 /// that every phase can be reached, and that no cap is exceeded.
+///
+/// A lead counts as one agent that may change the files. Each mode that it can spawn is checked by itself, with the
+/// given inputs that it has too.
 pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
+    let mut answer = check_alone(workflow, bounds)?;
+    for spawned in workflow.spawned_modes() {
+        let Answer::Holds { states, .. } = &mut answer else { break };
+        let mut bounds = bounds.clone();
+        bounds.inputs.retain(|name, _| spawned.root().inputs.contains_key(name));
+        match check_alone(&spawned, &bounds)? {
+            Answer::Holds { states: more, .. } => *states += more,
+            other => answer = other,
+        }
+    }
+    Ok(answer)
+}
+
+fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
     let mut search = Search::new(World::new(workflow, &bounds.inputs, bounds.items)?);
     Ok(match search.run(bounds.states) {
         Ok(answer) => answer,
@@ -157,8 +174,11 @@ impl<'w> Search<'w> {
     fn conclude(&self) -> Result<Answer, Violation> {
         let endless = |node| Violation::new(ENDS, "from here the run can go round for ever", Some(node));
         let most = self.graph.most_calls().map_err(endless)?;
-        let mut phases = (self.world.workflow.modes())
-            .flat_map(|mode| mode.all_phases().map(|phase| (mode.key.as_str(), phase.name.as_str())));
+        let mut phases = (self.world.workflow.routed_modes().into_iter()).flat_map(|mode| {
+            mode.all_phases()
+                .filter(|phase| !phase.is_task)
+                .map(|phase| (mode.key.as_str(), phase.name.as_str()))
+        });
         if let Some((mode, phase)) = phases.find(|phase| !self.begun.contains(phase)) {
             return Err(Violation::new(
                 REACHABLE,

@@ -144,7 +144,7 @@ impl World<'_> {
                 .map(|(happening, failure)| (happening, Ending::Failed { failure, detail: Hash::default() })),
         );
         // If a call that has promised not to write does, it does not matter how it ends.
-        let changing = if phase.writes() { endings.len() } else { usize::from(phase.tools.is_some()) };
+        let changing = if phase.changes_files() { endings.len() } else { usize::from(phase.tools.is_some()) };
         let with_changes = endings[..changing].iter().map(|ending| (ending, true));
         let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
         all.map(|(ending, changes_files)| Move::ending(position, attempt, ending.clone(), changes_files))

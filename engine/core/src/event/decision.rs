@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, AttemptId, Hash, Inputs, Objection, Time, Unreadable, WaitId};
+use crate::{
+    Address, AttemptId, CollectedFile, Denial, Grant, Hash, Inputs, Objection, Time, Unreadable, WaitId, Work,
+};
 
 events! {
     /// A conclusion. Each holds enough to be folded without the mode, and can be derived again from the
@@ -80,6 +82,25 @@ events! {
         (96, 1) TaskEnded { at: Address }
         /// The task takes the oldest signal of its name.
         (97, 1) SignalTaken { at: Address }
+        /// A tool call makes a task. `again` is set if its lead has had the same work done before.
+        (98, 1) TaskOpened { at: Address, work: Work, again: bool }
+        /// No task beside it stands in its way any more.
+        (99, 1) TaskBegan { at: Address }
+        /// The caller gets this task, which exists, in place of a new one.
+        (100, 1) TaskReused { at: Address, task: Address }
+        /// The task has this outcome once its call has stopped.
+        (101, 1) TaskForced { at: Address, failed: bool }
+        (102, 1) ToolDenied { at: Address, because: Denial }
+        /// The lead has been shown all its tasks that have ended.
+        (103, 1) TasksSeen { at: Address }
+        /// The files of the tool call are this bundle.
+        (104, 1) BundleBuilt { at: Address, bundle: String, files: Vec<CollectedFile>, tree: Tree }
+        /// The lead's turn is over, and its tasks are not.
+        (105, 1) LeadYielded { at: Address }
+        (106, 1) LeadWoken { at: Address }
+        /// The lead's call must stop, since it makes no progress.
+        (107, 1) LeadCircles { at: Address }
+        (108, 1) Granted { at: Address, grant: Grant }
     }
 }
 
@@ -167,6 +188,7 @@ impl Outcome {
                 | Cause::Parts { judged: false }
                 | Cause::Returned
                 | Cause::Dropped
+                | Cause::Forced
                 | Cause::Deadline
         ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
@@ -207,6 +229,8 @@ pub enum Cause {
     ChildRun,
     /// Its lead dropped it.
     Dropped,
+    /// Its lead ended it.
+    Forced,
 }
 
 /// What a visit waits for. All but the last three need a person.
@@ -229,7 +253,7 @@ pub enum WaitKind {
     Stale,
     /// The run has used its money, its tokens or its time.
     Budget,
-    /// An agent that was sent back to its work has changed nothing twice running.
+    /// An agent that was sent back to its work has changed nothing twice running, or a lead keeps repeating itself.
     NoProgress,
     /// A person asked for a pause after this phase.
     Checkpoint,

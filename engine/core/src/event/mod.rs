@@ -9,6 +9,7 @@ mod decision;
 mod hosted;
 mod observation;
 mod task;
+mod tool;
 
 use serde::Serialize;
 
@@ -21,6 +22,7 @@ pub use observation::{
 };
 
 pub use task::{Brief, Policy, Work};
+pub use tool::{Denial, Grant, Request, Sight, WorkflowTool};
 
 use crate::{Address, Hash, Time};
 
@@ -56,6 +58,7 @@ impl Fact {
                 O::PhasePrepared { attempt, .. }
                 | O::CallEnded { attempt, .. }
                 | O::TimerFired { attempt }
+                | O::ToolCalled { attempt, .. }
                 | O::FilesCollected { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
@@ -71,6 +74,17 @@ impl Fact {
             ) => at,
             Self::Decided(
                 D::LeadBegan { at }
+                | D::TaskOpened { at, .. }
+                | D::TaskBegan { at }
+                | D::TaskReused { at, .. }
+                | D::TaskForced { at, .. }
+                | D::ToolDenied { at, .. }
+                | D::TasksSeen { at }
+                | D::BundleBuilt { at, .. }
+                | D::LeadYielded { at }
+                | D::LeadWoken { at }
+                | D::LeadCircles { at }
+                | D::Granted { at, .. }
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
                 | D::SignalTaken { at }

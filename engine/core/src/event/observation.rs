@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, Budget, Conversation, Hash, InputValue, Inputs, Reading, RunEnd, RunId, Time,
-    ToolRequest, Usage, WaitId, Work,
+    Address, AttemptId, Budget, Conversation, Grant, Hash, InputValue, Inputs, Reading, Request, RunEnd,
+    RunId, Sight, Time, ToolRequest, Usage, WaitId, Work, WorkflowTool,
 };
 
 events! {
@@ -115,6 +115,9 @@ events! {
         /// This run is the task `task` of that one, which must learn of its end.
         (30, 1) ParentNamed { run: RunId, task: Address }
         (31, 1) ParentInformed { run: RunId }
+        /// An agent with a role calls a workflow tool, which is None if there is none of that name. `input` is its JSON.
+        (32, 1) ToolCalled { attempt: AttemptId, tool: Option<WorkflowTool>, input: Hash, request: Request, sight: Sight }
+        (33, 1) GrantRevoked { by: String, grant: Grant }
     }
 }
 
@@ -324,8 +327,17 @@ impl Observation {
             Self::PersonResponded { text, .. } | Self::ChildEnded { output: text, .. } => {
                 text.iter().copied().collect()
             }
+            Self::ToolCalled { input, request, sight, .. } => {
+                let read = match request {
+                    Request::Malformed { detail: text } | Request::Ask { text, .. } => vec![*text],
+                    Request::Spawn { message, faults, .. } => [*message].into_iter().chain(*faults).collect(),
+                    _ => Vec::new(),
+                };
+                [*input].into_iter().chain(read).chain(sight.files.iter().map(|file| file.text)).collect()
+            }
             Self::TaskAsked { work, .. } => work.brief().input.into_iter().collect(),
             Self::TimerFired { .. }
+            | Self::GrantRevoked { .. }
             | Self::TaskDropped { .. }
             | Self::LeadWaited { .. }
             | Self::ChildTold { .. }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, RunId};
+use crate::{Grant, Hash, RunId};
 
-/// The work of one task. Each is carried out by the phase that its [`kind`](Work::kind) names.
+/// The work of one task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -30,6 +30,15 @@ pub enum Work {
         function: String,
         input: Hash,
         run: RunId,
+    },
+    /// The work of an agent or a mode that has a role.
+    Role {
+        message: Hash,
+    },
+    /// A role's question to a person, or what it asks them to approve.
+    Person {
+        question: Hash,
+        grant: Option<Grant>,
     },
 }
 
@@ -68,6 +77,7 @@ impl Work {
     pub const SIGNAL: &str = "signal";
     pub const CHILD: &str = "child";
 
+    /// The phase that carries it out for a function. No function has the last two.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Step { .. } => Self::STEP,
@@ -75,12 +85,16 @@ impl Work {
             Self::Approval { .. } => Self::APPROVAL,
             Self::Signal { .. } => Self::SIGNAL,
             Self::Child { .. } => Self::CHILD,
+            Self::Role { .. } | Self::Person { .. } => "",
         }
     }
 
     pub fn brief(&self) -> Brief {
         let (function, input) = match self {
-            Self::Step { input, .. } | Self::Approval { question: input, .. } => (None, Some(*input)),
+            Self::Step { input, .. }
+            | Self::Approval { question: input, .. }
+            | Self::Role { message: input }
+            | Self::Person { question: input, .. } => (None, Some(*input)),
             Self::Child { function, input, .. } => (Some(function.clone()), Some(*input)),
             Self::Sleep { .. } | Self::Signal { .. } => (None, None),
         };

@@ -24,6 +24,14 @@ impl JsonGate {
         Ok(Self { field, schema: schema.map(compile).transpose().map_err(|error| error.to_string())? })
     }
 
+    pub(crate) fn schema(&self) -> Option<&Value> {
+        self.schema.as_ref().map(|schema| &schema.0)
+    }
+
+    pub(super) fn has_schema(&self) -> bool {
+        self.schema.is_some()
+    }
+
     /// The values that the schema lists for the field.
     pub(crate) fn listed_values(&self) -> Vec<String> {
         let steps = self.field.iter().flat_map(|field| field.split('.'));
@@ -115,16 +123,19 @@ impl JsonGate {
     }
 
     pub(super) fn faults(&self, reply: &str) -> String {
-        let (Some(schema), Some(found)) = (&self.schema, self.choose(&mut find_json(reply))) else {
-            return String::new();
-        };
+        self.choose(&mut find_json(reply)).map(|found| self.faults_of(&found.value)).unwrap_or_default()
+    }
+
+    /// A line for each way in which it breaks the schema.
+    pub(crate) fn faults_of(&self, json: &Value) -> String {
+        let Some(schema) = &self.schema else { return String::new() };
         let fault = |error: jsonschema::ValidationError| {
             let (place, said) = (error.instance_path().to_string(), error.to_string());
             // It begins with the value, which may be long.
             let said = &said[said.ceil_char_boundary(said.len().saturating_sub(300))..];
             format!("\n- {}: {said}", if place.is_empty() { "the whole value" } else { &place })
         };
-        schema.1.iter_errors(&found.value).take(FAULTS_SHOWN).map(fault).collect()
+        schema.1.iter_errors(json).take(FAULTS_SHOWN).map(fault).collect()
     }
 }
 

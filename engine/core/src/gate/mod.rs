@@ -3,6 +3,7 @@
 mod find_json;
 mod json;
 mod marker;
+mod report;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,6 +27,7 @@ pub struct Gate {
 pub(crate) enum Source {
     Marker(String),
     Json(JsonGate),
+    Report { returns: JsonGate, is_strict: bool },
 }
 
 /// What a reply says, as far as the machine cares.
@@ -56,6 +58,7 @@ pub enum Unreadable {
     NoJson,
     BreaksSchema,
     Contradictory,
+    UnknownArtifact,
 }
 
 impl std::fmt::Display for Unreadable {
@@ -67,6 +70,7 @@ impl std::fmt::Display for Unreadable {
             Self::NoJson => "it has no valid JSON",
             Self::BreaksSchema => "its JSON does not have the required form",
             Self::Contradictory => "it has several JSON verdicts, which disagree",
+            Self::UnknownArtifact => "it names an artifact that nobody has built",
         })
     }
 }
@@ -92,6 +96,7 @@ impl Gate {
         match &self.source {
             Source::Marker(marker) => marker::read(self, marker, reply),
             Source::Json(json) => json.read(self, reply),
+            Source::Report { returns, is_strict } => self.read_report(returns, *is_strict, reply),
         }
     }
 
@@ -100,7 +105,7 @@ impl Gate {
         let reply = reply.trim_start_matches('\u{feff}');
         match &self.source {
             Source::Marker(_) => (line, marker::line_of(reply, line)),
-            Source::Json(json) => json.quote(reply, line),
+            Source::Json(json) | Source::Report { returns: json, .. } => json.quote(reply, line),
         }
     }
 
@@ -115,13 +120,17 @@ impl Gate {
 
     /// What an unreadable reply said all the same, if that does not pass. Its repair is for its form alone.
     pub(crate) fn objection_in(&self, unreadable: &str) -> Option<&String> {
-        let Source::Json(json) = &self.source else { return None };
-        json.verdict(self, &Self::json_in(Some(self), unreadable)?).filter(|value| !self.pass.contains(value))
+        let said = match &self.source {
+            Source::Marker(_) => None,
+            Source::Json(json) => json.verdict(self, &Self::json_in(Some(self), unreadable)?),
+            Source::Report { .. } => self.reported(unreadable).map(|(value, _)| value),
+        };
+        said.filter(|value| !self.pass.contains(value))
     }
 
     /// What stands between a reply and its repair.
     pub(crate) fn before_repair(&self) -> &'static str {
-        if matches!(self.source, Source::Json(_)) { CORRECTION } else { "\n\n" }
+        if matches!(self.source, Source::Marker(_)) { "\n\n" } else { CORRECTION }
     }
 
     /// How a reply must give its verdict, in words for an agent.
@@ -131,13 +140,17 @@ impl Gate {
                 let lines: String = self.values().map(|value| format!("{marker}: {value}\n")).collect();
                 format!("whichever of these lines is true, on a line of its own:\n\n{lines}")
             }
-            Source::Json(json) => json.form(self),
+            Source::Json(json) | Source::Report { returns: json, .. } => json.form(self),
         }
     }
 
     /// What in particular is wrong with a reply, a line for each thing.
     pub fn faults(&self, reply: &str) -> String {
-        if let Source::Json(json) = &self.source { json.faults(reply) } else { String::new() }
+        if let Source::Json(json) | Source::Report { returns: json, .. } = &self.source {
+            json.faults(reply)
+        } else {
+            String::new()
+        }
     }
 
     /// What to add to a prompt whose last answer, `earlier`, could not be read.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Stage, Task, Tools,
-    Tree, WaitKind, Work, outcome,
+    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Stage, Task, Tree,
+    WaitKind, Work, outcome,
 };
 
 /// For a rate limit that names no time.
@@ -46,13 +46,18 @@ impl<'a> Machine<'a> {
         let tree = self.tree(git);
         // After a failure with no tree there is no telling who changed the files, or whether anybody did.
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
-        let may_write = here.phase.tools.is_none_or(|tools| tools == Tools::Write);
+        let may_write = here.phase.tools.is_none() || here.phase.changes_files();
+        if self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling) {
+            self.pause(&here, WaitKind::NoProgress, None);
+            return Ok(());
+        }
         if !may_write && tree_is_known && tree != before && !self.shares_tree(&here.at) {
             self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
             return Ok(());
         }
         match ending {
-            Ending::Replied { output, .. } if here.at.task().is_some() => {
+            Ending::Replied { .. } if self.has_unfinished_business(&here) => self.yield_to_tasks(&here),
+            Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => {
                 self.conclude(&here, Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)))
             }
             Ending::Failed { .. } if self.task(&here).is_some_and(|task| task.stopping) => {

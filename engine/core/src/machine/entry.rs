@@ -27,7 +27,9 @@ impl<'a> Machine<'a> {
         self.accept();
 
         let (tree, stance) = (self.tree(view.tree.as_deref()), self.place(&here).stance());
-        if *preparation != Preparation::Skip && stance != Stance::Join {
+        // A lead that has spawned is not sent back, whatever its tasks have done to the files.
+        let has_spawned = self.state.leads.get(&here.at).is_some_and(|lead| lead.open + lead.ended.len() > 0);
+        if *preparation != Preparation::Skip && stance != Stance::Join && !has_spawned {
             if !self.admit(&here, &tree) {
                 return Ok(());
             }
@@ -180,7 +182,7 @@ impl<'a> Place<'a> {
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {
-        self.phase.writes() && self.visit.has_run && self.visit.is_as_left(tree)
+        self.phase.changes_files() && self.visit.has_run && self.visit.is_as_left(tree)
     }
 }
 

@@ -40,6 +40,10 @@ impl<'a> Machine<'a> {
 
     /// Gives the visit its outcome, and acts on it.
     pub(super) fn conclude(&mut self, here: &Here<'a>, finding: Finding) {
+        // No task outlives its lead, which has another go once they have ended.
+        if self.has_open_tasks(here) {
+            return self.yield_to_tasks(here);
+        }
         let outcome = self.record_outcome(here, finding);
         if here.at.task().is_some() {
             return self.end_task(here);

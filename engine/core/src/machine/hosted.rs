@@ -43,6 +43,11 @@ impl<'a> Machine<'a> {
         self.check_active()?;
         self.check_not_delegated()?;
         to.map_or(Ok(()), Conversation::check)?;
+        if to.is_some() && self.workflow.rights().next().is_some() {
+            return Err(Refusal::Incomplete(
+                "a mode with a `delegate` phase has a lead of its own, and cannot be hosted; use `gatefold run`",
+            ));
+        }
         if to != self.state.hosting.conversation.as_ref() {
             self.accept();
         }

@@ -50,7 +50,7 @@ impl<'a> Machine<'a> {
                 self.open_wait(&here, WaitKind::Approval, Some(question), None, after(within_millis))
             }
             Work::Signal { within_millis } => self.expect_signal(&here, after(within_millis)),
-            Work::Child { .. } => {}
+            Work::Child { .. } | Work::Role { .. } | Work::Person { .. } => {}
         }
         Ok(())
     }

@@ -38,7 +38,8 @@ impl Machine<'_> {
         if self.children().next().is_some() {
             return Err(Refusal::Incomplete("a run cannot be forked while it has a child run under way"));
         }
-        let asked = self.state.waits.iter().filter(|(_, wait)| wait.tree.is_some());
+        let asked =
+            self.state.waits.iter().filter(|(_, wait)| wait.tree.is_some() && wait.at.task().is_none());
         let asked: Vec<_> = asked.map(|(id, wait)| (*id, wait.at.clone())).collect();
         self.accept();
         for (wait, at) in asked {

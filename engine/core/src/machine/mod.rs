@@ -21,8 +21,10 @@ mod order;
 mod person;
 mod refusal;
 mod signal;
+mod spawn;
 mod steer;
 mod task;
+mod tool;
 
 pub(crate) use agent::IDLE_ROUNDS;
 pub use lead::check_key;
@@ -109,6 +111,10 @@ pub(crate) fn decide_watched(
         Observation::ChildEnded { at, run, end, output } => machine.child_ended(at, run, *end, *output),
         Observation::ParentNamed { .. } => machine.parent_named(),
         Observation::ParentInformed { run } => machine.parent_informed(run),
+        Observation::ToolCalled { attempt, tool, request, sight, .. } => {
+            machine.tool_called(attempt, *tool, request, sight)
+        }
+        Observation::GrantRevoked { grant, .. } => machine.revoke(grant),
     }?;
     // A call that has just queued frees no place, and would only be woken again.
     if !matches!(machine.events.last(), Some(Event { fact: Fact::Decided(Decision::CallQueued { .. }), .. }))
@@ -116,6 +122,7 @@ pub(crate) fn decide_watched(
         machine.attend_fans();
         if !machine.events.is_empty() {
             machine.attend_leads();
+            machine.begin_held_tasks();
         }
     }
     Ok(machine.events)
@@ -212,6 +219,6 @@ impl<'a> Machine<'a> {
     }
 
     fn tree(&self, git: Option<&str>) -> Tree {
-        git.map_or(Tree::Writes(self.state.writing_calls), |hash| Tree::Git(hash.to_owned()))
+        self.state.tree(git)
     }
 }

@@ -30,6 +30,8 @@ pub enum Refusal {
     DeadlinePassed(WaitId),
     #[error("{0} has been withdrawn")]
     Withdrawn(WaitId),
+    #[error("only an agent that has a `[[role]]` can use these tools, and only during its call")]
+    NotCalling,
     #[error("{wait} is a wait of the kind `{kind}`, which cannot be resolved that way")]
     WrongResponse { wait: WaitId, kind: WaitKind },
     #[error("`{given}` is not a possible outcome here; {help}")]

@@ -30,9 +30,10 @@ impl<'a> Machine<'a> {
         // A call without a verdict is still the same call, and keeps its key.
         let lacks_verdict =
             matches!(kind, WaitKind::Error | WaitKind::InDoubt | WaitKind::Login | WaitKind::Budget);
+        let is_circling = self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling);
         if kind == WaitKind::Stalled {
             self.begin_lead(here);
-        } else if (lacks_verdict && self.visit(here).has_run) || here.at.task().is_some() {
+        } else if (lacks_verdict && self.visit(here).has_run) || here.at.task().is_some() || is_circling {
             self.emit(Decision::CallReopened { at: here.at.clone(), afresh: kind == WaitKind::Error });
         } else if kind != WaitKind::Commit || !self.request_commit(here) {
             self.visit_again(here);
@@ -66,6 +67,7 @@ impl<'a> Machine<'a> {
     pub(super) fn leads_on(here: &Here, name: &str) -> bool {
         match here.at.whole() {
             Some(_) => Self::part_may_end(here, name),
+            None if here.at.task().is_some() => true,
             None => here.phase.routes.get(name).is_some_and(|target| *target != Target::Pause),
         }
     }
@@ -80,6 +82,9 @@ impl<'a> Machine<'a> {
         let possible: std::collections::BTreeSet<_> = possible.map(String::as_str).collect();
         if !possible.contains(name) {
             return Err(Refusal::UnknownOutcome { given: name.to_owned(), help: suggest(name, possible) });
+        }
+        if self.has_open_tasks(here) {
+            return Err(Refusal::Incomplete("a lead cannot be settled until its tasks have ended"));
         }
         if reason.is_none() {
             return Err(Refusal::Incomplete("an override needs a reason"));

@@ -32,7 +32,9 @@ impl<'a> Machine<'a> {
     pub(super) fn attend_leads(&mut self) {
         while self.state.stage == Stage::Active
             && let Some((lead, next)) =
-                self.state.queued.first().and_then(|next| Some((next.lead()?, next.clone())))
+                self.state.queued.first().and_then(|next| {
+                    Some((next.lead().filter(|_| self.workflow.is_function())?, next.clone()))
+                })
             && self.state.stall().is_none()
             && self.busy_tasks(&lead, &next) < STEPS_AT_ONCE
             && let Ok(here) = self.locate(&next)
@@ -42,7 +44,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn task_dropped(&mut self, at: &Address) -> Judged {
-        if self.state.stage != Stage::Active {
+        if self.state.stage != Stage::Active || !self.workflow.is_function() {
             return Ok(());
         }
         if self.state.mailbox.taken.contains_key(at) {
@@ -81,15 +83,26 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn end_dropped(&mut self, here: &Here<'a>) {
-        self.conclude(here, Finding::new(outcome::CANCELLED, Cause::Dropped));
+        let mut finding = match self.task(here).and_then(|task| task.forced) {
+            Some(failed) => Finding::new(if failed { outcome::FAILED } else { outcome::DONE }, Cause::Forced),
+            None => Finding::new(outcome::CANCELLED, Cause::Dropped),
+        };
+        finding.overridden = self.task(here).is_some_and(|task| task.forced.is_some());
+        self.conclude(here, finding);
     }
 
     /// A task has no routes: what follows from its outcome is for its lead to say.
     pub(super) fn end_task(&mut self, here: &Here) {
+        if let Some(Task { work: Work::Person { grant: Some(grant), .. }, .. }) = self.task(here)
+            && self.verdict(here).is_some_and(|outcome| outcome.passed && !outcome.overridden)
+        {
+            self.emit(Decision::Granted { at: here.at.clone(), grant: grant.clone() });
+        }
         self.emit(Decision::TaskEnded { at: here.at.clone() });
         if self.state.stage == Stage::Active
             && let Some(Ok(lead)) = here.at.lead().map(|lead| self.locate(&lead))
         {
+            self.wake_if_due(&lead);
             self.conclude_lead_if_over(&lead);
         }
     }

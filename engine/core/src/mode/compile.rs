@@ -59,6 +59,9 @@ impl<'a> Compiler<'a> {
                 wholes.insert(branch.name.as_str(), phase);
             }
         }
+        for (position, role) in spec.roles.iter().enumerate() {
+            check_phase_name(&role.name, &mut taken).under(position).under("role")?;
+        }
         let shown = spec.all_phases().flat_map(|phase| &phase.context).flat_map(|context| context.shown());
         let exchanges = shown.filter(|(_, shown)| *shown == Shown::Exchange).map(|(name, _)| name).collect();
         Ok(Self {
@@ -75,6 +78,7 @@ impl<'a> Compiler<'a> {
 
     fn mode(mut self, key: &str) -> Result<Mode, Problem> {
         let spec = self.spec;
+        self.roles()?;
         // From the back, each phase learns the next one in order without a search.
         let mut next = Target::End(outcome::DONE.to_owned());
         let mut nexts = Vec::new();
@@ -91,6 +95,7 @@ impl<'a> Compiler<'a> {
         let phases = (spec.phases.iter().zip(nexts.into_iter().rev()).enumerate())
             .map(|(position, (phase, next))| self.phase(phase, next).under(position).under("phase"))
             .collect::<Result<Vec<_>, _>>()?;
+        self.check_roles_are_used()?;
         let rules = spec
             .rules
             .iter()
@@ -136,7 +141,7 @@ fn check_phase_name<'n>(name: &'n str, taken: &mut BTreeSet<&'n str>) -> Result<
     let checked = if routes::RESERVED.contains(&name) {
         Err(Problem::new(format!("`{name}` has its own meaning in a route"), "rename the phase"))
     } else if !taken.insert(name) {
-        Err(Problem::new(format!("two phases are named `{name}`"), "rename one of them"))
+        Err(Problem::new(format!("two phases or roles are named `{name}`"), "rename one of them"))
     } else {
         check_name("a phase", name)
     };

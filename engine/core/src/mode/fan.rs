@@ -27,23 +27,30 @@ pub(crate) enum Over {
 }
 
 /// What a phase, with all inside it, does with the files.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Conduct {
-    pub(super) writes: bool,
+    pub(crate) writes: bool,
     promises_not_to: bool,
     /// It has `requires` or `commit`, which need a tree that stands still.
     needs_tree: bool,
 }
 
 impl Conduct {
+    pub(super) fn with(self, other: Self) -> Self {
+        Self {
+            writes: self.writes || other.writes,
+            promises_not_to: self.promises_not_to || other.promises_not_to,
+            needs_tree: self.needs_tree || other.needs_tree,
+        }
+    }
     pub(super) fn of<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Self {
-        phases.into_iter().fold(Self::default(), |sum, phase| Self {
-            writes: sum.writes || phase.conduct.writes || phase.commit.is_some(),
-            promises_not_to: sum.promises_not_to || phase.conduct.promises_not_to,
-            needs_tree: sum.needs_tree
-                || phase.conduct.needs_tree
-                || phase.commit.is_some()
-                || !phase.requires.is_empty(),
+        phases.into_iter().fold(Self::default(), |sum, phase| {
+            let (commits, requires) = (phase.commit.is_some(), !phase.requires.is_empty());
+            sum.with(phase.conduct).with(Self {
+                writes: commits,
+                promises_not_to: false,
+                needs_tree: commits || requires,
+            })
         })
     }
 }
@@ -78,6 +85,7 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
             needs_tree: false,
         },
     };
+    phase.conduct = compiler.widened(phase).unwrap_or(phase.conduct);
     let Some(over) = over else {
         let stray = spec.keys().find(|key| ["concurrency", "shared_tree"].contains(key));
         let help = "add `parallel`, `for_each` or `copies`, or remove it";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{APPROVED, DONE, ERROR, FAILED, REJECTED, TIMEOUT};
-use super::{Kind, Mode, Phase, Problem, Target, Workflow};
+use super::{Kind, Mode, Phase, Problem, Workflow};
 use crate::ids::is_name;
 use crate::template::Templates;
 use crate::{Budget, Text, Work};
@@ -25,11 +25,11 @@ impl Workflow {
         Self::check_versioned(name)?;
         let approval = Kind::Approve { choices: Vec::new() };
         let tasks = [
-            phase(Work::STEP, Kind::Step, &[DONE, ERROR]),
-            phase(Work::SLEEP, Kind::Wait, &[DONE]),
-            phase(Work::APPROVAL, approval, &[APPROVED, REJECTED, TIMEOUT]),
-            phase(Work::SIGNAL, Kind::Wait, &[DONE, TIMEOUT]),
-            phase(Work::CHILD, Kind::Wait, &[DONE, FAILED]),
+            Phase::task(Work::STEP, Kind::Step, &[DONE, ERROR]),
+            Phase::task(Work::SLEEP, Kind::Wait, &[DONE]),
+            Phase::task(Work::APPROVAL, approval, &[APPROVED, REJECTED, TIMEOUT]),
+            Phase::task(Work::SIGNAL, Kind::Wait, &[DONE, TIMEOUT]),
+            Phase::task(Work::CHILD, Kind::Wait, &[DONE, FAILED]),
         ];
         let mode = Mode {
             key: name.to_owned(),
@@ -37,7 +37,7 @@ impl Workflow {
             inputs: BTreeMap::new(),
             budget: Budget::default(),
             secrets: Default::default(),
-            phases: vec![phase(LEAD, Kind::Function, &[DONE, FAILED])],
+            phases: vec![Phase { is_task: false, ..Phase::task(LEAD, Kind::Function, &[DONE, FAILED]) }],
             branches: tasks.into_iter().map(|task| (task.name.clone(), task)).collect(),
             rules: Vec::new(),
             positions: [(LEAD.to_owned(), 0)].into(),
@@ -68,10 +68,4 @@ impl Workflow {
     pub(super) fn pinned_function(pinned: &Text) -> Option<Result<Self, Problem>> {
         serde_json::from_str(pinned.as_str()).ok().map(|Pinned { function }| Self::function(&function))
     }
-}
-
-/// The first outcome passes, and each ends the mode or the task.
-fn phase(name: &str, kind: Kind, outcomes: &[&str]) -> Phase {
-    let routes = outcomes.iter().map(|name| ((*name).to_owned(), Target::End((*name).to_owned())));
-    Phase { passing: vec![outcomes[0].to_owned()], routes: routes.collect(), ..Phase::bare(name, kind) }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::outcome;
-use super::problem::{Problem, check_name};
+use super::problem::{Problem, Under, check_name};
 use super::spec::{GateSpec, OneOrMany};
 use crate::Gate;
 use crate::gate::{JsonGate, Source, plain};
@@ -54,21 +54,7 @@ fn source(spec: &GateSpec) -> Result<Source, Problem> {
             let help = "use letters, digits, `_`, `-` and spaces, and leave out the colon";
             Err(Problem::new(format!("{marker:?} cannot be a marker"), help).under("marker"))
         }
-        None if is_json => {
-            let schema = match &spec.schema {
-                Some(Value::String(text)) => {
-                    serde_json::from_str(text).map(Some).map_err(|error| error.to_string())
-                }
-                other => Ok(other.clone()),
-            };
-            let help = "write a JSON Schema that refers to nothing outside itself";
-            let unusable =
-                |why| Problem::new(format!("the schema cannot be used: {why}"), help).under("schema");
-            schema
-                .and_then(|schema| JsonGate::new(spec.field.clone(), schema))
-                .map(Source::Json)
-                .map_err(unusable)
-        }
+        None if is_json => schema(spec.schema.as_ref(), spec.field.clone()).map(Source::Json).under("schema"),
         _ => Err(Problem::new(
             "a gate reads either a marker or JSON",
             "give it `marker`, or else `field`, `schema` or both",
@@ -91,4 +77,16 @@ pub(super) fn check_verdicts<'a>(values: impl Iterator<Item = &'a str>) -> Resul
         }
     }
     Ok(())
+}
+
+/// `written` is a JSON Schema, or its text.
+pub(super) fn schema(written: Option<&Value>, field: Option<String>) -> Result<JsonGate, Problem> {
+    let schema = match written {
+        Some(Value::String(text)) => serde_json::from_str(text).map(Some).map_err(|error| error.to_string()),
+        other => Ok(other.cloned()),
+    };
+    let help = "write a JSON Schema that refers to nothing outside itself";
+    schema
+        .and_then(|schema| JsonGate::new(field, schema))
+        .map_err(|why| Problem::new(format!("the schema cannot be used: {why}"), help))
 }

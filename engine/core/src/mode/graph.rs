@@ -38,7 +38,12 @@ fn successors_first<N: Copy + Ord>(
 pub(super) fn inner_modes_first(definition: &Definition) -> Result<Vec<&str>, Problem> {
     let nested = |key: &str| {
         let phases = definition.modes.get(key).into_iter().flat_map(|mode| mode.all_phases());
-        phases.filter_map(|phase| phase.mode.as_deref()).collect()
+        let roles = definition.modes.get(key).into_iter().flat_map(|mode| &mode.roles);
+        phases
+            .map(|phase| &phase.mode)
+            .chain(roles.map(|role| &role.mode))
+            .filter_map(Option::as_deref)
+            .collect()
     };
     let order = successors_first([definition.root.as_str()], nested).map_err(|cycle| {
         let message = format!("the mode `{0}` runs itself: {1} → {0}", cycle[0], cycle.join(" → "));

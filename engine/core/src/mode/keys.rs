@@ -12,6 +12,9 @@ const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
 impl<'a> Compiler<'a> {
     pub(super) fn phase(&mut self, spec: &PhaseSpec, next: Target) -> Result<Phase, Problem> {
+        kinds::check_keys(spec)?;
+        let lead = spec.delegate.as_ref().map(|role| self.lead(spec, role)).transpose()?;
+        let (spec, rights) = lead.as_ref().map_or((spec, None), |(spec, rights)| (spec, rights.clone()));
         let (kind, text) = kinds::compile(self, spec)?;
         for (index, branch) in spec.branches().iter().enumerate() {
             let compiled = fan::check_branch(branch)
@@ -64,6 +67,7 @@ impl<'a> Compiler<'a> {
             commit: self.commit_message(spec.commit.as_ref()).under("commit")?,
             cap: spec.max_rounds.as_ref().map(|cap| self.cap(cap)).transpose().under("max_rounds")?,
             next,
+            rights,
             ..Phase::bare(&spec.name, kind)
         };
         if phase.is_call() {

@@ -44,7 +44,7 @@ const AGENT_KEYS: [&str; 16] = [
 ];
 
 /// Each kind, with the keys that only it and its like take.
-const KINDS: [(&str, &[&str]); 7] = [
+const KINDS: [(&str, &[&str]); 8] = [
     ("agent", &AGENT_KEYS),
     ("run", &["exit", "tools", "timeout", "attempts", "once", "cache", "collect"]),
     ("write", &[]),
@@ -52,6 +52,7 @@ const KINDS: [(&str, &[&str]); 7] = [
     ("ask", &["timeout"]),
     ("mode", &["with", "context", "subfolder"]),
     ("parallel", &[]),
+    ("delegate", &["prompt", "prompt_file", "tools", "gate", "repairs", "timeout", "attempts", "context"]),
 ];
 
 const DEFAULT_REPAIRS: u32 = 1;
@@ -61,7 +62,6 @@ pub(super) fn compile(
     compiler: &mut Compiler,
     spec: &PhaseSpec,
 ) -> Result<(Kind, Option<Template>), Problem> {
-    check_keys(spec)?;
     let (kind, text) = if let Some(role) = &spec.agent {
         (agent(spec, role)?, spec.prompt.as_ref().map(|prompt| ("prompt", prompt)))
     } else if let Some(command) = &spec.run {
@@ -86,9 +86,10 @@ pub(super) fn compile(
     Ok((kind, text.map(|(key, source)| compiler.template(source).under(key)).transpose()?))
 }
 
-fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
+pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
     let mut kinds = KINDS.iter().filter(|(kind, _)| spec.keys().any(|key| key == *kind));
-    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode` and `parallel`";
+    let help =
+        "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel` and `delegate`";
     let Some((kind, own_keys)) = kinds.next() else {
         return Err(Problem::new(format!("the phase `{}` does nothing", spec.name), help).under("name"));
     };

@@ -10,6 +10,7 @@ mod keys;
 mod kinds;
 mod phase;
 mod problem;
+mod role;
 mod routes;
 mod rules;
 pub mod spec;
@@ -21,6 +22,7 @@ pub use inputs::{InputError, InputValue, Inputs, variable_name};
 pub(crate) use phase::{Cap, Requirement, Target};
 pub use phase::{Kind, Phase};
 pub use problem::Problem;
+pub use role::Rights;
 pub use routes::Route;
 pub(crate) use rules::Reach;
 pub use rules::Rule;
@@ -28,7 +30,7 @@ pub(crate) use spec::Shown;
 pub use spec::Tools;
 
 use crate::template::Templates;
-use crate::{Address, Budget, Refusal, State, Text, suggest};
+use crate::{Address, Budget, Grant, Refusal, State, Text, suggest};
 
 /// The outcomes that the engine itself gives.
 pub mod outcome {
@@ -45,6 +47,8 @@ pub mod outcome {
     pub const SKIPPED: &str = "skipped";
     pub const EXHAUSTED: &str = "exhausted";
     pub const CANCELLED: &str = "cancelled";
+    pub const CLARIFICATION_NEEDED: &str = "clarification_needed";
+    pub const UNABLE_TO_EVALUATE: &str = "unable_to_evaluate";
 
     /// Whether the outcome judges the work. Only a verdict uses a round.
     pub(crate) fn is_verdict(outcome: &str) -> bool {
@@ -141,12 +145,66 @@ impl Workflow {
         self.modes.values().flat_map(|mode| &mode.secrets).map(String::as_str).collect()
     }
 
+    /// Those of each role.
+    pub fn rights(&self) -> impl Iterator<Item = (&str, &Rights)> {
+        self.phases()
+            .filter(|phase| phase.is_task)
+            .filter_map(|phase| Some((phase.name.as_str(), &**phase.rights.as_ref()?)))
+    }
+
+    /// The grants that hold for the agent of the visit `at`, and the variables that it must not be given.
+    pub fn entitlements<'a>(&'a self, state: &'a State, at: &Address) -> (Vec<&'a Grant>, BTreeSet<&'a str>) {
+        let phase = self.phase(state, at).filter(|phase| phase.role().is_some());
+        let covers = |grant: &&Grant| {
+            phase.and_then(|phase| phase.rights.as_ref()).is_some_and(|rights| rights.covers(grant))
+        };
+        let held = Vec::from_iter(state.grants().filter(covers));
+        let guarded =
+            phase.into_iter().flat_map(|_| self.rights()).flat_map(|(_, rights)| &rights.credentials);
+        let withheld = guarded
+            .filter(|name| !held.contains(&&Grant::Secret((*name).clone())))
+            .map(String::as_str)
+            .collect();
+        (held, withheld)
+    }
+
+    /// The modes that a run can enter without a lead's choice.
+    pub fn routed_modes(&self) -> Vec<&Mode> {
+        let mut modes = vec![self.root()];
+        let mut next = 0;
+        while let Some(mode) = modes.get(next).copied() {
+            for phase in mode.all_phases().filter(|phase| !phase.is_task) {
+                if let Kind::Mode { key, .. } = &phase.kind
+                    && modes.iter().all(|known| known.key != *key)
+                {
+                    modes.push(&self.modes[key]);
+                }
+            }
+            next += 1;
+        }
+        modes
+    }
+
+    /// Each mode that plays a role, as a workflow of its own.
+    pub fn spawned_modes(&self) -> Vec<Self> {
+        let played = self.phases().filter(|phase| phase.is_task).filter_map(|phase| match &phase.kind {
+            Kind::Mode { key, .. } => Some(key),
+            _ => None,
+        });
+        let rooted_at = |key: &String| {
+            let definition: spec::Definition = serde_json::from_str(self.pinned.as_str()).ok()?;
+            Self::new(&spec::Definition::new(key.clone(), definition.modes)).ok()
+        };
+        BTreeSet::from_iter(played).into_iter().filter_map(rooted_at).collect()
+    }
+
     /// Makes sure that a path such as `outer/inner` leads to a phase.
     pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
         let mut mode = Some(self.root());
         for name in path.split('/') {
-            let Some(phase) =
-                mode.and_then(|mode| mode.phase(name)).filter(|phase| phase.branch_of.is_none())
+            let Some(phase) = mode
+                .and_then(|mode| mode.phase(name))
+                .filter(|phase| phase.branch_of.is_none() && !phase.is_task)
             else {
                 let known = mode.iter().flat_map(|mode| mode.positions.keys());
                 return Err(Refusal::UnknownPhase { given: path.to_owned(), help: suggest(name, known) });
@@ -191,7 +249,9 @@ impl Mode {
 
     /// The phases that carry out the tasks of `phase`, if it leads.
     pub fn tasks<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
-        self.branches.values().filter(|_| matches!(phase.kind, Kind::Function))
+        let spawns =
+            |task: &Phase| phase.rights.as_ref().is_some_and(|rights| rights.spawns.contains(&task.name));
+        self.branches.values().filter(move |task| matches!(phase.kind, Kind::Function) || spawns(task))
     }
 
     /// The branches of `phase`, if it is a `parallel`.

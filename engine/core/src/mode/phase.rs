@@ -1,10 +1,11 @@
 //! A phase in checked form.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::fan::{Conduct, FanOut};
-use super::{Over, Shown, Tools};
+use super::{Over, Rights, Shown, Tools};
 use crate::template::Template;
 use crate::{Gate, InputValue, Inputs, Policy, Scope};
 
@@ -30,6 +31,10 @@ pub struct Phase {
     pub free_order: bool,
     /// Another run's passing result may stand in for its call.
     pub cache: bool,
+    /// Only a lead can have it run.
+    pub is_task: bool,
+    /// Those of its role, if it is a `delegate` phase or carries out a role's tasks.
+    pub rights: Option<Arc<Rights>>,
     /// The `parallel` that it is a branch of.
     pub(crate) branch_of: Option<String>,
     pub(crate) fan: Option<FanOut>,
@@ -151,6 +156,8 @@ impl Phase {
             wave: false,
             free_order: false,
             cache: false,
+            is_task: false,
+            rights: None,
             branch_of: None,
             fan: None,
             conduct: Conduct::default(),
@@ -175,6 +182,22 @@ impl Phase {
             next: Target::Pause,
         }
     }
+    /// One of the engine's own. The first outcome passes, and each ends it.
+    pub(super) fn task(name: &str, kind: Kind, outcomes: &[&str]) -> Self {
+        let routes = outcomes.iter().map(|name| ((*name).to_owned(), Target::End((*name).to_owned())));
+        Self {
+            is_task: true,
+            passing: vec![outcomes[0].to_owned()],
+            routes: routes.collect(),
+            ..Self::bare(name, kind)
+        }
+    }
+
+    /// Whether the files may change during its call: by its own tools, or through those whom it spawns.
+    pub fn changes_files(&self) -> bool {
+        self.writes() || (self.rights.is_some() && self.conduct.writes)
+    }
+
     pub fn role(&self) -> Option<&str> {
         if let Kind::Agent { role, .. } = &self.kind { Some(role) } else { None }
     }

@@ -16,6 +16,7 @@ impl State {
         }
         self.updated = event.time;
         self.hosting.evolve(event);
+        self.evolve_delegation(event);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
             Fact::Decided(decision) => self.apply(decision),
@@ -37,7 +38,7 @@ impl State {
                 (self.queue, self.setup) = (queue.clone(), *setup);
                 self.withdraw_offers();
             }
-            Observation::TaskAsked { at, work, seen } => self.open_task(at, work, *seen),
+            Observation::TaskAsked { at, work, seen } => self.open_task(at, work, Some(*seen)),
             Observation::TaskDropped { at } => self.mailbox.give_back(at),
             Observation::LeadWaited { at, seen } => {
                 self.leads.get_mut(at).into_iter().for_each(|lead| lead.seen = *seen)
@@ -116,7 +117,9 @@ impl State {
                 visit.activity = Activity::Idle;
                 visit.attempt += 1;
             }),
-            Observation::LeadStalled { .. }
+            Observation::ToolCalled { .. }
+            | Observation::GrantRevoked { .. }
+            | Observation::LeadStalled { .. }
             | Observation::ChildTold { .. }
             | Observation::ChildEnded { .. }
             | Observation::EndRequested { .. }
@@ -238,7 +241,18 @@ impl State {
             Decision::CallOffered { at, prompt, tree } => self.visit(at, |visit| {
                 visit.activity = Activity::Offered { prompt: *prompt, tree: tree.clone() };
             }),
-            Decision::CallDelegated { .. }
+            Decision::TaskOpened { .. }
+            | Decision::TaskBegan { .. }
+            | Decision::TaskReused { .. }
+            | Decision::TaskForced { .. }
+            | Decision::ToolDenied { .. }
+            | Decision::TasksSeen { .. }
+            | Decision::BundleBuilt { .. }
+            | Decision::LeadYielded { .. }
+            | Decision::LeadWoken { .. }
+            | Decision::LeadCircles { .. }
+            | Decision::Granted { .. }
+            | Decision::CallDelegated { .. }
             | Decision::ToolRefused { .. }
             | Decision::SourcesRead { .. }
             | Decision::FannedOut { .. } => {}
@@ -282,7 +296,7 @@ impl State {
         let Some(visit) = self.visits.get_mut(at) else { return };
         change(visit);
         let (is_queued, is_busy) = match visit.activity {
-            Activity::Waiting(_) | Activity::Nested | Activity::Idle => (false, false),
+            Activity::Waiting(_) | Activity::Nested | Activity::Held | Activity::Idle => (false, false),
             Activity::Queued => (true, false),
             _ => (false, true),
         };
@@ -321,7 +335,7 @@ impl Visit {
         }
     }
 
-    fn next_turn(&mut self) {
+    pub(super) fn next_turn(&mut self) {
         self.turn += 1;
         (self.attempt, self.failures, self.rate_limits) = (1, 0, 0);
         self.activity = Activity::Preparing;

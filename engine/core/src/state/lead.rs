@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Address, Brief, Cause, Hash, State, Visit, Work};
+use crate::{Activity, Address, Brief, Cause, Hash, State, Time, Tree, Visit, Work};
 
 /// A phase whose tasks are asked for at run time. Only those that have not ended are visits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,12 @@ pub struct Lead {
     asked: BTreeMap<String, BTreeMap<String, u32>>,
     /// Whether it has failed, and its output. The phase ends with its last task.
     pub returned: Option<(bool, Hash)>,
+    /// How many tasks of roles it has spawned.
+    pub(crate) children: u32,
+    /// Its tool calls since it last made progress, and how many of those were repeats or came to nothing.
+    pub(crate) tried: BTreeSet<Hash>,
+    pub(crate) repeats: u32,
+    pub(crate) is_circling: bool,
 }
 
 /// What a lead needs to know of a task that is over.
@@ -33,6 +39,10 @@ pub struct EndedTask {
     pub brief: Brief,
     pub outcome: String,
     pub cause: Cause,
+    pub passed: bool,
+    pub overridden: bool,
+    /// The files that its outcome speaks of.
+    pub tree: Option<Tree>,
     pub text: Option<Hash>,
     /// The person who gave it its outcome.
     pub by: Option<String>,
@@ -46,6 +56,10 @@ pub struct Task {
     /// It is not wanted any more.
     pub stopping: bool,
     pub(crate) by: Option<String>,
+    /// When the last event about it came.
+    pub(crate) touched: Time,
+    /// Set if its lead has forced its end, to whether it has failed.
+    pub(crate) forced: Option<bool>,
 }
 
 /// The signals that have been sent to a run.
@@ -65,6 +79,16 @@ impl Lead {
         of_kind.zip(task.task()).and_then(|(keys, key)| keys.get(key)).copied().unwrap_or(0)
     }
 
+    pub(super) fn note_progress(&mut self) {
+        self.tried.clear();
+        self.repeats = 0;
+    }
+
+    /// The tasks that have ended since it last looked.
+    pub(crate) fn unseen(&self) -> &[EndedTask] {
+        self.ended.get(self.seen as usize..).unwrap_or_default()
+    }
+
     /// Whether nothing but its own code can move it on.
     pub(crate) fn has_news(&self) -> bool {
         self.returned.is_none() && (self.open == 0 || self.seen < self.ended.len() as u64)
@@ -75,25 +99,31 @@ impl State {
     /// The tasks of the lead `at` that have not ended.
     pub fn tasks<'a>(&'a self, at: &'a Address) -> impl Iterator<Item = (&'a Address, &'a Task)> {
         let inside = self.visits.range(at..).take_while(|(inner, _)| at.contains(inner));
-        inside.filter_map(|(inner, visit)| Some((inner, visit.task.as_ref()?)))
+        let own = inside.filter(|(inner, _)| inner.lead().as_ref() == Some(at));
+        own.filter_map(|(inner, visit)| Some((inner, visit.task.as_ref()?)))
     }
 
     /// The text of why a function's code cannot go on, if it cannot.
     pub fn stall(&self) -> Option<(crate::WaitId, Hash)> {
         self.leads.keys().find_map(|at| match self.visits.get(at)?.activity {
-            Activity::Waiting(id) => Some((id, self.waits.get(&id)?.text?)),
+            Activity::Waiting(id) => {
+                Some((id, self.waits.get(&id).filter(|wait| wait.kind == crate::WaitKind::Stalled)?.text?))
+            }
             _ => None,
         })
     }
 
-    pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: u64) {
+    pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: Option<u64>) {
         let Some((lead, key)) = at.lead().and_then(|lead| self.leads.get_mut(&lead)).zip(at.task()) else {
             return;
         };
-        (lead.open, lead.seen) = (lead.open + 1, seen);
+        (lead.open, lead.seen) = (lead.open + 1, seen.unwrap_or(lead.seen));
         lead.asked.entry(at.phase().to_owned()).or_default().insert(key.to_owned(), at.visit());
-        let task = Some(Task { work: work.clone(), stopping: false, by: None });
-        self.visits.insert(at.clone(), Visit { task, turn: 1, attempt: 1, ..Visit::default() });
+        let task =
+            Some(Task { work: work.clone(), stopping: false, by: None, touched: self.updated, forced: None });
+        let feedback = if let Work::Role { message } = work { Some(*message) } else { None };
+        lead.children += u32::from(feedback.is_some());
+        self.visits.insert(at.clone(), Visit { task, feedback, turn: 1, attempt: 1, ..Visit::default() });
         let is_child = matches!(work, Work::Child { .. });
         self.visit(at, |visit| visit.activity = if is_child { Activity::Telling } else { Activity::Idle });
         self.latest = at.clone();
@@ -112,11 +142,15 @@ impl State {
     pub(super) fn end_task(&mut self, at: &Address) {
         self.busy.remove(at);
         self.queued.remove(at);
+        self.leads.remove(at);
         let Some(Visit { task: Some(task), outcome: Some(outcome), .. }) = self.visits.remove(at) else {
             return;
         };
         let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else { return };
         lead.open = lead.open.saturating_sub(1);
+        if outcome.passed || task.by.is_some() {
+            lead.note_progress();
+        }
         lead.ended.push(EndedTask {
             kind: at.phase().to_owned(),
             key: at.task().unwrap_or_default().to_owned(),
@@ -124,6 +158,9 @@ impl State {
             brief: task.work.brief(),
             outcome: outcome.name,
             cause: outcome.cause,
+            passed: outcome.passed,
+            overridden: outcome.overridden,
+            tree: outcome.tree,
             text: outcome.text,
             by: task.by,
         });

@@ -1,6 +1,7 @@
 //! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps
 //! but a line for each task of a lead.
 
+mod delegation;
 mod evolve;
 mod fan;
 mod hosting;
@@ -59,6 +60,7 @@ pub struct State {
     /// Those that ask for tasks.
     pub leads: BTreeMap<Address, Lead>,
     pub(crate) mailbox: lead::Mailbox,
+    pub(crate) records: delegation::Records,
     /// The visits that want work done, so that a step need not look at the thousands that may be waiting.
     pub(crate) busy: BTreeSet<Address>,
     pub(crate) queued: BTreeSet<Address>,
@@ -227,11 +229,13 @@ pub enum Activity {
     },
     /// Its call waits for a place in a fan-out, or among a lead's steps.
     Queued,
+    /// It is a task that waits until those beside it let it begin.
+    Held,
     /// It asks for tasks.
     Leading,
     /// Its child run must be started, or asked to stop.
     Telling,
-    /// It runs a mode, or its parts.
+    /// It runs a mode or its parts, or it has yielded to its tasks.
     Nested,
     /// Between an observation and the decisions that follow from it, or stopped for good.
     Idle,

@@ -73,7 +73,8 @@ impl State {
             let attempt = self.attempt(at)?;
             let is_delegated = self.hosting.delegation.as_ref().is_some_and(|open| open.attempt.at == *at);
             let visit = self.visits.get(at)?;
-            let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping);
+            let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
+                || self.leads.get(at).is_some_and(|lead| lead.is_circling);
             match (self.stage, &visit.activity) {
                 // Only its host could stop it.
                 (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
@@ -126,7 +127,9 @@ impl State {
         };
         let delegated = self.hosting.delegation.as_ref().map(|open| &open.attempt.at);
         let waiting = self.waits.values().next().map(|wait| &wait.at);
-        let busy = self.busy().find(|at| !self.leads.contains_key(*at));
+        let busy = self
+            .busy()
+            .find(|at| self.visits.get(*at).is_some_and(|visit| visit.activity != Activity::Leading));
         delegated.or_else(offered).or(busy).or(waiting).unwrap_or(&self.latest)
     }
 

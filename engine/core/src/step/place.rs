@@ -182,6 +182,9 @@ pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<H
     );
     texts.extend(state.item(at).and_then(|(fan, _)| fan.values));
     texts.extend(visit.feedback);
+    if phase.rights.is_some() {
+        texts.extend(state.all_tasks(at).flat_map(|task| task.input().into_iter().chain(task.output())));
+    }
     texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
     if let Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } = visit.activity {
         texts.extend(prompt);

@@ -61,7 +61,8 @@ impl Preparer<'_> {
         let mut folders = Vec::new();
         for outer in self.place.at.ancestors().filter(|outer| self.place.state.scopes.contains_key(outer)) {
             let asks = self.workflow.phase(self.place.state, &outer).is_some_and(|phase| phase.subfolder);
-            match outer.item().filter(|_| outer.is_item()) {
+            match outer.item().filter(|_| outer.is_item()).or(outer.task()) {
+                Some(key) if outer.task().is_some() => folders.push(format!("{}/{key}/", outer.phase())),
                 Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
                     folders.push(format!("{}/{}/", outer.phase(), artifact::escape(key)))
                 }
@@ -99,7 +100,10 @@ impl Preparer<'_> {
         }
         let text = match stance {
             Stance::Join => Some(self.joined()?),
-            _ => own.as_deref().map(|own| prompt::compose(&self.place, own, self.texts)).transpose()?,
+            _ => own
+                .as_deref()
+                .map(|own| prompt::compose(&self.place, own, self.view, self.texts))
+                .transpose()?,
         };
         let bytes = text.as_ref().map_or(0, String::len);
         self.limits.check(Limit::Text, bytes, "the phase's text").map_err(|error| error.to_string())?;

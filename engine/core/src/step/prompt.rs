@@ -1,7 +1,7 @@
 //! What the engine puts around a phase's own prompt.
 
 use super::{Place, fetched};
-use crate::{Address, Hash, Kind, State, Texts, Tools, Workflow};
+use crate::{Address, Hash, Kind, State, Texts, Tools, Unreadable, Workflow, WorkspaceView};
 
 const TOOLS_DESCRIBED: &str = "\n\n---\n\nYou have no tools in this call. The agents that act on your answer do: in the \
     project's folder they can list, search, read, write and edit files, and run shell commands. Count on those, and \
@@ -23,7 +23,12 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
 }
 
 /// `own` with the phase's `context` before it, and for an agent what else it must be told after it.
-pub(super) fn compose(place: &Place, own: &str, texts: &Texts) -> Result<String, String> {
+pub(super) fn compose(
+    place: &Place,
+    own: &str,
+    view: &WorkspaceView,
+    texts: &Texts,
+) -> Result<String, String> {
     let mut prompt = String::new();
     for (name, shown) in &place.phase.context {
         let told = turns_text(&place.shown(name, *shown), texts)?;
@@ -32,15 +37,23 @@ pub(super) fn compose(place: &Place, own: &str, texts: &Texts) -> Result<String,
     prompt += own;
     let Kind::Agent { gate, .. } = &place.phase.kind else { return Ok(prompt) };
     prompt.extend((place.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
+    prompt += &crate::tools::briefing(place, view, texts)?;
     for message in &place.state.messages {
         let message = fetched(texts, *message)?.as_str();
         prompt += &format!(
             "\n\n---\n\nThe user added this while the work was under way. It overrides the above.\n\n{message}\n"
         );
     }
-    if let (Some(gate), Some(repair)) = (gate, &place.visit.repair) {
-        prompt += &gate.repair_request(fetched(texts, repair.earlier)?.as_str(), repair.problem);
-    }
+    let Some(repair) = &place.visit.repair else { return Ok(prompt) };
+    let earlier = fetched(texts, repair.earlier)?.as_str();
+    prompt += &match gate.as_ref().filter(|_| repair.problem != Unreadable::UnknownArtifact) {
+        Some(gate) => gate.repair_request(earlier, repair.problem),
+        None => format!(
+            "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n</earlier-reply>\n\n\
+             But {}. Do not do the work again. Give the whole reply once more, with only references that a tool has returned.\n",
+            repair.problem
+        ),
+    };
     Ok(prompt)
 }
 

@@ -35,10 +35,14 @@ pub fn read_replies(
         return Ending::Failed { failure: Failure::Error, detail: texts.add("the agent's reply was empty") };
     };
     let place = Place::of(workflow, state, at);
+    let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);
+    let invents = place.is_some_and(|place| place.phase.rights.is_some() && place.phase.role().is_some())
+        && replies.iter().flat_map(|reply| crate::tools::cited(reply)).any(|cited| is_invented(&cited));
     let gated = place.and_then(|place| read_all(workflow, &place, place.phase.gate()?, replies, texts));
+    let gated = if invents { Some(Reading::Unreadable(crate::Unreadable::UnknownArtifact)) } else { gated };
     // A repair adds only the verdict. The work is in the reply that it repairs.
     let earlier = place.and_then(|place| texts.get(place.visit.repair.as_ref()?.earlier));
-    let gap = place.and_then(|place| place.phase.gate()).map_or("", Gate::before_repair);
+    let gap = place.and_then(|place| place.phase.gate()).map_or("\n\n", Gate::before_repair);
     let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), gap]))
         .chain(before.iter().flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]))
         .collect();

@@ -1,4 +1,4 @@
-use gatefold_core::{Failure, Response};
+use gatefold_core::{Decision, Event, Fact, Failure, Response, Staleness};
 
 use crate::scenario::{Scenario, decision, extend, settle};
 
@@ -125,4 +125,36 @@ fn a_nested_mode_whose_judges_saw_different_files_holds_for_none() {
     let inner = r#"{ name = "test", for_each = "[1, 2]", run = "x" }, { name = "note", write = "fine" }"#;
     let mut run = Scenario::nested(&[("main", outer), ("inner", inner)]);
     run.exit(0).edit("t2").exit(0).is("calls m/test[1], calls m/test[2]").exit(0).exit(0).is("calls publish");
+}
+
+fn reasons(run: &Scenario) -> Vec<Staleness> {
+    let refused = |event: &Event| match event.fact {
+        Fact::Decided(Decision::EvidenceRefused { because, .. }) => Some(because),
+        _ => None,
+    };
+    run.log.iter().filter_map(refused).collect()
+}
+
+#[test]
+fn it_goes_back_exactly_three_times_says_why_and_keeps_pausing() {
+    let mut run = Scenario::new(
+        "{ name = 'a', run = 'true', on.fail = 'b' }, { name = 'b', run = 'true' }, { name = 'c', run = 'true', requires = ['a'] }",
+    );
+    run.edit("0").exit(1).exit(0).is("calls a");
+    for tree in ["1", "2"] {
+        run.exit(0).edit(tree).exit(0).is("calls a");
+    }
+    run.exit(0).edit("3").exit(0).is("stale at c");
+    assert_eq!(
+        reasons(&run),
+        [Staleness::NotPassed, Staleness::TreeChanged, Staleness::TreeChanged, Staleness::TreeChanged]
+    );
+}
+
+#[test]
+fn a_skipped_phase_needs_no_evidence() {
+    let mut run = Scenario::new(
+        "{ name = 'a', run = 'true', on.fail = 'b' }, { name = 'b', run = 'true', requires = ['a'], when = 'false' }, { name = 'c', run = 'true' }",
+    );
+    run.exit(1).is("calls c");
 }

@@ -1,4 +1,4 @@
-use gatefold_core::{Observation, Refusal, Response, Time};
+use gatefold_core::{Hash, Observation, Refusal, Response, Time};
 
 use crate::scenario::{Scenario, decision, settle};
 
@@ -64,4 +64,36 @@ fn a_deadline_is_taken_once_and_a_late_decision_is_refused() {
 fn settling_a_deliberate_pause_goes_on() {
     let mut run = Scenario::new(r#"{ name = "a", run = "x", on.pass = "pause" }, { name = "b", run = "x" }"#);
     assert_eq!(run.exit(0).is("paused at a").respond(settle("pass")).is("calls b").rounds("a"), 1);
+}
+
+#[test]
+fn only_a_yes_passes_a_checkpoint() {
+    let mut run = Scenario::new("{ name = 'a', run = 'true' }, { name = 'b', run = 'true' }");
+    run.observe(&Observation::CheckpointsSet { after: vec!["a".into()] }).unwrap();
+    run.exit(0);
+    assert!(matches!(run.respond_to("w1", decision("rejected"), "no"), Err(Refusal::WrongResponse { .. })));
+    run.respond(decision("approved")).is("calls b");
+}
+
+#[test]
+fn a_late_response_is_told_from_one_to_a_wait_that_was_lifted() {
+    let mut run = Scenario::new(
+        "{ name = 'a', approve = '?', timeout = 5, on.timeout = 'b' }, { name = 'b', approve = '?' }",
+    );
+    run.wait(5);
+    assert!(matches!(run.respond_to("w1", decision("approved"), ""), Err(Refusal::DeadlinePassed(_))));
+    let (parent, parent_hash, setup) = ("p".parse().unwrap(), Hash::default(), Hash::default());
+    let (by, queue, other_inputs) = Default::default();
+    let forked = Observation::RunForked {
+        parent,
+        parent_seq: 1,
+        parent_hash,
+        by,
+        setup,
+        queue,
+        other_mode: false,
+        other_inputs,
+    };
+    run.observe(&forked).unwrap();
+    assert!(matches!(run.respond_to("w2", decision("approved"), ""), Err(Refusal::Withdrawn(_))));
 }

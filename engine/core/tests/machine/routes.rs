@@ -1,4 +1,4 @@
-use gatefold_core::{Observation, Refusal, Response};
+use gatefold_core::{Ending, Hash, Observation, Preparation, Refusal, Response, WorkspaceView, decide};
 
 use crate::scenario::{Scenario, extend};
 
@@ -111,5 +111,34 @@ fn an_artifact_named_by_an_agent_stays_inside_the_folder() {
                { name = "c", write = "x", artifact = "{{ phases.a.text }}" }"#,
         );
         assert_eq!(run.reply(name).is("error at c").state.artifacts.len(), 2, "{name}");
+    }
+}
+
+#[test]
+fn a_preparation_that_the_phase_cannot_have_is_refused() {
+    let parts = Preparation::Parts { values: Some(Hash::default()), parts: Vec::new() };
+    let ready = |text| {
+        let (own, artifact, collect, commit_message, inputs) = Default::default();
+        Preparation::Ready { text, own, artifact, collect, commit_message, inputs }
+    };
+    for (phase, forged) in [
+        ("run = 'true'", Preparation::Skip),
+        ("run = 'true'", parts),
+        ("run = 'true', for_each = '[1]'", ready(None)),
+        ("mode = 'inner'", ready(Some(Hash::default()))),
+    ] {
+        let phases = format!("{{ name = 'a', run = 'true' }}, {{ name = 'b', {phase} }}");
+        let run = Scenario::nested(&[("main", &phases), ("inner", "{ name = 'c', run = 'true' }")]);
+        let (mut state, ended) =
+            (run.state.clone(), run.ended(Ending::Exited { status: 0, output: Hash::default() }));
+        decide(&run.workflow, &mut state, run.now, &ended).unwrap();
+        let (attempt, view) = (state.attempt(&state.latest).unwrap(), WorkspaceView::default());
+        let refused = decide(
+            &run.workflow,
+            &mut state,
+            run.now,
+            &Observation::PhasePrepared { attempt, view, preparation: forged },
+        );
+        assert!(matches!(refused, Err(Refusal::Misfit(_))), "{phase}");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use gatefold_core::{
     AttemptId, DecodeError, Ending, Event, Fact, Observation, Phase, Preparation, RULES_VERSION, Refusal,
-    RunId, State, Text, Workflow, decide, prepare, read_replies, texts_for,
+    RunId, State, Text, ToolCall, Workflow, decide, prepare, read_replies, texts_for,
 };
 use gatefold_store::{Head, StoreError};
 use serde::Serialize;
@@ -139,6 +139,7 @@ impl Verifier<'_> {
                 attempt: AttemptId { at, .. }, ending: Ending::Replied { .. }, ..
             }
             | Observation::ArtifactSubmitted { at, .. }
+            | Observation::ToolCalled { attempt: AttemptId { at, .. }, .. }
             | Observation::PhasePrepared { attempt: AttemptId { at, .. }, .. } => Some(at),
             _ => None,
         };
@@ -194,6 +195,22 @@ impl Verifier<'_> {
                 let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
                 if read_replies(workflow, state, at, &replies, texts) != *ending {
                     return wrong("the reply does not say what the log claims");
+                }
+            }
+            Observation::ToolCalled { attempt, tool, input, request, sight } => {
+                let input = texts
+                    .get(*input)
+                    .and_then(|text| serde_json::from_str(text.as_str()).ok())
+                    .unwrap_or_default();
+                let derived = ToolCall::new(attempt.clone(), *tool, input).observe(
+                    workflow,
+                    state,
+                    Ok(sight.clone()),
+                    texts,
+                );
+                if !matches!(derived, Observation::ToolCalled { request: again, .. } if request.agrees_with(&again))
+                {
+                    return wrong("the tool's input does not ask for what the log claims");
                 }
             }
             Observation::PhasePrepared { attempt, view, preparation } => {

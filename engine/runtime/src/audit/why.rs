@@ -106,7 +106,12 @@ impl<'w> Tracer<'w> {
         };
         let counts = match fact {
             Fact::Decided(
-                D::OutcomeReached { .. } | D::EvidenceRefused { .. } | D::RoundsExhausted { .. },
+                D::TaskOpened { .. }
+                | D::Granted { .. }
+                | D::LeadCircles { .. }
+                | D::OutcomeReached { .. }
+                | D::EvidenceRefused { .. }
+                | D::RoundsExhausted { .. },
             ) => true,
             Fact::Observed(O::PersonResponded { response, .. }) => !response.gives_outcome(),
             Fact::Observed(

@@ -178,6 +178,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         _ => return None,
     };
     let inputs = state.scopes.get(&attempt.at.scope())?.inputs.iter();
+    let (grants, withheld) = workflow.entitlements(state, &attempt.at);
     Some(Call {
         run: writer.run.id.clone(),
         attempt: attempt.clone(),
@@ -193,5 +194,8 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         item: item_of(state, &attempt.at, texts).map(|item| item.written()),
         tree: tree.clone(),
         base_tree: state.base_tree.clone(),
+        workflow_tools: phase.rights.as_ref().map(|rights| rights.uses.clone()),
+        grants: grants.into_iter().cloned().collect(),
+        withheld: withheld.into_iter().map(str::to_owned).collect(),
     })
 }

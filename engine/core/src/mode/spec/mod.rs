@@ -29,6 +29,7 @@ macro_rules! optional_keys {
 
 mod input;
 mod phase;
+mod role;
 
 use std::collections::BTreeMap;
 
@@ -38,6 +39,7 @@ use serde_json::Value;
 
 pub use input::{InputSpec, InputTable, InputType};
 pub use phase::{ContextSpec, GateSpec, Owner, PhaseSpec, Shown, Tools};
+pub use role::RoleSpec;
 
 /// The mode file format that this version reads.
 pub const FORMAT: u32 = 1;
@@ -89,6 +91,8 @@ pub struct ModeSpec {
     pub secrets: Vec<String>,
     #[serde(default, rename = "phase")]
     pub phases: Vec<PhaseSpec>,
+    #[serde(default, rename = "role", skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<RoleSpec>,
     #[serde(default, rename = "rule")]
     pub rules: Vec<RuleSpec>,
 }

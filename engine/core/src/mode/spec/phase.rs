@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{OneOrMany, Scalar};
 
 optional_keys! {
-    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode` and `parallel`.
+    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel` and `delegate`.
     PhaseSpec {
         name: String,
         ;
@@ -27,6 +27,8 @@ optional_keys! {
         mode: String,
         /// Runs these phases together, and joins them.
         parallel: Vec<PhaseSpec>,
+        /// Calls the agent of this `[[role]]`, which decides at run time whom to spawn.
+        delegate: String,
         /// The template of the agent's prompt.
         prompt: String,
         /// A file with the prompt, relative to the mode file.

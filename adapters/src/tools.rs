@@ -1,0 +1,102 @@
+//! What the workflow tools need of a run's files and processes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path};
+
+use base64::Engine as _;
+use gatefold::machine::{AttemptId, CollectedFile, Limit, Limits, Needs, Sight, State, Texts, Time};
+
+use crate::RunWorkspace;
+use crate::process::Spool;
+
+/// Set inside every call.
+pub const RUN_VARIABLE: &str = "GATEFOLD_RUN";
+/// Set inside the call of an agent that has a role.
+pub const PASS_VARIABLE: &str = "GATEFOLD_PASS";
+/// Beside the pass. It is not `GATEFOLD_STORE`, which would take in the runs that the agent starts itself.
+pub const STORE_VARIABLE: &str = "GATEFOLD_CALL_STORE";
+
+impl RunWorkspace {
+    /// The attempt under way that was given this pass.
+    pub fn holder_of_pass(&self, state: &State, pass: &str) -> Option<AttemptId> {
+        state.calls().find(|attempt| Spool::of(&self.spool, attempt).has_pass(pass))
+    }
+
+    /// The error is for the agent.
+    pub fn sight(&self, needs: Needs, limits: &Limits, texts: &mut Texts) -> Result<Sight, String> {
+        let mut sight = Sight::default();
+        match needs {
+            Needs::Files(paths) => sight.files = self.bundle(&paths, limits, texts)?,
+            Needs::Activity(attempt) => {
+                let changed = fs::metadata(Spool::of(&self.spool, &attempt).activity())
+                    .and_then(|about| about.modified());
+                sight.active = changed
+                    .ok()
+                    .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+                    .map(|since| Time(0).after(since));
+            }
+            Needs::Nothing | Needs::Time(_) => {}
+        }
+        sight.tree = self
+            .project
+            .is_under_git()
+            .then(|| self.tree())
+            .transpose()
+            .map_err(|error| error.to_string())?;
+        Ok(sight)
+    }
+
+    /// Links, and hidden files that are not named outright, are left out.
+    fn bundle(
+        &self,
+        paths: &[String],
+        limits: &Limits,
+        texts: &mut Texts,
+    ) -> Result<Vec<CollectedFile>, String> {
+        let (root, mut files, mut total) = (self.project.root(), BTreeMap::new(), 0usize);
+        for given in paths {
+            let path =
+                root.join(given).canonicalize().map_err(|error| format!("cannot read {given}: {error}"))?;
+            let is_own = |part: Component| part.as_os_str() == ".git" || part.as_os_str() == ".gatefold";
+            if !path.strip_prefix(root).is_ok_and(|inside| !inside.components().any(is_own)) {
+                return Err(format!("{given} is not among the workspace's files"));
+            }
+            let is_shown = |entry: &walkdir::DirEntry| {
+                entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+            };
+            for entry in walkdir::WalkDir::new(path).into_iter().filter_entry(is_shown) {
+                let entry = entry.map_err(|error| error.to_string())?;
+                if entry.file_type().is_file() {
+                    total = total.saturating_add(entry.metadata().map_or(0, |about| about.len() as usize));
+                    let fits = limits.check(Limit::Text, total, "their size").and(limits.check(
+                        Limit::Items,
+                        files.len() + 1,
+                        "their number",
+                    ));
+                    fits.map_err(|error| error.to_string())?;
+                    let file = self.bundled(entry.path(), texts)?;
+                    files.insert(file.name.clone(), file);
+                }
+            }
+        }
+        Ok(files.into_values().collect())
+    }
+
+    fn bundled(&self, path: &Path, texts: &mut Texts) -> Result<CollectedFile, String> {
+        let name = path
+            .strip_prefix(self.project.root())
+            .ok()
+            .and_then(Path::to_str)
+            .ok_or("a name is not UTF-8")?
+            .to_owned();
+        Ok(match String::from_utf8(self.read_masked(path, &name).map_err(|error| error.to_string())?) {
+            Ok(text) => CollectedFile { name, text: texts.add(text), binary: false },
+            Err(bytes) => CollectedFile {
+                name,
+                text: texts.add(base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes())),
+                binary: true,
+            },
+        })
+    }
+}

@@ -1,0 +1,40 @@
+use std::io::IsTerminal;
+
+use gatefold::machine::WorkflowTool;
+use serde_json::{Value, json};
+
+use crate::caller::Caller;
+use crate::failure::{Exit, Ran};
+use crate::output;
+use crate::starting::read_file_or_stdin;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Such as agent_spawn. Without one, the tools are described
+    name: Option<String>,
+    /// Its input [default: stdin, where nothing stands for {}]
+    #[arg(value_name = "JSON")]
+    input: Option<String>,
+}
+
+pub(super) async fn run(Arguments { name, input }: Arguments) -> Ran {
+    let Some(name) = name else {
+        let all = || Value::from_iter(WorkflowTool::ALL.map(WorkflowTool::definition));
+        output::json(&if Caller::is_present() { Caller::find().await?.definitions().await? } else { all() })?;
+        return Ok(Exit::Done);
+    };
+    let caller = Caller::find().await?;
+    let input = match input {
+        None if !std::io::stdin().is_terminal() => read_file_or_stdin("-".as_ref(), caller.limits())?,
+        given => given.unwrap_or_default(),
+    };
+    // What is no JSON is denied like any other wrong input, and so it is in the log.
+    let input = if input.trim().is_empty() {
+        json!({})
+    } else {
+        serde_json::from_str(&input).unwrap_or(input.into())
+    };
+    let answer = caller.use_tool(&name, input).await?;
+    output::json(&answer)?;
+    Ok(if answer["ok"] == true { Exit::Done } else { Exit::Failed })
+}

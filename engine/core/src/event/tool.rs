@@ -1,0 +1,196 @@
+//! A role's call of a workflow tool, and why one is denied.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CollectedFile, Hash, Time};
+
+/// The tools by which a role acts on its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WorkflowTool {
+    AgentSpawn,
+    WorkflowState,
+    WorkflowWait,
+    WorkflowForceComplete,
+    UserAsk,
+    ApprovalStatus,
+    GrantRequest,
+    ArtifactBuild,
+    ArtifactInspect,
+    Resolve,
+    PromotionQuery,
+    FederationEscalate,
+}
+
+impl WorkflowTool {
+    pub const ALL: [Self; 12] = [
+        Self::AgentSpawn,
+        Self::WorkflowState,
+        Self::WorkflowWait,
+        Self::WorkflowForceComplete,
+        Self::UserAsk,
+        Self::ApprovalStatus,
+        Self::GrantRequest,
+        Self::ArtifactBuild,
+        Self::ArtifactInspect,
+        Self::Resolve,
+        Self::PromotionQuery,
+        Self::FederationEscalate,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AgentSpawn => "agent_spawn",
+            Self::WorkflowState => "workflow_state",
+            Self::WorkflowWait => "workflow_wait",
+            Self::WorkflowForceComplete => "workflow_force_complete",
+            Self::UserAsk => "user_ask",
+            Self::ApprovalStatus => "approval_status",
+            Self::GrantRequest => "grant_request",
+            Self::ArtifactBuild => "artifact_build",
+            Self::ArtifactInspect => "artifact_inspect",
+            Self::Resolve => "resolve",
+            Self::PromotionQuery => "promotion_query",
+            Self::FederationEscalate => "federation_escalate",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+
+    /// `pattern` is a name, or a prefix and a `*`.
+    pub fn matching(pattern: &str) -> Vec<Self> {
+        let matches =
+            |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix));
+        Self::ALL.into_iter().filter(|tool| matches(tool.name())).collect()
+    }
+}
+
+/// What a person can allow a role for the rest of a run. It is written `host:NAME` or `secret:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Grant {
+    Host(String),
+    Secret(String),
+}
+
+impl Grant {
+    /// None unless it is one host's plain name.
+    pub(crate) fn host(name: &str) -> Option<Self> {
+        (name.len() <= 253 && name.split('.').all(crate::ids::is_name))
+            .then(|| Self::Host(name.to_lowercase()))
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(name) => write!(f, "host:{name}"),
+            Self::Secret(name) => write!(f, "secret:{name}"),
+        }
+    }
+}
+
+/// What a tool's input asks for, as far as the machine cares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Request {
+    /// The input is not of the tool's form.
+    Malformed {
+        detail: Hash,
+    },
+    /// `faults` is how the message breaks the role's schema.
+    Spawn {
+        role: String,
+        message: Hash,
+        faults: Option<Hash>,
+        cites: Vec<String>,
+        answers: Option<String>,
+        again: bool,
+    },
+    State,
+    /// No tasks means all.
+    Wait {
+        tasks: Vec<String>,
+    },
+    Force {
+        task: String,
+        failed: bool,
+    },
+    /// A question, or with `approve` an approval.
+    Ask {
+        text: Hash,
+        approve: bool,
+        grant: Option<Grant>,
+        cites: Vec<String>,
+    },
+    ApprovalOf {
+        task: String,
+    },
+    Build,
+    /// It only reads these bundles or this task.
+    Read {
+        cites: Vec<String>,
+        task: Option<String>,
+    },
+}
+
+/// What the process that serves a tool saw of the world.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sight {
+    pub tree: Option<String>,
+    /// Those that are to be bundled.
+    pub files: Vec<CollectedFile>,
+    /// When the task that is to be forced last showed that it is at work.
+    pub active: Option<Time>,
+    /// The call was held up until a task ended or its time ran out.
+    pub waited: bool,
+}
+
+/// Why a tool does nothing. Its name in JSON is the error's stable code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Denial {
+    #[error("there is no such tool")]
+    UnknownTool,
+    #[error("the role lacks the capability `{0}`")]
+    CapabilityMissing(String),
+    #[error("the input is not of the tool's form")]
+    InvalidInput,
+    #[error("the role may not spawn `{0}`")]
+    RoleNotAllowed(String),
+    #[error("the message does not fit the role's `accepts` schema")]
+    SchemaValidationFailed,
+    #[error("a person's approval is pending")]
+    ApprovalPending,
+    #[error("the role has spawned its {0} children")]
+    MaxChildrenReached(u32),
+    #[error("tasks may not nest any deeper")]
+    MaxDepthReached,
+    #[error("the run has used its budget")]
+    BudgetExhausted,
+    #[error("nobody has built `{0}`")]
+    UnknownArtifact(String),
+    #[error("the caller has no task `{0}`")]
+    UnknownTask(String),
+    #[error("`{0}` has not asked for clarification")]
+    NoClarificationNeeded(String),
+    #[error("`{0}` is not an approval")]
+    NotAnApproval(String),
+    #[error("`{0}` is not an agent at work by itself")]
+    NotForceable(String),
+    #[error("the task has shown progress in the last 60 seconds")]
+    TaskNotStalled,
+    #[error("the task has built nothing that shows it to have done its work")]
+    ForceCompleteNoEvidence,
+    #[error("the caller keeps repeating itself without progress")]
+    LoopDetected,
+}

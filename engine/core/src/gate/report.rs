@@ -1,0 +1,68 @@
+//! The gate of a role that declares none. A reply passes unless its JSON has a `status` that says otherwise.
+
+use super::find_json::find_json;
+use super::{Gate, JsonGate, Reading, Source, Unreadable, plain};
+use crate::outcome::{CLARIFICATION_NEEDED, DONE, FAILED, UNABLE_TO_EVALUATE};
+
+const SUCCESSES: [&str; 7] = [DONE, "ok", "pass", "passed", "success", "succeeded", "completed"];
+
+impl Gate {
+    /// `returns` may have no schema. Unless it is strict, a reply is read even if it breaks the schema.
+    pub(crate) fn of_report(returns: JsonGate, is_strict: bool) -> Self {
+        let others = [FAILED, CLARIFICATION_NEEDED, UNABLE_TO_EVALUATE].map(str::to_owned).into();
+        let source = Source::Report { is_strict: is_strict && returns.has_schema(), returns };
+        Self { source, pass: vec![DONE.to_owned()], others, unreadable: None }
+    }
+
+    /// The verdict that the reply's `status` gives, and its line.
+    pub(super) fn reported(&self, reply: &str) -> Option<(&String, u32)> {
+        let found = find_json(reply).take_last(|json| json["status"].is_string())?;
+        let said = plain(found.value["status"].as_str()?);
+        let other = self.others.iter().find(|known| plain(known) == said).unwrap_or(&self.others[0]);
+        Some((if SUCCESSES.contains(&said.as_str()) { &self.pass[0] } else { other }, found.line))
+    }
+
+    pub(super) fn read_report(&self, returns: &JsonGate, is_strict: bool, reply: &str) -> Reading {
+        match self.reported(reply) {
+            // One who cannot do the work has no result to give in its form.
+            Some((value, line)) if value == CLARIFICATION_NEEDED => {
+                Reading::Verdict { value: value.clone(), line }
+            }
+            _ if is_strict && find_json(reply).take_last(|_| true).is_none() => {
+                Reading::Unreadable(Unreadable::NoJson)
+            }
+            _ if is_strict && !returns.faults(reply).is_empty() => {
+                Reading::Unreadable(Unreadable::BreaksSchema)
+            }
+            Some((value, line)) => Reading::Verdict { value: value.clone(), line },
+            None => Reading::Ungated,
+        }
+    }
+
+    /// How a reply that was taken breaks an advisory schema.
+    pub(crate) fn advice(&self, reply: &str) -> Option<String> {
+        let Source::Report { returns, is_strict: false } = &self.source else { return None };
+        let has_json = find_json(reply).take_last(|_| true).is_some();
+        let faults = if has_json { returns.faults(reply) } else { Unreadable::NoJson.to_string() };
+        Some(faults.trim().to_owned()).filter(|faults| returns.has_schema() && !faults.is_empty())
+    }
+
+    /// What a role is told about how to end its reply.
+    pub(crate) fn report_form(&self) -> Option<String> {
+        let Source::Report { returns, .. } = &self.source else {
+            return Some(format!("End your reply with {}", self.form()));
+        };
+        let schema = returns
+            .schema()
+            .map(|schema| format!("End your reply with JSON that fits this schema:\n\n{schema}\n\n"));
+        Some(format!(
+            "{}If you cannot go on without an answer, end with {{\"status\": \"{CLARIFICATION_NEEDED}\", \"question\": …}}. {}",
+            schema.as_deref().unwrap_or_default(),
+            if schema.is_some() {
+                ""
+            } else {
+                "If you have not done the task, end with {\"status\": \"failed\"}."
+            },
+        ))
+    }
+}

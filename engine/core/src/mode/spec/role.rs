@@ -1,0 +1,64 @@
+//! A `[[role]]` table.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{GateSpec, Scalar, Tools};
+
+optional_keys! {
+    /// Somebody who leads a `delegate` phase, or whom a lead can spawn. What it does not declare, it may not do.
+    RoleSpec {
+        name: String,
+        ;
+        /// What a lead is told of it.
+        description: String,
+        /// A `SKILL.md`, relative to the mode file, which gives the keys that are not set here.
+        skill: String,
+        /// What that file has and Gatefold does not use. The loader sets it.
+        #[schemars(skip)]
+        ignored: Vec<String>,
+        /// The template of its standing instructions. Its lead's message follows them.
+        prompt: String,
+        /// A file with the prompt, relative to the mode file.
+        prompt_file: String,
+        /// This mode plays it, with the message as its goal.
+        mode: String,
+        /// Templates for that mode's inputs.
+        with: BTreeMap<String, Scalar>,
+        /// An expression. If it is false, each of its tasks ends as `skipped`.
+        when: String,
+        /// What it may do to the files. By default, nothing.
+        tools: Tools,
+        /// How its verdict is read, in place of the `status` in its reply.
+        gate: GateSpec,
+        /// How often a reply that cannot be read is sent back.
+        repairs: u32,
+        /// Such as "20m".
+        timeout: Scalar,
+        /// How many attempts may fail before the outcome is `error`.
+        attempts: u32,
+        /// The JSON Schema of its message: a table, JSON text, or the path of a file.
+        accepts: Value,
+        /// The JSON Schema of its reply.
+        returns: Value,
+        /// A reply that breaks `returns` is taken, and its lead is told.
+        advisory: bool,
+        /// The run has only one task of it at a time.
+        singleton: bool,
+        /// The roles that it may spawn.
+        spawns: Vec<String>,
+        /// How many it may spawn in one visit.
+        max_children: u32,
+        /// How many levels of tasks there may be below it.
+        max_depth: u32,
+        /// The workflow tools that it may use. `NAME*` is a prefix, and `!NAME` takes one away.
+        uses: Vec<String>,
+        /// The hosts that it may ask a person for. `*.NAME` is any below that one, and `*` any at all.
+        hosts: Vec<String>,
+        /// The environment variables that it may ask a person for. Until then no agent of the run has them.
+        credentials: Vec<String>,
+    }
+}

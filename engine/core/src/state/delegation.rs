@@ -1,0 +1,118 @@
+//! What the roles of a run have built, been granted and been judged on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Activity, Address, CollectedFile, Decision, Event, Fact, Grant, Hash, Lead, Observation, Outcome, State,
+    Tree,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Records {
+    /// How many tasks the tools have opened.
+    pub(crate) tasks: u32,
+    /// By their references.
+    pub(crate) bundles: BTreeMap<String, Bundle>,
+    /// The latest verdict on the files of each phase inside a role's task, by its path with its tasks.
+    pub(crate) verdicts: BTreeMap<String, Outcome>,
+    pub(crate) grants: BTreeSet<Grant>,
+}
+
+/// Files that never change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Bundle {
+    pub(crate) files: Vec<CollectedFile>,
+    /// The workspace when they were last bundled.
+    pub(crate) tree: Tree,
+    pub(crate) builders: BTreeSet<Address>,
+}
+
+impl State {
+    /// What people have allowed its roles, and not revoked.
+    pub fn grants(&self) -> impl Iterator<Item = &Grant> {
+        self.records.grants.iter()
+    }
+
+    fn lead(&mut self, at: &Address, change: impl FnOnce(&mut Lead)) {
+        self.leads.get_mut(at).map(change);
+    }
+
+    /// The part of [`evolve`](Self::evolve) that is about agents who lead.
+    pub(super) fn evolve_delegation(&mut self, event: &Event) {
+        match &event.fact {
+            Fact::Observed(Observation::ToolCalled { attempt, tool, input, sight, .. })
+                if self.visits.contains_key(&attempt.at) =>
+            {
+                let lead = self.leads.entry(attempt.at.clone()).or_default();
+                let call = Hash::of(&[&input.0[..], tool.map_or("", |tool| tool.name()).as_bytes()].concat());
+                lead.repeats += u32::from(!lead.tried.insert(call) && !sight.waited);
+            }
+            Fact::Observed(Observation::GrantRevoked { grant, .. }) => _ = self.records.grants.remove(grant),
+            Fact::Decided(decision) if self.records.tasks > 0 || !self.leads.is_empty() => {
+                self.apply_to_leads(decision)
+            }
+            _ => {}
+        }
+        if self.records.tasks > 0
+            && let Some(task) = event.fact.place().and_then(|at| self.visits.get_mut(at)?.task.as_mut())
+        {
+            task.touched = event.time;
+        }
+    }
+
+    fn apply_to_leads(&mut self, decision: &Decision) {
+        match decision {
+            Decision::TaskOpened { at, work, again } => {
+                self.records.tasks += 1;
+                self.open_task(at, work, None);
+                self.visit(at, |visit| visit.activity = Activity::Held);
+                at.lead().filter(|_| !again).iter().for_each(|lead| self.lead(lead, Lead::note_progress));
+            }
+            Decision::TaskBegan { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
+            Decision::TaskForced { at, failed } => self.visit(at, |visit| {
+                visit.task.iter_mut().for_each(|task| (task.stopping, task.forced) = (true, Some(*failed)));
+            }),
+            // Its call has been counted if it was a repeat. One that comes to nothing counts in any case.
+            Decision::ToolDenied { at, .. } | Decision::TaskReused { at, .. } => self.lead(at, |lead| {
+                lead.tried.clear();
+                lead.repeats += 1;
+            }),
+            // A lead's prompt has the state of its tasks.
+            Decision::TasksSeen { at }
+            | Decision::CallStarted { attempt: crate::AttemptId { at, .. }, .. } => {
+                self.lead(at, |lead| lead.seen = lead.ended.len() as u64)
+            }
+            Decision::BundleBuilt { at, bundle, files, tree } => {
+                let new = || Bundle { files: files.clone(), tree: tree.clone(), builders: BTreeSet::new() };
+                let bundle = self.records.bundles.entry(bundle.clone()).or_insert_with(new);
+                bundle.tree = tree.clone();
+                if bundle.builders.insert(at.clone()) {
+                    self.lead(at, Lead::note_progress);
+                }
+            }
+            Decision::LeadYielded { at } => self.visit(at, |visit| visit.activity = Activity::Nested),
+            Decision::LeadWoken { at } => self.visit(at, |visit| {
+                (visit.repair, visit.repairs) = (None, 0);
+                visit.next_turn();
+            }),
+            Decision::LeadCircles { at } => self.lead(at, |lead| lead.is_circling = true),
+            Decision::CallReopened { at, .. } => self.lead(at, |lead| {
+                lead.is_circling = false;
+                lead.note_progress();
+            }),
+            Decision::Granted { grant, .. } => drop(self.records.grants.insert(grant.clone())),
+            Decision::OutcomeReached { at, outcome } if self.records.tasks > 0 => {
+                let is_in_task = at.ancestors().any(|outer| outer.task().is_some());
+                let is_verdict = outcome.judges_files() || outcome.overridden;
+                if is_verdict
+                    && (is_in_task || (at.task().is_some() && outcome.cause != crate::Cause::Person))
+                {
+                    self.records.verdicts.insert(at.label(), outcome.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+}

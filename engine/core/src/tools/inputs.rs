@@ -1,0 +1,168 @@
+//! What each tool takes. The comments are also the descriptions that an agent reads.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::WorkflowTool;
+
+/// Start a task for a role. It gets your message, and nothing else of what you know. Asking for work that is under way
+/// or done returns that task. Afterwards end your turn: you are woken when your tasks have ended or one needs you.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Spawn {
+    /// The role.
+    pub(super) agent_id: String,
+    /// The whole task. For a role with a schema, JSON that fits it.
+    #[schemars(with = "String")]
+    pub(super) message: Value,
+    /// Background, which is added to the message.
+    pub(super) context: Option<String>,
+    /// Kept in the run's record, and shown to nobody.
+    #[serde(rename = "metadata")]
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    _metadata: Option<Value>,
+    /// The id of a task that ended with clarification_needed. It is started again, with `message` as the answer.
+    pub(super) answers: Option<String>,
+    /// Repeat the same work, since it did not pass or the files have changed.
+    #[serde(default)]
+    pub(super) again: bool,
+}
+
+/// Your tasks with their results, the approvals that are pending, which results still hold, and what to do next.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct State {}
+
+/// Wait until tasks have ended. A task that has ended may not have passed. For longer work, end your turn instead.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wait {
+    /// By default, all of yours.
+    #[serde(default)]
+    pub(super) task_ids: Vec<String>,
+    /// 30 by default and 50 at most. 0 only looks.
+    pub(super) timeout_secs: Option<u64>,
+}
+
+/// End an agent's task that has shown no progress for 60 seconds. It can count as succeeded only if it has built an
+/// artifact, and never counts as a pass of a gate.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Force {
+    pub(super) task_id: String,
+    #[serde(default)]
+    pub(super) status: Forced,
+    /// Why, for the record.
+    #[serde(rename = "summary")]
+    _summary: Option<String>,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Forced {
+    #[default]
+    Succeeded,
+    Failed,
+}
+
+/// Ask the user a question, then end your turn: you are woken with the answer. An answer never approves anything.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Ask {
+    pub(super) question: String,
+    /// What they need to know in order to answer.
+    pub(super) context: Option<String>,
+}
+
+/// Whether a person has approved what you asked with grant_request or federation_escalate.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ApprovalStatus {
+    /// The task id that the request returned.
+    pub(super) approval_id: String,
+}
+
+/// Ask the user to allow one host or one secret for the rest of the run, then end your turn. You have it when you are woken.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grant {
+    /// A name such as crates.io.
+    pub(super) host: Option<String>,
+    /// The name of an environment variable.
+    pub(super) secret: Option<String>,
+    pub(super) reason: String,
+}
+
+/// Keep files of the workspace as a bundle that never changes. Name its reference at the end of your reply.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Build {
+    /// Files or folders, relative to the workspace.
+    pub(super) paths: Vec<String>,
+}
+
+/// List the files of a bundle.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Inspect {
+    pub(super) artifact_ref: String,
+}
+
+/// Read one file of a bundle, or the whole reply of one of your tasks.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Resolve {
+    /// ARTIFACT_REF/PATH, or a task's id.
+    #[serde(rename = "ref")]
+    pub(super) reference: String,
+}
+
+/// The verdicts that the log has, and whether each is about these files.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Query {
+    /// By default, the workspace as it is now.
+    pub(super) artifact_ref: Option<String>,
+}
+
+/// Put the work before the operator, then end your turn. They are shown the verdicts from the log, and your own words as
+/// such. Their approval promotes nothing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Escalate {
+    /// By default, the workspace as it is now.
+    pub(super) artifact_ref: Option<String>,
+    /// What you make of it, and what they should decide.
+    pub(super) planner_synthesis: String,
+}
+
+impl WorkflowTool {
+    /// Its `name`, `description` and `inputSchema`, as MCP lists them.
+    pub fn definition(self) -> Value {
+        let mut schema = match self {
+            Self::AgentSpawn => schema::<Spawn>(),
+            Self::WorkflowState => schema::<State>(),
+            Self::WorkflowWait => schema::<Wait>(),
+            Self::WorkflowForceComplete => schema::<Force>(),
+            Self::UserAsk => schema::<Ask>(),
+            Self::ApprovalStatus => schema::<ApprovalStatus>(),
+            Self::GrantRequest => schema::<Grant>(),
+            Self::ArtifactBuild => schema::<Build>(),
+            Self::ArtifactInspect => schema::<Inspect>(),
+            Self::Resolve => schema::<Resolve>(),
+            Self::PromotionQuery => schema::<Query>(),
+            Self::FederationEscalate => schema::<Escalate>(),
+        };
+        let description =
+            schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
+        schema.remove("title");
+        serde_json::json!({ "name": self.name(), "description": description, "inputSchema": schema })
+    }
+}
+
+fn schema<T: JsonSchema>() -> schemars::Schema {
+    let plain = schemars::generate::SchemaSettings::draft07()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    plain.into_generator().into_root_schema_for::<T>()
+}

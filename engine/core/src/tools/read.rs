@@ -1,0 +1,272 @@
+//! From a tool's input to a request.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{TaskRef, cited, inputs, report};
+use crate::step::{Place, fetched};
+use crate::{
+    Address, AttemptId, Grant, Hash, Observation, Request, Sight, State, Texts, Workflow,
+    WorkflowTool as Tool, texts_for,
+};
+
+const DEFAULT_WAIT: u64 = 30;
+/// MCP clients commonly give up on a call after a minute.
+const LONGEST_WAIT: u64 = 50;
+/// What the machine keeps of a name that a caller has made up.
+const NAME_CHARS: usize = 80;
+
+/// One call of a workflow tool.
+#[derive(Clone, Debug)]
+pub struct ToolCall {
+    pub(super) attempt: AttemptId,
+    pub(super) tool: Option<Tool>,
+    pub(super) input: Value,
+}
+
+/// What must be found out for a call, besides the tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Needs {
+    Nothing,
+    /// The files at or below these paths.
+    Files(Vec<String>),
+    /// When this attempt last showed that it is at work.
+    Activity(AttemptId),
+    /// To be held up for so long, or until it needs nothing.
+    Time(Duration),
+}
+
+fn name(given: &str) -> String {
+    given.chars().take(NAME_CHARS).collect()
+}
+
+impl ToolCall {
+    /// `tool` is None if there is none of the name that was given.
+    pub fn new(attempt: AttemptId, tool: Option<Tool>, input: Value) -> Self {
+        Self { attempt, tool, input }
+    }
+
+    pub(super) fn parsed<T: DeserializeOwned>(&self) -> Result<T, String> {
+        T::deserialize(&self.input).map_err(|error| error.to_string())
+    }
+
+    /// Nothing is needed for a call that is sure to be denied.
+    pub fn needs(&self, workflow: &Workflow, state: &State) -> Needs {
+        let at = &self.attempt.at;
+        let may_use = |tool: &Tool| {
+            workflow
+                .phase(state, at)
+                .and_then(|phase| phase.rights.as_ref())
+                .is_some_and(|rights| rights.uses.contains(tool))
+        };
+        let open = |id: &str| state.tasks(at).map(|(task, _)| task).find(|task| task.task() == Some(id));
+        let needs = || match self.tool.filter(may_use)? {
+            Tool::ArtifactBuild => Some(Needs::Files(self.parsed::<inputs::Build>().ok()?.paths)),
+            Tool::WorkflowForceComplete => {
+                state.attempt(open(&self.parsed::<inputs::Force>().ok()?.task_id)?).map(Needs::Activity)
+            }
+            Tool::WorkflowWait => {
+                let inputs::Wait { task_ids, timeout_secs } = self.parsed().ok()?;
+                let are_known = task_ids.iter().all(|id| state.all_tasks(at).any(|task| task.id() == id));
+                let is_open = task_ids.iter().any(|id| open(id).is_some())
+                    || (task_ids.is_empty() && state.tasks(at).next().is_some());
+                let seconds = timeout_secs.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
+                (are_known && is_open && seconds > 0 && state.current(&self.attempt).is_some())
+                    .then(|| Needs::Time(Duration::from_secs(seconds)))
+            }
+            _ => None,
+        };
+        needs().unwrap_or(Needs::Nothing)
+    }
+
+    /// Those that may be read in observing and answering it.
+    pub fn texts(&self, workflow: &Workflow, state: &State) -> BTreeSet<Hash> {
+        let file =
+            self.parsed::<inputs::Resolve>().ok().and_then(|input| report::file(state, &input.reference));
+        texts_for(workflow, state, &self.attempt.at).into_iter().chain(file.map(|file| file.text)).collect()
+    }
+
+    /// `sight` is an error if what the call [needs](Self::needs) cannot be had.
+    pub fn observe(
+        &self,
+        workflow: &Workflow,
+        state: &State,
+        sight: Result<Sight, String>,
+        texts: &mut Texts,
+    ) -> Observation {
+        let request = sight.as_ref().map_err(String::clone).and_then(|sight| {
+            let place = Place::of(workflow, state, &self.attempt.at).ok_or("the call is over")?;
+            self.read(&place, sight, texts)
+        });
+        let request = request.unwrap_or_else(|why| Request::Malformed { detail: texts.add(why) });
+        let (attempt, input) = (self.attempt.clone(), texts.add(self.input.to_string()));
+        Observation::ToolCalled { attempt, tool: self.tool, input, request, sight: sight.unwrap_or_default() }
+    }
+
+    fn read(&self, place: &Place, sight: &Sight, texts: &mut Texts) -> Result<Request, String> {
+        let role = place.phase.role().unwrap_or_default();
+        let reading = |artifact: Option<&str>, task| Request::Read {
+            cites: artifact.map(name).into_iter().collect(),
+            task,
+        };
+        Ok(match self.tool.ok_or("there is no such tool")? {
+            Tool::AgentSpawn => spawn(place, self.parsed()?, texts)?,
+            Tool::WorkflowState => self.parsed().map(|inputs::State {}| Request::State)?,
+            Tool::WorkflowWait => Request::Wait {
+                tasks: self.parsed::<inputs::Wait>()?.task_ids.iter().map(|id| name(id)).collect(),
+            },
+            Tool::WorkflowForceComplete => {
+                let inputs::Force { task_id, status, .. } = self.parsed()?;
+                Request::Force { task: name(&task_id), failed: status == inputs::Forced::Failed }
+            }
+            Tool::UserAsk => {
+                let inputs::Ask { question, context } = self.parsed()?;
+                let text = filled(&question)?.to_owned()
+                    + &context.map(|context| format!("\n\n{context}")).unwrap_or_default();
+                Request::Ask {
+                    cites: cited(&text).collect(),
+                    text: texts.add(text),
+                    approve: false,
+                    grant: None,
+                }
+            }
+            Tool::GrantRequest => {
+                let inputs::Grant { host, secret, reason } = self.parsed()?;
+                let grant = match (host, secret) {
+                    (Some(host), None) => Grant::host(&host)
+                        .ok_or("`host` must be one host's name, with no scheme, port or `*`")?,
+                    (None, Some(secret)) => Grant::Secret(name(&secret)),
+                    _ => return Err("give either `host` or `secret`".into()),
+                };
+                let text = format!(
+                    "Allow {grant} for the rest of this run? The {role} asks, in its own words:\n\n{}",
+                    filled(&reason)?
+                );
+                Request::Ask { text: texts.add(text), approve: true, grant: Some(grant), cites: Vec::new() }
+            }
+            Tool::FederationEscalate => {
+                let inputs::Escalate { artifact_ref, planner_synthesis } = self.parsed()?;
+                let verdicts = report::verdicts_in_words(place.state, artifact_ref.as_deref(), sight);
+                let text = format!(
+                    "{verdicts}\nThe {role} adds, in its own words:\n\n{}",
+                    filled(&planner_synthesis)?
+                );
+                let cites =
+                    artifact_ref.as_deref().map(name).into_iter().chain(cited(&planner_synthesis)).collect();
+                Request::Ask { text: texts.add(text), approve: true, grant: None, cites }
+            }
+            Tool::ApprovalStatus => {
+                Request::ApprovalOf { task: name(&self.parsed::<inputs::ApprovalStatus>()?.approval_id) }
+            }
+            Tool::ArtifactBuild if self.parsed::<inputs::Build>().is_ok() && sight.files.is_empty() => {
+                return Err("there is no file at those paths".into());
+            }
+            Tool::ArtifactBuild => self.parsed::<inputs::Build>().map(|_| Request::Build)?,
+            Tool::ArtifactInspect => reading(Some(&self.parsed::<inputs::Inspect>()?.artifact_ref), None),
+            Tool::PromotionQuery => reading(self.parsed::<inputs::Query>()?.artifact_ref.as_deref(), None),
+            Tool::Resolve => {
+                let reference = self.parsed::<inputs::Resolve>()?.reference;
+                match reference.split_once('/') {
+                    Some((bundle, _)) if report::file(place.state, &reference).is_some() => {
+                        reading(Some(bundle), None)
+                    }
+                    None if reference.starts_with('t') => reading(None, Some(name(&reference))),
+                    _ if place.state.records.bundles.contains_key(&reference) => {
+                        return Err("add /PATH; artifact_inspect lists the paths".into());
+                    }
+                    _ => reading(Some(&reference), None),
+                }
+            }
+        })
+    }
+}
+
+fn filled(text: &str) -> Result<&str, &'static str> {
+    if text.trim().is_empty() { Err("its text is empty") } else { Ok(text) }
+}
+
+fn spawn(place: &Place, input: inputs::Spawn, texts: &mut Texts) -> Result<Request, String> {
+    let inputs::Spawn { agent_id, message, context, answers, again, .. } = input;
+    let mut text = message.as_str().map_or_else(|| message.to_string(), str::to_owned);
+    filled(&text)?;
+    let accepts = place.mode.phase(&agent_id).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
+    let json = serde_json::from_str(&text).unwrap_or(message);
+    let faults = accepts
+        .filter(|_| answers.is_none())
+        .map(|accepts| accepts.faults_of(&json))
+        .filter(|faults| !faults.is_empty());
+    text.extend(context.map(|context| format!("\n\n{context}")));
+    let cites = cited(&text).collect();
+    if let Some(asker) = answers.as_ref().and_then(|id| asker(place.state, place.at, id)) {
+        let [task, question] = [asker.input(), asker.output()].map(|hash| {
+            fetched(texts, hash.unwrap_or_default()).map(|text| text.as_str().trim_end().to_owned())
+        });
+        text = format!(
+            "{}\n\nYou began on this before, and replied:\n\n{}\n\nThe answer is:\n\n{text}",
+            task?, question?
+        );
+    }
+    let (role, answers) = (name(&agent_id), answers.as_deref().map(name));
+    Ok(Request::Spawn {
+        role,
+        message: texts.add(text),
+        faults: faults.map(|faults| texts.add(faults)),
+        cites,
+        answers,
+        again,
+    })
+}
+
+fn asker<'a>(state: &'a State, lead: &'a Address, id: &str) -> Option<TaskRef<'a>> {
+    state.all_tasks(lead).find(|task| task.id() == id && task.output().is_some())
+}
+
+impl Request {
+    /// The bundles that it names.
+    pub(crate) fn cites(&self) -> &[String] {
+        match self {
+            Self::Spawn { cites, .. } | Self::Ask { cites, .. } | Self::Read { cites, .. } => cites,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn is_of(&self, tool: Tool) -> bool {
+        match self {
+            Self::Malformed { .. } => true,
+            Self::Spawn { .. } => tool == Tool::AgentSpawn,
+            Self::State => tool == Tool::WorkflowState,
+            Self::Wait { .. } => tool == Tool::WorkflowWait,
+            Self::Force { .. } => tool == Tool::WorkflowForceComplete,
+            Self::Ask { approve: false, grant, .. } => tool == Tool::UserAsk && grant.is_none(),
+            Self::Ask { grant, .. } => {
+                tool == if grant.is_some() { Tool::GrantRequest } else { Tool::FederationEscalate }
+            }
+            Self::ApprovalOf { .. } => tool == Tool::ApprovalStatus,
+            Self::Build => tool == Tool::ArtifactBuild,
+            Self::Read { .. } => matches!(tool, Tool::ArtifactInspect | Tool::Resolve | Tool::PromotionQuery),
+        }
+    }
+
+    /// Whether the two ask for the same, apart from the engine's own wording, which may differ between versions.
+    /// Any call may have been malformed, since what it needed could not be had.
+    pub fn agrees_with(&self, derived: &Self) -> bool {
+        let bare = |request: &Self| {
+            let mut request = request.clone();
+            match &mut request {
+                Self::Ask { text, .. } => *text = Hash::default(),
+                Self::Spawn { message, faults, answers, .. } => {
+                    (*message, *faults) = (
+                        if answers.is_some() { Hash::default() } else { *message },
+                        faults.map(|_| Hash::default()),
+                    )
+                }
+                _ => {}
+            }
+            request
+        };
+        matches!(self, Self::Malformed { .. }) || bare(self) == bare(derived)
+    }
+}

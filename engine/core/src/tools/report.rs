@@ -1,0 +1,196 @@
+//! A lead's tasks, and the verdicts of the run, as a role is shown them. All of it comes from the log.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{TaskRef, cited};
+use crate::step::Place;
+use crate::{Activity, CollectedFile, Kind, Sight, State, Text, Texts, Tree, WaitKind, outcome};
+
+const SUMMARY_CHARS: usize = 2000;
+const MESSAGE_CHARS: usize = 200;
+
+pub(super) struct Reporter<'a> {
+    pub(super) place: Place<'a>,
+    /// The files as they are now.
+    pub(super) tree: Tree,
+    pub(super) texts: &'a Texts,
+}
+
+fn start_of(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+}
+
+impl<'a> Reporter<'a> {
+    pub(super) fn tasks(&self) -> Vec<TaskRef<'a>> {
+        let mut tasks = Vec::from_iter(self.place.state.all_tasks(self.place.at));
+        tasks.sort_by_key(TaskRef::number);
+        tasks
+    }
+
+    pub(super) fn text(&self, hash: Option<crate::Hash>) -> &'a str {
+        hash.and_then(|hash| self.texts.get(hash)).map_or("", Text::as_str)
+    }
+
+    /// The last that its final reply names. For a task that was forced, one that it built.
+    fn artifact(&self, task: &TaskRef) -> Option<String> {
+        let (bundles, at) =
+            (&self.place.state.records.bundles, self.place.at.with_task(task.kind(), task.id(), 1));
+        let built =
+            || bundles.iter().find(|(_, bundle)| bundle.builders.contains(&at)).map(|(name, _)| name.clone());
+        let named = cited(self.text(task.output())).rfind(|name| bundles.contains_key(name));
+        if task.ended()?.cause == crate::Cause::Forced { built() } else { named }
+    }
+
+    pub(super) fn task(&self, task: &TaskRef) -> Value {
+        let mut told = json!({
+            "task_id": task.id(),
+            "agent_id": task.kind(),
+            "message": start_of(self.text(task.input()), MESSAGE_CHARS),
+            "ended": task.ended().is_some(),
+            "passed": task.ended().is_some_and(|ended| ended.passed),
+        });
+        match task {
+            TaskRef::Open(at, _) => {
+                let waits = self.place.state.waits.values().any(|wait| at.contains(&wait.at));
+                let is_held = self.place.state.visits[*at].activity == Activity::Held;
+                told["status"] = if waits {
+                    "awaiting_person"
+                } else if is_held {
+                    "queued"
+                } else {
+                    "running"
+                }
+                .into();
+            }
+            TaskRef::Ended(ended) => {
+                let (reply, gate) = (
+                    self.text(ended.text),
+                    self.place.mode.phase(&ended.kind).and_then(|phase| phase.gate()),
+                );
+                let summary = start_of(reply, SUMMARY_CHARS);
+                let more = [
+                    ("status", json!(ended.outcome)),
+                    ("result_summary", json!(summary)),
+                    ("summary_is_cut", json!((summary.len() < reply.len()).then_some(true))),
+                    ("on_present_files", json!(ended.tree.as_ref() == Some(&self.tree))),
+                    ("overridden", json!(ended.overridden.then_some(true))),
+                    ("decided_by", json!(ended.by)),
+                    ("artifact_ref", json!(self.artifact(task))),
+                    (
+                        "schema_warnings",
+                        json!(gate.filter(|_| ended.passed).and_then(|gate| gate.advice(reply))),
+                    ),
+                ];
+                more.into_iter()
+                    .filter(|(_, value)| !value.is_null())
+                    .for_each(|(key, value)| told[key] = value);
+            }
+        }
+        told
+    }
+
+    pub(super) fn state(&self) -> Value {
+        let (state, tasks) = (self.place.state, self.tasks());
+        let is_role = |task: &&TaskRef| {
+            self.place
+                .mode
+                .phase(task.kind())
+                .is_some_and(|phase| !matches!(phase.kind, Kind::Ask | Kind::Approve { .. }))
+        };
+        let latest: BTreeMap<_, _> = tasks
+            .iter()
+            .filter(is_role)
+            .filter_map(|task| Some((task.kind(), (task, task.ended()?))))
+            .collect();
+        let holds = |role: &str| latest.get(role).is_some_and(|(_, ended)| ended.vouches_for(&self.tree));
+        let roles = self.place.phase.rights.iter().flat_map(|rights| &rights.spawns);
+        let guards: BTreeMap<_, _> = roles.map(|role| (format!("has_{role}_result"), holds(role))).collect();
+        let outputs: BTreeMap<_, _> = latest
+            .iter()
+            .filter(|(_, (_, ended))| ended.passed)
+            .map(|(role, (task, _))| {
+                (*role, json!({ "ref": task.id(), "artifact_ref": self.artifact(task) }))
+            })
+            .collect();
+        let approvals = state.waits.values().filter(|wait| wait.kind == WaitKind::Approval).map(|wait| {
+            let own = tasks.iter().find(|task| matches!(task, TaskRef::Open(at, _) if at.contains(&wait.at)));
+            json!({ "at": wait.at.label(), "task_id": own.map(TaskRef::id) })
+        });
+        let approvals = Vec::from_iter(approvals);
+        let (ended, open): (Vec<&TaskRef>, Vec<&TaskRef>) =
+            tasks.iter().partition(|task| task.ended().is_some());
+        let has_asked = |role: &&str| {
+            latest[role].1.outcome == outcome::CLARIFICATION_NEEDED
+                && open.iter().all(|task| task.kind() != *role)
+        };
+        let hint = match latest.keys().copied().find(has_asked) {
+            Some(role) => format!(
+                "clarification_needed: spawn {role} with `answers: \"{}\"` and the answer as the message",
+                latest[role].0.id()
+            ),
+            None if !approvals.is_empty() => {
+                "approval_pending: only a person can decide, so end your turn".into()
+            }
+            None if !open.is_empty() => {
+                "tasks_running: end your turn, and you are woken when they have ended".into()
+            }
+            None if !ended.is_empty() => {
+                "some_tasks_done: build on their results, and do not have them done again".into()
+            }
+            None => "fresh_start: nothing has been spawned yet".into(),
+        };
+        json!({
+            "completed_tasks": Vec::from_iter(ended.iter().map(|task| self.task(task))),
+            "active_tasks": Vec::from_iter(open.iter().map(|task| self.task(task))),
+            "failed_task_count": ended.iter().filter(|task| task.ended().is_some_and(|ended| !ended.passed)).count(),
+            "named_outputs": outputs,
+            "pending_approvals": approvals,
+            "reuse_guards": guards,
+            "grants": Vec::from_iter(state.grants().map(ToString::to_string)),
+            "resume_hint": hint,
+        })
+    }
+}
+
+/// The file that `ARTIFACT_REF/PATH` names.
+pub(super) fn file<'a>(state: &'a State, reference: &str) -> Option<&'a CollectedFile> {
+    let (bundle, path) = reference.split_once('/')?;
+    state.records.bundles.get(bundle)?.files.iter().find(|file| file.name == path)
+}
+
+/// That of the bundle, or else the present one.
+fn tree_of(state: &State, bundle: Option<&str>, sight: &Sight) -> Tree {
+    let bundle = bundle.and_then(|name| state.records.bundles.get(name));
+    bundle.map_or_else(|| state.tree(sight.tree.as_deref()), |bundle| bundle.tree.clone())
+}
+
+pub(super) fn verdicts(state: &State, bundle: Option<&str>, sight: &Sight) -> Value {
+    let tree = tree_of(state, bundle, sight);
+    let verdicts = state.records.verdicts.iter().map(|(at, verdict)| {
+        let is_fresh = verdict.tree.as_ref() == Some(&tree);
+        let holds = verdict.passed && is_fresh && !verdict.overridden;
+        json!({ "at": at, "outcome": verdict.name, "passed": verdict.passed, "on_these_files": is_fresh, "holds": holds })
+    });
+    json!({ "digest": if let Tree::Git(hash) = &tree { Some(hash) } else { None }, "verdicts": Vec::from_iter(verdicts) })
+}
+
+pub(super) fn verdicts_in_words(state: &State, bundle: Option<&str>, sight: &Sight) -> String {
+    let tree = tree_of(state, bundle, sight);
+    let lines = state.records.verdicts.iter().map(|(at, verdict)| {
+        let remark = match verdict.tree.as_ref() == Some(&tree) {
+            _ if verdict.overridden => ", by an override",
+            true => "",
+            false => ", but on OTHER FILES",
+        };
+        format!("- {at}: {}{remark}\n", verdict.name)
+    });
+    let lines = Some(String::from_iter(lines))
+        .filter(|lines| !lines.is_empty())
+        .unwrap_or("- nothing has been judged\n".into());
+    format!(
+        "Do you approve {}? The log has these verdicts:\n\n{lines}",
+        bundle.map_or("the work as it is", |name| start_of(name, 80))
+    )
+}

@@ -1,0 +1,78 @@
+//! Leads, where time must pass or chance must choose.
+
+use gatefold_core::*;
+use serde_json::{Value, json};
+
+use crate::team::Team;
+
+impl Team {
+    fn with_worker() -> Self {
+        let mut team = Self::new();
+        team.call(
+            0,
+            WorkflowTool::AgentSpawn,
+            json!({ "agent_id": "worker", "message": "work" }),
+            Sight::default(),
+        );
+        team
+    }
+
+    fn force(&mut self, status: &str, active: Option<Time>) -> Value {
+        let mut sight = Sight::default();
+        sight.active = active;
+        self.call(0, WorkflowTool::WorkflowForceComplete, json!({ "task_id": "t1", "status": status }), sight)
+    }
+
+    fn stop_worker(&mut self) -> Value {
+        let Some(Want::Stop(attempt)) = self.state.work().pop() else { panic!("it is not stopped") };
+        self.observe(&Observation::lost(
+            attempt,
+            Ending::Failed { failure: Failure::Interrupted, detail: Hash::default() },
+        ));
+        self.call(0, WorkflowTool::WorkflowState, json!({}), Sight::default())
+    }
+}
+
+#[test]
+fn success_needs_a_quiet_minute_and_a_bundle_and_opens_no_guard() {
+    let mut team = Team::with_worker();
+    team.now = Time(100_000);
+    assert_eq!(team.force("succeeded", None)["error"], "force_complete_no_evidence");
+    let mut sight = Sight::default();
+    sight.files.push(CollectedFile { name: "a".into(), text: team.texts.add("a"), binary: false });
+    let built = team.call(1, WorkflowTool::ArtifactBuild, json!({ "paths": ["a"] }), sight);
+    team.now = Time(159_999);
+    assert_eq!(team.force("succeeded", None)["error"], "task_not_stalled");
+    team.now = Time(160_000);
+    assert_eq!(team.force("succeeded", Some(Time(150_000)))["error"], "task_not_stalled");
+    assert_eq!(team.force("succeeded", None)["ok"], true);
+    let state = team.stop_worker();
+    let task = &state["completed_tasks"][0];
+    assert_eq!(
+        json!([task["status"], task["overridden"], task["artifact_ref"]]),
+        json!(["done", true, built["artifact_ref"]])
+    );
+    assert_eq!(state["reuse_guards"]["has_worker_result"], false);
+}
+
+#[test]
+fn a_task_that_has_hung_can_be_failed_without_evidence() {
+    let mut team = Team::with_worker();
+    team.now = Time(60_000);
+    assert_eq!(team.force("failed", None)["ok"], true);
+    assert_eq!(team.force("failed", None)["error"], "not_forceable");
+    assert_eq!(team.stop_worker()["completed_tasks"][0]["status"], "failed");
+}
+
+#[test]
+fn whatever_leads_and_tasks_do_the_limits_hold_and_the_run_is_never_stuck() {
+    let mut seen = std::collections::BTreeSet::new();
+    for seed in 0..400u32 {
+        let bytes = (0..8).flat_map(|block| Hash::of(format!("{seed} {block}").as_bytes()).0);
+        let log = Team::play(&Vec::from_iter(bytes)).log;
+        seen.extend(log.iter().map(|event| json!(event.fact)["type"].as_str().unwrap().to_owned()));
+    }
+    for kind in ["task_reused", "task_forced", "lead_woken", "lead_circles", "granted", "run_ended"] {
+        assert!(seen.contains(kind), "no run comes to {kind}");
+    }
+}

@@ -1,0 +1,136 @@
+//! A `SKILL.md`: YAML front matter in the form that the autonoetic gateway uses, and then a prompt.
+
+use gatefold_core::spec::RoleSpec;
+use gatefold_core::{Tools, WorkflowTool};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+/// What is left of a manifest. All that is not taken out of it is reported as ignored.
+struct Manifest(Value);
+
+impl Manifest {
+    /// The first of these dotted paths that it has.
+    fn take<T: DeserializeOwned>(&mut self, paths: &[&str]) -> Result<Option<T>, String> {
+        for path in paths {
+            let (table, key) = path.rsplit_once('.').map_or((String::new(), *path), |(table, key)| {
+                (format!("/{}", table.replace('.', "/")), key)
+            });
+            if let Some(value) =
+                self.0.pointer_mut(&table).and_then(Value::as_object_mut).and_then(|table| table.remove(key))
+            {
+                return serde_json::from_value(value)
+                    .map_err(|error| format!("`{path}` cannot be used: {error}"));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A table that nothing was taken from is named as a whole.
+    fn left(&self, prefix: &str) -> Vec<String> {
+        const OPENED: [&str; 6] = ["metadata", "agent", "io", "output_policy", "response_contract", "repair"];
+        let entries = self.0.as_object().into_iter().flatten();
+        let names =
+            entries.flat_map(|(key, value)| match OPENED.contains(&key.as_str()) && value.is_object() {
+                true => Self(value.clone()).left(&format!("{prefix}{key}.")),
+                false => vec![format!("{prefix}{key}")],
+            });
+        names.collect()
+    }
+}
+
+/// Gives `role` what it does not set itself. `others` are the roles that it spawns if it may, and names none.
+pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Result<(), String> {
+    let (front, body) = split(text).ok_or("it does not begin with YAML between two lines of `---`")?;
+    let front: Map<String, Value> = serde_saphyr::from_str(front)
+        .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
+    let mut manifest = Manifest(front.into());
+    // The flat form has these keys at the top.
+    for (key, value) in manifest.take::<Map<_, _>>(&["metadata.autonoetic"])?.unwrap_or_default() {
+        manifest.0[key] = value;
+    }
+    let mut own = RoleSpec::default();
+    own.description = manifest.take(&["description", "agent.description"])?;
+    own.singleton = manifest.take(&["agent.singleton"])?;
+    own.accepts = manifest.take(&["io.accepts"])?;
+    own.returns = manifest.take(&["io.returns", "response_contract.output_schema"])?;
+    let enforcement: Option<String> = manifest.take(&["io.returns_enforcement"])?;
+    let loops = ["io.output_policy", "output_policy", "response_contract"]
+        .map(|table| format!("{table}.validation_max_loops"));
+    let loops: Option<u32> = manifest.take(&loops.each_ref().map(String::as_str))?;
+    own.repairs = manifest
+        .take(&["io.output_policy.repair.max_attempts", "output_policy.repair.max_attempts"])?
+        .or(loops.map(|loops| loops.saturating_sub(1)));
+    let mut ignored = Vec::new();
+    for capability in manifest.take::<Vec<Value>>(&["capabilities"])?.unwrap_or_default() {
+        ignored.extend(grant(Manifest(capability), &mut own, others)?);
+    }
+    for pattern in manifest.take::<Vec<String>>(&["excluded_tools"])?.unwrap_or_default() {
+        match WorkflowTool::matching(&pattern.replace('.', "_")).is_empty() {
+            true => ignored.push(format!("excluded_tools: {pattern}")),
+            false => own.uses.get_or_insert_default().push(format!("!{}", pattern.replace('.', "_"))),
+        }
+    }
+    ignored.extend(manifest.left(""));
+
+    // The body is no template.
+    let body = Some(body.trim()).filter(|body| !body.is_empty()).map(|body| body.replace('{', "{{ '{' }}"));
+    let is_strict = enforcement.is_some_and(|enforcement| enforcement.eq_ignore_ascii_case("strict"));
+    macro_rules! fill {
+        ($($key:ident)*) => { $(role.$key = role.$key.take().or(own.$key);)* };
+    }
+    (own.prompt, own.advisory, role.ignored) = (body, Some(!is_strict), Some(ignored));
+    own.returns = own.returns.filter(|_| role.gate.is_none());
+    fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts credentials);
+    Ok(())
+}
+
+fn split(text: &str) -> Option<(&str, &str)> {
+    let (first, rest) = text.trim_start().split_once('\n')?;
+    let mut end = 0;
+    for line in rest.split_inclusive('\n').filter(|_| first.trim_end() == "---") {
+        if line.trim_end() == "---" {
+            return Some((&rest[..end], &rest[end + line.len()..]));
+        }
+        end += line.len();
+    }
+    None
+}
+
+/// Returns what is ignored of it.
+fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Result<Vec<String>, String> {
+    let kind: String = capability
+        .take(&["type"])?
+        .ok_or_else(|| format!("the capability {} is not a table with a `type`", capability.0))?;
+    let mut list = |key| capability.take::<Vec<String>>(&[key]).map(Option::unwrap_or_default);
+    let mut unusable = Vec::new();
+    match kind.as_str() {
+        "WriteAccess" | "CodeExecution" => role.tools = Some(Tools::Write),
+        "ReadAccess" => role.tools = role.tools.or(Some(Tools::Read)),
+        "NetworkAccess" => role.hosts.get_or_insert_default().extend(list("hosts")?),
+        "CredentialAccess" => {
+            let is_variable = |name: &String| {
+                name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+            };
+            let variables: Vec<_>;
+            (variables, unusable) = list("services")?.into_iter().partition(is_variable);
+            role.credentials.get_or_insert_default().extend(variables);
+        }
+        "SandboxFunctions" => {
+            let pattern = |prefix: &String| format!("{}*", prefix.replace('.', "_").trim_end_matches('*'));
+            let known: Vec<_>;
+            (known, unusable) = list("allowed")?
+                .into_iter()
+                .partition(|prefix| !WorkflowTool::matching(&pattern(prefix)).is_empty());
+            role.uses.get_or_insert_default().extend(known.iter().map(pattern));
+        }
+        "AgentSpawn" => {
+            (role.max_children, role.max_depth) =
+                (capability.take(&["max_children"])?, capability.take(&["max_spawn_depth"])?);
+            role.spawns = Some(others.to_vec());
+            role.uses.get_or_insert_default().extend(["workflow_*", "resolve"].map(String::from));
+        }
+        _ => return Ok(vec![kind]),
+    }
+    let unusable = (!unusable.is_empty()).then(|| format!("{kind}: {}", unusable.join(" ")));
+    Ok(capability.left(&format!("{kind}.")).into_iter().chain(unusable).collect())
+}

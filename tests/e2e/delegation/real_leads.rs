@@ -1,0 +1,97 @@
+//! The real agent programs lead through MCP, against a fake model.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use serde_json::json;
+
+use super::TEAM;
+use crate::fake_model::{Asked, FakeModel, Turn};
+use crate::real_agents::sandbox_for;
+use crate::sandbox::eventually;
+
+/// Goes by the conversation alone, so that it can begin again at any point.
+fn lead(asked: &Asked, prefix: &str) -> Turn {
+    let call = |tool: &str, input| Turn::Use(format!("{prefix}{tool}").leak(), input);
+    let has = |words: &str| asked.conversation.replace('\\', "").contains(words);
+    let spawn = |message: &str| call("agent_spawn", json!({ "agent_id": "reader", "message": message }));
+    match (1..=4).find(|task| !has(&format!(r#""task_id":"t{task}""#))) {
+        Some(1) => spawn("part 1"),
+        _ if !has("You have been at this before") => Turn::Say("I wait.".into()),
+        Some(task) => spawn(&format!("part {task}")),
+        None if !has(r#""join_satisfied":true"#) => call("workflow_wait", json!({})),
+        None => Turn::Say("All four are read.".into()),
+    }
+}
+
+fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
+    let (is_joining, is_released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+    let (joining, released) = (is_joining.clone(), is_released.clone());
+    let model = FakeModel::start(move |asked| {
+        let turn = lead(asked, prefix);
+        if matches!(turn, Turn::Use(tool, _) if tool.ends_with("wait")) && !joining.swap(true, SeqCst) {
+            eventually("the lead is killed", || released.load(SeqCst));
+        }
+        turn
+    });
+    let sandbox = sandbox_for(&model);
+    sandbox.put_note("team.toml", TEAM);
+    let settings = sandbox.note(".config/gatefold/gatefold.toml");
+    sandbox
+        .settings(&format!("{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"));
+    let mut engine = sandbox.start(&[
+        "run",
+        "../notes/team.toml",
+        "read it",
+        "--id=r",
+        "--agent=script",
+        "--role",
+        &format!("boss={agent}"),
+    ]);
+    eventually("the lead is about to join", || {
+        is_joining.load(SeqCst) || engine.child().try_wait().unwrap().is_some()
+    });
+    eventually("the children are done", || {
+        sandbox.events("task_ended").len() == 4 || !is_joining.load(SeqCst)
+    });
+    engine.signal(rustix::process::Signal::INT);
+    engine.finish().exits(130);
+    is_released.store(true, SeqCst);
+
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(sandbox.artifacts()["report"], "All four are read.");
+    assert_eq!(
+        (sandbox.calls().len(), sandbox.events("task_opened").len(), sandbox.events("lead_woken").len()),
+        (4, 4, 1)
+    );
+    let last = model.answered.lock().unwrap().pop().unwrap();
+    assert_eq!(
+        last.prompt.rsplit("workflow_state now").next().unwrap().matches(r#""status":"done""#).count(),
+        4
+    );
+    sandbox.gatefold("verify r").exits(0);
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn claude_leads() {
+    leads_and_survives_a_kill("claude", "mcp__gatefold__");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn pi_leads() {
+    leads_and_survives_a_kill("pi", "mcp__gatefold__");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn codex_leads() {
+    leads_and_survives_a_kill("codex", "mcp__gatefold__");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn gemini_leads() {
+    leads_and_survives_a_kill("gemini", "mcp_gatefold_");
+}
