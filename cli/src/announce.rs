@@ -40,6 +40,11 @@ pub(crate) fn announce(
             _ => None,
         });
     }
+    let with_tools = workflow.rights().filter(|(_, rights)| !rights.uses.is_empty());
+    let needed = with_tools.filter_map(|(role, _)| setup.agents.agent(role).ok()?.tools_need()).next();
+    lines.extend(needed.map(|command| {
+        format!("note: an agent here has its workflow tools only if you have once typed `{command}`")
+    }));
     lines.extend(ignored(workflow).map(|line| format!("warning: {line}")));
     let secrets = setup.secrets();
     let secret = |name: &String| {

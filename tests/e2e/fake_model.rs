@@ -170,7 +170,9 @@ fn responses(said: Result<(&str, Value), String>, number: usize, _: &Value) -> V
             json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
         }
         Ok((name, input)) => {
-            json!({ "type": "function_call", "call_id": id, "name": name, "arguments": input.to_string() })
+            let (namespace, name) =
+                name.rsplit_once("__").map_or((None, name), |(server, name)| (Some(server), name));
+            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
         }
     };
     let cached = json!({ "cached_tokens": 40 });

@@ -1,10 +1,10 @@
 //! Gemini CLI, headless.
 
 use gatefold::machine::{Failure, Tools, Usage};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::transcript::{Transcript, failure_of_http, tool_use};
-use super::{Dialect, Request, ToolServer, words};
+use super::{Dialect, Request, words};
 use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -14,19 +14,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     hear,
     failure_of_status,
     reports_cost: false,
-    server_settings: Some(("gemini.json", server_settings, Some("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"))),
+    server_settings: None,
 };
-
-fn server_settings(server: &ToolServer) -> String {
-    let mut entry = server.entry();
-    entry["trust"] = true.into();
-    let inherited = server
-        .variables
-        .iter()
-        .filter(|name| name.starts_with("GATEFOLD_") || std::env::var_os(name).is_some());
-    entry["env"] = inherited.map(|name| (name.clone(), format!("${name}"))).collect();
-    json!({ "mcpServers": { "gatefold": entry } }).to_string()
-}
 
 const NOT_AUTHENTICATED: i32 = 41;
 const FOLDER_NOT_TRUSTED: i32 = 55;

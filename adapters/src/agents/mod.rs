@@ -69,11 +69,11 @@ struct Dialect {
     /// For a program that tells the kind of a failure only by its exit status.
     failure_of_status: fn(i32) -> Option<gatefold::machine::Failure>,
     reports_cost: bool,
-    /// For a program that learns of an MCP server from a file: its name, its text, and any variable that must name it.
+    /// For a program that learns of an MCP server from a file: its name, and its text.
     server_settings: Option<ServerSettings>,
 }
 
-type ServerSettings = (&'static str, fn(&ToolServer) -> String, Option<&'static str>);
+type ServerSettings = (&'static str, fn(&ToolServer) -> String);
 
 /// What one attempt asks of a preset.
 struct Request {
@@ -154,6 +154,12 @@ impl Agent {
         Self { command: Some(command), ..Self::default() }
     }
 
+    /// What its user must do once, if it cannot be given the workflow tools with each call.
+    pub fn tools_need(&self) -> Option<&'static str> {
+        (self.preset == Some(Preset::Gemini))
+            .then_some("gemini mcp add --scope user --trust gatefold gatefold mcp")
+    }
+
     /// False if its cost is sure to be unknown, and None if only running it can tell.
     pub fn reports_cost(&self) -> Option<bool> {
         self.preset.map(|preset| self.price.is_some() || preset.dialect().reports_cost)
@@ -170,11 +176,11 @@ impl Agent {
             return (Launch::shell(self.command.as_deref().unwrap_or_default()), None);
         };
         let dialect = preset.dialect();
-        let mut environment: BTreeMap<_, _> =
+        let environment =
             dialect.environment.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        let file = server.as_mut().zip(dialect.server_settings).map(|(server, (name, text, variable))| {
+        let file = server.as_mut().zip(dialect.server_settings).map(|(server, (name, text))| {
             server.settings += &format!("/{name}");
-            environment.extend(variable.map(|variable| (variable.to_owned(), server.settings.clone())));
+
             (server.settings.clone(), text(server))
         });
         let model = self.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);

@@ -14,7 +14,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     hear,
     failure_of_status: |_| None,
     reports_cost: true,
-    server_settings: Some(("gatefold.ts", server_settings, None)),
+    server_settings: Some(("gatefold.ts", server_settings)),
 };
 
 fn server_settings(server: &ToolServer) -> String {

@@ -28,7 +28,7 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     let (is_joining, is_released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let (joining, released) = (is_joining.clone(), is_released.clone());
     let model = FakeModel::start(move |asked| {
-        let turn = lead(asked, prefix);
+        let turn = if asked.earlier_turns < 20 { lead(asked, prefix) } else { Turn::Refuse(401) };
         if matches!(turn, Turn::Use(tool, _) if tool.ends_with("wait")) && !joining.swap(true, SeqCst) {
             eventually("the lead is killed", || released.load(SeqCst));
         }
@@ -36,6 +36,9 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     });
     let sandbox = sandbox_for(&model);
     sandbox.put_note("team.toml", TEAM);
+    if agent == "gemini" {
+        sandbox.shell(r#"gemini mcp add --scope user --trust gatefold "$GATEFOLD" mcp"#);
+    }
     let settings = sandbox.note(".config/gatefold/gatefold.toml");
     sandbox
         .settings(&format!("{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"));
