@@ -54,6 +54,7 @@ async fn a_wrong_url_or_a_newer_schema_is_refused_without_showing_the_password()
         (server.url("").replace("sesame", "sesame2"), "password authentication failed"),
         (server.url("").replace("/postgres?", "/other?"), "does not exist"),
         (server.url("lease=soon"), "give `lease` a time"),
+        (server.url("password=top@sesame"), "%40"),
         (server.url("colour=blue"), "colour"),
     ] {
         let refusal = refusal(&url).await;

@@ -65,7 +65,7 @@ async fn see_stopped(session: &Session, id: &RunId) -> Result<(), Failure> {
         .or_else(|_| Project::plain(&session.store_path))?;
     let workspace = session.workspace(project, id);
     while let state = session.engine.load(id).await?.state
-        && !matches!(state.stage, Stage::Ended(_))
+        && (!matches!(state.stage, Stage::Ended(_)) || state.parent.is_some())
     {
         // Only the machine that has its processes can stop them.
         let is_ours =

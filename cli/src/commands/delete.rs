@@ -30,6 +30,12 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut checkout = session.project.clone();
     if let Ok(run) = session.engine.load(&id).await {
         refuse_with_call_under_way(&run)?;
+        if let Some((parent, _)) = &run.state.parent {
+            return Err(Failure::refused(
+                format!("run {parent} waits for run {id}"),
+                format!("first `{}`", command(&format!("cancel {id}"))),
+            ));
+        }
         if let Ok(setup) = Setup::of(&session, &run).await
             && let Ok(own) = setup.checkout(&session)
         {

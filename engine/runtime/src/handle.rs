@@ -1,8 +1,11 @@
 //! One run, for a program that waits for it or responds to it. It needs no worker, and none of the run's code.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use gatefold_core::{Due, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, outcome};
+use gatefold_core::{
+    Due, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, Work, outcome,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -45,6 +48,8 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Awaited {
+    /// Such as `w1`. It serves wherever a key does, and never comes to mean a later wait of that key.
+    pub id: String,
     /// A task's key, or a phase's path with its items.
     pub key: String,
     /// What would end the wait.
@@ -53,6 +58,8 @@ pub struct Awaited {
     pub text: Option<String>,
     /// When it ends by itself.
     pub deadline: Option<Time>,
+    /// The run that it is, if it is a child.
+    pub child: Option<RunId>,
 }
 
 impl Engine {
@@ -84,7 +91,7 @@ impl RunHandle {
         })
     }
 
-    /// Waits until it has ended, has stalled or is waiting, and says which.
+    /// Waits until it has ended, has stalled or is waiting, and says which. A child that it waits for may be at work.
     pub async fn at_rest(&self) -> Result<Status> {
         let run = self.until(|run| self.is_at_rest(run)).await?;
         // A deadline may have come since.
@@ -123,7 +130,9 @@ impl RunHandle {
     /// reason.
     pub async fn respond(&self, key: &str, by: &str, response: Response, text: Option<&str>) -> Result<()> {
         let waits = self.engine.load(&self.id).await?.state.waits;
-        let meant = waits.iter().find(|(_, wait)| response.fits(wait.kind) && key_of(wait) == key);
+        let meant = waits
+            .iter()
+            .find(|(id, wait)| response.fits(wait.kind) && (key_of(wait) == key || id.to_string() == key));
         let (wait, _) = meant.ok_or_else(|| Error::NotWaiting(self.id.clone(), key.to_owned()))?;
         let mut texts = Texts::default();
         let text = text.map(|text| texts.add(text));
@@ -152,9 +161,12 @@ impl RunHandle {
     }
 
     async fn send(&self, name: &str, id: Option<String>, json: String) -> Result<()> {
-        let mut texts = Texts::default();
-        self.submit(Observation::SignalSent { name: name.to_owned(), id, value: texts.add(json) }, texts)
-            .await
+        let (mut texts, nonce) = (Texts::default(), RandomState::new().hash_one(()));
+        self.submit(
+            Observation::SignalSent { name: name.to_owned(), id, value: texts.add(json), nonce },
+            texts,
+        )
+        .await
     }
 
     async fn submit(&self, observation: Observation, texts: Texts) -> Result<()> {
@@ -198,9 +210,19 @@ impl RunHandle {
             (Stage::Active, Some((_, why))) => Status::Stalled(serde_json::from_str(&self.text(why).await?)?),
             _ => {
                 let mut awaited = Vec::new();
-                for wait in run.state.waits.values() {
+                for (id, wait) in &run.state.waits {
+                    let work = run
+                        .state
+                        .visits
+                        .get(&wait.at)
+                        .and_then(|visit| visit.task.as_ref())
+                        .map(|task| &task.work);
+                    let child =
+                        if let Some(Work::Child { run, .. }) = work { Some(run.clone()) } else { None };
                     let text = if let Some(hash) = wait.text { Some(self.text(hash).await?) } else { None };
                     awaited.push(Awaited {
+                        id: id.to_string(),
+                        child,
                         key: key_of(wait),
                         kind: wait.kind,
                         text,

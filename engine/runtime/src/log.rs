@@ -76,13 +76,23 @@ pub(crate) struct Writer {
     /// The staged events that other runs may reuse.
     keys: Vec<(Hash, u64)>,
     next_snapshot: u64,
+    /// From when work that it leaves counts as due. It stays the same, so that a step does not change the duty.
+    since: Time,
 }
 
 impl Writer {
     pub(crate) fn new(engine: Engine, run: Run) -> Self {
         // Aligned, so that writers who each add only a few events still come upon it.
         let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
-        Self { engine, run, texts: Texts::default(), staged: Vec::new(), keys: Vec::new(), next_snapshot }
+        Self {
+            since: engine.now(),
+            engine,
+            run,
+            texts: Texts::default(),
+            staged: Vec::new(),
+            keys: Vec::new(),
+            next_snapshot,
+        }
     }
 
     /// `run` has no events yet, and its state takes in `staged`.
@@ -171,7 +181,7 @@ impl Writer {
         let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
             .with_blobs(blobs)
             .with_keys(keys)
-            .with_duty(duty(&self.run.state))
+            .with_duty(duty(&self.run.state, self.since))
             .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
             .under(lease);
         match self.engine.store().append(commit).await {
@@ -196,11 +206,11 @@ impl Writer {
 }
 
 /// What a run in this state needs of a worker. A hosted run is its host's business.
-pub(crate) fn duty(state: &State) -> Option<Duty> {
+pub(crate) fn duty(state: &State, now: Time) -> Option<Duty> {
     let (queue, due) = match state.due() {
         _ if state.queue.is_empty() || state.is_hosted() => return None,
         _ if state.stage == Stage::Active && state.stall().is_some() => (stalled_in(&state.queue), Time(0)),
-        Due::Now => (state.queue.clone(), Time(0)),
+        Due::Now => (state.queue.clone(), now),
         Due::At(due) => (state.queue.clone(), due),
         Due::Never => return None,
     };

@@ -55,7 +55,7 @@ fn a_lead_spawns_yields_is_woken_fans_out_and_joins() {
     sandbox.gatefold("why r").exits(0).says("t1 writer (done): write it").says("t3 reader (failed): read b");
     sandbox.gatefold("export r --html").exits(0).says("read b");
     let analysis = sandbox.gatefold("analyze r --json").exits(0).json().to_string();
-    assert!(analysis.contains(r#""from":"boss","times":3,"to":"reader""#), "{analysis}");
+    assert!(analysis.contains(r#""calls":3,"from":"boss","to":"reader""#), "{analysis}");
 }
 
 #[test]
@@ -221,4 +221,41 @@ fn a_mode_that_delegates_cannot_be_hosted_and_its_tools_are_for_nobody_else() {
     sandbox.gatefold("tool workflow_state {}").exits(1).says("only during its call");
     assert_eq!(sandbox.gatefold("tool").exits(0).json().as_array().unwrap().len(), 12);
     sandbox.run(&["run", "planner", "just answer", AGENT]).exits(0);
+}
+
+fn with_phases(sandbox: &crate::sandbox::Sandbox, phases: &str, boss: &str) {
+    let roles = format!(
+        "role = [{{ name = 'boss', spawns = ['reader'], uses = ['*'], {boss} }}, {{ name = 'reader' }}]"
+    );
+    sandbox.put_note("team.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]\n{roles}"));
+}
+
+#[test]
+fn a_lead_that_is_held_up_by_anothers_approval_is_woken_after_it() {
+    let sandbox = playing(r#"boss() { spawn "try-$(turn)" reader go; echo "Turn $(turn)."; }"#);
+    with_phases(
+        &sandbox,
+        "{ name = 'both', parallel = [{ name = 'sign', approve = '?' }, { name = 'lead', delegate = 'boss' }] }",
+        "",
+    );
+    sandbox.run_team().exits(3);
+    sandbox.was_denied("try-1", "approval_pending", "you are woken");
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(sandbox.calls_by("reader"), 1);
+}
+
+#[test]
+fn a_lead_has_its_roles_prompt_and_schema_and_is_sent_back_if_its_evidence_goes_stale() {
+    let sandbox = playing(
+        r#"boss() { [ "$(turn)" = 1 ] && use ask user_ask '{"question": "?"}'; [ "$(turn)" -le 2 ] && echo Hm. || echo '{"answer": 1}'; }"#,
+    );
+    let phases = r#"{ name = 'test', run = 'echo test >>"$NOTES/calls"' }, { name = 'lead', delegate = 'boss', requires = ['test'] }"#;
+    with_phases(&sandbox, phases, "prompt = 'Be brief.', returns.required = ['answer']");
+    sandbox.run_team().exits(3);
+    sandbox.write("README", "Changed.");
+    sandbox.gatefold("answer r yes").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(sandbox.calls(), ["test", "boss", "test", "boss", "boss"]);
+    sandbox.was_shown("boss", &["Be brief.\n\nthe goal", "answer"], &[]);
 }

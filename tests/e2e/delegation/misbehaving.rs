@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::playing;
+use crate::sandbox::AGENT;
 
 #[test]
 fn ten_spawns_of_a_singleton_at_once_make_one_task() {
@@ -139,4 +140,47 @@ fn a_lead_that_goes_round_in_circles_is_stopped_and_can_be_told_better() {
         sandbox.gatefold(command).exits(0);
     }
     sandbox.was_shown("boss", &["Finish.", r#""task_id":"t1""#], &[]);
+}
+
+#[test]
+fn a_judge_that_is_asked_until_it_passes_opens_no_guard_and_an_approval_goes_stale() {
+    let sandbox = playing(
+        r#"
+    planner() {
+        case $(turn) in
+        1) spawn a auditor "judge it"; use x workflow_wait; spawn b auditor "only a typo"; use x workflow_wait; use state workflow_state
+           use e federation_escalate '{"planner_synthesis": "Fine."}' ;;
+        2) use approval approval_status '{"approval_id": "t3"}' ;;
+        esac
+        echo Done.
+    }
+    auditor() { [ "$(turn)" = 1 ] && verdict fail || verdict pass; }"#,
+    );
+    sandbox.run(&["run", "planner", "goal", "--id=r", AGENT]).exits(3).says("lead/auditor[t1]: fail");
+    assert_eq!(sandbox.answer("state")["reuse_guards"]["has_auditor_result"], false);
+    sandbox.write("README", "Changed.");
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(sandbox.answer("approval")["status"], "void");
+}
+
+#[test]
+fn a_report_that_denies_success_in_any_way_does_not_pass() {
+    let sandbox = playing(
+        r#"
+    boss() { for n in 1 2 3 4; do spawn x reader $n; done; use join workflow_wait; echo Done.; }
+    reader() {
+        case $GATEFOLD_ITEM in
+        t1) echo '{"status": "completed", "evaluator_pass": false}' ;;
+        t2) echo '{"status": "fail", "summary": "cut o' ;;
+        t3) echo '{"passed": false}' ;;
+        t4) echo 'The server answers with "status": "teapot", as it should.' ;;
+        esac
+    }"#,
+    );
+    sandbox.run_team().exits(0);
+    let passed = Vec::from_iter(
+        sandbox.answer("join")["tasks"].as_array().unwrap().iter().map(|task| task["passed"] == true),
+    );
+    assert_eq!(passed, [false, false, false, true]);
 }

@@ -182,3 +182,25 @@ once"#,
     );
     sandbox.gatefold("check ./planner.toml").exits(1).says("although `smoke` has not passed");
 }
+
+#[test]
+fn a_failure_is_not_lost_beside_a_question_nor_a_question_beside_a_failure() {
+    for [audit, evaluation] in [["unable_to_evaluate", "fail"], ["fail", "clarification_needed"]] {
+        let sandbox = promotion(&format!(
+            r#"first() {{ [ "$(turn)" = 1 ] && verdict $1 || verdict pass; }}
+            auditor() {{ first {audit}; }}; static_evaluator() {{ first {evaluation}; }}"#
+        ));
+        sandbox.promote("promotion", "true", "true").exits(3).says("cannot judge");
+        sandbox.decide("answer r offline").exits(3).says("Promote this?");
+        sandbox.was_shown("coder", &["says fail"], &["says unable", "says clarification"]);
+        sandbox.was_shown("static_evaluator", &["offline"], &[]);
+    }
+}
+
+#[test]
+fn a_critical_finding_cannot_hide_behind_another_status() {
+    let sandbox = promotion(
+        r#"auditor() { verdict unable_to_evaluate '{"severity": "critical", "description": "it leaks"}'; }"#,
+    );
+    sandbox.promote("promotion", "true", "true").exits(3).says("audit gave `error`").says("it leaks");
+}

@@ -66,6 +66,7 @@ impl Fact {
             Self::Observed(
                 O::TaskAsked { at, .. }
                 | O::TaskDropped { at }
+                | O::ValueRefused { at }
                 | O::LeadWaited { at, .. }
                 | O::LeadReturned { at, .. }
                 | O::LeadStalled { at, .. }

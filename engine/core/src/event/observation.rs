@@ -108,7 +108,13 @@ events! {
         /// A function's code cannot go on with this run.
         (26, 1) LeadStalled { at: Address, why: Hash }
         /// A value, as JSON, for a task that waits for this name now or later. An id that was seen before is a repeat.
-        (27, 1) SignalSent { name: String, id: Option<String>, value: Hash }
+        (27, 1) SignalSent {
+            name: String,
+            id: Option<String>,
+            value: Hash,
+            /// Keeps a store from taking two alike, sent in one millisecond, for one commit that is repeated.
+            nonce: u64,
+        }
         /// The task's run has been started, or asked to stop.
         (28, 1) ChildTold { at: Address, to_stop: bool }
         (29, 1) ChildEnded { at: Address, run: RunId, end: RunEnd, output: Option<Hash> }
@@ -118,6 +124,8 @@ events! {
         /// An agent with a role calls a workflow tool, which is None if there is none of that name. `input` is its JSON.
         (32, 1) ToolCalled { attempt: AttemptId, tool: Option<WorkflowTool>, input: Hash, request: Request, sight: Sight }
         (33, 1) GrantRevoked { by: String, grant: Grant }
+        /// The value that came from outside for this task, which has ended, is not of the type that its function needs.
+        (34, 1) ValueRefused { at: Address }
     }
 }
 
@@ -338,6 +346,7 @@ impl Observation {
             Self::TaskAsked { work, .. } => work.brief().input.into_iter().collect(),
             Self::TimerFired { .. }
             | Self::GrantRevoked { .. }
+            | Self::ValueRefused { .. }
             | Self::TaskDropped { .. }
             | Self::LeadWaited { .. }
             | Self::ChildTold { .. }

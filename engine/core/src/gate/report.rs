@@ -1,5 +1,7 @@
 //! The gate of a role that declares none. A reply passes unless its JSON has a `status` that says otherwise.
 
+use serde_json::Value;
+
 use super::find_json::find_json;
 use super::{Gate, JsonGate, Reading, Source, Unreadable, plain};
 use crate::outcome::{CLARIFICATION_NEEDED, DONE, FAILED, UNABLE_TO_EVALUATE};
@@ -14,12 +16,26 @@ impl Gate {
         Self { source, pass: vec![DONE.to_owned()], others, unreadable: None }
     }
 
-    /// The verdict that the reply's `status` gives, and its line.
+    pub(crate) fn is_report(&self) -> bool {
+        matches!(self.source, Source::Report { .. })
+    }
+
+    /// The verdict that the reply's JSON gives, and its line.
     pub(super) fn reported(&self, reply: &str) -> Option<(&String, u32)> {
-        let found = find_json(reply).take_last(|json| json["status"].is_string())?;
-        let said = plain(found.value["status"].as_str()?);
+        let denies = |json: &Value| {
+            json.as_object().into_iter().flatten().any(|(key, value)| {
+                *value == false && (SUCCESSES.contains(&key.as_str()) || key.ends_with("_pass"))
+            })
+        };
+        let (said, is_denied, line) =
+            match find_json(reply).take_last(|json| json["status"].is_string() || denies(json)) {
+                Some(found) => {
+                    (plain(found.value["status"].as_str().unwrap_or(DONE)), denies(&found.value), found.line)
+                }
+                None => status_in_broken_json(reply).map(|(said, line)| (said, false, line))?,
+            };
         let other = self.others.iter().find(|known| plain(known) == said).unwrap_or(&self.others[0]);
-        Some((if SUCCESSES.contains(&said.as_str()) { &self.pass[0] } else { other }, found.line))
+        Some((if SUCCESSES.contains(&said.as_str()) && !is_denied { &self.pass[0] } else { other }, line))
     }
 
     pub(super) fn read_report(&self, returns: &JsonGate, is_strict: bool, reply: &str) -> Reading {
@@ -50,7 +66,7 @@ impl Gate {
     /// What a role is told about how to end its reply.
     pub(crate) fn report_form(&self) -> Option<String> {
         let Source::Report { returns, .. } = &self.source else {
-            return Some(format!("End your reply with {}", self.form()));
+            return Some(format!("End your final reply with {}", self.form()));
         };
         let schema = returns
             .schema()
@@ -65,4 +81,13 @@ impl Gate {
             },
         ))
     }
+}
+
+/// Only where a line begins as JSON or a key does, since a reply may well speak of some other status.
+fn status_in_broken_json(reply: &str) -> Option<(String, u32)> {
+    let lines = reply.lines().zip(1..).filter(|(line, _)| line.trim_start().starts_with(['{', '"']));
+    let said = |(line, number): (&str, u32)| {
+        Some((plain(line.split_once("\"status\"")?.1.split('"').nth(1)?), number))
+    };
+    lines.filter_map(said).last()
 }

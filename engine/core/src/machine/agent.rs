@@ -2,14 +2,14 @@
 
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
-use crate::gate::Source;
+
 use crate::{Cause, Decision, Gate, Hash, Kind, Progress, Reading, Tree, Unreadable, outcome};
 
 pub(super) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
     match (gate, reading) {
         (None, Reading::Ungated | Reading::Unreadable(Unreadable::UnknownArtifact))
         | (Some(_), Reading::Unreadable(_)) => Ok(()),
-        (Some(Gate { source: Source::Report { .. }, .. }), Reading::Ungated) => Ok(()),
+        (Some(gate), Reading::Ungated) if gate.is_report() => Ok(()),
         (Some(gate), Reading::Vetoed) if !gate.others.is_empty() => Ok(()),
         (Some(gate), Reading::Verdict { value, .. }) if gate.values().any(|known| known == value) => Ok(()),
         _ => Err(Refusal::Misfit("the reading did not come from the phase's gate")),

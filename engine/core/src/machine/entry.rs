@@ -27,8 +27,13 @@ impl<'a> Machine<'a> {
         self.accept();
 
         let (tree, stance) = (self.tree(view.tree.as_deref()), self.place(&here).stance());
-        // A lead that has spawned is not sent back, whatever its tasks have done to the files.
-        let has_spawned = self.state.leads.get(&here.at).is_some_and(|lead| lead.open + lead.ended.len() > 0);
+        // A lead is not sent back from under its tasks, nor for what they have done to the files.
+        let is_their_work = here.phase.changes_files() && !self.place(&here).is_edited(&tree);
+        let has_spawned = self
+            .state
+            .leads
+            .get(&here.at)
+            .is_some_and(|lead| lead.open > 0 || (is_their_work && !lead.ended.is_empty()));
         if *preparation != Preparation::Skip && stance != Stance::Join && !has_spawned {
             if !self.admit(&here, &tree) {
                 return Ok(());

@@ -66,6 +66,14 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    pub(super) fn value_refused(&mut self, at: &Address) -> Judged {
+        let unseen = at.lead().and_then(|lead| self.leading(&lead)).map_or(&[][..], Lead::unseen);
+        if unseen.iter().any(|ended| ended.is(at) && !ended.is_refused) {
+            self.accept();
+        }
+        Ok(())
+    }
+
     pub(super) fn lead_stalled(&mut self, at: &Address, why: Hash) -> Judged {
         if self.leading(at).is_some() {
             let here = self.locate(at)?;

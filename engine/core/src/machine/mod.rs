@@ -103,6 +103,7 @@ pub(crate) fn decide_watched(
         Observation::FilesCollected { attempt, files } => machine.collected(attempt, files),
         Observation::TaskAsked { at, work, seen } => machine.task_asked(at, work, *seen),
         Observation::TaskDropped { at } => machine.task_dropped(at),
+        Observation::ValueRefused { at } => machine.value_refused(at),
         Observation::LeadWaited { at, seen } => machine.lead_waited(at, *seen),
         Observation::LeadReturned { at, .. } => machine.lead_returned(at),
         Observation::LeadStalled { at, why } => machine.lead_stalled(at, *why),

@@ -38,7 +38,7 @@ impl<'a> Machine<'a> {
     }
 
     fn oldest_signal(&self, name: &str) -> Option<Hash> {
-        self.state.mailbox.untaken.get(name)?.front().copied()
+        self.state.mailbox.untaken.get(name)?.values().next().copied()
     }
 
     fn take_signal(&mut self, here: &Here<'a>, value: Hash) {

@@ -46,6 +46,10 @@ impl<'a> Machine<'a> {
         Ok(Some(Decision::TaskOpened { at: self.next_task(&here.at, role), work, again: same.is_some() }))
     }
 
+    fn is_approval_pending(&self) -> bool {
+        self.state.waits.values().any(|wait| wait.kind == WaitKind::Approval)
+    }
+
     fn check_room(&self, here: &Here, rights: &Rights) -> Result<(), Denial> {
         let leads = [here.at.clone()].into_iter().chain(here.at.ancestors());
         let depths = leads.filter_map(|at| {
@@ -58,7 +62,7 @@ impl<'a> Machine<'a> {
                     .max_depth,
             )
         });
-        if self.state.waits.values().any(|wait| wait.kind == WaitKind::Approval) {
+        if self.is_approval_pending() {
             Err(Denial::ApprovalPending)
         } else if self.state.leads[&here.at].children >= rights.max_children {
             Err(Denial::MaxChildrenReached(rights.max_children))
@@ -74,10 +78,15 @@ impl<'a> Machine<'a> {
     /// In the order in which they were spawned. One that may write works alone, so that each verdict is about files
     /// that stand still.
     pub(super) fn begin_held_tasks(&mut self) {
-        if self.state.records.tasks == 0 || self.state.stage != Stage::Active {
+        if self.state.leads.is_empty() || self.workflow.is_function() || self.state.stage != Stage::Active {
             return;
         }
         for lead in Vec::from_iter(self.state.leads.keys().cloned()) {
+            if self.state.leads[&lead].awaits_approval
+                && let Ok(here) = self.locate(&lead)
+            {
+                self.wake_if_due(&here);
+            }
             let roles = self.state.tasks(&lead).filter(|(_, task)| matches!(task.work, Work::Role { .. }));
             let mut roles =
                 Vec::from_iter(roles.map(|(at, task)| (TaskRef::Open(at, task).number(), at.clone())));
@@ -98,9 +107,12 @@ impl<'a> Machine<'a> {
         self.state.leads.get(&here.at).is_some_and(|lead| lead.open > 0)
     }
 
-    /// Whether it has a task that is not over, or whose end it has not been shown.
+    /// Whether it has a task that is not over, or whose end it has not been shown, or one that it could not spawn yet.
     pub(super) fn has_unfinished_business(&self, here: &Here) -> bool {
-        self.state.leads.get(&here.at).is_some_and(|lead| lead.open > 0 || !lead.unseen().is_empty())
+        self.state
+            .leads
+            .get(&here.at)
+            .is_some_and(|lead| lead.open > 0 || !lead.unseen().is_empty() || lead.awaits_approval)
     }
 
     pub(super) fn yield_to_tasks(&mut self, here: &Here) {
@@ -112,11 +124,10 @@ impl<'a> Machine<'a> {
     pub(super) fn wake_if_due(&mut self, here: &Here) {
         let needs_it =
             |ended: &EndedTask| ended.outcome == outcome::CLARIFICATION_NEEDED || ended.by.is_some();
-        let is_due = self
-            .state
-            .leads
-            .get(&here.at)
-            .is_some_and(|lead| lead.open == 0 || lead.unseen().iter().any(needs_it));
+        let is_due = self.state.leads.get(&here.at).is_some_and(|lead| {
+            let is_blocked = lead.awaits_approval && self.is_approval_pending();
+            (lead.open == 0 && !is_blocked) || lead.unseen().iter().any(needs_it)
+        });
         if is_due && self.visit(here).activity == Activity::Nested {
             self.emit(Decision::LeadWoken { at: here.at.clone() });
         }

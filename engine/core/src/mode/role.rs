@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::compile::Compiler;
 use super::outcome::{ANSWERED, APPROVED, DONE, REJECTED};
 use super::problem::{Problem, Under};
-use super::spec::{PhaseSpec, RoleSpec, Scalar};
+use super::spec::{GateSpec, PhaseSpec, RoleSpec, Scalar};
 use super::{Kind, Phase, Target, Tools, gate};
 use crate::gate::JsonGate;
 use crate::{Gate, WorkflowTool};
@@ -206,17 +206,31 @@ impl Compiler<'_> {
 
     /// A `delegate` phase as the agent phase that it is, and its role's rights.
     pub(super) fn lead(
-        &self,
+        &mut self,
         spec: &PhaseSpec,
         name: &str,
     ) -> Result<(PhaseSpec, Option<Arc<Rights>>), Problem> {
-        let agents = || self.spec.roles.iter().filter(|role| role.mode.is_none());
+        let roles = &self.spec.roles;
+        let agents = || roles.iter().filter(|role| role.mode.is_none());
         let role = agents().find(|role| role.name == name);
         let role = role.ok_or_else(|| {
             Problem::unknown("`[[role]]`", name, agents().map(|role| &role.name)).under("delegate")
         })?;
-        let mut spec = played_by(role, PhaseSpec { delegate: None, ..spec.clone() });
-        spec.gate = spec.gate.or(role.gate.clone());
+        let task = spec.prompt.as_deref().unwrap_or("{{ goal }}");
+        // By itself, so that a mistake is blamed on its own line.
+        self.template(task).under("prompt")?;
+        let prompt = Some(
+            role.prompt
+                .as_ref()
+                .map_or(task.to_owned(), |standing| format!("{}\n\n{task}", standing.trim_end())),
+        );
+        let returns = role.returns.clone().filter(|_| role.advisory != Some(true));
+        let gate = spec
+            .gate
+            .clone()
+            .or(role.gate.clone())
+            .or(returns.map(|schema| GateSpec { schema: Some(schema), ..GateSpec::default() }));
+        let spec = played_by(role, PhaseSpec { delegate: None, prompt, gate, ..spec.clone() });
         Ok((spec, self.branches[name].rights.clone()))
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Address, CollectedFile, Decision, Event, Fact, Grant, Hash, Lead, Observation, Outcome, State,
-    Tree,
+    Activity, Address, CollectedFile, Decision, Denial, Event, Fact, Grant, Hash, Lead, Observation, Outcome,
+    State, Tree,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +78,8 @@ impl State {
             Decision::ToolDenied { at, .. } | Decision::TaskReused { at, .. } => self.lead(at, |lead| {
                 lead.tried.clear();
                 lead.repeats += 1;
+                lead.awaits_approval |=
+                    matches!(decision, Decision::ToolDenied { because: Denial::ApprovalPending, .. });
             }),
             // A lead's prompt has the state of its tasks.
             Decision::TasksSeen { at }
@@ -93,10 +95,13 @@ impl State {
                 }
             }
             Decision::LeadYielded { at } => self.visit(at, |visit| visit.activity = Activity::Nested),
-            Decision::LeadWoken { at } => self.visit(at, |visit| {
-                (visit.repair, visit.repairs) = (None, 0);
-                visit.next_turn();
-            }),
+            Decision::LeadWoken { at } => {
+                self.lead(at, |lead| lead.awaits_approval = false);
+                self.visit(at, |visit| {
+                    (visit.repair, visit.repairs) = (None, 0);
+                    visit.next_turn();
+                })
+            }
             Decision::LeadCircles { at } => self.lead(at, |lead| lead.is_circling = true),
             Decision::CallReopened { at, .. } => self.lead(at, |lead| {
                 lead.is_circling = false;

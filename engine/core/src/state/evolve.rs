@@ -46,10 +46,8 @@ impl State {
             Observation::LeadReturned { at, failed, output } => {
                 self.leads.get_mut(at).into_iter().for_each(|lead| lead.returned = Some((*failed, *output)))
             }
-            Observation::SignalSent { name, id, value } => {
-                self.mailbox.ids.extend(id.clone());
-                self.mailbox.untaken.entry(name.clone()).or_default().push_back(*value);
-            }
+            Observation::SignalSent { name, id, value, .. } => self.mailbox.add(name, id.as_ref(), *value),
+            Observation::ValueRefused { at } => self.refuse_value(at),
             Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
             Observation::ParentInformed { .. } => self.parent = None,
             Observation::RunForked { setup, queue, .. } => {

@@ -1,6 +1,6 @@
 //! A lead, its tasks, and the signals that they may take.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub struct Lead {
     /// How many have not ended.
     pub open: usize,
     /// How many of `ended` it has acted on.
-    pub(crate) seen: u64,
+    pub seen: u64,
     /// How many it has asked for, by their kind and their key.
     asked: BTreeMap<String, BTreeMap<String, u32>>,
     /// Whether it has failed, and its output. The phase ends with its last task.
@@ -26,6 +26,8 @@ pub struct Lead {
     pub(crate) tried: BTreeSet<Hash>,
     pub(crate) repeats: u32,
     pub(crate) is_circling: bool,
+    /// In its present turn it was denied a spawn since an approval was pending.
+    pub(crate) awaits_approval: bool,
 }
 
 /// What a lead needs to know of a task that is over.
@@ -46,6 +48,14 @@ pub struct EndedTask {
     pub text: Option<Hash>,
     /// The person who gave it its outcome.
     pub by: Option<String>,
+    /// Its function could not read its value.
+    pub is_refused: bool,
+}
+
+impl EndedTask {
+    pub(crate) fn is(&self, task: &Address) -> bool {
+        (self.kind.as_str(), Some(self.key.as_str()), self.visit) == (task.phase(), task.task(), task.visit())
+    }
 }
 
 /// A visit's part as a task.
@@ -65,11 +75,12 @@ pub struct Task {
 /// The signals that have been sent to a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mailbox {
-    /// By name, the oldest first.
-    pub(crate) untaken: BTreeMap<String, VecDeque<Hash>>,
+    /// By name, and by how many came before.
+    pub(crate) untaken: BTreeMap<String, BTreeMap<u64, Hash>>,
+    count: u64,
     pub(crate) ids: BTreeSet<String>,
     /// What each task has taken, until it is dropped and gives that back.
-    pub(crate) taken: BTreeMap<Address, Hash>,
+    pub(crate) taken: BTreeMap<Address, (u64, Hash)>,
 }
 
 impl Lead {
@@ -139,6 +150,13 @@ impl State {
         });
     }
 
+    pub(super) fn refuse_value(&mut self, at: &Address) {
+        let ended = at
+            .lead()
+            .and_then(|lead| self.leads.get_mut(&lead)?.ended.iter_mut().rfind(|ended| ended.is(at)));
+        ended.into_iter().for_each(|ended| ended.is_refused = true);
+    }
+
     pub(super) fn end_task(&mut self, at: &Address) {
         self.busy.remove(at);
         self.queued.remove(at);
@@ -163,20 +181,26 @@ impl State {
             tree: outcome.tree,
             text: outcome.text,
             by: task.by,
+            is_refused: false,
         });
     }
 }
 
 impl Mailbox {
+    pub(super) fn add(&mut self, name: &str, id: Option<&String>, value: Hash) {
+        self.ids.extend(id.cloned());
+        self.untaken.entry(name.to_owned()).or_default().insert(self.count, value);
+        self.count += 1;
+    }
     pub(super) fn take(&mut self, task: &Address) {
-        let value = task.task().and_then(|name| self.untaken.get_mut(name)?.pop_front());
+        let value = task.task().and_then(|name| self.untaken.get_mut(name)?.pop_first());
         self.taken.extend(value.map(|value| (task.clone(), value)));
     }
 
     /// A signal that came just as its task was given up is not lost.
     pub(super) fn give_back(&mut self, task: &Address) {
-        if let Some((name, value)) = task.task().zip(self.taken.remove(task)) {
-            self.untaken.entry(name.to_owned()).or_default().push_front(value);
+        if let Some((name, (number, value))) = task.task().zip(self.taken.remove(task)) {
+            self.untaken.entry(name.to_owned()).or_default().insert(number, value);
         }
     }
 }

@@ -65,6 +65,13 @@ impl ToolCall {
                 })
             }
             (Request::ApprovalOf { task }, _) => match named(task).and_then(|task| task.ended()) {
+                Some(ended)
+                    if ended.passed
+                        && ended.kind == Tool::FederationEscalate.name()
+                        && !ended.vouches_for(&reporter.tree) =>
+                {
+                    json!({ "status": "void", "hint": "It was not given for the files as they are now. Ask again." })
+                }
                 Some(ended) => {
                     json!({ "status": ended.outcome, "decided_by": ended.by, "reason": reporter.text(ended.text), "overridden": ended.overridden })
                 }
@@ -111,9 +118,17 @@ fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
         Some((Some(ended), _)) if ended.vouches_for(&reporter.tree) => {
             ("already_done", "Nothing was started. Use its result.")
         }
+        Some((Some(ended), _)) if ended.passed => (
+            "already_done",
+            "Nothing was started. It passed, on files that have changed since. Add `again: true` only if it is right to do it all a second time.",
+        ),
+        None => (
+            "deduplicated",
+            "Another lead has this role's one task, so your message was NOT delivered, and you cannot wait for it. Do without, and say so in your reply.",
+        ),
         Some((Some(_), _)) => (
             "already_done",
-            "Nothing was started. It did not pass, or the files have changed since: change the message, or add `again: true`.",
+            "Nothing was started. It did not pass: change the message, or add `again: true`.",
         ),
         Some((None, true)) => {
             ("coalesced", "Nothing was started, since the same is under way. End your turn, or wait for it.")
@@ -142,7 +157,7 @@ fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
             let schema = place.mode.phase(role).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref()?.schema());
             format!("Mend these and spawn again:{}\nThe schema: {}", reporter.text(*faults), json!(schema))
         }
-        (Denial::ApprovalPending, _) => "End your turn. Only a person can decide it, and an answer to a question does not.".into(),
+        (Denial::ApprovalPending, _) => "End your turn, and you are woken when it is decided. Only a person can decide it, and an answer to a question does not.".into(),
         (Denial::MaxChildrenReached(_) | Denial::MaxDepthReached | Denial::BudgetExhausted, _) => "Finish with the results that you have, and say what is left undone.".into(),
         (Denial::UnknownArtifact(_), _) => format!("Use only what a tool has returned. There are: {}.", listed(place.state.records.bundles.keys().map(String::as_str).collect())),
         (Denial::UnknownTask(_), _) => format!("Your tasks: {}.", listed(reporter.tasks().iter().map(|task| task.id()).collect())),

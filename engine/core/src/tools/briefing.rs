@@ -11,8 +11,8 @@ pub(crate) fn briefing(place: &Place, view: &WorkspaceView, texts: &Texts) -> Re
         let message = fetched(texts, place.visit.feedback.unwrap_or_default())?;
         sections
             .push(format!("Your task, from the agent that leads you:\n\n{}", message.as_str().trim_end()));
-        sections.extend(place.phase.gate().and_then(|gate| gate.report_form()));
     }
+    sections.extend(place.phase.gate().and_then(|gate| gate.report_form()));
     if !rights.uses.is_empty() {
         let names = Vec::from_iter(rights.uses.iter().copied().map(WorkflowTool::name)).join(", ");
         sections.push(format!(

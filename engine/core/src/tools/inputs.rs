@@ -98,7 +98,7 @@ pub(super) struct Grant {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Build {
-    /// Files or folders, relative to the workspace.
+    /// Files or folders, relative to the workspace. A folder's hidden files are left out.
     pub(super) paths: Vec<String>,
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{TaskRef, cited};
 use crate::step::Place;
-use crate::{Activity, CollectedFile, Kind, Sight, State, Text, Texts, Tree, WaitKind, outcome};
+use crate::{Activity, CollectedFile, EndedTask, Kind, Sight, State, Text, Texts, Tree, WaitKind, outcome};
 
 const SUMMARY_CHARS: usize = 2000;
 const MESSAGE_CHARS: usize = 200;
@@ -72,6 +72,7 @@ impl<'a> Reporter<'a> {
                 let summary = start_of(reply, SUMMARY_CHARS);
                 let more = [
                     ("status", json!(ended.outcome)),
+                    ("cause", json!((ended.outcome == outcome::ERROR).then_some(ended.cause))),
                     ("result_summary", json!(summary)),
                     ("summary_is_cut", json!((summary.len() < reply.len()).then_some(true))),
                     ("on_present_files", json!(ended.tree.as_ref() == Some(&self.tree))),
@@ -104,7 +105,25 @@ impl<'a> Reporter<'a> {
             .filter(is_role)
             .filter_map(|task| Some((task.kind(), (task, task.ended()?))))
             .collect();
-        let holds = |role: &str| latest.get(role).is_some_and(|(_, ended)| ended.vouches_for(&self.tree));
+        // A judge that has objected to these very files cannot be asked until it passes them.
+        let has_objected = |role: &str| {
+            let is_judge = self
+                .place
+                .mode
+                .phase(role)
+                .and_then(|phase| phase.gate())
+                .is_some_and(|gate| !gate.is_report());
+            let is_objection = |ended: &&EndedTask| {
+                !ended.passed
+                    && ![outcome::ERROR, outcome::CLARIFICATION_NEEDED, outcome::UNABLE_TO_EVALUATE]
+                        .contains(&ended.outcome.as_str())
+            };
+            let mut objections = tasks.iter().filter_map(TaskRef::ended).filter(is_objection);
+            is_judge && objections.any(|ended| ended.kind == role && ended.tree.as_ref() == Some(&self.tree))
+        };
+        let holds = |role: &str| {
+            latest.get(role).is_some_and(|(_, ended)| ended.vouches_for(&self.tree)) && !has_objected(role)
+        };
         let roles = self.place.phase.rights.iter().flat_map(|rights| &rights.spawns);
         let guards: BTreeMap<_, _> = roles.map(|role| (format!("has_{role}_result"), holds(role))).collect();
         let outputs: BTreeMap<_, _> = latest
@@ -121,14 +140,23 @@ impl<'a> Reporter<'a> {
         let approvals = Vec::from_iter(approvals);
         let (ended, open): (Vec<&TaskRef>, Vec<&TaskRef>) =
             tasks.iter().partition(|task| task.ended().is_some());
-        let has_asked = |role: &&str| {
-            latest[role].1.outcome == outcome::CLARIFICATION_NEEDED
-                && open.iter().all(|task| task.kind() != *role)
+        // The message of a restarted task begins with that of the one that asked.
+        let is_answered = |asker: &TaskRef| {
+            tasks.iter().any(|task| {
+                task.number() > asker.number()
+                    && task.kind() == asker.kind()
+                    && self.text(task.input()).starts_with(self.text(asker.input()).trim_end())
+            })
         };
-        let hint = match latest.keys().copied().find(has_asked) {
-            Some(role) => format!(
-                "clarification_needed: spawn {role} with `answers: \"{}\"` and the answer as the message",
-                latest[role].0.id()
+        let has_asked = |task: &&TaskRef| {
+            task.ended().is_some_and(|ended| ended.outcome == outcome::CLARIFICATION_NEEDED)
+                && !is_answered(task)
+        };
+        let hint = match tasks.iter().find(has_asked) {
+            Some(task) => format!(
+                "clarification_needed: spawn {} with `answers: \"{}\"` and the answer as the message",
+                task.kind(),
+                task.id()
             ),
             None if !approvals.is_empty() => {
                 "approval_pending: only a person can decide, so end your turn".into()
@@ -137,7 +165,7 @@ impl<'a> Reporter<'a> {
                 "tasks_running: end your turn, and you are woken when they have ended".into()
             }
             None if !ended.is_empty() => {
-                "some_tasks_done: build on their results, and do not have them done again".into()
+                "some_tasks_done: build on those that passed, and do not have them done again".into()
             }
             None => "fresh_start: nothing has been spawned yet".into(),
         };

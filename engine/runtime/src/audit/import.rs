@@ -19,7 +19,7 @@ impl Engine {
         if let Some(flaw) = audit.flaw() {
             return Err(Error::Flawed(id.clone(), flaw.clone()));
         }
-        let duty = crate::log::duty(&source.load(id).await?.state);
+        let duty = crate::log::duty(&source.load(id).await?.state, self.now());
         let lease = self.store().lease(id).await?;
         let ours = self.store().head(id).await?;
         self.check_same_beginning(source, id, ours.seq.min(audit.head.seq)).await?;

@@ -104,7 +104,7 @@ impl Driver {
     }
 
     pub(crate) async fn drive_function(mut self, function: Function) -> Result<Run> {
-        let executor = self.code.insert(Code::new(function)).executor();
+        let executor = self.code.insert(Code::new(function, self.writer.run.state.started)).executor();
         self.drive(executor, &NoWorkspace, CancellationToken::new()).await
     }
 

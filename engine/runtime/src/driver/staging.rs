@@ -35,12 +35,13 @@ impl Driver {
         }
         while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
             let before = self.writer.staged();
-            if let Some(code) = &mut self.code
-                && !code.advance(&mut self.writer, &self.workflow).await?
-            {
-                break;
-            }
-            for want in self.writer.run.state.work() {
+            let knows_steps = match &mut self.code {
+                Some(code) => code.advance(&mut self.writer, &self.workflow).await?,
+                None => true,
+            };
+            let mut wants = self.writer.run.state.work();
+            wants.retain(|want| knows_steps || !matches!(want, Want::Prepare(_)));
+            for want in wants {
                 if let Some(observation) = self.observe_now(want, workspace).await? {
                     self.writer.stage(&self.workflow, &observation)?;
                 }

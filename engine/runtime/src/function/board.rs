@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
+use std::thread::ThreadId;
 
 use gatefold_core::{Address, EndedTask, Hash, Limits, RunId, Text, Time, Work};
 
@@ -30,6 +31,8 @@ pub(super) struct Notes {
     pub(super) slots: BTreeMap<Address, Slot>,
     pub(super) requests: Vec<Request>,
     pub(super) stall: Option<Stall>,
+    /// Set while the function is being polled.
+    pub(super) poller: Option<ThreadId>,
 }
 
 pub(super) struct Slot {
@@ -40,13 +43,21 @@ pub(super) struct Slot {
 
 pub(super) enum SlotState {
     Awaited(Waker),
-    Ended(Box<EndedTask>, Option<Text>),
+    Ended(Box<Shown>),
     Dropped,
+}
+
+pub(super) struct Shown {
+    pub(super) ended: EndedTask,
+    pub(super) text: Option<Text>,
+    /// No earlier execution has acted on it.
+    pub(super) is_new: bool,
 }
 
 pub(super) enum Request {
     Ask(Address, Work, Option<Text>),
     Drop(Address),
+    Refuse(Address),
 }
 
 impl Board {
@@ -75,17 +86,13 @@ impl Board {
     }
 
     /// What the task came to, if it has ended.
-    pub(super) fn take(&self, at: &Address, waker: &Waker) -> Option<(EndedTask, Option<Text>)> {
+    pub(super) fn take(&self, at: &Address, waker: &Waker) -> Option<Shown> {
         let mut notes = self.notes();
         if let SlotState::Awaited(known) = &mut notes.slots.get_mut(at)?.state {
             known.clone_from(waker);
             return None;
         }
-        if let SlotState::Ended(ended, text) = notes.slots.remove(at)?.state {
-            Some((*ended, text))
-        } else {
-            None
-        }
+        if let SlotState::Ended(shown) = notes.slots.remove(at)?.state { Some(*shown) } else { None }
     }
 
     pub(super) fn give_up(&self, at: Address) {

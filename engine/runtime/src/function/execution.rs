@@ -7,10 +7,10 @@ use std::task::{Poll, Wake, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use gatefold_core::{Address, EndedTask, Lead, Text};
+use gatefold_core::{Address, Lead};
 use tokio::sync::Notify;
 
-use super::board::{Board, Request, SlotState};
+use super::board::{Board, Request, Shown, SlotState};
 use super::{Context, Function, Returned, Stall};
 use crate::error::panic_message;
 
@@ -59,6 +59,7 @@ impl Execution {
     /// Polls it for as long as it wakes itself.
     pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
         let waker = Waker::from(self.alarm.clone());
+        self.board.notes().poller = Some(std::thread::current().id());
         while self.alarm.has_rung.swap(false, Ordering::Acquire)
             && let Some(future) = &mut self.future
         {
@@ -70,6 +71,7 @@ impl Execution {
             }
         }
         let mut notes = self.board.notes();
+        notes.poller = None;
         let is_recorded =
             |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
         self.held.extend(notes.requests.drain(..).filter(|request| !is_recorded(request)));
@@ -77,14 +79,14 @@ impl Execution {
     }
 
     /// One at a time and in the log's order, so that a race has the same winner in each execution.
-    pub(super) fn show(&mut self, at: &Address, ended: &EndedTask, text: Option<Text>) {
+    pub(super) fn show(&mut self, at: &Address, shown: Shown) {
         self.shown += 1;
         self.board.steps.open().remove(at);
         let mut notes = self.board.notes();
         let state = notes
             .slots
             .get_mut(at)
-            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(ended.clone().into(), text)));
+            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(shown.into())));
         match state {
             Some(SlotState::Awaited(waker)) => {
                 drop(notes);

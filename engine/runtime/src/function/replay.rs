@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use gatefold_core::{
-    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Workflow,
+    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Time, Workflow,
 };
 
-use super::board::{Board, Request, Slot, SlotState};
+use super::board::{Board, Request, Shown, Slot, SlotState};
 use super::errors::shortened;
 use super::execution::Execution;
 use super::steps::Steps;
@@ -55,8 +55,14 @@ fn leading(state: &State) -> Option<(&Address, &Lead)> {
 }
 
 impl Code {
-    pub(crate) fn new(function: Function) -> Self {
-        Self { function, steps: Arc::default(), execution: None, has_caught_up: false, durable: None }
+    pub(crate) fn new(function: Function, started: Time) -> Self {
+        Self {
+            function,
+            steps: Arc::new(Steps::new(started)),
+            execution: None,
+            has_caught_up: false,
+            durable: None,
+        }
     }
 
     pub(crate) fn executor(&self) -> Arc<dyn Executor> {
@@ -141,7 +147,9 @@ impl Code {
                 let ahead = lead.ended[execution.shown..].iter().filter_map(|ended| ended.text);
                 fetched = engine.first_texts(&run.id, &ahead.take(TEXTS_AHEAD).collect::<Vec<_>>()).await?;
             }
-            execution.show(&task, ended, ended.text.and_then(|hash| find(&fetched, hash)));
+            let (text, is_new) =
+                (ended.text.and_then(|hash| find(&fetched, hash)), execution.shown as u64 >= lead.seen);
+            execution.show(&task, Shown { ended: ended.clone(), text, is_new });
             execution.run(lead)?;
         }
         if !self.has_caught_up {
@@ -160,6 +168,8 @@ impl Code {
         if !execution.held.is_empty() || execution.returned.is_some() {
             self.durable = None;
         }
+        // A refusal counts only for a task that has not been acted on, so these go before all that say so.
+        execution.held.sort_by_key(|request| !matches!(request, Request::Refuse(_)));
         for request in execution.held.drain(..) {
             let observation = match request {
                 Request::Ask(at, work, input) => {
@@ -167,6 +177,7 @@ impl Code {
                     Observation::TaskAsked { at, work, seen }
                 }
                 Request::Drop(at) => Observation::TaskDropped { at },
+                Request::Refuse(at) => Observation::ValueRefused { at },
             };
             writer.stage(workflow, &observation)?;
         }
@@ -223,7 +234,7 @@ fn instead(execution: &Execution) -> Option<String> {
     let notes = execution.board.notes();
     let new = execution.held.iter().filter_map(|request| match request {
         Request::Ask(at, ..) => notes.slots.get_key_value(at),
-        Request::Drop(_) => None,
+        Request::Drop(_) | Request::Refuse(_) => None,
     });
     let mut awaited = new.chain(&notes.slots).filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
     awaited.next().map(|(at, slot)| awaiting(at, slot))

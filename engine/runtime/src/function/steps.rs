@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use gatefold_core::{Address, AttemptId, Failure, RunId};
+use gatefold_core::{Address, AttemptId, Failure, RunId, Time};
 
 use super::StepError;
 use crate::{BoxError, Call, CallResult, CancellationToken, Executor, Report};
@@ -15,6 +15,8 @@ use crate::{BoxError, Call, CallResult, CancellationToken, Executor, Report};
 #[derive(Clone, Debug)]
 pub struct Attempt {
     run: RunId,
+    /// Tells its run from a deleted one of the same id.
+    started: Time,
     id: AttemptId,
 }
 
@@ -22,7 +24,8 @@ impl Attempt {
     /// The same for all attempts at this step, and different for every other step in the store. Give it to the
     /// service that the step calls, so that a repeated attempt has no second effect.
     pub fn idempotency_key(&self) -> String {
-        let named = gatefold_core::Hash::of(self.id.call_key(&self.run).as_bytes());
+        let named =
+            gatefold_core::Hash::of(format!("{} {}", self.started.0, self.id.call_key(&self.run)).as_bytes());
         format!("{named:.32}")
     }
 
@@ -36,19 +39,24 @@ impl Attempt {
 pub(super) type Closure = Box<dyn Fn(Attempt) -> BoxFuture<'static, Result<String, StepError>> + Send>;
 
 /// The steps that have not ended, each with its timeout.
-#[derive(Default)]
-pub(super) struct Steps(Mutex<BTreeMap<Address, (Closure, Duration)>>);
+pub(super) struct Steps {
+    started: Time,
+    open: Mutex<BTreeMap<Address, (Closure, Duration)>>,
+}
 
 impl Steps {
+    pub(super) fn new(started: Time) -> Self {
+        Self { started, open: Mutex::default() }
+    }
     pub(super) fn open(&self) -> MutexGuard<'_, BTreeMap<Address, (Closure, Duration)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[async_trait]
 impl Executor for Steps {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError> {
-        let attempt = Attempt { run: call.run.clone(), id: call.attempt.clone() };
+        let attempt = Attempt { run: call.run.clone(), started: self.started, id: call.attempt.clone() };
         let made = self.open().get(&call.attempt.at).map(|(closure, timeout)| (closure(attempt), *timeout));
         let Some((future, timeout)) = made.filter(|_| !stop.is_cancelled()) else {
             return Ok(Report::failed(Failure::NeverStarted, "it was not wanted any more"));

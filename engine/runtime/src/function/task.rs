@@ -9,9 +9,11 @@ use std::time::Duration;
 use gatefold_core::{Address, Cause, EndedTask, Policy, Text, Work, check_key, millis, outcome};
 use serde::de::DeserializeOwned;
 
-use super::board::Board;
+use super::board::{Board, Request, Shown};
 use super::steps::Closure;
 use super::{Stall, TaskError};
+
+const NOT_OF_ITS_TYPE: &str = "its value is not of the type that is needed";
 
 /// Marks the [`Task`] of a step.
 #[derive(Debug)]
@@ -65,13 +67,22 @@ impl<T, Kind> Task<T, Kind> {
         TaskError::Invalid { key: self.key.clone(), cause: cause.to_string() }
     }
 
-    fn value(&self, ended: EndedTask, text: &str) -> Result<Result<T, TaskError>, Stall> {
-        let key = self.key.clone();
+    fn value(
+        &self,
+        at: Address,
+        Shown { ended, text, is_new }: Shown,
+    ) -> Result<Result<T, TaskError>, Stall> {
+        let (key, text) = (self.key.clone(), text.as_ref().map_or("", Text::as_str));
         Ok(Err(match ended.outcome.as_str() {
             outcome::DONE | outcome::APPROVED => match (self.read)(&ended, text) {
+                _ if ended.is_refused => self.invalid(NOT_OF_ITS_TYPE),
                 Ok(value) => return Ok(Ok(value)),
-                // No change of the code could mend what came from outside.
-                Err(error) if matches!(ended.cause, Cause::Signal | Cause::Override) => self.invalid(error),
+                // What came from outside may be wrong. If earlier code could read it, the code is.
+                Err(error) if is_new && matches!(ended.cause, Cause::Signal | Cause::Override) => {
+                    tracing::warn!(key, %error, "a value is refused");
+                    self.board.notes().requests.push(Request::Refuse(at));
+                    self.invalid(NOT_OF_ITS_TYPE)
+                }
                 Err(error) => {
                     return Err(Stall::of_type::<T>(
                         &format!("the value of the {} `{key}`", ended.kind),
@@ -138,6 +149,11 @@ impl<T, Kind> Future for Task<T, Kind> {
     fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         match self.plan.take() {
             Some(Err(cause)) => return Poll::Ready(Err(self.invalid(cause))),
+            Some(Ok(_)) if self.board.notes().poller != Some(std::thread::current().id()) => {
+                return Poll::Ready(Err(
+                    self.invalid("only the function itself can await it, and no step or spawned task")
+                ));
+            }
             Some(Ok(Plan { work, input, closure })) => {
                 let at = self.board.ask(&self.key, work, input, context.waker());
                 self.board.steps.open().extend(closure.map(|closure| (at.clone(), closure)));
@@ -146,11 +162,11 @@ impl<T, Kind> Future for Task<T, Kind> {
             }
             None => {}
         }
-        let Some((ended, text)) = self.at.as_ref().and_then(|at| self.board.take(at, context.waker())) else {
+        let shown = self.at.as_ref().and_then(|at| self.board.take(at, context.waker()));
+        let Some((at, shown)) = shown.and_then(|shown| Some((self.at.take()?, shown))) else {
             return Poll::Pending;
         };
-        self.at = None;
-        self.value(ended, text.as_ref().map_or("", Text::as_str)).map_or_else(
+        self.value(at, shown).map_or_else(
             |stall| {
                 self.board.notes().stall = Some(stall);
                 Poll::Pending

@@ -149,7 +149,10 @@ impl Worker {
     fn begin(&self) {
         self.0.begun.call_once(|| {
             let shared = self.0.clone();
-            tokio::spawn(shared.drain.clone().run_until_cancelled_owned(shared.claim_for_ever()));
+            let drained = shared.drain.clone().cancelled_owned();
+            tokio::spawn(async move {
+                tokio::select! { biased; () = drained => (), () = shared.claim_for_ever() => () }
+            });
         });
     }
 

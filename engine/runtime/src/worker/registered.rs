@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gatefold_core::{Hash, Workflow};
 use gatefold_store::StoreError;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Worker;
 use crate::function::canonical_json;
@@ -34,7 +35,7 @@ impl<I> Clone for RegisteredFunction<I> {
     }
 }
 
-impl<I: Serialize> RegisteredFunction<I> {
+impl<I: Serialize + DeserializeOwned> RegisteredFunction<I> {
     pub(super) fn new(worker: Worker, name: &str, workflow: Workflow) -> Self {
         let registered = Registered { worker, name: name.to_owned(), workflow: workflow.into() };
         Self { registered, input: PhantomData }
@@ -46,6 +47,8 @@ impl<I: Serialize> RegisteredFunction<I> {
     /// other run of the id is [`Error::RunExists`].
     pub async fn start(&self, id: &str, input: &I) -> Result<RunHandle> {
         let input = canonical_json(input)?;
+        // One that cannot be read back, such as NaN, would stall the run for good.
+        serde_json::from_str::<I>(&input)?;
         self.registered.start(id, input, &[]).await
     }
 }

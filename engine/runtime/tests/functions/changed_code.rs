@@ -117,3 +117,25 @@ async fn an_input_of_another_type_stalls_and_the_run_can_be_cancelled() {
     run.cancel("the owner").await.unwrap();
     assert_eq!(run.status().await.unwrap(), Status::Cancelled);
 }
+
+#[tokio::test]
+async fn a_signal_that_was_read_as_one_type_is_not_refused_as_another() {
+    async fn listen<T: serde::de::DeserializeOwned>(context: Context) -> Done<[bool; 2]> {
+        let read = [context.signal::<T>("a").await.is_ok(), context.signal::<T>("a").await.is_ok()];
+        context.signal::<()>("end").await?;
+        Ok(read)
+    }
+    let (engine, _) = testing::engine();
+    let (worker, run) = deploy(&engine, listen::<u8>).await;
+    run.signal("a", &"text").await.unwrap();
+    run.signal("a", &5).await.unwrap();
+    awaited(&run).await;
+    crash(worker).await;
+    run.signal("end", &()).await.unwrap();
+    let (worker, run) = deploy(&engine, listen::<String>).await;
+    assert!(matches!(run.result::<[bool; 2]>().await, Err(Error::Stalled(..))));
+    crash(worker).await;
+    let (_, run) = deploy(&engine, listen::<serde_json::Value>).await;
+    assert_eq!(run.result::<[bool; 2]>().await.unwrap(), [false, true]);
+    verify_all(&engine).await;
+}

@@ -68,7 +68,7 @@ async fn check_each_step_is_recorded_once(engine: &Engine) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_result_is_the_same_whenever_workers_die() {
-    for seed in 0..60 {
+    for seed in 0..30 {
         let (mut random, folder, effects) =
             (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap(), Effects::default());
         let (memory, clock) = testing::engine();

@@ -168,17 +168,48 @@ async fn what_cannot_be_recorded_is_an_error_and_no_task() {
 
 #[tokio::test]
 async fn a_function_may_await_something_else_between_its_tasks() {
-    let ((engine, _), effects) = (testing::engine(), Effects::default());
+    let ((engine, clock), effects) = (testing::engine(), Effects::default());
     let done = effects.clone();
     let (_, run) = deploy(&engine, async move |context| {
         for key in ["a", "b"] {
             tokio::time::sleep(Duration::from_millis(2)).await;
             done.step(&context, key).await?;
         }
-        Ok(context.signal::<u8>("go").await?)
+        context.sleep("nap", HOUR).await?;
+        Ok(7)
     })
     .await;
-    assert_eq!(awaited(&run).await, ["go"]);
-    run.signal("go", &7).await.unwrap();
+    assert_eq!(awaited(&run).await, ["nap"]);
+    clock.advance(HOUR);
     assert_eq!((run.result::<u8>().await.unwrap(), effects.all()), (7, vec!["a".into(), "b".into()]));
+}
+
+#[tokio::test]
+async fn a_task_cannot_be_awaited_in_a_step() {
+    let (engine, _) = testing::engine();
+    let (_, run) = deploy(&engine, async |context| {
+        let inner = context.clone();
+        let outer = context
+            .step("outer", (), async move |(), _| inner.sleep("inner", HOUR).await.map_err(StepError::fatal));
+        Ok(outer.await?)
+    })
+    .await;
+    assert!(run.result::<()>().await.unwrap_err().to_string().contains("only the function itself"));
+}
+
+#[tokio::test]
+async fn a_run_that_takes_a_deleted_ones_id_has_other_idempotency_keys() {
+    let (engine, clock) = testing::engine();
+    let mut keys = Vec::new();
+    for _ in 0..2 {
+        let key = async |context: Context| {
+            Ok(context.step("pay", (), async |(), attempt| Ok(attempt.idempotency_key())).await?)
+        };
+        let (worker, run) = deploy(&engine, key).await;
+        keys.push(run.result::<String>().await.unwrap());
+        crash(worker).await;
+        engine.store().delete(run.id()).await.unwrap();
+        clock.advance(HOUR);
+    }
+    assert_ne!(keys[0], keys[1]);
 }

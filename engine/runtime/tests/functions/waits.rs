@@ -119,3 +119,54 @@ async fn what_loses_a_race_is_stopped_or_withdrawn() {
     assert_eq!(effects.all(), ["slow"]);
     verify_all(&engine).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn signals_that_are_alike_and_come_at_once_all_count() {
+    let clock = testing::ManualClock::default();
+    let folder = tempfile::tempdir().unwrap();
+    let open = async || Engine::open(folder.path()).await.unwrap().with_clock(Arc::new(clock.clone()));
+    let (first, second) = (open().await, open().await);
+    let run = first.start_function("f@1", "r", &()).await.unwrap();
+    let send = async |engine: &Engine| {
+        for _ in 0..30 {
+            engine.run("r").unwrap().signal("tick", &()).await.unwrap();
+        }
+    };
+    let before = first.store().head(run.id()).await.unwrap().seq;
+    tokio::join!(send(&first), send(&second));
+    assert_eq!(first.store().head(run.id()).await.unwrap().seq - before, 60);
+}
+
+#[tokio::test]
+async fn signals_that_are_given_back_keep_their_order() {
+    let (engine, _) = testing::engine();
+    let run = engine.start_function("f@1", "r", &()).await.unwrap();
+    for number in [1, 2] {
+        run.signal("n", &number).await.unwrap();
+    }
+    deploy(&engine, async |context| {
+        let mut early = [context.signal::<u8>("n"), context.signal("n")];
+        early.iter_mut().for_each(|task| assert!(futures_util::FutureExt::now_or_never(task).is_none()));
+        context.step("meanwhile", (), async |(), _| Ok(())).await?;
+        drop(early);
+        Ok([context.signal::<u8>("n").await?, context.signal("n").await?])
+    })
+    .await;
+    assert_eq!(run.result::<[u8; 2]>().await.unwrap(), [1, 2]);
+}
+
+#[tokio::test]
+async fn an_approval_that_is_repeated_by_its_id_does_not_approve_the_next() {
+    let (engine, _) = testing::engine();
+    let (_, run) = deploy(&engine, async |context| {
+        for question in ["Pay 5?", "Pay 5000?"] {
+            context.approval("pay", question).await?;
+        }
+        Ok(())
+    })
+    .await;
+    awaited(&run).await;
+    run.approve("w1", "the owner").await.unwrap();
+    awaited(&run).await;
+    assert!(matches!(run.approve("w1", "the owner").await, Err(Error::NotWaiting(..))));
+}

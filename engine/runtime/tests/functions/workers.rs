@@ -86,3 +86,29 @@ async fn runs_that_wait_hold_no_lease_and_nothing_of_their_function() {
         assert_eq!(run.at_rest().await.unwrap() == Status::Completed, number % 2 == 0);
     }
 }
+
+#[tokio::test]
+async fn a_timer_that_is_due_goes_before_runs_that_were_started_later() {
+    let ((engine, clock), effects) = (testing::engine(), Effects::default());
+    let serve = || {
+        let (worker, effects) = (Worker::with_capacity(engine.clone(), 1), effects.clone());
+        let function = worker.register("f@1", move |context: Context, sleeps: bool| {
+            let step = effects.step(&context, context.run_id().as_str());
+            async move {
+                if sleeps {
+                    context.sleep("nap", HOUR).await?;
+                }
+                Ok(step.await?)
+            }
+        });
+        (worker, function.unwrap())
+    };
+    let (worker, function) = serve();
+    awaited(&function.start("early", &true).await.unwrap()).await;
+    crash(worker).await;
+    clock.advance(2 * HOUR);
+    let late = engine.start_function("f@1", "late", &false).await.unwrap();
+    serve().0.recover().await.unwrap();
+    late.result::<String>().await.unwrap();
+    assert_eq!(effects.all(), ["early", "late"]);
+}

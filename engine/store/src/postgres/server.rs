@@ -23,11 +23,19 @@ pub(super) struct Server {
     pub(super) lease: Duration,
 }
 
+/// With an `@` after a `?`, either side of it may be part of a password.
+fn is_ambiguous(url: &str) -> bool {
+    url.split_once('?').is_some_and(|(_, query)| query.contains('@')) || url.matches('@').count() > 1
+}
+
 /// `url` without its password and its parameters, one of which may be a password too.
 pub(super) fn address(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    if is_ambiguous(url) {
+        return format!("{scheme}://…");
+    }
     let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let user = user.split([':', '?']).next().filter(|user| !user.is_empty()).map(|user| format!("{user}@"));
+    let user = user.split(':').next().filter(|user| !user.is_empty()).map(|user| format!("{user}@"));
     format!("{scheme}://{}{}", user.unwrap_or_default(), place.split('?').next().unwrap_or_default())
 }
 
@@ -35,6 +43,9 @@ impl Server {
     pub(super) fn parse(url: &str) -> Result<Self> {
         let address = address(url);
         let unusable = |cause: String| StoreError::Database { address: address.clone(), cause };
+        if is_ambiguous(url) {
+            return Err(unusable("in a name or a password, write `@` as %40 and `?` as %3F".into()));
+        }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut lease, mut verifies, mut roots, mut passed_on) = (DEFAULT_LEASE, false, None, Vec::new());
         // The driver does not know these three.
