@@ -41,7 +41,7 @@ impl Executor for Worker {
 
 /// Prints the seconds that it took, and the process's peak memory in KiB.
 async fn run(case: usize, items: u32) {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = common::scratch();
     let body = if case == 1 { r#"mode = "inner""# } else { CALL };
     for (name, keys) in
         [("outer", format!(r#"for_each = "inputs.items", {body}"#)), ("inner", CALL.to_owned())]

@@ -2,38 +2,16 @@
 
 mod common;
 
-use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use common::median;
+use common::{median, timed};
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const EVENTS: u64 = 10_000;
 const REPEATS: usize = 101;
 const BLOCKING: &str = "A finding.\n\nWORKFLOW_REVIEW_STATUS: blocking";
-
-/// The seconds from starting the program to its end, and what it printed.
-fn time(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> (f64, String) {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(stdin.as_bytes()).and_then(|()| file.rewind()).unwrap();
-    let began = Instant::now();
-    // Some variables, such as NODE_EXTRA_CA_CERTS, make Node.js several times slower to start.
-    let path = [("PATH", std::env::var_os("PATH").unwrap())];
-    let output = Command::new(program)
-        .args(arguments)
-        .env_clear()
-        .envs(path)
-        .current_dir(project)
-        .stdin(file)
-        .output();
-    let (took, output) = (began.elapsed(), output.unwrap_or_else(|error| panic!("{program}: {error}")));
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    (took.as_secs_f64(), String::from_utf8(output.stdout).unwrap())
-}
 
 /// One round of the loop, and other calls beside it: each hook's name, payload, and words that its answer must have.
 fn round(number: usize) -> Vec<(&'static str, Value, &'static str)> {
@@ -57,7 +35,7 @@ fn round(number: usize) -> Vec<(&'static str, Value, &'static str)> {
 
 fn play(project: &Path, number: usize) -> Vec<f64> {
     let hook = |(name, payload, words): (&str, Value, &str)| {
-        let (took, answer) = time(project, GATEFOLD, &["hook", "pi"], &payload.to_string());
+        let (took, answer) = timed(project, GATEFOLD, &["hook", "pi"], &payload.to_string());
         assert!(answer.contains(words), "{name}: {answer}");
         if name == "the builder's call" {
             std::fs::write(project.join("built"), number.to_string()).unwrap();
@@ -69,21 +47,21 @@ fn play(project: &Path, number: usize) -> Vec<f64> {
 
 #[expect(clippy::print_stdout)]
 fn main() {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = common::scratch();
     let project = folder.path();
     // Git reads a file again and again if it is as new as the index.
     let files = "git init -q; for n in $(seq 200); do seq $n 999 >$n; done; sleep 1; git add .";
-    time(
+    timed(
         project,
         "sh",
         &["-c", &format!("{files}; git -c user.name=b -c user.email=b@example.invalid commit -qm files")],
         "",
     );
-    time(project, GATEFOLD, &["start", "loop", "a goal", "--session=s", "--id=r", "--input=rounds=9999"], "");
-    time(project, GATEFOLD, &["write", "r"], "WORKFLOW_HANDOFF_STATUS: ready");
+    timed(project, GATEFOLD, &["start", "loop", "a goal", "--session=s", "--id=r", "--input=rounds=9999"], "");
+    timed(project, GATEFOLD, &["write", "r"], "WORKFLOW_HANDOFF_STATUS: ready");
     let events = || {
         let status: Value =
-            serde_json::from_str(&time(project, GATEFOLD, &["status", "--json"], "").1).unwrap();
+            serde_json::from_str(&timed(project, GATEFOLD, &["status", "--json"], "").1).unwrap();
         status["events"].as_u64().unwrap()
     };
     let mut rounds = 0..;
@@ -91,7 +69,7 @@ fn main() {
         play(project, rounds.next().unwrap());
     }
 
-    let repeat = |number| (time(project, "node", &["-e", ""], "").0, play(project, number));
+    let repeat = |number| (timed(project, "node", &["-e", ""], "").0, play(project, number));
     let repeats: Vec<_> = rounds.take(REPEATS).map(repeat).collect();
     println!("node -e \"\" takes {:.1} ms", 1e3 * median(repeats.iter().map(|(node, _)| *node)));
     for (index, (name, ..)) in round(0).into_iter().enumerate() {

@@ -58,7 +58,7 @@ async fn main() {
         return measure(store).await;
     }
     let (folder, server) =
-        (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), server::Server::start());
+        (common::scratch(), server::Server::start());
     println!("store       % of a core  peak MiB");
     for (name, store) in [("local", folder.path().to_str().unwrap()), ("PostgreSQL", &server.url(""))] {
         let [share, kib] = common::figures_of_child(&["measure", store]);

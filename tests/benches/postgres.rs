@@ -27,7 +27,7 @@ async fn work(url: &str, runs: u16, steps: u32) {
         for number in 0..steps {
             context
                 .step("step", number, async |_, _| {
-                    Ok(String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(1024)))
+                    Ok(common::random_kib())
                 })
                 .await?;
         }

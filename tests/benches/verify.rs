@@ -87,7 +87,7 @@ async fn main() {
     }
     println!("rounds  reply  of     events/s  time against folding  peak MiB");
     for (rounds, reply_bytes) in [(10_000, 1 << 10), (500, 1 << 10), (500, 16 << 10), (500, 256 << 10)] {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let folder = common::scratch();
         record(folder.path(), rounds, reply_bytes).await;
         let once = |what| common::figures_of_child(&[what, folder.path().to_str().unwrap()]);
         let repeats: Vec<[[f64; 2]; 3]> = (0..REPEATS).map(|_| ["fold", "store", "file"].map(once)).collect();

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Plays every role: the function of the role's name in roles.sh, or else a plain reply.
 cat >"$NOTES/prompt-$GATEFOLD_ROLE"
 echo "$GATEFOLD_ROLE" >>"$NOTES/calls"

@@ -1,5 +1,8 @@
 //! What one frame of the journal holds: all the commits that shared a sync.
 
+use std::cell::OnceCell;
+use std::ops::Range;
+
 use bincode::Options;
 use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
@@ -39,6 +42,11 @@ pub(super) struct Entry<'a> {
     /// Only those that are new to the run.
     #[serde(borrow)]
     pub(super) blobs: Vec<&'a Bytes>,
+    /// What follows from those, so that a commit is hashed only once.
+    #[serde(skip)]
+    pub(super) head: OnceCell<Head>,
+    #[serde(skip)]
+    pub(super) blob_hashes: OnceCell<Vec<Hash>>,
 }
 
 impl<'a> Frame<'a> {
@@ -69,14 +77,29 @@ impl<'a> Frame<'a> {
         }
     }
 
-    pub(super) fn into_entry(self, run: &RunId) -> Option<Entry<'a>> {
-        self.entries.into_iter().find(|entry| entry.run == *run)
+    /// Where each entry is in a body of this length. They come last.
+    pub(super) fn ranges(&self, body: usize) -> Vec<Range<usize>> {
+        let sizes = self.entries.iter().rev().map(|entry| codec().serialized_size(entry).unwrap_or_default());
+        let mut ranges = Vec::from_iter(sizes.scan(body, |end, size| {
+            let start = end.saturating_sub(size as usize);
+            Some(start..std::mem::replace(end, start))
+        }));
+        ranges.reverse();
+        ranges
     }
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    pub(super) fn decode(bytes: &'a [u8]) -> Option<Self> {
+        codec().deserialize(bytes).ok()
+    }
+
     pub(super) fn head(&self) -> Head {
-        self.events.iter().fold(self.after, |head, event| head.then(&self.run, event))
+        *self.head.get_or_init(|| self.events.iter().fold(self.after, |head, event| head.then(&self.run, event)))
+    }
+
+    pub(super) fn blob_hashes(&self) -> &[Hash] {
+        self.blob_hashes.get_or_init(|| self.blobs.iter().map(|blob| Hash::of(blob)).collect())
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = Record> {

@@ -12,7 +12,7 @@ use super::index_files::{self, IndexFailure, guarded};
 
 /// Holds the sum of a hash of every other entry, which shows whether sled recovered all of them.
 const DIGEST_KEY: &[u8] = b"#";
-const UNSAVED_AT_MOST: usize = 512;
+const UNSAVED_AT_MOST: usize = 2048;
 
 pub(super) type Indexed<T> = Result<T, IndexFailure>;
 
@@ -54,7 +54,7 @@ impl Index {
             excerpt::write(folder, coverage, &self.unsaved);
         } else if self.db.is_some() {
             let ranges =
-                coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone(), usize::MAX));
+                coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone()));
             excerpt::write(
                 folder,
                 coverage,
@@ -98,22 +98,27 @@ impl Index {
         }
     }
 
-    /// The first `most` entries in the range.
-    pub(super) fn range(
-        &self,
-        keys: RangeInclusive<Vec<u8>>,
-        most: usize,
-    ) -> Indexed<Vec<(Vec<u8>, Vec<u8>)>> {
+    pub(super) fn range(&self, keys: RangeInclusive<Vec<u8>>) -> Indexed<Entries> {
         self.check_covered(keys.start(), keys.end())?;
         let mut found = BTreeMap::new();
         if let Some(db) = &self.db {
-            let saved = db.range(keys.clone()).take(most);
+            let saved = db.range(keys.clone());
             found = guarded(|| {
                 saved.map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec()))).collect()
             })?;
         }
-        found.extend(self.unsaved.range(keys).take(most).map(|(key, value)| (key.clone(), value.clone())));
-        Ok(found.into_iter().take(most).collect())
+        found.extend(self.unsaved.range(keys).map(|(key, value)| (key.clone(), value.clone())));
+        Ok(found)
+    }
+
+    /// Adds to the end of a value, which may be new.
+    pub(super) fn extend(&mut self, key: Vec<u8>, more: &[u8]) -> Indexed<()> {
+        let mut value = match self.unsaved.get_mut(&key) {
+            Some(value) => std::mem::take(value),
+            None => self.get(&key)?.unwrap_or_default(),
+        };
+        value.extend(more);
+        self.put(key, value)
     }
 
     pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) -> Indexed<()> {

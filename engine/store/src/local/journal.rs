@@ -9,6 +9,7 @@
 //! text, or a stale one in a reused block, is never taken for a real one.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -51,6 +52,23 @@ pub(super) struct Mark {
     pub(super) offset: u64,
     pub(super) end: u64,
     checksum: u32,
+}
+
+/// Part of a frame's body, which can be read and checked without the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct Span {
+    /// The frame's offset.
+    pub(super) frame: u64,
+    start: u32,
+    len: u32,
+    checksum: u32,
+}
+
+impl Mark {
+    pub(super) fn span(&self, body: &[u8], bytes: Range<usize>) -> Span {
+        let (start, len) = (bytes.start as u32, bytes.len() as u32);
+        Span { frame: self.offset, start, len, checksum: crc32fast::hash(&body[bytes]) }
+    }
 }
 
 impl Journal {
@@ -110,6 +128,17 @@ impl Journal {
         let mut body = vec![0; u32_at(&header, 4) as usize];
         self.file.read(&mut body, body_start).at(&self.path)?;
         Ok((self.checksum(offset, &body) == mark.checksum).then_some(Intact { body, mark }))
+    }
+
+    /// None if its bytes are not as they were.
+    pub(super) fn read(&self, span: Span) -> Result<Option<Vec<u8>>> {
+        let start = span.frame.saturating_add(FRAME_HEADER as u64 + u64::from(span.start));
+        if start.saturating_add(span.len.into()) > self.len {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; span.len as usize];
+        self.file.read(&mut bytes, start).at(&self.path)?;
+        Ok((crc32fast::hash(&bytes) == span.checksum).then_some(bytes))
     }
 
     /// The first intact frame from `offset` on. If it does not begin right there, what lies between is damage.

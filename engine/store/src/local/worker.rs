@@ -10,7 +10,7 @@ use super::protocol::{Reply, Request};
 use super::vault::Vault;
 use crate::{Commit, Head, Result};
 
-/// Reading one commit checks its whole frame, so frames stop gathering at this size.
+/// Damage to a frame hits every run in it, so frames stop gathering at this size.
 const FRAME_BYTES: usize = 256 << 10;
 
 type Replier = oneshot::Sender<Result<Reply>>;

@@ -19,7 +19,7 @@ impl Vault {
         replaced.map(|()| before.saturating_sub(self.catalog.end()))
     }
 
-    fn copy_living_runs(&self) -> Tried<Journal> {
+    fn copy_living_runs(&mut self) -> Tried<Journal> {
         for run in self.catalog.runs()? {
             self.unbroken(&run)?;
         }
@@ -43,8 +43,8 @@ impl Vault {
     }
 
     /// An id may have been used again, so the name alone does not say.
-    fn is_living(&self, entry: &Entry, offset: u64) -> Tried<bool> {
+    fn is_living(&mut self, entry: &Entry, offset: u64) -> Tried<bool> {
         let Some(summary) = self.catalog.summary(&entry.run)? else { return Ok(false) };
-        Ok(self.catalog.commits(&summary, entry.after.seq, 1)? == [offset])
+        Ok(self.catalog.contents(&summary)?.commits(entry.after.seq).next().is_some_and(|span| span.frame == offset))
     }
 }

@@ -1,8 +1,9 @@
 //! The journal and its catalog together: recovery, reads and group commits, all on one thread.
 
 mod compact;
+mod reading;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gatefold_core::{Hash, RunId};
@@ -16,9 +17,8 @@ use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
 use crate::agenda::Agenda;
-use crate::{BLOB_BATCH_BYTES, Commit, Damage, Head, Record, Result, StoreError};
+use crate::{Commit, Damage, Head, Result, StoreError};
 
-const COMMITS_PER_PAGE: usize = 256;
 
 pub(super) struct Vault {
     /// Where the index is kept, if not only in memory.
@@ -108,7 +108,7 @@ impl Vault {
                 self.catalog.condemn();
             }
             frames += 1;
-            self.catalog.add(frame.mark, Frame::decode(&frame.body).as_ref())?;
+            self.catalog.add(frame.mark, &frame.body, Frame::decode(&frame.body).as_ref())?;
             self.catalog.save_if_due()?;
         }
         tracing::debug!(frames, "the index has caught up");
@@ -116,7 +116,7 @@ impl Vault {
     }
 
     /// Runs `read`, and again on the whole index, then on a new one, if this one fails it.
-    fn consult<T>(&mut self, read: impl Fn(&Self) -> Tried<T>) -> Result<T> {
+    fn consult<T>(&mut self, read: impl Fn(&mut Self) -> Tried<T>) -> Result<T> {
         for _ in 0..2 {
             match read(self) {
                 Err(Fault::Index(failure)) => self.mend_if_failed(Err(failure))?,
@@ -137,79 +137,6 @@ impl Vault {
         }
     }
 
-    fn with_entry<T>(&self, run: &RunId, offset: u64, take: impl FnOnce(Entry) -> T) -> Tried<T> {
-        let frame = self.journal.frame_at(offset)?.ok_or_else(|| self.damaged(run, offset))?;
-        let entry = Frame::decode(&frame.body).and_then(|frame| frame.into_entry(run));
-        Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's frame".into()))?))
-    }
-
-    /// Returns what can be read before any damage. The next page then reports it.
-    fn page(&self, run: &RunId, after: u64, commits: usize) -> Tried<Vec<Record>> {
-        let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
-        if after >= summary.head.seq {
-            return self.unbroken(run).map(|_| Vec::new());
-        }
-        let mut records = Vec::new();
-        for offset in self.catalog.commits(&summary, after, commits)? {
-            let more = self.with_entry(run, offset, |entry| {
-                records.extend(entry.records().filter(|record| record.head.seq > after));
-            });
-            match more {
-                Err(Fault::Store(_)) if !records.is_empty() => break,
-                more => more?,
-            }
-        }
-        if records.is_empty() || !records.iter().zip(after + 1..).all(|(record, seq)| record.head.seq == seq)
-        {
-            return Err(IndexFailure("it skips events".into()).into());
-        }
-        Ok(records)
-    }
-
-    pub(super) fn read(&mut self, run: &RunId, after: u64) -> Result<Vec<Record>> {
-        self.consult(|vault| vault.page(run, after, COMMITS_PER_PAGE))
-    }
-
-    pub(super) fn head(&mut self, run: &RunId) -> Result<Head> {
-        self.consult(|vault| Ok(vault.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
-    }
-
-    pub(super) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
-        self.consult(|vault| {
-            let summary = vault.catalog.summary(run)?;
-            // Texts that are asked for together mostly share a frame, which is then read and hashed once.
-            let (mut blobs, mut bytes, mut of_frame) = (Vec::new(), 0, BTreeMap::new());
-            while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
-                if let Some(summary) = summary.as_ref().filter(|_| !of_frame.contains_key(hash))
-                    && let Some(offset) = vault.catalog.blob(summary, *hash)?
-                {
-                    let hashed = |blob: &Bytes| (Hash::of(blob), blob.to_owned());
-                    of_frame = vault
-                        .with_entry(run, offset, |entry| entry.blobs.into_iter().map(hashed).collect())?;
-                }
-                let blob = of_frame.remove(hash);
-                bytes += blob.as_ref().map_or(0, |blob| blob.len());
-                blobs.push(blob);
-            }
-            Ok(blobs)
-        })
-    }
-
-    pub(super) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
-        self.consult(|vault| match vault.catalog.summary(run)? {
-            Some(summary) => Ok(vault.catalog.snapshot(&summary)?),
-            None => Ok(None),
-        })
-    }
-
-    pub(super) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
-        self.consult(|vault| Ok(vault.catalog.find(key)?))
-    }
-
-    pub(super) fn list(&mut self) -> Result<Vec<RunId>> {
-        self.consult(|vault| Ok(vault.catalog.runs()?))
-    }
-
     /// It is read from the index when a worker first asks, and from then on kept up to date.
     pub(super) fn agenda(&mut self) -> Result<&Agenda> {
         let agenda = match self.catalog.agenda.take() {
@@ -224,7 +151,7 @@ impl Vault {
     }
 
     /// What to write for a commit, or None if the log already has it.
-    fn admit<'c>(&self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
+    fn admit<'c>(&mut self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
         // Even a commit that the log seems to have already may not be on the disk.
         self.journal.check_sound()?;
         let run = &commit.run;
@@ -233,15 +160,11 @@ impl Vault {
             let repeated = self.page(run, commit.after.seq, 1)?.iter().any(|record| record.head == head);
             return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
         }
-        let (mut blobs, mut seen) = (Vec::new(), BTreeSet::new());
-        for blob in &commit.blobs {
-            let hash = Hash::of(blob);
-            let stored =
-                summary.as_ref().map(|summary| self.catalog.blob(summary, hash)).transpose()?.flatten();
-            if stored.is_none() && seen.insert(hash) {
-                blobs.push(Bytes::new(blob));
-            }
-        }
+        let (contents, mut seen) = (summary.map(|summary| self.catalog.contents(&summary)).transpose()?, BTreeSet::new());
+        let hashed = commit.blobs.iter().map(|blob| (Bytes::new(blob), Hash::of(blob)));
+        let (blobs, hashes): (_, Vec<_>) = hashed
+            .filter(|(_, hash)| contents.is_none_or(|contents| contents.blob(hash).is_none()) && seen.insert(*hash))
+            .unzip();
         let events: Vec<_> = commit.events.iter().map(|event| Bytes::new(event)).collect();
         Ok((!events.is_empty()).then(|| Entry {
             run: run.clone(),
@@ -250,6 +173,7 @@ impl Vault {
             blobs,
             keys: commit.keys.clone(),
             duty: commit.duty.clone(),
+head: head.into(), blob_hashes: hashes.into(),
         }))
     }
 
@@ -291,7 +215,7 @@ impl Vault {
         let mark = self.journal.append(self.catalog.end(), &body)?;
         tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
 
-        let indexed = (self.catalog.add(mark, Some(frame))).and_then(|()| {
+        let indexed = (self.catalog.add(mark, &body, Some(frame))).and_then(|()| {
             snapshots.try_for_each(|(run, snapshot)| self.catalog.keep_snapshot(run, snapshot))
         });
         self.mend_if_failed(indexed)

@@ -1,4 +1,6 @@
-//! What the index says about the journal: each run's head, and the frame of each commit and blob.
+//! What the index says about the journal: each run's head, its snapshot and its contents.
+
+mod contents;
 
 use bincode::Options;
 use gatefold_core::{Hash, RunId};
@@ -13,9 +15,12 @@ use super::index_files::IndexFailure;
 use super::journal::{self, Mark};
 use crate::agenda::Agenda;
 use crate::{Duty, Head};
+pub(super) use contents::Contents;
+use contents::{InUse, Line};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
+const COMMITS_PER_CHAPTER: u64 = 32;
 /// For a longer run, reading and writing an excerpt would cost more than opening sled.
 const EXCERPTED_EVENTS: u64 = 50_000;
 const PROGRESS_KEY: &[u8] = b"p";
@@ -24,6 +29,7 @@ pub(super) struct Catalog {
     index: Index,
     progress: Progress,
     unsaved: bool,
+    in_use: InUse,
     /// The run of the last commit that it took in.
     latest: Option<RunId>,
     pub(super) agenda: Option<Agenda>,
@@ -46,6 +52,7 @@ pub(super) struct Summary {
     number: u32,
     pub(super) head: Head,
     last_commit: u64,
+    commits: u64,
     duty: Option<Duty>,
     /// The run had more events than `head` counts, and lost them to the damage at this offset.
     pub(super) broken_at: Option<u64>,
@@ -56,13 +63,8 @@ impl Summary {
         [&[kind], &self.number.to_be_bytes()[..], rest].concat()
     }
 
-    /// A commit is filed under its last event.
-    fn commit_key(&self, seq: u64) -> Vec<u8> {
-        self.key(b'c', &seq.to_be_bytes())
-    }
-
-    fn blob_key(&self, hash: Hash) -> Vec<u8> {
-        self.key(b'b', &hash.0[..16])
+    fn chapter_key(&self, commit: u64) -> Vec<u8> {
+        self.key(b'c', &(commit / COMMITS_PER_CHAPTER).to_be_bytes())
     }
 }
 
@@ -78,12 +80,17 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
     codec().deserialize(bytes).map_err(|error| IndexFailure(error.to_string()))
 }
 
+fn encode(value: &impl Serialize) -> Indexed<Vec<u8>> {
+    codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))
+}
+
 impl Catalog {
     pub(super) fn empty(index: Index) -> Self {
         Self {
             index,
             progress: Progress { layout: LAYOUT, ..Progress::default() },
             unsaved: false,
+ in_use: InUse::default(),
             latest: None,
             agenda: None,
         }
@@ -112,7 +119,7 @@ impl Catalog {
 
     fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> Indexed<()> {
         self.unsaved = true;
-        self.index.put(key, codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))?)
+        self.index.put(key, encode(value)?)
     }
 
     pub(super) fn last_frame(&self) -> Option<Mark> {
@@ -151,7 +158,7 @@ impl Catalog {
     /// The run that was appended to last comes last.
     fn summaries(&self) -> Indexed<Vec<(RunId, Summary)>> {
         let mut runs = Vec::new();
-        for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec(), usize::MAX)? {
+        for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec())? {
             let run = String::from_utf8_lossy(&key[1..])
                 .parse()
                 .map_err(|_| IndexFailure("a bad run id".into()))?;
@@ -161,14 +168,11 @@ impl Catalog {
         Ok(runs)
     }
 
-    /// The offsets of the first `most` frames that hold events after number `after`.
-    pub(super) fn commits(&self, run: &Summary, after: u64, most: usize) -> Indexed<Vec<u64>> {
-        let keys = run.commit_key(after.saturating_add(1))..=run.commit_key(u64::MAX);
-        self.index.range(keys, most)?.iter().map(|(_, offset)| decode(offset)).collect()
-    }
-
-    pub(super) fn blob(&self, run: &Summary, hash: Hash) -> Indexed<Option<u64>> {
-        self.get(&run.blob_key(hash))
+    pub(super) fn contents(&mut self, run: &Summary) -> Indexed<&Contents> {
+        self.in_use.get_or_load(run.number, || {
+            let chapters = self.index.range(run.chapter_key(0)..=run.chapter_key(run.commits))?;
+            Contents::from_chapters(chapters.into_values())
+        })
     }
 
     pub(super) fn snapshot(&self, run: &Summary) -> Indexed<Option<(Head, ByteBuf)>> {
@@ -189,7 +193,7 @@ impl Catalog {
     }
 
     /// Takes in the next intact frame. `frame` is None if its body makes no sense.
-    pub(super) fn add(&mut self, mark: Mark, frame: Option<&Frame>) -> Indexed<()> {
+    pub(super) fn add(&mut self, mark: Mark, body: &[u8], frame: Option<&Frame>) -> Indexed<()> {
         if mark.offset != self.end() || frame.is_none() {
             self.progress.damage.push(self.end());
         }
@@ -202,20 +206,21 @@ impl Catalog {
                 self.put(run_key(run), &Some(Summary { broken_at: summary.broken_at.or(blame), ..summary }))?;
             }
         }
-        for entry in &frame.entries {
+        for (entry, bytes) in frame.entries.iter().zip(frame.ranges(body.len())) {
             let mut summary = self.summary_or_new(&entry.run)?;
             self.progress.commits += 1;
             summary.last_commit = self.progress.commits;
             if summary.head == entry.after && summary.broken_at.is_none() {
                 (summary.head, summary.duty) = (entry.head(), entry.duty.clone());
                 self.agenda.iter_mut().for_each(|agenda| agenda.set(&entry.run, entry.duty.as_ref()));
-                self.put(summary.commit_key(summary.head.seq), &mark.offset)?;
+                let line = Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes());
+                self.index.extend(summary.chapter_key(summary.commits), &encode(&line)?)?;
+                summary.commits += 1;
+                if let Some(contents) = self.in_use.get(summary.number) { contents.add(line); }
                 for (key, seq) in &entry.keys {
                     self.put(filing_key(*key), &(&entry.run, summary.number, seq))?;
                 }
-                for blob in &entry.blobs {
-                    self.put(summary.blob_key(Hash::of(blob)), &mark.offset)?;
-                }
+                
             } else {
                 summary.broken_at.get_or_insert(blame.unwrap_or(mark.offset));
             }
@@ -238,6 +243,7 @@ impl Catalog {
                 number: self.progress.runs,
                 head: Head::default(),
                 last_commit: 0,
+commits: 0,
                 duty: None,
                 broken_at: None,
             }
@@ -252,8 +258,7 @@ impl Catalog {
         if !std::mem::take(&mut self.unsaved) {
             return Ok(());
         }
-        let progress = codec().serialize(&self.progress).map_err(|error| IndexFailure(error.to_string()))?;
-        self.index.put(PROGRESS_KEY.to_vec(), progress)?;
+        self.index.put(PROGRESS_KEY.to_vec(), encode(&self.progress)?)?;
         self.index.save()
     }
 
@@ -267,7 +272,7 @@ impl Catalog {
         };
         let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
         let ranges =
-            [b'b', b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
+            [b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
         self.index.leave_excerpt(&Coverage(single.into_iter().chain(ranges).collect()))
     }
 }

@@ -1,0 +1,103 @@
+//! Where in the journal each commit and blob of a run is.
+//!
+//! The index keeps that as chapters of many commits, which are only ever added to, and a run that is in use has them
+//! in memory. A key for each blob would make every step wait for sled to fetch a page of it.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use bincode::Options;
+use gatefold_core::Hash;
+
+use crate::local::frame::codec;
+use crate::local::index::Indexed;
+use crate::local::index_files::IndexFailure;
+use crate::local::journal::Span;
+
+/// The contents of a run are let go once it has been left alone for this long, or among so many others.
+const IDLE: Duration = Duration::from_secs(30);
+const RUNS_PER_GENERATION: usize = 1024;
+
+type ShortHash = [u8; 16];
+
+fn shortened(hash: &Hash) -> ShortHash {
+    std::array::from_fn(|index| hash.0[index])
+}
+
+/// One commit in a chapter: the number of its last event, its entry, and its blobs.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct Line(u64, Span, Vec<ShortHash>);
+
+impl Line {
+    pub(super) fn new(seq: u64, span: Span, blobs: &[Hash]) -> Self {
+        Self(seq, span, blobs.iter().map(shortened).collect())
+    }
+}
+
+#[derive(Default)]
+pub(in crate::local) struct Contents {
+    commits: Vec<(u64, Span)>,
+    /// Which commit has each, and as which of its blobs.
+    blobs: HashMap<ShortHash, (u32, u32)>,
+}
+
+impl Contents {
+    pub(super) fn from_chapters(chapters: impl Iterator<Item = Vec<u8>>) -> Indexed<Self> {
+        let mut contents = Self::default();
+        for chapter in chapters {
+            let mut rest = &chapter[..];
+            while !rest.is_empty() {
+                let line = codec().with_limit(rest.len() as u64).deserialize_from(&mut rest);
+                contents.add(line.map_err(|error| IndexFailure(error.to_string()))?);
+            }
+        }
+        Ok(contents)
+    }
+
+    pub(super) fn add(&mut self, Line(seq, span, blobs): Line) {
+        let commit = self.commits.len() as u32;
+        self.blobs.extend(blobs.into_iter().zip(0..).map(|(hash, position)| (hash, (commit, position))));
+        self.commits.push((seq, span));
+    }
+
+    /// The entries that hold events after number `after`.
+    pub(in crate::local) fn commits(&self, after: u64) -> impl Iterator<Item = Span> {
+        self.commits[self.commits.partition_point(|(seq, _)| *seq <= after)..].iter().map(|(_, span)| *span)
+    }
+
+    /// The entry that holds the blob, and which of its blobs it is.
+    pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<(Span, usize)> {
+        let (commit, position) = self.blobs.get(&shortened(hash))?;
+        Some((self.commits[*commit as usize].1, *position as usize))
+    }
+}
+
+/// The contents of the runs that are in use, by their numbers.
+pub(super) struct InUse {
+    recent: HashMap<u32, Contents>,
+    older: HashMap<u32, Contents>,
+    since: Instant,
+}
+
+impl Default for InUse {
+    fn default() -> Self {
+        Self { recent: HashMap::new(), older: HashMap::new(), since: Instant::now() }
+    }
+}
+
+impl InUse {
+    pub(super) fn get(&mut self, run: u32) -> Option<&mut Contents> {
+        self.recent.get_mut(&run).or(self.older.get_mut(&run))
+    }
+
+    pub(super) fn get_or_load(&mut self, run: u32, load: impl FnOnce() -> Indexed<Contents>) -> Indexed<&Contents> {
+        if !self.recent.contains_key(&run) {
+            let contents = self.older.remove(&run).map_or_else(load, Ok)?;
+            if self.recent.len() >= RUNS_PER_GENERATION || self.since.elapsed() > IDLE {
+                (self.older, self.since) = (std::mem::take(&mut self.recent), Instant::now());
+            }
+            self.recent.insert(run, contents);
+        }
+        Ok(&self.recent[&run])
+    }
+}

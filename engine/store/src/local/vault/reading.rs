@@ -1,0 +1,88 @@
+//! Reading events and blobs by way of the catalog.
+
+use gatefold_core::{Hash, RunId};
+use serde_bytes::ByteBuf;
+
+use super::{Fault, Tried, Vault};
+use crate::local::frame::Entry;
+use crate::local::index_files::IndexFailure;
+use crate::local::journal::Span;
+use crate::{BLOB_BATCH_BYTES, Head, Record, Result};
+
+const COMMITS_PER_PAGE: usize = 256;
+
+impl Vault {
+    fn with_entry<T>(&self, run: &RunId, span: Span, take: impl FnOnce(Entry) -> T) -> Tried<T> {
+        let bytes = self.journal.read(span)?.ok_or_else(|| self.damaged(run, span.frame))?;
+        let entry = Entry::decode(&bytes).filter(|entry| entry.run == *run);
+        Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's entry".into()))?))
+    }
+
+    /// Returns what can be read before any damage. The next page then reports it.
+    pub(super) fn page(&mut self, run: &RunId, after: u64, commits: usize) -> Tried<Vec<Record>> {
+        let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
+        if after >= summary.head.seq {
+            return self.unbroken(run).map(|_| Vec::new());
+        }
+        let mut records = Vec::new();
+        for span in Vec::from_iter(self.catalog.contents(&summary)?.commits(after).take(commits)) {
+            let more = self.with_entry(run, span, |entry| {
+                records.extend(entry.records().filter(|record| record.head.seq > after));
+            });
+            match more {
+                Err(Fault::Store(_)) if !records.is_empty() => break,
+                more => more?,
+            }
+        }
+        if records.is_empty() || !records.iter().zip(after + 1..).all(|(record, seq)| record.head.seq == seq)
+        {
+            return Err(IndexFailure("it skips events".into()).into());
+        }
+        Ok(records)
+    }
+
+    pub(in crate::local) fn read(&mut self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        self.consult(|vault| vault.page(run, after, COMMITS_PER_PAGE))
+    }
+
+    pub(in crate::local) fn head(&mut self, run: &RunId) -> Result<Head> {
+        self.consult(|vault| Ok(vault.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
+    }
+
+    pub(in crate::local) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
+        self.consult(|vault| {
+            let Some(summary) = vault.catalog.summary(run)? else { return Ok(vec![None; hashes.len()]) };
+            // Texts that are asked for together often share an entry, which is then read once.
+            let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
+            while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+                let Some((span, position)) = vault.catalog.contents(&summary)?.blob(hash) else {
+                    blobs.push(None);
+                    continue;
+                };
+                if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
+                    let owned = |entry: Entry| entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect();
+                    last = (Some(span), vault.with_entry(run, span, owned)?);
+                }
+                let blob = last.1.get_mut(position).and_then(Option::take);
+                bytes += blob.as_ref().map_or(0, |blob| blob.len());
+                blobs.push(blob);
+            }
+            Ok(blobs)
+        })
+    }
+
+    pub(in crate::local) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
+        self.consult(|vault| match vault.catalog.summary(run)? {
+            Some(summary) => Ok(vault.catalog.snapshot(&summary)?),
+            None => Ok(None),
+        })
+    }
+
+    pub(in crate::local) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
+        self.consult(|vault| Ok(vault.catalog.find(key)?))
+    }
+
+    pub(in crate::local) fn list(&mut self) -> Result<Vec<RunId>> {
+        self.consult(|vault| Ok(vault.catalog.runs()?))
+    }
+}

@@ -1,0 +1,114 @@
+//! Gatefold against other durable engines and the bare disk, interleaved in one run.
+//!
+//! Each contender is a program that takes `FOLDER RUNS STEPS HANG_AT new|again`. It makes so many runs at once, each of
+//! so many steps that return 1 KiB. It prints `took SECONDS`, or `reached` in step HANG_AT, and waits to be killed.
+
+#![allow(clippy::print_stdout)]
+
+#[path = "../common.rs"]
+mod common;
+mod contender;
+
+use std::process::Command;
+use std::time::Instant;
+
+use gatefold::{Context, Engine, Worker};
+
+use common::{median, random_kib, scratch};
+use contender::{Contender, contenders};
+
+const REPEATS: usize = 5;
+const NEVER: u32 = u32::MAX;
+const ALONE: [u32; 3] = [1, 1000, NEVER];
+const TOGETHER: [u32; 3] = [64, 50, NEVER];
+const LONG: [u32; 3] = [1, 10_001, 10_000];
+
+#[tokio::main]
+async fn work(folder: &str, [runs, steps, hang_at]: [u32; 3]) {
+    let worker = Worker::new(Engine::open(folder).await.unwrap());
+    let function = move |context: Context, steps: u32| async move {
+        for number in 0..steps {
+            let step = move |number, _| async move {
+                if number == hang_at {
+                    println!("reached");
+                    std::future::pending::<()>().await;
+                }
+                Ok(random_kib())
+            };
+            context.step("step", number, step).await?;
+        }
+        Ok(steps)
+    };
+    let function = worker.register("steps@1", function).unwrap();
+    worker.recover().await.unwrap();
+    let began = Instant::now();
+    let run = |number: u32| {
+        let function = function.clone();
+        async move { function.start(&number.to_string(), &steps).await?.result::<u32>().await }
+    };
+    for result in tokio::task::JoinSet::from_iter((0..runs).map(run)).join_all().await {
+        assert_eq!(result.unwrap(), steps);
+    }
+    println!("took {}", began.elapsed().as_secs_f64());
+    std::future::pending().await
+}
+
+/// Steps a second, and the peak memory in MiB.
+fn speed(contender: &Contender, work: [u32; 3]) -> [f64; 2] {
+    let folder = scratch();
+    let spoken = contender.until_it_speaks(folder.path(), work, "new");
+    let seconds: f64 = spoken.line.strip_prefix("took ").unwrap().parse().unwrap();
+    [f64::from(work[0] * work[1]) / seconds, spoken.peak_mib()]
+}
+
+fn compare() {
+    let contenders = contenders();
+    let killed = contenders.each_ref().map(|contender| {
+        let folder = scratch();
+        assert_eq!(contender.until_it_speaks(folder.path(), LONG, "new").line, "reached");
+        folder
+    });
+    let repeat = |_| {
+        let floor = 1.0 / common::disk_floor().as_secs_f64();
+        let alone = contenders.each_ref().map(|contender| speed(contender, ALONE)[0]);
+        let together = contenders.each_ref().map(|contender| speed(contender, TOGETHER));
+        let restart = std::array::from_fn(|at| {
+            let spoken = contenders[at].until_it_speaks(killed[at].path(), LONG, "again");
+            assert_eq!(spoken.line, "reached");
+            spoken.after.as_secs_f64() * 1e3
+        });
+        (floor, [alone, together.map(|[rate, _]| rate), restart, together.map(|[_, mib]| mib)])
+    };
+    let repeats: Vec<(f64, [[f64; 4]; 4])> = (0..REPEATS).map(repeat).collect();
+    let of = |figure: &dyn Fn(f64, &[[f64; 4]; 4]) -> f64| {
+        median(repeats.iter().map(|(floor, figures)| figure(*floor, figures)))
+    };
+    print!("{:<28}", format!("median of {REPEATS}"));
+    contenders.iter().for_each(|contender| print!("{:>20}", contender.name));
+    let works = ["steps/s, one run", "steps/s, 64 runs", "ms to restart", "peak MiB, 64 runs"];
+    for (row, work) in works.into_iter().enumerate() {
+        print!("\n{work:<28}{:>20.0}", of(&|_, figures| figures[row][0]));
+        for peer in 1..contenders.len() {
+            let ratio = of(&|_, figures| figures[row][0] / figures[row][peer]);
+            print!("{:>10.0} {:>9}", of(&|_, figures| figures[row][peer]), format!("({ratio:.3})"));
+        }
+    }
+    println!("\n\nIn brackets: Gatefold's figure over the peer's.");
+    let (floor, share) = (of(&|floor, _| floor), of(&|floor, figures| figures[0][0] / floor));
+    println!("The disk makes {floor:.0} syncs a second, and one run {share:.2} times as many steps.");
+}
+
+fn main() {
+    match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [_, folder, runs, steps, hang_at, _] => {
+            work(folder, [runs, steps, hang_at].map(|number| number.parse().unwrap()))
+        }
+        [word] if word == "offline" => compare(),
+        // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
+        _ => {
+            let mut offline = Command::new("unshare");
+            offline.args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$0\" offline"]);
+            assert!(offline.arg(std::env::current_exe().unwrap()).status().unwrap().success());
+        }
+    }
+}
