@@ -1,5 +1,7 @@
 //! The engine's ties to the outside: agent programs and shell commands under a supervisor, a project folder
 //! under git, and the hosts whose own agents lead a run.
+//!
+//! This crate may change in any release. Programs use the crate `gatefold`.
 
 mod agents;
 pub mod analysis;

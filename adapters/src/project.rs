@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gatefold::machine::RunId;
-use gatefold::store::{LocalStore, ProcessLock};
+use gatefold_core::RunId;
+use gatefold_store::{LocalStore, ProcessLock};
 
 use crate::error::{AdapterError, At, Result};
 use crate::git::Repository;

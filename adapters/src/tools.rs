@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path};
 
 use base64::Engine as _;
-use gatefold::machine::{AttemptId, CollectedFile, Limit, Limits, Needs, Sight, State, Texts, Time};
+use gatefold_core::{AttemptId, CollectedFile, Limit, Limits, Needs, Sight, State, Texts, Time};
 
 use crate::RunWorkspace;
 use crate::process::Spool;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::machine::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
+use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
 use gatefold::{BoxError, Report, Workspace};
 
 use crate::Secrets;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gatefold::machine::{Budget, Resource, Workflow};
+use gatefold_core::{Budget, Resource, Workflow};
 use gatefold_adapters::Project;
 
 use crate::output::{self, counted, gist};

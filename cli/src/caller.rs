@@ -1,7 +1,7 @@
 //! The agent whose call this process is in, and its workflow tools.
 
 use gatefold::Run;
-use gatefold::machine::{AttemptId, Refusal, ToolCall, WorkflowTool};
+use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
 use gatefold_adapters::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ impl Caller {
         Ok(rights.iter().flat_map(|rights| &rights.uses).map(|tool| tool.definition()).collect())
     }
 
-    pub(crate) fn limits(&self) -> &gatefold::machine::Limits {
+    pub(crate) fn limits(&self) -> &gatefold_core::Limits {
         &self.setup.limits
     }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gatefold::machine::spec::BudgetSpec;
-use gatefold::machine::{Budget, Limits, Workflow, suggest};
-use gatefold::modes::{Document, LoadError, load_from, mode_names};
+use gatefold_core::spec::BudgetSpec;
+use gatefold_core::{Budget, Limits, Workflow, suggest};
+use gatefold_modes::{Document, LoadError, load_from, mode_names};
 use gatefold_adapters::{Agent, Cast, Preset};
 use serde::Deserialize;
 

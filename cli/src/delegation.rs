@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold::machine::{Address, Decision, Fact, RunId};
+use gatefold_core::{Address, Decision, Fact, RunId};
 use serde::Serialize;
 
 use crate::failure::Failure;

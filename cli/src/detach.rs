@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use gatefold::machine::RunId;
-use gatefold::store::Holder;
+use gatefold_core::RunId;
+use gatefold_store::Holder;
 use gatefold_adapters::RunWorkspace;
 
 use crate::failure::{Exit, Failure, Ran};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gatefold::machine::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
+use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
 use gatefold::{Entry, Quote, Reason};
 use serde::Serialize;
 

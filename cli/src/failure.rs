@@ -3,9 +3,9 @@
 use std::io;
 
 use gatefold::Error;
-use gatefold::machine::{DecodeError, Refusal};
-use gatefold::modes::LoadError;
-use gatefold::store::StoreError;
+use gatefold_core::{DecodeError, Refusal};
+use gatefold_modes::LoadError;
+use gatefold_store::StoreError;
 use gatefold_adapters::AdapterError;
 
 use crate::output;

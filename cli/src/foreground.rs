@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gatefold::machine::{Limits, RunId, Stage, Want, Workflow};
-use gatefold::store::ProcessLock;
+use gatefold_core::{Limits, RunId, Stage, Want, Workflow};
+use gatefold_store::ProcessLock;
 use gatefold::{CancellationToken, Driver, Run};
 use gatefold_adapters::{Cast, ProcessExecutor, Project, RunWorkspace, Supervisor};
 use tokio::signal::unix::{SignalKind, signal};

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use gatefold::machine::{Response, WaitKind, outcome};
+use gatefold_core::{Response, WaitKind, outcome};
 use gatefold::{Clock, Run, SystemClock};
 use tokio::sync::oneshot;
 

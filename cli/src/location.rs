@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gatefold::machine::Hash;
-use gatefold::store::PostgresStore;
+use gatefold_core::Hash;
+use gatefold_store::PostgresStore;
 
 use crate::failure::Failure;
 use crate::session::shell_word;

@@ -1,7 +1,7 @@
 //! A run that has a workspace belongs to the machine that has those files.
 
 use gatefold::Run;
-use gatefold::machine::State;
+use gatefold_core::State;
 
 use crate::failure::Failure;
 use crate::session::{Session, command};

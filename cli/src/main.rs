@@ -15,6 +15,7 @@ mod location;
 mod machine;
 mod notify;
 mod output;
+mod overview;
 mod progress;
 mod record;
 mod session;
@@ -31,8 +32,8 @@ mod web;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use gatefold::machine::Limits;
+use clap::{CommandFactory, Parser};
+use gatefold_core::Limits;
 use tracing::level_filters::LevelFilter;
 
 use failure::Failure;
@@ -47,7 +48,7 @@ struct Cli {
     options: Options,
 }
 
-const AFTER_HELP: &str = "RUN is a run's id, or the start of one.\n\
+const AFTER_HELP: &str = "`gatefold COMMAND --help` has each one's flags. RUN is a run's id, or the start of one.\n\
     Exit status: 0 done; 1 failed or refused; 2 wrong usage or an invalid file; 3 waiting for a person.";
 
 #[derive(Default, clap::Args)]
@@ -57,15 +58,18 @@ struct Options {
     #[arg(long, global = true, env = location::STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL")]
     store: Option<PathBuf>,
     /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,items=10000,hook-payload=64MiB
-    #[arg(long, global = true, env = "GATEFOLD_LIMITS", value_name = "NAME=VALUE,…")]
+    #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…")]
     limits: Option<Limits>,
     /// Print the engine's own trace to stderr: info, debug or trace
-    #[arg(long, global = true, env = "GATEFOLD_TRACE", value_name = "LEVEL")]
+    #[arg(long, global = true, env = "GATEFOLD_TRACE", hide_env_values = true, value_name = "LEVEL")]
     trace: Option<LevelFilter>,
 }
 
 fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
+    // Hooks are in a hurry, so the help is put together only once it is needed.
+    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|error| {
+        overview::grouped(Cli::command()).try_get_matches().err().unwrap_or(error).exit()
+    });
     if let Some(level) = options.trace {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
     }

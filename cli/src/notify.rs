@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::time::Duration;
 
-use gatefold::machine::RunId;
+use gatefold_core::RunId;
 
 use crate::output;
 use crate::session::Session;

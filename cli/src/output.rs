@@ -1,17 +1,37 @@
 //! Printing. Everything that reaches the terminal passes through here, so no agent's text can control it.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use gatefold::machine::Time;
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
+use gatefold_core::Time;
 use jiff::Timestamp;
 
 use crate::failure::Failure;
 
+/// Below this, a table's last column is harder to read than a line that the terminal breaks.
+const NARROWEST_COLUMN: u16 = 24;
+
+static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+
+/// A reader that leaves early, such as `head`, changes neither what a command does nor its exit status.
+fn print(bytes: &[u8]) -> Result<(), Failure> {
+    match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => READER_HAS_LEFT.store(true, Ordering::Relaxed),
+        printed => printed?,
+    }
+    Ok(())
+}
+
+pub(crate) fn reader_has_left() -> bool {
+    READER_HAS_LEFT.load(Ordering::Relaxed)
+}
+
 /// Prints a result, and a line break unless it ends in one.
 pub(crate) fn result(text: &str) -> Result<(), Failure> {
     let text = printable(text);
-    Ok(writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text))?)
+    print(format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)).as_bytes())
 }
 
 /// Prints a value as one line of JSON, which keeps every text exactly.
@@ -21,7 +41,7 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
         // JSON escapes only the lowest control characters.
         if is_hazard(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
-    Ok(writeln!(io::stdout(), "{line}")?)
+    print((line + "\n").as_bytes())
 }
 
 /// Prints a patch or a file. It must be exact to be of use, so only a terminal gets it without controls.
@@ -29,7 +49,7 @@ pub(crate) fn exact(bytes: &[u8]) -> Result<(), Failure> {
     if io::stdout().is_terminal() {
         result(&String::from_utf8_lossy(bytes))
     } else {
-        Ok(io::stdout().write_all(bytes)?)
+        print(bytes)
     }
 }
 
@@ -74,16 +94,20 @@ pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
     }
 }
 
-/// Rows with their columns lined up.
+/// Rows with their columns lined up. On a terminal, the last one wraps in the room that is left.
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
-    let widths: Vec<usize> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    let last = table.column_count().saturating_sub(1);
+    for column in table.column_iter_mut() {
+        let wraps = ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST_COLUMN));
+        column.set_padding((0, if column.index == last { 0 } else { 2 }));
+        column.set_constraint(if column.index == last { wraps } else { ColumnConstraint::ContentWidth });
+    }
+    if let Some(size) = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0) {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(size.ws_col);
+    }
+    table.lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
 fn timestamp(time: Time) -> Timestamp {

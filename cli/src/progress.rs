@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gatefold::machine::{Activity, AttemptId, Decision, Delay, Fact};
+use gatefold_core::{Activity, AttemptId, Decision, Delay, Fact};
 use gatefold::{CancellationToken, Run};
 use indicatif::{ProgressBar, ProgressStyle};
 

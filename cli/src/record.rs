@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use gatefold::machine::RunId;
+use gatefold_core::RunId;
 use gatefold::{Engine, Error, ExportFile};
 
 use crate::failure::Failure;

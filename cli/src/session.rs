@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::Engine;
-use gatefold::machine::{Hash, RunId, Stage};
-use gatefold::store::{LocalStore, MemoryStore};
+use gatefold_core::{Hash, RunId, Stage};
+use gatefold_store::{LocalStore, MemoryStore};
 use gatefold_adapters::hosts::Bindings;
 use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
 
@@ -145,7 +145,7 @@ impl Session {
     pub(crate) async fn latest(&self) -> Result<RunId, Failure> {
         let none =
             || Failure::refused("there are no runs here yet", "start one with `gatefold run MODE GOAL`");
-        self.engine.store().list().await?.pop().ok_or_else(none)
+        self.engine.store().latest().await?.ok_or_else(none)
     }
 
     /// Of this mode, if it has one. If all have ended, the latest: a crash may have come just after its last commit.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gatefold::Run;
-use gatefold::machine::{Limits, RunId, Workflow, suggest};
+use gatefold_core::{Limits, RunId, Workflow, suggest};
 use gatefold_adapters::{Agent, Cast, Project, RunWorkspace, Secrets};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold::machine::{Resource, State, UsageTotal, millis};
+use gatefold_core::{Resource, State, UsageTotal, millis};
 use serde::Serialize;
 
 use crate::output::{self, counted};

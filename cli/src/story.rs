@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold::machine::{
+use gatefold_core::{
     Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation,
     Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId, WaitKind, Work,
 };

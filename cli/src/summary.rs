@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
-use gatefold::machine::{Activity, Conversation, Delay, Due, Hash, RunEnd, RunId, Stage, WaitKind};
-use gatefold::store::Holder;
+use gatefold_core::{Activity, Conversation, Delay, Due, Hash, RunEnd, RunId, Stage, WaitKind};
+use gatefold_store::Holder;
 use gatefold_adapters::Project;
 use serde::Serialize;
 
@@ -216,7 +216,7 @@ impl Summary {
         text.extend(self.phase.as_ref().map(|phase| format!(" in {phase}")));
         text.extend(self.round.filter(|round| *round > 1).map(|round| format!(", round {round}")));
         let is_news =
-            |outcome: &&String| *outcome != gatefold::machine::outcome::DONE && **outcome != self.status;
+            |outcome: &&String| *outcome != gatefold_core::outcome::DONE && **outcome != self.status;
         text.extend(
             self.outcome.as_ref().filter(is_news).map(|outcome| format!(", with the outcome `{outcome}`")),
         );

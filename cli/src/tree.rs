@@ -1,6 +1,6 @@
 //! The visits that are under way, as a tree.
 
-use gatefold::machine::{Activity, Address, Fan, State};
+use gatefold_core::{Activity, Address, Fan, State};
 use serde::Serialize;
 
 use crate::output::gist;
@@ -29,7 +29,7 @@ struct Parts {
 }
 
 pub(crate) fn nodes(state: &State) -> Vec<Node> {
-    let node = |(at, visit): (&Address, &gatefold::machine::Visit)| Node {
+    let node = |(at, visit): (&Address, &gatefold_core::Visit)| Node {
         phase: at.path(),
         item: at.item().map(str::to_owned),
         depth: at.ancestors().count(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gatefold::Variation;
-use gatefold::modes::load_from;
+use gatefold_modes::load_from;
 
 use crate::failure::Failure;
 use crate::session::Session;

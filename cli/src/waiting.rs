@@ -1,6 +1,6 @@
 //! What a run waits for, and how a person resolves it.
 
-use gatefold::machine::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
+use gatefold_core::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
 use gatefold::{Run, Stall};
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use gatefold::machine::{Event, State};
+use gatefold_core::{Event, State};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(event) = Event::decode(bytes) {

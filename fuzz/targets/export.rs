@@ -5,8 +5,8 @@
 use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
-use gatefold::machine::Limits;
-use gatefold::store::{Head, MemoryStore};
+use gatefold_core::Limits;
+use gatefold_store::{Head, MemoryStore};
 use gatefold::{Engine, ExportFile, NewRun, Variation};
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -15,7 +15,7 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 static ORIGINAL: LazyLock<(Vec<u8>, Head)> = LazyLock::new(|| {
     let mode = "format = 1\nname = 'm'\nphase = [{ name = 'a', approve = '?' }]";
-    let workflow = gatefold::modes::load_texts(&[("m.toml", mode)], &Limits::default()).unwrap();
+    let workflow = gatefold_modes::load_texts(&[("m.toml", mode)], &Limits::default()).unwrap();
     let (engine, mut export) = (Engine::new(Arc::new(MemoryStore::new())), Vec::new());
     let new = NewRun::new("r".parse().unwrap(), workflow.into(), "a \"goal\"\n");
     let head = block_on(async { engine.export(&engine.start(new).await?.run().id, &mut export).await });

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use gatefold::machine::{Hash, RunId};
+use gatefold_core::{Hash, RunId};
 use gatefold_store::simulation::{Fate, SimulatedDisk};
 use gatefold_store::{Commit, Head, LocalStore, Store, StoreError};
 use libfuzzer_sys::arbitrary::{self, Arbitrary};

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use gatefold::machine::{Limits, Workflow};
-use gatefold::modes::{Bounds, check, load_texts};
+use gatefold_core::{Limits, Workflow};
+use gatefold_modes::{Bounds, check, load_texts};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match load_texts(&[("m.toml", text)], &Limits::default()) {

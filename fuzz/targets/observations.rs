@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use gatefold::machine::{Event, Fact, State, decide};
-use gatefold::modes::testing::Subject;
+use gatefold_core::{Event, Fact, State, decide};
+use gatefold_modes::testing::Subject;
 
 /// Which event to garble, where, and with what.
 type Garbling = (u8, u8, u8);

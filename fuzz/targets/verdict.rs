@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use gatefold::machine::{Gate, Limits, Reading, Workflow};
+use gatefold_core::{Gate, Limits, Reading, Workflow};
 
 static JSON_GATED: LazyLock<Workflow> = LazyLock::new(|| {
     let mode = r#"format = 1
@@ -14,7 +14,7 @@ static JSON_GATED: LazyLock<Workflow> = LazyLock::new(|| {
         agent = "r"
         prompt = "p"
         gate = { field = "s", pass = "ok", schema = { required = ["s"], properties.s.enum = ["ok", "no"] } }"#;
-    gatefold::modes::load_texts(&[("m.toml", mode)], &Limits::default()).unwrap()
+    gatefold_modes::load_texts(&[("m.toml", mode)], &Limits::default()).unwrap()
 });
 
 fn verdict(gate: &Gate, reply: &str) -> Option<String> {

@@ -1,5 +1,7 @@
 //! Mode files: finding them, reading them, saying where they are wrong, and proving their rules. The built-in modes
 //! are files of the same format.
+//!
+//! This crate may change in any release. Programs use the crate `gatefold`.
 
 mod check;
 mod diagnostic;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use gatefold::machine::Failure;
-use gatefold::store::LocalStore;
+use gatefold_core::Failure;
+use gatefold_store::LocalStore;
 use gatefold::{
     BoxError, Call, CallResult, CancellationToken, Engine, Executor, NewRun, NoWorkspace, Report,
 };

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use gatefold::machine::RunId;
-use gatefold::store::LocalStore;
+use gatefold_core::RunId;
+use gatefold_store::LocalStore;
 use gatefold::*;
 
 const REPEATS: usize = 7;

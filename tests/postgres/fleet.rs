@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gatefold::Engine;
-use gatefold::machine::{Decision, Ending, Fact, Observation};
+use gatefold_core::{Decision, Ending, Fact, Observation};
 use rustix::process::Signal;
 
 use crate::sandbox::{Running, Sandbox, eventually, example};

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use gatefold::store::{Commit, Head, PostgresStore, Store, StoreError, conformance_tests};
+use gatefold_store::{Commit, Head, PostgresStore, Store, StoreError, conformance_tests};
 
 use crate::server::Server;
 

@@ -1,6 +1,6 @@
 //! Claude Code in print mode. It is not started with `--bare`, which would turn a subscription login off.
 
-use gatefold::machine::{Failure, Resource, Time, Tools, Usage};
+use gatefold_core::{Failure, Resource, Time, Tools, Usage};
 use serde_json::{Value, json};
 
 use super::transcript::{Transcript, failure_of_http, tool_use};

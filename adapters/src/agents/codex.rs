@@ -1,6 +1,6 @@
 //! Codex, through `codex exec`.
 
-use gatefold::machine::{Tools, Usage};
+use gatefold_core::{Tools, Usage};
 use serde_json::{Value, json};
 
 use super::transcript::{Transcript, error_in_prose};

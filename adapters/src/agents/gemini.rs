@@ -1,6 +1,6 @@
 //! Gemini CLI, headless.
 
-use gatefold::machine::{Failure, Tools, Usage};
+use gatefold_core::{Failure, Tools, Usage};
 use serde_json::Value;
 
 use super::transcript::{Transcript, failure_of_http, tool_use};

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use gatefold::Call;
-use gatefold::machine::{Budget, Grant, Tools, Usage};
+use gatefold_core::{Budget, Grant, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, At, Result};
@@ -67,7 +67,7 @@ struct Dialect {
     /// Takes in one line of output, and says what the agent is doing if the line shows that.
     hear: fn(&mut Transcript, &serde_json::Value) -> Option<String>,
     /// For a program that tells the kind of a failure only by its exit status.
-    failure_of_status: fn(i32) -> Option<gatefold::machine::Failure>,
+    failure_of_status: fn(i32) -> Option<gatefold_core::Failure>,
     reports_cost: bool,
     /// For a program that learns of an MCP server from a file: its name, and its text.
     server_settings: Option<ServerSettings>,

@@ -1,6 +1,6 @@
 //! pi in JSON mode, where it exits with 0 even after a failure.
 
-use gatefold::machine::{Tools, Usage};
+use gatefold_core::{Tools, Usage};
 use serde_json::Value;
 
 use super::transcript::{Transcript, error_in_prose, tool_use};

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use gatefold::machine::{Failure, Usage};
+use gatefold_core::{Failure, Usage};
 use gatefold::{Clock, SystemClock};
 use serde::Deserialize;
 

@@ -1,7 +1,7 @@
 //! What has been learnt so far from a preset's stream of JSON lines.
 
 use gatefold::CallResult;
-use gatefold::machine::{Failure, Time, Usage};
+use gatefold_core::{Failure, Time, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use gatefold::machine::{Hash, Limit, Limits, RunId};
-use gatefold::modes::read_text;
+use gatefold_core::{Hash, Limit, Limits, RunId};
+use gatefold_modes::read_text;
 use serde::Serialize;
 use serde_json::Value;
 

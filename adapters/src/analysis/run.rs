@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold::machine::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage, Work};
+use gatefold_core::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage, Work};
 
 use super::{Analyzer, Inference};
 

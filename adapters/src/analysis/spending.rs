@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold::machine::Usage;
+use gatefold_core::Usage;
 use serde::Serialize;
 
 use super::Analysis;

@@ -1,6 +1,6 @@
 //! Committing exactly one tree.
 
-use gatefold::machine::RunId;
+use gatefold_core::RunId;
 
 use super::Repository;
 use crate::error::{AdapterError, Result};

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use gatefold::machine::Hash;
+use gatefold_core::Hash;
 
 use super::{Git, Repository};
 use crate::error::{AdapterError, At, Result};

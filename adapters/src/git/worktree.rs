@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use gatefold::store::ProcessLock;
+use gatefold_store::ProcessLock;
 
 use super::{Git, Repository};
 use crate::error::{At, Result};

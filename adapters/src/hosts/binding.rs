@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use gatefold::machine::{Hash, RunId};
+use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 
 use super::Turn;

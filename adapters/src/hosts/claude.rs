@@ -1,6 +1,6 @@
 //! Claude Code, through the hooks of our plugin.
 
-use gatefold::machine::Tool;
+use gatefold_core::Tool;
 use serde_json::{Value, json};
 
 use super::{

@@ -12,7 +12,7 @@ mod turn;
 
 use std::path::PathBuf;
 
-use gatefold::machine::{Hash, Tool};
+use gatefold_core::{Hash, Tool};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! pi with pi-subagents, through our extension. Both the present shapes of a `subagent` call and the older ones.
 
-use gatefold::machine::{Tool, Usage};
+use gatefold_core::{Tool, Usage};
 use serde_json::Value;
 
 use super::reply::Reply;

@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use gatefold::ToolResult;
-use gatefold::machine::{Limit, Limits, Usage};
-use gatefold::modes::read_text;
+use gatefold_core::{Limit, Limits, Usage};
+use gatefold_modes::read_text;
 
 use crate::Secrets;
 

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::machine::{Failure, Limits, Tools, Tree, variable_name};
+use gatefold_core::{Failure, Limits, Tools, Tree, variable_name};
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
 
 use super::family::Family;

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold::machine::{Budget, Failure, Limit, Resource, Usage, millis};
+use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
 use gatefold::{CallResult, Report};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};

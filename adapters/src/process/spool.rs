@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold::machine::{AttemptId, Budget, Hash, Limits, RunId};
-use gatefold::store::ProcessLock;
+use gatefold_core::{AttemptId, Budget, Hash, Limits, RunId};
+use gatefold_store::ProcessLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

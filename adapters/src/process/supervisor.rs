@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use gatefold::machine::Failure;
-use gatefold::store::ProcessLock;
+use gatefold_core::Failure;
+use gatefold_store::ProcessLock;
 use gatefold::{CallResult, Report};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 

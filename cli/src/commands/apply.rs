@@ -1,4 +1,4 @@
-use gatefold::machine::{RunEnd, Stage};
+use gatefold_core::{RunEnd, Stage};
 
 use super::diff::whole_change;
 use crate::failure::{Exit, Failure, Ran};

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gatefold::machine::{Observation, RunId, Stage, Texts};
-use gatefold::store::StoreError;
+use gatefold_core::{Observation, RunId, Stage, Texts};
+use gatefold_store::StoreError;
 use gatefold::{CancellationToken, Error, NoWorkspace};
 use gatefold_adapters::{Cast, Project};
 

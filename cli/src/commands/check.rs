@@ -1,5 +1,5 @@
-use gatefold::machine::Workflow;
-use gatefold::modes::{Answer, Bounds, check, load_from};
+use gatefold_core::Workflow;
+use gatefold_modes::{Answer, Bounds, check, load_from};
 
 use crate::Options;
 use crate::failure::{Exit, Failure, Ran};

@@ -1,5 +1,5 @@
 use gatefold::Run;
-use gatefold::machine::{Address, Decision, Fact, Observation, Tree};
+use gatefold_core::{Address, Decision, Fact, Observation, Tree};
 use serde_json::json;
 
 use crate::failure::{Exit, Failure, Ran};

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold::machine::{Address, RunId, Stage, WaitKind, Workflow};
+use gatefold_core::{Address, RunId, Stage, WaitKind, Workflow};
 use gatefold::{Error, Fork};
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-use gatefold::store::StoreError;
+use gatefold_store::StoreError;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call};

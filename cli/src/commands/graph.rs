@@ -1,5 +1,5 @@
-use gatefold::machine::{Kind, Mode, Phase, Route, Workflow, outcome};
-use gatefold::modes::load_from;
+use gatefold_core::{Kind, Mode, Phase, Route, Workflow, outcome};
+use gatefold_modes::load_from;
 
 use crate::failure::{Exit, Ran};
 use crate::session::Session;

@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gatefold::machine::Limit;
+use gatefold_core::Limit;
 use gatefold_adapters::CALL_VARIABLE;
 use gatefold_adapters::hosts::{Answer, Host};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gatefold::machine::{Conversation, Refusal};
+use gatefold_core::{Conversation, Refusal};
 use gatefold_adapters::hosts::{Host, call_id};
 
 use super::hook::host_parser;

@@ -1,4 +1,4 @@
-use gatefold::machine::Stage;
+use gatefold_core::Stage;
 use serde_json::json;
 
 use crate::failure::{Exit, Ran};

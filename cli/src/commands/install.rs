@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use gatefold::modes::{load_from, mode_names};
+use gatefold_modes::{load_from, mode_names};
 use gatefold_adapters::hosts::{Host, Plugin};
 
 use super::hook::host_parser;

@@ -1,6 +1,6 @@
 use gatefold::Run;
-use gatefold::machine::Stage;
-use gatefold::store::StoreError;
+use gatefold_core::Stage;
+use gatefold_store::StoreError;
 
 use crate::failure::{Exit, Ran};
 use crate::session::Session;
@@ -37,6 +37,9 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
                 output::result(&format!("{:>4}  {line}", entry.head.seq))?;
             }
         }
+        if output::reader_has_left() {
+ return Ok(Exit::Done);
+}
         if entries.is_empty() {
             if !arguments.follow || session.file.is_some() || matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(Exit::Done);

@@ -4,6 +4,7 @@ mod analyze;
 mod apply;
 mod cancel;
 mod check;
+mod completions;
 mod delete;
 mod demo;
 mod diff;
@@ -45,8 +46,6 @@ use crate::failure::{Exit, Ran};
 pub(crate) enum Command {
     /// See a whole run on a sample project with a scripted agent: killed, resumed and verified
     Demo,
-    /// Write a commented gatefold.toml
-    Init(init::Arguments),
     /// Take a goal through a mode
     Run(run::Arguments),
     /// Go on with a run from where it stopped
@@ -103,8 +102,6 @@ pub(crate) enum Command {
     Analyze(analyze::Arguments),
     /// Watch and steer runs in a web browser
     Ui(ui::Arguments),
-    /// Set up pi or Claude Code so that a conversation there can lead a run
-    Install(install::Arguments),
     #[command(flatten)]
     Hosted(hosted::Command),
     /// Answer one event of a host: a JSON object on stdin, and one on stdout
@@ -113,16 +110,23 @@ pub(crate) enum Command {
     Tool(tool::Arguments),
     /// Serve the tools of a lead or of a hosted run over MCP, on stdin and stdout
     Mcp(mcp::Arguments),
+    /// Write a commented gatefold.toml
+    Init(init::Arguments),
+    /// Set up pi or Claude Code so that a conversation there can lead a run
+    Install(install::Arguments),
+    /// Print a script that completes commands and flags in your shell
+    Completions(completions::Arguments),
     #[command(name = crate::foreground::SUPERVISE, hide = true)]
     Supervise { spool: PathBuf },
     #[command(name = crate::detach::DRIVE, hide = true)]
-    Drive { run: gatefold::machine::RunId },
+    Drive { run: gatefold_core::RunId },
 }
 
 impl Command {
     pub(crate) async fn run(self, options: &Options) -> Ran {
         match self {
             Self::Demo => demo::run(),
+Self::Completions(arguments) => completions::run(arguments),
             Self::Init(arguments) => init::run(arguments),
             Self::Watch(arguments) => watch::run(arguments, options).await,
             Self::Diff(arguments) => diff::run(arguments, options).await,

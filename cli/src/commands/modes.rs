@@ -1,5 +1,5 @@
-use gatefold::machine::{Kind, Mode, Workflow, spec};
-use gatefold::modes::{load_from, mode_names, standalone};
+use gatefold_core::{Kind, Mode, Workflow, spec};
+use gatefold_modes::{load_from, mode_names, standalone};
 use serde_json::json;
 
 use super::graph::describe;

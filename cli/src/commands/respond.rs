@@ -1,7 +1,7 @@
 //! `approve`, `reject`, `answer`, `extend`, `retry` and `settle`. They only record; `resume` goes on.
 
 use gatefold::Run;
-use gatefold::machine::{Budget, Observation, Response, Texts, WaitId, outcome};
+use gatefold_core::{Budget, Observation, Response, Texts, WaitId, outcome};
 
 use crate::Options;
 use crate::failure::{Exit, Failure, Ran};

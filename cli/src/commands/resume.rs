@@ -1,5 +1,5 @@
 use gatefold::Run;
-use gatefold::machine::{Observation, Refusal, Response, RunId, Stage, Texts, WaitKind, Workflow, outcome};
+use gatefold_core::{Observation, Refusal, Response, RunId, Stage, Texts, WaitKind, Workflow, outcome};
 
 use super::hosted;
 use super::respond::record;

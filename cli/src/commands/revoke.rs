@@ -1,4 +1,4 @@
-use gatefold::machine::{Observation, Texts};
+use gatefold_core::{Observation, Texts};
 
 use super::respond::Person;
 use crate::failure::{Exit, Failure, Ran};

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use gatefold::Run;
-use gatefold::machine::RunId;
+use gatefold_core::RunId;
 use gatefold_adapters::Project;
 
 use super::resume::Driving;

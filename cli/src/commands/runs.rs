@@ -1,4 +1,4 @@
-use gatefold::machine::RunId;
+use gatefold_core::RunId;
 use serde_json::{Value, json};
 
 use crate::Options;

@@ -1,4 +1,4 @@
-use gatefold::machine::{Event, Hash, suggest};
+use gatefold_core::{Event, Hash, suggest};
 use gatefold::{Run, Source};
 use serde_json::json;
 

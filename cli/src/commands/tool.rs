@@ -1,6 +1,6 @@
 use std::io::IsTerminal;
 
-use gatefold::machine::WorkflowTool;
+use gatefold_core::WorkflowTool;
 use serde_json::{Value, json};
 
 use crate::caller::Caller;

@@ -1,4 +1,4 @@
-use gatefold::machine::Hash;
+use gatefold_core::Hash;
 use gatefold::{Audit, Flaw};
 use serde_json::json;
 

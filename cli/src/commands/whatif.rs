@@ -1,4 +1,4 @@
-use gatefold::machine::{Address, RunId, Stage, State};
+use gatefold_core::{Address, RunId, Stage, State};
 use gatefold::{Error, Milestone, Variation, WhatIf};
 use serde::Serialize;
 
@@ -124,7 +124,7 @@ impl Finding {
     fn of(id: &RunId, WhatIf { difference, state, unused, reworded, .. }: WhatIf) -> Self {
         let result = match (state.stage, state.outcome.as_deref()) {
             _ if difference.is_none() => Standing::Same,
-            (Stage::Ended(_), Some(gatefold::machine::outcome::FAILED)) => Standing::Failed,
+            (Stage::Ended(_), Some(gatefold_core::outcome::FAILED)) => Standing::Failed,
             (Stage::Ready | Stage::Ended(_), Some(_)) => Standing::Completed,
             _ if state.waits_for_person(state.updated) => Standing::Paused,
             _ => Standing::Unknown,

@@ -1,5 +1,5 @@
 use gatefold::Entry;
-use gatefold::machine::{Decision, Fact, RunId, suggest};
+use gatefold_core::{Decision, Fact, RunId, suggest};
 
 use crate::explanation::Told;
 use crate::failure::{Exit, Failure, Ran};

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold::machine::{RunId, Stage};
-use gatefold::store::ProcessLock;
+use gatefold_core::{RunId, Stage};
+use gatefold_store::ProcessLock;
 use gatefold::{BoxError, CancellationToken, Driver, Handler, Run, Worker, async_trait};
 use gatefold_adapters::{AdapterError, Project};
 use tokio::signal::unix::{SignalKind, signal};

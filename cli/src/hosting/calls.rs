@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gatefold::HostStep;
-use gatefold::machine::{Decision, Objection, Stage, Tool, ToolRequest};
+use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
 use gatefold_adapters::hosts::{Answer, ChildResult, OpenCall, ToolCall, Turn};
 
 use super::{Seat, shell};

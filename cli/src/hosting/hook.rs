@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use gatefold::HostStep;
-use gatefold::machine::Conversation;
-use gatefold::modes::mode_names;
+use gatefold_core::Conversation;
+use gatefold_modes::mode_names;
 use gatefold_adapters::Project;
 use gatefold_adapters::hosts::{Answer, Bindings, Happening, Host, Message, OpenCall, ToolCall};
 

@@ -8,8 +8,8 @@ mod shell;
 pub(crate) mod slash;
 pub(crate) mod tools;
 
-use gatefold::machine::{Activity, Decision, Event, Fact, Objection, RunId, Stage, State, Tree};
-use gatefold::store::LocalStore;
+use gatefold_core::{Activity, Decision, Event, Fact, Objection, RunId, Stage, State, Tree};
+use gatefold_store::LocalStore;
 use gatefold::{Error, HostStep, Hosted, Run};
 use gatefold_adapters::RunWorkspace;
 use gatefold_adapters::hosts::Bindings;

@@ -1,7 +1,7 @@
 //! What only the user does in a conversation: starting, resuming, steering and leaving a run.
 
 use gatefold::HostStep;
-use gatefold::machine::{Conversation, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_core::{Conversation, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
 
 use super::Seat;

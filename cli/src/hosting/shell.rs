@@ -1,7 +1,7 @@
 //! Spotting our own commands in what an agent gives a shell. It is a guard rail: a script can hide them.
 
 use clap::CommandFactory;
-use gatefold::machine::Tool;
+use gatefold_core::Tool;
 
 const READING: [&str; 11] =
     ["runs", "status", "watch", "log", "show", "diff", "modes", "check", "graph", "verify", "help"];

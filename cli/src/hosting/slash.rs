@@ -1,7 +1,7 @@
 //! The slash commands. What follows a verb is taken as it was typed, with no quoting.
 
 use clap::{CommandFactory, Parser};
-use gatefold::machine::{Budget, Response, outcome};
+use gatefold_core::{Budget, Response, outcome};
 
 use crate::failure::Failure;
 use crate::starting::Starting;

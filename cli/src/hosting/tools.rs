@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gatefold::machine::{Objection, Observation, Refusal, Stage};
+use gatefold_core::{Objection, Observation, Refusal, Stage};
 use gatefold::{Error, HostStep};
 use gatefold_adapters::hosts::{END_TOOL, STATE_TOOL, WRITE_TOOL};
 use serde_json::{Value, json};
@@ -124,7 +124,7 @@ impl Seat {
         }
         taken.0.extend(self.session.engine.advance(&mut told).await?.into_iter().map(|entry| entry.event));
         taken.0.retain(|event| {
-            !matches!(event.fact, gatefold::machine::Fact::Observed(Observation::CallEnded { .. }))
+            !matches!(event.fact, gatefold_core::Fact::Observed(Observation::CallEnded { .. }))
         });
         if taken.0.is_empty() { self.briefing().await } else { self.after(&taken).await }
     }

@@ -4,7 +4,7 @@ use axum::extract::{Query, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use gatefold::machine::Hash;
+use gatefold_core::Hash;
 use serde::Deserialize;
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ mod view;
 
 use std::collections::BTreeMap;
 
-use gatefold::machine::{Hash, RunId};
+use gatefold_core::{Hash, RunId};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use gatefold::machine::{Hash, Response, RunId, WaitId};
+use gatefold_core::{Hash, Response, RunId, WaitId};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold::machine::{Decision, Fact, Hash, Kind, Mode, Observation, Phase, Route, RunId, Tree};
+use gatefold_core::{Decision, Fact, Hash, Kind, Mode, Observation, Phase, Route, RunId, Tree};
 use serde::Serialize;
 
 use crate::commands::graph::describe;

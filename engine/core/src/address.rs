@@ -74,11 +74,13 @@ impl Address {
 
     /// The `visit`th task that this lead asks for under `key`, of those that the phase `kind` carries out.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_task(&self, kind: &str, key: &str, visit: u32) -> Self {
         self.then(kind, visit, Some(PartOf::Task(key.to_owned())))
     }
 
     /// Its key, if it is a task.
+    #[doc(hidden)]
     pub fn task(&self) -> Option<&str> {
         self.steps().last()?.task()
     }
@@ -90,11 +92,13 @@ impl Address {
 
     /// The visit whose mode this phase belongs to.
     #[must_use]
+    #[doc(hidden)]
     pub fn scope(&self) -> Self {
         self.cut(self.steps().iter().rposition(|step| step.part.is_none()).unwrap_or(0))
     }
 
     /// The visits that it is inside of, the innermost first.
+    #[doc(hidden)]
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         (1..self.depth).rev().map(|length| self.cut(length))
     }
@@ -110,11 +114,13 @@ impl Address {
     }
 
     /// Whether `other` is this visit or inside it.
+    #[doc(hidden)]
     pub fn contains(&self, other: &Self) -> bool {
         other.steps().starts_with(self.steps())
     }
 
     /// Whether the two are in different parts of one fan-out.
+    #[doc(hidden)]
     pub fn is_beside(&self, other: &Self) -> bool {
         let mut pairs = self.steps().iter().zip(other.steps());
         pairs.find(|(own, its)| own != its).is_some_and(|(own, its)| {
@@ -125,11 +131,13 @@ impl Address {
         })
     }
 
+    #[doc(hidden)]
     pub fn is_root(&self) -> bool {
         self.steps().is_empty()
     }
 
     /// Whether it is one repetition of its phase.
+    #[doc(hidden)]
     pub fn is_item(&self) -> bool {
         self.steps().last().is_some_and(|step| step.item().is_some())
     }
@@ -140,6 +148,7 @@ impl Address {
     }
 
     /// The name of the outermost mode's phase that it is in.
+    #[doc(hidden)]
     pub fn outermost(&self) -> &str {
         self.steps().first().map_or("", |step| &step.phase)
     }

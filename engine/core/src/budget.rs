@@ -22,6 +22,7 @@ pub enum Resource {
 }
 
 impl Resource {
+    #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Usd, Self::Tokens, Self::Time];
 
     pub fn name(self) -> &'static str {
@@ -33,6 +34,7 @@ impl Resource {
     }
 
     /// An amount as it is written in a budget.
+    #[doc(hidden)]
     pub fn write(self, amount: u64) -> String {
         match self {
             Self::Usd => (amount as f64 / 1e6).to_string(),
@@ -77,6 +79,7 @@ impl Budget {
     }
 
     /// What this usage and this much time come to. A cost that is unknown counts for nothing.
+    #[doc(hidden)]
     pub fn consumed(usage: Usage, millis: u64) -> Self {
         let tokens =
             usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.output_tokens);
@@ -88,6 +91,7 @@ impl Budget {
     }
 
     /// Reads each resource's name and amount.
+    #[doc(hidden)]
     pub fn from_entries<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
         let mut budget = Self::default();
         for (name, written) in entries {
@@ -121,17 +125,20 @@ impl Budget {
 
     /// Takes from `fallback` what it does not say itself.
     #[must_use]
+    #[doc(hidden)]
     pub fn or(self, fallback: Self) -> Self {
         Self::from_fn(|resource| self.get(resource).or(fallback.get(resource)))
     }
 
     #[must_use]
+    #[doc(hidden)]
     pub fn minus(self, spent: Self) -> Self {
         Self::from_fn(|resource| Some(self.get(resource)?.saturating_sub(spent.get(resource).unwrap_or(0))))
     }
 
     /// The part that limits a call of `phase`. A command costs only time, so it may run when the money is gone.
     #[must_use]
+    #[doc(hidden)]
     pub fn for_call(self, phase: &Phase) -> Self {
         Self::from_fn(|resource| {
             self.get(resource).filter(|_| phase.role().is_some() || resource == Resource::Time)
@@ -143,6 +150,7 @@ impl Budget {
     }
 
     /// The resources of which nothing is left.
+    #[doc(hidden)]
     pub fn used_up(&self) -> impl Iterator<Item = Resource> {
         self.amounts().filter(|(_, amount)| *amount == 0).map(|(resource, _)| resource)
     }

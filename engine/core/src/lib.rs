@@ -8,6 +8,8 @@
 //! 3. [`decide`] judges the observation and returns the [`Event`]s to record, or a [`Refusal`].
 //!
 //! [`State::evolve`] folds recorded events back into the same state, and never judges again.
+//!
+//! This crate may change in any release. Programs use the crate `gatefold`.
 
 mod address;
 mod budget;

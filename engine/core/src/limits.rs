@@ -72,6 +72,7 @@ impl Limits {
     }
 
     /// The refusal for something known to be past the limit.
+    #[doc(hidden)]
     pub fn exceeded(&self, limit: Limit, what: &str) -> LimitExceeded {
         LimitExceeded { what: what.to_owned(), name: limit.name(), most: limit.show(self.get(limit)) }
     }

@@ -7,6 +7,7 @@ use gatefold_core::{AttemptId, CollectedFile, Decision, Event, Fact, Observation
 use crate::log::Writer;
 use crate::{Engine, Error, Result, Run, Workspace};
 
+#[doc(hidden)]
 impl Engine {
     /// The bytes of one of the run's artifacts, or None if it has none of this name.
     pub async fn artifact(&self, run: &Run, name: &str) -> Result<Option<Vec<u8>>> {

@@ -61,7 +61,8 @@ pub struct Call {
     pub tree: Tree,
     /// The git tree as the run began.
     pub base_tree: Option<String>,
-    /// Set if its agent has a role, to the workflow tools that it may [use](crate::Engine::use_tool).
+    /// Set if its agent has a role, to the workflow tools that it may use.
+    #[doc(hidden)]
     pub workflow_tools: Option<Vec<WorkflowTool>>,
     /// What people have allowed its role.
     pub grants: Vec<Grant>,

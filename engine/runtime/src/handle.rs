@@ -1,6 +1,7 @@
 //! One run, for a program that waits for it or responds to it. It needs no worker, and none of the run's code.
 
 use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
 use std::time::Duration;
 
 use gatefold_core::{
@@ -10,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::function::canonical_json;
-use crate::{Engine, Error, Result, Run, Stall};
+use crate::{Audit, Engine, Entry, Error, Head, Result, Run, Stall};
 
 /// A long run that is driven elsewhere is looked at less often, so that looking takes a bounded share of the time.
 const LOOK_PER_EVENT: Duration = Duration::from_micros(10);
@@ -158,6 +159,28 @@ impl RunHandle {
     /// all have stopped.
     pub async fn cancel(&self, by: &str) -> Result<()> {
         self.submit(Observation::CancelRequested { by: by.to_owned() }, Texts::default()).await
+    }
+
+    /// Its log.
+    pub async fn events(&self) -> Result<Vec<Entry>> {
+        self.engine.history(&self.id).await
+    }
+
+    /// The bytes of one of its artifacts, or None if it has none of this name.
+    pub async fn artifact(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.engine.artifact(&self.engine.load(&self.id).await?, name).await
+    }
+
+    /// Checks its chain and its texts, reads every reply again, and derives every decision again.
+    ///
+    /// That shows the record to be consistent. Only a head hash that was kept elsewhere shows it to be whole.
+    pub async fn verify(&self) -> Result<Audit> {
+        self.engine.verify(&self.id).await
+    }
+
+    /// Writes it with all its texts, as `gatefold export` does, and returns the head that was written.
+    pub async fn export(&self, out: &mut (impl Write + Send)) -> Result<Head> {
+        self.engine.export(&self.id, out).await
     }
 
     async fn send(&self, name: &str, id: Option<String>, json: String) -> Result<()> {

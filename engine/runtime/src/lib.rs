@@ -8,12 +8,13 @@
 //! is an async function that awaits what its [`Context`] offers, or a [mode](modes) whose calls go to your
 //! [`Executor`]. A [`RunHandle`] waits for a run and responds to it, from any process.
 //!
-//! Below that, [`Engine::start`] hands out a run's one [`Driver`], which commits each step before it acts on it.
-//!
 //! | Feature | Adds |
 //! |---|---|
 //! | `postgres` | `postgres://` stores |
 //! | `testing` | property tests and scenario tests of modes, in `modes::testing` |
+//!
+//! What these pages show is kept working in later releases. Hidden items and the `gatefold-*` crates serve the
+//! command line, and may change in any release.
 
 #![warn(missing_docs)]
 
@@ -30,28 +31,46 @@ mod hosted;
 mod log;
 mod neighbours;
 mod provenance;
+mod reading;
 pub mod testing;
 mod tools;
 mod worker;
 mod workspace;
+mod writing;
 
 pub use async_trait::async_trait;
-pub use audit::{
-    Audit, Difference, Explanation, ExportFile, Flaw, Fork, Milestone, Quote, Reason, Variation, WhatIf,
-};
+pub use audit::{Audit, Flaw};
 pub use clock::{Clock, SystemClock};
-pub use driver::Driver;
-pub use engine::{Engine, NewRun};
+pub use engine::Engine;
 pub use error::{BoxError, Error, Result};
 pub use executor::{Action, Call, CallResult, Executor, Report};
 pub use function::{Approval, Attempt, Context, Stall, StepError, Stepping, Task, TaskError, Waiting};
-pub use gatefold_core as machine;
-pub use gatefold_modes as modes;
-pub use gatefold_store as store;
+pub use gatefold_core::{
+    Address, AttemptId, Budget, Failure, Grant, Hash, InputError, InvalidId, Limit, LimitExceeded, Limits,
+    Refusal, Resource, Response, RunId, Text, Time, Tools, Tree, Usage, WaitKind, Workflow, WorkspaceView,
+};
+pub use gatefold_store::{Head, StoreError};
 pub use handle::{Awaited, RunHandle, Status};
-pub use hosted::{HostStep, Hosted, ToolResult};
-pub use log::{Entry, Run};
-pub use provenance::Source;
+pub use reading::Entry;
 pub use tokio_util::sync::CancellationToken;
-pub use worker::{Handler, RegisteredFunction, RegisteredMode, Worker};
-pub use workspace::{NoWorkspace, Workspace};
+pub use worker::{RegisteredFunction, RegisteredMode, Worker};
+pub use workspace::Workspace;
+#[doc(hidden)]
+pub use {
+    audit::{Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Variation, WhatIf},
+    driver::Driver,
+    hosted::{HostStep, Hosted, ToolResult},
+    provenance::Source,
+    reading::Run,
+    worker::Handler,
+    workspace::NoWorkspace,
+    writing::NewRun,
+};
+
+/// Loading, checking and testing modes.
+pub mod modes {
+    #[cfg(feature = "testing")]
+    #[doc(inline)]
+    pub use gatefold_modes::testing;
+    pub use gatefold_modes::{Answer, Bounds, Happening, LoadError, Step, check, load, load_texts};
+}

@@ -1,4 +1,4 @@
-//! Reading a run's log into state, and adding to it.
+//! Staging a run's next events, and committing them.
 
 use std::collections::BTreeSet;
 
@@ -6,65 +6,14 @@ use gatefold_core::{
     Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, RunId, Stage, State,
     Texts, Time, Workflow, WorkspaceView, decide, prepare, texts_for,
 };
-use gatefold_store::{Commit, Duty, Head, Lease, LeaseToken, StoreError};
-use serde::Serialize;
+use gatefold_store::{Commit, Duty, Lease, LeaseToken, StoreError};
 
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, Run};
 
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 16;
-
-/// A run as of some event.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Run {
-    /// Its name.
-    pub id: RunId,
-    /// The last event that `state` takes in.
-    pub head: Head,
-    /// Where it stands.
-    pub state: State,
-}
-
-/// An event, with its place in the log.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Entry {
-    /// Its number and its hash.
-    pub head: Head,
-    /// What happened.
-    pub event: Event,
-}
-
-/// As `log --json` prints it. Texts appear as their hashes.
-impl Serialize for Entry {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Readable<'a> {
-            seq: u64,
-            time: String,
-            #[serde(flatten)]
-            fact: &'a Fact,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            phase: Option<String>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            item: Option<&'a str>,
-            hash: Hash,
-        }
-        let (Self { head, event: Event { time, fact } }, at) = (self, self.event.fact.place());
-        let (phase, item) = (at.map(Address::path), at.and_then(Address::item));
-        Readable { seq: head.seq, time: time.to_string(), fact, phase, item, hash: head.hash }.serialize(to)
-    }
-}
-
-impl Run {
-    /// The run before its first event. [`Engine::advance`] takes it forward.
-    pub fn unread(id: RunId) -> Self {
-        Self { id, head: Head::default(), state: State::default() }
-    }
-}
 
 /// A run that is being added to. Its state runs ahead of its head by the events that are staged.
 pub(crate) struct Writer {

@@ -18,6 +18,7 @@ pub struct Source {
     pub reused: Option<(RunId, u64)>,
 }
 
+#[doc(hidden)]
 impl Engine {
     /// What made the artifact's present text, and all that was given to those in turn, in the order of the log.
     ///

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::log::Writer;
 use crate::{Engine, Error, Result};
 
+#[doc(hidden)]
 impl Engine {
     /// Records the call with what comes of it, and returns the answer for the agent. A denial is an answer too.
     ///

@@ -16,6 +16,7 @@ pub struct Head {
 impl Head {
     /// The head after one more event.
     #[must_use]
+    #[doc(hidden)]
     pub fn then(self, run: &RunId, event: &[u8]) -> Self {
         let seq = self.seq.saturating_add(1);
         let mut hasher = blake3::Hasher::new();

@@ -1,5 +1,7 @@
 //! Where runs are kept. A [`Store`] holds, for each run, a hash chain of events and the blobs that they name.
 //! It never looks inside either.
+//!
+//! This crate may change in any release. Programs use the crate `gatefold`.
 
 mod agenda;
 mod bells;
@@ -67,6 +69,11 @@ pub trait Store: Send + Sync {
 
     /// All runs, the one appended to last at the end.
     async fn list(&self) -> Result<Vec<RunId>>;
+
+    /// The run that was appended to last.
+    async fn latest(&self) -> Result<Option<RunId>> {
+        Ok(self.list().await?.pop())
+    }
 
     /// The end of the run's log. It is the default for a run with no events.
     async fn head(&self, run: &RunId) -> Result<Head>;

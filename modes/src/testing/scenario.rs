@@ -18,12 +18,16 @@ use super::Subject;
 #[non_exhaustive]
 pub struct Scenario {
     /// The mode.
+    #[doc(hidden)]
     pub workflow: Arc<Workflow>,
     /// Where the run stands.
+    #[doc(hidden)]
     pub state: State,
     /// All that the events name.
+    #[doc(hidden)]
     pub texts: Texts,
     /// The events so far.
+    #[doc(hidden)]
     pub log: Vec<Event>,
     /// The time by its clock.
     pub now: Time,
@@ -158,6 +162,7 @@ impl Scenario {
 
     /// Tells the machine anything, and does all that then needs no waiting. Returns how many events the observation
     /// itself made.
+    #[doc(hidden)]
     pub fn observe(&mut self, observation: &Observation) -> Result<usize, Refusal> {
         let events = self.record(observation)?;
         self.go_on();

@@ -54,19 +54,32 @@ impl Trial {
     }
 
     /// Its log.
+    #[doc(hidden)]
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.commits.iter().flat_map(|(events, _)| events)
     }
 
     /// What the machine was told.
+    #[doc(hidden)]
     pub fn observations(&self) -> impl Iterator<Item = &Observation> {
         self.events()
             .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None })
     }
 
     /// Where it stands when its choices have run out.
+    #[doc(hidden)]
     pub fn state(&self) -> &State {
         &self.commits.last().expect("a run has its start").1
+    }
+
+    /// Its events, each with its `type` and its own fields as `gatefold log --json` prints them.
+    pub fn log(&self) -> Vec<serde_json::Value> {
+        self.events().map(|event| serde_json::json!(event.fact)).collect()
+    }
+
+    /// Whether it has come to a good end.
+    pub fn is_completed(&self) -> bool {
+        self.state().stage == gatefold_core::Stage::Ended(gatefold_core::RunEnd::Completed)
     }
 
     /// Each outcome of the phase with this path, such as `loop/review`. Those of its single items are left out.

@@ -107,8 +107,8 @@ fn a_run_that_is_imported_into_a_named_store_goes_on_in_the_present_project() {
 
 #[test]
 fn a_forged_file_with_a_whole_chain_is_not_presented_as_a_record() {
-    use gatefold::machine::{Decision, Fact};
-    use gatefold::store::{Commit, MemoryStore};
+    use gatefold_core::{Decision, Fact};
+    use gatefold_store::{Commit, MemoryStore};
     let sandbox = Sandbox::new();
     sandbox.run_mode("{ name = 'test', run = 'false' }").exits(3);
     let (id, mut forged) = ("r".parse().unwrap(), Vec::new());

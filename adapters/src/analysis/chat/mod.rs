@@ -6,7 +6,7 @@ mod parse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gatefold::machine::{Hash, Usage};
+use gatefold_core::{Hash, Usage};
 use serde_json::Value;
 
 use super::{Analyzer, Inference};

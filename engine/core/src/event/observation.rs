@@ -265,6 +265,7 @@ impl Ending {
     }
 }
 
+#[doc(hidden)]
 impl Response {
     /// Whether it is the phase's outcome, rather than a way to get one.
     pub fn gives_outcome(&self) -> bool {

@@ -4,6 +4,7 @@ use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::{Cause, Decision, Hash, Kind, Response, Tree, Wait, WaitId, WaitKind, outcome, suggest};
 
+#[doc(hidden)]
 impl Response {
     /// Whether a wait of this kind can be resolved this way. In particular, an answer never approves.
     pub fn fits(&self, kind: WaitKind) -> bool {

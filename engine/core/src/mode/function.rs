@@ -19,6 +19,7 @@ struct Pinned {
     function: String,
 }
 
+#[doc(hidden)]
 impl Workflow {
     /// The workflow of the function with this `name@version`.
     pub fn function(name: &str) -> Result<Self, Problem> {

@@ -56,6 +56,7 @@ pub enum InputError {
     Mistyped { name: String, expected: &'static str, given: String },
 }
 
+#[doc(hidden)]
 impl Workflow {
     /// Gives the outermost mode's inputs their values. Strings are added to `texts`.
     ///

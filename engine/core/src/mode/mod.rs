@@ -85,6 +85,7 @@ pub struct Mode {
     pub(crate) first: usize,
 }
 
+#[doc(hidden)]
 impl Workflow {
     /// Checks a definition, and stops at its first problem.
     pub fn new(definition: &spec::Definition) -> Result<Self, Problem> {

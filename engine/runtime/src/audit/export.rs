@@ -32,6 +32,7 @@ pub(super) struct EventLine<'a> {
     pub(super) bytes: &'a str,
 }
 
+#[doc(hidden)]
 impl Engine {
     /// Writes the run, as far as it has got, with all its texts. [`ExportFile`](crate::ExportFile) reads it back.
     pub async fn export(&self, id: &RunId, out: &mut (impl Write + Send)) -> Result<Head> {

@@ -35,6 +35,7 @@ pub struct Fork {
     texts: Texts,
 }
 
+#[doc(hidden)]
 impl Engine {
     /// Works out what a fork of the run after event `seq` would keep. Under a variation that is each result whose
     /// prompt, command or question is still the same, on the same files.

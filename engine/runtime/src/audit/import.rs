@@ -10,6 +10,7 @@ use crate::{Engine, Error, Result};
 /// A long run is copied in commits of about this size. Each ends with an observation's last decision.
 const COMMIT_BYTES: usize = 1 << 20;
 
+#[doc(hidden)]
 impl Engine {
     /// Adds what this store lacks of the run that `source` has, and returns how many events that was.
     ///

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::shelf::Shelf;
 use crate::{Engine, Error, Result};
 
-/// What [`Engine::verify`] found.
+/// What [`RunHandle::verify`](crate::RunHandle::verify) found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
@@ -49,10 +49,9 @@ impl Audit {
     }
 }
 
+#[doc(hidden)]
 impl Engine {
-    /// Checks the run's chain and texts, reads every reply again, and derives every decision again.
-    ///
-    /// That shows the record to be consistent. Only a head hash that was kept elsewhere shows it to be whole.
+    /// See [`RunHandle::verify`](crate::RunHandle::verify).
     pub async fn verify(&self, id: &RunId) -> Result<Audit> {
         let shelf = Shelf::new(self, id);
         let mut verifier = Verifier {

@@ -69,6 +69,7 @@ fn milestone(fact: &Fact) -> Option<(Address, Milestone)> {
     Some((at.clone(), milestone))
 }
 
+#[doc(hidden)]
 impl Engine {
     /// Replays the run's replies and responses under another mode or other inputs. It calls nothing, and records nothing.
     pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {

@@ -48,6 +48,7 @@ pub struct Quote {
     pub text: String,
 }
 
+#[doc(hidden)]
 impl Engine {
     /// Traces the event with this number back to the start of the run.
     pub async fn explain(&self, id: &RunId, seq: u64) -> Result<Explanation> {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{Observation, Response, Texts, Workflow};
+use gatefold_core::{Observation, Response, RunId, Texts, Workflow};
 use gatefold_store::Demand;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +17,7 @@ use tokio::sync::{Notify, Semaphore};
 use crate::function::{self, Function};
 use crate::log::stalled_in;
 use crate::{
-    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
+    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run, Workspace,
 };
 use claims::HeldBack;
 pub use registered::{RegisteredFunction, RegisteredMode};
@@ -101,12 +101,25 @@ impl Worker {
         workflow: Workflow,
         executor: impl Executor + 'static,
     ) -> Result<RegisteredMode> {
+        self.register_mode_with_workspace(name, workflow, executor, |_| NoWorkspace)
+    }
+
+    /// As [`register_mode`](Self::register_mode), for runs that work on files. `workspace_of` is called each time
+    /// that the worker takes up a run.
+    pub fn register_mode_with_workspace<W: Workspace + 'static>(
+        &self,
+        name: &str,
+        workflow: Workflow,
+        executor: impl Executor + 'static,
+        workspace_of: impl Fn(&RunId) -> W + Send + Sync + 'static,
+    ) -> Result<RegisteredMode> {
         Workflow::check_versioned(name).map_err(misnamed)?;
-        self.serve(name, Arc::new(OfMode(Arc::new(executor))))?;
+        self.serve(name, Arc::new(OfMode(Arc::new(executor), workspace_of)))?;
         Ok(RegisteredMode::new(self.clone(), name, workflow))
     }
 
     /// Has it give the runs of this [queue](crate::NewRun::queue) to `handler`, which can bring a workspace.
+    #[doc(hidden)]
     pub fn serve(&self, queue: &str, handler: Arc<dyn Handler>) -> Result<()> {
         let mut handlers = locked(&self.0.handlers);
         if handlers.contains_key(queue) {
@@ -139,7 +152,7 @@ impl Worker {
         Ok(())
     }
 
-    async fn try_again(&self, id: &gatefold_core::RunId) -> Result<()> {
+    async fn try_again(&self, id: &RunId) -> Result<()> {
         let Some((wait, _)) = self.engine().load(id).await?.state.stall() else { return Ok(()) };
         let (by, response) = ("a worker that has just started".to_owned(), Response::Retry);
         let retry = Observation::PersonResponded { wait, by, response, text: None, tree: None };
@@ -187,11 +200,12 @@ impl Handler for OfFunction {
     }
 }
 
-struct OfMode(Arc<dyn Executor>);
+struct OfMode<F>(Arc<dyn Executor>, F);
 
 #[async_trait]
-impl Handler for OfMode {
+impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for OfMode<F> {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
-        Ok(driver.drive(self.0.clone(), &NoWorkspace, CancellationToken::new()).await?)
+        let workspace = self.1(&driver.run().id);
+Ok(driver.drive(self.0.clone(), &workspace, CancellationToken::new()).await?)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use gatefold::machine::{Ending, Fact, Observation};
-use gatefold::store::{Commit, Head, MemoryStore, Store};
+use gatefold_core::{Ending, Fact, Observation};
+use gatefold_store::{Commit, Head, MemoryStore, Store};
 use gatefold::testing;
 
 use crate::*;

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::future::try_join_all;
-use gatefold::machine::{Response, WaitKind};
+use gatefold_core::{Response, WaitKind};
 use gatefold::{Error, StepError, TaskError, testing};
 
 use crate::*;

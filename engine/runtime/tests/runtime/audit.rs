@@ -1,6 +1,6 @@
 //! Logs that were forged with care: their hashes are all correct.
 
-use gatefold::machine::{Decision, Ending, Event, Fact, Hash, Observation, Preparation, Reading};
+use gatefold_core::{Decision, Ending, Event, Fact, Hash, Observation, Preparation, Reading};
 
 use crate::rig::*;
 

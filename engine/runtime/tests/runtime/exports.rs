@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use gatefold::machine::{Decision, Fact, Limits, Observation};
-use gatefold::store::{Commit, Head, MemoryStore};
+use gatefold_core::{Decision, Fact, Limits, Observation};
+use gatefold_store::{Commit, Head, MemoryStore};
 use gatefold::{Audit, Engine, ExportFile, Variation};
 use serde_json::Value;
 

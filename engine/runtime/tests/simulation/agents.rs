@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::machine::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
+use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
 use gatefold::*;
 
 use crate::process::Process;

@@ -1,8 +1,8 @@
 //! What the store has acknowledged, kept where no crash can reach it.
 
 use async_trait::async_trait;
-use gatefold::machine::{Hash, RunId};
-use gatefold::store::{Commit, Damage, Head, Holder, Lease, LocalStore, Record, Result, Store, StoreError};
+use gatefold_core::{Hash, RunId};
+use gatefold_store::{Commit, Damage, Head, Holder, Lease, LocalStore, Record, Result, Store, StoreError};
 
 use crate::process::Process;
 
@@ -118,7 +118,7 @@ impl Store for Ledger {
         self.store.lease(run).await
     }
 
-    async fn claim(&self, demand: gatefold::store::Demand) -> Result<gatefold::store::Claim> {
+    async fn claim(&self, demand: gatefold_store::Demand) -> Result<gatefold_store::Claim> {
         self.store.claim(demand).await
     }
 

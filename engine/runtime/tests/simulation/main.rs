@@ -8,7 +8,7 @@ mod process;
 mod user;
 mod world;
 
-use gatefold::store::simulation::SimulatedDisk;
+use gatefold_store::simulation::SimulatedDisk;
 
 use process::Process;
 use world::{Shared, Syncs, Tally, World};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gatefold::store::StoreError;
-use gatefold::store::simulation::{Action, Fate, SimulatedDisk};
+use gatefold_store::StoreError;
+use gatefold_store::simulation::{Action, Fate, SimulatedDisk};
 use gatefold::{CancellationToken, Engine, Error};
 
 use crate::ledger::Ledger;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold::machine::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 use gatefold::modes::testing::Subject;
 use gatefold::*;
 

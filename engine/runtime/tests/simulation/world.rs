@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use gatefold::Clock;
-use gatefold::machine::{Hash, RunId, Time};
-use gatefold::store::Commit;
+use gatefold_core::{Hash, RunId, Time};
+use gatefold_store::Commit;
 use tokio::time::Instant;
 
 use crate::agents::Agents;

@@ -175,7 +175,11 @@ impl Store for LocalStore {
         Ok(ask!(self, Request::List, Runs))
     }
 
-    async fn head(&self, run: &RunId) -> Result<Head> {
+    async fn latest(&self) -> Result<Option<RunId>> {
+Ok(ask!(self, Request::Latest, Latest))
+}
+
+async fn head(&self, run: &RunId) -> Result<Head> {
         Ok(ask!(self, Request::Head(run.clone()), Head))
     }
 

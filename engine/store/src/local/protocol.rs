@@ -8,7 +8,7 @@ use crate::agenda::Offer;
 use crate::{Commit, Damage, Demand, Head, Record};
 
 /// Raise this whenever a request, a reply or an error changes shape.
-pub(super) const VERSION: u8 = 3;
+pub(super) const VERSION: u8 = 4;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
@@ -27,6 +27,7 @@ pub(super) enum Request {
     Offer(Demand),
     /// Answered once the agenda has another version than this.
     WatchDuties(u64),
+    Latest,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,4 +43,5 @@ pub(super) enum Reply {
     Found(Option<(RunId, u64)>),
     Offer(Offer),
     Changed(()),
+    Latest(Option<RunId>),
 }

@@ -62,7 +62,8 @@ impl Worker {
                 Request::Compact => self.vault.compact().map(Reply::Freed),
                 Request::Find(key) => self.vault.find(*key).map(Reply::Found),
                 Request::List => self.vault.list().map(Reply::Runs),
-                Request::Head(run) => self.vault.head(run).map(Reply::Head),
+                Request::Latest => self.vault.latest().map(Reply::Latest),
+Request::Head(run) => self.vault.head(run).map(Reply::Head),
                 Request::Damage => Ok(Reply::Damage(self.vault.damage())),
             };
             let _ = replier.send(reply);

@@ -82,6 +82,13 @@ impl Vault {
         self.consult(|vault| Ok(vault.catalog.find(key)?))
     }
 
+    pub(in crate::local) fn latest(&mut self) -> Result<Option<RunId>> {
+        match self.catalog.recent().first() {
+            Some((run, _)) => Ok(Some(run.clone())),
+            None => Ok(self.list()?.pop()),
+        }
+    }
+
     pub(in crate::local) fn list(&mut self) -> Result<Vec<RunId>> {
         self.consult(|vault| Ok(vault.catalog.runs()?))
     }
