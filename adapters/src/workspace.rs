@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
 use gatefold::{BoxError, Report, Workspace};
+use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
 
 use crate::Secrets;
 use crate::error::{AdapterError, At, Result};

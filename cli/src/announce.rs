@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gatefold_core::{Budget, Resource, Workflow};
 use gatefold_adapters::Project;
+use gatefold_core::{Budget, Resource, Workflow};
 
 use crate::output::{self, counted, gist};
 use crate::setup::Setup;

@@ -1,8 +1,8 @@
 //! The agent whose call this process is in, and its workflow tools.
 
 use gatefold::Run;
-use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
 use gatefold_adapters::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
 use serde_json::Value;
 
 use crate::Options;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use gatefold_adapters::{Agent, Cast, Preset};
 use gatefold_core::spec::BudgetSpec;
 use gatefold_core::{Budget, Limits, Workflow, suggest};
 use gatefold_modes::{Document, LoadError, load_from, mode_names};
-use gatefold_adapters::{Agent, Cast, Preset};
 use serde::Deserialize;
 
 pub(crate) const FILE_NAME: &str = "gatefold.toml";

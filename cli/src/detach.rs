@@ -5,9 +5,9 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gatefold_adapters::RunWorkspace;
 use gatefold_core::RunId;
 use gatefold_store::Holder;
-use gatefold_adapters::RunWorkspace;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::foreground::{self, Shift};

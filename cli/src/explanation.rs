@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
 use gatefold::{Entry, Quote, Reason};
+use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
 use serde::Serialize;
 
 use crate::delegation;

@@ -3,10 +3,10 @@
 use std::io;
 
 use gatefold::Error;
+use gatefold_adapters::AdapterError;
 use gatefold_core::{DecodeError, Refusal};
 use gatefold_modes::LoadError;
 use gatefold_store::StoreError;
-use gatefold_adapters::AdapterError;
 
 use crate::output;
 use crate::session::{command, shell_word};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gatefold_core::{Limits, RunId, Stage, Want, Workflow};
-use gatefold_store::ProcessLock;
 use gatefold::{CancellationToken, Driver, Run};
 use gatefold_adapters::{Cast, ProcessExecutor, Project, RunWorkspace, Supervisor};
+use gatefold_core::{Limits, RunId, Stage, Want, Workflow};
+use gatefold_store::ProcessLock;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure, Ran};

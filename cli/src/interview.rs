@@ -2,8 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use gatefold_core::{Response, WaitKind, outcome};
 use gatefold::{Clock, Run, SystemClock};
+use gatefold_core::{Response, WaitKind, outcome};
 use tokio::sync::oneshot;
 
 use crate::commands::respond::record;

@@ -18,7 +18,9 @@ static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
 /// A reader that leaves early, such as `head`, changes neither what a command does nor its exit status.
 fn print(bytes: &[u8]) -> Result<(), Failure> {
     match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => READER_HAS_LEFT.store(true, Ordering::Relaxed),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            READER_HAS_LEFT.store(true, Ordering::Relaxed)
+        }
         printed => printed?,
     }
     Ok(())
@@ -46,11 +48,7 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
 
 /// Prints a patch or a file. It must be exact to be of use, so only a terminal gets it without controls.
 pub(crate) fn exact(bytes: &[u8]) -> Result<(), Failure> {
-    if io::stdout().is_terminal() {
-        result(&String::from_utf8_lossy(bytes))
-    } else {
-        print(bytes)
-    }
+    if io::stdout().is_terminal() { result(&String::from_utf8_lossy(bytes)) } else { print(bytes) }
 }
 
 /// Prints progress or a remark. Nobody listening is no reason to stop a run.
@@ -97,7 +95,9 @@ pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
 /// Rows with their columns lined up. On a terminal, the last one wraps in the room that is left.
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    table
+        .load_preset(presets::NOTHING)
+        .add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
     let last = table.column_count().saturating_sub(1);
     for column in table.column_iter_mut() {
         let wraps = ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST_COLUMN));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use gatefold_core::{Activity, AttemptId, Decision, Delay, Fact};
 use gatefold::{CancellationToken, Run};
+use gatefold_core::{Activity, AttemptId, Decision, Delay, Fact};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;

@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use gatefold_core::RunId;
 use gatefold::{Engine, Error, ExportFile};
+use gatefold_core::RunId;
 
 use crate::failure::Failure;
 use crate::session::Session;

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::Engine;
-use gatefold_core::{Hash, RunId, Stage};
-use gatefold_store::{LocalStore, MemoryStore};
 use gatefold_adapters::hosts::Bindings;
 use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
+use gatefold_core::{Hash, RunId, Stage};
+use gatefold_store::{LocalStore, MemoryStore};
 
 use crate::config::Config;
 use crate::failure::Failure;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gatefold::Run;
-use gatefold_core::{Limits, RunId, Workflow, suggest};
 use gatefold_adapters::{Agent, Cast, Project, RunWorkspace, Secrets};
+use gatefold_core::{Limits, RunId, Workflow, suggest};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gatefold::{Error, NewRun};
 use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_recast, read_text};
-use gatefold::{Error, NewRun};
 
 use crate::config::Config;
 use crate::failure::Failure;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use gatefold::Run;
+use gatefold_adapters::Project;
 use gatefold_core::{Activity, Conversation, Delay, Due, Hash, RunEnd, RunId, Stage, WaitKind};
 use gatefold_store::Holder;
-use gatefold_adapters::Project;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure};

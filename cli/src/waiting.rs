@@ -1,7 +1,7 @@
 //! What a run waits for, and how a person resolves it.
 
-use gatefold_core::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
 use gatefold::{Run, Stall};
+use gatefold_core::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
 use serde::Serialize;
 
 use crate::failure::Failure;

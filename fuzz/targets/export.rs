@@ -5,9 +5,9 @@
 use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
+use gatefold::{Engine, ExportFile, NewRun, Variation};
 use gatefold_core::Limits;
 use gatefold_store::{Head, MemoryStore};
-use gatefold::{Engine, ExportFile, NewRun, Variation};
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work)

@@ -4,8 +4,8 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::path::Path;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use gatefold_core::Failure;
-use gatefold_store::LocalStore;
 use gatefold::{
     BoxError, Call, CallResult, CancellationToken, Engine, Executor, NewRun, NoWorkspace, Report,
 };
+use gatefold_core::Failure;
+use gatefold_store::LocalStore;
 
 const REPEATS: usize = 7;
 const SIZES: [u32; 3] = [0, 1_000, 10_000];

@@ -57,7 +57,12 @@ fn main() {
         &["-c", &format!("{files}; git -c user.name=b -c user.email=b@example.invalid commit -qm files")],
         "",
     );
-    timed(project, GATEFOLD, &["start", "loop", "a goal", "--session=s", "--id=r", "--input=rounds=9999"], "");
+    timed(
+        project,
+        GATEFOLD,
+        &["start", "loop", "a goal", "--session=s", "--id=r", "--input=rounds=9999"],
+        "",
+    );
     timed(project, GATEFOLD, &["write", "r"], "WORKFLOW_HANDOFF_STATUS: ready");
     let events = || {
         let status: Value =

@@ -57,8 +57,7 @@ async fn main() {
     if let [_, _, store] = &std::env::args().collect::<Vec<_>>()[..] {
         return measure(store).await;
     }
-    let (folder, server) =
-        (common::scratch(), server::Server::start());
+    let (folder, server) = (common::scratch(), server::Server::start());
     println!("store       % of a core  peak MiB");
     for (name, store) in [("local", folder.path().to_str().unwrap()), ("PostgreSQL", &server.url(""))] {
         let [share, kib] = common::figures_of_child(&["measure", store]);

@@ -46,7 +46,8 @@ async fn fill(project: &Path, events: u64) -> Engine {
 
 fn times(project: &Path, number: usize) -> [f64; 3] {
     let id = number.to_string();
-    let edit = json!({ "type": "tool_call", "session": "s", "toolName": "edit", "toolCallId": id, "batch": [id] });
+    let edit =
+        json!({ "type": "tool_call", "session": "s", "toolName": "edit", "toolCallId": id, "batch": [id] });
     [
         (&["status", "r"][..], String::new(), "handoff"),
         (&["status"], String::new(), "handoff"),

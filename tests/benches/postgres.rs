@@ -25,11 +25,7 @@ async fn work(url: &str, runs: u16, steps: u32) {
     let worker = Worker::with_capacity(Engine::open(url).await.unwrap(), runs + 1);
     let function = async |context: Context, steps: u32| {
         for number in 0..steps {
-            context
-                .step("step", number, async |_, _| {
-                    Ok(common::random_kib())
-                })
-                .await?;
+            context.step("step", number, async |_, _| Ok(common::random_kib())).await?;
         }
         Ok(())
     };

@@ -65,14 +65,18 @@ async fn measure(kind: &str, runs: u32, steps: u32) -> [f64; 2] {
         };
         assert_eq!(run.unwrap().result::<String>().await.unwrap().len(), 1024);
     }
-    [began.elapsed().as_secs_f64(), bytes_on_disk(folder.path()) as f64].map(|all| all / f64::from(runs * steps))
+    [began.elapsed().as_secs_f64(), bytes_on_disk(folder.path()) as f64]
+        .map(|all| all / f64::from(runs * steps))
 }
 
 /// The kernel's count of `fsync` and `fdatasync` calls for a whole run.
 fn syncs(kind: &str, steps: u32) -> u32 {
     let (folder, mut strace) = (scratch(), Command::new("strace"));
     let trace = folder.path().join("trace");
-    strace.args(["-f", "-e", "trace=fsync,fdatasync", "-o"]).arg(&trace).arg(std::env::current_exe().unwrap());
+    strace
+        .args(["-f", "-e", "trace=fsync,fdatasync", "-o"])
+        .arg(&trace)
+        .arg(std::env::current_exe().unwrap());
     assert!(strace.args([kind, &steps.to_string()]).status().expect("it needs strace").success());
     fs::read_to_string(trace).unwrap().matches("sync(").count() as u32
 }
@@ -82,17 +86,23 @@ fn main() {
         measure(kind, 1, steps.parse().unwrap());
         return;
     }
-    println!("of        µs a step  100,000 against 1,000  against the disk  bytes, short  bytes, long  syncs a step");
+    println!(
+        "of        µs a step  100,000 against 1,000  against the disk  bytes, short  bytes, long  syncs a step"
+    );
     for kind in ["function", "mode"] {
         // The short runs come before and after the long one, since a disk's speed drifts.
         let repeat = |_| {
-            let (before, long, after) = (measure(kind, 10, SHORT), measure(kind, 1, LONG), measure(kind, 10, SHORT));
+            let (before, long, after) =
+                (measure(kind, 10, SHORT), measure(kind, 1, LONG), measure(kind, 10, SHORT));
             let floor = common::disk_floor().as_secs_f64();
             [long[0] * 1e6, long[0] * 2.0 / (before[0] + after[0]), after[0] / floor, after[1], long[1]]
         };
         let repeats = Vec::from_iter((0..REPEATS).map(repeat));
-        let [micros, growth, floor, short, long] = std::array::from_fn(|at| median(repeats.iter().map(|all| all[at])));
+        let [micros, growth, floor, short, long] =
+            std::array::from_fn(|at| median(repeats.iter().map(|all| all[at])));
         let syncs = f64::from(syncs(kind, 2 * SHORT) - syncs(kind, SHORT)) / f64::from(SHORT);
-        println!("{kind:<9} {micros:>9.0} {growth:>22.2} {floor:>17.2} {short:>13.0} {long:>12.0} {syncs:>13.3}");
+        println!(
+            "{kind:<9} {micros:>9.0} {growth:>22.2} {floor:>17.2} {short:>13.0} {long:>12.0} {syncs:>13.3}"
+        );
     }
 }

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use gatefold::*;
 use gatefold_core::RunId;
 use gatefold_store::LocalStore;
-use gatefold::*;
 
 const REPEATS: usize = 7;
 const MODE: &str = r#"format = 1

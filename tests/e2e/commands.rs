@@ -149,4 +149,40 @@ fn a_closed_pipe_is_no_error_and_stops_no_run() {
     };
     assert_eq!([closed(&TASK), closed(&["log", "r"])], [Some(0); 2]);
     assert_eq!(sandbox.status()["status"], "completed");
+    let waits = ["run", &sandbox.mode("{ name = 'ask', approve = 'Go?' }"), "a goal", "--id=w", "--json"];
+    assert_eq!([closed(&waits), closed(&["log", "w", "--follow"])], [Some(3), Some(0)]);
+    assert_eq!(closed(&["verify", "r", "--head", &"0".repeat(64)]), Some(1));
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let complete = |words: &str| {
+        let last = words.rsplit(' ').next().unwrap();
+        Sandbox::new().shell(&format!(
+            r#"bash -c 'source <("$GATEFOLD" completions bash); COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+                _gatefold gatefold {last} ""; echo "${{COMPREPLY[*]}}"'"#
+        ))
+    };
+    assert_eq!(complete("gatefold s"), "status show settle signal start\n");
+    assert_eq!(complete("gatefold run --wor"), "--worktree\n");
+}
+
+#[test]
+fn the_help_groups_the_commands_and_the_manual_has_each() {
+    let help = Sandbox::new().gatefold("--help").exits(0).says("Audit:\n  verify ").stdout;
+    let listed = help
+        .split("Options:")
+        .next()
+        .unwrap()
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let listed = Vec::from_iter(listed.filter(|name| !name.is_empty()));
+    assert!(
+        listed.contains(&"demo") && listed.contains(&"completions") && !listed.contains(&"supervise"),
+        "{help}"
+    );
+    let manual = include_str!("../../docs/commands.md");
+    for name in listed {
+        assert!(manual.contains(&format!("`{name}`")) || manual.contains(&format!("`{name} ")), "{name}");
+    }
 }

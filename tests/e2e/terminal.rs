@@ -1,10 +1,11 @@
-//! `run` at a terminal.
+//! The commands at a terminal.
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::sandbox::*;
 
@@ -16,7 +17,12 @@ struct Terminal {
 
 impl Terminal {
     fn run(sandbox: &Sandbox, arguments: &[&str]) -> (Self, Running) {
+        Self::with_columns(0, sandbox, arguments)
+    }
+
+    fn with_columns(ws_col: u16, sandbox: &Sandbox, arguments: &[&str]) -> (Self, Running) {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        tcsetwinsize(&ours, Winsize { ws_col, ws_row: ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
         let name = ptsname(&ours, Vec::new()).unwrap().into_string().unwrap();
         let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
@@ -93,4 +99,17 @@ fn a_fan_out_shows_a_progress_bar() {
     terminal.shows("each ▕███████████████░░░░░▏ 3/4 · 1 at work");
     sandbox.release();
     running.finish().exits(0);
+}
+
+#[test]
+fn help_and_tables_fit_a_narrow_terminal_and_have_no_colour_if_told_so() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.insert("NO_COLOR", "1".into());
+    for (command, last_words) in [("--help", "person."), ("modes", "from.")] {
+        let (mut terminal, _running) = Terminal::with_columns(50, &sandbox, &[command]);
+        let screen = String::from_utf8(terminal.shows(last_words).screen.lock().unwrap().clone()).unwrap();
+        // The terminal itself breaks a sentence that stands alone.
+        let mut in_columns = screen.lines().filter(|line| line.contains("  "));
+        assert!(in_columns.all(|line| line.chars().count() <= 50) && !screen.contains('\x1b'), "{screen}");
+    }
 }

@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use gatefold_core::{Failure, Usage};
 use gatefold::{Clock, SystemClock};
+use gatefold_core::{Failure, Usage};
 use serde::Deserialize;
 
 /// The JSON object that a command may write, and write again as it goes, to the file `$GATEFOLD_REPORT`.

@@ -8,8 +8,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{Failure, Limits, Tools, Tree, variable_name};
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+use gatefold_core::{Failure, Limits, Tools, Tree, variable_name};
 
 use super::family::Family;
 use super::spool::{Order, Spool};

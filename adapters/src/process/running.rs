@@ -10,8 +10,8 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
 use gatefold::{CallResult, Report};
+use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 

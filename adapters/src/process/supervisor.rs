@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use gatefold::{CallResult, Report};
 use gatefold_core::Failure;
 use gatefold_store::ProcessLock;
-use gatefold::{CallResult, Report};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::running::Running;

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gatefold_core::{Observation, RunId, Stage, Texts};
-use gatefold_store::StoreError;
 use gatefold::{CancellationToken, Error, NoWorkspace};
 use gatefold_adapters::{Cast, Project};
+use gatefold_core::{Observation, RunId, Stage, Texts};
+use gatefold_store::StoreError;
 
 use super::respond::Person;
 use crate::failure::{Exit, Failure, Ran};

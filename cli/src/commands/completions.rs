@@ -5,8 +5,10 @@ use crate::failure::{Exit, Ran};
 use crate::{Cli, output};
 
 #[derive(clap::Args)]
-#[command(after_help = "Add `source <(gatefold completions bash)` to ~/.bashrc, or the same with zsh to ~/.zshrc.\n\
-    For fish: gatefold completions fish > ~/.config/fish/completions/gatefold.fish")]
+#[command(
+    after_help = "Add `source <(gatefold completions bash)` to ~/.bashrc, or the same with zsh to ~/.zshrc.\n\
+    For fish: gatefold completions fish > ~/.config/fish/completions/gatefold.fish"
+)]
 pub(crate) struct Arguments {
     shell: Shell,
 }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold_core::{Address, RunId, Stage, WaitKind, Workflow};
 use gatefold::{Error, Fork};
+use gatefold_core::{Address, RunId, Stage, WaitKind, Workflow};
 use serde_json::json;
 
 use super::respond::Person;

@@ -1,9 +1,9 @@
 use std::io::Read;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gatefold_core::Limit;
 use gatefold_adapters::CALL_VARIABLE;
 use gatefold_adapters::hosts::{Answer, Host};
+use gatefold_core::Limit;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::{Options, hosting, output};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use gatefold_core::{Conversation, Refusal};
 use gatefold_adapters::hosts::{Host, call_id};
+use gatefold_core::{Conversation, Refusal};
 
 use super::hook::host_parser;
 use crate::failure::{Exit, Failure, Ran};

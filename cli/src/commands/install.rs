@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use gatefold_modes::{load_from, mode_names};
 use gatefold_adapters::hosts::{Host, Plugin};
+use gatefold_modes::{load_from, mode_names};
 
 use super::hook::host_parser;
 use crate::failure::{Exit, Failure, Ran};

@@ -38,8 +38,8 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
             }
         }
         if output::reader_has_left() {
- return Ok(Exit::Done);
-}
+            return Ok(Exit::Done);
+        }
         if entries.is_empty() {
             if !arguments.follow || session.file.is_some() || matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(Exit::Done);

@@ -126,7 +126,7 @@ impl Command {
     pub(crate) async fn run(self, options: &Options) -> Ran {
         match self {
             Self::Demo => demo::run(),
-Self::Completions(arguments) => completions::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
             Self::Init(arguments) => init::run(arguments),
             Self::Watch(arguments) => watch::run(arguments, options).await,
             Self::Diff(arguments) => diff::run(arguments, options).await,

@@ -2,8 +2,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use gatefold::Run;
-use gatefold_core::RunId;
 use gatefold_adapters::Project;
+use gatefold_core::RunId;
 
 use super::resume::Driving;
 use crate::Options;

@@ -1,5 +1,5 @@
-use gatefold_core::{Event, Hash, suggest};
 use gatefold::{Run, Source};
+use gatefold_core::{Event, Hash, suggest};
 use serde_json::json;
 
 use crate::Options;

@@ -1,5 +1,5 @@
-use gatefold_core::Hash;
 use gatefold::{Audit, Flaw};
+use gatefold_core::Hash;
 use serde_json::json;
 
 use crate::failure::{Exit, Failure, Ran};

@@ -1,5 +1,5 @@
-use gatefold_core::{Address, RunId, Stage, State};
 use gatefold::{Error, Milestone, Variation, WhatIf};
+use gatefold_core::{Address, RunId, Stage, State};
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Ran};

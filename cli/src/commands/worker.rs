@@ -1,10 +1,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold_core::{RunId, Stage};
-use gatefold_store::ProcessLock;
 use gatefold::{BoxError, CancellationToken, Driver, Handler, Run, Worker, async_trait};
 use gatefold_adapters::{AdapterError, Project};
+use gatefold_core::{RunId, Stage};
+use gatefold_store::ProcessLock;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure, Ran};

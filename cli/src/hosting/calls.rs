@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use gatefold::HostStep;
-use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
 use gatefold_adapters::hosts::{Answer, ChildResult, OpenCall, ToolCall, Turn};
+use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
 
 use super::{Seat, shell};
 use crate::failure::Failure;

@@ -1,7 +1,7 @@
 //! What the parent agent and its user are told. The parent may have no memory of the run, so each text stands alone.
 
-use gatefold_core::{Activity, Decision, Ending, Fact, Observation, Phase, Stage, WaitKind};
 use gatefold_adapters::hosts::{END_TOOL, Host, STATE_TOOL, Turn, WRITE_TOOL};
+use gatefold_core::{Activity, Decision, Ending, Fact, Observation, Phase, Stage, WaitKind};
 
 use super::{Seat, Taken};
 use crate::failure::Failure;

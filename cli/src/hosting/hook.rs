@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use gatefold::HostStep;
-use gatefold_core::Conversation;
-use gatefold_modes::mode_names;
 use gatefold_adapters::Project;
 use gatefold_adapters::hosts::{Answer, Bindings, Happening, Host, Message, OpenCall, ToolCall};
+use gatefold_core::Conversation;
+use gatefold_modes::mode_names;
 
 use super::calls::{other_call, tool_of};
 use super::slash::{self, COMMAND};

@@ -8,11 +8,11 @@ mod shell;
 pub(crate) mod slash;
 pub(crate) mod tools;
 
-use gatefold_core::{Activity, Decision, Event, Fact, Objection, RunId, Stage, State, Tree};
-use gatefold_store::LocalStore;
 use gatefold::{Error, HostStep, Hosted, Run};
 use gatefold_adapters::RunWorkspace;
 use gatefold_adapters::hosts::Bindings;
+use gatefold_core::{Activity, Decision, Event, Fact, Objection, RunId, Stage, State, Tree};
+use gatefold_store::LocalStore;
 
 use crate::failure::Failure;
 use crate::session::Session;

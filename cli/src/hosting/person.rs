@@ -1,8 +1,8 @@
 //! What only the user does in a conversation: starting, resuming, steering and leaving a run.
 
 use gatefold::HostStep;
-use gatefold_core::{Conversation, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
+use gatefold_core::{Conversation, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 
 use super::Seat;
 use super::slash::{COMMAND, Slash, Steering};

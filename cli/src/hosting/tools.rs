@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use gatefold_core::{Objection, Observation, Refusal, Stage};
 use gatefold::{Error, HostStep};
 use gatefold_adapters::hosts::{END_TOOL, STATE_TOOL, WRITE_TOOL};
+use gatefold_core::{Objection, Observation, Refusal, Stage};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, RunId, Stage, State,
-    Texts, Time, Workflow, WorkspaceView, decide, prepare, texts_for,
+    Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, Stage, State, Texts,
+    Time, Workflow, WorkspaceView, decide, prepare, texts_for,
 };
 use gatefold_store::{Commit, Duty, Lease, LeaseToken, StoreError};
 

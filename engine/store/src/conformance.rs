@@ -94,6 +94,7 @@ pub async fn an_unknown_run_is_empty((store, _): Pair) {
     assert_eq!(store.snapshot(&run).await, Ok(None));
     assert_eq!(store.driver(&run).await, Ok(None));
     assert_eq!(store.list().await, Ok(Vec::new()));
+    assert_eq!(store.latest().await, Ok(None));
 }
 
 pub async fn events_come_back_in_order_and_chained((writer, reader): Pair) {
@@ -201,6 +202,9 @@ pub async fn runs_are_listed_by_last_append((writer, reader): Pair) {
         writer.append(commit(&id(name), head, &["event"])).await.unwrap();
     }
     assert_eq!(reader.list().await, Ok(["b", "a", "c"].map(id).to_vec()));
+    assert_eq!(reader.latest().await, Ok(Some(id("c"))));
+    writer.delete(&id("c")).await.unwrap();
+    assert_eq!(reader.latest().await, Ok(Some(id("a"))));
 }
 
 pub async fn a_watcher_wakes_on_append((writer, watcher): Pair) {

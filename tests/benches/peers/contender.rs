@@ -43,9 +43,17 @@ pub(crate) struct Spoken {
 }
 
 impl Contender {
-    pub(crate) fn until_it_speaks(&self, folder: &Path, [runs, steps, hang_at]: [u32; 3], when: &str) -> Spoken {
+    pub(crate) fn until_it_speaks(
+        &self,
+        folder: &Path,
+        [runs, steps, hang_at]: [u32; 3],
+        when: &str,
+    ) -> Spoken {
         let mut command = Command::new(&self.command[0]);
-        command.arg(&self.command[1]).arg(folder).args([runs, steps, hang_at].map(|number| number.to_string()));
+        command
+            .arg(&self.command[1])
+            .arg(folder)
+            .args([runs, steps, hang_at].map(|number| number.to_string()));
         command.arg(when).env_clear().env("HOME", folder).env("PATH", installed().join("bin"));
         command.env("PYTHONPYCACHEPREFIX", installed().join("cache"));
         let began = Instant::now();

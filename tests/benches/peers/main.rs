@@ -107,7 +107,13 @@ fn main() {
         // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
         _ => {
             let mut offline = Command::new("unshare");
-            offline.args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$0\" offline"]);
+            offline.args([
+                "--map-root-user",
+                "--net",
+                "sh",
+                "-c",
+                "ip link set lo up && exec \"$0\" offline",
+            ]);
             assert!(offline.arg(std::env::current_exe().unwrap()).status().unwrap().success());
         }
     }

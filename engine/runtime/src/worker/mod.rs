@@ -17,7 +17,8 @@ use tokio::sync::{Notify, Semaphore};
 use crate::function::{self, Function};
 use crate::log::stalled_in;
 use crate::{
-    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run, Workspace,
+    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
+    Workspace,
 };
 use claims::HeldBack;
 pub use registered::{RegisteredFunction, RegisteredMode};
@@ -206,6 +207,6 @@ struct OfMode<F>(Arc<dyn Executor>, F);
 impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for OfMode<F> {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
         let workspace = self.1(&driver.run().id);
-Ok(driver.drive(self.0.clone(), &workspace, CancellationToken::new()).await?)
+        Ok(driver.drive(self.0.clone(), &workspace, CancellationToken::new()).await?)
     }
 }

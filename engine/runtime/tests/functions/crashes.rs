@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
+use gatefold::testing;
 use gatefold_core::{Ending, Fact, Observation};
 use gatefold_store::{Commit, Head, MemoryStore, Store};
-use gatefold::testing;
 
 use crate::*;
 

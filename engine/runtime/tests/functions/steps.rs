@@ -2,8 +2,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::future::try_join_all;
-use gatefold_core::{Response, WaitKind};
 use gatefold::{Error, StepError, TaskError, testing};
+use gatefold_core::{Response, WaitKind};
 
 use crate::*;
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use gatefold::{Audit, Engine, ExportFile, Variation};
 use gatefold_core::{Decision, Fact, Limits, Observation};
 use gatefold_store::{Commit, Head, MemoryStore};
-use gatefold::{Audit, Engine, ExportFile, Variation};
 use serde_json::Value;
 
 use crate::rig::*;

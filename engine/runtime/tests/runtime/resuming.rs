@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use gatefold::*;
 use gatefold_core::{Ending, Event, Fact, Observation, RunEnd, Stage, State, Texts};
 use gatefold_store::{Commit, LocalStore, MemoryStore};
-use gatefold::*;
 
 use crate::rig::*;
 

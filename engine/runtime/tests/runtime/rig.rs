@@ -2,9 +2,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use gatefold::*;
 use gatefold_core::{Event, Fact, Failure, Limits, RunId, Time, Workflow};
 use gatefold_store::{Commit, Head, MemoryStore, Store};
-use gatefold::*;
 
 /// Sleeping takes no time.
 #[derive(Default)]

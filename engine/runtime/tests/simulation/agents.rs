@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
 use gatefold::*;
+use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
 
 use crate::process::Process;
 use crate::world::World;

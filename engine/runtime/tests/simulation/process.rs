@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use gatefold::{CancellationToken, Engine, Error};
 use gatefold_store::StoreError;
 use gatefold_store::simulation::{Action, Fate, SimulatedDisk};
-use gatefold::{CancellationToken, Engine, Error};
 
 use crate::ledger::Ledger;
 use crate::user::User;

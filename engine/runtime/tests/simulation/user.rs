@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 use gatefold::modes::testing::Subject;
 use gatefold::*;
+use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 
 use crate::agents::Files;
 use crate::process::Process;

@@ -95,7 +95,9 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn head(&self) -> Head {
-        *self.head.get_or_init(|| self.events.iter().fold(self.after, |head, event| head.then(&self.run, event)))
+        *self
+            .head
+            .get_or_init(|| self.events.iter().fold(self.after, |head, event| head.then(&self.run, event)))
     }
 
     pub(super) fn blob_hashes(&self) -> &[Hash] {

@@ -53,8 +53,7 @@ impl Index {
         if self.excerpt.is_some() {
             excerpt::write(folder, coverage, &self.unsaved);
         } else if self.db.is_some() {
-            let ranges =
-                coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone()));
+            let ranges = coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone()));
             excerpt::write(
                 folder,
                 coverage,

@@ -176,10 +176,10 @@ impl Store for LocalStore {
     }
 
     async fn latest(&self) -> Result<Option<RunId>> {
-Ok(ask!(self, Request::Latest, Latest))
-}
+        Ok(ask!(self, Request::Latest, Latest))
+    }
 
-async fn head(&self, run: &RunId) -> Result<Head> {
+    async fn head(&self, run: &RunId) -> Result<Head> {
         Ok(ask!(self, Request::Head(run.clone()), Head))
     }
 

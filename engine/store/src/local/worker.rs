@@ -63,7 +63,7 @@ impl Worker {
                 Request::Find(key) => self.vault.find(*key).map(Reply::Found),
                 Request::List => self.vault.list().map(Reply::Runs),
                 Request::Latest => self.vault.latest().map(Reply::Latest),
-Request::Head(run) => self.vault.head(run).map(Reply::Head),
+                Request::Head(run) => self.vault.head(run).map(Reply::Head),
                 Request::Damage => Ok(Reply::Damage(self.vault.damage())),
             };
             let _ = replier.send(reply);

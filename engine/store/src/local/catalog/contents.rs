@@ -90,7 +90,11 @@ impl InUse {
         self.recent.get_mut(&run).or(self.older.get_mut(&run))
     }
 
-    pub(super) fn get_or_load(&mut self, run: u32, load: impl FnOnce() -> Indexed<Contents>) -> Indexed<&Contents> {
+    pub(super) fn get_or_load(
+        &mut self,
+        run: u32,
+        load: impl FnOnce() -> Indexed<Contents>,
+    ) -> Indexed<&Contents> {
         if !self.recent.contains_key(&run) {
             let contents = self.older.remove(&run).map_or_else(load, Ok)?;
             if self.recent.len() >= RUNS_PER_GENERATION || self.since.elapsed() > IDLE {

@@ -90,7 +90,7 @@ impl Catalog {
             index,
             progress: Progress { layout: LAYOUT, ..Progress::default() },
             unsaved: false,
- in_use: InUse::default(),
+            in_use: InUse::default(),
             latest: None,
             agenda: None,
         }
@@ -216,11 +216,12 @@ impl Catalog {
                 let line = Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes());
                 self.index.extend(summary.chapter_key(summary.commits), &encode(&line)?)?;
                 summary.commits += 1;
-                if let Some(contents) = self.in_use.get(summary.number) { contents.add(line); }
+                if let Some(contents) = self.in_use.get(summary.number) {
+                    contents.add(line);
+                }
                 for (key, seq) in &entry.keys {
                     self.put(filing_key(*key), &(&entry.run, summary.number, seq))?;
                 }
-                
             } else {
                 summary.broken_at.get_or_insert(blame.unwrap_or(mark.offset));
             }
@@ -243,7 +244,7 @@ impl Catalog {
                 number: self.progress.runs,
                 head: Head::default(),
                 last_commit: 0,
-commits: 0,
+                commits: 0,
                 duty: None,
                 broken_at: None,
             }
@@ -271,8 +272,7 @@ commits: 0,
             return Ok(());
         };
         let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
-        let ranges =
-            [b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
+        let ranges = [b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
         self.index.leave_excerpt(&Coverage(single.into_iter().chain(ranges).collect()))
     }
 }

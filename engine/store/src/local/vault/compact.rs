@@ -45,6 +45,11 @@ impl Vault {
     /// An id may have been used again, so the name alone does not say.
     fn is_living(&mut self, entry: &Entry, offset: u64) -> Tried<bool> {
         let Some(summary) = self.catalog.summary(&entry.run)? else { return Ok(false) };
-        Ok(self.catalog.contents(&summary)?.commits(entry.after.seq).next().is_some_and(|span| span.frame == offset))
+        Ok(self
+            .catalog
+            .contents(&summary)?
+            .commits(entry.after.seq)
+            .next()
+            .is_some_and(|span| span.frame == offset))
     }
 }

@@ -19,7 +19,6 @@ use super::journal::Journal;
 use crate::agenda::Agenda;
 use crate::{Commit, Damage, Head, Result, StoreError};
 
-
 pub(super) struct Vault {
     /// Where the index is kept, if not only in memory.
     folder: Option<Folder>,
@@ -160,10 +159,13 @@ impl Vault {
             let repeated = self.page(run, commit.after.seq, 1)?.iter().any(|record| record.head == head);
             return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
         }
-        let (contents, mut seen) = (summary.map(|summary| self.catalog.contents(&summary)).transpose()?, BTreeSet::new());
+        let (contents, mut seen) =
+            (summary.map(|summary| self.catalog.contents(&summary)).transpose()?, BTreeSet::new());
         let hashed = commit.blobs.iter().map(|blob| (Bytes::new(blob), Hash::of(blob)));
         let (blobs, hashes): (_, Vec<_>) = hashed
-            .filter(|(_, hash)| contents.is_none_or(|contents| contents.blob(hash).is_none()) && seen.insert(*hash))
+            .filter(|(_, hash)| {
+                contents.is_none_or(|contents| contents.blob(hash).is_none()) && seen.insert(*hash)
+            })
             .unzip();
         let events: Vec<_> = commit.events.iter().map(|event| Bytes::new(event)).collect();
         Ok((!events.is_empty()).then(|| Entry {
@@ -173,7 +175,8 @@ impl Vault {
             blobs,
             keys: commit.keys.clone(),
             duty: commit.duty.clone(),
-head: head.into(), blob_hashes: hashes.into(),
+            head: head.into(),
+            blob_hashes: hashes.into(),
         }))
     }
 

@@ -60,7 +60,8 @@ impl Vault {
                     continue;
                 };
                 if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
-                    let owned = |entry: Entry| entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect();
+                    let owned =
+                        |entry: Entry| entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect();
                     last = (Some(span), vault.with_entry(run, span, owned)?);
                 }
                 let blob = last.1.get_mut(position).and_then(Option::take);
