@@ -57,7 +57,7 @@ struct Options {
     /// The store's folder, or a postgres:// URL [default: inside the git directory, or else .gatefold/store]
     #[arg(long, global = true, env = location::STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL")]
     store: Option<PathBuf>,
-    /// Other limits than text=64MiB,mode-file=1MiB,nesting=16,items=10000,hook-payload=64MiB
+    /// Other limits than text=64MiB, mode-file=1MiB, nesting=16, items=10000, hook-payload=64MiB
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…")]
     limits: Option<Limits>,
     /// Print the engine's own trace to stderr: info, debug or trace

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 /// One visit to a phase, named by the visits that enclose it, so that it never depends on the order in which
@@ -18,7 +19,7 @@ pub struct Address {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Step {
-    phase: String,
+    phase: CompactString,
     /// Set if it is a part of the visit before it, rather than a phase of the mode that that visit runs.
     part: Option<PartOf>,
     /// Last, so that the order of a fan-out's parts does not depend on how often each has been tried.
@@ -28,9 +29,9 @@ struct Step {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum PartOf {
     Branch,
-    Item(String),
+    Item(CompactString),
     /// Its lead asked for it under this key.
-    Task(String),
+    Task(CompactString),
 }
 
 impl Step {
@@ -57,7 +58,8 @@ impl Address {
     }
 
     fn then(&self, phase: &str, visit: u32, part: Option<PartOf>) -> Self {
-        Self::from([self.steps(), &[Step { phase: phase.to_owned(), visit, part }]].concat())
+        let steps = self.steps().iter().cloned().chain([Step { phase: phase.into(), visit, part }]);
+        Self { shared: steps.collect(), depth: self.depth + 1 }
     }
 
     pub(crate) fn child(&self, phase: &str, visit: u32) -> Self {
@@ -65,7 +67,7 @@ impl Address {
     }
 
     pub(crate) fn item_part(&self, key: &str, visit: u32) -> Self {
-        self.then(self.phase(), visit, Some(PartOf::Item(key.to_owned())))
+        self.then(self.phase(), visit, Some(PartOf::Item(key.into())))
     }
 
     pub(crate) fn branch_part(&self, name: &str, visit: u32) -> Self {
@@ -76,7 +78,7 @@ impl Address {
     #[must_use]
     #[doc(hidden)]
     pub fn with_task(&self, kind: &str, key: &str, visit: u32) -> Self {
-        self.then(kind, visit, Some(PartOf::Task(key.to_owned())))
+        self.then(kind, visit, Some(PartOf::Task(key.into())))
     }
 
     /// Its key, if it is a task.

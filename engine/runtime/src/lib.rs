@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod ahead;
 mod artifacts;
 mod audit;
 mod clock;

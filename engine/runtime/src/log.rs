@@ -13,7 +13,7 @@ use crate::{Engine, Error, Result, Run};
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
-const SNAPSHOT_BYTES_PER_EVENT: u64 = 16;
+const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
 
 /// A run that is being added to. Its state runs ahead of its head by the events that are staged.
 pub(crate) struct Writer {
@@ -148,7 +148,9 @@ impl Writer {
     }
 
     fn snapshot_if_due(&mut self, seq: u64) -> Option<Vec<u8>> {
-        let snapshot = (seq >= self.next_snapshot).then(|| self.run.state.snapshot())?;
+        // The last one is small, and takes the place of one that may be large.
+        let is_last = matches!(self.run.state.stage, Stage::Ended(_)) && seq >= EVENTS_PER_SNAPSHOT;
+        let snapshot = (seq >= self.next_snapshot || is_last).then(|| self.run.state.snapshot())?;
         self.next_snapshot = seq + EVENTS_PER_SNAPSHOT.max(snapshot.len() as u64 / SNAPSHOT_BYTES_PER_EVENT);
         Some(snapshot)
     }

@@ -119,21 +119,7 @@ impl Engine {
 
     /// One of the texts that the run's events name.
     pub async fn text(&self, id: &RunId, hash: Hash) -> Result<Text> {
-        let text =
-            self.store().blob(id, hash).await?.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
-        text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
-    }
-
-    /// The first of these texts, and some of those after it.
-    pub(crate) async fn first_texts(&self, id: &RunId, hashes: &[Hash]) -> Result<Texts> {
-        let mut texts = Texts::default();
-        for text in self.store().blobs(id, hashes).await?.into_iter().flatten().flat_map(String::from_utf8) {
-            texts.add(text);
-        }
-        match hashes.first().filter(|first| texts.get(**first).is_none()) {
-            Some(missing) => Err(Error::MissingText(id.clone(), *missing)),
-            None => Ok(texts),
-        }
+        text_of(id, hash, self.store().blob(id, hash).await?)
     }
 
     pub(crate) async fn fetch(
@@ -155,4 +141,10 @@ impl Engine {
         let pinned = self.text(&run.id, run.state.definition).await?;
         Workflow::from_pinned(pinned).map_err(|problem| Error::Definition(run.id.clone(), Box::new(problem)))
     }
+}
+
+/// What the store has under `hash`, if it is that text.
+pub(crate) fn text_of(id: &RunId, hash: Hash, blob: Option<Vec<u8>>) -> Result<Text> {
+    let text = blob.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
+    text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
 }

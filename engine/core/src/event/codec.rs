@@ -25,15 +25,16 @@ pub(crate) fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
     options().serialize_into(bytes, value).expect("plain data can always be written to memory");
 }
 
-/// Decodes from the front of `bytes`. No length in them can claim more memory than they take themselves.
-fn decode_next<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, DecodeError> {
-    let limited = options().with_limit(bytes.len() as u64);
-    limited.deserialize_from(bytes).map_err(|error| DecodeError::Malformed(error.to_string()))
+/// Its kind, its version and its time.
+pub(super) type Header = (u16, u8, Time);
+
+/// No length in the bytes can claim more than there is of them.
+fn decode<T: DeserializeOwned>(options: impl Options, bytes: &[u8]) -> Result<T, DecodeError> {
+    options.deserialize(bytes).map_err(|error| DecodeError::Malformed(error.to_string()))
 }
 
-pub(crate) fn decode_exactly<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, DecodeError> {
-    let value = decode_next(&mut bytes)?;
-    if bytes.is_empty() { Ok(value) } else { Err(DecodeError::Malformed("bytes are left over".into())) }
+pub(crate) fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    decode(options(), bytes)
 }
 
 /// Declares an enum of events in which each variant has a fixed `(kind, version)`, so that the stored form
@@ -55,7 +56,7 @@ macro_rules! events {
             pub(super) fn encode(&self, time: crate::Time, bytes: &mut Vec<u8>) {
                 match self {$(
                     Self::$variant { $($field),* } => {
-                        let header: (u16, u8, _) = ($kind, $version, time);
+                        let header: super::codec::Header = ($kind, $version, time);
                         super::encode_into(bytes, &(header, $($field,)*));
                     }
                 )*}
@@ -64,7 +65,8 @@ macro_rules! events {
             pub(super) fn decode(kind: u16, version: u8, bytes: &[u8]) -> Option<Result<Self, super::DecodeError>> {
                 match (kind, version) {
                     $(($kind, $version) => {
-                        Some(super::decode_exactly(bytes).map(|($($field,)*)| Self::$variant { $($field),* }))
+                        let fields = super::decode_exactly::<(super::codec::Header, $($type,)*)>(bytes);
+                        Some(fields.map(|(_, $($field,)*)| Self::$variant { $($field),* }))
                     })*
                     _ => None,
                 }
@@ -83,8 +85,8 @@ impl Event {
         bytes
     }
 
-    pub fn decode(mut bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (kind, version, time): (u16, u8, Time) = decode_next(&mut bytes)?;
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let (kind, version, time): Header = decode(options().allow_trailing_bytes(), bytes)?;
         let fact = Observation::decode(kind, version, bytes)
             .map(|observation| observation.map(Fact::Observed))
             .or_else(|| Decision::decode(kind, version, bytes).map(|decision| decision.map(Fact::Decided)))

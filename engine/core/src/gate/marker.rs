@@ -121,6 +121,9 @@ impl<'a> Reader<'a> {
 
     /// Judges each place where the marker stands in a line that is in plain form.
     fn scan(&self, line: &str) -> Vec<Found> {
+        if !line.contains(&self.marker) {
+            return Vec::new();
+        }
         let line = without_list_marks(line);
         let quoted = line.starts_with('>');
         let judge = |(start, _)| {
@@ -209,9 +212,16 @@ fn without_colours(line: &str) -> Cow<'_, str> {
 /// Lower case, without Markdown emphasis, code marks or escapes. Markers and values get the same treatment,
 /// so their own underscores need no exception.
 pub(crate) fn plain(text: &str) -> String {
-    let kept = text.chars().filter(|c| !matches!(c, '*' | '_' | '`' | '\\'));
-    let spaced: String = kept.map(|c| if c.is_whitespace() { ' ' } else { c.to_ascii_lowercase() }).collect();
-    spaced.trim().to_owned()
+    let mut plain = text.to_ascii_lowercase();
+    // Most lines need no more than that, which a look at all their bytes at once shows.
+    if text
+        .bytes()
+        .fold(false, |found, byte| found | !matches!(byte, b' '..=b')' | b'+'..=b'[' | b'a'..=b'~'))
+    {
+        let kept = plain.chars().filter(|c| !matches!(c, '*' | '_' | '`' | '\\'));
+        plain = kept.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+    }
+    if plain.trim().len() == plain.len() { plain } else { plain.trim().to_owned() }
 }
 
 /// The symbol, the width and the trailing words of a line that can open or close a code fence.

@@ -92,8 +92,8 @@ impl<'a> Machine<'a> {
             Request::State => Ok(Some(Decision::TasksSeen { at })),
             Request::Wait { tasks } => {
                 tasks.iter().try_for_each(|id| self.own_task(here, id).map(drop))?;
-                let sees_all =
-                    tasks.is_empty() || lead.unseen().iter().all(|ended| tasks.contains(&ended.key));
+                let sees_all = tasks.is_empty()
+                    || lead.unseen().iter().all(|ended| tasks.iter().any(|key| ended.key == key));
                 Ok(sees_all.then_some(Decision::TasksSeen { at }))
             }
             Request::Force { task, failed } => self.force(here, task, *failed, sight),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{Activity, Address, Brief, Cause, Hash, State, Time, Tree, Visit, Work};
@@ -17,7 +18,7 @@ pub struct Lead {
     /// How many of `ended` it has acted on.
     pub seen: u64,
     /// How many it has asked for, by their kind and their key.
-    asked: BTreeMap<String, BTreeMap<String, u32>>,
+    asked: BTreeMap<CompactString, BTreeMap<CompactString, u32>>,
     /// Whether it has failed, and its output. The phase ends with its last task.
     pub returned: Option<(bool, Hash)>,
     /// How many tasks of roles it has spawned.
@@ -34,12 +35,12 @@ pub struct Lead {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EndedTask {
-    pub kind: String,
-    pub key: String,
+    pub kind: CompactString,
+    pub key: CompactString,
     /// Which of those with this kind and key it is, from 1.
     pub visit: u32,
     pub brief: Brief,
-    pub outcome: String,
+    pub outcome: CompactString,
     pub cause: Cause,
     pub passed: bool,
     pub overridden: bool,
@@ -129,7 +130,7 @@ impl State {
             return;
         };
         (lead.open, lead.seen) = (lead.open + 1, seen.unwrap_or(lead.seen));
-        lead.asked.entry(at.phase().to_owned()).or_default().insert(key.to_owned(), at.visit());
+        lead.asked.entry(at.phase().into()).or_default().insert(key.into(), at.visit());
         let task =
             Some(Task { work: work.clone(), stopping: false, by: None, touched: self.updated, forced: None });
         let feedback = if let Work::Role { message } = work { Some(*message) } else { None };
@@ -170,11 +171,11 @@ impl State {
             lead.note_progress();
         }
         lead.ended.push(EndedTask {
-            kind: at.phase().to_owned(),
-            key: at.task().unwrap_or_default().to_owned(),
+            kind: at.phase().into(),
+            key: at.task().unwrap_or_default().into(),
             visit: at.visit(),
             brief: task.work.brief(),
-            outcome: outcome.name,
+            outcome: outcome.name.into(),
             cause: outcome.cause,
             passed: outcome.passed,
             overridden: outcome.overridden,

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 5;
+const SNAPSHOT_LAYOUT: u32 = 6;
 
 /// Where a run stands. The default is a run with no events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

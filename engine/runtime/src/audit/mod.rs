@@ -1,12 +1,12 @@
 //! All that is done with a run's record afterwards: proving it, carrying it elsewhere, explaining it, and trying it
 //! another way.
 
+mod chain;
 mod export;
 mod export_file;
 mod fork;
 mod import;
 mod replay;
-mod shelf;
 mod verify;
 mod whatif;
 mod why;

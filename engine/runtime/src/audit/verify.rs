@@ -1,16 +1,18 @@
 //! Checking a run's record: its chain, its texts, and that its decisions follow from its observations.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use gatefold_core::{
     AttemptId, DecodeError, Ending, Event, Fact, Observation, Phase, Preparation, RULES_VERSION, Refusal,
-    RunId, State, Text, ToolCall, Workflow, decide, prepare, read_replies, texts_for,
+    RunId, State, Text, Texts, ToolCall, Workflow, decide, prepare, read_replies, texts_for,
 };
 use gatefold_store::{Head, StoreError};
 use serde::Serialize;
 
-use super::shelf::Shelf;
-use crate::{Engine, Error, Result};
+use super::chain::{Link, links};
+use crate::{Engine, Error, Result, ahead};
+
+const TEXT_BYTES_KEPT: usize = 1 << 20;
 
 /// What [`RunHandle::verify`](crate::RunHandle::verify) found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,9 +55,10 @@ impl Audit {
 impl Engine {
     /// See [`RunHandle::verify`](crate::RunHandle::verify).
     pub async fn verify(&self, id: &RunId) -> Result<Audit> {
-        let shelf = Shelf::new(self, id);
         let mut verifier = Verifier {
-            shelf,
+            engine: self,
+            id,
+            texts: Texts::default(),
             audit: Audit::default(),
             workflow: None,
             state: State::default(),
@@ -85,7 +88,9 @@ fn wrong<T>(problem: &str) -> std::result::Result<T, Stop> {
 }
 
 struct Verifier<'a> {
-    shelf: Shelf<'a>,
+    engine: &'a Engine,
+    id: &'a RunId,
+    texts: Texts,
     audit: Audit,
     workflow: Option<Workflow>,
     state: State,
@@ -95,28 +100,20 @@ struct Verifier<'a> {
 
 impl Verifier<'_> {
     async fn check_all(&mut self) -> Result<()> {
-        let (engine, id) = (self.shelf.engine, self.shelf.id);
-        while let page = engine.store().read(id, self.audit.head.seq).await?
-            && !page.is_empty()
-        {
-            let events: Vec<_> = page.iter().map(|record| Event::decode(&record.bytes)).collect();
-            self.shelf.ahead = events.iter().flatten().flat_map(|event| event.fact.texts()).collect();
-            for (record, event) in page.iter().zip(events) {
-                if record.head != self.audit.head.then(id, &record.bytes) {
-                    let problem = "its hash does not follow from the events before it".into();
-                    return Err(StoreError::Altered { run: id.clone(), seq: record.head.seq, problem }.into());
-                }
-                if let Ok(Event { fact: Fact::Observed(observation), .. }) = &event {
-                    self.fetch_for(observation).await?;
-                }
+        let mut links = links(self.engine, self.id);
+        while let Some(batch) = links.recv().await.ok_or_else(ahead::given_up)?? {
+            for Link { head, event, new_texts } in batch {
                 if self.is_replaying() {
+                    if let Ok(Event { fact: Fact::Observed(observation), .. }) = &event {
+                        self.fetch_for(observation, new_texts).await?;
+                    }
                     match self.replay(event) {
                         Ok(()) => {}
                         Err(Stop::Wrong(problem)) => self.audit.wrong_decision = self.audit.at_next(problem),
                         Err(Stop::NotReplayed(why)) => self.audit.not_replayed = Some(why),
                     }
                 }
-                self.audit.head = record.head;
+                self.audit.head = head;
             }
         }
         if self.is_replaying() && !self.expected.is_empty() {
@@ -130,9 +127,9 @@ impl Verifier<'_> {
         self.audit.wrong_decision.is_none() && self.audit.not_replayed.is_none()
     }
 
-    /// Checks the texts that it names, and gets those that it takes to derive it again.
-    async fn fetch_for(&mut self, observation: &Observation) -> Result<()> {
-        let mut wanted = observation.texts();
+    /// Gets the texts that it takes to derive it again, and lets others go so that memory stays flat.
+    async fn fetch_for(&mut self, observation: &Observation, new_texts: Vec<Text>) -> Result<()> {
+        let mut wanted = BTreeSet::from_iter(observation.texts());
         let at = match observation {
             Observation::CallEnded {
                 attempt: AttemptId { at, .. }, ending: Ending::Replied { .. }, ..
@@ -142,11 +139,15 @@ impl Verifier<'_> {
             | Observation::PhasePrepared { attempt: AttemptId { at, .. }, .. } => Some(at),
             _ => None,
         };
-        match at.zip(self.workflow.as_ref()).filter(|_| self.is_replaying()) {
-            Some((at, workflow)) => wanted.extend(texts_for(workflow, &self.state, at)),
-            None => wanted.retain(|hash| !self.shelf.checked.contains(hash)),
+        if let Some((at, workflow)) = at.zip(self.workflow.as_ref()) {
+            wanted.extend(texts_for(workflow, &self.state, at));
         }
-        self.shelf.fetch(wanted).await
+        if self.texts.bytes() > TEXT_BYTES_KEPT {
+            self.texts.retain(|hash| wanted.contains(&hash));
+        }
+        new_texts.into_iter().for_each(|text| _ = self.texts.insert(text));
+        let is_read = at.is_some() || matches!(observation, Observation::RunStarted { .. });
+        self.engine.fetch(self.id, wanted.into_iter().filter(|_| is_read), &mut self.texts).await
     }
 
     fn replay(&mut self, event: std::result::Result<Event, DecodeError>) -> std::result::Result<(), Stop> {
@@ -171,7 +172,7 @@ impl Verifier<'_> {
     }
 
     fn derive(&mut self, event: &Event, observation: &Observation) -> std::result::Result<(), Stop> {
-        let (state, texts) = (&mut self.state, &mut self.shelf.texts);
+        let (state, texts) = (&mut self.state, &mut self.texts);
         if let (Observation::RunStarted { rules, definition, .. }, None) = (observation, &self.workflow) {
             if *rules != RULES_VERSION {
                 return Err(Stop::NotReplayed(Refusal::UnknownRules(*rules).to_string()));
@@ -213,7 +214,7 @@ impl Verifier<'_> {
                 }
             }
             Observation::PhasePrepared { attempt, view, preparation } => {
-                let derived = prepare(workflow, state, &attempt.at, view, self.shelf.engine.limits(), texts);
+                let derived = prepare(workflow, state, &attempt.at, view, self.engine.limits(), texts);
                 let is_prompt = workflow.phase(state, &attempt.at).and_then(Phase::role).is_some();
                 if !agree(preparation, &derived, is_prompt) {
                     return wrong("the phase's condition or templates do not come to what the log claims");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use gatefold_core::{
     Activity, AttemptId, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId, Text, Want, Workflow,
     item_of, retell,
@@ -24,8 +25,12 @@ pub(super) struct Calls {
     /// No call begins once it is cancelled, and those in flight go on.
     drain: CancellationToken,
     stops: BTreeMap<AttemptId, CancellationToken>,
-    tasks: JoinSet<std::result::Result<Finished, BoxError>>,
+    tasks: JoinSet<Attempted>,
+    /// One that ended before it needed a task.
+    prompt: Option<Attempted>,
 }
+
+type Attempted = std::result::Result<Finished, BoxError>;
 
 pub(super) struct Finished {
     pub(super) call: Call,
@@ -43,11 +48,11 @@ impl Calls {
         interrupt: CancellationToken,
         drain: CancellationToken,
     ) -> Self {
-        Self { executor, interrupt, drain, stops: BTreeMap::new(), tasks: JoinSet::new() }
+        Self { executor, interrupt, drain, stops: BTreeMap::new(), tasks: JoinSet::new(), prompt: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.tasks.is_empty()
+        self.tasks.is_empty() && self.prompt.is_none()
     }
 
     pub(super) fn is_winding_down(&self) -> bool {
@@ -67,7 +72,9 @@ impl Calls {
             _ => None,
         });
         let intents: BTreeSet<_> = intents.collect();
-        for want in writer.run.state.work() {
+        let wants = writer.run.state.work();
+        let is_alone = wants.len() == 1 && self.is_empty();
+        for want in wants {
             let (Want::Call(attempt) | Want::Stop(attempt)) = &want else { continue };
             if !self.stops.contains_key(attempt) {
                 writer.fetch_for(workflow, &attempt.at).await?;
@@ -78,13 +85,18 @@ impl Calls {
                 let key = is_cached
                     .then(|| cache::key(&call, &*self.executor, writer.run.state.artifacts_digest))
                     .flatten();
-                self.launch(
+                let mut attempt = self.attempt(
                     writer.engine.clone(),
                     call,
                     key,
                     !intents.contains(attempt),
                     matches!(want, Want::Stop(_)),
                 );
+                // Handing a call to another thread costs more than a quick one takes. With nothing beside it, it holds nothing up.
+                match is_alone.then(|| (&mut attempt).now_or_never()).flatten() {
+                    None => drop(self.tasks.spawn(attempt)),
+                    ended => self.prompt = ended,
+                }
             }
             if matches!(want, Want::Stop(_)) {
                 self.stops[attempt].cancel();
@@ -93,7 +105,14 @@ impl Calls {
         Ok(())
     }
 
-    fn launch(&mut self, engine: Engine, call: Call, key: Option<Hash>, adopted: bool, is_stopped: bool) {
+    fn attempt(
+        &mut self,
+        engine: Engine,
+        call: Call,
+        key: Option<Hash>,
+        adopted: bool,
+        is_stopped: bool,
+    ) -> BoxFuture<'static, Attempted> {
         let span =
             tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
         let (executor, stop, is_too_late) =
@@ -131,11 +150,16 @@ impl Calls {
             tracing::debug!("the call has ended");
             Ok(Finished { call, report, adopted, waited: began.elapsed(), key, reused: None })
         };
-        self.tasks.spawn(task.instrument(span));
+        task.instrument(span).boxed()
     }
 
     /// The calls that have ended, once one has. With none in flight, it waits for the interrupt.
     pub(super) async fn next(&mut self) -> Result<Vec<Finished>> {
+        // Quick calls on a quick store would otherwise never let another task run.
+        tokio::task::coop::consume_budget().await;
+        if let Some(ended) = self.prompt.take() {
+            return Ok(vec![ended.map_err(Error::Executor)?]);
+        }
         let Some(first) = self.tasks.join_next().await else {
             self.drain.run_until_cancelled(self.interrupt.cancelled()).await;
             return Ok(Vec::new());

@@ -41,7 +41,7 @@ impl Context {
         &self.board.run
     }
 
-    /// Calls `work` with `input` in a task of its own, at least once, and records its value exactly once.
+    /// Calls `work` with `input` at least once, and records its value exactly once.
     ///
     /// A replay with another key or input is a [`Stall`](crate::Stall), so give it all that the value depends on.
     /// Each attempt gets clones of `input` and `work`. An error or a panic fails only that attempt.

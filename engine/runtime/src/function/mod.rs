@@ -7,6 +7,7 @@ mod execution;
 mod replay;
 mod steps;
 mod task;
+mod values;
 
 use std::sync::Arc;
 

@@ -10,11 +10,10 @@ use super::board::{Board, Request, Shown, Slot, SlotState};
 use super::errors::shortened;
 use super::execution::Execution;
 use super::steps::Steps;
+use super::values::Values;
 use super::{Function, Stall};
 use crate::log::Writer;
 use crate::{Engine, Error, Executor, Result, Run};
-
-const TEXTS_AHEAD: usize = 1024;
 
 /// A function, for the driver of one run.
 pub(crate) struct Code {
@@ -135,20 +134,21 @@ impl Code {
             Some(execution) => execution,
             None => self.begin(engine, run, at).await?,
         };
-        let (execution, mut fetched) = (self.execution.insert(execution), Texts::default());
+        let execution = self.execution.insert(execution);
+        let unshown = lead.ended.iter().skip(execution.shown).filter_map(|ended| ended.text);
+        let lacking = Vec::from_iter(unshown.filter(|hash| at_hand.get(*hash).is_none()));
+        let mut values = Values::new(engine, &run.id, &lacking);
         execution.run(lead)?;
         while let Some(ended) = lead.ended.get(execution.shown) {
             let task = at.with_task(&ended.kind, &ended.key, ended.visit);
             let recorded =
                 Recorded { at: &task, brief: &ended.brief, is_dropped: ended.cause == Cause::Dropped };
             recorded.hold_to(execution, engine, run).await?;
-            let find = |fetched: &Texts, hash| at_hand.get(hash).or(fetched.get(hash)).cloned();
-            if ended.text.is_some_and(|hash| find(&fetched, hash).is_none()) {
-                let ahead = lead.ended[execution.shown..].iter().filter_map(|ended| ended.text);
-                fetched = engine.first_texts(&run.id, &ahead.take(TEXTS_AHEAD).collect::<Vec<_>>()).await?;
-            }
-            let (text, is_new) =
-                (ended.text.and_then(|hash| find(&fetched, hash)), execution.shown as u64 >= lead.seen);
+            let text = match ended.text.map(|hash| at_hand.get(hash)) {
+                Some(None) => Some(values.next().await?),
+                text => text.flatten().cloned(),
+            };
+            let is_new = execution.shown as u64 >= lead.seen;
             execution.show(&task, Shown { ended: ended.clone(), text, is_new });
             execution.run(lead)?;
         }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use gatefold_core::{Hash, Workflow};
+use gatefold_core::{Event, Hash, State, Workflow};
 use gatefold_store::StoreError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -105,11 +105,20 @@ impl Engine {
     async fn enqueue_once(&self, new: NewRun) -> Result<RunHandle> {
         let unversioned = |queue: &str| queue.split('@').next().map(str::to_owned);
         let (id, asked) = (new.id.clone(), (unversioned(&new.queue), Hash::of(new.goal.as_bytes())));
-        let run = match self.enqueue(new).await {
-            Err(Error::RunExists(_)) => self.load(&id).await?,
-            run => run?,
-        };
-        if (unversioned(&run.state.queue), run.state.goal) == asked {
+        if self.store().head(&id).await?.seq == 0 {
+            match self.enqueue(new).await {
+                Err(Error::RunExists(_)) => {}
+                enqueued => return enqueued.and_then(|_| self.run(id.as_str())),
+            }
+        }
+        // Its first event says enough, and its state may be large.
+        let mut begun = State::default();
+        let page = self.store().read(&id, 0).await?;
+        page.iter()
+            .take(1)
+            .flat_map(|first| Event::decode(&first.bytes))
+            .for_each(|first| begun.evolve(&first));
+        if (unversioned(&begun.queue), begun.goal) == asked {
             self.run(id.as_str())
         } else {
             Err(Error::RunExists(id))

@@ -55,6 +55,10 @@ impl Folder {
         self.index().join("excerpt")
     }
 
+    pub(super) fn snapshots(&self) -> PathBuf {
+        self.index().join("states")
+    }
+
     pub(super) fn index_note(&self) -> PathBuf {
         self.0.join("index.state")
     }

@@ -100,7 +100,7 @@ fn fingerprint(folder: &Folder) -> String {
     let files =
         [folder.index(), folder.index().join("blobs")].into_iter().flat_map(fs::read_dir).flatten().flatten();
     let mut lines: Vec<String> = files
-        .filter(|file| file.path() != folder.excerpt())
+        .filter(|file| ![folder.excerpt(), folder.snapshots()].contains(&file.path()))
         .filter_map(|file| Some((file.file_name(), file.metadata().ok()?)))
         .map(|(name, about)| format!("{name:?} {} {} {}\n", about.len(), about.ctime(), about.ctime_nsec()))
         .collect();

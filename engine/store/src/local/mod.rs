@@ -16,6 +16,7 @@ mod owner;
 mod protocol;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+mod snapshots;
 mod socket;
 mod vault;
 mod worker;

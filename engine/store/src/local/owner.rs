@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
@@ -14,6 +15,9 @@ use super::worker::{Job, Worker};
 use crate::error::At;
 use crate::{Result, StoreError};
 
+/// Waking a thread costs a good part of a sync, so it waits for a quick run's next step without going to sleep.
+const STAY_AWAKE: Duration = Duration::from_micros(150);
+
 /// Hands requests to the vault's thread, which ends once every desk is gone.
 #[derive(Clone)]
 pub(super) struct Desk(mpsc::Sender<Job>);
@@ -24,6 +28,17 @@ impl Desk {
         self.0.send((request, replier)).map_err(|_| stopped())?;
         reply.await.map_err(|_| stopped())?
     }
+}
+
+fn next_job(inbox: &mpsc::Receiver<Job>) -> Option<Job> {
+    let began = Instant::now();
+    while began.elapsed() < STAY_AWAKE {
+        match inbox.try_recv() {
+            Ok(job) => return Some(job),
+            Err(_) => thread::yield_now(),
+        }
+    }
+    inbox.recv().ok()
 }
 
 pub(super) fn stopped() -> StoreError {
@@ -64,7 +79,9 @@ impl Owner {
                     let _ = report.send(Ok(()));
                     let mut worker = Worker::new(vault);
                     // All that arrived during the last sync shares the next one.
-                    inbox.iter().for_each(|first| worker.serve([first].into_iter().chain(inbox.try_iter())));
+                    while let Some(first) = next_job(&inbox) {
+                        worker.serve([first].into_iter().chain(inbox.try_iter()));
+                    }
                 }
                 Err(error) => {
                     let _ = report.send(Err(error.clone()));

@@ -1,4 +1,4 @@
-//! What the index says about the journal: each run's head, its snapshot and its contents.
+//! What the index says about the journal: each run's head and its contents.
 
 mod contents;
 
@@ -6,7 +6,6 @@ use bincode::Options;
 use gatefold_core::{Hash, RunId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::excerpt::Coverage;
 use super::frame::{Frame, codec};
@@ -59,12 +58,8 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    fn key(&self, kind: u8, rest: &[u8]) -> Vec<u8> {
-        [&[kind], &self.number.to_be_bytes()[..], rest].concat()
-    }
-
     fn chapter_key(&self, commit: u64) -> Vec<u8> {
-        self.key(b'c', &(commit / COMMITS_PER_CHAPTER).to_be_bytes())
+        [&b"c"[..], &self.number.to_be_bytes(), &(commit / COMMITS_PER_CHAPTER).to_be_bytes()].concat()
     }
 }
 
@@ -175,21 +170,12 @@ impl Catalog {
         })
     }
 
-    pub(super) fn snapshot(&self, run: &Summary) -> Indexed<Option<(Head, ByteBuf)>> {
-        self.get(&run.key(b's', &[]))
-    }
-
     pub(super) fn find(&self, key: Hash) -> Indexed<Option<(RunId, u64)>> {
         let Some((run, number, seq)) = self.get::<(RunId, u32, u64)>(&filing_key(key))? else {
             return Ok(None);
         };
         // The id may have been used again.
         Ok(self.summary(&run)?.filter(|summary| summary.number == number).map(|_| (run, seq)))
-    }
-
-    pub(super) fn keep_snapshot(&mut self, run: &RunId, snapshot: &ByteBuf) -> Indexed<()> {
-        let Some(summary) = self.summary(run)? else { return Ok(()) };
-        self.put(summary.key(b's', &[]), &(summary.head, snapshot))
     }
 
     /// Takes in the next intact frame. `frame` is None if its body makes no sense.
@@ -272,7 +258,7 @@ impl Catalog {
             return Ok(());
         };
         let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
-        let ranges = [b'c', b's'].map(|kind| (summary.key(kind, &[]), summary.key(kind, &[u8::MAX; 16])));
-        self.index.leave_excerpt(&Coverage(single.into_iter().chain(ranges).collect()))
+        let chapters = (summary.chapter_key(0), summary.chapter_key(u64::MAX));
+        self.index.leave_excerpt(&Coverage(single.into_iter().chain([chapters]).collect()))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gatefold_core::{Hash, RunId};
-use serde_bytes::{ByteBuf, Bytes};
+use serde_bytes::Bytes;
 
 use super::catalog::{Catalog, Summary};
 use super::disk::RealDisk;
@@ -16,6 +16,7 @@ use super::frame::{Entry, Frame};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
+use super::snapshots;
 use crate::agenda::Agenda;
 use crate::{Commit, Damage, Head, Result, StoreError};
 
@@ -191,12 +192,15 @@ impl Vault {
                 head
             }));
         }
-        let snapshots =
-            written.iter().filter_map(|at| Some((&commits[*at].run, commits[*at].snapshot.as_ref()?)));
         if !entries.is_empty()
-            && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries), snapshots)
+            && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
         {
-            written.iter().for_each(|position| results[*position] = Err(error.clone()));
+            written.drain(..).for_each(|position| results[position] = Err(error.clone()));
+        }
+        for (commit, result) in written.into_iter().map(|position| (commits[position], &results[position])) {
+            if let (Some(folder), Some(snapshot), Ok(head)) = (&self.folder, &commit.snapshot, result) {
+                snapshots::write(folder, &commit.run, *head, Bytes::new(snapshot));
+            }
         }
         results
     }
@@ -206,21 +210,16 @@ impl Vault {
             return self.journal.check_sound();
         }
         let frame = Frame { deleted: vec![run.clone()], ..Frame::new(self.catalog.recent(), Vec::new()) };
-        self.write(&frame, std::iter::empty())
+        self.folder.iter().for_each(|folder| snapshots::remove(folder, run));
+        self.write(&frame)
     }
 
-    fn write<'c>(
-        &mut self,
-        frame: &Frame,
-        mut snapshots: impl Iterator<Item = (&'c RunId, &'c ByteBuf)>,
-    ) -> Result<()> {
+    fn write(&mut self, frame: &Frame) -> Result<()> {
         let body = frame.encode()?;
         let mark = self.journal.append(self.catalog.end(), &body)?;
         tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
 
-        let indexed = (self.catalog.add(mark, &body, Some(frame))).and_then(|()| {
-            snapshots.try_for_each(|(run, snapshot)| self.catalog.keep_snapshot(run, snapshot))
-        });
+        let indexed = self.catalog.add(mark, &body, Some(frame));
         self.mend_if_failed(indexed)
     }
 

@@ -7,6 +7,7 @@ use super::{Fault, Tried, Vault};
 use crate::local::frame::Entry;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
+use crate::local::snapshots;
 use crate::{BLOB_BATCH_BYTES, Head, Record, Result};
 
 const COMMITS_PER_PAGE: usize = 256;
@@ -73,10 +74,12 @@ impl Vault {
     }
 
     pub(in crate::local) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
-        self.consult(|vault| match vault.catalog.summary(run)? {
-            Some(summary) => Ok(vault.catalog.snapshot(&summary)?),
-            None => Ok(None),
-        })
+        let Some((head, snapshot)) = self.folder.as_ref().and_then(|folder| snapshots::read(folder, run))
+        else {
+            return Ok(None);
+        };
+        let page = self.consult(|vault| vault.page(run, head.seq.saturating_sub(1), 1))?;
+        Ok(page.first().filter(|record| record.head == head).map(|_| (head, snapshot)))
     }
 
     pub(in crate::local) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {

@@ -1,0 +1,96 @@
+//! Going through a run's log, and checking each event's hash and the texts that it is the first to name.
+
+use std::collections::{HashSet, VecDeque};
+
+use gatefold_core::{DecodeError, Event, Hash, RunId, Text};
+use gatefold_store::{BLOB_BATCH_BYTES, Head, StoreError};
+use tokio::sync::mpsc::{Receiver, Sender};
+
+use crate::ahead::read_ahead;
+use crate::{Engine, Result};
+
+/// An event whose place in the chain holds.
+pub(super) struct Link {
+    pub(super) head: Head,
+    pub(super) event: std::result::Result<Event, DecodeError>,
+    pub(super) new_texts: Vec<Text>,
+}
+
+/// The links in batches of bounded size, and then None. An error is about the event after the last link.
+pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<Link>>>> {
+    let (engine, id) = (engine.clone(), id.clone());
+    read_ahead(|sender| async move {
+        let mut walk = Walk { engine, id, sender, batch: Vec::new() };
+        let end = walk.all().await;
+        walk.send_batch().await;
+        let _ = walk.sender.send(end.map(|()| None)).await;
+    })
+}
+
+struct Walk {
+    engine: Engine,
+    id: RunId,
+    sender: Sender<Result<Option<Vec<Link>>>>,
+    batch: Vec<Link>,
+}
+
+impl Walk {
+    async fn all(&mut self) -> Result<()> {
+        let (mut head, mut seen, mut bytes) = (Head::default(), HashSet::new(), 0);
+        while let page = self.engine.store().read(&self.id, head.seq).await?
+            && !page.is_empty()
+        {
+            let (mut wanted, mut fetched) = (VecDeque::new(), VecDeque::new());
+            let decoded = Vec::from_iter(page.iter().map(|record| {
+                let (event, before) = (Event::decode(&record.bytes), wanted.len());
+                wanted.extend(
+                    event.iter().flat_map(|event| event.fact.texts()).filter(|hash| seen.insert(*hash)),
+                );
+                (event, wanted.len() - before)
+            }));
+            for (record, (event, count)) in page.iter().zip(decoded) {
+                head = head.then(&self.id, &record.bytes);
+                if record.head != head {
+                    let problem = "its hash does not follow from the events before it".into();
+                    return Err(
+                        StoreError::Altered { run: self.id.clone(), seq: record.head.seq, problem }.into()
+                    );
+                }
+                let mut new_texts = Vec::new();
+                for _ in 0..count {
+                    let text = self.next_text(&mut wanted, &mut fetched).await?;
+                    bytes += text.as_str().len();
+                    new_texts.push(text);
+                }
+                self.batch.push(Link { head, event, new_texts });
+                if bytes >= BLOB_BATCH_BYTES || head.seq == page[page.len() - 1].head.seq {
+                    bytes = 0;
+                    self.send_batch().await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the first of `wanted`. `fetched` has the blobs of as many as have been fetched.
+    async fn next_text(
+        &self,
+        wanted: &mut VecDeque<Hash>,
+        fetched: &mut VecDeque<Option<Vec<u8>>>,
+    ) -> Result<Text> {
+        let (store, hash) = (self.engine.store(), wanted[0]);
+        if fetched.is_empty() {
+            // Damage further on must be blamed on the event that it belongs to.
+            *fetched = match store.blobs(&self.id, wanted.make_contiguous()).await {
+                Ok(blobs) => blobs.into(),
+                Err(_) => [store.blob(&self.id, hash).await?].into(),
+            };
+        }
+        wanted.pop_front();
+        crate::reading::text_of(&self.id, hash, fetched.pop_front().flatten())
+    }
+
+    async fn send_batch(&mut self) {
+        let _ = self.sender.send(Ok(Some(std::mem::take(&mut self.batch)))).await;
+    }
+}

@@ -1,0 +1,36 @@
+//! Each run's latest snapshot, as a file among the index's. sled would write a large one again with each change near it.
+
+use std::fs;
+
+use bincode::Options;
+use gatefold_core::RunId;
+use serde_bytes::{ByteBuf, Bytes};
+
+use super::folder::Folder;
+use super::frame::codec;
+use super::index_files;
+use crate::Head;
+
+/// Whether the run's log has that head is for the caller to find out.
+pub(super) fn read(folder: &Folder, run: &RunId) -> Option<(Head, ByteBuf)> {
+    let bytes = fs::read(folder.snapshots().join(run.as_str())).ok()?;
+    let (body, checksum) = bytes.split_last_chunk()?;
+    codec().deserialize(Some(body).filter(|body| crc32fast::hash(body).to_le_bytes() == *checksum)?).ok()
+}
+
+/// If it fails, the run is folded from its start.
+pub(super) fn write(folder: &Folder, run: &RunId, head: Head, snapshot: &Bytes) {
+    // Replacing a file makes some file systems write it out at once.
+    remove(folder, run);
+    if let Ok(mut bytes) = codec().serialize(&(head, snapshot))
+        && index_files::has_room(folder)
+    {
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        let _ = fs::create_dir(folder.snapshots());
+        let _ = fs::write(folder.snapshots().join(run.as_str()), bytes);
+    }
+}
+
+pub(super) fn remove(folder: &Folder, run: &RunId) {
+    let _ = fs::remove_file(folder.snapshots().join(run.as_str()));
+}
