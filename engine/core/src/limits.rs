@@ -1,8 +1,10 @@
 //! The stated limits on what a run takes in.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
 /// One of the [`Limits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +54,22 @@ impl Limit {
 }
 
 /// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, )]
 pub struct Limits([u64; 5]);
+
+/// By name, so that a stored set stays readable when there is another limit.
+impl Serialize for Limits {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(Limit::ALL.map(|limit| (limit.name(), self.get(limit))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Limits {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let given = BTreeMap::<String, u64>::deserialize(from)?;
+        Ok(Self(Limit::ALL.map(|limit| given.get(limit.name()).copied().unwrap_or(Self::default().get(limit)))))
+    }
+}
 
 impl Default for Limits {
     fn default() -> Self {
