@@ -199,19 +199,15 @@ impl RunWorkspace {
     }
 
     fn view(&self) -> Result<WorkspaceView> {
-        let artifacts = Some(format!("{RUNS}/{}", self.run));
-        let Ok(repository) = self.repository() else {
-            return Ok(WorkspaceView { artifacts, ..WorkspaceView::default() });
-        };
-        let diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
+        let mut view = WorkspaceView::default();
+        view.artifacts = Some(format!("{RUNS}/{}", self.run));
+        let Ok(repository) = self.repository() else { return Ok(view) };
+        view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         std::thread::scope(|threads| {
             let head = threads.spawn(|| repository.head());
-            Ok(WorkspaceView {
-                tree: Some(self.tree()?),
-                has_commit: matches!(head.join(), Ok(Some(_))),
-                diff,
-                artifacts,
-            })
+            view.tree = Some(self.tree()?);
+            view.has_commit = matches!(head.join(), Ok(Some(_)));
+            Ok(view)
         })
     }
 }

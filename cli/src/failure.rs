@@ -113,7 +113,7 @@ impl From<StoreError> for Failure {
                 "nothing recorded is lost; free some space or mend the disk".to_owned()
             }
             StoreError::Database { .. } => "check the URL, and that the server is up".to_owned(),
-            StoreError::Unresponsive { holder } => match holder.pid {
+            StoreError::Unresponsive { holder, .. } => match holder.pid {
                 Some(pid) => format!("wake it with `kill -CONT {pid}`"),
                 None => "wait for it".to_owned(),
             },

@@ -32,6 +32,7 @@ mod web;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::TypedValueParser;
 use clap::{CommandFactory, Parser};
 use gatefold_core::Limits;
 use tracing::level_filters::LevelFilter;
@@ -55,21 +56,36 @@ const AFTER_HELP: &str = "`gatefold COMMAND --help` has each one's flags. RUN is
 #[command(next_help_heading = "Options for every command")]
 struct Options {
     /// The store's folder, or a postgres:// URL [default: inside the git directory, or else .gatefold/store]
-    #[arg(long, global = true, env = location::STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL")]
+    #[arg(long, global = true, env = location::STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL", value_parser = clap::builder::OsStringValueParser::new().map(PathBuf::from))]
     store: Option<PathBuf>,
     /// Other limits than text=64MiB, mode-file=1MiB, nesting=16, items=10000, hook-payload=64MiB
-    #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…")]
-    limits: Option<Limits>,
+    #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…", value_parser = checked_limits)]
+    limits: Option<String>,
     /// Print the engine's own trace to stderr: info, debug or trace
     #[arg(long, global = true, env = "GATEFOLD_TRACE", hide_env_values = true, value_name = "LEVEL")]
     trace: Option<LevelFilter>,
 }
 
+fn checked_limits(list: &str) -> Result<String, String> {
+    list.parse::<Limits>().map(|_| list.to_owned())
+}
+
+impl Options {
+    fn limits(&self) -> Limits {
+        self.limits_over(Limits::default())
+    }
+
+    fn limits_over(&self, others: Limits) -> Limits {
+        others.with(self.limits.as_deref().unwrap_or_default()).unwrap_or(others)
+    }
+}
+
 fn main() -> ExitCode {
     // Hooks are in a hurry, so the help is put together only once it is needed.
-    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|error| {
+    let Cli { command, mut options } = Cli::try_parse().unwrap_or_else(|error| {
         overview::grouped(Cli::command()).try_get_matches().err().unwrap_or(error).exit()
     });
+    options.store.take_if(|store| store.as_os_str().is_empty());
     if let Some(level) = options.trace {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
     }

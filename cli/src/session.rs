@@ -9,7 +9,7 @@ use std::sync::Arc;
 use gatefold::Engine;
 use gatefold_adapters::hosts::Bindings;
 use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
-use gatefold_core::{Hash, RunId, Stage};
+use gatefold_core::{Hash, RunId, Stage, State};
 use gatefold_store::{LocalStore, MemoryStore};
 
 use crate::config::Config;
@@ -75,8 +75,7 @@ impl Session {
                 Some(given) => location::named(given)?,
                 None => (project.default_store(), None),
             };
-        let engine =
-            Engine::new(Arc::new(MemoryStore::new())).with_limits(options.limits.unwrap_or_default());
+        let engine = Engine::new(Arc::new(MemoryStore::new())).with_limits(options.limits());
         Ok(Self { project, store_path, database, engine, has_store: false, file: None })
     }
 
@@ -112,20 +111,18 @@ impl Session {
         let list = format!("list the runs with `{}`", command("runs"));
         match &runs[..] {
             [only] => Ok(only.clone()),
-            [] => Err(Failure::refused(
-                format!(
-                    "there is no run {given:?} in {}",
-                    self.database
-                        .as_ref()
-                        .map_or(self.store_path.display().to_string(), |database| database.address.clone())
-                ),
-                list,
-            )),
+            [] => Err(Failure::refused(format!("there is no run {given:?} in {}", self.store_name()), list)),
             [first, second, ..] => {
                 let cause = format!("{} runs begin with {given:?}, such as {first} and {second}", runs.len());
                 Err(Failure::usage(cause, format!("type more of the id, or {list}")))
             }
         }
+    }
+
+    fn store_name(&self) -> String {
+        self.database
+            .as_ref()
+            .map_or(self.store_path.display().to_string(), |database| database.address.clone())
     }
 
     /// What to type for the run.
@@ -143,23 +140,30 @@ impl Session {
 
     /// The run that was added to last.
     pub(crate) async fn latest(&self) -> Result<RunId, Failure> {
-        let none =
-            || Failure::refused("there are no runs here yet", "start one with `gatefold run MODE GOAL`");
+        let none = || {
+            Failure::refused(
+                format!("there are no runs in {} yet", self.store_name()),
+                "start one with `gatefold run MODE GOAL`",
+            )
+        };
         self.engine.store().latest().await?.ok_or_else(none)
     }
 
-    /// Of this mode, if it has one. If all have ended, the latest: a crash may have come just after its last commit.
-    pub(crate) async fn latest_unfinished(&self, mode: Option<&str>) -> Result<RunId, Failure> {
-        let mut of_another_mode = None;
+    /// One that is preferred, if there is one. If all have ended, the latest: a crash may have come just after its last commit.
+    pub(crate) async fn latest_unfinished(
+        &self,
+        is_preferred: impl Fn(&State) -> bool,
+    ) -> Result<RunId, Failure> {
+        let mut another = None;
         for id in self.engine.store().list().await?.into_iter().rev() {
             match self.engine.load(&id).await {
                 Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
-                Ok(run) if mode.is_none_or(|mode| mode == run.state.mode) => return Ok(id),
-                Ok(_) => of_another_mode = of_another_mode.or(Some(id)),
+                Ok(run) if is_preferred(&run.state) => return Ok(id),
+                Ok(_) => another = another.or(Some(id)),
                 Err(error) => output::remark(&format!("warning: {error}")),
             }
         }
-        if let Some(id) = of_another_mode { Ok(id) } else { self.latest().await }
+        if let Some(id) = another { Ok(id) } else { self.latest().await }
     }
 
     /// Whether the store is where some project keeps its own, and so moves with that project.

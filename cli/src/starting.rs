@@ -135,7 +135,10 @@ pub(crate) fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String,
         ),
     };
     text.map_err(|error| {
-        Failure::usage(format!("cannot read {name}: {error}"), "give UTF-8 text within the limit")
+        Failure::usage(
+            format!("cannot read {name}: {error}"),
+            "give UTF-8 text within the limit, which --limits can raise",
+        )
     })
 }
 

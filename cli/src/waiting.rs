@@ -91,6 +91,10 @@ impl Waiting {
             WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
             WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
+            _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (
+                "could not be prepared; `resume --limits` can raise a limit for the retry".into(),
+                &[retry, settle],
+            ),
             _ => {
                 let because =
                     latest.and_then(|outcome| story::cause(outcome.cause)).map(|cause| format!(" ({cause})"));

@@ -52,7 +52,7 @@ impl Document {
         match source.read(limits) {
             Ok(text) => Ok(Self { source, text }),
             Err(error) => {
-                let help = "check the path, and that the file is UTF-8 text within the limit";
+                let help = "check the path, and that the file is UTF-8 text within the limit, which --limits can raise";
                 Err(LoadError::new(format!("cannot read {source}: {error}"), help))
             }
         }

@@ -74,7 +74,13 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
 
     // The body is no template.
     let body = Some(body.trim()).filter(|body| !body.is_empty()).map(|body| body.replace('{', "{{ '{' }}"));
-    let is_strict = enforcement.is_some_and(|enforcement| enforcement.eq_ignore_ascii_case("strict"));
+    let is_strict = match enforcement.map(|word| word.to_ascii_lowercase()).as_deref() {
+        Some("strict") => true,
+        Some("advisory") | None => false,
+        Some(other) => {
+            return Err(format!("`io.returns_enforcement` is `strict` or `advisory`, not {other:?}"));
+        }
+    };
     macro_rules! fill {
         ($($key:ident)*) => { $(role.$key = role.$key.take().or(own.$key);)* };
     }

@@ -8,8 +8,10 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::diagnostic::{Document, LoadError};
 use crate::loader::{names_file, open};
+use crate::source::Source;
 
-/// The mode's own text, comments and all, with its prompts and schemas written out in it.
+/// The mode's own text, comments and all, with its prompts and schemas written out in it. A role's
+/// `skill` stays a file, and gets its whole path.
 pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
     let mode = open(reference, folders, limits)?;
     let mut file: DocumentMut =
@@ -42,6 +44,13 @@ impl VisitMut for Inliner<'_> {
             && let Some(name) = table.remove("prompt_file")
         {
             table.insert("prompt", self.read(name.as_str().unwrap_or_default()));
+        }
+        if table.get("name").is_some_and(Item::is_str)
+            && let Some(skill) = table.get_mut("skill")
+            && let Some(Source::File(path)) = skill.as_str().map(|name| self.mode.source.beside(name))
+            && let Ok(path) = std::path::absolute(path)
+        {
+            *skill = toml_edit::value(path.to_string_lossy().as_ref());
         }
         for (key, item) in table.iter_mut() {
             let schema = match key.get() {

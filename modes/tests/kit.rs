@@ -147,3 +147,11 @@ fn a_wrong_input_is_an_error() {
     let error = Subject::load("build-review").unwrap().with_input("rounds", "many").unwrap_err();
     assert!(error.to_string().contains("rounds"), "{error}");
 }
+
+#[test]
+fn a_run_shows_its_log_and_whether_it_is_completed() {
+    let subject = subject("{ name = 'a', run = 'x' }", "");
+    let (begun, run) = (subject.play(&[]), subject.play(&[0; 9]));
+    assert!(!begun.is_completed() && run.is_completed());
+    assert_eq!(run.log().last().unwrap()["type"], "run_ended");
+}

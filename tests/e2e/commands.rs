@@ -186,3 +186,42 @@ fn the_help_groups_the_commands_and_the_manual_has_each() {
         assert!(manual.contains(&format!("`{name}`")) || manual.contains(&format!("`{name} ")), "{name}");
     }
 }
+
+#[test]
+fn resume_changes_only_the_limits_that_it_is_given() {
+    let mut sandbox = Sandbox::new();
+    let mode = sandbox.mode("{ name = 'each', write = 'x', for_each = 'range(5)' }");
+    sandbox.run(&["run", &mode, "a goal", "--id=r", "--limits=items=3"]).exits(3).says("resume --limits");
+    sandbox.environment.extend([("GATEFOLD_LIMITS", String::new()), ("GATEFOLD_STORE", String::new())]);
+    for (resume, code) in
+        [("resume r", 3), ("resume r --limits=nesting=20", 3), ("resume r --limits=items=5", 0)]
+    {
+        sandbox.gatefold("retry r").exits(0);
+        sandbox.gatefold(resume).exits(code);
+    }
+}
+
+#[test]
+fn a_bare_resume_leaves_a_hosted_run_to_its_conversation() {
+    let sandbox = Sandbox::new();
+    sandbox.run_mode("{ name = 'ask', ask = 'Which?' }").exits(3);
+    sandbox.gatefold("answer r w1").exits(2).says("the answer to w1 is missing");
+    sandbox.gatefold("answer r w1 w1").exits(0);
+    sandbox.gatefold("start loop goal --session=s --id=h").exits(0);
+    sandbox.run(&["resume", AGENT]).exits(0).says("Run r ");
+    sandbox.gatefold("delete r").exits(0);
+    sandbox.run(&["resume", AGENT]).exits(1).says("run h is led by a conversation");
+}
+
+#[test]
+fn a_run_that_takes_a_deleted_ones_id_has_other_idempotency_keys() {
+    let sandbox = Sandbox::new();
+    for _ in 0..2 {
+        sandbox
+            .run_mode(r#"{ name = 'pay', run = 'echo "$GATEFOLD_IDEMPOTENCY_KEY" >>"$NOTES/keys"' }"#)
+            .exits(0);
+        sandbox.gatefold("delete r").exits(0);
+    }
+    let keys = sandbox.note("keys");
+    assert!(keys.len() == 66 && keys[..33] != keys[33..], "{keys}");
+}

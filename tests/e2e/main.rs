@@ -21,6 +21,7 @@ mod presets;
 mod real_agents;
 mod reuse;
 mod sandbox;
+mod saved;
 mod settings;
 mod sharing;
 mod steering;

@@ -57,7 +57,8 @@ fn a_folder_is_recorded_as_the_last_call_left_it_without_links_or_secrets() {
         cd "$GATEFOLD_ARTIFACTS"; rm -rf out; mkdir out; echo "$TOKEN" >"out/$GATEFOLD_ROUND"; ln -s "$NOTES/agent.sh" out/link
         touch out/.hidden; [ "$GATEFOLD_ROUND" = 2 ]''' }"#;
     sandbox.run_mode(phases).exits(0);
-    assert_eq!(sandbox.gatefold("show r --json").json(), json!(["out/2"]));
+    assert_eq!(sandbox.gatefold("show r").stdout, "out/2\n");
+    assert_eq!(sandbox.gatefold("show r --json").json()[0]["name"], "out/2");
     assert_eq!(sandbox.shell("grep -rl hunter2 . || true; ls .gatefold/runs/r/out"), "2\nlink\n");
     sandbox.gatefold("verify r").exits(0);
 }

@@ -110,3 +110,19 @@ async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line()
     assert_eq!(run.result::<String>().await.unwrap(), "local and on");
     sandbox.gatefold("verify r").exits(0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn a_saved_database_opens_verifies_and_goes_on() {
+    let server = Server::start();
+    std::fs::write(server.file("saved.sql"), include_str!("../saved/1/postgres.sql")).unwrap();
+    server.shell(&format!("psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql", server.url("")));
+    let sandbox = on("saved", &server);
+    sandbox.gatefold("status waiting").exits(0).says("Ship it?");
+    sandbox.gatefold("approve asking").exits(0);
+    sandbox.gatefold("resume asking --here").exits(0).says("completed");
+    sandbox.run_mode(SIGNED).exits(3);
+    for run in ["asking", "waiting", "r"] {
+        sandbox.run(&["verify", run]).exits(0).says("is consistent");
+    }
+}

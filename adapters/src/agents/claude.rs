@@ -97,23 +97,21 @@ fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
 
 /// That of one request.
 pub(crate) fn usage(usage: &Value) -> Usage {
-    Usage {
-        input_tokens: number(&usage["input_tokens"])
-            .saturating_add(number(&usage["cache_creation_input_tokens"])),
-        cached_tokens: number(&usage["cache_read_input_tokens"]),
-        output_tokens: number(&usage["output_tokens"]),
-        cost_micros: None,
-    }
+    Usage::tokens(
+        number(&usage["input_tokens"]).saturating_add(number(&usage["cache_creation_input_tokens"])),
+        number(&usage["cache_read_input_tokens"]),
+        number(&usage["output_tokens"]),
+    )
 }
 
 /// That of a session, with its subagents.
 pub(crate) fn total(by_model: &Value, dollars: &Value) -> Usage {
-    let tokens = by_model.as_object().into_iter().flat_map(|models| models.values()).map(|model| Usage {
-        input_tokens: number(&model["inputTokens"])
-            .saturating_add(number(&model["cacheCreationInputTokens"])),
-        cached_tokens: number(&model["cacheReadInputTokens"]),
-        output_tokens: number(&model["outputTokens"]),
-        cost_micros: None,
+    let tokens = by_model.as_object().into_iter().flat_map(|models| models.values()).map(|model| {
+        Usage::tokens(
+            number(&model["inputTokens"]).saturating_add(number(&model["cacheCreationInputTokens"])),
+            number(&model["cacheReadInputTokens"]),
+            number(&model["outputTokens"]),
+        )
     });
-    tokens.fold(Usage { cost_micros: dollars.as_f64().map(micros), ..Usage::default() }, Usage::plus)
+    tokens.fold(Usage::default().costing(dollars.as_f64().map(micros)), Usage::plus)
 }

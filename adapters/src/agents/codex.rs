@@ -56,7 +56,7 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             let cached_tokens = number(&line["usage"]["cached_input_tokens"]);
             let input_tokens = number(&line["usage"]["input_tokens"]).saturating_sub(cached_tokens);
             let output_tokens = number(&line["usage"]["output_tokens"]);
-            transcript.total = Some(Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None });
+            transcript.total = Some(Usage::tokens(input_tokens, cached_tokens, output_tokens));
             transcript.finished = true;
         }
         _ => {}

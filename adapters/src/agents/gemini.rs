@@ -52,7 +52,7 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             let (input_tokens, cached_tokens) = (number(&stats["input"]), number(&stats["cached"]));
             // Thinking is billed as output, and shows only in the total.
             let output_tokens = number(&stats["total_tokens"]).saturating_sub(number(&stats["input_tokens"]));
-            transcript.count(Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None });
+            transcript.count(Usage::tokens(input_tokens, cached_tokens, output_tokens));
             transcript.error = (line["status"] != "success")
                 .then(|| (Failure::Error, text(&line["error"]["message"]).to_owned()));
             transcript.finished = true;

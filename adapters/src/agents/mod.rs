@@ -222,7 +222,7 @@ impl Agent {
             ];
             parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>().round() as u64
         });
-        Usage { cost_micros: usage.cost_micros.or(cost), ..usage }
+        usage.costing(usage.cost_micros.or(cost))
     }
 
     /// The program that must be installed, as far as that can be told without running a command.

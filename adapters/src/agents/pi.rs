@@ -73,10 +73,10 @@ fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
 pub(crate) fn usage(usage: &Value, cost: &Value) -> Usage {
     // A model that pi has no prices for shows as free.
     let cost = cost.as_f64().filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
-    Usage {
-        input_tokens: number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
-        cached_tokens: number(&usage["cacheRead"]),
-        output_tokens: number(&usage["output"]),
-        cost_micros: cost.map(micros),
-    }
+    Usage::tokens(
+        number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
+        number(&usage["cacheRead"]),
+        number(&usage["output"]),
+    )
+    .costing(cost.map(micros))
 }

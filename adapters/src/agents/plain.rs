@@ -27,12 +27,8 @@ impl OwnReport {
 
     pub(crate) fn usage(&self) -> Usage {
         let Self { input_tokens, cached_tokens, output_tokens, .. } = *self;
-        Usage {
-            input_tokens,
-            cached_tokens,
-            output_tokens,
-            cost_micros: self.cost_usd.filter(|cost| *cost >= 0.0).map(super::micros),
-        }
+        Usage::tokens(input_tokens, cached_tokens, output_tokens)
+            .costing(self.cost_usd.filter(|cost| *cost >= 0.0).map(super::micros))
     }
 
     pub(crate) fn rate_limit(&self) -> Option<Failure> {

@@ -80,12 +80,14 @@ impl Transcript {
             .map(|earlier| earlier.total)
             .filter(|earlier| earlier.output_tokens <= total.output_tokens);
         let earlier = earlier.unwrap_or_default();
-        Some(Usage {
-            input_tokens: total.input_tokens.saturating_sub(earlier.input_tokens),
-            cached_tokens: total.cached_tokens.saturating_sub(earlier.cached_tokens),
-            output_tokens: total.output_tokens.saturating_sub(earlier.output_tokens),
-            cost_micros: total.cost_micros.map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0))),
-        })
+        Some(
+            Usage::tokens(
+                total.input_tokens.saturating_sub(earlier.input_tokens),
+                total.cached_tokens.saturating_sub(earlier.cached_tokens),
+                total.output_tokens.saturating_sub(earlier.output_tokens),
+            )
+            .costing(total.cost_micros.map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0)))),
+        )
     }
 
     /// None if no session was opened, as when the one to resume is gone. The next attempt then starts a new one.

@@ -126,7 +126,10 @@ impl Analyzer {
             .map(walkdir::DirEntry::into_path);
         files
             .filter(|path| {
-                path.is_file() && path.extension().is_some_and(|kind| kind == "chat" || kind == "jsonl")
+                path.is_file()
+                    && path.extension().is_some_and(|kind| {
+                        ["chat", "jsonl"].iter().any(|known| kind.eq_ignore_ascii_case(known))
+                    })
             })
             .collect()
     }

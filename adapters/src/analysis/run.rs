@@ -76,11 +76,7 @@ impl Analyzer {
                     let call = of_parent.remove(attempt).unwrap_or_else(|| attempt.call_key(id));
                     self.ended(&call, ending);
                     let is_free = role.is_none() || reused.is_some();
-                    let usage = if is_free {
-                        Usage { cost_micros: Some(0), ..Usage::default() }
-                    } else {
-                        usage.unwrap_or_default()
-                    };
+                    let usage = if is_free { Usage::default().costing(0) } else { usage.unwrap_or_default() };
                     let (phase, role) = (Some(attempt.at.path()), role.unwrap_or(COMMAND).to_owned());
                     if ending.has_run() {
                         self.infer(Inference {

@@ -106,9 +106,8 @@ impl Ledger {
                 key.into_iter().for_each(|key| sums.entry(key.clone()).or_default().add(inference, false));
             }
         }
-        total.usage = priced
-            .values()
-            .fold(total.usage, |sum, cost| sum.plus(Usage { cost_micros: Some(*cost), ..Usage::default() }));
+        total.usage =
+            priced.values().fold(total.usage, |sum, cost| sum.plus(Usage::default().costing(*cost)));
         let spent =
             |sums: BTreeMap<String, Sum>| sums.into_iter().map(|(key, sum)| (key, sum.spent())).collect();
         (analysis.total, analysis.by_phase, analysis.by_role, analysis.by_model) =
@@ -133,7 +132,7 @@ impl Ledger {
                 continue;
             };
             priced.extend(stated.cost_micros.map(|cost| (session.clone(), cost)));
-            let usage = Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None };
+            let usage = Usage::tokens(input_tokens, cached_tokens, output_tokens);
             let unseen = Inference {
                 session: Some(session.clone()),
                 role: UNSEEN.into(),

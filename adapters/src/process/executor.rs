@@ -143,6 +143,7 @@ impl ProcessExecutor {
             ("GATEFOLD_ROUND", call.round.to_string()),
             ("GATEFOLD_ATTEMPT", call.attempt.attempt.to_string()),
             ("GATEFOLD_ARTIFACTS", self.workspace.artifacts()?.display().to_string()),
+            ("GATEFOLD_IDEMPOTENCY_KEY", call.idempotency_key()),
             (CALL_VARIABLE, call.attempt.call_key(&call.run)),
         ];
         let mut variables: Vec<_> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();

@@ -68,6 +68,9 @@ async fn add_file(session: &Session, analyzer: &mut Analyzer, path: &Path) -> Re
             record::check_file(&file, &id).await?;
             analyzer.add_run(&id, &file.engine.history(&id).await?)
         }
+        Err(_) if !path.exists() && path != "-" => {
+            return Err(Failure::usage(format!("there is no file {}", path.display()), "check the path"));
+        }
         Err(failure) if !path.is_file() => return Err(failure),
         Err(_) => analyzer.add_file(path, session.engine.limits()).map_err(|error| {
             Failure::usage(error, "give UTF-8 text in one of those formats, within the limit `text`")

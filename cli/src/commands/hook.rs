@@ -25,7 +25,7 @@ pub(super) async fn run(Arguments { host }: Arguments, options: &Options) -> Ran
         let help = format!("give it one JSON object on stdin, as `gatefold install {}` sets up", host.name());
         Failure::refused(format!("the hook's payload cannot be used: {cause}"), help)
     };
-    let (limits, mut bytes) = (options.limits.unwrap_or_default(), Vec::new());
+    let (limits, mut bytes) = (options.limits(), Vec::new());
     std::io::stdin().take(limits.get(Limit::HookPayload) + 1).read_to_end(&mut bytes)?;
     limits.check(Limit::HookPayload, bytes.len(), "it").map_err(|error| unusable(&error))?;
     let payload = gatefold_adapters::hosts::parse_payload(&bytes).map_err(|error| unusable(&error))?;

@@ -47,9 +47,7 @@ pub(super) async fn run(given: Command, options: &Options) -> Ran {
                 person::start(Session::locate(options)?, &starting, conversation(session, host)).await?;
             return print_briefing(&seat, json).await;
         }
-        Command::Write { run } => {
-            (run, Some(read_file_or_stdin(Path::new("-"), &options.limits.unwrap_or_default())?))
-        }
+        Command::Write { run } => (run, Some(read_file_or_stdin(Path::new("-"), &options.limits())?)),
         Command::End { run } => (run, None),
     };
     let session = Session::open(options).await?;

@@ -25,8 +25,7 @@ pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
         output::result(&format!("{:#}", spec::json_schema()))?;
         return Ok(Exit::Done);
     }
-    let (folders, limits) =
-        (Session::locate(options)?.config()?.mode_folders, options.limits.unwrap_or_default());
+    let (folders, limits) = (Session::locate(options)?.config()?.mode_folders, options.limits());
     if let Some(reference) = &arguments.mode {
         let workflow = load_from(&folders, reference, &limits)?;
         if arguments.json {

@@ -111,6 +111,10 @@ impl Command {
             }
             Self::Reject { target, reason } => (target, decide(outcome::REJECTED), Some(reason)),
             Self::Answer { run, mut words, person } => {
+                if matches!(&words[..], [only] if only.parse::<WaitId>().is_ok()) {
+                    let next = "give the answer after the id, also if it looks like one";
+                    return Err(Failure::usage(format!("the answer to {} is missing", words[0]), next));
+                }
                 let text = words.pop();
                 let id = words.pop().map(|id| id.parse()).transpose();
                 let id = id.map_err(|error| Failure::usage(error, "put the whole answer in quotes"))?;

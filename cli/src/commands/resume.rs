@@ -80,7 +80,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::open(options).await?;
     let id = match &arguments.run {
         Some(given) => session.find(given).await?,
-        None => session.latest_unfinished(None).await?,
+        None => session.latest_unfinished(|state| arguments.session.is_some() || !state.is_hosted()).await?,
     };
     if let Some(conversation) = arguments.session {
         let seat = person::resume(session, &id, hosted::conversation(conversation, None)).await?;
@@ -89,6 +89,12 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let run = session.engine.load(&id).await?;
     if !arguments.here {
         machine::check_is_here(&session, &run)?;
+    }
+    if arguments.run.is_none() && run.state.is_hosted() && !matches!(run.state.stage, Stage::Ended(_)) {
+        return Err(Failure::refused(
+            format!("run {id} is led by a conversation in a host"),
+            format!("go on there, or take it over with `{}`", command(&format!("resume {id} --agent NAME"))),
+        ));
     }
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
@@ -104,7 +110,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     if run.state.stage == Stage::Active {
         setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
     }
-    setup.limits = options.limits.unwrap_or(setup.limits);
+    setup.limits = options.limits_over(setup.limits);
     setup.check_secrets([])?;
     if let Some(after) = arguments.driving.checkpoints(&workflow)? {
         session.engine.submit(&id, &Observation::CheckpointsSet { after }, Texts::default()).await?;

@@ -29,7 +29,9 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let artifacts = &run.state.artifacts;
     let Some(name) = arguments.artifact else {
         match arguments.json {
-            true => output::json(&artifacts.keys().collect::<Vec<_>>())?,
+            true => output::json(&Vec::from_iter(
+                artifacts.iter().map(|(name, hash)| json!({ "name": name, "hash": hash })),
+            ))?,
             false => artifacts.keys().try_for_each(|name| output::result(name))?,
         }
         return Ok(Exit::Done);
@@ -45,7 +47,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         (Some(hash), _) => *hash,
         (None, Ok(seq)) if !arguments.sources => text_of_event(&session, &run, seq).await?,
         (None, _) => {
-            return Err(Failure::refused(
+            return Err(Failure::usage(
                 format!("run {} has no artifact {name:?}", run.id),
                 suggest(&name, artifacts.keys()),
             ));
@@ -85,6 +87,6 @@ async fn text_of_event(session: &Session, run: &Run, seq: u64) -> Result<Hash, F
     event.and_then(|event| main_text(&event.fact)).ok_or_else(|| {
         let next =
             format!("find a prompt's or a reply's number with `{}`", command(&format!("log {}", run.id)));
-        Failure::refused(format!("run {} has no text at event {seq}", run.id), next)
+        Failure::usage(format!("run {} has no text at event {seq}", run.id), next)
     })
 }

@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     // A file whose very first line is wrong does not verify, like any other.
-    let is_there = std::path::Path::new(&arguments.run).is_file();
+    let is_there = arguments.run == "-" || std::path::Path::new(&arguments.run).is_file();
     let opened = record::open_unverified(&Session::open(options).await?, &arguments.run).await;
     let (session, id) = opened.map_err(|failure| if is_there { failure.into_refusal() } else { failure })?;
     let audit = session.engine.verify(&id).await?;
@@ -37,7 +37,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     if arguments.json {
         output::json(&json!({
             "run": id,
-            "consistent": audit.flaw().is_none(),
+            "consistent": Some(audit.flaw().is_none()).filter(|holds| !holds || audit.not_replayed.is_none()),
             "authentic": has_head.map(|has_head| has_head && audit.flaw().is_none()),
             "events": audit.head.seq,
             "decisions": audit.decisions,

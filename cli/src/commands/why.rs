@@ -61,6 +61,6 @@ fn latest_of_phase(id: &RunId, history: &[Entry], phase: &str) -> Result<u64, Fa
             "{}; without a phase, `why` says why the run stands where it does",
             suggest(phase, &entered)
         );
-        Failure::refused(format!("run {id} never entered a phase {phase:?}"), next)
+        Failure::usage(format!("run {id} never entered a phase {phase:?}"), next)
     })
 }

@@ -102,7 +102,11 @@ pub(super) async fn obey(
             let session = session.with_store_if_any().await?;
             let run = match run.or_else(|| Some(bindings.get(&id).ok()?.run.to_string())) {
                 Some(given) => session.find(&given).await,
-                None => session.latest_unfinished(mode.as_deref()).await,
+                None => {
+                    session
+                        .latest_unfinished(|state| mode.as_ref().is_none_or(|mode| *mode == state.mode))
+                        .await
+                }
             };
             let help = format!("if that was a goal, type /{COMMAND} start MODE GOAL");
             (resume(session, &run.map_err(|failure| failure.also(&help))?, conversation).await?, None)

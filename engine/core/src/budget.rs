@@ -91,8 +91,9 @@ impl Budget {
     }
 
     /// Reads each resource's name and amount.
-    #[doc(hidden)]
-    pub fn from_entries<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
+    pub(crate) fn from_entries<'a>(
+        entries: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, String> {
         let mut budget = Self::default();
         for (name, written) in entries {
             let Some(resource) = Resource::ALL.into_iter().find(|resource| resource.name() == name.trim())

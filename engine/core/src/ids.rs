@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{Address, Hash, Time};
 
 /// Text that cannot be an id.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +21,7 @@ pub struct InvalidId {
 pub struct RunId(String);
 
 impl RunId {
+    /// As it is written.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -63,6 +64,7 @@ pub(crate) fn is_name(name: &str) -> bool {
 /// One try at a call. The call is `at` and `turn`: asking again for a readable verdict is a new turn, and
 /// trying again after a failure is a new attempt. Both count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct AttemptId {
     pub at: Address,
     pub turn: u32,
@@ -70,7 +72,14 @@ pub struct AttemptId {
 }
 
 impl AttemptId {
+    /// Names the call in a store for ever. `started` tells its run from a deleted one of the same id.
+    #[doc(hidden)]
+    pub fn idempotency_key(&self, run: &RunId, started: Time) -> String {
+        format!("{:.32}", Hash::of(format!("{} {}", started.0, self.call_key(run)).as_bytes()))
+    }
+
     /// Names the call: the same for all its attempts, and unique among all runs of a store.
+    #[doc(hidden)]
     pub fn call_key(&self, run: &RunId) -> String {
         format!("{run}/{}/{}", self.at, self.turn)
     }

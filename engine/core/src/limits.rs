@@ -54,7 +54,7 @@ impl Limit {
 }
 
 /// The value of each [`Limit`]. Parses from a list such as `text=128MiB,nesting=32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, )]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits([u64; 5]);
 
 /// By name, so that a stored set stays readable when there is another limit.
@@ -67,7 +67,12 @@ impl Serialize for Limits {
 impl<'de> Deserialize<'de> for Limits {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let given = BTreeMap::<String, u64>::deserialize(from)?;
-        Ok(Self(Limit::ALL.map(|limit| given.get(limit.name()).copied().unwrap_or(Self::default().get(limit)))))
+        Ok(Self(Limit::ALL.map(|limit| {
+            given
+                .get(limit.name())
+                .copied()
+                .map_or(Self::default().get(limit), |value| value.clamp(1, limit.ceiling()))
+        })))
     }
 }
 
@@ -78,6 +83,7 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// In bytes, or as a count.
     pub fn get(&self, limit: Limit) -> u64 {
         self.0[limit as usize]
     }
@@ -98,7 +104,14 @@ impl FromStr for Limits {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
-        let mut limits = Self::default();
+        Self::default().with(list)
+    }
+}
+
+impl Limits {
+    /// Changes those that the list names, and keeps the rest.
+    pub fn with(self, list: &str) -> Result<Self, String> {
+        let mut limits = self;
         for setting in list.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             let Some(limit) = Limit::ALL.into_iter().find(|limit| limit.name() == name.trim()) else {

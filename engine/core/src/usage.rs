@@ -6,6 +6,7 @@ use crate::Budget;
 
 /// What one attempt consumed, as its agent reported it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     /// Input tokens that were not read from a cache.
     pub input_tokens: u64,
@@ -29,8 +30,20 @@ pub struct UsageTotal {
 }
 
 impl Usage {
+    /// So many tokens, at an unknown cost.
+    pub fn tokens(input_tokens: u64, cached_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, cached_tokens, output_tokens, cost_micros: None }
+    }
+
+    /// The same tokens, at this cost in millionths of a US dollar.
+    #[must_use]
+    pub fn costing(self, micros: impl Into<Option<u64>>) -> Self {
+        Self { cost_micros: micros.into(), ..self }
+    }
+
     /// The cost is unknown only if both are.
     #[must_use]
+    #[doc(hidden)]
     pub fn plus(self, more: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_add(more.input_tokens),

@@ -75,6 +75,12 @@ impl Engine {
         self.clock.now()
     }
 
+    /// Erases [deleted](crate::RunHandle::delete) runs from a local store, and returns how many bytes that freed. All
+    /// else waits meanwhile. PostgreSQL needs none of this.
+    pub async fn compact(&self) -> Result<u64> {
+        Ok(self.store.compact().await?)
+    }
+
     /// The ids of all its runs. The one that was added to last comes last.
     pub async fn runs(&self) -> Result<Vec<RunId>> {
         Ok(self.store.list().await?)

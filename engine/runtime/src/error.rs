@@ -34,24 +34,30 @@ pub enum Error {
     #[error("run {0} exists, and is never started again")]
     RunExists(RunId),
     /// This run has an event, at this number, that cannot be read. It cannot be appended to.
+    #[doc(hidden)]
     #[error("event {1} of run {0} cannot be read: {2}")]
     Undecodable(RunId, u64, DecodeError),
     /// An event of this run names a text that the store lacks.
     #[error("run {0} lacks its text {1:.12}")]
     MissingText(RunId, Hash),
     /// This version does not accept the mode that this run pinned.
+    #[doc(hidden)]
     #[error("the mode of run {0} cannot be used: {1}")]
     Definition(RunId, Box<Problem>),
     /// This run has no event of this number, but so many.
+    #[doc(hidden)]
     #[error("run {0} has no event {1}; its events are 1 to {2}")]
     NoSuchEvent(RunId, u64, u64),
     /// The run does not verify.
+    #[doc(hidden)]
     #[error("run {0} does not verify at event {seq}: {problem}", seq = .1.seq, problem = .1.problem)]
     Flawed(RunId, Flaw),
     /// Two histories of one run differ from this event on.
+    #[doc(hidden)]
     #[error("this store has another history of run {0}: they differ from event {1} on")]
     Diverged(RunId, u64),
     /// Why a file cannot be taken for an exported run.
+    #[doc(hidden)]
     #[error("it is not an exported run: {0}")]
     NotAnExport(String),
     /// An export could not be written.
@@ -67,6 +73,7 @@ pub enum Error {
     #[error("the value does not fit: {0}")]
     Json(#[from] serde_json::Error),
     /// Only a program that has registered this function can drive this run.
+    #[doc(hidden)]
     #[error("run {0} needs a program that has registered `{1}`")]
     NeedsCode(RunId, String),
     /// The function's code cannot go on with this run. [`Worker::recover`](crate::Worker::recover) tries again.
@@ -75,6 +82,9 @@ pub enum Error {
     /// This run has failed, with these words.
     #[error("run {0} has failed: {1}")]
     Failed(RunId, String),
+    /// This run has not ended, or its parent has not learnt of that yet.
+    #[error("run {0} is not over; cancel it or wait for its result, and then delete it")]
+    Unfinished(RunId),
     /// This run was cancelled.
     #[error("run {0} was cancelled")]
     Cancelled(RunId),

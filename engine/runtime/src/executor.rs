@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{AttemptId, Budget, Failure, Grant, RunId, Text, Tools, Tree, Usage, WorkflowTool};
+use gatefold_core::{AttemptId, Budget, Failure, Grant, RunId, Text, Time, Tools, Tree, Usage, WorkflowTool};
 use serde::{Deserialize, Serialize};
 
 use crate::{BoxError, CancellationToken};
@@ -16,7 +16,7 @@ use crate::{BoxError, CancellationToken};
 #[async_trait]
 pub trait Executor: Send + Sync {
     /// Makes an attempt whose intent has just been committed, and holds it to its timeout. Once `stop` is
-    /// cancelled it should end the attempt, and report only when all of it has ended.
+    /// cancelled it should end the attempt, and report only when all of it has ended. It must not block its thread.
     async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError>;
 
     /// Finds out what became of an attempt that an earlier driver began, and waits for it if it is still going.
@@ -39,7 +39,8 @@ pub trait Executor: Send + Sync {
 pub struct Call {
     /// The run that makes it.
     pub run: RunId,
-    /// Which attempt at which call. [`AttemptId::call_key`] makes a good idempotency key.
+    pub(crate) started: Time,
+    /// Which attempt at which call.
     pub attempt: AttemptId,
     /// What to do.
     pub action: Action,
@@ -70,6 +71,13 @@ pub struct Call {
     pub withheld: Vec<String>,
 }
 
+impl Call {
+    /// The same for all attempts at this call, and different for every other call in the store.
+    pub fn idempotency_key(&self) -> String {
+        self.attempt.idempotency_key(&self.run, self.started)
+    }
+}
+
 /// What a [`Call`] does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -89,10 +97,11 @@ pub enum Action {
     /// Runs this shell command.
     Command(String),
     /// Calls a closure of a function. An executor of modes never gets one to execute.
+    #[doc(hidden)]
     Step,
 }
 
-/// How an attempt went.
+/// How an attempt went. Its serialised form is for an executor's own short-lived files, and may change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::time::Duration;
 
 use gatefold_core::{
-    Due, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, Work, outcome,
+    Budget, Due, Hash, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, Work,
+    outcome,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -104,7 +105,7 @@ impl RunHandle {
     ///
     /// It fails with [`Error::Failed`], [`Error::Cancelled`] or [`Error::Stalled`] if there is no result.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
-        let is_over = |run: &Run| matches!(run.state.stage, Stage::Ended(_)) || is_stalled(run);
+        let is_over = |run: &Run| matches!(run.state.stage, Stage::Ended(_)) || run.state.is_stalled();
         let (run, id) = (self.until(is_over).await?, self.id.clone());
         match self.status_at_rest(&run).await? {
             Some(Status::Stalled(stall)) => Err(Error::Stalled(id, stall)),
@@ -161,7 +162,23 @@ impl RunHandle {
         self.submit(Observation::CancelRequested { by: by.to_owned() }, Texts::default()).await
     }
 
-    /// Its log.
+    /// Adds to the limits of its mode's budget, which lets it go on if it waits at one of them.
+    pub async fn raise_budget(&self, by: &str, more: Budget) -> Result<()> {
+        self.submit(Observation::BudgetRaised { by: by.to_owned(), more }, Texts::default()).await
+    }
+
+    /// Forgets a run that has ended, so that its id is free again. [`Engine::compact`] gives its space back.
+    pub async fn delete(&self) -> Result<()> {
+        let state = self.engine.load(&self.id).await?.state;
+        if !matches!(state.stage, Stage::Ended(_)) || state.parent.is_some() {
+            return Err(Error::Unfinished(self.id.clone()));
+        }
+        self.engine.neighbours.until_left(&self.id).await;
+        let _lease = self.engine.store().lease(&self.id).await?;
+        Ok(self.engine.store().delete(&self.id).await?)
+    }
+
+    /// Its log. An event names a [text](Self::text) by its hash.
     pub async fn events(&self) -> Result<Vec<Entry>> {
         self.engine.history(&self.id).await
     }
@@ -220,7 +237,7 @@ impl RunHandle {
 
     fn is_at_rest(&self, run: &Run) -> bool {
         matches!(run.state.stage, Stage::Ended(_))
-            || is_stalled(run)
+            || run.state.is_stalled()
             || run.state.due() > Due::At(self.engine.now())
     }
 
@@ -261,11 +278,8 @@ impl RunHandle {
         if let Some(hash) = run.state.output { self.text(hash).await } else { Ok(String::new()) }
     }
 
-    async fn text(&self, hash: gatefold_core::Hash) -> Result<String> {
+    /// One of the texts that its events name.
+    pub async fn text(&self, hash: Hash) -> Result<String> {
         Ok(self.engine.text(&self.id, hash).await?.as_str().to_owned())
     }
-}
-
-fn is_stalled(run: &Run) -> bool {
-    run.state.stage == Stage::Active && run.state.stall().is_some()
 }

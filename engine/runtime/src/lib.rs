@@ -48,9 +48,10 @@ pub use executor::{Action, Call, CallResult, Executor, Report};
 pub use function::{Approval, Attempt, Context, Stall, StepError, Stepping, Task, TaskError, Waiting};
 pub use gatefold_core::{
     Address, AttemptId, Budget, Failure, Grant, Hash, InputError, InvalidId, Limit, LimitExceeded, Limits,
-    Refusal, Resource, Response, RunId, Text, Time, Tools, Tree, Usage, WaitKind, Workflow, WorkspaceView,
+    Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, Usage, WaitId, WaitKind, Workflow,
+    WorkspaceView,
 };
-pub use gatefold_store::{Head, StoreError};
+pub use gatefold_store::{Damage, Head, Holder, StoreError};
 pub use handle::{Awaited, RunHandle, Status};
 pub use reading::Entry;
 pub use tokio_util::sync::CancellationToken;

@@ -160,7 +160,7 @@ impl Writer {
 pub(crate) fn duty(state: &State, now: Time) -> Option<Duty> {
     let (queue, due) = match state.due() {
         _ if state.queue.is_empty() || state.is_hosted() => return None,
-        _ if state.stage == Stage::Active && state.stall().is_some() => (stalled_in(&state.queue), Time(0)),
+        _ if state.is_stalled() => (stalled_in(&state.queue), Time(0)),
         Due::Now => (state.queue.clone(), now),
         Due::At(due) => (state.queue.clone(), due),
         Due::Never => return None,

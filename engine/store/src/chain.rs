@@ -10,6 +10,7 @@ const DOMAIN: &[u8] = b"gatefold event chain 1\0";
 pub struct Head {
     /// The number of the last event. The first is 1.
     pub seq: u64,
+    /// The hash of the last event, which covers those before it.
     pub hash: Hash,
 }
 

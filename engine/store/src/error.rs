@@ -14,26 +14,38 @@ pub enum StoreError {
     /// Somebody else appended first. Read what they wrote, and decide again.
     #[error("the log of run {run} has moved on")]
     Conflict { run: RunId },
+    /// Another driver has the run.
     #[error("run {run} is being driven by {holder}")]
+    #[non_exhaustive]
     Leased { run: RunId, holder: Holder },
+    /// Another driver may have taken the run over. The commit was not made.
     #[error("this driver no longer holds the lease of run {run}")]
+    #[non_exhaustive]
     LeaseLost { run: RunId },
+    /// Some of the run's events are lost. Other runs are not affected.
     #[error("run {run} cannot be read to its end: {damage}")]
+    #[non_exhaustive]
     Damaged { run: RunId, damage: Damage },
     /// The record is not as it was written, from this event on.
+    #[doc(hidden)]
     #[error("the record of run {run} has been altered at event {seq}: {problem}")]
     Altered { run: RunId, seq: u64, problem: String },
     /// The commit was not acknowledged, and none will be until the store is opened again.
     #[error("could not write to {path}: {cause}")]
+    #[non_exhaustive]
     WriteFailed { path: String, cause: String },
+    /// A file could not be read or locked.
     #[error("could not use {path}: {cause}")]
     Io { path: String, cause: String },
     /// An append that ends this way may still be committed.
     #[error("{holder} has the store open and does not answer; it may be suspended")]
+    #[non_exhaustive]
     Unresponsive { holder: Holder },
     /// An append that ends this way may still be committed.
     #[error("could not use the database at {address}: {cause}")]
+    #[non_exhaustive]
     Database { address: String, cause: String },
+    /// The store cannot do that, or is not one that this version can use.
     #[error("{0}")]
     Unsupported(String),
 }

@@ -6,6 +6,7 @@
 mod agenda;
 mod bells;
 mod chain;
+#[cfg(feature = "testing")]
 pub mod conformance;
 mod error;
 mod lease;
@@ -23,7 +24,7 @@ pub use agenda::{Claim, Demand, Duty};
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
 pub use lease::{Holder, Lease, LeaseToken};
-#[cfg(feature = "simulation")]
+#[cfg(feature = "testing")]
 pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
 pub use memory::MemoryStore;
@@ -36,7 +37,7 @@ pub const BLOB_BATCH_BYTES: usize = 1 << 20;
 /// The result of a store's operation.
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-/// Durable, append-only logs. Every implementation must pass [`conformance`].
+/// Durable, append-only logs. Every implementation must pass the conformance suite.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Appends all of a commit or none of it, and returns only once it is durable.
@@ -46,6 +47,11 @@ pub trait Store: Send + Sync {
 
     /// Some of the events after number `after`, in order. Empty only if there are none.
     async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>>;
+
+    /// As [`read`](Self::read), but it also checks all else that those events need in order to outlast a reboot.
+    async fn read_thoroughly(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        self.read(run, after).await
+    }
 
     /// A blob that was committed to this run.
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>>;

@@ -103,7 +103,7 @@ async fn damage_in_the_middle_is_reported_and_spares_other_runs() {
                 fs::remove_dir_all(fixture.path("index")).unwrap();
             }
             let store = fixture.open().await;
-            let Err(StoreError::Damaged { run, damage }) = events(&store, "hit").await else {
+            let Err(StoreError::Damaged { run, damage, .. }) = events(&store, "hit").await else {
                 panic!("damage to {victim} went unnoticed");
             };
             assert_eq!(run, id("hit"));
@@ -120,6 +120,38 @@ async fn damage_in_the_middle_is_reported_and_spares_other_runs() {
             assert!(fixture.journal().starts_with(&damaged), "the file must never be cut");
         }
     }
+}
+
+#[tokio::test]
+async fn a_thorough_reader_finds_damage_beside_an_entry_while_the_index_is_still_there() {
+    let fixture = Fixture::with(&[("a", "one"), ("b", "two")]).await;
+    let mut journal = fixture.journal();
+    let first_frame = journal.windows(4).position(|four| four == b"\xffGF\xfe").unwrap();
+    journal[first_frame + 8] ^= 1;
+    fs::write(fixture.path("journal"), journal).unwrap();
+    let store = fixture.open().await;
+    assert!(matches!(store.read_thoroughly(&id("a"), 0).await, Err(StoreError::Damaged { .. })));
+    assert_eq!(store.read_thoroughly(&id("b"), 0).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_snapshot_that_is_garbled_or_of_another_history_is_not_given() {
+    let fixture = Fixture::with(&[]).await;
+    let (store, file) = (fixture.open().await, fixture.path("index/states/a"));
+    let commit =
+        Commit::new(id("a"), Default::default(), [b"one".to_vec()]).with_snapshot(Some(b"state".to_vec()));
+    store.append(commit).await.unwrap();
+    assert!(store.snapshot(&id("a")).await.unwrap().is_some());
+    let whole = fs::read(&file).unwrap();
+    let mut garbled = whole.clone();
+    garbled[whole.len() - 5] ^= 1;
+    fs::write(&file, garbled).unwrap();
+    assert_eq!(store.snapshot(&id("a")).await.unwrap(), None);
+
+    store.delete(&id("a")).await.unwrap();
+    append(&store, "a", "another").await.unwrap();
+    fs::write(&file, whole).unwrap();
+    assert_eq!(store.snapshot(&id("a")).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -3,7 +3,8 @@
 //! A [`Scenario`] follows one run that you spell out:
 //!
 //! ```
-//! use gatefold_modes::testing::Subject;
+//! # mod gatefold { pub use gatefold_modes as modes; }
+//! use gatefold::modes::testing::Subject;
 //!
 //! Subject::load("build-review")?
 //!     .given("Add a flag")
@@ -17,8 +18,9 @@
 //! A [`Trial`] is a random run. One that fails a property is shrunk, and printed step by step:
 //!
 //! ```
-//! use gatefold_modes::testing::Subject;
-//! use gatefold_modes::testing::proptest::prelude::*;
+//! # mod gatefold { pub use gatefold_modes as modes; }
+//! use gatefold::modes::testing::Subject;
+//! use gatefold::modes::testing::proptest::prelude::*;
 //!
 //! proptest!(|(run in Subject::load("build-review").unwrap().runs())| {
 //!     run.check()?;

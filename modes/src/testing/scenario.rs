@@ -183,7 +183,8 @@ impl Scenario {
 
     fn met_at_once(&mut self, want: Want) -> Option<Observation> {
         let Want::Prepare(attempt) = want else { return want.due_timer(self.now) };
-        let view = WorkspaceView { tree: self.tree.clone(), has_commit: true, ..WorkspaceView::default() };
+        let mut view = WorkspaceView::of_tree(self.tree.clone());
+        view.has_commit = true;
         let preparation =
             prepare(&self.workflow, &self.state, &attempt.at, &view, &Limits::default(), &mut self.texts);
         Some(Observation::PhasePrepared { attempt, view, preparation })

@@ -112,7 +112,7 @@ impl World<'_> {
                 Preparation::Parts { parts, .. } if is_for_each() => Happening::FansOut(parts.len()),
                 _ => Happening::GoesOn,
             };
-            let view = WorkspaceView { tree: Some(position.tree()), ..WorkspaceView::default() };
+            let view = WorkspaceView::of_tree(position.tree());
             Move::new(
                 &attempt.at,
                 happening,

@@ -175,3 +175,13 @@ fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
     let both = sandbox.analysis("--all");
     assert_eq!((&both["total"]["inferences"], &both["messages"]["reply"]), (&json!(5), &json!(5)));
 }
+
+#[test]
+fn a_chat_in_other_letter_case_is_read_or_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.write("chats/A.CHAT", "user: Run\nmeta: PT=10 CT=4 TT=14\nassistant: done\n");
+    sandbox.write("chats/b.chat", "User: Run\nMeta: pt=10 ct=4 tt=14\n");
+    let analysis = sandbox.analysis("chats");
+    assert_eq!(tokens(&analysis["total"]), [10, 0, 4]);
+    assert!(analysis["warnings"][0].as_str().unwrap().contains("a role is in lower case"), "{analysis}");
+}

@@ -77,6 +77,7 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
         (MODE.to_owned(), "---\nname: [\n---\n", "not a YAML table"),
         (MODE.to_owned(), "---\ncapabilities: [ReadAccess]\n---\n", "not a table with a `type`"),
         (MODE.to_owned(), "---\nagent: { singleton: often }\n---\n", "`agent.singleton` cannot be used"),
+        (MODE.to_owned(), "---\nio: { returns_enforcement: strcit }\n---\n", "is `strict` or `advisory`"),
         (MODE.replace("delegate = 'boss'", "delegate = 'bos'"), HELPER, "did you mean `boss`"),
         (MODE.replace("skill = 'lead/SKILL.md'", "spawns = ['helpr']"), HELPER, "did you mean `helper`"),
         (
@@ -100,4 +101,14 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
         sandbox.write("helper.md", helper);
         sandbox.gatefold("modes m.toml").exits(2).says(cause);
     }
+}
+
+#[test]
+fn a_printed_mode_finds_its_manifests_from_another_folder() {
+    let sandbox = playing("");
+    for (name, text) in [("lead/SKILL.md", LEAD), ("helper.md", HELPER), ("m.toml", MODE)] {
+        sandbox.write(name, text);
+    }
+    sandbox.write("elsewhere/m.toml", &sandbox.gatefold("modes m.toml").exits(0).stdout);
+    sandbox.gatefold("modes elsewhere/m.toml").exits(0);
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 /// A bare value may hold spaces, and ends before the next key. One with `=` in it is in quotes.
-pub(super) fn fields(mut rest: &str) -> BTreeMap<&str, String> {
+pub(super) fn fields(mut rest: &str) -> BTreeMap<String, String> {
     let mut fields = BTreeMap::new();
     while let Some((before, after)) = rest.split_once('=') {
         let key = before.rsplit(char::is_whitespace).next().unwrap_or_default();
         let (value, length) = after.strip_prefix('"').and_then(quoted).unwrap_or_else(|| bare(after));
-        fields.insert(key, value);
+        fields.insert(key.to_ascii_lowercase(), value);
         rest = &after[length..];
     }
     fields

@@ -32,8 +32,19 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
             "agent" => agent.clone_from(&content),
             _ => analyzer.message(role),
         }
+        if let Some(line) = content.lines().find(|line| looks_like_meta(line)) {
+            analyzer.warn(format!(
+                "`{line:.40}` is taken for text, since a role is in lower case and begins its line"
+            ));
+        }
         so_far = chained;
     }
+}
+
+fn looks_like_meta(line: &str) -> bool {
+    line.split_once(':').is_some_and(|(role, rest)| {
+        role != "meta" && role.trim().eq_ignore_ascii_case("meta") && rest.contains('=')
+    })
 }
 
 fn id_of(message: &Value) -> &str {
@@ -98,7 +109,7 @@ fn note_meta(analyzer: &mut Analyzer, content: &str, role: &str, chained: Option
         role: role.to_owned(),
         model: fields.remove("model"),
         requests: 1,
-        usage: Usage { input_tokens, cached_tokens, output_tokens, cost_micros: None },
+        usage: Usage::tokens(input_tokens, cached_tokens, output_tokens),
         total_tokens: total.or(Some(input_tokens.saturating_add(output_tokens))),
         ..Inference::default()
     });

@@ -131,6 +131,7 @@ events! {
 
 /// The workspace at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct WorkspaceView {
     /// The hash of all its files, if it is under git.
     pub tree: Option<String>,
@@ -139,6 +140,13 @@ pub struct WorkspaceView {
     pub diff: Option<String>,
     /// The folder in which the run's artifacts are files.
     pub artifacts: Option<String>,
+}
+
+impl WorkspaceView {
+    /// A workspace whose files have this hash, and of which nothing else is known.
+    pub fn of_tree(tree: impl Into<Option<String>>) -> Self {
+        Self { tree: tree.into(), ..Self::default() }
+    }
 }
 
 /// A file that a call left.

@@ -72,9 +72,9 @@ pub struct Brief {
 
 impl Work {
     pub const STEP: &str = "step";
-    pub const SLEEP: &str = "sleep";
-    pub const APPROVAL: &str = "approval";
-    pub const SIGNAL: &str = "signal";
+    pub(crate) const SLEEP: &str = "sleep";
+    pub(crate) const APPROVAL: &str = "approval";
+    pub(crate) const SIGNAL: &str = "signal";
     pub const CHILD: &str = "child";
 
     /// The phase that carries it out for a function. No function has the last two.

@@ -39,7 +39,7 @@ pub struct Breach {
 
 impl Breach {
     /// The claim that every mode makes.
-    pub const CAPS: &str = "no cap is exceeded";
+    pub(crate) const CAPS: &str = "no cap is exceeded";
 }
 
 impl<'w> Explorer<'w> {

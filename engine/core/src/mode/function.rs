@@ -61,6 +61,11 @@ impl Workflow {
         Err(Problem::new(format!("{name:?} is not of the form name@version"), help))
     }
 
+    /// The name in `name@version`.
+    pub fn unversioned(name: &str) -> &str {
+        name.split_once('@').map_or(name, |(name, _)| name)
+    }
+
     /// Whether it is a [`function`](Self::function).
     pub fn is_function(&self) -> bool {
         matches!(self.root().first().kind, Kind::Function)

@@ -49,10 +49,13 @@ impl InputValue {
 #[non_exhaustive]
 pub enum InputError {
     #[error("the mode `{mode}` has no input `{name}`; {help}")]
+    #[non_exhaustive]
     Unknown { mode: String, name: String, help: String },
     #[error("the mode `{mode}` needs a value for its input `{name}`")]
+    #[non_exhaustive]
     Missing { mode: String, name: String },
     #[error("the input `{name}` must be {expected}, not {given:?}")]
+    #[non_exhaustive]
     Mistyped { name: String, expected: &'static str, given: String },
 }
 

@@ -125,6 +125,11 @@ impl State {
         })
     }
 
+    /// Whether it is under way, and waits for other code.
+    pub fn is_stalled(&self) -> bool {
+        self.stage == crate::Stage::Active && self.stall().is_some()
+    }
+
     pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: Option<u64>) {
         let Some((lead, key)) = at.lead().and_then(|lead| self.leads.get_mut(&lead)).zip(at.task()) else {
             return;

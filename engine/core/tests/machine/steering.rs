@@ -27,7 +27,7 @@ fn a_budget_reads_as_people_write_it() {
 #[test]
 fn failed_attempts_spend_money_and_only_agents_wait_for_more() {
     let mut run = Scenario::with_budget(&[("main", LOOP)], "usd = '5'");
-    run.usage = Some(Usage { cost_micros: Some(4_000_000), ..Usage::default() });
+    run.usage = Some(Usage::default().costing(4_000_000));
     run.fail(Failure::Error).wait(1);
     assert_eq!(run.state.budget_left().to_string(), "usd=1");
     run.reply("built").is("calls test").exit(1).is("budget at build");

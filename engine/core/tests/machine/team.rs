@@ -58,7 +58,7 @@ impl Team {
         if let Some(Want::Prepare(attempt)) =
             self.state.work().into_iter().find(|want| matches!(want, Want::Prepare(_)))
         {
-            let view = WorkspaceView { tree: Some(self.edits.to_string()), ..WorkspaceView::default() };
+            let view = WorkspaceView::of_tree(self.edits.to_string());
             let preparation =
                 prepare(&self.workflow, &self.state, &attempt.at, &view, &Limits::default(), &mut self.texts);
             assert!(matches!(preparation, Preparation::Ready { .. }));

@@ -23,6 +23,8 @@ pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<L
         let mut walk = Walk { engine, id, sender, batch: Vec::new() };
         let end = walk.all().await;
         walk.send_batch().await;
+        // Whoever gets the end may exit at once, and must be the one to close the store.
+        drop(walk.engine);
         let _ = walk.sender.send(end.map(|()| None)).await;
     })
 }
@@ -37,7 +39,7 @@ struct Walk {
 impl Walk {
     async fn all(&mut self) -> Result<()> {
         let (mut head, mut seen, mut bytes) = (Head::default(), HashSet::new(), 0);
-        while let page = self.engine.store().read(&self.id, head.seq).await?
+        while let page = self.engine.store().read_thoroughly(&self.id, head.seq).await?
             && !page.is_empty()
         {
             let (mut wanted, mut fetched) = (VecDeque::new(), VecDeque::new());

@@ -70,6 +70,7 @@ impl ExportFile {
         let (mut unclaimed, mut expected) = (VecDeque::new(), Vec::new());
         while lines.advance()? {
             let checked = match serde_json::from_slice(lines.text()) {
+                _ if str::from_utf8(lines.text()).is_err() => Err("is not UTF-8".to_owned()),
                 Err(_) => Err("is not a line of an export".to_owned()),
                 Ok(_) if self.last().seq >= end.seq => {
                     Err(format!("comes after the {} events that the header counts", end.seq))

@@ -40,7 +40,7 @@ pub(super) async fn find(engine: &Engine, call: &Call, key: Hash) -> Result<Opti
         Ending::Exited { status, output } => CallResult::Exit(status, text(output).await?),
         _ => return Ok(None),
     });
-    report.usage = Some(Usage { cost_micros: Some(0), ..Usage::default() });
+    report.usage = Some(Usage::default().costing(0));
     report.tree = if let Tree::Git(tree) = &call.tree { Some(tree.clone()) } else { None };
     Ok(Some((report, (run, seq))))
 }

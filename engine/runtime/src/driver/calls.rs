@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -12,6 +12,7 @@ use gatefold_core::{
     item_of, retell,
 };
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::cache;
@@ -92,7 +93,7 @@ impl Calls {
                     !intents.contains(attempt),
                     matches!(want, Want::Stop(_)),
                 );
-                // Handing a call to another thread costs more than a quick one takes. With nothing beside it, it holds nothing up.
+                // Handing a call to another thread costs more than a quick one takes. No other call or timer is waiting.
                 match is_alone.then(|| (&mut attempt).now_or_never()).flatten() {
                     None => drop(self.tasks.spawn(attempt)),
                     ended => self.prompt = ended,
@@ -205,6 +206,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
     let (grants, withheld) = workflow.entitlements(state, &attempt.at);
     Some(Call {
         run: writer.run.id.clone(),
+        started: state.started,
         attempt: attempt.clone(),
         action,
         round: *round,

@@ -104,7 +104,7 @@ impl Driver {
     }
 
     pub(crate) async fn drive_function(mut self, function: Function) -> Result<Run> {
-        let executor = self.code.insert(Code::new(function, self.writer.run.state.started)).executor();
+        let executor = self.code.insert(Code::new(function)).executor();
         self.drive(executor, &NoWorkspace, CancellationToken::new()).await
     }
 
@@ -178,7 +178,7 @@ impl Driver {
             loop {
                 // A suspended owner of the store is no reason to abandon a call that may take an hour yet.
                 match engine.store().watch(&run.id, run.head.seq).await {
-                    Err(StoreError::Unresponsive { holder }) => {
+                    Err(StoreError::Unresponsive { holder, .. }) => {
                         tracing::warn!(%holder, "the store does not answer")
                     }
                     other => return other,

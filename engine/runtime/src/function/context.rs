@@ -44,7 +44,8 @@ impl Context {
     /// Calls `work` with `input` at least once, and records its value exactly once.
     ///
     /// A replay with another key or input is a [`Stall`](crate::Stall), so give it all that the value depends on.
-    /// Each attempt gets clones of `input` and `work`. An error or a panic fails only that attempt.
+    /// Each attempt gets clones of `input` and `work`. An error or a panic fails only that attempt. Like any
+    /// async code it must not block its thread: give such work to `spawn_blocking`.
     pub fn step<I, O, F, Fut>(&self, key: &str, input: I, work: F) -> Task<O, Stepping>
     where
         I: Serialize + Clone + Send + 'static,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gatefold_core::{
-    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Time, Workflow,
+    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Workflow,
 };
 
 use super::board::{Board, Request, Shown, Slot, SlotState};
@@ -54,14 +54,8 @@ fn leading(state: &State) -> Option<(&Address, &Lead)> {
 }
 
 impl Code {
-    pub(crate) fn new(function: Function, started: Time) -> Self {
-        Self {
-            function,
-            steps: Arc::new(Steps::new(started)),
-            execution: None,
-            has_caught_up: false,
-            durable: None,
-        }
+    pub(crate) fn new(function: Function) -> Self {
+        Self { function, steps: Arc::default(), execution: None, has_caught_up: false, durable: None }
     }
 
     pub(crate) fn executor(&self) -> Arc<dyn Executor> {

@@ -24,9 +24,7 @@ impl Attempt {
     /// The same for all attempts at this step, and different for every other step in the store. Give it to the
     /// service that the step calls, so that a repeated attempt has no second effect.
     pub fn idempotency_key(&self) -> String {
-        let named =
-            gatefold_core::Hash::of(format!("{} {}", self.started.0, self.id.call_key(&self.run)).as_bytes());
-        format!("{named:.32}")
+        self.id.idempotency_key(&self.run, self.started)
     }
 
     /// From 1. One that a crash cut short counts too.
@@ -39,15 +37,12 @@ impl Attempt {
 pub(super) type Closure = Box<dyn Fn(Attempt) -> BoxFuture<'static, Result<String, StepError>> + Send>;
 
 /// The steps that have not ended, each with its timeout.
+#[derive(Default)]
 pub(super) struct Steps {
-    started: Time,
     open: Mutex<BTreeMap<Address, (Closure, Duration)>>,
 }
 
 impl Steps {
-    pub(super) fn new(started: Time) -> Self {
-        Self { started, open: Mutex::default() }
-    }
     pub(super) fn open(&self) -> MutexGuard<'_, BTreeMap<Address, (Closure, Duration)>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -56,7 +51,7 @@ impl Steps {
 #[async_trait]
 impl Executor for Steps {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError> {
-        let attempt = Attempt { run: call.run.clone(), started: self.started, id: call.attempt.clone() };
+        let attempt = Attempt { run: call.run.clone(), started: call.started, id: call.attempt.clone() };
         let made = self.open().get(&call.attempt.at).map(|(closure, timeout)| (closure(attempt), *timeout));
         let Some((future, timeout)) = made.filter(|_| !stop.is_cancelled()) else {
             return Ok(Report::failed(Failure::NeverStarted, "it was not wanted any more"));

@@ -24,6 +24,8 @@ use claims::HeldBack;
 pub use registered::{RegisteredFunction, RegisteredMode};
 
 const DEFAULT_CAPACITY: u16 = 128;
+/// A step that blocks its thread cannot be dropped, and must not hold a shutdown up for ever.
+const TIME_TO_DROP: Duration = Duration::from_secs(1);
 
 /// Drives the runs of one queue for a [`Worker`], which has claimed them.
 #[async_trait]
@@ -177,7 +179,7 @@ impl Worker {
         self.0.drain.cancel();
         let in_time = tokio::time::timeout(grace, all_places()).await.is_ok();
         self.0.abandon.cancel();
-        drop(all_places().await);
+        drop(tokio::time::timeout(TIME_TO_DROP, all_places()).await);
         in_time
     }
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use gatefold_core::{Event, Hash, State, Workflow};
+use gatefold_core::{Event, Fact, Hash, Observation, Texts, Workflow};
 use gatefold_store::StoreError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -60,7 +60,7 @@ impl RegisteredMode {
 
     /// Starts a run, and returns once that is durable. `inputs` are names, with values as a person would type them.
     ///
-    /// If the id is that of a run with the same goal, of any version of this name, it returns that run. Any other run
+    /// If the id is that of a run with the same goal and inputs, of any version of this name, it returns that run. Any other run
     /// of the id is [`Error::RunExists`].
     pub async fn start(&self, id: &str, goal: &str, inputs: &[(&str, &str)]) -> Result<RunHandle> {
         self.0.start(id, goal.to_owned(), inputs).await
@@ -103,25 +103,34 @@ impl Engine {
     }
 
     async fn enqueue_once(&self, new: NewRun) -> Result<RunHandle> {
-        let unversioned = |queue: &str| queue.split('@').next().map(str::to_owned);
-        let (id, asked) = (new.id.clone(), (unversioned(&new.queue), Hash::of(new.goal.as_bytes())));
-        if self.store().head(&id).await?.seq == 0 {
-            match self.enqueue(new).await {
+        if self.store().head(&new.id).await?.seq == 0 {
+            match self.enqueue(new.clone()).await {
                 Err(Error::RunExists(_)) => {}
-                enqueued => return enqueued.and_then(|_| self.run(id.as_str())),
+                enqueued => return enqueued.and_then(|run| self.run(run.id.as_str())),
             }
         }
-        // Its first event says enough, and its state may be large.
-        let mut begun = State::default();
-        let page = self.store().read(&id, 0).await?;
-        page.iter()
-            .take(1)
-            .flat_map(|first| Event::decode(&first.bytes))
-            .for_each(|first| begun.evolve(&first));
-        if (unversioned(&begun.queue), begun.goal) == asked {
-            self.run(id.as_str())
+        if self.was_started_as(&new).await? {
+            self.run(new.id.as_str())
         } else {
-            Err(Error::RunExists(id))
+            Err(Error::RunExists(new.id))
         }
+    }
+
+    /// Its first event says enough, and its state may be large.
+    async fn was_started_as(&self, new: &NewRun) -> Result<bool> {
+        let first =
+            self.store().read(&new.id, 0).await?.first().and_then(|first| Event::decode(&first.bytes).ok());
+        let Some(Fact::Observed(Observation::RunStarted { queue, goal, inputs, definition, .. })) =
+            first.map(|first| first.fact)
+        else {
+            return Ok(false);
+        };
+        // Another version may have other inputs and other defaults.
+        let is_same_version = definition == new.workflow.pinned().hash();
+        let asked = new.workflow.resolve_inputs(&new.inputs, &mut Texts::default())?;
+        let mut compared = asked.iter().filter(|(name, _)| is_same_version || new.inputs.contains_key(*name));
+        Ok(Workflow::unversioned(&queue) == Workflow::unversioned(&new.queue)
+            && goal == Hash::of(new.goal.as_bytes())
+            && compared.all(|(name, value)| inputs.get(name) == Some(value)))
     }
 }

@@ -3,6 +3,7 @@
 mod changed_code;
 mod children;
 mod crashes;
+mod modes;
 mod steps;
 mod waits;
 mod workers;

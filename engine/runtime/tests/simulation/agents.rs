@@ -38,7 +38,11 @@ impl Agents {
 
     /// Why the call must not be made, if it must not.
     fn objection(&self, call: &Call) -> Option<&'static str> {
-        let with_attempt = |attempt| (call.run.clone(), AttemptId { attempt, ..call.attempt.clone() });
+        let with_attempt = |attempt| {
+            let mut id = call.attempt.clone();
+            id.attempt = attempt;
+            (call.run.clone(), id)
+        };
         self.attempts.range(with_attempt(0)..with_attempt(u32::MAX)).find_map(|((_, id), earlier)| {
             match earlier.report.as_ref().map(|report| &report.result) {
                 _ if id.attempt >= call.attempt.attempt => {
@@ -147,7 +151,7 @@ pub(crate) struct Files<'a>(pub(crate) &'a Process, pub(crate) &'a RunId);
 impl Workspace for Files<'_> {
     async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
         self.0.step().await;
-        Ok(WorkspaceView { tree: Some(self.0.world.lock().tree(self.1)), ..WorkspaceView::default() })
+        Ok(WorkspaceView::of_tree(self.0.world.lock().tree(self.1)))
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {

@@ -160,7 +160,12 @@ impl User<'_> {
 
     async fn inspect(&self, run: &Run) -> Result<()> {
         // It reads on a second thread, whose timing no seed decides, so all else stands still meanwhile.
-        let verify = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(self.engine.verify(&run.id));
+        let verify = || {
+            tokio::runtime::Builder::new_current_thread()
+                .build()
+                .unwrap()
+                .block_on(self.engine.verify(&run.id))
+        };
         let audit = std::thread::scope(|scope| scope.spawn(verify).join().unwrap())?;
         let mut world = self.process.world.lock();
         if audit.flaw().is_some() || audit.not_replayed.is_some() {

@@ -64,6 +64,12 @@ pub(super) struct Span {
     checksum: u32,
 }
 
+impl Intact {
+    pub(super) fn into_part(self, span: Span) -> Option<Vec<u8>> {
+        self.body.get(span.start as usize..)?.get(..span.len as usize).map(<[u8]>::to_vec)
+    }
+}
+
 impl Mark {
     pub(super) fn span(&self, body: &[u8], bytes: Range<usize>) -> Span {
         let (start, len) = (bytes.start as u32, bytes.len() as u32);

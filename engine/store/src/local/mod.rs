@@ -14,7 +14,7 @@ mod journal;
 mod lock;
 mod owner;
 mod protocol;
-#[cfg(feature = "simulation")]
+#[cfg(feature = "testing")]
 pub mod simulation;
 mod snapshots;
 mod socket;
@@ -33,7 +33,7 @@ use tokio::time::{Instant, sleep};
 use folder::Folder;
 pub use lock::ProcessLock;
 use owner::Owner;
-use protocol::{Reply, Request};
+use protocol::{Check, Reply, Request};
 
 use crate::agenda::LOOK_AGAIN;
 use crate::error::At;
@@ -52,7 +52,7 @@ pub struct LocalStore {
 
 enum Seat {
     Shared(Shared),
-    #[cfg(feature = "simulation")]
+    #[cfg(feature = "testing")]
     Simulated(Box<simulation::Inline>),
 }
 
@@ -83,7 +83,7 @@ impl LocalStore {
     async fn ask(&self, request: Request) -> Result<Reply> {
         match &self.seat {
             Seat::Shared(shared) => shared.ask(Arc::new(request)).await,
-            #[cfg(feature = "simulation")]
+            #[cfg(feature = "testing")]
             Seat::Simulated(inline) => inline.ask(Arc::new(request)).await,
         }
     }
@@ -92,7 +92,7 @@ impl LocalStore {
     fn lease_file(&self, run: &RunId) -> Option<PathBuf> {
         match &self.seat {
             Seat::Shared(shared) => Some(shared.folder.lease(run)),
-            #[cfg(feature = "simulation")]
+            #[cfg(feature = "testing")]
             Seat::Simulated(_) => None,
         }
     }
@@ -152,7 +152,11 @@ impl Store for LocalStore {
     }
 
     async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
-        Ok(ask!(self, Request::Read(run.clone(), after), Records))
+        Ok(ask!(self, Request::Read(run.clone(), after, Check::Entry), Records))
+    }
+
+    async fn read_thoroughly(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
+        Ok(ask!(self, Request::Read(run.clone(), after, Check::Frame), Records))
     }
 
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>> {

@@ -13,7 +13,7 @@ pub(super) const VERSION: u8 = 4;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Append(Commit),
-    Read(RunId, u64),
+    Read(RunId, u64, Check),
     Blobs(RunId, Vec<Hash>),
     Snapshot(RunId),
     List,
@@ -28,6 +28,14 @@ pub(super) enum Request {
     /// Answered once the agenda has another version than this.
     WatchDuties(u64),
     Latest,
+}
+
+/// How much is checked of what is read.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Check {
+    Entry,
+    /// Damage anywhere in a frame loses all of it, once the index is built again.
+    Frame,
 }
 
 #[derive(Serialize, Deserialize)]

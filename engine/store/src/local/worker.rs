@@ -55,7 +55,7 @@ impl Worker {
                 Request::Offer(demand) => {
                     self.vault.agenda().map(|agenda| Reply::Offer(agenda.offer(demand)))
                 }
-                Request::Read(run, after) => self.vault.read(run, *after).map(Reply::Records),
+                Request::Read(run, after, check) => self.vault.read(run, *after, *check).map(Reply::Records),
                 Request::Blobs(run, hashes) => self.vault.blobs(run, hashes).map(Reply::Blobs),
                 Request::Snapshot(run) => self.vault.snapshot(run).map(Reply::Snapshot),
                 Request::Delete(run) => self.vault.delete(run).map(Reply::Deleted),
@@ -76,13 +76,15 @@ impl Worker {
     }
 
     fn commit(&mut self, group: Group) {
-        let results = self.vault.append(&group.commits);
+        let (results, mut snapshots) = (self.vault.append(&group.commits), Vec::new());
         for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
             if let Ok(head) = result {
                 self.wake(&commit.run, head);
+                snapshots.extend(commit.snapshot.iter().map(|snapshot| (&commit.run, head, snapshot)));
             }
             let _ = replier.send(result.map(Reply::Head));
         }
+        snapshots.into_iter().for_each(|(run, head, snapshot)| self.vault.keep_snapshot(run, head, snapshot));
     }
 
     fn wake_workers(&mut self) {

@@ -158,6 +158,11 @@ impl Store for PostgresStore {
         rows.iter().map(|row| run_id(row.get(0))).collect()
     }
 
+    async fn latest(&self) -> Result<Option<RunId>> {
+        let latest = "SELECT id FROM gatefold.runs WHERE seq > 0 ORDER BY last_append DESC LIMIT 1";
+        self.reader.query(latest, &[]).await?.first().map(|row| run_id(row.get(0))).transpose()
+    }
+
     async fn head(&self, run: &RunId) -> Result<Head> {
         let row = self.row("SELECT seq, hash FROM gatefold.runs WHERE id = $1", run).await?;
         Ok(row.map(|row| head_in(&row, 0)).unwrap_or_default())

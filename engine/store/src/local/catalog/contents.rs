@@ -4,6 +4,7 @@
 //! in memory. A key for each blob would make every step wait for sled to fetch a page of it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use bincode::Options;
@@ -14,7 +15,7 @@ use crate::local::index::Indexed;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
 
-/// The contents of a run are let go once it has been left alone for this long, or among so many others.
+/// The contents of a run are let go once only others have been used for this long, or so many others.
 const IDLE: Duration = Duration::from_secs(30);
 const RUNS_PER_GENERATION: usize = 1024;
 
@@ -95,13 +96,12 @@ impl InUse {
         run: u32,
         load: impl FnOnce() -> Indexed<Contents>,
     ) -> Indexed<&Contents> {
-        if !self.recent.contains_key(&run) {
-            let contents = self.older.remove(&run).map_or_else(load, Ok)?;
-            if self.recent.len() >= RUNS_PER_GENERATION || self.since.elapsed() > IDLE {
-                (self.older, self.since) = (std::mem::take(&mut self.recent), Instant::now());
-            }
-            self.recent.insert(run, contents);
+        if self.recent.len() > RUNS_PER_GENERATION || self.since.elapsed() > IDLE {
+            (self.older, self.since) = (std::mem::take(&mut self.recent), Instant::now());
         }
-        Ok(&self.recent[&run])
+        Ok(match self.recent.entry(run) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(self.older.remove(&run).map_or_else(load, Ok)?),
+        })
     }
 }

@@ -1,10 +1,10 @@
 //! Writing the journal again without the runs that were deleted.
 
 use super::{Tried, Vault};
-use crate::Result;
 use crate::local::frame::{Entry, Frame};
 use crate::local::index_files::{IndexFailure, distrust};
 use crate::local::journal::{self, Journal};
+use crate::{Result, StoreError};
 
 impl Vault {
     /// Returns the bytes freed. Until one atomic rename, the old journal is untouched.
@@ -29,7 +29,13 @@ impl Vault {
         while let Some(intact) = self.journal.next_frame(read)? {
             read = intact.mark.end;
             let mut living = Vec::new();
-            for entry in Frame::decode(&intact.body).into_iter().flat_map(|frame| frame.entries) {
+            let unreadable = || {
+                let damage = self.journal.damage_at(intact.mark.offset);
+                StoreError::Unsupported(format!(
+                    "{damage}, or another version of Gatefold wrote there; nothing was erased"
+                ))
+            };
+            for entry in Frame::decode(&intact.body).ok_or_else(unreadable)?.entries {
                 living.extend(self.is_living(&entry, intact.mark.offset)?.then_some(entry));
             }
             if !living.is_empty() {

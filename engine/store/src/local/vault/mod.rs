@@ -16,6 +16,7 @@ use super::frame::{Entry, Frame};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
+use super::protocol::Check;
 use super::snapshots;
 use crate::agenda::Agenda;
 use crate::{Commit, Damage, Head, Result, StoreError};
@@ -157,7 +158,8 @@ impl Vault {
         let run = &commit.run;
         let summary = self.unbroken(run)?;
         if summary.as_ref().map(|summary| summary.head).unwrap_or_default() != commit.after {
-            let repeated = self.page(run, commit.after.seq, 1)?.iter().any(|record| record.head == head);
+            let repeated =
+                self.page(run, commit.after.seq, 1, Check::Entry)?.iter().any(|record| record.head == head);
             return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
         }
         let (contents, mut seen) =
@@ -195,14 +197,13 @@ impl Vault {
         if !entries.is_empty()
             && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
         {
-            written.drain(..).for_each(|position| results[position] = Err(error.clone()));
-        }
-        for (commit, result) in written.into_iter().map(|position| (commits[position], &results[position])) {
-            if let (Some(folder), Some(snapshot), Ok(head)) = (&self.folder, &commit.snapshot, result) {
-                snapshots::write(folder, &commit.run, *head, Bytes::new(snapshot));
-            }
+            written.into_iter().for_each(|position| results[position] = Err(error.clone()));
         }
         results
+    }
+
+    pub(super) fn keep_snapshot(&self, run: &RunId, head: Head, snapshot: &[u8]) {
+        self.folder.iter().for_each(|folder| snapshots::write(folder, run, head, Bytes::new(snapshot)));
     }
 
     pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {

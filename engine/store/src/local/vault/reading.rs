@@ -7,27 +7,44 @@ use super::{Fault, Tried, Vault};
 use crate::local::frame::Entry;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
+use crate::local::protocol::Check;
 use crate::local::snapshots;
 use crate::{BLOB_BATCH_BYTES, Head, Record, Result};
 
 const COMMITS_PER_PAGE: usize = 256;
 
 impl Vault {
-    fn with_entry<T>(&self, run: &RunId, span: Span, take: impl FnOnce(Entry) -> T) -> Tried<T> {
-        let bytes = self.journal.read(span)?.ok_or_else(|| self.damaged(run, span.frame))?;
+    fn with_entry<T>(
+        &self,
+        run: &RunId,
+        span: Span,
+        check: Check,
+        take: impl FnOnce(Entry) -> T,
+    ) -> Tried<T> {
+        let bytes = match check {
+            Check::Entry => self.journal.read(span)?,
+            Check::Frame => self.journal.frame_at(span.frame)?.and_then(|frame| frame.into_part(span)),
+        };
+        let bytes = bytes.ok_or_else(|| self.damaged(run, span.frame))?;
         let entry = Entry::decode(&bytes).filter(|entry| entry.run == *run);
         Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's entry".into()))?))
     }
 
     /// Returns what can be read before any damage. The next page then reports it.
-    pub(super) fn page(&mut self, run: &RunId, after: u64, commits: usize) -> Tried<Vec<Record>> {
+    pub(super) fn page(
+        &mut self,
+        run: &RunId,
+        after: u64,
+        commits: usize,
+        check: Check,
+    ) -> Tried<Vec<Record>> {
         let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
         if after >= summary.head.seq {
             return self.unbroken(run).map(|_| Vec::new());
         }
         let mut records = Vec::new();
         for span in Vec::from_iter(self.catalog.contents(&summary)?.commits(after).take(commits)) {
-            let more = self.with_entry(run, span, |entry| {
+            let more = self.with_entry(run, span, check, |entry| {
                 records.extend(entry.records().filter(|record| record.head.seq > after));
             });
             match more {
@@ -42,8 +59,8 @@ impl Vault {
         Ok(records)
     }
 
-    pub(in crate::local) fn read(&mut self, run: &RunId, after: u64) -> Result<Vec<Record>> {
-        self.consult(|vault| vault.page(run, after, COMMITS_PER_PAGE))
+    pub(in crate::local) fn read(&mut self, run: &RunId, after: u64, check: Check) -> Result<Vec<Record>> {
+        self.consult(|vault| vault.page(run, after, COMMITS_PER_PAGE, check))
     }
 
     pub(in crate::local) fn head(&mut self, run: &RunId) -> Result<Head> {
@@ -63,7 +80,7 @@ impl Vault {
                 if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
                     let owned =
                         |entry: Entry| entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect();
-                    last = (Some(span), vault.with_entry(run, span, owned)?);
+                    last = (Some(span), vault.with_entry(run, span, Check::Entry, owned)?);
                 }
                 let blob = last.1.get_mut(position).and_then(Option::take);
                 bytes += blob.as_ref().map_or(0, |blob| blob.len());
@@ -78,7 +95,7 @@ impl Vault {
         else {
             return Ok(None);
         };
-        let page = self.consult(|vault| vault.page(run, head.seq.saturating_sub(1), 1))?;
+        let page = self.consult(|vault| vault.page(run, head.seq.saturating_sub(1), 1, Check::Entry))?;
         Ok(page.first().filter(|record| record.head == head).map(|_| (head, snapshot)))
     }
 
