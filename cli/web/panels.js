@@ -157,4 +157,10 @@ function tasksPanel({ view, step }) {
 }
 
 /** @type {Record<string, (focus: Focus) => Child[]>} */
-export const PANELS = { Event: eventPanel, Tasks: tasksPanel, Artifacts: artifactsPanel, Changes: changesPanel, Cost: costPanel };
+export const PANELS = {
+  Event: eventPanel,
+  Tasks: tasksPanel,
+  Artifacts: artifactsPanel,
+  Changes: changesPanel,
+  Cost: costPanel,
+};

@@ -69,7 +69,11 @@ export class RunPage {
     const known = this.#view;
     // The run was deleted, and another has its id.
     if (known && known.summary.started !== news.summary.started) return location.reload();
-    const kept = known && { modes: known.modes, tasks: news.tasks ?? known.tasks, steps: known.steps.concat(news.steps) };
+    const kept = known && {
+      modes: known.modes,
+      tasks: news.tasks ?? known.tasks,
+      steps: known.steps.concat(news.steps),
+    };
     this.#view = { ...news, ...kept };
     if (JSON.stringify(news.summary) !== JSON.stringify(known?.summary)) {
       fill(this.#heading, heading(news.summary));
