@@ -20,7 +20,7 @@ fn wrong_usage_names_the_cause_and_creates_nothing() {
         ("run task --agent-cmd=cat --goal-file /dev/zero --limits text=1KiB", 2, "`text` limit"),
         ("run task --agent-cmd=cat --goal-file /dev/null", 2, "the goal is empty"),
         (&format!("run {uncapped} g"), 2, "m.toml:3: nothing bounds the cycle"),
-        ("resume", 1, "no runs here yet"),
+        ("resume", 1, "there are no runs in"),
         ("status nobody", 1, "there is no run"),
         ("approve nobody", 1, "gatefold runs"),
         ("runs", 0, "no runs here yet"),
@@ -73,7 +73,7 @@ fn show_prints_artifacts_and_the_texts_of_events() {
     assert_eq!(sandbox.gatefold("show r plan.md").stdout, sandbox.artifacts()["plan.md"]);
     let seq = &sandbox.events("call_started")[0]["seq"];
     assert_eq!(sandbox.gatefold(&format!("show r {seq}")).stdout, sandbox.note("prompt-plan-1"));
-    sandbox.gatefold("show r plan").exits(1).says("did you mean `plan.md`?");
+    sandbox.gatefold("show r plan").exits(2).says("did you mean `plan.md`?");
     sandbox.gatefold("show r 99999").exits(1).says("no text at event");
     assert_eq!(sandbox.gatefold("show r").stdout.lines().count(), 6);
 }

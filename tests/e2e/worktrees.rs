@@ -201,7 +201,7 @@ fn diff_shows_the_run_or_one_round_and_none_of_the_users_own_edits() {
     };
     assert_eq!([added("diff r"), added("diff r --round 2")], ["+loop/build 1+loop/build 2", "+loop/build 2"]);
     sandbox.gatefold("diff r --stat").says("1 file changed");
-    sandbox.gatefold("diff r --round 3").exits(1).says("no such call");
+    sandbox.gatefold("diff r --round 3").exits(1).says("no call that writes in a round 3");
     sandbox.gatefold("apply r").exits(1).says("had no worktree");
     sandbox.shell(r#""$GATEFOLD" diff r | git apply -R && test ! -e built.txt"#);
 }

@@ -93,9 +93,7 @@ async fn trees_of_round(
     }
     found.map(|(_, from, to)| (from, to)).ok_or_else(|| {
         let next = format!("see its rounds with `{}`", command(&format!("log {}", run.id)));
-        Failure::refused(
-            format!("run {} has no call in a round {wanted} that writes, or that is of that phase", run.id),
-            next,
-        )
+        let which = path.map_or("that writes".to_owned(), |path| format!("of {path:?}"));
+        Failure::refused(format!("run {} has no call {which} in a round {wanted}", run.id), next)
     })
 }

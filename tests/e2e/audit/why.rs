@@ -37,7 +37,7 @@ fn a_colleague_with_only_the_file_learns_why_it_shipped() {
     let early =
         colleague.gatefold(&format!("why r.jsonl {first_review}")).exits(0).says("STATUS: blocking").stdout;
     assert!(!early.contains("clean"), "{early}");
-    colleague.gatefold("why r.jsonl reveiw").exits(1).says("loop/review");
+    colleague.gatefold("why r.jsonl reveiw").exits(2).says("loop/review");
     colleague.gatefold("why r.jsonl 0").exits(2).says("has no event 0");
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use gatefold::modes::testing::Subject;
 use gatefold::*;
-use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_core::{Event, Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_store::{Commit, Head, MemoryStore};
 
 use crate::agents::Files;
 use crate::process::Process;
@@ -158,17 +159,32 @@ impl User<'_> {
         self.submit(&run.id, &observation, texts).await.map(drop)
     }
 
-    async fn inspect(&self, run: &Run) -> Result<()> {
-        // It reads on a second thread, whose timing no seed decides, so all else stands still meanwhile.
-        let verify = || {
-            tokio::runtime::Builder::new_current_thread()
-                .build()
-                .unwrap()
-                .block_on(self.engine.verify(&run.id))
+    /// Verifying reads on a second thread, whose timing no seed decides. So it gets a copy, and all else stands still.
+    async fn verify(&self, id: &RunId) -> Result<Audit> {
+        let (store, mut events, mut blobs) = (self.engine.store(), Vec::new(), Vec::new());
+        while let page = store.read(id, events.len() as u64).await?
+            && !page.is_empty()
+        {
+            for record in page {
+                for hash in Event::decode(&record.bytes).unwrap().fact.texts() {
+                    blobs.extend(store.blob(id, hash).await?);
+                }
+                events.push(record.bytes);
+            }
+        }
+        let copy = Engine::new(Arc::new(MemoryStore::new()));
+        let verify = async {
+            copy.store().append(Commit::new(id.clone(), Head::default(), events).with_blobs(blobs)).await?;
+            copy.verify(id).await
         };
-        let audit = std::thread::scope(|scope| scope.spawn(verify).join().unwrap())?;
+        let verify = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(verify);
+        std::thread::scope(|scope| scope.spawn(verify).join().unwrap())
+    }
+
+    async fn inspect(&self, run: &Run) -> Result<()> {
+        let audit = self.verify(&run.id).await?;
         let mut world = self.process.world.lock();
-        if audit.flaw().is_some() || audit.not_replayed.is_some() {
+        if audit.head != run.head || audit.flaw().is_some() || audit.not_replayed.is_some() {
             world.violate(format!("{} does not verify: {audit:?}", run.id));
         }
         if run
