@@ -39,7 +39,8 @@ const CHANGED: &str = "`publish` begins, although `review` passed on other files
 
 #[test]
 fn every_built_in_mode_has_rules_and_they_hold() {
-    for name in mode_names(&[]) {
+    // The longest search is made once: the check of `planner`, which spawns it, includes it.
+    for name in mode_names(&[]).into_iter().filter(|name| name != "promotion") {
         let workflow = load(&name, &Limits::default()).unwrap();
         let answer = check(&workflow, &Bounds::default()).unwrap();
         assert!(

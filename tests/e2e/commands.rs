@@ -74,7 +74,7 @@ fn show_prints_artifacts_and_the_texts_of_events() {
     let seq = &sandbox.events("call_started")[0]["seq"];
     assert_eq!(sandbox.gatefold(&format!("show r {seq}")).stdout, sandbox.note("prompt-plan-1"));
     sandbox.gatefold("show r plan").exits(2).says("did you mean `plan.md`?");
-    sandbox.gatefold("show r 99999").exits(1).says("no text at event");
+    sandbox.gatefold("show r 99999").exits(2).says("no text at event");
     assert_eq!(sandbox.gatefold("show r").stdout.lines().count(), 6);
 }
 

@@ -8,8 +8,10 @@ use rustix::process::Signal;
 use crate::sandbox::{Running, Sandbox, eventually, example};
 use crate::server::Server;
 
-const RUNS: u64 = 1000;
-const STEPS: usize = 4 * RUNS as usize;
+const RUNS: usize = 1000;
+const STEPS: usize = 4 * RUNS;
+const KILLS: usize = 9;
+const RUNS_PER_KILL: usize = 80;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
@@ -18,21 +20,23 @@ async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_r
     sandbox.environment.insert("GATEFOLD_STORE", server.url("lease=2s"));
     sandbox.write("attempts", "");
     let (engine, mut runs) = (Engine::open(server.url("")).await.unwrap(), Vec::new());
-    for number in 0..RUNS {
-        runs.push(engine.start_function("job@1", &format!("job-{number}"), &number).await.unwrap());
-    }
+    // They come in batches, so that work is left for the last kill however long the mishaps before it take.
+    let mut add_runs = async |count| {
+        for _ in 0..count {
+            let number = runs.len();
+            runs.push(engine.start_function("job@1", &format!("job-{number}"), &number).await.unwrap());
+        }
+    };
+    add_runs(RUNS - KILLS * RUNS_PER_KILL).await;
     let start = |log: &str| {
         let log = std::fs::File::create(sandbox.notes.join(log)).unwrap();
         Running::start(sandbox.program(&example("fleet_worker")).stderr(log))
     };
     let attempts = || sandbox.read("attempts").lines().count();
-    let progress = || {
-        let wanted = attempts() + 150;
-        eventually("the workers get on", || attempts() >= wanted);
-    };
+    let progress_from = |before| eventually("the workers get on", || attempts() >= before + 150);
     let mut workers = [start("sleeper"), start("second"), start("third")];
 
-    progress();
+    progress_from(0);
     let held = format!(
         "SELECT count(*) FROM gatefold.runs JOIN gatefold.sessions AS s ON s.id = holder WHERE pid = {}",
         workers[0].child().id()
@@ -42,8 +46,10 @@ async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_r
     eventually("the others take its runs", || server.sql(&held) == "0");
     workers[0].signal(Signal::CONT);
     eventually("it finds its leases lost", || sandbox.note("sleeper").contains("no longer holds the lease"));
-    for round in 0..9 {
-        progress();
+    for round in 0..KILLS {
+        let before = attempts();
+        add_runs(RUNS_PER_KILL).await;
+        progress_from(before);
         workers[round % 3] = start("later");
         if round == 4 {
             server.crash_and_restart();

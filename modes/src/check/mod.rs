@@ -1,16 +1,21 @@
 //! Proving a mode before it runs, by a breadth-first search over the real machine.
 
 mod graph;
+mod scout;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::panic::resume_unwind;
+use std::thread;
 
-use gatefold_core::{InputError, Workflow};
+use gatefold_core::{Hash, InputError, Workflow};
 use serde::Serialize;
 
-use crate::world::{Happening, Move, Position, Step, World};
+use crate::world::{Happening, Position, Step, World};
 use graph::Graph;
+use scout::{Begun, Found, Scout, Share, Successor};
 
 /// How far a check goes.
 #[derive(Clone, Debug, Serialize)]
@@ -61,8 +66,8 @@ pub enum Answer {
 
 pub(crate) const ENDS: &str = "every run ends, or waits for a person";
 const REACHABLE: &str = "every phase can be reached";
-/// After so many moves without a choice the state is noted, so that a cycle of them shows.
-const FORCED_MOVES: usize = 64;
+/// How many ordinary states a thread takes at a time.
+const SHARE_WEIGHT: usize = 512;
 
 /// Checks the rules of the mode and of all that it nests. It also checks that every run ends or waits for a person,
 /// that every phase can be reached, and that no cap is exceeded.
@@ -99,8 +104,13 @@ fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputErro
 struct Search<'w> {
     world: World<'w>,
     graph: Graph,
-    /// Each phase that has begun on some way, by its mode's key and its name.
-    begun: BTreeSet<(&'w str, &'w str)>,
+    known: HashMap<Hash, usize>,
+    /// The states whose moves have yet to be tried, in the order in which they were found.
+    open: VecDeque<(usize, Position)>,
+    /// Of all the states so far.
+    weight: usize,
+    /// Each phase that has begun on some way.
+    begun: Begun<'w>,
 }
 
 #[derive(Debug)]
@@ -119,56 +129,63 @@ impl Violation {
 
 impl<'w> Search<'w> {
     fn new(world: World<'w>) -> Self {
-        Self { world, graph: Graph::default(), begun: BTreeSet::new() }
+        let (graph, known, open, begun) = Default::default();
+        Self { world, graph, known, open, weight: 1, begun }
     }
 
     fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
-        let start = self.after(&Position::default(), &self.world.start())?;
-        let mut known = HashMap::from([(self.world.likeness(&start), self.graph.add(None))]);
-        let (mut open, mut weight) = (VecDeque::from([(0, start)]), 1);
-        while let Some((from, position)) = open.pop_front() {
-            let moves = self.world.possible(&position);
-            if moves.is_empty() && !position.may_rest() {
-                return Err(Violation::new(ENDS, "nothing can happen next", Some(from)));
-            }
-            for next in moves {
-                let after = self.after(&position, &next).map_err(|violation| Violation {
-                    node: Some(from),
-                    last: Some(next.step().into()),
-                    ..violation
-                })?;
-                let calls = after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
-                let to = *known.entry(self.world.likeness(&after)).or_insert_with(|| {
-                    weight += after.weight();
-                    open.push_back((self.graph.len(), after));
-                    self.graph.add(Some((from, next.step())))
-                });
-                self.graph.link(from, to, &next.happening, calls);
-            }
-            if weight > most_states {
-                return Ok(Answer::Unknown { states: self.graph.len() });
+        let mut scout = Scout::new(&self.world, &self.known);
+        let start = scout.after(&Position::default(), &self.world.start())?;
+        self.begun = scout.begun;
+        self.known.insert(self.world.likeness(&start), self.graph.add(None));
+        self.open.push_back((0, start));
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        while !self.open.is_empty() {
+            let shares = std::iter::from_fn(|| self.take_share()).take(threads).collect();
+            // In the order of one thread's search, so that the answer and its trace are the same on any machine.
+            for (found, begun) in self.scout(shares) {
+                self.begun.extend(begun);
+                for successor in found {
+                    self.add(successor?);
+                    if self.weight > most_states {
+                        return Ok(Answer::Unknown { states: self.graph.len() });
+                    }
+                }
             }
         }
         self.conclude()
     }
 
-    /// Where the move leads, with each after it about which there is no choice.
-    fn after(&mut self, position: &Position, first: &Move) -> Result<Position, Violation> {
-        let mut position = position.clone();
-        self.make(&mut position, first)?;
-        for _ in 0..FORCED_MOVES {
-            let Some(next) = self.world.forced(&position) else { break };
-            self.make(&mut position, &next)?;
+    fn take_share(&mut self) -> Option<Share> {
+        let (mut share, mut weight) = (Share::new(), 0);
+        while let Some((node, position)) = self.open.pop_front_if(|_| weight < SHARE_WEIGHT) {
+            weight += position.weight();
+            share.push((node, position));
         }
-        Ok(position)
+        (!share.is_empty()).then_some(share)
     }
 
-    /// The clock moves only for a timer and goes back after it, so that every order of timers and responses is tried.
-    fn make(&mut self, position: &mut Position, next: &Move) -> Result<(), Violation> {
-        let refused = |refusal| Violation::new(ENDS, format!("the machine refuses this: {refusal}"), None);
-        let seen = self.world.make(position, next, next.due).map_err(refused)?;
-        self.begun.extend(seen.began.map(|(mode, phase)| (mode.key.as_str(), phase.name.as_str())));
-        seen.breach.map_or(Ok(()), |breach| Err(Violation::new(&breach.rule, breach.problem, None)))
+    /// The first share stays on this thread, so a small search starts no other.
+    fn scout(&self, shares: Vec<Share>) -> Vec<(Found, Begun<'w>)> {
+        let explore = |share| Scout::new(&self.world, &self.known).explore(share);
+        thread::scope(|scope| {
+            let mut shares = shares.into_iter();
+            let own = shares.next();
+            let others: Vec<_> = shares.map(|share| scope.spawn(move || explore(share))).collect();
+            let others =
+                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            own.map(explore).into_iter().chain(others).collect()
+        })
+    }
+
+    fn add(&mut self, Successor { from, by, agent_calls, likeness, new }: Successor) {
+        if let (Entry::Vacant(entry), Some((step, position))) =
+            (self.known.entry(likeness), new.map(|new| *new))
+        {
+            self.weight += position.weight();
+            self.open.push_back((*entry.insert(self.graph.add(Some((from, step)))), position));
+        }
+        self.graph.link(from, self.known[&likeness], &by, agent_calls);
     }
 
     fn conclude(&self) -> Result<Answer, Violation> {

@@ -7,7 +7,7 @@ use gatefold_core::{Hash, Workflow};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 
-use super::{Graph, Search};
+use super::{Graph, Scout};
 use crate::testing::modes;
 use crate::world::{Happening, Position, World};
 
@@ -16,13 +16,13 @@ type Futures = BTreeSet<(String, Result<(u64, Hash), String>)>;
 
 type Way = Vec<String>;
 
-fn futures(search: &mut Search, position: &Position) -> (Futures, Vec<(Position, String)>) {
+fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, String)>) {
     let (mut futures, mut reached) = (Futures::new(), Vec::new());
-    for next in search.world.possible(position) {
-        let after = search.after(position, &next);
+    for next in world.possible(position) {
+        let after = Scout::new(world, &HashMap::new()).after(position, &next);
         let calls =
             |after: &Position| after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
-        let outcome = after.as_ref().map(|after| (calls(after), search.world.likeness(after)));
+        let outcome = after.as_ref().map(|after| (calls(after), world.likeness(after)));
         futures.insert((next.step().to_string(), outcome.map_err(|violation| violation.rule.clone())));
         reached.extend(after.map(|after| (after, next.step().to_string())));
     }
@@ -30,13 +30,13 @@ fn futures(search: &mut Search, position: &Position) -> (Futures, Vec<(Position,
 }
 
 fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
-    let mut search = Search::new(World::new(workflow, &Default::default(), 2)?);
-    let start = search.after(&Position::default(), &search.world.start());
+    let world = &World::new(workflow, &Default::default(), 2)?;
+    let start = Scout::new(world, &HashMap::new()).after(&Position::default(), &world.start());
     let mut open = VecDeque::from_iter(start.map(|start| (start, Way::new())));
     let mut known = HashMap::<Hash, (Futures, Way)>::new();
     while let Some((position, way)) = open.pop_front().filter(|_| known.len() < most_states) {
-        let (own, reached) = futures(&mut search, &position);
-        let likeness = search.world.likeness(&position);
+        let (own, reached) = futures(world, &position);
+        let likeness = world.likeness(&position);
         if let Some((of_first, first)) = known.get(&likeness) {
             let differing: Vec<_> = own.symmetric_difference(of_first).collect();
             prop_assert!(differing.is_empty(), "{differing:?} tells apart {first:#?} and {way:#?}");

@@ -5,6 +5,7 @@ mod moves;
 mod step;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use gatefold_core::{
     Budget, Explorer, Hash, InputError, Inputs, Observation, RULES_VERSION, Refusal, Seen, Stage, Texts,
@@ -19,8 +20,8 @@ pub(crate) struct World<'w> {
     pub(crate) workflow: &'w Workflow,
     explorer: Explorer<'w>,
     inputs: Inputs,
-    /// Those of the inputs.
-    texts: Texts,
+    /// Those of the inputs, also of nested modes.
+    texts: Mutex<Texts>,
     /// The most items in a `for_each`.
     items: u32,
 }
@@ -60,7 +61,7 @@ impl<'w> World<'w> {
         let mut texts = Texts::default();
         let inputs =
             workflow.resolve_inputs(&Explorer::fill_in(workflow.root(), inputs.clone()), &mut texts)?;
-        Ok(Self { workflow, explorer: Explorer::new(workflow), inputs, texts, items })
+        Ok(Self { workflow, explorer: Explorer::new(workflow), inputs, texts: texts.into(), items })
     }
 
     /// The move by which a run begins.

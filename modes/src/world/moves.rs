@@ -1,6 +1,7 @@
 //! All that can happen to a run next.
 
 use std::collections::BTreeMap;
+use std::sync::PoisonError;
 
 use gatefold_core::{
     Address, AttemptId, Committed, Ending, Failure, Hash, Kind, Observation, Phase, Preparation, Reading,
@@ -64,7 +65,7 @@ impl Move {
 
 impl World<'_> {
     /// The next move, if the driver makes it at once and it can go only one way.
-    pub(crate) fn forced(&mut self, position: &Position) -> Option<Move> {
+    pub(crate) fn forced(&self, position: &Position) -> Option<Move> {
         let state = &position.run.state;
         match &state.work()[..] {
             [Want::Wake(attempt, due)] if state.waits.is_empty() => {
@@ -75,7 +76,7 @@ impl World<'_> {
     }
 
     /// The most ordinary comes first.
-    pub(crate) fn possible(&mut self, position: &Position) -> Vec<Move> {
+    pub(crate) fn possible(&self, position: &Position) -> Vec<Move> {
         let wants = position.run.state.wants();
         let mut moves = self.preparations(position, &wants);
         if !moves.is_empty() {
@@ -99,7 +100,7 @@ impl World<'_> {
     }
 
     /// The driver prepares a phase before anything else can happen.
-    fn preparations(&mut self, position: &Position, work: &[Want]) -> Vec<Move> {
+    fn preparations(&self, position: &Position, work: &[Want]) -> Vec<Move> {
         let Some(Want::Prepare(attempt)) = work.iter().find(|want| matches!(want, Want::Prepare(_))) else {
             return Vec::new();
         };
@@ -119,8 +120,8 @@ impl World<'_> {
                 Observation::PhasePrepared { attempt: attempt.clone(), view, preparation },
             )
         };
-        let possible =
-            self.explorer.preparations(&position.run.state, &attempt.at, self.items, &mut self.texts);
+        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
+        let possible = self.explorer.preparations(&position.run.state, &attempt.at, self.items, &mut texts);
         possible.into_iter().map(prepared).collect()
     }
 

@@ -123,7 +123,7 @@ impl Likeness<'_> {
         }
         let untouched = Progress::default();
         for (phase, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
-            let progress = scope.phases.get(&phase.name).unwrap_or(&untouched);
+            let progress = scope.phases.get(&phase.name).map_or(&untouched, |progress| progress);
             let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
             // The route of a spent phase sends the next one back if its last verdict did not pass.
             let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);

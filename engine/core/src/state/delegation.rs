@@ -1,6 +1,7 @@
 //! What the roles of a run have built, been granted and been judged on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +57,8 @@ impl State {
             _ => {}
         }
         if self.records.tasks > 0
-            && let Some(task) = event.fact.place().and_then(|at| self.visits.get_mut(at)?.task.as_mut())
+            && let Some(task) =
+                event.fact.place().and_then(|at| Arc::make_mut(self.visits.get_mut(at)?).task.as_mut())
         {
             task.touched = event.time;
         }

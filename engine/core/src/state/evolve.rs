@@ -2,6 +2,7 @@
 //! which is not there changes nothing, and it is for an audit to object to it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Repair;
 use crate::{
@@ -54,8 +55,9 @@ impl State {
                 (self.setup, self.queue, self.parent) = (*setup, queue.clone(), None);
                 self.withdraw_offers();
                 // Going on in the parent's conversations would change them.
-                self.visits.values_mut().for_each(|visit| visit.conversation = None);
-                let threads = self.scopes.values_mut().flat_map(|scope| scope.threads.values_mut());
+                self.visits.values_mut().map(Arc::make_mut).for_each(|visit| visit.conversation = None);
+                let threads =
+                    self.scopes.values_mut().flat_map(|scope| Arc::make_mut(scope).threads.values_mut());
                 threads.for_each(|thread| thread.handle = None);
             }
             Observation::FilesCollected { attempt, files } => self.collect(&attempt.at, files),
@@ -81,7 +83,7 @@ impl State {
             Observation::CallEnded { attempt, ending, usage, millis, conversation, tree, .. } => {
                 self.usage.millis = self.usage.millis.saturating_add(*millis);
                 self.latest_tree = tree.clone().or(self.latest_tree.take());
-                let Some(visit) = self.visits.get_mut(&attempt.at) else { return };
+                let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else { return };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
                 self.busy.remove(&attempt.at);
                 if ending.has_run() {
@@ -99,7 +101,10 @@ impl State {
                 }
             }),
             Observation::PersonResponded { wait, by, response, text, .. } => {
-                let task = self.waits.get(wait).and_then(|wait| self.visits.get_mut(&wait.at)?.task.as_mut());
+                let task = self
+                    .waits
+                    .get(wait)
+                    .and_then(|wait| Arc::make_mut(self.visits.get_mut(&wait.at)?).task.as_mut());
                 task.into_iter().for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
                 self.close_wait(*wait, Some(response), *text);
             }
@@ -136,7 +141,7 @@ impl State {
                 let (mode, goal, inputs, phases) = (mode.clone(), *goal, inputs.clone(), Default::default());
                 self.scopes.insert(
                     at.clone(),
-                    Scope {
+                    Arc::new(Scope {
                         mode,
                         goal,
                         inputs,
@@ -146,7 +151,7 @@ impl State {
                         has_judged: false,
                         refusals: 0,
                         threads: BTreeMap::new(),
-                    },
+                    }),
                 );
                 self.visit(at, |visit| visit.activity = Activity::Nested);
             }
@@ -187,7 +192,7 @@ impl State {
             Decision::CallDequeued { at } => self.visit(at, |visit| visit.retry(None)),
             Decision::TurnKept { at, scope, conversation, prompt, reply } => {
                 let handle = self.visits.get(at).and_then(|visit| visit.conversation.clone());
-                let Some(scope) = self.scopes.get_mut(scope) else { return };
+                let Some(scope) = self.scopes.get_mut(scope).map(Arc::make_mut) else { return };
                 let thread = scope.threads.entry(conversation.clone()).or_default();
                 let before = std::mem::replace(&mut thread.latest, at.clone());
                 thread.earlier.extend((!thread.turns.is_empty()).then_some(before));
@@ -272,8 +277,11 @@ impl State {
 
     /// Each is prepared again, for whoever makes the calls now and with what has been told since.
     fn withdraw_offers(&mut self) {
-        for visit in
-            self.visits.values_mut().filter(|visit| matches!(visit.activity, Activity::Offered { .. }))
+        for visit in self
+            .visits
+            .values_mut()
+            .map(Arc::make_mut)
+            .filter(|visit| matches!(visit.activity, Activity::Offered { .. }))
         {
             visit.activity = Activity::Preparing;
         }
@@ -291,7 +299,7 @@ impl State {
     }
 
     pub(super) fn visit(&mut self, at: &Address, change: impl FnOnce(&mut Visit)) {
-        let Some(visit) = self.visits.get_mut(at) else { return };
+        let Some(visit) = self.visits.get_mut(at).map(Arc::make_mut) else { return };
         change(visit);
         let (is_queued, is_busy) = match visit.activity {
             Activity::Waiting(_) | Activity::Nested | Activity::Held | Activity::Idle => (false, false),
@@ -313,11 +321,11 @@ impl State {
     }
 
     pub(super) fn scope(&mut self, at: &Address, change: impl FnOnce(&mut Scope)) {
-        self.scopes.get_mut(&at.scope()).map(change);
+        self.scopes.get_mut(&at.scope()).map(Arc::make_mut).map(change);
     }
 
     pub(super) fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
-        self.scope(at, |scope| change(scope.phases.entry(at.phase().to_owned()).or_default()));
+        self.scope(at, |scope| change(Arc::make_mut(scope.phases.entry(at.phase().to_owned()).or_default())));
     }
 }
 

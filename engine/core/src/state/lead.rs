@@ -1,6 +1,7 @@
 //! A lead, its tasks, and the signals that they may take.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
@@ -140,7 +141,8 @@ impl State {
             Some(Task { work: work.clone(), stopping: false, by: None, touched: self.updated, forced: None });
         let feedback = if let Work::Role { message } = work { Some(*message) } else { None };
         lead.children += u32::from(feedback.is_some());
-        self.visits.insert(at.clone(), Visit { task, feedback, turn: 1, attempt: 1, ..Visit::default() });
+        self.visits
+            .insert(at.clone(), Visit { task, feedback, turn: 1, attempt: 1, ..Visit::default() }.into());
         let is_child = matches!(work, Work::Child { .. });
         self.visit(at, |visit| visit.activity = if is_child { Activity::Telling } else { Activity::Idle });
         self.latest = at.clone();
@@ -167,7 +169,9 @@ impl State {
         self.busy.remove(at);
         self.queued.remove(at);
         self.leads.remove(at);
-        let Some(Visit { task: Some(task), outcome: Some(outcome), .. }) = self.visits.remove(at) else {
+        let Some(Visit { task: Some(task), outcome: Some(outcome), .. }) =
+            self.visits.remove(at).map(Arc::unwrap_or_clone)
+        else {
             return;
         };
         let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else { return };

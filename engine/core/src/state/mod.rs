@@ -10,6 +10,7 @@ mod progress;
 mod wants;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,8 @@ use crate::{
 const SNAPSHOT_LAYOUT: u32 = 6;
 
 /// Where a run stands. The default is a run with no events.
+///
+/// A search copies it for every move, so the large parts are shared until they change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct State {
@@ -52,9 +55,9 @@ pub struct State {
     /// The phase entered last.
     pub latest: Address,
     /// The modes under way, each by the visit that it runs in.
-    pub scopes: BTreeMap<Address, Scope>,
+    pub scopes: BTreeMap<Address, Arc<Scope>>,
     /// The phases under way.
-    pub visits: BTreeMap<Address, Visit>,
+    pub visits: BTreeMap<Address, Arc<Visit>>,
     /// Those that are under way as several parts.
     pub fans: BTreeMap<Address, Fan>,
     /// Those that ask for tasks.
@@ -107,7 +110,7 @@ pub struct Scope {
     pub mode: String,
     pub goal: Hash,
     pub inputs: Inputs,
-    pub phases: BTreeMap<String, Progress>,
+    pub phases: BTreeMap<String, Arc<Progress>>,
     /// The text of the latest outcome other than a skip. It becomes the output of the mode.
     pub(crate) output: Option<Hash>,
     /// What the mode holds for: the tree of its latest gate, command or approval, or else of its latest outcome.
@@ -282,13 +285,13 @@ impl State {
 
     /// What the phase of the visit `at` has come to so far.
     pub fn progress(&self, at: &Address) -> Option<&Progress> {
-        self.scopes.get(&at.scope())?.phases.get(at.phase())
+        self.scopes.get(&at.scope())?.phases.get(at.phase()).map(Arc::as_ref)
     }
 
     /// The visit that `attempt` belongs to, unless the attempt has been superseded.
     pub fn current(&self, attempt: &AttemptId) -> Option<&Visit> {
         self.visits
-            .get(&attempt.at)
+            .get(&attempt.at).map(Arc::as_ref)
             .filter(|visit| (visit.turn, visit.attempt) == (attempt.turn, attempt.attempt))
     }
 

@@ -30,7 +30,7 @@ impl State {
         }
         self.visits.insert(
             at.clone(),
-            Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() },
+            Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() }.into(),
         );
         self.busy.insert(at.clone());
     }
