@@ -29,7 +29,7 @@ struct Parts {
 }
 
 pub(crate) fn nodes(state: &State) -> Vec<Node> {
-    let node = |(at, visit): (&Address, &gatefold_core::Visit)| Node {
+    let node = |(at, visit): (&Address, &std::sync::Arc<gatefold_core::Visit>)| Node {
         phase: at.path(),
         item: at.item().map(str::to_owned),
         depth: at.ancestors().count(),

@@ -1,7 +1,7 @@
 //! What the users of one engine know of each other. It only saves work: the store alone decides.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gatefold_core::RunId;
@@ -15,7 +15,8 @@ const TURNSTILES: usize = 32;
 #[derive(Default)]
 pub(crate) struct Neighbours {
     turnstiles: [tokio::sync::Mutex<()>; TURNSTILES],
-    hasher: std::hash::RandomState,
+    /// Not seeded at random, so that a simulation repeats.
+    hasher: BuildHasherDefault<DefaultHasher>,
     /// Each is cancelled when a worker's driver leaves the run.
     driven: Mutex<HashMap<RunId, CancellationToken>>,
     /// Set once the store has said that it takes no more commits.

@@ -291,7 +291,8 @@ impl State {
     /// The visit that `attempt` belongs to, unless the attempt has been superseded.
     pub fn current(&self, attempt: &AttemptId) -> Option<&Visit> {
         self.visits
-            .get(&attempt.at).map(Arc::as_ref)
+            .get(&attempt.at)
+            .map(Arc::as_ref)
             .filter(|visit| (visit.turn, visit.attempt) == (attempt.turn, attempt.attempt))
     }
 

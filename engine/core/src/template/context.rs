@@ -37,8 +37,10 @@ pub(crate) fn context(
     let Place { scope, phase, visit, mode, .. } = place;
     let (mut phases, nothing) = (Vec::new(), Progress::default());
     for (name, with_parts) in place.phases_read() {
-        let (progress, gate) =
-            (scope.phases.get(name).map_or(&nothing, |progress| progress), mode.phase(name).and_then(|phase| phase.gate()));
+        let (progress, gate) = (
+            scope.phases.get(name).map_or(&nothing, |progress| progress),
+            mode.phase(name).and_then(|phase| phase.gate()),
+        );
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
         value.rounds = progress.rounds;
         value.files.extend(progress.files.iter().take_while(|_| with_parts).cloned());
