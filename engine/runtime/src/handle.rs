@@ -106,16 +106,8 @@ impl RunHandle {
     /// It fails with [`Error::Failed`], [`Error::Cancelled`] or [`Error::Stalled`] if there is no result.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
         let is_over = |run: &Run| matches!(run.state.stage, Stage::Ended(_)) || run.state.is_stalled();
-        let (run, id) = (self.until(is_over).await?, self.id.clone());
-        match self.status_at_rest(&run).await? {
-            Some(Status::Stalled(stall)) => Err(Error::Stalled(id, stall)),
-            Some(Status::Failed(error)) => Err(Error::Failed(id, error)),
-            Some(Status::Cancelled) => Err(Error::Cancelled(id)),
-            _ if self.engine.workflow(&run).await?.is_function() => {
-                Ok(serde_json::from_str(&self.output(&run).await?)?)
-            }
-            _ => Ok(serde_json::from_value(self.output(&run).await?.into())?),
-        }
+        let run = self.until(is_over).await?;
+        Box::pin(self.result_of(run)).await
     }
 
     /// Says yes to the approval with this [key](Awaited::key).
@@ -217,11 +209,11 @@ impl RunHandle {
         let (engine, mut breakdown) = (&self.engine, self.engine.neighbours.breakdown.subscribe());
         loop {
             engine.neighbours.until_left(&self.id).await;
-            let run = engine.load(&self.id).await?;
+            let run = Box::pin(engine.load(&self.id)).await?;
             if is_reached(&run) {
                 return Ok(run);
             }
-            // The state is let go, since thousands may wait like this for weeks.
+            // The state and the room to load it are let go, since thousands may wait like this for weeks.
             let seq = run.head.seq;
             let pause = LOOK_PER_EVENT.saturating_mul(u32::try_from(seq).unwrap_or(u32::MAX));
             drop(run);
@@ -232,6 +224,19 @@ impl RunHandle {
             if pause >= SHORTEST_PAUSE {
                 tokio::time::sleep(pause).await;
             }
+        }
+    }
+
+    async fn result_of<T: DeserializeOwned>(&self, run: Run) -> Result<T> {
+        let id = self.id.clone();
+        match self.status_at_rest(&run).await? {
+            Some(Status::Stalled(stall)) => Err(Error::Stalled(id, stall)),
+            Some(Status::Failed(error)) => Err(Error::Failed(id, error)),
+            Some(Status::Cancelled) => Err(Error::Cancelled(id)),
+            _ if self.engine.workflow(&run).await?.is_function() => {
+                Ok(serde_json::from_str(&self.output(&run).await?)?)
+            }
+            _ => Ok(serde_json::from_value(self.output(&run).await?.into())?),
         }
     }
 

@@ -169,7 +169,8 @@ impl Store for PostgresStore {
     }
 
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
-        let news = self.session.begin().await?;
+        // Boxed, or each of thousands of watchers would keep the room that connecting takes.
+        let news = Box::pin(self.session.begin()).await?;
         loop {
             let appended = news.runs.next_ring(run);
             match self.head(run).await? {
