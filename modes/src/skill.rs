@@ -41,7 +41,7 @@ impl Manifest {
 /// Gives `role` what it does not set itself. `others` are the roles that it spawns if it may, and names none.
 pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Result<(), String> {
     let (front, body) = split(text).ok_or("it does not begin with YAML between two lines of `---`")?;
-    let front: Map<String, Value> = serde_saphyr::from_str(front)
+    let front: Map<String, Value> = serde_saphyr::from_str(&front)
         .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
     let mut manifest = Manifest(front.into());
     // The flat form has these keys at the top.
@@ -90,12 +90,14 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     Ok(())
 }
 
-fn split(text: &str) -> Option<(&str, &str)> {
+/// The front matter keeps its place, after empty lines, so that an error names the line of the file.
+fn split(text: &str) -> Option<(String, &str)> {
     let (first, rest) = text.trim_start().split_once('\n')?;
+    let above = "\n".repeat(text[..text.len() - rest.len()].lines().count());
     let mut end = 0;
     for line in rest.split_inclusive('\n').filter(|_| first.trim_end() == "---") {
         if line.trim_end() == "---" {
-            return Some((&rest[..end], &rest[end + line.len()..]));
+            return Some((above + &rest[..end], &rest[end + line.len()..]));
         }
         end += line.len();
     }

@@ -75,6 +75,7 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
     for (mode, helper, cause) in [
         (MODE.to_owned(), "no front matter", "does not begin with YAML"),
         (MODE.to_owned(), "---\nname: [\n---\n", "not a YAML table"),
+        (MODE.to_owned(), "\n---\nname: a\nname: b\n---\n", "line 4"),
         (MODE.to_owned(), "---\ncapabilities: [ReadAccess]\n---\n", "not a table with a `type`"),
         (MODE.to_owned(), "---\nagent: { singleton: often }\n---\n", "`agent.singleton` cannot be used"),
         (MODE.to_owned(), "---\nio: { returns_enforcement: strcit }\n---\n", "is `strict` or `advisory`"),
