@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gatefold_core::{Limits, Workflow};
+use gatefold_core::{Limits, Route, Workflow};
 use gatefold_modes::{LoadError, load, mode_names};
 
 const HEAD: &str = "format = 1\nname = \"m\"\n";
@@ -52,6 +52,14 @@ fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
         ("run = 'x'\non.fail = 'frist' #", "unknown phase `frist`", "did you mean `first`?"),
         ("run = 'x'\non.failed = 'end' #", "never has the outcome `failed`", "did you mean `fail`?"),
         ("run = 'x'\non.exhausted = 'end' #", "never has the outcome `exhausted`", "`max_rounds`"),
+        ("run = 'x'\non.skipped = 'end' #", "never has the outcome `skipped`", "give it `when`"),
+        ("ask = '?'\non.timeout = 'end' #", "never has the outcome `timeout`", "give it a `timeout`"),
+        (
+            "run = 'x'\ntimeout = 1\non.timeout = 'end' #",
+            "never has the outcome `timeout`",
+            "ends in `error`",
+        ),
+        ("write = 'x'\non.timeout = 'end' #", "never has the outcome `timeout`", "done"),
         ("run = 'x'\nrequires = [\n'firts', #\n]", "unknown phase `firts`", "did you mean `first`?"),
         ("run = 'x'\ntimeout = 'soon' #", "`soon` cannot be a timeout", "20m"),
         ("run = 'x'\nexit.300 = 'odd' #", "`300` is not an exit status", "0 to 255"),
@@ -105,6 +113,27 @@ fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
 }
 
 #[test]
+fn a_fan_out_passes_with_done_and_fails_as_its_parts_do() {
+    let mode = |first: &str| {
+        let file = format!("{HEAD}phase = [{{ name = 'a', {first} }}, {{ name = 'b', run = 'x' }}]");
+        load_files(&[("m.toml", file.as_bytes())], "")
+    };
+    for fan_out in [
+        "for_each = '[1]', run = 'x'",
+        "parallel = [{ name = 'p', run = 'x', when = 'goal' }, { name = 'q', run = 'x' }]",
+    ] {
+        let workflow = mode(fan_out).unwrap();
+        let root = workflow.root();
+        let routes = root.routes(root.first()).map(|(outcome, route)| match route {
+            Route::To(next) => (outcome, root.position(next)),
+            _ => (outcome, None),
+        });
+        assert_eq!(Vec::from_iter(routes), [("done", Some(1)), ("error", None), ("fail", None)], "{fan_out}");
+    }
+    assert!(said(mode("for_each = '[1]', run = 'x', exit.3 = 'done'")).contains("what a join passes with"));
+}
+
+#[test]
 fn a_cycle_needs_a_cap_or_a_person() {
     let mode = |second: &str| {
         let file = format!("{HEAD}phase = [{{ name = 'a', run = 'x' }}, {{ name = 'b', {second} }}]");
@@ -132,7 +161,8 @@ fn a_mistake_in_a_prompt_or_a_nested_mode_names_that_file() {
     assert!(said(load_files(&files(b"one\n{{ feedbak }}"), "")).contains("p.md:2: unknown name `feedbak`"));
     assert!(said(load_files(&files(b"\xff\xfep\0"), "")).contains("not UTF-8"));
     load_files(&files(b"Two files may use one name."), "").unwrap();
-    assert!(said(load_files(&[("inner.toml", outer.as_bytes())], "")).contains("runs itself"));
+    let endless = said(load_files(&[("m.toml", outer.as_bytes()), ("inner.toml", outer.as_bytes())], ""));
+    assert!(endless.contains("inner.toml") && endless.contains("runs itself"), "{endless}");
 }
 
 #[test]
