@@ -67,6 +67,20 @@ fn a_builder_that_changes_nothing_twice_running_pauses_with_the_findings() {
 }
 
 #[test]
+fn an_agent_that_nobody_sent_back_may_change_nothing() {
+    let mut polled = Scenario::new(&LOOP.replace("on.fail", "on.pass"));
+    for _ in 0..4 {
+        polled.is("calls build").reply("idle").exit(0);
+    }
+    let mut thinking = Scenario::new(
+        r#"{ name = "a", agent = "x", prompt = "p", gate = { marker = "S", pass = "ok", others = ["more"] }, on.more = "a", max_rounds = 9 }"#,
+    );
+    for _ in 0..4 {
+        thinking.reply("S: more").is("calls a");
+    }
+}
+
+#[test]
 fn a_message_reaches_every_later_prompt() {
     let mut run = Scenario::new(LOOP);
     let text = run.texts.add("leave {{ main }} alone");
