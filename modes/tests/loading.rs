@@ -161,6 +161,7 @@ fn a_mistake_in_a_prompt_or_a_nested_mode_names_that_file() {
     assert!(said(load_files(&files(b"one\n{{ feedbak }}"), "")).contains("p.md:2: unknown name `feedbak`"));
     assert!(said(load_files(&files(b"\xff\xfep\0"), "")).contains("not UTF-8"));
     load_files(&files(b"Two files may use one name."), "").unwrap();
+    assert!(said(load_files(&[("inner.toml", outer.as_bytes())], "")).contains("runs itself"));
     let endless = said(load_files(&[("m.toml", outer.as_bytes()), ("inner.toml", outer.as_bytes())], ""));
     assert!(endless.contains("inner.toml") && endless.contains("runs itself"), "{endless}");
 }

@@ -73,10 +73,10 @@ fn an_agent_that_nobody_sent_back_may_change_nothing() {
         polled.is("calls build").reply("idle").exit(0);
     }
     let mut thinking = Scenario::new(
-        r#"{ name = "a", agent = "x", prompt = "p", gate = { marker = "S", pass = "ok", others = ["more"] }, on.more = "a", max_rounds = 9 }"#,
+        r#"{ name = "a", agent = "x", prompt = "p", GATE, on.blocking = "a", max_rounds = 9 }"#,
     );
     for _ in 0..4 {
-        thinking.reply("S: more").is("calls a");
+        thinking.reply("S: blocking").is("calls a");
     }
 }
 
