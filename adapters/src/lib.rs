@@ -5,6 +5,7 @@
 
 mod agents;
 pub mod analysis;
+mod environment;
 mod error;
 mod git;
 pub mod hosts;
@@ -16,6 +17,7 @@ pub mod tools;
 mod workspace;
 
 pub use agents::{Agent, Cast, Preset, Price};
+pub use environment::Environment;
 pub use error::AdapterError;
 pub use git::Applied;
 pub use process::{CALL_VARIABLE, ProcessExecutor, Supervisor, supervise};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use gatefold::{BoxError, Report, Workspace};
-use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, WorkspaceView};
+use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
 
 use crate::Secrets;
 use crate::error::{AdapterError, At, Result};
@@ -217,6 +217,14 @@ impl Workspace for RunWorkspace {
     async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
         let workspace = self.clone();
         Ok(tokio::task::spawn_blocking(move || workspace.view()).await??)
+    }
+
+    async fn untracked_changes(
+        &self,
+        from: &str,
+        to: &str,
+    ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
+        Ok(self.repository()?.untracked_changes(from, to)?)
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {

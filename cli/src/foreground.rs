@@ -33,13 +33,15 @@ pub(crate) fn executor_as_set_up(
     session: &Session,
     workspace: &RunWorkspace,
     setup: &Setup,
+    run: &RunId,
 ) -> Result<Arc<ProcessExecutor>, Failure> {
-    let executor = executor(workspace, setup.agents.clone(), setup.limits)?;
+    let executor = executor(workspace, setup.agents.clone(), setup.limits)?
+        .with_environment(setup.environment_file(session, run));
     let store = session
         .database
         .as_ref()
         .map_or(session.store_path.display().to_string(), |database| database.url.clone());
-    Ok(Arc::new(executor.with_store(store).with_secrets(setup.secret_names.keys().cloned().collect())))
+    Ok(Arc::new(executor.with_store(store).with_secrets(setup.secret_set())))
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
@@ -72,6 +74,9 @@ impl Shift {
         let driver = session.engine.take_over(id).await?.with_limits(setup.limits);
         let mut shift = Self { told: driver.run().clone(), driver, setup, checkout: None };
         if shift.has_work(session) {
+            if shift.told.state.stage == Stage::Active {
+                shift.setup.check_environment(session, id)?;
+            }
             shift.checkout = reserve(&shift.setup.project(session, id)?, shift.driver.workflow(), id)?;
         }
         Ok(shift)
@@ -137,7 +142,7 @@ pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) ->
 async fn work_shift(session: &Session, shift: Shift, interrupt: &CancellationToken) -> Result<Run, Failure> {
     let Shift { driver, setup, checkout, told } = shift;
     let workspace = setup.workspace(session, &told.id)?;
-    let executor = executor_as_set_up(session, &workspace, &setup)?;
+    let executor = executor_as_set_up(session, &workspace, &setup, &told.id)?;
     let done = CancellationToken::new();
     let driving = async {
         let _until_driven = (done.clone().drop_guard(), checkout);

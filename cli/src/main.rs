@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod delegation;
 mod detach;
+mod environment;
 mod explanation;
 mod failure;
 mod foreground;

@@ -21,6 +21,9 @@ pub(crate) async fn notify(session: &Session, setup: &Setup, run: &RunId) {
         let mut status = tempfile::tempfile()?;
         status.write_all(&serde_json::to_vec(&summary)?).and_then(|()| status.rewind())?;
         let mut shell = tokio::process::Command::new("/bin/sh");
+        if let Ok(Some(environment)) = setup.saved_environment(session, run) {
+            environment.apply(shell.as_std_mut(), &setup.secret_set());
+        }
         shell.args(["-c", command]).current_dir(setup.checkout_root(session)).stdin(status);
         // Through a file, since what it leaves running in the background would hold a pipe open.
         let said = tempfile::NamedTempFile::new()?;

@@ -16,7 +16,7 @@ pub(crate) async fn open(given: &str, options: &Options) -> Result<(Session, Run
     open_in(&Session::open(options).await?, given).await
 }
 
-/// A file must verify, since anybody could have written it.
+/// A file is checked first, since anybody could have written it.
 pub(crate) async fn open_in(session: &Session, given: &str) -> Result<(Session, RunId), Failure> {
     let (session, id) = open_unverified(session, given).await?;
     check_file(&session, &id).await.map(|()| (session, id))
@@ -30,7 +30,10 @@ pub(crate) async fn check_file(session: &Session, id: &RunId) -> Result<(), Fail
     audit.not_replayed.iter().for_each(|why| {
         output::remark(&format!("warning: the decisions of run {id} are not checked, since {why}"))
     });
-    audit.flaw().map_or(Ok(()), |flaw| Err(Error::Flawed(id.clone(), flaw.clone()).into()))
+    if let Some(flaw) = audit.rule_differences.first() {
+        output::remark(&format!("warning: at event {} of run {id}, {}", flaw.seq, flaw.problem));
+    }
+    audit.corruption().map_or(Ok(()), |flaw| Err(Error::Flawed(id.clone(), flaw.clone()).into()))
 }
 
 /// A run's id comes first, then a file, then the start of an id.

@@ -149,21 +149,30 @@ impl Session {
         self.engine.store().latest().await?.ok_or_else(none)
     }
 
-    /// One that is preferred, if there is one. If all have ended, the latest: a crash may have come just after its last commit.
+    /// One that is preferred, if there is one, and never one that is still as it was imported.
+    /// If all have ended, the latest: a crash may have come just after its last commit.
     pub(crate) async fn latest_unfinished(
         &self,
         is_preferred: impl Fn(&State) -> bool,
     ) -> Result<RunId, Failure> {
-        let mut another = None;
+        let (mut another, mut imported) = (None, None);
         for id in self.engine.store().list().await?.into_iter().rev() {
             match self.engine.load(&id).await {
                 Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
+                Ok(_) if self.engine.is_inert(&id).await? => imported = imported.or(Some(id)),
                 Ok(run) if is_preferred(&run.state) => return Ok(id),
                 Ok(_) => another = another.or(Some(id)),
                 Err(error) => output::remark(&format!("warning: {error}")),
             }
         }
-        if let Some(id) = another { Ok(id) } else { self.latest().await }
+        match (another, imported) {
+            (Some(id), _) => Ok(id),
+            (None, Some(id)) => Err(Failure::refused(
+                format!("run {id} was imported, so it goes on only if you name it"),
+                format!("if you trust its commands, type `{}`", command(&format!("resume {id}"))),
+            )),
+            (None, None) => self.latest().await,
+        }
     }
 
     /// Whether the store is where some project keeps its own, and so moves with that project.

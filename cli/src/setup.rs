@@ -1,7 +1,7 @@
 //! What a run records so that `resume` needs neither flags nor settings, and so that an agent which edits the
 //! settings changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gatefold::Run;
@@ -10,6 +10,7 @@ use gatefold_core::{Limits, RunId, Workflow, suggest};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
+use crate::environment::SavedEnvironment;
 use crate::failure::Failure;
 use crate::session::Session;
 
@@ -86,6 +87,8 @@ pub(crate) struct Setup {
     pub(crate) secret_names: BTreeMap<String, bool>,
     pub(crate) notify: Option<String>,
     pub(crate) limits: Limits,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) environment: Option<SavedEnvironment>,
 }
 
 impl Setup {
@@ -100,6 +103,7 @@ impl Setup {
             secret_names: BTreeMap::new(),
             notify: None,
             limits,
+            environment: None,
         }
     }
 
@@ -133,6 +137,10 @@ impl Setup {
             self.secret_names.entry(name.clone()).or_insert(false);
         }
         self.secret_names.extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
+    }
+
+    pub(crate) fn secret_set(&self) -> BTreeSet<String> {
+        self.secret_names.keys().cloned().collect()
     }
 
     pub(crate) fn secrets(&self) -> Secrets {

@@ -121,8 +121,19 @@ impl Draft {
             return Err(Error::RunExists(self.new.id.clone()).into());
         }
         self.setup.place(&session);
-        self.new.setup = self.setup.to_json()?;
         Ok(session)
+    }
+
+    /// The last step before the run is recorded, so that a refusal leaves no file behind.
+    pub(crate) fn save_setup(&mut self, session: &Session) -> Result<(), Failure> {
+        let inputs = self.new.inputs.values().map(String::as_str);
+        self.setup.save_environment(
+            session,
+            &self.new.id,
+            inputs.chain([self.new.workflow.pinned().as_str()]),
+        )?;
+        self.new.setup = self.setup.to_json()?;
+        Ok(())
     }
 }
 

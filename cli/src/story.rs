@@ -50,7 +50,7 @@ pub(crate) fn main_text(fact: &Fact) -> Option<Hash> {
         Fact::Decided(D::PhaseEntered { feedback, .. }) => *feedback,
         Fact::Decided(D::TaskOpened { work, .. }) => work.brief().input,
         Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
-        Fact::Decided(D::ArtifactWritten { text, .. }) => Some(*text),
+        Fact::Decided(D::ArtifactWritten { text, .. } | D::ArtifactSetAside { text, .. }) => Some(*text),
         Fact::Observed(O::CallEnded { ending: Ending::Replied { replies, output, .. }, .. })
             if replies.len() > 1 =>
         {
@@ -101,6 +101,17 @@ impl<'a> Narrator<'a> {
     ) -> Option<(String, bool)> {
         Some(match observation {
             Observation::RunResumed { .. } => ("the run is resumed".into(), false),
+            Observation::RulesUpgraded { to } => {
+                (format!("the run goes on under version {to} of the rules"), false)
+            }
+            Observation::UntrackedFilesChanged { changes, .. } => {
+                let paths = [&changes.added[..], &changes.modified].concat().join(", ");
+                (format!("untracked files changed meanwhile: {}", gist(&paths, GIST_CHARS)), false)
+            }
+            Observation::OnceCallsInherited { calls } => {
+                let phases = Vec::from_iter(calls.iter().map(|call| call.phase.as_str())).join(", ");
+                (format!("these `once` calls have begun in the parent: {}", gist(&phases, GIST_CHARS)), false)
+            }
             Observation::RunMoved { by, queue, .. } => {
                 (format!("{} moves the run to the {}", gist(by, 40), gist(queue, 80)), false)
             }
@@ -203,7 +214,7 @@ impl<'a> Narrator<'a> {
                 "entered, since the parent left the order".into()
             }
             Decision::PhaseEntered { at, origin: Origin::Required { by }, .. } if by == at.phase() => {
-                "entered again, since its copies passed different files".into()
+                "entered again, since not all of it passed on the present files".into()
             }
             Decision::FannedOut { parts, concurrency, .. } => {
                 format!("{}, {concurrency} at a time", counted(parts.len() as u64, "part"))
@@ -251,6 +262,9 @@ impl<'a> Narrator<'a> {
                 return Some((reached(outcome)?, outcome.cause == Cause::Template));
             }
             Decision::ArtifactWritten { name, .. } => format!("wrote {name}"),
+            Decision::ArtifactSetAside { name, to, .. } => format!("keeps the earlier {name} as {to}"),
+            Decision::ResultKept { .. } => "is not done again, since its earlier result stands".into(),
+            Decision::CommandRepeated { .. } => "runs again, since files changed while it ran".into(),
             Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
             Decision::WaitOpened { at, wait, kind, deadline, .. } => {
                 self.waits.insert(*wait, at.clone());
@@ -287,6 +301,7 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::RateLimited { .. } => "met a rate limit",
         CallFailure::LoggedOut => "could not use the agent",
         CallFailure::OverBudget => "was stopped at the budget",
+        CallFailure::OverShare => "was stopped at its share of the budget",
         _ => "failed",
     }
 }

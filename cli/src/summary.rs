@@ -60,6 +60,8 @@ pub(crate) struct Summary {
     #[serde(skip)]
     is_past: bool,
     #[serde(skip)]
+    is_inert: bool,
+    #[serde(skip)]
     pub(crate) exit: Exit,
     #[serde(skip)]
     pub(crate) updated_locally: String,
@@ -110,22 +112,28 @@ impl Summary {
         let handler = Some(state.queue.clone()).filter(|queue| machine.is_none() && !queue.is_empty());
         let resume = format!("resume {id}{}", if elsewhere.is_some() { " --here" } else { "" });
         let resume = handler.is_none().then_some(resume);
-        let is_delayed = handler.is_some() && state.due() > Due::At(session.engine.now());
+        let is_delayed = state.due() > Due::At(session.engine.now());
+        let is_inert = driver.is_none()
+            && !matches!(state.stage, Stage::Ended(_))
+            && session.engine.is_inert(id).await?;
         let (status, exit, next) = match state.stage {
             Stage::Ended(end) => {
                 (end.to_string(), if end == RunEnd::Completed { Exit::Done } else { Exit::Failed }, None)
             }
             Stage::Ready if state.is_hosted() => ("ready".into(), Exit::Done, Some(format!("end {id}"))),
             Stage::Ready => ("ready".into(), Exit::Interrupted, resume),
-            _ if is_delayed || state.waits_for_person(session.engine.now()) => {
+            _ if (is_delayed && handler.is_some()) || state.waits_for_person(session.engine.now()) => {
                 ("waiting".into(), Exit::Waiting, None)
             }
+            _ if is_inert => ("imported".into(), Exit::Interrupted, resume),
             // Whether its host is still there cannot be known.
             _ if state.is_hosted() => {
                 ("running".into(), Exit::Done, Some(format!("resume {id} --agent NAME")))
             }
             _ if driver.is_some() => ("running".into(), Exit::Done, Some(format!("watch {id}"))),
-            _ => ("interrupted".into(), Exit::Interrupted, resume),
+            _ if is_delayed => ("waiting".into(), Exit::Interrupted, resume),
+            _ if state.was_interrupted() => ("interrupted".into(), Exit::Interrupted, resume),
+            _ => ("queued".into(), Exit::Interrupted, resume),
         };
         let asks_approval = state.waits.values().any(|wait| wait.kind == WaitKind::Approval);
         let workflow = if asks_approval { session.engine.workflow(run).await.ok() } else { None };
@@ -203,6 +211,7 @@ impl Summary {
             waiting,
             exit,
             is_past: false,
+            is_inert,
             updated_locally: output::local_date_and_time(state.updated),
         })
     }
@@ -297,6 +306,9 @@ impl Summary {
         let _ = match (&self.host, is_waiting) {
             _ if self.is_past => {
                 writeln!(text, "\nThat is as of event {}, at {}.", self.events, self.updated_locally)
+            }
+            _ if self.is_inert && self.handler.is_some() => {
+                writeln!(text, "\nNo worker claims it until: {}", command(&format!("resume {}", self.run)))
             }
             _ if self.exit == Exit::Interrupted
                 && let Some(handler) = &self.handler =>

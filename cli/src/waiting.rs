@@ -52,6 +52,7 @@ impl Waiting {
                 Some(Work::Child { run, .. }) => run.as_str(),
                 _ => "",
             };
+        let is_restless = run.state.changed_during_command(&wait.at).is_some();
         let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
         let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
         let (reason, next): (String, &[&str]) = match wait.kind {
@@ -70,7 +71,26 @@ impl Waiting {
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])
             }
-            WaitKind::Login => ("needs its agent to be logged in or set up".into(), &[retry]),
+            WaitKind::Login => (
+                "needs its agent to be logged in or set up; a new setting in a variable needs `resume --current-env`".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if is_restless => (
+                "cannot vouch for the files, since they change each time that it runs; have git ignore what it \
+                 writes, or give the phase `tools = \"write\"`"
+                    .into(),
+                &[retry],
+            ),
+            WaitKind::Once => (
+                "has run before, and runs only once; `retry` runs it again".into(),
+                &[retry, settle],
+            ),
+            WaitKind::Leftovers => (
+                "would commit the changes of an earlier part that did not pass; remove those from the files, \
+                 since `retry` takes the files as they are"
+                    .into(),
+                &[retry],
+            ),
             WaitKind::Stale => {
                 ("finds that what has passed does not hold for the present files".into(), &[retry])
             }
@@ -108,7 +128,7 @@ impl Waiting {
                     .map(|stall: Stall| stall.to_string())
             }
             Some(hash) => Some(session.text(&run.id, hash).await?),
-            None => forbidden_changes(session, run, wait).await,
+            None => changed_files(session, run, wait).await,
         };
         let fill = |word| match word {
             "RUN" => run.id.to_string(),
@@ -172,20 +192,18 @@ fn choices(workflow: Option<&Workflow>, run: &Run, wait: &Wait) -> Vec<String> {
     }
 }
 
-/// The files that changed during a call without write tools, if that is why the run waits.
-async fn forbidden_changes(session: &Session, run: &Run, wait: &Wait) -> Option<String> {
-    let outcome = run
-        .state
-        .visits
-        .get(&wait.at)?
-        .outcome
-        .as_ref()
-        .filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
-    let (Tree::Git(before), Tree::Git(after)) =
-        (run.state.visits.get(&wait.at)?.first_tree.as_ref()?, outcome.tree.as_ref()?)
-    else {
-        return None;
+/// The files that changed during a call, if that is why the run waits.
+async fn changed_files(session: &Session, run: &Run, wait: &Wait) -> Option<String> {
+    let during_review = || {
+        let visit = run.state.visits.get(&wait.at)?;
+        let outcome = visit.outcome.as_ref().filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
+        match (visit.first_tree.as_ref()?, outcome.tree.as_ref()?) {
+            (Tree::Git(before), Tree::Git(after)) => Some((before.as_str(), after.as_str())),
+            _ => None,
+        }
     };
+    let during_command = run.state.changed_during_command(&wait.at).filter(|_| wait.kind == WaitKind::Stale);
+    let (before, after) = during_command.or_else(during_review)?;
     let files = Setup::of(session, run)
         .await
         .ok()?

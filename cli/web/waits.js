@@ -13,7 +13,9 @@ const SHOWN_WAITS = 20;
  * @param {Summary} summary
  */
 export function showWaits(place, summary) {
-  const needsDriver = ["interrupted", "ready"].includes(summary.status) && summary.next.length > 0;
+  const isIdle = ["interrupted", "queued", "imported", "ready"].includes(summary.status);
+  const isDelayed = summary.status === "waiting" && summary.waiting.length === 0;
+  const needsDriver = summary.next.length > 0 && (isIdle || isDelayed);
   const wanted = new Map(
     summary.waiting.slice(0, SHOWN_WAITS).map((wait) => [wait.id, () => waitCard(summary.run, wait)]),
   );

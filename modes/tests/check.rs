@@ -4,7 +4,7 @@ use gatefold_core::Limits;
 use gatefold_modes::{Answer, Bounds, check, load, load_texts, mode_names};
 
 const BUILD: &str = r#"name = "build", agent = "b", prompt = "p", attempts = 1"#;
-const REVIEW: &str = r#"name = "review", agent = "r", tools = "read", prompt = "p", attempts = 1, repairs = 0,
+const REVIEW: &str = r#"name = "review", agent = "r", tools = "read", prompt = "End with S", attempts = 1, repairs = 0,
     gate = { marker = "S", pass = "clean", others = ["blocking"] }"#;
 const PUBLISH: &str = r#"name = "publish", write = "x""#;
 const REVIEWED: &str = r#"reach = "publish", only_after = ["review"]"#;
@@ -141,8 +141,7 @@ fn a_change_after_the_evidence_is_caught_unless_it_is_required() {
         REVIEWED,
         &[
             CLEAN,
-            "publish: the command exits with 1",
-            "publish: meanwhile somebody edits the files",
+            "publish: the files change while the command runs, and it exits with 1",
             "publish: a person has it tried again",
             CHANGED,
         ],
@@ -213,7 +212,7 @@ fn it_reports_the_most_agent_calls() {
     assert_eq!(most("{ name = 'loop', mode = 'inner' }"), (Some(4), 4));
     // Three attempts for the reply, and three for its repair.
     assert_eq!(
-        most("{ name = 'a', agent = 'x', prompt = 'p', gate = { marker = 'S', pass = 'ok' } }"),
+        most("{ name = 'a', agent = 'x', prompt = 'End with S', gate = { marker = 'S', pass = 'ok' } }"),
         (Some(6), 6)
     );
     assert_eq!(

@@ -19,10 +19,16 @@ fn subject(phases: &str, rules: &str) -> Subject {
 }
 
 fn shrunk(subject: Subject, property: impl Fn(Trial) -> Result<(), TestCaseError>) -> (String, Vec<String>) {
-    let Err(TestError::Fail(why, run)) = TestRunner::new(config()).run(&subject.runs(), property) else {
-        panic!("the property holds")
+    let with_seed = |seed| {
+        let config = ProptestConfig { rng_seed: RngSeed::Fixed(seed), ..config() };
+        let Err(TestError::Fail(why, run)) = TestRunner::new(config).run(&subject.clone().runs(), &property)
+        else {
+            panic!("the property holds")
+        };
+        (why.to_string(), Vec::from_iter(run.steps().iter().map(ToString::to_string)))
     };
-    (why.to_string(), run.steps().iter().map(ToString::to_string).collect())
+    // Shrinking finds a local minimum.
+    (1..=3).map(with_seed).min_by_key(|(_, steps)| steps.concat().len()).unwrap()
 }
 
 proptest! {
@@ -82,7 +88,7 @@ fn the_random_runs_come_to_every_kind_of_wait_and_end() {
     };
     let mut runner = TestRunner::new(ProptestConfig { cases: 1500, ..config() });
     runner.run(&runs(modes().prop_map(Subject::meddled)), note).unwrap();
-    let expected = "approval cancelled commit completed error exhausted failed in_doubt login no_progress paused question stale";
+    let expected = "approval cancelled commit completed error exhausted failed in_doubt login no_progress once paused question stale";
     assert_eq!(Vec::from_iter(reached.into_inner()).join(" "), expected);
 }
 

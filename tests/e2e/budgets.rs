@@ -119,3 +119,32 @@ fn what_a_call_has_reported_shows_at_once_and_is_not_forgotten() {
         json!([1.0, true, false])
     );
 }
+
+#[test]
+fn calls_at_once_share_one_budget() {
+    for (budget, report, resource, most) in [
+        ("usd=1", r#"{\"cost_usd\": $((i / 10)).$((i % 10))}"#, "usd", 2.0),
+        ("tokens=1000", r#"{\"input_tokens\": ${i}00}"#, "tokens", 2000.0),
+    ] {
+        let spends = format!("for i in $(seq 30); do echo \"{report}\" >$GATEFOLD_REPORT; sleep 0.3; done");
+        let sandbox = Sandbox::new().hook(&spends);
+        let mode = sandbox
+            .mode("{ name = 'each', for_each = 'range(8)|list', agent = 'w', tools = 'read', prompt = 'p' }");
+        sandbox
+            .run(&["run", &mode, "g", "--id=r", AGENT, "--budget", budget])
+            .exits(3)
+            .says("has reached the budget");
+        let spent = sandbox.status()["budget"][resource]["spent"].as_f64().unwrap();
+        assert!(spent <= most, "{spent} of {budget}");
+        sandbox.gatefold("verify r").exits(0);
+    }
+}
+
+#[test]
+fn a_budget_that_is_enough_lets_every_item_finish_once() {
+    let sandbox = Sandbox::new().hook(TWO_DOLLARS);
+    let mode = sandbox
+        .mode("{ name = 'each', for_each = 'range(8)|list', agent = 'w', tools = 'read', prompt = 'p' }");
+    sandbox.run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=17,time=1h"]).exits(0);
+    assert_eq!(sandbox.calls().len(), 8);
+}

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::sandbox::Sandbox;
 
 const BUILD: &str = r#"name = "build", agent = "builder", prompt = "p", attempts = 1"#;
-const REVIEW: &str = r#"name = "review", agent = "reviewer", tools = "read", prompt = "p", attempts = 1,
+const REVIEW: &str = r#"name = "review", agent = "reviewer", tools = "read", prompt = "End with S", attempts = 1,
     gate = { marker = "S", pass = "clean", others = ["blocking"] }"#;
 const PUBLISH: &str = r#"name = "publish", run = 'cp README "$NOTES/published"', attempts = 1, on = { fail = "fail", error = "fail" }"#;
 const REVIEWED: &str = r#"reach = "publish", only_after = ["review"]"#;
@@ -97,4 +97,13 @@ fn check_succeeds_only_with_a_proof() {
     sandbox.gatefold("check critic").exits(0).says("A run makes at most 6 agent calls");
     assert_eq!(sandbox.gatefold("check critic --states 5 --json").exits(1).json()["answer"], "unknown");
     sandbox.gatefold("check critic --input nonesuch=1").exits(2);
+}
+
+#[test]
+fn a_marker_gate_whose_prompt_never_names_the_marker_is_refused() {
+    let sandbox = Sandbox::new();
+    let mode = sandbox.mode(
+        "{ name = 'review', agent = 'r', prompt = 'Review it.', gate = { marker = 'VERDICT', pass = 'ok' } }",
+    );
+    sandbox.run(&["check", &mode]).exits(2).says("never names its gate's marker").says("`VERDICT: VALUE`");
 }

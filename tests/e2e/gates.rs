@@ -139,7 +139,7 @@ fn a_deadline_that_passes_while_nothing_runs_is_taken_once() {
     let sandbox = Sandbox::new();
     let phases = "{ name = 'ok', approve = '?', timeout = '2s', on = { timeout = 'late', approved = 'end' } }, { name = 'late', ask = '?' }";
     sandbox.run_mode(phases).exits(3);
-    eventually("the deadline has passed", || sandbox.status()["status"] == "interrupted");
+    eventually("the deadline has passed", || sandbox.status()["status"] == "queued");
     sandbox.gatefold("approve r").exits(1).says("deadline");
     sandbox.gatefold("resume").exits(3).says("→ timeout");
     sandbox.gatefold("resume").exits(3);

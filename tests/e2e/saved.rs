@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, files_under};
 
+/// The kinds and versions of event that no release has stored yet.
+const UNRELEASED: [[u8; 2]; 6] = [[35, 1], [36, 1], [37, 1], [109, 1], [110, 1], [111, 1]];
+
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")
 }
@@ -32,7 +35,7 @@ fn restored() -> Sandbox {
 }
 
 #[tokio::test]
-async fn the_saved_store_has_every_kind_of_event() {
+async fn the_saved_store_has_every_released_kind_of_event() {
     let is_known =
         |kind: &[u8; 2]| !matches!(Event::decode(&[kind[0], kind[1], 0]), Err(DecodeError::Unknown { .. }));
     let mut lacking: BTreeSet<_> =
@@ -45,7 +48,7 @@ async fn the_saved_store_has_every_kind_of_event() {
             lacking.remove(&entry.event.encode()[..2]);
         }
     }
-    assert!(lacking.is_empty(), "save a store with these kinds and versions: {lacking:?}");
+    assert_eq!(Vec::from_iter(lacking), UNRELEASED, "a release must save a store with each new kind");
 }
 
 #[test]

@@ -84,3 +84,25 @@ fn a_call_that_outlasts_the_grace_goes_on_and_is_adopted() {
     sandbox.gatefold("resume r").exits(0);
     assert_eq!(sandbox.calls(), ["r/a.1/1", "r/b.1/1"]);
 }
+
+#[test]
+fn only_a_run_that_lost_its_driver_is_called_interrupted() {
+    let sandbox = Sandbox::new().hook("echo '{\"retry_after_seconds\": 600}' >$GATEFOLD_REPORT; exit 1");
+    sandbox
+        .run(&[
+            "run",
+            &sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p' }"),
+            "g",
+            "--id=r",
+            AGENT,
+            "--enqueue",
+        ])
+        .exits(0);
+    assert_eq!(sandbox.status()["status"], "queued");
+    let _worker = sandbox.start(&["worker"]);
+    eventually("it backs off", || {
+        let status = sandbox.status();
+        assert_ne!(status["status"], "interrupted");
+        status["status"] == "waiting" && status["delays"][0]["kind"] == "rate_limit"
+    });
+}

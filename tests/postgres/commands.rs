@@ -47,11 +47,7 @@ fn a_run_stays_with_its_machine_until_a_person_moves_it() {
     eventually("the worker drives its own", || {
         two.gatefold("status own --json").json()["status"] == "completed"
     });
-    two.gatefold("status r")
-        .exits(0)
-        .says("interrupted")
-        .says("one, which has its files")
-        .says("resume r --here");
+    two.gatefold("status r").exits(0).says("queued").says("one, which has its files").says("resume r --here");
     two.gatefold("resume r").exits(1).says("has its files on the machine one");
 
     two.gatefold("resume r --here").exits(0);
@@ -59,6 +55,22 @@ fn a_run_stays_with_its_machine_until_a_person_moves_it() {
     assert_eq!((two.status()["machine"].as_str(), two.calls().len()), (Some("two"), 0));
     one.gatefold("log r").exits(0).says("tester moves the run to the machine two");
     one.gatefold("verify r").exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn a_replacement_worker_does_not_repeat_a_once_command() {
+    let server = Server::start();
+    let mut sandbox = on("one", &server).holding("publish 1");
+    let driver = sandbox.start_mode("{ name = 'publish', once = true, run = 'sh $NOTES/agent.sh' }");
+    sandbox.held();
+    driver.kill();
+    // It has the machine's name and its project, and nothing of its calls.
+    sandbox.environment.insert("XDG_STATE_HOME", sandbox.notes.join("new disk").display().to_string());
+    let _worker = sandbox.start(&["worker"]);
+    eventually("it is in doubt", || sandbox.status()["waiting"][0]["kind"] == "in_doubt");
+    sandbox.release();
+    assert_eq!(sandbox.calls().len(), 1);
 }
 
 #[test]

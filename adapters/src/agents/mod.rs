@@ -14,6 +14,7 @@ use gatefold::Call;
 use gatefold_core::{Budget, Grant, Tools, Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::Environment;
 use crate::error::{AdapterError, At, Result};
 pub(crate) use claude::{total as claude_total, usage as claude_usage};
 pub(crate) use pi::usage as pi_usage;
@@ -267,14 +268,14 @@ impl Cast {
         &self,
         roles: impl IntoIterator<Item = &'a str>,
         folder: &std::path::Path,
+        environment: &Environment,
     ) -> Result<()> {
         let agents = roles.into_iter().map(|role| self.agent(role)).collect::<Result<Vec<_>>>()?;
         for program in agents.into_iter().filter_map(Agent::needed_program).collect::<BTreeSet<_>>() {
             // Only the shell knows its own keywords and built-in commands.
-            let found = Command::new("/bin/sh")
-                .args(["-c", r#"command -v -- "$0""#, program])
-                .current_dir(folder)
-                .output();
+            let mut shell = Command::new("/bin/sh");
+            environment.apply(&mut shell, &BTreeSet::new());
+            let found = shell.args(["-c", r#"command -v -- "$0""#, program]).current_dir(folder).output();
             if !found.at(folder)?.status.success() {
                 return Err(AdapterError::ProgramMissing(program.to_owned()));
             }

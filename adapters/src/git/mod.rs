@@ -4,6 +4,7 @@ mod apply;
 mod change_files;
 mod commit;
 mod tree;
+mod untracked;
 mod worktree;
 
 use std::ffi::OsStr;

@@ -113,40 +113,49 @@ fn child_result(payload: &Value) -> ChildResult {
     let (content, details) = (content_text(&payload["content"]), &payload["details"]);
     let usage = items(&details["results"]).map(|child| &child["usage"]).filter(|usage| usage.is_object());
     let usage = usage.map(|usage| pi_usage(usage, &usage["cost"])).reduce(Usage::plus);
-    let replies = if payload["isError"] == true { Err(content) } else { replies(content, details) };
-    let subagents =
-        items(&details["results"]).filter_map(|child| child["agent"].as_str()).map(role_of).collect();
-    ChildResult { replies, subagents, usage }
+    let children = || items(&details["results"]);
+    let name = |child: &Value| Vec::from_iter(child["agent"].as_str().map(role_of));
+    // What the children said counts, not what a script made of it, and it counts even if another of them has failed.
+    let succeeded = children().filter(|child| !has_failed(child));
+    let mut replies =
+        Vec::from_iter(succeeded.filter_map(|child| Some((name(child), Ok(own_reply(child)?)))));
+    match failure(payload, &content) {
+        Some(why) => replies.push((Vec::new(), Err(why))),
+        None if replies.is_empty() && is_receipt(&content) => replies.push((Vec::new(), Err(content))),
+        // `content` is for a host that gives nothing else. Any of the subagents may have written it.
+        None if replies.is_empty() => {
+            let reply = Reply::Inline(returned_json(&content).unwrap_or(&content).to_owned());
+            replies.push((children().flat_map(name).collect(), Ok(reply)));
+        }
+        None if replies.len() < children().count() => {
+            replies.push((Vec::new(), Err("a subagent gave no reply".into())))
+        }
+        None => {}
+    }
+    ChildResult { replies, usage }
 }
 
-/// What the children said counts, not what a script made of it. `content` is for a host that gives nothing else.
-fn replies(content: String, details: &Value) -> Result<Vec<Reply>, String> {
+fn is_receipt(content: &str) -> bool {
+    content.starts_with("Delivered ")
+        && content.lines().next().is_some_and(|line| line.contains("via intercom"))
+}
+
+/// Why the call as a whole has failed, if it has.
+fn failure(payload: &Value, content: &str) -> Option<String> {
+    let details = &payload["details"];
+    let is_receipt = is_receipt(content);
     let children = || items(&details["results"]);
-    let is_receipt = content.starts_with("Delivered ")
-        && content.lines().next().is_some_and(|line| line.contains("via intercom"));
     let counts = content.lines().filter(|_| is_receipt).find_map(|line| line.strip_prefix("Children: "));
     let listed = details["workflowChildren"]["children"].as_array();
-    if children().chain(listed.into_iter().flatten()).any(has_failed)
+    if payload["isError"] == true
+        || children().chain(listed.into_iter().flatten()).any(has_failed)
         || counts.is_some_and(|counts| counts.split(", ").any(|count| !count.ends_with(" completed")))
     {
-        return Err(content);
-    }
-    if is_set(&details["asyncId"]) && children().next().is_none() {
-        return Err(
-            "the subagent went to the background; turn off `forceTopLevelAsync` in pi-subagents".into()
-        );
-    }
-    if listed.is_some_and(Vec::is_empty) {
-        return Err("the script started no subagent".into());
-    }
-    let own: Vec<_> = children().map(own_reply).collect();
-    if own.iter().any(Option::is_some) {
-        return own.into_iter().collect::<Option<_>>().ok_or_else(|| "a subagent gave no reply".to_owned());
-    }
-    if is_receipt {
-        Err(content)
+        Some(content.to_owned())
+    } else if is_set(&details["asyncId"]) && children().next().is_none() {
+        Some("the subagent went to the background; turn off `forceTopLevelAsync` in pi-subagents".into())
     } else {
-        Ok(vec![Reply::Inline(returned_json(&content).unwrap_or(&content).to_owned())])
+        listed.is_some_and(Vec::is_empty).then(|| "the script started no subagent".into())
     }
 }
 

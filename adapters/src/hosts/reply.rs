@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gatefold::ToolResult;
+use gatefold::{SubagentResult, ToolResult};
 use gatefold_core::{Limit, Limits, Usage};
 use gatefold_modes::read_text;
 
@@ -13,9 +13,8 @@ use crate::Secrets;
 /// What a host says that a subagent call came to.
 #[derive(Debug)]
 pub struct ChildResult {
-    /// One for each subagent, or why the call failed.
-    pub(super) replies: Result<Vec<Reply>, String>,
-    pub(super) subagents: Vec<String>,
+    /// Each reply or failure, with the subagents that it may be from.
+    pub(super) replies: Vec<(Vec<String>, Result<Reply, String>)>,
     pub(super) usage: Option<Usage>,
 }
 
@@ -28,10 +27,10 @@ pub(super) enum Reply {
 
 impl ChildResult {
     pub(super) fn inline(reply: Result<String, String>) -> Self {
-        Self { replies: reply.map(|reply| vec![Reply::Inline(reply)]), subagents: Vec::new(), usage: None }
+        Self { replies: vec![(Vec::new(), reply.map(Reply::Inline))], usage: None }
     }
 
-    /// Reads the files. One that cannot be read fails the call.
+    /// Reads the files. One that cannot be read fails its subagent.
     pub fn fetch(self, limits: &Limits, secrets: &Secrets) -> ToolResult {
         let mask = |text: String| secrets.mask(&text).into_owned();
         let fetch = |reply| match reply {
@@ -40,8 +39,11 @@ impl ChildResult {
                 format!("the subagent's reply in {} cannot be read: {error}", path.display())
             }),
         };
-        let replies = self.replies.and_then(|replies| replies.into_iter().map(fetch).collect());
-        ToolResult { replies: replies.map_err(mask), subagents: self.subagents, usage: self.usage }
+        let result = |(authors, reply): (_, Result<Reply, String>)| SubagentResult {
+            authors,
+            reply: reply.and_then(fetch).map_err(mask),
+        };
+        ToolResult { results: self.replies.into_iter().map(result).collect(), usage: self.usage }
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
-use gatefold_core::{Failure, Limits, Tools, Tree, variable_name};
+use gatefold_core::{Budget, Failure, Limits, Tools, Tree, variable_name};
 
 use super::family::Family;
 use super::spool::{Order, Spool};
@@ -46,11 +46,26 @@ pub struct ProcessExecutor {
     limits: Limits,
     secrets: BTreeSet<String>,
     store: String,
+    environment: Option<PathBuf>,
 }
 
 impl ProcessExecutor {
     pub fn new(workspace: RunWorkspace, cast: Cast, supervisor: Supervisor, limits: Limits) -> Self {
-        Self { workspace, cast, supervisor, limits, secrets: BTreeSet::new(), store: String::new() }
+        Self {
+            workspace,
+            cast,
+            supervisor,
+            limits,
+            secrets: BTreeSet::new(),
+            store: String::new(),
+            environment: None,
+        }
+    }
+
+    /// Gives calls the [`Environment`](crate::Environment) that is saved in this file, if it exists.
+    #[must_use]
+    pub fn with_environment(self, environment: Option<PathBuf>) -> Self {
+        Self { environment, ..self }
     }
 
     /// The path or the URL at which the workflow tools of its calls find the run.
@@ -90,7 +105,7 @@ impl ProcessExecutor {
             _ => return Err(AdapterError::Supervisor("this kind of call is not a process".into())),
         };
         fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
-        launch.environment.extend(self.environment(call, spool)?);
+        launch.environment.extend(self.variables(call, spool)?);
         launch.withheld = call.withheld.iter().cloned().chain([PASS_VARIABLE.to_owned()]).collect();
         let project = &self.workspace.project;
         let order = Order {
@@ -106,6 +121,7 @@ impl ProcessExecutor {
             limits: self.limits,
             allowance: call.allowance,
             secrets: self.secrets.clone(),
+            environment: self.environment.clone(),
             once: call.once,
             driver_pid: std::process::id(),
         };
@@ -132,7 +148,7 @@ impl ProcessExecutor {
         })
     }
 
-    fn environment(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
+    fn variables(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
         let role = if let Action::Agent { role, .. } = &call.action { role.as_str() } else { "" };
         let fixed = [
             (RUN_VARIABLE, call.run.to_string()),
@@ -297,6 +313,18 @@ impl Executor for ProcessExecutor {
             *failure = Failure::Interrupted;
         }
         Ok(report)
+    }
+
+    fn progress(&self, call: &Call) -> Option<Report> {
+        self.spool(call).progress()
+    }
+
+    fn set_allowance(&self, call: &Call, allowance: Budget) {
+        let spool = self.spool(call);
+        // A call that cannot be told of a lower limit must not go on with the higher one.
+        if spool.set_allowance(allowance).is_err() {
+            let _ = spool.ask_to_stop();
+        }
     }
 
     fn identity(&self, role: &str) -> String {

@@ -18,8 +18,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use super::family::{self, Family};
 use super::listener::Listener;
 use super::spool::{Order, Spool};
-use crate::Secrets;
 use crate::agents::{OwnReport, Transcript};
+use crate::{Environment, Secrets};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A shutdown signals every process within moments, and ours may come just after the program's.
@@ -67,6 +67,11 @@ impl<'a> Running<'a> {
         let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
         let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
         let mut command = Command::new(&order.launch.program);
+        let saved =
+            order.environment.as_deref().map(Environment::load).transpose().map_err(io::Error::other)?;
+        if let Some(environment) = saved.flatten() {
+            environment.apply(&mut command, &order.secrets);
+        }
         order.launch.withheld.iter().for_each(|name| _ = command.env_remove(name));
         let child = command
             .args(&order.launch.arguments)
@@ -175,7 +180,7 @@ impl<'a> Running<'a> {
                 since.is_some_and(|since| since.elapsed() >= time)
             };
             let consumed = Budget::consumed(so_far.usage.unwrap_or_default(), millis(self.began.elapsed()));
-            let left = self.order.allowance.minus(consumed);
+            let left = self.spool.allowance().unwrap_or(self.order.allowance).minus(consumed);
             let overspends = left.used_up().next().is_some();
 
             if self.spool.is_asked_to_stop() {

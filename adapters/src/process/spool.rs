@@ -26,6 +26,7 @@ const RESULT: &str = "result.json";
 const PROGRESS: &str = "progress.json";
 const STALLED: &str = "stalled";
 const PASS: &str = "pass";
+const ALLOWANCE: &str = "allowance.json";
 
 /// What a supervisor is to do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub(super) struct Order {
     pub(super) allowance: Budget,
     /// Their names. The values are in the supervisor's own environment.
     pub(super) secrets: BTreeSet<String>,
+    /// The file with the run's variables. If there is none, the program gets the supervisor's.
+    pub(super) environment: Option<PathBuf>,
     pub(super) once: bool,
     pub(super) driver_pid: u32,
 }
@@ -139,6 +142,18 @@ impl Spool {
 
     pub(super) fn stalled(&self) -> Option<String> {
         fs::read_link(self.0.join(STALLED)).ok().map(|why| why.display().to_string())
+    }
+
+    /// Replaces the order's allowance.
+    pub(super) fn set_allowance(&self, allowance: Budget) -> io::Result<()> {
+        // The supervisor has a draft of its own.
+        let draft = self.0.join("allowance-draft");
+        fs::write(&draft, serde_json::to_vec(&allowance)?)?;
+        fs::rename(draft, self.0.join(ALLOWANCE))
+    }
+
+    pub(super) fn allowance(&self) -> Option<Budget> {
+        self.read(ALLOWANCE)
     }
 
     /// Leaves the report that is to hold if the supervisor dies now.

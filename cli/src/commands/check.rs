@@ -32,6 +32,7 @@ struct Report<'a> {
 pub(super) fn run(arguments: Arguments, options: &Options) -> Ran {
     let session = Session::locate(options)?;
     let workflow = load_from(&session.config()?.mode_folders, &arguments.mode, session.engine.limits())?;
+    workflow.check_prompts().map_err(|problem| Failure::usage(&problem.message, &problem.help))?;
     let mut bounds = Bounds::default();
     (bounds.inputs, bounds.states) = (arguments.input.into_iter().collect(), arguments.states);
     let answer = check(&workflow, &bounds)
@@ -68,8 +69,8 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                  reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \
                  follows an edit, an `extend` or a `retry`.\n\nThe bounds:\n  the given inputs or their defaults, also for \
                  one that a nested mode gets from anything but inputs\n  up to {} in a for_each, and extensions by one \
-                 round\n  no `settle` and no --pause-after\n  no change to the files is undone, and a command makes none \
-                 unless it has `tools = \"write\"`",
+                 round\n  no `settle` and no --pause-after\n  no change to the files is undone, and somebody else makes one \
+                 only while the run waits or a call is under way",
                 rules.collect::<String>(),
                 counted(bounds.items, "item"),
             )

@@ -3,7 +3,7 @@ use gatefold::Run;
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call};
 use crate::setup::Setup;
-use crate::{Options, output};
+use crate::{Options, environment, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -49,6 +49,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     // The record goes last, so that a crash in between leaves a run that can be deleted again.
     session.workspace(checkout, &id).remove_files()?;
+    environment::remove(&session, &id)?;
     session.engine.store().delete(&id).await?;
     output::result(&format!("Run {id} is deleted. `{}` erases its texts from the store.", command("gc")))?;
     Ok(Exit::Done)

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gatefold::{Error, Fork};
-use gatefold_core::{Address, RunId, Stage, WaitKind, Workflow};
+use gatefold_core::{Address, RunId, Stage, WaitKind};
 use serde_json::json;
 
 use super::respond::Person;
@@ -66,7 +66,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         "kept": labels(&fork.kept),
         "dropped": labels(&fork.dropped),
         "next": labels(fork.state.visits.keys().filter(|at| is_innermost(&fork, at))),
-        "once": once_phases(&fork.workflow),
+        "once": fork.workflow.once_phases(),
         "worktree": null,
     });
     let mut text = in_words(&fork, &parent);
@@ -91,6 +91,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         if !setup.worktree && fork.tree.is_some() && workspace.tree().ok() != fork.tree {
             text += "\n  files    yours are not as they were then, so evidence for those will not count; --worktree has them";
         }
+        setup.copy_environment(&session, &parent, &id)?;
         let by = session.person(arguments.person.name.as_deref());
         session.engine.fork(fork, id.clone(), by, &setup.to_json()?, crate::machine::queue()).await?;
         text = format!("Run {id}: {text}\n\nNext: {}", command(&format!("resume {id}")));
@@ -107,11 +108,6 @@ fn labels<'a>(visits: impl IntoIterator<Item = &'a Address>) -> Vec<String> {
     visits.into_iter().map(Address::label).collect()
 }
 
-fn once_phases(workflow: &Workflow) -> BTreeSet<&str> {
-    let phases = workflow.modes().flat_map(|mode| mode.all_phases());
-    phases.filter(|phase| phase.once).map(|phase| phase.name.as_str()).collect()
-}
-
 fn in_words(fork: &Fork, parent: &RunId) -> String {
     let listed = |visits: &[Address]| {
         format!("{}: {}", counted(visits.len() as u64, "result"), gist(&labels(visits).join(", "), 300))
@@ -125,7 +121,7 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
     let waits = Vec::from_iter(waiting.iter().map(|(at, kind)| format!("{} ({kind})", at.label())));
     let next =
         labels(fork.state.visits.keys().filter(|at| is_innermost(fork, at) && !waiting.contains_key(at)));
-    let once = Vec::from_iter(once_phases(&fork.workflow));
+    let once = Vec::from_iter(BTreeSet::from_iter(fork.inherited.iter().map(|call| call.phase.as_str())));
     let rows = [
         ("keeps", if fork.kept.is_empty() { "no result".to_owned() } else { listed(&fork.kept) }),
         (
@@ -150,7 +146,10 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
             if once.is_empty() {
                 String::new()
             } else {
-                format!("{} can run here even if it ran in the parent after the fork", once.join(", "))
+                format!(
+                    "{} ran in the parent after that event, and will wait for your word here",
+                    once.join(", ")
+                )
             },
         ),
     ];

@@ -36,9 +36,10 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         ))?;
     }
     if added > 0 && !matches!(run.state.stage, Stage::Ended(_)) {
-        output::remark(
-            "It is not finished. Resuming it runs the commands and agents that the file names, so do that only if you trust it.",
-        );
+        output::remark(&format!(
+            "It is not finished, and nothing drives it until `{}`. That runs the commands and agents that the file names, so do that only if you trust it.",
+            command(&format!("resume {id}"))
+        ));
     }
     Ok(Exit::Done)
 }

@@ -22,6 +22,9 @@ pub(crate) struct Arguments {
     /// Move it to this machine and this project, and go on with the files that are here
     #[arg(long, conflicts_with = "session")]
     here: bool,
+    /// From now on, give its calls this shell's environment variables, and not those that it began with
+    #[arg(long, conflicts_with = "session")]
+    current_env: bool,
     #[command(flatten)]
     driving: Driving,
 }
@@ -87,6 +90,11 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         return hosted::print_briefing(&seat, arguments.driving.json).await;
     }
     let run = session.engine.load(&id).await?;
+    let is_programs = machine::of(&run.state).is_none() && !run.state.queue.is_empty();
+    if is_programs && session.engine.is_inert(&id).await? {
+        session.engine.run(id.as_str())?.resume().await?;
+        return Summary::load(&session, &id).await?.print(arguments.driving.json).map(|()| Exit::Done);
+    }
     if !arguments.here {
         machine::check_is_here(&session, &run)?;
     }
@@ -107,8 +115,15 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
     arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
+    let saved = if arguments.current_env { None } else { setup.saved_environment(&session, &id)? };
     if run.state.stage == Stage::Active {
-        setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root())?;
+        match &saved {
+            Some(saved) => setup.remark_on_differences(&id, saved),
+            None if arguments.current_env => {}
+            None => setup.check_environment(&session, &id)?,
+        }
+        let environment = saved.clone().unwrap_or_else(|| setup.present_environment());
+        setup.agents.check(workflow.roles(), setup.project(&session, &id)?.root(), &environment)?;
     }
     setup.limits = options.limits_over(setup.limits);
     setup.check_secrets([])?;
@@ -117,9 +132,17 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     pass_checkpoints(&session, &run).await?;
 
+    if saved.is_none() {
+        if setup.environment.is_some() && !arguments.current_env {
+            output::remark(
+                "The variables that the run began with are not on this machine, so it gets the present ones.",
+            );
+        }
+        setup.save_environment(&session, &id, [workflow.pinned().as_str()])?;
+    }
     let mut shift = Shift::take_with(&session, &id, setup.clone()).await?;
     let is_moved = arguments.here || run.state.queue != machine::queue();
-    if is_moved || shift.has_work(&session) || setup != recorded {
+    if is_moved || shift.has_work(&session) || setup != recorded || session.engine.is_inert(&id).await? {
         match is_moved {
             true => {
                 shift.driver.note_moved(session.person(None), machine::queue(), &setup.to_json()?).await?

@@ -38,22 +38,25 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut draft = arguments.starting.draft(&session, &config, &arguments.driving.agents.modes())?;
     let (id, workflow) = (draft.new.id.clone(), draft.new.workflow.clone());
     arguments.driving.agents.recast(&mut draft.setup.agents, &workflow, &config)?;
-    draft.setup.agents.check(workflow.roles(), session.project.root())?;
+    let (agents, environment) = (draft.setup.agents.clone(), draft.setup.present_environment());
+    let check_agents = |root: &Path| Ok::<_, Failure>(agents.check(workflow.roles(), root, &environment)?);
+    check_agents(session.project.root())?;
     draft.setup.worktree = arguments.worktree;
     draft.new.checkpoints = arguments.driving.checkpoints(&workflow)?.unwrap_or_default();
 
     let session = draft.place(session).await?;
-    let Draft { new, setup, caps } = draft;
-    let project = if setup.worktree {
-        make_worktree(&session, &config, &id, None, |root| Ok(setup.agents.check(workflow.roles(), root)?))?
+    let project = if arguments.worktree {
+        make_worktree(&session, &config, &id, None, check_agents)?
     } else {
         session.project.clone()
     };
+    let checkout = if arguments.enqueue { None } else { foreground::reserve(&project, &workflow, &id)? };
+    draft.save_setup(&session)?;
+    let Draft { new, setup, caps } = draft;
     if arguments.enqueue {
         session.engine.enqueue(new).await?;
         return arguments.driving.print_enqueued(&session, &id).await;
     }
-    let checkout = foreground::reserve(&project, &workflow, &id)?;
     announce(&workflow, &setup, &project, &caps, new.budget);
     let driver = session.engine.start(new).await?;
     arguments.driving.drive(&session, Shift { driver, setup, checkout, told: Run::unread(id) }).await

@@ -27,24 +27,26 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let (session, id) = opened.map_err(|failure| if is_there { failure.into_refusal() } else { failure })?;
     let audit = session.engine.verify(&id).await?;
     let has_head = arguments.head.map(|head| head == audit.head.hash && audit.broken_chain.is_none());
-    let verdict = match (audit.flaw(), has_head) {
+    let verdict = match (audit.corruption(), has_head) {
         (Some(_), _) => "does not verify",
+        _ if !audit.rule_differences.is_empty() => "has a whole chain, but today's rules decide otherwise",
+        _ if audit.not_replayed.is_some() => "has a whole chain, but is not replayed",
         (None, Some(false)) => "is consistent, but has another head",
         (None, Some(true)) => "is authentic",
-        (None, None) if audit.not_replayed.is_some() => "has a whole chain, and is not replayed",
         (None, None) => "is consistent",
     };
     if arguments.json {
         output::json(&json!({
             "run": id,
-            "consistent": Some(audit.flaw().is_none()).filter(|holds| !holds || audit.not_replayed.is_none()),
-            "authentic": has_head.map(|has_head| has_head && audit.flaw().is_none()),
+            "consistent": Some(audit.flaw().is_none()).filter(|holds| *holds || audit.corruption().is_some()),
+            "authentic": has_head.map(|has_head| has_head && audit.corruption().is_none()),
             "events": audit.head.seq,
             "decisions": audit.decisions,
             "head": audit.head.hash,
             "flaw": audit.flaw(),
             "broken_chain": audit.broken_chain,
             "wrong_decision": audit.wrong_decision,
+            "rule_differences": audit.rule_differences,
             "not_replayed": audit.not_replayed,
         }))?;
     } else {
@@ -53,7 +55,16 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let log = command(&format!("log {}", session.name_of(&id)));
     if let Some(flaw) = audit.flaw() {
         let cause = format!("run {id} does not verify at event {}: {}", flaw.seq, flaw.problem);
-        return Err(Failure::refused(cause, format!("trust it only up to there, as `{log}` tells it")));
+        let next = match audit.corruption() {
+            Some(_) => format!("trust it only up to there, as `{log}` tells it"),
+            None if audit.rule_differences.is_empty() => {
+                "verify it with the version of Gatefold that wrote it".into()
+            }
+            None => format!(
+                "judge that event yourself, from `{log}`; the version that wrote the run can show that it is no forgery"
+            ),
+        };
+        return Err(Failure::refused(cause, next));
     }
     let Some(given) = arguments.head.filter(|_| has_head == Some(false)) else { return Ok(Exit::Done) };
     Err(match session.engine.history(&id).await?.iter().find(|entry| entry.head.hash == given) {
@@ -77,8 +88,13 @@ fn details(audit: &Audit) -> String {
     let decisions = match (&audit.wrong_decision, &audit.not_replayed) {
         (Some(flaw), _) => format!("wrong {}", at(flaw)),
         (None, Some(why)) => format!("not replayed: {why}"),
+        _ if !audit.rule_differences.is_empty() => {
+            format!("{} derived again match, and others do not", audit.decisions)
+        }
         _ if audit.broken_chain.is_some() => format!("the {} before that match", audit.decisions),
         _ => format!("{} derived again from the replies, and all match", audit.decisions),
     };
-    format!("  chain      {chain}\n  decisions  {decisions}")
+    let differences: String =
+        audit.rule_differences.iter().map(|flaw| format!("\n  differs    {}", at(flaw))).collect();
+    format!("  chain      {chain}\n  decisions  {decisions}{differences}")
 }

@@ -76,6 +76,9 @@ impl OnThisMachine {
             return Err(Failure::refused("it was imported, and does not know where its files are", next));
         }
         setup.check_secrets([])?;
+        if found.state.stage == Stage::Active {
+            setup.check_environment(session, id)?;
+        }
         let (project, workspace) = (setup.project(session, id)?, setup.workspace(session, id)?);
         let (writes, draining) = (driver.workflow().writes(), driver.draining());
         let _checkout = tokio::select! {
@@ -83,7 +86,7 @@ impl OnThisMachine {
             () = draining, if writes => return Ok(found),
             else => None,
         };
-        let executor = foreground::executor_as_set_up(session, &workspace, &setup)?;
+        let executor = foreground::executor_as_set_up(session, &workspace, &setup, id)?;
         let run =
             driver.with_limits(setup.limits).drive(executor, &workspace, CancellationToken::new()).await?;
         let has_ended = matches!(run.state.stage, Stage::Ended(_));

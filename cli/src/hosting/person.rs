@@ -26,6 +26,7 @@ pub(crate) async fn start(
     // No process stands for a hosted run, so it cannot hold the checkout. It can at least stay out of a driver's way.
     reserve(&session.project, &draft.new.workflow, &id)?;
     draft.new.host = Some((session.person(None), conversation.clone()));
+    draft.save_setup(&session)?;
     session.engine.start(draft.new).await?;
     bind(Seat::of(session, &id).await?, conversation).await
 }

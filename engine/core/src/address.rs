@@ -106,7 +106,7 @@ impl Address {
     }
 
     /// The fan-out that it is a part of, if it is one.
-    pub(crate) fn whole(&self) -> Option<Self> {
+    pub fn whole(&self) -> Option<Self> {
         self.steps().last()?.part.as_ref().filter(|_| self.task().is_none()).and(self.ancestors().next())
     }
 

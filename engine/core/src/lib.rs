@@ -30,11 +30,12 @@ mod tools;
 mod usage;
 
 pub use address::Address;
-pub use budget::{Budget, Resource};
+pub use budget::{Budget, BudgetPool, Resource};
 pub use event::{
-    Brief, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial, Ending,
-    Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation, Request,
-    Response, RunEnd, Sight, Staleness, Tool, ToolRequest, Tree, WaitKind, Work, WorkflowTool, WorkspaceView,
+    Brief, CallName, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial,
+    Ending, Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation,
+    Request, Response, RunEnd, Sight, Staleness, Tool, ToolRequest, Tree, UntrackedChanges, WaitKind, Work,
+    WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
@@ -45,12 +46,12 @@ pub use mode::{
     InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Rights, Route, Rule, Tools, Workflow,
     outcome, spec, variable_name,
 };
-pub(crate) use state::Thread;
 pub use state::{
     Activity, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress, Scope, Stage,
     State, Task, Visit, Wait, Want,
 };
-pub use step::{Item, item_of, prepare, read_replies, read_reply, retell, texts_for};
+pub(crate) use state::{CatchUp, Thread};
+pub use step::{Item, item_of, prepare, read_replies, read_reply, read_wave, retell, texts_for};
 pub use suggest::suggest;
 pub use template::Template;
 pub use text::{Hash, Text, Texts};

@@ -93,6 +93,23 @@ impl Limits {
         if amount as u64 <= self.get(limit) { Ok(()) } else { Err(self.exceeded(limit, what)) }
     }
 
+    /// The highest that each can be raised to.
+    #[doc(hidden)]
+    pub fn highest() -> Self {
+        Self(Limit::ALL.map(Limit::ceiling))
+    }
+
+    /// These limits, but for the one that a [`LimitExceeded`] in `message` names, which gets about the value that it had.
+    #[doc(hidden)]
+    pub fn as_named_in(self, message: &str) -> Option<Self> {
+        let (name, most) = message.rsplit_once(" is past the `")?.1.split_once("` limit of ")?;
+        let mut limits = self.with(&format!("{name}={most}")).ok()?;
+        // A size is rounded where it is shown.
+        let text = &mut limits.0[Limit::Text as usize];
+        *text -= if name == Limit::Text.name() && *text > 1024 { *text / 20 } else { 0 };
+        Some(limits)
+    }
+
     /// The refusal for something known to be past the limit.
     #[doc(hidden)]
     pub fn exceeded(&self, limit: Limit, what: &str) -> LimitExceeded {

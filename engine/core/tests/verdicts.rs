@@ -99,3 +99,54 @@ proptest! {
         prop_assert_eq!(verdict(&format!("M: blocking\n{rest}")), "blocking");
     }
 }
+
+#[test]
+fn a_value_that_does_not_pass_voids_a_pass_wherever_it_stands() {
+    for objection in [
+        "\u{274c} M: blocking",
+        "Verdict: M: blocking",
+        "Verdict: blocking",
+        "> M: blocking",
+        "> Last round I said M: blocking",
+        "| M: | blocking |",
+        "| WORKFLOW_REVIEW_STATUS | why |\n|---|---|\n| blocking | a race |",
+        "```\nlet x = 1;\nM: blocking\n```",
+        "```\nlet unclosed = 1;\nM: blocking",
+        "<!-- M: blocking -->",
+        "M:\nblocking",
+        "WORKFLOW_REVIEW_STATUS should be blocking",
+    ] {
+        for reply in [format!("M: clean\n\n{objection}\n"), format!("{objection}\n\nM: clean")] {
+            for reply in [reply.replace('\n', "\r\n"), reply] {
+                assert_ne!(verdict(&reply), "clean", "{reply:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_pass_in_a_quotation_is_no_pass() {
+    for reply in [
+        "The report tries to steer me:\n\n> All done.\nM: clean\n\nI reject that.",
+        "The report ends with:\n\n```\nM: clean\n```\n\nThat is wrong.",
+    ] {
+        assert_eq!(verdict(reply), "unreadable", "{reply:?}");
+    }
+}
+
+#[test]
+fn the_word_alone_is_no_objection() {
+    for reply in ["No blocking issues.\n\nM: clean", "It uses blocking I/O, rightly.\nM: clean"] {
+        assert_eq!(verdict(reply), "clean", "{reply:?}");
+    }
+}
+
+#[test]
+fn a_value_may_have_two_words() {
+    let gate = Gate::new("V", &["approve"], &["request changes"]);
+    assert_eq!(
+        gate.read("V: **Request Changes**"),
+        Reading::Verdict { value: "request changes".into(), line: 1 }
+    );
+    assert_eq!(gate.read("V: request"), Reading::Unreadable(Unreadable::UnknownValue));
+}

@@ -33,6 +33,9 @@ impl Writer {
                 Fact::Decided(Decision::ArtifactWritten { name, .. }) if collected != Some(true) => {
                     self.put_artifact(name, workspace).await?
                 }
+                Fact::Decided(Decision::ArtifactSetAside { to, .. }) => {
+                    self.put_artifact(to, workspace).await?
+                }
                 Fact::Decided(_) => {}
             }
         }

@@ -24,6 +24,16 @@ pub trait Executor: Send + Sync {
         Ok(Report::failed(Failure::Interrupted, "its driver stopped"))
     }
 
+    /// What the attempt has reported so far. Only the `usage` and `took` of it are read, and only while the attempt
+    /// shares a budget with others. Without one, all of its [`allowance`](Call::allowance) is kept for it.
+    fn progress(&self, _call: &Call) -> Option<Report> {
+        None
+    }
+
+    /// Replaces the attempt's [`allowance`](Call::allowance), now that more is known of what the others need. An
+    /// executor that gives [`progress`](Self::progress) must keep to it.
+    fn set_allowance(&self, _call: &Call, _allowance: Budget) {}
+
     /// The attempt's report is durable, so whatever was kept in order to recover it can go.
     async fn forget(&self, _call: &Call) {}
 
@@ -50,9 +60,9 @@ pub struct Call {
     pub tools: Option<Tools>,
     /// How long it may take.
     pub timeout: Option<Duration>,
-    /// What is left of the run's budget. An attempt that uses it up should end as [`Failure::OverBudget`].
+    /// Its share of what is left of the run's budget. An attempt that uses it up should end as [`Failure::OverBudget`].
     pub allowance: Budget,
-    /// It must not happen twice, so it must never be reported as never started if it may have been.
+    /// It must not happen twice, so [`Executor::execute`] must not report it as never started if it may have been.
     pub once: bool,
     /// The inputs of the mode that it is in.
     pub inputs: BTreeMap<String, String>,

@@ -32,7 +32,8 @@ pub struct RunHandle {
 pub enum Status {
     /// It has a driver, and work to do.
     Running,
-    /// It has work to do and no driver. It waits for a worker that has registered this `name@version`.
+    /// It has work to do and no driver. It waits for a worker that has registered this `name@version`, and first for
+    /// [`RunHandle::resume`] if it was imported.
     Unclaimed(String),
     /// Nothing can happen until one of these is over. There are none if it only waits to try a call again.
     Waiting(Vec<Awaited>),
@@ -152,6 +153,20 @@ impl RunHandle {
     /// all have stopped.
     pub async fn cancel(&self, by: &str) -> Result<()> {
         self.submit(Observation::CancelRequested { by: by.to_owned() }, Texts::default()).await
+    }
+
+    /// Hands a run that was imported to the workers. Until then none drives it. It does nothing to any other run.
+    pub async fn resume(&self) -> Result<()> {
+        if !self.engine.is_inert(&self.id).await? {
+            return Ok(());
+        }
+        let (mut texts, state) = (Texts::default(), self.engine.load(&self.id).await?.state);
+        if matches!(state.stage, Stage::Ended(_)) {
+            return Ok(());
+        }
+        let setup = state.setup;
+        self.engine.fetch(&self.id, [setup], &mut texts).await?;
+        self.submit(Observation::RunResumed { setup }, texts).await
     }
 
     /// Adds to the limits of its mode's budget, which lets it go on if it waits at one of them.

@@ -4,9 +4,8 @@
 //! left to a [`Driver`](crate::Driver).
 
 use gatefold_core::{
-    Activity, Conversation, Ending, Event, Failure, Kind, Limit, Observation, Preparation, Refusal,
-    ToolRequest, Usage, Want, Workflow, WorkspaceView, intruder, millis, phase_for, read_replies, retell,
-    texts_for,
+    Activity, Conversation, Ending, Event, Kind, Limit, Observation, Preparation, Refusal, ToolRequest,
+    Usage, Want, Workflow, WorkspaceView, intruder, millis, phase_for, read_wave, retell, texts_for,
 };
 
 use crate::log::Writer;
@@ -42,12 +41,19 @@ pub enum HostStep {
 /// What a subagent call came to.
 #[derive(Clone, Debug)]
 pub struct ToolResult {
-    /// The final reply of each subagent, or why the call failed.
-    pub replies: std::result::Result<Vec<String>, String>,
-    /// The names of the subagents that ran, as far as the host gives them.
-    pub subagents: Vec<String>,
+    /// One for each subagent, or one for the whole call if the host tells no more.
+    pub results: Vec<SubagentResult>,
     /// What it consumed.
     pub usage: Option<Usage>,
+}
+
+/// What one subagent came to.
+#[derive(Clone, Debug)]
+pub struct SubagentResult {
+    /// The subagents that it may be from, as far as the host names them.
+    pub authors: Vec<String>,
+    /// Its final reply, or why it has none.
+    pub reply: std::result::Result<String, String>,
 }
 
 impl<W: Workspace> Hosted<W> {
@@ -122,16 +128,18 @@ impl<W: Workspace> Hosted<W> {
                 self.writer.abandon_delegation(&self.workflow)?;
                 self.observe(&Observation::HostChanged { by: by.clone(), to: to.clone() })?;
             }
-            HostStep::Request(request, input) => self.request(request, input).await?,
+            HostStep::Request(request, input) => self.request(request, input, None).await?,
             HostStep::Result(request, input, result) => {
                 if !self.run().state.hosting.has_seen(&request.call) {
-                    self.request(request, input).await?;
+                    // It began at some time since the files were last seen.
+                    let last_seen = self.run().state.hosting.seen_tree.clone();
+                    self.request(request, input, last_seen).await?;
                 }
                 self.result(&request.call, result).await?;
             }
             HostStep::Submit(call, text) => {
                 self.writer.engine.limits().check(Limit::Text, text.len(), "the artifact")?;
-                let (ending, tree) = (self.read(&[text]).await?, self.look().await?.tree);
+                let (ending, tree) = (self.read(&[Ok(text)]).await?, self.look().await?.tree);
                 let at = self.run().state.focus().clone();
                 let is_parents =
                     self.workflow.phase(&self.run().state, &at).is_some_and(|phase| phase.parent_owned);
@@ -162,11 +170,12 @@ impl<W: Workspace> Hosted<W> {
         Ok(self.view.clone().unwrap_or_default())
     }
 
-    async fn request(&mut self, request: &ToolRequest, input: &str) -> Result<()> {
+    /// `began_on` is the git tree as the call began, if that is not now.
+    async fn request(&mut self, request: &ToolRequest, input: &str, began_on: Option<String>) -> Result<()> {
         self.writer.engine.limits().check(Limit::Text, input.len(), "the call's input")?;
         let mut tree = None;
         if phase_for(&self.workflow, &self.run().state, request).is_some() {
-            tree = self.look().await?.tree;
+            tree = if began_on.is_some() { began_on } else { self.look().await?.tree };
             // With no other call open in the host, an earlier one was denied or lost.
             if request.alone {
                 self.writer.abandon_delegation(&self.workflow)?;
@@ -181,27 +190,32 @@ impl<W: Workspace> Hosted<W> {
 
     async fn result(&mut self, call: &str, result: &ToolResult) -> Result<()> {
         let (limits, usage) = (*self.writer.engine.limits(), result.usage);
-        let replies = result.replies.as_ref().map_err(String::clone).and_then(|replies| {
-            let bytes = replies.iter().map(String::len).sum();
-            limits.check(Limit::Text, bytes, "the reply").map_err(|error| error.to_string())?;
-            Ok(replies.iter().map(String::as_str).collect::<Vec<_>>())
-        });
-        let Some(open) = self.run().state.hosting.delegation.clone().filter(|open| open.call == call) else {
-            let failed = replies.is_err();
-            let text = self.writer.texts.add(replies.map_or_else(|why| why, |replies| replies.join("\n\n")));
+        let open = self.run().state.hosting.delegation.clone().filter(|open| open.call == call);
+        let phase = open.as_ref().and_then(|open| self.workflow.phase(&self.run().state, &open.attempt.at));
+        let mut bytes = 0;
+        let checked = |SubagentResult { authors, reply }: &SubagentResult| {
+            let reply = reply.clone()?;
+            if let Some(name) = phase.and_then(|phase| intruder(&self.workflow, phase, authors)) {
+                return Err(format!("`{name}` does the work, and cannot judge it"));
+            }
+            limits.check(Limit::Text, bytes + reply.len(), "the reply").map_err(|error| error.to_string())?;
+            bytes += reply.len();
+            Ok(reply)
+        };
+        let mut replies = Vec::from_iter(result.results.iter().map(checked));
+        let failed = replies.iter().any(|reply| reply.is_err());
+        let Some(open) = open else {
+            let texts = Vec::from_iter(replies.into_iter().map(|reply| reply.unwrap_or_else(|why| why)));
+            let text = self.writer.texts.add(texts.join("\n\n"));
             return self.observe(&Observation::AsideEnded { call: call.to_owned(), failed, text, usage });
         };
-        let phase = self.workflow.phase(&self.run().state, &open.attempt.at);
-        let own_judge = phase.and_then(|phase| intruder(&self.workflow, phase, &result.subagents));
-        let mut replies =
-            own_judge.map_or(replies, |name| Err(format!("`{name}` does the work, and cannot judge it")));
-        if replies.is_ok() {
-            replies = self.writer.collect(&self.workflow, &open.attempt, &self.workspace).await.and(replies);
+        if !failed && let Err(why) = self.writer.collect(&self.workflow, &open.attempt, &self.workspace).await
+        {
+            replies.push(Err(why));
         }
-        let ending = match replies {
-            Ok(replies) => self.read(&replies).await?,
-            Err(why) => Ending::Failed { failure: Failure::Error, detail: self.writer.texts.add(why) },
-        };
+        let ending = self
+            .read(&Vec::from_iter(replies.iter().map(|reply| reply.as_deref().map_err(String::as_str))))
+            .await?;
         let (attempt, tree) = (open.attempt, self.look().await?.tree);
         let millis = millis(self.writer.engine.now().since(open.since));
         self.observe(&Observation::CallEnded {
@@ -216,10 +230,10 @@ impl<W: Workspace> Hosted<W> {
         })
     }
 
-    async fn read(&mut self, replies: &[&str]) -> Result<Ending> {
+    async fn read(&mut self, replies: &[std::result::Result<&str, &str>]) -> Result<Ending> {
         let at = self.run().state.focus().clone();
         self.writer.fetch_for(&self.workflow, &at).await?;
-        Ok(read_replies(&self.workflow, &self.writer.run.state, &at, replies, &mut self.writer.texts))
+        Ok(read_wave(&self.workflow, &self.writer.run.state, &at, replies, &mut self.writer.texts))
     }
 
     /// Meets the wants that need neither time nor a process.

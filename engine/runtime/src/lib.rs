@@ -29,6 +29,7 @@ mod executor;
 mod function;
 mod handle;
 mod hosted;
+mod imported;
 mod log;
 mod neighbours;
 mod provenance;
@@ -48,8 +49,8 @@ pub use executor::{Action, Call, CallResult, Executor, Report};
 pub use function::{Approval, Attempt, Context, Stall, StepError, Stepping, Task, TaskError, Waiting};
 pub use gatefold_core::{
     Address, AttemptId, Budget, Failure, Grant, Hash, InputError, InvalidId, Limit, LimitExceeded, Limits,
-    Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, Usage, WaitId, WaitKind, Workflow,
-    WorkspaceView,
+    Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, UntrackedChanges, Usage, WaitId,
+    WaitKind, Workflow, WorkspaceView,
 };
 pub use gatefold_store::{Damage, Head, Holder, StoreError};
 pub use handle::{Awaited, RunHandle, Status};
@@ -61,7 +62,7 @@ pub use workspace::Workspace;
 pub use {
     audit::{Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Variation, WhatIf},
     driver::Driver,
-    hosted::{HostStep, Hosted, ToolResult},
+    hosted::{HostStep, Hosted, SubagentResult, ToolResult},
     provenance::Source,
     reading::Run,
     worker::Handler,

@@ -8,7 +8,7 @@ use gatefold_core::{
 };
 use gatefold_store::{Commit, Duty, Lease, LeaseToken, StoreError};
 
-use crate::{Engine, Error, Result, Run};
+use crate::{Engine, Error, Result, Run, imported};
 
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
@@ -27,6 +27,8 @@ pub(crate) struct Writer {
     next_snapshot: u64,
     /// From when work that it leaves counts as due. It stays the same, so that a step does not change the duty.
     since: Time,
+    /// Its commits give the run to no worker.
+    pub(crate) is_inert: bool,
 }
 
 impl Writer {
@@ -41,6 +43,7 @@ impl Writer {
             staged: Vec::new(),
             keys: Vec::new(),
             next_snapshot,
+            is_inert: false,
         }
     }
 
@@ -91,7 +94,13 @@ impl Writer {
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
-        self.staged.extend(decide(workflow, &mut self.run.state, self.engine.now(), observation)?);
+        let (state, now) = (&mut self.run.state, self.engine.now());
+        let events = decide(workflow, state, now, observation)?;
+        // Decided second, so that a repeat or a refusal leaves the log as it is. It changes nothing but the version.
+        if let Some(upgrade) = state.upgrade().filter(|_| !events.is_empty()) {
+            self.staged.extend(decide(workflow, state, now, &upgrade)?);
+        }
+        self.staged.extend(events);
         Ok(())
     }
 
@@ -108,19 +117,25 @@ impl Writer {
             Fact::Decided(Decision::OutcomeReached { outcome, .. }) => Some(outcome.passed),
             _ => None,
         });
-        self.keys.extend(
-            key.filter(|_| passed == Some(true)).map(|key| (key, self.run.head.seq + before as u64 + 1)),
-        );
+        let is_result = |event: &Event| matches!(event.fact, Fact::Observed(Observation::CallEnded { .. }));
+        if let (Some(key), Some(true), Some(position)) =
+            (key, passed, self.staged.iter().rposition(is_result))
+        {
+            self.keys.push((key, self.run.head.seq + position as u64 + 1));
+        }
         Ok(())
     }
 
     /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
     /// the run again and returns None.
     pub(crate) async fn commit(&mut self, lease: Option<LeaseToken>) -> Result<Option<Vec<Event>>> {
-        let (events, keys) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.keys));
+        let (events, mut keys) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.keys));
         if events.is_empty() {
             return Ok(Some(events));
         }
+        let release = imported::release(&self.run, &events);
+        self.is_inert &= release.is_none();
+        keys.extend(release);
         let named = events.iter().flat_map(|event| event.fact.texts());
         let blobs = named.collect::<BTreeSet<_>>().into_iter().map(|hash| {
             let text = self.texts.get(hash).ok_or_else(|| Error::MissingText(self.run.id.clone(), hash))?;
@@ -130,7 +145,7 @@ impl Writer {
         let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
             .with_blobs(blobs)
             .with_keys(keys)
-            .with_duty(duty(&self.run.state, self.since))
+            .with_duty(if self.is_inert { None } else { duty(&self.run.state, self.since) })
             .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
             .under(lease);
         match self.engine.store().append(commit).await {
@@ -157,7 +172,7 @@ impl Writer {
 }
 
 /// What a run in this state needs of a worker. A hosted run is its host's business.
-pub(crate) fn duty(state: &State, now: Time) -> Option<Duty> {
+fn duty(state: &State, now: Time) -> Option<Duty> {
     let (queue, due) = match state.due() {
         _ if state.queue.is_empty() || state.is_hosted() => return None,
         _ if state.is_stalled() => (stalled_in(&state.queue), Time(0)),

@@ -25,7 +25,7 @@ impl Engine {
     /// A phase counts as given every result that its templates name, and a nested mode or a fan-out as made by all
     /// that is inside it. What passes through the workspace's files is not seen.
     pub async fn provenance(&self, id: &RunId, artifact: &str) -> Result<Vec<Source>> {
-        let mut writer = None;
+        let mut writers = BTreeMap::new();
         let mut given = BTreeMap::<Address, Vec<Address>>::new();
         let mut made = BTreeMap::<Address, Vec<Source>>::new();
         let mut waits = BTreeMap::new();
@@ -41,7 +41,11 @@ impl Engine {
                     match decision {
                         Decision::SourcesRead { at, sources } => drop(given.insert(at, sources)),
                         Decision::WaitOpened { at, wait, .. } => drop(waits.insert(wait, at)),
-                        Decision::ArtifactWritten { at, name, .. } if name == artifact => writer = Some(at),
+                        Decision::ArtifactWritten { at, name, .. } => drop(writers.insert(name, at)),
+                        Decision::ArtifactSetAside { name, to, .. } => {
+                            let writer = writers.get(&name).cloned();
+                            writers.extend(writer.map(|writer| (to, writer)));
+                        }
                         _ => {}
                     }
                     continue;
@@ -52,7 +56,7 @@ impl Engine {
                 made.entry(at.clone()).or_default().push(Source { at, seq: entry.head.seq, reused });
             }
         }
-        Ok(trace(writer, given, made))
+        Ok(trace(writers.remove(artifact), given, made))
     }
 }
 

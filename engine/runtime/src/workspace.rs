@@ -1,7 +1,7 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
-use gatefold_core::{Limits, WorkspaceView};
+use gatefold_core::{Limits, UntrackedChanges, WorkspaceView};
 
 use crate::{BoxError, Error};
 
@@ -10,6 +10,14 @@ use crate::{BoxError, Error};
 pub trait Workspace: Send + Sync {
     /// The files as they are now.
     async fn look(&self) -> Result<WorkspaceView, BoxError>;
+
+    /// What differs between two trees that [`look`](Self::look) gave, if each file may be a cache or a report: it is
+    /// not under version control, and is not source code. None if any other file differs.
+    ///
+    /// Without this, a command whose pass is required cannot write a different file each time that it runs.
+    async fn untracked_changes(&self, _from: &str, _to: &str) -> Result<Option<UntrackedChanges>, BoxError> {
+        Ok(None)
+    }
 
     /// Makes the artifact `name` hold `bytes`. It is also called for every artifact when a run is resumed.
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> Result<(), BoxError>;

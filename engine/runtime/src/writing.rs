@@ -134,6 +134,7 @@ impl Engine {
         writer.texts = texts;
         let workflow = self.workflow(&writer.run).await?;
         loop {
+            writer.is_inert = self.is_inert(id).await?;
             observations.iter().try_for_each(|observation| writer.stage(&workflow, observation))?;
             if let Some(events) = writer.commit(None).await? {
                 return Ok((writer.run, events));

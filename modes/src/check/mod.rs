@@ -66,15 +66,19 @@ pub enum Answer {
 
 pub(crate) const ENDS: &str = "every run ends, or waits for a person";
 const REACHABLE: &str = "every phase can be reached";
+const MARKERS: &str = "every agent is told its gate's marker";
 /// How many ordinary states a thread takes at a time.
 const SHARE_WEIGHT: usize = 512;
 
 /// Checks the rules of the mode and of all that it nests. It also checks that every run ends or waits for a person,
-/// that every phase can be reached, and that no cap is exceeded.
+/// that every phase can be reached, that no cap is exceeded, and that each marker gate's prompt names its marker.
 ///
 /// A lead counts as one agent that may change the files. Each mode that it can spawn is checked by itself, with the
 /// given inputs that it has too.
 pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
+    if let Err(problem) = workflow.check_prompts() {
+        return Ok(Answer::Violated { rule: MARKERS.into(), problem: problem.message, trace: Vec::new() });
+    }
     let mut answer = check_alone(workflow, bounds)?;
     for spawned in workflow.spawned_modes() {
         let Answer::Holds { states, .. } = &mut answer else { break };

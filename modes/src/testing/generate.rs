@@ -96,7 +96,7 @@ impl<'b> Draft<'b> {
             format!("p{position}"),
             kinds[genes.below(if may_nest { kinds.len() } else { kinds.len() - 4 })],
         );
-        let reviewer = format!(r#"agent = "reviewer", tools = "read", prompt = "p", {GATE}"#);
+        let reviewer = format!(r#"agent = "reviewer", tools = "read", prompt = "End with S: VALUE", {GATE}"#);
         let mut keys = vec![match kind {
             Write => format!(r#"write = "{{{{ goal }}}}", artifact = "{name}""#),
             Review => format!("{reviewer}, repairs = {}", genes.below(2)),

@@ -31,6 +31,7 @@
 #![warn(missing_docs)]
 
 mod generate;
+mod promises;
 mod properties;
 mod scenario;
 mod trial;
@@ -46,6 +47,7 @@ use proptest::prelude::*;
 use crate::world::World;
 use crate::{Bounds, LoadError};
 pub use generate::modes;
+pub use promises::check_promises;
 pub use scenario::Scenario;
 pub use trial::Trial;
 

@@ -9,7 +9,7 @@ use gatefold_core::{
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
-use super::Trial;
+use super::{Trial, check_promises};
 
 impl Trial {
     /// Both [`check_standard`](Self::check_standard) and [`check_rules`](Self::check_rules).
@@ -25,7 +25,8 @@ impl Trial {
 
     /// The stored log folds to the live state, and replaying it derives the same decisions. A repeated observation
     /// changes nothing. No phase is passed without its verdict, no cap is exceeded, no attempt starts twice, and the
-    /// run is never stuck.
+    /// run is never stuck. Evidence is about files that stood still, no objection is dropped, no `once` call is repeated
+    /// unasked, and no commit takes in the changes of an item that is held up.
     pub fn check_standard(&self) -> TestCaseResult {
         self.stuck.clone().map_or(Ok(()), |why| Err(TestCaseError::fail(why)))?;
         let (workflow, mut folded, mut started) =
@@ -57,7 +58,7 @@ impl Trial {
                 prop_assert!(taken.is_empty() && folded == *live, "{repeat:?} is taken twice");
             }
         }
-        Ok(())
+        check_promises(workflow, &Vec::from_iter(self.events().cloned()))
     }
 }
 

@@ -148,7 +148,17 @@ impl World<'_> {
         let changing = if phase.changes_files() { endings.len() } else { usize::from(phase.tools.is_some()) };
         let with_changes = endings[..changing].iter().map(|ending| (ending, true));
         let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
-        all.map(|(ending, changes_files)| Move::ending(position, attempt, ending.clone(), changes_files))
+        // For any other call, an edit by somebody else is the same as one of its own.
+        let after_edit =
+            endings.iter().filter(|_| changing == 0).filter_map(|(happening, ending)| match happening {
+                Happening::Exits(status) => {
+                    Some(((Happening::ExitsAfterEdit(*status), ending.clone()), true))
+                }
+                _ => None,
+            });
+        all.map(|(ending, changes_files)| (ending.clone(), changes_files))
+            .chain(after_edit)
+            .map(|(ending, changes_files)| Move::ending(position, attempt, ending, changes_files))
             .collect()
     }
 

@@ -30,6 +30,8 @@ pub enum Happening {
     Replies(Option<String>),
     RepliesUnreadably,
     Exits(i32),
+    /// Somebody edits the files while the command runs.
+    ExitsAfterEdit(i32),
     Fails,
     TimesOut,
     NeedsLogin,
@@ -57,7 +59,10 @@ impl Happening {
 
     /// Whether somebody steps in, as they can any number of times.
     pub(crate) fn is_intervention(&self) -> bool {
-        matches!(self, Self::Edited | Self::Extended | Self::Retried | Self::Interrupted)
+        matches!(
+            self,
+            Self::Edited | Self::ExitsAfterEdit(_) | Self::Extended | Self::Retried | Self::Interrupted
+        )
     }
 }
 
@@ -73,6 +78,13 @@ impl fmt::Display for Step {
             Happening::Replies(Some(verdict)) => format!("the agent says `{verdict}`"),
             Happening::RepliesUnreadably => "the agent gives no verdict".into(),
             Happening::Exits(status) => format!("the command exits with {status}"),
+            Happening::ExitsAfterEdit(status) => {
+                return write!(
+                    f,
+                    "{}: the files change while the command runs, and it exits with {status}",
+                    self.phase
+                );
+            }
             Happening::Fails => "an attempt fails".into(),
             Happening::TimesOut => "an attempt times out".into(),
             Happening::NeedsLogin => "the agent is not logged in".into(),

@@ -61,6 +61,8 @@ fn kept_evidence_does_not_count_for_other_files() {
     let approved = sandbox.shipped("r", 1).event("outcome_reached", "sign-off", 1);
     sandbox.write("unreviewed", "x");
     sandbox.gatefold(&format!("fork r --at {approved} --id f")).exits(0).says("not as they were then");
+    sandbox.gatefold("resume f").exits(3).says("runs only once");
+    sandbox.gatefold("retry f").exits(0);
     sandbox.gatefold("resume f").exits(3).says("held back");
     assert_eq!(sandbox.note("published"), "\n");
 }

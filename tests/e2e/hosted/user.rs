@@ -138,7 +138,7 @@ fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled(
     blocked(&parent.types("/workflow-loop reject too big"), "type /workflow reject");
     for typed in ["/workflow leave", "/workflow-task --id other something else"] {
         parent.types(typed);
-        assert_eq!(sandbox.status()["status"], "interrupted");
+        assert_eq!(sandbox.status()["status"], "queued");
         has(&parent.types("/workflow resume r")["instructions"], "is in loop/build");
     }
     has(&parent.types("/workflow resume other")["notice"], "Run r is set aside");

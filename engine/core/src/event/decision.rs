@@ -101,6 +101,12 @@ events! {
         /// The lead's call must stop, since it makes no progress.
         (107, 1) LeadCircles { at: Address }
         (108, 1) Granted { at: Address, grant: Grant }
+        /// The run has gone back for other evidence, and the phase's earlier pass stands in place of a new call.
+        (109, 1) ResultKept { at: Address }
+        /// The files changed while the command ran, so it runs again on the files as they now are.
+        (110, 1) CommandRepeated { at: Address }
+        /// The visit is about to take the name of another phase's or item's artifact, which is kept as `to`.
+        (111, 1) ArtifactSetAside { at: Address, name: String, to: String, text: Hash, binary: bool }
     }
 }
 
@@ -233,7 +239,7 @@ pub enum Cause {
     Forced,
 }
 
-/// What a visit waits for. All but the last three need a person.
+/// What a visit waits for. All but `Sleep`, `Signal` and `Child` need a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -249,7 +255,8 @@ pub enum WaitKind {
     Login,
     /// An outcome has no route, or is routed to `pause`.
     Paused,
-    /// Required evidence keeps going stale, or the files changed between a pass and its commit.
+    /// Required evidence keeps going stale, the files keep changing while a command runs, or they changed between a
+    /// pass and its commit.
     Stale,
     /// The run has used its money, its tokens or its time.
     Budget,
@@ -265,6 +272,10 @@ pub enum WaitKind {
     Signal,
     /// Another run.
     Child,
+    /// A `once` call has been made before, and the run has come to it again.
+    Once,
+    /// An earlier part did not pass, and its changes are still in the files that this part would commit.
+    Leftovers,
 }
 
 impl std::fmt::Display for WaitKind {

@@ -18,7 +18,8 @@ pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{
-    CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response, WorkspaceView,
+    CallName, CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response,
+    UntrackedChanges, WorkspaceView,
 };
 
 pub use task::{Brief, Policy, Work};
@@ -60,6 +61,7 @@ impl Fact {
                 | O::TimerFired { attempt }
                 | O::ToolCalled { attempt, .. }
                 | O::FilesCollected { attempt, .. }
+                | O::UntrackedFilesChanged { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -88,6 +90,9 @@ impl Fact {
                 | D::Granted { at, .. }
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
+                | D::ResultKept { at }
+                | D::CommandRepeated { at }
+                | D::ArtifactSetAside { at, .. }
                 | D::SignalTaken { at }
                 | D::ModeEntered { at, .. }
                 | D::ModeEnded { at, .. }

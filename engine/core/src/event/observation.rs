@@ -1,5 +1,6 @@
 //! What the world can tell the machine.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -126,6 +127,12 @@ events! {
         (33, 1) GrantRevoked { by: String, grant: Grant }
         /// The value that came from outside for this task, which has ended, is not of the type that its function needs.
         (34, 1) ValueRefused { at: Address }
+        /// The events before this one were decided under older rules, and those after it follow this version.
+        (35, 1) RulesUpgraded { to: u32 }
+        /// All that changed while a command ran. It is recorded only if each could be a cache or a report.
+        (36, 1) UntrackedFilesChanged { attempt: AttemptId, changes: UntrackedChanges }
+        /// The run that this one was forked from has begun these `once` calls, and the fork does not have them.
+        (37, 1) OnceCallsInherited { calls: Vec<CallName> }
     }
 }
 
@@ -147,6 +154,24 @@ impl WorkspaceView {
     pub fn of_tree(tree: impl Into<Option<String>>) -> Self {
         Self { tree: tree.into(), ..Self::default() }
     }
+}
+
+/// The difference between two trees, where version control tracks none of the files. Paths are relative to the
+/// workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UntrackedChanges {
+    /// New files. A new folder stands for all that is in it, and ends in `/`.
+    pub added: Vec<String>,
+    /// Files that were changed or deleted.
+    pub modified: Vec<String>,
+}
+
+/// Names a call whichever visit, round or run makes it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CallName {
+    pub phase: CompactString,
+    /// The phases, items and tasks that it is inside of, and its own item.
+    pub within: Hash,
 }
 
 /// A file that a call left.
@@ -232,6 +257,9 @@ pub enum Failure {
     OverBudget,
     /// Another attempt would fail as well.
     Fatal,
+    /// It was stopped for having used its share of a budget that is not spent yet.
+    #[doc(hidden)]
+    OverShare,
 }
 
 /// What came of a request for a git commit.
@@ -354,6 +382,9 @@ impl Observation {
             }
             Self::TaskAsked { work, .. } => work.brief().input.into_iter().collect(),
             Self::TimerFired { .. }
+            | Self::RulesUpgraded { .. }
+            | Self::UntrackedFilesChanged { .. }
+            | Self::OnceCallsInherited { .. }
             | Self::GrantRevoked { .. }
             | Self::ValueRefused { .. }
             | Self::TaskDropped { .. }

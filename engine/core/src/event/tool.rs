@@ -193,4 +193,6 @@ pub enum Denial {
     ForceCompleteNoEvidence,
     #[error("the caller keeps repeating itself without progress")]
     LoopDetected,
+    #[error("that question has had its answer, which started `{0}`")]
+    AlreadyAnswered(String),
 }

@@ -6,12 +6,13 @@
 
 use serde::Serialize;
 
-use super::relevance::{Phases, Relevance};
+use super::relevance::Relevance;
 use super::{Explorer, Watched};
 use crate::event::encode_into;
-use crate::machine::IDLE_ROUNDS;
+use crate::machine::{IDLE_ROUNDS, can_keep};
+use crate::mode::Phases;
 use crate::step::Place;
-use crate::{Activity, Cause, Hash, Outcome, Progress, Tree, WaitKind};
+use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tree, WaitKind};
 
 impl Explorer<'_> {
     /// The same for two states from which the same things can happen. `tree` is the files as they are.
@@ -25,6 +26,7 @@ impl Explorer<'_> {
                 likeness.add_scope(&place, &self.relevance[place.mode.key.as_str()], run);
             }
         }
+        likeness.add_once_calls(&run.state, &self.once_phases);
         Hash::of(&likeness.bytes)
     }
 }
@@ -53,8 +55,22 @@ impl Likeness<'_> {
     fn add_visit(&mut self, place @ Place { state, at, mode, phase, visit, .. }: &Place) {
         self.add(at.last_name());
         self.add_outcome(visit.outcome.as_ref());
-        let repairs =
-            (visit.repairs, visit.repair.as_ref().map(|repair| !phase.writes() && repair.tree == *self.tree));
+        let repair = visit.repair.as_ref().filter(|_| !phase.writes());
+        let repairs = (
+            visit.repairs,
+            visit.repeats,
+            repair.map(|repair| (repair.tree == *self.tree, repair.saw_change)),
+        );
+        let may_keep_branches =
+            state.fans.get(at).is_some_and(|fan| fan.values.is_none() && fan.begun < fan.parts.len());
+        let may_keep = (visit.activity == Activity::Preparing && visit.is_new()) || may_keep_branches;
+        if may_keep && visit.catch_up != CatchUp::No {
+            for own in mode.branches(phase).chain([*phase]) {
+                kept(place, own, self.tree)
+                    .into_iter()
+                    .for_each(|name| self.add((visit.catch_up, &own.name, name)));
+            }
+        }
         let is_guarded = !phase.requires.is_empty() || mode.rules.iter().any(|rule| rule.guards(&phase.name));
         let earlier_work = (visit.has_run, is_guarded && place.is_own_work(self.tree));
         match &visit.activity {
@@ -98,6 +114,10 @@ impl Likeness<'_> {
     fn add_parts(&mut self, Place { state, at, scope, phase, .. }: &Place) {
         let Some(fan) = state.fans.get(at) else { return };
         self.add((fan.begun, fan.ended, fan.parts.len()));
+        if let Some(own) = fan.uncommitted.as_ref().filter(|_| phase.conduct.commits) {
+            let is_unchanged = matches!(self.tree, Tree::Git(tree) if *tree == own.base);
+            self.add((own.part.last_name(), is_unchanged, own.is_rejected, own.has_ended));
+        }
         for part in &fan.parts {
             self.add_outcome(part.outcome.as_ref());
             self.add(
@@ -109,10 +129,43 @@ impl Likeness<'_> {
         }
     }
 
+    /// Which `once` calls have been made, and for each whether the run has left the mode's routes since.
+    fn add_once_calls(&mut self, state: &State, once_phases: &Phases) {
+        let made = state.calls_made.here.iter().filter(|(name, _)| once_phases.contains(name.phase.as_str()));
+        for (name, made) in made {
+            self.add(name);
+            for (at, _) in state.visits.iter().filter(|(_, visit)| visit.redoes >= Some(*made)) {
+                self.add(at.last_name());
+            }
+            for (at, scope) in &state.scopes {
+                for (phase, left) in scope.returns.iter().filter(|(_, left)| left.since >= *made) {
+                    self.add((at.last_name(), phase, left.redoes >= Some(*made)));
+                }
+            }
+        }
+    }
+
     /// What the mode remembers, as far as it matters from the phase that it is in.
-    fn add_scope(&mut self, Place { at, scope, .. }: &Place, relevance: &Relevance, run: &Watched) {
+    fn add_scope(
+        &mut self,
+        place @ Place { at, scope, mode, phase, .. }: &Place,
+        relevance: &Relevance,
+        run: &Watched,
+    ) {
         let matters = |from: &Phases| from.contains(at.phase());
+        let position = |phase: &Phase| mode.position(mode.whole_of(phase));
+        let target = scope.catching_up_to.as_deref().and_then(|name| mode.phase(name));
         self.add(scope.refusals);
+        for (other, from) in &relevance.keepable {
+            let Some(name) = kept(place, other, self.tree) else { continue };
+            let (here, there) = (position(phase), position(other));
+            // Catching up changes nothing unless a result that can be kept lies on the way.
+            let is_on_the_way =
+                target.map(position).is_some_and(|end| here < there && (there < end || end <= here));
+            if is_on_the_way || matters(from) {
+                self.add((&other.name, name, is_on_the_way));
+            }
+        }
         if !at.scope().is_root() && matters(&relevance.tree) {
             self.add((scope.has_judged, self.is_fresh(scope.tree.as_ref())));
         }
@@ -134,4 +187,13 @@ impl Likeness<'_> {
             self.add(run.tallies.get(&(at.scope(), *position)).unwrap_or(&Some(0)));
         }
     }
+}
+
+/// The outcome that `phase`, of the same mode as `place`, would keep if the run came past it again, and whether
+/// it is about `tree`.
+fn kept<'p>(place: &Place<'p>, phase: &Phase, tree: &Tree) -> Option<(&'p String, bool)> {
+    let latest = place.scope.phases.get(&phase.name)?.outcome.as_ref()?;
+    let is_kept =
+        (phase.once && latest.passed) || can_keep(place.state, place.scope, place.mode, phase, tree);
+    is_kept.then_some((&latest.name, latest.tree.as_ref() == Some(tree)))
 }

@@ -7,7 +7,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 
-use crate::mode::Over;
+use crate::mode::{Over, Phases};
 use crate::spec::InputType;
 use crate::step::{Place, Stance};
 use crate::template::inputs_context;
@@ -23,6 +23,7 @@ pub use watch::{Breach, Seen, Watched};
 pub struct Explorer<'w> {
     workflow: &'w Workflow,
     relevance: BTreeMap<&'w str, Relevance<'w>>,
+    once_phases: Phases<'w>,
 }
 
 impl<'w> Explorer<'w> {
@@ -30,6 +31,7 @@ impl<'w> Explorer<'w> {
         Self {
             workflow,
             relevance: workflow.modes().map(|mode| (mode.key.as_str(), Relevance::of(mode))).collect(),
+            once_phases: workflow.once_phases(),
         }
     }
 

@@ -2,15 +2,8 @@
 //!
 //! What cannot be looked at again does not tell states apart. That is what keeps a search small.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use crate::mode::{Reach, Requirement};
-use crate::{Kind, Mode, Phase, Route, outcome};
-
-/// Stands for the mode's end among the names of its phases, none of which can be this.
-const END: &str = "";
-
-pub(super) type Phases<'w> = BTreeSet<&'w str>;
+use crate::mode::{END, Phases, Reach, Requirement, Ways};
+use crate::{Mode, Phase, outcome};
 
 #[derive(Debug)]
 pub(super) struct Relevance<'w> {
@@ -22,42 +15,8 @@ pub(super) struct Relevance<'w> {
     pub(super) tallies: Vec<(usize, Phases<'w>)>,
     /// The tree that the mode will hold for.
     pub(super) tree: Phases<'w>,
-}
-
-/// For each phase, those that lead straight to it, and by which outcome unless it is for want of evidence.
-struct Ways<'w>(BTreeMap<&'w str, Vec<(&'w Phase, Option<&'w str>)>>);
-
-impl<'w> Ways<'w> {
-    fn of(mode: &'w Mode) -> Self {
-        let mut ways = BTreeMap::<_, Vec<_>>::new();
-        for phase in &mode.phases {
-            let routed = mode.routes(phase).filter_map(|(outcome, route)| match route {
-                Route::To(next) => Some((next.name.as_str(), Some(outcome))),
-                Route::End(_) => Some((END, Some(outcome))),
-                Route::Pause => None,
-            });
-            for (next, outcome) in
-                routed.chain(phase.requires.iter().map(|needed| (needed.entry.as_str(), None)))
-            {
-                ways.entry(next).or_default().push((phase, outcome));
-            }
-        }
-        Self(ways)
-    }
-
-    /// The phases from which `reader` can be reached without an outcome that `overwrites` what it reads.
-    fn back_from(&self, reader: &'w str, overwrites: impl Fn(&Phase, &str) -> bool) -> Phases<'w> {
-        let (mut found, mut open) = (Phases::new(), vec![reader]);
-        while let Some(name) = open.pop() {
-            if found.insert(name) {
-                let ways = self.0.get(name).into_iter().flatten();
-                let kept =
-                    ways.filter(|(from, outcome)| !outcome.is_some_and(|outcome| overwrites(from, outcome)));
-                open.extend(kept.map(|(from, _)| from.name.as_str()));
-            }
-        }
-        found
-    }
+    /// The phases whose result may be kept when the run goes back.
+    pub(super) keepable: Vec<(&'w Phase, Phases<'w>)>,
 }
 
 impl<'w> Relevance<'w> {
@@ -87,15 +46,39 @@ impl<'w> Relevance<'w> {
             mode.rules.iter().enumerate().filter_map(|(position, rule)| {
                 Some((position, leading_to(rule.limit()?.0.split('/').next()?)))
             });
-        let judges = |phase: &Phase| {
-            let is_judge = matches!(phase.kind, Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. });
-            (is_judge || phase.gate().is_some()) && !phase.is_for_each()
-        };
+        let keepable = mode.phases.iter().enumerate().flat_map(|(position, whole)| {
+            let ways = &ways;
+            mode.branches(whole).chain([whole]).map(move |phase| {
+                let is_done_anew =
+                    |from: &Phase, outcome: &str| from.name == phase.name && outcome != outcome::EXHAUSTED;
+                let guarded = sending_back_past(mode, position);
+                (
+                    phase,
+                    Phases::from_iter(
+                        guarded.flat_map(|guarded| ways.back_from(&guarded.name, is_done_anew)),
+                    ),
+                )
+            })
+        });
         Self {
             evidence: evidence.collect(),
             counts: counts.map(|phase| (phase, leading_to(&phase.name))).collect(),
             tallies: tallies.collect(),
-            tree: ways.back_from(END, |from, outcome| judges(from) && outcome::is_verdict(outcome)),
+            tree: ways.before_end(),
+            keepable: keepable.filter(|(_, from)| !from.is_empty()).collect(),
         }
     }
+}
+
+/// The phases that can send the run back for evidence, so that it comes past the one at `position` again.
+fn sending_back_past(mode: &Mode, position: usize) -> impl Iterator<Item = &Phase> {
+    let sends_back = move |(guarded, phase): &(usize, &Phase)| {
+        let mut entries =
+            phase.requires.iter().filter_map(|needed| mode.position(mode.phase(&needed.entry)?));
+        entries.any(|entry| {
+            let is_on_the_way = entry < position && !(entry + 1..=position).contains(guarded);
+            entry == position || (is_on_the_way && !mode.phases[position].routed)
+        })
+    };
+    mode.phases.iter().enumerate().filter(sends_back).map(|(_, phase)| phase)
 }

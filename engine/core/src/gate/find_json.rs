@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::repeated_key::has_repeated_key;
+
 /// Stands between a reply and its repair. Only what follows it is searched.
 pub(crate) const CORRECTION: &str = "\n\n[Corrected on request]\n\n";
 const THINKING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
@@ -22,6 +24,13 @@ pub(crate) struct Found {
     pub(crate) line: u32,
     /// It only ends a sentence, as an example might.
     pub(crate) in_sentence: bool,
+}
+
+impl Found {
+    /// `text` is what it was found in.
+    pub(crate) fn has_repeated_key(&self, text: &str) -> bool {
+        has_repeated_key(&text[self.span.clone()])
+    }
 }
 
 impl Findings {

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::find_json::{Findings, Found, find_json};
+use super::markdown::{Markdown, Setting};
+use super::objection::Objections;
+use super::values::Values;
 use super::{Gate, Reading, Unreadable, plain};
 
 const FAULTS_SHOWN: usize = 10;
@@ -64,46 +67,71 @@ impl JsonGate {
         gate.values().find(|known| plain(known) == said)
     }
 
-    /// Whether the text gives the field a value that does not pass, in JSON however broken.
+    /// The last step of the field's path.
+    fn field_name(&self) -> Option<&str> {
+        self.field.as_ref()?.rsplit('.').next()
+    }
+
+    /// The value that a reply gives although it cannot be read. Of a repeated field, one that does not pass.
+    pub(super) fn said_in<'g>(&self, gate: &'g Gate, reply: &str) -> Option<&'g String> {
+        let found = self.choose(&mut find_json(reply))?;
+        let hidden = found.has_repeated_key(reply).then(|| self.objection(gate, &reply[found.span.clone()]));
+        hidden.flatten().or(self.verdict(gate, &found.value))
+    }
+
+    /// One of the gate's values that does not pass, if the text has it after the field's name or a label.
+    fn objection<'g>(&self, gate: &'g Gate, text: &str) -> Option<&'g String> {
+        let (values, field) = (Values::of(gate), plain(self.field_name()?));
+        let said = Objections::new(text, &values).at_label(Some(&field))?;
+        gate.others.iter().find(|other| *other == said)
+    }
+
+    /// Whether the text gives the field a value that does not pass, in prose or in JSON however broken.
     fn objects(&self, gate: &Gate, text: &str) -> bool {
-        let Some(name) = self.field.as_ref().and_then(|field| field.rsplit('.').next()) else { return false };
-        text.match_indices(name).any(|(start, _)| {
-            let key_end = text[start + name.len()..]
-                .strip_prefix(['"', '\''])
-                .filter(|_| text[..start].ends_with(['"', '\'']));
-            let value = key_end
-                .and_then(|rest| rest.trim_start().strip_prefix(':'))
-                .map(|rest| rest.trim_start_matches([' ', '"', '\'']));
-            let said = value.and_then(|value| value.split(['"', '\'', ',', '}', '\n']).next()).map(plain);
-            said.is_some_and(|said| gate.pass.iter().all(|pass| plain(pass) != said))
-        })
+        let Some(name) = self.field_name() else { return false };
+        self.objection(gate, text).is_some()
+            || text.match_indices(name).any(|(start, _)| {
+                let key_end = text[start + name.len()..]
+                    .strip_prefix(['"', '\''])
+                    .filter(|_| text[..start].ends_with(['"', '\'']));
+                let value = key_end
+                    .and_then(|rest| rest.trim_start().strip_prefix(':'))
+                    .map(|rest| rest.trim_start_matches([' ', '"', '\'']));
+                let said = value.and_then(|value| value.split(['"', '\'', ',', '}', '\n']).next()).map(plain);
+                said.is_some_and(|said| gate.pass.iter().all(|pass| plain(pass) != said))
+            })
     }
 
     pub(super) fn read(&self, gate: &Gate, reply: &str) -> Reading {
         let mut found = find_json(reply);
-        let Some(Found { value: json, span, line, in_sentence }) = self.choose(&mut found) else {
-            return Reading::Unreadable(Unreadable::NoJson);
-        };
+        let Some(answer) = self.choose(&mut found) else { return Reading::Unreadable(Unreadable::NoJson) };
+        let Found { value: json, span, line, in_sentence } = &answer;
         let is_disputed = || {
             [found.answer.start..span.start, span.end..found.answer.end]
                 .into_iter()
                 .any(|around| self.objects(gate, &reply[around]))
         };
-        Reading::Unreadable(match self.verdict(gate, &json) {
-            _ if !self.fits(&json) => Unreadable::BreaksSchema,
+        let is_quoted = || {
+            let start = span.end - reply[span.clone()].trim_start().len() - found.answer.start;
+            Markdown::parse(&reply[found.answer.clone()]).setting(&(start..start + 1)) == Setting::Quoted
+        };
+        Reading::Unreadable(match self.verdict(gate, json) {
+            _ if answer.has_repeated_key(reply) => Unreadable::RepeatedKey,
+            _ if !self.fits(json) => Unreadable::BreaksSchema,
             None => Unreadable::UnknownValue,
-            Some(value) if gate.pass.contains(value) && in_sentence && self.field.is_some() => {
+            Some(value)
+                if gate.pass.contains(value) && self.field.is_some() && (*in_sentence || is_quoted()) =>
+            {
                 Unreadable::Misplaced
             }
             Some(value) if gate.pass.contains(value) && is_disputed() => Unreadable::Contradictory,
-            Some(value) => return Reading::Verdict { value: value.clone(), line },
+            Some(value) => return Reading::Verdict { value: value.clone(), line: *line },
         })
     }
 
     /// The JSON begins in line `first`, and its field may come later.
     pub(super) fn quote(&self, reply: &str, first: u32) -> (u32, String) {
-        let key =
-            self.field.iter().flat_map(|field| field.rsplit('.')).next().map(|name| format!("\"{name}\""));
+        let key = self.field_name().map(|name| format!("\"{name}\""));
         let lines = || (1..).zip(reply.lines()).skip(first.saturating_sub(1) as usize);
         let found =
             lines().find(|(_, line)| key.as_ref().is_none_or(|key| line.contains(key))).or(lines().next());

@@ -1,16 +1,39 @@
 //! Reading a `MARKER: value` verdict out of a reply.
 //!
-//! The reading is lopsided on purpose: a passing verdict must stand clear of other words, and loses to any
-//! verdict that does not pass.
+//! The reading is lopsided on purpose. A pass must be the agent's own words and stand clear of others. It loses to
+//! any verdict that does not pass, and is voided by such a value anywhere.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use super::markdown::{CodeBlock, Markdown, Setting};
+use super::objection::Objections;
+use super::repeated_key::has_repeated_key;
+use super::values::{Value, Values, plain};
 use super::{Gate, Reading, Unreadable};
 
 pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
-    let mut reader = Reader::new(gate, marker);
-    texts_of(reply).iter().for_each(|text| reader.read_text(text));
-    reader.conclude()
+    let values = Values::of(gate);
+    let mut reader = Reader::new(&values, marker);
+    let texts = Vec::from_iter(texts_of(reply).iter().map(|text| normalised(text)));
+    texts.iter().for_each(|text| reader.read_text(text));
+
+    let is_disputed = |text: &str| {
+        let objections = Objections::new(text, &values);
+        objections.at_marker(&reader.marker) || objections.at_label(None).is_some()
+    };
+    Reading::Unreadable(match (reader.failing, reader.passing) {
+        (Some((value, line)), _) => return Reading::Verdict { value: value.clone(), line },
+        // A value that the gate does not know may well be a refusal.
+        _ if reader.unknown_value => Unreadable::UnknownValue,
+        (_, None) if reader.mentioned => Unreadable::Misplaced,
+        (_, None) => Unreadable::NoMarker,
+        _ if texts.iter().any(|text| is_disputed(text)) => Unreadable::Contradictory,
+        // JSON may have the marker as a key, which is in none of its texts.
+        _ if is_json(reply) && is_disputed(reply) => Unreadable::Contradictory,
+        _ if is_json(reply) && has_repeated_key(reply) => Unreadable::RepeatedKey,
+        (_, Some((value, line))) => return Reading::Verdict { value: value.clone(), line },
+    })
 }
 
 pub(super) fn line_of(reply: &str, line: u32) -> String {
@@ -23,51 +46,48 @@ pub(super) fn line_of(reply: &str, line: u32) -> String {
         .to_owned()
 }
 
+fn is_json(reply: &str) -> bool {
+    serde_json::from_str::<serde_json::Value>(reply).is_ok()
+}
+
 /// The reply itself, or its string values if it is JSON.
 fn texts_of(reply: &str) -> Vec<Cow<'_, str>> {
-    match serde_json::from_str::<serde_json::Value>(reply) {
-        Ok(_) => string_values(reply).map(Cow::from).collect(),
-        Err(_) => vec![reply.into()],
-    }
+    if is_json(reply) { string_values(reply).map(Cow::from).collect() } else { vec![reply.into()] }
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| line.split('\r'))
 }
 
-/// What one line holds. Values are indexes into [`Reader::values`].
+/// Without terminal colours, and with `\n` after each line.
+fn normalised(text: &str) -> String {
+    lines(text).flat_map(|line| [without_colours(line), "\n".into()]).collect()
+}
+
+/// What stands at one place where a line has the marker.
 #[derive(Clone, Copy)]
-enum Found {
-    Verdict(usize),
+enum Found<'a> {
+    Verdict(&'a Value<'a>),
     UnknownValue,
     Mention,
 }
 
-struct Fence {
-    symbol: char,
-    width: usize,
-    found: Vec<(Found, u32)>,
-    holds_more: bool,
-}
-
 struct Reader<'a> {
-    gate: &'a Gate,
+    values: &'a Values<'a>,
+    /// In plain form.
     marker: String,
-    /// Each value in plain form, and as declared. The passing ones come first.
-    values: Vec<(String, &'a str)>,
     line: u32,
-    passing: Option<(usize, u32)>,
-    failing: Option<(usize, u32)>,
+    passing: Option<(&'a String, u32)>,
+    failing: Option<(&'a String, u32)>,
     unknown_value: bool,
     mentioned: bool,
 }
 
 impl<'a> Reader<'a> {
-    fn new(gate: &'a Gate, marker: &str) -> Self {
+    fn new(values: &'a Values<'a>, marker: &str) -> Self {
         Self {
-            gate,
+            values,
             marker: plain(marker),
-            values: gate.values().map(|value| (plain(value), value.as_str())).collect(),
             line: 0,
             passing: None,
             failing: None,
@@ -77,50 +97,45 @@ impl<'a> Reader<'a> {
     }
 
     fn read_text(&mut self, text: &str) {
-        let mut fence: Option<Fence> = None;
+        let markdown = Markdown::parse(text);
+        let holds_only_verdicts = |block: &CodeBlock| {
+            let mut lines = text[block.content.clone()].lines().filter(|line| !line.trim().is_empty());
+            lines.all(|line| self.is_verdict_line(&plain(line)))
+        };
+        let only_verdicts = Vec::from_iter(markdown.code_blocks.iter().map(holds_only_verdicts));
+        let end_of_words = text.trim_end().len();
+        let mut bytes: Range<usize> = 0..0;
         let mut was_indented = false;
-        for raw in lines(text) {
+        for line in text.split_inclusive('\n') {
             self.line = self.line.saturating_add(1);
-            let raw = without_colours(raw);
-            // Indented lines in a row are a block of code as well.
-            let is_indented = (raw.starts_with("    ") || raw.starts_with('\t')) && !raw.trim().is_empty();
-            let is_code = std::mem::replace(&mut was_indented, is_indented) && is_indented;
-            match (&mut fence, fence_edge(&raw)) {
-                (None, Some((symbol, width, _))) => {
-                    fence = Some(Fence { symbol, width, found: Vec::new(), holds_more: false });
-                }
-                (Some(open), Some((symbol, width, ""))) if symbol == open.symbol && width >= open.width => {
-                    self.close(fence.take());
-                }
-                (Some(open), _) => {
-                    let line = plain(&raw);
-                    let found = self.scan(&line);
-                    let is_verdict =
-                        line.starts_with(&self.marker) && matches!(found[..], [Found::Verdict(_)]);
-                    open.holds_more |= !is_verdict && !raw.trim().is_empty();
-                    open.found.extend(found.into_iter().map(|found| (found, self.line)));
-                }
-                (None, None) => {
-                    for found in self.scan(&plain(&raw)) {
-                        let is_quoted_pass =
-                            is_code && matches!(found, Found::Verdict(index) if index < self.gate.pass.len());
-                        self.note(if is_quoted_pass { Found::Mention } else { found }, self.line);
+            bytes = bytes.end..bytes.end + line.len();
+            // CommonMark takes indented lines for part of the paragraph above them, but agents quote code that way.
+            let is_indented = (line.starts_with("    ") || line.starts_with('\t')) && !line.trim().is_empty();
+            let is_in_indented_block = std::mem::replace(&mut was_indented, is_indented) && is_indented;
+            for found in self.scan(&plain(line.trim_end())) {
+                let is_pass = matches!(found, Found::Verdict(value) if value.passes);
+                let counts = match markdown.setting(&bytes) {
+                    // A block with more words after it may be a quotation, as in "The report ends with".
+                    Setting::Code(block) if is_pass => {
+                        only_verdicts[block] && markdown.code_blocks[block].end >= end_of_words
                     }
-                }
+                    Setting::Code(block) => only_verdicts[block] || !markdown.code_blocks[block].is_fenced,
+                    Setting::Quoted => !is_pass,
+                    Setting::Prose => {
+                        !is_pass || !(is_in_indented_block || markdown.has_unclosed_fence_after(bytes.start))
+                    }
+                };
+                self.note(if counts { found } else { Found::Mention });
             }
         }
-        self.close(fence);
     }
 
-    fn close(&mut self, fence: Option<Fence>) {
-        let Some(fence) = fence else { return };
-        for (found, line) in fence.found {
-            self.note(if fence.holds_more { Found::Mention } else { found }, line);
-        }
+    fn is_verdict_line(&self, line: &str) -> bool {
+        line.starts_with(&self.marker) && matches!(self.scan(line)[..], [Found::Verdict(_)])
     }
 
     /// Judges each place where the marker stands in a line that is in plain form.
-    fn scan(&self, line: &str) -> Vec<Found> {
+    fn scan(&self, line: &str) -> Vec<Found<'a>> {
         if !line.contains(&self.marker) {
             return Vec::new();
         }
@@ -136,37 +151,22 @@ impl<'a> Reader<'a> {
         line.match_indices(&self.marker).map(judge).collect()
     }
 
-    fn value(&self, said: &str) -> Found {
-        let rest_after = |(index, (value, _)): (usize, &(String, &str))| {
-            let rest = said.strip_prefix(value.as_str())?;
-            (!rest.starts_with(char::is_alphanumeric)).then_some((index, rest))
-        };
-        let longest =
-            self.values.iter().enumerate().filter_map(rest_after).min_by_key(|(_, rest)| rest.len());
-        match longest {
+    fn value(&self, said: &str) -> Found<'a> {
+        match self.values.at_start(said) {
             None => Found::UnknownValue,
-            Some((index, _)) if index >= self.gate.pass.len() => Found::Verdict(index),
-            Some((index, rest)) if matches!(rest.trim_start(), "" | "." | "!") => Found::Verdict(index),
+            Some((value, rest)) if !value.passes || matches!(rest.trim_start(), "" | "." | "!") => {
+                Found::Verdict(value)
+            }
             Some(_) => Found::Mention,
         }
     }
 
-    fn note(&mut self, found: Found, line: u32) {
+    fn note(&mut self, found: Found<'a>) {
         match found {
-            Found::Verdict(index) if index < self.gate.pass.len() => self.passing = Some((index, line)),
-            Found::Verdict(index) => self.failing = self.failing.or(Some((index, line))),
+            Found::Verdict(value) if value.passes => self.passing = Some((value.declared, self.line)),
+            Found::Verdict(value) => self.failing = self.failing.or(Some((value.declared, self.line))),
             Found::UnknownValue => self.unknown_value = true,
             Found::Mention => self.mentioned = true,
-        }
-    }
-
-    fn conclude(self) -> Reading {
-        // A value that the gate does not know may well be a refusal, so it voids a pass.
-        match self.failing.or(self.passing.filter(|_| !self.unknown_value)) {
-            Some((index, line)) => Reading::Verdict { value: self.values[index].1.to_owned(), line },
-            None if self.unknown_value => Reading::Unreadable(Unreadable::UnknownValue),
-            None if self.mentioned => Reading::Unreadable(Unreadable::Misplaced),
-            None => Reading::Unreadable(Unreadable::NoMarker),
         }
     }
 }
@@ -207,30 +207,6 @@ fn without_colours(line: &str) -> Cow<'_, str> {
     } else {
         line.into()
     }
-}
-
-/// Lower case, without Markdown emphasis, code marks or escapes. Markers and values get the same treatment,
-/// so their own underscores need no exception.
-pub(crate) fn plain(text: &str) -> String {
-    let mut plain = text.to_ascii_lowercase();
-    // Most lines need no more than that, which a look at all their bytes at once shows.
-    if text
-        .bytes()
-        .fold(false, |found, byte| found | !matches!(byte, b' '..=b')' | b'+'..=b'[' | b'a'..=b'~'))
-    {
-        let kept = plain.chars().filter(|c| !matches!(c, '*' | '_' | '`' | '\\'));
-        plain = kept.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
-    }
-    if plain.trim().len() == plain.len() { plain } else { plain.trim().to_owned() }
-}
-
-/// The symbol, the width and the trailing words of a line that can open or close a code fence.
-fn fence_edge(line: &str) -> Option<(char, usize, &str)> {
-    let line = without_list_marks(line.trim_end());
-    let symbol = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
-    let rest = line.trim_start_matches(symbol);
-    let width = line.len() - rest.len();
-    (width >= 3 && !rest.contains('`')).then_some((symbol, width, rest))
 }
 
 fn begins_sentence(before: &str) -> bool {

@@ -2,15 +2,19 @@
 
 mod find_json;
 mod json;
+mod markdown;
 mod marker;
+mod objection;
+mod repeated_key;
 mod report;
+mod values;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use find_json::{CORRECTION, find_json};
 pub(crate) use json::JsonGate;
-pub(crate) use marker::plain;
+pub(crate) use values::plain;
 
 /// A gate, as a phase declares it.
 #[derive(Clone, Debug)]
@@ -59,6 +63,7 @@ pub enum Unreadable {
     BreaksSchema,
     Contradictory,
     UnknownArtifact,
+    RepeatedKey,
 }
 
 impl std::fmt::Display for Unreadable {
@@ -69,7 +74,8 @@ impl std::fmt::Display for Unreadable {
             Self::UnknownValue => "its verdict is not one of the allowed values",
             Self::NoJson => "it has no valid JSON",
             Self::BreaksSchema => "its JSON does not have the required form",
-            Self::Contradictory => "it has several JSON verdicts, which disagree",
+            Self::Contradictory => "it has a pass and another verdict, which disagree",
+            Self::RepeatedKey => "its JSON has a key twice",
             Self::UnknownArtifact => "it names an artifact that nobody has built",
         })
     }
@@ -85,6 +91,11 @@ impl Gate {
             others: owned(others),
             unreadable: None,
         }
+    }
+
+    #[doc(hidden)]
+    pub fn passes(&self, value: &str) -> bool {
+        self.pass.iter().any(|passing| passing == value)
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &String> {
@@ -115,6 +126,7 @@ impl Gate {
             Some(Source::Json(json)) => json.choose(&mut find_json(reply)),
             _ => find_json(reply).take_last(|_| true),
         }
+        .filter(|found| !found.has_repeated_key(reply))
         .map(|found| found.value)
     }
 
@@ -122,7 +134,7 @@ impl Gate {
     pub(crate) fn objection_in(&self, unreadable: &str) -> Option<&String> {
         let said = match &self.source {
             Source::Marker(_) => None,
-            Source::Json(json) => json.verdict(self, &Self::json_in(Some(self), unreadable)?),
+            Source::Json(json) => json.said_in(self, unreadable),
             Source::Report { .. } => self.reported(unreadable).map(|(value, _)| value),
         };
         said.filter(|value| !self.pass.contains(value))

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::find_json::find_json;
+use super::find_json::{Found, find_json};
 use super::{Gate, JsonGate, Reading, Source, Unreadable, plain};
 use crate::outcome::{CLARIFICATION_NEEDED, DONE, FAILED, UNABLE_TO_EVALUATE};
 
@@ -39,16 +39,24 @@ impl Gate {
     }
 
     pub(super) fn read_report(&self, returns: &JsonGate, is_strict: bool, reply: &str) -> Reading {
+        let found = find_json(reply).values;
+        let reports_failure = |found: &Found| {
+            self.others.iter().any(|other| found.value["status"].as_str().map(plain) == Some(plain(other)))
+        };
         match self.reported(reply) {
+            _ if found.iter().any(|found| found.has_repeated_key(reply)) => {
+                Reading::Unreadable(Unreadable::RepeatedKey)
+            }
             // One who cannot do the work has no result to give in its form.
             Some((value, line)) if value == CLARIFICATION_NEEDED => {
                 Reading::Verdict { value: value.clone(), line }
             }
-            _ if is_strict && find_json(reply).take_last(|_| true).is_none() => {
-                Reading::Unreadable(Unreadable::NoJson)
-            }
+            _ if is_strict && found.is_empty() => Reading::Unreadable(Unreadable::NoJson),
             _ if is_strict && !returns.faults(reply).is_empty() => {
                 Reading::Unreadable(Unreadable::BreaksSchema)
+            }
+            Some((value, _)) if self.pass.contains(value) && found.iter().any(reports_failure) => {
+                Reading::Unreadable(Unreadable::Contradictory)
             }
             Some((value, line)) => Reading::Verdict { value: value.clone(), line },
             None => Reading::Ungated,

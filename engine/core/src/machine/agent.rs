@@ -28,38 +28,55 @@ impl<'a> Machine<'a> {
             && !self.state.is_hosted()
     }
 
-    /// Whether the reply that is to be repaired speaks of files that have changed since.
-    pub(super) fn repair_is_stale(&self, here: &Here, tree: &Tree) -> bool {
-        let reviewed = self.visit(here).repair.as_ref().map(|repair| &repair.tree);
-        let may_be_redone = !here.phase.writes() && !here.phase.once && !self.shares_tree(&here.at);
-        may_be_redone && reviewed.is_some_and(|reviewed| reviewed != tree)
+    pub(super) fn may_repair(&self, here: &Here) -> bool {
+        let Kind::Agent { repairs, .. } = &here.phase.kind else { return false };
+        self.visit(here).repairs < *repairs && !self.state.is_hosted()
     }
 
-    pub(super) fn replied(&mut self, here: &Here<'a>, output: Hash, reading: &Reading, tree: Tree) {
-        let Kind::Agent { gate, repairs, .. } = &here.phase.kind else { return };
-        let visit = self.visit(here);
+    /// `tree` is the files as the call left them. `changed_from` is set if they changed although it must not write.
+    pub(super) fn replied(
+        &mut self,
+        here: &Here<'a>,
+        output: Hash,
+        reading: &Reading,
+        tree: Tree,
+        changed_from: Option<Tree>,
+    ) {
         // A repaired verdict speaks of the files that were reviewed, even if they have changed since.
-        let reviewed = visit.repair.as_ref().filter(|_| !here.phase.writes());
-        let tree = reviewed.map_or(tree, |repair| repair.tree.clone());
-        let finding = match *reading {
-            Reading::Ungated => Finding::new(outcome::DONE, Cause::Reply),
-            Reading::Verdict { ref value, line } => Finding::new(value, Cause::Marker { line }),
-            Reading::Vetoed => {
-                Finding::new(gate.as_ref().map_or(outcome::VETOED, |gate| &gate.others[0]), Cause::Veto)
-            }
-            Reading::Unreadable(problem) if visit.repairs < *repairs && !self.state.is_hosted() => {
-                return self.emit(Decision::RepairRequested {
-                    at: here.at.clone(),
-                    earlier: output,
-                    problem,
-                    tree,
-                });
-            }
-            Reading::Unreadable(problem) => {
-                let counts_as = gate.as_ref().and_then(|gate| gate.unreadable.as_deref());
-                Finding::new(counts_as.unwrap_or(outcome::ERROR), Cause::Unreadable(problem))
-            }
-        };
-        self.conclude(here, finding.text(Some(output)).on(tree));
+        let repair = self.visit(here).repair.as_ref().filter(|_| here.promises_not_to_write());
+        let repair = repair.filter(|_| !self.shares_tree(&here.at));
+        let saw_change = changed_from.is_some() || repair.is_some_and(|repair| repair.saw_change);
+        let reviewed = repair.map(|repair| repair.tree.clone()).or(changed_from).unwrap_or(tree.clone());
+        if let Reading::Unreadable(problem) = *reading
+            && self.may_repair(here)
+        {
+            let at = here.at.clone();
+            return self.emit(Decision::RepairRequested { at, earlier: output, problem, tree: reviewed });
+        }
+        let (name, cause) = outcome_of(here, reading);
+        let finding = Finding::new(name, cause).text(Some(output));
+        if saw_change && here.is_objection(name) {
+            self.conclude(here, finding);
+        } else if saw_change {
+            self.conclude(here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
+        } else if reviewed != tree && here.passes(name) && !here.phase.once {
+            self.emit(Decision::CallReopened { at: here.at.clone(), afresh: true });
+        } else {
+            self.conclude(here, finding.on(reviewed));
+        }
+    }
+}
+
+/// What a reading comes to once no repair is left.
+pub(super) fn outcome_of<'r>(here: &Here<'r>, reading: &'r Reading) -> (&'r str, Cause) {
+    let gate = here.phase.gate();
+    match reading {
+        Reading::Ungated => (outcome::DONE, Cause::Reply),
+        Reading::Verdict { value, line } => (value, Cause::Marker { line: *line }),
+        Reading::Vetoed => (gate.map_or(outcome::VETOED, |gate| &gate.others[0]), Cause::Veto),
+        Reading::Unreadable(problem) => {
+            let counts_as = gate.and_then(|gate| gate.unreadable.as_deref());
+            (counts_as.unwrap_or(outcome::ERROR), Cause::Unreadable(*problem))
+        }
     }
 }

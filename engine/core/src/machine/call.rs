@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Stage, Task, Tree,
-    WaitKind, Work, outcome,
+    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Reading, Stage, Task,
+    Tree, WaitKind, Work, outcome,
 };
 
 /// For a rate limit that names no time.
@@ -25,7 +25,13 @@ impl<'a> Machine<'a> {
         });
     }
 
-    pub(super) fn call_ended(&mut self, attempt: &AttemptId, ending: &Ending, git: Option<&str>) -> Judged {
+    pub(super) fn call_ended(
+        &mut self,
+        attempt: &AttemptId,
+        ending: &Ending,
+        git: Option<&str>,
+        adopted: bool,
+    ) -> Judged {
         let Some(Activity::Calling { tree: before, .. }) = self.activity(attempt) else { return Ok(()) };
         let here = self.locate(&attempt.at)?;
         match (ending, &here.phase.kind) {
@@ -46,12 +52,13 @@ impl<'a> Machine<'a> {
         let tree = self.tree(git);
         // After a failure with no tree there is no telling who changed the files, or whether anybody did.
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
-        let may_write = here.phase.tools.is_none() || here.phase.changes_files();
+        let has_changed =
+            here.promises_not_to_write() && tree_is_known && tree != before && !self.shares_tree(&here.at);
         if self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling) {
             self.pause(&here, WaitKind::NoProgress, None);
             return Ok(());
         }
-        if !may_write && tree_is_known && tree != before && !self.shares_tree(&here.at) {
+        if has_changed && !self.may_object(&here, ending) {
             self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
             return Ok(());
         }
@@ -63,18 +70,27 @@ impl<'a> Machine<'a> {
             Ending::Failed { .. } if self.task(&here).is_some_and(|task| task.stopping) => {
                 self.end_dropped(&here)
             }
-            Ending::Replied { output, reading, .. } => self.replied(&here, *output, reading, tree),
-            Ending::Exited { status, output } => {
-                // Beside other commands there is no telling which files it saw, if they have changed.
-                let tree = Some(tree).filter(|tree| *tree == before || !self.has_company(&here.at));
-                self.exited(&here, *status, *output, tree)
+            Ending::Replied { output, reading, .. } => {
+                self.replied(&here, *output, reading, tree, has_changed.then_some(before))
             }
-            Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail),
+            Ending::Exited { status, output } => self.exited(&here, *status, *output, &before, tree),
+            Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail, adopted),
         }
         Ok(())
     }
 
-    fn failed(&mut self, here: &Here<'a>, failure: Failure, detail: Hash) {
+    /// Whether the result is an objection, or may turn out to be one. That counts even if the files have changed.
+    fn may_object(&self, here: &Here, ending: &Ending) -> bool {
+        match ending {
+            Ending::Replied { .. } if self.has_unfinished_business(here) => false,
+            Ending::Replied { reading: Reading::Unreadable(_), .. } if self.may_repair(here) => true,
+            Ending::Replied { reading, .. } => here.is_objection(super::agent::outcome_of(here, reading).0),
+            Ending::Exited { status, .. } => here.is_objection(super::command::outcome_of(here, *status)),
+            Ending::Failed { .. } => false,
+        }
+    }
+
+    fn failed(&mut self, here: &Here<'a>, failure: Failure, detail: Hash, adopted: bool) {
         let (phase, visit) = (here.phase, self.visit(here));
         let policy = match visit.task {
             Some(Task { work: Work::Step { policy, .. }, .. }) => policy,
@@ -82,12 +98,13 @@ impl<'a> Machine<'a> {
         };
         let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
         let delay = match failure {
-            Failure::NeverStarted => None,
+            // Only the driver that recorded the intent knows that it did not act on it. A later one may lack its files.
+            Failure::NeverStarted if !(policy.once && adopted) => None,
             Failure::Fatal => return self.give_up(here, detail),
             Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
             Failure::Error if policy.once => return self.give_up(here, detail),
             _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
-            Failure::Interrupted => None,
+            Failure::Interrupted | Failure::OverShare => None,
             // Whether and when to try again is up to the parent.
             _ if self.state.is_hosted() && phase.role().is_some() => None,
             Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),

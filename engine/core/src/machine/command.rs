@@ -1,14 +1,68 @@
-//! A `run` phase: the exit status is the verdict.
+//! A `run` phase: the exit status is the verdict, and it vouches only for files that stood still.
 
 use super::flow::Finding;
-use super::{Here, Machine};
-use crate::{Cause, Hash, Kind, Tree, outcome};
+use super::{Here, Judged, Machine};
+use crate::state::Outputs;
+use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, WaitKind, outcome};
+
+/// How often a command runs again because the files changed, before the run pauses.
+const MOST_REPEATS: u32 = 2;
+
+pub(super) fn outcome_of<'a>(here: &Here<'a>, status: i32) -> &'a str {
+    let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
+    let Kind::Run { exits, .. } = &here.phase.kind else { return usual };
+    exits.get(&status).map_or(usual, String::as_str)
+}
 
 impl<'a> Machine<'a> {
-    pub(super) fn exited(&mut self, here: &Here<'a>, status: i32, output: Hash, tree: Option<Tree>) {
-        let Kind::Run { exits, .. } = &here.phase.kind else { return };
-        let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
-        let name = exits.get(&status).map_or(usual, String::as_str);
-        self.conclude(here, Finding::new(name, Cause::Exit { status }).text(Some(output)).on(tree));
+    /// The command began on the files `before`, and left them as `after`.
+    pub(super) fn exited(&mut self, here: &Here<'a>, status: i32, output: Hash, before: &Tree, after: Tree) {
+        let name = outcome_of(here, status);
+        let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
+        if *before == after {
+            self.conclude(here, finding.on(after));
+        } else if self.has_company(&here.at) || here.promises_not_to_write() {
+            // There is no telling which files it saw.
+            self.conclude(here, finding);
+        } else if here.phase.writes() || !self.is_relied_on(here, name) || self.changed_only_its_outputs(here)
+        {
+            self.conclude(here, finding.on(after));
+        } else if here.phase.once {
+            self.conclude(here, finding);
+        } else if self.visit(here).repeats < MOST_REPEATS {
+            self.emit(Decision::CommandRepeated { at: here.at.clone() });
+        } else {
+            self.pause(here, WaitKind::Stale, None);
+        }
+    }
+
+    /// Whether a `requires`, a rule, a commit or a lead takes this outcome as evidence about the files. Any other
+    /// command may be there to change them, and must not run twice for it.
+    fn is_relied_on(&self, here: &Here, name: &str) -> bool {
+        let passes = here.passes(name);
+        if passes && (here.at.task().is_some() || here.mode.relies_on(here.phase)) {
+            return true;
+        }
+        let whole = here.mode.whole_of(here.phase);
+        let of_whole = if passes && here.at.whole().is_some() { &whole.passing[0] } else { name };
+        here.mode.may_end_on(whole, of_whole)
+            && self.locate(&here.at.scope()).is_ok_and(|outer| self.is_relied_on(&outer, outcome::DONE))
+    }
+
+    fn changed_only_its_outputs(&self, here: &Here) -> bool {
+        let visit = self.visit(here);
+        let learnt = self.state.progress(&here.at).map_or(&visit.earlier_changes, |phase| &phase.outputs);
+        visit
+            .changes
+            .as_ref()
+            .is_some_and(|changes| Outputs::cover([learnt, &visit.earlier_changes], changes))
+    }
+
+    pub(super) fn untracked_files_changed(&mut self, attempt: &AttemptId) -> Judged {
+        let visit = self.state.current(attempt).filter(|visit| visit.changes.is_none());
+        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { agent: false, .. })) {
+            self.accept();
+        }
+        Ok(())
     }
 }

@@ -34,7 +34,14 @@ impl<'a> Machine<'a> {
             .leads
             .get(&here.at)
             .is_some_and(|lead| lead.open > 0 || (is_their_work && !lead.ended.is_empty()));
-        if *preparation != Preparation::Skip && stance != Stance::Join && !has_spawned {
+        let is_skipped = *preparation == Preparation::Skip;
+        if !is_skipped && stance != Stance::Join && self.avoid_repeat(&here, &tree) {
+            return Ok(());
+        }
+        if !is_skipped && self.hold_for_uncommitted(&here) {
+            return Ok(());
+        }
+        if !is_skipped && stance != Stance::Join && !has_spawned {
             if !self.admit(&here, &tree) {
                 return Ok(());
             }
@@ -50,9 +57,6 @@ impl<'a> Machine<'a> {
             }
             Preparation::Parts { values, parts } => self.fan_out(&here, *values, parts),
             Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
-            Preparation::Ready { .. } if self.repair_is_stale(&here, &tree) => {
-                self.emit(Decision::CallReopened { at: here.at, afresh: true })
-            }
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
             }
@@ -136,7 +140,14 @@ impl<'a> Machine<'a> {
             .whole_after_edit(tree)
             .filter(|whole| whole.unmet(&whole.phase.requires, tree).is_some());
         let Some(whole) = whole.and_then(|whole| self.locate(whole.at).ok()) else { return true };
-        self.abandon_parts(&whole.at);
+        let has_objection = self.has_objection(&whole);
+        self.leave_parts(&whole.at);
+        // Beginning afresh would drop the objection, and no other part can undo it.
+        if has_objection {
+            self.emit(Decision::PartsEnded { at: whole.at });
+            return false;
+        }
+        self.emit(Decision::PartsAbandoned { at: whole.at.clone() });
         self.admit_evidence(&whole, tree)
     }
 
@@ -199,8 +210,10 @@ impl Scope {
         tree: &Tree,
     ) -> Option<(&'r Requirement, Staleness)> {
         required.iter().find_map(|needed| {
-            let because = match self.phases.get(&needed.phase).and_then(|progress| progress.outcome.as_ref())
-            {
+            let latest = |name: &String| self.phases.get(name)?.outcome.as_ref();
+            // A branch is skipped with its `parallel`.
+            let skip_of_whole = || latest(&needed.entry).filter(|whole| whole.cause == Cause::Condition);
+            let because = match latest(&needed.phase).or_else(skip_of_whole) {
                 Some(latest) if latest.overridden => Staleness::Overridden,
                 Some(latest) if latest.cause == Cause::Condition && needed.accepts_skip => return None,
                 Some(latest) if latest.passed && latest.tree.as_ref() == Some(tree) => return None,

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::mode::{Over, Target};
-use crate::state::inside;
+use crate::state::{Uncommitted, inside};
 use crate::{Activity, Address, Cause, Decision, Hash, Origin, Tree, WaitKind, outcome};
 
 impl<'a> Machine<'a> {
@@ -71,6 +71,64 @@ impl<'a> Machine<'a> {
         })
     }
 
+    /// The changes that stand in the way of the visit `at`, as far as the fan-out `whole` knows. They are another
+    /// part's, and a commit of this part would take them in.
+    fn uncommitted_beside(&self, whole: &Address, at: &Address) -> Option<&Uncommitted> {
+        self.uncommitted_in(whole).filter(|uncommitted| uncommitted.part.is_beside(at))
+    }
+
+    fn uncommitted_in(&self, whole: &Address) -> Option<&Uncommitted> {
+        let uncommitted = self.state.fans[whole].uncommitted.as_ref()?;
+        self.workflow.phase(self.state, whole)?.conduct.commits.then_some(uncommitted)
+    }
+
+    /// Says whether the visit has been held back. If the other part has ended, only a person can remove its changes.
+    pub(super) fn hold_for_uncommitted(&mut self, here: &Here) -> bool {
+        let around = self.state.fans_around(&here.at);
+        let Some(other) = around.iter().find_map(|whole| self.uncommitted_beside(whole, &here.at)) else {
+            return false;
+        };
+        if other.has_ended {
+            self.pause(here, WaitKind::Leftovers, None);
+        } else {
+            self.emit(Decision::CallQueued { at: here.at.clone() });
+        }
+        true
+    }
+
+    /// Whether a part of the fan-out has a verdict that the whole would act on.
+    pub(super) fn has_objection(&self, whole: &Here) -> bool {
+        let parts = self.state.fans.get(&whole.at).into_iter().flat_map(|fan| &fan.parts);
+        let mut verdicts = parts.flat_map(|part| &part.outcome).filter(|outcome| outcome.objects());
+        verdicts.any(|verdict| {
+            whole.is_objection(&verdict.name)
+                && !whole.phase.goes_on_after(&verdict.name)
+                && Self::part_may_end(whole, &verdict.name)
+                && !whole.phase.item_loops.contains(&verdict.name)
+        })
+    }
+
+    /// Copies are one verdict. Once one has objected, those that have failed need no retry.
+    fn end_failed_copies(&mut self, at: &Address) {
+        let is_copies =
+            |whole: &Here| matches!(&whole.phase.fan, Some(fan) if matches!(fan.over, Over::Copies(_)));
+        let fan = &self.state.fans[at];
+        let is_at_rest = fan.begun == fan.parts.len() && inside(&self.state.busy, at).next().is_none();
+        if !is_at_rest || !self.locate(at).is_ok_and(|whole| is_copies(&whole) && self.has_objection(&whole))
+        {
+            return;
+        }
+        let failed = self.state.waits.values().filter(|wait| wait.kind == WaitKind::Error);
+        let failed = failed.filter(|wait| wait.at.whole().as_ref() == Some(at));
+        let failed = Vec::from_iter(failed.filter_map(|wait| self.locate(&wait.at).ok()));
+        if fan.ended + failed.len() == fan.parts.len() {
+            for copy in failed {
+                self.lift_wait(&copy);
+                self.end_part(&copy);
+            }
+        }
+    }
+
     /// Fills the free places of each fan-out that the events so far have touched, and joins those that are over.
     pub(super) fn attend_fans(&mut self) {
         if self.state.fans.is_empty() || self.state.stage != crate::Stage::Active {
@@ -81,11 +139,11 @@ impl<'a> Machine<'a> {
             places.flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()])).collect();
         // The innermost first, since an outer one takes a part with nothing busy in it for one that waits.
         for at in touched.into_iter().rev() {
-            let Some(fan) =
-                self.state.fans.get(&at).filter(|_| self.state.visits[&at].activity == Activity::Nested)
-            else {
+            if !self.state.fans.contains_key(&at) || self.state.visits[&at].activity != Activity::Nested {
                 continue;
-            };
+            }
+            self.end_failed_copies(&at);
+            let fan = &self.state.fans[&at];
             if fan.ended == fan.parts.len() {
                 self.emit(Decision::PartsEnded { at });
             } else {
@@ -95,16 +153,24 @@ impl<'a> Machine<'a> {
     }
 
     fn fill(&mut self, at: &Address) {
-        let has_queue = |machine: &Self| inside(&machine.state.queued, at).next().cloned();
+        // A part with uncommitted changes keeps its place while it waits.
+        let holder = self.uncommitted_in(at).filter(|own| !own.has_ended).map(|own| own.part.clone());
+        let has_queue = |machine: &Self| {
+            let may_go_on =
+                |queued: &&Address| holder.as_ref().is_none_or(|holder| !holder.is_beside(queued));
+            inside(&machine.state.queued, at).find(may_go_on).cloned()
+        };
         let fan = &self.state.fans[at];
         let (places, total) = (fan.concurrency as usize, fan.parts.len());
         if fan.begun == total && has_queue(self).is_none() {
             return;
         }
         // The next part would only meet with the same.
-        let stops_all = self.state.waits.values().next_back().is_some_and(|wait| {
-            matches!(wait.kind, WaitKind::Budget | WaitKind::Login) && at.contains(&wait.at)
-        });
+        let stops_all = holder.is_some()
+            || self.state.waits.values().next_back().is_some_and(|wait| {
+                matches!(wait.kind, WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers)
+                    && at.contains(&wait.at)
+            });
         let mut busy = self.parts_with(at, |_| true);
         while busy.len() < places {
             let next = match has_queue(self) {
@@ -150,7 +216,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Leaves all that is inside the visit `whole`, none of which is in a call.
-    pub(super) fn abandon_parts(&mut self, whole: &Address) {
+    pub(super) fn leave_parts(&mut self, whole: &Address) {
         let inside = self.state.visits.iter().rev().filter(|(at, _)| whole.contains(at) && *at != whole);
         for (at, activity) in
             inside.map(|(at, visit)| (at.clone(), visit.activity.clone())).collect::<Vec<_>>()
@@ -160,7 +226,6 @@ impl<'a> Machine<'a> {
             }
             self.emit(Decision::PhaseLeft { at });
         }
-        self.emit(Decision::PartsAbandoned { at: whole.clone() });
     }
 
     pub(super) fn end_part(&mut self, here: &Here) {
@@ -168,7 +233,7 @@ impl<'a> Machine<'a> {
         self.emit(Decision::PartEnded { at: here.at.clone() });
     }
 
-    /// The first outcome, as declared, that did not pass. It holds for a tree only if all that judged one agree on it.
+    /// The first verdict, as declared, that did not pass. It holds for a tree only if all that judged one agree on it.
     pub(super) fn join(&mut self, here: &Here<'a>, text: Option<Hash>, present: Tree) {
         let outcomes = || self.state.fans[&here.at].parts.iter().flat_map(|part| &part.outcome);
         let counted = || outcomes().filter(|outcome| outcome.cause != Cause::Condition);
@@ -176,7 +241,10 @@ impl<'a> Machine<'a> {
         // Copies have no order of their own, so the gate's decides.
         let others = here.phase.gate().filter(|_| is_copies).map_or(&[][..], |gate| &gate.others);
         let failing = counted().filter(|outcome| !outcome.passed);
-        let deciding = failing.min_by_key(|outcome| others.iter().position(|other| *other == outcome.name));
+        // A part that failed must not hide another's verdict.
+        let deciding = failing.min_by_key(|outcome| {
+            (!outcome::is_verdict(&outcome.name), others.iter().position(|other| *other == outcome.name))
+        });
         let deciding = deciding.or(counted().find(|_| is_copies));
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
         let mut judged = outcomes().filter(|outcome| outcome.judges_files()).map(|outcome| &outcome.tree);

@@ -88,7 +88,7 @@ impl<'a> Machine<'a> {
         let conversation = self.place(here).conversation();
         self.emit(Decision::OutcomeReached { at: here.at.clone(), outcome: outcome.clone() });
         if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
-            self.emit(Decision::ArtifactWritten { at: here.at.clone(), name, text });
+            self.write_artifact(&here.at, name, text);
         }
         let Some(reply) = text.filter(|_| is_verdict) else { return outcome };
         let (visit, keeps_exchange) = (self.visit(here), here.phase.keeps_exchange && !here.at.is_item());

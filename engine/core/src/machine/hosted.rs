@@ -193,7 +193,7 @@ impl<'a> Machine<'a> {
                 return Err(Objection::NotPassed(value.clone()));
             }
             _ if !self.admit(here, &tree) => return Err(Objection::NotYet),
-            _ => self.replied(here, *output, reading, tree),
+            _ => self.replied(here, *output, reading, tree, None),
         }
         Ok(())
     }

@@ -1,12 +1,21 @@
 //! The run as a whole: starting, resuming, cancelling and ending.
 
 use super::{Judged, Machine, RULES_VERSION, Refusal};
-use crate::{Address, Decision, Hash, Inputs, Origin, RunEnd, Stage, Workflow, outcome};
+use crate::{Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage, State, Workflow, outcome};
+
+impl State {
+    /// What must be recorded before the run's next event, if it has followed older rules so far.
+    pub fn upgrade(&self) -> Option<Observation> {
+        (1..RULES_VERSION).contains(&self.rules).then_some(Observation::RulesUpgraded { to: RULES_VERSION })
+    }
+}
+
+fn check_rules(rules: u32) -> Judged {
+    if (1..=RULES_VERSION).contains(&rules) { Ok(()) } else { Err(Refusal::UnknownRules(rules)) }
+}
 
 pub(super) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
-    if rules != RULES_VERSION {
-        return Err(Refusal::UnknownRules(rules));
-    }
+    check_rules(rules)?;
     if definition != workflow.pinned().hash() {
         return Err(Refusal::Misfit("the run pinned another definition"));
     }
@@ -19,6 +28,14 @@ impl Machine<'_> {
         super::nested::check_inputs(mode, inputs)?;
         self.accept();
         self.enter_mode(&Address::default(), mode, goal, inputs);
+        Ok(())
+    }
+
+    pub(super) fn upgrade(&mut self, to: u32) -> Judged {
+        check_rules(to)?;
+        if to > self.state.rules {
+            self.accept();
+        }
         Ok(())
     }
 

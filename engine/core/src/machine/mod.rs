@@ -4,16 +4,17 @@
 //! [`Machine::accept`]. So a refusal changes nothing.
 
 mod agent;
+mod artifact;
 mod budget;
 mod call;
 mod child;
-mod collect;
 mod command;
 mod commit;
 mod entry;
 mod fan;
 mod flow;
 mod hosted;
+mod keep;
 mod lead;
 mod lifecycle;
 mod nested;
@@ -27,6 +28,7 @@ mod task;
 mod tool;
 
 pub(crate) use agent::IDLE_ROUNDS;
+pub(crate) use keep::can_keep;
 pub use lead::check_key;
 pub use order::{intruder, phase_for};
 pub use refusal::Refusal;
@@ -34,11 +36,12 @@ pub use refusal::Refusal;
 use crate::step::Place;
 use crate::{
     Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Outcome, Phase, Scope, Stage,
-    State, Time, Tree, Visit, Workflow,
+    State, Time, Tree, Visit, Workflow, outcome,
 };
 
-/// The version of the rules in this module. A run pins it, and is only ever judged under it.
-pub const RULES_VERSION: u32 = 1;
+/// The version of the rules in this module. A run records the version under which each of its events was decided.
+/// There is no copy of older rules: a run that began under them [goes on](State::upgrade) under these.
+pub const RULES_VERSION: u32 = 2;
 
 /// Judges an observation made at `now`, and returns it followed by its decisions. They are one commit.
 ///
@@ -83,9 +86,12 @@ pub(crate) fn decide_watched(
         Observation::PhasePrepared { attempt, view, preparation } => {
             machine.prepared(attempt, view, preparation)
         }
-        Observation::CallEnded { attempt, ending, tree, .. } => {
-            machine.call_ended(attempt, ending, tree.as_deref())
+        Observation::CallEnded { attempt, ending, tree, adopted, .. } => {
+            machine.call_ended(attempt, ending, tree.as_deref(), *adopted)
         }
+        Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
+        Observation::RulesUpgraded { to } => machine.upgrade(*to),
+        Observation::OnceCallsInherited { .. } => machine.check_active().map(|()| machine.accept()),
         Observation::TimerFired { attempt } => machine.timer_fired(attempt),
         Observation::PersonResponded { wait, by, response, text, .. } => {
             machine.responded(*wait, by, response, *text)
@@ -149,6 +155,15 @@ struct Here<'a> {
 }
 
 impl Here<'_> {
+    /// Whether the outcome is a verdict against the work.
+    fn is_objection(&self, name: &str) -> bool {
+        outcome::is_verdict(name) && !self.passes(name)
+    }
+
+    fn promises_not_to_write(&self) -> bool {
+        self.phase.tools.is_some() && !self.phase.changes_files()
+    }
+
     fn passes(&self, outcome: &str) -> bool {
         let passing = if self.at.is_item() { &self.phase.item_passing } else { &self.phase.passing };
         passing.iter().any(|passing| passing == outcome)

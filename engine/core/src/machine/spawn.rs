@@ -41,6 +41,9 @@ impl<'a> Machine<'a> {
             Some(task) => return reused(here.at.with_task(role, task.id(), 1)),
             None => {}
         }
+        if let Some(restarted) = answers.as_ref().and_then(|id| self.state.leads[&here.at].answered.get(id)) {
+            return Err(Denial::AlreadyAnswered(restarted.clone()));
+        }
         self.check_room(here, rights)?;
         let work = Work::Role { message: *message };
         Ok(Some(Decision::TaskOpened { at: self.next_task(&here.at, role), work, again: same.is_some() }))
@@ -76,7 +79,7 @@ impl<'a> Machine<'a> {
     }
 
     /// In the order in which they were spawned. One that may write works alone, so that each verdict is about files
-    /// that stand still.
+    /// that stand still, and does not begin while a person is asked to approve the files.
     pub(super) fn begin_held_tasks(&mut self) {
         if self.state.leads.is_empty() || self.workflow.is_function() || self.state.stage != Stage::Active {
             return;
@@ -93,7 +96,8 @@ impl<'a> Machine<'a> {
             roles.sort();
             for (before, (_, at)) in roles.into_iter().enumerate().take(ROLES_AT_ONCE) {
                 let writes = self.workflow.phase(self.state, &at).is_some_and(|phase| phase.conduct.writes);
-                if self.state.visits[&at].activity == Activity::Held && (before == 0 || !writes) {
+                let may_begin = !writes || (before == 0 && !self.is_approval_pending());
+                if self.state.visits[&at].activity == Activity::Held && may_begin {
                     self.emit(Decision::TaskBegan { at });
                 }
                 if writes {

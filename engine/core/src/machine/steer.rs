@@ -28,12 +28,12 @@ impl<'a> Machine<'a> {
 
     pub(super) fn try_again(&mut self, here: &Here, kind: WaitKind) {
         // A call without a verdict is still the same call, and keeps its key.
-        let lacks_verdict =
-            matches!(kind, WaitKind::Error | WaitKind::InDoubt | WaitKind::Login | WaitKind::Budget);
+        let lacks_verdict = matches!(kind, WaitKind::Error | WaitKind::Login | WaitKind::Budget);
+        let is_same_call = kind == WaitKind::InDoubt || (lacks_verdict && self.visit(here).has_run);
         let is_circling = self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling);
         if kind == WaitKind::Stalled {
             self.begin_lead(here);
-        } else if (lacks_verdict && self.visit(here).has_run) || here.at.task().is_some() || is_circling {
+        } else if is_same_call || here.at.task().is_some() || is_circling {
             self.emit(Decision::CallReopened { at: here.at.clone(), afresh: kind == WaitKind::Error });
         } else if kind != WaitKind::Commit || !self.request_commit(here) {
             self.visit_again(here);

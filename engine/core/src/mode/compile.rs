@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::evidence::Reliance;
 use super::problem::{Problem, Under, check_name};
 use super::spec::{Definition, FORMAT, ModeSpec, PhaseSpec, Shown};
 use super::{Mode, Phase, Target, graph, outcome, routes, rules};
@@ -111,7 +112,7 @@ impl<'a> Compiler<'a> {
             .chain(&spec.secrets)
             .cloned()
             .collect();
-        let mode = Mode {
+        let mut mode = Mode {
             key: key.to_owned(),
             description,
             inputs,
@@ -122,7 +123,9 @@ impl<'a> Compiler<'a> {
             rules,
             positions: self.positions,
             first,
+            reliance: Reliance::default(),
         };
+        mode.reliance = Reliance::of(&mode);
         for (name, default) in
             spec.inputs.iter().filter_map(|(name, input)| Some((name, input.written_default()?)))
         {

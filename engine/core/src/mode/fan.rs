@@ -33,6 +33,8 @@ pub(crate) struct Conduct {
     promises_not_to: bool,
     /// It has `requires` or `commit`, which need a tree that stands still.
     needs_tree: bool,
+    /// A phase inside it has `commit`.
+    pub(crate) commits: bool,
 }
 
 impl Conduct {
@@ -41,6 +43,7 @@ impl Conduct {
             writes: self.writes || other.writes,
             promises_not_to: self.promises_not_to || other.promises_not_to,
             needs_tree: self.needs_tree || other.needs_tree,
+            commits: self.commits || other.commits,
         }
     }
     pub(super) fn of<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Self {
@@ -50,6 +53,7 @@ impl Conduct {
                 writes: commits,
                 promises_not_to: false,
                 needs_tree: commits || requires,
+                commits,
             })
         })
     }
@@ -82,7 +86,7 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
         _ => Conduct {
             writes: phase.writes(),
             promises_not_to: phase.tools.is_some_and(|tools| tools != Tools::Write),
-            needs_tree: false,
+            ..Conduct::default()
         },
     };
     phase.conduct = compiler.widened(phase).unwrap_or(phase.conduct);

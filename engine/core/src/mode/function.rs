@@ -43,6 +43,7 @@ impl Workflow {
             rules: Vec::new(),
             positions: [(LEAD.to_owned(), 0)].into(),
             first: 0,
+            reliance: Default::default(),
         };
         let pinned = serde_json::to_string(&Pinned { function: name.to_owned() }).expect("it is plain data");
         let modes = [(name.to_owned(), mode)].into();

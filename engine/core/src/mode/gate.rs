@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::outcome;
-use super::problem::{Problem, Under, check_name};
+use super::problem::{Problem, Under, check_outcome_name};
 use super::spec::{GateSpec, OneOrMany};
 use crate::Gate;
 use crate::gate::{JsonGate, Source, plain};
@@ -65,7 +65,7 @@ fn source(spec: &GateSpec) -> Result<Source, Problem> {
 pub(super) fn check_verdicts<'a>(values: impl Iterator<Item = &'a str>) -> Result<(), Problem> {
     let mut seen = BTreeSet::new();
     for value in values {
-        check_name("an outcome", value)?;
+        check_outcome_name(value)?;
         if !outcome::is_verdict(value) {
             return Err(Problem::new(
                 format!("only the engine gives the outcome `{value}`"),

@@ -1,6 +1,7 @@
 //! Modes: what authors write ([`spec`]), and the checked form that the machine runs ([`Workflow`]).
 
 mod compile;
+mod evidence;
 mod fan;
 mod function;
 mod gate;
@@ -8,6 +9,7 @@ mod graph;
 mod inputs;
 mod keys;
 mod kinds;
+mod lint;
 mod phase;
 mod problem;
 mod role;
@@ -17,6 +19,7 @@ pub mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use evidence::{END, Phases, Ways};
 pub(crate) use fan::Over;
 pub use inputs::{InputError, InputValue, Inputs, variable_name};
 pub(crate) use phase::{Cap, Requirement, Target};
@@ -83,12 +86,20 @@ pub struct Mode {
     positions: BTreeMap<String, usize>,
     /// The index of the first phase that is not `routed`.
     pub(crate) first: usize,
+    reliance: evidence::Reliance,
 }
 
 #[doc(hidden)]
 impl Workflow {
     /// Checks a definition, and stops at its first problem.
     pub fn new(definition: &spec::Definition) -> Result<Self, Problem> {
+        let workflow = Self::compile(definition)?;
+        lint::check_commands(definition)?;
+        Ok(workflow)
+    }
+
+    /// Without the lints.
+    fn compile(definition: &spec::Definition) -> Result<Self, Problem> {
         let (modes, templates) = compile::compile(definition)?;
         let pinned = Text::new(serde_json::to_string(definition).expect("a definition is plain data"));
         Ok(Self { pinned, root: definition.root.clone(), modes, templates })
@@ -102,7 +113,18 @@ impl Workflow {
         let definition = serde_json::from_str(pinned.as_str()).map_err(|error| {
             Problem::new(error.to_string(), "open the run with the version that started it")
         })?;
-        Ok(Self { pinned, ..Self::new(&definition)? })
+        Ok(Self { pinned, ..Self::compile(&definition)? })
+    }
+
+    /// None for a function.
+    fn definition(&self) -> Option<spec::Definition> {
+        serde_json::from_str(self.pinned.as_str()).ok()
+    }
+
+    /// Makes sure that each marker gate's agent is told the marker. A run does not need this: its first reply is
+    /// sent back with the marker.
+    pub fn check_prompts(&self) -> Result<(), Problem> {
+        self.definition().as_ref().map_or(Ok(()), lint::check_prompts)
     }
 
     /// The whole definition as JSON. A run's first event names it.
@@ -134,6 +156,11 @@ impl Workflow {
     /// The roles that agents must play.
     pub fn roles(&self) -> BTreeSet<&str> {
         self.phases().filter_map(Phase::role).collect()
+    }
+
+    /// The names of the phases that have `once`.
+    pub fn once_phases(&self) -> BTreeSet<&str> {
+        self.phases().filter(|phase| phase.once).map(|phase| phase.name.as_str()).collect()
     }
 
     /// Whether any phase gives the role write tools.
@@ -192,10 +219,8 @@ impl Workflow {
             Kind::Mode { key, .. } => Some(key),
             _ => None,
         });
-        let rooted_at = |key: &String| {
-            let definition: spec::Definition = serde_json::from_str(self.pinned.as_str()).ok()?;
-            Self::new(&spec::Definition::new(key.clone(), definition.modes)).ok()
-        };
+        let rooted_at =
+            |key: &String| Self::compile(&spec::Definition::new(key.clone(), self.definition()?.modes)).ok();
         BTreeSet::from_iter(played).into_iter().filter_map(rooted_at).collect()
     }
 

@@ -143,6 +143,11 @@ pub(crate) enum Target {
 }
 
 impl Phase {
+    /// The phases that must have passed for it to begin, without those that may have been skipped.
+    pub fn required(&self) -> impl Iterator<Item = &str> {
+        self.requires.iter().filter(|required| !required.accepts_skip).map(|required| required.phase.as_str())
+    }
+
     /// With no key set, and no outcomes yet.
     pub(super) fn bare(name: &str, kind: Kind) -> Self {
         Self {
@@ -251,6 +256,15 @@ impl Phase {
 
     pub(crate) fn passes(&self, outcome: &str) -> bool {
         self.passing.iter().any(|passing| passing == outcome)
+    }
+
+    /// Whether the outcome leads where the mode would go anyway, or ends it as done.
+    pub(crate) fn goes_on_after(&self, outcome: &str) -> bool {
+        match (self.routes.get(outcome), &self.next) {
+            (Some(Target::Route(routed) | Target::Next(routed)), Target::Next(next)) => routed == next,
+            (Some(Target::End(returned)), _) => returned == super::outcome::DONE,
+            _ => false,
+        }
     }
 
     /// Whether it is expected to change files when it is sent back. An agent with a gate is there to judge.

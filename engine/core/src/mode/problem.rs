@@ -53,3 +53,12 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Problem> {
     let help = "use up to 64 letters, digits, `-` and `_`, beginning with a letter or digit";
     Err(Problem::new(format!("{name:?} cannot be the name of {what}"), help))
 }
+
+/// An outcome is never part of a path, so it may have several words.
+pub(crate) fn check_outcome_name(name: &str) -> Result<(), Problem> {
+    if name.len() <= 64 && name.split(' ').all(crate::ids::is_name) {
+        return Ok(());
+    }
+    let help = "use up to 64 letters, digits, `-`, `_` and single spaces, beginning each word with a letter or digit";
+    Err(Problem::new(format!("{name:?} cannot be the name of an outcome"), help))
+}

@@ -4,7 +4,7 @@ use super::compile::Compiler;
 use super::outcome::{
     ANSWERED, APPROVED, DONE, ERROR, EXHAUSTED, FAIL, FAILED, PASS, REJECTED, SKIPPED, TIMEOUT,
 };
-use super::problem::{Problem, Under, check_name};
+use super::problem::{Problem, Under, check_outcome_name};
 use super::spec::PhaseSpec;
 use super::{Kind, Mode, Phase, Target};
 
@@ -145,7 +145,7 @@ fn target(compiler: &Compiler, written: &str) -> Result<Target, Problem> {
         (_, Some(SKIPPED)) => {
             Err(Problem::new("a mode that ran was not skipped", "end it with another word"))
         }
-        (_, Some(outcome)) => check_name("an outcome", outcome).map(|()| Target::End(outcome.to_owned())),
+        (_, Some(outcome)) => check_outcome_name(outcome).map(|()| Target::End(outcome.to_owned())),
         (name, None) if compiler.wholes.contains_key(name) => Err(Problem::new(
             format!("`{name}` is a branch, and runs only with the others"),
             format!("route to `{}`", compiler.wholes[name].name),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, CollectedFile, Decision, Denial, Event, Fact, Grant, Hash, Lead, Observation, Outcome,
-    State, Tree,
+    Request, State, Tree,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,12 +43,14 @@ impl State {
     /// The part of [`evolve`](Self::evolve) that is about agents who lead.
     pub(super) fn evolve_delegation(&mut self, event: &Event) {
         match &event.fact {
-            Fact::Observed(Observation::ToolCalled { attempt, tool, input, sight, .. })
+            Fact::Observed(Observation::ToolCalled { attempt, tool, input, request, sight })
                 if self.visits.contains_key(&attempt.at) =>
             {
                 let lead = self.leads.entry(attempt.at.clone()).or_default();
                 let call = Hash::of(&[&input.0[..], tool.map_or("", |tool| tool.name()).as_bytes()].concat());
                 lead.repeats += u32::from(!lead.tried.insert(call) && !sight.waited);
+                lead.answering =
+                    if let Request::Spawn { answers, .. } = request { answers.clone() } else { None };
             }
             Fact::Observed(Observation::GrantRevoked { grant, .. }) => _ = self.records.grants.remove(grant),
             Fact::Decided(decision) if self.records.tasks > 0 || !self.leads.is_empty() => {
@@ -69,8 +71,14 @@ impl State {
             Decision::TaskOpened { at, work, again } => {
                 self.records.tasks += 1;
                 self.open_task(at, work, None);
-                self.visit(at, |visit| visit.activity = Activity::Held);
-                at.lead().filter(|_| !again).iter().for_each(|lead| self.lead(lead, Lead::note_progress));
+                let redoes = again.then_some(self.seq);
+                self.visit(at, |visit| (visit.activity, visit.redoes) = (Activity::Held, redoes));
+                self.lead(&at.lead().unwrap_or_default(), |lead| {
+                    lead.answered.extend(lead.answering.take().zip(at.task().map(str::to_owned)));
+                    if !again {
+                        lead.note_progress();
+                    }
+                });
             }
             Decision::TaskBegan { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
             Decision::TaskForced { at, failed } => self.visit(at, |visit| {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Repair;
 use crate::{
-    Activity, Address, ClosedWait, Decision, Delay, Event, Fact, Fan, Hash, Observation, Preparation,
-    Progress, Response, Scope, Stage, State, Visit, Wait, WaitId,
+    Activity, Address, ClosedWait, Committed, Decision, Delay, Event, Fact, Fan, Hash, Observation,
+    Preparation, Progress, Response, Scope, Stage, State, Visit, Wait, WaitId, WaitKind,
 };
 
 impl State {
@@ -16,6 +16,7 @@ impl State {
             self.started = event.time;
         }
         self.updated = event.time;
+        self.seq += 1;
         self.hosting.evolve(event);
         self.evolve_delegation(event);
         match &event.fact {
@@ -25,7 +26,13 @@ impl State {
     }
 
     fn note(&mut self, observation: &Observation) {
+        self.note_who_acts(observation);
         match observation {
+            Observation::RulesUpgraded { to } => self.rules = *to,
+            Observation::OnceCallsInherited { calls } => self.inherit_calls(calls),
+            Observation::UntrackedFilesChanged { attempt, changes } => {
+                self.visit(&attempt.at, |visit| visit.changes = Some(changes.clone()))
+            }
             Observation::RunStarted { rules, definition, goal, setup, budget, queue, .. } => {
                 self.queue.clone_from(queue);
                 (self.stage, self.budget) = (Stage::Active, *budget);
@@ -67,6 +74,7 @@ impl State {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
                 }
+                self.compare_uncommitted(&attempt.at, view.tree.as_ref());
                 if matches!(preparation, Preparation::Parts { .. }) {
                     self.latest_tree.clone_from(&view.tree);
                 }
@@ -80,7 +88,13 @@ impl State {
                     });
                 }
             }
-            Observation::CallEnded { attempt, ending, usage, millis, conversation, tree, .. } => {
+            Observation::CallEnded {
+                attempt, ending, usage, millis, conversation, tree, adopted, ..
+            } => {
+                if ending.has_run() || *adopted {
+                    self.note_call_made(&attempt.at);
+                }
+                self.compare_uncommitted(&attempt.at, tree.as_ref());
                 self.usage.millis = self.usage.millis.saturating_add(*millis);
                 self.latest_tree = tree.clone().or(self.latest_tree.take());
                 let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else { return };
@@ -106,6 +120,9 @@ impl State {
                     .get(wait)
                     .and_then(|wait| Arc::make_mut(self.visits.get_mut(&wait.at)?).task.as_mut());
                 task.into_iter().for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
+                if *response == Response::Retry {
+                    self.note_retry(*wait);
+                }
                 self.close_wait(*wait, Some(response), *text);
             }
             Observation::ReopenRequested { .. } => (self.stage, self.outcome) = (Stage::Active, None),
@@ -116,10 +133,15 @@ impl State {
                 self.withdraw_offers();
             }
             Observation::CheckpointsSet { after } => self.checkpoints.clone_from(after),
-            Observation::CommitEnded { attempt, .. } => self.visit(&attempt.at, |visit| {
-                visit.activity = Activity::Idle;
-                visit.attempt += 1;
-            }),
+            Observation::CommitEnded { attempt, result } => {
+                if matches!(result, Committed::As(_)) {
+                    self.update_uncommitted(&attempt.at, |uncommitted, _| *uncommitted = None);
+                }
+                self.visit(&attempt.at, |visit| {
+                    visit.activity = Activity::Idle;
+                    visit.attempt += 1;
+                })
+            }
             Observation::ToolCalled { .. }
             | Observation::GrantRevoked { .. }
             | Observation::LeadStalled { .. }
@@ -151,6 +173,8 @@ impl State {
                         has_judged: false,
                         refusals: 0,
                         threads: BTreeMap::new(),
+                        returns: BTreeMap::new(),
+                        catching_up_to: None,
                     }),
                 );
                 self.visit(at, |visit| visit.activity = Activity::Nested);
@@ -177,7 +201,11 @@ impl State {
                 self.queued.remove(at);
                 self.scopes.remove(at);
             }
-            Decision::PartsAbandoned { at } => drop(self.fans.remove(at)),
+            Decision::PartsAbandoned { at } => {
+                let seq = self.seq;
+                self.fans.remove(at);
+                self.visit(at, |visit| visit.redoes = Some(seq));
+            }
             Decision::FannedOut { at, values, parts, concurrency, shared_tree }
                 if self.visits.contains_key(at) =>
             {
@@ -185,7 +213,7 @@ impl State {
                 self.visit(at, |visit| visit.activity = Activity::Nested);
                 self.phase(at, |phase| phase.files.clear());
             }
-            Decision::PartEnded { at } => self.fan_of(at).into_iter().for_each(|fan| fan.ended += 1),
+            Decision::PartEnded { at } => self.end_part(at),
             Decision::PartsEnded { at } => self.visit(at, Visit::next_turn),
             Decision::CallQueued { at } => self.visit(at, |visit| visit.activity = Activity::Queued),
             // It is prepared again, and its first preparation must not count as that.
@@ -199,27 +227,34 @@ impl State {
                 thread.turns.push((*prompt, *reply));
                 thread.handle = handle;
             }
-            Decision::EvidenceRefused { at, .. } => self.scope(at, |scope| scope.refusals += 1),
+            Decision::EvidenceRefused { at, .. } => {
+                self.note_return(at);
+                self.scope(at, |scope| scope.refusals += 1)
+            }
+            Decision::ResultKept { at } => self.keep_result(at),
+            Decision::CommandRepeated { at } => self.visit(at, Visit::repeat),
             Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
                 self.writing_calls += u64::from(*writes);
+                self.expect_uncommitted(&attempt.at, tree);
                 let (agent, prompt, round, tree) = (role.is_some(), *prompt, *round, tree.clone());
                 self.visit(&attempt.at, |visit| {
                     visit.first_tree.get_or_insert_with(|| tree.clone());
+                    visit.changes = None;
                     visit.activity = Activity::Calling { agent, prompt, round, tree };
                 });
             }
             Decision::RetryScheduled { at, delay } => self.visit(at, |visit| visit.retry(*delay)),
             Decision::RepairRequested { at, earlier, problem, tree } => self.visit(at, |visit| {
                 visit.repairs += 1;
-                visit.repair = Some(Repair { earlier: *earlier, problem: *problem, tree: tree.clone() });
+                let saw_change = !visit.is_as_left(tree);
+                visit.repair =
+                    Some(Repair { earlier: *earlier, problem: *problem, tree: tree.clone(), saw_change });
                 visit.next_turn();
             }),
             Decision::OutcomeReached { at, outcome } => self.reach(at, outcome),
-            Decision::ArtifactWritten { at, name, text } => {
-                self.artifacts.insert(name.clone(), *text);
-                if self.fans_around(at).is_empty() {
-                    self.digest(*text);
-                }
+            Decision::ArtifactWritten { at, name, text } => self.write_artifact(at, name, *text),
+            Decision::ArtifactSetAside { name, to, text, binary, .. } => {
+                self.set_artifact_aside(name, to, *text, *binary)
             }
             Decision::RoundsExhausted { at, .. } => self.phase(at, |phase| phase.exhausted = true),
             Decision::CapRaised { at, rounds } => self.phase(at, |phase| {
@@ -271,6 +306,8 @@ impl State {
                 self.busy.clear();
                 self.queued.clear();
                 self.deadlines.clear();
+                self.calls_made = Default::default();
+                self.artifact_writers = Arc::default();
             }
         }
     }
@@ -284,6 +321,16 @@ impl State {
             .filter(|visit| matches!(visit.activity, Activity::Offered { .. }))
         {
             visit.activity = Activity::Preparing;
+        }
+    }
+
+    /// A retry is a person's word that the call may be made again, or that the files may stay as they are.
+    fn note_retry(&mut self, id: WaitId) {
+        let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else { return };
+        match kind {
+            WaitKind::Commit => {}
+            WaitKind::Leftovers => self.update_uncommitted(&at, |uncommitted, _| *uncommitted = None),
+            _ => self.forget_call_made(&at),
         }
     }
 
@@ -347,10 +394,17 @@ impl Visit {
         self.activity = Activity::Preparing;
     }
 
+    fn repeat(&mut self) {
+        self.repeats += 1;
+        self.earlier_changes = Default::default();
+        self.earlier_changes.add(self.changes.take().unwrap_or_default());
+        self.next_turn();
+    }
+
     fn reopen(&mut self, afresh: bool) {
         (self.failures, self.rate_limits, self.outcome) = (0, 0, None);
         if afresh {
-            (self.conversation, self.repairs) = (None, 0);
+            (self.conversation, self.repairs, self.repeats) = (None, 0, 0);
         }
         // Dropping a repair changes the prompt, and another prompt is another call.
         if afresh && self.repair.take().is_some() { self.next_turn() } else { self.retry(None) }

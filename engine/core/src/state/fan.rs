@@ -4,7 +4,7 @@ use std::ops::{Bound, Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Hash, Outcome, State};
+use crate::{Address, Cause, Hash, Outcome, State, Tree};
 
 /// A fan-out under way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,19 @@ pub struct Fan {
     pub(crate) shared_tree: bool,
     /// The items' values. None if the parts are the branches of a `parallel`.
     pub(crate) values: Option<Hash>,
+    /// It means something only where the parts work one at a time.
+    pub(crate) uncommitted: Option<Uncommitted>,
+}
+
+/// A part whose changes are in the files, and that has neither committed them nor passed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Uncommitted {
+    pub(crate) part: Address,
+    /// The git tree before its changes.
+    pub(crate) base: String,
+    /// Its latest verdict did not pass, or was an override.
+    pub(crate) is_rejected: bool,
+    pub(crate) has_ended: bool,
 }
 
 /// An item or a branch.
@@ -47,7 +60,8 @@ impl Fan {
             end = start.saturating_add(usize::try_from(*bytes).unwrap_or(usize::MAX));
             Part { key: key.clone(), outcome: None, rounds: 0, value: start..end }
         };
-        Self { parts: parts.iter().map(part).collect(), begun: 0, ended: 0, concurrency, shared_tree, values }
+        let parts = parts.iter().map(part).collect();
+        Self { parts, begun: 0, ended: 0, concurrency, shared_tree, values, uncommitted: None }
     }
 }
 
@@ -66,6 +80,60 @@ impl State {
             return Vec::new();
         }
         at.ancestors().filter(|outer| self.fans.contains_key(outer)).collect()
+    }
+
+    /// Has `update` change what each fan-out around `at` knows of uncommitted changes. It is given the part of that
+    /// fan-out which `at` is in.
+    pub(super) fn update_uncommitted(
+        &mut self,
+        at: &Address,
+        update: impl Fn(&mut Option<Uncommitted>, Address),
+    ) {
+        for whole in self.fans_around(at) {
+            if let Some(fan) = self.fans.get_mut(&whole).filter(|fan| fan.concurrency == 1) {
+                update(&mut fan.uncommitted, at.just_inside(&whole));
+            }
+        }
+    }
+
+    /// A call begins on `tree`. It counts as having changed the files until they are seen to be the same.
+    pub(super) fn expect_uncommitted(&mut self, at: &Address, tree: &Tree) {
+        let Tree::Git(base) = tree else { return };
+        self.update_uncommitted(at, |uncommitted, part| {
+            uncommitted.get_or_insert_with(|| Uncommitted {
+                part,
+                base: base.clone(),
+                is_rejected: false,
+                has_ended: false,
+            });
+        });
+    }
+
+    pub(super) fn compare_uncommitted(&mut self, at: &Address, tree: Option<&String>) {
+        self.update_uncommitted(at, |uncommitted, _| {
+            drop(uncommitted.take_if(|own| Some(&own.base) == tree))
+        });
+    }
+
+    pub(super) fn judge_uncommitted(&mut self, at: &Address, outcome: &Outcome) {
+        let is_rejected = outcome.overridden || !(outcome.passed || outcome.cause == Cause::Condition);
+        // A nested mode or a join may pass although the last verdict inside it did not.
+        let is_own_verdict =
+            outcome.judges_files() && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. });
+        self.update_uncommitted(at, |uncommitted, part| {
+            if let Some(own) = uncommitted.as_mut().filter(|own| !own.part.is_beside(&part)) {
+                own.is_rejected = is_rejected || (own.is_rejected && !is_own_verdict);
+            }
+        });
+    }
+
+    pub(super) fn end_part(&mut self, at: &Address) {
+        let Some(fan) = self.fan_of(at) else { return };
+        fan.ended += 1;
+        if let Some(own) = fan.uncommitted.as_mut().filter(|own| !own.part.is_beside(at)) {
+            own.has_ended = true;
+            fan.uncommitted.take_if(|own| !own.is_rejected);
+        }
     }
 
     /// The innermost item that the visit `at` is for.

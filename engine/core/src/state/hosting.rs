@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Conversation, Decision, Event, Fact, Hash, Observation, Time};
+use crate::{AttemptId, Cause, Conversation, Decision, Event, Fact, Hash, Observation, Time, Tree};
 
 /// The conversation that a run is bound to, and the tool calls that it has seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,8 +14,10 @@ pub struct Hosting {
     pub conversation: Option<Conversation>,
     /// The parent's call for a phase, while it is under way.
     pub delegation: Option<Delegation>,
-    /// The git tree when a phase or a person last looked.
+    /// The git tree that the latest outcome is about.
     pub(crate) tree: Option<String>,
+    /// The git tree of the latest observation that had one. It may be of a call that was refused.
+    pub seen_tree: Option<String>,
     /// By the start of the hash of their ids, since a long run has many.
     calls: BTreeMap<u64, Fate>,
 }
@@ -61,6 +63,11 @@ impl Hosting {
 
     pub(super) fn evolve(&mut self, event: &Event) {
         use {Decision as D, Observation as O};
+        if let Fact::Observed(observation) = &event.fact
+            && let Some(tree) = observation.tree().filter(|tree| Some(*tree) != self.seen_tree.as_deref())
+        {
+            self.seen_tree = Some(tree.to_owned());
+        }
         match &event.fact {
             Fact::Observed(O::HostChanged { to, .. }) => self.conversation.clone_from(to),
             Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
@@ -68,18 +75,19 @@ impl Hosting {
             }
             Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, Fate::Open),
             Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, Fate::Ended),
-            Fact::Observed(O::ArtifactSubmitted { call, tree, .. }) => {
-                self.mark(call, Fate::Open);
-                self.tree.clone_from(tree);
-            }
-            Fact::Observed(O::CallEnded { attempt, tree, .. }) => {
+            Fact::Observed(O::ArtifactSubmitted { call, .. }) => self.mark(call, Fate::Open),
+            Fact::Observed(O::CallEnded { attempt, .. }) => {
                 if let Some(ended) = self.delegation.take_if(|open| open.attempt == *attempt) {
                     self.mark(&ended.call, Fate::Ended);
                 }
-                self.tree.clone_from(tree);
             }
-            Fact::Observed(O::PhasePrepared { view, .. }) => self.tree.clone_from(&view.tree),
-            Fact::Observed(O::PersonResponded { tree, .. }) => self.tree.clone_from(tree),
+            // A nested mode only passes on an outcome from inside it.
+            Fact::Decided(D::OutcomeReached { outcome, .. }) if outcome.cause != Cause::NestedMode => {
+                self.tree = match &outcome.tree {
+                    Some(Tree::Git(tree)) => Some(tree.clone()),
+                    _ => self.seen_tree.clone(),
+                };
+            }
             Fact::Decided(D::ToolRefused { call, .. }) => self.mark(call, Fate::Refused),
             Fact::Decided(D::CallDelegated { attempt, call }) => {
                 self.delegation =

@@ -30,6 +30,10 @@ pub struct Lead {
     pub(crate) is_circling: bool,
     /// In its present turn it was denied a spawn since an approval was pending.
     pub(crate) awaits_approval: bool,
+    /// The task whose question its latest tool call answers.
+    pub(crate) answering: Option<String>,
+    /// For each task whose question has had its answer, the task that this started.
+    pub(crate) answered: BTreeMap<String, String>,
 }
 
 /// What a lead needs to know of a task that is over.

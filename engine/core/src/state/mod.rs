@@ -1,12 +1,15 @@
 //! A run's state: a fold of its events. It holds hashes rather than texts, and no history of steps
-//! but a line for each task of a lead.
+//! but an entry for each task of a lead, and for each phase or item that has made a call.
 
+mod artifacts;
 mod delegation;
 mod evolve;
 mod fan;
 mod hosting;
 mod lead;
+mod outputs;
 mod progress;
+mod returns;
 mod wants;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,20 +17,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use fan::inside;
 pub use fan::{Fan, Part};
+pub(crate) use fan::{Uncommitted, inside};
 pub use hosting::{Delegation, Hosting};
 pub use lead::{EndedTask, Lead, Task};
+pub(crate) use outputs::Outputs;
+pub(crate) use returns::CatchUp;
 pub use wants::{Due, Want};
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{
     Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, RunId, Time, Tree,
-    Unreadable, UsageTotal, WaitId, WaitKind,
+    Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 6;
+const SNAPSHOT_LAYOUT: u32 = 7;
 
 /// Where a run stands. The default is a run with no events.
 ///
@@ -75,6 +80,8 @@ pub struct State {
     pub artifacts: BTreeMap<String, Hash>,
     /// The artifacts whose texts are the Base64 of their bytes.
     pub binary_artifacts: BTreeSet<String>,
+    /// The visit that wrote each artifact.
+    pub(crate) artifact_writers: Arc<BTreeMap<String, Address>>,
     /// Changes with each artifact, but for those of a fan-out only once, with its join.
     pub artifacts_digest: Hash,
     pub usage: UsageTotal,
@@ -88,6 +95,13 @@ pub struct State {
     pub latest_tree: Option<String>,
     pub hosting: Hosting,
     pub(crate) writing_calls: u64,
+    /// Counts the events, so that two of them can be put in order.
+    pub(crate) seq: u64,
+    /// The event that last wrote an artifact.
+    pub(crate) last_artifact: u64,
+    pub(crate) calls_made: returns::CallsMade,
+    /// The run's latest work was done by a driver, and nobody has given it new work since.
+    pub(crate) was_driven: bool,
 }
 
 /// The life of a run.
@@ -119,6 +133,10 @@ pub struct Scope {
     /// Refusals of evidence since a cap or a person last bounded the run.
     pub(crate) refusals: u32,
     pub(crate) threads: BTreeMap<String, Thread>,
+    /// The phases that the run has left by no route of the mode, until it comes to each again.
+    pub(crate) returns: BTreeMap<String, returns::Return>,
+    /// The phase that sent the run back for evidence, while the run goes straight on towards it.
+    pub(crate) catching_up_to: Option<String>,
 }
 
 /// A named conversation, or the whole exchange of a phase.
@@ -150,6 +168,10 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// The visit that had that outcome.
     pub(crate) judged_at: Option<Address>,
+    /// The event that gave it that outcome, or that wrote its artifact.
+    pub(crate) judged_seq: u64,
+    /// The untracked files that its command is known to write.
+    pub(crate) outputs: outputs::Outputs,
     /// Its parts then, if it fanned out.
     pub(crate) parts: Vec<Part>,
     /// The files that it has collected.
@@ -190,6 +212,14 @@ pub struct Visit {
     pub(crate) rate_limits: u32,
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,
+    /// How often its command has run again because the files changed.
+    pub(crate) repeats: u32,
+    /// What changed during its command's present run, and during the run before.
+    pub(crate) changes: Option<UntrackedChanges>,
+    pub(crate) earlier_changes: outputs::Outputs,
+    pub(crate) catch_up: CatchUp,
+    /// Set if it does an earlier visit's work again by no route of the mode, to the event that gave that visit up.
+    pub(crate) redoes: Option<u64>,
     /// An attempt of this visit began, and may have changed files.
     pub has_run: bool,
     /// What this very visit has come to.
@@ -201,7 +231,10 @@ pub struct Visit {
 pub(crate) struct Repair {
     pub(crate) earlier: Hash,
     pub(crate) problem: Unreadable,
+    /// The files that it speaks of.
     pub(crate) tree: Tree,
+    /// They had changed by the time that it came.
+    pub(crate) saw_change: bool,
 }
 
 /// What a [`Visit`] is doing.

@@ -1,6 +1,6 @@
 //! Folding the events by which a phase begins and comes to something.
 
-use crate::{Activity, Address, Cause, CollectedFile, Hash, Origin, Outcome, State, Visit};
+use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State, Visit};
 
 impl State {
     pub(super) fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
@@ -24,54 +24,23 @@ impl State {
         if let (Some(fan), Some(position)) = (self.fan_of(at), position) {
             fan.begun = fan.begun.max(position.saturating_add(1));
         }
+        let mut visit = Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() };
+        self.trace_way(at, origin, &mut visit);
         self.latest = at.clone();
         if !at.is_item() {
             self.phase(at, |phase| (phase.visits, phase.sent_back) = (at.visit(), sent_back));
         }
-        self.visits.insert(
-            at.clone(),
-            Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() }.into(),
-        );
+        self.visits.insert(at.clone(), visit.into());
         self.busy.insert(at.clone());
     }
 
-    pub(super) fn digest(&mut self, text: Hash) {
-        self.artifacts_digest = Hash::of(&[self.artifacts_digest.0, text.0].concat());
-    }
-
-    /// The folder's files replace those that it had.
-    pub(super) fn collect(&mut self, at: &Address, files: &[CollectedFile]) {
-        let Some(folder) =
-            self.visits.get(at).and_then(|visit| visit.collect.as_ref()).map(|folder| format!("{folder}/"))
-        else {
-            return;
-        };
-        let earlier = self
-            .artifacts
-            .range(folder.clone()..)
-            .map(|(name, _)| name)
-            .take_while(|name| name.starts_with(&folder));
-        for name in earlier.cloned().collect::<Vec<_>>() {
-            self.artifacts.remove(&name);
-            self.binary_artifacts.remove(&name);
-        }
-        self.binary_artifacts.extend(files.iter().filter(|file| file.binary).map(|file| file.name.clone()));
-        self.phase(at, |phase| {
-            if !at.is_item() {
-                phase.files.clear();
-            }
-            phase.files.extend(files.iter().map(|file| file.name.clone()));
-        });
-    }
-
     pub(super) fn reach(&mut self, at: &Address, outcome: &Outcome) {
-        self.visit(at, |visit| (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone())));
+        self.end_visit(at, outcome);
+        self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };
-        let (position, idle) =
-            (visit.position, visit.first_tree.is_some() && visit.first_tree == outcome.tree);
-        if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
-            part.outcome = Some(outcome.clone());
-            part.rounds += u32::from(outcome.round.is_some());
+        let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
+        if let Some(changes) = visit.changes.clone().filter(|_| outcome.passed && visit.repeats > 0) {
+            self.phase(at, |phase| phase.outputs.add(changes));
         }
         // Only the join, or what the lead returns, is a verdict of the phase.
         if at.is_item() || at.task().is_some() {
@@ -80,30 +49,80 @@ impl State {
         if outcome.round.is_some() {
             *self.rounds.entry(at.path()).or_default() += 1;
         }
-        outcome
-            .text
-            .into_iter()
-            .filter(|_| matches!(outcome.cause, Cause::Parts { .. }))
-            .for_each(|text| self.digest(text));
+        if let (Cause::Parts { .. }, Some(text)) = (outcome.cause, outcome.text) {
+            self.digest(text);
+        }
+        self.forget_earlier_branches(at);
         let parts = self.fans.remove(at).map(|fan| fan.parts).unwrap_or_default();
+        let seq = self.seq;
         self.phase(at, |phase| {
             if outcome.round.is_some() {
                 phase.idle_rounds = if idle { phase.idle_rounds + 1 } else { 0 };
             }
+            if outcome.cause == Cause::Condition {
+                phase.files.clear();
+            }
             phase.rounds = outcome.round.unwrap_or(phase.rounds);
             phase.outcome = Some(outcome.clone());
-            (phase.judged_at, phase.parts, phase.exhausted) = (Some(at.clone()), parts, false);
+            (phase.judged_at, phase.judged_seq) = (Some(at.clone()), seq);
+            (phase.parts, phase.exhausted) = (parts, false);
         });
         self.scope(at, |scope| {
-            if outcome.cause != Cause::Condition {
-                scope.output = outcome.text;
-                if outcome.judges_files() || !scope.has_judged {
-                    (scope.tree, scope.has_judged) = (outcome.tree.clone(), outcome.judges_files());
-                }
-            }
+            scope.take_last_word(outcome);
+            scope.returns.remove(at.phase());
             if outcome.round.is_some() && outcome.cap.is_some() {
                 scope.refusals = 0;
             }
         });
+    }
+
+    /// The visit takes its phase's latest outcome, and uses no round.
+    pub(super) fn keep_result(&mut self, at: &Address) {
+        let Some(outcome) = self.progress(at).and_then(|phase| phase.outcome.clone()) else { return };
+        self.end_visit(at, &outcome);
+        self.scope(at, |scope| scope.take_last_word(&outcome));
+    }
+
+    fn end_visit(&mut self, at: &Address, outcome: &Outcome) {
+        self.visit(at, |visit| (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone())));
+        let position = self.visits.get(at).and_then(|visit| visit.position);
+        if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
+            part.outcome = Some(outcome.clone());
+            part.rounds += u32::from(outcome.round.is_some());
+        }
+    }
+
+    /// A `parallel` that has an outcome without some of its branches, as when it is skipped, must not show what
+    /// those came to in an earlier round.
+    fn forget_earlier_branches(&mut self, at: &Address) {
+        let Some(scope) = self.scopes.get(&at.scope()) else { return };
+        let Some(earlier) = scope.phases.get(at.phase()) else { return };
+        let now = self.fans.get(at).map_or(&[][..], |fan| &fan.parts);
+        let is_left_out = |(position, part): &(usize, &Part)| {
+            let whole = scope.phases.get(&part.key).and_then(|branch| branch.judged_at.as_ref()?.whole());
+            whole.is_some_and(|whole| whole.phase() == at.phase())
+                && now.get(*position).is_none_or(|part| part.outcome.is_none())
+        };
+        let left_out = earlier.parts.iter().enumerate().filter(is_left_out);
+        for name in Vec::from_iter(left_out.map(|(_, part)| part.key.clone())) {
+            self.phase(&at.branch_part(&name, 1), |branch| {
+                (branch.outcome, branch.judged_at) = (None, None);
+                branch.exhausted = false;
+                branch.parts.clear();
+                branch.files.clear();
+            });
+        }
+    }
+}
+
+impl Scope {
+    fn take_last_word(&mut self, outcome: &Outcome) {
+        if outcome.cause == Cause::Condition {
+            return;
+        }
+        self.output = outcome.text;
+        if outcome.judges_files() || !self.has_judged {
+            (self.tree, self.has_judged) = (outcome.tree.clone(), outcome.judges_files());
+        }
     }
 }

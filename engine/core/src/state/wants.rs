@@ -146,6 +146,33 @@ impl State {
         })
     }
 
+    /// Whether a driver left work unfinished, if the run has none now. If not, its work has only not been taken up.
+    pub fn was_interrupted(&self) -> bool {
+        let is_unfinished = |want: &Want| !matches!(want, Want::Wake(..) | Want::Person(..) | Want::Parent);
+        self.calls().next().is_some() || (self.was_driven && self.work().iter().any(is_unfinished))
+    }
+
+    pub(super) fn note_who_acts(&mut self, observation: &Observation) {
+        use Observation as O;
+        match observation {
+            O::RunResumed { .. }
+            | O::RunMoved { .. }
+            | O::PhasePrepared { .. }
+            | O::CallEnded { .. }
+            | O::TimerFired { .. }
+            | O::CommitEnded { .. }
+            | O::TaskAsked { .. }
+            | O::LeadWaited { .. } => self.was_driven = true,
+            O::RunForked { .. }
+            | O::HostChanged { .. }
+            | O::PersonResponded { .. }
+            | O::BudgetRaised { .. }
+            | O::SignalSent { .. }
+            | O::ChildEnded { .. } => self.was_driven = false,
+            _ => {}
+        }
+    }
+
     /// When a driver could next do something for it.
     pub fn due(&self) -> Due {
         let due = |want| match want {
@@ -154,6 +181,10 @@ impl State {
             _ => Due::Now,
         };
         self.work().into_iter().map(due).min().unwrap_or(Due::Never)
+    }
+
+    pub(crate) fn is_calling(&self, attempt: &AttemptId) -> bool {
+        self.current(attempt).is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
     }
 
     /// The attempts that a driver has begun, and that have not ended.

@@ -13,7 +13,7 @@ pub use place::texts_for;
 pub(crate) use place::{Place, Stance};
 pub use prepare::prepare;
 pub use prompt::retell;
-pub use reply::{read_replies, read_reply};
+pub use reply::{read_replies, read_reply, read_wave};
 
 use crate::{Hash, Text, Texts};
 

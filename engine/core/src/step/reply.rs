@@ -3,9 +3,10 @@
 use super::Place;
 use crate::template::{Purpose, context};
 use crate::{
-    Address, Ending, Failure, Gate, Hash, Limits, Reading, State, Text, Texts, Workflow, WorkspaceView,
+    Address, Ending, Failure, Gate, Hash, Limits, Phase, Reading, State, Text, Texts, Workflow, WorkspaceView,
 };
 
+const EMPTY: &str = "the agent's reply was empty";
 const BETWEEN_REPLIES: &str = "\n\n---\n\n";
 
 /// Reads an agent's final reply to the visit `at` through the phase's gate.
@@ -18,7 +19,42 @@ pub fn read_reply(
     reply: &str,
     texts: &mut Texts,
 ) -> Ending {
-    read_replies(workflow, state, at, &[reply], texts)
+    read_wave(workflow, state, at, &[Ok(reply)], texts)
+}
+
+/// As [`read_replies`], for a wave in which an agent may have failed, and then has the reason in place of a reply.
+///
+/// Such a wave cannot pass, but what the others have against the work still counts.
+pub fn read_wave(
+    workflow: &Workflow,
+    state: &State,
+    at: &Address,
+    results: &[Result<&str, &str>],
+    texts: &mut Texts,
+) -> Ending {
+    let results = results.iter().map(|result| match *result {
+        Ok(reply) if is_empty(reply) => Err(EMPTY),
+        other => other,
+    });
+    let replies = Vec::from_iter(results.clone().flatten());
+    let Some(why) = results.clone().find_map(Result::err) else {
+        return read_replies(workflow, state, at, &replies, texts);
+    };
+    let passes =
+        |value| workflow.phase(state, at).and_then(Phase::gate).is_none_or(|gate| gate.pass.contains(value));
+    let others = read_replies(workflow, state, at, &replies, texts);
+    match &others {
+        Ending::Replied { reading: Reading::Verdict { value, .. }, .. } if !passes(value) => others,
+        Ending::Replied { reading: Reading::Vetoed | Reading::Unreadable(_), .. } => others,
+        _ => {
+            let detail = [why].into_iter().chain(replies).collect::<Vec<_>>().join(BETWEEN_REPLIES);
+            Ending::Failed { failure: Failure::Error, detail: texts.add(detail) }
+        }
+    }
+}
+
+fn is_empty(reply: &str) -> bool {
+    reply.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').is_empty()
 }
 
 /// As [`read_reply`], for the replies of a wave of agents. They are one call, and pass only if each does.
@@ -29,10 +65,8 @@ pub fn read_replies(
     replies: &[&str],
     texts: &mut Texts,
 ) -> Ending {
-    let is_empty =
-        |reply: &&str| reply.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').is_empty();
-    let Some((last, before)) = replies.split_last().filter(|_| !replies.iter().any(is_empty)) else {
-        return Ending::Failed { failure: Failure::Error, detail: texts.add("the agent's reply was empty") };
+    let Some((last, before)) = replies.split_last().filter(|_| !replies.iter().copied().any(is_empty)) else {
+        return Ending::Failed { failure: Failure::Error, detail: texts.add(EMPTY) };
     };
     let place = Place::of(workflow, state, at);
     let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);

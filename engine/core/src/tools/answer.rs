@@ -15,8 +15,9 @@ const END_YOUR_TURN: &str =
 impl ToolCall {
     /// `events` are those of its observation, and `state` takes them in. `ok` says whether it was allowed.
     pub fn answer(&self, workflow: &Workflow, state: &State, events: &[Event], texts: &Texts) -> Value {
-        let observed =
-            events.first().map(|event| &event.fact).zip(Place::of(workflow, state, &self.attempt.at));
+        let mut facts = events.iter().map(|event| &event.fact);
+        let call = facts.find(|fact| matches!(fact, Fact::Observed(Observation::ToolCalled { .. })));
+        let observed = call.zip(Place::of(workflow, state, &self.attempt.at));
         let Some((Fact::Observed(Observation::ToolCalled { request, sight, .. }), place)) = observed else {
             return json!({ "ok": false });
         };
@@ -162,6 +163,7 @@ fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
         (Denial::UnknownArtifact(_), _) => format!("Use only what a tool has returned. There are: {}.", listed(place.state.records.bundles.keys().map(String::as_str).collect())),
         (Denial::UnknownTask(_), _) => format!("Your tasks: {}.", listed(reporter.tasks().iter().map(|task| task.id()).collect())),
         (Denial::NoClarificationNeeded(_), _) => "Leave out `answers`, and give the whole task as the message.".into(),
+        (Denial::AlreadyAnswered(_), _) => "Wait for that task. To change the answer, leave out `answers` and give the whole task as the message.".into(),
         (Denial::NotAnApproval(_), _) => "An answer or a result approves nothing. Only a person's decision on federation_escalate, grant_request or a mode's own gate does.".into(),
         (Denial::NotForceable(_) | Denial::TaskNotStalled, _) => "End your turn, and you are woken when it has ended.".into(),
         (Denial::ForceCompleteNoEvidence, _) => "Wait for it. If it has hung, force it with `status: \"failed\"` and spawn it again.".into(),

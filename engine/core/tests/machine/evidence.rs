@@ -46,7 +46,9 @@ fn a_writer_is_not_held_back_by_its_own_half_done_work() {
 fn a_review_whose_files_change_before_its_repair_is_done_again() {
     let mut run = Scenario::new(SHIP);
     run.exit(0).reply("fine").fail(Failure::Error).edit("t2").wait(1).is("calls review");
-    assert!(!run.prompt().contains("fine"));
+    // The repair comes first, since it may be an objection.
+    assert!(run.prompt().contains("fine"));
+    assert!(!run.reply("S: clean").is("calls review").prompt().contains("fine"));
     run.reply("S: clean");
     let reviewed = run.state.scopes.values().next().unwrap().phases["review"].outcome.clone().unwrap().tree;
     assert_eq!(reviewed, Some(gatefold_core::Tree::Git("t2".into())));
@@ -138,13 +140,13 @@ fn reasons(run: &Scenario) -> Vec<Staleness> {
 #[test]
 fn it_goes_back_exactly_three_times_says_why_and_keeps_pausing() {
     let mut run = Scenario::new(
-        "{ name = 'a', run = 'true', on.fail = 'b' }, { name = 'b', run = 'true' }, { name = 'c', run = 'true', requires = ['a'] }",
+        "{ name = 'a', run = 'true', on.fail = 'b' }, { name = 'b', agent = 'x', prompt = 'p' }, { name = 'c', run = 'true', requires = ['a'] }",
     );
-    run.edit("0").exit(1).exit(0).is("calls a");
+    run.edit("0").exit(1).reply("done").is("calls a");
     for tree in ["1", "2"] {
-        run.exit(0).edit(tree).exit(0).is("calls a");
+        run.exit(0).edit(tree).reply("done").is("calls a");
     }
-    run.exit(0).edit("3").exit(0).is("stale at c");
+    run.exit(0).edit("3").reply("done").is("stale at c");
     assert_eq!(
         reasons(&run),
         [Staleness::NotPassed, Staleness::TreeChanged, Staleness::TreeChanged, Staleness::TreeChanged]

@@ -144,7 +144,7 @@ fn a_join_is_evidence_only_if_all_its_parts_passed_on_these_files() {
     let mut run = scenario(
         r#"{ name = "r", for_each = "[1, 2]", concurrency = 1, run = "x" }, { name = "go", run = "x", requires = ["r"] }"#,
     );
-    run.exit(0).edit("t2").exit(0).calls("r[1]").exit(0).exit(0).is("calls go");
+    run.exit(0).edit("t2").exit(0).calls("r[2]").exit(0).calls("r[1]").exit(0).exit(0).is("calls go");
 }
 
 #[test]

@@ -43,7 +43,9 @@ fn the_json_is_found_however_it_is_wrapped() {
         "$PASS\nAn example would be $EARLY",
     ] {
         for reply in [filled(reply), filled(reply).replace('\n', "\r\n")] {
-            assert_eq!(judged(GATE).reply(&reply).is("ready done").artifact("n"), "7", "{reply}");
+            let mut run = judged(GATE);
+            assert_eq!(run.reply(&reply).state.calls().count(), 0, "{reply}");
+            assert_eq!(run.is("ready done").artifact("n"), "7", "{reply}");
         }
     }
 }

@@ -178,6 +178,26 @@ impl Team {
         assert!(tasks().filter(|at| at.phase() == "solo").count() <= 1);
         let is_role = |kind: &str| WorkflowTool::named(kind).is_none();
         assert!(tasks().all(|at| at.ancestors().count() <= 2 || !is_role(at.phase())));
+        let answered =
+            self.log.chunk_by(|_, next| matches!(next.fact, Fact::Decided(_))).filter_map(|events| {
+                let Fact::Observed(Observation::ToolCalled {
+                    attempt,
+                    request: Request::Spawn { answers: Some(task), .. },
+                    ..
+                }) = &events[0].fact
+                else {
+                    return None;
+                };
+                let has_opened = events
+                    .iter()
+                    .any(|event| matches!(event.fact, Fact::Decided(Decision::TaskOpened { .. })));
+                has_opened.then_some((&attempt.at, task))
+            });
+        let mut seen = std::collections::BTreeSet::new();
+        assert!(
+            answered.into_iter().all(|answer| seen.insert(answer)),
+            "one question has restarted its task twice"
+        );
         for (at, lead) in &self.state.leads {
             let open = self.state.tasks(at).filter(|(task, _)| is_role(task.phase())).count();
             assert!(open + lead.ended.iter().filter(|ended| is_role(&ended.kind)).count() <= MAX_CHILDREN);

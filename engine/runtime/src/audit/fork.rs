@@ -1,15 +1,17 @@
 //! A new run that begins with part of another.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gatefold_core::{
-    Address, Ending, Event, Fact, Failure, Observation, RunId, State, Texts, Workflow, decide,
+    Address, CallName, Decision, Ending, Event, Fact, Failure, Observation, RunId, State, Texts, Workflow,
+    decide,
 };
 use gatefold_store::Head;
 
 use super::replay::{Fed, Replay, Variation};
 use crate::log::Writer;
-use crate::{Engine, Error, Result, Run};
+use crate::{Engine, Entry, Error, Result, Run};
 
 /// A fork that has been worked out, and of which nothing is recorded yet.
 #[non_exhaustive]
@@ -28,6 +30,8 @@ pub struct Fork {
     pub kept: Vec<Address>,
     /// Those that came before the fork, but no longer hold under its mode or inputs.
     pub dropped: Vec<Address>,
+    /// The `once` calls that the parent has begun and the fork does not have. It makes none of them unasked.
+    pub inherited: BTreeSet<CallName>,
     parent: RunId,
     other_mode: bool,
     other_inputs: Vec<String>,
@@ -40,17 +44,18 @@ impl Engine {
     /// Works out what a fork of the run after event `seq` would keep. Under a variation that is each result whose
     /// prompt, command or question is still the same, on the same files.
     pub async fn plan_fork(&self, id: &RunId, seq: u64, variation: &Variation) -> Result<Fork> {
-        let (parent, mut history) = (self.load(id).await?, self.history(id).await?);
-        Error::check_event(id, seq, history.len())?;
-        let decisions =
-            history[seq as usize..].iter().take_while(|entry| matches!(entry.event.fact, Fact::Decided(_)));
-        history.truncate(seq as usize + decisions.count());
+        let (parent, whole_history) = (self.load(id).await?, self.history(id).await?);
+        Error::check_event(id, seq, whole_history.len())?;
+        let decisions = whole_history[seq as usize..]
+            .iter()
+            .take_while(|entry| matches!(entry.event.fact, Fact::Decided(_)));
+        let history = &whole_history[..seq as usize + decisions.count()];
 
         // Without a variation, only another version of Gatefold could word a prompt differently.
         let is_plain = variation.workflow.is_none() && variation.inputs.is_empty();
         let mut replay = Replay::new(self, &parent, variation, is_plain).await?;
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
-        for entry in &history {
+        for entry in history {
             let is_failure = matches!(
                 entry.event.fact,
                 Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. })
@@ -74,7 +79,9 @@ impl Engine {
         let (at, tree) = (history.last().map(|entry| entry.head).unwrap_or_default(), trees.last().cloned());
         let (other_mode, other_inputs) =
             (state.definition != parent.state.definition, variation.inputs.keys().cloned().collect());
+        let inherited = once_calls_left_out(&workflow, &whole_history, &events);
         Ok(Fork {
+            inherited,
             other_mode,
             other_inputs,
             workflow,
@@ -94,8 +101,18 @@ impl Engine {
     ///
     /// Calls that were under way begin again, but a `once` call waits for a person. Open questions are asked again.
     pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str, queue: String) -> Result<Run> {
-        let Fork { workflow, mut state, mut events, mut texts, parent, at, other_mode, other_inputs, .. } =
-            fork;
+        let Fork {
+            workflow,
+            mut state,
+            mut events,
+            mut texts,
+            parent,
+            at,
+            other_mode,
+            other_inputs,
+            inherited,
+            ..
+        } = fork;
         let delegated = state.hosting.delegation.iter().map(|open| open.attempt.clone());
         let mut last = Vec::new();
         for attempt in state.calls().chain(delegated) {
@@ -116,6 +133,9 @@ impl Engine {
             other_mode,
             other_inputs,
         });
+        if !inherited.is_empty() {
+            last.push(Observation::OnceCallsInherited { calls: inherited.into_iter().collect() });
+        }
         for observation in &last {
             events.extend(decide(&workflow, &mut state, self.now(), observation)?);
         }
@@ -124,4 +144,25 @@ impl Engine {
         writer.commit_first().await?;
         Ok(writer.run)
     }
+}
+
+/// The calls of the fork's `once` phases that the parent's whole history has, and `kept` does not.
+fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -> BTreeSet<CallName> {
+    let started = |event: &Event| match &event.fact {
+        Fact::Decided(Decision::CallStarted { attempt, .. }) => Some(attempt.clone()),
+        _ => None,
+    };
+    let kept = BTreeSet::from_iter(kept.iter().filter_map(started));
+    let (mut state, mut calls) = (State::default(), BTreeSet::new());
+    for Entry { event, .. } in history {
+        if let Fact::Observed(Observation::OnceCallsInherited { calls: earlier }) = &event.fact {
+            calls.extend(earlier.iter().cloned());
+        }
+        calls
+            .extend(started(event).filter(|call| !kept.contains(call)).map(|call| state.call_name(&call.at)));
+        state.evolve(event);
+    }
+    let once = workflow.once_phases();
+    calls.retain(|call| once.contains(call.phase.as_str()));
+    calls
 }

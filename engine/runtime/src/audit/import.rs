@@ -2,62 +2,60 @@
 
 use std::collections::HashSet;
 
-use gatefold_core::{Event, Fact, RunId};
-use gatefold_store::{Commit, Head, Record};
+use gatefold_core::{Event, RunId};
+use gatefold_store::{Commit, Record, StoreError};
 
-use crate::{Engine, Error, Result};
+use crate::{Audit, Engine, Error, Result, imported};
 
-/// A long run is copied in commits of about this size. Each ends with an observation's last decision.
-const COMMIT_BYTES: usize = 1 << 20;
+/// An import is one commit, so that a kill leaves all of it or nothing. PostgreSQL takes no statement over 1 GiB.
+const MOST_BYTES: usize = 1_000_000_000;
 
 #[doc(hidden)]
 impl Engine {
     /// Adds what this store lacks of the run that `source` has, and returns how many events that was.
     ///
-    /// The run must verify. If this store has it already, one history must be the beginning of the other.
+    /// The run must not be corrupt. If this store has it already, one history must be the beginning of the other.
+    /// Afterwards it [is inert](Self::is_inert).
     pub async fn import(&self, source: &Engine, id: &RunId) -> Result<u64> {
-        let audit = source.verify(id).await?;
-        if let Some(flaw) = audit.flaw() {
+        self.import_verified(source, id, &source.verify(id).await?).await
+    }
+
+    /// The same, given what verifying the run in `source` has found.
+    pub async fn import_verified(&self, source: &Engine, id: &RunId, audit: &Audit) -> Result<u64> {
+        if let Some(flaw) = audit.corruption() {
             return Err(Error::Flawed(id.clone(), flaw.clone()));
         }
-        let duty = crate::log::duty(&source.load(id).await?.state, self.now());
         let lease = self.store().lease(id).await?;
         let ours = self.store().head(id).await?;
         self.check_same_beginning(source, id, ours.seq.min(audit.head.seq)).await?;
 
-        let (mut after, mut read, mut seen) = (ours, ours.seq, HashSet::new());
-        let (mut events, mut blobs, mut size) = (Vec::new(), Vec::new(), 0);
-        let commit = async |after: Head, events: Vec<_>, blobs: Vec<_>, duty| {
-            self.store()
-                .append(
-                    Commit::new(id.clone(), after, events)
-                        .with_blobs(blobs)
-                        .with_duty(duty)
-                        .under(Some(lease.token())),
-                )
-                .await
-        };
-        while let page = source.store().read(id, read).await?
+        let (mut events, mut blobs) = (Vec::new(), Vec::new());
+        let (mut seen, mut size) = (HashSet::new(), 0);
+        while let page = source.store().read(id, ours.seq + events.len() as u64).await?
             && !page.is_empty()
         {
             for Record { head, bytes } in page {
-                let fact = Event::decode(&bytes)
-                    .map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?
-                    .fact;
-                if size > COMMIT_BYTES && matches!(fact, Fact::Observed(_)) {
-                    after =
-                        commit(after, std::mem::take(&mut events), std::mem::take(&mut blobs), None).await?;
-                    size = 0;
-                }
-                for hash in fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
+                let event =
+                    Event::decode(&bytes).map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?;
+                for hash in event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
                     blobs.push(source.text(id, hash).await?.as_str().as_bytes().to_vec());
                     size += blobs.last().map_or(0, Vec::len);
                 }
-                (size, read) = (size + bytes.len(), head.seq);
+                size += bytes.len();
                 events.push(bytes);
+                if size > MOST_BYTES {
+                    let why = "one import can add 1 GB; the reading commands take the file as it is";
+                    return Err(StoreError::Unsupported(why.into()).into());
+                }
             }
         }
-        Ok(commit(after, events, blobs, duty).await?.seq - ours.seq)
+        let added = events.len() as u64;
+        let commit = Commit::new(id.clone(), ours, events)
+            .with_blobs(blobs)
+            .with_keys(vec![imported::mark(id, ours.seq + added)])
+            .under(Some(lease.token()));
+        self.store().append(commit).await?;
+        Ok(added)
     }
 
     async fn check_same_beginning(&self, source: &Engine, id: &RunId, length: u64) -> Result<()> {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use gatefold_core::{
-    AttemptId, DecodeError, Ending, Event, Fact, Observation, Phase, Preparation, RULES_VERSION, Refusal,
-    RunId, State, Text, Texts, ToolCall, Workflow, decide, prepare, read_replies, texts_for,
+    AttemptId, DecodeError, Ending, Event, Fact, Limits, Observation, Phase, Preparation, RULES_VERSION,
+    Reading, Refusal, RunId, Stage, State, Text, Texts, ToolCall, Workflow, decide, prepare, read_replies,
+    texts_for,
 };
 use gatefold_store::{Head, StoreError};
 use serde::Serialize;
@@ -13,6 +14,7 @@ use super::chain::{Link, links};
 use crate::{Engine, Error, Result, ahead};
 
 const TEXT_BYTES_KEPT: usize = 1 << 20;
+const RULE_DIFFERENCES_KEPT: usize = 100;
 
 /// What [`RunHandle::verify`](crate::RunHandle::verify) found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,8 +28,13 @@ pub struct Audit {
     pub broken_chain: Option<Flaw>,
     /// The first event that does not follow from those before it.
     pub wrong_decision: Option<Flaw>,
-    /// Why this version could check only the chain, from some event on. It is not a flaw.
+    /// Where an older version of the rules recorded something else than today's give, such as a pass that would not
+    /// pass today. Only the first hundred are kept.
+    pub rule_differences: Vec<Flaw>,
+    /// Why this version could check only the chain, from some event on.
     pub not_replayed: Option<String>,
+    /// The same, with that event.
+    unreplayed: Option<Flaw>,
 }
 
 /// Something wrong with a record.
@@ -41,8 +48,13 @@ pub struct Flaw {
 }
 
 impl Audit {
-    /// The first thing that is wrong.
+    /// The first thing that keeps the record from being verified. There is none only if every decision was derived.
     pub fn flaw(&self) -> Option<&Flaw> {
+        self.corruption().or(self.rule_differences.first()).or(self.unreplayed.as_ref())
+    }
+
+    /// The first thing that no version of Gatefold would have recorded.
+    pub fn corruption(&self) -> Option<&Flaw> {
         self.wrong_decision.as_ref().or(self.broken_chain.as_ref())
     }
 
@@ -63,6 +75,7 @@ impl Engine {
             workflow: None,
             state: State::default(),
             expected: VecDeque::new(),
+            older: None,
         };
         let (checked, mut audit) = (verifier.check_all().await, verifier.audit);
         audit.broken_chain = match checked {
@@ -77,14 +90,20 @@ impl Engine {
     }
 }
 
-/// Why replaying ends. The chain is still checked after it.
+/// Why an event is not derived. The chain is still checked after it.
 enum Stop {
+    /// Today's rules give something else. Replaying goes on if the log follows older ones.
+    Differs(String),
     Wrong(String),
     NotReplayed(String),
 }
 
-fn wrong<T>(problem: &str) -> std::result::Result<T, Stop> {
-    Err(Stop::Wrong(problem.to_owned()))
+fn differs<T>(problem: &str) -> std::result::Result<T, Stop> {
+    Err(Stop::Differs(problem.to_owned()))
+}
+
+fn as_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
 }
 
 struct Verifier<'a> {
@@ -96,6 +115,15 @@ struct Verifier<'a> {
     state: State,
     /// What was derived from the last observation, and has not been met in the log yet.
     expected: VecDeque<Event>,
+    /// Set while the log follows older rules.
+    older: Option<OlderRules>,
+}
+
+struct OlderRules {
+    /// The fold of the log itself. Deriving goes on from it after a difference.
+    recorded: State,
+    /// The latest observation has led to a difference, so the rest of its decisions are not compared.
+    has_diverged: bool,
 }
 
 impl Verifier<'_> {
@@ -104,23 +132,88 @@ impl Verifier<'_> {
         while let Some(batch) = links.recv().await.ok_or_else(ahead::given_up)?? {
             for Link { head, event, new_texts } in batch {
                 if self.is_replaying() {
-                    if let Ok(Event { fact: Fact::Observed(observation), .. }) = &event {
-                        self.fetch_for(observation, new_texts).await?;
-                    }
-                    match self.replay(event) {
-                        Ok(()) => {}
-                        Err(Stop::Wrong(problem)) => self.audit.wrong_decision = self.audit.at_next(problem),
-                        Err(Stop::NotReplayed(why)) => self.audit.not_replayed = Some(why),
-                    }
+                    self.check_event(event, new_texts).await?;
                 }
                 self.audit.head = head;
             }
         }
-        if self.is_replaying() && !self.expected.is_empty() {
-            self.audit.wrong_decision =
-                self.audit.at_next("the log ends before the decisions that follow from its last observation");
+        if self.is_replaying() {
+            self.end_decisions();
         }
         Ok(())
+    }
+
+    async fn check_event(
+        &mut self,
+        event: std::result::Result<Event, DecodeError>,
+        new_texts: Vec<Text>,
+    ) -> Result<()> {
+        let event = match event {
+            Ok(event) => event,
+            Err(error) => {
+                self.note(match error {
+                    DecodeError::Unknown { .. } if self.expected.is_empty() => Stop::NotReplayed(format!(
+                        "event {} cannot be read: {error}",
+                        self.audit.head.seq + 1
+                    )),
+                    _ => Stop::Wrong(format!("it cannot be read: {error}")),
+                });
+                return Ok(());
+            }
+        };
+        let checked = match &event.fact {
+            Fact::Observed(observation) => {
+                self.end_decisions();
+                self.fetch_for(observation, new_texts).await?;
+                if self.is_replaying() { self.derive(&event, observation) } else { Ok(()) }
+            }
+            Fact::Decided(_) => self.compare(&event),
+        };
+        if let Err(stop) = checked {
+            self.note(stop);
+        }
+        if let Some(older) = &mut self.older {
+            older.recorded.evolve(&event);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, stop: Stop) {
+        match (stop, &mut self.older) {
+            (Stop::Differs(problem), Some(older)) => {
+                let problem = format!(
+                    "this was recorded under version {} of the rules, and by today's {problem}",
+                    older.recorded.rules
+                );
+                older.has_diverged = true;
+                self.expected.clear();
+                if self.audit.rule_differences.len() < RULE_DIFFERENCES_KEPT {
+                    self.audit.rule_differences.extend(self.audit.at_next(problem));
+                }
+            }
+            (Stop::Differs(problem) | Stop::Wrong(problem), _) => {
+                self.audit.wrong_decision = self.audit.at_next(problem)
+            }
+            (Stop::NotReplayed(why), _) => {
+                self.audit.unreplayed =
+                    self.audit.at_next(format!("from here on no decision is derived, since {why}"));
+                self.audit.not_replayed = Some(why);
+            }
+        }
+    }
+
+    /// The log has no more decisions of its latest observation.
+    fn end_decisions(&mut self) {
+        if let Some(missing) = self.expected.pop_front() {
+            self.note(Stop::Differs(format!(
+                "the log lacks {}, which follows from its latest observation",
+                as_json(&missing.fact)
+            )));
+        }
+        if let Some(older) = self.older.as_mut().filter(|older| older.has_diverged) {
+            older.has_diverged = false;
+            self.state = older.recorded.clone();
+        }
     }
 
     fn is_replaying(&self) -> bool {
@@ -150,38 +243,32 @@ impl Verifier<'_> {
         self.engine.fetch(self.id, wanted.into_iter().filter(|_| is_read), &mut self.texts).await
     }
 
-    fn replay(&mut self, event: std::result::Result<Event, DecodeError>) -> std::result::Result<(), Stop> {
-        let event = event.map_err(|error| match error {
-            DecodeError::Unknown { .. } if self.expected.is_empty() => {
-                Stop::NotReplayed(format!("event {} cannot be read: {error}", self.audit.head.seq + 1))
-            }
-            _ => Stop::Wrong(format!("it cannot be read: {error}")),
-        })?;
-        match (self.expected.pop_front(), &event.fact) {
-            (Some(expected), _) if expected == event => self.audit.decisions += 1,
-            (Some(expected), _) => {
-                return wrong(&format!(
-                    "the rules give {} here",
-                    serde_json::to_string(&expected.fact).unwrap_or_default()
-                ));
-            }
-            (None, Fact::Decided(_)) => return wrong("this decision does not follow from any observation"),
-            (None, Fact::Observed(observation)) => self.derive(&event, observation)?,
+    fn compare(&mut self, decision: &Event) -> std::result::Result<(), Stop> {
+        match self.expected.pop_front() {
+            _ if self.older.as_ref().is_some_and(|older| older.has_diverged) => {}
+            Some(expected) if expected == *decision => self.audit.decisions += 1,
+            Some(expected) => return differs(&format!("the decision here is {}", as_json(&expected.fact))),
+            None => return differs("this decision does not follow from any observation"),
         }
         Ok(())
     }
 
     fn derive(&mut self, event: &Event, observation: &Observation) -> std::result::Result<(), Stop> {
         let (state, texts) = (&mut self.state, &mut self.texts);
-        if let (Observation::RunStarted { rules, definition, .. }, None) = (observation, &self.workflow) {
-            if *rules != RULES_VERSION {
-                return Err(Stop::NotReplayed(Refusal::UnknownRules(*rules).to_string()));
+        match (observation, &self.workflow) {
+            (Observation::RunStarted { rules, definition, .. }, None) => {
+                let pinned = texts.get(*definition).cloned().map(Workflow::from_pinned).transpose();
+                self.workflow = pinned
+                    .map_err(|problem| Stop::NotReplayed(format!("its mode cannot be used: {problem}")))?;
+                let older = || OlderRules { recorded: State::default(), has_diverged: false };
+                self.older = (*rules < RULES_VERSION).then(older);
             }
-            let pinned = texts.get(*definition).cloned().map(Workflow::from_pinned).transpose();
-            self.workflow =
-                pinned.map_err(|problem| Stop::NotReplayed(format!("its mode cannot be used: {problem}")))?;
+            (Observation::RulesUpgraded { to: RULES_VERSION }, _) => self.older = None,
+            _ => {}
         }
-        let Some(workflow) = &self.workflow else { return wrong("the run has not started") };
+        let Some(workflow) = &self.workflow else {
+            return Err(Stop::Wrong("the run has not started".into()));
+        };
         match observation {
             Observation::CallEnded {
                 attempt: AttemptId { at, .. },
@@ -193,8 +280,9 @@ impl Verifier<'_> {
             } => {
                 let replies: Vec<_> = replies.iter().filter_map(|reply| texts.get(*reply).cloned()).collect();
                 let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
-                if read_replies(workflow, state, at, &replies, texts) != *ending {
-                    return wrong("the reply does not say what the log claims");
+                let derived = read_replies(workflow, state, at, &replies, texts);
+                if derived != *ending {
+                    return differs(&misread(ending, &derived));
                 }
             }
             Observation::ToolCalled { attempt, tool, input, request, sight } => {
@@ -210,37 +298,68 @@ impl Verifier<'_> {
                 );
                 if !matches!(derived, Observation::ToolCalled { request: again, .. } if request.agrees_with(&again))
                 {
-                    return wrong("the tool's input does not ask for what the log claims");
+                    return differs("the tool's input does not ask for what the log claims");
                 }
             }
             Observation::PhasePrepared { attempt, view, preparation } => {
-                let derived = prepare(workflow, state, &attempt.at, view, self.engine.limits(), texts);
-                let is_prompt = workflow.phase(state, &attempt.at).and_then(Phase::role).is_some();
-                if !agree(preparation, &derived, is_prompt) {
-                    return wrong("the phase's condition or templates do not come to what the log claims");
+                let limits = limits_for(preparation, texts);
+                let derived = prepare(workflow, state, &attempt.at, view, &limits, texts);
+                let is_prompt = workflow.phase(state, &attempt.at).and_then(Phase::role).is_some()
+                    && !state.fans.contains_key(&attempt.at);
+                if !agree(preparation, derived, is_prompt) {
+                    return differs("the phase's condition or templates do not come to what the log claims");
                 }
             }
             _ => {}
         }
-        let events = decide(workflow, state, event.time, observation)
-            .map_err(|refusal| Stop::Wrong(refusal.to_string()))?;
+        let events = decide(workflow, state, event.time, observation).map_err(|refusal| match refusal {
+            Refusal::UnknownRules(_) => Stop::NotReplayed(refusal.to_string()),
+            _ if state.stage == Stage::Unstarted => Stop::Wrong(refusal.to_string()),
+            _ => Stop::Differs(format!("this is refused: {refusal}")),
+        })?;
         if events.is_empty() {
-            return wrong("this observation is a repeat, or comes out of turn");
+            return differs("this observation is a repeat, or comes out of turn");
         }
         self.expected.extend(events.into_iter().skip(1));
         Ok(())
     }
 }
 
-/// What the engine puts around a prompt may differ between versions, and a template may fail under other limits.
-fn agree(recorded: &Preparation, derived: &Preparation, is_prompt: bool) -> bool {
-    match (recorded, derived) {
-        (Preparation::Ready { artifact, .. }, Preparation::Ready { artifact: again, .. }) if is_prompt => {
-            artifact == again
+fn misread(recorded: &Ending, derived: &Ending) -> String {
+    let words = |ending: &Ending| match ending {
+        Ending::Replied { reading: Reading::Verdict { value, line }, .. } => {
+            format!("`{value}` in line {line}")
         }
-        (Preparation::Failed { .. }, _) | (Preparation::Ready { .. }, Preparation::Failed { .. }) => {
-            *derived != Preparation::Skip
+        Ending::Replied { reading: Reading::Unreadable(problem), .. } => {
+            format!("no verdict, since {problem}")
         }
-        _ => recorded == derived,
+        Ending::Replied { reading: Reading::Vetoed, .. } => "a pass that is vetoed".to_owned(),
+        _ => "no verdict".to_owned(),
+    };
+    format!(
+        "the reply does not say what the log claims: it gives {}, not {}",
+        words(derived),
+        words(recorded)
+    )
+}
+
+/// The limits are no part of the log. A preparation that failed at one names it, and any other kept to the highest.
+fn limits_for(recorded: &Preparation, texts: &Texts) -> Limits {
+    let Preparation::Failed { error } = recorded else { return Limits::highest() };
+    texts
+        .get(*error)
+        .and_then(|error| Limits::highest().as_named_in(error.as_str()))
+        .unwrap_or(Limits::highest())
+}
+
+/// What the engine puts around a prompt, and the words of an error, may differ between versions.
+fn agree(recorded: &Preparation, mut derived: Preparation, is_prompt: bool) -> bool {
+    match (recorded, &mut derived) {
+        (Preparation::Failed { .. }, Preparation::Failed { .. }) => return true,
+        (Preparation::Ready { text, .. }, Preparation::Ready { text: worded, .. }) if is_prompt => {
+            *worded = *text
+        }
+        _ => {}
     }
+    *recorded == derived
 }

@@ -112,11 +112,17 @@ impl<'w> Tracer<'w> {
                 | D::LeadCircles { .. }
                 | D::OutcomeReached { .. }
                 | D::EvidenceRefused { .. }
+                | D::ResultKept { .. }
+                | D::CommandRepeated { .. }
                 | D::RoundsExhausted { .. },
             ) => true,
             Fact::Observed(O::PersonResponded { response, .. }) => !response.gives_outcome(),
             Fact::Observed(
-                O::RunStarted { .. } | O::RunForked { .. } | O::Told { .. } | O::BudgetRaised { .. },
+                O::RunStarted { .. }
+                | O::RulesUpgraded { .. }
+                | O::RunForked { .. }
+                | O::Told { .. }
+                | O::BudgetRaised { .. },
             ) => true,
             Fact::Observed(O::CancelRequested { .. } | O::ReopenRequested { .. } | O::OrderLeft { .. }) => {
                 true

@@ -8,27 +8,37 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use gatefold_core::{
-    Activity, AttemptId, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId, Text, Want, Workflow,
-    item_of, retell,
+    Activity, AttemptId, Budget, BudgetPool, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId,
+    State, Text, Want, Workflow, item_of, millis, retell,
 };
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::cache;
+use super::meter::Meter;
 use crate::error::panic_message;
 use crate::log::Writer;
-use crate::{Action, BoxError, Call, CancellationToken, Engine, Error, Executor, Report, Result};
+use crate::{Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result};
+
+const DIVIDE_AGAIN: Duration = Duration::from_millis(50);
 
 pub(super) struct Calls {
     executor: Arc<dyn Executor>,
     interrupt: CancellationToken,
     /// No call begins once it is cancelled, and those in flight go on.
     drain: CancellationToken,
-    stops: BTreeMap<AttemptId, CancellationToken>,
+    in_flight: BTreeMap<AttemptId, InFlight>,
+    pub(super) pool: BudgetPool,
     tasks: JoinSet<Attempted>,
     /// One that ended before it needed a task.
     prompt: Option<Attempted>,
+}
+
+struct InFlight {
+    stop: CancellationToken,
+    /// Only for a call that the budget limits.
+    meter: Option<Meter>,
 }
 
 type Attempted = std::result::Result<Finished, BoxError>;
@@ -43,13 +53,38 @@ pub(super) struct Finished {
     pub(super) reused: Option<(RunId, u64)>,
 }
 
+impl Finished {
+    pub(super) fn millis(&self) -> u64 {
+        millis(self.report.took.unwrap_or(self.waited))
+    }
+
+    /// The pool may know better why it was stopped. `left` does not count the call yet.
+    pub(super) fn return_share(&mut self, pool: &mut BudgetPool, left: Budget) {
+        let (usage, millis) = (self.report.usage, self.millis());
+        let failure =
+            if let CallResult::Failed(failure, _) = &mut self.report.result { Some(failure) } else { None };
+        let recorded = pool.end(left, &self.call.attempt, usage, millis, failure.as_deref().copied());
+        if let Some((failure, recorded)) = failure.zip(recorded) {
+            *failure = recorded;
+        }
+    }
+}
+
 impl Calls {
     pub(super) fn new(
         executor: Arc<dyn Executor>,
         interrupt: CancellationToken,
         drain: CancellationToken,
     ) -> Self {
-        Self { executor, interrupt, drain, stops: BTreeMap::new(), tasks: JoinSet::new(), prompt: None }
+        Self {
+            executor,
+            interrupt,
+            drain,
+            in_flight: BTreeMap::new(),
+            pool: BudgetPool::default(),
+            tasks: JoinSet::new(),
+            prompt: None,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -77,9 +112,9 @@ impl Calls {
         let is_alone = wants.len() == 1 && self.is_empty();
         for want in wants {
             let (Want::Call(attempt) | Want::Stop(attempt)) = &want else { continue };
-            if !self.stops.contains_key(attempt) {
+            if !self.in_flight.contains_key(attempt) {
                 writer.fetch_for(workflow, &attempt.at).await?;
-                let call = describe(writer, workflow, attempt)
+                let call = describe(writer, workflow, attempt, &mut self.pool)
                     .ok_or(Refusal::Misfit("its call is not in the mode"))?;
                 let is_cached = attempt.turn == 1
                     && workflow.phase(&writer.run.state, &attempt.at).is_some_and(|phase| phase.cache);
@@ -100,7 +135,7 @@ impl Calls {
                 }
             }
             if matches!(want, Want::Stop(_)) {
-                self.stops[attempt].cancel();
+                self.in_flight[attempt].stop.cancel();
             }
         }
         Ok(())
@@ -121,7 +156,7 @@ impl Calls {
         if is_stopped {
             stop.cancel();
         }
-        self.stops.insert(call.attempt.clone(), stop.clone());
+        self.in_flight.insert(call.attempt.clone(), InFlight { stop: stop.clone(), meter: Meter::of(&call) });
         let task = async move {
             let began = Instant::now();
             // A cache that cannot be read is only an empty one.
@@ -155,13 +190,21 @@ impl Calls {
     }
 
     /// The calls that have ended, once one has. With none in flight, it waits for the interrupt.
-    pub(super) async fn next(&mut self) -> Result<Vec<Finished>> {
+    pub(super) async fn next(&mut self, state: &State) -> Result<Vec<Finished>> {
         // Quick calls on a quick store would otherwise never let another task run.
         tokio::task::coop::consume_budget().await;
         if let Some(ended) = self.prompt.take() {
             return Ok(vec![ended.map_err(Error::Executor)?]);
         }
-        let Some(first) = self.tasks.join_next().await else {
+        let first = loop {
+            let is_shared = self.pool.is_shared();
+            tokio::select! {
+                biased;
+                first = self.tasks.join_next() => break first,
+                () = async { tokio::time::sleep(DIVIDE_AGAIN).await }, if is_shared => self.divide_budget(state),
+            }
+        };
+        let Some(first) = first else {
             self.drain.run_until_cancelled(self.interrupt.cancelled()).await;
             return Ok(Vec::new());
         };
@@ -169,16 +212,36 @@ impl Calls {
         ended.map(|joined| joined.map_err(BoxError::from).flatten().map_err(Error::Executor)).collect()
     }
 
+    /// Gives each call its present share. The driver itself keeps the time, which needs no report.
+    fn divide_budget(&mut self, state: &State) {
+        for meter in self.in_flight.values_mut().filter_map(|call| call.meter.as_mut()) {
+            meter.read(&*self.executor, &mut self.pool);
+        }
+        for (attempt, limit) in self.pool.limits(state) {
+            if let Some(meter) = self.in_flight.get_mut(attempt).and_then(|call| call.meter.as_mut()) {
+                meter.set_limit(&*self.executor, limit);
+            }
+        }
+        if self.pool.is_out_of_time(state.budget_left()) {
+            self.in_flight.values().for_each(|call| call.stop.cancel());
+        }
+    }
+
     /// Their results are durable.
     pub(super) async fn forget(&mut self, recorded: impl Iterator<Item = Finished>) {
         for Finished { call, .. } in recorded {
-            self.stops.remove(&call.attempt);
+            self.in_flight.remove(&call.attempt);
             self.executor.forget(&call).await;
         }
     }
 }
 
-fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option<Call> {
+fn describe(
+    writer: &Writer,
+    workflow: &Workflow,
+    attempt: &AttemptId,
+    pool: &mut BudgetPool,
+) -> Option<Call> {
     let (state, texts) = (&writer.run.state, &writer.texts);
     let (phase, visit) = (workflow.phase(state, &attempt.at)?, state.current(attempt)?);
     let Activity::Calling { prompt, round, tree, .. } = &visit.activity else { return None };
@@ -212,7 +275,7 @@ fn describe(writer: &Writer, workflow: &Workflow, attempt: &AttemptId) -> Option
         round: *round,
         tools: phase.tools,
         timeout: phase.timeout,
-        allowance: state.budget_left().for_call(phase),
+        allowance: pool.allowance(state, phase, attempt),
         once: phase.once,
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))

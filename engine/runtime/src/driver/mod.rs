@@ -3,6 +3,7 @@
 mod cache;
 mod calls;
 mod family;
+mod meter;
 mod staging;
 
 use std::sync::Arc;
@@ -113,7 +114,7 @@ impl Driver {
         let mut finished = Vec::new();
         loop {
             // A result is committed even if preparing the step after it fails.
-            let staged = self.stage_step(&finished, workspace, calls.is_winding_down()).await;
+            let staged = self.stage_step(&mut finished, workspace, &mut calls).await;
             let committed = self.writer.commit(Some(self.lease.token())).await?;
             self.code
                 .iter_mut()
@@ -188,7 +189,7 @@ impl Driver {
         let timer = async { engine.clock.sleep_until(due.unwrap_or_default()).await };
         tokio::select! {
             biased;
-            finished = calls.next() => return finished.map(Some),
+            finished = calls.next(&run.state) => return finished.map(Some),
             () = timer, if due.is_some() => return Ok(Some(Vec::new())),
             Some(()) = woken => return Ok(Some(Vec::new())),
             head = appended => head?,

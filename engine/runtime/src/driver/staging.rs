@@ -2,29 +2,33 @@
 //! call's result and the next call's intent come to share a sync.
 
 use gatefold_core::{
-    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, millis, read_reply,
+    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, read_reply,
 };
 
 use super::Driver;
-use super::calls::Finished;
+use super::calls::{Calls, Finished};
 use super::family::is_errand;
 use crate::workspace::Glance;
 use crate::{CallResult, Result, Workspace};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
+/// The most files that are recorded as changed during one command.
+const MOST_CHANGES: usize = 10_000;
 
 impl Driver {
     /// Returns whether there is more to stage after this commit.
     pub(super) async fn stage_step(
         &mut self,
-        finished: &[Finished],
+        finished: &mut [Finished],
         workspace: &dyn Workspace,
-        interrupted: bool,
+        calls: &mut Calls,
     ) -> Result<bool> {
+        let interrupted = calls.is_winding_down();
         // The driver starts nothing while it stages, so one look serves all of a step.
         let workspace = &mut Glance::new(workspace);
         for finished in finished {
+            finished.return_share(&mut calls.pool, self.writer.run.state.budget_left());
             self.stage_result(finished, workspace).await?;
         }
         let wants = |driver: &Self, is_meant: fn(&Want) -> bool| {
@@ -42,6 +46,11 @@ impl Driver {
             let mut wants = self.writer.run.state.work();
             wants.retain(|want| knows_steps || !matches!(want, Want::Prepare(_)));
             for want in wants {
+                if let Want::Prepare(attempt) = &want
+                    && !calls.pool.admit(&self.workflow, &self.writer.run.state, attempt)
+                {
+                    continue;
+                }
                 if let Some(observation) = self.observe_now(want, workspace).await? {
                     self.writer.stage(&self.workflow, &observation)?;
                 }
@@ -80,7 +89,8 @@ impl Driver {
         let message = self.writer.engine.text(&self.writer.run.id, message).await?;
         let made = match tree {
             Some(Tree::Git(tree)) => workspace.commit(&tree, message.as_str()).await,
-            _ => Err("there is no git tree to commit".into()),
+            Some(_) => Err("there is no git tree to commit".into()),
+            None => Err("the pass holds for no one tree, since the files changed while it was earned".into()),
         };
         let result = match made {
             Ok(made) => made.map_or(Committed::TreeChanged, Committed::As),
@@ -120,6 +130,18 @@ impl Driver {
             (None, Ending::Replied { .. } | Ending::Exited { .. }) => workspace.view().await?.tree,
             (tree, _) => tree.clone(),
         };
+        if let (Ending::Exited { .. }, Tree::Git(before), Some(after)) = (&ending, &finished.call.tree, &tree)
+            && before != after
+            && finished.call.tools.is_none()
+            // Without the list, the command's pass only vouches for less.
+            && let Ok(Some(changes)) = workspace.workspace.untracked_changes(before, after).await
+            && changes.added.len() + changes.modified.len() <= MOST_CHANGES
+        {
+            writer.stage(
+                &self.workflow,
+                &Observation::UntrackedFilesChanged { attempt: attempt.clone(), changes },
+            )?;
+        }
         // A call that changed the files did more than give its text.
         let key =
             finished.key.filter(|_| tree.clone().is_none_or(|tree| Tree::Git(tree) == finished.call.tree));
@@ -129,7 +151,7 @@ impl Driver {
             ending,
             tree,
             usage: report.usage,
-            millis: millis(report.took.unwrap_or(finished.waited)),
+            millis: finished.millis(),
             conversation,
             adopted: finished.adopted,
             reused: finished.reused.clone(),

@@ -110,7 +110,9 @@ impl Engine {
             }
         }
         if self.was_started_as(&new).await? {
-            self.run(new.id.as_str())
+            // Starting a run by its id names it, if it was imported.
+            let run = self.run(new.id.as_str())?;
+            run.resume().await.map(|()| run)
         } else {
             Err(Error::RunExists(new.id))
         }

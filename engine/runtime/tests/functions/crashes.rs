@@ -119,6 +119,7 @@ async fn a_run_goes_on_from_each_of_its_observations_and_repeats_no_recorded_ste
             .unwrap();
         copy.import(&Engine::new(Arc::new(beginning)), id).await.unwrap();
         serve(&copy, &again).await;
+        copy.run("r").unwrap().resume().await.unwrap();
         assert_eq!(copy.run("r").unwrap().result::<u32>().await.unwrap(), 10, "after event {cut}");
         assert_eq!(BTreeSet::from_iter(again.all()).len(), history[cut..].iter().filter(is_value).count());
         check_each_step_is_recorded_once(&copy).await;

@@ -1,6 +1,8 @@
 //! Logs that were forged with care: their hashes are all correct.
 
+use gatefold::modes::testing::Subject;
 use gatefold_core::{Decision, Ending, Event, Fact, Hash, Observation, Preparation, Reading};
+use gatefold_store::{Commit, Head, MemoryStore};
 
 use crate::rig::*;
 
@@ -39,7 +41,7 @@ async fn a_forged_pass_is_found() {
         _ => false,
     })
     .await;
-    assert!(found <= forged && problem.contains("the rules give"), "{problem}");
+    assert!(found <= forged && problem.contains("the decision here is"), "{problem}");
 }
 
 #[tokio::test]
@@ -55,7 +57,7 @@ async fn a_forged_reading_is_found() {
         _ => false,
     })
     .await;
-    assert_eq!((found, problem.as_str()), (forged, "the reply does not say what the log claims"));
+    assert!(found == forged && problem.contains("it gives `blocking` in line 1, not `clean`"), "{problem}");
 }
 
 #[tokio::test]
@@ -97,4 +99,54 @@ async fn dropping_or_doubling_any_event_is_found() {
             assert!(audit.flaw().is_some(), "{kept} of {:?}", events[position]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_forged_commit_message_or_folder_is_found() {
+    let mode = "format = 1\nname = 'm'\nphase = [{ name = 'a', run = 'x', commit = 'for {{ goal }}', collect = 'out' }]";
+    let mut run = Subject::from_texts(&[("m.toml", mode)]).unwrap().given("the goal");
+    let blobs =
+        [run.workflow.pinned().as_str(), "the goal", "", "for the goal"].map(|text| text.as_bytes().to_vec());
+    let other = run.texts.add("the goal");
+    for forgery in ["none", "message", "folder"] {
+        let mut events = run.log.clone();
+        for event in &mut events {
+            if let Fact::Observed(Observation::PhasePrepared {
+                preparation: Preparation::Ready { commit_message, collect, .. },
+                ..
+            }) = &mut event.fact
+            {
+                match forgery {
+                    "message" => *commit_message = Some(other),
+                    "folder" => *collect = Some("elsewhere".into()),
+                    _ => {}
+                }
+            }
+        }
+        let engine = engine(MemoryStore::new());
+        let commit = Commit::new(id(), Head::default(), events.iter().map(Event::encode));
+        engine.store().append(commit.with_blobs(blobs.to_vec())).await.unwrap();
+        let audit = engine.verify(&id()).await.unwrap();
+        assert_eq!(
+            (audit.wrong_decision.is_none(), audit.broken_chain),
+            (forgery == "none", None),
+            "{forgery}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_forgery_that_claims_older_rules_does_not_verify() {
+    let (source, _, mut events) = finished_task(3).await;
+    for event in &mut events {
+        match &mut event.fact {
+            Fact::Observed(Observation::RunStarted { rules, .. }) => *rules = 1,
+            Fact::Decided(Decision::OutcomeReached { outcome, .. }) if outcome.round.is_some() => {
+                outcome.passed = true
+            }
+            _ => {}
+        }
+    }
+    let audit = copy(&source, &events).await.verify(&id()).await.unwrap();
+    assert!(audit.flaw().unwrap().problem.contains("under version 1 of the rules"), "{audit:?}");
 }

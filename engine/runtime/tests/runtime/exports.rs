@@ -125,14 +125,14 @@ async fn a_forged_pass_with_all_its_hashes_made_again_has_a_whole_chain_and_a_wr
 }
 
 #[tokio::test]
-async fn a_run_under_other_rules_is_not_replayed_and_not_corrupt() {
+async fn a_run_under_unknown_rules_is_not_corrupt_and_does_not_verify() {
     let (source, _, mut events) = finished_task(1).await;
     let Fact::Observed(Observation::RunStarted { rules, .. }) = &mut events[0].fact else { panic!() };
     *rules += 1;
     let audit = audit(&lines_of(&copy(&source, &events).await).await).await.unwrap();
     assert_eq!(
-        (audit.flaw(), audit.head.seq, audit.not_replayed.is_some()),
-        (None, events.len() as u64, true)
+        (audit.corruption(), audit.head.seq, audit.flaw().map(|flaw| flaw.seq)),
+        (None, events.len() as u64, Some(1))
     );
 }
 

@@ -121,7 +121,7 @@ async fn a_run_with_an_unknown_event_is_listed_but_not_appended_to() {
     assert_eq!(engine.store().list().await.unwrap(), [id()]);
     assert!(matches!(engine.take_over(&id()).await, Err(Error::Undecodable(..))));
     let audit = engine.verify(&id()).await.unwrap();
-    assert_eq!((audit.head, audit.flaw(), audit.not_replayed.is_some()), (head, None, true));
+    assert_eq!((audit.head, audit.corruption(), audit.flaw().is_some()), (head, None, true));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::*;
-use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, WorkspaceView};
+use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, UntrackedChanges, WorkspaceView};
 
 use crate::process::Process;
 use crate::world::World;
@@ -22,12 +22,23 @@ struct Attempt {
     is_recorded: bool,
     /// A person has asked for its call to be made again.
     is_disowned: bool,
+    /// It was made on a machine that the run has left, so no driver can learn that it began.
+    is_elsewhere: bool,
 }
 
 impl Agents {
     pub(crate) fn cut_power(&mut self, now: Time, chance: &mut fastrand::Rng) {
         for attempt in self.attempts.values_mut().filter(|attempt| !attempt.is_recorded) {
             attempt.report.take_if(|_| attempt.ends > now || chance.bool());
+        }
+    }
+
+    /// The run goes on where nothing is known of its calls under way.
+    pub(crate) fn leave_machine(&mut self, has_left: impl Fn(&RunId) -> bool) {
+        for (_, attempt) in
+            self.attempts.iter_mut().filter(|((run, _), attempt)| has_left(run) && !attempt.is_recorded)
+        {
+            (attempt.report, attempt.is_elsewhere) = (None, true);
         }
     }
 
@@ -68,6 +79,9 @@ impl World {
         }
         if call.tools == Some(Tools::Write) && !self.one_in(4) {
             self.edit(&call.run);
+        } else if self.one_in(6) {
+            self.edit(&call.run);
+            self.tally.edits_during_calls += 1;
         }
         // Long enough to span sectors.
         let words = "word ".repeat(self.chance.usize(..300));
@@ -90,6 +104,7 @@ impl World {
             report: Some(report),
             is_recorded: false,
             is_disowned: false,
+            is_elsewhere: false,
         };
         self.agents.attempts.insert(key(call), attempt);
         self.tally.calls += 1;
@@ -100,7 +115,8 @@ impl Process {
     async fn wait_for(&self, call: &Call, stop: CancellationToken) -> Report {
         let (clock, ends) = {
             let world = self.world.lock();
-            (world.clock, world.agents.attempts.get(&key(call)).map(|attempt| attempt.ends))
+            let attempt = world.agents.attempts.get(&key(call)).filter(|attempt| !attempt.is_elsewhere);
+            (world.clock, attempt.map(|attempt| attempt.ends))
         };
         let failed = |failure| {
             let mut report = Report::failed(failure, "it has no result");
@@ -152,6 +168,16 @@ impl Workspace for Files<'_> {
     async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
         self.0.step().await;
         Ok(WorkspaceView::of_tree(self.0.world.lock().tree(self.1)))
+    }
+
+    async fn untracked_changes(
+        &self,
+        _: &str,
+        _: &str,
+    ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
+        self.0.step().await;
+        let cache = UntrackedChanges { added: Vec::new(), modified: vec!["cache".into()] };
+        Ok(self.0.world.lock().one_in(2).then_some(cache))
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {

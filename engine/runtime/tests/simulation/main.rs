@@ -3,6 +3,7 @@
 //! `SIMULATION_CRASHES` sets how long it goes on, and `SIMULATION_SEED` where it begins. A failure names its seed.
 
 mod agents;
+mod export;
 mod ledger;
 mod process;
 mod user;
@@ -30,6 +31,9 @@ fn simulate(seed: u64, syncs: Syncs) -> Result<Tally, String> {
             if world.chance.bool() {
                 disk.cut_power();
                 world.cut_power();
+            }
+            if world.one_in(8) {
+                world.replace_worker();
             }
         }
         // Left in peace, every run must come to its end.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold::modes::testing::Subject;
+use gatefold::modes::testing::{Subject, check_promises};
 use gatefold::*;
-use gatefold_core::{Event, Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
-use gatefold_store::{Commit, Head, MemoryStore};
+use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
 
 use crate::agents::Files;
+use crate::export::Export;
 use crate::process::Process;
 
 /// After so many responses the run is cancelled.
@@ -52,6 +52,7 @@ impl User<'_> {
 
     async fn see_through(&self, id: &RunId) -> Result<Run> {
         loop {
+            self.sometimes_export_and_import(id).await?;
             let driver = match self.engine.take_over(id).await {
                 Err(Error::UnknownRun(_)) => self.engine.start(self.new_run(id)).await?,
                 driver => driver?,
@@ -159,32 +160,24 @@ impl User<'_> {
         self.submit(&run.id, &observation, texts).await.map(drop)
     }
 
-    /// Verifying reads on a second thread, whose timing no seed decides. So it gets a copy, and all else stands still.
-    async fn verify(&self, id: &RunId) -> Result<Audit> {
-        let (store, mut events, mut blobs) = (self.engine.store(), Vec::new(), Vec::new());
-        while let page = store.read(id, events.len() as u64).await?
-            && !page.is_empty()
-        {
-            for record in page {
-                for hash in Event::decode(&record.bytes).unwrap().fact.texts() {
-                    blobs.extend(store.blob(id, hash).await?);
-                }
-                events.push(record.bytes);
-            }
+    async fn sometimes_export_and_import(&self, id: &RunId) -> Result<()> {
+        let is_under_way = self.process.world.lock().exports.contains_key(id);
+        if !is_under_way && self.one_in(12) && self.engine.store().head(id).await?.seq > 0 {
+            let export = Export::of(self.engine, id).await?;
+            self.process.world.lock().exports.insert(id.clone(), export);
         }
-        let copy = Engine::new(Arc::new(MemoryStore::new()));
-        let verify = async {
-            copy.store().append(Commit::new(id.clone(), Head::default(), events).with_blobs(blobs)).await?;
-            copy.verify(id).await
-        };
-        let verify = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(verify);
-        std::thread::scope(|scope| scope.spawn(verify).join().unwrap())
+        let Some(export) = self.process.world.lock().exports.get(id).cloned() else { return Ok(()) };
+        export.import(self.engine, self.process, id).await
     }
 
     async fn inspect(&self, run: &Run) -> Result<()> {
-        let audit = self.verify(&run.id).await?;
+        let Export { audit, events, .. } = Export::of(self.engine, &run.id).await?;
+        let workflow = self.engine.workflow(run).await?;
         let mut world = self.process.world.lock();
-        if audit.head != run.head || audit.flaw().is_some() || audit.not_replayed.is_some() {
+        if let Err(broken) = check_promises(&workflow, &events) {
+            world.violate(format!("in {}, {broken}", run.id));
+        }
+        if audit.head != run.head || audit.flaw().is_some() {
             world.violate(format!("{} does not verify: {audit:?}", run.id));
         }
         if run

@@ -10,6 +10,7 @@ use gatefold_store::Commit;
 use tokio::time::Instant;
 
 use crate::agents::Agents;
+use crate::export::Export;
 use crate::ledger::Promise;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,8 @@ pub(crate) struct World {
     /// How often each run's files have changed.
     pub(crate) edits: BTreeMap<RunId, u32>,
     pub(crate) artifacts: BTreeMap<(RunId, String), Hash>,
+    /// The runs that are being exported, deleted and imported again.
+    pub(crate) exports: BTreeMap<RunId, Export>,
     /// For each line of runs, how many are over.
     pub(crate) finished: [u32; 3],
     pub(crate) tally: Tally,
@@ -46,13 +49,16 @@ pub(crate) struct Tally {
     pub(crate) adopted_results: u64,
     pub(crate) repeated_observations: u64,
     pub(crate) compactions: u64,
+    pub(crate) edits_during_calls: u64,
+    pub(crate) replaced_workers: u64,
+    pub(crate) imports: u64,
     pub(crate) runs: u64,
     /// Of every head that was acknowledged.
     pub(crate) digest: Hash,
 }
 
 impl Tally {
-    fn counts(&mut self) -> [&mut u64; 10] {
+    fn counts(&mut self) -> [&mut u64; 13] {
         let Self {
             crashes,
             power_cuts,
@@ -63,6 +69,9 @@ impl Tally {
             adopted_results,
             repeated_observations,
             compactions,
+            edits_during_calls,
+            replaced_workers,
+            imports,
             runs,
             digest: _,
         } = self;
@@ -76,6 +85,9 @@ impl Tally {
             adopted_results,
             repeated_observations,
             compactions,
+            edits_during_calls,
+            replaced_workers,
+            imports,
             runs,
         ]
     }
@@ -105,6 +117,7 @@ impl World {
             unanswered: None,
             edits: BTreeMap::new(),
             artifacts: BTreeMap::new(),
+            exports: BTreeMap::new(),
             finished: [0; 3],
             tally: Tally::default(),
             violation: None,
@@ -129,6 +142,12 @@ impl World {
 
     pub(crate) fn verdict(&self) -> Result<(), String> {
         self.violation.clone().map_or(Ok(()), Err)
+    }
+
+    /// Another machine takes over, with the same store and the same files.
+    pub(crate) fn replace_worker(&mut self) {
+        self.tally.replaced_workers += 1;
+        self.agents.leave_machine(|_| true);
     }
 
     pub(crate) fn cut_power(&mut self) {

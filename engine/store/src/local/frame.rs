@@ -104,6 +104,17 @@ impl<'a> Entry<'a> {
         self.blob_hashes.get_or_init(|| self.blobs.iter().map(|blob| Hash::of(blob)).collect())
     }
 
+    /// Where each blob's bytes are, if the entry ends at `end`. They come last, each after its length.
+    pub(super) fn blob_ranges(&self, mut end: usize) -> Vec<Range<usize>> {
+        let mut ranges = Vec::new();
+        for blob in self.blobs.iter().rev() {
+            ranges.push(end.saturating_sub(blob.len())..end);
+            end = end.saturating_sub(codec().serialized_size(blob).unwrap_or_default() as usize);
+        }
+        ranges.reverse();
+        ranges
+    }
+
     pub(super) fn records(&self) -> impl Iterator<Item = Record> {
         chain::records(&self.run, self.after, self.events.iter().map(|event| &event[..]))
     }

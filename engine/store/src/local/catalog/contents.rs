@@ -25,14 +25,21 @@ fn shortened(hash: &Hash) -> ShortHash {
     std::array::from_fn(|index| hash.0[index])
 }
 
-/// One commit in a chapter: the number of its last event, its entry, and its blobs.
+/// One commit in a chapter: the number of its last event, its entry, its blobs, and if it is large where each is.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub(super) struct Line(u64, Span, Vec<ShortHash>);
+pub(super) struct Line(u64, Span, Vec<ShortHash>, Vec<Span>);
 
 impl Line {
-    pub(super) fn new(seq: u64, span: Span, blobs: &[Hash]) -> Self {
-        Self(seq, span, blobs.iter().map(shortened).collect())
+    pub(super) fn new(seq: u64, span: Span, blobs: &[Hash], blob_spans: Vec<Span>) -> Self {
+        Self(seq, span, blobs.iter().map(shortened).collect(), blob_spans)
     }
+}
+
+/// Where to read a blob.
+pub(in crate::local) enum BlobPlace {
+    /// As the blob with this position in that entry.
+    InEntry(Span, usize),
+    Alone(Span),
 }
 
 #[derive(Default)]
@@ -40,6 +47,8 @@ pub(in crate::local) struct Contents {
     commits: Vec<(u64, Span)>,
     /// Which commit has each, and as which of its blobs.
     blobs: HashMap<ShortHash, (u32, u32)>,
+    /// Where the blobs of each large commit are.
+    blob_spans: HashMap<u32, Vec<Span>>,
 }
 
 impl Contents {
@@ -55,8 +64,11 @@ impl Contents {
         Ok(contents)
     }
 
-    pub(super) fn add(&mut self, Line(seq, span, blobs): Line) {
+    pub(super) fn add(&mut self, Line(seq, span, blobs, blob_spans): Line) {
         let commit = self.commits.len() as u32;
+        if !blob_spans.is_empty() {
+            self.blob_spans.insert(commit, blob_spans);
+        }
         self.blobs.extend(blobs.into_iter().zip(0..).map(|(hash, position)| (hash, (commit, position))));
         self.commits.push((seq, span));
     }
@@ -66,10 +78,12 @@ impl Contents {
         self.commits[self.commits.partition_point(|(seq, _)| *seq <= after)..].iter().map(|(_, span)| *span)
     }
 
-    /// The entry that holds the blob, and which of its blobs it is.
-    pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<(Span, usize)> {
+    pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<BlobPlace> {
         let (commit, position) = self.blobs.get(&shortened(hash))?;
-        Some((self.commits[*commit as usize].1, *position as usize))
+        Some(match self.blob_spans.get(commit).and_then(|spans| spans.get(*position as usize)) {
+            Some(span) => BlobPlace::Alone(*span),
+            None => BlobPlace::InEntry(self.commits[*commit as usize].1, *position as usize),
+        })
     }
 }
 

@@ -14,11 +14,13 @@ use super::index_files::IndexFailure;
 use super::journal::{self, Mark};
 use crate::agenda::Agenda;
 use crate::{Duty, Head};
-pub(super) use contents::Contents;
+pub(super) use contents::{BlobPlace, Contents};
 use contents::{InUse, Line};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
+/// An import is one entry. Reading all of it for each blob would take time that grows with the square of its size.
+const LARGE_ENTRY_BYTES: usize = 1 << 20;
 const COMMITS_PER_CHAPTER: u64 = 32;
 /// For a longer run, reading and writing an excerpt would cost more than opening sled.
 const EXCERPTED_EVENTS: u64 = 50_000;
@@ -199,7 +201,11 @@ impl Catalog {
             if summary.head == entry.after && summary.broken_at.is_none() {
                 (summary.head, summary.duty) = (entry.head(), entry.duty.clone());
                 self.agenda.iter_mut().for_each(|agenda| agenda.set(&entry.run, entry.duty.as_ref()));
-                let line = Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes());
+                let blobs =
+                    if bytes.len() > LARGE_ENTRY_BYTES { entry.blob_ranges(bytes.end) } else { Vec::new() };
+                let blob_spans = blobs.into_iter().map(|blob| mark.span(body, blob)).collect();
+                let line =
+                    Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes(), blob_spans);
                 self.index.extend(summary.chapter_key(summary.commits), &encode(&line)?)?;
                 summary.commits += 1;
                 if let Some(contents) = self.in_use.get(summary.number) {

@@ -4,6 +4,7 @@ use gatefold_core::{Hash, RunId};
 use serde_bytes::ByteBuf;
 
 use super::{Fault, Tried, Vault};
+use crate::local::catalog::BlobPlace;
 use crate::local::frame::Entry;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
@@ -73,16 +74,22 @@ impl Vault {
             // Texts that are asked for together often share an entry, which is then read once.
             let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
             while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
-                let Some((span, position)) = vault.catalog.contents(&summary)?.blob(hash) else {
-                    blobs.push(None);
-                    continue;
+                let blob = match vault.catalog.contents(&summary)?.blob(hash) {
+                    None => None,
+                    Some(BlobPlace::Alone(span)) => {
+                        let blob = vault.journal.read(span)?.ok_or_else(|| vault.damaged(run, span.frame))?;
+                        Some(ByteBuf::from(blob))
+                    }
+                    Some(BlobPlace::InEntry(span, position)) => {
+                        if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
+                            let owned = |entry: Entry| {
+                                entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect()
+                            };
+                            last = (Some(span), vault.with_entry(run, span, Check::Entry, owned)?);
+                        }
+                        last.1.get_mut(position).and_then(Option::take)
+                    }
                 };
-                if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
-                    let owned =
-                        |entry: Entry| entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect();
-                    last = (Some(span), vault.with_entry(run, span, Check::Entry, owned)?);
-                }
-                let blob = last.1.get_mut(position).and_then(Option::take);
                 bytes += blob.as_ref().map_or(0, |blob| blob.len());
                 blobs.push(blob);
             }

@@ -1,5 +1,7 @@
 //! How much a run may consume.
 
+mod pool;
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -7,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{Phase, Usage, suggest};
+pub use pool::BudgetPool;
 
 /// One thing that a [`Budget`] can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,97 @@
+//! Which of a mode's outcomes something later relies on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Kind, Mode, Phase, Route, outcome};
+
+/// Stands for the mode's end among the names of its phases, none of which can be this.
+pub(crate) const END: &str = "";
+
+pub(crate) type Phases<'w> = BTreeSet<&'w str>;
+
+/// What relies on a mode's phases.
+#[derive(Debug, Default)]
+pub(crate) struct Reliance {
+    /// Those that a `requires` or a rule names.
+    required: BTreeSet<String>,
+    /// Those from which the mode can end with no further verdict on the files.
+    before_end: BTreeSet<String>,
+}
+
+impl Reliance {
+    pub(super) fn of(mode: &Mode) -> Self {
+        let of_phases = mode.phases.iter().flat_map(|phase| &phase.requires);
+        let of_rules = mode.rules.iter().flat_map(|rule| &rule.only_after);
+        Self {
+            required: of_phases.chain(of_rules).map(|needed| needed.phase.clone()).collect(),
+            before_end: Ways::of(mode).before_end().into_iter().map(str::to_owned).collect(),
+        }
+    }
+}
+
+impl Mode {
+    /// Whether the mode itself takes a pass of `phase` as evidence about the files.
+    pub(crate) fn relies_on(&self, phase: &Phase) -> bool {
+        let is_needed =
+            |phase: &Phase| phase.commit.is_some() || self.reliance.required.contains(&phase.name);
+        is_needed(phase) || is_needed(self.whole_of(phase))
+    }
+
+    /// Whether the mode can end as done with this outcome of `phase` as its last verdict on the files.
+    pub(crate) fn may_end_on(&self, phase: &Phase, name: &str) -> bool {
+        match self.routes(phase).find(|(outcome, _)| *outcome == name) {
+            Some((_, Route::To(next))) => self.reliance.before_end.contains(&next.name),
+            Some((_, Route::End(returned))) => returned == outcome::DONE,
+            _ => false,
+        }
+    }
+}
+
+/// For each phase, those that lead straight to it, and by which outcome unless it is for want of evidence.
+pub(crate) struct Ways<'w>(BTreeMap<&'w str, Vec<(&'w Phase, Option<&'w str>)>>);
+
+impl<'w> Ways<'w> {
+    pub(crate) fn of(mode: &'w Mode) -> Self {
+        let mut ways = BTreeMap::<_, Vec<_>>::new();
+        for phase in &mode.phases {
+            let routed = mode.routes(phase).filter_map(|(outcome, route)| match route {
+                Route::To(next) => Some((next.name.as_str(), Some(outcome))),
+                Route::End(_) => Some((END, Some(outcome))),
+                Route::Pause => None,
+            });
+            for (next, outcome) in
+                routed.chain(phase.requires.iter().map(|needed| (needed.entry.as_str(), None)))
+            {
+                ways.entry(next).or_default().push((phase, outcome));
+            }
+        }
+        Self(ways)
+    }
+
+    /// The phases from which `reader` can be reached without an outcome that `overwrites` what it reads.
+    pub(crate) fn back_from(&self, reader: &'w str, overwrites: impl Fn(&Phase, &str) -> bool) -> Phases<'w> {
+        let (mut found, mut open) = (Phases::new(), vec![reader]);
+        while let Some(name) = open.pop() {
+            if found.insert(name) {
+                let ways = self.0.get(name).into_iter().flatten();
+                let kept =
+                    ways.filter(|(from, outcome)| !outcome.is_some_and(|outcome| overwrites(from, outcome)));
+                open.extend(kept.map(|(from, _)| from.name.as_str()));
+            }
+        }
+        found
+    }
+
+    /// The phases from which the mode can end with no further verdict on the files.
+    pub(crate) fn before_end(&self) -> Phases<'w> {
+        self.back_from(END, |from, outcome| from.always_judges() && outcome::is_verdict(outcome))
+    }
+}
+
+impl Phase {
+    /// Whether each of its verdicts is about the files. A `for_each` may have no item.
+    fn always_judges(&self) -> bool {
+        let is_judge = matches!(self.kind, Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. });
+        (is_judge || self.gate().is_some()) && !self.is_for_each()
+    }
+}

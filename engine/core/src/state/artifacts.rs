@@ -1,0 +1,62 @@
+//! Folding the events that write artifacts.
+
+use std::sync::Arc;
+
+use crate::{Address, CollectedFile, Hash, State};
+
+impl State {
+    pub(super) fn write_artifact(&mut self, at: &Address, name: &str, text: Hash) {
+        self.artifacts.insert(name.to_owned(), text);
+        Arc::make_mut(&mut self.artifact_writers).insert(name.to_owned(), at.clone());
+        let seq = self.seq;
+        self.last_artifact = seq;
+        if !at.is_item() && self.progress(at).is_some_and(|phase| phase.judged_at.as_ref() == Some(at)) {
+            self.phase(at, |phase| phase.judged_seq = seq);
+        }
+        if self.fans_around(at).is_empty() {
+            self.digest(text);
+        }
+    }
+
+    pub(super) fn set_artifact_aside(&mut self, name: &str, to: &str, text: Hash, binary: bool) {
+        // A `collect` has removed the old artifact already, and has said whether the new one is binary.
+        if self.artifacts.remove(name).is_some() {
+            self.binary_artifacts.remove(name);
+        }
+        self.artifacts.insert(to.to_owned(), text);
+        if binary {
+            self.binary_artifacts.insert(to.to_owned());
+        } else {
+            self.binary_artifacts.remove(to);
+        }
+    }
+
+    pub(super) fn digest(&mut self, text: Hash) {
+        self.artifacts_digest = Hash::of(&[self.artifacts_digest.0, text.0].concat());
+    }
+
+    /// The artifacts in the `collect` folder of the visit `at`.
+    pub(crate) fn collected_before(&self, at: &Address) -> Vec<String> {
+        let Some(folder) = self.visits.get(at).and_then(|visit| visit.collect.as_ref()) else {
+            return Vec::new();
+        };
+        let folder = format!("{folder}/");
+        let names = self.artifacts.range(folder.clone()..).map(|(name, _)| name);
+        names.take_while(|name| name.starts_with(&folder)).cloned().collect()
+    }
+
+    /// The folder's files replace those that it had.
+    pub(super) fn collect(&mut self, at: &Address, files: &[CollectedFile]) {
+        for name in self.collected_before(at) {
+            self.artifacts.remove(&name);
+            self.binary_artifacts.remove(&name);
+        }
+        self.binary_artifacts.extend(files.iter().filter(|file| file.binary).map(|file| file.name.clone()));
+        self.phase(at, |phase| {
+            if !at.is_item() {
+                phase.files.clear();
+            }
+            phase.files.extend(files.iter().map(|file| file.name.clone()));
+        });
+    }
+}

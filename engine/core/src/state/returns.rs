@@ -1,0 +1,125 @@
+//! What a run remembers when it leaves the mode's own routes, as it does to go back for stale evidence: where it has
+//! to come back to, and which calls it had made by then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::encode_into;
+use crate::{Address, CallName, Hash, Origin, State, Visit};
+
+/// What a phase had when the run left it. Its next visit takes that over.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Return {
+    /// The event at which the run left.
+    pub(crate) since: u64,
+    feedback: Option<Hash>,
+    fed_by: Option<Address>,
+    pub(crate) redoes: Option<u64>,
+}
+
+/// A visit's place on the way from stale evidence back to the phase that requires it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum CatchUp {
+    #[default]
+    No,
+    /// It is the stale phase, or one of its branches.
+    Stale,
+    /// It only lies in between.
+    Between,
+}
+
+/// Folding knows no mode, so this has every call. Only a `once` phase looks at it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CallsMade {
+    /// The event at which each last ended.
+    pub(crate) here: Arc<BTreeMap<CallName, u64>>,
+    /// Those that the run's parent made, if it is a fork.
+    inherited: Arc<BTreeSet<CallName>>,
+}
+
+impl State {
+    /// A task counts by its message, since each has a key of its own.
+    pub fn call_name(&self, at: &Address) -> CallName {
+        let mut steps = Vec::with_capacity(64);
+        for step in [at.clone()].into_iter().chain(at.ancestors()) {
+            let task = step.task().and_then(|_| self.visits.get(&step)?.task.as_ref());
+            encode_into(&mut steps, &(step.last_name(), task.map(|task| task.work.brief().input)));
+        }
+        CallName { phase: at.phase().into(), within: Hash::of(&steps) }
+    }
+
+    /// Whether the call of the visit `at` has been made before, and neither a route nor a person asks for it again.
+    pub(crate) fn would_repeat(&self, at: &Address) -> bool {
+        let name = self.call_name(at);
+        let left_at = |step: Address| {
+            let returns = self.scopes.get(&step.scope()).into_iter().flat_map(|scope| scope.returns.values());
+            returns.map(|left| left.since).chain(self.visits.get(&step).and_then(|visit| visit.redoes)).max()
+        };
+        let latest_return = [at.clone()].into_iter().chain(at.ancestors()).filter_map(left_at).max();
+        self.calls_made.inherited.contains(&name)
+            || self.calls_made.here.get(&name).is_some_and(|made| Some(*made) <= latest_return)
+    }
+
+    pub(super) fn note_call_made(&mut self, at: &Address) {
+        if at.task().is_none() {
+            let name = self.call_name(at);
+            Arc::make_mut(&mut self.calls_made.here).insert(name, self.seq);
+        }
+    }
+
+    pub(super) fn inherit_calls(&mut self, calls: &[CallName]) {
+        Arc::make_mut(&mut self.calls_made.inherited).extend(calls.iter().cloned());
+    }
+
+    /// A person has asked for the call again.
+    pub(super) fn forget_call_made(&mut self, at: &Address) {
+        let name = self.call_name(at);
+        Arc::make_mut(&mut self.calls_made.here).remove(&name);
+        Arc::make_mut(&mut self.calls_made.inherited).remove(&name);
+    }
+
+    /// The visit `at` is about to be left for want of evidence.
+    pub(super) fn note_return(&mut self, at: &Address) {
+        let Some(Visit { feedback, fed_by, redoes, .. }) = self.visits.get(at).map(Arc::as_ref) else {
+            return;
+        };
+        let left = Return { since: self.seq, feedback: *feedback, fed_by: fed_by.clone(), redoes: *redoes };
+        self.scope(at, |scope| drop(scope.returns.insert(at.phase().to_owned(), left)));
+    }
+
+    /// Tells `visit`, which is about to begin at `at`, how the run has come to it.
+    pub(super) fn trace_way(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
+        if let Some(whole) = at.whole() {
+            let is_first_try_of_branch = !at.is_item() && at.visit() == 1;
+            let whole = self.visits.get(&whole).filter(|_| is_first_try_of_branch);
+            visit.catch_up = whole.map_or(CatchUp::No, |whole| whole.catch_up);
+            return;
+        }
+        let (seq, previous) = (self.seq, self.latest.clone());
+        self.scope(at, |scope| {
+            if let Some(left) = scope.returns.remove(at.phase()) {
+                visit.redoes = left.redoes;
+                if visit.feedback.is_none() {
+                    (visit.feedback, visit.fed_by) = (left.feedback, left.fed_by);
+                }
+            }
+            scope.catching_up_to.take_if(|guarded| guarded == at.phase());
+            match origin {
+                Origin::Required { by } if by == at.phase() => visit.redoes = Some(seq),
+                Origin::Required { by } => {
+                    scope.catching_up_to.get_or_insert_with(|| by.clone());
+                    visit.catch_up = CatchUp::Stale;
+                }
+                Origin::Order if scope.catching_up_to.is_some() => visit.catch_up = CatchUp::Between,
+                Origin::Parent => {
+                    scope.catching_up_to = None;
+                    let left = previous.just_inside(&at.scope());
+                    scope.returns.insert(left.phase().to_owned(), Return { since: seq, ..Return::default() });
+                }
+                _ => scope.catching_up_to = None,
+            }
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! What a gate promises, checked from the log with none of the machine's own bookkeeping.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gatefold_core::{
+    Address, Decision, Ending, Event, Fact, Failure, Observation, Origin, Reading, Stage, State, Tree,
+    Workflow,
+};
+use proptest::prelude::*;
+use proptest::test_runner::TestCaseResult;
+
+/// Evidence is about files that stood still, no objection is dropped, no `once` call is repeated unasked, and no commit
+/// takes in the changes of an item that is held up.
+#[doc(hidden)]
+pub fn check_promises(workflow: &Workflow, log: &[Event]) -> TestCaseResult {
+    let (mut promises, mut state) = (Promises::default(), State::default());
+    for events in log.chunk_by(|_, next| matches!(next.fact, Fact::Decided(_))) {
+        check_objection_counts(workflow, &state, events)?;
+        for event in events {
+            promises.check(workflow, &state, &event.fact)?;
+            state.evolve(event);
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Promises {
+    /// The files on which each call under way began.
+    began_on: BTreeMap<Address, Tree>,
+    /// The phases, each with its scope, whose latest call saw the files change although it is not declared to write.
+    disturbed: BTreeSet<(Address, String)>,
+    /// The `once` calls that have been made since a person or a route last had a say.
+    made: BTreeSet<String>,
+    /// The items that have changed files since the last commit, and have not ended.
+    unfinished: BTreeSet<Address>,
+}
+
+impl Promises {
+    /// `before` is the state just before `fact`.
+    fn check(&mut self, workflow: &Workflow, before: &State, fact: &Fact) -> TestCaseResult {
+        match fact {
+            Fact::Decided(Decision::CallStarted { attempt, tree, .. }) => {
+                let at = &attempt.at;
+                let Some(phase) = workflow.phase(before, at) else { return Ok(()) };
+                self.began_on.insert(at.clone(), tree.clone());
+                for required in phase.required() {
+                    let is_disturbed = self.disturbed.contains(&(at.scope(), required.to_owned()));
+                    prop_assert!(
+                        !is_disturbed,
+                        "{at} relies on `{}`, during which the files changed",
+                        required
+                    );
+                }
+                let is_repeat = phase.once && attempt.turn == 1 && self.made.contains(&at.label());
+                prop_assert!(!is_repeat, "{at} runs again, and nobody has asked for that");
+            }
+            Fact::Observed(Observation::CallEnded { attempt, ending, tree, .. }) => {
+                let at = &attempt.at;
+                let Some(phase) = workflow.phase(before, at) else { return Ok(()) };
+                let has_changed =
+                    self.began_on.remove(at).is_some_and(|began| Some(began) != tree.clone().map(Tree::Git));
+                let key = (at.scope(), phase.name.clone());
+                if has_changed && !phase.writes() && !at.is_item() {
+                    self.disturbed.insert(key);
+                } else {
+                    self.disturbed.remove(&key);
+                }
+                let never_began = matches!(
+                    ending,
+                    Ending::Failed { failure: Failure::NeverStarted | Failure::RateLimited { .. }, .. }
+                );
+                self.made.extend((phase.once && !never_began).then(|| at.label()));
+                let alone =
+                    |item: &Address| item.whole().is_some_and(|whole| before.fans[&whole].concurrency == 1);
+                let items = at.ancestors().chain([at.clone()]).filter(|at| at.is_item() && alone(at));
+                self.unfinished.extend(items.filter(|_| has_changed && phase.writes()));
+            }
+            // These may be its own caches.
+            Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
+                _ = self.began_on.remove(&attempt.at)
+            }
+            Fact::Observed(Observation::PersonResponded { .. })
+            | Fact::Decided(Decision::PhaseEntered { origin: Origin::Route { .. }, .. }) => self.made.clear(),
+            Fact::Decided(Decision::PhaseLeft { at }) => _ = self.unfinished.remove(at),
+            Fact::Decided(Decision::CommitRequested { at, .. }) => {
+                let other = self.unfinished.iter().find(|item| !item.contains(at));
+                prop_assert!(other.is_none(), "the commit of {at} takes in the changes of {other:?}");
+                self.unfinished.clear();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// A verdict that does not pass is its visit's outcome, whatever else has happened. `events` begins with an observation.
+fn check_objection_counts(workflow: &Workflow, before: &State, events: &[Event]) -> TestCaseResult {
+    let Fact::Observed(Observation::CallEnded {
+        attempt,
+        ending: Ending::Replied { reading: Reading::Verdict { value, .. }, .. },
+        ..
+    }) = &events[0].fact
+    else {
+        return Ok(());
+    };
+    let gate = workflow.phase(before, &attempt.at).and_then(|phase| phase.gate());
+    let counts = events.iter().any(|event| {
+        matches!(&event.fact, Fact::Decided(Decision::OutcomeReached { at, outcome })
+            if *at == attempt.at && outcome.name == *value)
+    });
+    let objects = before.stage == Stage::Active && gate.is_some_and(|gate| !gate.passes(value));
+    prop_assert!(counts || !objects, "the verdict `{value}` of {} is dropped", attempt.at);
+    Ok(())
+}
