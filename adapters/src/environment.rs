@@ -23,6 +23,8 @@ const CREDENTIAL_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API
 const CREDENTIAL_ENDINGS: &str = "TOKEN KEY _PASS _PWD _PAT _AUTH _JWT _DSN _HEADERS COOKIE AUTHORIZATION";
 const CREDENTIAL_VALUE_PREFIXES: [&str; 8] =
     ["sk-", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "Bearer ", "-----BEGIN"];
+/// Longer than a locale such as `sk-SK`.
+const SHORTEST_TOKEN: usize = 12;
 
 /// A run's variables, without its credentials and what belongs to a login.
 ///
@@ -36,7 +38,8 @@ impl Environment {
         let known = Secrets::from_environment(secrets);
         let is_credential = |value: &str| {
             known.found_in(value).is_some()
-                || CREDENTIAL_VALUE_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+                || (value.len() >= SHORTEST_TOKEN
+                    && CREDENTIAL_VALUE_PREFIXES.iter().any(|prefix| value.starts_with(prefix)))
         };
         let kept =
             std::env::vars_os().filter(|(name, _)| !is_never_saved(name, secrets)).map(|(name, value)| {
@@ -93,7 +96,11 @@ impl Environment {
             .envs(present);
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(OsStr::new(name))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().filter_map(|name| name.to_str())
     }
 
@@ -106,26 +113,42 @@ impl Environment {
 
 fn is_never_saved(name: &OsStr, secrets: &BTreeSet<String>) -> bool {
     let name = name.to_string_lossy();
-    let capitals = name.to_ascii_uppercase();
     secrets.contains(&*name)
         || LOGIN_NAMES.split(' ').any(|login| name == login)
         || LOGIN_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
-        || CREDENTIAL_PARTS.split(' ').any(|part| capitals.contains(part))
+        || is_credential_name(&name)
+}
+
+/// Whether a variable or a parameter of this name usually holds a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    let capitals = name.to_ascii_uppercase();
+    CREDENTIAL_PARTS.split(' ').any(|part| capitals.contains(part))
         || CREDENTIAL_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
 }
 
-/// Takes the password out of a URL. A user name without one may be a token, so in an HTTP URL it goes too.
+/// Takes the passwords out of a URL or a connection string.
 fn without_password(value: &OsStr) -> OsString {
-    let stripped = value.to_str().and_then(|url| {
-        let (scheme, rest) = url.split_once("://")?;
-        let at = rest[..rest.find(['/', ' ']).unwrap_or(rest.len())].rfind('@')?;
-        Some(match rest[..at].split_once(':') {
-            _ if scheme.ends_with("http") || scheme.ends_with("https") => {
-                format!("{scheme}://{}", &rest[at + 1..])
-            }
-            Some((user, _)) => format!("{scheme}://{user}{}", &rest[at..]),
-            None => return None,
-        })
-    });
-    stripped.map_or_else(|| value.to_owned(), OsString::from)
+    let Some(text) = value.to_str() else { return value.to_owned() };
+    let text = without_login(text).unwrap_or_else(|| text.to_owned());
+    let is_password = |parameter: &str| {
+        parameter
+            .split_once('=')
+            .is_some_and(|(name, _)| is_credential_name(name) || name.eq_ignore_ascii_case("pwd"))
+    };
+    let is_address = text.contains("://") || text.to_ascii_lowercase().contains("password=");
+    let kept = text
+        .split_inclusive(['?', '&', ';', ' '])
+        .filter(|parameter| !(is_address && is_password(parameter)));
+    kept.collect::<String>().into()
+}
+
+/// A user name without a password may be a token, so in an HTTP URL it goes too.
+fn without_login(url: &str) -> Option<String> {
+    let (scheme, rest) = url.split_once("://")?;
+    let at = rest[..rest.find(['/', ' ']).unwrap_or(rest.len())].rfind('@')?;
+    if scheme.ends_with("http") || scheme.ends_with("https") {
+        return Some(format!("{scheme}://{}", &rest[at + 1..]));
+    }
+    let (user, _) = rest[..at].split_once(':')?;
+    Some(format!("{scheme}://{user}{}", &rest[at..]))
 }

@@ -17,7 +17,7 @@ pub mod tools;
 mod workspace;
 
 pub use agents::{Agent, Cast, Preset, Price};
-pub use environment::Environment;
+pub use environment::{Environment, is_credential_name};
 pub use error::AdapterError;
 pub use git::Applied;
 pub use process::{CALL_VARIABLE, ProcessExecutor, Supervisor, supervise};

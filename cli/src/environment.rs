@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gatefold_adapters::Environment;
+use gatefold_adapters::{Environment, is_credential_name};
 use gatefold_core::RunId;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use crate::setup::Setup;
 pub(crate) struct SavedEnvironment {
     /// Names the file. It is random, so that no other run of the same id can find or replace it.
     file: u64,
-    /// Those that the run's commands read by name, which it cannot do without on another machine.
+    /// Those that the run's commands read by name, which it cannot do without.
     needed: BTreeSet<String>,
 }
 
@@ -65,7 +65,9 @@ impl Setup {
         let (environment, own) = (self.present_environment(), self.to_json()?);
         let read: BTreeSet<_> = commands.into_iter().flat_map(variables_read).collect();
         let read: BTreeSet<_> = variables_read(&own).chain(read).collect();
-        let needed = environment.names().filter(|name| read.contains(name)).map(str::to_owned).collect();
+        let is_set_credential = |name: &str| is_credential_name(name) && std::env::var_os(name).is_some();
+        let needed = read.into_iter().filter(|name| environment.has(name) || is_set_credential(name));
+        let needed = needed.map(str::to_owned).collect();
         self.environment = Some(SavedEnvironment { file: fastrand::u64(..), needed });
         self.write_environment(session, run, &environment)
     }
@@ -91,19 +93,20 @@ impl Setup {
         Ok(self.environment_file(session, run).map_or(Ok(()), |file| environment.save(&file))?)
     }
 
-    /// Refuses if the run's variables are not on this machine, and the present ones lack any that it reads.
+    /// Refuses if a variable that the run reads was set at its start, and is now neither saved nor set.
     pub(crate) fn check_environment(&self, session: &Session, run: &RunId) -> Result<(), Failure> {
         let mut needed = self.environment.iter().flat_map(|saved| &saved.needed);
-        match needed.find(|name| std::env::var_os(name).is_none()) {
-            Some(name) if self.saved_environment(session, run)?.is_none() => Err(Failure::refused(
-                format!(
-                    "run {run} began with the variable {} set, and its value is not on this machine",
-                    gist(name, 60)
-                ),
-                format!("export it, or {}", take_present(run)),
-            )),
-            _ => Ok(()),
-        }
+        let saved = self.saved_environment(session, run)?;
+        let is_saved = |name: &str| saved.as_ref().is_some_and(|saved| saved.has(name));
+        let Some(name) = needed.find(|name| std::env::var_os(name).is_none() && !is_saved(name)) else {
+            return Ok(());
+        };
+        let why =
+            if saved.is_some() { "a credential is never saved" } else { "its value is not on this machine" };
+        Err(Failure::refused(
+            format!("run {run} began with the variable {} set, and {why}", gist(name, 60)),
+            format!("export it, or {}", take_present(run)),
+        ))
     }
 
     /// Somebody who has just mended a variable would otherwise wonder why nothing changes.

@@ -120,7 +120,7 @@ impl Link {
         reason: Reason,
         told: Option<String>,
     ) -> Result<Self, Failure> {
-        let Reason { entry, at, observed, quote, is_evidence, .. } = reason;
+        let Reason { entry, at, observed, quote, is_evidence, tree, .. } = reason;
         let outcome = match &entry.event.fact {
             Fact::Decided(Decision::OutcomeReached { outcome, .. }) => Some(outcome),
             _ => None,
@@ -175,7 +175,7 @@ impl Link {
             by,
             remark: if let Some(text) = text { Some(session.text(id, text).await?) } else { None },
             overridden: outcome.is_some_and(|outcome| outcome.overridden),
-            tree: git(outcome.and_then(|outcome| outcome.tree.as_ref())),
+            tree: git(tree.as_ref()),
             evidence: is_evidence,
             same_files: None,
         })

@@ -264,6 +264,9 @@ impl<'a> Narrator<'a> {
             Decision::ArtifactWritten { name, .. } => format!("wrote {name}"),
             Decision::ArtifactSetAside { name, to, .. } => format!("keeps the earlier {name} as {to}"),
             Decision::ResultKept { .. } => "is not done again, since its earlier result stands".into(),
+            Decision::EvidenceCarried { .. } => {
+                "changed only its own caches and reports, which voids no evidence".into()
+            }
             Decision::CommandRepeated { .. } => "runs again, since files changed while it ran".into(),
             Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
             Decision::WaitOpened { at, wait, kind, deadline, .. } => {

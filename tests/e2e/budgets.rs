@@ -148,3 +148,17 @@ fn a_budget_that_is_enough_lets_every_item_finish_once() {
     sandbox.run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=17,time=1h"]).exits(0);
     assert_eq!(sandbox.calls().len(), 8);
 }
+
+#[test]
+fn a_call_is_not_stopped_for_a_share_that_another_holds_and_does_not_use() {
+    let costs = r#"case $GATEFOLD_PHASE in
+        *dear) echo '{"cost_usd": 7}' >"$GATEFOLD_REPORT"; sleep 3; touch "$NOTES/done";;
+        *) until [ -e "$NOTES/done" ]; do sleep 0.1; done;;
+    esac"#;
+    let sandbox = Sandbox::new().hook(costs);
+    let branch = |name: &str| format!("{{ name = '{name}', agent = 'w', tools = 'read', prompt = 'p' }}");
+    let mode =
+        sandbox.mode(&format!("{{ name = 'both', parallel = [{}, {}] }}", branch("dear"), branch("quiet")));
+    sandbox.run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=10"]).exits(0);
+    assert_eq!(sandbox.calls().len(), 2);
+}

@@ -54,6 +54,7 @@ fn credentials_and_the_login_are_the_present_ones_and_are_never_saved() {
             ("GH_TOKEN", format!("{age}-token")),
             ("SSH_AUTH_SOCK", format!("/{age}-socket")),
             ("PROVIDER", format!("sk-{age}-shape")),
+            ("JDBC_URL", format!("jdbc:postgresql://db/app?password={age}-word&ssl=true")),
             ("CACHE_URL", format!("redis://me:{age}-word@cache/1")),
             ("DATABASE_URL", format!("postgres://me:{age}-word@{host}/app")),
         ]
@@ -65,8 +66,19 @@ fn credentials_and_the_login_are_the_present_ones_and_are_never_saved() {
     sandbox.environment.extend(variables("second", "production"));
     sandbox.gatefold("resume r").exits(0);
     let seen = sandbox.note("env");
-    assert_eq!(seen.matches("second-").count(), 5, "{seen}");
+    assert_eq!(seen.matches("second-").count(), 6, "{seen}");
     assert!(seen.contains("DATABASE_URL=postgres://me@staging/app\n"), "{seen}");
+}
+
+#[test]
+fn it_does_not_go_on_without_a_credential_that_it_reads() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.insert("SORT_KEY", "name".into());
+    sandbox.run_mode("{ name = 'ok', approve = '?' }, { name = 'sort', run = 'echo $SORT_KEY' }").exits(3);
+    sandbox.environment.remove("SORT_KEY");
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume r").exits(1).says("SORT_KEY set, and a credential is never saved");
+    sandbox.gatefold("resume r --current-env").exits(0);
 }
 
 #[test]

@@ -36,6 +36,32 @@ fn a_fork_does_not_repeat_what_its_parent_did_until_a_person_says_so() {
 }
 
 #[test]
+fn a_fork_does_not_repeat_what_its_parent_has_done_since() {
+    let sandbox = Sandbox::new();
+    sandbox.run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}")).exits(3);
+    sandbox.gatefold("fork r --at 1 --id f").exits(0);
+    sandbox.gatefold("resume f").exits(3);
+    for (run, exit) in [("r", 0), ("f", 3)] {
+        sandbox.gatefold(&format!("approve {run}")).exits(0);
+        sandbox.gatefold(&format!("resume {run}")).exits(exit);
+    }
+    assert_eq!(sandbox.calls().len(), 1);
+    sandbox.gatefold("retry f").exits(0);
+    sandbox.gatefold("resume f").exits(0);
+    sandbox.gatefold("verify f").exits(0);
+}
+
+#[test]
+fn a_fork_of_a_file_is_inert_until_it_is_named() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::new());
+    sandbox.run_mode("{ name = 'a', run = 'true' }").exits(0);
+    elsewhere.put_note("r.jsonl", &sandbox.gatefold("export r").stdout);
+    elsewhere.gatefold("fork ../notes/r.jsonl --at 1 --id r").exits(0).says("only if you trust");
+    elsewhere.gatefold("resume").exits(1).says("only if you name it");
+    elsewhere.gatefold("resume r").exits(0);
+}
+
+#[test]
 fn nothing_drives_an_imported_run_until_it_is_named() {
     let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::new());
     sandbox.run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}")).exits(3);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::sandbox::{Sandbox, files_under};
 
 /// The kinds and versions of event that no release has stored yet.
-const UNRELEASED: [[u8; 2]; 6] = [[35, 1], [36, 1], [37, 1], [109, 1], [110, 1], [111, 1]];
+const UNRELEASED: [[u8; 2]; 7] = [[35, 1], [36, 1], [37, 1], [109, 1], [110, 1], [111, 1], [112, 1]];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")

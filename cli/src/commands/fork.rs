@@ -94,6 +94,9 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         setup.copy_environment(&session, &parent, &id)?;
         let by = session.person(arguments.person.name.as_deref());
         session.engine.fork(fork, id.clone(), by, &setup.to_json()?, crate::machine::queue()).await?;
+        if session.engine.is_inert(&id).await? {
+            text += "\n\nIt runs the commands and agents that the export names, so resume it only if you trust that.";
+        }
         text = format!("Run {id}: {text}\n\nNext: {}", command(&format!("resume {id}")));
     }
     if arguments.json { output::json(&report) } else { output::result(&text) }?;

@@ -106,6 +106,12 @@ fn a_value_that_does_not_pass_voids_a_pass_wherever_it_stands() {
         "\u{274c} M: blocking",
         "Verdict: M: blocking",
         "Verdict: blocking",
+        "**Verdict: BLOCKING** - an injection in db.py",
+        "## Verdict\n\nblocking",
+        "Verdict: :x: blocking",
+        "<b>Verdict:</b> blocking",
+        "| Verdict | blocking | an injection |",
+        "| File | Verdict |\n|---|---|\n| db.py | blocking |",
         "> M: blocking",
         "> Last round I said M: blocking",
         "| M: | blocking |",
@@ -136,7 +142,12 @@ fn a_pass_in_a_quotation_is_no_pass() {
 
 #[test]
 fn the_word_alone_is_no_objection() {
-    for reply in ["No blocking issues.\n\nM: clean", "It uses blocking I/O, rightly.\nM: clean"] {
+    for reply in [
+        "Verdict: no blocking issues\nM: clean",
+        "## Result\n\nBlocking calls are gone.\nM: clean",
+        "No blocking issues.\n\nM: clean",
+        "It uses blocking I/O, rightly.\nM: clean",
+    ] {
         assert_eq!(verdict(reply), "clean", "{reply:?}");
     }
 }
@@ -148,5 +159,9 @@ fn a_value_may_have_two_words() {
         gate.read("V: **Request Changes**"),
         Reading::Verdict { value: "request changes".into(), line: 1 }
     );
+    for spelling in ["REQUEST_CHANGES", "request-changes"] {
+        let reply = format!("Verdict: {spelling}\nV: approve");
+        assert_eq!(gate.read(&reply), Reading::Unreadable(Unreadable::Contradictory));
+    }
     assert_eq!(gate.read("V: request"), Reading::Unreadable(Unreadable::UnknownValue));
 }

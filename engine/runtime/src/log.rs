@@ -126,6 +126,12 @@ impl Writer {
         Ok(())
     }
 
+    /// No worker drives the run after the staged events, until a person resumes it.
+    pub(crate) fn make_inert(&mut self) {
+        self.is_inert = true;
+        self.keys.push(imported::mark(&self.run.id, self.run.head.seq + self.staged.len() as u64));
+    }
+
     /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
     /// the run again and returns None.
     pub(crate) async fn commit(&mut self, lease: Option<LeaseToken>) -> Result<Option<Vec<Event>>> {
@@ -133,7 +139,7 @@ impl Writer {
         if events.is_empty() {
             return Ok(Some(events));
         }
-        let release = imported::release(&self.run, &events);
+        let release = imported::release(&self.run, &events).filter(|_| self.run.head.seq > 0);
         self.is_inert &= release.is_none();
         keys.extend(release);
         let named = events.iter().flat_map(|event| event.fact.texts());

@@ -1,8 +1,8 @@
 //! Dividing what is left of a budget among the calls that run at once.
 //!
-//! Each call is given a share, and the shares never add up to more than is left. A call that reports as it goes
-//! holds only what it has used, and the rest is divided again. One that does not holds all of its share. An agent may
-//! be impossible to stop in time, so it begins beside others only if what it is likely to use is still free.
+//! Each call begins with a share, and the shares never add up to more than is left. A call that reports as it goes
+//! holds only what it has used. One that does not holds all of its share. An agent may be impossible to stop in time,
+//! so it begins beside others only if what it is likely to use is still free.
 
 use std::collections::BTreeMap;
 
@@ -131,10 +131,11 @@ impl BudgetPool {
         };
     }
 
-    /// How much each call may now use in all.
+    /// How much each call may now use in all. Stopping a call wastes what it has used, so one that reports goes on
+    /// until the budget is known to be spent, whatever the others hold.
     pub fn limits(&mut self, state: &State) -> impl Iterator<Item = (&AttemptId, Budget)> + use<'_> {
         self.shares.retain(|known, _| state.is_calling(known));
-        let free = self.free(state.budget_left(), |_, share| share.held());
+        let free = self.free(state.budget_left(), |_, share| share.used);
         let reporting = Resource::ALL.map(|resource| {
             self.shares.values().filter(|share| share.used.get(resource).is_some()).count() as u64
         });

@@ -107,6 +107,8 @@ events! {
         (110, 1) CommandRepeated { at: Address }
         /// The visit is about to take the name of another phase's or item's artifact, which is kept as `to`.
         (111, 1) ArtifactSetAside { at: Address, name: String, to: String, text: Hash, binary: bool }
+        /// The command has changed only its own caches and reports, so what held for the files before it still holds.
+        (112, 1) EvidenceCarried { at: Address, from: Tree, to: Tree }
     }
 }
 

@@ -92,6 +92,7 @@ impl Fact {
                 | D::TaskEnded { at }
                 | D::ResultKept { at }
                 | D::CommandRepeated { at }
+                | D::EvidenceCarried { at, .. }
                 | D::ArtifactSetAside { at, .. }
                 | D::SignalTaken { at }
                 | D::ModeEntered { at, .. }

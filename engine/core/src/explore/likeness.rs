@@ -26,6 +26,8 @@ impl Explorer<'_> {
                 likeness.add_scope(&place, &self.relevance[place.mode.key.as_str()], run);
             }
         }
+        let is_undone = |base: &String| matches!(tree, Tree::Git(tree) if tree == base);
+        likeness.add(Vec::from_iter(self.workflow.leftovers(&run.state).map(is_undone)));
         likeness.add_once_calls(&run.state, &self.once_phases);
         Hash::of(&likeness.bytes)
     }
@@ -116,7 +118,7 @@ impl Likeness<'_> {
         self.add((fan.begun, fan.ended, fan.parts.len()));
         if let Some(own) = fan.uncommitted.as_ref().filter(|_| phase.conduct.commits) {
             let is_unchanged = matches!(self.tree, Tree::Git(tree) if *tree == own.base);
-            self.add((own.part.last_name(), is_unchanged, own.is_rejected, own.has_ended));
+            self.add((own.part.last_name(), is_unchanged, &own.rejected_by, own.has_ended));
         }
         for part in &fan.parts {
             self.add_outcome(part.outcome.as_ref());
@@ -132,8 +134,14 @@ impl Likeness<'_> {
     /// Which `once` calls have been made, and for each whether the run has left the mode's routes since.
     fn add_once_calls(&mut self, state: &State, once_phases: &Phases) {
         let made = state.calls_made.here.iter().filter(|(name, _)| once_phases.contains(name.phase.as_str()));
-        for (name, made) in made {
+        for (name, (made, by)) in made {
             self.add(name);
+            let mut tasks = by.ancestors().filter_map(|task| Some((task.lead()?, task)));
+            self.add(
+                tasks.any(|(lead, task)| {
+                    state.visits.contains_key(&lead) && !state.visits.contains_key(&task)
+                }),
+            );
             for (at, _) in state.visits.iter().filter(|(_, visit)| visit.redoes >= Some(*made)) {
                 self.add(at.last_name());
             }

@@ -72,11 +72,23 @@ impl JsonGate {
         self.field.as_ref()?.rsplit('.').next()
     }
 
-    /// The value that a reply gives although it cannot be read. Of a repeated field, one that does not pass.
+    /// The value that a reply gives although it cannot be read. Of a repeated field or broken JSON, one that does not pass.
     pub(super) fn said_in<'g>(&self, gate: &'g Gate, reply: &str) -> Option<&'g String> {
-        let found = self.choose(&mut find_json(reply))?;
+        let mut findings = find_json(reply);
+        let Some(found) =
+            self.choose(&mut findings).filter(|found| self.verdict(gate, &found.value).is_some())
+        else {
+            return self.objection(gate, &reply[findings.answer]);
+        };
         let hidden = found.has_repeated_key(reply).then(|| self.objection(gate, &reply[found.span.clone()]));
         hidden.flatten().or(self.verdict(gate, &found.value))
+    }
+
+    /// Whether one of the object's own strings is or has a value that does not pass, after a label. An inner object may
+    /// be about something else.
+    fn contradicts_itself(&self, gate: &Gate, json: &Value) -> bool {
+        let mut strings = json.as_object().into_iter().flatten().filter(|(_, value)| value.is_string());
+        strings.any(|(key, value)| self.objection(gate, &format!("{key}: {}", word(value))).is_some())
     }
 
     /// One of the gate's values that does not pass, if the text has it after the field's name or a label.
@@ -124,7 +136,11 @@ impl JsonGate {
             {
                 Unreadable::Misplaced
             }
-            Some(value) if gate.pass.contains(value) && is_disputed() => Unreadable::Contradictory,
+            Some(value)
+                if gate.pass.contains(value) && (is_disputed() || self.contradicts_itself(gate, json)) =>
+            {
+                Unreadable::Contradictory
+            }
             Some(value) => return Reading::Verdict { value: value.clone(), line: *line },
         })
     }

@@ -19,23 +19,27 @@ pub(super) struct Objections<'a> {
 
 impl<'a> Objections<'a> {
     pub(super) fn new(text: &str, values: &'a Values<'a>) -> Self {
-        Self { text: text.lines().map(|line| plain(line) + "\n").collect(), values }
+        Self { text: text.lines().map(|line| without_markup(&plain(line)) + "\n").collect(), values }
     }
 
     /// Whether the marker, which is in plain form, is anywhere given a value that does not pass.
     pub(super) fn at_marker(&self, marker: &str) -> bool {
-        self.after_each(marker).any(|rest| self.follows_marker(rest)) || self.in_table_with(marker)
+        self.after_each(marker).any(|rest| self.follows_marker(rest)) || self.in_table_with(marker).is_some()
     }
 
-    /// The first value that does not pass and is all that follows a label, as in `Verdict: blocking`. `field` is one
-    /// more label.
+    /// The first value that does not pass and is given to a label, as in `Verdict: blocking` or in a table. `field` is
+    /// one more label.
     pub(super) fn at_label(&self, field: Option<&str>) -> Option<&'a String> {
-        let mut labelled = field.into_iter().chain(LABELS).flat_map(|label| self.after_each(label));
-        labelled.find_map(|rest| {
-            let (value, after) = self.values.at_start(words(first_line(rest)).next()?)?;
-            let is_all = words(until_quote(after)).next().is_none();
-            (is_all && !value.passes).then_some(value.declared)
-        })
+        let labels = || field.into_iter().chain(LABELS);
+        let in_line = labels().flat_map(|label| self.after_each(label)).find_map(|rest| {
+            let said = words(rest).next()?;
+            let between = &rest[..rest.len() - said.len()];
+            let (value, after) = self.values.objection_at_start(said)?;
+            let is_all = words(until_quote(first_line(after))).next().is_none();
+            let is_given = between.contains([':', '=', '|']) && !between.contains(['\n', ',', '}']);
+            (is_all || is_given).then_some(value)
+        });
+        in_line.or_else(|| labels().find_map(|label| self.in_table_with(label)))
     }
 
     /// The text after each place where `name` is a word of its own.
@@ -64,14 +68,34 @@ impl<'a> Objections<'a> {
         words(until_quote(others)).take(WORDS_AFTER_MARKER).any(|word| self.values.objects(word))
     }
 
-    /// Whether a cell is such a value, in or below a row that has the marker.
-    fn in_table_with(&self, marker: &str) -> bool {
-        let mut has_marker = false;
-        self.text.lines().any(|line| {
+    /// A cell that is such a value, in or below a row that has a cell with `name`.
+    fn in_table_with(&self, name: &str) -> Option<&'a String> {
+        let mut has_name = false;
+        self.text.lines().find_map(|line| {
             let cells = || line.split('|').map(str::trim);
-            has_marker = line.contains('|') && (has_marker || cells().any(|cell| cell == marker));
-            has_marker && cells().filter_map(|cell| words(cell).next()).any(|cell| self.values.objects(cell))
+            has_name = line.contains('|') && (has_name || cells().any(|cell| cell == name));
+            let said = cells().filter(|_| has_name).filter_map(|cell| words(cell).next());
+            said.filter_map(|said| self.values.objection_at_start(said)).map(|(value, _)| value).next()
         })
+    }
+}
+
+/// Without HTML tags such as `<b>` and emoji codes such as `:x:`, whose letters are no words.
+fn without_markup(line: &str) -> String {
+    let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_emoji =
+        |word: &&str| word.strip_prefix(':').and_then(|rest| rest.strip_suffix(':')).is_some_and(is_name);
+    let line = ["b", "i", "em", "strong", "code", "td"].iter().fold(line.to_owned(), |line, tag| {
+        if line.contains('<') {
+            line.replace(&format!("<{tag}>"), "").replace(&format!("</{tag}>"), " ")
+        } else {
+            line
+        }
+    });
+    if line.contains(" :") {
+        Vec::from_iter(line.split(' ').filter(|word| !is_emoji(word))).join(" ")
+    } else {
+        line
     }
 }
 

@@ -2,6 +2,9 @@
 
 use super::Gate;
 
+/// What may stand between a value's words. The plain form has no underscores.
+const JOINERS: [char; 2] = [' ', '-'];
+
 pub(super) struct Values<'g>(Vec<Value<'g>>);
 
 pub(super) struct Value<'g> {
@@ -28,9 +31,27 @@ impl<'g> Values<'g> {
             .min_by_key(|(_, rest)| rest.len())
     }
 
-    /// Whether `said` begins with a value that does not pass.
+    /// The value that does not pass and that `said` begins with, however its words are joined, and the text after it.
+    pub(super) fn objection_at_start<'t>(&self, said: &'t str) -> Option<(&'g String, &'t str)> {
+        if let Some((value, rest)) = self.at_start(said) {
+            return (!value.passes).then_some((value.declared, rest));
+        }
+        let after = |value: &Value| {
+            let mut letters = value.plain.chars().filter(|c| !JOINERS.contains(c));
+            letters.try_fold(said, |rest, letter| {
+                rest.strip_prefix(JOINERS).unwrap_or(rest).strip_prefix(letter)
+            })
+        };
+        let mut matches = self
+            .0
+            .iter()
+            .filter(|value| !value.passes)
+            .filter_map(|value| Some((value.declared, after(value)?)));
+        matches.find(|(_, rest)| !rest.starts_with(char::is_alphanumeric))
+    }
+
     pub(super) fn objects(&self, said: &str) -> bool {
-        self.at_start(said).is_some_and(|(value, _)| !value.passes)
+        self.objection_at_start(said).is_some()
     }
 }
 

@@ -24,8 +24,14 @@ impl<'a> Machine<'a> {
         } else if self.has_company(&here.at) || here.promises_not_to_write() {
             // There is no telling which files it saw.
             self.conclude(here, finding);
-        } else if here.phase.writes() || !self.is_relied_on(here, name) || self.changed_only_its_outputs(here)
-        {
+        } else if here.phase.writes() || !self.is_relied_on(here, name) {
+            self.conclude(here, finding.on(after));
+        } else if self.changed_only_its_outputs(here) {
+            self.emit(Decision::EvidenceCarried {
+                at: here.at.clone(),
+                from: before.clone(),
+                to: after.clone(),
+            });
             self.conclude(here, finding.on(after));
         } else if here.phase.once {
             self.conclude(here, finding);

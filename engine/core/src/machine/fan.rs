@@ -8,7 +8,17 @@ use super::flow::Finding;
 use super::{Here, Judged, Machine, Refusal};
 use crate::mode::{Over, Target};
 use crate::state::{Uncommitted, inside};
-use crate::{Activity, Address, Cause, Decision, Hash, Origin, Tree, WaitKind, outcome};
+use crate::{Activity, Address, Cause, Decision, Hash, Origin, State, Tree, WaitKind, Workflow, outcome};
+
+impl Workflow {
+    /// For each fan-out that commits and has ended with changes that it did not commit, the git tree before those.
+    pub(crate) fn leftovers<'s>(&'s self, state: &'s State) -> impl Iterator<Item = &'s String> {
+        let commits = |mode, name| {
+            self.mode(mode).and_then(|mode| mode.phase(name)).is_some_and(|whole| whole.conduct.commits)
+        };
+        state.leftovers.iter().filter(move |((mode, name), _)| commits(mode, name)).map(|(_, base)| base)
+    }
+}
 
 impl<'a> Machine<'a> {
     pub(super) fn check_parts(&self, here: &Here, values: Option<Hash>, parts: &[(String, u64)]) -> Judged {
@@ -84,6 +94,12 @@ impl<'a> Machine<'a> {
 
     /// Says whether the visit has been held back. If the other part has ended, only a person can remove its changes.
     pub(super) fn hold_for_uncommitted(&mut self, here: &Here) -> bool {
+        let would_commit =
+            (here.phase.commit.is_some() || here.phase.conduct.commits) && self.visit(here).is_new();
+        if would_commit && self.workflow.leftovers(self.state).next().is_some() {
+            self.pause(here, WaitKind::Leftovers, None);
+            return true;
+        }
         let around = self.state.fans_around(&here.at);
         let Some(other) = around.iter().find_map(|whole| self.uncommitted_beside(whole, &here.at)) else {
             return false;

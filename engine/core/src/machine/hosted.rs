@@ -6,7 +6,7 @@ use super::order::{fits, phase_for, plays};
 use super::{Here, Judged, Machine, Refusal};
 use crate::{
     Activity, Address, AttemptId, Conversation, Decision, Ending, Kind, Objection, Phase, Reading, Stage,
-    Tool, ToolRequest,
+    Tool, ToolRequest, Tree,
 };
 
 impl Conversation {
@@ -141,7 +141,7 @@ impl<'a> Machine<'a> {
     pub(super) fn aside_ended(&mut self, call: &str) -> Judged {
         let hosting = &self.state.hosting;
         let is_for_phase = hosting.delegation.as_ref().is_some_and(|open| open.call == call);
-        if self.state.stage != Stage::Cancelling && hosting.is_open(call) && !is_for_phase {
+        if self.state.stage != Stage::Cancelling && hosting.may_have_result(call) && !is_for_phase {
             self.accept();
         }
         Ok(())
@@ -177,6 +177,12 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// The files that the parent was asked to judge, if its text is a verdict on them.
+    fn judged_by_parent(&self, here: &Here) -> Option<Tree> {
+        let Activity::Offered { tree, .. } = &self.visit(here).activity else { return None };
+        (here.phase.gate().is_some() && here.promises_not_to_write()).then(|| tree.clone())
+    }
+
     fn take_submission(
         &mut self,
         here: &Here<'a>,
@@ -193,7 +199,7 @@ impl<'a> Machine<'a> {
                 return Err(Objection::NotPassed(value.clone()));
             }
             _ if !self.admit(here, &tree) => return Err(Objection::NotYet),
-            _ => self.replied(here, *output, reading, tree, None),
+            _ => self.replied(here, *output, reading, self.judged_by_parent(here).unwrap_or(tree), None),
         }
         Ok(())
     }

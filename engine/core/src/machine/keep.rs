@@ -11,7 +11,7 @@ pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase,
     let is_news =
         |name: &str| scope.phases.get(name).is_some_and(|read| read.judged_seq > progress.judged_seq);
     let reads_news = |reader: &Phase| {
-        (reader.reads_artifacts() && state.last_artifact > progress.judged_seq)
+        (reader.reads_artifacts(mode) && state.last_artifact > progress.judged_seq)
             || reader.texts_read(mode).any(is_news)
     };
     latest.judges_files()
@@ -33,13 +33,17 @@ impl Phase {
         named.chain(self.context.iter().map(|(name, _)| name.as_str()))
     }
 
-    /// A command finds the artifact folder in its environment, and a nested mode may have one.
-    fn reads_artifacts(&self) -> bool {
-        matches!(self.kind, Kind::Run { .. } | Kind::Mode { .. })
-            || self
+    /// A command finds the artifact folder in its environment, and a nested mode may have one. A test is about the
+    /// files, unless it names that folder.
+    fn reads_artifacts(&self, mode: &Mode) -> bool {
+        match &self.kind {
+            Kind::Run { command, .. } => !mode.relies_on(self) || command.contains("GATEFOLD_ARTIFACTS"),
+            Kind::Mode { .. } => true,
+            _ => self
                 .templates()
                 .flat_map(|template| template.reads())
-                .any(|path| path == "workspace.artifacts")
+                .any(|path| path == "workspace.artifacts"),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::gate::plain;
 const IN_A_COMMAND: [(&str, &str); 6] = [
     ("item", "use \"$GATEFOLD_ITEM_VALUE\""),
     ("round", "use \"$GATEFOLD_ROUND\""),
-    ("workspace", "the artifact folder is \"$GATEFOLD_ARTIFACTS\""),
+    ("workspace", "the artifact folder is \"$GATEFOLD_ARTIFACTS\", and the diff is `.changes.diff` in it"),
     ("goal", THROUGH_AN_ARTIFACT),
     ("feedback", THROUGH_AN_ARTIFACT),
     ("phases", THROUGH_AN_ARTIFACT),

@@ -60,6 +60,7 @@ impl State {
             Observation::ParentInformed { .. } => self.parent = None,
             Observation::RunForked { setup, queue, .. } => {
                 (self.setup, self.queue, self.parent) = (*setup, queue.clone(), None);
+                self.calls_made.is_fork = true;
                 self.withdraw_offers();
                 // Going on in the parent's conversations would change them.
                 self.visits.values_mut().map(Arc::make_mut).for_each(|visit| visit.conversation = None);
@@ -135,7 +136,7 @@ impl State {
             Observation::CheckpointsSet { after } => self.checkpoints.clone_from(after),
             Observation::CommitEnded { attempt, result } => {
                 if matches!(result, Committed::As(_)) {
-                    self.update_uncommitted(&attempt.at, |uncommitted, _| *uncommitted = None);
+                    self.accept_uncommitted(&attempt.at);
                 }
                 self.visit(&attempt.at, |visit| {
                     visit.activity = Activity::Idle;
@@ -232,6 +233,7 @@ impl State {
                 self.scope(at, |scope| scope.refusals += 1)
             }
             Decision::ResultKept { at } => self.keep_result(at),
+            Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
             Decision::CommandRepeated { at } => self.visit(at, Visit::repeat),
             Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
                 self.writing_calls += u64::from(*writes);
@@ -329,7 +331,7 @@ impl State {
         let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else { return };
         match kind {
             WaitKind::Commit => {}
-            WaitKind::Leftovers => self.update_uncommitted(&at, |uncommitted, _| *uncommitted = None),
+            WaitKind::Leftovers => self.accept_uncommitted(&at),
             _ => self.forget_call_made(&at),
         }
     }

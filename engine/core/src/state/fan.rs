@@ -1,5 +1,6 @@
 //! A phase that is under way as several parts. Only the parts that have begun and not ended are visits.
 
+use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
 use serde::{Deserialize, Serialize};
@@ -30,8 +31,8 @@ pub(crate) struct Uncommitted {
     pub(crate) part: Address,
     /// The git tree before its changes.
     pub(crate) base: String,
-    /// Its latest verdict did not pass, or was an override.
-    pub(crate) is_rejected: bool,
+    /// The paths of its phases whose latest outcome did not pass, or was an override.
+    pub(crate) rejected_by: BTreeSet<String>,
     pub(crate) has_ended: bool,
 }
 
@@ -103,13 +104,14 @@ impl State {
             uncommitted.get_or_insert_with(|| Uncommitted {
                 part,
                 base: base.clone(),
-                is_rejected: false,
+                rejected_by: BTreeSet::new(),
                 has_ended: false,
             });
         });
     }
 
     pub(super) fn compare_uncommitted(&mut self, at: &Address, tree: Option<&String>) {
+        self.leftovers.retain(|_, base| Some(&*base) != tree);
         self.update_uncommitted(at, |uncommitted, _| {
             drop(uncommitted.take_if(|own| Some(&own.base) == tree))
         });
@@ -117,14 +119,26 @@ impl State {
 
     pub(super) fn judge_uncommitted(&mut self, at: &Address, outcome: &Outcome) {
         let is_rejected = outcome.overridden || !(outcome.passed || outcome.cause == Cause::Condition);
-        // A nested mode or a join may pass although the last verdict inside it did not.
-        let is_own_verdict =
-            outcome.judges_files() && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. });
         self.update_uncommitted(at, |uncommitted, part| {
             if let Some(own) = uncommitted.as_mut().filter(|own| !own.part.is_beside(&part)) {
-                own.is_rejected = is_rejected || (own.is_rejected && !is_own_verdict);
+                _ = if is_rejected {
+                    own.rejected_by.insert(at.path())
+                } else {
+                    own.rejected_by.remove(&at.path())
+                };
             }
         });
+        // They are still in the files when the fan-out is over.
+        let left = self.fans.get(at).and_then(|fan| fan.uncommitted.as_ref());
+        if let Some((left, scope)) = left.zip(self.scopes.get(&at.scope())) {
+            self.leftovers.insert((scope.mode.clone(), at.phase().to_owned()), left.base.clone());
+        }
+    }
+
+    /// The files have been committed, or a person has said that they may be.
+    pub(super) fn accept_uncommitted(&mut self, at: &Address) {
+        self.update_uncommitted(at, |uncommitted, _| *uncommitted = None);
+        self.leftovers.clear();
     }
 
     pub(super) fn end_part(&mut self, at: &Address) {
@@ -132,7 +146,7 @@ impl State {
         fan.ended += 1;
         if let Some(own) = fan.uncommitted.as_mut().filter(|own| !own.part.is_beside(at)) {
             own.has_ended = true;
-            fan.uncommitted.take_if(|own| !own.is_rejected);
+            fan.uncommitted.take_if(|own| own.rejected_by.is_empty());
         }
     }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Cause, Conversation, Decision, Event, Fact, Hash, Observation, Time, Tree};
+use crate::{
+    AttemptId, Cause, Conversation, Decision, Ending, Event, Fact, Failure, Hash, Observation, Time, Tree,
+};
 
 /// The conversation that a run is bound to, and the tool calls that it has seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub struct Delegation {
 enum Fate {
     Refused,
     Open,
+    /// It was given up, and its result may yet come.
+    Lost,
     Ended,
 }
 
@@ -54,6 +58,10 @@ impl Hosting {
     /// Whether the call was let through, and has no result yet.
     pub fn is_open(&self, call: &str) -> bool {
         self.calls.get(&key(call)) == Some(&Fate::Open)
+    }
+
+    pub(crate) fn may_have_result(&self, call: &str) -> bool {
+        matches!(self.calls.get(&key(call)), Some(Fate::Open | Fate::Lost))
     }
 
     /// Whether the call was let through.
@@ -76,9 +84,10 @@ impl Hosting {
             Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, Fate::Open),
             Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, Fate::Ended),
             Fact::Observed(O::ArtifactSubmitted { call, .. }) => self.mark(call, Fate::Open),
-            Fact::Observed(O::CallEnded { attempt, .. }) => {
+            Fact::Observed(O::CallEnded { attempt, ending, .. }) => {
                 if let Some(ended) = self.delegation.take_if(|open| open.attempt == *attempt) {
-                    self.mark(&ended.call, Fate::Ended);
+                    let is_lost = matches!(ending, Ending::Failed { failure: Failure::Interrupted, .. });
+                    self.mark(&ended.call, if is_lost { Fate::Lost } else { Fate::Ended });
                 }
             }
             // A nested mode only passes on an outcome from inside it.

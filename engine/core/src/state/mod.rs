@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 7;
+const SNAPSHOT_LAYOUT: u32 = 8;
 
 /// Where a run stands. The default is a run with no events.
 ///
@@ -99,6 +99,8 @@ pub struct State {
     pub(crate) seq: u64,
     /// The event that last wrote an artifact.
     pub(crate) last_artifact: u64,
+    /// By mode and name, the fan-outs that ended with changes that had not passed, and the git tree before those.
+    pub(crate) leftovers: BTreeMap<(String, String), String>,
     pub(crate) calls_made: returns::CallsMade,
     /// The run's latest work was done by a driver, and nobody has given it new work since.
     pub(crate) was_driven: bool,

@@ -4,12 +4,13 @@
 //! other, is taken for the command's own.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, State, Tree, UntrackedChanges};
 
-/// Paths, folders that end in `/`, and patterns such as `logs/*.log` for files that get a new name each time.
+/// Paths, folders that end in `/`, and patterns such as `logs/test*` for files that get a new name each time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Outputs(BTreeSet<String>);
 
@@ -28,15 +29,30 @@ impl Outputs {
     }
 }
 
-/// The same folder and extension, and any name.
+/// The same folder and the same first word. All words with a digit are alike, since it may be a time or a process id.
 fn pattern_of(path: &str) -> String {
-    let (bare, slash) = path.strip_suffix('/').map_or((path, ""), |folder| (folder, "/"));
-    let (folder, name) = bare.split_at(bare.rfind('/').map_or(0, |end| end + 1));
-    let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
-    format!("{folder}*{}{slash}", extension.trim_end_matches(|c: char| c.is_ascii_digit()))
+    let (folder, name) = path.split_at(path.trim_end_matches('/').rfind('/').map_or(0, |end| end + 1));
+    let word = name.split(['.', '-', '/']).find(|word| !word.is_empty()).unwrap_or_default();
+    format!("{folder}{}*", if word.contains(|c: char| c.is_ascii_digit()) { "0" } else { word })
 }
 
 impl State {
+    /// Has all that holds for the tree `from` hold for `to`.
+    pub(super) fn carry_evidence(&mut self, from: &Tree, to: &Tree) {
+        let of_parts =
+            self.fans.values_mut().flat_map(|fan| &mut fan.parts).flat_map(|part| &mut part.outcome);
+        of_parts
+            .flat_map(|outcome| &mut outcome.tree)
+            .filter(|tree| *tree == from)
+            .for_each(|tree| *tree = to.clone());
+        for scope in self.scopes.values_mut().map(Arc::make_mut) {
+            let outcomes =
+                scope.phases.values_mut().filter_map(|phase| Arc::make_mut(phase).outcome.as_mut());
+            let trees = outcomes.map(|outcome| &mut outcome.tree).chain([&mut scope.tree]);
+            trees.flatten().filter(|tree| *tree == from).for_each(|tree| *tree = to.clone());
+        }
+    }
+
     /// The git trees before and after, if the files keep changing while the command of the visit `at` runs.
     pub fn changed_during_command(&self, at: &Address) -> Option<(&str, &str)> {
         let visit = self.visits.get(at).filter(|visit| visit.repeats > 0 && visit.outcome.is_none())?;

@@ -33,21 +33,24 @@ pub(crate) enum CatchUp {
 /// Folding knows no mode, so this has every call. Only a `once` phase looks at it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CallsMade {
-    /// The event at which each last ended.
-    pub(crate) here: Arc<BTreeMap<CallName, u64>>,
+    /// The event at which each last ended, and the visit that made it.
+    pub(crate) here: Arc<BTreeMap<CallName, (u64, Address)>>,
     /// Those that the run's parent made, if it is a fork.
     inherited: Arc<BTreeSet<CallName>>,
+    pub(super) is_fork: bool,
 }
 
 impl State {
-    /// A task counts by its message, since each has a key of its own.
+    /// A lead chooses a task's key and message, and whether a deputy asks for it, so only the task's role counts.
     pub fn call_name(&self, at: &Address) -> CallName {
-        let mut steps = Vec::with_capacity(64);
-        for step in [at.clone()].into_iter().chain(at.ancestors()) {
-            let task = step.task().and_then(|_| self.visits.get(&step)?.task.as_ref());
-            encode_into(&mut steps, &(step.last_name(), task.map(|task| task.work.brief().input)));
+        let mut steps: Vec<_> = [at.clone()].into_iter().chain(at.ancestors()).collect();
+        steps.dedup_by(|outer, inner| outer.task().and(inner.task()).is_some());
+        let mut within = Vec::with_capacity(64);
+        for step in &steps {
+            let (_, phase, item) = step.last_name();
+            encode_into(&mut within, &(phase, item));
         }
-        CallName { phase: at.phase().into(), within: Hash::of(&steps) }
+        CallName { phase: at.phase().into(), within: Hash::of(&within) }
     }
 
     /// Whether the call of the visit `at` has been made before, and neither a route nor a person asks for it again.
@@ -58,14 +61,26 @@ impl State {
             returns.map(|left| left.since).chain(self.visits.get(&step).and_then(|visit| visit.redoes)).max()
         };
         let latest_return = [at.clone()].into_iter().chain(at.ancestors()).filter_map(left_at).max();
+        let is_of_another_task = |other: &Address| {
+            at.ancestors()
+                .any(|task| task.lead().is_some_and(|lead| lead.contains(other)) && !task.contains(other))
+        };
+        let made = self.calls_made.here.get(&name);
         self.calls_made.inherited.contains(&name)
-            || self.calls_made.here.get(&name).is_some_and(|made| Some(*made) <= latest_return)
+            || made.is_some_and(|(ended, by)| Some(*ended) <= latest_return || is_of_another_task(by))
+            || self.calls().any(|call| is_of_another_task(&call.at) && self.call_name(&call.at) == name)
+    }
+
+    /// Whether the run is a fork of another.
+    #[doc(hidden)]
+    pub fn is_fork(&self) -> bool {
+        self.calls_made.is_fork
     }
 
     pub(super) fn note_call_made(&mut self, at: &Address) {
         if at.task().is_none() {
             let name = self.call_name(at);
-            Arc::make_mut(&mut self.calls_made.here).insert(name, self.seq);
+            Arc::make_mut(&mut self.calls_made.here).insert(name, (self.seq, at.clone()));
         }
     }
 

@@ -77,3 +77,24 @@ fn a_skipped_parallel_keeps_no_result_of_an_earlier_round() {
     run.respond(decision("approved"));
     assert_eq!(run.state.calls().count(), 0);
 }
+
+#[test]
+fn a_cache_folder_does_not_excuse_another_new_folder() {
+    let mut run = Scenario::new(PUBLISH);
+    passes_and_writes(&mut run, &["__pycache__/", ".coverage.host.1.aX"], &[]);
+    passes_and_writes(&mut run, &["conf/", ".coverage.host.2.bY"], &[]);
+    run.is("calls test");
+    passes_and_writes(&mut run, &[".coverage.host.3.cZ"], &[]);
+    run.is("calls publish");
+}
+
+#[test]
+fn two_commands_that_each_rewrite_a_cache_both_count() {
+    let mut run = Scenario::new(
+        r#"{ name = "test", run = "x" }, { name = "lint", run = "x" }, { name = "ship", run = "x", requires = ["test", "lint"] }"#,
+    );
+    for phase in ["test", "test", "lint", "lint", "test"] {
+        passes_and_writes(run.is(&format!("calls {phase}")), &[], &[phase]);
+    }
+    run.is("calls ship");
+}

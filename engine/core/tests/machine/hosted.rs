@@ -22,7 +22,11 @@ const MODES: [(&str, &str); 2] = [
 ];
 
 fn hosted() -> Scenario {
-    let mut run = Scenario::nested(&MODES);
+    bound(&MODES)
+}
+
+fn bound(modes: &[(&str, &str)]) -> Scenario {
+    let mut run = Scenario::nested(modes);
     let conversation = Conversation { host: "pi".into(), session: "s".into() };
     run.tell(&Observation::HostChanged { by: "someone".into(), to: Some(conversation) }).unwrap();
     // The call that began before the run was bound is offered to the parent in its next attempt.
@@ -50,8 +54,8 @@ impl Scenario {
             (self.state.hosting.delegation.clone().unwrap().attempt, self.texts.clone());
         let ending = read_wave(&self.workflow, &self.state, &attempt.at, replies, &mut texts);
         let mut ended = Observation::lost(attempt, ending);
-        if let Observation::CallEnded { tree, adopted, .. } = &mut ended {
-            (*tree, *adopted) = (self.tree.clone(), false);
+        if let Observation::CallEnded { tree, .. } = &mut ended {
+            tree.clone_from(&self.tree);
         }
         self.texts = texts;
         self.tell(&ended).unwrap();
@@ -66,7 +70,7 @@ impl Scenario {
 
     fn writes(&mut self) -> &mut Self {
         let (at, mut texts) = (self.state.focus().clone(), self.texts.clone());
-        let ending = read_reply(&self.workflow, &self.state, &at, "A plan.", &mut texts);
+        let ending = read_reply(&self.workflow, &self.state, &at, "A plan.\nS: clean", &mut texts);
         self.texts = texts;
         let _ = self.tell(&Observation::ArtifactSubmitted {
             call: self.new_call(),
@@ -164,4 +168,25 @@ fn whatever_the_parent_does_it_ends_only_on_files_that_a_review_passed() {
         prop_assert_eq!(&folded, &run.state);
     });
     assert!(completed.get() > 50, "only {} runs completed", completed.get());
+}
+
+#[test]
+fn the_parents_own_verdict_holds_for_the_files_that_it_was_asked_about() {
+    let mut run = bound(&[(
+        "main",
+        r#"{ name = "look", agent = "r", owner = "parent", tools = "read", prompt = "p", GATE },
+           { name = "publish", run = "x", requires = ["look"] }"#,
+    )]);
+    run.edit("unseen").writes().is("Parent").writes().is("calls publish");
+}
+
+#[test]
+fn a_result_that_comes_after_its_call_was_given_up_is_logged_once() {
+    let mut run = in_review();
+    let Delegation { call, attempt, .. } = run.state.hosting.delegation.clone().unwrap();
+    let text = run.texts.add("S: blocking");
+    run.tell(&Observation::lost(attempt, Ending::Failed { failure: Failure::Interrupted, detail: text }))
+        .unwrap();
+    let late = Observation::AsideEnded { call, failed: false, text, usage: None };
+    assert_eq!([run.tell(&late), run.tell(&late)], [Ok(1), Ok(0)]);
 }

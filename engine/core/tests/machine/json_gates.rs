@@ -67,6 +67,10 @@ fn nothing_but_the_answer_itself_passes() {
         ("For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}", "\"n\" is a required property"),
         ("{\"status\": \"PASS\", \"n\": \"7\"}", "/n: \"7\" is not of type \"integer\""),
         ("$FAIL\nOr:\n$PASS", "which disagree"),
+        ("Verdict: FAIL - an injection\n$PASS", "which disagree"),
+        ("status: FAIL because of the tests\n$PASS", "which disagree"),
+        (r#"{"status": "PASS", "n": 7, "verdict": "FAIL"}"#, "which disagree"),
+        (r#"{"status": "PASS", "n": 7, "more": {"a": 1, "a": 2}}"#, "twice"),
         ("Not this:\n$PASS\nMine:\n{\"status\": \"FAIL\", \"n\": 7,}", "which disagree"),
         ("{\"status\": \"unsure\"}\n$PASS", "which disagree"),
         ("$FAIL\nIt drops `</think>` now:\n$PASS", "which disagree"),
@@ -145,4 +149,15 @@ fn an_example_that_fits_the_schema_does_not_stand_in_for_an_answer_that_does_not
     judged("schema.properties.n.type = 'integer'")
         .reply("The form:\n{\"n\": 0}\nMine:\n{\"n\": \"x\"}")
         .is("calls a");
+}
+
+#[test]
+fn a_repair_does_not_turn_an_objection_in_broken_json_into_a_pass() {
+    for broken in [
+        r#"{"status": "FAIL", "n": 7,}"#,
+        r#"{"status": "FAIL", "n"#,
+        r#"{"status": "FAIL", "status": "PASS", "n": 7}"#,
+    ] {
+        judged(GATE).reply(broken).reply(&filled("$PASS")).is("paused at a");
+    }
 }

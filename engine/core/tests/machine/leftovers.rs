@@ -45,3 +45,20 @@ fn an_artifact_whose_name_is_taken_by_another_item_is_kept() {
     let texts = Vec::from_iter(run.state.artifacts.keys().map(|name| run.artifact(name)));
     assert_eq!(texts, ["Of a.", "Of b."]);
 }
+
+#[test]
+fn a_command_that_passes_afterwards_does_not_clear_them_and_they_outlast_the_fan_out() {
+    let ticket = r#"{ name = "build", agent = "b", prompt = "p" }, { name = "test", run = "x", on.fail = "skip", commit = true },
+                    { name = "skip", routed = true, run = "x", on.pass = "end" }"#;
+    for (items, wait) in [("['B', 'C']", "leftovers at each[C]"), ("['B']", "leftovers at last")] {
+        let main = format!(
+            r#"{{ name = "each", for_each = "{items}", concurrency = 1, mode = "ticket" }}, {{ name = "last", run = "x", commit = true }}"#
+        );
+        Scenario::nested(&[("main", &main), ("ticket", ticket)])
+            .edit("with B")
+            .reply("Built.")
+            .exit(1)
+            .exit(0)
+            .is(wait);
+    }
+}

@@ -1,8 +1,10 @@
 //! Only a person or one of the mode's own routes has a `once` call made again.
 
-use gatefold_core::{Ending, Failure, Observation, Response};
+use gatefold_core::{Ending, Failure, Observation, Response, Sight, WaitKind, WorkflowTool};
+use serde_json::json;
 
 use crate::scenario::Scenario;
+use crate::team::Team;
 
 const RELEASE: &str = r#"
     { name = "test", run = "x" },
@@ -47,4 +49,25 @@ fn a_later_driver_that_finds_no_trace_of_it_cannot_say_that_it_never_began() {
     *adopted = true;
     run.tell(&ended).unwrap();
     run.is("in_doubt at publish");
+}
+
+#[test]
+fn a_lead_cannot_have_it_made_again_by_asking_in_other_words() {
+    for first_has_ended in [false, true] {
+        let mut team = Team::with_gated(&json!([{ "name": "publish", "run": "x", "once": true }]));
+        let spawn = |team: &mut Team, message: &str| {
+            let arguments = json!({ "agent_id": "gated", "message": message });
+            let answer = team.call(0, WorkflowTool::AgentSpawn, arguments, Sight::default());
+            assert!(answer["error"].is_null(), "{answer}");
+        };
+        spawn(&mut team, "publish it");
+        let first = team.state.calls().nth(1).unwrap();
+        let ended = Observation::lost(first, Ending::Exited { status: 0, output: team.state.goal });
+        if first_has_ended {
+            team.observe(&ended);
+        }
+        spawn(&mut team, "please publish it");
+        team.observe(&ended);
+        assert_eq!(Vec::from_iter(team.state.waits.values().map(|wait| wait.kind)), [WaitKind::Once]);
+    }
 }

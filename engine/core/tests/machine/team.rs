@@ -17,6 +17,12 @@ pub(crate) struct Team {
 impl Team {
     /// The lead is in its call.
     pub(crate) fn new() -> Self {
+        let approve = json!({ "name": "b", "approve": "?", "on": { "rejected": "fail" } });
+        Self::with_gated(&json!([{ "name": "a", "agent": "x", "prompt": "p" }, approve]))
+    }
+
+    /// `phases` are what a task of the role `gated` goes through.
+    pub(crate) fn with_gated(phases: &Value) -> Self {
         let all = ["worker", "writer", "solo", "deputy", "gated"];
         let main = json!({ "format": 1, "name": "m", "phase": [{ "name": "lead", "delegate": "boss", "attempts": 1 }], "role": [
             { "name": "boss", "spawns": all, "max_children": MAX_CHILDREN, "max_depth": 2, "uses": ["*"], "hosts": ["*"] },
@@ -26,7 +32,6 @@ impl Team {
             { "name": "deputy", "spawns": all, "max_children": MAX_CHILDREN, "uses": ["*"] },
             { "name": "gated", "mode": "inner" },
         ] });
-        let phases = json!([{ "name": "a", "agent": "x", "prompt": "p" }, { "name": "b", "approve": "?", "on": { "rejected": "fail" } }]);
         let definition = json!({ "root": "m", "modes": { "m": main, "inner": { "format": 1, "name": "inner", "phase": phases } } });
         let workflow = Workflow::from_pinned(Text::new(definition.to_string())).unwrap();
         let mut team = Self {

@@ -100,6 +100,7 @@ impl Engine {
     /// Records the fork as the run `id`, which any driver can then take over. The parent is only read.
     ///
     /// Calls that were under way begin again, but a `once` call waits for a person. Open questions are asked again.
+    /// A fork of an exported file, or of an import that nobody has resumed, is as inert as an import.
     pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str, queue: String) -> Result<Run> {
         let Fork {
             workflow,
@@ -113,6 +114,7 @@ impl Engine {
             inherited,
             ..
         } = fork;
+        let is_foreign = self.history_through(&parent, at).await?.is_none() || self.is_inert(&parent).await?;
         let delegated = state.hosting.delegation.iter().map(|open| open.attempt.clone());
         let mut last = Vec::new();
         for attempt in state.calls().chain(delegated) {
@@ -141,8 +143,40 @@ impl Engine {
         }
         let mut writer =
             Writer::with_staged(self.clone(), Run { id, head: Head::default(), state }, events, texts);
+        if is_foreign {
+            writer.make_inert();
+        }
         writer.commit_first().await?;
         Ok(writer.run)
+    }
+
+    /// The run's history, if this store has it and it passes through `head`.
+    async fn history_through(&self, id: &RunId, head: Head) -> Result<Option<Vec<Entry>>> {
+        if self.store().head(id).await?.seq == 0 {
+            return Ok(None);
+        }
+        Ok(Some(self.history(id).await?).filter(|history| history.iter().any(|entry| entry.head == head)))
+    }
+
+    /// The `once` calls of a fork's parent that the fork has not heard of, as when the parent has gone on since.
+    pub(crate) async fn once_calls_to_inherit(
+        &self,
+        fork: &RunId,
+        workflow: &Workflow,
+    ) -> Result<Vec<CallName>> {
+        let events = Vec::from_iter(self.history(fork).await?.into_iter().map(|entry| entry.event));
+        let forked = events.iter().enumerate().rev().find_map(|(position, event)| match &event.fact {
+            Fact::Observed(Observation::RunForked { parent, parent_seq, parent_hash, .. }) => {
+                Some((position, parent, Head { seq: *parent_seq, hash: *parent_hash }))
+            }
+            _ => None,
+        });
+        let Some((position, parent, head)) = forked else { return Ok(Vec::new()) };
+        let Some(history) = self.history_through(parent, head).await? else { return Ok(Vec::new()) };
+        let (kept, own) = events.split_at(position);
+        let known = BTreeSet::from_iter(own.iter().flat_map(inherited_by));
+        let calls = once_calls_left_out(workflow, &history, kept);
+        Ok(calls.into_iter().filter(|call| !known.contains(call)).collect())
     }
 }
 
@@ -155,9 +189,7 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
     let kept = BTreeSet::from_iter(kept.iter().filter_map(started));
     let (mut state, mut calls) = (State::default(), BTreeSet::new());
     for Entry { event, .. } in history {
-        if let Fact::Observed(Observation::OnceCallsInherited { calls: earlier }) = &event.fact {
-            calls.extend(earlier.iter().cloned());
-        }
+        calls.extend(inherited_by(event).iter().cloned());
         calls
             .extend(started(event).filter(|call| !kept.contains(call)).map(|call| state.call_name(&call.at)));
         state.evolve(event);
@@ -165,4 +197,11 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
     let once = workflow.once_phases();
     calls.retain(|call| once.contains(call.phase.as_str()));
     calls
+}
+
+fn inherited_by(event: &Event) -> &[CallName] {
+    match &event.fact {
+        Fact::Observed(Observation::OnceCallsInherited { calls }) => calls,
+        _ => &[],
+    }
 }

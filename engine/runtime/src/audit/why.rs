@@ -36,6 +36,8 @@ pub struct Reason {
     pub quote: Option<Quote>,
     /// It is the last word of a gate, a command or an approver.
     pub is_evidence: bool,
+    /// The files that an outcome speaks of. For a command without write tools, those that it began on.
+    pub tree: Option<Tree>,
 }
 
 /// One line of a reply.
@@ -90,9 +92,27 @@ struct Tracer<'w> {
     tree: Option<String>,
     /// The position among the reasons of each phase's latest outcome, by its path with its items.
     latest: BTreeMap<String, usize>,
+    /// The files on which each call under way began.
+    began_on: BTreeMap<Address, Tree>,
 }
 
 impl<'w> Tracer<'w> {
+    fn follow_trees(&mut self, fact: &Fact) {
+        match fact {
+            Fact::Decided(Decision::CallStarted { attempt, tree, .. }) => {
+                _ = self.began_on.insert(attempt.at.clone(), tree.clone())
+            }
+            Fact::Decided(Decision::EvidenceCarried { from, to, .. }) => {
+                let trees = self.reasons.iter_mut().flat_map(|(reason, _)| &mut reason.tree);
+                trees
+                    .chain(self.began_on.values_mut())
+                    .filter(|tree| *tree == from)
+                    .for_each(|tree| *tree = to.clone());
+            }
+            _ => {}
+        }
+    }
+
     /// `state` is the one before the event.
     fn follow(&mut self, workflow: &'w Workflow, state: &State, entry: &Entry, is_subject: bool) {
         use {Decision as D, Observation as O};
@@ -101,6 +121,7 @@ impl<'w> Tracer<'w> {
             self.observed = Some(entry.clone());
             self.tree = observation.tree().map(str::to_owned).or(self.tree.take());
         }
+        self.follow_trees(fact);
         let at = match fact {
             Fact::Observed(O::PersonResponded { wait, .. }) => state.waits.get(wait).map(|wait| &wait.at),
             _ => fact.place(),
@@ -114,6 +135,7 @@ impl<'w> Tracer<'w> {
                 | D::EvidenceRefused { .. }
                 | D::ResultKept { .. }
                 | D::CommandRepeated { .. }
+                | D::EvidenceCarried { .. }
                 | D::RoundsExhausted { .. },
             ) => true,
             Fact::Observed(O::PersonResponded { response, .. }) => !response.gives_outcome(),
@@ -133,19 +155,40 @@ impl<'w> Tracer<'w> {
             return;
         }
         let observed = self.observed.clone().unwrap_or_else(|| entry.clone());
-        let mut reason =
-            Reason { entry: entry.clone(), at: at.cloned(), observed, quote: None, is_evidence: false };
+        let mut reason = Reason {
+            entry: entry.clone(),
+            at: at.cloned(),
+            observed,
+            quote: None,
+            is_evidence: false,
+            tree: None,
+        };
         let mut read = None;
         if let Fact::Decided(D::OutcomeReached { at, outcome }) = fact {
             // A join or a nested mode only passes on what is inside it, unless a person has overridden that.
             reason.is_evidence = outcome.cause == Cause::Override
                 || (outcome.judges_files()
                     && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }));
+            let phase = workflow.phase(state, at);
+            let only_looks =
+                matches!(outcome.cause, Cause::Exit { .. }) && phase.is_some_and(|phase| !phase.writes());
+            let began_on = self.began_on.remove(at).filter(|_| only_looks && outcome.tree.is_some());
+            reason.tree = began_on.or(outcome.tree.clone());
+            if outcome.cause == Cause::Condition {
+                let of_branches = self.reasons.iter_mut().map(|(earlier, _)| earlier).filter(|earlier| {
+                    earlier
+                        .at
+                        .as_ref()
+                        .and_then(Address::whole)
+                        .is_some_and(|whole| whole.label() == at.label())
+                });
+                of_branches.for_each(|earlier| earlier.is_evidence = false);
+            }
             if let Some(earlier) = self.latest.insert(at.label(), self.reasons.len()) {
                 self.reasons[earlier].0.is_evidence = false;
             }
             if let (Cause::Marker { line }, Some(gate)) =
-                (outcome.cause, workflow.phase(state, at).and_then(|phase| phase.gate()))
+                (outcome.cause, phase.and_then(|phase| phase.gate()))
             {
                 read = reply_of(&reason.observed.event.fact).map(|reply| (gate, reply, line));
             }

@@ -109,7 +109,26 @@ impl Driver {
         self.drive(executor, &NoWorkspace, CancellationToken::new()).await
     }
 
+    async fn inherit_once_calls(&mut self) -> Result<()> {
+        let Run { id, state, .. } = &self.writer.run;
+        if !state.is_fork() || state.stage != Stage::Active || self.workflow.once_phases().is_empty() {
+            return Ok(());
+        }
+        let calls = self.writer.engine.once_calls_to_inherit(id, &self.workflow).await?;
+        let inherited = (!calls.is_empty()).then_some(Observation::OnceCallsInherited { calls });
+        while let Some(inherited) =
+            inherited.as_ref().filter(|_| self.writer.run.state.stage == Stage::Active)
+        {
+            self.writer.stage(&self.workflow, inherited)?;
+            if self.writer.commit(Some(self.lease.token())).await?.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn drive_calls(mut self, mut calls: Calls, workspace: &dyn Workspace) -> Result<Run> {
+        self.inherit_once_calls().await?;
         self.writer.restore_artifacts(workspace).await?;
         let mut finished = Vec::new();
         loop {
