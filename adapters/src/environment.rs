@@ -9,7 +9,9 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use crate::Secrets;
+use gatefold::Secrets;
+use gatefold::credentials::{is_credential_name, is_token, passwords_in};
+
 use crate::error::{At, Result};
 
 /// These describe a login, a terminal or a parent process, and are wrong once that is gone.
@@ -19,12 +21,6 @@ const LOGIN_NAMES: &str = "_ PWD OLDPWD SHLVL TMPDIR DISPLAY WAYLAND_DISPLAY XAU
     CLAUDE_CODE_SSE_PORT";
 const LOGIN_PREFIXES: &str = "GATEFOLD_ SSH_ GPG_ DBUS_ XDG_SESSION_ GNOME_ TERM_ TMUX_ ITERM_ KITTY_ WEZTERM_ \
     VSCODE_ SYSTEMD_ SUDO_ CLAUDE_PLUGIN_ CLAUDE_CODE_SESSION_";
-const CREDENTIAL_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API_KEY ACCESS_KEY PRIVATE_KEY _TOKEN_ OP_SESSION BW_SESSION";
-const CREDENTIAL_ENDINGS: &str = "TOKEN KEY _PASS _PWD _PAT _AUTH _JWT _DSN _HEADERS COOKIE AUTHORIZATION";
-const CREDENTIAL_VALUE_PREFIXES: [&str; 8] =
-    ["sk-", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "Bearer ", "-----BEGIN"];
-/// Longer than a locale such as `sk-SK`.
-const SHORTEST_TOKEN: usize = 12;
 
 /// A run's variables, without its credentials and what belongs to a login.
 ///
@@ -36,11 +32,7 @@ impl Environment {
     /// This process's. `secrets` names further credentials.
     pub fn present(secrets: &BTreeSet<String>) -> Self {
         let known = Secrets::from_environment(secrets);
-        let is_credential = |value: &str| {
-            known.found_in(value).is_some()
-                || (value.len() >= SHORTEST_TOKEN
-                    && CREDENTIAL_VALUE_PREFIXES.iter().any(|prefix| value.starts_with(prefix)))
-        };
+        let is_credential = |value: &str| known.found_in(value).is_some() || is_token(value);
         let kept =
             std::env::vars_os().filter(|(name, _)| !is_never_saved(name, secrets)).map(|(name, value)| {
                 let value = without_password(&value);
@@ -119,36 +111,11 @@ fn is_never_saved(name: &OsStr, secrets: &BTreeSet<String>) -> bool {
         || is_credential_name(&name)
 }
 
-/// Whether a variable or a parameter of this name usually holds a credential.
-pub fn is_credential_name(name: &str) -> bool {
-    let capitals = name.to_ascii_uppercase();
-    CREDENTIAL_PARTS.split(' ').any(|part| capitals.contains(part))
-        || CREDENTIAL_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
-}
-
 /// Takes the passwords out of a URL or a connection string.
 fn without_password(value: &OsStr) -> OsString {
-    let Some(text) = value.to_str() else { return value.to_owned() };
-    let text = without_login(text).unwrap_or_else(|| text.to_owned());
-    let is_password = |parameter: &str| {
-        parameter
-            .split_once('=')
-            .is_some_and(|(name, _)| is_credential_name(name) || name.eq_ignore_ascii_case("pwd"))
-    };
-    let is_address = text.contains("://") || text.to_ascii_lowercase().contains("password=");
-    let kept = text
-        .split_inclusive(['?', '&', ';', ' '])
-        .filter(|parameter| !(is_address && is_password(parameter)));
-    kept.collect::<String>().into()
-}
-
-/// A user name without a password may be a token, so in an HTTP URL it goes too.
-fn without_login(url: &str) -> Option<String> {
-    let (scheme, rest) = url.split_once("://")?;
-    let at = rest[..rest.find(['/', ' ']).unwrap_or(rest.len())].rfind('@')?;
-    if scheme.ends_with("http") || scheme.ends_with("https") {
-        return Some(format!("{scheme}://{}", &rest[at + 1..]));
+    let Some(mut text) = value.to_str().map(str::to_owned) else { return value.to_owned() };
+    for password in passwords_in(&text).into_iter().rev() {
+        text.replace_range(password.removable, "");
     }
-    let (user, _) = rest[..at].split_once(':')?;
-    Some(format!("{scheme}://{user}{}", &rest[at..]))
+    text.into()
 }

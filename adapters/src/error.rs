@@ -11,19 +11,33 @@ pub enum AdapterError {
     Io { path: PathBuf, cause: io::Error },
     #[error("`git {command}` failed: {cause}")]
     Git { command: String, cause: String },
-    #[error("this repository has no git tree {0:.12}")]
+    #[error(
+        "`git {command}` did not end in {minutes} minutes; a filter in .gitattributes may be waiting for something"
+    )]
+    GitHangs { command: String, minutes: u64 },
+    #[error("the files of the snapshot {0:.12} are not here")]
     UnknownTree(String),
     #[error("cannot read {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, &'static str),
     #[error("run {0} is writing in this checkout")]
     CheckoutBusy(String),
-    #[error("{} is not a git checkout", .0.display())]
-    NotUnderGit(PathBuf),
+    #[error("the run's workspace, {}, is gone, has moved, or has lost its .git", .0.display())]
+    WorkspaceGone(PathBuf),
+    #[error(
+        "{} is not under git, and has more than {files} files or {gibibytes} GiB to take a snapshot of; name those \
+         that do not matter in a .gitignore",
+        path.display()
+    )]
+    FolderTooLarge { path: PathBuf, files: usize, gibibytes: u64 },
+    #[error("{} was saved while the change was being applied, and is as it was saved", .0.display())]
+    SavedMeanwhile(PathBuf),
+    #[error("{0}")]
+    CannotCommit(String),
     #[error("a worktree needs a commit to start from, and this repository has none")]
     NoCommit,
     #[error("{} is in the way, and git does not track it", .0.display())]
     InTheWay(PathBuf),
-    #[error("{} exists: an interrupted start left it, or a run of another store has it", .0.display())]
+    #[error("{} exists, and may belong to a run of another store", .0.display())]
     WorktreeExists(PathBuf),
     #[error("{} is in the way, and Gatefold did not install it", .0.display())]
     NotOurs(PathBuf),

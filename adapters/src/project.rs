@@ -2,17 +2,28 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use gatefold_core::RunId;
 use gatefold_store::{LocalStore, ProcessLock};
 
 use crate::error::{AdapterError, At, Result};
-use crate::git::Repository;
+use crate::git::{REPOSITORY_VARIABLES, Repository};
+use crate::trash::TRASH;
 
 pub(crate) const RUNS: &str = ".gatefold/runs";
 /// Inside the git directory.
 pub(crate) const STORE: &str = "gatefold";
-const WORKTREES: &str = ".gatefold/worktrees";
+pub(crate) const WORKTREES: &str = ".gatefold/worktrees";
+
+pub(crate) fn is_runs_worktree(root: &Path) -> bool {
+    root.parent().is_some_and(|above| above.ends_with(WORKTREES))
+}
+
+/// A file that is there while a worktree is half made. Used as it is, that would look as if the run had deleted files.
+pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
+    worktree.with_file_name(format!(".{}.unfinished", worktree.file_name().unwrap_or_default().display()))
+}
 
 /// A git checkout, or else a plain folder.
 #[derive(Clone, Debug)]
@@ -46,7 +57,7 @@ impl Project {
 
     /// Whether it is some run's worktree, which goes when that run is deleted.
     pub fn is_runs_worktree(&self) -> bool {
-        self.root.parent().is_some_and(|above| above.ends_with(WORKTREES))
+        is_runs_worktree(&self.root)
     }
 
     /// The commit that is checked out, if no branch or tag leads to it.
@@ -54,9 +65,9 @@ impl Project {
         self.repository.as_ref()?.loose_head()
     }
 
-    /// Whether it has changes that are not committed.
-    pub fn is_dirty(&self) -> bool {
-        self.repository.as_ref().is_some_and(Repository::is_dirty)
+    /// The tracked files whose changes are not committed.
+    pub fn modified_files(&self) -> Result<Vec<PathBuf>> {
+        self.repository.as_ref().map_or(Ok(Vec::new()), Repository::modified_files)
     }
 
     /// The name that git has for the user.
@@ -81,13 +92,31 @@ impl Project {
         root.join(WORKTREES).join(run.as_str())
     }
 
-    pub(crate) fn repository(&self) -> Result<&Repository> {
-        self.repository.as_ref().ok_or_else(|| AdapterError::NotUnderGit(self.root.clone()))
+    /// The worktree of `run`, unless it is gone or is no longer one of this project's.
+    pub fn worktree_of(&self, run: &RunId) -> Result<Self> {
+        let path = Self::worktree_in(&self.root, run);
+        let found = match &self.repository {
+            None => Self::plain(&path).ok(),
+            Some(repository) => {
+                repository.relink_worktree(&path)?;
+                repository.has_worktree_at(&path).then(|| Self::discover(&path)).transpose()?
+            }
+        };
+        found.filter(|_| !unfinished_mark(&path).exists()).ok_or(AdapterError::WorkspaceGone(path))
     }
 
-    /// The difference between two trees. `format` is options of `git diff-tree`, such as `--patch`.
-    pub fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
-        self.repository()?.diff(from, to, format)
+    /// Keeps a git that `command` runs in `root` from any other repository, even if a worktree loses its `.git`.
+    pub fn isolate_git(root: &Path, command: &mut Command) {
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        if let Some(worktrees) = root.parent().filter(|_| is_runs_worktree(root)) {
+            command.env("GIT_CEILING_DIRECTORIES", worktrees);
+        }
+    }
+
+    pub(crate) fn repository(&self) -> Option<&Repository> {
+        self.repository.as_ref()
     }
 
     /// A place for something of Gatefold's that belongs to this checkout.
@@ -118,14 +147,20 @@ impl Project {
 
     /// Has git ignore Gatefold's folders. It is done before each use, since `git clean` undoes it.
     pub(crate) fn hide_own_folders(&self) -> Result<()> {
-        fs::create_dir_all(self.root.join(RUNS)).at(&self.root.join(RUNS))?;
-        for folder in
-            [RUNS, WORKTREES].map(|name| self.root.join(name)).iter().filter(|folder| folder.exists())
-        {
-            let ignore = folder.join(".gitignore");
-            if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
-                fs::write(&ignore, "*\n").at(&ignore)?;
-            }
+        let mut folders = [RUNS, WORKTREES, TRASH].into_iter();
+        folders.try_for_each(|name| {
+            if name == RUNS || self.root.join(name).exists() { self.make_own_folder(name) } else { Ok(()) }
+        })
+    }
+
+    pub(crate) fn make_own_folder(&self, name: &str) -> Result<()> {
+        // A folder that has been removed or renamed must not come back empty.
+        if !self.root.is_dir() {
+            return Err(AdapterError::WorkspaceGone(self.root.clone()));
+        }
+        let (folder, ignore) = (self.root.join(name), self.root.join(name).join(".gitignore"));
+        if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
+            fs::create_dir_all(&folder).and_then(|()| fs::write(&ignore, "*\n")).at(&ignore)?;
         }
         Ok(())
     }

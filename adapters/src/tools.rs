@@ -26,8 +26,9 @@ impl RunWorkspace {
     /// The error is for the agent.
     pub fn sight(&self, needs: Needs, limits: &Limits, texts: &mut Texts) -> Result<Sight, String> {
         let mut sight = Sight::default();
+        let tree = self.tree().map_err(|error| error.to_string())?;
         match needs {
-            Needs::Files(paths) => sight.files = self.bundle(&paths, limits, texts)?,
+            Needs::Files(paths) => sight.files = self.bundle(&paths, &tree, limits, texts)?,
             Needs::Activity(attempt) => {
                 let changed = fs::metadata(Spool::of(&self.spool, &attempt).activity())
                     .and_then(|about| about.modified());
@@ -38,23 +39,24 @@ impl RunWorkspace {
             }
             Needs::Nothing | Needs::Time(_) => {}
         }
-        sight.tree = self
-            .project
-            .is_under_git()
-            .then(|| self.tree())
-            .transpose()
-            .map_err(|error| error.to_string())?;
+        sight.tree = Some(tree);
         Ok(sight)
     }
 
-    /// Links, and hidden files that are not named outright, are left out.
+    /// Links, what git ignores, and hidden files that are not named outright, are left out.
     fn bundle(
         &self,
         paths: &[String],
+        tree: &str,
         limits: &Limits,
         texts: &mut Texts,
     ) -> Result<Vec<CollectedFile>, String> {
         let (root, mut files, mut total) = (self.project.root(), BTreeMap::new(), 0usize);
+        let counted = self
+            .snapshots()
+            .and_then(|snapshots| snapshots.files_of(tree))
+            .map_err(|error| error.to_string())?;
+        let is_ignored = |path: &Path| !path.strip_prefix(root).is_ok_and(|inside| counted.contains(inside));
         for given in paths {
             let path =
                 root.join(given).canonicalize().map_err(|error| format!("cannot read {given}: {error}"))?;
@@ -62,12 +64,15 @@ impl RunWorkspace {
             if !path.strip_prefix(root).is_ok_and(|inside| !inside.components().any(is_own)) {
                 return Err(format!("{given} is not among the workspace's files"));
             }
+            if path.is_file() && is_ignored(&path) {
+                return Err(format!("git ignores {given}, so it may be private"));
+            }
             let is_shown = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
             };
             for entry in walkdir::WalkDir::new(path).into_iter().filter_entry(is_shown) {
                 let entry = entry.map_err(|error| error.to_string())?;
-                if entry.file_type().is_file() {
+                if entry.file_type().is_file() && !is_ignored(entry.path()) {
                     total = total.saturating_add(entry.metadata().map_or(0, |about| about.len() as usize));
                     let fits = limits.check(Limit::Text, total, "their size").and(limits.check(
                         Limit::Items,

@@ -2,19 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use gatefold_adapters::Project;
 use gatefold_core::{Budget, Resource, Workflow};
 
 use crate::output::{self, counted, gist};
 use crate::setup::Setup;
 
-pub(crate) fn announce(
-    workflow: &Workflow,
-    setup: &Setup,
-    project: &Project,
-    caps: &[(String, u32)],
-    budget: Budget,
-) {
+pub(crate) fn announce(workflow: &Workflow, setup: &Setup, caps: &[(String, u32)], budget: Budget) {
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
     for (role, agent) in
         workflow.roles().into_iter().filter_map(|role| Some((role, setup.agents.agent(role).ok()?)))
@@ -52,12 +45,8 @@ pub(crate) fn announce(
     };
     let names: Vec<_> = setup.secret_names.keys().map(secret).collect();
     lines.extend((!names.is_empty()).then(|| format!("secrets: {}", names.join(", "))));
-    if workflow.commits() && !setup.worktree && project.is_dirty() {
-        lines.push(
-            "warning: this mode commits all files as they are, so your uncommitted ones too; \
-             --worktree keeps it off your branch"
-                .into(),
-        );
+    if workflow.commits() && setup.worktree {
+        lines.push("this mode commits, so its worktree begins at HEAD, without your uncommitted work".into());
     }
     output::remark(&lines.join("\n"));
 }

@@ -69,7 +69,7 @@ impl Caller {
     }
 }
 
-fn mask(json: &mut Value, secrets: &gatefold_adapters::Secrets) {
+fn mask(json: &mut Value, secrets: &gatefold::Secrets) {
     match json {
         Value::String(text) => *text = secrets.mask(text).into_owned(),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),

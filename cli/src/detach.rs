@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use gatefold_adapters::RunWorkspace;
@@ -63,8 +63,8 @@ pub(crate) async fn ensure_driver(
 
 fn start_driver(session: &Session, workspace: &RunWorkspace, id: &RunId) -> Result<(), Failure> {
     let log = workspace.artifacts()?.join(LOG);
-    let mut driver = Command::new(std::env::current_exe()?);
-    driver.args([DRIVE, id.as_str()]).args(session.store_arguments()).current_dir(session.project.root());
+    let mut driver = session.another_process()?;
+    driver.args([DRIVE, id.as_str()]).current_dir(session.project.root());
     let mut driver =
         driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
     if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gatefold_adapters::{Environment, is_credential_name};
+use gatefold::credentials::is_credential_name;
+use gatefold_adapters::Environment;
 use gatefold_core::RunId;
 use serde::{Deserialize, Serialize};
 

@@ -129,6 +129,13 @@ impl From<Error> for Failure {
             Error::Store(error) => error.into(),
             Error::Input(_) => Self::usage(error, "see the mode's inputs with `gatefold modes MODE`"),
             Error::Limit(_) => Self::usage(error, "shorten it, or raise the limit with --limits"),
+            Error::SecretNotSet(ref name) => Self::usage(&error, format!("export {name}")),
+            Error::SecretStored(ref name) => {
+                Self::usage(&error, format!("have the command read ${name} instead"))
+            }
+            Error::Workspace(error) | Error::Executor(error) => {
+                error.downcast::<AdapterError>().map_or_else(Self::plain, |error| Self::from(*error))
+            }
             Error::UnknownRun(_) => Self::refused(error, format!("list the runs with `{}`", command("runs"))),
             Error::Output(error) => error.into(),
             Error::Flawed(..) => Self::refused(error, ASK_AGAIN),
@@ -159,9 +166,15 @@ impl From<AdapterError> for Failure {
                 &error,
                 format!("wait for it, or stop it with `{}`", command(&format!("cancel {run}"))),
             ),
-            AdapterError::UnknownTree(_) => {
-                Self::refused(error, "its files are only in the repository where the run was made")
-            }
+            AdapterError::UnknownTree(_) => Self::refused(
+                error,
+                "they are only beside the store where the run was made, in its `snapshots` folder",
+            ),
+            AdapterError::WorkspaceGone(_) => Self::refused(
+                error,
+                "`resume` restores a worktree; after moving a project, resume the run from there, with --here if its store is elsewhere",
+            ),
+            AdapterError::SavedMeanwhile(_) => Self::refused(error, "apply again, to merge the rest with it"),
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
             AdapterError::WorktreeExists(path) => Self::refused(
                 &error,

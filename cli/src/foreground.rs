@@ -37,10 +37,7 @@ pub(crate) fn executor_as_set_up(
 ) -> Result<Arc<ProcessExecutor>, Failure> {
     let executor = executor(workspace, setup.agents.clone(), setup.limits)?
         .with_environment(setup.environment_file(session, run));
-    let store = session
-        .database
-        .as_ref()
-        .map_or(session.store_path.display().to_string(), |database| database.url.clone());
+    let store = session.store_location().to_string_lossy().into_owned();
     Ok(Arc::new(executor.with_store(store).with_secrets(setup.secret_set())))
 }
 
@@ -124,6 +121,7 @@ pub(crate) async fn drive(session: &Session, mut shift: Shift, as_json: bool) ->
             if moved_on != Some(true) {
                 // The run's own status matters more than whether anybody still reads about it.
                 let _ = summary.print(as_json);
+                crate::change::remark_on_reverted(session, &run).await;
                 return Ok(summary.exit);
             }
             shift = Shift {

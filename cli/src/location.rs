@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use gatefold::Secrets;
 use gatefold_core::Hash;
 use gatefold_store::PostgresStore;
 
@@ -10,9 +11,18 @@ use crate::failure::Failure;
 use crate::session::shell_word;
 
 pub(crate) const STORE_VARIABLE: &str = "GATEFOLD_STORE";
+/// What one `gatefold` gives another as `--store`. The store is then in the variable that calls find it by, since
+/// anybody can read a process's arguments.
+pub(crate) const HANDED_ON: &str = "env:GATEFOLD_CALL_STORE";
 
 /// What to type after `--store`, if anything must be.
 static NAMED_STORE: OnceLock<String> = OnceLock::new();
+static DATABASE_URL: OnceLock<String> = OnceLock::new();
+
+/// Adds the password of the store's URL, which need not be in any variable.
+pub(crate) fn masking_password(secrets: Secrets) -> Secrets {
+    secrets.with_passwords_of(STORE_VARIABLE, DATABASE_URL.get().map_or("", String::as_str))
+}
 
 /// A command to suggest, complete enough to be pasted, but for a database's password and parameters.
 pub(crate) fn command(words: &str) -> String {
@@ -32,11 +42,6 @@ pub(crate) struct Database {
 impl Database {
     fn is_in_environment(&self) -> bool {
         std::env::var(STORE_VARIABLE).is_ok_and(|url| url == self.url)
-    }
-
-    /// For another `gatefold`. A password stays out of its arguments if it is in the environment.
-    pub(crate) fn argument(&self) -> Option<&str> {
-        (!self.is_in_environment()).then_some(&self.url)
     }
 
     /// Where this machine spools the calls of the database's runs.
@@ -66,6 +71,7 @@ pub(crate) fn named(given: &Path) -> Result<(PathBuf, Option<Database>), Failure
         ));
     }
     let database = Database { url: url.to_owned(), address: PostgresStore::address(url) };
+    DATABASE_URL.get_or_init(|| url.to_owned());
     if !database.is_in_environment() {
         NAMED_STORE.get_or_init(|| shell_word(database.address.as_ref()));
     }

@@ -2,10 +2,12 @@
 
 mod announce;
 mod caller;
+mod change;
 mod commands;
 mod config;
 mod delegation;
 mod detach;
+mod edits;
 mod environment;
 mod explanation;
 mod failure;
@@ -29,6 +31,7 @@ mod tree;
 mod variation;
 mod waiting;
 mod web;
+mod worktree;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -86,6 +89,9 @@ fn main() -> ExitCode {
     let Cli { command, mut options } = Cli::try_parse().unwrap_or_else(|error| {
         overview::grouped(Cli::command()).try_get_matches().err().unwrap_or(error).exit()
     });
+    if options.store.as_deref() == Some(location::HANDED_ON.as_ref()) {
+        options.store = std::env::var_os(gatefold_adapters::tools::STORE_VARIABLE).map(PathBuf::from);
+    }
     options.store.take_if(|store| store.as_os_str().is_empty());
     if let Some(level) = options.trace {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();

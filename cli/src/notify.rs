@@ -3,6 +3,7 @@
 use std::io::{Seek, Write};
 use std::time::Duration;
 
+use gatefold_adapters::{Project, tools};
 use gatefold_core::RunId;
 
 use crate::output;
@@ -24,6 +25,8 @@ pub(crate) async fn notify(session: &Session, setup: &Setup, run: &RunId) {
         if let Ok(Some(environment)) = setup.saved_environment(session, run) {
             environment.apply(shell.as_std_mut(), &setup.secret_set());
         }
+        Project::isolate_git(&setup.checkout_root(session), shell.as_std_mut());
+        shell.env_remove(tools::STORE_VARIABLE);
         shell.args(["-c", command]).current_dir(setup.checkout_root(session)).stdin(status);
         // Through a file, since what it leaves running in the background would hold a pipe open.
         let said = tempfile::NamedTempFile::new()?;

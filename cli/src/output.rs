@@ -133,3 +133,11 @@ pub(crate) fn duration(duration: Duration) -> String {
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
 }
+
+/// Some paths, on one line.
+pub(crate) fn paths(paths: &[std::path::PathBuf]) -> String {
+    const MOST: usize = 20;
+    let named =
+        Vec::from_iter(paths.iter().take(MOST).map(|path| gist(&path.to_string_lossy(), 200))).join(", ");
+    if paths.len() > MOST { format!("{named} and {} more", paths.len() - MOST) } else { named }
+}

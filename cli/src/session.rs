@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use gatefold::Engine;
 use gatefold_adapters::hosts::Bindings;
-use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace};
+use gatefold_adapters::{CALL_VARIABLE, Project, RunWorkspace, tools};
 use gatefold_core::{Hash, RunId, Stage, State};
 use gatefold_store::{LocalStore, MemoryStore};
 
@@ -84,9 +85,7 @@ impl Session {
         if self.has_store {
             return Ok(self);
         }
-        let location =
-            self.database.as_ref().map_or(self.store_path.as_path(), |database| database.url.as_ref());
-        let engine = Engine::open(location).await?.with_limits(*self.engine.limits());
+        let engine = Engine::open(self.store_location()).await?.with_limits(*self.engine.limits());
         if self.database.is_some() {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.store_path)?;
         }
@@ -186,13 +185,16 @@ impl Session {
         Some(self.store_path.clone()).filter(|path| usual.ok().as_ref() != Some(path))
     }
 
-    /// The arguments with which another `gatefold` uses this store.
-    pub(crate) fn store_arguments(&self) -> impl Iterator<Item = &OsStr> {
-        let store = self
-            .database
-            .as_ref()
-            .map_or(Some(self.store_path.as_os_str()), |database| database.argument().map(OsStr::new));
-        store.into_iter().flat_map(|store| ["--store".as_ref(), store])
+    /// The store's path or URL.
+    pub(crate) fn store_location(&self) -> &OsStr {
+        self.database.as_ref().map_or(self.store_path.as_os_str(), |database| database.url.as_ref())
+    }
+
+    /// Another `gatefold` that uses this store.
+    pub(crate) fn another_process(&self) -> std::io::Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["--store", location::HANDED_ON]).env(tools::STORE_VARIABLE, self.store_location());
+        Ok(command)
     }
 
     /// For a run that no conversation has any more.

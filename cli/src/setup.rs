@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use gatefold::Run;
-use gatefold_adapters::{Agent, Cast, Project, RunWorkspace, Secrets};
+use gatefold::{Error, Run, Secrets};
+use gatefold_adapters::{AdapterError, Agent, Cast, Project, RunWorkspace};
 use gatefold_core::{Limits, RunId, Workflow, suggest};
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +144,7 @@ impl Setup {
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        Secrets::from_environment(self.secret_names.keys())
+        crate::location::masking_password(Secrets::from_environment(self.secret_names.keys()))
     }
 
     /// Refuses to go on if a secret could not be masked. `verbatim` is texts that are stored and must not be changed.
@@ -156,10 +156,7 @@ impl Setup {
         if let Some((name, _)) =
             self.secret_names.iter().find(|(name, needed)| **needed && !secrets.knows(name))
         {
-            let cause = format!(
-                "the secret {name} is not set, or has fewer than 6 characters, so it cannot be masked"
-            );
-            return Err(Failure::usage(cause, format!("export {name}")));
+            return Err(Error::SecretNotSet(name.clone()).into());
         }
         match verbatim
             .into_iter()
@@ -167,12 +164,7 @@ impl Setup {
             .or(secrets.found_in(&self.to_json()?))
         {
             None => Ok(()),
-            Some(name) => Err(Failure::usage(
-                format!(
-                    "the value of the secret {name} is in the mode, an input or an agent's settings, which are stored"
-                ),
-                format!("have the command read ${name} instead"),
-            )),
+            Some(name) => Err(Error::SecretStored(name.to_owned()).into()),
         }
     }
 
@@ -196,32 +188,32 @@ impl Setup {
     }
 
     pub(crate) fn project(&self, session: &Session, run: &RunId) -> Result<Project, Failure> {
-        self.project_at(session, self.root(session, run))
+        let checkout = self.checkout(session)?;
+        Ok(if self.worktree { checkout.worktree_of(run)? } else { checkout })
     }
 
     /// Where the run was started.
     pub(crate) fn checkout(&self, session: &Session) -> Result<Project, Failure> {
-        self.project_at(session, self.checkout_root(session))
-    }
-
-    pub(crate) fn workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
-        Ok(session.workspace(self.project(session, run)?, run).masking(self.secrets()))
-    }
-
-    fn project_at(&self, session: &Session, root: PathBuf) -> Result<Project, Failure> {
+        let root = self.checkout_root(session);
         let project = match self.under_git {
             true if root == session.project.root() && root.exists() => Ok(session.project.clone()),
             true => Project::discover(&root),
             false => Project::plain(&root),
         };
-        project
-            .ok()
-            .filter(|project| project.root() == root && project.is_under_git() == self.under_git)
-            .ok_or_else(|| {
-                Failure::refused(
-                    format!("the run's workspace, {}, is gone or has moved", root.display()),
-                    "put it back, cancel the run, or go on in this project with `resume --here`; after moving a project, `git worktree repair PATH` mends a worktree",
-                )
-            })
+        let project =
+            project.ok().filter(|project| project.root() == root && project.is_under_git() == self.under_git);
+        project.ok_or_else(|| {
+            let next = "put it back, cancel the run, or go on in this project with `resume --here`";
+            Failure::refused(AdapterError::WorkspaceGone(root), next)
+        })
+    }
+
+    /// The run's snapshots, with the files of the checkout where it was started.
+    pub(crate) fn checkout_workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
+        Ok(session.workspace(self.checkout(session)?, run))
+    }
+
+    pub(crate) fn workspace(&self, session: &Session, run: &RunId) -> Result<RunWorkspace, Failure> {
+        Ok(session.workspace(self.project(session, run)?, run).masking(self.secrets()))
     }
 }

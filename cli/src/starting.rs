@@ -4,14 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gatefold::{Error, NewRun};
+use gatefold::NewRun;
 use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_recast, read_text};
 
 use crate::config::Config;
 use crate::failure::Failure;
+use crate::output;
 use crate::session::{Session, shell_word};
 use crate::setup::{Setup, pair};
+use crate::worktree::Claim;
 
 #[derive(clap::Parser)]
 pub(crate) struct Starting {
@@ -114,14 +116,15 @@ impl Starting {
 
 impl Draft {
     /// Opens the store, which may create it, and makes sure that the id is free.
-    pub(crate) async fn place(&mut self, session: Session) -> Result<Session, Failure> {
+    pub(crate) async fn place(&mut self, session: Session) -> Result<(Session, Claim), Failure> {
         self.setup.check_secrets([])?;
-        let session = session.with_store().await?;
-        if session.engine.store().head(&self.new.id).await?.seq > 0 {
-            return Err(Error::RunExists(self.new.id.clone()).into());
+        if self.new.workflow.commits() && !self.setup.worktree {
+            refuse_uncommitted_work(&session)?;
         }
+        let session = session.with_store().await?;
+        let claim = Claim::take(&session, &self.new.id, self.setup.worktree).await?;
         self.setup.place(&session);
-        Ok(session)
+        Ok((session, claim))
     }
 
     /// The last step before the run is recorded, so that a refusal leaves no file behind.
@@ -134,6 +137,17 @@ impl Draft {
         )?;
         self.new.setup = self.setup.to_json()?;
         Ok(())
+    }
+}
+
+/// The run might change the same lines, and what it commits would not be what passed.
+fn refuse_uncommitted_work(session: &Session) -> Result<(), Failure> {
+    match &session.project.modified_files()?[..] {
+        [] => Ok(()),
+        files => Err(Failure::refused(
+            format!("the mode makes commits, and you have uncommitted changes in {}", output::paths(files)),
+            "commit or stash them, or add --worktree to begin at HEAD and leave them alone",
+        )),
     }
 }
 

@@ -108,6 +108,22 @@ impl<'a> Narrator<'a> {
                 let paths = [&changes.added[..], &changes.modified].concat().join(", ");
                 (format!("untracked files changed meanwhile: {}", gist(&paths, GIST_CHARS)), false)
             }
+            Observation::EditedMeanwhile { .. } => ("the files changed meanwhile".into(), false),
+            Observation::FilesLeftOut { paths, .. } => {
+                let paths = gist(&paths.join(", "), GIST_CHARS);
+                (
+                    format!("left out of the commit, as untracked files of yours or as credentials: {paths}"),
+                    false,
+                )
+            }
+            Observation::ApplyBegan { by, .. } => {
+                (format!("{} begins to apply the run's change", gist(by, 40)), false)
+            }
+            Observation::ApplyEnded { .. } => ("the change is applied".into(), false),
+            Observation::ArtifactEdited { by, name, .. } => (
+                format!("{} has edited {}, and the run goes on with that", gist(by, 40), gist(name, 80)),
+                false,
+            ),
             Observation::OnceCallsInherited { calls } => {
                 let phases = Vec::from_iter(calls.iter().map(|call| call.phase.as_str())).join(", ");
                 (format!("these `once` calls have begun in the parent: {}", gist(&phases, GIST_CHARS)), false)
@@ -267,7 +283,7 @@ impl<'a> Narrator<'a> {
             Decision::EvidenceCarried { .. } => {
                 "changed only its own caches and reports, which voids no evidence".into()
             }
-            Decision::CommandRepeated { .. } => "runs again, since files changed while it ran".into(),
+            Decision::CallRepeated { .. } => "runs again, since files changed while it ran".into(),
             Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
             Decision::WaitOpened { at, wait, kind, deadline, .. } => {
                 self.waits.insert(*wait, at.clone());

@@ -53,6 +53,7 @@ impl Waiting {
                 _ => "",
             };
         let is_restless = run.state.changed_during_command(&wait.at).is_some();
+        let is_agent = run.state.visits.get(&wait.at).is_some_and(|visit| visit.prompt.is_some());
         let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
         let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
         let (reason, next): (String, &[&str]) = match wait.kind {
@@ -73,6 +74,10 @@ impl Waiting {
             }
             WaitKind::Login => (
                 "needs its agent to be logged in or set up; a new setting in a variable needs `resume --current-env`".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if is_restless && is_agent => (
+                "cannot vouch for the files, since they have changed during each of three reviews".into(),
                 &[retry],
             ),
             WaitKind::Stale if is_restless => (
@@ -207,12 +212,10 @@ async fn changed_files(session: &Session, run: &Run, wait: &Wait) -> Option<Stri
     let files = Setup::of(session, run)
         .await
         .ok()?
-        .checkout(session)
+        .checkout_workspace(session, &run.id)
         .ok()?
         .diff(before, after, &["--name-status"])
         .ok()?;
     let files = String::from_utf8_lossy(&files);
-    Some(format!(
-        "A retry takes the files as they are then, so undo what you do not want.\ngit diff {before:.12} {after:.12}\n{files}"
-    ))
+    Some(format!("A retry takes the files as they are then, so undo what you do not want.\n{files}"))
 }

@@ -187,9 +187,7 @@ fn a_run_goes_on_from_its_pinned_mode_and_restores_its_artifacts() {
                   { name = 'ok', approve = '?' }, { name = 'c', agent = 'x', prompt_file = 'p.md' }";
     sandbox.run_mode(phases).exits(3);
     let artifacts = sandbox.artifacts();
-    sandbox.shell(
-        r#"rm "$NOTES/m.toml" "$NOTES/p.md" .gatefold/runs/r/a.md; echo approved >.gatefold/runs/r/b.md"#,
-    );
+    sandbox.shell(r#"rm "$NOTES/m.toml" "$NOTES/p.md" .gatefold/runs/r/a.md"#);
     sandbox.gatefold("resume").exits(3);
     assert_eq!(sandbox.artifacts(), artifacts);
     sandbox.gatefold("approve r").exits(0);
@@ -261,7 +259,13 @@ fn a_shutdown_gives_no_verdict_however_the_program_exits() {
 fn a_reviewers_edit_is_caught_even_if_it_died_with_its_supervisor() {
     let sandbox = Sandbox::new().hook(r#"echo evil >>README; echo $SUPERVISOR >"$NOTES/supervisor"; hold"#);
     let mode = sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p', tools = 'read' }");
-    let engine = sandbox.start(&["run", &mode, "g", r#"--agent-cmd=SUPERVISOR=$PPID sh "$NOTES/agent.sh""#]);
+    let engine = sandbox.start(&[
+        "run",
+        &mode,
+        "g",
+        "--worktree",
+        r#"--agent-cmd=SUPERVISOR=$PPID sh "$NOTES/agent.sh""#,
+    ]);
     sandbox.held();
     engine.kill();
     send(sandbox.note("supervisor").trim().parse().unwrap(), Signal::KILL);

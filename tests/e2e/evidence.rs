@@ -68,9 +68,7 @@ fn no_tree_is_reviewed_twice() {
     sandbox.held();
     sandbox.write("README", "Mine.\n");
     sandbox.release();
-    run.finish().exits(3);
-    sandbox.gatefold("retry r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
+    run.finish().exits(0);
     assert_eq!(sandbox.note("trees").lines().count(), 2);
 }
 

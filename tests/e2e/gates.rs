@@ -101,7 +101,7 @@ fn an_edit_after_the_review_has_the_checks_run_and_the_person_asked_again() {
 #[test]
 fn a_reviewer_that_edits_the_files_gives_no_verdict() {
     let sandbox = Sandbox::new().hook("CLEAN_ROUND=1; echo tidied >>README");
-    sandbox.run_mode(SHIP).exits(3).says("files changed during a call without write tools");
+    sandbox.run_mode(SHIP).exits(3).says("changed during each of three reviews").says("M\tREADME");
     assert_eq!(sandbox.status()["rounds"], json!({ "test": 1 }));
 }
 

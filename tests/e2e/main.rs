@@ -14,6 +14,7 @@ mod environment;
 mod evidence;
 mod fake_model;
 mod fan_out;
+mod files;
 mod forgetting;
 mod gates;
 mod hosted;

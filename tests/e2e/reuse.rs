@@ -38,11 +38,11 @@ fn a_second_run_reuses_a_result_and_another_prompt_agent_or_tree_does_not() {
 }
 
 #[test]
-fn only_a_pass_on_files_that_can_be_compared_is_reused() {
+fn only_a_pass_is_reused_in_git_and_outside_it() {
     let counted =
         |status| format!("{{ name = 'a', run = 'echo >>$NOTES/calls; exit {status}', cache = true }}");
     for (sandbox, status, calls) in
-        [(Sandbox::new(), 0, 1), (Sandbox::new(), 1, 2), (Sandbox::without_git("plain"), 0, 2)]
+        [(Sandbox::new(), 0, 1), (Sandbox::new(), 1, 2), (Sandbox::without_git("plain"), 0, 1)]
     {
         (0..2).for_each(|_| drop(sandbox.run(&["run", &sandbox.mode(&counted(status)), "g"])));
         assert_eq!(sandbox.calls().len(), calls);

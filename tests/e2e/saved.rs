@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, files_under};
 
-/// The kinds and versions of event that no release has stored yet.
-const UNRELEASED: [[u8; 2]; 7] = [[35, 1], [36, 1], [37, 1], [109, 1], [110, 1], [111, 1], [112, 1]];
+/// The kinds of event that no release has stored yet.
+const UNRELEASED: [u8; 12] = [35, 36, 37, 38, 39, 40, 41, 42, 109, 110, 111, 112];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")
@@ -48,7 +48,11 @@ async fn the_saved_store_has_every_released_kind_of_event() {
             lacking.remove(&entry.event.encode()[..2]);
         }
     }
-    assert_eq!(Vec::from_iter(lacking), UNRELEASED, "a release must save a store with each new kind");
+    assert_eq!(
+        Vec::from_iter(lacking),
+        UNRELEASED.map(|kind| [kind, 1]),
+        "a release must save a store with each new kind"
+    );
 }
 
 #[test]

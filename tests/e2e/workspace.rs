@@ -2,6 +2,8 @@
 
 use crate::sandbox::*;
 
+const WITH_SNAPSHOTS: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES=.git/gatefold/snapshots/r/objects";
+
 #[test]
 fn the_users_index_branch_and_stash_are_untouched_and_trees_survive_gc() {
     let sandbox = Sandbox::new();
@@ -20,7 +22,7 @@ fn the_users_index_branch_and_stash_are_untouched_and_trees_survive_gc() {
 
     let last = sandbox.events("call_ended").pop().unwrap();
     let listing = sandbox.shell(&format!(
-        "git gc -q --prune=now && git ls-tree -r --name-only {}",
+        "git gc -q --prune=now && {WITH_SNAPSHOTS} git ls-tree -r --name-only {}",
         last["tree"].as_str().unwrap()
     ));
     assert_eq!(listing, "README\nbuilt.txt\nnew\nuntracked\n");
@@ -33,7 +35,7 @@ fn an_edit_of_the_same_size_in_the_same_second_is_seen() {
     let phases = "{ name = 'a', run = 'echo one >f; git add f; echo two >f; sleep 1.1' }";
     sandbox.run_mode(phases).exits(0);
     let tree = sandbox.events("call_ended")[0]["tree"].clone();
-    assert_eq!(sandbox.shell(&format!("git show {}:f", tree.as_str().unwrap())), "two\n");
+    assert_eq!(sandbox.shell(&format!("{WITH_SNAPSHOTS} git show {}:f", tree.as_str().unwrap())), "two\n");
 }
 
 #[test]

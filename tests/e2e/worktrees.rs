@@ -62,6 +62,7 @@ fn two_runs_work_at_once_and_the_users_files_are_untouched_until_apply() {
 #[test]
 fn apply_merges_with_later_edits_and_keeps_modes_and_binary_files() {
     let sandbox = dirty();
+    sandbox.shell("git add untracked; git commit -qm tracked untracked");
     run_in_worktree(
         &sandbox,
         "r",
@@ -102,7 +103,9 @@ fn apply_never_overwrites_an_ignored_file() {
 #[test]
 fn a_folder_becomes_a_file_only_if_nothing_untracked_is_in_it() {
     let sandbox = dirty();
-    sandbox.shell("mkdir -p tool/deep; echo x >tool/deep/main; echo key >tool/.env");
+    sandbox.shell(
+        "mkdir -p tool/deep; echo x >tool/deep/main; echo key >tool/.env; git add .; git commit -qm tool",
+    );
     run_in_worktree(
         &sandbox,
         "r",
@@ -254,20 +257,6 @@ fn a_commit_that_fails_is_retried_without_repeating_the_phase() {
     sandbox.gatefold("retry r").exits(0);
     sandbox.gatefold("resume").exits(0);
     assert_eq!((sandbox.calls().len(), sandbox.shell("git log -1 --format=%s")), (1, "the goal\n".into()));
-}
-
-#[test]
-fn a_commit_in_a_dirty_checkout_is_announced_and_keeps_what_was_only_staged() {
-    let sandbox = dirty();
-    let staged = sandbox.shell("git write-tree");
-    sandbox
-        .run_mode("{ name = 'a', run = 'true', commit = true }")
-        .exits(0)
-        .says("your uncommitted ones too");
-    assert_eq!(
-        sandbox.shell(&format!("git gc -q --prune=now; git show refs/gatefold/r/{}:new", staged.trim())),
-        "staged\n"
-    );
 }
 
 #[test]

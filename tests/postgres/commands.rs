@@ -96,6 +96,28 @@ fn an_exported_run_goes_on_in_the_database_and_no_password_is_shown() {
     elsewhere.gatefold("start task goal --session s").exits(2).says("needs a local store");
 }
 
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn the_password_is_in_no_argument_and_no_file_and_is_masked() {
+    let (server, sandbox) = (Server::start(), Sandbox::new().hook("env; hold"));
+    let store = format!("--store={}", server.url(""));
+    let roles = "role = [{ name = 'boss', spawns = ['w'] }, { name = 'w' }]";
+    sandbox.put_note(
+        "m.toml",
+        &format!("format = 1\nname = 'm'\nphase = [{{ name = 'lead', delegate = 'boss' }}]\n{roles}"),
+    );
+    sandbox.run(&["run", "../notes/m.toml", "g", "--id=r", AGENT, "--detach", &store]).exits(0);
+    // The agent, its shell, its supervisor and the driver.
+    let family = "for _ in 1 2 3 4; do cat /proc/$p/cmdline; p=$(cut -d' ' -f4 /proc/$p/stat); [ $p -gt 1 ] || break; done";
+    let arguments = sandbox.shell(&format!("p={}; {family}", sandbox.held()));
+    assert!(arguments.contains("drive") && !arguments.contains("sesame"), "{arguments}");
+    sandbox.shell("! grep -r sesame $NOTES/.local");
+    sandbox.release();
+    let export = || sandbox.run(&["export", "r", &store]).stdout;
+    eventually("it ends", || export().contains("run_ended"));
+    assert!(export().contains("tester:[secret ") && !export().contains("sesame"));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line() {

@@ -1,62 +1,64 @@
-//! Merging a run's changes with the user's own.
+//! Merging a run's change with the user's files.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::Repository;
+use super::trees::OnConflict;
+use super::{Snapshots, fields, path_from};
 use crate::error::Result;
 
-/// What came of applying a run's changes.
+/// What the user's files would become. Nothing has been changed yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Applied {
-    /// Git's summary of what was changed. Empty if nothing was.
-    pub summary: String,
-    /// The files that both sides changed in different ways.
-    pub conflicts: Vec<String>,
-    /// The submodules that the run moved. They are left as they are.
-    pub submodules: Vec<String>,
-    /// The tree of the files as they were before.
+pub struct Merge {
+    /// The tree of the files as they are.
     pub before: String,
+    /// Their tree with the change, and with markers for any conflicts.
+    pub after: String,
+    /// The files that both sides changed in different ways.
+    pub conflicts: Vec<PathBuf>,
 }
 
-impl Repository {
-    /// Merges the change from `base` to `theirs` into the files, which are now `ours`. The index is not touched. With
-    /// conflicts it changes nothing, unless they may be written as markers. `scratch` is on the files' own disk.
-    pub(crate) fn apply(
-        &self,
-        [base, ours, theirs]: [&str; 3],
-        with_markers: bool,
-        scratch: &Path,
-    ) -> Result<Applied> {
+impl Snapshots {
+    /// Merges the change from `base` to `theirs` into `ours`, following renames.
+    pub(crate) fn merge(&self, [base, ours, theirs]: [&str; 3]) -> Result<Merge> {
         // `merge-tree` takes commits, and labels each side of a conflict with the name that it was given.
         let commit = |tree: &str, label: &str, parent: &[&str]| {
+            self.check_tree(tree)?;
             let names = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
             let git = self.git(&[&["commit-tree", "-m", label, tree], parent].concat());
-            Ok(format!(
-                "{}^{{/{label}}}",
-                names.into_iter().fold(git, |git, name| git.env(name, "gatefold")).text()?
-            ))
+            let commit = names.into_iter().fold(git, |git, name| git.env(name, "gatefold")).text()?;
+            Ok(format!("{commit}^{{/{label}}}"))
         };
         let base = commit(base, "before the run", &[])?;
         let sides = [commit(ours, "your files", &["-p", &base])?, commit(theirs, "the run", &["-p", &base])?];
         let merge = self
             .git(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &sides[0], &sides[1]])
+            // A new file of the user's stays where they put it.
+            .settings(["merge.directoryRenames=false"])
             .output(1)?;
-        let answer = String::from_utf8_lossy(&merge.stdout);
-        let mut fields = answer.split('\0').filter(|field| !field.is_empty());
-        let merged = fields.next().unwrap_or_default();
-        let mut applied = Applied {
-            conflicts: fields.map(str::to_owned).collect(),
-            before: ours.to_owned(),
-            ..Applied::default()
-        };
-        if !merge.status.success() && applied.conflicts.is_empty() {
-            applied.conflicts.push("(a renamed folder)".into());
+        let mut fields = fields(&merge.stdout);
+        let after = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
+        // Git exits with 1 for an error too.
+        self.check_tree(&after)?;
+        let mut conflicts = Vec::from_iter(fields.map(path_from));
+        if !merge.status.success() && conflicts.is_empty() {
+            conflicts.push("(a folder)".into());
         }
-        if merged != ours && (with_markers || applied.conflicts.is_empty()) {
-            applied.submodules = self.change_files(ours, merged, scratch)?;
-            applied.summary = String::from_utf8_lossy(&self.diff(ours, merged, &["--stat"])?).into_owned();
-        }
-        Ok(applied)
+        Ok(Merge { before: ours.to_owned(), after, conflicts })
+    }
+
+    /// The rest of a merge from `before` to `after` that was cut short. A rename that is half done must not look like
+    /// a conflict, so each file is merged by itself.
+    pub(crate) fn merge_rest(&self, [before, now, after]: [&str; 3]) -> Result<Merge> {
+        [before, after].into_iter().try_for_each(|tree| self.check_tree(tree))?;
+        let (after, conflicts) = self.merge_by_path([before, now, after], OnConflict::WriteMarkers)?;
+        Ok(Merge { before: now.to_owned(), after, conflicts })
+    }
+
+    /// Whether every file that differs between `before` and `after` is as in `before` again.
+    pub(crate) fn is_undone(&self, [before, now, after]: [&str; 3]) -> Result<bool> {
+        [before, after].into_iter().try_for_each(|tree| self.check_tree(tree))?;
+        let (applied, since) = (self.changes(before, after, &[])?, self.changes(before, now, &[])?);
+        Ok(!applied.keys().any(|path| since.contains_key(path)))
     }
 }

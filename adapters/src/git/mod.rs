@@ -1,33 +1,30 @@
-//! Running git.
+//! The user's repository, and a run's private snapshots of its files.
 
 mod apply;
-mod change_files;
+mod change;
+mod command;
 mod commit;
-mod tree;
+mod hashing;
+mod replace;
+mod snapshots;
+mod trees;
 mod untracked;
 mod worktree;
 
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, Result};
-pub use apply::Applied;
-
-/// Settings that would run the user's programs for our private index, leave files of it in their repository, or
-/// hide an edit.
-const OVERRIDES: [&str; 5] = [
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "core.splitIndex=false",
-    "core.safecrlf=false",
-    "core.ignoreStat=false",
-];
+pub use apply::Merge;
+pub use change::Change;
+use command::Git;
+pub(crate) use command::REPOSITORY_VARIABLES;
+pub(crate) use commit::Committer;
+pub use replace::Replacement;
+pub(crate) use snapshots::Snapshots;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Repository {
@@ -36,91 +33,47 @@ pub(crate) struct Repository {
     pub(crate) git_dir: PathBuf,
     /// The one that all checkouts of the repository share.
     pub(crate) common_dir: PathBuf,
-    index: PathBuf,
-}
-
-/// One run of git.
-struct Git {
-    command: Command,
-    name: String,
-}
-
-impl Git {
-    fn new(folder: &Path, arguments: &[&str]) -> Self {
-        let mut command = Command::new("git");
-        // In a group of its own, Ctrl-C cannot stop it while it holds one of git's lock files.
-        command.current_dir(folder).env("LC_ALL", "C").stdin(Stdio::null()).process_group(0);
-        command.args(OVERRIDES.into_iter().flat_map(|setting| ["-c", setting])).args(arguments);
-        Self { command, name: arguments[0].to_owned() }
-    }
-
-    fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
-        self
-    }
-
-    fn argument(mut self, argument: impl AsRef<OsStr>) -> Self {
-        self.command.arg(argument);
-        self
-    }
-
-    /// Through a file, so that neither side can block on a full pipe.
-    fn input(mut self, bytes: &[u8]) -> Result<Self> {
-        let file = tempfile::tempfile()
-            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.rewind()).map(|()| file));
-        self.command.stdin(file.map_err(|error| self.failed(&error))?);
-        Ok(self)
-    }
-
-    fn failed(&self, cause: &dyn std::fmt::Display) -> AdapterError {
-        AdapterError::Git { command: self.name.clone(), cause: cause.to_string() }
-    }
-
-    /// Takes an exit status up to `highest` for an answer.
-    fn output(mut self, highest: i32) -> Result<Output> {
-        let ran = self.command.output().map_err(|error| self.failed(&error))?;
-        if ran.status.code().is_some_and(|status| status <= highest) {
-            return Ok(ran);
-        }
-        Err(self.failed(&format!("{} ({})", String::from_utf8_lossy(&ran.stderr).trim(), ran.status)))
-    }
-
-    fn run(self) -> Result<Vec<u8>> {
-        Ok(self.output(0)?.stdout)
-    }
-
-    fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
-    }
 }
 
 impl Repository {
     /// The repository that `folder` is in, if it is in one.
     pub(crate) fn discover(folder: &Path) -> Result<Option<Self>> {
-        if !folder.ancestors().any(|above| above.join(".git").exists())
-            && std::env::var_os("GIT_DIR").is_none()
-        {
+        if !folder.ancestors().any(|above| above.join(".git").exists()) {
             return Ok(None);
         }
         let question =
-            "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir --git-path index";
-        let answer = match Git::new(folder, &question.split(' ').collect::<Vec<_>>()).run() {
+            ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
+        let answer = match Git::new(folder, &question).run() {
             Err(AdapterError::Git { cause, .. }) if cause.contains("not a git repository") => {
                 return Ok(None);
             }
             answer => answer?,
         };
-        let lines = answer.trim_ascii_end().split(|byte| *byte == b'\n');
-        let paths: Vec<PathBuf> = lines.map(|line| OsStr::from_bytes(line).into()).collect();
-        let [root, git_dir, common_dir, index] = paths.try_into().map_err(|_| AdapterError::Git {
+        let paths = Vec::from_iter(answer.trim_ascii_end().split(|byte| *byte == b'\n').map(path_from));
+        let [root, git_dir, common_dir] = paths.try_into().map_err(|_| AdapterError::Git {
             command: "rev-parse".into(),
-            cause: "its answer was not four paths; Gatefold needs git 2.38 or later".into(),
+            cause: "its answer was not three paths; Gatefold needs git 2.38 or later".into(),
         })?;
-        Ok(Some(Self { root, git_dir, common_dir, index }))
+        Ok(Some(Self { root, git_dir, common_dir }))
     }
 
+    /// The repository whose top is `folder`, if there is one.
+    fn at(folder: &Path) -> Result<Option<Self>> {
+        if !folder.join(".git").exists() {
+            return Ok(None);
+        }
+        Ok(Self::discover(folder)?.filter(|found| found.root == folder))
+    }
+
+    /// Git is told where the repository is. If that has gone, it must not find one in a folder above.
     fn git(&self, arguments: &[&str]) -> Git {
-        Git::new(&self.root, arguments)
+        Git::new(&self.root, arguments).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.root)
+    }
+
+    /// Whether git would still find this repository from its folder.
+    pub(crate) fn is_intact(&self) -> bool {
+        let link = self.root.join(".git");
+        self.git_dir.is_dir() && if self.git_dir == self.common_dir { link.exists() } else { link.is_file() }
     }
 
     /// None before the first commit.
@@ -136,14 +89,55 @@ impl Repository {
         loose.ok().filter(|commit| !commit.is_empty())
     }
 
-    pub(crate) fn is_dirty(&self) -> bool {
-        self.git(&["status", "--porcelain"])
-            .env("GIT_OPTIONAL_LOCKS", "0")
-            .run()
-            .is_ok_and(|changes| !changes.is_empty())
+    fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.git(&["merge-base", "--is-ancestor", older, newer]).run().is_ok()
+    }
+
+    /// The tracked files whose changes are not committed.
+    pub(crate) fn modified_files(&self) -> Result<Vec<PathBuf>> {
+        let status =
+            self.git(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"]).run()?;
+        // Each is two letters, a space and the path.
+        Ok(fields(&status).filter_map(|entry| entry.get(3..)).map(path_from).collect())
+    }
+
+    /// The submodules that are checked out, each with its path.
+    fn submodules(&self) -> Result<Vec<(PathBuf, Self)>> {
+        let index = self.git(&["ls-files", "--stage", "-z"]).run()?;
+        let links = fields(&index).filter(|entry| entry.starts_with(trees::SUBMODULE.as_bytes()));
+        self.checked_out(links.map(|entry| path_from(after_tab(entry))))
+    }
+
+    fn checked_out(&self, submodules: impl Iterator<Item = PathBuf>) -> Result<Vec<(PathBuf, Self)>> {
+        let found = |path: PathBuf| Ok(Self::at(&self.root.join(&path))?.map(|inner| (path, inner)));
+        submodules.map(found).filter_map(Result::transpose).collect()
     }
 
     pub(crate) fn user_name(&self) -> Option<String> {
         self.git(&["config", "user.name"]).text().ok()
     }
+
+    /// Deletes the refs whose names begin with `prefix`.
+    pub(crate) fn delete_refs(&self, prefix: &str) -> Result<()> {
+        let deletions = self.git(&["for-each-ref", "--format=delete %(refname)", prefix]).run()?;
+        self.git(&["update-ref", "--stdin"]).input(&deletions)?.run().map(drop)
+    }
+}
+
+/// The fields of what git prints with `-z`.
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+fn after_tab(entry: &[u8]) -> &[u8] {
+    entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default()
+}
+
+fn path_from(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Paths as git reads them with `-z`.
+fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
 }

@@ -1,10 +1,13 @@
-//! Whether all that differs between two trees could be a program's caches and reports.
+//! Files that git does not track: a program's caches and reports, and new code that git ignores.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use gatefold_core::UntrackedChanges;
 
-use super::Repository;
+use super::snapshots::FIRST;
+use super::{Snapshots, fields, path_from};
 use crate::error::Result;
 
 /// New code is untracked too, and a test must not vouch for code that somebody saved while it ran.
@@ -12,39 +15,86 @@ const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex ex
     mjs ml mts php pl proto py r rb rs scala sh sql svelte swift tf ts tsx vue zig";
 /// More paths than this do not belong in one event.
 const MOST_PATHS: usize = 10_000;
+/// What installers and builds fill with code that nobody wrote.
+const GENERATED_FOLDERS: &str = ".gatefold .git node_modules target dist build out vendor venv site-packages __pycache__ \
+    coverage htmlcov";
+/// So many ignored files are looked at for new code.
+const MOST_IGNORED: usize = 20_000;
 
-impl Repository {
+impl Snapshots {
     /// See [`gatefold::Workspace::untracked_changes`].
     pub(crate) fn untracked_changes(&self, from: &str, to: &str) -> Result<Option<UntrackedChanges>> {
-        let question = ["diff-tree", "-r", "-t", "-z", "--no-renames", "--end-of-options", from, to];
-        let listing = String::from_utf8_lossy(&self.git(&question).run()?).into_owned();
-        let tracked = String::from_utf8_lossy(&self.git(&["ls-files", "-z"]).run()?).into_owned();
-        let tracked: BTreeSet<_> = tracked.split('\0').collect();
-        let (mut changes, mut fields) = (UntrackedChanges::default(), listing.split('\0'));
-        // Each entry is `:OLD_MODE NEW_MODE OLD_HASH NEW_HASH STATUS` and a path. A folder comes before its files.
-        while let Some((about, path)) = fields.next().zip(fields.next()) {
-            let (is_folder, is_new) =
-                (about.split([':', ' ']).any(|mode| mode == "040000"), about.ends_with('A'));
-            if !is_folder && (tracked.contains(path) || is_source(path)) {
+        let (mut changes, tracked) = (UntrackedChanges::default(), self.tracked_files()?);
+        // A folder comes before its files.
+        for (path, change) in self.changes(from, to, &["-t"])? {
+            let is_folder = change.old.iter().chain(&change.new).all(|entry| entry.is_folder());
+            if !is_folder && (tracked.contains(&path) || is_source(&path)) {
                 return Ok(None);
             }
+            let path = path.to_string_lossy().into_owned();
             let is_in_new_folder = changes
                 .added
                 .last()
                 .is_some_and(|last| last.ends_with('/') && path.starts_with(last.as_str()));
-            match (is_new, is_folder) {
+            match (change.old.is_none(), is_folder) {
                 _ if is_in_new_folder => {}
                 (true, true) => changes.added.push(format!("{path}/")),
-                (true, false) => changes.added.push(path.to_owned()),
+                (true, false) => changes.added.push(path),
                 (false, true) => {}
-                (false, false) => changes.modified.push(path.to_owned()),
+                (false, false) => changes.modified.push(path),
             }
         }
         Ok(Some(changes).filter(|changes| changes.added.len() + changes.modified.len() <= MOST_PATHS))
     }
+
+    /// Outside git, those that the run began with.
+    fn tracked_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let Some(repository) = &self.repository else {
+            return self
+                .note(&Self::note_name(FIRST, &self.submodule))
+                .map_or(Ok(BTreeSet::new()), |first| self.files_of(&first));
+        };
+        let staged = repository.git(&["ls-files", "-z"]).run()?;
+        Ok(fields(&staged).map(path_from).chain(self.files_of(&self.start()?.tree)?).collect())
+    }
+
+    pub(crate) fn files_of(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
+        Ok(fields(&self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?).map(path_from).collect())
+    }
+
+    /// The source files that were written after `since`, and that the present `tree` lacks because git ignores them.
+    pub(crate) fn ignored_sources(&self, tree: &str, since: SystemTime) -> Result<Vec<PathBuf>> {
+        let ignored = self
+            .git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+            .run()?;
+        let is_generated = |path: &Path| {
+            path.file_name().is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
+                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"].iter().any(|sign| path.join(sign).exists())
+        };
+        let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let walk = |top: PathBuf| {
+            walkdir::WalkDir::new(self.root.join(top))
+                .into_iter()
+                .filter_entry(|entry| !is_generated(entry.path()))
+        };
+        let entries = fields(&ignored).map(path_from).filter(|top| !is_hidden(top)).flat_map(walk).flatten();
+        let is_new = |entry: &walkdir::DirEntry| {
+            entry
+                .metadata()
+                .is_ok_and(|about| about.is_file() && about.modified().is_ok_and(|time| time >= since))
+        };
+        let sources = entries.take(MOST_IGNORED).filter(|entry| is_source(entry.path()) && is_new(entry));
+        let mut sources = BTreeSet::from_iter(
+            sources.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
+        );
+        if !sources.is_empty() {
+            sources = &sources - &self.files_of(tree)?;
+        }
+        Ok(Vec::from_iter(sources))
+    }
 }
 
-fn is_source(path: &str) -> bool {
-    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
-    SOURCE_EXTENSIONS.split(' ').any(|source| source.eq_ignore_ascii_case(extension))
+fn is_source(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    SOURCE_EXTENSIONS.split(' ').any(|source| extension.eq_ignore_ascii_case(source))
 }

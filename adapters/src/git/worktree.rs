@@ -1,12 +1,25 @@
 //! A checkout of a run's own.
 
-use std::path::Path;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gatefold_store::ProcessLock;
 
-use super::{Git, Repository};
-use crate::error::{At, Result};
+use super::{Git, Repository, Snapshots, path_from};
+use crate::error::{AdapterError, At, Result};
+use crate::project::is_runs_worktree;
+
+/// The notes from which a worktree is restored.
+const LAST_TREE: &str = "worktree-tree";
+const LAST_COMMIT: &str = "worktree-commit";
+
+/// The git directory that the `.git` file in `folder` names.
+fn linked_git_dir(folder: &Path) -> Option<PathBuf> {
+    let link = fs::read(folder.join(".git")).ok()?;
+    Some(folder.join(path_from(link.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
+}
 
 impl Repository {
     /// Git trips over a worktree that another git is still making or removing.
@@ -20,25 +33,92 @@ impl Repository {
         }
     }
 
-    /// It is on no branch, at the user's HEAD, and has the files of `tree` as uncommitted changes.
-    pub(crate) fn add_worktree(&self, path: &Path, tree: &str) -> Result<()> {
-        let lock = self.lock_worktrees()?;
-        self.git(&["worktree", "add", "--quiet", "--force", "--detach", "--no-checkout"])
-            .argument(path)
-            .argument("HEAD")
-            .run()?;
-        drop(lock);
-        Git::new(path, &["read-tree", "--reset", "-u", tree]).run()?;
-        Git::new(path, &["reset", "--quiet"]).run().map(drop)
+    pub(crate) fn has_worktree_at(&self, folder: &Path) -> bool {
+        let git_dir = linked_git_dir(folder).and_then(|git_dir| git_dir.canonicalize().ok());
+        git_dir.is_some_and(|git_dir| git_dir.parent() == Some(&self.common_dir.join("worktrees")))
     }
 
-    pub(crate) fn remove_worktree(&self, path: &Path) -> Result<()> {
-        let _lock = self.lock_worktrees()?;
-        // Git refuses one that has submodules or that it has lost track of, but forgets one that is gone.
-        if path.exists() {
-            std::fs::remove_dir_all(path).at(path)?;
+    /// A worktree and its git directory name each other by whole paths, which are wrong once the project has been
+    /// moved or copied. `git worktree repair` in a copy can take the worktree from the original.
+    pub(crate) fn relink_worktree(&self, path: &Path) -> Result<()> {
+        let old = linked_git_dir(path).filter(|_| !self.has_worktree_at(path));
+        let git_dir = old.and_then(|old| Some(self.common_dir.join("worktrees").join(old.file_name()?)));
+        let Some(git_dir) = git_dir.filter(|git_dir| git_dir.is_dir()) else { return Ok(()) };
+        let (link, back) = (path.join(".git"), git_dir.join("gitdir"));
+        fs::write(&back, [link.as_os_str().as_bytes(), b"\n"].concat()).at(&back)?;
+        fs::write(&link, [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat()).at(&link)
+    }
+
+    /// It is on no branch, and has the files of `commit` and of the submodules that are checked out here.
+    fn add_worktree(&self, path: &Path, commit: &str) -> Result<Self> {
+        let lock = self.lock_worktrees()?;
+        let add =
+            self.git(&["worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout"]);
+        add.argument(path).argument(commit).run()?;
+        drop(lock);
+        let worktree = Self::at(path)?.ok_or_else(|| AdapterError::WorkspaceGone(path.to_owned()))?;
+        // git-crypt looks for its key in each checkout's own git directory.
+        let key = self.git_dir.join("git-crypt");
+        if key.exists() {
+            std::os::unix::fs::symlink(&key, worktree.git_dir.join("git-crypt")).at(&key)?;
         }
-        let _ = self.git(&["worktree", "remove", "--force"]).argument(path).run();
+        worktree.git(&["read-tree", "--reset", "-u", "HEAD"]).run()?;
+        self.clone_submodules(path).map(|()| worktree)
+    }
+
+    /// A worktree of the submodule would share its settings, which `git submodule update` rewrites.
+    fn clone_submodules(&self, into: &Path) -> Result<()> {
+        for (path, submodule) in self.submodules()? {
+            let (Some(head), copy) = (submodule.head(), into.join(path)) else { continue };
+            let clone = Git::new(into, &["clone", "--quiet", "--no-checkout", "--"]);
+            clone.settings(["protocol.file.allow=always"]).argument(&submodule.root).argument(&copy).run()?;
+            Git::new(&copy, &["checkout", "--quiet", "--detach", &head]).run()?;
+            // A push from the copy must not reach the user's own checkout.
+            match submodule.git(&["remote", "get-url", "origin"]).text() {
+                Ok(url) => Git::new(&copy, &["config", "remote.origin.url", &url]).run()?,
+                Err(_) => {
+                    Git::new(&copy, &["config", "--remove-section", "remote.origin"]).output(128)?.stdout
+                }
+            };
+            submodule.clone_submodules(&copy)?;
+        }
         Ok(())
+    }
+
+    /// Has git forget a worktree whose folder is gone.
+    pub(crate) fn forget_worktree(&self, path: &Path) -> Result<()> {
+        let _lock = self.lock_worktrees()?;
+        let _ = self.git(&["worktree", "remove", "--force", "--force"]).argument(path).run();
+        Ok(())
+    }
+}
+
+impl Snapshots {
+    /// Fills the empty folder `path`. It gets the files of `tree`, or else only those that are committed.
+    pub(crate) fn add_worktree(&self, path: &Path, tree: Option<&str>) -> Result<()> {
+        let worktree = match &self.repository {
+            Some(repository) => {
+                let commit = self.note(LAST_COMMIT).or(self.start()?.commit).ok_or(AdapterError::NoCommit)?;
+                self.of(repository.add_worktree(path, &commit)?)
+            }
+            None => Self { root: path.to_owned(), ..self.clone() },
+        };
+        let Some(tree) = tree else { return Ok(()) };
+        let aside = tempfile::Builder::new().prefix(".new").tempdir_in(path.with_file_name("")).at(path)?;
+        worktree.prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?.carry_out()?;
+        worktree.note_if_worktree(tree)
+    }
+
+    /// The latest snapshot of the run's worktree. The log does not have it until its call has been recorded.
+    pub(crate) fn last_worktree_tree(&self) -> Option<String> {
+        self.note(LAST_TREE)
+    }
+
+    pub(super) fn note_if_worktree(&self, tree: &str) -> Result<()> {
+        if is_runs_worktree(&self.root) { self.set_note(LAST_TREE, tree) } else { Ok(()) }
+    }
+
+    pub(super) fn note_commit_if_worktree(&self, commit: &str) -> Result<()> {
+        if is_runs_worktree(&self.root) { self.set_note(LAST_COMMIT, commit) } else { Ok(()) }
     }
 }

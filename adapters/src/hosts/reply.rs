@@ -8,7 +8,7 @@ use gatefold::{SubagentResult, ToolResult};
 use gatefold_core::{Limit, Limits, Usage};
 use gatefold_modes::read_text;
 
-use crate::Secrets;
+use gatefold::Secrets;
 
 /// What a host says that a subagent call came to.
 #[derive(Debug)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -13,10 +14,10 @@ use gatefold_core::{Budget, Failure, Limits, Tools, Tree, variable_name};
 
 use super::family::Family;
 use super::spool::{Order, Spool};
+use crate::RunWorkspace;
 use crate::agents::{Cast, Launch, ToolServer};
 use crate::error::{AdapterError, At, Result};
 use crate::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
-use crate::{RunWorkspace, Secrets};
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
@@ -77,7 +78,7 @@ impl ProcessExecutor {
     /// Masks the values of these environment variables in all that calls give back.
     #[must_use]
     pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
-        Self { workspace: self.workspace.masking(Secrets::from_environment(&secrets)), secrets, ..self }
+        Self { secrets, ..self }
     }
 
     fn spool(&self, call: &Call) -> Spool {
@@ -85,13 +86,17 @@ impl ProcessExecutor {
     }
 
     fn place_order(&self, call: &Call, spool: &Spool) -> Result<()> {
+        let snapshots = self.workspace.snapshots()?;
+        if !snapshots.is_intact() {
+            return Err(AdapterError::WorkspaceGone(snapshots.root));
+        }
         // A store that lost its tail can hand out an attempt's name a second time.
         let _ = fs::remove_dir_all(&spool.0);
-        fs::create_dir_all(&spool.0).at(&spool.0)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&spool.0).at(&spool.0)?;
         let (mut launch, agent, conversation, stdin) = match &call.action {
             Action::Agent { role, prompt, conversation, news, .. } => {
-                if let (Some(base), Tree::Git(now)) = (&call.base_tree, &call.tree) {
-                    self.workspace.write_diff(base, now)?;
+                if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
+                    self.workspace.write_diff(baseline, now)?;
                 }
                 let agent = self.cast.agent(role)?;
                 let prompt =
@@ -106,17 +111,17 @@ impl ProcessExecutor {
         };
         fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
         launch.environment.extend(self.variables(call, spool)?);
-        launch.withheld = call.withheld.iter().cloned().chain([PASS_VARIABLE.to_owned()]).collect();
+        launch.environment.insert("GATEFOLD_OBJECTS".into(), snapshots.objects().display().to_string());
+        let own = [PASS_VARIABLE].into_iter().chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
+        launch.withheld = call.withheld.iter().cloned().chain(own.map(str::to_owned)).collect();
         let project = &self.workspace.project;
         let order = Order {
             run: call.run.clone(),
             launch,
             agent,
             conversation,
-            folder: project.root().to_owned(),
-            repository: project.repository().ok().cloned(),
+            snapshots,
             writing_lock: (call.tools == Some(Tools::Write)).then(|| project.writing_call_lock()),
-            refs: self.workspace.refs.clone(),
             timeout: call.timeout,
             limits: self.limits,
             allowance: call.allowance,
@@ -169,7 +174,6 @@ impl ProcessExecutor {
             let grants = Vec::from_iter(call.grants.iter().map(ToString::to_string)).join(" ");
             let of_role = [
                 (PASS_VARIABLE, spool.issue_pass().at(&spool.0)?),
-                (STORE_VARIABLE, self.store.clone()),
                 ("GATEFOLD_PROGRAM", self.supervisor.program.display().to_string()),
                 ("GATEFOLD_GRANTS", grants),
             ];
@@ -206,7 +210,9 @@ impl ProcessExecutor {
             }
         }
         let errors = File::create(spool.supervisor_errors()).at(&spool.0)?;
+        // It may have a password, which belongs in no file and which the supervisor must mask.
         command
+            .env(STORE_VARIABLE, &self.store)
             .args(&self.supervisor.arguments)
             .arg(&spool.0)
             .stdin(Stdio::null())
@@ -248,6 +254,9 @@ async fn collect(
 ) -> std::result::Result<Report, BoxError> {
     let never_started = Report::failed(Failure::NeverStarted, "it had not begun");
     if !spool.0.exists() {
+        // Otherwise the project has been moved, together with its store.
+        let store = workspace.spool.ancestors().nth(2).unwrap_or(&workspace.spool);
+        fs::metadata(store).at(store)?;
         return Ok(never_started);
     }
     let mut attendant = Attendant { spool, stop, stalled_looks: 0 };
@@ -299,6 +308,9 @@ impl Executor for ProcessExecutor {
                 attended = attendant.attend() => attended?,
             }
         };
+        if !spool.0.exists() && !self.workspace.project.root().exists() {
+            return Err(AdapterError::WorkspaceGone(self.workspace.project.root().to_owned()).into());
+        }
         // Trying again at once would only fail the same way.
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());

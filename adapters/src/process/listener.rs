@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::Secrets;
+use gatefold::Secrets;
+
 use crate::agents::Transcript;
 
 const GAP: &str = "\n[output left out here]\n";
@@ -109,13 +110,13 @@ impl Heard {
 
     fn take_pending(&mut self) {
         let bytes = std::mem::take(&mut self.pending);
-        let text = String::from_utf8_lossy(&bytes);
+        // Before anything is cut short, which could leave half a secret.
+        let text = self.secrets.mask(&String::from_utf8_lossy(&bytes)).into_owned();
         if let Some(transcript) = &mut self.transcript {
             let doings: Vec<String> = text.lines().filter_map(|line| transcript.hear(line)).collect();
             doings.iter().for_each(|doing| self.show(&self.secrets.mask(doing)));
             return;
         }
-        let text = self.secrets.mask(&text);
         let latest: Vec<&str> = text.lines().rev().take(ACTIVITY_LINES_AT_ONCE).collect();
         latest.into_iter().rev().for_each(|line| self.show(line));
         let (head, tail) = text.as_bytes().split_at(text.len().min(self.limit / 2 - self.head.len()));

@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold::{CallResult, Report};
+use gatefold::{CallResult, Report, Secrets};
 use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
@@ -19,7 +20,7 @@ use super::family::{self, Family};
 use super::listener::Listener;
 use super::spool::{Order, Spool};
 use crate::agents::{OwnReport, Transcript};
-use crate::{Environment, Secrets};
+use crate::{Environment, Project};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A shutdown signals every process within moments, and ours may come just after the program's.
@@ -34,6 +35,8 @@ const LAST_WORDS_BYTES: usize = 4000;
 
 pub(super) struct Running<'a> {
     spool: &'a Spool,
+    /// The spool's whole path as the call began.
+    mark: &'a Path,
     order: &'a Order,
     secrets: Secrets,
     stdout: Listener,
@@ -51,7 +54,7 @@ pub(super) struct Running<'a> {
 type End = Result<i32, (Failure, String)>;
 
 impl<'a> Running<'a> {
-    pub(super) fn start(spool: &'a Spool, order: &'a Order) -> io::Result<Self> {
+    pub(super) fn start(spool: &'a Spool, mark: &'a Path, order: &'a Order) -> io::Result<Self> {
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = match order.agent {
             Some(_) => io::pipe().map(|(pipe, end)| (Some(pipe), end))?,
@@ -73,12 +76,13 @@ impl<'a> Running<'a> {
             environment.apply(&mut command, &order.secrets);
         }
         order.launch.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        Project::isolate_git(&order.snapshots.root, &mut command);
         let child = command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)
-            .env(family::MARK, &spool.0)
-            .env("GATEFOLD_REPORT", spool.own_report())
-            .current_dir(&order.folder)
+            .env(family::MARK, mark)
+            .env("GATEFOLD_REPORT", Spool(mark.to_owned()).own_report())
+            .current_dir(&order.snapshots.root)
             .stdin(File::open(spool.stdin())?)
             .stdout(stdout_end)
             .stderr(stderr_end)
@@ -97,6 +101,7 @@ impl<'a> Running<'a> {
         });
         Ok(Self {
             spool,
+            mark,
             order,
             secrets,
             stdout,
@@ -111,7 +116,7 @@ impl<'a> Running<'a> {
     /// Waits for the program, stops all that it started, and says how it went.
     pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
         let end = self.watch(signalled);
-        let mut family = Family::of(&self.spool.0, Some(std::process::id()));
+        let mut family = Family::of(self.mark, Some(std::process::id()));
         // Whoever asked for a stop is told of it only once it is complete.
         while !family.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
         [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten().for_each(Listener::wait_for_end);

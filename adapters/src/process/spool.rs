@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{Agent, Launch};
-use crate::git::Repository;
+use crate::git::Snapshots;
 
 const ORDER: &str = "order.json";
 const STARTED: &str = "started";
@@ -36,9 +36,8 @@ pub(super) struct Order {
     /// None for a command.
     pub(super) agent: Option<Agent>,
     pub(super) conversation: Option<String>,
-    pub(super) folder: PathBuf,
-    pub(super) repository: Option<Repository>,
-    pub(super) refs: String,
+    /// The call works in their `root`.
+    pub(super) snapshots: Snapshots,
     /// Held while the call runs, if it is one that writes.
     pub(super) writing_lock: Option<PathBuf>,
     pub(super) timeout: Option<Duration>,

@@ -1,4 +1,5 @@
 use gatefold::Run;
+use gatefold_adapters::TrashFolder;
 
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command, refuse_inside_call};
@@ -27,7 +28,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     let _lease = session.engine.store().lease(&id).await?;
     // A run that cannot be read can be deleted all the same. Its files are most likely in this project.
-    let mut checkout = session.project.clone();
+    let (mut checkout, mut known) = (session.project.clone(), None);
     if let Ok(run) = session.engine.load(&id).await {
         refuse_with_call_under_way(&run)?;
         if let Some((parent, _)) = &run.state.parent {
@@ -43,15 +44,29 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
             session.release_conversations(&setup, &id)?;
             if setup.worktree {
                 check_worktree(&session, &setup, &run, arguments.force)?;
-                session.workspace(checkout.clone(), &id).remove_worktree()?;
             }
+            known = Some((setup.worktree, run.state.baseline()));
         }
     }
+    let (trash, workspace) = (TrashFolder::new(&checkout, &id, "delete"), session.workspace(checkout, &id));
+    match known {
+        Some((true, _)) => workspace.trash_worktree(&trash)?,
+        Some((false, Some(baseline))) => workspace.trash_replaced_work(&baseline, &trash)?,
+        _ => {}
+    }
+    workspace.trash_artifacts(&trash)?;
     // The record goes last, so that a crash in between leaves a run that can be deleted again.
-    session.workspace(checkout, &id).remove_files()?;
+    workspace.remove_snapshots().and_then(|()| workspace.remove_refs())?;
     environment::remove(&session, &id)?;
     session.engine.store().delete(&id).await?;
-    output::result(&format!("Run {id} is deleted. `{}` erases its texts from the store.", command("gc")))?;
+    let gc = command("gc");
+    output::result(&match trash.path() {
+        Some(path) => format!(
+            "Run {id} is deleted. Its files are in the trash, {}. `{gc}` erases them, and its texts in the store.",
+            path.display()
+        ),
+        None => format!("Run {id} is deleted. `{gc}` erases its texts from the store."),
+    })?;
     Ok(Exit::Done)
 }
 

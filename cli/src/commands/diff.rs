@@ -2,6 +2,7 @@ use gatefold::Run;
 use gatefold_core::{Address, Decision, Fact, Observation, Tree};
 use serde_json::json;
 
+use crate::change::Work;
 use crate::failure::{Exit, Failure, Ran};
 use crate::session::{Session, command};
 use crate::setup::Setup;
@@ -30,10 +31,19 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let setup = Setup::of(&session, &run).await?;
     let (from, to) = match arguments.round {
         Some(round) => trees_of_round(&session, &run, round, arguments.phase.as_deref()).await?,
-        None => whole_change(&session, &setup, &run)?,
+        None => {
+            let change = Work::of(&session, &setup, &run)?.change()?;
+            if !change.reverted.is_empty() {
+                let files = output::paths(&change.reverted);
+                output::remark(&format!(
+                    "Not shown: the run has removed uncommitted work of yours from {files}."
+                ));
+            }
+            (change.from, change.to)
+        }
     };
     let format: &[&str] = if arguments.stat { &["--stat"] } else { &["--patch", "--binary"] };
-    let diff = setup.checkout(&session)?.diff(&from, &to, format)?;
+    let diff = setup.checkout_workspace(&session, &run.id)?.diff(&from, &to, format)?;
     if arguments.json {
         output::json(&json!({ "from": from, "to": to, "diff": String::from_utf8_lossy(&diff) }))?;
     } else if diff.is_empty() {
@@ -42,23 +52,6 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         output::exact(&diff)?;
     }
     Ok(Exit::Done)
-}
-
-/// The trees before and after the run. A worktree is taken as it is now, so that this is what `apply` would take.
-pub(super) fn whole_change(session: &Session, setup: &Setup, run: &Run) -> Result<(String, String), Failure> {
-    let Some(base) = run.state.base_tree.clone() else {
-        return Err(Failure::refused(
-            format!("run {} has recorded no git tree", run.id),
-            "a diff needs a run that has begun, in a git repository",
-        ));
-    };
-    let has_worktree = setup.worktree && setup.root(session, &run.id).exists();
-    let latest = if has_worktree {
-        Some(setup.workspace(session, &run.id)?.tree()?)
-    } else {
-        run.state.latest_tree.clone()
-    };
-    Ok((base.clone(), latest.unwrap_or(base)))
 }
 
 async fn trees_of_round(

@@ -1,17 +1,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold::{Error, Fork};
+use gatefold::Fork;
 use gatefold_core::{Address, RunId, Stage, WaitKind};
 use serde_json::json;
 
 use super::respond::Person;
-use super::run::make_worktree;
 use crate::failure::{Exit, Failure, Ran};
 use crate::output::{self, counted, gist};
 use crate::session::{Session, command, refuse_inside_call};
 use crate::setup::Setup;
 use crate::starting::random_id;
 use crate::variation::VariationFlags;
+use crate::worktree::{self, Claim};
 use crate::{Options, record};
 
 #[derive(clap::Args)]
@@ -72,22 +72,18 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     let mut text = in_words(&fork, &parent);
     if !arguments.dry_run {
         let session = here.with_store().await?;
-        if session.engine.store().head(&id).await?.seq > 0 {
-            return Err(Error::RunExists(id).into());
-        }
+        let _claim = Claim::take(&session, &id, setup.worktree).await?;
         setup.place(&session);
+        let workspace = session.workspace(session.project.clone(), &id);
+        workspace.inherit_snapshots(&session.workspace(session.project.clone(), &parent), &fork.trees)?;
         if setup.worktree {
-            let tree = fork.tree.as_deref().ok_or_else(|| {
-                Failure::refused(
-                    "no files are recorded by then",
-                    "choose a later event of a run in a git repository",
-                )
-            })?;
-            let worktree = make_worktree(&session, &session.config()?, &id, Some(tree), |_| Ok(()))?;
+            let tree = fork
+                .tree
+                .as_deref()
+                .ok_or_else(|| Failure::refused("no files are recorded by then", "choose a later event"))?;
+            let worktree = worktree::make(&session, &id, Some(tree), |_| Ok(()))?;
             report["worktree"] = json!(worktree.root().to_string_lossy());
         }
-        let workspace = session.workspace(session.project.clone(), &id);
-        workspace.keep_trees(&fork.trees);
         if !setup.worktree && fork.tree.is_some() && workspace.tree().ok() != fork.tree {
             text += "\n  files    yours are not as they were then, so evidence for those will not count; --worktree has them";
         }

@@ -17,8 +17,10 @@ pub(super) async fn run(options: &Options) -> Ran {
         }
         _ => error.into(),
     })?;
+    crate::worktree::clear_killed_starts(&session).await?;
+    let folders = output::counted(session.project.empty_trash()? as u64, "folder");
     output::result(&format!(
-        "Freed {}. Files and commits of deleted runs stay among git's objects until git prunes them.",
+        "Freed {} in the store, and erased {folders} from the trash.",
         bytesize::ByteSize(freed)
     ))?;
     Ok(Exit::Done)

@@ -194,6 +194,9 @@ pub(crate) async fn record(
     let mut texts = Texts::default();
     let text = if let Some(text) = text { Some(texts.add(masked(session, run, &text).await?)) } else { None };
     let is_open = waits.iter().any(|wait| run.state.waits.contains_key(wait));
+    if is_open && let Ok(setup) = Setup::of(session, run).await {
+        crate::edits::adopt(session, &setup, run, &by).await?;
+    }
     let tree = if is_open { present_tree(session, run).await } else { None };
     let responded = |wait: &WaitId| Observation::PersonResponded {
         wait: *wait,
@@ -213,7 +216,7 @@ async fn present_tree(session: &Session, run: &Run) -> Option<String> {
 
 /// A person's text without the run's secrets. It is refused if this process does not know them.
 pub(crate) async fn masked(session: &Session, run: &Run, text: &str) -> Result<String, Failure> {
-    let Ok(setup) = Setup::of(session, run).await else { return Ok(text.to_owned()) };
+    let Ok(setup) = Setup::of(session, run).await else { return Ok(session.engine.masked(run, text).await?) };
     setup.check_secrets([])?;
     Ok(setup.secrets().mask(text).into_owned())
 }

@@ -10,7 +10,7 @@ use crate::hosting::person;
 use crate::session::{Session, command, refuse_inside_call};
 use crate::setup::{AgentFlags, Setup};
 use crate::summary::Summary;
-use crate::{Options, detach, machine, output};
+use crate::{Options, detach, edits, machine, output, worktree};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -106,12 +106,17 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
+        edits::set_aside(&session, &Setup::of(&session, &run).await?, &run)?;
         return arguments.driving.drive(&session, Shift::take(&session, &id).await?).await;
     }
     let (workflow, recorded) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);
     let mut setup = recorded.clone();
     if arguments.here || setup.is_adrift(&session) {
-        move_here(&session, &run, &mut setup)?;
+        setup.place(&session);
+    }
+    if setup.worktree && setup.project(&session, &id).is_err() {
+        let _lease = session.engine.take_over(&id).await?;
+        worktree::restore(&session, &setup, &run)?;
     }
     let config = if arguments.driving.agents.names_agents() { session.config()? } else { Config::default() };
     arguments.driving.agents.recast(&mut setup.agents, &workflow, &config)?;
@@ -130,7 +135,8 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     if let Some(after) = arguments.driving.checkpoints(&workflow)? {
         session.engine.submit(&id, &Observation::CheckpointsSet { after }, Texts::default()).await?;
     }
-    pass_checkpoints(&session, &run).await?;
+    edits::adopt(&session, &setup, &run, &session.person(None)).await?;
+    pass_checkpoints(&session, &session.engine.load(&id).await?).await?;
 
     if saved.is_none() {
         if setup.environment.is_some() && !arguments.current_env {
@@ -152,22 +158,6 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         session.release_conversations(&setup, &id)?;
     }
     arguments.driving.drive(&session, shift).await
-}
-
-/// A run that kept out of the user's files still does, in a new worktree with the files that it last had.
-fn move_here(session: &Session, run: &Run, setup: &mut Setup) -> Result<(), Failure> {
-    setup.place(session);
-    if setup.worktree && !setup.root(session, &run.id).exists() {
-        let tree = run.state.latest_tree.as_ref().or(run.state.base_tree.as_ref());
-        super::run::make_worktree(
-            session,
-            &session.config()?,
-            &run.id,
-            tree.map(String::as_str),
-            |_| Ok(()),
-        )?;
-    }
-    Ok(())
 }
 
 /// A checkpoint is no gate: the person who asked for the pause now says to go on.

@@ -23,5 +23,8 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
         None => Summary::load(&session, &id).await?,
     };
     summary.print(arguments.json)?;
+    if arguments.at.is_none() && !arguments.json {
+        crate::change::remark_on_reverted(&session, &session.engine.load(&id).await?).await;
+    }
     Ok(Exit::Done)
 }

@@ -79,6 +79,8 @@ impl OnThisMachine {
         if found.state.stage == Stage::Active {
             setup.check_environment(session, id)?;
         }
+        crate::worktree::restore(session, &setup, &found)?;
+        crate::edits::adopt(session, &setup, &found, &session.person(None)).await?;
         let (project, workspace) = (setup.project(session, id)?, setup.workspace(session, id)?);
         let (writes, draining) = (driver.workflow().writes(), driver.draining());
         let _checkout = tokio::select! {

@@ -56,6 +56,9 @@ impl Seat {
                     crate::story::cause(outcome.cause).map(|cause| format!(" ({cause})")).unwrap_or_default();
                 Some(format!("`{}` gave `{}`{why}.", at.label(), outcome.name))
             }
+            Fact::Decided(Decision::CallRepeated { at }) => {
+                Some(format!("`{}` runs again, since files changed while it ran. No round was used.", at.label()))
+            }
             Fact::Observed(Observation::AsideEnded { .. }) => {
                 Some("That result is recorded, and advances nothing. A phase takes only a call to its own subagent alone.".into())
             }

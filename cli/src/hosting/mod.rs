@@ -114,9 +114,9 @@ impl Seat {
         if let Some(
             Activity::Offered { tree: Tree::Git(now), .. } | Activity::Calling { tree: Tree::Git(now), .. },
         ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
-            && let Some(base) = state.base_tree.as_ref().filter(|_| with_diff)
+            && let Some(baseline) = state.baseline().filter(|_| with_diff)
         {
-            workspace.write_diff(base, now)?;
+            workspace.write_diff(&baseline, now)?;
         }
         workspace.write_brief(&brief)?;
         Ok(Some(brief))

@@ -21,7 +21,7 @@ pub(crate) async fn start(
 ) -> Result<Seat, Failure> {
     check_hostable(&session, &conversation)?;
     let mut draft = starting.draft(&session, &session.config()?, &[])?;
-    let session = draft.place(session).await?;
+    let (session, _claim) = draft.place(session).await?;
     let id = draft.new.id.clone();
     // No process stands for a hosted run, so it cannot hold the checkout. It can at least stay out of a driver's way.
     reserve(&session.project, &draft.new.workflow, &id)?;

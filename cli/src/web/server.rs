@@ -116,8 +116,8 @@ async fn resume(State(server): Shared, Path(run): Path<RunId>) -> Result<(), Fai
     if session.file.is_some() {
         return Err(Failure::refused("an exported run can only be read", "import it first"));
     }
-    let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.args(["resume", run.as_str(), "--detach"]).args(session.store_arguments());
+    let mut command = tokio::process::Command::from(session.another_process()?);
+    command.args(["resume", run.as_str(), "--detach"]);
     let ended = command.stdin(std::process::Stdio::null()).output().await?;
     match String::from_utf8_lossy(&ended.stderr).split_once("error: ").filter(|_| !ended.status.success()) {
         Some((_, why)) => Err(Failure::refused(why.trim_end(), "then press Resume again")),

@@ -63,9 +63,19 @@ impl View {
         let history = if run.head.seq > after { session.engine.history(id).await? } else { Vec::new() };
         let tasks = Some(delegation::tasks(session, id, &history).await?).filter(|_| !history.is_empty());
         let steps = steps(session, id, history, after).await?;
-        let change = run.state.base_tree.zip(run.state.latest_tree).filter(|(from, to)| from != to);
+        let change = own_change(session, &run).await.filter(|(from, to)| from != to);
         Ok(Self { summary, modes, steps, tasks, change })
     }
+}
+
+/// The trees of the run's own change as it is recorded. Where its files are not here, those of its start and its end.
+async fn own_change(session: &Session, run: &gatefold::Run) -> Option<(String, String)> {
+    let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
+    let setup = Setup::of(session, run).await.ok()?;
+    let baseline = if setup.worktree { baseline.without_outside_edits() } else { baseline };
+    let checkout = setup.checkout_workspace(session, &run.id).ok().filter(|_| session.file.is_none());
+    let change = checkout.and_then(|checkout| checkout.own_change(&baseline, tree).ok());
+    Some(change.map_or((baseline.tree, tree.to_owned()), |change| (change.from, change.to)))
 }
 
 async fn steps(session: &Session, id: &RunId, history: Vec<Entry>, after: u64) -> Result<Vec<Step>, Failure> {
@@ -103,13 +113,13 @@ async fn steps(session: &Session, id: &RunId, history: Vec<Entry>, after: u64) -
     Ok(steps)
 }
 
-/// Diffs are not in the log. They come from the run's repository, with its secrets masked.
+/// Diffs are not in the log. They come from the run's snapshots, with its secrets masked.
 pub(super) async fn diff(session: &Session, id: &RunId, from: &str, to: &str) -> Result<String, Failure> {
     let setup = Setup::of(session, &session.engine.load(id).await?).await?;
     setup.check_secrets([])?;
     let project = setup.checkout(session).unwrap_or_else(|_| session.project.clone());
-    let diff = project.diff(from, to, &["--patch"]).map_err(|_| {
-        Failure::refused("these files are not in this repository", "see the run where it was made")
+    let diff = session.workspace(project, id).diff(from, to, &["--patch"]).map_err(|_| {
+        Failure::refused("these files are not on this machine", "see the run where it was made")
     })?;
     Ok(setup.secrets().mask(&String::from_utf8_lossy(&diff)).into_owned())
 }

@@ -47,8 +47,8 @@ pub use mode::{
     outcome, spec, variable_name,
 };
 pub use state::{
-    Activity, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress, Scope, Stage,
-    State, Task, Visit, Wait, Want,
+    Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress,
+    Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{Item, item_of, prepare, read_replies, read_reply, read_wave, retell, texts_for};

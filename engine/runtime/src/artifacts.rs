@@ -88,6 +88,11 @@ impl Writer {
             .collect(&folder, self.engine.limits())
             .await
             .map_err(|error| unfit(error.to_string()))?;
+        let masked = |(name, bytes): (String, Vec<u8>)| match self.secrets.mask_file(bytes) {
+            Some(bytes) => Ok((name, bytes)),
+            None => Err(unfit(format!("{name} holds a secret, and is not text"))),
+        };
+        let found = found.into_iter().map(masked).collect::<std::result::Result<Vec<_>, _>>()?;
         let files = found.into_iter().map(|(name, bytes)| match String::from_utf8(bytes) {
             Ok(text) => CollectedFile { name, text: self.texts.add(text), binary: false },
             Err(error) => {

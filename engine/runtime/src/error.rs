@@ -91,6 +91,12 @@ pub enum Error {
     /// This run has no open wait of this key that can be resolved that way.
     #[error("run {0} does not wait for that at `{1}`")]
     NotWaiting(RunId, String),
+    /// The mode names this environment variable in `secrets`.
+    #[error("the secret {0} is not set, or has fewer than 6 characters, so it cannot be masked")]
+    SecretNotSet(String),
+    /// The value of this environment variable would be stored as it is.
+    #[error("the value of the secret {0} is in the mode, an input or an agent's settings, which are stored")]
+    SecretStored(String),
     /// The executor could not make a call or learn its fate.
     #[error("{0}")]
     Executor(BoxError),

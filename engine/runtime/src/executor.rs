@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold_core::{AttemptId, Budget, Failure, Grant, RunId, Text, Time, Tools, Tree, Usage, WorkflowTool};
+use gatefold_core::{
+    AttemptId, Baseline, Budget, Failure, Grant, RunId, Text, Time, Tools, Tree, Usage, WorkflowTool,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{BoxError, CancellationToken};
@@ -72,6 +74,8 @@ pub struct Call {
     pub tree: Tree,
     /// The git tree as the run began.
     pub base_tree: Option<String>,
+    #[doc(hidden)]
+    pub baseline: Option<Baseline>,
     /// Set if its agent has a role, to the workflow tools that it may use.
     #[doc(hidden)]
     pub workflow_tools: Option<Vec<WorkflowTool>>,

@@ -124,13 +124,17 @@ impl RunHandle {
     /// Resolves the oldest wait with this [key](Awaited::key) in any way that a person can. `text` is the answer or the
     /// reason.
     pub async fn respond(&self, key: &str, by: &str, response: Response, text: Option<&str>) -> Result<()> {
-        let waits = self.engine.load(&self.id).await?.state.waits;
-        let meant = waits
-            .iter()
-            .find(|(id, wait)| response.fits(wait.kind) && (key_of(wait) == key || id.to_string() == key));
+        let run = self.engine.load(&self.id).await?;
+        let meant =
+            run.state.waits.iter().find(|(id, wait)| {
+                response.fits(wait.kind) && (key_of(wait) == key || id.to_string() == key)
+            });
         let (wait, _) = meant.ok_or_else(|| Error::NotWaiting(self.id.clone(), key.to_owned()))?;
         let mut texts = Texts::default();
-        let text = text.map(|text| texts.add(text));
+        let text = match text {
+            Some(text) => Some(texts.add(self.engine.masked(&run, text).await?)),
+            None => None,
+        };
         self.submit(
             Observation::PersonResponded { wait: *wait, by: by.to_owned(), response, text, tree: None },
             texts,

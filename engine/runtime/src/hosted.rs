@@ -217,6 +217,9 @@ impl<W: Workspace> Hosted<W> {
             .read(&Vec::from_iter(replies.iter().map(|reply| reply.as_deref().map_err(String::as_str))))
             .await?;
         let (attempt, tree) = (open.attempt, self.look().await?.tree);
+        if self.workspace.is_shared() {
+            self.writer.note_edit(&self.workflow, &attempt, tree.as_deref())?;
+        }
         let millis = millis(self.writer.engine.now().since(open.since));
         self.observe(&Observation::CallEnded {
             attempt,

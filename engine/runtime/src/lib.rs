@@ -22,6 +22,8 @@ mod ahead;
 mod artifacts;
 mod audit;
 mod clock;
+#[doc(hidden)]
+pub mod credentials;
 mod driver;
 mod engine;
 mod error;
@@ -34,6 +36,7 @@ mod log;
 mod neighbours;
 mod provenance;
 mod reading;
+mod secrets;
 pub mod testing;
 mod tools;
 mod worker;
@@ -65,8 +68,9 @@ pub use {
     hosted::{HostStep, Hosted, SubagentResult, ToolResult},
     provenance::Source,
     reading::Run,
+    secrets::Secrets,
     worker::Handler,
-    workspace::NoWorkspace,
+    workspace::{Commit, NoWorkspace},
     writing::NewRun,
 };
 

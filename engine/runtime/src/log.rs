@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, Stage, State, Texts,
-    Time, Workflow, WorkspaceView, decide, prepare, texts_for,
+    Activity, Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, Stage,
+    State, Texts, Time, Tree, Workflow, WorkspaceView, decide, prepare, texts_for,
 };
 use gatefold_store::{Commit, Duty, Lease, LeaseToken, StoreError};
 
-use crate::{Engine, Error, Result, Run, imported};
+use crate::{Engine, Error, Result, Run, Secrets, imported};
 
 /// Loading a run folds about this many events at most.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
@@ -21,6 +21,8 @@ pub(crate) struct Writer {
     pub(crate) run: Run,
     /// The texts that staged events name, and those that the next steps may read.
     pub(crate) texts: Texts,
+    /// What a driver masks in all that its calls give back.
+    pub(crate) secrets: Secrets,
     staged: Vec<Event>,
     /// The staged events that other runs may reuse.
     keys: Vec<(Hash, u64)>,
@@ -40,6 +42,7 @@ impl Writer {
             engine,
             run,
             texts: Texts::default(),
+            secrets: Secrets::default(),
             staged: Vec::new(),
             keys: Vec::new(),
             next_snapshot,
@@ -102,6 +105,23 @@ impl Writer {
         }
         self.staged.extend(events);
         Ok(())
+    }
+
+    /// Stages that somebody else may have edited the files, if they are no longer as the attempt found them.
+    pub(crate) fn note_edit(
+        &mut self,
+        workflow: &Workflow,
+        attempt: &AttemptId,
+        tree: Option<&str>,
+    ) -> Result<()> {
+        match self.run.state.current(attempt).map(|visit| &visit.activity) {
+            Some(Activity::Calling { tree: Tree::Git(before), .. })
+                if tree.is_some_and(|tree| tree != before) =>
+            {
+                self.stage(workflow, &Observation::EditedMeanwhile { attempt: attempt.clone() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Stages a call's result, and files it under `key` if it passes at once.

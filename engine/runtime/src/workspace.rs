@@ -1,7 +1,7 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
-use gatefold_core::{Limits, UntrackedChanges, WorkspaceView};
+use gatefold_core::{Baseline, Limits, UntrackedChanges, WorkspaceView};
 
 use crate::{BoxError, Error};
 
@@ -19,6 +19,12 @@ pub trait Workspace: Send + Sync {
         Ok(None)
     }
 
+    /// Whether a person may edit the files while the run works. If they change during a review, it is then made
+    /// again. Otherwise the reviewer must have written them, and its pass is an error.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     /// Makes the artifact `name` hold `bytes`. It is also called for every artifact when a run is resumed.
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> Result<(), BoxError>;
 
@@ -33,6 +39,26 @@ pub trait Workspace: Send + Sync {
     async fn commit(&self, _tree: &str, _message: &str) -> Result<Option<String>, BoxError> {
         Err("this workspace cannot make commits".into())
     }
+
+    /// As [`commit`](Self::commit), for a workspace that can tell the run's own change from the rest of `tree`.
+    #[doc(hidden)]
+    async fn commit_change(
+        &self,
+        _baseline: &Baseline,
+        tree: &str,
+        message: &str,
+    ) -> Result<Option<Commit>, BoxError> {
+        Ok(self.commit(tree, message).await?.map(|id| Commit { id, left_out: Vec::new() }))
+    }
+}
+
+/// A commit that a workspace has made.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    /// Its id.
+    pub id: String,
+    /// The files that the run has changed, and that it does not have.
+    pub left_out: Vec<String>,
 }
 
 /// For a run without files. Its artifacts are only in its log, and a count of writing calls stands for its tree.

@@ -9,7 +9,7 @@ use gatefold_core::{
 use gatefold_store::Lease;
 
 use crate::log::Writer;
-use crate::{Driver, Engine, Error, Result, Run};
+use crate::{Driver, Engine, Error, Result, Run, Secrets};
 
 /// What a run is started with.
 #[derive(Clone, Debug)]
@@ -76,13 +76,18 @@ impl Engine {
         for (name, value) in &new.inputs {
             self.limits.check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
         }
+        let secrets = Secrets::of(&new.workflow)?;
+        let mut verbatim = new.inputs.values().map(String::as_str).chain([new.workflow.pinned().as_str()]);
+        if let Some(name) = verbatim.find_map(|text| secrets.found_in(text)) {
+            return Err(Error::SecretStored(name.to_owned()));
+        }
         let mut writer = Writer::new(self.clone(), Run::unread(new.id.clone()));
         let started = Observation::RunStarted {
             rules: RULES_VERSION,
             budget: new.budget.or(new.workflow.root().budget),
             inputs: new.workflow.resolve_inputs(&new.inputs, &mut writer.texts)?,
             definition: writer.texts.insert(new.workflow.pinned().clone()),
-            goal: writer.texts.add(new.goal),
+            goal: writer.texts.add(secrets.mask(&new.goal)),
             setup: writer.texts.add(new.setup),
             queue: new.queue,
         };
@@ -95,6 +100,11 @@ impl Engine {
             writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
         }
         Ok(writer)
+    }
+
+    /// A person's text for the run, without the run's secrets.
+    pub async fn masked(&self, run: &Run, text: &str) -> Result<String> {
+        Ok(Secrets::of(&self.workflow(run).await?)?.mask(text).into_owned())
     }
 
     /// Becomes the driver of a run that has none. It records nothing.

@@ -163,6 +163,8 @@ impl Player<'_> {
                 Move::ending(&self.position, &attempt, (happening, ending), false)
             }));
         }
+        let possible = self.world.possible(&self.position);
+        moves.extend(possible.iter().filter_map(|next| next.after_edit(&self.position)).take(1));
         if !self.trial.subject.meddled {
             return moves;
         }
@@ -187,6 +189,10 @@ impl Player<'_> {
 
     fn make(&mut self, next: Move) -> Result<(), String> {
         self.now = self.now.max(next.due);
+        // As a move of its own, its event gets into the trial's log.
+        if let Some(preamble) = next.preamble() {
+            self.make(Move::new(&next.at, Happening::GoesOn, preamble))?;
+        }
         let seen = match self.world.make(&mut self.position, &next, self.now) {
             Ok(seen) => seen,
             Err(Refusal::DeadlinePassed(_) | Refusal::UnknownOutcome { .. } | Refusal::Cancelling) => {

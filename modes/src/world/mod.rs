@@ -82,6 +82,9 @@ impl<'w> World<'w> {
         position.edits += u32::from(next.changes_files);
         let Some(observation) = &next.observation else { return Ok(Seen::default()) };
         let tree = Tree::Git(position.tree());
+        if let Some(preamble) = next.preamble() {
+            self.explorer.observe(&mut position.run, now, &preamble, &tree)?;
+        }
         self.explorer.observe(&mut position.run, now, observation, &tree)
     }
 

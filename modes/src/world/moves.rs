@@ -58,6 +58,27 @@ impl Move {
         Self::new(at, happening, Observation::PersonResponded { wait, by, response, text, tree: None })
     }
 
+    /// What a driver records just before the move's own observation.
+    pub(crate) fn preamble(&self) -> Option<Observation> {
+        match (&self.happening, &self.observation) {
+            (Happening::RepliesAfterEdit, Some(Observation::CallEnded { attempt, .. })) => {
+                Some(Observation::EditedMeanwhile { attempt: attempt.clone() })
+            }
+            _ => None,
+        }
+    }
+
+    /// The same reply, after somebody has edited the files.
+    #[cfg(feature = "testing")]
+    pub(crate) fn after_edit(&self, position: &Position) -> Option<Self> {
+        let Some(Observation::CallEnded { attempt, ending: reply @ Ending::Replied { .. }, .. }) =
+            &self.observation
+        else {
+            return None;
+        };
+        Some(Self::ending(position, attempt, (Happening::RepliesAfterEdit, reply.clone()), true))
+    }
+
     pub(crate) fn step(&self) -> Step {
         Step { phase: self.at.label(), happening: self.happening.clone(), changes_files: self.changes_files }
     }
@@ -156,8 +177,12 @@ impl World<'_> {
                 }
                 _ => None,
             });
+        let is_reader = phase.role().is_some() && !phase.changes_files() && phase.tools.is_some();
+        // Among calls at once it would multiply the states, so there only the property tests try it.
+        let while_reading = endings.first().filter(|_| is_reader && state.fans.is_empty());
         all.map(|(ending, changes_files)| (ending.clone(), changes_files))
             .chain(after_edit)
+            .chain(while_reading.map(|(_, ending)| ((Happening::RepliesAfterEdit, ending.clone()), true)))
             .map(|(ending, changes_files)| Move::ending(position, attempt, ending, changes_files))
             .collect()
     }

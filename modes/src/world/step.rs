@@ -32,6 +32,8 @@ pub enum Happening {
     Exits(i32),
     /// Somebody edits the files while the command runs.
     ExitsAfterEdit(i32),
+    /// Somebody edits the files while an agent without write tools is at work.
+    RepliesAfterEdit,
     Fails,
     TimesOut,
     NeedsLogin,
@@ -61,7 +63,12 @@ impl Happening {
     pub(crate) fn is_intervention(&self) -> bool {
         matches!(
             self,
-            Self::Edited | Self::ExitsAfterEdit(_) | Self::Extended | Self::Retried | Self::Interrupted
+            Self::Edited
+                | Self::ExitsAfterEdit(_)
+                | Self::RepliesAfterEdit
+                | Self::Extended
+                | Self::Retried
+                | Self::Interrupted
         )
     }
 }
@@ -82,6 +89,13 @@ impl fmt::Display for Step {
                 return write!(
                     f,
                     "{}: the files change while the command runs, and it exits with {status}",
+                    self.phase
+                );
+            }
+            Happening::RepliesAfterEdit => {
+                return write!(
+                    f,
+                    "{}: somebody edits the files while the agent reads, and it replies",
                     self.phase
                 );
             }

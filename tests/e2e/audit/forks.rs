@@ -102,7 +102,7 @@ fn a_fork_that_cannot_be_made_leaves_nothing() {
     colleague
         .gatefold(&format!("fork ../notes/r.jsonl --at {reviewed} --worktree"))
         .exits(1)
-        .says("has no git tree");
+        .says("are not here");
     assert_eq!(colleague.gatefold("runs --json").json(), json!([]));
 }
 

@@ -166,7 +166,7 @@ fn a_phases_subagent_works_on_the_runs_own_files() {
     assert_eq!(launch(&sandbox.project), json!({}));
     let meddle = || sandbox.write("README", "The reviewer's own idea.");
     let answer = parent.calls_while(&json!({ "agent": "commentator", "cwd": "." }), meddle, said(CLEAN));
-    has(&answer["notice"], "files changed during a call without write tools");
+    has(&answer["instructions"], "runs again, since files changed");
     sandbox.stands("loop/review", 0);
 }
 

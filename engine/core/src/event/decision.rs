@@ -104,7 +104,7 @@ events! {
         /// The run has gone back for other evidence, and the phase's earlier pass stands in place of a new call.
         (109, 1) ResultKept { at: Address }
         /// The files changed while the command ran, so it runs again on the files as they now are.
-        (110, 1) CommandRepeated { at: Address }
+        (110, 1) CallRepeated { at: Address }
         /// The visit is about to take the name of another phase's or item's artifact, which is kept as `to`.
         (111, 1) ArtifactSetAside { at: Address, name: String, to: String, text: Hash, binary: bool }
         /// The command has changed only its own caches and reports, so what held for the files before it still holds.

@@ -62,6 +62,8 @@ impl Fact {
                 | O::ToolCalled { attempt, .. }
                 | O::FilesCollected { attempt, .. }
                 | O::UntrackedFilesChanged { attempt, .. }
+                | O::EditedMeanwhile { attempt }
+                | O::FilesLeftOut { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -91,7 +93,7 @@ impl Fact {
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
                 | D::ResultKept { at }
-                | D::CommandRepeated { at }
+                | D::CallRepeated { at }
                 | D::EvidenceCarried { at, .. }
                 | D::ArtifactSetAside { at, .. }
                 | D::SignalTaken { at }

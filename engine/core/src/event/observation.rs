@@ -133,6 +133,15 @@ events! {
         (36, 1) UntrackedFilesChanged { attempt: AttemptId, changes: UntrackedChanges }
         /// The run that this one was forked from has begun these `once` calls, and the fork does not have them.
         (37, 1) OnceCallsInherited { calls: Vec<CallName> }
+        /// The files changed during a call without write tools, in a workspace where a person may be at work.
+        (38, 1) EditedMeanwhile { attempt: AttemptId }
+        /// The run has changed these files, and its commit does not have them.
+        (39, 1) FilesLeftOut { attempt: AttemptId, paths: Vec<String> }
+        /// A person's own files, the git tree `before`, are about to become `after`. `of` is the run's tree.
+        (40, 1) ApplyBegan { by: String, of: String, before: String, after: String }
+        (41, 1) ApplyEnded { after: String }
+        /// A person's version takes the place of an artifact, and of its phase's text. The outcome stays as it is.
+        (42, 1) ArtifactEdited { by: String, name: String, text: Hash }
     }
 }
 
@@ -140,7 +149,7 @@ events! {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkspaceView {
-    /// The hash of all its files, if it is under git.
+    /// The hash of all its files, if it has any.
     pub tree: Option<String>,
     pub has_commit: bool,
     /// The file in which agents find the run's changes so far.
@@ -353,6 +362,7 @@ impl Observation {
             | Self::LeadStalled { why: text, .. }
             | Self::SignalSent { value: text, .. }
             | Self::Told { text, .. }
+            | Self::ArtifactEdited { text, .. }
             | Self::ToolRequested { input: text, .. }
             | Self::AsideEnded { text, .. }
             | Self::CommitEnded { result: Committed::Failed(text), .. } => vec![*text],
@@ -385,6 +395,10 @@ impl Observation {
             | Self::RulesUpgraded { .. }
             | Self::UntrackedFilesChanged { .. }
             | Self::OnceCallsInherited { .. }
+            | Self::EditedMeanwhile { .. }
+            | Self::FilesLeftOut { .. }
+            | Self::ApplyBegan { .. }
+            | Self::ApplyEnded { .. }
             | Self::GrantRevoked { .. }
             | Self::ValueRefused { .. }
             | Self::TaskDropped { .. }

@@ -61,6 +61,7 @@ impl Likeness<'_> {
         let repairs = (
             visit.repairs,
             visit.repeats,
+            visit.was_edited,
             repair.map(|repair| (repair.tree == *self.tree, repair.saw_change)),
         );
         let may_keep_branches =

@@ -33,6 +33,15 @@ impl<'a> Machine<'a> {
         self.visit(here).repairs < *repairs && !self.state.is_hosted()
     }
 
+    /// Whether this pass is worth paying for again in order to tie it to the files. That of a plan is not.
+    fn judges_the_work(&self, here: &Here, name: &str) -> bool {
+        let follows_work =
+            self.state.writing_calls > 0 || here.mode.may_end_on(here.mode.whole_of(here.phase), name);
+        let is_review = here.phase.gate().is_some() && follows_work;
+        let may_repeat = !here.phase.once && !self.state.leads.contains_key(&here.at);
+        may_repeat && here.passes(name) && (is_review || self.is_relied_on(here, name))
+    }
+
     /// `tree` is the files as the call left them. `changed_from` is set if they changed although it must not write.
     pub(super) fn replied(
         &mut self,
@@ -57,6 +66,12 @@ impl<'a> Machine<'a> {
         let finding = Finding::new(name, cause).text(Some(output));
         if saw_change && here.is_objection(name) {
             self.conclude(here, finding);
+        } else if saw_change && self.visit(here).was_edited {
+            if self.judges_the_work(here, name) {
+                self.repeat_or_pause(here)
+            } else {
+                self.conclude(here, finding)
+            }
         } else if saw_change {
             self.conclude(here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
         } else if reviewed != tree && here.passes(name) && !here.phase.once {

@@ -31,6 +31,15 @@ impl Machine<'_> {
         })
     }
 
+    pub(super) fn artifact_edited(&mut self, name: &str, text: Hash) -> Judged {
+        self.check_active()?;
+        let known = self.state.artifacts.get(name).filter(|_| !self.state.binary_artifacts.contains(name));
+        if *known.ok_or(Refusal::Misfit("the run has no such text among its artifacts"))? != text {
+            self.accept();
+        }
+        Ok(())
+    }
+
     pub(super) fn collected(&mut self, attempt: &AttemptId, files: &[CollectedFile]) -> Judged {
         if !matches!(self.activity(attempt), Some(Activity::Calling { .. } | Activity::Offered { .. })) {
             return Ok(());

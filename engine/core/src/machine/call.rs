@@ -12,6 +12,8 @@ use crate::{
 /// For a rate limit that names no time.
 const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
+/// How often a call is made again because the files changed, before the run pauses.
+const MOST_REPEATS: u32 = 2;
 
 impl<'a> Machine<'a> {
     pub(super) fn begin_call(&mut self, here: &Here, attempt: &AttemptId, prompt: Option<Hash>, tree: Tree) {
@@ -58,7 +60,7 @@ impl<'a> Machine<'a> {
             self.pause(&here, WaitKind::NoProgress, None);
             return Ok(());
         }
-        if has_changed && !self.may_object(&here, ending) {
+        if has_changed && !self.visit(&here).was_edited && !self.may_object(&here, ending) {
             self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
             return Ok(());
         }
@@ -77,6 +79,25 @@ impl<'a> Machine<'a> {
             Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail, adopted),
         }
         Ok(())
+    }
+
+    pub(super) fn edited_meanwhile(&mut self, attempt: &AttemptId) -> Judged {
+        let visit = self.state.current(attempt).filter(|visit| !visit.was_edited);
+        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
+            && self.locate(&attempt.at)?.promises_not_to_write()
+        {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    /// The files changed during the call, so its result cannot vouch for them.
+    pub(super) fn repeat_or_pause(&mut self, here: &Here) {
+        if self.visit(here).repeats < MOST_REPEATS {
+            self.emit(Decision::CallRepeated { at: here.at.clone() });
+        } else {
+            self.pause(here, WaitKind::Stale, None);
+        }
     }
 
     /// Whether the result is an objection, or may turn out to be one. That counts even if the files have changed.

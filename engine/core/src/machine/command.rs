@@ -3,10 +3,7 @@
 use super::flow::Finding;
 use super::{Here, Judged, Machine};
 use crate::state::Outputs;
-use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, WaitKind, outcome};
-
-/// How often a command runs again because the files changed, before the run pauses.
-const MOST_REPEATS: u32 = 2;
+use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, outcome};
 
 pub(super) fn outcome_of<'a>(here: &Here<'a>, status: i32) -> &'a str {
     let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
@@ -21,7 +18,9 @@ impl<'a> Machine<'a> {
         let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
         if *before == after {
             self.conclude(here, finding.on(after));
-        } else if self.has_company(&here.at) || here.promises_not_to_write() {
+        } else if self.has_company(&here.at)
+            || (here.promises_not_to_write() && (here.is_objection(name) || !self.is_relied_on(here, name)))
+        {
             // There is no telling which files it saw.
             self.conclude(here, finding);
         } else if here.phase.writes() || !self.is_relied_on(here, name) {
@@ -35,16 +34,14 @@ impl<'a> Machine<'a> {
             self.conclude(here, finding.on(after));
         } else if here.phase.once {
             self.conclude(here, finding);
-        } else if self.visit(here).repeats < MOST_REPEATS {
-            self.emit(Decision::CommandRepeated { at: here.at.clone() });
         } else {
-            self.pause(here, WaitKind::Stale, None);
+            self.repeat_or_pause(here);
         }
     }
 
     /// Whether a `requires`, a rule, a commit or a lead takes this outcome as evidence about the files. Any other
     /// command may be there to change them, and must not run twice for it.
-    fn is_relied_on(&self, here: &Here, name: &str) -> bool {
+    pub(super) fn is_relied_on(&self, here: &Here, name: &str) -> bool {
         let passes = here.passes(name);
         if passes && (here.at.task().is_some() || here.mode.relies_on(here.phase)) {
             return true;

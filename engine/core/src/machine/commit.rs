@@ -1,4 +1,4 @@
-//! The `commit` key: after a pass, the tree that passed becomes a git commit.
+//! Handing the run's change on: as a git commit after a pass, or into a person's own files.
 
 use super::{Here, Judged, Machine};
 use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
@@ -10,6 +10,28 @@ impl<'a> Machine<'a> {
         let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else { return false };
         self.emit(Decision::CommitRequested { at: here.at.clone(), message, tree: passed.tree.clone() });
         true
+    }
+
+    pub(super) fn files_left_out(&mut self, attempt: &AttemptId) -> Judged {
+        if matches!(self.activity(attempt), Some(Activity::Committing { .. })) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_began(&mut self, of: &str, before: &str, after: &str) -> Judged {
+        let open = self.state.last_apply().filter(|last| !last.has_ended);
+        if open.is_none_or(|open| [&open.of, &open.before, &open.after] != [of, before, after]) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_ended(&mut self, after: &str) -> Judged {
+        if self.state.last_apply().is_some_and(|last| !last.has_ended && last.after == after) {
+            self.accept();
+        }
+        Ok(())
     }
 
     pub(super) fn commit_ended(&mut self, attempt: &AttemptId, result: &Committed) -> Judged {

@@ -90,6 +90,11 @@ pub(crate) fn decide_watched(
             machine.call_ended(attempt, ending, tree.as_deref(), *adopted)
         }
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
+        Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
+        Observation::FilesLeftOut { attempt, .. } => machine.files_left_out(attempt),
+        Observation::ApplyBegan { of, before, after, .. } => machine.apply_began(of, before, after),
+        Observation::ApplyEnded { after } => machine.apply_ended(after),
+        Observation::ArtifactEdited { name, text, .. } => machine.artifact_edited(name, *text),
         Observation::RulesUpgraded { to } => machine.upgrade(*to),
         Observation::OnceCallsInherited { .. } => machine.check_active().map(|()| machine.accept()),
         Observation::TimerFired { attempt } => machine.timer_fired(attempt),

@@ -9,13 +9,37 @@ impl State {
         self.artifacts.insert(name.to_owned(), text);
         Arc::make_mut(&mut self.artifact_writers).insert(name.to_owned(), at.clone());
         let seq = self.seq;
-        self.last_artifact = seq;
+        (self.last_artifact, self.last_worked) = (seq, self.updated);
         if !at.is_item() && self.progress(at).is_some_and(|phase| phase.judged_at.as_ref() == Some(at)) {
             self.phase(at, |phase| phase.judged_seq = seq);
         }
         if self.fans_around(at).is_empty() {
             self.digest(text);
         }
+    }
+
+    /// Later phases are shown `text` wherever they would have been shown the reply that the artifact was.
+    pub(super) fn edit_artifact(&mut self, name: &str, text: Hash) {
+        let old = self.artifacts.insert(name.to_owned(), text);
+        self.last_artifact = self.seq;
+        self.digest(text);
+        let Some(writer) = self.artifact_writers.get(name).cloned() else { return };
+        let replace = |hash: &mut Option<Hash>| *hash = if *hash == old { Some(text) } else { *hash };
+        let seq = self.seq;
+        // A nested mode hands its last text on to the phase that it runs in.
+        for at in [writer.clone()].into_iter().chain(writer.ancestors()) {
+            self.visit(&at, |visit| visit.outcome.iter_mut().for_each(|outcome| replace(&mut outcome.text)));
+            self.scope(&at, |scope| replace(&mut scope.output));
+            if self.progress(&at).is_some_and(|phase| phase.judged_at.as_ref() == Some(&at)) {
+                self.phase(&at, |phase| {
+                    let of_parts = phase.parts.iter_mut().flat_map(|part| &mut part.outcome);
+                    phase.outcome.iter_mut().chain(of_parts).for_each(|outcome| replace(&mut outcome.text));
+                    phase.judged_seq = seq;
+                });
+            }
+        }
+        let fed = self.visits.values_mut().filter(|visit| visit.feedback == old);
+        fed.for_each(|visit| Arc::make_mut(visit).feedback = Some(text));
     }
 
     pub(super) fn set_artifact_aside(&mut self, name: &str, to: &str, text: Hash, binary: bool) {

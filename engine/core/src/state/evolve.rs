@@ -18,6 +18,8 @@ impl State {
         self.updated = event.time;
         self.seq += 1;
         self.hosting.evolve(event);
+        let is_hosted = self.is_hosted();
+        self.edits.evolve(&event.fact, is_hosted);
         self.evolve_delegation(event);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
@@ -33,6 +35,10 @@ impl State {
             Observation::UntrackedFilesChanged { attempt, changes } => {
                 self.visit(&attempt.at, |visit| visit.changes = Some(changes.clone()))
             }
+            Observation::EditedMeanwhile { attempt } => {
+                self.visit(&attempt.at, |visit| visit.was_edited = true)
+            }
+            Observation::ArtifactEdited { name, text, .. } => self.edit_artifact(name, *text),
             Observation::RunStarted { rules, definition, goal, setup, budget, queue, .. } => {
                 self.queue.clone_from(queue);
                 (self.stage, self.budget) = (Stage::Active, *budget);
@@ -92,6 +98,7 @@ impl State {
             Observation::CallEnded {
                 attempt, ending, usage, millis, conversation, tree, adopted, ..
             } => {
+                self.last_worked = self.updated;
                 if ending.has_run() || *adopted {
                     self.note_call_made(&attempt.at);
                 }
@@ -144,6 +151,9 @@ impl State {
                 })
             }
             Observation::ToolCalled { .. }
+            | Observation::FilesLeftOut { .. }
+            | Observation::ApplyBegan { .. }
+            | Observation::ApplyEnded { .. }
             | Observation::GrantRevoked { .. }
             | Observation::LeadStalled { .. }
             | Observation::ChildTold { .. }
@@ -234,7 +244,7 @@ impl State {
             }
             Decision::ResultKept { at } => self.keep_result(at),
             Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
-            Decision::CommandRepeated { at } => self.visit(at, Visit::repeat),
+            Decision::CallRepeated { at } => self.visit(at, Visit::repeat),
             Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
                 self.writing_calls += u64::from(*writes);
                 self.expect_uncommitted(&attempt.at, tree);
@@ -398,6 +408,7 @@ impl Visit {
 
     fn repeat(&mut self) {
         self.repeats += 1;
+        (self.conversation, self.repair, self.repairs, self.was_edited) = (None, None, 0, false);
         self.earlier_changes = Default::default();
         self.earlier_changes.add(self.changes.take().unwrap_or_default());
         self.next_turn();
@@ -406,7 +417,7 @@ impl Visit {
     fn reopen(&mut self, afresh: bool) {
         (self.failures, self.rate_limits, self.outcome) = (0, 0, None);
         if afresh {
-            (self.conversation, self.repairs, self.repeats) = (None, 0, 0);
+            (self.conversation, self.repairs, self.repeats, self.was_edited) = (None, 0, 0, false);
         }
         // Dropping a repair changes the prompt, and another prompt is another call.
         if afresh && self.repair.take().is_some() { self.next_turn() } else { self.retry(None) }

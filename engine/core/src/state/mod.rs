@@ -2,6 +2,7 @@
 //! but an entry for each task of a lead, and for each phase or item that has made a call.
 
 mod artifacts;
+mod baseline;
 mod delegation;
 mod evolve;
 mod fan;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use baseline::{Apply, Baseline};
 pub use fan::{Fan, Part};
 pub(crate) use fan::{Uncommitted, inside};
 pub use hosting::{Delegation, Hosting};
@@ -32,7 +34,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 8;
+const SNAPSHOT_LAYOUT: u32 = 9;
 
 /// Where a run stands. The default is a run with no events.
 ///
@@ -93,6 +95,10 @@ pub struct State {
     pub base_tree: Option<String>,
     /// The git tree as the latest call left it, or the latest fan-out found it.
     pub latest_tree: Option<String>,
+    pub(crate) edits: baseline::Edits,
+    /// When a call last ended, or an artifact was last written.
+    #[doc(hidden)]
+    pub last_worked: Time,
     pub hosting: Hosting,
     pub(crate) writing_calls: u64,
     /// Counts the events, so that two of them can be put in order.
@@ -197,7 +203,8 @@ pub struct Visit {
     /// Which part of its fan-out it is.
     pub(crate) position: Option<usize>,
     /// Its first prompt, whole and without what the engine put around it.
-    pub(crate) prompt: Option<Hash>,
+    #[doc(hidden)]
+    pub prompt: Option<Hash>,
     pub(crate) own_prompt: Option<Hash>,
     /// The folder, within that of the artifacts, whose files are to be recorded.
     pub collect: Option<String>,
@@ -214,8 +221,10 @@ pub struct Visit {
     pub(crate) rate_limits: u32,
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,
-    /// How often its command has run again because the files changed.
+    /// How often its call has been made again because the files changed.
     pub(crate) repeats: u32,
+    /// The files changed during its call, which has no write tools, and that may have been a person's doing.
+    pub(crate) was_edited: bool,
     /// What changed during its command's present run, and during the run before.
     pub(crate) changes: Option<UntrackedChanges>,
     pub(crate) earlier_changes: outputs::Outputs,

@@ -134,7 +134,7 @@ impl<'w> Tracer<'w> {
                 | D::OutcomeReached { .. }
                 | D::EvidenceRefused { .. }
                 | D::ResultKept { .. }
-                | D::CommandRepeated { .. }
+                | D::CallRepeated { .. }
                 | D::EvidenceCarried { .. }
                 | D::RoundsExhausted { .. },
             ) => true,
@@ -144,6 +144,7 @@ impl<'w> Tracer<'w> {
                 | O::RulesUpgraded { .. }
                 | O::RunForked { .. }
                 | O::Told { .. }
+                | O::ArtifactEdited { .. }
                 | O::BudgetRaised { .. },
             ) => true,
             Fact::Observed(O::CancelRequested { .. } | O::ReopenRequested { .. } | O::OrderLeft { .. }) => {

@@ -283,6 +283,7 @@ fn describe(
         item: item_of(state, &attempt.at, texts).map(|item| item.written()),
         tree: tree.clone(),
         base_tree: state.base_tree.clone(),
+        baseline: state.baseline(),
         workflow_tools: phase.rights.as_ref().map(|rights| rights.uses.clone()),
         grants: grants.into_iter().cloned().collect(),
         withheld: withheld.into_iter().map(str::to_owned).collect(),

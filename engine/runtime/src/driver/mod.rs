@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use crate::function::{Code, Function};
 use crate::log::{Writer, forget_unneeded};
-use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Workspace};
+use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Secrets, Workspace};
 use calls::{Calls, Finished};
 
 /// A driver that is busy learns of other writers when its next commit conflicts, and need not watch for them.
@@ -128,6 +128,12 @@ impl Driver {
     }
 
     async fn drive_calls(mut self, mut calls: Calls, workspace: &dyn Workspace) -> Result<Run> {
+        if self.writer.run.state.stage == Stage::Active {
+            self.writer.secrets = Secrets::of(&self.workflow)?;
+        } else if !self.workflow.is_function() {
+            // A run can always be cancelled.
+            self.writer.secrets = Secrets::from_environment(self.workflow.secrets());
+        }
         self.inherit_once_calls().await?;
         self.writer.restore_artifacts(workspace).await?;
         let mut finished = Vec::new();

@@ -9,7 +9,7 @@ use super::Driver;
 use super::calls::{Calls, Finished};
 use super::family::is_errand;
 use crate::workspace::Glance;
-use crate::{CallResult, Result, Workspace};
+use crate::{CallResult, Commit, Result, Workspace};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
@@ -87,14 +87,27 @@ impl Driver {
         workspace: &dyn Workspace,
     ) -> Result<Observation> {
         let message = self.writer.engine.text(&self.writer.run.id, message).await?;
-        let made = match tree {
-            Some(Tree::Git(tree)) => workspace.commit(&tree, message.as_str()).await,
+        let made = match tree.map(|tree| (tree, self.writer.run.state.baseline())) {
+            Some((Tree::Git(tree), Some(baseline))) => {
+                workspace.commit_change(&baseline, &tree, message.as_str()).await
+            }
             Some(_) => Err("there is no git tree to commit".into()),
             None => Err("the pass holds for no one tree, since the files changed while it was earned".into()),
         };
         let result = match made {
-            Ok(made) => made.map_or(Committed::TreeChanged, Committed::As),
-            Err(error) => Committed::Failed(self.writer.texts.add(error.to_string())),
+            Ok(Some(Commit { id, left_out: paths })) => {
+                if !paths.is_empty() {
+                    self.writer.stage(
+                        &self.workflow,
+                        &Observation::FilesLeftOut { attempt: attempt.clone(), paths },
+                    )?;
+                }
+                Committed::As(id)
+            }
+            Ok(None) => Committed::TreeChanged,
+            Err(error) => {
+                Committed::Failed(self.writer.texts.add(self.writer.secrets.mask(&error.to_string())))
+            }
         };
         Ok(Observation::CommitEnded { attempt, result })
     }
@@ -109,6 +122,7 @@ impl Driver {
         let texts = &mut writer.texts;
         let (CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text)) =
             &report.result;
+        let text = &*writer.secrets.mask(text);
         let fits = writer
             .engine
             .limits()
@@ -119,11 +133,9 @@ impl Driver {
             (CallResult::Reply(_), _) => {
                 read_reply(&self.workflow, &writer.run.state, &attempt.at, text, texts)
             }
-            (CallResult::Exit(status, _), _) => {
-                Ending::Exited { status: *status, output: texts.add(text.as_str()) }
-            }
+            (CallResult::Exit(status, _), _) => Ending::Exited { status: *status, output: texts.add(text) },
             (CallResult::Failed(failure, _), _) => {
-                Ending::Failed { failure: *failure, detail: texts.add(text.as_str()) }
+                Ending::Failed { failure: *failure, detail: texts.add(text) }
             }
         };
         let tree = match (&report.tree, &ending) {
@@ -141,6 +153,9 @@ impl Driver {
                 &self.workflow,
                 &Observation::UntrackedFilesChanged { attempt: attempt.clone(), changes },
             )?;
+        }
+        if workspace.workspace.is_shared() {
+            writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
         }
         // A call that changed the files did more than give its text.
         let key =

@@ -132,7 +132,7 @@ impl Engine {
         let asked = new.workflow.resolve_inputs(&new.inputs, &mut Texts::default())?;
         let mut compared = asked.iter().filter(|(name, _)| is_same_version || new.inputs.contains_key(*name));
         Ok(Workflow::unversioned(&queue) == Workflow::unversioned(&new.queue)
-            && goal == Hash::of(new.goal.as_bytes())
+            && goal == Hash::of(crate::Secrets::of(&new.workflow)?.mask(&new.goal).as_bytes())
             && compared.all(|(name, value)| inputs.get(name) == Some(value)))
     }
 }

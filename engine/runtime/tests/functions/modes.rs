@@ -88,3 +88,33 @@ async fn a_step_that_blocks_its_thread_does_not_hold_a_shutdown_up() -> Done<()>
     assert!(!worker.shutdown(Duration::ZERO).await);
     Ok(())
 }
+
+/// Replies with the value of a variable that is always set.
+struct Echo;
+
+#[async_trait]
+impl Executor for Echo {
+    async fn execute(&self, _: &Call, _: CancellationToken) -> Done<Report> {
+        Ok(Report::new(CallResult::Reply(std::env::var("PATH")?)))
+    }
+}
+
+#[tokio::test]
+async fn a_modes_secrets_are_masked_or_it_does_not_start() -> Done<()> {
+    let ((engine, _), secret) = (gatefold::testing::engine(), std::env::var("PATH")?);
+    let register = |name: &str| -> Done<_> {
+        let text = MODE.replace("budget.tokens = 10", &format!("secrets = ['{name}']"));
+        let mode = gatefold::modes::load_texts(&[("m.toml", &text)], engine.limits())?;
+        Ok(Worker::new(engine.clone()).register_mode(&format!("m@{}", name.len()), mode, Echo)?)
+    };
+    assert!(matches!(register("NOT_SET")?.start("r", "g", &[]).await, Err(Error::SecretNotSet(_))));
+    let mode = register("PATH")?;
+    assert!(matches!(mode.start("r", "g", &[("tone", &secret)]).await, Err(Error::SecretStored(_))));
+    let run = mode.start("r", &secret, &[]).await?;
+    assert_eq!(run.result::<String>().await?, "[secret PATH]");
+    mode.start("r", &secret, &[]).await?;
+    let mut export = Vec::new();
+    run.export(&mut export).await?;
+    assert!(!String::from_utf8(export)?.contains(&secret));
+    Ok(())
+}

@@ -180,6 +180,10 @@ impl Workspace for Files<'_> {
         Ok(self.0.world.lock().one_in(2).then_some(cache))
     }
 
+    fn is_shared(&self) -> bool {
+        self.0.world.lock().one_in(2)
+    }
+
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
         self.0.step().await;
         self.0.world.lock().artifacts.insert((self.1.clone(), name.to_owned()), Hash::of(bytes));

@@ -1,17 +1,18 @@
 //! A project as one run sees it: its trees, its artifact files and its spool.
 
+mod changes;
+mod lifecycle;
+
 use std::fs;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::{BoxError, Report, Workspace};
-use gatefold_core::{AttemptId, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
+use gatefold::{BoxError, Commit, Report, Secrets, Workspace};
+use gatefold_core::{AttemptId, Baseline, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
 
-use crate::Secrets;
-use crate::error::{AdapterError, At, Result};
-use crate::git::{Applied, Repository};
+use crate::error::{At, Result};
+use crate::git::Snapshots;
 use crate::process::Spool;
 use crate::project::{Project, RUNS, STORE};
 
@@ -26,17 +27,18 @@ pub struct RunWorkspace {
     pub(crate) project: Project,
     pub(crate) run: RunId,
     pub(crate) spool: PathBuf,
-    /// The prefix of the git refs that keep its trees.
-    pub(crate) refs: String,
+    snapshots: PathBuf,
+    /// See [`Snapshots::refs`].
+    refs: String,
     secrets: Secrets,
 }
 
 impl RunWorkspace {
-    /// The calls of `run` are spooled under `store`.
+    /// The calls and the snapshots of `run` are kept under `store`.
     pub fn new(project: Project, run: &RunId, store: &Path) -> Self {
         // Two stores may each have a run of this name.
         let is_usual =
-            project.repository().is_ok_and(|repository| repository.common_dir.join(STORE) == store);
+            project.repository().is_some_and(|repository| repository.common_dir.join(STORE) == store);
         let owner = if is_usual {
             String::new()
         } else {
@@ -47,6 +49,7 @@ impl RunWorkspace {
             project,
             run: run.clone(),
             spool: store.join("calls").join(run.as_str()),
+            snapshots: store.join("snapshots").join(run.as_str()),
             refs,
             secrets: Secrets::default(),
         }
@@ -66,22 +69,19 @@ impl RunWorkspace {
         Ok(folder)
     }
 
-    fn repository(&self) -> Result<&Repository> {
-        self.project.repository()
+    pub(crate) fn snapshots(&self) -> Result<Snapshots> {
+        Snapshots::open(
+            self.project.root(),
+            self.project.repository(),
+            self.snapshots.clone(),
+            self.refs.clone(),
+        )
     }
 
     /// The tree of the files as they are now.
     pub fn tree(&self) -> Result<String> {
-        let repository = self.repository()?;
         self.project.hide_own_folders()?;
-        repository.keep_tree(&self.refs, &self.spool)
-    }
-
-    /// An agent without write tools may be unable to run git, so it gets the run's changes as a file.
-    pub fn write_diff(&self, from: &str, to: &str) -> Result<()> {
-        let diff =
-            if from == to { Vec::new() } else { self.project.diff(from, to, &["--patch-with-stat"])? };
-        self.replace(DIFF, self.secrets.mask(&String::from_utf8_lossy(&diff)).as_bytes())
+        self.snapshots()?.take()
     }
 
     /// Where a hosted run's subagents find the present phase's prompt.
@@ -131,80 +131,17 @@ impl RunWorkspace {
         spool.report().or_else(|| spool.progress())
     }
 
-    /// Removes what crashes left in the spool. Only for a run that has no call under way.
-    pub fn clear_spool(&self) {
-        let _ = fs::remove_dir_all(&self.spool);
-    }
-
-    /// Makes the run a checkout of its own, with the files of `tree` or else these as they are now.
-    pub fn add_worktree(&self, tree: Option<&str>) -> Result<Project> {
-        tree.map_or(Ok(()), |tree| self.repository()?.check_tree(tree))?;
-        let path = Project::worktree_in(self.project.root(), &self.run);
-        if self.repository()?.head().is_none() {
-            return Err(AdapterError::NoCommit);
-        }
-        if path.exists() {
-            return Err(AdapterError::WorktreeExists(path));
-        }
-        // Git gives every file the usual permissions, also one that was private.
-        fs::create_dir_all(&path)
-            .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o700)))
-            .at(&path)?;
-        let added = self.remove_files().and_then(|()| {
-            self.repository()?
-                .add_worktree(&path, &tree.map_or_else(|| self.tree(), |tree| Ok(tree.to_owned()))?)
-        });
-        added.inspect_err(|_| drop(self.remove_worktree())).and_then(|()| Project::discover(&path))
-    }
-
-    /// Keeps another run's trees from garbage collection for this one too, as far as they are here.
-    pub fn keep_trees(&self, trees: &[String]) {
-        let Ok(repository) = self.repository() else { return };
-        for tree in std::collections::BTreeSet::from_iter(trees) {
-            let _ = repository.check_tree(tree).and_then(|()| repository.keep(&self.refs, tree));
-        }
-    }
-
-    pub fn remove_worktree(&self) -> Result<()> {
-        self.repository()?.remove_worktree(&Project::worktree_in(self.project.root(), &self.run))
-    }
-
-    /// Merges the change from the tree `base` to the tree `changed` into these files.
-    pub fn apply(&self, base: &str, changed: &str, with_markers: bool) -> Result<Applied> {
-        self.repository()?.apply(
-            [base, &self.tree()?, changed],
-            with_markers,
-            &self.project.root().join(RUNS),
-        )
-    }
-
-    /// Removes the run's artifacts, its spool and its refs.
-    pub fn remove_files(&self) -> Result<()> {
-        self.clear_spool();
-        let artifacts = Project::artifacts_in(self.project.root(), &self.run);
-        if artifacts.exists() {
-            fs::remove_dir_all(&artifacts).at(&artifacts)?;
-        }
-        self.repository().map_or(Ok(()), |repository| repository.release_trees(&self.refs))
-    }
-
     pub(crate) fn read_masked(&self, path: &Path, name: &str) -> std::result::Result<Vec<u8>, BoxError> {
-        match String::from_utf8(fs::read(path).at(path)?) {
-            Ok(text) => Ok(self.secrets.mask(&text).as_bytes().to_vec()),
-            Err(error) if self.secrets.found_in(&String::from_utf8_lossy(error.as_bytes())).is_none() => {
-                Ok(error.into_bytes())
-            }
-            Err(_) => Err(format!("{name} holds a secret, and is not text").into()),
-        }
+        let masked = self.secrets.mask_file(fs::read(path).at(path)?);
+        masked.ok_or_else(|| format!("{name} holds a secret, and is not text").into())
     }
 
     fn view(&self) -> Result<WorkspaceView> {
         let mut view = WorkspaceView::default();
         view.artifacts = Some(format!("{RUNS}/{}", self.run));
-        let Ok(repository) = self.repository() else { return Ok(view) };
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         std::thread::scope(|threads| {
-            let head = threads.spawn(|| repository.head());
+            let head = threads.spawn(|| self.project.repository()?.head());
             view.tree = Some(self.tree()?);
             view.has_commit = matches!(head.join(), Ok(Some(_)));
             Ok(view)
@@ -224,7 +161,11 @@ impl Workspace for RunWorkspace {
         from: &str,
         to: &str,
     ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
-        Ok(self.repository()?.untracked_changes(from, to)?)
+        Ok(self.snapshots()?.untracked_changes(from, to)?)
+    }
+
+    fn is_shared(&self) -> bool {
+        !self.project.is_runs_worktree()
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
@@ -264,11 +205,12 @@ impl Workspace for RunWorkspace {
         Ok(files)
     }
 
-    async fn commit(&self, tree: &str, message: &str) -> std::result::Result<Option<String>, BoxError> {
-        let repository = self.repository()?;
-        if self.tree()? == tree {
-            return Ok(Some(repository.commit(&self.run, &self.refs, tree, message)?));
-        }
-        Ok(repository.earlier_commit(&self.run, tree))
+    async fn commit_change(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+        message: &str,
+    ) -> std::result::Result<Option<Commit>, BoxError> {
+        Ok(self.commit_own_change(baseline, tree, message)?)
     }
 }

@@ -1,0 +1,293 @@
+//! Taking a snapshot of the files, without touching them or the user's index.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use gatefold_core::Hash;
+
+use super::snapshots::{FIRST, INDEXES, Settings};
+use super::trees::{Entry, SUBMODULE, set_entries};
+use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
+use crate::error::{AdapterError, At, Result};
+
+/// What editors and file managers keep beside a file that is open. It counts only if git tracks it.
+const EDITORS_FILES: [&str; 7] =
+    [".*.sw[a-px]", "*~", ".#*", r"\#*#", "*.kate-swp", ".~lock.*#", ".DS_Store"];
+/// Git fails if a file goes or shrinks while it is read.
+const TRIES: u32 = 8;
+/// Outside git every file is copied, and the folder may be a whole home.
+const MOST_PLAIN_FILES: usize = 100_000;
+const MOST_PLAIN_BYTES: u64 = 2 << 30;
+const STAND_IN: &str = ".gatefold-stand-in";
+
+/// One line of `git ls-files -v`.
+struct Listed {
+    tag: u8,
+    is_submodule: bool,
+    path: PathBuf,
+}
+
+/// A tree in which each submodule is still a commit, and the paths of those.
+type Hashed = (String, BTreeSet<PathBuf>);
+
+/// An index of our own.
+struct Index<'a> {
+    snapshots: &'a Snapshots,
+    path: PathBuf,
+    settings: Settings,
+}
+
+impl Snapshots {
+    /// The tree of every file that git does not ignore, or did not at the run's first snapshot. The files of a
+    /// submodule are in it like any others.
+    pub(crate) fn take(&self) -> Result<String> {
+        let tree = self.take_unnoted()?;
+        self.note_if_worktree(&tree).map(|()| tree)
+    }
+
+    /// As [`take`](Self::take), of files that a worktree must not be restored from.
+    pub(super) fn take_unnoted(&self) -> Result<String> {
+        if !self.is_intact() {
+            return Err(AdapterError::WorkspaceGone(self.root.clone()));
+        }
+        let (tree, submodules) = match self.unchanged() {
+            Some(unchanged) => unchanged,
+            None => self.hash_with_retries()?,
+        };
+        let mut inner = Vec::new();
+        if let Some(repository) = &self.repository {
+            for (path, submodule) in repository.checked_out(submodules.into_iter())? {
+                let tree = self.of_submodule(&path, submodule).take()?;
+                inner.push((path, Some(Entry::folder(tree))));
+            }
+        }
+        match inner.is_empty() {
+            true => Ok(tree),
+            false => self.remember(&Self::note_name("joined", (&tree, &inner)), || self.edit(&tree, &inner)),
+        }
+    }
+
+    /// Holds the index that was used last. Its name is the stamp of the user's index, and then its tree.
+    fn index_cache(&self) -> PathBuf {
+        self.folder.join(INDEXES).join(Self::note_name("of", &self.root))
+    }
+
+    fn cached_indexes(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        fs::read_dir(self.index_cache()).into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    fn users_index(&self) -> Option<PathBuf> {
+        self.repository.as_ref().map(|repository| repository.git_dir.join("index"))
+    }
+
+    fn stamp(&self) -> String {
+        let about = self.users_index().and_then(|index| fs::metadata(index).ok());
+        let about = about.map(|about| (about.len(), about.ino(), about.ctime(), about.ctime_nsec()));
+        format!("{:.16}-", Hash::of(format!("{about:?}").as_bytes()))
+    }
+
+    /// The last tree, if no file differs from the index that it was made from. That takes only one run of git.
+    fn unchanged(&self) -> Option<Hashed> {
+        let stamp = self.stamp();
+        let tree_of = |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix(&stamp)?.to_owned());
+        let (tree, path) = self.cached_indexes().find_map(|path| Some((tree_of(&path)?, path)))?;
+        let index = Index { snapshots: self, path, settings: Settings::default() };
+        let listing = index.list(&["--modified", "--others"]).ok()?;
+        let is_same = listing.iter().all(|file| match file.tag {
+            b'H' => !self.has_loose_files(file),
+            b'S' | b's' => self.on_disk(&file.path).is_none(),
+            b'?' => self.is_other_worktree(&file.path),
+            _ => false,
+        });
+        // To git a missing index is an empty one.
+        (is_same && index.path.exists()).then(|| (tree, submodules_in(listing)))
+    }
+
+    fn hash_with_retries(&self) -> Result<Hashed> {
+        for _ in 1..TRIES {
+            match self.hash() {
+                Err(AdapterError::Git { .. }) if self.is_intact() => {}
+                hashed => return hashed,
+            }
+        }
+        self.hash()
+    }
+
+    fn hash(&self) -> Result<Hashed> {
+        let (stamp, scratch) = (self.stamp(), self.scratch()?);
+        let index = Index { snapshots: self, path: scratch.path().join("index"), settings: self.settings()? };
+        index.start_from(self.users_index().or_else(|| self.cached_indexes().next()))?;
+        let mut lacks_files = index.update_known_files()?;
+        let submodules = index.add_new_files()?;
+        let first_note = Self::note_name(FIRST, &self.submodule);
+        let first = self.note(&first_note).or_else(|| self.first_tree_of_format_1());
+        if let Some(first) = &first {
+            lacks_files |= index.add_newly_ignored(first, &submodules)?;
+        }
+        let tree = index.git(&["write-tree"]).text()?;
+        self.keep(&tree)?;
+        self.set_note(&first_note, first.as_ref().unwrap_or(&tree))?;
+
+        self.cached_indexes().for_each(|old| drop(fs::remove_file(old)));
+        // A file that is gone is in no index, and git would not tell of its return if it is ignored.
+        let name = if lacks_files { "incomplete".to_owned() } else { format!("{stamp}{tree}") };
+        let _ = fs::create_dir_all(self.index_cache())
+            .and_then(|()| fs::rename(&index.path, self.index_cache().join(name)));
+        Ok((tree, submodules))
+    }
+
+    fn first_tree_of_format_1(&self) -> Option<String> {
+        let repository = self.repository.as_ref().filter(|_| self.submodule.is_none())?;
+        repository.git(&["rev-parse", "--quiet", "--verify", &format!("{}first", self.refs)]).text().ok()
+    }
+
+    fn on_disk(&self, path: &Path) -> Option<fs::Metadata> {
+        self.root.join(path).symlink_metadata().ok()
+    }
+
+    /// Whether it is a submodule's folder that has files but no repository. Git would never look at them.
+    fn has_loose_files(&self, file: &Listed) -> bool {
+        let folder = || self.root.join(&file.path);
+        file.is_submodule
+            && !folder().join(".git").exists()
+            && fs::read_dir(folder()).is_ok_and(|mut inside| inside.next().is_some())
+    }
+
+    fn is_other_worktree(&self, path: &Path) -> bool {
+        self.repository.as_ref().is_some_and(|repository| repository.has_worktree_at(&self.root.join(path)))
+    }
+}
+
+fn submodules_in(listing: Vec<Listed>) -> BTreeSet<PathBuf> {
+    listing.into_iter().filter(|file| file.is_submodule).map(|file| file.path).collect()
+}
+
+impl Index<'_> {
+    fn git(&self, arguments: &[&str]) -> Git {
+        self.snapshots.git(arguments).env("GIT_INDEX_FILE", &self.path).settings(&self.settings.overrides)
+    }
+
+    /// Another index spares us reading unchanged files. Git compares their times with the index's own, so the copy
+    /// must be no younger, or an edit made in the index's last second would go unseen.
+    fn start_from(&self, other: Option<PathBuf>) -> Result<()> {
+        let Some(mut other) = other.and_then(|other| File::open(other).ok()) else { return Ok(()) };
+        let mut copy = || {
+            let mut own = File::create(&self.path)?;
+            std::io::copy(&mut other, &mut own)?;
+            own.set_modified(other.metadata()?.modified()?)
+        };
+        copy().at(&self.path)?;
+        if self.snapshots.repository.is_none() {
+            let ignored =
+                self.git(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).run()?;
+            self.update(&["--force-remove"], fields(&ignored).map(path_from))?;
+        }
+        Ok(())
+    }
+
+    /// The index's own files, and those of the `kinds` that `git ls-files` has.
+    fn list(&self, kinds: &[&str]) -> Result<Vec<Listed>> {
+        let list = self.git(&[&["ls-files", "-v", "-z", "--stage", "--exclude-standard"], kinds].concat());
+        let listing =
+            EDITORS_FILES.iter().fold(list, |list, files| list.argument("-x").argument(files)).run()?;
+        let listed = |entry: &[u8]| {
+            let (tag, rest) = (entry[0], entry.get(2..)?);
+            let is_submodule = tag != b'?' && rest.starts_with(SUBMODULE.as_bytes());
+            Some(Listed {
+                tag,
+                is_submodule,
+                path: path_from(if tag == b'?' { rest } else { after_tab(rest) }),
+            })
+        };
+        Ok(fields(&listing).filter_map(listed).collect())
+    }
+
+    fn update(&self, options: &[&str], paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
+        let paths = path_list(paths);
+        if !paths.is_empty() {
+            self.git(&[&["update-index", "-z"], options, &["--stdin"]].concat()).input(&paths)?.run()?;
+        }
+        Ok(())
+    }
+
+    /// Also reads the files that are marked as never changing, since an edit there must void a review like any other.
+    /// Returns whether any file is gone.
+    fn update_known_files(&self) -> Result<bool> {
+        let (snapshots, listing) = (self.snapshots, self.list(&["--deleted"])?);
+        let is_gone = |file: &Listed| snapshots.on_disk(&file.path).is_none();
+        let marked = Vec::from_iter(listing.iter().filter(|file| match file.tag {
+            b'h' => true,
+            // What a sparse checkout leaves out has not been deleted.
+            b'S' | b's' => !self.settings.is_sparse || !is_gone(file),
+            _ => false,
+        }));
+        for unmark in ["--no-assume-unchanged", "--no-skip-worktree"] {
+            self.update(&[unmark], marked.iter().map(|file| &file.path))?;
+        }
+        let with_loose_files = listing.iter().filter(|file| snapshots.has_loose_files(file));
+        self.update(&["--force-remove"], with_loose_files.map(|file| &file.path))?;
+        if !listing.is_empty() {
+            self.git(&["add", "--update", "--sparse"]).run()?;
+        }
+        Ok(listing.iter().any(|file| matches!(file.tag, b'R' | b'r')) || marked.into_iter().any(is_gone))
+    }
+
+    /// Those of a repository that is no submodule are added too. Returns the submodules.
+    fn add_new_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let mut stand_ins = BTreeSet::new();
+        loop {
+            let listing = self.list(&["--others"])?;
+            let new = listing.iter().filter(|file| file.tag == b'?').map(|file| &file.path);
+            let (repositories, files): (Vec<_>, Vec<_>) =
+                new.partition(|path| path.as_os_str().as_bytes().ends_with(b"/"));
+            // Git takes a folder for an ordinary one if the index has anything in it.
+            let more = repositories.into_iter().filter(|folder| !self.snapshots.is_other_worktree(folder));
+            let more = Vec::from_iter(
+                more.map(|folder| folder.join(STAND_IN)).filter(|new| !stand_ins.contains(new)),
+            );
+            if more.is_empty() {
+                self.check_size(&files)?;
+                // `--remove` passes over a file that has gone since, and drops the stand-ins.
+                self.update(&["--add", "--remove", "--replace"], files.into_iter().chain(&stand_ins))?;
+                return Ok(submodules_in(listing));
+            }
+            let empty = Entry { mode: "100644".into(), id: self.git(&["hash-object", "--stdin"]).text()? };
+            let entries = more.iter().map(|path| (path, Some(&empty)));
+            set_entries(self.git(&["update-index", "-z", "--index-info"]), entries, empty.id.len())?;
+            stand_ins.extend(more);
+        }
+    }
+
+    fn check_size(&self, new_files: &[&PathBuf]) -> Result<()> {
+        let snapshots = self.snapshots;
+        let bytes = || {
+            new_files.iter().filter_map(|path| snapshots.on_disk(path)).map(|about| about.len()).sum::<u64>()
+        };
+        if snapshots.repository.is_none()
+            && (new_files.len() > MOST_PLAIN_FILES || bytes() > MOST_PLAIN_BYTES)
+        {
+            let (files, gibibytes) = (MOST_PLAIN_FILES, MOST_PLAIN_BYTES >> 30);
+            return Err(AdapterError::FolderTooLarge { path: snapshots.root.clone(), files, gibibytes });
+        }
+        Ok(())
+    }
+
+    /// A file that only became ignored must not look deleted, or applying the run would delete it. Returns whether
+    /// any file of `first` is really gone.
+    fn add_newly_ignored(&self, first: &str, submodules: &BTreeSet<PathBuf>) -> Result<bool> {
+        let question = ["diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", first, "--"];
+        let missing = self.git(&question).run()?;
+        let on_disk = |path: &Path| self.snapshots.on_disk(path);
+        // A path that leads through a link or into a submodule is no file of this checkout.
+        let is_own_folder = |folder: &Path| {
+            on_disk(folder).is_some_and(|about| about.is_dir()) && !submodules.contains(folder)
+        };
+        let (kept, gone): (Vec<_>, Vec<_>) = fields(&missing).map(path_from).partition(|path| {
+            on_disk(path).is_some_and(|about| !about.is_dir()) && path.ancestors().skip(1).all(is_own_folder)
+        });
+        self.update(&["--add"], kept).map(|()| !gone.is_empty())
+    }
+}

@@ -1,0 +1,289 @@
+//! A run's own object store, which keeps the user's uncommitted files out of their repository.
+//!
+//! It borrows the objects of the commit that the run began from, and has a copy of every other object of its trees.
+//! Beside the objects are small notes, each a file that holds some object ids.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use gatefold_core::Hash;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::trees::{Entry, SUBMODULE};
+use super::{Git, Repository, fields};
+use crate::error::{AdapterError, At, Result};
+
+const START: &str = "start";
+/// Begins the names of the notes that a fork takes over, beside [`START`].
+pub(super) const FIRST: &str = "first";
+pub(super) const INDEXES: &str = "indexes";
+
+/// The snapshots of one run, and the files that they are taken of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Snapshots {
+    pub(crate) root: PathBuf,
+    /// None for a plain folder, for which `folder` is the git directory.
+    pub(crate) repository: Option<Repository>,
+    pub(crate) folder: PathBuf,
+    /// The prefix of the refs under which a run of format 1 has its trees in the user's repository.
+    pub(crate) refs: String,
+    /// Its path, if these are the files of a submodule.
+    #[serde(skip)]
+    pub(super) submodule: Option<PathBuf>,
+}
+
+/// Where the run began.
+pub(super) struct Start {
+    /// None before the first commit, and outside git.
+    pub(super) commit: Option<String>,
+    /// That commit's tree, with the committed files of each submodule in its place.
+    pub(super) tree: String,
+}
+
+/// What the user's git settings say about the way that files are read.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub(super) overrides: Vec<String>,
+    pub(super) is_sparse: bool,
+}
+
+impl Snapshots {
+    /// Creates `folder` if need be, but not the store that it is in.
+    pub(crate) fn open(
+        root: &Path,
+        repository: Option<&Repository>,
+        folder: PathBuf,
+        refs: String,
+    ) -> Result<Self> {
+        let head = folder.join("HEAD");
+        if !head.exists() {
+            let all_runs = folder.parent().unwrap_or(&folder);
+            fs::metadata(all_runs.with_file_name("")).at(all_runs)?;
+            for inner in ["objects/pack", "refs"] {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder.join(inner)).at(&folder)?;
+            }
+            write_durably(&head, "ref: refs/heads/none\n")?;
+        }
+        Ok(Self { root: root.to_owned(), repository: repository.cloned(), folder, refs, submodule: None })
+    }
+
+    pub(crate) fn is_intact(&self) -> bool {
+        self.root.is_dir() && self.repository.as_ref().is_none_or(Repository::is_intact)
+    }
+
+    /// The same store, for the files of another repository.
+    pub(super) fn of(&self, repository: Repository) -> Self {
+        Self { root: repository.root.clone(), repository: Some(repository), ..self.clone() }
+    }
+
+    pub(super) fn of_submodule(&self, path: &Path, repository: Repository) -> Self {
+        Self { submodule: Some(self.submodule.clone().unwrap_or_default().join(path)), ..self.of(repository) }
+    }
+
+    /// Gives every path that moved together with `from` its new place. That folder is now `to`.
+    pub(crate) fn follow_move(&mut self, from: &Path, to: &Path) {
+        let same = from.iter().rev().zip(to.iter().rev()).take_while(|(old, new)| old == new).count();
+        let Some((from, to)) = from.ancestors().nth(same).zip(to.ancestors().nth(same)) else { return };
+        let of_git =
+            self.repository.iter_mut().flat_map(|git| [&mut git.root, &mut git.git_dir, &mut git.common_dir]);
+        for path in [&mut self.root, &mut self.folder].into_iter().chain(of_git) {
+            if let Some(inside) = path.strip_prefix(from).ok().filter(|_| !path.exists()) {
+                *path = to.iter().chain(inside).collect();
+            }
+        }
+    }
+
+    pub(crate) fn objects(&self) -> PathBuf {
+        self.folder.join("objects")
+    }
+
+    /// It reads the user's objects as well as ours, and writes only ours.
+    pub(super) fn git(&self, arguments: &[&str]) -> Git {
+        self.git_borrowing(None, arguments)
+    }
+
+    fn git_borrowing(&self, more: Option<PathBuf>, arguments: &[&str]) -> Git {
+        let git = match &self.repository {
+            Some(repository) => repository.git(arguments),
+            None => {
+                Git::new(&self.root, arguments).env("GIT_DIR", &self.folder).env("GIT_WORK_TREE", &self.root)
+            }
+        };
+        let borrowed =
+            self.repository.iter().map(|repository| repository.common_dir.join("objects")).chain(more);
+        let borrowed = Vec::from_iter(borrowed.map(|path| quoted(&path))).join(&b':');
+        git.env("GIT_OBJECT_DIRECTORY", self.objects())
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OsString::from_vec(borrowed))
+            // The log names these objects, so they must survive a power cut as it does.
+            .settings(["core.fsync=objects", "core.fsyncMethod=batch"])
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        let names = r"^(filter\..*\.(clean|process)|diff\..*\.cachetextconv|core\.sparsecheckout)$";
+        let found =
+            self.git(&["config", "-z", "--type=bool-or-str", "--get-regexp", names]).output(1)?.stdout;
+        let mut settings = Settings::default();
+        for setting in fields(&found).map(String::from_utf8_lossy) {
+            let (name, value) = setting.split_once('\n').unwrap_or((&setting, ""));
+            match name.rsplit_once('.') {
+                // Otherwise git takes the file as it is when the filter fails, in plain text.
+                Some((filter, "clean" | "process")) if value != "false" => {
+                    settings.overrides.push(format!("{filter}.required=true"))
+                }
+                // Its cache would be a ref of the user's that points at our objects.
+                Some((_, "cachetextconv")) => settings.overrides.push(format!("{name}=false")),
+                Some((_, "sparsecheckout")) => settings.is_sparse = value == "true",
+                _ => {}
+            }
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn scratch(&self) -> Result<TempDir> {
+        tempfile::tempdir_in(&self.folder).at(&self.folder)
+    }
+
+    /// The name of a note that is about `subject`.
+    pub(super) fn note_name(kind: &str, subject: impl std::fmt::Debug) -> String {
+        format!("{kind}-{:.24}", Hash::of(format!("{subject:?}").as_bytes()))
+    }
+
+    pub(super) fn note(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.folder.join(name)).ok()
+    }
+
+    pub(super) fn set_note(&self, name: &str, value: &str) -> Result<()> {
+        if self.note(name).as_deref() == Some(value) {
+            Ok(())
+        } else {
+            write_durably(&self.folder.join(name), value)
+        }
+    }
+
+    /// Works a note out only if it is not there yet.
+    pub(super) fn remember(&self, name: &str, work_out: impl FnOnce() -> Result<String>) -> Result<String> {
+        match self.note(name) {
+            Some(value) => Ok(value),
+            None => work_out().and_then(|value| self.set_note(name, &value).map(|()| value)),
+        }
+    }
+
+    pub(super) fn start(&self) -> Result<Start> {
+        let note = self.remember(START, || {
+            let commit = self.repository.as_ref().and_then(Repository::head);
+            Ok(format!("{} {}", self.committed_tree(commit.as_deref())?, commit.unwrap_or_default()))
+        })?;
+        let (tree, commit) = note.split_once(' ').unwrap_or((&note, ""));
+        Ok(Start { commit: (!commit.is_empty()).then(|| commit.to_owned()), tree: tree.to_owned() })
+    }
+
+    /// The tree of `commit`, in which each submodule has the files of its own HEAD.
+    pub(super) fn committed_tree(&self, commit: Option<&str>) -> Result<String> {
+        let Some((repository, commit)) = self.repository.as_ref().zip(commit) else {
+            return self.empty_tree();
+        };
+        let tree = repository.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text()?;
+        if self.submodule.is_some() {
+            self.keep(&tree)?;
+        }
+        let inner = repository.submodules()?.into_iter().map(|(path, inner)| {
+            let head = inner.head();
+            let tree = self.of_submodule(&path, inner).committed_tree(head.as_deref())?;
+            Ok((path, Some(Entry::folder(tree))))
+        });
+        self.edit(&tree, &inner.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Copies the objects of `tree` that only the user's repository has, since git may prune them there.
+    pub(super) fn keep(&self, tree: &str) -> Result<()> {
+        let name = Self::note_name("kept", &self.submodule);
+        let whole = match self.note(&name) {
+            Some(kept) => kept,
+            None if self.submodule.is_some() => self.empty_tree()?,
+            None => self.start()?.tree,
+        };
+        if whole != tree {
+            let changes = self.changes(&whole, tree, &["-t"])?;
+            let entries = changes.values().filter_map(|change| change.new.as_ref());
+            let ids =
+                entries.filter(|entry| entry.mode != SUBMODULE).map(|entry| entry.id.as_str()).chain([tree]);
+            let is_ours = |id: &&str| self.objects().join(&id[..2]).join(&id[2..]).exists();
+            let lacking = String::from_iter(ids.filter(|id| !is_ours(id)).flat_map(|id| [id, "\n"]));
+            if !lacking.is_empty() {
+                self.pack(self.git(&["pack-objects", "--quiet", "--window=0"]), &lacking)?;
+            }
+        }
+        self.set_note(&name, tree)
+    }
+
+    fn pack(&self, pack_objects: Git, input: &str) -> Result<()> {
+        pack_objects.argument(self.objects().join("pack/pack")).input(input.as_bytes())?.run().map(drop)
+    }
+
+    /// Takes over where another run began, and those of `trees` that it has. `parent` is that run's folder.
+    pub(crate) fn inherit(&self, parent: &Path, trees: &[String]) -> Result<()> {
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+            if let Some(name) =
+                entry.file_name().to_str().filter(|name| *name == START || name.starts_with(FIRST))
+            {
+                self.set_note(name, &fs::read_to_string(entry.path()).at(&entry.path())?)?;
+            }
+        }
+        let (start, objects) =
+            (self.start()?, Some(parent.join("objects")).filter(|objects| objects.exists()));
+        let firsts = fs::read_dir(&self.folder).at(&self.folder)?.flatten();
+        let firsts = firsts.filter_map(|entry| {
+            self.note(entry.file_name().to_str().filter(|name| name.starts_with(FIRST))?)
+        });
+        let wanted = firsts.chain([start.tree]).chain(trees.iter().filter(|tree| is_id(tree)).cloned());
+        let wanted = String::from_iter(wanted.map(|tree| tree + "\n"));
+        let question = ["cat-file", "--batch-check=%(objectname) %(objecttype)"];
+        let found = self.git_borrowing(objects.clone(), &question).input(wanted.as_bytes())?.text()?;
+        let found =
+            found.lines().filter_map(|line| line.strip_suffix(" tree")).map(|tree| format!("{tree}\n"));
+        let borrowed = start.commit.map(|commit| format!("^{commit}^{{tree}}\n"));
+        let pack_objects = self.git_borrowing(objects, &["pack-objects", "--quiet", "--revs"]);
+        self.pack(pack_objects, &String::from_iter(found.chain(borrowed)))
+    }
+
+    /// A log from elsewhere may name any text as a tree.
+    pub(crate) fn check_tree(&self, tree: &str) -> Result<()> {
+        let is_there =
+            is_id(tree) && self.git(&["cat-file", "-e", &format!("{tree}^{{tree}}")]).run().is_ok();
+        if is_there { Ok(()) } else { Err(AdapterError::UnknownTree(tree.to_owned())) }
+    }
+
+    /// The difference between two trees, as a person reads it. `format` is options of `git diff-tree`.
+    pub(crate) fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
+        let options = ["diff-tree", "-r", "--find-renames", "--textconv"];
+        let diff = self.git(&[&options, format, &["--end-of-options", from, to]].concat());
+        diff.settings(self.settings()?.overrides.iter().filter(|setting| setting.starts_with("diff."))).run()
+    }
+
+    /// Removes what only makes the next snapshot quicker.
+    pub(crate) fn clear_caches(folder: &Path) {
+        let _ = fs::remove_dir_all(folder.join(INDEXES));
+    }
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A path for a list that colons divide.
+fn quoted(path: &Path) -> Vec<u8> {
+    let escaped = |byte: &u8| b"\\\"".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
+    [b'"'].into_iter().chain(path.as_os_str().as_bytes().iter().flat_map(escaped)).chain([b'"']).collect()
+}
+
+/// After a power cut the file is as it was before, or whole.
+fn write_durably(path: &Path, text: &str) -> Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name("")).at(path)?;
+    draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_data()).at(path)?;
+    draft.persist(path).map(drop).map_err(|failed| failed.error).at(path)
+}

@@ -1,0 +1,216 @@
+//! Comparing, editing and merging trees, one file at a time.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Git, Snapshots, fields, path_from, path_list};
+use crate::error::{At, Result};
+
+pub(super) const SUBMODULE: &str = "160000";
+const FOLDER: &str = "040000";
+
+/// What a tree has at one path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) mode: String,
+    pub(super) id: String,
+}
+
+impl Entry {
+    pub(super) fn folder(id: String) -> Self {
+        Self { mode: FOLDER.into(), id }
+    }
+
+    pub(super) fn is_folder(&self) -> bool {
+        self.mode == FOLDER
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+}
+
+/// What two trees have at a path where they differ.
+#[derive(Clone, Debug)]
+pub(super) struct Difference {
+    pub(super) old: Option<Entry>,
+    pub(super) new: Option<Entry>,
+}
+
+impl Difference {
+    pub(super) fn is_of_submodule(&self) -> bool {
+        self.old.iter().chain(&self.new).any(|entry| entry.mode == SUBMODULE)
+    }
+}
+
+/// A path, and what is to be there.
+pub(super) type Edit = (PathBuf, Option<Entry>);
+
+/// What to do where both sides changed the same lines.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnConflict {
+    GiveUp,
+    TakeTheirs,
+    WriteMarkers,
+}
+
+impl Snapshots {
+    pub(super) fn empty_tree(&self) -> Result<String> {
+        self.remember("empty", || self.git(&["hash-object", "-t", "tree", "--stdin"]).text())
+    }
+
+    /// `options` are those of `git diff-tree`.
+    pub(super) fn changes(
+        &self,
+        from: &str,
+        to: &str,
+        options: &[&str],
+    ) -> Result<BTreeMap<PathBuf, Difference>> {
+        if from == to {
+            return Ok(BTreeMap::new());
+        }
+        let question = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
+        let listing = self.git(&[&question, options, &["--end-of-options", from, to]].concat()).run()?;
+        let (mut fields, mut changes) = (fields(&listing), BTreeMap::new());
+        // Each is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
+        while let Some((about, path)) = fields.next().zip(fields.next()) {
+            let about = String::from_utf8_lossy(&about[1..]);
+            let [old_mode, new_mode, old, new, ..] = Vec::from_iter(about.split(' '))[..] else { continue };
+            let entry =
+                |mode: &str, id: &str| (mode != "000000").then(|| Entry { mode: mode.into(), id: id.into() });
+            // A file that becomes a folder is listed twice.
+            let change = changes.entry(path_from(path)).or_insert(Difference { old: None, new: None });
+            change.old = change.old.take().or(entry(old_mode, old));
+            change.new = change.new.take().or(entry(new_mode, new));
+        }
+        Ok(changes)
+    }
+
+    /// `tree` with these edits. A folder can only take the place of a submodule, or of nothing.
+    pub(super) fn edit(&self, tree: &str, edits: &[Edit]) -> Result<String> {
+        if edits.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let scratch = self.scratch()?;
+        let git =
+            |arguments: &[&str]| self.git(arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
+        git(&["read-tree", tree]).run()?;
+        let files =
+            edits.iter().map(|(path, entry)| (path, entry.as_ref().filter(|entry| !entry.is_folder())));
+        set_entries(git(&["update-index", "-z", "--index-info"]), files, tree.len())?;
+        for (path, entry) in edits {
+            if let Some(folder) = entry.as_ref().filter(|entry| entry.is_folder()) {
+                git(&["read-tree"]).argument(prefix(path)).argument(&folder.id).run()?;
+            }
+        }
+        git(&["write-tree"]).text()
+    }
+
+    /// Writes these files of `tree` under the folder `to`, as a checkout would.
+    pub(super) fn check_out(&self, tree: &str, paths: &[&PathBuf], to: &Path) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let scratch = self.scratch()?;
+        let git =
+            |arguments: &[&str]| self.git(arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
+        git(&["read-tree", tree]).run()?;
+        git(&["checkout-index", "-z", "--stdin"])
+            .argument(prefix(to))
+            .input(&path_list(paths))?
+            .run()
+            .map(drop)
+    }
+
+    /// Empty for anything but a file.
+    pub(super) fn content(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
+        let file = entry.filter(|entry| entry.is_file());
+        file.map_or(Ok(Vec::new()), |file| self.git(&["cat-file", "blob", &file.id]).run())
+    }
+
+    /// Merges the change from `base` to `theirs` into `ours`. The outer None is a conflict.
+    pub(super) fn merge_file(
+        &self,
+        [base, ours, theirs]: [Option<&Entry>; 3],
+        on_conflict: OnConflict,
+    ) -> Result<Option<Option<Entry>>> {
+        if ours == base || ours == theirs {
+            return Ok(Some(theirs.cloned()));
+        } else if theirs == base {
+            return Ok(Some(ours.cloned()));
+        }
+        let files = base.zip(ours).zip(theirs).map(|((base, ours), theirs)| [base, ours, theirs]);
+        let Some([base, ours, theirs]) = files.filter(|all| all.iter().all(|entry| entry.is_file())) else {
+            return Ok(None);
+        };
+        let mode = if ours.mode == base.mode { &theirs.mode } else { &ours.mode }.clone();
+        let scratch = self.scratch()?;
+        let mut merge =
+            self.git(&["merge-file", "--stdout", "-L", "your files", "-L", "before", "-L", "the run"]);
+        if on_conflict == OnConflict::TakeTheirs {
+            merge = merge.argument("--theirs");
+        }
+        for (name, entry) in [("ours", ours), ("base", base), ("theirs", theirs)] {
+            let path = scratch.path().join(name);
+            fs::write(&path, self.content(Some(entry))?).at(&path)?;
+            merge = merge.argument(path);
+        }
+        // The status is the number of conflicts, up to 127. It is 255 for a file that is not text.
+        let merged = merge.output(255)?;
+        let most_conflicts = if on_conflict == OnConflict::WriteMarkers { 127 } else { 0 };
+        if merged.status.code() > Some(most_conflicts) {
+            return Ok(None);
+        }
+        let id = self.git(&["hash-object", "-w", "--stdin"]).input(&merged.stdout)?.text()?;
+        Ok(Some(Some(Entry { mode, id })))
+    }
+
+    /// Merges the change from `base` to `theirs` into `ours`, without looking for renames. Returns the tree and the
+    /// paths that conflict. Those stay as they are in `ours`, unless they can be given markers.
+    pub(super) fn merge_by_path(
+        &self,
+        [base, ours, theirs]: [&str; 3],
+        on_conflict: OnConflict,
+    ) -> Result<(String, Vec<PathBuf>)> {
+        let own = self.changes(base, ours, &[])?;
+        let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
+        for (path, Difference { old, new }) in self.changes(base, theirs, &[])? {
+            let sides = [old.as_ref(), own.get(&path).map_or(&old, |own| &own.new).as_ref(), new.as_ref()];
+            let mut merged = self.merge_file(sides, OnConflict::GiveUp)?;
+            if merged.is_none() {
+                conflicts.push(path.clone());
+            }
+            if merged.is_none() && on_conflict != OnConflict::GiveUp {
+                merged = self.merge_file(sides, on_conflict)?;
+            }
+            edits.extend(merged.map(|entry| (path, entry)));
+        }
+        Ok((self.edit(ours, &edits)?, conflicts))
+    }
+}
+
+/// Gives `git update-index -z --index-info` its entries. Object ids have `id_length` digits.
+pub(super) fn set_entries<'a>(
+    update_index: Git,
+    entries: impl Iterator<Item = (&'a PathBuf, Option<&'a Entry>)>,
+    id_length: usize,
+) -> Result<()> {
+    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    for (path, entry) in entries {
+        let (list, about) = match entry {
+            Some(Entry { mode, id }) => (&mut additions, format!("{mode} {id}\t")),
+            None => (&mut removals, format!("0 {}\t", "0".repeat(id_length))),
+        };
+        list.extend([about.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+    }
+    update_index.input(&[removals, additions].concat())?.run().map(drop)
+}
+
+fn prefix(folder: &Path) -> OsString {
+    let mut option = OsString::from("--prefix=");
+    option.push(folder.join(""));
+    option
+}

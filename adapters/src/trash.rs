@@ -1,0 +1,105 @@
+//! Where files go that may be the only copy of something. Only `gc` destroys them.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use gatefold_core::RunId;
+
+use crate::Project;
+use crate::error::{At, Result};
+
+/// In the checkout, since a file can be moved at once only within its own disk.
+pub(crate) const TRASH: &str = ".gatefold/trash";
+
+/// One folder in a project's trash. It is made when it is first needed, and removed again if it stays empty.
+#[derive(Debug)]
+pub struct TrashFolder {
+    project: Project,
+    prefix: String,
+    path: std::sync::OnceLock<PathBuf>,
+}
+
+impl TrashFolder {
+    /// `why` is a word for what puts the files there.
+    pub fn new(project: &Project, run: &RunId, why: &str) -> Self {
+        Self { project: project.clone(), prefix: format!("{run}-{why}-"), path: Default::default() }
+    }
+
+    pub(crate) fn open(&self) -> Result<&Path> {
+        if let Some(path) = self.path.get() {
+            return Ok(path);
+        }
+        self.project.make_own_folder(TRASH)?;
+        let (trash, private) = (self.project.root().join(TRASH), fs::Permissions::from_mode(0o700));
+        let made = tempfile::Builder::new()
+            .prefix(&self.prefix)
+            .permissions(private)
+            .tempdir_in(&trash)
+            .at(&trash)?;
+        Ok(self.path.get_or_init(|| made.keep()))
+    }
+
+    /// Moves `path` in under `name`, if it exists.
+    pub fn take(&self, path: &Path, name: &str) -> Result<()> {
+        let Ok(about) = path.symlink_metadata() else { return Ok(()) };
+        let new = self.open()?.join(name);
+        // Moving a folder rewrites its `..`.
+        if about.is_dir() {
+            make_writable(path).at(path)?;
+        }
+        fs::create_dir_all(new.with_file_name("")).and_then(|()| fs::rename(path, &new)).at(path)
+    }
+
+    /// Its path, if anything is in it.
+    pub fn path(&self) -> Option<&Path> {
+        let has_files = |path: &&Path| fs::read_dir(path).is_ok_and(|mut inside| inside.next().is_some());
+        self.path.get().map(PathBuf::as_path).filter(has_files)
+    }
+
+    /// For files that turn out to be of no use to anybody.
+    pub fn discard(&self) {
+        self.path.get().into_iter().for_each(|path| drop(remove_all(path)));
+    }
+}
+
+impl Drop for TrashFolder {
+    fn drop(&mut self) {
+        self.path.get().into_iter().for_each(|path| drop(fs::remove_dir(path)));
+    }
+}
+
+impl Project {
+    /// Returns how many folders it had.
+    pub fn empty_trash(&self) -> Result<usize> {
+        let entries = fs::read_dir(self.root().join(TRASH)).into_iter().flatten().flatten();
+        let folders =
+            Vec::from_iter(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())));
+        folders.iter().try_for_each(|folder| remove_all(&folder.path())).map(|()| folders.len())
+    }
+}
+
+fn make_writable(folder: &Path) -> io::Result<()> {
+    let mode = folder.metadata()?.permissions().mode();
+    if mode & 0o700 == 0o700 {
+        Ok(())
+    } else {
+        fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700))
+    }
+}
+
+/// Removes a folder if it exists, even one with read-only folders in it, such as Go's module cache.
+pub(crate) fn remove_all(folder: &Path) -> Result<()> {
+    let mut pending =
+        Vec::from_iter(folder.is_dir().then(|| folder.to_owned()).filter(|_| !folder.is_symlink()));
+    while let Some(next) = pending.pop() {
+        let entries = make_writable(&next).and_then(|()| fs::read_dir(&next)).at(&next)?.flatten();
+        pending.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+    if folder.exists() { fs::remove_dir_all(folder).at(folder) } else { Ok(()) }
+}

@@ -1,0 +1,130 @@
+//! What a run has changed: showing it, applying it and committing it.
+
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
+
+use gatefold::{Commit, Workspace};
+use gatefold_core::{Baseline, Time};
+
+use super::{DIFF, RunWorkspace};
+use crate::TrashFolder;
+use crate::error::{AdapterError, Result};
+use crate::git::{Change, Committer, Merge, Replacement};
+
+/// So many paths are named to an agent.
+const MOST_NAMED: usize = 50;
+const NO_DIFF: &str =
+    "There is no diff, since the run began on another machine. Read the files that the work concerns.\n";
+
+impl RunWorkspace {
+    /// The difference between two of the run's trees. `format` is options of `git diff-tree`, such as `--patch`.
+    pub fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
+        if from == to { Ok(Vec::new()) } else { self.snapshots()?.diff(from, to, format) }
+    }
+
+    /// What the run itself has changed, if it has left the files as the tree `now`.
+    pub fn own_change(&self, baseline: &Baseline, now: &str) -> Result<Change> {
+        self.snapshots()?.own_change(baseline, now)
+    }
+
+    /// Whatever is in a run's worktree was put there for the run.
+    fn baseline(&self, baseline: &Baseline) -> Baseline {
+        if self.is_shared() { baseline.clone() } else { baseline.without_outside_edits() }
+    }
+
+    /// The source files that have been written since then, and that no tree has because git ignores them.
+    pub fn ignored_sources(&self, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
+        self.snapshots()?.ignored_sources(tree, UNIX_EPOCH + since.since(Time(0)))
+    }
+
+    /// An agent without write tools may be unable to run git, so it gets the run's changes as a file. Its verdict is
+    /// about all of the files, so it is also told what else has changed.
+    pub fn write_diff(&self, baseline: &Baseline, now: &str) -> Result<()> {
+        let change = match baseline.tree == now {
+            true => Ok(Change::default()),
+            // A run that comes from another machine may lack some of its earlier trees.
+            false => self
+                .own_change(&self.baseline(baseline), now)
+                .or_else(|_| self.own_change(&baseline.without_outside_edits(), now)),
+        };
+        let change = match change {
+            Err(AdapterError::UnknownTree(_)) => return self.replace(DIFF, NO_DIFF.as_bytes()),
+            change => change?,
+        };
+        let patch = |from: &str, to: &str| {
+            Ok(String::from_utf8_lossy(&self.diff(from, to, &["--patch-with-stat"])?).into_owned())
+        };
+        let mut text = String::new();
+        for (heading, paths) in [
+            (
+                "Git ignores these new source files, so they are not in this diff and would not be handed on",
+                &self.ignored_sources(now, baseline.since)?,
+            ),
+            ("The run has removed uncommitted work of the user's from these files", &change.reverted),
+            (
+                "The run has checked out these submodules, whose files are not in this diff",
+                &change.submodules,
+            ),
+        ] {
+            let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("  {path:?}\n")));
+            if !named.is_empty() {
+                text += &format!("{heading}:\n{}\n", named.concat());
+            }
+        }
+        text += &patch(&change.from, &change.to)?;
+        if baseline.tree != now && baseline.tree != change.without_run {
+            text += "\nThese changes were made meanwhile, when no agent with write tools was at work:\n\n";
+            text += &patch(&baseline.tree, &change.without_run)?;
+        }
+        self.replace(DIFF, self.secrets.mask(&text).as_bytes())
+    }
+
+    /// Works out what the change from the tree `base` to the tree `changed` would make of these files.
+    pub fn merge(&self, base: &str, changed: &str) -> Result<Merge> {
+        self.snapshots()?.merge([base, &self.tree()?, changed])
+    }
+
+    /// Works out what these files would be if the run had not removed any of the user's uncommitted work.
+    pub fn merge_reverted(&self, change: &Change, left_as: &str) -> Result<Merge> {
+        let whole = self.snapshots()?.merge([&change.from, &change.without_run, &change.to])?;
+        let mut merge = self.merge(left_as, &whole.after)?;
+        merge.conflicts.extend(whole.conflicts);
+        Ok(merge)
+    }
+
+    /// Works out the rest of a [`Merge`] that was cut short.
+    pub fn merge_rest(&self, before: &str, after: &str) -> Result<Merge> {
+        self.snapshots()?.merge_rest([before, &self.tree()?, after])
+    }
+
+    /// Whether these files show nothing of a [`Merge`] any more.
+    pub fn is_undone(&self, before: &str, after: &str) -> Result<bool> {
+        self.snapshots()?.is_undone([before, &self.tree()?, after])
+    }
+
+    /// Writes the merge's files into `trash`, where the old ones will take their places.
+    pub fn prepare(&self, merge: &Merge, trash: &TrashFolder) -> Result<Replacement> {
+        self.snapshots()?.prepare_replacement(&merge.before, &merge.after, trash.open()?)
+    }
+
+    pub(super) fn commit_own_change(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+        message: &str,
+    ) -> Result<Option<Commit>> {
+        let not_under_git = || AdapterError::CannotCommit("the folder is not under git".into());
+        let trash = TrashFolder::new(&self.project, &self.run, "commit");
+        let committer = Committer {
+            snapshots: &self.snapshots()?,
+            repository: self.project.repository().ok_or_else(not_under_git)?,
+            run: &self.run,
+            secrets: &self.secrets,
+            trash: &trash,
+        };
+        if self.tree()? == tree {
+            return committer.commit(&self.baseline(baseline), tree, message).map(Some);
+        }
+        Ok(committer.earlier_commit(tree))
+    }
+}

@@ -1,0 +1,121 @@
+//! Which changes to the files are not the run's, and what has been done with those that are.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Decision, Fact, Observation, State, Time};
+
+/// What tells a run's own change from the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Baseline {
+    /// The git tree as the run began.
+    pub tree: String,
+    /// The trees before and after each change that came while no call of the run could write.
+    pub outside_edits: Arc<Vec<(String, String)>>,
+    /// When the run began.
+    pub since: Time,
+}
+
+impl Baseline {
+    #[must_use]
+    pub fn without_outside_edits(&self) -> Self {
+        Self { outside_edits: Arc::default(), ..self.clone() }
+    }
+}
+
+/// The latest time that a person took the run's change into their own files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct Apply {
+    /// The run's tree.
+    pub of: String,
+    /// The person's trees.
+    pub before: String,
+    pub after: String,
+    pub has_ended: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Edits {
+    outside: Arc<Vec<(String, String)>>,
+    /// The tree up to which each change has been put down to the run or to somebody else.
+    known: Option<String>,
+    /// The run cannot have changed the files since then.
+    is_settled: bool,
+    /// The calls under way that may write.
+    writers: BTreeSet<Address>,
+    /// Several were under way at once, so the last to be recorded need not have the latest tree.
+    have_overlapped: bool,
+    apply: Option<Apply>,
+}
+
+impl Edits {
+    /// A host's agent may write at any time, so in a hosted run every change is the run's.
+    pub(super) fn evolve(&mut self, fact: &Fact, is_hosted: bool) {
+        match fact {
+            Fact::Observed(Observation::ApplyBegan { of, before, after, .. }) => {
+                let (of, before, after) = (of.clone(), before.clone(), after.clone());
+                self.apply = Some(Apply { of, before, after, has_ended: false });
+            }
+            Fact::Observed(Observation::ApplyEnded { .. }) => {
+                self.apply.iter_mut().for_each(|apply| apply.has_ended = true)
+            }
+            Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
+            Fact::Observed(Observation::CallEnded { attempt, tree, .. })
+                if self.writers.remove(&attempt.at) =>
+            {
+                self.known = tree.clone().or(self.known.take());
+                self.is_settled = tree.is_some() && !self.have_overlapped && !is_hosted;
+                self.have_overlapped &= !self.writers.is_empty();
+            }
+            Fact::Observed(observation) if is_hosted => {
+                self.known = observation.tree().map(str::to_owned).or(self.known.take());
+                self.is_settled = false;
+            }
+            Fact::Observed(Observation::PhasePrepared { view, .. }) if self.writers.is_empty() => {
+                view.tree.iter().for_each(|tree| self.look(tree))
+            }
+            Fact::Decided(Decision::CallStarted { attempt, role, writes, .. })
+                if *writes || role.is_none() =>
+            {
+                self.have_overlapped |= !self.writers.is_empty();
+                self.writers.insert(attempt.at.clone());
+                self.is_settled = false;
+            }
+            _ => {}
+        }
+    }
+
+    fn look(&mut self, tree: &str) {
+        let before = self.known.replace(tree.to_owned()).filter(|before| self.is_settled && before != tree);
+        self.is_settled = true;
+        let Some(before) = before else { return };
+        let outside = Arc::make_mut(&mut self.outside);
+        let first = outside.pop_if(|(_, after)| *after == before).map_or(before, |(first, _)| first);
+        outside.extend((first != tree).then(|| (first, tree.to_owned())));
+    }
+}
+
+#[doc(hidden)]
+impl State {
+    /// None until the run has seen its files.
+    pub fn baseline(&self) -> Option<Baseline> {
+        Some(Baseline {
+            tree: self.base_tree.clone()?,
+            outside_edits: self.edits.outside.clone(),
+            since: self.started,
+        })
+    }
+
+    /// The git tree that has all that the run has changed, and all of its [`baseline`](Self::baseline)'s edits.
+    pub fn final_tree(&self) -> Option<&str> {
+        self.edits.known.as_deref()
+    }
+
+    pub fn last_apply(&self) -> Option<&Apply> {
+        self.edits.apply.as_ref()
+    }
+}

@@ -1,0 +1,69 @@
+//! Recognising a credential by its name, its shape, or its place in an address.
+
+use std::ops::Range;
+
+const NAME_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API_KEY ACCESS_KEY PRIVATE_KEY _TOKEN_ OP_SESSION BW_SESSION";
+const NAME_ENDINGS: &str = "TOKEN KEY _PASS _PWD _PAT _AUTH _JWT _DSN _HEADERS COOKIE AUTHORIZATION";
+const TOKEN_PREFIXES: &str =
+    "sk- sk_live_ ghp_ gho_ ghs_ github_pat_ glpat- xox hf_ npm_ pypi- AKIA AIza -----BEGIN";
+/// Longer than a locale such as `sk-SK`.
+const SHORTEST_TOKEN: usize = 12;
+
+/// Whether a variable or a parameter of this name usually holds a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    let capitals = name.to_ascii_uppercase();
+    NAME_PARTS.split(' ').any(|part| capitals.contains(part))
+        || NAME_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
+}
+
+/// Whether the value begins as the tokens of well-known services do.
+pub fn is_token(value: &str) -> bool {
+    let mut prefixes = TOKEN_PREFIXES.split(' ').chain(["Bearer "]);
+    value.len() >= SHORTEST_TOKEN && prefixes.any(|prefix| value.starts_with(prefix))
+}
+
+/// Where a password is in a URL or a connection string.
+pub struct Password {
+    /// The password itself.
+    pub value: Range<usize>,
+    /// With the name or the punctuation that shows it to be one.
+    pub in_context: Range<usize>,
+    /// What to cut out, so that the rest is still an address.
+    pub removable: Range<usize>,
+}
+
+/// The passwords in `address`, from first to last.
+pub fn passwords_in(address: &str) -> Vec<Password> {
+    let mut found = Vec::from_iter(login_of(address));
+    if !address.contains("://") && !address.to_ascii_lowercase().contains("password=") {
+        return found;
+    }
+    let (mut start, delimiters) =
+        (found.first().map_or(0, |login| login.in_context.end), ['?', '&', ';', ' ']);
+    for parameter in address[start..].split_inclusive(delimiters) {
+        let bare = parameter.trim_end_matches(delimiters);
+        if let Some((name, _)) = bare.split_once('=')
+            && (is_credential_name(name) || name.eq_ignore_ascii_case("pwd"))
+        {
+            let end = start + bare.len();
+            let (value, removable) = (start + name.len() + 1..end, start..start + parameter.len());
+            found.push(Password { value, in_context: start..end, removable });
+        }
+        start += parameter.len();
+    }
+    found
+}
+
+/// In an HTTP URL, a user name without a password may be a token, and the path may have an `@`.
+fn login_of(url: &str) -> Option<Password> {
+    let (scheme, rest) = url.split_once("://")?;
+    let (start, is_http) = (url.len() - rest.len(), scheme.ends_with("http") || scheme.ends_with("https"));
+    let end = rest.find(|c| c == ' ' || c == '?' || (c == '/' && is_http)).unwrap_or(rest.len());
+    let at = start + rest[..end].rfind('@')?;
+    let value = match url[start..at].find(':') {
+        Some(colon) => start + colon + 1..at,
+        None => is_http.then_some(start..at)?,
+    };
+    let removable = if is_http { start..at + 1 } else { value.start - 1..at };
+    Some(Password { in_context: value.start - 1..at + 1, value, removable })
+}

@@ -1,0 +1,196 @@
+//! Keeping credentials out of everything that is stored.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use gatefold_core::Workflow;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::credentials::{is_credential_name, is_token, passwords_in};
+use crate::{Error, Result};
+
+/// A shorter value would turn up by chance all over a reply.
+const SHORTEST: usize = 6;
+/// A value that nobody has named as a secret is masked by itself only from this length.
+const SHORTEST_UNNAMED: usize = 8;
+/// From this length, letters alone or digits alone are no ordinary word or number.
+const LONGEST_WORD: usize = 15;
+const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The values of some environment variables, held only in order to mask them.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// The longest comes first, in case one holds another.
+    patterns: Vec<Pattern>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Pattern {
+    text: String,
+    masked: String,
+    name: String,
+    /// The secret is an ordinary word, so `text` has what stands around it as well.
+    is_word: bool,
+}
+
+/// Without the values.
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+impl Secrets {
+    /// The variables `names` of this process, and all its others that look like credentials.
+    pub fn from_environment(names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let names = BTreeSet::from_iter(names.into_iter().map(|name| name.as_ref().to_owned()));
+        let mut secrets = Self::default();
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            if names.contains(&*name) || is_token(&value) {
+                secrets.add(&name, &value);
+            } else if is_credential_name(&name) && !is_setting(&value) {
+                let is_password = name.to_ascii_uppercase().contains("PASS");
+                secrets.add_unless_word(&name, &value, is_password.then(|| (format!("{name}="), "")));
+            }
+            secrets.add_passwords(&name, &value);
+        }
+        secrets.sorted()
+    }
+
+    /// Those of a mode's run. It is an error if one that the mode names could not be masked. A function has none,
+    /// since its values must come back as they were.
+    pub(crate) fn of(workflow: &Workflow) -> Result<Self> {
+        if workflow.is_function() {
+            return Ok(Self::default());
+        }
+        let secrets = Self::from_environment(workflow.secrets());
+        match workflow.secrets().into_iter().find(|name| !secrets.knows(name)) {
+            Some(name) => Err(Error::SecretNotSet(name.to_owned())),
+            None => Ok(secrets),
+        }
+    }
+
+    /// Also masks the passwords in `address`, under `name`.
+    #[must_use]
+    pub fn with_passwords_of(mut self, name: &str, address: &str) -> Self {
+        self.add_passwords(name, address);
+        self.sorted()
+    }
+
+    fn sorted(mut self) -> Self {
+        self.patterns.sort_by(|a, b| b.text.len().cmp(&a.text.len()).then_with(|| a.cmp(b)));
+        self.patterns.dedup();
+        self
+    }
+
+    fn add_passwords(&mut self, name: &str, address: &str) {
+        for password in passwords_in(address).into_iter().filter(|password| !password.value.is_empty()) {
+            let (value, around) = (password.value, password.in_context);
+            let context = (address[around.start..value.start].to_owned(), &address[value.end..around.end]);
+            self.add_unless_word(name, &address[value.clone()], Some(context));
+            self.add_unless_word(name, &percent_decode_str(&address[value]).decode_utf8_lossy(), None);
+        }
+    }
+
+    /// An ordinary word, such as `postgres`, is masked only between the two halves of `context`.
+    fn add_unless_word(&mut self, name: &str, value: &str, context: Option<(String, &str)>) {
+        if !is_ordinary(value) {
+            self.add(name, value);
+        } else if let Some((before, after)) = context {
+            let (text, masked) =
+                (format!("{before}{value}{after}"), format!("{before}[secret {name}]{after}"));
+            self.patterns.push(Pattern { text, masked, name: name.to_owned(), is_word: true });
+        }
+    }
+
+    /// Line by line, so that a key is masked however its lines are indented or ended.
+    fn add(&mut self, name: &str, value: &str) {
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+        let pattern = |text| Pattern {
+            text,
+            masked: format!("[secret {name}]"),
+            name: name.to_owned(),
+            is_word: false,
+        };
+        // The lines around a key are the same for every key.
+        let is_frame =
+            |line: &&str| line.starts_with("-----") && line.ends_with("-----") && *line != value.trim();
+        self.patterns.extend(lines.filter(|line| !is_frame(line)).flat_map(spellings).map(pattern));
+    }
+
+    /// Whether the variable has a value that can be masked.
+    pub fn knows(&self, name: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.name == name && !pattern.is_word)
+    }
+
+    /// The name of a secret whose value is in `text`.
+    pub fn found_in(&self, text: &str) -> Option<&str> {
+        let found = self.patterns.iter().find(|pattern| !pattern.is_word && text.contains(&pattern.text));
+        found.map(|pattern| pattern.name.as_str())
+    }
+
+    /// `text` with `[secret NAME]` in place of each value.
+    pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.patterns.iter().fold(text.into(), |text, pattern| match text.contains(&pattern.text) {
+            true => text.replace(&pattern.text, &pattern.masked).into(),
+            false => text,
+        })
+    }
+
+    /// As [`mask`](Self::mask), for the bytes of a file. None if they have a secret, and are not text.
+    pub fn mask_file(&self, bytes: Vec<u8>) -> Option<Vec<u8>> {
+        match std::str::from_utf8(&bytes) {
+            Ok(text) => Some(self.mask(text).as_bytes().to_vec()),
+            Err(_) => self.found_in(&String::from_utf8_lossy(&bytes)).is_none().then_some(bytes),
+        }
+    }
+
+    /// For each byte, whether a stream may be cut after it without splitting a secret or a character.
+    pub fn safe_cuts(&self) -> [bool; 256] {
+        let mut safe = std::array::from_fn(|byte| byte < 128);
+        for byte in self.patterns.iter().flat_map(|pattern| pattern.text.bytes()) {
+            safe[usize::from(byte)] = false;
+        }
+        safe
+    }
+}
+
+/// The value as it is, and as JSON and URLs write it.
+fn spellings(value: &str) -> [String; 5] {
+    let in_json = serde_json::Value::from(value).to_string();
+    let in_json = &in_json[1..in_json.len() - 1];
+    // Other writers of JSON also escape slashes, or all that is not ASCII.
+    let escape = |unit: u16| match u8::try_from(unit).ok().filter(u8::is_ascii) {
+        Some(byte) => char::from(byte).into(),
+        None => format!("\\u{unit:04x}"),
+    };
+    [
+        value.to_owned(),
+        in_json.to_owned(),
+        in_json.replace('/', "\\/"),
+        in_json.encode_utf16().map(escape).collect(),
+        utf8_percent_encode(value, RESERVED_IN_URL).to_string(),
+    ]
+}
+
+/// Whether the value only says where a credential is, or whether one is used.
+fn is_setting(value: &str) -> bool {
+    let is_path =
+        ["/", "~/", "./"].iter().any(|start| value.starts_with(start)) && !value.contains(['+', '=']);
+    // Base64 can begin with a slash too.
+    (is_path
+        && (value.contains('.')
+            || std::path::Path::new(value).exists()
+            || !value.contains(char::is_uppercase)))
+        || ["", "0", "1", "true", "false", "yes", "no"].contains(&value.to_ascii_lowercase().as_str())
+}
+
+/// Whether the value could well stand in any text: it is short, or a few plain words, or a number.
+fn is_ordinary(value: &str) -> bool {
+    let is_word =
+        |word: &str| word.chars().skip(1).all(char::is_lowercase) && word.chars().all(char::is_alphabetic);
+    let is_plain =
+        value.split([' ', '-', '_']).all(is_word) || value.bytes().all(|byte| byte.is_ascii_digit());
+    value.len() < SHORTEST_UNNAMED || (value.len() <= LONGEST_WORD && is_plain)
+}

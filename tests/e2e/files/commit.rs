@@ -1,0 +1,86 @@
+//! A commit has only the run's change.
+
+use super::*;
+
+const COMMIT: &str = "commit = true";
+
+fn committed(sandbox: &Sandbox, folder: &str) -> String {
+    sandbox.shell(&format!("cd {folder}; git fsck --no-dangling >&2 && git show --name-only --format="))
+}
+
+#[test]
+fn nothing_that_was_there_before_and_no_credential_is_in_it() {
+    let before = "echo shared >conf; git add conf; git commit -qm conf; git update-index --skip-worktree conf
+                  echo private >conf; echo diary >notes; echo plans >draft; git worktree add -q --detach nested";
+    let build = "echo f >feature; echo more >>notes; mv draft moved; echo A=1 | tee .env >.env.example; echo $API_KEY >config";
+    let mut sandbox = Sandbox::new().after(before);
+    sandbox.environment.insert("API_KEY", "made-up-0001".into());
+    sandbox.run_mode(&writing(build, COMMIT)).exits(0).says("as credentials: .env, config, moved, notes");
+    assert_eq!(committed(&sandbox, "."), ".env.example\nfeature\n");
+    assert_eq!(
+        sandbox.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
+        "S conf\nprivate\n"
+    );
+}
+
+#[test]
+fn uncommitted_changes_refuse_it_at_the_start_and_a_worktree_begins_without_them() {
+    let sandbox = Sandbox::new().after("echo mine >>README; echo diary >notes");
+    let phases = writing("ls >feature; echo theirs >>README", COMMIT);
+    sandbox.run_mode(&phases).exits(1).says("uncommitted changes in README").says("--worktree");
+    sandbox.gatefold("runs").says("no runs");
+    sandbox.run_in_worktree(&phases).exits(0).says("begins at HEAD");
+    assert_eq!(
+        sandbox.shell(&format!("git -C {WORKTREE} show HEAD:README HEAD:feature")),
+        "A sample.\ntheirs\nREADME\nfeature\n"
+    );
+}
+
+/// The run changes the end of `lines`, waits while the user does `edit`, and then commits.
+fn with_edit_between(edit: &str) -> (Sandbox, Ran) {
+    let sandbox = Sandbox::new().after("seq 20 >lines; git add .; git commit -qm lines");
+    let last = "{ name = 'ok', approve = '?' }, { name = 'last', run = 'true', commit = true }";
+    sandbox.run_mode(&format!("{}, {last}", writing("seq 21 >lines", ""))).exits(3);
+    sandbox.shell(edit);
+    sandbox.gatefold("approve r").exits(0);
+    let ran = sandbox.gatefold("resume r");
+    (sandbox, ran)
+}
+
+#[test]
+fn what_the_user_does_while_the_run_waits_stays_theirs() {
+    let (sandbox, ran) = with_edit_between("seq 0 21 >lines; echo mine >notes; git add notes");
+    ran.exits(0);
+    assert_eq!(sandbox.shell("git show HEAD:lines"), sandbox.shell("seq 21"));
+    assert_eq!(sandbox.shell("git status --short"), " M lines\nA  notes\n");
+    sandbox.gatefold("diff r --stat").says("1 file changed, 1 insertion(+)\n");
+}
+
+#[test]
+fn an_edit_of_the_runs_own_lines_is_for_the_user_to_commit() {
+    let (sandbox, ran) = with_edit_between("(seq 20; echo mine) >lines");
+    ran.exits(3).says("lines has an edit of yours");
+    sandbox.shell("git commit -qam mine");
+    sandbox.gatefold("retry r").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+}
+
+#[test]
+fn what_was_only_staged_goes_to_the_trash() {
+    let (sandbox, ran) = with_edit_between("echo only-staged >lines; git add lines; seq 21 >lines");
+    ran.exits(0);
+    assert_eq!(sandbox.in_trash("lines"), "only-staged\n");
+}
+
+#[test]
+fn a_submodule_is_committed_as_its_own_commit() {
+    let sandbox = Sandbox::new().with_submodule();
+    sandbox
+        .run_mode(&writing("echo better >part/f; echo f >feature", COMMIT))
+        .exits(3)
+        .says("commit them in there");
+    sandbox.shell("git -C part commit -qam better");
+    sandbox.gatefold("retry r").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(committed(&sandbox, ".") + &sandbox.shell("git status --short"), "feature\npart\n");
+}
