@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use gatefold_core::RunId;
 
@@ -101,5 +102,15 @@ pub(crate) fn remove_all(folder: &Path) -> Result<()> {
                 .map(|entry| entry.path()),
         );
     }
-    if folder.exists() { fs::remove_dir_all(folder).at(folder) } else { Ok(()) }
+    // A git that outlived a killed Gatefold may still be adding files.
+    for _ in 0..100 {
+        match fs::remove_dir_all(folder) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
+                std::thread::sleep(Duration::from_millis(50))
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            removed => return removed.at(folder),
+        }
+    }
+    fs::remove_dir_all(folder).at(folder)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use gatefold::Run;
-use gatefold_adapters::{Project, TrashFolder};
+use gatefold_adapters::Project;
 use gatefold_core::{Hash, Limit, Observation, Stage, Texts, Time};
 use gatefold_modes::read_text;
 
@@ -59,18 +59,5 @@ pub(crate) async fn adopt(session: &Session, setup: &Setup, run: &Run, by: &str)
             ));
         }
     }
-    Ok(())
-}
-
-/// The artifacts of a run that has ended are restored from its log, and that must not destroy an edit.
-pub(crate) fn set_aside(session: &Session, setup: &Setup, run: &Run) -> Result<(), Failure> {
-    let trash = TrashFolder::new(&setup.checkout(session)?, &run.id, "edited");
-    edited(session, setup, run).iter().try_for_each(|(name, path)| trash.take(path, name))?;
-    trash.path().inspect(|path| {
-        output::remark(&format!(
-            "The run has ended, so your edited artifacts are moved to {}.",
-            path.display()
-        ))
-    });
     Ok(())
 }

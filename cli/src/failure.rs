@@ -168,7 +168,7 @@ impl From<AdapterError> for Failure {
             ),
             AdapterError::UnknownTree(_) => Self::refused(
                 error,
-                "they are only beside the store where the run was made, in its `snapshots` folder",
+                "they are in the `snapshots` folder of the store where the run was made, and need the commit that it began from",
             ),
             AdapterError::WorkspaceGone(_) => Self::refused(
                 error,

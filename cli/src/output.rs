@@ -135,9 +135,10 @@ pub(crate) fn duration(duration: Duration) -> String {
 }
 
 /// Some paths, on one line.
-pub(crate) fn paths(paths: &[std::path::PathBuf]) -> String {
+pub(crate) fn paths(paths: &[impl AsRef<std::path::Path>]) -> String {
     const MOST: usize = 20;
     let named =
-        Vec::from_iter(paths.iter().take(MOST).map(|path| gist(&path.to_string_lossy(), 200))).join(", ");
+        Vec::from_iter(paths.iter().take(MOST).map(|path| gist(&path.as_ref().to_string_lossy(), 200)))
+            .join(", ");
     if paths.len() > MOST { format!("{named} and {} more", paths.len() - MOST) } else { named }
 }

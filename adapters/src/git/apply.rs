@@ -35,6 +35,7 @@ impl Snapshots {
             .git(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &sides[0], &sides[1]])
             // A new file of the user's stays where they put it.
             .settings(["merge.directoryRenames=false"])
+            .settings(self.settings()?.overrides.iter().filter(|setting| setting.starts_with("merge.")))
             .output(1)?;
         let mut fields = fields(&merge.stdout);
         let after = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();

@@ -28,9 +28,16 @@ pub struct Change {
 #[derive(Serialize, Deserialize)]
 pub(super) struct WithoutRun {
     pub(super) tree: String,
-    /// The files in which somebody has edited what the run wrote, each with the run's blob before that. The tree does
-    /// not have those edits.
-    pub(super) mixed: BTreeMap<String, Option<String>>,
+    /// The files in which somebody has edited what the run wrote. The tree does not have those edits.
+    pub(super) mixed: BTreeMap<String, MixedFile>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct MixedFile {
+    /// The blob before the first such edit.
+    pub(super) runs: Option<String>,
+    /// The blob after the last.
+    pub(super) users: Option<String>,
 }
 
 impl Snapshots {
@@ -47,8 +54,10 @@ impl Snapshots {
             let (tree, conflicts) = self.merge_by_path([before, &files.tree, after], OnConflict::GiveUp)?;
             let mut edited = self.changes(before, after, &[])?;
             for path in conflicts {
-                let runs = edited.remove(&path).and_then(|edit| edit.old).map(|entry| entry.id);
-                files.mixed.entry(path.to_string_lossy().into_owned()).or_insert(runs);
+                let Some(Difference { old, new }) = edited.remove(&path) else { continue };
+                let first = MixedFile { runs: old.map(|entry| entry.id), users: None };
+                let mixed = files.mixed.entry(path.to_string_lossy().into_owned()).or_insert(first);
+                mixed.users = new.map(|entry| entry.id);
             }
             files.tree = tree;
             self.set_note(&name, &serde_json::json!(files).to_string())?;
@@ -91,6 +100,10 @@ impl Snapshots {
     /// reverted. None if the run has gone back to the committed version, or has deleted the file.
     fn with_users_work(&self, versions: [Option<&Entry>; 3]) -> Result<Option<Entry>> {
         let [committed, users, runs] = versions;
+        // Resolving a merge removes lines on purpose.
+        if runs.is_some() && has_conflict_markers(&self.content(users)?) {
+            return Ok(runs.cloned());
+        }
         if runs == committed || ![users, runs].iter().all(|version| version.is_some_and(Entry::is_file)) {
             return Ok(None);
         }
@@ -131,4 +144,10 @@ fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
         false => 2 * added.intersection(&runs).count() >= added.len(),
         true => 2 * removed.difference(&runs).count() >= removed.len(),
     }
+}
+
+fn has_conflict_markers(text: &[u8]) -> bool {
+    [b"<<<<<<< ", b">>>>>>> "]
+        .iter()
+        .all(|marker| text.split(|byte| *byte == b'\n').any(|line| line.starts_with(*marker)))
 }

@@ -108,6 +108,17 @@ impl Repository {
         self.checked_out(links.map(|entry| path_from(after_tab(entry))))
     }
 
+    /// The submodules that are at another commit than in `other`, or that only this checkout has.
+    pub(crate) fn submodules_unlike(&self, other: &Self) -> Result<Vec<PathBuf>> {
+        let mut unlike = Vec::new();
+        for (path, inner) in self.submodules()? {
+            if Self::at(&other.root.join(&path))?.is_none_or(|other| other.head() != inner.head()) {
+                unlike.push(path);
+            }
+        }
+        Ok(unlike)
+    }
+
     fn checked_out(&self, submodules: impl Iterator<Item = PathBuf>) -> Result<Vec<(PathBuf, Self)>> {
         let found = |path: PathBuf| Ok(Self::at(&self.root.join(&path))?.map(|inner| (path, inner)));
         submodules.map(found).filter_map(Result::transpose).collect()

@@ -108,6 +108,18 @@ impl Snapshots {
 }
 
 impl Replacement {
+    /// Lets only the owner read the files that are to be added. A snapshot does not say which of them were private.
+    pub fn make_added_files_private(&self) -> Result<()> {
+        let added = self.written.iter().filter(|(_, there)| there.is_none());
+        for file in
+            added.map(|(path, _)| self.aside.join(REPLACED).join(path)).filter(|file| !file.is_symlink())
+        {
+            let mode = file.metadata().at(&file)?.permissions().mode();
+            fs::set_permissions(&file, fs::Permissions::from_mode(mode & 0o700)).at(&file)?;
+        }
+        Ok(())
+    }
+
     /// After a kill each file is whole. It stops at a file that somebody has saved meanwhile, and leaves it as it is.
     pub fn carry_out(&self) -> Result<()> {
         let check = |is_done: io::Result<bool>, path: &PathBuf| match is_done.at(path)? {

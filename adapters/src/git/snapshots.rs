@@ -18,6 +18,7 @@ use super::trees::{Entry, SUBMODULE};
 use super::{Git, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 
+const PLAIN_MERGE: &str = "git merge-file -L 'your files' -L before -L 'the run' %A %O %B";
 const START: &str = "start";
 /// Begins the names of the notes that a fork takes over, beside [`START`].
 pub(super) const FIRST: &str = "first";
@@ -124,7 +125,8 @@ impl Snapshots {
     }
 
     pub(super) fn settings(&self) -> Result<Settings> {
-        let names = r"^(filter\..*\.(clean|process)|diff\..*\.cachetextconv|core\.sparsecheckout)$";
+        let names =
+            r"^(filter\..*\.(clean|process)|diff\..*\.cachetextconv|merge\..*\.driver|core\.sparsecheckout)$";
         let found =
             self.git(&["config", "-z", "--type=bool-or-str", "--get-regexp", names]).output(1)?.stdout;
         let mut settings = Settings::default();
@@ -137,6 +139,8 @@ impl Snapshots {
                 }
                 // Its cache would be a ref of the user's that points at our objects.
                 Some((_, "cachetextconv")) => settings.overrides.push(format!("{name}=false")),
+                // A driver such as `ours` would drop the run's change without a word.
+                Some((_, "driver")) => settings.overrides.push(format!("{name}={PLAIN_MERGE}")),
                 Some((_, "sparsecheckout")) => settings.is_sparse = value == "true",
                 _ => {}
             }

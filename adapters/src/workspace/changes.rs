@@ -79,6 +79,14 @@ impl RunWorkspace {
         self.replace(DIFF, self.secrets.mask(&text).as_bytes())
     }
 
+    /// The submodules that are at another commit here than in `checkout`, or that it lacks.
+    pub fn submodules_unlike(&self, checkout: &Self) -> Result<Vec<PathBuf>> {
+        match self.project.repository().zip(checkout.project.repository()) {
+            Some((own, other)) => own.submodules_unlike(other),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// Works out what the change from the tree `base` to the tree `changed` would make of these files.
     pub fn merge(&self, base: &str, changed: &str) -> Result<Merge> {
         self.snapshots()?.merge([base, &self.tree()?, changed])

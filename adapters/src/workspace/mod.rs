@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use gatefold::{BoxError, Commit, Report, Secrets, Workspace};
 use gatefold_core::{AttemptId, Baseline, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
 
+use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::git::Snapshots;
 use crate::process::Spool;
@@ -20,6 +21,8 @@ use crate::project::{Project, RUNS, STORE};
 const DIFF: &str = ".changes.diff";
 const BRIEF: &str = ".brief.md";
 const DRAFT: &str = ".draft";
+/// The hash of each version of an artifact that has been written as a file.
+const WRITTEN: &str = ".written";
 
 /// A [`Project`] as one run sees it.
 #[derive(Clone, Debug)]
@@ -91,6 +94,23 @@ impl RunWorkspace {
 
     pub fn write_brief(&self, prompt: &str) -> Result<()> {
         self.refresh(BRIEF, prompt.as_bytes())
+    }
+
+    /// Moves the artifact's file to the trash if it is not `wanted`, and is no version that we have written either.
+    fn set_aside_if_edited(&self, name: &str, wanted: &[u8]) -> Result<()> {
+        let folder = self.artifacts()?;
+        let (path, list) = (folder.join(name), folder.join(WRITTEN));
+        let found = fs::read(&path).ok();
+        if found.as_deref() == Some(wanted) {
+            return Ok(());
+        }
+        if let Some(found) = found
+            && !fs::read_to_string(&list).is_ok_and(|written| written.contains(&Hash::of(&found).to_string()))
+        {
+            TrashFolder::new(&self.project, &self.run, "edited").take(&path, name)?;
+        }
+        let mut list_file = fs::File::options().create(true).append(true).open(&list).at(&list)?;
+        list_file.write_all(format!("{}\n", Hash::of(wanted)).as_bytes()).at(&list)
     }
 
     fn refresh(&self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -169,6 +189,7 @@ impl Workspace for RunWorkspace {
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
+        self.set_aside_if_edited(name, bytes)?;
         Ok(self.refresh(name, bytes)?)
     }
 

@@ -53,7 +53,8 @@ impl Applier<'_> {
         let last = self.run.state.last_apply().filter(|_| !self.arguments.again);
         let applied = match last {
             Some(last) if !last.has_ended => {
-                self.carry_out(&last.of, &checkout.merge_rest(&last.before, &last.after)?).await?;
+                self.carry_out(&last.of, &checkout.merge_rest(&last.before, &last.after)?, &last.conflicts)
+                    .await?;
                 Some(&last.of)
             }
             Some(last) if !checkout.is_undone(&last.before, &last.after)? => Some(&last.of),
@@ -67,7 +68,7 @@ impl Applier<'_> {
             // What was applied before is the user's own by now.
             let baseline = Baseline { tree: applied.unwrap_or(&baseline.tree).clone(), ..baseline.clone() };
             let change = checkout.own_change(&baseline, tree)?;
-            self.carry_out(tree, &checkout.merge(&change.from, &change.to)?).await?;
+            self.carry_out(tree, &checkout.merge(&change.from, &change.to)?, &[]).await?;
             self.remark_on_what_is_left(&change)?;
         } else {
             self.put_back().await?;
@@ -88,17 +89,21 @@ impl Applier<'_> {
                 format!("see them with `{}`", command(&format!("diff {id}"))),
             ));
         }
-        self.carry_out(&self.work.tree, &self.work.checkout.merge_reverted(&change, &self.work.tree)?).await
+        self.carry_out(&self.work.tree, &self.work.checkout.merge_reverted(&change, &self.work.tree)?, &[])
+            .await
     }
 
-    /// `of` is the run's tree that the merge is of.
-    async fn carry_out(&self, of: &str, merge: &Merge) -> Result<(), Failure> {
+    /// `of` is the run's tree that the merge is of. `marked` are the conflicts of an earlier part of it.
+    async fn carry_out(&self, of: &str, merge: &Merge, marked: &[String]) -> Result<(), Failure> {
         let (id, checkout, conflicts) = (&self.run.id, &self.work.checkout, paths(&merge.conflicts));
         let with_flag = |flag: &str| command(&format!("apply {id} {flag}"));
         if !conflicts.is_empty() && !self.arguments.with_conflicts {
             return Err(Failure::refused(
                 format!("you and run {id} both changed {conflicts}, so nothing was applied"),
-                format!("`{}` writes both sides into those files", with_flag("--with-conflicts")),
+                format!(
+                    "`{}` applies the rest, and writes both sides into those that are text",
+                    with_flag("--with-conflicts")
+                ),
             ));
         }
         let trash = TrashFolder::new(&self.setup.checkout(self.session)?, id, "apply");
@@ -113,9 +118,22 @@ impl Applier<'_> {
                 format!("`{}` replaces them, and keeps yours in the trash", with_flag("--force")),
             ));
         }
+        if !self.setup.worktree {
+            replacement.make_added_files_private()?;
+        }
+        let conflicts = Vec::from_iter(
+            marked.iter().cloned().chain(merge.conflicts.iter().map(|path| path.display().to_string())),
+        );
         let (before, after) = (merge.before.clone(), merge.after.clone());
         let by = self.session.person(self.arguments.person.name.as_deref());
-        self.record(Observation::ApplyBegan { by, of: of.to_owned(), before, after: after.clone() }).await?;
+        self.record(Observation::ApplyBegan {
+            by,
+            of: of.to_owned(),
+            before,
+            after: after.clone(),
+            conflicts: conflicts.clone(),
+        })
+        .await?;
         replacement.carry_out()?;
         self.record(Observation::ApplyEnded { after }).await?;
 
@@ -142,7 +160,7 @@ impl Applier<'_> {
         if conflicts.is_empty() {
             Ok(())
         } else {
-            Err(Failure::refused(format!("there are conflicts in {conflicts}"), "resolve them"))
+            Err(Failure::refused(format!("there are conflicts in {}", paths(&conflicts)), "resolve them"))
         }
     }
 
@@ -163,7 +181,13 @@ impl Applier<'_> {
         }
         let ignored =
             worktree.as_ref().map(|worktree| worktree.ignored_sources(tree, state.started)).transpose()?;
+        let moved =
+            worktree.as_ref().map(|worktree| worktree.submodules_unlike(&self.work.checkout)).transpose()?;
         for (files, remark) in [
+            (
+                &moved.unwrap_or_default(),
+                "warning: only the files of these submodules were applied, and the worktree has them at another commit:",
+            ),
             (
                 &change.reverted,
                 "Your uncommitted work stays, although the run removed it from its own copy of",

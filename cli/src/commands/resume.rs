@@ -106,7 +106,6 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> Ran {
     }
     // A run that has ended or still waits is driven too, but only to restore its artifacts and to say so.
     if matches!(run.state.stage, Stage::Ended(_)) {
-        edits::set_aside(&session, &Setup::of(&session, &run).await?, &run)?;
         return arguments.driving.drive(&session, Shift::take(&session, &id).await?).await;
     }
     let (workflow, recorded) = (session.engine.workflow(&run).await?, Setup::of(&session, &run).await?);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 const NAME_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API_KEY ACCESS_KEY PRIVATE_KEY _TOKEN_ OP_SESSION BW_SESSION";
 const NAME_ENDINGS: &str = "TOKEN KEY _PASS _PWD _PAT _AUTH _JWT _DSN _HEADERS COOKIE AUTHORIZATION";
+const CERTAIN_ENDINGS: &str = "SECRET PASSWORD PASSWD PASSPHRASE TOKEN _PASS _PWD _PAT API_KEY APIKEY ACCESS_KEY SECRET_KEY PRIVATE_KEY";
 const TOKEN_PREFIXES: &str =
     "sk- sk_live_ ghp_ gho_ ghs_ github_pat_ glpat- xox hf_ npm_ pypi- AKIA AIza -----BEGIN";
 /// Longer than a locale such as `sk-SK`.
@@ -14,6 +15,12 @@ pub fn is_credential_name(name: &str) -> bool {
     let capitals = name.to_ascii_uppercase();
     NAME_PARTS.split(' ').any(|part| capitals.contains(part))
         || NAME_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
+}
+
+/// Whether the name leaves no doubt, unlike `SORT_KEY` or `AWS_SECRET_REGION`.
+pub(crate) fn is_certain_name(name: &str) -> bool {
+    let capitals = name.to_ascii_uppercase();
+    CERTAIN_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
 }
 
 /// Whether the value begins as the tokens of well-known services do.

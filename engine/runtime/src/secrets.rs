@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use gatefold_core::Workflow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::credentials::{is_credential_name, is_token, passwords_in};
+use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in};
 use crate::{Error, Result};
 
 /// A shorter value would turn up by chance all over a reply.
@@ -49,7 +49,10 @@ impl Secrets {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             if names.contains(&*name) || is_token(&value) {
                 secrets.add(&name, &value);
-            } else if is_credential_name(&name) && !is_setting(&value) {
+            } else if is_credential_name(&name)
+                && !is_setting(&value)
+                && (is_certain_name(&name) || value.len() > LONGEST_WORD)
+            {
                 let is_password = name.to_ascii_uppercase().contains("PASS");
                 secrets.add_unless_word(&name, &value, is_password.then(|| (format!("{name}="), "")));
             }

@@ -44,6 +44,7 @@ fn work_that_a_builder_removed_in_place_is_put_back_and_outlasts_the_run() {
     let sandbox = tidied();
     sandbox.gatefold("apply r").exits(0);
     assert_eq!(sandbox.shell("cat README thesis feature"), "A sample.\nmine\ndraft\nnew\n");
+    assert!(sandbox.shell("ls -l thesis").starts_with("-rw-------"));
     let sandbox = tidied();
     sandbox.gatefold("delete r").exits(0).says("trash");
     assert_eq!(sandbox.in_trash("thesis"), "draft\n");
@@ -66,25 +67,28 @@ fn a_second_apply_changes_nothing_unless_the_first_was_undone() {
 }
 
 /// Starts an apply that renames many files, and returns once it has begun to.
-fn applying_many() -> (Sandbox, Running) {
+fn applying_many(edit: &str) -> (Sandbox, Running) {
     let many = "mkdir old; for i in $(seq 1000); do echo $i >old/$i; done; seq 20 >z; git add .; git commit -qm many";
     let sandbox = after_run(many, "mv old new; seq 21 >z");
-    let mut apply = sandbox.start(&["apply", "r"]);
+    sandbox.shell(edit);
+    let mut apply = sandbox.start(&["apply", "r", "--with-conflicts"]);
     while sandbox.project.join("old/1").exists() && apply.child().try_wait().unwrap().is_none() {}
     (sandbox, apply)
 }
 
 #[test]
 fn one_that_was_killed_is_finished_by_the_next() {
-    let (sandbox, apply) = applying_many();
+    let (sandbox, apply) = applying_many("echo mine >>z");
     apply.kill();
-    sandbox.gatefold("apply r").exits(0);
+    let had_ended = !sandbox.events("apply_ended").is_empty();
+    let finished = sandbox.gatefold("apply r");
+    assert!(had_ended || finished.exits(1).stderr.contains("conflicts in z"));
     assert_eq!(sandbox.shell("test ! -e old; ls new | wc -l").trim(), "1000");
 }
 
 #[test]
 fn a_file_that_is_saved_meanwhile_is_not_overwritten() {
-    let (sandbox, mut apply) = applying_many();
+    let (sandbox, mut apply) = applying_many("true");
     apply.signal(rustix::process::Signal::STOP);
     sandbox.shell("(echo mine; cat z) >saved; mv saved z");
     apply.signal(rustix::process::Signal::CONT);
@@ -145,4 +149,23 @@ fn edits_in_a_submodule_and_outside_git_are_shown_and_applied() {
         assert_eq!(sandbox.read("part/f"), "good\nbetter\n");
         sandbox.gatefold("delete r").exits(0);
     }
+}
+
+#[test]
+fn a_merge_driver_drops_nothing() {
+    let sandbox = after_run(
+        "git config merge.ours.driver true; echo 'lines merge=ours' >.gitattributes",
+        "seq 21 >lines",
+    );
+    sandbox.shell("seq 0 20 >lines");
+    sandbox.gatefold("apply r").exits(0);
+    assert_eq!(sandbox.read("lines"), sandbox.shell("seq 0 21"));
+}
+
+#[test]
+fn resolving_a_conflict_is_the_runs_change() {
+    let sandbox =
+        after_run("printf '<<<<<<< a\\none\\n=======\\ntwo\\n>>>>>>> b\\n' >README", "echo two >README");
+    sandbox.gatefold("apply r").exits(0);
+    assert_eq!(sandbox.read("README"), "two\n");
 }

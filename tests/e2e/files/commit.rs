@@ -12,11 +12,16 @@ fn committed(sandbox: &Sandbox, folder: &str) -> String {
 fn nothing_that_was_there_before_and_no_credential_is_in_it() {
     let before = "echo shared >conf; git add conf; git commit -qm conf; git update-index --skip-worktree conf
                   echo private >conf; echo diary >notes; echo plans >draft; git worktree add -q --detach nested";
-    let build = "echo f >feature; echo more >>notes; mv draft moved; echo A=1 | tee .env >.env.example; echo $API_KEY >config";
-    let mut sandbox = Sandbox::new().after(before);
-    sandbox.environment.insert("API_KEY", "made-up-0001".into());
-    sandbox.run_mode(&writing(build, COMMIT)).exits(0).says("as credentials: .env, config, moved, notes");
-    assert_eq!(committed(&sandbox, "."), ".env.example\nfeature\n");
+    let build = "echo f >feature; echo more >>notes; mv draft moved; echo more >>moved; echo A=1 | tee .env >.env.example
+                 cp notes.bak same; git mv app server; rm .gitignore";
+    let ignored = "mkdir app; seq 9 >app/main; git add app; git commit -qm app; echo 'app/*.yml' >.gitignore
+                   echo hidden >app/config.yml; seq 30 >draft; echo twin >notes.bak";
+    let sandbox = Sandbox::new().after(before).after(ignored);
+    sandbox
+        .run_mode(&writing(build, COMMIT))
+        .exits(0)
+        .says("as credentials: .env, moved, notes, server/config.yml");
+    assert_eq!(committed(&sandbox, "."), ".env.example\nfeature\nsame\nserver/main\n");
     assert_eq!(
         sandbox.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
         "S conf\nprivate\n"
@@ -83,4 +88,39 @@ fn a_submodule_is_committed_as_its_own_commit() {
     sandbox.gatefold("retry r").exits(0);
     sandbox.gatefold("resume r").exits(0);
     assert_eq!(committed(&sandbox, ".") + &sandbox.shell("git status --short"), "feature\npart\n");
+}
+
+#[test]
+fn a_source_file_with_a_secret_holds_it_up() {
+    let mut sandbox = Sandbox::new();
+    sandbox
+        .environment
+        .extend([("API_KEY", "made-up-0001".into()), ("AWS_SECRET_REGION", "us-east-1".into())]);
+    let build = writing("echo $AWS_SECRET_REGION >a; echo $API_KEY >b", COMMIT);
+    sandbox.run_mode(&build).exits(3).says("b now has the value of API_KEY");
+}
+
+#[test]
+fn the_user_may_commit_to_the_same_files_between_two_commits() {
+    let sandbox = Sandbox::new().after("seq 20 >lines; git add .; git commit -qm lines");
+    let second = "{ name = 'second', run = 'echo 22 | tee -a new >>lines', tools = 'write', commit = true }";
+    sandbox
+        .run_mode(&format!(
+            "{}, {{ name = 'ok', approve = '?' }}, {second}",
+            writing("seq 21 >lines; echo a >new", COMMIT)
+        ))
+        .exits(3);
+    sandbox.shell("seq 0 21 >lines; echo mine >new; git commit -qam mine");
+    sandbox.gatefold("approve r").exits(0);
+    sandbox.gatefold("resume r").exits(0);
+    assert_eq!(sandbox.shell("git status --short; git show HEAD:new"), "mine\n22\n");
+}
+
+#[test]
+fn a_submodules_commit_outlasts_the_worktree() {
+    let sandbox = Sandbox::new().with_submodule();
+    sandbox.run_in_worktree(&writing("echo better >part/f; git -C part commit -qam better", COMMIT)).exits(0);
+    let commit = sandbox.shell(&format!("git -C {WORKTREE} rev-parse HEAD:part"));
+    sandbox.gatefold("apply r").exits(0).says("at another commit: part");
+    sandbox.shell(&format!("git -C part cat-file -e {commit}"));
 }

@@ -138,7 +138,7 @@ events! {
         /// The run has changed these files, and its commit does not have them.
         (39, 1) FilesLeftOut { attempt: AttemptId, paths: Vec<String> }
         /// A person's own files, the git tree `before`, are about to become `after`. `of` is the run's tree.
-        (40, 1) ApplyBegan { by: String, of: String, before: String, after: String }
+        (40, 1) ApplyBegan { by: String, of: String, before: String, after: String, conflicts: Vec<String> }
         (41, 1) ApplyEnded { after: String }
         /// A person's version takes the place of an artifact, and of its phase's text. The outcome stays as it is.
         (42, 1) ArtifactEdited { by: String, name: String, text: Hash }

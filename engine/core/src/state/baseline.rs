@@ -35,6 +35,8 @@ pub struct Apply {
     /// The person's trees.
     pub before: String,
     pub after: String,
+    /// The files that get conflict markers.
+    pub conflicts: Vec<String>,
     pub has_ended: bool,
 }
 
@@ -56,9 +58,10 @@ impl Edits {
     /// A host's agent may write at any time, so in a hosted run every change is the run's.
     pub(super) fn evolve(&mut self, fact: &Fact, is_hosted: bool) {
         match fact {
-            Fact::Observed(Observation::ApplyBegan { of, before, after, .. }) => {
+            Fact::Observed(Observation::ApplyBegan { of, before, after, conflicts, .. }) => {
                 let (of, before, after) = (of.clone(), before.clone(), after.clone());
-                self.apply = Some(Apply { of, before, after, has_ended: false });
+                self.apply =
+                    Some(Apply { of, before, after, conflicts: conflicts.clone(), has_ended: false });
             }
             Fact::Observed(Observation::ApplyEnded { .. }) => {
                 self.apply.iter_mut().for_each(|apply| apply.has_ended = true)

@@ -1,0 +1,109 @@
+//! Committing the run's own change, and nothing of the user's.
+
+mod selection;
+
+use std::collections::BTreeSet;
+
+use gatefold::{Commit, Secrets};
+use gatefold_core::{Baseline, RunId};
+
+use super::trees::{Difference, Edit, set_entries};
+use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
+use crate::TrashFolder;
+use crate::error::{AdapterError, Result};
+
+const TRAILER: &str = "Gatefold-Run";
+const UNFINISHED_OPERATIONS: [&str; 5] =
+    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
+/// A commit that is being put together.
+pub(crate) struct Committer<'a> {
+    pub(crate) snapshots: &'a Snapshots,
+    pub(crate) repository: &'a Repository,
+    pub(crate) run: &'a RunId,
+    pub(crate) secrets: &'a Secrets,
+    pub(crate) trash: &'a TrashFolder,
+}
+
+impl Committer<'_> {
+    /// A recent commit that the run has made for the snapshot `tree`, in case a crash came before it was recorded.
+    pub(crate) fn earlier_commit(&self, tree: &str) -> Option<Commit> {
+        let committed = self.snapshots.note(&Snapshots::note_name("committed", tree));
+        let ending = format!(" {} {}", committed.as_deref().unwrap_or(tree), self.run);
+        let format = format!("--format=%H %T %(trailers:key={TRAILER},valueonly,separator=%x20)");
+        let log =
+            self.repository.git(&["log", "--max-count=100", "--no-show-signature", &format]).text().ok()?;
+        log.lines()
+            .find_map(|line| line.strip_suffix(&ending))
+            .map(|id| Commit { id: id.into(), left_out: Vec::new() })
+    }
+
+    /// `tree` must be the present files. No hook runs, since a hook could change what is committed.
+    pub(crate) fn commit(&self, baseline: &Baseline, tree: &str, message: &str) -> Result<Commit> {
+        let Self { snapshots, repository, run, .. } = *self;
+        if UNFINISHED_OPERATIONS.iter().any(|marker| repository.git_dir.join(marker).exists()) {
+            return Err(AdapterError::CannotCommit("a merge or a rebase is under way".into()));
+        }
+        let head = repository.head();
+        let head_tree = match &head {
+            Some(head) => repository.git(&["rev-parse", &format!("{head}^{{tree}}")]).text()?,
+            None => snapshots.empty_tree()?,
+        };
+        let (edits, left_out) = self.own_edits(baseline, head.as_deref(), &head_tree, tree)?;
+        let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
+        let new_tree = snapshots.edit(&head_tree, &edits)?;
+        if let Some(id) = head.clone().filter(|_| new_tree == head_tree) {
+            return Ok(Commit { id, left_out });
+        }
+        let objects = format!("{new_tree}\n^{head_tree}\n");
+        let pack = snapshots
+            .git(&["pack-objects", "--quiet", "--revs", "--stdout"])
+            .input(objects.as_bytes())?
+            .run()?;
+        repository.git(&["unpack-objects", "-q"]).input(&pack)?.run()?;
+        let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
+        let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
+        let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
+        let id = commit_tree.input(message.as_bytes())?.text()?;
+        snapshots.set_note(&Snapshots::note_name("committed", tree), &new_tree)?;
+        // The index first: after a crash in between, the files merely look staged.
+        self.update_index(&head_tree, &edits, tree)?;
+        let old = head.as_deref().unwrap_or_default();
+        repository.git(&["update-ref", "-m", "gatefold: commit", "HEAD", &id, old]).run()?;
+        snapshots.note_commit_if_worktree(&id).map(|()| Commit { id, left_out })
+    }
+
+    /// Makes the user's index agree with the commit in these paths, and leaves the others as they are.
+    fn update_index(&self, head_tree: &str, edits: &[Edit], now: &str) -> Result<()> {
+        let Self { snapshots, repository, .. } = *self;
+        let staged = repository.git(&["write-tree"]).text()?;
+        let (since_head, unstaged) =
+            (snapshots.changes(head_tree, &staged, &[])?, snapshots.changes(&staged, now, &[])?);
+        // What was only staged would otherwise be nowhere.
+        let only_staged = edits.iter().filter(|(path, new)| {
+            let differs =
+                |change: &Difference| change.new.is_some() && change.new != *new && !change.is_of_submodule();
+            since_head.get(path).is_some_and(differs) && unstaged.contains_key(path)
+        });
+        let only_staged = Vec::from_iter(only_staged.map(|(path, _)| path));
+        if !only_staged.is_empty() {
+            snapshots.check_out(&staged, &only_staged, &self.trash.open()?.join("staged"))?;
+        }
+        let listing = repository.git(&["ls-files", "-v", "--stage", "-z"]).run()?;
+        let kept =
+            BTreeSet::from_iter(edits.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path));
+        let entries = edits.iter().map(|(path, entry)| (path, entry.as_ref()));
+        set_entries(repository.git(&["update-index", "-z", "--index-info"]), entries, head_tree.len())?;
+        // A new entry loses these marks, and the user's next commit would then take in what they hide.
+        for (mark, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
+            let marked = fields(&listing)
+                .filter(|entry| tags.contains(&entry[0]))
+                .map(|entry| path_from(after_tab(entry)));
+            let marked = path_list(marked.filter(|path| kept.contains(path)));
+            if !marked.is_empty() {
+                repository.git(&["update-index", "-z", mark, "--stdin"]).input(&marked)?.run()?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! Choosing the version of each file that goes into a commit.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use gatefold_core::{Baseline, Time};
+
+use super::Committer;
+use crate::error::{AdapterError, Result};
+use crate::git::change::{MixedFile, WithoutRun};
+use crate::git::trees::{Difference, Edit, Entry, OnConflict, SUBMODULE};
+use crate::git::{Repository, fields, path_from};
+use crate::project::checkout_of;
+
+const CREDENTIAL_FILES: &str = ".env .netrc .pgpass .pypirc .git-credentials credentials credentials.json id_rsa \
+    id_dsa id_ecdsa id_ed25519";
+const CREDENTIAL_EXTENSIONS: &str = "env p12 pfx jks keystore";
+/// `.env.local` has credentials, and `.env.example` only their names.
+const TEMPLATE_EXTENSIONS: &str = "example sample template dist";
+
+type Changes = BTreeMap<PathBuf, Difference>;
+
+/// Who has changed what, since the run began.
+struct Authorship {
+    by_run: Changes,
+    /// From the commit that the run began on.
+    by_user: Changes,
+    mixed: BTreeMap<String, MixedFile>,
+    /// The old path of each file that the run has moved, by its new one.
+    moved_from: BTreeMap<PathBuf, PathBuf>,
+    /// From HEAD to the present files.
+    uncommitted: Changes,
+    /// False if the user has moved HEAD back or aside, so that what was committed at the start may no longer be.
+    follows_start: bool,
+    started: SystemTime,
+}
+
+enum Choice {
+    Commit(Option<Entry>),
+    /// The run has changed it, but it is the user's own or a credential.
+    LeaveOut,
+    /// Only the user has changed it.
+    Ignore,
+}
+
+impl Committer<'_> {
+    /// What to change in HEAD's tree, and the files that the run has changed but that stay out.
+    pub(super) fn own_edits(
+        &self,
+        baseline: &Baseline,
+        head: Option<&str>,
+        head_tree: &str,
+        now: &str,
+    ) -> Result<(Vec<Edit>, Vec<PathBuf>)> {
+        let snapshots = self.snapshots;
+        let start = snapshots.start()?;
+        let WithoutRun { tree: without_run, mixed } = snapshots.without_run(baseline)?;
+        let descends_from =
+            |start: String| head.is_some_and(|head| self.repository.is_ancestor(&start, head));
+        let authorship = Authorship {
+            by_run: snapshots.changes(&without_run, now, &[])?,
+            by_user: snapshots.changes(&start.tree, &without_run, &[])?,
+            mixed,
+            moved_from: self.renames(&without_run, now)?,
+            uncommitted: snapshots.changes(head_tree, now, &[])?,
+            follows_start: start.commit.is_none_or(descends_from),
+            started: UNIX_EPOCH + baseline.since.since(Time(0)),
+        };
+        let submodules = self.repository.submodules()?;
+        let mut edits = self.moved_submodules(&submodules, &authorship.by_run, now)?;
+        let mut left_out = Vec::new();
+        for (path, change) in &authorship.uncommitted {
+            if submodules.iter().any(|(submodule, _)| path.starts_with(submodule)) {
+                continue;
+            }
+            match self.choose(&authorship, path, change)? {
+                Choice::Commit(new) if self.is_credential(path, change.old.as_ref(), new.as_ref())? => {
+                    left_out.push(path.clone())
+                }
+                Choice::Commit(new) => edits.push((path.clone(), new)),
+                Choice::LeaveOut => left_out.push(path.clone()),
+                Choice::Ignore => {}
+            }
+        }
+        Ok((edits, left_out))
+    }
+
+    fn choose(&self, authorship: &Authorship, path: &Path, change: &Difference) -> Result<Choice> {
+        let Difference { old: committed, new: present } = change;
+        if let Some(mixed) = authorship.mixed.get(&*path.to_string_lossy())
+            && present.as_ref().is_some_and(|present| Some(&present.id) != mixed.runs.as_ref())
+        {
+            return match mixed.users.as_ref().is_some_and(|users| self.was_committed(path, users)) {
+                true => Ok(Choice::Commit(present.clone())),
+                false => Err(refusal(
+                    path,
+                    "has an edit of yours in what the run wrote; commit that file yourself",
+                )),
+            };
+        }
+        let by_run = authorship.by_run.get(path);
+        if committed.is_none() && by_run.is_some() && self.was_there_before(authorship, path)? {
+            return Ok(Choice::LeaveOut);
+        }
+        let users = by_run.map_or(present, |change| &change.old);
+        let at_start = authorship.by_user.get(path).map(|change| &change.old);
+        if users == committed || (authorship.follows_start && at_start.is_none()) {
+            return Ok(Choice::Commit(present.clone()));
+        } else if by_run.is_none() {
+            return Ok(Choice::Ignore);
+        } else if committed.is_none() {
+            return Ok(Choice::LeaveOut);
+        }
+        let merge = |base: &Option<Entry>, theirs: &Option<Entry>| {
+            self.snapshots
+                .merge_file([base.as_ref(), committed.as_ref(), theirs.as_ref()], OnConflict::GiveUp)
+        };
+        // HEAD has all of the user's edits already.
+        if let Some(at_start) = at_start
+            && merge(at_start, users)?.as_ref() == Some(committed)
+        {
+            return Ok(Choice::Commit(present.clone()));
+        }
+        let conflict =
+            "has uncommitted work of yours in the lines that the run changed; commit it or undo it";
+        merge(users, present)?.map(Choice::Commit).ok_or_else(|| refusal(path, conflict))
+    }
+
+    fn was_committed(&self, path: &Path, blob: &str) -> bool {
+        let log = self.repository.git(&[
+            "log",
+            "--max-count=1",
+            "--format=%H",
+            &format!("--find-object={blob}"),
+            "--",
+        ]);
+        log.argument(path).env("GIT_LITERAL_PATHSPECS", "1").text().is_ok_and(|commit| !commit.is_empty())
+    }
+
+    fn renames(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, PathBuf>> {
+        let question =
+            ["diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R", "--name-status", from, to];
+        let listing = self.snapshots.git(&question).run()?;
+        // Each is a status, the old path and the new path.
+        let fields = Vec::from_iter(fields(&listing));
+        Ok(fields.chunks_exact(3).map(|rename| (path_from(rename[2]), path_from(rename[1]))).collect())
+    }
+
+    /// Whether a file that is new to git is an untracked or ignored one of the user's, which the run has moved or
+    /// has stopped ignoring. No snapshot has an ignored file, so only the time at which it was created can tell.
+    fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
+        let is_untracked = |old: &Path| {
+            authorship.by_user.get(old).is_some_and(|change| change.old.is_none())
+                && !authorship.uncommitted.contains_key(old)
+        };
+        if let Some(old) = authorship.moved_from.get(path) {
+            return Ok(is_untracked(old));
+        }
+        let created = self.repository.root.join(path).symlink_metadata().and_then(|about| about.created());
+        if authorship.by_user.contains_key(path) || !created.is_ok_and(|created| created < authorship.started)
+        {
+            return Ok(false);
+        }
+        let is_gone = |(old, change): (&PathBuf, &Difference)| {
+            change.new.is_none() && !authorship.moved_from.values().any(|moved| moved == old)
+        };
+        if authorship.uncommitted.iter().any(is_gone) {
+            let why = "is older than the run, and may be an ignored file of yours; have git ignore it, or commit it yourself";
+            return Err(refusal(path, why));
+        }
+        Ok(true)
+    }
+
+    /// A submodule that the run has changed is committed as its own HEAD, so that must have the change.
+    fn moved_submodules(
+        &self,
+        submodules: &[(PathBuf, Repository)],
+        by_run: &Changes,
+        now: &str,
+    ) -> Result<Vec<Edit>> {
+        let mut edits = Vec::new();
+        for (path, inner) in submodules {
+            let changed = Vec::from_iter(by_run.keys().filter_map(|changed| changed.strip_prefix(path).ok()));
+            let Some(id) = inner.head().filter(|_| !changed.is_empty()) else { continue };
+            let committed = self.snapshots.of_submodule(path, inner.clone()).committed_tree(Some(&id))?;
+            let uncommitted =
+                self.snapshots.changes(&committed, &format!("{now}:{}", path.display()), &[])?;
+            if changed.iter().any(|changed| uncommitted.contains_key(*changed)) {
+                return Err(refusal(
+                    path,
+                    "is a submodule with changes of the run's; commit them in there first",
+                ));
+            }
+            // A worktree's submodule is a clone, which goes when the run is deleted.
+            if let Some(checkout) = checkout_of(&self.repository.root)
+                && let Some(original) = Repository::at(&checkout.join(path))?
+            {
+                let fetch =
+                    original.git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
+                fetch
+                    .settings(["protocol.file.allow=always"])
+                    .argument(&inner.root)
+                    .argument("HEAD")
+                    .run()?;
+            }
+            edits.push((path.clone(), Some(Entry { mode: SUBMODULE.into(), id })));
+        }
+        Ok(edits)
+    }
+
+    /// Whether the file is a new one that holds credentials. Any other that has gained one cannot be left out without
+    /// spoiling the commit, so it is refused.
+    fn is_credential(&self, path: &Path, old: Option<&Entry>, new: Option<&Entry>) -> Result<bool> {
+        let text = |entry| {
+            Ok::<_, AdapterError>(String::from_utf8_lossy(&self.snapshots.content(entry)?).into_owned())
+        };
+        let is_key =
+            |line: &str| line.starts_with("-----BEGIN ") && line.trim_end().ends_with("PRIVATE KEY-----");
+        let has_credential = |text: &str| self.secrets.found_in(text).is_some() || text.lines().any(is_key);
+        let new_text = text(new)?;
+        if old.is_none() && (has_credential_name(path) || new_text.lines().next().is_some_and(is_key)) {
+            return Ok(true);
+        }
+        if has_credential(&new_text) && !has_credential(&text(old)?) {
+            let what = self
+                .secrets
+                .found_in(&new_text)
+                .map_or("a private key".into(), |name| format!("the value of {name}"));
+            return Err(refusal(
+                path,
+                &format!("now has {what} in it; take that out, or commit the file yourself"),
+            ));
+        }
+        Ok(false)
+    }
+}
+
+fn refusal(path: &Path, why: &str) -> AdapterError {
+    AdapterError::CannotCommit(format!("{} {why}", path.display()))
+}
+
+fn has_credential_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    is_among(CREDENTIAL_FILES, &name)
+        || is_among(CREDENTIAL_EXTENSIONS, extension)
+        || (name.starts_with(".env.") && !is_among(TEMPLATE_EXTENSIONS, extension))
+}
