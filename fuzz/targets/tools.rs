@@ -2,8 +2,6 @@
 
 #![no_main]
 
-#[path = "../../engine/core/tests/machine/team.rs"]
-#[allow(dead_code, reason = "it serves the tests too")]
-mod team;
+use gatefold_test_support::team::Team;
 
-libfuzzer_sys::fuzz_target!(|choices: &[u8]| drop(team::Team::play(choices)));
+libfuzzer_sys::fuzz_target!(|choices: &[u8]| drop(Team::play(choices)));

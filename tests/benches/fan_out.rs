@@ -5,7 +5,7 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
+use gatefold_test_support::measure;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -41,7 +41,7 @@ impl Executor for Worker {
 
 /// Prints the seconds that it took, and the process's peak memory in KiB.
 async fn run(case: usize, items: u32) {
-    let folder = common::scratch();
+    let folder = measure::scratch();
     let body = if case == 1 { r#"mode = "inner""# } else { CALL };
     for (name, keys) in
         [("outer", format!(r#"for_each = "inputs.items", {body}"#)), ("inner", CALL.to_owned())]
@@ -66,7 +66,7 @@ async fn run(case: usize, items: u32) {
         (run.state.usage.agent_attempts, run.state.waits.len()),
         (items.into(), if case == 2 { items as usize } else { 0 })
     );
-    println!("{took} {}", common::peak_kib());
+    println!("{took} {}", measure::peak_kib());
 }
 
 fn main() {
@@ -81,11 +81,12 @@ fn main() {
     for (case, name) in CASES.iter().enumerate() {
         let repeats: Vec<_> = (0..REPEATS)
             .map(|_| {
-                SIZES
-                    .map(|items| common::figures_of_child(&["--only", &case.to_string(), &items.to_string()]))
+                SIZES.map(|items| {
+                    measure::figures_of_child(&["--only", &case.to_string(), &items.to_string()])
+                })
             })
             .collect();
-        let median = |figure: fn(&[[f64; 2]; 3]) -> f64| common::median(repeats.iter().map(figure));
+        let median = |figure: fn(&[[f64; 2]; 3]) -> f64| measure::median(repeats.iter().map(figure));
         println!(
             "{name:<30}{:>8.1}{:>8.1}{:>24.1}{:>10.1}{:>8.0}",
             median(|[_, small, large]| large[0] / small[0]),

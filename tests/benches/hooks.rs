@@ -1,12 +1,12 @@
 //! How long a whole hook process takes on a run of 10,000 events, against starting Node.js to do nothing.
 
-mod common;
+use gatefold_test_support::measure;
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use common::{median, timed};
+use gatefold_test_support::measure::{median, timed};
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const EVENTS: u64 = 10_000;
@@ -47,7 +47,7 @@ fn play(project: &Path, number: usize) -> Vec<f64> {
 
 #[expect(clippy::print_stdout)]
 fn main() {
-    let folder = common::scratch();
+    let folder = measure::scratch();
     let project = folder.path();
     // Git reads a file again and again if it is as new as the index.
     let files = "git init -q; for n in $(seq 200); do seq $n 999 >$n; done; sleep 1; git add .";

@@ -2,10 +2,7 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
-#[allow(dead_code, reason = "it serves the tests too")]
-#[path = "../postgres/server.rs"]
-mod server;
+use gatefold_test_support::measure;
 
 use std::time::Duration;
 
@@ -49,7 +46,7 @@ async fn measure(store: &str) {
     tokio::time::sleep(Duration::from_secs(3)).await;
     let before = time_on_a_core();
     tokio::time::sleep(WATCHED).await;
-    println!("{} {}", time_on_a_core().saturating_sub(before).div_duration_f64(WATCHED), common::peak_kib());
+    println!("{} {}", time_on_a_core().saturating_sub(before).div_duration_f64(WATCHED), measure::peak_kib());
 }
 
 #[tokio::main]
@@ -57,10 +54,10 @@ async fn main() {
     if let [_, _, store] = &std::env::args().collect::<Vec<_>>()[..] {
         return measure(store).await;
     }
-    let (folder, server) = (common::scratch(), server::Server::start());
+    let (folder, server) = (measure::scratch(), gatefold_test_support::postgres::Server::start());
     println!("store       % of a core  peak MiB");
     for (name, store) in [("local", folder.path().to_str().unwrap()), ("PostgreSQL", &server.url(""))] {
-        let [share, kib] = common::figures_of_child(&["measure", store]);
+        let [share, kib] = measure::figures_of_child(&["measure", store]);
         println!("{name:<11} {:>11.4} {:>9.1}", 100.0 * share, kib / 1024.0);
     }
 }

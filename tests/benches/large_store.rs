@@ -2,7 +2,7 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
+use gatefold_test_support::measure;
 
 use std::path::Path;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use gatefold::{BoxError, Context, Engine, Worker};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use common::{median, timed};
+use gatefold_test_support::measure::{median, timed};
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const REPEATS: usize = 101;
@@ -20,7 +20,7 @@ const STEPS: u32 = 18;
 
 async fn function(context: Context, steps: u32) -> Result<(), BoxError> {
     for number in 0..steps {
-        context.step("step", number, async |_, _| Ok(common::random_kib())).await?;
+        context.step("step", number, async |_, _| Ok(measure::random_kib())).await?;
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ fn times(project: &Path, number: usize) -> [f64; 3] {
 
 #[tokio::main]
 async fn main() {
-    let projects = [common::scratch(), common::scratch()];
+    let projects = [measure::scratch(), measure::scratch()];
     let _owners = (fill(projects[0].path(), 1000).await, fill(projects[1].path(), 1_000_000).await);
     let repeat = |number| projects.each_ref().map(|project| times(project.path(), number));
     let repeats = Vec::from_iter((0..REPEATS).map(repeat));

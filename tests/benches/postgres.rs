@@ -4,17 +4,14 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
-#[allow(dead_code, reason = "it serves the tests too")]
-#[path = "../postgres/server.rs"]
-mod server;
+use gatefold_test_support::measure;
 
 use std::time::Instant;
 
 use gatefold::{Context, Engine, Worker};
 
-use common::median;
-use server::Server;
+use gatefold_test_support::measure::median;
+use gatefold_test_support::postgres::Server;
 
 const REPEATS: usize = 5;
 /// Processes, runs at once in each, and steps in each run.
@@ -25,7 +22,7 @@ async fn work(url: &str, runs: u16, steps: u32) {
     let worker = Worker::with_capacity(Engine::open(url).await.unwrap(), runs + 1);
     let function = async |context: Context, steps: u32| {
         for number in 0..steps {
-            context.step("step", number, async |_, _| Ok(common::random_kib())).await?;
+            context.step("step", number, async |_, _| Ok(measure::random_kib())).await?;
         }
         Ok(())
     };
@@ -35,7 +32,7 @@ async fn work(url: &str, runs: u16, steps: u32) {
         async move { function.start(&fastrand::u64(..).to_string(), &steps).await?.result::<()>().await }
     };
     tokio::task::JoinSet::from_iter((0..runs).map(run)).join_all().await.into_iter().for_each(Result::unwrap);
-    println!("{} {}", began.elapsed().as_secs_f64(), common::peak_kib());
+    println!("{} {}", began.elapsed().as_secs_f64(), measure::peak_kib());
 }
 
 fn steps_a_second(server: &Server, (processes, runs, steps): (usize, u16, u32)) -> f64 {
@@ -43,7 +40,7 @@ fn steps_a_second(server: &Server, (processes, runs, steps): (usize, u16, u32)) 
     std::thread::scope(|scope| {
         for _ in 0..processes {
             scope.spawn(|| {
-                common::figures_of_child(&[&server.url(""), &runs.to_string(), &steps.to_string()])
+                measure::figures_of_child(&[&server.url(""), &runs.to_string(), &steps.to_string()])
             });
         }
     });

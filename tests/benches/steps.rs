@@ -4,7 +4,7 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
+use gatefold_test_support::measure;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -16,7 +16,7 @@ use gatefold::{
     BoxError, Call, CallResult, CancellationToken, Context, Engine, Executor, Report, Worker, async_trait,
 };
 
-use common::{median, random_kib, scratch};
+use gatefold_test_support::measure::{median, random_kib, scratch};
 
 const REPEATS: usize = 3;
 const SHORT: u32 = 1000;
@@ -94,7 +94,7 @@ fn main() {
         let repeat = |_| {
             let (before, long, after) =
                 (measure(kind, 10, SHORT), measure(kind, 1, LONG), measure(kind, 10, SHORT));
-            let floor = common::disk_floor().as_secs_f64();
+            let floor = measure::disk_floor().as_secs_f64();
             [long[0] * 1e6, long[0] * 2.0 / (before[0] + after[0]), after[0] / floor, after[1], long[1]]
         };
         let repeats = Vec::from_iter((0..REPEATS).map(repeat));

@@ -4,7 +4,7 @@
 
 #![allow(clippy::print_stdout)]
 
-mod common;
+use gatefold_test_support::measure;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -77,7 +77,7 @@ async fn measure(what: &str, folder: &Path) {
         assert!(audit.flaw().is_none() && audit.not_replayed.is_none());
         run.head = audit.head;
     }
-    println!("{} {}", run.head.seq as f64 / began.elapsed().as_secs_f64(), common::peak_kib());
+    println!("{} {}", run.head.seq as f64 / began.elapsed().as_secs_f64(), measure::peak_kib());
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -87,12 +87,12 @@ async fn main() {
     }
     println!("rounds  reply  of     events/s  time against folding  peak MiB");
     for (rounds, reply_bytes) in [(10_000, 1 << 10), (500, 1 << 10), (500, 16 << 10), (500, 256 << 10)] {
-        let folder = common::scratch();
+        let folder = measure::scratch();
         record(folder.path(), rounds, reply_bytes).await;
-        let once = |what| common::figures_of_child(&[what, folder.path().to_str().unwrap()]);
+        let once = |what| measure::figures_of_child(&[what, folder.path().to_str().unwrap()]);
         let repeats: Vec<[[f64; 2]; 3]> = (0..REPEATS).map(|_| ["fold", "store", "file"].map(once)).collect();
         for (case, name) in [(1, "store"), (2, "file")] {
-            let median = |figure: &dyn Fn(&[[f64; 2]; 3]) -> f64| common::median(repeats.iter().map(figure));
+            let median = |figure: &dyn Fn(&[[f64; 2]; 3]) -> f64| measure::median(repeats.iter().map(figure));
             let (rate, ratio) =
                 (median(&|repeat| repeat[case][0]), median(&|repeat| repeat[0][0] / repeat[case][0]));
             println!(

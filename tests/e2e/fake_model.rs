@@ -1,9 +1,13 @@
 //! A scripted model on loopback, behind the protocols of Anthropic, OpenAI (two) and Gemini.
 
+use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 
+use axum::body::Bytes;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde_json::{Value, json};
-use tiny_http::{Header, Response, Server};
 
 /// When a subscription's usage limit ends, in seconds since 1970: 2096-10-02T07:06:40Z.
 const LIMIT_RESETS: &str = "4000000000";
@@ -32,7 +36,9 @@ pub(crate) struct Asked {
 
 /// Every reply reports 100 fresh input tokens, 40 cached ones and 10 of output.
 pub(crate) struct FakeModel {
-    server: Arc<Server>,
+    address: SocketAddr,
+    /// The server stops when this is dropped.
+    _runtime: tokio::runtime::Runtime,
     pub(crate) answered: Arc<Mutex<Vec<Asked>>>,
 }
 
@@ -48,46 +54,44 @@ const ROUTES: [(&str, Protocol, &str, &str); 4] = [
 ];
 
 impl FakeModel {
-    pub(crate) fn start(mut script: impl FnMut(&Asked) -> Turn + Send + 'static) -> Self {
-        let model = Self { server: Arc::new(Server::http("127.0.0.1:0").unwrap()), answered: Arc::default() };
-        let (server, answered) = (model.server.clone(), model.answered.clone());
-        std::thread::spawn(move || {
-            for (number, mut request) in server.incoming_requests().enumerate() {
-                let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let authorization =
-                    request.headers().iter().find(|header| header.field.equiv("authorization"));
-                let asked =
-                    read(&body, authorization.map(|header| header.value.to_string()).unwrap_or_default());
-                let route =
-                    ROUTES.iter().find(|(end, ..)| request.url().split('?').next().unwrap().ends_with(end));
-                let reply = route.ok_or(404).and_then(|(_, protocol, shell, argument)| {
-                    let said = match script(&asked) {
-                        Turn::Refuse(status) => return Err(status),
-                        Turn::Say(text) => Err(text),
-                        Turn::Use(tool, input) => Ok((tool, input)),
-                        Turn::Shell(command) => Ok((*shell, json!({ *argument: command }))),
-                    };
-                    answered.lock().unwrap().push(asked);
-                    Ok(protocol(said, number, &body["model"]).iter().map(server_sent).collect::<String>())
-                });
-                let _ = request.respond(respond(reply));
-            }
-        });
-        model
+    pub(crate) fn start(script: impl FnMut(&Asked) -> Turn + Send + 'static) -> Self {
+        let answered = Arc::<Mutex<Vec<Asked>>>::default();
+        let (script, log) = (Arc::new(Mutex::new(script)), answered.clone());
+        let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+            let Some((_, protocol, shell, argument)) =
+                ROUTES.iter().find(|(end, ..)| uri.path().ends_with(end))
+            else {
+                return respond(Err(404));
+            };
+            let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let authorization = headers.get("authorization").and_then(|value| value.to_str().ok());
+            let asked = read(&body, authorization.unwrap_or_default().to_owned());
+            let said = match script.lock().unwrap()(&asked) {
+                Turn::Refuse(status) => return respond(Err(status)),
+                Turn::Say(text) => Err(text),
+                Turn::Use(tool, input) => Ok((tool, input)),
+                Turn::Shell(command) => Ok((*shell, json!({ *argument: command }))),
+            };
+            let mut log = log.lock().unwrap();
+            log.push(asked);
+            respond(Ok(protocol(said, log.len(), &body["model"]).iter().map(server_sent).collect()))
+        };
+        let routes = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        runtime.spawn(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await });
+        Self { address, _runtime: runtime, answered }
     }
 
     pub(crate) fn url(&self) -> String {
-        format!("http://{}", self.server.server_addr())
+        format!("http://{}", self.address)
     }
 }
 
-impl Drop for FakeModel {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
-}
-
-fn respond(reply: Result<String, u16>) -> Response<std::io::Cursor<Vec<u8>>> {
+fn respond(reply: Result<String, u16>) -> Response {
     let (status, kind, text) = match reply {
         Ok(stream) => (200, "text/event-stream", stream),
         Err(status) => {
@@ -102,10 +106,8 @@ fn respond(reply: Result<String, u16>) -> Response<std::io::Cursor<Vec<u8>>> {
             ("anthropic-ratelimit-unified-reset", LIMIT_RESETS),
         ]);
     }
-    let response = Response::from_string(text).with_status_code(status);
-    headers.into_iter().fold(response, |response, (name, value)| {
-        response.with_header(Header::from_bytes(name, value).unwrap())
-    })
+    (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), axum::body::Body::from(text))
+        .into_response()
 }
 
 fn server_sent(event: &Value) -> String {

@@ -73,7 +73,7 @@ impl Spoken {
     }
 
     pub(crate) fn peak_mib(&self) -> f64 {
-        self.processes().iter().map(|status| crate::common::peak_kib_in(status)).sum::<u64>() as f64 / 1024.0
+        self.processes().iter().map(|status| crate::measure::peak_kib_in(status)).sum::<u64>() as f64 / 1024.0
     }
 }
 

@@ -5,8 +5,7 @@
 
 #![allow(clippy::print_stdout)]
 
-#[path = "../common.rs"]
-mod common;
+use gatefold_test_support::measure;
 mod contender;
 
 use std::process::Command;
@@ -14,8 +13,8 @@ use std::time::Instant;
 
 use gatefold::{Context, Engine, Worker};
 
-use common::{median, random_kib, scratch};
 use contender::{Contender, contenders};
+use gatefold_test_support::measure::{median, random_kib, scratch};
 
 const REPEATS: usize = 5;
 const NEVER: u32 = u32::MAX;
@@ -69,7 +68,7 @@ fn compare() {
         folder
     });
     let repeat = |_| {
-        let floor = 1.0 / common::disk_floor().as_secs_f64();
+        let floor = 1.0 / measure::disk_floor().as_secs_f64();
         let alone = contenders.each_ref().map(|contender| speed(contender, ALONE)[0]);
         let together = contenders.each_ref().map(|contender| speed(contender, TOGETHER));
         let restart = std::array::from_fn(|at| {

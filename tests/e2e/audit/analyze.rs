@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::Sandbox;
+use crate::test_project::TestProject;
 
 const CAPTURED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/captured");
 
@@ -22,7 +22,7 @@ fn each(list: &Value, fields: &[&str]) -> Value {
         .collect()
 }
 
-impl Sandbox {
+impl TestProject {
     fn analysis(&self, sources: &str) -> Value {
         self.gatefold(&format!("analyze {sources} --json")).exits(0).json()
     }
@@ -35,7 +35,7 @@ impl Sandbox {
 
 #[test]
 fn transcripts_come_to_what_the_scripted_model_was_asked() {
-    let sandbox = Sandbox::without_git("project");
+    let project = TestProject::without_git("project");
     for (captured, requests, dollars) in [
         ("claude/transcript-foreground", 5, Some(0.00304)),
         ("claude/transcript-background", 5, Some(0.00304)),
@@ -44,24 +44,24 @@ fn transcripts_come_to_what_the_scripted_model_was_asked() {
         ("pi/transcript-foreground", 6, Some(0.000924)),
         ("pi/transcript-background", 3, Some(0.000462)),
     ] {
-        let total = &sandbox.with_captured("t.jsonl", captured).analysis("t.jsonl")["total"];
+        let total = &project.with_captured("t.jsonl", captured).analysis("t.jsonl")["total"];
         assert_eq!(
             (tokens(total), total["cost_usd"].as_f64()),
             (of_requests(requests), dollars),
             "{captured}"
         );
     }
-    sandbox.gatefold("analyze t.jsonl").exits(0).says("a subagent's own transcript is left out");
+    project.gatefold("analyze t.jsonl").exits(0).says("a subagent's own transcript is left out");
 }
 
 #[test]
 fn a_subagents_transcript_is_followed_and_counted_once() {
-    let sandbox = Sandbox::without_git("project");
-    sandbox.with_captured("s.jsonl", "claude/transcript-foreground");
-    sandbox.with_captured("s/subagents/agent-aa853b93848fd0e91.jsonl", "claude/transcript-subagent");
-    sandbox.with_captured("copy.jsonl", "claude/transcript-subagent");
+    let project = TestProject::without_git("project");
+    project.with_captured("s.jsonl", "claude/transcript-foreground");
+    project.with_captured("s/subagents/agent-aa853b93848fd0e91.jsonl", "claude/transcript-subagent");
+    project.with_captured("copy.jsonl", "claude/transcript-subagent");
     for sources in ["s.jsonl", "s.jsonl copy.jsonl", "."] {
-        let analysis = sandbox.analysis(sources);
+        let analysis = project.analysis(sources);
         assert_eq!(
             [&analysis["total"], &analysis["by_role"]["general-purpose"]].map(tokens),
             [5, 2].map(of_requests)
@@ -71,18 +71,18 @@ fn a_subagents_transcript_is_followed_and_counted_once() {
             json!([["main", "general-purpose", 1]])
         );
     }
-    let calls = each(&sandbox.analysis("s.jsonl")["tool_calls"], &["tool", "status"]);
+    let calls = each(&project.analysis("s.jsonl")["tool_calls"], &["tool", "status"]);
     assert_eq!(calls, json!([["Write", "succeeded"], ["Agent", "succeeded"], ["Write", "succeeded"]]));
 
     // The child's own three requests take the place of the two in the parent's receipt.
-    let parent = sandbox.with_captured("p.jsonl", "pi/transcript-foreground").read("p.jsonl");
-    sandbox.with_captured("child.jsonl", "pi/transcript-background");
-    sandbox.write(
+    let parent = project.with_captured("p.jsonl", "pi/transcript-foreground").read("p.jsonl");
+    project.with_captured("child.jsonl", "pi/transcript-background");
+    project.write(
         "p.jsonl",
         &(parent.replace(r#""sessionFile":"#, r#""sessionFile":"child.jsonl","was":"#) + "{\"torn"),
     );
-    assert_eq!(tokens(&sandbox.analysis("p.jsonl")["total"]), of_requests(7));
-    sandbox.gatefold("analyze p.jsonl").says("1 of its lines are not JSON");
+    assert_eq!(tokens(&project.analysis("p.jsonl")["total"]), of_requests(7));
+    project.gatefold("analyze p.jsonl").says("1 of its lines are not JSON");
 }
 
 const CHAT: &str = r#"Find the leak.
@@ -111,10 +111,10 @@ meta: pt=40 ct=2 tt=42 cct=30
 
 #[test]
 fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
-    let sandbox = Sandbox::without_git("project");
+    let project = TestProject::without_git("project");
     for saved in [CHAT.to_owned(), format!("\u{feff}{}", CHAT.replace('\n', "\r\n\r\n"))] {
-        sandbox.write("a.chat", &saved);
-        let analysis = sandbox.analysis("a.chat");
+        project.write("a.chat", &saved);
+        let analysis = project.analysis("a.chat");
         assert_eq!(
             (tokens(&analysis["total"]), &analysis["total"]["total_tokens"]),
             ([247, 30, 25], &json!(272))
@@ -138,24 +138,24 @@ fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
         assert_eq!(analysis["provenance"], json!([{ "of": "a.chat", "from": "job Dig/ask/x" }]));
     }
     // The child's own word beats the receipt, and a copy of the chat adds nothing.
-    sandbox.write("x.files/log/child.chat", "meta: pt=8 ct=3 inference_id=b");
-    sandbox.write("copy.chat", CHAT);
-    let analysis = sandbox.analysis("a.chat x.files");
+    project.write("x.files/log/child.chat", "meta: pt=8 ct=3 inference_id=b");
+    project.write("copy.chat", CHAT);
+    let analysis = project.analysis("a.chat x.files");
     assert_eq!(
         (tokens(&analysis["total"]), analysis["warnings"].as_array().unwrap().len()),
         ([248, 30, 25], 1)
     );
-    sandbox.write("a.chat", CHAT);
-    assert_eq!(tokens(&sandbox.analysis("a.chat copy.chat")["total"]), [247, 30, 25]);
-    sandbox.gatefold("analyze README").exits(2).says("no export, .chat file, or transcript");
+    project.write("a.chat", CHAT);
+    assert_eq!(tokens(&project.analysis("a.chat copy.chat")["total"]), [247, 30, 25]);
+    project.gatefold("analyze README").exits(2).says("no export, .chat file, or transcript");
 }
 
 #[test]
 fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
-    let sandbox = Sandbox::new();
-    sandbox.put_note("r.jsonl", &sandbox.shipped("r", 2).gatefold("export r").stdout);
-    let analysis = sandbox.analysis("r");
-    assert_eq!(sandbox.analysis("../notes/r.jsonl"), analysis);
+    let project = TestProject::new();
+    project.put_note("r.jsonl", &project.shipped("r", 2).gatefold("export r").stdout);
+    let analysis = project.analysis("r");
+    assert_eq!(project.analysis("../notes/r.jsonl"), analysis);
     assert_eq!(analysis["messages"], json!({ "prompt": 4, "reply": 4, "person": 1 }));
     let counts = [&analysis["by_phase"]["loop/review"], &analysis["by_role"]["builder"], &analysis["total"]]
         .map(|spent| spent["inferences"].clone());
@@ -168,20 +168,20 @@ fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
             .contains(&json!({ "of": "r: loop.1/build.2", "from": "r: loop.1/review.1" }))
     );
 
-    sandbox
-        .gatefold(&format!("fork r --at {} --id f", sandbox.event("outcome_reached", "loop/build", 2)))
+    project
+        .gatefold(&format!("fork r --at {} --id f", project.event("outcome_reached", "loop/build", 2)))
         .exits(0);
-    sandbox.gatefold("resume f").exits(3);
-    let both = sandbox.analysis("--all");
+    project.gatefold("resume f").exits(3);
+    let both = project.analysis("--all");
     assert_eq!((&both["total"]["inferences"], &both["messages"]["reply"]), (&json!(5), &json!(5)));
 }
 
 #[test]
 fn a_chat_in_other_letter_case_is_read_or_warned_of() {
-    let sandbox = Sandbox::new();
-    sandbox.write("chats/A.CHAT", "user: Run\nmeta: PT=10 CT=4 TT=14\nassistant: done\n");
-    sandbox.write("chats/b.chat", "User: Run\nMeta: pt=10 ct=4 tt=14\n");
-    let analysis = sandbox.analysis("chats");
+    let project = TestProject::new();
+    project.write("chats/A.CHAT", "user: Run\nmeta: PT=10 CT=4 TT=14\nassistant: done\n");
+    project.write("chats/b.chat", "User: Run\nMeta: pt=10 ct=4 tt=14\n");
+    let analysis = project.analysis("chats");
     assert_eq!(tokens(&analysis["total"]), [10, 0, 4]);
     assert!(analysis["warnings"][0].as_str().unwrap().contains("a role is in lower case"), "{analysis}");
 }

@@ -7,7 +7,7 @@ mod page;
 mod whatif;
 mod why;
 
-use crate::sandbox::{AGENT, Sandbox};
+use crate::test_project::{AGENT, TestProject};
 
 const SHIP: &str = r#"format = 1
 name = "ship"
@@ -18,7 +18,7 @@ phase = [
     { name = "publish", run = 'echo >>"$NOTES/published"', requires = ["loop", "sign-off"], once = true },
 ]"#;
 
-impl Sandbox {
+impl TestProject {
     /// Takes a run as far as its approval, with a review that is clean in this round.
     fn reviewed(&self, id: &str, clean_round: u32) -> &Self {
         self.put_note("ship.toml", SHIP);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::SHIP;
-use crate::sandbox::Sandbox;
+use crate::test_project::TestProject;
 
 fn fields(finding: &Value) -> Value {
     json!([finding["run"], finding["result"], finding["phase"], finding["saved"]["attempts"]])
@@ -11,39 +11,39 @@ fn fields(finding: &Value) -> Value {
 
 #[test]
 fn a_cap_of_two_pauses_just_the_run_that_took_three_rounds() {
-    let sandbox = Sandbox::new();
-    sandbox.shipped("one", 1).shipped("two", 2).shipped("r", 3);
-    sandbox.run(&["run", &sandbox.mode("{ name = 'a', write = 'x' }"), "a goal"]).exits(0);
-    sandbox.put_note("capped.toml", &SHIP.replace("rounds = 3", "rounds = 2"));
-    let (calls, journal) = (sandbox.calls(), std::fs::read(sandbox.store().join("journal")).unwrap());
+    let project = TestProject::new();
+    project.shipped("one", 1).shipped("two", 2).shipped("r", 3);
+    project.run(&["run", &project.mode("{ name = 'a', write = 'x' }"), "a goal"]).exits(0);
+    project.put_note("capped.toml", &SHIP.replace("rounds = 3", "rounds = 2"));
+    let (calls, journal) = (project.calls(), std::fs::read(project.store().join("journal")).unwrap());
     for arguments in ["--all --mode ../notes/capped.toml", "one two r --input rounds=2"] {
-        let findings = sandbox.gatefold(&format!("whatif {arguments} --json")).exits(0).json();
+        let findings = project.gatefold(&format!("whatif {arguments} --json")).exits(0).json();
         let expected =
             json!([["one", "same", null, 0], ["two", "same", null, 0], ["r", "paused", "loop/review", 2]]);
         assert_eq!(Value::from_iter(findings.as_array().unwrap().iter().map(fields)), expected);
-        assert_eq!(findings[2]["differs_at"], sandbox.event("call_ended", "loop/review", 2));
+        assert_eq!(findings[2]["differs_at"], project.event("call_ended", "loop/review", 2));
     }
-    sandbox
+    project
         .gatefold("whatif r --input rounds=2")
         .exits(0)
         .says("saved    2 agent calls")
         .says("the rest is unknown");
-    sandbox.gatefold("whatif r --input nonesuch=2").exits(2).says("nonesuch");
-    assert_eq!((sandbox.calls(), std::fs::read(sandbox.store().join("journal")).unwrap()), (calls, journal));
+    project.gatefold("whatif r --input nonesuch=2").exits(2).says("nonesuch");
+    assert_eq!((project.calls(), std::fs::read(project.store().join("journal")).unwrap()), (calls, journal));
 }
 
 #[test]
 fn replies_are_read_again_and_nothing_is_made_up() {
-    let sandbox = Sandbox::new().hook(r#"[ "$GATEFOLD_PHASE" != review ] || { echo "S: nits"; exit; }"#);
+    let project = TestProject::new().hook(r#"[ "$GATEFOLD_PHASE" != review ] || { echo "S: nits"; exit; }"#);
     let [notes, build] = [
         "name = 'notes', agent = 'a', tools = 'read', prompt = 'p'",
         "name = 'build', agent = 'builder', prompt = 'p'",
     ];
     let review = "name = 'review', agent = 'a', tools = 'read', prompt = 'Review.', gate = { marker = 'S', pass = ['ok', 'nits'] }";
-    sandbox.run_mode(&format!("{{ {notes} }}, {{ {build} }}, {{ {review} }}")).exits(0);
+    project.run_mode(&format!("{{ {notes} }}, {{ {build} }}, {{ {review} }}")).exits(0);
     let under = |phases: &[&str]| {
-        let mode = sandbox.mode(&format!("{{ {} }}", phases.join(" }, { ")));
-        sandbox.run(&["whatif", "r", "--mode", &mode, "--json"]).exits(0).json()[0].clone()
+        let mode = project.mode(&format!("{{ {} }}", phases.join(" }, { ")));
+        project.run(&["whatif", "r", "--mode", &mode, "--json"]).exits(0).json()[0].clone()
     };
     let stricter = review.replace("['ok', 'nits'] }", "'ok', others = 'nits' }, on.nits = 'fail'");
     assert_eq!(fields(&under(&[notes, build, &stricter])), json!(["r", "failed", null, 0]));
@@ -57,6 +57,6 @@ fn replies_are_read_again_and_nothing_is_made_up() {
     let reworded = under(&[notes, build, &review.replace("Review.", "Look hard.")]);
     assert_eq!(
         (&reworded["result"], &reworded["reworded"]),
-        (&json!("same"), &json!([sandbox.event("call_ended", "review", 1)]))
+        (&json!("same"), &json!([project.event("call_ended", "review", 1)]))
     );
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::playing;
-use crate::sandbox::{AGENT, eventually, is_alive, send};
+use crate::test_project::{AGENT, eventually, is_alive, send};
 
 const SPAWN_YIELD_FAN_OUT: &str = r#"
 boss() {
@@ -28,33 +28,33 @@ reader() {
 
 #[test]
 fn a_lead_spawns_yields_is_woken_fans_out_and_joins() {
-    let sandbox = playing(SPAWN_YIELD_FAN_OUT);
-    sandbox.run_team().exits(0);
-    assert_eq!(sandbox.calls(), ["boss", "writer", "boss", "reader", "reader", "reader"]);
-    let (built, woken) = (&sandbox.answer("final")["artifact_ref"], sandbox.answer("state-2"));
+    let project = playing(SPAWN_YIELD_FAN_OUT);
+    project.run_team().exits(0);
+    assert_eq!(project.calls(), ["boss", "writer", "boss", "reader", "reader", "reader"]);
+    let (built, woken) = (&project.answer("final")["artifact_ref"], project.answer("state-2"));
     assert!(
-        *built == sandbox.answer("same")["artifact_ref"] && *built != sandbox.answer("draft")["artifact_ref"]
+        *built == project.answer("same")["artifact_ref"] && *built != project.answer("draft")["artifact_ref"]
     );
     assert_eq!(woken["named_outputs"], json!({ "writer": { "ref": "t1", "artifact_ref": built } }));
-    sandbox.was_shown("boss", &["Lead: the goal", "- reader: Reads.", "some_tasks_done"], &[]);
-    sandbox.was_shown("writer", &["write it"], &["the goal", "ticket"]);
-    assert_eq!(sandbox.answer("probe")["join_satisfied"], false);
-    let join = sandbox.answer("join");
+    project.was_shown("boss", &["Lead: the goal", "- reader: Reads.", "some_tasks_done"], &[]);
+    project.was_shown("writer", &["write it"], &["the goal", "ticket"]);
+    assert_eq!(project.answer("probe")["join_satisfied"], false);
+    let join = project.answer("join");
     assert_eq!(
         json!([join["join_satisfied"], join["all_passed"], join["any_failed"]]),
         json!([true, false, true])
     );
-    assert_eq!(sandbox.answer("guards")["reuse_guards"]["has_writer_result"], true);
-    assert_eq!(sandbox.answer("listing")["files"][0]["path"], "made");
-    assert_eq!(sandbox.answer("file")["content"], "final\n");
-    assert_eq!(sandbox.artifacts()["report"].trim(), format!("All done in {}.", built.as_str().unwrap()));
+    assert_eq!(project.answer("guards")["reuse_guards"]["has_writer_result"], true);
+    assert_eq!(project.answer("listing")["files"][0]["path"], "made");
+    assert_eq!(project.answer("file")["content"], "final\n");
+    assert_eq!(project.artifacts()["report"].trim(), format!("All done in {}.", built.as_str().unwrap()));
 
-    sandbox.gatefold("verify r").exits(0).says("all match");
-    sandbox.gatefold("export r").exits(0).says("ticket");
-    sandbox.gatefold("whatif r").exits(0).says("the same");
-    sandbox.gatefold("why r").exits(0).says("t1 writer (done): write it").says("t3 reader (failed): read b");
-    sandbox.gatefold("export r --html").exits(0).says("read b");
-    let analysis = sandbox.gatefold("analyze r --json").exits(0).json().to_string();
+    project.gatefold("verify r").exits(0).says("all match");
+    project.gatefold("export r").exits(0).says("ticket");
+    project.gatefold("whatif r").exits(0).says("the same");
+    project.gatefold("why r").exits(0).says("t1 writer (done): write it").says("t3 reader (failed): read b");
+    project.gatefold("export r --html").exits(0).says("read b");
+    let analysis = project.gatefold("analyze r --json").exits(0).json().to_string();
     assert!(analysis.contains(r#""calls":3,"from":"boss","to":"reader""#), "{analysis}");
 }
 
@@ -69,27 +69,27 @@ fn a_lead_that_is_killed_at_any_point_and_starts_over_has_no_work_done_twice() {
     }
     writer() { echo more >>made; echo Written.; }"#;
     for point in 0..5 {
-        let sandbox = playing(roles);
-        sandbox.put_note("point", &point.to_string());
-        let engine = sandbox.start_team();
-        let lead = sandbox.held();
+        let project = playing(roles);
+        project.put_note("point", &point.to_string());
+        let engine = project.start_team();
+        let lead = project.held();
         engine.kill();
         send(lead, rustix::process::Signal::KILL);
-        sandbox.gatefold("resume r").exits(0);
+        project.gatefold("resume r").exits(0);
         assert_eq!(
-            (sandbox.calls_by("boss"), sandbox.calls_by("writer"), sandbox.calls_by("reader")),
+            (project.calls_by("boss"), project.calls_by("writer"), project.calls_by("reader")),
             (2, 1, 3),
             "{point}"
         );
-        assert_eq!(sandbox.answer("state")["completed_tasks"].as_array().unwrap().len(), 4);
-        assert_eq!(sandbox.answer("w")["deduplicated"] == true, point > 0);
-        sandbox.gatefold("verify r").exits(0);
+        assert_eq!(project.answer("state")["completed_tasks"].as_array().unwrap().len(), 4);
+        assert_eq!(project.answer("w")["deduplicated"] == true, point > 0);
+        project.gatefold("verify r").exits(0);
     }
 }
 
 #[test]
 fn a_writer_works_alone_and_voids_the_guards_of_those_before_it() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         [ "$(turn)" = 1 ] && { spawn a reader one; spawn b writer two; spawn c solo three; echo Waiting.; return; }
@@ -99,25 +99,25 @@ fn a_writer_works_alone_and_voids_the_guards_of_those_before_it() {
     reader() { sleep 0.3; echo reader-end >>"$NOTES/calls"; echo Read.; }
     writer() { sleep 0.3; echo x >made; echo writer-end >>"$NOTES/calls"; echo Written.; }"#,
     );
-    sandbox.run_team().exits(0);
+    project.run_team().exits(0);
     assert_eq!(
-        sandbox.calls()[..7],
+        project.calls()[..7],
         ["boss", "reader", "reader-end", "writer", "writer-end", "solo", "boss"]
     );
-    let guards = &sandbox.answer("state")["reuse_guards"];
+    let guards = &project.answer("state")["reuse_guards"];
     assert_eq!(
         json!([guards["has_reader_result"], guards["has_writer_result"], guards["has_typed_result"]]),
         json!([false, true, false])
     );
     assert_eq!(
-        ["stale", "again", "fresh"].map(|name| sandbox.answer(name)["status"].clone()),
+        ["stale", "again", "fresh"].map(|name| project.answer(name)["status"].clone()),
         ["already_done", "queued", "already_done"]
     );
 }
 
 #[test]
 fn a_child_that_needs_clarification_wakes_its_lead_and_is_restarted_with_the_answer() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         case $(turn) in
@@ -130,35 +130,35 @@ fn a_child_that_needs_clarification_wakes_its_lead_and_is_restarted_with_the_ans
     solo() { hold; echo Done.; }
     reader() { grep -q Blue "$NOTES/prompt-reader" && echo Painted. || echo '{"status": "clarification_needed", "question": "Colour?"}'; }"#,
     );
-    sandbox.run_team().exits(3).says("Which colour?");
-    sandbox.was_shown("boss", &["clarification_needed: spawn reader"], &[]);
-    sandbox.gatefold("approve r").exits(1);
-    sandbox.gatefold("answer r Blue.").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    sandbox.was_shown("reader", &["paint it", "Colour?", "Blue."], &[]);
-    assert_eq!(sandbox.artifacts()["report"], "Turn 4.\n");
-    sandbox.gatefold("verify r").exits(0);
+    project.run_team().exits(3).says("Which colour?");
+    project.was_shown("boss", &["clarification_needed: spawn reader"], &[]);
+    project.gatefold("approve r").exits(1);
+    project.gatefold("answer r Blue.").exits(0);
+    project.gatefold("resume r").exits(0);
+    project.was_shown("reader", &["paint it", "Colour?", "Blue."], &[]);
+    assert_eq!(project.artifacts()["report"], "Turn 4.\n");
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn a_reply_that_breaks_its_schema_is_repaired_without_redoing_the_work() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() { use t agent_spawn '{"agent_id": "typed", "message": {"n": 2}}'; use join workflow_wait; echo Done.; }
     typed() { [ "$(turn)" = 1 ] && echo '{"total": 4}' || echo '{"sum": 4}'; }"#,
     );
-    sandbox.run_team().exits(0);
-    sandbox.was_shown(
+    project.run_team().exits(0);
+    project.was_shown(
         "typed",
         &[r#"{"n":2}"#, "\"sum\" is a required property", "Do not do the work again"],
         &[],
     );
-    assert_eq!(sandbox.answer("join")["all_passed"], true);
+    assert_eq!(project.answer("join")["all_passed"], true);
 }
 
 #[test]
 fn a_secret_is_withheld_until_it_is_granted_and_again_once_it_is_revoked() {
-    let mut sandbox = playing(
+    let mut project = playing(
         r#"
     note() { echo "$GATEFOLD_ROLE ${#DEPLOY_KEY} $GATEFOLD_GRANTS" >>"$NOTES/seen"; }
     boss() { note; [ "$(turn)" = 1 ] && spawn w writer deploy; echo Done.; }
@@ -172,90 +172,90 @@ fn a_secret_is_withheld_until_it_is_granted_and_again_once_it_is_revoked() {
         echo Done.
     }"#,
     );
-    sandbox.environment.insert("DEPLOY_KEY", "hunter2-hunter2".into());
-    sandbox.run_team().exits(3).says("Allow secret:DEPLOY_KEY");
-    sandbox.was_denied("other", "capability_missing", "hosts: evil.test");
-    sandbox.was_denied("any", "invalid_input", "one host");
-    sandbox.gatefold("approve r").exits(0);
-    sandbox.gatefold("resume r").exits(3).says("grants    secret:DEPLOY_KEY");
+    project.environment.insert("DEPLOY_KEY", "hunter2-hunter2".into());
+    project.run_team().exits(3).says("Allow secret:DEPLOY_KEY");
+    project.was_denied("other", "capability_missing", "hosts: evil.test");
+    project.was_denied("any", "invalid_input", "one host");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(3).says("grants    secret:DEPLOY_KEY");
     for command in ["approve r", "revoke r secret:DEPLOY_KEY", "resume r", "verify r"] {
-        sandbox.gatefold(command).exits(0);
+        project.gatefold(command).exits(0);
     }
-    let seen = sandbox.note("seen");
+    let seen = project.note("seen");
     let expected =
         ["boss 0", "writer 0", "writer 15 secret:DEPLOY_KEY", "writer 0 host:api.example.com", "boss 0"];
     assert_eq!(Vec::from_iter(seen.lines().map(str::trim)), expected);
-    assert!(!sandbox.gatefold("export r").stdout.contains("hunter2"));
+    assert!(!project.gatefold("export r").stdout.contains("hunter2"));
 }
 
 #[test]
 fn cancelling_stops_the_children_and_nobody_is_woken() {
-    let sandbox = playing("boss() { spawn a reader one; echo Waiting.; }\nreader() { hold; }");
-    let engine = sandbox.start_team();
-    let child = sandbox.held();
-    eventually("the lead has yielded", || !sandbox.events("lead_yielded").is_empty());
-    sandbox.gatefold("status r").exits(0).says("reader t1: calling");
-    sandbox.gatefold("cancel r").exits(0);
+    let project = playing("boss() { spawn a reader one; echo Waiting.; }\nreader() { hold; }");
+    let engine = project.start_team();
+    let child = project.held();
+    eventually("the lead has yielded", || !project.events("lead_yielded").is_empty());
+    project.gatefold("status r").exits(0).says("reader t1: calling");
+    project.gatefold("cancel r").exits(0);
     engine.finish().exits(1);
-    assert!(!is_alive(child) && sandbox.calls_by("boss") == 1);
+    assert!(!is_alive(child) && project.calls_by("boss") == 1);
 }
 
 #[test]
 fn a_lead_that_keeps_failing_does_not_leave_its_children_behind() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() { [ "$(turn)" = 1 ] && spawn a reader one; [ "$(turn)" -le 3 ] && exit 1; echo Done.; }
     reader() { hold; echo Read.; }"#,
     );
-    let engine = sandbox.start_team();
-    eventually("the lead has yielded", || sandbox.gatefold("log r").stdout.contains("yields"));
-    sandbox.release();
+    let engine = project.start_team();
+    eventually("the lead has yielded", || project.gatefold("log r").stdout.contains("yields"));
+    project.release();
     engine.finish().exits(0);
-    assert_eq!((sandbox.calls_by("boss"), sandbox.calls_by("reader")), (4, 1));
+    assert_eq!((project.calls_by("boss"), project.calls_by("reader")), (4, 1));
 }
 
 #[test]
 fn a_mode_that_delegates_cannot_be_hosted_and_its_tools_are_for_nobody_else() {
-    let sandbox = playing("");
-    sandbox.gatefold("start planner goal --session s").exits(1).says("cannot be hosted");
-    sandbox.gatefold("tool workflow_state {}").exits(1).says("only during its call");
-    assert_eq!(sandbox.gatefold("tool").exits(0).json().as_array().unwrap().len(), 12);
-    sandbox.run(&["run", "planner", "just answer", AGENT]).exits(0);
+    let project = playing("");
+    project.gatefold("start planner goal --session s").exits(1).says("cannot be hosted");
+    project.gatefold("tool workflow_state {}").exits(1).says("only during its call");
+    assert_eq!(project.gatefold("tool").exits(0).json().as_array().unwrap().len(), 12);
+    project.run(&["run", "planner", "just answer", AGENT]).exits(0);
 }
 
-fn with_phases(sandbox: &crate::sandbox::Sandbox, phases: &str, boss: &str) {
+fn with_phases(project: &crate::test_project::TestProject, phases: &str, boss: &str) {
     let roles = format!(
         "role = [{{ name = 'boss', spawns = ['reader'], uses = ['*'], {boss} }}, {{ name = 'reader' }}]"
     );
-    sandbox.put_note("team.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]\n{roles}"));
+    project.put_note("team.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]\n{roles}"));
 }
 
 #[test]
 fn a_lead_that_is_held_up_by_anothers_approval_is_woken_after_it() {
-    let sandbox = playing(r#"boss() { spawn "try-$(turn)" reader go; echo "Turn $(turn)."; }"#);
+    let project = playing(r#"boss() { spawn "try-$(turn)" reader go; echo "Turn $(turn)."; }"#);
     with_phases(
-        &sandbox,
+        &project,
         "{ name = 'both', parallel = [{ name = 'sign', approve = '?' }, { name = 'lead', delegate = 'boss' }] }",
         "",
     );
-    sandbox.run_team().exits(3);
-    sandbox.was_denied("try-1", "approval_pending", "you are woken");
-    sandbox.gatefold("approve r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(sandbox.calls_by("reader"), 1);
+    project.run_team().exits(3);
+    project.was_denied("try-1", "approval_pending", "you are woken");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.calls_by("reader"), 1);
 }
 
 #[test]
 fn a_lead_has_its_roles_prompt_and_schema_and_is_sent_back_if_its_evidence_goes_stale() {
-    let sandbox = playing(
+    let project = playing(
         r#"boss() { [ "$(turn)" = 1 ] && use ask user_ask '{"question": "?"}'; [ "$(turn)" -le 2 ] && echo Hm. || echo '{"answer": 1}'; }"#,
     );
     let phases = r#"{ name = 'test', run = 'echo test >>"$NOTES/calls"' }, { name = 'lead', delegate = 'boss', requires = ['test'] }"#;
-    with_phases(&sandbox, phases, "prompt = 'Be brief.', returns.required = ['answer']");
-    sandbox.run_team().exits(3);
-    sandbox.write("README", "Changed.");
-    sandbox.gatefold("answer r yes").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(sandbox.calls(), ["test", "boss", "test", "boss", "boss"]);
-    sandbox.was_shown("boss", &["Be brief.\n\nthe goal", "answer"], &[]);
+    with_phases(&project, phases, "prompt = 'Be brief.', returns.required = ['answer']");
+    project.run_team().exits(3);
+    project.write("README", "Changed.");
+    project.gatefold("answer r yes").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.calls(), ["test", "boss", "test", "boss", "boss"]);
+    project.was_shown("boss", &["Be brief.\n\nthe goal", "answer"], &[]);
 }

@@ -1,11 +1,11 @@
 use serde_json::json;
 
 use super::playing;
-use crate::sandbox::AGENT;
+use crate::test_project::AGENT;
 
 #[test]
 fn ten_spawns_of_a_singleton_at_once_make_one_task() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         [ "$(turn)" = 1 ] && { for n in 0 1 2 3 4 5 6 7 8 9; do spawn $n solo "job $n" & done; wait; touch "$NOTES/release"; }
@@ -13,19 +13,19 @@ fn ten_spawns_of_a_singleton_at_once_make_one_task() {
     }
     solo() { hold; echo Done.; }"#,
     );
-    sandbox.run_team().exits(0);
-    let answers = Vec::from_iter((0..10).map(|number| sandbox.answer(&number.to_string())));
+    project.run_team().exits(0);
+    let answers = Vec::from_iter((0..10).map(|number| project.answer(&number.to_string())));
     assert!(answers.iter().all(|answer| answer["task_id"] == "t1"));
     assert_eq!(
         answers.iter().filter(|answer| answer["hint"].as_str().unwrap().contains("NOT delivered")).count(),
         9
     );
-    assert_eq!(sandbox.calls_by("solo"), 1);
+    assert_eq!(project.calls_by("solo"), 1);
 }
 
 #[test]
 fn each_thing_that_a_role_may_not_do_is_denied_with_a_hint_and_recorded() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         [ "$(turn)" = 1 ] || { echo Done.; return; }
@@ -47,7 +47,7 @@ fn each_thing_that_a_role_may_not_do_is_denied_with_a_hint_and_recorded() {
     reader() { GATEFOLD_ROLE=boss GATEFOLD_CALL=r/lead.1/1 spawn child reader sneak; use look workflow_state; echo Read.; }
     deputy() { [ "$(turn)" -le 2 ] && spawn "depth-$(turn)" deputy "deeper $(turn)"; echo Done.; }"#,
     );
-    sandbox.run_team().exits(0);
+    project.run_team().exits(0);
     for (name, code, hint) in [
         ("role", "role_not_allowed", "Choose one of: reader, writer"),
         ("tool", "unknown_tool", "Your tools: agent_spawn"),
@@ -67,18 +67,18 @@ fn each_thing_that_a_role_may_not_do_is_denied_with_a_hint_and_recorded() {
         ("look", "capability_missing", "uses: workflow_state"),
         ("depth-2", "max_depth_reached", "Finish with"),
     ] {
-        sandbox.was_denied(name, code, hint);
+        project.was_denied(name, code, hint);
         assert!(
-            sandbox.events("tool_denied").iter().any(|event| event["because"].to_string().contains(code))
+            project.events("tool_denied").iter().any(|event| event["because"].to_string().contains(code))
         );
     }
-    sandbox.gatefold("why r").exits(0).says("    t").says("deputy (done): deeper 1");
-    sandbox.gatefold("verify r").exits(0);
+    project.gatefold("why r").exits(0).says("    t").says("deputy (done): deeper 1");
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn nothing_is_spawned_during_an_approval_and_an_answer_is_no_approval() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         case $(turn) in
@@ -89,16 +89,16 @@ fn nothing_is_spawned_during_an_approval_and_an_answer_is_no_approval() {
         echo Done.
     }"#,
     );
-    sandbox.run_team().exits(3).says("nothing has been judged").says("in its own words");
-    sandbox.gatefold("answer r w2 approved").exits(1);
-    sandbox.gatefold("answer r approved").exits(0);
-    sandbox.gatefold("resume r").exits(3);
-    sandbox.was_denied("answer", "not_an_approval", "approves nothing");
-    sandbox.was_denied("early", "approval_pending", "End your turn");
-    assert_eq!(sandbox.answer("pending")["status"], "pending");
-    sandbox.gatefold("reject r --reason no").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    let decided = sandbox.answer("decided");
+    project.run_team().exits(3).says("nothing has been judged").says("in its own words");
+    project.gatefold("answer r w2 approved").exits(1);
+    project.gatefold("answer r approved").exits(0);
+    project.gatefold("resume r").exits(3);
+    project.was_denied("answer", "not_an_approval", "approves nothing");
+    project.was_denied("early", "approval_pending", "End your turn");
+    assert_eq!(project.answer("pending")["status"], "pending");
+    project.gatefold("reject r --reason no").exits(0);
+    project.gatefold("resume r").exits(0);
+    let decided = project.answer("decided");
     assert_eq!(
         json!([decided["status"], decided["decided_by"], decided["reason"]]),
         json!(["rejected", "tester", "no"])
@@ -107,22 +107,22 @@ fn nothing_is_spawned_during_an_approval_and_an_answer_is_no_approval() {
 
 #[test]
 fn a_reply_that_names_an_artifact_that_nobody_built_does_not_count() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() { spawn w writer build; use join workflow_wait; [ "$(turn)" = 1 ] && echo "See art_abcdef123456." || echo "Nothing was built."; }
     writer() { echo "Built art_0000000000000000."; }"#,
     );
-    sandbox.run_team().exits(0);
+    project.run_team().exits(0);
     assert_eq!(
-        (sandbox.answer("join")["tasks"][0]["status"].as_str(), sandbox.calls_by("writer")),
+        (project.answer("join")["tasks"][0]["status"].as_str(), project.calls_by("writer")),
         (Some("error"), 2)
     );
-    sandbox.was_shown("boss", &["an artifact that nobody has built"], &[]);
+    project.was_shown("boss", &["an artifact that nobody has built"], &[]);
 }
 
 #[test]
 fn a_lead_that_goes_round_in_circles_is_stopped_and_can_be_told_better() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() {
         [ "$(turn)" = 1 ] || { echo Done.; return; }
@@ -131,20 +131,20 @@ fn a_lead_that_goes_round_in_circles_is_stopped_and_can_be_told_better() {
         sleep 600
     }"#,
     );
-    sandbox.run_team().exits(3).says("keeps repeating its tool calls");
-    assert_eq!(sandbox.status()["waiting"][0]["kind"], "no_progress");
+    project.run_team().exits(3).says("keeps repeating its tool calls");
+    assert_eq!(project.status()["waiting"][0]["kind"], "no_progress");
     assert!(
-        sandbox.events("tool_denied")[0]["because"] == "loop_detected" && sandbox.calls_by("reader") == 1
+        project.events("tool_denied")[0]["because"] == "loop_detected" && project.calls_by("reader") == 1
     );
     for command in ["tell r Finish.", "retry r", "resume r", "verify r"] {
-        sandbox.gatefold(command).exits(0);
+        project.gatefold(command).exits(0);
     }
-    sandbox.was_shown("boss", &["Finish.", r#""task_id":"t1""#], &[]);
+    project.was_shown("boss", &["Finish.", r#""task_id":"t1""#], &[]);
 }
 
 #[test]
 fn a_judge_that_is_asked_until_it_passes_opens_no_guard_and_an_approval_goes_stale() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     planner() {
         case $(turn) in
@@ -156,17 +156,17 @@ fn a_judge_that_is_asked_until_it_passes_opens_no_guard_and_an_approval_goes_sta
     }
     auditor() { [ "$(turn)" = 1 ] && verdict fail || verdict pass; }"#,
     );
-    sandbox.run(&["run", "planner", "goal", "--id=r", AGENT]).exits(3).says("lead/auditor[t1]: fail");
-    assert_eq!(sandbox.answer("state")["reuse_guards"]["has_auditor_result"], false);
-    sandbox.write("README", "Changed.");
-    sandbox.gatefold("approve r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(sandbox.answer("approval")["status"], "void");
+    project.run(&["run", "planner", "goal", "--id=r", AGENT]).exits(3).says("lead/auditor[t1]: fail");
+    assert_eq!(project.answer("state")["reuse_guards"]["has_auditor_result"], false);
+    project.write("README", "Changed.");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.answer("approval")["status"], "void");
 }
 
 #[test]
 fn a_report_that_denies_success_in_any_way_does_not_pass() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() { for n in 1 2 3 4; do spawn x reader $n; done; use join workflow_wait; echo Done.; }
     reader() {
@@ -178,9 +178,9 @@ fn a_report_that_denies_success_in_any_way_does_not_pass() {
         esac
     }"#,
     );
-    sandbox.run_team().exits(0);
+    project.run_team().exits(0);
     let passed = Vec::from_iter(
-        sandbox.answer("join")["tasks"].as_array().unwrap().iter().map(|task| task["passed"] == true),
+        project.answer("join")["tasks"].as_array().unwrap().iter().map(|task| task["passed"] == true),
     );
     assert_eq!(passed, [false, false, false, true]);
 }

@@ -8,7 +8,7 @@ mod skills;
 
 use serde_json::Value;
 
-use crate::sandbox::{AGENT, Ran, Running, Sandbox};
+use crate::test_project::{AGENT, Finished, Running, TestProject};
 
 const TEAM: &str = r#"format = 1
 name = "team"
@@ -23,20 +23,20 @@ role = [
 ]"#;
 
 /// `roles` is shell code with a function for each role that does more than reply.
-fn playing(roles: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
+fn playing(roles: &str) -> TestProject {
+    let project = TestProject::new();
     for (name, text) in [("agent.sh", include_str!("agent.sh")), ("roles.sh", roles), ("team.toml", TEAM)] {
-        sandbox.put_note(name, text);
+        project.put_note(name, text);
     }
-    sandbox
+    project
 }
 
-impl Sandbox {
+impl TestProject {
     fn start_team(&self) -> Running {
         self.start(&["run", "../notes/team.toml", "the goal", "--id=r", AGENT])
     }
 
-    fn run_team(&self) -> Ran {
+    fn run_team(&self) -> Finished {
         self.start_team().finish()
     }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::json;
 
 use super::TEAM;
+use crate::agents::real_agents::project_for;
 use crate::fake_model::{Asked, FakeModel, Turn};
-use crate::real_agents::sandbox_for;
-use crate::sandbox::eventually;
+use crate::test_project::eventually;
 
 /// Goes by the conversation alone, so that it can begin again at any point.
 fn lead(asked: &Asked, prefix: &str) -> Turn {
@@ -34,15 +34,15 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
         }
         turn
     });
-    let sandbox = sandbox_for(&model);
-    sandbox.put_note("team.toml", TEAM);
+    let project = project_for(&model);
+    project.put_note("team.toml", TEAM);
     if agent == "gemini" {
-        sandbox.shell(r#"gemini mcp add --scope user --trust gatefold "$GATEFOLD" mcp"#);
+        project.shell(r#"gemini mcp add --scope user --trust gatefold "$GATEFOLD" mcp"#);
     }
-    let settings = sandbox.note(".config/gatefold/gatefold.toml");
-    sandbox
+    let settings = project.note(".config/gatefold/gatefold.toml");
+    project
         .settings(&format!("{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"));
-    let mut engine = sandbox.start(&[
+    let mut engine = project.start(&[
         "run",
         "../notes/team.toml",
         "read it",
@@ -55,16 +55,16 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
         is_joining.load(SeqCst) || engine.child().try_wait().unwrap().is_some()
     });
     eventually("the children are done", || {
-        sandbox.events("task_ended").len() == 4 || !is_joining.load(SeqCst)
+        project.events("task_ended").len() == 4 || !is_joining.load(SeqCst)
     });
     engine.signal(rustix::process::Signal::INT);
     engine.finish().exits(130);
     is_released.store(true, SeqCst);
 
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(sandbox.artifacts()["report"], "All four are read.");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.artifacts()["report"], "All four are read.");
     assert_eq!(
-        (sandbox.calls().len(), sandbox.events("task_opened").len(), sandbox.events("lead_woken").len()),
+        (project.calls().len(), project.events("task_opened").len(), project.events("lead_woken").len()),
         (4, 4, 1)
     );
     let last = model.answered.lock().unwrap().pop().unwrap();
@@ -72,7 +72,7 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
         last.prompt.rsplit("workflow_state now").next().unwrap().matches(r#""status":"done""#).count(),
         4
     );
-    sandbox.gatefold("verify r").exits(0);
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::playing;
-use crate::sandbox::AGENT;
+use crate::test_project::AGENT;
 
 const LEAD: &str = "---
 name: lead.default
@@ -34,44 +34,44 @@ role = [{ name = 'boss', skill = 'lead/SKILL.md' }, { name = 'helper', skill = '
 
 #[test]
 fn a_manifest_gives_a_role_its_rights_and_what_is_ignored_is_named() {
-    let sandbox = playing(
+    let project = playing(
         r#"
     boss() { "$GATEFOLD_PROGRAM" tool >"$NOTES/answer-tools"; spawn a helper one; use join workflow_wait; spawn b helper two; echo Done.; }
     helper() { echo "$GATEFOLD_TOOLS" >"$NOTES/tools"; echo '{"status": "ok"}'; }"#,
     );
-    sandbox.write("m.toml", MODE);
-    sandbox.write("lead/SKILL.md", &format!("\u{feff}{}", LEAD.replace('\n', "\r\n")));
-    sandbox.write("helper.md", HELPER);
+    project.write("m.toml", MODE);
+    project.write("lead/SKILL.md", &format!("\u{feff}{}", LEAD.replace('\n', "\r\n")));
+    project.write("helper.md", HELPER);
     let ignored = json!({
         "boss": ["SandboxFunctions: knowledge.", "SchedulerAccess", "llm_preset", "name"],
         "helper": ["ReadAccess.scopes"],
     });
-    assert_eq!(sandbox.gatefold("modes m.toml --json").exits(0).json()["ignored"], ignored);
-    sandbox
+    assert_eq!(project.gatefold("modes m.toml --json").exits(0).json()["ignored"], ignored);
+    project
         .run(&["run", "m.toml", "goal", "--id=r", AGENT])
         .exits(0)
         .says("these are ignored: ReadAccess.scopes");
-    sandbox.was_shown(
+    project.was_shown(
         "boss",
         &["Lead with {{ braces }} and {% tags %} as plain text.", "- helper: Helps. It has one task"],
         &[],
     );
     let tools =
-        Vec::from_iter(sandbox.answer("tools").as_array().unwrap().iter().map(|tool| tool["name"].clone()));
+        Vec::from_iter(project.answer("tools").as_array().unwrap().iter().map(|tool| tool["name"].clone()));
     assert_eq!(
         tools,
         ["agent_spawn", "workflow_state", "workflow_wait", "artifact_build", "artifact_inspect", "resolve"]
     );
-    let task = &sandbox.answer("join")["tasks"][0];
+    let task = &project.answer("join")["tasks"][0];
     assert!(task["passed"] == true && task["schema_warnings"].as_str().unwrap().contains("count"), "{task}");
-    sandbox.was_denied("b", "max_children_reached", "its 1 children");
-    assert_eq!(sandbox.note("tools"), "read\n");
+    project.was_denied("b", "max_children_reached", "its 1 children");
+    assert_eq!(project.note("tools"), "read\n");
 }
 
 #[test]
 fn a_mistake_in_a_role_or_a_manifest_is_named() {
-    let sandbox = playing("");
-    sandbox.write("lead/SKILL.md", LEAD);
+    let project = playing("");
+    project.write("lead/SKILL.md", LEAD);
     for (mode, helper, cause) in [
         (MODE.to_owned(), "no front matter", "does not begin with YAML"),
         (MODE.to_owned(), "---\nname: [\n---\n", "not a YAML table"),
@@ -98,18 +98,18 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
             "`tools` means nothing",
         ),
     ] {
-        sandbox.write("m.toml", &mode);
-        sandbox.write("helper.md", helper);
-        sandbox.gatefold("modes m.toml").exits(2).says(cause);
+        project.write("m.toml", &mode);
+        project.write("helper.md", helper);
+        project.gatefold("modes m.toml").exits(2).says(cause);
     }
 }
 
 #[test]
 fn a_printed_mode_finds_its_manifests_from_another_folder() {
-    let sandbox = playing("");
+    let project = playing("");
     for (name, text) in [("lead/SKILL.md", LEAD), ("helper.md", HELPER), ("m.toml", MODE)] {
-        sandbox.write(name, text);
+        project.write(name, text);
     }
-    sandbox.write("elsewhere/m.toml", &sandbox.gatefold("modes m.toml").exits(0).stdout);
-    sandbox.gatefold("modes elsewhere/m.toml").exits(0);
+    project.write("elsewhere/m.toml", &project.gatefold("modes m.toml").exits(0).stdout);
+    project.gatefold("modes elsewhere/m.toml").exits(0);
 }

@@ -2,170 +2,171 @@
 
 use super::*;
 
-fn after_run(before: &str, command: &str) -> Sandbox {
-    let sandbox = Sandbox::new().after("seq 20 >lines; git add .; git commit -qm lines").after(before);
-    sandbox.run_in_worktree(&writing(command, "")).exits(0);
-    sandbox
+fn after_run(before: &str, command: &str) -> TestProject {
+    let project = TestProject::new().after("seq 20 >lines; git add .; git commit -qm lines").after(before);
+    project.run_in_worktree(&writing(command, "")).exits(0);
+    project
 }
 
 #[test]
 fn uncommitted_work_that_the_builder_tidied_away_stays() {
     for tidy in ["git checkout -q .; git clean -qfd", "git stash -qu", "git reset -q --hard; rm thesis"] {
-        let sandbox = after_run(
+        let project = after_run(
             "echo mine >>lines; echo draft >thesis; rm README",
             &format!("{tidy}; seq 0 20 >lines"),
         );
-        sandbox.gatefold("diff r --stat").exits(0).says("1 file changed, 1 insertion(+)\n");
-        sandbox.gatefold("apply r").exits(0).says("removed it from its own copy of README, lines, thesis");
-        assert_eq!(sandbox.read("lines"), sandbox.shell("seq 0 20; echo mine"));
-        sandbox.shell("test -e thesis && test ! -e README");
+        project.gatefold("diff r --stat").exits(0).says("1 file changed, 1 insertion(+)\n");
+        project.gatefold("apply r").exits(0).says("removed it from its own copy of README, lines, thesis");
+        assert_eq!(project.read("lines"), project.shell("seq 0 20; echo mine"));
+        project.shell("test -e thesis && test ! -e README");
     }
 }
 
 #[test]
 fn the_builder_may_rewrite_uncommitted_lines_but_writing_over_them_is_a_conflict() {
     let mine = "printf 'one\\ntwo\\nthree\\n' | tee draft >>lines";
-    let sandbox = after_run(mine, "for f in lines draft; do sed s/two/2nd/ $f >new; mv new $f; done");
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.shell("tail -n 3 lines; cat draft"), "one\n2nd\nthree\n".repeat(2));
+    let project = after_run(mine, "for f in lines draft; do sed s/two/2nd/ $f >new; mv new $f; done");
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.shell("tail -n 3 lines; cat draft"), "one\n2nd\nthree\n".repeat(2));
 
-    let sandbox = after_run(mine, "git checkout -q .; echo theirs | tee draft >>lines");
-    sandbox.gatefold("apply r").exits(1).says("both changed draft, lines");
+    let project = after_run(mine, "git checkout -q .; echo theirs | tee draft >>lines");
+    project.gatefold("apply r").exits(1).says("both changed draft, lines");
 }
 
 #[test]
 fn work_that_a_builder_removed_in_place_is_put_back_and_outlasts_the_run() {
     let tidied = || {
-        let sandbox = Sandbox::new().after("echo mine >>README; echo draft >thesis");
-        let ran = sandbox.run_mode(&writing("git checkout -q .; git clean -qfd; echo new >feature", ""));
+        let project = TestProject::new().after("echo mine >>README; echo draft >thesis");
+        let ran = project.run_mode(&writing("git checkout -q .; git clean -qfd; echo new >feature", ""));
         ran.exits(0).says("removed uncommitted work of yours from README, thesis");
-        sandbox
+        project
     };
-    let sandbox = tidied();
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.shell("cat README thesis feature"), "A sample.\nmine\ndraft\nnew\n");
-    assert!(sandbox.shell("ls -l thesis").starts_with("-rw-------"));
-    let sandbox = tidied();
-    sandbox.gatefold("delete r").exits(0).says("trash");
-    assert_eq!(sandbox.in_trash("thesis"), "draft\n");
+    let project = tidied();
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.shell("cat README thesis feature"), "A sample.\nmine\ndraft\nnew\n");
+    assert!(project.shell("ls -l thesis").starts_with("-rw-------"));
+    let project = tidied();
+    project.gatefold("delete r").exits(0).says("trash");
+    assert_eq!(project.in_trash("thesis"), "draft\n");
 }
 
 #[test]
 fn a_second_apply_changes_nothing_unless_the_first_was_undone() {
-    let sandbox = after_run("true", "echo theirs >README");
-    sandbox.write("README", "mine\n");
-    sandbox.gatefold("apply r --with-conflicts").exits(1);
-    sandbox.gatefold("apply r --with-conflicts").exits(0).says("applied already");
-    assert_eq!(sandbox.read("README").matches("<<<<<<<").count(), 1);
-    sandbox.shell("git checkout -q README");
-    sandbox.gatefold("apply r --again").exits(0);
-    sandbox.shell("git checkout -q README");
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.read("README"), "theirs\n");
-    assert_eq!(sandbox.events("apply_ended").len(), 3);
-    sandbox.gatefold("verify r").exits(0);
+    let project = after_run("true", "echo theirs >README");
+    project.write("README", "mine\n");
+    project.gatefold("apply r --with-conflicts").exits(1);
+    project.gatefold("apply r --with-conflicts").exits(0).says("applied already");
+    assert_eq!(project.read("README").matches("<<<<<<<").count(), 1);
+    project.shell("git checkout -q README");
+    project.gatefold("apply r --again").exits(0);
+    project.shell("git checkout -q README");
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.read("README"), "theirs\n");
+    assert_eq!(project.events("apply_ended").len(), 3);
+    project.gatefold("verify r").exits(0);
 }
 
 /// Starts an apply that renames many files, and returns once it has begun to.
-fn applying_many(edit: &str) -> (Sandbox, Running) {
+fn applying_many(edit: &str) -> (TestProject, Running) {
     let many = "mkdir old; for i in $(seq 1000); do echo $i >old/$i; done; seq 20 >z; git add .; git commit -qm many";
-    let sandbox = after_run(many, "mv old new; seq 21 >z");
-    sandbox.shell(edit);
-    let mut apply = sandbox.start(&["apply", "r", "--with-conflicts"]);
-    while sandbox.project.join("old/1").exists() && apply.child().try_wait().unwrap().is_none() {}
-    (sandbox, apply)
+    let project = after_run(many, "mv old new; seq 21 >z");
+    project.shell(edit);
+    let mut apply = project.start(&["apply", "r", "--with-conflicts"]);
+    while project.root.join("old/1").exists() && apply.child().try_wait().unwrap().is_none() {}
+    (project, apply)
 }
 
 #[test]
 fn one_that_was_killed_is_finished_by_the_next() {
-    let (sandbox, apply) = applying_many("echo mine >>z");
+    let (project, apply) = applying_many("echo mine >>z");
     apply.kill();
-    let had_ended = !sandbox.events("apply_ended").is_empty();
-    let finished = sandbox.gatefold("apply r");
+    let had_ended = !project.events("apply_ended").is_empty();
+    let finished = project.gatefold("apply r");
     assert!(had_ended || finished.exits(1).stderr.contains("conflicts in z"));
-    assert_eq!(sandbox.shell("test ! -e old; ls new | wc -l").trim(), "1000");
+    assert_eq!(project.shell("test ! -e old; ls new | wc -l").trim(), "1000");
 }
 
 #[test]
 fn a_file_that_is_saved_meanwhile_is_not_overwritten() {
-    let (sandbox, mut apply) = applying_many("true");
+    let (project, mut apply) = applying_many("true");
     apply.signal(rustix::process::Signal::STOP);
-    sandbox.shell("(echo mine; cat z) >saved; mv saved z");
+    project.shell("(echo mine; cat z) >saved; mv saved z");
     apply.signal(rustix::process::Signal::CONT);
     apply.finish();
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.read("z"), sandbox.shell("echo mine; seq 21"));
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.read("z"), project.shell("echo mine; seq 21"));
 }
 
 #[test]
 fn what_a_clean_filter_drops_is_not_erased() {
     let filter =
         "git config filter.strip.clean 'grep -v output || true'; echo 'lines filter=strip' >.gitattributes";
-    let sandbox = after_run(&format!("{filter}; echo output >>lines"), "seq 0 20 >lines");
-    sandbox.gatefold("apply r").exits(1).says("a git filter hides part of lines");
-    assert!(sandbox.read("lines").ends_with("output\n"));
-    sandbox.gatefold("apply r --force").exits(0);
-    assert!(sandbox.read("lines").starts_with("0\n") && sandbox.in_trash("lines").ends_with("output\n"));
+    let project = after_run(&format!("{filter}; echo output >>lines"), "seq 0 20 >lines");
+    project.gatefold("apply r").exits(1).says("a git filter hides part of lines");
+    assert!(project.read("lines").ends_with("output\n"));
+    project.gatefold("apply r --force").exits(0);
+    assert!(project.read("lines").starts_with("0\n") && project.in_trash("lines").ends_with("output\n"));
 }
 
 #[test]
 fn it_is_right_in_a_sparse_checkout() {
     let sparse = "mkdir in out; echo a | tee in/f out/f >out/g; git add .; git commit -qm two
                   git sparse-checkout set in; mkdir loose; echo mine >loose/f";
-    let sandbox = after_run(sparse, "cp loose/f in/seen; test ! -e out; mkdir out; echo b >out/f");
-    sandbox.gatefold("apply r").exits(0).says("2 files changed");
-    assert_eq!(sandbox.shell("cat in/seen out/f; ls out"), "mine\nb\nf\n");
+    let project = after_run(sparse, "cp loose/f in/seen; test ! -e out; mkdir out; echo b >out/f");
+    project.gatefold("apply r").exits(0).says("2 files changed");
+    assert_eq!(project.shell("cat in/seen out/f; ls out"), "mine\nb\nf\n");
 }
 
 #[test]
 fn it_is_refused_where_the_runs_files_are_not() {
-    let (sandbox, elsewhere) = (after_run("true", "echo new >feature"), Sandbox::new());
-    elsewhere.put_note("r.jsonl", &sandbox.gatefold("export r").stdout);
+    let (project, elsewhere) = (after_run("true", "echo new >feature"), TestProject::new());
+    elsewhere.put_note("r.jsonl", &project.gatefold("export r").stdout);
     elsewhere.gatefold("import ../notes/r.jsonl").exits(0);
     elsewhere.gatefold("apply r").exits(1).says("are not here");
 }
 
 #[test]
 fn a_new_source_file_that_git_ignores_is_named_to_the_reviewer_and_by_apply() {
-    let sandbox = Sandbox::new().after("printf 'lib/\\nnode_modules\\n' >.gitignore");
+    let project = TestProject::new().after("printf 'lib/\\nnode_modules\\n' >.gitignore");
     let build = writing("mkdir -p web/lib node_modules; touch web/lib/util.sh node_modules/x.js main.sh", "");
-    sandbox
+    project
         .run_in_worktree(&format!(
             "{build}, {{ name = 'review', agent = 'r', tools = 'read', prompt = 'p' }}"
         ))
         .exits(0);
-    let diff = sandbox.read(&format!("{WORKTREE}/.gatefold/runs/r/.changes.diff"));
+    let diff = project.read(&format!("{WORKTREE}/.gatefold/runs/r/.changes.diff"));
     assert!(diff.contains("web/lib/util.sh") && !diff.contains("x.js"), "{diff}");
-    sandbox.gatefold("apply r").exits(0).says("only in the worktree: web/lib/util.sh\n");
+    project.gatefold("apply r").exits(0).says("only in the worktree: web/lib/util.sh\n");
 }
 
 #[test]
 fn edits_in_a_submodule_and_outside_git_are_shown_and_applied() {
-    let with_submodule = Sandbox::new().with_submodule().after("git config submodule.recurse true");
-    for sandbox in [with_submodule, Sandbox::without_git("plain").after("mkdir part; echo good >part/f")] {
-        sandbox.run_in_worktree(&writing("echo better >>part/f", "")).exits(0);
-        sandbox.gatefold("diff r").exits(0).says(" good\n+better");
-        sandbox.gatefold("apply r").exits(0).says("1 file changed");
-        assert_eq!(sandbox.read("part/f"), "good\nbetter\n");
-        sandbox.gatefold("delete r").exits(0);
+    let with_submodule = TestProject::new().with_submodule().after("git config submodule.recurse true");
+    for project in [with_submodule, TestProject::without_git("plain").after("mkdir part; echo good >part/f")]
+    {
+        project.run_in_worktree(&writing("echo better >>part/f", "")).exits(0);
+        project.gatefold("diff r").exits(0).says(" good\n+better");
+        project.gatefold("apply r").exits(0).says("1 file changed");
+        assert_eq!(project.read("part/f"), "good\nbetter\n");
+        project.gatefold("delete r").exits(0);
     }
 }
 
 #[test]
 fn a_merge_driver_drops_nothing() {
-    let sandbox = after_run(
+    let project = after_run(
         "git config merge.ours.driver true; echo 'lines merge=ours' >.gitattributes",
         "seq 21 >lines",
     );
-    sandbox.shell("seq 0 20 >lines");
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.read("lines"), sandbox.shell("seq 0 21"));
+    project.shell("seq 0 20 >lines");
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.read("lines"), project.shell("seq 0 21"));
 }
 
 #[test]
 fn resolving_a_conflict_is_the_runs_change() {
-    let sandbox =
+    let project =
         after_run("printf '<<<<<<< a\\none\\n=======\\ntwo\\n>>>>>>> b\\n' >README", "echo two >README");
-    sandbox.gatefold("apply r").exits(0);
-    assert_eq!(sandbox.read("README"), "two\n");
+    project.gatefold("apply r").exits(0);
+    assert_eq!(project.read("README"), "two\n");
 }

@@ -4,8 +4,8 @@ use super::*;
 
 const COMMIT: &str = "commit = true";
 
-fn committed(sandbox: &Sandbox, folder: &str) -> String {
-    sandbox.shell(&format!("cd {folder}; git fsck --no-dangling >&2 && git show --name-only --format="))
+fn committed(project: &TestProject, folder: &str) -> String {
+    project.shell(&format!("cd {folder}; git fsck --no-dangling >&2 && git show --name-only --format="))
 }
 
 #[test]
@@ -16,111 +16,111 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
                  cp notes.bak same; git mv app server; rm .gitignore";
     let ignored = "mkdir app; seq 9 >app/main; git add app; git commit -qm app; echo 'app/*.yml' >.gitignore
                    echo hidden >app/config.yml; seq 30 >draft; echo twin >notes.bak";
-    let sandbox = Sandbox::new().after(before).after(ignored);
-    sandbox
+    let project = TestProject::new().after(before).after(ignored);
+    project
         .run_mode(&writing(build, COMMIT))
         .exits(0)
         .says("as credentials: .env, moved, notes, server/config.yml");
-    assert_eq!(committed(&sandbox, "."), ".env.example\nfeature\nsame\nserver/main\n");
+    assert_eq!(committed(&project, "."), ".env.example\nfeature\nsame\nserver/main\n");
     assert_eq!(
-        sandbox.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
+        project.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
         "S conf\nprivate\n"
     );
 }
 
 #[test]
 fn uncommitted_changes_refuse_it_at_the_start_and_a_worktree_begins_without_them() {
-    let sandbox = Sandbox::new().after("echo mine >>README; echo diary >notes");
+    let project = TestProject::new().after("echo mine >>README; echo diary >notes");
     let phases = writing("ls >feature; echo theirs >>README", COMMIT);
-    sandbox.run_mode(&phases).exits(1).says("uncommitted changes in README").says("--worktree");
-    sandbox.gatefold("runs").says("no runs");
-    sandbox.run_in_worktree(&phases).exits(0).says("begins at HEAD");
+    project.run_mode(&phases).exits(1).says("uncommitted changes in README").says("--worktree");
+    project.gatefold("runs").says("no runs");
+    project.run_in_worktree(&phases).exits(0).says("begins at HEAD");
     assert_eq!(
-        sandbox.shell(&format!("git -C {WORKTREE} show HEAD:README HEAD:feature")),
+        project.shell(&format!("git -C {WORKTREE} show HEAD:README HEAD:feature")),
         "A sample.\ntheirs\nREADME\nfeature\n"
     );
 }
 
 /// The run changes the end of `lines`, waits while the user does `edit`, and then commits.
-fn with_edit_between(edit: &str) -> (Sandbox, Ran) {
-    let sandbox = Sandbox::new().after("seq 20 >lines; git add .; git commit -qm lines");
+fn with_edit_between(edit: &str) -> (TestProject, Finished) {
+    let project = TestProject::new().after("seq 20 >lines; git add .; git commit -qm lines");
     let last = "{ name = 'ok', approve = '?' }, { name = 'last', run = 'true', commit = true }";
-    sandbox.run_mode(&format!("{}, {last}", writing("seq 21 >lines", ""))).exits(3);
-    sandbox.shell(edit);
-    sandbox.gatefold("approve r").exits(0);
-    let ran = sandbox.gatefold("resume r");
-    (sandbox, ran)
+    project.run_mode(&format!("{}, {last}", writing("seq 21 >lines", ""))).exits(3);
+    project.shell(edit);
+    project.gatefold("approve r").exits(0);
+    let ran = project.gatefold("resume r");
+    (project, ran)
 }
 
 #[test]
 fn what_the_user_does_while_the_run_waits_stays_theirs() {
-    let (sandbox, ran) = with_edit_between("seq 0 21 >lines; echo mine >notes; git add notes");
+    let (project, ran) = with_edit_between("seq 0 21 >lines; echo mine >notes; git add notes");
     ran.exits(0);
-    assert_eq!(sandbox.shell("git show HEAD:lines"), sandbox.shell("seq 21"));
-    assert_eq!(sandbox.shell("git status --short"), " M lines\nA  notes\n");
-    sandbox.gatefold("diff r --stat").says("1 file changed, 1 insertion(+)\n");
+    assert_eq!(project.shell("git show HEAD:lines"), project.shell("seq 21"));
+    assert_eq!(project.shell("git status --short"), " M lines\nA  notes\n");
+    project.gatefold("diff r --stat").says("1 file changed, 1 insertion(+)\n");
 }
 
 #[test]
 fn an_edit_of_the_runs_own_lines_is_for_the_user_to_commit() {
-    let (sandbox, ran) = with_edit_between("(seq 20; echo mine) >lines");
+    let (project, ran) = with_edit_between("(seq 20; echo mine) >lines");
     ran.exits(3).says("lines has an edit of yours");
-    sandbox.shell("git commit -qam mine");
-    sandbox.gatefold("retry r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
+    project.shell("git commit -qam mine");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
 }
 
 #[test]
 fn what_was_only_staged_goes_to_the_trash() {
-    let (sandbox, ran) = with_edit_between("echo only-staged >lines; git add lines; seq 21 >lines");
+    let (project, ran) = with_edit_between("echo only-staged >lines; git add lines; seq 21 >lines");
     ran.exits(0);
-    assert_eq!(sandbox.in_trash("lines"), "only-staged\n");
+    assert_eq!(project.in_trash("lines"), "only-staged\n");
 }
 
 #[test]
 fn a_submodule_is_committed_as_its_own_commit() {
-    let sandbox = Sandbox::new().with_submodule();
-    sandbox
+    let project = TestProject::new().with_submodule();
+    project
         .run_mode(&writing("echo better >part/f; echo f >feature", COMMIT))
         .exits(3)
         .says("commit them in there");
-    sandbox.shell("git -C part commit -qam better");
-    sandbox.gatefold("retry r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(committed(&sandbox, ".") + &sandbox.shell("git status --short"), "feature\npart\n");
+    project.shell("git -C part commit -qam better");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(committed(&project, ".") + &project.shell("git status --short"), "feature\npart\n");
 }
 
 #[test]
 fn a_source_file_with_a_secret_holds_it_up() {
-    let mut sandbox = Sandbox::new();
-    sandbox
+    let mut project = TestProject::new();
+    project
         .environment
         .extend([("API_KEY", "made-up-0001".into()), ("AWS_SECRET_REGION", "us-east-1".into())]);
     let build = writing("echo $AWS_SECRET_REGION >a; echo $API_KEY >b", COMMIT);
-    sandbox.run_mode(&build).exits(3).says("b now has the value of API_KEY");
+    project.run_mode(&build).exits(3).says("b now has the value of API_KEY");
 }
 
 #[test]
 fn the_user_may_commit_to_the_same_files_between_two_commits() {
-    let sandbox = Sandbox::new().after("seq 20 >lines; git add .; git commit -qm lines");
+    let project = TestProject::new().after("seq 20 >lines; git add .; git commit -qm lines");
     let second = "{ name = 'second', run = 'echo 22 | tee -a new >>lines', tools = 'write', commit = true }";
-    sandbox
+    project
         .run_mode(&format!(
             "{}, {{ name = 'ok', approve = '?' }}, {second}",
             writing("seq 21 >lines; echo a >new", COMMIT)
         ))
         .exits(3);
-    sandbox.shell("seq 0 21 >lines; echo mine >new; git commit -qam mine");
-    sandbox.gatefold("approve r").exits(0);
-    sandbox.gatefold("resume r").exits(0);
-    assert_eq!(sandbox.shell("git status --short; git show HEAD:new"), "mine\n22\n");
+    project.shell("seq 0 21 >lines; echo mine >new; git commit -qam mine");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.shell("git status --short; git show HEAD:new"), "mine\n22\n");
 }
 
 #[test]
 fn a_submodules_commit_outlasts_the_worktree() {
-    let sandbox = Sandbox::new().with_submodule();
-    sandbox.run_in_worktree(&writing("echo better >part/f; git -C part commit -qam better", COMMIT)).exits(0);
-    let commit = sandbox.shell(&format!("git -C {WORKTREE} rev-parse HEAD:part"));
-    sandbox.gatefold("apply r").exits(0).says("at another commit: part");
-    sandbox.shell(&format!("git -C part cat-file -e {commit}"));
+    let project = TestProject::new().with_submodule();
+    project.run_in_worktree(&writing("echo better >part/f; git -C part commit -qam better", COMMIT)).exits(0);
+    let commit = project.shell(&format!("git -C {WORKTREE} rev-parse HEAD:part"));
+    project.gatefold("apply r").exits(0).says("at another commit: part");
+    project.shell(&format!("git -C part cat-file -e {commit}"));
 }

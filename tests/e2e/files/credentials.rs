@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
-    let mut sandbox = Sandbox::new();
+    let mut project = TestProject::new();
     let variables = [
         ("ANTHROPIC_API_KEY", "madeup-0001"),
         ("PROVIDER", "ghp_madeup0002"),
@@ -15,15 +15,15 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         ("SORT_KEY", "created_at"),
         ("PASSWORD_STORE_DIR", "/home/me/store"),
     ];
-    sandbox.environment.extend(variables.map(|(name, value)| (name, value.to_owned())));
+    project.environment.extend(variables.map(|(name, value)| (name, value.to_owned())));
     let print =
         "env; echo made\"\"up/0003 made\"\"up%200004%26; echo use postgres by created_at in /home/me/store";
-    sandbox.run_mode(&writing(print, "artifact = 'env.txt'")).exits(0);
+    project.run_mode(&writing(print, "artifact = 'env.txt'")).exits(0);
     let export =
-        sandbox.gatefold("export r").exits(0).says("use postgres by created_at in /home/me/store").stdout;
+        project.gatefold("export r").exits(0).says("use postgres by created_at in /home/me/store").stdout;
     assert!(["madeup", ":postgres@", "=postgres\\n"].iter().all(|leak| !export.contains(leak)), "{export}");
     assert!(export.contains("postgres://me:[secret DATABASE_URL]@db/app"), "{export}");
-    sandbox
+    project
         .run(&["run", "loop", "g", AGENT, "--input=check=curl -u madeup-0001"])
         .exits(2)
         .says("$ANTHROPIC_API_KEY");
@@ -34,13 +34,13 @@ fn a_bundle_leaves_out_ignored_files() {
     let build = r#"for path in config config/secrets.yml; do
         "$GATEFOLD_PROGRAM" tool artifact_build "{\"paths\": [\"$path\"]}" >>"$NOTES/answers"; done"#;
     let files = "echo secrets.yml >.gitignore; mkdir config; echo public >config/app.yml; echo made-up >config/secrets.yml";
-    let sandbox = Sandbox::new().after(files).hook(build);
+    let project = TestProject::new().after(files).hook(build);
     let roles = "role = [{ name = 'boss', spawns = ['w'], uses = ['artifact_build'] }, { name = 'w' }]";
-    sandbox.put_note(
+    project.put_note(
         "m.toml",
         &format!("format = 1\nname = 'm'\nphase = [{{ name = 'lead', delegate = 'boss' }}]\n{roles}"),
     );
-    sandbox.run(&["run", "../notes/m.toml", "g", "--id=r", AGENT]).exits(0);
-    assert!(!sandbox.gatefold("export r").says("public").stdout.contains("made-up"));
-    assert!(sandbox.note("answers").contains("git ignores config/secrets.yml"));
+    project.run(&["run", "../notes/m.toml", "g", "--id=r", AGENT]).exits(0);
+    assert!(!project.gatefold("export r").says("public").stdout.contains("made-up"));
+    assert!(project.note("answers").contains("git ignores config/secrets.yml"));
 }

@@ -1,14 +1,16 @@
 //! The user's own files are never lost, and never leak.
 
 mod apply;
+mod changes;
 mod commit;
 mod credentials;
 mod edits;
 mod model;
+mod repository;
 mod snapshots;
 mod worktree;
 
-use crate::sandbox::*;
+use crate::test_project::*;
 
 const WORKTREE: &str = ".gatefold/worktrees/r";
 const APPROVED_PUBLISH: &str =
@@ -19,8 +21,8 @@ fn writing(command: &str, more: &str) -> String {
     format!("{{ name = 'build', run = '''{command}''', tools = 'write', {more} }}")
 }
 
-impl Sandbox {
-    /// Runs `code`, and returns the sandbox.
+impl TestProject {
+    /// Runs `code`, and returns the project.
     #[track_caller]
     fn after(self, code: &str) -> Self {
         self.shell(code);
@@ -34,7 +36,7 @@ impl Sandbox {
         )
     }
 
-    fn run_in_worktree(&self, phases: &str) -> Ran {
+    fn run_in_worktree(&self, phases: &str) -> Finished {
         self.run(&["run", &self.mode(phases), "the goal", "--id=r", "--worktree", AGENT])
     }
 

@@ -11,7 +11,7 @@ use super::*;
 const TRACKED: [&str; 3] = ["a", "b", "dir/c"];
 
 struct Trial {
-    sandbox: Sandbox,
+    project: TestProject,
     random: fastrand::Rng,
     users_lines: BTreeSet<String>,
     written: u32,
@@ -21,13 +21,13 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64) -> Self {
-        let sandbox = Sandbox::new().hook(r#"sh "$NOTES/$GATEFOLD_PHASE.sh" >/dev/null 2>&1; echo done; exit"#).after(
+        let project = TestProject::new().hook(r#"sh "$NOTES/$GATEFOLD_PHASE.sh" >/dev/null 2>&1; echo done; exit"#).after(
             "mkdir dir; for f in a b dir/c; do seq 12 | sed \"s|^|$f |\" >$f; done; git add .; git commit -qm files
              git branch one; git switch -qc two; echo other >>b; git commit -qam other",
         );
         let story = vec![format!("seed {seed}")];
         Self {
-            sandbox,
+            project,
             random: fastrand::Rng::with_seed(seed),
             users_lines: BTreeSet::new(),
             written: 0,
@@ -63,7 +63,7 @@ impl Trial {
                     code
                 }
             };
-            self.sandbox.shell(&format!("{code}; true"));
+            self.project.shell(&format!("{code}; true"));
             self.story.push(format!("user: {code}"));
         }
     }
@@ -83,26 +83,26 @@ impl Trial {
             _ => self.insertion("run", &["a", "b", "dir/c", "feature", "notes"]).1,
         });
         let script = Vec::from_iter(steps).join("\n");
-        self.sandbox.put_note(&format!("{phase}.sh"), &script);
+        self.project.put_note(&format!("{phase}.sh"), &script);
         self.story.push(format!("{phase}:\n{script}"));
     }
 
     /// One time in three, it is killed first.
-    fn gatefold(&mut self, line: &str) -> Ran {
+    fn gatefold(&mut self, line: &str) -> Finished {
         if self.random.u8(..3) == 0 {
-            let doomed = self.sandbox.start(&Vec::from_iter(line.split(' ')));
+            let doomed = self.project.start(&Vec::from_iter(line.split(' ')));
             std::thread::sleep(Duration::from_millis(self.random.u64(..150)));
             doomed.kill();
             self.story.push(format!("killed: {line}"));
         }
-        let ran = self.sandbox.gatefold(line);
+        let ran = self.project.gatefold(line);
         self.story.push(format!("gatefold {line}: {:?}\n{}{}", ran.code, ran.stdout, ran.stderr));
         ran
     }
 
     /// Those of the user's lines that `code` prints.
     fn lines_in(&self, code: &str) -> BTreeSet<String> {
-        let printed = self.sandbox.shell(&format!("{code}; true"));
+        let printed = self.project.shell(&format!("{code}; true"));
         self.users_lines.iter().filter(|line| printed.contains(*line)).cloned().collect()
     }
 
@@ -119,7 +119,7 @@ impl Trial {
     fn check_commits(&self, folder: &str) {
         let git = format!("git -C {folder}");
         for commit in
-            self.sandbox.shell(&format!("{git} log --all HEAD --format=%H --grep=^Gatefold-Run")).lines()
+            self.project.shell(&format!("{git} log --all HEAD --format=%H --grep=^Gatefold-Run")).lines()
         {
             let [before, after] =
                 ["^", ""].map(|parent| self.lines_in(&format!("{git} grep -h user- {commit}{parent}")));
@@ -131,14 +131,14 @@ impl Trial {
         let (in_worktree, commits) = (self.random.bool(), self.random.bool());
         self.user_acts(5);
         if commits && !in_worktree {
-            self.sandbox.shell("git commit -qam mine; true");
+            self.project.shell("git commit -qam mine; true");
         }
         ["first", "second"].into_iter().for_each(|phase| self.script_builder(phase));
         let commit = if commits { "commit = true" } else { "" };
-        self.sandbox.mode(&format!(
+        self.project.mode(&format!(
             "{{ name = 'first', agent = 'b', prompt = 'p' }}, {{ name = 'ok', approve = '?' }}, {{ name = 'second', agent = 'b', prompt = 'p', {commit} }}"
         ));
-        self.sandbox.settings("agent = 'b'\nagents.b.command = 'sh \"$NOTES/agent.sh\"'");
+        self.project.settings("agent = 'b'\nagents.b.command = 'sh \"$NOTES/agent.sh\"'");
         self.gatefold(&format!(
             "run ../notes/m.toml g --id=r {}",
             if in_worktree { "--worktree" } else { "--json" }
@@ -149,7 +149,7 @@ impl Trial {
         self.gatefold("approve r");
         let ran = self.gatefold("resume r");
         self.check(
-            ran.code == Some(0) || (commits && self.sandbox.status()["waiting"][0]["kind"] == "commit"),
+            ran.code == Some(0) || (commits && self.project.status()["waiting"][0]["kind"] == "commit"),
             "it does not complete",
         );
         self.check_commits(if in_worktree { WORKTREE } else { "." });
@@ -163,15 +163,15 @@ impl Trial {
         }
         let removed = &uncommitted - &self.lines_in(FILES);
         self.check(removed.is_empty(), &format!("apply removed: {removed:?}"));
-        let applied = self.sandbox.shell(FILES);
+        let applied = self.project.shell(FILES);
         self.gatefold("apply r --with-conflicts");
-        self.check(self.sandbox.shell(FILES) == applied, "a second apply changes the files");
+        self.check(self.project.shell(FILES) == applied, "a second apply changes the files");
 
         self.gatefold("delete r --force");
         self.check_nothing_is_lost(if in_worktree { "true" } else { "grep -rh user- .gatefold/trash" });
         let emptied = self.gatefold("gc").code == Some(0);
-        self.check(emptied && self.sandbox.shell(FILES) == applied, "delete or gc changes the files");
-        self.sandbox.shell("git fsck --no-dangling");
+        self.check(emptied && self.project.shell(FILES) == applied, "delete or gc changes the files");
+        self.project.shell("git fsck --no-dangling");
     }
 }
 

@@ -3,15 +3,15 @@
 use serde_json::{Value, json};
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 const WRITE: &str = "mcp__plugin_gatefold_workflow__write_workflow_artifact";
 
-struct Claude(Sandbox);
+struct Claude(TestProject);
 
 impl Claude {
     fn in_loop() -> Self {
-        let claude = Self(Sandbox::new());
+        let claude = Self(TestProject::new());
         let started =
             claude.event("UserPromptSubmit", json!({ "prompt": "/workflow-loop --id r add a flag" }));
         has(&started["hookSpecificOutput"]["additionalContext"], "`gatefold:recapper`");
@@ -177,8 +177,8 @@ fn stopping_in_mid_phase_is_blocked_and_a_shell_that_wandered_off_is_still_held(
     assert_eq!((&stop["decision"], &stop["hookSpecificOutput"]), (&json!("block"), &Value::Null));
     has(&stop["reason"], "`gatefold:builder`");
 
-    let (project, elsewhere) = (claude.0.project.display().to_string(), claude.0.notes.clone());
+    let (project, elsewhere) = (claude.0.root.display().to_string(), claude.0.notes.clone());
     claude.0.environment.insert("CLAUDE_PROJECT_DIR", project);
-    claude.0.project.clone_from(&elsewhere);
+    claude.0.root.clone_from(&elsewhere);
     claude.denies(&with(&tool("1", "Write"), "cwd", json!(elsewhere)), "may not change files");
 }

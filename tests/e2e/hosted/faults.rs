@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 fn payloads(session: &str) -> Vec<(&'static str, Value)> {
     let pi = ["session_start", "input", "tool_call", "tool_result", "stop"].map(|kind| {
@@ -20,12 +20,12 @@ fn payloads(session: &str) -> Vec<(&'static str, Value)> {
     pi.into_iter().chain(claude).collect()
 }
 
-fn assert_untouched(sandbox: &Sandbox, session: &str) {
-    let listing = || sandbox.shell("find .. -printf '%p %s %T@\n' | sort");
+fn assert_untouched(project: &TestProject, session: &str) {
+    let listing = || project.shell("find .. -printf '%p %s %T@\n' | sort");
     let before = listing();
     for (host, payload) in payloads(session) {
         assert_eq!(
-            sandbox.feed(GATEFOLD, &["hook", host], payload.to_string()).finish().exits(0).json(),
+            project.feed(GATEFOLD, &["hook", host], payload.to_string()).finish().exits(0).json(),
             json!({})
         );
     }
@@ -34,14 +34,14 @@ fn assert_untouched(sandbox: &Sandbox, session: &str) {
 
 #[test]
 fn with_no_run_bound_a_hook_changes_nothing_and_leaves_the_store_shut() {
-    assert_untouched(&Sandbox::without_git("plain"), "s");
-    let mut sandbox = Sandbox::new();
-    assert_untouched(&sandbox, "s");
+    assert_untouched(&TestProject::without_git("plain"), "s");
+    let mut project = TestProject::new();
+    assert_untouched(&project, "s");
     // Whoever opens the store writes to its lock.
-    sandbox.in_loop("");
-    assert_untouched(&sandbox, "another");
-    sandbox.environment.insert("GATEFOLD_CALL", "an agent of a driven run".into());
-    assert_untouched(&sandbox, "s");
+    project.in_loop("");
+    assert_untouched(&project, "another");
+    project.environment.insert("GATEFOLD_CALL", "an agent of a driven run".into());
+    assert_untouched(&project, "s");
 }
 
 fn assert_held(parent: &Parent, why: &str) {
@@ -51,19 +51,19 @@ fn assert_held(parent: &Parent, why: &str) {
 
 #[test]
 fn a_store_that_is_gone_or_damaged_blocks_transitions_and_says_why() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
-    sandbox.shell("mv .git/gatefold ../aside");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
+    project.shell("mv .git/gatefold ../aside");
     assert_held(&parent, "cannot be found");
     for answer in [parent.asks("end_workflow", &json!({})), parent.asks("write", &json!({})), parent.ends()] {
         blocked(&answer, "/workflow leave");
     }
     has(&parent.gets("1", &agent("commentator"), said(CLEAN))["instructions"], "may not have recorded");
-    assert!(!sandbox.store().exists());
+    assert!(!project.store().exists());
 
-    sandbox.shell("mv ../aside .git/gatefold");
+    project.shell("mv ../aside .git/gatefold");
     parent.builds();
-    sandbox.shell("echo 'This is no journal, though it is long enough for one.' >.git/gatefold/journal");
+    project.shell("echo 'This is no journal, though it is long enough for one.' >.git/gatefold/journal");
     assert_held(&parent, "journal");
     parent.types("/workflow leave");
     assert_eq!(parent.asks("write", &json!({})), json!({}));
@@ -71,38 +71,38 @@ fn a_store_that_is_gone_or_damaged_blocks_transitions_and_says_why() {
 
 #[test]
 fn a_suspended_owner_of_the_store_blocks_transitions_and_is_named() {
-    let sandbox = Sandbox::new().holding("a 1");
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new().holding("a 1");
+    let parent = project.in_loop("");
     let mut owner =
-        sandbox.start(&["run", &sandbox.mode("{ name = 'a', agent = 'x', prompt = 'p' }"), "g", AGENT]);
-    sandbox.held();
+        project.start(&["run", &project.mode("{ name = 'a', agent = 'x', prompt = 'p' }"), "g", AGENT]);
+    project.held();
     owner.signal(Signal::STOP);
     assert_held(&parent, &format!("kill -CONT {}", owner.child().id()));
-    sandbox.release();
+    project.release();
 }
 
 #[test]
 fn a_payload_that_is_no_event_is_refused_with_its_cause() {
-    let sandbox = Sandbox::new();
+    let project = TestProject::new();
     let deep = "[".repeat(100_000);
     for host in ["pi", "claude"] {
         for payload in
             [&b""[..], b"{", b"[]", b"null", b"\xff\xfe", b"{} {}", br#"{"type":7}"#, deep.as_bytes()]
         {
-            sandbox.feed(GATEFOLD, &["hook", host], payload).finish().exits(1).says("payload cannot be used");
+            project.feed(GATEFOLD, &["hook", host], payload).finish().exits(1).says("payload cannot be used");
         }
-        let long = sandbox.feed(GATEFOLD, &["hook", host, "--limits=hook-payload=1KiB"], " ".repeat(1025));
+        let long = project.feed(GATEFOLD, &["hook", host, "--limits=hook-payload=1KiB"], " ".repeat(1025));
         long.finish().exits(1).says("`hook-payload` limit");
     }
 }
 
 #[test]
 fn half_a_character_does_not_let_a_call_through() {
-    let sandbox = Sandbox::new();
-    sandbox.in_loop("");
+    let project = TestProject::new();
+    project.in_loop("");
     let payload = r#"{"type":"tool_call","session":"s","toolName":"write","input":{"a":"\ud83d","b":"\ude00 \ud83d\n"}}"#;
     blocked(
-        &sandbox.feed(GATEFOLD, &["hook", "pi"], payload).finish().exits(0).json(),
+        &project.feed(GATEFOLD, &["hook", "pi"], payload).finish().exits(0).json(),
         "may not change files",
     );
 }
@@ -138,12 +138,12 @@ fn garble(value: &mut Value, random: &mut fastrand::Rng) {
 
 #[test]
 fn no_garbled_payload_panics_or_spoils_the_log() {
-    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(4));
-    sandbox.in_loop("");
+    let (project, mut random) = (TestProject::new(), fastrand::Rng::with_seed(4));
+    project.in_loop("");
     for (host, mut payload) in payloads("s").into_iter().cycle().take(330) {
         (0..2).for_each(|_| garble(&mut payload, &mut random));
-        let ran = sandbox.feed(GATEFOLD, &["hook", host], payload.to_string()).finish();
+        let ran = project.feed(GATEFOLD, &["hook", host], payload.to_string()).finish();
         assert!(matches!(ran.code, Some(0 | 1)), "{payload}: {}", ran.stderr);
     }
-    sandbox.gatefold("verify r").exits(0);
+    project.gatefold("verify r").exits(0);
 }

@@ -6,15 +6,15 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 fn write(content: &str) -> Value {
     json!({ "name": "write_workflow_artifact", "arguments": { "content": content } })
 }
 
 /// One call to a new server, in the protocol's own lines.
-fn call(sandbox: &Sandbox, flags: &[&str], call: Value) -> Value {
-    let mut server = Running::start(sandbox.program(GATEFOLD).arg("mcp").args(flags).stdin(Stdio::piped()));
+fn call(project: &TestProject, flags: &[&str], call: Value) -> Value {
+    let mut server = Running::start(project.program(GATEFOLD).arg("mcp").args(flags).stdin(Stdio::piped()));
     let mut answers = BufReader::new(server.child().stdout.take().unwrap()).lines();
     let client = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
     for message in [
@@ -31,18 +31,18 @@ fn call(sandbox: &Sandbox, flags: &[&str], call: Value) -> Value {
 
 #[test]
 fn the_tools_act_on_their_own_conversations_run_alone() {
-    let sandbox = Sandbox::new();
-    let text = |flags, asked| call(&sandbox, flags, asked)["result"]["content"][0]["text"].clone();
+    let project = TestProject::new();
+    let text = |flags, asked| call(&project, flags, asked)["result"]["content"][0]["text"].clone();
     has(&text(&[], write(PLAN)), "no Gatefold run");
-    assert!(!sandbox.store().exists());
-    sandbox.hosting("task", "");
+    assert!(!project.store().exists());
+    project.hosting("task", "");
     has(&text(&["--session=another"], write(PLAN)), "no Gatefold run");
     has(&text(&["--session="], write(PLAN)), "no Gatefold run");
     has(&text(&[], json!({ "name": "write_workflow_artifact" })), "`content`");
-    has(&call(&sandbox, &[], json!({ "name": "approve" }))["error"]["message"], "no tool");
+    has(&call(&project, &[], json!({ "name": "approve" }))["error"]["message"], "no tool");
     has(&text(&[], write(PLAN)), "is in reuse");
 
-    sandbox.parent("another").types("/workflow-loop something else");
+    project.parent("another").types("/workflow-loop something else");
     has(&text(&[], write("Nothing.")), "no Gatefold run");
     let mut named_by_the_hook = write("Nothing.");
     named_by_the_hook["arguments"]["session"] = "s".into();
@@ -52,17 +52,17 @@ fn the_tools_act_on_their_own_conversations_run_alone() {
 #[test]
 #[ignore = "needs the official MCP client; .ci/run installs it"]
 fn the_official_client_lists_and_calls_the_tools() {
-    let (sandbox, agents) =
-        (Sandbox::new(), std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run"));
-    sandbox.hosting(
-        &sandbox.mode("{ name = 'a', agent = 'x', owner = 'parent', prompt = 'p', artifact = 'a' }"),
+    let (project, agents) =
+        (TestProject::new(), std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run"));
+    project.hosting(
+        &project.mode("{ name = 'a', agent = 'x', owner = 'parent', prompt = 'p', artifact = 'a' }"),
         "",
     );
-    sandbox.put_note("client.mjs", include_str!("mcp_client.mjs"));
+    project.put_note("client.mjs", include_str!("mcp_client.mjs"));
     let [state, end] = ["workflow_state", "end_workflow"].map(|name| json!({ "name": name }));
-    let mut client = sandbox.program(&format!("{agents}/node"));
+    let mut client = project.program(&format!("{agents}/node"));
     client
-        .arg(sandbox.notes.join("client.mjs"))
+        .arg(project.notes.join("client.mjs"))
         .arg(&agents)
         .arg(json!([GATEFOLD, "mcp", "--session=s"]).to_string());
     let got = Running::start(client.arg(json!([state, end, write("Done."), end]).to_string()))
@@ -77,7 +77,7 @@ fn the_official_client_lists_and_calls_the_tools() {
     assert_eq!(each("results", "isError"), json!([false, true, false, false]));
     has(&got["results"][0]["content"][0]["text"], "is in a.");
     assert_eq!(
-        (sandbox.status()["status"].clone(), sandbox.artifacts()["a"].as_str()),
+        (project.status()["status"].clone(), project.artifacts()["a"].as_str()),
         (json!("completed"), "Done.")
     );
 }

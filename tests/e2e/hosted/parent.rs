@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::*;
+use crate::test_project::*;
 
 pub(super) const CLEAN: &str = "Good.\n\nWORKFLOW_REVIEW_STATUS: clean";
 pub(super) const BLOCKING: &str = "Bad.\n\nWORKFLOW_REVIEW_STATUS: blocking";
@@ -12,7 +12,7 @@ pub(super) const PLAN: &str = "A plan.\n\nWORKFLOW_PLAN_STATUS: ready";
 pub(super) const HANDOFF: &str = "A brief.\n\nWORKFLOW_HANDOFF_STATUS: ready";
 
 pub(super) struct Parent<'a> {
-    sandbox: &'a Sandbox,
+    project: &'a TestProject,
     session: &'a str,
     calls: Cell<u32>,
 }
@@ -37,9 +37,9 @@ pub(super) fn agent(name: &str) -> Value {
     json!({ "agent": name, "task": "go" })
 }
 
-impl Sandbox {
+impl TestProject {
     pub(super) fn parent<'a>(&'a self, session: &'a str) -> Parent<'a> {
-        Parent { sandbox: self, session, calls: Cell::new(0) }
+        Parent { project: self, session, calls: Cell::new(0) }
     }
 
     /// The parent of the new run `r`, in the conversation `s`.
@@ -72,7 +72,7 @@ impl Parent<'_> {
     #[track_caller]
     pub(super) fn hook(&self, mut payload: Value) -> Value {
         payload["session"] = self.session.into();
-        self.sandbox.feed(GATEFOLD, &["hook", "pi"], payload.to_string()).finish().exits(0).json()
+        self.project.feed(GATEFOLD, &["hook", "pi"], payload.to_string()).finish().exits(0).json()
     }
 
     pub(super) fn new_id(&self) -> String {
@@ -120,7 +120,7 @@ impl Parent<'_> {
     pub(super) fn builds(&self) -> Value {
         self.calls_while(
             &agent("builder"),
-            || drop(self.sandbox.shell("echo more >>built.txt")),
+            || drop(self.project.shell("echo more >>built.txt")),
             said("Built."),
         )
     }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::parent::*;
+use crate::agents::real_agents::project_for;
 use crate::fake_model::{Asked, FakeModel, Turn};
-use crate::real_agents::sandbox_for;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 /// What differs between the hosts, for a model.
 #[derive(Clone, Copy)]
@@ -91,38 +91,38 @@ fn play(host: Host, holding: Arc<AtomicBool>) -> FakeModel {
     })
 }
 
-fn installed(host: Host, model: &FakeModel) -> Sandbox {
-    let sandbox = sandbox_for(model);
+fn installed(host: Host, model: &FakeModel) -> TestProject {
+    let project = project_for(model);
     let package = format!("{}/../node_modules/pi-subagents", std::env::var("GATEFOLD_TEST_AGENTS").unwrap());
-    sandbox.put_note(
+    project.put_note(
         ".pi/agent/settings.json",
         &json!({ "packages": [package], "retry": { "maxRetries": 0 } }).to_string(),
     );
-    sandbox.run(&["install", host.name]).exits(0);
-    sandbox
+    project.run(&["install", host.name]).exits(0);
+    project
 }
 
-fn assert_completed_in_two_rounds(sandbox: &Sandbox) {
-    sandbox.stands("completed", 2);
-    let artifacts = sandbox.artifacts();
+fn assert_completed_in_two_rounds(project: &TestProject) {
+    project.stands("completed", 2);
+    let artifacts = project.artifacts();
     let texts = ["plan.md", "handoff.md", "loop-review-1.md", "loop-review-2.md"]
         .map(|name| artifacts[name].as_str());
     assert_eq!(texts, [PLAN, HANDOFF, BLOCKING, CLEAN]);
     assert_eq!(
-        (sandbox.read("flags.txt"), sandbox.shell("git status --short")),
+        (project.read("flags.txt"), project.shell("git status --short")),
         ("flag\nflag\n".into(), "?? flags.txt\n".into())
     );
-    assert_eq!(sandbox.events("tool_refused")[0]["because"], "parent_edits");
-    sandbox.gatefold("verify r").exits(0);
+    assert_eq!(project.events("tool_refused")[0]["because"], "parent_edits");
+    project.gatefold("verify r").exits(0);
 }
 
 fn leads_task_to_its_end(host: Host) {
     let model = play(host, Arc::default());
-    let sandbox = installed(host, &model);
+    let project = installed(host, &model);
     let typed = "/workflow-task --id r --input check='test -e flags.txt' add a flag";
-    sandbox.feed(host.name, host.arguments, typed).finish().exits(0);
-    assert_completed_in_two_rounds(&sandbox);
-    assert_eq!(sandbox.status()["rounds"]["loop/check"], 2);
+    project.feed(host.name, host.arguments, typed).finish().exits(0);
+    assert_completed_in_two_rounds(&project);
+    assert_eq!(project.status()["rounds"]["loop/check"], 2);
     let answered = model.answered.lock().unwrap();
     let reviewer = answered.iter().find(|asked| asked.conversation.contains("You are the reviewer")).unwrap();
     assert!(
@@ -133,19 +133,19 @@ fn leads_task_to_its_end(host: Host) {
 fn is_killed_in_the_loop_and_resumed_in_a_new_conversation(host: Host) {
     let holding = Arc::new(AtomicBool::new(true));
     let model = play(host, holding.clone());
-    let sandbox = installed(host, &model);
-    let first = sandbox.feed(host.name, host.arguments, "/workflow-task --id r add a flag");
+    let project = installed(host, &model);
+    let first = project.feed(host.name, host.arguments, "/workflow-task --id r add a flag");
     eventually("the second review has begun", || {
-        sandbox.gatefold("log r").stdout.contains("commentator is asked, round 2")
+        project.gatefold("log r").stdout.contains("commentator is asked, round 2")
     });
     first.kill();
     holding.store(false, Ordering::SeqCst);
-    sandbox.stands("loop/review", 1);
+    project.stands("loop/review", 1);
 
-    sandbox.feed(host.name, host.arguments, "/workflow-task resume").finish().exits(0);
-    assert_completed_in_two_rounds(&sandbox);
+    project.feed(host.name, host.arguments, "/workflow-task resume").finish().exits(0);
+    assert_completed_in_two_rounds(&project);
     let sessions: Vec<_> =
-        sandbox.events("host_changed").into_iter().map(|event| event["to"]["session"].clone()).collect();
+        project.events("host_changed").into_iter().map(|event| event["to"]["session"].clone()).collect();
     assert!(sessions.len() == 2 && sessions[0] != sessions[1]);
     let answered = model.answered.lock().unwrap();
     let resumed = answered
@@ -189,11 +189,11 @@ fn pi_runs_a_wave_whose_script_cannot_forge_the_verdict() {
         1 => Turn::Use("subagent", json!({ "workflow": "../notes/wave.js" })),
         _ => Turn::Say("Enough.".into()),
     });
-    let sandbox = installed(PI, &model);
+    let project = installed(PI, &model);
     let tasks = ["lenient", "strict one"]
         .map(|task| json!({ "key": &task[..6], "agent": "gatefold-commentator", "task": task }));
-    sandbox.put_note("wave.js", &format!("await runs.all({}); return {};", json!(tasks), json!(CLEAN)));
-    sandbox.feed(PI.name, PI.arguments, "/workflow-loop --id r add a flag").finish().exits(0);
-    sandbox.stands("loop/build", 1);
-    assert_eq!(sandbox.artifacts()["loop-review-1.md"], format!("{CLEAN}\n\n---\n\n{BLOCKING}"));
+    project.put_note("wave.js", &format!("await runs.all({}); return {};", json!(tasks), json!(CLEAN)));
+    project.feed(PI.name, PI.arguments, "/workflow-loop --id r add a flag").finish().exits(0);
+    project.stands("loop/build", 1);
+    assert_eq!(project.artifacts()["loop-review-1.md"], format!("{CLEAN}\n\n---\n\n{BLOCKING}"));
 }

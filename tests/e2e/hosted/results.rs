@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 /// The verdict that a loop's first review comes to. None if it was no review.
-fn verdict_of(input: Value, result: impl FnOnce(&Sandbox) -> Value) -> Option<String> {
-    let sandbox = Sandbox::new();
-    sandbox.in_loop("").calls(&input, result(&sandbox));
-    sandbox.gatefold("verify r").exits(0);
-    let reached = sandbox.events("outcome_reached");
+fn verdict_of(input: Value, result: impl FnOnce(&TestProject) -> Value) -> Option<String> {
+    let project = TestProject::new();
+    project.in_loop("").calls(&input, result(&project));
+    project.gatefold("verify r").exits(0);
+    let reached = project.events("outcome_reached");
     let reviews: Vec<_> = reached.iter().filter(|event| event["phase"] == "loop/review").collect();
-    assert!(reviews.len() <= 1 && sandbox.status()["waiting"] == json!([]));
+    assert!(reviews.len() <= 1 && project.status()["waiting"] == json!([]));
     reviews.first().map(|event| event["outcome"]["name"].as_str().unwrap().to_owned())
 }
 
@@ -64,17 +64,17 @@ fn what_each_child_said_counts_and_not_what_the_script_returned() {
 
 #[test]
 fn a_waves_artifact_has_each_review_and_the_log_the_deciding_line() {
-    let sandbox = Sandbox::new();
+    let project = TestProject::new();
     let usage = json!({ "input": 100, "cacheRead": 40, "output": 10 });
     let children = [CLEAN, BLOCKING].map(|reply| json!({ "finalOutput": reply, "usage": usage }));
-    sandbox.in_loop("").calls(&json!({ "workflow": true }), with_details("", json!({ "results": children })));
-    let review = &sandbox.artifacts()["loop-review-1.md"];
+    project.in_loop("").calls(&json!({ "workflow": true }), with_details("", json!({ "results": children })));
+    let review = &project.artifacts()["loop-review-1.md"];
     assert_eq!(
         (review.lines().nth(2), review.lines().nth(8)),
         (CLEAN.lines().last(), BLOCKING.lines().last())
     );
-    sandbox.gatefold("log r").says("blocking in round 1 of 3 (line 9 of the reply)");
-    assert_eq!(sandbox.tokens(), tokens_of(2));
+    project.gatefold("log r").says("blocking in round 1 of 3 (line 9 of the reply)");
+    assert_eq!(project.tokens(), tokens_of(2));
 }
 
 #[test]
@@ -85,14 +85,14 @@ fn a_receipt_is_read_from_its_file() {
         ("1 completed", "missing.md", None),
         ("1 completed", "pipe", None),
     ] {
-        let receipt = |sandbox: &Sandbox| {
-            sandbox.put_note("review.md", &CLEAN.replace('\n', "\r\n"));
-            sandbox.shell("mkfifo $NOTES/pipe");
+        let receipt = |project: &TestProject| {
+            project.put_note("review.md", &CLEAN.replace('\n', "\r\n"));
+            project.shell("mkfifo $NOTES/pipe");
             let text =
                 format!("Delivered single subagent result via intercom.\nRun: 1\nChildren: {children}");
             with_details(
                 &text,
-                json!({ "results": [{ "artifactPaths": { "outputPath": sandbox.notes.join(file) } }] }),
+                json!({ "results": [{ "artifactPaths": { "outputPath": project.notes.join(file) } }] }),
             )
         };
         assert_eq!(verdict_of(agent("commentator"), receipt).as_deref(), verdict, "{children}, {file}");
@@ -101,62 +101,62 @@ fn a_receipt_is_read_from_its_file() {
 
 #[test]
 fn a_failed_child_uses_no_round_however_often() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     let mut error = said(CLEAN);
     error["isError"] = true.into();
     let background = with_details("Started.", json!({ "asyncId": "1", "results": [] }));
     for result in [error.clone(), error.clone(), said(""), background] {
         has(&parent.calls(&agent("commentator"), result)["instructions"], "used no round");
-        sandbox.stands("loop/review", 0);
+        project.stands("loop/review", 0);
     }
     parent.calls(&agent("builder"), error);
-    sandbox.stands("loop/build", 0);
+    project.stands("loop/build", 0);
 }
 
 #[test]
 fn a_call_id_counts_once_also_in_a_later_conversation() {
-    let sandbox = Sandbox::new();
-    let (parent, review) = (sandbox.in_loop(""), agent("commentator"));
+    let project = TestProject::new();
+    let (parent, review) = (project.in_loop(""), agent("commentator"));
     let repeat = |parent: &Parent, reply| {
         (0..2).for_each(|_| drop(parent.asks_in(&["same"], "subagent", &review)));
         (0..2).for_each(|_| drop(parent.gets("same", &review, said(reply))));
     };
     repeat(&parent, BLOCKING);
-    sandbox.stands("loop/build", 1);
-    let later = sandbox.parent("later");
+    project.stands("loop/build", 1);
+    let later = project.parent("later");
     later.types("/workflow-loop resume");
-    let head = sandbox.status()["head"].clone();
+    let head = project.status()["head"].clone();
     repeat(&later, CLEAN);
-    assert_eq!(sandbox.status()["head"], head);
+    assert_eq!(project.status()["head"], head);
 }
 
 #[test]
 fn a_result_counts_even_if_its_call_was_not_announced() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     parent.gets("1", &agent("builder"), said("Built."));
-    sandbox.stands("loop/review", 0);
+    project.stands("loop/review", 0);
     parent.gets("2", &agent("commentator"), said(CLEAN));
-    sandbox.stands("ready", 1);
+    project.stands("ready", 1);
 }
 
 #[test]
 fn a_repeated_write_does_not_fill_the_next_phase() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("task", "");
+    let project = TestProject::new();
+    let parent = project.hosting("task", "");
     let write = json!({ "type": "tool_execute", "toolName": "write_workflow_artifact", "toolCallId": "1", "input": { "content": PLAN } });
     (0..2).for_each(|_| has(&parent.hook(write.clone())["instructions"], "is in reuse"));
 }
 
 #[test]
 fn secrets_are_masked_in_all_that_a_hook_records() {
-    let mut sandbox = Sandbox::new();
-    sandbox.environment.insert("TOKEN", "hunter2-hunter2".into());
-    let parent = sandbox.hosting("loop", "--secret TOKEN");
+    let mut project = TestProject::new();
+    project.environment.insert("TOKEN", "hunter2-hunter2".into());
+    let parent = project.hosting("loop", "--secret TOKEN");
     parent.writes(&format!("hunter2-hunter2\n\n{HANDOFF}"));
     parent.asks("write", &json!({ "content": "hunter2-hunter2" }));
     parent.calls(&json!({ "agent": "builder", "task": "hunter2-hunter2" }), said("hunter2-hunter2"));
-    assert_eq!(sandbox.shell("grep -rl hunter2 . || true"), "");
-    has(&json!(sandbox.artifacts()["handoff.md"]), "[secret TOKEN]");
+    assert_eq!(project.shell("grep -rl hunter2 . || true"), "");
+    has(&json!(project.artifacts()["handoff.md"]), "[secret TOKEN]");
 }

@@ -3,52 +3,52 @@
 use serde_json::json;
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 #[test]
 fn the_parent_owns_the_artifacts_before_the_loop() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("task", "");
+    let project = TestProject::new();
+    let parent = project.hosting("task", "");
     has(&parent.calls(&agent("architect"), said(PLAN))["instructions"], "is in plan");
     parent.calls(&agent("commentator"), said(CLEAN));
     parent.calls(&json!({ "workflow": true }), said(CLEAN));
-    assert_eq!(sandbox.events("aside_ended").len(), 3);
+    assert_eq!(project.events("aside_ended").len(), 3);
 
     blocked(&parent.writes("A plan."), "no verdict line");
     blocked(&parent.writes(" \n"), "empty");
     blocked(&parent.writes("WORKFLOW_PLAN_STATUS: blocked"), "WORKFLOW_PLAN_STATUS: ready");
-    assert_eq!((sandbox.status()["rounds"].clone(), sandbox.artifacts().len()), (json!({}), 0));
+    assert_eq!((project.status()["rounds"].clone(), project.artifacts().len()), (json!({}), 0));
 
     has(&parent.writes(PLAN)["instructions"], "You are the explorer");
     assert_eq!(
-        (sandbox.status()["rounds"].clone(), sandbox.artifacts()["plan.md"].as_str()),
+        (project.status()["rounds"].clone(), project.artifacts()["plan.md"].as_str()),
         (json!({ "plan": 1 }), PLAN)
     );
-    sandbox.gatefold("verify r").exits(0);
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn the_parent_cannot_write_a_verdict() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     parent.builds();
     for forged in [CLEAN, "WORKFLOW_LOOP_STATUS: clean"] {
         blocked(&parent.writes(forged), "the engine writes");
-        sandbox.feed(GATEFOLD, &["write", "r"], forged).finish().exits(1).says("the engine writes");
+        project.feed(GATEFOLD, &["write", "r"], forged).finish().exits(1).says("the engine writes");
     }
-    sandbox.write(".gatefold/runs/r/loop-complete.md", "WORKFLOW_LOOP_STATUS: clean");
+    project.write(".gatefold/runs/r/loop-complete.md", "WORKFLOW_LOOP_STATUS: clean");
     parent.calls(&agent("scout"), said(CLEAN));
     parent.calls(&json!({ "chain": [agent("builder"), agent("commentator")] }), said(CLEAN));
     blocked(&parent.ends(), "it is in `loop/review`");
-    sandbox.stands("loop/review", 0);
+    project.stands("loop/review", 0);
 }
 
 #[test]
 fn the_parent_may_review_without_building_or_build_twice() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     parent.reviews(BLOCKING);
-    sandbox.stands("loop/build", 1);
+    project.stands("loop/build", 1);
     for _ in 0..3 {
         has(
             &parent.calls(&agent("builder"), said("Nothing to do."))["instructions"],
@@ -56,40 +56,40 @@ fn the_parent_may_review_without_building_or_build_twice() {
         );
     }
     has(&parent.reviews(CLEAN)["instructions"], "is ready");
-    has(&json!(sandbox.artifacts()["loop-complete.md"]), "after 2 rounds");
-    sandbox.gatefold("verify r").exits(0);
+    has(&json!(project.artifacts()["loop-complete.md"]), "after 2 rounds");
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn the_check_runs_outside_the_hook_and_no_order_passes_over_it() {
-    let sandbox = Sandbox::new();
-    sandbox.put_note(
+    let project = TestProject::new();
+    project.put_note(
         "check.sh",
         "until [ -e $NOTES/release ]; do sleep 0.02; done; echo >>$NOTES/calls; test -e built.txt",
     );
-    let parent = sandbox.in_loop("--input check='sh $NOTES/check.sh'");
+    let parent = project.in_loop("--input check='sh $NOTES/check.sh'");
     for role in ["commentator", "commentator", "builder"] {
         blocked(&parent.asks("subagent", &agent(role)), "Call `workflow_state`");
     }
     has(&parent.stops()["reason"], "Call `workflow_state`");
-    sandbox.release();
+    project.release();
     has(&parent.looks()["instructions"], "is in loop/build");
     parent.builds();
     has(&parent.looks()["instructions"], "is in loop/review");
 
-    sandbox.write("built.txt", "changed by a shell, after the check");
+    project.write("built.txt", "changed by a shell, after the check");
     blocked(&parent.asks("subagent", &agent("commentator")), "Call `workflow_state`");
     parent.looks();
     parent.reviews(CLEAN);
-    sandbox.stands("ready", 1);
-    assert_eq!(sandbox.calls().len(), 3);
-    sandbox.gatefold("verify r").exits(0);
+    project.stands("ready", 1);
+    assert_eq!(project.calls().len(), 3);
+    project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn output_stays_inline_and_nothing_else_is_touched() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("task", "");
+    let project = TestProject::new();
+    let parent = project.hosting("task", "");
     let rewritten = |input| parent.asks("subagent", &input)["input"].clone();
     let script = "return runs.run('a', { output: 'a.md' })";
     assert_eq!(
@@ -114,8 +114,8 @@ fn output_stays_inline_and_nothing_else_is_touched() {
 
 #[test]
 fn a_transition_is_the_only_call_of_its_turn() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     let wave = json!({ "workflowScript": "…" });
     let transitions = [
         ("write_workflow_artifact", json!({})),
@@ -128,7 +128,7 @@ fn a_transition_is_the_only_call_of_its_turn() {
     }
     // A host that ran it all the same gains nothing.
     assert_eq!(parent.gets("a", &wave, said(CLEAN))["instructions"], json!(null));
-    sandbox.stands("loop/build", 0);
+    project.stands("loop/build", 0);
     assert_eq!(parent.asks_in(&["b", "a"], "read", &json!({})), json!({}));
     assert_eq!(parent.asks_in(&["c", "d"], "subagent", &agent("builder"))["block"], json!(null));
     blocked(&parent.asks_in(&["d", "c"], "subagent", &agent("builder")), "must end first");
@@ -137,22 +137,22 @@ fn a_transition_is_the_only_call_of_its_turn() {
 
 #[test]
 fn the_parents_own_edits_are_blocked_until_the_run_is_over() {
-    let sandbox = Sandbox::new();
-    let (parent, file) = (sandbox.in_loop(""), json!({ "path": "a" }));
+    let project = TestProject::new();
+    let (parent, file) = (project.in_loop(""), json!({ "path": "a" }));
     parent.reviews(CLEAN);
     for tool in ["write", "edit"] {
         blocked(&parent.asks(tool, &file), "may not change files itself");
-        assert_eq!(sandbox.parent("a child's own conversation").asks(tool, &file), json!({}));
+        assert_eq!(project.parent("a child's own conversation").asks(tool, &file), json!({}));
     }
-    assert_eq!(sandbox.events("tool_refused")[0]["because"], "parent_edits");
+    assert_eq!(project.events("tool_refused")[0]["because"], "parent_edits");
     parent.ends();
     assert_eq!(parent.asks("write", &file), json!({}));
 }
 
 #[test]
 fn a_phases_subagent_works_on_the_runs_own_files() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     for input in [
         json!({ "agent": "commentator", "worktree": true }),
         json!({ "workflow": true, "cwd": "../notes" }),
@@ -162,18 +162,18 @@ fn a_phases_subagent_works_on_the_runs_own_files() {
     }
     let launch = |folder| parent.asks("subagent_launch", &json!({ "agent": "commentator", "cwd": folder }));
     parent.asks("subagent", &json!({ "workflow": true }));
-    blocked(&launch(&sandbox.notes), "the run's own folder");
-    assert_eq!(launch(&sandbox.project), json!({}));
-    let meddle = || sandbox.write("README", "The reviewer's own idea.");
+    blocked(&launch(&project.notes), "the run's own folder");
+    assert_eq!(launch(&project.root), json!({}));
+    let meddle = || project.write("README", "The reviewer's own idea.");
     let answer = parent.calls_while(&json!({ "agent": "commentator", "cwd": "." }), meddle, said(CLEAN));
     has(&answer["instructions"], "runs again, since files changed");
-    sandbox.stands("loop/review", 0);
+    project.stands("loop/review", 0);
 }
 
 #[test]
 fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
-    let sandbox = Sandbox::new();
-    let (parent, wave) = (sandbox.in_loop(""), json!({ "workflowScript": "…" }));
+    let project = TestProject::new();
+    let (parent, wave) = (project.in_loop(""), json!({ "workflowScript": "…" }));
     let mut answers: Vec<_> = (0..3).map(|_| parent.calls(&wave, said(BLOCKING))).collect();
     for input in [
         &wave,
@@ -195,38 +195,38 @@ fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
     assert_eq!(notices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), [2]);
     has(&notices[0].1["notice"], "has used its 3 rounds");
     assert_eq!(
-        (&answers.last().unwrap()["block"], &sandbox.status()["waiting"][0]["kind"]),
+        (&answers.last().unwrap()["block"], &project.status()["waiting"][0]["kind"]),
         (&json!(null), &json!("exhausted"))
     );
-    sandbox.stands("loop/review", 3);
+    project.stands("loop/review", 3);
 
     has(&parent.types("/workflow extend 2")["instructions"], "loop/build, round 4 of 5");
     parent.reviews(CLEAN);
-    sandbox.stands("ready", 4);
+    project.stands("ready", 4);
 }
 
 #[test]
 fn only_a_ready_run_ends_and_only_on_the_files_that_passed() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("task", "");
+    let project = TestProject::new();
+    let parent = project.hosting("task", "");
     blocked(&parent.ends(), "Still to pass: plan, reuse, handoff, loop.");
-    sandbox.gatefold("end r").exits(1).says("not ready");
+    project.gatefold("end r").exits(1).says("not ready");
     [PLAN, "Nothing to reuse.", HANDOFF].iter().for_each(|text| drop(parent.writes(text)));
     parent.reviews(CLEAN);
     blocked(&parent.asks("subagent", &agent("builder")), "phases are over");
-    sandbox.write("late", "through a shell");
+    project.write("late", "through a shell");
     blocked(&parent.ends(), "files have changed");
-    sandbox.shell("rm late");
+    project.shell("rm late");
     let ended = parent.ends();
     has(&ended["instructions"], "is completed");
-    assert_eq!((&ended["footer"], &sandbox.status()["status"]), (&json!(""), &json!("completed")));
-    sandbox.gatefold("end r").exits(0);
+    assert_eq!((&ended["footer"], &project.status()["status"]), (&json!(""), &json!("completed")));
+    project.gatefold("end r").exits(0);
 }
 
 #[test]
 fn stopping_in_mid_phase_gets_the_next_step_a_bounded_number_of_times() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     for next in ["`gatefold-builder`", "`gatefold-commentator`"] {
         (0..3).for_each(|_| blocked(&parent.stops(), next));
         assert_eq!(parent.stops()["block"], json!(null));
@@ -236,17 +236,17 @@ fn stopping_in_mid_phase_gets_the_next_step_a_bounded_number_of_times() {
 
 #[test]
 fn the_user_can_have_a_late_change_reviewed_and_an_ignored_file_cannot_slip_in() {
-    let sandbox = Sandbox::new();
-    sandbox.shell("echo '*.env' >.gitignore; echo old >k.env; git add -f k.env");
-    let parent = sandbox.in_loop("");
-    sandbox.shell("rm k.env");
+    let project = TestProject::new();
+    project.shell("echo '*.env' >.gitignore; echo old >k.env; git add -f k.env");
+    let parent = project.in_loop("");
+    project.shell("rm k.env");
     parent.reviews(CLEAN);
     blocked(&parent.asks("subagent", &agent("commentator")), "phases are over");
-    sandbox.write("k.env", "new");
+    project.write("k.env", "new");
     blocked(&parent.ends(), "/workflow retry");
     has(&parent.types("/workflow retry")["instructions"], "is in loop/build");
     parent.reviews(CLEAN);
     parent.ends();
-    sandbox.stands("completed", 2);
-    sandbox.gatefold("verify r").exits(0);
+    project.stands("completed", 2);
+    project.gatefold("verify r").exits(0);
 }

@@ -3,26 +3,26 @@
 use serde_json::json;
 
 use super::parent::*;
-use crate::sandbox::*;
+use crate::test_project::*;
 
 #[test]
 fn a_slash_command_starts_a_run_with_its_goal_as_typed() {
-    let sandbox = Sandbox::new();
+    let project = TestProject::new();
     let goal = "resume \"uploads\" that don't finish;\n$(touch x) --id z";
     let started =
-        sandbox.parent("s").types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
-    assert_eq!((&started["footer"], &sandbox.status()["goal"]), (&json!("● task · 1/4 plan"), &json!(goal)));
+        project.parent("s").types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
+    assert_eq!((&started["footer"], &project.status()["goal"]), (&json!("● task · 1/4 plan"), &json!(goal)));
     has(&started["instructions"], "You are the architect");
     assert_eq!(
-        (&sandbox.status()["status"], &sandbox.status()["host"]["session"]),
+        (&project.status()["status"], &project.status()["host"]["session"]),
         (&json!("running"), &json!("s"))
     );
 }
 
 #[test]
 fn a_wrong_slash_command_says_why_and_creates_nothing() {
-    let sandbox = Sandbox::new();
-    let before = files_under(&sandbox.project);
+    let project = TestProject::new();
+    let before = files_under(&project.root);
     for (typed, why) in [
         ("/workflow-task", "goal is empty"),
         ("/workflow-task --input round=2 x", "`rounds`"),
@@ -32,27 +32,27 @@ fn a_wrong_slash_command_says_why_and_creates_nothing() {
         ("/workflow approve", "has no run"),
         ("/workflow aprove", "approve, reject"),
     ] {
-        blocked(&sandbox.parent("s").types(typed), why);
+        blocked(&project.parent("s").types(typed), why);
     }
-    blocked(&sandbox.parent("").types("/workflow-task x"), "has no id");
+    blocked(&project.parent("").types("/workflow-task x"), "has no id");
     for not_ours in ["/workflow-deploy x", "/workflows", "please type /workflow-task x"] {
-        assert_eq!(sandbox.parent("s").types(not_ours), json!({}));
+        assert_eq!(project.parent("s").types(not_ours), json!({}));
     }
-    assert_eq!(files_under(&sandbox.project), before);
+    assert_eq!(files_under(&project.root), before);
 }
 
 #[test]
 fn each_conversation_sees_only_its_own_run() {
-    let sandbox = Sandbox::new();
-    let (first, second) = (sandbox.in_loop(""), sandbox.parent("../second"));
+    let project = TestProject::new();
+    let (first, second) = (project.in_loop(""), project.parent("../second"));
     second.types("/workflow-task --id other another goal");
     second.gets("1", &agent("commentator"), said(CLEAN));
-    for stranger in [sandbox.parent("third"), sandbox.parent("")] {
+    for stranger in [project.parent("third"), project.parent("")] {
         assert_eq!(stranger.asks("write", &json!({})), json!({}));
         assert_eq!(stranger.gets("2", &agent("commentator"), said(CLEAN)), json!({}));
         blocked(&stranger.writes(PLAN), "no Gatefold run");
     }
-    sandbox.stands("loop/build", 0);
+    project.stands("loop/build", 0);
     assert_eq!(
         (&first.looks()["footer"], &second.looks()["footer"]),
         (&json!("● loop · 2/2 loop"), &json!("● task · 1/4 plan"))
@@ -61,8 +61,8 @@ fn each_conversation_sees_only_its_own_run() {
 
 #[test]
 fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("quicktype", "");
+    let project = TestProject::new();
+    let parent = project.hosting("quicktype", "");
     has(&parent.writes("Long or short?\n\nWORKFLOW_GRILLING_STATUS: questions")["notice"], "Long or short?");
     assert_eq!(parent.stops()["block"], json!(null));
     has(&parent.types("Long, please.")["instructions"], "Long, please.");
@@ -87,27 +87,27 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
     ] {
         assert_eq!(parent.asks("bash", &json!({ "command": command })), json!({}));
     }
-    assert_eq!(sandbox.status()["waiting"][0]["kind"], "approval");
+    assert_eq!(project.status()["waiting"][0]["kind"], "approval");
 
     has(&parent.types("/workflow reject it's too long")["instructions"], "it's too long");
     parent.writes("A short flag.\n\nWORKFLOW_GRILLING_STATUS: ready");
     assert_eq!(parent.types("/workflow-quicktype approve")["footer"], "● quicktype · 3/7 plan");
-    has(&json!(sandbox.artifacts()["requirements.md"]), "A short flag.");
-    assert_eq!(sandbox.events("person_responded")[2]["by"], "tester");
+    has(&json!(project.artifacts()["requirements.md"]), "A short flag.");
+    assert_eq!(project.events("person_responded")[2]["by"], "tester");
 }
 
 #[test]
 fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.hosting("task", "");
+    let project = TestProject::new();
+    let parent = project.hosting("task", "");
     [PLAN, "Nothing to reuse.", HANDOFF].iter().for_each(|text| drop(parent.writes(text)));
     parent.reviews(BLOCKING);
     assert_eq!(parent.builds()["footer"], "● task · 4/4 loop");
     parent.asks_in(&["cut short"], "subagent", &agent("commentator"));
 
-    let cleared = sandbox.parent("cleared");
+    let cleared = project.parent("cleared");
     has(&cleared.hook(json!({ "type": "session_start", "reason": "new" }))["notice"], "/workflow resume r");
-    sandbox.shell("git clean -xfdq .gatefold");
+    project.shell("git clean -xfdq .gatefold");
     for answer in [
         cleared.types("/workflow-task resume"),
         cleared.hook(json!({ "type": "session_start", "reason": "resume" })),
@@ -122,23 +122,23 @@ fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
             has(&answer["instructions"], words);
         }
     }
-    assert_eq!(sandbox.artifacts()["loop-review-1.md"], BLOCKING);
+    assert_eq!(project.artifacts()["loop-review-1.md"], BLOCKING);
     assert_eq!(parent.gets("cut short", &agent("commentator"), said(CLEAN)), json!({}));
-    sandbox.stands("loop/review", 1);
+    project.stands("loop/review", 1);
 }
 
 #[test]
 fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled() {
-    let sandbox = Sandbox::new();
-    let parent = sandbox.in_loop("");
+    let project = TestProject::new();
+    let parent = project.in_loop("");
     parent.types("/workflow tell Keep it \"short\".");
-    has(&json!(sandbox.read(".gatefold/runs/r/.brief.md")), "Keep it \"short\".");
+    has(&json!(project.read(".gatefold/runs/r/.brief.md")), "Keep it \"short\".");
     blocked(&parent.types("/workflow status"), "running in loop/build");
 
     blocked(&parent.types("/workflow-loop reject too big"), "type /workflow reject");
     for typed in ["/workflow leave", "/workflow-task --id other something else"] {
         parent.types(typed);
-        assert_eq!(sandbox.status()["status"], "queued");
+        assert_eq!(project.status()["status"], "queued");
         has(&parent.types("/workflow resume r")["instructions"], "is in loop/build");
     }
     has(&parent.types("/workflow resume other")["notice"], "Run r is set aside");
@@ -146,7 +146,7 @@ fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled(
     parent.asks("subagent", &agent("builder"));
     assert_eq!(parent.types("/workflow cancel")["footer"], "");
     assert_eq!(
-        (sandbox.status()["status"].clone(), parent.asks("write", &json!({}))),
+        (project.status()["status"].clone(), parent.asks("write", &json!({}))),
         (json!("cancelled"), json!({}))
     );
     blocked(&parent.types("/workflow resume r"), "it is cancelled");

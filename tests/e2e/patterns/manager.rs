@@ -16,106 +16,106 @@ fn steps(branch: &str, phases: &str) -> String {
 
 #[test]
 fn it_follows_the_primary_plan_one_verified_step_at_a_time() {
-    let sandbox = scripted(&[]);
-    sandbox.begin("manager", &[]).finish().exits(0);
-    assert_eq!(sandbox.order(), format!("{START} {} report", steps("primary", "work verify work verify")));
-    sandbox.was_shown("score-1", &["the normal task", "slow one", "quick two"], &["the raw goal"]);
-    sandbox.was_shown("primary-step-work-1", &["quick one", "the normal task"], &["quick two", "slow"]);
-    sandbox.was_shown(
+    let project = scripted(&[]);
+    project.begin("manager", &[]).finish().exits(0);
+    assert_eq!(project.order(), format!("{START} {} report", steps("primary", "work verify work verify")));
+    project.was_shown("score-1", &["the normal task", "slow one", "quick two"], &["the raw goal"]);
+    project.was_shown("primary-step-work-1", &["quick one", "the normal task"], &["quick two", "slow"]);
+    project.was_shown(
         "primary-step-work-2",
         &["quick two", "primary-step-work says 1"],
         &["You are the critic"],
     );
-    sandbox.was_shown(
+    project.was_shown(
         "primary-step-verify-2",
         &["primary-step-verify says 1", "primary-step-work says 2"],
         &["You are the worker"],
     );
-    sandbox.was_shown("report-1", &["Step 2 has passed: quick two\nprimary-step-work says 2"], &["slow"]);
-    sandbox.ends("completed", Some("done"));
+    project.was_shown("report-1", &["Step 2 has passed: quick two\nprimary-step-work says 2"], &["slow"]);
+    project.ends("completed", Some("done"));
 }
 
 #[test]
 fn each_step_has_its_own_two_repairs() {
-    let sandbox = scripted(&[("critic", &format!("{0} PASS {0}", failing(2)))]);
-    sandbox.begin("manager", &[]).finish().exits(0);
+    let project = scripted(&[("critic", &format!("{0} PASS {0}", failing(2)))]);
+    project.begin("manager", &[]).finish().exits(0);
     let step = steps("primary", "work verify repair verify repair verify");
-    assert_eq!(sandbox.order(), format!("{START} {step} {step} report"));
+    assert_eq!(project.order(), format!("{START} {step} {step} report"));
 }
 
 #[test]
 fn it_repairs_searches_replans_and_then_switches_to_a_branch_with_its_own_conversations() {
-    let sandbox = scripted(&[("critic", &failing(5))]);
-    sandbox.begin("manager", &[]).finish().exits(0);
+    let project = scripted(&[("critic", &failing(5))]);
+    project.begin("manager", &[]).finish().exits(0);
     assert_eq!(
-        sandbox.order(),
+        project.order(),
         format!("{START} {} {} report", steps("primary", STUCK), steps("fallback", "work verify"))
     );
-    sandbox.was_shown("primary-step-repair-1", &["primary-step-verify judges 1"], &["<findings>"]);
-    sandbox.was_shown("primary-step-search-1", &["quick one", "judges 3"], &["<conversation>"]);
-    sandbox.was_shown("primary-step-work-2", &["primary-step-search says"], &["replan says"]);
-    sandbox.was_shown("primary-step-verify-5", &["<step>\nprimary-step-replan says"], &[]);
-    sandbox.was_shown(
+    project.was_shown("primary-step-repair-1", &["primary-step-verify judges 1"], &["<findings>"]);
+    project.was_shown("primary-step-search-1", &["quick one", "judges 3"], &["<conversation>"]);
+    project.was_shown("primary-step-work-2", &["primary-step-search says"], &["replan says"]);
+    project.was_shown("primary-step-verify-5", &["<step>\nprimary-step-replan says"], &[]);
+    project.was_shown(
         "fallback-step-work-1",
         &["slow one", "given up"],
         &["<conversation>", "primary-step-work"],
     );
-    sandbox.was_shown("fallback-step-verify-1", &["slow one"], &["primary"]);
-    sandbox.ends("completed", Some("done"));
+    project.was_shown("fallback-step-verify-1", &["slow one"], &["primary"]);
+    project.ends("completed", Some("done"));
 }
 
 #[test]
 fn it_runs_out_of_budget_with_its_counts_intact_after_a_kill() {
-    let sandbox = scripted(&[("critic", &failing(10))]);
-    sandbox.put_note("hold", "fallback-step-repair 2");
-    let engine = sandbox.begin("manager", &[]);
-    sandbox.held();
+    let project = scripted(&[("critic", &failing(10))]);
+    project.put_note("hold", "fallback-step-repair 2");
+    let engine = project.begin("manager", &[]);
+    project.held();
     engine.kill();
-    assert_eq!(sandbox.status()["rounds"]["fallback/step/repair"], 1);
-    sandbox.release();
-    sandbox.gatefold("resume").exits(3).says("fallback has used its 1 round");
-    assert_eq!(sandbox.order(), format!("{START} {} {}", steps("primary", STUCK), steps("fallback", STUCK)));
-    let rounds = sandbox.status()["rounds"].clone();
+    assert_eq!(project.status()["rounds"]["fallback/step/repair"], 1);
+    project.release();
+    project.gatefold("resume").exits(3).says("fallback has used its 1 round");
+    assert_eq!(project.order(), format!("{START} {} {}", steps("primary", STUCK), steps("fallback", STUCK)));
+    let rounds = project.status()["rounds"].clone();
     assert_eq!(
         ["repair", "search", "replan"].map(|phase| rounds[format!("fallback/step/{phase}")].clone()),
         [2, 1, 1]
     );
-    sandbox.ends("waiting", None);
+    project.ends("waiting", None);
 
-    sandbox.gatefold("extend r --rounds 1").exits(0);
-    sandbox.gatefold("resume").exits(0);
+    project.gatefold("extend r --rounds 1").exits(0);
+    project.gatefold("resume").exits(0);
 }
 
 #[test]
 fn whoever_is_blocked_asks_the_user_and_there_is_one_broad_search_at_most() {
-    let sandbox = scripted(&[
+    let project = scripted(&[
         ("manager", "BLOCKED NEEDS_SEARCH NEEDS_SEARCH"),
         ("score", "BLOCKED"),
         ("critic", "BLOCKED"),
     ]);
-    sandbox.begin("manager", &[]).finish().exits(3).says("How big?");
+    project.begin("manager", &[]).finish().exits(3).says("How big?");
     for (answer, next_question) in [("huge!", "Which one?"), ("quick!", "Red or blue?")] {
-        sandbox.run(&["answer", "r", answer]).exits(0);
-        sandbox.gatefold("resume").exits(3).says(next_question);
+        project.run(&["answer", "r", answer]).exits(0);
+        project.gatefold("resume").exits(3).says(next_question);
     }
-    sandbox.gatefold("answer r red!").exits(0);
-    sandbox.gatefold("resume").exits(0);
-    assert!(sandbox.order().starts_with(&format!("normalise normalise search plans score {START} primary")));
-    sandbox.was_shown("normalise-3", &["huge!", "quick!"], &[]);
-    sandbox.was_shown("plans-2", &["search says 1"], &[]);
-    sandbox.was_shown("primary-step-work-2", &["red!", "quick one"], &[]);
+    project.gatefold("answer r red!").exits(0);
+    project.gatefold("resume").exits(0);
+    assert!(project.order().starts_with(&format!("normalise normalise search plans score {START} primary")));
+    project.was_shown("normalise-3", &["huge!", "quick!"], &[]);
+    project.was_shown("plans-2", &["search says 1"], &[]);
+    project.was_shown("primary-step-work-2", &["red!", "quick one"], &[]);
 }
 
 #[test]
 fn plans_that_cannot_be_chosen_from_go_back_three_times_at_most() {
-    let sandbox = scripted(&[("score", "PASS:unknown NEEDS_WORK NEEDS_WORK")]);
-    sandbox
+    let project = scripted(&[("score", "PASS:unknown NEEDS_WORK NEEDS_WORK")]);
+    project
         .begin("manager", &[])
         .finish()
         .exits(3)
         .says("the gate's veto holds")
         .says("score has used its 3 rounds");
-    assert_eq!(sandbox.order(), format!("{START} score plans score"));
-    sandbox.was_shown("score-2", &["two different plans"], &[]);
-    sandbox.was_shown("plans-2", &["score says 2"], &[]);
+    assert_eq!(project.order(), format!("{START} score plans score"));
+    project.was_shown("score-2", &["two different plans"], &[]);
+    project.was_shown("plans-2", &["score says 2"], &[]);
 }

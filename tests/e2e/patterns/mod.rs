@@ -3,17 +3,17 @@
 mod manager;
 mod simple;
 
-use crate::sandbox::*;
+use crate::test_project::*;
 
 /// `words` is what some roles say in turn, such as `("critic", "NEEDS_WORK PASS")`.
-fn scripted(words: &[(&str, &str)]) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.put_note("agent.sh", include_str!("agent.sh"));
-    words.iter().for_each(|(role, words)| sandbox.put_note(&format!("words-{role}"), &format!("{words} \n")));
-    sandbox
+fn scripted(words: &[(&str, &str)]) -> TestProject {
+    let project = TestProject::new();
+    project.put_note("agent.sh", include_str!("agent.sh"));
+    words.iter().for_each(|(role, words)| project.put_note(&format!("words-{role}"), &format!("{words} \n")));
+    project
 }
 
-impl Sandbox {
+impl TestProject {
     fn begin(&self, mode: &str, flags: &[&str]) -> Running {
         self.start(&[&["run", mode, "the raw goal", "--id=r", AGENT], flags].concat())
     }

@@ -3,50 +3,48 @@
 use gatefold_core::*;
 use serde_json::{Value, json};
 
-use crate::team::Team;
+use gatefold_test_support::team::Team;
 
-impl Team {
-    fn with_worker() -> Self {
-        let mut team = Self::new();
-        team.call(
-            0,
-            WorkflowTool::AgentSpawn,
-            json!({ "agent_id": "worker", "message": "work" }),
-            Sight::default(),
-        );
-        team
-    }
+fn with_worker() -> Team {
+    let mut team = Team::started();
+    team.call(
+        0,
+        WorkflowTool::AgentSpawn,
+        json!({ "agent_id": "worker", "message": "work" }),
+        Sight::default(),
+    );
+    team
+}
 
-    fn force(&mut self, status: &str, active: Option<Time>) -> Value {
-        let mut sight = Sight::default();
-        sight.active = active;
-        self.call(0, WorkflowTool::WorkflowForceComplete, json!({ "task_id": "t1", "status": status }), sight)
-    }
+fn force(team: &mut Team, status: &str, active: Option<Time>) -> Value {
+    let mut sight = Sight::default();
+    sight.active = active;
+    team.call(0, WorkflowTool::WorkflowForceComplete, json!({ "task_id": "t1", "status": status }), sight)
+}
 
-    fn stop_worker(&mut self) -> Value {
-        let Some(Want::Stop(attempt)) = self.state.work().pop() else { panic!("it is not stopped") };
-        self.observe(&Observation::lost(
-            attempt,
-            Ending::Failed { failure: Failure::Interrupted, detail: Hash::default() },
-        ));
-        self.call(0, WorkflowTool::WorkflowState, json!({}), Sight::default())
-    }
+fn stop_worker(team: &mut Team) -> Value {
+    let Some(Want::Stop(attempt)) = team.state.work().pop() else { panic!("it is not stopped") };
+    team.observe(&Observation::lost(
+        attempt,
+        Ending::Failed { failure: Failure::Interrupted, detail: Hash::default() },
+    ));
+    team.call(0, WorkflowTool::WorkflowState, json!({}), Sight::default())
 }
 
 #[test]
 fn success_needs_a_quiet_minute_and_a_bundle_and_opens_no_guard() {
-    let mut team = Team::with_worker();
+    let mut team = with_worker();
     team.now = Time(100_000);
-    assert_eq!(team.force("succeeded", None)["error"], "force_complete_no_evidence");
+    assert_eq!(force(&mut team, "succeeded", None)["error"], "force_complete_no_evidence");
     let mut sight = Sight::default();
     sight.files.push(CollectedFile { name: "a".into(), text: team.texts.add("a"), binary: false });
     let built = team.call(1, WorkflowTool::ArtifactBuild, json!({ "paths": ["a"] }), sight);
     team.now = Time(159_999);
-    assert_eq!(team.force("succeeded", None)["error"], "task_not_stalled");
+    assert_eq!(force(&mut team, "succeeded", None)["error"], "task_not_stalled");
     team.now = Time(160_000);
-    assert_eq!(team.force("succeeded", Some(Time(150_000)))["error"], "task_not_stalled");
-    assert_eq!(team.force("succeeded", None)["ok"], true);
-    let state = team.stop_worker();
+    assert_eq!(force(&mut team, "succeeded", Some(Time(150_000)))["error"], "task_not_stalled");
+    assert_eq!(force(&mut team, "succeeded", None)["ok"], true);
+    let state = stop_worker(&mut team);
     let task = &state["completed_tasks"][0];
     assert_eq!(
         json!([task["status"], task["overridden"], task["artifact_ref"]]),
@@ -57,11 +55,11 @@ fn success_needs_a_quiet_minute_and_a_bundle_and_opens_no_guard() {
 
 #[test]
 fn a_task_that_has_hung_can_be_failed_without_evidence() {
-    let mut team = Team::with_worker();
+    let mut team = with_worker();
     team.now = Time(60_000);
-    assert_eq!(team.force("failed", None)["ok"], true);
-    assert_eq!(team.force("failed", None)["error"], "not_forceable");
-    assert_eq!(team.stop_worker()["completed_tasks"][0]["status"], "failed");
+    assert_eq!(force(&mut team, "failed", None)["ok"], true);
+    assert_eq!(force(&mut team, "failed", None)["error"], "not_forceable");
+    assert_eq!(stop_worker(&mut team)["completed_tasks"][0]["status"], "failed");
 }
 
 #[test]

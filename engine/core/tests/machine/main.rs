@@ -16,4 +16,3 @@ mod properties;
 mod routes;
 mod scenario;
 mod steering;
-mod team;

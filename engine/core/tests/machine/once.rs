@@ -4,7 +4,7 @@ use gatefold_core::{Ending, Failure, Observation, Response, Sight, WaitKind, Wor
 use serde_json::json;
 
 use crate::scenario::Scenario;
-use crate::team::Team;
+use gatefold_test_support::team::Team;
 
 const RELEASE: &str = r#"
     { name = "test", run = "x" },

@@ -1,0 +1,10 @@
+//! Crashes, full disks, several processes, and what older releases stored.
+
+mod crashes;
+mod disk;
+mod embedding;
+mod forgetting;
+mod older_rules;
+mod saved;
+mod sharing;
+mod workers;

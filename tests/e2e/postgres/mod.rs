@@ -1,0 +1,5 @@
+//! The PostgreSQL store. Each test starts a server of its own.
+
+mod commands;
+mod fleet;
+mod store;

@@ -1,0 +1,89 @@
+//! What a pass or an objection counts for while people and programs change the files.
+
+use crate::test_project::*;
+
+/// A test that the user can edit the files during, and a step that requires it.
+const HELD_TEST: &str = r#"
+    { name = 'test', run = 'grep -q sample README || exit 1; GATEFOLD_ROLE=test sh $NOTES/agent.sh' },
+    { name = 'publish', run = 'cp README $NOTES/published', requires = ['test'] }"#;
+
+fn publishing_after(test: &str) -> String {
+    format!(
+        "{{ name = 'test', run = '{test}; echo >>$NOTES/calls' }}, {{ name = 'publish', run = 'true', requires = ['test'] }}"
+    )
+}
+
+fn build_review(project: &TestProject, more: &[&str]) -> Running {
+    project.start(&[&["run", "build-review", "the goal", "--id=r", AGENT], more].concat())
+}
+
+#[test]
+fn a_test_does_not_vouch_for_an_edit_made_while_it_ran() {
+    let project = TestProject::new().holding("test 1");
+    let run = project.start_mode(HELD_TEST);
+    project.held();
+    project.write("README", "Broken.\n");
+    project.release();
+    run.finish().exits(3).says("runs again, since files changed").says("gave `fail`");
+    assert_eq!(project.note("published"), "");
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
+fn a_test_that_leaves_caches_and_reports_needs_no_setting() {
+    let project = TestProject::new();
+    let test = "mkdir -p .cache logs; echo $$ >.cache/times; echo $$ >report.xml; echo >logs/$$.log";
+    project.run_mode(&publishing_after(test)).exits(0);
+    assert_eq!(project.calls().len(), 2);
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
+fn a_test_that_keeps_changing_tracked_files_or_code_pauses_and_names_them() {
+    for file in ["README", "new.py"] {
+        let project = TestProject::new();
+        let ran = project.run_mode(&publishing_after(&format!("echo $$ >>{file}"))).exits(3);
+        ran.says("cannot vouch for the files").says(&format!("{file}\n"));
+        assert_eq!(project.calls().len(), 3);
+    }
+}
+
+#[test]
+fn an_objection_outlives_an_edit_during_the_review() {
+    let project = TestProject::new().holding("review 1");
+    let run = build_review(&project, &[]);
+    project.held();
+    project.write(".README.swp", "an editor's");
+    project.release();
+    run.finish().exits(0);
+    project.was_shown("build-2", &["review says 1"], &[]);
+}
+
+#[test]
+fn no_tree_is_reviewed_twice() {
+    let hook =
+        r#"CLEAN_ROUND=1; [ $GATEFOLD_ROLE = builder ] || { echo $GATEFOLD_TREE >>$NOTES/trees; hold; }"#;
+    let project = TestProject::new().hook(hook);
+    let run = build_review(&project, &["--input=check=true"]);
+    project.held();
+    project.write("README", "Mine.\n");
+    project.release();
+    run.finish().exits(0);
+    assert_eq!(project.note("trees").lines().count(), 2);
+}
+
+#[test]
+fn a_blocked_item_is_not_committed_with_the_next() {
+    let project = TestProject::new().hook("[ $GATEFOLD_ROLE != builder ] || touch $GATEFOLD_ITEM.txt; CLEAN_ROUND=1; [ $GATEFOLD_ITEM = C ] || CLEAN_ROUND=4");
+    project.put_note(
+        "ticket.toml",
+        "format = 1\nname = 'ticket'\nphase = [{ name = 'work', mode = 'build-review', commit = true }]",
+    );
+    project
+        .run_mode(r#"{ name = 'each', for_each = '["B", "C"]', concurrency = 1, mode = 'ticket' }"#)
+        .exits(3);
+    assert_eq!(project.shell("git ls-tree --name-only HEAD"), "README\n");
+    project.gatefold("extend r --rounds 1").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.shell("git log --format= --name-only -2 -- '?.txt'"), "C.txt\nB.txt\n");
+}
