@@ -42,7 +42,7 @@ pub enum AdapterError {
     #[error("{} is in the way, and Gatefold did not install it", .0.display())]
     NotOurs(PathBuf),
     #[error("nobody plays the role `{0}`")]
-    RoleNotCast(String),
+    RoleWithoutAgent(String),
     #[error("the program `{0}` cannot be found")]
     ProgramMissing(String),
     #[error("the call's supervisor could not begin: {0}")]

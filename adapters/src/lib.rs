@@ -5,22 +5,22 @@
 
 mod agents;
 pub mod analysis;
+mod checkout;
 mod environment;
 mod error;
 mod git;
 pub mod hosts;
 mod json;
 mod process;
-mod project;
 pub mod tools;
 mod trash;
 mod workspace;
 
-pub use agents::{Agent, Cast, Preset, Price};
+pub use agents::{Agent, Preset, Price, RoleAgents};
+pub use checkout::Checkout;
 pub use environment::Environment;
 pub use error::AdapterError;
 pub use git::{Change, Merge, Replacement};
 pub use process::{CALL_VARIABLE, ProcessExecutor, Supervisor, supervise};
-pub use project::Project;
 pub use trash::TrashFolder;
 pub use workspace::RunWorkspace;

@@ -51,7 +51,7 @@ impl RunWorkspace {
         limits: &Limits,
         texts: &mut Texts,
     ) -> Result<Vec<CollectedFile>, String> {
-        let (root, mut files, mut total) = (self.project.root(), BTreeMap::new(), 0usize);
+        let (root, mut files, mut total) = (self.checkout.root(), BTreeMap::new(), 0usize);
         let counted = self
             .snapshots()
             .and_then(|snapshots| snapshots.files_of(tree))
@@ -90,7 +90,7 @@ impl RunWorkspace {
 
     fn bundled(&self, path: &Path, texts: &mut Texts) -> Result<CollectedFile, String> {
         let name = path
-            .strip_prefix(self.project.root())
+            .strip_prefix(self.checkout.root())
             .ok()
             .and_then(Path::to_str)
             .ok_or("a name is not UTF-8")?

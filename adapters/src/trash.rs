@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gatefold_core::RunId;
 
-use crate::Project;
+use crate::Checkout;
 use crate::error::{At, Result};
 
 /// In the checkout, since a file can be moved at once only within its own disk.
@@ -17,23 +17,23 @@ pub(crate) const TRASH: &str = ".gatefold/trash";
 /// One folder in a project's trash. It is made when it is first needed, and removed again if it stays empty.
 #[derive(Debug)]
 pub struct TrashFolder {
-    project: Project,
+    checkout: Checkout,
     prefix: String,
     path: std::sync::OnceLock<PathBuf>,
 }
 
 impl TrashFolder {
     /// `why` is a word for what puts the files there.
-    pub fn new(project: &Project, run: &RunId, why: &str) -> Self {
-        Self { project: project.clone(), prefix: format!("{run}-{why}-"), path: Default::default() }
+    pub fn new(checkout: &Checkout, run: &RunId, why: &str) -> Self {
+        Self { checkout: checkout.clone(), prefix: format!("{run}-{why}-"), path: Default::default() }
     }
 
     pub(crate) fn open(&self) -> Result<&Path> {
         if let Some(path) = self.path.get() {
             return Ok(path);
         }
-        self.project.make_own_folder(TRASH)?;
-        let (trash, private) = (self.project.root().join(TRASH), fs::Permissions::from_mode(0o700));
+        self.checkout.make_own_folder(TRASH)?;
+        let (trash, private) = (self.checkout.root().join(TRASH), fs::Permissions::from_mode(0o700));
         let made = tempfile::Builder::new()
             .prefix(&self.prefix)
             .permissions(private)
@@ -71,7 +71,7 @@ impl Drop for TrashFolder {
     }
 }
 
-impl Project {
+impl Checkout {
     /// Returns how many folders it had.
     pub fn empty_trash(&self) -> Result<usize> {
         let entries = fs::read_dir(self.root().join(TRASH)).into_iter().flatten().flatten();

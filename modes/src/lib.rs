@@ -16,7 +16,7 @@ mod world;
 
 pub use check::{Answer, Bounds, check};
 pub use diagnostic::{Document, LoadError};
-pub use loader::{load, load_from, load_recast, load_texts};
+pub use loader::{load, load_from, load_texts, load_with_role_modes};
 pub use source::{mode_names, read_text};
 pub use standalone::standalone;
 pub use world::{Happening, Step};

@@ -18,7 +18,7 @@ pub fn load(reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
 
 /// As [`load`], but a name is first looked for in `folders`.
 pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
-    load_recast(folders, reference, &[], limits)
+    load_with_role_modes(folders, reference, &[], limits)
 }
 
 /// Loads a mode from files in memory, each a path and a text. The first is the mode. It can name the others and the
@@ -34,7 +34,7 @@ pub fn load_texts(files: &[(&str, &str)], limits: &Limits) -> Result<Workflow, L
 }
 
 /// As [`load_from`], but each role in `roles` is played by the mode named beside it. That mode's own roles stay agents.
-pub fn load_recast(
+pub fn load_with_role_modes(
     folders: &[PathBuf],
     reference: &str,
     roles: &[(&str, &str)],

@@ -249,18 +249,18 @@ impl std::fmt::Display for Agent {
 /// Who plays which role.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Cast {
+pub struct RoleAgents {
     /// Plays every role that is not in `roles`.
     pub default: Option<Agent>,
     pub roles: BTreeMap<String, Agent>,
 }
 
-impl Cast {
+impl RoleAgents {
     pub fn agent(&self, role: &str) -> Result<&Agent> {
         self.roles
             .get(role)
             .or(self.default.as_ref())
-            .ok_or_else(|| AdapterError::RoleNotCast(role.to_owned()))
+            .ok_or_else(|| AdapterError::RoleWithoutAgent(role.to_owned()))
     }
 
     /// Makes sure that each of `roles` has a program that can be started from `folder`.

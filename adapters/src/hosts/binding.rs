@@ -10,7 +10,7 @@ use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 
 use super::Turn;
-use crate::Project;
+use crate::Checkout;
 use crate::error::{At, Result};
 
 const BINDING: &str = "run";
@@ -18,7 +18,7 @@ const TURN: &str = "turn";
 
 /// The bindings of one checkout.
 #[derive(Clone, Debug)]
-pub struct Bindings(Project);
+pub struct Bindings(Checkout);
 
 /// A conversation's run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,8 +30,8 @@ pub struct Binding {
 }
 
 impl Bindings {
-    pub fn of(project: &Project) -> Self {
-        Self(project.clone())
+    pub fn of(checkout: &Checkout) -> Self {
+        Self(checkout.clone())
     }
 
     fn folder(&self) -> PathBuf {

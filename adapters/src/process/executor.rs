@@ -15,7 +15,7 @@ use gatefold_core::{Budget, Failure, Limits, Tools, Tree, variable_name};
 use super::family::Family;
 use super::spool::{Order, Spool};
 use crate::RunWorkspace;
-use crate::agents::{Cast, Launch, ToolServer};
+use crate::agents::{Launch, RoleAgents, ToolServer};
 use crate::error::{AdapterError, At, Result};
 use crate::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 
@@ -42,7 +42,7 @@ pub struct Supervisor {
 #[derive(Debug)]
 pub struct ProcessExecutor {
     workspace: RunWorkspace,
-    cast: Cast,
+    agents: RoleAgents,
     supervisor: Supervisor,
     limits: Limits,
     secrets: BTreeSet<String>,
@@ -51,10 +51,10 @@ pub struct ProcessExecutor {
 }
 
 impl ProcessExecutor {
-    pub fn new(workspace: RunWorkspace, cast: Cast, supervisor: Supervisor, limits: Limits) -> Self {
+    pub fn new(workspace: RunWorkspace, agents: RoleAgents, supervisor: Supervisor, limits: Limits) -> Self {
         Self {
             workspace,
-            cast,
+            agents,
             supervisor,
             limits,
             secrets: BTreeSet::new(),
@@ -98,7 +98,7 @@ impl ProcessExecutor {
                 if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
                     self.workspace.write_diff(baseline, now)?;
                 }
-                let agent = self.cast.agent(role)?;
+                let agent = self.agents.agent(role)?;
                 let prompt =
                     news.as_ref().filter(|_| agent.can_continue(conversation.as_deref())).unwrap_or(prompt);
                 let (launch, file) =
@@ -114,14 +114,14 @@ impl ProcessExecutor {
         launch.environment.insert("GATEFOLD_OBJECTS".into(), snapshots.objects().display().to_string());
         let own = [PASS_VARIABLE].into_iter().chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
         launch.withheld = call.withheld.iter().cloned().chain(own.map(str::to_owned)).collect();
-        let project = &self.workspace.project;
+        let checkout = &self.workspace.checkout;
         let order = Order {
             run: call.run.clone(),
             launch,
             agent,
             conversation,
             snapshots,
-            writing_lock: (call.tools == Some(Tools::Write)).then(|| project.writing_call_lock()),
+            writing_lock: (call.tools == Some(Tools::Write)).then(|| checkout.writing_call_lock()),
             timeout: call.timeout,
             limits: self.limits,
             allowance: call.allowance,
@@ -308,8 +308,8 @@ impl Executor for ProcessExecutor {
                 attended = attendant.attend() => attended?,
             }
         };
-        if !spool.0.exists() && !self.workspace.project.root().exists() {
-            return Err(AdapterError::WorkspaceGone(self.workspace.project.root().to_owned()).into());
+        if !spool.0.exists() && !self.workspace.checkout.root().exists() {
+            return Err(AdapterError::WorkspaceGone(self.workspace.checkout.root().to_owned()).into());
         }
         // Trying again at once would only fail the same way.
         if !spool.has_started() && !stop.is_cancelled() {
@@ -340,7 +340,7 @@ impl Executor for ProcessExecutor {
     }
 
     fn identity(&self, role: &str) -> String {
-        self.cast.agent(role).ok().and_then(|agent| serde_json::to_string(agent).ok()).unwrap_or_default()
+        self.agents.agent(role).ok().and_then(|agent| serde_json::to_string(agent).ok()).unwrap_or_default()
     }
 
     async fn forget(&self, call: &Call) {

@@ -20,7 +20,7 @@ use super::family::{self, Family};
 use super::listener::Listener;
 use super::spool::{Order, Spool};
 use crate::agents::{OwnReport, Transcript};
-use crate::{Environment, Project};
+use crate::{Checkout, Environment};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A shutdown signals every process within moments, and ours may come just after the program's.
@@ -76,7 +76,7 @@ impl<'a> Running<'a> {
             environment.apply(&mut command, &order.secrets);
         }
         order.launch.withheld.iter().for_each(|name| _ = command.env_remove(name));
-        Project::isolate_git(&order.snapshots.root, &mut command);
+        Checkout::isolate_git(&order.snapshots.root, &mut command);
         let child = command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)

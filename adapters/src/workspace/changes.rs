@@ -81,7 +81,7 @@ impl RunWorkspace {
 
     /// The submodules that are at another commit here than in `checkout`, or that it lacks.
     pub fn submodules_unlike(&self, checkout: &Self) -> Result<Vec<PathBuf>> {
-        match self.project.repository().zip(checkout.project.repository()) {
+        match self.checkout.repository().zip(checkout.checkout.repository()) {
             Some((own, other)) => own.submodules_unlike(other),
             None => Ok(Vec::new()),
         }
@@ -122,10 +122,10 @@ impl RunWorkspace {
         message: &str,
     ) -> Result<Option<Commit>> {
         let not_under_git = || AdapterError::CannotCommit("the folder is not under git".into());
-        let trash = TrashFolder::new(&self.project, &self.run, "commit");
+        let trash = TrashFolder::new(&self.checkout, &self.run, "commit");
         let committer = Committer {
             snapshots: &self.snapshots()?,
-            repository: self.project.repository().ok_or_else(not_under_git)?,
+            repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
             secrets: &self.secrets,
             trash: &trash,

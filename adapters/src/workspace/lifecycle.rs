@@ -7,15 +7,15 @@ use std::path::PathBuf;
 use gatefold_core::Baseline;
 
 use super::RunWorkspace;
+use crate::checkout::{WORKTREES, unfinished_mark};
 use crate::error::{AdapterError, At, Result};
 use crate::git::Snapshots;
-use crate::project::{WORKTREES, unfinished_mark};
 use crate::trash::remove_all;
-use crate::{Project, TrashFolder};
+use crate::{Checkout, TrashFolder};
 
 impl RunWorkspace {
     fn worktree(&self) -> PathBuf {
-        Project::worktree_in(self.project.root(), &self.run)
+        Checkout::worktree_in(self.checkout.root(), &self.run)
     }
 
     /// Makes the run a checkout of its own, with the files of `tree` or else only those that are committed. It
@@ -26,7 +26,7 @@ impl RunWorkspace {
         if path.exists() {
             return Err(AdapterError::WorktreeExists(path));
         }
-        self.project.make_own_folder(WORKTREES)?;
+        self.checkout.make_own_folder(WORKTREES)?;
         fs::write(unfinished_mark(&path), "").at(&path)?;
         // Git gives every file the usual permissions, also one that was private.
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
@@ -34,9 +34,9 @@ impl RunWorkspace {
         Ok(path)
     }
 
-    pub fn finish_worktree(&self) -> Result<Project> {
+    pub fn finish_worktree(&self) -> Result<Checkout> {
         fs::remove_file(unfinished_mark(&self.worktree())).at(&self.worktree())?;
-        self.project.worktree_of(&self.run)
+        self.checkout.worktree_of(&self.run)
     }
 
     /// The latest snapshot of the run's worktree on this machine.
@@ -55,7 +55,7 @@ impl RunWorkspace {
 
     fn forget_worktree(&self) -> Result<()> {
         let _ = fs::remove_file(unfinished_mark(&self.worktree()));
-        self.project.repository().map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
+        self.checkout.repository().map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
     }
 
     /// Puts into `trash` the uncommitted work that only the snapshots of a run in these files still have.
@@ -70,7 +70,7 @@ impl RunWorkspace {
 
     /// A person may have edited one, or have put a file of their own among them.
     pub fn trash_artifacts(&self, trash: &TrashFolder) -> Result<()> {
-        trash.take(&Project::artifacts_in(self.project.root(), &self.run), "artifacts")
+        trash.take(&Checkout::artifacts_in(self.checkout.root(), &self.run), "artifacts")
     }
 
     /// Gives a fork those of `trees` that its parent has.
@@ -92,6 +92,6 @@ impl RunWorkspace {
 
     /// Lets git prune the trees that a run of format 1 kept in the repository.
     pub fn remove_refs(&self) -> Result<()> {
-        self.project.repository().map_or(Ok(()), |repository| repository.delete_refs(&self.refs))
+        self.checkout.repository().map_or(Ok(()), |repository| repository.delete_refs(&self.refs))
     }
 }

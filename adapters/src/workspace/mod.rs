@@ -12,10 +12,10 @@ use gatefold::{BoxError, Commit, Report, Secrets, Workspace};
 use gatefold_core::{AttemptId, Baseline, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
 
 use crate::TrashFolder;
+use crate::checkout::{Checkout, RUNS, STORE};
 use crate::error::{At, Result};
 use crate::git::Snapshots;
 use crate::process::Spool;
-use crate::project::{Project, RUNS, STORE};
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
 const DIFF: &str = ".changes.diff";
@@ -24,10 +24,10 @@ const DRAFT: &str = ".draft";
 /// The hash of each version of an artifact that has been written as a file.
 const WRITTEN: &str = ".written";
 
-/// A [`Project`] as one run sees it.
+/// A [`Checkout`] as one run sees it.
 #[derive(Clone, Debug)]
 pub struct RunWorkspace {
-    pub(crate) project: Project,
+    pub(crate) checkout: Checkout,
     pub(crate) run: RunId,
     pub(crate) spool: PathBuf,
     snapshots: PathBuf,
@@ -38,10 +38,10 @@ pub struct RunWorkspace {
 
 impl RunWorkspace {
     /// The calls and the snapshots of `run` are kept under `store`.
-    pub fn new(project: Project, run: &RunId, store: &Path) -> Self {
+    pub fn new(checkout: Checkout, run: &RunId, store: &Path) -> Self {
         // Two stores may each have a run of this name.
         let is_usual =
-            project.repository().is_some_and(|repository| repository.common_dir.join(STORE) == store);
+            checkout.repository().is_some_and(|repository| repository.common_dir.join(STORE) == store);
         let owner = if is_usual {
             String::new()
         } else {
@@ -49,7 +49,7 @@ impl RunWorkspace {
         };
         let refs = format!("refs/gatefold/{run}{owner}/");
         Self {
-            project,
+            checkout,
             run: run.clone(),
             spool: store.join("calls").join(run.as_str()),
             snapshots: store.join("snapshots").join(run.as_str()),
@@ -66,16 +66,16 @@ impl RunWorkspace {
 
     /// Makes sure that the run's artifact folder is there.
     pub fn artifacts(&self) -> Result<PathBuf> {
-        self.project.hide_own_folders()?;
-        let folder = Project::artifacts_in(self.project.root(), &self.run);
+        self.checkout.hide_own_folders()?;
+        let folder = Checkout::artifacts_in(self.checkout.root(), &self.run);
         fs::create_dir_all(&folder).at(&folder)?;
         Ok(folder)
     }
 
     pub(crate) fn snapshots(&self) -> Result<Snapshots> {
         Snapshots::open(
-            self.project.root(),
-            self.project.repository(),
+            self.checkout.root(),
+            self.checkout.repository(),
             self.snapshots.clone(),
             self.refs.clone(),
         )
@@ -83,13 +83,13 @@ impl RunWorkspace {
 
     /// The tree of the files as they are now.
     pub fn tree(&self) -> Result<String> {
-        self.project.hide_own_folders()?;
+        self.checkout.hide_own_folders()?;
         self.snapshots()?.take()
     }
 
     /// Where a hosted run's subagents find the present phase's prompt.
     pub fn brief(&self) -> PathBuf {
-        Project::artifacts_in(self.project.root(), &self.run).join(BRIEF)
+        Checkout::artifacts_in(self.checkout.root(), &self.run).join(BRIEF)
     }
 
     pub fn write_brief(&self, prompt: &str) -> Result<()> {
@@ -107,7 +107,7 @@ impl RunWorkspace {
         if let Some(found) = found
             && !fs::read_to_string(&list).is_ok_and(|written| written.contains(&Hash::of(&found).to_string()))
         {
-            TrashFolder::new(&self.project, &self.run, "edited").take(&path, name)?;
+            TrashFolder::new(&self.checkout, &self.run, "edited").take(&path, name)?;
         }
         let mut list_file = fs::File::options().create(true).append(true).open(&list).at(&list)?;
         list_file.write_all(format!("{}\n", Hash::of(wanted)).as_bytes()).at(&list)
@@ -161,7 +161,7 @@ impl RunWorkspace {
         view.artifacts = Some(format!("{RUNS}/{}", self.run));
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         std::thread::scope(|threads| {
-            let head = threads.spawn(|| self.project.repository()?.head());
+            let head = threads.spawn(|| self.checkout.repository()?.head());
             view.tree = Some(self.tree()?);
             view.has_commit = matches!(head.join(), Ok(Some(_)));
             Ok(view)
@@ -185,7 +185,7 @@ impl Workspace for RunWorkspace {
     }
 
     fn is_shared(&self) -> bool {
-        !self.project.is_runs_worktree()
+        !self.checkout.is_runs_worktree()
     }
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {

@@ -1,167 +1,167 @@
-//! The commands. Each has its own file, except the responses to a wait and the steps of a hosted run.
+//! The commands, in the groups that `--help` shows. Each parses its arguments, calls one operation, and prints.
 
-mod analyze;
-mod apply;
-mod cancel;
-mod check;
-mod completions;
-mod delete;
-mod demo;
-mod diff;
-mod export;
-mod fork;
-mod gc;
-pub(crate) mod graph;
-mod hook;
-mod hosted;
-mod import;
-mod init;
-mod install;
-mod log;
-mod mcp;
+mod afterwards;
+mod args;
+mod audit;
+mod hosts;
+mod looking;
 mod modes;
-pub(crate) mod respond;
-mod resume;
-mod revoke;
-mod run;
-pub(crate) mod runs;
-mod show;
-mod signal;
-mod status;
-mod tell;
-mod tool;
-mod ui;
-mod verify;
-mod watch;
-mod whatif;
-mod why;
-mod worker;
+mod overview;
+mod running;
+mod setup;
+mod steering;
 
 use std::path::PathBuf;
 
-use crate::Options;
-use crate::failure::{Exit, Ran};
+use clap::{CommandFactory, Parser};
+use gatefold_project::ops::drive::SUPERVISE;
+use gatefold_project::ops::drive::detach::DRIVE;
+
+use crate::commands::args::Options;
+use crate::terminal::exit::{CommandResult, Exit};
+
+/// Runs gated agent workflows that survive any crash.
+#[derive(Parser)]
+#[command(name = "gatefold", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+const AFTER_HELP: &str = "`gatefold COMMAND --help` has each one's flags. RUN is a run's id, or the start of one.\n\
+    Exit status: 0 done; 1 failed or refused; 2 wrong usage or an invalid file; 3 waiting for a person.";
+
+impl Cli {
+    pub(crate) fn from_arguments() -> Self {
+        // Hooks need a fast start, so the grouped help is built only when parsing fails.
+        Self::try_parse().unwrap_or_else(|error| {
+            overview::grouped(Self::command()).try_get_matches().err().unwrap_or(error).exit()
+        })
+    }
+}
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// See a whole run on a sample project with a scripted agent: killed, resumed and verified
     Demo,
     /// Take a goal through a mode
-    Run(run::Arguments),
+    Run(running::run::Arguments),
     /// Go on with a run from where it stopped
-    Resume(resume::Arguments),
+    Resume(running::resume::Arguments),
     /// Drive this machine's runs as they come due, until it is stopped
-    Worker(worker::Arguments),
+    Worker(running::worker::Arguments),
     /// List the runs
-    Runs(runs::Arguments),
+    Runs(looking::runs::Arguments),
     /// Say where a run stands, and what to type next
-    Status(status::Arguments),
+    Status(looking::status::Arguments),
     /// See what a run and its agent are doing, until it stops
-    Watch(watch::Arguments),
+    Watch(looking::watch::Arguments),
     /// Tell the story of a run
-    Log(log::Arguments),
+    Log(looking::log::Arguments),
     /// Print an artifact, or the prompt or reply of an event
-    Show(show::Arguments),
+    Show(looking::show::Arguments),
     /// Print what a run changed
-    Diff(diff::Arguments),
+    Diff(looking::diff::Arguments),
     #[command(flatten)]
-    Respond(respond::Command),
+    Respond(steering::respond::Command),
     /// Give a message to a run's next agents
-    Tell(tell::Arguments),
+    Tell(steering::tell::Arguments),
     /// Take back a host or a secret that was granted to a run
-    Revoke(revoke::Arguments),
+    Revoke(steering::revoke::Arguments),
     /// Send a value to the run of an embedded function
-    Signal(signal::Arguments),
+    Signal(steering::signal::Arguments),
     /// Stop a run's calls, and end it for good
-    Cancel(cancel::Arguments),
+    Cancel(steering::cancel::Arguments),
     /// Bring a worktree run's changes into your files
-    Apply(apply::Arguments),
+    Apply(afterwards::apply::Arguments),
     /// Forget a run, and remove its worktree and artifacts
-    Delete(delete::Arguments),
+    Delete(afterwards::delete::Arguments),
     /// Erase deleted runs from the store, and give their space back
     Gc,
     /// List the modes, or check one and print it as a starting point
-    Modes(modes::Arguments),
+    Modes(modes::list::Arguments),
     /// Prove a mode's rules for every way through it, or show a way that breaks one
-    Check(check::Arguments),
+    Check(modes::check::Arguments),
     /// Draw a mode, for Mermaid or Graphviz
-    Graph(graph::Arguments),
+    Graph(modes::graph::Arguments),
     /// Check a run's hash chain, and derive all its decisions again
-    Verify(verify::Arguments),
+    Verify(audit::verify::Arguments),
     /// Trace an event or a phase back to the replies, the files and the people behind it
-    Why(why::Arguments),
+    Why(audit::why::Arguments),
     /// Replay runs under another mode or other inputs, without calling an agent
-    Whatif(whatif::Arguments),
+    Whatif(audit::whatif::Arguments),
     /// Begin a new run from a moment of another
-    Fork(fork::Arguments),
+    Fork(audit::fork::Arguments),
     /// Write a run with all its texts to stdout, as JSON Lines or as a web page
-    Export(export::Arguments),
+    Export(audit::export::Arguments),
     /// Add an exported run to the store
-    Import(import::Arguments),
+    Import(audit::import::Arguments),
     /// Sum up the messages, tool calls, delegation and cost of runs, chats and transcripts
-    Analyze(analyze::Arguments),
+    Analyze(audit::analyze::Arguments),
     /// Watch and steer runs in a web browser
-    Ui(ui::Arguments),
+    Ui(audit::ui::Arguments),
     #[command(flatten)]
-    Hosted(hosted::Command),
+    Hosted(hosts::hosted::Command),
     /// Answer one event of a host: a JSON object on stdin, and one on stdout
-    Hook(hook::Arguments),
+    Hook(hosts::hook::Arguments),
     /// Use a workflow tool from inside an agent's call: JSON in, JSON out
-    Tool(tool::Arguments),
+    Tool(hosts::tool::Arguments),
     /// Serve the tools of a lead or of a hosted run over MCP, on stdin and stdout
-    Mcp(mcp::Arguments),
+    Mcp(hosts::mcp::Arguments),
     /// Write a commented gatefold.toml
-    Init(init::Arguments),
+    Init(setup::init::Arguments),
     /// Set up pi or Claude Code so that a conversation there can lead a run
-    Install(install::Arguments),
+    Install(setup::install::Arguments),
     /// Print a script that completes commands and flags in your shell
-    Completions(completions::Arguments),
-    #[command(name = crate::foreground::SUPERVISE, hide = true)]
+    Completions(setup::completions::Arguments),
+    #[command(name = SUPERVISE, hide = true)]
     Supervise { spool: PathBuf },
-    #[command(name = crate::detach::DRIVE, hide = true)]
+    #[command(name = DRIVE, hide = true)]
     Drive { run: gatefold_core::RunId },
 }
 
 impl Command {
-    pub(crate) async fn run(self, options: &Options) -> Ran {
+    pub(crate) async fn run(self, options: &Options) -> CommandResult {
         match self {
-            Self::Demo => demo::run(),
-            Self::Completions(arguments) => completions::run(arguments),
-            Self::Init(arguments) => init::run(arguments),
-            Self::Watch(arguments) => watch::run(arguments, options).await,
-            Self::Diff(arguments) => diff::run(arguments, options).await,
-            Self::Tell(arguments) => tell::run(arguments, options).await,
-            Self::Signal(arguments) => signal::run(arguments, options).await,
-            Self::Worker(arguments) => worker::run(arguments, options).await,
-            Self::Revoke(arguments) => revoke::run(arguments, options).await,
-            Self::Tool(arguments) => tool::run(arguments).await,
-            Self::Apply(arguments) => apply::run(arguments, options).await,
-            Self::Delete(arguments) => delete::run(arguments, options).await,
-            Self::Gc => gc::run(options).await,
-            Self::Drive { run } => crate::detach::drive(run, options).await,
-            Self::Run(arguments) => run::run(arguments, options).await,
-            Self::Resume(arguments) => resume::run(arguments, options).await,
-            Self::Runs(arguments) => runs::run(arguments, options).await,
-            Self::Status(arguments) => status::run(arguments, options).await,
-            Self::Log(arguments) => log::run(arguments, options).await,
-            Self::Show(arguments) => show::run(arguments, options).await,
-            Self::Respond(command) => respond::run(command, options).await,
-            Self::Cancel(arguments) => cancel::run(arguments, options).await,
-            Self::Modes(arguments) => modes::run(arguments, options),
-            Self::Check(arguments) => check::run(arguments, options),
-            Self::Graph(arguments) => graph::run(arguments, options),
-            Self::Verify(arguments) => verify::run(arguments, options).await,
-            Self::Why(arguments) => why::run(arguments, options).await,
-            Self::Whatif(arguments) => whatif::run(arguments, options).await,
-            Self::Fork(arguments) => fork::run(arguments, options).await,
-            Self::Export(arguments) => export::run(arguments, options).await,
-            Self::Import(arguments) => import::run(arguments, options).await,
-            Self::Analyze(arguments) => analyze::run(arguments, options).await,
-            Self::Ui(arguments) => ui::run(arguments, options).await,
-            Self::Install(arguments) => install::run(arguments, options),
-            Self::Hosted(command) => hosted::run(command, options).await,
-            Self::Hook(arguments) => hook::run(arguments, options).await,
-            Self::Mcp(arguments) => mcp::run(arguments).await,
+            Self::Demo => running::demo::run(),
+            Self::Completions(arguments) => setup::completions::run(arguments, &Cli::command()),
+            Self::Init(arguments) => setup::init::run(arguments),
+            Self::Watch(arguments) => looking::watch::run(arguments, options).await,
+            Self::Diff(arguments) => looking::diff::run(arguments, options).await,
+            Self::Tell(arguments) => steering::tell::run(arguments, options).await,
+            Self::Signal(arguments) => steering::signal::run(arguments, options).await,
+            Self::Worker(arguments) => running::worker::run(arguments, options).await,
+            Self::Revoke(arguments) => steering::revoke::run(arguments, options).await,
+            Self::Tool(arguments) => hosts::tool::run(arguments).await,
+            Self::Apply(arguments) => afterwards::apply::run(arguments, options).await,
+            Self::Delete(arguments) => afterwards::delete::run(arguments, options).await,
+            Self::Gc => afterwards::gc::run(options).await,
+            Self::Drive { run } => running::drive::run(run, options).await,
+            Self::Run(arguments) => running::run::run(arguments, options).await,
+            Self::Resume(arguments) => running::resume::run(arguments, options).await,
+            Self::Runs(arguments) => looking::runs::run(arguments, options).await,
+            Self::Status(arguments) => looking::status::run(arguments, options).await,
+            Self::Log(arguments) => looking::log::run(arguments, options).await,
+            Self::Show(arguments) => looking::show::run(arguments, options).await,
+            Self::Respond(command) => steering::respond::run(command, options).await,
+            Self::Cancel(arguments) => steering::cancel::run(arguments, options).await,
+            Self::Modes(arguments) => modes::list::run(arguments, options),
+            Self::Check(arguments) => modes::check::run(arguments, options),
+            Self::Graph(arguments) => modes::graph::run(arguments, options),
+            Self::Verify(arguments) => audit::verify::run(arguments, options).await,
+            Self::Why(arguments) => audit::why::run(arguments, options).await,
+            Self::Whatif(arguments) => audit::whatif::run(arguments, options).await,
+            Self::Fork(arguments) => audit::fork::run(arguments, options).await,
+            Self::Export(arguments) => audit::export::run(arguments, options).await,
+            Self::Import(arguments) => audit::import::run(arguments, options).await,
+            Self::Analyze(arguments) => audit::analyze::run(arguments, options).await,
+            Self::Ui(arguments) => audit::ui::run(arguments, options).await,
+            Self::Install(arguments) => setup::install::run(arguments, options),
+            Self::Hosted(command) => hosts::hosted::run(command, options).await,
+            Self::Hook(arguments) => hosts::hook::run(arguments, options, Cli::command).await,
+            Self::Mcp(arguments) => hosts::mcp::run(arguments).await,
             Self::Supervise { spool } => Ok(gatefold_adapters::supervise(&spool).map(|()| Exit::Done)?),
         }
     }

@@ -2,17 +2,18 @@
 
 mod guard;
 mod server;
-mod view;
 
 use std::collections::BTreeMap;
 
 use gatefold_core::{Hash, RunId};
+use gatefold_project::Result;
+use gatefold_project::context::Project;
+use gatefold_project::views::page;
+use gatefold_project::views::page::PageView;
+use gatefold_project::views::status::StatusView;
 use serde_json::{Value, json};
 
-use crate::failure::Failure;
-use crate::session::Session;
 pub(crate) use server::Server;
-use view::View;
 
 const STYLE: &str = include_str!("../../web/style.css");
 /// Each comes after those that it imports.
@@ -28,24 +29,24 @@ const MODULES: [&str; 8] = [
 ];
 
 /// The run with all its texts, and the diffs that this repository still has.
-pub(crate) async fn standalone(session: &Session, id: &RunId) -> Result<String, Failure> {
-    let run = session.engine.load(id).await?;
-    let mut view = View::of(session, id, 0).await?;
-    view.summary = crate::summary::Summary::of_the_past(session, &run).await?;
+pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> {
+    let run = project.engine.load(id).await?;
+    let mut view = PageView::of(project, id, 0).await?;
+    view.summary = StatusView::from_log(project, &run).await?;
     let (mut texts, mut diffs) = (BTreeMap::new(), BTreeMap::new());
     for step in &view.steps {
         if let Some(hash) = step.text.filter(|hash| !texts.contains_key(hash)) {
-            texts.insert(hash, session.text(id, hash).await?);
+            texts.insert(hash, project.text(id, hash).await?);
         }
     }
     for (from, to) in view.steps.iter().flat_map(|step| &step.change).chain(&view.change) {
-        diffs.extend(view::diff(session, id, from, to).await.map(|diff| (format!("{from}/{to}"), diff)));
+        diffs.extend(page::diff(project, id, from, to).await.map(|diff| (format!("{from}/{to}"), diff)));
     }
-    Ok(page(&json!({ "view": view, "texts": texts, "diffs": diffs })))
+    Ok(html(&json!({ "view": view, "texts": texts, "diffs": diffs })))
 }
 
 /// `embedded` is null for a page that asks a server.
-fn page(embedded: &Value) -> String {
+fn html(embedded: &Value) -> String {
     // One script, since a page in a file cannot import another.
     let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
     let script: String =

@@ -48,7 +48,7 @@ pub use mode::{
 };
 pub use state::{
     Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress,
-    Scope, Stage, State, Task, Visit, Wait, Want,
+    RunStatus, Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{Item, item_of, prepare, read_replies, read_reply, read_wave, retell, texts_for};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gatefold_core::{Limits, RunId, Time};
-use gatefold_store::{LocalStore, Store, StoreError};
+use gatefold_store::{LocalStore, Location, Store, StoreError};
 
 use crate::neighbours::Neighbours;
 use crate::{Clock, Result, SystemClock};
@@ -28,22 +28,18 @@ impl Engine {
     /// An engine on the store in a folder, which is created if need be, or at a `postgres://` URL. The latter needs
     /// the feature `postgres`.
     pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
-        let location = location.as_ref();
-        let store: Arc<dyn Store> =
-            match location.to_str().and_then(|url| Some((url, url.split_once("://")?.0))) {
-                None => Arc::new(LocalStore::open(location).await?),
-                #[cfg(feature = "postgres")]
-                Some((url, "postgres" | "postgresql")) => {
-                    Arc::new(gatefold_store::PostgresStore::open(url).await?)
-                }
-                Some((_, scheme)) => {
-                    let help = "give a folder, or a postgres:// URL with the feature `postgres` turned on";
-                    return Err(StoreError::Unsupported(format!(
-                        "there is no store for {scheme}://; {help}"
-                    ))
-                    .into());
-                }
-            };
+        let unsupported = |scheme| {
+            let help = "give a folder, or a postgres:// URL with the feature `postgres` turned on";
+            StoreError::Unsupported(format!("there is no store for {scheme}://; {help}"))
+        };
+        let store: Arc<dyn Store> = match Location::of(location.as_ref()) {
+            Location::Folder(folder) => Arc::new(LocalStore::open(folder).await?),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(url) => Arc::new(gatefold_store::PostgresStore::open(url).await?),
+            #[cfg(not(feature = "postgres"))]
+            Location::Postgres(_) => return Err(unsupported("postgres").into()),
+            Location::Unknown { scheme } => return Err(unsupported(scheme).into()),
+        };
         Ok(Self::new(store))
     }
 

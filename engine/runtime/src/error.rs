@@ -91,6 +91,12 @@ pub enum Error {
     /// This run has no open wait of this key that can be resolved that way.
     #[error("run {0} does not wait for that at `{1}`")]
     NotWaiting(RunId, String),
+    #[doc(hidden)]
+    #[error("run {0} does not wait for that")]
+    NoSuchWait(RunId),
+    #[doc(hidden)]
+    #[error("run {0} has {1} such waits, so name one by its id")]
+    AmbiguousWait(RunId, usize),
     /// The mode names this environment variable in `secrets`.
     #[error("the secret {0} is not set, or has fewer than 6 characters, so it cannot be masked")]
     SecretNotSet(String),

@@ -5,13 +5,14 @@ use std::io::Write;
 use std::time::Duration;
 
 use gatefold_core::{
-    Budget, Due, Hash, Observation, Response, RunEnd, RunId, Stage, Texts, Time, Wait, WaitKind, Work,
+    Budget, Hash, Observation, Response, RunEnd, RunId, RunStatus, Stage, Texts, Time, WaitKind, Work,
     outcome,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::function::canonical_json;
+use crate::requests::{DeletePolicy, PersonsResponse, WaitSelector, key_of};
 use crate::{Audit, Engine, Entry, Error, Head, Result, Run, Stall};
 
 /// A long run that is driven elsewhere is looked at less often, so that looking takes a bounded share of the time.
@@ -72,10 +73,6 @@ impl Engine {
     }
 }
 
-fn key_of(wait: &Wait) -> String {
-    wait.at.task().map_or_else(|| wait.at.label(), str::to_owned)
-}
-
 impl RunHandle {
     /// The run's id.
     pub fn id(&self) -> &RunId {
@@ -125,21 +122,9 @@ impl RunHandle {
     /// reason.
     pub async fn respond(&self, key: &str, by: &str, response: Response, text: Option<&str>) -> Result<()> {
         let run = self.engine.load(&self.id).await?;
-        let meant =
-            run.state.waits.iter().find(|(id, wait)| {
-                response.fits(wait.kind) && (key_of(wait) == key || id.to_string() == key)
-            });
-        let (wait, _) = meant.ok_or_else(|| Error::NotWaiting(self.id.clone(), key.to_owned()))?;
-        let mut texts = Texts::default();
-        let text = match text {
-            Some(text) => Some(texts.add(self.engine.masked(&run, text).await?)),
-            None => None,
-        };
-        self.submit(
-            Observation::PersonResponded { wait: *wait, by: by.to_owned(), response, text, tree: None },
-            texts,
-        )
-        .await
+        let waits = run.select_waits(WaitSelector::Key(key), &response)?;
+        self.engine.respond(&run, &waits, PersonsResponse { by, response, text, tree: None }).await?;
+        Ok(())
     }
 
     /// Sends a value to the run's function. It is kept until a [task of this name](crate::Context::signal) takes it.
@@ -180,8 +165,7 @@ impl RunHandle {
 
     /// Forgets a run that has ended, so that its id is free again. [`Engine::compact`] gives its space back.
     pub async fn delete(&self) -> Result<()> {
-        let state = self.engine.load(&self.id).await?.state;
-        if !matches!(state.stage, Stage::Ended(_)) || state.parent.is_some() {
+        if self.engine.load(&self.id).await?.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() {
             return Err(Error::Unfinished(self.id.clone()));
         }
         self.engine.neighbours.until_left(&self.id).await;
@@ -260,9 +244,11 @@ impl RunHandle {
     }
 
     fn is_at_rest(&self, run: &Run) -> bool {
-        matches!(run.state.stage, Stage::Ended(_))
-            || run.state.is_stalled()
-            || run.state.due() > Due::At(self.engine.now())
+        match run.state.status(self.engine.now()) {
+            RunStatus::Ended(_) | RunStatus::WaitingForPerson | RunStatus::Idle => true,
+            RunStatus::Ready => run.state.is_hosted(),
+            RunStatus::Interrupted | RunStatus::Runnable => run.state.is_stalled(),
+        }
     }
 
     async fn status_at_rest(&self, run: &Run) -> Result<Option<Status>> {

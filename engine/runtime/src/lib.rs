@@ -36,6 +36,7 @@ mod log;
 mod neighbours;
 mod provenance;
 mod reading;
+mod requests;
 mod secrets;
 pub mod testing;
 mod tools;
@@ -68,6 +69,7 @@ pub use {
     hosted::{HostStep, Hosted, SubagentResult, ToolResult},
     provenance::Source,
     reading::Run,
+    requests::{DeleteObstacle, DeletePolicy, PersonsResponse, WaitSelector},
     secrets::Secrets,
     worker::Handler,
     workspace::{Commit, NoWorkspace},

@@ -102,11 +102,6 @@ impl Engine {
         Ok(writer)
     }
 
-    /// A person's text for the run, without the run's secrets.
-    pub async fn masked(&self, run: &Run, text: &str) -> Result<String> {
-        Ok(Secrets::of(&self.workflow(run).await?)?.mask(text).into_owned())
-    }
-
     /// Becomes the driver of a run that has none. It records nothing.
     pub async fn take_over(&self, id: &RunId) -> Result<Driver> {
         self.driver_with(id, self.store().lease(id).await?).await

@@ -11,6 +11,7 @@ pub mod conformance;
 mod error;
 mod lease;
 mod local;
+mod location;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -27,6 +28,7 @@ pub use lease::{Holder, Lease, LeaseToken};
 #[cfg(feature = "testing")]
 pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
+pub use location::Location;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;

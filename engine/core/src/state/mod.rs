@@ -25,7 +25,7 @@ pub use hosting::{Delegation, Hosting};
 pub use lead::{EndedTask, Lead, Task};
 pub(crate) use outputs::Outputs;
 pub(crate) use returns::CatchUp;
-pub use wants::{Due, Want};
+pub use wants::{Due, RunStatus, Want};
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{

@@ -1,6 +1,8 @@
 //! What a run needs next.
 
-use crate::{Activity, Address, AttemptId, Hash, Observation, RunId, Stage, State, Time, Tree, WaitId};
+use crate::{
+    Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, WaitId,
+};
 
 /// One thing that a run needs from the world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +52,34 @@ impl Want {
     }
 }
 
+/// Where a run stands, as far as its log can tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunStatus {
+    Ended(RunEnd),
+    /// All its phases have passed, and it is still to be ended.
+    Ready,
+    /// Nothing can happen until one of its waits is over.
+    WaitingForPerson,
+    /// A driver has nothing to do for now: the run backs off, or it is its host's turn.
+    Idle,
+    /// It has work that a driver has begun. Unless it has a driver now, that one was interrupted.
+    Interrupted,
+    /// It has work that no driver has taken up yet.
+    Runnable,
+}
+
 impl State {
+    pub fn status(&self, now: Time) -> RunStatus {
+        match self.stage {
+            Stage::Ended(end) => RunStatus::Ended(end),
+            Stage::Ready => RunStatus::Ready,
+            _ if self.waits_for_person(now) => RunStatus::WaitingForPerson,
+            _ if self.due() > Due::At(now) => RunStatus::Idle,
+            _ if self.was_interrupted() => RunStatus::Interrupted,
+            _ => RunStatus::Runnable,
+        }
+    }
+
     /// Everything that the run needs now. It is empty only for a run that has ended or not begun.
     pub fn wants(&self) -> Vec<Want> {
         let mut wants = self.work();
@@ -147,7 +176,7 @@ impl State {
     }
 
     /// Whether a driver left work unfinished, if the run has none now. If not, its work has only not been taken up.
-    pub fn was_interrupted(&self) -> bool {
+    fn was_interrupted(&self) -> bool {
         let is_unfinished = |want: &Want| !matches!(want, Want::Wake(..) | Want::Person(..) | Want::Parent);
         self.calls().next().is_some() || (self.was_driven && self.work().iter().any(is_unfinished))
     }

@@ -1,0 +1,172 @@
+//! The folder that runs work in, and where Gatefold keeps its own files for it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gatefold_core::RunId;
+use gatefold_store::{LocalStore, ProcessLock};
+
+use crate::error::{AdapterError, At, Result};
+use crate::git::{REPOSITORY_VARIABLES, Repository};
+use crate::trash::TRASH;
+
+pub(crate) const RUNS: &str = ".gatefold/runs";
+/// Inside the git directory.
+pub(crate) const STORE: &str = "gatefold";
+pub(crate) const WORKTREES: &str = ".gatefold/worktrees";
+
+pub(crate) fn is_runs_worktree(root: &Path) -> bool {
+    root.parent().is_some_and(|above| above.ends_with(WORKTREES))
+}
+
+/// The checkout that `root` was made from, if it is a run's worktree.
+pub(crate) fn checkout_of(root: &Path) -> Option<&Path> {
+    if is_runs_worktree(root) { root.ancestors().nth(3) } else { None }
+}
+
+/// A file that is there while a worktree is half made. Used as it is, that would look as if the run had deleted files.
+pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
+    worktree.with_file_name(format!(".{}.unfinished", worktree.file_name().unwrap_or_default().display()))
+}
+
+/// A git checkout, or else a plain folder.
+#[derive(Clone, Debug)]
+pub struct Checkout {
+    root: PathBuf,
+    repository: Option<Repository>,
+}
+
+impl Checkout {
+    /// The checkout that `folder` is in, or else `folder` itself.
+    pub fn discover(folder: &Path) -> Result<Self> {
+        let plain = Self::plain(folder)?;
+        Ok(match Repository::discover(&plain.root)? {
+            Some(repository) => Self { root: repository.root.clone(), repository: Some(repository) },
+            None => plain,
+        })
+    }
+
+    /// `folder` as a project that is not under git, even if it is by now.
+    pub fn plain(folder: &Path) -> Result<Self> {
+        Ok(Self { root: folder.canonicalize().at(folder)?, repository: None })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn is_under_git(&self) -> bool {
+        self.repository.is_some()
+    }
+
+    /// Whether it is some run's worktree, which goes when that run is deleted.
+    pub fn is_runs_worktree(&self) -> bool {
+        is_runs_worktree(&self.root)
+    }
+
+    /// The commit that is checked out, if no branch or tag leads to it.
+    pub fn loose_head(&self) -> Option<String> {
+        self.repository.as_ref()?.loose_head()
+    }
+
+    /// The tracked files whose changes are not committed.
+    pub fn modified_files(&self) -> Result<Vec<PathBuf>> {
+        self.repository.as_ref().map_or(Ok(Vec::new()), Repository::modified_files)
+    }
+
+    /// The name that git has for the user.
+    pub fn user_name(&self) -> Option<String> {
+        self.repository.as_ref()?.user_name()
+    }
+
+    /// Inside the git directory, where `git clean` cannot reach. A store from before `git init` stays in use.
+    pub fn default_store(&self) -> PathBuf {
+        let plain = self.root.join(".gatefold/store");
+        let in_git = self.repository.as_ref().map(|repository| repository.common_dir.join(STORE));
+        in_git.filter(|in_git| LocalStore::exists(in_git) || !LocalStore::exists(&plain)).unwrap_or(plain)
+    }
+
+    /// Where the artifacts of `run` appear in the project at `root`.
+    pub fn artifacts_in(root: &Path, run: &RunId) -> PathBuf {
+        root.join(RUNS).join(run.as_str())
+    }
+
+    /// Where the worktree of `run` is, if it has one.
+    pub fn worktree_in(root: &Path, run: &RunId) -> PathBuf {
+        root.join(WORKTREES).join(run.as_str())
+    }
+
+    /// The worktree of `run`, unless it is gone or is no longer one of this project's.
+    pub fn worktree_of(&self, run: &RunId) -> Result<Self> {
+        let path = Self::worktree_in(&self.root, run);
+        let found = match &self.repository {
+            None => Self::plain(&path).ok(),
+            Some(repository) => {
+                repository.relink_worktree(&path)?;
+                repository.has_worktree_at(&path).then(|| Self::discover(&path)).transpose()?
+            }
+        };
+        found.filter(|_| !unfinished_mark(&path).exists()).ok_or(AdapterError::WorkspaceGone(path))
+    }
+
+    /// Keeps a git that `command` runs in `root` from any other repository, even if a worktree loses its `.git`.
+    pub fn isolate_git(root: &Path, command: &mut Command) {
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        if let Some(worktrees) = root.parent().filter(|_| is_runs_worktree(root)) {
+            command.env("GIT_CEILING_DIRECTORIES", worktrees);
+        }
+    }
+
+    pub(crate) fn repository(&self) -> Option<&Repository> {
+        self.repository.as_ref()
+    }
+
+    /// A place for something of Gatefold's that belongs to this checkout.
+    pub(crate) fn own_path(&self, name: &str) -> PathBuf {
+        match &self.repository {
+            Some(repository) => repository.git_dir.join(format!("gatefold-{name}")),
+            None => self.root.join(RUNS).join(format!(".{name}")),
+        }
+    }
+
+    /// Held by a writing call's supervisor, since that goes on after its driver has died.
+    pub(crate) fn writing_call_lock(&self) -> PathBuf {
+        self.own_path("writing-call")
+    }
+
+    /// Makes `run` the only run that writes here, for as long as the lock is kept.
+    pub fn reserve_for(&self, run: &RunId) -> Result<ProcessLock> {
+        let (path, call_path) = (self.own_path("writing-run"), self.writing_call_lock());
+        self.hide_own_folders()?;
+        let lock = ProcessLock::take(&path, run.as_str()).at(&path)?.map_err(AdapterError::CheckoutBusy)?;
+        match ProcessLock::holder(&call_path).at(&call_path)? {
+            Some(other) if !other.is_empty() && other != run.as_str() => {
+                Err(AdapterError::CheckoutBusy(other))
+            }
+            _ => Ok(lock),
+        }
+    }
+
+    /// Has git ignore Gatefold's folders. It is done before each use, since `git clean` undoes it.
+    pub(crate) fn hide_own_folders(&self) -> Result<()> {
+        let mut folders = [RUNS, WORKTREES, TRASH].into_iter();
+        folders.try_for_each(|name| {
+            if name == RUNS || self.root.join(name).exists() { self.make_own_folder(name) } else { Ok(()) }
+        })
+    }
+
+    pub(crate) fn make_own_folder(&self, name: &str) -> Result<()> {
+        // A folder that has been removed or renamed must not come back empty.
+        if !self.root.is_dir() {
+            return Err(AdapterError::WorkspaceGone(self.root.clone()));
+        }
+        let (folder, ignore) = (self.root.join(name), self.root.join(name).join(".gitignore"));
+        if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
+            fs::create_dir_all(&folder).and_then(|()| fs::write(&ignore, "*\n")).at(&ignore)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+use gatefold_project::Error;
+use gatefold_project::ops::apply::{ApplyRequest, apply};
+use gatefold_project::text::list_paths;
+
+use crate::commands::args::{Options, PersonFlag};
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    run: String,
+    /// Apply it in spite of conflicts, and leave them in the files between markers
+    #[arg(long)]
+    with_conflicts: bool,
+    /// Also replace files that hold more than git sees, such as a notebook's output. The old ones go to the trash
+    #[arg(long)]
+    force: bool,
+    /// Apply all of it, although it has been applied before
+    #[arg(long)]
+    again: bool,
+    #[command(flatten)]
+    person: PersonFlag,
+}
+
+pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let person = arguments.person.identify()?;
+    let project = options.open().await?;
+    let id = project.find(&arguments.run).await?;
+    let Arguments { with_conflicts, force, again, .. } = arguments;
+    let applied = apply(&project, &person, &id, &ApplyRequest { with_conflicts, force, again }).await?;
+    if applied.summaries.is_empty() {
+        output::result("This change has been applied already. To merge it once more, add --again.")?;
+    }
+    for summary in &applied.summaries {
+        output::result(if summary.is_empty() { "Your files have these changes already." } else { summary })?;
+    }
+    if !applied.conflicts.is_empty() {
+        return Err(Error::refused(
+            format!("there are conflicts in {}", list_paths(&applied.conflicts)),
+            "resolve them",
+        ));
+    }
+    if applied.has_worktree {
+        let delete = project.command(&format!("delete {id}"));
+        output::result(&format!("\nNothing is staged or committed. Remove the worktree with: {delete}"))?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,5 @@
+//! Taking a run's change, and clearing up.
+
+pub(super) mod apply;
+pub(super) mod delete;
+pub(super) mod gc;

@@ -1,0 +1,37 @@
+use std::io::{BufWriter, IsTerminal};
+
+use gatefold_project::context::source;
+
+use crate::commands::args::Options;
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+use crate::web;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A run, or an exported file
+    #[arg(value_name = "RUN|FILE")]
+    run: String,
+    /// Write a web page that shows the run and needs nothing else. It cannot be imported or verified
+    #[arg(long)]
+    html: bool,
+}
+
+pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let (project, id) = source::open(&options.open().await?, &arguments.run).await?;
+    if arguments.html {
+        return output::exact(web::standalone(&project, &id).await?.as_bytes()).map(|()| Exit::Done);
+    }
+    let head = if std::io::stdout().is_terminal() {
+        let mut lines = Vec::new();
+        let head = project.engine.export(&id, &mut lines).await?;
+        output::exact(&lines).map(|()| head)?
+    } else {
+        project.engine.export(&id, &mut BufWriter::new(std::io::stdout())).await?
+    };
+    output::remark(&format!(
+        "Whoever gets its head by another way can check it with: gatefold verify FILE --head {}",
+        head.hash
+    ));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,46 @@
+use std::io::IsTerminal;
+
+use gatefold_core::WorkflowTool;
+use gatefold_project::hosting::Caller;
+use gatefold_project::ops::start::read_file_or_stdin;
+use serde_json::{Value, json};
+
+use crate::commands::args::Options;
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Such as agent_spawn. Without one, the tools are described
+    name: Option<String>,
+    /// Its input [default: stdin, where nothing stands for {}]
+    #[arg(value_name = "JSON")]
+    input: Option<String>,
+}
+
+pub(crate) async fn run(Arguments { name, input }: Arguments) -> CommandResult {
+    let options = Options::default().project_options();
+    let Some(name) = name else {
+        let all = || Value::from_iter(WorkflowTool::ALL.map(WorkflowTool::definition));
+        output::json(&if Caller::is_present() {
+            Caller::find(&options).await?.definitions().await?
+        } else {
+            all()
+        })?;
+        return Ok(Exit::Done);
+    };
+    let caller = Caller::find(&options).await?;
+    let input = match input {
+        None if !std::io::stdin().is_terminal() => read_file_or_stdin("-".as_ref(), caller.limits())?,
+        given => given.unwrap_or_default(),
+    };
+    // What is no JSON is denied like any other wrong input, and so it is in the log.
+    let input = if input.trim().is_empty() {
+        json!({})
+    } else {
+        serde_json::from_str(&input).unwrap_or(input.into())
+    };
+    let answer = caller.use_tool(&name, input).await?;
+    output::json(&answer)?;
+    Ok(if answer["ok"] == true { Exit::Done } else { Exit::Failed })
+}

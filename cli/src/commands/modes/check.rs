@@ -1,0 +1,90 @@
+use gatefold_core::Workflow;
+use gatefold_modes::{Answer, Bounds, check};
+use gatefold_project::Error;
+use gatefold_project::text::counted;
+
+use crate::commands::args::{Options, pair};
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A mode's name, or a mode file
+    mode: String,
+    /// A value for one of the mode's inputs, such as a cap; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    input: Vec<(String, String)>,
+    /// Give up after this many states
+    #[arg(long, value_name = "N", default_value_t = Bounds::default().states)]
+    states: usize,
+    /// Print an object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    answer: &'a Answer,
+    bounds: &'a Bounds,
+}
+
+pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let workflow = options.locate()?.load_mode(&arguments.mode)?;
+    workflow.check_prompts().map_err(|problem| Error::usage(&problem.message, &problem.help))?;
+    let mut bounds = Bounds::default();
+    (bounds.inputs, bounds.states) = (arguments.input.into_iter().collect(), arguments.states);
+    let answer = check(&workflow, &bounds)
+        .map_err(|error| Error::usage(error, "see the inputs with `gatefold modes MODE`"))?;
+    if arguments.json {
+        output::json(&Report { answer: &answer, bounds: &bounds })
+    } else {
+        output::result(&to_text(&workflow, &bounds, &answer))
+    }?;
+    Ok(if matches!(answer, Answer::Holds { .. }) { Exit::Done } else { Exit::Failed })
+}
+
+fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
+    let name = &workflow.root().key;
+    match answer {
+        Answer::Holds { states, most_agent_calls, most_agent_calls_unattended, .. } => {
+            let rules = workflow
+                .modes()
+                .flat_map(|mode| mode.rules.iter().map(|rule| format!("  {}: {}\n", mode.key, rule.name)));
+            let unattended = counted(*most_agent_calls_unattended, "agent call");
+            let calls = match most_agent_calls {
+                Some(in_all) => format!("A run makes at most {}", counted(*in_all, "agent call")),
+                None => {
+                    format!("Your responses can keep a run going. Between two, it makes at most {unattended}")
+                }
+            };
+            let calls = if workflow.rights().next().is_some() {
+                calls + ", besides a lead's tasks and further turns"
+            } else {
+                calls
+            };
+            format!(
+                "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
+                 reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \
+                 follows an edit, an `extend` or a `retry`.\n\nThe bounds:\n  the given inputs or their defaults, also for \
+                 one that a nested mode gets from anything but inputs\n  up to {} in a for_each, and extensions by one \
+                 round\n  no `settle` and no --pause-after\n  no change to the files is undone, and somebody else makes one \
+                 only while the run waits or a call is under way",
+                rules.collect::<String>(),
+                counted(bounds.items, "item"),
+            )
+        }
+        Answer::Violated { rule, problem, trace, .. } => {
+            let steps: String =
+                (1..).zip(trace).map(|(number, step)| format!("{number:>4}. {step}\n")).collect();
+            format!(
+                "{name} is violated: {rule}\n\n{steps}{} {problem}.",
+                if trace.is_empty() { "Whatever happens," } else { "Then" }
+            )
+        }
+        _ => format!(
+            "{name} is unknown: it has over {} states. Lower its caps with --input, or raise --states.",
+            bounds.states
+        ),
+    }
+}

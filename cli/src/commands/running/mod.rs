@@ -1,0 +1,7 @@
+//! Starting and driving runs.
+
+pub(super) mod demo;
+pub(super) mod drive;
+pub(super) mod resume;
+pub(super) mod run;
+pub(super) mod worker;

@@ -1,0 +1,69 @@
+use gatefold_core::Stage;
+use gatefold_project::context::Person;
+use gatefold_project::ops::resume::{ResumeRequest, Resumed, resume};
+use gatefold_project::views::status::StatusView;
+use gatefold_project::{Error, hosting};
+
+use crate::commands::args::{DriveFlags, Options, conversation_of};
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// [default: the unfinished run that was active last]
+    run: Option<String>,
+    /// Do not drive it, but bind it to this conversation of a host
+    #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach"])]
+    session: Option<String>,
+    /// Move it to this machine and this project, and go on with the files that are here
+    #[arg(long, conflicts_with = "session")]
+    here: bool,
+    /// From now on, give its calls this shell's environment variables, and not those that it began with
+    #[arg(long, conflicts_with = "session")]
+    current_env: bool,
+    #[command(flatten)]
+    driving: DriveFlags,
+}
+
+pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let person = Person::identify(None)?;
+    let agents = arguments.driving.agents.choice();
+    if !agents.modes().is_empty() {
+        return Err(Error::usage(
+            "a run keeps the modes that it began with",
+            "give mode:NAME to `gatefold run`",
+        ));
+    }
+    let project = options.open().await?;
+    let as_json = arguments.driving.json;
+    let id = match &arguments.run {
+        Some(given) => project.find(given).await?,
+        None => project.latest_unfinished(|state| arguments.session.is_some() || !state.is_hosted()).await?,
+    };
+    if let Some(conversation) = arguments.session {
+        let hosted = hosting::resume(project, &person, &id, conversation_of(conversation, None)).await?;
+        return output::briefing(&hosted, as_json).await;
+    }
+    let run = project.engine.load(&id).await?;
+    if arguments.run.is_none() && run.state.is_hosted() && !matches!(run.state.stage, Stage::Ended(_)) {
+        let take_over = project.command(&format!("resume {id} --agent NAME"));
+        return Err(Error::refused(
+            format!("run {id} is led by a conversation in a host"),
+            format!("go on there, or take it over with `{take_over}`"),
+        ));
+    }
+    let request = ResumeRequest {
+        here: arguments.here,
+        current_environment: arguments.current_env,
+        agents,
+        checkpoints: arguments.driving.pause_after.clone(),
+        limits: options.limits.clone(),
+    };
+    match resume(&project, &person, &run, &request).await? {
+        Resumed::Leased(leased) => arguments.driving.drive(&project, *leased).await,
+        Resumed::Released => {
+            output::status(&StatusView::load(&project, &id).await?, as_json)?;
+            Ok(Exit::Done)
+        }
+    }
+}

@@ -1,0 +1,40 @@
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use gatefold_adapters::Checkout;
+use gatefold_project::Error;
+use gatefold_project::config::{SETTINGS_FILE, user_settings_file};
+
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+const EXAMPLE: &str = include_str!("../../../gatefold.example.toml");
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Write your own settings, for all projects, rather than this project's
+    #[arg(long)]
+    user: bool,
+}
+
+pub(crate) fn run(arguments: Arguments) -> CommandResult {
+    let path = match arguments.user {
+        true => user_settings_file().ok_or_else(|| Error::refused("there is no home folder", "set HOME"))?,
+        false => Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE),
+    };
+    let created = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::File::create_new(&path));
+    created.and_then(|mut file| file.write_all(EXAMPLE.as_bytes())).map_err(|error| {
+        let next = if error.kind() == ErrorKind::AlreadyExists {
+            "edit that one"
+        } else {
+            "make its folder writable"
+        };
+        Error::refused(format!("cannot write {}: {error}", path.display()), next)
+    })?;
+    output::result(&format!(
+        "Wrote {}. All of it is commented out: take the # off what you want.",
+        path.display()
+    ))?;
+    Ok(Exit::Done)
+}

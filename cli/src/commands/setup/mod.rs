@@ -1,0 +1,5 @@
+//! Setting up a project, a host or a shell.
+
+pub(super) mod completions;
+pub(super) mod init;
+pub(super) mod install;

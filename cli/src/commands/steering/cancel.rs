@@ -1,0 +1,26 @@
+use gatefold_project::ops::steer;
+
+use crate::commands::args::{Options, PersonFlag};
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    run: String,
+    #[command(flatten)]
+    person: PersonFlag,
+}
+
+pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let person = arguments.person.identify()?;
+    let project = options.open().await?;
+    let run = project.load(&arguments.run).await?;
+    steer::cancel(&project, &person, &run).await?;
+    let rest = if run.state.is_hosted() {
+        ". Only its host can stop a subagent that is at work"
+    } else {
+        ", and all its processes have stopped"
+    };
+    output::result(&format!("Run {} is cancelled{rest}.", run.id))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,150 @@
+//! `approve`, `reject`, `answer`, `extend`, `retry` and `settle`. They only record; `resume` goes on.
+
+use gatefold::WaitSelector;
+use gatefold_core::{Budget, Response, WaitId, outcome};
+use gatefold_project::ops::respond::{RespondRequest, respond};
+use gatefold_project::ops::steer;
+use gatefold_project::views::status::StatusView;
+use gatefold_project::{Error, Result};
+
+use crate::commands::args::{Options, PersonFlag, checked_text};
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Approve what a run asks about
+    Approve {
+        #[command(flatten)]
+        target: Target,
+        /// Take one of the phase's other choices instead
+        #[arg(long)]
+        choice: Option<String>,
+        /// A remark, which becomes the phase's text
+        #[arg(long, value_parser = checked_text)]
+        reason: Option<String>,
+    },
+    /// Reject what a run asks about
+    Reject {
+        #[command(flatten)]
+        target: Target,
+        /// Why. It is the feedback for the phase that the run goes to
+        #[arg(long, value_parser = checked_text)]
+        reason: String,
+    },
+    /// Answer a run's question
+    #[command(override_usage = "gatefold answer [OPTIONS] <RUN> [ID] <TEXT>")]
+    Answer {
+        run: String,
+        /// The answer, after the wait's id if there are several questions
+        #[arg(required = true, num_args = 1..=2, value_name = "TEXT", value_parser = checked_text)]
+        words: Vec<String>,
+        #[command(flatten)]
+        person: PersonFlag,
+    },
+    /// Give a run more rounds or a larger budget
+    #[command(group = clap::ArgGroup::new("more").required(true).multiple(true))]
+    Extend {
+        #[command(flatten)]
+        target: Target,
+        /// This many more, for a phase that has used its own
+        #[arg(long, group = "more", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: Option<u32>,
+        /// This much more, on top of the present limits
+        #[arg(long, group = "more", value_name = "usd=5,tokens=2M,time=8h")]
+        budget: Option<Budget>,
+    },
+    /// Run a paused phase again
+    Retry {
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Give a waiting phase an outcome by override. It never satisfies `requires`
+    Settle {
+        #[command(flatten)]
+        target: Target,
+        /// One of the phase's outcomes
+        #[arg(long)]
+        outcome: String,
+        /// Why. It becomes the phase's text
+        #[arg(long, value_parser = checked_text)]
+        reason: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    run: String,
+    /// The wait's id from `status`, such as w1; needed only if there are several
+    id: Option<WaitId>,
+    #[command(flatten)]
+    person: PersonFlag,
+}
+
+impl Command {
+    /// Whom it is for, the response if it has one, and its text.
+    fn into_parts(self) -> Result<(Target, Option<Response>, Option<String>)> {
+        let decide = |outcome: &str| Some(Response::Decide { outcome: outcome.to_owned() });
+        Ok(match self {
+            Self::Approve { target, choice, reason } => {
+                (target, decide(choice.as_deref().unwrap_or(outcome::APPROVED)), reason)
+            }
+            Self::Reject { target, reason } => (target, decide(outcome::REJECTED), Some(reason)),
+            Self::Answer { run, mut words, person } => {
+                if matches!(&words[..], [only] if only.parse::<WaitId>().is_ok()) {
+                    let next = "give the answer after the id, also if it looks like one";
+                    return Err(Error::usage(format!("the answer to {} is missing", words[0]), next));
+                }
+                let text = words.pop();
+                let id = words.pop().map(|id| id.parse()).transpose();
+                let id = id.map_err(|error| Error::usage(error, "put the whole answer in quotes"))?;
+                (Target { run, id, person }, Some(Response::Answer), text)
+            }
+            Self::Extend { target, rounds, .. } => {
+                (target, rounds.map(|rounds| Response::Extend { rounds }), None)
+            }
+            Self::Retry { target } => (target, Some(Response::Retry), None),
+            Self::Settle { target, outcome, reason } => {
+                (target, Some(Response::Settle { outcome }), Some(reason))
+            }
+        })
+    }
+}
+
+pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
+    let more_budget = if let Command::Extend { budget, .. } = given { budget } else { None };
+    let (target, response, text) = given.into_parts()?;
+    let person = target.person.identify()?;
+    let project = options.open().await?;
+    let run = project.load(&target.run).await?;
+    let id = &run.id;
+    let selector = target.id.map_or(WaitSelector::Fitting, WaitSelector::Id);
+    let with_hint = |error: Error| error.or_hint(project.see_status(id));
+    // A response that fits no wait must not leave the budget raised.
+    if let Some(response) = &response {
+        run.select_waits(selector, response).map_err(|error| with_hint(error.into()))?;
+    }
+    if let Some(more) = more_budget {
+        let budget = steer::raise_budget(&project, &person, id, more).await.map_err(with_hint)?;
+        output::result(&format!("The budget of run {id} is now {budget}."))?;
+    }
+    if let Some(response) = response {
+        let responded = respond(&project, &person, &run, RespondRequest { selector, response, text })
+            .await
+            .map_err(with_hint)?;
+        let which = match responded.waits[..] {
+            [wait] => wait.to_string(),
+            _ => format!("{} waits", responded.waits.len()),
+        };
+        output::result(&if responded.is_new {
+            format!("Recorded for {which} of run {id}.")
+        } else {
+            format!("{which} of run {id} already has this response, so nothing was recorded.")
+        })?;
+    }
+    let next_steps = StatusView::load(&project, id).await?.next_steps();
+    if !next_steps.is_empty() {
+        output::result(next_steps.trim_start())?;
+    }
+    Ok(Exit::Done)
+}

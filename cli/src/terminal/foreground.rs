@@ -1,0 +1,99 @@
+//! Driving a run at a terminal: progress, Ctrl-C, and asking the person on the spot.
+
+use gatefold::{CancellationToken, Run};
+use gatefold_project::Result;
+use gatefold_project::context::Project;
+use gatefold_project::ops::drive::LeasedRun;
+use gatefold_project::ops::drive::detach::hand_over;
+use gatefold_project::views::change::remark_on_reverted;
+use gatefold_project::views::status::StatusView;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::progress::Detail;
+use crate::terminal::prompt::Prompter;
+use crate::terminal::{output, progress};
+
+/// Drives until the run ends or waits. If a person is there to resolve the wait, it goes on.
+pub(crate) async fn drive(project: &Project, leased: LeasedRun, as_json: bool) -> CommandResult {
+    let interrupt = CancellationToken::new();
+    let mut presses = signal(SignalKind::interrupt())?;
+    let on_ctrl_c = async {
+        presses.recv().await;
+        interrupt.cancel();
+        output::remark("\nStopping. Press Ctrl-C again to leave without waiting.");
+        presses.recv().await;
+    };
+    tokio::select! {
+        result = drive_and_ask(project, leased, as_json, &interrupt) => result,
+        () = on_ctrl_c => Ok(Exit::Interrupted),
+    }
+}
+
+async fn drive_and_ask(
+    project: &Project,
+    mut leased: LeasedRun,
+    as_json: bool,
+    interrupt: &CancellationToken,
+) -> CommandResult {
+    let id = leased.id().clone();
+    let resume = format!("go on with `{}`", project.command(&format!("resume {id}")));
+    let mut prompter = Prompter::at_terminal();
+    loop {
+        let run =
+            drive_with_progress(project, leased, interrupt).await.map_err(|error| error.then(&resume))?;
+        let view = StatusView::of(project, &run, None).await?;
+        let exit = Exit::from(view.status);
+        let goes_on = match (&mut prompter, exit) {
+            (Some(prompter), Exit::Waiting) => {
+                let asked = interrupt.run_until_cancelled(prompter.ask(project, &run, &view)).await;
+                asked.transpose()?.unwrap_or(false)
+            }
+            // A deadline passed, or somebody responded, just after the driver stopped.
+            (_, Exit::Interrupted) => !interrupt.is_cancelled(),
+            _ => false,
+        };
+        if !goes_on {
+            // The exit status matters even if nobody reads the output any more.
+            let _ = output::status(&view, as_json);
+            remark_on_reverted(project, &run).await;
+            return Ok(exit);
+        }
+        leased = LeasedRun::take(project, &id).await.map_err(|error| error.then(&resume))?;
+        leased.shown_up_to = run;
+    }
+}
+
+async fn drive_with_progress(
+    project: &Project,
+    leased: LeasedRun,
+    interrupt: &CancellationToken,
+) -> Result<Run> {
+    let done = CancellationToken::new();
+    let shown_up_to = leased.shown_up_to.clone();
+    let driving = async {
+        let _until_driven = done.clone().drop_guard();
+        leased.drive(project, interrupt).await
+    };
+    let (stopped, shown) =
+        tokio::join!(driving, progress::follow(project, shown_up_to, Detail::Events, &done));
+    let run = stopped.notify(project).await?;
+    if let Err(error) = shown {
+        output::remark(&format!("warning: progress could not be shown: {}", error.cause));
+    }
+    Ok(run)
+}
+
+/// Hands the run to a driver in the background, and prints its id.
+pub(crate) async fn detach(project: &Project, leased: LeasedRun, as_json: bool) -> CommandResult {
+    let id = leased.id().clone();
+    hand_over(project, leased).await?;
+    let watch = project.command(&format!("watch {id}"));
+    output::run_id(
+        project,
+        &id,
+        &format!("Run {id} goes on in the background. See it with `{watch}`."),
+        as_json,
+    )
+    .await
+}

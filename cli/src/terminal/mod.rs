@@ -1,0 +1,7 @@
+//! All that talks to a terminal: printing, progress, prompts and exit statuses.
+
+pub(crate) mod exit;
+pub(crate) mod foreground;
+pub(crate) mod output;
+pub(crate) mod progress;
+mod prompt;

@@ -1,0 +1,110 @@
+//! Asking the person at the terminal, while watching for a response from anywhere else.
+
+use std::io::{self, IsTerminal, Write};
+
+use gatefold::{Clock, Run, SystemClock, WaitSelector};
+use gatefold_core::{Response, WaitKind, outcome};
+use gatefold_project::Result;
+use gatefold_project::context::{Person, Project};
+use gatefold_project::ops::respond::{RespondRequest, respond};
+use gatefold_project::views::status::StatusView;
+use tokio::sync::oneshot;
+
+use crate::terminal::output;
+
+type Reply = Option<(Response, Option<String>)>;
+
+pub(crate) struct Prompter {
+    person: Person,
+    /// A read cannot be called off, so one that was overtaken serves the next question.
+    reading: Option<oneshot::Receiver<Option<String>>>,
+}
+
+impl Prompter {
+    pub(crate) fn at_terminal() -> Option<Self> {
+        if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            return None;
+        }
+        Some(Self { person: Person::identify(None).ok()?, reading: None })
+    }
+
+    /// Returns whether the run can go on. It cannot if the person leaves it for later.
+    pub(crate) async fn ask(&mut self, project: &Project, run: &Run, view: &StatusView) -> Result<bool> {
+        // Spending more is left to an explicit `extend`.
+        let Some(wait) = view.waiting.iter().find(|wait| wait.kind != WaitKind::Budget) else {
+            return Ok(false);
+        };
+        output::remark(&format!("\n{}", wait.to_text()));
+        // Keys that were pressed before the question was shown are no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let deadline = run.state.waits.values().filter_map(|wait| wait.deadline).min();
+        let reply = tokio::select! {
+            reply = self.reply(wait.kind, &wait.choices) => reply,
+            head = project.engine.store().watch(&run.id, run.head.seq) => {
+                output::remark("");
+                return Ok(head.map(|_| true)?);
+            }
+            () = SystemClock.sleep_until(deadline.unwrap_or_default()), if deadline.is_some() => {
+                output::remark("");
+                return Ok(true);
+            }
+        };
+        let Some((response, text)) = reply else { return Ok(false) };
+        let request = RespondRequest { selector: WaitSelector::Id(wait.id), response, text };
+        respond(project, &self.person, run, request).await?;
+        Ok(true)
+    }
+
+    async fn reply(&mut self, kind: WaitKind, choices: &[String]) -> Reply {
+        let decide = |name: &str| Response::Decide { outcome: name.to_owned() };
+        if kind == WaitKind::Question {
+            output::remark(
+                "Type your answer, and end it with an empty line. With no answer, it is left for later.",
+            );
+            let mut lines = Vec::new();
+            while let Some(line) = self.line("> ").await {
+                lines.push(line);
+            }
+            return (!lines.is_empty()).then(|| (Response::Answer, Some(lines.join("\n"))));
+        }
+        let question = match kind {
+            WaitKind::Approval => {
+                ["Approve? yes, no".to_owned()].iter().chain(choices).cloned().collect::<Vec<_>>().join(", ")
+            }
+            WaitKind::Exhausted => "How many more rounds? A number".to_owned(),
+            WaitKind::Checkpoint => "Go on? yes".to_owned(),
+            _ => "Try it again? yes".to_owned(),
+        };
+        loop {
+            let typed = self.line(&format!("{question}, or Enter for later: ")).await?;
+            let (word, rounds) = (typed.trim().to_lowercase(), typed.trim().parse().unwrap_or(0));
+            let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word));
+            return Some(match (kind, word.as_str(), chosen) {
+                (_, _, Some(choice)) => (decide(choice), None),
+                (WaitKind::Approval | WaitKind::Checkpoint, "y" | "yes", _) => {
+                    (decide(outcome::APPROVED), None)
+                }
+                (WaitKind::Approval, "n" | "no", _) => {
+                    (decide(outcome::REJECTED), Some(self.line("Why? ").await?))
+                }
+                (WaitKind::Exhausted, ..) if rounds > 0 => (Response::Extend { rounds }, None),
+                (_, "y" | "yes", _) if Response::Retry.fits(kind) => (Response::Retry, None),
+                (_, "n" | "no" | "0", _) => return None,
+                _ => continue,
+            });
+        }
+    }
+
+    /// None for an empty line or the end of the input.
+    async fn line(&mut self, prompt: &str) -> Option<String> {
+        let _ = write!(io::stderr(), "{prompt}");
+        let reading = self.reading.get_or_insert_with(|| {
+            let (send, line) = oneshot::channel();
+            std::thread::spawn(|| send.send(io::stdin().lines().next().and_then(Result::ok)));
+            line
+        });
+        let line = reading.await.ok().flatten();
+        self.reading = None;
+        line.filter(|line| !line.trim().is_empty())
+    }
+}

@@ -1,0 +1,59 @@
+//! The agents that a command names, which override those of the settings.
+
+use gatefold_adapters::{Agent, RoleAgents};
+use gatefold_core::{Workflow, suggest};
+
+use crate::config::Settings;
+use crate::{Error, Result};
+
+const MODE_PREFIX: &str = "mode:";
+
+#[derive(Clone, Default)]
+pub struct AgentChoice {
+    /// The name of the agent that plays every role.
+    pub agent: Option<String>,
+    /// A shell command that plays every role.
+    pub command: Option<String>,
+    /// A role, and the name of its agent or `mode:NAME`.
+    pub roles: Vec<(String, String)>,
+}
+
+impl AgentChoice {
+    pub(crate) fn names_agents(&self) -> bool {
+        self.agent.is_some() || !self.roles.is_empty()
+    }
+
+    /// The roles that modes are to play, and those modes.
+    pub fn modes(&self) -> Vec<(&str, &str)> {
+        self.roles
+            .iter()
+            .filter_map(|(role, name)| Some((role.as_str(), name.strip_prefix(MODE_PREFIX)?)))
+            .collect()
+    }
+
+    /// Changes the roles that it names, and keeps the rest.
+    pub(crate) fn override_roles(
+        &self,
+        agents: &mut RoleAgents,
+        workflow: &Workflow,
+        settings: &Settings,
+    ) -> Result<()> {
+        let named = |name: &String| {
+            settings.agent(name).map_err(|help| Error::usage(format!("unknown agent `{name}`"), help))
+        };
+        if let Some(agent) =
+            self.agent.as_ref().map(named).transpose()?.or(self.command.clone().map(Agent::from_command))
+        {
+            *agents = RoleAgents::default();
+            agents.default = Some(agent);
+        }
+        let roles = workflow.roles();
+        for (role, agent) in self.roles.iter().filter(|(_, name)| !name.starts_with(MODE_PREFIX)) {
+            if !roles.contains(role.as_str()) {
+                return Err(Error::usage(format!("the mode has no role `{role}`"), suggest(role, &roles)));
+            }
+            agents.roles.insert(role.clone(), named(agent)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! What a run records so that `resume` needs neither flags nor settings, and so that an agent which edits the
+//! settings changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use gatefold::{Error as EngineError, Secrets};
+use gatefold_adapters::{Checkout, RoleAgents};
+use gatefold_core::{Limits, Workflow};
+use serde::{Deserialize, Serialize};
+
+use crate::config::StoreLocation;
+use crate::{Error, Result};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunConfig {
+    /// Where the run was started. Relative to the store if that is the project's own, so that a moved or copied
+    /// project works on itself.
+    pub(crate) checkout: PathBuf,
+    pub(crate) under_git: bool,
+    /// The run works in a checkout of its own.
+    pub(crate) worktree: bool,
+    pub(crate) agents: RoleAgents,
+    /// Each secret's name, and whether the run cannot go on without its value.
+    pub(crate) secret_names: BTreeMap<String, bool>,
+    pub(crate) notify: Option<String>,
+    pub(crate) limits: Limits,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) environment: Option<SavedEnvironment>,
+}
+
+impl RunConfig {
+    pub(crate) fn new(checkout: &Checkout, agents: RoleAgents, limits: Limits) -> Self {
+        Self {
+            checkout: checkout.root().to_owned(),
+            under_git: checkout.is_under_git(),
+            worktree: false,
+            agents,
+            secret_names: BTreeMap::new(),
+            notify: None,
+            limits,
+            environment: None,
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self)
+            .map_err(|error| Error::refused(error, "move the project to a path that is UTF-8"))
+    }
+
+    pub(crate) fn require_secrets_of(&mut self, workflow: &Workflow) {
+        for name in workflow.rights().flat_map(|(_, rights)| &rights.credentials) {
+            self.secret_names.entry(name.clone()).or_insert(false);
+        }
+        self.secret_names.extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
+    }
+
+    pub(crate) fn secret_set(&self) -> BTreeSet<String> {
+        self.secret_names.keys().cloned().collect()
+    }
+
+    pub(crate) fn secrets(&self, store: &StoreLocation) -> Secrets {
+        store.add_password(Secrets::from_environment(self.secret_names.keys()))
+    }
+
+    /// Refuses to go on if a secret could not be masked. `verbatim` is texts that are stored and must not be changed.
+    pub(crate) fn check_secrets<'a>(
+        &self,
+        store: &StoreLocation,
+        verbatim: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        let secrets = self.secrets(store);
+        if let Some((name, _)) =
+            self.secret_names.iter().find(|(name, needed)| **needed && !secrets.knows(name))
+        {
+            return Err(EngineError::SecretNotSet(name.clone()).into());
+        }
+        match verbatim
+            .into_iter()
+            .find_map(|text| secrets.found_in(text))
+            .or(secrets.found_in(&self.to_json()?))
+        {
+            None => Ok(()),
+            Some(name) => Err(EngineError::SecretStored(name.to_owned()).into()),
+        }
+    }
+}
+
+/// What the log says about the run's environment variables. It has none of their values.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedEnvironment {
+    /// Names the file. It is random, so that no other run of the same id can find or replace it.
+    pub(crate) file: u64,
+    /// Those that the run's commands read by name, which it cannot do without.
+    pub(crate) needed: BTreeSet<String>,
+}

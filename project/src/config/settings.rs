@@ -1,0 +1,163 @@
+//! `gatefold.toml`: the user's, with the project's laid over it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use gatefold_adapters::{Agent, Preset, RoleAgents};
+use gatefold_core::spec::BudgetSpec;
+use gatefold_core::{Budget, Limits, Workflow, suggest};
+use gatefold_modes::{Document, LoadError, load_from, mode_names};
+use serde::Deserialize;
+
+use crate::Result;
+
+pub const SETTINGS_FILE: &str = "gatefold.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    agent: Option<String>,
+    secrets: Vec<String>,
+    mode_folders: Vec<PathBuf>,
+    notify: Option<String>,
+    worktree_setup: Option<String>,
+    budget: BudgetSpec,
+    roles: BTreeMap<String, String>,
+    agents: BTreeMap<String, Agent>,
+}
+
+#[derive(Default)]
+pub struct Settings {
+    pub secrets: BTreeSet<String>,
+    pub mode_folders: Vec<PathBuf>,
+    pub notify: Option<String>,
+    pub(crate) worktree_setup: Option<String>,
+    pub budget: Budget,
+    agents: BTreeMap<String, Agent>,
+    /// The name of each role's agent, or of the default one, and the file that says so.
+    role_agents: BTreeMap<Option<String>, (String, usize)>,
+    files: Vec<Document>,
+}
+
+pub fn user_settings_file() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("gatefold").join(SETTINGS_FILE))
+}
+
+impl Settings {
+    pub fn load(checkout: &Path, limits: &Limits) -> Result<Self, LoadError> {
+        let presets = Preset::ALL.map(|preset| (preset.name().to_owned(), Agent::from_preset(preset)));
+        let mut settings = Self { agents: presets.into(), ..Self::default() };
+        for path in user_settings_file()
+            .into_iter()
+            .chain([checkout.join(SETTINGS_FILE)])
+            .filter(|path| path.exists())
+        {
+            settings.lay_over(Document::open(&path, limits)?, &path)?;
+        }
+        Ok(settings)
+    }
+
+    fn lay_over(&mut self, file: Document, path: &Path) -> Result<(), LoadError> {
+        let written: Written = file.parse()?;
+        for (name, mut agent) in written.agents {
+            if let Some(earlier) = self.agents.remove(&name) {
+                fill_in(&mut agent, earlier);
+            }
+            check_agent(&agent).map_err(|help| {
+                file.blame(&["agents", &name], format!("the agent `{name}` cannot be used"), help)
+            })?;
+            self.agents.insert(name, agent);
+        }
+        for folder in written.mode_folders.iter().rev().map(|folder| path.with_file_name("").join(folder)) {
+            if !folder.is_dir() {
+                return Err(file.blame(
+                    &["mode_folders"],
+                    format!("{} is not a folder", folder.display()),
+                    "create it, or mend the path",
+                ));
+            }
+            self.mode_folders.insert(0, folder);
+        }
+        self.budget = written
+            .budget
+            .read()
+            .map_err(|message| file.blame(&["budget"], message, "mend the amount"))?
+            .or(self.budget);
+        self.secrets.extend(written.secrets);
+        self.notify = written.notify.or(self.notify.take());
+        self.worktree_setup = written.worktree_setup.or(self.worktree_setup.take());
+        let named = written
+            .roles
+            .into_iter()
+            .map(|(role, agent)| (Some(role), agent))
+            .chain(written.agent.map(|agent| (None, agent)));
+        self.role_agents.extend(named.map(|(role, agent)| (role, (agent, self.files.len()))));
+        self.files.push(file);
+        Ok(())
+    }
+
+    /// The error is a suggestion.
+    pub fn agent(&self, name: &str) -> Result<Agent, String> {
+        self.agents.get(name).cloned().ok_or_else(|| suggest(name, self.agents.keys()))
+    }
+
+    /// Who plays the workflow's roles, as far as the files say.
+    pub(crate) fn agents_for(&self, workflow: &Workflow, limits: &Limits) -> Result<RoleAgents, LoadError> {
+        let (mut agents, roles) = (RoleAgents::default(), workflow.roles());
+        for (role, (name, file)) in &self.role_agents {
+            let keys = role.as_ref().map_or(vec!["agent"], |role| vec!["roles", role]);
+            let blame = |message: String, help: String| self.files[*file].blame(&keys, message, help);
+            let agent = self.agent(name).map_err(|help| blame(format!("unknown agent `{name}`"), help))?;
+            match role {
+                None => agents.default = Some(agent),
+                Some(role) if roles.contains(role.as_str()) => drop(agents.roles.insert(role.clone(), agent)),
+                // The files serve every mode, so another mode's role is no mistake.
+                Some(role) if self.some_mode_has(role, limits) => {}
+                Some(role) => {
+                    let message = format!(
+                        "neither this mode, a built-in one nor one in `mode_folders` has the role `{role}`"
+                    );
+                    return Err(blame(message, suggest(role, &roles)));
+                }
+            }
+        }
+        Ok(agents)
+    }
+
+    fn some_mode_has(&self, role: &str, limits: &Limits) -> bool {
+        let mut modes = mode_names(&self.mode_folders)
+            .into_iter()
+            .flat_map(|name| load_from(&self.mode_folders, &name, limits));
+        modes.any(|workflow| workflow.roles().contains(role))
+    }
+}
+
+/// Key by key, unless the table names another program altogether.
+fn fill_in(agent: &mut Agent, earlier: Agent) {
+    if agent.command.is_some() || agent.preset.is_some_and(|preset| Some(preset) != earlier.preset) {
+        return;
+    }
+    (agent.preset, agent.command, agent.price) =
+        (earlier.preset, earlier.command, agent.price.or(earlier.price));
+    (agent.program, agent.model) =
+        (agent.program.take().or(earlier.program), agent.model.take().or(earlier.model));
+    if agent.args.is_empty() {
+        agent.args = earlier.args;
+    }
+}
+
+fn check_agent(agent: &Agent) -> Result<(), &'static str> {
+    let prices = agent.price.iter().flat_map(|price| [price.input, price.cached, price.output]);
+    match (&agent.preset, &agent.command) {
+        (Some(_), Some(_)) | (None, None) => Err("give it either `preset` or `command`"),
+        (_, Some(command)) if command.trim().is_empty() => Err("write a shell command in `command`"),
+        (_, Some(_)) if agent.program.is_some() || agent.model.is_some() || !agent.args.is_empty() => {
+            Err("`program`, `model` and `args` are for presets; write them into the command")
+        }
+        _ if prices.into_iter().any(|price| !price.is_finite() || price < 0.0) => {
+            Err("give it prices of zero or more")
+        }
+        _ => Ok(()),
+    }
+}

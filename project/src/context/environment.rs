@@ -1,0 +1,105 @@
+//! Saving a run's environment variables beside its store, and finding them again.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gatefold::credentials::is_credential_name;
+use gatefold_adapters::Environment;
+use gatefold_core::RunId;
+
+use crate::config::{RunConfig, SavedEnvironment};
+use crate::context::Project;
+use crate::text::truncate;
+use crate::{Error, Result};
+
+fn folder(project: &Project, run: &RunId) -> PathBuf {
+    project.store.path.join("environments").join(run.as_str())
+}
+
+pub(crate) fn remove(project: &Project, run: &RunId) -> Result<()> {
+    let folder = folder(project, run);
+    Ok(if folder.exists() { std::fs::remove_dir_all(folder) } else { Ok(()) }?)
+}
+
+/// The names after `$` or `${`.
+fn variables_read(command: &str) -> impl Iterator<Item = &str> {
+    let after_dollar = command.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
+    after_dollar.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+}
+
+impl RunConfig {
+    pub(crate) fn environment_file(&self, project: &Project, run: &RunId) -> Option<PathBuf> {
+        self.environment.as_ref().map(|saved| folder(project, run).join(format!("{:016x}", saved.file)))
+    }
+
+    /// None if the run began elsewhere, or before variables were saved.
+    pub(crate) fn saved_environment(&self, project: &Project, run: &RunId) -> Result<Option<Environment>> {
+        let Some(file) = self.environment_file(project, run) else { return Ok(None) };
+        Environment::load(&file).map_err(|error| Error::refused(error, take_present(project, run)))
+    }
+
+    pub(crate) fn present_environment(&self) -> Environment {
+        Environment::present(&self.secret_set())
+    }
+
+    /// Makes the present variables the run's. `commands` is all of the mode's text that a shell may be given.
+    pub(crate) fn save_environment<'a>(
+        &mut self,
+        project: &Project,
+        run: &RunId,
+        commands: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        let (environment, own) = (self.present_environment(), self.to_json()?);
+        let read: BTreeSet<_> = commands.into_iter().flat_map(variables_read).collect();
+        let read: BTreeSet<_> = variables_read(&own).chain(read).collect();
+        let is_set_credential = |name: &str| is_credential_name(name) && std::env::var_os(name).is_some();
+        let needed = read.into_iter().filter(|name| environment.has(name) || is_set_credential(name));
+        let needed = needed.map(str::to_owned).collect();
+        self.environment = Some(SavedEnvironment { file: fastrand::u64(..), needed });
+        self.write_environment(project, run, &environment)
+    }
+
+    /// A fork has its parent's variables, and keeps them when the parent is deleted.
+    pub(crate) fn copy_environment(&mut self, project: &Project, from: &RunId, to: &RunId) -> Result<()> {
+        let Some(environment) = self.saved_environment(project, from)? else { return Ok(()) };
+        self.environment.iter_mut().for_each(|saved| saved.file = fastrand::u64(..));
+        self.write_environment(project, to, &environment)
+    }
+
+    fn write_environment(&self, project: &Project, run: &RunId, environment: &Environment) -> Result<()> {
+        Ok(self.environment_file(project, run).map_or(Ok(()), |file| environment.save(&file))?)
+    }
+
+    /// Refuses if a variable that the run reads was set at its start, and is now neither saved nor set.
+    pub(crate) fn check_environment(&self, project: &Project, run: &RunId) -> Result<()> {
+        let mut needed = self.environment.iter().flat_map(|saved| &saved.needed);
+        let saved = self.saved_environment(project, run)?;
+        let is_saved = |name: &str| saved.as_ref().is_some_and(|saved| saved.has(name));
+        let Some(name) = needed.find(|name| std::env::var_os(name).is_none() && !is_saved(name)) else {
+            return Ok(());
+        };
+        let why =
+            if saved.is_some() { "a credential is never saved" } else { "its value is not on this machine" };
+        Err(Error::refused(
+            format!("run {run} began with the variable {} set, and {why}", truncate(name, 60)),
+            format!("export it, or {}", take_present(project, run)),
+        ))
+    }
+
+    /// Somebody who has just mended a variable would otherwise wonder why nothing changes.
+    pub(crate) fn remark_on_differences(&self, project: &Project, run: &RunId, saved: &Environment) {
+        let present = self.present_environment();
+        let names = Vec::from_iter(saved.differences(&present)).join(", ");
+        if !names.is_empty() {
+            project.remark(&format!(
+                "The run keeps the variables that it began with. These differ here: {}. To change that, {}.",
+                truncate(&names, 200),
+                take_present(project, run)
+            ));
+        }
+    }
+}
+
+fn take_present(project: &Project, run: &RunId) -> String {
+    format!("take the present variables with `{}`", project.command(&format!("resume {run} --current-env")))
+}

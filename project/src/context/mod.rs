@@ -1,0 +1,11 @@
+//! An open project, the person who uses it, and where its runs have their files.
+
+pub(crate) mod environment;
+pub mod machine;
+mod person;
+mod project;
+mod run_files;
+pub mod source;
+
+pub use person::Person;
+pub use project::{Project, ProjectOptions, Remarks, UnopenedProject};

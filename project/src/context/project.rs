@@ -1,0 +1,241 @@
+//! What every operation starts from: a checkout, its store, and finding a run in it.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use gatefold::{Engine, Run};
+use gatefold_adapters::hosts::Bindings;
+use gatefold_adapters::{Checkout, RunWorkspace};
+use gatefold_core::{Hash, Limits, RunId, Stage, State, Workflow};
+use gatefold_store::{LocalStore, MemoryStore};
+
+use crate::config::{RunConfig, STORE_FROM_PARENT, Settings, StoreLocation};
+use crate::text::shell_word;
+use crate::{Error, Result};
+
+/// Receives the warnings and remarks that an operation has for the user while it works.
+pub type Remarks = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What the caller says about the project, apart from its folder.
+#[derive(Clone)]
+pub struct ProjectOptions {
+    /// A folder or a URL, in place of the checkout's own store.
+    pub store: Option<PathBuf>,
+    pub limits: Limits,
+    pub remarks: Remarks,
+}
+
+/// A project whose store has been neither opened nor created. It is enough to check a request.
+#[derive(Clone)]
+pub struct UnopenedProject {
+    pub checkout: Checkout,
+    pub store: StoreLocation,
+    pub limits: Limits,
+    pub remarks: Remarks,
+}
+
+/// A checkout with its store open.
+#[derive(Clone)]
+pub struct Project {
+    pub checkout: Checkout,
+    pub store: StoreLocation,
+    pub engine: Engine,
+    /// The exported file that stands in for the store, if one does.
+    pub file: Option<String>,
+    /// False if the store does not exist yet, and the engine is on an empty one.
+    pub(super) has_store: bool,
+    pub(super) remarks: Remarks,
+}
+
+impl ProjectOptions {
+    /// The project that the working folder is in.
+    pub fn locate(&self) -> Result<UnopenedProject> {
+        self.locate_at(Checkout::discover(Path::new("."))?)
+    }
+
+    pub fn locate_at(&self, checkout: Checkout) -> Result<UnopenedProject> {
+        let store = StoreLocation::of(&checkout, self.store.as_deref())?;
+        Ok(UnopenedProject { checkout, store, limits: self.limits, remarks: self.remarks.clone() })
+    }
+}
+
+impl UnopenedProject {
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(Settings::load(self.checkout.root(), &self.limits)?)
+    }
+
+    /// `reference` is a mode's name, or a mode file.
+    pub fn load_mode(&self, reference: &str) -> Result<Workflow> {
+        Ok(gatefold_modes::load_from(&self.settings()?.mode_folders, reference, &self.limits)?)
+    }
+
+    /// Where there is no store yet, it finds no runs and creates nothing.
+    pub async fn open(self) -> Result<Project> {
+        if self.store.database.is_some() || LocalStore::exists(&self.store.path) {
+            return self.open_or_create().await;
+        }
+        Ok(self.with_engine(Engine::new(Arc::new(MemoryStore::new()))))
+    }
+
+    pub async fn open_or_create(mut self) -> Result<Project> {
+        let engine = Engine::open(self.store.as_os_str()).await?;
+        if self.store.database.is_some() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.store.path)?;
+        }
+        self.store.path = self.store.path.canonicalize()?;
+        let project = Project { has_store: true, ..self.with_engine(engine) };
+        for damage in project.engine.store().damage().await? {
+            let runs = project.command("runs");
+            project.remark(&format!("warning: {damage}; `{runs}` shows the runs that it is known to touch"));
+        }
+        Ok(project)
+    }
+
+    pub(super) fn with_engine(self, engine: Engine) -> Project {
+        let Self { checkout, store, limits, remarks } = self;
+        Project { checkout, store, engine: engine.with_limits(limits), file: None, has_store: false, remarks }
+    }
+}
+
+impl Project {
+    pub fn unopened(&self) -> UnopenedProject {
+        UnopenedProject {
+            checkout: self.checkout.clone(),
+            store: self.store.clone(),
+            limits: *self.engine.limits(),
+            remarks: self.remarks.clone(),
+        }
+    }
+
+    /// Opens the store if it has been created since.
+    pub async fn refreshed(self) -> Result<Self> {
+        if self.has_store || self.file.is_some() { Ok(self) } else { self.unopened().open().await }
+    }
+
+    /// Creates the store if it does not exist.
+    pub(crate) async fn with_store(self) -> Result<Self> {
+        if self.has_store { Ok(self) } else { self.unopened().open_or_create().await }
+    }
+
+    /// The same store, seen from another checkout.
+    pub fn at(&self, checkout: Checkout) -> Self {
+        Self { checkout, ..self.clone() }
+    }
+
+    pub fn remark(&self, text: &str) {
+        (self.remarks)(text);
+    }
+
+    /// A command to suggest. It can be pasted as it is, but for a database's password and parameters.
+    pub fn command(&self, words: &str) -> String {
+        match &self.store.flag {
+            Some(store) => format!("gatefold --store {store} {words}"),
+            None => format!("gatefold {words}"),
+        }
+    }
+
+    pub fn see_status(&self, run: &RunId) -> String {
+        format!("see where the run stands with `{}`", self.command(&format!("status {run}")))
+    }
+
+    /// The run that [`find`](Self::find) gives, loaded.
+    pub async fn load(&self, given: &str) -> Result<Run> {
+        Ok(self.engine.load(&self.find(given).await?).await?)
+    }
+
+    /// The run with this id, or else the only one whose id begins with it.
+    pub async fn find(&self, given: &str) -> Result<RunId> {
+        if let Ok(id) = given.parse::<RunId>()
+            && self.engine.store().head(&id).await.map_or(true, |head| head.seq > 0)
+        {
+            return Ok(id);
+        }
+        let mut runs = self.engine.store().list().await?;
+        runs.retain(|run| !given.is_empty() && run.as_str().starts_with(given));
+        let list = format!("list the runs with `{}`", self.command("runs"));
+        match &runs[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Error::refused(format!("there is no run {given:?} in {}", self.store.name()), list)),
+            [first, second, ..] => {
+                let cause = format!("{} runs begin with {given:?}, such as {first} and {second}", runs.len());
+                Err(Error::usage(cause, format!("type more of the id, or {list}")))
+            }
+        }
+    }
+
+    /// What to type for the run.
+    pub fn name_of(&self, run: &RunId) -> String {
+        self.file.as_ref().map_or_else(|| run.to_string(), |file| shell_word(Path::new(file)))
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(Settings::load(self.checkout.root(), self.engine.limits())?)
+    }
+
+    pub(crate) fn workspace(&self, checkout: Checkout, run: &RunId) -> RunWorkspace {
+        RunWorkspace::new(checkout, run, &self.store.path)
+    }
+
+    /// The run that was added to last.
+    pub async fn latest(&self) -> Result<RunId> {
+        let none = || {
+            Error::refused(
+                format!("there are no runs in {} yet", self.store.name()),
+                "start one with `gatefold run MODE GOAL`",
+            )
+        };
+        self.engine.store().latest().await?.ok_or_else(none)
+    }
+
+    /// One that is preferred, if there is one, and never one that is still as it was imported.
+    /// If all have ended, the latest: a crash may have come just after its last commit.
+    pub async fn latest_unfinished(&self, is_preferred: impl Fn(&State) -> bool) -> Result<RunId> {
+        let (mut another, mut imported) = (None, None);
+        for id in self.engine.store().list().await?.into_iter().rev() {
+            match self.engine.load(&id).await {
+                Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
+                Ok(_) if self.engine.is_inert(&id).await? => imported = imported.or(Some(id)),
+                Ok(run) if is_preferred(&run.state) => return Ok(id),
+                Ok(_) => another = another.or(Some(id)),
+                Err(error) => self.remark(&format!("warning: {error}")),
+            }
+        }
+        match (another, imported) {
+            (Some(id), _) => Ok(id),
+            (None, Some(id)) => Err(Error::refused(
+                format!("run {id} was imported, so it goes on only if you name it"),
+                format!("if you trust its commands, type `{}`", self.command(&format!("resume {id}"))),
+            )),
+            (None, None) => self.latest().await,
+        }
+    }
+
+    /// The store's path, unless it is the project's usual one.
+    pub(crate) fn named_store(&self) -> Option<PathBuf> {
+        let usual = self.checkout.default_store().canonicalize();
+        Some(self.store.path.clone()).filter(|path| usual.ok().as_ref() != Some(path))
+    }
+
+    /// Another `gatefold` that uses this store.
+    pub(crate) fn another_process(&self) -> std::io::Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(["--store", STORE_FROM_PARENT])
+            .env(gatefold_adapters::tools::STORE_VARIABLE, self.store.as_os_str());
+        Ok(command)
+    }
+
+    /// For a run that no conversation has any more.
+    pub(crate) fn release_conversations(&self, config: &RunConfig, run: &RunId) -> Result<()> {
+        let Ok(checkout) = config.workdir(self, run) else { return Ok(()) };
+        let there = self.at(checkout);
+        Ok(Bindings::of(&there.checkout).release_run(run, there.named_store().as_ref())?)
+    }
+
+    pub async fn text(&self, run: &RunId, hash: Hash) -> Result<String> {
+        Ok(self.engine.text(run, hash).await?.as_str().to_owned())
+    }
+}

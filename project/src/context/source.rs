@@ -1,0 +1,78 @@
+//! The run that a reading command is about: one in the store, or one in an exported file.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use gatefold::{Engine, Error as EngineError, ExportFile};
+use gatefold_core::RunId;
+
+use crate::context::{Project, UnopenedProject};
+use crate::{Error, Result};
+
+/// A file is checked first, since anybody could have written it.
+pub async fn open(project: &Project, given: &str) -> Result<(Project, RunId)> {
+    let (project, id) = open_unverified(project, given).await?;
+    check_file(&project, &id).await.map(|()| (project, id))
+}
+
+pub async fn check_file(project: &Project, id: &RunId) -> Result<()> {
+    if project.file.is_none() {
+        return Ok(());
+    }
+    let audit = project.engine.verify(id).await?;
+    audit.not_replayed.iter().for_each(|why| {
+        project.remark(&format!("warning: the decisions of run {id} are not checked, since {why}"))
+    });
+    if let Some(flaw) = audit.rule_differences.first() {
+        project.remark(&format!("warning: at event {} of run {id}, {}", flaw.seq, flaw.problem));
+    }
+    audit.corruption().map_or(Ok(()), |flaw| Err(EngineError::Flawed(id.clone(), flaw.clone()).into()))
+}
+
+/// A run's id comes first, then a file, then the start of an id.
+pub async fn open_unverified(project: &Project, given: &str) -> Result<(Project, RunId)> {
+    match project.find(given).await {
+        Ok(id) if id.as_str() == given => Ok((project.clone(), id)),
+        _ if names_file(given) => of_file(given, project.unopened()),
+        found => Ok((project.clone(), found?)),
+    }
+}
+
+pub async fn open_or_latest(project: &Project, given: Option<&str>) -> Result<(Project, RunId)> {
+    match given {
+        Some(given) => open(project, given).await,
+        None => Ok((project.clone(), project.latest().await?)),
+    }
+}
+
+pub fn names_file(given: &str) -> bool {
+    let path = Path::new(given);
+    given == "-"
+        || given.contains('/')
+        || [".jsonl", ".chat"].iter().any(|end| given.ends_with(end))
+        || (path.exists() && !path.is_dir())
+}
+
+/// A session whose store is that one file. `-` is stdin.
+pub fn of_file(path: &str, project: UnopenedProject) -> Result<(Project, RunId)> {
+    let unusable = |error: &dyn std::fmt::Display| {
+        Error::usage(format!("cannot use {path}: {error}"), "give a file that `gatefold export RUN` wrote")
+    };
+    let file = seekable(path).map_err(|error| unusable(&error))?;
+    let export = ExportFile::open(file, &project.limits).map_err(|error| unusable(&error))?;
+    let id = export.run().clone();
+    let project = project.with_engine(Engine::new(Arc::new(export)));
+    Ok((Project { file: Some(path.to_owned()), ..project }, id))
+}
+
+/// What comes through a pipe is copied to a file first, since its texts are not kept in memory.
+fn seekable(path: &str) -> io::Result<File> {
+    let mut source = File::open(if path == "-" { "/dev/stdin" } else { path })?;
+    if source.metadata()?.is_file() {
+        return Ok(source);
+    }
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut source, &mut copy).map(|_| copy)
+}

@@ -1,0 +1,85 @@
+//! The agent whose call this process is in, and its workflow tools.
+
+use gatefold::Run;
+use gatefold_adapters::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
+use serde_json::Value;
+
+use crate::config::RunConfig;
+use crate::context::{Project, ProjectOptions};
+use crate::{Error, Result};
+
+pub struct Caller {
+    project: Project,
+    config: RunConfig,
+    run: Run,
+    attempt: AttemptId,
+}
+
+impl Caller {
+    pub fn is_present() -> bool {
+        std::env::var_os(PASS_VARIABLE).is_some()
+    }
+
+    /// It is known by its pass alone, whatever else its environment claims.
+    pub async fn find(options: &ProjectOptions) -> Result<Self> {
+        let nobody = || {
+            Error::refused(
+                Refusal::NotCalling,
+                "start a mode that delegates, such as with `gatefold run planner GOAL`",
+            )
+        };
+        let [Ok(id), Ok(pass), Ok(store)] = [RUN_VARIABLE, PASS_VARIABLE, STORE_VARIABLE].map(std::env::var)
+        else {
+            return Err(nobody());
+        };
+        let mut project =
+            ProjectOptions { store: Some(store.into()), ..options.clone() }.locate()?.open().await?;
+        let run = project.engine.load(&id.parse().map_err(|_| nobody())?).await?;
+        let config = RunConfig::of(&project, &run).await?;
+        project.engine = project.engine.with_limits(config.limits);
+        let attempt =
+            config.workspace(&project, &run.id)?.holder_of_pass(&run.state, &pass).ok_or_else(nobody)?;
+        Ok(Self { project, config, run, attempt })
+    }
+
+    /// Those that its role may use, as MCP lists them.
+    pub async fn definitions(&self) -> Result<Value> {
+        let workflow = self.project.engine.workflow(&self.run).await?;
+        let rights =
+            workflow.phase(&self.run.state, &self.attempt.at).and_then(|phase| phase.rights.as_ref());
+        Ok(rights.iter().flat_map(|rights| &rights.uses).map(|tool| tool.definition()).collect())
+    }
+
+    pub fn limits(&self) -> &gatefold_core::Limits {
+        &self.config.limits
+    }
+
+    pub async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
+        mask(&mut input, &self.config.secrets(&self.project.store));
+        let (call, workspace) = (
+            ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input),
+            self.config.workspace(&self.project, &self.run.id)?,
+        );
+        let answer = self
+            .project
+            .engine
+            .use_tool(&self.run.id, &call, |needs, texts| workspace.sight(needs, self.limits(), texts));
+        answer.await.map_err(|error| Error::from(error).or_hint("end your turn".into()))
+    }
+}
+
+fn mask(json: &mut Value, secrets: &gatefold::Secrets) {
+    match json {
+        Value::String(text) => *text = secrets.mask(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
+        Value::Object(fields) => {
+            let masked = std::mem::take(fields).into_iter().map(|(key, mut value)| {
+                mask(&mut value, secrets);
+                (secrets.mask(&key).into_owned(), value)
+            });
+            *fields = masked.collect();
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,121 @@
+//! The parent's tool calls and their results, as steps of its run.
+
+use std::path::PathBuf;
+
+use gatefold::HostStep;
+use gatefold_adapters::hosts::{Answer, ChildResult, OpenCall, ToolCall, Turn};
+use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
+
+use super::run::HostedRun;
+use super::shell;
+use super::slash::CommandLine;
+use crate::Result;
+
+/// How often a parent that stops in mid-phase is sent back to one step.
+const NUDGES: u32 = 3;
+
+/// Sets the call's `tool` if it is a shell command of ours, and marks a transition that a subagent attempts.
+pub(super) fn classify(cli: &dyn CommandLine, call: &mut ToolCall) {
+    if call.tool.is_none() {
+        call.tool = call.command.as_ref().and_then(|command| shell::tool_in(cli, command));
+    }
+    if call.tool == Some(Tool::Transition) && call.by_subagent {
+        call.tool = Some(Tool::SubagentTransition);
+    }
+}
+
+fn is_tracked(call: &ToolCall) -> bool {
+    call.alone.is_none() && !call.by_subagent && call.tool != Some(Tool::Launch)
+}
+
+/// Where the host hides a turn's calls, a transition that came first has been let through, so the later call yields.
+fn crowding(call: &ToolCall, turn: &Turn) -> Option<String> {
+    let is_crowding = is_tracked(call) && turn.beside(&call.id).any(|open| open == OpenCall::Sole);
+    is_crowding.then(|| {
+        format!("Refused: {}, and one is under way. Make this call once it has ended.", Objection::NotAlone)
+    })
+}
+
+pub(super) fn other_call(call: &ToolCall, turn: &mut Turn) -> Answer {
+    let mut answer = Answer::default();
+    answer.block = crowding(call, turn);
+    answer.input = call.rewritten.clone().filter(|_| answer.block.is_none());
+    if is_tracked(call) && answer.block.is_none() {
+        turn.begin(&call.id, OpenCall::Plain);
+    }
+    answer
+}
+
+impl HostedRun {
+    fn request(&self, call: &ToolCall, alone: bool) -> (ToolRequest, String) {
+        let root = self.project.checkout.root();
+        let is_outside =
+            |folder: &PathBuf| !root.join(folder).canonicalize().is_ok_and(|folder| folder.starts_with(root));
+        let elsewhere = call.isolated || call.folders.iter().any(is_outside);
+        let tool = call.tool.clone().unwrap_or(Tool::Subagents(Vec::new()));
+        (
+            ToolRequest { call: call.id.clone(), tool, alone, elsewhere },
+            self.config.secrets(&self.project.store).mask(&call.input.to_string()).into_owned(),
+        )
+    }
+
+    pub(super) async fn call(&mut self, call: ToolCall, turn: &mut Turn) -> Result<Answer> {
+        let mut answer = Answer::default();
+        answer.block = crowding(&call, turn);
+        if answer.block.is_some() {
+            return Ok(answer);
+        }
+        let (request, input) =
+            self.request(&call, call.alone.unwrap_or_else(|| turn.beside(&call.id).next().is_none()));
+        let is_transition = request.tool == Tool::Transition;
+        let taken = self.take(HostStep::Request(request, input)).await?;
+        if let Some(objection) = taken.objection() {
+            let next = if call.by_subagent { String::new() } else { self.next_step().await? };
+            answer.block = Some(format!("Refused: {objection}.\n{next}"));
+            return Ok(answer);
+        }
+        if is_tracked(&call) {
+            let is_review = taken.has(|decision| matches!(decision, Decision::CallDelegated { .. }))
+                && self
+                    .engine
+                    .workflow()
+                    .phase(self.state(), self.state().focus())
+                    .is_some_and(|phase| phase.gate().is_some());
+            turn.begin(&call.id, if is_transition || is_review { OpenCall::Sole } else { OpenCall::Plain });
+        }
+        answer.input = call.rewritten;
+        Ok(answer)
+    }
+
+    /// None for a repeat.
+    pub(super) async fn result(&mut self, call: &ToolCall, result: ChildResult) -> Result<Option<String>> {
+        let (request, input) = self.request(call, call.alone.unwrap_or(true));
+        let result = result.fetch(&self.config.limits, &self.config.secrets(&self.project.store));
+        let taken = self.take(HostStep::Result(request, input, result)).await?;
+        if taken.0.is_empty() { Ok(None) } else { self.after(&taken).await.map(Some) }
+    }
+
+    pub(super) fn is_calling(&self, role: &str) -> bool {
+        let phase = self
+            .state()
+            .hosting
+            .delegation
+            .as_ref()
+            .and_then(|open| self.engine.workflow().phase(self.state(), &open.attempt.at));
+        phase.and_then(|phase| phase.role()).is_some_and(|its| its.eq_ignore_ascii_case(role))
+    }
+
+    /// The next step, unless the run waits for a person or the parent has been told often enough.
+    pub(super) async fn nudge(&mut self, turn: &mut Turn) -> Result<Option<String>> {
+        self.take(HostStep::Refresh).await?;
+        let state = self.state();
+        let has_work = matches!(state.stage, Stage::Active | Stage::Ready) && state.waits.is_empty();
+        if !has_work || turn.count_stop(format!("{} {:?}", state.focus(), state.stage)) > NUDGES {
+            return Ok(None);
+        }
+        Ok(Some(format!(
+            "The run is not over, so go on unless the user has told you to stop.\n{}",
+            self.next_step().await?
+        )))
+    }
+}

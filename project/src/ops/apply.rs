@@ -1,0 +1,215 @@
+//! Bringing a run's change into the user's files.
+
+use gatefold::Run;
+use gatefold_adapters::{Change, Merge, TrashFolder};
+use gatefold_core::{Baseline, Observation, RunEnd, RunId, Stage, Texts};
+
+use crate::config::RunConfig;
+use crate::context::{Person, Project};
+use crate::ops::delete::call_under_way;
+use crate::text::list_paths;
+use crate::views::change::RunFiles;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Default)]
+pub struct ApplyRequest {
+    /// Applies it in spite of conflicts, which get markers.
+    pub with_conflicts: bool,
+    /// Also replaces files of which a clean filter hides part.
+    pub force: bool,
+    /// Applies all of it, although it has been applied before.
+    pub again: bool,
+}
+
+#[derive(Default)]
+pub struct Applied {
+    /// Git's summary of each merge: one for the rest of an interrupted apply, and one for what is new. There is none
+    /// if the change had been applied before.
+    pub summaries: Vec<String>,
+    /// The files that have conflicts now.
+    pub conflicts: Vec<String>,
+    pub has_worktree: bool,
+}
+
+pub async fn apply(
+    project: &Project,
+    person: &Person,
+    id: &RunId,
+    request: &ApplyRequest,
+) -> Result<Applied> {
+    let _lease = project.engine.store().lease(id).await?;
+    let run = &project.engine.load(id).await?;
+    if run.state.calls().next().is_some() {
+        return Err(call_under_way(project, id));
+    }
+    let config = &RunConfig::of(project, run).await?;
+    let _checkout_lock = config.checkout(project)?.reserve_for(id)?;
+    let files = &RunFiles::of(project, config, run)?;
+    let applied = Applied { has_worktree: config.worktree, ..Applied::default() };
+    let mut applier = Applier { project, request, person, run, config, files, applied };
+    applier.apply().await?;
+    Ok(applier.applied)
+}
+
+struct Applier<'a> {
+    project: &'a Project,
+    request: &'a ApplyRequest,
+    person: &'a Person,
+    run: &'a Run,
+    config: &'a RunConfig,
+    files: &'a RunFiles,
+    applied: Applied,
+}
+
+impl Applier<'_> {
+    async fn apply(&mut self) -> Result<()> {
+        let last = if self.request.again { None } else { self.run.state.last_apply() };
+        let applied = match last {
+            Some(last) if !last.has_ended => {
+                let rest = self.files.checkout.merge_rest(&last.before, &last.after)?;
+                self.carry_out(&last.of, &rest, &last.conflicts).await?;
+                Some(&last.of)
+            }
+            Some(last) if !self.files.checkout.is_undone(&last.before, &last.after)? => Some(&last.of),
+            _ => None,
+        };
+        let RunFiles { checkout, tree, baseline, .. } = self.files;
+        if applied == Some(tree) || !self.applied.conflicts.is_empty() {
+            return Ok(());
+        }
+        if !self.config.worktree {
+            return self.put_back().await;
+        }
+        // What was applied before is the user's own by now.
+        let baseline = Baseline { tree: applied.unwrap_or(&baseline.tree).clone(), ..baseline.clone() };
+        let change = checkout.own_change(&baseline, tree)?;
+        self.carry_out(tree, &checkout.merge(&change.from, &change.to)?, &[]).await?;
+        self.remark_on_what_is_left(&change)
+    }
+
+    /// A run in the user's own files has nothing to apply, but it may have removed their work.
+    async fn put_back(&mut self) -> Result<()> {
+        let (id, change) = (&self.run.id, self.files.change()?);
+        if change.reverted.is_empty() {
+            return Err(Error::refused(
+                format!("run {id} had no worktree, so its changes are in your files already"),
+                format!("see them with `{}`", self.project.command(&format!("diff {id}"))),
+            ));
+        }
+        self.carry_out(&self.files.tree, &self.files.checkout.merge_reverted(&change, &self.files.tree)?, &[])
+            .await
+    }
+
+    /// `of` is the run's tree that the merge is of. `marked` are the conflicts of an earlier part of it.
+    async fn carry_out(&mut self, of: &str, merge: &Merge, marked: &[String]) -> Result<()> {
+        let (id, checkout, conflicts) = (&self.run.id, &self.files.checkout, list_paths(&merge.conflicts));
+        let with_flag = |flag: &str| self.project.command(&format!("apply {id} {flag}"));
+        if !conflicts.is_empty() && !self.request.with_conflicts {
+            return Err(Error::refused(
+                format!("you and run {id} both changed {conflicts}, so nothing was applied"),
+                format!(
+                    "`{}` applies the rest, and writes both sides into those that are text",
+                    with_flag("--with-conflicts")
+                ),
+            ));
+        }
+        let trash = TrashFolder::new(&self.config.checkout(self.project)?, id, "apply");
+        let replacement = checkout.prepare(merge, &trash).inspect_err(|_| trash.discard())?;
+        if !replacement.filtered.is_empty() && !self.request.force {
+            trash.discard();
+            return Err(Error::refused(
+                format!(
+                    "a git filter hides part of {}, which would be lost, so nothing was applied",
+                    list_paths(&replacement.filtered)
+                ),
+                format!("`{}` replaces them, and keeps yours in the trash", with_flag("--force")),
+            ));
+        }
+        if !self.config.worktree {
+            replacement.make_added_files_private()?;
+        }
+        let conflicts = Vec::from_iter(
+            marked.iter().cloned().chain(merge.conflicts.iter().map(|path| path.display().to_string())),
+        );
+        let (before, after) = (merge.before.clone(), merge.after.clone());
+        let by = self.person.name(&self.project.checkout);
+        self.record(Observation::ApplyBegan {
+            by,
+            of: of.to_owned(),
+            before,
+            after: after.clone(),
+            conflicts: conflicts.clone(),
+        })
+        .await?;
+        replacement.carry_out()?;
+        self.record(Observation::ApplyEnded { after }).await?;
+
+        let summary = checkout.diff(&merge.before, &merge.after, &["--stat"])?;
+        self.applied.summaries.push(String::from_utf8_lossy(&summary).into_owned());
+        self.applied.conflicts = conflicts;
+        if let Some(path) = trash.path() {
+            self.project.remark(&format!(
+                "Your files as they were are in {}, until `{}`.",
+                path.display(),
+                self.project.command("gc")
+            ));
+        }
+        if !replacement.out_of_reach.is_empty() {
+            self.project.remark(&format!(
+                "warning: not checked out here, and so not applied: {}",
+                list_paths(&replacement.out_of_reach)
+            ));
+        }
+        Ok(())
+    }
+
+    async fn record(&self, observation: Observation) -> Result<()> {
+        Ok(self.project.engine.submit(&self.run.id, &observation, Texts::default()).await.map(drop)?)
+    }
+
+    fn remark_on_what_is_left(&self, change: &Change) -> Result<()> {
+        let (Run { id, state, .. }, RunFiles { worktree, tree, .. }) = (self.run, &self.files);
+        if state.stage != Stage::Ended(RunEnd::Completed) {
+            self.project.remark(&format!(
+                "warning: run {id} has not completed, so these changes have not passed all its gates"
+            ));
+        } else if state.latest_tree.as_ref().is_some_and(|recorded| recorded != tree) {
+            self.project.remark(
+                "warning: the worktree was edited after the run's last call, and no gate has seen those edits",
+            );
+        }
+        let ignored =
+            worktree.as_ref().map(|worktree| worktree.ignored_sources(tree, state.started)).transpose()?;
+        let moved =
+            worktree.as_ref().map(|worktree| worktree.submodules_unlike(&self.files.checkout)).transpose()?;
+        for (files, remark) in [
+            (
+                &moved.unwrap_or_default(),
+                "warning: only the files of these submodules were applied, and the worktree has them at another commit:",
+            ),
+            (
+                &change.reverted,
+                "Your uncommitted work stays, although the run removed it from its own copy of",
+            ),
+            (
+                &ignored.unwrap_or_default(),
+                "warning: git ignores these new source files, so they are only in the worktree:",
+            ),
+            (
+                &change.submodules,
+                "warning: these submodules are checked out only in the worktree, and were not applied:",
+            ),
+        ] {
+            if !files.is_empty() {
+                self.project.remark(&format!("{remark} {}", list_paths(files)));
+            }
+        }
+        if let Some(commit) =
+            self.config.workdir(self.project, id).ok().and_then(|worktree| worktree.loose_head())
+        {
+            self.project
+                .remark(&format!("Only the files were applied. The worktree's commits end at {commit:.12}."));
+        }
+        Ok(())
+    }
+}

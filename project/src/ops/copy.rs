@@ -1,0 +1,93 @@
+//! Making a run from the record of another: forking and importing.
+
+use std::path::PathBuf;
+
+use gatefold::{Fork, Run, Variation};
+use gatefold_core::{RunId, Stage};
+
+use crate::config::RunConfig;
+use crate::context::{Person, Project, UnopenedProject, machine, source};
+use crate::ops::worktree;
+use crate::ops::worktree::Claim;
+use crate::{Error, Result};
+
+/// A fork that has been worked out, and of which nothing is recorded yet.
+pub struct ForkPlan {
+    pub fork: Fork,
+    parent: RunId,
+    config: RunConfig,
+}
+
+pub struct Forked {
+    pub worktree: Option<PathBuf>,
+    /// It works in the user's files, and those are not as they were at the event that it was forked at.
+    pub files_differ: bool,
+    /// No worker drives it until a person resumes it.
+    pub is_inert: bool,
+}
+
+/// `source` has the parent, and may be an exported file. The fork keeps the events up to `seq`.
+pub async fn plan_fork(
+    source: &Project,
+    parent: &RunId,
+    seq: u64,
+    variation: &Variation,
+    worktree: bool,
+) -> Result<ForkPlan> {
+    let fork = source.engine.plan_fork(parent, seq, variation).await?;
+    if matches!(fork.state.stage, Stage::Ended(_) | Stage::Cancelling) {
+        let log = source.command(&format!("log {}", source.name_of(parent)));
+        let cause = format!("by event {} the run is over", fork.at.seq);
+        return Err(Error::refused(cause, format!("choose an earlier event from `{log}`")));
+    }
+    let mut config = RunConfig::of(source, &source.engine.load(parent).await?).await?;
+    // A run that kept out of the user's files must not have a fork that works in them.
+    config.worktree |= worktree;
+    config.require_secrets_of(&fork.workflow);
+    let inputs = variation.inputs.values().map(String::as_str);
+    config.check_secrets(&source.store, inputs.chain([fork.workflow.pinned().as_str()]))?;
+    Ok(ForkPlan { fork, parent: parent.clone(), config })
+}
+
+impl ForkPlan {
+    pub async fn record(self, project: Project, person: &Person, id: &RunId) -> Result<Forked> {
+        let Self { fork, parent, mut config } = self;
+        let project = project.with_store().await?;
+        let _claim = Claim::take(&project, id, config.worktree).await?;
+        config.set_checkout(&project);
+        let workspace = project.workspace(project.checkout.clone(), id);
+        workspace.inherit_snapshots(&project.workspace(project.checkout.clone(), &parent), &fork.trees)?;
+        let worktree = match (config.worktree, &fork.tree) {
+            (false, _) => None,
+            (true, None) => {
+                return Err(Error::refused("no files are recorded by then", "choose a later event"));
+            }
+            (true, Some(tree)) => {
+                Some(worktree::make(&project, id, Some(tree), |_| Ok(()))?.root().to_owned())
+            }
+        };
+        let files_differ = !config.worktree && fork.tree.is_some() && workspace.tree().ok() != fork.tree;
+        config.copy_environment(&project, &parent, id)?;
+        let by = person.name(&project.checkout);
+        project.engine.fork(fork, id.clone(), by, &config.to_json()?, machine::queue()).await?;
+        Ok(Forked { worktree, files_differ, is_inert: project.engine.is_inert(id).await? })
+    }
+}
+
+pub struct Imported {
+    pub project: Project,
+    pub run: Run,
+    /// How many events the store did not have yet.
+    pub added: u64,
+}
+
+/// `file` is an export, or `-` for stdin.
+pub async fn import(project: UnopenedProject, _: &Person, file: &str) -> Result<Imported> {
+    let (export, id) = source::of_file(file, project.clone())?;
+    // The file is checked before the store is created, so that a bad one leaves nothing behind.
+    source::check_file(&export, &id).await?;
+    let project = project.open_or_create().await?;
+    let added = project.engine.import(&export.engine, &id).await?;
+    let run = project.engine.load(&id).await?;
+    Ok(Imported { project, run, added })
+}

@@ -1,0 +1,134 @@
+//! Driving a run: in this process, in the background, as a worker, or only to stop its calls.
+
+pub mod detach;
+mod notify;
+pub mod worker;
+
+use std::sync::Arc;
+
+use gatefold::{CancellationToken, Driver, NoWorkspace, Run};
+use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, Supervisor};
+use gatefold_core::{Limits, RunId, RunStatus, Stage, Want, Workflow};
+use gatefold_store::ProcessLock;
+
+use crate::Result;
+use crate::config::RunConfig;
+use crate::context::{Project, machine};
+use notify::notify;
+
+/// The hidden command that [`gatefold_adapters::supervise`] runs under.
+pub const SUPERVISE: &str = "supervise";
+
+/// A run that this process has the lease of, with all that is needed to drive it until it next stops.
+pub struct LeasedRun {
+    pub(crate) driver: Driver,
+    pub(crate) config: RunConfig,
+    /// Keeps other writing runs out of its checkout.
+    pub(crate) checkout_lock: Option<ProcessLock>,
+    /// Progress is to be shown from after this state.
+    pub shown_up_to: Run,
+}
+
+impl LeasedRun {
+    /// Takes a run over, with the configuration that it last had.
+    pub async fn take(project: &Project, id: &RunId) -> Result<Self> {
+        let run = project.engine.load(id).await?;
+        machine::check_is_here(project, &run)?;
+        Self::take_with(project, id, RunConfig::of(project, &run).await?).await
+    }
+
+    pub(crate) async fn take_with(project: &Project, id: &RunId, config: RunConfig) -> Result<Self> {
+        let mut leased = Self::new(project.engine.take_over(id).await?, config);
+        if leased.has_work(project) {
+            leased.check_environment(project)?;
+            leased.checkout_lock =
+                reserve(&leased.config.workdir(project, id)?, leased.driver.workflow(), id)?;
+        }
+        Ok(leased)
+    }
+
+    fn new(driver: Driver, config: RunConfig) -> Self {
+        let driver = driver.with_limits(config.limits);
+        Self { shown_up_to: driver.run().clone(), driver, config, checkout_lock: None }
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.driver.run().id
+    }
+
+    pub fn has_work(&self, project: &Project) -> bool {
+        let status = self.driver.run().state.status(project.engine.now());
+        !matches!(status, RunStatus::Ended(_) | RunStatus::WaitingForPerson)
+    }
+
+    fn check_environment(&self, project: &Project) -> Result<()> {
+        match self.driver.run().state.stage {
+            Stage::Active => self.config.check_environment(project, self.id()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drives the run until it ends or waits, or until `interrupt` has stopped its calls. It then gives up the lease and
+    /// the checkout, so that a run which waits holds nothing.
+    pub async fn drive(self, project: &Project, interrupt: &CancellationToken) -> Stopped {
+        let (id, config) = (self.id().clone(), self.config.clone());
+        let had_work = self.has_work(project);
+        let run = self.run_driver(project, interrupt).await;
+        Stopped { run, id, config, is_news: had_work && !interrupt.is_cancelled() }
+    }
+
+    async fn run_driver(self, project: &Project, interrupt: &CancellationToken) -> Result<Run> {
+        let id = self.id().clone();
+        let Self { driver, config, checkout_lock, .. } = self;
+        let workspace = config.workspace(project, &id)?;
+        let executor = executor(&workspace, config.agents.clone(), config.limits)?
+            .with_environment(config.environment_file(project, &id))
+            .with_store(project.store.as_os_str().to_string_lossy().into_owned())
+            .with_secrets(config.secret_set());
+        let run = driver.drive(Arc::new(executor), &workspace, interrupt.clone()).await?;
+        drop(checkout_lock);
+        if matches!(run.state.stage, Stage::Ended(_)) {
+            workspace.clear_spool();
+        }
+        Ok(run)
+    }
+}
+
+/// A run whose driver has returned.
+#[must_use]
+pub struct Stopped {
+    run: Result<Run>,
+    id: RunId,
+    config: RunConfig,
+    /// The driver had work to do, and nobody at a terminal has stopped it.
+    is_news: bool,
+}
+
+impl Stopped {
+    /// Runs the user's `notify` command if the run now needs a person or has ended, and returns the run.
+    pub async fn notify(self, project: &Project) -> Result<Run> {
+        // A driver that has failed needs a person as well.
+        let is_with_host = self.run.as_ref().is_ok_and(|run| run.state.wants() == [Want::Parent]);
+        if self.is_news && !is_with_host {
+            notify(project, &self.config, &self.id).await;
+        }
+        self.run
+    }
+}
+
+fn executor(workspace: &RunWorkspace, agents: RoleAgents, limits: Limits) -> Result<ProcessExecutor> {
+    let supervisor = Supervisor { program: std::env::current_exe()?, arguments: vec![SUPERVISE.into()] };
+    Ok(ProcessExecutor::new(workspace.clone(), agents, supervisor, limits))
+}
+
+/// Drives a run that is being cancelled. That needs only its spool, so it works even if its files are gone.
+pub(crate) async fn stop_calls(project: &Project, driver: Driver, workspace: &RunWorkspace) -> Result<()> {
+    let executor = executor(workspace, RoleAgents::default(), *project.engine.limits())?;
+    driver.drive(Arc::new(executor), &NoWorkspace, CancellationToken::new()).await?;
+    Ok(())
+}
+
+/// Keeps other writing runs out of the checkout, if this one writes.
+pub(crate) fn reserve(checkout: &Checkout, workflow: &Workflow, run: &RunId) -> Result<Option<ProcessLock>> {
+    if workflow.writes() { Ok(Some(checkout.reserve_for(run)?)) } else { Ok(None) }
+}

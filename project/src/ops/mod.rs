@@ -1,0 +1,11 @@
+//! What a user can do with a project. An operation takes a request and returns a value, and never prints.
+
+pub mod apply;
+pub mod copy;
+pub mod delete;
+pub mod drive;
+pub mod respond;
+pub mod resume;
+pub mod start;
+pub mod steer;
+pub(crate) mod worktree;

@@ -1,0 +1,64 @@
+//! Responding to a wait. Every front end does so through here.
+
+pub(crate) mod edits;
+
+use gatefold::{PersonsResponse, Run, WaitSelector};
+use gatefold_core::{Response, WaitId, outcome};
+
+use crate::config::RunConfig;
+use crate::context::{Person, Project};
+use crate::{Error, Result};
+
+pub struct RespondRequest<'a> {
+    pub selector: WaitSelector<'a>,
+    pub response: Response,
+    /// The answer or the reason.
+    pub text: Option<String>,
+}
+
+pub struct Responded {
+    pub waits: Vec<WaitId>,
+    /// False if the waits had this response already.
+    pub is_new: bool,
+}
+
+/// It only records the response. The run goes on when it is next driven.
+pub async fn respond(
+    project: &Project,
+    person: &Person,
+    run: &Run,
+    request: RespondRequest<'_>,
+) -> Result<Responded> {
+    let RespondRequest { selector, response, text } = request;
+    // The reason is the feedback for whoever must do better.
+    if text.is_none() && matches!(&response, Response::Decide { outcome: name } if name == outcome::REJECTED)
+    {
+        return Err(Error::usage("a rejection needs a reason", "say what is wrong"));
+    }
+    let waits = run.select_waits(selector, &response)?;
+    let text = match text {
+        Some(text) => Some(masked(project, run, &text).await?),
+        None => None,
+    };
+    let mut tree = None;
+    if waits.iter().any(|wait| run.state.waits.contains_key(wait))
+        && let Some(config) = RunConfig::find(project, run).await?
+    {
+        edits::adopt(project, &config, run, person).await?;
+        // The tree is only for the record, so files that are out of reach do not stand in the way of a decision.
+        tree = config.workspace(project, &run.id).ok().and_then(|workspace| workspace.tree().ok());
+    }
+    let by = person.name(&project.checkout);
+    let given = PersonsResponse { by: &by, response, text: text.as_deref(), tree };
+    let is_new = project.engine.respond(run, &waits, given).await?;
+    Ok(Responded { waits, is_new })
+}
+
+/// A person's text without the run's secrets. It is refused if this process does not know them.
+pub(crate) async fn masked(project: &Project, run: &Run, text: &str) -> Result<String> {
+    let Some(config) = RunConfig::find(project, run).await? else {
+        return Ok(project.engine.masked(run, text).await?);
+    };
+    config.check_secrets(&project.store, [])?;
+    Ok(config.secrets(&project.store).mask(text).into_owned())
+}

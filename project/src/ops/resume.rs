@@ -1,0 +1,123 @@
+//! Taking a run up again.
+
+use gatefold::{Run, WaitSelector};
+use gatefold_core::{Observation, Response, Stage, Texts, WaitKind, outcome};
+
+use crate::config::{AgentChoice, RunConfig, Settings};
+use crate::context::{Person, Project, machine};
+use crate::ops::drive::LeasedRun;
+use crate::ops::respond::{RespondRequest, edits, respond};
+use crate::ops::start::checked_checkpoints;
+use crate::ops::worktree;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct ResumeRequest {
+    /// Moves the run to this machine and this checkout.
+    pub here: bool,
+    /// Replaces the variables that the run began with by this process's.
+    pub current_environment: bool,
+    pub agents: AgentChoice,
+    /// Replaces the phases to pause after, unless it is empty.
+    pub checkpoints: Vec<String>,
+    /// The limits to change, as `NAME=VALUE,…`.
+    pub limits: Option<String>,
+}
+
+pub enum Resumed {
+    /// It may have no work. Driving it then only restores its artifacts.
+    Leased(Box<LeasedRun>),
+    /// It is an imported run of a program, and that program's workers may now claim it.
+    Released,
+}
+
+pub async fn resume(
+    project: &Project,
+    person: &Person,
+    run: &Run,
+    request: &ResumeRequest,
+) -> Result<Resumed> {
+    let id = &run.id;
+    if machine::handler_of(&run.state).is_some() && project.engine.is_inert(id).await? {
+        project.engine.run(id.as_str())?.resume().await?;
+        return Ok(Resumed::Released);
+    }
+    if !request.here {
+        machine::check_is_here(project, run)?;
+    }
+    if matches!(run.state.stage, Stage::Ended(_)) {
+        return Ok(Resumed::Leased(LeasedRun::take(project, id).await?.into()));
+    }
+    let workflow = project.engine.workflow(run).await?;
+    let recorded = RunConfig::of(project, run).await?;
+    let mut config = recorded.clone();
+    if request.here || config.lacks_checkout(project) {
+        config.set_checkout(project);
+    }
+    if config.worktree && config.workdir(project, id).is_err() {
+        let _lease = project.engine.take_over(id).await?;
+        worktree::restore(project, &config, run)?;
+    }
+    let settings =
+        if request.agents.names_agents() { project.unopened().settings()? } else { Settings::default() };
+    request.agents.override_roles(&mut config.agents, &workflow, &settings)?;
+    let saved = if request.current_environment { None } else { config.saved_environment(project, id)? };
+    if run.state.stage == Stage::Active {
+        match &saved {
+            Some(saved) => config.remark_on_differences(project, id, saved),
+            None if request.current_environment => {}
+            None => config.check_environment(project, id)?,
+        }
+        let environment = saved.clone().unwrap_or_else(|| config.present_environment());
+        config.agents.check(workflow.roles(), config.workdir(project, id)?.root(), &environment)?;
+    }
+    if let Some(limits) = &request.limits {
+        config.limits =
+            config.limits.with(limits).map_err(|error| Error::usage(error, "see `gatefold --help`"))?;
+    }
+    config.check_secrets(&project.store, [])?;
+
+    if !request.checkpoints.is_empty() {
+        let after = checked_checkpoints(&request.checkpoints, &workflow)?;
+        project.engine.submit(id, &Observation::CheckpointsSet { after }, Texts::default()).await?;
+    }
+    edits::adopt(project, &config, run, person).await?;
+    pass_checkpoints(project, person, &project.engine.load(id).await?).await?;
+    if saved.is_none() {
+        if config.environment.is_some() && !request.current_environment {
+            project.remark(
+                "The variables that the run began with are not on this machine, so it gets the present ones.",
+            );
+        }
+        config.save_environment(project, id, [workflow.pinned().as_str()])?;
+    }
+
+    let mut leased = LeasedRun::take_with(project, id, config.clone()).await?;
+    if request.here || run.state.queue != machine::queue() {
+        leased
+            .driver
+            .note_moved(person.name(&project.checkout), machine::queue(), &config.to_json()?)
+            .await?;
+    } else if leased.has_work(project) || config != recorded || project.engine.is_inert(id).await? {
+        leased.driver.note_resumed(&config.to_json()?).await?;
+    } else {
+        return Ok(Resumed::Leased(leased.into()));
+    }
+    project.release_conversations(&config, id)?;
+    Ok(Resumed::Leased(leased.into()))
+}
+
+/// A checkpoint is no gate. The person who asked for the pause says to go on by resuming.
+async fn pass_checkpoints(project: &Project, person: &Person, run: &Run) -> Result<()> {
+    for (id, _) in run.state.waits.iter().filter(|(_, wait)| wait.kind == WaitKind::Checkpoint) {
+        let response = Response::Decide { outcome: outcome::APPROVED.into() };
+        respond(
+            project,
+            person,
+            run,
+            RespondRequest { selector: WaitSelector::Id(*id), response, text: None },
+        )
+        .await?;
+    }
+    Ok(())
+}

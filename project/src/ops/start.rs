@@ -1,0 +1,266 @@
+//! Starting a run, whether it will be driven or hosted.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gatefold::{NewRun, Run};
+use gatefold_adapters::Checkout;
+use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
+use gatefold_modes::{load_with_role_modes, read_text};
+
+use crate::config::{AgentChoice, RunConfig, Settings};
+use crate::context::{Project, UnopenedProject, machine};
+use crate::ops::drive::{LeasedRun, reserve};
+use crate::ops::worktree;
+use crate::ops::worktree::Claim;
+use crate::text::{list_paths, shell_word};
+use crate::views::announcement::announcement;
+use crate::{Error, Result};
+
+/// What any new run is made from.
+#[derive(Clone, Default)]
+pub struct StartRequest {
+    /// A mode's name, or a mode file.
+    pub mode: String,
+    pub goal: Option<String>,
+    /// The file that has the goal, or `-` for stdin.
+    pub goal_file: Option<PathBuf>,
+    pub inputs: Vec<(String, String)>,
+    pub budget: Option<Budget>,
+    /// The names of environment variables to mask.
+    pub secrets: Vec<String>,
+    pub id: Option<RunId>,
+}
+
+/// What a run that Gatefold drives itself needs besides.
+#[derive(Clone, Default)]
+pub struct DrivenRequest {
+    pub agents: AgentChoice,
+    pub worktree: bool,
+    /// The phases to pause after.
+    pub checkpoints: Vec<String>,
+}
+
+/// Records a run, and takes its lease.
+pub async fn start(
+    project: UnopenedProject,
+    request: &StartRequest,
+    driven: &DrivenRequest,
+) -> Result<(Project, LeasedRun)> {
+    let mut prepared = prepare_driven(project, request, driven).await?;
+    let checkout_lock = reserve(&prepared.workdir, &prepared.draft.new.workflow, &prepared.draft.new.id)?;
+    prepared.draft.save_config(&prepared.project)?;
+    let Prepared { project, draft: Draft { new, config, caps }, .. } = prepared;
+    project.remark(&announcement(&project, &new.workflow, &config, &caps, new.budget));
+    let shown_up_to = Run::unread(new.id.clone());
+    let driver = project.engine.start(new).await?;
+    Ok((project, LeasedRun { driver, config, checkout_lock, shown_up_to }))
+}
+
+/// Records a run, and leaves it to this machine's workers.
+pub async fn enqueue(
+    project: UnopenedProject,
+    request: &StartRequest,
+    driven: &DrivenRequest,
+) -> Result<(Project, RunId)> {
+    let mut prepared = prepare_driven(project, request, driven).await?;
+    prepared.draft.save_config(&prepared.project)?;
+    let run = prepared.project.engine.enqueue(prepared.draft.new).await?;
+    Ok((prepared.project, run.id))
+}
+
+/// A run whose files are in place, and that is still to be recorded.
+struct Prepared {
+    project: Project,
+    draft: Draft,
+    workdir: Checkout,
+    _claim: Claim,
+}
+
+/// Everything that can be wrong with the request is found before anything is created.
+async fn prepare_driven(
+    project: UnopenedProject,
+    request: &StartRequest,
+    driven: &DrivenRequest,
+) -> Result<Prepared> {
+    let settings = project.settings()?;
+    let mut draft = request.draft(&project, &settings, &driven.agents.modes())?;
+    let id = draft.new.id.clone();
+    let workflow = draft.new.workflow.clone();
+    driven.agents.override_roles(&mut draft.config.agents, &workflow, &settings)?;
+    let agents = draft.config.agents.clone();
+    let environment = draft.config.present_environment();
+    let check_agents =
+        |root: &Path| -> Result<()> { Ok(agents.check(workflow.roles(), root, &environment)?) };
+    check_agents(project.checkout.root())?;
+    draft.config.worktree = driven.worktree;
+    draft.new.checkpoints = checked_checkpoints(&driven.checkpoints, &workflow)?;
+
+    let (project, claim) = draft.open_store(project).await?;
+    let workdir = if !driven.worktree {
+        project.checkout.clone()
+    } else if workflow.commits() {
+        // Without the user's uncommitted work, each commit is exactly the files that passed.
+        worktree::make(&project, &id, None, check_agents)?
+    } else {
+        let files = project.workspace(project.checkout.clone(), &id).tree()?;
+        worktree::make(&project, &id, Some(&files), check_agents)?
+    };
+    Ok(Prepared { project, draft, workdir, _claim: claim })
+}
+
+/// An empty path names no phase. It is there so that a list can be cleared.
+pub(crate) fn checked_checkpoints(given: &[String], workflow: &Workflow) -> Result<Vec<String>> {
+    let paths: Vec<_> = given.iter().filter(|path| !path.is_empty()).cloned().collect();
+    for path in &paths {
+        workflow
+            .check_path(path)
+            .map_err(|refusal| Error::usage(refusal, "see the phases with `gatefold modes MODE`"))?;
+    }
+    Ok(paths)
+}
+
+/// A run that has been checked, and of which nothing exists yet.
+pub(crate) struct Draft {
+    pub new: NewRun,
+    config: RunConfig,
+    /// The path and the cap of each phase whose cap is known already.
+    caps: Vec<(String, u32)>,
+}
+
+impl StartRequest {
+    /// `role_modes` are the roles that whole modes play.
+    pub(crate) fn draft(
+        &self,
+        project: &UnopenedProject,
+        settings: &Settings,
+        role_modes: &[(&str, &str)],
+    ) -> Result<Draft> {
+        let limits = &project.limits;
+        let workflow =
+            Arc::new(load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?);
+        let config = self.run_config(project, settings, &workflow)?;
+        let id = self.id.clone().unwrap_or_else(random_id);
+        let goal = self.goal(limits)?;
+        let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
+        new.inputs = self.inputs.iter().cloned().collect();
+        new.queue = machine::queue();
+        new.budget = self.budget.unwrap_or_default().or(workflow.root().budget).or(settings.budget);
+        let mut texts = Texts::default();
+        let inputs = workflow.resolve_inputs(&new.inputs, &mut texts).map_err(|error| {
+            let mode = shell_word(Path::new(&self.mode));
+            Error::usage(
+                error,
+                format!("see the inputs with `gatefold modes {mode}`, and set them with --input"),
+            )
+        })?;
+        Ok(Draft { new, config, caps: workflow.caps(&inputs, &texts) })
+    }
+
+    fn goal(&self, limits: &Limits) -> Result<String> {
+        let goal = match &self.goal_file {
+            Some(path) => read_file_or_stdin(path, limits)?.trim_end().to_owned(),
+            None => self.goal.clone().unwrap_or_default(),
+        };
+        if goal.trim().is_empty() {
+            Err(Error::usage("the goal is empty", "say what the run is for"))
+        } else {
+            Ok(goal)
+        }
+    }
+
+    fn run_config(
+        &self,
+        project: &UnopenedProject,
+        settings: &Settings,
+        workflow: &Workflow,
+    ) -> Result<RunConfig> {
+        if workflow.commits() && !project.checkout.is_under_git() {
+            return Err(Error::refused(
+                "the mode makes commits, and so it needs a git repository",
+                "run `git init` first",
+            ));
+        }
+        if project.checkout.is_runs_worktree() {
+            return Err(Error::refused(
+                "this is another run's worktree, which goes when that run is deleted",
+                "start the run from your own checkout",
+            ));
+        }
+        let mut config = RunConfig::new(
+            &project.checkout,
+            settings.agents_for(workflow, &project.limits)?,
+            project.limits,
+        );
+        config.notify.clone_from(&settings.notify);
+        // The settings serve every run, so a secret that only they name need not be set.
+        let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let named = self.secrets.iter().map(|name| (name.clone(), true));
+        config.secret_names =
+            settings.secrets.iter().map(|name| (name.clone(), is_set(name))).chain(named).collect();
+        config.require_secrets_of(workflow);
+        config.check_secrets(
+            &project.store,
+            self.inputs.iter().map(|(_, value)| value.as_str()).chain([workflow.pinned().as_str()]),
+        )?;
+        Ok(config)
+    }
+}
+
+impl Draft {
+    /// Opens the store, which may create it, and makes sure that the id is free.
+    pub(crate) async fn open_store(&mut self, project: UnopenedProject) -> Result<(Project, Claim)> {
+        self.config.check_secrets(&project.store, [])?;
+        if self.new.workflow.commits() && !self.config.worktree {
+            refuse_uncommitted_work(&project)?;
+        }
+        let project = project.open_or_create().await?;
+        let claim = Claim::take(&project, &self.new.id, self.config.worktree).await?;
+        self.config.set_checkout(&project);
+        Ok((project, claim))
+    }
+
+    /// The last step before the run is recorded, so that a refusal leaves no file behind.
+    pub(crate) fn save_config(&mut self, project: &Project) -> Result<()> {
+        let inputs = self.new.inputs.values().map(String::as_str);
+        self.config.save_environment(
+            project,
+            &self.new.id,
+            inputs.chain([self.new.workflow.pinned().as_str()]),
+        )?;
+        self.new.setup = self.config.to_json()?;
+        Ok(())
+    }
+}
+
+/// The run might change the same lines, and what it commits would not be what passed.
+fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
+    match &project.checkout.modified_files()?[..] {
+        [] => Ok(()),
+        files => Err(Error::refused(
+            format!("the mode makes commits, and you have uncommitted changes in {}", list_paths(files)),
+            "commit or stash them, or add --worktree to begin at HEAD and leave them alone",
+        )),
+    }
+}
+
+pub fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String> {
+    let (text, name) = match path.to_str() {
+        Some("-") => (read_text(std::io::stdin(), limits, Limit::Text), "stdin".into()),
+        _ => (
+            File::open(path).and_then(|file| read_text(file, limits, Limit::Text)),
+            path.display().to_string(),
+        ),
+    };
+    text.map_err(|error| {
+        Error::usage(
+            format!("cannot read {name}: {error}"),
+            "give UTF-8 text within the limit, which --limits can raise",
+        )
+    })
+}
+
+pub fn random_id() -> RunId {
+    format!("{:08x}", fastrand::u32(..)).parse().expect("hexadecimal digits make a valid id")
+}

@@ -1,0 +1,12 @@
+//! What there is to see of a run. Nothing here adds to a log.
+
+pub mod activity;
+pub mod announcement;
+pub mod change;
+pub mod page;
+pub mod phase;
+pub mod spending;
+pub mod status;
+pub mod tasks;
+pub mod timeline;
+pub mod why;

@@ -1,0 +1,147 @@
+//! What the page is told of one run.
+
+use std::collections::BTreeMap;
+
+use gatefold::Entry;
+use gatefold_core::{Decision, Fact, Hash, Kind, Mode, Observation, Phase, Route, RunId, Tree};
+use serde::Serialize;
+
+use crate::config::RunConfig;
+use crate::context::Project;
+use crate::views::phase::describe_phase;
+use crate::views::status::StatusView;
+use crate::views::tasks;
+use crate::views::timeline::{EventFormatter, main_text};
+use crate::{Error, Result};
+
+type Trees = (String, String);
+
+#[derive(Serialize)]
+pub struct PageView {
+    pub summary: StatusView,
+    /// Only with the run's first event.
+    modes: BTreeMap<String, Vec<Node>>,
+    pub steps: Vec<Step>,
+    /// All of them, if there are any steps.
+    tasks: Option<Vec<tasks::Task>>,
+    /// From the run's first files to its latest.
+    pub change: Option<Trees>,
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    event: Entry,
+    label: String,
+    /// None for bookkeeping.
+    words: Option<String>,
+    pub text: Option<Hash>,
+    /// What a call did to the files.
+    pub change: Option<Trees>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    name: String,
+    kind: String,
+    mode: Option<String>,
+    branches: Vec<Node>,
+    /// By the phase that they lead to.
+    routes: BTreeMap<String, Vec<String>>,
+}
+
+impl PageView {
+    /// With the events after number `after`.
+    pub async fn of(project: &Project, id: &RunId, after: u64) -> Result<Self> {
+        let (summary, run) = (StatusView::load(project, id).await?, project.engine.load(id).await?);
+        let mut modes = BTreeMap::new();
+        if after == 0 {
+            let nodes = |mode: &Mode| {
+                (mode.key.clone(), mode.phases.iter().map(|phase| Node::of(mode, phase)).collect())
+            };
+            modes = project.engine.workflow(&run).await?.modes().map(nodes).collect();
+        }
+        let history = if run.head.seq > after { project.engine.history(id).await? } else { Vec::new() };
+        let tasks = Some(tasks::tasks(project, id, &history).await?).filter(|_| !history.is_empty());
+        let steps = steps(project, id, history, after).await?;
+        let change = own_change(project, &run).await.filter(|(from, to)| from != to);
+        Ok(Self { summary, modes, steps, tasks, change })
+    }
+}
+
+/// The trees of the run's own change as it is recorded. Where its files are not here, those of its start and its end.
+async fn own_change(project: &Project, run: &gatefold::Run) -> Option<(String, String)> {
+    let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
+    let config = RunConfig::of(project, run).await.ok()?;
+    let baseline = if config.worktree { baseline.without_outside_edits() } else { baseline };
+    let checkout = config.checkout_workspace(project, &run.id).ok().filter(|_| project.file.is_none());
+    let change = checkout.and_then(|checkout| checkout.own_change(&baseline, tree).ok());
+    Some(change.map_or((baseline.tree, tree.to_owned()), |change| (change.from, change.to)))
+}
+
+async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -> Result<Vec<Step>> {
+    let (mut formatter, mut began_on, mut steps) =
+        (EventFormatter::new(project, id.clone()), BTreeMap::new(), Vec::new());
+    for entry in history {
+        let (sentence, fact) = (formatter.tell(&entry), &entry.event.fact);
+        if let Fact::Decided(Decision::CallStarted { attempt, tree: Tree::Git(tree), .. }) = fact {
+            began_on.insert(attempt.clone(), tree.clone());
+        }
+        let change = match fact {
+            Fact::Observed(Observation::CallEnded { attempt, tree, .. }) => {
+                began_on.remove(attempt).zip(tree.clone())
+            }
+            _ => None,
+        };
+        if entry.head.seq > after {
+            steps.push(Step {
+                label: sentence
+                    .as_ref()
+                    .and_then(|sentence| sentence.at.as_ref())
+                    .map(|at| at.label())
+                    .unwrap_or_default(),
+                words: if let Some(sentence) = &sentence {
+                    Some(formatter.in_full(sentence).await?)
+                } else {
+                    None
+                },
+                text: main_text(fact).filter(|_| sentence.is_some()),
+                change: change.filter(|(from, to)| from != to),
+                event: entry,
+            });
+        }
+    }
+    Ok(steps)
+}
+
+/// Diffs are not in the log. They come from the run's snapshots, with its secrets masked.
+pub async fn diff(project: &Project, id: &RunId, from: &str, to: &str) -> Result<String> {
+    let config = RunConfig::of(project, &project.engine.load(id).await?).await?;
+    config.check_secrets(&project.store, [])?;
+    let checkout = config.checkout(project).unwrap_or_else(|_| project.checkout.clone());
+    let diff = project.workspace(checkout, id).diff(from, to, &["--patch"]).map_err(|_| {
+        Error::refused("these files are not on this machine", "see the run where it was made")
+    })?;
+    Ok(config.secrets(&project.store).mask(&String::from_utf8_lossy(&diff)).into_owned())
+}
+
+impl Node {
+    fn of(mode: &Mode, phase: &Phase) -> Self {
+        let mut routes = BTreeMap::<_, Vec<_>>::new();
+        for (outcome, route) in mode.routes(phase) {
+            if let Route::To(next) = route {
+                routes.entry(next.name.clone()).or_default().push(outcome.to_owned());
+            }
+        }
+        Self {
+            name: phase.name.clone(),
+            kind: describe_phase(phase),
+            mode: if let Kind::Mode { key, .. } = &phase.kind { Some(key.clone()) } else { None },
+            branches: mode
+                .branches(phase)
+                .chain(mode.tasks(phase).filter(|_| !phase.is_task))
+                .map(|branch| Self::of(mode, branch))
+                .collect(),
+            routes,
+        }
+    }
+}

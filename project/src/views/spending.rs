@@ -1,0 +1,160 @@
+//! What a run has consumed, and what is left of its budget.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gatefold::Report;
+use gatefold_core::{Resource, State, UsageTotal, millis};
+use serde::Serialize;
+
+use crate::text::{counted, format_duration};
+
+#[derive(Serialize)]
+pub(crate) struct Spending {
+    usage: Usage,
+    /// By resource, in dollars, tokens and seconds.
+    budget: BTreeMap<&'static str, Allowance>,
+}
+
+#[derive(Serialize)]
+pub struct Usage {
+    input_tokens: u64,
+    cached_tokens: u64,
+    output_tokens: u64,
+    /// Null unless every attempt reported its cost.
+    cost_usd: Option<f64>,
+    reported_cost_usd: f64,
+    seconds: f64,
+    attempts: u64,
+    attempts_without_cost: u64,
+    attempts_without_usage: u64,
+}
+
+#[derive(Serialize)]
+struct Allowance {
+    limit: f64,
+    spent: f64,
+    left: f64,
+    /// False if some attempts did not report this, so that more may have been spent.
+    enforced: bool,
+    #[serde(skip)]
+    told: String,
+}
+
+fn in_units(resource: Resource, amount: u64) -> f64 {
+    amount as f64
+        / match resource {
+            Resource::Usd => 1e6,
+            Resource::Time => 1e3,
+            _ => 1.0,
+        }
+}
+
+fn describe(resource: Resource, amount: u64) -> String {
+    match resource {
+        Resource::Usd if amount.is_multiple_of(10_000) || amount >= 1_000_000 => {
+            format!("${:.2}", in_units(resource, amount))
+        }
+        Resource::Usd => format!("${:.4}", in_units(resource, amount)),
+        Resource::Time => format_duration(Duration::from_millis(amount)),
+        _ => counted(amount, "token"),
+    }
+}
+
+pub fn dollars(amount: f64) -> String {
+    describe(Resource::Usd, (amount * 1e6).round() as u64)
+}
+
+impl Spending {
+    /// `so_far` is from the calls under way, whose usage is not in the log yet.
+    pub(crate) fn of(state: &State, so_far: impl IntoIterator<Item = Report>) -> Self {
+        let mut total = state.usage;
+        for report in so_far {
+            total.reported = total.reported.plus(report.usage.unwrap_or_default());
+            total.millis = total.millis.saturating_add(millis(report.took.unwrap_or_default()));
+        }
+        let consumed = total.consumed();
+        let spent = |resource| consumed.get(resource).unwrap_or(0);
+        let budget = state.budget.amounts().map(|(resource, limit)| {
+            let (spent, left) = (spent(resource), state.budget.minus(consumed).get(resource).unwrap_or(0));
+            let silent = match resource {
+                Resource::Usd => total.attempts_without_cost,
+                Resource::Tokens => total.attempts_without_usage,
+                _ => 0,
+            };
+            let mut told = format!("{} left of {}", describe(resource, left), describe(resource, limit));
+            told.extend((silent > 0).then(|| {
+                format!(", but it cannot be enforced: {} did not report it", counted(silent, "call"))
+            }));
+            let [limit, spent, left] = [limit, spent, left].map(|amount| in_units(resource, amount));
+            (resource.name(), Allowance { limit, spent, left, enforced: silent == 0, told })
+        });
+        Self { usage: Usage::of(total), budget: budget.collect() }
+    }
+
+    /// Lines for `status`, each with its label.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let usage = (self.usage.attempts > 0).then(|| ("usage", self.usage.to_text()));
+        usage.into_iter().chain(self.budget.values().map(|allowance| ("budget", allowance.told.clone())))
+    }
+}
+
+impl Usage {
+    pub fn of(total: UsageTotal) -> Self {
+        let reported_cost_usd = in_units(Resource::Usd, total.reported.cost_micros.unwrap_or(0));
+        Self {
+            input_tokens: total.reported.input_tokens,
+            cached_tokens: total.reported.cached_tokens,
+            output_tokens: total.reported.output_tokens,
+            cost_usd: (total.attempts_without_cost == 0).then_some(reported_cost_usd),
+            reported_cost_usd,
+            seconds: in_units(Resource::Time, total.millis),
+            attempts: total.agent_attempts,
+            attempts_without_cost: total.attempts_without_cost,
+            attempts_without_usage: total.attempts_without_usage,
+        }
+    }
+
+    pub fn time(&self) -> String {
+        format_duration(Duration::from_millis((self.seconds * 1e3) as u64))
+    }
+
+    pub fn to_text(&self) -> String {
+        let tokens = match self.input_tokens | self.cached_tokens | self.output_tokens {
+            0 => String::new(),
+            _ => format!(
+                ", tokens {} in, {} cached, {} out",
+                self.input_tokens, self.cached_tokens, self.output_tokens
+            ),
+        };
+        let reported = dollars(self.reported_cost_usd);
+        let cost = match self.attempts_without_cost {
+            0 => reported,
+            all if all == self.attempts => "cost unknown".to_owned(),
+            some => format!("{reported} and {} of unknown cost", counted(some, "call")),
+        };
+        format!("{}{tokens}, {cost}", counted(self.attempts, "agent call"))
+    }
+}
+
+/// An argument for `extend --budget` that gives half as much again of what has run out.
+pub(crate) fn suggested_extension(state: &State) -> String {
+    let left = state.budget_left();
+    let mut short: Vec<Resource> = left.used_up().collect();
+    if short.is_empty() {
+        short.extend(left.amounts().map(|(resource, _)| resource));
+    }
+    let more = short.into_iter().map(|resource| {
+        let (limit, spent) =
+            (state.budget.get(resource).unwrap_or(0), state.usage.consumed().get(resource).unwrap_or(0));
+        // Rounded up to a cent or a second.
+        let step = match resource {
+            Resource::Usd => 10_000,
+            Resource::Time => 1000,
+            _ => 1,
+        };
+        let amount = (limit.div_ceil(2) + spent.saturating_sub(limit)).next_multiple_of(step);
+        format!("{}={}", resource.name(), resource.write(amount))
+    });
+    more.collect::<Vec<_>>().join(",")
+}

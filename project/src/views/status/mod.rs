@@ -1,0 +1,293 @@
+//! Where a run stands and what to type next. Its JSON is that of `status --json`.
+
+mod text;
+pub mod visits;
+mod waits;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gatefold::Run;
+use gatefold_adapters::Checkout;
+use gatefold_core::{
+    Activity, Address, Conversation, Delay, Hash, RunEnd, RunId, RunStatus, Stage, State, Time, Visit,
+};
+use gatefold_store::Holder;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::config::RunConfig;
+use crate::context::{Project, machine};
+use crate::views::activity::ActivityTail;
+use crate::views::spending::Spending;
+
+pub use waits::WaitView;
+
+pub const UNREADABLE: &str = "unreadable";
+
+/// A run's [`RunStatus`], together with what only the store knows: whether it has a driver, or was imported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Ended(RunEnd),
+    /// All its phases have passed, and a driver is still to end it.
+    Ready,
+    /// All its phases have passed, and its host is still to end it.
+    ReadyInHost,
+    /// For a person, or for something that a function awaits.
+    Waiting,
+    /// It backs off, and has no driver to try again.
+    Delayed,
+    Imported,
+    Running,
+    Interrupted,
+    Queued,
+}
+
+impl Status {
+    /// Whether it goes on only once somebody resumes it, or a worker claims it.
+    pub fn needs_driver(self) -> bool {
+        matches!(self, Self::Ready | Self::Delayed | Self::Imported | Self::Interrupted | Self::Queued)
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Ended(end) => return end.fmt(f),
+            Self::Ready | Self::ReadyInHost => "ready",
+            Self::Waiting | Self::Delayed => "waiting",
+            Self::Imported => "imported",
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Queued => "queued",
+        })
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(Serialize)]
+pub struct StatusView {
+    pub run: RunId,
+    pub mode: String,
+    pub goal: String,
+    pub status: Status,
+    pub phase: Option<String>,
+    round: Option<u32>,
+    rounds: BTreeMap<String, u32>,
+    outcome: Option<String>,
+    /// What a function returned, or its error.
+    result: Option<Value>,
+    pub waiting: Vec<WaitView>,
+    tree: Vec<visits::Node>,
+    delays: Vec<Delayed>,
+    grants: Vec<String>,
+    #[serde(flatten)]
+    spending: Spending,
+    activity: Option<String>,
+    worktree: Option<String>,
+    artifacts: Option<String>,
+    head: Hash,
+    events: u64,
+    started: String,
+    updated: String,
+    driver: Option<Holder>,
+    /// The machine that has the run's files.
+    machine: Option<String>,
+    /// The `name@version` that a program must have registered to drive the run.
+    handler: Option<String>,
+    host: Option<Conversation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    next: Vec<String>,
+    #[serde(skip)]
+    pub updated_at: Time,
+    #[serde(skip)]
+    resume_command: String,
+    #[serde(skip)]
+    is_in_database: bool,
+    /// It shows only what the log says, and nothing of the present.
+    #[serde(skip)]
+    is_from_log: bool,
+    #[serde(skip)]
+    is_inert: bool,
+}
+
+#[derive(Serialize)]
+struct Delayed {
+    phase: String,
+    kind: Delay,
+    until: String,
+    #[serde(skip)]
+    ends_at: Time,
+}
+
+impl StatusView {
+    pub async fn load(project: &Project, id: &RunId) -> Result<Self> {
+        if project.file.is_some() {
+            return Self::from_log(project, &project.engine.load(id).await?).await;
+        }
+        // The driver is read first, so that a run which ends in between is not taken for an interrupted one.
+        let driver = project.engine.store().driver(id).await?;
+        Self::of(project, &project.engine.load(id).await?, driver).await
+    }
+
+    /// Every run, the latest first. One that cannot be read does not hide the others.
+    pub async fn all(project: &Project) -> Result<Vec<(RunId, Result<Self>)>> {
+        let mut views = Vec::new();
+        for id in project.engine.store().list().await?.into_iter().rev() {
+            views.push((id.clone(), Self::load(project, &id).await));
+        }
+        Ok(views)
+    }
+
+    pub async fn all_as_json(project: &Project) -> Result<Vec<Value>> {
+        let object = |(id, view): (RunId, Result<Self>)| match view {
+            Ok(view) => json!(view),
+            Err(error) => json!({ "run": id, "status": UNREADABLE, "error": error.cause }),
+        };
+        Ok(Self::all(project).await?.into_iter().map(object).collect())
+    }
+
+    /// Only what the log says, with nothing of the present and nothing to type.
+    pub async fn from_log(project: &Project, run: &Run) -> Result<Self> {
+        let state = &run.state;
+        let mut view = Self::of(project, run, None).await?;
+        if matches!(state.stage, Stage::Active | Stage::Cancelling) {
+            // Between an observation and its decisions nothing is busy, but nobody has been asked yet.
+            let is_waiting =
+                state.status(state.updated) == RunStatus::WaitingForPerson && !state.waits.is_empty();
+            view.status = if is_waiting { Status::Waiting } else { Status::Running };
+        }
+        for wait in &mut view.waiting {
+            wait.next.clear();
+        }
+        if project.file.is_some() {
+            view.artifacts = None;
+        }
+        Ok(Self {
+            spending: Spending::of(state, []),
+            activity: None,
+            next: Vec::new(),
+            is_from_log: true,
+            ..view
+        })
+    }
+
+    pub async fn of(project: &Project, run: &Run, driver: Option<Holder>) -> Result<Self> {
+        let Run { id, state, head, .. } = run;
+        let handler = machine::handler_of(state);
+        let has_ended = matches!(state.stage, Stage::Ended(_));
+        let is_inert = driver.is_none() && !has_ended && project.engine.is_inert(id).await?;
+        let status = match state.status(project.engine.now()) {
+            RunStatus::Ended(end) => Status::Ended(end),
+            RunStatus::Ready if state.is_hosted() => Status::ReadyInHost,
+            RunStatus::Ready => Status::Ready,
+            RunStatus::WaitingForPerson => Status::Waiting,
+            RunStatus::Idle if handler.is_some() => Status::Waiting,
+            _ if is_inert => Status::Imported,
+            // There is no way to know whether a host is still there.
+            _ if state.is_hosted() || driver.is_some() => Status::Running,
+            RunStatus::Idle => Status::Delayed,
+            RunStatus::Interrupted => Status::Interrupted,
+            RunStatus::Runnable => Status::Queued,
+        };
+        let waiting = WaitView::all(project, run).await?;
+        let config = RunConfig::find(project, run).await?;
+        let root = config.as_ref().map(|config| config.root(project, id));
+        let has_worktree = config.is_some_and(|config| config.worktree);
+        let next = match next_step(project, run, status) {
+            Some(step) => vec![project.command(&step)],
+            None if waiting.is_empty() && has_worktree => {
+                ["diff", "apply", "delete"].map(|verb| project.command(&format!("{verb} {id}"))).to_vec()
+            }
+            None => waiting.iter().flat_map(|wait| wait.next.clone()).collect(),
+        };
+        let spool = project.workspace(project.checkout.clone(), id);
+        let mut tail = ActivityTail::default();
+        tail.look(project, run);
+        let phase = state.focus().path();
+        let is_finished = matches!(state.stage, Stage::Ready | Stage::Ended(RunEnd::Completed));
+        Ok(Self {
+            run: id.clone(),
+            mode: state.mode.clone(),
+            goal: project.text(id, state.goal).await?,
+            status,
+            phase: (!is_finished && !phase.is_empty()).then_some(phase),
+            round: round_under_way(state),
+            rounds: state.rounds.clone(),
+            outcome: state.outcome.clone(),
+            result: function_result(project, run).await?,
+            waiting,
+            tree: visits::nodes(state),
+            delays: delays(state),
+            grants: state.grants().map(ToString::to_string).collect(),
+            spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
+            activity: tail.latest,
+            worktree: if has_worktree { root.as_ref().map(|root| root.display().to_string()) } else { None },
+            artifacts: root.map(|root| Checkout::artifacts_in(&root, id).display().to_string()),
+            head: head.hash,
+            events: head.seq,
+            started: state.started.to_string(),
+            updated: state.updated.to_string(),
+            driver,
+            machine: machine::of(state).map(str::to_owned),
+            handler: handler.map(str::to_owned),
+            host: state.hosting.conversation.clone(),
+            instructions: None,
+            next,
+            updated_at: state.updated,
+            resume_command: project.command(&format!("resume {id}")),
+            is_in_database: project.store.database.is_some(),
+            is_from_log: false,
+            is_inert,
+        })
+    }
+}
+
+/// The words of the one command to type next, if there is one.
+fn next_step(project: &Project, Run { id, state, .. }: &Run, status: Status) -> Option<String> {
+    match status {
+        Status::ReadyInHost => Some(format!("end {id}")),
+        Status::Running if state.is_hosted() => Some(format!("resume {id} --agent NAME")),
+        Status::Running => Some(format!("watch {id}")),
+        _ if !status.needs_driver() || machine::handler_of(state).is_some() => None,
+        _ if machine::elsewhere(project, state).is_some() => Some(format!("resume {id} --here")),
+        _ => Some(format!("resume {id}")),
+    }
+}
+
+fn round_under_way(state: &State) -> Option<u32> {
+    if matches!(state.visits.get(state.focus())?.activity, Activity::Waiting(_)) {
+        return None;
+    }
+    Some(state.progress(state.focus())?.rounds + 1)
+}
+
+fn delays(state: &State) -> Vec<Delayed> {
+    let delayed = |(at, visit): (&Address, &Arc<Visit>)| match visit.activity {
+        Activity::Sleeping { delay, until } => {
+            Some(Delayed { phase: at.path(), kind: delay, until: until.to_string(), ends_at: until })
+        }
+        _ => None,
+    };
+    state.visits.iter().filter_map(delayed).collect()
+}
+
+/// A function's value as JSON, or its error as a string.
+async fn function_result(project: &Project, Run { id, state, .. }: &Run) -> Result<Option<Value>> {
+    let Some(output) = state.output else { return Ok(None) };
+    if !state.mode.contains('@') {
+        return Ok(None);
+    }
+    let text = project.text(id, output).await?;
+    if state.stage == Stage::Ended(RunEnd::Failed) {
+        return Ok(Some(text.into()));
+    }
+    Ok(Some(serde_json::from_str(&text).unwrap_or(text.into())))
+}

@@ -1,0 +1,131 @@
+//! A run's status in words.
+
+use gatefold_core::Delay;
+
+use super::{Delayed, Status, StatusView, visits};
+use crate::text::{SLASH_COMMAND, local_date_and_time, truncate};
+
+const SHOWN_WAITS: usize = 10;
+
+impl StatusView {
+    pub fn headline(&self) -> String {
+        let mut text = format!("Run {} ({}): {}", self.run, self.mode, self.status);
+        if let Some(phase) = &self.phase {
+            text += &format!(" in {phase}");
+        }
+        if let Some(round @ 2..) = self.round {
+            text += &format!(", round {round}");
+        }
+        if let Some(outcome) = &self.outcome
+            && outcome != gatefold_core::outcome::DONE
+            && *outcome != self.status.to_string()
+        {
+            text += &format!(", with the outcome `{outcome}`");
+        }
+        text
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut text = self.headline() + "\n";
+        let mut row = |name: &str, value: &str| text += &format!("  {name:<10}{value}\n");
+        row("goal", &truncate(&self.goal, 100));
+        if let Some(result) = &self.result {
+            row("result", &truncate(&result.to_string(), 200));
+        }
+        if !self.rounds.is_empty() {
+            let rounds: Vec<_> = self.rounds.iter().map(|(path, count)| format!("{path} {count}")).collect();
+            row("rounds", &rounds.join(", "));
+        }
+        for (index, line) in visits::lines(&self.tree).iter().enumerate() {
+            row(if index == 0 { "tree" } else { "" }, line);
+        }
+        if let Some(activity) = &self.activity {
+            row("doing", &truncate(activity, 100));
+        }
+        for (name, value) in self.spending.rows() {
+            row(name, &value);
+        }
+        for Delayed { phase, kind, ends_at, .. } in &self.delays {
+            let why = if *kind == Delay::RateLimit { "a rate limit" } else { "a failed attempt" };
+            row("delayed", &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)));
+        }
+        if !self.grants.is_empty() {
+            row("grants", &self.grants.join(", "));
+        }
+        if let Some(folder) = &self.worktree {
+            row("worktree", folder);
+        }
+        if let Some(folder) = &self.artifacts {
+            row("artifacts", folder);
+        }
+        if let Some(conversation) = &self.host {
+            row(
+                "host",
+                &format!("{}, conversation {}", conversation.host, truncate(&conversation.session, 60)),
+            );
+        }
+        if let Some(machine) = &self.machine
+            && self.is_in_database
+        {
+            row(
+                "machine",
+                &format!("{machine}, which has its files; it stays there unless a person moves it"),
+            );
+        }
+        if let Some(driver) = &self.driver {
+            row("driver", &driver.to_string());
+        }
+        text + &self.next_steps()
+    }
+
+    /// The open waits, and what to type next.
+    pub fn next_steps(&self) -> String {
+        let mut text = String::new();
+        // A running run can have waits too: one part of a fan-out may wait while the others go on.
+        for wait in self.waiting.iter().take(SHOWN_WAITS) {
+            text += "\n";
+            text += &if self.host.is_some() { wait.to_hosted_text() } else { wait.to_text() };
+            for command in &wait.next {
+                text += &format!("\n  {command}");
+            }
+            if !self.is_from_log {
+                text += "\n";
+            }
+        }
+        if let more @ 1.. = self.waiting.len().saturating_sub(SHOWN_WAITS) {
+            text += &format!(
+                "\nAnd {more} more, which `status --json` lists. Without an id, `retry` is for all.\n"
+            );
+        }
+        if let Some(advice) = self.advice() {
+            text += &format!("\n{advice}\n");
+        }
+        text
+    }
+
+    fn advice(&self) -> Option<String> {
+        let is_waiting = self.status == Status::Waiting;
+        let resume_in_host = format!("/{SLASH_COMMAND} resume {}", self.run);
+        Some(match (&self.handler, &self.host) {
+            _ if self.is_from_log => {
+                format!("That is as of event {}, at {}.", self.events, local_date_and_time(self.updated_at))
+            }
+            (Some(_), _) if self.is_inert => format!("No worker claims it until: {}", self.resume_command),
+            (Some(handler), _) if self.status.needs_driver() => {
+                format!(
+                    "No worker has claimed it. It needs a running program that has registered `{handler}`."
+                )
+            }
+            (Some(_), _) if is_waiting => return None,
+            (_, Some(_)) if is_waiting => {
+                format!("After a command in a terminal, go on in your agent with: {resume_in_host}")
+            }
+            (_, Some(_)) => {
+                format!("Next: in your agent, {resume_in_host}\n      or here, {}", self.next.join(", "))
+            }
+            _ if is_waiting => format!("Then go on with: {}", self.resume_command),
+            _ if self.next.is_empty() => return None,
+            _ => format!("Next: {}", self.next.join("\n      ")),
+        })
+    }
+}

@@ -1,0 +1,236 @@
+//! What a run waits for, and how a person resolves it.
+
+use gatefold::{Run, Stall};
+use gatefold_core::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
+use serde::Serialize;
+
+use crate::Result;
+use crate::config::RunConfig;
+use crate::context::Project;
+use crate::text::{SLASH_COMMAND, counted, shell_word};
+use crate::views::{spending, timeline};
+
+/// A long text is cut to this many lines on the screen. JSON has all of it.
+const SHOWN_LINES: usize = 60;
+
+#[derive(Serialize)]
+pub struct WaitView {
+    pub id: WaitId,
+    pub kind: WaitKind,
+    phase: String,
+    item: Option<String>,
+    #[serde(skip)]
+    label: String,
+    reason: String,
+    text: Option<String>,
+    deadline: Option<String>,
+    /// What a person can decide besides approving and rejecting.
+    pub choices: Vec<String>,
+    pub next: Vec<String>,
+    /// The same steps, as slash commands.
+    #[serde(skip)]
+    next_in_host: Vec<String>,
+}
+
+impl WaitView {
+    pub async fn all(project: &Project, run: &Run) -> Result<Vec<Self>> {
+        let asks_approval = run.state.waits.values().any(|wait| wait.kind == WaitKind::Approval);
+        let workflow = if asks_approval { project.engine.workflow(run).await.ok() } else { None };
+        let mut views = Vec::new();
+        for (id, wait) in &run.state.waits {
+            views.push(Self::of(project, run, workflow.as_ref(), *id, wait).await?);
+        }
+        Ok(views)
+    }
+
+    /// Without `workflow` it has no choices.
+    pub async fn of(
+        project: &Project,
+        run: &Run,
+        workflow: Option<&Workflow>,
+        id: WaitId,
+        wait: &Wait,
+    ) -> Result<Self> {
+        let child =
+            match run.state.visits.get(&wait.at).and_then(|visit| visit.task.as_ref()).map(|task| &task.work)
+            {
+                Some(Work::Child { run, .. }) => run.as_str(),
+                _ => "",
+            };
+        let (reason, next) = explain(run, wait, child);
+        let text = match wait.text {
+            Some(hash) if wait.kind == WaitKind::Stalled => {
+                serde_json::from_str(&project.text(&run.id, hash).await?)
+                    .ok()
+                    .map(|stall: Stall| stall.to_string())
+            }
+            Some(hash) => Some(project.text(&run.id, hash).await?),
+            None => changed_files(project, run, wait).await,
+        };
+        let fill = |word| match word {
+            "RUN" => run.id.to_string(),
+            "ID" => id.to_string(),
+            "CHILD" => child.to_owned(),
+            "NAME" => shell_word(wait.at.task().unwrap_or_default().as_ref()),
+            word => word.to_owned(),
+        };
+        let in_host = |words: &String| {
+            let words =
+                words.split(' ').filter(|word| !["RUN", "ID"].contains(word) && !word.starts_with("--"));
+            format!("/{SLASH_COMMAND} {}", words.collect::<Vec<_>>().join(" "))
+        };
+        let next_in_host = next.iter().map(in_host).collect();
+        let next = next
+            .iter()
+            .map(|words| project.command(&words.split(' ').map(fill).collect::<Vec<_>>().join(" ")))
+            .collect();
+        Ok(Self {
+            id,
+            kind: wait.kind,
+            phase: wait.at.path(),
+            item: wait.at.item().map(str::to_owned),
+            label: wait.at.label(),
+            reason,
+            text,
+            deadline: wait.deadline.map(|due| due.to_string()),
+            choices: choices(workflow, run, wait),
+            next,
+            next_in_host,
+        })
+    }
+
+    /// The commands come first, since the rest may be cut.
+    pub(crate) fn to_hosted_text(&self) -> String {
+        format!("The user can type: {}\n{}", self.next_in_host.join(", or "), self.to_text())
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut told = format!("{}: {} {}", self.id, self.label, self.reason);
+        told.extend(self.deadline.as_ref().map(|deadline| {
+            format!("{} {deadline}", if self.kind == WaitKind::Sleep { " until" } else { ", by" })
+        }));
+        // Nobody should approve or answer what they were shown only in part.
+        let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
+            usize::MAX
+        } else {
+            SHOWN_LINES
+        };
+        let mut lines = self.text.iter().flat_map(|text| text.trim().lines());
+        told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
+        told.extend(lines.next().map(|_| "\n  | … (`status --json` has the rest)".to_owned()));
+        told + "\n"
+    }
+}
+
+fn choices(workflow: Option<&Workflow>, run: &Run, wait: &Wait) -> Vec<String> {
+    match workflow.and_then(|workflow| workflow.phase(&run.state, &wait.at)).map(|phase| &phase.kind) {
+        Some(Kind::Approve { choices, .. }) if wait.kind == WaitKind::Approval => choices.clone(),
+        _ => Vec::new(),
+    }
+}
+
+/// The files that changed during a call, if that is why the run waits.
+async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<String> {
+    let during_review = || {
+        let visit = run.state.visits.get(&wait.at)?;
+        let outcome = visit.outcome.as_ref().filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
+        match (visit.first_tree.as_ref()?, outcome.tree.as_ref()?) {
+            (Tree::Git(before), Tree::Git(after)) => Some((before.as_str(), after.as_str())),
+            _ => None,
+        }
+    };
+    let during_command = run.state.changed_during_command(&wait.at).filter(|_| wait.kind == WaitKind::Stale);
+    let (before, after) = during_command.or_else(during_review)?;
+    let files = RunConfig::of(project, run)
+        .await
+        .ok()?
+        .checkout_workspace(project, &run.id)
+        .ok()?
+        .diff(before, after, &["--name-status"])
+        .ok()?;
+    let files = String::from_utf8_lossy(&files);
+    Some(format!("A retry takes the files as they are then, so undo what you do not want.\n{files}"))
+}
+
+/// Why the run waits, and the commands that resolve the wait, with `RUN` and `ID` still to be filled in.
+fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
+    let progress = run.state.progress(&wait.at);
+    let own = run.state.visits.get(&wait.at).and_then(|visit| visit.outcome.as_ref());
+    let latest = own.or(progress.and_then(|progress| progress.outcome.as_ref()));
+    let outcome = latest.map_or("", |outcome| &outcome.name);
+    let has_repeated = run.state.changed_during_command(&wait.at).is_some();
+    let is_agent = run.state.visits.get(&wait.at).is_some_and(|visit| visit.prompt.is_some());
+    let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
+    let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
+    let (reason, next): (String, &[&str]) = match wait.kind {
+            WaitKind::Approval => {
+                ("asks for approval".into(), &["approve RUN ID", "reject RUN ID --reason WHY"])
+            }
+            WaitKind::Question => ("asks".into(), &["answer RUN ID TEXT"]),
+            WaitKind::Exhausted => {
+                let used = counted(
+                    own.and_then(|own| own.round).or(progress.map(|progress| progress.rounds)).unwrap_or(0),
+                    "round",
+                );
+                (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
+            }
+            WaitKind::Budget => ("has reached the budget, to which `extend` adds".into(), &[&extend]),
+            WaitKind::InDoubt => {
+                ("may or may not have had its effect; find out which".into(), &[retry, settle])
+            }
+            WaitKind::Login => (
+                "needs its agent to be logged in or set up; a new setting in a variable needs `resume --current-env`".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if has_repeated && is_agent => (
+                "cannot vouch for the files, since they have changed during each of three reviews".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if has_repeated => (
+                "cannot vouch for the files, since they change each time that it runs; have git ignore what it \
+                 writes, or give the phase `tools = \"write\"`"
+                    .into(),
+                &[retry],
+            ),
+            WaitKind::Once => (
+                "has run before, and runs only once; `retry` runs it again".into(),
+                &[retry, settle],
+            ),
+            WaitKind::Leftovers => (
+                "would commit the changes of an earlier part that did not pass; remove those from the files, \
+                 since `retry` takes the files as they are"
+                    .into(),
+                &[retry],
+            ),
+            WaitKind::Stale => {
+                ("finds that what has passed does not hold for the present files".into(), &[retry])
+            }
+            WaitKind::NoProgress if run.state.leads.contains_key(&wait.at) => {
+                ("keeps repeating its tool calls without progress".into(), &["tell RUN ADVICE", retry])
+            }
+            WaitKind::NoProgress => (
+                "has changed nothing twice running, with these findings open".into(),
+                &["tell RUN ADVICE", retry, settle],
+            ),
+            WaitKind::Checkpoint => {
+                (format!("gave `{outcome}`, and you asked for a pause after it"), &["approve RUN ID", retry])
+            }
+            WaitKind::Stalled => {
+                ("has stalled; a worker with code that fits goes on when it starts".into(), &[retry])
+            }
+            WaitKind::Sleep => ("sleeps".into(), &[]),
+            WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
+            WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
+            WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
+            _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (
+                "could not be prepared; `resume --limits` can raise a limit for the retry".into(),
+                &[retry, settle],
+            ),
+            _ => {
+                let because =
+                    latest.and_then(|outcome| timeline::cause(outcome.cause)).map(|cause| format!(" ({cause})"));
+                (format!("gave `{outcome}`{}", because.unwrap_or_default()), &[retry, settle])
+            }
+        };
+    (reason, next.iter().map(ToString::to_string).collect())
+}

@@ -1,0 +1,80 @@
+//! Who asked whom for what, as a tree.
+
+use std::collections::BTreeMap;
+
+use gatefold::Entry;
+use gatefold_core::{Address, Decision, Fact, RunId};
+use serde::Serialize;
+
+use crate::Result;
+use crate::context::Project;
+use crate::text::truncate;
+
+const MESSAGE_CHARS: usize = 80;
+
+/// One task. The list is in the tree's order, so each follows the one that asked for it.
+#[derive(Serialize)]
+pub(crate) struct Task {
+    id: String,
+    role: String,
+    /// The visit of the lead that asked for it.
+    lead: String,
+    depth: usize,
+    message: String,
+    /// The numbers of the events that opened it and gave it its outcome.
+    opened: u64,
+    ended: Option<u64>,
+    outcome: Option<String>,
+    passed: bool,
+}
+
+pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> Result<Vec<Task>> {
+    // Each is filed under the events that opened it and the tasks around it.
+    let (mut places, mut tasks) = (BTreeMap::<Address, Vec<u64>>::new(), BTreeMap::new());
+    for Entry { head, event, .. } in history {
+        match &event.fact {
+            Fact::Decided(Decision::TaskOpened { at, work, .. }) => {
+                let mut place =
+                    at.ancestors().find_map(|outer| places.get(&outer)).cloned().unwrap_or_default();
+                let message = project.text(id, work.brief().input.unwrap_or_default()).await?;
+                let task = Task {
+                    id: at.task().unwrap_or_default().to_owned(),
+                    role: at.phase().to_owned(),
+                    lead: at.ancestors().next().unwrap_or_default().label(),
+                    depth: place.len(),
+                    message: truncate(&message, MESSAGE_CHARS),
+                    opened: head.seq,
+                    ended: None,
+                    outcome: None,
+                    passed: false,
+                };
+                place.push(head.seq);
+                places.insert(at.clone(), place.clone());
+                tasks.insert(place, task);
+            }
+            Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
+                if let Some(task) = places.get(at).and_then(|place| tasks.get_mut(place)) {
+                    (task.ended, task.outcome, task.passed) =
+                        (Some(head.seq), Some(outcome.name.clone()), outcome.passed);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(tasks.into_values().collect())
+}
+
+pub(crate) fn lines(tasks: &[Task]) -> Vec<String> {
+    let (mut lines, mut lead) = (Vec::new(), "");
+    for task in tasks {
+        if task.depth == 0 && std::mem::replace(&mut lead, &task.lead) != task.lead {
+            lines.push(format!("      {lead}\n"));
+        }
+        let (indent, outcome) = ("  ".repeat(task.depth + 1), task.outcome.as_deref().unwrap_or("under way"));
+        lines.push(format!(
+            "{:>4}  {indent}{} {} ({outcome}): {}\n",
+            task.opened, task.id, task.role, task.message
+        ));
+    }
+    lines
+}
