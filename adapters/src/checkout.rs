@@ -9,26 +9,7 @@ use gatefold_store::{LocalStore, ProcessLock};
 
 use crate::error::{AdapterError, At, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repository};
-use crate::trash::TRASH;
-
-pub(crate) const RUNS: &str = ".gatefold/runs";
-/// Inside the git directory.
-pub(crate) const STORE: &str = "gatefold";
-pub(crate) const WORKTREES: &str = ".gatefold/worktrees";
-
-pub(crate) fn is_runs_worktree(root: &Path) -> bool {
-    root.parent().is_some_and(|above| above.ends_with(WORKTREES))
-}
-
-/// The checkout that `root` was made from, if it is a run's worktree.
-pub(crate) fn checkout_of(root: &Path) -> Option<&Path> {
-    if is_runs_worktree(root) { root.ancestors().nth(3) } else { None }
-}
-
-/// A file that is there while a worktree is half made. Used as it is, that would look as if the run had deleted files.
-pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
-    worktree.with_file_name(format!(".{}.unfinished", worktree.file_name().unwrap_or_default().display()))
-}
+use crate::layout::{RUNS, STORE, TRASH, WORKTREES, is_runs_worktree, unfinished_mark};
 
 /// A git checkout, or else a plain folder.
 #[derive(Clone, Debug)]

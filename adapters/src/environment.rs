@@ -9,8 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use gatefold::Secrets;
-use gatefold::credentials::{is_credential_name, is_token, passwords_in};
+use gatefold::internal::{Secrets, is_credential_name, is_token, passwords_in};
 
 use crate::error::{At, Result};
 

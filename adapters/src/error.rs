@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 /// An adapter's failure or refusal.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum AdapterError {
     #[error("could not use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },

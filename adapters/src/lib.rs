@@ -11,9 +11,11 @@ mod error;
 mod git;
 pub mod hosts;
 mod json;
+mod layout;
 mod process;
-pub mod tools;
+mod spool;
 mod trash;
+pub mod variables;
 mod workspace;
 
 pub use agents::{Agent, Preset, Price, RoleAgents};

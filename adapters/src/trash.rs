@@ -1,18 +1,15 @@
 //! Where files go that may be the only copy of something. Only `gc` destroys them.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use gatefold_core::RunId;
 
 use crate::Checkout;
 use crate::error::{At, Result};
-
-/// In the checkout, since a file can be moved at once only within its own disk.
-pub(crate) const TRASH: &str = ".gatefold/trash";
+use crate::layout::TRASH;
 
 /// One folder in a project's trash. It is made when it is first needed, and removed again if it stays empty.
 #[derive(Debug)]

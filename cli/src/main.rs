@@ -18,7 +18,7 @@ use commands::Cli;
 fn main() -> ExitCode {
     let Cli { command, mut options } = Cli::from_arguments();
     if options.store.as_deref() == Some(STORE_FROM_PARENT.as_ref()) {
-        options.store = std::env::var_os(gatefold_adapters::tools::STORE_VARIABLE).map(PathBuf::from);
+        options.store = std::env::var_os(gatefold_adapters::variables::STORE_VARIABLE).map(PathBuf::from);
     }
     options.store.take_if(|store| store.as_os_str().is_empty());
     if let Some(level) = options.trace {

@@ -119,7 +119,7 @@ impl Document {
             Some((key, _)) if message.starts_with("missing field") => {
                 LoadError::new(format!("the key `{key}` is missing"), "add it to this table")
             }
-            _ => LoadError::new(message, "mend this line; the file is TOML"),
+            _ => LoadError::new(message, "fix this line; the file is TOML"),
         };
         self.at_line(self.line_of(error.span().map_or(0, |span| span.start)), explained)
     }

@@ -6,7 +6,7 @@
 mod check;
 mod diagnostic;
 mod loader;
-mod recast;
+mod override_roles;
 mod skill;
 mod source;
 mod standalone;

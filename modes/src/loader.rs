@@ -8,7 +8,7 @@ use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec, RoleSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
 
 use crate::diagnostic::{Document, LoadError};
-use crate::recast::recast;
+use crate::override_roles::override_roles;
 use crate::source::{Source, mode_names};
 
 /// Loads and checks a mode. `reference` is a built-in mode's name or a file's path.
@@ -50,7 +50,7 @@ pub fn load_with_role_modes(
         let key = loader.add(open(player, folders, limits)?, depth + 1)?;
         let (writes, mut found) = (loader.compile(&key)?.writes(), false);
         for (_, mode) in loader.modes.iter_mut().filter(|(key, _)| own.contains(key)) {
-            found |= recast(&mut mode.phases, role, &key, writes)?;
+            found |= override_roles(&mut mode.phases, role, &key, writes)?;
         }
         if !found {
             return Err(LoadError::new(
@@ -186,7 +186,7 @@ impl<'a> Loader<'a> {
                     .text;
                 let others = Vec::from_iter(names.iter().filter(|other| **other != role.name).cloned());
                 crate::skill::apply(&text, role, &others)
-                    .map_err(|why| at("skill", LoadError::new(format!("{name}: {why}"), "mend that file")))?;
+                    .map_err(|why| at("skill", LoadError::new(format!("{name}: {why}"), "fix that file")))?;
             }
             if let Some(reference) = &mut role.mode {
                 *reference = self.nest(mode, reference, depth, |error| at("mode", error))?;

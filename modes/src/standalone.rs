@@ -15,7 +15,7 @@ use crate::source::Source;
 pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
     let mode = open(reference, folders, limits)?;
     let mut file: DocumentMut =
-        mode.text.parse().map_err(|error| LoadError::new(format!("{error}"), "mend the file"))?;
+        mode.text.parse().map_err(|error| LoadError::new(format!("{error}"), "fix the file"))?;
     let mut inliner = Inliner { mode: &mode, limits, error: None };
     for list in ["phase", "role"] {
         file.get_mut(list).into_iter().for_each(|tables| inliner.visit_item_mut(tables));

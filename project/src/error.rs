@@ -52,7 +52,7 @@ impl Error {
     /// Adds a step to take after the one that fixes the cause.
     #[must_use]
     pub fn then(self, step: &str) -> Self {
-        let first = self.hint.as_deref().unwrap_or("mend that");
+        let first = self.hint.as_deref().unwrap_or("fix that");
         Self { hint: Some(format!("{first}, then {step}")), ..self }
     }
 
@@ -83,7 +83,7 @@ impl Error {
 
     /// The cause, and the hint on a second line.
     pub fn describe(&self) -> String {
-        let hint = self.hint.as_deref().unwrap_or("mend that, and type the command again");
+        let hint = self.hint.as_deref().unwrap_or("fix that, and type the command again");
         format!("{}\nhelp: {hint}", self.cause)
     }
 }
@@ -114,7 +114,7 @@ impl From<StoreError> for Error {
             ),
             StoreError::Altered { .. } => ASK_AGAIN.to_owned(),
             StoreError::WriteFailed { .. } => {
-                "nothing recorded is lost; free some space or mend the disk".to_owned()
+                "nothing recorded is lost; free some space or fix the disk".to_owned()
             }
             StoreError::Database { .. } => "check the URL, and that the server is up".to_owned(),
             StoreError::Unresponsive { holder, .. } => match holder.pid {

@@ -5,17 +5,15 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
-
 use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use gatefold::{
-    BoxError, Call, CallResult, CancellationToken, Engine, Executor, NewRun, NoWorkspace, Report,
-};
+use gatefold::internal::{NewRun, NoWorkspace};
+use gatefold::{BoxError, Call, CallResult, CancellationToken, Engine, Executor, Report};
 use gatefold_core::Failure;
 use gatefold_store::LocalStore;
+use gatefold_test_support::measure;
 
 const REPEATS: usize = 7;
 const SIZES: [u32; 3] = [0, 1_000, 10_000];

@@ -4,6 +4,7 @@
 
 #![allow(clippy::print_stdout)]
 
+use gatefold::internal::{ExportFile, NewRun, NoWorkspace, Run};
 use gatefold_test_support::measure;
 
 use std::fs::File;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 use crate::error::{AdapterError, At, Result};
+
 pub(crate) use claude::{total as claude_total, usage as claude_usage};
 pub(crate) use pi::usage as pi_usage;
 pub(crate) use plain::OwnReport;
@@ -24,7 +25,6 @@ pub(crate) use transcript::Transcript;
 /// A program that takes a prompt and gives a reply. It has either a `preset` or a `command`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Agent {
     pub preset: Option<Preset>,
     /// A shell command: prompt on stdin, reply on stdout, exit 0.
@@ -41,7 +41,6 @@ pub struct Agent {
 /// An agent program that Gatefold knows how to start and read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Preset {
     Claude,
     Codex,
@@ -52,7 +51,6 @@ pub enum Preset {
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Price {
     pub input: f64,
     pub cached: f64,
@@ -248,7 +246,6 @@ impl std::fmt::Display for Agent {
 
 /// Who plays which role.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RoleAgents {
     /// Plays every role that is not in `roles`.
     pub default: Option<Agent>,

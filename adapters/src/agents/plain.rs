@@ -28,7 +28,7 @@ impl OwnReport {
     pub(crate) fn usage(&self) -> Usage {
         let Self { input_tokens, cached_tokens, output_tokens, .. } = *self;
         Usage::tokens(input_tokens, cached_tokens, output_tokens)
-            .costing(self.cost_usd.filter(|cost| *cost >= 0.0).map(super::micros))
+            .costing(self.cost_usd.filter(|cost| *cost >= 0.0).map(crate::agents::micros))
     }
 
     pub(crate) fn rate_limit(&self) -> Option<Failure> {

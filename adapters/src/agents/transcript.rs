@@ -5,9 +5,8 @@ use gatefold_core::{Failure, Time, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::text;
-
 use super::Preset;
+use crate::json::text;
 
 /// What is kept between the attempts of one visit.
 #[derive(Serialize, Deserialize)]

@@ -18,14 +18,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::{AdapterError, At, Result};
-pub use spending::Spent;
 use spending::{Inference, Ledger};
+
+pub use spending::Spent;
 
 const FAILURE_CHARS: usize = 300;
 
 /// What some records come to together.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Analysis {
     pub sources: Vec<Source>,
     /// How many, by who speaks.
@@ -43,7 +43,6 @@ pub struct Analysis {
 
 /// A record that was read.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Source {
     pub name: String,
     /// `run`, `chat`, `claude` or `pi`.
@@ -52,7 +51,6 @@ pub struct Source {
 
 /// A call, with its result.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct ToolCall {
     pub source: String,
     pub id: String,
@@ -65,7 +63,6 @@ pub struct ToolCall {
 /// What became of a [`ToolCall`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Status {
     Succeeded,
     Failed,
@@ -75,7 +72,6 @@ pub enum Status {
 
 /// One who had another do some work.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Delegation {
     pub from: String,
     pub to: String,
@@ -84,7 +80,6 @@ pub struct Delegation {
 
 /// Something that another was made from.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[non_exhaustive]
 pub struct Origin {
     pub of: String,
     pub from: String,

@@ -26,7 +26,7 @@ impl Analyzer {
                 None
             }
         });
-        let family = parent.unwrap_or(id);
+        let process_tree = parent.unwrap_or(id);
         for Entry { event, head, .. } in history {
             if let Fact::Decided(D::CallStarted { attempt, role, .. }) = &event.fact {
                 roles.insert(attempt, role.as_deref());
@@ -36,7 +36,7 @@ impl Analyzer {
                 Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
                     delegator = ENGINE
                 }
-                _ if !self.events.insert((family.clone(), Hash::of(&event.encode()))) => {}
+                _ if !self.events.insert((process_tree.clone(), Hash::of(&event.encode()))) => {}
                 // Its lead has asked it.
                 Fact::Decided(D::CallStarted { role: Some(_), attempt, .. })
                     if attempt.at.task().is_some() =>

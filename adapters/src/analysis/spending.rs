@@ -12,7 +12,6 @@ const UNSEEN: &str = "(not in a transcript)";
 
 /// Time, tokens and cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Spent {
     /// Requests to a model. In a run, an agent's whole call counts as one.
     pub inferences: u64,

@@ -8,7 +8,6 @@ use crate::error::Result;
 
 /// What the user's files would become. Nothing has been changed yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Merge {
     /// The tree of the files as they are.
     pub before: String,

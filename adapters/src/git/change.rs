@@ -7,12 +7,12 @@ use gatefold_core::Baseline;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshots;
-use super::trees::{Difference, Entry, OnConflict, SUBMODULE};
+use super::entry::{Difference, Entry, SUBMODULE};
+use super::trees::OnConflict;
 use crate::error::Result;
 
 /// What the run itself has changed, as the difference between two trees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Change {
     pub from: String,
     pub to: String,

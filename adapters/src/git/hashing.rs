@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use gatefold_core::Hash;
 
+use super::entry::{Entry, SUBMODULE};
 use super::snapshots::{FIRST, INDEXES, Settings};
-use super::trees::{Entry, SUBMODULE, set_entries};
+use super::trees::set_entries;
 use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, At, Result};
 

@@ -4,6 +4,7 @@ mod apply;
 mod change;
 mod command;
 mod commit;
+mod entry;
 mod hashing;
 mod replace;
 mod snapshots;
@@ -18,9 +19,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, Result};
+use command::Git;
+
 pub use apply::Merge;
 pub use change::Change;
-use command::Git;
 pub(crate) use command::REPOSITORY_VARIABLES;
 pub(crate) use commit::Committer;
 pub use replace::Replacement;
@@ -104,7 +106,7 @@ impl Repository {
     /// The submodules that are checked out, each with its path.
     fn submodules(&self) -> Result<Vec<(PathBuf, Self)>> {
         let index = self.git(&["ls-files", "--stage", "-z"]).run()?;
-        let links = fields(&index).filter(|entry| entry.starts_with(trees::SUBMODULE.as_bytes()));
+        let links = fields(&index).filter(|entry| entry.starts_with(entry::SUBMODULE.as_bytes()));
         self.checked_out(links.map(|entry| path_from(after_tab(entry))))
     }
 

@@ -18,7 +18,6 @@ use crate::error::{AdapterError, At, Result};
 
 /// New files that have been written aside, and only need to be moved into place. So a full disk changes nothing.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Replacement {
     root: PathBuf,
     /// Has the new files, and afterwards the old ones.

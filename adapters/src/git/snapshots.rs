@@ -14,7 +14,7 @@ use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::trees::{Entry, SUBMODULE};
+use super::entry::{Entry, SUBMODULE};
 use super::{Git, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use gatefold_store::ProcessLock;
 
 use super::{Git, Repository, Snapshots, path_from};
-use crate::checkout::is_runs_worktree;
 use crate::error::{AdapterError, At, Result};
+use crate::layout::is_runs_worktree;
 
 /// The notes from which a worktree is restored.
 const LAST_TREE: &str = "worktree-tree";

@@ -32,7 +32,6 @@ const LONGEST_NAME: usize = 200;
 
 /// A program that can host a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Host {
     /// Also any other program that speaks the protocol of our pi extension.
     Pi,
@@ -41,7 +40,6 @@ pub enum Host {
 
 /// What a host tells its hook.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Message {
     /// Empty if the host gave none.
     pub session: String,
@@ -52,7 +50,6 @@ pub struct Message {
 
 /// What has happened in a conversation.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Happening {
     /// It has begun, or begun again. `cleared` if it replaces one whose context the user has cleared.
     Began {
@@ -90,7 +87,6 @@ pub enum Happening {
 
 /// A tool call, as far as a run cares.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct ToolCall {
     pub id: String,
     /// None for one that no rule is about.
@@ -111,7 +107,6 @@ pub struct ToolCall {
 
 /// What a hook has to say. The default changes nothing.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Answer {
     /// Why the call, the message or the stop may not happen.
     pub block: Option<String>,

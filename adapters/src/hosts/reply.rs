@@ -4,11 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gatefold::{SubagentResult, ToolResult};
+use gatefold::internal::{Secrets, SubagentResult, ToolResult};
 use gatefold_core::{Limit, Limits, Usage};
 use gatefold_modes::read_text;
-
-use gatefold::Secrets;
 
 /// What a host says that a subagent call came to.
 #[derive(Debug)]

@@ -26,7 +26,6 @@ struct Memory {
 
 /// A call of the parent that has begun and not ended, in a host that does not show a turn's calls together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum OpenCall {
     Plain,
     /// No other may begin beside it.

@@ -12,12 +12,12 @@ use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
 use gatefold_core::{Budget, Failure, Limits, Tools, Tree, variable_name};
 
-use super::family::Family;
-use super::spool::{Order, Spool};
+use super::tree::ProcessTree;
 use crate::RunWorkspace;
 use crate::agents::{Launch, RoleAgents, ToolServer};
 use crate::error::{AdapterError, At, Result};
-use crate::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use crate::spool::{Order, Spool};
+use crate::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
@@ -274,8 +274,8 @@ async fn collect(
         return Ok(never_started);
     }
     // The supervisor died. Whatever it left running must not work beside the next attempt.
-    let mut family = Family::of(&spool.0, None);
-    if !tokio::task::spawn_blocking(move || family.stop(|| true)).await? {
+    let mut process_tree = ProcessTree::of(&spool.0, None);
+    if !tokio::task::spawn_blocking(move || process_tree.stop(|| true)).await? {
         return Err("some processes of an earlier attempt could not be stopped".into());
     }
     let died = || {

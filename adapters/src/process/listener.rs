@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold::Secrets;
+use gatefold::internal::Secrets;
 
 use crate::agents::Transcript;
 

@@ -2,12 +2,10 @@
 //! from which the same or a later driver collects it.
 
 mod executor;
-mod family;
 mod listener;
 mod running;
-mod spool;
 mod supervisor;
+mod tree;
 
 pub use executor::{CALL_VARIABLE, ProcessExecutor, Supervisor};
-pub(crate) use spool::Spool;
 pub use supervisor::supervise;

@@ -11,15 +11,17 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gatefold::{CallResult, Report, Secrets};
+use gatefold::internal::Secrets;
+use gatefold::{CallResult, Report};
 use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
-use super::family::{self, Family};
 use super::listener::Listener;
-use super::spool::{Order, Spool};
+use super::tree;
+use super::tree::ProcessTree;
 use crate::agents::{OwnReport, Transcript};
+use crate::spool::{Order, Spool};
 use crate::{Checkout, Environment};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -80,7 +82,7 @@ impl<'a> Running<'a> {
         let child = command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)
-            .env(family::MARK, mark)
+            .env(tree::MARK, mark)
             .env("GATEFOLD_REPORT", Spool(mark.to_owned()).own_report())
             .current_dir(&order.snapshots.root)
             .stdin(File::open(spool.stdin())?)
@@ -116,9 +118,9 @@ impl<'a> Running<'a> {
     /// Waits for the program, stops all that it started, and says how it went.
     pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
         let end = self.watch(signalled);
-        let mut family = Family::of(self.mark, Some(std::process::id()));
+        let mut process_tree = ProcessTree::of(self.mark, Some(std::process::id()));
         // Whoever asked for a stop is told of it only once it is complete.
-        while !family.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
+        while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
         [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten().for_each(Listener::wait_for_end);
         let mut result = self.result(self.overflow().map_or(end, Err));
         if let (CallResult::Reply(text) | CallResult::Failed(_, text), true) = (&mut result, self.is_preset())

@@ -1,13 +1,12 @@
 //! The small process that stands between the engine and one call.
 
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use gatefold::{CallResult, Report};
 use gatefold_core::Failure;
@@ -15,8 +14,8 @@ use gatefold_store::ProcessLock;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::running::Running;
-use super::spool::Spool;
 use crate::git::Snapshots;
+use crate::spool::Spool;
 
 const TRY_WRITING_AGAIN: Duration = Duration::from_millis(200);
 

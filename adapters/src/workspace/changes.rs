@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use gatefold::{Commit, Workspace};
+use gatefold::Workspace;
+use gatefold::internal::Commit;
 use gatefold_core::{Baseline, Time};
 
 use super::{DIFF, RunWorkspace};
@@ -128,7 +129,7 @@ impl RunWorkspace {
             repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
             secrets: &self.secrets,
-            trash: &trash,
+            trash: &|| trash.open(),
         };
         if self.tree()? == tree {
             return committer.commit(&self.baseline(baseline), tree, message).map(Some);

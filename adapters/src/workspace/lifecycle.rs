@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use gatefold_core::Baseline;
 
 use super::RunWorkspace;
-use crate::checkout::{WORKTREES, unfinished_mark};
 use crate::error::{AdapterError, At, Result};
 use crate::git::Snapshots;
+use crate::layout::{WORKTREES, unfinished_mark};
 use crate::trash::remove_all;
 use crate::{Checkout, TrashFolder};
 

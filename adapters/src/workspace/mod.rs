@@ -2,20 +2,23 @@
 
 mod changes;
 mod lifecycle;
+mod tools;
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::{BoxError, Commit, Report, Secrets, Workspace};
+use gatefold::internal::{Commit, Secrets};
+use gatefold::{BoxError, Report, Workspace};
 use gatefold_core::{AttemptId, Baseline, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
 
 use crate::TrashFolder;
-use crate::checkout::{Checkout, RUNS, STORE};
+use crate::checkout::Checkout;
 use crate::error::{At, Result};
 use crate::git::Snapshots;
-use crate::process::Spool;
+use crate::layout::{RUNS, STORE};
+use crate::spool::Spool;
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
 const DIFF: &str = ".changes.diff";

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gatefold::Variation;
+use gatefold::internal::Variation;
 use gatefold_adapters::hosts::Host;
 use gatefold_core::{Budget, Conversation, Limits, RunId};
 use gatefold_project::Result;

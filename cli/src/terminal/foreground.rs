@@ -1,6 +1,7 @@
 //! Driving a run at a terminal: progress, Ctrl-C, and asking the person on the spot.
 
-use gatefold::{CancellationToken, Run};
+use gatefold::CancellationToken;
+use gatefold::internal::Run;
 use gatefold_project::Result;
 use gatefold_project::context::Project;
 use gatefold_project::ops::drive::LeasedRun;

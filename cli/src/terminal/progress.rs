@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gatefold::{CancellationToken, Run};
+use gatefold::CancellationToken;
+use gatefold::internal::Run;
 use gatefold_core::{Activity, Decision, Delay, Fact};
 use gatefold_project::Result;
 use gatefold_project::context::Project;

@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use gatefold::{Clock, Run, SystemClock, WaitSelector};
+use gatefold::internal::{Run, WaitSelector};
+use gatefold::{Clock, SystemClock};
 use gatefold_core::{Response, WaitKind, outcome};
 use gatefold_project::Result;
 use gatefold_project::context::{Person, Project};

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use gatefold::WaitSelector;
+use gatefold::internal::WaitSelector;
 use gatefold_core::{Hash, Response, RunId, WaitId};
 use gatefold_project::context::{Person, Project};
 use gatefold_project::ops::drive::detach::hand_over;

@@ -11,50 +11,50 @@
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 
-mod address;
 mod budget;
 mod event;
 mod explore;
 mod gate;
-mod ids;
-mod limits;
 mod machine;
 mod mode;
+pub mod outcome;
+pub mod spec;
 mod state;
 mod step;
 mod suggest;
 mod template;
-mod text;
-mod time;
 mod tools;
-mod usage;
+mod values;
+mod visit;
 
-pub use address::Address;
-pub use budget::{Budget, BudgetPool, Resource};
+pub use budget::usage::{Usage, UsageTotal};
+pub use budget::{Budget, Resource};
 pub use event::{
-    Brief, CallName, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial,
-    Ending, Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation,
-    Request, Response, RunEnd, Sight, Staleness, Tool, ToolRequest, Tree, UntrackedChanges, WaitKind, Work,
-    WorkflowTool, WorkspaceView,
+    CallName, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial, Ending,
+    Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation, Request,
+    Response, RunEnd, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
+    WaitKind, Work, WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
-pub use ids::{AttemptId, InvalidId, RunId, WaitId};
-pub use limits::{Limit, LimitExceeded, Limits};
-pub use machine::{RULES_VERSION, Refusal, check_key, decide, intruder, phase_for};
-pub use mode::{
-    InputError, InputValue, Inputs, Kind, Mode, Phase, Problem, Rights, Route, Rule, Tools, Workflow,
-    outcome, spec, variable_name,
-};
+pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
+pub use mode::{InputError, Kind, Mode, Phase, Rights, Route, Rule, Workflow};
+pub use spec::Tools;
+pub use spec::problem::Problem;
 pub use state::{
     Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress,
     RunStatus, Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
-pub use step::{Item, item_of, prepare, read_replies, read_reply, read_wave, retell, texts_for};
+pub use step::{BudgetPool, prepare, read_replies, read_reply, read_wave, render_history};
 pub use suggest::suggest;
 pub use template::Template;
-pub use text::{Hash, Text, Texts};
-pub use time::{Time, millis};
 pub use tools::{Needs, ToolCall};
-pub use usage::{Usage, UsageTotal};
+pub use values::address::Address;
+pub use values::ids::{AttemptId, InvalidId, RunId, WaitId};
+pub use values::input::{InputValue, Inputs, variable_name};
+pub use values::limits::{Limit, LimitExceeded, Limits};
+pub use values::text::{Hash, Text, Texts};
+pub use values::time::{Time, millis};
+pub use visit::items::{Item, item_of};
+pub use visit::texts_for;

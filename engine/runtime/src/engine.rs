@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gatefold_core::{Limits, RunId, Time};
 use gatefold_store::{LocalStore, Location, Store, StoreError};
 
-use crate::neighbours::Neighbours;
+use crate::local_runs::LocalRuns;
 use crate::{Clock, Result, SystemClock};
 
 /// Runs workflows on a store. Clones share it.
@@ -15,14 +15,14 @@ pub struct Engine {
     store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) limits: Limits,
-    pub(crate) neighbours: Arc<Neighbours>,
+    pub(crate) local_runs: Arc<LocalRuns>,
 }
 
 impl Engine {
     /// An engine with the wall clock and the default limits.
     #[doc(hidden)]
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, clock: Arc::new(SystemClock), limits: Limits::default(), neighbours: Arc::default() }
+        Self { store, clock: Arc::new(SystemClock), limits: Limits::default(), local_runs: Arc::default() }
     }
 
     /// An engine on the store in a folder, which is created if need be, or at a `postgres://` URL. The latter needs

@@ -2,8 +2,7 @@
 
 use gatefold_core::{DecodeError, Hash, InputError, InvalidId, LimitExceeded, Problem, Refusal, RunId};
 use gatefold_store::StoreError;
-
-use crate::{Flaw, Stall};
+use serde::{Deserialize, Serialize};
 
 /// An error of an [`Executor`](crate::Executor) or a [`Workspace`](crate::Workspace).
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -124,4 +123,33 @@ impl Error {
 pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> String {
     let fixed = panic.downcast_ref::<&str>().copied();
     fixed.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("with no message").to_owned()
+}
+
+/// Something wrong with a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Flaw {
+    /// The event at which it shows.
+    pub seq: u64,
+    /// What is wrong.
+    pub problem: String,
+}
+
+/// Why a function's code cannot go on with a run. The run is unharmed, and waits for other code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stall {
+    /// The code does not do what the run has recorded.
+    #[error("the code does not fit the run, which has {recorded}, but the code {asked}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// What the log has at this point.
+        recorded: String,
+        /// What the code does in its place.
+        asked: String,
+    },
+    /// The function panicked outside any step.
+    #[error("the code panicked: {0}")]
+    Panic(String),
 }

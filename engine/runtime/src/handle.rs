@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::function::canonical_json;
-use crate::requests::{DeletePolicy, PersonsResponse, WaitSelector, key_of};
+use crate::log::requests::{DeletePolicy, PersonsResponse, WaitSelector, key_of};
 use crate::{Audit, Engine, Entry, Error, Head, Result, Run, Stall};
 
 /// A long run that is driven elsewhere is looked at less often, so that looking takes a bounded share of the time.
@@ -168,7 +168,7 @@ impl RunHandle {
         if self.engine.load(&self.id).await?.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() {
             return Err(Error::Unfinished(self.id.clone()));
         }
-        self.engine.neighbours.until_left(&self.id).await;
+        self.engine.local_runs.until_left(&self.id).await;
         let _lease = self.engine.store().lease(&self.id).await?;
         Ok(self.engine.store().delete(&self.id).await?)
     }
@@ -209,9 +209,9 @@ impl RunHandle {
     }
 
     async fn until(&self, is_reached: impl Fn(&Run) -> bool) -> Result<Run> {
-        let (engine, mut breakdown) = (&self.engine, self.engine.neighbours.breakdown.subscribe());
+        let (engine, mut breakdown) = (&self.engine, self.engine.local_runs.breakdown.subscribe());
         loop {
-            engine.neighbours.until_left(&self.id).await;
+            engine.local_runs.until_left(&self.id).await;
             let run = Box::pin(engine.load(&self.id)).await?;
             if is_reached(&run) {
                 return Ok(run);

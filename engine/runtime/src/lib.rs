@@ -18,39 +18,26 @@
 
 #![warn(missing_docs)]
 
-mod ahead;
-mod artifacts;
 mod audit;
-mod clock;
-#[doc(hidden)]
-pub mod credentials;
+mod credentials;
 mod driver;
 mod engine;
 mod error;
-mod executor;
+mod external;
 mod function;
 mod handle;
-mod hosted;
-mod imported;
+mod local_runs;
 mod log;
-mod neighbours;
-mod provenance;
-mod reading;
-mod requests;
+mod ports;
 mod secrets;
 pub mod testing;
-mod tools;
 mod worker;
-mod workspace;
-mod writing;
 
 pub use async_trait::async_trait;
-pub use audit::{Audit, Flaw};
-pub use clock::{Clock, SystemClock};
+pub use audit::Audit;
 pub use engine::Engine;
-pub use error::{BoxError, Error, Result};
-pub use executor::{Action, Call, CallResult, Executor, Report};
-pub use function::{Approval, Attempt, Context, Stall, StepError, Stepping, Task, TaskError, Waiting};
+pub use error::{BoxError, Error, Flaw, Result, Stall};
+pub use function::{Approval, Attempt, Context, StepError, Stepping, Task, TaskError, Waiting};
 pub use gatefold_core::{
     Address, AttemptId, Budget, Failure, Grant, Hash, InputError, InvalidId, Limit, LimitExceeded, Limits,
     Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, UntrackedChanges, Usage, WaitId,
@@ -58,23 +45,31 @@ pub use gatefold_core::{
 };
 pub use gatefold_store::{Damage, Head, Holder, StoreError};
 pub use handle::{Awaited, RunHandle, Status};
-pub use reading::Entry;
+pub use log::reading::Entry;
+pub use ports::clock::{Clock, SystemClock};
+pub use ports::executor::{Action, Call, CallResult, Executor, Report};
+pub use ports::workspace::Workspace;
 pub use tokio_util::sync::CancellationToken;
 pub use worker::{RegisteredFunction, RegisteredMode, Worker};
-pub use workspace::Workspace;
+
+pub(crate) use internal::*;
+
+/// What Gatefold's own crates need beyond the public interface. It may change in any release.
 #[doc(hidden)]
-pub use {
-    audit::{Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Variation, WhatIf},
-    driver::Driver,
-    hosted::{HostStep, Hosted, SubagentResult, ToolResult},
-    provenance::Source,
-    reading::Run,
-    requests::{DeleteObstacle, DeletePolicy, PersonsResponse, WaitSelector},
-    secrets::Secrets,
-    worker::Handler,
-    workspace::{Commit, NoWorkspace},
-    writing::NewRun,
-};
+pub mod internal {
+    pub use crate::audit::{
+        Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Source, Variation, WhatIf,
+    };
+    pub use crate::credentials::{Password, is_credential_name, is_token, passwords_in};
+    pub use crate::driver::Driver;
+    pub use crate::external::hosted::{HostStep, Hosted, SubagentResult, ToolResult};
+    pub use crate::log::reading::Run;
+    pub use crate::log::requests::{DeleteObstacle, DeletePolicy, PersonsResponse, WaitSelector};
+    pub use crate::log::writing::NewRun;
+    pub use crate::ports::workspace::{Commit, NoWorkspace};
+    pub use crate::secrets::Secrets;
+    pub use crate::worker::Handler;
+}
 
 /// Loading, checking and testing modes.
 pub mod modes {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gatefold_core::{Hash, RunId, Time};
 
-use crate::{Claim, Commit, Demand, Duty, Head, Record, Store, StoreError};
+use crate::{Claim, ClaimRequest, Commit, Head, QueueEntry, Record, Store, StoreError};
 
 /// Two handles on one empty store. They may be the same handle.
 pub type Pair = (Arc<dyn Store>, Arc<dyn Store>);
@@ -23,7 +23,7 @@ macro_rules! conformance_tests {
             blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
             a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
             a_deleted_run_is_gone_and_its_id_is_free a_key_finds_the_latest_event_of_a_living_run
-            due_runs_are_claimed_once_and_in_order a_duty_lasts_until_the_next_commit a_new_duty_wakes_a_worker
+            due_runs_are_claimed_once_and_in_order a_queue_entry_lasts_until_the_next_commit a_new_queue_entry_wakes_a_worker
         }
     };
     (@one [$($attribute:tt)*] $open:expr; $check:ident) => {
@@ -71,14 +71,14 @@ async fn until_free(store: &dyn Store, run: &RunId) {
     tokio::time::timeout(Duration::from_secs(10), freed).await.expect("the lease is let go");
 }
 
-async fn give_duty(store: &dyn Store, run: &str, duty: Option<(&str, u64)>) {
-    let duty = duty.map(|(queue, due)| Duty { queue: queue.into(), due: Time(due) });
+async fn enqueue(store: &dyn Store, run: &str, queue_entry: Option<(&str, u64)>) {
+    let queue_entry = queue_entry.map(|(queue, due)| QueueEntry { queue: queue.into(), due: Time(due) });
     let head = store.head(&id(run)).await.unwrap();
-    store.append(commit(&id(run), head, &["event"]).with_duty(duty)).await.unwrap();
+    store.append(commit(&id(run), head, &["event"]).with_queue_entry(queue_entry)).await.unwrap();
 }
 
-fn demand(now: u64, most: usize) -> Demand {
-    Demand::new(vec!["a".into(), "b".into()], Time(now), most)
+fn request(now: u64, most: usize) -> ClaimRequest {
+    ClaimRequest::new(vec!["a".into(), "b".into()], Time(now), most)
 }
 
 fn claimed(claim: &Claim) -> Vec<&str> {
@@ -293,7 +293,7 @@ pub async fn a_key_finds_the_latest_event_of_a_living_run((store, other): Pair) 
 }
 
 pub async fn due_runs_are_claimed_once_and_in_order((first, second): Pair) {
-    let duties = [
+    let queues = [
         ("late", "a", 50),
         ("third", "a", 20),
         ("first", "b", 0),
@@ -301,42 +301,42 @@ pub async fn due_runs_are_claimed_once_and_in_order((first, second): Pair) {
         ("other", "c", 0),
         ("never", "a", u64::MAX),
     ];
-    for (run, queue, due) in duties {
-        give_duty(&*first, run, Some((queue, due))).await;
+    for (run, queue, due) in queues {
+        enqueue(&*first, run, Some((queue, due))).await;
     }
-    let early = first.claim(demand(20, 2)).await.unwrap();
+    let early = first.claim(request(20, 2)).await.unwrap();
     assert_eq!((claimed(&early), early.next_due), (vec!["first", "second"], Some(Time(50))));
-    let rest = second.claim(demand(20, 2)).await.unwrap();
-    assert_eq!((claimed(&rest), rest.look_again.is_some()), (vec!["third"], true));
+    let rest = second.claim(request(20, 2)).await.unwrap();
+    assert_eq!((claimed(&rest), rest.poll_after.is_some()), (vec!["third"], true));
     assert!(second.lease(&id("first")).await.is_err());
     drop(early);
     until_free(&*second, &id("first")).await;
     until_free(&*second, &id("second")).await;
-    let picky = Demand { except: vec![id("first")], ..demand(50, 9) };
+    let picky = ClaimRequest { except: vec![id("first")], ..request(50, 9) };
     assert_eq!(claimed(&second.claim(picky).await.unwrap()), ["second", "late"]);
 }
 
-pub async fn a_duty_lasts_until_the_next_commit((writer, worker): Pair) {
+pub async fn a_queue_entry_lasts_until_the_next_commit((writer, worker): Pair) {
     for run in ["done", "moved", "deleted", "kept"] {
-        give_duty(&*writer, run, Some(("a", 10))).await;
+        enqueue(&*writer, run, Some(("a", 10))).await;
     }
-    assert_eq!(worker.claim(demand(0, 9)).await.unwrap().next_due, Some(Time(10)));
-    give_duty(&*writer, "done", None).await;
-    give_duty(&*writer, "moved", Some(("c", 10))).await;
+    assert_eq!(worker.claim(request(0, 9)).await.unwrap().next_due, Some(Time(10)));
+    enqueue(&*writer, "done", None).await;
+    enqueue(&*writer, "moved", Some(("c", 10))).await;
     writer.delete(&id("deleted")).await.unwrap();
     for _before_and_after_compacting in 0..2 {
-        assert_eq!(claimed(&worker.claim(demand(10, 9)).await.unwrap()), ["kept"]);
+        assert_eq!(claimed(&worker.claim(request(10, 9)).await.unwrap()), ["kept"]);
         writer.compact().await.unwrap();
     }
 }
 
-pub async fn a_new_duty_wakes_a_worker((writer, worker): Pair) {
-    let idle = worker.claim(demand(0, 9)).await.unwrap();
-    assert_eq!((idle.next_due, idle.look_again), (None, None));
-    let mut watching = worker.watch_duties(idle.version);
-    give_duty(&*writer, "waiting", None).await;
+pub async fn a_new_queue_entry_wakes_a_worker((writer, worker): Pair) {
+    let idle = worker.claim(request(0, 9)).await.unwrap();
+    assert_eq!((idle.next_due, idle.poll_after), (None, None));
+    let mut watching = worker.watch_queues(idle.version);
+    enqueue(&*writer, "waiting", None).await;
     assert!(tokio::time::timeout(Duration::from_millis(50), &mut watching).await.is_err());
-    give_duty(&*writer, "due", Some(("a", 0))).await;
+    enqueue(&*writer, "due", Some(("a", 0))).await;
     watching.await.unwrap();
-    worker.watch_duties(idle.version).await.unwrap();
+    worker.watch_queues(idle.version).await.unwrap();
 }

@@ -1,40 +1,14 @@
 //! The right to drive a run.
 
+use crate::Holder;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gatefold_core::RunId;
-use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Result, StoreError};
-
-/// The process that holds a lease or a lock.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Holder {
-    /// None if it has not said yet.
-    pub pid: Option<u32>,
-    /// Its machine, if the store serves several.
-    pub machine: Option<String>,
-}
-
-impl Holder {
-    pub(crate) fn local(pid: Option<u32>) -> Self {
-        Self { pid, machine: None }
-    }
-}
-
-impl fmt::Display for Holder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.pid {
-            Some(pid) => write!(f, "process {pid}"),
-            None => f.write_str("another process"),
-        }?;
-        self.machine.iter().try_for_each(|machine| write!(f, " on {machine}"))
-    }
-}
 
 /// Tells one lease from every other that this process takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,28 +3,29 @@
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 
-mod agenda;
-mod bells;
 mod chain;
 #[cfg(feature = "testing")]
 pub mod conformance;
 mod error;
+mod holder;
 mod lease;
 mod local;
 mod location;
 mod memory;
+mod notifier;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod queue;
 
 use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub use agenda::{Claim, Demand, Duty};
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
-pub use lease::{Holder, Lease, LeaseToken};
+pub use holder::Holder;
+pub use lease::{Lease, LeaseToken};
 #[cfg(feature = "testing")]
 pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
@@ -32,6 +33,7 @@ pub use location::Location;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
+pub use queue::{Claim, ClaimRequest, QueueEntry};
 
 /// See [`Store::blobs`].
 pub const BLOB_BATCH_BYTES: usize = 1 << 20;
@@ -93,10 +95,10 @@ pub trait Store: Send + Sync {
     async fn lease(&self, run: &RunId) -> Result<Lease>;
 
     /// Leases runs whose [duty](Commit::with_duty) has come due, and that have no driver.
-    async fn claim(&self, demand: Demand) -> Result<Claim>;
+    async fn claim(&self, request: ClaimRequest) -> Result<Claim>;
 
     /// Waits until a run may have got a new duty since the claim that had this version.
-    async fn watch_duties(&self, version: u64) -> Result<()>;
+    async fn watch_queues(&self, version: u64) -> Result<()>;
 
     /// Who holds the run's lease.
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>>;
@@ -124,7 +126,7 @@ pub struct Commit {
     blobs: Vec<ByteBuf>,
     keys: Vec<(Hash, u64)>,
     snapshot: Option<ByteBuf>,
-    duty: Option<Duty>,
+    queue_entry: Option<QueueEntry>,
     #[serde(skip)]
     lease: Option<LeaseToken>,
 }
@@ -140,7 +142,7 @@ impl Commit {
             blobs: Vec::new(),
             keys: Vec::new(),
             snapshot: None,
-            duty: None,
+            queue_entry: None,
             lease: None,
         }
     }
@@ -165,8 +167,8 @@ impl Commit {
 
     /// What the run needs after these events. Without one it needs no driver.
     #[must_use]
-    pub fn with_duty(self, duty: Option<Duty>) -> Self {
-        Self { duty, ..self }
+    pub fn with_queue_entry(self, queue_entry: Option<QueueEntry>) -> Self {
+        Self { queue_entry, ..self }
     }
 
     /// The commit then also holds only while that lease does.

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
 use tokio::sync::Notify;
 
-use crate::agenda::{Agenda, LOOK_AGAIN};
-use crate::bells::Bells;
 use crate::lease::Leases;
-use crate::{Claim, Commit, Demand, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
+use crate::notifier::Notifier;
+use crate::queue::{DueIndex, POLL_INTERVAL};
+use crate::{Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
 
 const PAGE: usize = 1024;
 
@@ -18,8 +18,8 @@ const PAGE: usize = 1024;
 #[derive(Debug, Default)]
 pub struct MemoryStore {
     logs: Mutex<Logs>,
-    appended: Bells,
-    duties: Notify,
+    appended: Notifier,
+    queues: Notify,
     leases: Leases,
 }
 
@@ -27,7 +27,7 @@ pub struct MemoryStore {
 struct Logs {
     runs: HashMap<RunId, Log>,
     commits: u64,
-    agenda: Agenda,
+    due_index: DueIndex,
     keys: HashMap<Hash, (RunId, u64)>,
 }
 
@@ -79,10 +79,10 @@ impl Store for MemoryStore {
             return Ok(head);
         }
         logs.commits += 1;
-        let version = logs.agenda.version();
-        logs.agenda.set(&commit.run, commit.duty.as_ref());
-        if logs.agenda.version() != version {
-            self.duties.notify_waiters();
+        let version = logs.due_index.version();
+        logs.due_index.set(&commit.run, commit.queue_entry.as_ref());
+        if logs.due_index.version() != version {
+            self.queues.notify_waiters();
         }
         logs.keys.extend(commit.keys.iter().map(|(key, seq)| (*key, (commit.run.clone(), *seq))));
         let last_commit = logs.commits;
@@ -97,7 +97,7 @@ impl Store for MemoryStore {
         if let Some(snapshot) = commit.snapshot {
             log.snapshot = Some((head, snapshot.into_vec()));
         }
-        self.appended.ring(&commit.run);
+        self.appended.notify(&commit.run);
         Ok(head)
     }
 
@@ -131,7 +131,7 @@ impl Store for MemoryStore {
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
         loop {
             // Made before looking, so that an append in between is not missed.
-            let appended = self.appended.next_ring(run);
+            let appended = self.appended.notified(run);
             let head = self.look(run, Log::head);
             if head.seq > after {
                 return Ok(head);
@@ -143,7 +143,7 @@ impl Store for MemoryStore {
     async fn delete(&self, run: &RunId) -> Result<()> {
         let mut logs = self.logs();
         logs.runs.remove(run);
-        logs.agenda.set(run, None);
+        logs.due_index.set(run, None);
         logs.keys.retain(|_, (filer, _)| filer != run);
         Ok(())
     }
@@ -152,19 +152,19 @@ impl Store for MemoryStore {
         self.leases.grant(run, ())
     }
 
-    async fn claim(&self, mut demand: Demand) -> Result<Claim> {
-        demand.except.extend(self.leases.runs());
-        let offer = self.logs().agenda.offer(&demand);
+    async fn claim(&self, mut request: ClaimRequest) -> Result<Claim> {
+        request.except.extend(self.leases.runs());
+        let candidates = self.logs().due_index.candidates(&request);
         let leased = |run: RunId| self.leases.grant(&run, ()).ok().map(|lease| (run, lease));
-        let runs = offer.runs.into_iter().filter_map(leased).collect();
+        let runs = candidates.runs.into_iter().filter_map(leased).collect();
         // Another worker may share this handle, and let go of a run that is still due.
-        let look_again = (!demand.except.is_empty()).then_some(LOOK_AGAIN);
-        Ok(Claim { runs, next_due: offer.next_due, look_again, version: offer.version })
+        let poll_after = (!request.except.is_empty()).then_some(POLL_INTERVAL);
+        Ok(Claim { runs, next_due: candidates.next_due, poll_after, version: candidates.version })
     }
 
-    async fn watch_duties(&self, version: u64) -> Result<()> {
-        let changed = self.duties.notified();
-        if self.logs().agenda.version() == version {
+    async fn watch_queues(&self, version: u64) -> Result<()> {
+        let changed = self.queues.notified();
+        if self.logs().due_index.version() == version {
             changed.await;
         }
         Ok(())

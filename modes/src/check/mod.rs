@@ -1,9 +1,9 @@
 //! Proving a mode before it runs, by a breadth-first search over the real machine.
 
 mod graph;
-mod scout;
 #[cfg(test)]
 mod tests;
+mod worker;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::world::{Happening, Position, Step, World};
 use graph::Graph;
-use scout::{Begun, Found, Scout, Share, Successor};
+use worker::{Begun, Found, SearchWorker, Share, Successor};
 
 /// How far a check goes.
 #[derive(Clone, Debug, Serialize)]
@@ -138,16 +138,16 @@ impl<'w> Search<'w> {
     }
 
     fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
-        let mut scout = Scout::new(&self.world, &self.known);
-        let start = scout.after(&Position::default(), &self.world.start())?;
-        self.begun = scout.begun;
-        self.known.insert(self.world.likeness(&start), self.graph.add(None));
+        let mut worker = SearchWorker::new(&self.world, &self.known);
+        let start = worker.after(&Position::default(), &self.world.start())?;
+        self.begun = worker.begun;
+        self.known.insert(self.world.fingerprint(&start), self.graph.add(None));
         self.open.push_back((0, start));
         let threads = thread::available_parallelism().map_or(1, usize::from);
         while !self.open.is_empty() {
             let shares = std::iter::from_fn(|| self.take_share()).take(threads).collect();
             // In the order of one thread's search, so that the answer and its trace are the same on any machine.
-            for (found, begun) in self.scout(shares) {
+            for (found, begun) in self.worker(shares) {
                 self.begun.extend(begun);
                 for successor in found {
                     self.add(successor?);
@@ -170,8 +170,8 @@ impl<'w> Search<'w> {
     }
 
     /// The first share stays on this thread, so a small search starts no other.
-    fn scout(&self, shares: Vec<Share>) -> Vec<(Found, Begun<'w>)> {
-        let explore = |share| Scout::new(&self.world, &self.known).explore(share);
+    fn worker(&self, shares: Vec<Share>) -> Vec<(Found, Begun<'w>)> {
+        let explore = |share| SearchWorker::new(&self.world, &self.known).explore(share);
         thread::scope(|scope| {
             let mut shares = shares.into_iter();
             let own = shares.next();
@@ -182,14 +182,14 @@ impl<'w> Search<'w> {
         })
     }
 
-    fn add(&mut self, Successor { from, by, agent_calls, likeness, new }: Successor) {
+    fn add(&mut self, Successor { from, by, agent_calls, fingerprint, new }: Successor) {
         if let (Entry::Vacant(entry), Some((step, position))) =
-            (self.known.entry(likeness), new.map(|new| *new))
+            (self.known.entry(fingerprint), new.map(|new| *new))
         {
             self.weight += position.weight();
             self.open.push_back((*entry.insert(self.graph.add(Some((from, step)))), position));
         }
-        self.graph.link(from, self.known[&likeness], &by, agent_calls);
+        self.graph.link(from, self.known[&fingerprint], &by, agent_calls);
     }
 
     fn conclude(&self) -> Result<Answer, Violation> {

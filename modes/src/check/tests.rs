@@ -7,7 +7,7 @@ use gatefold_core::{Hash, Workflow};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 
-use super::{Graph, Scout};
+use super::{Graph, SearchWorker};
 use crate::testing::modes;
 use crate::world::{Happening, Position, World};
 
@@ -19,10 +19,10 @@ type Way = Vec<String>;
 fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, String)>) {
     let (mut futures, mut reached) = (Futures::new(), Vec::new());
     for next in world.possible(position) {
-        let after = Scout::new(world, &HashMap::new()).after(position, &next);
+        let after = SearchWorker::new(world, &HashMap::new()).after(position, &next);
         let calls =
             |after: &Position| after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
-        let outcome = after.as_ref().map(|after| (calls(after), world.likeness(after)));
+        let outcome = after.as_ref().map(|after| (calls(after), world.fingerprint(after)));
         futures.insert((next.step().to_string(), outcome.map_err(|violation| violation.rule.clone())));
         reached.extend(after.map(|after| (after, next.step().to_string())));
     }
@@ -31,18 +31,18 @@ fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, Strin
 
 fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
     let world = &World::new(workflow, &Default::default(), 2)?;
-    let start = Scout::new(world, &HashMap::new()).after(&Position::default(), &world.start());
+    let start = SearchWorker::new(world, &HashMap::new()).after(&Position::default(), &world.start());
     let mut open = VecDeque::from_iter(start.map(|start| (start, Way::new())));
     let mut known = HashMap::<Hash, (Futures, Way)>::new();
     while let Some((position, way)) = open.pop_front().filter(|_| known.len() < most_states) {
         let (own, reached) = futures(world, &position);
-        let likeness = world.likeness(&position);
-        if let Some((of_first, first)) = known.get(&likeness) {
+        let fingerprint = world.fingerprint(&position);
+        if let Some((of_first, first)) = known.get(&fingerprint) {
             let differing: Vec<_> = own.symmetric_difference(of_first).collect();
             prop_assert!(differing.is_empty(), "{differing:?} tells apart {first:#?} and {way:#?}");
         } else {
             open.extend(reached.into_iter().map(|(after, step)| (after, [&way[..], &[step]].concat())));
-            known.insert(likeness, (own, way));
+            known.insert(fingerprint, (own, way));
         }
     }
     Ok(())

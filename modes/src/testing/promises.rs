@@ -82,6 +82,10 @@ impl Promises {
             }
             Fact::Observed(Observation::PersonResponded { .. })
             | Fact::Decided(Decision::PhaseEntered { origin: Origin::Route { .. }, .. }) => self.made.clear(),
+            // An item is entered again only by a route that leads back to it.
+            Fact::Decided(Decision::PhaseEntered { at, origin: Origin::Part(_), .. }) if at.visit() > 1 => {
+                self.made.retain(|made| *made != at.label() && !made.starts_with(&format!("{}/", at.label())))
+            }
             Fact::Decided(Decision::PhaseLeft { at }) => _ = self.unfinished.remove(at),
             Fact::Decided(Decision::CommitRequested { at, .. }) => {
                 let other = self.unfinished.iter().find(|item| !item.contains(at));

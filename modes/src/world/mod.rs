@@ -88,7 +88,7 @@ impl<'w> World<'w> {
         self.explorer.observe(&mut position.run, now, observation, &tree)
     }
 
-    pub(crate) fn likeness(&self, position: &Position) -> Hash {
-        self.explorer.likeness(&position.run, &Tree::Git(position.tree()))
+    pub(crate) fn fingerprint(&self, position: &Position) -> Hash {
+        self.explorer.fingerprint(&position.run, &Tree::Git(position.tree()))
     }
 }

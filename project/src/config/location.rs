@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use gatefold::Secrets;
+use gatefold::internal::Secrets;
 use gatefold_adapters::Checkout;
 use gatefold_core::Hash;
 use gatefold_store::{Location, PostgresStore};

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use gatefold::{Error as EngineError, Secrets};
+use gatefold::Error as EngineError;
+use gatefold::internal::Secrets;
 use gatefold_adapters::{Checkout, RoleAgents};
 use gatefold_core::{Limits, Workflow};
 use serde::{Deserialize, Serialize};

@@ -74,7 +74,7 @@ impl Settings {
                 return Err(file.blame(
                     &["mode_folders"],
                     format!("{} is not a folder", folder.display()),
-                    "create it, or mend the path",
+                    "create it, or fix the path",
                 ));
             }
             self.mode_folders.insert(0, folder);
@@ -82,7 +82,7 @@ impl Settings {
         self.budget = written
             .budget
             .read()
-            .map_err(|message| file.blame(&["budget"], message, "mend the amount"))?
+            .map_err(|message| file.blame(&["budget"], message, "fix the amount"))?
             .or(self.budget);
         self.secrets.extend(written.secrets);
         self.notify = written.notify.or(self.notify.take());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gatefold::credentials::is_credential_name;
+use gatefold::internal::is_credential_name;
 use gatefold_adapters::Environment;
 use gatefold_core::RunId;
 
@@ -86,7 +86,7 @@ impl RunConfig {
         ))
     }
 
-    /// Somebody who has just mended a variable would otherwise wonder why nothing changes.
+    /// Somebody who has just fixed a variable would otherwise wonder why nothing changes.
     pub(crate) fn remark_on_differences(&self, project: &Project, run: &RunId, saved: &Environment) {
         let present = self.present_environment();
         let names = Vec::from_iter(saved.differences(&present)).join(", ");

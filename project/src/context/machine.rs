@@ -1,6 +1,6 @@
 //! A run that has a workspace belongs to the machine that has those files.
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_core::State;
 
 use crate::context::Project;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use gatefold::{Engine, Run};
+use gatefold::Engine;
+use gatefold::internal::Run;
 use gatefold_adapters::hosts::Bindings;
 use gatefold_adapters::{Checkout, RunWorkspace};
 use gatefold_core::{Hash, Limits, RunId, Stage, State, Workflow};
@@ -224,7 +225,7 @@ impl Project {
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args(["--store", STORE_FROM_PARENT])
-            .env(gatefold_adapters::tools::STORE_VARIABLE, self.store.as_os_str());
+            .env(gatefold_adapters::variables::STORE_VARIABLE, self.store.as_os_str());
         Ok(command)
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_adapters::{AdapterError, Checkout, RunWorkspace};
 use gatefold_core::RunId;
 

@@ -5,7 +5,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use gatefold::{Engine, Error as EngineError, ExportFile};
+use gatefold::internal::ExportFile;
+use gatefold::{Engine, Error as EngineError};
 use gatefold_core::RunId;
 
 use crate::context::{Project, UnopenedProject};

@@ -1,7 +1,7 @@
 //! The agent whose call this process is in, and its workflow tools.
 
-use gatefold::Run;
-use gatefold_adapters::tools::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use gatefold::internal::Run;
+use gatefold_adapters::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
 use serde_json::Value;
 
@@ -61,15 +61,14 @@ impl Caller {
             ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input),
             self.config.workspace(&self.project, &self.run.id)?,
         );
-        let answer = self
-            .project
-            .engine
-            .use_tool(&self.run.id, &call, |needs, texts| workspace.sight(needs, self.limits(), texts));
+        let answer = self.project.engine.use_tool(&self.run.id, &call, |needs, texts| {
+            workspace.tool_context(needs, self.limits(), texts)
+        });
         answer.await.map_err(|error| Error::from(error).or_hint("end your turn".into()))
     }
 }
 
-fn mask(json: &mut Value, secrets: &gatefold::Secrets) {
+fn mask(json: &mut Value, secrets: &gatefold::internal::Secrets) {
     match json {
         Value::String(text) => *text = secrets.mask(text).into_owned(),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),

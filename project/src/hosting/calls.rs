@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::HostStep;
+use gatefold::internal::HostStep;
 use gatefold_adapters::hosts::{Answer, ChildResult, OpenCall, ToolCall, Turn};
 use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::HostStep;
+use gatefold::internal::HostStep;
 use gatefold_adapters::Checkout;
 use gatefold_adapters::hosts::{Answer, Bindings, Happening, Host, Message, OpenCall, ToolCall};
 use gatefold_core::Conversation;

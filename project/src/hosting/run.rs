@@ -1,6 +1,7 @@
 //! A hosted run, and taking its steps.
 
-use gatefold::{Error as EngineError, HostStep, Hosted, Run};
+use gatefold::Error as EngineError;
+use gatefold::internal::{HostStep, Hosted, Run};
 use gatefold_adapters::RunWorkspace;
 use gatefold_adapters::hosts::Bindings;
 use gatefold_core::{Activity, Decision, Event, Fact, Limits, Objection, RunId, Stage, State, Tree};

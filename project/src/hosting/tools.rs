@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gatefold::{Error as EngineError, HostStep};
+use gatefold::Error as EngineError;
+use gatefold::internal::HostStep;
 use gatefold_adapters::hosts::{END_TOOL, STATE_TOOL, WRITE_TOOL};
 use gatefold_core::{Objection, Observation, Refusal, Stage};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! What only the user does in a conversation: starting, resuming, steering and leaving a run.
 
-use gatefold::{HostStep, WaitSelector};
+use gatefold::internal::{HostStep, WaitSelector};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
 use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind};
 

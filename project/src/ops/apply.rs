@@ -1,6 +1,6 @@
 //! Bringing a run's change into the user's files.
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_adapters::{Change, Merge, TrashFolder};
 use gatefold_core::{Baseline, Observation, RunEnd, RunId, Stage, Texts};
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::{Fork, Run, Variation};
+use gatefold::internal::{Fork, Run, Variation};
 use gatefold_core::{RunId, Stage};
 
 use crate::config::RunConfig;

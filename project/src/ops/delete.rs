@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gatefold::{DeleteObstacle, DeletePolicy, Run};
+use gatefold::internal::{DeleteObstacle, DeletePolicy, Run};
 use gatefold_adapters::TrashFolder;
 use gatefold_core::RunId;
 use gatefold_store::StoreError;

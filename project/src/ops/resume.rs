@@ -1,6 +1,6 @@
 //! Taking a run up again.
 
-use gatefold::{Run, WaitSelector};
+use gatefold::internal::{Run, WaitSelector};
 use gatefold_core::{Observation, Response, Stage, Texts, WaitKind, outcome};
 
 use crate::config::{AgentChoice, RunConfig, Settings};

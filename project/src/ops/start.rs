@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gatefold::{NewRun, Run};
+use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::Checkout;
 use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_with_role_modes, read_text};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gatefold::{Error as EngineError, Run};
+use gatefold::Error as EngineError;
+use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
 use gatefold_core::{Budget, Observation, RunId, Stage, Texts};
 use gatefold_store::StoreError;

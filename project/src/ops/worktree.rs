@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use gatefold::{Error as EngineError, Run};
+use gatefold::Error as EngineError;
+use gatefold::internal::Run;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::{RunId, Stage};
 use gatefold_store::ProcessLock;
@@ -93,7 +94,7 @@ pub(crate) fn make(
             status if status.success() => Ok(()),
             status => Err(Error::refused(
                 format!("`worktree_setup` failed ({status}), so no run was started"),
-                "mend it in gatefold.toml",
+                "fix it in gatefold.toml",
             )),
         }
     };

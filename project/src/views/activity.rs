@@ -1,6 +1,6 @@
 //! What the agent of a run is doing right now. None of it is in the log.
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_core::AttemptId;
 
 use crate::context::Project;

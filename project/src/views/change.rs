@@ -1,6 +1,6 @@
 //! A run's own change, as `diff`, `apply` and the page show it.
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_adapters::{Change, RunWorkspace};
 use gatefold_core::{Address, Baseline, Decision, Fact, Observation, Tree};
 

@@ -69,7 +69,7 @@ impl PageView {
 }
 
 /// The trees of the run's own change as it is recorded. Where its files are not here, those of its start and its end.
-async fn own_change(project: &Project, run: &gatefold::Run) -> Option<(String, String)> {
+async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<(String, String)> {
     let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
     let config = RunConfig::of(project, run).await.ok()?;
     let baseline = if config.worktree { baseline.without_outside_edits() } else { baseline };
@@ -82,7 +82,7 @@ async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -
     let (mut formatter, mut began_on, mut steps) =
         (EventFormatter::new(project, id.clone()), BTreeMap::new(), Vec::new());
     for entry in history {
-        let (sentence, fact) = (formatter.tell(&entry), &entry.event.fact);
+        let (sentence, fact) = (formatter.sentence(&entry), &entry.event.fact);
         if let Fact::Decided(Decision::CallStarted { attempt, tree: Tree::Git(tree), .. }) = fact {
             began_on.insert(attempt.clone(), tree.clone());
         }

@@ -36,7 +36,7 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
             Fact::Decided(Decision::TaskOpened { at, work, .. }) => {
                 let mut place =
                     at.ancestors().find_map(|outer| places.get(&outer)).cloned().unwrap_or_default();
-                let message = project.text(id, work.brief().input.unwrap_or_default()).await?;
+                let message = project.text(id, work.signature().input.unwrap_or_default()).await?;
                 let task = Task {
                     id: at.task().unwrap_or_default().to_owned(),
                     role: at.phase().to_owned(),

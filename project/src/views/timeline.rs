@@ -14,7 +14,7 @@ use crate::text::{counted, format_duration, local_time, truncate};
 
 const EXCERPT_CHARS: usize = 90;
 
-/// Tells one run's events, in order.
+/// Formats one run's events, which it must be given in order.
 pub struct EventFormatter<'a> {
     project: &'a Project,
     run: RunId,
@@ -48,7 +48,7 @@ pub fn main_text(fact: &Fact) -> Option<Hash> {
             | D::WaitOpened { text, .. },
         ) => *text,
         Fact::Decided(D::PhaseEntered { feedback, .. }) => *feedback,
-        Fact::Decided(D::TaskOpened { work, .. }) => work.brief().input,
+        Fact::Decided(D::TaskOpened { work, .. }) => work.signature().input,
         Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
         Fact::Decided(D::ArtifactWritten { text, .. } | D::ArtifactSetAside { text, .. }) => Some(*text),
         Fact::Observed(O::CallEnded { ending: Ending::Replied { replies, output, .. }, .. })
@@ -66,10 +66,10 @@ impl<'a> EventFormatter<'a> {
         Self { project, run, calls_began: BTreeMap::new(), waits: BTreeMap::new() }
     }
 
-    /// None for bookkeeping that adds nothing to the story.
-    pub(crate) fn tell(&mut self, entry: &Entry) -> Option<Sentence> {
+    /// None for bookkeeping that adds nothing to the timeline.
+    pub(crate) fn sentence(&mut self, entry: &Entry) -> Option<Sentence> {
         let (time, fact) = (entry.event.time, &entry.event.fact);
-        let mut at = fact.place().cloned();
+        let mut at = fact.address().cloned();
         let (words, quotes) = match fact {
             Fact::Observed(observation) => self.observation(observation, time, &mut at),
             Fact::Decided(decision) => self.decision(decision, time),
@@ -86,7 +86,7 @@ impl<'a> EventFormatter<'a> {
 
     /// The time, the phase and what happened.
     pub async fn line(&mut self, entry: &Entry) -> Result<Option<String>> {
-        let Some(sentence) = self.tell(entry) else { return Ok(None) };
+        let Some(sentence) = self.sentence(entry) else { return Ok(None) };
         let (phase, words) =
             (sentence.at.as_ref().map(Address::label).unwrap_or_default(), self.in_full(&sentence).await?);
         Ok(Some(format!("{}  {phase:<13}  {words}", local_time(entry.event.time, "%T"))))
@@ -146,7 +146,7 @@ impl<'a> EventFormatter<'a> {
                 (format!("starts the run {run} of `{function}` with"), true)
             }
             Observation::ToolCalled { tool, .. } => {
-                (format!("calls {}", tool.map_or("a tool that there is not", |tool| tool.name())), true)
+                (format!("calls {}", tool.map_or("an unknown tool", |tool| tool.name())), true)
             }
             Observation::GrantRevoked { by, grant } => {
                 (format!("{} revokes {grant}", truncate(by, 40)), false)
@@ -225,7 +225,20 @@ impl<'a> EventFormatter<'a> {
             ),
             Observation::ArtifactSubmitted { .. } => ("the parent hands in a text".into(), true),
             Observation::CancelRequested { by } => (format!("{} cancels the run", truncate(by, 40)), false),
-            _ => return None,
+            Observation::RunStarted { .. }
+            | Observation::PhasePrepared { .. }
+            | Observation::TimerFired { .. }
+            | Observation::EndRequested { .. }
+            | Observation::CheckpointsSet { .. }
+            | Observation::OrderLeft { .. }
+            | Observation::FilesCollected { .. }
+            | Observation::TaskDropped { .. }
+            | Observation::LeadWaited { .. }
+            | Observation::LeadStalled { .. }
+            | Observation::ChildTold { .. }
+            | Observation::ParentInformed { .. }
+            | Observation::ValueRefused { .. }
+            | Observation::TaskAsked { .. } => return None,
         })
     }
 
@@ -258,7 +271,7 @@ impl<'a> EventFormatter<'a> {
             Decision::BundleBuilt { bundle, files, .. } => {
                 format!("built {bundle}, of {}", counted(files.len() as u64, "file"))
             }
-            Decision::LeadYielded { .. } => "yields to its tasks".into(),
+            Decision::LeadYielded { .. } => "waits for its tasks".into(),
             Decision::LeadCircles { .. } => "is stopped, since it keeps repeating itself".into(),
             Decision::Granted { grant, .. } => format!("{grant} is granted"),
             Decision::ToolRefused { because, .. } => format!("refused, since {because}"),
@@ -312,7 +325,34 @@ impl<'a> EventFormatter<'a> {
                 }
             }
             Decision::RunEnded { end } => format!("the run has ended: {end}"),
-            _ => return None,
+            Decision::ModeEnded { .. }
+            | Decision::PhaseLeft { .. }
+            | Decision::CapRaised { .. }
+            | Decision::WaitExpired { .. }
+            | Decision::CallReopened { .. }
+            | Decision::RunReady { .. }
+            | Decision::WaitLifted { .. }
+            | Decision::CommitRequested { .. }
+            | Decision::CallOffered { .. }
+            | Decision::CallDelegated { .. }
+            | Decision::PartEnded { .. }
+            | Decision::PartsEnded { .. }
+            | Decision::CallQueued { .. }
+            | Decision::CallDequeued { .. }
+            | Decision::TurnKept { .. }
+            | Decision::SourcesRead { .. }
+            | Decision::PartsAbandoned { .. }
+            | Decision::LeadBegan { .. }
+            | Decision::TaskStopping { .. }
+            | Decision::TaskEnded { .. }
+            | Decision::SignalTaken { .. }
+            | Decision::TaskBegan { .. }
+            | Decision::TasksSeen { .. }
+            | Decision::LeadWoken { .. }
+            | Decision::ModeEntered { .. }
+            | Decision::PhaseEntered { .. }
+            | Decision::TaskOpened { .. }
+            | Decision::RetryScheduled { .. } => return None,
         };
         Some((words, false))
     }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gatefold::{Entry, Quote, Reason};
+use gatefold::Entry;
+use gatefold::internal::{Quote, Reason};
 use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
 use serde::Serialize;
 
@@ -55,8 +56,10 @@ impl WhyView {
     pub async fn of(project: &Project, id: &RunId, history: &[Entry], seq: u64) -> Result<Self> {
         let explanation = project.engine.explain(id, seq).await?;
         let mut formatter = EventFormatter::new(project, id.clone());
-        let mut words: BTreeMap<_, _> =
-            history.iter().filter_map(|entry| Some((entry.head.seq, formatter.tell(entry)?.words))).collect();
+        let mut words: BTreeMap<_, _> = history
+            .iter()
+            .filter_map(|entry| Some((entry.head.seq, formatter.sentence(entry)?.words)))
+            .collect();
         let (tree, mut links) = (git(explanation.tree.as_ref()), Vec::new());
         for reason in [explanation.subject].into_iter().chain(explanation.reasons) {
             let own_words = words.remove(&reason.entry.head.seq);

@@ -56,12 +56,12 @@ fn an_agent_that_hangs_or_says_nothing_opens_no_later_phase() {
 }
 
 #[test]
-fn retry_after_mending_is_a_real_new_attempt_and_old_errors_are_old() {
+fn retry_after_fixing_is_a_real_new_attempt_and_old_errors_are_old() {
     let project = TestProject::new()
-        .hook(r#"[ -e "$NOTES/mended" ] || { echo "no licence $GATEFOLD_ATTEMPT" >&2; exit 1; }"#);
+        .hook(r#"[ -e "$NOTES/fixed" ] || { echo "no licence $GATEFOLD_ATTEMPT" >&2; exit 1; }"#);
     project.run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 2 }").exits(3).says("no licence 2");
     project.gatefold("resume").exits(3);
-    project.put_note("mended", "");
+    project.put_note("fixed", "");
     project.gatefold("retry r").exits(0);
     assert!(!project.status().to_string().contains("no licence"));
     let resumed = project.gatefold("resume").exits(0).says("attempt 3");

@@ -16,7 +16,7 @@ struct Trial {
     users_lines: BTreeSet<String>,
     written: u32,
     /// For the message of a failure.
-    story: Vec<String>,
+    history: Vec<String>,
 }
 
 impl Trial {
@@ -25,13 +25,13 @@ impl Trial {
             "mkdir dir; for f in a b dir/c; do seq 12 | sed \"s|^|$f |\" >$f; done; git add .; git commit -qm files
              git branch one; git switch -qc two; echo other >>b; git commit -qam other",
         );
-        let story = vec![format!("seed {seed}")];
+        let history = vec![format!("seed {seed}")];
         Self {
             project,
             random: fastrand::Rng::with_seed(seed),
             users_lines: BTreeSet::new(),
             written: 0,
-            story,
+            history,
         }
     }
 
@@ -64,7 +64,7 @@ impl Trial {
                 }
             };
             self.project.shell(&format!("{code}; true"));
-            self.story.push(format!("user: {code}"));
+            self.history.push(format!("user: {code}"));
         }
     }
 
@@ -84,7 +84,7 @@ impl Trial {
         });
         let script = Vec::from_iter(steps).join("\n");
         self.project.put_note(&format!("{phase}.sh"), &script);
-        self.story.push(format!("{phase}:\n{script}"));
+        self.history.push(format!("{phase}:\n{script}"));
     }
 
     /// One time in three, it is killed first.
@@ -93,10 +93,10 @@ impl Trial {
             let doomed = self.project.start(&Vec::from_iter(line.split(' ')));
             std::thread::sleep(Duration::from_millis(self.random.u64(..150)));
             doomed.kill();
-            self.story.push(format!("killed: {line}"));
+            self.history.push(format!("killed: {line}"));
         }
         let ran = self.project.gatefold(line);
-        self.story.push(format!("gatefold {line}: {:?}\n{}{}", ran.code, ran.stdout, ran.stderr));
+        self.history.push(format!("gatefold {line}: {:?}\n{}{}", ran.code, ran.stdout, ran.stderr));
         ran
     }
 
@@ -107,7 +107,7 @@ impl Trial {
     }
 
     fn check(&self, holds: bool, what: &str) {
-        assert!(holds, "{what}\n{}", self.story.join("\n"));
+        assert!(holds, "{what}\n{}", self.history.join("\n"));
     }
 
     /// Each of the user's lines must be in their files, their index, a commit or a stash, or in what `also` prints.
@@ -121,8 +121,9 @@ impl Trial {
         for commit in
             self.project.shell(&format!("{git} log --all HEAD --format=%H --grep=^Gatefold-Run")).lines()
         {
-            let [before, after] =
-                ["^", ""].map(|parent| self.lines_in(&format!("{git} grep -h user- {commit}{parent}")));
+            // A line that the user has committed is no longer private, and the run may move it.
+            let before = self.lines_in(&format!("{git} log -p -m {commit}^"));
+            let after = self.lines_in(&format!("{git} grep -h user- {commit}"));
             self.check(after.is_subset(&before), &format!("committed: {:?}", &after - &before));
         }
     }

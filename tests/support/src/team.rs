@@ -72,7 +72,7 @@ impl Team {
         events
     }
 
-    pub fn call(&mut self, caller: usize, tool: WorkflowTool, input: Value, mut sight: Sight) -> Value {
+    pub fn call(&mut self, caller: usize, tool: WorkflowTool, input: Value, mut sight: ToolContext) -> Value {
         let call = ToolCall::new(self.state.calls().nth(caller).unwrap(), Some(tool), input);
         sight.tree = Some(self.edits.to_string());
         let observation = call.observe(&self.workflow, &self.state, Ok(sight), &mut self.texts);
@@ -165,7 +165,7 @@ impl Team {
             _ => (WorkflowTool::WorkflowWait, json!({ "task_ids": [task] })),
         };
         let caller = self.state.calls().position(|call| call == *attempt).unwrap();
-        self.call(caller, tool, input, Sight::default());
+        self.call(caller, tool, input, ToolContext::default());
     }
 
     fn check(&self) {

@@ -4,12 +4,12 @@ mod selection;
 
 use std::collections::BTreeSet;
 
-use gatefold::{Commit, Secrets};
+use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
 
-use super::trees::{Difference, Edit, set_entries};
+use super::entry::{Difference, Edit};
+use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
-use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
 
 const TRAILER: &str = "Gatefold-Run";
@@ -22,7 +22,8 @@ pub(crate) struct Committer<'a> {
     pub(crate) repository: &'a Repository,
     pub(crate) run: &'a RunId,
     pub(crate) secrets: &'a Secrets,
-    pub(crate) trash: &'a TrashFolder,
+    /// Makes a folder in the trash.
+    pub(crate) trash: &'a dyn Fn() -> Result<&'a std::path::Path>,
 }
 
 impl Committer<'_> {
@@ -87,7 +88,7 @@ impl Committer<'_> {
         });
         let only_staged = Vec::from_iter(only_staged.map(|(path, _)| path));
         if !only_staged.is_empty() {
-            snapshots.check_out(&staged, &only_staged, &self.trash.open()?.join("staged"))?;
+            snapshots.check_out(&staged, &only_staged, &(self.trash)()?.join("staged"))?;
         }
         let listing = repository.git(&["ls-files", "-v", "--stage", "-z"]).run()?;
         let kept =

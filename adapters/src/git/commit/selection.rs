@@ -7,11 +7,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use gatefold_core::{Baseline, Time};
 
 use super::Committer;
-use crate::checkout::checkout_of;
 use crate::error::{AdapterError, Result};
 use crate::git::change::{MixedFile, WithoutRun};
-use crate::git::trees::{Difference, Edit, Entry, OnConflict, SUBMODULE};
+use crate::git::entry::{Difference, Edit, Entry, SUBMODULE};
+use crate::git::trees::OnConflict;
 use crate::git::{Repository, fields, path_from};
+use crate::layout::checkout_of;
 
 const CREDENTIAL_FILES: &str = ".env .netrc .pgpass .pypirc .git-credentials credentials credentials.json id_rsa \
     id_dsa id_ecdsa id_ed25519";

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatefold::Fork;
+use gatefold::internal::Fork;
 use gatefold_core::{Address, RunId, WaitKind};
 use gatefold_project::context::source;
 use gatefold_project::ops::copy::plan_fork;

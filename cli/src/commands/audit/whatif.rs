@@ -1,4 +1,5 @@
-use gatefold::{Error as EngineError, Milestone, Variation, WhatIf};
+use gatefold::Error as EngineError;
+use gatefold::internal::{Milestone, Variation, WhatIf};
 use gatefold_core::{Address, RunId, Stage, State};
 use gatefold_project::context::{Project, source};
 use gatefold_project::text::{counted, truncate};
@@ -117,7 +118,6 @@ fn in_words((at, milestone): &(Address, Milestone)) -> String {
         Milestone::Outcome(name) => format!("{phase} gives `{name}`"),
         Milestone::Wait(kind) => format!("{phase} waits for a person ({kind})"),
         Milestone::End(outcome) => format!("the run ends as `{outcome}`"),
-        _ => phase,
     }
 }
 

@@ -53,7 +53,7 @@ fn latest_of_phase(id: &RunId, history: &[Entry], phase: &str) -> Result<u64> {
                     )
                 )
             })
-            .filter_map(|entry| Some((entry.head.seq, entry.event.fact.place()?)))
+            .filter_map(|entry| Some((entry.head.seq, entry.event.fact.address()?)))
     };
     let found = telling()
         .find(|(_, at)| at.label() == phase || at.path() == phase)

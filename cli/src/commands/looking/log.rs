@@ -1,4 +1,4 @@
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_core::Stage;
 use gatefold_project::context::source;
 use gatefold_project::views::timeline::EventFormatter;

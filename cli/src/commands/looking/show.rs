@@ -1,4 +1,4 @@
-use gatefold::{Run, Source};
+use gatefold::internal::{Run, Source};
 use gatefold_core::{Event, Hash, suggest};
 use gatefold_project::context::{Project, source};
 use gatefold_project::views::timeline::main_text;

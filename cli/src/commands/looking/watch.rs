@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use gatefold::{CancellationToken, Run};
+use gatefold::CancellationToken;
+use gatefold::internal::Run;
 use gatefold_project::Error;
 use gatefold_project::views::status::StatusView;
 

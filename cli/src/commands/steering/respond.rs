@@ -1,6 +1,6 @@
 //! `approve`, `reject`, `answer`, `extend`, `retry` and `settle`. They only record; `resume` goes on.
 
-use gatefold::WaitSelector;
+use gatefold::internal::WaitSelector;
 use gatefold_core::{Budget, Response, WaitId, outcome};
 use gatefold_project::ops::respond::{RespondRequest, respond};
 use gatefold_project::ops::steer;

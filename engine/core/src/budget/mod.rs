@@ -1,6 +1,6 @@
 //! How much a run may consume.
 
-mod pool;
+pub(crate) mod usage;
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Usage, suggest};
-pub use pool::BudgetPool;
+use crate::{Usage, suggest};
 
 /// One thing that a [`Budget`] can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,13 +69,13 @@ impl Resource {
 /// An amount of some of the [`Resource`]s. It parses from, and displays as, `usd=5,tokens=2M,time=8h`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
-    usd_micros: Option<u64>,
-    tokens: Option<u64>,
-    time_millis: Option<u64>,
+    pub(crate) usd_micros: Option<u64>,
+    pub(crate) tokens: Option<u64>,
+    pub(crate) time_millis: Option<u64>,
 }
 
 impl Budget {
-    fn from_fn(amount: impl FnMut(Resource) -> Option<u64>) -> Self {
+    pub(crate) fn from_fn(amount: impl FnMut(Resource) -> Option<u64>) -> Self {
         let [usd_micros, tokens, time_millis] = Resource::ALL.map(amount);
         Self { usd_micros, tokens, time_millis }
     }
@@ -138,15 +137,6 @@ impl Budget {
     #[doc(hidden)]
     pub fn minus(self, spent: Self) -> Self {
         Self::from_fn(|resource| Some(self.get(resource)?.saturating_sub(spent.get(resource).unwrap_or(0))))
-    }
-
-    /// The part that limits a call of `phase`. A command costs only time, so it may run when the money is gone.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn for_call(self, phase: &Phase) -> Self {
-        Self::from_fn(|resource| {
-            self.get(resource).filter(|_| phase.role().is_some() || resource == Resource::Time)
-        })
     }
 
     pub(crate) fn plus(self, more: Self) -> Self {

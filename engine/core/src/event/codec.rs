@@ -47,7 +47,6 @@ macro_rules! events {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
         #[serde(tag = "type", rename_all = "snake_case")]
-        #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* $variant { $($(#[$field_doc])* $field: $type),* },)*
         }
@@ -56,16 +55,16 @@ macro_rules! events {
             pub(super) fn encode(&self, time: crate::Time, bytes: &mut Vec<u8>) {
                 match self {$(
                     Self::$variant { $($field),* } => {
-                        let header: super::codec::Header = ($kind, $version, time);
-                        super::encode_into(bytes, &(header, $($field,)*));
+                        let header: crate::event::codec::Header = ($kind, $version, time);
+                        crate::event::encode_into(bytes, &(header, $($field,)*));
                     }
                 )*}
             }
 
-            pub(super) fn decode(kind: u16, version: u8, bytes: &[u8]) -> Option<Result<Self, super::DecodeError>> {
+            pub(super) fn decode(kind: u16, version: u8, bytes: &[u8]) -> Option<Result<Self, crate::event::DecodeError>> {
                 match (kind, version) {
                     $(($kind, $version) => {
-                        let fields = super::decode_exactly::<(super::codec::Header, $($type,)*)>(bytes);
+                        let fields = crate::event::decode_exactly::<(crate::event::codec::Header, $($type,)*)>(bytes);
                         Some(fields.map(|(_, $($field,)*)| Self::$variant { $($field),* }))
                     })*
                     _ => None,

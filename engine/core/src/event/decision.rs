@@ -125,7 +125,6 @@ pub enum Tree {
 /// How the run came to a phase.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Origin {
     /// It comes first, or next.
     Order,
@@ -148,7 +147,6 @@ pub enum Origin {
 /// Why a required phase does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Staleness {
     NotPassed,
     TreeChanged,
@@ -158,7 +156,6 @@ pub enum Staleness {
 /// Why a call waits before its next attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Delay {
     /// The last attempt failed, and counts against `attempts`.
     BackOff,
@@ -206,7 +203,6 @@ impl Outcome {
 /// Where an outcome came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Cause {
     Reply,
     Marker {

@@ -26,7 +26,6 @@ pub struct ToolRequest {
 /// The tools that a run cares about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Tool {
     /// Starts the subagents with these names.
     Subagents(Vec<String>),
@@ -49,7 +48,6 @@ pub enum Tool {
 /// Why a tool call is refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Objection {
     NotAlone,
     NotParent,

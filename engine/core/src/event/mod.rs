@@ -13,19 +13,18 @@ mod tool;
 
 use serde::Serialize;
 
+use crate::{Address, Hash, Time};
+
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{
-    CallName, CollectedFile, Committed, Ending, Failure, Observation, Preparation, Response,
-    UntrackedChanges, WorkspaceView,
+    CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges, WorkspaceView,
 };
 
-pub use task::{Brief, Policy, Work};
-pub use tool::{Denial, Grant, Request, Sight, WorkflowTool};
-
-use crate::{Address, Hash, Time};
+pub use task::{Policy, TaskSignature, Work};
+pub use tool::{CollectedFile, Denial, Grant, Request, ToolContext, WorkflowTool};
 
 /// One entry of a run's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +51,7 @@ impl Fact {
     }
 
     /// The visit that an event is about, if it names one.
-    pub fn place(&self) -> Option<&Address> {
+    pub fn address(&self) -> Option<&Address> {
         use {Decision as D, Observation as O};
         let at = match self {
             Self::Observed(

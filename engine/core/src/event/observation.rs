@@ -4,8 +4,8 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, Budget, Conversation, Grant, Hash, InputValue, Inputs, Reading, Request, RunEnd,
-    RunId, Sight, Time, ToolRequest, Usage, WaitId, Work, WorkflowTool,
+    Address, AttemptId, Budget, CollectedFile, Conversation, Grant, Hash, InputValue, Inputs, Reading,
+    Request, RunEnd, RunId, Time, ToolContext, ToolRequest, Usage, WaitId, Work, WorkflowTool,
 };
 
 events! {
@@ -123,7 +123,7 @@ events! {
         (30, 1) ParentNamed { run: RunId, task: Address }
         (31, 1) ParentInformed { run: RunId }
         /// An agent with a role calls a workflow tool, which is None if there is none of that name. `input` is its JSON.
-        (32, 1) ToolCalled { attempt: AttemptId, tool: Option<WorkflowTool>, input: Hash, request: Request, sight: Sight }
+        (32, 1) ToolCalled { attempt: AttemptId, tool: Option<WorkflowTool>, input: Hash, request: Request, sight: ToolContext }
         (33, 1) GrantRevoked { by: String, grant: Grant }
         /// The value that came from outside for this task, which has ended, is not of the type that its function needs.
         (34, 1) ValueRefused { at: Address }
@@ -183,20 +183,9 @@ pub struct CallName {
     pub within: Hash,
 }
 
-/// A file that a call left.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CollectedFile {
-    /// Its path within the artifact folder.
-    pub name: String,
-    pub text: Hash,
-    /// It is not UTF-8, so the text is its Base64.
-    pub binary: bool,
-}
-
 /// What a phase's condition and templates came to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Preparation {
     /// `when` is false.
     Skip,
@@ -224,7 +213,6 @@ pub enum Preparation {
 /// How an attempt ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Ending {
     /// An agent replied, or each agent of a wave. `output` is all the replies, after those that they repair.
     Replied {
@@ -274,7 +262,6 @@ pub enum Failure {
 /// What came of a request for a git commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Committed {
     /// The commit that has the tree.
     As(String),
@@ -390,7 +377,7 @@ impl Observation {
                 };
                 [*input].into_iter().chain(read).chain(sight.files.iter().map(|file| file.text)).collect()
             }
-            Self::TaskAsked { work, .. } => work.brief().input.into_iter().collect(),
+            Self::TaskAsked { work, .. } => work.signature().input.into_iter().collect(),
             Self::TimerFired { .. }
             | Self::RulesUpgraded { .. }
             | Self::UntrackedFilesChanged { .. }

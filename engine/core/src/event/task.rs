@@ -7,7 +7,6 @@ use crate::{Grant, Hash, RunId};
 /// The work of one task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Work {
     /// A call of the lead's own code. The input is JSON.
     Step {
@@ -44,7 +43,6 @@ pub enum Work {
 
 /// How a call is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Policy {
     /// How many attempts may fail.
     pub attempts: u32,
@@ -62,8 +60,7 @@ impl Default for Policy {
 
 /// What makes two tasks of one key the same. Delays and policies are left out, so that code may change them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Brief {
+pub struct TaskSignature {
     /// The function that a child runs.
     pub function: Option<String>,
     /// The input, or the question.
@@ -89,7 +86,7 @@ impl Work {
         }
     }
 
-    pub fn brief(&self) -> Brief {
+    pub fn signature(&self) -> TaskSignature {
         let (function, input) = match self {
             Self::Step { input, .. }
             | Self::Approval { question: input, .. }
@@ -98,6 +95,6 @@ impl Work {
             Self::Child { function, input, .. } => (Some(function.clone()), Some(*input)),
             Self::Sleep { .. } | Self::Signal { .. } => (None, None),
         };
-        Brief { function, input }
+        TaskSignature { function, input }
     }
 }

@@ -4,12 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CollectedFile, Hash, Time};
+use crate::{Hash, Time};
 
 /// The tools by which a role acts on its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum WorkflowTool {
     AgentSpawn,
     WorkflowState,
@@ -82,7 +81,7 @@ pub enum Grant {
 impl Grant {
     /// None unless it is one host's plain name.
     pub(crate) fn host(name: &str) -> Option<Self> {
-        (name.len() <= 253 && name.split('.').all(crate::ids::is_name))
+        (name.len() <= 253 && name.split('.').all(crate::values::ids::is_name))
             .then(|| Self::Host(name.to_lowercase()))
     }
 }
@@ -99,7 +98,6 @@ impl fmt::Display for Grant {
 /// What a tool's input asks for, as far as the machine cares.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Request {
     /// The input is not of the tool's form.
     Malformed {
@@ -143,8 +141,7 @@ pub enum Request {
 
 /// What the process that serves a tool saw of the world.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Sight {
+pub struct ToolContext {
     pub tree: Option<String>,
     /// Those that are to be bundled.
     pub files: Vec<CollectedFile>,
@@ -157,7 +154,6 @@ pub struct Sight {
 /// Why a tool does nothing. Its name in JSON is the error's stable code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Denial {
     #[error("there is no such tool")]
     UnknownTool,
@@ -195,4 +191,14 @@ pub enum Denial {
     LoopDetected,
     #[error("that question has had its answer, which started `{0}`")]
     AlreadyAnswered(String),
+}
+
+/// A file that a call left.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectedFile {
+    /// Its path within the artifact folder.
+    pub name: String,
+    pub text: Hash,
+    /// It is not UTF-8, so the text is its Base64.
+    pub binary: bool,
 }

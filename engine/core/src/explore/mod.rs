@@ -1,7 +1,7 @@
 //! What a search over the machine needs to know of its insides: what a step can come to whatever the texts say, which
 //! states are alike, and when a rule is broken.
 
-mod likeness;
+mod fingerprint;
 mod relevance;
 mod watch;
 
@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 
 use crate::mode::{Over, Phases};
 use crate::spec::InputType;
-use crate::step::{Place, Stance};
 use crate::template::inputs_context;
+use crate::visit::{Stance, VisitContext};
 use crate::{
     Address, Hash, Inputs, Kind, Limit, Limits, Mode, Preparation, Reading, Route, State, Texts, Unreadable,
     Workflow, outcome,
 };
 use relevance::Relevance;
+
 pub use watch::{Breach, Seen, Watched};
 
 /// A workflow, made ready to be searched.
@@ -43,17 +44,17 @@ impl<'w> Explorer<'w> {
         width: u32,
         texts: &mut Texts,
     ) -> Vec<Preparation> {
-        let Some(place) = Place::of(self.workflow, state, at) else { return Vec::new() };
-        let (applying, stance, text) = (place.templates(), place.stance(), Hash::default());
+        let Some(context) = VisitContext::of(self.workflow, state, at) else { return Vec::new() };
+        let (applying, stance, text) = (context.templates(), context.stance(), Hash::default());
         let items = |count: u32| Preparation::Parts {
             values: Some(text),
             parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),
         };
         let mut possible =
-            match place.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut) {
+            match context.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut) {
                 Some(Over::Items(_)) => (0..=width).map(items).collect(),
                 Some(Over::Copies(copies)) => {
-                    let copies = copies.of(&place.scope.inputs).unwrap_or(1);
+                    let copies = copies.of(&context.scope.inputs).unwrap_or(1);
                     let fits = Limits::default()
                         .check(Limit::Items, copies as usize, "the number of copies")
                         .is_ok();
@@ -67,42 +68,43 @@ impl<'w> Explorer<'w> {
                 }
                 None => {
                     vec![Preparation::Ready {
-                        text: place.has_text().then_some(text),
+                        text: context.has_text().then_some(text),
                         own: None,
                         artifact: applying.artifact.map(|_| "artifact".to_owned()),
                         collect: applying.collect.map(|_| "folder".to_owned()),
                         commit_message: applying.commit.map(|_| text),
-                        inputs: self.inner_inputs(&place, texts),
+                        inputs: self.inner_inputs(&context, texts),
                     }]
                 }
             };
         possible.extend(applying.when.map(|_| Preparation::Skip));
         // A template that failed would only fail again after a pause, and a call can come to `error` by itself.
         let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
-        let may_fail = !(place.phase.is_call() && matches!(stance, Stance::Whole | Stance::Item))
-            && place
+        let may_fail = !(context.phase.is_call() && matches!(stance, Stance::Whole | Stance::Item))
+            && context
                 .phase
                 .templates()
-                .chain(place.phase.for_each())
+                .chain(context.phase.for_each())
                 .any(|template| template.reads().next().is_some())
-            && place.mode.routes(place.mode.whole_of(place.phase)).any(is_routed);
+            && context.mode.routes(context.mode.whole_of(context.phase)).any(is_routed);
         possible.extend(may_fail.then_some(Preparation::Failed { error: text }));
         possible
     }
 
     /// Those that follow from the inputs alone have their real values, and the others any.
-    fn inner_inputs(&self, place: &Place, texts: &mut Texts) -> Inputs {
-        let Kind::Mode { key, with } = &place.phase.kind else { return Inputs::new() };
+    fn inner_inputs(&self, context: &VisitContext, texts: &mut Texts) -> Inputs {
+        let Kind::Mode { key, with } = &context.phase.kind else { return Inputs::new() };
         let Some(inner) = self.workflow.mode(key) else { return Inputs::new() };
-        let outer = inputs_context(&place.scope.inputs, texts).ok();
-        let known = with.iter().filter(|(_, template)| template.reads_only(&place.scope.inputs)).filter_map(
-            |(name, template)| {
+        let outer = inputs_context(&context.scope.inputs, texts).ok();
+        let known = with
+            .iter()
+            .filter(|(_, template)| template.reads_only(&context.scope.inputs))
+            .filter_map(|(name, template)| {
                 Some((
                     name.clone(),
                     self.workflow.templates.render(template, outer.as_ref()?, &Limits::default()).ok()?,
                 ))
-            },
-        );
+            });
         let any = Self::fill_in(inner, BTreeMap::new());
         inner
             .resolve_inputs(&Self::fill_in(inner, known.collect()), texts)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Explorer;
 use crate::machine::decide_watched;
 use crate::mode::{Reach, Requirement};
-use crate::step::Place;
+use crate::visit::VisitContext;
 use crate::{
     Address, Cause, Decision, Event, Mode, Observation, Outcome, Phase, Refusal, Rule, Staleness, State,
     Time, Tree, WaitKind, Workflow, outcome,
@@ -21,7 +21,6 @@ pub struct Watched {
 
 /// What came of one observation.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Seen<'w> {
     pub events: Vec<Event>,
     pub began: Option<(&'w Mode, &'w Phase)>,
@@ -30,7 +29,6 @@ pub struct Seen<'w> {
 
 /// A rule that does not hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Breach {
     pub rule: String,
     /// What went wrong, in words.
@@ -97,14 +95,15 @@ impl<'w> Watcher<'w, '_> {
 
     fn begins(&mut self, state: &State, at: &Address) -> Option<Breach> {
         let mode = self.workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
-        let (phase, place) = (mode.phase(at.phase())?, Place::of(self.workflow, state, at)?);
+        let (phase, context) = (mode.phase(at.phase())?, VisitContext::of(self.workflow, state, at)?);
         self.seen.began = Some((mode, phase));
-        let guarded = (!at.is_item()).then_some(place).into_iter().chain(place.whole_after_edit(self.tree));
-        let mut rules = guarded.flat_map(|place| {
-            mode.rules.iter().filter(|rule| rule.guards(&place.phase.name)).map(move |rule| (place, rule))
+        let guarded =
+            (!at.is_item()).then_some(context).into_iter().chain(context.whole_after_edit(self.tree));
+        let mut rules = guarded.flat_map(|context| {
+            mode.rules.iter().filter(|rule| rule.guards(&context.phase.name)).map(move |rule| (context, rule))
         });
-        rules.find_map(|(place, rule)| {
-            let unmet = place.unmet(&rule.only_after, self.tree)?;
+        rules.find_map(|(context, rule)| {
+            let unmet = context.unmet(&rule.only_after, self.tree)?;
             Some(lacking(rule, &format!("`{}` begins", at.label()), unmet))
         })
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use find_json::{CORRECTION, find_json};
+
 pub(crate) use json::JsonGate;
 pub(crate) use values::plain;
 
@@ -37,7 +38,6 @@ pub(crate) enum Source {
 /// What a reply says, as far as the machine cares.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Reading {
     /// The phase has no gate.
     Ungated,
@@ -54,7 +54,6 @@ pub enum Reading {
 /// Why a reply has no verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Unreadable {
     NoMarker,
     Misplaced,

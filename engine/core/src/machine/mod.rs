@@ -3,41 +3,24 @@
 //! Each handler first checks its observation against the untouched state, and only then calls
 //! [`Machine::accept`]. So a refusal changes nothing.
 
-mod agent;
-mod artifact;
-mod budget;
-mod call;
-mod child;
-mod command;
-mod commit;
-mod entry;
-mod fan;
-mod flow;
+mod children;
 mod hosted;
-mod keep;
-mod lead;
-mod lifecycle;
-mod nested;
-mod order;
-mod person;
+mod phase;
 mod refusal;
-mod signal;
-mod spawn;
-mod steer;
-mod task;
-mod tool;
+mod run;
 
-pub(crate) use agent::IDLE_ROUNDS;
-pub(crate) use keep::can_keep;
-pub use lead::check_key;
-pub use order::{intruder, phase_for};
+pub use children::lead::check_key;
+pub use hosted::order::{phase_for, self_reviewer};
+pub(crate) use phase::agent::IDLE_ROUNDS;
+pub(crate) use phase::keep::can_keep;
 pub use refusal::Refusal;
 
-use crate::step::Place;
+use crate::visit::VisitContext;
 use crate::{
     Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Outcome, Phase, Scope, Stage,
     State, Time, Tree, Visit, Workflow, outcome,
 };
+use run::lifecycle;
 
 /// The version of the rules in this module. A run records the version under which each of its events was decided.
 /// There is no copy of older rules: a run that began under them [goes on](State::upgrade) under these.
@@ -131,11 +114,7 @@ pub(crate) fn decide_watched(
     // A call that has just queued frees no place, and would only be woken again.
     if !matches!(machine.events.last(), Some(Event { fact: Fact::Decided(Decision::CallQueued { .. }), .. }))
     {
-        machine.attend_fans();
-        if !machine.events.is_empty() {
-            machine.attend_leads();
-            machine.begin_held_tasks();
-        }
+        machine.schedule();
     }
     Ok(machine.events)
 }
@@ -153,13 +132,13 @@ struct Machine<'a> {
 
 /// A visit that is under way, with its place in the workflow.
 #[derive(Clone)]
-struct Here<'a> {
+struct VisitRef<'a> {
     at: Address,
     mode: &'a Mode,
     phase: &'a Phase,
 }
 
-impl Here<'_> {
+impl VisitRef<'_> {
     /// Whether the outcome is a verdict against the work.
     fn is_objection(&self, name: &str) -> bool {
         outcome::is_verdict(name) && !self.passes(name)
@@ -193,13 +172,13 @@ impl<'a> Machine<'a> {
     }
 
     /// Finds a visit, and makes sure that each visit around it is there too, so that no later step can miss.
-    fn locate(&self, at: &Address) -> Result<Here<'a>, Refusal> {
+    fn locate(&self, at: &Address) -> Result<VisitRef<'a>, Refusal> {
         let find = || {
             self.state.visits.get(at)?;
             let mode = self.workflow.mode(&self.state.scopes.get(&at.scope())?.mode)?;
-            Some(Here { at: at.clone(), mode, phase: mode.phase(at.phase())? })
+            Some(VisitRef { at: at.clone(), mode, phase: mode.phase(at.phase())? })
         };
-        let here = find().ok_or(Refusal::Misfit("its phase is not in the run's mode"))?;
+        let here = find().ok_or(Refusal::Invalid("its phase is not in the run's mode"))?;
         if let Some(outer) = at.ancestors().next() {
             self.locate(&outer)?;
         }
@@ -211,21 +190,21 @@ impl<'a> Machine<'a> {
         self.state.current(attempt).map(|visit| visit.activity.clone())
     }
 
-    fn visit(&self, here: &Here) -> &Visit {
+    fn visit(&self, here: &VisitRef) -> &Visit {
         &self.state.visits[&here.at]
     }
 
-    fn scope(&self, here: &Here) -> &Scope {
+    fn scope(&self, here: &VisitRef) -> &Scope {
         &self.state.scopes[&here.at.scope()]
     }
 
     /// The outcome that this very visit has reached.
-    fn verdict(&self, here: &Here) -> Option<&Outcome> {
+    fn verdict(&self, here: &VisitRef) -> Option<&Outcome> {
         self.visit(here).outcome.as_ref()
     }
 
-    fn place<'p>(&'p self, here: &'p Here) -> Place<'p> {
-        Place {
+    fn context<'p>(&'p self, here: &'p VisitRef) -> VisitContext<'p> {
+        VisitContext {
             state: self.state,
             at: &here.at,
             scope: self.scope(here),
@@ -235,8 +214,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn rounds_used(&self, here: &Here) -> u32 {
-        self.place(here).rounds_used()
+    fn rounds_used(&self, here: &VisitRef) -> u32 {
+        self.context(here).rounds_used()
     }
 
     fn tree(&self, git: Option<&str>) -> Tree {

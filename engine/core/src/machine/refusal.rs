@@ -58,5 +58,5 @@ pub enum Refusal {
     /// The observation could not have come from this run's own definition.
     #[doc(hidden)]
     #[error("the observation does not fit the run: {0}")]
-    Misfit(&'static str),
+    Invalid(&'static str),
 }

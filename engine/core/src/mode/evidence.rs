@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Mode, Phase, Route, outcome};
+use super::{Kind, Mode, Phase, Route};
+use crate::outcome;
 
 /// Stands for the mode's end among the names of its phases, none of which can be this.
 pub(crate) const END: &str = "";

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{APPROVED, DONE, ERROR, FAILED, REJECTED, TIMEOUT};
-use super::{Kind, Mode, Phase, Problem, Workflow};
-use crate::ids::is_name;
+use super::{Kind, Mode, Phase, Workflow};
+use crate::outcome::{APPROVED, DONE, ERROR, FAILED, REJECTED, TIMEOUT};
 use crate::template::Templates;
-use crate::{Budget, Text, Work};
+use crate::values::ids::is_name;
+use crate::{Budget, Problem, Text, Work};
 
 const LEAD: &str = "main";
 

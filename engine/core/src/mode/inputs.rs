@@ -2,47 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::spec::InputType;
 use super::{Cap, Kind, Mode, Phase, Workflow};
+use crate::spec::InputType;
 use crate::template::inputs_context;
-use crate::{Hash, Limits, Texts, suggest};
-
-/// A value for each input of a mode.
-pub type Inputs = BTreeMap<String, InputValue>;
-
-/// An input's name as it stands in that of an environment variable.
-pub fn variable_name(input: &str) -> String {
-    input.to_uppercase().replace('-', "_")
-}
-
-/// One input's value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum InputValue {
-    Bool(bool),
-    Integer(i64),
-    Text(Hash),
-    /// A list, or any other JSON.
-    Json(Hash),
-}
-
-impl InputValue {
-    pub(crate) fn text(&self) -> Option<Hash> {
-        if let Self::Text(hash) | Self::Json(hash) = self { Some(*hash) } else { None }
-    }
-
-    /// The value as a person would type it. None if `texts` lacks it.
-    pub fn written(&self, texts: &Texts) -> Option<String> {
-        match self {
-            Self::Bool(value) => Some(value.to_string()),
-            Self::Integer(value) => Some(value.to_string()),
-            Self::Text(hash) | Self::Json(hash) => texts.get(*hash).map(|text| text.as_str().to_owned()),
-        }
-    }
-}
+use crate::{InputValue, Inputs, Limits, Texts, suggest};
 
 /// Values that do not fit a mode's inputs.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,63 +1,30 @@
 //! Modes: what authors write ([`spec`]), and the checked form that the machine runs ([`Workflow`]).
 
+pub(crate) mod artifact;
 mod compile;
 mod evidence;
-mod fan;
 mod function;
-mod gate;
-mod graph;
 mod inputs;
-mod keys;
-mod kinds;
-mod lint;
 mod phase;
-mod problem;
-mod role;
-mod routes;
-mod rules;
-pub mod spec;
+mod rights;
+mod route;
+mod rule;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use evidence::{END, Phases, Ways};
-pub(crate) use fan::Over;
-pub use inputs::{InputError, InputValue, Inputs, variable_name};
-pub(crate) use phase::{Cap, Requirement, Target};
-pub use phase::{Kind, Phase};
-pub use problem::Problem;
-pub use role::Rights;
-pub use routes::Route;
-pub(crate) use rules::Reach;
-pub use rules::Rule;
-pub(crate) use spec::Shown;
-pub use spec::Tools;
-
+use crate::spec::problem::Problem;
 use crate::template::Templates;
-use crate::{Address, Budget, Grant, Refusal, State, Text, suggest};
+use crate::{Budget, Text, spec};
+use compile::lint;
 
-/// The outcomes that the engine itself gives.
-pub mod outcome {
-    pub const DONE: &str = "done";
-    pub const PASS: &str = "pass";
-    pub const FAIL: &str = "fail";
-    pub const APPROVED: &str = "approved";
-    pub const REJECTED: &str = "rejected";
-    pub(crate) const ANSWERED: &str = "answered";
-    pub(crate) const VETOED: &str = "vetoed";
-    pub const FAILED: &str = "failed";
-    pub const ERROR: &str = "error";
-    pub const TIMEOUT: &str = "timeout";
-    pub const SKIPPED: &str = "skipped";
-    pub(crate) const EXHAUSTED: &str = "exhausted";
-    pub const CANCELLED: &str = "cancelled";
-    pub(crate) const CLARIFICATION_NEEDED: &str = "clarification_needed";
-    pub(crate) const UNABLE_TO_EVALUATE: &str = "unable_to_evaluate";
-
-    /// Whether the outcome judges the work. Only a verdict uses a round.
-    pub(crate) fn is_verdict(outcome: &str) -> bool {
-        ![ERROR, TIMEOUT, SKIPPED, EXHAUSTED].contains(&outcome)
-    }
-}
+pub(crate) use evidence::{END, Phases, Ways};
+pub use inputs::InputError;
+pub(crate) use phase::{Cap, Over, Requirement, Target};
+pub use phase::{Kind, Phase};
+pub use rights::Rights;
+pub use route::Route;
+pub(crate) use rule::Reach;
+pub use rule::Rule;
 
 /// A valid mode and all that it nests, ready to run.
 #[derive(Debug)]
@@ -70,7 +37,6 @@ pub struct Workflow {
 
 /// One mode of a [`Workflow`].
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Mode {
     /// Its key in the definition.
     pub key: String,
@@ -83,7 +49,7 @@ pub struct Mode {
     pub phases: Vec<Phase>,
     branches: BTreeMap<String, Phase>,
     pub rules: Vec<Rule>,
-    positions: BTreeMap<String, usize>,
+    pub(crate) positions: BTreeMap<String, usize>,
     /// The index of the first phase that is not `routed`.
     pub(crate) first: usize,
     reliance: evidence::Reliance,
@@ -144,11 +110,6 @@ impl Workflow {
         self.modes.get(key)
     }
 
-    /// The phase that the visit `at` of a run in `state` belongs to.
-    pub fn phase(&self, state: &State, at: &Address) -> Option<&Phase> {
-        self.mode(&state.scopes.get(&at.scope())?.mode)?.phase(at.phase())
-    }
-
     fn phases(&self) -> impl Iterator<Item = &Phase> {
         self.modes.values().flat_map(Mode::all_phases)
     }
@@ -180,22 +141,6 @@ impl Workflow {
             .filter_map(|phase| Some((phase.name.as_str(), &**phase.rights.as_ref()?)))
     }
 
-    /// The grants that hold for the agent of the visit `at`, and the variables that it must not be given.
-    pub fn entitlements<'a>(&'a self, state: &'a State, at: &Address) -> (Vec<&'a Grant>, BTreeSet<&'a str>) {
-        let phase = self.phase(state, at).filter(|phase| phase.role().is_some());
-        let covers = |grant: &&Grant| {
-            phase.and_then(|phase| phase.rights.as_ref()).is_some_and(|rights| rights.covers(grant))
-        };
-        let held = Vec::from_iter(state.grants().filter(covers));
-        let guarded =
-            phase.into_iter().flat_map(|_| self.rights()).flat_map(|(_, rights)| &rights.credentials);
-        let withheld = guarded
-            .filter(|name| !held.contains(&&Grant::Secret((*name).clone())))
-            .map(String::as_str)
-            .collect();
-        (held, withheld)
-    }
-
     /// The modes that a run can enter without a lead's choice.
     pub fn routed_modes(&self) -> Vec<&Mode> {
         let mut modes = vec![self.root()];
@@ -222,22 +167,6 @@ impl Workflow {
         let rooted_at =
             |key: &String| Self::compile(&spec::Definition::new(key.clone(), self.definition()?.modes)).ok();
         BTreeSet::from_iter(played).into_iter().filter_map(rooted_at).collect()
-    }
-
-    /// Makes sure that a path such as `outer/inner` leads to a phase.
-    pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
-        let mut mode = Some(self.root());
-        for name in path.split('/') {
-            let Some(phase) = mode
-                .and_then(|mode| mode.phase(name))
-                .filter(|phase| phase.branch_of.is_none() && !phase.is_task)
-            else {
-                let known = mode.iter().flat_map(|mode| mode.positions.keys());
-                return Err(Refusal::UnknownPhase { given: path.to_owned(), help: suggest(name, known) });
-            };
-            mode = if let Kind::Mode { key, .. } = &phase.kind { self.mode(key) } else { None };
-        }
-        Ok(())
     }
 
     /// Whether any phase makes a git commit.
@@ -282,7 +211,7 @@ impl Mode {
 
     /// The branches of `phase`, if it is a `parallel`.
     pub fn branches<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
-        let names = if let Some(fan::FanOut { over: Over::Branches(names), .. }) = &phase.fan {
+        let names = if let Some(phase::FanOut { over: Over::Branches(names), .. }) = &phase.fan {
             &names[..]
         } else {
             &[]

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fan::{Conduct, FanOut};
-use super::{Over, Rights, Shown, Tools};
+use super::Rights;
+use crate::spec::Shown;
 use crate::template::Template;
-use crate::{Gate, InputValue, Inputs, Policy, Scope};
+use crate::{Gate, InputValue, Inputs, Policy, Tools};
 
 /// One phase of a [`Mode`](crate::Mode).
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Phase {
     pub name: String,
     pub kind: Kind,
@@ -38,7 +37,7 @@ pub struct Phase {
     /// The `parallel` that it is a branch of.
     pub(crate) branch_of: Option<String>,
     pub(crate) fan: Option<FanOut>,
-    pub(crate) conduct: Conduct,
+    pub(crate) file_access: FileAccess,
     /// In the order of the phases.
     pub(crate) context: Vec<(String, Shown)>,
     pub(crate) conversation: Option<String>,
@@ -71,7 +70,6 @@ pub struct Phase {
 
 /// What a phase does.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Kind {
     #[non_exhaustive]
     Agent {
@@ -165,7 +163,7 @@ impl Phase {
             rights: None,
             branch_of: None,
             fan: None,
-            conduct: Conduct::default(),
+            file_access: FileAccess::default(),
             context: Vec::new(),
             conversation: None,
             keeps_exchange: false,
@@ -200,7 +198,7 @@ impl Phase {
 
     /// Whether the files may change during its call: by its own tools, or through those whom it spawns.
     pub fn changes_files(&self) -> bool {
-        self.writes() || (self.rights.is_some() && self.conduct.writes)
+        self.writes() || (self.rights.is_some() && self.file_access.writes)
     }
 
     pub fn role(&self) -> Option<&str> {
@@ -213,12 +211,6 @@ impl Phase {
 
     pub fn writes(&self) -> bool {
         self.tools == Some(Tools::Write)
-    }
-
-    /// The most verdicts that it may give in `scope`, extensions included.
-    pub fn cap(&self, scope: &Scope) -> Option<u32> {
-        let declared = self.cap.as_ref()?.of(&scope.inputs).unwrap_or(0);
-        Some(declared.saturating_add(scope.phases.get(&self.name).map_or(0, |phase| phase.extra_rounds)))
     }
 
     /// Whether it is repeated for items or as copies.
@@ -262,7 +254,7 @@ impl Phase {
     pub(crate) fn goes_on_after(&self, outcome: &str) -> bool {
         match (self.routes.get(outcome), &self.next) {
             (Some(Target::Route(routed) | Target::Next(routed)), Target::Next(next)) => routed == next,
-            (Some(Target::End(returned)), _) => returned == super::outcome::DONE,
+            (Some(Target::End(returned)), _) => returned == crate::outcome::DONE,
             _ => false,
         }
     }
@@ -279,4 +271,31 @@ impl Phase {
     pub(crate) fn asks_person(&self) -> bool {
         matches!(self.kind, Kind::Approve { .. } | Kind::Ask)
     }
+}
+
+/// How a phase fans out.
+#[derive(Debug)]
+pub(crate) struct FanOut {
+    pub(crate) over: Over,
+    pub(crate) concurrency: Cap,
+    pub(crate) shared_tree: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Over {
+    Branches(Vec<String>),
+    /// It renders to JSON.
+    Items(Template),
+    Copies(Cap),
+}
+
+/// What a phase, with all inside it, does with the files.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct FileAccess {
+    pub(crate) writes: bool,
+    pub(super) promises_not_to: bool,
+    /// It has `requires` or `commit`, which need a tree that stands still.
+    pub(super) needs_tree: bool,
+    /// A phase inside it has `commit`.
+    pub(crate) commits: bool,
 }

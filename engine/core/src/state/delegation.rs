@@ -60,7 +60,7 @@ impl State {
         }
         if self.records.tasks > 0
             && let Some(task) =
-                event.fact.place().and_then(|at| Arc::make_mut(self.visits.get_mut(at)?).task.as_mut())
+                event.fact.address().and_then(|at| Arc::make_mut(self.visits.get_mut(at)?).task.as_mut())
         {
             task.touched = event.time;
         }

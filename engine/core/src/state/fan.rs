@@ -9,7 +9,6 @@ use crate::{Address, Cause, Hash, Outcome, State, Tree};
 
 /// A fan-out under way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Fan {
     pub parts: Vec<Part>,
     /// How many have begun. They begin in order.
@@ -38,7 +37,6 @@ pub(crate) struct Uncommitted {
 
 /// An item or a branch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Part {
     pub key: String,
     pub outcome: Option<Outcome>,

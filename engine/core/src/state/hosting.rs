@@ -10,7 +10,6 @@ use crate::{
 
 /// The conversation that a run is bound to, and the tool calls that it has seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Hosting {
     /// None while the run is driven.
     pub conversation: Option<Conversation>,
@@ -26,7 +25,6 @@ pub struct Hosting {
 
 /// An attempt that is a tool call of the parent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Delegation {
     pub call: String,
     pub attempt: AttemptId,

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Address, Brief, Cause, Hash, State, Time, Tree, Visit, Work};
+use crate::{Activity, Address, Cause, Hash, State, TaskSignature, Time, Tree, Visit, Work};
 
 /// A phase whose tasks are asked for at run time. Only those that have not ended are visits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Lead {
     /// In the order in which they ended. Code that is shown them in this order does the same again.
     pub ended: Vec<EndedTask>,
@@ -38,13 +37,12 @@ pub struct Lead {
 
 /// What a lead needs to know of a task that is over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct EndedTask {
     pub kind: CompactString,
     pub key: CompactString,
     /// Which of those with this kind and key it is, from 1.
     pub visit: u32,
-    pub brief: Brief,
+    pub signature: TaskSignature,
     pub outcome: CompactString,
     pub cause: Cause,
     pub passed: bool,
@@ -66,7 +64,6 @@ impl EndedTask {
 
 /// A visit's part as a task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Task {
     pub work: Work,
     /// It is not wanted any more.
@@ -187,7 +184,7 @@ impl State {
             kind: at.phase().into(),
             key: at.task().unwrap_or_default().into(),
             visit: at.visit(),
-            brief: task.work.brief(),
+            signature: task.work.signature(),
             outcome: outcome.name.into(),
             cause: outcome.cause,
             passed: outcome.passed,

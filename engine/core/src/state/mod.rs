@@ -8,6 +8,7 @@ mod evolve;
 mod fan;
 mod hosting;
 mod lead;
+mod lookup;
 mod outputs;
 mod progress;
 mod returns;
@@ -18,6 +19,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::{decode_exactly, encode_into};
+use crate::{
+    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, RunId, Time, Tree,
+    Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
+};
+
 pub use baseline::{Apply, Baseline};
 pub use fan::{Fan, Part};
 pub(crate) use fan::{Uncommitted, inside};
@@ -27,12 +34,6 @@ pub(crate) use outputs::Outputs;
 pub(crate) use returns::CatchUp;
 pub use wants::{Due, RunStatus, Want};
 
-use crate::event::{decode_exactly, encode_into};
-use crate::{
-    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, RunId, Time, Tree,
-    Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
-};
-
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
 const SNAPSHOT_LAYOUT: u32 = 9;
 
@@ -40,7 +41,6 @@ const SNAPSHOT_LAYOUT: u32 = 9;
 ///
 /// A search copies it for every move, so the large parts are shared until they change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct State {
     pub stage: Stage,
     pub rules: u32,
@@ -114,7 +114,6 @@ pub struct State {
 
 /// The life of a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Stage {
     #[default]
     Unstarted,
@@ -127,7 +126,6 @@ pub enum Stage {
 
 /// One entry into a mode.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Scope {
     pub mode: String,
     pub goal: Hash,
@@ -168,7 +166,6 @@ impl Thread {
 
 /// What one phase has come to within a [`Scope`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Progress {
     pub visits: u32,
     pub rounds: u32,
@@ -193,7 +190,6 @@ pub struct Progress {
 
 /// A phase under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Visit {
     pub activity: Activity,
     pub feedback: Option<Hash>,
@@ -250,7 +246,6 @@ pub(crate) struct Repair {
 
 /// What a [`Visit`] is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Activity {
     #[default]
     Preparing,
@@ -290,7 +285,6 @@ pub enum Activity {
 
 /// An open request to a person.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Wait {
     pub at: Address,
     pub kind: WaitKind,
@@ -301,7 +295,6 @@ pub struct Wait {
 
 /// Kept so that a repeated response can be told from a contradicting one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ClosedWait {
     pub kind: WaitKind,
     /// None if it closed without one.

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Place, Stance, artifact, fetched, items, prompt};
-use crate::mode::Over;
-use crate::template::{Purpose, Template, context};
+use super::context::{Purpose, context};
+use super::prompt;
+use crate::mode::{Over, artifact};
+use crate::template::Template;
+use crate::values::text::fetched;
+use crate::visit::{Stance, VisitContext, items};
 use crate::{Address, Inputs, Kind, Limit, Limits, Preparation, State, Texts, Workflow, WorkspaceView};
 
 /// Evaluates the condition and templates of the visit `at`.
@@ -18,15 +21,15 @@ pub fn prepare(
     limits: &Limits,
     texts: &mut Texts,
 ) -> Preparation {
-    let place = Place::of(workflow, state, at).ok_or_else(|| format!("{at} is not under way"));
-    let prepared =
-        place.and_then(|place| Preparer { workflow, place, view, limits, texts, collect: None }.prepare());
+    let context = VisitContext::of(workflow, state, at).ok_or_else(|| format!("{at} is not under way"));
+    let prepared = context
+        .and_then(|context| Preparer { workflow, context, view, limits, texts, collect: None }.prepare());
     prepared.unwrap_or_else(|error| Preparation::Failed { error: texts.add(error) })
 }
 
 struct Preparer<'a> {
     workflow: &'a Workflow,
-    place: Place<'a>,
+    context: VisitContext<'a>,
     view: &'a WorkspaceView,
     limits: &'a Limits,
     texts: &'a mut Texts,
@@ -36,10 +39,10 @@ struct Preparer<'a> {
 
 impl Preparer<'_> {
     fn render(&self, what: &str, template: &Template, purpose: Purpose) -> Result<String, String> {
-        let values = context(&self.place, (self.view, self.collect.as_deref()), self.texts, purpose)?;
+        let values = context(&self.context, (self.view, self.collect.as_deref()), self.texts, purpose)?;
         let rendered = self.workflow.templates.render(template, &values, self.limits);
         rendered.map_err(|error| {
-            format!("the {what} of `{}` could not be evaluated: {error}", self.place.phase.name)
+            format!("the {what} of `{}` could not be evaluated: {error}", self.context.phase.name)
         })
     }
 
@@ -57,10 +60,11 @@ impl Preparer<'_> {
     /// from the others.
     fn folder(&self, name: &Template) -> String {
         let may_differ = ["goal", "inputs", "phases"].iter().any(|top| name.reads_name(top));
-        let mut told_by_item = name.reads_name("item") && !self.place.at.is_item();
+        let mut told_by_item = name.reads_name("item") && !self.context.at.is_item();
         let mut folders = Vec::new();
-        for outer in self.place.at.ancestors().filter(|outer| self.place.state.scopes.contains_key(outer)) {
-            let asks = self.workflow.phase(self.place.state, &outer).is_some_and(|phase| phase.subfolder);
+        for outer in self.context.at.ancestors().filter(|outer| self.context.state.scopes.contains_key(outer))
+        {
+            let asks = self.workflow.phase(self.context.state, &outer).is_some_and(|phase| phase.subfolder);
             match outer.item().filter(|_| outer.is_item()).or(outer.task()) {
                 Some(key) if outer.task().is_some() => folders.push(format!("{}/{key}/", outer.phase())),
                 Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
@@ -73,20 +77,20 @@ impl Preparer<'_> {
     }
 
     fn prepare(&mut self) -> Result<Preparation, String> {
-        let (templates, stance) = (self.place.templates(), self.place.stance());
+        let (templates, stance) = (self.context.templates(), self.context.stance());
         if self.text("condition", templates.when)?.is_some_and(|holds| holds.is_empty()) {
             return Ok(Preparation::Skip);
         }
-        if let (Stance::FanOut, Some(fan)) = (stance, &self.place.phase.fan) {
+        if let (Stance::FanOut, Some(fan)) = (stance, &self.context.phase.fan) {
             return self.parts(&fan.over);
         }
         let (artifact, collect) =
             (self.path("artifact name", templates.artifact)?, self.path("folder", templates.collect)?);
-        artifact.as_deref().map_or(Ok(()), |name| artifact::check_place(self.place.state, name))?;
+        artifact.as_deref().map_or(Ok(()), |name| check_artifact_path(self.context.state, name))?;
         self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
         let (mut own, mut inputs) = (self.text("text", templates.text)?, Inputs::new());
-        if let (Kind::Mode { key, with }, false) = (&self.place.phase.kind, stance == Stance::Join) {
+        if let (Kind::Mode { key, with }, false) = (&self.context.phase.kind, stance == Stance::Join) {
             let given = with
                 .iter()
                 .map(|(name, value)| Ok((name.clone(), self.render("input", value, Purpose::Text)?)));
@@ -94,7 +98,7 @@ impl Preparer<'_> {
             let inner = self.workflow.mode(key).ok_or("the nested mode is missing")?;
             inputs = inner.resolve_inputs(&given, self.texts).map_err(|error| error.to_string())?;
             own = Some(own.map_or_else(
-                || fetched(self.texts, self.place.scope.goal).map(|goal| goal.as_str().to_owned()),
+                || fetched(self.texts, self.context.scope.goal).map(|goal| goal.as_str().to_owned()),
                 Ok,
             )?);
         }
@@ -102,12 +106,12 @@ impl Preparer<'_> {
             Stance::Join => Some(self.joined()?),
             _ => own
                 .as_deref()
-                .map(|own| prompt::compose(&self.place, own, self.view, self.texts))
+                .map(|own| prompt::compose(&self.context, own, self.view, self.texts))
                 .transpose()?,
         };
         let bytes = text.as_ref().map_or(0, String::len);
         self.limits.check(Limit::Text, bytes, "the phase's text").map_err(|error| error.to_string())?;
-        let own = own.filter(|_| self.place.phase.keeps_exchange && stance == Stance::Whole);
+        let own = own.filter(|_| self.context.phase.keeps_exchange && stance == Stance::Whole);
         let [text, own, commit_message] =
             [text, own, commit_message].map(|text| text.map(|text| self.texts.add(text)));
         Ok(Preparation::Ready { text, own, artifact, collect, commit_message, inputs })
@@ -122,7 +126,7 @@ impl Preparer<'_> {
                 });
             }
             Over::Copies(copies) => {
-                let copies = copies.of(&self.place.scope.inputs).unwrap_or(1);
+                let copies = copies.of(&self.context.scope.inputs).unwrap_or(1);
                 self.limits
                     .check(Limit::Items, copies as usize, "the number of copies")
                     .map_err(|error| error.to_string())?;
@@ -137,7 +141,7 @@ impl Preparer<'_> {
     /// Each part's text under its key, in the declared order.
     fn joined(&self) -> Result<String, String> {
         let mut joined = String::new();
-        for part in self.place.state.fans.get(self.place.at).iter().flat_map(|fan| &fan.parts) {
+        for part in self.context.state.fans.get(self.context.at).iter().flat_map(|fan| &fan.parts) {
             let Some((outcome, text)) =
                 part.outcome.as_ref().and_then(|outcome| Some((outcome, outcome.text?)))
             else {
@@ -155,5 +159,18 @@ impl Preparer<'_> {
                 .map_err(|error| error.to_string())?;
         }
         Ok(joined)
+    }
+}
+
+/// One path cannot be both a file and a folder.
+fn check_artifact_path(state: &State, name: &str) -> Result<(), String> {
+    let folder = format!("{name}/");
+    let inside =
+        state.artifacts.range(folder.clone()..).next().is_some_and(|(other, _)| other.starts_with(&folder));
+    let above = name.match_indices('/').any(|(end, _)| state.artifacts.contains_key(&name[..end]));
+    if inside || above {
+        Err(format!("the artifact {name:?} would make one path a file and a folder"))
+    } else {
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! What the engine puts around a phase's own prompt.
 
-use super::{Place, fetched};
+use crate::values::text::fetched;
+use crate::visit::VisitContext;
 use crate::{Address, Hash, Kind, State, Texts, Tools, Unreadable, Workflow, WorkspaceView};
 
 const TOOLS_DESCRIBED: &str = "\n\n---\n\nYou have no tools in this call. The agents that act on your answer do: in the \
@@ -24,27 +25,27 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
 
 /// `own` with the phase's `context` before it, and for an agent what else it must be told after it.
 pub(super) fn compose(
-    place: &Place,
+    context: &VisitContext,
     own: &str,
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<String, String> {
     let mut prompt = String::new();
-    for (name, shown) in &place.phase.context {
-        let told = turns_text(&place.shown(name, *shown), texts)?;
+    for (name, shown) in &context.phase.context {
+        let told = turns_text(&context.shown(name, *shown), texts)?;
         prompt.extend((!told.is_empty()).then(|| format!("<context from=\"{name}\">\n{told}</context>\n\n")));
     }
     prompt += own;
-    let Kind::Agent { gate, .. } = &place.phase.kind else { return Ok(prompt) };
-    prompt.extend((place.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
-    prompt += &crate::tools::briefing(place, view, texts)?;
-    for message in &place.state.messages {
+    let Kind::Agent { gate, .. } = &context.phase.kind else { return Ok(prompt) };
+    prompt.extend((context.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
+    prompt += &crate::tools::briefing(context, view, texts)?;
+    for message in &context.state.messages {
         let message = fetched(texts, *message)?.as_str();
         prompt += &format!(
             "\n\n---\n\nThe user added this while the work was under way. It overrides the above.\n\n{message}\n"
         );
     }
-    let Some(repair) = &place.visit.repair else { return Ok(prompt) };
+    let Some(repair) = &context.visit.repair else { return Ok(prompt) };
     let earlier = fetched(texts, repair.earlier)?.as_str();
     prompt += &match gate.as_ref().filter(|_| repair.problem != Unreadable::UnknownArtifact) {
         Some(gate) => gate.repair_request(earlier, repair.problem),
@@ -59,13 +60,13 @@ pub(super) fn compose(
 
 /// The conversation of the visit `at` so far, to put before its prompt for an agent that does not remember it, and
 /// what lets an agent that does go on in it. `texts` must hold [`texts_for`](crate::texts_for) the visit.
-pub fn retell(
+pub fn render_history(
     workflow: &Workflow,
     state: &State,
     at: &Address,
     texts: &Texts,
 ) -> Option<(String, Option<String>)> {
-    let thread = Place::of(workflow, state, at)?.thread()?;
+    let thread = VisitContext::of(workflow, state, at)?.thread()?;
     let turns = turns_text(&thread.turns, texts).ok()?;
     let told = format!(
         "This is your conversation so far. The new message follows it.\n\n<conversation>\n{turns}</conversation>\n\n"

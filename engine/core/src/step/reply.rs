@@ -1,7 +1,7 @@
 //! From an agent's reply to a reading.
 
-use super::Place;
-use crate::template::{Purpose, context};
+use super::context::{Purpose, context};
+use crate::visit::VisitContext;
 use crate::{
     Address, Ending, Failure, Gate, Hash, Limits, Phase, Reading, State, Text, Texts, Workflow, WorkspaceView,
 };
@@ -68,15 +68,15 @@ pub fn read_replies(
     let Some((last, before)) = replies.split_last().filter(|_| !replies.iter().copied().any(is_empty)) else {
         return Ending::Failed { failure: Failure::Error, detail: texts.add(EMPTY) };
     };
-    let place = Place::of(workflow, state, at);
+    let visit = VisitContext::of(workflow, state, at);
     let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);
-    let invents = place.is_some_and(|place| place.phase.rights.is_some() && place.phase.role().is_some())
+    let invents = visit.is_some_and(|visit| visit.phase.rights.is_some() && visit.phase.role().is_some())
         && replies.iter().flat_map(|reply| crate::tools::cited(reply)).any(|cited| is_invented(&cited));
-    let gated = place.and_then(|place| read_all(workflow, &place, place.phase.gate()?, replies, texts));
+    let gated = visit.and_then(|visit| read_all(workflow, &visit, visit.phase.gate()?, replies, texts));
     let gated = if invents { Some(Reading::Unreadable(crate::Unreadable::UnknownArtifact)) } else { gated };
     // A repair adds only the verdict. The work is in the reply that it repairs.
-    let earlier = place.and_then(|place| texts.get(place.visit.repair.as_ref()?.earlier));
-    let gap = place.and_then(|place| place.phase.gate()).map_or("\n\n", Gate::before_repair);
+    let earlier = visit.and_then(|visit| texts.get(visit.visit.repair.as_ref()?.earlier));
+    let gap = visit.and_then(|visit| visit.phase.gate()).map_or("\n\n", Gate::before_repair);
     let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), gap]))
         .chain(before.iter().flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]))
         .collect();
@@ -88,7 +88,7 @@ pub fn read_replies(
 /// The reading that decides. Lines count through all the replies as they are joined.
 fn read_all(
     workflow: &Workflow,
-    place: &Place,
+    visit: &VisitContext,
     gate: &Gate,
     replies: &[&str],
     texts: &Texts,
@@ -102,8 +102,8 @@ fn read_all(
             other => return other,
         };
         let earlier =
-            place.visit.repair.as_ref().and_then(|repair| texts.get(repair.earlier)).map(Text::as_str);
-        let vetoes = |reply: &str| vetoes(workflow, place, reply, texts);
+            visit.visit.repair.as_ref().and_then(|repair| texts.get(repair.earlier)).map(Text::as_str);
+        let vetoes = |reply: &str| vetoes(workflow, visit, reply, texts);
         match earlier.and_then(|earlier| gate.objection_in(earlier)) {
             _ if !gate.pass.contains(&value) => Reading::Verdict { value, line },
             Some(objection) => Reading::Verdict { value: objection.clone(), line },
@@ -127,8 +127,8 @@ fn read_all(
 }
 
 /// None if the veto cannot be evaluated.
-fn vetoes(workflow: &Workflow, place: &Place, reply: &str, texts: &Texts) -> Option<bool> {
-    let Some(veto) = &place.phase.veto else { return Some(false) };
-    let values = context(place, (&WorkspaceView::default(), None), texts, Purpose::Veto(reply)).ok()?;
+fn vetoes(workflow: &Workflow, visit: &VisitContext, reply: &str, texts: &Texts) -> Option<bool> {
+    let Some(veto) = &visit.phase.veto else { return Some(false) };
+    let values = context(visit, (&WorkspaceView::default(), None), texts, Purpose::Veto(reply)).ok()?;
     workflow.templates.render(veto, &values, &Limits::default()).ok().map(|held| !held.is_empty())
 }

@@ -1,7 +1,7 @@
 //! Templates and conditions, in the Jinja language.
 
-mod context;
-mod names;
+pub(crate) mod inputs;
+pub(crate) mod names;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,10 +9,10 @@ use std::io;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
 
-pub(crate) use context::{Purpose, context, inputs_context};
-pub(crate) use names::Names;
-
 use crate::{Inputs, Limit, Limits, Problem};
+
+pub(crate) use inputs::inputs_context;
+pub(crate) use names::Names;
 
 /// Instructions that one rendering may execute. It keeps a runaway loop from hanging the run.
 const FUEL: u64 = 20_000_000;

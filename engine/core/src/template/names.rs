@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use minijinja::{Environment, Value};
 
-use super::context::{JSON, PHASE_FIELDS, TOP_NAMES, WORKSPACE_FIELDS};
 use crate::Problem;
 use crate::spec::ModeSpec;
 
@@ -97,7 +96,7 @@ fn subscripts_as_attributes(source: &str) -> String {
         let follows_name = dotted.ends_with(|c: char| c.is_alphanumeric() || c == '_');
         let subscript = piece.split_once(']').and_then(|(inside, rest)| {
             let name = inside.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?;
-            (follows_name && crate::ids::is_name(name)).then_some((name, rest))
+            (follows_name && crate::values::ids::is_name(name)).then_some((name, rest))
         });
         match subscript {
             Some((name, rest)) => dotted.extend([".", &name.replace('-', HYPHEN), rest]),
@@ -106,3 +105,10 @@ fn subscripts_as_attributes(source: &str) -> String {
     }
     dotted
 }
+
+pub(crate) const TOP_NAMES: [&str; 7] =
+    ["goal", "inputs", "round", "feedback", "workspace", "phases", "item"];
+/// Only in a veto: the reply's JSON.
+pub(crate) const JSON: &str = "json";
+pub(crate) const WORKSPACE_FIELDS: [&str; 4] = ["has_commit", "diff", "artifacts", "collect"];
+pub(crate) const PHASE_FIELDS: [&str; 7] = ["outcome", "text", "json", "rounds", "settled", "parts", "files"];

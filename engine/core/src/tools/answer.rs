@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::report::{self, Reporter};
-use super::{ToolCall, inputs};
-use crate::step::Place;
+use super::report::Reporter;
+use super::{ToolCall, inputs, report};
+use crate::visit::VisitContext;
 use crate::{
-    Decision, Denial, Event, Fact, Observation, Request, Sight, State, Texts, Workflow, WorkflowTool as Tool,
+    Decision, Denial, Event, Fact, Observation, Request, State, Texts, ToolContext, Workflow,
+    WorkflowTool as Tool,
 };
 
 const END_YOUR_TURN: &str =
@@ -17,11 +18,11 @@ impl ToolCall {
     pub fn answer(&self, workflow: &Workflow, state: &State, events: &[Event], texts: &Texts) -> Value {
         let mut facts = events.iter().map(|event| &event.fact);
         let call = facts.find(|fact| matches!(fact, Fact::Observed(Observation::ToolCalled { .. })));
-        let observed = call.zip(Place::of(workflow, state, &self.attempt.at));
-        let Some((Fact::Observed(Observation::ToolCalled { request, sight, .. }), place)) = observed else {
+        let observed = call.zip(VisitContext::of(workflow, state, &self.attempt.at));
+        let Some((Fact::Observed(Observation::ToolCalled { request, sight, .. }), context)) = observed else {
             return json!({ "ok": false });
         };
-        let reporter = Reporter { place, tree: state.tree(sight.tree.as_deref()), texts };
+        let reporter = Reporter { context, tree: state.tree(sight.tree.as_deref()), texts };
         let mut decisions = events.iter().filter_map(|event| {
             if let Fact::Decided(decision) = &event.fact { Some(decision) } else { None }
         });
@@ -49,8 +50,8 @@ impl ToolCall {
         answer
     }
 
-    fn looked_up(&self, reporter: &Reporter, request: &Request, sight: &Sight) -> Value {
-        let (state, tasks) = (reporter.place.state, reporter.tasks());
+    fn looked_up(&self, reporter: &Reporter, request: &Request, sight: &ToolContext) -> Value {
+        let (state, tasks) = (reporter.context.state, reporter.tasks());
         let named = |id: &String| tasks.iter().find(|task| task.id() == id);
         match (request, self.tool) {
             (Request::Wait { tasks: ids }, _) => {
@@ -143,24 +144,24 @@ fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
 }
 
 fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
-    let (place, listed) =
+    let (context, listed) =
         (
-            reporter.place,
+            reporter.context,
             |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join(", ") },
         );
-    let rights = place.phase.rights.iter();
+    let rights = context.phase.rights.iter();
     let tools = || listed(rights.clone().flat_map(|rights| &rights.uses).map(|tool| tool.name()).collect());
     let hint = match (because, request) {
         (Denial::UnknownTool | Denial::CapabilityMissing(_), _) => format!("Do without it, or say in your reply what you need. Your tools: {}.", tools()),
         (Denial::InvalidInput, Request::Malformed { detail }) => format!("Mend this and call again: {}.", reporter.text(Some(*detail))),
         (Denial::RoleNotAllowed(_), _) => format!("Choose one of: {}.", listed(rights.flat_map(|rights| &rights.spawns).map(String::as_str).collect())),
         (Denial::SchemaValidationFailed, Request::Spawn { role, faults, .. }) => {
-            let schema = place.mode.phase(role).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref()?.schema());
+            let schema = context.mode.phase(role).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref()?.schema());
             format!("Mend these and spawn again:{}\nThe schema: {}", reporter.text(*faults), json!(schema))
         }
         (Denial::ApprovalPending, _) => "End your turn, and you are woken when it is decided. Only a person can decide it, and an answer to a question does not.".into(),
         (Denial::MaxChildrenReached(_) | Denial::MaxDepthReached | Denial::BudgetExhausted, _) => "Finish with the results that you have, and say what is left undone.".into(),
-        (Denial::UnknownArtifact(_), _) => format!("Use only what a tool has returned. There are: {}.", listed(place.state.records.bundles.keys().map(String::as_str).collect())),
+        (Denial::UnknownArtifact(_), _) => format!("Use only what a tool has returned. There are: {}.", listed(context.state.records.bundles.keys().map(String::as_str).collect())),
         (Denial::UnknownTask(_), _) => format!("Your tasks: {}.", listed(reporter.tasks().iter().map(|task| task.id()).collect())),
         (Denial::NoClarificationNeeded(_), _) => "Leave out `answers`, and give the whole task as the message.".into(),
         (Denial::AlreadyAnswered(_), _) => "Wait for that task. To change the answer, leave out `answers` and give the whole task as the message.".into(),

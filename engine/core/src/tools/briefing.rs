@@ -1,18 +1,23 @@
 //! What the engine adds to the prompt of an agent that has a role.
 
 use super::report::Reporter;
-use crate::step::{Place, fetched};
+use crate::values::text::fetched;
+use crate::visit::VisitContext;
 use crate::{Phase, Texts, WorkflowTool, WorkspaceView};
 
-pub(crate) fn briefing(place: &Place, view: &WorkspaceView, texts: &Texts) -> Result<String, String> {
-    let Some(rights) = &place.phase.rights else { return Ok(String::new()) };
+pub(crate) fn briefing(
+    context: &VisitContext,
+    view: &WorkspaceView,
+    texts: &Texts,
+) -> Result<String, String> {
+    let Some(rights) = &context.phase.rights else { return Ok(String::new()) };
     let mut sections = Vec::new();
-    if place.at.task().is_some() {
-        let message = fetched(texts, place.visit.feedback.unwrap_or_default())?;
+    if context.at.task().is_some() {
+        let message = fetched(texts, context.visit.feedback.unwrap_or_default())?;
         sections
             .push(format!("Your task, from the agent that leads you:\n\n{}", message.as_str().trim_end()));
     }
-    sections.extend(place.phase.gate().and_then(|gate| gate.report_form()));
+    sections.extend(context.phase.gate().and_then(|gate| gate.report_form()));
     if !rights.uses.is_empty() {
         let names = Vec::from_iter(rights.uses.iter().copied().map(WorkflowTool::name)).join(", ");
         sections.push(format!(
@@ -21,14 +26,14 @@ pub(crate) fn briefing(place: &Place, view: &WorkspaceView, texts: &Texts) -> Re
         ));
     }
     if !rights.spawns.is_empty() {
-        let roles = String::from_iter(place.mode.tasks(place.phase).map(role_in_words));
+        let roles = String::from_iter(context.mode.tasks(context.phase).map(role_in_words));
         sections.push(format!(
             "You may spawn {} tasks in all, of these roles. One that changes files works alone, and the others at once.\n\n{roles}\n\
              A reply while you have tasks under way only ends your turn. A reply with none is your final one.",
             rights.max_children
         ));
     }
-    let reporter = Reporter { place: *place, tree: place.state.tree(view.tree.as_deref()), texts };
+    let reporter = Reporter { context: *context, tree: context.state.tree(view.tree.as_deref()), texts };
     if !reporter.tasks().is_empty() {
         sections.push(format!(
             "You have been at this before. This is your workflow_state now:\n\n{}",
@@ -40,8 +45,10 @@ pub(crate) fn briefing(place: &Place, view: &WorkspaceView, texts: &Texts) -> Re
 
 fn role_in_words(role: &Phase) -> String {
     let Some(rights) = &role.rights else { return String::new() };
-    let traits =
-        [(role.conduct.writes, " It may change files."), (rights.singleton, " It has one task at a time.")];
+    let traits = [
+        (role.file_access.writes, " It may change files."),
+        (rights.singleton, " It has one task at a time."),
+    ];
     let traits = String::from_iter(traits.into_iter().filter_map(|(holds, words)| holds.then_some(words)));
     let schema = rights
         .accepts

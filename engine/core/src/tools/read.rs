@@ -7,9 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{TaskRef, cited, inputs, report};
-use crate::step::{Place, fetched};
+use crate::values::text::fetched;
+use crate::visit::VisitContext;
 use crate::{
-    Address, AttemptId, Grant, Hash, Observation, Request, Sight, State, Texts, Workflow,
+    Address, AttemptId, Grant, Hash, Observation, Request, State, Texts, ToolContext, Workflow,
     WorkflowTool as Tool, texts_for,
 };
 
@@ -94,26 +95,26 @@ impl ToolCall {
         &self,
         workflow: &Workflow,
         state: &State,
-        sight: Result<Sight, String>,
+        sight: Result<ToolContext, String>,
         texts: &mut Texts,
     ) -> Observation {
         let request = sight.as_ref().map_err(String::clone).and_then(|sight| {
-            let place = Place::of(workflow, state, &self.attempt.at).ok_or("the call is over")?;
-            self.read(&place, sight, texts)
+            let visit = VisitContext::of(workflow, state, &self.attempt.at).ok_or("the call is over")?;
+            self.read(&visit, sight, texts)
         });
         let request = request.unwrap_or_else(|why| Request::Malformed { detail: texts.add(why) });
         let (attempt, input) = (self.attempt.clone(), texts.add(self.input.to_string()));
         Observation::ToolCalled { attempt, tool: self.tool, input, request, sight: sight.unwrap_or_default() }
     }
 
-    fn read(&self, place: &Place, sight: &Sight, texts: &mut Texts) -> Result<Request, String> {
-        let role = place.phase.role().unwrap_or_default();
+    fn read(&self, visit: &VisitContext, sight: &ToolContext, texts: &mut Texts) -> Result<Request, String> {
+        let role = visit.phase.role().unwrap_or_default();
         let reading = |artifact: Option<&str>, task| Request::Read {
             cites: artifact.map(name).into_iter().collect(),
             task,
         };
         Ok(match self.tool.ok_or("there is no such tool")? {
-            Tool::AgentSpawn => spawn(place, self.parsed()?, texts)?,
+            Tool::AgentSpawn => spawn(visit, self.parsed()?, texts)?,
             Tool::WorkflowState => self.parsed().map(|inputs::State {}| Request::State)?,
             Tool::WorkflowWait => Request::Wait {
                 tasks: self.parsed::<inputs::Wait>()?.task_ids.iter().map(|id| name(id)).collect(),
@@ -149,7 +150,7 @@ impl ToolCall {
             }
             Tool::FederationEscalate => {
                 let inputs::Escalate { artifact_ref, planner_synthesis } = self.parsed()?;
-                let verdicts = report::verdicts_in_words(place.state, artifact_ref.as_deref(), sight);
+                let verdicts = report::verdicts_in_words(visit.state, artifact_ref.as_deref(), sight);
                 let text = format!(
                     "{verdicts}\nThe {role} adds, in its own words:\n\n{}",
                     filled(&planner_synthesis)?
@@ -170,11 +171,11 @@ impl ToolCall {
             Tool::Resolve => {
                 let reference = self.parsed::<inputs::Resolve>()?.reference;
                 match reference.split_once('/') {
-                    Some((bundle, _)) if report::file(place.state, &reference).is_some() => {
+                    Some((bundle, _)) if report::file(visit.state, &reference).is_some() => {
                         reading(Some(bundle), None)
                     }
                     None if reference.starts_with('t') => reading(None, Some(name(&reference))),
-                    _ if place.state.records.bundles.contains_key(&reference) => {
+                    _ if visit.state.records.bundles.contains_key(&reference) => {
                         return Err("add /PATH; artifact_inspect lists the paths".into());
                     }
                     _ => reading(Some(&reference), None),
@@ -188,11 +189,11 @@ fn filled(text: &str) -> Result<&str, &'static str> {
     if text.trim().is_empty() { Err("its text is empty") } else { Ok(text) }
 }
 
-fn spawn(place: &Place, input: inputs::Spawn, texts: &mut Texts) -> Result<Request, String> {
+fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Result<Request, String> {
     let inputs::Spawn { agent_id, message, context, answers, again, .. } = input;
     let mut text = message.as_str().map_or_else(|| message.to_string(), str::to_owned);
     filled(&text)?;
-    let accepts = place.mode.phase(&agent_id).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
+    let accepts = visit.mode.phase(&agent_id).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
     let json = serde_json::from_str(&text).unwrap_or(message);
     let faults = accepts
         .filter(|_| answers.is_none())
@@ -200,7 +201,7 @@ fn spawn(place: &Place, input: inputs::Spawn, texts: &mut Texts) -> Result<Reque
         .filter(|faults| !faults.is_empty());
     text.extend(context.map(|context| format!("\n\n{context}")));
     let cites = cited(&text).collect();
-    if let Some(asker) = answers.as_ref().and_then(|id| asker(place.state, place.at, id)) {
+    if let Some(asker) = answers.as_ref().and_then(|id| asker(visit.state, visit.at, id)) {
         let [task, question] = [asker.input(), asker.output()].map(|hash| {
             fetched(texts, hash.unwrap_or_default()).map(|text| text.as_str().trim_end().to_owned())
         });

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{TaskRef, cited};
-use crate::step::Place;
-use crate::{Activity, CollectedFile, EndedTask, Kind, Sight, State, Text, Texts, Tree, WaitKind, outcome};
+use crate::visit::VisitContext;
+use crate::{
+    Activity, CollectedFile, EndedTask, Kind, State, Text, Texts, ToolContext, Tree, WaitKind, outcome,
+};
 
 const SUMMARY_CHARS: usize = 2000;
 const MESSAGE_CHARS: usize = 200;
 
 pub(super) struct Reporter<'a> {
-    pub(super) place: Place<'a>,
+    pub(super) context: VisitContext<'a>,
     /// The files as they are now.
     pub(super) tree: Tree,
     pub(super) texts: &'a Texts,
@@ -24,7 +26,7 @@ fn start_of(text: &str, chars: usize) -> &str {
 
 impl<'a> Reporter<'a> {
     pub(super) fn tasks(&self) -> Vec<TaskRef<'a>> {
-        let mut tasks = Vec::from_iter(self.place.state.all_tasks(self.place.at));
+        let mut tasks = Vec::from_iter(self.context.state.all_tasks(self.context.at));
         tasks.sort_by_key(TaskRef::number);
         tasks
     }
@@ -36,7 +38,7 @@ impl<'a> Reporter<'a> {
     /// The last that its final reply names. For a task that was forced, one that it built.
     fn artifact(&self, task: &TaskRef) -> Option<String> {
         let (bundles, at) =
-            (&self.place.state.records.bundles, self.place.at.with_task(task.kind(), task.id(), 1));
+            (&self.context.state.records.bundles, self.context.at.with_task(task.kind(), task.id(), 1));
         let built =
             || bundles.iter().find(|(_, bundle)| bundle.builders.contains(&at)).map(|(name, _)| name.clone());
         let named = cited(self.text(task.output())).rfind(|name| bundles.contains_key(name));
@@ -53,8 +55,8 @@ impl<'a> Reporter<'a> {
         });
         match task {
             TaskRef::Open(at, _) => {
-                let waits = self.place.state.waits.values().any(|wait| at.contains(&wait.at));
-                let is_held = self.place.state.visits[*at].activity == Activity::Held;
+                let waits = self.context.state.waits.values().any(|wait| at.contains(&wait.at));
+                let is_held = self.context.state.visits[*at].activity == Activity::Held;
                 told["status"] = if waits {
                     "awaiting_person"
                 } else if is_held {
@@ -67,7 +69,7 @@ impl<'a> Reporter<'a> {
             TaskRef::Ended(ended) => {
                 let (reply, gate) = (
                     self.text(ended.text),
-                    self.place.mode.phase(&ended.kind).and_then(|phase| phase.gate()),
+                    self.context.mode.phase(&ended.kind).and_then(|phase| phase.gate()),
                 );
                 let summary = start_of(reply, SUMMARY_CHARS);
                 let more = [
@@ -93,9 +95,9 @@ impl<'a> Reporter<'a> {
     }
 
     pub(super) fn state(&self) -> Value {
-        let (state, tasks) = (self.place.state, self.tasks());
+        let (state, tasks) = (self.context.state, self.tasks());
         let is_role = |task: &&TaskRef| {
-            self.place
+            self.context
                 .mode
                 .phase(task.kind())
                 .is_some_and(|phase| !matches!(phase.kind, Kind::Ask | Kind::Approve { .. }))
@@ -108,7 +110,7 @@ impl<'a> Reporter<'a> {
         // A judge that has objected to these very files cannot be asked until it passes them.
         let has_objected = |role: &str| {
             let is_judge = self
-                .place
+                .context
                 .mode
                 .phase(role)
                 .and_then(|phase| phase.gate())
@@ -124,7 +126,7 @@ impl<'a> Reporter<'a> {
         let holds = |role: &str| {
             latest.get(role).is_some_and(|(_, ended)| ended.vouches_for(&self.tree)) && !has_objected(role)
         };
-        let roles = self.place.phase.rights.iter().flat_map(|rights| &rights.spawns);
+        let roles = self.context.phase.rights.iter().flat_map(|rights| &rights.spawns);
         let guards: BTreeMap<_, _> = roles.map(|role| (format!("has_{role}_result"), holds(role))).collect();
         let outputs: BTreeMap<_, _> = latest
             .iter()
@@ -189,12 +191,12 @@ pub(super) fn file<'a>(state: &'a State, reference: &str) -> Option<&'a Collecte
 }
 
 /// That of the bundle, or else the present one.
-fn tree_of(state: &State, bundle: Option<&str>, sight: &Sight) -> Tree {
+fn tree_of(state: &State, bundle: Option<&str>, sight: &ToolContext) -> Tree {
     let bundle = bundle.and_then(|name| state.records.bundles.get(name));
     bundle.map_or_else(|| state.tree(sight.tree.as_deref()), |bundle| bundle.tree.clone())
 }
 
-pub(super) fn verdicts(state: &State, bundle: Option<&str>, sight: &Sight) -> Value {
+pub(super) fn verdicts(state: &State, bundle: Option<&str>, sight: &ToolContext) -> Value {
     let tree = tree_of(state, bundle, sight);
     let verdicts = state.records.verdicts.iter().map(|(at, verdict)| {
         let is_fresh = verdict.tree.as_ref() == Some(&tree);
@@ -204,7 +206,7 @@ pub(super) fn verdicts(state: &State, bundle: Option<&str>, sight: &Sight) -> Va
     json!({ "digest": if let Tree::Git(hash) = &tree { Some(hash) } else { None }, "verdicts": Vec::from_iter(verdicts) })
 }
 
-pub(super) fn verdicts_in_words(state: &State, bundle: Option<&str>, sight: &Sight) -> String {
+pub(super) fn verdicts_in_words(state: &State, bundle: Option<&str>, sight: &ToolContext) -> String {
     let tree = tree_of(state, bundle, sight);
     let lines = state.records.verdicts.iter().map(|(at, verdict)| {
         let remark = match verdict.tree.as_ref() == Some(&tree) {

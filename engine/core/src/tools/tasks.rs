@@ -31,8 +31,8 @@ impl<'a> TaskRef<'a> {
 
     pub(crate) fn input(&self) -> Option<Hash> {
         match self {
-            Self::Open(_, task) => task.work.brief().input,
-            Self::Ended(ended) => ended.brief.input,
+            Self::Open(_, task) => task.work.signature().input,
+            Self::Ended(ended) => ended.signature.input,
         }
     }
 

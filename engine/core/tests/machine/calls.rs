@@ -98,7 +98,7 @@ fn a_result_of_the_wrong_kind_cannot_pass_a_gate() {
     let replied = |reading| Ending::Replied { replies: vec![output], output, reading };
     let unknown = Reading::Verdict { value: "skipped".into(), line: 1 };
     for ending in [Ending::Exited { status: 0, output }, replied(Reading::Ungated), replied(unknown)] {
-        assert!(matches!(run.tell(&run.ended(ending)), Err(Refusal::Misfit(_))));
+        assert!(matches!(run.tell(&run.ended(ending)), Err(Refusal::Invalid(_))));
     }
 }
 

@@ -1,11 +1,13 @@
 //! `context`, `conversation` and the description of tools.
 
-use gatefold_core::retell;
+use gatefold_core::render_history;
 
 use crate::scenario::Scenario;
 
 fn history(run: &Scenario) -> String {
-    retell(&run.workflow, &run.state, &run.attempt().at, &run.texts).map(|(told, _)| told).unwrap_or_default()
+    render_history(&run.workflow, &run.state, &run.attempt().at, &run.texts)
+        .map(|(told, _)| told)
+        .unwrap_or_default()
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn a_reply_of_brackets_is_read_without_a_panic() {
 }
 
 #[test]
-fn a_repair_mends_the_form_and_cannot_take_an_objection_back() {
+fn a_repair_fixes_the_form_and_cannot_take_an_objection_back() {
     judged(GATE).reply(r#"{"status": "FAIL"}"#).reply(&filled("$PASS")).is("paused at a");
     let vetoing = format!("veto = 'json.n == 1', {GATE}");
     judged(&vetoing).reply(r#"{"status": "ok", "n": 1}"#).reply(&filled("$PASS")).is("paused at a");

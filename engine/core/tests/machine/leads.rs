@@ -11,13 +11,13 @@ fn with_worker() -> Team {
         0,
         WorkflowTool::AgentSpawn,
         json!({ "agent_id": "worker", "message": "work" }),
-        Sight::default(),
+        ToolContext::default(),
     );
     team
 }
 
 fn force(team: &mut Team, status: &str, active: Option<Time>) -> Value {
-    let mut sight = Sight::default();
+    let mut sight = ToolContext::default();
     sight.active = active;
     team.call(0, WorkflowTool::WorkflowForceComplete, json!({ "task_id": "t1", "status": status }), sight)
 }
@@ -28,7 +28,7 @@ fn stop_worker(team: &mut Team) -> Value {
         attempt,
         Ending::Failed { failure: Failure::Interrupted, detail: Hash::default() },
     ));
-    team.call(0, WorkflowTool::WorkflowState, json!({}), Sight::default())
+    team.call(0, WorkflowTool::WorkflowState, json!({}), ToolContext::default())
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn success_needs_a_quiet_minute_and_a_bundle_and_opens_no_guard() {
     let mut team = with_worker();
     team.now = Time(100_000);
     assert_eq!(force(&mut team, "succeeded", None)["error"], "force_complete_no_evidence");
-    let mut sight = Sight::default();
+    let mut sight = ToolContext::default();
     sight.files.push(CollectedFile { name: "a".into(), text: team.texts.add("a"), binary: false });
     let built = team.call(1, WorkflowTool::ArtifactBuild, json!({ "paths": ["a"] }), sight);
     team.now = Time(159_999);

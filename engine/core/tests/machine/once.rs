@@ -1,6 +1,6 @@
 //! Only a person or one of the mode's own routes has a `once` call made again.
 
-use gatefold_core::{Ending, Failure, Observation, Response, Sight, WaitKind, WorkflowTool};
+use gatefold_core::{Ending, Failure, Observation, Response, ToolContext, WaitKind, WorkflowTool};
 use serde_json::json;
 
 use crate::scenario::Scenario;
@@ -57,7 +57,7 @@ fn a_lead_cannot_have_it_made_again_by_asking_in_other_words() {
         let mut team = Team::with_gated(&json!([{ "name": "publish", "run": "x", "once": true }]));
         let spawn = |team: &mut Team, message: &str| {
             let arguments = json!({ "agent_id": "gated", "message": message });
-            let answer = team.call(0, WorkflowTool::AgentSpawn, arguments, Sight::default());
+            let answer = team.call(0, WorkflowTool::AgentSpawn, arguments, ToolContext::default());
             assert!(answer["error"].is_null(), "{answer}");
         };
         spawn(&mut team, "publish it");

@@ -139,6 +139,6 @@ fn a_preparation_that_the_phase_cannot_have_is_refused() {
             run.now,
             &Observation::PhasePrepared { attempt, view, preparation: forged },
         );
-        assert!(matches!(refused, Err(Refusal::Misfit(_))), "{phase}");
+        assert!(matches!(refused, Err(Refusal::Invalid(_))), "{phase}");
     }
 }

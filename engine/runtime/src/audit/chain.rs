@@ -6,7 +6,7 @@ use gatefold_core::{DecodeError, Event, Hash, RunId, Text};
 use gatefold_store::{BLOB_BATCH_BYTES, Head, StoreError};
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use crate::ahead::read_ahead;
+use crate::log::read_ahead::read_ahead;
 use crate::{Engine, Result};
 
 /// An event whose place in the chain holds.
@@ -89,7 +89,7 @@ impl Walk {
             };
         }
         wanted.pop_front();
-        crate::reading::text_of(&self.id, hash, fetched.pop_front().flatten())
+        crate::log::reading::text_of(&self.id, hash, fetched.pop_front().flatten())
     }
 
     async fn send_batch(&mut self) {

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use gatefold_core::{DecodeError, Event, Hash, Limit, Limits, RunId};
-use gatefold_store::{Claim, Commit, Demand, Head, Holder, Lease, Record, Store, StoreError};
+use gatefold_store::{Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Store, StoreError};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -288,11 +288,11 @@ impl Store for ExportFile {
         self.refuse()
     }
 
-    async fn claim(&self, _: Demand) -> gatefold_store::Result<Claim> {
+    async fn claim(&self, _: ClaimRequest) -> gatefold_store::Result<Claim> {
         self.refuse()
     }
 
-    async fn watch_duties(&self, _: u64) -> gatefold_store::Result<()> {
+    async fn watch_queues(&self, _: u64) -> gatefold_store::Result<()> {
         self.refuse()
     }
 

@@ -10,11 +10,10 @@ use gatefold_core::{
 use gatefold_store::Head;
 
 use super::replay::{Fed, Replay, Variation};
-use crate::log::Writer;
+use crate::log::writer::Writer;
 use crate::{Engine, Entry, Error, Result, Run};
 
 /// A fork that has been worked out, and of which nothing is recorded yet.
-#[non_exhaustive]
 pub struct Fork {
     /// Its mode.
     pub workflow: Arc<Workflow>,

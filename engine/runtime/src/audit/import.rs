@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use gatefold_core::{Event, RunId};
 use gatefold_store::{Commit, Record, StoreError};
 
-use crate::{Audit, Engine, Error, Result, imported};
+use crate::log::imported;
+use crate::{Audit, Engine, Error, Result};
 
 /// An import is one commit, so that a kill leaves all of it or nothing. PostgreSQL takes no statement over 1 GiB.
 const MOST_BYTES: usize = 1_000_000_000;

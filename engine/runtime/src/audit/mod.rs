@@ -6,6 +6,7 @@ mod export;
 mod export_file;
 mod fork;
 mod import;
+mod provenance;
 mod replay;
 mod verify;
 mod whatif;
@@ -13,7 +14,8 @@ mod why;
 
 pub use export_file::ExportFile;
 pub use fork::Fork;
+pub use provenance::Source;
 pub use replay::Variation;
-pub use verify::{Audit, Flaw};
+pub use verify::Audit;
 pub use whatif::{Difference, Milestone, WhatIf};
 pub use why::{Explanation, Quote, Reason};

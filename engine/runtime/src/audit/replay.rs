@@ -13,7 +13,6 @@ use crate::{Engine, Entry, Result, Run};
 
 /// What is to be different about a run. The default changes nothing.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Variation {
     /// Another mode.
     pub workflow: Option<Arc<Workflow>>,

@@ -11,7 +11,7 @@ use gatefold_store::{Head, StoreError};
 use serde::Serialize;
 
 use super::chain::{Link, links};
-use crate::{Engine, Error, Result, ahead};
+use crate::{Engine, Error, Flaw, Result};
 
 const TEXT_BYTES_KEPT: usize = 1 << 20;
 const RULE_DIFFERENCES_KEPT: usize = 100;
@@ -35,16 +35,6 @@ pub struct Audit {
     pub not_replayed: Option<String>,
     /// The same, with that event.
     unreplayed: Option<Flaw>,
-}
-
-/// Something wrong with a record.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Flaw {
-    /// The event at which it shows.
-    pub seq: u64,
-    /// What is wrong.
-    pub problem: String,
 }
 
 impl Audit {
@@ -129,7 +119,7 @@ struct OlderRules {
 impl Verifier<'_> {
     async fn check_all(&mut self) -> Result<()> {
         let mut links = links(self.engine, self.id);
-        while let Some(batch) = links.recv().await.ok_or_else(ahead::given_up)?? {
+        while let Some(batch) = links.recv().await.ok_or_else(crate::log::read_ahead::given_up)?? {
             for Link { head, event, new_texts } in batch {
                 if self.is_replaying() {
                     self.check_event(event, new_texts).await?;

@@ -9,7 +9,6 @@ use crate::{Engine, Result};
 
 /// What [`Engine::what_if`] found.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct WhatIf {
     /// None if the run takes the same steps.
     pub difference: Option<Difference>,
@@ -23,7 +22,6 @@ pub struct WhatIf {
 
 /// The first step that only one of the two runs takes.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Difference {
     /// The recorded event at which they part.
     pub seq: u64,
@@ -35,7 +33,6 @@ pub struct Difference {
 
 /// A step that a person would notice.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Milestone {
     /// A call of an agent with this role, or of a command.
     #[non_exhaustive]

@@ -11,7 +11,6 @@ use crate::{Engine, Entry, Error, Result, Run};
 
 /// Why an event happened.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Explanation {
     /// The event itself.
     pub subject: Reason,
@@ -24,7 +23,6 @@ pub struct Explanation {
 
 /// An event, with what it rests on.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Reason {
     /// The event.
     pub entry: Entry,
@@ -42,7 +40,6 @@ pub struct Reason {
 
 /// One line of a reply.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Quote {
     /// From 1.
     pub line: u32,
@@ -124,7 +121,7 @@ impl<'w> Tracer<'w> {
         self.follow_trees(fact);
         let at = match fact {
             Fact::Observed(O::PersonResponded { wait, .. }) => state.waits.get(wait).map(|wait| &wait.at),
-            _ => fact.place(),
+            _ => fact.address(),
         };
         let counts = match fact {
             Fact::Decided(

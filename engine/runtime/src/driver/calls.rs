@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use gatefold_core::{
     Activity, AttemptId, Budget, BudgetPool, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId,
-    State, Text, Want, Workflow, item_of, millis, retell,
+    State, Text, Want, Workflow, item_of, millis, render_history,
 };
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -18,7 +18,7 @@ use tracing::Instrument;
 use super::cache;
 use super::meter::Meter;
 use crate::error::panic_message;
-use crate::log::Writer;
+use crate::log::writer::Writer;
 use crate::{Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result};
 
 const DIVIDE_AGAIN: Duration = Duration::from_millis(50);
@@ -115,7 +115,7 @@ impl Calls {
             if !self.in_flight.contains_key(attempt) {
                 writer.fetch_for(workflow, &attempt.at).await?;
                 let call = describe(writer, workflow, attempt, &mut self.pool)
-                    .ok_or(Refusal::Misfit("its call is not in the mode"))?;
+                    .ok_or(Refusal::Invalid("its call is not in the mode"))?;
                 let is_cached = attempt.turn == 1
                     && workflow.phase(&writer.run.state, &attempt.at).is_some_and(|phase| phase.cache);
                 let key = is_cached
@@ -248,7 +248,7 @@ fn describe(
     let action = match &phase.kind {
         Kind::Agent { role, .. } => {
             let (role, own) = (role.clone(), texts.get((*prompt)?)?.clone());
-            match retell(workflow, state, &attempt.at, texts) {
+            match render_history(workflow, state, &attempt.at, texts) {
                 None => {
                     Action::Agent { role, prompt: own, conversation: visit.conversation.clone(), news: None }
                 }

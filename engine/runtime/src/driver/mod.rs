@@ -2,9 +2,10 @@
 
 mod cache;
 mod calls;
-mod family;
+mod child_runs;
 mod meter;
 mod staging;
+mod start;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,8 @@ use gatefold_store::{Lease, StoreError};
 use tracing::Instrument;
 
 use crate::function::{Code, Function};
-use crate::log::{Writer, forget_unneeded};
+use crate::log::writer::Writer;
+use crate::log::writer::forget_unneeded;
 use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Secrets, Workspace};
 use calls::{Calls, Finished};
 
@@ -193,10 +195,10 @@ impl Driver {
         if stay == Some(Duration::ZERO) {
             return Ok(None);
         }
-        let (is_on_duty, is_busy) = (!calls.is_winding_down(), !calls.is_empty());
-        let due = self.next_timer().filter(|_| is_on_duty);
+        let (takes_work, is_busy) = (!calls.is_winding_down(), !calls.is_empty());
+        let due = self.next_timer().filter(|_| takes_work);
         let (engine, run) = (self.writer.engine.clone(), &self.writer.run);
-        let woken = OptionFuture::from(self.code.as_mut().filter(|_| is_on_duty).map(Code::woken));
+        let woken = OptionFuture::from(self.code.as_mut().filter(|_| takes_work).map(Code::woken));
         let appended = async {
             if is_busy {
                 tokio::time::sleep(IDLE_BEFORE_WATCHING).await;

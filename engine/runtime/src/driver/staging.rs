@@ -7,8 +7,8 @@ use gatefold_core::{
 
 use super::Driver;
 use super::calls::{Calls, Finished};
-use super::family::is_errand;
-use crate::workspace::Glance;
+use super::child_runs::is_errand;
+use crate::ports::workspace::Glance;
 use crate::{CallResult, Commit, Result, Workspace};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.

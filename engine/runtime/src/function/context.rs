@@ -8,7 +8,7 @@ use gatefold_core::{Limit, Policy, RunId, Text, Work, Workflow, millis};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::board::Board;
+use super::bridge::Bridge;
 use super::steps::Closure;
 use super::task::{Plan, from_json};
 use super::{Attempt, StepError, Stepping, Task, Waiting, canonical_json};
@@ -22,7 +22,7 @@ use super::{Attempt, StepError, Stepping, Task, Waiting, canonical_json};
 /// A key names a task among those of its kind. If one is used again, as in a loop, each use is a new task.
 #[derive(Clone)]
 pub struct Context {
-    pub(super) board: Arc<Board>,
+    pub(super) bridge: Arc<Bridge>,
 }
 
 /// A person's yes.
@@ -38,7 +38,7 @@ pub struct Approval {
 impl Context {
     /// The run's id.
     pub fn run_id(&self) -> &RunId {
-        &self.board.run
+        &self.bridge.run
     }
 
     /// Calls `work` with `input` at least once, and records its value exactly once.
@@ -71,12 +71,12 @@ impl Context {
             input: Some(input),
             closure: Some((closure, Duration::MAX)),
         });
-        Task::new(&self.board, key, plan, from_json)
+        Task::new(&self.bridge, key, plan, from_json)
     }
 
     /// Waits for this long, counted from the first time that the run comes here. It takes no memory meanwhile.
     pub fn sleep(&self, key: &str, time: Duration) -> Task<()> {
-        Task::new(&self.board, key, Ok(waiting(Work::Sleep { millis: millis(time) }, None)), |_, _| Ok(()))
+        Task::new(&self.bridge, key, Ok(waiting(Work::Sleep { millis: millis(time) }, None)), |_, _| Ok(()))
     }
 
     /// Waits for a person's decision. A no is [`TaskError::Rejected`](crate::TaskError::Rejected), so `?` never
@@ -85,14 +85,14 @@ impl Context {
         let plan = self.text(question.to_owned()).map(|question| {
             waiting(Work::Approval { question: question.hash(), within_millis: None }, Some(question))
         });
-        Task::new(&self.board, key, plan, |ended, remark| {
+        Task::new(&self.bridge, key, plan, |ended, remark| {
             Ok(Approval { by: ended.by.clone().unwrap_or_default(), remark: remark.to_owned() })
         })
     }
 
     /// Takes the oldest [signal](crate::RunHandle::signal) of this name that no task has taken, or waits for one.
     pub fn signal<T: DeserializeOwned>(&self, name: &str) -> Task<T, Waiting> {
-        Task::new(&self.board, name, Ok(waiting(Work::Signal { within_millis: None }, None)), from_json)
+        Task::new(&self.bridge, name, Ok(waiting(Work::Signal { within_millis: None }, None)), from_json)
     }
 
     /// Starts a run of the function `name@version`, which any worker that has it may drive, and waits for its value.
@@ -100,10 +100,10 @@ impl Context {
         let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
         let plan = named.and_then(|()| self.json(input)).map(|input| {
             // The board names the run once it knows which task of its key this is.
-            let (function, run) = (function.to_owned(), self.board.run.clone());
+            let (function, run) = (function.to_owned(), self.bridge.run.clone());
             waiting(Work::Child { function, input: input.hash(), run }, Some(input))
         });
-        Task::new(&self.board, key, plan, from_json)
+        Task::new(&self.bridge, key, plan, from_json)
     }
 
     fn json(&self, input: &impl Serialize) -> Result<Text, String> {
@@ -113,7 +113,7 @@ impl Context {
     }
 
     fn text(&self, text: String) -> Result<Text, String> {
-        let fits = self.board.limits.check(Limit::Text, text.len(), "its input");
+        let fits = self.bridge.limits.check(Limit::Text, text.len(), "its input");
         fits.map(|()| Text::new(text)).map_err(|error| error.to_string())
     }
 }

@@ -1,8 +1,6 @@
 //! What can go wrong in a step, with a task, and with a function's code.
 
-use serde::{Deserialize, Serialize};
-
-use crate::BoxError;
+use crate::{BoxError, Stall};
 
 /// A value is cut to this many characters in a [`Stall`].
 const SHOWN_CHARS: usize = 400;
@@ -79,25 +77,6 @@ pub enum TaskError {
         /// What is wrong.
         cause: String,
     },
-}
-
-/// Why a function's code cannot go on with a run. The run is unharmed, and waits for other code.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Stall {
-    /// The code does not do what the run has recorded.
-    #[error("the code does not fit the run, which has {recorded}, but the code {asked}")]
-    #[non_exhaustive]
-    Mismatch {
-        /// What the log has at this point.
-        recorded: String,
-        /// What the code does in its place.
-        asked: String,
-    },
-    /// The function panicked outside any step.
-    #[error("the code panicked: {0}")]
-    Panic(String),
 }
 
 impl Stall {

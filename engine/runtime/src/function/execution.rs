@@ -10,12 +10,13 @@ use futures_util::future::BoxFuture;
 use gatefold_core::{Address, Lead};
 use tokio::sync::Notify;
 
-use super::board::{Board, Request, Shown, SlotState};
-use super::{Context, Function, Returned, Stall};
+use super::bridge::{Bridge, Request, Shown, SlotState};
+use super::{Context, Function, Returned};
+use crate::Stall;
 use crate::error::panic_message;
 
 pub(super) struct Execution {
-    pub(super) board: Arc<Board>,
+    pub(super) bridge: Arc<Bridge>,
     future: Option<BoxFuture<'static, Returned>>,
     pub(super) alarm: Arc<Alarm>,
     /// How many of the tasks that have ended it has been shown.
@@ -48,18 +49,18 @@ impl Wake for Alarm {
 }
 
 impl Execution {
-    pub(super) fn begin(function: &Function, board: Board, input: &str) -> Result<Self, Stall> {
-        let board = Arc::new(board);
+    pub(super) fn begin(function: &Function, bridge: Bridge, input: &str) -> Result<Self, Stall> {
+        let bridge = Arc::new(bridge);
         // With tokio's budget, a function that could go on might say that it cannot.
-        let future = tokio::task::unconstrained(function(Context { board: board.clone() }, input)?).boxed();
+        let future = tokio::task::unconstrained(function(Context { bridge: bridge.clone() }, input)?).boxed();
         let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
-        Ok(Self { board, future: Some(future), alarm, shown: 0, held: Vec::new(), returned: None })
+        Ok(Self { bridge, future: Some(future), alarm, shown: 0, held: Vec::new(), returned: None })
     }
 
     /// Polls it for as long as it wakes itself.
     pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
         let waker = Waker::from(self.alarm.clone());
-        self.board.notes().poller = Some(std::thread::current().id());
+        self.bridge.state().poller = Some(std::thread::current().id());
         while self.alarm.has_rung.swap(false, Ordering::Acquire)
             && let Some(future) = &mut self.future
         {
@@ -70,35 +71,35 @@ impl Execution {
                 (self.future, self.returned) = (None, Some(returned));
             }
         }
-        let mut notes = self.board.notes();
-        notes.poller = None;
+        let mut shared = self.bridge.state();
+        shared.poller = None;
         let is_recorded =
             |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
-        self.held.extend(notes.requests.drain(..).filter(|request| !is_recorded(request)));
-        notes.stall.take().map_or(Ok(()), Err)
+        self.held.extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
+        shared.stall.take().map_or(Ok(()), Err)
     }
 
     /// One at a time and in the log's order, so that a race has the same winner in each execution.
     pub(super) fn show(&mut self, at: &Address, shown: Shown) {
         self.shown += 1;
-        self.board.steps.open().remove(at);
-        let mut notes = self.board.notes();
-        let state = notes
+        self.bridge.steps.open().remove(at);
+        let mut shared = self.bridge.state();
+        let state = shared
             .slots
             .get_mut(at)
             .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(shown.into())));
         match state {
             Some(SlotState::Awaited(waker)) => {
-                drop(notes);
+                drop(shared);
                 waker.wake();
             }
-            _ => drop(notes.slots.remove(at)),
+            _ => drop(shared.slots.remove(at)),
         }
     }
 
     /// It waits for something that is no task. That is tolerated while it awaits no task as well.
     pub(super) fn is_elsewhere(&self) -> bool {
         self.future.is_some()
-            && !self.board.notes().slots.values().any(|slot| matches!(slot.state, SlotState::Awaited(_)))
+            && !self.bridge.state().slots.values().any(|slot| matches!(slot.state, SlotState::Awaited(_)))
     }
 }

@@ -1,6 +1,6 @@
 //! Workflows as async functions. The function is the lead of a phase, and what it awaits are that lead's tasks.
 
-mod board;
+mod bridge;
 mod context;
 mod errors;
 mod execution;
@@ -9,6 +9,7 @@ mod steps;
 mod task;
 mod values;
 
+use crate::Stall;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -17,8 +18,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::BoxError;
+
 pub use context::{Approval, Context};
-pub use errors::{Stall, StepError, TaskError};
+pub use errors::{StepError, TaskError};
 pub(crate) use replay::Code;
 pub use steps::Attempt;
 pub use task::{Stepping, Task, Waiting};

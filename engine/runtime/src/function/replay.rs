@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use gatefold_core::{
-    Activity, Address, Brief, Cause, Lead, Limit, Observation, Stage, State, Text, Texts, Workflow,
+    Activity, Address, Cause, Lead, Limit, Observation, Stage, State, TaskSignature, Text, Texts, Workflow,
 };
 
-use super::board::{Board, Request, Shown, Slot, SlotState};
+use super::Function;
+use super::bridge::{Bridge, Request, Shown, Slot, SlotState};
 use super::errors::shortened;
 use super::execution::Execution;
 use super::steps::Steps;
 use super::values::Values;
-use super::{Function, Stall};
-use crate::log::Writer;
-use crate::{Engine, Error, Executor, Result, Run};
+use crate::log::writer::Writer;
+use crate::{Engine, Error, Executor, Result, Run, Stall};
 
 /// A function, for the driver of one run.
 pub(crate) struct Code {
@@ -105,16 +105,16 @@ impl Code {
         lead: &Address,
     ) -> std::result::Result<Execution, Halt> {
         self.has_caught_up = false;
-        let board = Board {
+        let bridge = Bridge {
             run: run.id.clone(),
             started: run.state.started,
             lead: lead.clone(),
             limits: *engine.limits(),
             steps: self.steps.clone(),
-            notes: Default::default(),
+            state: Default::default(),
         };
         let input = engine.text(&run.id, run.state.goal).await?;
-        Ok(Execution::begin(&self.function, board, input.as_str())?)
+        Ok(Execution::begin(&self.function, bridge, input.as_str())?)
     }
 
     async fn catch_up(
@@ -135,8 +135,11 @@ impl Code {
         execution.run(lead)?;
         while let Some(ended) = lead.ended.get(execution.shown) {
             let task = at.with_task(&ended.kind, &ended.key, ended.visit);
-            let recorded =
-                Recorded { at: &task, brief: &ended.brief, is_dropped: ended.cause == Cause::Dropped };
+            let recorded = Recorded {
+                at: &task,
+                signature: &ended.signature,
+                is_dropped: ended.cause == Cause::Dropped,
+            };
             recorded.hold_to(execution, engine, run).await?;
             let text = match ended.text.map(|hash| at_hand.get(hash)) {
                 Some(None) => Some(values.next().await?),
@@ -148,7 +151,7 @@ impl Code {
         }
         if !self.has_caught_up {
             for (at, task) in run.state.tasks(at) {
-                let recorded = Recorded { at, brief: &task.work.brief(), is_dropped: task.stopping };
+                let recorded = Recorded { at, signature: &task.work.signature(), is_dropped: task.stopping };
                 recorded.hold_to(execution, engine, run).await?;
             }
             self.has_caught_up = true;
@@ -190,7 +193,7 @@ impl Code {
 /// A task as the log has it.
 struct Recorded<'a> {
     at: &'a Address,
-    brief: &'a Brief,
+    signature: &'a TaskSignature,
     is_dropped: bool,
 }
 
@@ -203,9 +206,10 @@ impl Recorded<'_> {
         run: &Run,
     ) -> std::result::Result<(), Halt> {
         let fits = |slot: &Slot| {
-            slot.work.brief() == *self.brief && (!self.is_dropped || matches!(slot.state, SlotState::Dropped))
+            slot.work.signature() == *self.signature
+                && (!self.is_dropped || matches!(slot.state, SlotState::Dropped))
         };
-        let asked = match execution.board.notes().slots.get_key_value(self.at) {
+        let asked = match execution.bridge.state().slots.get_key_value(self.at) {
             Some((_, slot)) if fits(slot) => return Ok(()),
             found => found.map(|(at, slot)| awaiting(at, slot)),
         };
@@ -213,35 +217,35 @@ impl Recorded<'_> {
             return Err(Halt::Elsewhere);
         }
         let asked = asked.or_else(|| instead(execution)).unwrap_or("returns".into());
-        let input = match self.brief.input {
+        let input = match self.signature.input {
             Some(hash) => Some(engine.text(&run.id, hash).await?),
             None => None,
         };
         let dropped = if self.is_dropped { ", given up" } else { "" };
-        let recorded = in_words(self.at, self.brief, input.as_ref()) + dropped;
+        let recorded = in_words(self.at, self.signature, input.as_ref()) + dropped;
         Err(Stall::Mismatch { recorded, asked }.into())
     }
 }
 
 /// What the function awaits: a task that is new, or else any.
 fn instead(execution: &Execution) -> Option<String> {
-    let notes = execution.board.notes();
+    let state = execution.bridge.state();
     let new = execution.held.iter().filter_map(|request| match request {
-        Request::Ask(at, ..) => notes.slots.get_key_value(at),
+        Request::Ask(at, ..) => state.slots.get_key_value(at),
         Request::Drop(_) | Request::Refuse(_) => None,
     });
-    let mut awaited = new.chain(&notes.slots).filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
+    let mut awaited = new.chain(&state.slots).filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
     awaited.next().map(|(at, slot)| awaiting(at, slot))
 }
 
 fn awaiting(at: &Address, slot: &Slot) -> String {
-    format!("awaits {}", in_words(at, &slot.work.brief(), slot.input.as_ref()))
+    format!("awaits {}", in_words(at, &slot.work.signature(), slot.input.as_ref()))
 }
 
-fn in_words(at: &Address, brief: &Brief, input: Option<&Text>) -> String {
+fn in_words(at: &Address, signature: &TaskSignature, input: Option<&Text>) -> String {
     let mut words = format!("the {} `{}`", at.phase(), at.task().unwrap_or_default());
     words.extend((at.visit() > 1).then(|| format!(" number {}", at.visit())));
-    words.extend(brief.function.as_ref().map(|function| format!(" of {function}")));
+    words.extend(signature.function.as_ref().map(|function| format!(" of {function}")));
     words.extend(input.map(|input| format!(" with {}", shortened(input.as_str()))));
     words
 }

@@ -9,9 +9,10 @@ use std::time::Duration;
 use gatefold_core::{Address, Cause, EndedTask, Policy, Text, Work, check_key, millis, outcome};
 use serde::de::DeserializeOwned;
 
-use super::board::{Board, Request, Shown};
+use super::TaskError;
+use super::bridge::{Bridge, Request, Shown};
 use super::steps::Closure;
-use super::{Stall, TaskError};
+use crate::Stall;
 
 const NOT_OF_ITS_TYPE: &str = "its value is not of the type that is needed";
 
@@ -29,7 +30,7 @@ pub enum Waiting {}
 /// child run is cancelled.
 #[must_use = "it does nothing until it is awaited"]
 pub struct Task<T, Kind = ()> {
-    board: Arc<Board>,
+    bridge: Arc<Bridge>,
     key: String,
     plan: Option<Result<Plan, String>>,
     /// Once it has begun, and until it has given its value.
@@ -53,9 +54,9 @@ pub(super) fn from_json<T: DeserializeOwned>(_: &EndedTask, json: &str) -> serde
 
 impl<T, Kind> Task<T, Kind> {
     /// The error of `plan` is why it cannot be recorded.
-    pub(super) fn new(board: &Arc<Board>, key: &str, plan: Result<Plan, String>, read: Read<T>) -> Self {
+    pub(super) fn new(bridge: &Arc<Bridge>, key: &str, plan: Result<Plan, String>, read: Read<T>) -> Self {
         let plan = Some(check_key(key).map_err(|refusal| refusal.to_string()).and(plan));
-        Self { board: board.clone(), key: key.to_owned(), plan, at: None, read, kind: PhantomData }
+        Self { bridge: bridge.clone(), key: key.to_owned(), plan, at: None, read, kind: PhantomData }
     }
 
     fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
@@ -80,7 +81,7 @@ impl<T, Kind> Task<T, Kind> {
                 // What came from outside may be wrong. If earlier code could read it, the code is.
                 Err(error) if is_new && matches!(ended.cause, Cause::Signal | Cause::Override) => {
                     tracing::warn!(key, %error, "a value is refused");
-                    self.board.notes().requests.push(Request::Refuse(at));
+                    self.bridge.state().requests.push(Request::Refuse(at));
                     self.invalid(NOT_OF_ITS_TYPE)
                 }
                 Err(error) => {
@@ -149,26 +150,26 @@ impl<T, Kind> Future for Task<T, Kind> {
     fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         match self.plan.take() {
             Some(Err(cause)) => return Poll::Ready(Err(self.invalid(cause))),
-            Some(Ok(_)) if self.board.notes().poller != Some(std::thread::current().id()) => {
+            Some(Ok(_)) if self.bridge.state().poller != Some(std::thread::current().id()) => {
                 return Poll::Ready(Err(
                     self.invalid("only the function itself can await it, and no step or spawned task")
                 ));
             }
             Some(Ok(Plan { work, input, closure })) => {
-                let at = self.board.ask(&self.key, work, input, context.waker());
-                self.board.steps.open().extend(closure.map(|closure| (at.clone(), closure)));
+                let at = self.bridge.ask(&self.key, work, input, context.waker());
+                self.bridge.steps.open().extend(closure.map(|closure| (at.clone(), closure)));
                 self.at = Some(at);
                 return Poll::Pending;
             }
             None => {}
         }
-        let shown = self.at.as_ref().and_then(|at| self.board.take(at, context.waker()));
+        let shown = self.at.as_ref().and_then(|at| self.bridge.take(at, context.waker()));
         let Some((at, shown)) = shown.and_then(|shown| Some((self.at.take()?, shown))) else {
             return Poll::Pending;
         };
         self.value(at, shown).map_or_else(
             |stall| {
-                self.board.notes().stall = Some(stall);
+                self.bridge.state().stall = Some(stall);
                 Poll::Pending
             },
             Poll::Ready,
@@ -179,7 +180,7 @@ impl<T, Kind> Future for Task<T, Kind> {
 impl<T, Kind> Drop for Task<T, Kind> {
     fn drop(&mut self) {
         if let Some(at) = self.at.take() {
-            self.board.give_up(at);
+            self.bridge.give_up(at);
         }
     }
 }

@@ -4,8 +4,8 @@ use futures_util::future::join;
 use gatefold_core::{Hash, RunId, Text};
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use crate::ahead::{given_up, read_ahead};
-use crate::reading::text_of;
+use crate::log::read_ahead::{given_up, read_ahead};
+use crate::log::reading::text_of;
 use crate::{Engine, Error, Result};
 
 const TEXTS_PER_BATCH: usize = 256;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use gatefold_core::RunId;
-use gatefold_store::{Claim, Demand, StoreError};
+use gatefold_store::{Claim, ClaimRequest, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -53,9 +53,9 @@ impl Shared {
 
     async fn claim_and_wait(self: &Arc<Self>, mut places: OwnedSemaphorePermit) -> Result<()> {
         let (engine, (except, let_go)) = (&self.engine, locked(&self.held_back).present());
-        let mut demand = Demand::new(self.queues(), engine.now(), places.num_permits());
-        demand.except = except;
-        let Claim { runs, next_due, look_again, version, .. } = engine.store().claim(demand).await?;
+        let mut request = ClaimRequest::new(self.queues(), engine.now(), places.num_permits());
+        request.except = except;
+        let Claim { runs, next_due, poll_after, version, .. } = engine.store().claim(request).await?;
         for ((id, lease), place) in runs.into_iter().zip(std::iter::from_fn(|| places.split(1))) {
             tracing::debug!(run = %id, "claimed");
             let (engine, claimed) = (engine.clone(), id.clone());
@@ -66,10 +66,10 @@ impl Shared {
         }
         drop(places);
         tokio::select! {
-            () = self.look_again.notified() => {}
-            changed = engine.store().watch_duties(version) => changed?,
+            () = self.poll_after.notified() => {}
+            changed = engine.store().watch_queues(version) => changed?,
             Some(()) = OptionFuture::from(next_due.map(|due| engine.clock.sleep_until(due))) => {}
-            Some(()) = OptionFuture::from(look_again.map(sleep)) => {}
+            Some(()) = OptionFuture::from(poll_after.map(sleep)) => {}
             Some(()) = OptionFuture::from(let_go.map(sleep_until)) => {}
         }
         Ok(())
@@ -83,14 +83,14 @@ impl Shared {
     ) {
         let shared = self.clone();
         tokio::spawn(async move {
-            let presence = shared.engine.neighbours.driving(&id);
+            let presence = shared.engine.local_runs.driving(&id);
             let driving = AssertUnwindSafe(async { shared.drive(driver.await?).await }).catch_unwind();
             if let Some(driven) = shared.abandon.run_until_cancelled(driving).await {
                 shared.note(&id, driven.unwrap_or_else(|panic| Err(panic_message(&*panic).into())));
             }
             drop(presence);
             // It may have come due again just before its lease was let go.
-            shared.look_again.notify_one();
+            shared.poll_after.notify_one();
             drop((shared, place));
         });
     }
@@ -113,7 +113,7 @@ impl Shared {
         let Err(error) = driven else { return };
         tracing::warn!(run = %id, %error, "the run will be claimed again");
         if let Some(Error::Store(error @ StoreError::WriteFailed { .. })) = error.downcast_ref() {
-            self.engine.neighbours.breakdown.send_replace(Some(error.clone()));
+            self.engine.local_runs.breakdown.send_replace(Some(error.clone()));
         }
     }
 }

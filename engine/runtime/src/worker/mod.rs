@@ -9,18 +9,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold_core::{Observation, Response, RunId, Texts, Workflow};
-use gatefold_store::Demand;
+use gatefold_store::ClaimRequest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, Semaphore};
 
-use crate::function::{self, Function};
-use crate::log::stalled_in;
+use crate::function::Function;
+use crate::log::writer::stalled_in;
 use crate::{
     BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
-    Workspace,
+    Workspace, function,
 };
 use claims::HeldBack;
+
 pub use registered::{RegisteredFunction, RegisteredMode};
 
 const DEFAULT_CAPACITY: u16 = 128;
@@ -49,7 +50,7 @@ struct Shared {
     places: Arc<Semaphore>,
     held_back: Mutex<HeldBack>,
     begun: Once,
-    look_again: Notify,
+    poll_after: Notify,
     drain: CancellationToken,
     abandon: CancellationToken,
 }
@@ -73,7 +74,7 @@ impl Worker {
             places: Arc::new(Semaphore::new(capacity.into())),
             held_back: Mutex::default(),
             begun: Once::new(),
-            look_again: Notify::new(),
+            poll_after: Notify::new(),
             drain: CancellationToken::new(),
             abandon: CancellationToken::new(),
         }))
@@ -131,7 +132,7 @@ impl Worker {
             )));
         }
         handlers.insert(queue.to_owned(), handler);
-        self.0.look_again.notify_one();
+        self.0.poll_after.notify_one();
         Ok(())
     }
 
@@ -140,15 +141,15 @@ impl Worker {
     pub async fn recover(&self) -> Result<()> {
         let engine = self.engine();
         let queues = self.0.queues().iter().map(|queue| stalled_in(queue)).collect();
-        let mut demand = Demand::new(queues, engine.now(), DEFAULT_CAPACITY.into());
-        while let stalled = engine.store().claim(demand.clone()).await?.runs
+        let mut request = ClaimRequest::new(queues, engine.now(), DEFAULT_CAPACITY.into());
+        while let stalled = engine.store().claim(request.clone()).await?.runs
             && !stalled.is_empty()
         {
             for (id, _lease) in stalled {
                 if let Err(error) = self.try_again(&id).await {
                     tracing::warn!(run = %id, %error, "the run stays stalled");
                 }
-                demand.except.push(id);
+                request.except.push(id);
             }
         }
         self.begin();

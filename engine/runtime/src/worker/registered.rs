@@ -84,7 +84,7 @@ impl Registered {
                 }
                 // A claim may have passed the run over while its lease was being tried.
                 Err(Error::RunExists(_) | Error::Store(StoreError::Leased { .. })) => {
-                    shared.look_again.notify_one()
+                    shared.poll_after.notify_one()
                 }
                 Err(error) => return Err(error),
             }
@@ -96,7 +96,7 @@ impl Registered {
 impl Engine {
     /// As [`RegisteredFunction::start`], for a program that does not have the code of `name@version`.
     pub async fn start_function(&self, name: &str, id: &str, input: &impl Serialize) -> Result<RunHandle> {
-        let workflow = Workflow::function(name).map_err(super::misnamed)?;
+        let workflow = Workflow::function(name).map_err(crate::worker::misnamed)?;
         let mut new = NewRun::new(id.parse()?, workflow.into(), canonical_json(input)?);
         new.queue = name.to_owned();
         self.enqueue_once(new).await

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use gatefold::{Audit, Engine, ExportFile, Variation};
+use gatefold::internal::{ExportFile, Variation};
+use gatefold::{Audit, Engine};
 use gatefold_core::{Decision, Fact, Limits, Observation};
 use gatefold_store::{Commit, Head, MemoryStore};
 use serde_json::Value;

@@ -1,3 +1,4 @@
+use gatefold::internal::{NewRun, NoWorkspace, Run};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;

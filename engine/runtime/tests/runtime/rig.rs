@@ -1,3 +1,4 @@
+use gatefold::internal::{Driver, NewRun, NoWorkspace, Run};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 

@@ -118,12 +118,12 @@ impl Store for Ledger {
         self.store.lease(run).await
     }
 
-    async fn claim(&self, demand: gatefold_store::Demand) -> Result<gatefold_store::Claim> {
-        self.store.claim(demand).await
+    async fn claim(&self, request: gatefold_store::ClaimRequest) -> Result<gatefold_store::Claim> {
+        self.store.claim(request).await
     }
 
-    async fn watch_duties(&self, version: u64) -> Result<()> {
-        self.store.watch_duties(version).await
+    async fn watch_queues(&self, version: u64) -> Result<()> {
+        self.store.watch_queues(version).await
     }
 
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {

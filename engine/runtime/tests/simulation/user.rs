@@ -1,5 +1,6 @@
 //! Somebody who starts one run after another, resumes it, responds to it and meddles with it.
 
+use gatefold::internal::{NewRun, Run};
 use std::sync::Arc;
 use std::time::Duration;
 

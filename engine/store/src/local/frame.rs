@@ -8,7 +8,7 @@ use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::{Duty, Head, Record, Result, StoreError, chain};
+use crate::{Head, QueueEntry, Record, Result, StoreError, chain};
 
 const RECENT_RUNS: usize = 4;
 
@@ -36,7 +36,7 @@ pub(super) struct Entry<'a> {
     pub(super) after: Head,
     /// Keys by which other runs can find some of the events.
     pub(super) keys: Vec<(Hash, u64)>,
-    pub(super) duty: Option<Duty>,
+    pub(super) queue_entry: Option<QueueEntry>,
     #[serde(borrow)]
     pub(super) events: Vec<&'a Bytes>,
     /// Only those that are new to the run.

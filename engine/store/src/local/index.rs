@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::excerpt::{self, Coverage, Entries};
+use super::excerpt::{Coverage, Entries};
 use super::folder::Folder;
-use super::index_files::{self, IndexFailure, guarded};
+use super::index_files::{IndexFailure, guarded};
+use super::{excerpt, index_files};
 
 /// Holds the sum of a hash of every other entry, which shows whether sled recovered all of them.
 const DIGEST_KEY: &[u8] = b"#";

@@ -3,6 +3,7 @@
 //! The index admits one process. Whichever process takes the folder's lock becomes the [`Owner`] and serves
 //! the others over a socket. When it goes, the next request of any of them takes over.
 
+mod access;
 mod catalog;
 mod disk;
 mod excerpt;
@@ -12,14 +13,10 @@ mod index;
 mod index_files;
 mod journal;
 mod lock;
-mod owner;
-mod protocol;
 #[cfg(feature = "testing")]
 pub mod simulation;
 mod snapshots;
-mod socket;
-mod vault;
-mod worker;
+mod storage;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,15 +27,15 @@ use gatefold_core::{Hash, RunId};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use folder::Folder;
-pub use lock::ProcessLock;
-use owner::Owner;
-use protocol::{Check, Reply, Request};
-
-use crate::agenda::LOOK_AGAIN;
 use crate::error::At;
 use crate::lease::Leases;
-use crate::{Claim, Commit, Damage, Demand, Head, Holder, Lease, Record, Result, Store, StoreError};
+use crate::queue::POLL_INTERVAL;
+use crate::{Claim, ClaimRequest, Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
+use access::owner::Owner;
+use access::protocol::{Check, Reply, Request};
+use folder::Folder;
+
+pub use lock::ProcessLock;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
@@ -46,11 +43,11 @@ const RETRY_PAUSE: Duration = Duration::from_millis(2);
 ///
 /// Dropping it may block briefly, to finish serving other processes and to close the index.
 pub struct LocalStore {
-    seat: Seat,
+    backend: Backend,
     leases: Leases,
 }
 
-enum Seat {
+enum Backend {
     Shared(Shared),
     #[cfg(feature = "testing")]
     Simulated(Box<simulation::Inline>),
@@ -65,8 +62,10 @@ struct Shared {
 impl LocalStore {
     /// Opens the store in `path`, and creates it if the folder is missing or empty.
     pub async fn open(path: impl Into<PathBuf>) -> Result<Self> {
-        let store =
-            Self::at(Seat::Shared(Shared { folder: Folder::prepare(path.into())?, owner: Mutex::default() }));
+        let store = Self::at(Backend::Shared(Shared {
+            folder: Folder::prepare(path.into())?,
+            owner: Mutex::default(),
+        }));
         store.damage().await?;
         Ok(store)
     }
@@ -76,24 +75,24 @@ impl LocalStore {
         Folder::holds_store(path)
     }
 
-    fn at(seat: Seat) -> Self {
-        Self { seat, leases: Leases::default() }
+    fn at(backend: Backend) -> Self {
+        Self { backend, leases: Leases::default() }
     }
 
     async fn ask(&self, request: Request) -> Result<Reply> {
-        match &self.seat {
-            Seat::Shared(shared) => shared.ask(Arc::new(request)).await,
+        match &self.backend {
+            Backend::Shared(shared) => shared.ask(Arc::new(request)).await,
             #[cfg(feature = "testing")]
-            Seat::Simulated(inline) => inline.ask(Arc::new(request)).await,
+            Backend::Simulated(inline) => inline.ask(Arc::new(request)).await,
         }
     }
 
     /// The file whose lock is the run's lease, if other processes could want it.
     fn lease_file(&self, run: &RunId) -> Option<PathBuf> {
-        match &self.seat {
-            Seat::Shared(shared) => Some(shared.folder.lease(run)),
+        match &self.backend {
+            Backend::Shared(shared) => Some(shared.folder.lease(run)),
             #[cfg(feature = "testing")]
-            Seat::Simulated(_) => None,
+            Backend::Simulated(_) => None,
         }
     }
 }
@@ -106,9 +105,9 @@ impl Shared {
                 return owner.ask(request).await;
             }
             // Every request is safe to repeat, so a lost connection only means that the owner is changing.
-            match socket::ask(&self.folder.socket(), &request, &mut heard).await {
+            match access::socket::ask(&self.folder.socket(), &request, &mut heard).await {
                 Ok(reply) => return reply,
-                Err(_) if heard.elapsed() < socket::PATIENCE => sleep(RETRY_PAUSE).await,
+                Err(_) if heard.elapsed() < access::socket::PATIENCE => sleep(RETRY_PAUSE).await,
                 _ => {
                     let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder::default());
                     return Err(StoreError::Unresponsive { holder });
@@ -211,33 +210,34 @@ impl Store for LocalStore {
         }
     }
 
-    async fn claim(&self, mut demand: Demand) -> Result<Claim> {
-        demand.except.extend(self.leases.runs());
+    async fn claim(&self, mut request: ClaimRequest) -> Result<Claim> {
+        request.except.extend(self.leases.runs());
         let mut claim = Claim::default();
         loop {
-            let offer = ask!(self, Request::Offer(demand.clone()), Offer);
-            let is_all = offer.runs.len() < demand.most;
-            (claim.next_due, claim.version) = (offer.next_due, offer.version);
-            claim.look_again = (!demand.except.is_empty() || !offer.runs.is_empty()).then_some(LOOK_AGAIN);
-            for run in offer.runs {
+            let candidates = ask!(self, Request::Candidates(request.clone()), Candidates);
+            let is_all = candidates.runs.len() < request.most;
+            (claim.next_due, claim.version) = (candidates.next_due, candidates.version);
+            claim.poll_after =
+                (!request.except.is_empty() || !candidates.runs.is_empty()).then_some(POLL_INTERVAL);
+            for run in candidates.runs {
                 match self.lease(&run).await {
                     Ok(lease) => {
-                        demand.most -= 1;
+                        request.most -= 1;
                         claim.runs.push((run.clone(), lease));
                     }
                     Err(StoreError::Leased { .. }) => {}
                     Err(error) => return Err(error),
                 }
-                demand.except.push(run);
+                request.except.push(run);
             }
-            if is_all || demand.most == 0 {
+            if is_all || request.most == 0 {
                 return Ok(claim);
             }
         }
     }
 
-    async fn watch_duties(&self, version: u64) -> Result<()> {
-        ask!(self, Request::WatchDuties(version), Changed);
+    async fn watch_queues(&self, version: u64) -> Result<()> {
+        ask!(self, Request::WatchQueues(version), Changed);
         Ok(())
     }
 

@@ -44,8 +44,12 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
                 &column(&heads, |head| signed(head.seq)),
                 &column(&heads, |head| &head.hash.0[..]),
                 &column(commits, pack),
-                &column(commits, |commit| commit.duty.as_ref().map(|duty| duty.queue.as_str())),
-                &column(commits, |commit| commit.duty.as_ref().map(|duty| signed(duty.due.0))),
+                &column(commits, |commit| {
+                    commit.queue_entry.as_ref().map(|queue_entry| queue_entry.queue.as_str())
+                }),
+                &column(commits, |commit| {
+                    commit.queue_entry.as_ref().map(|queue_entry| signed(queue_entry.due.0))
+                }),
                 &column(commits, |commit| commit.snapshot.as_ref().map(|snapshot| &snapshot[..])),
                 &column(&blobs, |blob| blob.0),
                 &column(&blobs, |blob| &blob.1.0[..]),

@@ -1,4 +1,4 @@
-//! One connection that mends itself. Every statement that goes over it must be safe to repeat.
+//! One connection that reconnects by itself. Every statement that goes over it must be safe to repeat.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,11 +36,13 @@ impl Link {
     /// A wrong address is reported at once.
     pub(super) async fn open(server: Arc<Server>) -> Result<Self> {
         let link = Self::new(server);
-        link.mend(&mut *link.connection.lock().await).await.map_err(|error| link.server.failure(&error))?;
+        link.reconnect(&mut *link.connection.lock().await)
+            .await
+            .map_err(|error| link.server.failure(&error))?;
         Ok(link)
     }
 
-    async fn mend<'c>(
+    async fn reconnect<'c>(
         &self,
         slot: &'c mut Option<Connection>,
     ) -> std::result::Result<&'c mut Connection, Error> {
@@ -55,7 +57,7 @@ impl Link {
 
     async fn prepare(&self, sql: &'static str) -> std::result::Result<(Arc<Client>, Statement), Error> {
         let mut slot = self.connection.lock().await;
-        let Connection { client, prepared } = self.mend(&mut slot).await?;
+        let Connection { client, prepared } = self.reconnect(&mut slot).await?;
         if !prepared.contains_key(sql) {
             prepared.insert(sql, client.prepare(sql).await?);
         }
@@ -84,8 +86,9 @@ impl Link {
 
     /// It is tried only once.
     pub(super) async fn execute(&self, sql: &str) -> Result<()> {
-        let tried =
-            async { self.mend(&mut *self.connection.lock().await).await?.client.batch_execute(sql).await };
+        let tried = async {
+            self.reconnect(&mut *self.connection.lock().await).await?.client.batch_execute(sql).await
+        };
         tried.await.map_err(|error| self.server.failure(&error))
     }
 }

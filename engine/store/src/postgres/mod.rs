@@ -17,7 +17,8 @@ use tokio_postgres::Row;
 
 use crate::lease::Leases;
 use crate::{
-    BLOB_BATCH_BYTES, Claim, Commit, Demand, Head, Holder, Lease, Record, Result, Store, StoreError, chain,
+    BLOB_BATCH_BYTES, Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Result, Store, StoreError,
+    chain,
 };
 use link::Link;
 use server::Server;
@@ -172,7 +173,7 @@ impl Store for PostgresStore {
         // Boxed, or each of thousands of watchers would keep the room that connecting takes.
         let news = Box::pin(self.session.begin()).await?;
         loop {
-            let appended = news.runs.next_ring(run);
+            let appended = news.runs.notified(run);
             match self.head(run).await? {
                 head if head.seq > after => return Ok(head),
                 _ => appended.await,
@@ -185,13 +186,13 @@ impl Store for PostgresStore {
         self.write(|replier| Job::Lease(run.clone(), replier)).await
     }
 
-    async fn claim(&self, demand: Demand) -> Result<Claim> {
-        let version = *self.session.begin().await?.duties.borrow();
-        Ok(Claim { version, ..self.write(|replier| Job::Claim(demand, replier)).await? })
+    async fn claim(&self, request: ClaimRequest) -> Result<Claim> {
+        let version = *self.session.begin().await?.queues.borrow();
+        Ok(Claim { version, ..self.write(|replier| Job::Claim(request, replier)).await? })
     }
 
-    async fn watch_duties(&self, version: u64) -> Result<()> {
-        let _ = self.session.begin().await?.duties.subscribe().wait_for(|now| *now != version).await;
+    async fn watch_queues(&self, version: u64) -> Result<()> {
+        let _ = self.session.begin().await?.queues.subscribe().wait_for(|now| *now != version).await;
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use tokio_postgres::{Client, Error, Notification};
 use super::link::RETRY_PAUSE;
 use super::server::Server;
 use crate::Result;
-use crate::bells::Bells;
+use crate::notifier::Notifier;
 
 const RENEWALS_PER_LEASE: u32 = 4;
 
@@ -32,8 +32,8 @@ pub(super) struct Session {
 pub(super) struct News {
     pub(super) id: i64,
     server: Arc<Server>,
-    pub(super) runs: Bells,
-    pub(super) duties: watch::Sender<u64>,
+    pub(super) runs: Notifier,
+    pub(super) queues: watch::Sender<u64>,
     cut_off: Notify,
 }
 
@@ -44,8 +44,8 @@ impl Session {
         let news = News {
             id,
             server,
-            runs: Bells::default(),
-            duties: watch::Sender::new(0),
+            runs: Notifier::default(),
+            queues: watch::Sender::new(0),
             cut_off: Notify::new(),
         };
         Self { news: Arc::new(news), keeper: OnceCell::new() }
@@ -71,8 +71,8 @@ impl News {
 
     fn hear(&self, heard: Option<Notification>) {
         match heard.map(|heard| heard.payload().parse()) {
-            Some(Ok(run)) => self.runs.ring(&run),
-            Some(Err(_)) => self.duties.send_modify(|version| *version += 1),
+            Some(Ok(run)) => self.runs.notify(&run),
+            Some(Err(_)) => self.queues.send_modify(|version| *version += 1),
             None => self.cut_off.notify_one(),
         }
     }
@@ -100,8 +100,8 @@ impl News {
                 tokio::time::sleep(RETRY_PAUSE).await;
             };
             // Nobody was listening in between.
-            self.runs.ring_all();
-            self.duties.send_modify(|version| *version += 1);
+            self.runs.notify_all();
+            self.queues.send_modify(|version| *version += 1);
         }
     }
 }

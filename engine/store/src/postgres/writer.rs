@@ -10,9 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::link::Link;
 use super::{append, holder, run_id, signed};
-use crate::agenda::LOOK_AGAIN;
 use crate::lease::Leases;
-use crate::{Claim, Commit, Demand, Head, Lease, Result, StoreError};
+use crate::queue::POLL_INTERVAL;
+use crate::{Claim, ClaimRequest, Commit, Head, Lease, Result, StoreError};
 
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_COMMITS: usize = 256;
@@ -39,7 +39,7 @@ pub(super) type Replier<T> = oneshot::Sender<Result<T>>;
 pub(super) enum Job {
     Append(Commit, Replier<Head>),
     Lease(RunId, Replier<Lease>),
-    Claim(Demand, Replier<Claim>),
+    Claim(ClaimRequest, Replier<Claim>),
     Release(RunId),
     Delete(RunId, Replier<()>),
 }
@@ -74,7 +74,7 @@ impl Writer {
                     Job::Append(commit, replier) => commits.push_back((commit, replier)),
                     Job::Release(run) => released.push(run),
                     Job::Lease(run, replier) => drop(replier.send(self.lease(&run).await)),
-                    Job::Claim(demand, replier) => drop(replier.send(self.claim(demand).await)),
+                    Job::Claim(request, replier) => drop(replier.send(self.claim(request).await)),
                     Job::Delete(run, replier) => drop(replier.send(
                         self.link.query("SELECT gatefold.delete($1)", &[&run.as_str()]).await.map(drop),
                     )),
@@ -120,16 +120,16 @@ impl Writer {
         })
     }
 
-    async fn claim(&self, mut demand: Demand) -> Result<Claim> {
-        demand.except.extend(self.leases.runs());
-        let except: Vec<_> = demand.except.iter().map(RunId::as_str).collect();
-        let (now, most) = (signed(demand.now.0), signed(demand.most as u64));
-        let rows = self.link.query(CLAIM, &[&self.session, &demand.queues, &now, &most, &except]).await?;
+    async fn claim(&self, mut request: ClaimRequest) -> Result<Claim> {
+        request.except.extend(self.leases.runs());
+        let except: Vec<_> = request.except.iter().map(RunId::as_str).collect();
+        let (now, most) = (signed(request.now.0), signed(request.most as u64));
+        let rows = self.link.query(CLAIM, &[&self.session, &request.queues, &now, &most, &except]).await?;
         let granted = |id| run_id(id).and_then(|run| self.grant(&run).map(|lease| (run, lease)));
         Ok(Claim {
             runs: rows[0].get::<_, Vec<String>>(0).into_iter().map(granted).collect::<Result<_>>()?,
             next_due: rows[0].get::<_, Option<i64>>(1).map(|due| Time(due.cast_unsigned())),
-            look_again: rows[0].get::<_, bool>(2).then_some(LOOK_AGAIN),
+            poll_after: rows[0].get::<_, bool>(2).then_some(POLL_INTERVAL),
             version: 0,
         })
     }

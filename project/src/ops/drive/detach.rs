@@ -53,7 +53,7 @@ fn start_driver(project: &Project, workspace: &RunWorkspace, id: &RunId) -> Resu
         driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
     if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {
         let cause = format!("the background driver did not start: {}", fs::read_to_string(&log)?.trim());
-        return Err(Error::refused(cause, "mend that"));
+        return Err(Error::refused(cause, "fix that"));
     }
     // The MCP server lives on, and must not gather dead children.
     std::thread::spawn(move || driver.wait());

@@ -6,7 +6,8 @@ pub mod worker;
 
 use std::sync::Arc;
 
-use gatefold::{CancellationToken, Driver, NoWorkspace, Run};
+use gatefold::CancellationToken;
+use gatefold::internal::{Driver, NoWorkspace, Run};
 use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, Supervisor};
 use gatefold_core::{Limits, RunId, RunStatus, Stage, Want, Workflow};
 use gatefold_store::ProcessLock;

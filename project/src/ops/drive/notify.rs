@@ -25,7 +25,7 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
             environment.apply(shell.as_std_mut(), &config.secret_set());
         }
         Checkout::isolate_git(&config.checkout_root(project), shell.as_std_mut());
-        shell.env_remove(gatefold_adapters::tools::STORE_VARIABLE);
+        shell.env_remove(gatefold_adapters::variables::STORE_VARIABLE);
         shell.args(["-c", command]).current_dir(config.checkout_root(project)).stdin(status);
         // Through a file, since what it leaves running in the background would hold a pipe open.
         let said = tempfile::NamedTempFile::new()?;

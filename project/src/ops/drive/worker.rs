@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold::{BoxError, CancellationToken, Driver, Handler, Run, Worker};
+use gatefold::internal::{Driver, Handler, Run};
+use gatefold::{BoxError, CancellationToken, Worker};
 use gatefold_adapters::{AdapterError, Checkout};
 use gatefold_core::{RunId, RunStatus};
 use gatefold_store::ProcessLock;

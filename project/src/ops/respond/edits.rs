@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
 use gatefold_core::{Hash, Limit, Observation, Stage, Texts, Time};
 use gatefold_modes::read_text;

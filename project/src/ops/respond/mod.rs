@@ -2,7 +2,7 @@
 
 pub(crate) mod edits;
 
-use gatefold::{PersonsResponse, Run, WaitSelector};
+use gatefold::internal::{PersonsResponse, Run, WaitSelector};
 use gatefold_core::{Response, WaitId, outcome};
 
 use crate::config::RunConfig;

@@ -7,7 +7,7 @@ mod waits;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gatefold::Run;
+use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
 use gatefold_core::{
     Activity, Address, Conversation, Delay, Hash, RunEnd, RunId, RunStatus, Stage, State, Time, Visit,

@@ -1,6 +1,7 @@
 //! What a run waits for, and how a person resolves it.
 
-use gatefold::{Run, Stall};
+use gatefold::Stall;
+use gatefold::internal::Run;
 use gatefold_core::{Cause, Kind, Tree, Wait, WaitId, WaitKind, Work, Workflow};
 use serde::Serialize;
 

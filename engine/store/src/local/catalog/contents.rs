@@ -1,6 +1,6 @@
 //! Where in the journal each commit and blob of a run is.
 //!
-//! The index keeps that as chapters of many commits, which are only ever added to, and a run that is in use has them
+//! The index keeps that as chunks of many commits, which are only ever added to, and a run that is in use has them
 //! in memory. A key for each blob would make every step wait for sled to fetch a page of it.
 
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ fn shortened(hash: &Hash) -> ShortHash {
     std::array::from_fn(|index| hash.0[index])
 }
 
-/// One commit in a chapter: the number of its last event, its entry, its blobs, and if it is large where each is.
+/// One commit in a chunk: the number of its last event, its entry, its blobs, and if it is large where each is.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct Line(u64, Span, Vec<ShortHash>, Vec<Span>);
 
@@ -52,10 +52,10 @@ pub(in crate::local) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn from_chapters(chapters: impl Iterator<Item = Vec<u8>>) -> Indexed<Self> {
+    pub(super) fn from_chunks(chunks: impl Iterator<Item = Vec<u8>>) -> Indexed<Self> {
         let mut contents = Self::default();
-        for chapter in chapters {
-            let mut rest = &chapter[..];
+        for chunk in chunks {
+            let mut rest = &chunk[..];
             while !rest.is_empty() {
                 let line = codec().with_limit(rest.len() as u64).deserialize_from(&mut rest);
                 contents.add(line.map_err(|error| IndexFailure(error.to_string()))?);

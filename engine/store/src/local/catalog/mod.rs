@@ -11,17 +11,19 @@ use super::excerpt::Coverage;
 use super::frame::{Frame, codec};
 use super::index::{Index, Indexed};
 use super::index_files::IndexFailure;
-use super::journal::{self, Mark};
-use crate::agenda::Agenda;
-use crate::{Duty, Head};
-pub(super) use contents::{BlobPlace, Contents};
+use super::journal;
+use super::journal::Mark;
+use crate::queue::DueIndex;
+use crate::{Head, QueueEntry};
 use contents::{InUse, Line};
+
+pub(super) use contents::{BlobPlace, Contents};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 4;
 /// An import is one entry. Reading all of it for each blob would take time that grows with the square of its size.
 const LARGE_ENTRY_BYTES: usize = 1 << 20;
-const COMMITS_PER_CHAPTER: u64 = 32;
+const COMMITS_PER_CHUNK: u64 = 32;
 /// For a longer run, reading and writing an excerpt would cost more than opening sled.
 const EXCERPTED_EVENTS: u64 = 50_000;
 const PROGRESS_KEY: &[u8] = b"p";
@@ -33,7 +35,7 @@ pub(super) struct Catalog {
     in_use: InUse,
     /// The run of the last commit that it took in.
     latest: Option<RunId>,
-    pub(super) agenda: Option<Agenda>,
+    pub(super) due_index: Option<DueIndex>,
 }
 
 /// How far the journal has been read.
@@ -54,14 +56,14 @@ pub(super) struct Summary {
     pub(super) head: Head,
     last_commit: u64,
     commits: u64,
-    duty: Option<Duty>,
+    queue_entry: Option<QueueEntry>,
     /// The run had more events than `head` counts, and lost them to the damage at this offset.
     pub(super) broken_at: Option<u64>,
 }
 
 impl Summary {
-    fn chapter_key(&self, commit: u64) -> Vec<u8> {
-        [&b"c"[..], &self.number.to_be_bytes(), &(commit / COMMITS_PER_CHAPTER).to_be_bytes()].concat()
+    fn chunk_key(&self, commit: u64) -> Vec<u8> {
+        [&b"c"[..], &self.number.to_be_bytes(), &(commit / COMMITS_PER_CHUNK).to_be_bytes()].concat()
     }
 }
 
@@ -89,7 +91,7 @@ impl Catalog {
             unsaved: false,
             in_use: InUse::default(),
             latest: None,
-            agenda: None,
+            due_index: None,
         }
     }
 
@@ -144,12 +146,12 @@ impl Catalog {
         Ok(self.summaries()?.into_iter().map(|(run, _)| run).collect())
     }
 
-    pub(super) fn read_agenda(&self) -> Indexed<Agenda> {
-        let mut agenda = Agenda::default();
+    pub(super) fn read_agenda(&self) -> Indexed<DueIndex> {
+        let mut due_index = DueIndex::default();
         for (run, summary) in self.summaries()?.iter().filter(|(_, summary)| summary.broken_at.is_none()) {
-            agenda.set(run, summary.duty.as_ref());
+            due_index.set(run, summary.queue_entry.as_ref());
         }
-        Ok(agenda)
+        Ok(due_index)
     }
 
     /// The run that was appended to last comes last.
@@ -167,8 +169,8 @@ impl Catalog {
 
     pub(super) fn contents(&mut self, run: &Summary) -> Indexed<&Contents> {
         self.in_use.get_or_load(run.number, || {
-            let chapters = self.index.range(run.chapter_key(0)..=run.chapter_key(run.commits))?;
-            Contents::from_chapters(chapters.into_values())
+            let chunks = self.index.range(run.chunk_key(0)..=run.chunk_key(run.commits))?;
+            Contents::from_chunks(chunks.into_values())
         })
     }
 
@@ -199,14 +201,16 @@ impl Catalog {
             self.progress.commits += 1;
             summary.last_commit = self.progress.commits;
             if summary.head == entry.after && summary.broken_at.is_none() {
-                (summary.head, summary.duty) = (entry.head(), entry.duty.clone());
-                self.agenda.iter_mut().for_each(|agenda| agenda.set(&entry.run, entry.duty.as_ref()));
+                (summary.head, summary.queue_entry) = (entry.head(), entry.queue_entry.clone());
+                self.due_index
+                    .iter_mut()
+                    .for_each(|due_index| due_index.set(&entry.run, entry.queue_entry.as_ref()));
                 let blobs =
                     if bytes.len() > LARGE_ENTRY_BYTES { entry.blob_ranges(bytes.end) } else { Vec::new() };
                 let blob_spans = blobs.into_iter().map(|blob| mark.span(body, blob)).collect();
                 let line =
                     Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes(), blob_spans);
-                self.index.extend(summary.chapter_key(summary.commits), &encode(&line)?)?;
+                self.index.extend(summary.chunk_key(summary.commits), &encode(&line)?)?;
                 summary.commits += 1;
                 if let Some(contents) = self.in_use.get(summary.number) {
                     contents.add(line);
@@ -223,7 +227,7 @@ impl Catalog {
         for run in &frame.deleted {
             // Its other keys are filed under its number, which nothing leads to any more.
             self.put(run_key(run), &None::<Summary>)?;
-            self.agenda.iter_mut().for_each(|agenda| agenda.set(run, None));
+            self.due_index.iter_mut().for_each(|due_index| due_index.set(run, None));
         }
         frame.update_recent(&mut self.progress.recent);
         Ok(())
@@ -237,7 +241,7 @@ impl Catalog {
                 head: Head::default(),
                 last_commit: 0,
                 commits: 0,
-                duty: None,
+                queue_entry: None,
                 broken_at: None,
             }
         }))
@@ -264,7 +268,7 @@ impl Catalog {
             return Ok(());
         };
         let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
-        let chapters = (summary.chapter_key(0), summary.chapter_key(u64::MAX));
-        self.index.leave_excerpt(&Coverage(single.into_iter().chain([chapters]).collect()))
+        let chunks = (summary.chunk_key(0), summary.chunk_key(u64::MAX));
+        self.index.leave_excerpt(&Coverage(single.into_iter().chain([chunks]).collect()))
     }
 }

@@ -3,7 +3,7 @@
 //! The journal, its recovery and its group commits are the real ones. The index is kept in memory, as it is rebuilt
 //! after any real power cut. All happens on the caller's thread, so a seed decides everything.
 
-mod platter;
+mod disk_image;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,21 +11,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
+use super::access::handle::stopped;
+use super::access::protocol::{Reply, Request};
+use super::access::worker::{Job, Worker};
 use super::disk::{Disk, DiskFile};
 use super::journal::Journal;
-use super::owner::stopped;
-use super::protocol::{Reply, Request};
-use super::vault::Vault;
-use super::worker::{Job, Worker};
-use super::{LocalStore, Seat};
+use super::storage::Storage;
+use super::{Backend, LocalStore};
 use crate::Result;
-use platter::Platter;
+use disk_image::DiskImage;
 
 const JOURNAL: &str = "journal";
 
 /// A disk that outlives the stores that are opened on it. Clones share it.
 #[derive(Clone)]
-pub struct SimulatedDisk(Arc<Mutex<Platter>>);
+pub struct SimulatedDisk(Arc<Mutex<DiskImage>>);
 
 /// What the store is about to do to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,6 @@ pub enum Action {
 
 /// What becomes of an [`Action`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Fate {
     Works,
     /// It is an error, and any part of it may have been done. What a failed sync has not saved, no later one will.
@@ -52,14 +51,14 @@ pub enum Fate {
 impl SimulatedDisk {
     /// An empty one.
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(Platter::new(seed))))
+        Self(Arc::new(Mutex::new(DiskImage::new(seed))))
     }
 
     /// Opens the store, as a new process would. `fate` is asked before each of its actions.
     pub fn open(&self, fate: impl Fn(Action) -> Fate + Send + Sync + 'static) -> Result<LocalStore> {
         let process = Process { disk: self.clone(), fate: Arc::new(fate) };
-        let worker = Worker::new(Vault::around(Journal::open(Arc::new(process), JOURNAL.into())?, None)?);
-        Ok(LocalStore::at(Seat::Simulated(Box::new(Inline {
+        let worker = Worker::new(Storage::around(Journal::open(Arc::new(process), JOURNAL.into())?, None)?);
+        Ok(LocalStore::at(Backend::Simulated(Box::new(Inline {
             worker: Mutex::new(worker),
             waiting: Mutex::default(),
         }))))
@@ -80,7 +79,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Works the vault without a thread of its own.
+/// Works the storage without a thread of its own.
 pub(super) struct Inline {
     worker: Mutex<Worker>,
     waiting: Mutex<Vec<Job>>,
@@ -105,15 +104,15 @@ struct Process {
 }
 
 impl Process {
-    fn platter(&self) -> MutexGuard<'_, Platter> {
+    fn image(&self) -> MutexGuard<'_, DiskImage> {
         lock(&self.disk.0)
     }
 
     /// `act` is told whether it is to be done whole.
-    fn act(&self, action: Action, act: impl FnOnce(&mut Platter, bool)) -> io::Result<()> {
+    fn act(&self, action: Action, act: impl FnOnce(&mut DiskImage, bool)) -> io::Result<()> {
         let fate = (self.fate)(action);
         if matches!(fate, Fate::Works | Fate::Fails) {
-            act(&mut self.platter(), fate == Fate::Works);
+            act(&mut self.image(), fate == Fate::Works);
         }
         if matches!(fate, Fate::Works | Fate::Ignored) {
             Ok(())
@@ -123,16 +122,16 @@ impl Process {
     }
 
     /// What is done either whole or not at all.
-    fn act_at_once(&self, action: Action, act: impl FnOnce(&mut Platter)) -> io::Result<()> {
-        self.act(action, |platter, whole| {
+    fn act_at_once(&self, action: Action, act: impl FnOnce(&mut DiskImage)) -> io::Result<()> {
+        self.act(action, |image, whole| {
             if whole {
-                act(platter)
+                act(image)
             }
         })
     }
 
     fn find(&self, path: &Path) -> io::Result<usize> {
-        Ok(self.platter().find(path).ok_or(ErrorKind::NotFound)?)
+        Ok(self.image().find(path).ok_or(ErrorKind::NotFound)?)
     }
 }
 
@@ -142,7 +141,7 @@ impl Disk for Process {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        self.act_at_once(Action::Write, |platter| platter.create(path))?;
+        self.act_at_once(Action::Write, |image| image.create(path))?;
         self.open(path)
     }
 
@@ -152,40 +151,40 @@ impl Disk for Process {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let names = vec![(PathBuf::from(from), None), (to.into(), Some(self.find(from)?))];
-        self.act_at_once(Action::Write, |platter| platter.name(names))
+        self.act_at_once(Action::Write, |image| image.name(names))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.find(path)?;
-        self.act_at_once(Action::Write, |platter| platter.name(vec![(path.into(), None)]))
+        self.act_at_once(Action::Write, |image| image.name(vec![(path.into(), None)]))
     }
 
     fn sync_folder_of(&self, _: &Path) -> io::Result<()> {
-        self.act_at_once(Action::Sync, Platter::sync_names)
+        self.act_at_once(Action::Sync, DiskImage::sync_names)
     }
 }
 
 impl DiskFile for (Process, usize) {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.platter().bytes(self.1).len() as u64)
+        Ok(self.0.image().bytes(self.1).len() as u64)
     }
 
     fn read(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         io::Read::read_exact(
-            &mut self.0.platter().bytes(self.1).get(offset as usize..).unwrap_or_default(),
+            &mut self.0.image().bytes(self.1).get(offset as usize..).unwrap_or_default(),
             bytes,
         )
     }
 
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.0.act(Action::Write, |platter, whole| platter.write(self.1, offset as usize, bytes, whole))
+        self.0.act(Action::Write, |image, whole| image.write(self.1, offset as usize, bytes, whole))
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.0.act_at_once(Action::Write, |platter| platter.resize(self.1, size as usize))
+        self.0.act_at_once(Action::Write, |image| image.resize(self.1, size as usize))
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.act(Action::Sync, |platter, whole| platter.sync(self.1, whole))
+        self.0.act(Action::Sync, |image, whole| image.sync(self.1, whole))
     }
 }

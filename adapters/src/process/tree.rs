@@ -1,0 +1,82 @@
+//! Finding and stopping every process of a call, also those that left its process group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind};
+
+/// Set for the call's program, and so inherited by all that it starts. Unlike a pid, it cannot come to mean
+/// another process.
+pub(super) const MARK: &str = "GATEFOLD_SPOOL";
+
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(3);
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// Another user's process, or one stuck in the kernel, may never die.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The processes that carry a call's mark, those below its supervisor, and all their descendants.
+pub(super) struct ProcessTree {
+    mark: OsString,
+    supervisor: Option<Pid>,
+    warned: BTreeSet<Pid>,
+    began: Instant,
+}
+
+impl ProcessTree {
+    pub(super) fn of(spool: &Path, supervisor: Option<u32>) -> Self {
+        let mut mark = OsString::from(format!("{MARK}="));
+        mark.push(spool);
+        Self {
+            mark,
+            supervisor: supervisor.map(Pid::from_u32),
+            warned: BTreeSet::new(),
+            began: Instant::now(),
+        }
+    }
+
+    /// Signals the family until it is gone and `all_reaped` agrees. Returns false if patience ran out first.
+    pub(super) fn stop(&mut self, all_reaped: impl Fn() -> bool) -> bool {
+        let deadline = Instant::now() + PATIENCE;
+        while self.signal_all() != Some(0) || !all_reaped() {
+            if Instant::now() > deadline {
+                return false;
+            }
+            std::thread::sleep(LOOK_AGAIN);
+        }
+        true
+    }
+
+    /// Returns how many were alive, if the system would say.
+    fn signal_all(&mut self) -> Option<usize> {
+        let mut system = System::new().ok()?;
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+
+        let mut children: BTreeMap<Option<Pid>, Vec<Pid>> = BTreeMap::new();
+        let mut unvisited: Vec<Pid> = self.supervisor.into_iter().collect();
+        for (pid, process) in system.processes() {
+            children.entry(process.parent()).or_default().push(*pid);
+            unvisited.extend(process.environ().contains(&self.mark).then_some(*pid));
+        }
+        let mut members = BTreeSet::new();
+        while let Some(pid) = unvisited.pop() {
+            members.insert(pid);
+            unvisited.extend(children.remove(&Some(pid)).into_iter().flatten());
+        }
+        members.remove(&Pid::from_u32(std::process::id()));
+
+        let alive = members.iter().filter_map(|pid| system.process(*pid));
+        let alive: Vec<_> = alive.filter(|process| process.status() != ProcessStatus::Zombie).collect();
+        for process in &alive {
+            if self.began.elapsed() >= GRACE {
+                process.kill_with(Signal::Kill);
+            } else if self.warned.insert(process.pid()) {
+                process.kill_with(Signal::Term);
+            }
+        }
+        Some(alive.len())
+    }
+}

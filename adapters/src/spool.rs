@@ -1,0 +1,190 @@
+//! One attempt's folder: all that its driver and its supervisor ever say to each other.
+//!
+//! Whoever holds `lock` decides the attempt's fate. The supervisor holds it from before it starts the program
+//! until the result is written. A driver that gets it and finds no `started` removes the order, so a supervisor
+//! that comes late finds nothing to do.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gatefold::Report;
+use gatefold_core::{AttemptId, Budget, Hash, Limits, RunId};
+use gatefold_store::ProcessLock;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::agents::{Agent, Launch};
+use crate::git::Snapshots;
+
+const ORDER: &str = "order.json";
+const STARTED: &str = "started";
+const STOP: &str = "stop";
+const RESULT: &str = "result.json";
+const PROGRESS: &str = "progress.json";
+const STALLED: &str = "stalled";
+const PASS: &str = "pass";
+const ALLOWANCE: &str = "allowance.json";
+
+/// What a supervisor is to do.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) run: RunId,
+    pub(crate) launch: Launch,
+    /// None for a command.
+    pub(crate) agent: Option<Agent>,
+    pub(crate) conversation: Option<String>,
+    /// The call works in their `root`.
+    pub(crate) snapshots: Snapshots,
+    /// Held while the call runs, if it is one that writes.
+    pub(crate) writing_lock: Option<PathBuf>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) limits: Limits,
+    pub(crate) allowance: Budget,
+    /// Their names. The values are in the supervisor's own environment.
+    pub(crate) secrets: BTreeSet<String>,
+    /// The file with the run's variables. If there is none, the program gets the supervisor's.
+    pub(crate) environment: Option<PathBuf>,
+    pub(crate) once: bool,
+    pub(crate) driver_pid: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Spool(pub(crate) PathBuf);
+
+impl Spool {
+    pub(crate) fn of(run_spool: &Path, attempt: &AttemptId) -> Self {
+        let name = format!("{}/{}/{}", attempt.at, attempt.turn, attempt.attempt);
+        Self(run_spool.join(format!("{:.20}", Hash::of(name.as_bytes()))))
+    }
+
+    /// A word that only this attempt is told, and by which its tool calls are known for its own.
+    pub(crate) fn issue_pass(&self) -> io::Result<String> {
+        let pass = format!(
+            "{:016x}{:016x}",
+            getrandom::u64().map_err(io::Error::other)?,
+            getrandom::u64().map_err(io::Error::other)?
+        );
+        fs::write(self.0.join(PASS), &pass).map(|()| pass)
+    }
+
+    pub(crate) fn has_pass(&self, pass: &str) -> bool {
+        fs::read_to_string(self.0.join(PASS)).is_ok_and(|issued| issued == pass)
+    }
+
+    pub(crate) fn stdin(&self) -> PathBuf {
+        self.0.join("stdin")
+    }
+
+    pub(crate) fn activity(&self) -> PathBuf {
+        self.0.join("activity")
+    }
+
+    pub(crate) fn own_report(&self) -> PathBuf {
+        self.0.join("report.json")
+    }
+
+    pub(crate) fn supervisor_errors(&self) -> PathBuf {
+        self.0.join("supervisor-errors")
+    }
+
+    /// None if somebody else holds it.
+    pub(crate) fn lock(&self) -> io::Result<Option<ProcessLock>> {
+        ProcessLock::take(&self.0.join("lock"), &std::process::id().to_string()).map(Result::ok)
+    }
+
+    pub(crate) fn place_order(&self, order: &Order) -> io::Result<()> {
+        fs::write(self.0.join(ORDER), serde_json::to_vec(order)?)
+    }
+
+    pub(crate) fn order(&self) -> Option<Order> {
+        self.read(ORDER)
+    }
+
+    pub(crate) fn withdraw_order(&self) -> io::Result<()> {
+        fs::remove_file(self.0.join(ORDER)).or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => Ok(()),
+            _ => Err(error),
+        })
+    }
+
+    /// With `durably`, not even a power cut can make a call that began look like one that did not.
+    pub(crate) fn mark_started(&self, durably: bool) -> io::Result<()> {
+        let marker = File::create_new(self.0.join(STARTED))?;
+        if durably {
+            marker.sync_all()?;
+            // The attempt's folder, the run's, and the spool may all be new.
+            self.0.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.0.join(STARTED).exists()
+    }
+
+    /// A file rather than a signal, so that it can never reach a stranger who has been given the same pid.
+    pub(crate) fn ask_to_stop(&self) -> io::Result<()> {
+        File::create(self.0.join(STOP)).map(drop)
+    }
+
+    pub(crate) fn is_asked_to_stop(&self) -> bool {
+        self.0.join(STOP).exists()
+    }
+
+    /// Says why the report cannot be written. A short link takes no block, so this works on a full disk.
+    pub(crate) fn mark_stalled(&self, why: &io::Error) {
+        let _ = std::os::unix::fs::symlink(format!("{:.56}", why.to_string()), self.0.join(STALLED));
+    }
+
+    pub(crate) fn stalled(&self) -> Option<String> {
+        fs::read_link(self.0.join(STALLED)).ok().map(|why| why.display().to_string())
+    }
+
+    /// Replaces the order's allowance.
+    pub(crate) fn set_allowance(&self, allowance: Budget) -> io::Result<()> {
+        // The supervisor has a draft of its own.
+        let draft = self.0.join("allowance-draft");
+        fs::write(&draft, serde_json::to_vec(&allowance)?)?;
+        fs::rename(draft, self.0.join(ALLOWANCE))
+    }
+
+    pub(crate) fn allowance(&self) -> Option<Budget> {
+        self.read(ALLOWANCE)
+    }
+
+    /// Leaves the report that is to hold if the supervisor dies now.
+    pub(crate) fn save_progress(&self, report: &Report) {
+        let _ = self.write(PROGRESS, report, false);
+    }
+
+    pub(crate) fn write_report(&self, report: &Report, durably: bool) -> io::Result<()> {
+        self.write(RESULT, report, durably)
+    }
+
+    fn write(&self, name: &str, report: &Report, durably: bool) -> io::Result<()> {
+        let draft = self.0.join("draft");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(report)?)?;
+        if durably {
+            file.sync_all()?;
+        }
+        fs::rename(draft, self.0.join(name))?;
+        if durably { File::open(&self.0)?.sync_all() } else { Ok(()) }
+    }
+
+    pub(crate) fn report(&self) -> Option<Report> {
+        self.read(RESULT)
+    }
+
+    pub(crate) fn progress(&self) -> Option<Report> {
+        self.read(PROGRESS)
+    }
+
+    /// What a power cut has torn is not valid JSON.
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(name)).ok()?).ok()
+    }
+}

@@ -1,0 +1,105 @@
+//! What the workflow tools need of a run's files and processes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path};
+
+use base64::Engine as _;
+use gatefold_core::{AttemptId, CollectedFile, Limit, Limits, Needs, State, Texts, Time, ToolContext};
+
+use crate::RunWorkspace;
+use crate::spool::Spool;
+
+impl RunWorkspace {
+    /// The attempt under way that was given this pass.
+    pub fn holder_of_pass(&self, state: &State, pass: &str) -> Option<AttemptId> {
+        state.calls().find(|attempt| Spool::of(&self.spool, attempt).has_pass(pass))
+    }
+
+    /// The error is for the agent.
+    pub fn tool_context(
+        &self,
+        needs: Needs,
+        limits: &Limits,
+        texts: &mut Texts,
+    ) -> Result<ToolContext, String> {
+        let mut sight = ToolContext::default();
+        let tree = self.tree().map_err(|error| error.to_string())?;
+        match needs {
+            Needs::Files(paths) => sight.files = self.bundle(&paths, &tree, limits, texts)?,
+            Needs::Activity(attempt) => {
+                let changed = fs::metadata(Spool::of(&self.spool, &attempt).activity())
+                    .and_then(|about| about.modified());
+                sight.active = changed
+                    .ok()
+                    .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+                    .map(|since| Time(0).after(since));
+            }
+            Needs::Nothing | Needs::Time(_) => {}
+        }
+        sight.tree = Some(tree);
+        Ok(sight)
+    }
+
+    /// Links, what git ignores, and hidden files that are not named outright, are left out.
+    fn bundle(
+        &self,
+        paths: &[String],
+        tree: &str,
+        limits: &Limits,
+        texts: &mut Texts,
+    ) -> Result<Vec<CollectedFile>, String> {
+        let (root, mut files, mut total) = (self.checkout.root(), BTreeMap::new(), 0usize);
+        let counted = self
+            .snapshots()
+            .and_then(|snapshots| snapshots.files_of(tree))
+            .map_err(|error| error.to_string())?;
+        let is_ignored = |path: &Path| !path.strip_prefix(root).is_ok_and(|inside| counted.contains(inside));
+        for given in paths {
+            let path =
+                root.join(given).canonicalize().map_err(|error| format!("cannot read {given}: {error}"))?;
+            let is_own = |part: Component| part.as_os_str() == ".git" || part.as_os_str() == ".gatefold";
+            if !path.strip_prefix(root).is_ok_and(|inside| !inside.components().any(is_own)) {
+                return Err(format!("{given} is not among the workspace's files"));
+            }
+            if path.is_file() && is_ignored(&path) {
+                return Err(format!("git ignores {given}, so it may be private"));
+            }
+            let is_shown = |entry: &walkdir::DirEntry| {
+                entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+            };
+            for entry in walkdir::WalkDir::new(path).into_iter().filter_entry(is_shown) {
+                let entry = entry.map_err(|error| error.to_string())?;
+                if entry.file_type().is_file() && !is_ignored(entry.path()) {
+                    total = total.saturating_add(entry.metadata().map_or(0, |about| about.len() as usize));
+                    let fits = limits.check(Limit::Text, total, "their size").and(limits.check(
+                        Limit::Items,
+                        files.len() + 1,
+                        "their number",
+                    ));
+                    fits.map_err(|error| error.to_string())?;
+                    let file = self.bundled(entry.path(), texts)?;
+                    files.insert(file.name.clone(), file);
+                }
+            }
+        }
+        Ok(files.into_values().collect())
+    }
+
+    fn bundled(&self, path: &Path, texts: &mut Texts) -> Result<CollectedFile, String> {
+        let name = path
+            .strip_prefix(self.checkout.root())
+            .ok()
+            .and_then(Path::to_str)
+            .ok_or("a name is not UTF-8")?
+            .to_owned();
+        Ok(match String::from_utf8(self.read_masked(path, &name).map_err(|error| error.to_string())?) {
+            Ok(text) => CollectedFile { name, text: texts.add(text), binary: false },
+            Err(bytes) => CollectedFile {
+                name,
+                text: texts.add(base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes())),
+                binary: true,
+            },
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! When two states have the same futures, so that a search need visit only one of them.
+//!
+//! Texts, times and visit numbers are left out, as is all that nothing will look at again. Of a tree it matters only
+//! whether it is the present one, since in a search files never change back. Whatever the machine comes to decide by
+//! must be added here; a test of `check` on generated modes fails if it is not.
+
+use serde::Serialize;
+
+use super::relevance::Relevance;
+use super::{Explorer, Watched};
+use crate::event::encode_into;
+use crate::machine::{IDLE_ROUNDS, can_keep};
+use crate::mode::Phases;
+use crate::visit::VisitContext;
+use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tree, WaitKind};
+
+impl Explorer<'_> {
+    /// The same for two states from which the same things can happen. `tree` is the files as they are.
+    pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Hash {
+        let mut fingerprint = Likeness { bytes: Vec::with_capacity(256), tree };
+        fingerprint.add((run.state.stage, &run.state.outcome));
+        for context in
+            run.state.visits.keys().filter_map(|at| VisitContext::of(self.workflow, &run.state, at))
+        {
+            fingerprint.add_visit(&context);
+            fingerprint.add_parts(&context);
+            if context.at.whole().is_none() {
+                fingerprint.add_scope(&context, &self.relevance[context.mode.key.as_str()], run);
+            }
+        }
+        let is_undone = |base: &String| matches!(tree, Tree::Git(tree) if tree == base);
+        fingerprint.add(Vec::from_iter(self.workflow.leftovers(&run.state).map(is_undone)));
+        fingerprint.add_once_calls(&run.state, &self.once_phases);
+        Hash::of(&fingerprint.bytes)
+    }
+}
+
+struct Likeness<'t> {
+    bytes: Vec<u8>,
+    tree: &'t Tree,
+}
+
+impl Likeness<'_> {
+    fn add(&mut self, part: impl Serialize) {
+        encode_into(&mut self.bytes, &part);
+    }
+
+    fn is_fresh(&self, tree: Option<&Tree>) -> bool {
+        tree == Some(self.tree)
+    }
+
+    fn add_outcome(&mut self, outcome: Option<&Outcome>) {
+        self.add(outcome.map(|outcome| {
+            let is_fresh = outcome.round.is_some() && self.is_fresh(outcome.tree.as_ref());
+            (&outcome.name, outcome.cause == Cause::Condition, outcome.judges_files(), is_fresh)
+        }));
+    }
+
+    fn add_visit(&mut self, context @ VisitContext { state, at, mode, phase, visit, .. }: &VisitContext) {
+        self.add(at.last_name());
+        self.add_outcome(visit.outcome.as_ref());
+        let repair = visit.repair.as_ref().filter(|_| !phase.writes());
+        let repairs = (
+            visit.repairs,
+            visit.repeats,
+            visit.was_edited,
+            repair.map(|repair| (repair.tree == *self.tree, repair.saw_change)),
+        );
+        let may_keep_branches =
+            state.fans.get(at).is_some_and(|fan| fan.values.is_none() && fan.begun < fan.parts.len());
+        let may_keep = (visit.activity == Activity::Preparing && visit.is_new()) || may_keep_branches;
+        if may_keep && visit.catch_up != CatchUp::No {
+            for own in mode.branches(phase).chain([*phase]) {
+                kept(context, own, self.tree)
+                    .into_iter()
+                    .for_each(|name| self.add((visit.catch_up, &own.name, name)));
+            }
+        }
+        let is_guarded = !phase.requires.is_empty() || mode.rules.iter().any(|rule| rule.guards(&phase.name));
+        let earlier_work = (visit.has_run, is_guarded && context.is_own_work(self.tree));
+        match &visit.activity {
+            Activity::Calling { tree, .. } => self.add((0u8, tree == self.tree, visit.failures, repairs)),
+            Activity::Waiting(id) => {
+                let wait = &state.waits[id];
+                let goes_on = matches!(wait.kind, WaitKind::Login | WaitKind::InDoubt);
+                let is_latest = state.waits.keys().next_back() == Some(id)
+                    && state.fans.values().any(|fan| fan.begun < fan.parts.len());
+                self.add((
+                    1u8,
+                    wait.kind,
+                    self.is_fresh(wait.tree.as_ref()),
+                    earlier_work,
+                    goes_on.then_some(repairs),
+                    is_latest,
+                ));
+            }
+            Activity::Committing { .. } => self.add(2u8),
+            Activity::Nested => {
+                self.add((3u8, is_guarded && state.fans.contains_key(at) && context.is_edited(self.tree)))
+            }
+            other => {
+                let stage = (*other == Activity::Preparing, *other == Activity::Queued);
+                self.add((
+                    4u8,
+                    stage,
+                    context.templates().when.is_some(),
+                    earlier_work,
+                    visit.failures,
+                    repairs,
+                ));
+            }
+        }
+        if phase.must_progress() {
+            let began_on = visit.first_tree.as_ref().map(|first| first == self.tree);
+            self.add((began_on, state.progress(at).is_some_and(|progress| progress.sent_back)));
+        }
+    }
+
+    fn add_parts(&mut self, VisitContext { state, at, scope, phase, .. }: &VisitContext) {
+        let Some(fan) = state.fans.get(at) else { return };
+        self.add((fan.begun, fan.ended, fan.parts.len()));
+        if let Some(own) = fan.uncommitted.as_ref().filter(|_| phase.file_access.commits) {
+            let is_unchanged = matches!(self.tree, Tree::Git(tree) if *tree == own.base);
+            self.add((own.part.last_name(), is_unchanged, &own.rejected_by, own.has_ended));
+        }
+        for part in &fan.parts {
+            self.add_outcome(part.outcome.as_ref());
+            self.add(
+                phase
+                    .cap(scope)
+                    .filter(|_| !phase.item_loops.is_empty())
+                    .map(|cap| cap.saturating_sub(part.rounds)),
+            );
+        }
+    }
+
+    /// Which `once` calls have been made, and for each whether the run has left the mode's routes since.
+    fn add_once_calls(&mut self, state: &State, once_phases: &Phases) {
+        let made = state.calls_made.here.iter().filter(|(name, _)| once_phases.contains(name.phase.as_str()));
+        for (name, (made, by)) in made {
+            self.add(name);
+            let mut tasks = by.ancestors().filter_map(|task| Some((task.lead()?, task)));
+            self.add(
+                tasks.any(|(lead, task)| {
+                    state.visits.contains_key(&lead) && !state.visits.contains_key(&task)
+                }),
+            );
+            for (at, _) in state.visits.iter().filter(|(_, visit)| visit.redoes >= Some(*made)) {
+                self.add(at.last_name());
+            }
+            for (at, scope) in &state.scopes {
+                for (phase, left) in scope.returns.iter().filter(|(_, left)| left.since >= *made) {
+                    self.add((at.last_name(), phase, left.redoes >= Some(*made)));
+                }
+            }
+        }
+    }
+
+    /// What the mode remembers, as far as it matters from the phase that it is in.
+    fn add_scope(
+        &mut self,
+        context @ VisitContext { at, scope, mode, phase, .. }: &VisitContext,
+        relevance: &Relevance,
+        run: &Watched,
+    ) {
+        let matters = |from: &Phases| from.contains(at.phase());
+        let position = |phase: &Phase| mode.position(mode.whole_of(phase));
+        let target = scope.catching_up_to.as_deref().and_then(|name| mode.phase(name));
+        self.add(scope.refusals);
+        for (other, from) in &relevance.keepable {
+            let Some(name) = kept(context, other, self.tree) else { continue };
+            let (here, there) = (position(phase), position(other));
+            // Catching up changes nothing unless a result that can be kept lies on the way.
+            let is_on_the_way =
+                target.map(position).is_some_and(|end| here < there && (there < end || end <= here));
+            if is_on_the_way || matters(from) {
+                self.add((&other.name, name, is_on_the_way));
+            }
+        }
+        if !at.scope().is_root() && matters(&relevance.tree) {
+            self.add((scope.has_judged, self.is_fresh(scope.tree.as_ref())));
+        }
+        for (needed, _) in relevance.evidence.iter().filter(|(_, from)| matters(from)) {
+            // A skip holds for the present files and for any others.
+            let is_met = |tree| scope.unmet(std::slice::from_ref(needed), tree).is_none();
+            self.add((is_met(self.tree), is_met(&Tree::Writes(u64::MAX))));
+        }
+        let untouched = Progress::default();
+        for (phase, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
+            let progress = scope.phases.get(&phase.name).map_or(&untouched, |progress| progress);
+            let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
+            // The route of a spent phase sends the next one back if its last verdict did not pass.
+            let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);
+            let idle = phase.must_progress().then_some(progress.idle_rounds.min(IDLE_ROUNDS));
+            self.add((left, objects, idle, phase.repeats().then_some(progress.extra_rounds.min(1))));
+        }
+        for (position, _) in relevance.tallies.iter().filter(|(_, from)| matters(from)) {
+            self.add(run.tallies.get(&(at.scope(), *position)).unwrap_or(&Some(0)));
+        }
+    }
+}
+
+/// The outcome that `phase`, of the same mode as `context`, would keep if the run came past it again, and whether
+/// it is about `tree`.
+fn kept<'p>(context: &VisitContext<'p>, phase: &Phase, tree: &Tree) -> Option<(&'p String, bool)> {
+    let latest = context.scope.phases.get(&phase.name)?.outcome.as_ref()?;
+    let is_kept =
+        (phase.once && latest.passed) || can_keep(context.state, context.scope, context.mode, phase, tree);
+    is_kept.then_some((&latest.name, latest.tree.as_ref() == Some(tree)))
+}

@@ -1,0 +1,214 @@
+//! Starting child work when there is room for it: the parts of a fan-out, a function's steps, and a lead's tasks.
+//!
+//! Each kind has a limit and a rule for what is next, and [`Machine::fill_slots`] starts work within those. The kinds record
+//! different events for a start, and the order of those events is part of the rules.
+
+use std::collections::BTreeSet;
+
+use crate::machine::{Machine, VisitRef};
+use crate::state::inside;
+use crate::tools::TaskRef;
+use crate::{Activity, Address, Decision, Stage, WaitKind, Work};
+
+/// A function's further steps queue, so that the cost of a step does not grow with how many were asked for.
+const STEPS_AT_ONCE: usize = 128;
+/// How many tasks of one lead work at once.
+const ROLES_AT_ONCE: usize = 8;
+
+/// The children of one visit that are at work, and how many may be.
+struct Slots {
+    parent: Address,
+    taken: BTreeSet<Address>,
+    limit: usize,
+}
+
+/// One way to start child work.
+enum Start {
+    /// A call inside a part of a fan-out, which had to queue.
+    QueuedCall(Address),
+    /// The next part of a fan-out.
+    Part,
+    /// A step of a function.
+    Step(Address),
+    /// A task that a lead has spawned.
+    Task(Address),
+}
+
+impl Machine<'_> {
+    /// Runs after each observation.
+    pub(in crate::machine) fn schedule(&mut self) {
+        self.schedule_fan_outs();
+        if !self.events.is_empty() {
+            if self.workflow.is_function() { self.schedule_steps() } else { self.schedule_tasks() }
+        }
+    }
+
+    /// Starts what `next` names, for as long as a slot is free.
+    fn fill_slots(&mut self, mut slots: Slots, next: impl Fn(&Self) -> Option<Start>) {
+        while slots.taken.len() < slots.limit
+            && let Some(start) = next(self)
+            && let Some(started) = self.start_child(&slots.parent, start)
+        {
+            slots.taken.insert(started.just_inside(&slots.parent));
+        }
+    }
+
+    /// Returns the visit that has started.
+    fn start_child(&mut self, parent: &Address, start: Start) -> Option<Address> {
+        match start {
+            Start::QueuedCall(at) => {
+                self.emit(Decision::CallDequeued { at: at.clone() });
+                Some(at)
+            }
+            Start::Part => {
+                let position = self.state.fans[parent].begun;
+                Some(self.enter_part(parent, position, 1, self.state.visits[parent].feedback))
+            }
+            Start::Step(at) => {
+                let attempt = self.state.attempt(&at)?;
+                self.begin_call(&self.locate(&at).ok()?, &attempt, None, self.tree(None));
+                Some(at)
+            }
+            Start::Task(at) => {
+                self.emit(Decision::TaskBegan { at: at.clone() });
+                Some(at)
+            }
+        }
+    }
+
+    /// Fills each fan-out that the events so far have touched, and joins those whose parts have all ended.
+    fn schedule_fan_outs(&mut self) {
+        if self.state.fans.is_empty() || self.state.stage != Stage::Active {
+            return;
+        }
+        let addresses = self.events.iter().filter_map(|event| event.fact.address());
+        let touched: BTreeSet<_> =
+            addresses.flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()])).collect();
+        // The innermost goes first, since an outer fan-out takes a part with nothing busy in it for one that waits.
+        for at in touched.into_iter().rev() {
+            if !self.state.fans.contains_key(&at) || self.state.visits[&at].activity != Activity::Nested {
+                continue;
+            }
+            self.end_failed_copies(&at);
+            let fan = &self.state.fans[&at];
+            if fan.ended == fan.parts.len() {
+                self.emit(Decision::PartsEnded { at });
+            } else {
+                self.fill_fan_out(&at);
+            }
+        }
+    }
+
+    /// Calls that have queued go before parts that have not begun.
+    fn fill_fan_out(&mut self, at: &Address) {
+        // A part with uncommitted changes keeps the others out, even while it waits.
+        let holder = self.uncommitted_in(at).filter(|own| !own.has_ended).map(|own| own.part.clone());
+        // No part starts during one of these waits, since it would block too.
+        let is_blocked = self.state.waits.values().next_back().is_some_and(|wait| {
+            matches!(wait.kind, WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers)
+                && at.contains(&wait.at)
+        });
+        let next = |machine: &Self| {
+            let may_go_on =
+                |queued: &&Address| holder.as_ref().is_none_or(|holder| !holder.is_beside(queued));
+            if let Some(queued) = inside(&machine.state.queued, at).find(may_go_on) {
+                return Some(Start::QueuedCall(queued.clone()));
+            }
+            let fan = &machine.state.fans[at];
+            (fan.begun < fan.parts.len() && holder.is_none() && !is_blocked).then_some(Start::Part)
+        };
+        if next(self).is_some() {
+            let limit = self.state.fans[at].concurrency as usize;
+            self.fill_slots(Slots { parent: at.clone(), taken: self.parts_with(at, |_| true), limit }, next);
+        }
+    }
+
+    /// The parts of `fan` in which some visit is busy in this way.
+    fn parts_with(&self, fan: &Address, counts: impl Fn(&Activity) -> bool) -> BTreeSet<Address> {
+        let busy = inside(&self.state.busy, fan).filter(|at| counts(&self.state.visits[*at].activity));
+        busy.map(|at| at.just_inside(fan)).collect()
+    }
+
+    /// Whether a call of the visit `at` would be one too many for a fan-out around it.
+    pub(in crate::machine) fn must_queue(&self, at: &Address) -> bool {
+        self.state.fans_around(at).iter().any(|fan| {
+            let limit = self.state.fans[fan].concurrency as usize;
+            // With no more busy visits than slots there is nothing to count.
+            self.state.busy.len() > limit && {
+                let calling = self.parts_with(fan, |activity| matches!(activity, Activity::Calling { .. }));
+                calling.len() >= limit && !calling.contains(&at.just_inside(fan))
+            }
+        })
+    }
+
+    /// The function's steps that want work done.
+    fn busy_steps<'s>(&'s self, lead: &'s Address) -> impl Iterator<Item = &'s Address> {
+        inside(&self.state.busy, lead).filter(|at| at.phase() == Work::STEP)
+    }
+
+    /// Begins a step that its function has just asked for, or queues it.
+    pub(in crate::machine) fn begin_step(&mut self, here: &VisitRef) {
+        let Some(lead) = here.at.lead() else { return };
+        let is_full = self.state.busy.len() > STEPS_AT_ONCE
+            && self.busy_steps(&lead).filter(|at| **at != here.at).take(STEPS_AT_ONCE).count()
+                == STEPS_AT_ONCE;
+        if is_full {
+            self.emit(Decision::CallQueued { at: here.at.clone() });
+        } else {
+            self.start_child(&lead, Start::Step(here.at.clone()));
+        }
+    }
+
+    /// A stalled function must not run its steps.
+    fn schedule_steps(&mut self) {
+        let Some(lead) = self.state.queued.first().and_then(Address::lead) else { return };
+        if self.state.stage != Stage::Active || self.state.stall().is_some() {
+            return;
+        }
+        let taken = self.busy_steps(&lead).take(STEPS_AT_ONCE).cloned().collect();
+        let slots = Slots { parent: lead, taken, limit: STEPS_AT_ONCE };
+        self.fill_slots(slots, |machine| machine.state.queued.first().cloned().map(Start::Step));
+    }
+
+    fn schedule_tasks(&mut self) {
+        if self.state.stage != Stage::Active {
+            return;
+        }
+        let leads: Vec<_> = self.state.leads.keys().cloned().collect();
+        for lead in leads {
+            if self.state.leads[&lead].awaits_approval
+                && let Ok(here) = self.locate(&lead)
+            {
+                self.wake_if_due(&here);
+            }
+            let eligible = self.eligible_tasks(&lead);
+            let is_held = |machine: &Self, at: &Address| machine.state.visits[at].activity == Activity::Held;
+            let taken = eligible.iter().filter(|at| !is_held(self, at)).cloned().collect();
+            let slots = Slots { parent: lead, taken, limit: ROLES_AT_ONCE };
+            self.fill_slots(slots, |machine| {
+                eligible.iter().find(|at| is_held(machine, at)).cloned().map(Start::Task)
+            });
+        }
+    }
+
+    /// The lead's tasks that may be at work now, in the order in which they were spawned. A task that may write works
+    /// alone, so that each verdict is about files that stand still. It also waits while a person is asked to approve
+    /// the files.
+    fn eligible_tasks(&self, lead: &Address) -> Vec<Address> {
+        let roles = self.state.tasks(lead).filter(|(_, task)| matches!(task.work, Work::Role { .. }));
+        let mut roles: Vec<_> =
+            roles.map(|(at, task)| (TaskRef::Open(at, task).number(), at.clone())).collect();
+        roles.sort();
+        let mut eligible = Vec::new();
+        for (_, at) in roles.into_iter().take(ROLES_AT_ONCE) {
+            let writes = self.workflow.phase(self.state, &at).is_some_and(|phase| phase.file_access.writes);
+            if !writes || (eligible.is_empty() && !self.is_approval_pending()) {
+                eligible.push(at);
+            }
+            if writes {
+                break;
+            }
+        }
+        eligible
+    }
+}

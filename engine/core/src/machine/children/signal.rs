@@ -1,0 +1,48 @@
+//! Signals: values that are sent to a run, and kept until a task of their name takes them.
+
+use crate::machine::phase::flow::Finding;
+use crate::machine::{Judged, Machine, VisitRef, check_key};
+use crate::{Cause, Decision, Hash, Time, WaitKind, outcome};
+
+impl<'a> Machine<'a> {
+    pub(in crate::machine) fn signal_sent(&mut self, name: &str, id: Option<&str>) -> Judged {
+        if id.is_some_and(|id| self.state.mailbox.ids.contains(id)) {
+            return Ok(());
+        }
+        self.check_active()?;
+        if !self.workflow.is_function() {
+            return Err(crate::machine::Refusal::Incomplete("only the run of a function takes signals"));
+        }
+        [name].into_iter().chain(id).try_for_each(check_key)?;
+        self.accept();
+        self.hand_over_signal(name);
+        Ok(())
+    }
+
+    pub(in crate::machine) fn expect_signal(&mut self, here: &VisitRef<'a>, deadline: Option<Time>) {
+        match self.oldest_signal(here.at.task().unwrap_or_default()) {
+            Some(value) => self.take_signal(here, value),
+            None => self.open_wait(here, WaitKind::Signal, None, None, deadline),
+        }
+    }
+
+    /// To the task that has waited longest. One whose deadline has passed gets none, even if its timer is late.
+    pub(in crate::machine) fn hand_over_signal(&mut self, name: &str) {
+        let mut waiting = self.state.waits.values().filter(|wait| wait.kind == WaitKind::Signal);
+        let taker = waiting.find(|wait| wait.at.task() == Some(name) && !self.is_overdue(wait));
+        if let Some((Ok(here), value)) = taker.map(|wait| self.locate(&wait.at)).zip(self.oldest_signal(name))
+        {
+            self.lift_wait(&here);
+            self.take_signal(&here, value);
+        }
+    }
+
+    fn oldest_signal(&self, name: &str) -> Option<Hash> {
+        self.state.mailbox.untaken.get(name)?.values().next().copied()
+    }
+
+    fn take_signal(&mut self, here: &VisitRef<'a>, value: Hash) {
+        self.emit(Decision::SignalTaken { at: here.at.clone() });
+        self.conclude(here, Finding::new(outcome::DONE, Cause::Signal).text(Some(value)));
+    }
+}

@@ -1,0 +1,111 @@
+//! An agent that leads: whom it may spawn, when they begin, and when it yields and is woken.
+
+use super::tool::Allowed;
+use crate::machine::{Machine, VisitRef};
+use crate::tools::TaskRef;
+use crate::{Activity, Address, Decision, Denial, EndedTask, Request, Rights, Tree, WaitKind, Work, outcome};
+
+impl<'a> Machine<'a> {
+    /// A task that exists is returned before any limit is looked at, since that starts nothing.
+    pub(in crate::machine) fn spawn(
+        &self,
+        here: &VisitRef,
+        rights: &Rights,
+        request: &Request,
+        tree: &Tree,
+    ) -> Allowed {
+        let Request::Spawn { role, message, faults, answers, again, .. } = request else { return Ok(None) };
+        let phase = here.mode.phase(role).filter(|_| rights.spawns.contains(role));
+        let phase = phase.ok_or_else(|| Denial::RoleNotAllowed(role.clone()))?;
+        if let Some(id) = answers {
+            let has_asked =
+                |ended: &EndedTask| ended.kind == *role && ended.outcome == outcome::CLARIFICATION_NEEDED;
+            if !matches!(self.own_task(here, id)?, TaskRef::Ended(ended) if has_asked(ended)) {
+                return Err(Denial::NoClarificationNeeded(id.clone()));
+            }
+        }
+        if faults.is_some() {
+            return Err(Denial::SchemaValidationFailed);
+        }
+        let reused = |task| Ok(Some(Decision::TaskReused { at: here.at.clone(), task }));
+        let is_singleton = phase.rights.as_ref().is_some_and(|rights| rights.singleton);
+        let is_of_role = |at: &&Address| {
+            at.task().is_some() && at.phase() == role && self.state.scopes[&at.scope()].mode == here.mode.key
+        };
+        if let Some(live) = self.state.visits.keys().filter(|_| is_singleton).find(is_of_role) {
+            return reused(live.clone());
+        }
+        let is_same = |task: &TaskRef| task.kind() == role && task.input() == Some(*message);
+        let same = self.state.all_tasks(&here.at).filter(is_same).max_by_key(TaskRef::number);
+        match &same {
+            Some(TaskRef::Ended(ended)) if *again && !ended.vouches_for(tree) => {}
+            Some(task) => return reused(here.at.with_task(role, task.id(), 1)),
+            None => {}
+        }
+        if let Some(restarted) = answers.as_ref().and_then(|id| self.state.leads[&here.at].answered.get(id)) {
+            return Err(Denial::AlreadyAnswered(restarted.clone()));
+        }
+        self.check_room(here, rights)?;
+        let work = Work::Role { message: *message };
+        Ok(Some(Decision::TaskOpened { at: self.next_task(&here.at, role), work, again: same.is_some() }))
+    }
+
+    pub(in crate::machine) fn is_approval_pending(&self) -> bool {
+        self.state.waits.values().any(|wait| wait.kind == WaitKind::Approval)
+    }
+
+    fn check_room(&self, here: &VisitRef, rights: &Rights) -> Result<(), Denial> {
+        let leads = [here.at.clone()].into_iter().chain(here.at.ancestors());
+        let depths = leads.filter_map(|at| {
+            Some(
+                self.workflow
+                    .phase(self.state, &at)?
+                    .rights
+                    .as_ref()
+                    .filter(|_| self.state.leads.contains_key(&at))?
+                    .max_depth,
+            )
+        });
+        if self.is_approval_pending() {
+            Err(Denial::ApprovalPending)
+        } else if self.state.leads[&here.at].children >= rights.max_children {
+            Err(Denial::MaxChildrenReached(rights.max_children))
+        } else if depths.zip(1..).any(|(most, depth)| depth > most) {
+            Err(Denial::MaxDepthReached)
+        } else if self.is_over_budget(here) {
+            Err(Denial::BudgetExhausted)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(in crate::machine) fn has_open_tasks(&self, here: &VisitRef) -> bool {
+        self.state.leads.get(&here.at).is_some_and(|lead| lead.open > 0)
+    }
+
+    /// Whether it has a task that is not over, or whose end it has not been shown, or one that it could not spawn yet.
+    pub(in crate::machine) fn has_unfinished_business(&self, here: &VisitRef) -> bool {
+        self.state
+            .leads
+            .get(&here.at)
+            .is_some_and(|lead| lead.open > 0 || !lead.unseen().is_empty() || lead.awaits_approval)
+    }
+
+    pub(in crate::machine) fn yield_to_tasks(&mut self, here: &VisitRef) {
+        self.emit(Decision::LeadYielded { at: here.at.clone() });
+        self.wake_if_due(here);
+    }
+
+    /// Once all its tasks have ended, or one needs it, or a person has responded to it.
+    pub(in crate::machine) fn wake_if_due(&mut self, here: &VisitRef) {
+        let needs_it =
+            |ended: &EndedTask| ended.outcome == outcome::CLARIFICATION_NEEDED || ended.by.is_some();
+        let is_due = self.state.leads.get(&here.at).is_some_and(|lead| {
+            let is_blocked = lead.awaits_approval && self.is_approval_pending();
+            (lead.open == 0 && !is_blocked) || lead.unseen().iter().any(needs_it)
+        });
+        if is_due && self.visit(here).activity == Activity::Nested {
+            self.emit(Decision::LeadWoken { at: here.at.clone() });
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A role's call of a workflow tool: whether it may, and what comes of it.
+
+use std::time::Duration;
+
+use crate::machine::{Judged, Machine, Refusal, VisitRef};
+use crate::tools::{TaskRef, bundle_name};
+use crate::{
+    Activity, Address, AttemptId, Decision, Denial, Grant, Kind, Request, Rights, ToolContext, WaitKind,
+    Work, WorkflowTool,
+};
+
+/// A caller is stopped after so many calls that repeat an earlier one or come to nothing, with no progress between.
+const MOST_REPEATS: u32 = 16;
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+pub(in crate::machine) type Allowed = Result<Option<Decision>, Denial>;
+
+impl<'a> Machine<'a> {
+    pub(in crate::machine) fn tool_called(
+        &mut self,
+        attempt: &AttemptId,
+        tool: Option<WorkflowTool>,
+        request: &Request,
+        sight: &ToolContext,
+    ) -> Judged {
+        self.check_active()?;
+        let is_stopping = |visit: &crate::Visit| visit.task.as_ref().is_some_and(|task| task.stopping);
+        if self
+            .state
+            .current(attempt)
+            .is_none_or(|visit| !matches!(visit.activity, Activity::Calling { .. }) || is_stopping(visit))
+        {
+            return Err(Refusal::NotCalling);
+        }
+        let here = self.locate(&attempt.at)?;
+        let rights = here.phase.rights.as_deref().ok_or(Refusal::NotCalling)?;
+        if tool.is_some_and(|tool| !request.is_of(tool)) {
+            return Err(Refusal::Invalid("the request is not of its tool"));
+        }
+        self.accept();
+
+        let (at, lead) = (here.at.clone(), &self.state.leads[&here.at]);
+        if !lead.is_circling && lead.repeats >= MOST_REPEATS {
+            self.emit(Decision::LeadCircles { at: at.clone() });
+        }
+        match self.allow(&here, rights, tool, request, sight) {
+            Ok(decision) => decision.into_iter().for_each(|decision| self.carry_out(&here, decision, sight)),
+            Err(because) => self.emit(Decision::ToolDenied { at, because }),
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, caller: &VisitRef<'a>, decision: Decision, sight: &ToolContext) {
+        self.emit(decision.clone());
+        if let Decision::TaskOpened { at, work: Work::Person { question, .. }, .. } = decision
+            && let Some(phase) = caller.mode.phase(at.phase())
+        {
+            let kind = if matches!(phase.kind, Kind::Ask) { WaitKind::Question } else { WaitKind::Approval };
+            let tree = self.tree(sight.tree.as_deref());
+            self.ask(&VisitRef { at, phase, ..*caller }, kind, Some(question), tree);
+        }
+    }
+
+    fn allow(
+        &self,
+        here: &VisitRef,
+        rights: &Rights,
+        tool: Option<WorkflowTool>,
+        request: &Request,
+        sight: &ToolContext,
+    ) -> Allowed {
+        let (at, lead) = (here.at.clone(), &self.state.leads[&here.at]);
+        let tool = match tool {
+            _ if lead.is_circling => return Err(Denial::LoopDetected),
+            None => return Err(Denial::UnknownTool),
+            Some(WorkflowTool::AgentSpawn) if rights.spawns.is_empty() => {
+                return Err(Denial::CapabilityMissing("spawns".into()));
+            }
+            Some(tool) if !rights.uses.contains(&tool) => {
+                return Err(Denial::CapabilityMissing(format!("uses: {}", tool.name())));
+            }
+            Some(tool) => tool,
+        };
+        if let Some(unknown) =
+            request.cites().iter().find(|cited| !self.state.records.bundles.contains_key(*cited))
+        {
+            return Err(Denial::UnknownArtifact(unknown.clone()));
+        }
+        match request {
+            Request::Malformed { .. } => Err(Denial::InvalidInput),
+            Request::Spawn { .. } => self.spawn(here, rights, request, &self.tree(sight.tree.as_deref())),
+            Request::State => Ok(Some(Decision::TasksSeen { at })),
+            Request::Wait { tasks } => {
+                tasks.iter().try_for_each(|id| self.own_task(here, id).map(drop))?;
+                let sees_all = tasks.is_empty()
+                    || lead.unseen().iter().all(|ended| tasks.iter().any(|key| ended.key == key));
+                Ok(sees_all.then_some(Decision::TasksSeen { at }))
+            }
+            Request::Force { task, failed } => self.force(here, task, *failed, sight),
+            Request::Ask { text, grant, .. } => {
+                self.ask_person(here, rights, tool, Work::Person { question: *text, grant: grant.clone() })
+            }
+            Request::ApprovalOf { task } => {
+                let kind = here.mode.phase(self.own_task(here, task)?.kind()).map(|phase| &phase.kind);
+                if matches!(kind, Some(Kind::Approve { .. })) {
+                    Ok(None)
+                } else {
+                    Err(Denial::NotAnApproval(task.clone()))
+                }
+            }
+            Request::Build if sight.files.is_empty() => Err(Denial::InvalidInput),
+            Request::Build => {
+                let (files, tree) = (sight.files.clone(), self.tree(sight.tree.as_deref()));
+                Ok(Some(Decision::BundleBuilt { at, bundle: bundle_name(&files), files, tree }))
+            }
+            Request::Read { task, .. } => {
+                task.iter().try_for_each(|id| self.own_task(here, id).map(drop)).map(|()| None)
+            }
+        }
+    }
+
+    pub(in crate::machine) fn own_task<'s>(
+        &'s self,
+        here: &'s VisitRef,
+        id: &str,
+    ) -> Result<TaskRef<'s>, Denial> {
+        self.state
+            .all_tasks(&here.at)
+            .find(|task| task.id() == id)
+            .ok_or_else(|| Denial::UnknownTask(id.to_owned()))
+    }
+
+    pub(in crate::machine) fn next_task(&self, lead: &Address, kind: &str) -> Address {
+        lead.with_task(kind, &format!("t{}", self.state.records.tasks + 1), 1)
+    }
+
+    /// A person is not asked the same thing twice at once, nor for a grant that holds.
+    fn ask_person(&self, here: &VisitRef, rights: &Rights, tool: WorkflowTool, work: Work) -> Allowed {
+        if let Work::Person { grant: Some(grant), .. } = &work {
+            if !rights.covers(grant) {
+                return Err(Denial::CapabilityMissing(match grant {
+                    Grant::Host(host) => format!("hosts: {host}"),
+                    Grant::Secret(name) => format!("credentials: {name}"),
+                }));
+            }
+            if self.state.records.grants.contains(grant) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(match self.state.tasks(&here.at).find(|(_, open)| open.work == work) {
+            Some((task, _)) => Decision::TaskReused { at: here.at.clone(), task: task.clone() },
+            None => Decision::TaskOpened { at: self.next_task(&here.at, tool.name()), work, again: false },
+        }))
+    }
+
+    /// A mode cannot be forced, since that would go around its gates.
+    fn force(&self, here: &VisitRef, id: &str, failed: bool, sight: &ToolContext) -> Allowed {
+        let TaskRef::Open(at, task) = self.own_task(here, id)? else {
+            return Err(Denial::NotForceable(id.to_owned()));
+        };
+        let is_alone = self.state.leads.get(at).is_none_or(|lead| lead.open == 0);
+        if !matches!(self.state.visits[at].activity, Activity::Calling { .. }) || task.stopping || !is_alone {
+            return Err(Denial::NotForceable(id.to_owned()));
+        }
+        if !failed && !self.state.records.bundles.values().any(|bundle| bundle.builders.contains(at)) {
+            return Err(Denial::ForceCompleteNoEvidence);
+        }
+        if self.now.since(task.touched.max(sight.active.unwrap_or_default())) < STALLED_AFTER {
+            return Err(Denial::TaskNotStalled);
+        }
+        Ok(Some(Decision::TaskForced { at: at.clone(), failed }))
+    }
+
+    pub(in crate::machine) fn revoke(&mut self, grant: &Grant) -> Judged {
+        self.check_active()?;
+        if self.state.records.grants.contains(grant) {
+            self.accept();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Which phase a parent agent's call is for, and the freedom that `free_order` gives it.
+//!
+//! That freedom is between a phase and the next agent after it. Whichever of the two the parent calls, the commands
+//! and writes in between are never passed over.
+
+use crate::machine::{Judged, Machine};
+use crate::{Activity, Mode, Objection, Origin, Phase, State, Tool, ToolRequest, Workflow};
+
+/// The phase that the call would be an attempt at. None if it is for none, or has been let through before.
+pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolRequest) -> Option<&'a Phase> {
+    let mode = workflow.mode(&state.scopes.get(&state.focus().scope())?.mode)?;
+    let present = mode.phase(state.focus().phase())?;
+    let fits = |phase: &&Phase| fits(phase, &request.tool) && !state.hosting.has_allowed(&request.call);
+    if present.role().is_none() {
+        // It cannot start now, and it must not pass for an aside.
+        return mode.phases.iter().find(fits);
+    }
+    let following = mode.agent_after(present).filter(|_| present.free_order);
+    [present].into_iter().chain(following).chain(free_before(mode, present)).find(fits)
+}
+
+/// The subagent in a wave for `phase` that would be judging its own work, if there is one.
+pub fn self_reviewer<'a>(workflow: &Workflow, phase: &Phase, subagents: &'a [String]) -> Option<&'a String> {
+    let mut writers =
+        workflow.roles().into_iter().filter(|role| workflow.role_writes(role) && Some(*role) != phase.role());
+    writers.find_map(|role| subagents.iter().find(|name| plays(name, Some(role))))
+}
+
+pub(in crate::machine) fn fits(phase: &Phase, tool: &Tool) -> bool {
+    match tool {
+        _ if phase.parent_owned => false,
+        Tool::Script => phase.wave,
+        Tool::Subagents(names) => !names.is_empty() && names.iter().all(|name| plays(name, phase.role())),
+        _ => false,
+    }
+}
+
+pub(in crate::machine) fn plays(name: &str, role: Option<&str>) -> bool {
+    role.is_some_and(|role| role.eq_ignore_ascii_case(name))
+}
+
+fn free_before<'a>(mode: &'a Mode, phase: &'a Phase) -> impl Iterator<Item = &'a Phase> {
+    let leads_here = |free: &&Phase| mode.agent_after(free).is_some_and(|next| next.name == phase.name);
+    mode.phases.iter().filter(|free| free.free_order).filter(leads_here)
+}
+
+impl Machine<'_> {
+    /// Records nothing if the call keeps to the order, or will be refused anyway.
+    pub(in crate::machine) fn leave_order(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
+        self.check_hosted()?;
+        let Some(wanted) = phase_for(self.workflow, self.state, request) else { return Ok(()) };
+        let here = self.locate(self.state.focus())?;
+        let Activity::Offered { tree, .. } = &self.visit(&here).activity else { return Ok(()) };
+        // A part cannot leave the others behind.
+        if here.at.whole().is_some() {
+            return Ok(());
+        }
+        let mut free = free_before(here.mode, here.phase);
+        let onward = if wanted.name == here.phase.name {
+            // Whoever changed the files did the free phase's work, so what follows that phase comes first.
+            free.find(|free| free.writes() && *tree != self.tree(git)).and_then(|free| here.mode.after(free))
+        } else {
+            free.find(|free| free.name == wanted.name).or(here.mode.after(here.phase))
+        };
+        if let Some(onward) =
+            onward.filter(|_| crate::machine::hosted::objection_to_form(wanted, request).is_none())
+        {
+            self.accept();
+            self.move_to(&here, &onward.name, Origin::Parent, None);
+        }
+        Ok(())
+    }
+}
+
+/// What is wrong with a call for `phase`, whatever the state of the run.
+pub(in crate::machine) fn objection_to_form(phase: &Phase, request: &ToolRequest) -> Option<Objection> {
+    let not_alone = (phase.gate().is_some() && !request.alone).then_some(Objection::NotAlone);
+    not_alone.or(request.elsewhere.then_some(Objection::Elsewhere))
+}

@@ -1,0 +1,96 @@
+//! An `agent` phase: from a reading to a verdict, or to a request for one.
+
+use super::flow::Finding;
+use crate::machine::{Judged, Machine, Refusal, VisitRef};
+use crate::{Cause, Decision, Gate, Hash, Kind, Progress, Reading, Tree, Unreadable, outcome};
+
+pub(in crate::machine) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> Judged {
+    match (gate, reading) {
+        (None, Reading::Ungated | Reading::Unreadable(Unreadable::UnknownArtifact))
+        | (Some(_), Reading::Unreadable(_)) => Ok(()),
+        (Some(gate), Reading::Ungated) if gate.is_report() => Ok(()),
+        (Some(gate), Reading::Vetoed) if !gate.others.is_empty() => Ok(()),
+        (Some(gate), Reading::Verdict { value, .. }) if gate.values().any(|known| known == value) => Ok(()),
+        _ => Err(Refusal::Invalid("the reading did not come from the phase's gate")),
+    }
+}
+
+/// How many rounds running a writing agent may change nothing before the run pauses.
+pub(crate) const IDLE_ROUNDS: u32 = 2;
+
+impl<'a> Machine<'a> {
+    pub(in crate::machine) fn makes_no_progress(&self, here: &VisitRef) -> bool {
+        let is_idle = |progress: &Progress| progress.sent_back && progress.idle_rounds >= IDLE_ROUNDS;
+        // A host's parent may leave the builder out altogether, so there only the cap can tell.
+        here.phase.must_progress()
+            && self.state.progress(&here.at).is_some_and(is_idle)
+            && !self.state.is_hosted()
+    }
+
+    pub(in crate::machine) fn may_repair(&self, here: &VisitRef) -> bool {
+        let Kind::Agent { repairs, .. } = &here.phase.kind else { return false };
+        self.visit(here).repairs < *repairs && !self.state.is_hosted()
+    }
+
+    /// Whether this pass is worth paying for again in order to tie it to the files. That of a plan is not.
+    fn judges_the_work(&self, here: &VisitRef, name: &str) -> bool {
+        let follows_work =
+            self.state.writing_calls > 0 || here.mode.may_end_on(here.mode.whole_of(here.phase), name);
+        let is_review = here.phase.gate().is_some() && follows_work;
+        let may_repeat = !here.phase.once && !self.state.leads.contains_key(&here.at);
+        may_repeat && here.passes(name) && (is_review || self.is_relied_on(here, name))
+    }
+
+    /// `tree` is the files as the call left them. `changed_from` is set if they changed although it must not write.
+    pub(in crate::machine) fn replied(
+        &mut self,
+        here: &VisitRef<'a>,
+        output: Hash,
+        reading: &Reading,
+        tree: Tree,
+        changed_from: Option<Tree>,
+    ) {
+        // A repaired verdict speaks of the files that were reviewed, even if they have changed since.
+        let repair = self.visit(here).repair.as_ref().filter(|_| here.promises_not_to_write());
+        let repair = repair.filter(|_| !self.shares_tree(&here.at));
+        let saw_change = changed_from.is_some() || repair.is_some_and(|repair| repair.saw_change);
+        let reviewed = repair.map(|repair| repair.tree.clone()).or(changed_from).unwrap_or(tree.clone());
+        if let Reading::Unreadable(problem) = *reading
+            && self.may_repair(here)
+        {
+            let at = here.at.clone();
+            return self.emit(Decision::RepairRequested { at, earlier: output, problem, tree: reviewed });
+        }
+        let (name, cause) = outcome_of(here, reading);
+        let finding = Finding::new(name, cause).text(Some(output));
+        if saw_change && here.is_objection(name) {
+            self.conclude(here, finding);
+        } else if saw_change && self.visit(here).was_edited {
+            if self.judges_the_work(here, name) {
+                self.repeat_or_pause(here)
+            } else {
+                self.conclude(here, finding)
+            }
+        } else if saw_change {
+            self.conclude(here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
+        } else if reviewed != tree && here.passes(name) && !here.phase.once {
+            self.emit(Decision::CallReopened { at: here.at.clone(), afresh: true });
+        } else {
+            self.conclude(here, finding.on(reviewed));
+        }
+    }
+}
+
+/// What a reading comes to once no repair is left.
+pub(in crate::machine) fn outcome_of<'r>(here: &VisitRef<'r>, reading: &'r Reading) -> (&'r str, Cause) {
+    let gate = here.phase.gate();
+    match reading {
+        Reading::Ungated => (outcome::DONE, Cause::Reply),
+        Reading::Verdict { value, line } => (value, Cause::Marker { line: *line }),
+        Reading::Vetoed => (gate.map_or(outcome::VETOED, |gate| &gate.others[0]), Cause::Veto),
+        Reading::Unreadable(problem) => {
+            let counts_as = gate.and_then(|gate| gate.unreadable.as_deref());
+            (counts_as.unwrap_or(outcome::ERROR), Cause::Unreadable(*problem))
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! What agents and commands have in common: attempts, delays, and the promise not to write.
+
+use std::time::Duration;
+
+use super::flow::Finding;
+use crate::machine::{Judged, Machine, Refusal, VisitRef};
+use crate::{
+    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Reading, Stage, Task,
+    Tree, WaitKind, Work, outcome,
+};
+
+/// For a rate limit that names no time.
+const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
+/// How often a call is made again because the files changed, before the run pauses.
+const MOST_REPEATS: u32 = 2;
+
+impl<'a> Machine<'a> {
+    pub(in crate::machine) fn begin_call(
+        &mut self,
+        here: &VisitRef,
+        attempt: &AttemptId,
+        prompt: Option<Hash>,
+        tree: Tree,
+    ) {
+        self.emit(Decision::CallStarted {
+            attempt: attempt.clone(),
+            role: here.phase.role().map(str::to_owned),
+            prompt,
+            round: self.rounds_used(here) + 1,
+            writes: here.phase.writes(),
+            tree,
+        });
+    }
+
+    pub(in crate::machine) fn call_ended(
+        &mut self,
+        attempt: &AttemptId,
+        ending: &Ending,
+        git: Option<&str>,
+        adopted: bool,
+    ) -> Judged {
+        let Some(Activity::Calling { tree: before, .. }) = self.activity(attempt) else { return Ok(()) };
+        let here = self.locate(&attempt.at)?;
+        match (ending, &here.phase.kind) {
+            (Ending::Replied { reading, .. }, Kind::Agent { gate, .. }) => {
+                crate::machine::phase::agent::check_fit(gate, reading)?
+            }
+            (Ending::Replied { .. }, Kind::Step)
+            | (Ending::Exited { .. }, Kind::Run { .. })
+            | (Ending::Failed { .. }, _) => {}
+            _ => return Err(Refusal::Invalid("the phase makes another kind of call")),
+        }
+        self.accept();
+        if self.state.stage == Stage::Cancelling {
+            self.end_if_all_stopped();
+            return Ok(());
+        }
+
+        let tree = self.tree(git);
+        // After a failure with no tree there is no telling who changed the files, or whether anybody did.
+        let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
+        let has_changed =
+            here.promises_not_to_write() && tree_is_known && tree != before && !self.shares_tree(&here.at);
+        if self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling) {
+            self.pause(&here, WaitKind::NoProgress, None);
+            return Ok(());
+        }
+        if has_changed && !self.visit(&here).was_edited && !self.may_object(&here, ending) {
+            self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
+            return Ok(());
+        }
+        match ending {
+            Ending::Replied { .. } if self.has_unfinished_business(&here) => self.yield_to_tasks(&here),
+            Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => {
+                self.conclude(&here, Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)))
+            }
+            Ending::Failed { .. } if self.task(&here).is_some_and(|task| task.stopping) => {
+                self.end_dropped(&here)
+            }
+            Ending::Replied { output, reading, .. } => {
+                self.replied(&here, *output, reading, tree, has_changed.then_some(before))
+            }
+            Ending::Exited { status, output } => self.exited(&here, *status, *output, &before, tree),
+            Ending::Failed { failure, detail } => self.failed(&here, *failure, *detail, adopted),
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn edited_meanwhile(&mut self, attempt: &AttemptId) -> Judged {
+        let visit = self.state.current(attempt).filter(|visit| !visit.was_edited);
+        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
+            && self.locate(&attempt.at)?.promises_not_to_write()
+        {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    /// The files changed during the call, so its result cannot vouch for them.
+    pub(in crate::machine) fn repeat_or_pause(&mut self, here: &VisitRef) {
+        if self.visit(here).repeats < MOST_REPEATS {
+            self.emit(Decision::CallRepeated { at: here.at.clone() });
+        } else {
+            self.pause(here, WaitKind::Stale, None);
+        }
+    }
+
+    /// Whether the result is an objection, or may turn out to be one. That counts even if the files have changed.
+    fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
+        match ending {
+            Ending::Replied { .. } if self.has_unfinished_business(here) => false,
+            Ending::Replied { reading: Reading::Unreadable(_), .. } if self.may_repair(here) => true,
+            Ending::Replied { reading, .. } => {
+                here.is_objection(crate::machine::phase::agent::outcome_of(here, reading).0)
+            }
+            Ending::Exited { status, .. } => {
+                here.is_objection(crate::machine::phase::command::outcome_of(here, *status))
+            }
+            Ending::Failed { .. } => false,
+        }
+    }
+
+    fn failed(&mut self, here: &VisitRef<'a>, failure: Failure, detail: Hash, adopted: bool) {
+        let (phase, visit) = (here.phase, self.visit(here));
+        let policy = match visit.task {
+            Some(Task { work: Work::Step { policy, .. }, .. }) => policy,
+            _ => Policy { attempts: phase.attempts, once: phase.once, ..Policy::default() },
+        };
+        let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
+        let delay = match failure {
+            // Only the driver that recorded the intent knows that it did not act on it. A later one may lack its files.
+            Failure::NeverStarted if !(policy.once && adopted) => None,
+            Failure::Fatal => return self.give_up(here, detail),
+            Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
+            Failure::Error if policy.once => return self.give_up(here, detail),
+            _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
+            Failure::Interrupted | Failure::OverShare => None,
+            // Whether and when to try again is up to the parent.
+            _ if self.state.is_hosted() && phase.role().is_some() => None,
+            Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
+            Failure::RateLimited { until } => {
+                let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
+                Some((Delay::RateLimit, until.filter(|until| *until > self.now).unwrap_or(guess)))
+            }
+            _ if visit.failures + 1 >= policy.attempts => return self.give_up(here, detail),
+            _ => Some((Delay::BackOff, self.now.after(back_off))),
+        };
+        self.emit(Decision::RetryScheduled { at: here.at.clone(), delay });
+    }
+
+    fn give_up(&mut self, here: &VisitRef<'a>, detail: Hash) {
+        self.conclude(here, Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)));
+    }
+
+    pub(in crate::machine) fn timer_fired(&mut self, attempt: &AttemptId) -> Judged {
+        match self.activity(attempt).filter(|_| self.state.stage == Stage::Active) {
+            Some(Activity::Sleeping { until, .. }) if until <= self.now => self.accept(),
+            Some(Activity::Waiting(wait)) => return self.expire_if_due(wait),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn doubled(first: Duration, times: u32) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_DELAY.max(first))
+}

@@ -1,0 +1,78 @@
+//! A `run` phase: the exit status is the verdict, and it vouches only for files that stood still.
+
+use super::flow::Finding;
+use crate::machine::{Judged, Machine, VisitRef};
+use crate::state::Outputs;
+use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, outcome};
+
+pub(in crate::machine) fn outcome_of<'a>(here: &VisitRef<'a>, status: i32) -> &'a str {
+    let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
+    let Kind::Run { exits, .. } = &here.phase.kind else { return usual };
+    exits.get(&status).map_or(usual, String::as_str)
+}
+
+impl<'a> Machine<'a> {
+    /// The command began on the files `before`, and left them as `after`.
+    pub(in crate::machine) fn exited(
+        &mut self,
+        here: &VisitRef<'a>,
+        status: i32,
+        output: Hash,
+        before: &Tree,
+        after: Tree,
+    ) {
+        let name = outcome_of(here, status);
+        let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
+        if *before == after {
+            self.conclude(here, finding.on(after));
+        } else if self.has_company(&here.at)
+            || (here.promises_not_to_write() && (here.is_objection(name) || !self.is_relied_on(here, name)))
+        {
+            // There is no telling which files it saw.
+            self.conclude(here, finding);
+        } else if here.phase.writes() || !self.is_relied_on(here, name) {
+            self.conclude(here, finding.on(after));
+        } else if self.changed_only_its_outputs(here) {
+            self.emit(Decision::EvidenceCarried {
+                at: here.at.clone(),
+                from: before.clone(),
+                to: after.clone(),
+            });
+            self.conclude(here, finding.on(after));
+        } else if here.phase.once {
+            self.conclude(here, finding);
+        } else {
+            self.repeat_or_pause(here);
+        }
+    }
+
+    /// Whether a `requires`, a rule, a commit or a lead takes this outcome as evidence about the files. Any other
+    /// command may be there to change them, and must not run twice for it.
+    pub(in crate::machine) fn is_relied_on(&self, here: &VisitRef, name: &str) -> bool {
+        let passes = here.passes(name);
+        if passes && (here.at.task().is_some() || here.mode.relies_on(here.phase)) {
+            return true;
+        }
+        let whole = here.mode.whole_of(here.phase);
+        let of_whole = if passes && here.at.whole().is_some() { &whole.passing[0] } else { name };
+        here.mode.may_end_on(whole, of_whole)
+            && self.locate(&here.at.scope()).is_ok_and(|outer| self.is_relied_on(&outer, outcome::DONE))
+    }
+
+    fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
+        let visit = self.visit(here);
+        let learnt = self.state.progress(&here.at).map_or(&visit.earlier_changes, |phase| &phase.outputs);
+        visit
+            .changes
+            .as_ref()
+            .is_some_and(|changes| Outputs::cover([learnt, &visit.earlier_changes], changes))
+    }
+
+    pub(in crate::machine) fn untracked_files_changed(&mut self, attempt: &AttemptId) -> Judged {
+        let visit = self.state.current(attempt).filter(|visit| visit.changes.is_none());
+        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { agent: false, .. })) {
+            self.accept();
+        }
+        Ok(())
+    }
+}

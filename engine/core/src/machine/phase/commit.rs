@@ -1,0 +1,52 @@
+//! Handing the run's change on: as a git commit after a pass, or into a person's own files.
+
+use crate::machine::{Judged, Machine, VisitRef};
+use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
+
+impl<'a> Machine<'a> {
+    /// Says whether the visit has a commit to make before the run goes on.
+    pub(in crate::machine) fn request_commit(&mut self, here: &VisitRef) -> bool {
+        let passed = self.verdict(here).filter(|outcome| outcome.passed && !outcome.overridden);
+        let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else { return false };
+        self.emit(Decision::CommitRequested { at: here.at.clone(), message, tree: passed.tree.clone() });
+        true
+    }
+
+    pub(in crate::machine) fn files_left_out(&mut self, attempt: &AttemptId) -> Judged {
+        if matches!(self.activity(attempt), Some(Activity::Committing { .. })) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn apply_began(&mut self, of: &str, before: &str, after: &str) -> Judged {
+        let open = self.state.last_apply().filter(|last| !last.has_ended);
+        if open.is_none_or(|open| [&open.of, &open.before, &open.after] != [of, before, after]) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn apply_ended(&mut self, after: &str) -> Judged {
+        if self.state.last_apply().is_some_and(|last| !last.has_ended && last.after == after) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn commit_ended(&mut self, attempt: &AttemptId, result: &Committed) -> Judged {
+        if self.state.stage != Stage::Active
+            || !matches!(self.activity(attempt), Some(Activity::Committing { .. }))
+        {
+            return Ok(());
+        }
+        let here = self.locate(&attempt.at)?;
+        self.accept();
+        match result {
+            Committed::As(_) => self.go_on(&here),
+            Committed::TreeChanged => self.pause(&here, WaitKind::Stale, None),
+            Committed::Failed(error) => self.pause(&here, WaitKind::Commit, Some(*error)),
+        }
+        Ok(())
+    }
+}

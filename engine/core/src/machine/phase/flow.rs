@@ -1,0 +1,187 @@
+//! From an outcome to the next phase: rounds, artifacts, routes and pauses.
+
+use crate::machine::{Machine, VisitRef};
+use crate::mode::Target;
+use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome};
+
+/// What a phase found, before rounds are counted.
+pub(in crate::machine) struct Finding<'n> {
+    name: &'n str,
+    cause: Cause,
+    text: Option<Hash>,
+    pub(in crate::machine) tree: Option<Tree>,
+    pub(in crate::machine) overridden: bool,
+}
+
+impl<'n> Finding<'n> {
+    pub(in crate::machine) fn new(name: &'n str, cause: Cause) -> Self {
+        Self { name, cause, text: None, tree: None, overridden: cause == Cause::Override }
+    }
+
+    pub(in crate::machine) fn text(self, text: Option<Hash>) -> Self {
+        Self { text, ..self }
+    }
+
+    pub(in crate::machine) fn on(self, tree: impl Into<Option<Tree>>) -> Self {
+        Self { tree: tree.into(), ..self }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(in crate::machine) fn enter(
+        &mut self,
+        scope: &Address,
+        phase: &str,
+        origin: Origin,
+        feedback: Option<Hash>,
+    ) {
+        let visits = self.state.scopes[scope].phases.get(phase).map_or(0, |progress| progress.visits);
+        self.emit(Decision::PhaseEntered { at: scope.child(phase, visits + 1), origin, feedback });
+    }
+
+    pub(in crate::machine) fn move_to(
+        &mut self,
+        here: &VisitRef,
+        phase: &str,
+        origin: Origin,
+        feedback: Option<Hash>,
+    ) {
+        self.emit(Decision::PhaseLeft { at: here.at.clone() });
+        self.enter(&here.at.scope(), phase, origin, feedback);
+    }
+
+    /// Gives the visit its outcome, and acts on it.
+    pub(in crate::machine) fn conclude(&mut self, here: &VisitRef<'a>, finding: Finding) {
+        // No task outlives its lead, which has another go once they have ended.
+        if self.has_open_tasks(here) {
+            return self.yield_to_tasks(here);
+        }
+        let outcome = self.record_outcome(here, finding);
+        if here.at.task().is_some() {
+            return self.end_task(here);
+        }
+        // An item that ended on such an outcome had no round left.
+        let loops = here.phase.item_loops.contains(&outcome.name);
+        let spent = if loops && !here.at.is_item() { outcome.cap } else { self.spent_cap(here) };
+        match spent.filter(|_| loops || !here.at.is_item()) {
+            Some(cap) if outcome.objects() => self.exhaust(here, cap),
+            _ if outcome.round.is_some() && self.makes_no_progress(here) => {
+                self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
+            }
+            _ if self.request_commit(here) => {}
+            _ => self.go_on(here),
+        }
+    }
+
+    /// Takes the route of the visit's outcome, unless a person asked for a pause here.
+    pub(in crate::machine) fn go_on(&mut self, here: &VisitRef<'a>) {
+        let name = self.verdict(here).map(|outcome| outcome.name.clone()).unwrap_or_default();
+        let pauses_anyway = here.phase.routes.get(&name) == Some(&Target::Pause);
+        if !pauses_anyway && here.at.whole().is_none() && self.state.checkpoints.contains(&here.at.path()) {
+            self.pause(here, WaitKind::Checkpoint, self.output(here));
+        } else {
+            self.route(here, &name);
+        }
+    }
+
+    pub(in crate::machine) fn record_outcome(&mut self, here: &VisitRef, finding: Finding) -> Outcome {
+        let Finding { name, cause, text, tree, overridden } = finding;
+        let is_verdict = outcome::is_verdict(name) && cause != Cause::Override;
+        let outcome = Outcome {
+            name: name.to_owned(),
+            cause,
+            passed: here.passes(name),
+            overridden,
+            round: is_verdict.then(|| self.rounds_used(here) + 1),
+            cap: here.phase.cap(self.scope(here)),
+            text,
+            tree: tree.filter(|_| !self.shares_tree(&here.at)),
+        };
+        let conversation = self.context(here).conversation();
+        self.emit(Decision::OutcomeReached { at: here.at.clone(), outcome: outcome.clone() });
+        if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
+            self.write_artifact(&here.at, name, text);
+        }
+        let Some(reply) = text.filter(|_| is_verdict) else { return outcome };
+        let (visit, keeps_exchange) = (self.visit(here), here.phase.keeps_exchange && !here.at.is_item());
+        let exchange =
+            keeps_exchange.then(|| ((here.at.scope(), Thread::of_phase(&here.phase.name)), visit.own_prompt));
+        for ((scope, conversation), prompt) in
+            conversation.map(|name| (name, visit.prompt)).into_iter().chain(exchange)
+        {
+            self.emit(Decision::TurnKept { at: here.at.clone(), scope, conversation, prompt, reply });
+        }
+        outcome
+    }
+
+    /// The phase's cap, if it has no round left.
+    pub(in crate::machine) fn spent_cap(&self, here: &VisitRef) -> Option<u32> {
+        let has_rounds = !here.at.is_item() || self.context(here).loops_alone();
+        here.phase.cap(self.scope(here)).filter(|cap| has_rounds && self.rounds_used(here) >= *cap)
+    }
+
+    pub(in crate::machine) fn exhaust(&mut self, here: &VisitRef<'a>, cap: u32) {
+        self.emit(Decision::RoundsExhausted { at: here.at.clone(), cap });
+        match here.phase.routes.get(outcome::EXHAUSTED) {
+            Some(Target::Pause) | None => {
+                let findings = self.verdict(here).and_then(|outcome| outcome.text);
+                self.pause(here, WaitKind::Exhausted, findings);
+            }
+            Some(_) if here.at.is_item() => self.end_part(here),
+            Some(target) => self.follow(here, outcome::EXHAUSTED, target),
+        }
+    }
+
+    pub(in crate::machine) fn route(&mut self, here: &VisitRef<'a>, name: &str) {
+        match here.at.whole() {
+            None if here.at.task().is_some() => self.end_task(here),
+            Some(_) if here.phase.item_loops.iter().any(|looping| looping == name) => {
+                self.repeat_part(here, self.output(here))
+            }
+            Some(_) if Self::part_may_end(here, name) => self.end_part(here),
+            Some(_) => self.follow(here, name, &Target::Pause),
+            None => self.follow(here, name, here.phase.routes.get(name).unwrap_or(&Target::Pause)),
+        }
+    }
+
+    pub(in crate::machine) fn follow(&mut self, here: &VisitRef<'a>, name: &str, target: &Target) {
+        match target {
+            Target::Next(position) => {
+                self.move_to(here, &here.mode.phases[*position].name, Origin::Order, None)
+            }
+            Target::Route(position) => {
+                let origin = Origin::Route { from: here.phase.name.clone(), outcome: name.to_owned() };
+                self.move_to(here, &here.mode.phases[*position].name, origin, self.output(here));
+            }
+            Target::End(returned) => {
+                self.emit(Decision::PhaseLeft { at: here.at.clone() });
+                self.end_mode(&here.at.scope(), returned);
+            }
+            Target::Pause => {
+                let kind = if name == outcome::ERROR { WaitKind::Error } else { WaitKind::Paused };
+                self.pause(here, kind, self.output(here));
+            }
+        }
+    }
+
+    fn output(&self, here: &VisitRef) -> Option<Hash> {
+        self.verdict(here).or_else(|| self.state.progress(&here.at)?.outcome.as_ref())?.text
+    }
+
+    pub(in crate::machine) fn pause(&mut self, here: &VisitRef, kind: WaitKind, text: Option<Hash>) {
+        self.open_wait(here, kind, text, None, None);
+    }
+
+    pub(in crate::machine) fn open_wait(
+        &mut self,
+        here: &VisitRef,
+        kind: WaitKind,
+        text: Option<Hash>,
+        tree: Option<Tree>,
+        deadline: Option<Time>,
+    ) {
+        let opened = self.state.waits.len() + self.state.closed_waits.len();
+        let wait = WaitId(u32::try_from(opened + 1).unwrap_or(u32::MAX));
+        self.emit(Decision::WaitOpened { at: here.at.clone(), wait, kind, text, tree, deadline });
+    }
+}

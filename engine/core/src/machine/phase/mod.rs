@@ -1,0 +1,12 @@
+//! One visit to a phase, from its entry to its route.
+
+pub(super) mod agent;
+pub(super) mod artifact;
+pub(super) mod call;
+pub(super) mod command;
+pub(super) mod commit;
+pub(super) mod entry;
+pub(super) mod flow;
+pub(super) mod keep;
+pub(super) mod nested;
+pub(super) mod person;

@@ -1,0 +1,133 @@
+//! The run as a whole: starting, resuming, cancelling and ending.
+
+use crate::machine::{Judged, Machine, RULES_VERSION, Refusal};
+use crate::{Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage, State, Workflow, outcome};
+
+impl State {
+    /// What must be recorded before the run's next event, if it has followed older rules so far.
+    pub fn upgrade(&self) -> Option<Observation> {
+        (1..RULES_VERSION).contains(&self.rules).then_some(Observation::RulesUpgraded { to: RULES_VERSION })
+    }
+}
+
+fn check_rules(rules: u32) -> Judged {
+    if (1..=RULES_VERSION).contains(&rules) { Ok(()) } else { Err(Refusal::UnknownRules(rules)) }
+}
+
+pub(in crate::machine) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
+    check_rules(rules)?;
+    if definition != workflow.pinned().hash() {
+        return Err(Refusal::Invalid("the run pinned another definition"));
+    }
+    Ok(())
+}
+
+impl Machine<'_> {
+    pub(in crate::machine) fn start(&mut self, goal: Hash, inputs: &Inputs) -> Judged {
+        let mode = self.workflow.root();
+        crate::machine::phase::nested::check_inputs(mode, inputs)?;
+        self.accept();
+        self.enter_mode(&Address::default(), mode, goal, inputs);
+        Ok(())
+    }
+
+    pub(in crate::machine) fn upgrade(&mut self, to: u32) -> Judged {
+        check_rules(to)?;
+        if to > self.state.rules {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn resume(&mut self) -> Judged {
+        if let Stage::Ended(end) = self.state.stage {
+            return Err(Refusal::Ended(end));
+        }
+        self.check_not_delegated()?;
+        self.accept();
+        Ok(())
+    }
+
+    /// An open question was about the parent's files, so it is asked again about the fork's.
+    pub(in crate::machine) fn fork(&mut self) -> Judged {
+        self.check_active()?;
+        self.check_not_delegated()?;
+        if self.children().next().is_some() {
+            return Err(Refusal::Incomplete("a run cannot be forked while it has a child run under way"));
+        }
+        let asked =
+            self.state.waits.iter().filter(|(_, wait)| wait.tree.is_some() && wait.at.task().is_none());
+        let asked: Vec<_> = asked.map(|(id, wait)| (*id, wait.at.clone())).collect();
+        self.accept();
+        for (wait, at) in asked {
+            self.emit(Decision::WaitLifted { at: at.clone(), wait });
+            self.emit(Decision::RetryScheduled { at, delay: None });
+        }
+        Ok(())
+    }
+
+    /// Whether a person can still steer the run.
+    pub(in crate::machine) fn check_active(&self) -> Judged {
+        match self.state.stage {
+            Stage::Ended(end) => Err(Refusal::Ended(end)),
+            Stage::Cancelling => Err(Refusal::Cancelling),
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::machine) fn cancel(&mut self) -> Judged {
+        match self.state.stage {
+            Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}
+            Stage::Ended(end) => return Err(Refusal::Ended(end)),
+            _ => {
+                let children = self.children().map(|at| self.locate(at)).collect::<Result<Vec<_>, _>>()?;
+                self.accept();
+                children.iter().for_each(|child| self.stop_task(child));
+                self.end_if_all_stopped();
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn end_if_all_stopped(&mut self) {
+        if self.children().next().is_none() && self.state.work().is_empty() {
+            self.emit(Decision::RunEnded { end: RunEnd::Cancelled });
+        }
+    }
+
+    /// The outermost mode has returned.
+    pub(in crate::machine) fn finish(&mut self, returned: &str) {
+        self.emit(match returned {
+            outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },
+            returned => Decision::RunReady { outcome: returned.to_owned() },
+        });
+    }
+
+    pub(in crate::machine) fn reopen(&mut self) -> Judged {
+        self.check_active()?;
+        if self.state.stage == Stage::Ready {
+            self.accept();
+            let last = self.state.latest.outermost().to_owned();
+            self.enter(&Address::default(), &last, Origin::Person, None);
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn end(&mut self, tree: Option<&str>) -> Judged {
+        match self.state.stage {
+            Stage::Ended(RunEnd::Completed) => {}
+            Stage::Ended(end) => return Err(Refusal::Ended(end)),
+            Stage::Ready
+                if tree.zip(self.state.hosting.tree.as_deref()).is_some_and(|(now, then)| now != then) =>
+            {
+                return Err(Refusal::ChangedSinceReady(self.state.hosting.tree.clone().unwrap_or_default()));
+            }
+            Stage::Ready => {
+                self.accept();
+                self.emit(Decision::RunEnded { end: RunEnd::Completed });
+            }
+            _ => return Err(Refusal::NotReady(self.state.focus().path())),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! The keys that make a phase several parts, and what may not happen inside them.
+
+use std::collections::BTreeSet;
+
+use super::Compiler;
+use crate::Tools;
+use crate::mode::phase::{FanOut, FileAccess};
+use crate::mode::{Cap, Kind, Over, Phase};
+use crate::spec::PhaseSpec;
+use crate::spec::problem::{Problem, Under};
+
+const DEFAULT_CONCURRENCY: u32 = 8;
+
+impl FileAccess {
+    pub(super) fn with(self, other: Self) -> Self {
+        Self {
+            writes: self.writes || other.writes,
+            promises_not_to: self.promises_not_to || other.promises_not_to,
+            needs_tree: self.needs_tree || other.needs_tree,
+            commits: self.commits || other.commits,
+        }
+    }
+    pub(super) fn of<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Self {
+        phases.into_iter().fold(Self::default(), |sum, phase| {
+            let (commits, requires) = (phase.commit.is_some(), !phase.requires.is_empty());
+            sum.with(phase.file_access).with(Self {
+                writes: commits,
+                promises_not_to: false,
+                needs_tree: commits || requires,
+                commits,
+            })
+        })
+    }
+}
+
+/// Sets the phase's `fan` and `file_access`. Its branches have been compiled.
+pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Phase) -> Result<(), Problem> {
+    let names: Vec<String> = spec.branches().iter().map(|branch| branch.name.clone()).collect();
+    let over = match (&spec.for_each, &spec.copies, &spec.parallel) {
+        (None, None, None) => None,
+        (Some(list), None, None) => Some(Over::Items(compiler.json_expression(list).under("for_each")?)),
+        (None, Some(copies), None) => Some(Over::Copies(compiler.cap(copies).under("copies")?)),
+        (None, None, Some(_)) => Some(Over::Branches(names.clone())),
+        _ => {
+            let (message, help) = (
+                "a phase takes only one of `parallel`, `for_each` and `copies`",
+                "nest a mode that has the other",
+            );
+            return Err(Problem::new(message, help).under(if spec.copies.is_some() {
+                "copies"
+            } else {
+                "for_each"
+            }));
+        }
+    };
+    let branches: Vec<&Phase> = names.iter().map(|name| &compiler.branches[name]).collect();
+    phase.file_access = match &phase.kind {
+        Kind::Mode { key, .. } => FileAccess::of(&compiler.inner_modes[key].phases),
+        Kind::Parallel => FileAccess::of(branches.iter().copied()),
+        _ => FileAccess {
+            writes: phase.writes(),
+            promises_not_to: phase.tools.is_some_and(|tools| tools != Tools::Write),
+            ..FileAccess::default()
+        },
+    };
+    phase.file_access = compiler.widened(phase).unwrap_or(phase.file_access);
+    let Some(over) = over else {
+        let stray = spec.keys().find(|key| ["concurrency", "shared_tree"].contains(key));
+        let help = "add `parallel`, `for_each` or `copies`, or remove it";
+        return stray.map_or(Ok(()), |key| {
+            Err(Problem::new(format!("`{key}` is for a phase with parts"), help).under(key))
+        });
+    };
+    let concurrency =
+        spec.concurrency.as_ref().map(|cap| compiler.cap(cap)).transpose().under("concurrency")?;
+    let fan = FanOut {
+        over,
+        concurrency: concurrency.unwrap_or(Cap::Fixed(DEFAULT_CONCURRENCY)),
+        shared_tree: spec.shared_tree == Some(true),
+    };
+    check_sharing(&fan, phase, &branches)?;
+    phase.fan = Some(fan);
+    Ok(())
+}
+
+fn check_sharing(fan: &FanOut, phase: &Phase, branches: &[&Phase]) -> Result<(), Problem> {
+    if fan.shared_tree && (phase.file_access.needs_tree || phase.commit.is_some()) {
+        let message = "in a shared tree no verdict holds for any one tree, so `requires` and `commit` cannot work there";
+        return Err(Problem::new(message, "judge the work in a later phase, or use `concurrency = 1`")
+            .under("shared_tree"));
+    }
+    if matches!(fan.concurrency, Cap::Fixed(1)) {
+        return Ok(());
+    }
+    let mut conversations = BTreeSet::new();
+    if let Some(name) =
+        branches.iter().flat_map(|branch| &branch.conversation).find(|name| !conversations.insert(*name))
+    {
+        return Err(Problem::new(
+            format!("two branches would speak in `{name}` at once"),
+            "give each its own",
+        )
+        .under("parallel"));
+    }
+    let minding = branches
+        .iter()
+        .filter(|branch| branch.file_access.writes || branch.file_access.promises_not_to)
+        .count();
+    if phase.file_access.writes && !fan.shared_tree && (branches.is_empty() || minding > 1) {
+        let message =
+            format!("a part of `{}` would write to the files while another works on them", phase.name);
+        let help = "set `tools = \"read\"`, `concurrency = 1`, or `shared_tree = true` if that is meant";
+        return Err(Problem::new(message, help).under("name"));
+    }
+    Ok(())
+}
+
+/// A branch's outcome goes to its `parallel`, which routes it and is guarded as a whole.
+pub(super) fn check_branch(spec: &PhaseSpec) -> Result<(), Problem> {
+    match spec
+        .keys()
+        .find(|key| ["on", "routed", "requires", "commit", "parallel", "free_order"].contains(key))
+    {
+        Some(key) => Err(Problem::new(
+            format!("a branch cannot have `{key}`"),
+            "put it on the phase with `parallel`, or nest a mode",
+        )
+        .under(key)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,184 @@
+//! What a template sees.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object, Serde};
+
+use crate::mode::artifact;
+use crate::template::inputs::{input_values, text};
+use crate::template::names::{JSON, PHASE_FIELDS, TOP_NAMES, WORKSPACE_FIELDS};
+use crate::visit::VisitContext;
+use crate::{Gate, Outcome, Progress, Texts, WorkspaceView, item_of, outcome};
+
+/// What is being rendered.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose<'a> {
+    Text,
+    /// `item` is escaped, so that whatever it holds is one part of the path.
+    Path,
+    /// The phase's own result is this reply.
+    Veto(&'a str),
+}
+
+/// The values for one visit. It fails if `texts` lacks one that the visit can see.
+pub(crate) fn context(
+    context: &VisitContext,
+    (view, collect): (&WorkspaceView, Option<&str>),
+    texts: &Texts,
+    purpose: Purpose,
+) -> Result<Value, String> {
+    let VisitContext { scope, phase, visit, mode, .. } = context;
+    let (mut phases, nothing) = (Vec::new(), Progress::default());
+    for (name, with_parts) in context.phases_read() {
+        let (progress, gate) = (
+            scope.phases.get(name).map_or(&nothing, |progress| progress),
+            mode.phase(name).and_then(|phase| phase.gate()),
+        );
+        let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
+        value.rounds = progress.rounds;
+        value.files.extend(progress.files.iter().take_while(|_| with_parts).cloned());
+        if progress.exhausted {
+            value.outcome = outcome::EXHAUSTED.to_owned();
+        }
+        for part in progress.parts.iter().take_while(|_| with_parts) {
+            let gate =
+                gate.or_else(|| mode.phase(&part.key).filter(|branch| branch.is_branch_of(name))?.gate());
+            value.parts.push((
+                part.key.clone(),
+                Value::from_object(PhaseValue::new(part.outcome.as_ref(), gate, texts)?),
+            ));
+        }
+        if let (Purpose::Veto(reply), true) = (purpose, name == phase.name) {
+            (value.text, value.parts) = (reply.into(), Vec::new());
+        }
+        phases.push((name, Value::from_object(value)));
+    }
+    let collect =
+        view.artifacts.as_ref().zip(collect).map(|(artifacts, folder)| format!("{artifacts}/{folder}"));
+    let [diff, artifacts, collect] =
+        [&view.diff, &view.artifacts, &collect].map(|path| Value::from(path.as_deref().unwrap_or_default()));
+    let top = [
+        Value::from(text(texts, Some(scope.goal))?),
+        input_values(scope.inputs.iter().filter(|(name, _)| context.reads_input(name)), texts)?,
+        Value::from(context.rounds_used() + 1),
+        Value::from(text(texts, visit.feedback)?),
+        Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([
+            Value::from(view.has_commit),
+            diff,
+            artifacts,
+            collect,
+        ])),
+        Value::from_pairs(phases),
+        item(context, texts, purpose),
+    ];
+    let json = if let Purpose::Veto(reply) = purpose { Gate::json_in(phase.gate(), reply) } else { None };
+    Ok(Value::from_pairs(TOP_NAMES.into_iter().zip(top).chain(json.map(|json| (JSON, Serde(json).into())))))
+}
+
+fn item(context: &VisitContext, texts: &Texts, purpose: Purpose) -> Value {
+    let (Some(key), Some(mut item)) = (context.at.item(), item_of(context.state, context.at, texts)) else {
+        return Value::from("");
+    };
+    let mut written = item.name.as_ref().map(|name| format!("{name}: {}", item.written()));
+    if purpose == Purpose::Path {
+        escape_strings(&mut item.value);
+        if item.name.is_none() && item.value.is_string() {
+            item.value = artifact::escape(key).into();
+        }
+        item.name = item.name.map(|_| artifact::escape(key));
+        written = (item.name.is_some() || item.value.is_object() || item.value.is_array())
+            .then(|| artifact::escape(key));
+    }
+    let value = Serde(item.value).into();
+    match written {
+        Some(written) => Value::from_object(Entry { key: item.name, value, written }),
+        None => value,
+    }
+}
+
+fn escape_strings(json: &mut serde_json::Value) {
+    match json {
+        serde_json::Value::String(text) => *text = artifact::escape(text),
+        serde_json::Value::Array(values) => values.iter_mut().for_each(escape_strings),
+        serde_json::Value::Object(fields) => fields.values_mut().for_each(escape_strings),
+        _ => {}
+    }
+}
+
+/// An item that is not printed as its value: an entry of an object, or in a path any that is not plain.
+#[derive(Debug)]
+struct Entry {
+    key: Option<String>,
+    value: Value,
+    written: String,
+}
+
+impl Object for Entry {
+    fn get_value(self: &Arc<Self>, field: &Value) -> Option<Value> {
+        match (field.as_str(), &self.key) {
+            (Some("key"), Some(key)) => Some(key.as_str().into()),
+            (Some("value"), Some(_)) => Some(self.value.clone()),
+            _ => self.value.get_item(field).ok(),
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["key", "value"])
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}
+
+/// An object rather than a map, so that a reply is searched for JSON only if a template asks for it.
+#[derive(Debug, Default)]
+struct PhaseValue {
+    outcome: String,
+    settled: bool,
+    text: Arc<str>,
+    rounds: u32,
+    files: BTreeSet<String>,
+    parts: Vec<(String, Value)>,
+    gate: Option<Gate>,
+    json: OnceLock<Option<Value>>,
+}
+
+impl PhaseValue {
+    fn new(latest: Option<&Outcome>, gate: Option<&Gate>, texts: &Texts) -> Result<Self, String> {
+        let Some(latest) = latest else { return Ok(Self::default()) };
+        let (outcome, settled, gate) = (latest.name.clone(), latest.overridden, gate.cloned());
+        Ok(Self { outcome, settled, gate, text: text(texts, latest.text)?, ..Self::default() })
+    }
+
+    fn find_json(&self) -> Option<Value> {
+        if self.parts.is_empty() {
+            return Gate::json_in(self.gate.as_ref(), &self.text).map(|json| Serde(json).into());
+        }
+        Some(Value::from_pairs(
+            self.parts.iter().map(|(key, part)| (key.as_str(), part.get_attr("json").unwrap_or_default())),
+        ))
+    }
+}
+
+impl Object for PhaseValue {
+    fn get_value(self: &Arc<Self>, field: &Value) -> Option<Value> {
+        match field.as_str()? {
+            "outcome" => Some(self.outcome.as_str().into()),
+            "text" => Some(self.text.clone().into()),
+            "json" => self.json.get_or_init(|| self.find_json()).clone(),
+            "rounds" => Some(self.rounds.into()),
+            "settled" => Some(self.settled.into()),
+            "parts" => Some(Value::from_pairs(self.parts.iter().cloned())),
+            "files" => Some(self.files.iter().map(String::as_str).collect()),
+            _ => None,
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&PHASE_FIELDS)
+    }
+}

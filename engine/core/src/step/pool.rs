@@ -1,0 +1,228 @@
+//! Dividing what is left of a budget among the calls that run at once.
+//!
+//! Each call begins with a share, and the shares never add up to more than is left. A call that reports as it goes
+//! holds only what it has used. One that does not holds all of its share. An agent may be impossible to stop in time,
+//! so it begins beside others only if what it is likely to use is still free.
+
+use std::collections::BTreeMap;
+
+use crate::budget::{Budget, Resource};
+use crate::{AttemptId, Failure, Phase, State, Usage, Workflow};
+
+/// What an agent's call is expected to use until one of its phase has ended: a dollar, and 250,000 tokens.
+const FIRST_ESTIMATE: Budget =
+    Budget { usd_micros: Some(1_000_000), tokens: Some(250_000), time_millis: None };
+/// Less time than this counts as none, since the driver's clock and a call's own differ by a moment.
+const LEAST_MILLIS: u64 = 1000;
+
+/// What one driver knows of its calls' shares. None of it is in the log.
+#[derive(Debug, Default)]
+pub struct BudgetPool {
+    shares: BTreeMap<AttemptId, Share>,
+    /// By phase, the most that one of its calls has needed.
+    estimates: BTreeMap<String, Budget>,
+}
+
+#[derive(Debug)]
+struct Share {
+    given: Budget,
+    /// Only of the resources that it reports as it goes.
+    used: Budget,
+    /// Its tasks may have to run before it can end.
+    is_lead: bool,
+    /// It has not had all of the budget to itself.
+    is_partial: bool,
+}
+
+impl BudgetPool {
+    /// Whether the attempt may be prepared now. If it is a call, it then has its share.
+    pub fn admit(&mut self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> bool {
+        let left = state.budget_left();
+        let Some(phase) = workflow.phase(state, &attempt.at).filter(|phase| phase.is_call()) else {
+            return true;
+        };
+        if left.for_call(phase) == Budget::default() || state.fans.contains_key(&attempt.at) {
+            return true;
+        }
+        self.shares.retain(|known, _| state.is_calling(known));
+        let estimate = self.estimate(attempt);
+        let free =
+            self.free(left, |known, share| share.held().at_least(self.estimate(known))).for_call(phase);
+        let how_many_fit =
+            free.amounts().map(|(resource, free)| free / estimate.get(resource).unwrap_or(0).max(1));
+        let how_many_fit = how_many_fit.min().unwrap_or(0);
+        // With nothing left, the machine pauses the run. With no other call at work, nothing more will come free.
+        let is_spent = left.for_call(phase).used_up().next().is_some();
+        let may_get_more = self.shares.values().any(|share| !share.is_lead && share.competes_for(free));
+        if how_many_fit == 0 && may_get_more && !is_spent {
+            return false;
+        }
+        let among = how_many_fit.clamp(1, self.contenders(workflow, state, attempt));
+        self.give(left, phase, attempt, among);
+        true
+    }
+
+    /// The share of a call that is under way. One that an earlier driver began gets its share now.
+    pub fn allowance(&mut self, state: &State, phase: &Phase, attempt: &AttemptId) -> Budget {
+        let left = state.budget_left();
+        if left.for_call(phase) == Budget::default() {
+            return Budget::default();
+        }
+        if !self.shares.contains_key(attempt) {
+            self.shares.retain(|known, _| state.is_calling(known));
+            let without_share = state.calls().filter(|call| !self.shares.contains_key(call)).count();
+            self.give(left, phase, attempt, without_share.max(1) as u64);
+        }
+        self.shares[attempt].given
+    }
+
+    /// Gives the attempt one of so many equal parts of the money and the tokens that no call holds.
+    fn give(&mut self, left: Budget, phase: &Phase, attempt: &AttemptId, among: u64) {
+        let is_lead = phase.rights.as_ref().is_some_and(|rights| !rights.spawns.is_empty());
+        // A lead leaves half for its tasks.
+        let among = if is_lead { among * 2 } else { among };
+        let free = self.free(left, |_, share| share.held()).for_call(phase);
+        let given = Budget::from_fn(|resource| match resource {
+            Resource::Time => free.get(resource),
+            _ => Some(free.get(resource)?.div_ceil(among)),
+        });
+        let has_company = !self.shares.is_empty();
+        self.shares.values_mut().for_each(|share| share.is_partial = true);
+        let used = Budget { time_millis: Some(0), ..Budget::default() };
+        self.shares
+            .insert(attempt.clone(), Share { given, used, is_lead, is_partial: has_company || among > 1 });
+    }
+
+    /// The busy visits that have no share yet and may be about to call an agent, the attempt's own included.
+    fn contenders(&self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> u64 {
+        let has_money =
+            |other: &AttemptId| self.shares.get(other).is_some_and(|share| share.given.limits_agents());
+        let may_call_agent = |other: &AttemptId| {
+            other.at.scope() != attempt.at.scope()
+                || workflow.phase(state, &other.at).and_then(Phase::role).is_some()
+        };
+        let others = state.busy().filter(|at| **at != attempt.at).filter_map(|at| state.attempt(at));
+        1 + others.filter(|other| !has_money(other) && may_call_agent(other)).count() as u64
+    }
+
+    fn estimate(&self, attempt: &AttemptId) -> Budget {
+        self.estimates.get(&attempt.at.path()).copied().unwrap_or(FIRST_ESTIMATE)
+    }
+
+    /// What remains of `left` once each call has taken `amount` of the resources that it was given.
+    fn free(&self, left: Budget, amount: impl Fn(&AttemptId, &Share) -> Budget) -> Budget {
+        self.shares.iter().fold(left, |free, (attempt, share)| free.minus(amount(attempt, share)))
+    }
+
+    /// Whether any call's limit depends on the others, so that [`report`](Self::report) and
+    /// [`limits`](Self::limits) must be used as the calls go on.
+    pub fn is_shared(&self) -> bool {
+        self.shares.values().any(|share| share.is_partial)
+    }
+
+    /// Takes in what a call has used so far.
+    pub fn report(&mut self, attempt: &AttemptId, usage: Option<Usage>, millis: u64) {
+        let Some(share) = self.shares.get_mut(attempt) else { return };
+        let all = Budget::consumed(usage.unwrap_or_default(), millis);
+        share.used = Budget {
+            usd_micros: usage.and_then(|usage| usage.cost_micros),
+            tokens: all.tokens.filter(|tokens| *tokens > 0),
+            time_millis: all.time_millis,
+        };
+    }
+
+    /// How much each call may now use in all. Stopping a call wastes what it has used, so one that reports goes on
+    /// until the budget is known to be spent, whatever the others hold.
+    pub fn limits(&mut self, state: &State) -> impl Iterator<Item = (&AttemptId, Budget)> + use<'_> {
+        self.shares.retain(|known, _| state.is_calling(known));
+        let free = self.free(state.budget_left(), |_, share| share.used);
+        let reporting = Resource::ALL.map(|resource| {
+            self.shares.values().filter(|share| share.used.get(resource).is_some()).count() as u64
+        });
+        self.shares.iter().map(move |(attempt, share)| {
+            let limit = Budget::from_fn(|resource| {
+                let given = share.given.get(resource)?;
+                let more = free.get(resource)? / reporting[resource as usize].max(1);
+                Some(share.used.get(resource).map_or(given, |used| used.saturating_add(more)))
+            });
+            (attempt, limit)
+        })
+    }
+
+    /// Whether the calls together have used all the time that is left.
+    pub fn is_out_of_time(&self, left: Budget) -> bool {
+        self.free(left, |_, share| share.used).get(Resource::Time) == Some(0)
+    }
+
+    /// Takes back the share of a call that has ended, and returns its failure as the run should record it. `left` does
+    /// not count the call yet.
+    pub fn end(
+        &mut self,
+        left: Budget,
+        attempt: &AttemptId,
+        usage: Option<Usage>,
+        millis: u64,
+        failure: Option<Failure>,
+    ) -> Option<Failure> {
+        self.report(attempt, usage, millis);
+        let unused = self.free(left, |_, share| share.used);
+        let Some(share) = self.shares.remove(attempt) else { return failure };
+        let is_out_of_time = unused.get(Resource::Time).is_some_and(|millis| millis < LEAST_MILLIS);
+        let is_spent = is_out_of_time || unused.used_up().next().is_some();
+        // A cost that is not known may have been all the money. A call that has used nothing would only stop again.
+        let is_counted = match share.given.usd_micros {
+            Some(_) => share.used.usd_micros > Some(0),
+            None => share.used.tokens.is_some() || millis >= LEAST_MILLIS,
+        };
+        let failure = match failure {
+            Some(Failure::OverBudget) if share.is_partial && is_counted && !is_spent => {
+                Some(Failure::OverShare)
+            }
+            Some(Failure::Interrupted) if share.is_partial && is_out_of_time => Some(Failure::OverBudget),
+            other => other,
+        };
+        let needed = match failure {
+            None => share.used,
+            Some(Failure::OverShare) => share.used.plus(share.used),
+            Some(_) => return failure,
+        };
+        let estimate = self.estimates.entry(attempt.at.path()).or_default();
+        *estimate = Budget { time_millis: None, ..needed.or(*estimate).at_least(*estimate) };
+        failure
+    }
+}
+
+impl Share {
+    fn held(&self) -> Budget {
+        Budget::from_fn(|resource| {
+            self.used
+                .get(resource)
+                .or(self.given.get(resource))
+                .filter(|_| self.given.get(resource).is_some())
+        })
+    }
+
+    fn competes_for(&self, wanted: Budget) -> bool {
+        wanted.amounts().any(|(resource, _)| self.given.get(resource).is_some())
+    }
+}
+
+impl Budget {
+    /// The part that limits a call of `phase`. A command costs only time, so it may run when the money is gone.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn for_call(self, phase: &Phase) -> Self {
+        Self::from_fn(|resource| {
+            self.get(resource).filter(|_| phase.role().is_some() || resource == Resource::Time)
+        })
+    }
+
+    /// Raises each amount that it has to that of `least`.
+    fn at_least(self, least: Self) -> Self {
+        Self::from_fn(|resource| Some(self.get(resource)?.max(least.get(resource).unwrap_or(0))))
+    }
+
+    fn limits_agents(self) -> bool {
+        self.usd_micros.is_some() || self.tokens.is_some()
+    }
+}

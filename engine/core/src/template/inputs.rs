@@ -1,0 +1,38 @@
+//! A mode's inputs, as a template sees them.
+
+use std::sync::Arc;
+
+use minijinja::Value;
+use minijinja::value::Serde;
+
+use crate::values::text::fetched;
+use crate::{Hash, InputValue, Inputs, Texts};
+
+/// For a template that needs nothing but inputs.
+pub(crate) fn inputs_context(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
+    Ok(Value::from_pairs([("inputs", input_values(inputs, texts)?)]))
+}
+
+pub(crate) fn input_values<'a>(
+    inputs: impl IntoIterator<Item = (&'a String, &'a InputValue)>,
+    texts: &Texts,
+) -> Result<Value, String> {
+    let mut values = Vec::new();
+    for (name, value) in inputs {
+        let value = match *value {
+            InputValue::Bool(value) => Value::from(value),
+            InputValue::Integer(value) => Value::from(value),
+            InputValue::Text(hash) => Value::from(text(texts, Some(hash))?),
+            InputValue::Json(hash) => {
+                let json = serde_json::from_str::<serde_json::Value>(&text(texts, Some(hash))?);
+                Serde(json.map_err(|error| error.to_string())?).into()
+            }
+        };
+        values.push((name.as_str(), value));
+    }
+    Ok(Value::from_pairs(values))
+}
+
+pub(crate) fn text(texts: &Texts, hash: Option<Hash>) -> Result<Arc<str>, String> {
+    hash.map_or(Ok(Arc::from("")), |hash| Ok(fetched(texts, hash)?.shared()))
+}

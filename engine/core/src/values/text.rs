@@ -1,0 +1,119 @@
+//! Texts, and the hashes that stand for them in events and state.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// A BLAKE3 hash. It is hexadecimal in JSON.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Hash(pub [u8; 32]);
+
+impl Hash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl std::str::FromStr for Hash {
+    type Err = &'static str;
+
+    fn from_str(hex: &str) -> Result<Self, Self::Err> {
+        blake3::Hash::from_hex(hex.trim())
+            .map(|hash| Self(hash.into()))
+            .map_err(|_| "a hash is 64 hexadecimal digits")
+    }
+}
+
+impl fmt::Debug for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl Serialize for Hash {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(self) } else { to.serialize_bytes(&self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Hash {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if !from.is_human_readable() {
+            return serde_bytes::deserialize(from).map(Self);
+        }
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// A text with its hash. Clones share the text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text {
+    hash: Hash,
+    body: Arc<str>,
+}
+
+impl Text {
+    pub fn new(body: impl Into<Arc<str>>) -> Self {
+        let body = body.into();
+        Self { hash: Hash::of(body.as_bytes()), body }
+    }
+
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.body
+    }
+
+    pub(crate) fn shared(&self) -> Arc<str> {
+        self.body.clone()
+    }
+}
+
+/// Texts by hash: those that a step may read, and those that it made.
+#[derive(Clone, Debug, Default)]
+pub struct Texts {
+    texts: BTreeMap<Hash, Text>,
+    bytes: usize,
+}
+
+impl Texts {
+    /// Keeps a text, and returns the hash by which an event can name it.
+    pub fn add(&mut self, body: impl Into<Arc<str>>) -> Hash {
+        self.insert(Text::new(body))
+    }
+
+    pub fn insert(&mut self, text: Text) -> Hash {
+        let (hash, bytes) = (text.hash, text.body.len());
+        self.bytes += self.texts.insert(hash, text).map_or(bytes, |_| 0);
+        hash
+    }
+
+    pub fn get(&self, hash: Hash) -> Option<&Text> {
+        self.texts.get(&hash)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Hash) -> bool) {
+        self.texts.retain(|hash, _| keep(*hash));
+        self.bytes = self.texts.values().map(|text| text.body.len()).sum();
+    }
+
+    /// The size of them all.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// A text that is missing is the caller's mistake, and fails the step rather than passing for an empty one.
+pub(crate) fn fetched(texts: &Texts, hash: Hash) -> Result<&Text, String> {
+    texts.get(hash).ok_or_else(|| format!("the text {hash} is not at hand"))
+}

@@ -1,0 +1,65 @@
+//! The items of a `for_each`. Their values are one text with a line of JSON for each, so that ten thousand items are
+//! stored and fetched once.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Address, Limit, Limits, Preparation, State, Texts};
+
+/// A key goes into addresses and the environment.
+const KEY_BYTES: usize = 256;
+
+/// One item.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Item {
+    /// Its name, if it is an entry of an object.
+    pub name: Option<String>,
+    pub value: Value,
+}
+
+impl Item {
+    /// The value as a person would write it: a string bare, and anything else as JSON.
+    pub fn written(&self) -> String {
+        self.value.as_str().map_or_else(|| self.value.to_string(), str::to_owned)
+    }
+}
+
+/// The innermost item that the visit `at` is for. `texts` must hold [`texts_for`](crate::texts_for) the visit.
+pub fn item_of(state: &State, at: &Address, texts: &Texts) -> Option<Item> {
+    let (fan, part) = state.item(at)?;
+    serde_json::from_str(texts.get(fan.values?)?.as_str().get(part.value.clone())?).ok()
+}
+
+/// An item's key is its name or its plain value. Where that is unfit, it is its position from 1.
+pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result<Preparation, String> {
+    let items: Vec<_> = match list {
+        Value::Array(values) => values.into_iter().map(|value| Item { name: None, value }).collect(),
+        Value::Object(entries) => {
+            entries.into_iter().map(|(name, value)| Item { name: Some(name), value }).collect()
+        }
+        Value::Null => {
+            return Err("`for_each` found nothing there; an agent's reply may lack its JSON".into());
+        }
+        _ => {
+            return Err(
+                "`for_each` needs a list or an object; `phases.NAME.json` or a `list` input gives one".into(),
+            );
+        }
+    };
+    limits.check(Limit::Items, items.len(), "the number of items").map_err(|error| error.to_string())?;
+    let (mut values, mut parts, mut taken) = (String::new(), Vec::new(), BTreeSet::new());
+    for (position, item) in (1usize..).zip(&items) {
+        let plain = (!item.value.is_object() && !item.value.is_array()).then(|| item.written());
+        let is_fit = |key: &String| (1..=KEY_BYTES).contains(&key.len()) && !key.contains(char::is_control);
+        let mut key = item.name.clone().or(plain).filter(is_fit).unwrap_or_else(|| position.to_string());
+        while !taken.insert(key.clone()) {
+            key += &format!("#{position}");
+        }
+        let line = serde_json::to_string(item).map_err(|error| error.to_string())? + "\n";
+        parts.push((key, line.len() as u64));
+        values += &line;
+    }
+    Ok(Preparation::Parts { values: Some(texts.add(values)), parts })
+}

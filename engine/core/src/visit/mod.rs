@@ -1,0 +1,197 @@
+//! A visit with all that surrounds it, and what it can see.
+
+pub(crate) mod items;
+
+use std::collections::BTreeSet;
+
+use crate::mode::Over;
+use crate::spec::Shown;
+use crate::template::Template;
+use crate::{Activity, Address, Hash, InputValue, Mode, Phase, Scope, State, Thread, Visit, Workflow};
+
+#[derive(Clone, Copy)]
+pub(crate) struct VisitContext<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) at: &'a Address,
+    pub(crate) scope: &'a Scope,
+    pub(crate) mode: &'a Mode,
+    pub(crate) phase: &'a Phase,
+    pub(crate) visit: &'a Visit,
+}
+
+/// What a visit is about to do with its phase.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stance {
+    Whole,
+    FanOut,
+    /// One repetition.
+    Item,
+    Join,
+}
+
+/// The phase's templates that apply in a [`Stance`].
+pub(crate) struct Applying<'a> {
+    pub(crate) when: Option<&'a Template>,
+    pub(crate) text: Option<&'a Template>,
+    pub(crate) artifact: Option<&'a Template>,
+    pub(crate) commit: Option<&'a Template>,
+    pub(crate) collect: Option<&'a Template>,
+}
+
+impl<'a> VisitContext<'a> {
+    pub(crate) fn of(workflow: &'a Workflow, state: &'a State, at: &'a Address) -> Option<Self> {
+        let scope = state.scopes.get(&at.scope())?;
+        let mode = workflow.mode(&scope.mode)?;
+        Some(Self { state, at, scope, mode, phase: mode.phase(at.phase())?, visit: state.visits.get(at)? })
+    }
+
+    pub(crate) fn stance(&self) -> Stance {
+        let has_one_author = self.phase.parent_owned && self.state.is_hosted();
+        match self.phase.fan.as_ref().map(|fan| &fan.over) {
+            None => Stance::Whole,
+            Some(_) if self.at.is_item() => Stance::Item,
+            Some(_) if self.state.fans.contains_key(self.at) => Stance::Join,
+            Some(Over::Copies(copies)) if has_one_author || copies.of(&self.scope.inputs) == Some(1) => {
+                Stance::Whole
+            }
+            Some(_) => Stance::FanOut,
+        }
+    }
+
+    /// Whether it is an item with rounds of its own.
+    pub(crate) fn loops_alone(&self) -> bool {
+        self.at.is_item() && !self.phase.item_loops.is_empty()
+    }
+
+    pub(crate) fn rounds_used(&self) -> u32 {
+        match self.state.item(self.at).filter(|_| self.loops_alone()) {
+            Some((_, part)) => part.rounds,
+            None => self.scope.phases.get(&self.phase.name).map_or(0, |progress| progress.rounds),
+        }
+    }
+
+    /// Whether its templates can see this input.
+    pub(crate) fn reads_input(&self, input: &str) -> bool {
+        let mut paths = self.names_read().into_iter().filter_map(|name| name.strip_prefix("inputs"));
+        paths.any(|path| path.split('.').nth(1).is_none_or(|name| name == input))
+    }
+
+    /// A condition or an artifact's name is each item's own if it reads `item`, and else the whole phase's.
+    pub(crate) fn templates(&self) -> Applying<'a> {
+        let (phase, stance) = (self.phase, self.stance());
+        let shared = |template: &'a Option<Template>, by_whole: Stance| {
+            let template = template.as_ref()?;
+            let owner = if phase.repeats() && template.reads_name("item") { Stance::Item } else { by_whole };
+            [Stance::Whole, owner].contains(&stance).then_some(template)
+        };
+        let only = |template: &'a Option<Template>, other| {
+            template.as_ref().filter(|_| [Stance::Whole, other].contains(&stance))
+        };
+        Applying {
+            when: shared(&phase.when, Stance::FanOut).filter(|_| self.visit.is_new()),
+            artifact: shared(&phase.artifact, Stance::Join),
+            text: only(&phase.text, Stance::Item),
+            collect: only(&phase.collect, Stance::Item),
+            commit: only(&phase.commit, Stance::Join),
+        }
+    }
+
+    /// The dotted names that its templates use. Only these are looked at, so that a step's cost does not grow with
+    /// the size of its mode. An item does not read the list that it came from.
+    fn names_read(&self) -> BTreeSet<&'a str> {
+        let list = self.phase.for_each().filter(|_| !self.at.is_item());
+        self.phase.templates().chain(list).flat_map(Template::reads).collect()
+    }
+
+    /// The phases whose results its templates can see, and whether they can see their parts or files.
+    pub(crate) fn phases_read(&self) -> Vec<(&'a str, bool)> {
+        let names = self.names_read();
+        if names.contains("phases") {
+            return self.mode.all_phases().map(|phase| (phase.name.as_str(), true)).collect();
+        }
+        let mut read = std::collections::BTreeMap::<&str, bool>::new();
+        for path in names.into_iter().filter_map(|name| name.strip_prefix("phases.")) {
+            let mut steps = path.split('.');
+            let (name, field) = (steps.next().unwrap_or_default(), steps.next());
+            *read.entry(name).or_default() |= matches!(field, None | Some("json" | "parts" | "files"));
+        }
+        read.into_iter().collect()
+    }
+
+    /// The scope that keeps its conversation, and the conversation's name there. Items never share one.
+    pub(crate) fn conversation(&self) -> Option<(Address, String)> {
+        let mut name = self
+            .phase
+            .conversation
+            .as_deref()
+            .filter(|_| matches!(self.stance(), Stance::Whole | Stance::Item))?;
+        let mut scope = self.at.scope();
+        while let Some(rest) = name.strip_prefix("../") {
+            (name, scope) = (rest, scope.scope());
+        }
+        let items: String = self.at.items_within(&scope).map(|key| format!("[{key:?}]")).collect();
+        Some((scope, format!("{name}{items}")))
+    }
+
+    pub(crate) fn thread(&self) -> Option<&'a Thread> {
+        let (scope, name) = self.conversation()?;
+        self.state.scopes.get(&scope)?.threads.get(&name)
+    }
+
+    /// The prompt and the reply of each turn that `context` shows of the phase `name`.
+    pub(crate) fn shown(&self, name: &str, shown: Shown) -> Vec<(Option<Hash>, Hash)> {
+        let answer = || self.scope.phases.get(name)?.outcome.as_ref()?.text;
+        match (shown, self.scope.threads.get(&Thread::of_phase(name))) {
+            (Shown::Exchange, Some(thread)) => thread.turns.clone(),
+            (Shown::Answer, _) => answer().map(|answer| (None, answer)).into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The earlier visits whose output it is given. An item's are mostly those of its whole phase.
+    pub(crate) fn sources(&self) -> Vec<Address> {
+        let mut sources = BTreeSet::from_iter(self.thread().map(|thread| &thread.latest));
+        if !self.at.is_item() {
+            let named = self.phase.context.iter().map(|(name, _)| name.as_str());
+            let names = self.phases_read().into_iter().map(|(name, _)| name).chain(named);
+            sources.extend(names.filter_map(|name| self.scope.phases.get(name)?.judged_at.as_ref()));
+            sources.extend(self.visit.fed_by.as_ref().filter(|_| self.names_read().contains("feedback")));
+            let exchanges = self.phase.context.iter().filter(|(_, shown)| *shown == Shown::Exchange);
+            let threads = exchanges.filter_map(|(name, _)| self.scope.threads.get(&Thread::of_phase(name)));
+            sources.extend(threads.flat_map(|thread| &thread.earlier));
+        }
+        sources.into_iter().cloned().collect()
+    }
+}
+
+/// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
+pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
+    let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
+    let Some(context @ VisitContext { scope, phase, visit, .. }) = VisitContext::of(workflow, state, at)
+    else {
+        return texts;
+    };
+    texts.insert(scope.goal);
+    texts.extend(scope.inputs.values().filter_map(InputValue::text));
+    for (name, with_parts) in context.phases_read() {
+        let Some(progress) = scope.phases.get(name) else { continue };
+        let parts = progress.parts.iter().take_while(|_| with_parts).map(|part| &part.outcome);
+        texts.extend(parts.chain([&progress.outcome]).filter_map(|outcome| outcome.as_ref()?.text));
+    }
+    let shown = phase.context.iter().flat_map(|(name, shown)| context.shown(name, *shown));
+    let turns = context.thread().into_iter().flat_map(|thread| thread.turns.iter().copied()).chain(shown);
+    texts.extend(turns.flat_map(|(prompt, reply)| prompt.into_iter().chain([reply])));
+    texts.extend(
+        state.fans.get(at).iter().flat_map(|fan| &fan.parts).filter_map(|part| part.outcome.as_ref()?.text),
+    );
+    texts.extend(state.item(at).and_then(|(fan, _)| fan.values));
+    texts.extend(visit.feedback);
+    if phase.rights.is_some() {
+        texts.extend(state.all_tasks(at).flat_map(|task| task.input().into_iter().chain(task.output())));
+    }
+    texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
+    if let Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } = visit.activity {
+        texts.extend(prompt);
+    }
+    texts
+}

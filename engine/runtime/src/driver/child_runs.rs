@@ -1,0 +1,97 @@
+//! What a run's driver does in the logs of its children and its parent. Each errand is safe to repeat.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use gatefold_core::{Address, Observation, Refusal, RunEnd, RunId, Stage, Task, Texts, Want, Work, Workflow};
+
+use super::Driver;
+use crate::{Engine, Error, NewRun, Result, Run};
+
+const ERRANDS_AT_ONCE: usize = 128;
+
+pub(super) fn is_errand(want: &Want) -> bool {
+    matches!(want, Want::TellChild(_) | Want::InformParent(..))
+}
+
+impl Driver {
+    /// What the run wants must be durable.
+    pub(super) async fn stage_errands(&mut self) -> Result<()> {
+        let (engine, run) = (&self.writer.engine, &self.writer.run);
+        let errands = run.state.work().into_iter().filter(is_errand).take(ERRANDS_AT_ONCE);
+        for (observation, texts) in try_join_all(errands.map(|want| run_errand(engine, run, want))).await? {
+            let named = observation.texts().into_iter().filter_map(|hash| texts.get(hash));
+            named.for_each(|text| _ = self.writer.texts.insert(text.clone()));
+            self.writer.stage(&self.workflow, &observation)?;
+        }
+        Ok(())
+    }
+}
+
+async fn run_errand(engine: &Engine, run: &Run, want: Want) -> Result<(Observation, Texts)> {
+    let at = match want {
+        Want::InformParent(parent, task) => {
+            let (ended, texts) = news_of_end(engine, run, task).await?;
+            return match engine.submit(&parent, &ended, texts).await {
+                Ok(_) | Err(Error::UnknownRun(_)) => {
+                    Ok((Observation::ParentInformed { run: parent }, Texts::default()))
+                }
+                Err(error) => Err(error),
+            };
+        }
+        Want::TellChild(at) => at,
+        _ => return Err(Refusal::Invalid("it is no errand").into()),
+    };
+    let task = run.state.visits.get(&at).and_then(|visit| visit.task.as_ref());
+    let Some(Task { work: Work::Child { function, input, run: child }, stopping, .. }) = task else {
+        return Err(Refusal::Invalid("the task is no run").into());
+    };
+    if *stopping {
+        return stop_child(engine, &run.id, child, at).await;
+    }
+    let workflow =
+        Workflow::function(function).map_err(|problem| Error::Definition(child.clone(), problem.into()))?;
+    let mut new =
+        NewRun::new(child.clone(), Arc::new(workflow), engine.text(&run.id, *input).await?.as_str());
+    (new.queue, new.parent) = (function.clone(), Some((run.id.clone(), at.clone())));
+    match engine.enqueue(new).await {
+        Ok(_) | Err(Error::RunExists(_)) => {
+            Ok((Observation::ChildTold { at, to_stop: false }, Texts::default()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn stop_child(
+    engine: &Engine,
+    parent: &RunId,
+    child: &RunId,
+    at: Address,
+) -> Result<(Observation, Texts)> {
+    let request = Observation::CancelRequested { by: format!("run {parent}") };
+    let run = match engine.submit(child, &request, Texts::default()).await {
+        Ok((run, _)) => run,
+        Err(Error::Refused(Refusal::Ended(_))) => engine.load(child).await?,
+        Err(Error::UnknownRun(run)) => {
+            return Ok((
+                Observation::ChildEnded { at, run, end: RunEnd::Cancelled, output: None },
+                Texts::default(),
+            ));
+        }
+        Err(error) => return Err(error),
+    };
+    match run.state.stage {
+        Stage::Ended(_) => news_of_end(engine, &run, at).await,
+        _ => Ok((Observation::ChildTold { at, to_stop: true }, Texts::default())),
+    }
+}
+
+/// For the parent of `child`, whose task `at` it is.
+async fn news_of_end(engine: &Engine, child: &Run, at: Address) -> Result<(Observation, Texts)> {
+    let Stage::Ended(end) = child.state.stage else {
+        return Err(Refusal::Invalid("the run has not ended").into());
+    };
+    let (output, mut texts) = (child.state.output, Texts::default());
+    engine.fetch(&child.id, output, &mut texts).await?;
+    Ok((Observation::ChildEnded { at, run: child.id.clone(), end, output }, texts))
+}

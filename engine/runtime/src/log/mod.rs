@@ -1,0 +1,9 @@
+//! Reading a run's log, and adding to it.
+
+pub(crate) mod artifacts;
+pub(crate) mod imported;
+pub(crate) mod read_ahead;
+pub(crate) mod reading;
+pub(crate) mod requests;
+pub(crate) mod writer;
+pub(crate) mod writing;

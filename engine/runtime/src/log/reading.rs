@@ -1,0 +1,149 @@
+//! Reading a run's log, its state and its texts.
+
+use gatefold_core::{Address, Event, Fact, Hash, RunId, State, Text, Texts, Time, Workflow};
+use gatefold_store::Head;
+use serde::Serialize;
+
+use crate::{Engine, Error, Result};
+
+/// A run as of some event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Its name.
+    pub id: RunId,
+    /// The last event that `state` takes in.
+    pub head: Head,
+    /// Where it stands.
+    pub state: State,
+}
+
+/// An event, with its place in the log. As JSON it is what `gatefold log --json` prints.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its number and its hash.
+    pub head: Head,
+    /// What happened.
+    #[doc(hidden)]
+    pub event: Event,
+}
+
+impl Entry {
+    /// When it happened.
+    pub fn time(&self) -> Time {
+        self.event.time
+    }
+}
+
+/// Texts appear as their hashes.
+impl Serialize for Entry {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Readable<'a> {
+            seq: u64,
+            time: String,
+            #[serde(flatten)]
+            fact: &'a Fact,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            phase: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            item: Option<&'a str>,
+            hash: Hash,
+        }
+        let (Self { head, event: Event { time, fact } }, at) = (self, self.event.fact.address());
+        let (phase, item) = (at.map(Address::path), at.and_then(Address::item));
+        Readable { seq: head.seq, time: time.to_string(), fact, phase, item, hash: head.hash }.serialize(to)
+    }
+}
+
+impl Run {
+    /// The run before its first event. [`Engine::advance`] takes it forward.
+    pub fn unread(id: RunId) -> Self {
+        Self { id, head: Head::default(), state: State::default() }
+    }
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// The run as it stands: its latest snapshot, and the events after that.
+    pub async fn load(&self, id: &RunId) -> Result<Run> {
+        let snapshot = self.store().snapshot(id).await?;
+        let restored = snapshot.and_then(|(head, bytes)| Some((head, State::from_snapshot(&bytes)?)));
+        let (head, state) = restored.unwrap_or_default();
+        let mut run = Run { id: id.clone(), head, state };
+        while !self.advance(&mut run).await?.is_empty() {}
+        if run.head.seq == 0 { Err(Error::UnknownRun(run.id)) } else { Ok(run) }
+    }
+
+    /// The run as it stood after event number `seq`.
+    pub async fn load_at(&self, id: &RunId, seq: u64) -> Result<Run> {
+        let (history, mut run) = (self.history(id).await?, Run::unread(id.clone()));
+        Error::check_event(id, seq, history.len())?;
+        for entry in &history[..seq as usize] {
+            run.state.evolve(&entry.event);
+            run.head = entry.head;
+        }
+        Ok(run)
+    }
+
+    /// All the run's events.
+    pub async fn history(&self, id: &RunId) -> Result<Vec<Entry>> {
+        let (mut run, mut history) = (Run::unread(id.clone()), Vec::new());
+        while let entries = self.advance(&mut run).await?
+            && !entries.is_empty()
+        {
+            history.extend(entries);
+        }
+        if history.is_empty() { Err(Error::UnknownRun(run.id)) } else { Ok(history) }
+    }
+
+    /// Folds the next events into `run` and returns them. There are none only at the end of the log.
+    pub async fn advance(&self, run: &mut Run) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for record in self.store().read(&run.id, run.head.seq).await? {
+            let event = match Event::decode(&record.bytes) {
+                Ok(event) => event,
+                Err(error) if entries.is_empty() => {
+                    return Err(Error::Undecodable(run.id.clone(), record.head.seq, error));
+                }
+                // What came before it is still worth having. The next call reports it.
+                Err(_) => break,
+            };
+            run.state.evolve(&event);
+            run.head = record.head;
+            entries.push(Entry { head: record.head, event });
+        }
+        Ok(entries)
+    }
+
+    /// One of the texts that the run's events name.
+    pub async fn text(&self, id: &RunId, hash: Hash) -> Result<Text> {
+        text_of(id, hash, self.store().blob(id, hash).await?)
+    }
+
+    pub(crate) async fn fetch(
+        &self,
+        id: &RunId,
+        hashes: impl IntoIterator<Item = Hash>,
+        into: &mut Texts,
+    ) -> Result<()> {
+        for hash in hashes {
+            if into.get(hash).is_none() {
+                into.insert(self.text(id, hash).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The workflow that the run pinned when it started.
+    pub async fn workflow(&self, run: &Run) -> Result<Workflow> {
+        let pinned = self.text(&run.id, run.state.definition).await?;
+        Workflow::from_pinned(pinned).map_err(|problem| Error::Definition(run.id.clone(), Box::new(problem)))
+    }
+}
+
+/// What the store has under `hash`, if it is that text.
+pub(crate) fn text_of(id: &RunId, hash: Hash, blob: Option<Vec<u8>>) -> Result<Text> {
+    let text = blob.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
+    text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
+}

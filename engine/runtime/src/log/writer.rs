@@ -1,0 +1,222 @@
+//! Staging a run's next events, and committing them.
+
+use std::collections::BTreeSet;
+
+use gatefold_core::{
+    Activity, Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, Stage,
+    State, Texts, Time, Tree, Workflow, WorkspaceView, decide, prepare, texts_for,
+};
+use gatefold_store::{Commit, Lease, LeaseToken, QueueEntry, StoreError};
+
+use super::imported;
+use crate::{Engine, Error, Result, Run, Secrets};
+
+/// Loading a run folds about this many events at most.
+const EVENTS_PER_SNAPSHOT: u64 = 256;
+/// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
+const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
+
+/// A run that is being added to. Its state runs ahead of its head by the events that are staged.
+pub(crate) struct Writer {
+    pub(crate) engine: Engine,
+    pub(crate) run: Run,
+    /// The texts that staged events name, and those that the next steps may read.
+    pub(crate) texts: Texts,
+    /// What a driver masks in all that its calls give back.
+    pub(crate) secrets: Secrets,
+    staged: Vec<Event>,
+    /// The staged events that other runs may reuse.
+    keys: Vec<(Hash, u64)>,
+    next_snapshot: u64,
+    /// From when work that it leaves counts as due. It stays the same, so that a step does not change the duty.
+    since: Time,
+    /// Its commits give the run to no worker.
+    pub(crate) is_inert: bool,
+}
+
+impl Writer {
+    pub(crate) fn new(engine: Engine, run: Run) -> Self {
+        // Aligned, so that writers who each add only a few events still come upon it.
+        let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
+        Self {
+            since: engine.now(),
+            engine,
+            run,
+            texts: Texts::default(),
+            secrets: Secrets::default(),
+            staged: Vec::new(),
+            keys: Vec::new(),
+            next_snapshot,
+            is_inert: false,
+        }
+    }
+
+    /// `run` has no events yet, and its state takes in `staged`.
+    pub(crate) fn with_staged(engine: Engine, run: Run, staged: Vec<Event>, texts: Texts) -> Self {
+        Self { staged, texts, ..Self::new(engine, run) }
+    }
+
+    /// Commits the beginning of a new run.
+    pub(crate) async fn commit_first(&mut self) -> Result<Lease> {
+        // Taken first, so that nobody ever sees the new run without its driver.
+        let lease = self.engine.store().lease(&self.run.id).await?;
+        let is_new = self.engine.store().head(&self.run.id).await?.seq == 0;
+        if !is_new || self.commit(Some(lease.token())).await?.is_none() {
+            return Err(Error::RunExists(self.run.id.clone()));
+        }
+        Ok(lease)
+    }
+
+    pub(crate) fn staged(&self) -> usize {
+        self.staged.len()
+    }
+
+    pub(crate) async fn fetch_for(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
+        self.engine.fetch(&self.run.id, texts_for(workflow, &self.run.state, at), &mut self.texts).await
+    }
+
+    pub(crate) async fn prepared(
+        &mut self,
+        workflow: &Workflow,
+        attempt: AttemptId,
+        view: WorkspaceView,
+    ) -> Result<Observation> {
+        self.fetch_for(workflow, &attempt.at).await?;
+        let preparation =
+            prepare(workflow, &self.run.state, &attempt.at, &view, self.engine.limits(), &mut self.texts);
+        Ok(Observation::PhasePrepared { attempt, view, preparation })
+    }
+
+    /// Ends the call of a host's parent agent whose result can no longer come, if there is one.
+    pub(crate) fn abandon_delegation(&mut self, workflow: &Workflow) -> Result<()> {
+        let Some(open) = self.run.state.hosting.delegation.clone() else { return Ok(()) };
+        let ending = Ending::Failed {
+            failure: Failure::Interrupted,
+            detail: self.texts.add("its host gave no result"),
+        };
+        self.stage(workflow, &Observation::lost(open.attempt, ending))
+    }
+
+    pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
+        let (state, now) = (&mut self.run.state, self.engine.now());
+        let events = decide(workflow, state, now, observation)?;
+        // Decided second, so that a repeat or a refusal leaves the log as it is. It changes nothing but the version.
+        if let Some(upgrade) = state.upgrade().filter(|_| !events.is_empty()) {
+            self.staged.extend(decide(workflow, state, now, &upgrade)?);
+        }
+        self.staged.extend(events);
+        Ok(())
+    }
+
+    /// Stages that somebody else may have edited the files, if they are no longer as the attempt found them.
+    pub(crate) fn note_edit(
+        &mut self,
+        workflow: &Workflow,
+        attempt: &AttemptId,
+        tree: Option<&str>,
+    ) -> Result<()> {
+        match self.run.state.current(attempt).map(|visit| &visit.activity) {
+            Some(Activity::Calling { tree: Tree::Git(before), .. })
+                if tree.is_some_and(|tree| tree != before) =>
+            {
+                self.stage(workflow, &Observation::EditedMeanwhile { attempt: attempt.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Stages a call's result, and files it under `key` if it passes at once.
+    pub(crate) fn stage_reusable(
+        &mut self,
+        workflow: &Workflow,
+        ended: &Observation,
+        key: Option<Hash>,
+    ) -> Result<()> {
+        let before = self.staged.len();
+        self.stage(workflow, ended)?;
+        let passed = self.staged[before..].iter().find_map(|event| match &event.fact {
+            Fact::Decided(Decision::OutcomeReached { outcome, .. }) => Some(outcome.passed),
+            _ => None,
+        });
+        let is_result = |event: &Event| matches!(event.fact, Fact::Observed(Observation::CallEnded { .. }));
+        if let (Some(key), Some(true), Some(position)) =
+            (key, passed, self.staged.iter().rposition(is_result))
+        {
+            self.keys.push((key, self.run.head.seq + position as u64 + 1));
+        }
+        Ok(())
+    }
+
+    /// No worker drives the run after the staged events, until a person resumes it.
+    pub(crate) fn make_inert(&mut self) {
+        self.is_inert = true;
+        self.keys.push(imported::mark(&self.run.id, self.run.head.seq + self.staged.len() as u64));
+    }
+
+    /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
+    /// the run again and returns None.
+    pub(crate) async fn commit(&mut self, lease: Option<LeaseToken>) -> Result<Option<Vec<Event>>> {
+        let (events, mut keys) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.keys));
+        if events.is_empty() {
+            return Ok(Some(events));
+        }
+        let release = imported::release(&self.run, &events).filter(|_| self.run.head.seq > 0);
+        self.is_inert &= release.is_none();
+        keys.extend(release);
+        let named = events.iter().flat_map(|event| event.fact.texts());
+        let blobs = named.collect::<BTreeSet<_>>().into_iter().map(|hash| {
+            let text = self.texts.get(hash).ok_or_else(|| Error::MissingText(self.run.id.clone(), hash))?;
+            Ok(text.as_str().as_bytes().to_vec())
+        });
+        let blobs = blobs.collect::<Result<Vec<_>>>()?;
+        let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
+            .with_blobs(blobs)
+            .with_keys(keys)
+            .with_queue_entry(if self.is_inert { None } else { queue_entry(&self.run.state, self.since) })
+            .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
+            .under(lease);
+        match self.engine.store().append(commit).await {
+            Ok(head) => {
+                tracing::debug!(run = %self.run.id, seq = head.seq, events = events.len(), "committed");
+                self.run.head = head;
+                Ok(Some(events))
+            }
+            Err(StoreError::Conflict { .. }) => {
+                self.run = self.engine.load(&self.run.id).await?;
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn snapshot_if_due(&mut self, seq: u64) -> Option<Vec<u8>> {
+        // The last one is small, and takes the place of one that may be large.
+        let is_last = matches!(self.run.state.stage, Stage::Ended(_)) && seq >= EVENTS_PER_SNAPSHOT;
+        let snapshot = (seq >= self.next_snapshot || is_last).then(|| self.run.state.snapshot())?;
+        self.next_snapshot = seq + EVENTS_PER_SNAPSHOT.max(snapshot.len() as u64 / SNAPSHOT_BYTES_PER_EVENT);
+        Some(snapshot)
+    }
+}
+
+/// What a run in this state needs of a worker. A hosted run is its host's business.
+fn queue_entry(state: &State, now: Time) -> Option<QueueEntry> {
+    let (queue, due) = match state.due() {
+        _ if state.queue.is_empty() || state.is_hosted() => return None,
+        _ if state.is_stalled() => (stalled_in(&state.queue), Time(0)),
+        Due::Now => (state.queue.clone(), now),
+        Due::At(due) => (state.queue.clone(), due),
+        Due::Never => return None,
+    };
+    Some(QueueEntry { queue, due })
+}
+
+/// Where the stalled runs of a queue are kept, out of its workers' way.
+pub(crate) fn stalled_in(queue: &str) -> String {
+    format!("stalled {queue}")
+}
+
+/// Keeps memory from growing with the length of a run.
+pub(crate) fn forget_unneeded(texts: &mut Texts, workflow: &Workflow, state: &State) {
+    let needed: BTreeSet<Hash> = state.busy().flat_map(|at| texts_for(workflow, state, at)).collect();
+    texts.retain(|hash| needed.contains(&hash));
+}

@@ -1,0 +1,128 @@
+//! Starting runs, and adding to them from outside their drivers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gatefold_core::{
+    Address, Budget, Conversation, Event, Limit, Observation, RULES_VERSION, RunId, Texts, Workflow,
+};
+
+use super::writer::Writer;
+use crate::{Engine, Error, Result, Run, Secrets};
+
+/// What a run is started with.
+#[derive(Clone, Debug)]
+pub struct NewRun {
+    /// A name that no run in the store has.
+    pub id: RunId,
+    /// The mode to follow. The run keeps its own copy.
+    pub workflow: Arc<Workflow>,
+    /// What the run is for.
+    pub goal: String,
+    /// Values for the mode's inputs, as a person would type them.
+    pub inputs: BTreeMap<String, String>,
+    /// Anything that a later driver needs to know, such as which agents to use. The engine only keeps it.
+    pub setup: String,
+    /// What it may consume. What this does not limit, the mode's own budget may.
+    pub budget: Budget,
+    /// The paths of the phases after which it waits for a person.
+    pub checkpoints: Vec<String>,
+    /// Who binds it to which conversation, if it is to be [hosted](crate::Hosted).
+    pub host: Option<(String, Conversation)>,
+    /// The name under which [workers](crate::Worker::serve) find it. With none, no worker does.
+    pub queue: String,
+    pub(crate) parent: Option<(RunId, Address)>,
+}
+
+impl NewRun {
+    /// A run with the mode's default inputs.
+    pub fn new(id: RunId, workflow: Arc<Workflow>, goal: impl Into<String>) -> Self {
+        Self {
+            id,
+            workflow,
+            goal: goal.into(),
+            inputs: BTreeMap::new(),
+            setup: String::new(),
+            budget: Budget::default(),
+            checkpoints: Vec::new(),
+            host: None,
+            queue: String::new(),
+            parent: None,
+        }
+    }
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// Records a new run, and leaves it to the workers of its queue.
+    pub async fn enqueue(&self, new: NewRun) -> Result<Run> {
+        let mut writer = self.stage_start(new)?;
+        writer.commit(None).await?.ok_or_else(|| Error::RunExists(writer.run.id.clone()))?;
+        Ok(writer.run)
+    }
+
+    pub(crate) fn stage_start(&self, new: NewRun) -> Result<Writer> {
+        self.limits.check(Limit::Text, new.goal.len(), "the goal")?;
+        for (name, value) in &new.inputs {
+            self.limits.check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
+        }
+        let secrets = Secrets::of(&new.workflow)?;
+        let mut verbatim = new.inputs.values().map(String::as_str).chain([new.workflow.pinned().as_str()]);
+        if let Some(name) = verbatim.find_map(|text| secrets.found_in(text)) {
+            return Err(Error::SecretStored(name.to_owned()));
+        }
+        let mut writer = Writer::new(self.clone(), Run::unread(new.id.clone()));
+        let started = Observation::RunStarted {
+            rules: RULES_VERSION,
+            budget: new.budget.or(new.workflow.root().budget),
+            inputs: new.workflow.resolve_inputs(&new.inputs, &mut writer.texts)?,
+            definition: writer.texts.insert(new.workflow.pinned().clone()),
+            goal: writer.texts.add(secrets.mask(&new.goal)),
+            setup: writer.texts.add(new.setup),
+            queue: new.queue,
+        };
+        writer.stage(&new.workflow, &started)?;
+        writer.stage(&new.workflow, &Observation::CheckpointsSet { after: new.checkpoints })?;
+        if let Some((by, conversation)) = new.host {
+            writer.stage(&new.workflow, &Observation::HostChanged { by, to: Some(conversation) })?;
+        }
+        if let Some((run, task)) = new.parent {
+            writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
+        }
+        Ok(writer)
+    }
+
+    /// Records an observation from outside the run's driver, such as a person's decision. `texts` holds the texts
+    /// that it names. Returns the run after it, and its events, of which there are none if it was a repeat.
+    pub async fn submit(
+        &self,
+        id: &RunId,
+        observation: &Observation,
+        texts: Texts,
+    ) -> Result<(Run, Vec<Event>)> {
+        self.submit_all(id, std::slice::from_ref(observation), texts).await
+    }
+
+    /// As [`submit`](Self::submit), for several observations. If one is refused, none is recorded.
+    pub async fn submit_all(
+        &self,
+        id: &RunId,
+        observations: &[Observation],
+        texts: Texts,
+    ) -> Result<(Run, Vec<Event>)> {
+        for text in observations.iter().flat_map(Observation::texts).filter_map(|hash| texts.get(hash)) {
+            self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
+        }
+        let _turn = self.local_runs.turn_to_submit(id).await;
+        let mut writer = Writer::new(self.clone(), self.load(id).await?);
+        writer.texts = texts;
+        let workflow = self.workflow(&writer.run).await?;
+        loop {
+            writer.is_inert = self.is_inert(id).await?;
+            observations.iter().try_for_each(|observation| writer.stage(&workflow, observation))?;
+            if let Some(events) = writer.commit(None).await? {
+                return Ok((writer.run, events));
+            }
+        }
+    }
+}

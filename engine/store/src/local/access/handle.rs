@@ -1,0 +1,41 @@
+//! Reaching the storage's thread.
+
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use tokio::sync::oneshot;
+
+use super::protocol::{Reply, Request};
+use super::worker::Job;
+use crate::{Result, StoreError};
+
+/// Hands requests to the storage's thread, which ends once every desk is gone.
+#[derive(Clone)]
+pub(in crate::local) struct StorageHandle(pub(in crate::local) mpsc::Sender<Job>);
+
+impl StorageHandle {
+    pub(in crate::local) async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
+        let (replier, reply) = oneshot::channel();
+        self.0.send((request, replier)).map_err(|_| stopped())?;
+        reply.await.map_err(|_| stopped())?
+    }
+}
+
+pub(in crate::local) fn stopped() -> StoreError {
+    StoreError::Unsupported("the store has stopped working; open it again".into())
+}
+
+/// A thread that is waited for when this is dropped.
+pub(in crate::local) struct Joined(Option<JoinHandle<()>>);
+
+impl Joined {
+    pub(in crate::local) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
+        thread::Builder::new().name(name.to_owned()).spawn(work).map(|thread| Self(Some(thread)))
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.take().map(JoinHandle::join);
+    }
+}

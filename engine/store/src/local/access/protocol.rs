@@ -1,0 +1,55 @@
+//! What can be asked of a store's owner, from its own process or over the socket.
+
+use gatefold_core::{Hash, RunId};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::queue::Candidates;
+use crate::{ClaimRequest, Commit, Damage, Head, Record};
+
+/// Raise this whenever a request, a reply or an error changes shape.
+pub(in crate::local) const VERSION: u8 = 4;
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::local) enum Request {
+    Append(Commit),
+    Read(RunId, u64, Check),
+    Blobs(RunId, Vec<Hash>),
+    Snapshot(RunId),
+    List,
+    Head(RunId),
+    /// Answered once the run has more events than this.
+    Watch(RunId, u64),
+    Delete(RunId),
+    Compact,
+    Damage,
+    Find(Hash),
+    Candidates(ClaimRequest),
+    /// Answered once the agenda has another version than this.
+    WatchQueues(u64),
+    Latest,
+}
+
+/// How much is checked of what is read.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(in crate::local) enum Check {
+    Entry,
+    /// Damage anywhere in a frame loses all of it, once the index is built again.
+    Frame,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::local) enum Reply {
+    Head(Head),
+    Records(Vec<Record>),
+    Blobs(Vec<Option<ByteBuf>>),
+    Snapshot(Option<(Head, ByteBuf)>),
+    Runs(Vec<RunId>),
+    Damage(Vec<Damage>),
+    Deleted(()),
+    Freed(u64),
+    Found(Option<(RunId, u64)>),
+    Candidates(Candidates),
+    Changed(()),
+    Latest(Option<RunId>),
+}

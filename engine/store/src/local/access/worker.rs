@@ -1,0 +1,141 @@
+//! Answering requests from the storage, and gathering commits into frames.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gatefold_core::RunId;
+use tokio::sync::oneshot;
+
+use super::protocol::{Reply, Request};
+use crate::local::storage::Storage;
+use crate::{Commit, Head, Result};
+
+/// Damage to a frame hits every run in it, so frames stop gathering at this size.
+const FRAME_BYTES: usize = 256 << 10;
+
+type Replier = oneshot::Sender<Result<Reply>>;
+pub(in crate::local) type Job = (Arc<Request>, Replier);
+
+pub(in crate::local) struct Worker {
+    storage: Storage,
+    watchers: HashMap<RunId, Vec<(u64, Replier)>>,
+    /// Each with the version of the agenda that it knows.
+    workers: Vec<(u64, Replier)>,
+}
+
+impl Worker {
+    pub(in crate::local) fn new(storage: Storage) -> Self {
+        Self { storage, watchers: HashMap::new(), workers: Vec::new() }
+    }
+
+    /// The commits among the jobs share frames, and so syncs.
+    pub(in crate::local) fn serve(&mut self, jobs: impl IntoIterator<Item = Job>) {
+        let (requests, repliers): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        let mut group = Group::default();
+        for (request, replier) in requests.iter().zip(repliers) {
+            let reply = match &**request {
+                Request::Append(commit) => {
+                    if !group.has_room_for(commit) {
+                        self.commit(std::mem::take(&mut group));
+                    }
+                    group.add(commit, replier);
+                    continue;
+                }
+                Request::Watch(run, after) => match self.storage.head(run) {
+                    Ok(head) if head.seq <= *after => {
+                        self.add_watcher(run, *after, replier);
+                        continue;
+                    }
+                    head => head.map(Reply::Head),
+                },
+                Request::WatchQueues(version) => {
+                    self.workers.push((*version, replier));
+                    continue;
+                }
+                Request::Candidates(request) => {
+                    self.storage.due_index().map(|due_index| Reply::Candidates(due_index.candidates(request)))
+                }
+                Request::Read(run, after, check) => {
+                    self.storage.read(run, *after, *check).map(Reply::Records)
+                }
+                Request::Blobs(run, hashes) => self.storage.blobs(run, hashes).map(Reply::Blobs),
+                Request::Snapshot(run) => self.storage.snapshot(run).map(Reply::Snapshot),
+                Request::Delete(run) => self.storage.delete(run).map(Reply::Deleted),
+                Request::Compact => self.storage.compact().map(Reply::Freed),
+                Request::Find(key) => self.storage.find(*key).map(Reply::Found),
+                Request::List => self.storage.list().map(Reply::Runs),
+                Request::Latest => self.storage.latest().map(Reply::Latest),
+                Request::Head(run) => self.storage.head(run).map(Reply::Head),
+                Request::Damage => Ok(Reply::Damage(self.storage.damage())),
+            };
+            let _ = replier.send(reply);
+        }
+        self.commit(group);
+        self.wake_workers();
+        if let Err(error) = self.storage.tidy() {
+            tracing::warn!(%error, "the store takes no more commits");
+        }
+    }
+
+    fn commit(&mut self, group: Group) {
+        let (results, mut snapshots) = (self.storage.append(&group.commits), Vec::new());
+        for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
+            if let Ok(head) = result {
+                self.wake(&commit.run, head);
+                snapshots.extend(commit.snapshot.iter().map(|snapshot| (&commit.run, head, snapshot)));
+            }
+            let _ = replier.send(result.map(Reply::Head));
+        }
+        snapshots
+            .into_iter()
+            .for_each(|(run, head, snapshot)| self.storage.keep_snapshot(run, head, snapshot));
+    }
+
+    fn wake_workers(&mut self) {
+        if self.workers.is_empty() {
+            return;
+        }
+        let version = self.storage.due_index().map(|due_index| due_index.version());
+        for (_, worker) in
+            self.workers.extract_if(.., |(known, worker)| version != Ok(*known) || worker.is_closed())
+        {
+            let _ = worker.send(version.clone().map(|_| Reply::Changed(())));
+        }
+    }
+
+    fn add_watcher(&mut self, run: &RunId, after: u64, replier: Replier) {
+        let watchers = self.watchers.entry(run.clone()).or_default();
+        watchers.retain(|(_, watcher)| !watcher.is_closed());
+        watchers.push((after, replier));
+    }
+
+    fn wake(&mut self, run: &RunId, head: Head) {
+        for (after, watcher) in self.watchers.remove(run).into_iter().flatten() {
+            if head.seq > after {
+                let _ = watcher.send(Ok(Reply::Head(head)));
+            } else {
+                self.add_watcher(run, after, watcher);
+            }
+        }
+    }
+}
+
+/// Commits that will share a frame.
+#[derive(Default)]
+struct Group<'a> {
+    commits: Vec<&'a Commit>,
+    repliers: Vec<Replier>,
+    bytes: usize,
+}
+
+impl<'a> Group<'a> {
+    fn has_room_for(&self, commit: &Commit) -> bool {
+        self.bytes + commit.bytes() <= FRAME_BYTES && self.commits.iter().all(|other| other.run != commit.run)
+    }
+
+    fn add(&mut self, commit: &'a Commit, replier: Replier) {
+        self.bytes += commit.bytes();
+        self.commits.push(commit);
+        self.repliers.push(replier);
+    }
+}

@@ -1,0 +1,62 @@
+//! Writing the journal again without the runs that were deleted.
+
+use super::{Storage, Tried};
+use crate::local::frame::{Entry, Frame};
+use crate::local::index_files::{IndexFailure, distrust};
+use crate::local::journal;
+use crate::local::journal::Journal;
+use crate::{Result, StoreError};
+
+impl Storage {
+    /// Returns the bytes freed. Until one atomic rename, the old journal is untouched.
+    pub(in crate::local) fn compact(&mut self) -> Result<u64> {
+        // Only a full reading finds all damage, and damage must not be dropped while a run that needs it is kept.
+        self.folder.iter().for_each(distrust);
+        self.rebuild_if_failed(Err(IndexFailure("the journal is about to be compacted".into())))?;
+        let before = self.catalog.end();
+        let draft = self.consult(Self::copy_living_runs)?;
+        let replaced = self.journal.replace_with(draft);
+        self.rebuild_if_failed(Err(IndexFailure("the journal was compacted".into())))?;
+        replaced.map(|()| before.saturating_sub(self.catalog.end()))
+    }
+
+    fn copy_living_runs(&mut self) -> Tried<Journal> {
+        for run in self.catalog.runs()? {
+            self.unbroken(&run)?;
+        }
+        let mut draft = self.journal.draft()?;
+        tracing::debug!("writing the new journal");
+        let (mut read, mut written, mut recent) = (journal::START, journal::START, Vec::new());
+        while let Some(intact) = self.journal.next_frame(read)? {
+            read = intact.mark.end;
+            let mut living = Vec::new();
+            let unreadable = || {
+                let damage = self.journal.damage_at(intact.mark.offset);
+                StoreError::Unsupported(format!(
+                    "{damage}, or another version of Gatefold wrote there; nothing was erased"
+                ))
+            };
+            for entry in Frame::decode(&intact.body).ok_or_else(unreadable)?.entries {
+                living.extend(self.is_living(&entry, intact.mark.offset)?.then_some(entry));
+            }
+            if !living.is_empty() {
+                let frame = Frame::new(&recent, living);
+                written = draft.append_unsynced(written, &frame.encode()?)?.end;
+                frame.update_recent(&mut recent);
+            }
+        }
+        tracing::debug!("the new journal is written");
+        Ok(draft)
+    }
+
+    /// An id may have been used again, so the name alone does not say.
+    fn is_living(&mut self, entry: &Entry, offset: u64) -> Tried<bool> {
+        let Some(summary) = self.catalog.summary(&entry.run)? else { return Ok(false) };
+        Ok(self
+            .catalog
+            .contents(&summary)?
+            .commits(entry.after.seq)
+            .next()
+            .is_some_and(|span| span.frame == offset))
+    }
+}

@@ -1,0 +1,248 @@
+//! The journal and its catalog together: recovery, reads and group commits, all on one thread.
+
+mod compact;
+mod reading;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use gatefold_core::{Hash, RunId};
+use serde_bytes::Bytes;
+
+use super::access::protocol::Check;
+use super::catalog::{Catalog, Summary};
+use super::disk::RealDisk;
+use super::folder::Folder;
+use super::frame::{Entry, Frame};
+use super::index::Index;
+use super::index_files::IndexFailure;
+use super::journal::Journal;
+use super::snapshots;
+use crate::queue::DueIndex;
+use crate::{Commit, Damage, Head, Result, StoreError};
+
+pub(super) struct Storage {
+    /// Where the index is kept, if not only in memory.
+    folder: Option<Folder>,
+    journal: Journal,
+    catalog: Catalog,
+}
+
+enum Fault {
+    Index(IndexFailure),
+    Store(StoreError),
+}
+
+impl From<IndexFailure> for Fault {
+    fn from(failure: IndexFailure) -> Self {
+        Self::Index(failure)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Index(IndexFailure(cause)) => Self::Io { path: "the store's index".into(), cause },
+            Fault::Store(error) => error,
+        }
+    }
+}
+
+type Tried<T> = std::result::Result<T, Fault>;
+
+impl Storage {
+    pub(super) fn open(folder: Folder) -> Result<Self> {
+        Self::around(Journal::open(Arc::new(RealDisk), folder.journal())?, Some(folder))
+    }
+
+    pub(super) fn around(journal: Journal, folder: Option<Folder>) -> Result<Self> {
+        let mut storage =
+            Self { catalog: Catalog::empty(Index::in_memory(folder.as_ref())), folder, journal };
+        match storage.folder.as_ref().and_then(Index::from_excerpt) {
+            Some(excerpt) => {
+                let loaded = Catalog::load(excerpt).map(|catalog| storage.catalog = catalog);
+                if loaded.map_err(Fault::Index).and_then(|()| storage.catch_up()).is_err() {
+                    storage.catalog.condemn();
+                    storage.recover()?;
+                }
+            }
+            None => storage.recover()?,
+        }
+        Ok(storage)
+    }
+
+    /// Tries the index as it was left, then a new one, then one in memory.
+    fn recover(&mut self) -> Result<()> {
+        for _ in 0..2 {
+            let Some(folder) = &self.folder else { break };
+            let loaded = Index::open(folder).and_then(Catalog::load).map(|catalog| self.catalog = catalog);
+            match loaded.map_err(Fault::Index).and_then(|()| self.catch_up()) {
+                Err(Fault::Index(failure)) => self.discard_index(&failure),
+                done => return Ok(done?),
+            }
+        }
+        Ok(self.catch_up()?)
+    }
+
+    fn discard_index(&mut self, IndexFailure(why): &IndexFailure) {
+        tracing::info!(why, "setting the index aside");
+        self.catalog.condemn();
+        self.catalog = Catalog::empty(Index::in_memory(self.folder.as_ref()));
+    }
+
+    fn catch_up(&mut self) -> Tried<()> {
+        if let Some(mark) = self.catalog.last_frame()
+            && self.journal.frame_at(mark.offset)?.is_none_or(|frame| frame.mark != mark)
+        {
+            return Err(IndexFailure("it disagrees with the journal".into()).into());
+        }
+        let (mut frames, mut next) = (0u64, self.journal.next_frame(self.catalog.end())?);
+        while let Some(frame) = next {
+            next = self.journal.next_frame(frame.mark.end)?;
+            // The runs can still be read. The next process must not take the frame for safe.
+            if next.is_none() && self.journal.secure(&frame).is_err() {
+                self.catalog.condemn();
+            }
+            frames += 1;
+            self.catalog.add(frame.mark, &frame.body, Frame::decode(&frame.body).as_ref())?;
+            self.catalog.save_if_due()?;
+        }
+        tracing::debug!(frames, "the index has caught up");
+        Ok(())
+    }
+
+    /// Runs `read`, and again on the whole index, then on a new one, if this one fails it.
+    fn consult<T>(&mut self, read: impl Fn(&mut Self) -> Tried<T>) -> Result<T> {
+        for _ in 0..2 {
+            match read(self) {
+                Err(Fault::Index(failure)) => self.rebuild_if_failed(Err(failure))?,
+                done => return Ok(done?),
+            }
+        }
+        Ok(read(self)?)
+    }
+
+    fn damaged(&self, run: &RunId, offset: u64) -> StoreError {
+        StoreError::Damaged { run: run.clone(), damage: self.journal.damage_at(offset) }
+    }
+
+    fn unbroken(&self, run: &RunId) -> Tried<Option<Summary>> {
+        match self.catalog.summary(run)? {
+            Some(Summary { broken_at: Some(offset), .. }) => Err(self.damaged(run, offset).into()),
+            summary => Ok(summary),
+        }
+    }
+
+    /// It is read from the index when a worker first asks, and from then on kept up to date.
+    pub(super) fn due_index(&mut self) -> Result<&DueIndex> {
+        let due_index = match self.catalog.due_index.take() {
+            Some(due_index) => due_index,
+            None => self.consult(|storage| Ok(storage.catalog.read_agenda()?))?,
+        };
+        Ok(self.catalog.due_index.insert(due_index))
+    }
+
+    pub(super) fn damage(&self) -> Vec<Damage> {
+        self.catalog.damage().iter().map(|offset| self.journal.damage_at(*offset)).collect()
+    }
+
+    /// What to write for a commit, or None if the log already has it.
+    fn admit<'c>(&mut self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
+        // Even a commit that the log seems to have already may not be on the disk.
+        self.journal.check_sound()?;
+        let run = &commit.run;
+        let summary = self.unbroken(run)?;
+        if summary.as_ref().map(|summary| summary.head).unwrap_or_default() != commit.after {
+            let repeated =
+                self.page(run, commit.after.seq, 1, Check::Entry)?.iter().any(|record| record.head == head);
+            return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
+        }
+        let (contents, mut seen) =
+            (summary.map(|summary| self.catalog.contents(&summary)).transpose()?, BTreeSet::new());
+        let hashed = commit.blobs.iter().map(|blob| (Bytes::new(blob), Hash::of(blob)));
+        let (blobs, hashes): (_, Vec<_>) = hashed
+            .filter(|(_, hash)| {
+                contents.is_none_or(|contents| contents.blob(hash).is_none()) && seen.insert(*hash)
+            })
+            .unzip();
+        let events: Vec<_> = commit.events.iter().map(|event| Bytes::new(event)).collect();
+        Ok((!events.is_empty()).then(|| Entry {
+            run: run.clone(),
+            after: commit.after,
+            events,
+            blobs,
+            keys: commit.keys.clone(),
+            queue_entry: commit.queue_entry.clone(),
+            head: head.into(),
+            blob_hashes: hashes.into(),
+        }))
+    }
+
+    /// Appends commits to different runs with one write and one sync.
+    pub(super) fn append(&mut self, commits: &[&Commit]) -> Vec<Result<Head>> {
+        let (mut results, mut entries, mut written) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, commit) in commits.iter().enumerate() {
+            let head = commit.head();
+            results.push(self.consult(|storage| storage.admit(commit, head)).map(|entry| {
+                written.extend(entry.is_some().then_some(position));
+                entries.extend(entry);
+                head
+            }));
+        }
+        if !entries.is_empty()
+            && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
+        {
+            written.into_iter().for_each(|position| results[position] = Err(error.clone()));
+        }
+        results
+    }
+
+    pub(super) fn keep_snapshot(&self, run: &RunId, head: Head, snapshot: &[u8]) {
+        self.folder.iter().for_each(|folder| snapshots::write(folder, run, head, Bytes::new(snapshot)));
+    }
+
+    pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {
+        if self.consult(|storage| Ok(storage.catalog.summary(run)?))?.is_none() {
+            return self.journal.check_sound();
+        }
+        let frame = Frame { deleted: vec![run.clone()], ..Frame::new(self.catalog.recent(), Vec::new()) };
+        self.folder.iter().for_each(|folder| snapshots::remove(folder, run));
+        self.write(&frame)
+    }
+
+    fn write(&mut self, frame: &Frame) -> Result<()> {
+        let body = frame.encode()?;
+        let mark = self.journal.append(self.catalog.end(), &body)?;
+        tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
+
+        let indexed = self.catalog.add(mark, &body, Some(frame));
+        self.rebuild_if_failed(indexed)
+    }
+
+    /// Housekeeping, for after the commits have been acknowledged.
+    pub(super) fn tidy(&mut self) -> Result<()> {
+        let saved = self.catalog.save_if_due();
+        self.rebuild_if_failed(saved)
+    }
+
+    fn rebuild_if_failed(&mut self, indexed: std::result::Result<(), IndexFailure>) -> Result<()> {
+        let Err(failure) = indexed else { return Ok(()) };
+        self.discard_index(&failure);
+        // A catalog that lags behind the journal would have the next frame overwrite acknowledged ones.
+        self.recover().inspect_err(|error| self.journal.refuse_appends(error.clone()))
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if self.catalog.close().is_err() {
+            self.catalog.condemn();
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Reading events and blobs by way of the catalog.
+
+use gatefold_core::{Hash, RunId};
+use serde_bytes::ByteBuf;
+
+use super::{Fault, Storage, Tried};
+use crate::local::access::protocol::Check;
+use crate::local::catalog::BlobPlace;
+use crate::local::frame::Entry;
+use crate::local::index_files::IndexFailure;
+use crate::local::journal::Span;
+use crate::local::snapshots;
+use crate::{BLOB_BATCH_BYTES, Head, Record, Result};
+
+const COMMITS_PER_PAGE: usize = 256;
+
+impl Storage {
+    fn with_entry<T>(
+        &self,
+        run: &RunId,
+        span: Span,
+        check: Check,
+        take: impl FnOnce(Entry) -> T,
+    ) -> Tried<T> {
+        let bytes = match check {
+            Check::Entry => self.journal.read(span)?,
+            Check::Frame => self.journal.frame_at(span.frame)?.and_then(|frame| frame.into_part(span)),
+        };
+        let bytes = bytes.ok_or_else(|| self.damaged(run, span.frame))?;
+        let entry = Entry::decode(&bytes).filter(|entry| entry.run == *run);
+        Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's entry".into()))?))
+    }
+
+    /// Returns what can be read before any damage. The next page then reports it.
+    pub(super) fn page(
+        &mut self,
+        run: &RunId,
+        after: u64,
+        commits: usize,
+        check: Check,
+    ) -> Tried<Vec<Record>> {
+        let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
+        if after >= summary.head.seq {
+            return self.unbroken(run).map(|_| Vec::new());
+        }
+        let mut records = Vec::new();
+        for span in Vec::from_iter(self.catalog.contents(&summary)?.commits(after).take(commits)) {
+            let more = self.with_entry(run, span, check, |entry| {
+                records.extend(entry.records().filter(|record| record.head.seq > after));
+            });
+            match more {
+                Err(Fault::Store(_)) if !records.is_empty() => break,
+                more => more?,
+            }
+        }
+        if records.is_empty() || !records.iter().zip(after + 1..).all(|(record, seq)| record.head.seq == seq)
+        {
+            return Err(IndexFailure("it skips events".into()).into());
+        }
+        Ok(records)
+    }
+
+    pub(in crate::local) fn read(&mut self, run: &RunId, after: u64, check: Check) -> Result<Vec<Record>> {
+        self.consult(|storage| storage.page(run, after, COMMITS_PER_PAGE, check))
+    }
+
+    pub(in crate::local) fn head(&mut self, run: &RunId) -> Result<Head> {
+        self.consult(|storage| Ok(storage.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
+    }
+
+    pub(in crate::local) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
+        self.consult(|storage| {
+            let Some(summary) = storage.catalog.summary(run)? else { return Ok(vec![None; hashes.len()]) };
+            // Texts that are asked for together often share an entry, which is then read once.
+            let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
+            while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+                let blob = match storage.catalog.contents(&summary)?.blob(hash) {
+                    None => None,
+                    Some(BlobPlace::Alone(span)) => {
+                        let blob =
+                            storage.journal.read(span)?.ok_or_else(|| storage.damaged(run, span.frame))?;
+                        Some(ByteBuf::from(blob))
+                    }
+                    Some(BlobPlace::InEntry(span, position)) => {
+                        if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
+                            let owned = |entry: Entry| {
+                                entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect()
+                            };
+                            last = (Some(span), storage.with_entry(run, span, Check::Entry, owned)?);
+                        }
+                        last.1.get_mut(position).and_then(Option::take)
+                    }
+                };
+                bytes += blob.as_ref().map_or(0, |blob| blob.len());
+                blobs.push(blob);
+            }
+            Ok(blobs)
+        })
+    }
+
+    pub(in crate::local) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
+        let Some((head, snapshot)) = self.folder.as_ref().and_then(|folder| snapshots::read(folder, run))
+        else {
+            return Ok(None);
+        };
+        let page = self.consult(|storage| storage.page(run, head.seq.saturating_sub(1), 1, Check::Entry))?;
+        Ok(page.first().filter(|record| record.head == head).map(|_| (head, snapshot)))
+    }
+
+    pub(in crate::local) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
+        self.consult(|storage| Ok(storage.catalog.find(key)?))
+    }
+
+    pub(in crate::local) fn latest(&mut self) -> Result<Option<RunId>> {
+        match self.catalog.recent().first() {
+            Some((run, _)) => Ok(Some(run.clone())),
+            None => Ok(self.list()?.pop()),
+        }
+    }
+
+    pub(in crate::local) fn list(&mut self) -> Result<Vec<RunId>> {
+        self.consult(|storage| Ok(storage.catalog.runs()?))
+    }
+}

@@ -1,0 +1,37 @@
+//! Waking those who watch a run, and only them.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use gatefold_core::RunId;
+use tokio::sync::watch;
+
+#[derive(Debug, Default)]
+pub(crate) struct Notifier(Mutex<HashMap<RunId, watch::Sender<()>>>);
+
+impl Notifier {
+    fn notifier(&self) -> MutexGuard<'_, HashMap<RunId, watch::Sender<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends with the next ring after this call, even one before it is awaited.
+    pub(crate) fn notified(&self, run: &RunId) -> impl Future<Output = ()> + use<> {
+        let mut notifier = self.notifier();
+        if notifier.len() == notifier.capacity() {
+            notifier.retain(|_, channel| !channel.is_closed());
+            let living = notifier.len();
+            notifier.reserve(living);
+        }
+        let mut channel = notifier.entry(run.clone()).or_default().subscribe();
+        async move { drop(channel.changed().await) }
+    }
+
+    pub(crate) fn notify(&self, run: &RunId) {
+        self.notifier().remove(run);
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn notify_all(&self) {
+        self.notifier().clear();
+    }
+}

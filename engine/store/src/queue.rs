@@ -1,0 +1,112 @@
+//! Which runs need a driver, and when.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use gatefold_core::{RunId, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::Lease;
+
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A run's need for a driver, as of its last commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueEntry {
+    /// Which workers can drive it.
+    pub queue: String,
+    /// From when.
+    pub due: Time,
+}
+
+/// What a worker asks [`Store::claim`](crate::Store::claim) for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClaimRequest {
+    pub queues: Vec<String>,
+    /// The runs must be due by this time.
+    pub now: Time,
+    pub most: usize,
+    pub except: Vec<RunId>,
+}
+
+impl ClaimRequest {
+    pub fn new(queues: Vec<String>, now: Time, most: usize) -> Self {
+        Self { queues, now, most, except: Vec::new() }
+    }
+}
+
+/// What a worker gets.
+#[derive(Debug, Default)]
+pub struct Claim {
+    /// Those that have been due longest.
+    pub runs: Vec<(RunId, Lease)>,
+    /// When the next run of these queues comes due.
+    pub next_due: Option<Time>,
+    /// Others drive some that are due. Nothing tells of their death, so look again after this long.
+    pub poll_after: Option<Duration>,
+    /// For [`Store::watch_queues`](crate::Store::watch_duties).
+    pub version: u64,
+}
+
+/// The runs that a [`ClaimRequest`] could have, whoever drives them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Candidates {
+    pub(crate) runs: Vec<RunId>,
+    pub(crate) next_due: Option<Time>,
+    pub(crate) version: u64,
+}
+
+/// Among runs that are due at the same time, the one that became so first.
+type Turn = (Time, u64);
+
+/// All duties, in memory.
+#[derive(Debug)]
+pub(crate) struct DueIndex {
+    queues: HashMap<String, BTreeMap<Turn, RunId>>,
+    turns: HashMap<RunId, (String, Turn)>,
+    version: u64,
+}
+
+impl Default for DueIndex {
+    fn default() -> Self {
+        // So that the version of an earlier agenda is not taken for this one's.
+        Self { queues: HashMap::new(), turns: HashMap::new(), version: fastrand::u64(..u64::MAX / 2) }
+    }
+}
+
+impl DueIndex {
+    /// It changes whenever a run gets a new duty.
+    pub(crate) fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(crate) fn set(&mut self, run: &RunId, queue_entry: Option<&QueueEntry>) {
+        let present = self.turns.get(run).map(|(queue, (due, _))| (queue, due));
+        if present == queue_entry.map(|queue_entry| (&queue_entry.queue, &queue_entry.due)) {
+            return;
+        }
+        if let Some((queue, turn)) = self.turns.remove(run) {
+            self.queues.entry(queue).or_default().remove(&turn);
+        }
+        if let Some(QueueEntry { queue, due }) = queue_entry {
+            self.version += 1;
+            self.queues.entry(queue.clone()).or_default().insert((*due, self.version), run.clone());
+            self.turns.insert(run.clone(), (queue.clone(), (*due, self.version)));
+        }
+    }
+
+    pub(crate) fn candidates(&self, request: &ClaimRequest) -> Candidates {
+        let except: std::collections::HashSet<_> = request.except.iter().collect();
+        let (queues, last) =
+            (request.queues.iter().filter_map(|name| self.queues.get(name)), (request.now, u64::MAX));
+        let due = queues.clone().flat_map(|queue| {
+            queue.range(..=last).filter(|(_, run)| !except.contains(run)).take(request.most)
+        });
+        let due: BTreeMap<_, _> = due.collect();
+        Candidates {
+            runs: due.into_values().take(request.most).cloned().collect(),
+            next_due: queues.filter_map(|queue| Some(queue.range(last..).next()?.0.0)).min(),
+            version: self.version,
+        }
+    }
+}

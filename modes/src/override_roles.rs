@@ -1,0 +1,51 @@
+//! Having a whole mode play a role.
+
+use std::collections::BTreeMap;
+
+use gatefold_core::Tools;
+use gatefold_core::spec::{PhaseSpec, Scalar};
+
+use crate::LoadError;
+
+/// Makes each of the role's phases run the mode `key`, with its prompt as the goal. Returns whether there was one.
+pub(crate) fn override_roles(
+    phases: &mut [PhaseSpec],
+    role: &str,
+    key: &str,
+    writes: bool,
+) -> Result<bool, LoadError> {
+    let mut found = false;
+    for phase in phases {
+        found |= override_roles(phase.parallel.as_deref_mut().unwrap_or_default(), role, key, writes)?;
+        if phase.agent.as_deref() != Some(role) {
+            continue;
+        }
+        let obstacles = [
+            (phase.gate.is_some(), "has a gate, which reads an agent's reply"),
+            (phase.collect.is_some(), "collects an agent's files"),
+            (phase.once == Some(true), "must be called only once"),
+            (
+                writes && phase.tools.is_some_and(|tools| tools != Tools::Write),
+                "must not write, and that mode does",
+            ),
+        ];
+        if let Some((_, why)) = obstacles.into_iter().find(|(holds, _)| *holds) {
+            let message = format!("no mode can play `{role}`, since its phase `{}` {why}", phase.name);
+            return Err(LoadError::new(
+                message,
+                "name an agent for it, or write a mode that nests the other",
+            ));
+        }
+        let goal = ("goal".to_owned(), Scalar::String(phase.prompt.take().unwrap_or_default()));
+        (phase.agent, phase.mode, phase.with) = (None, Some(key.to_owned()), Some(BTreeMap::from([goal])));
+        // Its artifacts may have the names of ours.
+        phase.subfolder = Some(true);
+        // These are about one call, and the mode makes its own.
+        (phase.prompt_file, phase.tools, phase.repairs, phase.timeout, phase.attempts) =
+            (None, None, None, None, None);
+        (phase.once, phase.conversation, phase.cache, phase.must_change) = (None, None, None, None);
+        (phase.owner, phase.wave, phase.free_order) = (None, None, None);
+        found = true;
+    }
+    Ok(found)
+}
