@@ -23,14 +23,20 @@ impl Checkout {
     pub fn discover(folder: &Path) -> Result<Self> {
         let plain = Self::plain(folder)?;
         Ok(match Repository::discover(&plain.root)? {
-            Some(repository) => Self { root: repository.root.clone(), repository: Some(repository) },
+            Some(repository) => Self {
+                root: repository.root.clone(),
+                repository: Some(repository),
+            },
             None => plain,
         })
     }
 
     /// `folder` as a project that is not under git, even if it is by now.
     pub fn plain(folder: &Path) -> Result<Self> {
-        Ok(Self { root: folder.canonicalize().at(folder)?, repository: None })
+        Ok(Self {
+            root: folder.canonicalize().at(folder)?,
+            repository: None,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -53,7 +59,9 @@ impl Checkout {
 
     /// The tracked files whose changes are not committed.
     pub fn modified_files(&self) -> Result<Vec<PathBuf>> {
-        self.repository.as_ref().map_or(Ok(Vec::new()), Repository::modified_files)
+        self.repository
+            .as_ref()
+            .map_or(Ok(Vec::new()), Repository::modified_files)
     }
 
     /// The name that git has for the user.
@@ -64,8 +72,13 @@ impl Checkout {
     /// Inside the git directory, where `git clean` cannot reach. A store from before `git init` stays in use.
     pub fn default_store(&self) -> PathBuf {
         let plain = self.root.join(".gatefold/store");
-        let in_git = self.repository.as_ref().map(|repository| repository.common_dir.join(STORE));
-        in_git.filter(|in_git| LocalStore::exists(in_git) || !LocalStore::exists(&plain)).unwrap_or(plain)
+        let in_git = self
+            .repository
+            .as_ref()
+            .map(|repository| repository.common_dir.join(STORE));
+        in_git
+            .filter(|in_git| LocalStore::exists(in_git) || !LocalStore::exists(&plain))
+            .unwrap_or(plain)
     }
 
     /// Where the artifacts of `run` appear in the project at `root`.
@@ -85,10 +98,15 @@ impl Checkout {
             None => Self::plain(&path).ok(),
             Some(repository) => {
                 repository.relink_worktree(&path)?;
-                repository.has_worktree_at(&path).then(|| Self::discover(&path)).transpose()?
+                repository
+                    .has_worktree_at(&path)
+                    .then(|| Self::discover(&path))
+                    .transpose()?
             }
         };
-        found.filter(|_| !unfinished_mark(&path).exists()).ok_or(AdapterError::WorkspaceGone(path))
+        found
+            .filter(|_| !unfinished_mark(&path).exists())
+            .ok_or(AdapterError::WorkspaceGone(path))
     }
 
     /// Keeps a git that `command` runs in `root` from any other repository, even if a worktree loses its `.git`.
@@ -122,7 +140,9 @@ impl Checkout {
     pub fn reserve_for(&self, run: &RunId) -> Result<ProcessLock> {
         let (path, call_path) = (self.own_path("writing-run"), self.writing_call_lock());
         self.hide_own_folders()?;
-        let lock = ProcessLock::take(&path, run.as_str()).at(&path)?.map_err(AdapterError::CheckoutBusy)?;
+        let lock = ProcessLock::take(&path, run.as_str())
+            .at(&path)?
+            .map_err(AdapterError::CheckoutBusy)?;
         match ProcessLock::holder(&call_path).at(&call_path)? {
             Some(other) if !other.is_empty() && other != run.as_str() => {
                 Err(AdapterError::CheckoutBusy(other))
@@ -135,7 +155,11 @@ impl Checkout {
     pub(crate) fn hide_own_folders(&self) -> Result<()> {
         let mut folders = [RUNS, WORKTREES, TRASH].into_iter();
         folders.try_for_each(|name| {
-            if name == RUNS || self.root.join(name).exists() { self.make_own_folder(name) } else { Ok(()) }
+            if name == RUNS || self.root.join(name).exists() {
+                self.make_own_folder(name)
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -146,7 +170,9 @@ impl Checkout {
         }
         let (folder, ignore) = (self.root.join(name), self.root.join(name).join(".gitignore"));
         if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
-            fs::create_dir_all(&folder).and_then(|()| fs::write(&ignore, "*\n")).at(&ignore)?;
+            fs::create_dir_all(&folder)
+                .and_then(|()| fs::write(&ignore, "*\n"))
+                .at(&ignore)?;
         }
         Ok(())
     }

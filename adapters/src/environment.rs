@@ -32,10 +32,14 @@ impl Environment {
     pub fn present(secrets: &BTreeSet<String>) -> Self {
         let known = Secrets::from_environment(secrets);
         let is_credential = |value: &str| known.found_in(value).is_some() || is_token(value);
-        let kept =
-            std::env::vars_os().filter(|(name, _)| !is_never_saved(name, secrets)).map(|(name, value)| {
+        let kept = std::env::vars_os()
+            .filter(|(name, _)| !is_never_saved(name, secrets))
+            .map(|(name, value)| {
                 let value = without_password(&value);
-                (name, Some(value).filter(|value| !is_credential(&value.to_string_lossy())))
+                (
+                    name,
+                    Some(value).filter(|value| !is_credential(&value.to_string_lossy())),
+                )
             });
         Self(kept.collect())
     }
@@ -46,11 +50,15 @@ impl Environment {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.at(path)?,
         };
-        let entries = bytes.split(|byte| *byte == 0).filter(|entry| !entry.is_empty()).map(|entry| {
-            let mut parts =
-                entry.splitn(2, |byte| *byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
-            (parts.next().unwrap_or_default(), parts.next())
-        });
+        let entries = bytes
+            .split(|byte| *byte == 0)
+            .filter(|entry| !entry.is_empty())
+            .map(|entry| {
+                let mut parts = entry
+                    .splitn(2, |byte| *byte == b'=')
+                    .map(|part| OsStr::from_bytes(part).to_owned());
+                (parts.next().unwrap_or_default(), parts.next())
+            });
         Ok(Some(Self(entries.collect())))
     }
 
@@ -63,11 +71,20 @@ impl Environment {
             bytes.push(0);
         }
         let write = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(path.parent().unwrap_or(path))?;
+            let mut file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)?;
             file.write_all(&bytes)?;
             // The run's folder and the one above it may be new as well.
-            path.ancestors().take(4).try_for_each(|written| File::open(written)?.sync_all())
+            path.ancestors()
+                .take(4)
+                .try_for_each(|written| File::open(written)?.sync_all())
         };
         write().at(path)
     }
@@ -78,7 +95,9 @@ impl Environment {
         let present = std::env::vars_os().filter(|(name, value)| match self.0.get(name) {
             _ if is_never_saved(name, secrets) => true,
             // A password is only for the address that the run began with.
-            Some(saved) => saved.as_ref().is_none_or(|saved| *saved == without_password(value)),
+            Some(saved) => saved
+                .as_ref()
+                .is_none_or(|saved| *saved == without_password(value)),
             None => false,
         });
         command
@@ -112,7 +131,9 @@ fn is_never_saved(name: &OsStr, secrets: &BTreeSet<String>) -> bool {
 
 /// Takes the passwords out of a URL or a connection string.
 fn without_password(value: &OsStr) -> OsString {
-    let Some(mut text) = value.to_str().map(str::to_owned) else { return value.to_owned() };
+    let Some(mut text) = value.to_str().map(str::to_owned) else {
+        return value.to_owned();
+    };
     for password in passwords_in(&text).into_iter().rev() {
         text.replace_range(password.removable, "");
     }

@@ -27,7 +27,11 @@ pub enum AdapterError {
          that do not matter in a .gitignore",
         path.display()
     )]
-    FolderTooLarge { path: PathBuf, files: usize, gibibytes: u64 },
+    FolderTooLarge {
+        path: PathBuf,
+        files: usize,
+        gibibytes: u64,
+    },
     #[error("{} was saved while the change was being applied, and is as it was saved", .0.display())]
     SavedMeanwhile(PathBuf),
     #[error("{0}")]
@@ -59,6 +63,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| AdapterError::Io { path: path.to_owned(), cause })
+        self.map_err(|cause| AdapterError::Io {
+            path: path.to_owned(),
+            cause,
+        })
     }
 }

@@ -7,7 +7,10 @@ pub(crate) fn text(value: &Value) -> &str {
 }
 
 pub(crate) fn number(value: &Value) -> u64 {
-    value.as_u64().or(value.as_f64().map(|number| number as u64)).unwrap_or(0)
+    value
+        .as_u64()
+        .or(value.as_f64().map(|number| number as u64))
+        .unwrap_or(0)
 }
 
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -17,5 +20,10 @@ pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 /// The text of a result, which is a string or a list of blocks.
 pub(crate) fn content_text(content: &Value) -> String {
     let blocks = items(content).filter_map(|block| block["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    content
+        .as_str()
+        .into_iter()
+        .chain(blocks)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

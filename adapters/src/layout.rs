@@ -15,10 +15,17 @@ pub(crate) fn is_runs_worktree(root: &Path) -> bool {
 
 /// The checkout that `root` was made from, if it is a run's worktree.
 pub(crate) fn checkout_of(root: &Path) -> Option<&Path> {
-    if is_runs_worktree(root) { root.ancestors().nth(3) } else { None }
+    if is_runs_worktree(root) {
+        root.ancestors().nth(3)
+    } else {
+        None
+    }
 }
 
 /// A file that is there while a worktree is half made. Used as it is, that would look as if the run had deleted files.
 pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
-    worktree.with_file_name(format!(".{}.unfinished", worktree.file_name().unwrap_or_default().display()))
+    worktree.with_file_name(format!(
+        ".{}.unfinished",
+        worktree.file_name().unwrap_or_default().display()
+    ))
 }

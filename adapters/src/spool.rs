@@ -116,7 +116,10 @@ impl Spool {
         if durably {
             marker.sync_all()?;
             // The attempt's folder, the run's, and the spool may all be new.
-            self.0.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
+            self.0
+                .ancestors()
+                .take(4)
+                .try_for_each(|folder| File::open(folder)?.sync_all())?;
         }
         Ok(())
     }
@@ -140,7 +143,9 @@ impl Spool {
     }
 
     pub(crate) fn stalled(&self) -> Option<String> {
-        fs::read_link(self.0.join(STALLED)).ok().map(|why| why.display().to_string())
+        fs::read_link(self.0.join(STALLED))
+            .ok()
+            .map(|why| why.display().to_string())
     }
 
     /// Replaces the order's allowance.
@@ -172,7 +177,11 @@ impl Spool {
             file.sync_all()?;
         }
         fs::rename(draft, self.0.join(name))?;
-        if durably { File::open(&self.0)?.sync_all() } else { Ok(()) }
+        if durably {
+            File::open(&self.0)?.sync_all()
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn report(&self) -> Option<Report> {

@@ -22,7 +22,11 @@ pub struct TrashFolder {
 impl TrashFolder {
     /// `why` is a word for what puts the files there.
     pub fn new(checkout: &Checkout, run: &RunId, why: &str) -> Self {
-        Self { checkout: checkout.clone(), prefix: format!("{run}-{why}-"), path: Default::default() }
+        Self {
+            checkout: checkout.clone(),
+            prefix: format!("{run}-{why}-"),
+            path: Default::default(),
+        }
     }
 
     pub(crate) fn open(&self) -> Result<&Path> {
@@ -30,7 +34,10 @@ impl TrashFolder {
             return Ok(path);
         }
         self.checkout.make_own_folder(TRASH)?;
-        let (trash, private) = (self.checkout.root().join(TRASH), fs::Permissions::from_mode(0o700));
+        let (trash, private) = (
+            self.checkout.root().join(TRASH),
+            fs::Permissions::from_mode(0o700),
+        );
         let made = tempfile::Builder::new()
             .prefix(&self.prefix)
             .permissions(private)
@@ -41,13 +48,17 @@ impl TrashFolder {
 
     /// Moves `path` in under `name`, if it exists.
     pub fn take(&self, path: &Path, name: &str) -> Result<()> {
-        let Ok(about) = path.symlink_metadata() else { return Ok(()) };
+        let Ok(about) = path.symlink_metadata() else {
+            return Ok(());
+        };
         let new = self.open()?.join(name);
         // Moving a folder rewrites its `..`.
         if about.is_dir() {
             make_writable(path).at(path)?;
         }
-        fs::create_dir_all(new.with_file_name("")).and_then(|()| fs::rename(path, &new)).at(path)
+        fs::create_dir_all(new.with_file_name(""))
+            .and_then(|()| fs::rename(path, &new))
+            .at(path)
     }
 
     /// Its path, if anything is in it.
@@ -58,23 +69,35 @@ impl TrashFolder {
 
     /// For files that turn out to be of no use to anybody.
     pub fn discard(&self) {
-        self.path.get().into_iter().for_each(|path| drop(remove_all(path)));
+        self.path
+            .get()
+            .into_iter()
+            .for_each(|path| drop(remove_all(path)));
     }
 }
 
 impl Drop for TrashFolder {
     fn drop(&mut self) {
-        self.path.get().into_iter().for_each(|path| drop(fs::remove_dir(path)));
+        self.path
+            .get()
+            .into_iter()
+            .for_each(|path| drop(fs::remove_dir(path)));
     }
 }
 
 impl Checkout {
     /// Returns how many folders it had.
     pub fn empty_trash(&self) -> Result<usize> {
-        let entries = fs::read_dir(self.root().join(TRASH)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.root().join(TRASH))
+            .into_iter()
+            .flatten()
+            .flatten();
         let folders =
             Vec::from_iter(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())));
-        folders.iter().try_for_each(|folder| remove_all(&folder.path())).map(|()| folders.len())
+        folders
+            .iter()
+            .try_for_each(|folder| remove_all(&folder.path()))
+            .map(|()| folders.len())
     }
 }
 
@@ -89,10 +112,17 @@ fn make_writable(folder: &Path) -> io::Result<()> {
 
 /// Removes a folder if it exists, even one with read-only folders in it, such as Go's module cache.
 pub(crate) fn remove_all(folder: &Path) -> Result<()> {
-    let mut pending =
-        Vec::from_iter(folder.is_dir().then(|| folder.to_owned()).filter(|_| !folder.is_symlink()));
+    let mut pending = Vec::from_iter(
+        folder
+            .is_dir()
+            .then(|| folder.to_owned())
+            .filter(|_| !folder.is_symlink()),
+    );
     while let Some(next) = pending.pop() {
-        let entries = make_writable(&next).and_then(|()| fs::read_dir(&next)).at(&next)?.flatten();
+        let entries = make_writable(&next)
+            .and_then(|()| fs::read_dir(&next))
+            .at(&next)?
+            .flatten();
         pending.extend(
             entries
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))

@@ -22,7 +22,10 @@ fn main() -> ExitCode {
     }
     options.store.take_if(|store| store.as_os_str().is_empty());
     if let Some(level) = options.trace {
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(std::io::stderr)
+            .init();
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Error::from).and_then(|runtime| {

@@ -26,12 +26,19 @@ pub(crate) async fn serve(conversation: Option<String>, options: ProjectOptions)
     };
     let tools = serde_json::from_value(definitions).map_err(std::io::Error::other)?;
     let broken = |error: &dyn std::fmt::Display| {
-        Error::refused(format!("the MCP connection failed: {error}"), "have an MCP client start this command")
+        Error::refused(
+            format!("the MCP connection failed: {error}"),
+            "have an MCP client start this command",
+        )
     };
-    let serving = Server { conversation, options, tools }
-        .serve(rmcp::transport::stdio())
-        .await
-        .map_err(|error| broken(&error))?;
+    let serving = Server {
+        conversation,
+        options,
+        tools,
+    }
+    .serve(rmcp::transport::stdio())
+    .await
+    .map_err(|error| broken(&error))?;
     serving.waiting().await.map_err(|error| broken(&error))?;
     Ok(())
 }
@@ -40,10 +47,24 @@ impl Server {
     /// The store is open only during a call, so that a suspended host holds nobody up.
     async fn use_tool(&self, name: &str, call: String, input: &Value) -> Result<ToolReply> {
         if Caller::is_present() {
-            let answer = Caller::find(&self.options).await?.use_tool(name, input.clone()).await?;
-            return Ok(if answer["ok"] == true { Ok(answer.to_string()) } else { Err(answer.to_string()) });
+            let answer = Caller::find(&self.options)
+                .await?
+                .use_tool(name, input.clone())
+                .await?;
+            return Ok(if answer["ok"] == true {
+                Ok(answer.to_string())
+            } else {
+                Err(answer.to_string())
+            });
         }
-        use_hosted_tool(self.options.locate()?, self.conversation.as_deref(), name, call, input).await
+        use_hosted_tool(
+            self.options.locate()?,
+            self.conversation.as_deref(),
+            name,
+            call,
+            input,
+        )
+        .await
     }
 }
 
@@ -68,11 +89,21 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         // A role is told what it lacks, and the log has that.
         if !Caller::is_present() && self.tools.iter().all(|tool| tool.name != request.name) {
-            return Err(ErrorData::invalid_params(format!("there is no tool {:?}", request.name), None));
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", request.name),
+                None,
+            ));
         }
-        let call =
-            call_id(context.meta.get("claudecode/toolUseId").and_then(Value::as_str).unwrap_or_default());
-        let told = self.use_tool(&request.name, call, &request.arguments.unwrap_or_default().into()).await;
+        let call = call_id(
+            context
+                .meta
+                .get("claudecode/toolUseId")
+                .and_then(Value::as_str)
+                .unwrap_or_default(),
+        );
+        let told = self
+            .use_tool(&request.name, call, &request.arguments.unwrap_or_default().into())
+            .await;
         Ok(match told.unwrap_or_else(|error| Err(error.describe())) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),

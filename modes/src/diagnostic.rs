@@ -23,7 +23,11 @@ pub struct LoadError {
 
 impl LoadError {
     pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: help.into(), place: None }
+        Self {
+            message: message.into(),
+            help: help.into(),
+            place: None,
+        }
     }
 }
 
@@ -75,11 +79,19 @@ impl Document {
     pub(crate) fn at_line(&self, line: usize, error: LoadError) -> LoadError {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let excerpt = text.trim_end().chars().take(EXCERPT_CHARS).collect();
-        LoadError { place: Some((self.source.to_string(), line, excerpt)), ..error }
+        LoadError {
+            place: Some((self.source.to_string(), line, excerpt)),
+            ..error
+        }
     }
 
     fn line_of(&self, offset: usize) -> usize {
-        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+        self.text
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1
     }
 
     /// Points at the value that `path` leads to, or at as much of the path as the file has. `inner_line` counts
@@ -99,7 +111,10 @@ impl Document {
         // TOML drops a line break right after the opening quotes.
         let opening_break = usize::from(written.starts_with("\"\"\"\n") || written.starts_with("'''\n"));
         let within = inner_line.map_or(0, |line| line.saturating_sub(1) + opening_break);
-        self.at_line((self.line_of(span.start) + within).min(self.line_of(span.end)), error)
+        self.at_line(
+            (self.line_of(span.start) + within).min(self.line_of(span.end)),
+            error,
+        )
     }
 
     fn explain(&self, error: &toml::de::Error) -> LoadError {

@@ -24,12 +24,17 @@ pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Resul
 /// Loads a mode from files in memory, each a path and a text. The first is the mode. It can name the others and the
 /// built-in modes, and nothing on the disk.
 pub fn load_texts(files: &[(&str, &str)], limits: &Limits) -> Result<Workflow, LoadError> {
-    let (first, _) =
-        files.first().ok_or_else(|| LoadError::new("there is no mode", "give at least one file"))?;
-    let files = files.iter().map(|(path, text)| (PathBuf::from(path), (*text).to_owned()));
+    let (first, _) = files
+        .first()
+        .ok_or_else(|| LoadError::new("there is no mode", "give at least one file"))?;
+    let files = files
+        .iter()
+        .map(|(path, text)| (PathBuf::from(path), (*text).to_owned()));
     let mut loader = Loader::new(&[], limits);
-    let root =
-        loader.add(Document::read(Source::Given(first.into(), Arc::new(files.collect())), limits)?, 1)?;
+    let root = loader.add(
+        Document::read(Source::Given(first.into(), Arc::new(files.collect())), limits)?,
+        1,
+    )?;
     loader.compile(&root)
 }
 
@@ -76,7 +81,10 @@ pub(crate) fn names_file(schema: &str) -> bool {
 }
 
 fn unknown_mode(reference: &str, folders: &[PathBuf]) -> LoadError {
-    LoadError::new(format!("unknown mode `{reference}`"), suggest(reference, mode_names(folders)))
+    LoadError::new(
+        format!("unknown mode `{reference}`"),
+        suggest(reference, mode_names(folders)),
+    )
 }
 
 struct Loader<'a> {
@@ -99,21 +107,40 @@ struct ModeFiles {
 
 impl<'a> Loader<'a> {
     fn new(folders: &'a [PathBuf], limits: &'a Limits) -> Self {
-        Self { folders, limits, keys: BTreeMap::new(), files: BTreeMap::new(), modes: BTreeMap::new() }
+        Self {
+            folders,
+            limits,
+            keys: BTreeMap::new(),
+            files: BTreeMap::new(),
+            modes: BTreeMap::new(),
+        }
     }
 
     /// Returns the mode's key: its name, made unique if two files use the same one.
     fn add(&mut self, document: Document, depth: usize) -> Result<String, LoadError> {
         let mut spec: ModeSpec = document.parse()?;
         let taken = self.files.contains_key(&spec.name);
-        let key = if taken { format!("{}~{}", spec.name, self.files.len()) } else { spec.name.clone() };
+        let key = if taken {
+            format!("{}~{}", spec.name, self.files.len())
+        } else {
+            spec.name.clone()
+        };
         self.keys.insert(document.source.identity(), key.clone());
         self.files.insert(key.clone(), ModeFiles::default());
 
-        let mut files = ModeFiles { height: 1, ..ModeFiles::default() };
+        let mut files = ModeFiles {
+            height: 1,
+            ..ModeFiles::default()
+        };
         self.gather(&document, &mut spec.phases, &["phase".into()], depth, &mut files)?;
         self.gather_roles(&document, &mut spec.roles, depth, &mut files)?;
-        self.files.insert(key.clone(), ModeFiles { mode: Some(document), ..files });
+        self.files.insert(
+            key.clone(),
+            ModeFiles {
+                mode: Some(document),
+                ..files
+            },
+        );
         self.modes.insert(key.clone(), spec);
         Ok(key)
     }
@@ -175,9 +202,11 @@ impl<'a> Loader<'a> {
                 .map_err(|error| at("prompt_file", error))?;
             files.prompts.extend(prompt.map(|prompt| (own.clone(), prompt)));
             let gate = role.gate.as_mut().and_then(|gate| gate.schema.as_mut());
-            for (key, schema) in
-                [("gate", gate), ("accepts", role.accepts.as_mut()), ("returns", role.returns.as_mut())]
-            {
+            for (key, schema) in [
+                ("gate", gate),
+                ("accepts", role.accepts.as_mut()),
+                ("returns", role.returns.as_mut()),
+            ] {
                 self.inline_schema(mode, schema).map_err(|error| at(key, error))?;
             }
             if let Some(name) = role.skill.clone() {
@@ -217,7 +246,10 @@ impl<'a> Loader<'a> {
     ) -> Result<Option<Document>, LoadError> {
         let Some(name) = file else { return Ok(None) };
         if own.is_some() {
-            return Err(LoadError::new("the phase has both `prompt` and `prompt_file`", "keep one"));
+            return Err(LoadError::new(
+                "the phase has both `prompt` and `prompt_file`",
+                "keep one",
+            ));
         }
         let prompt = Document::read(mode.source.beside(name), self.limits)?;
         *own = Some(prompt.text.clone());
@@ -236,7 +268,10 @@ impl<'a> Loader<'a> {
         let known = self.keys.get(&source.identity()).cloned();
         let deepest = depth + known.as_ref().map_or(1, |key| self.files[key].height);
         (self.limits.check(Limit::Nesting, deepest, "the nesting of modes")).map_err(|error| {
-            here(LoadError::new(error.to_string(), "nest fewer modes, or raise the limit"))
+            here(LoadError::new(
+                error.to_string(),
+                "nest fewer modes, or raise the limit",
+            ))
         })?;
         match known {
             Some(key) => Ok(key),
@@ -246,7 +281,12 @@ impl<'a> Loader<'a> {
 
     fn locate(&self, problem: Problem) -> LoadError {
         let error = LoadError::new(problem.message, problem.help);
-        let Some(ModeFiles { mode: Some(mode), prompts, .. }) = self.files.get(&problem.mode) else {
+        let Some(ModeFiles {
+            mode: Some(mode),
+            prompts,
+            ..
+        }) = self.files.get(&problem.mode)
+        else {
             return error;
         };
         match &problem.path[..] {

@@ -16,7 +16,12 @@ pub(crate) fn override_roles(
 ) -> Result<bool, LoadError> {
     let mut found = false;
     for phase in phases {
-        found |= override_roles(phase.parallel.as_deref_mut().unwrap_or_default(), role, key, writes)?;
+        found |= override_roles(
+            phase.parallel.as_deref_mut().unwrap_or_default(),
+            role,
+            key,
+            writes,
+        )?;
         if phase.agent.as_deref() != Some(role) {
             continue;
         }
@@ -30,19 +35,30 @@ pub(crate) fn override_roles(
             ),
         ];
         if let Some((_, why)) = obstacles.into_iter().find(|(holds, _)| *holds) {
-            let message = format!("no mode can play `{role}`, since its phase `{}` {why}", phase.name);
+            let message = format!(
+                "no mode can play `{role}`, since its phase `{}` {why}",
+                phase.name
+            );
             return Err(LoadError::new(
                 message,
                 "name an agent for it, or write a mode that nests the other",
             ));
         }
-        let goal = ("goal".to_owned(), Scalar::String(phase.prompt.take().unwrap_or_default()));
+        let goal = (
+            "goal".to_owned(),
+            Scalar::String(phase.prompt.take().unwrap_or_default()),
+        );
         (phase.agent, phase.mode, phase.with) = (None, Some(key.to_owned()), Some(BTreeMap::from([goal])));
         // Its artifacts may have the names of ours.
         phase.subfolder = Some(true);
         // These are about one call, and the mode makes its own.
-        (phase.prompt_file, phase.tools, phase.repairs, phase.timeout, phase.attempts) =
-            (None, None, None, None, None);
+        (
+            phase.prompt_file,
+            phase.tools,
+            phase.repairs,
+            phase.timeout,
+            phase.attempts,
+        ) = (None, None, None, None, None);
         (phase.once, phase.conversation, phase.cache, phase.must_change) = (None, None, None, None);
         (phase.owner, phase.wave, phase.free_order) = (None, None, None);
         found = true;

@@ -12,11 +12,16 @@ impl Manifest {
     /// The first of these dotted paths that it has.
     fn take<T: DeserializeOwned>(&mut self, paths: &[&str]) -> Result<Option<T>, String> {
         for path in paths {
-            let (table, key) = path.rsplit_once('.').map_or((String::new(), *path), |(table, key)| {
-                (format!("/{}", table.replace('.', "/")), key)
-            });
-            if let Some(value) =
-                self.0.pointer_mut(&table).and_then(Value::as_object_mut).and_then(|table| table.remove(key))
+            let (table, key) = path
+                .rsplit_once('.')
+                .map_or((String::new(), *path), |(table, key)| {
+                    (format!("/{}", table.replace('.', "/")), key)
+                });
+            if let Some(value) = self
+                .0
+                .pointer_mut(&table)
+                .and_then(Value::as_object_mut)
+                .and_then(|table| table.remove(key))
             {
                 return serde_json::from_value(value)
                     .map_err(|error| format!("`{path}` cannot be used: {error}"));
@@ -27,13 +32,22 @@ impl Manifest {
 
     /// A table that nothing was taken from is named as a whole.
     fn left(&self, prefix: &str) -> Vec<String> {
-        const OPENED: [&str; 6] = ["metadata", "agent", "io", "output_policy", "response_contract", "repair"];
+        const OPENED: [&str; 6] = [
+            "metadata",
+            "agent",
+            "io",
+            "output_policy",
+            "response_contract",
+            "repair",
+        ];
         let entries = self.0.as_object().into_iter().flatten();
         let names =
-            entries.flat_map(|(key, value)| match OPENED.contains(&key.as_str()) && value.is_object() {
-                true => Self(value.clone()).left(&format!("{prefix}{key}.")),
-                false => vec![format!("{prefix}{key}")],
-            });
+            entries.flat_map(
+                |(key, value)| match OPENED.contains(&key.as_str()) && value.is_object() {
+                    true => Self(value.clone()).left(&format!("{prefix}{key}.")),
+                    false => vec![format!("{prefix}{key}")],
+                },
+            );
         names.collect()
     }
 }
@@ -45,7 +59,10 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
         .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
     let mut manifest = Manifest(front.into());
     // The flat form has these keys at the top.
-    for (key, value) in manifest.take::<Map<_, _>>(&["metadata.autonoetic"])?.unwrap_or_default() {
+    for (key, value) in manifest
+        .take::<Map<_, _>>(&["metadata.autonoetic"])?
+        .unwrap_or_default()
+    {
         manifest.0[key] = value;
     }
     let mut own = RoleSpec::default();
@@ -58,27 +75,43 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
         .map(|table| format!("{table}.validation_max_loops"));
     let loops: Option<u32> = manifest.take(&loops.each_ref().map(String::as_str))?;
     own.repairs = manifest
-        .take(&["io.output_policy.repair.max_attempts", "output_policy.repair.max_attempts"])?
+        .take(&[
+            "io.output_policy.repair.max_attempts",
+            "output_policy.repair.max_attempts",
+        ])?
         .or(loops.map(|loops| loops.saturating_sub(1)));
     let mut ignored = Vec::new();
-    for capability in manifest.take::<Vec<Value>>(&["capabilities"])?.unwrap_or_default() {
+    for capability in manifest
+        .take::<Vec<Value>>(&["capabilities"])?
+        .unwrap_or_default()
+    {
         ignored.extend(grant(Manifest(capability), &mut own, others)?);
     }
-    for pattern in manifest.take::<Vec<String>>(&["excluded_tools"])?.unwrap_or_default() {
+    for pattern in manifest
+        .take::<Vec<String>>(&["excluded_tools"])?
+        .unwrap_or_default()
+    {
         match WorkflowTool::matching(&pattern.replace('.', "_")).is_empty() {
             true => ignored.push(format!("excluded_tools: {pattern}")),
-            false => own.uses.get_or_insert_default().push(format!("!{}", pattern.replace('.', "_"))),
+            false => own
+                .uses
+                .get_or_insert_default()
+                .push(format!("!{}", pattern.replace('.', "_"))),
         }
     }
     ignored.extend(manifest.left(""));
 
     // The body is no template.
-    let body = Some(body.trim()).filter(|body| !body.is_empty()).map(|body| body.replace('{', "{{ '{' }}"));
+    let body = Some(body.trim())
+        .filter(|body| !body.is_empty())
+        .map(|body| body.replace('{', "{{ '{' }}"));
     let is_strict = match enforcement.map(|word| word.to_ascii_lowercase()).as_deref() {
         Some("strict") => true,
         Some("advisory") | None => false,
         Some(other) => {
-            return Err(format!("`io.returns_enforcement` is `strict` or `advisory`, not {other:?}"));
+            return Err(format!(
+                "`io.returns_enforcement` is `strict` or `advisory`, not {other:?}"
+            ));
         }
     };
     macro_rules! fill {
@@ -109,7 +142,11 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
     let kind: String = capability
         .take(&["type"])?
         .ok_or_else(|| format!("the capability {} is not a table with a `type`", capability.0))?;
-    let mut list = |key| capability.take::<Vec<String>>(&[key]).map(Option::unwrap_or_default);
+    let mut list = |key| {
+        capability
+            .take::<Vec<String>>(&[key])
+            .map(Option::unwrap_or_default)
+    };
     let mut unusable = Vec::new();
     match kind.as_str() {
         "WriteAccess" | "CodeExecution" => role.tools = Some(Tools::Write),
@@ -117,7 +154,8 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
         "NetworkAccess" => role.hosts.get_or_insert_default().extend(list("hosts")?),
         "CredentialAccess" => {
             let is_variable = |name: &String| {
-                name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+                name.chars()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
             };
             let variables: Vec<_>;
             (variables, unusable) = list("services")?.into_iter().partition(is_variable);
@@ -129,16 +167,26 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
             (known, unusable) = list("allowed")?
                 .into_iter()
                 .partition(|prefix| !WorkflowTool::matching(&pattern(prefix)).is_empty());
-            role.uses.get_or_insert_default().extend(known.iter().map(pattern));
+            role.uses
+                .get_or_insert_default()
+                .extend(known.iter().map(pattern));
         }
         "AgentSpawn" => {
-            (role.max_children, role.max_depth) =
-                (capability.take(&["max_children"])?, capability.take(&["max_spawn_depth"])?);
+            (role.max_children, role.max_depth) = (
+                capability.take(&["max_children"])?,
+                capability.take(&["max_spawn_depth"])?,
+            );
             role.spawns = Some(others.to_vec());
-            role.uses.get_or_insert_default().extend(["workflow_*", "resolve"].map(String::from));
+            role.uses
+                .get_or_insert_default()
+                .extend(["workflow_*", "resolve"].map(String::from));
         }
         _ => return Ok(vec![kind]),
     }
     let unusable = (!unusable.is_empty()).then(|| format!("{kind}: {}", unusable.join(" ")));
-    Ok(capability.left(&format!("{kind}.")).into_iter().chain(unusable).collect())
+    Ok(capability
+        .left(&format!("{kind}."))
+        .into_iter()
+        .chain(unusable)
+        .collect())
 }

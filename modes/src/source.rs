@@ -13,8 +13,10 @@ use include_dir::{Dir, include_dir};
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/builtin");
 
 fn built_in_modes() -> Vec<&'static str> {
-    let mut names: Vec<_> =
-        BUILT_IN.files().filter_map(|file| file.path().to_str()?.strip_suffix(".toml")).collect();
+    let mut names: Vec<_> = BUILT_IN
+        .files()
+        .filter_map(|file| file.path().to_str()?.strip_suffix(".toml"))
+        .collect();
     names.sort_unstable();
     names
 }
@@ -23,7 +25,8 @@ fn built_in_modes() -> Vec<&'static str> {
 pub fn mode_names(folders: &[PathBuf]) -> BTreeSet<String> {
     let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
     let own = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()));
-    own.chain(built_in_modes().into_iter().map(str::to_owned)).collect()
+    own.chain(built_in_modes().into_iter().map(str::to_owned))
+        .collect()
 }
 
 /// Reads text that a person saved. A byte-order mark and the kind of line end make no difference to the result.
@@ -32,7 +35,10 @@ pub fn read_text(source: impl Read, limits: &Limits, limit: Limit) -> io::Result
     source.take(limits.get(limit) + 1).read_to_end(&mut bytes)?;
     limits.check(limit, bytes.len(), "it").map_err(io::Error::other)?;
     let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +60,11 @@ impl Source {
         let file_name = format!("{reference}.toml");
         let mut candidates: Vec<Self> = from.map(|_| place(&file_name)).into_iter().collect();
         candidates.extend(folders.iter().map(|folder| Self::File(folder.join(&file_name))));
-        candidates.extend([Self::BuiltIn(file_name.as_str().into()), place(&file_name), place(reference)]);
+        candidates.extend([
+            Self::BuiltIn(file_name.as_str().into()),
+            place(&file_name),
+            place(reference),
+        ]);
         candidates.into_iter().find(Self::exists)
     }
 
@@ -89,9 +99,11 @@ impl Source {
                 read_text(file.contents(), &Limits::default(), Limit::ModeFile)
             }
             Self::File(path) => read_text(File::open(path)?, limits, Limit::ModeFile),
-            Self::Given(path, files) => {
-                read_text(files.get(path).ok_or(io::ErrorKind::NotFound)?.as_bytes(), limits, Limit::ModeFile)
-            }
+            Self::Given(path, files) => read_text(
+                files.get(path).ok_or(io::ErrorKind::NotFound)?.as_bytes(),
+                limits,
+                Limit::ModeFile,
+            ),
         }
     }
 }

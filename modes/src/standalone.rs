@@ -14,11 +14,19 @@ use crate::source::Source;
 /// `skill` stays a file, and gets its whole path.
 pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
     let mode = open(reference, folders, limits)?;
-    let mut file: DocumentMut =
-        mode.text.parse().map_err(|error| LoadError::new(format!("{error}"), "fix the file"))?;
-    let mut inliner = Inliner { mode: &mode, limits, error: None };
+    let mut file: DocumentMut = mode
+        .text
+        .parse()
+        .map_err(|error| LoadError::new(format!("{error}"), "fix the file"))?;
+    let mut inliner = Inliner {
+        mode: &mode,
+        limits,
+        error: None,
+    };
     for list in ["phase", "role"] {
-        file.get_mut(list).into_iter().for_each(|tables| inliner.visit_item_mut(tables));
+        file.get_mut(list)
+            .into_iter()
+            .for_each(|tables| inliner.visit_item_mut(tables));
     }
     inliner.error.map_or_else(|| Ok(file.to_string()), Err)
 }
@@ -33,7 +41,9 @@ impl Inliner<'_> {
     fn read(&mut self, name: &str) -> Item {
         let read = Document::read(self.mode.source.beside(name), self.limits);
         toml_edit::value(
-            read.map_err(|error| self.error = Some(error)).map(|file| file.text).unwrap_or_default(),
+            read.map_err(|error| self.error = Some(error))
+                .map(|file| file.text)
+                .unwrap_or_default(),
         )
     }
 }

@@ -10,16 +10,25 @@ const PUBLISH: &str = r#"name = "publish", write = "x""#;
 const REVIEWED: &str = r#"reach = "publish", only_after = ["review"]"#;
 
 fn checked_within(bounds: &Bounds, phases: &str, rule: &str) -> Answer {
-    let rules =
-        if rule.is_empty() { String::new() } else { format!("rule = [{{ name = 'the rule', {rule} }}]") };
+    let rules = if rule.is_empty() {
+        String::new()
+    } else {
+        format!("rule = [{{ name = 'the rule', {rule} }}]")
+    };
     let inner = "{ BUILD }, { REVIEW, max_rounds = 2, on = { blocking = 'build', exhausted = 'fail' } }";
     let [outer, inner] =
         [("m", phases, rules.as_str()), ("inner", inner, "")].map(|(name, phases, rules)| {
-            let phases = phases.replace("BUILD", BUILD).replace("REVIEW", REVIEW).replace("PUBLISH", PUBLISH);
+            let phases = phases
+                .replace("BUILD", BUILD)
+                .replace("REVIEW", REVIEW)
+                .replace("PUBLISH", PUBLISH);
             format!("format = 1\nname = '{name}'\nphase = [{phases}]\n{rules}")
         });
-    check(&load_texts(&[("m.toml", &outer), ("inner.toml", &inner)], &Limits::default()).unwrap(), bounds)
-        .unwrap()
+    check(
+        &load_texts(&[("m.toml", &outer), ("inner.toml", &inner)], &Limits::default()).unwrap(),
+        bounds,
+    )
+    .unwrap()
 }
 
 fn checked(phases: &str, rule: &str) -> Answer {
@@ -28,8 +37,17 @@ fn checked(phases: &str, rule: &str) -> Answer {
 
 #[track_caller]
 fn assert_caught(phases: &str, rule: &str, expected: &[&str]) {
-    let Answer::Violated { problem, trace, .. } = checked(phases, rule) else { panic!("it was not caught") };
-    assert_eq!(trace.iter().map(ToString::to_string).chain([problem]).collect::<Vec<_>>(), expected);
+    let Answer::Violated { problem, trace, .. } = checked(phases, rule) else {
+        panic!("it was not caught")
+    };
+    assert_eq!(
+        trace
+            .iter()
+            .map(ToString::to_string)
+            .chain([problem])
+            .collect::<Vec<_>>(),
+        expected
+    );
 }
 
 const BUILT: &str = "build: the agent replies";
@@ -65,7 +83,9 @@ fn they_hold_with_two_reviewers_too() {
 #[test]
 fn an_edit_before_an_item_is_tried_again_is_caught_unless_the_evidence_is_required() {
     let phases = "{ REVIEW }, { name = 'publish', for_each = '[1]', run = 'x' }";
-    let Answer::Violated { problem, .. } = checked(phases, REVIEWED) else { panic!() };
+    let Answer::Violated { problem, .. } = checked(phases, REVIEWED) else {
+        panic!()
+    };
     assert_eq!(problem, CHANGED.replace("publish", "publish[1]"));
     assert!(matches!(
         checked(&phases.replace("'x'", "'x', requires = ['review']"), REVIEWED),
@@ -75,8 +95,14 @@ fn an_edit_before_an_item_is_tried_again_is_caught_unless_the_evidence_is_requir
 
 #[test]
 fn a_wide_fan_out_is_given_up_before_it_fills_the_memory() {
-    assert!(matches!(checked("{ REVIEW, copies = 10000 }", ""), Answer::Unknown { states: ..500, .. }));
-    assert!(matches!(checked("{ REVIEW, copies = 4000000000 }", ""), Answer::Violated { .. }));
+    assert!(matches!(
+        checked("{ REVIEW, copies = 10000 }", ""),
+        Answer::Unknown { states: ..500, .. }
+    ));
+    assert!(matches!(
+        checked("{ REVIEW, copies = 4000000000 }", ""),
+        Answer::Violated { .. }
+    ));
 }
 
 #[test]
@@ -115,8 +141,15 @@ fn a_route_around_the_review_is_caught() {
 #[test]
 fn a_skipped_gate_is_caught_unless_the_rule_accepts_a_skip() {
     let phases = "{ REVIEW, when = 'goal' }, { PUBLISH }";
-    assert_caught(phases, REVIEWED, &["review: its condition is false, so it is skipped", UNREVIEWED]);
-    assert!(matches!(checked(phases, &REVIEWED.replace("review", "review?")), Answer::Holds { .. }));
+    assert_caught(
+        phases,
+        REVIEWED,
+        &["review: its condition is false, so it is skipped", UNREVIEWED],
+    );
+    assert!(matches!(
+        checked(phases, &REVIEWED.replace("review", "review?")),
+        Answer::Holds { .. }
+    ));
 }
 
 #[test]
@@ -124,16 +157,28 @@ fn a_change_after_the_evidence_is_caught_unless_it_is_required() {
     assert_caught(
         "{ REVIEW }, { BUILD }, { PUBLISH }",
         REVIEWED,
-        &[CLEAN, "build: the agent replies, and the files have changed", CHANGED],
+        &[
+            CLEAN,
+            "build: the agent replies, and the files have changed",
+            CHANGED,
+        ],
     );
     let waits = "{ REVIEW }, { name = 'ok', approve = '?' }, { PUBLISH }";
     assert_caught(
         waits,
         REVIEWED,
-        &[CLEAN, "ok: meanwhile somebody edits the files", "ok: a person decides `approved`", CHANGED],
+        &[
+            CLEAN,
+            "ok: meanwhile somebody edits the files",
+            "ok: a person decides `approved`",
+            CHANGED,
+        ],
     );
     assert!(matches!(
-        checked(&waits.replace("PUBLISH", "PUBLISH, requires = ['review']"), REVIEWED),
+        checked(
+            &waits.replace("PUBLISH", "PUBLISH, requires = ['review']"),
+            REVIEWED
+        ),
         Answer::Holds { .. }
     ));
     assert_caught(
@@ -156,17 +201,26 @@ fn a_write_after_the_approval_and_a_deadline_that_approves_are_caught() {
     else {
         panic!()
     };
-    assert_eq!(trace[1].to_string(), "build: the agent replies, and the files have changed");
+    assert_eq!(
+        trace[1].to_string(),
+        "build: the agent replies, and the files have changed"
+    );
     assert_caught(
         "{ name = 'ok', approve = '?', timeout = 5, on.timeout = 'publish' }, { PUBLISH }",
         approved,
-        &["ok: nobody responds in time", "`publish` begins, although `ok` has not passed"],
+        &[
+            "ok: nobody responds in time",
+            "`publish` begins, although `ok` has not passed",
+        ],
     );
 }
 
 #[test]
 fn a_cap_that_an_outer_loop_resets_is_caught() {
-    let (built, blocked) = ("loop/build: the agent replies", "loop/review: the agent says `blocking`");
+    let (built, blocked) = (
+        "loop/build: the agent replies",
+        "loop/review: the agent says `blocking`",
+    );
     let phases = "{ name = 'loop', mode = 'inner', max_rounds = 2, on.failed = 'loop' }";
     let expected = [
         built,
@@ -178,7 +232,10 @@ fn a_cap_that_an_outer_loop_resets_is_caught() {
         "`loop/review` has had 3 verdicts",
     ];
     assert_caught(phases, "reach = 'loop/review', at_most = 2", &expected);
-    assert!(matches!(checked(phases, "reach = 'loop/review', at_most = 4"), Answer::Holds { .. }));
+    assert!(matches!(
+        checked(phases, "reach = 'loop/review', at_most = 4"),
+        Answer::Holds { .. }
+    ));
 }
 
 #[test]
@@ -192,21 +249,31 @@ fn a_fault_in_a_fan_out_is_caught() {
     assert_caught(
         "{ REVIEW, for_each = '[]', on.blocking = 'publish' }, { PUBLISH }",
         REVIEWED,
-        &["review: it has 1 item", "review[1]: the agent says `blocking`", UNREVIEWED],
+        &[
+            "review: it has 1 item",
+            "review[1]: the agent says `blocking`",
+            UNREVIEWED,
+        ],
     );
 }
 
 #[test]
 fn a_phase_that_never_begins_is_caught() {
-    assert_caught("{ BUILD, on.done = 'end' }, { PUBLISH }", "", &["`publish` of the mode `m` never begins"]);
+    assert_caught(
+        "{ BUILD, on.done = 'end' }, { PUBLISH }",
+        "",
+        &["`publish` of the mode `m` never begins"],
+    );
 }
 
 #[test]
 fn it_reports_the_most_agent_calls() {
     let most = |phases| match checked(phases, "") {
-        Answer::Holds { most_agent_calls, most_agent_calls_unattended, .. } => {
-            (most_agent_calls, most_agent_calls_unattended)
-        }
+        Answer::Holds {
+            most_agent_calls,
+            most_agent_calls_unattended,
+            ..
+        } => (most_agent_calls, most_agent_calls_unattended),
         other => panic!("{other:?}"),
     };
     assert_eq!(most("{ name = 'loop', mode = 'inner' }"), (Some(4), 4));
@@ -219,7 +286,10 @@ fn it_reports_the_most_agent_calls() {
         most("{ BUILD }, { name = 'ok', approve = '?' }, { name = 'loop', mode = 'inner' }"),
         (Some(5), 4)
     );
-    assert_eq!(most("{ BUILD }, { name = 'ok', approve = '?', on.rejected = 'build' }"), (None, 1));
+    assert_eq!(
+        most("{ BUILD }, { name = 'ok', approve = '?', on.rejected = 'build' }"),
+        (None, 1)
+    );
 }
 
 #[test]

@@ -10,7 +10,11 @@ use gatefold_modes::testing::{Subject, Trial, modes, runs};
 use gatefold_modes::{Answer, Bounds, check};
 
 fn config() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn subject(phases: &str, rules: &str) -> Subject {
@@ -20,15 +24,24 @@ fn subject(phases: &str, rules: &str) -> Subject {
 
 fn shrunk(subject: Subject, property: impl Fn(Trial) -> Result<(), TestCaseError>) -> (String, Vec<String>) {
     let with_seed = |seed| {
-        let config = ProptestConfig { rng_seed: RngSeed::Fixed(seed), ..config() };
+        let config = ProptestConfig {
+            rng_seed: RngSeed::Fixed(seed),
+            ..config()
+        };
         let Err(TestError::Fail(why, run)) = TestRunner::new(config).run(&subject.clone().runs(), &property)
         else {
             panic!("the property holds")
         };
-        (why.to_string(), Vec::from_iter(run.steps().iter().map(ToString::to_string)))
+        (
+            why.to_string(),
+            Vec::from_iter(run.steps().iter().map(ToString::to_string)),
+        )
     };
     // Shrinking finds a local minimum.
-    (1..=3).map(with_seed).min_by_key(|(_, steps)| steps.concat().len()).unwrap()
+    (1..=3)
+        .map(with_seed)
+        .min_by_key(|(_, steps)| steps.concat().len())
+        .unwrap()
 }
 
 proptest! {
@@ -53,8 +66,10 @@ fn no_random_run_breaks_a_rule_that_a_check_has_proved() {
     let agree = |(subject, choices): (Subject, Vec<Vec<u8>>)| {
         let mut bounds = Bounds::default();
         bounds.states = 1000;
-        let mut breaking =
-            choices.iter().map(|choices| subject.play(choices)).filter(|run| run.check_rules().is_err());
+        let mut breaking = choices
+            .iter()
+            .map(|choices| subject.play(choices))
+            .filter(|run| run.check_rules().is_err());
         match (check(subject.workflow(), &bounds)?, breaking.next()) {
             (Answer::Holds { .. }, Some(run)) => prop_assert!(false, "{:?}: {run:?}", run.check_rules()),
             (Answer::Holds { .. }, None) => *proved.borrow_mut() += 1,
@@ -66,28 +81,40 @@ fn no_random_run_breaks_a_rule_that_a_check_has_proved() {
         }
         Ok(())
     };
-    let tried =
-        TestRunner::new(config()).run(&(modes().prop_filter("it has no rule", has_rules), many_runs), agree);
+    let tried = TestRunner::new(config()).run(
+        &(modes().prop_filter("it has no rule", has_rules), many_runs),
+        agree,
+    );
     if let Err(TestError::Fail(why, _) | TestError::Abort(why)) = tried {
         panic!("{why}");
     }
     // Else the test would pass for want of proofs, or of runs that can break anything.
-    assert!(*proved.borrow() > 50 && *broken.borrow() > 50, "{proved:?} proved, {broken:?} broken");
+    assert!(
+        *proved.borrow() > 50 && *broken.borrow() > 50,
+        "{proved:?} proved, {broken:?} broken"
+    );
 }
 
 #[test]
 fn the_random_runs_come_to_every_kind_of_wait_and_end() {
     let reached = RefCell::new(BTreeSet::new());
     let note = |run: Trial| {
-        reached.borrow_mut().extend(run.events().filter_map(|event| match &event.fact {
-            Fact::Decided(Decision::WaitOpened { kind, .. }) => Some(kind.to_string()),
-            Fact::Decided(Decision::RunEnded { end }) => Some(end.to_string()),
-            _ => None,
-        }));
+        reached
+            .borrow_mut()
+            .extend(run.events().filter_map(|event| match &event.fact {
+                Fact::Decided(Decision::WaitOpened { kind, .. }) => Some(kind.to_string()),
+                Fact::Decided(Decision::RunEnded { end }) => Some(end.to_string()),
+                _ => None,
+            }));
         Ok(())
     };
-    let mut runner = TestRunner::new(ProptestConfig { cases: 1500, ..config() });
-    runner.run(&runs(modes().prop_map(Subject::meddled)), note).unwrap();
+    let mut runner = TestRunner::new(ProptestConfig {
+        cases: 1500,
+        ..config()
+    });
+    runner
+        .run(&runs(modes().prop_map(Subject::meddled)), note)
+        .unwrap();
     let expected = "approval cancelled commit completed error exhausted failed in_doubt login no_progress once paused question stale";
     assert_eq!(Vec::from_iter(reached.into_inner()).join(" "), expected);
 }
@@ -100,7 +127,10 @@ const SIGNED: &str =
 fn a_broken_rule_shrinks_to_the_steps_that_break_it() {
     let rule = "{ name = 'tested', reach = 'publish', only_after = ['test'] }";
     let (why, steps) = shrunk(subject(SIGNED, rule), |run| run.check());
-    assert_eq!(why, "tested: `publish` begins, although `test` passed on other files than these");
+    assert_eq!(
+        why,
+        "tested: `publish` begins, although `test` passed on other files than these"
+    );
     let expected = [
         "test: the command exits with 0",
         "sign: meanwhile somebody edits the files",
@@ -120,16 +150,26 @@ fn so_does_a_property_of_ones_own() {
 
 #[test]
 fn a_scenario_follows_a_run_through_its_real_templates_and_gates() {
-    let subject = Subject::load("build-review").unwrap().with_input("check", "make").unwrap();
+    let subject = Subject::load("build-review")
+        .unwrap()
+        .with_input("check", "make")
+        .unwrap();
     let mut run = subject.with_input("rounds", "1").unwrap().given("Add a flag");
-    run.then_prompt_has("build", "Add a flag").when_call_fails("build", Failure::Error).then("sleeps 1");
+    run.then_prompt_has("build", "Add a flag")
+        .when_call_fails("build", Failure::Error)
+        .then("sleeps 1");
     run.when_time_passes(std::time::Duration::from_secs(1))
         .when_files_change()
         .when_agent_replies("build", "Done.");
-    run.when_command_exits("check", 2, "no rule").then_prompt_has("build", "no rule");
-    run.when_files_change().when_agent_replies("build", "Mended.").when_command_exits("check", 0, "");
-    run.when_agent_replies("review", "WORKFLOW_REVIEW_STATUS: blocking").then("exhausted at review");
-    run.when_person_responds("review", Response::Extend { rounds: 1 }, "").then("calls build");
+    run.when_command_exits("check", 2, "no rule")
+        .then_prompt_has("build", "no rule");
+    run.when_files_change()
+        .when_agent_replies("build", "Mended.")
+        .when_command_exits("check", 0, "");
+    run.when_agent_replies("review", "WORKFLOW_REVIEW_STATUS: blocking")
+        .then("exhausted at review");
+    run.when_person_responds("review", Response::Extend { rounds: 1 }, "")
+        .then("calls build");
     assert_eq!(
         (run.rounds("check"), run.artifact("loop-review-1.md")),
         (2, "WORKFLOW_REVIEW_STATUS: blocking")
@@ -145,12 +185,18 @@ fn a_scenario_follows_a_run_through_its_real_templates_and_gates() {
 #[test]
 #[should_panic(expected = "`review` is not being called; the run is here: calls build")]
 fn a_scenario_that_goes_astray_says_where_the_run_is() {
-    Subject::load("build-review").unwrap().given("").when_agent_replies("review", "Fine.");
+    Subject::load("build-review")
+        .unwrap()
+        .given("")
+        .when_agent_replies("review", "Fine.");
 }
 
 #[test]
 fn a_wrong_input_is_an_error() {
-    let error = Subject::load("build-review").unwrap().with_input("rounds", "many").unwrap_err();
+    let error = Subject::load("build-review")
+        .unwrap()
+        .with_input("rounds", "many")
+        .unwrap_err();
     assert!(error.to_string().contains("rounds"), "{error}");
 }
 

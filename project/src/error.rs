@@ -33,40 +33,65 @@ pub struct Error {
 
 impl Error {
     pub fn refused(cause: impl ToString, hint: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Failed, cause: cause.to_string(), hint: Some(hint.into()) }
+        Self {
+            kind: ErrorKind::Failed,
+            cause: cause.to_string(),
+            hint: Some(hint.into()),
+        }
     }
 
     pub fn usage(cause: impl ToString, hint: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Usage, ..Self::refused(cause, hint) }
+        Self {
+            kind: ErrorKind::Usage,
+            ..Self::refused(cause, hint)
+        }
     }
 
     fn plain(cause: impl ToString) -> Self {
-        Self { kind: ErrorKind::Failed, cause: cause.to_string(), hint: None }
+        Self {
+            kind: ErrorKind::Failed,
+            cause: cause.to_string(),
+            hint: None,
+        }
     }
 
     #[must_use]
     pub fn into_refusal(self) -> Self {
-        Self { kind: ErrorKind::Failed, ..self }
+        Self {
+            kind: ErrorKind::Failed,
+            ..self
+        }
     }
 
     /// Adds a step to take after the one that fixes the cause.
     #[must_use]
     pub fn then(self, step: &str) -> Self {
         let first = self.hint.as_deref().unwrap_or("fix that");
-        Self { hint: Some(format!("{first}, then {step}")), ..self }
+        Self {
+            hint: Some(format!("{first}, then {step}")),
+            ..self
+        }
     }
 
     /// Sets the hint if there is none yet.
     #[must_use]
     pub fn or_hint(self, hint: String) -> Self {
-        Self { hint: self.hint.or(Some(hint)), ..self }
+        Self {
+            hint: self.hint.or(Some(hint)),
+            ..self
+        }
     }
 
     /// Adds a second hint.
     #[must_use]
     pub fn also(self, hint: &str) -> Self {
-        let both = self.hint.map_or(hint.to_owned(), |first| format!("{first}; {hint}"));
-        Self { hint: Some(both), ..self }
+        let both = self
+            .hint
+            .map_or(hint.to_owned(), |first| format!("{first}; {hint}"));
+        Self {
+            hint: Some(both),
+            ..self
+        }
     }
 
     /// Adds `--store` to the commands that the hint suggests. The layers that raise an error do not know the store.
@@ -83,7 +108,10 @@ impl Error {
 
     /// The cause, and the hint on a second line.
     pub fn describe(&self) -> String {
-        let hint = self.hint.as_deref().unwrap_or("fix that, and type the command again");
+        let hint = self
+            .hint
+            .as_deref()
+            .unwrap_or("fix that, and type the command again");
         format!("{}\nhelp: {hint}", self.cause)
     }
 }
@@ -91,7 +119,10 @@ impl Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::BrokenPipe => Self { kind: ErrorKind::ClosedPipe, ..Self::plain(error) },
+            io::ErrorKind::BrokenPipe => Self {
+                kind: ErrorKind::ClosedPipe,
+                ..Self::plain(error)
+            },
             _ => Self::plain(error),
         }
     }
@@ -137,9 +168,9 @@ impl From<EngineError> for Error {
             EngineError::SecretStored(ref name) => {
                 Self::usage(&error, format!("have the command read ${name} instead"))
             }
-            EngineError::Workspace(error) | EngineError::Executor(error) => {
-                error.downcast::<AdapterError>().map_or_else(Self::plain, |error| Self::from(*error))
-            }
+            EngineError::Workspace(error) | EngineError::Executor(error) => error
+                .downcast::<AdapterError>()
+                .map_or_else(Self::plain, |error| Self::from(*error)),
             EngineError::UnknownRun(_) => Self::refused(error, "list the runs with `gatefold runs`"),
             EngineError::Output(error) => error.into(),
             EngineError::Flawed(..) => Self::refused(error, ASK_AGAIN),
@@ -165,9 +196,10 @@ impl From<EngineError> for Error {
 impl From<AdapterError> for Error {
     fn from(error: AdapterError) -> Self {
         match &error {
-            AdapterError::CheckoutBusy(run) => {
-                Self::refused(&error, format!("wait for it, or stop it with `gatefold cancel {run}`"))
-            }
+            AdapterError::CheckoutBusy(run) => Self::refused(
+                &error,
+                format!("wait for it, or stop it with `gatefold cancel {run}`"),
+            ),
             AdapterError::UnknownTree(_) => Self::refused(
                 error,
                 "they are in the `snapshots` folder of the store where the run was made, and need the commit that it began from",
@@ -180,7 +212,10 @@ impl From<AdapterError> for Error {
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
             AdapterError::WorktreeExists(path) => Self::refused(
                 &error,
-                format!("choose another --id, or `git worktree remove --force {}`", shell_word(path)),
+                format!(
+                    "choose another --id, or `git worktree remove --force {}`",
+                    shell_word(path)
+                ),
             ),
             AdapterError::InTheWay(_) => {
                 Self::refused(error, "nothing was applied; move it, and apply again")

@@ -18,12 +18,14 @@ pub fn is_unsafe_on_terminal(c: char) -> bool {
 /// `text` without anything that could control a terminal.
 pub fn printable(text: &str) -> String {
     // Piece by piece, since the stripper drops tabs, and an unclosed sequence would swallow all that follows.
-    let pieces = text.split_inclusive(['\n', '\t']).map(|piece| match piece.trim_end_matches(['\n', '\t']) {
-        words if words.contains('\x1b') => {
-            (strip_ansi_escapes::strip_str(words) + &piece[words.len()..]).into()
-        }
-        _ => std::borrow::Cow::from(piece),
-    });
+    let pieces = text
+        .split_inclusive(['\n', '\t'])
+        .map(|piece| match piece.trim_end_matches(['\n', '\t']) {
+            words if words.contains('\x1b') => {
+                (strip_ansi_escapes::strip_str(words) + &piece[words.len()..]).into()
+            }
+            _ => std::borrow::Cow::from(piece),
+        });
     let mut text: String = pieces.collect();
     text.retain(|c| !is_unsafe_on_terminal(c));
     text
@@ -54,7 +56,10 @@ fn timestamp(time: Time) -> Timestamp {
 }
 
 pub(crate) fn local_time(time: Time, format: &str) -> String {
-    timestamp(time).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+    timestamp(time)
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime(format)
+        .to_string()
 }
 
 pub fn local_date_and_time(time: Time) -> String {
@@ -73,13 +78,23 @@ pub fn format_duration(duration: Duration) -> String {
 /// Some paths, on one line.
 pub fn list_paths(paths: &[impl AsRef<std::path::Path>]) -> String {
     const MOST: usize = 20;
-    let named =
-        Vec::from_iter(paths.iter().take(MOST).map(|path| truncate(&path.as_ref().to_string_lossy(), 200)))
-            .join(", ");
-    if paths.len() > MOST { format!("{named} and {} more", paths.len() - MOST) } else { named }
+    let named = Vec::from_iter(
+        paths
+            .iter()
+            .take(MOST)
+            .map(|path| truncate(&path.as_ref().to_string_lossy(), 200)),
+    )
+    .join(", ");
+    if paths.len() > MOST {
+        format!("{named} and {} more", paths.len() - MOST)
+    } else {
+        named
+    }
 }
 
 /// The path, quoted for a shell if need be.
 pub fn shell_word(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+    shlex::try_quote(&path.to_string_lossy())
+        .unwrap_or_default()
+        .into_owned()
 }

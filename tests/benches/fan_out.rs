@@ -17,8 +17,11 @@ use gatefold_test_support::measure;
 
 const REPEATS: usize = 7;
 const SIZES: [u32; 3] = [0, 1_000, 10_000];
-const CASES: [&str; 3] =
-    ["an agent for each item", "a nested mode for each item", "every item fails and waits"];
+const CASES: [&str; 3] = [
+    "an agent for each item",
+    "a nested mode for each item",
+    "every item fails and waits",
+];
 const CALL: &str = r#"agent = "worker", tools = "read", attempts = 1, prompt = "Do {{ item }}.""#;
 
 struct Worker {
@@ -41,22 +44,33 @@ impl Executor for Worker {
 async fn run(case: usize, items: u32) {
     let folder = measure::scratch();
     let body = if case == 1 { r#"mode = "inner""# } else { CALL };
-    for (name, keys) in
-        [("outer", format!(r#"for_each = "inputs.items", {body}"#)), ("inner", CALL.to_owned())]
-    {
+    for (name, keys) in [
+        ("outer", format!(r#"for_each = "inputs.items", {body}"#)),
+        ("inner", CALL.to_owned()),
+    ] {
         let mode =
             format!("format = 1\nname = '{name}'\ninputs.items = []\nphase = [{{ name = 'a', {keys} }}]");
         std::fs::write(folder.path().join(name).with_extension("toml"), mode).unwrap();
     }
-    let engine = Engine::new(Arc::new(LocalStore::open(folder.path().join("store")).await.unwrap()));
-    let workflow =
-        gatefold::modes::load(folder.path().join("outer.toml").to_str().unwrap(), engine.limits()).unwrap();
+    let engine = Engine::new(Arc::new(
+        LocalStore::open(folder.path().join("store")).await.unwrap(),
+    ));
+    let workflow = gatefold::modes::load(
+        folder.path().join("outer.toml").to_str().unwrap(),
+        engine.limits(),
+    )
+    .unwrap();
     let began = Instant::now();
     let mut new = NewRun::new("r".parse().unwrap(), Arc::new(workflow), "goal");
-    new.inputs.insert("items".into(), format!("{:?}", Vec::from_iter(0..items)));
+    new.inputs
+        .insert("items".into(), format!("{:?}", Vec::from_iter(0..items)));
     let driver = engine.start(new).await.unwrap();
     let run = driver
-        .drive(Arc::new(Worker { fails: case == 2 }), &NoWorkspace, CancellationToken::new())
+        .drive(
+            Arc::new(Worker { fails: case == 2 }),
+            &NoWorkspace,
+            CancellationToken::new(),
+        )
         .await
         .unwrap();
     let took = began.elapsed().as_secs_f64();
@@ -68,8 +82,14 @@ async fn run(case: usize, items: u32) {
 }
 
 fn main() {
-    if let [_, case, items] = &std::env::args().skip_while(|word| word != "--only").collect::<Vec<_>>()[..] {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    if let [_, case, items] = &std::env::args()
+        .skip_while(|word| word != "--only")
+        .collect::<Vec<_>>()[..]
+    {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         return runtime.block_on(run(case.parse().unwrap(), items.parse().unwrap()));
     }
     println!(

@@ -21,15 +21,43 @@ fn round(number: usize) -> Vec<(&'static str, Value, &'static str)> {
             "input": { "agent": agent, "task": "Go on." }, "content": [{ "type": "text", "text": BLOCKING }] })
     };
     vec![
-        ("no run bound", json!({ "type": "tool_call", "session": "other", "toolName": "write" }), "{}"),
+        (
+            "no run bound",
+            json!({ "type": "tool_call", "session": "other", "toolName": "write" }),
+            "{}",
+        ),
         ("a read", event("tool_call", "read", ""), "{}"),
         ("a blocked edit", event("tool_call", "edit", ""), "Refused"),
-        ("another subagent's call", event("tool_call", "subagent", "scout"), "\"output\":false"),
-        ("another subagent's result", event("tool_result", "subagent", "scout"), "is in loop/build"),
-        ("the builder's call", event("tool_call", "subagent", "builder"), "\"output\":false"),
-        ("the builder's result", event("tool_result", "subagent", "builder"), "is in loop/review"),
-        ("the reviewer's call", event("tool_call", "subagent", "commentator"), "\"output\":false"),
-        ("the reviewer's result", event("tool_result", "subagent", "commentator"), "gave `blocking`"),
+        (
+            "another subagent's call",
+            event("tool_call", "subagent", "scout"),
+            "\"output\":false",
+        ),
+        (
+            "another subagent's result",
+            event("tool_result", "subagent", "scout"),
+            "is in loop/build",
+        ),
+        (
+            "the builder's call",
+            event("tool_call", "subagent", "builder"),
+            "\"output\":false",
+        ),
+        (
+            "the builder's result",
+            event("tool_result", "subagent", "builder"),
+            "is in loop/review",
+        ),
+        (
+            "the reviewer's call",
+            event("tool_call", "subagent", "commentator"),
+            "\"output\":false",
+        ),
+        (
+            "the reviewer's result",
+            event("tool_result", "subagent", "commentator"),
+            "gave `blocking`",
+        ),
     ]
 }
 
@@ -54,16 +82,31 @@ fn main() {
     timed(
         project,
         "sh",
-        &["-c", &format!("{files}; git -c user.name=b -c user.email=b@example.invalid commit -qm files")],
+        &[
+            "-c",
+            &format!("{files}; git -c user.name=b -c user.email=b@example.invalid commit -qm files"),
+        ],
         "",
     );
     timed(
         project,
         GATEFOLD,
-        &["start", "loop", "a goal", "--session=s", "--id=r", "--input=rounds=9999"],
+        &[
+            "start",
+            "loop",
+            "a goal",
+            "--session=s",
+            "--id=r",
+            "--input=rounds=9999",
+        ],
         "",
     );
-    timed(project, GATEFOLD, &["write", "r"], "WORKFLOW_HANDOFF_STATUS: ready");
+    timed(
+        project,
+        GATEFOLD,
+        &["write", "r"],
+        "WORKFLOW_HANDOFF_STATUS: ready",
+    );
     let events = || {
         let status: Value =
             serde_json::from_str(&timed(project, GATEFOLD, &["status", "--json"], "").1).unwrap();
@@ -76,7 +119,10 @@ fn main() {
 
     let repeat = |number| (timed(project, "node", &["-e", ""], "").0, play(project, number));
     let repeats: Vec<_> = rounds.take(REPEATS).map(repeat).collect();
-    println!("node -e \"\" takes {:.1} ms", 1e3 * median(repeats.iter().map(|(node, _)| *node)));
+    println!(
+        "node -e \"\" takes {:.1} ms",
+        1e3 * median(repeats.iter().map(|(node, _)| *node))
+    );
     for (index, (name, ..)) in round(0).into_iter().enumerate() {
         let ratio = median(repeats.iter().map(|(node, hooks)| hooks[index] / node));
         println!("{name:<28}{ratio:.2}");

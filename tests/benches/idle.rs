@@ -23,20 +23,29 @@ fn time_on_a_core() -> Duration {
             .parse::<u64>()
             .ok()
     };
-    Duration::from_nanos(std::fs::read_dir("/proc/self/task").unwrap().filter_map(nanos).sum())
+    Duration::from_nanos(
+        std::fs::read_dir("/proc/self/task")
+            .unwrap()
+            .filter_map(nanos)
+            .sum(),
+    )
 }
 
 /// Prints its share of a core once all the runs rest, and its peak memory in KiB. Each run's result is awaited.
 async fn measure(store: &str) {
     let function = async |context: Context, number: u32| {
-        context.step("before", number, async |number, _| Ok(number)).await?;
+        context
+            .step("before", number, async |number, _| Ok(number))
+            .await?;
         match number % 2 {
             0 => context.sleep("a week", WEEK).await?,
             _ => drop(context.approval("manager", "Go on?").await?),
         }
         Ok(())
     };
-    let function = Worker::new(Engine::open(store).await.unwrap()).register("idle@1", function).unwrap();
+    let function = Worker::new(Engine::open(store).await.unwrap())
+        .register("idle@1", function)
+        .unwrap();
     let mut waiting = JoinSet::new();
     for number in 0..RUNS {
         let run = function.start(&number.to_string(), &number).await.unwrap();
@@ -46,7 +55,11 @@ async fn measure(store: &str) {
     tokio::time::sleep(Duration::from_secs(3)).await;
     let before = time_on_a_core();
     tokio::time::sleep(WATCHED).await;
-    println!("{} {}", time_on_a_core().saturating_sub(before).div_duration_f64(WATCHED), measure::peak_kib());
+    println!(
+        "{} {}",
+        time_on_a_core().saturating_sub(before).div_duration_f64(WATCHED),
+        measure::peak_kib()
+    );
 }
 
 #[tokio::main]
@@ -54,9 +67,15 @@ async fn main() {
     if let [_, _, store] = &std::env::args().collect::<Vec<_>>()[..] {
         return measure(store).await;
     }
-    let (folder, server) = (measure::scratch(), gatefold_test_support::postgres::Server::start());
+    let (folder, server) = (
+        measure::scratch(),
+        gatefold_test_support::postgres::Server::start(),
+    );
     println!("store       % of a core  peak MiB");
-    for (name, store) in [("local", folder.path().to_str().unwrap()), ("PostgreSQL", &server.url(""))] {
+    for (name, store) in [
+        ("local", folder.path().to_str().unwrap()),
+        ("PostgreSQL", &server.url("")),
+    ] {
         let [share, kib] = measure::figures_of_child(&["measure", store]);
         println!("{name:<11} {:>11.4} {:>9.1}", 100.0 * share, kib / 1024.0);
     }

@@ -20,7 +20,9 @@ const STEPS: u32 = 18;
 
 async fn function(context: Context, steps: u32) -> Result<(), BoxError> {
     for number in 0..steps {
-        context.step("step", number, async |_, _| Ok(measure::random_kib())).await?;
+        context
+            .step("step", number, async |_, _| Ok(measure::random_kib()))
+            .await?;
     }
     Ok(())
 }
@@ -32,15 +34,30 @@ async fn fill(project: &Path, events: u64) -> Engine {
     let function = worker.register("steps@1", function).unwrap();
     let run = |number: u64| {
         let function = function.clone();
-        async move { function.start(&number.to_string(), &STEPS).await.unwrap().result::<()>().await.unwrap() }
+        async move {
+            function
+                .start(&number.to_string(), &STEPS)
+                .await
+                .unwrap()
+                .result::<()>()
+                .await
+                .unwrap()
+        }
     };
     run(0).await;
     let each = worker.engine().run("0").unwrap().events().await.unwrap().len() as u64;
     for batch in Vec::from_iter(1..events.div_ceil(each)).chunks(64) {
-        JoinSet::from_iter(batch.iter().copied().map(run)).join_all().await;
+        JoinSet::from_iter(batch.iter().copied().map(run))
+            .join_all()
+            .await;
     }
     assert!(worker.shutdown(Duration::from_secs(5)).await);
-    timed(project, GATEFOLD, &["start", "loop", "a goal", "--session=s", "--id=r"], "");
+    timed(
+        project,
+        GATEFOLD,
+        &["start", "loop", "a goal", "--session=s", "--id=r"],
+        "",
+    );
     worker.engine().clone()
 }
 
@@ -63,11 +80,17 @@ fn times(project: &Path, number: usize) -> [f64; 3] {
 #[tokio::main]
 async fn main() {
     let projects = [measure::scratch(), measure::scratch()];
-    let _owners = (fill(projects[0].path(), 1000).await, fill(projects[1].path(), 1_000_000).await);
+    let _owners = (
+        fill(projects[0].path(), 1000).await,
+        fill(projects[1].path(), 1_000_000).await,
+    );
     let repeat = |number| projects.each_ref().map(|project| times(project.path(), number));
     let repeats = Vec::from_iter((0..REPEATS).map(repeat));
     println!("                    ms  a million against a thousand");
-    for (at, name) in ["status RUN", "status", "a hook's refusal"].into_iter().enumerate() {
+    for (at, name) in ["status RUN", "status", "a hook's refusal"]
+        .into_iter()
+        .enumerate()
+    {
         let millis = 1e3 * median(repeats.iter().map(|[_, large]| large[at]));
         let ratio = median(repeats.iter().map(|[small, large]| large[at] / small[at]));
         println!("{name:<17}{millis:>5.1}{ratio:>30.2}");

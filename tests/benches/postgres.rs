@@ -15,23 +15,41 @@ use gatefold_test_support::postgres::Server;
 
 const REPEATS: usize = 5;
 /// Processes, runs at once in each, and steps in each run.
-const CASES: [(usize, u16, u32); 5] = [(1, 1, 2000), (1, 16, 300), (1, 128, 100), (3, 128, 40), (12, 32, 40)];
+const CASES: [(usize, u16, u32); 5] = [
+    (1, 1, 2000),
+    (1, 16, 300),
+    (1, 128, 100),
+    (3, 128, 40),
+    (12, 32, 40),
+];
 
 /// Prints the seconds that its runs took, and its peak memory in KiB.
 async fn work(url: &str, runs: u16, steps: u32) {
     let worker = Worker::with_capacity(Engine::open(url).await.unwrap(), runs + 1);
     let function = async |context: Context, steps: u32| {
         for number in 0..steps {
-            context.step("step", number, async |_, _| Ok(measure::random_kib())).await?;
+            context
+                .step("step", number, async |_, _| Ok(measure::random_kib()))
+                .await?;
         }
         Ok(())
     };
     let (function, began) = (worker.register("steps@1", function).unwrap(), Instant::now());
     let run = |_| {
         let function = function.clone();
-        async move { function.start(&fastrand::u64(..).to_string(), &steps).await?.result::<()>().await }
+        async move {
+            function
+                .start(&fastrand::u64(..).to_string(), &steps)
+                .await?
+                .result::<()>()
+                .await
+        }
     };
-    tokio::task::JoinSet::from_iter((0..runs).map(run)).join_all().await.into_iter().for_each(Result::unwrap);
+    tokio::task::JoinSet::from_iter((0..runs).map(run))
+        .join_all()
+        .await
+        .into_iter()
+        .for_each(Result::unwrap);
     println!("{} {}", began.elapsed().as_secs_f64(), measure::peak_kib());
 }
 
@@ -49,9 +67,19 @@ fn steps_a_second(server: &Server, (processes, runs, steps): (usize, u16, u32)) 
 
 fn inserts_a_second(server: &Server) -> f64 {
     let script = "echo \"INSERT INTO floor (text) VALUES (repeat('x', 1024))\" >insert.sql";
-    let report =
-        server.shell(&format!("{script}; pgbench -n -M prepared -f insert.sql -t 3000 '{}'", server.url("")));
-    report.split("tps = ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
+    let report = server.shell(&format!(
+        "{script}; pgbench -n -M prepared -f insert.sql -t 3000 '{}'",
+        server.url("")
+    ));
+    report
+        .split("tps = ")
+        .nth(1)
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -61,9 +89,17 @@ async fn main() {
     }
     let server = Server::start();
     server.sql("CREATE TABLE floor (id bigserial PRIMARY KEY, text text)");
-    let repeat = |_| (inserts_a_second(&server), CASES.map(|case| steps_a_second(&server, case)));
+    let repeat = |_| {
+        (
+            inserts_a_second(&server),
+            CASES.map(|case| steps_a_second(&server, case)),
+        )
+    };
     let repeats: Vec<_> = (0..REPEATS).map(repeat).collect();
-    println!("one client inserts {:.0} rows a second", median(repeats.iter().map(|(floor, _)| *floor)));
+    println!(
+        "one client inserts {:.0} rows a second",
+        median(repeats.iter().map(|(floor, _)| *floor))
+    );
     println!("processes  runs in each  steps/s  against the inserts");
     for (case, (processes, runs, _)) in CASES.into_iter().enumerate() {
         let rate = median(repeats.iter().map(|(_, rates)| rates[case]));
@@ -75,6 +111,8 @@ async fn main() {
     let tables = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = 'gatefold'::regnamespace";
     println!(
         "bytes a step, with indexes: {}",
-        server.sql(&format!("SELECT round(({tables}) / count(*)) FROM gatefold.commits"))
+        server.sql(&format!(
+            "SELECT round(({tables}) / count(*)) FROM gatefold.commits"
+        ))
     );
 }

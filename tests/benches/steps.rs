@@ -40,13 +40,18 @@ impl Executor for Agent {
 async fn function(context: Context, steps: u32) -> Result<String, BoxError> {
     let mut last = String::new();
     for number in 0..steps {
-        last = context.step("step", number, async |_, _| Ok(random_kib())).await?;
+        last = context
+            .step("step", number, async |_, _| Ok(random_kib()))
+            .await?;
     }
     Ok(last)
 }
 
 fn bytes_on_disk(path: &Path) -> u64 {
-    let inside = fs::read_dir(path).into_iter().flatten().map(|entry| bytes_on_disk(&entry.unwrap().path()));
+    let inside = fs::read_dir(path)
+        .into_iter()
+        .flatten()
+        .map(|entry| bytes_on_disk(&entry.unwrap().path()));
     path.metadata().unwrap().blocks() * 512 + inside.sum::<u64>()
 }
 
@@ -77,7 +82,13 @@ fn syncs(kind: &str, steps: u32) -> u32 {
         .args(["-f", "-e", "trace=fsync,fdatasync", "-o"])
         .arg(&trace)
         .arg(std::env::current_exe().unwrap());
-    assert!(strace.args([kind, &steps.to_string()]).status().expect("it needs strace").success());
+    assert!(
+        strace
+            .args([kind, &steps.to_string()])
+            .status()
+            .expect("it needs strace")
+            .success()
+    );
     fs::read_to_string(trace).unwrap().matches("sync(").count() as u32
 }
 
@@ -92,10 +103,19 @@ fn main() {
     for kind in ["function", "mode"] {
         // The short runs come before and after the long one, since a disk's speed drifts.
         let repeat = |_| {
-            let (before, long, after) =
-                (measure(kind, 10, SHORT), measure(kind, 1, LONG), measure(kind, 10, SHORT));
+            let (before, long, after) = (
+                measure(kind, 10, SHORT),
+                measure(kind, 1, LONG),
+                measure(kind, 10, SHORT),
+            );
             let floor = measure::disk_floor().as_secs_f64();
-            [long[0] * 1e6, long[0] * 2.0 / (before[0] + after[0]), after[0] / floor, after[1], long[1]]
+            [
+                long[0] * 1e6,
+                long[0] * 2.0 / (before[0] + after[0]),
+                after[0] / floor,
+                after[1],
+                long[1],
+            ]
         };
         let repeats = Vec::from_iter((0..REPEATS).map(repeat));
         let [micros, growth, floor, short, long] =

@@ -34,7 +34,10 @@ struct Agent(usize);
 impl Executor for Agent {
     async fn execute(&self, call: &Call, _: CancellationToken) -> std::result::Result<Report, BoxError> {
         let prose = "The function does not close the file when the second read fails.\n".repeat(self.0 / 64);
-        Ok(Report::new(CallResult::Reply(format!("{}\n{prose}STATUS: blocking\n", call.attempt.at))))
+        Ok(Report::new(CallResult::Reply(format!(
+            "{}\n{prose}STATUS: blocking\n",
+            call.attempt.at
+        ))))
     }
 }
 
@@ -48,17 +51,32 @@ async fn stored(folder: &Path) -> Engine {
 
 async fn record(folder: &Path, rounds: u32, reply_bytes: usize) {
     let engine = stored(folder).await;
-    let mut new =
-        NewRun::new(id(), modes::load_texts(&[("m.toml", MODE)], engine.limits()).unwrap().into(), "a goal");
+    let mut new = NewRun::new(
+        id(),
+        modes::load_texts(&[("m.toml", MODE)], engine.limits())
+            .unwrap()
+            .into(),
+        "a goal",
+    );
     new.inputs.insert("rounds".into(), rounds.to_string());
     engine
         .start(new)
         .await
         .unwrap()
-        .drive(Arc::new(Agent(reply_bytes)), &NoWorkspace, CancellationToken::new())
+        .drive(
+            Arc::new(Agent(reply_bytes)),
+            &NoWorkspace,
+            CancellationToken::new(),
+        )
         .await
         .unwrap();
-    engine.export(&id(), &mut BufWriter::new(File::create(folder.join("export")).unwrap())).await.unwrap();
+    engine
+        .export(
+            &id(),
+            &mut BufWriter::new(File::create(folder.join("export")).unwrap()),
+        )
+        .await
+        .unwrap();
 }
 
 /// Prints the events a second, and the peak memory in KiB.
@@ -78,7 +96,11 @@ async fn measure(what: &str, folder: &Path) {
         assert!(audit.flaw().is_none() && audit.not_replayed.is_none());
         run.head = audit.head;
     }
-    println!("{} {}", run.head.seq as f64 / began.elapsed().as_secs_f64(), measure::peak_kib());
+    println!(
+        "{} {}",
+        run.head.seq as f64 / began.elapsed().as_secs_f64(),
+        measure::peak_kib()
+    );
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -87,15 +109,24 @@ async fn main() {
         return measure(what, folder.as_ref()).await;
     }
     println!("rounds  reply  of     events/s  time against folding  peak MiB");
-    for (rounds, reply_bytes) in [(10_000, 1 << 10), (500, 1 << 10), (500, 16 << 10), (500, 256 << 10)] {
+    for (rounds, reply_bytes) in [
+        (10_000, 1 << 10),
+        (500, 1 << 10),
+        (500, 16 << 10),
+        (500, 256 << 10),
+    ] {
         let folder = measure::scratch();
         record(folder.path(), rounds, reply_bytes).await;
         let once = |what| measure::figures_of_child(&[what, folder.path().to_str().unwrap()]);
-        let repeats: Vec<[[f64; 2]; 3]> = (0..REPEATS).map(|_| ["fold", "store", "file"].map(once)).collect();
+        let repeats: Vec<[[f64; 2]; 3]> = (0..REPEATS)
+            .map(|_| ["fold", "store", "file"].map(once))
+            .collect();
         for (case, name) in [(1, "store"), (2, "file")] {
             let median = |figure: &dyn Fn(&[[f64; 2]; 3]) -> f64| measure::median(repeats.iter().map(figure));
-            let (rate, ratio) =
-                (median(&|repeat| repeat[case][0]), median(&|repeat| repeat[0][0] / repeat[case][0]));
+            let (rate, ratio) = (
+                median(&|repeat| repeat[case][0]),
+                median(&|repeat| repeat[0][0] / repeat[case][0]),
+            );
             println!(
                 "{rounds:>6} {:>4} K  {name:<5} {rate:>9.0} {ratio:>21.1} {:>9.1}",
                 reply_bytes >> 10,

@@ -74,16 +74,28 @@ impl FakeModel {
             };
             let mut log = log.lock().unwrap();
             log.push(asked);
-            respond(Ok(protocol(said, log.len(), &body["model"]).iter().map(server_sent).collect()))
+            respond(Ok(protocol(said, log.len(), &body["model"])
+                .iter()
+                .map(server_sent)
+                .collect()))
         };
-        let routes = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
+        let routes = axum::Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::disable());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         listener.set_nonblocking(true).unwrap();
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         runtime.spawn(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await });
-        Self { address, _runtime: runtime, answered }
+        Self {
+            address,
+            _runtime: runtime,
+            answered,
+        }
     }
 
     pub(crate) fn url(&self) -> String {
@@ -96,7 +108,11 @@ fn respond(reply: Result<String, u16>) -> Response {
         Ok(stream) => (200, "text/event-stream", stream),
         Err(status) => {
             let error = json!({ "type": "api_error", "code": status, "message": "scripted failure" });
-            (status, "application/json", json!({ "type": "error", "error": error }).to_string())
+            (
+                status,
+                "application/json",
+                json!({ "type": "error", "error": error }).to_string(),
+            )
         }
     };
     let mut headers = vec![("content-type", kind)];
@@ -106,13 +122,23 @@ fn respond(reply: Result<String, u16>) -> Response {
             ("anthropic-ratelimit-unified-reset", LIMIT_RESETS),
         ]);
     }
-    (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), axum::body::Body::from(text))
+    (
+        StatusCode::from_u16(status).unwrap(),
+        AppendHeaders(headers),
+        axum::body::Body::from(text),
+    )
         .into_response()
 }
 
 fn server_sent(event: &Value) -> String {
-    let name = event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
-    format!("{name}data: {}\n\n", event.as_str().map_or_else(|| event.to_string(), str::to_owned))
+    let name = event["type"]
+        .as_str()
+        .map(|name| format!("event: {name}\n"))
+        .unwrap_or_default();
+    format!(
+        "{name}data: {}\n\n",
+        event.as_str().map_or_else(|| event.to_string(), str::to_owned)
+    )
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -120,13 +146,19 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn read(body: &Value, authorization: String) -> Asked {
-    let messages = || ["messages", "input", "contents"].into_iter().flat_map(|key| items(&body[key]));
-    let texts = messages().filter(|message| message["role"] == "user").flat_map(|message| {
-        items(&message["content"])
-            .chain(items(&message["parts"]))
-            .map(|block| &block["text"])
-            .chain([&message["content"]])
-    });
+    let messages = || {
+        ["messages", "input", "contents"]
+            .into_iter()
+            .flat_map(|key| items(&body[key]))
+    };
+    let texts = messages()
+        .filter(|message| message["role"] == "user")
+        .flat_map(|message| {
+            items(&message["content"])
+                .chain(items(&message["parts"]))
+                .map(|block| &block["text"])
+                .chain([&message["content"]])
+        });
     let is_own = |message: &&Value| {
         message["role"] == "assistant" || message["role"] == "model" || message["type"] == "function_call"
     };
@@ -134,7 +166,10 @@ fn read(body: &Value, authorization: String) -> Asked {
         .flat_map(|tool| items(&tool["functionDeclarations"]).chain([tool, &tool["function"]]));
     Asked {
         prompt: texts.filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
-        tools: tools.filter_map(|tool| tool["name"].as_str()).map(str::to_owned).collect(),
+        tools: tools
+            .filter_map(|tool| tool["name"].as_str())
+            .map(str::to_owned)
+            .collect(),
         conversation: messages().map(Value::to_string).collect(),
         earlier_turns: messages().filter(is_own).count(),
         authorization,
@@ -143,9 +178,11 @@ fn read(body: &Value, authorization: String) -> Asked {
 
 fn anthropic(said: Result<(&str, Value), String>, number: usize, model: &Value) -> Vec<Value> {
     let (block, delta, stop) = match said {
-        Err(text) => {
-            (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
-        }
+        Err(text) => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+            "end_turn",
+        ),
         Ok((name, input)) => (
             json!({ "type": "tool_use", "id": format!("toolu_{number}"), "name": name, "input": {} }),
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
@@ -172,8 +209,9 @@ fn responses(said: Result<(&str, Value), String>, number: usize, _: &Value) -> V
             json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
         }
         Ok((name, input)) => {
-            let (namespace, name) =
-                name.rsplit_once("__").map_or((None, name), |(server, name)| (Some(server), name));
+            let (namespace, name) = name
+                .rsplit_once("__")
+                .map_or((None, name), |(server, name)| (Some(server), name));
             json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
         }
     };

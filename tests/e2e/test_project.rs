@@ -32,14 +32,24 @@ pub(crate) struct Finished {
 impl From<Output> for Finished {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
 impl Finished {
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -111,7 +121,11 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 /// `cargo test` builds the examples, unless it is told to build only one test.
 pub(crate) fn example(name: &str) -> String {
     let path = Path::new(GATEFOLD).with_file_name("examples").join(name);
-    assert!(path.exists(), "build {} with `cargo build --examples`", path.display());
+    assert!(
+        path.exists(),
+        "build {} with `cargo build --examples`",
+        path.display()
+    );
     path.display().to_string()
 }
 
@@ -121,8 +135,19 @@ pub(crate) fn tokens_of(replies: usize) -> [usize; 3] {
 }
 
 pub(crate) fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 impl TestProject {
@@ -136,12 +161,24 @@ impl TestProject {
         let root = folder.path().canonicalize().unwrap();
         let (project, notes) = (root.join(inner), root.join("notes"));
         let home = notes.display().to_string();
-        let environment =
-            [("PATH", std::env::var("PATH").unwrap()), ("HOME", home.clone()), ("NOTES", home)].into();
-        let project = Self { _folder: folder, root: project, notes, environment };
+        let environment = [
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", home.clone()),
+            ("NOTES", home),
+        ]
+        .into();
+        let project = Self {
+            _folder: folder,
+            root: project,
+            notes,
+            environment,
+        };
         project.write("README", "A sample.\n");
         project.put_note("agent.sh", include_str!("agent.sh"));
-        project.put_note(".gitconfig", "[user]\nname = tester\nemail = tester@example.invalid\n");
+        project.put_note(
+            ".gitconfig",
+            "[user]\nname = tester\nemail = tester@example.invalid\n",
+        );
         project
     }
 
@@ -186,7 +223,9 @@ impl TestProject {
 
     /// Has the agent wait in this phase and round until it is released.
     pub(crate) fn holding(self, phase_and_round: &str) -> Self {
-        self.hook(&format!(r#"[ "$GATEFOLD_PHASE $GATEFOLD_ROUND" != "{phase_and_round}" ] || hold"#))
+        self.hook(&format!(
+            r#"[ "$GATEFOLD_PHASE $GATEFOLD_ROUND" != "{phase_and_round}" ] || hold"#
+        ))
     }
 
     /// The pid of the agent, once it is being held.
@@ -223,16 +262,28 @@ impl TestProject {
 
     pub(crate) fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.root).env_clear().envs(&self.environment);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(&self.root)
+            .env_clear()
+            .envs(&self.environment);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     #[track_caller]
     pub(crate) fn shell(&self, code: &str) -> String {
-        Finished::from(self.program("sh").args(["-c", code]).env("GATEFOLD", GATEFOLD).output().unwrap())
-            .exits(0)
-            .stdout
+        Finished::from(
+            self.program("sh")
+                .args(["-c", code])
+                .env("GATEFOLD", GATEFOLD)
+                .output()
+                .unwrap(),
+        )
+        .exits(0)
+        .stdout
     }
 
     pub(crate) fn start(&self, arguments: &[&str]) -> Running {
@@ -245,7 +296,9 @@ impl TestProject {
 
     pub(crate) fn feed(&self, program: &str, arguments: &[&str], stdin: impl AsRef<[u8]>) -> Running {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(stdin.as_ref()).and_then(|()| file.rewind()).unwrap();
+        file.write_all(stdin.as_ref())
+            .and_then(|()| file.rewind())
+            .unwrap();
         Running::start(self.program(program).args(arguments).stdin(file))
     }
 
@@ -280,9 +333,14 @@ impl TestProject {
     /// The artifact files of the run `r`.
     pub(crate) fn artifacts(&self) -> BTreeMap<String, String> {
         let named = |path: PathBuf| {
-            (path.file_name().unwrap().to_str().unwrap().to_owned(), fs::read_to_string(path).unwrap())
+            (
+                path.file_name().unwrap().to_str().unwrap().to_owned(),
+                fs::read_to_string(path).unwrap(),
+            )
         };
-        let files = files_under(&self.root.join(".gatefold/runs/r")).into_iter().map(named);
+        let files = files_under(&self.root.join(".gatefold/runs/r"))
+            .into_iter()
+            .map(named);
         files.filter(|(name, _)| !name.starts_with('.')).collect()
     }
 

@@ -23,25 +23,51 @@ fn arguments(request: &Request) -> Vec<String> {
     let reading = format!("Read,Grep,Glob{fetch}");
     let rights: &[&str] = match request.tools {
         Tools::Write => &["--allowedTools", "Bash", "--permission-mode", "acceptEdits"],
-        Tools::Read => &["--tools", &reading, "--permission-mode", "dontAsk", "--strict-mcp-config"],
-        _ => {
-            &["--tools", fetch.trim_start_matches(','), "--permission-mode", "dontAsk", "--strict-mcp-config"]
-        }
+        Tools::Read => &[
+            "--tools",
+            &reading,
+            "--permission-mode",
+            "dontAsk",
+            "--strict-mcp-config",
+        ],
+        _ => &[
+            "--tools",
+            fetch.trim_start_matches(','),
+            "--permission-mode",
+            "dontAsk",
+            "--strict-mcp-config",
+        ],
     };
     let server = request.tool_server.iter().flat_map(|server| {
         let servers = json!({ "mcpServers": { "gatefold": server.entry() } });
-        [format!("--mcp-config={servers}"), "--allowedTools=mcp__gatefold".to_owned()]
+        [
+            format!("--mcp-config={servers}"),
+            "--allowedTools=mcp__gatefold".to_owned(),
+        ]
     });
-    let hosts = request.hosts.iter().map(|host| format!("--allowedTools=WebFetch(domain:{host})"));
-    let resume = request.session.iter().map(|session| format!("--resume={session}"));
+    let hosts = request
+        .hosts
+        .iter()
+        .map(|host| format!("--allowedTools=WebFetch(domain:{host})"));
+    let resume = request
+        .session
+        .iter()
+        .map(|session| format!("--resume={session}"));
     // It tells its cost only at the end, so it has to keep to the money itself.
     let money = request
         .allowance
         .get(Resource::Usd)
         .map(|left| format!("--max-budget-usd={}", Resource::Usd.write(left)));
     words(
-        &[&["--print", "--output-format", "stream-json", "--verbose"], rights],
-        server.chain(hosts).chain(resume).chain(money).chain(request.extra.clone()),
+        &[
+            &["--print", "--output-format", "stream-json", "--verbose"],
+            rights,
+        ],
+        server
+            .chain(hosts)
+            .chain(resume)
+            .chain(money)
+            .chain(request.extra.clone()),
     )
 }
 
@@ -50,8 +76,9 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         ("system", "init") => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
         ("system", "api_retry") => return Some(format!("retrying after {}", text(&line["error"]))),
         ("rate_limit_event", _) if line["rate_limit_info"]["status"] == "rejected" => {
-            transcript.limit_resets =
-                Some(Time(line["rate_limit_info"]["resetsAt"].as_u64()?.saturating_mul(1000)));
+            transcript.limit_resets = Some(Time(
+                line["rate_limit_info"]["resetsAt"].as_u64()?.saturating_mul(1000),
+            ));
         }
         ("assistant", _) => return message(transcript, &line["message"]),
         ("result", subtype) => result(transcript, line, subtype),
@@ -106,12 +133,19 @@ pub(crate) fn usage(usage: &Value) -> Usage {
 
 /// That of a session, with its subagents.
 pub(crate) fn total(by_model: &Value, dollars: &Value) -> Usage {
-    let tokens = by_model.as_object().into_iter().flat_map(|models| models.values()).map(|model| {
-        Usage::tokens(
-            number(&model["inputTokens"]).saturating_add(number(&model["cacheCreationInputTokens"])),
-            number(&model["cacheReadInputTokens"]),
-            number(&model["outputTokens"]),
-        )
-    });
-    tokens.fold(Usage::default().costing(dollars.as_f64().map(micros)), Usage::plus)
+    let tokens = by_model
+        .as_object()
+        .into_iter()
+        .flat_map(|models| models.values())
+        .map(|model| {
+            Usage::tokens(
+                number(&model["inputTokens"]).saturating_add(number(&model["cacheCreationInputTokens"])),
+                number(&model["cacheReadInputTokens"]),
+                number(&model["outputTokens"]),
+            )
+        });
+    tokens.fold(
+        Usage::default().costing(dollars.as_f64().map(micros)),
+        Usage::plus,
+    )
 }

@@ -18,11 +18,18 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn arguments(request: &Request) -> Vec<String> {
-    let sandbox = if request.tools == Tools::Write { "workspace-write" } else { "read-only" };
+    let sandbox = if request.tools == Tools::Write {
+        "workspace-write"
+    } else {
+        "read-only"
+    };
     // An id that is not a UUID would silently start a new thread, whose usage we would then misread.
     let is_uuid = |id: &&String| id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-    let resume =
-        request.session.iter().filter(is_uuid).flat_map(|thread| ["resume".to_owned(), thread.clone()]);
+    let resume = request
+        .session
+        .iter()
+        .filter(is_uuid)
+        .flat_map(|thread| ["resume".to_owned(), thread.clone()]);
     let server = request.tool_server.iter().flat_map(|server| {
     // JSON's strings and lists are TOML's too.
     let (program, variables) = (json!(server.program), json!(server.variables));
@@ -30,8 +37,14 @@ fn arguments(request: &Request) -> Vec<String> {
     ["--config".to_owned(), format!("mcp_servers.gatefold={table}")]
 });
     // The sandbox must come before `resume`, which would otherwise fall back to read-only.
-    let rest = server.chain(request.extra.iter().cloned()).chain(resume).chain(["-".to_owned()]);
-    words(&[&["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]], rest)
+    let rest = server
+        .chain(request.extra.iter().cloned())
+        .chain(resume)
+        .chain(["-".to_owned()]);
+    words(
+        &[&["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]],
+        rest,
+    )
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {

@@ -26,8 +26,14 @@ fn arguments(request: &Request) -> Vec<String> {
         Tools::Write => &["--approval-mode=auto_edit", "--allowed-tools=run_shell_command"],
         _ => &["--approval-mode=default"],
     };
-    let resume = request.session.iter().map(|session| format!("--resume={session}"));
-    words(&[&["--output-format=stream-json"], rights], resume.chain(request.extra.clone()))
+    let resume = request
+        .session
+        .iter()
+        .map(|session| format!("--resume={session}"));
+    words(
+        &[&["--output-format=stream-json"], rights],
+        resume.chain(request.extra.clone()),
+    )
 }
 
 /// After an API error its exit status is the HTTP status, modulo 256.

@@ -103,7 +103,12 @@ impl ToolServer {
 
 /// Joins groups of words into a command's arguments.
 fn words(fixed: &[&[&str]], more: impl IntoIterator<Item = String>) -> Vec<String> {
-    fixed.concat().into_iter().map(str::to_owned).chain(more).collect()
+    fixed
+        .concat()
+        .into_iter()
+        .map(str::to_owned)
+        .chain(more)
+        .collect()
 }
 
 impl Preset {
@@ -146,11 +151,17 @@ impl Launch {
 
 impl Agent {
     pub fn from_preset(preset: Preset) -> Self {
-        Self { preset: Some(preset), ..Self::default() }
+        Self {
+            preset: Some(preset),
+            ..Self::default()
+        }
     }
 
     pub fn from_command(command: String) -> Self {
-        Self { command: Some(command), ..Self::default() }
+        Self {
+            command: Some(command),
+            ..Self::default()
+        }
     }
 
     /// What its user must do once, if it cannot be given the workflow tools with each call.
@@ -161,7 +172,8 @@ impl Agent {
 
     /// False if its cost is sure to be unknown, and None if only running it can tell.
     pub fn reports_cost(&self) -> Option<bool> {
-        self.preset.map(|preset| self.price.is_some() || preset.dialect().reports_cost)
+        self.preset
+            .map(|preset| self.price.is_some() || preset.dialect().reports_cost)
     }
 
     /// With the file that it needs, if any, by its path. `server.settings` is the folder for that.
@@ -175,18 +187,30 @@ impl Agent {
             return (Launch::shell(self.command.as_deref().unwrap_or_default()), None);
         };
         let dialect = preset.dialect();
-        let environment =
-            dialect.environment.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        let file = server.as_mut().zip(dialect.server_settings).map(|(server, (name, text))| {
-            server.settings += &format!("/{name}");
-
-            (server.settings.clone(), text(server))
-        });
-        let model = self.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
-        let hosts = call
-            .grants
+        let environment = dialect
+            .environment
             .iter()
-            .filter_map(|grant| if let Grant::Host(host) = grant { Some(host.clone()) } else { None });
+            .map(|(name, value)| ((*name).into(), (*value).into()))
+            .collect();
+        let file = server
+            .as_mut()
+            .zip(dialect.server_settings)
+            .map(|(server, (name, text))| {
+                server.settings += &format!("/{name}");
+
+                (server.settings.clone(), text(server))
+            });
+        let model = self
+            .model
+            .iter()
+            .flat_map(|model| ["--model".to_owned(), model.clone()]);
+        let hosts = call.grants.iter().filter_map(|grant| {
+            if let Grant::Host(host) = grant {
+                Some(host.clone())
+            } else {
+                None
+            }
+        });
         let request = Request {
             tools: call.tools.unwrap_or(Tools::Write),
             session: Transcript::new(preset, conversation).earlier_session(),
@@ -197,19 +221,29 @@ impl Agent {
         };
         let program = self.program.clone().unwrap_or_else(|| dialect.program.to_owned());
         (
-            Launch { program, arguments: (dialect.arguments)(&request), environment, withheld: Vec::new() },
+            Launch {
+                program,
+                arguments: (dialect.arguments)(&request),
+                environment,
+                withheld: Vec::new(),
+            },
             file,
         )
     }
 
     pub(crate) fn can_continue(&self, conversation: Option<&str>) -> bool {
-        self.preset.is_some_and(|preset| Transcript::new(preset, conversation).earlier_session().is_some())
+        self.preset
+            .is_some_and(|preset| Transcript::new(preset, conversation).earlier_session().is_some())
     }
 
     /// The presets' programs take a prompt that begins with a slash for one of their own commands.
     pub(crate) fn stdin<'p>(&self, prompt: &'p str) -> std::borrow::Cow<'p, str> {
         let looks_like_command = self.preset.is_some() && prompt.trim_start().starts_with('/');
-        if looks_like_command { format!("Your task:\n\n{prompt}").into() } else { prompt.into() }
+        if looks_like_command {
+            format!("Your task:\n\n{prompt}").into()
+        } else {
+            prompt.into()
+        }
     }
 
     pub(crate) fn priced(&self, usage: Usage) -> Usage {
@@ -219,7 +253,11 @@ impl Agent {
                 (usage.cached_tokens, price.cached),
                 (usage.output_tokens, price.output),
             ];
-            parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>().round() as u64
+            parts
+                .into_iter()
+                .map(|(tokens, price)| tokens as f64 * price)
+                .sum::<f64>()
+                .round() as u64
         });
         usage.costing(usage.cost_micros.or(cost))
     }
@@ -230,7 +268,11 @@ impl Agent {
             return self.program.as_deref().or(self.preset.map(Preset::name));
         };
         let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        command.split_whitespace().next().filter(is_plain).filter(|_| !command.contains("()"))
+        command
+            .split_whitespace()
+            .next()
+            .filter(is_plain)
+            .filter(|_| !command.contains("()"))
     }
 }
 
@@ -267,12 +309,22 @@ impl RoleAgents {
         folder: &std::path::Path,
         environment: &Environment,
     ) -> Result<()> {
-        let agents = roles.into_iter().map(|role| self.agent(role)).collect::<Result<Vec<_>>>()?;
-        for program in agents.into_iter().filter_map(Agent::needed_program).collect::<BTreeSet<_>>() {
+        let agents = roles
+            .into_iter()
+            .map(|role| self.agent(role))
+            .collect::<Result<Vec<_>>>()?;
+        for program in agents
+            .into_iter()
+            .filter_map(Agent::needed_program)
+            .collect::<BTreeSet<_>>()
+        {
             // Only the shell knows its own keywords and built-in commands.
             let mut shell = Command::new("/bin/sh");
             environment.apply(&mut shell, &BTreeSet::new());
-            let found = shell.args(["-c", r#"command -v -- "$0""#, program]).current_dir(folder).output();
+            let found = shell
+                .args(["-c", r#"command -v -- "$0""#, program])
+                .current_dir(folder)
+                .output();
             if !found.at(folder)?.status.success() {
                 return Err(AdapterError::ProgramMissing(program.to_owned()));
             }

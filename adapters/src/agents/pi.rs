@@ -31,11 +31,19 @@ fn arguments(request: &Request) -> Vec<String> {
         (_, None) => &["--no-tools", "--no-mcp"],
         (_, Some(_)) => &["--tools", "mcp__gatefold__*"],
     };
-    let server =
-        request.tool_server.iter().flat_map(|server| ["--extension".to_owned(), server.settings.clone()]);
+    let server = request
+        .tool_server
+        .iter()
+        .flat_map(|server| ["--extension".to_owned(), server.settings.clone()]);
     // `--session` would run nothing, and exit with 0, if the project had moved.
-    let resume = request.session.iter().flat_map(|session| ["--session-id".to_owned(), session.clone()]);
-    words(&[&["--print", "--mode", "json"], rights], server.chain(resume).chain(request.extra.clone()))
+    let resume = request
+        .session
+        .iter()
+        .flat_map(|session| ["--session-id".to_owned(), session.clone()]);
+    words(
+        &[&["--print", "--mode", "json"], rights],
+        server.chain(resume).chain(request.extra.clone()),
+    )
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
@@ -57,22 +65,30 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
 fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
     let usage = &message["usage"];
     let usage = self::usage(usage, &usage["cost"]["total"]);
-    let so_far_unknown = transcript.running.is_some_and(|running| running.cost_micros.is_none());
+    let so_far_unknown = transcript
+        .running
+        .is_some_and(|running| running.cost_micros.is_none());
     transcript.count(usage);
-    if let Some(running) =
-        transcript.running.as_mut().filter(|_| so_far_unknown || usage.cost_micros.is_none())
+    if let Some(running) = transcript
+        .running
+        .as_mut()
+        .filter(|_| so_far_unknown || usage.cost_micros.is_none())
     {
         running.cost_micros = None;
     }
     let failed = matches!(text(&message["stopReason"]), "error" | "aborted");
     transcript.error = failed.then(|| error_in_prose(text(&message["errorMessage"])));
-    transcript.text = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
+    transcript.text = items(&message["content"])
+        .filter_map(|block| block["text"].as_str())
+        .collect();
     Some(transcript.text.clone())
 }
 
 pub(crate) fn usage(usage: &Value, cost: &Value) -> Usage {
     // A model that pi has no prices for shows as free.
-    let cost = cost.as_f64().filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
+    let cost = cost
+        .as_f64()
+        .filter(|cost| *cost > 0.0 || usage["totalTokens"] == 0);
     Usage::tokens(
         number(&usage["input"]).saturating_add(number(&usage["cacheWrite"])),
         number(&usage["cacheRead"]),

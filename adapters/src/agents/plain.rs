@@ -22,17 +22,30 @@ pub(crate) struct OwnReport {
 
 impl OwnReport {
     pub(crate) fn read(path: &Path) -> Option<Self> {
-        serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path).ok()?.take(1 << 16))).ok()
+        serde_json::from_reader(std::io::BufReader::new(
+            std::fs::File::open(path).ok()?.take(1 << 16),
+        ))
+        .ok()
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let Self { input_tokens, cached_tokens, output_tokens, .. } = *self;
-        Usage::tokens(input_tokens, cached_tokens, output_tokens)
-            .costing(self.cost_usd.filter(|cost| *cost >= 0.0).map(crate::agents::micros))
+        let Self {
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+            ..
+        } = *self;
+        Usage::tokens(input_tokens, cached_tokens, output_tokens).costing(
+            self.cost_usd
+                .filter(|cost| *cost >= 0.0)
+                .map(crate::agents::micros),
+        )
     }
 
     pub(crate) fn rate_limit(&self) -> Option<Failure> {
         let wait = Duration::from_secs(self.retry_after_seconds?);
-        Some(Failure::RateLimited { until: Some(SystemClock.now().after(wait)) })
+        Some(Failure::RateLimited {
+            until: Some(SystemClock.now().after(wait)),
+        })
     }
 }

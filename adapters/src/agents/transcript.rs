@@ -71,7 +71,9 @@ impl Transcript {
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {
-        let Some(total) = self.total else { return self.running };
+        let Some(total) = self.total else {
+            return self.running;
+        };
         // A total that went down has started afresh.
         let earlier = self
             .earlier
@@ -85,17 +87,31 @@ impl Transcript {
                 total.cached_tokens.saturating_sub(earlier.cached_tokens),
                 total.output_tokens.saturating_sub(earlier.output_tokens),
             )
-            .costing(total.cost_micros.map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0)))),
+            .costing(
+                total
+                    .cost_micros
+                    .map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0))),
+            ),
         )
     }
 
     /// None if no session was opened, as when the one to resume is gone. The next attempt then starts a new one.
     pub(crate) fn conversation(&self) -> Option<String> {
-        let earlier = self.earlier.as_ref().map(|earlier| earlier.total).unwrap_or_default();
+        let earlier = self
+            .earlier
+            .as_ref()
+            .map(|earlier| earlier.total)
+            .unwrap_or_default();
         // What was counted as it went is in the next total too, and must not be counted again then.
-        let total = self.total.unwrap_or(earlier.plus(self.running.unwrap_or_default()));
-        serde_json::to_string(&Conversation { preset: self.preset, session: self.session.clone()?, total })
-            .ok()
+        let total = self
+            .total
+            .unwrap_or(earlier.plus(self.running.unwrap_or_default()));
+        serde_json::to_string(&Conversation {
+            preset: self.preset,
+            session: self.session.clone()?,
+            total,
+        })
+        .ok()
     }
 
     /// The stream decides, since some programs exit with 0 after a failure. `unexplained` is what to say if the
@@ -108,9 +124,12 @@ impl Transcript {
             Some(error) => error.clone(),
         };
         match by_status.unwrap_or(failure) {
-            Failure::RateLimited { .. } => {
-                CallResult::Failed(Failure::RateLimited { until: self.limit_resets }, detail)
-            }
+            Failure::RateLimited { .. } => CallResult::Failed(
+                Failure::RateLimited {
+                    until: self.limit_resets,
+                },
+                detail,
+            ),
             // A session that cannot be opened again says nothing about the work, and the next attempt starts a new one.
             Failure::Error if self.earlier.is_some() && self.session.is_none() => {
                 CallResult::Failed(Failure::Interrupted, detail)
@@ -136,10 +155,12 @@ pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
         .filter(|word| !word.is_empty())
         .collect();
     // A status leads the message or follows the word, unlike a port or a count that has the same digits.
-    let statuses = words
-        .first()
-        .into_iter()
-        .chain(words.windows(2).filter(|pair| pair[0] == "status").map(|pair| &pair[1]));
+    let statuses = words.first().into_iter().chain(
+        words
+            .windows(2)
+            .filter(|pair| pair[0] == "status")
+            .map(|pair| &pair[1]),
+    );
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let failure = match statuses.filter_map(|word| word.parse().ok()).next() {
         Some(status) => failure_of_http(status),

@@ -12,11 +12,9 @@ use crate::json::{content_text, items, text};
 pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, rows: &[Value]) {
     let field = |name: &str| rows.iter().find_map(|row| row[name].as_str());
     let is_subagent = rows.iter().find_map(|row| row["isSidechain"].as_bool()) == Some(true);
-    let role = role.or(field("attributionAgent").filter(|_| is_subagent)).unwrap_or(if is_subagent {
-        "subagent"
-    } else {
-        "main"
-    });
+    let role = role
+        .or(field("attributionAgent").filter(|_| is_subagent))
+        .unwrap_or(if is_subagent { "subagent" } else { "main" });
     let (mut replies, mut subagents) = (BTreeMap::new(), BTreeMap::new());
     for (position, row) in rows.iter().enumerate() {
         match text(&row["type"]) {
@@ -25,20 +23,26 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, row
                 let identity = row["message"]["id"]
                     .as_str()
                     .map_or_else(|| format!("{}#{position}", path.display()), str::to_owned);
-                replies.insert((identity, row["requestId"].as_str().or(row["requestRef"].as_str())), row);
+                replies.insert(
+                    (identity, row["requestId"].as_str().or(row["requestRef"].as_str())),
+                    row,
+                );
                 for block in items(&row["message"]["content"]).filter(|block| block["type"] == "tool_use") {
                     analyzer.call(text(&block["id"]), text(&block["name"]));
                     if matches!(text(&block["name"]), "Agent" | "Task") {
-                        let subagent = block["input"]["subagent_type"].as_str().unwrap_or("general-purpose");
+                        let subagent = block["input"]["subagent_type"]
+                            .as_str()
+                            .unwrap_or("general-purpose");
                         analyzer.delegated(role, subagent);
                         subagents.insert(text(&block["id"]), subagent);
                     }
                 }
             }
             "user" => read_user(analyzer, (path, is_subagent), row, &subagents),
-            "cost-state" => analyzer
-                .ledger
-                .state(text(&row["sessionId"]), claude_total(&row["modelUsage"], &row["totalCostUSD"])),
+            "cost-state" => analyzer.ledger.state(
+                text(&row["sessionId"]),
+                claude_total(&row["modelUsage"], &row["totalCostUSD"]),
+            ),
             _ => {}
         }
     }
@@ -66,15 +70,23 @@ fn read_user(
     row: &Value,
     subagents: &BTreeMap<&str, &str>,
 ) {
-    let mut results =
-        items(&row["message"]["content"]).filter(|block| block["type"] == "tool_result").peekable();
+    let mut results = items(&row["message"]["content"])
+        .filter(|block| block["type"] == "tool_result")
+        .peekable();
     if results.peek().is_none() {
         analyzer.message("user");
     }
     for block in results {
         let id = text(&block["tool_use_id"]);
-        analyzer.result(id, (block["is_error"] == true).then(|| content_text(&block["content"])).as_deref());
-        let agent = row["toolUseResult"]["agentId"].as_str().filter(|agent| !agent.contains('/'));
+        analyzer.result(
+            id,
+            (block["is_error"] == true)
+                .then(|| content_text(&block["content"]))
+                .as_deref(),
+        );
+        let agent = row["toolUseResult"]["agentId"]
+            .as_str()
+            .filter(|agent| !agent.contains('/'));
         if let Some((agent, role)) = agent.zip(subagents.get(id)) {
             let name = format!("agent-{agent}.jsonl");
             let child = if is_subagent {

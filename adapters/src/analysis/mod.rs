@@ -123,7 +123,9 @@ impl Analyzer {
             .filter(|path| {
                 path.is_file()
                     && path.extension().is_some_and(|kind| {
-                        ["chat", "jsonl"].iter().any(|known| kind.eq_ignore_ascii_case(known))
+                        ["chat", "jsonl"]
+                            .iter()
+                            .any(|known| kind.eq_ignore_ascii_case(known))
                     })
             })
             .collect()
@@ -134,16 +136,24 @@ impl Analyzer {
         if role.is_some() && !path.is_file() {
             return Err(AdapterError::Unreadable(path.to_owned(), "it is not there"));
         }
-        if !self.read.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+        if !self
+            .read
+            .insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+        {
             return Ok(());
         }
-        let text = File::open(path).and_then(|file| read_text(file, limits, Limit::Text)).at(path)?;
+        let text = File::open(path)
+            .and_then(|file| read_text(file, limits, Limit::Text))
+            .at(path)?;
         self.add_text(path, role, &text)
     }
 
     /// As [`add_file`](Self::add_file) for a text that has been read, but it follows up no subagent.
     pub fn add_text(&mut self, path: &Path, role: Option<&str>, text: &str) -> Result<()> {
-        if path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("chat")) {
+        if path
+            .extension()
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("chat"))
+        {
             chat::read(self.begin(path.display(), "chat"), path, text);
             return Ok(());
         }
@@ -173,21 +183,35 @@ impl Analyzer {
     }
 
     pub fn finish(self) -> Analysis {
-        let Self { mut analysis, ledger, delegations, .. } = self;
-        analysis.delegations =
-            delegations.into_iter().map(|((from, to), calls)| Delegation { from, to, calls }).collect();
+        let Self {
+            mut analysis,
+            ledger,
+            delegations,
+            ..
+        } = self;
+        analysis.delegations = delegations
+            .into_iter()
+            .map(|((from, to), calls)| Delegation { from, to, calls })
+            .collect();
         ledger.sum_into(&mut analysis);
         analysis
     }
 
     fn begin(&mut self, name: impl ToString, format: &'static str) -> &mut Self {
-        self.analysis.sources.push(Source { name: name.to_string(), format });
+        self.analysis.sources.push(Source {
+            name: name.to_string(),
+            format,
+        });
         self.open_calls.clear();
         self
     }
 
     fn source(&self) -> String {
-        self.analysis.sources.last().map(|source| source.name.clone()).unwrap_or_default()
+        self.analysis
+            .sources
+            .last()
+            .map(|source| source.name.clone())
+            .unwrap_or_default()
     }
 
     fn warn(&mut self, what: String) {
@@ -199,25 +223,46 @@ impl Analyzer {
     }
 
     fn call(&mut self, id: &str, tool: &str) {
-        self.open_calls.entry(id.to_owned()).or_default().push_back(self.analysis.tool_calls.len());
+        self.open_calls
+            .entry(id.to_owned())
+            .or_default()
+            .push_back(self.analysis.tool_calls.len());
         let (source, id, tool) = (self.source(), id.to_owned(), tool.to_owned());
-        self.analysis.tool_calls.push(ToolCall { source, id, tool, status: Status::Unknown, failure: None });
+        self.analysis.tool_calls.push(ToolCall {
+            source,
+            id,
+            tool,
+            status: Status::Unknown,
+            failure: None,
+        });
     }
 
     /// `failure` is None for a success. A result without a call is ignored.
     fn result(&mut self, id: &str, failure: Option<&str>) {
-        let Some(position) = self.open_calls.get_mut(id).and_then(VecDeque::pop_front) else { return };
+        let Some(position) = self.open_calls.get_mut(id).and_then(VecDeque::pop_front) else {
+            return;
+        };
         let call = &mut self.analysis.tool_calls[position];
-        call.status = if failure.is_some() { Status::Failed } else { Status::Succeeded };
+        call.status = if failure.is_some() {
+            Status::Failed
+        } else {
+            Status::Succeeded
+        };
         call.failure = failure.map(|why| why.chars().take(FAILURE_CHARS).collect());
     }
 
     fn delegated(&mut self, from: &str, to: &str) {
-        *self.delegations.entry((from.to_owned(), to.to_owned())).or_default() += 1;
+        *self
+            .delegations
+            .entry((from.to_owned(), to.to_owned()))
+            .or_default() += 1;
     }
 
     fn origin(&mut self, of: impl ToString, from: impl ToString) {
-        self.analysis.provenance.insert(Origin { of: of.to_string(), from: from.to_string() });
+        self.analysis.provenance.insert(Origin {
+            of: of.to_string(),
+            from: from.to_string(),
+        });
     }
 
     fn infer(&mut self, inference: Inference) {

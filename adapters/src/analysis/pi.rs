@@ -31,7 +31,9 @@ pub(super) fn read(analyzer: &mut Analyzer, role: Option<&str>, rows: &[Value]) 
                 }
                 analyzer.infer(Inference {
                     // A session that is forked from another begins with a copy of its entries.
-                    identity: row["id"].as_str().map(|id| format!("{id} {}", text(&row["timestamp"]))),
+                    identity: row["id"]
+                        .as_str()
+                        .map(|id| format!("{id} {}", text(&row["timestamp"]))),
                     session: session.clone(),
                     role: role.to_owned(),
                     model: message["model"].as_str().map(str::to_owned),
@@ -59,18 +61,26 @@ pub(super) fn read(analyzer: &mut Analyzer, role: Option<&str>, rows: &[Value]) 
 }
 
 fn follow(analyzer: &mut Analyzer, child: &Value, file: &Value) {
-    let Some(file) = file.as_str().filter(|file| file.ends_with(".jsonl")) else { return };
+    let Some(file) = file.as_str().filter(|file| file.ends_with(".jsonl")) else {
+        return;
+    };
     analyzer.origin(analyzer.source(), file);
     // With a receipt, a child whose file is gone is still counted.
     if Path::new(file).is_file() || !child["usage"].is_object() {
-        analyzer.children.push_back((file.into(), text(&child["agent"]).to_owned()));
+        analyzer
+            .children
+            .push_back((file.into(), text(&child["agent"]).to_owned()));
     }
 }
 
 fn note_receipt(analyzer: &mut Analyzer, row: &Value, position: usize, child: &Value) {
-    let Some(usage) = child.get("usage").filter(|usage| usage.is_object()) else { return };
+    let Some(usage) = child.get("usage").filter(|usage| usage.is_object()) else {
+        return;
+    };
     analyzer.infer(Inference {
-        identity: row["id"].as_str().map(|id| format!("{id} {} {position}", text(&row["timestamp"]))),
+        identity: row["id"]
+            .as_str()
+            .map(|id| format!("{id} {} {position}", text(&row["timestamp"]))),
         is_receipt: true,
         session: session_of(text(&child["sessionFile"]).as_ref()),
         role: text(&child["agent"]).to_owned(),

@@ -36,23 +36,35 @@ impl Analyzer {
                 Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
                     delegator = ENGINE
                 }
-                _ if !self.events.insert((process_tree.clone(), Hash::of(&event.encode()))) => {}
+                _ if !self
+                    .events
+                    .insert((process_tree.clone(), Hash::of(&event.encode()))) => {}
                 // Its lead has asked it.
-                Fact::Decided(D::CallStarted { role: Some(_), attempt, .. })
-                    if attempt.at.task().is_some() =>
-                {
-                    self.message("prompt")
-                }
-                Fact::Decided(D::CallStarted { role: Some(role), attempt, .. }) => {
+                Fact::Decided(D::CallStarted {
+                    role: Some(_),
+                    attempt,
+                    ..
+                }) if attempt.at.task().is_some() => self.message("prompt"),
+                Fact::Decided(D::CallStarted {
+                    role: Some(role),
+                    attempt,
+                    ..
+                }) => {
                     let mode_role = attempt.at.ancestors().find(|outer| outer.task().is_some());
                     self.prompted(mode_role.as_ref().map_or(delegator, Address::phase), role)
                 }
                 Fact::Observed(O::ToolCalled { attempt, tool, .. }) => {
                     caller = roles.get(attempt).copied().flatten().unwrap_or_default();
-                    let (call, next) =
-                        (format!("{id} {}", head.seq), history.iter().skip(head.seq as usize).take(2));
+                    let (call, next) = (
+                        format!("{id} {}", head.seq),
+                        history.iter().skip(head.seq as usize).take(2),
+                    );
                     let mut decisions = next.map_while(|entry| {
-                        if let Fact::Decided(decision) = &entry.event.fact { Some(decision) } else { None }
+                        if let Fact::Decided(decision) = &entry.event.fact {
+                            Some(decision)
+                        } else {
+                            None
+                        }
                     });
                     let denial = decisions.find_map(|decision| {
                         if let D::ToolDenied { because, .. } = decision {
@@ -64,19 +76,32 @@ impl Analyzer {
                     self.call(&call, tool.map_or("(unknown)", |tool| tool.name()));
                     self.result(&call, denial.as_deref());
                 }
-                Fact::Decided(D::TaskOpened { at, work: Work::Role { .. }, .. }) => {
-                    self.delegated(caller, at.phase())
-                }
+                Fact::Decided(D::TaskOpened {
+                    at,
+                    work: Work::Role { .. },
+                    ..
+                }) => self.delegated(caller, at.phase()),
                 Fact::Decided(D::CallStarted { attempt, .. }) => self.call(
                     &attempt.call_key(id),
                     &attempt.at.task().map_or_else(|| attempt.at.path(), str::to_owned),
                 ),
-                Fact::Observed(O::CallEnded { attempt, ending, usage, millis, reused, .. }) => {
+                Fact::Observed(O::CallEnded {
+                    attempt,
+                    ending,
+                    usage,
+                    millis,
+                    reused,
+                    ..
+                }) => {
                     let role = roles.remove(attempt).flatten();
                     let call = of_parent.remove(attempt).unwrap_or_else(|| attempt.call_key(id));
                     self.ended(&call, ending);
                     let is_free = role.is_none() || reused.is_some();
-                    let usage = if is_free { Usage::default().costing(0) } else { usage.unwrap_or_default() };
+                    let usage = if is_free {
+                        Usage::default().costing(0)
+                    } else {
+                        usage.unwrap_or_default()
+                    };
                     let (phase, role) = (Some(attempt.at.path()), role.unwrap_or(COMMAND).to_owned());
                     if ending.has_run() {
                         self.infer(Inference {
@@ -98,7 +123,9 @@ impl Analyzer {
                         asides.insert(&request.call, names.join(", "));
                     }
                 }
-                Fact::Observed(O::AsideEnded { call, failed, usage, .. }) => {
+                Fact::Observed(O::AsideEnded {
+                    call, failed, usage, ..
+                }) => {
                     let role = asides.remove(call).unwrap_or_else(|| "(script)".to_owned());
                     self.result(call, failed.then_some("the subagent failed"));
                     self.prompted(PARENT, &role);
@@ -117,9 +144,9 @@ impl Analyzer {
                 }
                 Fact::Observed(O::ArtifactSubmitted { .. }) => self.message(PARENT),
                 Fact::Observed(O::PersonResponded { .. } | O::Told { .. }) => self.message("person"),
-                Fact::Decided(D::SourcesRead { at, sources }) => {
-                    sources.iter().for_each(|source| self.origin(self.visit(at), self.visit(source)))
-                }
+                Fact::Decided(D::SourcesRead { at, sources }) => sources
+                    .iter()
+                    .for_each(|source| self.origin(self.visit(at), self.visit(source))),
                 Fact::Decided(D::ArtifactWritten { at, name, .. }) => {
                     self.origin(format!("{id}: {name}"), self.visit(at))
                 }

@@ -69,9 +69,17 @@ impl Ledger {
             self.inferences.push(inference);
             return None;
         };
-        let counts =
-            |copy: &Inference| (copy.usage.input_tokens, copy.usage.output_tokens, copy.total_tokens);
-        let disagreement = inference.identity.clone().filter(|_| counts(known) != counts(&inference));
+        let counts = |copy: &Inference| {
+            (
+                copy.usage.input_tokens,
+                copy.usage.output_tokens,
+                copy.total_tokens,
+            )
+        };
+        let disagreement = inference
+            .identity
+            .clone()
+            .filter(|_| counts(known) != counts(&inference));
         if known.is_receipt && !inference.is_receipt {
             *known = inference;
         }
@@ -86,7 +94,11 @@ impl Ledger {
         let own = self.inferences.iter().filter(|inference| !inference.is_receipt);
         let read: BTreeSet<_> = own.filter_map(|inference| inference.session.clone()).collect();
         self.inferences.retain(|inference| {
-            !inference.is_receipt || inference.session.as_ref().is_none_or(|session| !read.contains(session))
+            !inference.is_receipt
+                || inference
+                    .session
+                    .as_ref()
+                    .is_none_or(|session| !read.contains(session))
         });
         let priced = self.add_unseen();
 
@@ -95,22 +107,31 @@ impl Ledger {
         for inference in &self.inferences {
             total.add(
                 inference,
-                inference.session.as_ref().is_some_and(|session| priced.contains_key(session)),
+                inference
+                    .session
+                    .as_ref()
+                    .is_some_and(|session| priced.contains_key(session)),
             );
             for (sums, key) in [
                 (&mut phases, inference.phase.as_ref()),
                 (&mut roles, Some(&inference.role)),
                 (&mut models, inference.model.as_ref()),
             ] {
-                key.into_iter().for_each(|key| sums.entry(key.clone()).or_default().add(inference, false));
+                key.into_iter()
+                    .for_each(|key| sums.entry(key.clone()).or_default().add(inference, false));
             }
         }
-        total.usage =
-            priced.values().fold(total.usage, |sum, cost| sum.plus(Usage::default().costing(*cost)));
+        total.usage = priced
+            .values()
+            .fold(total.usage, |sum, cost| sum.plus(Usage::default().costing(*cost)));
         let spent =
             |sums: BTreeMap<String, Sum>| sums.into_iter().map(|(key, sum)| (key, sum.spent())).collect();
-        (analysis.total, analysis.by_phase, analysis.by_role, analysis.by_model) =
-            (total.spent(), spent(phases), spent(roles), spent(models));
+        (
+            analysis.total,
+            analysis.by_phase,
+            analysis.by_role,
+            analysis.by_model,
+        ) = (total.spent(), spent(phases), spent(roles), spent(models));
     }
 
     /// Adds what each statement has beyond the inferences, and returns the cost of each session that one covers.
@@ -122,8 +143,10 @@ impl Ledger {
         }
         let mut priced = BTreeMap::new();
         for (session, stated) in &self.statements {
-            let (all, seen) =
-                (tokens(*stated), tokens(seen.get(&Some(session.clone())).copied().unwrap_or_default()));
+            let (all, seen) = (
+                tokens(*stated),
+                tokens(seen.get(&Some(session.clone())).copied().unwrap_or_default()),
+            );
             // One that is older than the transcript's end says nothing of the rest.
             let [Some(input_tokens), Some(cached_tokens), Some(output_tokens)] =
                 [0, 1, 2].map(|kind| all[kind].checked_sub(seen[kind]))

@@ -23,18 +23,42 @@ impl Snapshots {
         // `merge-tree` takes commits, and labels each side of a conflict with the name that it was given.
         let commit = |tree: &str, label: &str, parent: &[&str]| {
             self.check_tree(tree)?;
-            let names = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+            let names = [
+                "GIT_AUTHOR_NAME",
+                "GIT_AUTHOR_EMAIL",
+                "GIT_COMMITTER_NAME",
+                "GIT_COMMITTER_EMAIL",
+            ];
             let git = self.git(&[&["commit-tree", "-m", label, tree], parent].concat());
-            let commit = names.into_iter().fold(git, |git, name| git.env(name, "gatefold")).text()?;
+            let commit = names
+                .into_iter()
+                .fold(git, |git, name| git.env(name, "gatefold"))
+                .text()?;
             Ok(format!("{commit}^{{/{label}}}"))
         };
         let base = commit(base, "before the run", &[])?;
-        let sides = [commit(ours, "your files", &["-p", &base])?, commit(theirs, "the run", &["-p", &base])?];
+        let sides = [
+            commit(ours, "your files", &["-p", &base])?,
+            commit(theirs, "the run", &["-p", &base])?,
+        ];
         let merge = self
-            .git(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &sides[0], &sides[1]])
+            .git(&[
+                "merge-tree",
+                "--write-tree",
+                "--name-only",
+                "--no-messages",
+                "-z",
+                &sides[0],
+                &sides[1],
+            ])
             // A new file of the user's stays where they put it.
             .settings(["merge.directoryRenames=false"])
-            .settings(self.settings()?.overrides.iter().filter(|setting| setting.starts_with("merge.")))
+            .settings(
+                self.settings()?
+                    .overrides
+                    .iter()
+                    .filter(|setting| setting.starts_with("merge.")),
+            )
             .output(1)?;
         let mut fields = fields(&merge.stdout);
         let after = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
@@ -44,20 +68,32 @@ impl Snapshots {
         if !merge.status.success() && conflicts.is_empty() {
             conflicts.push("(a folder)".into());
         }
-        Ok(Merge { before: ours.to_owned(), after, conflicts })
+        Ok(Merge {
+            before: ours.to_owned(),
+            after,
+            conflicts,
+        })
     }
 
     /// The rest of a merge from `before` to `after` that was cut short. A rename that is half done must not look like
     /// a conflict, so each file is merged by itself.
     pub(crate) fn merge_rest(&self, [before, now, after]: [&str; 3]) -> Result<Merge> {
-        [before, after].into_iter().try_for_each(|tree| self.check_tree(tree))?;
+        [before, after]
+            .into_iter()
+            .try_for_each(|tree| self.check_tree(tree))?;
         let (after, conflicts) = self.merge_by_path([before, now, after], OnConflict::WriteMarkers)?;
-        Ok(Merge { before: now.to_owned(), after, conflicts })
+        Ok(Merge {
+            before: now.to_owned(),
+            after,
+            conflicts,
+        })
     }
 
     /// Whether every file that differs between `before` and `after` is as in `before` again.
     pub(crate) fn is_undone(&self, [before, now, after]: [&str; 3]) -> Result<bool> {
-        [before, after].into_iter().try_for_each(|tree| self.check_tree(tree))?;
+        [before, after]
+            .into_iter()
+            .try_for_each(|tree| self.check_tree(tree))?;
         let (applied, since) = (self.changes(before, after, &[])?, self.changes(before, now, &[])?);
         Ok(!applied.keys().any(|path| since.contains_key(path)))
     }

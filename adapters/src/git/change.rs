@@ -43,20 +43,33 @@ pub(super) struct MixedFile {
 impl Snapshots {
     pub(super) fn without_run(&self, baseline: &Baseline) -> Result<WithoutRun> {
         self.check_tree(&baseline.tree)?;
-        let mut files = WithoutRun { tree: baseline.tree.clone(), mixed: BTreeMap::new() };
+        let mut files = WithoutRun {
+            tree: baseline.tree.clone(),
+            mixed: BTreeMap::new(),
+        };
         for (before, after) in baseline.outside_edits.iter() {
             let name = Self::note_name("edited", (&files.tree, &files.mixed, before, after));
             if let Some(known) = self.note(&name).and_then(|note| serde_json::from_str(&note).ok()) {
                 files = known;
                 continue;
             }
-            [before, after].into_iter().try_for_each(|tree| self.check_tree(tree))?;
+            [before, after]
+                .into_iter()
+                .try_for_each(|tree| self.check_tree(tree))?;
             let (tree, conflicts) = self.merge_by_path([before, &files.tree, after], OnConflict::GiveUp)?;
             let mut edited = self.changes(before, after, &[])?;
             for path in conflicts {
-                let Some(Difference { old, new }) = edited.remove(&path) else { continue };
-                let first = MixedFile { runs: old.map(|entry| entry.id), users: None };
-                let mixed = files.mixed.entry(path.to_string_lossy().into_owned()).or_insert(first);
+                let Some(Difference { old, new }) = edited.remove(&path) else {
+                    continue;
+                };
+                let first = MixedFile {
+                    runs: old.map(|entry| entry.id),
+                    users: None,
+                };
+                let mixed = files
+                    .mixed
+                    .entry(path.to_string_lossy().into_owned())
+                    .or_insert(first);
                 mixed.users = new.map(|entry| entry.id);
             }
             files.tree = tree;
@@ -76,24 +89,39 @@ impl Snapshots {
         };
         let (mut change, mut from, mut to) = (Change::default(), Vec::new(), Vec::new());
         for (path, Difference { old: users, new }) in &changes {
-            if change.submodules.last().is_some_and(|submodule| path.starts_with(submodule)) {
+            if change
+                .submodules
+                .last()
+                .is_some_and(|submodule| path.starts_with(submodule))
+            {
                 continue;
             }
-            let has_files =
-                || changes.range(path.clone()..).nth(1).is_some_and(|(next, _)| next.starts_with(path));
+            let has_files = || {
+                changes
+                    .range(path.clone()..)
+                    .nth(1)
+                    .is_some_and(|(next, _)| next.starts_with(path))
+            };
             if users.as_ref().is_some_and(|entry| entry.mode == SUBMODULE) && has_files() {
                 to.push((path.clone(), users.clone()));
                 change.submodules.push(path.clone());
             } else if let Some(Difference { old: committed, .. }) = uncommitted.get(path) {
                 let kept = self.with_users_work([committed.as_ref(), users.as_ref(), new.as_ref()])?;
-                change.reverted.extend((kept.is_none() || kept != *new).then(|| path.clone()));
+                change
+                    .reverted
+                    .extend((kept.is_none() || kept != *new).then(|| path.clone()));
                 match kept {
                     Some(kept) => to.push((path.clone(), Some(kept))),
                     None => from.push((path.clone(), committed.clone())),
                 }
             }
         }
-        Ok(Change { from: self.edit(&without_run, &from)?, to: self.edit(now, &to)?, without_run, ..change })
+        Ok(Change {
+            from: self.edit(&without_run, &from)?,
+            to: self.edit(now, &to)?,
+            without_run,
+            ..change
+        })
     }
 
     /// The run's version of a file with uncommitted work, with those parts of that work put back that the run has only
@@ -104,16 +132,26 @@ impl Snapshots {
         if runs.is_some() && has_conflict_markers(&self.content(users)?) {
             return Ok(runs.cloned());
         }
-        if runs == committed || ![users, runs].iter().all(|version| version.is_some_and(Entry::is_file)) {
+        if runs == committed
+            || ![users, runs]
+                .iter()
+                .all(|version| version.is_some_and(Entry::is_file))
+        {
             return Ok(None);
         }
         if let Some(merged) = self.merge_file(versions, OnConflict::GiveUp)? {
             return Ok(merged);
         }
-        if !builds_on(&self.content(committed)?, &self.content(users)?, &self.content(runs)?) {
+        if !builds_on(
+            &self.content(committed)?,
+            &self.content(users)?,
+            &self.content(runs)?,
+        ) {
             return Ok(None);
         }
-        Ok(self.merge_file(versions, OnConflict::TakeTheirs)?.unwrap_or(runs.cloned()))
+        Ok(self
+            .merge_file(versions, OnConflict::TakeTheirs)?
+            .unwrap_or(runs.cloned()))
     }
 
     /// Writes each version of a file that the user has saved, and that `now` does not have, under a numbered folder
@@ -124,7 +162,9 @@ impl Snapshots {
             (1..).zip([&at_start].into_iter().chain(baseline.outside_edits.iter()))
         {
             let (own, later) = (self.changes(before, saved, &[])?, self.changes(saved, now, &[])?);
-            let own = own.iter().filter(|(_, change)| change.new.is_some() && !change.is_of_submodule());
+            let own = own
+                .iter()
+                .filter(|(_, change)| change.new.is_some() && !change.is_of_submodule());
             let replaced = Vec::from_iter(own.map(|(path, _)| path).filter(|path| later.contains_key(*path)));
             self.check_out(saved, &replaced, &to.join(number.to_string()))?;
         }
@@ -147,7 +187,8 @@ fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
 }
 
 fn has_conflict_markers(text: &[u8]) -> bool {
-    [b"<<<<<<< ", b">>>>>>> "]
-        .iter()
-        .all(|marker| text.split(|byte| *byte == b'\n').any(|line| line.starts_with(*marker)))
+    [b"<<<<<<< ", b">>>>>>> "].iter().all(|marker| {
+        text.split(|byte| *byte == b'\n')
+            .any(|line| line.starts_with(*marker))
+    })
 }

@@ -53,13 +53,27 @@ pub(super) struct Git {
 impl Git {
     pub(super) fn new(folder: &Path, arguments: &[&str]) -> Self {
         let mut command = Command::new("git");
-        command.current_dir(folder).env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(folder)
+            .env("LC_ALL", "C")
+            .env("GIT_OPTIONAL_LOCKS", "0");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        let (name, arguments) = (arguments[0].to_owned(), arguments.iter().map(OsString::from).collect());
-        Self { command, name, arguments }.settings(OVERRIDES)
+        let (name, arguments) = (
+            arguments[0].to_owned(),
+            arguments.iter().map(OsString::from).collect(),
+        );
+        Self {
+            command,
+            name,
+            arguments,
+        }
+        .settings(OVERRIDES)
     }
 
     /// Each is `NAME=VALUE`.
@@ -84,18 +98,25 @@ impl Git {
     pub(super) fn input(mut self, bytes: &[u8]) -> Result<Self> {
         let file = tempfile::tempfile()
             .and_then(|mut file| file.write_all(bytes).and_then(|()| file.rewind()).map(|()| file));
-        self.command.stdin(file.map_err(|error| failed(&self.name, &error))?);
+        self.command
+            .stdin(file.map_err(|error| failed(&self.name, &error))?);
         Ok(self)
     }
 
     /// Takes an exit status up to `highest` for an answer.
     pub(super) fn output(self, highest: i32) -> Result<Output> {
-        let Self { mut command, name, arguments } = self;
+        let Self {
+            mut command,
+            name,
+            arguments,
+        } = self;
         command.args(arguments);
         // In a session of its own, Ctrl-C cannot stop git while it holds a lock file, and a filter that asks for a
         // password finds no terminal to wait on.
-        let git =
-            CommandWrap::from(command).wrap(ProcessSession).spawn().map_err(|error| failed(&name, &error))?;
+        let git = CommandWrap::from(command)
+            .wrap(ProcessSession)
+            .spawn()
+            .map_err(|error| failed(&name, &error))?;
         let (group, (ended, has_ended)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel::<()>());
         let watchdog = std::thread::spawn(move || {
             let is_late = has_ended.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout);
@@ -107,13 +128,19 @@ impl Git {
         let ran = git.wait_with_output();
         drop(ended);
         if watchdog.join().is_ok_and(|was_late| was_late) {
-            return Err(AdapterError::GitHangs { command: name, minutes: TIME_LIMIT.as_secs() / 60 });
+            return Err(AdapterError::GitHangs {
+                command: name,
+                minutes: TIME_LIMIT.as_secs() / 60,
+            });
         }
         let ran = ran.map_err(|error| failed(&name, &error))?;
         if ran.status.code().is_some_and(|status| status <= highest) {
             return Ok(ran);
         }
-        Err(failed(&name, &format!("{} ({})", String::from_utf8_lossy(&ran.stderr).trim(), ran.status)))
+        Err(failed(
+            &name,
+            &format!("{} ({})", String::from_utf8_lossy(&ran.stderr).trim(), ran.status),
+        ))
     }
 
     pub(super) fn run(self) -> Result<Vec<u8>> {
@@ -126,5 +153,8 @@ impl Git {
 }
 
 fn failed(command: &str, cause: &dyn std::fmt::Display) -> AdapterError {
-    AdapterError::Git { command: command.to_owned(), cause: cause.to_string() }
+    AdapterError::Git {
+        command: command.to_owned(),
+        cause: cause.to_string(),
+    }
 }

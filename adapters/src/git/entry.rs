@@ -14,7 +14,10 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn folder(id: String) -> Self {
-        Self { mode: FOLDER.into(), id }
+        Self {
+            mode: FOLDER.into(),
+            id,
+        }
     }
 
     pub(super) fn is_folder(&self) -> bool {
@@ -35,7 +38,10 @@ pub(super) struct Difference {
 
 impl Difference {
     pub(super) fn is_of_submodule(&self) -> bool {
-        self.old.iter().chain(&self.new).any(|entry| entry.mode == SUBMODULE)
+        self.old
+            .iter()
+            .chain(&self.new)
+            .any(|entry| entry.mode == SUBMODULE)
     }
 }
 

@@ -15,8 +15,15 @@ use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, At, Result};
 
 /// What editors and file managers keep beside a file that is open. It counts only if git tracks it.
-const EDITORS_FILES: [&str; 7] =
-    [".*.sw[a-px]", "*~", ".#*", r"\#*#", "*.kate-swp", ".~lock.*#", ".DS_Store"];
+const EDITORS_FILES: [&str; 7] = [
+    ".*.sw[a-px]",
+    "*~",
+    ".#*",
+    r"\#*#",
+    "*.kate-swp",
+    ".~lock.*#",
+    ".DS_Store",
+];
 /// Git fails if a file goes or shrinks while it is read.
 const TRIES: u32 = 8;
 /// Outside git every file is copied, and the folder may be a whole home.
@@ -67,7 +74,9 @@ impl Snapshots {
         }
         match inner.is_empty() {
             true => Ok(tree),
-            false => self.remember(&Self::note_name("joined", (&tree, &inner)), || self.edit(&tree, &inner)),
+            false => self.remember(&Self::note_name("joined", (&tree, &inner)), || {
+                self.edit(&tree, &inner)
+            }),
         }
     }
 
@@ -77,11 +86,17 @@ impl Snapshots {
     }
 
     fn cached_indexes(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        fs::read_dir(self.index_cache()).into_iter().flatten().flatten().map(|entry| entry.path())
+        fs::read_dir(self.index_cache())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
     }
 
     fn users_index(&self) -> Option<PathBuf> {
-        self.repository.as_ref().map(|repository| repository.git_dir.join("index"))
+        self.repository
+            .as_ref()
+            .map(|repository| repository.git_dir.join("index"))
     }
 
     fn stamp(&self) -> String {
@@ -94,8 +109,14 @@ impl Snapshots {
     fn unchanged(&self) -> Option<Hashed> {
         let stamp = self.stamp();
         let tree_of = |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix(&stamp)?.to_owned());
-        let (tree, path) = self.cached_indexes().find_map(|path| Some((tree_of(&path)?, path)))?;
-        let index = Index { snapshots: self, path, settings: Settings::default() };
+        let (tree, path) = self
+            .cached_indexes()
+            .find_map(|path| Some((tree_of(&path)?, path)))?;
+        let index = Index {
+            snapshots: self,
+            path,
+            settings: Settings::default(),
+        };
         let listing = index.list(&["--modified", "--others"]).ok()?;
         let is_same = listing.iter().all(|file| match file.tag {
             b'H' => !self.has_loose_files(file),
@@ -119,7 +140,11 @@ impl Snapshots {
 
     fn hash(&self) -> Result<Hashed> {
         let (stamp, scratch) = (self.stamp(), self.scratch()?);
-        let index = Index { snapshots: self, path: scratch.path().join("index"), settings: self.settings()? };
+        let index = Index {
+            snapshots: self,
+            path: scratch.path().join("index"),
+            settings: self.settings()?,
+        };
         index.start_from(self.users_index().or_else(|| self.cached_indexes().next()))?;
         let mut lacks_files = index.update_known_files()?;
         let submodules = index.add_new_files()?;
@@ -134,7 +159,11 @@ impl Snapshots {
 
         self.cached_indexes().for_each(|old| drop(fs::remove_file(old)));
         // A file that is gone is in no index, and git would not tell of its return if it is ignored.
-        let name = if lacks_files { "incomplete".to_owned() } else { format!("{stamp}{tree}") };
+        let name = if lacks_files {
+            "incomplete".to_owned()
+        } else {
+            format!("{stamp}{tree}")
+        };
         let _ = fs::create_dir_all(self.index_cache())
             .and_then(|()| fs::rename(&index.path, self.index_cache().join(name)));
         Ok((tree, submodules))
@@ -142,7 +171,10 @@ impl Snapshots {
 
     fn first_tree_of_format_1(&self) -> Option<String> {
         let repository = self.repository.as_ref().filter(|_| self.submodule.is_none())?;
-        repository.git(&["rev-parse", "--quiet", "--verify", &format!("{}first", self.refs)]).text().ok()
+        repository
+            .git(&["rev-parse", "--quiet", "--verify", &format!("{}first", self.refs)])
+            .text()
+            .ok()
     }
 
     fn on_disk(&self, path: &Path) -> Option<fs::Metadata> {
@@ -158,23 +190,34 @@ impl Snapshots {
     }
 
     fn is_other_worktree(&self, path: &Path) -> bool {
-        self.repository.as_ref().is_some_and(|repository| repository.has_worktree_at(&self.root.join(path)))
+        self.repository
+            .as_ref()
+            .is_some_and(|repository| repository.has_worktree_at(&self.root.join(path)))
     }
 }
 
 fn submodules_in(listing: Vec<Listed>) -> BTreeSet<PathBuf> {
-    listing.into_iter().filter(|file| file.is_submodule).map(|file| file.path).collect()
+    listing
+        .into_iter()
+        .filter(|file| file.is_submodule)
+        .map(|file| file.path)
+        .collect()
 }
 
 impl Index<'_> {
     fn git(&self, arguments: &[&str]) -> Git {
-        self.snapshots.git(arguments).env("GIT_INDEX_FILE", &self.path).settings(&self.settings.overrides)
+        self.snapshots
+            .git(arguments)
+            .env("GIT_INDEX_FILE", &self.path)
+            .settings(&self.settings.overrides)
     }
 
     /// Another index spares us reading unchanged files. Git compares their times with the index's own, so the copy
     /// must be no younger, or an edit made in the index's last second would go unseen.
     fn start_from(&self, other: Option<PathBuf>) -> Result<()> {
-        let Some(mut other) = other.and_then(|other| File::open(other).ok()) else { return Ok(()) };
+        let Some(mut other) = other.and_then(|other| File::open(other).ok()) else {
+            return Ok(());
+        };
         let mut copy = || {
             let mut own = File::create(&self.path)?;
             std::io::copy(&mut other, &mut own)?;
@@ -182,8 +225,9 @@ impl Index<'_> {
         };
         copy().at(&self.path)?;
         if self.snapshots.repository.is_none() {
-            let ignored =
-                self.git(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).run()?;
+            let ignored = self
+                .git(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+                .run()?;
             self.update(&["--force-remove"], fields(&ignored).map(path_from))?;
         }
         Ok(())
@@ -192,8 +236,10 @@ impl Index<'_> {
     /// The index's own files, and those of the `kinds` that `git ls-files` has.
     fn list(&self, kinds: &[&str]) -> Result<Vec<Listed>> {
         let list = self.git(&[&["ls-files", "-v", "-z", "--stage", "--exclude-standard"], kinds].concat());
-        let listing =
-            EDITORS_FILES.iter().fold(list, |list, files| list.argument("-x").argument(files)).run()?;
+        let listing = EDITORS_FILES
+            .iter()
+            .fold(list, |list, files| list.argument("-x").argument(files))
+            .run()?;
         let listed = |entry: &[u8]| {
             let (tag, rest) = (entry[0], entry.get(2..)?);
             let is_submodule = tag != b'?' && rest.starts_with(SUBMODULE.as_bytes());
@@ -209,7 +255,9 @@ impl Index<'_> {
     fn update(&self, options: &[&str], paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
         let paths = path_list(paths);
         if !paths.is_empty() {
-            self.git(&[&["update-index", "-z"], options, &["--stdin"]].concat()).input(&paths)?.run()?;
+            self.git(&[&["update-index", "-z"], options, &["--stdin"]].concat())
+                .input(&paths)?
+                .run()?;
         }
         Ok(())
     }
@@ -241,23 +289,39 @@ impl Index<'_> {
         let mut stand_ins = BTreeSet::new();
         loop {
             let listing = self.list(&["--others"])?;
-            let new = listing.iter().filter(|file| file.tag == b'?').map(|file| &file.path);
+            let new = listing
+                .iter()
+                .filter(|file| file.tag == b'?')
+                .map(|file| &file.path);
             let (repositories, files): (Vec<_>, Vec<_>) =
                 new.partition(|path| path.as_os_str().as_bytes().ends_with(b"/"));
             // Git takes a folder for an ordinary one if the index has anything in it.
-            let more = repositories.into_iter().filter(|folder| !self.snapshots.is_other_worktree(folder));
+            let more = repositories
+                .into_iter()
+                .filter(|folder| !self.snapshots.is_other_worktree(folder));
             let more = Vec::from_iter(
-                more.map(|folder| folder.join(STAND_IN)).filter(|new| !stand_ins.contains(new)),
+                more.map(|folder| folder.join(STAND_IN))
+                    .filter(|new| !stand_ins.contains(new)),
             );
             if more.is_empty() {
                 self.check_size(&files)?;
                 // `--remove` passes over a file that has gone since, and drops the stand-ins.
-                self.update(&["--add", "--remove", "--replace"], files.into_iter().chain(&stand_ins))?;
+                self.update(
+                    &["--add", "--remove", "--replace"],
+                    files.into_iter().chain(&stand_ins),
+                )?;
                 return Ok(submodules_in(listing));
             }
-            let empty = Entry { mode: "100644".into(), id: self.git(&["hash-object", "--stdin"]).text()? };
+            let empty = Entry {
+                mode: "100644".into(),
+                id: self.git(&["hash-object", "--stdin"]).text()?,
+            };
             let entries = more.iter().map(|path| (path, Some(&empty)));
-            set_entries(self.git(&["update-index", "-z", "--index-info"]), entries, empty.id.len())?;
+            set_entries(
+                self.git(&["update-index", "-z", "--index-info"]),
+                entries,
+                empty.id.len(),
+            )?;
             stand_ins.extend(more);
         }
     }
@@ -265,13 +329,21 @@ impl Index<'_> {
     fn check_size(&self, new_files: &[&PathBuf]) -> Result<()> {
         let snapshots = self.snapshots;
         let bytes = || {
-            new_files.iter().filter_map(|path| snapshots.on_disk(path)).map(|about| about.len()).sum::<u64>()
+            new_files
+                .iter()
+                .filter_map(|path| snapshots.on_disk(path))
+                .map(|about| about.len())
+                .sum::<u64>()
         };
         if snapshots.repository.is_none()
             && (new_files.len() > MOST_PLAIN_FILES || bytes() > MOST_PLAIN_BYTES)
         {
             let (files, gibibytes) = (MOST_PLAIN_FILES, MOST_PLAIN_BYTES >> 30);
-            return Err(AdapterError::FolderTooLarge { path: snapshots.root.clone(), files, gibibytes });
+            return Err(AdapterError::FolderTooLarge {
+                path: snapshots.root.clone(),
+                files,
+                gibibytes,
+            });
         }
         Ok(())
     }
@@ -279,7 +351,15 @@ impl Index<'_> {
     /// A file that only became ignored must not look deleted, or applying the run would delete it. Returns whether
     /// any file of `first` is really gone.
     fn add_newly_ignored(&self, first: &str, submodules: &BTreeSet<PathBuf>) -> Result<bool> {
-        let question = ["diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", first, "--"];
+        let question = [
+            "diff-index",
+            "--cached",
+            "--name-only",
+            "--diff-filter=D",
+            "-z",
+            first,
+            "--",
+        ];
         let missing = self.git(&question).run()?;
         let on_disk = |path: &Path| self.snapshots.on_disk(path);
         // A path that leads through a link or into a submodule is no file of this checkout.

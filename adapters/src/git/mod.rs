@@ -43,20 +43,34 @@ impl Repository {
         if !folder.ancestors().any(|above| above.join(".git").exists()) {
             return Ok(None);
         }
-        let question =
-            ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
+        let question = [
+            "rev-parse",
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+        ];
         let answer = match Git::new(folder, &question).run() {
             Err(AdapterError::Git { cause, .. }) if cause.contains("not a git repository") => {
                 return Ok(None);
             }
             answer => answer?,
         };
-        let paths = Vec::from_iter(answer.trim_ascii_end().split(|byte| *byte == b'\n').map(path_from));
+        let paths = Vec::from_iter(
+            answer
+                .trim_ascii_end()
+                .split(|byte| *byte == b'\n')
+                .map(path_from),
+        );
         let [root, git_dir, common_dir] = paths.try_into().map_err(|_| AdapterError::Git {
             command: "rev-parse".into(),
             cause: "its answer was not three paths; Gatefold needs git 2.38 or later".into(),
         })?;
-        Ok(Some(Self { root, git_dir, common_dir }))
+        Ok(Some(Self {
+            root,
+            git_dir,
+            common_dir,
+        }))
     }
 
     /// The repository whose top is `folder`, if there is one.
@@ -69,38 +83,67 @@ impl Repository {
 
     /// Git is told where the repository is. If that has gone, it must not find one in a folder above.
     fn git(&self, arguments: &[&str]) -> Git {
-        Git::new(&self.root, arguments).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.root)
+        Git::new(&self.root, arguments)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.root)
     }
 
     /// Whether git would still find this repository from its folder.
     pub(crate) fn is_intact(&self) -> bool {
         let link = self.root.join(".git");
-        self.git_dir.is_dir() && if self.git_dir == self.common_dir { link.exists() } else { link.is_file() }
+        self.git_dir.is_dir()
+            && if self.git_dir == self.common_dir {
+                link.exists()
+            } else {
+                link.is_file()
+            }
     }
 
     /// None before the first commit.
     pub(crate) fn head(&self) -> Option<String> {
-        self.git(&["rev-parse", "--quiet", "--verify", "HEAD"]).text().ok()
+        self.git(&["rev-parse", "--quiet", "--verify", "HEAD"])
+            .text()
+            .ok()
     }
 
     /// HEAD, if no branch or tag leads to it.
     pub(crate) fn loose_head(&self) -> Option<String> {
         let loose = self
-            .git(&["rev-list", "--max-count=1", "HEAD", "--not", "--branches", "--tags", "--remotes"])
+            .git(&[
+                "rev-list",
+                "--max-count=1",
+                "HEAD",
+                "--not",
+                "--branches",
+                "--tags",
+                "--remotes",
+            ])
             .text();
         loose.ok().filter(|commit| !commit.is_empty())
     }
 
     fn is_ancestor(&self, older: &str, newer: &str) -> bool {
-        self.git(&["merge-base", "--is-ancestor", older, newer]).run().is_ok()
+        self.git(&["merge-base", "--is-ancestor", older, newer])
+            .run()
+            .is_ok()
     }
 
     /// The tracked files whose changes are not committed.
     pub(crate) fn modified_files(&self) -> Result<Vec<PathBuf>> {
-        let status =
-            self.git(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"]).run()?;
+        let status = self
+            .git(&[
+                "status",
+                "--porcelain",
+                "-z",
+                "--no-renames",
+                "--untracked-files=no",
+            ])
+            .run()?;
         // Each is two letters, a space and the path.
-        Ok(fields(&status).filter_map(|entry| entry.get(3..)).map(path_from).collect())
+        Ok(fields(&status)
+            .filter_map(|entry| entry.get(3..))
+            .map(path_from)
+            .collect())
     }
 
     /// The submodules that are checked out, each with its path.
@@ -132,8 +175,13 @@ impl Repository {
 
     /// Deletes the refs whose names begin with `prefix`.
     pub(crate) fn delete_refs(&self, prefix: &str) -> Result<()> {
-        let deletions = self.git(&["for-each-ref", "--format=delete %(refname)", prefix]).run()?;
-        self.git(&["update-ref", "--stdin"]).input(&deletions)?.run().map(drop)
+        let deletions = self
+            .git(&["for-each-ref", "--format=delete %(refname)", prefix])
+            .run()?;
+        self.git(&["update-ref", "--stdin"])
+            .input(&deletions)?
+            .run()
+            .map(drop)
     }
 }
 
@@ -152,5 +200,8 @@ fn path_from(bytes: &[u8]) -> PathBuf {
 
 /// Paths as git reads them with `-z`.
 fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
+    paths
+        .into_iter()
+        .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
+        .collect()
 }

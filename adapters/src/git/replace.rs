@@ -39,7 +39,11 @@ impl Snapshots {
     pub(crate) fn prepare_replacement(&self, from: &str, to: &str, aside: &Path) -> Result<Replacement> {
         let (mut deleted, mut written, mut out_of_reach) = (Vec::new(), Vec::new(), Vec::new());
         for (path, change) in self.changes(from, to, &[])? {
-            let there = if change.old.is_some() { hash_of(&self.root.join(&path)).ok() } else { None };
+            let there = if change.old.is_some() {
+                hash_of(&self.root.join(&path)).ok()
+            } else {
+                None
+            };
             match there {
                 _ if change.is_of_submodule() => out_of_reach.push(path),
                 _ if change.new.is_some() => written.push((path, there)),
@@ -49,19 +53,30 @@ impl Snapshots {
         }
         let deleted_paths = BTreeSet::from_iter(deleted.iter().map(|(path, _)| path));
         let (modified, added): (Vec<_>, Vec<_>) = written.iter().partition(|(_, there)| there.is_some());
-        if let Some(obstacle) = added.iter().find_map(|(path, _)| self.obstacle(path, &deleted_paths)) {
+        if let Some(obstacle) = added
+            .iter()
+            .find_map(|(path, _)| self.obstacle(path, &deleted_paths))
+        {
             return Err(AdapterError::InTheWay(obstacle));
         }
         let old_paths = Vec::from_iter(modified.iter().map(|(path, _)| path).chain(deleted_paths));
         let filtered = self.unlike_their_blobs(from, &old_paths)?;
         let new_files = aside.join(REPLACED);
-        self.check_out(to, &Vec::from_iter(written.iter().map(|(path, _)| path)), &new_files)?;
+        self.check_out(
+            to,
+            &Vec::from_iter(written.iter().map(|(path, _)| path)),
+            &new_files,
+        )?;
         for (path, _) in modified {
             keep_permissions(&self.root.join(path), &new_files.join(path)).at(path)?;
         }
         // The hashes are of use only if the files had not changed by the time that they were taken.
         let since = self.changes(from, &self.take_unnoted()?, &[])?;
-        let mut paths = written.iter().map(|(path, _)| path).chain(old_paths).chain(&out_of_reach);
+        let mut paths = written
+            .iter()
+            .map(|(path, _)| path)
+            .chain(old_paths)
+            .chain(&out_of_reach);
         if let Some(saved) = paths.find(|path| since.contains_key(*path)) {
             return Err(AdapterError::SavedMeanwhile(saved.clone()));
         }
@@ -80,7 +95,9 @@ impl Snapshots {
         let scratch = self.scratch()?;
         self.check_out(tree, paths, scratch.path())?;
         let lines = |path: PathBuf| {
-            content(&path).map(|bytes| Vec::from_iter(bytes.into_iter().filter(|byte| *byte != b'\r'))).ok()
+            content(&path)
+                .map(|bytes| Vec::from_iter(bytes.into_iter().filter(|byte| *byte != b'\r')))
+                .ok()
         };
         let differs = |path: &&&PathBuf| lines(self.root.join(path)) != lines(scratch.path().join(path));
         Ok(paths.iter().filter(differs).map(|path| (*path).clone()).collect())
@@ -88,9 +105,18 @@ impl Snapshots {
 
     /// Something on disk that no tree knows of, such as an ignored file, where `path` is to go.
     fn obstacle(&self, path: &Path, deleted: &BTreeSet<&PathBuf>) -> Option<PathBuf> {
-        let is_file =
-            |path: &Path| self.root.join(path).symlink_metadata().is_ok_and(|about| !about.is_dir());
-        if let Some(file) = path.ancestors().filter(|above| is_file(above)).last().map(Path::to_owned) {
+        let is_file = |path: &Path| {
+            self.root
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|about| !about.is_dir())
+        };
+        if let Some(file) = path
+            .ancestors()
+            .filter(|above| is_file(above))
+            .last()
+            .map(Path::to_owned)
+        {
             return (!deleted.contains(&file)).then_some(file);
         }
         let inside: Vec<_> = fs::read_dir(self.root.join(path))
@@ -110,8 +136,9 @@ impl Replacement {
     /// Lets only the owner read the files that are to be added. A snapshot does not say which of them were private.
     pub fn make_added_files_private(&self) -> Result<()> {
         let added = self.written.iter().filter(|(_, there)| there.is_none());
-        for file in
-            added.map(|(path, _)| self.aside.join(REPLACED).join(path)).filter(|file| !file.is_symlink())
+        for file in added
+            .map(|(path, _)| self.aside.join(REPLACED).join(path))
+            .filter(|file| !file.is_symlink())
         {
             let mode = file.metadata().at(&file)?.permissions().mode();
             fs::set_permissions(&file, fs::Permissions::from_mode(mode & 0o700)).at(&file)?;
@@ -126,13 +153,23 @@ impl Replacement {
             false => Err(AdapterError::SavedMeanwhile(path.clone())),
         };
         for (path, there) in &self.deleted {
-            check(delete(&self.root.join(path), &self.aside.join(DELETED).join(path), *there), path)?;
+            check(
+                delete(
+                    &self.root.join(path),
+                    &self.aside.join(DELETED).join(path),
+                    *there,
+                ),
+                path,
+            )?;
             remove_empty_folders(&self.root, path);
         }
         let new_files = self.aside.join(REPLACED);
         for (path, there) in &self.written {
             let (place, new) = (self.root.join(path), new_files.join(path));
-            check(there.map_or_else(|| add(&new, &place), |there| replace(&place, &new, there)), path)?;
+            check(
+                there.map_or_else(|| add(&new, &place), |there| replace(&place, &new, there)),
+                path,
+            )?;
             remove_empty_folders(&self.aside, &Path::new(REPLACED).join(path));
         }
         Ok(())
@@ -156,7 +193,11 @@ fn replace(place: &Path, new: &Path, expected: Hash) -> io::Result<bool> {
         return Ok(false);
     }
     exchange(new, place)?;
-    if hash_of(new)? == expected { Ok(true) } else { exchange(new, place).map(|()| false) }
+    if hash_of(new)? == expected {
+        Ok(true)
+    } else {
+        exchange(new, place).map(|()| false)
+    }
 }
 
 fn delete(place: &Path, aside: &Path, expected: Hash) -> io::Result<bool> {
@@ -164,7 +205,11 @@ fn delete(place: &Path, aside: &Path, expected: Hash) -> io::Result<bool> {
         return Ok(false);
     }
     fs::create_dir_all(aside.with_file_name("")).and_then(|()| fs::rename(place, aside))?;
-    if hash_of(aside)? == expected { Ok(true) } else { add(aside, place).map(|_| false) }
+    if hash_of(aside)? == expected {
+        Ok(true)
+    } else {
+        add(aside, place).map(|_| false)
+    }
 }
 
 fn exchange(aside: &Path, place: &Path) -> io::Result<()> {
@@ -178,13 +223,20 @@ fn exchange(aside: &Path, place: &Path) -> io::Result<()> {
 
 /// Those that `path` is in, below `root`.
 fn remove_empty_folders(root: &Path, path: &Path) {
-    let mut folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    let mut folders = path
+        .ancestors()
+        .skip(1)
+        .filter(|folder| !folder.as_os_str().is_empty());
     let _ = folders.try_for_each(|folder| fs::remove_dir(root.join(folder)));
 }
 
 /// That of a link is its target.
 fn content(path: &Path) -> io::Result<Vec<u8>> {
-    if path.is_symlink() { Ok(fs::read_link(path)?.into_os_string().into_vec()) } else { fs::read(path) }
+    if path.is_symlink() {
+        Ok(fs::read_link(path)?.into_os_string().into_vec())
+    } else {
+        fs::read(path)
+    }
 }
 
 fn hash_of(path: &Path) -> io::Result<Hash> {

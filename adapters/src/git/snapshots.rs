@@ -66,11 +66,21 @@ impl Snapshots {
             let all_runs = folder.parent().unwrap_or(&folder);
             fs::metadata(all_runs.with_file_name("")).at(all_runs)?;
             for inner in ["objects/pack", "refs"] {
-                DirBuilder::new().recursive(true).mode(0o700).create(folder.join(inner)).at(&folder)?;
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(folder.join(inner))
+                    .at(&folder)?;
             }
             write_durably(&head, "ref: refs/heads/none\n")?;
         }
-        Ok(Self { root: root.to_owned(), repository: repository.cloned(), folder, refs, submodule: None })
+        Ok(Self {
+            root: root.to_owned(),
+            repository: repository.cloned(),
+            folder,
+            refs,
+            submodule: None,
+        })
     }
 
     pub(crate) fn is_intact(&self) -> bool {
@@ -79,19 +89,35 @@ impl Snapshots {
 
     /// The same store, for the files of another repository.
     pub(super) fn of(&self, repository: Repository) -> Self {
-        Self { root: repository.root.clone(), repository: Some(repository), ..self.clone() }
+        Self {
+            root: repository.root.clone(),
+            repository: Some(repository),
+            ..self.clone()
+        }
     }
 
     pub(super) fn of_submodule(&self, path: &Path, repository: Repository) -> Self {
-        Self { submodule: Some(self.submodule.clone().unwrap_or_default().join(path)), ..self.of(repository) }
+        Self {
+            submodule: Some(self.submodule.clone().unwrap_or_default().join(path)),
+            ..self.of(repository)
+        }
     }
 
     /// Gives every path that moved together with `from` its new place. That folder is now `to`.
     pub(crate) fn follow_move(&mut self, from: &Path, to: &Path) {
-        let same = from.iter().rev().zip(to.iter().rev()).take_while(|(old, new)| old == new).count();
-        let Some((from, to)) = from.ancestors().nth(same).zip(to.ancestors().nth(same)) else { return };
-        let of_git =
-            self.repository.iter_mut().flat_map(|git| [&mut git.root, &mut git.git_dir, &mut git.common_dir]);
+        let same = from
+            .iter()
+            .rev()
+            .zip(to.iter().rev())
+            .take_while(|(old, new)| old == new)
+            .count();
+        let Some((from, to)) = from.ancestors().nth(same).zip(to.ancestors().nth(same)) else {
+            return;
+        };
+        let of_git = self
+            .repository
+            .iter_mut()
+            .flat_map(|git| [&mut git.root, &mut git.git_dir, &mut git.common_dir]);
         for path in [&mut self.root, &mut self.folder].into_iter().chain(of_git) {
             if let Some(inside) = path.strip_prefix(from).ok().filter(|_| !path.exists()) {
                 *path = to.iter().chain(inside).collect();
@@ -111,12 +137,15 @@ impl Snapshots {
     fn git_borrowing(&self, more: Option<PathBuf>, arguments: &[&str]) -> Git {
         let git = match &self.repository {
             Some(repository) => repository.git(arguments),
-            None => {
-                Git::new(&self.root, arguments).env("GIT_DIR", &self.folder).env("GIT_WORK_TREE", &self.root)
-            }
+            None => Git::new(&self.root, arguments)
+                .env("GIT_DIR", &self.folder)
+                .env("GIT_WORK_TREE", &self.root),
         };
-        let borrowed =
-            self.repository.iter().map(|repository| repository.common_dir.join("objects")).chain(more);
+        let borrowed = self
+            .repository
+            .iter()
+            .map(|repository| repository.common_dir.join("objects"))
+            .chain(more);
         let borrowed = Vec::from_iter(borrowed.map(|path| quoted(&path))).join(&b':');
         git.env("GIT_OBJECT_DIRECTORY", self.objects())
             .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OsString::from_vec(borrowed))
@@ -127,8 +156,10 @@ impl Snapshots {
     pub(super) fn settings(&self) -> Result<Settings> {
         let names =
             r"^(filter\..*\.(clean|process)|diff\..*\.cachetextconv|merge\..*\.driver|core\.sparsecheckout)$";
-        let found =
-            self.git(&["config", "-z", "--type=bool-or-str", "--get-regexp", names]).output(1)?.stdout;
+        let found = self
+            .git(&["config", "-z", "--type=bool-or-str", "--get-regexp", names])
+            .output(1)?
+            .stdout;
         let mut settings = Settings::default();
         for setting in fields(&found).map(String::from_utf8_lossy) {
             let (name, value) = setting.split_once('\n').unwrap_or((&setting, ""));
@@ -180,10 +211,17 @@ impl Snapshots {
     pub(super) fn start(&self) -> Result<Start> {
         let note = self.remember(START, || {
             let commit = self.repository.as_ref().and_then(Repository::head);
-            Ok(format!("{} {}", self.committed_tree(commit.as_deref())?, commit.unwrap_or_default()))
+            Ok(format!(
+                "{} {}",
+                self.committed_tree(commit.as_deref())?,
+                commit.unwrap_or_default()
+            ))
         })?;
         let (tree, commit) = note.split_once(' ').unwrap_or((&note, ""));
-        Ok(Start { commit: (!commit.is_empty()).then(|| commit.to_owned()), tree: tree.to_owned() })
+        Ok(Start {
+            commit: (!commit.is_empty()).then(|| commit.to_owned()),
+            tree: tree.to_owned(),
+        })
     }
 
     /// The tree of `commit`, in which each submodule has the files of its own HEAD.
@@ -191,7 +229,9 @@ impl Snapshots {
         let Some((repository, commit)) = self.repository.as_ref().zip(commit) else {
             return self.empty_tree();
         };
-        let tree = repository.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text()?;
+        let tree = repository
+            .git(&["rev-parse", &format!("{commit}^{{tree}}")])
+            .text()?;
         if self.submodule.is_some() {
             self.keep(&tree)?;
         }
@@ -214,8 +254,10 @@ impl Snapshots {
         if whole != tree {
             let changes = self.changes(&whole, tree, &["-t"])?;
             let entries = changes.values().filter_map(|change| change.new.as_ref());
-            let ids =
-                entries.filter(|entry| entry.mode != SUBMODULE).map(|entry| entry.id.as_str()).chain([tree]);
+            let ids = entries
+                .filter(|entry| entry.mode != SUBMODULE)
+                .map(|entry| entry.id.as_str())
+                .chain([tree]);
             let is_ours = |id: &&str| self.objects().join(&id[..2]).join(&id[2..]).exists();
             let lacking = String::from_iter(ids.filter(|id| !is_ours(id)).flat_map(|id| [id, "\n"]));
             if !lacking.is_empty() {
@@ -226,30 +268,50 @@ impl Snapshots {
     }
 
     fn pack(&self, pack_objects: Git, input: &str) -> Result<()> {
-        pack_objects.argument(self.objects().join("pack/pack")).input(input.as_bytes())?.run().map(drop)
+        pack_objects
+            .argument(self.objects().join("pack/pack"))
+            .input(input.as_bytes())?
+            .run()
+            .map(drop)
     }
 
     /// Takes over where another run began, and those of `trees` that it has. `parent` is that run's folder.
     pub(crate) fn inherit(&self, parent: &Path, trees: &[String]) -> Result<()> {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if let Some(name) =
-                entry.file_name().to_str().filter(|name| *name == START || name.starts_with(FIRST))
+            if let Some(name) = entry
+                .file_name()
+                .to_str()
+                .filter(|name| *name == START || name.starts_with(FIRST))
             {
                 self.set_note(name, &fs::read_to_string(entry.path()).at(&entry.path())?)?;
             }
         }
-        let (start, objects) =
-            (self.start()?, Some(parent.join("objects")).filter(|objects| objects.exists()));
+        let (start, objects) = (
+            self.start()?,
+            Some(parent.join("objects")).filter(|objects| objects.exists()),
+        );
         let firsts = fs::read_dir(&self.folder).at(&self.folder)?.flatten();
         let firsts = firsts.filter_map(|entry| {
-            self.note(entry.file_name().to_str().filter(|name| name.starts_with(FIRST))?)
+            self.note(
+                entry
+                    .file_name()
+                    .to_str()
+                    .filter(|name| name.starts_with(FIRST))?,
+            )
         });
-        let wanted = firsts.chain([start.tree]).chain(trees.iter().filter(|tree| is_id(tree)).cloned());
+        let wanted = firsts
+            .chain([start.tree])
+            .chain(trees.iter().filter(|tree| is_id(tree)).cloned());
         let wanted = String::from_iter(wanted.map(|tree| tree + "\n"));
         let question = ["cat-file", "--batch-check=%(objectname) %(objecttype)"];
-        let found = self.git_borrowing(objects.clone(), &question).input(wanted.as_bytes())?.text()?;
-        let found =
-            found.lines().filter_map(|line| line.strip_suffix(" tree")).map(|tree| format!("{tree}\n"));
+        let found = self
+            .git_borrowing(objects.clone(), &question)
+            .input(wanted.as_bytes())?
+            .text()?;
+        let found = found
+            .lines()
+            .filter_map(|line| line.strip_suffix(" tree"))
+            .map(|tree| format!("{tree}\n"));
         let borrowed = start.commit.map(|commit| format!("^{commit}^{{tree}}\n"));
         let pack_objects = self.git_borrowing(objects, &["pack-objects", "--quiet", "--revs"]);
         self.pack(pack_objects, &String::from_iter(found.chain(borrowed)))
@@ -257,16 +319,29 @@ impl Snapshots {
 
     /// A log from elsewhere may name any text as a tree.
     pub(crate) fn check_tree(&self, tree: &str) -> Result<()> {
-        let is_there =
-            is_id(tree) && self.git(&["cat-file", "-e", &format!("{tree}^{{tree}}")]).run().is_ok();
-        if is_there { Ok(()) } else { Err(AdapterError::UnknownTree(tree.to_owned())) }
+        let is_there = is_id(tree)
+            && self
+                .git(&["cat-file", "-e", &format!("{tree}^{{tree}}")])
+                .run()
+                .is_ok();
+        if is_there {
+            Ok(())
+        } else {
+            Err(AdapterError::UnknownTree(tree.to_owned()))
+        }
     }
 
     /// The difference between two trees, as a person reads it. `format` is options of `git diff-tree`.
     pub(crate) fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
         let options = ["diff-tree", "-r", "--find-renames", "--textconv"];
         let diff = self.git(&[&options, format, &["--end-of-options", from, to]].concat());
-        diff.settings(self.settings()?.overrides.iter().filter(|setting| setting.starts_with("diff."))).run()
+        diff.settings(
+            self.settings()?
+                .overrides
+                .iter()
+                .filter(|setting| setting.starts_with("diff.")),
+        )
+        .run()
     }
 
     /// Removes what only makes the next snapshot quicker.
@@ -282,12 +357,23 @@ fn is_id(text: &str) -> bool {
 /// A path for a list that colons divide.
 fn quoted(path: &Path) -> Vec<u8> {
     let escaped = |byte: &u8| b"\\\"".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
-    [b'"'].into_iter().chain(path.as_os_str().as_bytes().iter().flat_map(escaped)).chain([b'"']).collect()
+    [b'"']
+        .into_iter()
+        .chain(path.as_os_str().as_bytes().iter().flat_map(escaped))
+        .chain([b'"'])
+        .collect()
 }
 
 /// After a power cut the file is as it was before, or whole.
 fn write_durably(path: &Path, text: &str) -> Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name("")).at(path)?;
-    draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_data()).at(path)?;
-    draft.persist(path).map(drop).map_err(|failed| failed.error).at(path)
+    draft
+        .write_all(text.as_bytes())
+        .and_then(|()| draft.as_file().sync_data())
+        .at(path)?;
+    draft
+        .persist(path)
+        .map(drop)
+        .map_err(|failed| failed.error)
+        .at(path)
 }

@@ -20,7 +20,9 @@ pub(super) enum OnConflict {
 
 impl Snapshots {
     pub(super) fn empty_tree(&self) -> Result<String> {
-        self.remember("empty", || self.git(&["hash-object", "-t", "tree", "--stdin"]).text())
+        self.remember("empty", || {
+            self.git(&["hash-object", "-t", "tree", "--stdin"]).text()
+        })
     }
 
     /// `options` are those of `git diff-tree`.
@@ -33,17 +35,33 @@ impl Snapshots {
         if from == to {
             return Ok(BTreeMap::new());
         }
-        let question = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
-        let listing = self.git(&[&question, options, &["--end-of-options", from, to]].concat()).run()?;
+        let question = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=none",
+        ];
+        let listing = self
+            .git(&[&question, options, &["--end-of-options", from, to]].concat())
+            .run()?;
         let (mut fields, mut changes) = (fields(&listing), BTreeMap::new());
         // Each is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
         while let Some((about, path)) = fields.next().zip(fields.next()) {
             let about = String::from_utf8_lossy(&about[1..]);
-            let [old_mode, new_mode, old, new, ..] = Vec::from_iter(about.split(' '))[..] else { continue };
-            let entry =
-                |mode: &str, id: &str| (mode != "000000").then(|| Entry { mode: mode.into(), id: id.into() });
+            let [old_mode, new_mode, old, new, ..] = Vec::from_iter(about.split(' '))[..] else {
+                continue;
+            };
+            let entry = |mode: &str, id: &str| {
+                (mode != "000000").then(|| Entry {
+                    mode: mode.into(),
+                    id: id.into(),
+                })
+            };
             // A file that becomes a folder is listed twice.
-            let change = changes.entry(path_from(path)).or_insert(Difference { old: None, new: None });
+            let change = changes
+                .entry(path_from(path))
+                .or_insert(Difference { old: None, new: None });
             change.old = change.old.take().or(entry(old_mode, old));
             change.new = change.new.take().or(entry(new_mode, new));
         }
@@ -56,15 +74,21 @@ impl Snapshots {
             return Ok(tree.to_owned());
         }
         let scratch = self.scratch()?;
-        let git =
-            |arguments: &[&str]| self.git(arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
+        let git = |arguments: &[&str]| {
+            self.git(arguments)
+                .env("GIT_INDEX_FILE", scratch.path().join("index"))
+        };
         git(&["read-tree", tree]).run()?;
-        let files =
-            edits.iter().map(|(path, entry)| (path, entry.as_ref().filter(|entry| !entry.is_folder())));
+        let files = edits
+            .iter()
+            .map(|(path, entry)| (path, entry.as_ref().filter(|entry| !entry.is_folder())));
         set_entries(git(&["update-index", "-z", "--index-info"]), files, tree.len())?;
         for (path, entry) in edits {
             if let Some(folder) = entry.as_ref().filter(|entry| entry.is_folder()) {
-                git(&["read-tree"]).argument(prefix(path)).argument(&folder.id).run()?;
+                git(&["read-tree"])
+                    .argument(prefix(path))
+                    .argument(&folder.id)
+                    .run()?;
             }
         }
         git(&["write-tree"]).text()
@@ -76,8 +100,10 @@ impl Snapshots {
             return Ok(());
         }
         let scratch = self.scratch()?;
-        let git =
-            |arguments: &[&str]| self.git(arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
+        let git = |arguments: &[&str]| {
+            self.git(arguments)
+                .env("GIT_INDEX_FILE", scratch.path().join("index"))
+        };
         git(&["read-tree", tree]).run()?;
         git(&["checkout-index", "-z", "--stdin"])
             .argument(prefix(to))
@@ -89,7 +115,9 @@ impl Snapshots {
     /// Empty for anything but a file.
     pub(super) fn content(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
         let file = entry.filter(|entry| entry.is_file());
-        file.map_or(Ok(Vec::new()), |file| self.git(&["cat-file", "blob", &file.id]).run())
+        file.map_or(Ok(Vec::new()), |file| {
+            self.git(&["cat-file", "blob", &file.id]).run()
+        })
     }
 
     /// Merges the change from `base` to `theirs` into `ours`. The outer None is a conflict.
@@ -103,14 +131,30 @@ impl Snapshots {
         } else if theirs == base {
             return Ok(Some(ours.cloned()));
         }
-        let files = base.zip(ours).zip(theirs).map(|((base, ours), theirs)| [base, ours, theirs]);
+        let files = base
+            .zip(ours)
+            .zip(theirs)
+            .map(|((base, ours), theirs)| [base, ours, theirs]);
         let Some([base, ours, theirs]) = files.filter(|all| all.iter().all(|entry| entry.is_file())) else {
             return Ok(None);
         };
-        let mode = if ours.mode == base.mode { &theirs.mode } else { &ours.mode }.clone();
+        let mode = if ours.mode == base.mode {
+            &theirs.mode
+        } else {
+            &ours.mode
+        }
+        .clone();
         let scratch = self.scratch()?;
-        let mut merge =
-            self.git(&["merge-file", "--stdout", "-L", "your files", "-L", "before", "-L", "the run"]);
+        let mut merge = self.git(&[
+            "merge-file",
+            "--stdout",
+            "-L",
+            "your files",
+            "-L",
+            "before",
+            "-L",
+            "the run",
+        ]);
         if on_conflict == OnConflict::TakeTheirs {
             merge = merge.argument("--theirs");
         }
@@ -121,11 +165,18 @@ impl Snapshots {
         }
         // The status is the number of conflicts, up to 127. It is 255 for a file that is not text.
         let merged = merge.output(255)?;
-        let most_conflicts = if on_conflict == OnConflict::WriteMarkers { 127 } else { 0 };
+        let most_conflicts = if on_conflict == OnConflict::WriteMarkers {
+            127
+        } else {
+            0
+        };
         if merged.status.code() > Some(most_conflicts) {
             return Ok(None);
         }
-        let id = self.git(&["hash-object", "-w", "--stdin"]).input(&merged.stdout)?.text()?;
+        let id = self
+            .git(&["hash-object", "-w", "--stdin"])
+            .input(&merged.stdout)?
+            .text()?;
         Ok(Some(Some(Entry { mode, id })))
     }
 
@@ -139,7 +190,11 @@ impl Snapshots {
         let own = self.changes(base, ours, &[])?;
         let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
         for (path, Difference { old, new }) in self.changes(base, theirs, &[])? {
-            let sides = [old.as_ref(), own.get(&path).map_or(&old, |own| &own.new).as_ref(), new.as_ref()];
+            let sides = [
+                old.as_ref(),
+                own.get(&path).map_or(&old, |own| &own.new).as_ref(),
+                new.as_ref(),
+            ];
             let mut merged = self.merge_file(sides, OnConflict::GiveUp)?;
             if merged.is_none() {
                 conflicts.push(path.clone());
@@ -167,7 +222,10 @@ pub(super) fn set_entries<'a>(
         };
         list.extend([about.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
     }
-    update_index.input(&[removals, additions].concat())?.run().map(drop)
+    update_index
+        .input(&[removals, additions].concat())?
+        .run()
+        .map(drop)
 }
 
 fn prefix(folder: &Path) -> OsString {

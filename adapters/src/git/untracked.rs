@@ -27,7 +27,11 @@ impl Snapshots {
         let (mut changes, tracked) = (UntrackedChanges::default(), self.tracked_files()?);
         // A folder comes before its files.
         for (path, change) in self.changes(from, to, &["-t"])? {
-            let is_folder = change.old.iter().chain(&change.new).all(|entry| entry.is_folder());
+            let is_folder = change
+                .old
+                .iter()
+                .chain(&change.new)
+                .all(|entry| entry.is_folder());
             if !is_folder && (tracked.contains(&path) || is_source(&path)) {
                 return Ok(None);
             }
@@ -55,21 +59,38 @@ impl Snapshots {
                 .map_or(Ok(BTreeSet::new()), |first| self.files_of(&first));
         };
         let staged = repository.git(&["ls-files", "-z"]).run()?;
-        Ok(fields(&staged).map(path_from).chain(self.files_of(&self.start()?.tree)?).collect())
+        Ok(fields(&staged)
+            .map(path_from)
+            .chain(self.files_of(&self.start()?.tree)?)
+            .collect())
     }
 
     pub(crate) fn files_of(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
-        Ok(fields(&self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?).map(path_from).collect())
+        Ok(
+            fields(&self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?)
+                .map(path_from)
+                .collect(),
+        )
     }
 
     /// The source files that were written after `since`, and that the present `tree` lacks because git ignores them.
     pub(crate) fn ignored_sources(&self, tree: &str, since: SystemTime) -> Result<Vec<PathBuf>> {
         let ignored = self
-            .git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+            .git(&[
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+            ])
             .run()?;
         let is_generated = |path: &Path| {
-            path.file_name().is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
-                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"].iter().any(|sign| path.join(sign).exists())
+            path.file_name()
+                .is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
+                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
+                    .iter()
+                    .any(|sign| path.join(sign).exists())
         };
         let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let walk = |top: PathBuf| {
@@ -77,13 +98,19 @@ impl Snapshots {
                 .into_iter()
                 .filter_entry(|entry| !is_generated(entry.path()))
         };
-        let entries = fields(&ignored).map(path_from).filter(|top| !is_hidden(top)).flat_map(walk).flatten();
+        let entries = fields(&ignored)
+            .map(path_from)
+            .filter(|top| !is_hidden(top))
+            .flat_map(walk)
+            .flatten();
         let is_new = |entry: &walkdir::DirEntry| {
             entry
                 .metadata()
                 .is_ok_and(|about| about.is_file() && about.modified().is_ok_and(|time| time >= since))
         };
-        let sources = entries.take(MOST_IGNORED).filter(|entry| is_source(entry.path()) && is_new(entry));
+        let sources = entries
+            .take(MOST_IGNORED)
+            .filter(|entry| is_source(entry.path()) && is_new(entry));
         let mut sources = BTreeSet::from_iter(
             sources.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
         );
@@ -96,5 +123,7 @@ impl Snapshots {
 
 fn is_source(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    SOURCE_EXTENSIONS.split(' ').any(|source| extension.eq_ignore_ascii_case(source))
+    SOURCE_EXTENSIONS
+        .split(' ')
+        .any(|source| extension.eq_ignore_ascii_case(source))
 }

@@ -43,17 +43,30 @@ impl Repository {
     pub(crate) fn relink_worktree(&self, path: &Path) -> Result<()> {
         let old = linked_git_dir(path).filter(|_| !self.has_worktree_at(path));
         let git_dir = old.and_then(|old| Some(self.common_dir.join("worktrees").join(old.file_name()?)));
-        let Some(git_dir) = git_dir.filter(|git_dir| git_dir.is_dir()) else { return Ok(()) };
+        let Some(git_dir) = git_dir.filter(|git_dir| git_dir.is_dir()) else {
+            return Ok(());
+        };
         let (link, back) = (path.join(".git"), git_dir.join("gitdir"));
         fs::write(&back, [link.as_os_str().as_bytes(), b"\n"].concat()).at(&back)?;
-        fs::write(&link, [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat()).at(&link)
+        fs::write(
+            &link,
+            [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat(),
+        )
+        .at(&link)
     }
 
     /// It is on no branch, and has the files of `commit` and of the submodules that are checked out here.
     fn add_worktree(&self, path: &Path, commit: &str) -> Result<Self> {
         let lock = self.lock_worktrees()?;
-        let add =
-            self.git(&["worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout"]);
+        let add = self.git(&[
+            "worktree",
+            "add",
+            "--quiet",
+            "--force",
+            "--force",
+            "--detach",
+            "--no-checkout",
+        ]);
         add.argument(path).argument(commit).run()?;
         drop(lock);
         let worktree = Self::at(path)?.ok_or_else(|| AdapterError::WorkspaceGone(path.to_owned()))?;
@@ -69,15 +82,23 @@ impl Repository {
     /// A worktree of the submodule would share its settings, which `git submodule update` rewrites.
     fn clone_submodules(&self, into: &Path) -> Result<()> {
         for (path, submodule) in self.submodules()? {
-            let (Some(head), copy) = (submodule.head(), into.join(path)) else { continue };
+            let (Some(head), copy) = (submodule.head(), into.join(path)) else {
+                continue;
+            };
             let clone = Git::new(into, &["clone", "--quiet", "--no-checkout", "--"]);
-            clone.settings(["protocol.file.allow=always"]).argument(&submodule.root).argument(&copy).run()?;
+            clone
+                .settings(["protocol.file.allow=always"])
+                .argument(&submodule.root)
+                .argument(&copy)
+                .run()?;
             Git::new(&copy, &["checkout", "--quiet", "--detach", &head]).run()?;
             // A push from the copy must not reach the user's own checkout.
             match submodule.git(&["remote", "get-url", "origin"]).text() {
                 Ok(url) => Git::new(&copy, &["config", "remote.origin.url", &url]).run()?,
                 Err(_) => {
-                    Git::new(&copy, &["config", "--remove-section", "remote.origin"]).output(128)?.stdout
+                    Git::new(&copy, &["config", "--remove-section", "remote.origin"])
+                        .output(128)?
+                        .stdout
                 }
             };
             submodule.clone_submodules(&copy)?;
@@ -88,7 +109,10 @@ impl Repository {
     /// Has git forget a worktree whose folder is gone.
     pub(crate) fn forget_worktree(&self, path: &Path) -> Result<()> {
         let _lock = self.lock_worktrees()?;
-        let _ = self.git(&["worktree", "remove", "--force", "--force"]).argument(path).run();
+        let _ = self
+            .git(&["worktree", "remove", "--force", "--force"])
+            .argument(path)
+            .run();
         Ok(())
     }
 }
@@ -98,14 +122,25 @@ impl Snapshots {
     pub(crate) fn add_worktree(&self, path: &Path, tree: Option<&str>) -> Result<()> {
         let worktree = match &self.repository {
             Some(repository) => {
-                let commit = self.note(LAST_COMMIT).or(self.start()?.commit).ok_or(AdapterError::NoCommit)?;
+                let commit = self
+                    .note(LAST_COMMIT)
+                    .or(self.start()?.commit)
+                    .ok_or(AdapterError::NoCommit)?;
                 self.of(repository.add_worktree(path, &commit)?)
             }
-            None => Self { root: path.to_owned(), ..self.clone() },
+            None => Self {
+                root: path.to_owned(),
+                ..self.clone()
+            },
         };
         let Some(tree) = tree else { return Ok(()) };
-        let aside = tempfile::Builder::new().prefix(".new").tempdir_in(path.with_file_name("")).at(path)?;
-        worktree.prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?.carry_out()?;
+        let aside = tempfile::Builder::new()
+            .prefix(".new")
+            .tempdir_in(path.with_file_name(""))
+            .at(path)?;
+        worktree
+            .prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?
+            .carry_out()?;
         worktree.note_if_worktree(tree)
     }
 
@@ -115,10 +150,18 @@ impl Snapshots {
     }
 
     pub(super) fn note_if_worktree(&self, tree: &str) -> Result<()> {
-        if is_runs_worktree(&self.root) { self.set_note(LAST_TREE, tree) } else { Ok(()) }
+        if is_runs_worktree(&self.root) {
+            self.set_note(LAST_TREE, tree)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn note_commit_if_worktree(&self, commit: &str) -> Result<()> {
-        if is_runs_worktree(&self.root) { self.set_note(LAST_COMMIT, commit) } else { Ok(()) }
+        if is_runs_worktree(&self.root) {
+            self.set_note(LAST_COMMIT, commit)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -39,7 +39,8 @@ impl Bindings {
     }
 
     fn path(&self, session: &str, kind: &str) -> PathBuf {
-        self.folder().join(format!("{:.32}.{kind}", Hash::of(session.as_bytes())))
+        self.folder()
+            .join(format!("{:.32}.{kind}", Hash::of(session.as_bytes())))
     }
 
     /// Whether the conversation has a binding, readable or not. It creates nothing.
@@ -49,14 +50,21 @@ impl Bindings {
 
     pub fn get(&self, session: &str) -> Result<Binding> {
         let path = self.path(session, BINDING);
-        fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).at(&path)
+        fs::read(&path)
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .at(&path)
     }
 
     /// Those that can be read.
     pub fn all(&self) -> Vec<Binding> {
-        let paths = fs::read_dir(self.folder()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let files =
-            paths.filter(|path| path.extension().is_some_and(|kind| kind == BINDING)).flat_map(fs::read);
+        let paths = fs::read_dir(self.folder())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let files = paths
+            .filter(|path| path.extension().is_some_and(|kind| kind == BINDING))
+            .flat_map(fs::read);
         files.flat_map(|bytes| serde_json::from_slice(&bytes)).collect()
     }
 
@@ -71,23 +79,29 @@ impl Bindings {
             let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
             draft.write_all(&serde_json::to_vec(binding)?)?;
             draft.persist(&path)?.sync_all()?;
-            folder.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
+            folder
+                .ancestors()
+                .take(2)
+                .try_for_each(|folder| File::open(folder)?.sync_all())
         };
         write().at(&path)
     }
 
     pub fn release(&self, session: &str) -> Result<()> {
-        [BINDING, TURN].map(|kind| self.path(session, kind)).iter().try_for_each(
-            |path| match fs::remove_file(path) {
+        [BINDING, TURN]
+            .map(|kind| self.path(session, kind))
+            .iter()
+            .try_for_each(|path| match fs::remove_file(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 removed => removed.at(path),
-            },
-        )
+            })
     }
 
     pub fn release_run(&self, run: &RunId, store: Option<&PathBuf>) -> Result<()> {
-        let mut own =
-            self.all().into_iter().filter(|binding| binding.run == *run && binding.store.as_ref() == store);
+        let mut own = self
+            .all()
+            .into_iter()
+            .filter(|binding| binding.run == *run && binding.store.as_ref() == store);
         own.try_for_each(|binding| self.release(&binding.session))
     }
 

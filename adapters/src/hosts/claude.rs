@@ -22,29 +22,44 @@ pub(super) const EVENTS: [&str; 8] = [
 
 pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
     let by_subagent = !text(&payload["agent_id"]).is_empty();
-    let happening = match payload["hook_event_name"].as_str().ok_or("it has no `hook_event_name`")? {
+    let happening = match payload["hook_event_name"]
+        .as_str()
+        .ok_or("it has no `hook_event_name`")?
+    {
         "PreToolUse" => Happening::Call(tool_call(payload, by_subagent)?),
         "SubagentStart" => Happening::SubagentBegan(role_of(text(&payload["agent_type"]))),
         _ if by_subagent => Happening::Nothing,
         "SessionStart" if payload["source"] == "compact" => Happening::Compacted,
-        "SessionStart" => Happening::Began { cleared: payload["source"] == "clear" },
+        "SessionStart" => Happening::Began {
+            cleared: payload["source"] == "clear",
+        },
         "UserPromptSubmit" => prompt(payload["prompt"].as_str().ok_or("it has no `prompt`")?),
         "PostToolUse" | "PostToolUseFailure" => ended(tool_call(payload, false)?, payload),
         "PostToolBatch" => Happening::TurnEnded,
         "Stop" => {
             let is_subagent_at_work =
                 |task: &Value| task["type"] == "subagent" && task["status"] == "running";
-            Happening::Stopping { will_wake: items(&payload["background_tasks"]).any(is_subagent_at_work) }
+            Happening::Stopping {
+                will_wake: items(&payload["background_tasks"]).any(is_subagent_at_work),
+            }
         }
         _ => Happening::Nothing,
     };
     let folder = payload["cwd"].as_str().map(Into::into);
-    Ok(Message { session: text(&payload["session_id"]).to_owned(), folder, happening })
+    Ok(Message {
+        session: text(&payload["session_id"]).to_owned(),
+        folder,
+        happening,
+    })
 }
 
 pub(super) fn phrase(payload: &Value, answer: Answer) -> Value {
     let event = text(&payload["hook_event_name"]);
-    let (denial, block) = if event == "PreToolUse" { (answer.block, None) } else { (None, answer.block) };
+    let (denial, block) = if event == "PreToolUse" {
+        (answer.block, None)
+    } else {
+        (None, answer.block)
+    };
     // Our own tools need no leave. For any other the user's permissions still decide.
     let is_own = answer.input.is_some() && payload["mcp_server"]["name"] == "plugin:gatefold:workflow";
     let decision = denial.as_ref().map(|_| "deny").or(is_own.then_some("allow"));
@@ -52,7 +67,10 @@ pub(super) fn phrase(payload: &Value, answer: Answer) -> Value {
         ("permissionDecision", decision.map(Value::from)),
         ("permissionDecisionReason", denial.map(Value::from)),
         ("updatedInput", answer.input),
-        ("additionalContext", answer.instructions.filter(|_| event != "Stop").map(Value::from)),
+        (
+            "additionalContext",
+            answer.instructions.filter(|_| event != "Stop").map(Value::from),
+        ),
     ]);
     let has_specifics = specific != json!({});
     specific["hookEventName"] = event.into();
@@ -66,7 +84,12 @@ pub(super) fn phrase(payload: &Value, answer: Answer) -> Value {
 
 fn tool_call(payload: &Value, by_subagent: bool) -> Result<ToolCall, &'static str> {
     let (input, id) = (&payload["tool_input"], call_id(text(&payload["tool_use_id"])));
-    let mut call = ToolCall { id, by_subagent, input: input.clone(), ..ToolCall::default() };
+    let mut call = ToolCall {
+        id,
+        by_subagent,
+        input: input.clone(),
+        ..ToolCall::default()
+    };
     // `updatedInput` replaces the whole input.
     let with = |field: &str, value: &Value| {
         let mut fields = input.as_object().cloned().unwrap_or_default();
@@ -113,7 +136,10 @@ fn ended(call: ToolCall, payload: &Value) -> Happening {
 
 /// Claude Code sends its own notifications as prompts, each in a tag with a hyphen in its name.
 fn prompt(prompt: &str) -> Happening {
-    let tag = prompt.trim_start().strip_prefix('<').and_then(|rest| rest.split(['>', ' ']).next());
+    let tag = prompt
+        .trim_start()
+        .strip_prefix('<')
+        .and_then(|rest| rest.split(['>', ' ']).next());
     match tag {
         Some("task-notification") => notification(prompt).unwrap_or(Happening::Nothing),
         Some(tag) if tag.contains('-') => Happening::Nothing,
@@ -123,17 +149,32 @@ fn prompt(prompt: &str) -> Happening {
 
 fn notification(prompt: &str) -> Option<Happening> {
     let field = |name: &str| {
-        let escaped = prompt.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0;
-        let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
+        let escaped = prompt
+            .split_once(&format!("<{name}>"))?
+            .1
+            .split_once(&format!("</{name}>"))?
+            .0;
+        let entities = [
+            ("&lt;", "<"),
+            ("&gt;", ">"),
+            ("&quot;", "\""),
+            ("&apos;", "'"),
+            ("&amp;", "&"),
+        ];
         Some(
             entities
                 .into_iter()
-                .fold(escaped.to_owned(), |text, (entity, plain)| text.replace(entity, plain)),
+                .fold(escaped.to_owned(), |text, (entity, plain)| {
+                    text.replace(entity, plain)
+                }),
         )
     };
     let reply = match field("status")?.as_str() {
         "completed" => Ok(field("result").unwrap_or_default()),
         status => Err(field("summary").unwrap_or_else(|| status.to_owned())),
     };
-    Some(Happening::Notified(call_id(&field("tool-use-id")?), ChildResult::inline(reply)))
+    Some(Happening::Notified(
+        call_id(&field("tool-use-id")?),
+        ChildResult::inline(reply),
+    ))
 }

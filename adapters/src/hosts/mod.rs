@@ -170,23 +170,35 @@ pub fn parse_payload(bytes: &[u8]) -> Result<Value, String> {
 
 /// The role that a subagent of this name plays. A user's own subagent may have the role's bare name.
 fn role_of(name: &str) -> String {
-    let role = Host::ALL.into_iter().find_map(|host| name.strip_prefix(&host.subagent("")));
+    let role = Host::ALL
+        .into_iter()
+        .find_map(|host| name.strip_prefix(&host.subagent("")));
     short(role.unwrap_or(name).trim())
 }
 
 /// Nothing can be a repeat of a call that has no id.
 pub fn call_id(id: &str) -> String {
-    if id.is_empty() { format!("unnamed-{:016x}", fastrand::u64(..)) } else { short(id) }
+    if id.is_empty() {
+        format!("unnamed-{:016x}", fastrand::u64(..))
+    } else {
+        short(id)
+    }
 }
 
 fn short(name: &str) -> String {
-    if name.len() <= LONGEST_NAME { name.to_owned() } else { Hash::of(name.as_bytes()).to_string() }
+    if name.len() <= LONGEST_NAME {
+        name.to_owned()
+    } else {
+        Hash::of(name.as_bytes()).to_string()
+    }
 }
 
 /// Hosts put a prefix before the names of an MCP server's tools.
 fn own_tool(name: &str) -> Option<&'static str> {
     let bare = name.rsplit("__").next().unwrap_or(name);
-    [WRITE_TOOL, END_TOOL, STATE_TOOL].into_iter().find(|own| *own == bare)
+    [WRITE_TOOL, END_TOOL, STATE_TOOL]
+        .into_iter()
+        .find(|own| *own == bare)
 }
 
 fn is_transition(name: &str) -> bool {
@@ -195,5 +207,10 @@ fn is_transition(name: &str) -> bool {
 
 /// An object of the fields that have a value.
 fn object<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
-    Value::Object(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+    Value::Object(
+        fields
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect(),
+    )
 }

@@ -11,13 +11,16 @@ use crate::json::{content_text, items, text};
 pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
     let happening = match payload["type"].as_str().ok_or("it has no `type`")? {
         "session_start" if payload["reason"] == "compact" => Happening::Compacted,
-        "session_start" => Happening::Began { cleared: payload["reason"] == "new" },
+        "session_start" => Happening::Began {
+            cleared: payload["reason"] == "new",
+        },
         "input" => Happening::Typed(payload["text"].as_str().ok_or("it has no `text`")?.to_owned()),
         "tool_call" => Happening::Call(tool_call(payload)?),
         "tool_result" => match tool_call(payload)? {
-            call @ ToolCall { tool: Some(Tool::Subagents(_) | Tool::Script), .. } => {
-                Happening::Result(call, child_result(payload))
-            }
+            call @ ToolCall {
+                tool: Some(Tool::Subagents(_) | Tool::Script),
+                ..
+            } => Happening::Result(call, child_result(payload)),
             other => Happening::Ended(other.id),
         },
         "tool_execute" => Happening::Execute {
@@ -29,7 +32,11 @@ pub(super) fn read(payload: &Value) -> Result<Message, &'static str> {
         _ => Happening::Nothing,
     };
     let folder = payload["cwd"].as_str().map(Into::into);
-    Ok(Message { session: text(&payload["session"]).to_owned(), folder, happening })
+    Ok(Message {
+        session: text(&payload["session"]).to_owned(),
+        folder,
+        happening,
+    })
 }
 
 pub(super) fn phrase(answer: Answer) -> Value {
@@ -45,12 +52,23 @@ pub(super) fn phrase(answer: Answer) -> Value {
 
 fn tool_call(payload: &Value) -> Result<ToolCall, &'static str> {
     let (input, id) = (&payload["input"], &payload["toolCallId"]);
-    let alone = payload["batch"].as_array().map(|batch| batch.iter().all(|other| other == id));
-    let mut call = ToolCall { id: call_id(text(id)), alone, input: input.clone(), ..ToolCall::default() };
+    let alone = payload["batch"]
+        .as_array()
+        .map(|batch| batch.iter().all(|other| other == id));
+    let mut call = ToolCall {
+        id: call_id(text(id)),
+        alone,
+        input: input.clone(),
+        ..ToolCall::default()
+    };
     match payload["toolName"].as_str().ok_or("it has no `toolName`")? {
         "subagent" if input.is_object() && !is_set(&input["action"]) => {
             let is_script = is_set(&input["workflowScript"]) || is_set(&input["workflow"]);
-            call.tool = Some(if is_script { Tool::Script } else { Tool::Subagents(agents(input)) });
+            call.tool = Some(if is_script {
+                Tool::Script
+            } else {
+                Tool::Subagents(agents(input))
+            });
             call.rewritten =
                 Some(inline_and_in_foreground(input.clone(), is_script)).filter(|new| new != input);
         }
@@ -75,24 +93,36 @@ fn is_set(value: &Value) -> bool {
 /// The tasks of each shape that a call can have, the one that wins first. A step's `parallel` is a list of tasks, or
 /// one task that is repeated.
 fn shapes(input: &Value) -> [Vec<&Value>; 3] {
-    let chain = items(&input["chain"])
-        .flat_map(|step| [step, &step["parallel"]].into_iter().chain(items(&step["parallel"])));
+    let chain = items(&input["chain"]).flat_map(|step| {
+        [step, &step["parallel"]]
+            .into_iter()
+            .chain(items(&step["parallel"]))
+    });
     [chain.collect(), items(&input["tasks"]).collect(), vec![input]]
 }
 
 pub(crate) fn agents(input: &Value) -> Vec<String> {
     let names = |tasks: Vec<&Value>| {
-        tasks.iter().filter_map(|task| task["agent"].as_str()).map(role_of).collect::<Vec<_>>()
+        tasks
+            .iter()
+            .filter_map(|task| task["agent"].as_str())
+            .map(role_of)
+            .collect::<Vec<_>>()
     };
-    shapes(input).into_iter().map(names).find(|names| !names.is_empty()).unwrap_or_default()
+    shapes(input)
+        .into_iter()
+        .map(names)
+        .find(|names| !names.is_empty())
+        .unwrap_or_default()
 }
 
 fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
     fn keep_inline(tasks: Option<&mut Value>) {
         match tasks {
-            Some(Value::Array(tasks)) => {
-                tasks.iter_mut().filter(|task| task.is_object()).for_each(|task| keep_inline(Some(task)))
-            }
+            Some(Value::Array(tasks)) => tasks
+                .iter_mut()
+                .filter(|task| task.is_object())
+                .for_each(|task| keep_inline(Some(task))),
             Some(Value::Object(task)) => drop(task.insert("output".into(), false.into())),
             _ => {}
         }
@@ -102,7 +132,12 @@ fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
     }
     keep_inline(input.get_mut("tasks"));
     keep_inline(input.get_mut("chain"));
-    for step in input.get_mut("chain").and_then(Value::as_array_mut).into_iter().flatten() {
+    for step in input
+        .get_mut("chain")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         keep_inline(step.get_mut("parallel"));
     }
     input["async"] = false.into();
@@ -111,8 +146,12 @@ fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
 
 fn child_result(payload: &Value) -> ChildResult {
     let (content, details) = (content_text(&payload["content"]), &payload["details"]);
-    let usage = items(&details["results"]).map(|child| &child["usage"]).filter(|usage| usage.is_object());
-    let usage = usage.map(|usage| pi_usage(usage, &usage["cost"])).reduce(Usage::plus);
+    let usage = items(&details["results"])
+        .map(|child| &child["usage"])
+        .filter(|usage| usage.is_object());
+    let usage = usage
+        .map(|usage| pi_usage(usage, &usage["cost"]))
+        .reduce(Usage::plus);
     let children = || items(&details["results"]);
     let name = |child: &Value| Vec::from_iter(child["agent"].as_str().map(role_of));
     // What the children said counts, not what a script made of it, and it counts even if another of them has failed.
@@ -137,7 +176,10 @@ fn child_result(payload: &Value) -> ChildResult {
 
 fn is_receipt(content: &str) -> bool {
     content.starts_with("Delivered ")
-        && content.lines().next().is_some_and(|line| line.contains("via intercom"))
+        && content
+            .lines()
+            .next()
+            .is_some_and(|line| line.contains("via intercom"))
 }
 
 /// Why the call as a whole has failed, if it has.
@@ -145,7 +187,10 @@ fn failure(payload: &Value, content: &str) -> Option<String> {
     let details = &payload["details"];
     let is_receipt = is_receipt(content);
     let children = || items(&details["results"]);
-    let counts = content.lines().filter(|_| is_receipt).find_map(|line| line.strip_prefix("Children: "));
+    let counts = content
+        .lines()
+        .filter(|_| is_receipt)
+        .find_map(|line| line.strip_prefix("Children: "));
     let listed = details["workflowChildren"]["children"].as_array();
     if payload["isError"] == true
         || children().chain(listed.into_iter().flatten()).any(has_failed)
@@ -155,21 +200,36 @@ fn failure(payload: &Value, content: &str) -> Option<String> {
     } else if is_set(&details["asyncId"]) && children().next().is_none() {
         Some("the subagent went to the background; turn off `forceTopLevelAsync` in pi-subagents".into())
     } else {
-        listed.is_some_and(Vec::is_empty).then(|| "the script started no subagent".into())
+        listed
+            .is_some_and(Vec::is_empty)
+            .then(|| "the script started no subagent".into())
     }
 }
 
 fn has_failed(child: &Value) -> bool {
     let states = [&child["status"], &child["state"]].map(Value::as_str);
     child["exitCode"].as_i64().is_some_and(|status| status != 0)
-        || ["error", "interrupted", "timedOut", "stopped", "detached"].iter().any(|flag| is_set(&child[flag]))
-        || states.into_iter().flatten().any(|state| !state.starts_with("complete"))
+        || ["error", "interrupted", "timedOut", "stopped", "detached"]
+            .iter()
+            .any(|flag| is_set(&child[flag]))
+        || states
+            .into_iter()
+            .flatten()
+            .any(|state| !state.starts_with("complete"))
 }
 
 fn own_reply(child: &Value) -> Option<Reply> {
-    let inline = child["finalOutput"].as_str().map(|reply| Reply::Inline(reply.to_owned()));
-    let file = child["artifactPaths"]["outputPath"].as_str().map(|path| Reply::File(path.into()));
-    if child["outputMode"] == "file-only" { file.or(inline) } else { inline.or(file) }
+    let inline = child["finalOutput"]
+        .as_str()
+        .map(|reply| Reply::Inline(reply.to_owned()));
+    let file = child["artifactPaths"]["outputPath"]
+        .as_str()
+        .map(|path| Reply::File(path.into()));
+    if child["outputMode"] == "file-only" {
+        file.or(inline)
+    } else {
+        inline.or(file)
+    }
 }
 
 /// A script's value stands between lines about the call.

@@ -38,7 +38,9 @@ impl Host {
             Self::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
         };
         let named = std::env::var_os(variable).filter(|folder| !folder.is_empty());
-        named.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
+        named
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(usual)))
     }
 
     /// The plugin's folder within the host's home.
@@ -63,21 +65,32 @@ impl Host {
         }
         self.uninstall(home)?;
         // First, so that an install which is cut short can be undone.
-        let receipt = (self.plugin_folder().join(RECEIPT), pretty(&json!(files.keys().collect::<Vec<_>>())));
+        let receipt = (
+            self.plugin_folder().join(RECEIPT),
+            pretty(&json!(files.keys().collect::<Vec<_>>())),
+        );
         [receipt].into_iter().chain(files).try_for_each(|(name, text)| {
             let path = home.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(home)).and_then(|()| fs::write(&path, text)).at(&path)
+            fs::create_dir_all(path.parent().unwrap_or(home))
+                .and_then(|()| fs::write(&path, text))
+                .at(&path)
         })
     }
 
     /// Returns whether there was anything to remove.
     pub fn uninstall(self, home: &Path) -> Result<bool> {
-        let names = self.installed(home)?.into_iter().chain([self.plugin_folder().join(RECEIPT)]);
+        let names = self
+            .installed(home)?
+            .into_iter()
+            .chain([self.plugin_folder().join(RECEIPT)]);
         let present: Vec<_> = names.filter(|name| home.join(name).exists()).collect();
         for name in &present {
             fs::remove_file(home.join(name)).at(&home.join(name))?;
             // Only an empty folder goes.
-            let folders = name.ancestors().skip(1).filter(|folder| folder.parent().is_some());
+            let folders = name
+                .ancestors()
+                .skip(1)
+                .filter(|folder| folder.parent().is_some());
             folders.for_each(|folder| drop(fs::remove_dir(home.join(folder))));
         }
         Ok(!present.is_empty())
@@ -88,7 +101,9 @@ impl Host {
         if !path.exists() {
             return Ok(Vec::new());
         }
-        fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).at(&path)
+        fs::read(&path)
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .at(&path)
     }
 }
 
@@ -117,12 +132,18 @@ fn pi_files(plugin: &Plugin) -> BTreeMap<PathBuf, String> {
     let agents: BTreeMap<_, _> = agents.collect();
     let settings = json!({ "program": plugin.program, "commands": plugin.commands, "tools": plugin.tools, "agents": agents });
     let folder = Host::Pi.plugin_folder();
-    [(folder.join("index.ts"), EXTENSION.to_owned()), (folder.join("settings.json"), pretty(&settings))]
-        .into()
+    [
+        (folder.join("index.ts"), EXTENSION.to_owned()),
+        (folder.join("settings.json"), pretty(&settings)),
+    ]
+    .into()
 }
 
 fn claude_files(plugin: &Plugin) -> BTreeMap<PathBuf, String> {
-    let command = format!("{} hook claude", shlex::try_quote(&plugin.program).unwrap_or_default());
+    let command = format!(
+        "{} hook claude",
+        shlex::try_quote(&plugin.program).unwrap_or_default()
+    );
     let hook = json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS }] }]);
     let hooks: BTreeMap<_, _> = claude::EVENTS.map(|event| (event, &hook)).into();
     let about = json!({
@@ -138,15 +159,30 @@ fn claude_files(plugin: &Plugin) -> BTreeMap<PathBuf, String> {
         (".mcp.json", server),
     ];
     let agents = plugin.roles.iter().map(|(role, writes)| {
-        let tools =
-            if *writes { "Read, Grep, Glob, Bash, Edit, Write, NotebookEdit" } else { "Read, Grep, Glob" };
-        let head = format!("name: \"{role}\"\ndescription: {}\ntools: {tools}", role_description(role));
-        (folder.join(format!("agents/{role}.md")), format!("---\n{head}\n---\n\n{ROLE_PROMPT}"))
+        let tools = if *writes {
+            "Read, Grep, Glob, Bash, Edit, Write, NotebookEdit"
+        } else {
+            "Read, Grep, Glob"
+        };
+        let head = format!(
+            "name: \"{role}\"\ndescription: {}\ntools: {tools}",
+            role_description(role)
+        );
+        (
+            folder.join(format!("agents/{role}.md")),
+            format!("---\n{head}\n---\n\n{ROLE_PROMPT}"),
+        )
     });
     // Inside the plugin they would have to be typed as /gatefold:NAME.
     let commands = plugin.commands.iter().map(|(name, description)| {
-        let head = format!("description: {}\ndisable-model-invocation: true", json!(description));
-        (format!("commands/{name}.md").into(), format!("---\n{head}\n---\n\n{COMMAND_PROMPT}"))
+        let head = format!(
+            "description: {}\ndisable-model-invocation: true",
+            json!(description)
+        );
+        (
+            format!("commands/{name}.md").into(),
+            format!("---\n{head}\n---\n\n{COMMAND_PROMPT}"),
+        )
     });
     settings
         .into_iter()

@@ -25,7 +25,10 @@ pub(super) enum Reply {
 
 impl ChildResult {
     pub(super) fn inline(reply: Result<String, String>) -> Self {
-        Self { replies: vec![(Vec::new(), reply.map(Reply::Inline))], usage: None }
+        Self {
+            replies: vec![(Vec::new(), reply.map(Reply::Inline))],
+            usage: None,
+        }
     }
 
     /// Reads the files. One that cannot be read fails its subagent.
@@ -34,14 +37,20 @@ impl ChildResult {
         let fetch = |reply| match reply {
             Reply::Inline(text) => Ok(mask(text)),
             Reply::File(path) => read_file(&path, limits).map(mask).map_err(|error| {
-                format!("the subagent's reply in {} cannot be read: {error}", path.display())
+                format!(
+                    "the subagent's reply in {} cannot be read: {error}",
+                    path.display()
+                )
             }),
         };
         let result = |(authors, reply): (_, Result<Reply, String>)| SubagentResult {
             authors,
             reply: reply.and_then(fetch).map_err(mask),
         };
-        ToolResult { results: self.replies.into_iter().map(result).collect(), usage: self.usage }
+        ToolResult {
+            results: self.replies.into_iter().map(result).collect(),
+            usage: self.usage,
+        }
     }
 }
 

@@ -36,18 +36,31 @@ pub enum OpenCall {
 
 impl Turn {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         file.lock()?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         // A crash that tore it has ended the turn as well.
         let memory: Memory = serde_json::from_slice(&bytes).unwrap_or_default();
-        Ok(Self { file, found: memory.clone(), memory })
+        Ok(Self {
+            file,
+            found: memory.clone(),
+            memory,
+        })
     }
 
     /// The calls that are open, other than this one.
     pub fn beside(&self, call: &str) -> impl Iterator<Item = OpenCall> {
-        self.memory.open.iter().filter(move |(id, _)| *id != call).map(|(_, open)| *open)
+        self.memory
+            .open
+            .iter()
+            .filter(move |(id, _)| *id != call)
+            .map(|(_, open)| *open)
     }
 
     pub fn begin(&mut self, call: &str, open: OpenCall) {
@@ -60,12 +73,18 @@ impl Turn {
 
     /// A call that was denied has no other end.
     pub fn end_all(&mut self, keep_background: bool) {
-        self.memory.open.retain(|_, open| keep_background && *open == OpenCall::Background);
+        self.memory
+            .open
+            .retain(|_, open| keep_background && *open == OpenCall::Background);
     }
 
     /// Counts a try at stopping, and returns how many there have been at this step.
     pub fn count_stop(&mut self, step: String) -> u32 {
-        let earlier = if self.memory.stops.0 == step { self.memory.stops.1 } else { 0 };
+        let earlier = if self.memory.stops.0 == step {
+            self.memory.stops.1
+        } else {
+            0
+        };
         self.memory.stops = (step, earlier.saturating_add(1));
         self.memory.stops.1
     }
@@ -80,8 +99,10 @@ impl Drop for Turn {
     fn drop(&mut self) {
         if self.memory != self.found
             && let Ok(bytes) = serde_json::to_vec(&self.memory)
-            && let Err(error) =
-                self.file.write_all_at(&bytes, 0).and_then(|()| self.file.set_len(bytes.len() as u64))
+            && let Err(error) = self
+                .file
+                .write_all_at(&bytes, 0)
+                .and_then(|()| self.file.set_len(bytes.len() as u64))
         {
             tracing::warn!(%error, "the turn's open calls could not be saved");
         }

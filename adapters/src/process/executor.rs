@@ -92,28 +92,60 @@ impl ProcessExecutor {
         }
         // A store that lost its tail can hand out an attempt's name a second time.
         let _ = fs::remove_dir_all(&spool.0);
-        DirBuilder::new().recursive(true).mode(0o700).create(&spool.0).at(&spool.0)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&spool.0)
+            .at(&spool.0)?;
         let (mut launch, agent, conversation, stdin) = match &call.action {
-            Action::Agent { role, prompt, conversation, news, .. } => {
+            Action::Agent {
+                role,
+                prompt,
+                conversation,
+                news,
+                ..
+            } => {
                 if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
                     self.workspace.write_diff(baseline, now)?;
                 }
                 let agent = self.agents.agent(role)?;
-                let prompt =
-                    news.as_ref().filter(|_| agent.can_continue(conversation.as_deref())).unwrap_or(prompt);
+                let prompt = news
+                    .as_ref()
+                    .filter(|_| agent.can_continue(conversation.as_deref()))
+                    .unwrap_or(prompt);
                 let (launch, file) =
                     agent.launch(call, conversation.as_deref(), self.tool_server(call, spool));
-                file.map_or(Ok(()), |(path, text)| fs::write(path, text)).at(&spool.0)?;
-                (launch, Some(agent.clone()), conversation.clone(), agent.stdin(prompt.as_str()))
+                file.map_or(Ok(()), |(path, text)| fs::write(path, text))
+                    .at(&spool.0)?;
+                (
+                    launch,
+                    Some(agent.clone()),
+                    conversation.clone(),
+                    agent.stdin(prompt.as_str()),
+                )
             }
             Action::Command(command) => (Launch::shell(command), None, None, "".into()),
-            _ => return Err(AdapterError::Supervisor("this kind of call is not a process".into())),
+            _ => {
+                return Err(AdapterError::Supervisor(
+                    "this kind of call is not a process".into(),
+                ));
+            }
         };
         fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
         launch.environment.extend(self.variables(call, spool)?);
-        launch.environment.insert("GATEFOLD_OBJECTS".into(), snapshots.objects().display().to_string());
-        let own = [PASS_VARIABLE].into_iter().chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
-        launch.withheld = call.withheld.iter().cloned().chain(own.map(str::to_owned)).collect();
+        launch.environment.insert(
+            "GATEFOLD_OBJECTS".into(),
+            snapshots.objects().display().to_string(),
+        );
+        let own = [PASS_VARIABLE]
+            .into_iter()
+            .chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
+        launch.withheld = call
+            .withheld
+            .iter()
+            .cloned()
+            .chain(own.map(str::to_owned))
+            .collect();
         let checkout = &self.workspace.checkout;
         let order = Order {
             run: call.run.clone(),
@@ -145,7 +177,11 @@ impl ProcessExecutor {
             "XDG_STATE_HOME",
             "PGPASSWORD",
         ];
-        let secrets = self.secrets.iter().filter(|name| !call.withheld.contains(name)).cloned();
+        let secrets = self
+            .secrets
+            .iter()
+            .filter(|name| !call.withheld.contains(name))
+            .cloned();
         Some(ToolServer {
             program: self.supervisor.program.display().to_string(),
             variables: own.into_iter().map(str::to_owned).chain(secrets).collect(),
@@ -154,22 +190,44 @@ impl ProcessExecutor {
     }
 
     fn variables(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
-        let role = if let Action::Agent { role, .. } = &call.action { role.as_str() } else { "" };
+        let role = if let Action::Agent { role, .. } = &call.action {
+            role.as_str()
+        } else {
+            ""
+        };
         let fixed = [
             (RUN_VARIABLE, call.run.to_string()),
-            ("GATEFOLD_TREE", if let Tree::Git(tree) = &call.tree { tree.clone() } else { String::new() }),
+            (
+                "GATEFOLD_TREE",
+                if let Tree::Git(tree) = &call.tree {
+                    tree.clone()
+                } else {
+                    String::new()
+                },
+            ),
             ("GATEFOLD_PHASE", call.attempt.at.path()),
             ("GATEFOLD_ROLE", role.to_owned()),
-            ("GATEFOLD_ITEM", call.attempt.at.item().unwrap_or_default().to_owned()),
+            (
+                "GATEFOLD_ITEM",
+                call.attempt.at.item().unwrap_or_default().to_owned(),
+            ),
             ("GATEFOLD_ROUND", call.round.to_string()),
             ("GATEFOLD_ATTEMPT", call.attempt.attempt.to_string()),
-            ("GATEFOLD_ARTIFACTS", self.workspace.artifacts()?.display().to_string()),
+            (
+                "GATEFOLD_ARTIFACTS",
+                self.workspace.artifacts()?.display().to_string(),
+            ),
             ("GATEFOLD_IDEMPOTENCY_KEY", call.idempotency_key()),
             (CALL_VARIABLE, call.attempt.call_key(&call.run)),
         ];
-        let mut variables: Vec<_> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        variables
-            .push(("GATEFOLD_TOOLS".into(), call.tools.map(|tools| tools.to_string()).unwrap_or_default()));
+        let mut variables: Vec<_> = fixed
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
+        variables.push((
+            "GATEFOLD_TOOLS".into(),
+            call.tools.map(|tools| tools.to_string()).unwrap_or_default(),
+        ));
         if call.workflow_tools.is_some() {
             let grants = Vec::from_iter(call.grants.iter().map(ToString::to_string)).join(" ");
             let of_role = [
@@ -181,11 +239,16 @@ impl ProcessExecutor {
         }
         let inputs = call.inputs.iter().map(|(name, value)| {
             let name = variable_name(name);
-            ([INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")), value)
+            (
+                [INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")),
+                value,
+            )
         });
-        for ([name, file_name], value) in
-            inputs.chain(call.item.iter().map(|item| (ITEM_VARIABLES.map(str::to_owned), item)))
-        {
+        for ([name, file_name], value) in inputs.chain(
+            call.item
+                .iter()
+                .map(|item| (ITEM_VARIABLES.map(str::to_owned), item)),
+        ) {
             if value.len() <= VARIABLE_BYTES && !value.contains('\0') {
                 variables.push((name, value.clone()));
             } else {
@@ -238,7 +301,10 @@ impl Attendant<'_> {
         if let Some(why) = self.spool.stalled() {
             self.stalled_looks += 1;
             if self.stalled_looks > STALLED_LOOKS {
-                return Err(AdapterError::ResultHeld { path: self.spool.0.clone(), why });
+                return Err(AdapterError::ResultHeld {
+                    path: self.spool.0.clone(),
+                    why,
+                });
             }
         }
         tokio::time::sleep(LOOK_AGAIN).await;
@@ -259,7 +325,11 @@ async fn collect(
         fs::metadata(store).at(store)?;
         return Ok(never_started);
     }
-    let mut attendant = Attendant { spool, stop, stalled_looks: 0 };
+    let mut attendant = Attendant {
+        spool,
+        stop,
+        stalled_looks: 0,
+    };
     let _lock = loop {
         if let Some(lock) = spool.lock().at(&spool.0)? {
             break lock;
@@ -279,7 +349,10 @@ async fn collect(
         return Err("some processes of an earlier attempt could not be stopped".into());
     }
     let died = || {
-        Report::failed(Failure::Killed, format!("its supervisor died. {}", supervisor_errors(spool)).trim())
+        Report::failed(
+            Failure::Killed,
+            format!("its supervisor died. {}", supervisor_errors(spool)).trim(),
+        )
     };
     let mut report = spool.progress().unwrap_or_else(died);
     // Whoever made them, changes since the call began must not pass for part of what it was given.
@@ -288,20 +361,30 @@ async fn collect(
 }
 
 fn supervisor_errors(spool: &Spool) -> String {
-    fs::read_to_string(spool.supervisor_errors()).unwrap_or_default().trim().to_owned()
+    fs::read_to_string(spool.supervisor_errors())
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 }
 
 #[async_trait]
 impl Executor for ProcessExecutor {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
         if stop.is_cancelled() {
-            return Ok(Report::failed(Failure::NeverStarted, "it was stopped before it began"));
+            return Ok(Report::failed(
+                Failure::NeverStarted,
+                "it was stopped before it began",
+            ));
         }
         let spool = self.spool(call);
         self.place_order(call, &spool)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
-        let mut attendant = Attendant { spool: &spool, stop: &stop, stalled_looks: 0 };
+        let mut attendant = Attendant {
+            spool: &spool,
+            stop: &stop,
+            stalled_looks: 0,
+        };
         let status = loop {
             tokio::select! {
                 status = supervisor.wait() => break status?,
@@ -340,7 +423,11 @@ impl Executor for ProcessExecutor {
     }
 
     fn identity(&self, role: &str) -> String {
-        self.agents.agent(role).ok().and_then(|agent| serde_json::to_string(agent).ok()).unwrap_or_default()
+        self.agents
+            .agent(role)
+            .ok()
+            .and_then(|agent| serde_json::to_string(agent).ok())
+            .unwrap_or_default()
     }
 
     async fn forget(&self, call: &Call) {

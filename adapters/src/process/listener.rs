@@ -104,8 +104,12 @@ impl Heard {
             return text;
         }
         let half = self.limit.saturating_sub(GAP.len()) / 2;
-        [&text[..text.floor_char_boundary(half)], GAP, &text[text.ceil_char_boundary(text.len() - half)..]]
-            .concat()
+        [
+            &text[..text.floor_char_boundary(half)],
+            GAP,
+            &text[text.ceil_char_boundary(text.len() - half)..],
+        ]
+        .concat()
     }
 
     fn take_pending(&mut self) {
@@ -114,12 +118,16 @@ impl Heard {
         let text = self.secrets.mask(&String::from_utf8_lossy(&bytes)).into_owned();
         if let Some(transcript) = &mut self.transcript {
             let doings: Vec<String> = text.lines().filter_map(|line| transcript.hear(line)).collect();
-            doings.iter().for_each(|doing| self.show(&self.secrets.mask(doing)));
+            doings
+                .iter()
+                .for_each(|doing| self.show(&self.secrets.mask(doing)));
             return;
         }
         let latest: Vec<&str> = text.lines().rev().take(ACTIVITY_LINES_AT_ONCE).collect();
         latest.into_iter().rev().for_each(|line| self.show(line));
-        let (head, tail) = text.as_bytes().split_at(text.len().min(self.limit / 2 - self.head.len()));
+        let (head, tail) = text
+            .as_bytes()
+            .split_at(text.len().min(self.limit / 2 - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
         let excess = self.tail.len().saturating_sub(self.limit.div_ceil(2));
@@ -128,9 +136,17 @@ impl Heard {
 
     /// It is only for onlookers, so its failure must not stop the program.
     fn show(&self, doing: &str) {
-        let line: String =
-            doing.trim().chars().take(ACTIVITY_CHARS).map(|c| if c == '\n' { ' ' } else { c }).collect();
-        if self.activity.metadata().is_ok_and(|about| about.len() > ACTIVITY_FILE_BYTES) {
+        let line: String = doing
+            .trim()
+            .chars()
+            .take(ACTIVITY_CHARS)
+            .map(|c| if c == '\n' { ' ' } else { c })
+            .collect();
+        if self
+            .activity
+            .metadata()
+            .is_ok_and(|about| about.len() > ACTIVITY_FILE_BYTES)
+        {
             let _ = self.activity.set_len(0);
         }
         if !line.is_empty() {

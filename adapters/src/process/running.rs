@@ -65,19 +65,33 @@ impl<'a> Running<'a> {
         let secrets = Secrets::from_environment(&order.secrets);
         let listen = |pipe, transcript, limit| {
             let activity = File::options().create(true).append(true).open(spool.activity())?;
-            io::Result::Ok(Listener::start(pipe, transcript, limit, secrets.clone(), activity))
+            io::Result::Ok(Listener::start(
+                pipe,
+                transcript,
+                limit,
+                secrets.clone(),
+                activity,
+            ))
         };
         let preset = order.agent.as_ref().and_then(|agent| agent.preset);
         let transcript = preset.map(|preset| Transcript::new(preset, order.conversation.as_deref()));
         let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
         let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
         let mut command = Command::new(&order.launch.program);
-        let saved =
-            order.environment.as_deref().map(Environment::load).transpose().map_err(io::Error::other)?;
+        let saved = order
+            .environment
+            .as_deref()
+            .map(Environment::load)
+            .transpose()
+            .map_err(io::Error::other)?;
         if let Some(environment) = saved.flatten() {
             environment.apply(&mut command, &order.secrets);
         }
-        order.launch.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        order
+            .launch
+            .withheld
+            .iter()
+            .for_each(|name| _ = command.env_remove(name));
         Checkout::isolate_git(&order.snapshots.root, &mut command);
         let child = command
             .args(&order.launch.arguments)
@@ -121,7 +135,10 @@ impl<'a> Running<'a> {
         let mut process_tree = ProcessTree::of(self.mark, Some(std::process::id()));
         // Whoever asked for a stop is told of it only once it is complete.
         while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
-        [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten().for_each(Listener::wait_for_end);
+        [Some(&self.stdout), self.stderr.as_ref()]
+            .into_iter()
+            .flatten()
+            .for_each(Listener::wait_for_end);
         let mut result = self.result(self.overflow().map_or(end, Err));
         if let (CallResult::Reply(text) | CallResult::Failed(_, text), true) = (&mut result, self.is_preset())
         {
@@ -133,7 +150,11 @@ impl<'a> Running<'a> {
     /// A program that tells its cost only at the end has spent an unknown amount if it was cut short. Trying again by
     /// itself would hand it the same money a second time.
     fn hold_for_unknown_cost(&self, result: CallResult) -> CallResult {
-        let tells_cost = self.order.agent.as_ref().is_some_and(|agent| agent.reports_cost() == Some(true));
+        let tells_cost = self
+            .order
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.reports_cost() == Some(true));
         let is_unknown = tells_cost && self.usage().is_some_and(|usage| usage.cost_micros.is_none());
         match result {
             CallResult::Failed(Failure::Timeout, why)
@@ -153,20 +174,30 @@ impl<'a> Running<'a> {
     }
 
     fn has_final_result(&self) -> bool {
-        self.stdout.heard().transcript.as_ref().is_some_and(Transcript::is_finished)
+        self.stdout
+            .heard()
+            .transcript
+            .as_ref()
+            .is_some_and(Transcript::is_finished)
     }
 
     fn watch(&self, signalled: &AtomicBool) -> End {
         let (mut finished_since, mut overspent_since) = (None, None);
         let (mut saved, mut saved_at) = ((None, None), self.began);
         loop {
-            let exited = self.exit.recv_timeout(TICK).inspect(|_| thread::sleep(SHUTDOWN_SKEW));
+            let exited = self
+                .exit
+                .recv_timeout(TICK)
+                .inspect(|_| thread::sleep(SHUTDOWN_SKEW));
             // A program that is told to stop may exit with any status, and that is no verdict.
             if signalled.load(Ordering::Relaxed) {
                 return Err((Failure::Killed, "its supervisor was told to stop".into()));
             }
             if let Ok(status) = exited {
-                return match (status.exit_status(), status.terminating_signal().unwrap_or(SIGKILL)) {
+                return match (
+                    status.exit_status(),
+                    status.terminating_signal().unwrap_or(SIGKILL),
+                ) {
                     (Some(status), _) => Ok(status),
                     // These come from outside, and say nothing about the work. A crash does.
                     (None, signal @ (SIGKILL | SIGTERM | SIGINT | SIGHUP)) => {
@@ -187,7 +218,11 @@ impl<'a> Running<'a> {
                 since.is_some_and(|since| since.elapsed() >= time)
             };
             let consumed = Budget::consumed(so_far.usage.unwrap_or_default(), millis(self.began.elapsed()));
-            let left = self.spool.allowance().unwrap_or(self.order.allowance).minus(consumed);
+            let left = self
+                .spool
+                .allowance()
+                .unwrap_or(self.order.allowance)
+                .minus(consumed);
             let overspends = left.used_up().next().is_some();
 
             if self.spool.is_asked_to_stop() {
@@ -196,10 +231,15 @@ impl<'a> Running<'a> {
                 || lasts(&mut overspent_since, overspends, AFTER_OVERSPENDING)
             {
                 return Err((Failure::OverBudget, "it used what was left of the budget".into()));
-            } else if let Some(timeout) =
-                self.order.timeout.filter(|timeout| self.began.elapsed() >= *timeout)
+            } else if let Some(timeout) = self
+                .order
+                .timeout
+                .filter(|timeout| self.began.elapsed() >= *timeout)
             {
-                return Err((Failure::Timeout, format!("it ran past its timeout of {timeout:?}")));
+                return Err((
+                    Failure::Timeout,
+                    format!("it ran past its timeout of {timeout:?}"),
+                ));
             } else if let Some(overflow) = self.overflow() {
                 return Err(overflow);
             } else if lasts(&mut finished_since, self.has_final_result(), AFTER_RESULT) {
@@ -211,8 +251,12 @@ impl<'a> Running<'a> {
     fn overflow(&self) -> Option<(Failure, String)> {
         let is_reply = self.order.agent.is_some() && !self.is_preset();
         let is_too_long = is_reply && self.stdout.heard().total > self.order.limits.get(Limit::Text);
-        is_too_long
-            .then(|| (Failure::Error, self.order.limits.exceeded(Limit::Text, "the reply").to_string()))
+        is_too_long.then(|| {
+            (
+                Failure::Error,
+                self.order.limits.exceeded(Limit::Text, "the reply").to_string(),
+            )
+        })
     }
 
     fn result(&self, end: End) -> CallResult {
@@ -245,7 +289,8 @@ impl<'a> Running<'a> {
     }
 
     fn own_report(&self) -> Option<OwnReport> {
-        self.own_report.update(|earlier| OwnReport::read(&self.spool.own_report()).or(earlier));
+        self.own_report
+            .update(|earlier| OwnReport::read(&self.spool.own_report()).or(earlier));
         self.own_report.get()
     }
 
@@ -260,7 +305,12 @@ impl<'a> Running<'a> {
     fn report(&self, result: CallResult) -> Report {
         let mut report = Report::new(result);
         (report.usage, report.took) = (self.usage(), Some(self.began.elapsed()));
-        report.conversation = self.stdout.heard().transcript.as_ref().and_then(Transcript::conversation);
+        report.conversation = self
+            .stdout
+            .heard()
+            .transcript
+            .as_ref()
+            .and_then(Transcript::conversation);
         report
     }
 }

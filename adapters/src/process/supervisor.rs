@@ -35,15 +35,21 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     // By way of the working folder, the spool is still found after the project has been renamed.
     std::env::set_current_dir(spool)?;
     let (first_path, spool) = (spool, Spool(".".into()));
-    let (Some(_lock), Some(order)) = (spool.lock()?, spool.order()) else { return Ok(()) };
-    let writing = order.writing_lock.as_ref().map(|path| ProcessLock::take(path, order.run.as_str()));
+    let (Some(_lock), Some(order)) = (spool.lock()?, spool.order()) else {
+        return Ok(());
+    };
+    let writing = order
+        .writing_lock
+        .as_ref()
+        .map(|path| ProcessLock::take(path, order.run.as_str()));
     let workspace = File::open(&order.snapshots.root)?;
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let mut report = match Running::start(&spool, first_path, &order) {
         Ok(running) => running.see_out(&signalled),
-        Err(error) => {
-            Report::failed(Failure::Error, format!("could not start `{}`: {error}", order.launch.program))
-        }
+        Err(error) => Report::failed(
+            Failure::Error,
+            format!("could not start `{}`: {error}", order.launch.program),
+        ),
     };
     let snapshots = find_again(order.snapshots.clone(), &workspace);
     if snapshots.is_none() && !order.once {
@@ -78,7 +84,9 @@ fn find_again(mut snapshots: Snapshots, workspace: &File) -> Option<Snapshots> {
     if !is_found(&snapshots) {
         // The store may be elsewhere, so it is the workspace that tells where things have gone.
         let spool = File::open(".").ok()?;
-        let now = rustix::process::fchdir(workspace).ok().and_then(|()| std::env::current_dir().ok());
+        let now = rustix::process::fchdir(workspace)
+            .ok()
+            .and_then(|()| std::env::current_dir().ok());
         rustix::process::fchdir(spool).ok()?;
         snapshots.follow_move(&snapshots.root.clone(), &now?);
     }

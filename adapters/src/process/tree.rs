@@ -52,7 +52,9 @@ impl ProcessTree {
     /// Returns how many were alive, if the system would say.
     fn signal_all(&mut self) -> Option<usize> {
         let mut system = System::new().ok()?;
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
 
         let mut children: BTreeMap<Option<Pid>, Vec<Pid>> = BTreeMap::new();
@@ -69,7 +71,9 @@ impl ProcessTree {
         members.remove(&Pid::from_u32(std::process::id()));
 
         let alive = members.iter().filter_map(|pid| system.process(*pid));
-        let alive: Vec<_> = alive.filter(|process| process.status() != ProcessStatus::Zombie).collect();
+        let alive: Vec<_> = alive
+            .filter(|process| process.status() != ProcessStatus::Zombie)
+            .collect();
         for process in &alive {
             if self.began.elapsed() >= GRACE {
                 process.kill_with(Signal::Kill);

@@ -20,7 +20,11 @@ const NO_DIFF: &str =
 impl RunWorkspace {
     /// The difference between two of the run's trees. `format` is options of `git diff-tree`, such as `--patch`.
     pub fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>> {
-        if from == to { Ok(Vec::new()) } else { self.snapshots()?.diff(from, to, format) }
+        if from == to {
+            Ok(Vec::new())
+        } else {
+            self.snapshots()?.diff(from, to, format)
+        }
     }
 
     /// What the run itself has changed, if it has left the files as the tree `now`.
@@ -30,12 +34,17 @@ impl RunWorkspace {
 
     /// Whatever is in a run's worktree was put there for the run.
     fn baseline(&self, baseline: &Baseline) -> Baseline {
-        if self.is_shared() { baseline.clone() } else { baseline.without_outside_edits() }
+        if self.is_shared() {
+            baseline.clone()
+        } else {
+            baseline.without_outside_edits()
+        }
     }
 
     /// The source files that have been written since then, and that no tree has because git ignores them.
     pub fn ignored_sources(&self, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
-        self.snapshots()?.ignored_sources(tree, UNIX_EPOCH + since.since(Time(0)))
+        self.snapshots()?
+            .ignored_sources(tree, UNIX_EPOCH + since.since(Time(0)))
     }
 
     /// An agent without write tools may be unable to run git, so it gets the run's changes as a file. Its verdict is
@@ -61,7 +70,10 @@ impl RunWorkspace {
                 "Git ignores these new source files, so they are not in this diff and would not be handed on",
                 &self.ignored_sources(now, baseline.since)?,
             ),
-            ("The run has removed uncommitted work of the user's from these files", &change.reverted),
+            (
+                "The run has removed uncommitted work of the user's from these files",
+                &change.reverted,
+            ),
             (
                 "The run has checked out these submodules, whose files are not in this diff",
                 &change.submodules,
@@ -95,7 +107,9 @@ impl RunWorkspace {
 
     /// Works out what these files would be if the run had not removed any of the user's uncommitted work.
     pub fn merge_reverted(&self, change: &Change, left_as: &str) -> Result<Merge> {
-        let whole = self.snapshots()?.merge([&change.from, &change.without_run, &change.to])?;
+        let whole = self
+            .snapshots()?
+            .merge([&change.from, &change.without_run, &change.to])?;
         let mut merge = self.merge(left_as, &whole.after)?;
         merge.conflicts.extend(whole.conflicts);
         Ok(merge)
@@ -113,7 +127,8 @@ impl RunWorkspace {
 
     /// Writes the merge's files into `trash`, where the old ones will take their places.
     pub fn prepare(&self, merge: &Merge, trash: &TrashFolder) -> Result<Replacement> {
-        self.snapshots()?.prepare_replacement(&merge.before, &merge.after, trash.open()?)
+        self.snapshots()?
+            .prepare_replacement(&merge.before, &merge.after, trash.open()?)
     }
 
     pub(super) fn commit_own_change(
@@ -132,7 +147,9 @@ impl RunWorkspace {
             trash: &|| trash.open(),
         };
         if self.tree()? == tree {
-            return committer.commit(&self.baseline(baseline), tree, message).map(Some);
+            return committer
+                .commit(&self.baseline(baseline), tree, message)
+                .map(Some);
         }
         Ok(committer.earlier_commit(tree))
     }

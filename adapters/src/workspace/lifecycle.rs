@@ -30,7 +30,9 @@ impl RunWorkspace {
         fs::write(unfinished_mark(&path), "").at(&path)?;
         // Git gives every file the usual permissions, also one that was private.
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
-        snapshots.add_worktree(&path, tree).inspect_err(|_| drop(self.discard_worktree()))?;
+        snapshots
+            .add_worktree(&path, tree)
+            .inspect_err(|_| drop(self.discard_worktree()))?;
         Ok(path)
     }
 
@@ -50,12 +52,16 @@ impl RunWorkspace {
     }
 
     pub fn trash_worktree(&self, trash: &TrashFolder) -> Result<()> {
-        trash.take(&self.worktree(), "worktree").and_then(|()| self.forget_worktree())
+        trash
+            .take(&self.worktree(), "worktree")
+            .and_then(|()| self.forget_worktree())
     }
 
     fn forget_worktree(&self) -> Result<()> {
         let _ = fs::remove_file(unfinished_mark(&self.worktree()));
-        self.checkout.repository().map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
+        self.checkout
+            .repository()
+            .map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
     }
 
     /// Puts into `trash` the uncommitted work that only the snapshots of a run in these files still have.
@@ -70,7 +76,10 @@ impl RunWorkspace {
 
     /// A person may have edited one, or have put a file of their own among them.
     pub fn trash_artifacts(&self, trash: &TrashFolder) -> Result<()> {
-        trash.take(&Checkout::artifacts_in(self.checkout.root(), &self.run), "artifacts")
+        trash.take(
+            &Checkout::artifacts_in(self.checkout.root(), &self.run),
+            "artifacts",
+        )
     }
 
     /// Gives a fork those of `trees` that its parent has.
@@ -92,6 +101,8 @@ impl RunWorkspace {
 
     /// Lets git prune the trees that a run of format 1 kept in the repository.
     pub fn remove_refs(&self) -> Result<()> {
-        self.checkout.repository().map_or(Ok(()), |repository| repository.delete_refs(&self.refs))
+        self.checkout
+            .repository()
+            .map_or(Ok(()), |repository| repository.delete_refs(&self.refs))
     }
 }

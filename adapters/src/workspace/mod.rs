@@ -43,8 +43,9 @@ impl RunWorkspace {
     /// The calls and the snapshots of `run` are kept under `store`.
     pub fn new(checkout: Checkout, run: &RunId, store: &Path) -> Self {
         // Two stores may each have a run of this name.
-        let is_usual =
-            checkout.repository().is_some_and(|repository| repository.common_dir.join(STORE) == store);
+        let is_usual = checkout
+            .repository()
+            .is_some_and(|repository| repository.common_dir.join(STORE) == store);
         let owner = if is_usual {
             String::new()
         } else {
@@ -112,22 +113,37 @@ impl RunWorkspace {
         {
             TrashFolder::new(&self.checkout, &self.run, "edited").take(&path, name)?;
         }
-        let mut list_file = fs::File::options().create(true).append(true).open(&list).at(&list)?;
-        list_file.write_all(format!("{}\n", Hash::of(wanted)).as_bytes()).at(&list)
+        let mut list_file = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&list)
+            .at(&list)?;
+        list_file
+            .write_all(format!("{}\n", Hash::of(wanted)).as_bytes())
+            .at(&list)
     }
 
     fn refresh(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let is_there = fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == bytes);
-        if is_there { Ok(()) } else { self.replace(name, bytes) }
+        if is_there {
+            Ok(())
+        } else {
+            self.replace(name, bytes)
+        }
     }
 
     /// Nobody sees half a file, and a link in its place is replaced rather than followed.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let folder = self.artifacts()?;
         // A hook and a driver may be writing at once.
-        let (path, draft) = (folder.join(name), folder.join(format!("{DRAFT}-{}", std::process::id())));
+        let (path, draft) = (
+            folder.join(name),
+            folder.join(format!("{DRAFT}-{}", std::process::id())),
+        );
         let _ = fs::remove_file(&draft);
-        fs::File::create_new(&draft).and_then(|mut file| file.write_all(bytes)).at(&path)?;
+        fs::File::create_new(&draft)
+            .and_then(|mut file| file.write_all(bytes))
+            .at(&path)?;
         fs::create_dir_all(path.parent().unwrap_or(&folder))
             .and_then(|()| fs::rename(&draft, &path))
             .at(&path)
@@ -141,11 +157,19 @@ impl RunWorkspace {
             *offset = Some(*offset)
                 .filter(|offset| file.metadata().is_ok_and(|about| *offset <= about.len()))
                 .unwrap_or(0);
-            file.seek(io::SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut more))
+            file.seek(io::SeekFrom::Start(*offset))
+                .and_then(|_| file.read_to_end(&mut more))
         });
-        more.truncate(more.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        more.truncate(
+            more.iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(0, |end| end + 1),
+        );
         *offset += more.len() as u64;
-        String::from_utf8_lossy(&more).lines().map(str::to_owned).collect()
+        String::from_utf8_lossy(&more)
+            .lines()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// What the attempt has reported so far. None of it is in the log yet.
@@ -210,8 +234,9 @@ impl Workspace for RunWorkspace {
             .follow_root_links(false)
             .min_depth(1)
             .sort_by_file_name();
-        for entry in
-            walk.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        for entry in walk
+            .into_iter()
+            .filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
         {
             let entry = entry?;
             if !entry.file_type().is_file() {
@@ -223,7 +248,11 @@ impl Workspace for RunWorkspace {
                 files.len() + 1,
                 "their number",
             ))?;
-            let name = entry.path().strip_prefix(&artifacts)?.to_str().ok_or("a name is not UTF-8")?;
+            let name = entry
+                .path()
+                .strip_prefix(&artifacts)?
+                .to_str()
+                .ok_or("a name is not UTF-8")?;
             files.push((name.to_owned(), self.read_masked(entry.path(), name)?));
         }
         Ok(files)

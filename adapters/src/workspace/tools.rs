@@ -13,7 +13,9 @@ use crate::spool::Spool;
 impl RunWorkspace {
     /// The attempt under way that was given this pass.
     pub fn holder_of_pass(&self, state: &State, pass: &str) -> Option<AttemptId> {
-        state.calls().find(|attempt| Spool::of(&self.spool, attempt).has_pass(pass))
+        state
+            .calls()
+            .find(|attempt| Spool::of(&self.spool, attempt).has_pass(pass))
     }
 
     /// The error is for the agent.
@@ -54,12 +56,21 @@ impl RunWorkspace {
             .snapshots()
             .and_then(|snapshots| snapshots.files_of(tree))
             .map_err(|error| error.to_string())?;
-        let is_ignored = |path: &Path| !path.strip_prefix(root).is_ok_and(|inside| counted.contains(inside));
+        let is_ignored = |path: &Path| {
+            !path
+                .strip_prefix(root)
+                .is_ok_and(|inside| counted.contains(inside))
+        };
         for given in paths {
-            let path =
-                root.join(given).canonicalize().map_err(|error| format!("cannot read {given}: {error}"))?;
+            let path = root
+                .join(given)
+                .canonicalize()
+                .map_err(|error| format!("cannot read {given}: {error}"))?;
             let is_own = |part: Component| part.as_os_str() == ".git" || part.as_os_str() == ".gatefold";
-            if !path.strip_prefix(root).is_ok_and(|inside| !inside.components().any(is_own)) {
+            if !path
+                .strip_prefix(root)
+                .is_ok_and(|inside| !inside.components().any(is_own))
+            {
                 return Err(format!("{given} is not among the workspace's files"));
             }
             if path.is_file() && is_ignored(&path) {
@@ -93,13 +104,19 @@ impl RunWorkspace {
             .and_then(Path::to_str)
             .ok_or("a name is not UTF-8")?
             .to_owned();
-        Ok(match String::from_utf8(self.read_masked(path, &name).map_err(|error| error.to_string())?) {
-            Ok(text) => CollectedFile { name, text: texts.add(text), binary: false },
-            Err(bytes) => CollectedFile {
-                name,
-                text: texts.add(base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes())),
-                binary: true,
+        Ok(
+            match String::from_utf8(self.read_masked(path, &name).map_err(|error| error.to_string())?) {
+                Ok(text) => CollectedFile {
+                    name,
+                    text: texts.add(text),
+                    binary: false,
+                },
+                Err(bytes) => CollectedFile {
+                    name,
+                    text: texts.add(base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes())),
+                    binary: true,
+                },
             },
-        })
+        )
     }
 }

@@ -27,7 +27,13 @@ pub(crate) struct Options {
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…", value_parser = checked_limits)]
     pub(crate) limits: Option<String>,
     /// Print the engine's own trace to stderr: info, debug or trace
-    #[arg(long, global = true, env = "GATEFOLD_TRACE", hide_env_values = true, value_name = "LEVEL")]
+    #[arg(
+        long,
+        global = true,
+        env = "GATEFOLD_TRACE",
+        hide_env_values = true,
+        value_name = "LEVEL"
+    )]
     pub(crate) trace: Option<LevelFilter>,
 }
 
@@ -38,11 +44,18 @@ fn checked_limits(list: &str) -> Result<String, String> {
 impl Options {
     pub(crate) fn limits(&self) -> Limits {
         // Parsing has checked the list.
-        self.limits.as_deref().and_then(|list| list.parse().ok()).unwrap_or_default()
+        self.limits
+            .as_deref()
+            .and_then(|list| list.parse().ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn project_options(&self) -> ProjectOptions {
-        ProjectOptions { store: self.store.clone(), limits: self.limits(), remarks: Arc::new(output::remark) }
+        ProjectOptions {
+            store: self.store.clone(),
+            limits: self.limits(),
+            remarks: Arc::new(output::remark),
+        }
     }
 
     pub(crate) fn locate(&self) -> Result<UnopenedProject> {
@@ -81,8 +94,24 @@ pub(crate) struct StartFlags {
 
 impl StartFlags {
     pub(crate) fn request(self) -> StartRequest {
-        let Self { mode, goal, goal_file, input, budget, secret, id } = self;
-        StartRequest { mode, goal, goal_file, inputs: input, budget, secrets: secret, id }
+        let Self {
+            mode,
+            goal,
+            goal_file,
+            input,
+            budget,
+            secret,
+            id,
+        } = self;
+        StartRequest {
+            mode,
+            goal,
+            goal_file,
+            inputs: input,
+            budget,
+            secrets: secret,
+            id,
+        }
     }
 }
 
@@ -127,7 +156,11 @@ pub(crate) struct AgentFlags {
 
 impl AgentFlags {
     pub(crate) fn choice(&self) -> AgentChoice {
-        AgentChoice { agent: self.agent.clone(), command: self.agent_cmd.clone(), roles: self.role.clone() }
+        AgentChoice {
+            agent: self.agent.clone(),
+            command: self.agent_cmd.clone(),
+            roles: self.role.clone(),
+        }
     }
 }
 
@@ -171,7 +204,11 @@ pub(crate) fn pair(written: &str) -> Result<(String, String), String> {
 }
 
 pub(crate) fn checked_text(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+    if text.trim().is_empty() {
+        Err("it is empty")
+    } else {
+        Ok(text.to_owned())
+    }
 }
 
 pub(crate) fn host_parser() -> impl TypedValueParser<Value = Host> {
@@ -180,5 +217,8 @@ pub(crate) fn host_parser() -> impl TypedValueParser<Value = Host> {
 }
 
 pub(crate) fn conversation_of(session: String, host: Option<Host>) -> Conversation {
-    Conversation { host: host.map_or("other", Host::name).to_owned(), session }
+    Conversation {
+        host: host.map_or("other", Host::name).to_owned(),
+        session,
+    }
 }

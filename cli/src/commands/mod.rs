@@ -37,7 +37,11 @@ impl Cli {
     pub(crate) fn from_arguments() -> Self {
         // Hooks need a fast start, so the grouped help is built only when parsing fails.
         Self::try_parse().unwrap_or_else(|error| {
-            overview::grouped(Self::command()).try_get_matches().err().unwrap_or(error).exit()
+            overview::grouped(Self::command())
+                .try_get_matches()
+                .err()
+                .unwrap_or(error)
+                .exit()
         })
     }
 }

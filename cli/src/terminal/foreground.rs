@@ -41,13 +41,16 @@ async fn drive_and_ask(
     let resume = format!("go on with `{}`", project.command(&format!("resume {id}")));
     let mut prompter = Prompter::at_terminal();
     loop {
-        let run =
-            drive_with_progress(project, leased, interrupt).await.map_err(|error| error.then(&resume))?;
+        let run = drive_with_progress(project, leased, interrupt)
+            .await
+            .map_err(|error| error.then(&resume))?;
         let view = StatusView::of(project, &run, None).await?;
         let exit = Exit::from(view.status);
         let goes_on = match (&mut prompter, exit) {
             (Some(prompter), Exit::Waiting) => {
-                let asked = interrupt.run_until_cancelled(prompter.ask(project, &run, &view)).await;
+                let asked = interrupt
+                    .run_until_cancelled(prompter.ask(project, &run, &view))
+                    .await;
                 asked.transpose()?.unwrap_or(false)
             }
             // A deadline passed, or somebody responded, just after the driver stopped.
@@ -60,7 +63,9 @@ async fn drive_and_ask(
             remark_on_reverted(project, &run).await;
             return Ok(exit);
         }
-        leased = LeasedRun::take(project, &id).await.map_err(|error| error.then(&resume))?;
+        leased = LeasedRun::take(project, &id)
+            .await
+            .map_err(|error| error.then(&resume))?;
         leased.shown_up_to = run;
     }
 }
@@ -76,8 +81,10 @@ async fn drive_with_progress(
         let _until_driven = done.clone().drop_guard();
         leased.drive(project, interrupt).await
     };
-    let (stopped, shown) =
-        tokio::join!(driving, progress::follow(project, shown_up_to, Detail::Events, &done));
+    let (stopped, shown) = tokio::join!(
+        driving,
+        progress::follow(project, shown_up_to, Detail::Events, &done)
+    );
     let run = stopped.notify(project).await?;
     if let Err(error) = shown {
         output::remark(&format!("warning: progress could not be shown: {}", error.cause));

@@ -44,14 +44,22 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<()> {
     let mut line = String::new();
     for c in serde_json::to_string(value).map_err(io::Error::other)?.chars() {
         // JSON escapes only the lowest control characters.
-        if is_unsafe_on_terminal(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+        if is_unsafe_on_terminal(c) {
+            line += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            line.push(c)
+        }
     }
     print((line + "\n").as_bytes())
 }
 
 /// Prints a patch or a file. It must be exact to be of use, so only a terminal gets it without controls.
 pub(crate) fn exact(bytes: &[u8]) -> Result<()> {
-    if io::stdout().is_terminal() { result(&String::from_utf8_lossy(bytes)) } else { print(bytes) }
+    if io::stdout().is_terminal() {
+        result(&String::from_utf8_lossy(bytes))
+    } else {
+        print(bytes)
+    }
 }
 
 /// Prints progress or a remark. Nobody listening is no reason to stop a run.
@@ -69,16 +77,32 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
     for column in table.column_iter_mut() {
         let wraps = ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST_COLUMN));
         column.set_padding((0, if column.index == last { 0 } else { 2 }));
-        column.set_constraint(if column.index == last { wraps } else { ColumnConstraint::ContentWidth });
+        column.set_constraint(if column.index == last {
+            wraps
+        } else {
+            ColumnConstraint::ContentWidth
+        });
     }
-    if let Some(size) = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0) {
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(size.ws_col);
+    if let Some(size) = rustix::termios::tcgetwinsize(io::stdout())
+        .ok()
+        .filter(|size| size.ws_col > 0)
+    {
+        table
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(size.ws_col);
     }
-    table.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    table
+        .lines()
+        .map(|line| format!("{}\n", line.trim_end()))
+        .collect()
 }
 
 pub(crate) fn status(view: &StatusView, as_json: bool) -> Result<()> {
-    if as_json { json(view) } else { result(&view.to_text()) }
+    if as_json {
+        json(view)
+    } else {
+        result(&view.to_text())
+    }
 }
 
 /// Prints the id of a run that goes on elsewhere, with a remark for people. As JSON it prints the run's status.

@@ -61,11 +61,18 @@ pub(crate) async fn follow(
         }
         let mut appended = project.engine.store().watch(&run.id, run.head.seq);
         loop {
-            for doing in tail.look(project, &run).iter().filter(|_| detail == Detail::Everything) {
+            for doing in tail
+                .look(project, &run)
+                .iter()
+                .filter(|_| detail == Detail::Everything)
+            {
                 spinner.suspend(|| output::remark(&format!("{:23}  │ {doing}", "")));
             }
-            let doing =
-                tail.latest.as_ref().map(|doing| format!(" · {}", truncate(doing, 200))).unwrap_or_default();
+            let doing = tail
+                .latest
+                .as_ref()
+                .map(|doing| format!(" · {}", truncate(doing, 200)))
+                .unwrap_or_default();
             spinner.set_message(format!(
                 "{} · {} in all{doing}",
                 activity(project, &run),
@@ -91,7 +98,11 @@ fn activity(project: &Project, run: &Run) -> String {
             format!(" · round {round} · {}", format_duration(now.since(state.updated)))
         }
         Some(Activity::Sleeping { delay, until }) => {
-            let why = if *delay == Delay::RateLimit { "rate limited" } else { "backing off" };
+            let why = if *delay == Delay::RateLimit {
+                "rate limited"
+            } else {
+                "backing off"
+            };
             format!(" · {why} for {}", format_duration(until.since(now)))
         }
         _ => String::new(),

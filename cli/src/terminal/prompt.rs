@@ -26,7 +26,10 @@ impl Prompter {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return None;
         }
-        Some(Self { person: Person::identify(None).ok()?, reading: None })
+        Some(Self {
+            person: Person::identify(None).ok()?,
+            reading: None,
+        })
     }
 
     /// Returns whether the run can go on. It cannot if the person leaves it for later.
@@ -50,14 +53,22 @@ impl Prompter {
                 return Ok(true);
             }
         };
-        let Some((response, text)) = reply else { return Ok(false) };
-        let request = RespondRequest { selector: WaitSelector::Id(wait.id), response, text };
+        let Some((response, text)) = reply else {
+            return Ok(false);
+        };
+        let request = RespondRequest {
+            selector: WaitSelector::Id(wait.id),
+            response,
+            text,
+        };
         respond(project, &self.person, run, request).await?;
         Ok(true)
     }
 
     async fn reply(&mut self, kind: WaitKind, choices: &[String]) -> Reply {
-        let decide = |name: &str| Response::Decide { outcome: name.to_owned() };
+        let decide = |name: &str| Response::Decide {
+            outcome: name.to_owned(),
+        };
         if kind == WaitKind::Question {
             output::remark(
                 "Type your answer, and end it with an empty line. With no answer, it is left for later.",
@@ -69,9 +80,12 @@ impl Prompter {
             return (!lines.is_empty()).then(|| (Response::Answer, Some(lines.join("\n"))));
         }
         let question = match kind {
-            WaitKind::Approval => {
-                ["Approve? yes, no".to_owned()].iter().chain(choices).cloned().collect::<Vec<_>>().join(", ")
-            }
+            WaitKind::Approval => ["Approve? yes, no".to_owned()]
+                .iter()
+                .chain(choices)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", "),
             WaitKind::Exhausted => "How many more rounds? A number".to_owned(),
             WaitKind::Checkpoint => "Go on? yes".to_owned(),
             _ => "Try it again? yes".to_owned(),

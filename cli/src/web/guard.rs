@@ -24,18 +24,30 @@ pub(super) async fn guard(State(token): State<Hash>, request: Request, next: Nex
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'"),
     ];
-    response.headers_mut().extend(policies.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(policies.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 fn objection(token: Hash, request: &Request) -> Option<(StatusCode, &'static str)> {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let header = |name| {
+        request
+            .headers()
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
     let host = header(header::HOST).unwrap_or_default();
     // Any port will do, so that it can be forwarded.
-    let name =
-        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
     if !["127.0.0.1", "localhost"].contains(&name) {
-        return Some((StatusCode::FORBIDDEN, "This server answers only as localhost or 127.0.0.1.\n"));
+        return Some((
+            StatusCode::FORBIDDEN,
+            "This server answers only as localhost or 127.0.0.1.\n",
+        ));
     }
     if header(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
         return Some((StatusCode::FORBIDDEN, "This server answers only its own page.\n"));

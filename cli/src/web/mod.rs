@@ -39,8 +39,17 @@ pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> 
             texts.insert(hash, project.text(id, hash).await?);
         }
     }
-    for (from, to) in view.steps.iter().flat_map(|step| &step.change).chain(&view.change) {
-        diffs.extend(page::diff(project, id, from, to).await.map(|diff| (format!("{from}/{to}"), diff)));
+    for (from, to) in view
+        .steps
+        .iter()
+        .flat_map(|step| &step.change)
+        .chain(&view.change)
+    {
+        diffs.extend(
+            page::diff(project, id, from, to)
+                .await
+                .map(|diff| (format!("{from}/{to}"), diff)),
+        );
     }
     Ok(html(&json!({ "view": view, "texts": texts, "diffs": diffs })))
 }
@@ -48,9 +57,13 @@ pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> 
 /// `embedded` is null for a page that asks a server.
 fn html(embedded: &Value) -> String {
     // One script, since a page in a file cannot import another.
-    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
-    let script: String =
-        lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect();
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
+    let script: String = lines
+        .flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"])
+        .collect();
     // Without `<` no text can end the element that it is in. Nor can a text hold the hash of itself.
     let data = embedded.to_string().replace('<', "\\u003c");
     let nonce = Hash::of(data.as_bytes());

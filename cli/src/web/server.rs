@@ -48,7 +48,10 @@ impl Server {
         let mut secret = Hash::default();
         getrandom::fill(&mut secret.0)
             .map_err(|error| Error::refused(format!("no token could be made: {error}"), "try again"))?;
-        Ok(Self { token: format!("{secret:.32}"), project: Mutex::new(project) })
+        Ok(Self {
+            token: format!("{secret:.32}"),
+            project: Mutex::new(project),
+        })
     }
 
     pub(crate) fn routes(self) -> Router {
@@ -116,10 +119,16 @@ async fn respond_to_wait(
 ) -> Result<(), Refused> {
     let person = Person::identify(None)?;
     let project = server.project().await?;
-    let wait: WaitId = wait.parse().map_err(|error| Error::usage(error, "load the page again"))?;
+    let wait: WaitId = wait
+        .parse()
+        .map_err(|error| Error::usage(error, "load the page again"))?;
     let text = Some(given.text).filter(|text| !text.trim().is_empty());
     let run = project.engine.load(&run).await?;
-    let request = RespondRequest { selector: WaitSelector::Id(wait), response: given.response, text };
+    let request = RespondRequest {
+        selector: WaitSelector::Id(wait),
+        response: given.response,
+        text,
+    };
     respond(&project, &person, &run, request).await?;
     Ok(())
 }
@@ -138,7 +147,9 @@ async fn resume_run(State(server): Shared, Path(run): Path<RunId>) -> Result<(),
             Resumed::Leased(_) | Resumed::Released => Ok(()),
         }
     };
-    Ok(resumed
-        .await
-        .map_err(|error| error.with_store_flag(project.store.flag.as_deref()).then("press Resume again"))?)
+    Ok(resumed.await.map_err(|error| {
+        error
+            .with_store_flag(project.store.flag.as_deref())
+            .then("press Resume again")
+    })?)
 }

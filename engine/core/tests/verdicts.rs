@@ -21,7 +21,12 @@ fn every_listed_case_is_read_rightly() {
     let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("verdicts.json")).unwrap();
     assert_eq!(cases.len(), 25);
     for case in cases {
-        assert_eq!(verdict(case["reply"].as_str().unwrap()), case["verdict"], "{}", case["case"]);
+        assert_eq!(
+            verdict(case["reply"].as_str().unwrap()),
+            case["verdict"],
+            "{}",
+            case["case"]
+        );
     }
 }
 
@@ -71,23 +76,44 @@ fn a_doubtful_pass_is_no_pass() {
 
 #[test]
 fn a_repeated_json_key_hides_no_verdict() {
-    assert_eq!(verdict(r#"{"a": "say \"x\"\nM: blocking", "a" : "M: clean"}"#), "blocking");
+    assert_eq!(
+        verdict(r#"{"a": "say \"x\"\nM: blocking", "a" : "M: clean"}"#),
+        "blocking"
+    );
 }
 
 #[test]
 fn a_reading_says_where_and_why() {
-    let blocking = Reading::Verdict { value: "blocking".into(), line: 3 };
-    assert_eq!(reading("a\r\n\r\nWORKFLOW_REVIEW_STATUS: blocking\nWORKFLOW_REVIEW_STATUS: clean"), blocking);
+    let blocking = Reading::Verdict {
+        value: "blocking".into(),
+        line: 3,
+    };
+    assert_eq!(
+        reading("a\r\n\r\nWORKFLOW_REVIEW_STATUS: blocking\nWORKFLOW_REVIEW_STATUS: clean"),
+        blocking
+    );
     assert_eq!(reading("fine"), Reading::Unreadable(Unreadable::NoMarker));
-    assert_eq!(reading("> WORKFLOW_REVIEW_STATUS: clean"), Reading::Unreadable(Unreadable::Misplaced));
-    assert_eq!(reading("WORKFLOW_REVIEW_STATUS: ok"), Reading::Unreadable(Unreadable::UnknownValue));
+    assert_eq!(
+        reading("> WORKFLOW_REVIEW_STATUS: clean"),
+        Reading::Unreadable(Unreadable::Misplaced)
+    );
+    assert_eq!(
+        reading("WORKFLOW_REVIEW_STATUS: ok"),
+        Reading::Unreadable(Unreadable::UnknownValue)
+    );
 }
 
 #[test]
 fn the_longest_value_that_fits_is_the_verdict() {
     let gate = Gate::new("S", &["ok", "ok-with-notes"], &["ok-but"]);
     for value in ["ok", "ok-with-notes", "ok-but"] {
-        assert_eq!(gate.read(&format!("S: {value}")), Reading::Verdict { value: value.into(), line: 1 });
+        assert_eq!(
+            gate.read(&format!("S: {value}")),
+            Reading::Verdict {
+                value: value.into(),
+                line: 1
+            }
+        );
     }
 }
 
@@ -122,7 +148,10 @@ fn a_value_that_does_not_pass_voids_a_pass_wherever_it_stands() {
         "M:\nblocking",
         "WORKFLOW_REVIEW_STATUS should be blocking",
     ] {
-        for reply in [format!("M: clean\n\n{objection}\n"), format!("{objection}\n\nM: clean")] {
+        for reply in [
+            format!("M: clean\n\n{objection}\n"),
+            format!("{objection}\n\nM: clean"),
+        ] {
             for reply in [reply.replace('\n', "\r\n"), reply] {
                 assert_ne!(verdict(&reply), "clean", "{reply:?}");
             }
@@ -157,11 +186,17 @@ fn a_value_may_have_two_words() {
     let gate = Gate::new("V", &["approve"], &["request changes"]);
     assert_eq!(
         gate.read("V: **Request Changes**"),
-        Reading::Verdict { value: "request changes".into(), line: 1 }
+        Reading::Verdict {
+            value: "request changes".into(),
+            line: 1
+        }
     );
     for spelling in ["REQUEST_CHANGES", "request-changes"] {
         let reply = format!("Verdict: {spelling}\nV: approve");
         assert_eq!(gate.read(&reply), Reading::Unreadable(Unreadable::Contradictory));
     }
-    assert_eq!(gate.read("V: request"), Reading::Unreadable(Unreadable::UnknownValue));
+    assert_eq!(
+        gate.read("V: request"),
+        Reading::Unreadable(Unreadable::UnknownValue)
+    );
 }

@@ -23,7 +23,10 @@ use tokio::signal::unix::{SignalKind, signal};
 const THREE_DAYS: Duration = Duration::from_secs(3 * 24 * 60 * 60);
 
 async fn refund(context: Context, cents: u64) -> Result<String, BoxError> {
-    let approval = context.approval("manager", &format!("Refund {cents} cents?")).within(THREE_DAYS).await?;
+    let approval = context
+        .approval("manager", &format!("Refund {cents} cents?"))
+        .within(THREE_DAYS)
+        .await?;
     let paying = context.step("pay", cents, async |cents, attempt| {
         println!("paying {cents} cents under the key {}", attempt.idempotency_key());
         Ok(())
@@ -84,11 +87,15 @@ async fn main() -> Result<(), BoxError> {
     let routes = Router::new()
         .route("/refunds/{id}", put(request).get(status))
         .route("/refunds/{id}/approve", post(approve));
-    let (listener, mut terminations) =
-        (tokio::net::TcpListener::bind(address).await?, signal(SignalKind::terminate())?);
+    let (listener, mut terminations) = (
+        tokio::net::TcpListener::bind(address).await?,
+        signal(SignalKind::terminate())?,
+    );
     println!("listening on {}", listener.local_addr()?);
     let serving = axum::serve(listener, routes.with_state((worker.engine().clone(), refunds)));
-    serving.with_graceful_shutdown(async move { terminations.recv().await.unwrap_or_default() }).await?;
+    serving
+        .with_graceful_shutdown(async move { terminations.recv().await.unwrap_or_default() })
+        .await?;
     worker.shutdown(Duration::from_secs(10)).await;
     Ok(())
 }

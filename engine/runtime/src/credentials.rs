@@ -20,7 +20,9 @@ pub fn is_credential_name(name: &str) -> bool {
 /// Whether the name leaves no doubt, unlike `SORT_KEY` or `AWS_SECRET_REGION`.
 pub(crate) fn is_certain_name(name: &str) -> bool {
     let capitals = name.to_ascii_uppercase();
-    CERTAIN_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
+    CERTAIN_ENDINGS
+        .split(' ')
+        .any(|ending| capitals.ends_with(ending))
 }
 
 /// Whether the value begins as the tokens of well-known services do.
@@ -45,8 +47,10 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
     if !address.contains("://") && !address.to_ascii_lowercase().contains("password=") {
         return found;
     }
-    let (mut start, delimiters) =
-        (found.first().map_or(0, |login| login.in_context.end), ['?', '&', ';', ' ']);
+    let (mut start, delimiters) = (
+        found.first().map_or(0, |login| login.in_context.end),
+        ['?', '&', ';', ' '],
+    );
     for parameter in address[start..].split_inclusive(delimiters) {
         let bare = parameter.trim_end_matches(delimiters);
         if let Some((name, _)) = bare.split_once('=')
@@ -54,7 +58,11 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
         {
             let end = start + bare.len();
             let (value, removable) = (start + name.len() + 1..end, start..start + parameter.len());
-            found.push(Password { value, in_context: start..end, removable });
+            found.push(Password {
+                value,
+                in_context: start..end,
+                removable,
+            });
         }
         start += parameter.len();
     }
@@ -64,13 +72,26 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
 /// In an HTTP URL, a user name without a password may be a token, and the path may have an `@`.
 fn login_of(url: &str) -> Option<Password> {
     let (scheme, rest) = url.split_once("://")?;
-    let (start, is_http) = (url.len() - rest.len(), scheme.ends_with("http") || scheme.ends_with("https"));
-    let end = rest.find(|c| c == ' ' || c == '?' || (c == '/' && is_http)).unwrap_or(rest.len());
+    let (start, is_http) = (
+        url.len() - rest.len(),
+        scheme.ends_with("http") || scheme.ends_with("https"),
+    );
+    let end = rest
+        .find(|c| c == ' ' || c == '?' || (c == '/' && is_http))
+        .unwrap_or(rest.len());
     let at = start + rest[..end].rfind('@')?;
     let value = match url[start..at].find(':') {
         Some(colon) => start + colon + 1..at,
         None => is_http.then_some(start..at)?,
     };
-    let removable = if is_http { start..at + 1 } else { value.start - 1..at };
-    Some(Password { in_context: value.start - 1..at + 1, value, removable })
+    let removable = if is_http {
+        start..at + 1
+    } else {
+        value.start - 1..at
+    };
+    Some(Password {
+        in_context: value.start - 1..at + 1,
+        value,
+        removable,
+    })
 }

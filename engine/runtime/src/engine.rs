@@ -22,7 +22,12 @@ impl Engine {
     /// An engine with the wall clock and the default limits.
     #[doc(hidden)]
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, clock: Arc::new(SystemClock), limits: Limits::default(), local_runs: Arc::default() }
+        Self {
+            store,
+            clock: Arc::new(SystemClock),
+            limits: Limits::default(),
+            local_runs: Arc::default(),
+        }
     }
 
     /// An engine on the store in a folder, which is created if need be, or at a `postgres://` URL. The latter needs

@@ -122,7 +122,10 @@ impl Error {
 
 pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> String {
     let fixed = panic.downcast_ref::<&str>().copied();
-    fixed.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("with no message").to_owned()
+    fixed
+        .or(panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("with no message")
+        .to_owned()
 }
 
 /// Something wrong with a record.

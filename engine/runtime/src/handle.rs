@@ -69,7 +69,10 @@ pub struct Awaited {
 impl Engine {
     /// The run with this id. Whether there is one shows when the handle is used.
     pub fn run(&self, id: &str) -> Result<RunHandle> {
-        Ok(RunHandle { engine: self.clone(), id: id.parse()? })
+        Ok(RunHandle {
+            engine: self.clone(),
+            id: id.parse()?,
+        })
     }
 }
 
@@ -110,12 +113,28 @@ impl RunHandle {
 
     /// Says yes to the approval with this [key](Awaited::key).
     pub async fn approve(&self, key: &str, by: &str) -> Result<()> {
-        self.respond(key, by, Response::Decide { outcome: outcome::APPROVED.into() }, None).await
+        self.respond(
+            key,
+            by,
+            Response::Decide {
+                outcome: outcome::APPROVED.into(),
+            },
+            None,
+        )
+        .await
     }
 
     /// Says no to the approval with this [key](Awaited::key).
     pub async fn reject(&self, key: &str, by: &str, reason: &str) -> Result<()> {
-        self.respond(key, by, Response::Decide { outcome: outcome::REJECTED.into() }, Some(reason)).await
+        self.respond(
+            key,
+            by,
+            Response::Decide {
+                outcome: outcome::REJECTED.into(),
+            },
+            Some(reason),
+        )
+        .await
     }
 
     /// Resolves the oldest wait with this [key](Awaited::key) in any way that a person can. `text` is the answer or the
@@ -123,7 +142,18 @@ impl RunHandle {
     pub async fn respond(&self, key: &str, by: &str, response: Response, text: Option<&str>) -> Result<()> {
         let run = self.engine.load(&self.id).await?;
         let waits = run.select_waits(WaitSelector::Key(key), &response)?;
-        self.engine.respond(&run, &waits, PersonsResponse { by, response, text, tree: None }).await?;
+        self.engine
+            .respond(
+                &run,
+                &waits,
+                PersonsResponse {
+                    by,
+                    response,
+                    text,
+                    tree: None,
+                },
+            )
+            .await?;
         Ok(())
     }
 
@@ -141,7 +171,11 @@ impl RunHandle {
     /// Asks for its end. Its steps are dropped and its children cancelled, and [`result`](Self::result) tells when
     /// all have stopped.
     pub async fn cancel(&self, by: &str) -> Result<()> {
-        self.submit(Observation::CancelRequested { by: by.to_owned() }, Texts::default()).await
+        self.submit(
+            Observation::CancelRequested { by: by.to_owned() },
+            Texts::default(),
+        )
+        .await
     }
 
     /// Hands a run that was imported to the workers. Until then none drives it. It does nothing to any other run.
@@ -160,12 +194,25 @@ impl RunHandle {
 
     /// Adds to the limits of its mode's budget, which lets it go on if it waits at one of them.
     pub async fn raise_budget(&self, by: &str, more: Budget) -> Result<()> {
-        self.submit(Observation::BudgetRaised { by: by.to_owned(), more }, Texts::default()).await
+        self.submit(
+            Observation::BudgetRaised {
+                by: by.to_owned(),
+                more,
+            },
+            Texts::default(),
+        )
+        .await
     }
 
     /// Forgets a run that has ended, so that its id is free again. [`Engine::compact`] gives its space back.
     pub async fn delete(&self) -> Result<()> {
-        if self.engine.load(&self.id).await?.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() {
+        if self
+            .engine
+            .load(&self.id)
+            .await?
+            .obstacle_to_deleting(DeletePolicy::OnlyEnded)
+            .is_some()
+        {
             return Err(Error::Unfinished(self.id.clone()));
         }
         self.engine.local_runs.until_left(&self.id).await;
@@ -180,7 +227,9 @@ impl RunHandle {
 
     /// The bytes of one of its artifacts, or None if it has none of this name.
     pub async fn artifact(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.engine.artifact(&self.engine.load(&self.id).await?, name).await
+        self.engine
+            .artifact(&self.engine.load(&self.id).await?, name)
+            .await
     }
 
     /// Checks its chain and its texts, reads every reply again, and derives every decision again.
@@ -198,7 +247,12 @@ impl RunHandle {
     async fn send(&self, name: &str, id: Option<String>, json: String) -> Result<()> {
         let (mut texts, nonce) = (Texts::default(), RandomState::new().hash_one(()));
         self.submit(
-            Observation::SignalSent { name: name.to_owned(), id, value: texts.add(json), nonce },
+            Observation::SignalSent {
+                name: name.to_owned(),
+                id,
+                value: texts.add(json),
+                nonce,
+            },
             texts,
         )
         .await
@@ -267,9 +321,16 @@ impl RunHandle {
                         .get(&wait.at)
                         .and_then(|visit| visit.task.as_ref())
                         .map(|task| &task.work);
-                    let child =
-                        if let Some(Work::Child { run, .. }) = work { Some(run.clone()) } else { None };
-                    let text = if let Some(hash) = wait.text { Some(self.text(hash).await?) } else { None };
+                    let child = if let Some(Work::Child { run, .. }) = work {
+                        Some(run.clone())
+                    } else {
+                        None
+                    };
+                    let text = if let Some(hash) = wait.text {
+                        Some(self.text(hash).await?)
+                    } else {
+                        None
+                    };
                     awaited.push(Awaited {
                         id: id.to_string(),
                         child,
@@ -285,7 +346,11 @@ impl RunHandle {
     }
 
     async fn output(&self, run: &Run) -> Result<String> {
-        if let Some(hash) = run.state.output { self.text(hash).await } else { Ok(String::new()) }
+        if let Some(hash) = run.state.output {
+            self.text(hash).await
+        } else {
+            Ok(String::new())
+        }
     }
 
     /// One of the texts that its events name.

@@ -29,7 +29,9 @@ pub(crate) struct Presence<'a>(&'a LocalRuns, &'a RunId);
 impl LocalRuns {
     /// Of a hundred that add to one run at once, all but one would have to read it again.
     pub(crate) async fn turn_to_submit(&self, run: &RunId) -> tokio::sync::MutexGuard<'_, ()> {
-        self.turnstiles[self.hasher.hash_one(run) as usize % TURNSTILES].lock().await
+        self.turnstiles[self.hasher.hash_one(run) as usize % TURNSTILES]
+            .lock()
+            .await
     }
 
     fn driven(&self) -> MutexGuard<'_, HashMap<RunId, CancellationToken>> {
@@ -52,6 +54,10 @@ impl LocalRuns {
 
 impl Drop for Presence<'_> {
     fn drop(&mut self) {
-        self.0.driven().remove(self.1).iter().for_each(CancellationToken::cancel);
+        self.0
+            .driven()
+            .remove(self.1)
+            .iter()
+            .for_each(CancellationToken::cancel);
     }
 }

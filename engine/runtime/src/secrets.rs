@@ -15,7 +15,11 @@ const SHORTEST: usize = 6;
 const SHORTEST_UNNAMED: usize = 8;
 /// From this length, letters alone or digits alone are no ordinary word or number.
 const LONGEST_WORD: usize = 15;
-const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// The values of some environment variables, held only in order to mask them.
 #[derive(Clone, Default)]
@@ -82,17 +86,28 @@ impl Secrets {
     }
 
     fn sorted(mut self) -> Self {
-        self.patterns.sort_by(|a, b| b.text.len().cmp(&a.text.len()).then_with(|| a.cmp(b)));
+        self.patterns
+            .sort_by(|a, b| b.text.len().cmp(&a.text.len()).then_with(|| a.cmp(b)));
         self.patterns.dedup();
         self
     }
 
     fn add_passwords(&mut self, name: &str, address: &str) {
-        for password in passwords_in(address).into_iter().filter(|password| !password.value.is_empty()) {
+        for password in passwords_in(address)
+            .into_iter()
+            .filter(|password| !password.value.is_empty())
+        {
             let (value, around) = (password.value, password.in_context);
-            let context = (address[around.start..value.start].to_owned(), &address[value.end..around.end]);
+            let context = (
+                address[around.start..value.start].to_owned(),
+                &address[value.end..around.end],
+            );
             self.add_unless_word(name, &address[value.clone()], Some(context));
-            self.add_unless_word(name, &percent_decode_str(&address[value]).decode_utf8_lossy(), None);
+            self.add_unless_word(
+                name,
+                &percent_decode_str(&address[value]).decode_utf8_lossy(),
+                None,
+            );
         }
     }
 
@@ -101,9 +116,16 @@ impl Secrets {
         if !is_ordinary(value) {
             self.add(name, value);
         } else if let Some((before, after)) = context {
-            let (text, masked) =
-                (format!("{before}{value}{after}"), format!("{before}[secret {name}]{after}"));
-            self.patterns.push(Pattern { text, masked, name: name.to_owned(), is_word: true });
+            let (text, masked) = (
+                format!("{before}{value}{after}"),
+                format!("{before}[secret {name}]{after}"),
+            );
+            self.patterns.push(Pattern {
+                text,
+                masked,
+                name: name.to_owned(),
+                is_word: true,
+            });
         }
     }
 
@@ -119,33 +141,48 @@ impl Secrets {
         // The lines around a key are the same for every key.
         let is_frame =
             |line: &&str| line.starts_with("-----") && line.ends_with("-----") && *line != value.trim();
-        self.patterns.extend(lines.filter(|line| !is_frame(line)).flat_map(spellings).map(pattern));
+        self.patterns.extend(
+            lines
+                .filter(|line| !is_frame(line))
+                .flat_map(spellings)
+                .map(pattern),
+        );
     }
 
     /// Whether the variable has a value that can be masked.
     pub fn knows(&self, name: &str) -> bool {
-        self.patterns.iter().any(|pattern| pattern.name == name && !pattern.is_word)
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.name == name && !pattern.is_word)
     }
 
     /// The name of a secret whose value is in `text`.
     pub fn found_in(&self, text: &str) -> Option<&str> {
-        let found = self.patterns.iter().find(|pattern| !pattern.is_word && text.contains(&pattern.text));
+        let found = self
+            .patterns
+            .iter()
+            .find(|pattern| !pattern.is_word && text.contains(&pattern.text));
         found.map(|pattern| pattern.name.as_str())
     }
 
     /// `text` with `[secret NAME]` in place of each value.
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.patterns.iter().fold(text.into(), |text, pattern| match text.contains(&pattern.text) {
-            true => text.replace(&pattern.text, &pattern.masked).into(),
-            false => text,
-        })
+        self.patterns
+            .iter()
+            .fold(text.into(), |text, pattern| match text.contains(&pattern.text) {
+                true => text.replace(&pattern.text, &pattern.masked).into(),
+                false => text,
+            })
     }
 
     /// As [`mask`](Self::mask), for the bytes of a file. None if they have a secret, and are not text.
     pub fn mask_file(&self, bytes: Vec<u8>) -> Option<Vec<u8>> {
         match std::str::from_utf8(&bytes) {
             Ok(text) => Some(self.mask(text).as_bytes().to_vec()),
-            Err(_) => self.found_in(&String::from_utf8_lossy(&bytes)).is_none().then_some(bytes),
+            Err(_) => self
+                .found_in(&String::from_utf8_lossy(&bytes))
+                .is_none()
+                .then_some(bytes),
         }
     }
 

@@ -30,7 +30,10 @@ use crate::{Clock, Engine, SystemClock};
 /// An engine on a new store in memory, and its clock.
 pub fn engine() -> (Engine, ManualClock) {
     let clock = ManualClock::default();
-    (Engine::new(Arc::new(MemoryStore::new())).with_clock(Arc::new(clock.clone())), clock)
+    (
+        Engine::new(Arc::new(MemoryStore::new())).with_clock(Arc::new(clock.clone())),
+        clock,
+    )
 }
 
 /// A clock that begins at the present, and moves only when it is told to. Clones are the same clock.

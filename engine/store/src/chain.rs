@@ -22,10 +22,20 @@ impl Head {
         let seq = self.seq.saturating_add(1);
         let mut hasher = blake3::Hasher::new();
         // A run id has no zero byte and the next two parts have fixed sizes, so the parts cannot be confused.
-        for part in [DOMAIN, run.as_str().as_bytes(), b"\0", &seq.to_le_bytes(), &self.hash.0, event] {
+        for part in [
+            DOMAIN,
+            run.as_str().as_bytes(),
+            b"\0",
+            &seq.to_le_bytes(),
+            &self.hash.0,
+            event,
+        ] {
             hasher.update(part);
         }
-        Self { seq, hash: Hash(hasher.finalize().into()) }
+        Self {
+            seq,
+            hash: Hash(hasher.finalize().into()),
+        }
     }
 }
 
@@ -46,6 +56,9 @@ pub(crate) fn records<'a>(
 ) -> impl Iterator<Item = Record> {
     events.into_iter().scan(after, |head, bytes| {
         *head = head.then(run, bytes);
-        Some(Record { head: *head, bytes: bytes.to_vec() })
+        Some(Record {
+            head: *head,
+            bytes: bytes.to_vec(),
+        })
     })
 }

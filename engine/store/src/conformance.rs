@@ -44,7 +44,11 @@ fn id(name: &str) -> RunId {
 }
 
 fn commit(run: &RunId, after: Head, events: &[&str]) -> Commit {
-    Commit::new(run.clone(), after, events.iter().map(|event| event.as_bytes().to_vec()))
+    Commit::new(
+        run.clone(),
+        after,
+        events.iter().map(|event| event.as_bytes().to_vec()),
+    )
 }
 
 async fn read_all(store: &dyn Store, run: &RunId, mut after: u64) -> Vec<Record> {
@@ -58,7 +62,11 @@ async fn read_all(store: &dyn Store, run: &RunId, mut after: u64) -> Vec<Record>
 }
 
 async fn events(store: &dyn Store, run: &RunId) -> Vec<String> {
-    read_all(store, run, 0).await.into_iter().map(|record| String::from_utf8(record.bytes).unwrap()).collect()
+    read_all(store, run, 0)
+        .await
+        .into_iter()
+        .map(|record| String::from_utf8(record.bytes).unwrap())
+        .collect()
 }
 
 /// A store may take a moment to learn that a lease was dropped.
@@ -68,13 +76,21 @@ async fn until_free(store: &dyn Store, run: &RunId) {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(10), freed).await.expect("the lease is let go");
+    tokio::time::timeout(Duration::from_secs(10), freed)
+        .await
+        .expect("the lease is let go");
 }
 
 async fn enqueue(store: &dyn Store, run: &str, queue_entry: Option<(&str, u64)>) {
-    let queue_entry = queue_entry.map(|(queue, due)| QueueEntry { queue: queue.into(), due: Time(due) });
+    let queue_entry = queue_entry.map(|(queue, due)| QueueEntry {
+        queue: queue.into(),
+        due: Time(due),
+    });
     let head = store.head(&id(run)).await.unwrap();
-    store.append(commit(&id(run), head, &["event"]).with_queue_entry(queue_entry)).await.unwrap();
+    store
+        .append(commit(&id(run), head, &["event"]).with_queue_entry(queue_entry))
+        .await
+        .unwrap();
 }
 
 fn request(now: u64, most: usize) -> ClaimRequest {
@@ -87,7 +103,10 @@ fn claimed(claim: &Claim) -> Vec<&str> {
 
 pub async fn an_unknown_run_is_empty((store, _): Pair) {
     let run = id("nobody");
-    assert_eq!(store.append(commit(&run, Head::default(), &[])).await, Ok(Head::default()));
+    assert_eq!(
+        store.append(commit(&run, Head::default(), &[])).await,
+        Ok(Head::default())
+    );
     assert_eq!(store.head(&run).await, Ok(Head::default()));
     assert_eq!(store.read(&run, 0).await, Ok(Vec::new()));
     assert_eq!(store.blob(&run, Hash::of(b"")).await, Ok(None));
@@ -103,7 +122,11 @@ pub async fn events_come_back_in_order_and_chained((writer, reader): Pair) {
     let mut head = Head::default();
     for chunk in written.chunks(7) {
         head = writer
-            .append(commit(&run, head, &chunk.iter().map(String::as_str).collect::<Vec<_>>()))
+            .append(commit(
+                &run,
+                head,
+                &chunk.iter().map(String::as_str).collect::<Vec<_>>(),
+            ))
             .await
             .unwrap();
     }
@@ -125,10 +148,16 @@ pub async fn a_stale_commit_changes_nothing((first, second): Pair) {
     let run = id("raced");
     let head = first.append(commit(&run, Head::default(), &["a"])).await.unwrap();
     let ahead = Head { seq: 5, ..head };
-    let forked = Head { hash: Hash::of(b"another history"), ..head };
+    let forked = Head {
+        hash: Hash::of(b"another history"),
+        ..head
+    };
     for after in [Head::default(), ahead, forked] {
         let stale = commit(&run, after, &["b"]).with_blobs([b"blob".to_vec()]);
-        assert_eq!(second.append(stale).await, Err(StoreError::Conflict { run: run.clone() }));
+        assert_eq!(
+            second.append(stale).await,
+            Err(StoreError::Conflict { run: run.clone() })
+        );
     }
     assert_eq!(events(&*second, &run).await, ["a"]);
     assert_eq!(second.blob(&run, Hash::of(b"blob")).await, Ok(None));
@@ -147,7 +176,13 @@ pub async fn a_repeated_commit_is_harmless((first, second): Pair) {
 pub async fn one_of_many_racing_commits_wins((first, second): Pair) {
     let run = id("contested");
     let mut racers = tokio::task::JoinSet::new();
-    for (number, store) in [&first, &second].into_iter().cycle().take(20).cloned().enumerate() {
+    for (number, store) in [&first, &second]
+        .into_iter()
+        .cycle()
+        .take(20)
+        .cloned()
+        .enumerate()
+    {
         let racing = commit(&run, Head::default(), &[&number.to_string()]);
         racers.spawn(async move { store.append(racing).await.ok().map(|_| number.to_string()) });
     }
@@ -158,7 +193,13 @@ pub async fn one_of_many_racing_commits_wins((first, second): Pair) {
 
 pub async fn many_runs_append_at_once((first, second): Pair) {
     let mut writers = tokio::task::JoinSet::new();
-    for (number, store) in [&first, &second].into_iter().cycle().take(32).cloned().enumerate() {
+    for (number, store) in [&first, &second]
+        .into_iter()
+        .cycle()
+        .take(32)
+        .cloned()
+        .enumerate()
+    {
         writers.spawn(async move {
             let (run, mut head) = (id(&format!("run-{number}")), Head::default());
             let written: Vec<_> = (0..10).map(|step| format!("{number}/{step}")).collect();
@@ -176,9 +217,18 @@ pub async fn many_runs_append_at_once((first, second): Pair) {
 pub async fn blobs_belong_to_their_run((writer, reader): Pair) {
     let (run, other) = (id("owner"), id("other"));
     let blobs = [Vec::new(), vec![0, 255, 10], vec![7; 3 << 20]];
-    let head = writer.append(commit(&run, Head::default(), &["a"]).with_blobs(blobs.clone())).await.unwrap();
-    writer.append(commit(&run, head, &["b"]).with_blobs(blobs.clone())).await.unwrap();
-    writer.append(commit(&other, Head::default(), &["a"])).await.unwrap();
+    let head = writer
+        .append(commit(&run, Head::default(), &["a"]).with_blobs(blobs.clone()))
+        .await
+        .unwrap();
+    writer
+        .append(commit(&run, head, &["b"]).with_blobs(blobs.clone()))
+        .await
+        .unwrap();
+    writer
+        .append(commit(&other, Head::default(), &["a"]))
+        .await
+        .unwrap();
     for blob in blobs {
         assert_eq!(reader.blob(&other, Hash::of(&blob)).await, Ok(None));
         assert!(reader.blob(&run, Hash::of(&blob)).await == Ok(Some(blob)));
@@ -189,8 +239,10 @@ pub async fn a_snapshot_names_its_head((writer, reader): Pair) {
     let run = id("snapped");
     let mut head = Head::default();
     for snapshot in [b"old", b"new"] {
-        head =
-            writer.append(commit(&run, head, &["a"]).with_snapshot(Some(snapshot.to_vec()))).await.unwrap();
+        head = writer
+            .append(commit(&run, head, &["a"]).with_snapshot(Some(snapshot.to_vec())))
+            .await
+            .unwrap();
     }
     writer.append(commit(&run, head, &["b"])).await.unwrap();
     assert_eq!(reader.snapshot(&run).await, Ok(Some((head, b"new".to_vec()))));
@@ -209,11 +261,21 @@ pub async fn runs_are_listed_by_last_append((writer, reader): Pair) {
 
 pub async fn a_watcher_wakes_on_append((writer, watcher): Pair) {
     let run = id("watched");
-    let head = writer.append(commit(&run, Head::default(), &["a"])).await.unwrap();
+    let head = writer
+        .append(commit(&run, Head::default(), &["a"]))
+        .await
+        .unwrap();
     assert_eq!(watcher.watch(&run, 0).await, Ok(head));
     let mut watching = watcher.watch(&run, 1);
-    writer.append(commit(&id("unrelated"), Head::default(), &["a", "b"])).await.unwrap();
-    assert!(tokio::time::timeout(Duration::from_millis(50), &mut watching).await.is_err());
+    writer
+        .append(commit(&id("unrelated"), Head::default(), &["a", "b"]))
+        .await
+        .unwrap();
+    assert!(
+        tokio::time::timeout(Duration::from_millis(50), &mut watching)
+            .await
+            .is_err()
+    );
     let head = writer.append(commit(&run, head, &["b"])).await.unwrap();
     assert_eq!(watching.await, Ok(head));
 }
@@ -223,7 +285,13 @@ pub async fn a_run_has_one_driver((first, second): Pair) {
     let lease = first.lease(&run).await.unwrap();
     let holder = second.driver(&run).await.unwrap().expect("the lease shows");
     assert_eq!(holder.pid, Some(std::process::id()));
-    assert_eq!(second.lease(&run).await.unwrap_err(), StoreError::Leased { run: run.clone(), holder });
+    assert_eq!(
+        second.lease(&run).await.unwrap_err(),
+        StoreError::Leased {
+            run: run.clone(),
+            holder
+        }
+    );
     second.lease(&id("another")).await.unwrap();
     drop(lease);
     until_free(&*second, &run).await;
@@ -236,9 +304,14 @@ pub async fn a_former_driver_cannot_append((first, second): Pair) {
     until_free(&*second, &run).await;
     let lease = second.lease(&run).await.unwrap();
     let late = commit(&run, Head::default(), &["late"]).under(Some(former));
-    assert_eq!(first.append(late).await, Err(StoreError::LeaseLost { run: run.clone() }));
-    let head =
-        second.append(commit(&run, Head::default(), &["driver"]).under(Some(lease.token()))).await.unwrap();
+    assert_eq!(
+        first.append(late).await,
+        Err(StoreError::LeaseLost { run: run.clone() })
+    );
+    let head = second
+        .append(commit(&run, Head::default(), &["driver"]).under(Some(lease.token())))
+        .await
+        .unwrap();
     // A person's decision needs no lease.
     first.append(commit(&run, head, &["person"])).await.unwrap();
     assert_eq!(events(&*first, &run).await, ["driver", "person"]);
@@ -256,7 +329,10 @@ pub async fn a_deleted_run_is_gone_and_its_id_is_free((writer, reader): Pair) {
     for run in [&gone, &reused, &gone] {
         writer.delete(run).await.unwrap();
     }
-    writer.append(commit(&reused, Head::default(), &["new"])).await.unwrap();
+    writer
+        .append(commit(&reused, Head::default(), &["new"]))
+        .await
+        .unwrap();
     for _before_and_after_compacting in 0..2 {
         assert_eq!(reader.list().await, Ok(vec![kept.clone(), reused.clone()]));
         assert_eq!(
@@ -265,10 +341,16 @@ pub async fn a_deleted_run_is_gone_and_its_id_is_free((writer, reader): Pair) {
         );
         assert_eq!(events(&*reader, &reused).await, ["new"]);
         assert_eq!(
-            (reader.blob(&reused, Hash::of(b"old")).await, reader.snapshot(&reused).await),
+            (
+                reader.blob(&reused, Hash::of(b"old")).await,
+                reader.snapshot(&reused).await
+            ),
             (Ok(None), Ok(None))
         );
-        assert_eq!(reader.blob(&kept, Hash::of(b"old")).await, Ok(Some(b"old".to_vec())));
+        assert_eq!(
+            reader.blob(&kept, Hash::of(b"old")).await,
+            Ok(Some(b"old".to_vec()))
+        );
         reader.compact().await.unwrap();
     }
     writer.append(commit(&kept, head, &["more"])).await.unwrap();
@@ -288,7 +370,10 @@ pub async fn a_key_finds_the_latest_event_of_a_living_run((store, other): Pair) 
     store.compact().await.unwrap();
     assert_eq!(other.find(key).await.unwrap(), Some((id("b"), 2)));
     store.delete(&id("b")).await.unwrap();
-    store.append(commit(&id("b"), Head::default(), &["other", "events"])).await.unwrap();
+    store
+        .append(commit(&id("b"), Head::default(), &["other", "events"]))
+        .await
+        .unwrap();
     assert_ne!(other.find(key).await.unwrap(), Some((id("b"), 2)));
 }
 
@@ -305,14 +390,20 @@ pub async fn due_runs_are_claimed_once_and_in_order((first, second): Pair) {
         enqueue(&*first, run, Some((queue, due))).await;
     }
     let early = first.claim(request(20, 2)).await.unwrap();
-    assert_eq!((claimed(&early), early.next_due), (vec!["first", "second"], Some(Time(50))));
+    assert_eq!(
+        (claimed(&early), early.next_due),
+        (vec!["first", "second"], Some(Time(50)))
+    );
     let rest = second.claim(request(20, 2)).await.unwrap();
     assert_eq!((claimed(&rest), rest.poll_after.is_some()), (vec!["third"], true));
     assert!(second.lease(&id("first")).await.is_err());
     drop(early);
     until_free(&*second, &id("first")).await;
     until_free(&*second, &id("second")).await;
-    let picky = ClaimRequest { except: vec![id("first")], ..request(50, 9) };
+    let picky = ClaimRequest {
+        except: vec![id("first")],
+        ..request(50, 9)
+    };
     assert_eq!(claimed(&second.claim(picky).await.unwrap()), ["second", "late"]);
 }
 
@@ -320,7 +411,10 @@ pub async fn a_queue_entry_lasts_until_the_next_commit((writer, worker): Pair) {
     for run in ["done", "moved", "deleted", "kept"] {
         enqueue(&*writer, run, Some(("a", 10))).await;
     }
-    assert_eq!(worker.claim(request(0, 9)).await.unwrap().next_due, Some(Time(10)));
+    assert_eq!(
+        worker.claim(request(0, 9)).await.unwrap().next_due,
+        Some(Time(10))
+    );
     enqueue(&*writer, "done", None).await;
     enqueue(&*writer, "moved", Some(("c", 10))).await;
     writer.delete(&id("deleted")).await.unwrap();
@@ -335,7 +429,11 @@ pub async fn a_new_queue_entry_wakes_a_worker((writer, worker): Pair) {
     assert_eq!((idle.next_due, idle.poll_after), (None, None));
     let mut watching = worker.watch_queues(idle.version);
     enqueue(&*writer, "waiting", None).await;
-    assert!(tokio::time::timeout(Duration::from_millis(50), &mut watching).await.is_err());
+    assert!(
+        tokio::time::timeout(Duration::from_millis(50), &mut watching)
+            .await
+            .is_err()
+    );
     enqueue(&*writer, "due", Some(("a", 0))).await;
     watching.await.unwrap();
     worker.watch_queues(idle.version).await.unwrap();

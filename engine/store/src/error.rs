@@ -66,6 +66,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for std::io::Result<T> {
     fn at(self, path: &Path) -> crate::Result<T> {
-        self.map_err(|error| StoreError::Io { path: path.display().to_string(), cause: error.to_string() })
+        self.map_err(|error| StoreError::Io {
+            path: path.display().to_string(),
+            cause: error.to_string(),
+        })
     }
 }

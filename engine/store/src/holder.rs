@@ -26,6 +26,8 @@ impl fmt::Display for Holder {
             Some(pid) => write!(f, "process {pid}"),
             None => f.write_str("another process"),
         }?;
-        self.machine.iter().try_for_each(|machine| write!(f, " on {machine}"))
+        self.machine
+            .iter()
+            .try_for_each(|machine| write!(f, " on {machine}"))
     }
 }

@@ -24,7 +24,10 @@ impl Lease {
     /// For implementations of [`Store`](crate::Store): `release` runs when the lease is dropped.
     pub fn new(release: impl FnOnce() + Send + Sync + 'static) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self { token: LeaseToken(NEXT.fetch_add(1, Ordering::Relaxed)), release: Some(Box::new(release)) }
+        Self {
+            token: LeaseToken(NEXT.fetch_add(1, Ordering::Relaxed)),
+            release: Some(Box::new(release)),
+        }
     }
 
     pub fn token(&self) -> LeaseToken {
@@ -78,14 +81,16 @@ impl Leases {
     }
 
     pub(crate) fn holder(&self, run: &RunId) -> Option<Holder> {
-        self.held().contains_key(run).then(|| Holder::local(Some(std::process::id())))
+        self.held()
+            .contains_key(run)
+            .then(|| Holder::local(Some(std::process::id())))
     }
 
     pub(crate) fn check(&self, commit: &Commit) -> Result<()> {
         match commit.lease {
-            Some(token) if self.held().get(&commit.run) != Some(&token) => {
-                Err(StoreError::LeaseLost { run: commit.run.clone() })
-            }
+            Some(token) if self.held().get(&commit.run) != Some(&token) => Err(StoreError::LeaseLost {
+                run: commit.run.clone(),
+            }),
             _ => Ok(()),
         }
     }

@@ -150,7 +150,10 @@ impl Commit {
     /// A blob that the run already has is not stored again.
     #[must_use]
     pub fn with_blobs(self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        Self { blobs: blobs.into_iter().map(ByteBuf::from).collect(), ..self }
+        Self {
+            blobs: blobs.into_iter().map(ByteBuf::from).collect(),
+            ..self
+        }
     }
 
     /// Files some of its events, by their numbers, under keys by which any run can [find](Store::find) them.
@@ -162,7 +165,10 @@ impl Commit {
     /// The run's state after these events.
     #[must_use]
     pub fn with_snapshot(self, snapshot: Option<Vec<u8>>) -> Self {
-        Self { snapshot: snapshot.map(ByteBuf::from), ..self }
+        Self {
+            snapshot: snapshot.map(ByteBuf::from),
+            ..self
+        }
     }
 
     /// What the run needs after these events. Without one it needs no driver.
@@ -183,11 +189,17 @@ impl Commit {
     }
 
     fn bytes(&self) -> usize {
-        self.events.iter().chain(&self.blobs).map(|bytes| bytes.len()).sum()
+        self.events
+            .iter()
+            .chain(&self.blobs)
+            .map(|bytes| bytes.len())
+            .sum()
     }
 
     /// Where the log ends once the commit is in it.
     pub fn head(&self) -> Head {
-        self.events.iter().fold(self.after, |head, event| head.then(&self.run, event))
+        self.events
+            .iter()
+            .fold(self.after, |head, event| head.then(&self.run, event))
     }
 }

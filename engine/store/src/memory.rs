@@ -41,11 +41,16 @@ struct Log {
 
 impl Log {
     fn head(&self) -> Head {
-        self.records.last().map_or_else(Head::default, |record| record.head)
+        self.records
+            .last()
+            .map_or_else(Head::default, |record| record.head)
     }
 
     fn after(&self, seq: u64) -> &[Record] {
-        usize::try_from(seq).ok().and_then(|seq| self.records.get(seq..)).unwrap_or_default()
+        usize::try_from(seq)
+            .ok()
+            .and_then(|seq| self.records.get(seq..))
+            .unwrap_or_default()
     }
 }
 
@@ -73,7 +78,11 @@ impl Store for MemoryStore {
         if log.map(Log::head).unwrap_or_default() != commit.after {
             let there = log.and_then(|log| log.after(head.seq.checked_sub(1)?).first());
             let repeated = there.is_some_and(|record| record.head == head);
-            return if repeated { Ok(head) } else { Err(StoreError::Conflict { run: commit.run }) };
+            return if repeated {
+                Ok(head)
+            } else {
+                Err(StoreError::Conflict { run: commit.run })
+            };
         }
         if commit.events.is_empty() {
             return Ok(head);
@@ -84,7 +93,12 @@ impl Store for MemoryStore {
         if logs.due_index.version() != version {
             self.queues.notify_waiters();
         }
-        logs.keys.extend(commit.keys.iter().map(|(key, seq)| (*key, (commit.run.clone(), *seq))));
+        logs.keys.extend(
+            commit
+                .keys
+                .iter()
+                .map(|(key, seq)| (*key, (commit.run.clone(), *seq))),
+        );
         let last_commit = logs.commits;
         let log = logs.runs.entry(commit.run.clone()).or_default();
         log.last_commit = last_commit;
@@ -93,7 +107,12 @@ impl Store for MemoryStore {
             commit.after,
             commit.events.iter().map(|event| &event[..]),
         ));
-        log.blobs.extend(commit.blobs.into_iter().map(|blob| (Hash::of(&blob), blob.into_vec())));
+        log.blobs.extend(
+            commit
+                .blobs
+                .into_iter()
+                .map(|blob| (Hash::of(&blob), blob.into_vec())),
+        );
         if let Some(snapshot) = commit.snapshot {
             log.snapshot = Some((head, snapshot.into_vec()));
         }
@@ -159,7 +178,12 @@ impl Store for MemoryStore {
         let runs = candidates.runs.into_iter().filter_map(leased).collect();
         // Another worker may share this handle, and let go of a run that is still due.
         let poll_after = (!request.except.is_empty()).then_some(POLL_INTERVAL);
-        Ok(Claim { runs, next_due: candidates.next_due, poll_after, version: candidates.version })
+        Ok(Claim {
+            runs,
+            next_due: candidates.next_due,
+            poll_after,
+            version: candidates.version,
+        })
     }
 
     async fn watch_queues(&self, version: u64) -> Result<()> {

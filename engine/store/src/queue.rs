@@ -31,7 +31,12 @@ pub struct ClaimRequest {
 
 impl ClaimRequest {
     pub fn new(queues: Vec<String>, now: Time, most: usize) -> Self {
-        Self { queues, now, most, except: Vec::new() }
+        Self {
+            queues,
+            now,
+            most,
+            except: Vec::new(),
+        }
     }
 }
 
@@ -70,7 +75,11 @@ pub(crate) struct DueIndex {
 impl Default for DueIndex {
     fn default() -> Self {
         // So that the version of an earlier agenda is not taken for this one's.
-        Self { queues: HashMap::new(), turns: HashMap::new(), version: fastrand::u64(..u64::MAX / 2) }
+        Self {
+            queues: HashMap::new(),
+            turns: HashMap::new(),
+            version: fastrand::u64(..u64::MAX / 2),
+        }
     }
 }
 
@@ -90,22 +99,33 @@ impl DueIndex {
         }
         if let Some(QueueEntry { queue, due }) = queue_entry {
             self.version += 1;
-            self.queues.entry(queue.clone()).or_default().insert((*due, self.version), run.clone());
-            self.turns.insert(run.clone(), (queue.clone(), (*due, self.version)));
+            self.queues
+                .entry(queue.clone())
+                .or_default()
+                .insert((*due, self.version), run.clone());
+            self.turns
+                .insert(run.clone(), (queue.clone(), (*due, self.version)));
         }
     }
 
     pub(crate) fn candidates(&self, request: &ClaimRequest) -> Candidates {
         let except: std::collections::HashSet<_> = request.except.iter().collect();
-        let (queues, last) =
-            (request.queues.iter().filter_map(|name| self.queues.get(name)), (request.now, u64::MAX));
+        let (queues, last) = (
+            request.queues.iter().filter_map(|name| self.queues.get(name)),
+            (request.now, u64::MAX),
+        );
         let due = queues.clone().flat_map(|queue| {
-            queue.range(..=last).filter(|(_, run)| !except.contains(run)).take(request.most)
+            queue
+                .range(..=last)
+                .filter(|(_, run)| !except.contains(run))
+                .take(request.most)
         });
         let due: BTreeMap<_, _> = due.collect();
         Candidates {
             runs: due.into_values().take(request.most).cloned().collect(),
-            next_due: queues.filter_map(|queue| Some(queue.range(last..).next()?.0.0)).min(),
+            next_due: queues
+                .filter_map(|queue| Some(queue.range(last..).next()?.0.0))
+                .min(),
             version: self.version,
         }
     }

@@ -27,7 +27,10 @@ async fn events(store: &LocalStore, run: &str) -> Result<Vec<String>, StoreError
             return Ok(events);
         }
         for record in page {
-            assert_eq!(store.blob(&id(run), Hash::of(&record.bytes)).await?.as_ref(), Some(&record.bytes));
+            assert_eq!(
+                store.blob(&id(run), Hash::of(&record.bytes)).await?.as_ref(),
+                Some(&record.bytes)
+            );
             events.push(String::from_utf8(record.bytes).unwrap());
         }
     }
@@ -57,7 +60,10 @@ impl Fixture {
 
     fn flip(&self, needle: &str) {
         let mut journal = self.journal();
-        let at = journal.windows(needle.len()).position(|window| window == needle.as_bytes()).unwrap();
+        let at = journal
+            .windows(needle.len())
+            .position(|window| window == needle.as_bytes())
+            .unwrap();
         journal[at] ^= 1;
         fs::write(self.path("journal"), journal).unwrap();
     }
@@ -65,7 +71,9 @@ impl Fixture {
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    entries
+        .flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] })
+        .collect()
 }
 
 #[tokio::test]
@@ -87,12 +95,21 @@ async fn a_tail_torn_at_any_byte_is_dropped_and_the_log_goes_on() {
         assert_eq!(events(&store, "a").await.unwrap(), ["one", "three"]);
     }
     fs::remove_dir_all(fixture.path("index")).unwrap();
-    assert_eq!(events(&fixture.open().await, "a").await.unwrap(), ["one", "three"]);
+    assert_eq!(
+        events(&fixture.open().await, "a").await.unwrap(),
+        ["one", "three"]
+    );
 }
 
 #[tokio::test]
 async fn damage_in_the_middle_is_reported_and_spares_other_runs() {
-    let commits = [("hit", "first"), ("spared", "x"), ("hit", "second"), ("hit", "third"), ("spared", "y")];
+    let commits = [
+        ("hit", "first"),
+        ("spared", "x"),
+        ("hit", "second"),
+        ("hit", "third"),
+        ("spared", "y"),
+    ];
     // The last event of a run is the hard case: no later event of the run shows the gap.
     for (victim, readable) in [("first", 0), ("second", 1), ("third", 2)] {
         for keep_index in [true, false] {
@@ -110,14 +127,23 @@ async fn damage_in_the_middle_is_reported_and_spares_other_runs() {
             assert!(
                 damage.path.ends_with("journal") && damaged[damage.offset as usize..].starts_with(b"\xffGF")
             );
-            assert_eq!(store.read(&id("hit"), 0).await.map_or(0, |page| page.len()), readable);
+            assert_eq!(
+                store.read(&id("hit"), 0).await.map_or(0, |page| page.len()),
+                readable
+            );
             if !keep_index {
                 assert_eq!(store.damage().await.unwrap(), [damage]);
-                assert!(matches!(append(&store, "hit", "more").await, Err(StoreError::Damaged { .. })));
+                assert!(matches!(
+                    append(&store, "hit", "more").await,
+                    Err(StoreError::Damaged { .. })
+                ));
             }
             append(&store, "spared", "z").await.unwrap();
             assert_eq!(events(&store, "spared").await.unwrap(), ["x", "y", "z"]);
-            assert!(fixture.journal().starts_with(&damaged), "the file must never be cut");
+            assert!(
+                fixture.journal().starts_with(&damaged),
+                "the file must never be cut"
+            );
         }
     }
 }
@@ -130,7 +156,10 @@ async fn a_thorough_reader_finds_damage_beside_an_entry_while_the_index_is_still
     journal[first_frame + 8] ^= 1;
     fs::write(fixture.path("journal"), journal).unwrap();
     let store = fixture.open().await;
-    assert!(matches!(store.read_thoroughly(&id("a"), 0).await, Err(StoreError::Damaged { .. })));
+    assert!(matches!(
+        store.read_thoroughly(&id("a"), 0).await,
+        Err(StoreError::Damaged { .. })
+    ));
     assert_eq!(store.read_thoroughly(&id("b"), 0).await.unwrap().len(), 1);
 }
 
@@ -163,18 +192,32 @@ async fn a_frame_inside_a_text_is_not_taken_for_a_real_one() {
     store.append(copy_of_itself.with_snapshot(None)).await.unwrap();
     drop(store);
     let mut journal = fixture.journal();
-    let second_frame =
-        journal.windows(4).enumerate().filter(|(_, four)| four == b"\xffGF\xfe").nth(1).unwrap().0;
+    let second_frame = journal
+        .windows(4)
+        .enumerate()
+        .filter(|(_, four)| four == b"\xffGF\xfe")
+        .nth(1)
+        .unwrap()
+        .0;
     journal[second_frame] = 0;
     fs::write(fixture.path("journal"), journal).unwrap();
     let store = fixture.open().await;
-    assert_eq!((store.list().await.unwrap(), store.damage().await.unwrap()), (vec![id("a")], vec![]));
+    assert_eq!(
+        (store.list().await.unwrap(), store.damage().await.unwrap()),
+        (vec![id("a")], vec![])
+    );
 }
 
 #[tokio::test]
 async fn a_garbled_index_loses_nothing() {
     let written: Vec<String> = (0..400).map(|number| format!("event {number}")).collect();
-    let fixture = Fixture::with(&written.iter().map(|event| ("a", event.as_str())).collect::<Vec<_>>()).await;
+    let fixture = Fixture::with(
+        &written
+            .iter()
+            .map(|event| ("a", event.as_str()))
+            .collect::<Vec<_>>(),
+    )
+    .await;
     let mut random = fastrand::Rng::with_seed(7);
     for round in 0..40 {
         let store = fixture.open().await;
@@ -194,19 +237,28 @@ async fn a_garbled_index_loses_nothing() {
         if round % 4 != 0 {
             fs::write(fixture.path("index.state"), note_of_a_killed_owner).unwrap();
         }
-        assert_eq!(events(&fixture.open().await, "a").await.unwrap(), written, "round {round}");
+        assert_eq!(
+            events(&fixture.open().await, "a").await.unwrap(),
+            written,
+            "round {round}"
+        );
     }
 }
 
 #[tokio::test]
 async fn an_index_that_is_behind_or_foreign_is_not_believed() {
-    let (fixture, other) = (Fixture::with(&[("a", "one")]).await, Fixture::with(&[("b", "uno")]).await);
+    let (fixture, other) = (
+        Fixture::with(&[("a", "one")]).await,
+        Fixture::with(&[("b", "uno")]).await,
+    );
     let shorter = fixture.journal();
     append(&fixture.open().await, "a", "two").await.unwrap();
     let longer = fixture.journal();
-    for (journal, run, expected) in
-        [(shorter, "a", &["one"][..]), (longer, "a", &["one", "two"]), (other.journal(), "b", &["uno"])]
-    {
+    for (journal, run, expected) in [
+        (shorter, "a", &["one"][..]),
+        (longer, "a", &["one", "two"]),
+        (other.journal(), "b", &["uno"]),
+    ] {
         fs::write(fixture.path("journal"), journal).unwrap();
         let store = fixture.open().await;
         assert_eq!(store.list().await.unwrap(), [id(run)]);
@@ -220,13 +272,25 @@ async fn a_snapshot_outlives_its_process_but_not_a_reboot() {
     let commit =
         Commit::new(id("a"), Default::default(), [b"one".to_vec()]).with_snapshot(Some(b"state".to_vec()));
     let head = fixture.open().await.append(commit).await.unwrap();
-    assert_eq!(fixture.open().await.snapshot(&id("a")).await.unwrap(), Some((head, b"state".to_vec())));
+    assert_eq!(
+        fixture.open().await.snapshot(&id("a")).await.unwrap(),
+        Some((head, b"state".to_vec()))
+    );
 
     let note = fs::read_to_string(fixture.path("index.state")).unwrap();
-    fs::write(fixture.path("index.state"), format!("another boot\n{}", note.lines().last().unwrap()))
-        .unwrap();
+    fs::write(
+        fixture.path("index.state"),
+        format!("another boot\n{}", note.lines().last().unwrap()),
+    )
+    .unwrap();
     let store = fixture.open().await;
-    assert_eq!((store.snapshot(&id("a")).await.unwrap(), store.head(&id("a")).await.unwrap()), (None, head));
+    assert_eq!(
+        (
+            store.snapshot(&id("a")).await.unwrap(),
+            store.head(&id("a")).await.unwrap()
+        ),
+        (None, head)
+    );
 }
 
 #[tokio::test]
@@ -239,7 +303,10 @@ async fn a_guest_takes_over_from_an_owner_that_left() {
     append(&guest, "a", "three").await.unwrap();
     let newcomer = fixture.open().await;
     assert_eq!(events(&newcomer, "a").await.unwrap(), ["one", "two", "three"]);
-    assert!(newcomer.driver(&id("a")).await.unwrap().is_some(), "a lease outlives the store's owner");
+    assert!(
+        newcomer.driver(&id("a")).await.unwrap().is_some(),
+        "a lease outlives the store's owner"
+    );
 }
 
 #[tokio::test]
@@ -259,7 +326,10 @@ async fn a_repeated_blob_is_stored_once() {
 #[tokio::test]
 async fn only_a_store_or_an_empty_folder_is_opened() {
     let fixture = Fixture::with(&[]).await;
-    assert_eq!(fs::metadata(fixture.0.path()).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        fs::metadata(fixture.0.path()).unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     fs::write(fixture.path("journal"), "dear diary, today was a long day indeed").unwrap();
     let error = LocalStore::open(fixture.0.path()).await.err().unwrap();
     assert!(error.to_string().contains("is not a journal"), "{error}");
@@ -281,7 +351,10 @@ async fn a_damaged_header_is_survived_if_the_stores_id_is_intact() {
 #[tokio::test]
 async fn commits_that_wait_together_share_a_frame() {
     let fixture = Fixture::with(&[]).await;
-    let (store, mut writers) = (std::sync::Arc::new(fixture.open().await), tokio::task::JoinSet::new());
+    let (store, mut writers) = (
+        std::sync::Arc::new(fixture.open().await),
+        tokio::task::JoinSet::new(),
+    );
     for (run, store) in std::iter::repeat_n(store, 64).enumerate() {
         writers.spawn(async move {
             for _ in 0..10 {
@@ -290,21 +363,33 @@ async fn commits_that_wait_together_share_a_frame() {
         });
     }
     writers.join_all().await;
-    let frames = fixture.journal().windows(4).filter(|four| four == b"\xffGF\xfe").count();
+    let frames = fixture
+        .journal()
+        .windows(4)
+        .filter(|four| four == b"\xffGF\xfe")
+        .count();
     assert!((10..640).contains(&frames), "{frames} frames for 640 commits");
 }
 
 #[tokio::test]
 async fn short_lived_processes_leave_sled_shut_and_lose_nothing_by_it() {
     let fixture = Fixture::with(&[("b", "b"), ("a", "a")]).await;
-    let opened = || fs::metadata(fixture.path("index.state")).unwrap().modified().unwrap();
+    let opened = || {
+        fs::metadata(fixture.path("index.state"))
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
     let (before, mut expected) = (opened(), [vec!["a".to_owned()], vec!["b".to_owned()]]);
     append(&fixture.open().await, "a", "again").await.unwrap();
     expected[0].push("again".into());
     assert_eq!(opened(), before);
 
     // Each turn to the other run needs the whole index, which is behind the excerpt by then.
-    for (step, (run, commits)) in [(0, 1), (1, 1), (1, 300), (1, 2), (0, 1), (0, 1)].into_iter().enumerate() {
+    for (step, (run, commits)) in [(0, 1), (1, 1), (1, 300), (1, 2), (0, 1), (0, 1)]
+        .into_iter()
+        .enumerate()
+    {
         let (store, name) = (fixture.open().await, ["a", "b"][run]);
         for commit in 0..commits {
             expected[run].push(format!("{step}.{commit}"));

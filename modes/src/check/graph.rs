@@ -33,13 +33,22 @@ impl Graph {
     }
 
     pub(super) fn add(&mut self, came_by: Option<(usize, Step)>) -> usize {
-        self.nodes.push(Node { came_by, onward: Vec::new() });
+        self.nodes.push(Node {
+            came_by,
+            onward: Vec::new(),
+        });
         self.nodes.len() - 1
     }
 
     pub(super) fn link(&mut self, from: usize, to: usize, by: &Happening, agent_calls: u64) {
-        let (edge, onward) =
-            (Edge { to, agent_calls, needs_person: by.is_asked_for() }, &mut self.nodes[from].onward);
+        let (edge, onward) = (
+            Edge {
+                to,
+                agent_calls,
+                needs_person: by.is_asked_for(),
+            },
+            &mut self.nodes[from].onward,
+        );
         if !by.is_intervention() && !onward.contains(&edge) {
             onward.push(edge);
         }

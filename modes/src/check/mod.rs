@@ -31,7 +31,11 @@ pub struct Bounds {
 
 impl Default for Bounds {
     fn default() -> Self {
-        Self { inputs: BTreeMap::new(), items: 2, states: 500_000 }
+        Self {
+            inputs: BTreeMap::new(),
+            items: 2,
+            states: 500_000,
+        }
     }
 }
 
@@ -77,13 +81,21 @@ const SHARE_WEIGHT: usize = 512;
 /// given inputs that it has too.
 pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
     if let Err(problem) = workflow.check_prompts() {
-        return Ok(Answer::Violated { rule: MARKERS.into(), problem: problem.message, trace: Vec::new() });
+        return Ok(Answer::Violated {
+            rule: MARKERS.into(),
+            problem: problem.message,
+            trace: Vec::new(),
+        });
     }
     let mut answer = check_alone(workflow, bounds)?;
     for spawned in workflow.spawned_modes() {
-        let Answer::Holds { states, .. } = &mut answer else { break };
+        let Answer::Holds { states, .. } = &mut answer else {
+            break;
+        };
         let mut bounds = bounds.clone();
-        bounds.inputs.retain(|name, _| spawned.root().inputs.contains_key(name));
+        bounds
+            .inputs
+            .retain(|name, _| spawned.root().inputs.contains_key(name));
         match check_alone(&spawned, &bounds)? {
             Answer::Holds { states: more, .. } => *states += more,
             other => answer = other,
@@ -96,7 +108,12 @@ fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputErro
     let mut search = Search::new(World::new(workflow, &bounds.inputs, bounds.items)?);
     Ok(match search.run(bounds.states) {
         Ok(answer) => answer,
-        Err(Violation { rule, problem, node, last }) => {
+        Err(Violation {
+            rule,
+            problem,
+            node,
+            last,
+        }) => {
             let mut trace = node.map(|node| search.graph.way_to(node)).unwrap_or_default();
             trace.extend(last.map(|step| *step));
             trace.retain(|step| step.happening != Happening::GoesOn);
@@ -127,21 +144,34 @@ struct Violation {
 
 impl Violation {
     fn new(rule: &str, problem: impl Into<String>, node: Option<usize>) -> Self {
-        Self { rule: rule.to_owned(), problem: problem.into(), node, last: None }
+        Self {
+            rule: rule.to_owned(),
+            problem: problem.into(),
+            node,
+            last: None,
+        }
     }
 }
 
 impl<'w> Search<'w> {
     fn new(world: World<'w>) -> Self {
         let (graph, known, open, begun) = Default::default();
-        Self { world, graph, known, open, weight: 1, begun }
+        Self {
+            world,
+            graph,
+            known,
+            open,
+            weight: 1,
+            begun,
+        }
     }
 
     fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
         let mut worker = SearchWorker::new(&self.world, &self.known);
         let start = worker.after(&Position::default(), &self.world.start())?;
         self.begun = worker.begun;
-        self.known.insert(self.world.fingerprint(&start), self.graph.add(None));
+        self.known
+            .insert(self.world.fingerprint(&start), self.graph.add(None));
         self.open.push_back((0, start));
         let threads = thread::available_parallelism().map_or(1, usize::from);
         while !self.open.is_empty() {
@@ -152,7 +182,9 @@ impl<'w> Search<'w> {
                 for successor in found {
                     self.add(successor?);
                     if self.weight > most_states {
-                        return Ok(Answer::Unknown { states: self.graph.len() });
+                        return Ok(Answer::Unknown {
+                            states: self.graph.len(),
+                        });
                     }
                 }
             }
@@ -176,18 +208,29 @@ impl<'w> Search<'w> {
             let mut shares = shares.into_iter();
             let own = shares.next();
             let others: Vec<_> = shares.map(|share| scope.spawn(move || explore(share))).collect();
-            let others =
-                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            let others = others
+                .into_iter()
+                .map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
             own.map(explore).into_iter().chain(others).collect()
         })
     }
 
-    fn add(&mut self, Successor { from, by, agent_calls, fingerprint, new }: Successor) {
+    fn add(
+        &mut self,
+        Successor {
+            from,
+            by,
+            agent_calls,
+            fingerprint,
+            new,
+        }: Successor,
+    ) {
         if let (Entry::Vacant(entry), Some((step, position))) =
             (self.known.entry(fingerprint), new.map(|new| *new))
         {
             self.weight += position.weight();
-            self.open.push_back((*entry.insert(self.graph.add(Some((from, step)))), position));
+            self.open
+                .push_back((*entry.insert(self.graph.add(Some((from, step)))), position));
         }
         self.graph.link(from, self.known[&fingerprint], &by, agent_calls);
     }

@@ -22,8 +22,13 @@ fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, Strin
         let after = SearchWorker::new(world, &HashMap::new()).after(position, &next);
         let calls =
             |after: &Position| after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
-        let outcome = after.as_ref().map(|after| (calls(after), world.fingerprint(after)));
-        futures.insert((next.step().to_string(), outcome.map_err(|violation| violation.rule.clone())));
+        let outcome = after
+            .as_ref()
+            .map(|after| (calls(after), world.fingerprint(after)));
+        futures.insert((
+            next.step().to_string(),
+            outcome.map_err(|violation| violation.rule.clone()),
+        ));
         reached.extend(after.map(|after| (after, next.step().to_string())));
     }
     (futures, reached)
@@ -39,9 +44,16 @@ fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
         let fingerprint = world.fingerprint(&position);
         if let Some((of_first, first)) = known.get(&fingerprint) {
             let differing: Vec<_> = own.symmetric_difference(of_first).collect();
-            prop_assert!(differing.is_empty(), "{differing:?} tells apart {first:#?} and {way:#?}");
+            prop_assert!(
+                differing.is_empty(),
+                "{differing:?} tells apart {first:#?} and {way:#?}"
+            );
         } else {
-            open.extend(reached.into_iter().map(|(after, step)| (after, [&way[..], &[step]].concat())));
+            open.extend(
+                reached
+                    .into_iter()
+                    .map(|(after, step)| (after, [&way[..], &[step]].concat())),
+            );
             known.insert(fingerprint, (own, way));
         }
     }

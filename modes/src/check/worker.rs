@@ -36,11 +36,19 @@ pub(super) struct SearchWorker<'s, 'w> {
 
 impl<'s, 'w> SearchWorker<'s, 'w> {
     pub(super) fn new(world: &'s World<'w>, known: &'s HashMap<Hash, usize>) -> Self {
-        Self { world, known, new: HashSet::new(), found: Found::new(), begun: Begun::new() }
+        Self {
+            world,
+            known,
+            new: HashSet::new(),
+            found: Found::new(),
+            begun: Begun::new(),
+        }
     }
 
     pub(super) fn explore(mut self, share: Share) -> (Found, Begun<'w>) {
-        let violation = share.into_iter().find_map(|(node, position)| self.try_moves(node, &position).err());
+        let violation = share
+            .into_iter()
+            .find_map(|(node, position)| self.try_moves(node, &position).err());
         self.found.extend(violation.map(Err));
         (self.found, self.begun)
     }
@@ -60,7 +68,13 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
             let fingerprint = self.world.fingerprint(&after);
             let is_new = !self.known.contains_key(&fingerprint) && self.new.insert(fingerprint);
             let new = is_new.then(|| Box::new((by.step(), after)));
-            self.found.push(Ok(Successor { from, by: by.happening, agent_calls, fingerprint, new }));
+            self.found.push(Ok(Successor {
+                from,
+                by: by.happening,
+                agent_calls,
+                fingerprint,
+                new,
+            }));
         }
         Ok(())
     }
@@ -70,7 +84,9 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
         let mut position = position.clone();
         self.make(&mut position, first)?;
         for _ in 0..FORCED_MOVES {
-            let Some(next) = self.world.forced(&position) else { break };
+            let Some(next) = self.world.forced(&position) else {
+                break;
+            };
             self.make(&mut position, &next)?;
         }
         Ok(position)
@@ -80,7 +96,12 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
     fn make(&mut self, position: &mut Position, next: &Move) -> Result<(), Violation> {
         let refused = |refusal| Violation::new(ENDS, format!("the machine refuses this: {refusal}"), None);
         let seen = self.world.make(position, next, next.due).map_err(refused)?;
-        self.begun.extend(seen.began.map(|(mode, phase)| (mode.key.as_str(), phase.name.as_str())));
-        seen.breach.map_or(Ok(()), |breach| Err(Violation::new(&breach.rule, breach.problem, None)))
+        self.begun.extend(
+            seen.began
+                .map(|(mode, phase)| (mode.key.as_str(), phase.name.as_str())),
+        );
+        seen.breach.map_or(Ok(()), |breach| {
+            Err(Violation::new(&breach.rule, breach.problem, None))
+        })
     }
 }

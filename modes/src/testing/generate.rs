@@ -21,9 +21,16 @@ impl Subject {
         let mut phases = bytes.chunks(BYTES_PER_PHASE).take(MOST_PHASES).map(Genes);
         let (mut outer, mut inner) = (vec![phases.next().unwrap_or(Genes(&[]))], Vec::new());
         for mut genes in phases {
-            if genes.one_in(3) { inner.push(genes) } else { outer.push(genes) }
+            if genes.one_in(3) {
+                inner.push(genes)
+            } else {
+                outer.push(genes)
+            }
         }
-        let (outer, inner) = (mode_file("outer", outer, !inner.is_empty()), mode_file("inner", inner, false));
+        let (outer, inner) = (
+            mode_file("outer", outer, !inner.is_empty()),
+            mode_file("inner", inner, false),
+        );
         let files = [("outer.toml", outer.as_str()), ("inner.toml", &inner)];
         let files = &files[..1 + usize::from(outer.contains("mode ="))];
         Self::from_texts(files).unwrap_or_else(|error| panic!("a generated mode is not valid: {error}"))
@@ -35,7 +42,9 @@ struct Genes<'b>(&'b [u8]);
 
 impl Genes<'_> {
     fn below(&mut self, count: usize) -> usize {
-        self.0.split_off_first().map_or(0, |byte| usize::from(*byte) * count / 256)
+        self.0
+            .split_off_first()
+            .map_or(0, |byte| usize::from(*byte) * count / 256)
     }
 
     fn one_in(&mut self, count: usize) -> bool {
@@ -71,7 +80,10 @@ fn mode_file(name: &str, phases: Vec<Genes>, may_nest: bool) -> String {
         .collect();
     // What a fan-out of writers leaves is no evidence.
     let vouches = |draft: &Draft| !(draft.repeats && matches!(draft.kind, Kind::Build | Kind::Nested));
-    let witnesses: Vec<_> = drafts.iter().map(|draft| vouches(draft).then(|| draft.name.clone())).collect();
+    let witnesses: Vec<_> = drafts
+        .iter()
+        .map(|draft| vouches(draft).then(|| draft.name.clone()))
+        .collect();
     let (mut phases, mut rules, count) = (String::new(), String::new(), drafts.len());
     for (position, draft) in drafts.iter_mut().enumerate() {
         draft.add_routes(position, count);
@@ -113,7 +125,11 @@ impl<'b> Draft<'b> {
         let is_call = matches!(kind, Review | Build | Command);
         let once = is_call && genes.one_in(6);
         keys.extend(is_call.then(|| {
-            if once { "once = true".to_owned() } else { format!("attempts = {}", 1 + genes.below(2)) }
+            if once {
+                "once = true".to_owned()
+            } else {
+                format!("attempts = {}", 1 + genes.below(2))
+            }
         }));
         keys.extend(
             (kind == Review && genes.one_in(2)).then(|| r#"gate.unreadable = "blocking""#.to_owned()),
@@ -128,13 +144,23 @@ impl<'b> Draft<'b> {
         };
         keys.extend(fan.map(str::to_owned));
         keys.extend((is_call && fan.is_none() && genes.one_in(8)).then(|| "commit = true".to_owned()));
-        Self { genes, name, kind, keys, repeats: fan.is_some() }
+        Self {
+            genes,
+            name,
+            kind,
+            keys,
+            repeats: fan.is_some(),
+        }
     }
 
     /// Only a verdict that a cap or a person bounds leads back, so every cycle is bounded.
     fn add_routes(&mut self, position: usize, count: usize) {
-        let (is_capped, asks) = (self.genes.one_in(2), matches!(self.kind, Kind::Approve | Kind::Ask));
-        self.keys.extend(is_capped.then(|| format!("max_rounds = {}", 1 + self.genes.below(3))));
+        let (is_capped, asks) = (
+            self.genes.one_in(2),
+            matches!(self.kind, Kind::Approve | Kind::Ask),
+        );
+        self.keys
+            .extend(is_capped.then(|| format!("max_rounds = {}", 1 + self.genes.below(3))));
         let has_deadline = asks && self.genes.one_in(3);
         self.keys.extend(has_deadline.then(|| "timeout = 60".to_owned()));
         let objection = match self.kind {
@@ -144,7 +170,11 @@ impl<'b> Draft<'b> {
             Kind::Nested => Some("failed"),
             Kind::Write | Kind::Build | Kind::Ask => None,
         };
-        let others = [Some("error"), is_capped.then_some("exhausted"), has_deadline.then_some("timeout")];
+        let others = [
+            Some("error"),
+            is_capped.then_some("exhausted"),
+            has_deadline.then_some("timeout"),
+        ];
         for outcome in [objection].into_iter().chain(others).flatten() {
             let leads_back = Some(outcome) == objection && (is_capped || asks);
             let (way, later) = (self.genes.below(8), count - position - 1);
@@ -162,11 +192,19 @@ impl<'b> Draft<'b> {
     /// Has it require an earlier phase, or returns the keys of a rule about it, or both.
     fn add_claims(&mut self, earlier: &[Option<String>]) -> Option<String> {
         let claim = self.genes.below(10);
-        let witness = earlier.iter().rev().nth(self.genes.below(earlier.len())).cloned().flatten();
+        let witness = earlier
+            .iter()
+            .rev()
+            .nth(self.genes.below(earlier.len()))
+            .cloned()
+            .flatten();
         let needed =
             witness.map(|name| format!("[\"{name}{}\"]", if self.genes.one_in(2) { "?" } else { "" }));
         self.keys.extend(
-            needed.iter().filter(|_| (3..=6).contains(&claim)).map(|needed| format!("requires = {needed}")),
+            needed
+                .iter()
+                .filter(|_| (3..=6).contains(&claim))
+                .map(|needed| format!("requires = {needed}")),
         );
         match claim {
             5..=7 => Some(format!("reach = \"{}\", only_after = {}", self.name, needed?)),

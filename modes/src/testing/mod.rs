@@ -67,7 +67,12 @@ impl Subject {
     /// A mode with its default inputs.
     pub fn new(workflow: impl Into<Arc<Workflow>>) -> Self {
         let workflow = workflow.into();
-        Self { description: workflow.root().key.clone(), workflow, inputs: BTreeMap::new(), meddled: false }
+        Self {
+            description: workflow.root().key.clone(),
+            workflow,
+            inputs: BTreeMap::new(),
+            meddled: false,
+        }
     }
 
     /// A mode file, or a built-in mode.
@@ -77,8 +82,14 @@ impl Subject {
 
     /// A mode from files in memory, as for [`load_texts`](crate::load_texts).
     pub fn from_texts(files: &[(&str, &str)]) -> Result<Self, LoadError> {
-        let description = files.iter().map(|(path, text)| format!("\n# {path}\n{text}")).collect();
-        Ok(Self { description, ..Self::new(crate::load_texts(files, &Limits::default())?) })
+        let description = files
+            .iter()
+            .map(|(path, text)| format!("\n# {path}\n{text}"))
+            .collect();
+        Ok(Self {
+            description,
+            ..Self::new(crate::load_texts(files, &Limits::default())?)
+        })
     }
 
     /// Sets an input, as `--input` does.
@@ -92,7 +103,10 @@ impl Subject {
     /// so from the first such step on a run is no longer held to the mode's rules.
     #[must_use]
     pub fn meddled(self) -> Self {
-        Self { meddled: true, ..self }
+        Self {
+            meddled: true,
+            ..self
+        }
     }
 
     /// The mode.
@@ -131,6 +145,8 @@ pub fn runs(subjects: impl Strategy<Value = Subject>) -> impl Strategy<Value = T
 impl fmt::Debug for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.description)?;
-        self.inputs.iter().try_for_each(|(name, value)| write!(f, " {name}={value:?}"))
+        self.inputs
+            .iter()
+            .try_for_each(|(name, value)| write!(f, " {name}={value:?}"))
     }
 }

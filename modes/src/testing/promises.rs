@@ -42,7 +42,9 @@ impl Promises {
         match fact {
             Fact::Decided(Decision::CallStarted { attempt, tree, .. }) => {
                 let at = &attempt.at;
-                let Some(phase) = workflow.phase(before, at) else { return Ok(()) };
+                let Some(phase) = workflow.phase(before, at) else {
+                    return Ok(());
+                };
                 self.began_on.insert(at.clone(), tree.clone());
                 for required in phase.required() {
                     let is_disturbed = self.disturbed.contains(&(at.scope(), required.to_owned()));
@@ -55,11 +57,20 @@ impl Promises {
                 let is_repeat = phase.once && attempt.turn == 1 && self.made.contains(&at.label());
                 prop_assert!(!is_repeat, "{at} runs again, and nobody has asked for that");
             }
-            Fact::Observed(Observation::CallEnded { attempt, ending, tree, .. }) => {
+            Fact::Observed(Observation::CallEnded {
+                attempt,
+                ending,
+                tree,
+                ..
+            }) => {
                 let at = &attempt.at;
-                let Some(phase) = workflow.phase(before, at) else { return Ok(()) };
-                let has_changed =
-                    self.began_on.remove(at).is_some_and(|began| Some(began) != tree.clone().map(Tree::Git));
+                let Some(phase) = workflow.phase(before, at) else {
+                    return Ok(());
+                };
+                let has_changed = self
+                    .began_on
+                    .remove(at)
+                    .is_some_and(|began| Some(began) != tree.clone().map(Tree::Git));
                 let key = (at.scope(), phase.name.clone());
                 if has_changed && !phase.writes() && !at.is_item() {
                     self.disturbed.insert(key);
@@ -68,28 +79,47 @@ impl Promises {
                 }
                 let never_began = matches!(
                     ending,
-                    Ending::Failed { failure: Failure::NeverStarted | Failure::RateLimited { .. }, .. }
+                    Ending::Failed {
+                        failure: Failure::NeverStarted | Failure::RateLimited { .. },
+                        ..
+                    }
                 );
                 self.made.extend((phase.once && !never_began).then(|| at.label()));
-                let alone =
-                    |item: &Address| item.whole().is_some_and(|whole| before.fans[&whole].concurrency == 1);
-                let items = at.ancestors().chain([at.clone()]).filter(|at| at.is_item() && alone(at));
-                self.unfinished.extend(items.filter(|_| has_changed && phase.writes()));
+                let alone = |item: &Address| {
+                    item.whole()
+                        .is_some_and(|whole| before.fans[&whole].concurrency == 1)
+                };
+                let items = at
+                    .ancestors()
+                    .chain([at.clone()])
+                    .filter(|at| at.is_item() && alone(at));
+                self.unfinished
+                    .extend(items.filter(|_| has_changed && phase.writes()));
             }
             // These may be its own caches.
             Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
                 _ = self.began_on.remove(&attempt.at)
             }
             Fact::Observed(Observation::PersonResponded { .. })
-            | Fact::Decided(Decision::PhaseEntered { origin: Origin::Route { .. }, .. }) => self.made.clear(),
+            | Fact::Decided(Decision::PhaseEntered {
+                origin: Origin::Route { .. },
+                ..
+            }) => self.made.clear(),
             // An item is entered again only by a route that leads back to it.
-            Fact::Decided(Decision::PhaseEntered { at, origin: Origin::Part(_), .. }) if at.visit() > 1 => {
-                self.made.retain(|made| *made != at.label() && !made.starts_with(&format!("{}/", at.label())))
-            }
+            Fact::Decided(Decision::PhaseEntered {
+                at,
+                origin: Origin::Part(_),
+                ..
+            }) if at.visit() > 1 => self
+                .made
+                .retain(|made| *made != at.label() && !made.starts_with(&format!("{}/", at.label()))),
             Fact::Decided(Decision::PhaseLeft { at }) => _ = self.unfinished.remove(at),
             Fact::Decided(Decision::CommitRequested { at, .. }) => {
                 let other = self.unfinished.iter().find(|item| !item.contains(at));
-                prop_assert!(other.is_none(), "the commit of {at} takes in the changes of {other:?}");
+                prop_assert!(
+                    other.is_none(),
+                    "the commit of {at} takes in the changes of {other:?}"
+                );
                 self.unfinished.clear();
             }
             _ => {}
@@ -102,7 +132,11 @@ impl Promises {
 fn check_objection_counts(workflow: &Workflow, before: &State, events: &[Event]) -> TestCaseResult {
     let Fact::Observed(Observation::CallEnded {
         attempt,
-        ending: Ending::Replied { reading: Reading::Verdict { value, .. }, .. },
+        ending:
+            Ending::Replied {
+                reading: Reading::Verdict { value, .. },
+                ..
+            },
         ..
     }) = &events[0].fact
     else {
@@ -114,6 +148,10 @@ fn check_objection_counts(workflow: &Workflow, before: &State, events: &[Event])
             if *at == attempt.at && outcome.name == *value)
     });
     let objects = before.stage == Stage::Active && gate.is_some_and(|gate| !gate.passes(value));
-    prop_assert!(counts || !objects, "the verdict `{value}` of {} is dropped", attempt.at);
+    prop_assert!(
+        counts || !objects,
+        "the verdict `{value}` of {} is dropped",
+        attempt.at
+    );
     Ok(())
 }

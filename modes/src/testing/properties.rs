@@ -19,7 +19,10 @@ impl Trial {
 
     /// The run breaks no `[[rule]]` of the mode, or of one that it nests.
     pub fn check_rules(&self) -> TestCaseResult {
-        let broken = self.breach.as_ref().map(|breach| format!("{}: {}", breach.rule, breach.problem));
+        let broken = self
+            .breach
+            .as_ref()
+            .map(|breach| format!("{}: {}", breach.rule, breach.problem));
         broken.map_or(Ok(()), |why| Err(TestCaseError::fail(why)))
     }
 
@@ -28,12 +31,20 @@ impl Trial {
     /// run is never stuck. Evidence is about files that stood still, no objection is dropped, no `once` call is repeated
     /// unasked, and no commit takes in the changes of an item that is held up.
     pub fn check_standard(&self) -> TestCaseResult {
-        self.stuck.clone().map_or(Ok(()), |why| Err(TestCaseError::fail(why)))?;
+        self.stuck
+            .clone()
+            .map_or(Ok(()), |why| Err(TestCaseError::fail(why)))?;
         let (workflow, mut folded, mut started) =
             (&*self.subject.workflow, State::default(), BTreeSet::new());
         for (number, (events, live)) in self.commits.iter().enumerate() {
-            let Some(Event { time, fact: Fact::Observed(observation) }) = events.first() else {
-                return Err(TestCaseError::fail("a commit does not begin with its observation"));
+            let Some(Event {
+                time,
+                fact: Fact::Observed(observation),
+            }) = events.first()
+            else {
+                return Err(TestCaseError::fail(
+                    "a commit does not begin with its observation",
+                ));
             };
             let replayed = decide(workflow, &mut folded.clone(), *time, observation);
             prop_assert_eq!(replayed.as_ref(), Ok(events), "a replay derives other decisions");
@@ -73,12 +84,19 @@ fn check_earned(
 ) -> TestCaseResult {
     match decision {
         Decision::OutcomeReached { at, outcome } => {
-            prop_assert!(outcome.cap.is_none_or(|cap| outcome.round <= Some(cap)), "{at} exceeds its cap");
+            prop_assert!(
+                outcome.cap.is_none_or(|cap| outcome.round <= Some(cap)),
+                "{at} exceeds its cap"
+            );
             let is_earned = !outcome.passed || has_verdict(workflow, before, observation, (at, outcome));
             prop_assert!(is_earned, "{at} passes without its verdict");
         }
         Decision::PhaseLeft { at } => *left = before.visits[at].outcome.clone(),
-        Decision::PhaseEntered { at, origin: Origin::Order, .. } => {
+        Decision::PhaseEntered {
+            at,
+            origin: Origin::Order,
+            ..
+        } => {
             let is_first = before.scopes[&at.scope()].phases.is_empty();
             prop_assert!(
                 is_first || left.as_ref().is_some_and(lets_on),
@@ -100,25 +118,36 @@ fn has_verdict(
     observation: &Observation,
     (at, outcome): (&Address, &Outcome),
 ) -> bool {
-    let Some(phase) = workflow.phase(before, at) else { return false };
+    let Some(phase) = workflow.phase(before, at) else {
+        return false;
+    };
     let ending = match observation {
         Observation::CallEnded { attempt, ending, .. } if attempt.at == *at => Some(ending),
         _ => None,
     };
-    let response =
-        if let Observation::PersonResponded { response, .. } = observation { Some(response) } else { None };
+    let response = if let Observation::PersonResponded { response, .. } = observation {
+        Some(response)
+    } else {
+        None
+    };
     match (&phase.kind, ending, response) {
         (_, _, Some(Response::Settle { .. })) if outcome.overridden => true,
-        _ if matches!(outcome.cause, Cause::Parts { .. }) => {
-            before.fans[at].parts.iter().all(|part| part.outcome.as_ref().is_some_and(lets_on))
-        }
+        _ if matches!(outcome.cause, Cause::Parts { .. }) => before.fans[at]
+            .parts
+            .iter()
+            .all(|part| part.outcome.as_ref().is_some_and(lets_on)),
         (Kind::Agent { gate: None, .. }, Some(Ending::Replied { .. }), _) | (Kind::Write, ..) => true,
-        (Kind::Agent { .. }, Some(Ending::Replied { reading: Reading::Verdict { value, .. }, .. }), _) => {
-            *value == outcome.name
-        }
-        (Kind::Run { exits, .. }, Some(Ending::Exited { status, .. }), _) => {
-            exits.get(status).map_or(*status == 0, |name| name == outcome::PASS)
-        }
+        (
+            Kind::Agent { .. },
+            Some(Ending::Replied {
+                reading: Reading::Verdict { value, .. },
+                ..
+            }),
+            _,
+        ) => *value == outcome.name,
+        (Kind::Run { exits, .. }, Some(Ending::Exited { status, .. }), _) => exits
+            .get(status)
+            .map_or(*status == 0, |name| name == outcome::PASS),
         (Kind::Approve { .. }, _, Some(Response::Decide { outcome: decided })) => {
             decided == outcome::APPROVED
         }

@@ -51,7 +51,15 @@ impl Scenario {
             setup: texts.add(""),
         };
         let (state, log, tree) = (State::default(), Vec::new(), Some("the first tree".into()));
-        let mut run = Self { workflow, state, texts, log, now: Time(1000), tree, usage: None };
+        let mut run = Self {
+            workflow,
+            state,
+            texts,
+            log,
+            now: Time(1000),
+            tree,
+            usage: None,
+        };
         accepted(run.observe(&started));
         run
     }
@@ -81,11 +89,22 @@ impl Scenario {
     /// A person responds to the wait at `phase`. `text` is their answer, reason or remark, or else empty.
     #[track_caller]
     pub fn when_person_responds(&mut self, phase: &str, response: Response, text: &str) -> &mut Self {
-        let wait = self.state.waits.iter().find(|(_, wait)| wait.at.label() == phase).map(|(id, _)| *id);
+        let wait = self
+            .state
+            .waits
+            .iter()
+            .find(|(_, wait)| wait.at.label() == phase)
+            .map(|(id, _)| *id);
         let Some(wait) = wait else {
-            panic!("nobody is asked at `{phase}`; the run is here: {}", self.standing())
+            panic!(
+                "nobody is asked at `{phase}`; the run is here: {}",
+                self.standing()
+            )
         };
-        let (text, tree) = ((!text.is_empty()).then(|| self.texts.add(text)), self.tree.clone());
+        let (text, tree) = (
+            (!text.is_empty()).then(|| self.texts.add(text)),
+            self.tree.clone(),
+        );
         accepted(self.observe(&Observation::PersonResponded {
             wait,
             by: "someone".into(),
@@ -99,20 +118,27 @@ impl Scenario {
     /// The commit that the run has asked for is made.
     #[track_caller]
     pub fn when_committed(&mut self) -> &mut Self {
-        let Some(Want::Commit(attempt, ..)) =
-            self.state.work().into_iter().find(|want| matches!(want, Want::Commit(..)))
+        let Some(Want::Commit(attempt, ..)) = self
+            .state
+            .work()
+            .into_iter()
+            .find(|want| matches!(want, Want::Commit(..)))
         else {
             panic!("there is nothing to commit; the run is here: {}", self.standing())
         };
-        accepted(
-            self.observe(&Observation::CommitEnded { attempt, result: Committed::As("a commit".into()) }),
-        );
+        accepted(self.observe(&Observation::CommitEnded {
+            attempt,
+            result: Committed::As("a commit".into()),
+        }));
         self
     }
 
     /// The files become what they have never been.
     pub fn when_files_change(&mut self) -> &mut Self {
-        self.tree = self.tree.as_ref().map(|tree| Hash::of(tree.as_bytes()).to_string());
+        self.tree = self
+            .tree
+            .as_ref()
+            .map(|tree| Hash::of(tree.as_bytes()).to_string());
         self
     }
 
@@ -135,7 +161,10 @@ impl Scenario {
     #[track_caller]
     pub fn then_prompt_has(&mut self, phase: &str, expected: &str) -> &mut Self {
         let prompt = self.prompt_of(phase);
-        assert!(prompt.contains(expected), "the prompt of `{phase}` lacks {expected:?}:\n{prompt}");
+        assert!(
+            prompt.contains(expected),
+            "the prompt of `{phase}` lacks {expected:?}:\n{prompt}"
+        );
         self
     }
 
@@ -143,7 +172,9 @@ impl Scenario {
     #[track_caller]
     pub fn prompt_of(&self, phase: &str) -> &str {
         match self.state.visits[&self.call(phase).at].activity {
-            Activity::Calling { prompt: Some(prompt), .. } => self.text(prompt),
+            Activity::Calling {
+                prompt: Some(prompt), ..
+            } => self.text(prompt),
             _ => panic!("`{phase}` is a command, and has no prompt"),
         }
     }
@@ -151,7 +182,9 @@ impl Scenario {
     /// The text of an artifact that has been written.
     #[track_caller]
     pub fn artifact(&self, name: &str) -> &str {
-        let Some(text) = self.state.artifacts.get(name) else { panic!("there is no artifact `{name}`") };
+        let Some(text) = self.state.artifacts.get(name) else {
+            panic!("there is no artifact `{name}`")
+        };
         self.text(*text)
     }
 
@@ -176,24 +209,48 @@ impl Scenario {
     }
 
     fn go_on(&mut self) {
-        while let Some(next) = self.state.work().into_iter().find_map(|want| self.met_at_once(want)) {
-            assert_ne!(accepted(self.record(&next)), 0, "the machine ignores what it asked for");
+        while let Some(next) = self
+            .state
+            .work()
+            .into_iter()
+            .find_map(|want| self.met_at_once(want))
+        {
+            assert_ne!(
+                accepted(self.record(&next)),
+                0,
+                "the machine ignores what it asked for"
+            );
         }
     }
 
     fn met_at_once(&mut self, want: Want) -> Option<Observation> {
-        let Want::Prepare(attempt) = want else { return want.due_timer(self.now) };
+        let Want::Prepare(attempt) = want else {
+            return want.due_timer(self.now);
+        };
         let mut view = WorkspaceView::of_tree(self.tree.clone());
         view.has_commit = true;
-        let preparation =
-            prepare(&self.workflow, &self.state, &attempt.at, &view, &Limits::default(), &mut self.texts);
-        Some(Observation::PhasePrepared { attempt, view, preparation })
+        let preparation = prepare(
+            &self.workflow,
+            &self.state,
+            &attempt.at,
+            &view,
+            &Limits::default(),
+            &mut self.texts,
+        );
+        Some(Observation::PhasePrepared {
+            attempt,
+            view,
+            preparation,
+        })
     }
 
     #[track_caller]
     fn call(&self, phase: &str) -> AttemptId {
         let Some(attempt) = self.state.calls().find(|attempt| attempt.at.label() == phase) else {
-            panic!("`{phase}` is not being called; the run is here: {}", self.standing())
+            panic!(
+                "`{phase}` is not being called; the run is here: {}",
+                self.standing()
+            )
         };
         attempt
     }
@@ -228,13 +285,22 @@ impl Scenario {
             Want::Stop(attempt) => format!("stops {}", attempt.at.label()),
             Want::Wake(_, due) => format!("sleeps {}", due.since(self.now).as_secs()),
             Want::Person(id, _) => {
-                format!("{} at {}", self.state.waits[&id].kind, self.state.waits[&id].at.label())
+                format!(
+                    "{} at {}",
+                    self.state.waits[&id].kind,
+                    self.state.waits[&id].at.label()
+                )
             }
             Want::Commit(_, message, _) => format!("commits {}", self.text(message)),
             Want::End => format!("ready {}", self.state.outcome.as_deref().unwrap_or_default()),
             other => format!("{other:?}"),
         };
-        self.state.wants().into_iter().map(words).collect::<Vec<_>>().join(", ")
+        self.state
+            .wants()
+            .into_iter()
+            .map(words)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

@@ -62,8 +62,13 @@ impl Trial {
     /// What the machine was told.
     #[doc(hidden)]
     pub fn observations(&self) -> impl Iterator<Item = &Observation> {
-        self.events()
-            .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None })
+        self.events().filter_map(|event| {
+            if let Fact::Observed(seen) = &event.fact {
+                Some(seen)
+            } else {
+                None
+            }
+        })
     }
 
     /// Where it stands when its choices have run out.
@@ -97,7 +102,9 @@ impl Trial {
 impl fmt::Debug for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "a run of {:?}", self.subject)?;
-        (1..).zip(&self.steps).try_for_each(|(number, step)| writeln!(f, "{number:>4}. {step}"))
+        (1..)
+            .zip(&self.steps)
+            .try_for_each(|(number, step)| writeln!(f, "{number:>4}. {step}"))
     }
 }
 
@@ -117,9 +124,11 @@ impl Player<'_> {
             let next = match (self.world.forced(&self.position), state.stage) {
                 (Some(only), _) => only,
                 (_, Stage::Ended(_)) => break,
-                (_, Stage::Ready) => {
-                    Move::new(&state.latest, Happening::GoesOn, Observation::EndRequested { tree: None })
-                }
+                (_, Stage::Ready) => Move::new(
+                    &state.latest,
+                    Happening::GoesOn,
+                    Observation::EndRequested { tree: None },
+                ),
                 _ => match choices.split_off_first() {
                     Some(choice) => self.choose(*choice)?,
                     None => break,
@@ -132,9 +141,19 @@ impl Player<'_> {
 
     fn choose(&mut self, choice: u8) -> Result<Move, String> {
         let mut moves = self.world.possible(&self.position);
-        let unusual = if UNUSUAL.contains(&choice) { self.unusual() } else { Vec::new() };
+        let unusual = if UNUSUAL.contains(&choice) {
+            self.unusual()
+        } else {
+            Vec::new()
+        };
         let is_mishap = |next: &Move| {
-            matches!(next.observation, Some(Observation::CallEnded { ending: Ending::Failed { .. }, .. }))
+            matches!(
+                next.observation,
+                Some(Observation::CallEnded {
+                    ending: Ending::Failed { .. },
+                    ..
+                })
+            )
         };
         if moves.is_empty() {
             return Err(format!("{ENDS}: nothing can happen next"));
@@ -159,12 +178,20 @@ impl Player<'_> {
         let mut moves = Vec::new();
         for attempt in state.calls() {
             moves.extend(failures.clone().map(|(happening, failure)| {
-                let ending = Ending::Failed { failure, detail: Hash::default() };
+                let ending = Ending::Failed {
+                    failure,
+                    detail: Hash::default(),
+                };
                 Move::ending(&self.position, &attempt, (happening, ending), false)
             }));
         }
         let possible = self.world.possible(&self.position);
-        moves.extend(possible.iter().filter_map(|next| next.after_edit(&self.position)).take(1));
+        moves.extend(
+            possible
+                .iter()
+                .filter_map(|next| next.after_edit(&self.position))
+                .take(1),
+        );
         if !self.trial.subject.meddled {
             return moves;
         }
@@ -178,12 +205,20 @@ impl Player<'_> {
                 Move::response(
                     &wait.at,
                     *id,
-                    (Happening::Settled(name.into()), Response::Settle { outcome: name.into() }),
+                    (
+                        Happening::Settled(name.into()),
+                        Response::Settle { outcome: name.into() },
+                    ),
                 )
             }));
         }
-        let cancel = Observation::CancelRequested { by: "a person".into() };
-        moves.extend([Move::edit(state.focus()), Move::new(state.focus(), Happening::Cancelled, cancel)]);
+        let cancel = Observation::CancelRequested {
+            by: "a person".into(),
+        };
+        moves.extend([
+            Move::edit(state.focus()),
+            Move::new(state.focus(), Happening::Cancelled, cancel),
+        ]);
         moves
     }
 
@@ -200,10 +235,18 @@ impl Player<'_> {
             }
             Err(refusal) => return Err(format!("the machine refuses `{}`: {refusal}", next.step())),
         };
-        self.trial.steps.extend((next.happening != Happening::GoesOn).then(|| next.step()));
-        self.trial.breach = self.trial.breach.take().or(seen.breach.filter(|_| !self.is_meddled));
+        self.trial
+            .steps
+            .extend((next.happening != Happening::GoesOn).then(|| next.step()));
+        self.trial.breach = self
+            .trial
+            .breach
+            .take()
+            .or(seen.breach.filter(|_| !self.is_meddled));
         if !seen.events.is_empty() {
-            self.trial.commits.push((seen.events, self.position.run.state.clone()));
+            self.trial
+                .commits
+                .push((seen.events, self.position.run.state.clone()));
         }
         Ok(())
     }

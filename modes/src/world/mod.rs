@@ -41,7 +41,14 @@ impl Position {
 
     /// About how many ordinary ones it equals in memory.
     pub(crate) fn weight(&self) -> usize {
-        1 + self.run.state.fans.values().map(|fan| fan.parts.len()).sum::<usize>() / 4
+        1 + self
+            .run
+            .state
+            .fans
+            .values()
+            .map(|fan| fan.parts.len())
+            .sum::<usize>()
+            / 4
     }
 
     /// Whether it is over, or nothing is under way that a person has not been asked about.
@@ -61,7 +68,13 @@ impl<'w> World<'w> {
         let mut texts = Texts::default();
         let inputs =
             workflow.resolve_inputs(&Explorer::fill_in(workflow.root(), inputs.clone()), &mut texts)?;
-        Ok(Self { workflow, explorer: Explorer::new(workflow), inputs, texts: texts.into(), items })
+        Ok(Self {
+            workflow,
+            explorer: Explorer::new(workflow),
+            inputs,
+            texts: texts.into(),
+            items,
+        })
     }
 
     /// The move by which a run begins.
@@ -80,7 +93,9 @@ impl<'w> World<'w> {
 
     pub(crate) fn make(&self, position: &mut Position, next: &Move, now: Time) -> Result<Seen<'w>, Refusal> {
         position.edits += u32::from(next.changes_files);
-        let Some(observation) = &next.observation else { return Ok(Seen::default()) };
+        let Some(observation) = &next.observation else {
+            return Ok(Seen::default());
+        };
         let tree = Tree::Git(position.tree());
         if let Some(preamble) = next.preamble() {
             self.explorer.observe(&mut position.run, now, &preamble, &tree)?;
@@ -89,6 +104,7 @@ impl<'w> World<'w> {
     }
 
     pub(crate) fn fingerprint(&self, position: &Position) -> Hash {
-        self.explorer.fingerprint(&position.run, &Tree::Git(position.tree()))
+        self.explorer
+            .fingerprint(&position.run, &Tree::Git(position.tree()))
     }
 }

@@ -22,16 +22,35 @@ pub(crate) struct Move {
 impl Move {
     pub(crate) fn new(at: &Address, happening: Happening, observation: Observation) -> Self {
         let (at, observation) = (at.clone(), Some(observation));
-        Self { at, happening, changes_files: false, observation, due: Time::default() }
+        Self {
+            at,
+            happening,
+            changes_files: false,
+            observation,
+            due: Time::default(),
+        }
     }
 
     fn timer(attempt: AttemptId, due: Time, happening: Happening) -> Self {
-        Self { due, ..Self::new(&attempt.at.clone(), happening, Observation::TimerFired { attempt }) }
+        Self {
+            due,
+            ..Self::new(
+                &attempt.at.clone(),
+                happening,
+                Observation::TimerFired { attempt },
+            )
+        }
     }
 
     pub(crate) fn edit(at: &Address) -> Self {
         let (at, happening) = (at.clone(), Happening::Edited);
-        Self { at, happening, changes_files: true, observation: None, due: Time::default() }
+        Self {
+            at,
+            happening,
+            changes_files: true,
+            observation: None,
+            due: Time::default(),
+        }
     }
 
     pub(crate) fn ending(
@@ -50,19 +69,34 @@ impl Move {
             adopted: false,
             reused: None,
         };
-        Self { changes_files, ..Self::new(&attempt.at, happening, ended) }
+        Self {
+            changes_files,
+            ..Self::new(&attempt.at, happening, ended)
+        }
     }
 
     pub(crate) fn response(at: &Address, wait: WaitId, (happening, response): (Happening, Response)) -> Self {
         let (by, text) = ("a person".to_owned(), Some(Hash::default()));
-        Self::new(at, happening, Observation::PersonResponded { wait, by, response, text, tree: None })
+        Self::new(
+            at,
+            happening,
+            Observation::PersonResponded {
+                wait,
+                by,
+                response,
+                text,
+                tree: None,
+            },
+        )
     }
 
     /// What a driver records just before the move's own observation.
     pub(crate) fn preamble(&self) -> Option<Observation> {
         match (&self.happening, &self.observation) {
             (Happening::RepliesAfterEdit, Some(Observation::CallEnded { attempt, .. })) => {
-                Some(Observation::EditedMeanwhile { attempt: attempt.clone() })
+                Some(Observation::EditedMeanwhile {
+                    attempt: attempt.clone(),
+                })
             }
             _ => None,
         }
@@ -71,16 +105,28 @@ impl Move {
     /// The same reply, after somebody has edited the files.
     #[cfg(feature = "testing")]
     pub(crate) fn after_edit(&self, position: &Position) -> Option<Self> {
-        let Some(Observation::CallEnded { attempt, ending: reply @ Ending::Replied { .. }, .. }) =
-            &self.observation
+        let Some(Observation::CallEnded {
+            attempt,
+            ending: reply @ Ending::Replied { .. },
+            ..
+        }) = &self.observation
         else {
             return None;
         };
-        Some(Self::ending(position, attempt, (Happening::RepliesAfterEdit, reply.clone()), true))
+        Some(Self::ending(
+            position,
+            attempt,
+            (Happening::RepliesAfterEdit, reply.clone()),
+            true,
+        ))
     }
 
     pub(crate) fn step(&self) -> Step {
-        Step { phase: self.at.label(), happening: self.happening.clone(), changes_files: self.changes_files }
+        Step {
+            phase: self.at.label(),
+            happening: self.happening.clone(),
+            changes_files: self.changes_files,
+        }
     }
 }
 
@@ -92,7 +138,9 @@ impl World<'_> {
             [Want::Wake(attempt, due)] if state.waits.is_empty() => {
                 Some(Move::timer(attempt.clone(), *due, Happening::GoesOn))
             }
-            work => <[_; 1]>::try_from(self.preparations(position, work)).ok().map(|[only]| only),
+            work => <[_; 1]>::try_from(self.preparations(position, work))
+                .ok()
+                .map(|[only]| only),
         }
     }
 
@@ -127,7 +175,11 @@ impl World<'_> {
         };
         let prepared = |preparation: Preparation| {
             let state = &position.run.state;
-            let is_for_each = || self.workflow.phase(state, &attempt.at).is_some_and(Phase::is_for_each);
+            let is_for_each = || {
+                self.workflow
+                    .phase(state, &attempt.at)
+                    .is_some_and(Phase::is_for_each)
+            };
             let happening = match &preparation {
                 Preparation::Skip => Happening::Skipped,
                 Preparation::Failed { .. } => Happening::TemplateFails,
@@ -138,20 +190,33 @@ impl World<'_> {
             Move::new(
                 &attempt.at,
                 happening,
-                Observation::PhasePrepared { attempt: attempt.clone(), view, preparation },
+                Observation::PhasePrepared {
+                    attempt: attempt.clone(),
+                    view,
+                    preparation,
+                },
             )
         };
         let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
-        let possible = self.explorer.preparations(&position.run.state, &attempt.at, self.items, &mut texts);
+        let possible = self
+            .explorer
+            .preparations(&position.run.state, &attempt.at, self.items, &mut texts);
         possible.into_iter().map(prepared).collect()
     }
 
     fn endings(&self, position: &Position, attempt: &AttemptId) -> Vec<Move> {
         let state = &position.run.state;
-        let Some(phase) = self.workflow.phase(state, &attempt.at) else { return Vec::new() };
+        let Some(phase) = self.workflow.phase(state, &attempt.at) else {
+            return Vec::new();
+        };
         let mut endings = match &phase.kind {
             Kind::Run { exits, .. } => exit_statuses(exits),
-            _ => self.explorer.readings(state, &attempt.at).into_iter().map(reply).collect(),
+            _ => self
+                .explorer
+                .readings(state, &attempt.at)
+                .into_iter()
+                .map(reply)
+                .collect(),
         };
         let failures = [
             (Happening::Fails, Failure::Error),
@@ -159,19 +224,28 @@ impl World<'_> {
             (Happening::Interrupted, Failure::Interrupted),
         ];
         let of_agents = phase.role().map(|_| (Happening::NeedsLogin, Failure::LoggedOut));
-        endings.extend(
-            failures
-                .into_iter()
-                .chain(of_agents)
-                .map(|(happening, failure)| (happening, Ending::Failed { failure, detail: Hash::default() })),
-        );
+        endings.extend(failures.into_iter().chain(of_agents).map(|(happening, failure)| {
+            (
+                happening,
+                Ending::Failed {
+                    failure,
+                    detail: Hash::default(),
+                },
+            )
+        }));
         // If a call that has promised not to write does, it does not matter how it ends.
-        let changing = if phase.changes_files() { endings.len() } else { usize::from(phase.tools.is_some()) };
+        let changing = if phase.changes_files() {
+            endings.len()
+        } else {
+            usize::from(phase.tools.is_some())
+        };
         let with_changes = endings[..changing].iter().map(|ending| (ending, true));
         let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
         // For any other call, an edit by somebody else is the same as one of its own.
-        let after_edit =
-            endings.iter().filter(|_| changing == 0).filter_map(|(happening, ending)| match happening {
+        let after_edit = endings
+            .iter()
+            .filter(|_| changing == 0)
+            .filter_map(|(happening, ending)| match happening {
                 Happening::Exits(status) => {
                     Some(((Happening::ExitsAfterEdit(*status), ending.clone()), true))
                 }
@@ -190,7 +264,10 @@ impl World<'_> {
     fn responses(&self, position: &Position, id: WaitId) -> Vec<Move> {
         let state = &position.run.state;
         let wait = &state.waits[&id];
-        let responses = match (wait.kind, self.workflow.phase(state, &wait.at).map(|phase| &phase.kind)) {
+        let responses = match (
+            wait.kind,
+            self.workflow.phase(state, &wait.at).map(|phase| &phase.kind),
+        ) {
             (WaitKind::Approval, Some(Kind::Approve { choices, .. })) => {
                 let names = [outcome::APPROVED, outcome::REJECTED]
                     .map(str::to_owned)
@@ -205,7 +282,9 @@ impl World<'_> {
             (WaitKind::Exhausted, _) => vec![(Happening::Extended, Response::Extend { rounds: 1 })],
             _ => vec![(Happening::Retried, Response::Retry)],
         };
-        let responses = responses.into_iter().map(|response| Move::response(&wait.at, id, response));
+        let responses = responses
+            .into_iter()
+            .map(|response| Move::response(&wait.at, id, response));
         responses.chain([Move::edit(&wait.at)]).collect()
     }
 }
@@ -216,15 +295,32 @@ fn reply(reading: Reading) -> (Happening, Ending) {
         Reading::Ungated => Happening::Replies(None),
         _ => Happening::RepliesUnreadably,
     };
-    (happening, Ending::Replied { replies: vec![Hash::default()], output: Hash::default(), reading })
+    (
+        happening,
+        Ending::Replied {
+            replies: vec![Hash::default()],
+            output: Hash::default(),
+            reading,
+        },
+    )
 }
 
 /// Each status that is named, and one of the others on either side.
 fn exit_statuses(exits: &BTreeMap<i32, String>) -> Vec<(Happening, Ending)> {
-    let usual = [0].into_iter().chain((1..=255).find(|status| !exits.contains_key(status)));
+    let usual = [0]
+        .into_iter()
+        .chain((1..=255).find(|status| !exits.contains_key(status)));
     let statuses = usual.chain(exits.keys().copied().filter(|status| *status != 0));
     statuses
-        .map(|status| (Happening::Exits(status), Ending::Exited { status, output: Hash::default() }))
+        .map(|status| {
+            (
+                Happening::Exits(status),
+                Ending::Exited {
+                    status,
+                    output: Hash::default(),
+                },
+            )
+        })
         .collect()
 }
 
@@ -235,7 +331,18 @@ fn commits(position: &Position, attempt: &AttemptId, passed: Option<Tree>) -> [M
         }
         _ => (Happening::CommitFails, Committed::TreeChanged),
     };
-    [tried, (Happening::CommitFails, Committed::Failed(Hash::default()))].map(|(happening, result)| {
-        Move::new(&attempt.at, happening, Observation::CommitEnded { attempt: attempt.clone(), result })
+    [
+        tried,
+        (Happening::CommitFails, Committed::Failed(Hash::default())),
+    ]
+    .map(|(happening, result)| {
+        Move::new(
+            &attempt.at,
+            happening,
+            Observation::CommitEnded {
+                attempt: attempt.clone(),
+                result,
+            },
+        )
     })
 }

@@ -115,7 +115,11 @@ impl fmt::Display for Step {
             Happening::Settled(outcome) => format!("a person settles it as `{outcome}`"),
             Happening::Cancelled => "a person cancels the run".into(),
         };
-        let change = if self.changes_files { ", and the files have changed" } else { "" };
+        let change = if self.changes_files {
+            ", and the files have changed"
+        } else {
+            ""
+        };
         write!(f, "{}: {words}{change}", self.phase)
     }
 }

@@ -39,18 +39,31 @@ impl AgentChoice {
         settings: &Settings,
     ) -> Result<()> {
         let named = |name: &String| {
-            settings.agent(name).map_err(|help| Error::usage(format!("unknown agent `{name}`"), help))
+            settings
+                .agent(name)
+                .map_err(|help| Error::usage(format!("unknown agent `{name}`"), help))
         };
-        if let Some(agent) =
-            self.agent.as_ref().map(named).transpose()?.or(self.command.clone().map(Agent::from_command))
+        if let Some(agent) = self
+            .agent
+            .as_ref()
+            .map(named)
+            .transpose()?
+            .or(self.command.clone().map(Agent::from_command))
         {
             *agents = RoleAgents::default();
             agents.default = Some(agent);
         }
         let roles = workflow.roles();
-        for (role, agent) in self.roles.iter().filter(|(_, name)| !name.starts_with(MODE_PREFIX)) {
+        for (role, agent) in self
+            .roles
+            .iter()
+            .filter(|(_, name)| !name.starts_with(MODE_PREFIX))
+        {
             if !roles.contains(role.as_str()) {
-                return Err(Error::usage(format!("the mode has no role `{role}`"), suggest(role, &roles)));
+                return Err(Error::usage(
+                    format!("the mode has no role `{role}`"),
+                    suggest(role, &roles),
+                ));
             }
             agents.roles.insert(role.clone(), named(agent)?);
         }

@@ -39,14 +39,22 @@ impl StoreLocation {
         let default = checkout.default_store();
         match given {
             Some(given) if given != default => Self::parse(given),
-            _ => Ok(Self { path: default, database: None, flag: None }),
+            _ => Ok(Self {
+                path: default,
+                database: None,
+                flag: None,
+            }),
         }
     }
 
     pub fn parse(given: &Path) -> Result<Self> {
         let url = match Location::of(given) {
             Location::Folder(folder) => {
-                return Ok(Self { path: folder.to_owned(), database: None, flag: Some(shell_word(folder)) });
+                return Ok(Self {
+                    path: folder.to_owned(),
+                    database: None,
+                    flag: Some(shell_word(folder)),
+                });
             }
             Location::Postgres(url) => url,
             Location::Unknown { scheme } => {
@@ -54,25 +62,40 @@ impl StoreLocation {
                 return Err(Error::usage(cause, "give --store a folder, or a postgres:// URL"));
             }
         };
-        let database = Database { url: url.to_owned(), address: PostgresStore::address(url) };
+        let database = Database {
+            url: url.to_owned(),
+            address: PostgresStore::address(url),
+        };
         let is_in_environment = std::env::var(STORE_VARIABLE).is_ok_and(|value| value == url);
         let flag = (!is_in_environment).then(|| shell_word(database.address.as_ref()));
-        Ok(Self { path: database.folder()?, database: Some(database), flag })
+        Ok(Self {
+            path: database.folder()?,
+            database: Some(database),
+            flag,
+        })
     }
 
     /// The path or the URL that opens it.
     pub fn as_os_str(&self) -> &OsStr {
-        self.database.as_ref().map_or(self.path.as_os_str(), |database| database.url.as_ref())
+        self.database
+            .as_ref()
+            .map_or(self.path.as_os_str(), |database| database.url.as_ref())
     }
 
     /// The path or the address, as it may be shown.
     pub fn name(&self) -> String {
-        self.database.as_ref().map_or(self.path.display().to_string(), |database| database.address.clone())
+        self.database
+            .as_ref()
+            .map_or(self.path.display().to_string(), |database| {
+                database.address.clone()
+            })
     }
 
     /// Whether it is where some checkout keeps its own store, and so moves with that checkout.
     pub fn is_inside_checkout(&self) -> bool {
-        [".git/gatefold", ".gatefold/store"].iter().any(|folder| self.path.ends_with(folder))
+        [".git/gatefold", ".gatefold/store"]
+            .iter()
+            .any(|folder| self.path.ends_with(folder))
     }
 
     /// Adds the database's password, which need not be in any variable.
@@ -87,13 +110,19 @@ impl StoreLocation {
 impl Database {
     /// Where this machine spools the calls of the database's runs.
     fn folder(&self) -> Result<PathBuf> {
-        let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = std::env::var_os("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute());
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
         let state = state
             .ok_or_else(|| Error::usage("there is no home folder to keep calls in", "set XDG_STATE_HOME"))?;
         // By the database's name, which stays the same however its server is reached.
-        let name =
-            self.address.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default().1;
+        let name = self
+            .address
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split_once('/'))
+            .unwrap_or_default()
+            .1;
         Ok(state.join(format!("gatefold/{:.16}", Hash::of(name.as_bytes()))))
     }
 }

@@ -53,7 +53,8 @@ impl RunConfig {
         for name in workflow.rights().flat_map(|(_, rights)| &rights.credentials) {
             self.secret_names.entry(name.clone()).or_insert(false);
         }
-        self.secret_names.extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
+        self.secret_names
+            .extend(workflow.secrets().into_iter().map(|name| (name.to_owned(), true)));
     }
 
     pub(crate) fn secret_set(&self) -> BTreeSet<String> {
@@ -71,8 +72,10 @@ impl RunConfig {
         verbatim: impl IntoIterator<Item = &'a str>,
     ) -> Result<()> {
         let secrets = self.secrets(store);
-        if let Some((name, _)) =
-            self.secret_names.iter().find(|(name, needed)| **needed && !secrets.knows(name))
+        if let Some((name, _)) = self
+            .secret_names
+            .iter()
+            .find(|(name, needed)| **needed && !secrets.knows(name))
         {
             return Err(EngineError::SecretNotSet(name.clone()).into());
         }

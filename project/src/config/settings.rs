@@ -40,14 +40,24 @@ pub struct Settings {
 }
 
 pub fn user_settings_file() -> Option<PathBuf> {
-    let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("gatefold").join(SETTINGS_FILE))
+    let named = std::env::var_os("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    Some(
+        named
+            .or_else(|| Some(std::env::home_dir()?.join(".config")))?
+            .join("gatefold")
+            .join(SETTINGS_FILE),
+    )
 }
 
 impl Settings {
     pub fn load(checkout: &Path, limits: &Limits) -> Result<Self, LoadError> {
         let presets = Preset::ALL.map(|preset| (preset.name().to_owned(), Agent::from_preset(preset)));
-        let mut settings = Self { agents: presets.into(), ..Self::default() };
+        let mut settings = Self {
+            agents: presets.into(),
+            ..Self::default()
+        };
         for path in user_settings_file()
             .into_iter()
             .chain([checkout.join(SETTINGS_FILE)])
@@ -65,11 +75,20 @@ impl Settings {
                 fill_in(&mut agent, earlier);
             }
             check_agent(&agent).map_err(|help| {
-                file.blame(&["agents", &name], format!("the agent `{name}` cannot be used"), help)
+                file.blame(
+                    &["agents", &name],
+                    format!("the agent `{name}` cannot be used"),
+                    help,
+                )
             })?;
             self.agents.insert(name, agent);
         }
-        for folder in written.mode_folders.iter().rev().map(|folder| path.with_file_name("").join(folder)) {
+        for folder in written
+            .mode_folders
+            .iter()
+            .rev()
+            .map(|folder| path.with_file_name("").join(folder))
+        {
             if !folder.is_dir() {
                 return Err(file.blame(
                     &["mode_folders"],
@@ -92,14 +111,18 @@ impl Settings {
             .into_iter()
             .map(|(role, agent)| (Some(role), agent))
             .chain(written.agent.map(|agent| (None, agent)));
-        self.role_agents.extend(named.map(|(role, agent)| (role, (agent, self.files.len()))));
+        self.role_agents
+            .extend(named.map(|(role, agent)| (role, (agent, self.files.len()))));
         self.files.push(file);
         Ok(())
     }
 
     /// The error is a suggestion.
     pub fn agent(&self, name: &str) -> Result<Agent, String> {
-        self.agents.get(name).cloned().ok_or_else(|| suggest(name, self.agents.keys()))
+        self.agents
+            .get(name)
+            .cloned()
+            .ok_or_else(|| suggest(name, self.agents.keys()))
     }
 
     /// Who plays the workflow's roles, as far as the files say.
@@ -108,7 +131,9 @@ impl Settings {
         for (role, (name, file)) in &self.role_agents {
             let keys = role.as_ref().map_or(vec!["agent"], |role| vec!["roles", role]);
             let blame = |message: String, help: String| self.files[*file].blame(&keys, message, help);
-            let agent = self.agent(name).map_err(|help| blame(format!("unknown agent `{name}`"), help))?;
+            let agent = self
+                .agent(name)
+                .map_err(|help| blame(format!("unknown agent `{name}`"), help))?;
             match role {
                 None => agents.default = Some(agent),
                 Some(role) if roles.contains(role.as_str()) => drop(agents.roles.insert(role.clone(), agent)),
@@ -140,15 +165,20 @@ fn fill_in(agent: &mut Agent, earlier: Agent) {
     }
     (agent.preset, agent.command, agent.price) =
         (earlier.preset, earlier.command, agent.price.or(earlier.price));
-    (agent.program, agent.model) =
-        (agent.program.take().or(earlier.program), agent.model.take().or(earlier.model));
+    (agent.program, agent.model) = (
+        agent.program.take().or(earlier.program),
+        agent.model.take().or(earlier.model),
+    );
     if agent.args.is_empty() {
         agent.args = earlier.args;
     }
 }
 
 fn check_agent(agent: &Agent) -> Result<(), &'static str> {
-    let prices = agent.price.iter().flat_map(|price| [price.input, price.cached, price.output]);
+    let prices = agent
+        .price
+        .iter()
+        .flat_map(|price| [price.input, price.cached, price.output]);
     match (&agent.preset, &agent.command) {
         (Some(_), Some(_)) | (None, None) => Err("give it either `preset` or `command`"),
         (_, Some(command)) if command.trim().is_empty() => Err("write a shell command in `command`"),

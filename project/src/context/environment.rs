@@ -18,23 +18,37 @@ fn folder(project: &Project, run: &RunId) -> PathBuf {
 
 pub(crate) fn remove(project: &Project, run: &RunId) -> Result<()> {
     let folder = folder(project, run);
-    Ok(if folder.exists() { std::fs::remove_dir_all(folder) } else { Ok(()) }?)
+    Ok(if folder.exists() {
+        std::fs::remove_dir_all(folder)
+    } else {
+        Ok(())
+    }?)
 }
 
 /// The names after `$` or `${`.
 fn variables_read(command: &str) -> impl Iterator<Item = &str> {
-    let after_dollar = command.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
-    after_dollar.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+    let after_dollar = command
+        .split('$')
+        .skip(1)
+        .map(|rest| rest.trim_start_matches('{'));
+    after_dollar.filter_map(|rest| {
+        rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()
+    })
 }
 
 impl RunConfig {
     pub(crate) fn environment_file(&self, project: &Project, run: &RunId) -> Option<PathBuf> {
-        self.environment.as_ref().map(|saved| folder(project, run).join(format!("{:016x}", saved.file)))
+        self.environment
+            .as_ref()
+            .map(|saved| folder(project, run).join(format!("{:016x}", saved.file)))
     }
 
     /// None if the run began elsewhere, or before variables were saved.
     pub(crate) fn saved_environment(&self, project: &Project, run: &RunId) -> Result<Option<Environment>> {
-        let Some(file) = self.environment_file(project, run) else { return Ok(None) };
+        let Some(file) = self.environment_file(project, run) else {
+            return Ok(None);
+        };
         Environment::load(&file).map_err(|error| Error::refused(error, take_present(project, run)))
     }
 
@@ -53,21 +67,32 @@ impl RunConfig {
         let read: BTreeSet<_> = commands.into_iter().flat_map(variables_read).collect();
         let read: BTreeSet<_> = variables_read(&own).chain(read).collect();
         let is_set_credential = |name: &str| is_credential_name(name) && std::env::var_os(name).is_some();
-        let needed = read.into_iter().filter(|name| environment.has(name) || is_set_credential(name));
+        let needed = read
+            .into_iter()
+            .filter(|name| environment.has(name) || is_set_credential(name));
         let needed = needed.map(str::to_owned).collect();
-        self.environment = Some(SavedEnvironment { file: fastrand::u64(..), needed });
+        self.environment = Some(SavedEnvironment {
+            file: fastrand::u64(..),
+            needed,
+        });
         self.write_environment(project, run, &environment)
     }
 
     /// A fork has its parent's variables, and keeps them when the parent is deleted.
     pub(crate) fn copy_environment(&mut self, project: &Project, from: &RunId, to: &RunId) -> Result<()> {
-        let Some(environment) = self.saved_environment(project, from)? else { return Ok(()) };
-        self.environment.iter_mut().for_each(|saved| saved.file = fastrand::u64(..));
+        let Some(environment) = self.saved_environment(project, from)? else {
+            return Ok(());
+        };
+        self.environment
+            .iter_mut()
+            .for_each(|saved| saved.file = fastrand::u64(..));
         self.write_environment(project, to, &environment)
     }
 
     fn write_environment(&self, project: &Project, run: &RunId, environment: &Environment) -> Result<()> {
-        Ok(self.environment_file(project, run).map_or(Ok(()), |file| environment.save(&file))?)
+        Ok(self
+            .environment_file(project, run)
+            .map_or(Ok(()), |file| environment.save(&file))?)
     }
 
     /// Refuses if a variable that the run reads was set at its start, and is now neither saved nor set.
@@ -78,10 +103,16 @@ impl RunConfig {
         let Some(name) = needed.find(|name| std::env::var_os(name).is_none() && !is_saved(name)) else {
             return Ok(());
         };
-        let why =
-            if saved.is_some() { "a credential is never saved" } else { "its value is not on this machine" };
+        let why = if saved.is_some() {
+            "a credential is never saved"
+        } else {
+            "its value is not on this machine"
+        };
         Err(Error::refused(
-            format!("run {run} began with the variable {} set, and {why}", truncate(name, 60)),
+            format!(
+                "run {run} began with the variable {} set, and {why}",
+                truncate(name, 60)
+            ),
             format!("export it, or {}", take_present(project, run)),
         ))
     }
@@ -101,5 +132,8 @@ impl RunConfig {
 }
 
 fn take_present(project: &Project, run: &RunId) -> String {
-    format!("take the present variables with `{}`", project.command(&format!("resume {run} --current-env")))
+    format!(
+        "take the present variables with `{}`",
+        project.command(&format!("resume {run} --current-env"))
+    )
 }

@@ -9,7 +9,9 @@ use crate::{Error, Result};
 const PREFIX: &str = "machine ";
 
 pub fn name() -> String {
-    let named = std::env::var("GATEFOLD_MACHINE").ok().filter(|name| !name.trim().is_empty());
+    let named = std::env::var("GATEFOLD_MACHINE")
+        .ok()
+        .filter(|name| !name.trim().is_empty());
     named.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
 }
 
@@ -34,7 +36,9 @@ pub(crate) fn elsewhere<'s>(project: &Project, state: &'s State) -> Option<&'s s
 }
 
 pub(crate) fn check_is_here(project: &Project, run: &Run) -> Result<()> {
-    let Some(machine) = elsewhere(project, &run.state) else { return Ok(()) };
+    let Some(machine) = elsewhere(project, &run.state) else {
+        return Ok(());
+    };
     let here = project.command(&format!("resume {} --here", run.id));
     Err(Error::refused(
         format!("run {} has its files on the machine {machine}", run.id),

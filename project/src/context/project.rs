@@ -59,7 +59,12 @@ impl ProjectOptions {
 
     pub fn locate_at(&self, checkout: Checkout) -> Result<UnopenedProject> {
         let store = StoreLocation::of(&checkout, self.store.as_deref())?;
-        Ok(UnopenedProject { checkout, store, limits: self.limits, remarks: self.remarks.clone() })
+        Ok(UnopenedProject {
+            checkout,
+            store,
+            limits: self.limits,
+            remarks: self.remarks.clone(),
+        })
     }
 }
 
@@ -70,7 +75,11 @@ impl UnopenedProject {
 
     /// `reference` is a mode's name, or a mode file.
     pub fn load_mode(&self, reference: &str) -> Result<Workflow> {
-        Ok(gatefold_modes::load_from(&self.settings()?.mode_folders, reference, &self.limits)?)
+        Ok(gatefold_modes::load_from(
+            &self.settings()?.mode_folders,
+            reference,
+            &self.limits,
+        )?)
     }
 
     /// Where there is no store yet, it finds no runs and creates nothing.
@@ -84,20 +93,40 @@ impl UnopenedProject {
     pub async fn open_or_create(mut self) -> Result<Project> {
         let engine = Engine::open(self.store.as_os_str()).await?;
         if self.store.database.is_some() {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.store.path)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.store.path)?;
         }
         self.store.path = self.store.path.canonicalize()?;
-        let project = Project { has_store: true, ..self.with_engine(engine) };
+        let project = Project {
+            has_store: true,
+            ..self.with_engine(engine)
+        };
         for damage in project.engine.store().damage().await? {
             let runs = project.command("runs");
-            project.remark(&format!("warning: {damage}; `{runs}` shows the runs that it is known to touch"));
+            project.remark(&format!(
+                "warning: {damage}; `{runs}` shows the runs that it is known to touch"
+            ));
         }
         Ok(project)
     }
 
     pub(super) fn with_engine(self, engine: Engine) -> Project {
-        let Self { checkout, store, limits, remarks } = self;
-        Project { checkout, store, engine: engine.with_limits(limits), file: None, has_store: false, remarks }
+        let Self {
+            checkout,
+            store,
+            limits,
+            remarks,
+        } = self;
+        Project {
+            checkout,
+            store,
+            engine: engine.with_limits(limits),
+            file: None,
+            has_store: false,
+            remarks,
+        }
     }
 }
 
@@ -113,17 +142,28 @@ impl Project {
 
     /// Opens the store if it has been created since.
     pub async fn refreshed(self) -> Result<Self> {
-        if self.has_store || self.file.is_some() { Ok(self) } else { self.unopened().open().await }
+        if self.has_store || self.file.is_some() {
+            Ok(self)
+        } else {
+            self.unopened().open().await
+        }
     }
 
     /// Creates the store if it does not exist.
     pub(crate) async fn with_store(self) -> Result<Self> {
-        if self.has_store { Ok(self) } else { self.unopened().open_or_create().await }
+        if self.has_store {
+            Ok(self)
+        } else {
+            self.unopened().open_or_create().await
+        }
     }
 
     /// The same store, seen from another checkout.
     pub fn at(&self, checkout: Checkout) -> Self {
-        Self { checkout, ..self.clone() }
+        Self {
+            checkout,
+            ..self.clone()
+        }
     }
 
     pub fn remark(&self, text: &str) {
@@ -139,7 +179,10 @@ impl Project {
     }
 
     pub fn see_status(&self, run: &RunId) -> String {
-        format!("see where the run stands with `{}`", self.command(&format!("status {run}")))
+        format!(
+            "see where the run stands with `{}`",
+            self.command(&format!("status {run}"))
+        )
     }
 
     /// The run that [`find`](Self::find) gives, loaded.
@@ -150,7 +193,12 @@ impl Project {
     /// The run with this id, or else the only one whose id begins with it.
     pub async fn find(&self, given: &str) -> Result<RunId> {
         if let Ok(id) = given.parse::<RunId>()
-            && self.engine.store().head(&id).await.map_or(true, |head| head.seq > 0)
+            && self
+                .engine
+                .store()
+                .head(&id)
+                .await
+                .map_or(true, |head| head.seq > 0)
         {
             return Ok(id);
         }
@@ -159,9 +207,15 @@ impl Project {
         let list = format!("list the runs with `{}`", self.command("runs"));
         match &runs[..] {
             [only] => Ok(only.clone()),
-            [] => Err(Error::refused(format!("there is no run {given:?} in {}", self.store.name()), list)),
+            [] => Err(Error::refused(
+                format!("there is no run {given:?} in {}", self.store.name()),
+                list,
+            )),
             [first, second, ..] => {
-                let cause = format!("{} runs begin with {given:?}, such as {first} and {second}", runs.len());
+                let cause = format!(
+                    "{} runs begin with {given:?}, such as {first} and {second}",
+                    runs.len()
+                );
                 Err(Error::usage(cause, format!("type more of the id, or {list}")))
             }
         }
@@ -169,7 +223,9 @@ impl Project {
 
     /// What to type for the run.
     pub fn name_of(&self, run: &RunId) -> String {
-        self.file.as_ref().map_or_else(|| run.to_string(), |file| shell_word(Path::new(file)))
+        self.file
+            .as_ref()
+            .map_or_else(|| run.to_string(), |file| shell_word(Path::new(file)))
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -208,7 +264,10 @@ impl Project {
             (Some(id), _) => Ok(id),
             (None, Some(id)) => Err(Error::refused(
                 format!("run {id} was imported, so it goes on only if you name it"),
-                format!("if you trust its commands, type `{}`", self.command(&format!("resume {id}"))),
+                format!(
+                    "if you trust its commands, type `{}`",
+                    self.command(&format!("resume {id}"))
+                ),
             )),
             (None, None) => self.latest().await,
         }
@@ -223,15 +282,18 @@ impl Project {
     /// Another `gatefold` that uses this store.
     pub(crate) fn another_process(&self) -> std::io::Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["--store", STORE_FROM_PARENT])
-            .env(gatefold_adapters::variables::STORE_VARIABLE, self.store.as_os_str());
+        command.args(["--store", STORE_FROM_PARENT]).env(
+            gatefold_adapters::variables::STORE_VARIABLE,
+            self.store.as_os_str(),
+        );
         Ok(command)
     }
 
     /// For a run that no conversation has any more.
     pub(crate) fn release_conversations(&self, config: &RunConfig, run: &RunId) -> Result<()> {
-        let Ok(checkout) = config.workdir(self, run) else { return Ok(()) };
+        let Ok(checkout) = config.workdir(self, run) else {
+            return Ok(());
+        };
         let there = self.at(checkout);
         Ok(Bindings::of(&there.checkout).release_run(run, there.named_store().as_ref())?)
     }

@@ -53,12 +53,20 @@ impl RunConfig {
     /// Where the run works.
     pub(crate) fn root(&self, project: &Project, run: &RunId) -> PathBuf {
         let checkout = self.checkout_root(project);
-        if self.worktree { Checkout::worktree_in(&checkout, run) } else { checkout }
+        if self.worktree {
+            Checkout::worktree_in(&checkout, run)
+        } else {
+            checkout
+        }
     }
 
     pub(crate) fn workdir(&self, project: &Project, run: &RunId) -> Result<Checkout> {
         let checkout = self.checkout(project)?;
-        Ok(if self.worktree { checkout.worktree_of(run)? } else { checkout })
+        Ok(if self.worktree {
+            checkout.worktree_of(run)?
+        } else {
+            checkout
+        })
     }
 
     /// Where the run was started.
@@ -84,6 +92,8 @@ impl RunConfig {
     }
 
     pub(crate) fn workspace(&self, project: &Project, run: &RunId) -> Result<RunWorkspace> {
-        Ok(project.workspace(self.workdir(project, run)?, run).masking(self.secrets(&project.store)))
+        Ok(project
+            .workspace(self.workdir(project, run)?, run)
+            .masking(self.secrets(&project.store)))
     }
 }

@@ -24,12 +24,19 @@ pub async fn check_file(project: &Project, id: &RunId) -> Result<()> {
     }
     let audit = project.engine.verify(id).await?;
     audit.not_replayed.iter().for_each(|why| {
-        project.remark(&format!("warning: the decisions of run {id} are not checked, since {why}"))
+        project.remark(&format!(
+            "warning: the decisions of run {id} are not checked, since {why}"
+        ))
     });
     if let Some(flaw) = audit.rule_differences.first() {
-        project.remark(&format!("warning: at event {} of run {id}, {}", flaw.seq, flaw.problem));
+        project.remark(&format!(
+            "warning: at event {} of run {id}, {}",
+            flaw.seq, flaw.problem
+        ));
     }
-    audit.corruption().map_or(Ok(()), |flaw| Err(EngineError::Flawed(id.clone(), flaw.clone()).into()))
+    audit.corruption().map_or(Ok(()), |flaw| {
+        Err(EngineError::Flawed(id.clone(), flaw.clone()).into())
+    })
 }
 
 /// A run's id comes first, then a file, then the start of an id.
@@ -59,13 +66,22 @@ pub fn names_file(given: &str) -> bool {
 /// A session whose store is that one file. `-` is stdin.
 pub fn of_file(path: &str, project: UnopenedProject) -> Result<(Project, RunId)> {
     let unusable = |error: &dyn std::fmt::Display| {
-        Error::usage(format!("cannot use {path}: {error}"), "give a file that `gatefold export RUN` wrote")
+        Error::usage(
+            format!("cannot use {path}: {error}"),
+            "give a file that `gatefold export RUN` wrote",
+        )
     };
     let file = seekable(path).map_err(|error| unusable(&error))?;
     let export = ExportFile::open(file, &project.limits).map_err(|error| unusable(&error))?;
     let id = export.run().clone();
     let project = project.with_engine(Engine::new(Arc::new(export)));
-    Ok((Project { file: Some(path.to_owned()), ..project }, id))
+    Ok((
+        Project {
+            file: Some(path.to_owned()),
+            ..project
+        },
+        id,
+    ))
 }
 
 /// What comes through a pipe is copied to a file first, since its texts are not kept in memory.

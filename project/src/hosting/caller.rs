@@ -33,22 +33,39 @@ impl Caller {
         else {
             return Err(nobody());
         };
-        let mut project =
-            ProjectOptions { store: Some(store.into()), ..options.clone() }.locate()?.open().await?;
+        let mut project = ProjectOptions {
+            store: Some(store.into()),
+            ..options.clone()
+        }
+        .locate()?
+        .open()
+        .await?;
         let run = project.engine.load(&id.parse().map_err(|_| nobody())?).await?;
         let config = RunConfig::of(&project, &run).await?;
         project.engine = project.engine.with_limits(config.limits);
-        let attempt =
-            config.workspace(&project, &run.id)?.holder_of_pass(&run.state, &pass).ok_or_else(nobody)?;
-        Ok(Self { project, config, run, attempt })
+        let attempt = config
+            .workspace(&project, &run.id)?
+            .holder_of_pass(&run.state, &pass)
+            .ok_or_else(nobody)?;
+        Ok(Self {
+            project,
+            config,
+            run,
+            attempt,
+        })
     }
 
     /// Those that its role may use, as MCP lists them.
     pub async fn definitions(&self) -> Result<Value> {
         let workflow = self.project.engine.workflow(&self.run).await?;
-        let rights =
-            workflow.phase(&self.run.state, &self.attempt.at).and_then(|phase| phase.rights.as_ref());
-        Ok(rights.iter().flat_map(|rights| &rights.uses).map(|tool| tool.definition()).collect())
+        let rights = workflow
+            .phase(&self.run.state, &self.attempt.at)
+            .and_then(|phase| phase.rights.as_ref());
+        Ok(rights
+            .iter()
+            .flat_map(|rights| &rights.uses)
+            .map(|tool| tool.definition())
+            .collect())
     }
 
     pub fn limits(&self) -> &gatefold_core::Limits {
@@ -64,7 +81,9 @@ impl Caller {
         let answer = self.project.engine.use_tool(&self.run.id, &call, |needs, texts| {
             workspace.tool_context(needs, self.limits(), texts)
         });
-        answer.await.map_err(|error| Error::from(error).or_hint("end your turn".into()))
+        answer
+            .await
+            .map_err(|error| Error::from(error).or_hint("end your turn".into()))
     }
 }
 

@@ -17,7 +17,10 @@ const NUDGES: u32 = 3;
 /// Sets the call's `tool` if it is a shell command of ours, and marks a transition that a subagent attempts.
 pub(super) fn classify(cli: &dyn CommandLine, call: &mut ToolCall) {
     if call.tool.is_none() {
-        call.tool = call.command.as_ref().and_then(|command| shell::tool_in(cli, command));
+        call.tool = call
+            .command
+            .as_ref()
+            .and_then(|command| shell::tool_in(cli, command));
     }
     if call.tool == Some(Tool::Transition) && call.by_subagent {
         call.tool = Some(Tool::SubagentTransition);
@@ -32,7 +35,10 @@ fn is_tracked(call: &ToolCall) -> bool {
 fn crowding(call: &ToolCall, turn: &Turn) -> Option<String> {
     let is_crowding = is_tracked(call) && turn.beside(&call.id).any(|open| open == OpenCall::Sole);
     is_crowding.then(|| {
-        format!("Refused: {}, and one is under way. Make this call once it has ended.", Objection::NotAlone)
+        format!(
+            "Refused: {}, and one is under way. Make this call once it has ended.",
+            Objection::NotAlone
+        )
     })
 }
 
@@ -49,13 +55,25 @@ pub(super) fn other_call(call: &ToolCall, turn: &mut Turn) -> Answer {
 impl HostedRun {
     fn request(&self, call: &ToolCall, alone: bool) -> (ToolRequest, String) {
         let root = self.project.checkout.root();
-        let is_outside =
-            |folder: &PathBuf| !root.join(folder).canonicalize().is_ok_and(|folder| folder.starts_with(root));
+        let is_outside = |folder: &PathBuf| {
+            !root
+                .join(folder)
+                .canonicalize()
+                .is_ok_and(|folder| folder.starts_with(root))
+        };
         let elsewhere = call.isolated || call.folders.iter().any(is_outside);
         let tool = call.tool.clone().unwrap_or(Tool::Subagents(Vec::new()));
         (
-            ToolRequest { call: call.id.clone(), tool, alone, elsewhere },
-            self.config.secrets(&self.project.store).mask(&call.input.to_string()).into_owned(),
+            ToolRequest {
+                call: call.id.clone(),
+                tool,
+                alone,
+                elsewhere,
+            },
+            self.config
+                .secrets(&self.project.store)
+                .mask(&call.input.to_string())
+                .into_owned(),
         )
     }
 
@@ -65,12 +83,19 @@ impl HostedRun {
         if answer.block.is_some() {
             return Ok(answer);
         }
-        let (request, input) =
-            self.request(&call, call.alone.unwrap_or_else(|| turn.beside(&call.id).next().is_none()));
+        let (request, input) = self.request(
+            &call,
+            call.alone
+                .unwrap_or_else(|| turn.beside(&call.id).next().is_none()),
+        );
         let is_transition = request.tool == Tool::Transition;
         let taken = self.take(HostStep::Request(request, input)).await?;
         if let Some(objection) = taken.objection() {
-            let next = if call.by_subagent { String::new() } else { self.next_step().await? };
+            let next = if call.by_subagent {
+                String::new()
+            } else {
+                self.next_step().await?
+            };
             answer.block = Some(format!("Refused: {objection}.\n{next}"));
             return Ok(answer);
         }
@@ -81,7 +106,14 @@ impl HostedRun {
                     .workflow()
                     .phase(self.state(), self.state().focus())
                     .is_some_and(|phase| phase.gate().is_some());
-            turn.begin(&call.id, if is_transition || is_review { OpenCall::Sole } else { OpenCall::Plain });
+            turn.begin(
+                &call.id,
+                if is_transition || is_review {
+                    OpenCall::Sole
+                } else {
+                    OpenCall::Plain
+                },
+            );
         }
         answer.input = call.rewritten;
         Ok(answer)
@@ -92,7 +124,11 @@ impl HostedRun {
         let (request, input) = self.request(call, call.alone.unwrap_or(true));
         let result = result.fetch(&self.config.limits, &self.config.secrets(&self.project.store));
         let taken = self.take(HostStep::Result(request, input, result)).await?;
-        if taken.0.is_empty() { Ok(None) } else { self.after(&taken).await.map(Some) }
+        if taken.0.is_empty() {
+            Ok(None)
+        } else {
+            self.after(&taken).await.map(Some)
+        }
     }
 
     pub(super) fn is_calling(&self, role: &str) -> bool {
@@ -102,7 +138,9 @@ impl HostedRun {
             .delegation
             .as_ref()
             .and_then(|open| self.engine.workflow().phase(self.state(), &open.attempt.at));
-        phase.and_then(|phase| phase.role()).is_some_and(|its| its.eq_ignore_ascii_case(role))
+        phase
+            .and_then(|phase| phase.role())
+            .is_some_and(|its| its.eq_ignore_ascii_case(role))
     }
 
     /// The next step, unless the run waits for a person or the parent has been told often enough.

@@ -20,7 +20,10 @@ impl HostedRun {
             return String::new();
         }
         let (name, phases) = (state.focus().outermost(), &self.engine.workflow().root().phases);
-        let position = phases.iter().position(|phase| phase.name == name).map_or(0, |index| index + 1);
+        let position = phases
+            .iter()
+            .position(|phase| phase.name == name)
+            .map_or(0, |index| index + 1);
         let remark = match state.stage {
             Stage::Ready => " · ready",
             _ if !state.waits.is_empty() => " · waiting for you",
@@ -83,8 +86,11 @@ impl HostedRun {
             .rev()
             .map(|name| format!("\n- {}", folder.join(name).display()));
         let files: String = files.collect();
-        let files =
-            if files.is_empty() { files } else { format!("\nRead these files for the work so far:{files}") };
+        let files = if files.is_empty() {
+            files
+        } else {
+            format!("\nRead these files for the work so far:{files}")
+        };
         Ok(format!(
             "You lead a run of Gatefold, a workflow engine. It gives you one step at a time, records each result and \
              applies the gates. Do not change files yourself: subagents do. Only the user can approve or extend. \
@@ -96,8 +102,11 @@ impl HostedRun {
     pub(crate) async fn next_step(&self) -> Result<String> {
         let state = self.state();
         let run = format!("Gatefold run {} ({})", self.run().id, state.mode);
-        let Some((phase, visit)) =
-            self.engine.workflow().phase(state, state.focus()).zip(state.visits.get(state.focus()))
+        let Some((phase, visit)) = self
+            .engine
+            .workflow()
+            .phase(state, state.focus())
+            .zip(state.visits.get(state.focus()))
         else {
             return Ok(match state.stage {
                 Stage::Ended(end) => format!("{run} is {end}. Tell the user what was done."),
@@ -106,7 +115,11 @@ impl HostedRun {
         };
         let step = match &visit.activity {
             Activity::Waiting(_) => {
-                return Ok(format!("{run} is paused in {}.\n{}", state.focus().label(), self.pause().await?));
+                return Ok(format!(
+                    "{run} is paused in {}.\n{}",
+                    state.focus().label(),
+                    self.pause().await?
+                ));
             }
             _ if !state.is_hosted() => "It is not bound to a conversation.".to_owned(),
             _ if self.needs_driver() => {
@@ -119,7 +132,10 @@ impl HostedRun {
             _ if phase.parent_owned => self.parents_step(phase).await?,
             _ => self.subagents_step(phase).await?,
         };
-        let round = state.progress(state.focus()).map_or(0, |progress| progress.rounds) + 1;
+        let round = state
+            .progress(state.focus())
+            .map_or(0, |progress| progress.rounds)
+            + 1;
         let round = match (self.loop_round(), phase.gate()) {
             (Some((round, cap)), _) => format!(", round {round} of {cap}"),
             (None, Some(_)) if round > 1 => format!(", round {round}"),
@@ -133,10 +149,22 @@ impl HostedRun {
         let state = self.state();
         let scope = state.scopes.get(&state.focus().scope())?;
         let phases = &self.engine.workflow().mode(&scope.mode)?.phases;
-        let onward = phases.iter().skip_while(|phase| phase.name != state.focus().phase());
-        onward.chain(phases).filter(|phase| phase.role().is_some()).find_map(|phase| {
-            Some((scope.phases.get(&phase.name).map_or(0, |progress| progress.rounds) + 1, phase.cap(scope)?))
-        })
+        let onward = phases
+            .iter()
+            .skip_while(|phase| phase.name != state.focus().phase());
+        onward
+            .chain(phases)
+            .filter(|phase| phase.role().is_some())
+            .find_map(|phase| {
+                Some((
+                    scope
+                        .phases
+                        .get(&phase.name)
+                        .map_or(0, |progress| progress.rounds)
+                        + 1,
+                    phase.cap(scope)?,
+                ))
+            })
     }
 
     async fn pause(&self) -> Result<String> {
@@ -147,7 +175,10 @@ impl HostedRun {
         } else {
             "Only the user can move it on. Tell them what it waits for and what they can type, and stop."
         };
-        Ok(format!("{what}\n{}", &told[..told.floor_char_boundary(INLINE_BYTES)]))
+        Ok(format!(
+            "{what}\n{}",
+            &told[..told.floor_char_boundary(INLINE_BYTES)]
+        ))
     }
 
     fn host(&self) -> Option<Host> {
@@ -162,11 +193,17 @@ impl HostedRun {
     }
 
     pub(super) fn task(&self) -> String {
-        format!("Read your brief in {} and do as it says.", self.engine.workspace().brief().display())
+        format!(
+            "Read your brief in {} and do as it says.",
+            self.engine.workspace().brief().display()
+        )
     }
 
     async fn parents_step(&self, phase: &Phase) -> Result<String> {
-        let brief = self.write_brief(true).await?.filter(|brief| brief.len() <= INLINE_BYTES);
+        let brief = self
+            .write_brief(true)
+            .await?
+            .filter(|brief| brief.len() <= INLINE_BYTES);
 
         Ok(format!(
             "Do what the brief asks yourself, or call {}. Then call `{WRITE_TOOL}` with the whole resulting text as \
@@ -176,14 +213,18 @@ impl HostedRun {
                 .gate()
                 .map(|gate| format!(" The text must end with {}", gate.form().trim_end()))
                 .unwrap_or_default(),
-            brief.map(|brief| format!("\n\n<brief>\n{}\n</brief>", brief.trim_end())).unwrap_or_default(),
+            brief
+                .map(|brief| format!("\n\n<brief>\n{}\n</brief>", brief.trim_end()))
+                .unwrap_or_default(),
         ))
     }
 
     async fn subagents_step(&self, phase: &Phase) -> Result<String> {
         self.write_brief(false).await?;
-        let mut step =
-            format!("Call {}, and wait for it. The engine takes its result.", self.subagent(phase));
+        let mut step = format!(
+            "Call {}, and wait for it. The engine takes its result.",
+            self.subagent(phase)
+        );
         if phase.gate().is_some() {
             step += " Make it the only call of its turn, and do not tell it what to conclude.";
         }

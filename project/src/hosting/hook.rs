@@ -25,17 +25,30 @@ pub async fn answer_hook(
     cli: &dyn CommandLine,
 ) -> Answer {
     // The agents of a driven run may have our plugin too.
-    let Ok(person) = Person::identify(None) else { return Answer::default() };
-    let Message { session: conversation, folder, mut happening, .. } = message;
+    let Ok(person) = Person::identify(None) else {
+        return Answer::default();
+    };
+    let Message {
+        session: conversation,
+        folder,
+        mut happening,
+        ..
+    } = message;
     if let Happening::Call(call) | Happening::Result(call, _) = &mut happening {
         classify(cli, call);
     }
-    let conversation = Conversation { host: host.name().to_owned(), session: conversation };
+    let conversation = Conversation {
+        host: host.name().to_owned(),
+        session: conversation,
+    };
     let (blocks, is_result) = match &happening {
         Happening::Call(call) => (call.tool.is_some(), false),
         Happening::Execute { .. } => (true, false),
         Happening::Typed(typed) => (slash::split(typed).is_some(), false),
-        other => (false, matches!(other, Happening::Result(..) | Happening::Notified(..))),
+        other => (
+            false,
+            matches!(other, Happening::Result(..) | Happening::Notified(..)),
+        ),
     };
     let mut answer = Answer::default();
     match hear(person, conversation, folder, happening, options, cli).await {
@@ -59,10 +72,15 @@ pub async fn answer_hook(
 /// The project in which the conversation has a run, or else the one that it works in.
 fn find_checkout(conversation: &str, folder: Option<PathBuf>) -> Option<(Checkout, bool)> {
     // Claude Code's folder follows its shell's.
-    let mut folders: Vec<_> =
-        folder.into_iter().chain(std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from)).collect();
+    let mut folders: Vec<_> = folder
+        .into_iter()
+        .chain(std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from))
+        .collect();
     folders.push(".".into());
-    let mut folders: Vec<_> = folders.into_iter().flat_map(|folder| folder.canonicalize()).collect();
+    let mut folders: Vec<_> = folders
+        .into_iter()
+        .flat_map(|folder| folder.canonicalize())
+        .collect();
     folders.dedup();
     let mut first = None;
     for checkout in folders.iter().flat_map(|folder| Checkout::discover(folder)) {
@@ -83,7 +101,9 @@ async fn hear(
     cli: &dyn CommandLine,
 ) -> Result<Answer> {
     let mut answer = Answer::default();
-    let Some((checkout, is_bound)) = find_checkout(&conversation.session, folder) else { return Ok(answer) };
+    let Some((checkout, is_bound)) = find_checkout(&conversation.session, folder) else {
+        return Ok(answer);
+    };
     let bindings = Bindings::of(&checkout);
     if let Happening::Typed(typed) = &happening
         && let Some((mode, words)) = slash::split(typed)
@@ -91,10 +111,17 @@ async fn hear(
         let project = options.locate_at(checkout.clone())?;
         // Any other is somebody else's command.
         if mode.map_or(Ok(true), |mode| {
-            project.settings().map(|settings| mode_names(&settings.mode_folders).contains(mode))
+            project
+                .settings()
+                .map(|settings| mode_names(&settings.mode_folders).contains(mode))
         })? {
-            return user::obey(project, &person, conversation, slash::parse(cli, mode, words, is_bound)?)
-                .await;
+            return user::obey(
+                project,
+                &person,
+                conversation,
+                slash::parse(cli, mode, words, is_bound)?,
+            )
+            .await;
         }
     }
     if !is_bound {
@@ -105,12 +132,26 @@ async fn hear(
         }
         return Ok(answer);
     }
-    let store = bindings.get(&conversation.session).ok().and_then(|binding| binding.store);
-    let project = ProjectOptions { store, ..options.clone() }.locate_at(checkout)?;
+    let store = bindings
+        .get(&conversation.session)
+        .ok()
+        .and_then(|binding| binding.store);
+    let project = ProjectOptions {
+        store,
+        ..options.clone()
+    }
+    .locate_at(checkout)?;
     let flag = project.store.flag.clone();
-    let hook = Hook { project, person, bindings, conversation: conversation.session };
+    let hook = Hook {
+        project,
+        person,
+        bindings,
+        conversation: conversation.session,
+    };
     let way_out = format!("try again, or have the user type /{SLASH_COMMAND} leave");
-    hook.hear(happening).await.map_err(|error| error.with_store_flag(flag.as_deref()).then(&way_out))
+    hook.hear(happening)
+        .await
+        .map_err(|error| error.with_store_flag(flag.as_deref()).then(&way_out))
 }
 
 /// A cleared conversation gets a new id, and nothing says which one it had.
@@ -120,7 +161,11 @@ fn left_behind(bindings: &Bindings) -> Option<String> {
             "Gatefold run {run} is not bound to this conversation. To go on with it here: /{SLASH_COMMAND} resume {run}"
         )
     };
-    let lines: Vec<_> = bindings.all().into_iter().map(|binding| told(binding.run)).collect();
+    let lines: Vec<_> = bindings
+        .all()
+        .into_iter()
+        .map(|binding| told(binding.run))
+        .collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
@@ -190,7 +235,9 @@ impl Hook {
                 }
                 answer.footer = Some(hosted.footer());
                 if hosted.state().is_hosted() {
-                    answer.notice = hosted.notice(&mut self.bindings.turn(&self.conversation)?).await?;
+                    answer.notice = hosted
+                        .notice(&mut self.bindings.turn(&self.conversation)?)
+                        .await?;
                 }
                 return Ok(answer);
             }

@@ -28,9 +28,15 @@ impl HostedRun {
     pub(super) async fn of_loaded(project: Project, run: Run) -> Result<Self> {
         let config = RunConfig::of(&project, &run).await?;
         config.check_secrets(&project.store, [])?;
-        let (engine, workspace) =
-            (project.engine.clone().with_limits(config.limits), config.workspace(&project, &run.id)?);
-        Ok(Self { engine: Hosted::new(&engine, run, workspace).await?, project, config })
+        let (engine, workspace) = (
+            project.engine.clone().with_limits(config.limits),
+            config.workspace(&project, &run.id)?,
+        );
+        Ok(Self {
+            engine: Hosted::new(&engine, run, workspace).await?,
+            project,
+            config,
+        })
     }
 
     /// The run of the conversation, or None if it has none. It never creates a store.
@@ -41,7 +47,11 @@ impl HostedRun {
         }
         let binding = bindings.get(conversation)?;
         let store = StoreLocation::of(&project.checkout, binding.store.as_deref())?;
-        let project = UnopenedProject { store, limits: Limits::default(), ..project.clone() };
+        let project = UnopenedProject {
+            store,
+            limits: Limits::default(),
+            ..project.clone()
+        };
         if !LocalStore::exists(&project.store.path) {
             let cause = format!("the store {} cannot be found", project.store.path.display());
             return Err(Error::refused(cause, "put it back"));
@@ -53,7 +63,11 @@ impl HostedRun {
     pub(super) async fn bound_in(project: &Project, conversation: &str) -> Result<Option<Self>> {
         let bindings = Bindings::of(&project.checkout);
         let is_ours = |run: &Run| {
-            run.state.hosting.conversation.as_ref().is_some_and(|its| its.session == conversation)
+            run.state
+                .hosting
+                .conversation
+                .as_ref()
+                .is_some_and(|its| its.session == conversation)
         };
         match project.engine.load(&bindings.get(conversation)?.run).await {
             Ok(run) if is_ours(&run) => Self::of_loaded(project.clone(), run).await.map(Some),
@@ -103,9 +117,16 @@ impl HostedRun {
     /// Puts the present phase's prompt, and the run's changes if asked, where a subagent can read them.
     pub(super) async fn write_brief(&self, with_diff: bool) -> Result<Option<String>> {
         let (state, workspace) = (self.state(), self.engine.workspace());
-        let Some(brief) = self.engine.brief().await? else { return Ok(None) };
+        let Some(brief) = self.engine.brief().await? else {
+            return Ok(None);
+        };
         if let Some(
-            Activity::Offered { tree: Tree::Git(now), .. } | Activity::Calling { tree: Tree::Git(now), .. },
+            Activity::Offered {
+                tree: Tree::Git(now), ..
+            }
+            | Activity::Calling {
+                tree: Tree::Git(now), ..
+            },
         ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
             && let Some(baseline) = state.baseline().filter(|_| with_diff)
         {
@@ -121,9 +142,13 @@ pub(crate) struct Taken(pub(super) Vec<Event>);
 
 impl Taken {
     pub(super) fn decisions(&self) -> impl Iterator<Item = &Decision> {
-        self.0
-            .iter()
-            .filter_map(|event| if let Fact::Decided(decision) = &event.fact { Some(decision) } else { None })
+        self.0.iter().filter_map(|event| {
+            if let Fact::Decided(decision) = &event.fact {
+                Some(decision)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn has(&self, is_it: impl Fn(&Decision) -> bool) -> bool {
@@ -132,7 +157,11 @@ impl Taken {
 
     pub(super) fn objection(&self) -> Option<&Objection> {
         self.decisions().find_map(|decision| {
-            if let Decision::ToolRefused { because, .. } = decision { Some(because) } else { None }
+            if let Decision::ToolRefused { because, .. } = decision {
+                Some(because)
+            } else {
+                None
+            }
         })
     }
 }

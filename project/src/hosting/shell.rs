@@ -4,8 +4,9 @@ use gatefold_core::Tool;
 
 use super::slash::CommandLine;
 
-const READING: [&str; 11] =
-    ["runs", "status", "watch", "log", "show", "diff", "modes", "check", "graph", "verify", "help"];
+const READING: [&str; 11] = [
+    "runs", "status", "watch", "log", "show", "diff", "modes", "check", "graph", "verify", "help",
+];
 const TRANSITIONS: [&str; 2] = ["write", "end"];
 /// Words after which a command begins.
 const LEADERS: [&str; 14] = [
@@ -19,15 +20,24 @@ pub(super) fn tool_in(cli: &dyn CommandLine, line: &str) -> Option<Tool> {
         return None;
     }
     // The rest may be a here-document, which is only text.
-    let end = line.find("<<").and_then(|start| Some(start + line[start..].find('\n')?)).unwrap_or(line.len());
+    let end = line
+        .find("<<")
+        .and_then(|start| Some(start + line[start..].find('\n')?))
+        .unwrap_or(line.len());
     let commands = cli.command_names();
     let plain = line[..end].replace(['\'', '"', '\\'], "");
-    let verbs = plain.split([';', '&', '|', '(', ')', '{', '`', '\n']).filter_map(verb);
+    let verbs = plain
+        .split([';', '&', '|', '(', ')', '{', '`', '\n'])
+        .filter_map(verb);
     let verbs: Vec<_> = verbs
         .filter(|verb| commands.iter().any(|command| command == verb) && !READING.contains(verb))
         .collect();
     let is_transition = verbs.iter().all(|verb| TRANSITIONS.contains(verb));
-    (!verbs.is_empty()).then_some(if is_transition { Tool::Transition } else { Tool::PersonsCommand })
+    (!verbs.is_empty()).then_some(if is_transition {
+        Tool::Transition
+    } else {
+        Tool::PersonsCommand
+    })
 }
 
 fn verb(command: &str) -> Option<&str> {

@@ -51,7 +51,9 @@ pub(super) fn split(typed: &str) -> Option<(Option<&str>, &str)> {
 
 pub(super) fn parse(cli: &dyn CommandLine, mode: Option<&str>, words: &str, has_run: bool) -> Result<Slash> {
     let (verb, rest) = first_word(words);
-    let Some(mode) = mode else { return parse_verb(cli, verb, rest) };
+    let Some(mode) = mode else {
+        return parse_verb(cli, verb, rest);
+    };
     // A goal may well begin with one of the verbs.
     let is_verb = match verb.to_lowercase().as_str() {
         "resume" => first_word(rest).1.is_empty(),
@@ -60,9 +62,16 @@ pub(super) fn parse(cli: &dyn CommandLine, mode: Option<&str>, words: &str, has_
         _ => false,
     };
     match is_verb.then(|| parse_verb(cli, verb, rest)).transpose()? {
-        Some(Slash::Resume { run, .. }) => Ok(Slash::Resume { run, mode: Some(mode.to_owned()) }),
+        Some(Slash::Resume { run, .. }) => Ok(Slash::Resume {
+            run,
+            mode: Some(mode.to_owned()),
+        }),
         Some(other) => Ok(other),
-        None if has_run && VERBS.split(", ").any(|known| first_word(known).0.eq_ignore_ascii_case(verb)) => {
+        None if has_run
+            && VERBS
+                .split(", ")
+                .any(|known| first_word(known).0.eq_ignore_ascii_case(verb)) =>
+        {
             Err(Error::usage(
                 format!("this conversation has a run, so `{verb}` may be a command or the start of a goal"),
                 format!("type /{SLASH_COMMAND} {verb} …, or /{SLASH_COMMAND} start {mode} {verb} …"),
@@ -74,23 +83,42 @@ pub(super) fn parse(cli: &dyn CommandLine, mode: Option<&str>, words: &str, has_
 
 fn parse_verb(cli: &dyn CommandLine, verb: &str, rest: &str) -> Result<Slash> {
     let text = |words: &str| Some(words.to_owned()).filter(|words| !words.is_empty());
-    let decide =
-        |outcome: &str| Steering::Respond(Response::Decide { outcome: outcome.to_owned() }, text(rest));
+    let decide = |outcome: &str| {
+        Steering::Respond(
+            Response::Decide {
+                outcome: outcome.to_owned(),
+            },
+            text(rest),
+        )
+    };
     let (first, more) = first_word(rest);
     let steering = match (verb.to_lowercase().as_str(), !rest.is_empty()) {
         ("start", true) => return start(cli, first, more),
-        ("resume", _) if more.is_empty() => return Ok(Slash::Resume { run: text(rest), mode: None }),
+        ("resume", _) if more.is_empty() => {
+            return Ok(Slash::Resume {
+                run: text(rest),
+                mode: None,
+            });
+        }
         ("leave", false) => return Ok(Slash::Leave),
         ("status" | "", false) => Steering::Status,
-        ("approve", true) if first == "--choice" => {
-            Steering::Respond(Response::Decide { outcome: more.to_owned() }, None)
-        }
+        ("approve", true) if first == "--choice" => Steering::Respond(
+            Response::Decide {
+                outcome: more.to_owned(),
+            },
+            None,
+        ),
         ("approve", _) => decide(outcome::APPROVED),
         ("reject", true) => decide(outcome::REJECTED),
         ("answer", true) => Steering::Respond(Response::Answer, text(rest)),
         ("extend", _) => extend(if first.starts_with("--") { more } else { rest })?,
         ("retry", false) => Steering::Respond(Response::Retry, None),
-        ("settle", true) => Steering::Respond(Response::Settle { outcome: first.to_owned() }, text(more)),
+        ("settle", true) => Steering::Respond(
+            Response::Settle {
+                outcome: first.to_owned(),
+            },
+            text(more),
+        ),
         ("tell", true) => Steering::Tell(rest.to_owned()),
         ("cancel", false) => Steering::Cancel,
         _ => {
@@ -106,7 +134,10 @@ fn parse_verb(cli: &dyn CommandLine, verb: &str, rest: &str) -> Result<Slash> {
 fn extend(amount: &str) -> Result<Steering> {
     let help = "give a number of rounds, or more budget such as usd=5";
     if amount.contains('=') {
-        return amount.parse().map(Steering::RaiseBudget).map_err(|error| Error::usage(error, help));
+        return amount
+            .parse()
+            .map(Steering::RaiseBudget)
+            .map_err(|error| Error::usage(error, help));
     }
     let rounds = if amount.is_empty() { Ok(1) } else { amount.parse() };
     let rounds = rounds.map_err(|_| Error::usage(format!("{amount:?} is not an amount"), help))?;
@@ -119,7 +150,9 @@ fn start(cli: &dyn CommandLine, mode: &str, mut words: &str) -> Result<Slash> {
     let mut arguments = vec![format!("/{SLASH_COMMAND}-{mode}")];
     loop {
         let name = first_word(words).0;
-        let (option, has_value) = name.split_once('=').map_or((name, false), |(option, _)| (option, true));
+        let (option, has_value) = name
+            .split_once('=')
+            .map_or((name, false), |(option, _)| (option, true));
         // Those of `gatefold run` that have no place here are refused, rather than taken for the goal.
         if !options.iter().any(|long| option.strip_prefix("--") == Some(long)) {
             break;
@@ -133,18 +166,24 @@ fn start(cli: &dyn CommandLine, mode: &str, mut words: &str) -> Result<Slash> {
     }
     arguments.extend(["--", mode, words].map(str::to_owned));
     let help = format!("type /{SLASH_COMMAND}-{mode} [--input NAME=VALUE] GOAL");
-    cli.parse_start(arguments).map(Slash::Start).map_err(|cause| Error::usage(cause, help))
+    cli.parse_start(arguments)
+        .map(Slash::Start)
+        .map_err(|cause| Error::usage(cause, help))
 }
 
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 /// The first word without its quotes, and what follows it.
 fn first_shell_word(text: &str) -> Option<(String, &str)> {
     const MOST_SPACES: usize = 1000;
-    let mut ends =
-        text.match_indices(char::is_whitespace).map(|(end, _)| end).take(MOST_SPACES).chain([text.len()]);
+    let mut ends = text
+        .match_indices(char::is_whitespace)
+        .map(|(end, _)| end)
+        .take(MOST_SPACES)
+        .chain([text.len()]);
     ends.find_map(|end| Some((shlex::split(&text[..end])?.concat(), text[end..].trim_start())))
 }

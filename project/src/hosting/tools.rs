@@ -62,11 +62,20 @@ impl HostedRun {
 
     pub async fn write(&mut self, call: String, content: &str) -> Result<ToolReply> {
         let taken = self
-            .take(HostStep::Submit(call, self.config.secrets(&self.project.store).mask(content).into_owned()))
+            .take(HostStep::Submit(
+                call,
+                self.config
+                    .secrets(&self.project.store)
+                    .mask(content)
+                    .into_owned(),
+            ))
             .await?;
         let told = self.after(&taken).await?;
-        let gate =
-            self.engine.workflow().phase(self.state(), self.state().focus()).and_then(|phase| phase.gate());
+        let gate = self
+            .engine
+            .workflow()
+            .phase(self.state(), self.state().focus())
+            .and_then(|phase| phase.gate());
         Ok(match taken.objection() {
             Some(Objection::Unreadable(_)) => {
                 Err(told + &gate.map(|gate| gate.faults(content)).unwrap_or_default())
@@ -99,8 +108,13 @@ impl HostedRun {
 
     fn missing(&self) -> String {
         let phases = &self.engine.workflow().root().phases;
-        let left = phases.iter().skip_while(|phase| phase.name != self.state().focus().outermost());
-        let names: Vec<_> = left.filter(|phase| !phase.routed).map(|phase| phase.name.as_str()).collect();
+        let left = phases
+            .iter()
+            .skip_while(|phase| phase.name != self.state().focus().outermost());
+        let names: Vec<_> = left
+            .filter(|phase| !phase.routed)
+            .map(|phase| phase.name.as_str())
+            .collect();
         if self.state().stage == Stage::Active {
             format!("Still to pass: {}.\n", names.join(", "))
         } else {
@@ -119,11 +133,25 @@ impl HostedRun {
                 self.reload().await?;
             }
         }
-        taken.0.extend(self.project.engine.advance(&mut told).await?.into_iter().map(|entry| entry.event));
+        taken.0.extend(
+            self.project
+                .engine
+                .advance(&mut told)
+                .await?
+                .into_iter()
+                .map(|entry| entry.event),
+        );
         taken.0.retain(|event| {
-            !matches!(event.fact, gatefold_core::Fact::Observed(Observation::CallEnded { .. }))
+            !matches!(
+                event.fact,
+                gatefold_core::Fact::Observed(Observation::CallEnded { .. })
+            )
         });
-        if taken.0.is_empty() { self.briefing().await } else { self.after(&taken).await }
+        if taken.0.is_empty() {
+            self.briefing().await
+        } else {
+            self.after(&taken).await
+        }
     }
 }
 
@@ -141,7 +169,11 @@ pub async fn use_hosted_tool(
         return Ok(Err(NO_RUN.into()));
     }
     let bindings = gatefold_adapters::hosts::Bindings::of(&project.checkout).all();
-    let only = if let [only] = &bindings[..] { Some(only.session.as_str()) } else { None };
+    let only = if let [only] = &bindings[..] {
+        Some(only.session.as_str())
+    } else {
+        None
+    };
     let hosted = match input["session"].as_str().or(conversation).or(only) {
         Some(conversation) => HostedRun::bound(&project, conversation).await?,
         None => None,

@@ -68,7 +68,9 @@ fn check_hostable(store: &StoreLocation, conversation: &Conversation) -> Result<
             "leave out --store and GATEFOLD_STORE; `export` and `import` bring the run into the database afterwards",
         ));
     }
-    conversation.check().map_err(|refusal| Error::usage(refusal, "have the host give one"))
+    conversation
+        .check()
+        .map_err(|refusal| Error::usage(refusal, "have the host give one"))
 }
 
 async fn bind(person: &Person, mut hosted: HostedRun, conversation: Conversation) -> Result<HostedRun> {
@@ -80,15 +82,23 @@ async fn bind(person: &Person, mut hosted: HostedRun, conversation: Conversation
     {
         set_aside(person, HostedRun::bound_in(&project, &conversation.session).await).await;
     }
-    bindings.put(&Binding { session: conversation.session.clone(), run, store: project.named_store() })?;
-    hosted.take(HostStep::Bind(person.name(&project.checkout), Some(conversation))).await?;
+    bindings.put(&Binding {
+        session: conversation.session.clone(),
+        run,
+        store: project.named_store(),
+    })?;
+    hosted
+        .take(HostStep::Bind(person.name(&project.checkout), Some(conversation)))
+        .await?;
     Ok(hosted)
 }
 
 /// Has the log say that the run has lost its conversation. Leaving must work even if the log is out of reach.
 async fn set_aside(person: &Person, hosted: Result<Option<HostedRun>>) {
     if let Ok(Some(mut hosted)) = hosted {
-        let _ = hosted.take(HostStep::Bind(person.name(&hosted.project.checkout), None)).await;
+        let _ = hosted
+            .take(HostStep::Bind(person.name(&hosted.project.checkout), None))
+            .await;
     }
 }
 
@@ -115,7 +125,16 @@ pub(super) async fn obey(
                 }
             };
             let help = format!("if that was a goal, type /{SLASH_COMMAND} start MODE GOAL");
-            (resume(project, person, &run.map_err(|error| error.also(&help))?, conversation).await?, None)
+            (
+                resume(
+                    project,
+                    person,
+                    &run.map_err(|error| error.also(&help))?,
+                    conversation,
+                )
+                .await?,
+                None,
+            )
         }
         Slash::Leave => {
             set_aside(person, HostedRun::bound(&project, &id).await).await;
@@ -144,16 +163,26 @@ pub(super) async fn obey(
         None => {
             answer.instructions = Some(hosted.briefing().await?);
             let displaced =
-                before.iter().filter_map(|was| match (was.session == id, was.run == hosted.run().id) {
-                    (true, false) => Some(format!(
-                        "Run {0} is set aside. /{SLASH_COMMAND} resume {0} takes it up again.",
-                        was.run
-                    )),
-                    (false, true) => Some(format!("Run {} has left the conversation that had it.", was.run)),
-                    _ => None,
-                });
-            let waits = if bindings.has(&id) { hosted.notice(&mut bindings.turn(&id)?).await? } else { None };
-            answer.notice = displaced.chain(waits).reduce(|above, line| format!("{above}\n{line}"));
+                before
+                    .iter()
+                    .filter_map(|was| match (was.session == id, was.run == hosted.run().id) {
+                        (true, false) => Some(format!(
+                            "Run {0} is set aside. /{SLASH_COMMAND} resume {0} takes it up again.",
+                            was.run
+                        )),
+                        (false, true) => {
+                            Some(format!("Run {} has left the conversation that had it.", was.run))
+                        }
+                        _ => None,
+                    });
+            let waits = if bindings.has(&id) {
+                hosted.notice(&mut bindings.turn(&id)?).await?
+            } else {
+                None
+            };
+            answer.notice = displaced
+                .chain(waits)
+                .reduce(|above, line| format!("{above}\n{line}"));
         }
     }
     Ok(answer)
@@ -186,7 +215,11 @@ impl HostedRun {
     }
 
     async fn respond(&self, person: &Person, response: Response, text: Option<String>) -> Result<()> {
-        let request = RespondRequest { selector: WaitSelector::Fitting, response, text };
+        let request = RespondRequest {
+            selector: WaitSelector::Fitting,
+            response,
+            text,
+        };
         let responded = respond(&self.project, person, self.run(), request).await;
         responded
             .map_err(|error| error.or_hint(format!("see what it waits for with /{SLASH_COMMAND} status")))?;
@@ -195,7 +228,11 @@ impl HostedRun {
 
     /// A plain message answers an open question, and does nothing else. Returns whether it did.
     pub(super) async fn take_answer(&mut self, person: &Person, typed: &str) -> Result<bool> {
-        let is_asked = self.state().waits.values().any(|wait| wait.kind == WaitKind::Question);
+        let is_asked = self
+            .state()
+            .waits
+            .values()
+            .any(|wait| wait.kind == WaitKind::Question);
         let is_command = typed
             .trim_start()
             .strip_prefix('/')
@@ -203,7 +240,8 @@ impl HostedRun {
         if !is_asked || is_command || typed.trim().is_empty() {
             return Ok(false);
         }
-        self.respond(person, Response::Answer, Some(typed.to_owned())).await?;
+        self.respond(person, Response::Answer, Some(typed.to_owned()))
+            .await?;
         self.reload().await.map(|()| true)
     }
 }

@@ -45,8 +45,19 @@ pub async fn apply(
     let config = &RunConfig::of(project, run).await?;
     let _checkout_lock = config.checkout(project)?.reserve_for(id)?;
     let files = &RunFiles::of(project, config, run)?;
-    let applied = Applied { has_worktree: config.worktree, ..Applied::default() };
-    let mut applier = Applier { project, request, person, run, config, files, applied };
+    let applied = Applied {
+        has_worktree: config.worktree,
+        ..Applied::default()
+    };
+    let mut applier = Applier {
+        project,
+        request,
+        person,
+        run,
+        config,
+        files,
+        applied,
+    };
     applier.apply().await?;
     Ok(applier.applied)
 }
@@ -63,7 +74,11 @@ struct Applier<'a> {
 
 impl Applier<'_> {
     async fn apply(&mut self) -> Result<()> {
-        let last = if self.request.again { None } else { self.run.state.last_apply() };
+        let last = if self.request.again {
+            None
+        } else {
+            self.run.state.last_apply()
+        };
         let applied = match last {
             Some(last) if !last.has_ended => {
                 let rest = self.files.checkout.merge_rest(&last.before, &last.after)?;
@@ -73,7 +88,12 @@ impl Applier<'_> {
             Some(last) if !self.files.checkout.is_undone(&last.before, &last.after)? => Some(&last.of),
             _ => None,
         };
-        let RunFiles { checkout, tree, baseline, .. } = self.files;
+        let RunFiles {
+            checkout,
+            tree,
+            baseline,
+            ..
+        } = self.files;
         if applied == Some(tree) || !self.applied.conflicts.is_empty() {
             return Ok(());
         }
@@ -81,9 +101,13 @@ impl Applier<'_> {
             return self.put_back().await;
         }
         // What was applied before is the user's own by now.
-        let baseline = Baseline { tree: applied.unwrap_or(&baseline.tree).clone(), ..baseline.clone() };
+        let baseline = Baseline {
+            tree: applied.unwrap_or(&baseline.tree).clone(),
+            ..baseline.clone()
+        };
         let change = checkout.own_change(&baseline, tree)?;
-        self.carry_out(tree, &checkout.merge(&change.from, &change.to)?, &[]).await?;
+        self.carry_out(tree, &checkout.merge(&change.from, &change.to)?, &[])
+            .await?;
         self.remark_on_what_is_left(&change)
     }
 
@@ -96,8 +120,12 @@ impl Applier<'_> {
                 format!("see them with `{}`", self.project.command(&format!("diff {id}"))),
             ));
         }
-        self.carry_out(&self.files.tree, &self.files.checkout.merge_reverted(&change, &self.files.tree)?, &[])
-            .await
+        self.carry_out(
+            &self.files.tree,
+            &self.files.checkout.merge_reverted(&change, &self.files.tree)?,
+            &[],
+        )
+        .await
     }
 
     /// `of` is the run's tree that the merge is of. `marked` are the conflicts of an earlier part of it.
@@ -122,14 +150,20 @@ impl Applier<'_> {
                     "a git filter hides part of {}, which would be lost, so nothing was applied",
                     list_paths(&replacement.filtered)
                 ),
-                format!("`{}` replaces them, and keeps yours in the trash", with_flag("--force")),
+                format!(
+                    "`{}` replaces them, and keeps yours in the trash",
+                    with_flag("--force")
+                ),
             ));
         }
         if !self.config.worktree {
             replacement.make_added_files_private()?;
         }
         let conflicts = Vec::from_iter(
-            marked.iter().cloned().chain(merge.conflicts.iter().map(|path| path.display().to_string())),
+            marked
+                .iter()
+                .cloned()
+                .chain(merge.conflicts.iter().map(|path| path.display().to_string())),
         );
         let (before, after) = (merge.before.clone(), merge.after.clone());
         let by = self.person.name(&self.project.checkout);
@@ -145,7 +179,9 @@ impl Applier<'_> {
         self.record(Observation::ApplyEnded { after }).await?;
 
         let summary = checkout.diff(&merge.before, &merge.after, &["--stat"])?;
-        self.applied.summaries.push(String::from_utf8_lossy(&summary).into_owned());
+        self.applied
+            .summaries
+            .push(String::from_utf8_lossy(&summary).into_owned());
         self.applied.conflicts = conflicts;
         if let Some(path) = trash.path() {
             self.project.remark(&format!(
@@ -164,7 +200,12 @@ impl Applier<'_> {
     }
 
     async fn record(&self, observation: Observation) -> Result<()> {
-        Ok(self.project.engine.submit(&self.run.id, &observation, Texts::default()).await.map(drop)?)
+        Ok(self
+            .project
+            .engine
+            .submit(&self.run.id, &observation, Texts::default())
+            .await
+            .map(drop)?)
     }
 
     fn remark_on_what_is_left(&self, change: &Change) -> Result<()> {
@@ -173,15 +214,23 @@ impl Applier<'_> {
             self.project.remark(&format!(
                 "warning: run {id} has not completed, so these changes have not passed all its gates"
             ));
-        } else if state.latest_tree.as_ref().is_some_and(|recorded| recorded != tree) {
+        } else if state
+            .latest_tree
+            .as_ref()
+            .is_some_and(|recorded| recorded != tree)
+        {
             self.project.remark(
                 "warning: the worktree was edited after the run's last call, and no gate has seen those edits",
             );
         }
-        let ignored =
-            worktree.as_ref().map(|worktree| worktree.ignored_sources(tree, state.started)).transpose()?;
-        let moved =
-            worktree.as_ref().map(|worktree| worktree.submodules_unlike(&self.files.checkout)).transpose()?;
+        let ignored = worktree
+            .as_ref()
+            .map(|worktree| worktree.ignored_sources(tree, state.started))
+            .transpose()?;
+        let moved = worktree
+            .as_ref()
+            .map(|worktree| worktree.submodules_unlike(&self.files.checkout))
+            .transpose()?;
         for (files, remark) in [
             (
                 &moved.unwrap_or_default(),
@@ -204,11 +253,15 @@ impl Applier<'_> {
                 self.project.remark(&format!("{remark} {}", list_paths(files)));
             }
         }
-        if let Some(commit) =
-            self.config.workdir(self.project, id).ok().and_then(|worktree| worktree.loose_head())
+        if let Some(commit) = self
+            .config
+            .workdir(self.project, id)
+            .ok()
+            .and_then(|worktree| worktree.loose_head())
         {
-            self.project
-                .remark(&format!("Only the files were applied. The worktree's commits end at {commit:.12}."));
+            self.project.remark(&format!(
+                "Only the files were applied. The worktree's commits end at {commit:.12}."
+            ));
         }
         Ok(())
     }

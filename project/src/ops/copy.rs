@@ -38,7 +38,10 @@ pub async fn plan_fork(
     if matches!(fork.state.stage, Stage::Ended(_) | Stage::Cancelling) {
         let log = source.command(&format!("log {}", source.name_of(parent)));
         let cause = format!("by event {} the run is over", fork.at.seq);
-        return Err(Error::refused(cause, format!("choose an earlier event from `{log}`")));
+        return Err(Error::refused(
+            cause,
+            format!("choose an earlier event from `{log}`"),
+        ));
     }
     let mut config = RunConfig::of(source, &source.engine.load(parent).await?).await?;
     // A run that kept out of the user's files must not have a fork that works in them.
@@ -46,12 +49,20 @@ pub async fn plan_fork(
     config.require_secrets_of(&fork.workflow);
     let inputs = variation.inputs.values().map(String::as_str);
     config.check_secrets(&source.store, inputs.chain([fork.workflow.pinned().as_str()]))?;
-    Ok(ForkPlan { fork, parent: parent.clone(), config })
+    Ok(ForkPlan {
+        fork,
+        parent: parent.clone(),
+        config,
+    })
 }
 
 impl ForkPlan {
     pub async fn record(self, project: Project, person: &Person, id: &RunId) -> Result<Forked> {
-        let Self { fork, parent, mut config } = self;
+        let Self {
+            fork,
+            parent,
+            mut config,
+        } = self;
         let project = project.with_store().await?;
         let _claim = Claim::take(&project, id, config.worktree).await?;
         config.set_checkout(&project);
@@ -60,17 +71,29 @@ impl ForkPlan {
         let worktree = match (config.worktree, &fork.tree) {
             (false, _) => None,
             (true, None) => {
-                return Err(Error::refused("no files are recorded by then", "choose a later event"));
+                return Err(Error::refused(
+                    "no files are recorded by then",
+                    "choose a later event",
+                ));
             }
-            (true, Some(tree)) => {
-                Some(worktree::make(&project, id, Some(tree), |_| Ok(()))?.root().to_owned())
-            }
+            (true, Some(tree)) => Some(
+                worktree::make(&project, id, Some(tree), |_| Ok(()))?
+                    .root()
+                    .to_owned(),
+            ),
         };
         let files_differ = !config.worktree && fork.tree.is_some() && workspace.tree().ok() != fork.tree;
         config.copy_environment(&project, &parent, id)?;
         let by = person.name(&project.checkout);
-        project.engine.fork(fork, id.clone(), by, &config.to_json()?, machine::queue()).await?;
-        Ok(Forked { worktree, files_differ, is_inert: project.engine.is_inert(id).await? })
+        project
+            .engine
+            .fork(fork, id.clone(), by, &config.to_json()?, machine::queue())
+            .await?;
+        Ok(Forked {
+            worktree,
+            files_differ,
+            is_inert: project.engine.is_inert(id).await?,
+        })
     }
 }
 

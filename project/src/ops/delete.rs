@@ -62,15 +62,26 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
 /// Throwing the run's work away is what was asked for. A person's own work in its worktree is not.
 fn check_worktree(project: &Project, config: &RunConfig, run: &Run, force: bool) -> Result<()> {
     let (id, root) = (&run.id, config.root(project, &run.id));
-    let now = || config.workspace(project, id).and_then(|worktree| Ok(worktree.tree()?));
+    let now = || {
+        config
+            .workspace(project, id)
+            .and_then(|worktree| Ok(worktree.tree()?))
+    };
     let left = run.state.latest_tree.as_ref().or(run.state.base_tree.as_ref());
     if !force && root.exists() && left.is_some() && now().ok().as_ref() != left {
         let cause = format!("{} may have edits that are not the run's", root.display());
         let [apply, delete] =
             [format!("apply {id}"), format!("delete {id} --force")].map(|words| project.command(&words));
-        return Err(Error::refused(cause, format!("keep what you want, as with `{apply}`, then `{delete}`")));
+        return Err(Error::refused(
+            cause,
+            format!("keep what you want, as with `{apply}`, then `{delete}`"),
+        ));
     }
-    if let Some(commit) = config.workdir(project, id).ok().and_then(|worktree| worktree.loose_head()) {
+    if let Some(commit) = config
+        .workdir(project, id)
+        .ok()
+        .and_then(|worktree| worktree.loose_head())
+    {
         project.remark(&format!(
             "The worktree's commits are on no branch. `git branch NAME {commit:.12}` still keeps them."
         ));
@@ -94,16 +105,24 @@ pub struct Collected {
 
 /// Erases deleted runs from the store, and empties the checkout's trash.
 pub async fn collect_garbage(project: &Project, _: &Person) -> Result<Collected> {
-    let freed = project.engine.store().compact().await.map_err(|error| match &error {
-        StoreError::Damaged { run, .. } => {
-            let next = format!(
-                "restore the journal from a backup, or give the run up with `{}`",
-                project.command(&format!("delete {run}"))
-            );
-            Error::refused(format!("nothing was erased, since {error}"), next)
-        }
-        _ => error.into(),
-    })?;
+    let freed = project
+        .engine
+        .store()
+        .compact()
+        .await
+        .map_err(|error| match &error {
+            StoreError::Damaged { run, .. } => {
+                let next = format!(
+                    "restore the journal from a backup, or give the run up with `{}`",
+                    project.command(&format!("delete {run}"))
+                );
+                Error::refused(format!("nothing was erased, since {error}"), next)
+            }
+            _ => error.into(),
+        })?;
     worktree::clear_killed_starts(project).await?;
-    Ok(Collected { freed, trash_folders: project.checkout.empty_trash()? })
+    Ok(Collected {
+        freed,
+        trash_folders: project.checkout.empty_trash()?,
+    })
 }

@@ -58,10 +58,19 @@ pub async fn resume(
         let _lease = project.engine.take_over(id).await?;
         worktree::restore(project, &config, run)?;
     }
-    let settings =
-        if request.agents.names_agents() { project.unopened().settings()? } else { Settings::default() };
-    request.agents.override_roles(&mut config.agents, &workflow, &settings)?;
-    let saved = if request.current_environment { None } else { config.saved_environment(project, id)? };
+    let settings = if request.agents.names_agents() {
+        project.unopened().settings()?
+    } else {
+        Settings::default()
+    };
+    request
+        .agents
+        .override_roles(&mut config.agents, &workflow, &settings)?;
+    let saved = if request.current_environment {
+        None
+    } else {
+        config.saved_environment(project, id)?
+    };
     if run.state.stage == Stage::Active {
         match &saved {
             Some(saved) => config.remark_on_differences(project, id, saved),
@@ -69,17 +78,26 @@ pub async fn resume(
             None => config.check_environment(project, id)?,
         }
         let environment = saved.clone().unwrap_or_else(|| config.present_environment());
-        config.agents.check(workflow.roles(), config.workdir(project, id)?.root(), &environment)?;
+        config.agents.check(
+            workflow.roles(),
+            config.workdir(project, id)?.root(),
+            &environment,
+        )?;
     }
     if let Some(limits) = &request.limits {
-        config.limits =
-            config.limits.with(limits).map_err(|error| Error::usage(error, "see `gatefold --help`"))?;
+        config.limits = config
+            .limits
+            .with(limits)
+            .map_err(|error| Error::usage(error, "see `gatefold --help`"))?;
     }
     config.check_secrets(&project.store, [])?;
 
     if !request.checkpoints.is_empty() {
         let after = checked_checkpoints(&request.checkpoints, &workflow)?;
-        project.engine.submit(id, &Observation::CheckpointsSet { after }, Texts::default()).await?;
+        project
+            .engine
+            .submit(id, &Observation::CheckpointsSet { after }, Texts::default())
+            .await?;
     }
     edits::adopt(project, &config, run, person).await?;
     pass_checkpoints(project, person, &project.engine.load(id).await?).await?;
@@ -96,7 +114,11 @@ pub async fn resume(
     if request.here || run.state.queue != machine::queue() {
         leased
             .driver
-            .note_moved(person.name(&project.checkout), machine::queue(), &config.to_json()?)
+            .note_moved(
+                person.name(&project.checkout),
+                machine::queue(),
+                &config.to_json()?,
+            )
             .await?;
     } else if leased.has_work(project) || config != recorded || project.engine.is_inert(id).await? {
         leased.driver.note_resumed(&config.to_json()?).await?;
@@ -109,13 +131,24 @@ pub async fn resume(
 
 /// A checkpoint is no gate. The person who asked for the pause says to go on by resuming.
 async fn pass_checkpoints(project: &Project, person: &Person, run: &Run) -> Result<()> {
-    for (id, _) in run.state.waits.iter().filter(|(_, wait)| wait.kind == WaitKind::Checkpoint) {
-        let response = Response::Decide { outcome: outcome::APPROVED.into() };
+    for (id, _) in run
+        .state
+        .waits
+        .iter()
+        .filter(|(_, wait)| wait.kind == WaitKind::Checkpoint)
+    {
+        let response = Response::Decide {
+            outcome: outcome::APPROVED.into(),
+        };
         respond(
             project,
             person,
             run,
-            RespondRequest { selector: WaitSelector::Id(*id), response, text: None },
+            RespondRequest {
+                selector: WaitSelector::Id(*id),
+                response,
+                text: None,
+            },
         )
         .await?;
     }

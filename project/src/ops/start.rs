@@ -49,13 +49,29 @@ pub async fn start(
     driven: &DrivenRequest,
 ) -> Result<(Project, LeasedRun)> {
     let mut prepared = prepare_driven(project, request, driven).await?;
-    let checkout_lock = reserve(&prepared.workdir, &prepared.draft.new.workflow, &prepared.draft.new.id)?;
+    let checkout_lock = reserve(
+        &prepared.workdir,
+        &prepared.draft.new.workflow,
+        &prepared.draft.new.id,
+    )?;
     prepared.draft.save_config(&prepared.project)?;
-    let Prepared { project, draft: Draft { new, config, caps }, .. } = prepared;
+    let Prepared {
+        project,
+        draft: Draft { new, config, caps },
+        ..
+    } = prepared;
     project.remark(&announcement(&project, &new.workflow, &config, &caps, new.budget));
     let shown_up_to = Run::unread(new.id.clone());
     let driver = project.engine.start(new).await?;
-    Ok((project, LeasedRun { driver, config, checkout_lock, shown_up_to }))
+    Ok((
+        project,
+        LeasedRun {
+            driver,
+            config,
+            checkout_lock,
+            shown_up_to,
+        },
+    ))
 }
 
 /// Records a run, and leaves it to this machine's workers.
@@ -88,7 +104,9 @@ async fn prepare_driven(
     let mut draft = request.draft(&project, &settings, &driven.agents.modes())?;
     let id = draft.new.id.clone();
     let workflow = draft.new.workflow.clone();
-    driven.agents.override_roles(&mut draft.config.agents, &workflow, &settings)?;
+    driven
+        .agents
+        .override_roles(&mut draft.config.agents, &workflow, &settings)?;
     let agents = draft.config.agents.clone();
     let environment = draft.config.present_environment();
     let check_agents =
@@ -107,7 +125,12 @@ async fn prepare_driven(
         let files = project.workspace(project.checkout.clone(), &id).tree()?;
         worktree::make(&project, &id, Some(&files), check_agents)?
     };
-    Ok(Prepared { project, draft, workdir, _claim: claim })
+    Ok(Prepared {
+        project,
+        draft,
+        workdir,
+        _claim: claim,
+    })
 }
 
 /// An empty path names no phase. It is there so that a list can be cleared.
@@ -138,24 +161,38 @@ impl StartRequest {
         role_modes: &[(&str, &str)],
     ) -> Result<Draft> {
         let limits = &project.limits;
-        let workflow =
-            Arc::new(load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?);
+        let workflow = Arc::new(load_with_role_modes(
+            &settings.mode_folders,
+            &self.mode,
+            role_modes,
+            limits,
+        )?);
         let config = self.run_config(project, settings, &workflow)?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let goal = self.goal(limits)?;
         let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
         new.inputs = self.inputs.iter().cloned().collect();
         new.queue = machine::queue();
-        new.budget = self.budget.unwrap_or_default().or(workflow.root().budget).or(settings.budget);
+        new.budget = self
+            .budget
+            .unwrap_or_default()
+            .or(workflow.root().budget)
+            .or(settings.budget);
         let mut texts = Texts::default();
-        let inputs = workflow.resolve_inputs(&new.inputs, &mut texts).map_err(|error| {
-            let mode = shell_word(Path::new(&self.mode));
-            Error::usage(
-                error,
-                format!("see the inputs with `gatefold modes {mode}`, and set them with --input"),
-            )
-        })?;
-        Ok(Draft { new, config, caps: workflow.caps(&inputs, &texts) })
+        let inputs = workflow
+            .resolve_inputs(&new.inputs, &mut texts)
+            .map_err(|error| {
+                let mode = shell_word(Path::new(&self.mode));
+                Error::usage(
+                    error,
+                    format!("see the inputs with `gatefold modes {mode}`, and set them with --input"),
+                )
+            })?;
+        Ok(Draft {
+            new,
+            config,
+            caps: workflow.caps(&inputs, &texts),
+        })
     }
 
     fn goal(&self, limits: &Limits) -> Result<String> {
@@ -197,12 +234,19 @@ impl StartRequest {
         // The settings serve every run, so a secret that only they name need not be set.
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let named = self.secrets.iter().map(|name| (name.clone(), true));
-        config.secret_names =
-            settings.secrets.iter().map(|name| (name.clone(), is_set(name))).chain(named).collect();
+        config.secret_names = settings
+            .secrets
+            .iter()
+            .map(|name| (name.clone(), is_set(name)))
+            .chain(named)
+            .collect();
         config.require_secrets_of(workflow);
         config.check_secrets(
             &project.store,
-            self.inputs.iter().map(|(_, value)| value.as_str()).chain([workflow.pinned().as_str()]),
+            self.inputs
+                .iter()
+                .map(|(_, value)| value.as_str())
+                .chain([workflow.pinned().as_str()]),
         )?;
         Ok(config)
     }
@@ -239,7 +283,10 @@ fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
     match &project.checkout.modified_files()?[..] {
         [] => Ok(()),
         files => Err(Error::refused(
-            format!("the mode makes commits, and you have uncommitted changes in {}", list_paths(files)),
+            format!(
+                "the mode makes commits, and you have uncommitted changes in {}",
+                list_paths(files)
+            ),
             "commit or stash them, or add --worktree to begin at HEAD and leave them alone",
         )),
     }
@@ -262,5 +309,7 @@ pub fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String> {
 }
 
 pub fn random_id() -> RunId {
-    format!("{:08x}", fastrand::u32(..)).parse().expect("hexadecimal digits make a valid id")
+    format!("{:08x}", fastrand::u32(..))
+        .parse()
+        .expect("hexadecimal digits make a valid id")
 }

@@ -27,23 +27,46 @@ async fn submit(project: &Project, id: &RunId, observation: Observation, texts: 
 pub async fn tell(project: &Project, person: &Person, run: &Run, text: &str) -> Result<()> {
     let mut texts = Texts::default();
     let text = texts.add(masked(project, run, text).await?);
-    submit(project, &run.id, Observation::Told { by: person.name(&project.checkout), text }, texts).await?;
+    submit(
+        project,
+        &run.id,
+        Observation::Told {
+            by: person.name(&project.checkout),
+            text,
+        },
+        texts,
+    )
+    .await?;
     Ok(())
 }
 
 /// Returns the new budget.
 pub async fn raise_budget(project: &Project, person: &Person, id: &RunId, more: Budget) -> Result<Budget> {
-    let raised = Observation::BudgetRaised { by: person.name(&project.checkout), more };
+    let raised = Observation::BudgetRaised {
+        by: person.name(&project.checkout),
+        more,
+    };
     Ok(submit(project, id, raised, Texts::default()).await?.state.budget)
 }
 
 /// `grant` is written as `status` shows it.
 pub async fn revoke(project: &Project, person: &Person, run: &Run, grant: &str) -> Result<()> {
     let id = &run.id;
-    let Some(grant) = run.state.grants().find(|known| known.to_string() == grant).cloned() else {
-        return Err(Error::refused(format!("run {id} has no grant {grant:?}"), project.see_status(id)));
+    let Some(grant) = run
+        .state
+        .grants()
+        .find(|known| known.to_string() == grant)
+        .cloned()
+    else {
+        return Err(Error::refused(
+            format!("run {id} has no grant {grant:?}"),
+            project.see_status(id),
+        ));
     };
-    let revoked = Observation::GrantRevoked { by: person.name(&project.checkout), grant };
+    let revoked = Observation::GrantRevoked {
+        by: person.name(&project.checkout),
+        grant,
+    };
     submit(project, id, revoked, Texts::default()).await?;
     Ok(())
 }
@@ -70,7 +93,9 @@ pub(crate) async fn reopen(project: &Project, person: &Person, id: &RunId) -> Re
     submit(
         project,
         id,
-        Observation::ReopenRequested { by: person.name(&project.checkout) },
+        Observation::ReopenRequested {
+            by: person.name(&project.checkout),
+        },
         Texts::default(),
     )
     .await?;
@@ -82,7 +107,9 @@ pub(crate) async fn request_cancel(project: &Project, person: &Person, id: &RunI
     submit(
         project,
         id,
-        Observation::CancelRequested { by: person.name(&project.checkout) },
+        Observation::CancelRequested {
+            by: person.name(&project.checkout),
+        },
         Texts::default(),
     )
     .await?;
@@ -92,20 +119,24 @@ pub(crate) async fn request_cancel(project: &Project, person: &Person, id: &RunI
 /// Returns only once all the run's processes have stopped.
 pub async fn cancel(project: &Project, person: &Person, run: &Run) -> Result<()> {
     let id = &run.id;
-    request_cancel(project, person, id).await.map_err(|error| error.or_hint(project.see_status(id)))?;
-    tokio::time::timeout(CANCEL_TIMEOUT, wait_until_stopped(project, id)).await.map_err(|_| {
-        let again = project.command(&format!("cancel {id}"));
-        let hint = match machine::elsewhere(project, &run.state) {
-            Some(machine) => format!("type `{again}` on the machine {machine}"),
-            None => format!(
-                "look for a suspended or privileged process, or a child run in `status`, then `{again}`"
-            ),
-        };
-        Error::refused(
-            format!("the request is recorded, but some of the work of run {id} has not stopped"),
-            hint,
-        )
-    })?
+    request_cancel(project, person, id)
+        .await
+        .map_err(|error| error.or_hint(project.see_status(id)))?;
+    tokio::time::timeout(CANCEL_TIMEOUT, wait_until_stopped(project, id))
+        .await
+        .map_err(|_| {
+            let again = project.command(&format!("cancel {id}"));
+            let hint = match machine::elsewhere(project, &run.state) {
+                Some(machine) => format!("type `{again}` on the machine {machine}"),
+                None => format!(
+                    "look for a suspended or privileged process, or a child run in `status`, then `{again}`"
+                ),
+            };
+            Error::refused(
+                format!("the request is recorded, but some of the work of run {id} has not stopped"),
+                hint,
+            )
+        })?
 }
 
 /// A live driver stops the run's calls itself. Without one, this process does.

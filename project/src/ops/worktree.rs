@@ -26,10 +26,16 @@ impl Claim {
     /// Refuses an id that is taken.
     pub(crate) async fn take(project: &Project, id: &RunId, has_worktree: bool) -> Result<Self> {
         clear_killed_starts(project).await?;
-        let (folder, worktree) =
-            (project.store.path.join(STARTS), Checkout::worktree_in(project.checkout.root(), id));
+        let (folder, worktree) = (
+            project.store.path.join(STARTS),
+            Checkout::worktree_in(project.checkout.root(), id),
+        );
         // One that is there already is not ours to clear away.
-        let note = if has_worktree && !worktree.exists() { worktree.to_string_lossy() } else { "".into() };
+        let note = if has_worktree && !worktree.exists() {
+            worktree.to_string_lossy()
+        } else {
+            "".into()
+        };
         let path = folder.join(id.as_str());
         fs::create_dir_all(&folder)?;
         let lock = ProcessLock::take(&path, &note)?.map_err(|_| EngineError::RunExists(id.clone()))?;
@@ -38,7 +44,9 @@ impl Claim {
             return Err(EngineError::RunExists(id.clone()).into());
         }
         // A program may have deleted a run of this id, and knows nothing of these.
-        project.workspace(project.checkout.clone(), id).remove_snapshots()?;
+        project
+            .workspace(project.checkout.clone(), id)
+            .remove_snapshots()?;
         Ok(claim)
     }
 }
@@ -50,7 +58,11 @@ impl Drop for Claim {
 }
 
 pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {
-    for entry in fs::read_dir(project.store.path.join(STARTS)).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(project.store.path.join(STARTS))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let (path, Ok(id)) = (entry.path(), entry.file_name().to_string_lossy().parse::<RunId>()) else {
             continue;
         };
@@ -60,7 +72,9 @@ pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {
         if !is_here && !worktree.is_empty() {
             continue;
         }
-        let Ok(_lock) = ProcessLock::take(&path, &worktree)? else { continue };
+        let Ok(_lock) = ProcessLock::take(&path, &worktree)? else {
+            continue;
+        };
         if project.engine.store().head(&id).await?.seq == 0 {
             let workspace = project.workspace(project.checkout.clone(), &id);
             if is_here {
@@ -82,14 +96,19 @@ pub(crate) fn make(
     tree: Option<&str>,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
-    let (checkout, settings) =
-        (project.workspace(project.checkout.clone(), id), project.unopened().settings()?);
+    let (checkout, settings) = (
+        project.workspace(project.checkout.clone(), id),
+        project.unopened().settings()?,
+    );
     let worktree = checkout.add_worktree(tree)?;
     project.remark(&format!("worktree: {}", worktree.display()));
     let set_up = |command: &String| {
         let mut shell = Command::new("/bin/sh");
         Checkout::isolate_git(&worktree, &mut shell);
-        shell.args(["-c", command]).current_dir(&worktree).env("GATEFOLD_CHECKOUT", project.checkout.root());
+        shell
+            .args(["-c", command])
+            .current_dir(&worktree)
+            .env("GATEFOLD_CHECKOUT", project.checkout.root());
         match shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()? {
             status if status.success() => Ok(()),
             status => Err(Error::refused(
@@ -129,10 +148,14 @@ pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run) -> Resul
         return Ok(());
     }
     let recorded = run.state.latest_tree.clone().or(run.state.base_tree.clone());
-    let (tree, trash) =
-        (workspace.last_worktree_tree().or(recorded), TrashFolder::new(&there.checkout, id, "restore"));
+    let (tree, trash) = (
+        workspace.last_worktree_tree().or(recorded),
+        TrashFolder::new(&there.checkout, id, "restore"),
+    );
     workspace.trash_worktree(&trash)?;
     project.remark("The run's worktree is not there as it was, so it is made again from its last snapshot.");
-    trash.path().inspect(|path| project.remark(&format!("What was left of it is in {}.", path.display())));
+    trash
+        .path()
+        .inspect(|path| project.remark(&format!("What was left of it is in {}.", path.display())));
     make(&there, id, tree.as_deref(), |_| Ok(())).map(drop)
 }

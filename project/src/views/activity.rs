@@ -18,7 +18,10 @@ impl ActivityTail {
     pub fn look(&mut self, project: &Project, run: &Run) -> Vec<String> {
         let attempt = run.state.calls().next();
         if attempt != self.attempt {
-            *self = Self { attempt, ..Self::default() };
+            *self = Self {
+                attempt,
+                ..Self::default()
+            };
         }
         let spool = project.workspace(project.checkout.clone(), &run.id);
         let doings = self

@@ -16,8 +16,10 @@ pub(crate) fn announcement(
     budget: Budget,
 ) -> String {
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
-    for (role, agent) in
-        workflow.roles().into_iter().filter_map(|role| Some((role, config.agents.agent(role).ok()?)))
+    for (role, agent) in workflow
+        .roles()
+        .into_iter()
+        .filter_map(|role| Some((role, config.agents.agent(role).ok()?)))
     {
         parts
             .entry(truncate(&agent.to_string(), 60))
@@ -25,12 +27,20 @@ pub(crate) fn announcement(
             .0
             .push(role);
     }
-    let mut lines: Vec<_> =
-        parts.iter().map(|(agent, (roles, _))| format!("{agent} plays {}", roles.join(", "))).collect();
-    let caps: Vec<_> =
-        caps.iter().map(|(path, rounds)| format!("{path} {}", counted(*rounds, "round"))).collect();
+    let mut lines: Vec<_> = parts
+        .iter()
+        .map(|(agent, (roles, _))| format!("{agent} plays {}", roles.join(", ")))
+        .collect();
+    let caps: Vec<_> = caps
+        .iter()
+        .map(|(path, rounds)| format!("{path} {}", counted(*rounds, "round")))
+        .collect();
     lines.extend((!caps.is_empty()).then(|| format!("caps: {}", caps.join(", "))));
-    lines.push(if budget == Budget::default() { "budget: none".into() } else { format!("budget: {budget}") });
+    lines.push(if budget == Budget::default() {
+        "budget: none".into()
+    } else {
+        format!("budget: {budget}")
+    });
     for (agent, (_, reports_cost)) in &parts {
         let limits = |resource| budget.get(resource).is_some();
         lines.extend(match reports_cost {
@@ -45,14 +55,20 @@ pub(crate) fn announcement(
         });
     }
     let with_tools = workflow.rights().filter(|(_, rights)| !rights.uses.is_empty());
-    let needed = with_tools.filter_map(|(role, _)| config.agents.agent(role).ok()?.tools_need()).next();
+    let needed = with_tools
+        .filter_map(|(role, _)| config.agents.agent(role).ok()?.tools_need())
+        .next();
     lines.extend(needed.map(|command| {
         format!("note: an agent here has its workflow tools only if you have once typed `{command}`")
     }));
     lines.extend(ignored_in_skills(workflow).map(|line| format!("warning: {line}")));
     let secrets = config.secrets(&project.store);
     let secret = |name: &String| {
-        if secrets.knows(name) { name.clone() } else { format!("{name} (not set, so not masked)") }
+        if secrets.knows(name) {
+            name.clone()
+        } else {
+            format!("{name} (not set, so not masked)")
+        }
     };
     let names: Vec<_> = config.secret_names.keys().map(secret).collect();
     lines.extend((!names.is_empty()).then(|| format!("secrets: {}", names.join(", "))));
@@ -66,6 +82,9 @@ pub(crate) fn announcement(
 pub fn ignored_in_skills(workflow: &Workflow) -> impl Iterator<Item = String> {
     let roles = workflow.rights().filter(|(_, rights)| !rights.ignored.is_empty());
     roles.map(|(role, rights)| {
-        format!("of the skill of `{role}`, these are ignored: {}", rights.ignored.join(", "))
+        format!(
+            "of the skill of `{role}`, these are ignored: {}",
+            rights.ignored.join(", ")
+        )
     })
 }

@@ -30,14 +30,26 @@ impl RunFiles {
         };
         let checkout = config.checkout_workspace(project, &run.id)?;
         if !config.worktree {
-            return Ok(Self { checkout, worktree: None, baseline, tree: recorded.to_owned() });
+            return Ok(Self {
+                checkout,
+                worktree: None,
+                baseline,
+                tree: recorded.to_owned(),
+            });
         }
         let worktree = config.workspace(project, &run.id).ok();
         let tree = match &worktree {
             Some(worktree) => worktree.tree()?,
-            None => checkout.last_worktree_tree().unwrap_or_else(|| recorded.to_owned()),
+            None => checkout
+                .last_worktree_tree()
+                .unwrap_or_else(|| recorded.to_owned()),
         };
-        Ok(Self { checkout, worktree, baseline: baseline.without_outside_edits(), tree })
+        Ok(Self {
+            checkout,
+            worktree,
+            baseline: baseline.without_outside_edits(),
+            tree,
+        })
     }
 
     pub(crate) fn change(&self) -> Result<Change> {
@@ -47,9 +59,13 @@ impl RunFiles {
 
 /// Tells of uncommitted work that a run has removed from the user's own files, until it has been put back.
 pub async fn remark_on_reverted(project: &Project, run: &Run) {
-    let Ok(config) = RunConfig::of(project, run).await else { return };
-    let is_put_back =
-        run.state.last_apply().is_some_and(|apply| Some(apply.of.as_str()) == run.state.final_tree());
+    let Ok(config) = RunConfig::of(project, run).await else {
+        return;
+    };
+    let is_put_back = run
+        .state
+        .last_apply()
+        .is_some_and(|apply| Some(apply.of.as_str()) == run.state.final_tree());
     if config.worktree
         || is_put_back
         || run.state.final_tree() == run.state.base_tree.as_deref()
@@ -96,7 +112,9 @@ impl Diff {
                 (change.from, change.to)
             }
         };
-        let bytes = config.checkout_workspace(project, &run.id)?.diff(&from, &to, format)?;
+        let bytes = config
+            .checkout_workspace(project, &run.id)?
+            .diff(&from, &to, format)?;
         Ok(Self { from, to, bytes })
     }
 }
@@ -124,7 +142,11 @@ async fn trees_of_round(
                     found = Some((attempt.at, tree.clone(), tree));
                 }
                 (
-                    Fact::Observed(Observation::CallEnded { attempt, tree: Some(tree), .. }),
+                    Fact::Observed(Observation::CallEnded {
+                        attempt,
+                        tree: Some(tree),
+                        ..
+                    }),
                     Some((at, _, to)),
                 ) if attempt.at == *at => *to = tree,
                 _ => {}
@@ -132,8 +154,14 @@ async fn trees_of_round(
         }
     }
     found.map(|(_, from, to)| (from, to)).ok_or_else(|| {
-        let next = format!("see its rounds with `{}`", project.command(&format!("log {}", run.id)));
+        let next = format!(
+            "see its rounds with `{}`",
+            project.command(&format!("log {}", run.id))
+        );
         let which = path.map_or("that writes".to_owned(), |path| format!("of {path:?}"));
-        Error::refused(format!("run {} has no call {which} in a round {wanted}", run.id), next)
+        Error::refused(
+            format!("run {} has no call {which} in a round {wanted}", run.id),
+            next,
+        )
     })
 }

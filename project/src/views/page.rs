@@ -52,19 +52,35 @@ struct Node {
 impl PageView {
     /// With the events after number `after`.
     pub async fn of(project: &Project, id: &RunId, after: u64) -> Result<Self> {
-        let (summary, run) = (StatusView::load(project, id).await?, project.engine.load(id).await?);
+        let (summary, run) = (
+            StatusView::load(project, id).await?,
+            project.engine.load(id).await?,
+        );
         let mut modes = BTreeMap::new();
         if after == 0 {
             let nodes = |mode: &Mode| {
-                (mode.key.clone(), mode.phases.iter().map(|phase| Node::of(mode, phase)).collect())
+                (
+                    mode.key.clone(),
+                    mode.phases.iter().map(|phase| Node::of(mode, phase)).collect(),
+                )
             };
             modes = project.engine.workflow(&run).await?.modes().map(nodes).collect();
         }
-        let history = if run.head.seq > after { project.engine.history(id).await? } else { Vec::new() };
+        let history = if run.head.seq > after {
+            project.engine.history(id).await?
+        } else {
+            Vec::new()
+        };
         let tasks = Some(tasks::tasks(project, id, &history).await?).filter(|_| !history.is_empty());
         let steps = steps(project, id, history, after).await?;
         let change = own_change(project, &run).await.filter(|(from, to)| from != to);
-        Ok(Self { summary, modes, steps, tasks, change })
+        Ok(Self {
+            summary,
+            modes,
+            steps,
+            tasks,
+            change,
+        })
     }
 }
 
@@ -72,18 +88,35 @@ impl PageView {
 async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<(String, String)> {
     let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
     let config = RunConfig::of(project, run).await.ok()?;
-    let baseline = if config.worktree { baseline.without_outside_edits() } else { baseline };
-    let checkout = config.checkout_workspace(project, &run.id).ok().filter(|_| project.file.is_none());
+    let baseline = if config.worktree {
+        baseline.without_outside_edits()
+    } else {
+        baseline
+    };
+    let checkout = config
+        .checkout_workspace(project, &run.id)
+        .ok()
+        .filter(|_| project.file.is_none());
     let change = checkout.and_then(|checkout| checkout.own_change(&baseline, tree).ok());
-    Some(change.map_or((baseline.tree, tree.to_owned()), |change| (change.from, change.to)))
+    Some(change.map_or((baseline.tree, tree.to_owned()), |change| {
+        (change.from, change.to)
+    }))
 }
 
 async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -> Result<Vec<Step>> {
-    let (mut formatter, mut began_on, mut steps) =
-        (EventFormatter::new(project, id.clone()), BTreeMap::new(), Vec::new());
+    let (mut formatter, mut began_on, mut steps) = (
+        EventFormatter::new(project, id.clone()),
+        BTreeMap::new(),
+        Vec::new(),
+    );
     for entry in history {
         let (sentence, fact) = (formatter.sentence(&entry), &entry.event.fact);
-        if let Fact::Decided(Decision::CallStarted { attempt, tree: Tree::Git(tree), .. }) = fact {
+        if let Fact::Decided(Decision::CallStarted {
+            attempt,
+            tree: Tree::Git(tree),
+            ..
+        }) = fact
+        {
             began_on.insert(attempt.clone(), tree.clone());
         }
         let change = match fact {
@@ -117,11 +150,22 @@ async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -
 pub async fn diff(project: &Project, id: &RunId, from: &str, to: &str) -> Result<String> {
     let config = RunConfig::of(project, &project.engine.load(id).await?).await?;
     config.check_secrets(&project.store, [])?;
-    let checkout = config.checkout(project).unwrap_or_else(|_| project.checkout.clone());
-    let diff = project.workspace(checkout, id).diff(from, to, &["--patch"]).map_err(|_| {
-        Error::refused("these files are not on this machine", "see the run where it was made")
-    })?;
-    Ok(config.secrets(&project.store).mask(&String::from_utf8_lossy(&diff)).into_owned())
+    let checkout = config
+        .checkout(project)
+        .unwrap_or_else(|_| project.checkout.clone());
+    let diff = project
+        .workspace(checkout, id)
+        .diff(from, to, &["--patch"])
+        .map_err(|_| {
+            Error::refused(
+                "these files are not on this machine",
+                "see the run where it was made",
+            )
+        })?;
+    Ok(config
+        .secrets(&project.store)
+        .mask(&String::from_utf8_lossy(&diff))
+        .into_owned())
 }
 
 impl Node {
@@ -129,13 +173,20 @@ impl Node {
         let mut routes = BTreeMap::<_, Vec<_>>::new();
         for (outcome, route) in mode.routes(phase) {
             if let Route::To(next) = route {
-                routes.entry(next.name.clone()).or_default().push(outcome.to_owned());
+                routes
+                    .entry(next.name.clone())
+                    .or_default()
+                    .push(outcome.to_owned());
             }
         }
         Self {
             name: phase.name.clone(),
             kind: describe_phase(phase),
-            mode: if let Kind::Mode { key, .. } = &phase.kind { Some(key.clone()) } else { None },
+            mode: if let Kind::Mode { key, .. } = &phase.kind {
+                Some(key.clone())
+            } else {
+                None
+            },
             branches: mode
                 .branches(phase)
                 .chain(mode.tasks(phase).filter(|_| !phase.is_task))

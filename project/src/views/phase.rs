@@ -16,10 +16,18 @@ pub fn describe_phase(phase: &Phase) -> String {
         Kind::Step | Kind::Wait => "task".into(),
         _ => "write".into(),
     };
-    if phase.is_for_each() { format!("{kind}, for each") } else { kind }
+    if phase.is_for_each() {
+        format!("{kind}, for each")
+    } else {
+        kind
+    }
 }
 
 /// Whether another of these workflows nests the mode.
 pub fn is_nested_in(mode: &Mode, workflows: &[Workflow]) -> bool {
-    workflows.iter().any(|other| other.routed_modes()[1..].iter().any(|inner| inner.key == mode.key))
+    workflows.iter().any(|other| {
+        other.routed_modes()[1..]
+            .iter()
+            .any(|inner| inner.key == mode.key)
+    })
 }

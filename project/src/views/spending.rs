@@ -71,31 +71,59 @@ impl Spending {
         let mut total = state.usage;
         for report in so_far {
             total.reported = total.reported.plus(report.usage.unwrap_or_default());
-            total.millis = total.millis.saturating_add(millis(report.took.unwrap_or_default()));
+            total.millis = total
+                .millis
+                .saturating_add(millis(report.took.unwrap_or_default()));
         }
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);
         let budget = state.budget.amounts().map(|(resource, limit)| {
-            let (spent, left) = (spent(resource), state.budget.minus(consumed).get(resource).unwrap_or(0));
+            let (spent, left) = (
+                spent(resource),
+                state.budget.minus(consumed).get(resource).unwrap_or(0),
+            );
             let silent = match resource {
                 Resource::Usd => total.attempts_without_cost,
                 Resource::Tokens => total.attempts_without_usage,
                 _ => 0,
             };
-            let mut told = format!("{} left of {}", describe(resource, left), describe(resource, limit));
+            let mut told = format!(
+                "{} left of {}",
+                describe(resource, left),
+                describe(resource, limit)
+            );
             told.extend((silent > 0).then(|| {
-                format!(", but it cannot be enforced: {} did not report it", counted(silent, "call"))
+                format!(
+                    ", but it cannot be enforced: {} did not report it",
+                    counted(silent, "call")
+                )
             }));
             let [limit, spent, left] = [limit, spent, left].map(|amount| in_units(resource, amount));
-            (resource.name(), Allowance { limit, spent, left, enforced: silent == 0, told })
+            (
+                resource.name(),
+                Allowance {
+                    limit,
+                    spent,
+                    left,
+                    enforced: silent == 0,
+                    told,
+                },
+            )
         });
-        Self { usage: Usage::of(total), budget: budget.collect() }
+        Self {
+            usage: Usage::of(total),
+            budget: budget.collect(),
+        }
     }
 
     /// Lines for `status`, each with its label.
     pub(crate) fn rows(&self) -> impl Iterator<Item = (&'static str, String)> {
         let usage = (self.usage.attempts > 0).then(|| ("usage", self.usage.to_text()));
-        usage.into_iter().chain(self.budget.values().map(|allowance| ("budget", allowance.told.clone())))
+        usage.into_iter().chain(
+            self.budget
+                .values()
+                .map(|allowance| ("budget", allowance.told.clone())),
+        )
     }
 }
 
@@ -145,8 +173,10 @@ pub(crate) fn suggested_extension(state: &State) -> String {
         short.extend(left.amounts().map(|(resource, _)| resource));
     }
     let more = short.into_iter().map(|resource| {
-        let (limit, spent) =
-            (state.budget.get(resource).unwrap_or(0), state.usage.consumed().get(resource).unwrap_or(0));
+        let (limit, spent) = (
+            state.budget.get(resource).unwrap_or(0),
+            state.usage.consumed().get(resource).unwrap_or(0),
+        );
         // Rounded up to a cent or a second.
         let step = match resource {
             Resource::Usd => 10_000,

@@ -34,9 +34,14 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
     for Entry { head, event, .. } in history {
         match &event.fact {
             Fact::Decided(Decision::TaskOpened { at, work, .. }) => {
-                let mut place =
-                    at.ancestors().find_map(|outer| places.get(&outer)).cloned().unwrap_or_default();
-                let message = project.text(id, work.signature().input.unwrap_or_default()).await?;
+                let mut place = at
+                    .ancestors()
+                    .find_map(|outer| places.get(&outer))
+                    .cloned()
+                    .unwrap_or_default();
+                let message = project
+                    .text(id, work.signature().input.unwrap_or_default())
+                    .await?;
                 let task = Task {
                     id: at.task().unwrap_or_default().to_owned(),
                     role: at.phase().to_owned(),
@@ -70,7 +75,10 @@ pub(crate) fn lines(tasks: &[Task]) -> Vec<String> {
         if task.depth == 0 && std::mem::replace(&mut lead, &task.lead) != task.lead {
             lines.push(format!("      {lead}\n"));
         }
-        let (indent, outcome) = ("  ".repeat(task.depth + 1), task.outcome.as_deref().unwrap_or("under way"));
+        let (indent, outcome) = (
+            "  ".repeat(task.depth + 1),
+            task.outcome.as_deref().unwrap_or("under way"),
+        );
         lines.push(format!(
             "{:>4}  {indent}{} {} ({outcome}): {}\n",
             task.opened, task.id, task.role, task.message

@@ -31,7 +31,10 @@ pub(crate) struct Sentence {
 
 /// Its `type` in JSON.
 pub fn kind(fact: &Fact) -> String {
-    serde_json::json!(fact)["type"].as_str().unwrap_or_default().to_owned()
+    serde_json::json!(fact)["type"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// The one text that an event is mainly about: a goal, a prompt, a reply, a question or an artifact.
@@ -41,7 +44,10 @@ pub fn main_text(fact: &Fact) -> Option<Hash> {
         Fact::Observed(O::RunStarted { goal, .. }) | Fact::Decided(D::ModeEntered { goal, .. }) => {
             Some(*goal)
         }
-        Fact::Observed(O::PhasePrepared { preparation: Preparation::Ready { text, .. }, .. })
+        Fact::Observed(O::PhasePrepared {
+            preparation: Preparation::Ready { text, .. },
+            ..
+        })
         | Fact::Decided(
             D::CallStarted { prompt: text, .. }
             | D::CallOffered { prompt: text, .. }
@@ -51,11 +57,10 @@ pub fn main_text(fact: &Fact) -> Option<Hash> {
         Fact::Decided(D::TaskOpened { work, .. }) => work.signature().input,
         Fact::Decided(D::OutcomeReached { outcome, .. }) => outcome.text,
         Fact::Decided(D::ArtifactWritten { text, .. } | D::ArtifactSetAside { text, .. }) => Some(*text),
-        Fact::Observed(O::CallEnded { ending: Ending::Replied { replies, output, .. }, .. })
-            if replies.len() > 1 =>
-        {
-            Some(*output)
-        }
+        Fact::Observed(O::CallEnded {
+            ending: Ending::Replied { replies, output, .. },
+            ..
+        }) if replies.len() > 1 => Some(*output),
         Fact::Observed(observation) => observation.texts().first().copied(),
         Fact::Decided(_) => None,
     }
@@ -63,7 +68,12 @@ pub fn main_text(fact: &Fact) -> Option<Hash> {
 
 impl<'a> EventFormatter<'a> {
     pub fn new(project: &'a Project, run: RunId) -> Self {
-        Self { project, run, calls_began: BTreeMap::new(), waits: BTreeMap::new() }
+        Self {
+            project,
+            run,
+            calls_began: BTreeMap::new(),
+            waits: BTreeMap::new(),
+        }
     }
 
     /// None for bookkeeping that adds nothing to the timeline.
@@ -74,22 +84,42 @@ impl<'a> EventFormatter<'a> {
             Fact::Observed(observation) => self.observation(observation, time, &mut at),
             Fact::Decided(decision) => self.decision(decision, time),
         }?;
-        Some(Sentence { at, words, quoted: main_text(fact).filter(|_| quotes) })
+        Some(Sentence {
+            at,
+            words,
+            quoted: main_text(fact).filter(|_| quotes),
+        })
     }
 
     /// The sentence, and the start of the text that it quotes.
     pub(crate) async fn in_full(&self, sentence: &Sentence) -> Result<String> {
-        let Some(text) = sentence.quoted else { return Ok(sentence.words.clone()) };
-        let quote = truncate(self.project.engine.text(&self.run, text).await?.as_str(), EXCERPT_CHARS);
-        Ok(format!("{}{}{quote}", sentence.words, if quote.is_empty() { "" } else { ": " }))
+        let Some(text) = sentence.quoted else {
+            return Ok(sentence.words.clone());
+        };
+        let quote = truncate(
+            self.project.engine.text(&self.run, text).await?.as_str(),
+            EXCERPT_CHARS,
+        );
+        Ok(format!(
+            "{}{}{quote}",
+            sentence.words,
+            if quote.is_empty() { "" } else { ": " }
+        ))
     }
 
     /// The time, the phase and what happened.
     pub async fn line(&mut self, entry: &Entry) -> Result<Option<String>> {
-        let Some(sentence) = self.sentence(entry) else { return Ok(None) };
-        let (phase, words) =
-            (sentence.at.as_ref().map(Address::label).unwrap_or_default(), self.in_full(&sentence).await?);
-        Ok(Some(format!("{}  {phase:<13}  {words}", local_time(entry.event.time, "%T"))))
+        let Some(sentence) = self.sentence(entry) else {
+            return Ok(None);
+        };
+        let (phase, words) = (
+            sentence.at.as_ref().map(Address::label).unwrap_or_default(),
+            self.in_full(&sentence).await?,
+        );
+        Ok(Some(format!(
+            "{}  {phase:<13}  {words}",
+            local_time(entry.event.time, "%T")
+        )))
     }
 
     /// The words, and whether the start of the event's text follows them.
@@ -106,7 +136,13 @@ impl<'a> EventFormatter<'a> {
             }
             Observation::UntrackedFilesChanged { changes, .. } => {
                 let paths = [&changes.added[..], &changes.modified].concat().join(", ");
-                (format!("untracked files changed meanwhile: {}", truncate(&paths, EXCERPT_CHARS)), false)
+                (
+                    format!(
+                        "untracked files changed meanwhile: {}",
+                        truncate(&paths, EXCERPT_CHARS)
+                    ),
+                    false,
+                )
             }
             Observation::EditedMeanwhile { .. } => ("the files changed meanwhile".into(), false),
             Observation::FilesLeftOut { paths, .. } => {
@@ -116,9 +152,10 @@ impl<'a> EventFormatter<'a> {
                     false,
                 )
             }
-            Observation::ApplyBegan { by, .. } => {
-                (format!("{} begins to apply the run's change", truncate(by, 40)), false)
-            }
+            Observation::ApplyBegan { by, .. } => (
+                format!("{} begins to apply the run's change", truncate(by, 40)),
+                false,
+            ),
             Observation::ApplyEnded { .. } => ("the change is applied".into(), false),
             Observation::ArtifactEdited { by, name, .. } => (
                 format!(
@@ -138,16 +175,26 @@ impl<'a> EventFormatter<'a> {
                     false,
                 )
             }
-            Observation::RunMoved { by, queue, .. } => {
-                (format!("{} moves the run to the {}", truncate(by, 40), truncate(queue, 80)), false)
-            }
-            Observation::TaskAsked { work: Work::Step { .. }, .. } => ("starts with".into(), true),
-            Observation::TaskAsked { work: Work::Child { function, run, .. }, .. } => {
-                (format!("starts the run {run} of `{function}` with"), true)
-            }
-            Observation::ToolCalled { tool, .. } => {
-                (format!("calls {}", tool.map_or("an unknown tool", |tool| tool.name())), true)
-            }
+            Observation::RunMoved { by, queue, .. } => (
+                format!(
+                    "{} moves the run to the {}",
+                    truncate(by, 40),
+                    truncate(queue, 80)
+                ),
+                false,
+            ),
+            Observation::TaskAsked {
+                work: Work::Step { .. },
+                ..
+            } => ("starts with".into(), true),
+            Observation::TaskAsked {
+                work: Work::Child { function, run, .. },
+                ..
+            } => (format!("starts the run {run} of `{function}` with"), true),
+            Observation::ToolCalled { tool, .. } => (
+                format!("calls {}", tool.map_or("an unknown tool", |tool| tool.name())),
+                true,
+            ),
             Observation::GrantRevoked { by, grant } => {
                 (format!("{} revokes {grant}", truncate(by, 40)), false)
             }
@@ -161,7 +208,14 @@ impl<'a> EventFormatter<'a> {
             Observation::ParentNamed { run, task } => {
                 (format!("it is {} of the run {run}", task.label()), false)
             }
-            Observation::RunForked { parent, parent_seq, by, other_mode, other_inputs, .. } => {
+            Observation::RunForked {
+                parent,
+                parent_seq,
+                by,
+                other_mode,
+                other_inputs,
+                ..
+            } => {
                 let mut words = format!(
                     "{} forks this run from run {parent}, after its event {parent_seq}",
                     truncate(by, 40)
@@ -170,16 +224,32 @@ impl<'a> EventFormatter<'a> {
                 words.extend(other_inputs.iter().map(|name| format!(", with another `{name}`")));
                 (words + "; all before this happened there", false)
             }
-            Observation::CallEnded { attempt, reused: Some((run, seq)), .. } => {
+            Observation::CallEnded {
+                attempt,
+                reused: Some((run, seq)),
+                ..
+            } => {
                 self.calls_began.remove(&attempt.at);
-                (format!("no call is made: the cache has the result, from event {seq} of run {run}"), true)
+                (
+                    format!("no call is made: the cache has the result, from event {seq} of run {run}"),
+                    true,
+                )
             }
-            Observation::CallEnded { attempt, ending, adopted, .. } => {
+            Observation::CallEnded {
+                attempt,
+                ending,
+                adopted,
+                ..
+            } => {
                 let began = self.calls_began.remove(&attempt.at).filter(|_| !adopted);
                 let took = began
                     .map(|began| format!(" after {}", format_duration(now.since(began))))
                     .unwrap_or_default();
-                let adopted = if *adopted { " (adopted from before the restart)" } else { "" };
+                let adopted = if *adopted {
+                    " (adopted from before the restart)"
+                } else {
+                    ""
+                };
                 let words = match ending {
                     Ending::Exited { status, .. } => format!("exited with {status}{took}{adopted}"),
                     Ending::Failed { failure, .. } => {
@@ -192,20 +262,27 @@ impl<'a> EventFormatter<'a> {
                 };
                 (words, ending.has_run())
             }
-            Observation::PersonResponded { wait, by, response, .. } => {
+            Observation::PersonResponded {
+                wait, by, response, ..
+            } => {
                 *at = self.waits.remove(wait);
-                (format!("{} {} ({wait})", truncate(by, 40), responded(response)), true)
+                (
+                    format!("{} {} ({wait})", truncate(by, 40), responded(response)),
+                    true,
+                )
             }
             Observation::Told { by, .. } => (format!("{} tells the next agents", truncate(by, 40)), true),
             Observation::BudgetRaised { by, more } => {
                 (format!("{} raises the budget by {more}", truncate(by, 40)), false)
             }
-            Observation::CommitEnded { result: Committed::As(commit), .. } => {
-                (format!("committed as {commit:.12}"), false)
-            }
-            Observation::CommitEnded { result: Committed::TreeChanged, .. } => {
-                ("not committed, since the files have changed".into(), false)
-            }
+            Observation::CommitEnded {
+                result: Committed::As(commit),
+                ..
+            } => (format!("committed as {commit:.12}"), false),
+            Observation::CommitEnded {
+                result: Committed::TreeChanged,
+                ..
+            } => ("not committed, since the files have changed".into(), false),
             Observation::CommitEnded { .. } => ("could not be committed".into(), true),
             Observation::HostChanged { by, to: Some(to) } => (
                 format!(
@@ -220,7 +297,10 @@ impl<'a> EventFormatter<'a> {
             Observation::HostChanged { by, .. } => (format!("{} unbinds the run", truncate(by, 40)), false),
             Observation::ToolRequested { request, .. } => (requested(&request.tool), true),
             Observation::AsideEnded { failed, .. } => (
-                format!("a subagent outside the phases {}", if *failed { "failed" } else { "replied" }),
+                format!(
+                    "a subagent outside the phases {}",
+                    if *failed { "failed" } else { "replied" }
+                ),
                 true,
             ),
             Observation::ArtifactSubmitted { .. } => ("the parent hands in a text".into(), true),
@@ -250,22 +330,33 @@ impl<'a> EventFormatter<'a> {
                     true,
                 ));
             }
-            Decision::PhaseEntered { origin: Origin::Route { from, outcome }, .. } => {
+            Decision::PhaseEntered {
+                origin: Origin::Route { from, outcome },
+                ..
+            } => {
                 format!("entered, since `{from}` gave `{outcome}`")
             }
-            Decision::PhaseEntered { origin: Origin::Parent, .. } => {
-                "entered, since the parent left the order".into()
-            }
-            Decision::PhaseEntered { at, origin: Origin::Required { by }, .. } if by == at.phase() => {
-                "entered again, since not all of it passed on the present files".into()
-            }
-            Decision::FannedOut { parts, concurrency, .. } => {
+            Decision::PhaseEntered {
+                origin: Origin::Parent,
+                ..
+            } => "entered, since the parent left the order".into(),
+            Decision::PhaseEntered {
+                at,
+                origin: Origin::Required { by },
+                ..
+            } if by == at.phase() => "entered again, since not all of it passed on the present files".into(),
+            Decision::FannedOut {
+                parts, concurrency, ..
+            } => {
                 format!("{}, {concurrency} at a time", counted(parts.len() as u64, "part"))
             }
             Decision::ToolDenied { because, .. } => {
                 format!("denied, since {}", truncate(&because.to_string(), 160))
             }
-            Decision::TaskOpened { work: Work::Role { .. }, .. } => return Some(("is spawned".into(), true)),
+            Decision::TaskOpened {
+                work: Work::Role { .. },
+                ..
+            } => return Some(("is spawned".into(), true)),
             Decision::TaskReused { task, .. } => format!("gets {}, which exists", task.label()),
             Decision::TaskForced { .. } => "is forced to end by its lead".into(),
             Decision::BundleBuilt { bundle, files, .. } => {
@@ -275,10 +366,14 @@ impl<'a> EventFormatter<'a> {
             Decision::LeadCircles { .. } => "is stopped, since it keeps repeating itself".into(),
             Decision::Granted { grant, .. } => format!("{grant} is granted"),
             Decision::ToolRefused { because, .. } => format!("refused, since {because}"),
-            Decision::EvidenceRefused { required, because, .. } => {
+            Decision::EvidenceRefused {
+                required, because, ..
+            } => {
                 format!("held back, since `{required}` {}", stale(*because))
             }
-            Decision::CallStarted { attempt, role, round, .. } => {
+            Decision::CallStarted {
+                attempt, role, round, ..
+            } => {
                 self.calls_began.insert(attempt.at.clone(), now);
                 let who = match (role, attempt.at.task()) {
                     (Some(role), _) => format!("{role} is asked"),
@@ -286,13 +381,20 @@ impl<'a> EventFormatter<'a> {
                     (_, Some(_)) => "starts again".to_owned(),
                     _ => "the command starts".to_owned(),
                 };
-                let counts = [("round", *round), ("turn", attempt.turn), ("attempt", attempt.attempt)];
+                let counts = [
+                    ("round", *round),
+                    ("turn", attempt.turn),
+                    ("attempt", attempt.attempt),
+                ];
                 counts
                     .iter()
                     .filter(|(_, count)| *count > 1)
                     .fold(who, |words, (what, count)| format!("{words}, {what} {count}"))
             }
-            Decision::RetryScheduled { delay: Some((delay, until)), .. } => {
+            Decision::RetryScheduled {
+                delay: Some((delay, until)),
+                ..
+            } => {
                 let why = if *delay == Delay::RateLimit {
                     "waits out the rate limit for"
                 } else {
@@ -312,12 +414,21 @@ impl<'a> EventFormatter<'a> {
             }
             Decision::CallRepeated { .. } => "runs again, since files changed while it ran".into(),
             Decision::RoundsExhausted { cap, .. } => format!("has used its {}", counted(*cap, "round")),
-            Decision::WaitOpened { at, wait, kind, deadline, .. } => {
+            Decision::WaitOpened {
+                at,
+                wait,
+                kind,
+                deadline,
+                ..
+            } => {
                 self.waits.insert(*wait, at.clone());
                 let is_quoted = matches!(kind, WaitKind::Approval | WaitKind::Question | WaitKind::Stalled);
                 match kind {
                     WaitKind::Sleep => {
-                        format!("sleeps for {}", format_duration(deadline.unwrap_or(now).since(now)))
+                        format!(
+                            "sleeps for {}",
+                            format_duration(deadline.unwrap_or(now).since(now))
+                        )
                     }
                     WaitKind::Signal => "waits for a signal".into(),
                     WaitKind::Child => return None,
@@ -418,19 +529,36 @@ pub fn cause(cause: Cause) -> Option<String> {
 
 fn reached(outcome: &Outcome) -> Option<String> {
     // An ungated reply or a write has said it all already.
-    if matches!(outcome.cause, Cause::Reply | Cause::Written | Cause::Returned | Cause::ChildRun)
-        && outcome.cap.is_none()
+    if matches!(
+        outcome.cause,
+        Cause::Reply | Cause::Written | Cause::Returned | Cause::ChildRun
+    ) && outcome.cap.is_none()
     {
         return None;
     }
-    let round = outcome.round.zip(outcome.cap).map(|(round, cap)| format!(" in round {round} of {cap}"));
+    let round = outcome
+        .round
+        .zip(outcome.cap)
+        .map(|(round, cap)| format!(" in round {round} of {cap}"));
     let tree = match &outcome.tree {
         Some(Tree::Git(hash)) if outcome.passed && outcome.cause != Cause::NestedMode => {
             Some(format!("tree {hash:.8}"))
         }
         _ => None,
     };
-    let grounds = cause(outcome.cause).into_iter().chain(tree).collect::<Vec<_>>().join(", ");
-    let grounds = if grounds.is_empty() { grounds } else { format!(" ({grounds})") };
-    Some(format!("→ {}{}{grounds}", outcome.name, round.unwrap_or_default()))
+    let grounds = cause(outcome.cause)
+        .into_iter()
+        .chain(tree)
+        .collect::<Vec<_>>()
+        .join(", ");
+    let grounds = if grounds.is_empty() {
+        grounds
+    } else {
+        format!(" ({grounds})")
+    };
+    Some(format!(
+        "→ {}{}{grounds}",
+        outcome.name,
+        round.unwrap_or_default()
+    ))
 }

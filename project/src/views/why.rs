@@ -49,7 +49,11 @@ struct Link {
 }
 
 fn git(tree: Option<&Tree>) -> Option<String> {
-    if let Some(Tree::Git(hash)) = tree { Some(hash.clone()) } else { None }
+    if let Some(Tree::Git(hash)) = tree {
+        Some(hash.clone())
+    } else {
+        None
+    }
 }
 
 impl WhyView {
@@ -64,7 +68,11 @@ impl WhyView {
         for reason in [explanation.subject].into_iter().chain(explanation.reasons) {
             let own_words = words.remove(&reason.entry.head.seq);
             let mut link = Link::of(project, id, reason, own_words).await?;
-            link.same_files = link.tree.as_ref().zip(tree.as_ref()).map(|(its, present)| its == present);
+            link.same_files = link
+                .tree
+                .as_ref()
+                .zip(tree.as_ref())
+                .map(|(its, present)| its == present);
             links.push(link);
         }
         Ok(Self {
@@ -77,8 +85,11 @@ impl WhyView {
     }
 
     pub fn to_text(&self) -> String {
-        let files =
-            self.tree.as_ref().map(|tree| format!(", with the files at tree {tree:.12}")).unwrap_or_default();
+        let files = self
+            .tree
+            .as_ref()
+            .map(|tree| format!(", with the files at tree {tree:.12}"))
+            .unwrap_or_default();
         let mut text = format!(
             "Event {} of run {}, at {}{files}:\n{}",
             self.subject.seq,
@@ -97,7 +108,13 @@ impl WhyView {
                 "The way there, backwards:",
                 self.causes
                     .iter()
-                    .map(|link| if link.evidence { link.headline() } else { link.in_full() })
+                    .map(|link| {
+                        if link.evidence {
+                            link.headline()
+                        } else {
+                            link.in_full()
+                        }
+                    })
                     .collect(),
             ),
         ];
@@ -113,7 +130,15 @@ impl WhyView {
 
 impl Link {
     async fn of(project: &Project, id: &RunId, reason: Reason, told: Option<String>) -> Result<Self> {
-        let Reason { entry, at, observed, quote, is_evidence, tree, .. } = reason;
+        let Reason {
+            entry,
+            at,
+            observed,
+            quote,
+            is_evidence,
+            tree,
+            ..
+        } = reason;
         let outcome = match &entry.event.fact {
             Fact::Decided(Decision::OutcomeReached { outcome, .. }) => Some(outcome),
             _ => None,
@@ -128,8 +153,14 @@ impl Link {
             Fact::Observed(Observation::Told { by, text }) if is_persons => (Some(by.clone()), Some(*text)),
             Fact::Observed(Observation::RunStarted { goal, .. }) if is_persons => (None, Some(*goal)),
             Fact::Observed(
-                Observation::CallEnded { ending: Ending::Failed { detail: why, .. }, .. }
-                | Observation::PhasePrepared { preparation: Preparation::Failed { error: why }, .. },
+                Observation::CallEnded {
+                    ending: Ending::Failed { detail: why, .. },
+                    ..
+                }
+                | Observation::PhasePrepared {
+                    preparation: Preparation::Failed { error: why },
+                    ..
+                },
             ) if outcome.is_some() => (None, Some(*why)),
             _ => (None, None),
         };
@@ -137,18 +168,23 @@ impl Link {
             (Some(outcome), _) => {
                 let mut words = format!("gave `{}`", outcome.name);
                 words.extend(
-                    outcome.round.zip(outcome.cap).map(|(round, cap)| format!(" in round {round} of {cap}")),
+                    outcome
+                        .round
+                        .zip(outcome.cap)
+                        .map(|(round, cap)| format!(" in round {round} of {cap}")),
                 );
                 let grounds = match (outcome.cause, &by) {
                     (Cause::Override, Some(by)) => Some(format!("an override by {}", truncate(by, 40))),
                     (_, Some(by)) => Some(format!("{} said so at {}", truncate(by, 40), entry.event.time)),
-                    (Cause::Exit { status }, _) => {
-                        Some(format!("the command exited with {status} in event {}", observed.head.seq))
-                    }
+                    (Cause::Exit { status }, _) => Some(format!(
+                        "the command exited with {status} in event {}",
+                        observed.head.seq
+                    )),
                     (Cause::Marker { .. }, _) => None,
-                    (Cause::Veto, _) => {
-                        Some(format!("the gate's veto holds for the reply in event {}", observed.head.seq))
-                    }
+                    (Cause::Veto, _) => Some(format!(
+                        "the gate's veto holds for the reply in event {}",
+                        observed.head.seq
+                    )),
                     _ if outcome.overridden => Some("with an override inside it".to_owned()),
                     (cause, _) => timeline::cause(cause),
                 };
@@ -166,7 +202,11 @@ impl Link {
             observed: observed.head.seq,
             quote,
             by,
-            remark: if let Some(text) = text { Some(project.text(id, text).await?) } else { None },
+            remark: if let Some(text) = text {
+                Some(project.text(id, text).await?)
+            } else {
+                None
+            },
             overridden: outcome.is_some_and(|outcome| outcome.overridden),
             tree: git(tree.as_ref()),
             evidence: is_evidence,
@@ -175,7 +215,11 @@ impl Link {
     }
 
     fn headline(&self) -> String {
-        let phase = self.phase.as_ref().map(|phase| format!("{} ", truncate(phase, 100))).unwrap_or_default();
+        let phase = self
+            .phase
+            .as_ref()
+            .map(|phase| format!("{} ", truncate(phase, 100)))
+            .unwrap_or_default();
         format!("{:>4}  {phase}{}\n", self.seq, self.words)
     }
 
@@ -188,13 +232,23 @@ impl Link {
                 truncate(&quote.text, QUOTED_CHARS)
             )
         });
-        let remark = self.remark.iter().map(|remark| format!("\"{}\"", truncate(remark, QUOTED_CHARS)));
+        let remark = self
+            .remark
+            .iter()
+            .map(|remark| format!("\"{}\"", truncate(remark, QUOTED_CHARS)));
         let tree = self.tree.iter().filter(|_| self.evidence).map(|tree| {
             format!(
                 "on tree {tree:.12}, {}",
-                if self.same_files == Some(true) { "the same files" } else { "OTHER FILES than these" }
+                if self.same_files == Some(true) {
+                    "the same files"
+                } else {
+                    "OTHER FILES than these"
+                }
             )
         });
-        quote.chain(remark).chain(tree).fold(self.headline(), |text, line| format!("{text}        {line}\n"))
+        quote
+            .chain(remark)
+            .chain(tree)
+            .fold(self.headline(), |text, line| format!("{text}        {line}\n"))
     }
 }

@@ -27,10 +27,22 @@ pub(crate) fn contenders() -> [Contender; 4] {
     fs::copy(scripts.join("with_restate.mjs"), &restate).expect("run tests/benches/peers/install.sh first");
     let (python, node) = (installed().join("bin/python"), installed().join("bin/node"));
     [
-        Contender { name: "Gatefold", command: [std::env::current_exe().unwrap(), "work".into()] },
-        Contender { name: "LangGraph", command: [python.clone(), scripts.join("with_langgraph.py")] },
-        Contender { name: "DBOS", command: [python, scripts.join("with_dbos.py")] },
-        Contender { name: "Restate", command: [node, restate] },
+        Contender {
+            name: "Gatefold",
+            command: [std::env::current_exe().unwrap(), "work".into()],
+        },
+        Contender {
+            name: "LangGraph",
+            command: [python.clone(), scripts.join("with_langgraph.py")],
+        },
+        Contender {
+            name: "DBOS",
+            command: [python, scripts.join("with_dbos.py")],
+        },
+        Contender {
+            name: "Restate",
+            command: [node, restate],
+        },
     ]
 }
 
@@ -54,12 +66,20 @@ impl Contender {
             .arg(&self.command[1])
             .arg(folder)
             .args([runs, steps, hang_at].map(|number| number.to_string()));
-        command.arg(when).env_clear().env("HOME", folder).env("PATH", installed().join("bin"));
+        command
+            .arg(when)
+            .env_clear()
+            .env("HOME", folder)
+            .env("PATH", installed().join("bin"));
         command.env("PYTHONPYCACHEPREFIX", installed().join("cache"));
         let began = Instant::now();
         let mut leader = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(leader.stdout.as_mut().unwrap()).lines().next();
-        Spoken { after: began.elapsed(), line: line.expect("it has failed").unwrap(), leader }
+        Spoken {
+            after: began.elapsed(),
+            line: line.expect("it has failed").unwrap(),
+            leader,
+        }
     }
 }
 
@@ -69,11 +89,16 @@ impl Spoken {
         let group = format!("\nNSpgid:\t{}\n", self.leader.id());
         let all = fs::read_dir("/proc").unwrap().flatten();
         let all = all.flat_map(|process| fs::read_to_string(process.path().join("status")));
-        all.filter(|status| status.contains(&group) && status.contains("VmHWM")).collect()
+        all.filter(|status| status.contains(&group) && status.contains("VmHWM"))
+            .collect()
     }
 
     pub(crate) fn peak_mib(&self) -> f64 {
-        self.processes().iter().map(|status| crate::measure::peak_kib_in(status)).sum::<u64>() as f64 / 1024.0
+        self.processes()
+            .iter()
+            .map(|status| crate::measure::peak_kib_in(status))
+            .sum::<u64>() as f64
+            / 1024.0
     }
 }
 

@@ -43,9 +43,18 @@ async fn work(folder: &str, [runs, steps, hang_at]: [u32; 3]) {
     let began = Instant::now();
     let run = |number: u32| {
         let function = function.clone();
-        async move { function.start(&number.to_string(), &steps).await?.result::<u32>().await }
+        async move {
+            function
+                .start(&number.to_string(), &steps)
+                .await?
+                .result::<u32>()
+                .await
+        }
     };
-    for result in tokio::task::JoinSet::from_iter((0..runs).map(run)).join_all().await {
+    for result in tokio::task::JoinSet::from_iter((0..runs).map(run))
+        .join_all()
+        .await
+    {
         assert_eq!(result.unwrap(), steps);
     }
     println!("took {}", began.elapsed().as_secs_f64());
@@ -64,7 +73,10 @@ fn compare() {
     let contenders = contenders();
     let killed = contenders.each_ref().map(|contender| {
         let folder = scratch();
-        assert_eq!(contender.until_it_speaks(folder.path(), LONG, "new").line, "reached");
+        assert_eq!(
+            contender.until_it_speaks(folder.path(), LONG, "new").line,
+            "reached"
+        );
         folder
     });
     let repeat = |_| {
@@ -76,20 +88,39 @@ fn compare() {
             assert_eq!(spoken.line, "reached");
             spoken.after.as_secs_f64() * 1e3
         });
-        (floor, [alone, together.map(|[rate, _]| rate), restart, together.map(|[_, mib]| mib)])
+        (
+            floor,
+            [
+                alone,
+                together.map(|[rate, _]| rate),
+                restart,
+                together.map(|[_, mib]| mib),
+            ],
+        )
     };
     let repeats: Vec<(f64, [[f64; 4]; 4])> = (0..REPEATS).map(repeat).collect();
     let of = |figure: &dyn Fn(f64, &[[f64; 4]; 4]) -> f64| {
         median(repeats.iter().map(|(floor, figures)| figure(*floor, figures)))
     };
     print!("{:<28}", format!("median of {REPEATS}"));
-    contenders.iter().for_each(|contender| print!("{:>20}", contender.name));
-    let works = ["steps/s, one run", "steps/s, 64 runs", "ms to restart", "peak MiB, 64 runs"];
+    contenders
+        .iter()
+        .for_each(|contender| print!("{:>20}", contender.name));
+    let works = [
+        "steps/s, one run",
+        "steps/s, 64 runs",
+        "ms to restart",
+        "peak MiB, 64 runs",
+    ];
     for (row, work) in works.into_iter().enumerate() {
         print!("\n{work:<28}{:>20.0}", of(&|_, figures| figures[row][0]));
         for peer in 1..contenders.len() {
             let ratio = of(&|_, figures| figures[row][0] / figures[row][peer]);
-            print!("{:>10.0} {:>9}", of(&|_, figures| figures[row][peer]), format!("({ratio:.3})"));
+            print!(
+                "{:>10.0} {:>9}",
+                of(&|_, figures| figures[row][peer]),
+                format!("({ratio:.3})")
+            );
         }
     }
     println!("\n\nIn brackets: Gatefold's figure over the peer's.");
@@ -99,9 +130,10 @@ fn compare() {
 
 fn main() {
     match &Vec::from_iter(std::env::args().skip(1))[..] {
-        [_, folder, runs, steps, hang_at, _] => {
-            work(folder, [runs, steps, hang_at].map(|number| number.parse().unwrap()))
-        }
+        [_, folder, runs, steps, hang_at, _] => work(
+            folder,
+            [runs, steps, hang_at].map(|number| number.parse().unwrap()),
+        ),
         [word] if word == "offline" => compare(),
         // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
         _ => {
@@ -113,7 +145,13 @@ fn main() {
                 "-c",
                 "ip link set lo up && exec \"$0\" offline",
             ]);
-            assert!(offline.arg(std::env::current_exe().unwrap()).status().unwrap().success());
+            assert!(
+                offline
+                    .arg(std::env::current_exe().unwrap())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
     }
 }

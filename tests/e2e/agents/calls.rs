@@ -13,7 +13,11 @@ const STUBBORN: &str = r#"
 "#;
 
 fn stubborn_survivors(project: &TestProject) -> usize {
-    let pids: Vec<u32> = project.note("stubborn").lines().map(|pid| pid.parse().unwrap()).collect();
+    let pids: Vec<u32> = project
+        .note("stubborn")
+        .lines()
+        .map(|pid| pid.parse().unwrap())
+        .collect();
     assert_eq!(pids.len(), 2);
     pids.into_iter().filter(|pid| is_alive(*pid)).count()
 }
@@ -37,9 +41,11 @@ fn a_call_learns_its_place_from_the_environment() {
 
 #[test]
 fn an_agent_that_hangs_or_says_nothing_opens_no_later_phase() {
-    for (misbehaviour, complaint) in
-        [("hold", "timeout"), ("exit 0", "empty"), ("echo broke >&2; exit 7", "status 7: broke")]
-    {
+    for (misbehaviour, complaint) in [
+        ("hold", "timeout"),
+        ("exit 0", "empty"),
+        ("echo broke >&2; exit 7", "status 7: broke"),
+    ] {
         let project = TestProject::new().hook(misbehaviour);
         let timeout = if misbehaviour == "hold" { "300ms" } else { "1h" };
         let call =
@@ -50,7 +56,10 @@ fn an_agent_that_hangs_or_says_nothing_opens_no_later_phase() {
             .says(complaint)
             .says("gatefold retry r w1");
         let status = project.status();
-        assert_eq!(json!([status["waiting"][0]["kind"], status["rounds"]]), json!(["error", {}]));
+        assert_eq!(
+            json!([status["waiting"][0]["kind"], status["rounds"]]),
+            json!(["error", {}])
+        );
         assert!(!project.root.join("opened").exists());
     }
 }
@@ -59,7 +68,10 @@ fn an_agent_that_hangs_or_says_nothing_opens_no_later_phase() {
 fn retry_after_fixing_is_a_real_new_attempt_and_old_errors_are_old() {
     let project = TestProject::new()
         .hook(r#"[ -e "$NOTES/fixed" ] || { echo "no licence $GATEFOLD_ATTEMPT" >&2; exit 1; }"#);
-    project.run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 2 }").exits(3).says("no licence 2");
+    project
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 2 }")
+        .exits(3)
+        .says("no licence 2");
     project.gatefold("resume").exits(3);
     project.put_note("fixed", "");
     project.gatefold("retry r").exits(0);
@@ -67,14 +79,22 @@ fn retry_after_fixing_is_a_real_new_attempt_and_old_errors_are_old() {
     let resumed = project.gatefold("resume").exits(0).says("attempt 3");
     assert!(!resumed.stderr.contains("no licence"));
     assert_eq!(project.calls(), ["r/a.1/1"; 3]);
-    project.gatefold("log r").says("attempt 1 failed").says("no licence 1");
+    project
+        .gatefold("log r")
+        .says("attempt 1 failed")
+        .says("no licence 1");
 }
 
 #[test]
 fn a_result_is_kept_and_what_holds_its_stdout_is_reaped() {
     let project = TestProject::new().hook(STUBBORN);
-    project.run_mode("{ name = 'a', agent = 'x', prompt = 'p', artifact = 'a' }").exits(0);
-    assert_eq!((project.artifacts()["a"].as_str(), stubborn_survivors(&project)), ("a says 1\n", 0));
+    project
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', artifact = 'a' }")
+        .exits(0);
+    assert_eq!(
+        (project.artifacts()["a"].as_str(), stubborn_survivors(&project)),
+        ("a says 1\n", 0)
+    );
 }
 
 #[test]
@@ -97,10 +117,15 @@ fn cancel_returns_only_once_every_descendant_has_stopped() {
 #[test]
 fn an_endless_reply_is_refused_and_long_output_keeps_its_head_and_tail() {
     let mut project = TestProject::new().hook("yes");
-    project.environment.insert("GATEFOLD_LIMITS", "text=100KiB".into());
+    project
+        .environment
+        .insert("GATEFOLD_LIMITS", "text=100KiB".into());
     let phases = "{ name = 'noisy', run = 'echo first; seq 100000; echo last >&2', artifact = 'out' }, \
                   { name = 'a', agent = 'x', prompt = 'p', attempts = 1 }";
-    project.run_mode(phases).exits(3).says("the reply is past the `text` limit of 100.0 KiB");
+    project
+        .run_mode(phases)
+        .exits(3)
+        .says("the reply is past the `text` limit of 100.0 KiB");
     let output = &project.artifacts()["out"];
     assert!(
         output.starts_with("first\n1\n") && output.contains("left out") && output.ends_with("100000\nlast\n")
@@ -113,7 +138,9 @@ fn a_reply_of_exactly_the_limit_is_taken() {
     for (bytes, code) in [(4096, 0), (4097, 3)] {
         let mut project = TestProject::new().hook(&format!("yes | head -c {bytes}; exit"));
         project.environment.insert("GATEFOLD_LIMITS", "text=4KiB".into());
-        project.run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }").exits(code);
+        project
+            .run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }")
+            .exits(code);
     }
 }
 
@@ -128,7 +155,12 @@ fn a_persons_commands_are_refused_inside_a_call() {
     let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', artifact = 'a' }");
     project.run(&["run", &mode, "g", "--id=sly", &inside]).exits(0);
     assert_eq!(
-        project.gatefold("show sly a").says("waiting in ok").stdout.matches("only a person may").count(),
+        project
+            .gatefold("show sly a")
+            .says("waiting in ok")
+            .stdout
+            .matches("only a person may")
+            .count(),
         4
     );
 }

@@ -11,7 +11,9 @@ fn install(project: &TestProject, preset: &str, script: &str) {
     project.put_note("program", &format!("#!/bin/sh\n{script}\n"));
     let program = project.notes.join("program");
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
-    project.settings(&format!("agent = '{preset}'\nagents.{preset}.program = {program:?}"));
+    project.settings(&format!(
+        "agent = '{preset}'\nagents.{preset}.program = {program:?}"
+    ));
 }
 
 /// Starts a run of one call, whose program prints `capture` and then runs `after`.
@@ -19,7 +21,11 @@ fn replay(capture: &str, after: &str) -> (TestProject, Running) {
     let (project, preset) = (TestProject::new(), capture.split('/').next().unwrap());
     let stream = if capture.contains("stderr") { 2 } else { 1 };
     let path = format!("{}/../tests/captured/{capture}", env!("CARGO_MANIFEST_DIR"));
-    install(&project, preset, &format!("echo $$ >\"$NOTES/pid\"\ncat '{path}' >&{stream}\n{after}"));
+    install(
+        &project,
+        preset,
+        &format!("echo $$ >\"$NOTES/pid\"\ncat '{path}' >&{stream}\n{after}"),
+    );
     let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1, artifact = 'a' }");
     let engine = project.start(&["run", &mode, "g", "--id=r"]);
     (project, engine)
@@ -29,7 +35,12 @@ fn replay(capture: &str, after: &str) -> (TestProject, Running) {
 fn the_final_text_and_the_usage_are_read() {
     for (capture, reply, requests, cost) in [
         ("claude/result-ok.json", "first answer", 1, json!(0.000608)),
-        ("claude/stream-subagent-background.jsonl", "parent done", 5, json!(0.00304)),
+        (
+            "claude/stream-subagent-background.jsonl",
+            "parent done",
+            5,
+            json!(0.00304),
+        ),
         ("codex/stream-write.jsonl", "done", 2, json!(null)),
         ("pi/stream-ok.jsonl", "first answer", 2, json!(0.000308)),
         ("gemini/stream-subagent.jsonl", "parent done", 5, json!(null)),
@@ -59,7 +70,12 @@ fn an_error_is_never_taken_for_a_reply() {
         ("claude/stream-error-401.jsonl", 1, "login", "401"),
         ("claude/result-no-key.json", 1, "login", "Not logged in"),
         ("claude/stream-error-500.jsonl", 1, "error", "500"),
-        ("claude/result-max-turns.json", 1, "error", "maximum number of turns"),
+        (
+            "claude/result-max-turns.json",
+            1,
+            "error",
+            "maximum number of turns",
+        ),
         ("claude/result-budget.json", 1, "budget", "maximum budget"),
         ("codex/stream-error-401.jsonl", 1, "login", "401"),
         ("codex/stream-no-key.jsonl", 1, "login", "FAKE_KEY"),
@@ -85,7 +101,9 @@ fn a_rate_limit_is_a_wait_that_outlasts_a_kill() {
     ];
     for (capture, status) in captures {
         let (project, engine) = replay(capture, &format!("exit {status}"));
-        eventually(capture, || project.gatefold("status r").stdout.contains("after a rate limit"));
+        eventually(capture, || {
+            project.gatefold("status r").stdout.contains("after a rate limit")
+        });
         let delays = project.status()["delays"].clone();
         engine.kill();
         let _resumed = project.start(&["resume"]);
@@ -105,7 +123,10 @@ fn a_timeout_of_unknown_cost_does_not_hand_the_same_money_out_again() {
         json!({ "type": "assistant", "message": { "id": "1", "usage": { "input_tokens": 1_000_000 } } });
     install(&project, "claude", &format!("echo '{line}'; exec sleep 600"));
     let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', timeout = 1 }");
-    project.run(&["run", &mode, "g", "--id=r", "--budget=usd=5"]).exits(3).says("the money may be gone");
+    project
+        .run(&["run", &mode, "g", "--id=r", "--budget=usd=5"])
+        .exits(3)
+        .says("the money may be gone");
     assert_eq!(project.status()["usage"]["attempts"], 1);
 }
 
@@ -113,9 +134,20 @@ fn a_timeout_of_unknown_cost_does_not_hand_the_same_money_out_again() {
 fn a_projects_agent_table_adds_to_the_users() {
     let project = TestProject::new();
     install(&project, "codex", r#"echo "$@" >"$NOTES/arguments""#);
-    project.write("gatefold.toml", "agents.codex = { model = 'cheap', args = ['--ephemeral'] }");
+    project.write(
+        "gatefold.toml",
+        "agents.codex = { model = 'cheap', args = ['--ephemeral'] }",
+    );
     project
-        .run(&["run", &project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }"), "g"])
+        .run(&[
+            "run",
+            &project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }"),
+            "g",
+        ])
         .exits(3);
-    assert!(project.note("arguments").ends_with("--model cheap --ephemeral -\n"));
+    assert!(
+        project
+            .note("arguments")
+            .ends_with("--model cheap --ephemeral -\n")
+    );
 }

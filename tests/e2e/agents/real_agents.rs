@@ -12,7 +12,10 @@ const ONE_CALL: &str = "{ name = 'a', agent = 'x', prompt = '/help is only text 
 pub(crate) fn project_for(model: &FakeModel) -> TestProject {
     let interfaces = std::fs::read_to_string("/proc/self/net/dev").unwrap();
     assert!(
-        interfaces.lines().skip(2).all(|line| line.trim_start().starts_with("lo:")),
+        interfaces
+            .lines()
+            .skip(2)
+            .all(|line| line.trim_start().starts_with("lo:")),
         "run this through .ci/run"
     );
     let agents = std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run");
@@ -35,7 +38,9 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
         "DISABLE_TELEMETRY",
         "PI_OFFLINE",
     ];
-    project.environment.extend(switches.map(|name| (name, "1".into())));
+    project
+        .environment
+        .extend(switches.map(|name| (name, "1".into())));
 
     let codex = format!(
         "model_provider = 'fake'\napproval_policy = 'never'\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n\
@@ -51,10 +56,16 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
         "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 1 },
     });
     for (name, settings) in [
-        (".pi/agent/models.json", json!({ "providers": { "fake": provider } })),
+        (
+            ".pi/agent/models.json",
+            json!({ "providers": { "fake": provider } }),
+        ),
         (".pi/agent/settings.json", json!({ "retry": { "maxRetries": 0 } })),
         (".gemini/settings.json", gemini),
-        (".gemini/trustedFolders.json", json!({ project.root.to_str().unwrap(): "TRUST_FOLDER" })),
+        (
+            ".gemini/trustedFolders.json",
+            json!({ project.root.to_str().unwrap(): "TRUST_FOLDER" }),
+        ),
     ] {
         project.put_note(name, &settings.to_string());
     }
@@ -65,7 +76,13 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
 }
 
 fn start(project: &TestProject, agent: &str, flags: &[&str]) -> Running {
-    project.start(&[&["run", &project.mode(ONE_CALL), "g", "--id=r", "--agent", agent], flags].concat())
+    project.start(
+        &[
+            &["run", &project.mode(ONE_CALL), "g", "--id=r", "--agent", agent],
+            flags,
+        ]
+        .concat(),
+    )
 }
 
 fn play_loop(asked: &Asked) -> Turn {
@@ -86,7 +103,9 @@ fn play_loop(asked: &Asked) -> Turn {
 fn completes_loop(agent: &str) {
     let model = FakeModel::start(play_loop);
     let project = project_for(&model);
-    project.run(&["run", "loop", "add a flag", "--id=r", "--agent", agent]).exits(0);
+    project
+        .run(&["run", "loop", "add a flag", "--id=r", "--agent", agent])
+        .exits(0);
     assert_eq!(
         (project.read("flags.txt"), project.shell("git status --short")),
         ("flag\nflag\n".into(), "?? flags.txt\n".into())
@@ -99,9 +118,13 @@ fn completes_loop(agent: &str) {
 }
 
 fn pauses_on_401_waits_on_429_and_retries_on_500(agent: &str) {
-    let mut turns =
-        [Turn::Refuse(401), Turn::Refuse(500), Turn::Shell("touch made"), Turn::Say("Done.".into())]
-            .into_iter();
+    let mut turns = [
+        Turn::Refuse(401),
+        Turn::Refuse(500),
+        Turn::Shell("touch made"),
+        Turn::Say("Done.".into()),
+    ]
+    .into_iter();
     let model = FakeModel::start(move |_| turns.next().unwrap_or(Turn::Refuse(429)));
     let project = project_for(&model);
     start(&project, agent, &[]).finish().exits(3);
@@ -110,13 +133,19 @@ fn pauses_on_401_waits_on_429_and_retries_on_500(agent: &str) {
     project.gatefold("resume").exits(0).says("tries again in 1.0s");
     // A continued conversation must still have its write tools.
     assert_eq!(
-        (project.artifacts()["a"].as_str(), project.read("made").as_str(), project.tokens()),
+        (
+            project.artifacts()["a"].as_str(),
+            project.read("made").as_str(),
+            project.tokens()
+        ),
         ("Done.", "", tokens_of(2))
     );
 
     project.gatefold("delete r").exits(0);
     let _engine = start(&project, agent, &[]);
-    eventually("the run is delayed", || project.gatefold("status r").stdout.contains("after a rate limit"));
+    eventually("the run is delayed", || {
+        project.gatefold("status r").stdout.contains("after a rate limit")
+    });
 }
 
 fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
@@ -132,10 +161,16 @@ fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
     engine.signal(Signal::INT);
     engine.finish().exits(130);
     project.gatefold("resume").exits(0);
-    assert_eq!((project.artifacts()["a"].as_str(), project.read("begun").as_str()), ("Went on.", "begun\n"));
+    assert_eq!(
+        (project.artifacts()["a"].as_str(), project.read("begun").as_str()),
+        ("Went on.", "begun\n")
+    );
     // Gemini tells its usage only at the end, and only for that run.
     let untold = usize::from(agent == "gemini");
-    assert_eq!(project.tokens(), tokens_of(model.answered.lock().unwrap().len() - untold));
+    assert_eq!(
+        project.tokens(),
+        tokens_of(model.answered.lock().unwrap().len() - untold)
+    );
     assert!(project.status()["usage"]["attempts_without_usage"].as_u64() >= Some(untold as u64));
 }
 
@@ -163,11 +198,20 @@ fn an_agent_that_never_stops_is_stopped_at_the_money_budget() {
         let model = FakeModel::start(|_| Turn::Shell("sleep 3"));
         let project = project_for(&model);
         let budget = format!("--budget=usd={}", 1.5 * cost_of_a_request);
-        start(&project, agent, &[&budget]).finish().exits(3).says("has reached the budget");
-        project.gatefold(&format!("extend r --budget usd={cost_of_a_request}")).exits(0);
+        start(&project, agent, &[&budget])
+            .finish()
+            .exits(3)
+            .says("has reached the budget");
+        project
+            .gatefold(&format!("extend r --budget usd={cost_of_a_request}"))
+            .exits(0);
         project.gatefold("resume").exits(3).says("has reached the budget");
         // Each time, the request that crossed the limit was the last.
-        assert_eq!((model.answered.lock().unwrap().len(), project.tokens()), (3, tokens_of(3)), "{agent}");
+        assert_eq!(
+            (model.answered.lock().unwrap().len(), project.tokens()),
+            (3, tokens_of(3)),
+            "{agent}"
+        );
     }
 }
 
@@ -179,16 +223,31 @@ fn claude_keeps_a_subscription_login_and_waits_for_its_limit_to_reset() {
     let mut project = project_for(&model);
     project.environment.remove("ANTHROPIC_API_KEY");
     let login = json!({ "accessToken": "dummy-login", "expiresAt": 4_000_000_000_000u64, "scopes": ["user:inference"] });
-    project.put_note(".claude/.credentials.json", &json!({ "claudeAiOauth": login }).to_string());
+    project.put_note(
+        ".claude/.credentials.json",
+        &json!({ "claudeAiOauth": login }).to_string(),
+    );
     let hook = json!([{ "hooks": [{ "type": "command", "command": "echo \"$GATEFOLD_CALL\" >\"$NOTES/hooked\"" }] }]);
-    project.put_note(".claude/settings.json", &json!({ "hooks": { "UserPromptSubmit": hook } }).to_string());
+    project.put_note(
+        ".claude/settings.json",
+        &json!({ "hooks": { "UserPromptSubmit": hook } }).to_string(),
+    );
     start(&project, "claude", &[]).finish().exits(0);
-    assert_eq!(model.answered.lock().unwrap()[0].authorization, "Bearer dummy-login");
-    assert_eq!(project.note("hooked"), "r/a.1/1\n", "a hook can tell that the agent is driven");
+    assert_eq!(
+        model.answered.lock().unwrap()[0].authorization,
+        "Bearer dummy-login"
+    );
+    assert_eq!(
+        project.note("hooked"),
+        "r/a.1/1\n",
+        "a hook can tell that the agent is driven"
+    );
 
     project.gatefold("delete r").exits(0);
     let _engine = start(&project, "claude", &[]);
-    eventually("the run is delayed", || project.gatefold("status r").stdout.contains("after a rate limit"));
+    eventually("the run is delayed", || {
+        project.gatefold("status r").stdout.contains("after a rate limit")
+    });
     assert_eq!(project.status()["delays"][0]["until"], "2096-10-02T07:06:40.000Z");
 }
 
@@ -206,9 +265,10 @@ fn play_task(asked: &Asked) -> Turn {
         0 if has("You are the builder") && has("It has no short form") => {
             Turn::Use("Bash", json!({ "command": "echo -v >>flags.txt" }))
         }
-        0 if has("You are the builder") => {
-            Turn::Use("Write", json!({ "file_path": "flags.txt", "content": "--verbose\n" }))
-        }
+        0 if has("You are the builder") => Turn::Use(
+            "Write",
+            json!({ "file_path": "flags.txt", "content": "--verbose\n" }),
+        ),
         _ if has("You are the builder") => say("Built."),
         0 => Turn::Use("Read", json!({ "file_path": ".gatefold/runs/r/.changes.diff" })),
         1 => Turn::Use("Write", json!({ "file_path": "sneaky.txt", "content": "x" })),
@@ -222,11 +282,23 @@ fn play_task(asked: &Asked) -> Turn {
 fn claude_completes_task_with_a_blocking_round() {
     let model = FakeModel::start(play_task);
     let project = project_for(&model);
-    project.run(&["run", "task", "add a --verbose flag", "--agent", "claude", "--id=r"]).exits(0);
+    project
+        .run(&[
+            "run",
+            "task",
+            "add a --verbose flag",
+            "--agent",
+            "claude",
+            "--id=r",
+        ])
+        .exits(0);
     assert_eq!(project.read("flags.txt"), "--verbose\n-v\n");
     assert_eq!(project.shell("git status --short"), "?? flags.txt\n");
     let artifacts = project.artifacts();
-    assert_eq!(artifacts["plan.md"], "Add the flag to flags.txt.\n\nWORKFLOW_PLAN_STATUS: ready");
+    assert_eq!(
+        artifacts["plan.md"],
+        "Add the flag to flags.txt.\n\nWORKFLOW_PLAN_STATUS: ready"
+    );
     assert!(
         artifacts["loop-review-1.md"].ends_with("blocking")
             && artifacts["loop-complete.md"].contains("2 rounds")
@@ -234,7 +306,10 @@ fn claude_completes_task_with_a_blocking_round() {
     project.gatefold("verify r").exits(0);
 
     let answered = model.answered.lock().unwrap();
-    for asked in answered.iter().filter(|asked| !asked.prompt.contains("You are the builder")) {
+    for asked in answered
+        .iter()
+        .filter(|asked| !asked.prompt.contains("You are the builder"))
+    {
         let offered = |tool: &str| asked.tools.iter().any(|offered| offered == tool);
         assert_eq!(
             ["Read", "Write", "Edit", "Bash", "Agent"].map(offered),
@@ -248,8 +323,11 @@ fn claude_completes_task_with_a_blocking_round() {
 #[ignore = "needs the real programs, in a network namespace with only loopback"]
 fn the_overnight_page_works_as_written() {
     let page = include_str!("../../../docs/overnight.md");
-    let blocks =
-        |language| page.split(language).skip(1).map(|block: &str| block.split("```").next().unwrap());
+    let blocks = |language| {
+        page.split(language)
+            .skip(1)
+            .map(|block: &str| block.split("```").next().unwrap())
+    };
     let model = FakeModel::start(|asked| {
         match asked.prompt.contains("You are the architect") || asked.prompt.contains("You are the explorer")
         {
@@ -259,11 +337,18 @@ fn the_overnight_page_works_as_written() {
     });
     let project = project_for(&model);
     project.write("gatefold.toml", blocks("```toml\n").next().unwrap());
-    let commands: String =
-        blocks("```sh\n").skip(1).collect::<String>().replace("cargo test", "test -e flags.txt");
-    let said = project.shell(&format!("set -e; gatefold() {{ \"$GATEFOLD\" \"$@\"; }}\n{commands}"));
+    let commands: String = blocks("```sh\n")
+        .skip(1)
+        .collect::<String>()
+        .replace("cargo test", "test -e flags.txt");
+    let said = project.shell(&format!(
+        "set -e; gatefold() {{ \"$GATEFOLD\" \"$@\"; }}\n{commands}"
+    ));
     assert!(said.contains("completed") && said.contains("+flag"), "{said}");
-    assert_eq!(project.shell("git status --short"), "?? flags.txt\n?? gatefold.toml\n");
+    assert_eq!(
+        project.shell("git status --short"),
+        "?? flags.txt\n?? gatefold.toml\n"
+    );
 }
 
 #[test]
@@ -276,11 +361,25 @@ fn each_program_goes_on_in_its_own_conversation_rather_than_being_told_it() {
         let model = FakeModel::start(|_| Turn::Say("An answer.".into()));
         let project = project_for(&model);
         project
-            .run(&["run", &project.mode(&["a", "b"].map(phase).join(", ")), "g", "--id=r", "--agent", agent])
+            .run(&[
+                "run",
+                &project.mode(&["a", "b"].map(phase).join(", ")),
+                "g",
+                "--id=r",
+                "--agent",
+                agent,
+            ])
             .exits(0);
         let last = model.answered.lock().unwrap().last().unwrap().clone();
-        assert_eq!((last.earlier_turns, last.prompt.matches("Question a?").count()), (1, 1), "{agent}");
-        assert!(last.prompt.contains("Question b?") && !last.prompt.contains("<conversation>"), "{agent}");
+        assert_eq!(
+            (last.earlier_turns, last.prompt.matches("Question a?").count()),
+            (1, 1),
+            "{agent}"
+        );
+        assert!(
+            last.prompt.contains("Question b?") && !last.prompt.contains("<conversation>"),
+            "{agent}"
+        );
         assert_eq!(project.tokens(), tokens_of(2), "{agent}");
     }
 }

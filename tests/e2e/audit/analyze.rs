@@ -24,11 +24,16 @@ fn each(list: &Value, fields: &[&str]) -> Value {
 
 impl TestProject {
     fn analysis(&self, sources: &str) -> Value {
-        self.gatefold(&format!("analyze {sources} --json")).exits(0).json()
+        self.gatefold(&format!("analyze {sources} --json"))
+            .exits(0)
+            .json()
     }
 
     fn with_captured(&self, name: &str, captured: &str) -> &Self {
-        self.write(name, &std::fs::read_to_string(format!("{CAPTURED}/{captured}.jsonl")).unwrap());
+        self.write(
+            name,
+            &std::fs::read_to_string(format!("{CAPTURED}/{captured}.jsonl")).unwrap(),
+        );
         self
     }
 }
@@ -51,14 +56,20 @@ fn transcripts_come_to_what_the_scripted_model_was_asked() {
             "{captured}"
         );
     }
-    project.gatefold("analyze t.jsonl").exits(0).says("a subagent's own transcript is left out");
+    project
+        .gatefold("analyze t.jsonl")
+        .exits(0)
+        .says("a subagent's own transcript is left out");
 }
 
 #[test]
 fn a_subagents_transcript_is_followed_and_counted_once() {
     let project = TestProject::without_git("project");
     project.with_captured("s.jsonl", "claude/transcript-foreground");
-    project.with_captured("s/subagents/agent-aa853b93848fd0e91.jsonl", "claude/transcript-subagent");
+    project.with_captured(
+        "s/subagents/agent-aa853b93848fd0e91.jsonl",
+        "claude/transcript-subagent",
+    );
     project.with_captured("copy.jsonl", "claude/transcript-subagent");
     for sources in ["s.jsonl", "s.jsonl copy.jsonl", "."] {
         let analysis = project.analysis(sources);
@@ -72,17 +83,28 @@ fn a_subagents_transcript_is_followed_and_counted_once() {
         );
     }
     let calls = each(&project.analysis("s.jsonl")["tool_calls"], &["tool", "status"]);
-    assert_eq!(calls, json!([["Write", "succeeded"], ["Agent", "succeeded"], ["Write", "succeeded"]]));
+    assert_eq!(
+        calls,
+        json!([
+            ["Write", "succeeded"],
+            ["Agent", "succeeded"],
+            ["Write", "succeeded"]
+        ])
+    );
 
     // The child's own three requests take the place of the two in the parent's receipt.
-    let parent = project.with_captured("p.jsonl", "pi/transcript-foreground").read("p.jsonl");
+    let parent = project
+        .with_captured("p.jsonl", "pi/transcript-foreground")
+        .read("p.jsonl");
     project.with_captured("child.jsonl", "pi/transcript-background");
     project.write(
         "p.jsonl",
         &(parent.replace(r#""sessionFile":"#, r#""sessionFile":"child.jsonl","was":"#) + "{\"torn"),
     );
     assert_eq!(tokens(&project.analysis("p.jsonl")["total"]), of_requests(7));
-    project.gatefold("analyze p.jsonl").says("1 of its lines are not JSON");
+    project
+        .gatefold("analyze p.jsonl")
+        .says("1 of its lines are not JSON");
 }
 
 const CHAT: &str = r#"Find the leak.
@@ -112,7 +134,10 @@ meta: pt=40 ct=2 tt=42 cct=30
 #[test]
 fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
     let project = TestProject::without_git("project");
-    for saved in [CHAT.to_owned(), format!("\u{feff}{}", CHAT.replace('\n', "\r\n\r\n"))] {
+    for saved in [
+        CHAT.to_owned(),
+        format!("\u{feff}{}", CHAT.replace('\n', "\r\n\r\n")),
+    ] {
         project.write("a.chat", &saved);
         let analysis = project.analysis("a.chat");
         assert_eq!(
@@ -120,7 +145,10 @@ fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
             ([247, 30, 25], &json!(272))
         );
         assert_eq!(
-            (tokens(&analysis["by_role"]["Digger"]), tokens(&analysis["by_model"]["large one"])),
+            (
+                tokens(&analysis["by_role"]["Digger"]),
+                tokens(&analysis["by_model"]["large one"])
+            ),
             ([7, 0, 3], [200, 0, 20])
         );
         let expected = json!([
@@ -135,19 +163,31 @@ fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
             json!([["Lead", "Digger"], ["Lead", "Scribe"]])
         );
         assert_eq!(analysis["messages"], json!({ "user": 1, "assistant": 1 }));
-        assert_eq!(analysis["provenance"], json!([{ "of": "a.chat", "from": "job Dig/ask/x" }]));
+        assert_eq!(
+            analysis["provenance"],
+            json!([{ "of": "a.chat", "from": "job Dig/ask/x" }])
+        );
     }
     // The child's own word beats the receipt, and a copy of the chat adds nothing.
     project.write("x.files/log/child.chat", "meta: pt=8 ct=3 inference_id=b");
     project.write("copy.chat", CHAT);
     let analysis = project.analysis("a.chat x.files");
     assert_eq!(
-        (tokens(&analysis["total"]), analysis["warnings"].as_array().unwrap().len()),
+        (
+            tokens(&analysis["total"]),
+            analysis["warnings"].as_array().unwrap().len()
+        ),
         ([248, 30, 25], 1)
     );
     project.write("a.chat", CHAT);
-    assert_eq!(tokens(&project.analysis("a.chat copy.chat")["total"]), [247, 30, 25]);
-    project.gatefold("analyze README").exits(2).says("no export, .chat file, or transcript");
+    assert_eq!(
+        tokens(&project.analysis("a.chat copy.chat")["total"]),
+        [247, 30, 25]
+    );
+    project
+        .gatefold("analyze README")
+        .exits(2)
+        .says("no export, .chat file, or transcript");
 }
 
 #[test]
@@ -156,11 +196,24 @@ fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
     project.put_note("r.jsonl", &project.shipped("r", 2).gatefold("export r").stdout);
     let analysis = project.analysis("r");
     assert_eq!(project.analysis("../notes/r.jsonl"), analysis);
-    assert_eq!(analysis["messages"], json!({ "prompt": 4, "reply": 4, "person": 1 }));
-    let counts = [&analysis["by_phase"]["loop/review"], &analysis["by_role"]["builder"], &analysis["total"]]
-        .map(|spent| spent["inferences"].clone());
-    assert_eq!((counts, &analysis["total"]["cost_usd"]), ([json!(2), json!(2), json!(4)], &Value::Null));
-    assert_eq!(each(&analysis["tool_calls"], &["tool", "status"]), json!([["publish", "succeeded"]]));
+    assert_eq!(
+        analysis["messages"],
+        json!({ "prompt": 4, "reply": 4, "person": 1 })
+    );
+    let counts = [
+        &analysis["by_phase"]["loop/review"],
+        &analysis["by_role"]["builder"],
+        &analysis["total"],
+    ]
+    .map(|spent| spent["inferences"].clone());
+    assert_eq!(
+        (counts, &analysis["total"]["cost_usd"]),
+        ([json!(2), json!(2), json!(4)], &Value::Null)
+    );
+    assert_eq!(
+        each(&analysis["tool_calls"], &["tool", "status"]),
+        json!([["publish", "succeeded"]])
+    );
     assert!(
         analysis["provenance"]
             .as_array()
@@ -169,19 +222,34 @@ fn a_run_is_summed_by_phase_and_role_and_a_fork_adds_only_its_own() {
     );
 
     project
-        .gatefold(&format!("fork r --at {} --id f", project.event("outcome_reached", "loop/build", 2)))
+        .gatefold(&format!(
+            "fork r --at {} --id f",
+            project.event("outcome_reached", "loop/build", 2)
+        ))
         .exits(0);
     project.gatefold("resume f").exits(3);
     let both = project.analysis("--all");
-    assert_eq!((&both["total"]["inferences"], &both["messages"]["reply"]), (&json!(5), &json!(5)));
+    assert_eq!(
+        (&both["total"]["inferences"], &both["messages"]["reply"]),
+        (&json!(5), &json!(5))
+    );
 }
 
 #[test]
 fn a_chat_in_other_letter_case_is_read_or_warned_of() {
     let project = TestProject::new();
-    project.write("chats/A.CHAT", "user: Run\nmeta: PT=10 CT=4 TT=14\nassistant: done\n");
+    project.write(
+        "chats/A.CHAT",
+        "user: Run\nmeta: PT=10 CT=4 TT=14\nassistant: done\n",
+    );
     project.write("chats/b.chat", "User: Run\nMeta: pt=10 ct=4 tt=14\n");
     let analysis = project.analysis("chats");
     assert_eq!(tokens(&analysis["total"]), [10, 0, 4]);
-    assert!(analysis["warnings"][0].as_str().unwrap().contains("a role is in lower case"), "{analysis}");
+    assert!(
+        analysis["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("a role is in lower case"),
+        "{analysis}"
+    );
 }

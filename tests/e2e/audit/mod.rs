@@ -23,7 +23,8 @@ impl TestProject {
     fn reviewed(&self, id: &str, clean_round: u32) -> &Self {
         self.put_note("ship.toml", SHIP);
         self.put_note("hook.sh", &format!("CLEAN_ROUND={clean_round}"));
-        self.run(&["run", "../notes/ship.toml", "add a flag", "--id", id, AGENT]).exits(3);
+        self.run(&["run", "../notes/ship.toml", "add a flag", "--id", id, AGENT])
+            .exits(3);
         self
     }
 
@@ -37,7 +38,11 @@ impl TestProject {
 
     /// The number of the `nth` event of this kind in this phase of the run `r`, from 1.
     fn event(&self, kind: &str, phase: &str, nth: usize) -> u64 {
-        self.events(kind).iter().filter(|event| event["phase"] == phase).nth(nth - 1).unwrap()["seq"]
+        self.events(kind)
+            .iter()
+            .filter(|event| event["phase"] == phase)
+            .nth(nth - 1)
+            .unwrap()["seq"]
             .as_u64()
             .unwrap()
     }

@@ -16,19 +16,39 @@ struct Ui {
 impl Ui {
     fn start(project: &TestProject, arguments: &[&str]) -> Self {
         let (mut process, mut url) = (project.start(&[&["ui"], arguments].concat()), String::new());
-        BufReader::new(process.child().stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        Self { _process: process, url: url.trim().to_owned() }
+        BufReader::new(process.child().stdout.as_mut().unwrap())
+            .read_line(&mut url)
+            .unwrap();
+        Self {
+            _process: process,
+            url: url.trim().to_owned(),
+        }
     }
 
     /// In `head`, ADDRESS and TOKEN stand for the server's.
     fn ask(&self, request: &str, head: &[&str], body: &str) -> (u16, String) {
-        let (address, token) = self.url.strip_prefix("http://").unwrap().split_once("/?token=").unwrap();
-        let own =
-            format!("Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-        let request = format!("{request} HTTP/1.1\r\n{}\r\n{own}\r\n\r\n{body}", head.join("\r\n"));
+        let (address, token) = self
+            .url
+            .strip_prefix("http://")
+            .unwrap()
+            .split_once("/?token=")
+            .unwrap();
+        let own = format!(
+            "Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}",
+            body.len()
+        );
+        let request = format!(
+            "{request} HTTP/1.1\r\n{}\r\n{own}\r\n\r\n{body}",
+            head.join("\r\n")
+        );
         let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
         stream
-            .write_all(request.replace("ADDRESS", address).replace("TOKEN", &token[..32]).as_bytes())
+            .write_all(
+                request
+                    .replace("ADDRESS", address)
+                    .replace("TOKEN", &token[..32])
+                    .as_bytes(),
+            )
             .unwrap();
         stream.read_to_string(&mut response).unwrap();
         (response[9..12].parse().unwrap(), response)
@@ -52,20 +72,43 @@ fn the_server_answers_only_its_own_page_with_the_token() {
         (&[OWN[0], OWN[1], "Origin: http://localhost:1"], 403),
         (&[OWN[0], OWN[1], "Origin: null"], 403),
     ] {
-        for request in
-            ["GET /", "GET /runs/r", "GET /nonesuch", "POST /runs/r/waits/w1", "POST /runs/r/resume"]
-        {
+        for request in [
+            "GET /",
+            "GET /runs/r",
+            "GET /nonesuch",
+            "POST /runs/r/waits/w1",
+            "POST /runs/r/resume",
+        ] {
             assert_eq!(ui.ask(request, head, APPROVE).0, status, "{request} {head:?}");
         }
     }
     assert_eq!(ui.ask("GET /?token=TOKEN", &OWN[..1], "").0, 200);
     assert_eq!(ui.ask("GET /runs/r/diffs/--output=made/HEAD", &OWN, "").0, 409);
-    assert_eq!(ui.ask("POST /runs/r/waits/w1", &OWN, r#"{"response": "answer", "text": "yes"}"#).0, 409);
     assert_eq!(
-        (project.status()["status"].as_str(), project.root.join("made").exists()),
+        ui.ask(
+            "POST /runs/r/waits/w1",
+            &OWN,
+            r#"{"response": "answer", "text": "yes"}"#
+        )
+        .0,
+        409
+    );
+    assert_eq!(
+        (
+            project.status()["status"].as_str(),
+            project.root.join("made").exists()
+        ),
         (Some("waiting"), false)
     );
-    assert_eq!(ui.ask("POST /runs/r/waits/w1", &[OWN[0], OWN[1], "Origin: http://ADDRESS"], APPROVE).0, 200);
+    assert_eq!(
+        ui.ask(
+            "POST /runs/r/waits/w1",
+            &[OWN[0], OWN[1], "Origin: http://ADDRESS"],
+            APPROVE
+        )
+        .0,
+        200
+    );
     assert_eq!(project.events("person_responded")[0]["by"], "tester");
 }
 
@@ -75,7 +118,10 @@ fn a_server_that_an_agent_started_or_that_shows_a_file_takes_no_decision() {
     project.put_note("r.jsonl", &project.reviewed("r", 1).gatefold("export r").stdout);
     let of_file = Ui::start(&project, &["../notes/r.jsonl"]);
     project.environment.insert("GATEFOLD_CALL", "some call".into());
-    for (ui, why) in [(of_file, "can only be read"), (Ui::start(&project, &[]), "only a person")] {
+    for (ui, why) in [
+        (of_file, "can only be read"),
+        (Ui::start(&project, &[]), "only a person"),
+    ] {
         assert!(ui.ask("GET /runs/r", &OWN, "").1.contains("Publish this?"));
         for request in ["POST /runs/r/waits/w1", "POST /runs/r/resume"] {
             let (status, response) = ui.ask(request, &OWN, APPROVE);
@@ -99,13 +145,20 @@ fn in_a_browser_a_live_run_is_watched_and_approved_and_a_reply_stays_text() {
     project.held();
     let browse = |arguments: &[&str]| {
         let mut node = project.program(&format!("{tools}/node"));
-        Running::start(node.arg(project.notes.join("browser.mjs")).arg(&tools).args(arguments))
-            .finish()
-            .exits(0);
+        Running::start(
+            node.arg(project.notes.join("browser.mjs"))
+                .arg(&tools)
+                .args(arguments),
+        )
+        .finish()
+        .exits(0);
     };
     browse(&["live", &Ui::start(&project, &[]).url]);
     assert_eq!(project.status()["status"], "completed");
-    project.gatefold("why r").says("tester said so").says("fine by me");
+    project
+        .gatefold("why r")
+        .says("tester said so")
+        .says("fine by me");
 
     project.shell(&format!("'{GATEFOLD}' export r --html >\"$NOTES/r.html\""));
     browse(&["copy", &format!("file://{}/r.html", project.notes.display())]);

@@ -21,10 +21,16 @@ fn a_colleague_with_only_the_file_learns_why_it_shipped() {
     let why = colleague.gatefold("why r.jsonl publish --json").exits(0).json();
     assert_eq!(evidence(&why, "phase"), json!(["sign-off", "loop/review"]));
     assert_eq!(evidence(&why, "by"), json!(["the approver", null]));
-    assert_eq!(evidence(&why, "quote")[1], json!({ "line": 2, "text": "WORKFLOW_REVIEW_STATUS: clean" }));
+    assert_eq!(
+        evidence(&why, "quote")[1],
+        json!({ "line": 2, "text": "WORKFLOW_REVIEW_STATUS: clean" })
+    );
     assert_eq!(
         (evidence(&why, "same_files"), &why["tree"]),
-        (json!([true, true]), &project.events("person_responded")[0]["tree"])
+        (
+            json!([true, true]),
+            &project.events("person_responded")[0]["tree"]
+        )
     );
     colleague
         .gatefold("why r.jsonl")
@@ -34,11 +40,20 @@ fn a_colleague_with_only_the_file_learns_why_it_shipped() {
         .says("add a flag");
 
     let first_review = project.event("outcome_reached", "loop/review", 1);
-    let early =
-        colleague.gatefold(&format!("why r.jsonl {first_review}")).exits(0).says("STATUS: blocking").stdout;
+    let early = colleague
+        .gatefold(&format!("why r.jsonl {first_review}"))
+        .exits(0)
+        .says("STATUS: blocking")
+        .stdout;
     assert!(!early.contains("clean"), "{early}");
-    colleague.gatefold("why r.jsonl reveiw").exits(2).says("loop/review");
-    colleague.gatefold("why r.jsonl 0").exits(2).says("has no event 0");
+    colleague
+        .gatefold("why r.jsonl reveiw")
+        .exits(2)
+        .says("loop/review");
+    colleague
+        .gatefold("why r.jsonl 0")
+        .exits(2)
+        .says("has no event 0");
 }
 
 #[test]
@@ -48,10 +63,16 @@ fn it_shows_an_override_an_extension_and_evidence_for_other_files() {
     project.run(&["run", &mode, "a goal", "--id=r"]).exits(3);
     project.gatefold("extend r --rounds 1 --as patient").exits(0);
     project.gatefold("resume r").exits(3);
-    project.gatefold("settle r --outcome pass --reason flaky --as hasty").exits(0);
+    project
+        .gatefold("settle r --outcome pass --reason flaky --as hasty")
+        .exits(0);
     project.write("late", "an edit");
     project.gatefold("resume r").exits(0);
-    let told = project.gatefold("why r last").exits(0).says("an override by hasty").says("\"flaky\"");
+    let told = project
+        .gatefold("why r last")
+        .exits(0)
+        .says("an override by hasty")
+        .says("\"flaky\"");
     told.says("patient allows 1 round more").says("OTHER FILES");
 }
 
@@ -68,32 +89,58 @@ fn it_quotes_the_line_of_a_repair_and_of_json_and_leaves_out_other_items() {
          { name = 'last', agent = 'a', prompt = 'p', gate = { marker = 'S', pass = 'ok' } }",
     );
     project.run(&["run", &mode, "a goal", "--id=r", AGENT]).exits(0);
-    let item =
-        project.gatefold("why r each[2]").exits(0).says("line 3 of the reply").says(r#""s": "ok""#).stdout;
+    let item = project
+        .gatefold("why r each[2]")
+        .exits(0)
+        .says("line 3 of the reply")
+        .says(r#""s": "ok""#)
+        .stdout;
     assert!(!item.contains("each[1]"), "{item}");
-    let last = project.gatefold("why r last").exits(0).says("line 1 of the reply").says("each[1]").stdout;
+    let last = project
+        .gatefold("why r last")
+        .exits(0)
+        .says("line 1 of the reply")
+        .says("each[1]")
+        .stdout;
     assert!(!last.contains('\x1b'));
 }
 
 #[test]
 fn the_status_is_there_as_of_any_event() {
     let project = TestProject::new();
-    let at = |seq: u64| project.gatefold(&format!("status r --at {seq} --json")).exits(0).json();
+    let at = |seq: u64| {
+        project
+            .gatefold(&format!("status r --at {seq} --json"))
+            .exits(0)
+            .json()
+    };
     let second_build = at(project.shipped("r", 2).event("call_started", "loop/build", 2));
     assert_eq!(
         ["status", "phase", "round", "next"].map(|field| second_build[field].clone()),
         [json!("running"), json!("loop/build"), json!(2), json!([])]
     );
-    assert_eq!(at(project.event("wait_opened", "sign-off", 1))["waiting"][0]["kind"], "approval");
+    assert_eq!(
+        at(project.event("wait_opened", "sign-off", 1))["waiting"][0]["kind"],
+        "approval"
+    );
     let last = project.status()["events"].as_u64().unwrap();
     let waiting = (1..=last).filter(|seq| at(*seq)["status"] == "waiting").count();
     assert_eq!((waiting, &at(last)["head"]), (1, &project.status()["head"]));
-    project.gatefold(&format!("status r --at {}", last + 1)).exits(2).says(&format!("are 1 to {last}"));
+    project
+        .gatefold(&format!("status r --at {}", last + 1))
+        .exits(2)
+        .says(&format!("are 1 to {last}"));
 }
 
 #[test]
 fn an_error_is_traced_to_what_the_last_attempt_said() {
     let project = TestProject::new().hook("echo 'disk quota' >&2; exit 7");
-    project.run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }").exits(3);
-    project.gatefold("why r").exits(0).says("no attempts are left").says("disk quota");
+    project
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }")
+        .exits(3);
+    project
+        .gatefold("why r")
+        .exits(0)
+        .says("no attempts are left")
+        .says("disk quota");
 }

@@ -6,7 +6,12 @@ use crate::test_project::*;
 
 fn built_in(project: &TestProject) -> Vec<String> {
     let modes = project.gatefold("modes --json").exits(0).json();
-    modes.as_array().unwrap().iter().map(|mode| mode["name"].as_str().unwrap().to_owned()).collect()
+    modes
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|mode| mode["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// Saves each example of the page under its own name, and returns the names.
@@ -42,14 +47,31 @@ fn the_examples_of_the_page_on_writing_a_mode_run() {
     project.was_shown("fix-1", &["a hole"], &[]);
     project.gatefold("show survey audits/test.sh.md").exits(0);
 
-    project.run(&["run", "../notes/twice.toml", "g", "--id=twice", AGENT, "--input=goals=one,two"]).exits(0);
-    assert_eq!(project.gatefold("status twice --json").json()["rounds"]["each/review"], 4);
+    project
+        .run(&[
+            "run",
+            "../notes/twice.toml",
+            "g",
+            "--id=twice",
+            AGENT,
+            "--input=goals=one,two",
+        ])
+        .exits(0);
+    assert_eq!(
+        project.gatefold("status twice --json").json()["rounds"]["each/review"],
+        4
+    );
 
-    project.run(&["run", "../notes/ship.toml", "g", "--id=r", AGENT]).exits(3);
+    project
+        .run(&["run", "../notes/ship.toml", "g", "--id=r", AGENT])
+        .exits(3);
     project.gatefold("approve r").exits(0);
     project.gatefold("resume r").exits(0);
     assert_eq!(
-        (&project.status()["rounds"]["review"], project.notes.join("published").exists()),
+        (
+            &project.status()["rounds"]["review"],
+            project.notes.join("published").exists()
+        ),
         (&json!(2), true)
     );
 }
@@ -71,9 +93,15 @@ fn a_printed_mode_is_the_same_mode_anywhere_and_fits_the_schema() {
             assert_eq!(of("./mine.toml"), of(&name));
         }
     }
-    assert!(save_examples(&project).iter().all(|name| fits(&project.note(&format!("{name}.toml")))));
+    assert!(
+        save_examples(&project)
+            .iter()
+            .all(|name| fits(&project.note(&format!("{name}.toml"))))
+    );
     for wrong in ["agnet = 'x'", "tools = 'all'", "parallel = [{ run = 'x' }]"] {
-        assert!(!fits(&format!("format = 1\nname = 'm'\n[[phase]]\nname = 'a'\n{wrong}")));
+        assert!(!fits(&format!(
+            "format = 1\nname = 'm'\n[[phase]]\nname = 'a'\n{wrong}"
+        )));
     }
 }
 

@@ -19,10 +19,14 @@ eval "$(sed -n "$(wc -l <"$NOTES/done")p" "$NOTES/script")""#;
 fn followed(phases: &str, rule: &str) -> TestProject {
     let project = TestProject::new();
     let inner = "{ BUILD }, { REVIEW, max_rounds = 2, on = { blocking = 'build', exhausted = 'fail' } }";
-    for (name, phases, rules) in
-        [("m", phases, format!("{{ name = 'r', {rule} }}")), ("inner", inner, String::new())]
-    {
-        let phases = phases.replace("BUILD", BUILD).replace("REVIEW", REVIEW).replace("PUBLISH", PUBLISH);
+    for (name, phases, rules) in [
+        ("m", phases, format!("{{ name = 'r', {rule} }}")),
+        ("inner", inner, String::new()),
+    ] {
+        let phases = phases
+            .replace("BUILD", BUILD)
+            .replace("REVIEW", REVIEW)
+            .replace("PUBLISH", PUBLISH);
         project.write(
             &format!("{name}.toml"),
             &format!("format = 1\nname = '{name}'\nphase = [{phases}]\nrule = [{rules}]"),
@@ -54,7 +58,11 @@ fn followed(phases: &str, rule: &str) -> TestProject {
 }
 
 fn scripted(step: &Value) -> String {
-    let change = if step["changes_files"] == true { "echo more >>README; " } else { "" };
+    let change = if step["changes_files"] == true {
+        "echo more >>README; "
+    } else {
+        ""
+    };
     let ending = match (step["happens"].as_str().unwrap(), step["with"].as_str()) {
         ("replies", Some("clean")) => "approve",
         ("replies", Some(_)) => "echo S: blocking",
@@ -76,14 +84,20 @@ fn what_a_counterexample_publishes_unreviewed_a_real_run_does_too() {
     ] {
         let project = followed(phases, REVIEWED);
         assert_eq!(project.status()["status"], "completed", "{phases}");
-        assert!(![String::new(), project.note("reviewed")].contains(&project.note("published")), "{phases}");
+        assert!(
+            ![String::new(), project.note("reviewed")].contains(&project.note("published")),
+            "{phases}"
+        );
     }
 }
 
 #[test]
 fn a_cap_that_a_counterexample_resets_a_real_run_resets_too() {
     let phases = "{ name = 'loop', mode = 'inner', max_rounds = 2, on.failed = 'loop' }";
-    assert_eq!(followed(phases, "reach = 'loop/review', at_most = 2").status()["rounds"]["loop/review"], 3);
+    assert_eq!(
+        followed(phases, "reach = 'loop/review', at_most = 2").status()["rounds"]["loop/review"],
+        3
+    );
 }
 
 #[test]
@@ -91,11 +105,21 @@ fn check_succeeds_only_with_a_proof() {
     let project = TestProject::new();
     let proof = project.gatefold("check critic --json").exits(0).json();
     assert_eq!(
-        (&proof["answer"], &proof["most_agent_calls"], &proof["bounds"]["items"]),
+        (
+            &proof["answer"],
+            &proof["most_agent_calls"],
+            &proof["bounds"]["items"]
+        ),
         (&"holds".into(), &6.into(), &2.into())
     );
-    project.gatefold("check critic").exits(0).says("A run makes at most 6 agent calls");
-    assert_eq!(project.gatefold("check critic --states 5 --json").exits(1).json()["answer"], "unknown");
+    project
+        .gatefold("check critic")
+        .exits(0)
+        .says("A run makes at most 6 agent calls");
+    assert_eq!(
+        project.gatefold("check critic --states 5 --json").exits(1).json()["answer"],
+        "unknown"
+    );
     project.gatefold("check critic --input nonesuch=1").exits(2);
 }
 
@@ -105,5 +129,9 @@ fn a_marker_gate_whose_prompt_never_names_the_marker_is_refused() {
     let mode = project.mode(
         "{ name = 'review', agent = 'r', prompt = 'Review it.', gate = { marker = 'VERDICT', pass = 'ok' } }",
     );
-    project.run(&["check", &mode]).exits(2).says("never names its gate's marker").says("`VERDICT: VALUE`");
+    project
+        .run(&["check", &mode])
+        .exits(2)
+        .says("never names its gate's marker")
+        .says("`VERDICT: VALUE`");
 }

@@ -4,7 +4,11 @@ use crate::test_project::*;
 
 fn phases_called(project: &TestProject) -> String {
     let events = project.events("call_started");
-    events.iter().map(|event| event["phase"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    events
+        .iter()
+        .map(|event| event["phase"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn artifact_names(project: &TestProject) -> String {
@@ -25,15 +29,26 @@ fn task_hands_each_role_what_it_needs() {
         "handoff.md loop-complete.md loop-review-1.md loop-review-2.md plan.md reuse.md"
     );
     project.was_shown("handoff-1", &["add a flag", "plan says", "reuse says"], &[]);
-    project.was_shown("loop-build-1", &["add a flag", "handoff says"], &["plan says", "<review>"]);
+    project.was_shown(
+        "loop-build-1",
+        &["add a flag", "handoff says"],
+        &["plan says", "<review>"],
+    );
     project.was_shown("loop-build-2", &["handoff says", "loop/review says 1"], &[]);
     project.was_shown(
         "loop-review-2",
-        &[".gatefold/runs/r/.changes.diff", "loop/build says 2", "loop/review says 1"],
+        &[
+            ".gatefold/runs/r/.changes.diff",
+            "loop/build says 2",
+            "loop/review says 1",
+        ],
         &[],
     );
     let diff = project.note("diff");
-    assert!(diff.contains("+loop/build 1\n+loop/build 2\n") && !diff.contains("own edit"), "{diff}");
+    assert!(
+        diff.contains("+loop/build 1\n+loop/build 2\n") && !diff.contains("own edit"),
+        "{diff}"
+    );
 }
 
 #[test]
@@ -62,7 +77,10 @@ fn a_check_must_pass_before_each_review() {
             "--input=check=grep 2 built.txt || { echo 'not yet'; exit 1; }",
         ])
         .exits(0);
-    assert_eq!(phases_called(&project), "handoff loop/build loop/check loop/build loop/check loop/review");
+    assert_eq!(
+        phases_called(&project),
+        "handoff loop/build loop/check loop/build loop/check loop/review"
+    );
     project.was_shown("loop-build-2", &["<check-output>\nnot yet"], &["<review>"]);
 }
 
@@ -79,8 +97,13 @@ fn the_larger_modes_interview_first_and_audit_last() {
             .exits(3)
             .says("gatefold answer r w1");
         project.run(&["answer", "r", "use the short form"]).exits(0);
-        project.gatefold("resume").exits(3).says("Are these the requirements?");
-        project.run(&["reject", "r", "--reason", "the long form too"]).exits(0);
+        project
+            .gatefold("resume")
+            .exits(3)
+            .says("Are these the requirements?");
+        project
+            .run(&["reject", "r", "--reason", "the long form too"])
+            .exits(0);
         project.gatefold("resume").exits(3);
         project.gatefold("approve r").exits(0);
         project.gatefold("resume").exits(0);
@@ -95,11 +118,18 @@ fn the_larger_modes_interview_first_and_audit_last() {
             &["interview says 1", "use the short form", "the long form too"],
             &[],
         );
-        project.was_shown("plan-1", &["<requirements>\ngrilling/interview says 3"], &["interview says 2"]);
+        project.was_shown(
+            "plan-1",
+            &["<requirements>\ngrilling/interview says 3"],
+            &["interview says 2"],
+        );
         project.was_shown("audit-fix-1", &["plan says", "audit/review says 1"], &[]);
         let artifacts = project.artifacts();
         assert_eq!(artifacts.contains_key("research.md"), !research.is_empty());
-        assert_eq!(project.note("prompt-handoff-1").contains("research says"), !research.is_empty());
+        assert_eq!(
+            project.note("prompt-handoff-1").contains("research says"),
+            !research.is_empty()
+        );
         assert!(
             artifacts["requirements.md"].contains("says 3") && artifacts["review.md"].ends_with("clean\n")
         );

@@ -50,7 +50,11 @@ fn a_mistake_in_the_settings_is_shown_with_its_line_and_nothing_is_created() {
         ("mode_folders = ['gone']", "is not a folder"),
     ] {
         project.write("gatefold.toml", &format!("# one\n{settings}\n"));
-        project.gatefold("run task g").exits(2).says("gatefold.toml:2: ").says(words);
+        project
+            .gatefold("run task g")
+            .exits(2)
+            .says("gatefold.toml:2: ")
+            .says(words);
     }
     project.write("gatefold.toml", "agents.codex.program = './not-installed'");
     project
@@ -73,24 +77,36 @@ fn init_writes_a_file_that_is_valid_with_and_without_its_comment_marks() {
     let project = TestProject::new();
     project.gatefold("init").exits(0);
     project.gatefold("init").exits(1).says("edit that one");
-    project.gatefold("init --user").exits(0).says(".config/gatefold/gatefold.toml");
+    project
+        .gatefold("init --user")
+        .exits(0)
+        .says(".config/gatefold/gatefold.toml");
     project.run(&TASK).exits(0).says("budget: none");
     project.shell("mkdir modes; sed 's/^#\\([^ ]\\)/\\1/' gatefold.toml >all; mv all gatefold.toml");
-    project.run(&["run", "loop", "g", "--id=all", "--worktree", AGENT]).exits(0).says("usd=5");
+    project
+        .run(&["run", "loop", "g", "--id=all", "--worktree", AGENT])
+        .exits(0)
+        .says("usd=5");
     assert_eq!(project.note("gatefold.log"), "all is completed\n");
 }
 
 #[test]
 fn modes_are_found_in_the_mode_folders_and_bring_their_own_budget() {
     let project = TestProject::new();
-    project.write("gatefold.toml", "mode_folders = ['flows']\nbudget = { usd = 1, time = '1h' }");
+    project.write(
+        "gatefold.toml",
+        "mode_folders = ['flows']\nbudget = { usd = 1, time = '1h' }",
+    );
     project.write(
         "flows/mine.toml",
         "format = 1\nname = 'mine'\nphase = [{ name = 'a', write = '' }]\n[budget]\nusd = 2",
     );
     project.shell(r#"cd flows; "$GATEFOLD" run mine g --id r"#);
     assert_eq!(
-        json!([project.status()["budget"]["usd"]["limit"], project.status()["budget"]["time"]["limit"]]),
+        json!([
+            project.status()["budget"]["usd"]["limit"],
+            project.status()["budget"]["time"]["limit"]
+        ]),
         json!([2.0, 3600.0])
     );
     project.gatefold("modes").exits(0).says("mine");
@@ -100,11 +116,17 @@ fn modes_are_found_in_the_mode_folders_and_bring_their_own_budget() {
 fn notify_runs_once_for_each_pause_and_end_and_a_run_keeps_the_settings_it_began_with() {
     let project = TestProject::new();
     project.write("gatefold.toml", &format!("agent = 'one'\nnotify = 'echo $GATEFOLD_STATUS >>\"$NOTES/told\"; cat >\"$NOTES/status\"; false'\n{AGENTS}"));
-    project.gatefold("run task g --id r --input rounds=1").exits(3).says("the notify command failed");
+    project
+        .gatefold("run task g --id r --input rounds=1")
+        .exits(3)
+        .says("the notify command failed");
     project.write("gatefold.toml", "an agent has been [at this file");
     for line in ["resume", "extend r --rounds 1", "resume", "resume r"] {
         project.gatefold(line);
     }
     assert_eq!(project.note("told"), "waiting\ncompleted\n");
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&project.note("status")).unwrap(), project.status());
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&project.note("status")).unwrap(),
+        project.status()
+    );
 }

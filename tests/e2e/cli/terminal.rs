@@ -22,16 +22,34 @@ impl Terminal {
 
     fn with_columns(ws_col: u16, project: &TestProject, arguments: &[&str]) -> (Self, Running) {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        tcsetwinsize(&ours, Winsize { ws_col, ws_row: ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        tcsetwinsize(
+            &ours,
+            Winsize {
+                ws_col,
+                ws_row: ws_col,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
         let name = ptsname(&ours, Vec::new()).unwrap().into_string().unwrap();
         let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let theirs = || rustix::fs::open(&name, flags, rustix::fs::Mode::empty()).unwrap();
         let mut command = project.program(GATEFOLD);
         let running = Running::start(
-            command.args(arguments).env("TERM", "xterm").stdin(theirs()).stdout(theirs()).stderr(theirs()),
+            command
+                .args(arguments)
+                .env("TERM", "xterm")
+                .stdin(theirs())
+                .stdout(theirs())
+                .stderr(theirs()),
         );
-        let terminal = Self { keyboard: ours.into(), screen: Arc::default(), seen: 0 };
+        let terminal = Self {
+            keyboard: ours.into(),
+            screen: Arc::default(),
+            seen: 0,
+        };
         let (mut output, screen) = (terminal.keyboard.try_clone().unwrap(), terminal.screen.clone());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
@@ -63,7 +81,11 @@ impl Terminal {
 fn progress_shows_the_phase_and_round_and_more_rounds_are_asked_for_on_the_spot() {
     let project = TestProject::new().holding("loop/build 2");
     let (mut terminal, engine) = Terminal::run(&project, &[&TASK[..], &["--input=rounds=1"]].concat());
-    terminal.shows("How many more rounds?").types("1\n").shows("loop/build · round 2 · 0.").shows("in all");
+    terminal
+        .shows("How many more rounds?")
+        .types("1\n")
+        .shows("loop/build · round 2 · 0.")
+        .shows("in all");
     project.release();
     terminal.shows("completed");
     engine.finish().exits(0);
@@ -77,15 +99,30 @@ fn questions_are_asked_on_the_spot_and_can_be_answered_from_elsewhere() {
          { name = 'first', approve = 'First?' }, { name = 'second', approve = 'Second?' }, { name = 'third', approve = 'Third?' }",
     );
     let (mut terminal, engine) = Terminal::run(&project, &["run", &mode, "g", "--id=r", AGENT]);
-    terminal.shows("Which one?").shows("> ").types("this\nand that\n\n");
+    terminal
+        .shows("Which one?")
+        .shows("> ")
+        .types("this\nand that\n\n");
     project.held();
     // Typed before the question was shown, so it must not count.
     terminal.types("yes\n").shows("yes");
     project.release();
     terminal.shows("First?").shows("Approve?");
-    project.gatefold("approve r w2 --as elsewhere").exits(0).says("Recorded");
-    terminal.shows("Second?").shows("Approve?").types("maybe\n").shows("Approve?").types("y\n");
-    terminal.shows("Third?").shows("Approve?").types("\n").shows("gatefold approve r w4");
+    project
+        .gatefold("approve r w2 --as elsewhere")
+        .exits(0)
+        .says("Recorded");
+    terminal
+        .shows("Second?")
+        .shows("Approve?")
+        .types("maybe\n")
+        .shows("Approve?")
+        .types("y\n");
+    terminal
+        .shows("Third?")
+        .shows("Approve?")
+        .types("\n")
+        .shows("gatefold approve r w4");
     engine.finish().exits(3);
     assert_eq!(project.artifacts()["answer"], "this\nand that");
 }
@@ -110,6 +147,9 @@ fn help_and_tables_fit_a_narrow_terminal_and_have_no_colour_if_told_so() {
         let screen = String::from_utf8(terminal.shows(last_words).screen.lock().unwrap().clone()).unwrap();
         // The terminal itself breaks a sentence that stands alone.
         let mut in_columns = screen.lines().filter(|line| line.contains("  "));
-        assert!(in_columns.all(|line| line.chars().count() <= 50) && !screen.contains('\x1b'), "{screen}");
+        assert!(
+            in_columns.all(|line| line.chars().count() <= 50) && !screen.contains('\x1b'),
+            "{screen}"
+        );
     }
 }

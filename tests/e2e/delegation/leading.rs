@@ -30,13 +30,26 @@ reader() {
 fn a_lead_spawns_yields_is_woken_fans_out_and_joins() {
     let project = playing(SPAWN_YIELD_FAN_OUT);
     project.run_team().exits(0);
-    assert_eq!(project.calls(), ["boss", "writer", "boss", "reader", "reader", "reader"]);
-    let (built, woken) = (&project.answer("final")["artifact_ref"], project.answer("state-2"));
+    assert_eq!(
+        project.calls(),
+        ["boss", "writer", "boss", "reader", "reader", "reader"]
+    );
+    let (built, woken) = (
+        &project.answer("final")["artifact_ref"],
+        project.answer("state-2"),
+    );
     assert!(
         *built == project.answer("same")["artifact_ref"] && *built != project.answer("draft")["artifact_ref"]
     );
-    assert_eq!(woken["named_outputs"], json!({ "writer": { "ref": "t1", "artifact_ref": built } }));
-    project.was_shown("boss", &["Lead: the goal", "- reader: Reads.", "some_tasks_done"], &[]);
+    assert_eq!(
+        woken["named_outputs"],
+        json!({ "writer": { "ref": "t1", "artifact_ref": built } })
+    );
+    project.was_shown(
+        "boss",
+        &["Lead: the goal", "- reader: Reads.", "some_tasks_done"],
+        &[],
+    );
     project.was_shown("writer", &["write it"], &["the goal", "ticket"]);
     assert_eq!(project.answer("probe")["join_satisfied"], false);
     let join = project.answer("join");
@@ -44,18 +57,31 @@ fn a_lead_spawns_yields_is_woken_fans_out_and_joins() {
         json!([join["join_satisfied"], join["all_passed"], join["any_failed"]]),
         json!([true, false, true])
     );
-    assert_eq!(project.answer("guards")["reuse_guards"]["has_writer_result"], true);
+    assert_eq!(
+        project.answer("guards")["reuse_guards"]["has_writer_result"],
+        true
+    );
     assert_eq!(project.answer("listing")["files"][0]["path"], "made");
     assert_eq!(project.answer("file")["content"], "final\n");
-    assert_eq!(project.artifacts()["report"].trim(), format!("All done in {}.", built.as_str().unwrap()));
+    assert_eq!(
+        project.artifacts()["report"].trim(),
+        format!("All done in {}.", built.as_str().unwrap())
+    );
 
     project.gatefold("verify r").exits(0).says("all match");
     project.gatefold("export r").exits(0).says("ticket");
     project.gatefold("whatif r").exits(0).says("the same");
-    project.gatefold("why r").exits(0).says("t1 writer (done): write it").says("t3 reader (failed): read b");
+    project
+        .gatefold("why r")
+        .exits(0)
+        .says("t1 writer (done): write it")
+        .says("t3 reader (failed): read b");
     project.gatefold("export r --html").exits(0).says("read b");
     let analysis = project.gatefold("analyze r --json").exits(0).json().to_string();
-    assert!(analysis.contains(r#""calls":3,"from":"boss","to":"reader""#), "{analysis}");
+    assert!(
+        analysis.contains(r#""calls":3,"from":"boss","to":"reader""#),
+        "{analysis}"
+    );
 }
 
 #[test]
@@ -77,11 +103,21 @@ fn a_lead_that_is_killed_at_any_point_and_starts_over_has_no_work_done_twice() {
         send(lead, rustix::process::Signal::KILL);
         project.gatefold("resume r").exits(0);
         assert_eq!(
-            (project.calls_by("boss"), project.calls_by("writer"), project.calls_by("reader")),
+            (
+                project.calls_by("boss"),
+                project.calls_by("writer"),
+                project.calls_by("reader")
+            ),
             (2, 1, 3),
             "{point}"
         );
-        assert_eq!(project.answer("state")["completed_tasks"].as_array().unwrap().len(), 4);
+        assert_eq!(
+            project.answer("state")["completed_tasks"]
+                .as_array()
+                .unwrap()
+                .len(),
+            4
+        );
         assert_eq!(project.answer("w")["deduplicated"] == true, point > 0);
         project.gatefold("verify r").exits(0);
     }
@@ -102,11 +138,23 @@ fn a_writer_works_alone_and_voids_the_guards_of_those_before_it() {
     project.run_team().exits(0);
     assert_eq!(
         project.calls()[..7],
-        ["boss", "reader", "reader-end", "writer", "writer-end", "solo", "boss"]
+        [
+            "boss",
+            "reader",
+            "reader-end",
+            "writer",
+            "writer-end",
+            "solo",
+            "boss"
+        ]
     );
     let guards = &project.answer("state")["reuse_guards"];
     assert_eq!(
-        json!([guards["has_reader_result"], guards["has_writer_result"], guards["has_typed_result"]]),
+        json!([
+            guards["has_reader_result"],
+            guards["has_writer_result"],
+            guards["has_typed_result"]
+        ]),
         json!([false, true, false])
     );
     assert_eq!(
@@ -150,7 +198,11 @@ fn a_reply_that_breaks_its_schema_is_repaired_without_redoing_the_work() {
     project.run_team().exits(0);
     project.was_shown(
         "typed",
-        &[r#"{"n":2}"#, "\"sum\" is a required property", "Do not do the work again"],
+        &[
+            r#"{"n":2}"#,
+            "\"sum\" is a required property",
+            "Do not do the work again",
+        ],
         &[],
     );
     assert_eq!(project.answer("join")["all_passed"], true);
@@ -177,13 +229,21 @@ fn a_secret_is_withheld_until_it_is_granted_and_again_once_it_is_revoked() {
     project.was_denied("other", "capability_missing", "hosts: evil.test");
     project.was_denied("any", "invalid_input", "one host");
     project.gatefold("approve r").exits(0);
-    project.gatefold("resume r").exits(3).says("grants    secret:DEPLOY_KEY");
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("grants    secret:DEPLOY_KEY");
     for command in ["approve r", "revoke r secret:DEPLOY_KEY", "resume r", "verify r"] {
         project.gatefold(command).exits(0);
     }
     let seen = project.note("seen");
-    let expected =
-        ["boss 0", "writer 0", "writer 15 secret:DEPLOY_KEY", "writer 0 host:api.example.com", "boss 0"];
+    let expected = [
+        "boss 0",
+        "writer 0",
+        "writer 15 secret:DEPLOY_KEY",
+        "writer 0 host:api.example.com",
+        "boss 0",
+    ];
     assert_eq!(Vec::from_iter(seen.lines().map(str::trim)), expected);
     assert!(!project.gatefold("export r").stdout.contains("hunter2"));
 }
@@ -193,7 +253,9 @@ fn cancelling_stops_the_children_and_nobody_is_woken() {
     let project = playing("boss() { spawn a reader one; echo Waiting.; }\nreader() { hold; }");
     let engine = project.start_team();
     let child = project.held();
-    eventually("the lead has yielded", || !project.events("lead_yielded").is_empty());
+    eventually("the lead has yielded", || {
+        !project.events("lead_yielded").is_empty()
+    });
     project.gatefold("status r").exits(0).says("reader t1: calling");
     project.gatefold("cancel r").exits(0);
     engine.finish().exits(1);
@@ -208,7 +270,9 @@ fn a_lead_that_keeps_failing_does_not_leave_its_children_behind() {
     reader() { hold; echo Read.; }"#,
     );
     let engine = project.start_team();
-    eventually("the lead has yielded", || project.gatefold("log r").stdout.contains("yields"));
+    eventually("the lead has yielded", || {
+        project.gatefold("log r").stdout.contains("yields")
+    });
     project.release();
     engine.finish().exits(0);
     assert_eq!((project.calls_by("boss"), project.calls_by("reader")), (4, 1));
@@ -217,9 +281,18 @@ fn a_lead_that_keeps_failing_does_not_leave_its_children_behind() {
 #[test]
 fn a_mode_that_delegates_cannot_be_hosted_and_its_tools_are_for_nobody_else() {
     let project = playing("");
-    project.gatefold("start planner goal --session s").exits(1).says("cannot be hosted");
-    project.gatefold("tool workflow_state {}").exits(1).says("only during its call");
-    assert_eq!(project.gatefold("tool").exits(0).json().as_array().unwrap().len(), 12);
+    project
+        .gatefold("start planner goal --session s")
+        .exits(1)
+        .says("cannot be hosted");
+    project
+        .gatefold("tool workflow_state {}")
+        .exits(1)
+        .says("only during its call");
+    assert_eq!(
+        project.gatefold("tool").exits(0).json().as_array().unwrap().len(),
+        12
+    );
     project.run(&["run", "planner", "just answer", AGENT]).exits(0);
 }
 
@@ -227,7 +300,10 @@ fn with_phases(project: &crate::test_project::TestProject, phases: &str, boss: &
     let roles = format!(
         "role = [{{ name = 'boss', spawns = ['reader'], uses = ['*'], {boss} }}, {{ name = 'reader' }}]"
     );
-    project.put_note("team.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]\n{roles}"));
+    project.put_note(
+        "team.toml",
+        &format!("format = 1\nname = 'm'\nphase = [{phases}]\n{roles}"),
+    );
 }
 
 #[test]
@@ -251,7 +327,11 @@ fn a_lead_has_its_roles_prompt_and_schema_and_is_sent_back_if_its_evidence_goes_
         r#"boss() { [ "$(turn)" = 1 ] && use ask user_ask '{"question": "?"}'; [ "$(turn)" -le 2 ] && echo Hm. || echo '{"answer": 1}'; }"#,
     );
     let phases = r#"{ name = 'test', run = 'echo test >>"$NOTES/calls"' }, { name = 'lead', delegate = 'boss', requires = ['test'] }"#;
-    with_phases(&project, phases, "prompt = 'Be brief.', returns.required = ['answer']");
+    with_phases(
+        &project,
+        phases,
+        "prompt = 'Be brief.', returns.required = ['answer']",
+    );
     project.run_team().exits(3);
     project.write("README", "Changed.");
     project.gatefold("answer r yes").exits(0);

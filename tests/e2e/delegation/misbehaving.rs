@@ -17,7 +17,10 @@ fn ten_spawns_of_a_singleton_at_once_make_one_task() {
     let answers = Vec::from_iter((0..10).map(|number| project.answer(&number.to_string())));
     assert!(answers.iter().all(|answer| answer["task_id"] == "t1"));
     assert_eq!(
-        answers.iter().filter(|answer| answer["hint"].as_str().unwrap().contains("NOT delivered")).count(),
+        answers
+            .iter()
+            .filter(|answer| answer["hint"].as_str().unwrap().contains("NOT delivered"))
+            .count(),
         9
     );
     assert_eq!(project.calls_by("solo"), 1);
@@ -69,10 +72,17 @@ fn each_thing_that_a_role_may_not_do_is_denied_with_a_hint_and_recorded() {
     ] {
         project.was_denied(name, code, hint);
         assert!(
-            project.events("tool_denied").iter().any(|event| event["because"].to_string().contains(code))
+            project
+                .events("tool_denied")
+                .iter()
+                .any(|event| event["because"].to_string().contains(code))
         );
     }
-    project.gatefold("why r").exits(0).says("    t").says("deputy (done): deeper 1");
+    project
+        .gatefold("why r")
+        .exits(0)
+        .says("    t")
+        .says("deputy (done): deeper 1");
     project.gatefold("verify r").exits(0);
 }
 
@@ -89,7 +99,11 @@ fn nothing_is_spawned_during_an_approval_and_an_answer_is_no_approval() {
         echo Done.
     }"#,
     );
-    project.run_team().exits(3).says("nothing has been judged").says("in its own words");
+    project
+        .run_team()
+        .exits(3)
+        .says("nothing has been judged")
+        .says("in its own words");
     project.gatefold("answer r w2 approved").exits(1);
     project.gatefold("answer r approved").exits(0);
     project.gatefold("resume r").exits(3);
@@ -114,7 +128,10 @@ fn a_reply_that_names_an_artifact_that_nobody_built_does_not_count() {
     );
     project.run_team().exits(0);
     assert_eq!(
-        (project.answer("join")["tasks"][0]["status"].as_str(), project.calls_by("writer")),
+        (
+            project.answer("join")["tasks"][0]["status"].as_str(),
+            project.calls_by("writer")
+        ),
         (Some("error"), 2)
     );
     project.was_shown("boss", &["an artifact that nobody has built"], &[]);
@@ -156,8 +173,14 @@ fn a_judge_that_is_asked_until_it_passes_opens_no_guard_and_an_approval_goes_sta
     }
     auditor() { [ "$(turn)" = 1 ] && verdict fail || verdict pass; }"#,
     );
-    project.run(&["run", "planner", "goal", "--id=r", AGENT]).exits(3).says("lead/auditor[t1]: fail");
-    assert_eq!(project.answer("state")["reuse_guards"]["has_auditor_result"], false);
+    project
+        .run(&["run", "planner", "goal", "--id=r", AGENT])
+        .exits(3)
+        .says("lead/auditor[t1]: fail");
+    assert_eq!(
+        project.answer("state")["reuse_guards"]["has_auditor_result"],
+        false
+    );
     project.write("README", "Changed.");
     project.gatefold("approve r").exits(0);
     project.gatefold("resume r").exits(0);
@@ -180,7 +203,11 @@ fn a_report_that_denies_success_in_any_way_does_not_pass() {
     );
     project.run_team().exits(0);
     let passed = Vec::from_iter(
-        project.answer("join")["tasks"].as_array().unwrap().iter().map(|task| task["passed"] == true),
+        project.answer("join")["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["passed"] == true),
     );
     assert_eq!(passed, [false, false, false, true]);
 }

@@ -25,7 +25,11 @@ role = [
 /// `roles` is shell code with a function for each role that does more than reply.
 fn playing(roles: &str) -> TestProject {
     let project = TestProject::new();
-    for (name, text) in [("agent.sh", include_str!("agent.sh")), ("roles.sh", roles), ("team.toml", TEAM)] {
+    for (name, text) in [
+        ("agent.sh", include_str!("agent.sh")),
+        ("roles.sh", roles),
+        ("team.toml", TEAM),
+    ] {
         project.put_note(name, text);
     }
     project
@@ -50,7 +54,10 @@ impl TestProject {
     fn was_denied(&self, name: &str, code: &str, hint: &str) {
         let answer = self.answer(name);
         let told = format!("{} {}", answer["message"], answer["repair_hint"]);
-        assert!(answer["ok"] == false && answer["error"] == code && told.contains(hint), "{name}: {answer}");
+        assert!(
+            answer["ok"] == false && answer["error"] == code && told.contains(hint),
+            "{name}: {answer}"
+        );
     }
 
     fn calls_by(&self, role: &str) -> usize {

@@ -43,13 +43,19 @@ impl TestProject {
 #[test]
 fn a_claimed_pass_is_not_believed_and_a_repeated_defect_goes_to_the_debugger() {
     let project = promotion("");
-    project.promote("promotion", "echo expected 3; grep -q 3 main.sh", "true").exits(3).says("Promote this?");
+    project
+        .promote("promotion", "echo expected 3; grep -q 3 main.sh", "true")
+        .exits(3)
+        .says("Promote this?");
     assert_eq!(project.calls()[..4], ["coder", "coder", "debugger", "coder"]);
     assert_eq!(project.calls_by("auditor"), 1);
     project.was_shown("coder", &["expected 3", "debugger is done"], &[]);
     assert_eq!(project.note("promoted"), "");
     project.decide("approve r").exits(0);
-    assert_eq!(project.note("promoted"), project.shell("git add -A && git write-tree"));
+    assert_eq!(
+        project.note("promoted"),
+        project.shell("git add -A && git write-tree")
+    );
     project.gatefold("verify r").exits(0);
 }
 
@@ -60,7 +66,11 @@ fn a_rebuild_after_the_gates_voids_them_all() {
     project.write("main.sh", "rebuilt");
     project.decide("approve r").exits(3).says("Promote this?");
     assert_eq!(
-        (project.calls_by("auditor"), project.calls_by("static_evaluator"), project.note("promoted")),
+        (
+            project.calls_by("auditor"),
+            project.calls_by("static_evaluator"),
+            project.note("promoted")
+        ),
         (2, 2, String::new())
     );
 }
@@ -69,7 +79,11 @@ fn a_rebuild_after_the_gates_voids_them_all() {
 fn a_missing_dependency_goes_to_the_packager_and_a_transient_fault_is_retried() {
     let project = promotion("packager() { touch lock; echo Added.; }");
     let test = r#"[ -e lock ] || { echo "ModuleNotFoundError: yaml"; exit 1; }; [ -e "$NOTES/once" ] || { touch "$NOTES/once"; exit 75; }"#;
-    project.promote("promotion", test, "true").exits(3).says("transient").says("Promote this?");
+    project
+        .promote("promotion", test, "true")
+        .exits(3)
+        .says("transient")
+        .says("Promote this?");
     assert_eq!(
         (&project.calls()[..2], project.calls_by("coder")),
         (&["coder".to_owned(), "packager".into()][..], 1)
@@ -90,10 +104,17 @@ fn what_a_reviewer_cannot_judge_goes_to_the_operator_and_a_critical_finding_to_t
         esac
     }"#,
     );
-    project.promote("promotion", "true", "true").exits(3).says("cannot judge");
+    project
+        .promote("promotion", "true", "true")
+        .exits(3)
+        .says("cannot judge");
     project.decide("answer r offline").exits(3).says("cannot judge");
     assert_eq!(project.calls_by("coder"), 1);
-    project.decide("answer r internal").exits(3).says("veto").says("Promote this?");
+    project
+        .decide("answer r internal")
+        .exits(3)
+        .says("veto")
+        .says("Promote this?");
     project.was_shown("coder", &["it leaks"], &[]);
     project.was_shown("auditor", &["internal"], &[]);
 }
@@ -101,9 +122,18 @@ fn what_a_reviewer_cannot_judge_goes_to_the_operator_and_a_critical_finding_to_t
 #[test]
 fn each_of_the_operators_choices_works() {
     let project = promotion("");
-    project.promote("promotion", "", "true").exits(3).says("No test command was given");
-    project.decide("approve r --choice sealed").exits(3).says("sealed_evaluator says pass");
-    project.decide("approve r --choice fix --reason shorter").exits(3).says("Promote this?");
+    project
+        .promote("promotion", "", "true")
+        .exits(3)
+        .says("No test command was given");
+    project
+        .decide("approve r --choice sealed")
+        .exits(3)
+        .says("sealed_evaluator says pass");
+    project
+        .decide("approve r --choice fix --reason shorter")
+        .exits(3)
+        .says("Promote this?");
     project.was_shown("coder", &["shorter"], &[]);
     assert_eq!((project.calls_by("coder"), project.calls_by("auditor")), (2, 2));
     project.decide("reject r --reason no").exits(0).says("rejected");
@@ -113,7 +143,10 @@ fn each_of_the_operators_choices_works() {
 #[test]
 fn a_failed_smoke_test_stops_the_promotion_and_prose_needs_no_tests() {
     let project = promotion("coder() { echo more >>README; echo 'CODER_STATUS: ready'; }");
-    project.promote("promotion", "false", "false").exits(3).says("There is no code");
+    project
+        .promote("promotion", "false", "false")
+        .exits(3)
+        .says("There is no code");
     project.decide("approve r").exits(1);
     assert_eq!(
         (project.status()["status"].as_str(), project.note("promoted")),
@@ -157,15 +190,26 @@ fn the_planner_reaches_a_promotion_and_cannot_go_around_its_gates() {
     assert!(holding("query").contains("reviews/audit") && !holding("query").contains("operator"));
     project.decide("approve r").exits(0);
     assert!(holding("after").contains("smoke") && project.note("promoted").lines().count() == 1);
-    assert_eq!(project.answer("state")["reuse_guards"]["has_promotion_result"], true);
-    assert!(project.root.join(".gatefold/runs/r/promotion/t1/promotion.md").exists());
+    assert_eq!(
+        project.answer("state")["reuse_guards"]["has_promotion_result"],
+        true
+    );
+    assert!(
+        project
+            .root
+            .join(".gatefold/runs/r/promotion/t1/promotion.md")
+            .exists()
+    );
     project.gatefold("verify r").exits(0);
 }
 
 #[test]
 fn check_proves_the_promotion_inside_the_planner_and_finds_a_way_around_a_weakened_one() {
     let project = promotion("");
-    project.gatefold("check planner").exits(0).says("promotion: nothing is promoted without");
+    project
+        .gatefold("check planner")
+        .exits(0)
+        .says("promotion: nothing is promoted without");
     project.write("planner.toml", &project.gatefold("modes planner").stdout);
     let weakened = project
         .gatefold("modes promotion")
@@ -180,7 +224,10 @@ once"#,
 once"#,
         ),
     );
-    project.gatefold("check ./planner.toml").exits(1).says("although `smoke` has not passed");
+    project
+        .gatefold("check ./planner.toml")
+        .exits(1)
+        .says("although `smoke` has not passed");
 }
 
 #[test]
@@ -190,7 +237,10 @@ fn a_failure_is_not_lost_beside_a_question_nor_a_question_beside_a_failure() {
             r#"first() {{ [ "$(turn)" = 1 ] && verdict $1 || verdict pass; }}
             auditor() {{ first {audit}; }}; static_evaluator() {{ first {evaluation}; }}"#
         ));
-        project.promote("promotion", "true", "true").exits(3).says("cannot judge");
+        project
+            .promote("promotion", "true", "true")
+            .exits(3)
+            .says("cannot judge");
         project.decide("answer r offline").exits(3).says("Promote this?");
         project.was_shown("coder", &["says fail"], &["says unable", "says clarification"]);
         project.was_shown("static_evaluator", &["offline"], &[]);
@@ -202,5 +252,9 @@ fn a_critical_finding_cannot_hide_behind_another_status() {
     let project = promotion(
         r#"auditor() { verdict unable_to_evaluate '{"severity": "critical", "description": "it leaks"}'; }"#,
     );
-    project.promote("promotion", "true", "true").exits(3).says("audit gave `error`").says("it leaks");
+    project
+        .promote("promotion", "true", "true")
+        .exits(3)
+        .says("audit gave `error`")
+        .says("it leaks");
 }

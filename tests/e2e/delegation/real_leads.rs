@@ -28,7 +28,11 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     let (is_joining, is_released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let (joining, released) = (is_joining.clone(), is_released.clone());
     let model = FakeModel::start(move |asked| {
-        let turn = if asked.earlier_turns < 20 { lead(asked, prefix) } else { Turn::Refuse(401) };
+        let turn = if asked.earlier_turns < 20 {
+            lead(asked, prefix)
+        } else {
+            Turn::Refuse(401)
+        };
         if matches!(turn, Turn::Use(tool, _) if tool.ends_with("wait")) && !joining.swap(true, SeqCst) {
             eventually("the lead is killed", || released.load(SeqCst));
         }
@@ -40,8 +44,9 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
         project.shell(r#"gemini mcp add --scope user --trust gatefold "$GATEFOLD" mcp"#);
     }
     let settings = project.note(".config/gatefold/gatefold.toml");
-    project
-        .settings(&format!("{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"));
+    project.settings(&format!(
+        "{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"
+    ));
     let mut engine = project.start(&[
         "run",
         "../notes/team.toml",
@@ -64,12 +69,21 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     project.gatefold("resume r").exits(0);
     assert_eq!(project.artifacts()["report"], "All four are read.");
     assert_eq!(
-        (project.calls().len(), project.events("task_opened").len(), project.events("lead_woken").len()),
+        (
+            project.calls().len(),
+            project.events("task_opened").len(),
+            project.events("lead_woken").len()
+        ),
         (4, 4, 1)
     );
     let last = model.answered.lock().unwrap().pop().unwrap();
     assert_eq!(
-        last.prompt.rsplit("workflow_state now").next().unwrap().matches(r#""status":"done""#).count(),
+        last.prompt
+            .rsplit("workflow_state now")
+            .next()
+            .unwrap()
+            .matches(r#""status":"done""#)
+            .count(),
         4
     );
     project.gatefold("verify r").exits(0);

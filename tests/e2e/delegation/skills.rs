@@ -40,30 +40,55 @@ fn a_manifest_gives_a_role_its_rights_and_what_is_ignored_is_named() {
     helper() { echo "$GATEFOLD_TOOLS" >"$NOTES/tools"; echo '{"status": "ok"}'; }"#,
     );
     project.write("m.toml", MODE);
-    project.write("lead/SKILL.md", &format!("\u{feff}{}", LEAD.replace('\n', "\r\n")));
+    project.write(
+        "lead/SKILL.md",
+        &format!("\u{feff}{}", LEAD.replace('\n', "\r\n")),
+    );
     project.write("helper.md", HELPER);
     let ignored = json!({
         "boss": ["SandboxFunctions: knowledge.", "SchedulerAccess", "llm_preset", "name"],
         "helper": ["ReadAccess.scopes"],
     });
-    assert_eq!(project.gatefold("modes m.toml --json").exits(0).json()["ignored"], ignored);
+    assert_eq!(
+        project.gatefold("modes m.toml --json").exits(0).json()["ignored"],
+        ignored
+    );
     project
         .run(&["run", "m.toml", "goal", "--id=r", AGENT])
         .exits(0)
         .says("these are ignored: ReadAccess.scopes");
     project.was_shown(
         "boss",
-        &["Lead with {{ braces }} and {% tags %} as plain text.", "- helper: Helps. It has one task"],
+        &[
+            "Lead with {{ braces }} and {% tags %} as plain text.",
+            "- helper: Helps. It has one task",
+        ],
         &[],
     );
-    let tools =
-        Vec::from_iter(project.answer("tools").as_array().unwrap().iter().map(|tool| tool["name"].clone()));
+    let tools = Vec::from_iter(
+        project
+            .answer("tools")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| tool["name"].clone()),
+    );
     assert_eq!(
         tools,
-        ["agent_spawn", "workflow_state", "workflow_wait", "artifact_build", "artifact_inspect", "resolve"]
+        [
+            "agent_spawn",
+            "workflow_state",
+            "workflow_wait",
+            "artifact_build",
+            "artifact_inspect",
+            "resolve"
+        ]
     );
     let task = &project.answer("join")["tasks"][0];
-    assert!(task["passed"] == true && task["schema_warnings"].as_str().unwrap().contains("count"), "{task}");
+    assert!(
+        task["passed"] == true && task["schema_warnings"].as_str().unwrap().contains("count"),
+        "{task}"
+    );
     project.was_denied("b", "max_children_reached", "its 1 children");
     assert_eq!(project.note("tools"), "read\n");
 }
@@ -76,11 +101,31 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
         (MODE.to_owned(), "no front matter", "does not begin with YAML"),
         (MODE.to_owned(), "---\nname: [\n---\n", "not a YAML table"),
         (MODE.to_owned(), "\n---\nname: a\nname: b\n---\n", "line 4"),
-        (MODE.to_owned(), "---\ncapabilities: [ReadAccess]\n---\n", "not a table with a `type`"),
-        (MODE.to_owned(), "---\nagent: { singleton: often }\n---\n", "`agent.singleton` cannot be used"),
-        (MODE.to_owned(), "---\nio: { returns_enforcement: strcit }\n---\n", "is `strict` or `advisory`"),
-        (MODE.replace("delegate = 'boss'", "delegate = 'bos'"), HELPER, "did you mean `boss`"),
-        (MODE.replace("skill = 'lead/SKILL.md'", "spawns = ['helpr']"), HELPER, "did you mean `helper`"),
+        (
+            MODE.to_owned(),
+            "---\ncapabilities: [ReadAccess]\n---\n",
+            "not a table with a `type`",
+        ),
+        (
+            MODE.to_owned(),
+            "---\nagent: { singleton: often }\n---\n",
+            "`agent.singleton` cannot be used",
+        ),
+        (
+            MODE.to_owned(),
+            "---\nio: { returns_enforcement: strcit }\n---\n",
+            "is `strict` or `advisory`",
+        ),
+        (
+            MODE.replace("delegate = 'boss'", "delegate = 'bos'"),
+            HELPER,
+            "did you mean `boss`",
+        ),
+        (
+            MODE.replace("skill = 'lead/SKILL.md'", "spawns = ['helpr']"),
+            HELPER,
+            "did you mean `helper`",
+        ),
         (
             MODE.replace("skill = 'lead/SKILL.md'", "uses = ['resolve']"),
             HELPER,
@@ -91,7 +136,11 @@ fn a_mistake_in_a_role_or_a_manifest_is_named() {
             HELPER,
             "did you mean `workflow_state`",
         ),
-        (MODE.replace("skill = 'helper.md'", "hosts = ['https://a.b']"), HELPER, "is not a host"),
+        (
+            MODE.replace("skill = 'helper.md'", "hosts = ['https://a.b']"),
+            HELPER,
+            "is not a host",
+        ),
         (
             MODE.replace("skill = 'helper.md'", "mode = 'loop', tools = 'read'"),
             HELPER,
@@ -110,6 +159,9 @@ fn a_printed_mode_finds_its_manifests_from_another_folder() {
     for (name, text) in [("lead/SKILL.md", LEAD), ("helper.md", HELPER), ("m.toml", MODE)] {
         project.write(name, text);
     }
-    project.write("elsewhere/m.toml", &project.gatefold("modes m.toml").exits(0).stdout);
+    project.write(
+        "elsewhere/m.toml",
+        &project.gatefold("modes m.toml").exits(0).stdout,
+    );
     project.gatefold("modes elsewhere/m.toml").exits(0);
 }

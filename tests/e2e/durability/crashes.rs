@@ -14,8 +14,15 @@ const CHECK: &str = r#"--input=check=echo "$GATEFOLD_CALL" >>"$NOTES/calls"; [ "
 /// over the whole of its life on a fast machine and a slow one alike. Returns the trace, or None if the engine
 /// was done first.
 fn kill_at(project: &TestProject, arguments: &[&str], lines: usize, pause: Duration) -> Option<String> {
-    let mut engine = Running::start(project.program(GATEFOLD).args(arguments).env("GATEFOLD_TRACE", "trace"));
-    let mut trace = BufReader::new(engine.child().stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut engine = Running::start(
+        project
+            .program(GATEFOLD)
+            .args(arguments)
+            .env("GATEFOLD_TRACE", "trace"),
+    );
+    let mut trace = BufReader::new(engine.child().stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let mut seen: Vec<String> = trace.by_ref().take(lines).collect();
     std::thread::sleep(pause);
     engine.signal(Signal::KILL);
@@ -29,7 +36,12 @@ fn kill_at(project: &TestProject, arguments: &[&str], lines: usize, pause: Durat
 fn two_hundred_kills_change_no_result_and_repeat_no_call() {
     let start = [&TASK[..], &[CHECK]].concat();
     let result = |project: &TestProject| {
-        (project.artifacts(), project.status()["rounds"].clone(), project.calls(), project.read("built.txt"))
+        (
+            project.artifacts(),
+            project.status()["rounds"].clone(),
+            project.calls(),
+            project.read("built.txt"),
+        )
     };
     let undisturbed = TestProject::new();
     undisturbed.run(&start).exits(0);
@@ -60,9 +72,16 @@ fn two_hundred_kills_change_no_result_and_repeat_no_call() {
         assert_eq!(result(&project), expected, "after {kills} kills");
         assert_eq!(project.status()["status"], "completed");
         project.gatefold("verify r").exits(0);
-        adopted += project.events("call_ended").iter().filter(|event| event["adopted"] == true).count();
+        adopted += project
+            .events("call_ended")
+            .iter()
+            .filter(|event| event["adopted"] == true)
+            .count();
     }
-    assert!(adopted >= 20, "only {adopted} of {kills} kills came during a call");
+    assert!(
+        adopted >= 20,
+        "only {adopted} of {kills} kills came during a call"
+    );
 }
 
 #[test]
@@ -76,8 +95,11 @@ fn engines_that_share_a_store_lose_and_double_nothing_while_each_is_killed() {
                 let mut random = fastrand::Rng::with_seed(seed);
                 loop {
                     let has_begun = project.run(&["status", &id]).code == Some(0);
-                    let arguments =
-                        if has_begun { &["resume", &id][..] } else { &["run", mode, "g", "--id", &id] };
+                    let arguments = if has_begun {
+                        &["resume", &id][..]
+                    } else {
+                        &["run", mode, "g", "--id", &id]
+                    };
                     if kill_at(
                         project,
                         arguments,
@@ -93,7 +115,13 @@ fn engines_that_share_a_store_lose_and_double_nothing_while_each_is_killed() {
         }
     });
     let calls = project.calls();
-    assert_eq!((calls.len(), calls.iter().collect::<std::collections::BTreeSet<_>>().len()), (120, 120));
+    assert_eq!(
+        (
+            calls.len(),
+            calls.iter().collect::<std::collections::BTreeSet<_>>().len()
+        ),
+        (120, 120)
+    );
 }
 
 #[test]
@@ -108,14 +136,23 @@ fn a_run_killed_in_round_two_is_interrupted_at_once_and_goes_on_in_round_two() {
         json!([status["status"], status["phase"], status["round"]]),
         json!(["interrupted", "loop/review", 2])
     );
-    assert_eq!(json!([status["rounds"]["loop/review"], status["next"]]), json!([1, ["gatefold resume r"]]));
+    assert_eq!(
+        json!([status["rounds"]["loop/review"], status["next"]]),
+        json!([1, ["gatefold resume r"]])
+    );
 
     // The agent is still at work, so this driver attaches to it.
     let resumed = project.start(&["resume", "r"]);
     eventually("the run is resumed", || project.events("run_resumed").len() == 1);
     project.release();
     resumed.finish().exits(0).says("adopted");
-    assert_eq!((project.status()["rounds"]["loop/review"].as_u64(), project.calls().len()), (Some(2), 7));
+    assert_eq!(
+        (
+            project.status()["rounds"]["loop/review"].as_u64(),
+            project.calls().len()
+        ),
+        (Some(2), 7)
+    );
 }
 
 #[test]
@@ -126,7 +163,9 @@ fn an_adopted_review_speaks_of_the_files_as_they_were_when_it_ended() {
     engine.kill();
     project.release();
     eventually("the supervisor is done", || {
-        project.shell("ls .git/gatefold/calls/r/*").contains("result.json")
+        project
+            .shell("ls .git/gatefold/calls/r/*")
+            .contains("result.json")
     });
     project.write("README", "Edited while nothing ran.\n");
     project.gatefold("resume").exits(0).says("passed on other files");
@@ -147,7 +186,10 @@ fn a_call_that_died_with_its_supervisor_is_cleared_away_and_tried_again() {
     let agent = project.held();
     engine.kill();
     send(project.note("supervisor").trim().parse().unwrap(), Signal::KILL);
-    project.gatefold("resume").exits(0).says("attempt 1 was interrupted");
+    project
+        .gatefold("resume")
+        .exits(0)
+        .says("attempt 1 was interrupted");
     assert!(!is_alive(agent));
     assert_eq!(project.calls(), ["r/a.1/1"; 2]);
 }
@@ -174,7 +216,9 @@ fn a_once_call_that_was_cut_short_waits_for_a_person() {
     engine.finish().exits(3);
     project.gatefold("resume").exits(3).says("may or may not");
     assert_eq!(project.status()["waiting"][0]["kind"], "in_doubt");
-    project.gatefold("settle r w1 --outcome pass --reason checked").exits(0);
+    project
+        .gatefold("settle r w1 --outcome pass --reason checked")
+        .exits(0);
     project.gatefold("resume").exits(0);
     assert_eq!(project.calls().len(), 1);
 }
@@ -193,7 +237,10 @@ fn a_run_goes_on_from_its_pinned_mode_and_restores_its_artifacts() {
     project.gatefold("approve r").exits(0);
     project.shell("git clean -qfdx");
     project.gatefold("resume").exits(0);
-    assert_eq!((project.note("prompt-c-1").as_str(), project.artifacts()), ("the pinned prompt", artifacts));
+    assert_eq!(
+        (project.note("prompt-c-1").as_str(), project.artifacts()),
+        ("the pinned prompt", artifacts)
+    );
 }
 
 #[test]
@@ -214,12 +261,19 @@ fn five_megabytes_of_shell_syntax_pass_between_phases_untouched() {
         project.held();
         let engine = (!crash).then_some(engine);
         project.release();
-        engine.unwrap_or_else(|| project.start(&["resume"])).finish().exits(0);
+        engine
+            .unwrap_or_else(|| project.start(&["resume"]))
+            .finish()
+            .exits(0);
         assert!(text.len() > 5_000_000);
         assert!(
-            [project.note("prompt-pass-sink-1"), project.note("input"), project.artifacts()["big"].clone()]
-                .iter()
-                .all(|got| *got == text)
+            [
+                project.note("prompt-pass-sink-1"),
+                project.note("input"),
+                project.artifacts()["big"].clone()
+            ]
+            .iter()
+            .all(|got| *got == text)
         );
         assert!(!project.root.join("pwned").exists());
     }
@@ -228,7 +282,9 @@ fn five_megabytes_of_shell_syntax_pass_between_phases_untouched() {
 #[test]
 fn the_demo_fails_its_check_is_killed_and_verifies() {
     let mut project = TestProject::without_git("anywhere");
-    project.environment.insert("TMPDIR", project.notes.display().to_string());
+    project
+        .environment
+        .insert("TMPDIR", project.notes.display().to_string());
     project.environment.insert("GATEFOLD_STORE", "mine".into());
     let ran = project
         .gatefold("demo")
@@ -251,8 +307,15 @@ fn a_shutdown_gives_no_verdict_however_the_program_exits() {
     let engine = project.start_mode(&format!("{{ name = 'a', run = '{check}' }}"));
     let program = project.held();
     engine.kill();
-    project.shell(&format!("kill {} {program} || true", project.note("supervisor").trim()));
-    project.gatefold("resume").exits(3).says("was interrupted").says("gave `fail`");
+    project.shell(&format!(
+        "kill {} {program} || true",
+        project.note("supervisor").trim()
+    ));
+    project
+        .gatefold("resume")
+        .exits(3)
+        .says("was interrupted")
+        .says("gave `fail`");
 }
 
 #[test]
@@ -270,7 +333,11 @@ fn a_reviewers_edit_is_caught_even_if_it_died_with_its_supervisor() {
     project.held();
     engine.kill();
     send(project.note("supervisor").trim().parse().unwrap(), Signal::KILL);
-    project.gatefold("resume").exits(3).says("without write tools").says("M\tREADME");
+    project
+        .gatefold("resume")
+        .exits(3)
+        .says("without write tools")
+        .says("M\tREADME");
 }
 
 #[test]
@@ -278,7 +345,9 @@ fn a_run_keeps_its_limits() {
     let project = TestProject::new().hook("yes | head -c 2000");
     let mode = project
         .mode("{ name = 'ok', approve = '?' }, { name = 'a', agent = 'x', prompt = 'p', attempts = 1 }");
-    project.run(&["run", &mode, "g", "--id=r", "--limits=text=1KiB", AGENT]).exits(3);
+    project
+        .run(&["run", &mode, "g", "--id=r", "--limits=text=1KiB", AGENT])
+        .exits(3);
     project.gatefold("approve r").exits(0);
     project.gatefold("resume").exits(3).says("limit of 1.0 KiB");
     project.gatefold("retry r").exits(0);

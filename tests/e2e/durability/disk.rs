@@ -13,8 +13,13 @@ const LARGE_REPLIES: &str = r#"yes "$GATEFOLD_ROUND" | head -c 100000"#;
 fn deleting_or_garbling_the_index_loses_nothing_and_reading_appends_nothing() {
     let project = TestProject::new();
     project.run(&TASK).exits(0);
-    let view =
-        || (project.status(), project.gatefold("log r").stdout, project.gatefold("verify r").exits(0).stderr);
+    let view = || {
+        (
+            project.status(),
+            project.gatefold("log r").stdout,
+            project.gatefold("verify r").exits(0).stderr,
+        )
+    };
     let journal = || fs::read(project.store().join("journal")).unwrap();
     let (before, written) = (view(), journal());
     fs::remove_dir_all(project.store().join("index")).unwrap();
@@ -32,7 +37,10 @@ fn a_torn_tail_is_dropped_and_the_run_goes_on() {
     let project = TestProject::new();
     project.run(&TASK).exits(0);
     let artifacts = project.artifacts();
-    let journal = fs::File::options().write(true).open(project.store().join("journal")).unwrap();
+    let journal = fs::File::options()
+        .write(true)
+        .open(project.store().join("journal"))
+        .unwrap();
     journal.set_len(journal.metadata().unwrap().len() - 5).unwrap();
     assert_eq!(project.status()["status"], "interrupted");
     project.gatefold("resume").exits(0);
@@ -44,20 +52,45 @@ fn a_torn_tail_is_dropped_and_the_run_goes_on() {
 fn damage_in_the_middle_is_reported_and_other_runs_go_on() {
     let project = TestProject::new();
     project.run(&TASK).exits(0);
-    project.run(&["run", "task", "add a flag", "--id=later", "--input=rounds=1", AGENT]).exits(3);
+    project
+        .run(&[
+            "run",
+            "task",
+            "add a flag",
+            "--id=later",
+            "--input=rounds=1",
+            AGENT,
+        ])
+        .exits(3);
     let path = project.store().join("journal");
     let mut journal = fs::read(&path).unwrap();
-    let reply = journal.windows(17).position(|window| window == b"loop/build says 2").unwrap();
+    let reply = journal
+        .windows(17)
+        .position(|window| window == b"loop/build says 2")
+        .unwrap();
     journal[reply] ^= 1;
     fs::write(&path, &journal).unwrap();
     for _with_and_without_the_index in 0..2 {
-        project.gatefold("verify r").exits(1).says("journal is damaged at byte");
-        project.gatefold("resume r").exits(1).says("journal is damaged at byte");
+        project
+            .gatefold("verify r")
+            .exits(1)
+            .says("journal is damaged at byte");
+        project
+            .gatefold("resume r")
+            .exits(1)
+            .says("journal is damaged at byte");
         project.gatefold("log r").exits(1).says("loop-review-1.md");
-        project.gatefold("runs").exits(0).says("unreadable").says("waiting");
+        project
+            .gatefold("runs")
+            .exits(0)
+            .says("unreadable")
+            .says("waiting");
         fs::remove_dir_all(project.store().join("index")).unwrap();
     }
-    project.gatefold("extend later --rounds 1").exits(0).says("warning");
+    project
+        .gatefold("extend later --rounds 1")
+        .exits(0)
+        .says("warning");
     project.gatefold("resume").exits(0);
     project.gatefold("verify later").exits(0);
     project.gatefold("gc").exits(1).says("gatefold delete r");
@@ -70,11 +103,20 @@ fn damage_in_the_middle_is_reported_and_other_runs_go_on() {
 #[test]
 fn a_failed_write_is_a_clear_error_and_loses_nothing() {
     let project = TestProject::new().hook(LARGE_REPLIES);
-    let limited =
-        format!("trap '' XFSZ; ulimit -f 1000; {GATEFOLD} run {} g --id=r '{AGENT}'", project.mode(HUNGRY));
+    let limited = format!(
+        "trap '' XFSZ; ulimit -f 1000; {GATEFOLD} run {} g --id=r '{AGENT}'",
+        project.mode(HUNGRY)
+    );
     let ran = Finished::from(project.program("sh").args(["-c", &limited]).output().unwrap());
-    let ran = ran.exits(1).says("could not write to").says("journal").says("gatefold resume r");
-    assert_eq!(project.status()["rounds"]["a"], ran.stderr.matches("→ done").count());
+    let ran = ran
+        .exits(1)
+        .says("could not write to")
+        .says("journal")
+        .says("gatefold resume r");
+    assert_eq!(
+        project.status()["rounds"]["a"],
+        ran.stderr.matches("→ done").count()
+    );
     project.gatefold("resume").exits(0).says("adopted");
     assert_eq!(project.calls().len(), 12);
 }
@@ -96,9 +138,14 @@ fn on_a_really_full_disk_runs_can_be_read_and_go_on_once_there_is_room() {
                {GATEFOLD} resume && {GATEFOLD} verify r"#,
             project.mode(HUNGRY)
         );
-        let ran =
-            Finished::from(project.program("unshare").args(["-rm", "sh", "-c", &script]).output().unwrap())
-                .exits(0);
+        let ran = Finished::from(
+            project
+                .program("unshare")
+                .args(["-rm", "sh", "-c", &script])
+                .output()
+                .unwrap(),
+        )
+        .exits(0);
         let ran = ran
             .says("No space left on device")
             .says("run: 1")

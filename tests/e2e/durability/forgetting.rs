@@ -12,8 +12,9 @@ const SECRET: &str = "s3cr3t\"v@lue-0123";
 
 /// The files of the store and the artifacts that hold `needle`.
 fn holders(project: &TestProject, needle: &str) -> Vec<std::path::PathBuf> {
-    let files =
-        [project.store(), project.root.join(".gatefold")].into_iter().flat_map(|folder| files_under(&folder));
+    let files = [project.store(), project.root.join(".gatefold")]
+        .into_iter()
+        .flat_map(|folder| files_under(&folder));
     files
         .filter(|file| fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(needle)))
         .collect()
@@ -27,9 +28,10 @@ fn a_named_secret_is_nowhere_in_the_store_or_the_artifacts() {
                   [ $GATEFOLD_ROLE != builder ] || echo "$TOKEN" >>leak.txt
                   [ "$GATEFOLD_PHASE $GATEFOLD_ROUND" != "loop/review 2" ] || hold"#;
     let mut project = TestProject::new().hook(hook);
-    project
-        .environment
-        .extend([("TOKEN", SECRET.to_owned()), ("KEY", "first-line-of-key\nsecond-line-of-key".to_owned())]);
+    project.environment.extend([
+        ("TOKEN", SECRET.to_owned()),
+        ("KEY", "first-line-of-key\nsecond-line-of-key".to_owned()),
+    ]);
     project.settings("secrets = ['KEY', 'NOT_SET']\nnotify = 'echo $TOKEN'");
     let engine = project.start(&[
         "run",
@@ -49,7 +51,14 @@ fn a_named_secret_is_nowhere_in_the_store_or_the_artifacts() {
     };
     assert_clean();
     project.release();
-    assert!(!engine.finish().exits(0).says("NOT_SET (not set, so not masked)").stderr.contains("s3cr3t"));
+    assert!(
+        !engine
+            .finish()
+            .exits(0)
+            .says("NOT_SET (not set, so not masked)")
+            .stderr
+            .contains("s3cr3t")
+    );
     assert_clean();
     assert!(
         project.artifacts()["plan.md"]
@@ -79,13 +88,25 @@ fn a_secret_that_could_not_be_masked_is_refused() {
 #[test]
 fn after_delete_and_gc_a_runs_text_is_gone() {
     let project = TestProject::new().hook(r#"echo "words of $GATEFOLD_RUN""#);
-    project.run(&["run", "task", "goal of doomed", "--id=doomed", "--worktree", AGENT]).exits(0);
+    project
+        .run(&[
+            "run",
+            "task",
+            "goal of doomed",
+            "--id=doomed",
+            "--worktree",
+            AGENT,
+        ])
+        .exits(0);
     project.run(&[&TASK[..], &["--input=rounds=1"]].concat()).exits(3);
     let kept = project.status();
     project.gatefold("delete doomed").exits(0);
     assert!(!holders(&project, "words of doomed").is_empty());
     project.gatefold("gc").exits(0).says("KiB");
-    assert_eq!((holders(&project, "doomed"), project.status()), (Vec::new(), kept));
+    assert_eq!(
+        (holders(&project, "doomed"), project.status()),
+        (Vec::new(), kept)
+    );
     project.gatefold("status doomed").exits(1);
     project.gatefold("extend r --rounds 1").exits(0);
     project.gatefold("resume").exits(0);
@@ -95,7 +116,14 @@ fn after_delete_and_gc_a_runs_text_is_gone() {
 #[test]
 fn gc_works_while_another_run_is_driven() {
     let project = TestProject::new().holding("loop/build 2");
-    project.run(&["run", &project.mode("{ name = 'a', write = 'doomed' }"), "g", "--id=doomed"]).exits(0);
+    project
+        .run(&[
+            "run",
+            &project.mode("{ name = 'a', write = 'doomed' }"),
+            "g",
+            "--id=doomed",
+        ])
+        .exits(0);
     let engine = project.start(&TASK);
     project.held();
     project.gatefold("delete r").exits(1).says("is being driven");
@@ -116,14 +144,18 @@ fn a_kill_during_gc_loses_no_other_run() {
         project.run(&["run", &mode, "g", "--id", id, AGENT]).exits(0);
     }
     project.gatefold("delete doomed").exits(0);
-    let (journal, verified) =
-        (fs::read(project.store().join("journal")).unwrap(), project.gatefold("verify r").exits(0).stdout);
+    let (journal, verified) = (
+        fs::read(project.store().join("journal")).unwrap(),
+        project.gatefold("verify r").exits(0).stdout,
+    );
     let (mut random, mut seen) = (fastrand::Rng::with_seed(3), [0; 3]);
     // Kills before the draft, during it, and after it has taken the journal's place.
     while seen.iter().any(|kills| *kills < 5) {
         fs::write(project.store().join("journal"), &journal).unwrap();
         let mut gc = Running::start(project.program(GATEFOLD).args(["gc", "--trace=debug"]));
-        let mut trace = BufReader::new(gc.child().stderr.take().unwrap()).lines().map(Result::unwrap);
+        let mut trace = BufReader::new(gc.child().stderr.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let mark = *random
             .choice(&[
                 "the store is open",
@@ -138,9 +170,16 @@ fn a_kill_during_gc_loses_no_other_run() {
         if gc.finish().code.is_none() {
             let replaced =
                 fs::metadata(project.store().join("journal")).unwrap().len() < journal.len() as u64;
-            seen[if replaced { 2 } else { usize::from(project.store().join("journal.new").exists()) }] += 1;
+            seen[if replaced {
+                2
+            } else {
+                usize::from(project.store().join("journal.new").exists())
+            }] += 1;
         }
         assert_eq!(project.gatefold("verify r").exits(0).stdout, verified);
-        assert_eq!(project.gatefold("runs --json").json().as_array().unwrap().len(), 1);
+        assert_eq!(
+            project.gatefold("runs --json").json().as_array().unwrap().len(),
+            1
+        );
     }
 }

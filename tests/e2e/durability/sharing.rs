@@ -9,8 +9,17 @@ use crate::test_project::*;
 #[test]
 fn other_processes_read_and_decide_while_a_run_is_driven() {
     for folder in ["project".to_owned(), "deep-folder/".repeat(17)] {
-        let project = TestProject::without_git(&folder).committed().holding("loop/build 2");
-        project.run(&["run", &project.mode("{ name = 'ok', approve = '?' }"), "g", "--id=gated"]).exits(3);
+        let project = TestProject::without_git(&folder)
+            .committed()
+            .holding("loop/build 2");
+        project
+            .run(&[
+                "run",
+                &project.mode("{ name = 'ok', approve = '?' }"),
+                "g",
+                "--id=gated",
+            ])
+            .exits(3);
         let mut engine = project.start(&TASK);
         project.held();
         assert_eq!(project.status()["driver"]["pid"], engine.child().id());
@@ -18,7 +27,9 @@ fn other_processes_read_and_decide_while_a_run_is_driven() {
         project.gatefold("resume gated").exits(0);
 
         let mut follower = project.start(&["log", "r", "--follow"]);
-        let mut lines = BufReader::new(follower.child().stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut lines = BufReader::new(follower.child().stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         assert!(lines.any(|line| line.contains("builder is asked, round 2")));
         // The follower takes the store over, and the next driver is its guest.
         engine.kill();
@@ -37,17 +48,27 @@ fn of_ten_resumes_at_once_one_drives_and_the_others_name_it() {
     engine.kill();
     let mut rivals: Vec<_> = (0..10).map(|_| project.start(&["resume", "r"])).collect();
     eventually("nine have left", || {
-        rivals.iter_mut().filter_map(|rival| rival.child().try_wait().unwrap()).count() == 9
+        rivals
+            .iter_mut()
+            .filter_map(|rival| rival.child().try_wait().unwrap())
+            .count()
+            == 9
     });
     let driver = project.status()["driver"]["pid"].clone();
     project.release();
     for mut rival in rivals {
         match driver == rival.child().id() {
             true => rival.finish().exits(0),
-            false => rival.finish().exits(1).says(&format!("driven by process {driver}")),
+            false => rival
+                .finish()
+                .exits(1)
+                .says(&format!("driven by process {driver}")),
         };
     }
-    assert_eq!((project.events("run_resumed").len(), project.calls().len()), (1, 7));
+    assert_eq!(
+        (project.events("run_resumed").len(), project.calls().len()),
+        (1, 7)
+    );
 }
 
 #[test]
@@ -55,13 +76,18 @@ fn many_processes_create_one_store_and_hand_it_on() {
     let project = TestProject::new();
     let mode =
         project.mode("{ name = 'a', run = 'true', max_rounds = 4, on = { pass = 'a', exhausted = 'end' } }");
-    let runs: Vec<_> = (0..12).map(|_| project.start(&["run", &mode, "g", "--json"])).collect();
+    let runs: Vec<_> = (0..12)
+        .map(|_| project.start(&["run", &mode, "g", "--json"]))
+        .collect();
     for run in runs {
         let status = run.finish().exits(0).json();
         assert_eq!(status["rounds"]["a"], 4);
         project.run(&["verify", status["run"].as_str().unwrap()]).exits(0);
     }
-    assert_eq!(project.gatefold("runs --json").json().as_array().unwrap().len(), 12);
+    assert_eq!(
+        project.gatefold("runs --json").json().as_array().unwrap().len(),
+        12
+    );
 }
 
 #[test]
@@ -70,7 +96,10 @@ fn a_suspended_owner_is_named() {
     let mut engine = project.start(&TASK);
     project.held();
     engine.signal(Signal::STOP);
-    project.gatefold("status r").exits(1).says(&format!("kill -CONT {}", engine.child().id()));
+    project
+        .gatefold("status r")
+        .exits(1)
+        .says(&format!("kill -CONT {}", engine.child().id()));
     engine.signal(Signal::CONT);
     project.release();
     engine.finish().exits(0);

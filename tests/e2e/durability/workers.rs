@@ -9,13 +9,17 @@ const TWO_CALLS: &str =
 
 impl TestProject {
     fn enqueue(&self, id: &str, phases: &str) {
-        let printed =
-            self.run(&["run", &self.mode(phases), "goal", "--id", id, AGENT, "--enqueue"]).exits(0).stdout;
+        let printed = self
+            .run(&["run", &self.mode(phases), "goal", "--id", id, AGENT, "--enqueue"])
+            .exits(0)
+            .stdout;
         assert_eq!(printed.trim(), id);
     }
 
     fn until(&self, id: &str, status: &str) {
-        eventually(status, || self.gatefold(&format!("status {id} --json")).json()["status"] == status);
+        eventually(status, || {
+            self.gatefold(&format!("status {id} --json")).json()["status"] == status
+        });
     }
 }
 
@@ -25,7 +29,10 @@ fn it_starts_what_is_enqueued_goes_on_after_a_decision_and_fires_deadlines() {
     project.enqueue("r", &format!("{{ name = 'sign', approve = '?' }}, {TWO_CALLS}"));
     let mut worker = project.start(&["worker"]);
     project.until("r", "waiting");
-    project.enqueue("late", "{ name = 'sign', approve = '?', timeout = '1s', on.timeout = 'fail' }");
+    project.enqueue(
+        "late",
+        "{ name = 'sign', approve = '?', timeout = '1s', on.timeout = 'fail' }",
+    );
     // They all write, so they take turns in the checkout.
     for id in ["s", "t", "u"] {
         project.enqueue(id, TWO_CALLS);
@@ -38,7 +45,10 @@ fn it_starts_what_is_enqueued_goes_on_after_a_decision_and_fires_deadlines() {
     worker.signal(Signal::TERM);
     worker.finish().exits(0).says("Run late (m): failed");
     let runs = Vec::from_iter(project.calls().iter().map(|call| call[..1].to_owned()));
-    assert!(runs.len() == 8 && runs.chunks(2).all(|pair| pair[0] == pair[1]), "{runs:?}");
+    assert!(
+        runs.len() == 8 && runs.chunks(2).all(|pair| pair[0] == pair[1]),
+        "{runs:?}"
+    );
 }
 
 #[test]
@@ -67,10 +77,15 @@ fn on_sigterm_it_records_the_call_under_way_and_begins_no_other() {
     );
     project.held();
     worker.signal(Signal::TERM);
-    eventually("it drains", || project.note("log").contains("Starting no more calls"));
+    eventually("it drains", || {
+        project.note("log").contains("Starting no more calls")
+    });
     project.release();
     worker.finish().exits(0);
-    assert_eq!((project.calls().len(), project.events("call_ended").len()), (1, 1));
+    assert_eq!(
+        (project.calls().len(), project.events("call_ended").len()),
+        (1, 1)
+    );
     project.gatefold("resume r").exits(0);
     assert_eq!(project.calls(), ["r/a.1/1", "r/b.1/1"]);
 }

@@ -20,7 +20,9 @@ fn everything(project: &TestProject) -> String {
 }
 
 fn run_in_worktree(project: &TestProject, id: &str, command: &str) {
-    let mode = project.mode(&format!("{{ name = 'a', run = '''{command}''', tools = 'write' }}"));
+    let mode = project.mode(&format!(
+        "{{ name = 'a', run = '''{command}''', tools = 'write' }}"
+    ));
     project
         .run(&["run", &mode, "g", "--worktree", "--id", id])
         .exits(0)
@@ -36,7 +38,9 @@ fn two_runs_work_at_once_and_the_users_files_are_untouched_until_apply() {
     let before = everything(&project);
     let runs = ["a", "b"].map(|id| project.start(&["run", "loop", "g", "--worktree", "--id", id, AGENT]));
     eventually("both build", || {
-        ["a", "b"].iter().all(|id| project.notes.join(format!("building-{id}")).exists())
+        ["a", "b"]
+            .iter()
+            .all(|id| project.notes.join(format!("building-{id}")).exists())
     });
     project.gatefold("apply a").exits(1).says("is being driven");
     project.release();
@@ -50,13 +54,24 @@ fn two_runs_work_at_once_and_the_users_files_are_untouched_until_apply() {
     let index = project.shell("git ls-files -s");
     project.gatefold("apply a").exits(0).says("saw-a");
     project.gatefold("apply a").exits(0).says("already");
-    assert_eq!(project.read("saw-a"), "README\nlines\nnew\nprepared\nsaw-a\nuntracked\n");
+    assert_eq!(
+        project.read("saw-a"),
+        "README\nlines\nnew\nprepared\nsaw-a\nuntracked\n"
+    );
     for id in ["a", "b"] {
         project.run(&["delete", id]).exits(0);
     }
     project.shell("rm saw-a");
-    assert_eq!((project.shell("git ls-files -s"), everything(&project)), (index, before));
-    assert_eq!(project.shell("git worktree list | wc -l; git for-each-ref refs/gatefold").trim(), "1");
+    assert_eq!(
+        (project.shell("git ls-files -s"), everything(&project)),
+        (index, before)
+    );
+    assert_eq!(
+        project
+            .shell("git worktree list | wc -l; git for-each-ref refs/gatefold")
+            .trim(),
+        "1"
+    );
 }
 
 #[test]
@@ -71,7 +86,10 @@ fn apply_merges_with_later_edits_and_keeps_modes_and_binary_files() {
     project.shell("seq 0 20 >lines; git commit -qam later");
     project.gatefold("apply r").exits(0);
     assert_eq!(project.read("lines"), project.shell("seq 0 21"));
-    assert_eq!(std::fs::read(project.root.join("odd name")).unwrap(), b"\0\xff\r\n");
+    assert_eq!(
+        std::fs::read(project.root.join("odd name")).unwrap(),
+        b"\0\xff\r\n"
+    );
     project.shell("test -x README && test ! -e untracked");
 }
 
@@ -81,12 +99,20 @@ fn an_apply_that_conflicts_says_so_and_loses_nothing() {
     run_in_worktree(&project, "r", "echo theirs >>lines; echo fine >other");
     project.shell("echo mine >>lines");
     let before = everything(&project);
-    project.gatefold("apply r").exits(1).says("both changed lines, so nothing was applied");
+    project
+        .gatefold("apply r")
+        .exits(1)
+        .says("both changed lines, so nothing was applied");
     assert_eq!(everything(&project), before);
     project.gatefold("diff r").exits(0).says("+theirs");
-    project.gatefold("apply r --with-conflicts").exits(1).says("conflicts in lines");
+    project
+        .gatefold("apply r --with-conflicts")
+        .exits(1)
+        .says("conflicts in lines");
     assert!(
-        project.read("lines").contains("your files}\nmine\n=======\ntheirs\n")
+        project
+            .read("lines")
+            .contains("your files}\nmine\n=======\ntheirs\n")
             && project.read("other") == "fine\n"
     );
 }
@@ -96,7 +122,11 @@ fn apply_never_overwrites_an_ignored_file() {
     let project = dirty();
     run_in_worktree(&project, "r", "rm .gitignore; echo theirs >.env");
     let before = everything(&project);
-    project.gatefold("apply r").exits(1).says(".env is in the way").says("nothing was applied");
+    project
+        .gatefold("apply r")
+        .exits(1)
+        .says(".env is in the way")
+        .says("nothing was applied");
     assert_eq!(everything(&project), before);
 }
 
@@ -112,7 +142,10 @@ fn a_folder_becomes_a_file_only_if_nothing_untracked_is_in_it() {
         "rm -r tool untracked; echo file >tool; mkdir untracked; ln -s ../lines untracked/link; seq 21 >lines",
     );
     project.shell("seq 0 20 >lines");
-    project.gatefold("apply r").exits(1).says("tool/.env is in the way");
+    project
+        .gatefold("apply r")
+        .exits(1)
+        .says("tool/.env is in the way");
     assert_eq!(
         (project.read("lines"), project.read("tool/deep/main").as_str()),
         (project.shell("seq 0 20"), "x\n")
@@ -142,15 +175,27 @@ fn a_file_that_only_became_ignored_is_not_deleted_and_a_new_repository_is_plain_
 #[test]
 fn delete_takes_only_what_is_that_runs_own() {
     let project = dirty();
-    run_in_worktree(&project, "fix-login", "echo work >work; git add work; git commit -qm work");
+    run_in_worktree(
+        &project,
+        "fix-login",
+        "echo work >work; git add work; git commit -qm work",
+    );
     project.gatefold("delete fix").exits(1).says("takes no prefix");
     let mode = project.mode("{ name = 'a', run = 'true' }");
-    project.run(&["run", &mode, "g", "--id=fix-login", "--store=../other"]).exits(0);
+    project
+        .run(&["run", &mode, "g", "--id=fix-login", "--store=../other"])
+        .exits(0);
     project.gatefold("delete fix-login --store=../other").exits(0);
     project.shell(&format!(r#"git gc -q --prune=now; cd .gatefold/worktrees/fix-login; echo mine >>work; ! "$GATEFOLD" run {mode} g"#));
     project.gatefold("diff fix-login").exits(0).says("+work\n+mine");
-    project.gatefold("delete fix-login").exits(1).says("edits that are not the run's");
-    project.gatefold("delete fix-login --force").exits(0).says("git branch NAME");
+    project
+        .gatefold("delete fix-login")
+        .exits(1)
+        .says("edits that are not the run's");
+    project
+        .gatefold("delete fix-login --force")
+        .exits(0)
+        .says("git branch NAME");
 }
 
 #[test]
@@ -164,7 +209,10 @@ fn a_worktree_run_resumes_there_and_unfinished_work_is_applied_with_a_warning() 
     project.release();
     project.shell("git clean -qfdx -e new -e untracked");
     project.gatefold("resume").exits(3);
-    project.gatefold("apply r").exits(0).says("have not passed all its gates");
+    project
+        .gatefold("apply r")
+        .exits(0)
+        .says("have not passed all its gates");
     assert_eq!(project.read("built.txt"), "loop/build 1\nloop/build 2\n");
 }
 
@@ -177,7 +225,12 @@ fn a_failed_set_up_leaves_nothing_behind() {
         .exits(1)
         .says("no network")
         .says("no run was started");
-    assert_eq!(project.shell("git worktree list | wc -l; ls .gatefold/worktrees").trim(), "1");
+    assert_eq!(
+        project
+            .shell("git worktree list | wc -l; ls .gatefold/worktrees")
+            .trim(),
+        "1"
+    );
     project.settings("");
     project.shell("echo agent >>.gitignore; touch agent; chmod +x agent");
     project
@@ -202,9 +255,15 @@ fn diff_shows_the_run_or_one_round_and_none_of_the_users_own_edits() {
             .skip(2)
             .collect::<String>()
     };
-    assert_eq!([added("diff r"), added("diff r --round 2")], ["+loop/build 1+loop/build 2", "+loop/build 2"]);
+    assert_eq!(
+        [added("diff r"), added("diff r --round 2")],
+        ["+loop/build 1+loop/build 2", "+loop/build 2"]
+    );
     project.gatefold("diff r --stat").says("1 file changed");
-    project.gatefold("diff r --round 3").exits(1).says("no call that writes in a round 3");
+    project
+        .gatefold("diff r --round 3")
+        .exits(1)
+        .says("no call that writes in a round 3");
     project.gatefold("apply r").exits(1).says("had no worktree");
     project.shell(r#""$GATEFOLD" diff r | git apply -R && test ! -e built.txt"#);
 }
@@ -217,7 +276,10 @@ fn commit_takes_exactly_the_tree_that_passed() {
     project.run_mode(COMMITTING).exits(3);
     project.write("sneaked", "in after the question\n");
     project.gatefold("approve r").exits(0);
-    project.gatefold("resume").exits(3).says("not committed, since the files have changed");
+    project
+        .gatefold("resume")
+        .exits(3)
+        .says("not committed, since the files have changed");
     project.shell("rm sneaked");
     for line in ["retry r", "resume", "approve r"] {
         project.gatefold(line);
@@ -256,7 +318,10 @@ fn a_commit_that_fails_is_retried_without_repeating_the_phase() {
     project.shell("rm .git/MERGE_HEAD");
     project.gatefold("retry r").exits(0);
     project.gatefold("resume").exits(0);
-    assert_eq!((project.calls().len(), project.shell("git log -1 --format=%s")), (1, "the goal\n".into()));
+    assert_eq!(
+        (project.calls().len(), project.shell("git log -1 --format=%s")),
+        (1, "the goal\n".into())
+    );
 }
 
 #[test]
@@ -267,7 +332,10 @@ fn cancelling_a_call_that_lost_its_supervisor_records_the_runs_own_files() {
     let engine = project.start(&["run", &mode, "g", "--id=r", "--worktree", agent]);
     project.held();
     engine.kill();
-    send(project.note("supervisor").trim().parse().unwrap(), rustix::process::Signal::KILL);
+    send(
+        project.note("supervisor").trim().parse().unwrap(),
+        rustix::process::Signal::KILL,
+    );
     project.gatefold("cancel r").exits(0);
     project.gatefold("diff r --round 1").exits(0).says("+work");
     project.gatefold("delete r").exits(0);

@@ -5,7 +5,9 @@ use super::*;
 const COMMIT: &str = "commit = true";
 
 fn committed(project: &TestProject, folder: &str) -> String {
-    project.shell(&format!("cd {folder}; git fsck --no-dangling >&2 && git show --name-only --format="))
+    project.shell(&format!(
+        "cd {folder}; git fsck --no-dangling >&2 && git show --name-only --format="
+    ))
 }
 
 #[test]
@@ -21,7 +23,10 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
         .run_mode(&writing(build, COMMIT))
         .exits(0)
         .says("as credentials: .env, moved, notes, server/config.yml");
-    assert_eq!(committed(&project, "."), ".env.example\nfeature\nsame\nserver/main\n");
+    assert_eq!(
+        committed(&project, "."),
+        ".env.example\nfeature\nsame\nserver/main\n"
+    );
     assert_eq!(
         project.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
         "S conf\nprivate\n"
@@ -32,7 +37,11 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
 fn uncommitted_changes_refuse_it_at_the_start_and_a_worktree_begins_without_them() {
     let project = TestProject::new().after("echo mine >>README; echo diary >notes");
     let phases = writing("ls >feature; echo theirs >>README", COMMIT);
-    project.run_mode(&phases).exits(1).says("uncommitted changes in README").says("--worktree");
+    project
+        .run_mode(&phases)
+        .exits(1)
+        .says("uncommitted changes in README")
+        .says("--worktree");
     project.gatefold("runs").says("no runs");
     project.run_in_worktree(&phases).exits(0).says("begins at HEAD");
     assert_eq!(
@@ -45,7 +54,9 @@ fn uncommitted_changes_refuse_it_at_the_start_and_a_worktree_begins_without_them
 fn with_edit_between(edit: &str) -> (TestProject, Finished) {
     let project = TestProject::new().after("seq 20 >lines; git add .; git commit -qm lines");
     let last = "{ name = 'ok', approve = '?' }, { name = 'last', run = 'true', commit = true }";
-    project.run_mode(&format!("{}, {last}", writing("seq 21 >lines", ""))).exits(3);
+    project
+        .run_mode(&format!("{}, {last}", writing("seq 21 >lines", "")))
+        .exits(3);
     project.shell(edit);
     project.gatefold("approve r").exits(0);
     let ran = project.gatefold("resume r");
@@ -58,7 +69,9 @@ fn what_the_user_does_while_the_run_waits_stays_theirs() {
     ran.exits(0);
     assert_eq!(project.shell("git show HEAD:lines"), project.shell("seq 21"));
     assert_eq!(project.shell("git status --short"), " M lines\nA  notes\n");
-    project.gatefold("diff r --stat").says("1 file changed, 1 insertion(+)\n");
+    project
+        .gatefold("diff r --stat")
+        .says("1 file changed, 1 insertion(+)\n");
 }
 
 #[test]
@@ -87,17 +100,24 @@ fn a_submodule_is_committed_as_its_own_commit() {
     project.shell("git -C part commit -qam better");
     project.gatefold("retry r").exits(0);
     project.gatefold("resume r").exits(0);
-    assert_eq!(committed(&project, ".") + &project.shell("git status --short"), "feature\npart\n");
+    assert_eq!(
+        committed(&project, ".") + &project.shell("git status --short"),
+        "feature\npart\n"
+    );
 }
 
 #[test]
 fn a_source_file_with_a_secret_holds_it_up() {
     let mut project = TestProject::new();
-    project
-        .environment
-        .extend([("API_KEY", "made-up-0001".into()), ("AWS_SECRET_REGION", "us-east-1".into())]);
+    project.environment.extend([
+        ("API_KEY", "made-up-0001".into()),
+        ("AWS_SECRET_REGION", "us-east-1".into()),
+    ]);
     let build = writing("echo $AWS_SECRET_REGION >a; echo $API_KEY >b", COMMIT);
-    project.run_mode(&build).exits(3).says("b now has the value of API_KEY");
+    project
+        .run_mode(&build)
+        .exits(3)
+        .says("b now has the value of API_KEY");
 }
 
 #[test]
@@ -113,14 +133,25 @@ fn the_user_may_commit_to_the_same_files_between_two_commits() {
     project.shell("seq 0 21 >lines; echo mine >new; git commit -qam mine");
     project.gatefold("approve r").exits(0);
     project.gatefold("resume r").exits(0);
-    assert_eq!(project.shell("git status --short; git show HEAD:new"), "mine\n22\n");
+    assert_eq!(
+        project.shell("git status --short; git show HEAD:new"),
+        "mine\n22\n"
+    );
 }
 
 #[test]
 fn a_submodules_commit_outlasts_the_worktree() {
     let project = TestProject::new().with_submodule();
-    project.run_in_worktree(&writing("echo better >part/f; git -C part commit -qam better", COMMIT)).exits(0);
+    project
+        .run_in_worktree(&writing(
+            "echo better >part/f; git -C part commit -qam better",
+            COMMIT,
+        ))
+        .exits(0);
     let commit = project.shell(&format!("git -C {WORKTREE} rev-parse HEAD:part"));
-    project.gatefold("apply r").exits(0).says("at another commit: part");
+    project
+        .gatefold("apply r")
+        .exits(0)
+        .says("at another commit: part");
     project.shell(&format!("git -C part cat-file -e {commit}"));
 }

@@ -15,14 +15,27 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         ("SORT_KEY", "created_at"),
         ("PASSWORD_STORE_DIR", "/home/me/store"),
     ];
-    project.environment.extend(variables.map(|(name, value)| (name, value.to_owned())));
+    project
+        .environment
+        .extend(variables.map(|(name, value)| (name, value.to_owned())));
     let print =
         "env; echo made\"\"up/0003 made\"\"up%200004%26; echo use postgres by created_at in /home/me/store";
     project.run_mode(&writing(print, "artifact = 'env.txt'")).exits(0);
-    let export =
-        project.gatefold("export r").exits(0).says("use postgres by created_at in /home/me/store").stdout;
-    assert!(["madeup", ":postgres@", "=postgres\\n"].iter().all(|leak| !export.contains(leak)), "{export}");
-    assert!(export.contains("postgres://me:[secret DATABASE_URL]@db/app"), "{export}");
+    let export = project
+        .gatefold("export r")
+        .exits(0)
+        .says("use postgres by created_at in /home/me/store")
+        .stdout;
+    assert!(
+        ["madeup", ":postgres@", "=postgres\\n"]
+            .iter()
+            .all(|leak| !export.contains(leak)),
+        "{export}"
+    );
+    assert!(
+        export.contains("postgres://me:[secret DATABASE_URL]@db/app"),
+        "{export}"
+    );
     project
         .run(&["run", "loop", "g", AGENT, "--input=check=curl -u madeup-0001"])
         .exits(2)
@@ -40,7 +53,15 @@ fn a_bundle_leaves_out_ignored_files() {
         "m.toml",
         &format!("format = 1\nname = 'm'\nphase = [{{ name = 'lead', delegate = 'boss' }}]\n{roles}"),
     );
-    project.run(&["run", "../notes/m.toml", "g", "--id=r", AGENT]).exits(0);
-    assert!(!project.gatefold("export r").says("public").stdout.contains("made-up"));
+    project
+        .run(&["run", "../notes/m.toml", "g", "--id=r", AGENT])
+        .exits(0);
+    assert!(
+        !project
+            .gatefold("export r")
+            .says("public")
+            .stdout
+            .contains("made-up")
+    );
     assert!(project.note("answers").contains("git ignores config/secrets.yml"));
 }

@@ -37,7 +37,14 @@ impl TestProject {
     }
 
     fn run_in_worktree(&self, phases: &str) -> Finished {
-        self.run(&["run", &self.mode(phases), "the goal", "--id=r", "--worktree", AGENT])
+        self.run(&[
+            "run",
+            &self.mode(phases),
+            "the goal",
+            "--id=r",
+            "--worktree",
+            AGENT,
+        ])
     }
 
     /// What the files of this name in the trash hold.

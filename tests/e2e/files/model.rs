@@ -38,7 +38,10 @@ impl Trial {
     /// Shell code that adds a new line to one of `files`, anywhere in it.
     fn insertion(&mut self, who: &str, files: &[&str]) -> (String, String) {
         self.written += 1;
-        let (line, file) = (format!("{who}-{}-wrote", self.written), files[self.random.usize(..files.len())]);
+        let (line, file) = (
+            format!("{who}-{}-wrote", self.written),
+            files[self.random.usize(..files.len())],
+        );
         let after = self.random.u8(1..=13);
         let code = format!(
             "mkdir -p dir; touch {file}; {{ head -n {after} {file}; echo {line}; tail -n +{} {file}; }} >.new; mv .new {file}",
@@ -57,8 +60,14 @@ impl Trial {
                 4 => "git commit -qam mine".into(),
                 5 => format!("git switch -q {}", ["one", "two"][self.random.usize(..2)]),
                 other => {
-                    let (line, code) =
-                        self.insertion("user", if other < 8 { &["notes", "dir/draft"] } else { &TRACKED });
+                    let (line, code) = self.insertion(
+                        "user",
+                        if other < 8 {
+                            &["notes", "dir/draft"]
+                        } else {
+                            &TRACKED
+                        },
+                    );
                     self.users_lines.insert(line);
                     code
                 }
@@ -96,14 +105,21 @@ impl Trial {
             self.history.push(format!("killed: {line}"));
         }
         let ran = self.project.gatefold(line);
-        self.history.push(format!("gatefold {line}: {:?}\n{}{}", ran.code, ran.stdout, ran.stderr));
+        self.history.push(format!(
+            "gatefold {line}: {:?}\n{}{}",
+            ran.code, ran.stdout, ran.stderr
+        ));
         ran
     }
 
     /// Those of the user's lines that `code` prints.
     fn lines_in(&self, code: &str) -> BTreeSet<String> {
         let printed = self.project.shell(&format!("{code}; true"));
-        self.users_lines.iter().filter(|line| printed.contains(*line)).cloned().collect()
+        self.users_lines
+            .iter()
+            .filter(|line| printed.contains(*line))
+            .cloned()
+            .collect()
     }
 
     fn check(&self, holds: bool, what: &str) {
@@ -113,18 +129,26 @@ impl Trial {
     /// Each of the user's lines must be in their files, their index, a commit or a stash, or in what `also` prints.
     fn check_nothing_is_lost(&self, also: &str) {
         let found = self.lines_in(&format!("{FILES}; git diff --cached; {HISTORY}; {also}"));
-        self.check(found == self.users_lines, &format!("lost: {:?}", &self.users_lines - &found));
+        self.check(
+            found == self.users_lines,
+            &format!("lost: {:?}", &self.users_lines - &found),
+        );
     }
 
     fn check_commits(&self, folder: &str) {
         let git = format!("git -C {folder}");
-        for commit in
-            self.project.shell(&format!("{git} log --all HEAD --format=%H --grep=^Gatefold-Run")).lines()
+        for commit in self
+            .project
+            .shell(&format!("{git} log --all HEAD --format=%H --grep=^Gatefold-Run"))
+            .lines()
         {
             // A line that the user has committed is no longer private, and the run may move it.
             let before = self.lines_in(&format!("{git} log -p -m {commit}^"));
             let after = self.lines_in(&format!("{git} grep -h user- {commit}"));
-            self.check(after.is_subset(&before), &format!("committed: {:?}", &after - &before));
+            self.check(
+                after.is_subset(&before),
+                &format!("committed: {:?}", &after - &before),
+            );
         }
     }
 
@@ -134,12 +158,15 @@ impl Trial {
         if commits && !in_worktree {
             self.project.shell("git commit -qam mine; true");
         }
-        ["first", "second"].into_iter().for_each(|phase| self.script_builder(phase));
+        ["first", "second"]
+            .into_iter()
+            .for_each(|phase| self.script_builder(phase));
         let commit = if commits { "commit = true" } else { "" };
         self.project.mode(&format!(
             "{{ name = 'first', agent = 'b', prompt = 'p' }}, {{ name = 'ok', approve = '?' }}, {{ name = 'second', agent = 'b', prompt = 'p', {commit} }}"
         ));
-        self.project.settings("agent = 'b'\nagents.b.command = 'sh \"$NOTES/agent.sh\"'");
+        self.project
+            .settings("agent = 'b'\nagents.b.command = 'sh \"$NOTES/agent.sh\"'");
         self.gatefold(&format!(
             "run ../notes/m.toml g --id=r {}",
             if in_worktree { "--worktree" } else { "--json" }
@@ -166,12 +193,22 @@ impl Trial {
         self.check(removed.is_empty(), &format!("apply removed: {removed:?}"));
         let applied = self.project.shell(FILES);
         self.gatefold("apply r --with-conflicts");
-        self.check(self.project.shell(FILES) == applied, "a second apply changes the files");
+        self.check(
+            self.project.shell(FILES) == applied,
+            "a second apply changes the files",
+        );
 
         self.gatefold("delete r --force");
-        self.check_nothing_is_lost(if in_worktree { "true" } else { "grep -rh user- .gatefold/trash" });
+        self.check_nothing_is_lost(if in_worktree {
+            "true"
+        } else {
+            "grep -rh user- .gatefold/trash"
+        });
         let emptied = self.gatefold("gc").code == Some(0);
-        self.check(emptied && self.project.shell(FILES) == applied, "delete or gc changes the files");
+        self.check(
+            emptied && self.project.shell(FILES) == applied,
+            "delete or gc changes the files",
+        );
         self.project.shell("git fsck --no-dangling");
     }
 }

@@ -10,12 +10,18 @@ fn the_users_index_branch_and_stash_are_untouched_and_trees_survive_gc() {
     project.shell("echo staged >new && git add new && echo unstaged >>new && echo loose >untracked");
     project.shell(r#"printf '#!/bin/sh\ntouch "$NOTES/hooked"\n' >.git/hooks/reference-transaction; chmod +x .git/hooks/ref*"#);
     let git_state = || {
-        (std::fs::read(project.root.join(".git/index")).unwrap(), project.shell("git log --all; git branch"))
+        (
+            std::fs::read(project.root.join(".git/index")).unwrap(),
+            project.shell("git log --all; git branch"),
+        )
     };
     let before = git_state();
     project.run(&TASK).exits(0);
     assert!(git_state() == before && !project.notes.join("hooked").exists());
-    assert_eq!(project.shell("git status --short"), "AM new\n?? built.txt\n?? untracked\n");
+    assert_eq!(
+        project.shell("git status --short"),
+        "AM new\n?? built.txt\n?? untracked\n"
+    );
 
     let last = project.events("call_ended").pop().unwrap();
     let listing = project.shell(&format!(
@@ -32,7 +38,10 @@ fn an_edit_of_the_same_size_in_the_same_second_is_seen() {
     let phases = "{ name = 'a', run = 'echo one >f; git add f; echo two >f; sleep 1.1' }";
     project.run_mode(phases).exits(0);
     let tree = project.events("call_ended")[0]["tree"].clone();
-    assert_eq!(project.shell(&format!("{WITH_SNAPSHOTS} git show {}:f", tree.as_str().unwrap())), "two\n");
+    assert_eq!(
+        project.shell(&format!("{WITH_SNAPSHOTS} git show {}:f", tree.as_str().unwrap())),
+        "two\n"
+    );
 }
 
 #[test]
@@ -45,7 +54,13 @@ fn a_copied_project_works_on_itself() {
     project.gatefold("extend r --rounds 1").exits(0);
     project.gatefold("resume").exits(0);
     assert_eq!(project.read("built.txt").lines().count(), 2);
-    assert_eq!(std::fs::read_to_string(original.join("built.txt")).unwrap().lines().count(), 1);
+    assert_eq!(
+        std::fs::read_to_string(original.join("built.txt"))
+            .unwrap()
+            .lines()
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -62,7 +77,11 @@ fn a_tree_that_git_cannot_hash_stops_the_run_and_keeps_the_result() {
     let project = TestProject::new().hook("echo x >unhashable");
     let phases = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'b', run = 'true' }";
     project.shell("echo 'unhashable filter=broken' >.gitattributes; git config filter.broken.required true");
-    project.run_mode(phases).exits(1).says("unhashable").says("gatefold resume r");
+    project
+        .run_mode(phases)
+        .exits(1)
+        .says("unhashable")
+        .says("gatefold resume r");
     project.write(".gitignore", "unhashable\n");
     project.gatefold("resume").exits(0);
     assert_eq!(project.calls().len(), 1);

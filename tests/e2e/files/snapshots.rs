@@ -11,7 +11,10 @@ fn untracked_files_stay_out_of_the_repository() {
         project.run(&[&TASK[..], &[flag]].concat()).exits(0);
         project.gatefold("apply r");
         assert_eq!(objects(), before);
-        assert_eq!(project.shell("find .git/gatefold/snapshots -maxdepth 1 ! -perm 700"), "");
+        assert_eq!(
+            project.shell("find .git/gatefold/snapshots -maxdepth 1 ! -perm 700"),
+            ""
+        );
     }
 }
 
@@ -19,7 +22,10 @@ fn untracked_files_stay_out_of_the_repository() {
 fn they_outlast_what_git_prunes_and_the_run_that_was_forked() {
     let project = TestProject::new().after("echo staged >new; git add new");
     project
-        .run_mode(&format!("{}, {APPROVED_PUBLISH}", writing("echo more >>new; git add new", "")))
+        .run_mode(&format!(
+            "{}, {APPROVED_PUBLISH}",
+            writing("echo more >>new; git add new", "")
+        ))
         .exits(3);
     project.shell("git reset -q --hard; git gc -q --prune=now");
     project.gatefold("diff r").exits(0).says(" staged\n+more");
@@ -47,7 +53,10 @@ fn an_edit_in_a_submodule_or_outside_git_voids_an_approval() {
         project.run_mode(APPROVED_PUBLISH).exits(3);
         project.gatefold("approve r").exits(0);
         project.write("part/f", "unapproved\n");
-        project.gatefold("resume r").exits(3).says("passed on other files");
+        project
+            .gatefold("resume r")
+            .exits(3)
+            .says("passed on other files");
     }
 }
 
@@ -75,9 +84,14 @@ const CIPHER: &str = "echo 'secret filter=rot diff=rot' >.gitattributes; git con
 #[test]
 fn a_filters_cipher_text_is_stored_and_its_plain_text_is_shown() {
     let project = TestProject::new().after(CIPHER);
-    project.run_in_worktree(&writing("echo words >>secret", "")).exits(0);
+    project
+        .run_in_worktree(&writing("echo words >>secret", ""))
+        .exits(0);
     project.gatefold("diff r").exits(0).says(" plain\n+words");
-    let tree = project.events("call_ended")[0]["tree"].as_str().unwrap().to_owned();
+    let tree = project.events("call_ended")[0]["tree"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let stored = format!(
         "git --git-dir .git/gatefold/snapshots/r cat-file blob {tree}:secret; git for-each-ref refs/notes"
     );
@@ -89,14 +103,23 @@ fn a_filter_that_fails_or_asks_the_terminal_stops_the_run() {
     let project = TestProject::new()
         .after(CIPHER)
         .after("git config filter.rot.clean 'read key </dev/tty'; echo words >>secret");
-    project.run_mode("{ name = 'a', run = 'true' }").exits(1).says("clean filter 'rot' failed");
+    project
+        .run_mode("{ name = 'a', run = 'true' }")
+        .exits(1)
+        .says("clean filter 'rot' failed");
 }
 
 #[test]
 fn a_folder_outside_git_that_is_too_large_is_refused_before_any_call() {
     let project = TestProject::without_git("plain");
-    std::fs::File::create(project.root.join("data")).unwrap().set_len(3 << 30).unwrap();
-    project.run(&TASK).exits(1).says("name those that do not matter in a .gitignore");
+    std::fs::File::create(project.root.join("data"))
+        .unwrap()
+        .set_len(3 << 30)
+        .unwrap();
+    project
+        .run(&TASK)
+        .exits(1)
+        .says("name those that do not matter in a .gitignore");
     assert_eq!(project.calls().len(), 0);
     project.write(".gitignore", "data\n");
     project.gatefold("resume r").exits(0);

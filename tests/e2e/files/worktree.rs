@@ -9,7 +9,14 @@ fn one_that_is_removed_never_becomes_the_checkout_and_is_restored() {
     for removal in ["git worktree remove --force", "rm -rf", "sh -c 'rm $0/.git'"] {
         let hook = r#"[ $GATEFOLD_PHASE = first ] || [ -e "$NOTES/held" ] || { hold; git reset -q --hard; }"#;
         let project = TestProject::new().after("echo mine >>README").hook(hook);
-        let run = project.start(&["run", &project.mode(TWO_CALLS), "g", "--id=r", "--worktree", AGENT]);
+        let run = project.start(&[
+            "run",
+            &project.mode(TWO_CALLS),
+            "g",
+            "--id=r",
+            "--worktree",
+            AGENT,
+        ]);
         project.held();
         project.shell(&format!("{removal} {WORKTREE}"));
         project.release();
@@ -29,10 +36,18 @@ fn gits_own_variables_reach_neither_us_nor_a_call() {
     let mut project =
         TestProject::new().after("echo only-staged >README; git add README; echo later >README");
     let git_dir = project.root.join(".git").display().to_string();
-    project.environment.extend([("GIT_INDEX_FILE", format!("{git_dir}/index")), ("GIT_DIR", git_dir)]);
+    project.environment.extend([
+        ("GIT_INDEX_FILE", format!("{git_dir}/index")),
+        ("GIT_DIR", git_dir),
+    ]);
     project.settings("worktree_setup = 'git add -A'");
-    project.run_in_worktree(&writing("echo f >feature; git add -A", "")).exits(0);
-    assert_eq!(project.shell("git show :README; git ls-files"), "only-staged\nREADME\n");
+    project
+        .run_in_worktree(&writing("echo f >feature; git add -A", ""))
+        .exits(0);
+    assert_eq!(
+        project.shell("git show :README; git ls-files"),
+        "only-staged\nREADME\n"
+    );
 }
 
 #[test]
@@ -56,10 +71,16 @@ fn renaming_the_project_keeps_the_call_that_was_under_way() {
 fn delete_moves_it_to_the_trash_and_gc_empties_that() {
     let project = TestProject::new().after("printf '*.db\\ncache\\n' >.gitignore");
     project
-        .run_in_worktree(&writing("mkdir -p cache/in; touch cache/in/f; chmod 500 cache/in cache", ""))
+        .run_in_worktree(&writing(
+            "mkdir -p cache/in; touch cache/in/f; chmod 500 cache/in cache",
+            "",
+        ))
         .exits(0);
     project.write(&format!("{WORKTREE}/results.db"), "the only copy");
-    project.gatefold("delete r").exits(0).says(".gatefold/trash/r-delete-");
+    project
+        .gatefold("delete r")
+        .exits(0)
+        .says(".gatefold/trash/r-delete-");
     assert_eq!(project.in_trash("results.db"), "the only copy");
     project.gatefold("gc").exits(0).says("1 folder from the trash");
     assert_eq!(

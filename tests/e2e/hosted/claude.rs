@@ -12,16 +12,29 @@ struct Claude(TestProject);
 impl Claude {
     fn in_loop() -> Self {
         let claude = Self(TestProject::new());
-        let started =
-            claude.event("UserPromptSubmit", json!({ "prompt": "/workflow-loop --id r add a flag" }));
-        has(&started["hookSpecificOutput"]["additionalContext"], "`gatefold:recapper`");
-        claude.0.feed(GATEFOLD, &["write", "r"], HANDOFF).finish().exits(0);
+        let started = claude.event(
+            "UserPromptSubmit",
+            json!({ "prompt": "/workflow-loop --id r add a flag" }),
+        );
+        has(
+            &started["hookSpecificOutput"]["additionalContext"],
+            "`gatefold:recapper`",
+        );
+        claude
+            .0
+            .feed(GATEFOLD, &["write", "r"], HANDOFF)
+            .finish()
+            .exits(0);
         claude
     }
 
     fn event(&self, name: &str, mut fields: Value) -> Value {
         (fields["hook_event_name"], fields["session_id"]) = (name.into(), "s".into());
-        self.0.feed(GATEFOLD, &["hook", "claude"], fields.to_string()).finish().exits(0).json()
+        self.0
+            .feed(GATEFOLD, &["hook", "claude"], fields.to_string())
+            .finish()
+            .exits(0)
+            .json()
     }
 
     fn pre(&self, call: &Value) -> Value {
@@ -84,7 +97,10 @@ fn a_subagent_is_kept_in_the_foreground_with_the_rest_of_its_input_and_is_shown_
         claude.pre(&call)["updatedInput"],
         with(&call["tool_input"], "run_in_background", false.into())
     );
-    let began = claude.event("SubagentStart", json!({ "agent_id": "a", "agent_type": "gatefold:builder" }));
+    let began = claude.event(
+        "SubagentStart",
+        json!({ "agent_id": "a", "agent_type": "gatefold:builder" }),
+    );
     has(&began["hookSpecificOutput"]["additionalContext"], "r/.brief.md");
     has(
         &claude.post(&call, completed("Built."))["hookSpecificOutput"]["additionalContext"],
@@ -113,7 +129,10 @@ fn no_other_call_may_be_open_beside_a_transition() {
 fn a_call_that_failed_or_was_denied_holds_nothing_up() {
     let claude = Claude::in_loop();
     claude.allows(&subagent("1", "commentator"));
-    claude.event("PostToolUseFailure", with(&subagent("1", "commentator"), "error", CLEAN.into()));
+    claude.event(
+        "PostToolUseFailure",
+        with(&subagent("1", "commentator"), "error", CLEAN.into()),
+    );
     claude.allows(&subagent("2", "commentator"));
     claude.event("PostToolBatch", json!({}));
     claude.allows(&subagent("3", "commentator"));
@@ -132,7 +151,11 @@ fn subagents_may_edit_and_may_not_steer() {
     }
     claude.denies(&by_subagent(tool("3", WRITE)), "only the parent");
     claude.denies(
-        &by_subagent(with(&tool("4", "Bash"), "tool_input", json!({ "command": "gatefold extend r" }))),
+        &by_subagent(with(
+            &tool("4", "Bash"),
+            "tool_input",
+            json!({ "command": "gatefold extend r" }),
+        )),
         "only the user",
     );
     claude.post(&by_subagent(subagent("5", "commentator")), completed(CLEAN));
@@ -151,7 +174,10 @@ fn a_background_result_counts_and_a_notification_is_never_the_user() {
     claude.event("SessionStart", json!({ "source": "compact" }));
     claude.denies(&subagent("2", "commentator"), "wait for the result");
     assert_eq!(
-        claude.event("Stop", json!({ "background_tasks": [{ "type": "subagent", "status": "running" }] }))["decision"],
+        claude.event(
+            "Stop",
+            json!({ "background_tasks": [{ "type": "subagent", "status": "running" }] })
+        )["decision"],
         Value::Null
     );
     claude.notify("continued by a message", "completed", CLEAN);
@@ -159,26 +185,42 @@ fn a_background_result_counts_and_a_notification_is_never_the_user() {
     claude.0.stands("loop/build", 1);
     has(&json!(claude.0.artifacts()["loop-review-1.md"]), "a < b &amp; c");
 
-    claude.0.gatefold("start grilling goal --session s --id asks").exits(0);
     claude
         .0
-        .feed(GATEFOLD, &["write", "asks"], "Why?\n\nWORKFLOW_GRILLING_STATUS: questions")
+        .gatefold("start grilling goal --session s --id asks")
+        .exits(0);
+    claude
+        .0
+        .feed(
+            GATEFOLD,
+            &["write", "asks"],
+            "Why?\n\nWORKFLOW_GRILLING_STATUS: questions",
+        )
         .finish()
         .exits(0);
     has(&claude.event("Stop", json!({}))["systemMessage"], "Why?");
     claude.notify("3", "completed", "/workflow answer because");
-    assert_eq!(claude.0.gatefold("status asks --json").json()["status"], "waiting");
+    assert_eq!(
+        claude.0.gatefold("status asks --json").json()["status"],
+        "waiting"
+    );
 }
 
 #[test]
 fn stopping_in_mid_phase_is_blocked_and_a_shell_that_wandered_off_is_still_held() {
     let mut claude = Claude::in_loop();
     let stop = claude.event("Stop", json!({}));
-    assert_eq!((&stop["decision"], &stop["hookSpecificOutput"]), (&json!("block"), &Value::Null));
+    assert_eq!(
+        (&stop["decision"], &stop["hookSpecificOutput"]),
+        (&json!("block"), &Value::Null)
+    );
     has(&stop["reason"], "`gatefold:builder`");
 
     let (project, elsewhere) = (claude.0.root.display().to_string(), claude.0.notes.clone());
     claude.0.environment.insert("CLAUDE_PROJECT_DIR", project);
     claude.0.root.clone_from(&elsewhere);
-    claude.denies(&with(&tool("1", "Write"), "cwd", json!(elsewhere)), "may not change files");
+    claude.denies(
+        &with(&tool("1", "Write"), "cwd", json!(elsewhere)),
+        "may not change files",
+    );
 }

@@ -25,7 +25,11 @@ fn assert_untouched(project: &TestProject, session: &str) {
     let before = listing();
     for (host, payload) in payloads(session) {
         assert_eq!(
-            project.feed(GATEFOLD, &["hook", host], payload.to_string()).finish().exits(0).json(),
+            project
+                .feed(GATEFOLD, &["hook", host], payload.to_string())
+                .finish()
+                .exits(0)
+                .json(),
             json!({})
         );
     }
@@ -40,7 +44,9 @@ fn with_no_run_bound_a_hook_changes_nothing_and_leaves_the_store_shut() {
     // Whoever opens the store writes to its lock.
     project.in_loop("");
     assert_untouched(&project, "another");
-    project.environment.insert("GATEFOLD_CALL", "an agent of a driven run".into());
+    project
+        .environment
+        .insert("GATEFOLD_CALL", "an agent of a driven run".into());
     assert_untouched(&project, "s");
 }
 
@@ -55,10 +61,17 @@ fn a_store_that_is_gone_or_damaged_blocks_transitions_and_says_why() {
     let parent = project.in_loop("");
     project.shell("mv .git/gatefold ../aside");
     assert_held(&parent, "cannot be found");
-    for answer in [parent.asks("end_workflow", &json!({})), parent.asks("write", &json!({})), parent.ends()] {
+    for answer in [
+        parent.asks("end_workflow", &json!({})),
+        parent.asks("write", &json!({})),
+        parent.ends(),
+    ] {
         blocked(&answer, "/workflow leave");
     }
-    has(&parent.gets("1", &agent("commentator"), said(CLEAN))["instructions"], "may not have recorded");
+    has(
+        &parent.gets("1", &agent("commentator"), said(CLEAN))["instructions"],
+        "may not have recorded",
+    );
     assert!(!project.store().exists());
 
     project.shell("mv ../aside .git/gatefold");
@@ -73,8 +86,12 @@ fn a_store_that_is_gone_or_damaged_blocks_transitions_and_says_why() {
 fn a_suspended_owner_of_the_store_blocks_transitions_and_is_named() {
     let project = TestProject::new().holding("a 1");
     let parent = project.in_loop("");
-    let mut owner =
-        project.start(&["run", &project.mode("{ name = 'a', agent = 'x', prompt = 'p' }"), "g", AGENT]);
+    let mut owner = project.start(&[
+        "run",
+        &project.mode("{ name = 'a', agent = 'x', prompt = 'p' }"),
+        "g",
+        AGENT,
+    ]);
     project.held();
     owner.signal(Signal::STOP);
     assert_held(&parent, &format!("kill -CONT {}", owner.child().id()));
@@ -86,12 +103,27 @@ fn a_payload_that_is_no_event_is_refused_with_its_cause() {
     let project = TestProject::new();
     let deep = "[".repeat(100_000);
     for host in ["pi", "claude"] {
-        for payload in
-            [&b""[..], b"{", b"[]", b"null", b"\xff\xfe", b"{} {}", br#"{"type":7}"#, deep.as_bytes()]
-        {
-            project.feed(GATEFOLD, &["hook", host], payload).finish().exits(1).says("payload cannot be used");
+        for payload in [
+            &b""[..],
+            b"{",
+            b"[]",
+            b"null",
+            b"\xff\xfe",
+            b"{} {}",
+            br#"{"type":7}"#,
+            deep.as_bytes(),
+        ] {
+            project
+                .feed(GATEFOLD, &["hook", host], payload)
+                .finish()
+                .exits(1)
+                .says("payload cannot be used");
         }
-        let long = project.feed(GATEFOLD, &["hook", host, "--limits=hook-payload=1KiB"], " ".repeat(1025));
+        let long = project.feed(
+            GATEFOLD,
+            &["hook", host, "--limits=hook-payload=1KiB"],
+            " ".repeat(1025),
+        );
         long.finish().exits(1).says("`hook-payload` limit");
     }
 }
@@ -102,7 +134,11 @@ fn half_a_character_does_not_let_a_call_through() {
     project.in_loop("");
     let payload = r#"{"type":"tool_call","session":"s","toolName":"write","input":{"a":"\ud83d","b":"\ude00 \ud83d\n"}}"#;
     blocked(
-        &project.feed(GATEFOLD, &["hook", "pi"], payload).finish().exits(0).json(),
+        &project
+            .feed(GATEFOLD, &["hook", "pi"], payload)
+            .finish()
+            .exits(0)
+            .json(),
         "may not change files",
     );
 }
@@ -142,7 +178,9 @@ fn no_garbled_payload_panics_or_spoils_the_log() {
     project.in_loop("");
     for (host, mut payload) in payloads("s").into_iter().cycle().take(330) {
         (0..2).for_each(|_| garble(&mut payload, &mut random));
-        let ran = project.feed(GATEFOLD, &["hook", host], payload.to_string()).finish();
+        let ran = project
+            .feed(GATEFOLD, &["hook", host], payload.to_string())
+            .finish();
         assert!(matches!(ran.code, Some(0 | 1)), "{payload}: {}", ran.stderr);
     }
     project.gatefold("verify r").exits(0);

@@ -10,7 +10,13 @@ fn take_step(project: &TestProject, parent: &Parent) {
     let status = project.status();
     let (phase, round) = (status["phase"].as_str().unwrap(), &status["round"]);
     let told = parent.looks()["instructions"].as_str().unwrap().to_owned();
-    let role = told.split("`gatefold-").nth(1).unwrap().split('`').next().unwrap();
+    let role = told
+        .split("`gatefold-")
+        .nth(1)
+        .unwrap()
+        .split('`')
+        .next()
+        .unwrap();
     let script =
         format!("GATEFOLD_PHASE={phase} GATEFOLD_ROUND={round} GATEFOLD_ROLE={role} sh $NOTES/agent.sh");
     if told.contains("Then call `write_workflow_artifact`") {
@@ -35,9 +41,18 @@ fn respond(project: &TestProject) -> bool {
 
 fn outcomes(project: &TestProject) -> Vec<[Value; 3]> {
     let essence = |event: Value| {
-        [&event["at"], &event["outcome"]["name"], &event["outcome"]["round"]].map(Value::clone)
+        [
+            &event["at"],
+            &event["outcome"]["name"],
+            &event["outcome"]["round"],
+        ]
+        .map(Value::clone)
     };
-    project.events("outcome_reached").into_iter().map(essence).collect()
+    project
+        .events("outcome_reached")
+        .into_iter()
+        .map(essence)
+        .collect()
 }
 
 #[test]
@@ -50,10 +65,17 @@ fn the_same_replies_give_the_same_run_hosted_or_driven() {
         }
         let parent = hosted.hosting(mode, "--input check=true");
         while hosted.status()["status"] != "ready" {
-            if respond(&hosted) { drop(parent.looks()) } else { take_step(&hosted, &parent) }
+            if respond(&hosted) {
+                drop(parent.looks())
+            } else {
+                take_step(&hosted, &parent)
+            }
         }
         parent.ends();
-        assert_eq!((outcomes(&hosted), hosted.artifacts()), (outcomes(&driven), driven.artifacts()));
+        assert_eq!(
+            (outcomes(&hosted), hosted.artifacts()),
+            (outcomes(&driven), driven.artifacts())
+        );
         for field in ["rounds", "status"] {
             assert_eq!(hosted.status()[field], driven.status()[field]);
         }
@@ -72,7 +94,10 @@ fn a_driver_finishes_a_run_that_a_host_began() {
     blocked(&parent.asks("write", &json!({})), "may not change files");
     project.run(&["resume", "r", AGENT]).exits(0);
     project.stands("completed", 2);
-    assert_eq!((project.calls().len(), parent.asks("write", &json!({}))), (2, json!({})));
+    assert_eq!(
+        (project.calls().len(), parent.asks("write", &json!({}))),
+        (2, json!({}))
+    );
     project.gatefold("verify r").exits(0);
 }
 
@@ -83,7 +108,10 @@ fn a_host_takes_up_a_driven_run_and_adopts_its_call() {
     project.held();
     blocked(&parent.types("/workflow resume"), "process");
     engine.kill();
-    has(&parent.types("/workflow resume")["instructions"], "Call `workflow_state`");
+    has(
+        &parent.types("/workflow resume")["instructions"],
+        "Call `workflow_state`",
+    );
     project.release();
     has(&parent.looks()["instructions"], "loop/review, round 2 of 3");
     parent.reviews(CLEAN);
@@ -100,7 +128,10 @@ fn a_once_call_that_its_host_lost_is_in_doubt() {
     project.hosting(&mode, "").asks("subagent", &agent("sender"));
     project.run(&["resume", "r", AGENT]).exits(3);
     assert_eq!(
-        (project.status()["waiting"][0]["kind"].clone(), project.calls().len()),
+        (
+            project.status()["waiting"][0]["kind"].clone(),
+            project.calls().len()
+        ),
         (json!("in_doubt"), 0)
     );
 }
@@ -113,24 +144,42 @@ fn a_harness_starts_writes_and_ends_on_the_command_line() {
         .gatefold("start loop goal --session s --id r --store ../elsewhere")
         .exits(0)
         .says("the subagent `recapper`");
-    let write = |text: &str| project.feed(GATEFOLD, &["write", "r", "--store=../elsewhere"], text).finish();
+    let write = |text: &str| {
+        project
+            .feed(GATEFOLD, &["write", "r", "--store=../elsewhere"], text)
+            .finish()
+    };
     write("A brief.").exits(1).says("WORKFLOW_HANDOFF_STATUS: ready");
-    write(&format!("\u{feff}{}", HANDOFF.replace('\n', "\r\n"))).exits(0).says("is in loop/build");
+    write(&format!("\u{feff}{}", HANDOFF.replace('\n', "\r\n")))
+        .exits(0)
+        .says("is in loop/build");
     assert_eq!(project.artifacts()["handoff.md"], HANDOFF);
     has(
-        &project.gatefold("resume r --session t --json --store ../elsewhere").exits(0).json()["instructions"],
+        &project
+            .gatefold("resume r --session t --json --store ../elsewhere")
+            .exits(0)
+            .json()["instructions"],
         "loop/build",
     );
     project.parent("t").reviews(CLEAN);
-    project.gatefold("end r --store ../elsewhere").exits(0).says("is completed");
+    project
+        .gatefold("end r --store ../elsewhere")
+        .exits(0)
+        .says("is completed");
 }
 
 #[test]
 fn a_parent_takes_the_parts_of_a_fan_out_one_at_a_time() {
     let project = TestProject::new();
     let parent = project.in_loop("--input reviewers=2");
-    has(&parent.reviews(BLOCKING)["instructions"], "is in loop/review[2], round 1");
-    has(&json!(project.read(".gatefold/runs/r/.brief.md")), "number 2 of 2");
+    has(
+        &parent.reviews(BLOCKING)["instructions"],
+        "is in loop/review[2], round 1",
+    );
+    has(
+        &json!(project.read(".gatefold/runs/r/.brief.md")),
+        "number 2 of 2",
+    );
     parent.reviews(CLEAN);
     project.stands("loop/build", 1);
     parent.builds();

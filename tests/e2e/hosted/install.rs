@@ -23,7 +23,10 @@ fn installing_twice_and_undoing_leaves_the_users_files_as_they_were() {
         project.run(&["install", host]).exits(0);
         assert_eq!(project.shell(LISTING), installed);
         project.run(&["install", host, "--undo"]).exits(0).says("Removed");
-        project.run(&["install", host, "--undo"]).exits(0).says("not installed");
+        project
+            .run(&["install", host, "--undo"])
+            .exits(0)
+            .says("not installed");
         assert_eq!(project.shell(LISTING), before);
     }
 }
@@ -33,7 +36,10 @@ fn a_command_of_the_users_own_is_never_replaced() {
     let project = TestProject::new();
     project.put_note(".claude/commands/workflow-task.md", "Mine.");
     let before = project.shell(LISTING);
-    project.gatefold("install claude").exits(1).says("workflow-task.md is in the way");
+    project
+        .gatefold("install claude")
+        .exits(1)
+        .says("workflow-task.md is in the way");
     project.gatefold("install claude --undo").exits(0);
     assert_eq!(project.shell(LISTING), before);
 }
@@ -47,6 +53,13 @@ fn the_users_own_modes_get_commands_and_only_writing_roles_get_write_tools() {
         "format = 1\nname = 'poem'\nphase = [{ name = 'a', agent = 'poet', prompt = 'p' }]",
     );
     project.gatefold("install claude").exits(0).says("/workflow-poem");
-    let may_edit = |role| project.note(&format!(".claude/skills/gatefold/agents/{role}.md")).contains("Edit");
-    assert_eq!(["poet", "builder", "commentator"].map(may_edit), [true, true, false]);
+    let may_edit = |role| {
+        project
+            .note(&format!(".claude/skills/gatefold/agents/{role}.md"))
+            .contains("Edit")
+    };
+    assert_eq!(
+        ["poet", "builder", "commentator"].map(may_edit),
+        [true, true, false]
+    );
 }

@@ -14,7 +14,13 @@ fn write(content: &str) -> Value {
 
 /// One call to a new server, in the protocol's own lines.
 fn call(project: &TestProject, flags: &[&str], call: Value) -> Value {
-    let mut server = Running::start(project.program(GATEFOLD).arg("mcp").args(flags).stdin(Stdio::piped()));
+    let mut server = Running::start(
+        project
+            .program(GATEFOLD)
+            .arg("mcp")
+            .args(flags)
+            .stdin(Stdio::piped()),
+    );
     let mut answers = BufReader::new(server.child().stdout.take().unwrap()).lines();
     let client = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
     for message in [
@@ -38,22 +44,33 @@ fn the_tools_act_on_their_own_conversations_run_alone() {
     project.hosting("task", "");
     has(&text(&["--session=another"], write(PLAN)), "no Gatefold run");
     has(&text(&["--session="], write(PLAN)), "no Gatefold run");
-    has(&text(&[], json!({ "name": "write_workflow_artifact" })), "`content`");
-    has(&call(&project, &[], json!({ "name": "approve" }))["error"]["message"], "no tool");
+    has(
+        &text(&[], json!({ "name": "write_workflow_artifact" })),
+        "`content`",
+    );
+    has(
+        &call(&project, &[], json!({ "name": "approve" }))["error"]["message"],
+        "no tool",
+    );
     has(&text(&[], write(PLAN)), "is in reuse");
 
     project.parent("another").types("/workflow-loop something else");
     has(&text(&[], write("Nothing.")), "no Gatefold run");
     let mut named_by_the_hook = write("Nothing.");
     named_by_the_hook["arguments"]["session"] = "s".into();
-    has(&text(&["--session=another"], named_by_the_hook), "run r (task) is in handoff");
+    has(
+        &text(&["--session=another"], named_by_the_hook),
+        "run r (task) is in handoff",
+    );
 }
 
 #[test]
 #[ignore = "needs the official MCP client; .ci/run installs it"]
 fn the_official_client_lists_and_calls_the_tools() {
-    let (project, agents) =
-        (TestProject::new(), std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run"));
+    let (project, agents) = (
+        TestProject::new(),
+        std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run"),
+    );
     project.hosting(
         &project.mode("{ name = 'a', agent = 'x', owner = 'parent', prompt = 'p', artifact = 'a' }"),
         "",
@@ -71,13 +88,25 @@ fn the_official_client_lists_and_calls_the_tools() {
         .json();
 
     let each = |list: &str, field: &str| {
-        Value::from_iter(got[list].as_array().unwrap().iter().map(|item| item[field].clone()))
+        Value::from_iter(
+            got[list]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|item| item[field].clone()),
+        )
     };
-    assert_eq!(each("tools", "name"), json!(["write_workflow_artifact", "end_workflow", "workflow_state"]));
+    assert_eq!(
+        each("tools", "name"),
+        json!(["write_workflow_artifact", "end_workflow", "workflow_state"])
+    );
     assert_eq!(each("results", "isError"), json!([false, true, false, false]));
     has(&got["results"][0]["content"][0]["text"], "is in a.");
     assert_eq!(
-        (project.status()["status"].clone(), project.artifacts()["a"].as_str()),
+        (
+            project.status()["status"].clone(),
+            project.artifacts()["a"].as_str()
+        ),
         (json!("completed"), "Done.")
     );
 }

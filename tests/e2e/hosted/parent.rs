@@ -20,7 +20,10 @@ pub(super) struct Parent<'a> {
 /// Asserts that the text in `value` has these words.
 #[track_caller]
 pub(super) fn has(value: &Value, words: &str) {
-    assert!(value.as_str().is_some_and(|text| text.contains(words)), "{words:?} is not in {value:#}");
+    assert!(
+        value.as_str().is_some_and(|text| text.contains(words)),
+        "{words:?} is not in {value:#}"
+    );
 }
 
 #[track_caller]
@@ -39,7 +42,11 @@ pub(super) fn agent(name: &str) -> Value {
 
 impl TestProject {
     pub(super) fn parent<'a>(&'a self, session: &'a str) -> Parent<'a> {
-        Parent { project: self, session, calls: Cell::new(0) }
+        Parent {
+            project: self,
+            session,
+            calls: Cell::new(0),
+        }
     }
 
     /// The parent of the new run `r`, in the conversation `s`.
@@ -55,7 +62,10 @@ impl TestProject {
     /// The same, once its run of `loop` has reached the builder.
     pub(super) fn in_loop(&self, options: &str) -> Parent<'_> {
         let parent = self.hosting("loop", options);
-        has(&parent.writes(HANDOFF)["instructions"], "is in loop/build, round 1 of");
+        has(
+            &parent.writes(HANDOFF)["instructions"],
+            "is in loop/build, round 1 of",
+        );
         parent
     }
 
@@ -64,7 +74,10 @@ impl TestProject {
     pub(super) fn stands(&self, phase: &str, reviews: u64) {
         let status = self.status();
         let place = status["phase"].as_str().or(status["status"].as_str()).unwrap();
-        assert_eq!((place, status["rounds"]["loop/review"].as_u64().unwrap_or(0)), (phase, reviews));
+        assert_eq!(
+            (place, status["rounds"]["loop/review"].as_u64().unwrap_or(0)),
+            (phase, reviews)
+        );
     }
 }
 
@@ -72,7 +85,11 @@ impl Parent<'_> {
     #[track_caller]
     pub(super) fn hook(&self, mut payload: Value) -> Value {
         payload["session"] = self.session.into();
-        self.project.feed(GATEFOLD, &["hook", "pi"], payload.to_string()).finish().exits(0).json()
+        self.project
+            .feed(GATEFOLD, &["hook", "pi"], payload.to_string())
+            .finish()
+            .exits(0)
+            .json()
     }
 
     pub(super) fn new_id(&self) -> String {
@@ -97,7 +114,10 @@ impl Parent<'_> {
 
     pub(super) fn gets(&self, id: &str, input: &Value, mut result: Value) -> Value {
         let call = json!({ "type": "tool_result", "toolName": "subagent", "toolCallId": id, "input": input });
-        result.as_object_mut().unwrap().extend(call.as_object().unwrap().clone());
+        result
+            .as_object_mut()
+            .unwrap()
+            .extend(call.as_object().unwrap().clone());
         self.hook(result)
     }
 

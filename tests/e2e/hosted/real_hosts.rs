@@ -37,7 +37,10 @@ const CLAUDE: Host = Host {
     read: |path| Turn::Use("Read", json!({ "file_path": path })),
     write_file: || Turn::Use("Write", json!({ "file_path": "parent.txt", "content": "x" })),
     subagent: |name, task| {
-        Turn::Use("Agent", json!({ "subagent_type": name, "prompt": task, "description": "a step" }))
+        Turn::Use(
+            "Agent",
+            json!({ "subagent_type": name, "prompt": task, "description": "a step" }),
+        )
     },
     tools: [
         "mcp__plugin_gatefold_workflow__write_workflow_artifact",
@@ -69,7 +72,10 @@ fn play_parent(host: Host, asked: &Asked) -> Turn {
         "ready" => Turn::Use(end, json!({})),
         "completed" => Turn::Say("All done.".into()),
         _ if asked.earlier_turns > 30 => Turn::Refuse(400),
-        _ => (host.subagent)(between(step, "the subagent `", "`"), between(step, "the task \\\"", "\\\"")),
+        _ => (host.subagent)(
+            between(step, "the subagent `", "`"),
+            between(step, "the task \\\"", "\\\""),
+        ),
     }
 }
 
@@ -93,7 +99,10 @@ fn play(host: Host, holding: Arc<AtomicBool>) -> FakeModel {
 
 fn installed(host: Host, model: &FakeModel) -> TestProject {
     let project = project_for(model);
-    let package = format!("{}/../node_modules/pi-subagents", std::env::var("GATEFOLD_TEST_AGENTS").unwrap());
+    let package = format!(
+        "{}/../node_modules/pi-subagents",
+        std::env::var("GATEFOLD_TEST_AGENTS").unwrap()
+    );
     project.put_note(
         ".pi/agent/settings.json",
         &json!({ "packages": [package], "retry": { "maxRetries": 0 } }).to_string(),
@@ -124,9 +133,15 @@ fn leads_task_to_its_end(host: Host) {
     assert_completed_in_two_rounds(&project);
     assert_eq!(project.status()["rounds"]["loop/check"], 2);
     let answered = model.answered.lock().unwrap();
-    let reviewer = answered.iter().find(|asked| asked.conversation.contains("You are the reviewer")).unwrap();
+    let reviewer = answered
+        .iter()
+        .find(|asked| asked.conversation.contains("You are the reviewer"))
+        .unwrap();
     assert!(
-        !reviewer.tools.iter().any(|tool| ["bash", "edit", "write"].contains(&tool.to_lowercase().as_str()))
+        !reviewer
+            .tools
+            .iter()
+            .any(|tool| ["bash", "edit", "write"].contains(&tool.to_lowercase().as_str()))
     );
 }
 
@@ -136,16 +151,25 @@ fn is_killed_in_the_loop_and_resumed_in_a_new_conversation(host: Host) {
     let project = installed(host, &model);
     let first = project.feed(host.name, host.arguments, "/workflow-task --id r add a flag");
     eventually("the second review has begun", || {
-        project.gatefold("log r").stdout.contains("commentator is asked, round 2")
+        project
+            .gatefold("log r")
+            .stdout
+            .contains("commentator is asked, round 2")
     });
     first.kill();
     holding.store(false, Ordering::SeqCst);
     project.stands("loop/review", 1);
 
-    project.feed(host.name, host.arguments, "/workflow-task resume").finish().exits(0);
+    project
+        .feed(host.name, host.arguments, "/workflow-task resume")
+        .finish()
+        .exits(0);
     assert_completed_in_two_rounds(&project);
-    let sessions: Vec<_> =
-        project.events("host_changed").into_iter().map(|event| event["to"]["session"].clone()).collect();
+    let sessions: Vec<_> = project
+        .events("host_changed")
+        .into_iter()
+        .map(|event| event["to"]["session"].clone())
+        .collect();
     assert!(sessions.len() == 2 && sessions[0] != sessions[1]);
     let answered = model.answered.lock().unwrap();
     let resumed = answered
@@ -192,8 +216,17 @@ fn pi_runs_a_wave_whose_script_cannot_forge_the_verdict() {
     let project = installed(PI, &model);
     let tasks = ["lenient", "strict one"]
         .map(|task| json!({ "key": &task[..6], "agent": "gatefold-commentator", "task": task }));
-    project.put_note("wave.js", &format!("await runs.all({}); return {};", json!(tasks), json!(CLEAN)));
-    project.feed(PI.name, PI.arguments, "/workflow-loop --id r add a flag").finish().exits(0);
+    project.put_note(
+        "wave.js",
+        &format!("await runs.all({}); return {};", json!(tasks), json!(CLEAN)),
+    );
+    project
+        .feed(PI.name, PI.arguments, "/workflow-loop --id r add a flag")
+        .finish()
+        .exits(0);
     project.stands("loop/build", 1);
-    assert_eq!(project.artifacts()["loop-review-1.md"], format!("{CLEAN}\n\n---\n\n{BLOCKING}"));
+    assert_eq!(
+        project.artifacts()["loop-review-1.md"],
+        format!("{CLEAN}\n\n---\n\n{BLOCKING}")
+    );
 }

@@ -11,9 +11,14 @@ fn verdict_of(input: Value, result: impl FnOnce(&TestProject) -> Value) -> Optio
     project.in_loop("").calls(&input, result(&project));
     project.gatefold("verify r").exits(0);
     let reached = project.events("outcome_reached");
-    let reviews: Vec<_> = reached.iter().filter(|event| event["phase"] == "loop/review").collect();
+    let reviews: Vec<_> = reached
+        .iter()
+        .filter(|event| event["phase"] == "loop/review")
+        .collect();
     assert!(reviews.len() <= 1 && project.status()["waiting"] == json!([]));
-    reviews.first().map(|event| event["outcome"]["name"].as_str().unwrap().to_owned())
+    reviews
+        .first()
+        .map(|event| event["outcome"]["name"].as_str().unwrap().to_owned())
 }
 
 fn with_details(text: &str, details: Value) -> Value {
@@ -31,27 +36,47 @@ fn a_scripted_wave_is_one_round_whatever_else_the_call_has() {
         (pretty(&[CLEAN, BLOCKING]), "blocking"),
         (pretty(&["Looks fine to me."]), "blocking"),
         (
-            format!("Workflow completed.\n\nReturn:\n{}\n\nCall trace:\n- run a: started", pretty(&[CLEAN])),
+            format!(
+                "Workflow completed.\n\nReturn:\n{}\n\nCall trace:\n- run a: started",
+                pretty(&[CLEAN])
+            ),
             "clean",
         ),
     ] {
-        assert_eq!(verdict_of(wave.clone(), |_| said(&text)).as_deref(), Some(verdict), "{text}");
+        assert_eq!(
+            verdict_of(wave.clone(), |_| said(&text)).as_deref(),
+            Some(verdict),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn what_each_child_said_counts_and_not_what_the_script_returned() {
     let child = |reply: &str| json!({ "exitCode": 0, "finalOutput": reply });
-    for input in
-        [json!({ "workflow": true }), json!({ "tasks": [agent("commentator"), agent("commentator")] })]
-    {
+    for input in [
+        json!({ "workflow": true }),
+        json!({ "tasks": [agent("commentator"), agent("commentator")] }),
+    ] {
         for (details, verdict) in [
             (json!({ "results": [child(CLEAN), child(CLEAN)] }), Some("clean")),
-            (json!({ "results": [child(CLEAN), child(BLOCKING)] }), Some("blocking")),
-            (json!({ "results": [child(CLEAN), child("No verdict.")] }), Some("blocking")),
+            (
+                json!({ "results": [child(CLEAN), child(BLOCKING)] }),
+                Some("blocking"),
+            ),
+            (
+                json!({ "results": [child(CLEAN), child("No verdict.")] }),
+                Some("blocking"),
+            ),
             (json!({ "results": [child(CLEAN), { "exitCode": 1 }] }), None),
-            (json!({ "results": [{ "agent": "gatefold-builder", "finalOutput": CLEAN }] }), None),
-            (json!({ "results": [], "workflowChildren": { "children": [] } }), None),
+            (
+                json!({ "results": [{ "agent": "gatefold-builder", "finalOutput": CLEAN }] }),
+                None,
+            ),
+            (
+                json!({ "results": [], "workflowChildren": { "children": [] } }),
+                None,
+            ),
         ] {
             assert_eq!(
                 verdict_of(input.clone(), |_| with_details(CLEAN, details.clone())).as_deref(),
@@ -67,13 +92,18 @@ fn a_waves_artifact_has_each_review_and_the_log_the_deciding_line() {
     let project = TestProject::new();
     let usage = json!({ "input": 100, "cacheRead": 40, "output": 10 });
     let children = [CLEAN, BLOCKING].map(|reply| json!({ "finalOutput": reply, "usage": usage }));
-    project.in_loop("").calls(&json!({ "workflow": true }), with_details("", json!({ "results": children })));
+    project.in_loop("").calls(
+        &json!({ "workflow": true }),
+        with_details("", json!({ "results": children })),
+    );
     let review = &project.artifacts()["loop-review-1.md"];
     assert_eq!(
         (review.lines().nth(2), review.lines().nth(8)),
         (CLEAN.lines().last(), BLOCKING.lines().last())
     );
-    project.gatefold("log r").says("blocking in round 1 of 3 (line 9 of the reply)");
+    project
+        .gatefold("log r")
+        .says("blocking in round 1 of 3 (line 9 of the reply)");
     assert_eq!(project.tokens(), tokens_of(2));
 }
 
@@ -95,7 +125,11 @@ fn a_receipt_is_read_from_its_file() {
                 json!({ "results": [{ "artifactPaths": { "outputPath": project.notes.join(file) } }] }),
             )
         };
-        assert_eq!(verdict_of(agent("commentator"), receipt).as_deref(), verdict, "{children}, {file}");
+        assert_eq!(
+            verdict_of(agent("commentator"), receipt).as_deref(),
+            verdict,
+            "{children}, {file}"
+        );
     }
 }
 
@@ -107,7 +141,10 @@ fn a_failed_child_uses_no_round_however_often() {
     error["isError"] = true.into();
     let background = with_details("Started.", json!({ "asyncId": "1", "results": [] }));
     for result in [error.clone(), error.clone(), said(""), background] {
-        has(&parent.calls(&agent("commentator"), result)["instructions"], "used no round");
+        has(
+            &parent.calls(&agent("commentator"), result)["instructions"],
+            "used no round",
+        );
         project.stands("loop/review", 0);
     }
     parent.calls(&agent("builder"), error);
@@ -156,7 +193,10 @@ fn secrets_are_masked_in_all_that_a_hook_records() {
     let parent = project.hosting("loop", "--secret TOKEN");
     parent.writes(&format!("hunter2-hunter2\n\n{HANDOFF}"));
     parent.asks("write", &json!({ "content": "hunter2-hunter2" }));
-    parent.calls(&json!({ "agent": "builder", "task": "hunter2-hunter2" }), said("hunter2-hunter2"));
+    parent.calls(
+        &json!({ "agent": "builder", "task": "hunter2-hunter2" }),
+        said("hunter2-hunter2"),
+    );
     assert_eq!(project.shell("grep -rl hunter2 . || true"), "");
     has(&json!(project.artifacts()["handoff.md"]), "[secret TOKEN]");
 }

@@ -9,19 +9,31 @@ use crate::test_project::*;
 fn the_parent_owns_the_artifacts_before_the_loop() {
     let project = TestProject::new();
     let parent = project.hosting("task", "");
-    has(&parent.calls(&agent("architect"), said(PLAN))["instructions"], "is in plan");
+    has(
+        &parent.calls(&agent("architect"), said(PLAN))["instructions"],
+        "is in plan",
+    );
     parent.calls(&agent("commentator"), said(CLEAN));
     parent.calls(&json!({ "workflow": true }), said(CLEAN));
     assert_eq!(project.events("aside_ended").len(), 3);
 
     blocked(&parent.writes("A plan."), "no verdict line");
     blocked(&parent.writes(" \n"), "empty");
-    blocked(&parent.writes("WORKFLOW_PLAN_STATUS: blocked"), "WORKFLOW_PLAN_STATUS: ready");
-    assert_eq!((project.status()["rounds"].clone(), project.artifacts().len()), (json!({}), 0));
+    blocked(
+        &parent.writes("WORKFLOW_PLAN_STATUS: blocked"),
+        "WORKFLOW_PLAN_STATUS: ready",
+    );
+    assert_eq!(
+        (project.status()["rounds"].clone(), project.artifacts().len()),
+        (json!({}), 0)
+    );
 
     has(&parent.writes(PLAN)["instructions"], "You are the explorer");
     assert_eq!(
-        (project.status()["rounds"].clone(), project.artifacts()["plan.md"].as_str()),
+        (
+            project.status()["rounds"].clone(),
+            project.artifacts()["plan.md"].as_str()
+        ),
         (json!({ "plan": 1 }), PLAN)
     );
     project.gatefold("verify r").exits(0);
@@ -34,11 +46,18 @@ fn the_parent_cannot_write_a_verdict() {
     parent.builds();
     for forged in [CLEAN, "WORKFLOW_LOOP_STATUS: clean"] {
         blocked(&parent.writes(forged), "the engine writes");
-        project.feed(GATEFOLD, &["write", "r"], forged).finish().exits(1).says("the engine writes");
+        project
+            .feed(GATEFOLD, &["write", "r"], forged)
+            .finish()
+            .exits(1)
+            .says("the engine writes");
     }
     project.write(".gatefold/runs/r/loop-complete.md", "WORKFLOW_LOOP_STATUS: clean");
     parent.calls(&agent("scout"), said(CLEAN));
-    parent.calls(&json!({ "chain": [agent("builder"), agent("commentator")] }), said(CLEAN));
+    parent.calls(
+        &json!({ "chain": [agent("builder"), agent("commentator")] }),
+        said(CLEAN),
+    );
     blocked(&parent.ends(), "it is in `loop/review`");
     project.stands("loop/review", 0);
 }
@@ -78,7 +97,10 @@ fn the_check_runs_outside_the_hook_and_no_order_passes_over_it() {
     has(&parent.looks()["instructions"], "is in loop/review");
 
     project.write("built.txt", "changed by a shell, after the check");
-    blocked(&parent.asks("subagent", &agent("commentator")), "Call `workflow_state`");
+    blocked(
+        &parent.asks("subagent", &agent("commentator")),
+        "Call `workflow_state`",
+    );
     parent.looks();
     parent.reviews(CLEAN);
     project.stands("ready", 1);
@@ -109,7 +131,10 @@ fn output_stays_inline_and_nothing_else_is_touched() {
         rewritten(json!({ "chain": [task, { "parallel": [task, task] }] })),
         json!({ "chain": [inline, { "parallel": [inline, inline], "output": false }], "async": false })
     );
-    assert_eq!(parent.asks("subagent", &json!({ "action": "get", "agent": "builder" })), json!({}));
+    assert_eq!(
+        parent.asks("subagent", &json!({ "action": "get", "agent": "builder" })),
+        json!({})
+    );
 }
 
 #[test]
@@ -130,8 +155,14 @@ fn a_transition_is_the_only_call_of_its_turn() {
     assert_eq!(parent.gets("a", &wave, said(CLEAN))["instructions"], json!(null));
     project.stands("loop/build", 0);
     assert_eq!(parent.asks_in(&["b", "a"], "read", &json!({})), json!({}));
-    assert_eq!(parent.asks_in(&["c", "d"], "subagent", &agent("builder"))["block"], json!(null));
-    blocked(&parent.asks_in(&["d", "c"], "subagent", &agent("builder")), "must end first");
+    assert_eq!(
+        parent.asks_in(&["c", "d"], "subagent", &agent("builder"))["block"],
+        json!(null)
+    );
+    blocked(
+        &parent.asks_in(&["d", "c"], "subagent", &agent("builder")),
+        "must end first",
+    );
     assert_eq!(parent.asks("end_workflow", &json!({})), json!({}));
 }
 
@@ -142,7 +173,10 @@ fn the_parents_own_edits_are_blocked_until_the_run_is_over() {
     parent.reviews(CLEAN);
     for tool in ["write", "edit"] {
         blocked(&parent.asks(tool, &file), "may not change files itself");
-        assert_eq!(project.parent("a child's own conversation").asks(tool, &file), json!({}));
+        assert_eq!(
+            project.parent("a child's own conversation").asks(tool, &file),
+            json!({})
+        );
     }
     assert_eq!(project.events("tool_refused")[0]["because"], "parent_edits");
     parent.ends();
@@ -160,12 +194,21 @@ fn a_phases_subagent_works_on_the_runs_own_files() {
     ] {
         blocked(&parent.asks("subagent", &input), "the run's own folder");
     }
-    let launch = |folder| parent.asks("subagent_launch", &json!({ "agent": "commentator", "cwd": folder }));
+    let launch = |folder| {
+        parent.asks(
+            "subagent_launch",
+            &json!({ "agent": "commentator", "cwd": folder }),
+        )
+    };
     parent.asks("subagent", &json!({ "workflow": true }));
     blocked(&launch(&project.notes), "the run's own folder");
     assert_eq!(launch(&project.root), json!({}));
     let meddle = || project.write("README", "The reviewer's own idea.");
-    let answer = parent.calls_while(&json!({ "agent": "commentator", "cwd": "." }), meddle, said(CLEAN));
+    let answer = parent.calls_while(
+        &json!({ "agent": "commentator", "cwd": "." }),
+        meddle,
+        said(CLEAN),
+    );
     has(&answer["instructions"], "runs again, since files changed");
     project.stands("loop/review", 0);
 }
@@ -190,17 +233,26 @@ fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
         parent.looks(),
         parent.stops(),
     ]);
-    let notices: Vec<_> =
-        answers.iter().enumerate().filter(|(_, answer)| !answer["notice"].is_null()).collect();
+    let notices: Vec<_> = answers
+        .iter()
+        .enumerate()
+        .filter(|(_, answer)| !answer["notice"].is_null())
+        .collect();
     assert_eq!(notices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), [2]);
     has(&notices[0].1["notice"], "has used its 3 rounds");
     assert_eq!(
-        (&answers.last().unwrap()["block"], &project.status()["waiting"][0]["kind"]),
+        (
+            &answers.last().unwrap()["block"],
+            &project.status()["waiting"][0]["kind"]
+        ),
         (&json!(null), &json!("exhausted"))
     );
     project.stands("loop/review", 3);
 
-    has(&parent.types("/workflow extend 2")["instructions"], "loop/build, round 4 of 5");
+    has(
+        &parent.types("/workflow extend 2")["instructions"],
+        "loop/build, round 4 of 5",
+    );
     parent.reviews(CLEAN);
     project.stands("ready", 4);
 }
@@ -211,7 +263,9 @@ fn only_a_ready_run_ends_and_only_on_the_files_that_passed() {
     let parent = project.hosting("task", "");
     blocked(&parent.ends(), "Still to pass: plan, reuse, handoff, loop.");
     project.gatefold("end r").exits(1).says("not ready");
-    [PLAN, "Nothing to reuse.", HANDOFF].iter().for_each(|text| drop(parent.writes(text)));
+    [PLAN, "Nothing to reuse.", HANDOFF]
+        .iter()
+        .for_each(|text| drop(parent.writes(text)));
     parent.reviews(CLEAN);
     blocked(&parent.asks("subagent", &agent("builder")), "phases are over");
     project.write("late", "through a shell");
@@ -219,7 +273,10 @@ fn only_a_ready_run_ends_and_only_on_the_files_that_passed() {
     project.shell("rm late");
     let ended = parent.ends();
     has(&ended["instructions"], "is completed");
-    assert_eq!((&ended["footer"], &project.status()["status"]), (&json!(""), &json!("completed")));
+    assert_eq!(
+        (&ended["footer"], &project.status()["status"]),
+        (&json!(""), &json!("completed"))
+    );
     project.gatefold("end r").exits(0);
 }
 
@@ -244,7 +301,10 @@ fn the_user_can_have_a_late_change_reviewed_and_an_ignored_file_cannot_slip_in()
     blocked(&parent.asks("subagent", &agent("commentator")), "phases are over");
     project.write("k.env", "new");
     blocked(&parent.ends(), "/workflow retry");
-    has(&parent.types("/workflow retry")["instructions"], "is in loop/build");
+    has(
+        &parent.types("/workflow retry")["instructions"],
+        "is in loop/build",
+    );
     parent.reviews(CLEAN);
     parent.ends();
     project.stands("completed", 2);

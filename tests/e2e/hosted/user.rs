@@ -9,9 +9,13 @@ use crate::test_project::*;
 fn a_slash_command_starts_a_run_with_its_goal_as_typed() {
     let project = TestProject::new();
     let goal = "resume \"uploads\" that don't finish;\n$(touch x) --id z";
-    let started =
-        project.parent("s").types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
-    assert_eq!((&started["footer"], &project.status()["goal"]), (&json!("● task · 1/4 plan"), &json!(goal)));
+    let started = project
+        .parent("s")
+        .types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
+    assert_eq!(
+        (&started["footer"], &project.status()["goal"]),
+        (&json!("● task · 1/4 plan"), &json!(goal))
+    );
     has(&started["instructions"], "You are the architect");
     assert_eq!(
         (&project.status()["status"], &project.status()["host"]["session"]),
@@ -63,11 +67,17 @@ fn each_conversation_sees_only_its_own_run() {
 fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
     let project = TestProject::new();
     let parent = project.hosting("quicktype", "");
-    has(&parent.writes("Long or short?\n\nWORKFLOW_GRILLING_STATUS: questions")["notice"], "Long or short?");
+    has(
+        &parent.writes("Long or short?\n\nWORKFLOW_GRILLING_STATUS: questions")["notice"],
+        "Long or short?",
+    );
     assert_eq!(parent.stops()["block"], json!(null));
     has(&parent.types("Long, please.")["instructions"], "Long, please.");
 
-    has(&parent.writes("A long flag.\n\nWORKFLOW_GRILLING_STATUS: ready")["notice"], "/workflow approve");
+    has(
+        &parent.writes("A long flag.\n\nWORKFLOW_GRILLING_STATUS: ready")["notice"],
+        "/workflow approve",
+    );
     assert_eq!(parent.stops()["block"], json!(null));
     parent.types("yes, approved");
     blocked(&parent.writes(PLAN), "waits for the user");
@@ -76,7 +86,10 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
         "cd . && /bin/gatefold --store s 'approve' r",
         "echo {} | sh -c \"gatefold hook pi\"",
     ] {
-        blocked(&parent.asks("bash", &json!({ "command": command })), "only the user");
+        blocked(
+            &parent.asks("bash", &json!({ "command": command })),
+            "only the user",
+        );
     }
     for command in [
         "gatefold status r",
@@ -89,9 +102,15 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
     }
     assert_eq!(project.status()["waiting"][0]["kind"], "approval");
 
-    has(&parent.types("/workflow reject it's too long")["instructions"], "it's too long");
+    has(
+        &parent.types("/workflow reject it's too long")["instructions"],
+        "it's too long",
+    );
     parent.writes("A short flag.\n\nWORKFLOW_GRILLING_STATUS: ready");
-    assert_eq!(parent.types("/workflow-quicktype approve")["footer"], "● quicktype · 3/7 plan");
+    assert_eq!(
+        parent.types("/workflow-quicktype approve")["footer"],
+        "● quicktype · 3/7 plan"
+    );
     has(&json!(project.artifacts()["requirements.md"]), "A short flag.");
     assert_eq!(project.events("person_responded")[2]["by"], "tester");
 }
@@ -100,13 +119,18 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
 fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
     let project = TestProject::new();
     let parent = project.hosting("task", "");
-    [PLAN, "Nothing to reuse.", HANDOFF].iter().for_each(|text| drop(parent.writes(text)));
+    [PLAN, "Nothing to reuse.", HANDOFF]
+        .iter()
+        .for_each(|text| drop(parent.writes(text)));
     parent.reviews(BLOCKING);
     assert_eq!(parent.builds()["footer"], "● task · 4/4 loop");
     parent.asks_in(&["cut short"], "subagent", &agent("commentator"));
 
     let cleared = project.parent("cleared");
-    has(&cleared.hook(json!({ "type": "session_start", "reason": "new" }))["notice"], "/workflow resume r");
+    has(
+        &cleared.hook(json!({ "type": "session_start", "reason": "new" }))["notice"],
+        "/workflow resume r",
+    );
     project.shell("git clean -xfdq .gatefold");
     for answer in [
         cleared.types("/workflow-task resume"),
@@ -123,7 +147,10 @@ fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
         }
     }
     assert_eq!(project.artifacts()["loop-review-1.md"], BLOCKING);
-    assert_eq!(parent.gets("cut short", &agent("commentator"), said(CLEAN)), json!({}));
+    assert_eq!(
+        parent.gets("cut short", &agent("commentator"), said(CLEAN)),
+        json!({})
+    );
     project.stands("loop/review", 1);
 }
 
@@ -132,21 +159,36 @@ fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled(
     let project = TestProject::new();
     let parent = project.in_loop("");
     parent.types("/workflow tell Keep it \"short\".");
-    has(&json!(project.read(".gatefold/runs/r/.brief.md")), "Keep it \"short\".");
+    has(
+        &json!(project.read(".gatefold/runs/r/.brief.md")),
+        "Keep it \"short\".",
+    );
     blocked(&parent.types("/workflow status"), "running in loop/build");
 
-    blocked(&parent.types("/workflow-loop reject too big"), "type /workflow reject");
+    blocked(
+        &parent.types("/workflow-loop reject too big"),
+        "type /workflow reject",
+    );
     for typed in ["/workflow leave", "/workflow-task --id other something else"] {
         parent.types(typed);
         assert_eq!(project.status()["status"], "queued");
-        has(&parent.types("/workflow resume r")["instructions"], "is in loop/build");
+        has(
+            &parent.types("/workflow resume r")["instructions"],
+            "is in loop/build",
+        );
     }
-    has(&parent.types("/workflow resume other")["notice"], "Run r is set aside");
+    has(
+        &parent.types("/workflow resume other")["notice"],
+        "Run r is set aside",
+    );
     parent.types("/workflow resume r");
     parent.asks("subagent", &agent("builder"));
     assert_eq!(parent.types("/workflow cancel")["footer"], "");
     assert_eq!(
-        (project.status()["status"].clone(), parent.asks("write", &json!({}))),
+        (
+            project.status()["status"].clone(),
+            parent.asks("write", &json!({}))
+        ),
         (json!("cancelled"), json!({}))
     );
     blocked(&parent.types("/workflow resume r"), "it is cancelled");

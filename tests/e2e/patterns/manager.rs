@@ -11,16 +11,31 @@ fn failing(times: usize) -> String {
 }
 
 fn steps(branch: &str, phases: &str) -> String {
-    phases.split(' ').map(|phase| format!("{branch}-step-{phase}")).collect::<Vec<_>>().join(" ")
+    phases
+        .split(' ')
+        .map(|phase| format!("{branch}-step-{phase}"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn it_follows_the_primary_plan_one_verified_step_at_a_time() {
     let project = scripted(&[]);
     project.begin("manager", &[]).finish().exits(0);
-    assert_eq!(project.order(), format!("{START} {} report", steps("primary", "work verify work verify")));
-    project.was_shown("score-1", &["the normal task", "slow one", "quick two"], &["the raw goal"]);
-    project.was_shown("primary-step-work-1", &["quick one", "the normal task"], &["quick two", "slow"]);
+    assert_eq!(
+        project.order(),
+        format!("{START} {} report", steps("primary", "work verify work verify"))
+    );
+    project.was_shown(
+        "score-1",
+        &["the normal task", "slow one", "quick two"],
+        &["the raw goal"],
+    );
+    project.was_shown(
+        "primary-step-work-1",
+        &["quick one", "the normal task"],
+        &["quick two", "slow"],
+    );
     project.was_shown(
         "primary-step-work-2",
         &["quick two", "primary-step-work says 1"],
@@ -31,7 +46,11 @@ fn it_follows_the_primary_plan_one_verified_step_at_a_time() {
         &["primary-step-verify says 1", "primary-step-work says 2"],
         &["You are the worker"],
     );
-    project.was_shown("report-1", &["Step 2 has passed: quick two\nprimary-step-work says 2"], &["slow"]);
+    project.was_shown(
+        "report-1",
+        &["Step 2 has passed: quick two\nprimary-step-work says 2"],
+        &["slow"],
+    );
     project.ends("completed", Some("done"));
 }
 
@@ -49,12 +68,32 @@ fn it_repairs_searches_replans_and_then_switches_to_a_branch_with_its_own_conver
     project.begin("manager", &[]).finish().exits(0);
     assert_eq!(
         project.order(),
-        format!("{START} {} {} report", steps("primary", STUCK), steps("fallback", "work verify"))
+        format!(
+            "{START} {} {} report",
+            steps("primary", STUCK),
+            steps("fallback", "work verify")
+        )
     );
-    project.was_shown("primary-step-repair-1", &["primary-step-verify judges 1"], &["<findings>"]);
-    project.was_shown("primary-step-search-1", &["quick one", "judges 3"], &["<conversation>"]);
-    project.was_shown("primary-step-work-2", &["primary-step-search says"], &["replan says"]);
-    project.was_shown("primary-step-verify-5", &["<step>\nprimary-step-replan says"], &[]);
+    project.was_shown(
+        "primary-step-repair-1",
+        &["primary-step-verify judges 1"],
+        &["<findings>"],
+    );
+    project.was_shown(
+        "primary-step-search-1",
+        &["quick one", "judges 3"],
+        &["<conversation>"],
+    );
+    project.was_shown(
+        "primary-step-work-2",
+        &["primary-step-search says"],
+        &["replan says"],
+    );
+    project.was_shown(
+        "primary-step-verify-5",
+        &["<step>\nprimary-step-replan says"],
+        &[],
+    );
     project.was_shown(
         "fallback-step-work-1",
         &["slow one", "given up"],
@@ -73,8 +112,14 @@ fn it_runs_out_of_budget_with_its_counts_intact_after_a_kill() {
     engine.kill();
     assert_eq!(project.status()["rounds"]["fallback/step/repair"], 1);
     project.release();
-    project.gatefold("resume").exits(3).says("fallback has used its 1 round");
-    assert_eq!(project.order(), format!("{START} {} {}", steps("primary", STUCK), steps("fallback", STUCK)));
+    project
+        .gatefold("resume")
+        .exits(3)
+        .says("fallback has used its 1 round");
+    assert_eq!(
+        project.order(),
+        format!("{START} {} {}", steps("primary", STUCK), steps("fallback", STUCK))
+    );
     let rounds = project.status()["rounds"].clone();
     assert_eq!(
         ["repair", "search", "replan"].map(|phase| rounds[format!("fallback/step/{phase}")].clone()),
@@ -100,7 +145,11 @@ fn whoever_is_blocked_asks_the_user_and_there_is_one_broad_search_at_most() {
     }
     project.gatefold("answer r red!").exits(0);
     project.gatefold("resume").exits(0);
-    assert!(project.order().starts_with(&format!("normalise normalise search plans score {START} primary")));
+    assert!(
+        project
+            .order()
+            .starts_with(&format!("normalise normalise search plans score {START} primary"))
+    );
     project.was_shown("normalise-3", &["huge!", "quick!"], &[]);
     project.was_shown("plans-2", &["search says 1"], &[]);
     project.was_shown("primary-step-work-2", &["red!", "quick one"], &[]);

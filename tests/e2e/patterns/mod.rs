@@ -9,7 +9,9 @@ use crate::test_project::*;
 fn scripted(words: &[(&str, &str)]) -> TestProject {
     let project = TestProject::new();
     project.put_note("agent.sh", include_str!("agent.sh"));
-    words.iter().for_each(|(role, words)| project.put_note(&format!("words-{role}"), &format!("{words} \n")));
+    words
+        .iter()
+        .for_each(|(role, words)| project.put_note(&format!("words-{role}"), &format!("{words} \n")));
     project
 }
 
@@ -25,7 +27,10 @@ impl TestProject {
     #[track_caller]
     fn ends(&self, status: &str, outcome: Option<&str>) {
         let now = self.status();
-        assert_eq!((now["status"].as_str().unwrap(), now["outcome"].as_str()), (status, outcome));
+        assert_eq!(
+            (now["status"].as_str().unwrap(), now["outcome"].as_str()),
+            (status, outcome)
+        );
         self.gatefold("verify r").exits(0);
     }
 }

@@ -9,7 +9,10 @@ const SIGNED: &str = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'sign'
 
 fn on(machine: &str, server: &Server) -> TestProject {
     let mut project = TestProject::new();
-    project.environment.extend([("GATEFOLD_STORE", server.url("")), ("GATEFOLD_MACHINE", machine.into())]);
+    project.environment.extend([
+        ("GATEFOLD_STORE", server.url("")),
+        ("GATEFOLD_MACHINE", machine.into()),
+    ]);
     project
 }
 
@@ -20,13 +23,25 @@ fn a_killed_run_is_interrupted_at_once_and_its_call_is_adopted() {
     let project = on("one", &server).holding("loop/build 1");
     let driver = project.start(&TASK);
     project.held();
-    project.gatefold("resume r").exits(1).says("is being driven by process");
+    project
+        .gatefold("resume r")
+        .exits(1)
+        .says("is being driven by process");
     driver.kill();
-    eventually("its lease is gone", || project.status()["status"] == "interrupted");
+    eventually("its lease is gone", || {
+        project.status()["status"] == "interrupted"
+    });
     project.gatefold("resume r --detach").exits(0);
     project.release();
     eventually("it completes", || project.status()["status"] == "completed");
-    assert_eq!(project.calls().iter().filter(|call| call.contains("build.1")).count(), 1);
+    assert_eq!(
+        project
+            .calls()
+            .iter()
+            .filter(|call| call.contains("build.1"))
+            .count(),
+        1
+    );
     for command in ["verify r", "diff r", "why r", "runs", "delete r", "gc"] {
         project.gatefold(command).exits(0);
     }
@@ -42,18 +57,36 @@ fn a_run_stays_with_its_machine_until_a_person_moves_it() {
     one.run_mode(SIGNED).exits(3);
     let _worker = two.start(&["worker"]);
     two.gatefold("approve r").exits(0);
-    two.run(&["run", &two.mode("{ name = 'a', run = 'true' }"), "goal", "--id=own", "--enqueue", AGENT])
-        .exits(0);
+    two.run(&[
+        "run",
+        &two.mode("{ name = 'a', run = 'true' }"),
+        "goal",
+        "--id=own",
+        "--enqueue",
+        AGENT,
+    ])
+    .exits(0);
     eventually("the worker drives its own", || {
         two.gatefold("status own --json").json()["status"] == "completed"
     });
-    two.gatefold("status r").exits(0).says("queued").says("one, which has its files").says("resume r --here");
-    two.gatefold("resume r").exits(1).says("has its files on the machine one");
+    two.gatefold("status r")
+        .exits(0)
+        .says("queued")
+        .says("one, which has its files")
+        .says("resume r --here");
+    two.gatefold("resume r")
+        .exits(1)
+        .says("has its files on the machine one");
 
     two.gatefold("resume r --here").exits(0);
     assert!(two.root.join("shipped").exists() && !one.root.join("shipped").exists());
-    assert_eq!((two.status()["machine"].as_str(), two.calls().len()), (Some("two"), 0));
-    one.gatefold("log r").exits(0).says("tester moves the run to the machine two");
+    assert_eq!(
+        (two.status()["machine"].as_str(), two.calls().len()),
+        (Some("two"), 0)
+    );
+    one.gatefold("log r")
+        .exits(0)
+        .says("tester moves the run to the machine two");
     one.gatefold("verify r").exits(0);
 }
 
@@ -66,9 +99,14 @@ fn a_replacement_worker_does_not_repeat_a_once_command() {
     project.held();
     driver.kill();
     // It has the machine's name and its project, and nothing of its calls.
-    project.environment.insert("XDG_STATE_HOME", project.notes.join("new disk").display().to_string());
+    project.environment.insert(
+        "XDG_STATE_HOME",
+        project.notes.join("new disk").display().to_string(),
+    );
     let _worker = project.start(&["worker"]);
-    eventually("it is in doubt", || project.status()["waiting"][0]["kind"] == "in_doubt");
+    eventually("it is in doubt", || {
+        project.status()["waiting"][0]["kind"] == "in_doubt"
+    });
     project.release();
     assert_eq!(project.calls().len(), 1);
 }
@@ -87,13 +125,21 @@ fn an_exported_run_goes_on_in_the_database_and_no_password_is_shown() {
         ("resume r", 0),
         ("verify r", 0),
     ] {
-        let ran = project.gatefold(&format!("{command} --store {}", server.url(""))).exits(code);
+        let ran = project
+            .gatefold(&format!("{command} --store {}", server.url("")))
+            .exits(code);
         assert!(!(ran.stdout + &ran.stderr).contains("sesame"));
     }
-    assert_eq!((project.calls().len(), project.root.join("shipped").exists()), (1, true));
+    assert_eq!(
+        (project.calls().len(), project.root.join("shipped").exists()),
+        (1, true)
+    );
     let elsewhere = on("one", &server);
     assert!(!elsewhere.gatefold("--help").exits(0).stdout.contains("sesame"));
-    elsewhere.gatefold("start task goal --session s").exits(2).says("needs a local store");
+    elsewhere
+        .gatefold("start task goal --session s")
+        .exits(2)
+        .says("needs a local store");
 }
 
 #[test]
@@ -106,11 +152,16 @@ fn the_password_is_in_no_argument_and_no_file_and_is_masked() {
         "m.toml",
         &format!("format = 1\nname = 'm'\nphase = [{{ name = 'lead', delegate = 'boss' }}]\n{roles}"),
     );
-    project.run(&["run", "../notes/m.toml", "g", "--id=r", AGENT, "--detach", &store]).exits(0);
+    project
+        .run(&["run", "../notes/m.toml", "g", "--id=r", AGENT, "--detach", &store])
+        .exits(0);
     // The agent, its shell, its supervisor and the driver.
     let family = "for _ in 1 2 3 4; do cat /proc/$p/cmdline; p=$(cut -d' ' -f4 /proc/$p/stat); [ $p -gt 1 ] || break; done";
     let arguments = project.shell(&format!("p={}; {family}", project.held()));
-    assert!(arguments.contains("drive") && !arguments.contains("sesame"), "{arguments}");
+    assert!(
+        arguments.contains("drive") && !arguments.contains("sesame"),
+        "{arguments}"
+    );
     project.shell("! grep -r sesame $NOTES/.local");
     project.release();
     let export = || project.run(&["export", "r", &store]).stdout;
@@ -124,14 +175,24 @@ async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line()
     let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
     let serve = |engine: Engine, word: &'static str| {
         let function = move |context: Context, ()| async move {
-            let first: String = context.step("first", (), async move |(), _| Ok(word.to_owned())).await?;
+            let first: String = context
+                .step("first", (), async move |(), _| Ok(word.to_owned()))
+                .await?;
             Ok(first + &context.signal::<String>("second").await?)
         };
         Worker::new(engine).register("f@1", function).unwrap()
     };
-    let (local, shared) =
-        (Engine::open(folder.path()).await.unwrap(), Engine::open(server.url("")).await.unwrap());
-    serve(local.clone(), "local").start("r", &()).await.unwrap().at_rest().await.unwrap();
+    let (local, shared) = (
+        Engine::open(folder.path()).await.unwrap(),
+        Engine::open(server.url("")).await.unwrap(),
+    );
+    serve(local.clone(), "local")
+        .start("r", &())
+        .await
+        .unwrap()
+        .at_rest()
+        .await
+        .unwrap();
     let mut export = Vec::new();
     local.export(&"r".parse().unwrap(), &mut export).await.unwrap();
     let project = on("one", &server);
@@ -139,7 +200,10 @@ async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line()
     project.gatefold("import ../notes/r.jsonl").exits(0);
 
     let run = serve(shared, "shared").start("r", &()).await.unwrap();
-    project.gatefold("status r").exits(0).says("gatefold signal r second JSON");
+    project
+        .gatefold("status r")
+        .exits(0)
+        .says("gatefold signal r second JSON");
     project.run(&["signal", "r", "second", r#"" and on""#]).exits(0);
     assert_eq!(run.result::<String>().await.unwrap(), "local and on");
     project.gatefold("verify r").exits(0);
@@ -149,12 +213,22 @@ async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line()
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 fn a_saved_database_opens_verifies_and_goes_on() {
     let server = Server::start();
-    std::fs::write(server.file("saved.sql"), include_str!("../../saved/1/postgres.sql")).unwrap();
-    server.shell(&format!("psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql", server.url("")));
+    std::fs::write(
+        server.file("saved.sql"),
+        include_str!("../../saved/1/postgres.sql"),
+    )
+    .unwrap();
+    server.shell(&format!(
+        "psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql",
+        server.url("")
+    ));
     let project = on("saved", &server);
     project.gatefold("status waiting").exits(0).says("Ship it?");
     project.gatefold("approve asking").exits(0);
-    project.gatefold("resume asking --here").exits(0).says("completed");
+    project
+        .gatefold("resume asking --here")
+        .exits(0)
+        .says("completed");
     project.run_mode(SIGNED).exits(3);
     for run in ["asking", "waiting", "r"] {
         project.run(&["verify", run]).exits(0).says("is consistent");

@@ -17,14 +17,21 @@ const RUNS_PER_KILL: usize = 80;
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_restart() {
     let (server, mut project) = (Server::start(), TestProject::without_git("fleet"));
-    project.environment.insert("GATEFOLD_STORE", server.url("lease=2s"));
+    project
+        .environment
+        .insert("GATEFOLD_STORE", server.url("lease=2s"));
     project.write("attempts", "");
     let (engine, mut runs) = (Engine::open(server.url("")).await.unwrap(), Vec::new());
     // They come in batches, so that work is left for the last kill however long the mishaps before it take.
     let mut add_runs = async |count| {
         for _ in 0..count {
             let number = runs.len();
-            runs.push(engine.start_function("job@1", &format!("job-{number}"), &number).await.unwrap());
+            runs.push(
+                engine
+                    .start_function("job@1", &format!("job-{number}"), &number)
+                    .await
+                    .unwrap(),
+            );
         }
     };
     add_runs(RUNS - KILLS * RUNS_PER_KILL).await;
@@ -45,7 +52,9 @@ async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_r
     workers[0].signal(Signal::STOP);
     eventually("the others take its runs", || server.sql(&held) == "0");
     workers[0].signal(Signal::CONT);
-    eventually("it finds its leases lost", || project.note("sleeper").contains("no longer holds the lease"));
+    eventually("it finds its leases lost", || {
+        project.note("sleeper").contains("no longer holds the lease")
+    });
     for round in 0..KILLS {
         let before = attempts();
         add_runs(RUNS_PER_KILL).await;
@@ -66,16 +75,31 @@ async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_r
         for entry in engine.history(&id).await.unwrap() {
             match entry.event.fact {
                 Fact::Observed(Observation::CallEnded {
-                    attempt, ending: Ending::Replied { .. }, ..
+                    attempt,
+                    ending: Ending::Replied { .. },
+                    ..
                 }) => {
-                    assert!(recorded.insert((id.clone(), attempt.at)), "a step of {id} is recorded twice")
+                    assert!(
+                        recorded.insert((id.clone(), attempt.at)),
+                        "a step of {id} is recorded twice"
+                    )
                 }
                 Fact::Decided(Decision::CallStarted { .. }) => started += 1,
                 _ => {}
             }
         }
     }
-    assert_eq!((recorded.len(), BTreeSet::from_iter(project.read("attempts").lines()).len()), (STEPS, STEPS));
+    assert_eq!(
+        (
+            recorded.len(),
+            BTreeSet::from_iter(project.read("attempts").lines()).len()
+        ),
+        (STEPS, STEPS)
+    );
     // Some were cut short, and none was made without its intent in the log.
-    assert!(STEPS < attempts() && attempts() <= started, "{} attempts, {started} intents", attempts());
+    assert!(
+        STEPS < attempts() && attempts() <= started,
+        "{} attempts, {started} intents",
+        attempts()
+    );
 }

@@ -21,17 +21,27 @@ mod conformance {
 }
 
 async fn refusal(url: &str) -> String {
-    PostgresStore::open(url).await.err().expect("it is refused").to_string()
+    PostgresStore::open(url)
+        .await
+        .err()
+        .expect("it is refused")
+        .to_string()
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 async fn tls_is_used_if_it_is_offered_and_checked_if_that_is_asked() {
     let server = Server::start();
-    let trusted = format!("sslmode=verify-full&sslrootcert={}", server.file("ca.crt").display());
-    for (name, parameters, encrypted) in
-        [("a", "", "t"), ("b", "sslmode=disable", "f"), ("c", "sslmode=require", "t"), ("d", &trusted, "t")]
-    {
+    let trusted = format!(
+        "sslmode=verify-full&sslrootcert={}",
+        server.file("ca.crt").display()
+    );
+    for (name, parameters, encrypted) in [
+        ("a", "", "t"),
+        ("b", "sslmode=disable", "f"),
+        ("c", "sslmode=require", "t"),
+        ("d", &trusted, "t"),
+    ] {
         let url = server.url(&format!("{parameters}&application_name={name}"));
         let _store = PostgresStore::open(&url).await.unwrap();
         let sql = format!(
@@ -39,11 +49,21 @@ async fn tls_is_used_if_it_is_offered_and_checked_if_that_is_asked() {
         );
         assert_eq!(server.sql(&sql), encrypted, "{parameters}");
     }
-    assert!(refusal(&server.url("sslmode=verify-full")).await.contains("UnknownIssuer"));
     assert!(
-        refusal(&server.url(&trusted).replace("localhost", "127.0.0.1")).await.contains("not valid for name")
+        refusal(&server.url("sslmode=verify-full"))
+            .await
+            .contains("UnknownIssuer")
     );
-    assert!(refusal(&server.url("sslrootcert=missing.crt")).await.contains("missing.crt"));
+    assert!(
+        refusal(&server.url(&trusted).replace("localhost", "127.0.0.1"))
+            .await
+            .contains("not valid for name")
+    );
+    assert!(
+        refusal(&server.url("sslrootcert=missing.crt"))
+            .await
+            .contains("missing.crt")
+    );
 }
 
 #[tokio::test]
@@ -51,14 +71,20 @@ async fn tls_is_used_if_it_is_offered_and_checked_if_that_is_asked() {
 async fn a_wrong_url_or_a_newer_schema_is_refused_without_showing_the_password() {
     let server = Server::start();
     for (url, cause) in [
-        (server.url("").replace("sesame", "sesame2"), "password authentication failed"),
+        (
+            server.url("").replace("sesame", "sesame2"),
+            "password authentication failed",
+        ),
         (server.url("").replace("/postgres?", "/other?"), "does not exist"),
         (server.url("lease=soon"), "give `lease` a time"),
         (server.url("password=top@sesame"), "%40"),
         (server.url("colour=blue"), "colour"),
     ] {
         let refusal = refusal(&url).await;
-        assert!(refusal.contains(cause) && !refusal.contains("sesame"), "{refusal}");
+        assert!(
+            refusal.contains(cause) && !refusal.contains("sesame"),
+            "{refusal}"
+        );
     }
     PostgresStore::open(&server.url("")).await.unwrap();
     server.sql("INSERT INTO gatefold.versions VALUES (99)");
@@ -71,8 +97,10 @@ async fn leases_watchers_and_commits_outlast_a_crash_of_the_server() {
     let server = Server::start();
     server.sql("ALTER DATABASE postgres SET synchronous_commit = off");
     let (run, url) = ("r".parse().unwrap(), server.url(""));
-    let (driver, other) =
-        (PostgresStore::open(&url).await.unwrap(), PostgresStore::open(&url).await.unwrap());
+    let (driver, other) = (
+        PostgresStore::open(&url).await.unwrap(),
+        PostgresStore::open(&url).await.unwrap(),
+    );
     let lease = driver.lease(&run).await.unwrap();
     let append = |after| {
         driver.append(Commit::new(run.clone(), after, [b"event".to_vec()]).under(Some(lease.token())))
@@ -91,10 +119,16 @@ async fn leases_watchers_and_commits_outlast_a_crash_of_the_server() {
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 async fn a_changed_or_missing_row_is_reported() {
     let server = Server::start();
-    let (store, run) = (PostgresStore::open(&server.url("")).await.unwrap(), "r".parse().unwrap());
+    let (store, run) = (
+        PostgresStore::open(&server.url("")).await.unwrap(),
+        "r".parse().unwrap(),
+    );
     let mut head = Head::default();
     for _ in 0..4 {
-        head = store.append(Commit::new("r".parse().unwrap(), head, [b"event".to_vec()])).await.unwrap();
+        head = store
+            .append(Commit::new("r".parse().unwrap(), head, [b"event".to_vec()]))
+            .await
+            .unwrap();
     }
     server.sql("DELETE FROM gatefold.commits WHERE seq = 2; UPDATE gatefold.commits SET events = set_byte(events, 3, 0) WHERE seq = 4");
     for (after, seq) in [(0, 2), (2, 4)] {

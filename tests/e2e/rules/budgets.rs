@@ -23,30 +23,52 @@ fn four_of_five_dollars_stay_spent_after_a_kill_and_extend_goes_on() {
     );
     project.gatefold("status").says("$1.00 left of $5.00");
     project.release();
-    project.gatefold("resume").exits(3).says("gatefold extend r --budget usd=3.5");
-    assert_eq!((project.calls().len(), &project.status()["waiting"][0]["kind"]), (3, &json!("budget")));
+    project
+        .gatefold("resume")
+        .exits(3)
+        .says("gatefold extend r --budget usd=3.5");
+    assert_eq!(
+        (project.calls().len(), &project.status()["waiting"][0]["kind"]),
+        (3, &json!("budget"))
+    );
     project.gatefold("retry r").exits(1);
-    project.gatefold("extend r --budget time=1h").exits(1).says("no limit on time");
-    project.gatefold("extend r --budget usd=9").exits(0).says("is now usd=14");
+    project
+        .gatefold("extend r --budget time=1h")
+        .exits(1)
+        .says("no limit on time");
+    project
+        .gatefold("extend r --budget usd=9")
+        .exits(0)
+        .says("is now usd=14");
     project.gatefold("resume").exits(0);
     project.gatefold("verify r").exits(0);
-    assert_eq!((project.calls().len(), &project.status()["usage"]["cost_usd"]), (7, &json!(14.0)));
+    assert_eq!(
+        (project.calls().len(), &project.status()["usage"]["cost_usd"]),
+        (7, &json!(14.0))
+    );
 }
 
 #[test]
 fn failed_attempts_count_against_tokens() {
     let project = TestProject::new().hook(&format!("{TWO_DOLLARS}; exit 1"));
-    project.run(&task_with("tokens=2k")).exits(3).says("has reached the budget");
+    project
+        .run(&task_with("tokens=2k"))
+        .exits(3)
+        .says("has reached the budget");
     assert_eq!(project.calls().len(), 2);
 }
 
 #[test]
 fn a_call_is_stopped_when_it_has_used_the_time_or_the_money() {
-    for (budget, more, hook) in
-        [("time=1s", "time=1h", "hold".to_owned()), ("usd=1", "usd=99", format!("{TWO_DOLLARS}; hold"))]
-    {
+    for (budget, more, hook) in [
+        ("time=1s", "time=1h", "hold".to_owned()),
+        ("usd=1", "usd=99", format!("{TWO_DOLLARS}; hold")),
+    ] {
         let project = TestProject::new().hook(&hook);
-        project.run(&task_with(budget)).exits(3).says("was stopped at the budget");
+        project
+            .run(&task_with(budget))
+            .exits(3)
+            .says("was stopped at the budget");
         assert!(!is_alive(project.held()));
         project.release();
         project.run(&["extend", "r", "--budget", more]).exits(0);
@@ -73,7 +95,10 @@ fn an_unknown_cost_is_not_zero_and_a_price_makes_it_known() {
     project.settings(
         "[agents.priced]\ncommand = 'sh \"$NOTES/agent.sh\"'\nprice = { input = 1, cached = 0, output = 10 }",
     );
-    let priced = project.gatefold("run loop g --agent priced --json").exits(0).json();
+    let priced = project
+        .gatefold("run loop g --agent priced --json")
+        .exits(0)
+        .json();
     assert_eq!(priced["usage"]["cost_usd"], 0.01);
 }
 
@@ -115,7 +140,11 @@ fn what_a_call_has_reported_shows_at_once_and_is_not_forgotten() {
     project.release();
     let budget = &project.gatefold("resume --json").exits(0).json()["budget"];
     assert_eq!(
-        json!([budget["usd"]["left"], budget["usd"]["enforced"], budget["tokens"]["enforced"]]),
+        json!([
+            budget["usd"]["left"],
+            budget["usd"]["enforced"],
+            budget["tokens"]["enforced"]
+        ]),
         json!([1.0, true, false])
     );
 }
@@ -145,7 +174,9 @@ fn a_budget_that_is_enough_lets_every_item_finish_once() {
     let project = TestProject::new().hook(TWO_DOLLARS);
     let mode = project
         .mode("{ name = 'each', for_each = 'range(8)|list', agent = 'w', tools = 'read', prompt = 'p' }");
-    project.run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=17,time=1h"]).exits(0);
+    project
+        .run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=17,time=1h"])
+        .exits(0);
     assert_eq!(project.calls().len(), 8);
 }
 
@@ -157,8 +188,13 @@ fn a_call_is_not_stopped_for_a_share_that_another_holds_and_does_not_use() {
     esac"#;
     let project = TestProject::new().hook(costs);
     let branch = |name: &str| format!("{{ name = '{name}', agent = 'w', tools = 'read', prompt = 'p' }}");
-    let mode =
-        project.mode(&format!("{{ name = 'both', parallel = [{}, {}] }}", branch("dear"), branch("quiet")));
-    project.run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=10"]).exits(0);
+    let mode = project.mode(&format!(
+        "{{ name = 'both', parallel = [{}, {}] }}",
+        branch("dear"),
+        branch("quiet")
+    ));
+    project
+        .run(&["run", &mode, "g", "--id=r", AGENT, "--budget", "usd=10"])
+        .exits(0);
     assert_eq!(project.calls().len(), 2);
 }

@@ -24,7 +24,10 @@ fn a_test_does_not_vouch_for_an_edit_made_while_it_ran() {
     project.held();
     project.write("README", "Broken.\n");
     project.release();
-    run.finish().exits(3).says("runs again, since files changed").says("gave `fail`");
+    run.finish()
+        .exits(3)
+        .says("runs again, since files changed")
+        .says("gave `fail`");
     assert_eq!(project.note("published"), "");
     project.gatefold("verify r").exits(0);
 }
@@ -42,7 +45,9 @@ fn a_test_that_leaves_caches_and_reports_needs_no_setting() {
 fn a_test_that_keeps_changing_tracked_files_or_code_pauses_and_names_them() {
     for file in ["README", "new.py"] {
         let project = TestProject::new();
-        let ran = project.run_mode(&publishing_after(&format!("echo $$ >>{file}"))).exits(3);
+        let ran = project
+            .run_mode(&publishing_after(&format!("echo $$ >>{file}")))
+            .exits(3);
         ran.says("cannot vouch for the files").says(&format!("{file}\n"));
         assert_eq!(project.calls().len(), 3);
     }
@@ -85,5 +90,8 @@ fn a_blocked_item_is_not_committed_with_the_next() {
     assert_eq!(project.shell("git ls-tree --name-only HEAD"), "README\n");
     project.gatefold("extend r --rounds 1").exits(0);
     project.gatefold("resume r").exits(0);
-    assert_eq!(project.shell("git log --format= --name-only -2 -- '?.txt'"), "C.txt\nB.txt\n");
+    assert_eq!(
+        project.shell("git log --format= --name-only -2 -- '?.txt'"),
+        "C.txt\nB.txt\n"
+    );
 }

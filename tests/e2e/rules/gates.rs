@@ -15,19 +15,36 @@ const SHIP: &str = r#"
 #[test]
 fn three_blocking_reviews_pause_with_one_notice_and_extend_goes_on() {
     let project = TestProject::new().hook("CLEAN_ROUND=4");
-    let ran = project.run(&TASK).exits(3).says("gatefold extend r w1 --rounds 1");
-    assert_eq!(format!("{}{}", ran.stdout, ran.stderr).matches("has used its 3 rounds").count(), 1);
+    let ran = project
+        .run(&TASK)
+        .exits(3)
+        .says("gatefold extend r w1 --rounds 1");
+    assert_eq!(
+        format!("{}{}", ran.stdout, ran.stderr)
+            .matches("has used its 3 rounds")
+            .count(),
+        1
+    );
     let paused = project.status();
     assert_eq!(
         json!([paused["status"], paused["phase"], paused["waiting"][0]["kind"]]),
         json!(["waiting", "loop/review", "exhausted"])
     );
     project.gatefold("resume").exits(3);
-    project.gatefold("approve r").exits(1).says("does not wait for that");
-    assert_eq!((project.status(), project.events("wait_opened").len()), (paused, 1));
+    project
+        .gatefold("approve r")
+        .exits(1)
+        .says("does not wait for that");
+    assert_eq!(
+        (project.status(), project.events("wait_opened").len()),
+        (paused, 1)
+    );
     assert!(!project.artifacts().contains_key("loop-complete.md"));
 
-    project.gatefold("extend r --rounds 2").exits(0).says("gatefold resume r");
+    project
+        .gatefold("extend r --rounds 2")
+        .exits(0)
+        .says("gatefold resume r");
     project.gatefold("resume").exits(0);
     assert!(project.note("prompt-loop-build-4").contains("loop/review says 3"));
     assert_eq!(
@@ -53,14 +70,24 @@ fn a_reviewer_that_crashes_or_says_nothing_uses_no_round() {
 fn a_review_that_stays_unreadable_blocks() {
     let project = TestProject::new()
         .hook(r#"[ "$GATEFOLD_ROLE $GATEFOLD_ROUND" != "commentator 1" ] || { echo "Looks fine."; exit; }"#);
-    project.run(&TASK).exits(0).says("sent back, since it has no verdict line").says("→ blocking in round 1");
-    assert!(project.note("prompt-loop-review-1").contains("<earlier-reply>\nLooks fine."));
+    project
+        .run(&TASK)
+        .exits(0)
+        .says("sent back, since it has no verdict line")
+        .says("→ blocking in round 1");
+    assert!(
+        project
+            .note("prompt-loop-review-1")
+            .contains("<earlier-reply>\nLooks fine.")
+    );
 }
 
 #[test]
 fn thirty_quick_rounds_that_change_things_go_on() {
     let project = TestProject::new().hook("CLEAN_ROUND=30");
-    project.run(&[&TASK[..], &["--input=rounds=30", "--input=check=true"]].concat()).exits(0);
+    project
+        .run(&[&TASK[..], &["--input=rounds=30", "--input=check=true"]].concat())
+        .exits(0);
     assert_eq!(project.status()["rounds"]["loop/review"], 30);
 }
 
@@ -68,11 +95,18 @@ fn thirty_quick_rounds_that_change_things_go_on() {
 fn a_settled_review_never_yields_a_clean_record() {
     let project = TestProject::new();
     project.run(&[&TASK[..], &["--input=rounds=1"]].concat()).exits(3);
-    project.gatefold("settle r w1 --outcome claen --reason x").exits(1).says("did you mean `clean`?");
-    project.gatefold("settle r w1 --outcome clean --reason nitpicks --as lead").exits(0);
+    project
+        .gatefold("settle r w1 --outcome claen --reason x")
+        .exits(1)
+        .says("did you mean `clean`?");
+    project
+        .gatefold("settle r w1 --outcome clean --reason nitpicks --as lead")
+        .exits(0);
     project.gatefold("resume").exits(0);
     assert!(!project.artifacts().contains_key("loop-complete.md"));
-    project.gatefold("log r").says("lead overrides it as `clean` (w1): nitpicks");
+    project
+        .gatefold("log r")
+        .says("lead overrides it as `clean` (w1): nitpicks");
 }
 
 #[test]
@@ -82,7 +116,10 @@ fn an_edit_after_the_review_has_the_checks_run_and_the_person_asked_again() {
     for (edit, pause) in [("one", "approval"), ("two", "exhausted")] {
         project.write("README", edit);
         project.gatefold("approve r").exits(0);
-        project.gatefold("resume").exits(3).says("`test` passed on other files");
+        project
+            .gatefold("resume")
+            .exits(3)
+            .says("`test` passed on other files");
         assert_eq!(
             json!([project.status()["waiting"][0]["kind"], project.note("published")]),
             json!([pause, ""])
@@ -92,16 +129,29 @@ fn an_edit_after_the_review_has_the_checks_run_and_the_person_asked_again() {
     project.gatefold("resume").exits(3);
     project.gatefold("approve r").exits(0);
     project.gatefold("resume").exits(0);
-    assert_eq!((project.note("published").as_str(), &project.status()["rounds"]["test"]), ("two", &json!(3)));
+    assert_eq!(
+        (
+            project.note("published").as_str(),
+            &project.status()["rounds"]["test"]
+        ),
+        ("two", &json!(3))
+    );
     let approval = project.events("person_responded").pop().unwrap();
     let tree = project.shell("git add . && git write-tree");
-    assert_eq!(json!([approval["by"], approval["tree"]]), json!(["tester", tree.trim()]));
+    assert_eq!(
+        json!([approval["by"], approval["tree"]]),
+        json!(["tester", tree.trim()])
+    );
 }
 
 #[test]
 fn a_reviewer_that_edits_the_files_gives_no_verdict() {
     let project = TestProject::new().hook("CLEAN_ROUND=1; echo tidied >>README");
-    project.run_mode(SHIP).exits(3).says("changed during each of three reviews").says("M\tREADME");
+    project
+        .run_mode(SHIP)
+        .exits(3)
+        .says("changed during each of three reviews")
+        .says("M\tREADME");
     assert_eq!(project.status()["rounds"], json!({ "test": 1 }));
 }
 
@@ -112,16 +162,30 @@ fn gates_of_several_runs_open_only_by_their_own_decisions() {
         "{ name = 'b', agent = 'x', prompt = 'p' }, { name = 'ok', approve = '?', on.rejected = 'fail' }",
     );
     for id in ["a", "b", "c"] {
-        project.run(&["run", &mode, "the same goal", "--id", id, AGENT]).exits(3);
+        project
+            .run(&["run", &mode, "the same goal", "--id", id, AGENT])
+            .exits(3);
     }
     project.gatefold("approve c w1").exits(0).says("Recorded");
     project.gatefold("reject a --reason no").exits(0);
     let head = |id| project.run(&["status", id, "--json"]).json()["head"].clone();
     let before = head("c");
-    project.gatefold("approve c w1").exits(0).says("nothing was recorded");
-    project.gatefold("approve c").exits(0).says("nothing was recorded");
-    project.gatefold("reject c w1 --reason no").exits(1).says("already has a different response");
-    project.gatefold("answer b w1 approved").exits(1).says("cannot be resolved that way");
+    project
+        .gatefold("approve c w1")
+        .exits(0)
+        .says("nothing was recorded");
+    project
+        .gatefold("approve c")
+        .exits(0)
+        .says("nothing was recorded");
+    project
+        .gatefold("reject c w1 --reason no")
+        .exits(1)
+        .says("already has a different response");
+    project
+        .gatefold("answer b w1 approved")
+        .exits(1)
+        .says("cannot be resolved that way");
     assert_eq!(head("c"), before);
     let statuses = project
         .gatefold("runs --json")
@@ -131,7 +195,10 @@ fn gates_of_several_runs_open_only_by_their_own_decisions() {
         .iter()
         .map(|run| json!([run["run"], run["status"]]))
         .collect::<Vec<_>>();
-    assert_eq!(json!(statuses), json!([["a", "failed"], ["c", "ready"], ["b", "waiting"]]));
+    assert_eq!(
+        json!(statuses),
+        json!([["a", "failed"], ["c", "ready"], ["b", "waiting"]])
+    );
 }
 
 #[test]
@@ -139,18 +206,27 @@ fn a_deadline_that_passes_while_nothing_runs_is_taken_once() {
     let project = TestProject::new();
     let phases = "{ name = 'ok', approve = '?', timeout = '2s', on = { timeout = 'late', approved = 'end' } }, { name = 'late', ask = '?' }";
     project.run_mode(phases).exits(3);
-    eventually("the deadline has passed", || project.status()["status"] == "queued");
+    eventually("the deadline has passed", || {
+        project.status()["status"] == "queued"
+    });
     project.gatefold("approve r").exits(1).says("deadline");
     project.gatefold("resume").exits(3).says("→ timeout");
     project.gatefold("resume").exits(3);
-    assert_eq!((project.events("wait_expired").len(), &project.status()["phase"]), (1, &json!("late")));
+    assert_eq!(
+        (project.events("wait_expired").len(), &project.status()["phase"]),
+        (1, &json!("late"))
+    );
 }
 
 #[test]
 fn a_settled_check_goes_on_to_the_review() {
     let project = TestProject::new().hook("CLEAN_ROUND=1");
-    project.run(&[&TASK[..], &["--input=rounds=1", "--input=check=false"]].concat()).exits(3);
-    project.gatefold("settle r --outcome pass --reason flaky").exits(0);
+    project
+        .run(&[&TASK[..], &["--input=rounds=1", "--input=check=false"]].concat())
+        .exits(3);
+    project
+        .gatefold("settle r --outcome pass --reason flaky")
+        .exits(0);
     project.gatefold("resume").exits(0);
     assert!(!project.artifacts().contains_key("loop-complete.md"));
 }

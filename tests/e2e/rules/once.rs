@@ -18,7 +18,10 @@ fn a_command_that_was_under_way_is_in_doubt_after_an_import() {
     project.held();
     import(&project, &elsewhere);
     project.release();
-    elsewhere.gatefold("resume r").exits(3).says("may or may not have had its effect");
+    elsewhere
+        .gatefold("resume r")
+        .exits(3)
+        .says("may or may not have had its effect");
     assert_eq!(elsewhere.calls().len(), 0);
 }
 
@@ -26,7 +29,10 @@ fn a_command_that_was_under_way_is_in_doubt_after_an_import() {
 fn a_fork_does_not_repeat_what_its_parent_did_until_a_person_says_so() {
     let project = TestProject::new();
     project.run_mode(PUBLISH).exits(0);
-    project.gatefold("fork r --at 1 --id f").exits(0).says("publish ran in the parent");
+    project
+        .gatefold("fork r --at 1 --id f")
+        .exits(0)
+        .says("publish ran in the parent");
     project.gatefold("resume f").exits(3).says("runs only once");
     assert_eq!(project.calls().len(), 1);
     project.gatefold("retry f").exits(0);
@@ -38,7 +44,9 @@ fn a_fork_does_not_repeat_what_its_parent_did_until_a_person_says_so() {
 #[test]
 fn a_fork_does_not_repeat_what_its_parent_has_done_since() {
     let project = TestProject::new();
-    project.run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}")).exits(3);
+    project
+        .run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}"))
+        .exits(3);
     project.gatefold("fork r --at 1 --id f").exits(0);
     project.gatefold("resume f").exits(3);
     for (run, exit) in [("r", 0), ("f", 3)] {
@@ -56,7 +64,10 @@ fn a_fork_of_a_file_is_inert_until_it_is_named() {
     let (project, elsewhere) = (TestProject::new(), TestProject::new());
     project.run_mode("{ name = 'a', run = 'true' }").exits(0);
     elsewhere.put_note("r.jsonl", &project.gatefold("export r").stdout);
-    elsewhere.gatefold("fork ../notes/r.jsonl --at 1 --id r").exits(0).says("only if you trust");
+    elsewhere
+        .gatefold("fork ../notes/r.jsonl --at 1 --id r")
+        .exits(0)
+        .says("only if you trust");
     elsewhere.gatefold("resume").exits(1).says("only if you name it");
     elsewhere.gatefold("resume r").exits(0);
 }
@@ -64,13 +75,21 @@ fn a_fork_of_a_file_is_inert_until_it_is_named() {
 #[test]
 fn nothing_drives_an_imported_run_until_it_is_named() {
     let (project, elsewhere) = (TestProject::new(), TestProject::new());
-    project.run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}")).exits(3);
+    project
+        .run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}"))
+        .exits(3);
     let mut worker = elsewhere.start(&["worker"]);
     import(&project, &elsewhere).says("nothing drives it until `gatefold resume r`");
     elsewhere.gatefold("approve r").exits(0);
     // A worker takes runs in the order in which they came due.
     elsewhere
-        .run(&["run", &elsewhere.mode("{ name = 'a', run = 'true' }"), "g", "--id=own", "--enqueue"])
+        .run(&[
+            "run",
+            &elsewhere.mode("{ name = 'a', run = 'true' }"),
+            "g",
+            "--id=own",
+            "--enqueue",
+        ])
         .exits(0);
     eventually("the worker drives its own", || {
         elsewhere.gatefold("status own --json").json()["status"] == "completed"
@@ -78,7 +97,10 @@ fn nothing_drives_an_imported_run_until_it_is_named() {
     worker.signal(Signal::TERM);
     worker.finish().exits(0);
     elsewhere.gatefold("resume").exits(1).says("only if you name it");
-    assert_eq!((elsewhere.calls().len(), elsewhere.status()["status"].as_str()), (0, Some("imported")));
+    assert_eq!(
+        (elsewhere.calls().len(), elsewhere.status()["status"].as_str()),
+        (0, Some("imported"))
+    );
     elsewhere.gatefold("resume r").exits(0);
     assert_eq!(elsewhere.calls().len(), 1);
 }
@@ -97,6 +119,9 @@ fn an_import_that_is_cut_short_leaves_nothing() {
         let killed = TestProject::new();
         std::fs::create_dir(killed.store()).unwrap();
         std::fs::write(killed.store().join("journal"), &journal[..kept]).unwrap();
-        assert_eq!(killed.gatefold("runs --json").exits(0).json(), serde_json::json!([]));
+        assert_eq!(
+            killed.gatefold("runs --json").exits(0).json(),
+            serde_json::json!([])
+        );
     }
 }

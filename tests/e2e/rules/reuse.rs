@@ -15,12 +15,22 @@ fn a_second_run_reuses_a_result_and_another_prompt_agent_or_tree_does_not() {
         project.run(&["run", &mode, goal, "--id", id, agent]).exits(0);
         project.calls().len()
     };
-    assert_eq!([calls_after("first", "g", AGENT), calls_after("r", "g", AGENT)], [1, 1]);
-    let from = project.events("call_ended")[0]["reused"].clone();
-    project.gatefold("log r").says(&format!("from event {} of run first", from[1]));
-    project.gatefold(&format!("show first {}", from[1])).says("a says 1");
     assert_eq!(
-        (project.artifacts()["a"].as_str(), &project.status()["usage"]["cost_usd"]),
+        [calls_after("first", "g", AGENT), calls_after("r", "g", AGENT)],
+        [1, 1]
+    );
+    let from = project.events("call_ended")[0]["reused"].clone();
+    project
+        .gatefold("log r")
+        .says(&format!("from event {} of run first", from[1]));
+    project
+        .gatefold(&format!("show first {}", from[1]))
+        .says("a says 1");
+    assert_eq!(
+        (
+            project.artifacts()["a"].as_str(),
+            &project.status()["usage"]["cost_usd"]
+        ),
         ("a says 1\n", &json!(0.0))
     );
 
@@ -41,9 +51,11 @@ fn a_second_run_reuses_a_result_and_another_prompt_agent_or_tree_does_not() {
 fn only_a_pass_is_reused_in_git_and_outside_it() {
     let counted =
         |status| format!("{{ name = 'a', run = 'echo >>$NOTES/calls; exit {status}', cache = true }}");
-    for (project, status, calls) in
-        [(TestProject::new(), 0, 1), (TestProject::new(), 1, 2), (TestProject::without_git("plain"), 0, 1)]
-    {
+    for (project, status, calls) in [
+        (TestProject::new(), 0, 1),
+        (TestProject::new(), 1, 2),
+        (TestProject::without_git("plain"), 0, 1),
+    ] {
         (0..2).for_each(|_| drop(project.run(&["run", &project.mode(&counted(status)), "g"])));
         assert_eq!(project.calls().len(), calls);
     }
@@ -59,7 +71,10 @@ fn a_folder_is_recorded_as_the_last_call_left_it_without_links_or_secrets() {
     project.run_mode(phases).exits(0);
     assert_eq!(project.gatefold("show r").stdout, "out/2\n");
     assert_eq!(project.gatefold("show r --json").json()[0]["name"], "out/2");
-    assert_eq!(project.shell("grep -rl hunter2 . || true; ls .gatefold/runs/r/out"), "2\nlink\n");
+    assert_eq!(
+        project.shell("grep -rl hunter2 . || true; ls .gatefold/runs/r/out"),
+        "2\nlink\n"
+    );
     project.gatefold("verify r").exits(0);
 }
 

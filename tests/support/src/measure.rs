@@ -18,15 +18,32 @@ pub fn peak_kib() -> u64 {
 }
 
 pub fn peak_kib_in(status: &str) -> u64 {
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    status
+        .split("VmHWM:")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// Starts this program again, and reads the two numbers that it prints.
 pub fn figures_of_child(arguments: &[&str]) -> [f64; 2] {
-    let output = Command::new(std::env::current_exe().unwrap()).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let printed = String::from_utf8(output.stdout).unwrap();
-    Vec::from_iter(printed.split_whitespace().map(|figure| figure.parse().unwrap())).try_into().unwrap()
+    Vec::from_iter(printed.split_whitespace().map(|figure| figure.parse().unwrap()))
+        .try_into()
+        .unwrap()
 }
 
 pub fn scratch() -> tempfile::TempDir {
@@ -37,7 +54,9 @@ pub fn scratch() -> tempfile::TempDir {
 pub fn random_kib() -> String {
     let mut bytes = vec![0; 1024];
     fastrand::fill(&mut bytes);
-    bytes.iter_mut().for_each(|byte| *byte = if *byte < 128 { b'A' } else { b'a' } + *byte % 26);
+    bytes
+        .iter_mut()
+        .for_each(|byte| *byte = if *byte < 128 { b'A' } else { b'a' } + *byte % 26);
     String::from_utf8(bytes).unwrap()
 }
 
@@ -46,10 +65,14 @@ pub fn disk_floor() -> Duration {
     const WRITES: u32 = 1000;
     let folder = scratch();
     let file = File::create(folder.path().join("floor")).unwrap();
-    file.write_all_at(&vec![0; WRITES as usize * 1024], 0).and_then(|()| file.sync_all()).unwrap();
+    file.write_all_at(&vec![0; WRITES as usize * 1024], 0)
+        .and_then(|()| file.sync_all())
+        .unwrap();
     let began = Instant::now();
     for number in 0..u64::from(WRITES) {
-        file.write_all_at(&[1; 1024], number * 1024).and_then(|()| file.sync_data()).unwrap();
+        file.write_all_at(&[1; 1024], number * 1024)
+            .and_then(|()| file.sync_data())
+            .unwrap();
     }
     began.elapsed() / WRITES
 }
@@ -57,7 +80,9 @@ pub fn disk_floor() -> Duration {
 /// The seconds from starting the program to its end, and what it printed.
 pub fn timed(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> (f64, String) {
     let mut file = tempfile::tempfile().unwrap();
-    file.write_all(stdin.as_bytes()).and_then(|()| file.rewind()).unwrap();
+    file.write_all(stdin.as_bytes())
+        .and_then(|()| file.rewind())
+        .unwrap();
     let began = Instant::now();
     // Some variables, such as NODE_EXTRA_CA_CERTS, make Node.js several times slower to start.
     let path = [("PATH", std::env::var_os("PATH").unwrap())];
@@ -68,7 +93,14 @@ pub fn timed(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> 
         .current_dir(project)
         .stdin(file)
         .output();
-    let (took, output) = (began.elapsed(), output.unwrap_or_else(|error| panic!("{program}: {error}")));
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let (took, output) = (
+        began.elapsed(),
+        output.unwrap_or_else(|error| panic!("{program}: {error}")),
+    );
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     (took.as_secs_f64(), String::from_utf8(output.stdout).unwrap())
 }

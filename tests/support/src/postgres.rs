@@ -18,8 +18,15 @@ pub struct Server {
 impl Server {
     /// It speaks TLS too, with a certificate for `localhost` that is signed by `ca.crt` in its folder.
     pub fn start() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { folder: tempfile::tempdir().unwrap(), port };
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let server = Self {
+            folder: tempfile::tempdir().unwrap(),
+            port,
+        };
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(server.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
@@ -30,8 +37,10 @@ impl Server {
             {key} -subj /CN=localhost -CA ca.crt -CAkey ca.key -keyout data/server.key -out data/server.crt \
                 -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
         ));
-        let mut settings =
-            std::fs::File::options().append(true).open(server.file("data/postgresql.conf")).unwrap();
+        let mut settings = std::fs::File::options()
+            .append(true)
+            .open(server.file("data/postgresql.conf"))
+            .unwrap();
         writeln!(
             settings,
             "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on"
@@ -46,7 +55,10 @@ impl Server {
     }
 
     pub fn url(&self, parameters: &str) -> String {
-        format!("postgres://tester:{PASSWORD}@localhost:{}/postgres?{parameters}", self.port)
+        format!(
+            "postgres://tester:{PASSWORD}@localhost:{}/postgres?{parameters}",
+            self.port
+        )
     }
 
     /// With no checkpoint, so that it has to recover from its log.
@@ -55,7 +67,9 @@ impl Server {
     }
 
     pub fn sql(&self, sql: &str) -> String {
-        self.shell(&format!("psql -XAt '{}' -c \"{sql}\"", self.url(""))).trim().to_owned()
+        self.shell(&format!("psql -XAt '{}' -c \"{sql}\"", self.url("")))
+            .trim()
+            .to_owned()
     }
 
     fn command(&self, code: &str) -> Command {
@@ -75,7 +89,11 @@ impl Server {
 
     pub fn shell(&self, code: &str) -> String {
         let output = self.command(code).output().unwrap();
-        assert!(output.status.success(), "{code}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{code}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 }

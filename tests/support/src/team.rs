@@ -60,14 +60,27 @@ impl Team {
     pub fn observe(&mut self, observation: &Observation) -> Vec<Event> {
         let events = decide(&self.workflow, &mut self.state, self.now, observation).unwrap_or_default();
         self.log.extend(events.clone());
-        if let Some(Want::Prepare(attempt)) =
-            self.state.work().into_iter().find(|want| matches!(want, Want::Prepare(_)))
+        if let Some(Want::Prepare(attempt)) = self
+            .state
+            .work()
+            .into_iter()
+            .find(|want| matches!(want, Want::Prepare(_)))
         {
             let view = WorkspaceView::of_tree(self.edits.to_string());
-            let preparation =
-                prepare(&self.workflow, &self.state, &attempt.at, &view, &Limits::default(), &mut self.texts);
+            let preparation = prepare(
+                &self.workflow,
+                &self.state,
+                &attempt.at,
+                &view,
+                &Limits::default(),
+                &mut self.texts,
+            );
             assert!(matches!(preparation, Preparation::Ready { .. }));
-            self.observe(&Observation::PhasePrepared { attempt, view, preparation });
+            self.observe(&Observation::PhasePrepared {
+                attempt,
+                view,
+                preparation,
+            });
         }
         events
     }
@@ -90,7 +103,9 @@ impl Team {
                 "it is stuck: {:?}",
                 team.state.visits
             );
-            let Some(want) = wants.get(usize::from(pair[0]) % wants.len().max(1)) else { break };
+            let Some(want) = wants.get(usize::from(pair[0]) % wants.len().max(1)) else {
+                break;
+            };
             team.act(want.clone(), pair[1]);
             team.check();
         }
@@ -108,20 +123,28 @@ impl Team {
             Want::Call(attempt) if choice % 16 < 11 => return self.use_tool(&attempt, choice % 16, pick),
             Want::Call(attempt) | Want::Stop(attempt) => {
                 self.edits += u32::from(self.workflow.phase(&self.state, &attempt.at).unwrap().writes());
-                let replies =
-                    ["Done.", "Done.", r#"{"status": "clarification_needed"}"#, "See art_00000000."];
-                let ending =
-                    match (choice % 16, [Failure::Error, Failure::LoggedOut, Failure::Interrupted][pick % 3])
-                    {
-                        (11, failure) => Ending::Failed { failure, detail: self.texts.add("") },
-                        _ => read_reply(
-                            &self.workflow,
-                            &self.state,
-                            &attempt.at,
-                            replies[pick % 4],
-                            &mut self.texts,
-                        ),
-                    };
+                let replies = [
+                    "Done.",
+                    "Done.",
+                    r#"{"status": "clarification_needed"}"#,
+                    "See art_00000000.",
+                ];
+                let ending = match (
+                    choice % 16,
+                    [Failure::Error, Failure::LoggedOut, Failure::Interrupted][pick % 3],
+                ) {
+                    (11, failure) => Ending::Failed {
+                        failure,
+                        detail: self.texts.add(""),
+                    },
+                    _ => read_reply(
+                        &self.workflow,
+                        &self.state,
+                        &attempt.at,
+                        replies[pick % 4],
+                        &mut self.texts,
+                    ),
+                };
                 let mut ended = Observation::lost(attempt, ending);
                 if let Observation::CallEnded { tree, .. } = &mut ended {
                     *tree = Some(self.edits.to_string());
@@ -129,12 +152,20 @@ impl Team {
                 ended
             }
             Want::Person(wait, _) => {
-                let decide = |outcome: &str| Response::Decide { outcome: outcome.into() };
-                let settle = Response::Settle { outcome: "done".into() };
-                let response =
-                    [decide("approved"), decide("rejected"), Response::Answer, Response::Retry, settle]
-                        [pick % 5]
-                        .clone();
+                let decide = |outcome: &str| Response::Decide {
+                    outcome: outcome.into(),
+                };
+                let settle = Response::Settle {
+                    outcome: "done".into(),
+                };
+                let response = [
+                    decide("approved"),
+                    decide("rejected"),
+                    Response::Answer,
+                    Response::Retry,
+                    settle,
+                ][pick % 5]
+                    .clone();
                 Observation::PersonResponded {
                     wait,
                     by,
@@ -150,18 +181,29 @@ impl Team {
     }
 
     fn use_tool(&mut self, attempt: &AttemptId, choice: u8, pick: usize) {
-        let (role, task) =
-            (["worker", "writer", "solo", "deputy", "gated"][pick % 5], format!("t{}", pick % 6));
+        let (role, task) = (
+            ["worker", "writer", "solo", "deputy", "gated"][pick % 5],
+            format!("t{}", pick % 6),
+        );
         let (tool, input) = match choice {
             0..5 => (
                 WorkflowTool::AgentSpawn,
                 json!({ "agent_id": role, "message": choice % 3, "again": choice > 2 }),
             ),
-            5 => (WorkflowTool::AgentSpawn, json!({ "agent_id": role, "message": "so", "answers": task })),
+            5 => (
+                WorkflowTool::AgentSpawn,
+                json!({ "agent_id": role, "message": "so", "answers": task }),
+            ),
             6 => (WorkflowTool::WorkflowState, json!({})),
-            7 => (WorkflowTool::WorkflowForceComplete, json!({ "task_id": task, "status": "failed" })),
+            7 => (
+                WorkflowTool::WorkflowForceComplete,
+                json!({ "task_id": task, "status": "failed" }),
+            ),
             8 => (WorkflowTool::UserAsk, json!({ "question": role })),
-            9 => (WorkflowTool::GrantRequest, json!({ "host": role, "reason": "so" })),
+            9 => (
+                WorkflowTool::GrantRequest,
+                json!({ "host": role, "reason": "so" }),
+            ),
             _ => (WorkflowTool::WorkflowWait, json!({ "task_ids": [task] })),
         };
         let caller = self.state.calls().position(|call| call == *attempt).unwrap();
@@ -177,11 +219,16 @@ impl Team {
         assert!(tasks().filter(|at| at.phase() == "solo").count() <= 1);
         let is_role = |kind: &str| WorkflowTool::named(kind).is_none();
         assert!(tasks().all(|at| at.ancestors().count() <= 2 || !is_role(at.phase())));
-        let answered =
-            self.log.chunk_by(|_, next| matches!(next.fact, Fact::Decided(_))).filter_map(|events| {
+        let answered = self
+            .log
+            .chunk_by(|_, next| matches!(next.fact, Fact::Decided(_)))
+            .filter_map(|events| {
                 let Fact::Observed(Observation::ToolCalled {
                     attempt,
-                    request: Request::Spawn { answers: Some(task), .. },
+                    request:
+                        Request::Spawn {
+                            answers: Some(task), ..
+                        },
                     ..
                 }) = &events[0].fact
                 else {
@@ -198,10 +245,16 @@ impl Team {
             "one question has restarted its task twice"
         );
         for (at, lead) in &self.state.leads {
-            let open = self.state.tasks(at).filter(|(task, _)| is_role(task.phase())).count();
+            let open = self
+                .state
+                .tasks(at)
+                .filter(|(task, _)| is_role(task.phase()))
+                .count();
             assert!(open + lead.ended.iter().filter(|ended| is_role(&ended.kind)).count() <= MAX_CHILDREN);
             assert!(
-                lead.ended.iter().all(|ended| ended.cause != Cause::ForbiddenWrite),
+                lead.ended
+                    .iter()
+                    .all(|ended| ended.cause != Cause::ForbiddenWrite),
                 "a reader has worked beside a writer"
             );
         }

@@ -7,7 +7,10 @@ pub(super) fn fields(mut rest: &str) -> BTreeMap<String, String> {
     let mut fields = BTreeMap::new();
     while let Some((before, after)) = rest.split_once('=') {
         let key = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        let (value, length) = after.strip_prefix('"').and_then(quoted).unwrap_or_else(|| bare(after));
+        let (value, length) = after
+            .strip_prefix('"')
+            .and_then(quoted)
+            .unwrap_or_else(|| bare(after));
         fields.insert(key.to_ascii_lowercase(), value);
         rest = &after[length..];
     }
@@ -29,7 +32,11 @@ fn quoted(inside: &str) -> Option<(String, usize)> {
 fn bare(rest: &str) -> (String, usize) {
     let next_key = rest.match_indices('=').scan(0, |from, (sign, _)| {
         let start = std::mem::replace(from, sign);
-        Some(rest[start..sign].rfind(char::is_whitespace).map(|space| start + space))
+        Some(
+            rest[start..sign]
+                .rfind(char::is_whitespace)
+                .map(|space| start + space),
+        )
     });
     let end = next_key.flatten().next().unwrap_or(rest.len());
     (rest[..end].trim().to_owned(), end)

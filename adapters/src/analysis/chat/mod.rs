@@ -19,7 +19,11 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
     let (mut agent, mut so_far, mut asked) = ("main".to_owned(), Hash::default(), BTreeMap::new());
     for (role, content) in parse::messages(chat) {
         let chained = Hash::of(&[&so_far.0, role.as_bytes(), b"\0", content.as_bytes()].concat());
-        let json = || serde_json::from_str::<Value>(&content).ok().filter(Value::is_object);
+        let json = || {
+            serde_json::from_str::<Value>(&content)
+                .ok()
+                .filter(Value::is_object)
+        };
         match role {
             "meta" => {
                 note_meta(analyzer, &content, &agent, Some(chained));
@@ -28,7 +32,9 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
             "function_call" | "mcp_call" => {
                 asked.extend(json().and_then(|call| note_call(analyzer, &agent, &call)))
             }
-            "function_call_output" => json().iter().for_each(|output| note_output(analyzer, output, &asked)),
+            "function_call_output" => json()
+                .iter()
+                .for_each(|output| note_output(analyzer, output, &asked)),
             "agent" => agent.clone_from(&content),
             _ => analyzer.message(role),
         }
@@ -48,12 +54,18 @@ fn looks_like_meta(line: &str) -> bool {
 }
 
 fn id_of(message: &Value) -> &str {
-    ["id", "call_id", "tool_call_id"].into_iter().find_map(|key| message[key].as_str()).unwrap_or_default()
+    ["id", "call_id", "tool_call_id"]
+        .into_iter()
+        .find_map(|key| message[key].as_str())
+        .unwrap_or_default()
 }
 
 /// JSON may come as itself, or in a string.
 fn unwrapped(value: &Value) -> Value {
-    value.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| value.clone())
+    value
+        .as_str()
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_else(|| value.clone())
 }
 
 /// Returns the call's id and the agent that it asks, if it asks one.

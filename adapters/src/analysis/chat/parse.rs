@@ -19,8 +19,12 @@ struct Parser<'t> {
 
 /// Each message's role and text. Empty blocks are left out.
 pub(super) fn messages(text: &str) -> Vec<(&str, String)> {
-    let closed_tags: BTreeSet<_> =
-        text.split("</").skip(1).filter_map(|rest| rest.split_once('>')).map(|(name, _)| name).collect();
+    let closed_tags: BTreeSet<_> = text
+        .split("</")
+        .skip(1)
+        .filter_map(|rest| rest.split_once('>'))
+        .map(|(name, _)| name)
+        .collect();
     let (mut parser, mut region) = (Parser::default(), None::<Region>);
     for line in text.lines() {
         let trimmed = line.trim();
@@ -33,7 +37,11 @@ pub(super) fn messages(text: &str) -> Vec<(&str, String)> {
         } else if let Some((role, rest)) = header(line) {
             parser.begin(role, rest.trim());
         } else {
-            parser.keep(line.strip_prefix('\\').filter(|escaped| header(escaped).is_some()).unwrap_or(line));
+            parser.keep(
+                line.strip_prefix('\\')
+                    .filter(|escaped| header(escaped).is_some())
+                    .unwrap_or(line),
+            );
         }
     }
     parser.end_block();
@@ -42,7 +50,10 @@ pub(super) fn messages(text: &str) -> Vec<(&str, String)> {
 
 fn header(line: &str) -> Option<(&str, &str)> {
     let is_role = |role: &str| {
-        !role.is_empty() && role.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        !role.is_empty()
+            && role
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
     };
     line.split_once(':').filter(|(role, _)| is_role(role))
 }
@@ -61,7 +72,10 @@ impl<'t> Region<'t> {
                 .map(|_| Self::Fence)
         };
         let brackets = || (line.starts_with("[[") && !line.ends_with("]]")).then_some(Self::Brackets);
-        fence().or_else(brackets).or_else(tag).or(is_command_edge(line, "{{{").then_some(Self::Command))
+        fence()
+            .or_else(brackets)
+            .or_else(tag)
+            .or(is_command_edge(line, "{{{").then_some(Self::Command))
     }
 
     fn ends_with(&self, line: &str) -> bool {
@@ -78,7 +92,10 @@ impl<'t> Region<'t> {
 }
 
 fn is_command_edge(line: &str, braces: &str) -> bool {
-    line.ends_with(braces) && line.split_once(":-- ").is_some_and(|(word, _)| !word.contains(' '))
+    line.ends_with(braces)
+        && line
+            .split_once(":-- ")
+            .is_some_and(|(word, _)| !word.contains(' '))
 }
 
 impl<'t> Parser<'t> {
@@ -93,7 +110,9 @@ impl<'t> Parser<'t> {
             return;
         }
         self.messages.push((role, inline.to_owned()));
-        self.role = self.role.filter(|_| !matches!(role, "agent" | "previous_response_id"));
+        self.role = self
+            .role
+            .filter(|_| !matches!(role, "agent" | "previous_response_id"));
     }
 
     fn end_block(&mut self) {

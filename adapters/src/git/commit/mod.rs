@@ -13,8 +13,13 @@ use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
 
 const TRAILER: &str = "Gatefold-Run";
-const UNFINISHED_OPERATIONS: [&str; 5] =
-    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const UNFINISHED_OPERATIONS: [&str; 5] = [
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+];
 
 /// A commit that is being put together.
 pub(crate) struct Committer<'a> {
@@ -32,22 +37,40 @@ impl Committer<'_> {
         let committed = self.snapshots.note(&Snapshots::note_name("committed", tree));
         let ending = format!(" {} {}", committed.as_deref().unwrap_or(tree), self.run);
         let format = format!("--format=%H %T %(trailers:key={TRAILER},valueonly,separator=%x20)");
-        let log =
-            self.repository.git(&["log", "--max-count=100", "--no-show-signature", &format]).text().ok()?;
+        let log = self
+            .repository
+            .git(&["log", "--max-count=100", "--no-show-signature", &format])
+            .text()
+            .ok()?;
         log.lines()
             .find_map(|line| line.strip_suffix(&ending))
-            .map(|id| Commit { id: id.into(), left_out: Vec::new() })
+            .map(|id| Commit {
+                id: id.into(),
+                left_out: Vec::new(),
+            })
     }
 
     /// `tree` must be the present files. No hook runs, since a hook could change what is committed.
     pub(crate) fn commit(&self, baseline: &Baseline, tree: &str, message: &str) -> Result<Commit> {
-        let Self { snapshots, repository, run, .. } = *self;
-        if UNFINISHED_OPERATIONS.iter().any(|marker| repository.git_dir.join(marker).exists()) {
-            return Err(AdapterError::CannotCommit("a merge or a rebase is under way".into()));
+        let Self {
+            snapshots,
+            repository,
+            run,
+            ..
+        } = *self;
+        if UNFINISHED_OPERATIONS
+            .iter()
+            .any(|marker| repository.git_dir.join(marker).exists())
+        {
+            return Err(AdapterError::CannotCommit(
+                "a merge or a rebase is under way".into(),
+            ));
         }
         let head = repository.head();
         let head_tree = match &head {
-            Some(head) => repository.git(&["rev-parse", &format!("{head}^{{tree}}")]).text()?,
+            Some(head) => repository
+                .git(&["rev-parse", &format!("{head}^{{tree}}")])
+                .text()?,
             None => snapshots.empty_tree()?,
         };
         let (edits, left_out) = self.own_edits(baseline, head.as_deref(), &head_tree, tree)?;
@@ -70,16 +93,26 @@ impl Committer<'_> {
         // The index first: after a crash in between, the files merely look staged.
         self.update_index(&head_tree, &edits, tree)?;
         let old = head.as_deref().unwrap_or_default();
-        repository.git(&["update-ref", "-m", "gatefold: commit", "HEAD", &id, old]).run()?;
-        snapshots.note_commit_if_worktree(&id).map(|()| Commit { id, left_out })
+        repository
+            .git(&["update-ref", "-m", "gatefold: commit", "HEAD", &id, old])
+            .run()?;
+        snapshots
+            .note_commit_if_worktree(&id)
+            .map(|()| Commit { id, left_out })
     }
 
     /// Makes the user's index agree with the commit in these paths, and leaves the others as they are.
     fn update_index(&self, head_tree: &str, edits: &[Edit], now: &str) -> Result<()> {
-        let Self { snapshots, repository, .. } = *self;
+        let Self {
+            snapshots,
+            repository,
+            ..
+        } = *self;
         let staged = repository.git(&["write-tree"]).text()?;
-        let (since_head, unstaged) =
-            (snapshots.changes(head_tree, &staged, &[])?, snapshots.changes(&staged, now, &[])?);
+        let (since_head, unstaged) = (
+            snapshots.changes(head_tree, &staged, &[])?,
+            snapshots.changes(&staged, now, &[])?,
+        );
         // What was only staged would otherwise be nowhere.
         let only_staged = edits.iter().filter(|(path, new)| {
             let differs =
@@ -91,10 +124,18 @@ impl Committer<'_> {
             snapshots.check_out(&staged, &only_staged, &(self.trash)()?.join("staged"))?;
         }
         let listing = repository.git(&["ls-files", "-v", "--stage", "-z"]).run()?;
-        let kept =
-            BTreeSet::from_iter(edits.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path));
+        let kept = BTreeSet::from_iter(
+            edits
+                .iter()
+                .filter(|(_, entry)| entry.is_some())
+                .map(|(path, _)| path),
+        );
         let entries = edits.iter().map(|(path, entry)| (path, entry.as_ref()));
-        set_entries(repository.git(&["update-index", "-z", "--index-info"]), entries, head_tree.len())?;
+        set_entries(
+            repository.git(&["update-index", "-z", "--index-info"]),
+            entries,
+            head_tree.len(),
+        )?;
         // A new entry loses these marks, and the user's next commit would then take in what they hide.
         for (mark, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
             let marked = fields(&listing)
@@ -102,7 +143,10 @@ impl Committer<'_> {
                 .map(|entry| path_from(after_tab(entry)));
             let marked = path_list(marked.filter(|path| kept.contains(path)));
             if !marked.is_empty() {
-                repository.git(&["update-index", "-z", mark, "--stdin"]).input(&marked)?.run()?;
+                repository
+                    .git(&["update-index", "-z", mark, "--stdin"])
+                    .input(&marked)?
+                    .run()?;
             }
         }
         Ok(())

@@ -56,7 +56,10 @@ impl Committer<'_> {
     ) -> Result<(Vec<Edit>, Vec<PathBuf>)> {
         let snapshots = self.snapshots;
         let start = snapshots.start()?;
-        let WithoutRun { tree: without_run, mixed } = snapshots.without_run(baseline)?;
+        let WithoutRun {
+            tree: without_run,
+            mixed,
+        } = snapshots.without_run(baseline)?;
         let descends_from =
             |start: String| head.is_some_and(|head| self.repository.is_ancestor(&start, head));
         let authorship = Authorship {
@@ -72,7 +75,10 @@ impl Committer<'_> {
         let mut edits = self.moved_submodules(&submodules, &authorship.by_run, now)?;
         let mut left_out = Vec::new();
         for (path, change) in &authorship.uncommitted {
-            if submodules.iter().any(|(submodule, _)| path.starts_with(submodule)) {
+            if submodules
+                .iter()
+                .any(|(submodule, _)| path.starts_with(submodule))
+            {
                 continue;
             }
             match self.choose(&authorship, path, change)? {
@@ -88,11 +94,20 @@ impl Committer<'_> {
     }
 
     fn choose(&self, authorship: &Authorship, path: &Path, change: &Difference) -> Result<Choice> {
-        let Difference { old: committed, new: present } = change;
+        let Difference {
+            old: committed,
+            new: present,
+        } = change;
         if let Some(mixed) = authorship.mixed.get(&*path.to_string_lossy())
-            && present.as_ref().is_some_and(|present| Some(&present.id) != mixed.runs.as_ref())
+            && present
+                .as_ref()
+                .is_some_and(|present| Some(&present.id) != mixed.runs.as_ref())
         {
-            return match mixed.users.as_ref().is_some_and(|users| self.was_committed(path, users)) {
+            return match mixed
+                .users
+                .as_ref()
+                .is_some_and(|users| self.was_committed(path, users))
+            {
                 true => Ok(Choice::Commit(present.clone())),
                 false => Err(refusal(
                     path,
@@ -114,8 +129,10 @@ impl Committer<'_> {
             return Ok(Choice::LeaveOut);
         }
         let merge = |base: &Option<Entry>, theirs: &Option<Entry>| {
-            self.snapshots
-                .merge_file([base.as_ref(), committed.as_ref(), theirs.as_ref()], OnConflict::GiveUp)
+            self.snapshots.merge_file(
+                [base.as_ref(), committed.as_ref(), theirs.as_ref()],
+                OnConflict::GiveUp,
+            )
         };
         // HEAD has all of the user's edits already.
         if let Some(at_start) = at_start
@@ -125,7 +142,9 @@ impl Committer<'_> {
         }
         let conflict =
             "has uncommitted work of yours in the lines that the run changed; commit it or undo it";
-        merge(users, present)?.map(Choice::Commit).ok_or_else(|| refusal(path, conflict))
+        merge(users, present)?
+            .map(Choice::Commit)
+            .ok_or_else(|| refusal(path, conflict))
     }
 
     fn was_committed(&self, path: &Path, blob: &str) -> bool {
@@ -136,29 +155,51 @@ impl Committer<'_> {
             &format!("--find-object={blob}"),
             "--",
         ]);
-        log.argument(path).env("GIT_LITERAL_PATHSPECS", "1").text().is_ok_and(|commit| !commit.is_empty())
+        log.argument(path)
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .text()
+            .is_ok_and(|commit| !commit.is_empty())
     }
 
     fn renames(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, PathBuf>> {
-        let question =
-            ["diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R", "--name-status", from, to];
+        let question = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--find-renames",
+            "--diff-filter=R",
+            "--name-status",
+            from,
+            to,
+        ];
         let listing = self.snapshots.git(&question).run()?;
         // Each is a status, the old path and the new path.
         let fields = Vec::from_iter(fields(&listing));
-        Ok(fields.chunks_exact(3).map(|rename| (path_from(rename[2]), path_from(rename[1]))).collect())
+        Ok(fields
+            .chunks_exact(3)
+            .map(|rename| (path_from(rename[2]), path_from(rename[1])))
+            .collect())
     }
 
     /// Whether a file that is new to git is an untracked or ignored one of the user's, which the run has moved or
     /// has stopped ignoring. No snapshot has an ignored file, so only the time at which it was created can tell.
     fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
         let is_untracked = |old: &Path| {
-            authorship.by_user.get(old).is_some_and(|change| change.old.is_none())
+            authorship
+                .by_user
+                .get(old)
+                .is_some_and(|change| change.old.is_none())
                 && !authorship.uncommitted.contains_key(old)
         };
         if let Some(old) = authorship.moved_from.get(path) {
             return Ok(is_untracked(old));
         }
-        let created = self.repository.root.join(path).symlink_metadata().and_then(|about| about.created());
+        let created = self
+            .repository
+            .root
+            .join(path)
+            .symlink_metadata()
+            .and_then(|about| about.created());
         if authorship.by_user.contains_key(path) || !created.is_ok_and(|created| created < authorship.started)
         {
             return Ok(false);
@@ -182,11 +223,21 @@ impl Committer<'_> {
     ) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
         for (path, inner) in submodules {
-            let changed = Vec::from_iter(by_run.keys().filter_map(|changed| changed.strip_prefix(path).ok()));
-            let Some(id) = inner.head().filter(|_| !changed.is_empty()) else { continue };
-            let committed = self.snapshots.of_submodule(path, inner.clone()).committed_tree(Some(&id))?;
+            let changed = Vec::from_iter(
+                by_run
+                    .keys()
+                    .filter_map(|changed| changed.strip_prefix(path).ok()),
+            );
+            let Some(id) = inner.head().filter(|_| !changed.is_empty()) else {
+                continue;
+            };
+            let committed = self
+                .snapshots
+                .of_submodule(path, inner.clone())
+                .committed_tree(Some(&id))?;
             let uncommitted =
-                self.snapshots.changes(&committed, &format!("{now}:{}", path.display()), &[])?;
+                self.snapshots
+                    .changes(&committed, &format!("{now}:{}", path.display()), &[])?;
             if changed.iter().any(|changed| uncommitted.contains_key(*changed)) {
                 return Err(refusal(
                     path,
@@ -197,15 +248,26 @@ impl Committer<'_> {
             if let Some(checkout) = checkout_of(&self.repository.root)
                 && let Some(original) = Repository::at(&checkout.join(path))?
             {
-                let fetch =
-                    original.git(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
+                let fetch = original.git(&[
+                    "fetch",
+                    "--quiet",
+                    "--no-tags",
+                    "--no-write-fetch-head",
+                    "--no-auto-gc",
+                ]);
                 fetch
                     .settings(["protocol.file.allow=always"])
                     .argument(&inner.root)
                     .argument("HEAD")
                     .run()?;
             }
-            edits.push((path.clone(), Some(Entry { mode: SUBMODULE.into(), id })));
+            edits.push((
+                path.clone(),
+                Some(Entry {
+                    mode: SUBMODULE.into(),
+                    id,
+                }),
+            ));
         }
         Ok(edits)
     }
@@ -242,7 +304,11 @@ fn refusal(path: &Path, why: &str) -> AdapterError {
 }
 
 fn has_credential_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase();
     let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     is_among(CREDENTIAL_FILES, &name)

@@ -26,13 +26,32 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let person = arguments.person.identify()?;
     let project = options.open().await?;
     let id = project.find(&arguments.run).await?;
-    let Arguments { with_conflicts, force, again, .. } = arguments;
-    let applied = apply(&project, &person, &id, &ApplyRequest { with_conflicts, force, again }).await?;
+    let Arguments {
+        with_conflicts,
+        force,
+        again,
+        ..
+    } = arguments;
+    let applied = apply(
+        &project,
+        &person,
+        &id,
+        &ApplyRequest {
+            with_conflicts,
+            force,
+            again,
+        },
+    )
+    .await?;
     if applied.summaries.is_empty() {
         output::result("This change has been applied already. To merge it once more, add --again.")?;
     }
     for summary in &applied.summaries {
-        output::result(if summary.is_empty() { "Your files have these changes already." } else { summary })?;
+        output::result(if summary.is_empty() {
+            "Your files have these changes already."
+        } else {
+            summary
+        })?;
     }
     if !applied.conflicts.is_empty() {
         return Err(Error::refused(
@@ -42,7 +61,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     }
     if applied.has_worktree {
         let delete = project.command(&format!("delete {id}"));
-        output::result(&format!("\nNothing is staged or committed. Remove the worktree with: {delete}"))?;
+        output::result(&format!(
+            "\nNothing is staged or committed. Remove the worktree with: {delete}"
+        ))?;
     }
     Ok(Exit::Done)
 }

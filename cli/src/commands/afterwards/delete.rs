@@ -20,10 +20,16 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let project = options.open().await?;
     let id = project.find(&arguments.run).await?;
     if id.as_str() != arguments.run {
-        let cause = format!("there is no run {:?}, and `delete` takes no prefix", arguments.run);
+        let cause = format!(
+            "there is no run {:?}, and `delete` takes no prefix",
+            arguments.run
+        );
         return Err(Error::refused(
             cause,
-            format!("if you mean {id}, type `{}`", project.command(&format!("delete {id}"))),
+            format!(
+                "if you mean {id}, type `{}`",
+                project.command(&format!("delete {id}"))
+            ),
         ));
     }
     let trash = delete(&project, &person, &id, arguments.force).await?;

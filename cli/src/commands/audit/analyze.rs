@@ -47,14 +47,21 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         analyzer.add_run(&id, &project.engine.history(&id).await?);
     }
     let analysis = analyzer.finish();
-    if arguments.json { output::json(&analysis) } else { output::result(&to_text(&analysis)) }?;
+    if arguments.json {
+        output::json(&analysis)
+    } else {
+        output::result(&to_text(&analysis))
+    }?;
     Ok(Exit::Done)
 }
 
 async fn add_folder(project: &Project, analyzer: &mut Analyzer, folder: &str) -> Result<()> {
     let files = Analyzer::files_in(folder.as_ref());
     if files.is_empty() {
-        return Err(Error::usage(format!("{folder} has no .chat or .jsonl file"), "name the files"));
+        return Err(Error::usage(
+            format!("{folder} has no .chat or .jsonl file"),
+            "name the files",
+        ));
     }
     for file in files {
         if let Err(error) = add_file(project, analyzer, &file).await {
@@ -72,29 +79,50 @@ async fn add_file(project: &Project, analyzer: &mut Analyzer, path: &Path) -> Re
             analyzer.add_run(&id, &file.engine.history(&id).await?)
         }
         Err(_) if !path.exists() && path != "-" => {
-            return Err(Error::usage(format!("there is no file {}", path.display()), "check the path"));
+            return Err(Error::usage(
+                format!("there is no file {}", path.display()),
+                "check the path",
+            ));
         }
         Err(error) if !path.is_file() => return Err(error),
-        Err(_) => analyzer.add_file(path, project.engine.limits()).map_err(|error| {
-            Error::usage(error, "give UTF-8 text in one of those formats, within the limit `text`")
-        })?,
+        Err(_) => analyzer
+            .add_file(path, project.engine.limits())
+            .map_err(|error| {
+                Error::usage(
+                    error,
+                    "give UTF-8 text in one of those formats, within the limit `text`",
+                )
+            })?,
     }
     Ok(())
 }
 
 fn to_text(analysis: &Analysis) -> String {
-    let sources = analysis.sources.iter().map(|source| vec![source.name.clone(), source.format.to_owned()]);
-    let messages = analysis.messages.iter().map(|(speaker, count)| vec![speaker.clone(), count.to_string()]);
+    let sources = analysis
+        .sources
+        .iter()
+        .map(|source| vec![source.name.clone(), source.format.to_owned()]);
+    let messages = analysis
+        .messages
+        .iter()
+        .map(|(speaker, count)| vec![speaker.clone(), count.to_string()]);
     let mut tools = BTreeMap::<&str, [u64; 3]>::new();
     for call in &analysis.tool_calls {
         let counts = tools.entry(&call.tool).or_default();
         counts
             .iter_mut()
-            .zip([true, call.status == Status::Failed, call.status == Status::Unknown])
+            .zip([
+                true,
+                call.status == Status::Failed,
+                call.status == Status::Unknown,
+            ])
             .for_each(|(count, counts)| *count += u64::from(counts));
     }
     let tools = tools.iter().map(|(tool, counts)| {
-        [(*tool).to_owned()].into_iter().chain(counts.map(|count| count.to_string())).collect()
+        [(*tool).to_owned()]
+            .into_iter()
+            .chain(counts.map(|count| count.to_string()))
+            .collect()
     });
     let failures = analysis
         .tool_calls
@@ -104,10 +132,22 @@ fn to_text(analysis: &Analysis) -> String {
         .delegations
         .iter()
         .map(|asked| vec![asked.from.clone(), asked.to.clone(), asked.calls.to_string()]);
-    let origins = analysis.provenance.iter().map(|origin| vec![origin.of.clone(), origin.from.clone()]);
+    let origins = analysis
+        .provenance
+        .iter()
+        .map(|origin| vec![origin.of.clone(), origin.from.clone()]);
     let spent_by = |what: &str, sums: &BTreeMap<String, Spent>| {
         section(
-            &[what, "INFERENCES", "IN", "CACHED", "OUT", "TOKENS", "COST", "TIME"],
+            &[
+                what,
+                "INFERENCES",
+                "IN",
+                "CACHED",
+                "OUT",
+                "TOKENS",
+                "COST",
+                "TIME",
+            ],
             sums.iter().map(|(name, spent)| spent_row(name, spent)),
         )
     };
@@ -122,14 +162,22 @@ fn to_text(analysis: &Analysis) -> String {
         spent_by("ROLE", &analysis.by_role),
         spent_by("MODEL", &analysis.by_model),
         spent_by("", &[("total".to_owned(), analysis.total)].into()),
-        section(&["WARNING"], analysis.warnings.iter().map(|warning| vec![warning.clone()])),
+        section(
+            &["WARNING"],
+            analysis.warnings.iter().map(|warning| vec![warning.clone()]),
+        ),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn spent_row(name: &str, spent: &Spent) -> Vec<String> {
-    let counts =
-        [spent.inferences, spent.input_tokens, spent.cached_tokens, spent.output_tokens, spent.total_tokens];
+    let counts = [
+        spent.inferences,
+        spent.input_tokens,
+        spent.cached_tokens,
+        spent.output_tokens,
+        spent.total_tokens,
+    ];
     let cost = match (spent.cost_usd, spending::dollars(spent.reported_cost_usd)) {
         (Some(_), dollars) => dollars,
         (None, dollars) if spent.reported_cost_usd > 0.0 => format!("over {dollars}"),
@@ -139,16 +187,24 @@ fn spent_row(name: &str, spent: &Spent) -> Vec<String> {
         .ok()
         .filter(|time| !time.is_zero())
         .map_or("-".to_owned(), format_duration);
-    [name.to_owned()].into_iter().chain(counts.map(|count| count.to_string())).chain([cost, time]).collect()
+    [name.to_owned()]
+        .into_iter()
+        .chain(counts.map(|count| count.to_string()))
+        .chain([cost, time])
+        .collect()
 }
 
 /// None if it has no rows.
 fn section(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
     let (rows, width): (Vec<_>, _) = (rows.collect(), if titles.len() == 1 { 400 } else { 100 });
-    let shown =
-        rows.iter().take(SHOWN_ROWS).map(|row| row.iter().map(|cell| truncate(cell, width)).collect());
-    let table: Vec<Vec<_>> =
-        [titles.iter().map(|title| (*title).to_owned()).collect()].into_iter().chain(shown).collect();
+    let shown = rows
+        .iter()
+        .take(SHOWN_ROWS)
+        .map(|row| row.iter().map(|cell| truncate(cell, width)).collect());
+    let table: Vec<Vec<_>> = [titles.iter().map(|title| (*title).to_owned()).collect()]
+        .into_iter()
+        .chain(shown)
+        .collect();
     let more = rows
         .len()
         .checked_sub(SHOWN_ROWS + 1)

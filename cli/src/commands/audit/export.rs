@@ -27,7 +27,10 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         let head = project.engine.export(&id, &mut lines).await?;
         output::exact(&lines).map(|()| head)?
     } else {
-        project.engine.export(&id, &mut BufWriter::new(std::io::stdout())).await?
+        project
+            .engine
+            .export(&id, &mut BufWriter::new(std::io::stdout()))
+            .await?
     };
     output::remark(&format!(
         "Whoever gets its head by another way can check it with: gatefold verify FILE --head {}",

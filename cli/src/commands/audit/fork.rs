@@ -72,12 +72,20 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         }
         text = format!("Run {id}: {text}\n\nNext: {next}");
     }
-    if arguments.json { output::json(&report) } else { output::result(&text) }?;
+    if arguments.json {
+        output::json(&report)
+    } else {
+        output::result(&text)
+    }?;
     Ok(Exit::Done)
 }
 
 fn is_innermost(fork: &Fork, at: &Address) -> bool {
-    fork.state.visits.range(at..).nth(1).is_none_or(|(next, _)| !at.contains(next))
+    fork.state
+        .visits
+        .range(at..)
+        .nth(1)
+        .is_none_or(|(next, _)| !at.contains(next))
 }
 
 fn labels<'a>(visits: impl IntoIterator<Item = &'a Address>) -> Vec<String> {
@@ -86,20 +94,54 @@ fn labels<'a>(visits: impl IntoIterator<Item = &'a Address>) -> Vec<String> {
 
 fn in_words(fork: &Fork, parent: &RunId) -> String {
     let listed = |visits: &[Address]| {
-        format!("{}: {}", counted(visits.len() as u64, "result"), truncate(&labels(visits).join(", "), 300))
+        format!(
+            "{}: {}",
+            counted(visits.len() as u64, "result"),
+            truncate(&labels(visits).join(", "), 300)
+        )
     };
     // A question is asked again, and any other pause stays.
-    let paused =
-        fork.state.waits.values().filter(|wait| wait.tree.is_none()).map(|wait| (wait.at.clone(), wait.kind));
-    let is_once = |at: &Address| fork.workflow.phase(&fork.state, at).is_some_and(|phase| phase.once);
-    let in_doubt = fork.state.calls().map(|call| call.at).filter(is_once).map(|at| (at, WaitKind::InDoubt));
+    let paused = fork
+        .state
+        .waits
+        .values()
+        .filter(|wait| wait.tree.is_none())
+        .map(|wait| (wait.at.clone(), wait.kind));
+    let is_once = |at: &Address| {
+        fork.workflow
+            .phase(&fork.state, at)
+            .is_some_and(|phase| phase.once)
+    };
+    let in_doubt = fork
+        .state
+        .calls()
+        .map(|call| call.at)
+        .filter(is_once)
+        .map(|at| (at, WaitKind::InDoubt));
     let waiting: BTreeMap<_, _> = paused.chain(in_doubt).collect();
-    let waits = Vec::from_iter(waiting.iter().map(|(at, kind)| format!("{} ({kind})", at.label())));
-    let next =
-        labels(fork.state.visits.keys().filter(|at| is_innermost(fork, at) && !waiting.contains_key(at)));
-    let once = Vec::from_iter(BTreeSet::from_iter(fork.inherited.iter().map(|call| call.phase.as_str())));
+    let waits = Vec::from_iter(
+        waiting
+            .iter()
+            .map(|(at, kind)| format!("{} ({kind})", at.label())),
+    );
+    let next = labels(
+        fork.state
+            .visits
+            .keys()
+            .filter(|at| is_innermost(fork, at) && !waiting.contains_key(at)),
+    );
+    let once = Vec::from_iter(BTreeSet::from_iter(
+        fork.inherited.iter().map(|call| call.phase.as_str()),
+    ));
     let rows = [
-        ("keeps", if fork.kept.is_empty() { "no result".to_owned() } else { listed(&fork.kept) }),
+        (
+            "keeps",
+            if fork.kept.is_empty() {
+                "no result".to_owned()
+            } else {
+                listed(&fork.kept)
+            },
+        ),
         (
             "drops",
             if fork.dropped.is_empty() {
@@ -130,7 +172,8 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
         ),
     ];
     let rows = rows.iter().filter(|(_, value)| !value.is_empty());
-    rows.fold(format!("a fork of run {parent} after event {}", fork.at.seq), |text, (name, value)| {
-        format!("{text}\n  {name:<9}{value}")
-    })
+    rows.fold(
+        format!("a fork of run {parent} after event {}", fork.at.seq),
+        |text, (name, value)| format!("{text}\n  {name:<9}{value}"),
+    )
 }

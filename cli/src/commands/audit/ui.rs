@@ -26,15 +26,21 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             .map(|(project, id)| (project, format!("#{id}")))?,
         None => (options.open().await?, String::new()),
     };
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).await.map_err(|error| {
-        Error::refused(
-            format!("cannot listen on port {}: {error}", arguments.port),
-            "choose another --port, or leave it out",
-        )
-    })?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port))
+        .await
+        .map_err(|error| {
+            Error::refused(
+                format!("cannot listen on port {}: {error}", arguments.port),
+                "choose another --port, or leave it out",
+            )
+        })?;
     let server = Server::new(project)?;
     let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-    output::result(&format!("http://{}/?token={}{fragment}", listener.local_addr()?, server.token))?;
+    output::result(&format!(
+        "http://{}/?token={}{fragment}",
+        listener.local_addr()?,
+        server.token
+    ))?;
     output::remark(
         "Open that in a browser. Whoever has the address can respond to your runs. Ctrl-C stops it.",
     );

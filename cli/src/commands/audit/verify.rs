@@ -28,7 +28,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let opened = source::open_unverified(&options.open().await?, &arguments.run).await;
     let (project, id) = opened.map_err(|error| if is_there { error.into_refusal() } else { error })?;
     let audit = project.engine.verify(&id).await?;
-    let has_head = arguments.head.map(|head| head == audit.head.hash && audit.broken_chain.is_none());
+    let has_head = arguments
+        .head
+        .map(|head| head == audit.head.hash && audit.broken_chain.is_none());
     let verdict = match (audit.corruption(), has_head) {
         (Some(_), _) => "does not verify",
         _ if !audit.rule_differences.is_empty() => "has a whole chain, but today's rules decide otherwise",
@@ -68,17 +70,30 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         };
         return Err(Error::refused(cause, next));
     }
-    let Some(given) = arguments.head.filter(|_| has_head == Some(false)) else { return Ok(Exit::Done) };
-    Err(match project.engine.history(&id).await?.iter().find(|entry| entry.head.hash == given) {
-        Some(entry) => Error::refused(
-            format!("the given head is that of event {}, and vouches for nothing after it", entry.head.seq),
-            format!("see what came later with `{log}`"),
-        ),
-        None => Error::refused(
-            format!("no event of run {id} has the given head, so the log was cut short or rewritten"),
-            "get the record again from whoever gave you the hash",
-        ),
-    })
+    let Some(given) = arguments.head.filter(|_| has_head == Some(false)) else {
+        return Ok(Exit::Done);
+    };
+    Err(
+        match project
+            .engine
+            .history(&id)
+            .await?
+            .iter()
+            .find(|entry| entry.head.hash == given)
+        {
+            Some(entry) => Error::refused(
+                format!(
+                    "the given head is that of event {}, and vouches for nothing after it",
+                    entry.head.seq
+                ),
+                format!("see what came later with `{log}`"),
+            ),
+            None => Error::refused(
+                format!("no event of run {id} has the given head, so the log was cut short or rewritten"),
+                "get the record again from whoever gave you the hash",
+            ),
+        },
+    )
 }
 
 fn details(audit: &Audit) -> String {
@@ -94,9 +109,15 @@ fn details(audit: &Audit) -> String {
             format!("{} derived again match, and others do not", audit.decisions)
         }
         _ if audit.broken_chain.is_some() => format!("the {} before that match", audit.decisions),
-        _ => format!("{} derived again from the replies, and all match", audit.decisions),
+        _ => format!(
+            "{} derived again from the replies, and all match",
+            audit.decisions
+        ),
     };
-    let differences: String =
-        audit.rule_differences.iter().map(|flaw| format!("\n  differs    {}", at(flaw))).collect();
+    let differences: String = audit
+        .rule_differences
+        .iter()
+        .map(|flaw| format!("\n  differs    {}", at(flaw)))
+        .collect();
     format!("  chain      {chain}\n  decisions  {decisions}{differences}")
 }

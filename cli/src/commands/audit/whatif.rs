@@ -14,7 +14,11 @@ use crate::terminal::output;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Runs, or exported files
-    #[arg(value_name = "RUN|FILE", required_unless_present = "all", conflicts_with = "all")]
+    #[arg(
+        value_name = "RUN|FILE",
+        required_unless_present = "all",
+        conflicts_with = "all"
+    )]
     runs: Vec<String>,
     /// Every run in the store. With --mode, every run of a mode of that name
     #[arg(long)]
@@ -66,10 +70,18 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     if arguments.json {
         return output::json(&findings).map(|()| Exit::Done);
     }
-    findings.iter().try_for_each(|finding| output::result(&finding.to_text()))?;
+    findings
+        .iter()
+        .try_for_each(|finding| output::result(&finding.to_text()))?;
     if findings.len() > 1 {
-        let differing = findings.iter().filter(|finding| finding.result != Standing::Same).count();
-        output::result(&format!("\n{differing} of {} runs would go another way.", findings.len()))?;
+        let differing = findings
+            .iter()
+            .filter(|finding| finding.result != Standing::Same)
+            .count();
+        output::result(&format!(
+            "\n{differing} of {} runs would go another way.",
+            findings.len()
+        ))?;
     }
     Ok(Exit::Done)
 }
@@ -78,7 +90,10 @@ async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>
     let (mut findings, mut left_out) = (Vec::new(), 0u64);
     for id in project.engine.store().list().await? {
         let is_of_mode = |state: &State| {
-            variation.workflow.as_ref().is_none_or(|workflow| workflow.root().key == state.mode)
+            variation
+                .workflow
+                .as_ref()
+                .is_none_or(|workflow| workflow.root().key == state.mode)
         };
         let found = match project.engine.load(&id).await {
             Ok(run) if !is_of_mode(&run.state) => {
@@ -100,7 +115,9 @@ async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>
             "name the runs",
         ));
     } else if left_out > 0 {
-        output::remark(&format!("Left out: {others} of other modes. Name a run to try it anyway."));
+        output::remark(&format!(
+            "Left out: {others} of other modes. Name a run to try it anyway."
+        ));
     }
     Ok(findings)
 }
@@ -108,11 +125,19 @@ async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>
 fn in_words((at, milestone): &(Address, Milestone)) -> String {
     let phase = truncate(&at.label(), 100);
     match milestone {
-        Milestone::Call { role, round, turn, .. } => {
-            let what = role.as_ref().map_or("the command".to_owned(), |role| format!("the {role}"));
+        Milestone::Call {
+            role, round, turn, ..
+        } => {
+            let what = role
+                .as_ref()
+                .map_or("the command".to_owned(), |role| format!("the {role}"));
             format!(
                 "{phase} calls {what}{}",
-                if *turn > 1 { " for a repair".to_owned() } else { format!(" in round {round}") }
+                if *turn > 1 {
+                    " for a repair".to_owned()
+                } else {
+                    format!(" in round {round}")
+                }
             )
         }
         Milestone::Outcome(name) => format!("{phase} gives `{name}`"),
@@ -122,7 +147,16 @@ fn in_words((at, milestone): &(Address, Milestone)) -> String {
 }
 
 impl Finding {
-    fn of(id: &RunId, WhatIf { difference, state, unused, reworded, .. }: WhatIf) -> Self {
+    fn of(
+        id: &RunId,
+        WhatIf {
+            difference,
+            state,
+            unused,
+            reworded,
+            ..
+        }: WhatIf,
+    ) -> Self {
         let result = match (state.stage, state.outcome.as_deref()) {
             _ if difference.is_none() => Standing::Same,
             (Stage::Ended(_), Some(gatefold_core::outcome::FAILED)) => Standing::Failed,
@@ -133,8 +167,14 @@ impl Finding {
         Self {
             run: id.clone(),
             differs_at: difference.as_ref().map(|difference| difference.seq),
-            recorded: difference.as_ref().and_then(|difference| difference.recorded.as_ref()).map(in_words),
-            instead: difference.as_ref().and_then(|difference| difference.instead.as_ref()).map(in_words),
+            recorded: difference
+                .as_ref()
+                .and_then(|difference| difference.recorded.as_ref())
+                .map(in_words),
+            instead: difference
+                .as_ref()
+                .and_then(|difference| difference.instead.as_ref())
+                .map(in_words),
             result,
             phase: matches!(result, Standing::Paused | Standing::Unknown).then(|| state.focus().path()),
             saved: Usage::of(unused),
@@ -151,7 +191,10 @@ impl Finding {
             Standing::Failed => "failed".to_owned(),
             Standing::Unknown => format!("unknown from {phase} on"),
         };
-        let mut rows = Vec::from_iter(self.differs_at.map(|seq| ("differs", format!("from event {seq}"))));
+        let mut rows = Vec::from_iter(
+            self.differs_at
+                .map(|seq| ("differs", format!("from event {seq}"))),
+        );
         rows.extend(self.recorded.clone().map(|step| ("it was", step)));
         rows.extend(self.instead.clone().map(|step| ("instead", step)));
         let calls = format!("{}, {}", self.saved.to_text(), self.saved.time());
@@ -159,7 +202,10 @@ impl Finding {
             Standing::Same => {}
             Standing::Unknown => rows.extend([
                 ("unused", calls),
-                ("then", "it needs a call that the record lacks, so the rest is unknown".into()),
+                (
+                    "then",
+                    "it needs a call that the record lacks, so the rest is unknown".into(),
+                ),
             ]),
             Standing::Paused => rows.extend([
                 ("saved", calls),
@@ -171,8 +217,9 @@ impl Finding {
             let count = counted(self.reworded.len() as u64, "result");
             ("assumed", format!("{count} would be the same under another prompt, command or question, first in event {first}"))
         }));
-        rows.iter().fold(format!("Run {}: {headline}", self.run), |text, (name, value)| {
-            format!("{text}\n  {name:<9}{value}")
-        })
+        rows.iter()
+            .fold(format!("Run {}: {headline}", self.run), |text, (name, value)| {
+                format!("{text}\n  {name:<9}{value}")
+            })
     }
 }

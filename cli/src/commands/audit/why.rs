@@ -26,10 +26,16 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let history = project.engine.history(&id).await?;
     let seq = match &arguments.subject {
         None => history.len() as u64,
-        Some(subject) => subject.parse().or_else(|_| latest_of_phase(&id, &history, subject))?,
+        Some(subject) => subject
+            .parse()
+            .or_else(|_| latest_of_phase(&id, &history, subject))?,
     };
     let told = WhyView::of(&project, &id, &history, seq).await?;
-    if arguments.json { output::json(&told) } else { output::result(&told.to_text()) }?;
+    if arguments.json {
+        output::json(&told)
+    } else {
+        output::result(&told.to_text())
+    }?;
     Ok(Exit::Done)
 }
 

@@ -38,7 +38,12 @@ pub(crate) enum Command {
 pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     let person = Person::identify(None)?;
     let (run, text) = match given {
-        Command::Start { starting, session, host, json } => {
+        Command::Start {
+            starting,
+            session,
+            host,
+            json,
+        } => {
             let hosted = hosting::start(
                 options.locate()?,
                 &person,
@@ -57,7 +62,10 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     if text.is_some() && !hosted.run().state.is_hosted() && !hosted.run().state.wants().is_empty() {
         return Err(Error::refused(
             Refusal::NotHosted,
-            format!("bind it with `{}`", project.command(&format!("resume {id} --session ID"))),
+            format!(
+                "bind it with `{}`",
+                project.command(&format!("resume {id} --session ID"))
+            ),
         ));
     }
     let told = match text {

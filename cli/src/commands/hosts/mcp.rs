@@ -9,7 +9,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> CommandResult {
-    let conversation = arguments.session.or_else(|| std::env::var("CLAUDE_CODE_SESSION_ID").ok());
+    let conversation = arguments
+        .session
+        .or_else(|| std::env::var("CLAUDE_CODE_SESSION_ID").ok());
     // A conversation's store is the one that its binding names.
     crate::mcp::serve(conversation, Options::default().project_options()).await?;
     Ok(Exit::Done)

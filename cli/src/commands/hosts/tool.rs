@@ -42,5 +42,9 @@ pub(crate) async fn run(Arguments { name, input }: Arguments) -> CommandResult {
     };
     let answer = caller.use_tool(&name, input).await?;
     output::json(&answer)?;
-    Ok(if answer["ok"] == true { Exit::Done } else { Exit::Failed })
+    Ok(if answer["ok"] == true {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }

@@ -26,8 +26,16 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let project = options.open().await?;
     let run = project.load(&arguments.run).await?;
     let round = arguments.round.map(|round| (round, arguments.phase.as_deref()));
-    let format: &[&str] = if arguments.stat { &["--stat"] } else { &["--patch", "--binary"] };
-    let Diff { from, to, bytes: diff } = Diff::of(&project, &run, round, format).await?;
+    let format: &[&str] = if arguments.stat {
+        &["--stat"]
+    } else {
+        &["--patch", "--binary"]
+    };
+    let Diff {
+        from,
+        to,
+        bytes: diff,
+    } = Diff::of(&project, &run, round, format).await?;
     if arguments.json {
         output::json(&json!({ "from": from, "to": to, "diff": String::from_utf8_lossy(&diff) }))?;
     } else if diff.is_empty() {

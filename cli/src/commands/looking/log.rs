@@ -47,7 +47,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             }
             // A driver that was suspended at its terminal may well be woken again.
             while let Err(error) = project.engine.store().watch(&run.id, run.head.seq).await {
-                let StoreError::Unresponsive { .. } = error else { return Err(error.into()) };
+                let StoreError::Unresponsive { .. } = error else {
+                    return Err(error.into());
+                };
                 output::remark(&format!("warning: {error}"));
             }
         }

@@ -17,19 +17,34 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     if arguments.json {
         return output::json(&StatusView::all_as_json(&project).await?).map(|()| Exit::Done);
     }
-    let mut rows = vec![["RUN", "STATUS", "MODE", "PHASE", "UPDATED", "GOAL"].map(String::from).to_vec()];
-    rows.extend(StatusView::all(&project).await?.into_iter().map(|(id, view)| match view {
-        Ok(StatusView { status, mode, phase, updated_at, goal, .. }) => {
-            vec![
-                id.to_string(),
-                status.to_string(),
+    let mut rows = vec![
+        ["RUN", "STATUS", "MODE", "PHASE", "UPDATED", "GOAL"]
+            .map(String::from)
+            .to_vec(),
+    ];
+    rows.extend(StatusView::all(&project).await?.into_iter().map(|(id, view)| {
+        match view {
+            Ok(StatusView {
+                status,
                 mode,
-                phase.unwrap_or_default(),
-                local_date_and_time(updated_at),
-                truncate(&goal, 50),
-            ]
+                phase,
+                updated_at,
+                goal,
+                ..
+            }) => {
+                vec![
+                    id.to_string(),
+                    status.to_string(),
+                    mode,
+                    phase.unwrap_or_default(),
+                    local_date_and_time(updated_at),
+                    truncate(&goal, 50),
+                ]
+            }
+            Err(error) => [id.as_str(), UNREADABLE, "", "", "", &error.cause]
+                .map(String::from)
+                .to_vec(),
         }
-        Err(error) => [id.as_str(), UNREADABLE, "", "", "", &error.cause].map(String::from).to_vec(),
     }));
     if rows.len() == 1 {
         output::remark("There are no runs here yet. Start one with `gatefold run MODE GOAL`.");

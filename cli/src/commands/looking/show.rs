@@ -31,7 +31,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let Some(name) = arguments.artifact else {
         match arguments.json {
             true => output::json(&Vec::from_iter(
-                artifacts.iter().map(|(name, hash)| json!({ "name": name, "hash": hash })),
+                artifacts
+                    .iter()
+                    .map(|(name, hash)| json!({ "name": name, "hash": hash })),
             ))?,
             false => artifacts.keys().try_for_each(|name| output::result(name))?,
         }
@@ -69,8 +71,14 @@ async fn print_sources(project: &Project, run: &Run, artifact: &str, as_json: bo
     let sources = project.engine.provenance(&run.id, artifact).await?;
     let as_object = |source: &Source| json!({ "seq": source.seq, "phase": source.at.path(), "item": source.at.item(), "at": source.at, "reused": source.reused });
     let as_row = |source: &Source| {
-        let reused = source.reused.iter().map(|(run, seq)| format!("reused from event {seq} of run {run}"));
-        [source.seq.to_string(), source.at.label()].into_iter().chain(reused).collect()
+        let reused = source
+            .reused
+            .iter()
+            .map(|(run, seq)| format!("reused from event {seq} of run {run}"));
+        [source.seq.to_string(), source.at.label()]
+            .into_iter()
+            .chain(reused)
+            .collect()
     };
     match as_json {
         true => output::json(&sources.iter().map(as_object).collect::<Vec<_>>())?,
@@ -80,7 +88,11 @@ async fn print_sources(project: &Project, run: &Run, artifact: &str, as_json: bo
 }
 
 async fn text_of_event(project: &Project, run: &Run, seq: u64) -> Result<Hash> {
-    let page = project.engine.store().read(&run.id, seq.saturating_sub(1)).await?;
+    let page = project
+        .engine
+        .store()
+        .read(&run.id, seq.saturating_sub(1))
+        .await?;
     let event = page
         .first()
         .filter(|record| record.head.seq == seq)

@@ -18,8 +18,11 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let project = options.open().await?;
-    let id =
-        if let Some(given) = &arguments.run { project.find(given).await } else { project.latest().await }?;
+    let id = if let Some(given) = &arguments.run {
+        project.find(given).await
+    } else {
+        project.latest().await
+    }?;
     let stopped = CancellationToken::new();
     let until_stopped = async {
         let _stopped = stopped.clone().drop_guard();

@@ -31,26 +31,42 @@ struct Report<'a> {
 
 pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let workflow = options.locate()?.load_mode(&arguments.mode)?;
-    workflow.check_prompts().map_err(|problem| Error::usage(&problem.message, &problem.help))?;
+    workflow
+        .check_prompts()
+        .map_err(|problem| Error::usage(&problem.message, &problem.help))?;
     let mut bounds = Bounds::default();
     (bounds.inputs, bounds.states) = (arguments.input.into_iter().collect(), arguments.states);
     let answer = check(&workflow, &bounds)
         .map_err(|error| Error::usage(error, "see the inputs with `gatefold modes MODE`"))?;
     if arguments.json {
-        output::json(&Report { answer: &answer, bounds: &bounds })
+        output::json(&Report {
+            answer: &answer,
+            bounds: &bounds,
+        })
     } else {
         output::result(&to_text(&workflow, &bounds, &answer))
     }?;
-    Ok(if matches!(answer, Answer::Holds { .. }) { Exit::Done } else { Exit::Failed })
+    Ok(if matches!(answer, Answer::Holds { .. }) {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }
 
 fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
     let name = &workflow.root().key;
     match answer {
-        Answer::Holds { states, most_agent_calls, most_agent_calls_unattended, .. } => {
-            let rules = workflow
-                .modes()
-                .flat_map(|mode| mode.rules.iter().map(|rule| format!("  {}: {}\n", mode.key, rule.name)));
+        Answer::Holds {
+            states,
+            most_agent_calls,
+            most_agent_calls_unattended,
+            ..
+        } => {
+            let rules = workflow.modes().flat_map(|mode| {
+                mode.rules
+                    .iter()
+                    .map(|rule| format!("  {}: {}\n", mode.key, rule.name))
+            });
             let unattended = counted(*most_agent_calls_unattended, "agent call");
             let calls = match most_agent_calls {
                 Some(in_all) => format!("A run makes at most {}", counted(*in_all, "agent call")),
@@ -74,12 +90,20 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                 counted(bounds.items, "item"),
             )
         }
-        Answer::Violated { rule, problem, trace, .. } => {
-            let steps: String =
-                (1..).zip(trace).map(|(number, step)| format!("{number:>4}. {step}\n")).collect();
+        Answer::Violated {
+            rule, problem, trace, ..
+        } => {
+            let steps: String = (1..)
+                .zip(trace)
+                .map(|(number, step)| format!("{number:>4}. {step}\n"))
+                .collect();
             format!(
                 "{name} is violated: {rule}\n\n{steps}{} {problem}.",
-                if trace.is_empty() { "Whatever happens," } else { "Then" }
+                if trace.is_empty() {
+                    "Whatever happens,"
+                } else {
+                    "Then"
+                }
             )
         }
         _ => format!(

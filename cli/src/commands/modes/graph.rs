@@ -81,12 +81,19 @@ impl Picture {
                     } else {
                         Shape::Work
                     };
-                    nodes.push((node.clone(), format!("{}: {}", part.name, describe_phase(part)), shape));
+                    nodes.push((
+                        node.clone(),
+                        format!("{}: {}", part.name, describe_phase(part)),
+                        shape,
+                    ));
                     if node != whole {
                         picture.edge(&whole, node.clone(), "", true);
                     }
                     if let Kind::Mode { key, .. } = &part.kind {
-                        let inner = modes.iter().position(|known| known.key == *key).unwrap_or(modes.len());
+                        let inner = modes
+                            .iter()
+                            .position(|known| known.key == *key)
+                            .unwrap_or(modes.len());
                         modes.extend(workflow.mode(key).filter(|_| inner == modes.len()));
                         picture.edge(&node, format!("m{inner}_start"), "", true);
                     }
@@ -110,8 +117,9 @@ impl Picture {
                 _ if name == outcome::ERROR => continue,
                 _ => "pause".to_owned(),
             };
-            let known =
-                nodes.iter().position(|(_, known, shape)| *known == label && matches!(shape, Shape::End));
+            let known = nodes
+                .iter()
+                .position(|(_, known, shape)| *known == label && matches!(shape, Shape::End));
             let end = format!("m{number}_end{}", known.unwrap_or(nodes.len()));
             nodes.extend(known.is_none().then(|| (end.clone(), label, Shape::End)));
             self.edge(&id(number, mode, phase), end, name, false);
@@ -122,7 +130,12 @@ impl Picture {
         let mut own = self.edges.iter_mut().rev().take_while(|edge| edge.from == from);
         match own.find(|edge| edge.to == to && !edge.dashed) {
             Some(edge) => edge.label += &format!(", {label}"),
-            None => self.edges.push(Edge { from: from.to_owned(), to, label: label.to_owned(), dashed }),
+            None => self.edges.push(Edge {
+                from: from.to_owned(),
+                to,
+                label: label.to_owned(),
+                dashed,
+            }),
         }
     }
 
@@ -137,10 +150,21 @@ impl Picture {
             }));
             text += "  end\n";
         }
-        text.extend(self.edges.iter().map(|Edge { from, to, label, dashed }| {
-            let label = if label.is_empty() { String::new() } else { format!("|\"{label}\"|") };
-            format!("  {from} {}{label} {to}\n", if *dashed { "-.->" } else { "-->" })
-        }));
+        text.extend(self.edges.iter().map(
+            |Edge {
+                 from,
+                 to,
+                 label,
+                 dashed,
+             }| {
+                let label = if label.is_empty() {
+                    String::new()
+                } else {
+                    format!("|\"{label}\"|")
+                };
+                format!("  {from} {}{label} {to}\n", if *dashed { "-.->" } else { "-->" })
+            },
+        ));
         text
     }
 
@@ -158,9 +182,19 @@ impl Picture {
             }));
             text += "  }\n";
         }
-        text.extend(self.edges.iter().map(|Edge { from, to, label, dashed }| {
-            format!("  {from} -> {to} [label=\"{label}\"{}]\n", if *dashed { ", style=dashed" } else { "" })
-        }));
+        text.extend(self.edges.iter().map(
+            |Edge {
+                 from,
+                 to,
+                 label,
+                 dashed,
+             }| {
+                format!(
+                    "  {from} -> {to} [label=\"{label}\"{}]\n",
+                    if *dashed { ", style=dashed" } else { "" }
+                )
+            },
+        ));
         text + "}\n"
     }
 }

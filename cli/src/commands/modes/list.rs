@@ -50,9 +50,15 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
         return Ok(Exit::Done);
     }
     let rows = |parts: bool| {
-        let modes =
-            workflows.iter().map(Workflow::root).filter(|mode| is_nested_in(mode, &workflows) == parts);
-        output::table(&modes.map(|mode| vec![mode.key.clone(), mode.description.clone()]).collect::<Vec<_>>())
+        let modes = workflows
+            .iter()
+            .map(Workflow::root)
+            .filter(|mode| is_nested_in(mode, &workflows) == parts);
+        output::table(
+            &modes
+                .map(|mode| vec![mode.key.clone(), mode.description.clone()])
+                .collect::<Vec<_>>(),
+        )
     };
     let (whole, parts) = (rows(false), rows(true));
     output::result(&format!(
@@ -74,7 +80,9 @@ fn phases<'a>(
             .branches(phase)
             .chain(mode.tasks(phase))
             .map(move |branch| (format!("{prefix}{}/{}", phase.name, branch.name), branch));
-        [(format!("{prefix}{}", phase.name), phase)].into_iter().chain(branches)
+        [(format!("{prefix}{}", phase.name), phase)]
+            .into_iter()
+            .chain(branches)
     });
     for (path, phase) in with_branches {
         rows.push(vec![path.clone(), describe_phase(phase)]);
@@ -93,9 +101,14 @@ fn to_text(workflow: &Workflow) -> String {
     let mut text = format!("{}: {}\n\n", mode.key, mode.description);
     text += &output::table(&phases(workflow, mode, "", &mut Vec::new()));
     let inputs = mode.inputs.iter().map(|(name, input)| {
-        let default =
-            input.default().map_or("required".to_owned(), |default| format!("default {}", json!(default)));
-        vec![format!("--input {name}=…"), default, input.description().to_owned()]
+        let default = input.default().map_or("required".to_owned(), |default| {
+            format!("default {}", json!(default))
+        });
+        vec![
+            format!("--input {name}=…"),
+            default,
+            input.description().to_owned(),
+        ]
     });
     if !mode.inputs.is_empty() {
         text += &format!("\n{}", output::table(&inputs.collect::<Vec<_>>()));

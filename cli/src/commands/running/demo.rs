@@ -18,9 +18,15 @@ static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo");
 const RUN: &str = "demo";
 
 pub(crate) fn run() -> CommandResult {
-    let folder = tempfile::Builder::new().prefix("gatefold-demo-").tempdir()?.keep();
+    let folder = tempfile::Builder::new()
+        .prefix("gatefold-demo-")
+        .tempdir()?
+        .keep();
     FILES.extract(&folder)?;
-    let demo = Demo { project: folder.join("project"), program: std::env::current_exe()? };
+    let demo = Demo {
+        project: folder.join("project"),
+        program: std::env::current_exe()?,
+    };
     demo.commit_sample()?;
     output::result(&format!(
         "This demo uses a scripted agent, not a model. The edits, the check and the kill are real.\n\
@@ -29,7 +35,11 @@ pub(crate) fn run() -> CommandResult {
     ))?;
 
     let arguments = fs::read_to_string(folder.join("arguments"))?;
-    let words: Vec<&str> = ["run"].into_iter().chain(arguments.lines()).chain(["--id", RUN]).collect();
+    let words: Vec<&str> = ["run"]
+        .into_iter()
+        .chain(arguments.lines())
+        .chain(["--id", RUN])
+        .collect();
     let mut engine = demo.announce(&words)?.spawn()?;
     while !folder.join("kill-now").exists() {
         if engine.try_wait()?.is_some() {
@@ -51,13 +61,20 @@ pub(crate) fn run() -> CommandResult {
         }
     }
     let calls = fs::read_to_string(folder.join("calls"))?;
-    let (made, distinct) = (calls.lines().count(), calls.lines().collect::<BTreeSet<_>>().len());
+    let (made, distinct) = (
+        calls.lines().count(),
+        calls.lines().collect::<BTreeSet<_>>().len(),
+    );
     output::result(&format!(
         "\nThe agent was started {made} times for {distinct} calls. To look around:\n  cd {}\n  git diff\n  {} log {RUN}",
         shell_word(&demo.project),
         shell_word(&demo.program),
     ))?;
-    if made == distinct { Ok(Exit::Done) } else { Err(went_wrong("a call ran twice")) }
+    if made == distinct {
+        Ok(Exit::Done)
+    } else {
+        Err(went_wrong("a call ran twice"))
+    }
 }
 
 fn went_wrong(what: &str) -> Error {
@@ -77,7 +94,10 @@ impl Demo {
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["GATEFOLD_", "GIT_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            if ["GATEFOLD_", "GIT_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
                 command.env_remove(name);
             }
         }

@@ -38,7 +38,11 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let as_json = arguments.driving.json;
     let id = match &arguments.run {
         Some(given) => project.find(given).await?,
-        None => project.latest_unfinished(|state| arguments.session.is_some() || !state.is_hosted()).await?,
+        None => {
+            project
+                .latest_unfinished(|state| arguments.session.is_some() || !state.is_hosted())
+                .await?
+        }
     };
     if let Some(conversation) = arguments.session {
         let hosted = hosting::resume(project, &person, &id, conversation_of(conversation, None)).await?;

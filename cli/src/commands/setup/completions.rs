@@ -15,8 +15,13 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { shell }: Arguments, all: &clap::Command) -> CommandResult {
     let mut script = Vec::new();
     // The generator would offer the hidden commands too.
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let mut offered = clap::Command::new("gatefold").args(all.get_arguments().cloned()).subcommands(shown);
+    let shown = all
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned();
+    let mut offered = clap::Command::new("gatefold")
+        .args(all.get_arguments().cloned())
+        .subcommands(shown);
     clap_complete::generate(shell, &mut offered, "gatefold", &mut script);
     output::exact(&script).map(|()| Exit::Done)
 }

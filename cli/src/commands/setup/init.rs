@@ -24,14 +24,16 @@ pub(crate) fn run(arguments: Arguments) -> CommandResult {
         false => Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE),
     };
     let created = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::File::create_new(&path));
-    created.and_then(|mut file| file.write_all(EXAMPLE.as_bytes())).map_err(|error| {
-        let next = if error.kind() == ErrorKind::AlreadyExists {
-            "edit that one"
-        } else {
-            "make its folder writable"
-        };
-        Error::refused(format!("cannot write {}: {error}", path.display()), next)
-    })?;
+    created
+        .and_then(|mut file| file.write_all(EXAMPLE.as_bytes()))
+        .map_err(|error| {
+            let next = if error.kind() == ErrorKind::AlreadyExists {
+                "edit that one"
+            } else {
+                "make its folder writable"
+            };
+            Error::refused(format!("cannot write {}: {error}", path.display()), next)
+        })?;
     output::result(&format!(
         "Wrote {}. All of it is commented out: take the # off what you want.",
         path.display()

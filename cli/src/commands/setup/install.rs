@@ -22,18 +22,27 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { host, undo }: Arguments, options: &Options) -> CommandResult {
-    let home = host.home().ok_or_else(|| Error::refused("your home folder is unknown", "set HOME"))?;
+    let home = host
+        .home()
+        .ok_or_else(|| Error::refused("your home folder is unknown", "set HOME"))?;
     let folder = home.join(host.plugin_folder());
     if undo {
-        let done =
-            if host.uninstall(&home)? { "Removed Gatefold from" } else { "Gatefold is not installed in" };
+        let done = if host.uninstall(&home)? {
+            "Removed Gatefold from"
+        } else {
+            "Gatefold is not installed in"
+        };
         output::result(&format!("{done} {}.", home.display()))?;
         return Ok(Exit::Done);
     }
     let plugin = plugin(&options.locate()?)?;
     host.install(&home, &plugin)?;
     let commands: Vec<_> = plugin.commands.keys().map(|name| format!("/{name}")).collect();
-    let needs = if host == Host::Pi { "It needs pi-subagents: pi install npm:pi-subagents\n" } else { "" };
+    let needs = if host == Host::Pi {
+        "It needs pi-subagents: pi install npm:pi-subagents\n"
+    } else {
+        ""
+    };
     output::result(&format!(
         "Installed in {}.\n{needs}Restart {}, and type /{SLASH_COMMAND}-MODE GOAL. The commands: {}\n\
          Install again after adding a mode or moving {}.",
@@ -48,12 +57,16 @@ pub(crate) fn run(Arguments { host, undo }: Arguments, options: &Options) -> Com
 /// A command for each mode that can be seen from here, and a subagent for each of their roles.
 fn plugin(project: &UnopenedProject) -> Result<Plugin> {
     let folders = project.settings()?.mode_folders;
-    let mut commands =
-        BTreeMap::from([(SLASH_COMMAND.to_owned(), format!("Steer this conversation's run: {VERBS}"))]);
+    let mut commands = BTreeMap::from([(
+        SLASH_COMMAND.to_owned(),
+        format!("Steer this conversation's run: {VERBS}"),
+    )]);
     let mut roles = BTreeMap::new();
     let names = mode_names(&folders);
-    let workflows =
-        names.iter().map(|name| load_from(&folders, name, &project.limits)).collect::<Result<Vec<_>, _>>()?;
+    let workflows = names
+        .iter()
+        .map(|name| load_from(&folders, name, &project.limits))
+        .collect::<Result<Vec<_>, _>>()?;
     for (name, workflow) in names.iter().zip(&workflows) {
         if !is_nested_in(workflow.root(), &workflows) {
             commands.insert(
@@ -67,5 +80,10 @@ fn plugin(project: &UnopenedProject) -> Result<Plugin> {
     }
     let program = std::env::current_exe()?.into_os_string().into_string();
     let program = program.map_err(|_| Error::refused("this program's path is not UTF-8", "move it"))?;
-    Ok(Plugin { program, commands, roles, tools: tool_definitions() })
+    Ok(Plugin {
+        program,
+        commands,
+        roles,
+        tools: tool_definitions(),
+    })
 }

@@ -84,16 +84,33 @@ pub(crate) struct Target {
 impl Command {
     /// Whom it is for, the response if it has one, and its text.
     fn into_parts(self) -> Result<(Target, Option<Response>, Option<String>)> {
-        let decide = |outcome: &str| Some(Response::Decide { outcome: outcome.to_owned() });
+        let decide = |outcome: &str| {
+            Some(Response::Decide {
+                outcome: outcome.to_owned(),
+            })
+        };
         Ok(match self {
-            Self::Approve { target, choice, reason } => {
-                (target, decide(choice.as_deref().unwrap_or(outcome::APPROVED)), reason)
-            }
+            Self::Approve {
+                target,
+                choice,
+                reason,
+            } => (
+                target,
+                decide(choice.as_deref().unwrap_or(outcome::APPROVED)),
+                reason,
+            ),
             Self::Reject { target, reason } => (target, decide(outcome::REJECTED), Some(reason)),
-            Self::Answer { run, mut words, person } => {
+            Self::Answer {
+                run,
+                mut words,
+                person,
+            } => {
                 if matches!(&words[..], [only] if only.parse::<WaitId>().is_ok()) {
                     let next = "give the answer after the id, also if it looks like one";
-                    return Err(Error::usage(format!("the answer to {} is missing", words[0]), next));
+                    return Err(Error::usage(
+                        format!("the answer to {} is missing", words[0]),
+                        next,
+                    ));
                 }
                 let text = words.pop();
                 let id = words.pop().map(|id| id.parse()).transpose();
@@ -104,15 +121,21 @@ impl Command {
                 (target, rounds.map(|rounds| Response::Extend { rounds }), None)
             }
             Self::Retry { target } => (target, Some(Response::Retry), None),
-            Self::Settle { target, outcome, reason } => {
-                (target, Some(Response::Settle { outcome }), Some(reason))
-            }
+            Self::Settle {
+                target,
+                outcome,
+                reason,
+            } => (target, Some(Response::Settle { outcome }), Some(reason)),
         })
     }
 }
 
 pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
-    let more_budget = if let Command::Extend { budget, .. } = given { budget } else { None };
+    let more_budget = if let Command::Extend { budget, .. } = given {
+        budget
+    } else {
+        None
+    };
     let (target, response, text) = given.into_parts()?;
     let person = target.person.identify()?;
     let project = options.open().await?;
@@ -122,16 +145,28 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     let with_hint = |error: Error| error.or_hint(project.see_status(id));
     // A response that fits no wait must not leave the budget raised.
     if let Some(response) = &response {
-        run.select_waits(selector, response).map_err(|error| with_hint(error.into()))?;
+        run.select_waits(selector, response)
+            .map_err(|error| with_hint(error.into()))?;
     }
     if let Some(more) = more_budget {
-        let budget = steer::raise_budget(&project, &person, id, more).await.map_err(with_hint)?;
+        let budget = steer::raise_budget(&project, &person, id, more)
+            .await
+            .map_err(with_hint)?;
         output::result(&format!("The budget of run {id} is now {budget}."))?;
     }
     if let Some(response) = response {
-        let responded = respond(&project, &person, &run, RespondRequest { selector, response, text })
-            .await
-            .map_err(with_hint)?;
+        let responded = respond(
+            &project,
+            &person,
+            &run,
+            RespondRequest {
+                selector,
+                response,
+                text,
+            },
+        )
+        .await
+        .map_err(with_hint)?;
         let which = match responded.waits[..] {
             [wait] => wait.to_string(),
             _ => format!("{} waits", responded.waits.len()),

@@ -41,9 +41,9 @@ impl Resource {
         match self {
             Self::Usd => (amount as f64 / 1e6).to_string(),
             Self::Tokens => amount.to_string(),
-            Self::Time => {
-                humantime::format_duration(Duration::from_millis(amount)).to_string().replace(' ', "")
-            }
+            Self::Time => humantime::format_duration(Duration::from_millis(amount))
+                .to_string()
+                .replace(' ', ""),
         }
     }
 
@@ -77,14 +77,20 @@ pub struct Budget {
 impl Budget {
     pub(crate) fn from_fn(amount: impl FnMut(Resource) -> Option<u64>) -> Self {
         let [usd_micros, tokens, time_millis] = Resource::ALL.map(amount);
-        Self { usd_micros, tokens, time_millis }
+        Self {
+            usd_micros,
+            tokens,
+            time_millis,
+        }
     }
 
     /// What this usage and this much time come to. A cost that is unknown counts for nothing.
     #[doc(hidden)]
     pub fn consumed(usage: Usage, millis: u64) -> Self {
-        let tokens =
-            usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.output_tokens);
+        let tokens = usage
+            .input_tokens
+            .saturating_add(usage.cached_tokens)
+            .saturating_add(usage.output_tokens);
         Self {
             usd_micros: Some(usage.cost_micros.unwrap_or(0)),
             tokens: Some(tokens),
@@ -98,7 +104,9 @@ impl Budget {
     ) -> Result<Self, String> {
         let mut budget = Self::default();
         for (name, written) in entries {
-            let Some(resource) = Resource::ALL.into_iter().find(|resource| resource.name() == name.trim())
+            let Some(resource) = Resource::ALL
+                .into_iter()
+                .find(|resource| resource.name() == name.trim())
             else {
                 return Err(format!(
                     "a budget has no `{name}`; {}",
@@ -108,7 +116,13 @@ impl Budget {
             let unreadable =
                 || format!("`{written}` is no amount of {name}; write amounts as in usd=5,tokens=2M,time=8h");
             let amount = resource.read(written.trim()).ok_or_else(unreadable)?;
-            budget = Self::from_fn(|other| if other == resource { Some(amount) } else { budget.get(other) });
+            budget = Self::from_fn(|other| {
+                if other == resource {
+                    Some(amount)
+                } else {
+                    budget.get(other)
+                }
+            });
         }
         Ok(budget)
     }
@@ -123,7 +137,9 @@ impl Budget {
 
     /// The resources that it has an amount for.
     pub fn amounts(&self) -> impl Iterator<Item = (Resource, u64)> {
-        Resource::ALL.into_iter().filter_map(|resource| Some((resource, self.get(resource)?)))
+        Resource::ALL
+            .into_iter()
+            .filter_map(|resource| Some((resource, self.get(resource)?)))
     }
 
     /// Takes from `fallback` what it does not say itself.
@@ -136,17 +152,29 @@ impl Budget {
     #[must_use]
     #[doc(hidden)]
     pub fn minus(self, spent: Self) -> Self {
-        Self::from_fn(|resource| Some(self.get(resource)?.saturating_sub(spent.get(resource).unwrap_or(0))))
+        Self::from_fn(|resource| {
+            Some(
+                self.get(resource)?
+                    .saturating_sub(spent.get(resource).unwrap_or(0)),
+            )
+        })
     }
 
     pub(crate) fn plus(self, more: Self) -> Self {
-        Self::from_fn(|resource| Some(self.get(resource)?.saturating_add(more.get(resource).unwrap_or(0))))
+        Self::from_fn(|resource| {
+            Some(
+                self.get(resource)?
+                    .saturating_add(more.get(resource).unwrap_or(0)),
+            )
+        })
     }
 
     /// The resources of which nothing is left.
     #[doc(hidden)]
     pub fn used_up(&self) -> impl Iterator<Item = Resource> {
-        self.amounts().filter(|(_, amount)| *amount == 0).map(|(resource, _)| resource)
+        self.amounts()
+            .filter(|(_, amount)| *amount == 0)
+            .map(|(resource, _)| resource)
     }
 }
 
@@ -154,7 +182,10 @@ impl FromStr for Budget {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
-        Self::from_entries(list.split(',').map(|entry| entry.split_once('=').unwrap_or((entry, ""))))
+        Self::from_entries(
+            list.split(',')
+                .map(|entry| entry.split_once('=').unwrap_or((entry, ""))),
+        )
     }
 }
 

@@ -31,13 +31,21 @@ pub struct UsageTotal {
 impl Usage {
     /// So many tokens, at an unknown cost.
     pub fn tokens(input_tokens: u64, cached_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, cached_tokens, output_tokens, cost_micros: None }
+        Self {
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+            cost_micros: None,
+        }
     }
 
     /// The same tokens, at this cost in millionths of a US dollar.
     #[must_use]
     pub fn costing(self, micros: impl Into<Option<u64>>) -> Self {
-        Self { cost_micros: micros.into(), ..self }
+        Self {
+            cost_micros: micros.into(),
+            ..self
+        }
     }
 
     /// The cost is unknown only if both are.
@@ -48,7 +56,11 @@ impl Usage {
             input_tokens: self.input_tokens.saturating_add(more.input_tokens),
             cached_tokens: self.cached_tokens.saturating_add(more.cached_tokens),
             output_tokens: self.output_tokens.saturating_add(more.output_tokens),
-            cost_micros: self.cost_micros.into_iter().chain(more.cost_micros).reduce(u64::saturating_add),
+            cost_micros: self
+                .cost_micros
+                .into_iter()
+                .chain(more.cost_micros)
+                .reduce(u64::saturating_add),
         }
     }
 }
@@ -67,7 +79,11 @@ impl UsageTotal {
     pub(crate) fn add(&mut self, usage: Option<Usage>) {
         // Money is never spent on no tokens at all.
         let lacks_tokens = |usage: Usage| {
-            usage.cost_micros > Some(0) && Usage { cost_micros: None, ..usage } == Usage::default()
+            usage.cost_micros > Some(0)
+                && Usage {
+                    cost_micros: None,
+                    ..usage
+                } == Usage::default()
         };
         self.attempts_without_usage += u64::from(usage.is_none_or(lacks_tokens));
         let usage = usage.unwrap_or_default();

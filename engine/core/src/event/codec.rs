@@ -18,11 +18,15 @@ pub enum DecodeError {
 }
 
 fn options() -> impl Options {
-    bincode::DefaultOptions::new().with_little_endian().with_varint_encoding()
+    bincode::DefaultOptions::new()
+        .with_little_endian()
+        .with_varint_encoding()
 }
 
 pub(crate) fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    options().serialize_into(bytes, value).expect("plain data can always be written to memory");
+    options()
+        .serialize_into(bytes, value)
+        .expect("plain data can always be written to memory");
 }
 
 /// Its kind, its version and its time.
@@ -30,7 +34,9 @@ pub(super) type Header = (u16, u8, Time);
 
 /// No length in the bytes can claim more than there is of them.
 fn decode<T: DeserializeOwned>(options: impl Options, bytes: &[u8]) -> Result<T, DecodeError> {
-    options.deserialize(bytes).map_err(|error| DecodeError::Malformed(error.to_string()))
+    options
+        .deserialize(bytes)
+        .map_err(|error| DecodeError::Malformed(error.to_string()))
 }
 
 pub(crate) fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {

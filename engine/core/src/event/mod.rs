@@ -47,7 +47,11 @@ pub enum Fact {
 impl Fact {
     /// The texts that it brings into the log. A decision names only those that an observation has.
     pub fn texts(&self) -> Vec<Hash> {
-        if let Self::Observed(observation) = self { observation.texts() } else { Vec::new() }
+        if let Self::Observed(observation) = self {
+            observation.texts()
+        } else {
+            Vec::new()
+        }
     }
 
     /// The visit that an event is about, if it names one.

@@ -161,7 +161,10 @@ pub struct WorkspaceView {
 impl WorkspaceView {
     /// A workspace whose files have this hash, and of which nothing else is known.
     pub fn of_tree(tree: impl Into<Option<String>>) -> Self {
-        Self { tree: tree.into(), ..Self::default() }
+        Self {
+            tree: tree.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -293,7 +296,13 @@ pub enum Response {
 impl Ending {
     /// Whether the attempt began, or may have.
     pub fn has_run(&self) -> bool {
-        !matches!(self, Self::Failed { failure: Failure::NeverStarted, .. })
+        !matches!(
+            self,
+            Self::Failed {
+                failure: Failure::NeverStarted,
+                ..
+            }
+        )
     }
 }
 
@@ -324,7 +333,10 @@ impl Observation {
     /// The git tree that was seen with it.
     pub fn tree(&self) -> Option<&str> {
         match self {
-            Self::PhasePrepared { view: WorkspaceView { tree, .. }, .. }
+            Self::PhasePrepared {
+                view: WorkspaceView { tree, .. },
+                ..
+            }
             | Self::CallEnded { tree, .. }
             | Self::PersonResponded { tree, .. }
             | Self::EndRequested { tree }
@@ -339,9 +351,13 @@ impl Observation {
     pub fn texts(&self) -> Vec<Hash> {
         let of_inputs = |inputs: &Inputs| inputs.values().filter_map(InputValue::text).collect::<Vec<_>>();
         match self {
-            Self::RunStarted { definition, goal, inputs, setup, .. } => {
-                [vec![*definition, *goal, *setup], of_inputs(inputs)].concat()
-            }
+            Self::RunStarted {
+                definition,
+                goal,
+                inputs,
+                setup,
+                ..
+            } => [vec![*definition, *goal, *setup], of_inputs(inputs)].concat(),
             Self::RunResumed { setup: text }
             | Self::RunForked { setup: text, .. }
             | Self::RunMoved { setup: text, .. }
@@ -352,13 +368,25 @@ impl Observation {
             | Self::ArtifactEdited { text, .. }
             | Self::ToolRequested { input: text, .. }
             | Self::AsideEnded { text, .. }
-            | Self::CommitEnded { result: Committed::Failed(text), .. } => vec![*text],
+            | Self::CommitEnded {
+                result: Committed::Failed(text),
+                ..
+            } => vec![*text],
             Self::PhasePrepared { preparation, .. } => match preparation {
                 Preparation::Skip => Vec::new(),
                 Preparation::Failed { error } => vec![*error],
-                Preparation::Ready { text, own, inputs, commit_message, .. } => {
-                    of_inputs(inputs).into_iter().chain(*text).chain(*own).chain(*commit_message).collect()
-                }
+                Preparation::Ready {
+                    text,
+                    own,
+                    inputs,
+                    commit_message,
+                    ..
+                } => of_inputs(inputs)
+                    .into_iter()
+                    .chain(*text)
+                    .chain(*own)
+                    .chain(*commit_message)
+                    .collect(),
                 Preparation::Parts { values, .. } => values.iter().copied().collect(),
             },
             Self::CallEnded { ending, .. } | Self::ArtifactSubmitted { ending, .. } => match ending {
@@ -369,13 +397,22 @@ impl Observation {
             Self::PersonResponded { text, .. } | Self::ChildEnded { output: text, .. } => {
                 text.iter().copied().collect()
             }
-            Self::ToolCalled { input, request, sight, .. } => {
+            Self::ToolCalled {
+                input,
+                request,
+                sight,
+                ..
+            } => {
                 let read = match request {
                     Request::Malformed { detail: text } | Request::Ask { text, .. } => vec![*text],
                     Request::Spawn { message, faults, .. } => [*message].into_iter().chain(*faults).collect(),
                     _ => Vec::new(),
                 };
-                [*input].into_iter().chain(read).chain(sight.files.iter().map(|file| file.text)).collect()
+                [*input]
+                    .into_iter()
+                    .chain(read)
+                    .chain(sight.files.iter().map(|file| file.text))
+                    .collect()
             }
             Self::TaskAsked { work, .. } => work.signature().input.into_iter().collect(),
             Self::TimerFired { .. }

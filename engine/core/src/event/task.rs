@@ -54,7 +54,11 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { attempts: 3, back_off_millis: 1000, once: false }
+        Self {
+            attempts: 3,
+            back_off_millis: 1000,
+            once: false,
+        }
     }
 }
 

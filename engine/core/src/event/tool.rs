@@ -63,9 +63,15 @@ impl WorkflowTool {
 
     /// `pattern` is a name, or a prefix and a `*`.
     pub fn matching(pattern: &str) -> Vec<Self> {
-        let matches =
-            |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix));
-        Self::ALL.into_iter().filter(|tool| matches(tool.name())).collect()
+        let matches = |name: &str| {
+            pattern
+                .strip_suffix('*')
+                .map_or(name == pattern, |prefix| name.starts_with(prefix))
+        };
+        Self::ALL
+            .into_iter()
+            .filter(|tool| matches(tool.name()))
+            .collect()
     }
 }
 

@@ -17,10 +17,16 @@ use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tre
 impl Explorer<'_> {
     /// The same for two states from which the same things can happen. `tree` is the files as they are.
     pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Hash {
-        let mut fingerprint = Likeness { bytes: Vec::with_capacity(256), tree };
+        let mut fingerprint = Likeness {
+            bytes: Vec::with_capacity(256),
+            tree,
+        };
         fingerprint.add((run.state.stage, &run.state.outcome));
-        for context in
-            run.state.visits.keys().filter_map(|at| VisitContext::of(self.workflow, &run.state, at))
+        for context in run
+            .state
+            .visits
+            .keys()
+            .filter_map(|at| VisitContext::of(self.workflow, &run.state, at))
         {
             fingerprint.add_visit(&context);
             fingerprint.add_parts(&context);
@@ -52,11 +58,26 @@ impl Likeness<'_> {
     fn add_outcome(&mut self, outcome: Option<&Outcome>) {
         self.add(outcome.map(|outcome| {
             let is_fresh = outcome.round.is_some() && self.is_fresh(outcome.tree.as_ref());
-            (&outcome.name, outcome.cause == Cause::Condition, outcome.judges_files(), is_fresh)
+            (
+                &outcome.name,
+                outcome.cause == Cause::Condition,
+                outcome.judges_files(),
+                is_fresh,
+            )
         }));
     }
 
-    fn add_visit(&mut self, context @ VisitContext { state, at, mode, phase, visit, .. }: &VisitContext) {
+    fn add_visit(
+        &mut self,
+        context @ VisitContext {
+            state,
+            at,
+            mode,
+            phase,
+            visit,
+            ..
+        }: &VisitContext,
+    ) {
         self.add(at.last_name());
         self.add_outcome(visit.outcome.as_ref());
         let repair = visit.repair.as_ref().filter(|_| !phase.writes());
@@ -66,8 +87,10 @@ impl Likeness<'_> {
             visit.was_edited,
             repair.map(|repair| (repair.tree == *self.tree, repair.saw_change)),
         );
-        let may_keep_branches =
-            state.fans.get(at).is_some_and(|fan| fan.values.is_none() && fan.begun < fan.parts.len());
+        let may_keep_branches = state
+            .fans
+            .get(at)
+            .is_some_and(|fan| fan.values.is_none() && fan.begun < fan.parts.len());
         let may_keep = (visit.activity == Activity::Preparing && visit.is_new()) || may_keep_branches;
         if may_keep && visit.catch_up != CatchUp::No {
             for own in mode.branches(phase).chain([*phase]) {
@@ -95,9 +118,10 @@ impl Likeness<'_> {
                 ));
             }
             Activity::Committing { .. } => self.add(2u8),
-            Activity::Nested => {
-                self.add((3u8, is_guarded && state.fans.contains_key(at) && context.is_edited(self.tree)))
-            }
+            Activity::Nested => self.add((
+                3u8,
+                is_guarded && state.fans.contains_key(at) && context.is_edited(self.tree),
+            )),
             other => {
                 let stage = (*other == Activity::Preparing, *other == Activity::Queued);
                 self.add((
@@ -112,16 +136,33 @@ impl Likeness<'_> {
         }
         if phase.must_progress() {
             let began_on = visit.first_tree.as_ref().map(|first| first == self.tree);
-            self.add((began_on, state.progress(at).is_some_and(|progress| progress.sent_back)));
+            self.add((
+                began_on,
+                state.progress(at).is_some_and(|progress| progress.sent_back),
+            ));
         }
     }
 
-    fn add_parts(&mut self, VisitContext { state, at, scope, phase, .. }: &VisitContext) {
+    fn add_parts(
+        &mut self,
+        VisitContext {
+            state,
+            at,
+            scope,
+            phase,
+            ..
+        }: &VisitContext,
+    ) {
         let Some(fan) = state.fans.get(at) else { return };
         self.add((fan.begun, fan.ended, fan.parts.len()));
         if let Some(own) = fan.uncommitted.as_ref().filter(|_| phase.file_access.commits) {
             let is_unchanged = matches!(self.tree, Tree::Git(tree) if *tree == own.base);
-            self.add((own.part.last_name(), is_unchanged, &own.rejected_by, own.has_ended));
+            self.add((
+                own.part.last_name(),
+                is_unchanged,
+                &own.rejected_by,
+                own.has_ended,
+            ));
         }
         for part in &fan.parts {
             self.add_outcome(part.outcome.as_ref());
@@ -136,7 +177,11 @@ impl Likeness<'_> {
 
     /// Which `once` calls have been made, and for each whether the run has left the mode's routes since.
     fn add_once_calls(&mut self, state: &State, once_phases: &Phases) {
-        let made = state.calls_made.here.iter().filter(|(name, _)| once_phases.contains(name.phase.as_str()));
+        let made = state
+            .calls_made
+            .here
+            .iter()
+            .filter(|(name, _)| once_phases.contains(name.phase.as_str()));
         for (name, (made, by)) in made {
             self.add(name);
             let mut tasks = by.ancestors().filter_map(|task| Some((task.lead()?, task)));
@@ -145,7 +190,11 @@ impl Likeness<'_> {
                     state.visits.contains_key(&lead) && !state.visits.contains_key(&task)
                 }),
             );
-            for (at, _) in state.visits.iter().filter(|(_, visit)| visit.redoes >= Some(*made)) {
+            for (at, _) in state
+                .visits
+                .iter()
+                .filter(|(_, visit)| visit.redoes >= Some(*made))
+            {
                 self.add(at.last_name());
             }
             for (at, scope) in &state.scopes {
@@ -159,7 +208,13 @@ impl Likeness<'_> {
     /// What the mode remembers, as far as it matters from the phase that it is in.
     fn add_scope(
         &mut self,
-        context @ VisitContext { at, scope, mode, phase, .. }: &VisitContext,
+        context @ VisitContext {
+            at,
+            scope,
+            mode,
+            phase,
+            ..
+        }: &VisitContext,
         relevance: &Relevance,
         run: &Watched,
     ) {
@@ -168,11 +223,14 @@ impl Likeness<'_> {
         let target = scope.catching_up_to.as_deref().and_then(|name| mode.phase(name));
         self.add(scope.refusals);
         for (other, from) in &relevance.keepable {
-            let Some(name) = kept(context, other, self.tree) else { continue };
+            let Some(name) = kept(context, other, self.tree) else {
+                continue;
+            };
             let (here, there) = (position(phase), position(other));
             // Catching up changes nothing unless a result that can be kept lies on the way.
-            let is_on_the_way =
-                target.map(position).is_some_and(|end| here < there && (there < end || end <= here));
+            let is_on_the_way = target
+                .map(position)
+                .is_some_and(|end| here < there && (there < end || end <= here));
             if is_on_the_way || matters(from) {
                 self.add((&other.name, name, is_on_the_way));
             }
@@ -187,12 +245,22 @@ impl Likeness<'_> {
         }
         let untouched = Progress::default();
         for (phase, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
-            let progress = scope.phases.get(&phase.name).map_or(&untouched, |progress| progress);
+            let progress = scope
+                .phases
+                .get(&phase.name)
+                .map_or(&untouched, |progress| progress);
             let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
             // The route of a spent phase sends the next one back if its last verdict did not pass.
             let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);
-            let idle = phase.must_progress().then_some(progress.idle_rounds.min(IDLE_ROUNDS));
-            self.add((left, objects, idle, phase.repeats().then_some(progress.extra_rounds.min(1))));
+            let idle = phase
+                .must_progress()
+                .then_some(progress.idle_rounds.min(IDLE_ROUNDS));
+            self.add((
+                left,
+                objects,
+                idle,
+                phase.repeats().then_some(progress.extra_rounds.min(1)),
+            ));
         }
         for (position, _) in relevance.tallies.iter().filter(|(_, from)| matters(from)) {
             self.add(run.tallies.get(&(at.scope(), *position)).unwrap_or(&Some(0)));

@@ -31,7 +31,10 @@ impl<'w> Explorer<'w> {
     pub fn new(workflow: &'w Workflow) -> Self {
         Self {
             workflow,
-            relevance: workflow.modes().map(|mode| (mode.key.as_str(), Relevance::of(mode))).collect(),
+            relevance: workflow
+                .modes()
+                .map(|mode| (mode.key.as_str(), Relevance::of(mode)))
+                .collect(),
             once_phases: workflow.once_phases(),
         }
     }
@@ -44,39 +47,50 @@ impl<'w> Explorer<'w> {
         width: u32,
         texts: &mut Texts,
     ) -> Vec<Preparation> {
-        let Some(context) = VisitContext::of(self.workflow, state, at) else { return Vec::new() };
+        let Some(context) = VisitContext::of(self.workflow, state, at) else {
+            return Vec::new();
+        };
         let (applying, stance, text) = (context.templates(), context.stance(), Hash::default());
         let items = |count: u32| Preparation::Parts {
             values: Some(text),
             parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),
         };
-        let mut possible =
-            match context.phase.fan.as_ref().map(|fan| &fan.over).filter(|_| stance == Stance::FanOut) {
-                Some(Over::Items(_)) => (0..=width).map(items).collect(),
-                Some(Over::Copies(copies)) => {
-                    let copies = copies.of(&context.scope.inputs).unwrap_or(1);
-                    let fits = Limits::default()
-                        .check(Limit::Items, copies as usize, "the number of copies")
-                        .is_ok();
-                    vec![if fits { items(copies) } else { Preparation::Failed { error: text } }]
-                }
-                Some(Over::Branches(names)) => {
-                    vec![Preparation::Parts {
-                        values: None,
-                        parts: names.iter().map(|name| (name.clone(), 0)).collect(),
-                    }]
-                }
-                None => {
-                    vec![Preparation::Ready {
-                        text: context.has_text().then_some(text),
-                        own: None,
-                        artifact: applying.artifact.map(|_| "artifact".to_owned()),
-                        collect: applying.collect.map(|_| "folder".to_owned()),
-                        commit_message: applying.commit.map(|_| text),
-                        inputs: self.inner_inputs(&context, texts),
-                    }]
-                }
-            };
+        let mut possible = match context
+            .phase
+            .fan
+            .as_ref()
+            .map(|fan| &fan.over)
+            .filter(|_| stance == Stance::FanOut)
+        {
+            Some(Over::Items(_)) => (0..=width).map(items).collect(),
+            Some(Over::Copies(copies)) => {
+                let copies = copies.of(&context.scope.inputs).unwrap_or(1);
+                let fits = Limits::default()
+                    .check(Limit::Items, copies as usize, "the number of copies")
+                    .is_ok();
+                vec![if fits {
+                    items(copies)
+                } else {
+                    Preparation::Failed { error: text }
+                }]
+            }
+            Some(Over::Branches(names)) => {
+                vec![Preparation::Parts {
+                    values: None,
+                    parts: names.iter().map(|name| (name.clone(), 0)).collect(),
+                }]
+            }
+            None => {
+                vec![Preparation::Ready {
+                    text: context.has_text().then_some(text),
+                    own: None,
+                    artifact: applying.artifact.map(|_| "artifact".to_owned()),
+                    collect: applying.collect.map(|_| "folder".to_owned()),
+                    commit_message: applying.commit.map(|_| text),
+                    inputs: self.inner_inputs(&context, texts),
+                }]
+            }
+        };
         possible.extend(applying.when.map(|_| Preparation::Skip));
         // A template that failed would only fail again after a pause, and a call can come to `error` by itself.
         let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
@@ -86,15 +100,22 @@ impl<'w> Explorer<'w> {
                 .templates()
                 .chain(context.phase.for_each())
                 .any(|template| template.reads().next().is_some())
-            && context.mode.routes(context.mode.whole_of(context.phase)).any(is_routed);
+            && context
+                .mode
+                .routes(context.mode.whole_of(context.phase))
+                .any(is_routed);
         possible.extend(may_fail.then_some(Preparation::Failed { error: text }));
         possible
     }
 
     /// Those that follow from the inputs alone have their real values, and the others any.
     fn inner_inputs(&self, context: &VisitContext, texts: &mut Texts) -> Inputs {
-        let Kind::Mode { key, with } = &context.phase.kind else { return Inputs::new() };
-        let Some(inner) = self.workflow.mode(key) else { return Inputs::new() };
+        let Kind::Mode { key, with } = &context.phase.kind else {
+            return Inputs::new();
+        };
+        let Some(inner) = self.workflow.mode(key) else {
+            return Inputs::new();
+        };
         let outer = inputs_context(&context.scope.inputs, texts).ok();
         let known = with
             .iter()
@@ -102,7 +123,10 @@ impl<'w> Explorer<'w> {
             .filter_map(|(name, template)| {
                 Some((
                     name.clone(),
-                    self.workflow.templates.render(template, outer.as_ref()?, &Limits::default()).ok()?,
+                    self.workflow
+                        .templates
+                        .render(template, outer.as_ref()?, &Limits::default())
+                        .ok()?,
                 ))
             });
         let any = Self::fill_in(inner, BTreeMap::new());
@@ -115,9 +139,14 @@ impl<'w> Explorer<'w> {
     /// Gives each required input that `given` lacks some value of its type.
     pub fn fill_in(mode: &Mode, mut given: BTreeMap<String, String>) -> BTreeMap<String, String> {
         for (name, input) in mode.inputs.iter().filter(|(_, input)| input.default().is_none()) {
-            given
-                .entry(name.clone())
-                .or_insert_with(|| if input.kind() == InputType::Boolean { "true" } else { "2" }.to_owned());
+            given.entry(name.clone()).or_insert_with(|| {
+                if input.kind() == InputType::Boolean {
+                    "true"
+                } else {
+                    "2"
+                }
+                .to_owned()
+            });
         }
         given
     }
@@ -127,13 +156,21 @@ impl<'w> Explorer<'w> {
         let Some(gate) = self.workflow.phase(state, at).and_then(|phase| phase.gate()) else {
             return vec![Reading::Ungated];
         };
-        let verdicts = gate.values().map(|value| Reading::Verdict { value: value.clone(), line: 1 });
-        verdicts.chain([Reading::Unreadable(Unreadable::NoMarker)]).collect()
+        let verdicts = gate.values().map(|value| Reading::Verdict {
+            value: value.clone(),
+            line: 1,
+        });
+        verdicts
+            .chain([Reading::Unreadable(Unreadable::NoMarker)])
+            .collect()
     }
 
     /// Whether a search may extend the cap of the visit `at`. An item's extension is all its siblings' too, so there
     /// would be no end to the rounds that they could save up.
     pub fn may_extend(&self, state: &State, at: &Address) -> bool {
-        !at.is_item() || state.progress(at).is_none_or(|progress| progress.extra_rounds == 0)
+        !at.is_item()
+            || state
+                .progress(at)
+                .is_none_or(|progress| progress.extra_rounds == 0)
     }
 }

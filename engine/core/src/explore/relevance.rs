@@ -25,7 +25,10 @@ impl<'w> Relevance<'w> {
         let entry = |name: &str| mode.phase(name).map_or(END, |phase| &mode.whole_of(phase).name);
         let leading_to = |name: &str| ways.back_from(entry(name), |_, _| false);
 
-        let of_phases = mode.phases.iter().map(|phase| (phase.name.as_str(), &phase.requires));
+        let of_phases = mode
+            .phases
+            .iter()
+            .map(|phase| (phase.name.as_str(), &phase.requires));
         let of_rules = mode.rules.iter().map(|rule| match &rule.reach {
             Reach::Phase(name) => (entry(name), &rule.only_after),
             Reach::End => (END, &rule.only_after),
@@ -41,7 +44,9 @@ impl<'w> Relevance<'w> {
                 }),
             )
         });
-        let counts = mode.all_phases().filter(|phase| phase.cap.is_some() || phase.must_progress());
+        let counts = mode
+            .all_phases()
+            .filter(|phase| phase.cap.is_some() || phase.must_progress());
         let tallies =
             mode.rules.iter().enumerate().filter_map(|(position, rule)| {
                 Some((position, leading_to(rule.limit()?.0.split('/').next()?)))
@@ -73,12 +78,18 @@ impl<'w> Relevance<'w> {
 /// The phases that can send the run back for evidence, so that it comes past the one at `position` again.
 fn sending_back_past(mode: &Mode, position: usize) -> impl Iterator<Item = &Phase> {
     let sends_back = move |(guarded, phase): &(usize, &Phase)| {
-        let mut entries =
-            phase.requires.iter().filter_map(|needed| mode.position(mode.phase(&needed.entry)?));
+        let mut entries = phase
+            .requires
+            .iter()
+            .filter_map(|needed| mode.position(mode.phase(&needed.entry)?));
         entries.any(|entry| {
             let is_on_the_way = entry < position && !(entry + 1..=position).contains(guarded);
             entry == position || (is_on_the_way && !mode.phases[position].routed)
         })
     };
-    mode.phases.iter().enumerate().filter(sends_back).map(|(_, phase)| phase)
+    mode.phases
+        .iter()
+        .enumerate()
+        .filter(sends_back)
+        .map(|(_, phase)| phase)
 }

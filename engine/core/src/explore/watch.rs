@@ -49,14 +49,26 @@ impl<'w> Explorer<'w> {
         observation: &Observation,
         tree: &Tree,
     ) -> Result<Seen<'w>, Refusal> {
-        let mut watcher =
-            Watcher { workflow: self.workflow, tallies: &mut run.tallies, tree, seen: Seen::default() };
-        let events =
-            decide_watched(self.workflow, &mut run.state, now, observation, &mut |state, decision| {
+        let mut watcher = Watcher {
+            workflow: self.workflow,
+            tallies: &mut run.tallies,
+            tree,
+            seen: Seen::default(),
+        };
+        let events = decide_watched(
+            self.workflow,
+            &mut run.state,
+            now,
+            observation,
+            &mut |state, decision| {
                 let breach = watcher.see(state, decision);
                 watcher.seen.breach = watcher.seen.breach.take().or(breach);
-            })?;
-        Ok(Seen { events, ..watcher.seen })
+            },
+        )?;
+        Ok(Seen {
+            events,
+            ..watcher.seen
+        })
     }
 }
 
@@ -73,9 +85,11 @@ impl<'w> Watcher<'w, '_> {
             Decision::CallStarted { attempt, .. } => self.begins(state, &attempt.at),
             Decision::ModeEntered { at, .. }
             | Decision::FannedOut { at, .. }
-            | Decision::WaitOpened { at, kind: WaitKind::Approval | WaitKind::Question, .. } => {
-                self.begins(state, at)
-            }
+            | Decision::WaitOpened {
+                at,
+                kind: WaitKind::Approval | WaitKind::Question,
+                ..
+            } => self.begins(state, at),
             Decision::OutcomeReached { at, outcome } if outcome.cause == Cause::Written => {
                 self.begins(state, at).or(self.count(state, at, outcome))
             }
@@ -86,7 +100,8 @@ impl<'w> Watcher<'w, '_> {
                 None
             }
             Decision::CapRaised { at, .. } => {
-                self.tallies.extend(limits_around(self.workflow, state, at).map(|(tally, _)| (tally, None)));
+                self.tallies
+                    .extend(limits_around(self.workflow, state, at).map(|(tally, _)| (tally, None)));
                 None
             }
             _ => None,
@@ -95,12 +110,20 @@ impl<'w> Watcher<'w, '_> {
 
     fn begins(&mut self, state: &State, at: &Address) -> Option<Breach> {
         let mode = self.workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
-        let (phase, context) = (mode.phase(at.phase())?, VisitContext::of(self.workflow, state, at)?);
+        let (phase, context) = (
+            mode.phase(at.phase())?,
+            VisitContext::of(self.workflow, state, at)?,
+        );
         self.seen.began = Some((mode, phase));
-        let guarded =
-            (!at.is_item()).then_some(context).into_iter().chain(context.whole_after_edit(self.tree));
+        let guarded = (!at.is_item())
+            .then_some(context)
+            .into_iter()
+            .chain(context.whole_after_edit(self.tree));
         let mut rules = guarded.flat_map(|context| {
-            mode.rules.iter().filter(|rule| rule.guards(&context.phase.name)).map(move |rule| (context, rule))
+            mode.rules
+                .iter()
+                .filter(|rule| rule.guards(&context.phase.name))
+                .map(move |rule| (context, rule))
         });
         rules.find_map(|(context, rule)| {
             let unmet = context.unmet(&rule.only_after, self.tree)?;
@@ -110,19 +133,29 @@ impl<'w> Watcher<'w, '_> {
 
     fn ends(&self, state: &State, at: &Address) -> Option<Breach> {
         let scope = state.scopes.get(at)?;
-        self.workflow.mode(&scope.mode)?.rules.iter().filter(|rule| rule.reach == Reach::End).find_map(
-            |rule| {
+        self.workflow
+            .mode(&scope.mode)?
+            .rules
+            .iter()
+            .filter(|rule| rule.reach == Reach::End)
+            .find_map(|rule| {
                 let unmet = scope.unmet(&rule.only_after, self.tree)?;
-                let subject = if at.is_root() { "the run".to_owned() } else { format!("`{}`", at.label()) };
+                let subject = if at.is_root() {
+                    "the run".to_owned()
+                } else {
+                    format!("`{}`", at.label())
+                };
                 Some(lacking(rule, &format!("{subject} ends as done"), unmet))
-            },
-        )
+            })
     }
 
     fn count(&mut self, state: &State, at: &Address, outcome: &Outcome) -> Option<Breach> {
         if outcome.cap.is_some_and(|cap| outcome.round > Some(cap)) {
             let problem = format!("`{}` has a verdict past its cap", at.label());
-            return Some(Breach { rule: Breach::CAPS.to_owned(), problem });
+            return Some(Breach {
+                rule: Breach::CAPS.to_owned(),
+                problem,
+            });
         }
         outcome.round.filter(|_| !at.is_item())?;
         limits_around(self.workflow, state, at).find_map(|(tally, rule)| {
@@ -133,7 +166,10 @@ impl<'w> Watcher<'w, '_> {
             let count = self.tallies.entry(tally).or_insert(Some(0)).as_mut()?;
             *count += 1;
             let problem = format!("`{}` has had {count} verdicts", at.path());
-            (*count > most).then(|| Breach { rule: rule.name.clone(), problem })
+            (*count > most).then(|| Breach {
+                rule: rule.name.clone(),
+                problem,
+            })
         })
     }
 }
@@ -144,9 +180,15 @@ fn limits_around<'a>(
     state: &'a State,
     at: &'a Address,
 ) -> impl Iterator<Item = ((Address, usize), &'a Rule)> {
-    let around = state.scopes.iter().filter(move |(outer, _)| outer.contains(at) && *outer != at);
+    let around = state
+        .scopes
+        .iter()
+        .filter(move |(outer, _)| outer.contains(at) && *outer != at);
     around.flat_map(|(outer, scope)| {
-        let rules = workflow.mode(&scope.mode).into_iter().flat_map(|mode| mode.rules.iter().enumerate());
+        let rules = workflow
+            .mode(&scope.mode)
+            .into_iter()
+            .flat_map(|mode| mode.rules.iter().enumerate());
         rules
             .filter(|(_, rule)| rule.limit().is_some())
             .map(|(position, rule)| ((outer.clone(), position), rule))
@@ -159,5 +201,8 @@ fn lacking(rule: &Rule, what: &str, (required, because): (&Requirement, Stalenes
         Staleness::Overridden => "was settled by a person",
         Staleness::NotPassed => "has not passed",
     };
-    Breach { rule: rule.name.clone(), problem: format!("{what}, although `{}` {why}", required.phase) }
+    Breach {
+        rule: rule.name.clone(),
+        problem: format!("{what}, although `{}` {why}", required.phase),
+    }
 }

@@ -36,7 +36,11 @@ impl Found {
 impl Findings {
     /// Takes out the last that `is_meant`, and one in a sentence only if there is no other.
     pub(crate) fn take_last(&mut self, is_meant: impl Fn(&Value) -> bool) -> Option<Found> {
-        let meant = self.values.iter().enumerate().filter(|(_, found)| is_meant(&found.value));
+        let meant = self
+            .values
+            .iter()
+            .enumerate()
+            .filter(|(_, found)| is_meant(&found.value));
         let (position, _) = meant.max_by_key(|(_, found)| !found.in_sentence)?;
         Some(self.values.remove(position))
     }
@@ -47,10 +51,23 @@ impl Findings {
 pub(crate) fn find_json(text: &str) -> Findings {
     let mut at = text.rfind(CORRECTION).map_or(0, |start| start + CORRECTION.len());
     at = text.len() - text[at..].trim_start_matches('\u{feff}').len();
-    let mut found = Findings { values: Vec::new(), answer: at..text.len() };
-    let mut lines = Lines { text, counted: at, number: 1, start: at };
+    let mut found = Findings {
+        values: Vec::new(),
+        answer: at..text.len(),
+    };
+    let mut lines = Lines {
+        text,
+        counted: at,
+        number: 1,
+        start: at,
+    };
     if let Ok(value) = serde_json::from_str(&text[at..]) {
-        found.values.push(Found { value, span: at..text.len(), line: 1, in_sentence: false });
+        found.values.push(Found {
+            value,
+            span: at..text.len(),
+            line: 1,
+            in_sentence: false,
+        });
         return found;
     }
     while let Some(start) = text[at..].find(['{', '[', '<']).map(|offset| at + offset) {
@@ -74,9 +91,18 @@ pub(crate) fn find_json(text: &str) -> Findings {
         at = start + values.byte_offset();
         let after = text[at..].trim_start_matches([' ', '\t', '\r', '`', '*', '.']);
         let ends = after.is_empty() || after.starts_with(['\n', '<']);
-        let counts = if value.is_object() { begins || ends } else { ends && (begins || bare.ends_with(':')) };
+        let counts = if value.is_object() {
+            begins || ends
+        } else {
+            ends && (begins || bare.ends_with(':'))
+        };
         if counts && !before.trim_start().starts_with('>') {
-            found.values.push(Found { value, span: start..at, line, in_sentence: !is_set_off });
+            found.values.push(Found {
+                value,
+                span: start..at,
+                line,
+                in_sentence: !is_set_off,
+            });
         }
     }
     found

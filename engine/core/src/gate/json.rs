@@ -24,7 +24,13 @@ impl JsonGate {
     pub(crate) fn new(field: Option<String>, schema: Option<Value>) -> Result<Self, String> {
         let compile =
             |schema: Value| jsonschema::validator_for(&schema).map(|validator| Arc::new((schema, validator)));
-        Ok(Self { field, schema: schema.map(compile).transpose().map_err(|error| error.to_string())? })
+        Ok(Self {
+            field,
+            schema: schema
+                .map(compile)
+                .transpose()
+                .map_err(|error| error.to_string())?,
+        })
     }
 
     pub(crate) fn schema(&self) -> Option<&Value> {
@@ -42,11 +48,19 @@ impl JsonGate {
             .schema
             .as_ref()
             .map(|schema| steps.fold(&schema.0, |schema, name| &schema["properties"][name]));
-        schema.and_then(|schema| schema["enum"].as_array()).into_iter().flatten().map(word).collect()
+        schema
+            .and_then(|schema| schema["enum"].as_array())
+            .into_iter()
+            .flatten()
+            .map(word)
+            .collect()
     }
 
     fn field_of<'v>(&self, json: &'v Value) -> Option<&'v Value> {
-        self.field.as_ref()?.split('.').try_fold(json, |json, name| json.get(name))
+        self.field
+            .as_ref()?
+            .split('.')
+            .try_fold(json, |json, name| json.get(name))
     }
 
     fn fits(&self, json: &Value) -> bool {
@@ -55,7 +69,9 @@ impl JsonGate {
 
     /// Takes out the answer, valid or not, so that an example before it never stands in.
     pub(super) fn choose(&self, found: &mut Findings) -> Option<Found> {
-        found.take_last(|json| self.field_of(json).is_some()).or_else(|| found.take_last(|_| true))
+        found
+            .take_last(|json| self.field_of(json).is_some())
+            .or_else(|| found.take_last(|_| true))
     }
 
     /// The gate's value that the JSON gives, whether or not it fits the schema.
@@ -75,19 +91,26 @@ impl JsonGate {
     /// The value that a reply gives although it cannot be read. Of a repeated field or broken JSON, one that does not pass.
     pub(super) fn said_in<'g>(&self, gate: &'g Gate, reply: &str) -> Option<&'g String> {
         let mut findings = find_json(reply);
-        let Some(found) =
-            self.choose(&mut findings).filter(|found| self.verdict(gate, &found.value).is_some())
+        let Some(found) = self
+            .choose(&mut findings)
+            .filter(|found| self.verdict(gate, &found.value).is_some())
         else {
             return self.objection(gate, &reply[findings.answer]);
         };
-        let hidden = found.has_repeated_key(reply).then(|| self.objection(gate, &reply[found.span.clone()]));
+        let hidden = found
+            .has_repeated_key(reply)
+            .then(|| self.objection(gate, &reply[found.span.clone()]));
         hidden.flatten().or(self.verdict(gate, &found.value))
     }
 
     /// Whether one of the object's own strings is or has a value that does not pass, after a label. An inner object may
     /// be about something else.
     fn contradicts_itself(&self, gate: &Gate, json: &Value) -> bool {
-        let mut strings = json.as_object().into_iter().flatten().filter(|(_, value)| value.is_string());
+        let mut strings = json
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.is_string());
         strings.any(|(key, value)| self.objection(gate, &format!("{key}: {}", word(value))).is_some())
     }
 
@@ -100,7 +123,9 @@ impl JsonGate {
 
     /// Whether the text gives the field a value that does not pass, in prose or in JSON however broken.
     fn objects(&self, gate: &Gate, text: &str) -> bool {
-        let Some(name) = self.field_name() else { return false };
+        let Some(name) = self.field_name() else {
+            return false;
+        };
         self.objection(gate, text).is_some()
             || text.match_indices(name).any(|(start, _)| {
                 let key_end = text[start + name.len()..]
@@ -109,15 +134,24 @@ impl JsonGate {
                 let value = key_end
                     .and_then(|rest| rest.trim_start().strip_prefix(':'))
                     .map(|rest| rest.trim_start_matches([' ', '"', '\'']));
-                let said = value.and_then(|value| value.split(['"', '\'', ',', '}', '\n']).next()).map(plain);
+                let said = value
+                    .and_then(|value| value.split(['"', '\'', ',', '}', '\n']).next())
+                    .map(plain);
                 said.is_some_and(|said| gate.pass.iter().all(|pass| plain(pass) != said))
             })
     }
 
     pub(super) fn read(&self, gate: &Gate, reply: &str) -> Reading {
         let mut found = find_json(reply);
-        let Some(answer) = self.choose(&mut found) else { return Reading::Unreadable(Unreadable::NoJson) };
-        let Found { value: json, span, line, in_sentence } = &answer;
+        let Some(answer) = self.choose(&mut found) else {
+            return Reading::Unreadable(Unreadable::NoJson);
+        };
+        let Found {
+            value: json,
+            span,
+            line,
+            in_sentence,
+        } = &answer;
         let is_disputed = || {
             [found.answer.start..span.start, span.end..found.answer.end]
                 .into_iter()
@@ -141,7 +175,12 @@ impl JsonGate {
             {
                 Unreadable::Contradictory
             }
-            Some(value) => return Reading::Verdict { value: value.clone(), line: *line },
+            Some(value) => {
+                return Reading::Verdict {
+                    value: value.clone(),
+                    line: *line,
+                };
+            }
         })
     }
 
@@ -149,8 +188,9 @@ impl JsonGate {
     pub(super) fn quote(&self, reply: &str, first: u32) -> (u32, String) {
         let key = self.field_name().map(|name| format!("\"{name}\""));
         let lines = || (1..).zip(reply.lines()).skip(first.saturating_sub(1) as usize);
-        let found =
-            lines().find(|(_, line)| key.as_ref().is_none_or(|key| line.contains(key))).or(lines().next());
+        let found = lines()
+            .find(|(_, line)| key.as_ref().is_none_or(|key| line.contains(key)))
+            .or(lines().next());
         found.map_or((first, String::new()), |(number, line)| (number, line.to_owned()))
     }
 
@@ -161,23 +201,36 @@ impl JsonGate {
             form += &format!(" Its `{field}` must be one of: {}.", values.join(", "));
         }
         form.extend(
-            self.schema.iter().map(|schema| format!(" It must fit this JSON Schema:\n\n{}", schema.0)),
+            self.schema
+                .iter()
+                .map(|schema| format!(" It must fit this JSON Schema:\n\n{}", schema.0)),
         );
         form + "\n"
     }
 
     pub(super) fn faults(&self, reply: &str) -> String {
-        self.choose(&mut find_json(reply)).map(|found| self.faults_of(&found.value)).unwrap_or_default()
+        self.choose(&mut find_json(reply))
+            .map(|found| self.faults_of(&found.value))
+            .unwrap_or_default()
     }
 
     /// A line for each way in which it breaks the schema.
     pub(crate) fn faults_of(&self, json: &Value) -> String {
-        let Some(schema) = &self.schema else { return String::new() };
+        let Some(schema) = &self.schema else {
+            return String::new();
+        };
         let fault = |error: jsonschema::ValidationError| {
             let (place, said) = (error.instance_path().to_string(), error.to_string());
             // It begins with the value, which may be long.
             let said = &said[said.ceil_char_boundary(said.len().saturating_sub(300))..];
-            format!("\n- {}: {said}", if place.is_empty() { "the whole value" } else { &place })
+            format!(
+                "\n- {}: {said}",
+                if place.is_empty() {
+                    "the whole value"
+                } else {
+                    &place
+                }
+            )
         };
         schema.1.iter_errors(json).take(FAULTS_SHOWN).map(fault).collect()
     }

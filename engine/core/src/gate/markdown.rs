@@ -5,8 +5,17 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 /// HTML elements whose content is quoted, deleted, or a model's thinking.
-const QUOTING_ELEMENTS: [&str; 9] =
-    ["blockquote", "q", "pre", "code", "del", "s", "think", "thinking", "reasoning"];
+const QUOTING_ELEMENTS: [&str; 9] = [
+    "blockquote",
+    "q",
+    "pre",
+    "code",
+    "del",
+    "s",
+    "think",
+    "thinking",
+    "reasoning",
+];
 
 /// What a piece of text stands in.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,11 +59,19 @@ impl Markdown {
                 Event::Start(Tag::CodeBlock(kind)) => {
                     setting = Setting::Code(markdown.code_blocks.len());
                     let is_fenced = matches!(kind, CodeBlockKind::Fenced(_));
-                    markdown.code_blocks.push(CodeBlock { content: 0..0, end: range.end, is_fenced });
+                    markdown.code_blocks.push(CodeBlock {
+                        content: 0..0,
+                        end: range.end,
+                        is_fenced,
+                    });
                 }
                 Event::End(TagEnd::CodeBlock) => {
                     setting = Setting::Prose;
-                    if markdown.code_blocks.last().is_some_and(|block| block.is_unclosed(text, range.start)) {
+                    if markdown
+                        .code_blocks
+                        .last()
+                        .is_some_and(|block| block.is_unclosed(text, range.start))
+                    {
                         markdown.unclosed_fence = Some(range.start);
                     }
                 }
@@ -72,7 +89,11 @@ impl Markdown {
                 Event::Text(_) | Event::Code(_) => {
                     if let Setting::Code(index) = setting {
                         let content = &mut markdown.code_blocks[index].content;
-                        *content = if content.end == 0 { range.start } else { content.start }..range.end;
+                        *content = if content.end == 0 {
+                            range.start
+                        } else {
+                            content.start
+                        }..range.end;
                     }
                     markdown.pieces.push((range, present));
                 }
@@ -85,13 +106,20 @@ impl Markdown {
     /// Marks an element's content once it closes, so that a tag which is only mentioned quotes nothing.
     fn follow_tags(&mut self, html: &str, open_elements: &mut [Option<usize>]) {
         for tag in html.split('<').skip(1) {
-            let name = tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next();
+            let name = tag
+                .trim_start_matches('/')
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .next();
             let is_named = |known: &&str| name.is_some_and(|name| name.eq_ignore_ascii_case(known));
-            let Some(element) = QUOTING_ELEMENTS.iter().position(is_named) else { continue };
+            let Some(element) = QUOTING_ELEMENTS.iter().position(is_named) else {
+                continue;
+            };
             if !tag.starts_with('/') {
                 open_elements[element].get_or_insert(self.pieces.len());
             } else if let Some(first) = open_elements[element].take() {
-                self.pieces[first..].iter_mut().for_each(|(_, setting)| *setting = Setting::Quoted);
+                self.pieces[first..]
+                    .iter_mut()
+                    .for_each(|(_, setting)| *setting = Setting::Quoted);
             }
         }
     }
@@ -99,7 +127,9 @@ impl Markdown {
     /// The setting of the last text in these bytes. What is not rendered, such as a link's definition, is quoted.
     pub(super) fn setting(&self, bytes: &Range<usize>) -> Setting {
         let before_end = self.pieces.partition_point(|(piece, _)| piece.start < bytes.end);
-        let last = self.pieces[..before_end].last().filter(|(piece, _)| piece.end > bytes.start);
+        let last = self.pieces[..before_end]
+            .last()
+            .filter(|(piece, _)| piece.end > bytes.start);
         last.map_or(Setting::Quoted, |(_, setting)| *setting)
     }
 
@@ -111,7 +141,9 @@ impl Markdown {
 
 impl CodeBlock {
     fn is_unclosed(&self, text: &str, start: usize) -> bool {
-        let after_opening = text[start..self.end].find('\n').map_or(self.end, |length| start + length);
+        let after_opening = text[start..self.end]
+            .find('\n')
+            .map_or(self.end, |length| start + length);
         let after_content = &text[self.content.end.clamp(after_opening, self.end)..self.end];
         self.is_fenced && !after_content.contains(['`', '~'])
     }

@@ -23,7 +23,12 @@ pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
         objections.at_marker(&reader.marker) || objections.at_label(None).is_some()
     };
     Reading::Unreadable(match (reader.failing, reader.passing) {
-        (Some((value, line)), _) => return Reading::Verdict { value: value.clone(), line },
+        (Some((value, line)), _) => {
+            return Reading::Verdict {
+                value: value.clone(),
+                line,
+            };
+        }
         // A value that the gate does not know may well be a refusal.
         _ if reader.unknown_value => Unreadable::UnknownValue,
         (_, None) if reader.mentioned => Unreadable::Misplaced,
@@ -32,7 +37,12 @@ pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
         // JSON may have the marker as a key, which is in none of its texts.
         _ if is_json(reply) && is_disputed(reply) => Unreadable::Contradictory,
         _ if is_json(reply) && has_repeated_key(reply) => Unreadable::RepeatedKey,
-        (_, Some((value, line))) => return Reading::Verdict { value: value.clone(), line },
+        (_, Some((value, line))) => {
+            return Reading::Verdict {
+                value: value.clone(),
+                line,
+            };
+        }
     })
 }
 
@@ -52,7 +62,11 @@ fn is_json(reply: &str) -> bool {
 
 /// The reply itself, or its string values if it is JSON.
 fn texts_of(reply: &str) -> Vec<Cow<'_, str>> {
-    if is_json(reply) { string_values(reply).map(Cow::from).collect() } else { vec![reply.into()] }
+    if is_json(reply) {
+        string_values(reply).map(Cow::from).collect()
+    } else {
+        vec![reply.into()]
+    }
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
@@ -61,7 +75,9 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// Without terminal colours, and with `\n` after each line.
 fn normalised(text: &str) -> String {
-    lines(text).flat_map(|line| [without_colours(line), "\n".into()]).collect()
+    lines(text)
+        .flat_map(|line| [without_colours(line), "\n".into()])
+        .collect()
 }
 
 /// What stands at one place where a line has the marker.
@@ -99,7 +115,9 @@ impl<'a> Reader<'a> {
     fn read_text(&mut self, text: &str) {
         let markdown = Markdown::parse(text);
         let holds_only_verdicts = |block: &CodeBlock| {
-            let mut lines = text[block.content.clone()].lines().filter(|line| !line.trim().is_empty());
+            let mut lines = text[block.content.clone()]
+                .lines()
+                .filter(|line| !line.trim().is_empty());
             lines.all(|line| self.is_verdict_line(&plain(line)))
         };
         let only_verdicts = Vec::from_iter(markdown.code_blocks.iter().map(holds_only_verdicts));
@@ -191,8 +209,12 @@ fn string_values(mut json: &str) -> impl Iterator<Item = String> {
 fn without_list_marks(mut line: &str) -> &str {
     loop {
         line = line.trim_start();
-        let Some((mark, rest)) = line.split_once(' ') else { return line };
-        let is_number = mark.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u32>().is_ok());
+        let Some((mark, rest)) = line.split_once(' ') else {
+            return line;
+        };
+        let is_number = mark
+            .strip_suffix(['.', ')'])
+            .is_some_and(|digits| digits.parse::<u32>().is_ok());
         if !is_number && !matches!(mark, "-" | "+" | "*" | "•") && !mark.bytes().all(|byte| byte == b'#') {
             return line;
         }
@@ -211,6 +233,8 @@ fn without_colours(line: &str) -> Cow<'_, str> {
 
 fn begins_sentence(before: &str) -> bool {
     let words = before.trim_end();
-    let abbreviated = ["e.g.", "i.e.", "vs.", ".."].iter().any(|short| words.ends_with(short));
+    let abbreviated = ["e.g.", "i.e.", "vs.", ".."]
+        .iter()
+        .any(|short| words.ends_with(short));
     words.is_empty() || (before.ends_with(' ') && words.ends_with(['.', '!', '?']) && !abbreviated)
 }

@@ -141,14 +141,21 @@ impl Gate {
 
     /// What stands between a reply and its repair.
     pub(crate) fn before_repair(&self) -> &'static str {
-        if matches!(self.source, Source::Marker(_)) { "\n\n" } else { CORRECTION }
+        if matches!(self.source, Source::Marker(_)) {
+            "\n\n"
+        } else {
+            CORRECTION
+        }
     }
 
     /// How a reply must give its verdict, in words for an agent.
     pub fn form(&self) -> String {
         match &self.source {
             Source::Marker(marker) => {
-                let lines: String = self.values().map(|value| format!("{marker}: {value}\n")).collect();
+                let lines: String = self
+                    .values()
+                    .map(|value| format!("{marker}: {value}\n"))
+                    .collect();
                 format!("whichever of these lines is true, on a line of its own:\n\n{lines}")
             }
             Source::Json(json) | Source::Report { returns: json, .. } => json.form(self),

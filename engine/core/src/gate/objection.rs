@@ -19,7 +19,13 @@ pub(super) struct Objections<'a> {
 
 impl<'a> Objections<'a> {
     pub(super) fn new(text: &str, values: &'a Values<'a>) -> Self {
-        Self { text: text.lines().map(|line| without_markup(&plain(line)) + "\n").collect(), values }
+        Self {
+            text: text
+                .lines()
+                .map(|line| without_markup(&plain(line)) + "\n")
+                .collect(),
+            values,
+        }
     }
 
     /// Whether the marker, which is in plain form, is anywhere given a value that does not pass.
@@ -31,14 +37,16 @@ impl<'a> Objections<'a> {
     /// one more label.
     pub(super) fn at_label(&self, field: Option<&str>) -> Option<&'a String> {
         let labels = || field.into_iter().chain(LABELS);
-        let in_line = labels().flat_map(|label| self.after_each(label)).find_map(|rest| {
-            let said = words(rest).next()?;
-            let between = &rest[..rest.len() - said.len()];
-            let (value, after) = self.values.objection_at_start(said)?;
-            let is_all = words(until_quote(first_line(after))).next().is_none();
-            let is_given = between.contains([':', '=', '|']) && !between.contains(['\n', ',', '}']);
-            (is_all || is_given).then_some(value)
-        });
+        let in_line = labels()
+            .flat_map(|label| self.after_each(label))
+            .find_map(|rest| {
+                let said = words(rest).next()?;
+                let between = &rest[..rest.len() - said.len()];
+                let (value, after) = self.values.objection_at_start(said)?;
+                let is_all = words(until_quote(first_line(after))).next().is_none();
+                let is_given = between.contains([':', '=', '|']) && !between.contains(['\n', ',', '}']);
+                (is_all || is_given).then_some(value)
+            });
         in_line.or_else(|| labels().find_map(|label| self.in_table_with(label)))
     }
 
@@ -55,7 +63,9 @@ impl<'a> Objections<'a> {
     fn follows_marker(&self, rest: &str) -> bool {
         let line = first_line(rest);
         let Some(first) = words(line).next() else {
-            let is_symbol = line.split_once(':').is_some_and(|(_, said)| !said.trim().is_empty());
+            let is_symbol = line
+                .split_once(':')
+                .is_some_and(|(_, said)| !said.trim().is_empty());
             return is_symbol || words(rest).next().is_some_and(|below| self.values.objects(below));
         };
         let is_assigned = line[..line.len() - first.len()].contains([':', '=']);
@@ -65,7 +75,9 @@ impl<'a> Objections<'a> {
             None if is_assigned => return true,
             None => first,
         };
-        words(until_quote(others)).take(WORDS_AFTER_MARKER).any(|word| self.values.objects(word))
+        words(until_quote(others))
+            .take(WORDS_AFTER_MARKER)
+            .any(|word| self.values.objects(word))
     }
 
     /// A cell that is such a value, in or below a row that has a cell with `name`.
@@ -75,7 +87,9 @@ impl<'a> Objections<'a> {
             let cells = || line.split('|').map(str::trim);
             has_name = line.contains('|') && (has_name || cells().any(|cell| cell == name));
             let said = cells().filter(|_| has_name).filter_map(|cell| words(cell).next());
-            said.filter_map(|said| self.values.objection_at_start(said)).map(|(value, _)| value).next()
+            said.filter_map(|said| self.values.objection_at_start(said))
+                .map(|(value, _)| value)
+                .next()
         })
     }
 }
@@ -83,15 +97,21 @@ impl<'a> Objections<'a> {
 /// Without HTML tags such as `<b>` and emoji codes such as `:x:`, whose letters are no words.
 fn without_markup(line: &str) -> String {
     let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
-    let is_emoji =
-        |word: &&str| word.strip_prefix(':').and_then(|rest| rest.strip_suffix(':')).is_some_and(is_name);
-    let line = ["b", "i", "em", "strong", "code", "td"].iter().fold(line.to_owned(), |line, tag| {
-        if line.contains('<') {
-            line.replace(&format!("<{tag}>"), "").replace(&format!("</{tag}>"), " ")
-        } else {
-            line
-        }
-    });
+    let is_emoji = |word: &&str| {
+        word.strip_prefix(':')
+            .and_then(|rest| rest.strip_suffix(':'))
+            .is_some_and(is_name)
+    };
+    let line = ["b", "i", "em", "strong", "code", "td"]
+        .iter()
+        .fold(line.to_owned(), |line, tag| {
+            if line.contains('<') {
+                line.replace(&format!("<{tag}>"), "")
+                    .replace(&format!("</{tag}>"), " ")
+            } else {
+                line
+            }
+        });
     if line.contains(" :") {
         Vec::from_iter(line.split(' ').filter(|word| !is_emoji(word))).join(" ")
     } else {
@@ -111,5 +131,7 @@ fn until_quote(text: &str) -> &str {
 /// The text from the start of each word on.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let starts = text.match_indices(char::is_alphanumeric).map(|(start, _)| start);
-    starts.filter(|start| !text[..*start].ends_with(char::is_alphanumeric)).map(|start| &text[start..])
+    starts
+        .filter(|start| !text[..*start].ends_with(char::is_alphanumeric))
+        .map(|start| &text[start..])
 }

@@ -11,9 +11,19 @@ const SUCCESSES: [&str; 7] = [DONE, "ok", "pass", "passed", "success", "succeede
 impl Gate {
     /// `returns` may have no schema. Unless it is strict, a reply is read even if it breaks the schema.
     pub(crate) fn of_report(returns: JsonGate, is_strict: bool) -> Self {
-        let others = [FAILED, CLARIFICATION_NEEDED, UNABLE_TO_EVALUATE].map(str::to_owned).into();
-        let source = Source::Report { is_strict: is_strict && returns.has_schema(), returns };
-        Self { source, pass: vec![DONE.to_owned()], others, unreadable: None }
+        let others = [FAILED, CLARIFICATION_NEEDED, UNABLE_TO_EVALUATE]
+            .map(str::to_owned)
+            .into();
+        let source = Source::Report {
+            is_strict: is_strict && returns.has_schema(),
+            returns,
+        };
+        Self {
+            source,
+            pass: vec![DONE.to_owned()],
+            others,
+            unreadable: None,
+        }
     }
 
     pub(crate) fn is_report(&self) -> bool {
@@ -29,28 +39,44 @@ impl Gate {
         };
         let (said, is_denied, line) =
             match find_json(reply).take_last(|json| json["status"].is_string() || denies(json)) {
-                Some(found) => {
-                    (plain(found.value["status"].as_str().unwrap_or(DONE)), denies(&found.value), found.line)
-                }
+                Some(found) => (
+                    plain(found.value["status"].as_str().unwrap_or(DONE)),
+                    denies(&found.value),
+                    found.line,
+                ),
                 None => status_in_broken_json(reply).map(|(said, line)| (said, false, line))?,
             };
-        let other = self.others.iter().find(|known| plain(known) == said).unwrap_or(&self.others[0]);
-        Some((if SUCCESSES.contains(&said.as_str()) && !is_denied { &self.pass[0] } else { other }, line))
+        let other = self
+            .others
+            .iter()
+            .find(|known| plain(known) == said)
+            .unwrap_or(&self.others[0]);
+        Some((
+            if SUCCESSES.contains(&said.as_str()) && !is_denied {
+                &self.pass[0]
+            } else {
+                other
+            },
+            line,
+        ))
     }
 
     pub(super) fn read_report(&self, returns: &JsonGate, is_strict: bool, reply: &str) -> Reading {
         let found = find_json(reply).values;
         let reports_failure = |found: &Found| {
-            self.others.iter().any(|other| found.value["status"].as_str().map(plain) == Some(plain(other)))
+            self.others
+                .iter()
+                .any(|other| found.value["status"].as_str().map(plain) == Some(plain(other)))
         };
         match self.reported(reply) {
             _ if found.iter().any(|found| found.has_repeated_key(reply)) => {
                 Reading::Unreadable(Unreadable::RepeatedKey)
             }
             // One who cannot do the work has no result to give in its form.
-            Some((value, line)) if value == CLARIFICATION_NEEDED => {
-                Reading::Verdict { value: value.clone(), line }
-            }
+            Some((value, line)) if value == CLARIFICATION_NEEDED => Reading::Verdict {
+                value: value.clone(),
+                line,
+            },
             _ if is_strict && found.is_empty() => Reading::Unreadable(Unreadable::NoJson),
             _ if is_strict && !returns.faults(reply).is_empty() => {
                 Reading::Unreadable(Unreadable::BreaksSchema)
@@ -58,16 +84,29 @@ impl Gate {
             Some((value, _)) if self.pass.contains(value) && found.iter().any(reports_failure) => {
                 Reading::Unreadable(Unreadable::Contradictory)
             }
-            Some((value, line)) => Reading::Verdict { value: value.clone(), line },
+            Some((value, line)) => Reading::Verdict {
+                value: value.clone(),
+                line,
+            },
             None => Reading::Ungated,
         }
     }
 
     /// How a reply that was taken breaks an advisory schema.
     pub(crate) fn advice(&self, reply: &str) -> Option<String> {
-        let Source::Report { returns, is_strict: false } = &self.source else { return None };
+        let Source::Report {
+            returns,
+            is_strict: false,
+        } = &self.source
+        else {
+            return None;
+        };
         let has_json = find_json(reply).take_last(|_| true).is_some();
-        let faults = if has_json { returns.faults(reply) } else { Unreadable::NoJson.to_string() };
+        let faults = if has_json {
+            returns.faults(reply)
+        } else {
+            Unreadable::NoJson.to_string()
+        };
         Some(faults.trim().to_owned()).filter(|faults| returns.has_schema() && !faults.is_empty())
     }
 
@@ -93,7 +132,10 @@ impl Gate {
 
 /// Only where a line begins as JSON or a key does, since a reply may well speak of some other status.
 fn status_in_broken_json(reply: &str) -> Option<(String, u32)> {
-    let lines = reply.lines().zip(1..).filter(|(line, _)| line.trim_start().starts_with(['{', '"']));
+    let lines = reply
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| line.trim_start().starts_with(['{', '"']));
     let said = |(line, number): (&str, u32)| {
         Some((plain(line.split_once("\"status\"")?.1.split('"').nth(1)?), number))
     };

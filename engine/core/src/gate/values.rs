@@ -25,7 +25,10 @@ impl<'g> Values<'g> {
 
     /// The longest value that `said`, which is in plain form, begins with, and the text after it.
     pub(super) fn at_start<'t>(&self, said: &'t str) -> Option<(&Value<'g>, &'t str)> {
-        let matches = self.0.iter().filter_map(|value| Some((value, said.strip_prefix(&value.plain)?)));
+        let matches = self
+            .0
+            .iter()
+            .filter_map(|value| Some((value, said.strip_prefix(&value.plain)?)));
         matches
             .filter(|(_, rest)| !rest.starts_with(char::is_alphanumeric))
             .min_by_key(|(_, rest)| rest.len())
@@ -60,14 +63,17 @@ impl<'g> Values<'g> {
 pub(crate) fn plain(text: &str) -> String {
     let mut plain = text.to_ascii_lowercase();
     // Most lines need no more than that, which a look at all their bytes at once shows.
-    if text
-        .bytes()
-        .fold(false, |found, byte| found | !matches!(byte, b' '..=b')' | b'+'..=b'[' | b'a'..=b'~'))
-    {
+    if text.bytes().fold(false, |found, byte| {
+        found | !matches!(byte, b' '..=b')' | b'+'..=b'[' | b'a'..=b'~')
+    }) {
         let kept = plain
             .chars()
             .filter(|c| !matches!(c, '*' | '_' | '`' | '\\' | '\u{200b}'..='\u{200d}' | '\u{2060}'));
         plain = kept.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
     }
-    if plain.trim().len() == plain.len() { plain } else { plain.trim().to_owned() }
+    if plain.trim().len() == plain.len() {
+        plain
+    } else {
+        plain.trim().to_owned()
+    }
 }

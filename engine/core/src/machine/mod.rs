@@ -54,9 +54,22 @@ pub(crate) fn decide_watched(
         (false, false) => lifecycle::check_pins(workflow, state.rules, state.definition)?,
         (true, true) => {}
     }
-    let mut machine = Machine { workflow, state, now, observation, watcher, events: Vec::new() };
+    let mut machine = Machine {
+        workflow,
+        state,
+        now,
+        observation,
+        watcher,
+        events: Vec::new(),
+    };
     match observation {
-        Observation::RunStarted { rules, definition, goal, inputs, .. } => {
+        Observation::RunStarted {
+            rules,
+            definition,
+            goal,
+            inputs,
+            ..
+        } => {
             lifecycle::check_pins(workflow, *rules, *definition)?;
             machine.start(*goal, inputs)
         }
@@ -66,24 +79,36 @@ pub(crate) fn decide_watched(
         Observation::Told { .. } => machine.check_active().map(|()| machine.accept()),
         Observation::CheckpointsSet { after } => machine.set_checkpoints(after),
         Observation::CommitEnded { attempt, result } => machine.commit_ended(attempt, result),
-        Observation::PhasePrepared { attempt, view, preparation } => {
-            machine.prepared(attempt, view, preparation)
-        }
-        Observation::CallEnded { attempt, ending, tree, adopted, .. } => {
-            machine.call_ended(attempt, ending, tree.as_deref(), *adopted)
-        }
+        Observation::PhasePrepared {
+            attempt,
+            view,
+            preparation,
+        } => machine.prepared(attempt, view, preparation),
+        Observation::CallEnded {
+            attempt,
+            ending,
+            tree,
+            adopted,
+            ..
+        } => machine.call_ended(attempt, ending, tree.as_deref(), *adopted),
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
         Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
         Observation::FilesLeftOut { attempt, .. } => machine.files_left_out(attempt),
-        Observation::ApplyBegan { of, before, after, .. } => machine.apply_began(of, before, after),
+        Observation::ApplyBegan {
+            of, before, after, ..
+        } => machine.apply_began(of, before, after),
         Observation::ApplyEnded { after } => machine.apply_ended(after),
         Observation::ArtifactEdited { name, text, .. } => machine.artifact_edited(name, *text),
         Observation::RulesUpgraded { to } => machine.upgrade(*to),
         Observation::OnceCallsInherited { .. } => machine.check_active().map(|()| machine.accept()),
         Observation::TimerFired { attempt } => machine.timer_fired(attempt),
-        Observation::PersonResponded { wait, by, response, text, .. } => {
-            machine.responded(*wait, by, response, *text)
-        }
+        Observation::PersonResponded {
+            wait,
+            by,
+            response,
+            text,
+            ..
+        } => machine.responded(*wait, by, response, *text),
         Observation::CancelRequested { .. } => machine.cancel(),
         Observation::EndRequested { tree } => machine.end(tree.as_deref()),
         Observation::ReopenRequested { .. } => machine.reopen(),
@@ -91,9 +116,12 @@ pub(crate) fn decide_watched(
         Observation::OrderLeft { request, tree } => machine.leave_order(request, tree.as_deref()),
         Observation::ToolRequested { request, tree, .. } => machine.tool_requested(request, tree.as_deref()),
         Observation::AsideEnded { call, .. } => machine.aside_ended(call),
-        Observation::ArtifactSubmitted { call, at, ending, tree } => {
-            machine.submitted(call, at, ending, tree.as_deref())
-        }
+        Observation::ArtifactSubmitted {
+            call,
+            at,
+            ending,
+            tree,
+        } => machine.submitted(call, at, ending, tree.as_deref()),
         Observation::FilesCollected { attempt, files } => machine.collected(attempt, files),
         Observation::TaskAsked { at, work, seen } => machine.task_asked(at, work, *seen),
         Observation::TaskDropped { at } => machine.task_dropped(at),
@@ -106,14 +134,23 @@ pub(crate) fn decide_watched(
         Observation::ChildEnded { at, run, end, output } => machine.child_ended(at, run, *end, *output),
         Observation::ParentNamed { .. } => machine.parent_named(),
         Observation::ParentInformed { run } => machine.parent_informed(run),
-        Observation::ToolCalled { attempt, tool, request, sight, .. } => {
-            machine.tool_called(attempt, *tool, request, sight)
-        }
+        Observation::ToolCalled {
+            attempt,
+            tool,
+            request,
+            sight,
+            ..
+        } => machine.tool_called(attempt, *tool, request, sight),
         Observation::GrantRevoked { grant, .. } => machine.revoke(grant),
     }?;
     // A call that has just queued frees no place, and would only be woken again.
-    if !matches!(machine.events.last(), Some(Event { fact: Fact::Decided(Decision::CallQueued { .. }), .. }))
-    {
+    if !matches!(
+        machine.events.last(),
+        Some(Event {
+            fact: Fact::Decided(Decision::CallQueued { .. }),
+            ..
+        })
+    ) {
         machine.schedule();
     }
     Ok(machine.events)
@@ -149,7 +186,11 @@ impl VisitRef<'_> {
     }
 
     fn passes(&self, outcome: &str) -> bool {
-        let passing = if self.at.is_item() { &self.phase.item_passing } else { &self.phase.passing };
+        let passing = if self.at.is_item() {
+            &self.phase.item_passing
+        } else {
+            &self.phase.passing
+        };
         passing.iter().any(|passing| passing == outcome)
     }
 }
@@ -176,7 +217,11 @@ impl<'a> Machine<'a> {
         let find = || {
             self.state.visits.get(at)?;
             let mode = self.workflow.mode(&self.state.scopes.get(&at.scope())?.mode)?;
-            Some(VisitRef { at: at.clone(), mode, phase: mode.phase(at.phase())? })
+            Some(VisitRef {
+                at: at.clone(),
+                mode,
+                phase: mode.phase(at.phase())?,
+            })
         };
         let here = find().ok_or(Refusal::Invalid("its phase is not in the run's mode"))?;
         if let Some(outer) = at.ancestors().next() {

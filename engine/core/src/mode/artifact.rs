@@ -16,7 +16,9 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
         return Ok(());
     }
     let shown: String = name.chars().take(80).collect();
-    Err(format!("{shown:?} cannot name an artifact: each part needs 1 to 200 plain bytes and no leading dot"))
+    Err(format!(
+        "{shown:?} cannot name an artifact: each part needs 1 to 200 plain bytes and no leading dot"
+    ))
 }
 
 /// Any text as one harmless part of a path. Different texts stay different.

@@ -24,8 +24,15 @@ impl Reliance {
         let of_phases = mode.phases.iter().flat_map(|phase| &phase.requires);
         let of_rules = mode.rules.iter().flat_map(|rule| &rule.only_after);
         Self {
-            required: of_phases.chain(of_rules).map(|needed| needed.phase.clone()).collect(),
-            before_end: Ways::of(mode).before_end().into_iter().map(str::to_owned).collect(),
+            required: of_phases
+                .chain(of_rules)
+                .map(|needed| needed.phase.clone())
+                .collect(),
+            before_end: Ways::of(mode)
+                .before_end()
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
@@ -85,14 +92,19 @@ impl<'w> Ways<'w> {
 
     /// The phases from which the mode can end with no further verdict on the files.
     pub(crate) fn before_end(&self) -> Phases<'w> {
-        self.back_from(END, |from, outcome| from.always_judges() && outcome::is_verdict(outcome))
+        self.back_from(END, |from, outcome| {
+            from.always_judges() && outcome::is_verdict(outcome)
+        })
     }
 }
 
 impl Phase {
     /// Whether each of its verdicts is about the files. A `for_each` may have no item.
     fn always_judges(&self) -> bool {
-        let is_judge = matches!(self.kind, Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. });
+        let is_judge = matches!(
+            self.kind,
+            Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. }
+        );
         (is_judge || self.gate().is_some()) && !self.is_for_each()
     }
 }

@@ -38,16 +38,27 @@ impl Workflow {
             inputs: BTreeMap::new(),
             budget: Budget::default(),
             secrets: Default::default(),
-            phases: vec![Phase { is_task: false, ..Phase::task(LEAD, Kind::Function, &[DONE, FAILED]) }],
+            phases: vec![Phase {
+                is_task: false,
+                ..Phase::task(LEAD, Kind::Function, &[DONE, FAILED])
+            }],
             branches: tasks.into_iter().map(|task| (task.name.clone(), task)).collect(),
             rules: Vec::new(),
             positions: [(LEAD.to_owned(), 0)].into(),
             first: 0,
             reliance: Default::default(),
         };
-        let pinned = serde_json::to_string(&Pinned { function: name.to_owned() }).expect("it is plain data");
+        let pinned = serde_json::to_string(&Pinned {
+            function: name.to_owned(),
+        })
+        .expect("it is plain data");
         let modes = [(name.to_owned(), mode)].into();
-        Ok(Self { pinned: Text::new(pinned), root: name.to_owned(), modes, templates: Templates::new() })
+        Ok(Self {
+            pinned: Text::new(pinned),
+            root: name.to_owned(),
+            modes,
+            templates: Templates::new(),
+        })
     }
 
     /// Makes sure that `name` has the form `name@version`.
@@ -59,7 +70,10 @@ impl Workflow {
             return Ok(());
         }
         let help = "use letters, digits, '-' and '_' on both sides, such as order@1 or send-mail@2.1";
-        Err(Problem::new(format!("{name:?} is not of the form name@version"), help))
+        Err(Problem::new(
+            format!("{name:?} is not of the form name@version"),
+            help,
+        ))
     }
 
     /// The name in `name@version`.
@@ -73,6 +87,8 @@ impl Workflow {
     }
 
     pub(super) fn pinned_function(pinned: &Text) -> Option<Result<Self, Problem>> {
-        serde_json::from_str(pinned.as_str()).ok().map(|Pinned { function }| Self::function(&function))
+        serde_json::from_str(pinned.as_str())
+            .ok()
+            .map(|Pinned { function }| Self::function(&function))
     }
 }

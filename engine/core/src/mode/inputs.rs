@@ -13,13 +13,21 @@ use crate::{InputValue, Inputs, Limits, Texts, suggest};
 pub enum InputError {
     #[error("the mode `{mode}` has no input `{name}`; {help}")]
     #[non_exhaustive]
-    Unknown { mode: String, name: String, help: String },
+    Unknown {
+        mode: String,
+        name: String,
+        help: String,
+    },
     #[error("the mode `{mode}` needs a value for its input `{name}`")]
     #[non_exhaustive]
     Missing { mode: String, name: String },
     #[error("the input `{name}` must be {expected}, not {given:?}")]
     #[non_exhaustive]
-    Mistyped { name: String, expected: &'static str, given: String },
+    Mistyped {
+        name: String,
+        expected: &'static str,
+        given: String,
+    },
 }
 
 #[doc(hidden)]
@@ -51,12 +59,17 @@ impl Workflow {
 
     /// Each mode that runs unconditionally, once, with its path and those of its inputs that are known already.
     fn foresee(&self, inputs: &Inputs, mut texts: Texts) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
-        let (mut found, mut seen) = (vec![(String::new(), self.root(), inputs.clone())], BTreeSet::new());
+        let (mut found, mut seen) = (
+            vec![(String::new(), self.root(), inputs.clone())],
+            BTreeSet::new(),
+        );
         let mut visited = 0;
         while let Some((prefix, outer, known)) = found.get(visited).cloned() {
             visited += 1;
             for phase in outer.phases.iter().filter(|phase| phase.when.is_none()) {
-                let Kind::Mode { key, with } = &phase.kind else { continue };
+                let Kind::Mode { key, with } = &phase.kind else {
+                    continue;
+                };
                 let (inner, mut handed) = (&self.modes[key], Inputs::new());
                 let mut declared: Vec<_> = inner.inputs.iter().collect();
                 // An error is clearest under a name that the user typed.
@@ -73,7 +86,10 @@ impl Workflow {
                         handed.insert(name.clone(), inner.read_input(name, &written, &mut texts)?);
                     }
                 }
-                found.extend(seen.insert(key).then(|| (format!("{prefix}{}/", phase.name), inner, handed)));
+                found.extend(
+                    seen.insert(key)
+                        .then(|| (format!("{prefix}{}/", phase.name), inner, handed)),
+                );
             }
         }
         Ok(found)
@@ -89,12 +105,19 @@ impl Mode {
     ) -> Result<Inputs, InputError> {
         if let Some(name) = given.keys().find(|name| !self.inputs.contains_key(*name)) {
             let help = suggest(name, self.inputs.keys());
-            return Err(InputError::Unknown { mode: self.key.clone(), name: name.clone(), help });
+            return Err(InputError::Unknown {
+                mode: self.key.clone(),
+                name: name.clone(),
+                help,
+            });
         }
         let mut inputs = Inputs::new();
         for (name, spec) in &self.inputs {
             let Some(written) = given.get(name).cloned().or_else(|| spec.written_default()) else {
-                return Err(InputError::Missing { mode: self.key.clone(), name: name.clone() });
+                return Err(InputError::Missing {
+                    mode: self.key.clone(),
+                    name: name.clone(),
+                });
             };
             inputs.insert(name.clone(), self.read_input(name, &written, texts)?);
         }
@@ -115,17 +138,26 @@ impl Mode {
         };
         let mut as_json = |json: serde_json::Value| InputValue::Json(texts.add(json.to_string()));
         let (value, expected) = match self.inputs.get(name).map(|spec| spec.kind()) {
-            Some(InputType::Boolean) => {
-                (word.to_lowercase().parse().ok().map(InputValue::Bool), "true or false")
-            }
+            Some(InputType::Boolean) => (
+                word.to_lowercase().parse().ok().map(InputValue::Bool),
+                "true or false",
+            ),
             Some(InputType::Integer) if is_cap() => {
                 let rounds = word.parse::<u32>().ok().filter(|rounds| *rounds > 0);
-                (rounds.map(|rounds| InputValue::Integer(rounds.into())), "a number, 1 or more")
+                (
+                    rounds.map(|rounds| InputValue::Integer(rounds.into())),
+                    "a number, 1 or more",
+                )
             }
             Some(InputType::Integer) => (word.parse().ok().map(InputValue::Integer), "a whole number"),
             Some(InputType::List) if !word.starts_with('[') => {
-                let entries = word.split(if word.contains('\n') { '\n' } else { ',' }).map(str::trim);
-                (Some(as_json(entries.filter(|entry| !entry.is_empty()).collect())), "")
+                let entries = word
+                    .split(if word.contains('\n') { '\n' } else { ',' })
+                    .map(str::trim);
+                (
+                    Some(as_json(entries.filter(|entry| !entry.is_empty()).collect())),
+                    "",
+                )
             }
             Some(InputType::List) => (
                 serde_json::from_str(word).ok().map(as_json),
@@ -135,6 +167,10 @@ impl Mode {
             Some(InputType::String) | None => return Ok(InputValue::Text(texts.add(written))),
         };
         let given = || written.chars().take(60).collect();
-        value.ok_or_else(|| InputError::Mistyped { name: name.to_owned(), expected, given: given() })
+        value.ok_or_else(|| InputError::Mistyped {
+            name: name.to_owned(),
+            expected,
+            given: given(),
+        })
     }
 }

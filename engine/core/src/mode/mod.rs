@@ -68,7 +68,12 @@ impl Workflow {
     fn compile(definition: &spec::Definition) -> Result<Self, Problem> {
         let (modes, templates) = compile::compile(definition)?;
         let pinned = Text::new(serde_json::to_string(definition).expect("a definition is plain data"));
-        Ok(Self { pinned, root: definition.root.clone(), modes, templates })
+        Ok(Self {
+            pinned,
+            root: definition.root.clone(),
+            modes,
+            templates,
+        })
     }
 
     /// Restores the workflow that a run pinned.
@@ -79,7 +84,10 @@ impl Workflow {
         let definition = serde_json::from_str(pinned.as_str()).map_err(|error| {
             Problem::new(error.to_string(), "open the run with the version that started it")
         })?;
-        Ok(Self { pinned, ..Self::compile(&definition)? })
+        Ok(Self {
+            pinned,
+            ..Self::compile(&definition)?
+        })
     }
 
     /// None for a function.
@@ -121,17 +129,25 @@ impl Workflow {
 
     /// The names of the phases that have `once`.
     pub fn once_phases(&self) -> BTreeSet<&str> {
-        self.phases().filter(|phase| phase.once).map(|phase| phase.name.as_str()).collect()
+        self.phases()
+            .filter(|phase| phase.once)
+            .map(|phase| phase.name.as_str())
+            .collect()
     }
 
     /// Whether any phase gives the role write tools.
     pub fn role_writes(&self, role: &str) -> bool {
-        self.phases().any(|phase| phase.role() == Some(role) && phase.writes())
+        self.phases()
+            .any(|phase| phase.role() == Some(role) && phase.writes())
     }
 
     /// The environment variables whose values must never be stored.
     pub fn secrets(&self) -> BTreeSet<&str> {
-        self.modes.values().flat_map(|mode| &mode.secrets).map(String::as_str).collect()
+        self.modes
+            .values()
+            .flat_map(|mode| &mode.secrets)
+            .map(String::as_str)
+            .collect()
     }
 
     /// Those of each role.
@@ -160,13 +176,19 @@ impl Workflow {
 
     /// Each mode that plays a role, as a workflow of its own.
     pub fn spawned_modes(&self) -> Vec<Self> {
-        let played = self.phases().filter(|phase| phase.is_task).filter_map(|phase| match &phase.kind {
-            Kind::Mode { key, .. } => Some(key),
-            _ => None,
-        });
+        let played = self
+            .phases()
+            .filter(|phase| phase.is_task)
+            .filter_map(|phase| match &phase.kind {
+                Kind::Mode { key, .. } => Some(key),
+                _ => None,
+            });
         let rooted_at =
             |key: &String| Self::compile(&spec::Definition::new(key.clone(), self.definition()?.modes)).ok();
-        BTreeSet::from_iter(played).into_iter().filter_map(rooted_at).collect()
+        BTreeSet::from_iter(played)
+            .into_iter()
+            .filter_map(rooted_at)
+            .collect()
     }
 
     /// Whether any phase makes a git commit.
@@ -182,7 +204,10 @@ impl Workflow {
 
 impl Mode {
     pub fn phase(&self, name: &str) -> Option<&Phase> {
-        self.positions.get(name).map(|position| &self.phases[*position]).or_else(|| self.branches.get(name))
+        self.positions
+            .get(name)
+            .map(|position| &self.phases[*position])
+            .or_else(|| self.branches.get(name))
     }
 
     /// Its phases, and their branches.
@@ -199,19 +224,33 @@ impl Mode {
 
     /// The `parallel` that `phase` is a branch of, or else the phase itself.
     pub(crate) fn whole_of<'m>(&'m self, phase: &'m Phase) -> &'m Phase {
-        phase.branch_of.as_ref().and_then(|whole| self.phase(whole)).unwrap_or(phase)
+        phase
+            .branch_of
+            .as_ref()
+            .and_then(|whole| self.phase(whole))
+            .unwrap_or(phase)
     }
 
     /// The phases that carry out the tasks of `phase`, if it leads.
     pub fn tasks<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
-        let spawns =
-            |task: &Phase| phase.rights.as_ref().is_some_and(|rights| rights.spawns.contains(&task.name));
-        self.branches.values().filter(move |task| matches!(phase.kind, Kind::Function) || spawns(task))
+        let spawns = |task: &Phase| {
+            phase
+                .rights
+                .as_ref()
+                .is_some_and(|rights| rights.spawns.contains(&task.name))
+        };
+        self.branches
+            .values()
+            .filter(move |task| matches!(phase.kind, Kind::Function) || spawns(task))
     }
 
     /// The branches of `phase`, if it is a `parallel`.
     pub fn branches<'m>(&'m self, phase: &'m Phase) -> impl Iterator<Item = &'m Phase> {
-        let names = if let Some(phase::FanOut { over: Over::Branches(names), .. }) = &phase.fan {
+        let names = if let Some(phase::FanOut {
+            over: Over::Branches(names),
+            ..
+        }) = &phase.fan
+        {
             &names[..]
         } else {
             &[]

@@ -143,7 +143,10 @@ pub(crate) enum Target {
 impl Phase {
     /// The phases that must have passed for it to begin, without those that may have been skipped.
     pub fn required(&self) -> impl Iterator<Item = &str> {
-        self.requires.iter().filter(|required| !required.accepts_skip).map(|required| required.phase.as_str())
+        self.requires
+            .iter()
+            .filter(|required| !required.accepts_skip)
+            .map(|required| required.phase.as_str())
     }
 
     /// With no key set, and no outcomes yet.
@@ -187,7 +190,9 @@ impl Phase {
     }
     /// One of the engine's own. The first outcome passes, and each ends it.
     pub(super) fn task(name: &str, kind: Kind, outcomes: &[&str]) -> Self {
-        let routes = outcomes.iter().map(|name| ((*name).to_owned(), Target::End((*name).to_owned())));
+        let routes = outcomes
+            .iter()
+            .map(|name| ((*name).to_owned(), Target::End((*name).to_owned())));
         Self {
             is_task: true,
             passing: vec![outcomes[0].to_owned()],
@@ -202,11 +207,19 @@ impl Phase {
     }
 
     pub fn role(&self) -> Option<&str> {
-        if let Kind::Agent { role, .. } = &self.kind { Some(role) } else { None }
+        if let Kind::Agent { role, .. } = &self.kind {
+            Some(role)
+        } else {
+            None
+        }
     }
 
     pub fn gate(&self) -> Option<&Gate> {
-        if let Kind::Agent { gate, .. } = &self.kind { gate.as_ref() } else { None }
+        if let Kind::Agent { gate, .. } = &self.kind {
+            gate.as_ref()
+        } else {
+            None
+        }
     }
 
     pub fn writes(&self) -> bool {
@@ -215,7 +228,9 @@ impl Phase {
 
     /// Whether it is repeated for items or as copies.
     pub(crate) fn repeats(&self) -> bool {
-        self.fan.as_ref().is_some_and(|fan| !matches!(fan.over, Over::Branches(_)))
+        self.fan
+            .as_ref()
+            .is_some_and(|fan| !matches!(fan.over, Over::Branches(_)))
     }
 
     pub fn is_for_each(&self) -> bool {
@@ -223,7 +238,11 @@ impl Phase {
     }
 
     pub(crate) fn for_each(&self) -> Option<&Template> {
-        if let Over::Items(list) = &self.fan.as_ref()?.over { Some(list) } else { None }
+        if let Over::Items(list) = &self.fan.as_ref()?.over {
+            Some(list)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_branch_of(&self, whole: &str) -> bool {
@@ -232,18 +251,35 @@ impl Phase {
 
     /// All but `for_each`.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
-        let with = if let Kind::Mode { with, .. } = &self.kind { Some(with.values()) } else { None };
-        let own = [&self.when, &self.text, &self.artifact, &self.commit, &self.collect, &self.veto];
+        let with = if let Kind::Mode { with, .. } = &self.kind {
+            Some(with.values())
+        } else {
+            None
+        };
+        let own = [
+            &self.when,
+            &self.text,
+            &self.artifact,
+            &self.commit,
+            &self.collect,
+            &self.veto,
+        ];
         own.into_iter().flatten().chain(with.into_iter().flatten())
     }
 
     /// The numbers that an input may give it.
     pub(crate) fn counts(&self) -> impl Iterator<Item = &Cap> {
-        let copies = self
-            .fan
+        let copies = self.fan.iter().filter_map(|fan| {
+            if let Over::Copies(copies) = &fan.over {
+                Some(copies)
+            } else {
+                None
+            }
+        });
+        self.cap
             .iter()
-            .filter_map(|fan| if let Over::Copies(copies) = &fan.over { Some(copies) } else { None });
-        self.cap.iter().chain(copies).chain(self.fan.iter().map(|fan| &fan.concurrency))
+            .chain(copies)
+            .chain(self.fan.iter().map(|fan| &fan.concurrency))
     }
 
     pub(crate) fn passes(&self, outcome: &str) -> bool {

@@ -26,6 +26,10 @@ impl Rule {
 
     /// The path within its mode of a phase, and the most verdicts that it may have, if the rule limits those.
     pub(crate) fn limit(&self) -> Option<(&str, u32)> {
-        if let Reach::Phase(path) = &self.reach { Some((path, self.at_most?)) } else { None }
+        if let Reach::Phase(path) = &self.reach {
+            Some((path, self.at_most?))
+        } else {
+            None
+        }
     }
 }

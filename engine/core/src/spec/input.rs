@@ -55,13 +55,22 @@ impl InputSpec {
     /// The default as a person would type it.
     pub fn written_default(&self) -> Option<String> {
         let is_json = self.kind() == InputType::Json;
-        self.default()
-            .map(|value| value.as_str().filter(|_| !is_json).map_or_else(|| value.to_string(), str::to_owned))
+        self.default().map(|value| {
+            value
+                .as_str()
+                .filter(|_| !is_json)
+                .map_or_else(|| value.to_string(), str::to_owned)
+        })
     }
 
     pub fn kind(&self) -> InputType {
         match (self, self.default()) {
-            (Self::Table(InputTable { r#type: Some(kind), .. }), _) => *kind,
+            (
+                Self::Table(InputTable {
+                    r#type: Some(kind), ..
+                }),
+                _,
+            ) => *kind,
             (_, None | Some(Value::String(_))) => InputType::String,
             (_, Some(Value::Bool(_))) => InputType::Boolean,
             (_, Some(Value::Number(number))) if number.is_i64() => InputType::Integer,
@@ -71,6 +80,10 @@ impl InputSpec {
     }
 
     pub fn description(&self) -> &str {
-        if let Self::Table(table) = self { table.description.as_deref().unwrap_or_default() } else { "" }
+        if let Self::Table(table) = self {
+            table.description.as_deref().unwrap_or_default()
+        } else {
+            ""
+        }
     }
 }

@@ -98,7 +98,9 @@ pub struct ModeSpec {
 impl ModeSpec {
     /// Its phases, and their branches.
     pub(crate) fn all_phases(&self) -> impl Iterator<Item = &PhaseSpec> {
-        self.phases.iter().flat_map(|phase| [phase].into_iter().chain(phase.branches()))
+        self.phases
+            .iter()
+            .flat_map(|phase| [phase].into_iter().chain(phase.branches()))
     }
 }
 
@@ -113,7 +115,11 @@ impl BudgetSpec {
 
     pub fn read(&self) -> Result<crate::Budget, String> {
         let written = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
-        let entries: Vec<_> = self.0.iter().map(|(name, amount)| (name.as_str(), written(amount))).collect();
+        let entries: Vec<_> = self
+            .0
+            .iter()
+            .map(|(name, amount)| (name.as_str(), written(amount)))
+            .collect();
         crate::Budget::from_entries(entries.iter().map(|(name, amount)| (*name, amount.as_str())))
     }
 }

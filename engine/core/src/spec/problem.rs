@@ -18,7 +18,13 @@ pub struct Problem {
 impl Problem {
     pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
         let (message, help) = (message.into(), help.into());
-        Self { mode: String::new(), path: Vec::new(), template_line: None, message, help }
+        Self {
+            mode: String::new(),
+            path: Vec::new(),
+            template_line: None,
+            message,
+            help,
+        }
     }
 
     pub(crate) fn unknown<S: AsRef<str>>(
@@ -51,7 +57,10 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Problem> {
         return Ok(());
     }
     let help = "use up to 64 letters, digits, `-` and `_`, beginning with a letter or digit";
-    Err(Problem::new(format!("{name:?} cannot be the name of {what}"), help))
+    Err(Problem::new(
+        format!("{name:?} cannot be the name of {what}"),
+        help,
+    ))
 }
 
 /// An outcome is never part of a path, so it may have several words.
@@ -60,5 +69,8 @@ pub(crate) fn check_outcome_name(name: &str) -> Result<(), Problem> {
         return Ok(());
     }
     let help = "use up to 64 letters, digits, `-`, `_` and single spaces, beginning each word with a letter or digit";
-    Err(Problem::new(format!("{name:?} cannot be the name of an outcome"), help))
+    Err(Problem::new(
+        format!("{name:?} cannot be the name of an outcome"),
+        help,
+    ))
 }

@@ -10,7 +10,11 @@ impl State {
         Arc::make_mut(&mut self.artifact_writers).insert(name.to_owned(), at.clone());
         let seq = self.seq;
         (self.last_artifact, self.last_worked) = (seq, self.updated);
-        if !at.is_item() && self.progress(at).is_some_and(|phase| phase.judged_at.as_ref() == Some(at)) {
+        if !at.is_item()
+            && self
+                .progress(at)
+                .is_some_and(|phase| phase.judged_at.as_ref() == Some(at))
+        {
             self.phase(at, |phase| phase.judged_seq = seq);
         }
         if self.fans_around(at).is_empty() {
@@ -23,17 +27,31 @@ impl State {
         let old = self.artifacts.insert(name.to_owned(), text);
         self.last_artifact = self.seq;
         self.digest(text);
-        let Some(writer) = self.artifact_writers.get(name).cloned() else { return };
+        let Some(writer) = self.artifact_writers.get(name).cloned() else {
+            return;
+        };
         let replace = |hash: &mut Option<Hash>| *hash = if *hash == old { Some(text) } else { *hash };
         let seq = self.seq;
         // A nested mode hands its last text on to the phase that it runs in.
         for at in [writer.clone()].into_iter().chain(writer.ancestors()) {
-            self.visit(&at, |visit| visit.outcome.iter_mut().for_each(|outcome| replace(&mut outcome.text)));
+            self.visit(&at, |visit| {
+                visit
+                    .outcome
+                    .iter_mut()
+                    .for_each(|outcome| replace(&mut outcome.text))
+            });
             self.scope(&at, |scope| replace(&mut scope.output));
-            if self.progress(&at).is_some_and(|phase| phase.judged_at.as_ref() == Some(&at)) {
+            if self
+                .progress(&at)
+                .is_some_and(|phase| phase.judged_at.as_ref() == Some(&at))
+            {
                 self.phase(&at, |phase| {
                     let of_parts = phase.parts.iter_mut().flat_map(|part| &mut part.outcome);
-                    phase.outcome.iter_mut().chain(of_parts).for_each(|outcome| replace(&mut outcome.text));
+                    phase
+                        .outcome
+                        .iter_mut()
+                        .chain(of_parts)
+                        .for_each(|outcome| replace(&mut outcome.text));
                     phase.judged_seq = seq;
                 });
             }
@@ -66,7 +84,10 @@ impl State {
         };
         let folder = format!("{folder}/");
         let names = self.artifacts.range(folder.clone()..).map(|(name, _)| name);
-        names.take_while(|name| name.starts_with(&folder)).cloned().collect()
+        names
+            .take_while(|name| name.starts_with(&folder))
+            .cloned()
+            .collect()
     }
 
     /// The folder's files replace those that it had.
@@ -75,7 +96,12 @@ impl State {
             self.artifacts.remove(&name);
             self.binary_artifacts.remove(&name);
         }
-        self.binary_artifacts.extend(files.iter().filter(|file| file.binary).map(|file| file.name.clone()));
+        self.binary_artifacts.extend(
+            files
+                .iter()
+                .filter(|file| file.binary)
+                .map(|file| file.name.clone()),
+        );
         self.phase(at, |phase| {
             if !at.is_item() {
                 phase.files.clear();

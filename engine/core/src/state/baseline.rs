@@ -22,7 +22,10 @@ pub struct Baseline {
 impl Baseline {
     #[must_use]
     pub fn without_outside_edits(&self) -> Self {
-        Self { outside_edits: Arc::default(), ..self.clone() }
+        Self {
+            outside_edits: Arc::default(),
+            ..self.clone()
+        }
     }
 }
 
@@ -58,10 +61,21 @@ impl Edits {
     /// A host's agent may write at any time, so in a hosted run every change is the run's.
     pub(super) fn evolve(&mut self, fact: &Fact, is_hosted: bool) {
         match fact {
-            Fact::Observed(Observation::ApplyBegan { of, before, after, conflicts, .. }) => {
+            Fact::Observed(Observation::ApplyBegan {
+                of,
+                before,
+                after,
+                conflicts,
+                ..
+            }) => {
                 let (of, before, after) = (of.clone(), before.clone(), after.clone());
-                self.apply =
-                    Some(Apply { of, before, after, conflicts: conflicts.clone(), has_ended: false });
+                self.apply = Some(Apply {
+                    of,
+                    before,
+                    after,
+                    conflicts: conflicts.clone(),
+                    has_ended: false,
+                });
             }
             Fact::Observed(Observation::ApplyEnded { .. }) => {
                 self.apply.iter_mut().for_each(|apply| apply.has_ended = true)
@@ -81,9 +95,12 @@ impl Edits {
             Fact::Observed(Observation::PhasePrepared { view, .. }) if self.writers.is_empty() => {
                 view.tree.iter().for_each(|tree| self.look(tree))
             }
-            Fact::Decided(Decision::CallStarted { attempt, role, writes, .. })
-                if *writes || role.is_none() =>
-            {
+            Fact::Decided(Decision::CallStarted {
+                attempt,
+                role,
+                writes,
+                ..
+            }) if *writes || role.is_none() => {
                 self.have_overlapped |= !self.writers.is_empty();
                 self.writers.insert(attempt.at.clone());
                 self.is_settled = false;
@@ -93,11 +110,16 @@ impl Edits {
     }
 
     fn look(&mut self, tree: &str) {
-        let before = self.known.replace(tree.to_owned()).filter(|before| self.is_settled && before != tree);
+        let before = self
+            .known
+            .replace(tree.to_owned())
+            .filter(|before| self.is_settled && before != tree);
         self.is_settled = true;
         let Some(before) = before else { return };
         let outside = Arc::make_mut(&mut self.outside);
-        let first = outside.pop_if(|(_, after)| *after == before).map_or(before, |(first, _)| first);
+        let first = outside
+            .pop_if(|(_, after)| *after == before)
+            .map_or(before, |(first, _)| first);
         outside.extend((first != tree).then(|| (first, tree.to_owned())));
     }
 }

@@ -43,14 +43,21 @@ impl State {
     /// The part of [`evolve`](Self::evolve) that is about agents who lead.
     pub(super) fn evolve_delegation(&mut self, event: &Event) {
         match &event.fact {
-            Fact::Observed(Observation::ToolCalled { attempt, tool, input, request, sight })
-                if self.visits.contains_key(&attempt.at) =>
-            {
+            Fact::Observed(Observation::ToolCalled {
+                attempt,
+                tool,
+                input,
+                request,
+                sight,
+            }) if self.visits.contains_key(&attempt.at) => {
                 let lead = self.leads.entry(attempt.at.clone()).or_default();
                 let call = Hash::of(&[&input.0[..], tool.map_or("", |tool| tool.name()).as_bytes()].concat());
                 lead.repeats += u32::from(!lead.tried.insert(call) && !sight.waited);
-                lead.answering =
-                    if let Request::Spawn { answers, .. } = request { answers.clone() } else { None };
+                lead.answering = if let Request::Spawn { answers, .. } = request {
+                    answers.clone()
+                } else {
+                    None
+                };
             }
             Fact::Observed(Observation::GrantRevoked { grant, .. }) => _ = self.records.grants.remove(grant),
             Fact::Decided(decision) if self.records.tasks > 0 || !self.leads.is_empty() => {
@@ -59,8 +66,10 @@ impl State {
             _ => {}
         }
         if self.records.tasks > 0
-            && let Some(task) =
-                event.fact.address().and_then(|at| Arc::make_mut(self.visits.get_mut(at)?).task.as_mut())
+            && let Some(task) = event
+                .fact
+                .address()
+                .and_then(|at| Arc::make_mut(self.visits.get_mut(at)?).task.as_mut())
         {
             task.touched = event.time;
         }
@@ -72,9 +81,12 @@ impl State {
                 self.records.tasks += 1;
                 self.open_task(at, work, None);
                 let redoes = again.then_some(self.seq);
-                self.visit(at, |visit| (visit.activity, visit.redoes) = (Activity::Held, redoes));
+                self.visit(at, |visit| {
+                    (visit.activity, visit.redoes) = (Activity::Held, redoes)
+                });
                 self.lead(&at.lead().unwrap_or_default(), |lead| {
-                    lead.answered.extend(lead.answering.take().zip(at.task().map(str::to_owned)));
+                    lead.answered
+                        .extend(lead.answering.take().zip(at.task().map(str::to_owned)));
                     if !again {
                         lead.note_progress();
                     }
@@ -82,22 +94,40 @@ impl State {
             }
             Decision::TaskBegan { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
             Decision::TaskForced { at, failed } => self.visit(at, |visit| {
-                visit.task.iter_mut().for_each(|task| (task.stopping, task.forced) = (true, Some(*failed)));
+                visit
+                    .task
+                    .iter_mut()
+                    .for_each(|task| (task.stopping, task.forced) = (true, Some(*failed)));
             }),
             // Its call has been counted if it was a repeat. One that comes to nothing counts in any case.
             Decision::ToolDenied { at, .. } | Decision::TaskReused { at, .. } => self.lead(at, |lead| {
                 lead.tried.clear();
                 lead.repeats += 1;
-                lead.awaits_approval |=
-                    matches!(decision, Decision::ToolDenied { because: Denial::ApprovalPending, .. });
+                lead.awaits_approval |= matches!(
+                    decision,
+                    Decision::ToolDenied {
+                        because: Denial::ApprovalPending,
+                        ..
+                    }
+                );
             }),
             // A lead's prompt has the state of its tasks.
             Decision::TasksSeen { at }
-            | Decision::CallStarted { attempt: crate::AttemptId { at, .. }, .. } => {
-                self.lead(at, |lead| lead.seen = lead.ended.len() as u64)
-            }
-            Decision::BundleBuilt { at, bundle, files, tree } => {
-                let new = || Bundle { files: files.clone(), tree: tree.clone(), builders: BTreeSet::new() };
+            | Decision::CallStarted {
+                attempt: crate::AttemptId { at, .. },
+                ..
+            } => self.lead(at, |lead| lead.seen = lead.ended.len() as u64),
+            Decision::BundleBuilt {
+                at,
+                bundle,
+                files,
+                tree,
+            } => {
+                let new = || Bundle {
+                    files: files.clone(),
+                    tree: tree.clone(),
+                    builders: BTreeSet::new(),
+                };
                 let bundle = self.records.bundles.entry(bundle.clone()).or_insert_with(new);
                 bundle.tree = tree.clone();
                 if bundle.builders.insert(at.clone()) {

@@ -39,7 +39,15 @@ impl State {
                 self.visit(&attempt.at, |visit| visit.was_edited = true)
             }
             Observation::ArtifactEdited { name, text, .. } => self.edit_artifact(name, *text),
-            Observation::RunStarted { rules, definition, goal, setup, budget, queue, .. } => {
+            Observation::RunStarted {
+                rules,
+                definition,
+                goal,
+                setup,
+                budget,
+                queue,
+                ..
+            } => {
                 self.queue.clone_from(queue);
                 (self.stage, self.budget) = (Stage::Active, *budget);
                 (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
@@ -54,12 +62,16 @@ impl State {
             }
             Observation::TaskAsked { at, work, seen } => self.open_task(at, work, Some(*seen)),
             Observation::TaskDropped { at } => self.mailbox.give_back(at),
-            Observation::LeadWaited { at, seen } => {
-                self.leads.get_mut(at).into_iter().for_each(|lead| lead.seen = *seen)
-            }
-            Observation::LeadReturned { at, failed, output } => {
-                self.leads.get_mut(at).into_iter().for_each(|lead| lead.returned = Some((*failed, *output)))
-            }
+            Observation::LeadWaited { at, seen } => self
+                .leads
+                .get_mut(at)
+                .into_iter()
+                .for_each(|lead| lead.seen = *seen),
+            Observation::LeadReturned { at, failed, output } => self
+                .leads
+                .get_mut(at)
+                .into_iter()
+                .for_each(|lead| lead.returned = Some((*failed, *output))),
             Observation::SignalSent { name, id, value, .. } => self.mailbox.add(name, id.as_ref(), *value),
             Observation::ValueRefused { at } => self.refuse_value(at),
             Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
@@ -69,15 +81,24 @@ impl State {
                 self.calls_made.is_fork = true;
                 self.withdraw_offers();
                 // Going on in the parent's conversations would change them.
-                self.visits.values_mut().map(Arc::make_mut).for_each(|visit| visit.conversation = None);
-                let threads =
-                    self.scopes.values_mut().flat_map(|scope| Arc::make_mut(scope).threads.values_mut());
+                self.visits
+                    .values_mut()
+                    .map(Arc::make_mut)
+                    .for_each(|visit| visit.conversation = None);
+                let threads = self
+                    .scopes
+                    .values_mut()
+                    .flat_map(|scope| Arc::make_mut(scope).threads.values_mut());
                 threads.for_each(|thread| thread.handle = None);
             }
             Observation::FilesCollected { attempt, files } => self.collect(&attempt.at, files),
             Observation::HostChanged { .. } => self.withdraw_offers(),
             Observation::AsideEnded { usage, .. } => self.usage.add(*usage),
-            Observation::PhasePrepared { attempt, view, preparation } => {
+            Observation::PhasePrepared {
+                attempt,
+                view,
+                preparation,
+            } => {
                 if self.base_tree.is_none() {
                     self.base_tree.clone_from(&view.tree);
                 }
@@ -85,7 +106,15 @@ impl State {
                 if matches!(preparation, Preparation::Parts { .. }) {
                     self.latest_tree.clone_from(&view.tree);
                 }
-                if let Preparation::Ready { text, own, artifact, collect, commit_message, .. } = preparation {
+                if let Preparation::Ready {
+                    text,
+                    own,
+                    artifact,
+                    collect,
+                    commit_message,
+                    ..
+                } = preparation
+                {
                     self.visit(&attempt.at, |visit| {
                         (visit.artifact, visit.collect, visit.commit_message) =
                             (artifact.clone(), collect.clone(), *commit_message);
@@ -96,7 +125,14 @@ impl State {
                 }
             }
             Observation::CallEnded {
-                attempt, ending, usage, millis, conversation, tree, adopted, ..
+                attempt,
+                ending,
+                usage,
+                millis,
+                conversation,
+                tree,
+                adopted,
+                ..
             } => {
                 self.last_worked = self.updated;
                 if ending.has_run() || *adopted {
@@ -105,7 +141,9 @@ impl State {
                 self.compare_uncommitted(&attempt.at, tree.as_ref());
                 self.usage.millis = self.usage.millis.saturating_add(*millis);
                 self.latest_tree = tree.clone().or(self.latest_tree.take());
-                let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else { return };
+                let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else {
+                    return;
+                };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
                 self.busy.remove(&attempt.at);
                 if ending.has_run() {
@@ -122,12 +160,19 @@ impl State {
                     visit.activity = Activity::Preparing;
                 }
             }),
-            Observation::PersonResponded { wait, by, response, text, .. } => {
+            Observation::PersonResponded {
+                wait,
+                by,
+                response,
+                text,
+                ..
+            } => {
                 let task = self
                     .waits
                     .get(wait)
                     .and_then(|wait| Arc::make_mut(self.visits.get_mut(&wait.at)?).task.as_mut());
-                task.into_iter().for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
+                task.into_iter()
+                    .for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
                 if *response == Response::Retry {
                     self.note_retry(*wait);
                 }
@@ -167,7 +212,12 @@ impl State {
 
     fn apply(&mut self, decision: &Decision) {
         match decision {
-            Decision::ModeEntered { at, mode, goal, inputs } => {
+            Decision::ModeEntered {
+                at,
+                mode,
+                goal,
+                inputs,
+            } => {
                 if at.is_root() {
                     self.mode.clone_from(mode);
                 }
@@ -217,10 +267,15 @@ impl State {
                 self.fans.remove(at);
                 self.visit(at, |visit| visit.redoes = Some(seq));
             }
-            Decision::FannedOut { at, values, parts, concurrency, shared_tree }
-                if self.visits.contains_key(at) =>
-            {
-                self.fans.insert(at.clone(), Fan::new(*values, parts, *concurrency, *shared_tree));
+            Decision::FannedOut {
+                at,
+                values,
+                parts,
+                concurrency,
+                shared_tree,
+            } if self.visits.contains_key(at) => {
+                self.fans
+                    .insert(at.clone(), Fan::new(*values, parts, *concurrency, *shared_tree));
                 self.visit(at, |visit| visit.activity = Activity::Nested);
                 self.phase(at, |phase| phase.files.clear());
             }
@@ -229,12 +284,22 @@ impl State {
             Decision::CallQueued { at } => self.visit(at, |visit| visit.activity = Activity::Queued),
             // It is prepared again, and its first preparation must not count as that.
             Decision::CallDequeued { at } => self.visit(at, |visit| visit.retry(None)),
-            Decision::TurnKept { at, scope, conversation, prompt, reply } => {
+            Decision::TurnKept {
+                at,
+                scope,
+                conversation,
+                prompt,
+                reply,
+            } => {
                 let handle = self.visits.get(at).and_then(|visit| visit.conversation.clone());
-                let Some(scope) = self.scopes.get_mut(scope).map(Arc::make_mut) else { return };
+                let Some(scope) = self.scopes.get_mut(scope).map(Arc::make_mut) else {
+                    return;
+                };
                 let thread = scope.threads.entry(conversation.clone()).or_default();
                 let before = std::mem::replace(&mut thread.latest, at.clone());
-                thread.earlier.extend((!thread.turns.is_empty()).then_some(before));
+                thread
+                    .earlier
+                    .extend((!thread.turns.is_empty()).then_some(before));
                 thread.turns.push((*prompt, *reply));
                 thread.handle = handle;
             }
@@ -245,51 +310,100 @@ impl State {
             Decision::ResultKept { at } => self.keep_result(at),
             Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
             Decision::CallRepeated { at } => self.visit(at, Visit::repeat),
-            Decision::CallStarted { attempt, role, prompt, round, writes, tree } => {
+            Decision::CallStarted {
+                attempt,
+                role,
+                prompt,
+                round,
+                writes,
+                tree,
+            } => {
                 self.writing_calls += u64::from(*writes);
                 self.expect_uncommitted(&attempt.at, tree);
                 let (agent, prompt, round, tree) = (role.is_some(), *prompt, *round, tree.clone());
                 self.visit(&attempt.at, |visit| {
                     visit.first_tree.get_or_insert_with(|| tree.clone());
                     visit.changes = None;
-                    visit.activity = Activity::Calling { agent, prompt, round, tree };
+                    visit.activity = Activity::Calling {
+                        agent,
+                        prompt,
+                        round,
+                        tree,
+                    };
                 });
             }
             Decision::RetryScheduled { at, delay } => self.visit(at, |visit| visit.retry(*delay)),
-            Decision::RepairRequested { at, earlier, problem, tree } => self.visit(at, |visit| {
+            Decision::RepairRequested {
+                at,
+                earlier,
+                problem,
+                tree,
+            } => self.visit(at, |visit| {
                 visit.repairs += 1;
                 let saw_change = !visit.is_as_left(tree);
-                visit.repair =
-                    Some(Repair { earlier: *earlier, problem: *problem, tree: tree.clone(), saw_change });
+                visit.repair = Some(Repair {
+                    earlier: *earlier,
+                    problem: *problem,
+                    tree: tree.clone(),
+                    saw_change,
+                });
                 visit.next_turn();
             }),
             Decision::OutcomeReached { at, outcome } => self.reach(at, outcome),
             Decision::ArtifactWritten { at, name, text } => self.write_artifact(at, name, *text),
-            Decision::ArtifactSetAside { name, to, text, binary, .. } => {
-                self.set_artifact_aside(name, to, *text, *binary)
-            }
+            Decision::ArtifactSetAside {
+                name,
+                to,
+                text,
+                binary,
+                ..
+            } => self.set_artifact_aside(name, to, *text, *binary),
             Decision::RoundsExhausted { at, .. } => self.phase(at, |phase| phase.exhausted = true),
             Decision::CapRaised { at, rounds } => self.phase(at, |phase| {
                 phase.extra_rounds = phase.extra_rounds.saturating_add(*rounds);
                 phase.exhausted = false;
             }),
-            Decision::WaitOpened { at, wait, kind, text, tree, deadline } => {
+            Decision::WaitOpened {
+                at,
+                wait,
+                kind,
+                text,
+                tree,
+                deadline,
+            } => {
                 let (kind, text, tree, deadline) = (*kind, *text, tree.clone(), *deadline);
                 self.deadlines.extend(deadline.map(|due| (due, *wait)));
-                self.waits.insert(*wait, Wait { at: at.clone(), kind, text, tree, deadline });
+                self.waits.insert(
+                    *wait,
+                    Wait {
+                        at: at.clone(),
+                        kind,
+                        text,
+                        tree,
+                        deadline,
+                    },
+                );
                 self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
             }
             Decision::WaitLifted { wait, .. } => self.close_wait(*wait, None, None),
             Decision::WaitExpired { wait, .. } => {
                 self.close_wait(*wait, None, None);
-                self.closed_waits.entry(*wait).and_modify(|closed| closed.expired = true);
+                self.closed_waits
+                    .entry(*wait)
+                    .and_modify(|closed| closed.expired = true);
             }
             Decision::CommitRequested { at, message, tree } => self.visit(at, |visit| {
-                visit.activity = Activity::Committing { message: *message, tree: tree.clone() };
+                visit.activity = Activity::Committing {
+                    message: *message,
+                    tree: tree.clone(),
+                };
             }),
             Decision::CallReopened { at, afresh } => self.visit(at, |visit| visit.reopen(*afresh)),
             Decision::CallOffered { at, prompt, tree } => self.visit(at, |visit| {
-                visit.activity = Activity::Offered { prompt: *prompt, tree: tree.clone() };
+                visit.activity = Activity::Offered {
+                    prompt: *prompt,
+                    tree: tree.clone(),
+                };
             }),
             Decision::TaskOpened { .. }
             | Decision::TaskBegan { .. }
@@ -338,7 +452,9 @@ impl State {
 
     /// A retry is a person's word that the call may be made again, or that the files may stay as they are.
     fn note_retry(&mut self, id: WaitId) {
-        let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else { return };
+        let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else {
+            return;
+        };
         match kind {
             WaitKind::Commit => {}
             WaitKind::Leftovers => self.accept_uncommitted(&at),
@@ -347,10 +463,19 @@ impl State {
     }
 
     fn close_wait(&mut self, id: WaitId, response: Option<&Response>, text: Option<Hash>) {
-        let Some(wait) = self.waits.remove(&id) else { return };
+        let Some(wait) = self.waits.remove(&id) else {
+            return;
+        };
         wait.deadline.map(|due| self.deadlines.remove(&(due, id)));
-        self.closed_waits
-            .insert(id, ClosedWait { kind: wait.kind, response: response.cloned(), expired: false, text });
+        self.closed_waits.insert(
+            id,
+            ClosedWait {
+                kind: wait.kind,
+                response: response.cloned(),
+                expired: false,
+                text,
+            },
+        );
         self.visit(&wait.at, |visit| visit.activity = Activity::Idle);
         if response.is_some() {
             self.scope(&wait.at, |scope| scope.refusals = 0);
@@ -358,7 +483,9 @@ impl State {
     }
 
     pub(super) fn visit(&mut self, at: &Address, change: impl FnOnce(&mut Visit)) {
-        let Some(visit) = self.visits.get_mut(at).map(Arc::make_mut) else { return };
+        let Some(visit) = self.visits.get_mut(at).map(Arc::make_mut) else {
+            return;
+        };
         change(visit);
         let (is_queued, is_busy) = match visit.activity {
             Activity::Waiting(_) | Activity::Nested | Activity::Held | Activity::Idle => (false, false),
@@ -384,15 +511,21 @@ impl State {
     }
 
     pub(super) fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
-        self.scope(at, |scope| change(Arc::make_mut(scope.phases.entry(at.phase().to_owned()).or_default())));
+        self.scope(at, |scope| {
+            change(Arc::make_mut(
+                scope.phases.entry(at.phase().to_owned()).or_default(),
+            ))
+        });
     }
 }
 
 impl Visit {
     fn retry(&mut self, delay: Option<(Delay, crate::Time)>) {
         self.attempt += 1;
-        self.activity =
-            delay.map_or(Activity::Preparing, |(delay, until)| Activity::Sleeping { delay, until });
+        self.activity = delay.map_or(Activity::Preparing, |(delay, until)| Activity::Sleeping {
+            delay,
+            until,
+        });
         match delay {
             Some((Delay::BackOff, _)) => self.failures += 1,
             Some((Delay::RateLimit, _)) => self.rate_limits += 1,
@@ -420,6 +553,10 @@ impl Visit {
             (self.conversation, self.repairs, self.repeats, self.was_edited) = (None, 0, 0, false);
         }
         // Dropping a repair changes the prompt, and another prompt is another call.
-        if afresh && self.repair.take().is_some() { self.next_turn() } else { self.retry(None) }
+        if afresh && self.repair.take().is_some() {
+            self.next_turn()
+        } else {
+            self.retry(None)
+        }
     }
 }

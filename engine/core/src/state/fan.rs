@@ -57,10 +57,23 @@ impl Fan {
         let part = |(key, bytes): &(String, u64)| {
             let start = end;
             end = start.saturating_add(usize::try_from(*bytes).unwrap_or(usize::MAX));
-            Part { key: key.clone(), outcome: None, rounds: 0, value: start..end }
+            Part {
+                key: key.clone(),
+                outcome: None,
+                rounds: 0,
+                value: start..end,
+            }
         };
         let parts = parts.iter().map(part).collect();
-        Self { parts, begun: 0, ended: 0, concurrency, shared_tree, values, uncommitted: None }
+        Self {
+            parts,
+            begun: 0,
+            ended: 0,
+            concurrency,
+            shared_tree,
+            values,
+            uncommitted: None,
+        }
     }
 }
 
@@ -69,7 +82,9 @@ pub(crate) fn inside<'a>(
     sorted: &'a std::collections::BTreeSet<Address>,
     outer: &'a Address,
 ) -> impl Iterator<Item = &'a Address> {
-    sorted.range((Bound::Excluded(outer), Bound::Unbounded)).take_while(|at| outer.contains(at))
+    sorted
+        .range((Bound::Excluded(outer), Bound::Unbounded))
+        .take_while(|at| outer.contains(at))
 }
 
 impl State {
@@ -78,7 +93,9 @@ impl State {
         if self.fans.is_empty() {
             return Vec::new();
         }
-        at.ancestors().filter(|outer| self.fans.contains_key(outer)).collect()
+        at.ancestors()
+            .filter(|outer| self.fans.contains_key(outer))
+            .collect()
     }
 
     /// Has `update` change what each fan-out around `at` knows of uncommitted changes. It is given the part of that
@@ -129,7 +146,8 @@ impl State {
         // They are still in the files when the fan-out is over.
         let left = self.fans.get(at).and_then(|fan| fan.uncommitted.as_ref());
         if let Some((left, scope)) = left.zip(self.scopes.get(&at.scope())) {
-            self.leftovers.insert((scope.mode.clone(), at.phase().to_owned()), left.base.clone());
+            self.leftovers
+                .insert((scope.mode.clone(), at.phase().to_owned()), left.base.clone());
         }
     }
 
@@ -151,7 +169,10 @@ impl State {
     /// The innermost item that the visit `at` is for.
     pub(crate) fn item(&self, at: &Address) -> Option<(&Fan, &Part)> {
         at.item()?;
-        let item = [at.clone()].into_iter().chain(at.ancestors()).find(Address::is_item)?;
+        let item = [at.clone()]
+            .into_iter()
+            .chain(at.ancestors())
+            .find(Address::is_item)?;
         let fan = self.fans.get(&item.whole()?)?;
         Some((fan, fan.parts.get(self.visits.get(&item)?.position?)?))
     }

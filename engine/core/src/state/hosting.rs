@@ -64,13 +64,17 @@ impl Hosting {
 
     /// Whether the call was let through.
     pub(crate) fn has_allowed(&self, call: &str) -> bool {
-        self.calls.get(&key(call)).is_some_and(|fate| *fate != Fate::Refused)
+        self.calls
+            .get(&key(call))
+            .is_some_and(|fate| *fate != Fate::Refused)
     }
 
     pub(super) fn evolve(&mut self, event: &Event) {
         use {Decision as D, Observation as O};
         if let Fact::Observed(observation) = &event.fact
-            && let Some(tree) = observation.tree().filter(|tree| Some(*tree) != self.seen_tree.as_deref())
+            && let Some(tree) = observation
+                .tree()
+                .filter(|tree| Some(*tree) != self.seen_tree.as_deref())
         {
             self.seen_tree = Some(tree.to_owned());
         }
@@ -84,7 +88,13 @@ impl Hosting {
             Fact::Observed(O::ArtifactSubmitted { call, .. }) => self.mark(call, Fate::Open),
             Fact::Observed(O::CallEnded { attempt, ending, .. }) => {
                 if let Some(ended) = self.delegation.take_if(|open| open.attempt == *attempt) {
-                    let is_lost = matches!(ending, Ending::Failed { failure: Failure::Interrupted, .. });
+                    let is_lost = matches!(
+                        ending,
+                        Ending::Failed {
+                            failure: Failure::Interrupted,
+                            ..
+                        }
+                    );
                     self.mark(&ended.call, if is_lost { Fate::Lost } else { Fate::Ended });
                 }
             }
@@ -97,8 +107,11 @@ impl Hosting {
             }
             Fact::Decided(D::ToolRefused { call, .. }) => self.mark(call, Fate::Refused),
             Fact::Decided(D::CallDelegated { attempt, call }) => {
-                self.delegation =
-                    Some(Delegation { call: call.clone(), attempt: attempt.clone(), since: event.time });
+                self.delegation = Some(Delegation {
+                    call: call.clone(),
+                    attempt: attempt.clone(),
+                    since: event.time,
+                });
             }
             Fact::Decided(D::RunEnded { .. }) => *self = Self::default(),
             _ => {}

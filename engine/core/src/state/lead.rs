@@ -90,7 +90,11 @@ impl Lead {
     /// How many tasks it has asked for with the kind and the key of `task`.
     pub fn asked(&self, task: &Address) -> u32 {
         let of_kind = self.asked.get(task.phase());
-        of_kind.zip(task.task()).and_then(|(keys, key)| keys.get(key)).copied().unwrap_or(0)
+        of_kind
+            .zip(task.task())
+            .and_then(|(keys, key)| keys.get(key))
+            .copied()
+            .unwrap_or(0)
     }
 
     pub(super) fn note_progress(&mut self) {
@@ -112,19 +116,28 @@ impl Lead {
 impl State {
     /// The tasks of the lead `at` that have not ended.
     pub fn tasks<'a>(&'a self, at: &'a Address) -> impl Iterator<Item = (&'a Address, &'a Task)> {
-        let inside = self.visits.range(at..).take_while(|(inner, _)| at.contains(inner));
+        let inside = self
+            .visits
+            .range(at..)
+            .take_while(|(inner, _)| at.contains(inner));
         let own = inside.filter(|(inner, _)| inner.lead().as_ref() == Some(at));
         own.filter_map(|(inner, visit)| Some((inner, visit.task.as_ref()?)))
     }
 
     /// The text of why a function's code cannot go on, if it cannot.
     pub fn stall(&self) -> Option<(crate::WaitId, Hash)> {
-        self.leads.keys().find_map(|at| match self.visits.get(at)?.activity {
-            Activity::Waiting(id) => {
-                Some((id, self.waits.get(&id).filter(|wait| wait.kind == crate::WaitKind::Stalled)?.text?))
-            }
-            _ => None,
-        })
+        self.leads
+            .keys()
+            .find_map(|at| match self.visits.get(at)?.activity {
+                Activity::Waiting(id) => Some((
+                    id,
+                    self.waits
+                        .get(&id)
+                        .filter(|wait| wait.kind == crate::WaitKind::Stalled)?
+                        .text?,
+                )),
+                _ => None,
+            })
     }
 
     /// Whether it is under way, and waits for other code.
@@ -133,19 +146,50 @@ impl State {
     }
 
     pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: Option<u64>) {
-        let Some((lead, key)) = at.lead().and_then(|lead| self.leads.get_mut(&lead)).zip(at.task()) else {
+        let Some((lead, key)) = at
+            .lead()
+            .and_then(|lead| self.leads.get_mut(&lead))
+            .zip(at.task())
+        else {
             return;
         };
         (lead.open, lead.seen) = (lead.open + 1, seen.unwrap_or(lead.seen));
-        lead.asked.entry(at.phase().into()).or_default().insert(key.into(), at.visit());
-        let task =
-            Some(Task { work: work.clone(), stopping: false, by: None, touched: self.updated, forced: None });
-        let feedback = if let Work::Role { message } = work { Some(*message) } else { None };
+        lead.asked
+            .entry(at.phase().into())
+            .or_default()
+            .insert(key.into(), at.visit());
+        let task = Some(Task {
+            work: work.clone(),
+            stopping: false,
+            by: None,
+            touched: self.updated,
+            forced: None,
+        });
+        let feedback = if let Work::Role { message } = work {
+            Some(*message)
+        } else {
+            None
+        };
         lead.children += u32::from(feedback.is_some());
-        self.visits
-            .insert(at.clone(), Visit { task, feedback, turn: 1, attempt: 1, ..Visit::default() }.into());
+        self.visits.insert(
+            at.clone(),
+            Visit {
+                task,
+                feedback,
+                turn: 1,
+                attempt: 1,
+                ..Visit::default()
+            }
+            .into(),
+        );
         let is_child = matches!(work, Work::Child { .. });
-        self.visit(at, |visit| visit.activity = if is_child { Activity::Telling } else { Activity::Idle });
+        self.visit(at, |visit| {
+            visit.activity = if is_child {
+                Activity::Telling
+            } else {
+                Activity::Idle
+            }
+        });
         self.latest = at.clone();
     }
 
@@ -160,9 +204,13 @@ impl State {
     }
 
     pub(super) fn refuse_value(&mut self, at: &Address) {
-        let ended = at
-            .lead()
-            .and_then(|lead| self.leads.get_mut(&lead)?.ended.iter_mut().rfind(|ended| ended.is(at)));
+        let ended = at.lead().and_then(|lead| {
+            self.leads
+                .get_mut(&lead)?
+                .ended
+                .iter_mut()
+                .rfind(|ended| ended.is(at))
+        });
         ended.into_iter().for_each(|ended| ended.is_refused = true);
     }
 
@@ -170,12 +218,17 @@ impl State {
         self.busy.remove(at);
         self.queued.remove(at);
         self.leads.remove(at);
-        let Some(Visit { task: Some(task), outcome: Some(outcome), .. }) =
-            self.visits.remove(at).map(Arc::unwrap_or_clone)
+        let Some(Visit {
+            task: Some(task),
+            outcome: Some(outcome),
+            ..
+        }) = self.visits.remove(at).map(Arc::unwrap_or_clone)
         else {
             return;
         };
-        let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else { return };
+        let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else {
+            return;
+        };
         lead.open = lead.open.saturating_sub(1);
         if outcome.passed || task.by.is_some() {
             lead.note_progress();
@@ -200,18 +253,26 @@ impl State {
 impl Mailbox {
     pub(super) fn add(&mut self, name: &str, id: Option<&String>, value: Hash) {
         self.ids.extend(id.cloned());
-        self.untaken.entry(name.to_owned()).or_default().insert(self.count, value);
+        self.untaken
+            .entry(name.to_owned())
+            .or_default()
+            .insert(self.count, value);
         self.count += 1;
     }
     pub(super) fn take(&mut self, task: &Address) {
-        let value = task.task().and_then(|name| self.untaken.get_mut(name)?.pop_first());
+        let value = task
+            .task()
+            .and_then(|name| self.untaken.get_mut(name)?.pop_first());
         self.taken.extend(value.map(|value| (task.clone(), value)));
     }
 
     /// A signal that came just as its task was given up is not lost.
     pub(super) fn give_back(&mut self, task: &Address) {
         if let Some((name, (number, value))) = task.task().zip(self.taken.remove(task)) {
-            self.untaken.entry(name.to_owned()).or_default().insert(number, value);
+            self.untaken
+                .entry(name.to_owned())
+                .or_default()
+                .insert(number, value);
         }
     }
 }

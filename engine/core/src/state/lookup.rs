@@ -15,11 +15,15 @@ impl Workflow {
     pub fn entitlements<'a>(&'a self, state: &'a State, at: &Address) -> (Vec<&'a Grant>, BTreeSet<&'a str>) {
         let phase = self.phase(state, at).filter(|phase| phase.role().is_some());
         let covers = |grant: &&Grant| {
-            phase.and_then(|phase| phase.rights.as_ref()).is_some_and(|rights| rights.covers(grant))
+            phase
+                .and_then(|phase| phase.rights.as_ref())
+                .is_some_and(|rights| rights.covers(grant))
         };
         let held = Vec::from_iter(state.grants().filter(covers));
-        let guarded =
-            phase.into_iter().flat_map(|_| self.rights()).flat_map(|(_, rights)| &rights.credentials);
+        let guarded = phase
+            .into_iter()
+            .flat_map(|_| self.rights())
+            .flat_map(|(_, rights)| &rights.credentials);
         let withheld = guarded
             .filter(|name| !held.contains(&&Grant::Secret((*name).clone())))
             .map(String::as_str)

@@ -306,7 +306,9 @@ pub struct ClosedWait {
 impl Visit {
     /// Nobody has changed the files since its latest attempt.
     pub(crate) fn is_as_left(&self, tree: &Tree) -> bool {
-        self.left_tree.as_ref().is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))
+        self.left_tree
+            .as_ref()
+            .is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))
     }
 
     /// Nothing has been tried yet, so `when` still has a say.
@@ -322,7 +324,11 @@ impl State {
 
     /// What the phase of the visit `at` has come to so far.
     pub fn progress(&self, at: &Address) -> Option<&Progress> {
-        self.scopes.get(&at.scope())?.phases.get(at.phase()).map(Arc::as_ref)
+        self.scopes
+            .get(&at.scope())?
+            .phases
+            .get(at.phase())
+            .map(Arc::as_ref)
     }
 
     /// The visit that `attempt` belongs to, unless the attempt has been superseded.

@@ -25,38 +25,64 @@ impl Outputs {
         let has = |entry: &str| known.iter().any(|outputs| outputs.0.contains(entry));
         let covers = |path: &String| has(path) || path.match_indices('/').any(|(end, _)| has(&path[..=end]));
         changes.modified.iter().all(covers)
-            && changes.added.iter().all(|path| covers(path) || has(&pattern_of(path)))
+            && changes
+                .added
+                .iter()
+                .all(|path| covers(path) || has(&pattern_of(path)))
     }
 }
 
 /// The same folder and the same first word. All words with a digit are alike, since it may be a time or a process id.
 fn pattern_of(path: &str) -> String {
     let (folder, name) = path.split_at(path.trim_end_matches('/').rfind('/').map_or(0, |end| end + 1));
-    let word = name.split(['.', '-', '/']).find(|word| !word.is_empty()).unwrap_or_default();
-    format!("{folder}{}*", if word.contains(|c: char| c.is_ascii_digit()) { "0" } else { word })
+    let word = name
+        .split(['.', '-', '/'])
+        .find(|word| !word.is_empty())
+        .unwrap_or_default();
+    format!(
+        "{folder}{}*",
+        if word.contains(|c: char| c.is_ascii_digit()) {
+            "0"
+        } else {
+            word
+        }
+    )
 }
 
 impl State {
     /// Has all that holds for the tree `from` hold for `to`.
     pub(super) fn carry_evidence(&mut self, from: &Tree, to: &Tree) {
-        let of_parts =
-            self.fans.values_mut().flat_map(|fan| &mut fan.parts).flat_map(|part| &mut part.outcome);
+        let of_parts = self
+            .fans
+            .values_mut()
+            .flat_map(|fan| &mut fan.parts)
+            .flat_map(|part| &mut part.outcome);
         of_parts
             .flat_map(|outcome| &mut outcome.tree)
             .filter(|tree| *tree == from)
             .for_each(|tree| *tree = to.clone());
         for scope in self.scopes.values_mut().map(Arc::make_mut) {
-            let outcomes =
-                scope.phases.values_mut().filter_map(|phase| Arc::make_mut(phase).outcome.as_mut());
+            let outcomes = scope
+                .phases
+                .values_mut()
+                .filter_map(|phase| Arc::make_mut(phase).outcome.as_mut());
             let trees = outcomes.map(|outcome| &mut outcome.tree).chain([&mut scope.tree]);
-            trees.flatten().filter(|tree| *tree == from).for_each(|tree| *tree = to.clone());
+            trees
+                .flatten()
+                .filter(|tree| *tree == from)
+                .for_each(|tree| *tree = to.clone());
         }
     }
 
     /// The git trees before and after, if the files keep changing while the command of the visit `at` runs.
     pub fn changed_during_command(&self, at: &Address) -> Option<(&str, &str)> {
-        let visit = self.visits.get(at).filter(|visit| visit.repeats > 0 && visit.outcome.is_none())?;
-        let Tree::Git(before) = visit.first_tree.as_ref()? else { return None };
+        let visit = self
+            .visits
+            .get(at)
+            .filter(|visit| visit.repeats > 0 && visit.outcome.is_none())?;
+        let Tree::Git(before) = visit.first_tree.as_ref()? else {
+            return None;
+        };
         Some((before, self.latest_tree.as_deref()?))
     }
 }

@@ -5,8 +5,10 @@ use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State,
 impl State {
     pub(super) fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
         let objected = |from: &String| {
-            let outcome =
-                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
+            let outcome = self
+                .scopes
+                .get(&at.scope())
+                .and_then(|scope| scope.phases.get(from)?.outcome.as_ref());
             from != at.phase() && outcome.is_some_and(Outcome::objects)
         };
         let sent_back = match origin {
@@ -14,21 +16,34 @@ impl State {
             _ => *origin == Origin::Person && self.progress(at).is_some_and(|progress| progress.sent_back),
         };
         let fed_by = match origin {
-            Origin::Route { from, .. } => {
-                self.scopes.get(&at.scope()).and_then(|scope| scope.phases.get(from)?.judged_at.clone())
-            }
+            Origin::Route { from, .. } => self
+                .scopes
+                .get(&at.scope())
+                .and_then(|scope| scope.phases.get(from)?.judged_at.clone()),
             _ => None,
         };
-        let position =
-            if let Origin::Part(position) = origin { usize::try_from(*position).ok() } else { None };
+        let position = if let Origin::Part(position) = origin {
+            usize::try_from(*position).ok()
+        } else {
+            None
+        };
         if let (Some(fan), Some(position)) = (self.fan_of(at), position) {
             fan.begun = fan.begun.max(position.saturating_add(1));
         }
-        let mut visit = Visit { feedback, fed_by, position, turn: 1, attempt: 1, ..Visit::default() };
+        let mut visit = Visit {
+            feedback,
+            fed_by,
+            position,
+            turn: 1,
+            attempt: 1,
+            ..Visit::default()
+        };
         self.trace_way(at, origin, &mut visit);
         self.latest = at.clone();
         if !at.is_item() {
-            self.phase(at, |phase| (phase.visits, phase.sent_back) = (at.visit(), sent_back));
+            self.phase(at, |phase| {
+                (phase.visits, phase.sent_back) = (at.visit(), sent_back)
+            });
         }
         self.visits.insert(at.clone(), visit.into());
         self.busy.insert(at.clone());
@@ -39,7 +54,11 @@ impl State {
         self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };
         let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
-        if let Some(changes) = visit.changes.clone().filter(|_| outcome.passed && visit.repeats > 0) {
+        if let Some(changes) = visit
+            .changes
+            .clone()
+            .filter(|_| outcome.passed && visit.repeats > 0)
+        {
             self.phase(at, |phase| phase.outputs.add(changes));
         }
         // Only the join, or what the lead returns, is a verdict of the phase.
@@ -78,13 +97,17 @@ impl State {
 
     /// The visit takes its phase's latest outcome, and uses no round.
     pub(super) fn keep_result(&mut self, at: &Address) {
-        let Some(outcome) = self.progress(at).and_then(|phase| phase.outcome.clone()) else { return };
+        let Some(outcome) = self.progress(at).and_then(|phase| phase.outcome.clone()) else {
+            return;
+        };
         self.end_visit(at, &outcome);
         self.scope(at, |scope| scope.take_last_word(&outcome));
     }
 
     fn end_visit(&mut self, at: &Address, outcome: &Outcome) {
-        self.visit(at, |visit| (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone())));
+        self.visit(at, |visit| {
+            (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone()))
+        });
         let position = self.visits.get(at).and_then(|visit| visit.position);
         if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
             part.outcome = Some(outcome.clone());
@@ -95,11 +118,18 @@ impl State {
     /// A `parallel` that has an outcome without some of its branches, as when it is skipped, must not show what
     /// those came to in an earlier round.
     fn forget_earlier_branches(&mut self, at: &Address) {
-        let Some(scope) = self.scopes.get(&at.scope()) else { return };
-        let Some(earlier) = scope.phases.get(at.phase()) else { return };
+        let Some(scope) = self.scopes.get(&at.scope()) else {
+            return;
+        };
+        let Some(earlier) = scope.phases.get(at.phase()) else {
+            return;
+        };
         let now = self.fans.get(at).map_or(&[][..], |fan| &fan.parts);
         let is_left_out = |(position, part): &(usize, &Part)| {
-            let whole = scope.phases.get(&part.key).and_then(|branch| branch.judged_at.as_ref()?.whole());
+            let whole = scope
+                .phases
+                .get(&part.key)
+                .and_then(|branch| branch.judged_at.as_ref()?.whole());
             whole.is_some_and(|whole| whole.phase() == at.phase())
                 && now.get(*position).is_none_or(|part| part.outcome.is_none())
         };

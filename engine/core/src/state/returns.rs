@@ -50,17 +50,31 @@ impl State {
             let (_, phase, item) = step.last_name();
             encode_into(&mut within, &(phase, item));
         }
-        CallName { phase: at.phase().into(), within: Hash::of(&within) }
+        CallName {
+            phase: at.phase().into(),
+            within: Hash::of(&within),
+        }
     }
 
     /// Whether the call of the visit `at` has been made before, and neither a route nor a person asks for it again.
     pub(crate) fn would_repeat(&self, at: &Address) -> bool {
         let name = self.call_name(at);
         let left_at = |step: Address| {
-            let returns = self.scopes.get(&step.scope()).into_iter().flat_map(|scope| scope.returns.values());
-            returns.map(|left| left.since).chain(self.visits.get(&step).and_then(|visit| visit.redoes)).max()
+            let returns = self
+                .scopes
+                .get(&step.scope())
+                .into_iter()
+                .flat_map(|scope| scope.returns.values());
+            returns
+                .map(|left| left.since)
+                .chain(self.visits.get(&step).and_then(|visit| visit.redoes))
+                .max()
         };
-        let latest_return = [at.clone()].into_iter().chain(at.ancestors()).filter_map(left_at).max();
+        let latest_return = [at.clone()]
+            .into_iter()
+            .chain(at.ancestors())
+            .filter_map(left_at)
+            .max();
         let is_of_another_task = |other: &Address| {
             at.ancestors()
                 .any(|task| task.lead().is_some_and(|lead| lead.contains(other)) && !task.contains(other))
@@ -68,7 +82,9 @@ impl State {
         let made = self.calls_made.here.get(&name);
         self.calls_made.inherited.contains(&name)
             || made.is_some_and(|(ended, by)| Some(*ended) <= latest_return || is_of_another_task(by))
-            || self.calls().any(|call| is_of_another_task(&call.at) && self.call_name(&call.at) == name)
+            || self
+                .calls()
+                .any(|call| is_of_another_task(&call.at) && self.call_name(&call.at) == name)
     }
 
     /// Whether the run is a fork of another.
@@ -97,11 +113,24 @@ impl State {
 
     /// The visit `at` is about to be left for want of evidence.
     pub(super) fn note_return(&mut self, at: &Address) {
-        let Some(Visit { feedback, fed_by, redoes, .. }) = self.visits.get(at).map(Arc::as_ref) else {
+        let Some(Visit {
+            feedback,
+            fed_by,
+            redoes,
+            ..
+        }) = self.visits.get(at).map(Arc::as_ref)
+        else {
             return;
         };
-        let left = Return { since: self.seq, feedback: *feedback, fed_by: fed_by.clone(), redoes: *redoes };
-        self.scope(at, |scope| drop(scope.returns.insert(at.phase().to_owned(), left)));
+        let left = Return {
+            since: self.seq,
+            feedback: *feedback,
+            fed_by: fed_by.clone(),
+            redoes: *redoes,
+        };
+        self.scope(at, |scope| {
+            drop(scope.returns.insert(at.phase().to_owned(), left))
+        });
     }
 
     /// Tells `visit`, which is about to begin at `at`, how the run has come to it.
@@ -131,7 +160,13 @@ impl State {
                 Origin::Parent => {
                     scope.catching_up_to = None;
                     let left = previous.just_inside(&at.scope());
-                    scope.returns.insert(left.phase().to_owned(), Return { since: seq, ..Return::default() });
+                    scope.returns.insert(
+                        left.phase().to_owned(),
+                        Return {
+                            since: seq,
+                            ..Return::default()
+                        },
+                    );
                 }
                 _ => scope.catching_up_to = None,
             }

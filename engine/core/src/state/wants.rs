@@ -84,8 +84,12 @@ impl State {
     pub fn wants(&self) -> Vec<Want> {
         let mut wants = self.work();
         wants.retain(|want| !matches!(want, Want::Person(..)));
-        wants
-            .extend(self.waits.keys().filter(|_| self.stage == Stage::Active).map(|wait| self.person(*wait)));
+        wants.extend(
+            self.waits
+                .keys()
+                .filter(|_| self.stage == Stage::Active)
+                .map(|wait| self.person(*wait)),
+        );
         wants
     }
 
@@ -100,7 +104,11 @@ impl State {
         let is_stalled = self.stall().is_some();
         let wants = self.busy.iter().filter_map(|at| {
             let attempt = self.attempt(at)?;
-            let is_delegated = self.hosting.delegation.as_ref().is_some_and(|open| open.attempt.at == *at);
+            let is_delegated = self
+                .hosting
+                .delegation
+                .as_ref()
+                .is_some_and(|open| open.attempt.at == *at);
             let visit = self.visits.get(at)?;
             let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
                 || self.leads.get(at).is_some_and(|lead| lead.is_circling);
@@ -126,11 +134,18 @@ impl State {
             }
         });
         let first_due = self.deadlines.first().filter(|_| self.stage == Stage::Active);
-        wants.chain(first_due.map(|(_, wait)| self.person(*wait))).collect()
+        wants
+            .chain(first_due.map(|(_, wait)| self.person(*wait)))
+            .collect()
     }
 
     fn person(&self, id: WaitId) -> Want {
-        Want::Person(id, self.waits.get(&id).and_then(|wait| self.attempt(&wait.at).zip(wait.deadline)))
+        Want::Person(
+            id,
+            self.waits
+                .get(&id)
+                .and_then(|wait| self.attempt(&wait.at).zip(wait.deadline)),
+        )
     }
 
     /// The present attempt of the visit `at`.
@@ -151,15 +166,23 @@ impl State {
     pub fn focus(&self) -> &Address {
         let offered = || {
             self.busy().find(|at| {
-                self.visits.get(*at).is_some_and(|visit| matches!(visit.activity, Activity::Offered { .. }))
+                self.visits
+                    .get(*at)
+                    .is_some_and(|visit| matches!(visit.activity, Activity::Offered { .. }))
             })
         };
         let delegated = self.hosting.delegation.as_ref().map(|open| &open.attempt.at);
         let waiting = self.waits.values().next().map(|wait| &wait.at);
-        let busy = self
-            .busy()
-            .find(|at| self.visits.get(*at).is_some_and(|visit| visit.activity != Activity::Leading));
-        delegated.or_else(offered).or(busy).or(waiting).unwrap_or(&self.latest)
+        let busy = self.busy().find(|at| {
+            self.visits
+                .get(*at)
+                .is_some_and(|visit| visit.activity != Activity::Leading)
+        });
+        delegated
+            .or_else(offered)
+            .or(busy)
+            .or(waiting)
+            .unwrap_or(&self.latest)
     }
 
     /// Whether a host's parent agent makes the run's agent calls.
@@ -213,7 +236,8 @@ impl State {
     }
 
     pub(crate) fn is_calling(&self, attempt: &AttemptId) -> bool {
-        self.current(attempt).is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
+        self.current(attempt)
+            .is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
     }
 
     /// The attempts that a driver has begun, and that have not ended.

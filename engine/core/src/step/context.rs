@@ -30,7 +30,13 @@ pub(crate) fn context(
     texts: &Texts,
     purpose: Purpose,
 ) -> Result<Value, String> {
-    let VisitContext { scope, phase, visit, mode, .. } = context;
+    let VisitContext {
+        scope,
+        phase,
+        visit,
+        mode,
+        ..
+    } = context;
     let (mut phases, nothing) = (Vec::new(), Progress::default());
     for (name, with_parts) in context.phases_read() {
         let (progress, gate) = (
@@ -39,13 +45,18 @@ pub(crate) fn context(
         );
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
         value.rounds = progress.rounds;
-        value.files.extend(progress.files.iter().take_while(|_| with_parts).cloned());
+        value
+            .files
+            .extend(progress.files.iter().take_while(|_| with_parts).cloned());
         if progress.exhausted {
             value.outcome = outcome::EXHAUSTED.to_owned();
         }
         for part in progress.parts.iter().take_while(|_| with_parts) {
-            let gate =
-                gate.or_else(|| mode.phase(&part.key).filter(|branch| branch.is_branch_of(name))?.gate());
+            let gate = gate.or_else(|| {
+                mode.phase(&part.key)
+                    .filter(|branch| branch.is_branch_of(name))?
+                    .gate()
+            });
             value.parts.push((
                 part.key.clone(),
                 Value::from_object(PhaseValue::new(part.outcome.as_ref(), gate, texts)?),
@@ -56,13 +67,19 @@ pub(crate) fn context(
         }
         phases.push((name, Value::from_object(value)));
     }
-    let collect =
-        view.artifacts.as_ref().zip(collect).map(|(artifacts, folder)| format!("{artifacts}/{folder}"));
+    let collect = view
+        .artifacts
+        .as_ref()
+        .zip(collect)
+        .map(|(artifacts, folder)| format!("{artifacts}/{folder}"));
     let [diff, artifacts, collect] =
         [&view.diff, &view.artifacts, &collect].map(|path| Value::from(path.as_deref().unwrap_or_default()));
     let top = [
         Value::from(text(texts, Some(scope.goal))?),
-        input_values(scope.inputs.iter().filter(|(name, _)| context.reads_input(name)), texts)?,
+        input_values(
+            scope.inputs.iter().filter(|(name, _)| context.reads_input(name)),
+            texts,
+        )?,
         Value::from(context.rounds_used() + 1),
         Value::from(text(texts, visit.feedback)?),
         Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([
@@ -74,15 +91,27 @@ pub(crate) fn context(
         Value::from_pairs(phases),
         item(context, texts, purpose),
     ];
-    let json = if let Purpose::Veto(reply) = purpose { Gate::json_in(phase.gate(), reply) } else { None };
-    Ok(Value::from_pairs(TOP_NAMES.into_iter().zip(top).chain(json.map(|json| (JSON, Serde(json).into())))))
+    let json = if let Purpose::Veto(reply) = purpose {
+        Gate::json_in(phase.gate(), reply)
+    } else {
+        None
+    };
+    Ok(Value::from_pairs(
+        TOP_NAMES
+            .into_iter()
+            .zip(top)
+            .chain(json.map(|json| (JSON, Serde(json).into()))),
+    ))
 }
 
 fn item(context: &VisitContext, texts: &Texts, purpose: Purpose) -> Value {
     let (Some(key), Some(mut item)) = (context.at.item(), item_of(context.state, context.at, texts)) else {
         return Value::from("");
     };
-    let mut written = item.name.as_ref().map(|name| format!("{name}: {}", item.written()));
+    let mut written = item
+        .name
+        .as_ref()
+        .map(|name| format!("{name}: {}", item.written()));
     if purpose == Purpose::Path {
         escape_strings(&mut item.value);
         if item.name.is_none() && item.value.is_string() {
@@ -94,7 +123,11 @@ fn item(context: &VisitContext, texts: &Texts, purpose: Purpose) -> Value {
     }
     let value = Serde(item.value).into();
     match written {
-        Some(written) => Value::from_object(Entry { key: item.name, value, written }),
+        Some(written) => Value::from_object(Entry {
+            key: item.name,
+            value,
+            written,
+        }),
         None => value,
     }
 }
@@ -149,18 +182,26 @@ struct PhaseValue {
 
 impl PhaseValue {
     fn new(latest: Option<&Outcome>, gate: Option<&Gate>, texts: &Texts) -> Result<Self, String> {
-        let Some(latest) = latest else { return Ok(Self::default()) };
+        let Some(latest) = latest else {
+            return Ok(Self::default());
+        };
         let (outcome, settled, gate) = (latest.name.clone(), latest.overridden, gate.cloned());
-        Ok(Self { outcome, settled, gate, text: text(texts, latest.text)?, ..Self::default() })
+        Ok(Self {
+            outcome,
+            settled,
+            gate,
+            text: text(texts, latest.text)?,
+            ..Self::default()
+        })
     }
 
     fn find_json(&self) -> Option<Value> {
         if self.parts.is_empty() {
             return Gate::json_in(self.gate.as_ref(), &self.text).map(|json| Serde(json).into());
         }
-        Some(Value::from_pairs(
-            self.parts.iter().map(|(key, part)| (key.as_str(), part.get_attr("json").unwrap_or_default())),
-        ))
+        Some(Value::from_pairs(self.parts.iter().map(|(key, part)| {
+            (key.as_str(), part.get_attr("json").unwrap_or_default())
+        })))
     }
 }
 

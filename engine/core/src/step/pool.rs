@@ -10,8 +10,11 @@ use crate::budget::{Budget, Resource};
 use crate::{AttemptId, Failure, Phase, State, Usage, Workflow};
 
 /// What an agent's call is expected to use until one of its phase has ended: a dollar, and 250,000 tokens.
-const FIRST_ESTIMATE: Budget =
-    Budget { usd_micros: Some(1_000_000), tokens: Some(250_000), time_millis: None };
+const FIRST_ESTIMATE: Budget = Budget {
+    usd_micros: Some(1_000_000),
+    tokens: Some(250_000),
+    time_millis: None,
+};
 /// Less time than this counts as none, since the driver's clock and a call's own differ by a moment.
 const LEAST_MILLIS: u64 = 1000;
 
@@ -46,14 +49,19 @@ impl BudgetPool {
         }
         self.shares.retain(|known, _| state.is_calling(known));
         let estimate = self.estimate(attempt);
-        let free =
-            self.free(left, |known, share| share.held().at_least(self.estimate(known))).for_call(phase);
-        let how_many_fit =
-            free.amounts().map(|(resource, free)| free / estimate.get(resource).unwrap_or(0).max(1));
+        let free = self
+            .free(left, |known, share| share.held().at_least(self.estimate(known)))
+            .for_call(phase);
+        let how_many_fit = free
+            .amounts()
+            .map(|(resource, free)| free / estimate.get(resource).unwrap_or(0).max(1));
         let how_many_fit = how_many_fit.min().unwrap_or(0);
         // With nothing left, the machine pauses the run. With no other call at work, nothing more will come free.
         let is_spent = left.for_call(phase).used_up().next().is_some();
-        let may_get_more = self.shares.values().any(|share| !share.is_lead && share.competes_for(free));
+        let may_get_more = self
+            .shares
+            .values()
+            .any(|share| !share.is_lead && share.competes_for(free));
         if how_many_fit == 0 && may_get_more && !is_spent {
             return false;
         }
@@ -70,7 +78,10 @@ impl BudgetPool {
         }
         if !self.shares.contains_key(attempt) {
             self.shares.retain(|known, _| state.is_calling(known));
-            let without_share = state.calls().filter(|call| !self.shares.contains_key(call)).count();
+            let without_share = state
+                .calls()
+                .filter(|call| !self.shares.contains_key(call))
+                .count();
             self.give(left, phase, attempt, without_share.max(1) as u64);
         }
         self.shares[attempt].given
@@ -78,7 +89,10 @@ impl BudgetPool {
 
     /// Gives the attempt one of so many equal parts of the money and the tokens that no call holds.
     fn give(&mut self, left: Budget, phase: &Phase, attempt: &AttemptId, among: u64) {
-        let is_lead = phase.rights.as_ref().is_some_and(|rights| !rights.spawns.is_empty());
+        let is_lead = phase
+            .rights
+            .as_ref()
+            .is_some_and(|rights| !rights.spawns.is_empty());
         // A lead leaves half for its tasks.
         let among = if is_lead { among * 2 } else { among };
         let free = self.free(left, |_, share| share.held()).for_call(phase);
@@ -88,30 +102,53 @@ impl BudgetPool {
         });
         let has_company = !self.shares.is_empty();
         self.shares.values_mut().for_each(|share| share.is_partial = true);
-        let used = Budget { time_millis: Some(0), ..Budget::default() };
-        self.shares
-            .insert(attempt.clone(), Share { given, used, is_lead, is_partial: has_company || among > 1 });
+        let used = Budget {
+            time_millis: Some(0),
+            ..Budget::default()
+        };
+        self.shares.insert(
+            attempt.clone(),
+            Share {
+                given,
+                used,
+                is_lead,
+                is_partial: has_company || among > 1,
+            },
+        );
     }
 
     /// The busy visits that have no share yet and may be about to call an agent, the attempt's own included.
     fn contenders(&self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> u64 {
-        let has_money =
-            |other: &AttemptId| self.shares.get(other).is_some_and(|share| share.given.limits_agents());
+        let has_money = |other: &AttemptId| {
+            self.shares
+                .get(other)
+                .is_some_and(|share| share.given.limits_agents())
+        };
         let may_call_agent = |other: &AttemptId| {
             other.at.scope() != attempt.at.scope()
                 || workflow.phase(state, &other.at).and_then(Phase::role).is_some()
         };
-        let others = state.busy().filter(|at| **at != attempt.at).filter_map(|at| state.attempt(at));
-        1 + others.filter(|other| !has_money(other) && may_call_agent(other)).count() as u64
+        let others = state
+            .busy()
+            .filter(|at| **at != attempt.at)
+            .filter_map(|at| state.attempt(at));
+        1 + others
+            .filter(|other| !has_money(other) && may_call_agent(other))
+            .count() as u64
     }
 
     fn estimate(&self, attempt: &AttemptId) -> Budget {
-        self.estimates.get(&attempt.at.path()).copied().unwrap_or(FIRST_ESTIMATE)
+        self.estimates
+            .get(&attempt.at.path())
+            .copied()
+            .unwrap_or(FIRST_ESTIMATE)
     }
 
     /// What remains of `left` once each call has taken `amount` of the resources that it was given.
     fn free(&self, left: Budget, amount: impl Fn(&AttemptId, &Share) -> Budget) -> Budget {
-        self.shares.iter().fold(left, |free, (attempt, share)| free.minus(amount(attempt, share)))
+        self.shares
+            .iter()
+            .fold(left, |free, (attempt, share)| free.minus(amount(attempt, share)))
     }
 
     /// Whether any call's limit depends on the others, so that [`report`](Self::report) and
@@ -122,7 +159,9 @@ impl BudgetPool {
 
     /// Takes in what a call has used so far.
     pub fn report(&mut self, attempt: &AttemptId, usage: Option<Usage>, millis: u64) {
-        let Some(share) = self.shares.get_mut(attempt) else { return };
+        let Some(share) = self.shares.get_mut(attempt) else {
+            return;
+        };
         let all = Budget::consumed(usage.unwrap_or_default(), millis);
         share.used = Budget {
             usd_micros: usage.and_then(|usage| usage.cost_micros),
@@ -137,13 +176,21 @@ impl BudgetPool {
         self.shares.retain(|known, _| state.is_calling(known));
         let free = self.free(state.budget_left(), |_, share| share.used);
         let reporting = Resource::ALL.map(|resource| {
-            self.shares.values().filter(|share| share.used.get(resource).is_some()).count() as u64
+            self.shares
+                .values()
+                .filter(|share| share.used.get(resource).is_some())
+                .count() as u64
         });
         self.shares.iter().map(move |(attempt, share)| {
             let limit = Budget::from_fn(|resource| {
                 let given = share.given.get(resource)?;
                 let more = free.get(resource)? / reporting[resource as usize].max(1);
-                Some(share.used.get(resource).map_or(given, |used| used.saturating_add(more)))
+                Some(
+                    share
+                        .used
+                        .get(resource)
+                        .map_or(given, |used| used.saturating_add(more)),
+                )
             });
             (attempt, limit)
         })
@@ -166,8 +213,12 @@ impl BudgetPool {
     ) -> Option<Failure> {
         self.report(attempt, usage, millis);
         let unused = self.free(left, |_, share| share.used);
-        let Some(share) = self.shares.remove(attempt) else { return failure };
-        let is_out_of_time = unused.get(Resource::Time).is_some_and(|millis| millis < LEAST_MILLIS);
+        let Some(share) = self.shares.remove(attempt) else {
+            return failure;
+        };
+        let is_out_of_time = unused
+            .get(Resource::Time)
+            .is_some_and(|millis| millis < LEAST_MILLIS);
         let is_spent = is_out_of_time || unused.used_up().next().is_some();
         // A cost that is not known may have been all the money. A call that has used nothing would only stop again.
         let is_counted = match share.given.usd_micros {
@@ -187,7 +238,10 @@ impl BudgetPool {
             Some(_) => return failure,
         };
         let estimate = self.estimates.entry(attempt.at.path()).or_default();
-        *estimate = Budget { time_millis: None, ..needed.or(*estimate).at_least(*estimate) };
+        *estimate = Budget {
+            time_millis: None,
+            ..needed.or(*estimate).at_least(*estimate)
+        };
         failure
     }
 }
@@ -203,7 +257,9 @@ impl Share {
     }
 
     fn competes_for(&self, wanted: Budget) -> bool {
-        wanted.amounts().any(|(resource, _)| self.given.get(resource).is_some())
+        wanted
+            .amounts()
+            .any(|(resource, _)| self.given.get(resource).is_some())
     }
 }
 
@@ -213,7 +269,8 @@ impl Budget {
     #[doc(hidden)]
     pub fn for_call(self, phase: &Phase) -> Self {
         Self::from_fn(|resource| {
-            self.get(resource).filter(|_| phase.role().is_some() || resource == Resource::Time)
+            self.get(resource)
+                .filter(|_| phase.role().is_some() || resource == Resource::Time)
         })
     }
 

@@ -22,9 +22,20 @@ pub fn prepare(
     texts: &mut Texts,
 ) -> Preparation {
     let context = VisitContext::of(workflow, state, at).ok_or_else(|| format!("{at} is not under way"));
-    let prepared = context
-        .and_then(|context| Preparer { workflow, context, view, limits, texts, collect: None }.prepare());
-    prepared.unwrap_or_else(|error| Preparation::Failed { error: texts.add(error) })
+    let prepared = context.and_then(|context| {
+        Preparer {
+            workflow,
+            context,
+            view,
+            limits,
+            texts,
+            collect: None,
+        }
+        .prepare()
+    });
+    prepared.unwrap_or_else(|error| Preparation::Failed {
+        error: texts.add(error),
+    })
 }
 
 struct Preparer<'a> {
@@ -39,15 +50,25 @@ struct Preparer<'a> {
 
 impl Preparer<'_> {
     fn render(&self, what: &str, template: &Template, purpose: Purpose) -> Result<String, String> {
-        let values = context(&self.context, (self.view, self.collect.as_deref()), self.texts, purpose)?;
+        let values = context(
+            &self.context,
+            (self.view, self.collect.as_deref()),
+            self.texts,
+            purpose,
+        )?;
         let rendered = self.workflow.templates.render(template, &values, self.limits);
         rendered.map_err(|error| {
-            format!("the {what} of `{}` could not be evaluated: {error}", self.context.phase.name)
+            format!(
+                "the {what} of `{}` could not be evaluated: {error}",
+                self.context.phase.name
+            )
         })
     }
 
     fn text(&self, what: &str, template: Option<&Template>) -> Result<Option<String>, String> {
-        template.map(|template| self.render(what, template, Purpose::Text)).transpose()
+        template
+            .map(|template| self.render(what, template, Purpose::Text))
+            .transpose()
     }
 
     fn path(&self, what: &str, template: Option<&Template>) -> Result<Option<String>, String> {
@@ -59,12 +80,21 @@ impl Preparer<'_> {
     /// The folders of the nested modes around it: those that ask for one, and each item that the name cannot tell
     /// from the others.
     fn folder(&self, name: &Template) -> String {
-        let may_differ = ["goal", "inputs", "phases"].iter().any(|top| name.reads_name(top));
+        let may_differ = ["goal", "inputs", "phases"]
+            .iter()
+            .any(|top| name.reads_name(top));
         let mut told_by_item = name.reads_name("item") && !self.context.at.is_item();
         let mut folders = Vec::new();
-        for outer in self.context.at.ancestors().filter(|outer| self.context.state.scopes.contains_key(outer))
+        for outer in self
+            .context
+            .at
+            .ancestors()
+            .filter(|outer| self.context.state.scopes.contains_key(outer))
         {
-            let asks = self.workflow.phase(self.context.state, &outer).is_some_and(|phase| phase.subfolder);
+            let asks = self
+                .workflow
+                .phase(self.context.state, &outer)
+                .is_some_and(|phase| phase.subfolder);
             match outer.item().filter(|_| outer.is_item()).or(outer.task()) {
                 Some(key) if outer.task().is_some() => folders.push(format!("{}/{key}/", outer.phase())),
                 Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
@@ -78,15 +108,22 @@ impl Preparer<'_> {
 
     fn prepare(&mut self) -> Result<Preparation, String> {
         let (templates, stance) = (self.context.templates(), self.context.stance());
-        if self.text("condition", templates.when)?.is_some_and(|holds| holds.is_empty()) {
+        if self
+            .text("condition", templates.when)?
+            .is_some_and(|holds| holds.is_empty())
+        {
             return Ok(Preparation::Skip);
         }
         if let (Stance::FanOut, Some(fan)) = (stance, &self.context.phase.fan) {
             return self.parts(&fan.over);
         }
-        let (artifact, collect) =
-            (self.path("artifact name", templates.artifact)?, self.path("folder", templates.collect)?);
-        artifact.as_deref().map_or(Ok(()), |name| check_artifact_path(self.context.state, name))?;
+        let (artifact, collect) = (
+            self.path("artifact name", templates.artifact)?,
+            self.path("folder", templates.collect)?,
+        );
+        artifact
+            .as_deref()
+            .map_or(Ok(()), |name| check_artifact_path(self.context.state, name))?;
         self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
         let (mut own, mut inputs) = (self.text("text", templates.text)?, Inputs::new());
@@ -96,7 +133,9 @@ impl Preparer<'_> {
                 .map(|(name, value)| Ok((name.clone(), self.render("input", value, Purpose::Text)?)));
             let given = given.collect::<Result<BTreeMap<_, _>, String>>()?;
             let inner = self.workflow.mode(key).ok_or("the nested mode is missing")?;
-            inputs = inner.resolve_inputs(&given, self.texts).map_err(|error| error.to_string())?;
+            inputs = inner
+                .resolve_inputs(&given, self.texts)
+                .map_err(|error| error.to_string())?;
             own = Some(own.map_or_else(
                 || fetched(self.texts, self.context.scope.goal).map(|goal| goal.as_str().to_owned()),
                 Ok,
@@ -110,11 +149,20 @@ impl Preparer<'_> {
                 .transpose()?,
         };
         let bytes = text.as_ref().map_or(0, String::len);
-        self.limits.check(Limit::Text, bytes, "the phase's text").map_err(|error| error.to_string())?;
+        self.limits
+            .check(Limit::Text, bytes, "the phase's text")
+            .map_err(|error| error.to_string())?;
         let own = own.filter(|_| self.context.phase.keeps_exchange && stance == Stance::Whole);
         let [text, own, commit_message] =
             [text, own, commit_message].map(|text| text.map(|text| self.texts.add(text)));
-        Ok(Preparation::Ready { text, own, artifact, collect, commit_message, inputs })
+        Ok(Preparation::Ready {
+            text,
+            own,
+            artifact,
+            collect,
+            commit_message,
+            inputs,
+        })
     }
 
     fn parts(&mut self, over: &Over) -> Result<Preparation, String> {
@@ -141,13 +189,26 @@ impl Preparer<'_> {
     /// Each part's text under its key, in the declared order.
     fn joined(&self) -> Result<String, String> {
         let mut joined = String::new();
-        for part in self.context.state.fans.get(self.context.at).iter().flat_map(|fan| &fan.parts) {
-            let Some((outcome, text)) =
-                part.outcome.as_ref().and_then(|outcome| Some((outcome, outcome.text?)))
+        for part in self
+            .context
+            .state
+            .fans
+            .get(self.context.at)
+            .iter()
+            .flat_map(|fan| &fan.parts)
+        {
+            let Some((outcome, text)) = part
+                .outcome
+                .as_ref()
+                .and_then(|outcome| Some((outcome, outcome.text?)))
             else {
                 continue;
             };
-            let remark = if outcome.passed { String::new() } else { format!(" ({})", outcome.name) };
+            let remark = if outcome.passed {
+                String::new()
+            } else {
+                format!(" ({})", outcome.name)
+            };
             let gap = if joined.is_empty() { "" } else { "\n" };
             joined += &format!(
                 "{gap}## {}{remark}\n\n{}\n",
@@ -165,11 +226,18 @@ impl Preparer<'_> {
 /// One path cannot be both a file and a folder.
 fn check_artifact_path(state: &State, name: &str) -> Result<(), String> {
     let folder = format!("{name}/");
-    let inside =
-        state.artifacts.range(folder.clone()..).next().is_some_and(|(other, _)| other.starts_with(&folder));
-    let above = name.match_indices('/').any(|(end, _)| state.artifacts.contains_key(&name[..end]));
+    let inside = state
+        .artifacts
+        .range(folder.clone()..)
+        .next()
+        .is_some_and(|(other, _)| other.starts_with(&folder));
+    let above = name
+        .match_indices('/')
+        .any(|(end, _)| state.artifacts.contains_key(&name[..end]));
     if inside || above {
-        Err(format!("the artifact {name:?} would make one path a file and a folder"))
+        Err(format!(
+            "the artifact {name:?} would make one path a file and a folder"
+        ))
     } else {
         Ok(())
     }

@@ -36,7 +36,9 @@ pub(super) fn compose(
         prompt.extend((!told.is_empty()).then(|| format!("<context from=\"{name}\">\n{told}</context>\n\n")));
     }
     prompt += own;
-    let Kind::Agent { gate, .. } = &context.phase.kind else { return Ok(prompt) };
+    let Kind::Agent { gate, .. } = &context.phase.kind else {
+        return Ok(prompt);
+    };
     prompt.extend((context.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
     prompt += &crate::tools::briefing(context, view, texts)?;
     for message in &context.state.messages {
@@ -45,9 +47,14 @@ pub(super) fn compose(
             "\n\n---\n\nThe user added this while the work was under way. It overrides the above.\n\n{message}\n"
         );
     }
-    let Some(repair) = &context.visit.repair else { return Ok(prompt) };
+    let Some(repair) = &context.visit.repair else {
+        return Ok(prompt);
+    };
     let earlier = fetched(texts, repair.earlier)?.as_str();
-    prompt += &match gate.as_ref().filter(|_| repair.problem != Unreadable::UnknownArtifact) {
+    prompt += &match gate
+        .as_ref()
+        .filter(|_| repair.problem != Unreadable::UnknownArtifact)
+    {
         Some(gate) => gate.repair_request(earlier, repair.problem),
         None => format!(
             "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n</earlier-reply>\n\n\

@@ -40,21 +40,40 @@ pub fn read_wave(
     let Some(why) = results.clone().find_map(Result::err) else {
         return read_replies(workflow, state, at, &replies, texts);
     };
-    let passes =
-        |value| workflow.phase(state, at).and_then(Phase::gate).is_none_or(|gate| gate.pass.contains(value));
+    let passes = |value| {
+        workflow
+            .phase(state, at)
+            .and_then(Phase::gate)
+            .is_none_or(|gate| gate.pass.contains(value))
+    };
     let others = read_replies(workflow, state, at, &replies, texts);
     match &others {
-        Ending::Replied { reading: Reading::Verdict { value, .. }, .. } if !passes(value) => others,
-        Ending::Replied { reading: Reading::Vetoed | Reading::Unreadable(_), .. } => others,
+        Ending::Replied {
+            reading: Reading::Verdict { value, .. },
+            ..
+        } if !passes(value) => others,
+        Ending::Replied {
+            reading: Reading::Vetoed | Reading::Unreadable(_),
+            ..
+        } => others,
         _ => {
-            let detail = [why].into_iter().chain(replies).collect::<Vec<_>>().join(BETWEEN_REPLIES);
-            Ending::Failed { failure: Failure::Error, detail: texts.add(detail) }
+            let detail = [why]
+                .into_iter()
+                .chain(replies)
+                .collect::<Vec<_>>()
+                .join(BETWEEN_REPLIES);
+            Ending::Failed {
+                failure: Failure::Error,
+                detail: texts.add(detail),
+            }
         }
     }
 }
 
 fn is_empty(reply: &str) -> bool {
-    reply.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').is_empty()
+    reply
+        .trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+        .is_empty()
 }
 
 /// As [`read_reply`], for the replies of a wave of agents. They are one call, and pass only if each does.
@@ -65,24 +84,53 @@ pub fn read_replies(
     replies: &[&str],
     texts: &mut Texts,
 ) -> Ending {
-    let Some((last, before)) = replies.split_last().filter(|_| !replies.iter().copied().any(is_empty)) else {
-        return Ending::Failed { failure: Failure::Error, detail: texts.add(EMPTY) };
+    let Some((last, before)) = replies
+        .split_last()
+        .filter(|_| !replies.iter().copied().any(is_empty))
+    else {
+        return Ending::Failed {
+            failure: Failure::Error,
+            detail: texts.add(EMPTY),
+        };
     };
     let visit = VisitContext::of(workflow, state, at);
     let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);
     let invents = visit.is_some_and(|visit| visit.phase.rights.is_some() && visit.phase.role().is_some())
-        && replies.iter().flat_map(|reply| crate::tools::cited(reply)).any(|cited| is_invented(&cited));
+        && replies
+            .iter()
+            .flat_map(|reply| crate::tools::cited(reply))
+            .any(|cited| is_invented(&cited));
     let gated = visit.and_then(|visit| read_all(workflow, &visit, visit.phase.gate()?, replies, texts));
-    let gated = if invents { Some(Reading::Unreadable(crate::Unreadable::UnknownArtifact)) } else { gated };
+    let gated = if invents {
+        Some(Reading::Unreadable(crate::Unreadable::UnknownArtifact))
+    } else {
+        gated
+    };
     // A repair adds only the verdict. The work is in the reply that it repairs.
     let earlier = visit.and_then(|visit| texts.get(visit.visit.repair.as_ref()?.earlier));
-    let gap = visit.and_then(|visit| visit.phase.gate()).map_or("\n\n", Gate::before_repair);
-    let above: String = (earlier.iter().flat_map(|earlier| [earlier.as_str().trim_end(), gap]))
-        .chain(before.iter().flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]))
-        .collect();
+    let gap = visit
+        .and_then(|visit| visit.phase.gate())
+        .map_or("\n\n", Gate::before_repair);
+    let above: String = (earlier
+        .iter()
+        .flat_map(|earlier| [earlier.as_str().trim_end(), gap]))
+    .chain(
+        before
+            .iter()
+            .flat_map(|reply| [reply.trim_end(), BETWEEN_REPLIES]),
+    )
+    .collect();
     let replies: Vec<Hash> = replies.iter().map(|reply| texts.add(*reply)).collect();
-    let output = if above.is_empty() { replies[0] } else { texts.add(above + last) };
-    Ending::Replied { replies, output, reading: gated.unwrap_or(Reading::Ungated) }
+    let output = if above.is_empty() {
+        replies[0]
+    } else {
+        texts.add(above + last)
+    };
+    Ending::Replied {
+        replies,
+        output,
+        reading: gated.unwrap_or(Reading::Ungated),
+    }
 }
 
 /// The reading that decides. Lines count through all the replies as they are joined.
@@ -101,12 +149,19 @@ fn read_all(
             Reading::Verdict { value, line } => (value, line.saturating_add(offset)),
             other => return other,
         };
-        let earlier =
-            visit.visit.repair.as_ref().and_then(|repair| texts.get(repair.earlier)).map(Text::as_str);
+        let earlier = visit
+            .visit
+            .repair
+            .as_ref()
+            .and_then(|repair| texts.get(repair.earlier))
+            .map(Text::as_str);
         let vetoes = |reply: &str| vetoes(workflow, visit, reply, texts);
         match earlier.and_then(|earlier| gate.objection_in(earlier)) {
             _ if !gate.pass.contains(&value) => Reading::Verdict { value, line },
-            Some(objection) => Reading::Verdict { value: objection.clone(), line },
+            Some(objection) => Reading::Verdict {
+                value: objection.clone(),
+                line,
+            },
             // A veto that cannot be evaluated holds, but not for a reply that was known to be malformed.
             None if vetoes(reply) != Some(false)
                 || earlier
@@ -128,7 +183,19 @@ fn read_all(
 
 /// None if the veto cannot be evaluated.
 fn vetoes(workflow: &Workflow, visit: &VisitContext, reply: &str, texts: &Texts) -> Option<bool> {
-    let Some(veto) = &visit.phase.veto else { return Some(false) };
-    let values = context(visit, (&WorkspaceView::default(), None), texts, Purpose::Veto(reply)).ok()?;
-    workflow.templates.render(veto, &values, &Limits::default()).ok().map(|held| !held.is_empty())
+    let Some(veto) = &visit.phase.veto else {
+        return Some(false);
+    };
+    let values = context(
+        visit,
+        (&WorkspaceView::default(), None),
+        texts,
+        Purpose::Veto(reply),
+    )
+    .ok()?;
+    workflow
+        .templates
+        .render(veto, &values, &Limits::default())
+        .ok()
+        .map(|held| !held.is_empty())
 }

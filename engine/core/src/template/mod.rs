@@ -36,9 +36,10 @@ impl Template {
 
     /// Whether these inputs are all that it needs.
     pub(crate) fn reads_only(&self, inputs: &Inputs) -> bool {
-        self.reads
-            .iter()
-            .all(|name| name.strip_prefix("inputs.").is_some_and(|name| inputs.contains_key(name)))
+        self.reads.iter().all(|name| {
+            name.strip_prefix("inputs.")
+                .is_some_and(|name| inputs.contains_key(name))
+        })
     }
 }
 
@@ -57,14 +58,19 @@ impl Templates {
         // Names are checked when the mode is loaded. What can still be missing is a field of an agent's JSON.
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.set_fuel(Some(FUEL));
-        Self { environment, count: 0 }
+        Self {
+            environment,
+            count: 0,
+        }
     }
 
     pub(crate) fn add(&mut self, source: &str, names: &Names) -> Result<Template, Problem> {
         check_depth(source)?;
         self.count += 1;
         let key = self.count.to_string();
-        self.environment.add_template_owned(key.clone(), source.to_owned()).map_err(problem)?;
+        self.environment
+            .add_template_owned(key.clone(), source.to_owned())
+            .map_err(problem)?;
         let reads = names.check(&self.environment, source)?;
         // Filters and tests are looked up only when they run, so a trial run is the way to find a wrong one.
         for sample in names.samples() {
@@ -86,7 +92,11 @@ impl Templates {
 
     /// A condition is a template that renders to something if it holds.
     pub(crate) fn add_condition(&mut self, expression: &str, names: &Names) -> Result<Template, Problem> {
-        self.add_expression(expression, format!("{{% if {expression} %}}1{{% endif %}}"), names)
+        self.add_expression(
+            expression,
+            format!("{{% if {expression} %}}1{{% endif %}}"),
+            names,
+        )
     }
 
     /// A template that renders the expression's value as JSON.
@@ -103,7 +113,10 @@ impl Templates {
         check_depth(&source)?;
         if let Err(error) = Environment::new().compile_expression(expression) {
             let help = "write an expression without braces, such as `inputs.strict and round > 1`";
-            return Err(Problem { help: help.to_owned(), ..problem(error) });
+            return Err(Problem {
+                help: help.to_owned(),
+                ..problem(error)
+            });
         }
         self.add(&source, names)
     }
@@ -114,14 +127,24 @@ impl Templates {
         context: &Value,
         limits: &Limits,
     ) -> Result<String, String> {
-        let mut output = Bounded { bytes: Vec::new(), most: limits.get(Limit::Text) };
-        let template = self.environment.get_template(&template.key).map_err(|error| describe(&error))?;
+        let mut output = Bounded {
+            bytes: Vec::new(),
+            most: limits.get(Limit::Text),
+        };
+        let template = self
+            .environment
+            .get_template(&template.key)
+            .map_err(|error| describe(&error))?;
         match template.render_captured_to(context.clone(), &mut output) {
             Ok(_) => String::from_utf8(output.bytes).map_err(|error| error.to_string()),
             Err(error) if error.kind() == ErrorKind::WriteFailure => {
                 Err(limits.exceeded(Limit::Text, "the rendered text").to_string())
             }
-            Err(error) => Err(format!("{} (line {})", describe(&error), error.line().unwrap_or(1))),
+            Err(error) => Err(format!(
+                "{} (line {})",
+                describe(&error),
+                error.line().unwrap_or(1)
+            )),
         }
     }
 }
@@ -131,24 +154,37 @@ fn check_depth(source: &str) -> Result<(), Problem> {
     const TAG_BYTES: usize = 1000;
     const ELIFS: usize = 200;
     let longest = |open: &str, close: &str| {
-        source.split(close).filter_map(|before| Some(before.len() - before.find(open)?)).max().unwrap_or(0)
+        source
+            .split(close)
+            .filter_map(|before| Some(before.len() - before.find(open)?))
+            .max()
+            .unwrap_or(0)
     };
     let is_long = longest("{{", "}}").max(longest("{%", "%}")) > TAG_BYTES;
     if is_long || source.matches(" elif ").count() > ELIFS {
         let message =
             format!("a template may have {TAG_BYTES} bytes in one pair of braces, and {ELIFS} `elif`s");
-        return Err(Problem::new(message, "close the braces, or split the expression with {% set %}"));
+        return Err(Problem::new(
+            message,
+            "close the braces, or split the expression with {% set %}",
+        ));
     }
     Ok(())
 }
 
 fn describe(error: &minijinja::Error) -> String {
-    error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
+    error.detail().map_or_else(
+        || error.kind().to_string(),
+        |detail| format!("{}: {detail}", error.kind()),
+    )
 }
 
 fn problem(error: minijinja::Error) -> Problem {
     let help = "templates are Jinja; put literal braces between {% raw %} and {% endraw %}";
-    Problem { template_line: error.line(), ..Problem::new(describe(&error), help) }
+    Problem {
+        template_line: error.line(),
+        ..Problem::new(describe(&error), help)
+    }
 }
 
 struct Bounded {

@@ -30,11 +30,19 @@ impl<'a> Names<'a> {
             Value::from_pairs(TOP_NAMES.map(|name| match name {
                 "inputs" => (name, filled(&mut inputs.iter().copied())),
                 "workspace" => (name, filled(&mut WORKSPACE_FIELDS.into_iter())),
-                "phases" => (name, Value::from_pairs(phases.iter().map(|name| (*name, phase.clone())))),
+                "phases" => (
+                    name,
+                    Value::from_pairs(phases.iter().map(|name| (*name, phase.clone()))),
+                ),
                 _ => (name, Value::from(filler)),
             }))
         });
-        Self { inputs, phases, samples, has_json: false }
+        Self {
+            inputs,
+            phases,
+            samples,
+            has_json: false,
+        }
     }
 
     /// Contexts with everything empty and everything set, which between them take most branches.
@@ -46,22 +54,39 @@ impl<'a> Names<'a> {
     pub(super) fn check(&self, environment: &Environment, source: &str) -> Result<BTreeSet<String>, Problem> {
         let dotted = subscripts_as_attributes(source);
         let analyser = Environment::new();
-        let template = analyser.template_from_str(&dotted).or_else(|_| analyser.template_from_str(source));
-        let used: BTreeSet<String> =
-            template.iter().flat_map(|template| template.undeclared_variables(true)).collect();
-        for written in used.iter().filter(|name| environment.globals().all(|(global, _)| global != *name)) {
+        let template = analyser
+            .template_from_str(&dotted)
+            .or_else(|_| analyser.template_from_str(source));
+        let used: BTreeSet<String> = template
+            .iter()
+            .flat_map(|template| template.undeclared_variables(true))
+            .collect();
+        for written in used
+            .iter()
+            .filter(|name| environment.globals().all(|(global, _)| global != *name))
+        {
             let path = written.replace(HYPHEN, "-");
-            self.check_path(&path.split('.').collect::<Vec<_>>()).map_err(|problem| {
-                let line = dotted.lines().position(|line| line.contains('{') && line.contains(written));
-                Problem { template_line: line.map(|index| index + 1), ..problem }
-            })?;
+            self.check_path(&path.split('.').collect::<Vec<_>>())
+                .map_err(|problem| {
+                    let line = dotted
+                        .lines()
+                        .position(|line| line.contains('{') && line.contains(written));
+                    Problem {
+                        template_line: line.map(|index| index + 1),
+                        ..problem
+                    }
+                })?;
         }
         Ok(used.iter().map(|name| name.replace(HYPHEN, "-")).collect())
     }
 
     fn check_path(&self, path: &[&str]) -> Result<(), Problem> {
         let among = |what, name: &str, known: &[&str]| {
-            if known.contains(&name) { Ok(()) } else { Err(Problem::unknown(what, name, known)) }
+            if known.contains(&name) {
+                Ok(())
+            } else {
+                Err(Problem::unknown(what, name, known))
+            }
         };
         match *path {
             ["inputs", name, ..] if !self.inputs.contains(name) => Err(unknown("input", name, &self.inputs)),
@@ -71,9 +96,19 @@ impl<'a> Names<'a> {
             ["workspace", field, ..] => among("field", field, &WORKSPACE_FIELDS),
             [name, ..] => among("name", name, &TOP_NAMES).map_err(|problem| {
                 // The tail of `phases.a-b` is read as a name of its own.
-                let is_tail =
-                    self.inputs.iter().chain(&self.phases).any(|known| known.ends_with(&format!("-{name}")));
-                if is_tail { Problem { help: HYPHEN_HELP.to_owned(), ..problem } } else { problem }
+                let is_tail = self
+                    .inputs
+                    .iter()
+                    .chain(&self.phases)
+                    .any(|known| known.ends_with(&format!("-{name}")));
+                if is_tail {
+                    Problem {
+                        help: HYPHEN_HELP.to_owned(),
+                        ..problem
+                    }
+                } else {
+                    problem
+                }
             }),
             [] => Ok(()),
         }
@@ -85,7 +120,14 @@ const HYPHEN_HELP: &str = r#"a name with a hyphen is written in brackets, as in 
 fn unknown(what: &str, name: &str, known: &BTreeSet<&str>) -> Problem {
     let problem = Problem::unknown(what, name, known);
     let is_head = known.iter().any(|known| known.starts_with(&format!("{name}-")));
-    if is_head { Problem { help: HYPHEN_HELP.to_owned(), ..problem } } else { problem }
+    if is_head {
+        Problem {
+            help: HYPHEN_HELP.to_owned(),
+            ..problem
+        }
+    } else {
+        problem
+    }
 }
 
 /// Rewrites `["a-b"]` as an attribute, since the template library reports only those.
@@ -106,8 +148,15 @@ fn subscripts_as_attributes(source: &str) -> String {
     dotted
 }
 
-pub(crate) const TOP_NAMES: [&str; 7] =
-    ["goal", "inputs", "round", "feedback", "workspace", "phases", "item"];
+pub(crate) const TOP_NAMES: [&str; 7] = [
+    "goal",
+    "inputs",
+    "round",
+    "feedback",
+    "workspace",
+    "phases",
+    "item",
+];
 /// Only in a veto: the reply's JSON.
 pub(crate) const JSON: &str = "json";
 pub(crate) const WORKSPACE_FIELDS: [&str; 4] = ["has_commit", "diff", "artifacts", "collect"];

@@ -22,9 +22,17 @@ impl ToolCall {
         let Some((Fact::Observed(Observation::ToolCalled { request, sight, .. }), context)) = observed else {
             return json!({ "ok": false });
         };
-        let reporter = Reporter { context, tree: state.tree(sight.tree.as_deref()), texts };
+        let reporter = Reporter {
+            context,
+            tree: state.tree(sight.tree.as_deref()),
+            texts,
+        };
         let mut decisions = events.iter().filter_map(|event| {
-            if let Fact::Decided(decision) = &event.fact { Some(decision) } else { None }
+            if let Fact::Decided(decision) = &event.fact {
+                Some(decision)
+            } else {
+                None
+            }
         });
         let mut answer = match decisions.find(|decision| !matches!(decision, Decision::LeadCircles { .. })) {
             Some(Decision::ToolDenied { because, .. }) => return denied(&reporter, because, request),
@@ -56,7 +64,9 @@ impl ToolCall {
         match (request, self.tool) {
             (Request::Wait { tasks: ids }, _) => {
                 let joined = Vec::from_iter(
-                    tasks.iter().filter(|task| ids.is_empty() || ids.iter().any(|id| id == task.id())),
+                    tasks
+                        .iter()
+                        .filter(|task| ids.is_empty() || ids.iter().any(|id| id == task.id())),
                 );
                 let passed = || joined.iter().map(|task| task.ended().map(|ended| ended.passed));
                 json!({
@@ -132,9 +142,10 @@ fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
             "already_done",
             "Nothing was started. It did not pass: change the message, or add `again: true`.",
         ),
-        Some((None, true)) => {
-            ("coalesced", "Nothing was started, since the same is under way. End your turn, or wait for it.")
-        }
+        Some((None, true)) => (
+            "coalesced",
+            "Nothing was started, since the same is under way. End your turn, or wait for it.",
+        ),
         _ => (
             "deduplicated",
             "This role has one task at a time, so your message was NOT delivered. Send it again once that task has ended.",
@@ -144,13 +155,23 @@ fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
 }
 
 fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
-    let (context, listed) =
-        (
-            reporter.context,
-            |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join(", ") },
-        );
+    let (context, listed) = (reporter.context, |names: Vec<&str>| {
+        if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        }
+    });
     let rights = context.phase.rights.iter();
-    let tools = || listed(rights.clone().flat_map(|rights| &rights.uses).map(|tool| tool.name()).collect());
+    let tools = || {
+        listed(
+            rights
+                .clone()
+                .flat_map(|rights| &rights.uses)
+                .map(|tool| tool.name())
+                .collect(),
+        )
+    };
     let hint = match (because, request) {
         (Denial::UnknownTool | Denial::CapabilityMissing(_), _) => format!("Do without it, or say in your reply what you need. Your tools: {}.", tools()),
         (Denial::InvalidInput, Request::Malformed { detail }) => format!("Mend this and call again: {}.", reporter.text(Some(*detail))),

@@ -10,12 +10,16 @@ pub(crate) fn briefing(
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<String, String> {
-    let Some(rights) = &context.phase.rights else { return Ok(String::new()) };
+    let Some(rights) = &context.phase.rights else {
+        return Ok(String::new());
+    };
     let mut sections = Vec::new();
     if context.at.task().is_some() {
         let message = fetched(texts, context.visit.feedback.unwrap_or_default())?;
-        sections
-            .push(format!("Your task, from the agent that leads you:\n\n{}", message.as_str().trim_end()));
+        sections.push(format!(
+            "Your task, from the agent that leads you:\n\n{}",
+            message.as_str().trim_end()
+        ));
     }
     sections.extend(context.phase.gate().and_then(|gate| gate.report_form()));
     if !rights.uses.is_empty() {
@@ -33,27 +37,45 @@ pub(crate) fn briefing(
             rights.max_children
         ));
     }
-    let reporter = Reporter { context: *context, tree: context.state.tree(view.tree.as_deref()), texts };
+    let reporter = Reporter {
+        context: *context,
+        tree: context.state.tree(view.tree.as_deref()),
+        texts,
+    };
     if !reporter.tasks().is_empty() {
         sections.push(format!(
             "You have been at this before. This is your workflow_state now:\n\n{}",
             reporter.state()
         ));
     }
-    Ok(sections.iter().map(|section| format!("\n\n---\n\n{}\n", section.trim_end())).collect())
+    Ok(sections
+        .iter()
+        .map(|section| format!("\n\n---\n\n{}\n", section.trim_end()))
+        .collect())
 }
 
 fn role_in_words(role: &Phase) -> String {
-    let Some(rights) = &role.rights else { return String::new() };
+    let Some(rights) = &role.rights else {
+        return String::new();
+    };
     let traits = [
         (role.file_access.writes, " It may change files."),
         (rights.singleton, " It has one task at a time."),
     ];
-    let traits = String::from_iter(traits.into_iter().filter_map(|(holds, words)| holds.then_some(words)));
+    let traits = String::from_iter(
+        traits
+            .into_iter()
+            .filter_map(|(holds, words)| holds.then_some(words)),
+    );
     let schema = rights
         .accepts
         .as_ref()
         .and_then(|accepts| accepts.schema())
         .map(|schema| format!(" Its message is JSON that fits {schema}"));
-    format!("- {}: {}{traits}{}\n", role.name, rights.description.trim(), schema.unwrap_or_default())
+    format!(
+        "- {}: {}{traits}{}\n",
+        role.name,
+        rights.description.trim(),
+        schema.unwrap_or_default()
+    )
 }

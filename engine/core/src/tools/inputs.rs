@@ -154,8 +154,9 @@ impl WorkflowTool {
             Self::PromotionQuery => schema::<Query>(),
             Self::FederationEscalate => schema::<Escalate>(),
         };
-        let description =
-            schema.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
+        let description = schema
+            .remove("description")
+            .and_then(|text| Some(text.as_str()?.replace('\n', " ")));
         schema.remove("title");
         serde_json::json!({ "name": self.name(), "description": description, "inputSchema": schema })
     }

@@ -34,5 +34,7 @@ pub(crate) fn cited(text: &str) -> impl DoubleEndedIterator<Item = String> {
         (FEWEST_DIGITS..=64).contains(&digits.len()) && digits.chars().all(|c| c.is_ascii_hexdigit())
     };
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.filter(move |word| word.strip_prefix(BUNDLE_PREFIX).is_some_and(is_digest)).map(str::to_owned)
+    words
+        .filter(move |word| word.strip_prefix(BUNDLE_PREFIX).is_some_and(is_digest))
+        .map(str::to_owned)
 }

@@ -63,15 +63,25 @@ impl ToolCall {
                 .and_then(|phase| phase.rights.as_ref())
                 .is_some_and(|rights| rights.uses.contains(tool))
         };
-        let open = |id: &str| state.tasks(at).map(|(task, _)| task).find(|task| task.task() == Some(id));
+        let open = |id: &str| {
+            state
+                .tasks(at)
+                .map(|(task, _)| task)
+                .find(|task| task.task() == Some(id))
+        };
         let needs = || match self.tool.filter(may_use)? {
             Tool::ArtifactBuild => Some(Needs::Files(self.parsed::<inputs::Build>().ok()?.paths)),
-            Tool::WorkflowForceComplete => {
-                state.attempt(open(&self.parsed::<inputs::Force>().ok()?.task_id)?).map(Needs::Activity)
-            }
+            Tool::WorkflowForceComplete => state
+                .attempt(open(&self.parsed::<inputs::Force>().ok()?.task_id)?)
+                .map(Needs::Activity),
             Tool::WorkflowWait => {
-                let inputs::Wait { task_ids, timeout_secs } = self.parsed().ok()?;
-                let are_known = task_ids.iter().all(|id| state.all_tasks(at).any(|task| task.id() == id));
+                let inputs::Wait {
+                    task_ids,
+                    timeout_secs,
+                } = self.parsed().ok()?;
+                let are_known = task_ids
+                    .iter()
+                    .all(|id| state.all_tasks(at).any(|task| task.id() == id));
                 let is_open = task_ids.iter().any(|id| open(id).is_some())
                     || (task_ids.is_empty() && state.tasks(at).next().is_some());
                 let seconds = timeout_secs.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
@@ -85,9 +95,14 @@ impl ToolCall {
 
     /// Those that may be read in observing and answering it.
     pub fn texts(&self, workflow: &Workflow, state: &State) -> BTreeSet<Hash> {
-        let file =
-            self.parsed::<inputs::Resolve>().ok().and_then(|input| report::file(state, &input.reference));
-        texts_for(workflow, state, &self.attempt.at).into_iter().chain(file.map(|file| file.text)).collect()
+        let file = self
+            .parsed::<inputs::Resolve>()
+            .ok()
+            .and_then(|input| report::file(state, &input.reference));
+        texts_for(workflow, state, &self.attempt.at)
+            .into_iter()
+            .chain(file.map(|file| file.text))
+            .collect()
     }
 
     /// `sight` is an error if what the call [needs](Self::needs) cannot be had.
@@ -102,9 +117,17 @@ impl ToolCall {
             let visit = VisitContext::of(workflow, state, &self.attempt.at).ok_or("the call is over")?;
             self.read(&visit, sight, texts)
         });
-        let request = request.unwrap_or_else(|why| Request::Malformed { detail: texts.add(why) });
+        let request = request.unwrap_or_else(|why| Request::Malformed {
+            detail: texts.add(why),
+        });
         let (attempt, input) = (self.attempt.clone(), texts.add(self.input.to_string()));
-        Observation::ToolCalled { attempt, tool: self.tool, input, request, sight: sight.unwrap_or_default() }
+        Observation::ToolCalled {
+            attempt,
+            tool: self.tool,
+            input,
+            request,
+            sight: sight.unwrap_or_default(),
+        }
     }
 
     fn read(&self, visit: &VisitContext, sight: &ToolContext, texts: &mut Texts) -> Result<Request, String> {
@@ -117,16 +140,26 @@ impl ToolCall {
             Tool::AgentSpawn => spawn(visit, self.parsed()?, texts)?,
             Tool::WorkflowState => self.parsed().map(|inputs::State {}| Request::State)?,
             Tool::WorkflowWait => Request::Wait {
-                tasks: self.parsed::<inputs::Wait>()?.task_ids.iter().map(|id| name(id)).collect(),
+                tasks: self
+                    .parsed::<inputs::Wait>()?
+                    .task_ids
+                    .iter()
+                    .map(|id| name(id))
+                    .collect(),
             },
             Tool::WorkflowForceComplete => {
                 let inputs::Force { task_id, status, .. } = self.parsed()?;
-                Request::Force { task: name(&task_id), failed: status == inputs::Forced::Failed }
+                Request::Force {
+                    task: name(&task_id),
+                    failed: status == inputs::Forced::Failed,
+                }
             }
             Tool::UserAsk => {
                 let inputs::Ask { question, context } = self.parsed()?;
                 let text = filled(&question)?.to_owned()
-                    + &context.map(|context| format!("\n\n{context}")).unwrap_or_default();
+                    + &context
+                        .map(|context| format!("\n\n{context}"))
+                        .unwrap_or_default();
                 Request::Ask {
                     cites: cited(&text).collect(),
                     text: texts.add(text),
@@ -146,22 +179,39 @@ impl ToolCall {
                     "Allow {grant} for the rest of this run? The {role} asks, in its own words:\n\n{}",
                     filled(&reason)?
                 );
-                Request::Ask { text: texts.add(text), approve: true, grant: Some(grant), cites: Vec::new() }
+                Request::Ask {
+                    text: texts.add(text),
+                    approve: true,
+                    grant: Some(grant),
+                    cites: Vec::new(),
+                }
             }
             Tool::FederationEscalate => {
-                let inputs::Escalate { artifact_ref, planner_synthesis } = self.parsed()?;
+                let inputs::Escalate {
+                    artifact_ref,
+                    planner_synthesis,
+                } = self.parsed()?;
                 let verdicts = report::verdicts_in_words(visit.state, artifact_ref.as_deref(), sight);
                 let text = format!(
                     "{verdicts}\nThe {role} adds, in its own words:\n\n{}",
                     filled(&planner_synthesis)?
                 );
-                let cites =
-                    artifact_ref.as_deref().map(name).into_iter().chain(cited(&planner_synthesis)).collect();
-                Request::Ask { text: texts.add(text), approve: true, grant: None, cites }
+                let cites = artifact_ref
+                    .as_deref()
+                    .map(name)
+                    .into_iter()
+                    .chain(cited(&planner_synthesis))
+                    .collect();
+                Request::Ask {
+                    text: texts.add(text),
+                    approve: true,
+                    grant: None,
+                    cites,
+                }
             }
-            Tool::ApprovalStatus => {
-                Request::ApprovalOf { task: name(&self.parsed::<inputs::ApprovalStatus>()?.approval_id) }
-            }
+            Tool::ApprovalStatus => Request::ApprovalOf {
+                task: name(&self.parsed::<inputs::ApprovalStatus>()?.approval_id),
+            },
             Tool::ArtifactBuild if self.parsed::<inputs::Build>().is_ok() && sight.files.is_empty() => {
                 return Err("there is no file at those paths".into());
             }
@@ -186,14 +236,30 @@ impl ToolCall {
 }
 
 fn filled(text: &str) -> Result<&str, &'static str> {
-    if text.trim().is_empty() { Err("its text is empty") } else { Ok(text) }
+    if text.trim().is_empty() {
+        Err("its text is empty")
+    } else {
+        Ok(text)
+    }
 }
 
 fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Result<Request, String> {
-    let inputs::Spawn { agent_id, message, context, answers, again, .. } = input;
-    let mut text = message.as_str().map_or_else(|| message.to_string(), str::to_owned);
+    let inputs::Spawn {
+        agent_id,
+        message,
+        context,
+        answers,
+        again,
+        ..
+    } = input;
+    let mut text = message
+        .as_str()
+        .map_or_else(|| message.to_string(), str::to_owned);
     filled(&text)?;
-    let accepts = visit.mode.phase(&agent_id).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
+    let accepts = visit
+        .mode
+        .phase(&agent_id)
+        .and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
     let json = serde_json::from_str(&text).unwrap_or(message);
     let faults = accepts
         .filter(|_| answers.is_none())
@@ -222,7 +288,9 @@ fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Resul
 }
 
 fn asker<'a>(state: &'a State, lead: &'a Address, id: &str) -> Option<TaskRef<'a>> {
-    state.all_tasks(lead).find(|task| task.id() == id && task.output().is_some())
+    state
+        .all_tasks(lead)
+        .find(|task| task.id() == id && task.output().is_some())
 }
 
 impl Request {
@@ -241,9 +309,17 @@ impl Request {
             Self::State => tool == Tool::WorkflowState,
             Self::Wait { .. } => tool == Tool::WorkflowWait,
             Self::Force { .. } => tool == Tool::WorkflowForceComplete,
-            Self::Ask { approve: false, grant, .. } => tool == Tool::UserAsk && grant.is_none(),
+            Self::Ask {
+                approve: false,
+                grant,
+                ..
+            } => tool == Tool::UserAsk && grant.is_none(),
             Self::Ask { grant, .. } => {
-                tool == if grant.is_some() { Tool::GrantRequest } else { Tool::FederationEscalate }
+                tool == if grant.is_some() {
+                    Tool::GrantRequest
+                } else {
+                    Tool::FederationEscalate
+                }
             }
             Self::ApprovalOf { .. } => tool == Tool::ApprovalStatus,
             Self::Build => tool == Tool::ArtifactBuild,
@@ -258,9 +334,18 @@ impl Request {
             let mut request = request.clone();
             match &mut request {
                 Self::Ask { text, .. } => *text = Hash::default(),
-                Self::Spawn { message, faults, answers, .. } => {
+                Self::Spawn {
+                    message,
+                    faults,
+                    answers,
+                    ..
+                } => {
                     (*message, *faults) = (
-                        if answers.is_some() { Hash::default() } else { *message },
+                        if answers.is_some() {
+                            Hash::default()
+                        } else {
+                            *message
+                        },
                         faults.map(|_| Hash::default()),
                     )
                 }

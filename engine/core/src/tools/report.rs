@@ -21,7 +21,9 @@ pub(super) struct Reporter<'a> {
 }
 
 fn start_of(text: &str, chars: usize) -> &str {
-    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(chars)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 impl<'a> Reporter<'a> {
@@ -32,17 +34,28 @@ impl<'a> Reporter<'a> {
     }
 
     pub(super) fn text(&self, hash: Option<crate::Hash>) -> &'a str {
-        hash.and_then(|hash| self.texts.get(hash)).map_or("", Text::as_str)
+        hash.and_then(|hash| self.texts.get(hash))
+            .map_or("", Text::as_str)
     }
 
     /// The last that its final reply names. For a task that was forced, one that it built.
     fn artifact(&self, task: &TaskRef) -> Option<String> {
-        let (bundles, at) =
-            (&self.context.state.records.bundles, self.context.at.with_task(task.kind(), task.id(), 1));
-        let built =
-            || bundles.iter().find(|(_, bundle)| bundle.builders.contains(&at)).map(|(name, _)| name.clone());
+        let (bundles, at) = (
+            &self.context.state.records.bundles,
+            self.context.at.with_task(task.kind(), task.id(), 1),
+        );
+        let built = || {
+            bundles
+                .iter()
+                .find(|(_, bundle)| bundle.builders.contains(&at))
+                .map(|(name, _)| name.clone())
+        };
         let named = cited(self.text(task.output())).rfind(|name| bundles.contains_key(name));
-        if task.ended()?.cause == crate::Cause::Forced { built() } else { named }
+        if task.ended()?.cause == crate::Cause::Forced {
+            built()
+        } else {
+            named
+        }
     }
 
     pub(super) fn task(&self, task: &TaskRef) -> Value {
@@ -55,7 +68,12 @@ impl<'a> Reporter<'a> {
         });
         match task {
             TaskRef::Open(at, _) => {
-                let waits = self.context.state.waits.values().any(|wait| at.contains(&wait.at));
+                let waits = self
+                    .context
+                    .state
+                    .waits
+                    .values()
+                    .any(|wait| at.contains(&wait.at));
                 let is_held = self.context.state.visits[*at].activity == Activity::Held;
                 told["status"] = if waits {
                     "awaiting_person"
@@ -69,14 +87,23 @@ impl<'a> Reporter<'a> {
             TaskRef::Ended(ended) => {
                 let (reply, gate) = (
                     self.text(ended.text),
-                    self.context.mode.phase(&ended.kind).and_then(|phase| phase.gate()),
+                    self.context
+                        .mode
+                        .phase(&ended.kind)
+                        .and_then(|phase| phase.gate()),
                 );
                 let summary = start_of(reply, SUMMARY_CHARS);
                 let more = [
                     ("status", json!(ended.outcome)),
-                    ("cause", json!((ended.outcome == outcome::ERROR).then_some(ended.cause))),
+                    (
+                        "cause",
+                        json!((ended.outcome == outcome::ERROR).then_some(ended.cause)),
+                    ),
                     ("result_summary", json!(summary)),
-                    ("summary_is_cut", json!((summary.len() < reply.len()).then_some(true))),
+                    (
+                        "summary_is_cut",
+                        json!((summary.len() < reply.len()).then_some(true)),
+                    ),
                     ("on_present_files", json!(ended.tree.as_ref() == Some(&self.tree))),
                     ("overridden", json!(ended.overridden.then_some(true))),
                     ("decided_by", json!(ended.by)),
@@ -117,28 +144,46 @@ impl<'a> Reporter<'a> {
                 .is_some_and(|gate| !gate.is_report());
             let is_objection = |ended: &&EndedTask| {
                 !ended.passed
-                    && ![outcome::ERROR, outcome::CLARIFICATION_NEEDED, outcome::UNABLE_TO_EVALUATE]
-                        .contains(&ended.outcome.as_str())
+                    && ![
+                        outcome::ERROR,
+                        outcome::CLARIFICATION_NEEDED,
+                        outcome::UNABLE_TO_EVALUATE,
+                    ]
+                    .contains(&ended.outcome.as_str())
             };
             let mut objections = tasks.iter().filter_map(TaskRef::ended).filter(is_objection);
             is_judge && objections.any(|ended| ended.kind == role && ended.tree.as_ref() == Some(&self.tree))
         };
         let holds = |role: &str| {
-            latest.get(role).is_some_and(|(_, ended)| ended.vouches_for(&self.tree)) && !has_objected(role)
+            latest
+                .get(role)
+                .is_some_and(|(_, ended)| ended.vouches_for(&self.tree))
+                && !has_objected(role)
         };
         let roles = self.context.phase.rights.iter().flat_map(|rights| &rights.spawns);
-        let guards: BTreeMap<_, _> = roles.map(|role| (format!("has_{role}_result"), holds(role))).collect();
+        let guards: BTreeMap<_, _> = roles
+            .map(|role| (format!("has_{role}_result"), holds(role)))
+            .collect();
         let outputs: BTreeMap<_, _> = latest
             .iter()
             .filter(|(_, (_, ended))| ended.passed)
             .map(|(role, (task, _))| {
-                (*role, json!({ "ref": task.id(), "artifact_ref": self.artifact(task) }))
+                (
+                    *role,
+                    json!({ "ref": task.id(), "artifact_ref": self.artifact(task) }),
+                )
             })
             .collect();
-        let approvals = state.waits.values().filter(|wait| wait.kind == WaitKind::Approval).map(|wait| {
-            let own = tasks.iter().find(|task| matches!(task, TaskRef::Open(at, _) if at.contains(&wait.at)));
-            json!({ "at": wait.at.label(), "task_id": own.map(TaskRef::id) })
-        });
+        let approvals = state
+            .waits
+            .values()
+            .filter(|wait| wait.kind == WaitKind::Approval)
+            .map(|wait| {
+                let own = tasks
+                    .iter()
+                    .find(|task| matches!(task, TaskRef::Open(at, _) if at.contains(&wait.at)));
+                json!({ "at": wait.at.label(), "task_id": own.map(TaskRef::id) })
+            });
         let approvals = Vec::from_iter(approvals);
         let (ended, open): (Vec<&TaskRef>, Vec<&TaskRef>) =
             tasks.iter().partition(|task| task.ended().is_some());
@@ -147,11 +192,14 @@ impl<'a> Reporter<'a> {
             tasks.iter().any(|task| {
                 task.number() > asker.number()
                     && task.kind() == asker.kind()
-                    && self.text(task.input()).starts_with(self.text(asker.input()).trim_end())
+                    && self
+                        .text(task.input())
+                        .starts_with(self.text(asker.input()).trim_end())
             })
         };
         let has_asked = |task: &&TaskRef| {
-            task.ended().is_some_and(|ended| ended.outcome == outcome::CLARIFICATION_NEEDED)
+            task.ended()
+                .is_some_and(|ended| ended.outcome == outcome::CLARIFICATION_NEEDED)
                 && !is_answered(task)
         };
         let hint = match tasks.iter().find(has_asked) {
@@ -187,7 +235,13 @@ impl<'a> Reporter<'a> {
 /// The file that `ARTIFACT_REF/PATH` names.
 pub(super) fn file<'a>(state: &'a State, reference: &str) -> Option<&'a CollectedFile> {
     let (bundle, path) = reference.split_once('/')?;
-    state.records.bundles.get(bundle)?.files.iter().find(|file| file.name == path)
+    state
+        .records
+        .bundles
+        .get(bundle)?
+        .files
+        .iter()
+        .find(|file| file.name == path)
 }
 
 /// That of the bundle, or else the present one.

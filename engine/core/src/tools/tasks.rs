@@ -37,7 +37,11 @@ impl<'a> TaskRef<'a> {
     }
 
     pub(crate) fn ended(&self) -> Option<&'a EndedTask> {
-        if let Self::Ended(ended) = self { Some(ended) } else { None }
+        if let Self::Ended(ended) = self {
+            Some(ended)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn output(&self) -> Option<Hash> {
@@ -54,11 +58,18 @@ impl EndedTask {
 
 impl State {
     pub(crate) fn all_tasks<'a>(&'a self, lead: &'a Address) -> impl Iterator<Item = TaskRef<'a>> {
-        let ended = self.leads.get(lead).into_iter().flat_map(|lead| &lead.ended).map(TaskRef::Ended);
+        let ended = self
+            .leads
+            .get(lead)
+            .into_iter()
+            .flat_map(|lead| &lead.ended)
+            .map(TaskRef::Ended);
         ended.chain(self.tasks(lead).map(|(at, task)| TaskRef::Open(at, task)))
     }
 
     pub(crate) fn tree(&self, git: Option<&str>) -> Tree {
-        git.map_or(Tree::Writes(self.writing_calls), |hash| Tree::Git(hash.to_owned()))
+        git.map_or(Tree::Writes(self.writing_calls), |hash| {
+            Tree::Git(hash.to_owned())
+        })
     }
 }

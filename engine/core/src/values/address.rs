@@ -36,11 +36,19 @@ enum PartOf {
 
 impl Step {
     fn item(&self) -> Option<&str> {
-        if let Some(PartOf::Item(key)) = &self.part { Some(key) } else { None }
+        if let Some(PartOf::Item(key)) = &self.part {
+            Some(key)
+        } else {
+            None
+        }
     }
 
     fn task(&self) -> Option<&str> {
-        if let Some(PartOf::Task(key)) = &self.part { Some(key) } else { None }
+        if let Some(PartOf::Task(key)) = &self.part {
+            Some(key)
+        } else {
+            None
+        }
     }
 
     fn key(&self) -> Option<&str> {
@@ -54,12 +62,22 @@ impl Address {
     }
 
     fn cut(&self, depth: usize) -> Self {
-        Self { shared: self.shared.clone(), depth: depth.min(self.depth) }
+        Self {
+            shared: self.shared.clone(),
+            depth: depth.min(self.depth),
+        }
     }
 
     fn then(&self, phase: &str, visit: u32, part: Option<PartOf>) -> Self {
-        let steps = self.steps().iter().cloned().chain([Step { phase: phase.into(), visit, part }]);
-        Self { shared: steps.collect(), depth: self.depth + 1 }
+        let steps = self.steps().iter().cloned().chain([Step {
+            phase: phase.into(),
+            visit,
+            part,
+        }]);
+        Self {
+            shared: steps.collect(),
+            depth: self.depth + 1,
+        }
     }
 
     pub(crate) fn child(&self, phase: &str, visit: u32) -> Self {
@@ -96,7 +114,12 @@ impl Address {
     #[must_use]
     #[doc(hidden)]
     pub fn scope(&self) -> Self {
-        self.cut(self.steps().iter().rposition(|step| step.part.is_none()).unwrap_or(0))
+        self.cut(
+            self.steps()
+                .iter()
+                .rposition(|step| step.part.is_none())
+                .unwrap_or(0),
+        )
     }
 
     /// The visits that it is inside of, the innermost first.
@@ -107,7 +130,12 @@ impl Address {
 
     /// The fan-out that it is a part of, if it is one.
     pub fn whole(&self) -> Option<Self> {
-        self.steps().last()?.part.as_ref().filter(|_| self.task().is_none()).and(self.ancestors().next())
+        self.steps()
+            .last()?
+            .part
+            .as_ref()
+            .filter(|_| self.task().is_none())
+            .and(self.ancestors().next())
     }
 
     /// The visit directly inside `outer` that this is, or is inside of.
@@ -191,30 +219,51 @@ impl Address {
             Some(PartOf::Task(key)) => format!("/{}[{key}]", step.phase),
             _ => format!("/{}", step.phase),
         };
-        self.steps().iter().map(step).collect::<String>().trim_start_matches('/').to_owned()
+        self.steps()
+            .iter()
+            .map(step)
+            .collect::<String>()
+            .trim_start_matches('/')
+            .to_owned()
     }
 }
 
 /// Such as `outer.1["key"].1/inner.2`.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps().iter().enumerate().try_for_each(|(depth, step)| match &step.part {
-            Some(PartOf::Item(key)) => write!(f, "[{key:?}].{}", step.visit),
-            Some(PartOf::Task(key)) => write!(f, "/{}[{key:?}].{}", step.phase, step.visit),
-            _ => write!(f, "{}{}.{}", if depth == 0 { "" } else { "/" }, step.phase, step.visit),
-        })
+        self.steps()
+            .iter()
+            .enumerate()
+            .try_for_each(|(depth, step)| match &step.part {
+                Some(PartOf::Item(key)) => write!(f, "[{key:?}].{}", step.visit),
+                Some(PartOf::Task(key)) => write!(f, "/{}[{key:?}].{}", step.phase, step.visit),
+                _ => write!(
+                    f,
+                    "{}{}.{}",
+                    if depth == 0 { "" } else { "/" },
+                    step.phase,
+                    step.visit
+                ),
+            })
     }
 }
 
 impl Serialize for Address {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { to.collect_str(self) } else { self.steps().serialize(to) }
+        if to.is_human_readable() {
+            to.collect_str(self)
+        } else {
+            self.steps().serialize(to)
+        }
     }
 }
 
 impl From<Vec<Step>> for Address {
     fn from(steps: Vec<Step>) -> Self {
-        Self { depth: steps.len(), shared: steps.into() }
+        Self {
+            depth: steps.len(),
+            shared: steps.into(),
+        }
     }
 }
 

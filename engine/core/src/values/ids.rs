@@ -58,7 +58,9 @@ impl fmt::Display for RunId {
 pub(crate) fn is_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
 /// One try at a call. The call is `at` and `turn`: asking again for a readable verdict is a new turn, and
@@ -75,7 +77,10 @@ impl AttemptId {
     /// Names the call in a store for ever. `started` tells its run from a deleted one of the same id.
     #[doc(hidden)]
     pub fn idempotency_key(&self, run: &RunId, started: Time) -> String {
-        format!("{:.32}", Hash::of(format!("{} {}", started.0, self.call_key(run)).as_bytes()))
+        format!(
+            "{:.32}",
+            Hash::of(format!("{} {}", started.0, self.call_key(run)).as_bytes())
+        )
     }
 
     /// Names the call: the same for all its attempts, and unique among all runs of a store.
@@ -100,12 +105,19 @@ impl FromStr for WaitId {
 
     fn from_str(id: &str) -> Result<Self, InvalidId> {
         let number = id.strip_prefix(['w', 'W']).and_then(|digits| digits.parse().ok());
-        number.map(Self).ok_or_else(|| InvalidId { given: id.into(), expected: "a wait's id, such as w1" })
+        number.map(Self).ok_or_else(|| InvalidId {
+            given: id.into(),
+            expected: "a wait's id, such as w1",
+        })
     }
 }
 
 impl Serialize for WaitId {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { to.collect_str(self) } else { self.0.serialize(to) }
+        if to.is_human_readable() {
+            to.collect_str(self)
+        } else {
+            self.0.serialize(to)
+        }
     }
 }

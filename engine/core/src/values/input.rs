@@ -27,7 +27,11 @@ pub enum InputValue {
 
 impl InputValue {
     pub(crate) fn text(&self) -> Option<Hash> {
-        if let Self::Text(hash) | Self::Json(hash) = self { Some(*hash) } else { None }
+        if let Self::Text(hash) | Self::Json(hash) = self {
+            Some(*hash)
+        } else {
+            None
+        }
     }
 
     /// The value as a person would type it. None if `texts` lacks it.

@@ -23,7 +23,13 @@ pub enum Limit {
 }
 
 impl Limit {
-    const ALL: [Self; 5] = [Self::Text, Self::ModeFile, Self::Nesting, Self::HookPayload, Self::Items];
+    const ALL: [Self; 5] = [
+        Self::Text,
+        Self::ModeFile,
+        Self::Nesting,
+        Self::HookPayload,
+        Self::Items,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -71,7 +77,9 @@ impl<'de> Deserialize<'de> for Limits {
             given
                 .get(limit.name())
                 .copied()
-                .map_or(Self::default().get(limit), |value| value.clamp(1, limit.ceiling()))
+                .map_or(Self::default().get(limit), |value| {
+                    value.clamp(1, limit.ceiling())
+                })
         })))
     }
 }
@@ -90,7 +98,11 @@ impl Limits {
 
     /// Refuses an `amount` that is past the limit, naming `what` it measures.
     pub fn check(&self, limit: Limit, amount: usize, what: &str) -> Result<(), LimitExceeded> {
-        if amount as u64 <= self.get(limit) { Ok(()) } else { Err(self.exceeded(limit, what)) }
+        if amount as u64 <= self.get(limit) {
+            Ok(())
+        } else {
+            Err(self.exceeded(limit, what))
+        }
     }
 
     /// The highest that each can be raised to.
@@ -102,18 +114,29 @@ impl Limits {
     /// These limits, but for the one that a [`LimitExceeded`] in `message` names, which gets about the value that it had.
     #[doc(hidden)]
     pub fn as_named_in(self, message: &str) -> Option<Self> {
-        let (name, most) = message.rsplit_once(" is past the `")?.1.split_once("` limit of ")?;
+        let (name, most) = message
+            .rsplit_once(" is past the `")?
+            .1
+            .split_once("` limit of ")?;
         let mut limits = self.with(&format!("{name}={most}")).ok()?;
         // A size is rounded where it is shown.
         let text = &mut limits.0[Limit::Text as usize];
-        *text -= if name == Limit::Text.name() && *text > 1024 { *text / 20 } else { 0 };
+        *text -= if name == Limit::Text.name() && *text > 1024 {
+            *text / 20
+        } else {
+            0
+        };
         Some(limits)
     }
 
     /// The refusal for something known to be past the limit.
     #[doc(hidden)]
     pub fn exceeded(&self, limit: Limit, what: &str) -> LimitExceeded {
-        LimitExceeded { what: what.to_owned(), name: limit.name(), most: limit.show(self.get(limit)) }
+        LimitExceeded {
+            what: what.to_owned(),
+            name: limit.name(),
+            most: limit.show(self.get(limit)),
+        }
     }
 }
 
@@ -129,7 +152,11 @@ impl Limits {
     /// Changes those that the list names, and keeps the rest.
     pub fn with(self, list: &str) -> Result<Self, String> {
         let mut limits = self;
-        for setting in list.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+        for setting in list
+            .split(',')
+            .map(str::trim)
+            .filter(|setting| !setting.is_empty())
+        {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             let Some(limit) = Limit::ALL.into_iter().find(|limit| limit.name() == name.trim()) else {
                 let help = crate::suggest(name, Limit::ALL.map(Limit::name));
@@ -137,7 +164,10 @@ impl Limits {
             };
             let allowed = |size: &ByteSize| (1..=limit.ceiling()).contains(&size.0);
             let Some(size) = value.trim().parse().ok().filter(allowed) else {
-                return Err(format!("give {name} a value from 1 to {}", limit.show(limit.ceiling())));
+                return Err(format!(
+                    "give {name} a value from 1 to {}",
+                    limit.show(limit.ceiling())
+                ));
             };
             limits.0[limit as usize] = size.0;
         }

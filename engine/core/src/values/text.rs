@@ -40,7 +40,11 @@ impl fmt::Debug for Hash {
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { to.collect_str(self) } else { to.serialize_bytes(&self.0) }
+        if to.is_human_readable() {
+            to.collect_str(self)
+        } else {
+            to.serialize_bytes(&self.0)
+        }
     }
 }
 
@@ -49,7 +53,9 @@ impl<'de> Deserialize<'de> for Hash {
         if !from.is_human_readable() {
             return serde_bytes::deserialize(from).map(Self);
         }
-        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(from)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -63,7 +69,10 @@ pub struct Text {
 impl Text {
     pub fn new(body: impl Into<Arc<str>>) -> Self {
         let body = body.into();
-        Self { hash: Hash::of(body.as_bytes()), body }
+        Self {
+            hash: Hash::of(body.as_bytes()),
+            body,
+        }
     }
 
     pub fn hash(&self) -> Hash {
@@ -115,5 +124,7 @@ impl Texts {
 
 /// A text that is missing is the caller's mistake, and fails the step rather than passing for an empty one.
 pub(crate) fn fetched(texts: &Texts, hash: Hash) -> Result<&Text, String> {
-    texts.get(hash).ok_or_else(|| format!("the text {hash} is not at hand"))
+    texts
+        .get(hash)
+        .ok_or_else(|| format!("the text {hash} is not at hand"))
 }

@@ -22,7 +22,9 @@ pub struct Item {
 impl Item {
     /// The value as a person would write it: a string bare, and anything else as JSON.
     pub fn written(&self) -> String {
-        self.value.as_str().map_or_else(|| self.value.to_string(), str::to_owned)
+        self.value
+            .as_str()
+            .map_or_else(|| self.value.to_string(), str::to_owned)
     }
 }
 
@@ -35,10 +37,17 @@ pub fn item_of(state: &State, at: &Address, texts: &Texts) -> Option<Item> {
 /// An item's key is its name or its plain value. Where that is unfit, it is its position from 1.
 pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result<Preparation, String> {
     let items: Vec<_> = match list {
-        Value::Array(values) => values.into_iter().map(|value| Item { name: None, value }).collect(),
-        Value::Object(entries) => {
-            entries.into_iter().map(|(name, value)| Item { name: Some(name), value }).collect()
-        }
+        Value::Array(values) => values
+            .into_iter()
+            .map(|value| Item { name: None, value })
+            .collect(),
+        Value::Object(entries) => entries
+            .into_iter()
+            .map(|(name, value)| Item {
+                name: Some(name),
+                value,
+            })
+            .collect(),
         Value::Null => {
             return Err("`for_each` found nothing there; an agent's reply may lack its JSON".into());
         }
@@ -48,12 +57,19 @@ pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result
             );
         }
     };
-    limits.check(Limit::Items, items.len(), "the number of items").map_err(|error| error.to_string())?;
+    limits
+        .check(Limit::Items, items.len(), "the number of items")
+        .map_err(|error| error.to_string())?;
     let (mut values, mut parts, mut taken) = (String::new(), Vec::new(), BTreeSet::new());
     for (position, item) in (1usize..).zip(&items) {
         let plain = (!item.value.is_object() && !item.value.is_array()).then(|| item.written());
         let is_fit = |key: &String| (1..=KEY_BYTES).contains(&key.len()) && !key.contains(char::is_control);
-        let mut key = item.name.clone().or(plain).filter(is_fit).unwrap_or_else(|| position.to_string());
+        let mut key = item
+            .name
+            .clone()
+            .or(plain)
+            .filter(is_fit)
+            .unwrap_or_else(|| position.to_string());
         while !taken.insert(key.clone()) {
             key += &format!("#{position}");
         }
@@ -61,5 +77,8 @@ pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result
         parts.push((key, line.len() as u64));
         values += &line;
     }
-    Ok(Preparation::Parts { values: Some(texts.add(values)), parts })
+    Ok(Preparation::Parts {
+        values: Some(texts.add(values)),
+        parts,
+    })
 }

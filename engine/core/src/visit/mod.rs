@@ -42,7 +42,14 @@ impl<'a> VisitContext<'a> {
     pub(crate) fn of(workflow: &'a Workflow, state: &'a State, at: &'a Address) -> Option<Self> {
         let scope = state.scopes.get(&at.scope())?;
         let mode = workflow.mode(&scope.mode)?;
-        Some(Self { state, at, scope, mode, phase: mode.phase(at.phase())?, visit: state.visits.get(at)? })
+        Some(Self {
+            state,
+            at,
+            scope,
+            mode,
+            phase: mode.phase(at.phase())?,
+            visit: state.visits.get(at)?,
+        })
     }
 
     pub(crate) fn stance(&self) -> Stance {
@@ -66,13 +73,20 @@ impl<'a> VisitContext<'a> {
     pub(crate) fn rounds_used(&self) -> u32 {
         match self.state.item(self.at).filter(|_| self.loops_alone()) {
             Some((_, part)) => part.rounds,
-            None => self.scope.phases.get(&self.phase.name).map_or(0, |progress| progress.rounds),
+            None => self
+                .scope
+                .phases
+                .get(&self.phase.name)
+                .map_or(0, |progress| progress.rounds),
         }
     }
 
     /// Whether its templates can see this input.
     pub(crate) fn reads_input(&self, input: &str) -> bool {
-        let mut paths = self.names_read().into_iter().filter_map(|name| name.strip_prefix("inputs"));
+        let mut paths = self
+            .names_read()
+            .into_iter()
+            .filter_map(|name| name.strip_prefix("inputs"));
         paths.any(|path| path.split('.').nth(1).is_none_or(|name| name == input))
     }
 
@@ -81,11 +95,17 @@ impl<'a> VisitContext<'a> {
         let (phase, stance) = (self.phase, self.stance());
         let shared = |template: &'a Option<Template>, by_whole: Stance| {
             let template = template.as_ref()?;
-            let owner = if phase.repeats() && template.reads_name("item") { Stance::Item } else { by_whole };
+            let owner = if phase.repeats() && template.reads_name("item") {
+                Stance::Item
+            } else {
+                by_whole
+            };
             [Stance::Whole, owner].contains(&stance).then_some(template)
         };
         let only = |template: &'a Option<Template>, other| {
-            template.as_ref().filter(|_| [Stance::Whole, other].contains(&stance))
+            template
+                .as_ref()
+                .filter(|_| [Stance::Whole, other].contains(&stance))
         };
         Applying {
             when: shared(&phase.when, Stance::FanOut).filter(|_| self.visit.is_new()),
@@ -100,14 +120,22 @@ impl<'a> VisitContext<'a> {
     /// the size of its mode. An item does not read the list that it came from.
     fn names_read(&self) -> BTreeSet<&'a str> {
         let list = self.phase.for_each().filter(|_| !self.at.is_item());
-        self.phase.templates().chain(list).flat_map(Template::reads).collect()
+        self.phase
+            .templates()
+            .chain(list)
+            .flat_map(Template::reads)
+            .collect()
     }
 
     /// The phases whose results its templates can see, and whether they can see their parts or files.
     pub(crate) fn phases_read(&self) -> Vec<(&'a str, bool)> {
         let names = self.names_read();
         if names.contains("phases") {
-            return self.mode.all_phases().map(|phase| (phase.name.as_str(), true)).collect();
+            return self
+                .mode
+                .all_phases()
+                .map(|phase| (phase.name.as_str(), true))
+                .collect();
         }
         let mut read = std::collections::BTreeMap::<&str, bool>::new();
         for path in names.into_iter().filter_map(|name| name.strip_prefix("phases.")) {
@@ -129,7 +157,11 @@ impl<'a> VisitContext<'a> {
         while let Some(rest) = name.strip_prefix("../") {
             (name, scope) = (rest, scope.scope());
         }
-        let items: String = self.at.items_within(&scope).map(|key| format!("[{key:?}]")).collect();
+        let items: String = self
+            .at
+            .items_within(&scope)
+            .map(|key| format!("[{key:?}]"))
+            .collect();
         Some((scope, format!("{name}{items}")))
     }
 
@@ -155,8 +187,17 @@ impl<'a> VisitContext<'a> {
             let named = self.phase.context.iter().map(|(name, _)| name.as_str());
             let names = self.phases_read().into_iter().map(|(name, _)| name).chain(named);
             sources.extend(names.filter_map(|name| self.scope.phases.get(name)?.judged_at.as_ref()));
-            sources.extend(self.visit.fed_by.as_ref().filter(|_| self.names_read().contains("feedback")));
-            let exchanges = self.phase.context.iter().filter(|(_, shown)| *shown == Shown::Exchange);
+            sources.extend(
+                self.visit
+                    .fed_by
+                    .as_ref()
+                    .filter(|_| self.names_read().contains("feedback")),
+            );
+            let exchanges = self
+                .phase
+                .context
+                .iter()
+                .filter(|(_, shown)| *shown == Shown::Exchange);
             let threads = exchanges.filter_map(|(name, _)| self.scope.threads.get(&Thread::of_phase(name)));
             sources.extend(threads.flat_map(|thread| &thread.earlier));
         }
@@ -167,27 +208,57 @@ impl<'a> VisitContext<'a> {
 /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
 pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
     let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
-    let Some(context @ VisitContext { scope, phase, visit, .. }) = VisitContext::of(workflow, state, at)
+    let Some(
+        context @ VisitContext {
+            scope, phase, visit, ..
+        },
+    ) = VisitContext::of(workflow, state, at)
     else {
         return texts;
     };
     texts.insert(scope.goal);
     texts.extend(scope.inputs.values().filter_map(InputValue::text));
     for (name, with_parts) in context.phases_read() {
-        let Some(progress) = scope.phases.get(name) else { continue };
-        let parts = progress.parts.iter().take_while(|_| with_parts).map(|part| &part.outcome);
-        texts.extend(parts.chain([&progress.outcome]).filter_map(|outcome| outcome.as_ref()?.text));
+        let Some(progress) = scope.phases.get(name) else {
+            continue;
+        };
+        let parts = progress
+            .parts
+            .iter()
+            .take_while(|_| with_parts)
+            .map(|part| &part.outcome);
+        texts.extend(
+            parts
+                .chain([&progress.outcome])
+                .filter_map(|outcome| outcome.as_ref()?.text),
+        );
     }
-    let shown = phase.context.iter().flat_map(|(name, shown)| context.shown(name, *shown));
-    let turns = context.thread().into_iter().flat_map(|thread| thread.turns.iter().copied()).chain(shown);
+    let shown = phase
+        .context
+        .iter()
+        .flat_map(|(name, shown)| context.shown(name, *shown));
+    let turns = context
+        .thread()
+        .into_iter()
+        .flat_map(|thread| thread.turns.iter().copied())
+        .chain(shown);
     texts.extend(turns.flat_map(|(prompt, reply)| prompt.into_iter().chain([reply])));
     texts.extend(
-        state.fans.get(at).iter().flat_map(|fan| &fan.parts).filter_map(|part| part.outcome.as_ref()?.text),
+        state
+            .fans
+            .get(at)
+            .iter()
+            .flat_map(|fan| &fan.parts)
+            .filter_map(|part| part.outcome.as_ref()?.text),
     );
     texts.extend(state.item(at).and_then(|(fan, _)| fan.values));
     texts.extend(visit.feedback);
     if phase.rights.is_some() {
-        texts.extend(state.all_tasks(at).flat_map(|task| task.input().into_iter().chain(task.output())));
+        texts.extend(
+            state
+                .all_tasks(at)
+                .flat_map(|task| task.input().into_iter().chain(task.output())),
+        );
     }
     texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
     if let Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } = visit.activity {

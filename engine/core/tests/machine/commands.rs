@@ -10,21 +10,37 @@ fn passes_and_writes(run: &mut Scenario, added: &[&str], modified: &[&str]) {
     let [added, modified] =
         [added, modified].map(|paths| paths.iter().map(|path| (*path).to_owned()).collect());
     let (attempt, changes) = (run.attempt(), UntrackedChanges { added, modified });
-    run.tell(&Observation::UntrackedFilesChanged { attempt, changes }).unwrap();
+    run.tell(&Observation::UntrackedFilesChanged { attempt, changes })
+        .unwrap();
     run.when_files_change();
     run.exit(0);
 }
 
 #[test]
 fn a_command_runs_again_if_the_files_changed_meanwhile() {
-    Scenario::new(PUBLISH).edit("t2").exit(0).is("calls test").exit(0).is("calls publish");
-    Scenario::new(PUBLISH).edit("t2").exit(0).exit(1).is("paused at test");
+    Scenario::new(PUBLISH)
+        .edit("t2")
+        .exit(0)
+        .is("calls test")
+        .exit(0)
+        .is("calls publish");
+    Scenario::new(PUBLISH)
+        .edit("t2")
+        .exit(0)
+        .exit(1)
+        .is("paused at test");
 }
 
 #[test]
 fn files_that_never_stand_still_pause_the_run() {
     let mut run = Scenario::new(PUBLISH);
-    run.edit("t2").exit(0).edit("t3").exit(0).edit("t4").exit(0).is("stale at test");
+    run.edit("t2")
+        .exit(0)
+        .edit("t3")
+        .exit(0)
+        .edit("t4")
+        .exit(0)
+        .is("stale at test");
     run.respond(Response::Retry).exit(0).is("calls publish");
 }
 
@@ -32,7 +48,10 @@ fn files_that_never_stand_still_pause_the_run() {
 fn a_declared_writer_and_a_command_that_nothing_relies_on_run_once() {
     let formats = PUBLISH.replacen("run = \"x\"", "run = \"x\", tools = \"write\"", 1);
     Scenario::new(&formats).edit("t2").exit(0).is("calls publish");
-    Scenario::new(r#"{ name = "a", run = "x" }, { name = "b", run = "x" }"#).edit("t2").exit(0).is("calls b");
+    Scenario::new(r#"{ name = "a", run = "x" }, { name = "b", run = "x" }"#)
+        .edit("t2")
+        .exit(0)
+        .is("calls b");
 }
 
 #[test]
@@ -60,8 +79,15 @@ fn going_back_for_one_phase_does_not_repeat_a_review_that_is_still_fresh() {
            { name = "review", agent = "r", tools = "read", prompt = "p", GATE },
            { name = "publish", run = "x", requires = ["test", "review"] }"#,
     );
-    run.exit(0).edit("t2").respond(decision("approved")).reply("S: clean").is("calls test");
-    run.exit(0).is("approval at wait").respond(decision("approved")).is("calls publish");
+    run.exit(0)
+        .edit("t2")
+        .respond(decision("approved"))
+        .reply("S: clean")
+        .is("calls test");
+    run.exit(0)
+        .is("approval at wait")
+        .respond(decision("approved"))
+        .is("calls publish");
 }
 
 #[test]

@@ -31,10 +31,16 @@ fn a_conversation_belongs_to_one_entry_into_its_mode_unless_it_is_the_enclosing_
     for (name, remembered) in [("talk", false), ("../talk", true)] {
         let inner = format!(r#"{{ name = "a", agent = "x", prompt = "p", conversation = "{name}" }}"#);
         let mut run = Scenario::nested(&[
-            ("main", r#"{ name = "one", mode = "inner" }, { name = "two", mode = "inner" }"#),
+            (
+                "main",
+                r#"{ name = "one", mode = "inner" }, { name = "two", mode = "inner" }"#,
+            ),
             ("inner", &inner),
         ]);
-        assert_eq!(history(run.reply("The first reply.")).contains("The first reply."), remembered);
+        assert_eq!(
+            history(run.reply("The first reply.")).contains("The first reply."),
+            remembered
+        );
     }
 }
 
@@ -44,14 +50,18 @@ fn items_never_share_a_conversation() {
     let mut run = Scenario::new(&format!(r#"{{ name = "a", {each} }}, {{ name = "b", {each} }}"#));
     assert_eq!(history(run.reply("About x.")), "");
     let told = history(run.reply("About y."));
-    assert!(told.contains("x?") && told.contains("About x.") && !told.contains("About y."), "{told}");
+    assert!(
+        told.contains("x?") && told.contains("About x.") && !told.contains("About y."),
+        "{told}"
+    );
 }
 
 #[test]
 fn tools_are_described_only_where_the_phase_says() {
     for (tools, described) in [("describe", true), ("none", false)] {
-        let run =
-            Scenario::new(&format!(r#"{{ name = "a", agent = "x", prompt = "p", tools = "{tools}" }}"#));
+        let run = Scenario::new(&format!(
+            r#"{{ name = "a", agent = "x", prompt = "p", tools = "{tools}" }}"#
+        ));
         assert_eq!(run.prompt().contains("run shell commands"), described);
     }
 }

@@ -23,14 +23,20 @@ fn an_edit_voids_the_checks_and_the_approval_and_a_spent_cap_is_no_dead_end() {
     let mut run = Scenario::new(SHIP);
     signed_after_an_edit(&mut run, "t2");
     signed_after_an_edit(&mut run, "t3");
-    run.exit(0).is("exhausted at review").respond(extend(1)).reply("S: clean");
+    run.exit(0)
+        .is("exhausted at review")
+        .respond(extend(1))
+        .reply("S: clean");
     run.respond(decision("approved")).is("calls publish");
 }
 
 #[test]
 fn evidence_is_checked_again_before_each_attempt() {
     let mut run = Scenario::new(SHIP);
-    run.exit(0).reply("S: clean").respond(decision("approved")).is("calls publish");
+    run.exit(0)
+        .reply("S: clean")
+        .respond(decision("approved"))
+        .is("calls publish");
     run.edit("t2").fail(Failure::NeverStarted).is("calls test");
 }
 
@@ -39,28 +45,47 @@ fn a_writer_is_not_held_back_by_its_own_half_done_work() {
     let mut run = Scenario::new(
         r#"{ name = "ok", approve = "?" }, { name = "b", agent = "b", prompt = "p", requires = ["ok"] }"#,
     );
-    run.respond(decision("approved")).edit("t2").fail(Failure::Interrupted).is("calls b");
+    run.respond(decision("approved"))
+        .edit("t2")
+        .fail(Failure::Interrupted)
+        .is("calls b");
 }
 
 #[test]
 fn a_review_whose_files_change_before_its_repair_is_done_again() {
     let mut run = Scenario::new(SHIP);
-    run.exit(0).reply("fine").fail(Failure::Error).edit("t2").wait(1).is("calls review");
+    run.exit(0)
+        .reply("fine")
+        .fail(Failure::Error)
+        .edit("t2")
+        .wait(1)
+        .is("calls review");
     // The repair comes first, since it may be an objection.
     assert!(run.prompt().contains("fine"));
     assert!(!run.reply("S: clean").is("calls review").prompt().contains("fine"));
     run.reply("S: clean");
-    let reviewed = run.state.scopes.values().next().unwrap().phases["review"].outcome.clone().unwrap().tree;
+    let reviewed = run.state.scopes.values().next().unwrap().phases["review"]
+        .outcome
+        .clone()
+        .unwrap()
+        .tree;
     assert_eq!(reviewed, Some(gatefold_core::Tree::Git("t2".into())));
 }
 
 #[test]
 fn an_override_never_satisfies_requires_even_from_inside_a_mode() {
     let mut run = Scenario::new(SHIP);
-    run.exit(1).respond(settle("pass")).reply("S: clean").respond(decision("approved")).is("calls test");
+    run.exit(1)
+        .respond(settle("pass"))
+        .reply("S: clean")
+        .respond(decision("approved"))
+        .is("calls test");
 
     let outer = r#"{ name = "m", mode = "inner" }, { name = "publish", run = "x", requires = ["m"] }"#;
-    let modes = [("main", outer), ("inner", r#"{ name = "a", run = "x" }, { name = "b", run = "x" }"#)];
+    let modes = [
+        ("main", outer),
+        ("inner", r#"{ name = "a", run = "x" }, { name = "b", run = "x" }"#),
+    ];
     Scenario::nested(&modes)
         .exit(1)
         .respond(settle("pass"))
@@ -79,7 +104,10 @@ fn a_skip_counts_only_with_a_question_mark_and_going_back_is_bounded() {
         )
     };
     Scenario::new(&mode("a?")).is("calls b");
-    Scenario::new(&mode("a")).is("stale at b").respond(Response::Retry).is("stale at b");
+    Scenario::new(&mode("a"))
+        .is("stale at b")
+        .respond(Response::Retry)
+        .is("stale at b");
 }
 
 #[test]
@@ -91,7 +119,12 @@ fn outside_git_a_writing_call_voids_evidence() {
            { name = "publish", run = "x", requires = ["test"] }"#,
     );
     run.tree = None;
-    run.respond(decision("approved")).exit(0).reply("tidied").is("calls test").exit(0).is("calls publish");
+    run.respond(decision("approved"))
+        .exit(0)
+        .reply("tidied")
+        .is("calls test")
+        .exit(0)
+        .is("calls publish");
 }
 
 #[test]
@@ -126,7 +159,13 @@ fn a_nested_mode_whose_judges_saw_different_files_holds_for_none() {
     let outer = r#"{ name = "m", mode = "inner" }, { name = "publish", run = "x", requires = ["m"] }"#;
     let inner = r#"{ name = "test", for_each = "[1, 2]", run = "x" }, { name = "note", write = "fine" }"#;
     let mut run = Scenario::nested(&[("main", outer), ("inner", inner)]);
-    run.exit(0).edit("t2").exit(0).is("calls m/test[1], calls m/test[2]").exit(0).exit(0).is("calls publish");
+    run.exit(0)
+        .edit("t2")
+        .exit(0)
+        .is("calls m/test[1], calls m/test[2]")
+        .exit(0)
+        .exit(0)
+        .is("calls publish");
 }
 
 fn reasons(run: &Scenario) -> Vec<Staleness> {
@@ -149,7 +188,12 @@ fn it_goes_back_exactly_three_times_says_why_and_keeps_pausing() {
     run.exit(0).edit("3").reply("done").is("stale at c");
     assert_eq!(
         reasons(&run),
-        [Staleness::NotPassed, Staleness::TreeChanged, Staleness::TreeChanged, Staleness::TreeChanged]
+        [
+            Staleness::NotPassed,
+            Staleness::TreeChanged,
+            Staleness::TreeChanged,
+            Staleness::TreeChanged
+        ]
     );
 }
 

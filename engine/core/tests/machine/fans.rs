@@ -23,7 +23,11 @@ impl Scenario {
     #[track_caller]
     fn calls(&mut self, expected: &str) -> &mut Self {
         assert_eq!(
-            self.state.calls().map(|attempt| attempt.at.label()).collect::<Vec<_>>().join(" "),
+            self.state
+                .calls()
+                .map(|attempt| attempt.at.label())
+                .collect::<Vec<_>>()
+                .join(" "),
             expected
         );
         self
@@ -56,7 +60,10 @@ fn later_phases_see_each_branch_and_each_item() {
                {{ phases.each.parts.b.text }} {{ phases.both.outcome }}\n{{ phases.each.text }}""" }"#,
     );
     run.is("ready done");
-    assert_eq!((run.artifact("all"), run.artifact("b")), ("1 1 2 done\n## a\n\n[1]\n\n## b\n\n2\n", "2"));
+    assert_eq!(
+        (run.artifact("all"), run.artifact("b")),
+        ("1 1 2 done\n## a\n\n[1]\n\n## b\n\n2\n", "2")
+    );
 }
 
 #[test]
@@ -79,15 +86,25 @@ fn equal_long_and_shaped_items_each_get_a_key_and_a_file() {
     let run = scenario(&format!(
         r#"{{ name = "a", for_each = "{list}", write = "w", artifact = "{{{{ item }}}}{{{{ item.n }}}}" }}"#
     ));
-    assert_eq!(run.state.artifacts.keys().collect::<Vec<_>>(), ["3", "4", "5a%2Fb", "x", "x#2"]);
+    assert_eq!(
+        run.state.artifacts.keys().collect::<Vec<_>>(),
+        ["3", "4", "5a%2Fb", "x", "x#2"]
+    );
 }
 
 #[test]
 fn a_failing_item_waits_alone_and_its_retry_keeps_to_the_cap() {
     let mut run =
         scenario(r#"{ name = "a", for_each = "[1, 2, 3]", concurrency = 1, attempts = 1, READER }"#);
-    run.fails("a[1]").calls("a[2]").respond(Response::Retry).calls("a[2]");
-    run.answers("a[2]", "two").calls("a[1]").answers("a[1]", "one").answers("a[3]", "three").is("ready done");
+    run.fails("a[1]")
+        .calls("a[2]")
+        .respond(Response::Retry)
+        .calls("a[2]");
+    run.answers("a[2]", "two")
+        .calls("a[1]")
+        .answers("a[1]", "one")
+        .answers("a[3]", "three")
+        .is("ready done");
     assert_eq!(run.rounds("a"), 1);
 }
 
@@ -100,7 +117,10 @@ fn copies_are_one_round_and_any_of_them_blocks() {
         .answers("r[1]", "S: clean")
         .answers("r[1]", "S: blocking")
         .answers("r[2]", "S: clean");
-    assert_eq!(run.artifact("r1"), "## 1\n\nS: clean\n\n## 2 (blocking)\n\nS: blocking\n");
+    assert_eq!(
+        run.artifact("r1"),
+        "## 1\n\nS: clean\n\n## 2 (blocking)\n\nS: blocking\n"
+    );
     run.is("exhausted at r")
         .respond(extend(1))
         .answers("r[1]", "S: clean")
@@ -109,7 +129,12 @@ fn copies_are_one_round_and_any_of_them_blocks() {
     assert_eq!(
         (
             run.rounds("r"),
-            run.state.scopes[&Address::default()].phases["r"].outcome.as_ref().unwrap().name.as_str()
+            run.state.scopes[&Address::default()].phases["r"]
+                .outcome
+                .as_ref()
+                .unwrap()
+                .name
+                .as_str()
         ),
         (3, "clean")
     );
@@ -119,7 +144,10 @@ fn copies_are_one_round_and_any_of_them_blocks() {
 fn each_item_of_a_nested_mode_has_its_own_rounds() {
     let inner = format!(r#"{{ name = "r", {READER}, GATE, on.blocking = "r", max_rounds = 2 }}"#);
     let mut run = Scenario::nested(&[
-        ("main", r#"{ name = "a", for_each = "['x', 'y']", mode = "inner" }"#),
+        (
+            "main",
+            r#"{ name = "a", for_each = "['x', 'y']", mode = "inner" }"#,
+        ),
         ("inner", &inner),
     ]);
     run.answers("a[x]/r", "S: blocking")
@@ -136,7 +164,10 @@ fn each_item_of_a_nested_mode_has_its_own_rounds() {
 #[test]
 fn a_join_is_evidence_only_if_all_its_parts_passed_on_these_files() {
     let phases = r#"{ name = "r", for_each = "[1, 2]", concurrency = 1, approve = "?" }, { name = "go", run = "x", requires = ["r"] }"#;
-    scenario(phases).respond(decision("approved")).respond(decision("approved")).is("calls go");
+    scenario(phases)
+        .respond(decision("approved"))
+        .respond(decision("approved"))
+        .is("calls go");
     scenario(phases)
         .respond(decision("approved"))
         .respond(settle("approved"))
@@ -144,7 +175,15 @@ fn a_join_is_evidence_only_if_all_its_parts_passed_on_these_files() {
     let mut run = scenario(
         r#"{ name = "r", for_each = "[1, 2]", concurrency = 1, run = "x" }, { name = "go", run = "x", requires = ["r"] }"#,
     );
-    run.exit(0).edit("t2").exit(0).calls("r[2]").exit(0).calls("r[1]").exit(0).exit(0).is("calls go");
+    run.exit(0)
+        .edit("t2")
+        .exit(0)
+        .calls("r[2]")
+        .exit(0)
+        .calls("r[1]")
+        .exit(0)
+        .exit(0)
+        .is("calls go");
 }
 
 #[test]
@@ -153,7 +192,11 @@ fn requiring_a_branch_goes_back_to_its_parallel() {
         r#"{ name = "both", parallel = [{ name = "a", run = "x" }, { name = "b", run = "x" }] },
            { name = "sign", approve = "?" }, { name = "go", run = "x", requires = ["a"] }"#,
     );
-    run.exit(0).exit(0).edit("t2").respond(decision("approved")).calls("both/a both/b");
+    run.exit(0)
+        .exit(0)
+        .edit("t2")
+        .respond(decision("approved"))
+        .calls("both/a both/b");
 }
 
 #[test]
@@ -161,7 +204,10 @@ fn in_a_shared_tree_a_reader_is_not_blamed_for_a_writers_changes() {
     let mut run = scenario(
         r#"{ name = "both", shared_tree = true, parallel = [{ name = "w", agent = "x", prompt = "p" }, { name = "r", READER }] }"#,
     );
-    run.edit("t2").answers("both/r", "read").answers("both/w", "wrote").is("ready done");
+    run.edit("t2")
+        .answers("both/r", "read")
+        .answers("both/w", "wrote")
+        .is("ready done");
 }
 
 #[test]
@@ -170,15 +216,23 @@ fn a_spent_budget_starts_no_more_items_until_it_is_raised() {
     let mut run = Scenario::with_budget(&[("main", &phases)], "time = '1s'");
     run.reply("one").is("budget at a[1]");
     assert_eq!(run.state.waits.len(), 1);
-    run.observe(&Observation::BudgetRaised { by: "me".into(), more: "time=1h".parse().unwrap() }).unwrap();
+    run.observe(&Observation::BudgetRaised {
+        by: "me".into(),
+        more: "time=1h".parse().unwrap(),
+    })
+    .unwrap();
     run.calls("a[1]");
 }
 
 #[test]
 fn cancelling_waits_for_every_call() {
     let mut run = scenario(r#"{ name = "a", for_each = "range(9)", concurrency = 2, READER }"#);
-    run.observe(&Observation::CancelRequested { by: "me".into() }).unwrap();
-    run.fail(Failure::Interrupted).is("stops a[0]").fail(Failure::Interrupted).is("cancelled");
+    run.observe(&Observation::CancelRequested { by: "me".into() })
+        .unwrap();
+    run.fail(Failure::Interrupted)
+        .is("stops a[0]")
+        .fail(Failure::Interrupted)
+        .is("cancelled");
 }
 
 proptest! {
@@ -229,7 +283,9 @@ fn a_route_to_itself_repeats_only_that_item_within_its_own_rounds() {
         .answers("a[2]", "S: clean")
         .is("ready done");
 
-    let mut run = scenario(&format!(r#"{{ {phase}, on = {{ blocking = "a", exhausted = "end:spent" }} }}"#));
+    let mut run = scenario(&format!(
+        r#"{{ {phase}, on = {{ blocking = "a", exhausted = "end:spent" }} }}"#
+    ));
     run.answers("a[1]", "S: blocking")
         .answers("a[1]", "S: blocking")
         .answers("a[2]", "S: clean")
@@ -242,7 +298,13 @@ fn commands_side_by_side_vouch_for_no_files_that_changed_under_them() {
         r#"{ name = "both", parallel = [{ name = "format", run = "x" }, { name = "test", run = "x" }] },
            { name = "go", run = "x", requires = ["both"] }"#,
     );
-    run.edit("t2").exit(0).exit(0).calls("both/format both/test").exit(0).exit(0).is("calls go");
+    run.edit("t2")
+        .exit(0)
+        .exit(0)
+        .calls("both/format both/test")
+        .exit(0)
+        .exit(0)
+        .is("calls go");
 }
 
 #[test]
@@ -251,7 +313,9 @@ fn among_copies_the_gates_first_objection_wins() {
     let mut run = scenario(&format!(
         r#"{{ name = "r", copies = 2, READER, {gate}, on = {{ nits = "end", blocking = "fail" }} }}"#
     ));
-    run.answers("r[1]", "S: nits").answers("r[2]", "S: blocking").is("failed");
+    run.answers("r[1]", "S: nits")
+        .answers("r[2]", "S: blocking")
+        .is("failed");
 }
 
 #[test]
@@ -259,12 +323,22 @@ fn the_artifacts_of_a_repeated_mode_do_not_replace_each_other() {
     let inner = r#"{ name = "a", write = "w", artifact = "same" }, { name = "b", write = "w", artifact = "{{ item }}.md" },
                    { name = "c", for_each = "[1]", write = "w", artifact = "{{ item }}" }"#;
     let run = Scenario::nested(&[
-        ("main", r#"{ name = "each", for_each = "['x', 'y']", mode = "inner" }"#),
+        (
+            "main",
+            r#"{ name = "each", for_each = "['x', 'y']", mode = "inner" }"#,
+        ),
         ("inner", inner),
     ]);
     assert_eq!(
         run.state.artifacts.keys().collect::<Vec<_>>(),
-        ["each/x/1", "each/x/same", "each/y/1", "each/y/same", "x.md", "y.md"]
+        [
+            "each/x/1",
+            "each/x/same",
+            "each/y/1",
+            "each/y/same",
+            "x.md",
+            "y.md"
+        ]
     );
 }
 
@@ -290,19 +364,35 @@ fn an_edit_while_parts_wait_sends_their_phase_back_for_its_evidence() {
         .exit(0)
         .calls("go[1] go[2]");
     // What its own commands change is its own work.
-    scenario(phases).exit(0).edit("t2").exit(1).exit(0).respond(Response::Retry).is("calls go[2]");
+    scenario(phases)
+        .exit(0)
+        .edit("t2")
+        .exit(1)
+        .exit(0)
+        .respond(Response::Retry)
+        .is("calls go[2]");
 }
 
 #[test]
 fn copies_that_pass_different_files_are_all_asked_again() {
     let mut run = scenario(r#"{ name = "r", copies = 2, READER, GATE }"#);
-    run.answers("r[1]", "S: clean").edit("t2").answers("r[2]", "S: clean").respond(Response::Retry);
+    run.answers("r[1]", "S: clean")
+        .edit("t2")
+        .answers("r[2]", "S: clean")
+        .respond(Response::Retry);
     assert_eq!(run.answers("r[2]", "S: clean").calls("r[1] r[2]").rounds("r"), 0);
-    run.answers("r[1]", "S: clean").answers("r[2]", "S: clean").is("ready done");
+    run.answers("r[1]", "S: clean")
+        .answers("r[2]", "S: clean")
+        .is("ready done");
 }
 
 #[test]
 fn an_override_gives_an_item_no_round_past_its_cap() {
     let mut run = scenario(r#"{ name = "a", for_each = "[1]", run = "x", max_rounds = 1, on.fail = "a" }"#);
-    run.exit(1).respond(settle("fail")).is("exhausted at a[1]").respond(extend(1)).exit(0).is("ready done");
+    run.exit(1)
+        .respond(settle("fail"))
+        .is("exhausted at a[1]")
+        .respond(extend(1))
+        .exit(0)
+        .is("ready done");
 }

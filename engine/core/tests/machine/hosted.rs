@@ -27,8 +27,15 @@ fn hosted() -> Scenario {
 
 fn bound(modes: &[(&str, &str)]) -> Scenario {
     let mut run = Scenario::nested(modes);
-    let conversation = Conversation { host: "pi".into(), session: "s".into() };
-    run.tell(&Observation::HostChanged { by: "someone".into(), to: Some(conversation) }).unwrap();
+    let conversation = Conversation {
+        host: "pi".into(),
+        session: "s".into(),
+    };
+    run.tell(&Observation::HostChanged {
+        by: "someone".into(),
+        to: Some(conversation),
+    })
+    .unwrap();
     // The call that began before the run was bound is offered to the parent in its next attempt.
     run.fail(Failure::NeverStarted);
     run
@@ -42,16 +49,34 @@ impl Scenario {
     /// Says whether the call may go ahead as the work of a phase.
     fn asks_for(&mut self, role: &str) -> bool {
         let tool = Tool::Subagents(vec![role.to_owned()]);
-        let request = ToolRequest { call: self.new_call(), tool, alone: true, elsewhere: false };
+        let request = ToolRequest {
+            call: self.new_call(),
+            tool,
+            alone: true,
+            elsewhere: false,
+        };
         let (tree, input) = (self.tree.clone(), self.state.goal);
-        let _ = self.tell(&Observation::OrderLeft { request: request.clone(), tree: tree.clone() });
-        let _ = self.tell(&Observation::ToolRequested { request: request.clone(), input, tree });
-        self.state.hosting.delegation.as_ref().is_some_and(|open| open.call == request.call)
+        let _ = self.tell(&Observation::OrderLeft {
+            request: request.clone(),
+            tree: tree.clone(),
+        });
+        let _ = self.tell(&Observation::ToolRequested {
+            request: request.clone(),
+            input,
+            tree,
+        });
+        self.state
+            .hosting
+            .delegation
+            .as_ref()
+            .is_some_and(|open| open.call == request.call)
     }
 
     fn gets(&mut self, replies: &[Result<&str, &str>]) -> &mut Self {
-        let (attempt, mut texts) =
-            (self.state.hosting.delegation.clone().unwrap().attempt, self.texts.clone());
+        let (attempt, mut texts) = (
+            self.state.hosting.delegation.clone().unwrap().attempt,
+            self.texts.clone(),
+        );
         let ending = read_wave(&self.workflow, &self.state, &attempt.at, replies, &mut texts);
         let mut ended = Observation::lost(attempt, ending);
         if let Observation::CallEnded { tree, .. } = &mut ended {
@@ -82,7 +107,9 @@ impl Scenario {
     }
 
     fn ends(&mut self) -> bool {
-        let _ = self.tell(&Observation::EndRequested { tree: self.tree.clone() });
+        let _ = self.tell(&Observation::EndRequested {
+            tree: self.tree.clone(),
+        });
         self.state.stage == Stage::Ended(RunEnd::Completed)
     }
 }
@@ -101,7 +128,11 @@ fn a_builder_cannot_begin_before_the_plan_nor_a_review_before_the_test() {
     assert!(!run.asks_for("builder") && !run.ends());
     assert!(!run.writes().asks_for("reviewer"));
     assert!(run.asks_for("builder"));
-    assert!(!run.gets(&[Ok("Built.")]).is("calls work/test").asks_for("reviewer"));
+    assert!(
+        !run.gets(&[Ok("Built.")])
+            .is("calls work/test")
+            .asks_for("reviewer")
+    );
 }
 
 #[test]
@@ -109,8 +140,16 @@ fn a_wave_blocks_even_if_another_reviewer_fails_and_passes_only_whole() {
     let mut run = in_review();
     run.gets(&[Err("overloaded"), Ok("A race.\nS: blocking")]);
     assert!(run.asks_for("builder"));
-    let Activity::Calling { prompt, .. } = run.state.visits[run.state.focus()].activity else { panic!() };
-    assert!(run.texts.get(prompt.unwrap()).unwrap().as_str().contains("A race."));
+    let Activity::Calling { prompt, .. } = run.state.visits[run.state.focus()].activity else {
+        panic!()
+    };
+    assert!(
+        run.texts
+            .get(prompt.unwrap())
+            .unwrap()
+            .as_str()
+            .contains("A race.")
+    );
     assert!(!in_review().gets(&[Ok("S: clean"), Err("overloaded")]).ends());
     assert!(in_review().gets(&[Ok("S: clean"), Ok("S: clean")]).ends());
 }
@@ -143,7 +182,11 @@ fn play(run: &mut Scenario, choices: &[u8]) -> Option<Option<String>> {
             (Some(_), _) => _ = run.gets(&[Ok("Done.")]),
             (None, 4) => {
                 if let Some((id, wait)) = run.state.waits.first_key_value() {
-                    let response = if wait.kind == WaitKind::Exhausted { extend(1) } else { Response::Retry };
+                    let response = if wait.kind == WaitKind::Exhausted {
+                        extend(1)
+                    } else {
+                        Response::Retry
+                    };
                     let _ = run.respond_to(&id.to_string(), response, "");
                 }
             }
@@ -177,7 +220,11 @@ fn the_parents_own_verdict_holds_for_the_files_that_it_was_asked_about() {
         r#"{ name = "look", agent = "r", owner = "parent", tools = "read", prompt = "p", GATE },
            { name = "publish", run = "x", requires = ["look"] }"#,
     )]);
-    run.edit("unseen").writes().is("Parent").writes().is("calls publish");
+    run.edit("unseen")
+        .writes()
+        .is("Parent")
+        .writes()
+        .is("calls publish");
 }
 
 #[test]
@@ -185,8 +232,19 @@ fn a_result_that_comes_after_its_call_was_given_up_is_logged_once() {
     let mut run = in_review();
     let Delegation { call, attempt, .. } = run.state.hosting.delegation.clone().unwrap();
     let text = run.texts.add("S: blocking");
-    run.tell(&Observation::lost(attempt, Ending::Failed { failure: Failure::Interrupted, detail: text }))
-        .unwrap();
-    let late = Observation::AsideEnded { call, failed: false, text, usage: None };
+    run.tell(&Observation::lost(
+        attempt,
+        Ending::Failed {
+            failure: Failure::Interrupted,
+            detail: text,
+        },
+    ))
+    .unwrap();
+    let late = Observation::AsideEnded {
+        call,
+        failed: false,
+        text,
+        usage: None,
+    };
     assert_eq!([run.tell(&late), run.tell(&late)], [Ok(1), Ok(0)]);
 }

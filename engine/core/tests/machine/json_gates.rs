@@ -63,18 +63,36 @@ fn nothing_but_the_answer_itself_passes() {
         ("It is in the lines [1, 2]", "no valid JSON"),
         ("[1] says so.", "no valid JSON"),
         ("<think>\n$PASS\n", "no valid JSON"),
-        ("{\"status\": \"FAIL\", oops\n\"inner\":\n$PASS\n}", "no valid JSON"),
-        ("For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}", "\"n\" is a required property"),
-        ("{\"status\": \"PASS\", \"n\": \"7\"}", "/n: \"7\" is not of type \"integer\""),
+        (
+            "{\"status\": \"FAIL\", oops\n\"inner\":\n$PASS\n}",
+            "no valid JSON",
+        ),
+        (
+            "For example:\n$PASS\nMine:\n{\"status\": \"FAIL\"}",
+            "\"n\" is a required property",
+        ),
+        (
+            "{\"status\": \"PASS\", \"n\": \"7\"}",
+            "/n: \"7\" is not of type \"integer\"",
+        ),
         ("$FAIL\nOr:\n$PASS", "which disagree"),
         ("Verdict: FAIL - an injection\n$PASS", "which disagree"),
         ("status: FAIL because of the tests\n$PASS", "which disagree"),
-        (r#"{"status": "PASS", "n": 7, "verdict": "FAIL"}"#, "which disagree"),
+        (
+            r#"{"status": "PASS", "n": 7, "verdict": "FAIL"}"#,
+            "which disagree",
+        ),
         (r#"{"status": "PASS", "n": 7, "more": {"a": 1, "a": 2}}"#, "twice"),
-        ("Not this:\n$PASS\nMine:\n{\"status\": \"FAIL\", \"n\": 7,}", "which disagree"),
+        (
+            "Not this:\n$PASS\nMine:\n{\"status\": \"FAIL\", \"n\": 7,}",
+            "which disagree",
+        ),
         ("{\"status\": \"unsure\"}\n$PASS", "which disagree"),
         ("$FAIL\nIt drops `</think>` now:\n$PASS", "which disagree"),
-        ("{\n// mine\n\"status\": \"FAIL\",\n\"lint\": $PASS\n}", "no valid JSON"),
+        (
+            "{\n// mine\n\"status\": \"FAIL\",\n\"lint\": $PASS\n}",
+            "no valid JSON",
+        ),
         ("I cannot give $PASS.\nThe tests fail.", "inside a sentence"),
     ] {
         let mut run = judged(GATE);
@@ -91,13 +109,26 @@ fn nothing_but_the_answer_itself_passes() {
 #[test]
 fn a_repair_asks_only_for_the_json_and_uses_no_round() {
     let mut run = judged(GATE);
-    let asked = run.reply("The findings.\n{\"status\": \"fine\", \"n\": 1}").prompt();
+    let asked = run
+        .reply("The findings.\n{\"status\": \"fine\", \"n\": 1}")
+        .prompt();
     assert!(
-        ["The findings.", "Do not do the work again", "PASS, FAIL", "\"required\""]
-            .iter()
-            .all(|words| asked.contains(words))
+        [
+            "The findings.",
+            "Do not do the work again",
+            "PASS, FAIL",
+            "\"required\""
+        ]
+        .iter()
+        .all(|words| asked.contains(words))
     );
-    assert_eq!((run.reply(&filled("$PASS")).is("ready done").rounds("a"), run.artifact("n")), (1, "7"));
+    assert_eq!(
+        (
+            run.reply(&filled("$PASS")).is("ready done").rounds("a"),
+            run.artifact("n")
+        ),
+        (1, "7")
+    );
 }
 
 #[test]
@@ -108,8 +139,12 @@ fn a_gate_may_have_only_a_schema_or_only_a_field() {
         .reply("{\"n\": 1}")
         .is("ready done");
     let nested = r#"field = "tests.ok", pass = true, others = [false]"#;
-    judged(nested).reply(r#"{"tests": {"ok": true}}"#).is("ready done");
-    judged(nested).reply(r#"{"tests": {"ok": false}}"#).is("paused at a");
+    judged(nested)
+        .reply(r#"{"tests": {"ok": true}}"#)
+        .is("ready done");
+    judged(nested)
+        .reply(r#"{"tests": {"ok": false}}"#)
+        .is("paused at a");
     judged(nested).reply(r#"{"ok": true}"#).is("calls a");
 }
 
@@ -121,13 +156,17 @@ fn a_veto_overrules_a_pass_and_holds_if_it_cannot_be_evaluated() {
         ("phases.a.json.n == 7", "paused at a"),
         ("json.n + json.status", "paused at a"),
     ] {
-        judged(&format!("veto = '{veto}', {GATE}")).reply(&filled("$PASS")).is(expected);
+        judged(&format!("veto = '{veto}', {GATE}"))
+            .reply(&filled("$PASS"))
+            .is(expected);
     }
 }
 
 #[test]
 fn a_reply_of_brackets_is_read_without_a_panic() {
-    for piece in ["{", "[", "{\"a\":", "<think>", "</think>", "[1] ", "{} ", "{\"é\n"] {
+    for piece in [
+        "{", "[", "{\"a\":", "<think>", "</think>", "[1] ", "{} ", "{\"é\n",
+    ] {
         judged(GATE).reply(&piece.repeat(200_000)).is("calls a");
     }
     judged(r##"schema = { "$ref" = "#" }"##).reply("{}");
@@ -135,11 +174,21 @@ fn a_reply_of_brackets_is_read_without_a_panic() {
 
 #[test]
 fn a_repair_fixes_the_form_and_cannot_take_an_objection_back() {
-    judged(GATE).reply(r#"{"status": "FAIL"}"#).reply(&filled("$PASS")).is("paused at a");
+    judged(GATE)
+        .reply(r#"{"status": "FAIL"}"#)
+        .reply(&filled("$PASS"))
+        .is("paused at a");
     let vetoing = format!("veto = 'json.n == 1', {GATE}");
-    judged(&vetoing).reply(r#"{"status": "ok", "n": 1}"#).reply(&filled("$PASS")).is("paused at a");
+    judged(&vetoing)
+        .reply(r#"{"status": "ok", "n": 1}"#)
+        .reply(&filled("$PASS"))
+        .is("paused at a");
     assert_eq!(
-        judged(&vetoing).reply("<think>Cut off").reply(&filled("$PASS")).is("ready done").artifact("n"),
+        judged(&vetoing)
+            .reply("<think>Cut off")
+            .reply(&filled("$PASS"))
+            .is("ready done")
+            .artifact("n"),
         "7"
     );
 }
@@ -158,6 +207,9 @@ fn a_repair_does_not_turn_an_objection_in_broken_json_into_a_pass() {
         r#"{"status": "FAIL", "n"#,
         r#"{"status": "FAIL", "status": "PASS", "n": 7}"#,
     ] {
-        judged(GATE).reply(broken).reply(&filled("$PASS")).is("paused at a");
+        judged(GATE)
+            .reply(broken)
+            .reply(&filled("$PASS"))
+            .is("paused at a");
     }
 }

@@ -19,14 +19,24 @@ fn with_worker() -> Team {
 fn force(team: &mut Team, status: &str, active: Option<Time>) -> Value {
     let mut sight = ToolContext::default();
     sight.active = active;
-    team.call(0, WorkflowTool::WorkflowForceComplete, json!({ "task_id": "t1", "status": status }), sight)
+    team.call(
+        0,
+        WorkflowTool::WorkflowForceComplete,
+        json!({ "task_id": "t1", "status": status }),
+        sight,
+    )
 }
 
 fn stop_worker(team: &mut Team) -> Value {
-    let Some(Want::Stop(attempt)) = team.state.work().pop() else { panic!("it is not stopped") };
+    let Some(Want::Stop(attempt)) = team.state.work().pop() else {
+        panic!("it is not stopped")
+    };
     team.observe(&Observation::lost(
         attempt,
-        Ending::Failed { failure: Failure::Interrupted, detail: Hash::default() },
+        Ending::Failed {
+            failure: Failure::Interrupted,
+            detail: Hash::default(),
+        },
     ));
     team.call(0, WorkflowTool::WorkflowState, json!({}), ToolContext::default())
 }
@@ -35,14 +45,24 @@ fn stop_worker(team: &mut Team) -> Value {
 fn success_needs_a_quiet_minute_and_a_bundle_and_opens_no_guard() {
     let mut team = with_worker();
     team.now = Time(100_000);
-    assert_eq!(force(&mut team, "succeeded", None)["error"], "force_complete_no_evidence");
+    assert_eq!(
+        force(&mut team, "succeeded", None)["error"],
+        "force_complete_no_evidence"
+    );
     let mut sight = ToolContext::default();
-    sight.files.push(CollectedFile { name: "a".into(), text: team.texts.add("a"), binary: false });
+    sight.files.push(CollectedFile {
+        name: "a".into(),
+        text: team.texts.add("a"),
+        binary: false,
+    });
     let built = team.call(1, WorkflowTool::ArtifactBuild, json!({ "paths": ["a"] }), sight);
     team.now = Time(159_999);
     assert_eq!(force(&mut team, "succeeded", None)["error"], "task_not_stalled");
     team.now = Time(160_000);
-    assert_eq!(force(&mut team, "succeeded", Some(Time(150_000)))["error"], "task_not_stalled");
+    assert_eq!(
+        force(&mut team, "succeeded", Some(Time(150_000)))["error"],
+        "task_not_stalled"
+    );
     assert_eq!(force(&mut team, "succeeded", None)["ok"], true);
     let state = stop_worker(&mut team);
     let task = &state["completed_tasks"][0];
@@ -68,9 +88,19 @@ fn whatever_leads_and_tasks_do_the_limits_hold_and_the_run_is_never_stuck() {
     for seed in 0..400u32 {
         let bytes = (0..8).flat_map(|block| Hash::of(format!("{seed} {block}").as_bytes()).0);
         let log = Team::play(&Vec::from_iter(bytes)).log;
-        seen.extend(log.iter().map(|event| json!(event.fact)["type"].as_str().unwrap().to_owned()));
+        seen.extend(
+            log.iter()
+                .map(|event| json!(event.fact)["type"].as_str().unwrap().to_owned()),
+        );
     }
-    for kind in ["task_reused", "task_forced", "lead_woken", "lead_circles", "granted", "run_ended"] {
+    for kind in [
+        "task_reused",
+        "task_forced",
+        "lead_woken",
+        "lead_circles",
+        "granted",
+        "run_ended",
+    ] {
         assert!(seen.contains(kind), "no run comes to {kind}");
     }
 }

@@ -33,7 +33,10 @@ fn an_item_that_waits_with_changes_holds_up_the_next() {
 #[test]
 fn the_changes_of_an_item_that_failed_wait_for_a_person() {
     let mut run = blocked(r#"on.exhausted = "fail""#);
-    run.is("leftovers at each[C]").edit("the first tree").respond(Response::Retry).is("calls each[C]/build");
+    run.is("leftovers at each[C]")
+        .edit("the first tree")
+        .respond(Response::Retry)
+        .is("calls each[C]/build");
 }
 
 #[test]
@@ -50,7 +53,10 @@ fn an_artifact_whose_name_is_taken_by_another_item_is_kept() {
 fn a_command_that_passes_afterwards_does_not_clear_them_and_they_outlast_the_fan_out() {
     let ticket = r#"{ name = "build", agent = "b", prompt = "p" }, { name = "test", run = "x", on.fail = "skip", commit = true },
                     { name = "skip", routed = true, run = "x", on.pass = "end" }"#;
-    for (items, wait) in [("['B', 'C']", "leftovers at each[C]"), ("['B']", "leftovers at last")] {
+    for (items, wait) in [
+        ("['B', 'C']", "leftovers at each[C]"),
+        ("['B']", "leftovers at last"),
+    ] {
         let main = format!(
             r#"{{ name = "each", for_each = "{items}", concurrency = 1, mode = "ticket" }}, {{ name = "last", run = "x", commit = true }}"#
         );

@@ -14,7 +14,13 @@ const RELEASE: &str = r#"
 #[test]
 fn going_back_for_stale_evidence_passes_over_it() {
     let mut run = Scenario::new(RELEASE);
-    run.exit(0).is("calls publish").edit("t2").exit(0).is("calls test").exit(0).is("calls announce");
+    run.exit(0)
+        .is("calls publish")
+        .edit("t2")
+        .exit(0)
+        .is("calls test")
+        .exit(0)
+        .is("calls announce");
 }
 
 #[test]
@@ -28,7 +34,12 @@ fn if_it_is_the_stale_evidence_a_person_must_say_so() {
         r#"{ name = "publish", run = "x", once = true }, { name = "tidy", run = "x", tools = "write" },
            { name = "announce", run = "x", requires = ["publish"] }"#,
     );
-    run.exit(0).edit("t2").exit(0).is("once at publish").respond(Response::Retry).is("calls publish");
+    run.exit(0)
+        .edit("t2")
+        .exit(0)
+        .is("once at publish")
+        .respond(Response::Retry)
+        .is("calls publish");
 }
 
 #[test]
@@ -37,15 +48,26 @@ fn inside_a_nested_mode_that_is_done_again_a_person_must_say_so() {
                    { name = "announce", run = "x", requires = ["m"] }"#;
     let inner = r#"{ name = "test", run = "x" }, { name = "publish", run = "x", once = true }"#;
     let mut run = Scenario::nested(&[("main", outer), ("inner", inner)]);
-    run.exit(0).exit(0).edit("t2").exit(0).is("calls m/test").exit(0).is("once at m/publish");
+    run.exit(0)
+        .exit(0)
+        .edit("t2")
+        .exit(0)
+        .is("calls m/test")
+        .exit(0)
+        .is("once at m/publish");
 }
 
 #[test]
 fn a_later_driver_that_finds_no_trace_of_it_cannot_say_that_it_never_began() {
     let mut run = Scenario::new(RELEASE);
     run.exit(0);
-    let mut ended = run.ended(Ending::Failed { failure: Failure::NeverStarted, detail: run.state.goal });
-    let Observation::CallEnded { adopted, .. } = &mut ended else { unreachable!() };
+    let mut ended = run.ended(Ending::Failed {
+        failure: Failure::NeverStarted,
+        detail: run.state.goal,
+    });
+    let Observation::CallEnded { adopted, .. } = &mut ended else {
+        unreachable!()
+    };
     *adopted = true;
     run.tell(&ended).unwrap();
     run.is("in_doubt at publish");
@@ -62,12 +84,21 @@ fn a_lead_cannot_have_it_made_again_by_asking_in_other_words() {
         };
         spawn(&mut team, "publish it");
         let first = team.state.calls().nth(1).unwrap();
-        let ended = Observation::lost(first, Ending::Exited { status: 0, output: team.state.goal });
+        let ended = Observation::lost(
+            first,
+            Ending::Exited {
+                status: 0,
+                output: team.state.goal,
+            },
+        );
         if first_has_ended {
             team.observe(&ended);
         }
         spawn(&mut team, "please publish it");
         team.observe(&ended);
-        assert_eq!(Vec::from_iter(team.state.waits.values().map(|wait| wait.kind)), [WaitKind::Once]);
+        assert_eq!(
+            Vec::from_iter(team.state.waits.values().map(|wait| wait.kind)),
+            [WaitKind::Once]
+        );
     }
 }

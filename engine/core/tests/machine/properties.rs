@@ -27,7 +27,10 @@ const MODES: [(&str, &str); 2] = [
 
 fn start() -> Scenario {
     let mut run = Scenario::with_budget(&MODES, "time = '8s'");
-    run.observe(&Observation::CheckpointsSet { after: vec!["work/test".into(), "sign".into()] }).unwrap();
+    run.observe(&Observation::CheckpointsSet {
+        after: vec!["work/test".into(), "sign".into()],
+    })
+    .unwrap();
     run
 }
 
@@ -40,20 +43,35 @@ fn step(run: &mut Scenario, choice: u8) {
         Failure::RateLimited { until: None },
         Failure::OverBudget,
     ];
-    let is_command =
-        |run: &Scenario| run.workflow.phase(&run.state, &run.attempt().at).unwrap().role().is_none();
+    let is_command = |run: &Scenario| {
+        run.workflow
+            .phase(&run.state, &run.attempt().at)
+            .unwrap()
+            .role()
+            .is_none()
+    };
     match (run.state.wants().pop(), choice) {
         (_, 0..8) => drop(run.edit(&format!("t{}", choice % 3))),
         (_, 8..24) => {
-            let earlier = run
-                .log
-                .iter()
-                .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None });
+            let earlier = run.log.iter().filter_map(|event| {
+                if let Fact::Observed(seen) = &event.fact {
+                    Some(seen)
+                } else {
+                    None
+                }
+            });
             // Saying either of these twice means it twice.
             let earlier = earlier
                 .filter(|seen| !matches!(seen, Observation::BudgetRaised { .. } | Observation::Told { .. }));
-            let repeat = earlier.cycle().nth(usize::from(choice) * run.log.len()).unwrap().clone();
-            assert!(matches!(run.tell(&repeat), Ok(0) | Err(_)), "{repeat:?} was taken twice");
+            let repeat = earlier
+                .cycle()
+                .nth(usize::from(choice) * run.log.len())
+                .unwrap()
+                .clone();
+            assert!(
+                matches!(run.tell(&repeat), Ok(0) | Err(_)),
+                "{repeat:?} was taken twice"
+            );
         }
         (_, 24) => drop(run.observe(&Observation::CancelRequested { by: "someone".into() })),
         (Some(Want::Call(_) | Want::Stop(_)), 25..55) => {
@@ -66,10 +84,14 @@ fn step(run: &mut Scenario, choice: u8) {
             run.reply(["S: clean", "S: clean", "S: blocking", "hm"][usize::from(choice) % 4]);
         }
         (Some(Want::Commit(attempt, ..)), _) => {
-            let results =
-                [Committed::TreeChanged, Committed::Failed(run.state.goal), Committed::As("commit".into())];
+            let results = [
+                Committed::TreeChanged,
+                Committed::Failed(run.state.goal),
+                Committed::As("commit".into()),
+            ];
             let result = results[usize::from(choice % 4).min(2)].clone();
-            run.observe(&Observation::CommitEnded { attempt, result }).unwrap();
+            run.observe(&Observation::CommitEnded { attempt, result })
+                .unwrap();
         }
         (Some(Want::Person(id, _)), 80..) if run.state.waits[&id].kind == WaitKind::Budget => {
             run.observe(&Observation::BudgetRaised {
@@ -88,7 +110,11 @@ fn step(run: &mut Scenario, choice: u8) {
                 decision("rejected"),
                 settle("clean"),
             ];
-            let _ = run.respond_to(&id.to_string(), responses[usize::from(choice) % 7].clone(), "words");
+            let _ = run.respond_to(
+                &id.to_string(),
+                responses[usize::from(choice) % 7].clone(),
+                "words",
+            );
         }
         (Some(Want::End), _) => drop(run.observe(&Observation::EndRequested { tree: None })),
         _ => drop(run.wait(1000)),
@@ -96,7 +122,11 @@ fn step(run: &mut Scenario, choice: u8) {
 }
 
 pub(crate) fn config() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {
@@ -167,24 +197,39 @@ fn the_random_runs_reach_every_kind_of_wait_and_complete() {
     let play = |choices: Vec<u8>| {
         let mut run = start();
         choices.into_iter().for_each(|choice| step(&mut run, choice));
-        reached.borrow_mut().extend(run.log.iter().filter_map(|event| match &event.fact {
-            Fact::Decided(Decision::WaitOpened { kind, .. }) => Some(kind.to_string()),
-            Fact::Decided(Decision::RunEnded { end }) => Some(end.to_string()),
-            _ => None,
-        }));
+        reached
+            .borrow_mut()
+            .extend(run.log.iter().filter_map(|event| match &event.fact {
+                Fact::Decided(Decision::WaitOpened { kind, .. }) => Some(kind.to_string()),
+                Fact::Decided(Decision::RunEnded { end }) => Some(end.to_string()),
+                _ => None,
+            }));
         Ok(())
     };
-    runner.run(&prop::collection::vec(any::<u8>(), 0..200), play).unwrap();
+    runner
+        .run(&prop::collection::vec(any::<u8>(), 0..200), play)
+        .unwrap();
     let expected = "approval budget cancelled checkpoint commit completed error exhausted in_doubt login no_progress paused question stale";
-    assert_eq!(reached.into_inner().into_iter().collect::<Vec<_>>().join(" "), expected);
+    assert_eq!(
+        reached.into_inner().into_iter().collect::<Vec<_>>().join(" "),
+        expected
+    );
 }
 
 #[test]
 fn the_stored_form_of_an_event_is_fixed() {
-    let event =
-        Event { time: Time(300), fact: Fact::Observed(Observation::CancelRequested { by: "me".into() }) };
+    let event = Event {
+        time: Time(300),
+        fact: Fact::Observed(Observation::CancelRequested { by: "me".into() }),
+    };
     assert_eq!(event.encode(), [7, 1, 251, 44, 1, 2, b'm', b'e']);
-    assert_eq!(Event::decode(&[7, 2, 0]), Err(DecodeError::Unknown { kind: 7, version: 2 }));
+    assert_eq!(
+        Event::decode(&[7, 2, 0]),
+        Err(DecodeError::Unknown { kind: 7, version: 2 })
+    );
     let huge_length = [7, 1, 0, 253, 255, 255, 255, 255, 255, 255, 255, 127];
-    assert!(matches!(Event::decode(&huge_length), Err(DecodeError::Malformed(_))));
+    assert!(matches!(
+        Event::decode(&huge_length),
+        Err(DecodeError::Malformed(_))
+    ));
 }

@@ -45,7 +45,10 @@ impl Scenario {
             (format!("{name}.toml"), text)
         };
         let files: Vec<_> = modes.iter().map(file).collect();
-        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        let files: Vec<_> = files
+            .iter()
+            .map(|(path, text)| (path.as_str(), text.as_str()))
+            .collect();
         Self(Subject::from_texts(&files).unwrap().given("the goal"))
     }
 
@@ -56,7 +59,10 @@ impl Scenario {
         if let Ok(1..) = events {
             return self.observe(observation);
         }
-        assert_eq!(self.state, state, "{observation:?} made no events, yet changed the state");
+        assert_eq!(
+            self.state, state,
+            "{observation:?} made no events, yet changed the state"
+        );
         events
     }
 
@@ -94,7 +100,11 @@ impl Scenario {
     }
 
     pub(crate) fn exit(&mut self, status: i32) -> &mut Self {
-        self.0.when_command_exits(&self.attempt().at.label(), status, &format!("output of exit {status}"));
+        self.0.when_command_exits(
+            &self.attempt().at.label(),
+            status,
+            &format!("output of exit {status}"),
+        );
         self
     }
 
@@ -111,11 +121,24 @@ impl Scenario {
     ) -> Result<usize, Refusal> {
         let text = (!text.is_empty()).then(|| self.texts.add(text));
         let (wait, tree) = (wait.parse().unwrap(), self.tree.clone());
-        self.observe(&Observation::PersonResponded { wait, by: "someone".into(), response, text, tree })
+        self.observe(&Observation::PersonResponded {
+            wait,
+            by: "someone".into(),
+            response,
+            text,
+            tree,
+        })
     }
 
     pub(crate) fn respond(&mut self, response: Response) -> &mut Self {
-        let phase = self.state.waits.values().next().expect("the run waits").at.label();
+        let phase = self
+            .state
+            .waits
+            .values()
+            .next()
+            .expect("the run waits")
+            .at
+            .label();
         self.when_person_responds(&phase, response, "their words");
         self
     }
@@ -132,11 +155,15 @@ impl Scenario {
 }
 
 pub(crate) fn decision(outcome: &str) -> Response {
-    Response::Decide { outcome: outcome.into() }
+    Response::Decide {
+        outcome: outcome.into(),
+    }
 }
 
 pub(crate) fn settle(outcome: &str) -> Response {
-    Response::Settle { outcome: outcome.into() }
+    Response::Settle {
+        outcome: outcome.into(),
+    }
 }
 
 pub(crate) fn extend(rounds: u32) -> Response {

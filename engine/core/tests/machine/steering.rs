@@ -8,7 +8,10 @@ const LOOP: &str = r#"
 "#;
 
 fn raise(more: &str) -> Observation {
-    Observation::BudgetRaised { by: "someone".into(), more: more.parse().unwrap() }
+    Observation::BudgetRaised {
+        by: "someone".into(),
+        more: more.parse().unwrap(),
+    }
 }
 
 #[test]
@@ -19,7 +22,16 @@ fn a_budget_reads_as_people_write_it() {
         [Some(2_500_000), Some(1_500_000), Some(5_400_000)]
     );
     assert_eq!(budget.to_string().parse(), Ok(budget));
-    for wrong in ["usd=0", "usd=-1", "usd=NaN", "usd", "tokens=é", "time=8", "dollars=5", ""] {
+    for wrong in [
+        "usd=0",
+        "usd=-1",
+        "usd=NaN",
+        "usd",
+        "tokens=é",
+        "time=8",
+        "dollars=5",
+        "",
+    ] {
         assert!(wrong.parse::<Budget>().is_err(), "{wrong}");
     }
 }
@@ -40,9 +52,16 @@ fn failed_attempts_spend_money_and_only_agents_wait_for_more() {
 #[test]
 fn only_time_in_calls_counts_and_a_stopped_call_goes_on_as_the_same_call() {
     let mut run = Scenario::with_budget(&[("main", LOOP)], "time = '3s'");
-    run.wait(3600).reply("built").exit(1).fail(Failure::OverBudget).is("budget at build");
+    run.wait(3600)
+        .reply("built")
+        .exit(1)
+        .fail(Failure::OverBudget)
+        .is("budget at build");
     run.observe(&raise("time=1s")).unwrap();
-    assert_eq!((run.attempt().at.to_string().as_str(), run.attempt().attempt), ("build.2", 2));
+    assert_eq!(
+        (run.attempt().at.to_string().as_str(), run.attempt().attempt),
+        ("build.2", 2)
+    );
     run.edit("t2").reply("built").is("budget at test");
 }
 
@@ -59,11 +78,17 @@ fn a_builder_that_changes_nothing_twice_running_pauses_with_the_findings() {
         .reply("idle")
         .is("no_progress at build");
     assert_eq!(
-        run.texts.get(run.state.waits.values().next().unwrap().text.unwrap()).unwrap().as_str(),
+        run.texts
+            .get(run.state.waits.values().next().unwrap().text.unwrap())
+            .unwrap()
+            .as_str(),
         "output of exit 7"
     );
     assert_eq!(run.respond(Response::Retry).prompt(), "output of exit 7");
-    run.reply("idle").is("no_progress at build").respond(settle("done")).is("calls test");
+    run.reply("idle")
+        .is("no_progress at build")
+        .respond(settle("done"))
+        .is("calls test");
 }
 
 #[test]
@@ -84,25 +109,46 @@ fn an_agent_that_nobody_sent_back_may_change_nothing() {
 fn a_message_reaches_every_later_prompt() {
     let mut run = Scenario::new(LOOP);
     let text = run.texts.add("leave {{ main }} alone");
-    run.observe(&Observation::Told { by: "someone".into(), text }).unwrap();
+    run.observe(&Observation::Told {
+        by: "someone".into(),
+        text,
+    })
+    .unwrap();
     assert_eq!(run.prompt(), "");
     for tree in ["t2", "t3"] {
-        assert!(run.edit(tree).reply("built").exit(1).prompt().ends_with("leave {{ main }} alone\n"));
+        assert!(
+            run.edit(tree)
+                .reply("built")
+                .exit(1)
+                .prompt()
+                .ends_with("leave {{ main }} alone\n")
+        );
     }
 }
 
 #[test]
 fn a_checkpoint_holds_the_route_until_a_person_goes_on_or_retries() {
     let mut run = Scenario::nested(&[("main", r#"{ name = "m", mode = "inner" }"#), ("inner", LOOP)]);
-    let set = |path: &str| Observation::CheckpointsSet { after: vec![path.into()] };
-    assert!(matches!(run.tell(&set("m/tset")), Err(Refusal::UnknownPhase { .. })));
+    let set = |path: &str| Observation::CheckpointsSet {
+        after: vec![path.into()],
+    };
+    assert!(matches!(
+        run.tell(&set("m/tset")),
+        Err(Refusal::UnknownPhase { .. })
+    ));
     run.observe(&set("m/test")).unwrap();
-    run.reply("built").exit(1).is("checkpoint at m/test").respond(Response::Retry).exit(1);
+    run.reply("built")
+        .exit(1)
+        .is("checkpoint at m/test")
+        .respond(Response::Retry)
+        .exit(1);
     assert_eq!(run.respond(decision("approved")).prompt(), "output of exit 1");
 }
 
 fn commit_ends(run: &mut Scenario, result: Committed) -> &mut Scenario {
-    let Some(Want::Commit(attempt, ..)) = run.state.wants().pop() else { panic!("no commit is wanted") };
+    let Some(Want::Commit(attempt, ..)) = run.state.wants().pop() else {
+        panic!("no commit is wanted")
+    };
     let ended = Observation::CommitEnded { attempt, result };
     run.observe(&ended).unwrap();
     assert_eq!(run.tell(&ended), Ok(0));
@@ -112,10 +158,18 @@ fn commit_ends(run: &mut Scenario, result: Committed) -> &mut Scenario {
 #[test]
 fn only_a_pass_is_committed_and_a_failed_commit_does_not_repeat_the_call() {
     let mode = r#"{ name = "a", run = "x", commit = "Do {{ goal }}" }"#;
-    Scenario::new(mode).exit(1).respond(settle("pass")).is("ready done");
+    Scenario::new(mode)
+        .exit(1)
+        .respond(settle("pass"))
+        .is("ready done");
     let mut run = Scenario::new(mode);
     let error = run.exit(0).is("commits Do the goal").texts.add("no identity");
-    commit_ends(&mut run, Committed::Failed(error)).is("commit at a").respond(Response::Retry);
-    commit_ends(&mut run, Committed::TreeChanged).is("stale at a").respond(Response::Retry).exit(0);
+    commit_ends(&mut run, Committed::Failed(error))
+        .is("commit at a")
+        .respond(Response::Retry);
+    commit_ends(&mut run, Committed::TreeChanged)
+        .is("stale at a")
+        .respond(Response::Retry)
+        .exit(0);
     commit_ends(&mut run, Committed::As("abc".into())).is("ready done");
 }

@@ -20,7 +20,12 @@ pub(super) struct Link {
 pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<Link>>>> {
     let (engine, id) = (engine.clone(), id.clone());
     read_ahead(|sender| async move {
-        let mut walk = Walk { engine, id, sender, batch: Vec::new() };
+        let mut walk = Walk {
+            engine,
+            id,
+            sender,
+            batch: Vec::new(),
+        };
         let end = walk.all().await;
         walk.send_batch().await;
         // Whoever gets the end may exit at once, and must be the one to close the store.
@@ -46,7 +51,10 @@ impl Walk {
             let decoded = Vec::from_iter(page.iter().map(|record| {
                 let (event, before) = (Event::decode(&record.bytes), wanted.len());
                 wanted.extend(
-                    event.iter().flat_map(|event| event.fact.texts()).filter(|hash| seen.insert(*hash)),
+                    event
+                        .iter()
+                        .flat_map(|event| event.fact.texts())
+                        .filter(|hash| seen.insert(*hash)),
                 );
                 (event, wanted.len() - before)
             }));
@@ -54,9 +62,12 @@ impl Walk {
                 head = head.then(&self.id, &record.bytes);
                 if record.head != head {
                     let problem = "its hash does not follow from the events before it".into();
-                    return Err(
-                        StoreError::Altered { run: self.id.clone(), seq: record.head.seq, problem }.into()
-                    );
+                    return Err(StoreError::Altered {
+                        run: self.id.clone(),
+                        seq: record.head.seq,
+                        problem,
+                    }
+                    .into());
                 }
                 let mut new_texts = Vec::new();
                 for _ in 0..count {
@@ -64,7 +75,11 @@ impl Walk {
                     bytes += text.as_str().len();
                     new_texts.push(text);
                 }
-                self.batch.push(Link { head, event, new_texts });
+                self.batch.push(Link {
+                    head,
+                    event,
+                    new_texts,
+                });
                 if bytes >= BLOB_BATCH_BYTES || head.seq == page[page.len() - 1].head.seq {
                     bytes = 0;
                     self.send_batch().await;

@@ -20,8 +20,16 @@ pub(super) const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Other<'a> {
-    Export { format: u32, run: RunId, events: u64, head: Hash },
-    Text { hash: Hash, text: Cow<'a, str> },
+    Export {
+        format: u32,
+        run: RunId,
+        events: u64,
+        head: Hash,
+    },
+    Text {
+        hash: Hash,
+        text: Cow<'a, str>,
+    },
 }
 
 #[derive(Serialize)]
@@ -40,7 +48,15 @@ impl Engine {
         if end.seq == 0 {
             return Err(Error::UnknownRun(id.clone()));
         }
-        write_line(out, &Other::Export { format: FORMAT, run: id.clone(), events: end.seq, head: end.hash })?;
+        write_line(
+            out,
+            &Other::Export {
+                format: FORMAT,
+                run: id.clone(),
+                events: end.seq,
+                head: end.hash,
+            },
+        )?;
         let (mut written, mut seen) = (0, HashSet::new());
         while let page = self.store().read(id, written).await?
             && written < end.seq
@@ -51,11 +67,20 @@ impl Engine {
                 let event =
                     Event::decode(&bytes).map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?;
                 for hash in event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
-                    write_line(out, &Other::Text { hash, text: self.text(id, hash).await?.as_str().into() })?;
+                    write_line(
+                        out,
+                        &Other::Text {
+                            hash,
+                            text: self.text(id, hash).await?.as_str().into(),
+                        },
+                    )?;
                 }
                 write_line(
                     out,
-                    &EventLine { entry: &Entry { head, event }, bytes: &BASE64_STANDARD.encode(bytes) },
+                    &EventLine {
+                        entry: &Entry { head, event },
+                        bytes: &BASE64_STANDARD.encode(bytes),
+                    },
                 )?;
                 written = head.seq;
             }

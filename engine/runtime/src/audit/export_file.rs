@@ -40,19 +40,46 @@ impl ExportFile {
         file.rewind().map_err(|error| unusable(&error))?;
         let longest = limits.get(Limit::Text).saturating_mul(LONGEST_ESCAPE) + 1024;
         let reader = BufReader::with_capacity(1 << 16, file.try_clone().map_err(|error| unusable(&error))?);
-        let mut lines = Lines { reader, longest, line: Vec::new(), number: 0, end: 0 };
+        let mut lines = Lines {
+            reader,
+            longest,
+            line: Vec::new(),
+            number: 0,
+            end: 0,
+        };
         lines.advance().map_err(|why| unusable(&why))?;
         let (run, end) = match serde_json::from_slice(lines.text()) {
-            Ok(Other::Export { format: FORMAT, run, events, head }) => {
-                (run, Head { seq: events, hash: head })
-            }
+            Ok(Other::Export {
+                format: FORMAT,
+                run,
+                events,
+                head,
+            }) => (
+                run,
+                Head {
+                    seq: events,
+                    hash: head,
+                },
+            ),
             Ok(Other::Export { format, .. }) => {
-                return Err(unusable(&format!("it has format {format}, which this version does not read")));
+                return Err(unusable(&format!(
+                    "it has format {format}, which this version does not read"
+                )));
             }
             _ if str::from_utf8(lines.text()).is_err() => return Err(unusable(&"it is not UTF-8")),
-            _ => return Err(unusable(&"its first line is not the header that comes before event 1")),
+            _ => {
+                return Err(unusable(
+                    &"its first line is not the header that comes before event 1",
+                ));
+            }
         };
-        let mut export = Self { file, run, records: Vec::new(), texts: HashMap::new(), problem: None };
+        let mut export = Self {
+            file,
+            run,
+            records: Vec::new(),
+            texts: HashMap::new(),
+            problem: None,
+        };
         export.problem = export.scan(&mut lines, end).err();
         Ok(export)
     }
@@ -72,9 +99,10 @@ impl ExportFile {
             let checked = match serde_json::from_slice(lines.text()) {
                 _ if str::from_utf8(lines.text()).is_err() => Err("is not UTF-8".to_owned()),
                 Err(_) => Err("is not a line of an export".to_owned()),
-                Ok(_) if self.last().seq >= end.seq => {
-                    Err(format!("comes after the {} events that the header counts", end.seq))
-                }
+                Ok(_) if self.last().seq >= end.seq => Err(format!(
+                    "comes after the {} events that the header counts",
+                    end.seq
+                )),
                 Ok(Glance { bytes: None }) => lines.place_of_text().map(|placed| unclaimed.push_back(placed)),
                 Ok(Glance { bytes: Some(bytes) }) => {
                     self.add_event(lines.text(), &bytes, &mut unclaimed, &mut expected)
@@ -83,9 +111,10 @@ impl ExportFile {
             checked.map_err(|problem| format!("line {} {problem}", lines.number))?;
         }
         match self.last() {
-            last if last.seq < end.seq => {
-                Err(format!("the file ends before it, but its header counts {} events", end.seq))
-            }
+            last if last.seq < end.seq => Err(format!(
+                "the file ends before it, but its header counts {} events",
+                end.seq
+            )),
             last if last != end || last.seq == 0 => {
                 self.records.pop();
                 Err("its hash is not the head that the header gives".into())
@@ -102,14 +131,22 @@ impl ExportFile {
         unclaimed: &mut VecDeque<(Hash, (u64, usize))>,
         expected: &mut Vec<u8>,
     ) -> std::result::Result<(), String> {
-        let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| "has `bytes` that are not Base64")?;
+        let bytes = BASE64_STANDARD
+            .decode(encoded)
+            .map_err(|_| "has `bytes` that are not Base64")?;
         let head = self.last().then(&self.run, &bytes);
         match Event::decode(&bytes) {
             Ok(event) => {
                 let entry = Entry { head, event };
                 expected.clear();
-                serde_json::to_writer(&mut *expected, &EventLine { entry: &entry, bytes: encoded })
-                    .map_err(|error| error.to_string())?;
+                serde_json::to_writer(
+                    &mut *expected,
+                    &EventLine {
+                        entry: &entry,
+                        bytes: encoded,
+                    },
+                )
+                .map_err(|error| error.to_string())?;
                 if line != expected {
                     compare(line, expected)?;
                 }
@@ -140,7 +177,9 @@ impl ExportFile {
     }
 
     fn refuse<T>(&self) -> gatefold_store::Result<T> {
-        Err(StoreError::Unsupported("an exported run can only be read; import it first".into()))
+        Err(StoreError::Unsupported(
+            "an exported run can only be read; import it first".into(),
+        ))
     }
 }
 
@@ -158,7 +197,9 @@ fn compare(line: &[u8], expected: &[u8]) -> std::result::Result<(), String> {
     if read["seq"] != derived["seq"] {
         return Err(format!("is out of place: it has the number {}", read["seq"]));
     }
-    let keys = [&derived, &read].into_iter().flat_map(|line| line.as_object().into_iter().flatten());
+    let keys = [&derived, &read]
+        .into_iter()
+        .flat_map(|line| line.as_object().into_iter().flatten());
     let differs = |(key, _): &(&String, &Value)| read.get(key) != derived.get(key);
     if let Some((key, _)) = keys.filter(differs).min_by_key(|(key, _)| *key == "hash") {
         return Err(match key.as_str() {
@@ -168,9 +209,17 @@ fn compare(line: &[u8], expected: &[u8]) -> std::result::Result<(), String> {
     }
     // A key that is there twice would show a reader one value, and this comparison another.
     let colons = |json: &[u8]| {
-        String::from_utf8_lossy(json).to_lowercase().replace("\\u003a", ":").matches(':').count()
+        String::from_utf8_lossy(json)
+            .to_lowercase()
+            .replace("\\u003a", ":")
+            .matches(':')
+            .count()
     };
-    if colons(line) == colons(expected) { Ok(()) } else { Err("has a key twice".into()) }
+    if colons(line) == colons(expected) {
+        Ok(())
+    } else {
+        Err("has a key twice".into())
+    }
 }
 
 struct Lines {
@@ -192,7 +241,10 @@ impl Lines {
                 .map_err(|error| error.to_string())?;
             (self.number, self.end) = (self.number + 1, self.end + read as u64);
             if read as u64 == self.longest {
-                return Err(format!("line {} is longer than the limit `text` allows", self.number));
+                return Err(format!(
+                    "line {} is longer than the limit `text` allows",
+                    self.number
+                ));
             }
             if read == 0 || !self.text().is_empty() {
                 return Ok(read > 0);
@@ -250,14 +302,18 @@ impl Store for ExportFile {
             return Ok(None);
         };
         let mut line = vec![0; *length];
-        let failed =
-            |error: std::io::Error| StoreError::Io { path: "the export".into(), cause: error.to_string() };
+        let failed = |error: std::io::Error| StoreError::Io {
+            path: "the export".into(),
+            cause: error.to_string(),
+        };
         self.file.read_exact_at(&mut line, *offset).map_err(failed)?;
-        Ok(if let Ok(Other::Text { text, .. }) = serde_json::from_slice(&line) {
-            Some(text.into_owned().into())
-        } else {
-            None
-        })
+        Ok(
+            if let Ok(Other::Text { text, .. }) = serde_json::from_slice(&line) {
+                Some(text.into_owned().into())
+            } else {
+                None
+            },
+        )
     }
 
     async fn list(&self) -> gatefold_store::Result<Vec<RunId>> {

@@ -57,7 +57,10 @@ impl Engine {
         for entry in history {
             let is_failure = matches!(
                 entry.event.fact,
-                Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. })
+                Fact::Observed(Observation::CallEnded {
+                    ending: Ending::Failed { .. },
+                    ..
+                })
             );
             match replay.feed(entry).await?.filter(|_| !is_failure) {
                 Some((at, Fed::Taken)) => kept.push(at),
@@ -68,16 +71,41 @@ impl Engine {
         if replay.is_behind() {
             replay.prepare_all().await?;
         }
-        let Replay { workflow, state, events, mut texts, .. } = replay;
-        self.fetch(id, events.iter().flat_map(|event| event.fact.texts()).collect::<Vec<_>>(), &mut texts)
-            .await?;
-        let observations = events
-            .iter()
-            .filter_map(|event| if let Fact::Observed(seen) = &event.fact { Some(seen) } else { None });
-        let trees: Vec<_> = observations.filter_map(Observation::tree).map(str::to_owned).collect();
-        let (at, tree) = (history.last().map(|entry| entry.head).unwrap_or_default(), trees.last().cloned());
-        let (other_mode, other_inputs) =
-            (state.definition != parent.state.definition, variation.inputs.keys().cloned().collect());
+        let Replay {
+            workflow,
+            state,
+            events,
+            mut texts,
+            ..
+        } = replay;
+        self.fetch(
+            id,
+            events
+                .iter()
+                .flat_map(|event| event.fact.texts())
+                .collect::<Vec<_>>(),
+            &mut texts,
+        )
+        .await?;
+        let observations = events.iter().filter_map(|event| {
+            if let Fact::Observed(seen) = &event.fact {
+                Some(seen)
+            } else {
+                None
+            }
+        });
+        let trees: Vec<_> = observations
+            .filter_map(Observation::tree)
+            .map(str::to_owned)
+            .collect();
+        let (at, tree) = (
+            history.last().map(|entry| entry.head).unwrap_or_default(),
+            trees.last().cloned(),
+        );
+        let (other_mode, other_inputs) = (
+            state.definition != parent.state.definition,
+            variation.inputs.keys().cloned().collect(),
+        );
         let inherited = once_calls_left_out(&workflow, &whole_history, &events);
         Ok(Fork {
             inherited,
@@ -117,11 +145,20 @@ impl Engine {
         let delegated = state.hosting.delegation.iter().map(|open| open.attempt.clone());
         let mut last = Vec::new();
         for attempt in state.calls().chain(delegated) {
-            let may_have_acted = workflow.phase(&state, &attempt.at).is_some_and(|phase| phase.once);
-            let failure = if may_have_acted { Failure::Interrupted } else { Failure::NeverStarted };
+            let may_have_acted = workflow
+                .phase(&state, &attempt.at)
+                .is_some_and(|phase| phase.once);
+            let failure = if may_have_acted {
+                Failure::Interrupted
+            } else {
+                Failure::NeverStarted
+            };
             last.push(Observation::lost(
                 attempt,
-                Ending::Failed { failure, detail: texts.add(format!("it belongs to run {parent}")) },
+                Ending::Failed {
+                    failure,
+                    detail: texts.add(format!("it belongs to run {parent}")),
+                },
             ));
         }
         last.push(Observation::RunForked {
@@ -135,13 +172,23 @@ impl Engine {
             other_inputs,
         });
         if !inherited.is_empty() {
-            last.push(Observation::OnceCallsInherited { calls: inherited.into_iter().collect() });
+            last.push(Observation::OnceCallsInherited {
+                calls: inherited.into_iter().collect(),
+            });
         }
         for observation in &last {
             events.extend(decide(&workflow, &mut state, self.now(), observation)?);
         }
-        let mut writer =
-            Writer::with_staged(self.clone(), Run { id, head: Head::default(), state }, events, texts);
+        let mut writer = Writer::with_staged(
+            self.clone(),
+            Run {
+                id,
+                head: Head::default(),
+                state,
+            },
+            events,
+            texts,
+        );
         if is_foreign {
             writer.make_inert();
         }
@@ -164,14 +211,32 @@ impl Engine {
         workflow: &Workflow,
     ) -> Result<Vec<CallName>> {
         let events = Vec::from_iter(self.history(fork).await?.into_iter().map(|entry| entry.event));
-        let forked = events.iter().enumerate().rev().find_map(|(position, event)| match &event.fact {
-            Fact::Observed(Observation::RunForked { parent, parent_seq, parent_hash, .. }) => {
-                Some((position, parent, Head { seq: *parent_seq, hash: *parent_hash }))
-            }
-            _ => None,
-        });
-        let Some((position, parent, head)) = forked else { return Ok(Vec::new()) };
-        let Some(history) = self.history_through(parent, head).await? else { return Ok(Vec::new()) };
+        let forked = events
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(position, event)| match &event.fact {
+                Fact::Observed(Observation::RunForked {
+                    parent,
+                    parent_seq,
+                    parent_hash,
+                    ..
+                }) => Some((
+                    position,
+                    parent,
+                    Head {
+                        seq: *parent_seq,
+                        hash: *parent_hash,
+                    },
+                )),
+                _ => None,
+            });
+        let Some((position, parent, head)) = forked else {
+            return Ok(Vec::new());
+        };
+        let Some(history) = self.history_through(parent, head).await? else {
+            return Ok(Vec::new());
+        };
         let (kept, own) = events.split_at(position);
         let known = BTreeSet::from_iter(own.iter().flat_map(inherited_by));
         let calls = once_calls_left_out(workflow, &history, kept);
@@ -189,8 +254,11 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
     let (mut state, mut calls) = (State::default(), BTreeSet::new());
     for Entry { event, .. } in history {
         calls.extend(inherited_by(event).iter().cloned());
-        calls
-            .extend(started(event).filter(|call| !kept.contains(call)).map(|call| state.call_name(&call.at)));
+        calls.extend(
+            started(event)
+                .filter(|call| !kept.contains(call))
+                .map(|call| state.call_name(&call.at)),
+        );
         state.evolve(event);
     }
     let once = workflow.once_phases();

@@ -28,7 +28,8 @@ impl Engine {
         }
         let lease = self.store().lease(id).await?;
         let ours = self.store().head(id).await?;
-        self.check_same_beginning(source, id, ours.seq.min(audit.head.seq)).await?;
+        self.check_same_beginning(source, id, ours.seq.min(audit.head.seq))
+            .await?;
 
         let (mut events, mut blobs) = (Vec::new(), Vec::new());
         let (mut seen, mut size) = (HashSet::new(), 0);
@@ -62,9 +63,15 @@ impl Engine {
     async fn check_same_beginning(&self, source: &Engine, id: &RunId, length: u64) -> Result<()> {
         let mut agreed = 0;
         while agreed < length {
-            let (ours, theirs) =
-                (self.store().read(id, agreed).await?, source.store().read(id, agreed).await?);
-            let same = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours.head == theirs.head).count();
+            let (ours, theirs) = (
+                self.store().read(id, agreed).await?,
+                source.store().read(id, agreed).await?,
+            );
+            let same = ours
+                .iter()
+                .zip(&theirs)
+                .take_while(|(ours, theirs)| ours.head == theirs.head)
+                .count();
             if same == 0 {
                 return Err(Error::Diverged(id.clone(), agreed + 1));
             }

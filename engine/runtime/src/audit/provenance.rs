@@ -30,12 +30,15 @@ impl Engine {
         let mut waits = BTreeMap::new();
         for entry in self.history(id).await? {
             let (at, reused) = match entry.event.fact {
-                Fact::Observed(Observation::CallEnded { ending: Ending::Failed { .. }, .. }) => continue,
+                Fact::Observed(Observation::CallEnded {
+                    ending: Ending::Failed { .. },
+                    ..
+                }) => continue,
                 Fact::Observed(Observation::CallEnded { attempt, reused, .. }) => (Some(attempt.at), reused),
                 Fact::Observed(Observation::ArtifactSubmitted { at, .. }) => (Some(at), None),
-                Fact::Observed(Observation::PersonResponded { wait, text: Some(_), .. }) => {
-                    (waits.remove(&wait), None)
-                }
+                Fact::Observed(Observation::PersonResponded {
+                    wait, text: Some(_), ..
+                }) => (waits.remove(&wait), None),
                 Fact::Decided(decision) => {
                     match decision {
                         Decision::SourcesRead { at, sources } => drop(given.insert(at, sources)),
@@ -52,7 +55,11 @@ impl Engine {
                 Fact::Observed(_) => continue,
             };
             if let Some(at) = at {
-                made.entry(at.clone()).or_default().push(Source { at, seq: entry.head.seq, reused });
+                made.entry(at.clone()).or_default().push(Source {
+                    at,
+                    seq: entry.head.seq,
+                    reused,
+                });
             }
         }
         Ok(trace(writers.remove(artifact), given, made))
@@ -66,15 +73,24 @@ fn trace(
     mut made: BTreeMap<Address, Vec<Source>>,
 ) -> Vec<Source> {
     fn take_inside<T>(map: &mut BTreeMap<Address, Vec<T>>, outer: &Address) -> Vec<T> {
-        let inside: BTreeSet<_> =
-            map.range(outer..).map(|(at, _)| at).take_while(|at| outer.contains(at)).cloned().collect();
+        let inside: BTreeSet<_> = map
+            .range(outer..)
+            .map(|(at, _)| at)
+            .take_while(|at| outer.contains(at))
+            .cloned()
+            .collect();
         inside.iter().filter_map(|at| map.remove(at)).flatten().collect()
     }
     let (mut sources, mut open) = (Vec::new(), Vec::from_iter(writer));
     while let Some(output) = open.pop() {
         sources.extend(take_inside(&mut made, &output));
         open.extend(take_inside(&mut given, &output));
-        open.extend(output.ancestors().filter_map(|outer| given.remove(&outer)).flatten());
+        open.extend(
+            output
+                .ancestors()
+                .filter_map(|outer| given.remove(&outer))
+                .flatten(),
+        );
     }
     sources.sort_by_key(|source| source.seq);
     sources

@@ -88,7 +88,10 @@ impl<'a> Replay<'a> {
     /// The visit of the recorded run for which the observation has a result or a response.
     fn answered(&self, observation: &Observation) -> Option<Address> {
         match observation {
-            Observation::CallEnded { attempt: AttemptId { at, .. }, .. }
+            Observation::CallEnded {
+                attempt: AttemptId { at, .. },
+                ..
+            }
             | Observation::ArtifactSubmitted { at, .. } => Some(at.clone()),
             Observation::PersonResponded { wait, .. } => Some(self.recorded.1.waits.get(wait)?.at.clone()),
             _ => None,
@@ -103,23 +106,34 @@ impl<'a> Replay<'a> {
         let answered = self.answered(observation);
         // The new mode may have a phase where the recorded one had none.
         let is_early = answered.as_ref().is_some_and(|at| {
-            self.state.visits.get(at).is_none_or(|visit| visit.activity == Activity::Preparing)
+            self.state
+                .visits
+                .get(at)
+                .is_none_or(|visit| visit.activity == Activity::Preparing)
         });
         if self.is_behind() || is_early {
             self.prepare_all().await?;
         }
-        self.engine.fetch(self.id, observation.texts(), &mut self.texts).await?;
+        self.engine
+            .fetch(self.id, observation.texts(), &mut self.texts)
+            .await?;
         let Some(at) = answered else {
             self.pass_on(observation, now).await?;
             return Ok(None);
         };
         let is_reworded = Self::asked(&self.workflow, &self.state, &at)
             != Self::asked(&self.recorded.0, &self.recorded.1, &at);
-        let translated =
-            self.translate(observation, &at).await?.filter(|_| self.takes_reworded || !is_reworded);
+        let translated = self
+            .translate(observation, &at)
+            .await?
+            .filter(|_| self.takes_reworded || !is_reworded);
         let is_taken = translated.is_some_and(|observation| self.take(&observation, now));
         let tree = observation.tree().map(str::to_owned).or(self.view.tree.clone());
-        let wrote = self.recorded.0.phase(&self.recorded.1, &at).is_some_and(|phase| phase.writes());
+        let wrote = self
+            .recorded
+            .0
+            .phase(&self.recorded.1, &at)
+            .is_some_and(|phase| phase.writes());
         self.is_cut_off = !is_taken && (tree != self.view.tree || (wrote && tree.is_none()));
         self.has_left_out |= !is_taken;
         if !self.is_cut_off {
@@ -131,7 +145,8 @@ impl<'a> Replay<'a> {
 
     fn take(&mut self, observation: &Observation, now: Time) -> bool {
         let before = self.events.len();
-        self.events.extend(decide(&self.workflow, &mut self.state, now, observation).unwrap_or_default());
+        self.events
+            .extend(decide(&self.workflow, &mut self.state, now, observation).unwrap_or_default());
         self.events.len() > before
     }
 
@@ -143,11 +158,18 @@ impl<'a> Replay<'a> {
     /// Does all that needs nobody, on the files as they were last seen.
     pub(super) async fn prepare_all(&mut self) -> Result<()> {
         let now = self.prepared_at.take().unwrap_or(self.state.updated);
-        while let Some(Want::Prepare(attempt)) =
-            self.state.work().into_iter().find(|want| matches!(want, Want::Prepare(_)))
+        while let Some(Want::Prepare(attempt)) = self
+            .state
+            .work()
+            .into_iter()
+            .find(|want| matches!(want, Want::Prepare(_)))
         {
             self.engine
-                .fetch(self.id, texts_for(&self.workflow, &self.state, &attempt.at), &mut self.texts)
+                .fetch(
+                    self.id,
+                    texts_for(&self.workflow, &self.state, &attempt.at),
+                    &mut self.texts,
+                )
                 .await?;
             let preparation = prepare(
                 &self.workflow,
@@ -157,8 +179,14 @@ impl<'a> Replay<'a> {
                 self.engine.limits(),
                 &mut self.texts,
             );
-            if !self.take(&Observation::PhasePrepared { attempt, view: self.view.clone(), preparation }, now)
-            {
+            if !self.take(
+                &Observation::PhasePrepared {
+                    attempt,
+                    view: self.view.clone(),
+                    preparation,
+                },
+                now,
+            ) {
                 break;
             }
         }
@@ -167,8 +195,17 @@ impl<'a> Replay<'a> {
 
     async fn pass_on(&mut self, observation: &Observation, now: Time) -> Result<()> {
         match observation {
-            Observation::RunStarted { goal, inputs, budget, setup, queue, .. } => {
-                let kept = inputs.iter().filter(|(name, _)| self.workflow.root().inputs.contains_key(*name));
+            Observation::RunStarted {
+                goal,
+                inputs,
+                budget,
+                setup,
+                queue,
+                ..
+            } => {
+                let kept = inputs
+                    .iter()
+                    .filter(|(name, _)| self.workflow.root().inputs.contains_key(*name));
                 let mut given: BTreeMap<_, _> = kept
                     .filter_map(|(name, value)| Some((name.clone(), value.written(&self.texts)?)))
                     .collect();
@@ -211,8 +248,11 @@ impl<'a> Replay<'a> {
         match &mut translated {
             Observation::PersonResponded { wait, .. } => {
                 let kind = self.recorded.1.waits[wait].kind;
-                let Some((id, _)) =
-                    self.state.waits.iter().find(|(_, open)| open.at == *at && open.kind == kind)
+                let Some((id, _)) = self
+                    .state
+                    .waits
+                    .iter()
+                    .find(|(_, open)| open.at == *at && open.kind == kind)
                 else {
                     return Ok(None);
                 };
@@ -221,10 +261,16 @@ impl<'a> Replay<'a> {
             Observation::CallEnded { ending, .. } | Observation::ArtifactSubmitted { ending, .. } => {
                 if let Ending::Replied { replies, .. } = &*ending {
                     self.engine
-                        .fetch(self.id, texts_for(&self.workflow, &self.state, at), &mut self.texts)
+                        .fetch(
+                            self.id,
+                            texts_for(&self.workflow, &self.state, at),
+                            &mut self.texts,
+                        )
                         .await?;
-                    let replies: Vec<_> =
-                        replies.iter().filter_map(|reply| self.texts.get(*reply).cloned()).collect();
+                    let replies: Vec<_> = replies
+                        .iter()
+                        .filter_map(|reply| self.texts.get(*reply).cloned())
+                        .collect();
                     let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
                     *ending = read_replies(&self.workflow, &self.state, at, &replies, &mut self.texts);
                 }
@@ -246,7 +292,9 @@ impl<'a> Replay<'a> {
         let settings = || {
             let scope = state.scopes.get(&at.scope())?;
             let mode = workflow.mode(&scope.mode)?;
-            Some(Vec::from_iter(scope.inputs.iter().filter(|(name, _)| !mode.counts_by(name))))
+            Some(Vec::from_iter(
+                scope.inputs.iter().filter(|(name, _)| !mode.counts_by(name)),
+            ))
         };
         let of_whom = match &phase.kind {
             Kind::Agent { role, .. } => format!("{role} {:?}", phase.tools),

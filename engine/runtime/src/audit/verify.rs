@@ -40,7 +40,9 @@ pub struct Audit {
 impl Audit {
     /// The first thing that keeps the record from being verified. There is none only if every decision was derived.
     pub fn flaw(&self) -> Option<&Flaw> {
-        self.corruption().or(self.rule_differences.first()).or(self.unreplayed.as_ref())
+        self.corruption()
+            .or(self.rule_differences.first())
+            .or(self.unreplayed.as_ref())
     }
 
     /// The first thing that no version of Gatefold would have recorded.
@@ -49,7 +51,10 @@ impl Audit {
     }
 
     fn at_next(&self, problem: impl ToString) -> Option<Flaw> {
-        Some(Flaw { seq: self.head.seq + 1, problem: problem.to_string() })
+        Some(Flaw {
+            seq: self.head.seq + 1,
+            problem: problem.to_string(),
+        })
     }
 }
 
@@ -119,8 +124,17 @@ struct OlderRules {
 impl Verifier<'_> {
     async fn check_all(&mut self) -> Result<()> {
         let mut links = links(self.engine, self.id);
-        while let Some(batch) = links.recv().await.ok_or_else(crate::log::read_ahead::given_up)?? {
-            for Link { head, event, new_texts } in batch {
+        while let Some(batch) = links
+            .recv()
+            .await
+            .ok_or_else(crate::log::read_ahead::given_up)??
+        {
+            for Link {
+                head,
+                event,
+                new_texts,
+            } in batch
+            {
                 if self.is_replaying() {
                     self.check_event(event, new_texts).await?;
                 }
@@ -155,7 +169,11 @@ impl Verifier<'_> {
             Fact::Observed(observation) => {
                 self.end_decisions();
                 self.fetch_for(observation, new_texts).await?;
-                if self.is_replaying() { self.derive(&event, observation) } else { Ok(()) }
+                if self.is_replaying() {
+                    self.derive(&event, observation)
+                } else {
+                    Ok(())
+                }
             }
             Fact::Decided(_) => self.compare(&event),
         };
@@ -185,8 +203,9 @@ impl Verifier<'_> {
                 self.audit.wrong_decision = self.audit.at_next(problem)
             }
             (Stop::NotReplayed(why), _) => {
-                self.audit.unreplayed =
-                    self.audit.at_next(format!("from here on no decision is derived, since {why}"));
+                self.audit.unreplayed = self
+                    .audit
+                    .at_next(format!("from here on no decision is derived, since {why}"));
                 self.audit.not_replayed = Some(why);
             }
         }
@@ -215,11 +234,19 @@ impl Verifier<'_> {
         let mut wanted = BTreeSet::from_iter(observation.texts());
         let at = match observation {
             Observation::CallEnded {
-                attempt: AttemptId { at, .. }, ending: Ending::Replied { .. }, ..
+                attempt: AttemptId { at, .. },
+                ending: Ending::Replied { .. },
+                ..
             }
             | Observation::ArtifactSubmitted { at, .. }
-            | Observation::ToolCalled { attempt: AttemptId { at, .. }, .. }
-            | Observation::PhasePrepared { attempt: AttemptId { at, .. }, .. } => Some(at),
+            | Observation::ToolCalled {
+                attempt: AttemptId { at, .. },
+                ..
+            }
+            | Observation::PhasePrepared {
+                attempt: AttemptId { at, .. },
+                ..
+            } => Some(at),
             _ => None,
         };
         if let Some((at, workflow)) = at.zip(self.workflow.as_ref()) {
@@ -230,7 +257,9 @@ impl Verifier<'_> {
         }
         new_texts.into_iter().for_each(|text| _ = self.texts.insert(text));
         let is_read = at.is_some() || matches!(observation, Observation::RunStarted { .. });
-        self.engine.fetch(self.id, wanted.into_iter().filter(|_| is_read), &mut self.texts).await
+        self.engine
+            .fetch(self.id, wanted.into_iter().filter(|_| is_read), &mut self.texts)
+            .await
     }
 
     fn compare(&mut self, decision: &Event) -> std::result::Result<(), Stop> {
@@ -246,11 +275,23 @@ impl Verifier<'_> {
     fn derive(&mut self, event: &Event, observation: &Observation) -> std::result::Result<(), Stop> {
         let (state, texts) = (&mut self.state, &mut self.texts);
         match (observation, &self.workflow) {
-            (Observation::RunStarted { rules, definition, .. }, None) => {
-                let pinned = texts.get(*definition).cloned().map(Workflow::from_pinned).transpose();
+            (
+                Observation::RunStarted {
+                    rules, definition, ..
+                },
+                None,
+            ) => {
+                let pinned = texts
+                    .get(*definition)
+                    .cloned()
+                    .map(Workflow::from_pinned)
+                    .transpose();
                 self.workflow = pinned
                     .map_err(|problem| Stop::NotReplayed(format!("its mode cannot be used: {problem}")))?;
-                let older = || OlderRules { recorded: State::default(), has_diverged: false };
+                let older = || OlderRules {
+                    recorded: State::default(),
+                    has_diverged: false,
+                };
                 self.older = (*rules < RULES_VERSION).then(older);
             }
             (Observation::RulesUpgraded { to: RULES_VERSION }, _) => self.older = None,
@@ -266,16 +307,27 @@ impl Verifier<'_> {
                 ..
             }
             | Observation::ArtifactSubmitted {
-                at, ending: ending @ Ending::Replied { replies, .. }, ..
+                at,
+                ending: ending @ Ending::Replied { replies, .. },
+                ..
             } => {
-                let replies: Vec<_> = replies.iter().filter_map(|reply| texts.get(*reply).cloned()).collect();
+                let replies: Vec<_> = replies
+                    .iter()
+                    .filter_map(|reply| texts.get(*reply).cloned())
+                    .collect();
                 let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
                 let derived = read_replies(workflow, state, at, &replies, texts);
                 if derived != *ending {
                     return differs(&misread(ending, &derived));
                 }
             }
-            Observation::ToolCalled { attempt, tool, input, request, sight } => {
+            Observation::ToolCalled {
+                attempt,
+                tool,
+                input,
+                request,
+                sight,
+            } => {
                 let input = texts
                     .get(*input)
                     .and_then(|text| serde_json::from_str(text.as_str()).ok())
@@ -291,7 +343,11 @@ impl Verifier<'_> {
                     return differs("the tool's input does not ask for what the log claims");
                 }
             }
-            Observation::PhasePrepared { attempt, view, preparation } => {
+            Observation::PhasePrepared {
+                attempt,
+                view,
+                preparation,
+            } => {
                 let limits = limits_for(preparation, texts);
                 let derived = prepare(workflow, state, &attempt.at, view, &limits, texts);
                 let is_prompt = workflow.phase(state, &attempt.at).and_then(Phase::role).is_some()
@@ -317,13 +373,22 @@ impl Verifier<'_> {
 
 fn misread(recorded: &Ending, derived: &Ending) -> String {
     let words = |ending: &Ending| match ending {
-        Ending::Replied { reading: Reading::Verdict { value, line }, .. } => {
+        Ending::Replied {
+            reading: Reading::Verdict { value, line },
+            ..
+        } => {
             format!("`{value}` in line {line}")
         }
-        Ending::Replied { reading: Reading::Unreadable(problem), .. } => {
+        Ending::Replied {
+            reading: Reading::Unreadable(problem),
+            ..
+        } => {
             format!("no verdict, since {problem}")
         }
-        Ending::Replied { reading: Reading::Vetoed, .. } => "a pass that is vetoed".to_owned(),
+        Ending::Replied {
+            reading: Reading::Vetoed,
+            ..
+        } => "a pass that is vetoed".to_owned(),
         _ => "no verdict".to_owned(),
     };
     format!(
@@ -335,7 +400,9 @@ fn misread(recorded: &Ending, derived: &Ending) -> String {
 
 /// The limits are no part of the log. A preparation that failed at one names it, and any other kept to the highest.
 fn limits_for(recorded: &Preparation, texts: &Texts) -> Limits {
-    let Preparation::Failed { error } = recorded else { return Limits::highest() };
+    let Preparation::Failed { error } = recorded else {
+        return Limits::highest();
+    };
     texts
         .get(*error)
         .and_then(|error| Limits::highest().as_named_in(error.as_str()))

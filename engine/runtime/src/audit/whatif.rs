@@ -53,11 +53,20 @@ pub enum Milestone {
 }
 
 fn milestone(fact: &Fact) -> Option<(Address, Milestone)> {
-    let Fact::Decided(decision) = fact else { return None };
+    let Fact::Decided(decision) = fact else {
+        return None;
+    };
     let (at, milestone) = match decision {
-        Decision::CallStarted { attempt, role, round, .. } => {
-            (&attempt.at, Milestone::Call { role: role.clone(), round: *round, turn: attempt.turn })
-        }
+        Decision::CallStarted {
+            attempt, role, round, ..
+        } => (
+            &attempt.at,
+            Milestone::Call {
+                role: role.clone(),
+                round: *round,
+                turn: attempt.turn,
+            },
+        ),
         Decision::OutcomeReached { at, outcome } => (at, Milestone::Outcome(outcome.name.clone())),
         Decision::WaitOpened { at, kind, .. } => (at, Milestone::Wait(*kind)),
         Decision::ModeEnded { at, outcome } if at.is_root() => (at, Milestone::End(outcome.clone())),
@@ -80,13 +89,24 @@ impl Engine {
                 (Some(Fed::Reworded), _) => reworded.push(seq),
                 (
                     Some(Fed::Unused),
-                    Fact::Observed(Observation::CallEnded { attempt, ending, usage, millis, .. }),
+                    Fact::Observed(Observation::CallEnded {
+                        attempt,
+                        ending,
+                        usage,
+                        millis,
+                        ..
+                    }),
                 ) if ending.has_run() => {
                     unused.add_call(is_agents.contains(attempt).then_some(*usage), *millis);
                 }
-                (_, Fact::Decided(Decision::CallStarted { attempt, role: Some(_), .. })) => {
-                    is_agents.extend([attempt])
-                }
+                (
+                    _,
+                    Fact::Decided(Decision::CallStarted {
+                        attempt,
+                        role: Some(_),
+                        ..
+                    }),
+                ) => is_agents.extend([attempt]),
                 _ => {}
             }
             if seq == history.len() as u64 && (replay.is_behind() || run.state.stage != Stage::Active) {
@@ -94,7 +114,11 @@ impl Engine {
             }
             recorded.extend(milestone(fact).map(|step| (seq, step)));
             other.extend(
-                replay.events.drain(..).filter_map(|event| milestone(&event.fact)).map(|step| (seq, step)),
+                replay
+                    .events
+                    .drain(..)
+                    .filter_map(|event| milestone(&event.fact))
+                    .map(|step| (seq, step)),
             );
         }
         let only_in = |own: &[(u64, (Address, Milestone))], theirs: &[(u64, _)]| {
@@ -108,6 +132,11 @@ impl Engine {
             recorded: recorded.map(|(_, step)| step),
             instead: instead.map(|(_, step)| step),
         });
-        Ok(WhatIf { difference, state: replay.state, unused, reworded })
+        Ok(WhatIf {
+            difference,
+            state: replay.state,
+            unused,
+            reworded,
+        })
     }
 }

@@ -56,8 +56,13 @@ impl Engine {
         history.truncate(seq as usize);
         let (mut state, mut tracer) = (State::default(), Tracer::default());
         state.evolve(&history[0].event);
-        let workflow =
-            self.workflow(&Run { id: id.clone(), head: history[0].head, state: state.clone() }).await?;
+        let workflow = self
+            .workflow(&Run {
+                id: id.clone(),
+                head: history[0].head,
+                state: state.clone(),
+            })
+            .await?;
         for entry in history {
             tracer.follow(&workflow, &state, &entry, entry.head.seq == seq);
             state.evolve(&entry.event);
@@ -72,10 +77,18 @@ impl Engine {
         }
         let subject = reasons.remove(0);
         let is_beside = |reason: &Reason| {
-            reason.at.as_ref().zip(subject.at.as_ref()).is_some_and(|(its, own)| its.is_beside(own))
+            reason
+                .at
+                .as_ref()
+                .zip(subject.at.as_ref())
+                .is_some_and(|(its, own)| its.is_beside(own))
         };
         reasons.retain(|reason| !is_beside(reason));
-        Ok(Explanation { subject, tree: tracer.tree.map(Tree::Git), reasons })
+        Ok(Explanation {
+            subject,
+            tree: tracer.tree.map(Tree::Git),
+            reasons,
+        })
     }
 }
 
@@ -170,16 +183,23 @@ impl<'w> Tracer<'w> {
             let phase = workflow.phase(state, at);
             let only_looks =
                 matches!(outcome.cause, Cause::Exit { .. }) && phase.is_some_and(|phase| !phase.writes());
-            let began_on = self.began_on.remove(at).filter(|_| only_looks && outcome.tree.is_some());
+            let began_on = self
+                .began_on
+                .remove(at)
+                .filter(|_| only_looks && outcome.tree.is_some());
             reason.tree = began_on.or(outcome.tree.clone());
             if outcome.cause == Cause::Condition {
-                let of_branches = self.reasons.iter_mut().map(|(earlier, _)| earlier).filter(|earlier| {
-                    earlier
-                        .at
-                        .as_ref()
-                        .and_then(Address::whole)
-                        .is_some_and(|whole| whole.label() == at.label())
-                });
+                let of_branches = self
+                    .reasons
+                    .iter_mut()
+                    .map(|(earlier, _)| earlier)
+                    .filter(|earlier| {
+                        earlier
+                            .at
+                            .as_ref()
+                            .and_then(Address::whole)
+                            .is_some_and(|whole| whole.label() == at.label())
+                    });
                 of_branches.for_each(|earlier| earlier.is_evidence = false);
             }
             if let Some(earlier) = self.latest.insert(at.label(), self.reasons.len()) {
@@ -202,6 +222,8 @@ fn reply_of(fact: &Fact) -> Option<Hash> {
     else {
         return None;
     };
-    let Ending::Replied { replies, output, .. } = ending else { return None };
+    let Ending::Replied { replies, output, .. } = ending else {
+        return None;
+    };
     Some(if let [only] = replies[..] { only } else { *output })
 }

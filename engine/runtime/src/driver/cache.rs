@@ -18,19 +18,34 @@ pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Opti
     };
     // A prompt holds the inputs and artifacts that it needs. A command finds them by its environment.
     let inputs = Some((&call.inputs, artifacts)).filter(|_| action.2.is_none());
-    let parts = ("gatefold cache 1", action, call.tools, tree, inputs, call.attempt.at.item(), &call.item);
+    let parts = (
+        "gatefold cache 1",
+        action,
+        call.tools,
+        tree,
+        inputs,
+        call.attempt.at.item(),
+        &call.item,
+    );
     Some(Hash::of(&serde_json::to_vec(&parts).ok()?))
 }
 
 /// The result that another run filed under `key`, and the event that has it. A run's own is not taken, so that a
 /// person who has it try again gets a new one.
 pub(super) async fn find(engine: &Engine, call: &Call, key: Hash) -> Result<Option<(Report, (RunId, u64))>> {
-    let Some((run, seq)) = engine.store().find(key).await?.filter(|(run, _)| *run != call.run) else {
+    let Some((run, seq)) = engine
+        .store()
+        .find(key)
+        .await?
+        .filter(|(run, _)| *run != call.run)
+    else {
         return Ok(None);
     };
     let page = engine.store().read(&run, seq.saturating_sub(1)).await?;
-    let Some(Ok(Event { fact: Fact::Observed(Observation::CallEnded { ending, .. }), .. })) =
-        page.first().map(|record| Event::decode(&record.bytes))
+    let Some(Ok(Event {
+        fact: Fact::Observed(Observation::CallEnded { ending, .. }),
+        ..
+    })) = page.first().map(|record| Event::decode(&record.bytes))
     else {
         return Ok(None);
     };
@@ -41,6 +56,10 @@ pub(super) async fn find(engine: &Engine, call: &Call, key: Hash) -> Result<Opti
         _ => return Ok(None),
     });
     report.usage = Some(Usage::default().costing(0));
-    report.tree = if let Tree::Git(tree) = &call.tree { Some(tree.clone()) } else { None };
+    report.tree = if let Tree::Git(tree) = &call.tree {
+        Some(tree.clone())
+    } else {
+        None
+    };
     Ok(Some((report, (run, seq))))
 }

@@ -61,9 +61,18 @@ impl Finished {
     /// The pool may know better why it was stopped. `left` does not count the call yet.
     pub(super) fn return_share(&mut self, pool: &mut BudgetPool, left: Budget) {
         let (usage, millis) = (self.report.usage, self.millis());
-        let failure =
-            if let CallResult::Failed(failure, _) = &mut self.report.result { Some(failure) } else { None };
-        let recorded = pool.end(left, &self.call.attempt, usage, millis, failure.as_deref().copied());
+        let failure = if let CallResult::Failed(failure, _) = &mut self.report.result {
+            Some(failure)
+        } else {
+            None
+        };
+        let recorded = pool.end(
+            left,
+            &self.call.attempt,
+            usage,
+            millis,
+            failure.as_deref().copied(),
+        );
         if let Some((failure, recorded)) = failure.zip(recorded) {
             *failure = recorded;
         }
@@ -111,13 +120,17 @@ impl Calls {
         let wants = writer.run.state.work();
         let is_alone = wants.len() == 1 && self.is_empty();
         for want in wants {
-            let (Want::Call(attempt) | Want::Stop(attempt)) = &want else { continue };
+            let (Want::Call(attempt) | Want::Stop(attempt)) = &want else {
+                continue;
+            };
             if !self.in_flight.contains_key(attempt) {
                 writer.fetch_for(workflow, &attempt.at).await?;
                 let call = describe(writer, workflow, attempt, &mut self.pool)
                     .ok_or(Refusal::Invalid("its call is not in the mode"))?;
                 let is_cached = attempt.turn == 1
-                    && workflow.phase(&writer.run.state, &attempt.at).is_some_and(|phase| phase.cache);
+                    && workflow
+                        .phase(&writer.run.state, &attempt.at)
+                        .is_some_and(|phase| phase.cache);
                 let key = is_cached
                     .then(|| cache::key(&call, &*self.executor, writer.run.state.artifacts_digest))
                     .flatten();
@@ -151,12 +164,21 @@ impl Calls {
     ) -> BoxFuture<'static, Attempted> {
         let span =
             tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
-        let (executor, stop, is_too_late) =
-            (self.executor.clone(), self.interrupt.child_token(), self.drain.is_cancelled());
+        let (executor, stop, is_too_late) = (
+            self.executor.clone(),
+            self.interrupt.child_token(),
+            self.drain.is_cancelled(),
+        );
         if is_stopped {
             stop.cancel();
         }
-        self.in_flight.insert(call.attempt.clone(), InFlight { stop: stop.clone(), meter: Meter::of(&call) });
+        self.in_flight.insert(
+            call.attempt.clone(),
+            InFlight {
+                stop: stop.clone(),
+                meter: Meter::of(&call),
+            },
+        );
         let task = async move {
             let began = Instant::now();
             // A cache that cannot be read is only an empty one.
@@ -176,15 +198,31 @@ impl Calls {
             let attempt = async {
                 match (adopted, is_too_late) {
                     (true, _) => executor.recover(&call, stop).await,
-                    (_, true) => Ok(Report::failed(Failure::NeverStarted, "its worker was shutting down")),
+                    (_, true) => Ok(Report::failed(
+                        Failure::NeverStarted,
+                        "its worker was shutting down",
+                    )),
                     _ => executor.execute(&call, stop).await,
                 }
             };
-            let report = AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(|panic| {
-                Ok(Report::failed(Failure::Killed, format!("it panicked: {}", panic_message(&*panic))))
-            })?;
+            let report = AssertUnwindSafe(attempt)
+                .catch_unwind()
+                .await
+                .unwrap_or_else(|panic| {
+                    Ok(Report::failed(
+                        Failure::Killed,
+                        format!("it panicked: {}", panic_message(&*panic)),
+                    ))
+                })?;
             tracing::debug!("the call has ended");
-            Ok(Finished { call, report, adopted, waited: began.elapsed(), key, reused: None })
+            Ok(Finished {
+                call,
+                report,
+                adopted,
+                waited: began.elapsed(),
+                key,
+                reused: None,
+            })
         };
         task.instrument(span).boxed()
     }
@@ -208,8 +246,12 @@ impl Calls {
             self.drain.run_until_cancelled(self.interrupt.cancelled()).await;
             return Ok(Vec::new());
         };
-        let ended = [first].into_iter().chain(std::iter::from_fn(|| self.tasks.try_join_next()));
-        ended.map(|joined| joined.map_err(BoxError::from).flatten().map_err(Error::Executor)).collect()
+        let ended = [first]
+            .into_iter()
+            .chain(std::iter::from_fn(|| self.tasks.try_join_next()));
+        ended
+            .map(|joined| joined.map_err(BoxError::from).flatten().map_err(Error::Executor))
+            .collect()
     }
 
     /// Gives each call its present share. The driver itself keeps the time, which needs no report.
@@ -218,7 +260,11 @@ impl Calls {
             meter.read(&*self.executor, &mut self.pool);
         }
         for (attempt, limit) in self.pool.limits(state) {
-            if let Some(meter) = self.in_flight.get_mut(attempt).and_then(|call| call.meter.as_mut()) {
+            if let Some(meter) = self
+                .in_flight
+                .get_mut(attempt)
+                .and_then(|call| call.meter.as_mut())
+            {
                 meter.set_limit(&*self.executor, limit);
             }
         }
@@ -244,18 +290,30 @@ fn describe(
 ) -> Option<Call> {
     let (state, texts) = (&writer.run.state, &writer.texts);
     let (phase, visit) = (workflow.phase(state, &attempt.at)?, state.current(attempt)?);
-    let Activity::Calling { prompt, round, tree, .. } = &visit.activity else { return None };
+    let Activity::Calling {
+        prompt, round, tree, ..
+    } = &visit.activity
+    else {
+        return None;
+    };
     let action = match &phase.kind {
         Kind::Agent { role, .. } => {
             let (role, own) = (role.clone(), texts.get((*prompt)?)?.clone());
             match render_history(workflow, state, &attempt.at, texts) {
-                None => {
-                    Action::Agent { role, prompt: own, conversation: visit.conversation.clone(), news: None }
-                }
+                None => Action::Agent {
+                    role,
+                    prompt: own,
+                    conversation: visit.conversation.clone(),
+                    news: None,
+                },
                 Some((history, handle)) => Action::Agent {
                     role,
                     prompt: Text::new(history + own.as_str()),
-                    conversation: if visit.has_run { visit.conversation.clone() } else { handle },
+                    conversation: if visit.has_run {
+                        visit.conversation.clone()
+                    } else {
+                        handle
+                    },
                     // An attempt that failed may have begun a new conversation, and not have been told the old one.
                     news: (!visit.has_run || (attempt.turn > 1 && attempt.attempt == 1)).then_some(own),
                 },

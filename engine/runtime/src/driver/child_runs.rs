@@ -18,7 +18,12 @@ impl Driver {
     /// What the run wants must be durable.
     pub(super) async fn stage_errands(&mut self) -> Result<()> {
         let (engine, run) = (&self.writer.engine, &self.writer.run);
-        let errands = run.state.work().into_iter().filter(is_errand).take(ERRANDS_AT_ONCE);
+        let errands = run
+            .state
+            .work()
+            .into_iter()
+            .filter(is_errand)
+            .take(ERRANDS_AT_ONCE);
         for (observation, texts) in try_join_all(errands.map(|want| run_errand(engine, run, want))).await? {
             let named = observation.texts().into_iter().filter_map(|hash| texts.get(hash));
             named.for_each(|text| _ = self.writer.texts.insert(text.clone()));
@@ -43,7 +48,16 @@ async fn run_errand(engine: &Engine, run: &Run, want: Want) -> Result<(Observati
         _ => return Err(Refusal::Invalid("it is no errand").into()),
     };
     let task = run.state.visits.get(&at).and_then(|visit| visit.task.as_ref());
-    let Some(Task { work: Work::Child { function, input, run: child }, stopping, .. }) = task else {
+    let Some(Task {
+        work: Work::Child {
+            function,
+            input,
+            run: child,
+        },
+        stopping,
+        ..
+    }) = task
+    else {
         return Err(Refusal::Invalid("the task is no run").into());
     };
     if *stopping {
@@ -51,8 +65,11 @@ async fn run_errand(engine: &Engine, run: &Run, want: Want) -> Result<(Observati
     }
     let workflow =
         Workflow::function(function).map_err(|problem| Error::Definition(child.clone(), problem.into()))?;
-    let mut new =
-        NewRun::new(child.clone(), Arc::new(workflow), engine.text(&run.id, *input).await?.as_str());
+    let mut new = NewRun::new(
+        child.clone(),
+        Arc::new(workflow),
+        engine.text(&run.id, *input).await?.as_str(),
+    );
     (new.queue, new.parent) = (function.clone(), Some((run.id.clone(), at.clone())));
     match engine.enqueue(new).await {
         Ok(_) | Err(Error::RunExists(_)) => {
@@ -68,13 +85,20 @@ async fn stop_child(
     child: &RunId,
     at: Address,
 ) -> Result<(Observation, Texts)> {
-    let request = Observation::CancelRequested { by: format!("run {parent}") };
+    let request = Observation::CancelRequested {
+        by: format!("run {parent}"),
+    };
     let run = match engine.submit(child, &request, Texts::default()).await {
         Ok((run, _)) => run,
         Err(Error::Refused(Refusal::Ended(_))) => engine.load(child).await?,
         Err(Error::UnknownRun(run)) => {
             return Ok((
-                Observation::ChildEnded { at, run, end: RunEnd::Cancelled, output: None },
+                Observation::ChildEnded {
+                    at,
+                    run,
+                    end: RunEnd::Cancelled,
+                    output: None,
+                },
                 Texts::default(),
             ));
         }
@@ -93,5 +117,13 @@ async fn news_of_end(engine: &Engine, child: &Run, at: Address) -> Result<(Obser
     };
     let (output, mut texts) = (child.state.output, Texts::default());
     engine.fetch(&child.id, output, &mut texts).await?;
-    Ok((Observation::ChildEnded { at, run: child.id.clone(), end, output }, texts))
+    Ok((
+        Observation::ChildEnded {
+            at,
+            run: child.id.clone(),
+            end,
+            output,
+        },
+        texts,
+    ))
 }

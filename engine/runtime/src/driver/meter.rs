@@ -40,7 +40,11 @@ impl Meter {
 
     pub(super) fn set_limit(&mut self, executor: &dyn Executor, limit: Budget) {
         let has_changed = limit.amounts().any(|(resource, amount)| {
-            let step = if resource == Resource::Time { TIME_STEP_MILLIS } else { 1 };
+            let step = if resource == Resource::Time {
+                TIME_STEP_MILLIS
+            } else {
+                1
+            };
             amount.abs_diff(self.limit.get(resource).unwrap_or(0)) >= step
         });
         if has_changed {

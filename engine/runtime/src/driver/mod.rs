@@ -42,7 +42,13 @@ pub struct Driver {
 
 impl Driver {
     pub(crate) fn new(writer: Writer, workflow: Arc<Workflow>, lease: Lease) -> Self {
-        Self { writer, workflow, lease, code: None, drain: None }
+        Self {
+            writer,
+            workflow,
+            lease,
+            code: None,
+            drain: None,
+        }
     }
 
     /// Applies other limits than its engine's.
@@ -69,13 +75,19 @@ impl Driver {
 
     /// Records that the run was resumed, and with what [`setup`](crate::NewRun::setup). That takes it from its host.
     pub async fn note_resumed(&mut self, setup: &str) -> Result<()> {
-        let resumed = Observation::RunResumed { setup: self.writer.texts.add(setup) };
+        let resumed = Observation::RunResumed {
+            setup: self.writer.texts.add(setup),
+        };
         self.note(&resumed).await
     }
 
     /// As [`note_resumed`](Self::note_resumed), where a person has given the run to another [queue](crate::NewRun::queue).
     pub async fn note_moved(&mut self, by: String, queue: String, setup: &str) -> Result<()> {
-        let moved = Observation::RunMoved { by, queue, setup: self.writer.texts.add(setup) };
+        let moved = Observation::RunMoved {
+            by,
+            queue,
+            setup: self.writer.texts.add(setup),
+        };
         self.note(&moved).await
     }
 
@@ -116,10 +128,15 @@ impl Driver {
         if !state.is_fork() || state.stage != Stage::Active || self.workflow.once_phases().is_empty() {
             return Ok(());
         }
-        let calls = self.writer.engine.once_calls_to_inherit(id, &self.workflow).await?;
+        let calls = self
+            .writer
+            .engine
+            .once_calls_to_inherit(id, &self.workflow)
+            .await?;
         let inherited = (!calls.is_empty()).then_some(Observation::OnceCallsInherited { calls });
-        while let Some(inherited) =
-            inherited.as_ref().filter(|_| self.writer.run.state.stage == Stage::Active)
+        while let Some(inherited) = inherited
+            .as_ref()
+            .filter(|_| self.writer.run.state.stage == Stage::Active)
         {
             self.writer.stage(&self.workflow, inherited)?;
             if self.writer.commit(Some(self.lease.token())).await?.is_some() {
@@ -181,7 +198,11 @@ impl Driver {
             return (!state.needs_driver(now)).then_some(Duration::ZERO);
         }
         let is_dear = self.code.is_some() && state.stage == Stage::Active && head.seq >= EVENTS_WORTH_A_STAY;
-        let events = if is_dear { u32::try_from(head.seq).unwrap_or(u32::MAX) } else { 0 };
+        let events = if is_dear {
+            u32::try_from(head.seq).unwrap_or(u32::MAX)
+        } else {
+            0
+        };
         (state.due() > Due::At(now)).then(|| STAY_PER_EVENT.saturating_mul(events).min(LONGEST_STAY))
     }
 
@@ -225,20 +246,31 @@ impl Driver {
         loop {
             let entries = engine.advance(&mut self.writer.run).await?;
             if entries.is_empty() {
-                self.code.iter_mut().for_each(|code| code.after_commit(&self.writer.run.state, false));
+                self.code
+                    .iter_mut()
+                    .for_each(|code| code.after_commit(&self.writer.run.state, false));
                 return Ok(Some(Vec::new()));
             }
             self.writer
-                .write_artifacts(&entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(), workspace)
+                .write_artifacts(
+                    &entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(),
+                    workspace,
+                )
                 .await?;
         }
     }
 
     fn next_timer(&self) -> Option<Time> {
-        let timers = self.writer.run.state.work().into_iter().filter_map(|want| match want {
-            Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Some(due),
-            _ => None,
-        });
+        let timers = self
+            .writer
+            .run
+            .state
+            .work()
+            .into_iter()
+            .filter_map(|want| match want {
+                Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Some(due),
+                _ => None,
+            });
         timers.min()
     }
 }

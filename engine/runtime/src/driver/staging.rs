@@ -71,9 +71,10 @@ impl Driver {
                 Some(self.writer.prepared(&self.workflow, attempt, view).await?)
             }
             // It acts on the world, so the request must be durable first.
-            Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => {
-                Some(self.committed(attempt, message, tree, workspace.for_a_change()).await?)
-            }
+            Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => Some(
+                self.committed(attempt, message, tree, workspace.for_a_change())
+                    .await?,
+            ),
             Want::End => Some(Observation::EndRequested { tree: None }),
             want => want.due_timer(self.writer.engine.now()),
         })
@@ -99,15 +100,20 @@ impl Driver {
                 if !paths.is_empty() {
                     self.writer.stage(
                         &self.workflow,
-                        &Observation::FilesLeftOut { attempt: attempt.clone(), paths },
+                        &Observation::FilesLeftOut {
+                            attempt: attempt.clone(),
+                            paths,
+                        },
                     )?;
                 }
                 Committed::As(id)
             }
             Ok(None) => Committed::TreeChanged,
-            Err(error) => {
-                Committed::Failed(self.writer.texts.add(self.writer.secrets.mask(&error.to_string())))
-            }
+            Err(error) => Committed::Failed(
+                self.writer
+                    .texts
+                    .add(self.writer.secrets.mask(&error.to_string())),
+            ),
         };
         Ok(Observation::CommitEnded { attempt, result })
     }
@@ -129,14 +135,21 @@ impl Driver {
             .check(Limit::Text, text.len(), "the reply")
             .map_err(|error| error.to_string());
         let ending = match (&report.result, fits.and(collected)) {
-            (_, Err(why)) => Ending::Failed { failure: Failure::Error, detail: texts.add(why) },
+            (_, Err(why)) => Ending::Failed {
+                failure: Failure::Error,
+                detail: texts.add(why),
+            },
             (CallResult::Reply(_), _) => {
                 read_reply(&self.workflow, &writer.run.state, &attempt.at, text, texts)
             }
-            (CallResult::Exit(status, _), _) => Ending::Exited { status: *status, output: texts.add(text) },
-            (CallResult::Failed(failure, _), _) => {
-                Ending::Failed { failure: *failure, detail: texts.add(text) }
-            }
+            (CallResult::Exit(status, _), _) => Ending::Exited {
+                status: *status,
+                output: texts.add(text),
+            },
+            (CallResult::Failed(failure, _), _) => Ending::Failed {
+                failure: *failure,
+                detail: texts.add(text),
+            },
         };
         let tree = match (&report.tree, &ending) {
             (None, Ending::Replied { .. } | Ending::Exited { .. }) => workspace.view().await?.tree,
@@ -151,15 +164,20 @@ impl Driver {
         {
             writer.stage(
                 &self.workflow,
-                &Observation::UntrackedFilesChanged { attempt: attempt.clone(), changes },
+                &Observation::UntrackedFilesChanged {
+                    attempt: attempt.clone(),
+                    changes,
+                },
             )?;
         }
         if workspace.workspace.is_shared() {
             writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
         }
         // A call that changed the files did more than give its text.
-        let key =
-            finished.key.filter(|_| tree.clone().is_none_or(|tree| Tree::Git(tree) == finished.call.tree));
+        let key = finished.key.filter(|_| {
+            tree.clone()
+                .is_none_or(|tree| Tree::Git(tree) == finished.call.tree)
+        });
         let (attempt, conversation) = (attempt.clone(), report.conversation.clone());
         let ended = Observation::CallEnded {
             attempt,

@@ -60,7 +60,12 @@ impl<W: Workspace> Hosted<W> {
     /// Takes up a run as it was loaded.
     pub async fn new(engine: &Engine, run: Run, workspace: W) -> Result<Self> {
         let workflow = engine.workflow(&run).await?;
-        Ok(Self { writer: Writer::new(engine.clone(), run), workflow, workspace, view: None })
+        Ok(Self {
+            writer: Writer::new(engine.clone(), run),
+            workflow,
+            workspace,
+            view: None,
+        })
     }
 
     /// The run as of the last step.
@@ -77,14 +82,23 @@ impl<W: Workspace> Hosted<W> {
     pub async fn brief(&self) -> Result<Option<String>> {
         let (state, mut texts) = (&self.run().state, self.writer.texts.clone());
         let Some(
-            Activity::Offered { prompt: Some(prompt), .. } | Activity::Calling { prompt: Some(prompt), .. },
+            Activity::Offered {
+                prompt: Some(prompt), ..
+            }
+            | Activity::Calling {
+                prompt: Some(prompt), ..
+            },
         ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
         else {
             return Ok(None);
         };
         self.writer
             .engine
-            .fetch(&self.run().id, texts_for(&self.workflow, state, state.focus()), &mut texts)
+            .fetch(
+                &self.run().id,
+                texts_for(&self.workflow, state, state.focus()),
+                &mut texts,
+            )
             .await?;
         let history = render_history(&self.workflow, state, state.focus(), &texts)
             .map(|(history, _)| history)
@@ -108,7 +122,9 @@ impl<W: Workspace> Hosted<W> {
             }
             // What was staged before a refusal holds all the same.
             let staged = self.stage(step).await;
-            let Some(events) = self.writer.commit(None).await? else { continue };
+            let Some(events) = self.writer.commit(None).await? else {
+                continue;
+            };
             match step {
                 HostStep::Refresh | HostStep::Bind(..) | HostStep::End => {
                     self.writer.restore_artifacts(&self.workspace).await?
@@ -126,7 +142,10 @@ impl<W: Workspace> Hosted<W> {
             HostStep::Refresh => {}
             HostStep::Bind(by, to) => {
                 self.writer.abandon_delegation(&self.workflow)?;
-                self.observe(&Observation::HostChanged { by: by.clone(), to: to.clone() })?;
+                self.observe(&Observation::HostChanged {
+                    by: by.clone(),
+                    to: to.clone(),
+                })?;
             }
             HostStep::Request(request, input) => self.request(request, input, None).await?,
             HostStep::Result(request, input, result) => {
@@ -138,18 +157,28 @@ impl<W: Workspace> Hosted<W> {
                 self.result(&request.call, result).await?;
             }
             HostStep::Submit(call, text) => {
-                self.writer.engine.limits().check(Limit::Text, text.len(), "the artifact")?;
+                self.writer
+                    .engine
+                    .limits()
+                    .check(Limit::Text, text.len(), "the artifact")?;
                 let (ending, tree) = (self.read(&[Ok(text)]).await?, self.look().await?.tree);
                 let at = self.run().state.focus().clone();
-                let is_parents =
-                    self.workflow.phase(&self.run().state, &at).is_some_and(|phase| phase.parent_owned);
+                let is_parents = self
+                    .workflow
+                    .phase(&self.run().state, &at)
+                    .is_some_and(|phase| phase.parent_owned);
                 if let Some(attempt) = self.run().state.attempt(&at).filter(|_| is_parents) {
                     self.writer
                         .collect(&self.workflow, &attempt, &self.workspace)
                         .await
                         .map_err(Refusal::BadFile)?;
                 }
-                self.observe(&Observation::ArtifactSubmitted { call: call.clone(), at, ending, tree })?;
+                self.observe(&Observation::ArtifactSubmitted {
+                    call: call.clone(),
+                    at,
+                    ending,
+                    tree,
+                })?;
             }
             HostStep::End => {
                 let tree = self.look().await?.tree;
@@ -172,33 +201,57 @@ impl<W: Workspace> Hosted<W> {
 
     /// `began_on` is the git tree as the call began, if that is not now.
     async fn request(&mut self, request: &ToolRequest, input: &str, began_on: Option<String>) -> Result<()> {
-        self.writer.engine.limits().check(Limit::Text, input.len(), "the call's input")?;
+        self.writer
+            .engine
+            .limits()
+            .check(Limit::Text, input.len(), "the call's input")?;
         let mut tree = None;
         if phase_for(&self.workflow, &self.run().state, request).is_some() {
-            tree = if began_on.is_some() { began_on } else { self.look().await?.tree };
+            tree = if began_on.is_some() {
+                began_on
+            } else {
+                self.look().await?.tree
+            };
             // With no other call open in the host, an earlier one was denied or lost.
             if request.alone {
                 self.writer.abandon_delegation(&self.workflow)?;
                 self.settle().await?;
             }
-            self.observe(&Observation::OrderLeft { request: request.clone(), tree: tree.clone() })?;
+            self.observe(&Observation::OrderLeft {
+                request: request.clone(),
+                tree: tree.clone(),
+            })?;
             self.settle().await?;
         }
         let input = self.writer.texts.add(input);
-        self.observe(&Observation::ToolRequested { request: request.clone(), input, tree })
+        self.observe(&Observation::ToolRequested {
+            request: request.clone(),
+            input,
+            tree,
+        })
     }
 
     async fn result(&mut self, call: &str, result: &ToolResult) -> Result<()> {
         let (limits, usage) = (*self.writer.engine.limits(), result.usage);
-        let open = self.run().state.hosting.delegation.clone().filter(|open| open.call == call);
-        let phase = open.as_ref().and_then(|open| self.workflow.phase(&self.run().state, &open.attempt.at));
+        let open = self
+            .run()
+            .state
+            .hosting
+            .delegation
+            .clone()
+            .filter(|open| open.call == call);
+        let phase = open
+            .as_ref()
+            .and_then(|open| self.workflow.phase(&self.run().state, &open.attempt.at));
         let mut bytes = 0;
         let checked = |SubagentResult { authors, reply }: &SubagentResult| {
             let reply = reply.clone()?;
             if let Some(name) = phase.and_then(|phase| self_reviewer(&self.workflow, phase, authors)) {
                 return Err(format!("`{name}` does the work, and cannot judge it"));
             }
-            limits.check(Limit::Text, bytes + reply.len(), "the reply").map_err(|error| error.to_string())?;
+            limits
+                .check(Limit::Text, bytes + reply.len(), "the reply")
+                .map_err(|error| error.to_string())?;
             bytes += reply.len();
             Ok(reply)
         };
@@ -207,14 +260,27 @@ impl<W: Workspace> Hosted<W> {
         let Some(open) = open else {
             let texts = Vec::from_iter(replies.into_iter().map(|reply| reply.unwrap_or_else(|why| why)));
             let text = self.writer.texts.add(texts.join("\n\n"));
-            return self.observe(&Observation::AsideEnded { call: call.to_owned(), failed, text, usage });
+            return self.observe(&Observation::AsideEnded {
+                call: call.to_owned(),
+                failed,
+                text,
+                usage,
+            });
         };
-        if !failed && let Err(why) = self.writer.collect(&self.workflow, &open.attempt, &self.workspace).await
+        if !failed
+            && let Err(why) = self
+                .writer
+                .collect(&self.workflow, &open.attempt, &self.workspace)
+                .await
         {
             replies.push(Err(why));
         }
         let ending = self
-            .read(&Vec::from_iter(replies.iter().map(|reply| reply.as_deref().map_err(String::as_str))))
+            .read(&Vec::from_iter(
+                replies
+                    .iter()
+                    .map(|reply| reply.as_deref().map_err(String::as_str)),
+            ))
             .await?;
         let (attempt, tree) = (open.attempt, self.look().await?.tree);
         if self.workspace.is_shared() {
@@ -236,7 +302,13 @@ impl<W: Workspace> Hosted<W> {
     async fn read(&mut self, replies: &[std::result::Result<&str, &str>]) -> Result<Ending> {
         let at = self.run().state.focus().clone();
         self.writer.fetch_for(&self.workflow, &at).await?;
-        Ok(read_wave(&self.workflow, &self.writer.run.state, &at, replies, &mut self.writer.texts))
+        Ok(read_wave(
+            &self.workflow,
+            &self.writer.run.state,
+            &at,
+            replies,
+            &mut self.writer.texts,
+        ))
     }
 
     /// Meets the wants that need neither time nor a process.
@@ -265,8 +337,13 @@ impl<W: Workspace> Hosted<W> {
         let view = self.look().await?;
         let prepared = self.writer.prepared(&self.workflow, attempt, view).await?;
         // The intent to run a command is for the driver that will run it to record.
-        let starts =
-            matches!(prepared, Observation::PhasePrepared { preparation: Preparation::Ready { .. }, .. });
+        let starts = matches!(
+            prepared,
+            Observation::PhasePrepared {
+                preparation: Preparation::Ready { .. },
+                ..
+            }
+        );
         Ok((!(is_command && starts)).then_some(prepared))
     }
 }

@@ -36,7 +36,8 @@ impl Engine {
         let mut sight = look(needs, &mut writer.texts);
         sight.iter_mut().for_each(|sight| sight.waited = waited);
         loop {
-            self.fetch(id, call.texts(&workflow, &writer.run.state), &mut writer.texts).await?;
+            self.fetch(id, call.texts(&workflow, &writer.run.state), &mut writer.texts)
+                .await?;
             let observation = call.observe(&workflow, &writer.run.state, sight.clone(), &mut writer.texts);
             if let Observation::ToolCalled { input, .. } = &observation {
                 self.limits().check(

@@ -73,8 +73,17 @@ impl Bridge {
         if let Work::Child { run, .. } = &mut work {
             *run = self.child_id(&at);
         }
-        state.requests.push(Request::Ask(at.clone(), work.clone(), input.clone()));
-        state.slots.insert(at.clone(), Slot { work, input, state: SlotState::Awaited(waker.clone()) });
+        state
+            .requests
+            .push(Request::Ask(at.clone(), work.clone(), input.clone()));
+        state.slots.insert(
+            at.clone(),
+            Slot {
+                work,
+                input,
+                state: SlotState::Awaited(waker.clone()),
+            },
+        );
         at
     }
 
@@ -82,7 +91,9 @@ impl Bridge {
     fn child_id(&self, at: &Address) -> RunId {
         let own = Hash::of(format!("{} {} {at}", self.run, self.started.0).as_bytes());
         let family = self.run.as_str().split('.').next().unwrap_or_default();
-        format!("{family:.PARENT_CHARS$}.{own:.20}").parse().expect("both parts are names, and short enough")
+        format!("{family:.PARENT_CHARS$}.{own:.20}")
+            .parse()
+            .expect("both parts are names, and short enough")
     }
 
     /// What the task came to, if it has ended.
@@ -92,13 +103,20 @@ impl Bridge {
             known.clone_from(waker);
             return None;
         }
-        if let SlotState::Ended(shown) = state.slots.remove(at)?.state { Some(*shown) } else { None }
+        if let SlotState::Ended(shown) = state.slots.remove(at)?.state {
+            Some(*shown)
+        } else {
+            None
+        }
     }
 
     pub(super) fn give_up(&self, at: Address) {
         let mut state = self.state();
         match state.slots.get_mut(&at) {
-            Some(Slot { state: state @ SlotState::Awaited(_), .. }) => *state = SlotState::Dropped,
+            Some(Slot {
+                state: state @ SlotState::Awaited(_),
+                ..
+            }) => *state = SlotState::Dropped,
             _ => drop(state.slots.remove(&at)),
         }
         state.requests.push(Request::Drop(at));

@@ -67,7 +67,10 @@ impl Context {
             attempt.boxed()
         });
         let plan = recorded.map(|input| Plan {
-            work: Work::Step { input: input.hash(), policy: Policy::default() },
+            work: Work::Step {
+                input: input.hash(),
+                policy: Policy::default(),
+            },
             input: Some(input),
             closure: Some((closure, Duration::MAX)),
         });
@@ -76,23 +79,42 @@ impl Context {
 
     /// Waits for this long, counted from the first time that the run comes here. It takes no memory meanwhile.
     pub fn sleep(&self, key: &str, time: Duration) -> Task<()> {
-        Task::new(&self.bridge, key, Ok(waiting(Work::Sleep { millis: millis(time) }, None)), |_, _| Ok(()))
+        Task::new(
+            &self.bridge,
+            key,
+            Ok(waiting(Work::Sleep { millis: millis(time) }, None)),
+            |_, _| Ok(()),
+        )
     }
 
     /// Waits for a person's decision. A no is [`TaskError::Rejected`](crate::TaskError::Rejected), so `?` never
     /// goes on without a yes.
     pub fn approval(&self, key: &str, question: &str) -> Task<Approval, Waiting> {
         let plan = self.text(question.to_owned()).map(|question| {
-            waiting(Work::Approval { question: question.hash(), within_millis: None }, Some(question))
+            waiting(
+                Work::Approval {
+                    question: question.hash(),
+                    within_millis: None,
+                },
+                Some(question),
+            )
         });
         Task::new(&self.bridge, key, plan, |ended, remark| {
-            Ok(Approval { by: ended.by.clone().unwrap_or_default(), remark: remark.to_owned() })
+            Ok(Approval {
+                by: ended.by.clone().unwrap_or_default(),
+                remark: remark.to_owned(),
+            })
         })
     }
 
     /// Takes the oldest [signal](crate::RunHandle::signal) of this name that no task has taken, or waits for one.
     pub fn signal<T: DeserializeOwned>(&self, name: &str) -> Task<T, Waiting> {
-        Task::new(&self.bridge, name, Ok(waiting(Work::Signal { within_millis: None }, None)), from_json)
+        Task::new(
+            &self.bridge,
+            name,
+            Ok(waiting(Work::Signal { within_millis: None }, None)),
+            from_json,
+        )
     }
 
     /// Starts a run of the function `name@version`, which any worker that has it may drive, and waits for its value.
@@ -101,7 +123,14 @@ impl Context {
         let plan = named.and_then(|()| self.json(input)).map(|input| {
             // The board names the run once it knows which task of its key this is.
             let (function, run) = (function.to_owned(), self.bridge.run.clone());
-            waiting(Work::Child { function, input: input.hash(), run }, Some(input))
+            waiting(
+                Work::Child {
+                    function,
+                    input: input.hash(),
+                    run,
+                },
+                Some(input),
+            )
         });
         Task::new(&self.bridge, key, plan, from_json)
     }
@@ -119,5 +148,9 @@ impl Context {
 }
 
 fn waiting(work: Work, input: Option<Text>) -> Plan {
-    Plan { work, input, closure: None }
+    Plan {
+        work,
+        input,
+        closure: None,
+    }
 }

@@ -15,12 +15,18 @@ pub struct StepError {
 impl StepError {
     /// The step gets another attempt, if it has one left.
     pub fn retryable(error: impl Into<BoxError>) -> Self {
-        Self { message: with_causes(&*error.into()), is_fatal: false }
+        Self {
+            message: with_causes(&*error.into()),
+            is_fatal: false,
+        }
     }
 
     /// The step fails at once.
     pub fn fatal(error: impl Into<BoxError>) -> Self {
-        Self { is_fatal: true, ..Self::retryable(error) }
+        Self {
+            is_fatal: true,
+            ..Self::retryable(error)
+        }
     }
 }
 
@@ -82,7 +88,10 @@ pub enum TaskError {
 impl Stall {
     pub(super) fn of_type<T>(what: &str, json: &str, error: &serde_json::Error) -> Self {
         let recorded = format!("{} as {what}", shortened(json));
-        Self::Mismatch { recorded, asked: format!("needs a `{}` ({error})", std::any::type_name::<T>()) }
+        Self::Mismatch {
+            recorded,
+            asked: format!("needs a `{}` ({error})", std::any::type_name::<T>()),
+        }
     }
 }
 

@@ -52,9 +52,25 @@ impl Execution {
     pub(super) fn begin(function: &Function, bridge: Bridge, input: &str) -> Result<Self, Stall> {
         let bridge = Arc::new(bridge);
         // With tokio's budget, a function that could go on might say that it cannot.
-        let future = tokio::task::unconstrained(function(Context { bridge: bridge.clone() }, input)?).boxed();
-        let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
-        Ok(Self { bridge, future: Some(future), alarm, shown: 0, held: Vec::new(), returned: None })
+        let future = tokio::task::unconstrained(function(
+            Context {
+                bridge: bridge.clone(),
+            },
+            input,
+        )?)
+        .boxed();
+        let alarm = Arc::new(Alarm {
+            has_rung: true.into(),
+            ..Alarm::default()
+        });
+        Ok(Self {
+            bridge,
+            future: Some(future),
+            alarm,
+            shown: 0,
+            held: Vec::new(),
+            returned: None,
+        })
     }
 
     /// Polls it for as long as it wakes itself.
@@ -75,7 +91,8 @@ impl Execution {
         shared.poller = None;
         let is_recorded =
             |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
-        self.held.extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
+        self.held
+            .extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
         shared.stall.take().map_or(Ok(()), Err)
     }
 
@@ -100,6 +117,11 @@ impl Execution {
     /// It waits for something that is no task. That is tolerated while it awaits no task as well.
     pub(super) fn is_elsewhere(&self) -> bool {
         self.future.is_some()
-            && !self.bridge.state().slots.values().any(|slot| matches!(slot.state, SlotState::Awaited(_)))
+            && !self
+                .bridge
+                .state()
+                .slots
+                .values()
+                .any(|slot| matches!(slot.state, SlotState::Awaited(_)))
     }
 }

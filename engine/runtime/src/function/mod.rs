@@ -45,7 +45,9 @@ where
             .map_err(|error| Stall::of_type::<I>("the run's input", input, &error))?;
         let function = function.clone();
         let returned = async move {
-            let output = function(context, value).await.map_err(|error| errors::with_causes(&*error))?;
+            let output = function(context, value)
+                .await
+                .map_err(|error| errors::with_causes(&*error))?;
             serde_json::to_string(&output)
                 .map_err(|error| format!("its value cannot be written as JSON: {error}"))
         };

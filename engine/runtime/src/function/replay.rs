@@ -48,14 +48,23 @@ impl From<Error> for Halt {
 /// The lead that the code can move on.
 fn leading(state: &State) -> Option<(&Address, &Lead)> {
     state.leads.first_key_value().filter(|(at, lead)| {
-        let is_leading = state.visits.get(*at).is_some_and(|visit| visit.activity == Activity::Leading);
+        let is_leading = state
+            .visits
+            .get(*at)
+            .is_some_and(|visit| visit.activity == Activity::Leading);
         state.stage == Stage::Active && is_leading && lead.returned.is_none()
     })
 }
 
 impl Code {
     pub(crate) fn new(function: Function) -> Self {
-        Self { function, steps: Arc::default(), execution: None, has_caught_up: false, durable: None }
+        Self {
+            function,
+            steps: Arc::default(),
+            execution: None,
+            has_caught_up: false,
+            durable: None,
+        }
     }
 
     pub(crate) fn executor(&self) -> Arc<dyn Executor> {
@@ -69,22 +78,34 @@ impl Code {
             return Ok(true);
         };
         let at = at.clone();
-        match self.catch_up(&writer.engine, &writer.run, (&at, lead), &writer.texts).await {
+        match self
+            .catch_up(&writer.engine, &writer.run, (&at, lead), &writer.texts)
+            .await
+        {
             Ok(()) => self.stage_requests(writer, workflow, at).map(|()| true),
             Err(Halt::Elsewhere) => Ok(false),
             Err(Halt::Failed(error)) => Err(error),
             Err(Halt::Stalled(stall)) => {
                 tracing::error!(%stall, "the run waits for other code");
                 self.execution = None;
-                let why = writer.texts.add(serde_json::to_string(&stall).expect("it is plain data"));
-                writer.stage(workflow, &Observation::LeadStalled { at, why }).map(|()| true)
+                let why = writer
+                    .texts
+                    .add(serde_json::to_string(&stall).expect("it is plain data"));
+                writer
+                    .stage(workflow, &Observation::LeadStalled { at, why })
+                    .map(|()| true)
             }
         }
     }
 
     /// A commit has ended, with the run in this state. If it was lost, so is an execution that went by it.
     pub(crate) fn after_commit(&mut self, state: &State, is_lost: bool) {
-        if is_lost && self.execution.as_ref().is_some_and(|execution| Some(execution.shown) > self.durable) {
+        if is_lost
+            && self
+                .execution
+                .as_ref()
+                .is_some_and(|execution| Some(execution.shown) > self.durable)
+        {
             self.execution = None;
         }
         self.durable = leading(state).map(|(_, lead)| lead.ended.len());
@@ -129,7 +150,11 @@ impl Code {
             None => self.begin(engine, run, at).await?,
         };
         let execution = self.execution.insert(execution);
-        let unshown = lead.ended.iter().skip(execution.shown).filter_map(|ended| ended.text);
+        let unshown = lead
+            .ended
+            .iter()
+            .skip(execution.shown)
+            .filter_map(|ended| ended.text);
         let lacking = Vec::from_iter(unshown.filter(|hash| at_hand.get(*hash).is_none()));
         let mut values = Values::new(engine, &run.id, &lacking);
         execution.run(lead)?;
@@ -146,12 +171,23 @@ impl Code {
                 text => text.flatten().cloned(),
             };
             let is_new = execution.shown as u64 >= lead.seen;
-            execution.show(&task, Shown { ended: ended.clone(), text, is_new });
+            execution.show(
+                &task,
+                Shown {
+                    ended: ended.clone(),
+                    text,
+                    is_new,
+                },
+            );
             execution.run(lead)?;
         }
         if !self.has_caught_up {
             for (at, task) in run.state.tasks(at) {
-                let recorded = Recorded { at, signature: &task.work.signature(), is_dropped: task.stopping };
+                let recorded = Recorded {
+                    at,
+                    signature: &task.work.signature(),
+                    is_dropped: task.stopping,
+                };
                 recorded.hold_to(execution, engine, run).await?;
             }
             self.has_caught_up = true;
@@ -160,13 +196,17 @@ impl Code {
     }
 
     fn stage_requests(&mut self, writer: &mut Writer, workflow: &Workflow, at: Address) -> Result<()> {
-        let Some(execution) = &mut self.execution else { return Ok(()) };
+        let Some(execution) = &mut self.execution else {
+            return Ok(());
+        };
         let seen = execution.shown as u64;
         if !execution.held.is_empty() || execution.returned.is_some() {
             self.durable = None;
         }
         // A refusal counts only for a task that has not been acted on, so these go before all that say so.
-        execution.held.sort_by_key(|request| !matches!(request, Request::Refuse(_)));
+        execution
+            .held
+            .sort_by_key(|request| !matches!(request, Request::Refuse(_)));
         for request in execution.held.drain(..) {
             let observation = match request {
                 Request::Ask(at, work, input) => {
@@ -182,7 +222,10 @@ impl Code {
             return writer.stage(workflow, &Observation::LeadWaited { at, seen });
         };
         let (Ok(text) | Err(text)) = &returned;
-        let fits = writer.engine.limits().check(Limit::Text, text.len(), "what it returned");
+        let fits = writer
+            .engine
+            .limits()
+            .check(Limit::Text, text.len(), "what it returned");
         let returned = fits.map_err(|error| error.to_string()).and(returned);
         let (failed, text) = (returned.is_err(), returned.unwrap_or_else(|error| error));
         let output = writer.texts.add(text);
@@ -234,18 +277,28 @@ fn instead(execution: &Execution) -> Option<String> {
         Request::Ask(at, ..) => state.slots.get_key_value(at),
         Request::Drop(_) | Request::Refuse(_) => None,
     });
-    let mut awaited = new.chain(&state.slots).filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
+    let mut awaited = new
+        .chain(&state.slots)
+        .filter(|(_, slot)| matches!(slot.state, SlotState::Awaited(_)));
     awaited.next().map(|(at, slot)| awaiting(at, slot))
 }
 
 fn awaiting(at: &Address, slot: &Slot) -> String {
-    format!("awaits {}", in_words(at, &slot.work.signature(), slot.input.as_ref()))
+    format!(
+        "awaits {}",
+        in_words(at, &slot.work.signature(), slot.input.as_ref())
+    )
 }
 
 fn in_words(at: &Address, signature: &TaskSignature, input: Option<&Text>) -> String {
     let mut words = format!("the {} `{}`", at.phase(), at.task().unwrap_or_default());
     words.extend((at.visit() > 1).then(|| format!(" number {}", at.visit())));
-    words.extend(signature.function.as_ref().map(|function| format!(" of {function}")));
+    words.extend(
+        signature
+            .function
+            .as_ref()
+            .map(|function| format!(" of {function}")),
+    );
     words.extend(input.map(|input| format!(" with {}", shortened(input.as_str()))));
     words
 }

@@ -51,18 +51,33 @@ impl Steps {
 #[async_trait]
 impl Executor for Steps {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError> {
-        let attempt = Attempt { run: call.run.clone(), started: call.started, id: call.attempt.clone() };
-        let made = self.open().get(&call.attempt.at).map(|(closure, timeout)| (closure(attempt), *timeout));
-        let Some((future, timeout)) = made.filter(|_| !stop.is_cancelled()) else {
-            return Ok(Report::failed(Failure::NeverStarted, "it was not wanted any more"));
+        let attempt = Attempt {
+            run: call.run.clone(),
+            started: call.started,
+            id: call.attempt.clone(),
         };
-        Ok(match stop.run_until_cancelled(tokio::time::timeout(timeout, future)).await {
-            None => Report::failed(Failure::Interrupted, "it was stopped"),
-            Some(Err(_)) => Report::failed(Failure::Timeout, format!("it took more than {timeout:?}")),
-            Some(Ok(Ok(json))) => Report::new(CallResult::Reply(json)),
-            Some(Ok(Err(StepError { message, is_fatal }))) => {
-                Report::failed(if is_fatal { Failure::Fatal } else { Failure::Error }, message)
-            }
-        })
+        let made = self
+            .open()
+            .get(&call.attempt.at)
+            .map(|(closure, timeout)| (closure(attempt), *timeout));
+        let Some((future, timeout)) = made.filter(|_| !stop.is_cancelled()) else {
+            return Ok(Report::failed(
+                Failure::NeverStarted,
+                "it was not wanted any more",
+            ));
+        };
+        Ok(
+            match stop
+                .run_until_cancelled(tokio::time::timeout(timeout, future))
+                .await
+            {
+                None => Report::failed(Failure::Interrupted, "it was stopped"),
+                Some(Err(_)) => Report::failed(Failure::Timeout, format!("it took more than {timeout:?}")),
+                Some(Ok(Ok(json))) => Report::new(CallResult::Reply(json)),
+                Some(Ok(Err(StepError { message, is_fatal }))) => {
+                    Report::failed(if is_fatal { Failure::Fatal } else { Failure::Error }, message)
+                }
+            },
+        )
     }
 }

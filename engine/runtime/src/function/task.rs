@@ -56,7 +56,14 @@ impl<T, Kind> Task<T, Kind> {
     /// The error of `plan` is why it cannot be recorded.
     pub(super) fn new(bridge: &Arc<Bridge>, key: &str, plan: Result<Plan, String>, read: Read<T>) -> Self {
         let plan = Some(check_key(key).map_err(|refusal| refusal.to_string()).and(plan));
-        Self { bridge: bridge.clone(), key: key.to_owned(), plan, at: None, read, kind: PhantomData }
+        Self {
+            bridge: bridge.clone(),
+            key: key.to_owned(),
+            plan,
+            at: None,
+            read,
+            kind: PhantomData,
+        }
     }
 
     fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
@@ -65,7 +72,10 @@ impl<T, Kind> Task<T, Kind> {
     }
 
     fn invalid(&self, cause: impl ToString) -> TaskError {
-        TaskError::Invalid { key: self.key.clone(), cause: cause.to_string() }
+        TaskError::Invalid {
+            key: self.key.clone(),
+            cause: cause.to_string(),
+        }
     }
 
     fn value(
@@ -92,12 +102,17 @@ impl<T, Kind> Task<T, Kind> {
                     ));
                 }
             },
-            outcome::REJECTED => {
-                TaskError::Rejected { key, by: ended.by.unwrap_or_default(), reason: text.to_owned() }
-            }
+            outcome::REJECTED => TaskError::Rejected {
+                key,
+                by: ended.by.unwrap_or_default(),
+                reason: text.to_owned(),
+            },
             outcome::TIMEOUT => TaskError::Deadline { key },
             outcome::CANCELLED => TaskError::Cancelled { key },
-            _ => TaskError::Failed { key, message: text.to_owned() },
+            _ => TaskError::Failed {
+                key,
+                message: text.to_owned(),
+            },
         }))
     }
 }
@@ -157,13 +172,19 @@ impl<T, Kind> Future for Task<T, Kind> {
             }
             Some(Ok(Plan { work, input, closure })) => {
                 let at = self.bridge.ask(&self.key, work, input, context.waker());
-                self.bridge.steps.open().extend(closure.map(|closure| (at.clone(), closure)));
+                self.bridge
+                    .steps
+                    .open()
+                    .extend(closure.map(|closure| (at.clone(), closure)));
                 self.at = Some(at);
                 return Poll::Pending;
             }
             None => {}
         }
-        let shown = self.at.as_ref().and_then(|at| self.bridge.take(at, context.waker()));
+        let shown = self
+            .at
+            .as_ref()
+            .and_then(|at| self.bridge.take(at, context.waker()));
         let Some((at, shown)) = shown.and_then(|shown| Some((self.at.take()?, shown))) else {
             return Poll::Pending;
         };

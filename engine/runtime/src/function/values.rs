@@ -24,16 +24,24 @@ impl<'a> Values<'a> {
     pub(super) fn new(engine: &'a Engine, run: &'a RunId, hashes: &'a [Hash]) -> Self {
         let ahead = (hashes.len() > TEXTS_PER_BATCH)
             .then(|| read_ahead(|sender| send_all(engine.clone(), run.clone(), hashes.to_vec(), sender)));
-        Self { engine, run, hashes, fetched: Vec::new().into_iter(), ahead }
+        Self {
+            engine,
+            run,
+            hashes,
+            fetched: Vec::new().into_iter(),
+            ahead,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Result<Text> {
         if self.fetched.len() == 0 {
             let batch = match &mut self.ahead {
                 Some(ahead) => ahead.recv().await.ok_or_else(given_up)??,
-                None => {
-                    checked(self.run, self.hashes, self.engine.store().blobs(self.run, self.hashes).await?)?
-                }
+                None => checked(
+                    self.run,
+                    self.hashes,
+                    self.engine.store().blobs(self.run, self.hashes).await?,
+                )?,
             };
             (self.hashes, self.fetched) = (&self.hashes[batch.len()..], batch.into_iter());
         }
@@ -42,18 +50,32 @@ impl<'a> Values<'a> {
 }
 
 fn checked(run: &RunId, hashes: &[Hash], blobs: Vec<Option<Vec<u8>>>) -> Result<Vec<Text>> {
-    hashes.iter().zip(blobs).map(|(hash, blob)| text_of(run, *hash, blob)).collect()
+    hashes
+        .iter()
+        .zip(blobs)
+        .map(|(hash, blob)| text_of(run, *hash, blob))
+        .collect()
 }
 
 /// The store reads each batch while the one before it is hashed.
 async fn send_all(engine: Engine, run: RunId, hashes: Vec<Hash>, sender: Sender<Result<Vec<Text>>>) {
-    let fetch =
-        async |rest: &[Hash]| engine.store().blobs(&run, &rest[..rest.len().min(TEXTS_PER_BATCH)]).await;
+    let fetch = async |rest: &[Hash]| {
+        engine
+            .store()
+            .blobs(&run, &rest[..rest.len().min(TEXTS_PER_BATCH)])
+            .await
+    };
     let (mut rest, mut fetched) = (&hashes[..], fetch(&hashes).await);
     while !rest.is_empty() {
         let (own, after) = rest.split_at(fetched.as_ref().map_or(rest.len(), Vec::len));
         let hand_over = async {
-            sender.send(fetched.map_err(Error::from).and_then(|blobs| checked(&run, own, blobs))).await
+            sender
+                .send(
+                    fetched
+                        .map_err(Error::from)
+                        .and_then(|blobs| checked(&run, own, blobs)),
+                )
+                .await
         };
         (rest, fetched) = (after, join(fetch(after), hand_over).await.0);
     }

@@ -11,12 +11,17 @@ use crate::{Engine, Error, Result, Run, Workspace};
 impl Engine {
     /// The bytes of one of the run's artifacts, or None if it has none of this name.
     pub async fn artifact(&self, run: &Run, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(hash) = run.state.artifacts.get(name) else { return Ok(None) };
+        let Some(hash) = run.state.artifacts.get(name) else {
+            return Ok(None);
+        };
         let text = self.text(&run.id, *hash).await?;
         if !run.state.binary_artifacts.contains(name) {
             return Ok(Some(text.as_str().into()));
         }
-        BASE64.decode(text.as_str()).map(Some).map_err(|_| Error::MissingText(run.id.clone(), *hash))
+        BASE64
+            .decode(text.as_str())
+            .map(Some)
+            .map_err(|_| Error::MissingText(run.id.clone(), *hash))
     }
 }
 
@@ -46,12 +51,17 @@ impl Writer {
     pub(crate) async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
         let state = &self.run.state;
         // A call that has begun may have changed its own folder since it was last collected.
-        let begun =
-            state.busy().filter_map(|at| state.visits.get(at)).filter(|visit| visit.first_tree.is_some());
-        let in_use: Vec<_> =
-            begun.filter_map(|visit| Some(format!("{}/", visit.collect.as_ref()?))).collect();
-        for name in
-            state.artifacts.keys().filter(|name| !in_use.iter().any(|folder| name.starts_with(folder)))
+        let begun = state
+            .busy()
+            .filter_map(|at| state.visits.get(at))
+            .filter(|visit| visit.first_tree.is_some());
+        let in_use: Vec<_> = begun
+            .filter_map(|visit| Some(format!("{}/", visit.collect.as_ref()?)))
+            .collect();
+        for name in state
+            .artifacts
+            .keys()
+            .filter(|name| !in_use.iter().any(|folder| name.starts_with(folder)))
         {
             self.put_artifact(name, workspace).await?;
         }
@@ -70,7 +80,10 @@ impl Writer {
             None => self.engine.artifact(&self.run, name).await?,
         };
         let Some(bytes) = bytes else { return Ok(()) };
-        workspace.put_artifact(name, &bytes).await.map_err(Error::Workspace)
+        workspace
+            .put_artifact(name, &bytes)
+            .await
+            .map_err(Error::Workspace)
     }
 
     /// Stages the files of the attempt's `collect` folder, if it has one. The error is why they cannot be taken.
@@ -80,7 +93,12 @@ impl Writer {
         attempt: &AttemptId,
         workspace: &dyn Workspace,
     ) -> std::result::Result<(), String> {
-        let Some(folder) = self.run.state.current(attempt).and_then(|visit| visit.collect.clone()) else {
+        let Some(folder) = self
+            .run
+            .state
+            .current(attempt)
+            .and_then(|visit| visit.collect.clone())
+        else {
             return Ok(());
         };
         let unfit = |why: String| format!("the files in {folder} cannot be recorded: {why}");
@@ -92,14 +110,29 @@ impl Writer {
             Some(bytes) => Ok((name, bytes)),
             None => Err(unfit(format!("{name} holds a secret, and is not text"))),
         };
-        let found = found.into_iter().map(masked).collect::<std::result::Result<Vec<_>, _>>()?;
-        let files = found.into_iter().map(|(name, bytes)| match String::from_utf8(bytes) {
-            Ok(text) => CollectedFile { name, text: self.texts.add(text), binary: false },
-            Err(error) => {
-                CollectedFile { name, text: self.texts.add(BASE64.encode(error.as_bytes())), binary: true }
-            }
-        });
-        let collected = Observation::FilesCollected { attempt: attempt.clone(), files: files.collect() };
-        self.stage(workflow, &collected).map_err(|error| unfit(error.to_string()))
+        let found = found
+            .into_iter()
+            .map(masked)
+            .collect::<std::result::Result<Vec<_>, _>>()?;
+        let files = found
+            .into_iter()
+            .map(|(name, bytes)| match String::from_utf8(bytes) {
+                Ok(text) => CollectedFile {
+                    name,
+                    text: self.texts.add(text),
+                    binary: false,
+                },
+                Err(error) => CollectedFile {
+                    name,
+                    text: self.texts.add(BASE64.encode(error.as_bytes())),
+                    binary: true,
+                },
+            });
+        let collected = Observation::FilesCollected {
+            attempt: attempt.clone(),
+            files: files.collect(),
+        };
+        self.stage(workflow, &collected)
+            .map_err(|error| unfit(error.to_string()))
     }
 }

@@ -35,7 +35,13 @@ pub(crate) fn release(run: &Run, events: &[Event]) -> Option<(Hash, u64)> {
 impl Engine {
     /// Whether the run was imported, and nobody has resumed it since.
     pub async fn is_inert(&self, id: &RunId) -> Result<bool> {
-        let Some((_, imported)) = self.store().find(key("imported", id)).await? else { return Ok(false) };
-        Ok(self.store().find(key("resumed", id)).await?.is_none_or(|(_, resumed)| resumed <= imported))
+        let Some((_, imported)) = self.store().find(key("imported", id)).await? else {
+            return Ok(false);
+        };
+        Ok(self
+            .store()
+            .find(key("resumed", id))
+            .await?
+            .is_none_or(|(_, resumed)| resumed <= imported))
     }
 }

@@ -50,16 +50,34 @@ impl Serialize for Entry {
             item: Option<&'a str>,
             hash: Hash,
         }
-        let (Self { head, event: Event { time, fact } }, at) = (self, self.event.fact.address());
+        let (
+            Self {
+                head,
+                event: Event { time, fact },
+            },
+            at,
+        ) = (self, self.event.fact.address());
         let (phase, item) = (at.map(Address::path), at.and_then(Address::item));
-        Readable { seq: head.seq, time: time.to_string(), fact, phase, item, hash: head.hash }.serialize(to)
+        Readable {
+            seq: head.seq,
+            time: time.to_string(),
+            fact,
+            phase,
+            item,
+            hash: head.hash,
+        }
+        .serialize(to)
     }
 }
 
 impl Run {
     /// The run before its first event. [`Engine::advance`] takes it forward.
     pub fn unread(id: RunId) -> Self {
-        Self { id, head: Head::default(), state: State::default() }
+        Self {
+            id,
+            head: Head::default(),
+            state: State::default(),
+        }
     }
 }
 
@@ -70,9 +88,17 @@ impl Engine {
         let snapshot = self.store().snapshot(id).await?;
         let restored = snapshot.and_then(|(head, bytes)| Some((head, State::from_snapshot(&bytes)?)));
         let (head, state) = restored.unwrap_or_default();
-        let mut run = Run { id: id.clone(), head, state };
+        let mut run = Run {
+            id: id.clone(),
+            head,
+            state,
+        };
         while !self.advance(&mut run).await?.is_empty() {}
-        if run.head.seq == 0 { Err(Error::UnknownRun(run.id)) } else { Ok(run) }
+        if run.head.seq == 0 {
+            Err(Error::UnknownRun(run.id))
+        } else {
+            Ok(run)
+        }
     }
 
     /// The run as it stood after event number `seq`.
@@ -94,7 +120,11 @@ impl Engine {
         {
             history.extend(entries);
         }
-        if history.is_empty() { Err(Error::UnknownRun(run.id)) } else { Ok(history) }
+        if history.is_empty() {
+            Err(Error::UnknownRun(run.id))
+        } else {
+            Ok(history)
+        }
     }
 
     /// Folds the next events into `run` and returns them. There are none only at the end of the log.
@@ -111,7 +141,10 @@ impl Engine {
             };
             run.state.evolve(&event);
             run.head = record.head;
-            entries.push(Entry { head: record.head, event });
+            entries.push(Entry {
+                head: record.head,
+                event,
+            });
         }
         Ok(entries)
     }
@@ -144,6 +177,9 @@ impl Engine {
 
 /// What the store has under `hash`, if it is that text.
 pub(crate) fn text_of(id: &RunId, hash: Hash, blob: Option<Vec<u8>>) -> Result<Text> {
-    let text = blob.and_then(|bytes| String::from_utf8(bytes).ok()).map(Text::new);
-    text.filter(|text| text.hash() == hash).ok_or_else(|| Error::MissingText(id.clone(), hash))
+    let text = blob
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .map(Text::new);
+    text.filter(|text| text.hash() == hash)
+        .ok_or_else(|| Error::MissingText(id.clone(), hash))
 }

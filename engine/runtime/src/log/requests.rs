@@ -56,7 +56,11 @@ pub(crate) fn key_of(wait: &Wait) -> String {
 impl Run {
     /// A decision is never guessed among several waits.
     pub fn select_waits(&self, selector: WaitSelector, response: &Response) -> Result<Vec<WaitId>> {
-        let mut fitting = self.state.waits.iter().filter(|(_, wait)| response.fits(wait.kind));
+        let mut fitting = self
+            .state
+            .waits
+            .iter()
+            .filter(|(_, wait)| response.fits(wait.kind));
         let open: Vec<_> = match selector {
             WaitSelector::Id(id) => return Ok(vec![id]),
             WaitSelector::Key(key) => {
@@ -89,7 +93,10 @@ impl Run {
         } else if self.state.calls().next().is_some() {
             Some(DeleteObstacle::CallUnderWay)
         } else {
-            self.state.parent.as_ref().map(|(parent, _)| DeleteObstacle::Parent(parent.clone()))
+            self.state
+                .parent
+                .as_ref()
+                .map(|(parent, _)| DeleteObstacle::Parent(parent.clone()))
         }
     }
 }

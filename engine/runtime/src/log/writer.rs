@@ -53,7 +53,11 @@ impl Writer {
 
     /// `run` has no events yet, and its state takes in `staged`.
     pub(crate) fn with_staged(engine: Engine, run: Run, staged: Vec<Event>, texts: Texts) -> Self {
-        Self { staged, texts, ..Self::new(engine, run) }
+        Self {
+            staged,
+            texts,
+            ..Self::new(engine, run)
+        }
     }
 
     /// Commits the beginning of a new run.
@@ -72,7 +76,13 @@ impl Writer {
     }
 
     pub(crate) async fn fetch_for(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
-        self.engine.fetch(&self.run.id, texts_for(workflow, &self.run.state, at), &mut self.texts).await
+        self.engine
+            .fetch(
+                &self.run.id,
+                texts_for(workflow, &self.run.state, at),
+                &mut self.texts,
+            )
+            .await
     }
 
     pub(crate) async fn prepared(
@@ -82,14 +92,26 @@ impl Writer {
         view: WorkspaceView,
     ) -> Result<Observation> {
         self.fetch_for(workflow, &attempt.at).await?;
-        let preparation =
-            prepare(workflow, &self.run.state, &attempt.at, &view, self.engine.limits(), &mut self.texts);
-        Ok(Observation::PhasePrepared { attempt, view, preparation })
+        let preparation = prepare(
+            workflow,
+            &self.run.state,
+            &attempt.at,
+            &view,
+            self.engine.limits(),
+            &mut self.texts,
+        );
+        Ok(Observation::PhasePrepared {
+            attempt,
+            view,
+            preparation,
+        })
     }
 
     /// Ends the call of a host's parent agent whose result can no longer come, if there is one.
     pub(crate) fn abandon_delegation(&mut self, workflow: &Workflow) -> Result<()> {
-        let Some(open) = self.run.state.hosting.delegation.clone() else { return Ok(()) };
+        let Some(open) = self.run.state.hosting.delegation.clone() else {
+            return Ok(());
+        };
         let ending = Ending::Failed {
             failure: Failure::Interrupted,
             detail: self.texts.add("its host gave no result"),
@@ -116,11 +138,15 @@ impl Writer {
         tree: Option<&str>,
     ) -> Result<()> {
         match self.run.state.current(attempt).map(|visit| &visit.activity) {
-            Some(Activity::Calling { tree: Tree::Git(before), .. })
-                if tree.is_some_and(|tree| tree != before) =>
-            {
-                self.stage(workflow, &Observation::EditedMeanwhile { attempt: attempt.clone() })
-            }
+            Some(Activity::Calling {
+                tree: Tree::Git(before),
+                ..
+            }) if tree.is_some_and(|tree| tree != before) => self.stage(
+                workflow,
+                &Observation::EditedMeanwhile {
+                    attempt: attempt.clone(),
+                },
+            ),
             _ => Ok(()),
         }
     }
@@ -150,7 +176,10 @@ impl Writer {
     /// No worker drives the run after the staged events, until a person resumes it.
     pub(crate) fn make_inert(&mut self) {
         self.is_inert = true;
-        self.keys.push(imported::mark(&self.run.id, self.run.head.seq + self.staged.len() as u64));
+        self.keys.push(imported::mark(
+            &self.run.id,
+            self.run.head.seq + self.staged.len() as u64,
+        ));
     }
 
     /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
@@ -165,16 +194,27 @@ impl Writer {
         keys.extend(release);
         let named = events.iter().flat_map(|event| event.fact.texts());
         let blobs = named.collect::<BTreeSet<_>>().into_iter().map(|hash| {
-            let text = self.texts.get(hash).ok_or_else(|| Error::MissingText(self.run.id.clone(), hash))?;
+            let text = self
+                .texts
+                .get(hash)
+                .ok_or_else(|| Error::MissingText(self.run.id.clone(), hash))?;
             Ok(text.as_str().as_bytes().to_vec())
         });
         let blobs = blobs.collect::<Result<Vec<_>>>()?;
-        let commit = Commit::new(self.run.id.clone(), self.run.head, events.iter().map(Event::encode))
-            .with_blobs(blobs)
-            .with_keys(keys)
-            .with_queue_entry(if self.is_inert { None } else { queue_entry(&self.run.state, self.since) })
-            .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
-            .under(lease);
+        let commit = Commit::new(
+            self.run.id.clone(),
+            self.run.head,
+            events.iter().map(Event::encode),
+        )
+        .with_blobs(blobs)
+        .with_keys(keys)
+        .with_queue_entry(if self.is_inert {
+            None
+        } else {
+            queue_entry(&self.run.state, self.since)
+        })
+        .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
+        .under(lease);
         match self.engine.store().append(commit).await {
             Ok(head) => {
                 tracing::debug!(run = %self.run.id, seq = head.seq, events = events.len(), "committed");
@@ -217,6 +257,9 @@ pub(crate) fn stalled_in(queue: &str) -> String {
 
 /// Keeps memory from growing with the length of a run.
 pub(crate) fn forget_unneeded(texts: &mut Texts, workflow: &Workflow, state: &State) {
-    let needed: BTreeSet<Hash> = state.busy().flat_map(|at| texts_for(workflow, state, at)).collect();
+    let needed: BTreeSet<Hash> = state
+        .busy()
+        .flat_map(|at| texts_for(workflow, state, at))
+        .collect();
     texts.retain(|hash| needed.contains(&hash));
 }

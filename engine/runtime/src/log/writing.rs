@@ -57,17 +57,25 @@ impl Engine {
     /// Records a new run, and leaves it to the workers of its queue.
     pub async fn enqueue(&self, new: NewRun) -> Result<Run> {
         let mut writer = self.stage_start(new)?;
-        writer.commit(None).await?.ok_or_else(|| Error::RunExists(writer.run.id.clone()))?;
+        writer
+            .commit(None)
+            .await?
+            .ok_or_else(|| Error::RunExists(writer.run.id.clone()))?;
         Ok(writer.run)
     }
 
     pub(crate) fn stage_start(&self, new: NewRun) -> Result<Writer> {
         self.limits.check(Limit::Text, new.goal.len(), "the goal")?;
         for (name, value) in &new.inputs {
-            self.limits.check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
+            self.limits
+                .check(Limit::Text, value.len(), &format!("the input `{name}`"))?;
         }
         let secrets = Secrets::of(&new.workflow)?;
-        let mut verbatim = new.inputs.values().map(String::as_str).chain([new.workflow.pinned().as_str()]);
+        let mut verbatim = new
+            .inputs
+            .values()
+            .map(String::as_str)
+            .chain([new.workflow.pinned().as_str()]);
         if let Some(name) = verbatim.find_map(|text| secrets.found_in(text)) {
             return Err(Error::SecretStored(name.to_owned()));
         }
@@ -82,9 +90,20 @@ impl Engine {
             queue: new.queue,
         };
         writer.stage(&new.workflow, &started)?;
-        writer.stage(&new.workflow, &Observation::CheckpointsSet { after: new.checkpoints })?;
+        writer.stage(
+            &new.workflow,
+            &Observation::CheckpointsSet {
+                after: new.checkpoints,
+            },
+        )?;
         if let Some((by, conversation)) = new.host {
-            writer.stage(&new.workflow, &Observation::HostChanged { by, to: Some(conversation) })?;
+            writer.stage(
+                &new.workflow,
+                &Observation::HostChanged {
+                    by,
+                    to: Some(conversation),
+                },
+            )?;
         }
         if let Some((run, task)) = new.parent {
             writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
@@ -100,7 +119,8 @@ impl Engine {
         observation: &Observation,
         texts: Texts,
     ) -> Result<(Run, Vec<Event>)> {
-        self.submit_all(id, std::slice::from_ref(observation), texts).await
+        self.submit_all(id, std::slice::from_ref(observation), texts)
+            .await
     }
 
     /// As [`submit`](Self::submit), for several observations. If one is refused, none is recorded.
@@ -110,7 +130,11 @@ impl Engine {
         observations: &[Observation],
         texts: Texts,
     ) -> Result<(Run, Vec<Event>)> {
-        for text in observations.iter().flat_map(Observation::texts).filter_map(|hash| texts.get(hash)) {
+        for text in observations
+            .iter()
+            .flat_map(Observation::texts)
+            .filter_map(|hash| texts.get(hash))
+        {
             self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
         }
         let _turn = self.local_runs.turn_to_submit(id).await;
@@ -119,7 +143,9 @@ impl Engine {
         let workflow = self.workflow(&writer.run).await?;
         loop {
             writer.is_inert = self.is_inert(id).await?;
-            observations.iter().try_for_each(|observation| writer.stage(&workflow, observation))?;
+            observations
+                .iter()
+                .try_for_each(|observation| writer.stage(&workflow, observation))?;
             if let Some(events) = writer.commit(None).await? {
                 return Ok((writer.run, events));
             }

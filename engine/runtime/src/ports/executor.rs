@@ -146,7 +146,13 @@ pub enum CallResult {
 impl Report {
     /// A report that says nothing besides its result.
     pub fn new(result: CallResult) -> Self {
-        Self { result, tree: None, usage: None, took: None, conversation: None }
+        Self {
+            result,
+            tree: None,
+            usage: None,
+            took: None,
+            conversation: None,
+        }
     }
 
     /// The report of an attempt that has no result.

@@ -48,7 +48,10 @@ pub trait Workspace: Send + Sync {
         tree: &str,
         message: &str,
     ) -> Result<Option<Commit>, BoxError> {
-        Ok(self.commit(tree, message).await?.map(|id| Commit { id, left_out: Vec::new() }))
+        Ok(self.commit(tree, message).await?.map(|id| Commit {
+            id,
+            left_out: Vec::new(),
+        }))
     }
 }
 
@@ -84,13 +87,19 @@ pub(crate) struct Glance<'a> {
 
 impl<'a> Glance<'a> {
     pub(crate) fn new(workspace: &'a dyn Workspace) -> Self {
-        Self { workspace, view: None }
+        Self {
+            workspace,
+            view: None,
+        }
     }
 
     pub(crate) async fn view(&mut self) -> crate::Result<WorkspaceView> {
         match &self.view {
             Some(view) => Ok(view.clone()),
-            None => Ok(self.view.insert(self.workspace.look().await.map_err(Error::Workspace)?).clone()),
+            None => Ok(self
+                .view
+                .insert(self.workspace.look().await.map_err(Error::Workspace)?)
+                .clone()),
         }
     }
 

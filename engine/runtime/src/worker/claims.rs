@@ -26,7 +26,10 @@ pub(super) struct HeldBack(HashMap<RunId, (Instant, Duration)>);
 
 impl HeldBack {
     fn hold(&mut self, run: &RunId) {
-        let time = self.0.get(run).map_or(FIRST_HOLD, |(_, last)| (*last * 2).min(LONGEST_HOLD));
+        let time = self
+            .0
+            .get(run)
+            .map_or(FIRST_HOLD, |(_, last)| (*last * 2).min(LONGEST_HOLD));
         self.0.insert(run.clone(), (Instant::now() + time, time));
     }
 
@@ -35,7 +38,10 @@ impl HeldBack {
         let now = Instant::now();
         self.0.retain(|_, (until, _)| *until + LONGEST_HOLD > now);
         let held = || self.0.iter().filter(|(_, (until, _))| *until > now);
-        (held().map(|(run, _)| run.clone()).collect(), held().map(|(_, (until, _))| *until).min())
+        (
+            held().map(|(run, _)| run.clone()).collect(),
+            held().map(|(_, (until, _))| *until).min(),
+        )
     }
 }
 
@@ -43,7 +49,11 @@ impl Shared {
     pub(super) async fn claim_for_ever(self: Arc<Self>) {
         while let Ok(mut places) = self.places.clone().acquire_owned().await {
             let free = u32::try_from(self.places.available_permits()).unwrap_or_default();
-            self.places.clone().try_acquire_many_owned(free).into_iter().for_each(|more| places.merge(more));
+            self.places
+                .clone()
+                .try_acquire_many_owned(free)
+                .into_iter()
+                .for_each(|more| places.merge(more));
             if let Err(error) = self.claim_and_wait(places).await {
                 tracing::warn!(%error, "no runs could be claimed");
                 sleep(AFTER_STORE_ERROR).await;
@@ -55,11 +65,21 @@ impl Shared {
         let (engine, (except, let_go)) = (&self.engine, locked(&self.held_back).present());
         let mut request = ClaimRequest::new(self.queues(), engine.now(), places.num_permits());
         request.except = except;
-        let Claim { runs, next_due, poll_after, version, .. } = engine.store().claim(request).await?;
+        let Claim {
+            runs,
+            next_due,
+            poll_after,
+            version,
+            ..
+        } = engine.store().claim(request).await?;
         for ((id, lease), place) in runs.into_iter().zip(std::iter::from_fn(|| places.split(1))) {
             tracing::debug!(run = %id, "claimed");
             let (engine, claimed) = (engine.clone(), id.clone());
-            self.spawn(id, place, async move { engine.driver_with(&claimed, lease).await });
+            self.spawn(
+                id,
+                place,
+                async move { engine.driver_with(&claimed, lease).await },
+            );
         }
         if places.num_permits() == 0 {
             return Ok(());
@@ -86,7 +106,10 @@ impl Shared {
             let presence = shared.engine.local_runs.driving(&id);
             let driving = AssertUnwindSafe(async { shared.drive(driver.await?).await }).catch_unwind();
             if let Some(driven) = shared.abandon.run_until_cancelled(driving).await {
-                shared.note(&id, driven.unwrap_or_else(|panic| Err(panic_message(&*panic).into())));
+                shared.note(
+                    &id,
+                    driven.unwrap_or_else(|panic| Err(panic_message(&*panic).into())),
+                );
             }
             drop(presence);
             // It may have come due again just before its lease was let go.

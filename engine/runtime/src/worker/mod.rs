@@ -157,9 +157,17 @@ impl Worker {
     }
 
     async fn try_again(&self, id: &RunId) -> Result<()> {
-        let Some((wait, _)) = self.engine().load(id).await?.state.stall() else { return Ok(()) };
+        let Some((wait, _)) = self.engine().load(id).await?.state.stall() else {
+            return Ok(());
+        };
         let (by, response) = ("a worker that has just started".to_owned(), Response::Retry);
-        let retry = Observation::PersonResponded { wait, by, response, text: None, tree: None };
+        let retry = Observation::PersonResponded {
+            wait,
+            by,
+            response,
+            text: None,
+            tree: None,
+        };
         self.engine().submit(id, &retry, Texts::default()).await.map(drop)
     }
 
@@ -210,6 +218,8 @@ struct OfMode<F>(Arc<dyn Executor>, F);
 impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for OfMode<F> {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
         let workspace = self.1(&driver.run().id);
-        Ok(driver.drive(self.0.clone(), &workspace, CancellationToken::new()).await?)
+        Ok(driver
+            .drive(self.0.clone(), &workspace, CancellationToken::new())
+            .await?)
     }
 }

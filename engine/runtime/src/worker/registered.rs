@@ -31,14 +31,24 @@ struct Registered {
 
 impl<I> Clone for RegisteredFunction<I> {
     fn clone(&self) -> Self {
-        Self { registered: self.registered.clone(), input: PhantomData }
+        Self {
+            registered: self.registered.clone(),
+            input: PhantomData,
+        }
     }
 }
 
 impl<I: Serialize + DeserializeOwned> RegisteredFunction<I> {
     pub(super) fn new(worker: Worker, name: &str, workflow: Workflow) -> Self {
-        let registered = Registered { worker, name: name.to_owned(), workflow: workflow.into() };
-        Self { registered, input: PhantomData }
+        let registered = Registered {
+            worker,
+            name: name.to_owned(),
+            workflow: workflow.into(),
+        };
+        Self {
+            registered,
+            input: PhantomData,
+        }
     }
 
     /// Starts a run, and returns once that is durable.
@@ -55,7 +65,11 @@ impl<I: Serialize + DeserializeOwned> RegisteredFunction<I> {
 
 impl RegisteredMode {
     pub(super) fn new(worker: Worker, name: &str, workflow: Workflow) -> Self {
-        Self(Registered { worker, name: name.to_owned(), workflow: workflow.into() })
+        Self(Registered {
+            worker,
+            name: name.to_owned(),
+            workflow: workflow.into(),
+        })
     }
 
     /// Starts a run, and returns once that is durable. `inputs` are names, with values as a person would type them.
@@ -69,13 +83,23 @@ impl RegisteredMode {
 
 impl Registered {
     async fn start(&self, id: &str, goal: String, inputs: &[(&str, &str)]) -> Result<RunHandle> {
-        let (Worker(shared), mut new) = (&self.worker, NewRun::new(id.parse()?, self.workflow.clone(), goal));
-        new.inputs = inputs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+        let (Worker(shared), mut new) = (
+            &self.worker,
+            NewRun::new(id.parse()?, self.workflow.clone(), goal),
+        );
+        new.inputs = inputs
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
+            .collect();
         new.queue.clone_from(&self.name);
         self.worker.begin();
         // With a place free, the run need not be claimed.
-        if let Some(place) =
-            shared.places.clone().try_acquire_owned().ok().filter(|_| !shared.drain.is_cancelled())
+        if let Some(place) = shared
+            .places
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .filter(|_| !shared.drain.is_cancelled())
         {
             match shared.engine.start(new.clone()).await {
                 Ok(driver) => {
@@ -120,17 +144,28 @@ impl Engine {
 
     /// Its first event says enough, and its state may be large.
     async fn was_started_as(&self, new: &NewRun) -> Result<bool> {
-        let first =
-            self.store().read(&new.id, 0).await?.first().and_then(|first| Event::decode(&first.bytes).ok());
-        let Some(Fact::Observed(Observation::RunStarted { queue, goal, inputs, definition, .. })) =
-            first.map(|first| first.fact)
+        let first = self
+            .store()
+            .read(&new.id, 0)
+            .await?
+            .first()
+            .and_then(|first| Event::decode(&first.bytes).ok());
+        let Some(Fact::Observed(Observation::RunStarted {
+            queue,
+            goal,
+            inputs,
+            definition,
+            ..
+        })) = first.map(|first| first.fact)
         else {
             return Ok(false);
         };
         // Another version may have other inputs and other defaults.
         let is_same_version = definition == new.workflow.pinned().hash();
         let asked = new.workflow.resolve_inputs(&new.inputs, &mut Texts::default())?;
-        let mut compared = asked.iter().filter(|(name, _)| is_same_version || new.inputs.contains_key(*name));
+        let mut compared = asked
+            .iter()
+            .filter(|(name, _)| is_same_version || new.inputs.contains_key(*name));
         Ok(Workflow::unversioned(&queue) == Workflow::unversioned(&new.queue)
             && goal == Hash::of(crate::Secrets::of(&new.workflow)?.mask(&new.goal).as_bytes())
             && compared.all(|(name, value)| inputs.get(name) == Some(value)))

@@ -19,12 +19,20 @@ async fn busy(context: Context, effects: Effects, depth: u32) -> Done<u32> {
                 tokio::task::yield_now().await;
             }
             effects.add(attempt.idempotency_key());
-            if number % 4 == 0 && attempt.number() == 1 { Err("not yet".into()) } else { Ok(number) }
+            if number % 4 == 0 && attempt.number() == 1 {
+                Err("not yet".into())
+            } else {
+                Ok(number)
+            }
         };
         context.step(key, number, work).back_off(Duration::ZERO)
     };
     let chain = async |start: u32| {
-        step(&format!("second {start}"), step(&format!("first {start}"), start).await? + 1).await
+        step(
+            &format!("second {start}"),
+            step(&format!("first {start}"), start).await? + 1,
+        )
+        .await
     };
     let mut sum: u32 = try_join_all((0..4).map(chain)).await?.into_iter().sum();
     if depth > 0 {
@@ -46,7 +54,11 @@ async fn busy(context: Context, effects: Effects, depth: u32) -> Done<u32> {
 
 async fn serve(engine: &Engine, effects: &Effects) -> Worker {
     let (worker, effects) = (Worker::new(engine.clone()), effects.clone());
-    worker.register("busy@1", move |context, depth| busy(context, effects.clone(), depth)).unwrap();
+    worker
+        .register("busy@1", move |context, depth| {
+            busy(context, effects.clone(), depth)
+        })
+        .unwrap();
     worker.recover().await.unwrap();
     worker
 }
@@ -56,7 +68,9 @@ async fn check_each_step_is_recorded_once(engine: &Engine) {
         let mut recorded = BTreeSet::new();
         for entry in engine.history(&id).await.unwrap() {
             if let Fact::Observed(Observation::CallEnded {
-                attempt, ending: Ending::Replied { .. }, ..
+                attempt,
+                ending: Ending::Replied { .. },
+                ..
             }) = entry.event.fact
             {
                 assert!(recorded.insert(attempt.at));
@@ -69,15 +83,23 @@ async fn check_each_step_is_recorded_once(engine: &Engine) {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_result_is_the_same_whenever_workers_die() {
     for seed in 0..30 {
-        let (mut random, folder, effects) =
-            (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap(), Effects::default());
+        let (mut random, folder, effects) = (
+            fastrand::Rng::with_seed(seed),
+            tempfile::tempdir().unwrap(),
+            Effects::default(),
+        );
         let (memory, clock) = testing::engine();
         let engine = match seed % 3 {
             0 => memory,
-            _ => Engine::open(folder.path()).await.unwrap().with_clock(Arc::new(clock.clone())),
+            _ => Engine::open(folder.path())
+                .await
+                .unwrap()
+                .with_clock(Arc::new(clock.clone())),
         };
-        let (mut worker, run) =
-            (serve(&engine, &effects).await, engine.start_function("busy@1", "r", &0).await.unwrap());
+        let (mut worker, run) = (
+            serve(&engine, &effects).await,
+            engine.start_function("busy@1", "r", &0).await.unwrap(),
+        );
         for number in 0..SIGNALS {
             std::thread::sleep(Duration::from_micros(random.u64(..3000)));
             match random.u8(..4) {
@@ -87,7 +109,11 @@ async fn the_result_is_the_same_whenever_workers_die() {
             }
             run.signal("number", &number).await.unwrap();
         }
-        assert_eq!(run.result::<u32>().await.unwrap(), 2 * 10 + (0..SIGNALS).sum::<u32>(), "seed {seed}");
+        assert_eq!(
+            run.result::<u32>().await.unwrap(),
+            2 * 10 + (0..SIGNALS).sum::<u32>(),
+            "seed {seed}"
+        );
         worker.shutdown(HOUR).await;
         check_each_step_is_recorded_once(&engine).await;
     }
@@ -107,7 +133,10 @@ async fn a_run_goes_on_from_each_of_its_observations_and_repeats_no_recorded_ste
     let is_value = |entry: &&gatefold::Entry| {
         matches!(
             entry.event.fact,
-            Fact::Observed(Observation::CallEnded { ending: Ending::Replied { .. }, .. })
+            Fact::Observed(Observation::CallEnded {
+                ending: Ending::Replied { .. },
+                ..
+            })
         )
     };
     for cut in (1..history.len()).filter(|cut| matches!(history[*cut].event.fact, Fact::Observed(_))) {
@@ -120,8 +149,15 @@ async fn a_run_goes_on_from_each_of_its_observations_and_repeats_no_recorded_ste
         copy.import(&Engine::new(Arc::new(beginning)), id).await.unwrap();
         serve(&copy, &again).await;
         copy.run("r").unwrap().resume().await.unwrap();
-        assert_eq!(copy.run("r").unwrap().result::<u32>().await.unwrap(), 10, "after event {cut}");
-        assert_eq!(BTreeSet::from_iter(again.all()).len(), history[cut..].iter().filter(is_value).count());
+        assert_eq!(
+            copy.run("r").unwrap().result::<u32>().await.unwrap(),
+            10,
+            "after event {cut}"
+        );
+        assert_eq!(
+            BTreeSet::from_iter(again.all()).len(),
+            history[cut..].iter().filter(is_value).count()
+        );
         check_each_step_is_recorded_once(&copy).await;
     }
 }

@@ -58,7 +58,9 @@ impl Effects {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
         };
-        tokio::time::timeout(Duration::from_secs(60), counted).await.expect("the steps are made");
+        tokio::time::timeout(Duration::from_secs(60), counted)
+            .await
+            .expect("the steps are made");
     }
 }
 
@@ -71,7 +73,9 @@ where
     Fut: Future<Output = Done<O>> + Send + 'static,
 {
     let worker = Worker::new(engine.clone());
-    let registered = worker.register("f@1", move |context, ()| function.clone()(context)).unwrap();
+    let registered = worker
+        .register("f@1", move |context, ()| function.clone()(context))
+        .unwrap();
     worker.recover().await.unwrap();
     (worker, registered.start("r", &()).await.unwrap())
 }

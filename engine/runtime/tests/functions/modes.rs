@@ -42,8 +42,10 @@ impl Workspace for Effects {
 #[tokio::test]
 async fn a_run_is_started_once_given_more_budget_read_and_deleted() -> Done<()> {
     let ((engine, _), files) = (gatefold::testing::engine(), Effects::default());
-    let (mode, workspace) =
-        (gatefold::modes::load_texts(&[("m.toml", MODE)], engine.limits())?, files.clone());
+    let (mode, workspace) = (
+        gatefold::modes::load_texts(&[("m.toml", MODE)], engine.limits())?,
+        files.clone(),
+    );
     let mode =
         Worker::new(engine.clone())
             .register_mode_with_workspace("m@1", mode, files.clone(), move |_| workspace.clone())?;
@@ -52,7 +54,10 @@ async fn a_run_is_started_once_given_more_budget_read_and_deleted() -> Done<()> 
     assert!(matches!(run.delete().await, Err(Error::Unfinished(_))));
     mode.start("r", "a goal", &[("tone", "dry")]).await?;
     for other in [&[("tone", "warm")][..], &[]] {
-        assert!(matches!(mode.start("r", "a goal", other).await, Err(Error::RunExists(_))));
+        assert!(matches!(
+            mode.start("r", "a goal", other).await,
+            Err(Error::RunExists(_))
+        ));
     }
 
     run.raise_budget("tester", "tokens=10".parse()?).await?;
@@ -62,7 +67,10 @@ async fn a_run_is_started_once_given_more_budget_read_and_deleted() -> Done<()> 
         ("draft.md: draft", Some("draft".into()))
     );
     let events = serde_json::to_value(run.events().await?)?;
-    assert_eq!(run.text(events[0]["goal"].as_str().unwrap().parse()?).await?, "a goal");
+    assert_eq!(
+        run.text(events[0]["goal"].as_str().unwrap().parse()?).await?,
+        "a goal"
+    );
     assert!(events.to_string().contains("the files"));
 
     run.delete().await?;
@@ -107,9 +115,15 @@ async fn a_modes_secrets_are_masked_or_it_does_not_start() -> Done<()> {
         let mode = gatefold::modes::load_texts(&[("m.toml", &text)], engine.limits())?;
         Ok(Worker::new(engine.clone()).register_mode(&format!("m@{}", name.len()), mode, Echo)?)
     };
-    assert!(matches!(register("NOT_SET")?.start("r", "g", &[]).await, Err(Error::SecretNotSet(_))));
+    assert!(matches!(
+        register("NOT_SET")?.start("r", "g", &[]).await,
+        Err(Error::SecretNotSet(_))
+    ));
     let mode = register("PATH")?;
-    assert!(matches!(mode.start("r", "g", &[("tone", &secret)]).await, Err(Error::SecretStored(_))));
+    assert!(matches!(
+        mode.start("r", "g", &[("tone", &secret)]).await,
+        Err(Error::SecretStored(_))
+    ));
     let run = mode.start("r", &secret, &[]).await?;
     assert_eq!(run.result::<String>().await?, "[secret PATH]");
     mode.start("r", &secret, &[]).await?;

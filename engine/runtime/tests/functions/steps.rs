@@ -14,7 +14,11 @@ async fn a_failing_step_backs_off_durably_and_keeps_its_key() {
     let (_, run) = deploy(&engine, async move |context| {
         let flaky = context.step("flaky", (), async move |(), attempt| {
             keys.add(attempt.idempotency_key());
-            if attempt.number() < 3 { Err("not yet".into()) } else { Ok(attempt.number()) }
+            if attempt.number() < 3 {
+                Err("not yet".into())
+            } else {
+                Ok(attempt.number())
+            }
         });
         Ok(flaky.back_off(HOUR).await?)
     })
@@ -48,8 +52,14 @@ async fn each_way_to_fail_reaches_the_function_after_its_own_number_of_attempts(
                     _ => Ok(f64::NAN),
                 }
             });
-            let failed = step.attempts(2).back_off(Duration::ZERO).timeout(Duration::from_millis(5)).await;
-            let Err(TaskError::Failed { message, .. }) = failed else { panic!("{failed:?}") };
+            let failed = step
+                .attempts(2)
+                .back_off(Duration::ZERO)
+                .timeout(Duration::from_millis(5))
+                .await;
+            let Err(TaskError::Failed { message, .. }) = failed else {
+                panic!("{failed:?}")
+            };
             errors.push(message);
         }
         Ok(errors)
@@ -58,10 +68,18 @@ async fn each_way_to_fail_reaches_the_function_after_its_own_number_of_attempts(
     let errors: Vec<String> = run.result().await.unwrap();
     assert_eq!(
         errors[..4],
-        ["refused", "no such card", "it panicked: out of panic", "it took more than 5ms"]
+        [
+            "refused",
+            "no such card",
+            "it panicked: out of panic",
+            "it took more than 5ms"
+        ]
     );
     assert!(errors[4].contains("cannot be recorded as JSON"), "{}", errors[4]);
-    assert_eq!(effects.all(), ["error", "error", "fatal", "panic", "panic", "slow", "slow", "nan"]);
+    assert_eq!(
+        effects.all(),
+        ["error", "error", "fatal", "panic", "panic", "slow", "slow", "nan"]
+    );
     verify_all(&engine).await;
 }
 
@@ -69,13 +87,20 @@ async fn each_way_to_fail_reaches_the_function_after_its_own_number_of_attempts(
 async fn a_functions_error_fails_its_run() {
     let (engine, _) = testing::engine();
     let (_, run) = deploy(&engine, async |context| {
-        Ok(context.step("pay", (), async |(), _| Err::<(), _>(StepError::fatal("declined"))).await?)
+        Ok(context
+            .step("pay", (), async |(), _| {
+                Err::<(), _>(StepError::fatal("declined"))
+            })
+            .await?)
     })
     .await;
     assert!(
         matches!(run.result::<()>().await, Err(Error::Failed(_, why)) if why == "`pay` failed: declined")
     );
-    assert_eq!(run.status().await.unwrap(), Status::Failed("`pay` failed: declined".into()));
+    assert_eq!(
+        run.status().await.unwrap(),
+        Status::Failed("`pay` failed: declined".into())
+    );
 }
 
 #[tokio::test]
@@ -84,12 +109,19 @@ async fn a_key_that_is_used_again_is_a_new_step_and_a_map_is_the_same_input_in_a
     let keys = effects.clone();
     let (_, run) = deploy(&engine, async move |context| {
         for _ in 0..3 {
-            let (map, keys) = ((0..20).map(|key| (key.to_string(), 0.1 * f64::from(key))), keys.clone());
+            let (map, keys) = (
+                (0..20).map(|key| (key.to_string(), 0.1 * f64::from(key))),
+                keys.clone(),
+            );
             context
-                .step("poll", HashMap::<_, _>::from_iter(map), async move |_, attempt| {
-                    keys.add(attempt.idempotency_key());
-                    Ok(())
-                })
+                .step(
+                    "poll",
+                    HashMap::<_, _>::from_iter(map),
+                    async move |_, attempt| {
+                        keys.add(attempt.idempotency_key());
+                        Ok(())
+                    },
+                )
                 .await?;
             context.signal::<()>("again").await?;
         }
@@ -101,7 +133,10 @@ async fn a_key_that_is_used_again_is_a_new_step_and_a_map_is_the_same_input_in_a
         run.signal("again", &()).await.unwrap();
     }
     run.result::<()>().await.unwrap();
-    assert_eq!(std::collections::HashSet::<String>::from_iter(effects.all()).len(), 3);
+    assert_eq!(
+        std::collections::HashSet::<String>::from_iter(effects.all()).len(),
+        3
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -121,7 +156,10 @@ async fn steps_run_together_up_to_a_limit_and_give_their_values_in_order() {
         Ok(try_join_all((0..1000).map(|number| context.step("double", number, double))).await?)
     })
     .await;
-    assert_eq!(run.result::<Vec<u32>>().await.unwrap(), Vec::from_iter((0..2000).step_by(2)));
+    assert_eq!(
+        run.result::<Vec<u32>>().await.unwrap(),
+        Vec::from_iter((0..2000).step_by(2))
+    );
     assert_eq!(MOST.load(SeqCst), 128);
     verify_all(&engine).await;
 }
@@ -139,9 +177,16 @@ async fn a_once_step_that_was_cut_short_waits_for_a_person() {
         matches!(run.at_rest().await.unwrap(), Status::Waiting(waits) if waits[0].kind == WaitKind::InDoubt)
     );
     assert_eq!(effects.all(), ["wire"]);
-    run.respond("wire", "the clerk", Response::Settle { outcome: "done".into() }, Some("null"))
-        .await
-        .unwrap();
+    run.respond(
+        "wire",
+        "the clerk",
+        Response::Settle {
+            outcome: "done".into(),
+        },
+        Some("null"),
+    )
+    .await
+    .unwrap();
     run.result::<()>().await.unwrap();
     assert_eq!(effects.all(), ["wire"]);
     verify_all(&engine).await;
@@ -150,18 +195,23 @@ async fn a_once_step_that_was_cut_short_waits_for_a_person() {
 #[tokio::test]
 async fn what_cannot_be_recorded_is_an_error_and_no_task() {
     let (engine, _) = testing::engine();
-    let (_, run) = deploy(&engine.with_limits("text=1KiB".parse().unwrap()), async |context| {
-        let (long, tuples) = ("x".repeat(2000), HashMap::from([((1, 2), 3)]));
-        let errors = [
-            context.step("", (), async |(), _| Ok(())).await,
-            context.step("a\nb", (), async |(), _| Ok(())).await,
-            context.step(&long, (), async |(), _| Ok(())).await,
-            context.step("long", long, async |_, _| Ok(())).await,
-            context.step("tuples", tuples, async |_, _| Ok(())).await,
-            context.child("child", "no version", &()).await,
-        ];
-        Ok(errors.iter().all(|error| matches!(error, Err(TaskError::Invalid { .. }))))
-    })
+    let (_, run) = deploy(
+        &engine.with_limits("text=1KiB".parse().unwrap()),
+        async |context| {
+            let (long, tuples) = ("x".repeat(2000), HashMap::from([((1, 2), 3)]));
+            let errors = [
+                context.step("", (), async |(), _| Ok(())).await,
+                context.step("a\nb", (), async |(), _| Ok(())).await,
+                context.step(&long, (), async |(), _| Ok(())).await,
+                context.step("long", long, async |_, _| Ok(())).await,
+                context.step("tuples", tuples, async |_, _| Ok(())).await,
+                context.child("child", "no version", &()).await,
+            ];
+            Ok(errors
+                .iter()
+                .all(|error| matches!(error, Err(TaskError::Invalid { .. }))))
+        },
+    )
     .await;
     assert!(run.result::<bool>().await.unwrap());
 }
@@ -181,7 +231,10 @@ async fn a_function_may_await_something_else_between_its_tasks() {
     .await;
     assert_eq!(awaited(&run).await, ["nap"]);
     clock.advance(HOUR);
-    assert_eq!((run.result::<u8>().await.unwrap(), effects.all()), (7, vec!["a".into(), "b".into()]));
+    assert_eq!(
+        (run.result::<u8>().await.unwrap(), effects.all()),
+        (7, vec!["a".into(), "b".into()])
+    );
 }
 
 #[tokio::test]
@@ -189,12 +242,19 @@ async fn a_task_cannot_be_awaited_in_a_step() {
     let (engine, _) = testing::engine();
     let (_, run) = deploy(&engine, async |context| {
         let inner = context.clone();
-        let outer = context
-            .step("outer", (), async move |(), _| inner.sleep("inner", HOUR).await.map_err(StepError::fatal));
+        let outer = context.step("outer", (), async move |(), _| {
+            inner.sleep("inner", HOUR).await.map_err(StepError::fatal)
+        });
         Ok(outer.await?)
     })
     .await;
-    assert!(run.result::<()>().await.unwrap_err().to_string().contains("only the function itself"));
+    assert!(
+        run.result::<()>()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("only the function itself")
+    );
 }
 
 #[tokio::test]
@@ -203,7 +263,9 @@ async fn a_run_that_takes_a_deleted_ones_id_has_other_idempotency_keys() {
     let mut keys = Vec::new();
     for _ in 0..2 {
         let key = async |context: Context| {
-            Ok(context.step("pay", (), async |(), attempt| Ok(attempt.idempotency_key())).await?)
+            Ok(context
+                .step("pay", (), async |(), attempt| Ok(attempt.idempotency_key()))
+                .await?)
         };
         let (worker, run) = deploy(&engine, key).await;
         keys.push(run.result::<String>().await.unwrap());

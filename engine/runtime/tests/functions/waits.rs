@@ -32,13 +32,20 @@ async fn an_approval_gives_its_approver_or_an_error() {
     assert_eq!(awaited(&run).await, ["yes", "no", "late"]);
     run.reject("no", "the tester", "it is broken").await.unwrap();
     assert_eq!(awaited(&run).await, ["yes", "late"]);
-    assert!(matches!(run.approve("no", "the owner").await, Err(Error::NotWaiting(..))));
+    assert!(matches!(
+        run.approve("no", "the owner").await,
+        Err(Error::NotWaiting(..))
+    ));
     run.signal("yes", &true).await.unwrap();
     assert_eq!(awaited(&run).await, ["yes", "late"]);
     run.approve("yes", "the owner").await.unwrap();
     clock.advance(HOUR);
     assert!(run.approve("late", "the owner").await.is_err());
-    let told = ["the owner", "the tester rejected `no`: it is broken", "the deadline of `late` has passed"];
+    let told = [
+        "the owner",
+        "the tester rejected `no`: it is broken",
+        "the deadline of `late` has passed",
+    ];
     assert_eq!(run.result::<Vec<String>>().await.unwrap(), told);
     verify_all(&engine).await;
 }
@@ -124,7 +131,12 @@ async fn what_loses_a_race_is_stopped_or_withdrawn() {
 async fn signals_that_are_alike_and_come_at_once_all_count() {
     let clock = testing::ManualClock::default();
     let folder = tempfile::tempdir().unwrap();
-    let open = async || Engine::open(folder.path()).await.unwrap().with_clock(Arc::new(clock.clone()));
+    let open = async || {
+        Engine::open(folder.path())
+            .await
+            .unwrap()
+            .with_clock(Arc::new(clock.clone()))
+    };
     let (first, second) = (open().await, open().await);
     let run = first.start_function("f@1", "r", &()).await.unwrap();
     let send = async |engine: &Engine| {
@@ -146,7 +158,9 @@ async fn signals_that_are_given_back_keep_their_order() {
     }
     deploy(&engine, async |context| {
         let mut early = [context.signal::<u8>("n"), context.signal("n")];
-        early.iter_mut().for_each(|task| assert!(futures_util::FutureExt::now_or_never(task).is_none()));
+        early
+            .iter_mut()
+            .for_each(|task| assert!(futures_util::FutureExt::now_or_never(task).is_none()));
         context.step("meanwhile", (), async |(), _| Ok(())).await?;
         drop(early);
         Ok([context.signal::<u8>("n").await?, context.signal("n").await?])
@@ -168,5 +182,8 @@ async fn an_approval_that_is_repeated_by_its_id_does_not_approve_the_next() {
     awaited(&run).await;
     run.approve("w1", "the owner").await.unwrap();
     awaited(&run).await;
-    assert!(matches!(run.approve("w1", "the owner").await, Err(Error::NotWaiting(..))));
+    assert!(matches!(
+        run.approve("w1", "the owner").await,
+        Err(Error::NotWaiting(..))
+    ));
 }

@@ -12,8 +12,10 @@ async fn starting_is_idempotent_also_at_once_and_refuses_another_input() {
         let step = done.step(&context, &key);
         async { Ok(step.await?) }
     };
-    let (function, other) =
-        (worker.register("f@1", echo.clone()).unwrap(), worker.register("g@1", echo.clone()).unwrap());
+    let (function, other) = (
+        worker.register("f@1", echo.clone()).unwrap(),
+        worker.register("g@1", echo.clone()).unwrap(),
+    );
     let start = |_| {
         let function = function.clone();
         tokio::spawn(async move { function.start("r", &"a".into()).await?.result::<String>().await })
@@ -22,13 +24,28 @@ async fn starting_is_idempotent_also_at_once_and_refuses_another_input() {
         assert_eq!(result.unwrap(), "a");
     }
     assert_eq!(effects.all(), ["a"]);
-    assert!(matches!(function.start("r", &"b".into()).await, Err(Error::RunExists(_))));
-    assert!(matches!(other.start("r", &"a".into()).await, Err(Error::RunExists(_))));
-    assert!(matches!(function.start("../r", &"a".into()).await, Err(Error::Id(_))));
+    assert!(matches!(
+        function.start("r", &"b".into()).await,
+        Err(Error::RunExists(_))
+    ));
+    assert!(matches!(
+        other.start("r", &"a".into()).await,
+        Err(Error::RunExists(_))
+    ));
+    assert!(matches!(
+        function.start("../r", &"a".into()).await,
+        Err(Error::Id(_))
+    ));
     for name in ["f@1", "f", "f@", "@1", "f g@1"] {
-        assert!(matches!(worker.register(name, echo.clone()), Err(Error::Name(_))), "{name}");
+        assert!(
+            matches!(worker.register(name, echo.clone()), Err(Error::Name(_))),
+            "{name}"
+        );
     }
-    assert!(matches!(worker.engine().run("nobody").unwrap().result::<()>().await, Err(Error::UnknownRun(_))));
+    assert!(matches!(
+        worker.engine().run("nobody").unwrap().result::<()>().await,
+        Err(Error::UnknownRun(_))
+    ));
 }
 
 #[tokio::test]
@@ -74,7 +91,12 @@ async fn runs_that_wait_hold_no_lease_and_nothing_of_their_function() {
     });
     let (function, mut runs) = (function.unwrap(), Vec::new());
     for number in 0..1000 {
-        runs.push(function.start(&number.to_string(), &(1 + number % 2)).await.unwrap());
+        runs.push(
+            function
+                .start(&number.to_string(), &(1 + number % 2))
+                .await
+                .unwrap(),
+        );
     }
     for run in &runs {
         awaited(run).await;

@@ -9,7 +9,10 @@ use crate::rig::*;
 /// The first event that `verify` objects to, after `forge` has had its way with the one that it returns true for.
 async fn first_flaw(forge: impl Fn(&mut Fact) -> bool) -> (u64, u64, String) {
     let (source, _, mut events) = finished_task(3).await;
-    let forged = events.iter_mut().position(|event| forge(&mut event.fact)).unwrap();
+    let forged = events
+        .iter_mut()
+        .position(|event| forge(&mut event.fact))
+        .unwrap();
     let flaw = copy(&source, &events)
         .await
         .verify(&id())
@@ -25,7 +28,10 @@ async fn first_flaw(forge: impl Fn(&mut Fact) -> bool) -> (u64, u64, String) {
 async fn an_honest_log_verifies() {
     let (engine, run, events) = finished_task(3).await;
     let audit = engine.verify(&id()).await.unwrap();
-    let decisions = events.iter().filter(|event| matches!(event.fact, Fact::Decided(_))).count();
+    let decisions = events
+        .iter()
+        .filter(|event| matches!(event.fact, Fact::Decided(_)))
+        .count();
     assert_eq!(
         (audit.head, audit.decisions, audit.flaw(), &audit.not_replayed),
         (run.head, decisions as u64, None, &None)
@@ -41,14 +47,21 @@ async fn a_forged_pass_is_found() {
         _ => false,
     })
     .await;
-    assert!(found <= forged && problem.contains("the decision here is"), "{problem}");
+    assert!(
+        found <= forged && problem.contains("the decision here is"),
+        "{problem}"
+    );
 }
 
 #[tokio::test]
 async fn a_forged_reading_is_found() {
     let (forged, found, problem) = first_flaw(|fact| match fact {
         Fact::Observed(Observation::CallEnded {
-            ending: Ending::Replied { reading: Reading::Verdict { value, .. }, .. },
+            ending:
+                Ending::Replied {
+                    reading: Reading::Verdict { value, .. },
+                    ..
+                },
             ..
         }) if value == "blocking" => {
             *value = "clean".into();
@@ -57,15 +70,18 @@ async fn a_forged_reading_is_found() {
         _ => false,
     })
     .await;
-    assert!(found == forged && problem.contains("it gives `blocking` in line 1, not `clean`"), "{problem}");
+    assert!(
+        found == forged && problem.contains("it gives `blocking` in line 1, not `clean`"),
+        "{problem}"
+    );
 }
 
 #[tokio::test]
 async fn a_forged_skip_is_found() {
     let (forged, found, problem) = first_flaw(|fact| match fact {
-        Fact::Observed(Observation::PhasePrepared { attempt, preparation, .. })
-            if attempt.at.phase() == "check" =>
-        {
+        Fact::Observed(Observation::PhasePrepared {
+            attempt, preparation, ..
+        }) if attempt.at.phase() == "check" => {
             *preparation = Preparation::Skip;
             true
         }
@@ -78,7 +94,10 @@ async fn a_forged_skip_is_found() {
 #[tokio::test]
 async fn a_missing_text_is_found() {
     let (forged, found, problem) = first_flaw(|fact| match fact {
-        Fact::Observed(Observation::CallEnded { ending: Ending::Exited { output, .. }, .. }) => {
+        Fact::Observed(Observation::CallEnded {
+            ending: Ending::Exited { output, .. },
+            ..
+        }) => {
             *output = Hash::of(b"never stored");
             true
         }
@@ -104,7 +123,9 @@ async fn dropping_or_doubling_any_event_is_found() {
 #[tokio::test]
 async fn a_forged_commit_message_or_folder_is_found() {
     let mode = "format = 1\nname = 'm'\nphase = [{ name = 'a', run = 'x', commit = 'for {{ goal }}', collect = 'out' }]";
-    let mut run = Subject::from_texts(&[("m.toml", mode)]).unwrap().given("the goal");
+    let mut run = Subject::from_texts(&[("m.toml", mode)])
+        .unwrap()
+        .given("the goal");
     let blobs =
         [run.workflow.pinned().as_str(), "the goal", "", "for the goal"].map(|text| text.as_bytes().to_vec());
     let other = run.texts.add("the goal");
@@ -112,7 +133,12 @@ async fn a_forged_commit_message_or_folder_is_found() {
         let mut events = run.log.clone();
         for event in &mut events {
             if let Fact::Observed(Observation::PhasePrepared {
-                preparation: Preparation::Ready { commit_message, collect, .. },
+                preparation:
+                    Preparation::Ready {
+                        commit_message,
+                        collect,
+                        ..
+                    },
                 ..
             }) = &mut event.fact
             {
@@ -125,7 +151,11 @@ async fn a_forged_commit_message_or_folder_is_found() {
         }
         let engine = engine(MemoryStore::new());
         let commit = Commit::new(id(), Head::default(), events.iter().map(Event::encode));
-        engine.store().append(commit.with_blobs(blobs.to_vec())).await.unwrap();
+        engine
+            .store()
+            .append(commit.with_blobs(blobs.to_vec()))
+            .await
+            .unwrap();
         let audit = engine.verify(&id()).await.unwrap();
         assert_eq!(
             (audit.wrong_decision.is_none(), audit.broken_chain),
@@ -148,5 +178,12 @@ async fn a_forgery_that_claims_older_rules_does_not_verify() {
         }
     }
     let audit = copy(&source, &events).await.verify(&id()).await.unwrap();
-    assert!(audit.flaw().unwrap().problem.contains("under version 1 of the rules"), "{audit:?}");
+    assert!(
+        audit
+            .flaw()
+            .unwrap()
+            .problem
+            .contains("under version 1 of the rules"),
+        "{audit:?}"
+    );
 }

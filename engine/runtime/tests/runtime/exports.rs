@@ -14,7 +14,11 @@ use crate::rig::*;
 async fn lines_of(engine: &Engine) -> Vec<String> {
     let mut export = Vec::new();
     engine.export(&id(), &mut export).await.unwrap();
-    String::from_utf8(export).unwrap().lines().map(str::to_owned).collect()
+    String::from_utf8(export)
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// None if it is not taken for an export at all.
@@ -28,11 +32,16 @@ async fn audit(lines: &[String]) -> Option<Audit> {
 
 /// The event that the line is, or that it comes before.
 fn event_of(lines: &[String], line: usize) -> u64 {
-    1 + lines[..line].iter().filter(|line| line.starts_with(r#"{"seq":"#)).count() as u64
+    1 + lines[..line]
+        .iter()
+        .filter(|line| line.starts_with(r#"{"seq":"#))
+        .count() as u64
 }
 
 async fn blamed(lines: &[String]) -> Option<u64> {
-    audit(lines).await.map(|audit| audit.flaw().expect("it verifies").seq)
+    audit(lines)
+        .await
+        .map(|audit| audit.flaw().expect("it verifies").seq)
 }
 
 /// The value with each of its leaves changed in turn, and with each of its keys left out.
@@ -48,12 +57,18 @@ fn variants(value: &Value) -> Vec<Value> {
                     Value::from_iter(without.clone().into_iter().chain([(key.clone(), other)]))
                 }));
             }
-            all.push(Value::from_iter(fields.clone().into_iter().chain([("more".to_owned(), 1.into())])));
+            all.push(Value::from_iter(
+                fields.clone().into_iter().chain([("more".to_owned(), 1.into())]),
+            ));
         }
         Value::Array(items) => all.push(items.iter().cloned().chain([0.into()]).collect()),
         Value::String(text) => all.push(
-            format!("{}{}", if text.starts_with('a') { 'b' } else { 'a' }, text.get(1..).unwrap_or_default())
-                .into(),
+            format!(
+                "{}{}",
+                if text.starts_with('a') { 'b' } else { 'a' },
+                text.get(1..).unwrap_or_default()
+            )
+            .into(),
         ),
         Value::Number(number) => all.push((number.as_u64().unwrap() + 1).into()),
         other => all.push((*other != true).into()),
@@ -69,7 +84,10 @@ async fn changing_any_value_is_found_at_its_event() {
             let mut changed = lines.clone();
             changed[position] = variant.to_string();
             let found = blamed(&changed).await;
-            assert!(position == 0 || found == Some(event_of(&lines, position)), "{found:?} for {variant}");
+            assert!(
+                position == 0 || found == Some(event_of(&lines, position)),
+                "{found:?} for {variant}"
+            );
         }
     }
 }
@@ -102,12 +120,26 @@ async fn lines_may_be_written_again_but_not_with_a_key_twice() {
     let lines = lines_of(&finished_task(1).await.0).await;
     let spaced =
         |line: &String| format!("{:#}", serde_json::from_str::<Value>(line).unwrap()).replace('\n', " ");
-    assert_eq!(audit(&Vec::from_iter(lines.iter().map(spaced))).await.unwrap().flaw(), None);
+    assert_eq!(
+        audit(&Vec::from_iter(lines.iter().map(spaced)))
+            .await
+            .unwrap()
+            .flaw(),
+        None
+    );
     let twice: Vec<_> = lines
         .iter()
         .map(|line| line.replace(r#""role":"builder""#, r#""role":"x","role":"builder""#))
         .collect();
-    assert!(audit(&twice).await.unwrap().flaw().unwrap().problem.contains("a key twice"));
+    assert!(
+        audit(&twice)
+            .await
+            .unwrap()
+            .flaw()
+            .unwrap()
+            .problem
+            .contains("a key twice")
+    );
 }
 
 #[tokio::test]
@@ -120,7 +152,9 @@ async fn a_forged_pass_with_all_its_hashes_made_again_has_a_whole_chain_and_a_wr
         }
         _ => false,
     });
-    let audit = audit(&lines_of(&copy(&source, &events).await).await).await.unwrap();
+    let audit = audit(&lines_of(&copy(&source, &events).await).await)
+        .await
+        .unwrap();
     assert_eq!((audit.broken_chain, audit.head.seq), (None, run.head.seq));
     assert_eq!(audit.wrong_decision.unwrap().seq, forged.unwrap() as u64 + 1);
 }
@@ -128,11 +162,19 @@ async fn a_forged_pass_with_all_its_hashes_made_again_has_a_whole_chain_and_a_wr
 #[tokio::test]
 async fn a_run_under_unknown_rules_is_not_corrupt_and_does_not_verify() {
     let (source, _, mut events) = finished_task(1).await;
-    let Fact::Observed(Observation::RunStarted { rules, .. }) = &mut events[0].fact else { panic!() };
+    let Fact::Observed(Observation::RunStarted { rules, .. }) = &mut events[0].fact else {
+        panic!()
+    };
     *rules += 1;
-    let audit = audit(&lines_of(&copy(&source, &events).await).await).await.unwrap();
+    let audit = audit(&lines_of(&copy(&source, &events).await).await)
+        .await
+        .unwrap();
     assert_eq!(
-        (audit.corruption(), audit.head.seq, audit.flaw().map(|flaw| flaw.seq)),
+        (
+            audit.corruption(),
+            audit.head.seq,
+            audit.flaw().map(|flaw| flaw.seq)
+        ),
         (None, events.len() as u64, Some(1))
     );
 }
@@ -142,22 +184,46 @@ async fn an_event_of_a_later_version_cannot_stand_in_for_a_decision() {
     let (source, _, events) = finished_task(1).await;
     let engine = copy(&source, &events[..1]).await;
     let head: Head = engine.store().head(&id()).await.unwrap();
-    engine.store().append(Commit::new(id(), head, [vec![200, 1, 0]])).await.unwrap();
+    engine
+        .store()
+        .append(Commit::new(id(), head, [vec![200, 1, 0]]))
+        .await
+        .unwrap();
     assert_eq!(engine.verify(&id()).await.unwrap().wrong_decision.unwrap().seq, 2);
 }
 
 #[tokio::test]
 async fn a_fork_from_any_event_keeps_all_before_it_and_goes_on_to_the_same_end() {
     let (source, whole, events) = finished_task(3).await;
-    assert!(source.what_if(&id(), &Variation::default()).await.unwrap().difference.is_none());
+    assert!(
+        source
+            .what_if(&id(), &Variation::default())
+            .await
+            .unwrap()
+            .difference
+            .is_none()
+    );
     for seq in 1..events.len() as u64 - 1 {
         let fork = source.plan_fork(&id(), seq, &Variation::default()).await.unwrap();
         let (kept, engine, script) = (fork.at.seq as usize, engine(MemoryStore::new()), script(3));
-        engine.fork(fork, id(), "a test".into(), "", String::new()).await.unwrap();
+        engine
+            .fork(fork, id(), "a test".into(), "", String::new())
+            .await
+            .unwrap();
         let history = engine.history(&id()).await.unwrap();
-        assert!(history.iter().map(|entry| &entry.event).take(kept).eq(&events[..kept]), "from {seq}");
+        assert!(
+            history
+                .iter()
+                .map(|entry| &entry.event)
+                .take(kept)
+                .eq(&events[..kept]),
+            "from {seq}"
+        );
         let ended = drive(engine.take_over(&id()).await.unwrap(), script).await;
-        assert_eq!((ended.state.stage, &ended.state.artifacts), (whole.state.stage, &whole.state.artifacts));
+        assert_eq!(
+            (ended.state.stage, &ended.state.artifacts),
+            (whole.state.stage, &whole.state.artifacts)
+        );
         assert_eq!(engine.verify(&id()).await.unwrap().flaw(), None);
     }
 }

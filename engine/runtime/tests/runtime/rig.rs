@@ -29,22 +29,38 @@ pub(crate) struct Script {
 }
 
 pub(crate) fn script(rounds: u32) -> Arc<Script> {
-    Arc::new(Script { rounds, called: Mutex::default() })
+    Arc::new(Script {
+        rounds,
+        called: Mutex::default(),
+    })
 }
 
 #[async_trait]
 impl Executor for Script {
     async fn execute(&self, call: &Call, _: CancellationToken) -> std::result::Result<Report, BoxError> {
         self.called.lock().unwrap().push(call.attempt.call_key(&call.run));
-        let reply = match (call.attempt.at.phase(), call.round, call.attempt.turn, call.attempt.attempt) {
+        let reply = match (
+            call.attempt.at.phase(),
+            call.round,
+            call.attempt.turn,
+            call.attempt.attempt,
+        ) {
             ("check", ..) => return Ok(Report::new(CallResult::Exit(0, "ok".into()))),
             ("build", 1, _, 1) => {
-                return Ok(Report::failed(Failure::RateLimited { until: Some(Time(1 << 40)) }, "later"));
+                return Ok(Report::failed(
+                    Failure::RateLimited {
+                        until: Some(Time(1 << 40)),
+                    },
+                    "later",
+                ));
             }
             ("review", 1, 1, 1) => return Ok(Report::failed(Failure::Error, "crashed")),
             ("review", 2, 1, _) => "no verdict".to_owned(),
             ("review", round, ..) => {
-                format!("WORKFLOW_REVIEW_STATUS: {}", if round < self.rounds { "blocking" } else { "clean" })
+                format!(
+                    "WORKFLOW_REVIEW_STATUS: {}",
+                    if round < self.rounds { "blocking" } else { "clean" }
+                )
             }
             (phase, ..) => format!("{phase}\nWORKFLOW_PLAN_STATUS: ready\nWORKFLOW_HANDOFF_STATUS: ready"),
         };
@@ -63,12 +79,19 @@ pub(crate) fn engine(store: impl Store + 'static) -> Engine {
 pub(crate) fn new_task(rounds: u32) -> NewRun {
     let workflow: Workflow = modes::load("task", &Limits::default()).unwrap();
     let mut new = NewRun::new(id(), Arc::new(workflow), "the goal");
-    new.inputs = [("rounds".into(), rounds.to_string()), ("check".into(), "true".into())].into();
+    new.inputs = [
+        ("rounds".into(), rounds.to_string()),
+        ("check".into(), "true".into()),
+    ]
+    .into();
     new
 }
 
 pub(crate) async fn drive(driver: Driver, executor: Arc<dyn Executor>) -> Run {
-    driver.drive(executor, &NoWorkspace, CancellationToken::new()).await.unwrap()
+    driver
+        .drive(executor, &NoWorkspace, CancellationToken::new())
+        .await
+        .unwrap()
 }
 
 /// A finished run in memory, and its events.
@@ -77,7 +100,14 @@ pub(crate) async fn finished_task(rounds: u32) -> (Engine, Run, Vec<Event>) {
     let run = drive(engine.start(new_task(rounds)).await.unwrap(), script(rounds)).await;
     let (mut reader, mut events) = (Run::unread(id()), Vec::new());
     while reader.head != run.head {
-        events.extend(engine.advance(&mut reader).await.unwrap().into_iter().map(|entry| entry.event));
+        events.extend(
+            engine
+                .advance(&mut reader)
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|entry| entry.event),
+        );
     }
     (engine, run, events)
 }
@@ -86,7 +116,9 @@ pub(crate) async fn finished_task(rounds: u32) -> (Engine, Run, Vec<Event>) {
 pub(crate) async fn copy(source: &Engine, events: &[Event]) -> Engine {
     let mut blobs = Vec::new();
     for event in events {
-        let Fact::Observed(observation) = &event.fact else { continue };
+        let Fact::Observed(observation) = &event.fact else {
+            continue;
+        };
         for hash in observation.texts() {
             blobs.extend(source.store().blob(&id(), hash).await.unwrap());
         }

@@ -35,15 +35,20 @@ impl Agents {
 
     /// The run goes on where nothing is known of its calls under way.
     pub(crate) fn leave_machine(&mut self, has_left: impl Fn(&RunId) -> bool) {
-        for (_, attempt) in
-            self.attempts.iter_mut().filter(|((run, _), attempt)| has_left(run) && !attempt.is_recorded)
+        for (_, attempt) in self
+            .attempts
+            .iter_mut()
+            .filter(|((run, _), attempt)| has_left(run) && !attempt.is_recorded)
         {
             (attempt.report, attempt.is_elsewhere) = (None, true);
         }
     }
 
     pub(crate) fn disown(&mut self, run: &RunId, at: &Address) {
-        let of_visit = self.attempts.iter_mut().filter(|((of, id), _)| of == run && id.at == *at);
+        let of_visit = self
+            .attempts
+            .iter_mut()
+            .filter(|((of, id), _)| of == run && id.at == *at);
         of_visit.for_each(|(_, attempt)| attempt.is_disowned = true);
     }
 
@@ -54,17 +59,19 @@ impl Agents {
             id.attempt = attempt;
             (call.run.clone(), id)
         };
-        self.attempts.range(with_attempt(0)..with_attempt(u32::MAX)).find_map(|((_, id), earlier)| {
-            match earlier.report.as_ref().map(|report| &report.result) {
-                _ if id.attempt >= call.attempt.attempt => {
-                    Some("an attempt was started twice, so its intent was lost")
-                }
-                _ if earlier.is_disowned => None,
-                _ if call.once => Some("a `once` call was repeated"),
-                Some(CallResult::Reply(_) | CallResult::Exit(..)) => Some("a finished call was repeated"),
-                _ => None,
-            }
-        })
+        self.attempts
+            .range(with_attempt(0)..with_attempt(u32::MAX))
+            .find_map(
+                |((_, id), earlier)| match earlier.report.as_ref().map(|report| &report.result) {
+                    _ if id.attempt >= call.attempt.attempt => {
+                        Some("an attempt was started twice, so its intent was lost")
+                    }
+                    _ if earlier.is_disowned => None,
+                    _ if call.once => Some("a `once` call was repeated"),
+                    Some(CallResult::Reply(_) | CallResult::Exit(..)) => Some("a finished call was repeated"),
+                    _ => None,
+                },
+            )
     }
 }
 
@@ -91,9 +98,10 @@ impl World {
             (2, Action::Agent { .. }) => CallResult::Failed(Failure::RateLimited { until: None }, words),
             (3, Action::Agent { .. }) => CallResult::Reply(words + "hm"),
             (roll, Action::Command(_)) => CallResult::Exit((roll < 7).into(), words),
-            (roll, _) => {
-                CallResult::Reply(format!("{words}\nS: {}", if roll < 9 { "blocking" } else { "clean" }))
-            }
+            (roll, _) => CallResult::Reply(format!(
+                "{words}\nS: {}",
+                if roll < 9 { "blocking" } else { "clean" }
+            )),
         };
         // Some end at the same moment, and share a commit.
         let took = Duration::from_millis([0, 10, 10, 500, 90_000][self.chance.usize(..5)]);
@@ -115,7 +123,11 @@ impl Process {
     async fn wait_for(&self, call: &Call, stop: CancellationToken) -> Report {
         let (clock, ends) = {
             let world = self.world.lock();
-            let attempt = world.agents.attempts.get(&key(call)).filter(|attempt| !attempt.is_elsewhere);
+            let attempt = world
+                .agents
+                .attempts
+                .get(&key(call))
+                .filter(|attempt| !attempt.is_elsewhere);
             (world.clock, attempt.map(|attempt| attempt.ends))
         };
         let failed = |failure| {
@@ -123,7 +135,9 @@ impl Process {
             report.took = Some(Duration::ZERO);
             report
         };
-        let Some(ends) = ends else { return failed(Failure::NeverStarted) };
+        let Some(ends) = ends else {
+            return failed(Failure::NeverStarted);
+        };
         let is_stopped = stop.run_until_cancelled(clock.sleep_until(ends)).await.is_none();
         self.step().await;
         let mut world = self.world.lock();
@@ -143,10 +157,17 @@ impl Executor for Process {
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
-        let is_forgotten =
-            self.world.lock().agents.attempts.get(&key(call)).is_some_and(|attempt| attempt.is_recorded);
+        let is_forgotten = self
+            .world
+            .lock()
+            .agents
+            .attempts
+            .get(&key(call))
+            .is_some_and(|attempt| attempt.is_recorded);
         if is_forgotten {
-            self.world.lock().violate(format!("a recorded result was lost: {:?}", key(call)));
+            self.world
+                .lock()
+                .violate(format!("a recorded result was lost: {:?}", key(call)));
         }
         let report = self.wait_for(call, stop).await;
         self.world.lock().tally.adopted_results +=
@@ -156,7 +177,12 @@ impl Executor for Process {
 
     async fn forget(&self, call: &Call) {
         self.step().await;
-        self.world.lock().agents.attempts.entry(key(call)).and_modify(|attempt| attempt.is_recorded = true);
+        self.world
+            .lock()
+            .agents
+            .attempts
+            .entry(key(call))
+            .and_modify(|attempt| attempt.is_recorded = true);
     }
 }
 
@@ -176,7 +202,10 @@ impl Workspace for Files<'_> {
         _: &str,
     ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
         self.0.step().await;
-        let cache = UntrackedChanges { added: Vec::new(), modified: vec!["cache".into()] };
+        let cache = UntrackedChanges {
+            added: Vec::new(),
+            modified: vec!["cache".into()],
+        };
         Ok(self.0.world.lock().one_in(2).then_some(cache))
     }
 
@@ -186,7 +215,11 @@ impl Workspace for Files<'_> {
 
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> std::result::Result<(), BoxError> {
         self.0.step().await;
-        self.0.world.lock().artifacts.insert((self.1.clone(), name.to_owned()), Hash::of(bytes));
+        self.0
+            .world
+            .lock()
+            .artifacts
+            .insert((self.1.clone(), name.to_owned()), Hash::of(bytes));
         Ok(())
     }
 

@@ -35,13 +35,25 @@ impl Export {
         }
         let copy = Engine::new(Arc::new(MemoryStore::new()));
         let verify = async {
-            copy.store().append(Commit::new(id.clone(), Head::default(), records).with_blobs(blobs)).await?;
+            copy.store()
+                .append(Commit::new(id.clone(), Head::default(), records).with_blobs(blobs))
+                .await?;
             copy.verify(id).await
         };
         // Verifying reads on a second thread, whose timing no seed decides. So all else stands still meanwhile.
-        let verify = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(verify);
+        let verify = || {
+            tokio::runtime::Builder::new_current_thread()
+                .build()
+                .unwrap()
+                .block_on(verify)
+        };
         let audit = std::thread::scope(|scope| scope.spawn(verify).join().unwrap())?;
-        Ok(Self { copy, audit, events, is_deleted: false })
+        Ok(Self {
+            copy,
+            audit,
+            events,
+            is_deleted: false,
+        })
     }
 
     /// Replaces the run with this copy, as if it had come to another store. After a crash it is called again.
@@ -52,7 +64,13 @@ impl Export {
             let mut world = process.world.lock();
             world.promises.remove(id);
             world.agents.leave_machine(|run| run == id);
-            world.exports.insert(id.clone(), Self { is_deleted: true, ..self.clone() });
+            world.exports.insert(
+                id.clone(),
+                Self {
+                    is_deleted: true,
+                    ..self.clone()
+                },
+            );
         }
         let head = engine.store().head(id).await?;
         if head != Head::default() && head != self.audit.head {

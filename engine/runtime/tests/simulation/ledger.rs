@@ -29,14 +29,19 @@ impl Ledger {
         let promises = self.process.world.lock().promises.clone();
         for (run, promise) in promises {
             let is_kept = match promise {
-                Promise::Reaches(head) => {
-                    self.store.read(&run, head.seq - 1).await?.first().is_some_and(|last| last.head == head)
-                }
+                Promise::Reaches(head) => self
+                    .store
+                    .read(&run, head.seq - 1)
+                    .await?
+                    .first()
+                    .is_some_and(|last| last.head == head),
                 Promise::Gone => self.store.head(&run).await?.seq == 0,
                 Promise::None => true,
             };
             if !is_kept {
-                return Ok(Some(format!("what was acknowledged of {run} is lost: {promise:?}")));
+                return Ok(Some(format!(
+                    "what was acknowledged of {run} is lost: {promise:?}"
+                )));
             }
         }
         Ok(None)
@@ -44,7 +49,9 @@ impl Ledger {
 
     /// As another process does when the store's owner has died under its request.
     pub(crate) async fn repeat_unanswered(&self) -> Result<()> {
-        let Some(commit) = self.process.world.lock().unanswered.take() else { return Ok(()) };
+        let Some(commit) = self.process.world.lock().unanswered.take() else {
+            return Ok(());
+        };
         match self.append(commit.under(None)).await {
             Err(StoreError::Conflict { .. }) => Ok(()),
             appended => appended.map(drop),
@@ -56,7 +63,10 @@ impl Ledger {
         world.unanswered.take_if(|commit| commit.head() == head);
         world.tally.commits += 1;
         world.tally.absorb(head.hash);
-        let promise = world.promises.entry(run.clone()).or_insert(Promise::Reaches(head));
+        let promise = world
+            .promises
+            .entry(run.clone())
+            .or_insert(Promise::Reaches(head));
         if matches!(promise, Promise::Reaches(earlier) if earlier.seq < head.seq) {
             *promise = Promise::Reaches(head);
         }
@@ -76,9 +86,17 @@ impl Store for Ledger {
 
     async fn delete(&self, run: &RunId) -> Result<()> {
         self.process.world.lock().unanswered = None;
-        self.process.world.lock().promises.insert(run.clone(), Promise::None);
+        self.process
+            .world
+            .lock()
+            .promises
+            .insert(run.clone(), Promise::None);
         self.store.delete(run).await?;
-        self.process.world.lock().promises.insert(run.clone(), Promise::Gone);
+        self.process
+            .world
+            .lock()
+            .promises
+            .insert(run.clone(), Promise::Gone);
         Ok(())
     }
 

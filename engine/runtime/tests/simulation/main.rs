@@ -20,8 +20,11 @@ const CRASHES_PER_SEED: u64 = 25;
 fn simulate(seed: u64, syncs: Syncs) -> Result<Tally, String> {
     // The store takes its id from here.
     fastrand::seed(seed);
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let (world, disk) = (Shared::new(World::new(seed, syncs)), SimulatedDisk::new(seed));
         while world.lock().tally.crashes < CRASHES_PER_SEED {
@@ -58,7 +61,10 @@ fn crashes_lose_nothing_that_was_acknowledged_and_repeat_no_finished_call() {
     }
     #[expect(clippy::print_stdout, reason = "a long run's figures are its result")]
     let () = println!("{sum:#?}");
-    assert!(crashes < 1000 || sum.has_seen_all(), "some kind of fault never occurred: {sum:#?}");
+    assert!(
+        crashes < 1000 || sum.has_seen_all(),
+        "some kind of fault never occurred: {sum:#?}"
+    );
 }
 
 #[test]

@@ -32,14 +32,27 @@ impl Process {
         let chance = &mut world.lock().chance;
         // Some die while they are still recovering.
         let longest = [6, 40, 300][chance.usize(..3)];
-        let (fuse, failure_odds) =
-            (Arc::new(chance.u64(1..=longest).into()), [4, 30, u32::MAX][chance.usize(..3)]);
-        Self { fuse, failure_odds, is_doomed: true, ..Self::lasting(world) }
+        let (fuse, failure_odds) = (
+            Arc::new(chance.u64(1..=longest).into()),
+            [4, 30, u32::MAX][chance.usize(..3)],
+        );
+        Self {
+            fuse,
+            failure_odds,
+            is_doomed: true,
+            ..Self::lasting(world)
+        }
     }
 
     pub(crate) fn lasting(world: &Shared) -> Self {
         let (world, fuse) = (world.clone(), Arc::new(u64::MAX.into()));
-        Self { world, fuse, dead: CancellationToken::new(), failure_odds: u32::MAX, is_doomed: false }
+        Self {
+            world,
+            fuse,
+            dead: CancellationToken::new(),
+            failure_odds: u32::MAX,
+            is_doomed: false,
+        }
     }
 
     /// Counts an action, and says whether the process lives to take it.
@@ -83,7 +96,10 @@ impl Process {
     }
 
     pub(crate) async fn live(self, disk: &SimulatedDisk) {
-        let ended = self.dead.run_until_cancelled(tokio::time::timeout(PATIENCE, self.work(disk))).await;
+        let ended = self
+            .dead
+            .run_until_cancelled(tokio::time::timeout(PATIENCE, self.work(disk)))
+            .await;
         self.dead.cancel();
         let why = match ended {
             None | Some(Ok(Ok(()))) => return,
@@ -97,7 +113,10 @@ impl Process {
 
     async fn work(&self, disk: &SimulatedDisk) -> gatefold::Result<()> {
         let process = self.clone();
-        let ledger = Ledger { store: disk.open(move |action| process.fate(action))?, process: self.clone() };
+        let ledger = Ledger {
+            store: disk.open(move |action| process.fate(action))?,
+            process: self.clone(),
+        };
         if let Some(why) = ledger.broken_promise().await? {
             self.world.lock().violate(why);
             return Ok(());
@@ -105,7 +124,14 @@ impl Process {
         ledger.repeat_unanswered().await?;
         let clock = self.world.lock().clock;
         let engine = Engine::new(Arc::new(ledger)).with_clock(Arc::new(clock));
-        let user = |line| User { engine: &engine, process: self, line }.work();
+        let user = |line| {
+            User {
+                engine: &engine,
+                process: self,
+                line,
+            }
+            .work()
+        };
         tokio::try_join!(biased; user(0), user(1), user(2)).map(drop)
     }
 }

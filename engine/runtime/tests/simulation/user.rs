@@ -34,8 +34,9 @@ impl User<'_> {
 
     pub(crate) async fn work(self) -> Result<()> {
         loop {
-            let id =
-                format!("r{}-{}", self.line, self.process.world.lock().finished[self.line]).parse().unwrap();
+            let id = format!("r{}-{}", self.line, self.process.world.lock().finished[self.line])
+                .parse()
+                .unwrap();
             let run = self.see_through(&id).await?;
             self.inspect(&run).await?;
             if !self.process.is_doomed {
@@ -74,7 +75,11 @@ impl User<'_> {
     fn new_run(&self, id: &RunId) -> NewRun {
         let mut bytes = [0; 120];
         self.process.world.lock().chance.fill(&mut bytes);
-        NewRun::new(id.clone(), Subject::generate(&bytes).workflow().clone(), "the goal")
+        NewRun::new(
+            id.clone(),
+            Subject::generate(&bytes).workflow().clone(),
+            "the goal",
+        )
     }
 
     /// While the run is being driven. It returns only with an error.
@@ -87,7 +92,10 @@ impl User<'_> {
                 let mut texts = Texts::default();
                 self.submit(
                     id,
-                    &Observation::Told { by: "a person".into(), text: texts.add("mind this") },
+                    &Observation::Told {
+                        by: "a person".into(),
+                        text: texts.add("mind this"),
+                    },
                     texts,
                 )
                 .await?;
@@ -101,7 +109,13 @@ impl User<'_> {
         let entries = self.engine.advance(&mut Run::unread(id.clone())).await?;
         let mut seen: Vec<_> = entries
             .into_iter()
-            .filter_map(|entry| if let Fact::Observed(seen) = entry.event.fact { Some(seen) } else { None })
+            .filter_map(|entry| {
+                if let Fact::Observed(seen) = entry.event.fact {
+                    Some(seen)
+                } else {
+                    None
+                }
+            })
             .collect();
         // Saying this twice means it twice.
         seen.retain(|seen| !matches!(seen, Observation::Told { .. }));
@@ -130,15 +144,17 @@ impl User<'_> {
     }
 
     async fn respond(&self, run: &Run) -> Result<()> {
-        let Some((id, wait)) = run.state.waits.first_key_value() else { return Ok(()) };
+        let Some((id, wait)) = run.state.waits.first_key_value() else {
+            return Ok(());
+        };
         self.dawdle().await;
         if self.one_in(5) && run.state.calls().next().is_none() {
             self.process.world.lock().edit(&run.id);
         }
         let response = match wait.kind {
-            WaitKind::Approval => {
-                Response::Decide { outcome: if self.one_in(4) { "rejected" } else { "approved" }.into() }
-            }
+            WaitKind::Approval => Response::Decide {
+                outcome: if self.one_in(4) { "rejected" } else { "approved" }.into(),
+            },
             WaitKind::Question => Response::Answer,
             WaitKind::Exhausted => Response::Extend { rounds: 1 },
             _ => {
@@ -167,7 +183,9 @@ impl User<'_> {
             let export = Export::of(self.engine, id).await?;
             self.process.world.lock().exports.insert(id.clone(), export);
         }
-        let Some(export) = self.process.world.lock().exports.get(id).cloned() else { return Ok(()) };
+        let Some(export) = self.process.world.lock().exports.get(id).cloned() else {
+            return Ok(());
+        };
         export.import(self.engine, self.process, id).await
     }
 

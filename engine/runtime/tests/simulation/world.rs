@@ -93,7 +93,10 @@ impl Tally {
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        self.counts().into_iter().zip(other.clone().counts()).for_each(|(sum, more)| *sum += *more);
+        self.counts()
+            .into_iter()
+            .zip(other.clone().counts())
+            .for_each(|(sum, more)| *sum += *more);
         self.absorb(other.digest);
     }
 

@@ -33,7 +33,14 @@ impl Disk for RealDisk {
     }
 
     fn create(&self, path: &Path) -> Result<Box<dyn DiskFile>> {
-        Ok(Box::new(File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?))
+        Ok(Box::new(
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(path)?,
+        ))
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn DiskFile>> {

@@ -23,24 +23,40 @@ pub(super) type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
 impl Coverage {
     pub(super) fn has(&self, first: &[u8], last: &[u8]) -> bool {
-        self.0.iter().any(|(from, to)| from.as_slice() <= first && last <= to.as_slice())
+        self.0
+            .iter()
+            .any(|(from, to)| from.as_slice() <= first && last <= to.as_slice())
     }
 }
 
 pub(super) fn read(folder: &Folder) -> Option<(Coverage, Entries)> {
-    let bytes = fs::read(folder.excerpt()).ok().filter(|_| index_files::is_of_this_boot(folder))?;
+    let bytes = fs::read(folder.excerpt())
+        .ok()
+        .filter(|_| index_files::is_of_this_boot(folder))?;
     let (hash, body) = bytes.split_first_chunk()?;
     let body = Some(body).filter(|body| blake3::hash(body) == *hash)?;
     let (coverage, entries): (_, Vec<(ByteBuf, ByteBuf)>) = codec().deserialize(body).ok()?;
-    Some((coverage, entries.into_iter().map(|(key, value)| (key.into_vec(), value.into_vec())).collect()))
+    Some((
+        coverage,
+        entries
+            .into_iter()
+            .map(|(key, value)| (key.into_vec(), value.into_vec()))
+            .collect(),
+    ))
 }
 
 /// If it fails, the next process opens sled.
 pub(super) fn write(folder: &Folder, coverage: &Coverage, entries: &Entries) {
-    let entries: Vec<_> = entries.iter().map(|(key, value)| (Bytes::new(key), Bytes::new(value))).collect();
+    let entries: Vec<_> = entries
+        .iter()
+        .map(|(key, value)| (Bytes::new(key), Bytes::new(value)))
+        .collect();
     remove(folder);
     if let Ok(body) = codec().serialize(&(coverage, entries)) {
-        let _ = fs::write(folder.excerpt(), [blake3::hash(&body).as_bytes(), &body[..]].concat());
+        let _ = fs::write(
+            folder.excerpt(),
+            [blake3::hash(&body).as_bytes(), &body[..]].concat(),
+        );
     }
 }
 

@@ -28,13 +28,19 @@ impl Folder {
             fs::create_dir_all(&path).at(&path)?;
             let is_empty = fs::read_dir(&path).at(&path)?.next().is_none();
             if !is_empty && !leases.exists() {
-                let message =
-                    format!("{} holds other files and no store; name an empty or new folder", path.display());
+                let message = format!(
+                    "{} holds other files and no store; name an empty or new folder",
+                    path.display()
+                );
                 return Err(StoreError::Unsupported(message));
             }
             fs::set_permissions(&path, Permissions::from_mode(0o700)).at(&path)?;
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&leases).at(&leases)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&leases)
+            .at(&leases)?;
         Ok(Self(path))
     }
 

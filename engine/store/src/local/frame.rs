@@ -14,7 +14,10 @@ const RECENT_RUNS: usize = 4;
 
 /// The encoding of everything that the local store writes or sends.
 pub(super) fn codec() -> impl Options {
-    bincode::DefaultOptions::new().with_little_endian().with_varint_encoding().with_limit(MOST_BYTES)
+    bincode::DefaultOptions::new()
+        .with_little_endian()
+        .with_varint_encoding()
+        .with_limit(MOST_BYTES)
 }
 
 pub(super) const MOST_BYTES: u64 = 2 << 30;
@@ -52,9 +55,16 @@ pub(super) struct Entry<'a> {
 impl<'a> Frame<'a> {
     pub(super) fn new(recent: &[(RunId, u64)], entries: Vec<Entry<'a>>) -> Self {
         // An entry says itself how long its run was.
-        let recent =
-            recent.iter().filter(|(run, _)| entries.iter().all(|entry| entry.run != *run)).cloned().collect();
-        Self { recent, deleted: Vec::new(), entries }
+        let recent = recent
+            .iter()
+            .filter(|(run, _)| entries.iter().all(|entry| entry.run != *run))
+            .cloned()
+            .collect();
+        Self {
+            recent,
+            deleted: Vec::new(),
+            entries,
+        }
     }
 
     pub(super) fn decode(body: &'a [u8]) -> Option<Self> {
@@ -72,14 +82,24 @@ impl<'a> Frame<'a> {
         recent.retain(|(run, _)| !self.deleted.contains(run));
         for entry in &self.entries {
             recent.retain(|(run, _)| *run != entry.run);
-            recent.insert(0, (entry.run.clone(), entry.after.seq.saturating_add(entry.events.len() as u64)));
+            recent.insert(
+                0,
+                (
+                    entry.run.clone(),
+                    entry.after.seq.saturating_add(entry.events.len() as u64),
+                ),
+            );
             recent.truncate(RECENT_RUNS);
         }
     }
 
     /// Where each entry is in a body of this length. They come last.
     pub(super) fn ranges(&self, body: usize) -> Vec<Range<usize>> {
-        let sizes = self.entries.iter().rev().map(|entry| codec().serialized_size(entry).unwrap_or_default());
+        let sizes = self
+            .entries
+            .iter()
+            .rev()
+            .map(|entry| codec().serialized_size(entry).unwrap_or_default());
         let mut ranges = Vec::from_iter(sizes.scan(body, |end, size| {
             let start = end.saturating_sub(size as usize);
             Some(start..std::mem::replace(end, start))
@@ -95,13 +115,16 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn head(&self) -> Head {
-        *self
-            .head
-            .get_or_init(|| self.events.iter().fold(self.after, |head, event| head.then(&self.run, event)))
+        *self.head.get_or_init(|| {
+            self.events
+                .iter()
+                .fold(self.after, |head, event| head.then(&self.run, event))
+        })
     }
 
     pub(super) fn blob_hashes(&self) -> &[Hash] {
-        self.blob_hashes.get_or_init(|| self.blobs.iter().map(|blob| Hash::of(blob)).collect())
+        self.blob_hashes
+            .get_or_init(|| self.blobs.iter().map(|blob| Hash::of(blob)).collect())
     }
 
     /// Where each blob's bytes are, if the entry ends at `end`. They come last, each after its length.

@@ -50,23 +50,39 @@ impl Index {
 
     /// Leaves the next process an excerpt of these ranges.
     pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> Indexed<()> {
-        let Some(folder) = self.folder.as_ref().filter(|_| self.healthy) else { return Ok(()) };
+        let Some(folder) = self.folder.as_ref().filter(|_| self.healthy) else {
+            return Ok(());
+        };
         if self.excerpt.is_some() {
             excerpt::write(folder, coverage, &self.unsaved);
         } else if self.db.is_some() {
-            let ranges = coverage.0.iter().map(|(first, last)| self.range(first.clone()..=last.clone()));
+            let ranges = coverage
+                .0
+                .iter()
+                .map(|(first, last)| self.range(first.clone()..=last.clone()));
             excerpt::write(
                 folder,
                 coverage,
-                &ranges.collect::<Indexed<Vec<_>>>()?.into_iter().flatten().collect(),
+                &ranges
+                    .collect::<Indexed<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect(),
             );
         }
         Ok(())
     }
 
     fn check_covered(&self, first: &[u8], last: &[u8]) -> Indexed<()> {
-        let is_covered = self.excerpt.as_ref().is_none_or(|coverage| coverage.has(first, last));
-        if is_covered { Ok(()) } else { Err(IndexFailure("the excerpt does not reach that far".into())) }
+        let is_covered = self
+            .excerpt
+            .as_ref()
+            .is_none_or(|coverage| coverage.has(first, last));
+        if is_covered {
+            Ok(())
+        } else {
+            Err(IndexFailure("the excerpt does not reach that far".into()))
+        }
     }
 
     pub(super) fn open(folder: &Folder) -> Indexed<Self> {
@@ -104,10 +120,16 @@ impl Index {
         if let Some(db) = &self.db {
             let saved = db.range(keys.clone());
             found = guarded(|| {
-                saved.map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec()))).collect()
+                saved
+                    .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())))
+                    .collect()
             })?;
         }
-        found.extend(self.unsaved.range(keys).map(|(key, value)| (key.clone(), value.clone())));
+        found.extend(
+            self.unsaved
+                .range(keys)
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
         Ok(found)
     }
 
@@ -169,12 +191,19 @@ impl Drop for Index {
 }
 
 fn entry_hash(key: &[u8], value: &[u8]) -> u64 {
-    let hash = blake3::Hasher::new().update(&key.len().to_le_bytes()).update(key).update(value).finalize();
+    let hash = blake3::Hasher::new()
+        .update(&key.len().to_le_bytes())
+        .update(key)
+        .update(value)
+        .finalize();
     u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }
 
 fn stored_digest(db: &sled::Db) -> sled::Result<u64> {
-    Ok(db.get(DIGEST_KEY)?.and_then(|bytes| bytes[..].try_into().ok()).map_or(0, u64::from_le_bytes))
+    Ok(db
+        .get(DIGEST_KEY)?
+        .and_then(|bytes| bytes[..].try_into().ok())
+        .map_or(0, u64::from_le_bytes))
 }
 
 fn is_whole(db: &sled::Db) -> sled::Result<bool> {

@@ -62,7 +62,10 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
         }
     }
     // No background flusher: it would add syncs that nobody waits for.
-    let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+    let config = sled::Config::new()
+        .path(&path)
+        .cache_capacity(CACHE_BYTES)
+        .flush_every_ms(None);
     let db = guarded(|| config.open())?;
     write_note(folder, IN_USE).map_err(failure)?;
     Ok(Opened { db, abandoned })
@@ -92,17 +95,30 @@ pub(super) fn close(folder: &Folder, db: sled::Db, healthy: bool) {
 /// Replacing or truncating a file makes some file systems write it out at once, so the old note is removed.
 fn write_note(folder: &Folder, left: &str) -> std::io::Result<()> {
     distrust(folder);
-    fs::write(folder.index_note(), format!("{}{left}", boot_id().unwrap_or_default()))
+    fs::write(
+        folder.index_note(),
+        format!("{}{left}", boot_id().unwrap_or_default()),
+    )
 }
 
 /// Changes when any of sled's files does.
 fn fingerprint(folder: &Folder) -> String {
-    let files =
-        [folder.index(), folder.index().join("blobs")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let files = [folder.index(), folder.index().join("blobs")]
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
     let mut lines: Vec<String> = files
         .filter(|file| ![folder.excerpt(), folder.snapshots()].contains(&file.path()))
         .filter_map(|file| Some((file.file_name(), file.metadata().ok()?)))
-        .map(|(name, about)| format!("{name:?} {} {} {}\n", about.len(), about.ctime(), about.ctime_nsec()))
+        .map(|(name, about)| {
+            format!(
+                "{name:?} {} {} {}\n",
+                about.len(),
+                about.ctime(),
+                about.ctime_nsec()
+            )
+        })
         .collect();
     lines.sort();
     blake3::hash(lines.concat().as_bytes()).to_string()
@@ -118,5 +134,7 @@ fn boot_id() -> Option<String> {
             .output()
             .map(|ran| ran.stdout)
     };
-    String::from_utf8(id.ok()?).ok().filter(|id| !id.trim().is_empty())
+    String::from_utf8(id.ok()?)
+        .ok()
+        .filter(|id| !id.trim().is_empty())
 }

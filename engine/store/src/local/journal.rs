@@ -66,14 +66,22 @@ pub(super) struct Span {
 
 impl Intact {
     pub(super) fn into_part(self, span: Span) -> Option<Vec<u8>> {
-        self.body.get(span.start as usize..)?.get(..span.len as usize).map(<[u8]>::to_vec)
+        self.body
+            .get(span.start as usize..)?
+            .get(..span.len as usize)
+            .map(<[u8]>::to_vec)
     }
 }
 
 impl Mark {
     pub(super) fn span(&self, body: &[u8], bytes: Range<usize>) -> Span {
         let (start, len) = (bytes.start as u32, bytes.len() as u32);
-        Span { frame: self.offset, start, len, checksum: crc32fast::hash(&body[bytes]) }
+        Span {
+            frame: self.offset,
+            start,
+            len,
+            checksum: crc32fast::hash(&body[bytes]),
+        }
     }
 }
 
@@ -94,7 +102,16 @@ impl Journal {
             file.read(&mut header, 0).at(&path)?;
         }
         let id = std::array::from_fn(|index| header[12 + index]);
-        let journal = Self { disk, file, path, id, len, frames_written: 0, written_to: None, failure: None };
+        let journal = Self {
+            disk,
+            file,
+            path,
+            id,
+            len,
+            frames_written: 0,
+            written_to: None,
+            failure: None,
+        };
         let header_holds =
             header.starts_with(FILE_MAGIC) && crc32fast::hash(&header[..28]) == u32_at(&header, 28);
         let problem = match u32_at(&header, 8) {
@@ -104,16 +121,24 @@ impl Journal {
             _ if journal.frame_at(START)?.is_some() => return Ok(journal),
             _ => "is not a journal, or its first 32 bytes are damaged; restore it from a backup".to_owned(),
         };
-        Err(StoreError::Unsupported(format!("{} {problem}", journal.path.display())))
+        Err(StoreError::Unsupported(format!(
+            "{} {problem}",
+            journal.path.display()
+        )))
     }
 
     pub(super) fn damage_at(&self, offset: u64) -> Damage {
-        Damage { path: self.path.display().to_string(), offset }
+        Damage {
+            path: self.path.display().to_string(),
+            offset,
+        }
     }
 
     fn checksum(&self, offset: u64, bytes: &[u8]) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
-        [&self.id, &offset.to_le_bytes()[..], bytes].into_iter().for_each(|part| hasher.update(part));
+        [&self.id, &offset.to_le_bytes()[..], bytes]
+            .into_iter()
+            .for_each(|part| hasher.update(part));
         hasher.finalize()
     }
 
@@ -124,8 +149,11 @@ impl Journal {
             return Ok(None);
         }
         self.file.read(&mut header, offset).at(&self.path)?;
-        let mark =
-            Mark { offset, end: body_start + u64::from(u32_at(&header, 4)), checksum: u32_at(&header, 8) };
+        let mark = Mark {
+            offset,
+            end: body_start + u64::from(u32_at(&header, 4)),
+            checksum: u32_at(&header, 8),
+        };
         let header_holds =
             header.starts_with(&FRAME_MAGIC) && self.checksum(offset, &header[..12]) == u32_at(&header, 12);
         if !header_holds || mark.end > self.len {
@@ -138,7 +166,9 @@ impl Journal {
 
     /// None if its bytes are not as they were.
     pub(super) fn read(&self, span: Span) -> Result<Option<Vec<u8>>> {
-        let start = span.frame.saturating_add(FRAME_HEADER as u64 + u64::from(span.start));
+        let start = span
+            .frame
+            .saturating_add(FRAME_HEADER as u64 + u64::from(span.start));
         if start.saturating_add(span.len.into()) > self.len {
             return Ok(None);
         }
@@ -199,11 +229,15 @@ impl Journal {
     }
 
     pub(super) fn append_unsynced(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
-        self.write_frame(offset, body).map_err(|error| write_failed(&self.path, &error))
+        self.write_frame(offset, body)
+            .map_err(|error| write_failed(&self.path, &error))
     }
 
     pub(super) fn replace_with(&mut self, mut draft: Self) -> Result<()> {
-        let renamed = draft.file.sync().and_then(|()| self.disk.rename(&draft.path, &self.path));
+        let renamed = draft
+            .file
+            .sync()
+            .and_then(|()| self.disk.rename(&draft.path, &self.path));
         renamed.map_err(|error| write_failed(&draft.path, &error))?;
         draft.path.clone_from(&self.path);
         *self = draft;
@@ -217,11 +251,13 @@ impl Journal {
     /// Writes a frame at `offset`, where the intact frames end, and syncs it.
     pub(super) fn append(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
         self.check_sound()?;
-        self.write_frame(offset, body).and_then(|mark| self.sync_frame(mark)).map_err(|error| {
-            // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
-            let _ = self.cut(offset);
-            self.failure.insert(write_failed(&self.path, &error)).clone()
-        })
+        self.write_frame(offset, body)
+            .and_then(|mark| self.sync_frame(mark))
+            .map_err(|error| {
+                // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
+                let _ = self.cut(offset);
+                self.failure.insert(write_failed(&self.path, &error)).clone()
+            })
     }
 
     fn framed(&self, offset: u64, body: &[u8]) -> io::Result<(Vec<u8>, Mark)> {
@@ -232,7 +268,14 @@ impl Journal {
         frame.extend(self.checksum(offset, &frame).to_le_bytes());
         frame.extend(body);
         let end = offset + frame.len() as u64;
-        Ok((frame, Mark { offset, end, checksum }))
+        Ok((
+            frame,
+            Mark {
+                offset,
+                end,
+                checksum,
+            },
+        ))
     }
 
     fn write_frame(&mut self, offset: u64, body: &[u8]) -> io::Result<Mark> {
@@ -286,7 +329,12 @@ fn draft_path(path: &Path) -> PathBuf {
 }
 
 fn write_header(disk: &dyn Disk, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-    let mut header = [&FILE_MAGIC[..], &FORMAT.to_le_bytes(), &fastrand::u128(..).to_le_bytes()].concat();
+    let mut header = [
+        &FILE_MAGIC[..],
+        &FORMAT.to_le_bytes(),
+        &fastrand::u128(..).to_le_bytes(),
+    ]
+    .concat();
     header.extend(crc32fast::hash(&header).to_le_bytes());
     let file = disk.create(path)?;
     file.write(&header, 0).map(|()| file)
@@ -297,15 +345,21 @@ fn create(disk: &dyn Disk, path: &Path) -> io::Result<()> {
     let draft = draft_path(path);
     write_header(disk, &draft)?.sync()?;
     // In case the folder is inside a work tree.
-    disk.create(&path.with_file_name(".gitignore"))?.write(b"*\n", 0)?;
+    disk.create(&path.with_file_name(".gitignore"))?
+        .write(b"*\n", 0)?;
     disk.rename(&draft, path)?;
     // The store's folder may be new too, and so may those above it.
-    path.ancestors().skip(1).for_each(|folder| drop(disk.sync_folder_of(folder)));
+    path.ancestors()
+        .skip(1)
+        .for_each(|folder| drop(disk.sync_folder_of(folder)));
     Ok(())
 }
 
 fn write_failed(path: &Path, error: &io::Error) -> StoreError {
-    StoreError::WriteFailed { path: path.display().to_string(), cause: error.to_string() }
+    StoreError::WriteFailed {
+        path: path.display().to_string(),
+        cause: error.to_string(),
+    }
 }
 
 fn u32_at(bytes: &[u8], start: usize) -> u32 {

@@ -14,7 +14,12 @@ pub struct ProcessLock(File);
 impl ProcessLock {
     /// Takes the lock, or returns its holder's note.
     pub fn take(path: &Path, note: &str) -> io::Result<Result<Self, String>> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         // Somebody who only looks holds the lock shared for an instant, and must not be taken for a holder.
         for _ in 0..1000 {
             // While it is shared nobody holds it, so any note is a dead process's, and must not pass for ours.

@@ -76,7 +76,10 @@ impl LocalStore {
     }
 
     fn at(backend: Backend) -> Self {
-        Self { backend, leases: Leases::default() }
+        Self {
+            backend,
+            leases: Leases::default(),
+        }
     }
 
     async fn ask(&self, request: Request) -> Result<Reply> {
@@ -129,7 +132,9 @@ impl Shared {
 }
 
 fn holder_of(lock: &Path) -> Result<Option<Holder>> {
-    Ok(ProcessLock::holder(lock).at(lock)?.map(|note| Holder::local(note.parse().ok())))
+    Ok(ProcessLock::holder(lock)
+        .at(lock)?
+        .map(|note| Holder::local(note.parse().ok())))
 }
 
 /// Sends a request, and unwraps the reply that goes with it.
@@ -137,7 +142,11 @@ macro_rules! ask {
     ($store:expr, $request:expr, $reply:ident) => {
         match $store.ask($request).await? {
             Reply::$reply(value) => value,
-            _ => return Err(StoreError::Unsupported("the store's owner answered another question".into())),
+            _ => {
+                return Err(StoreError::Unsupported(
+                    "the store's owner answered another question".into(),
+                ))
+            }
         }
     };
 }
@@ -151,11 +160,19 @@ impl Store for LocalStore {
     }
 
     async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
-        Ok(ask!(self, Request::Read(run.clone(), after, Check::Entry), Records))
+        Ok(ask!(
+            self,
+            Request::Read(run.clone(), after, Check::Entry),
+            Records
+        ))
     }
 
     async fn read_thoroughly(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
-        Ok(ask!(self, Request::Read(run.clone(), after, Check::Frame), Records))
+        Ok(ask!(
+            self,
+            Request::Read(run.clone(), after, Check::Frame),
+            Records
+        ))
     }
 
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>> {
@@ -168,7 +185,10 @@ impl Store for LocalStore {
     }
 
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>> {
-        Ok(ask!(self, Request::Snapshot(run.clone()), Snapshot).map(|(head, bytes)| (head, bytes.into_vec())))
+        Ok(
+            ask!(self, Request::Snapshot(run.clone()), Snapshot)
+                .map(|(head, bytes)| (head, bytes.into_vec())),
+        )
     }
 
     async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>> {
@@ -201,12 +221,15 @@ impl Store for LocalStore {
     }
 
     async fn lease(&self, run: &RunId) -> Result<Lease> {
-        let Some(path) = self.lease_file(run) else { return self.leases.grant(run, ()) };
+        let Some(path) = self.lease_file(run) else {
+            return self.leases.grant(run, ());
+        };
         match ProcessLock::take(&path, &std::process::id().to_string()).at(&path)? {
             Ok(lock) => self.leases.grant(run, lock),
-            Err(note) => {
-                Err(StoreError::Leased { run: run.clone(), holder: Holder::local(note.parse().ok()) })
-            }
+            Err(note) => Err(StoreError::Leased {
+                run: run.clone(),
+                holder: Holder::local(note.parse().ok()),
+            }),
         }
     }
 
@@ -242,7 +265,8 @@ impl Store for LocalStore {
     }
 
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>> {
-        self.lease_file(run).map_or_else(|| Ok(self.leases.holder(run)), |path| holder_of(&path))
+        self.lease_file(run)
+            .map_or_else(|| Ok(self.leases.holder(run)), |path| holder_of(&path))
     }
 
     async fn damage(&self) -> Result<Vec<Damage>> {

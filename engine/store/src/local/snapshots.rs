@@ -15,7 +15,9 @@ use crate::Head;
 pub(super) fn read(folder: &Folder, run: &RunId) -> Option<(Head, ByteBuf)> {
     let bytes = fs::read(folder.snapshots().join(run.as_str())).ok()?;
     let (body, checksum) = bytes.split_last_chunk()?;
-    codec().deserialize(Some(body).filter(|body| crc32fast::hash(body).to_le_bytes() == *checksum)?).ok()
+    codec()
+        .deserialize(Some(body).filter(|body| crc32fast::hash(body).to_le_bytes() == *checksum)?)
+        .ok()
 }
 
 /// If it fails, the run is folded from its start.

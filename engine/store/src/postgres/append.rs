@@ -12,11 +12,16 @@ const APPEND: &str =
     "SELECT gatefold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
 
 pub(super) fn unpack(events: &[u8]) -> Option<Vec<ByteBuf>> {
-    bincode::DefaultOptions::new().with_limit(events.len() as u64).deserialize(events).ok()
+    bincode::DefaultOptions::new()
+        .with_limit(events.len() as u64)
+        .deserialize(events)
+        .ok()
 }
 
 fn pack(commit: &Commit) -> Vec<u8> {
-    bincode::DefaultOptions::new().serialize(&commit.events).expect("bytes can always be written to memory")
+    bincode::DefaultOptions::new()
+        .serialize(&commit.events)
+        .expect("bytes can always be written to memory")
 }
 
 fn column<'a, T, C>(rows: &'a [T], value: impl Fn(&'a T) -> C) -> Vec<C> {
@@ -27,10 +32,17 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
     let heads = column(commits, Commit::head);
     let numbered = || commits.iter().zip(1i32..);
     let blobs = numbered().flat_map(|(commit, number)| {
-        commit.blobs.iter().map(move |blob| (number, Hash::of(blob), &blob[..]))
+        commit
+            .blobs
+            .iter()
+            .map(move |blob| (number, Hash::of(blob), &blob[..]))
     });
-    let keys = numbered()
-        .flat_map(|(commit, number)| commit.keys.iter().map(move |(key, seq)| (number, key, signed(*seq))));
+    let keys = numbered().flat_map(|(commit, number)| {
+        commit
+            .keys
+            .iter()
+            .map(move |(key, seq)| (number, key, signed(*seq)))
+    });
     let (blobs, keys): (Vec<_>, Vec<_>) = (blobs.collect(), keys.collect());
     let rows = link
         .query(
@@ -45,12 +57,20 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
                 &column(&heads, |head| &head.hash.0[..]),
                 &column(commits, pack),
                 &column(commits, |commit| {
-                    commit.queue_entry.as_ref().map(|queue_entry| queue_entry.queue.as_str())
+                    commit
+                        .queue_entry
+                        .as_ref()
+                        .map(|queue_entry| queue_entry.queue.as_str())
                 }),
                 &column(commits, |commit| {
-                    commit.queue_entry.as_ref().map(|queue_entry| signed(queue_entry.due.0))
+                    commit
+                        .queue_entry
+                        .as_ref()
+                        .map(|queue_entry| signed(queue_entry.due.0))
                 }),
-                &column(commits, |commit| commit.snapshot.as_ref().map(|snapshot| &snapshot[..])),
+                &column(commits, |commit| {
+                    commit.snapshot.as_ref().map(|snapshot| &snapshot[..])
+                }),
                 &column(&blobs, |blob| blob.0),
                 &column(&blobs, |blob| &blob.1.0[..]),
                 &column(&blobs, |blob| blob.2),
@@ -61,10 +81,18 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
         )
         .await?;
     let verdicts: Vec<i32> = rows[0].get(0);
-    let results = commits.iter().zip(heads).zip(verdicts).map(|((commit, head), verdict)| match verdict {
-        0 => Ok(head),
-        1 => Err(StoreError::Conflict { run: commit.run.clone() }),
-        _ => Err(StoreError::LeaseLost { run: commit.run.clone() }),
-    });
+    let results = commits
+        .iter()
+        .zip(heads)
+        .zip(verdicts)
+        .map(|((commit, head), verdict)| match verdict {
+            0 => Ok(head),
+            1 => Err(StoreError::Conflict {
+                run: commit.run.clone(),
+            }),
+            _ => Err(StoreError::LeaseLost {
+                run: commit.run.clone(),
+            }),
+        });
     Ok(results.collect())
 }

@@ -30,7 +30,10 @@ struct Connection {
 impl Link {
     /// It connects when it is first used.
     pub(super) fn new(server: Arc<Server>) -> Self {
-        Self { server, connection: Mutex::default() }
+        Self {
+            server,
+            connection: Mutex::default(),
+        }
     }
 
     /// A wrong address is reported at once.
@@ -48,9 +51,10 @@ impl Link {
     ) -> std::result::Result<&'c mut Connection, Error> {
         let connection = match slot.take().filter(|connection| !connection.client.is_closed()) {
             Some(connection) => connection,
-            None => {
-                Connection { client: Arc::new(self.server.connect(drop).await?), prepared: HashMap::new() }
-            }
+            None => Connection {
+                client: Arc::new(self.server.connect(drop).await?),
+                prepared: HashMap::new(),
+            },
         };
         Ok(slot.insert(connection))
     }
@@ -87,7 +91,11 @@ impl Link {
     /// It is tried only once.
     pub(super) async fn execute(&self, sql: &str) -> Result<()> {
         let tried = async {
-            self.reconnect(&mut *self.connection.lock().await).await?.client.batch_execute(sql).await
+            self.reconnect(&mut *self.connection.lock().await)
+                .await?
+                .client
+                .batch_execute(sql)
+                .await
         };
         tried.await.map_err(|error| self.server.failure(&error))
     }
@@ -96,7 +104,9 @@ impl Link {
 /// A lost connection, a server that is stopping, starting or full, or a deadlock.
 fn may_pass(error: &Error) -> bool {
     error.code().is_none_or(|code| {
-        ["08", "40", "57P"].iter().any(|class| code.code().starts_with(class))
+        ["08", "40", "57P"]
+            .iter()
+            .any(|class| code.code().starts_with(class))
             || *code == SqlState::TOO_MANY_CONNECTIONS
     })
 }

@@ -52,8 +52,11 @@ impl PostgresStore {
         let server = Arc::new(Server::parse(url)?);
         let reader = Link::open(server.clone()).await?;
         schema::migrate(&reader).await?;
-        let (session, leases, (jobs, queue)) =
-            (Session::new(server.clone()), Leases::default(), mpsc::unbounded_channel());
+        let (session, leases, (jobs, queue)) = (
+            Session::new(server.clone()),
+            Leases::default(),
+            mpsc::unbounded_channel(),
+        );
         let writer = Writer {
             link: Link::new(server),
             session: session.news.id,
@@ -61,7 +64,12 @@ impl PostgresStore {
             jobs: jobs.downgrade(),
         };
         tokio::spawn(writer.serve(queue));
-        Ok(Self { reader, jobs, session, leases })
+        Ok(Self {
+            reader,
+            jobs,
+            session,
+            leases,
+        })
     }
 
     /// The URL as it may be shown: without its password or its parameters.
@@ -94,13 +102,19 @@ fn run_id(id: String) -> Result<RunId> {
 /// From the column `first` and the next.
 fn head_in(row: &Row, first: usize) -> Head {
     let hash = row.get::<_, &[u8]>(first + 1).try_into().unwrap_or_default();
-    Head { seq: row.get::<_, i64>(first).cast_unsigned(), hash: Hash(hash) }
+    Head {
+        seq: row.get::<_, i64>(first).cast_unsigned(),
+        hash: Hash(hash),
+    }
 }
 
 async fn holder(link: &Link, run: &RunId) -> Result<Option<Holder>> {
     let sql = "SELECT pid, machine FROM gatefold.living WHERE id = (SELECT holder FROM gatefold.runs WHERE id = $1)";
     let rows = link.query(sql, &[&run.as_str()]).await?;
-    Ok(rows.first().map(|row| Holder { pid: row.get::<_, i64>(0).try_into().ok(), machine: row.get(1) }))
+    Ok(rows.first().map(|row| Holder {
+        pid: row.get::<_, i64>(0).try_into().ok(),
+        machine: row.get(1),
+    }))
 }
 
 #[async_trait]
@@ -121,7 +135,11 @@ impl Store for PostgresStore {
                     "its commit is missing, or does not have the hash that it was stored with".into();
                 // What comes before it is still worth having. The next page reports it.
                 return if records.is_empty() {
-                    Err(StoreError::Altered { run: run.clone(), seq: read + 1, problem })
+                    Err(StoreError::Altered {
+                        run: run.clone(),
+                        seq: read + 1,
+                        problem,
+                    })
                 } else {
                     Ok(records)
                 };
@@ -137,35 +155,53 @@ impl Store for PostgresStore {
 
     async fn blobs(&self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
         let hashes: Vec<_> = hashes.iter().map(|hash| &hash.0[..]).collect();
-        let rows =
-            self.reader.query(BLOBS, &[&run.as_str(), &hashes, &signed(BLOB_BATCH_BYTES as u64)]).await?;
+        let rows = self
+            .reader
+            .query(BLOBS, &[&run.as_str(), &hashes, &signed(BLOB_BATCH_BYTES as u64)])
+            .await?;
         Ok(rows.iter().map(|row| row.get(0)).collect())
     }
 
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>> {
         let sql = "SELECT seq, hash, bytes FROM gatefold.snapshots WHERE run = (SELECT number FROM gatefold.runs WHERE id = $1)";
-        Ok(self.row(sql, run).await?.map(|row| (head_in(&row, 0), row.get(2))))
+        Ok(self
+            .row(sql, run)
+            .await?
+            .map(|row| (head_in(&row, 0), row.get(2))))
     }
 
     async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>> {
         let sql = "SELECT id, keys.seq FROM gatefold.keys JOIN gatefold.runs ON number = run WHERE key = $1";
         let row = self.reader.query(sql, &[&&key.0[..]]).await?.pop();
-        row.map(|row| Ok((run_id(row.get(0))?, row.get::<_, i64>(1).cast_unsigned()))).transpose()
+        row.map(|row| Ok((run_id(row.get(0))?, row.get::<_, i64>(1).cast_unsigned())))
+            .transpose()
     }
 
     async fn list(&self) -> Result<Vec<RunId>> {
-        let rows =
-            self.reader.query("SELECT id FROM gatefold.runs WHERE seq > 0 ORDER BY last_append", &[]).await?;
+        let rows = self
+            .reader
+            .query(
+                "SELECT id FROM gatefold.runs WHERE seq > 0 ORDER BY last_append",
+                &[],
+            )
+            .await?;
         rows.iter().map(|row| run_id(row.get(0))).collect()
     }
 
     async fn latest(&self) -> Result<Option<RunId>> {
         let latest = "SELECT id FROM gatefold.runs WHERE seq > 0 ORDER BY last_append DESC LIMIT 1";
-        self.reader.query(latest, &[]).await?.first().map(|row| run_id(row.get(0))).transpose()
+        self.reader
+            .query(latest, &[])
+            .await?
+            .first()
+            .map(|row| run_id(row.get(0)))
+            .transpose()
     }
 
     async fn head(&self, run: &RunId) -> Result<Head> {
-        let row = self.row("SELECT seq, hash FROM gatefold.runs WHERE id = $1", run).await?;
+        let row = self
+            .row("SELECT seq, hash FROM gatefold.runs WHERE id = $1", run)
+            .await?;
         Ok(row.map(|row| head_in(&row, 0)).unwrap_or_default())
     }
 
@@ -188,11 +224,21 @@ impl Store for PostgresStore {
 
     async fn claim(&self, request: ClaimRequest) -> Result<Claim> {
         let version = *self.session.begin().await?.queues.borrow();
-        Ok(Claim { version, ..self.write(|replier| Job::Claim(request, replier)).await? })
+        Ok(Claim {
+            version,
+            ..self.write(|replier| Job::Claim(request, replier)).await?
+        })
     }
 
     async fn watch_queues(&self, version: u64) -> Result<()> {
-        let _ = self.session.begin().await?.queues.subscribe().wait_for(|now| *now != version).await;
+        let _ = self
+            .session
+            .begin()
+            .await?
+            .queues
+            .subscribe()
+            .wait_for(|now| *now != version)
+            .await;
         Ok(())
     }
 

@@ -8,9 +8,14 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
 
 pub(super) async fn migrate(link: &Link) -> Result<()> {
     loop {
-        let exists = link.query("SELECT to_regclass('gatefold.versions') IS NOT NULL", &[]).await?;
+        let exists = link
+            .query("SELECT to_regclass('gatefold.versions') IS NOT NULL", &[])
+            .await?;
         let version: i32 = match exists[0].get(0) {
-            true => link.query("SELECT max(version) FROM gatefold.versions", &[]).await?[0].get(0),
+            true => link
+                .query("SELECT max(version) FROM gatefold.versions", &[])
+                .await?[0]
+                .get(0),
             false => 0,
         };
         let Some(migration) = MIGRATIONS.get(version as usize) else {

@@ -35,16 +35,29 @@ pub(super) fn address(url: &str) -> String {
         return format!("{scheme}://…");
     }
     let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let user = user.split(':').next().filter(|user| !user.is_empty()).map(|user| format!("{user}@"));
-    format!("{scheme}://{}{}", user.unwrap_or_default(), place.split('?').next().unwrap_or_default())
+    let user = user
+        .split(':')
+        .next()
+        .filter(|user| !user.is_empty())
+        .map(|user| format!("{user}@"));
+    format!(
+        "{scheme}://{}{}",
+        user.unwrap_or_default(),
+        place.split('?').next().unwrap_or_default()
+    )
 }
 
 impl Server {
     pub(super) fn parse(url: &str) -> Result<Self> {
         let address = address(url);
-        let unusable = |cause: String| StoreError::Database { address: address.clone(), cause };
+        let unusable = |cause: String| StoreError::Database {
+            address: address.clone(),
+            cause,
+        };
         if is_ambiguous(url) {
-            return Err(unusable("in a name or a password, write `@` as %40 and `?` as %3F".into()));
+            return Err(unusable(
+                "in a name or a password, write `@` as %40 and `?` as %3F".into(),
+            ));
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut lease, mut verifies, mut roots, mut passed_on) = (DEFAULT_LEASE, false, None, Vec::new());
@@ -52,19 +65,26 @@ impl Server {
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=') {
                 Some(("lease", time)) => {
-                    let time = humantime::parse_duration(time).ok().filter(|time| *time >= SHORTEST_LEASE);
+                    let time = humantime::parse_duration(time)
+                        .ok()
+                        .filter(|time| *time >= SHORTEST_LEASE);
                     lease =
                         time.ok_or_else(|| unusable("give `lease` a time from 1s up, such as 15s".into()))?;
                 }
                 Some(("sslmode", "verify-ca" | "verify-full")) => verifies = true,
                 Some(("sslrootcert", path)) => {
-                    roots = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned())
+                    roots = Some(
+                        percent_encoding::percent_decode_str(path)
+                            .decode_utf8_lossy()
+                            .into_owned(),
+                    )
                 }
                 _ => passed_on.push(parameter),
             }
         }
-        let mut config: Config =
-            format!("{base}?{}", passed_on.join("&")).parse().map_err(|error| unusable(in_words(&error)))?;
+        let mut config: Config = format!("{base}?{}", passed_on.join("&"))
+            .parse()
+            .map_err(|error| unusable(in_words(&error)))?;
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
@@ -74,9 +94,17 @@ impl Server {
         let name = config.get_application_name().unwrap_or("gatefold").to_owned();
         let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE);
         config.application_name(name).connect_timeout(patience);
-        config.keepalives_idle(SILENCE).keepalives_interval(SILENCE / 4).tcp_user_timeout(3 * SILENCE);
+        config
+            .keepalives_idle(SILENCE)
+            .keepalives_interval(SILENCE / 4)
+            .tcp_user_timeout(3 * SILENCE);
         let tls = tls::connector(verifies, roots.as_deref()).map_err(unusable)?;
-        Ok(Self { config, tls, address, lease })
+        Ok(Self {
+            config,
+            tls,
+            address,
+            lease,
+        })
     }
 
     /// `heard` gets each notification, and None when the connection has ended.
@@ -102,7 +130,10 @@ impl Server {
     }
 
     pub(super) fn failure(&self, error: &tokio_postgres::Error) -> StoreError {
-        StoreError::Database { address: self.address.clone(), cause: in_words(error) }
+        StoreError::Database {
+            address: self.address.clone(),
+            cause: in_words(error),
+        }
     }
 }
 

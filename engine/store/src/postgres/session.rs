@@ -48,13 +48,20 @@ impl Session {
             queues: watch::Sender::new(0),
             cut_off: Notify::new(),
         };
-        Self { news: Arc::new(news), keeper: OnceCell::new() }
+        Self {
+            news: Arc::new(news),
+            keeper: OnceCell::new(),
+        }
     }
 
     /// A process that only reads never begins one.
     pub(super) async fn begin(&self) -> Result<&News> {
         let begin = async || {
-            let client = self.news.connect().await.map_err(|error| self.news.server.failure(&error))?;
+            let client = self
+                .news
+                .connect()
+                .await
+                .map_err(|error| self.news.server.failure(&error))?;
             Ok(JoinSet::from_iter([self.news.clone().keep(client)]))
         };
         self.keeper.get_or_try_init(begin).await.map(|_| &*self.news)
@@ -80,7 +87,10 @@ impl News {
     async fn renew(&self, client: &Client) -> std::result::Result<(), Error> {
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let (pid, lease) = (i64::from(std::process::id()), self.server.lease.as_secs_f64());
-        client.execute(RENEW, &[&self.id, &machine, &pid, &lease]).await.map(drop)
+        client
+            .execute(RENEW, &[&self.id, &machine, &pid, &lease])
+            .await
+            .map(drop)
     }
 
     async fn keep(self: Arc<Self>, mut client: Client) {

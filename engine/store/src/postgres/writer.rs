@@ -57,7 +57,9 @@ struct Release(RunId, Option<mpsc::UnboundedSender<Job>>);
 
 impl Drop for Release {
     fn drop(&mut self) {
-        self.1.iter().for_each(|jobs| drop(jobs.send(Job::Release(self.0.clone()))));
+        self.1
+            .iter()
+            .for_each(|jobs| drop(jobs.send(Job::Release(self.0.clone()))));
     }
 }
 
@@ -75,9 +77,14 @@ impl Writer {
                     Job::Release(run) => released.push(run),
                     Job::Lease(run, replier) => drop(replier.send(self.lease(&run).await)),
                     Job::Claim(request, replier) => drop(replier.send(self.claim(request).await)),
-                    Job::Delete(run, replier) => drop(replier.send(
-                        self.link.query("SELECT gatefold.delete($1)", &[&run.as_str()]).await.map(drop),
-                    )),
+                    Job::Delete(run, replier) => drop(
+                        replier.send(
+                            self.link
+                                .query("SELECT gatefold.delete($1)", &[&run.as_str()])
+                                .await
+                                .map(drop),
+                        ),
+                    ),
                 }
             }
             self.append_all(&mut commits).await;
@@ -92,7 +99,12 @@ impl Writer {
                 bytes += commit.bytes();
                 bytes <= BATCH_BYTES
             };
-            let count = waiting.iter().take(BATCH_COMMITS).take_while(has_room).count().max(1);
+            let count = waiting
+                .iter()
+                .take(BATCH_COMMITS)
+                .take_while(has_room)
+                .count()
+                .max(1);
             let mut batch: Vec<_> = waiting.drain(..count).collect();
             // Every process locks the runs in the same order.
             batch.sort_by(|(one, _), (other, _)| one.run.cmp(&other.run));
@@ -100,7 +112,10 @@ impl Writer {
             let results = append::append(&self.link, self.session, &commits).await;
             tracing::trace!(commits = count, "sent a batch");
             let results = results.unwrap_or_else(|error| vec![Err(error); count]);
-            repliers.into_iter().zip(results).for_each(|(replier, result)| drop(replier.send(result)));
+            repliers
+                .into_iter()
+                .zip(results)
+                .for_each(|(replier, result)| drop(replier.send(result)));
         }
     }
 
@@ -111,7 +126,13 @@ impl Writer {
     async fn lease(&self, run: &RunId) -> Result<Lease> {
         // A driver here that has lost the lease must let go first, or it would have it back.
         let is_free = self.leases.holder(run).is_none();
-        if is_free && !self.link.query(LEASE, &[&self.session, &run.as_str()]).await?.is_empty() {
+        if is_free
+            && !self
+                .link
+                .query(LEASE, &[&self.session, &run.as_str()])
+                .await?
+                .is_empty()
+        {
             return self.grant(run);
         }
         Err(StoreError::Leased {
@@ -124,11 +145,20 @@ impl Writer {
         request.except.extend(self.leases.runs());
         let except: Vec<_> = request.except.iter().map(RunId::as_str).collect();
         let (now, most) = (signed(request.now.0), signed(request.most as u64));
-        let rows = self.link.query(CLAIM, &[&self.session, &request.queues, &now, &most, &except]).await?;
+        let rows = self
+            .link
+            .query(CLAIM, &[&self.session, &request.queues, &now, &most, &except])
+            .await?;
         let granted = |id| run_id(id).and_then(|run| self.grant(&run).map(|lease| (run, lease)));
         Ok(Claim {
-            runs: rows[0].get::<_, Vec<String>>(0).into_iter().map(granted).collect::<Result<_>>()?,
-            next_due: rows[0].get::<_, Option<i64>>(1).map(|due| Time(due.cast_unsigned())),
+            runs: rows[0]
+                .get::<_, Vec<String>>(0)
+                .into_iter()
+                .map(granted)
+                .collect::<Result<_>>()?,
+            next_due: rows[0]
+                .get::<_, Option<i64>>(1)
+                .map(|due| Time(due.cast_unsigned())),
             poll_after: rows[0].get::<_, bool>(2).then_some(POLL_INTERVAL),
             version: 0,
         })
@@ -138,8 +168,10 @@ impl Writer {
         let not_taken_again = runs.iter().filter(|run| self.leases.holder(run).is_none());
         let runs: Vec<_> = not_taken_again.map(RunId::as_str).collect();
         if !runs.is_empty()
-            && let Err(error) =
-                self.link.query("SELECT gatefold.release($1, $2)", &[&self.session, &runs]).await
+            && let Err(error) = self
+                .link
+                .query("SELECT gatefold.release($1, $2)", &[&self.session, &runs])
+                .await
         {
             tracing::warn!(%error, "some leases last until this process claims their runs again, or ends");
         }

@@ -28,7 +28,10 @@ pub async fn hand_over(project: &Project, leased: LeasedRun) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     ensure_driver(project, &workspace, &id).await.map_err(|cause| {
-        Error::refused(cause.cause, format!("go on with `{}`", project.command(&format!("resume {id}"))))
+        Error::refused(
+            cause.cause,
+            format!("go on with `{}`", project.command(&format!("resume {id}"))),
+        )
     })
 }
 
@@ -48,11 +51,24 @@ pub(crate) async fn ensure_driver(project: &Project, workspace: &RunWorkspace, i
 fn start_driver(project: &Project, workspace: &RunWorkspace, id: &RunId) -> Result<()> {
     let log = workspace.artifacts()?.join(LOG);
     let mut driver = project.another_process()?;
-    driver.args([DRIVE, id.as_str()]).current_dir(project.checkout.root());
-    let mut driver =
-        driver.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log)?).spawn()?;
-    if driver.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next()).is_none() {
-        let cause = format!("the background driver did not start: {}", fs::read_to_string(&log)?.trim());
+    driver
+        .args([DRIVE, id.as_str()])
+        .current_dir(project.checkout.root());
+    let mut driver = driver
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(fs::File::create(&log)?)
+        .spawn()?;
+    if driver
+        .stdout
+        .take()
+        .and_then(|pipe| BufReader::new(pipe).lines().next())
+        .is_none()
+    {
+        let cause = format!(
+            "the background driver did not start: {}",
+            fs::read_to_string(&log)?.trim()
+        );
         return Err(Error::refused(cause, "fix that"));
     }
     // The MCP server lives on, and must not gather dead children.

@@ -50,7 +50,12 @@ impl LeasedRun {
 
     fn new(driver: Driver, config: RunConfig) -> Self {
         let driver = driver.with_limits(config.limits);
-        Self { shown_up_to: driver.run().clone(), driver, config, checkout_lock: None }
+        Self {
+            shown_up_to: driver.run().clone(),
+            driver,
+            config,
+            checkout_lock: None,
+        }
     }
 
     pub fn id(&self) -> &RunId {
@@ -75,18 +80,30 @@ impl LeasedRun {
         let (id, config) = (self.id().clone(), self.config.clone());
         let had_work = self.has_work(project);
         let run = self.run_driver(project, interrupt).await;
-        Stopped { run, id, config, is_news: had_work && !interrupt.is_cancelled() }
+        Stopped {
+            run,
+            id,
+            config,
+            is_news: had_work && !interrupt.is_cancelled(),
+        }
     }
 
     async fn run_driver(self, project: &Project, interrupt: &CancellationToken) -> Result<Run> {
         let id = self.id().clone();
-        let Self { driver, config, checkout_lock, .. } = self;
+        let Self {
+            driver,
+            config,
+            checkout_lock,
+            ..
+        } = self;
         let workspace = config.workspace(project, &id)?;
         let executor = executor(&workspace, config.agents.clone(), config.limits)?
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
             .with_secrets(config.secret_set());
-        let run = driver.drive(Arc::new(executor), &workspace, interrupt.clone()).await?;
+        let run = driver
+            .drive(Arc::new(executor), &workspace, interrupt.clone())
+            .await?;
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
             workspace.clear_spool();
@@ -109,7 +126,10 @@ impl Stopped {
     /// Runs the user's `notify` command if the run now needs a person or has ended, and returns the run.
     pub async fn notify(self, project: &Project) -> Result<Run> {
         // A driver that has failed needs a person as well.
-        let is_with_host = self.run.as_ref().is_ok_and(|run| run.state.wants() == [Want::Parent]);
+        let is_with_host = self
+            .run
+            .as_ref()
+            .is_ok_and(|run| run.state.wants() == [Want::Parent]);
         if self.is_news && !is_with_host {
             notify(project, &self.config, &self.id).await;
         }
@@ -118,18 +138,32 @@ impl Stopped {
 }
 
 fn executor(workspace: &RunWorkspace, agents: RoleAgents, limits: Limits) -> Result<ProcessExecutor> {
-    let supervisor = Supervisor { program: std::env::current_exe()?, arguments: vec![SUPERVISE.into()] };
-    Ok(ProcessExecutor::new(workspace.clone(), agents, supervisor, limits))
+    let supervisor = Supervisor {
+        program: std::env::current_exe()?,
+        arguments: vec![SUPERVISE.into()],
+    };
+    Ok(ProcessExecutor::new(
+        workspace.clone(),
+        agents,
+        supervisor,
+        limits,
+    ))
 }
 
 /// Drives a run that is being cancelled. That needs only its spool, so it works even if its files are gone.
 pub(crate) async fn stop_calls(project: &Project, driver: Driver, workspace: &RunWorkspace) -> Result<()> {
     let executor = executor(workspace, RoleAgents::default(), *project.engine.limits())?;
-    driver.drive(Arc::new(executor), &NoWorkspace, CancellationToken::new()).await?;
+    driver
+        .drive(Arc::new(executor), &NoWorkspace, CancellationToken::new())
+        .await?;
     Ok(())
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
 pub(crate) fn reserve(checkout: &Checkout, workflow: &Workflow, run: &RunId) -> Result<Option<ProcessLock>> {
-    if workflow.writes() { Ok(Some(checkout.reserve_for(run)?)) } else { Ok(None) }
+    if workflow.writes() {
+        Ok(Some(checkout.reserve_for(run)?))
+    } else {
+        Ok(None)
+    }
 }

@@ -16,20 +16,28 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
     let Some(command) = &config.notify else { return };
     let ran = async {
-        let summary =
-            StatusView::load(project, run).await.map_err(|error| std::io::Error::other(error.cause))?;
+        let summary = StatusView::load(project, run)
+            .await
+            .map_err(|error| std::io::Error::other(error.cause))?;
         let mut status = tempfile::tempfile()?;
-        status.write_all(&serde_json::to_vec(&summary)?).and_then(|()| status.rewind())?;
+        status
+            .write_all(&serde_json::to_vec(&summary)?)
+            .and_then(|()| status.rewind())?;
         let mut shell = tokio::process::Command::new("/bin/sh");
         if let Ok(Some(environment)) = config.saved_environment(project, run) {
             environment.apply(shell.as_std_mut(), &config.secret_set());
         }
         Checkout::isolate_git(&config.checkout_root(project), shell.as_std_mut());
         shell.env_remove(gatefold_adapters::variables::STORE_VARIABLE);
-        shell.args(["-c", command]).current_dir(config.checkout_root(project)).stdin(status);
+        shell
+            .args(["-c", command])
+            .current_dir(config.checkout_root(project))
+            .stdin(status);
         // Through a file, since what it leaves running in the background would hold a pipe open.
         let said = tempfile::NamedTempFile::new()?;
-        shell.stdout(said.as_file().try_clone()?).stderr(said.as_file().try_clone()?);
+        shell
+            .stdout(said.as_file().try_clone()?)
+            .stderr(said.as_file().try_clone()?);
         shell
             .env("GATEFOLD_RUN", run.as_str())
             .env("GATEFOLD_STATUS", summary.status.to_string())

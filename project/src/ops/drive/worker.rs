@@ -39,7 +39,8 @@ impl Handler for MachineHandler {
         let id = driver.run().id.clone();
         self.work(driver).await.map_err(|error| {
             let error = error.with_store_flag(self.project.store.flag.as_deref());
-            self.project.remark(&format!("{id}: cannot go on for now: {}", error.describe()));
+            self.project
+                .remark(&format!("{id}: cannot go on for now: {}", error.describe()));
             error.cause.into()
         })
     }
@@ -56,8 +57,14 @@ impl MachineHandler {
         }
         let config = RunConfig::of(project, &found).await?;
         if config.lacks_checkout(project) {
-            let hint = format!("type `{}` in its project", project.command(&format!("resume {id}")));
-            return Err(Error::refused("it was imported, and does not know where its files are", hint));
+            let hint = format!(
+                "type `{}` in its project",
+                project.command(&format!("resume {id}"))
+            );
+            return Err(Error::refused(
+                "it was imported, and does not know where its files are",
+                hint,
+            ));
         }
         config.check_secrets(&project.store, [])?;
         let mut leased = LeasedRun::new(driver, config);
@@ -81,7 +88,13 @@ impl MachineHandler {
             return Ok(run);
         }
         project.remark(&StatusView::of(project, &run, None).await?.headline());
-        Stopped { run: Ok(run), is_news: true, ..stopped }.notify(project).await
+        Stopped {
+            run: Ok(run),
+            is_news: true,
+            ..stopped
+        }
+        .notify(project)
+        .await
     }
 }
 

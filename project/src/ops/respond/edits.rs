@@ -17,18 +17,29 @@ use crate::{Error, Result};
 /// The names and files of the text artifacts that have been changed since the run last did anything. An older change
 /// is an agent's, or the file is one that a crash left out of date.
 fn edited(project: &Project, config: &RunConfig, run: &Run) -> Vec<(String, PathBuf)> {
-    let (state, folder) = (&run.state, Checkout::artifacts_in(&config.root(project, &run.id), &run.id));
+    let (state, folder) = (
+        &run.state,
+        Checkout::artifacts_in(&config.root(project, &run.id), &run.id),
+    );
     let is_later = |about: fs::Metadata| {
-        let saved = about.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let saved = about
+            .modified()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         about.is_file() && saved.is_some_and(|saved| Time(0).after(saved) > state.last_worked)
     };
-    let texts = state.artifacts.iter().filter(|(name, _)| !state.binary_artifacts.contains(*name));
+    let texts = state
+        .artifacts
+        .iter()
+        .filter(|(name, _)| !state.binary_artifacts.contains(*name));
     let changed = texts.filter(|(name, hash)| {
         let path = folder.join(name);
         path.symlink_metadata().is_ok_and(is_later)
             && fs::read(path).is_ok_and(|bytes| Hash::of(&bytes) != **hash)
     });
-    changed.map(|(name, _)| (name.clone(), folder.join(name))).collect()
+    changed
+        .map(|(name, _)| (name.clone(), folder.join(name)))
+        .collect()
 }
 
 /// Records the edits under the person's name. Only while no agent is at work can they be a person's.
@@ -39,14 +50,18 @@ pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, pers
     let (mut texts, mut edits) = (Texts::default(), Vec::new());
     for (name, path) in edited(project, config, run) {
         config.check_secrets(&project.store, [])?;
-        let text = File::open(&path).and_then(|file| read_text(file, &config.limits, Limit::Text)).map_err(
-            |error| {
+        let text = File::open(&path)
+            .and_then(|file| read_text(file, &config.limits, Limit::Text))
+            .map_err(|error| {
                 let next = "save it as UTF-8 text, or delete it to have the run's own version back";
                 Error::usage(format!("cannot read {}: {error}", path.display()), next)
-            },
-        )?;
+            })?;
         let text = texts.add(config.secrets(&project.store).mask(&text));
-        edits.push(Observation::ArtifactEdited { by: person.name(&project.checkout), name, text });
+        edits.push(Observation::ArtifactEdited {
+            by: person.name(&project.checkout),
+            name,
+            text,
+        });
     }
     if edits.is_empty() {
         return Ok(());

@@ -29,7 +29,11 @@ pub async fn respond(
     run: &Run,
     request: RespondRequest<'_>,
 ) -> Result<Responded> {
-    let RespondRequest { selector, response, text } = request;
+    let RespondRequest {
+        selector,
+        response,
+        text,
+    } = request;
     // The reason is the feedback for whoever must do better.
     if text.is_none() && matches!(&response, Response::Decide { outcome: name } if name == outcome::REJECTED)
     {
@@ -46,10 +50,18 @@ pub async fn respond(
     {
         edits::adopt(project, &config, run, person).await?;
         // The tree is only for the record, so files that are out of reach do not stand in the way of a decision.
-        tree = config.workspace(project, &run.id).ok().and_then(|workspace| workspace.tree().ok());
+        tree = config
+            .workspace(project, &run.id)
+            .ok()
+            .and_then(|workspace| workspace.tree().ok());
     }
     let by = person.name(&project.checkout);
-    let given = PersonsResponse { by: &by, response, text: text.as_deref(), tree };
+    let given = PersonsResponse {
+        by: &by,
+        response,
+        text: text.as_deref(),
+        tree,
+    };
     let is_new = project.engine.respond(run, &waits, given).await?;
     Ok(Responded { waits, is_new })
 }

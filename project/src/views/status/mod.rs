@@ -47,7 +47,10 @@ pub enum Status {
 impl Status {
     /// Whether it goes on only once somebody resumes it, or a worker claims it.
     pub fn needs_driver(self) -> bool {
-        matches!(self, Self::Ready | Self::Delayed | Self::Imported | Self::Interrupted | Self::Queued)
+        matches!(
+            self,
+            Self::Ready | Self::Delayed | Self::Imported | Self::Interrupted | Self::Queued
+        )
     }
 }
 
@@ -162,7 +165,11 @@ impl StatusView {
             // Between an observation and its decisions nothing is busy, but nobody has been asked yet.
             let is_waiting =
                 state.status(state.updated) == RunStatus::WaitingForPerson && !state.waits.is_empty();
-            view.status = if is_waiting { Status::Waiting } else { Status::Running };
+            view.status = if is_waiting {
+                Status::Waiting
+            } else {
+                Status::Running
+            };
         }
         for wait in &mut view.waiting {
             wait.next.clear();
@@ -203,9 +210,9 @@ impl StatusView {
         let has_worktree = config.is_some_and(|config| config.worktree);
         let next = match next_step(project, run, status) {
             Some(step) => vec![project.command(&step)],
-            None if waiting.is_empty() && has_worktree => {
-                ["diff", "apply", "delete"].map(|verb| project.command(&format!("{verb} {id}"))).to_vec()
-            }
+            None if waiting.is_empty() && has_worktree => ["diff", "apply", "delete"]
+                .map(|verb| project.command(&format!("{verb} {id}")))
+                .to_vec(),
             None => waiting.iter().flat_map(|wait| wait.next.clone()).collect(),
         };
         let spool = project.workspace(project.checkout.clone(), id);
@@ -227,9 +234,16 @@ impl StatusView {
             tree: visits::nodes(state),
             delays: delays(state),
             grants: state.grants().map(ToString::to_string).collect(),
-            spending: Spending::of(state, state.calls().filter_map(|attempt| spool.report_so_far(&attempt))),
+            spending: Spending::of(
+                state,
+                state.calls().filter_map(|attempt| spool.report_so_far(&attempt)),
+            ),
             activity: tail.latest,
-            worktree: if has_worktree { root.as_ref().map(|root| root.display().to_string()) } else { None },
+            worktree: if has_worktree {
+                root.as_ref().map(|root| root.display().to_string())
+            } else {
+                None
+            },
             artifacts: root.map(|root| Checkout::artifacts_in(&root, id).display().to_string()),
             head: head.hash,
             events: head.seq,
@@ -271,9 +285,12 @@ fn round_under_way(state: &State) -> Option<u32> {
 
 fn delays(state: &State) -> Vec<Delayed> {
     let delayed = |(at, visit): (&Address, &Arc<Visit>)| match visit.activity {
-        Activity::Sleeping { delay, until } => {
-            Some(Delayed { phase: at.path(), kind: delay, until: until.to_string(), ends_at: until })
-        }
+        Activity::Sleeping { delay, until } => Some(Delayed {
+            phase: at.path(),
+            kind: delay,
+            until: until.to_string(),
+            ends_at: until,
+        }),
         _ => None,
     };
     state.visits.iter().filter_map(delayed).collect()
@@ -281,7 +298,9 @@ fn delays(state: &State) -> Vec<Delayed> {
 
 /// A function's value as JSON, or its error as a string.
 async fn function_result(project: &Project, Run { id, state, .. }: &Run) -> Result<Option<Value>> {
-    let Some(output) = state.output else { return Ok(None) };
+    let Some(output) = state.output else {
+        return Ok(None);
+    };
     if !state.mode.contains('@') {
         return Ok(None);
     }

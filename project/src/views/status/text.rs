@@ -33,7 +33,11 @@ impl StatusView {
             row("result", &truncate(&result.to_string(), 200));
         }
         if !self.rounds.is_empty() {
-            let rounds: Vec<_> = self.rounds.iter().map(|(path, count)| format!("{path} {count}")).collect();
+            let rounds: Vec<_> = self
+                .rounds
+                .iter()
+                .map(|(path, count)| format!("{path} {count}"))
+                .collect();
             row("rounds", &rounds.join(", "));
         }
         for (index, line) in visits::lines(&self.tree).iter().enumerate() {
@@ -45,9 +49,19 @@ impl StatusView {
         for (name, value) in self.spending.rows() {
             row(name, &value);
         }
-        for Delayed { phase, kind, ends_at, .. } in &self.delays {
-            let why = if *kind == Delay::RateLimit { "a rate limit" } else { "a failed attempt" };
-            row("delayed", &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)));
+        for Delayed {
+            phase, kind, ends_at, ..
+        } in &self.delays
+        {
+            let why = if *kind == Delay::RateLimit {
+                "a rate limit"
+            } else {
+                "a failed attempt"
+            };
+            row(
+                "delayed",
+                &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)),
+            );
         }
         if !self.grants.is_empty() {
             row("grants", &self.grants.join(", "));
@@ -61,7 +75,11 @@ impl StatusView {
         if let Some(conversation) = &self.host {
             row(
                 "host",
-                &format!("{}, conversation {}", conversation.host, truncate(&conversation.session, 60)),
+                &format!(
+                    "{}, conversation {}",
+                    conversation.host,
+                    truncate(&conversation.session, 60)
+                ),
             );
         }
         if let Some(machine) = &self.machine
@@ -84,7 +102,11 @@ impl StatusView {
         // A running run can have waits too: one part of a fan-out may wait while the others go on.
         for wait in self.waiting.iter().take(SHOWN_WAITS) {
             text += "\n";
-            text += &if self.host.is_some() { wait.to_hosted_text() } else { wait.to_text() };
+            text += &if self.host.is_some() {
+                wait.to_hosted_text()
+            } else {
+                wait.to_text()
+            };
             for command in &wait.next {
                 text += &format!("\n  {command}");
             }
@@ -108,7 +130,11 @@ impl StatusView {
         let resume_in_host = format!("/{SLASH_COMMAND} resume {}", self.run);
         Some(match (&self.handler, &self.host) {
             _ if self.is_from_log => {
-                format!("That is as of event {}, at {}.", self.events, local_date_and_time(self.updated_at))
+                format!(
+                    "That is as of event {}, at {}.",
+                    self.events,
+                    local_date_and_time(self.updated_at)
+                )
             }
             (Some(_), _) if self.is_inert => format!("No worker claims it until: {}", self.resume_command),
             (Some(handler), _) if self.status.needs_driver() => {
@@ -121,7 +147,10 @@ impl StatusView {
                 format!("After a command in a terminal, go on in your agent with: {resume_in_host}")
             }
             (_, Some(_)) => {
-                format!("Next: in your agent, {resume_in_host}\n      or here, {}", self.next.join(", "))
+                format!(
+                    "Next: in your agent, {resume_in_host}\n      or here, {}",
+                    self.next.join(", ")
+                )
             }
             _ if is_waiting => format!("Then go on with: {}", self.resume_command),
             _ if self.next.is_empty() => return None,

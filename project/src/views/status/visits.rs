@@ -51,7 +51,9 @@ pub fn nodes(state: &State) -> Vec<Node> {
             .item()
             .filter(|_| at.is_item())
             .map(|key| format!("[{}]", truncate(key, 60)))
-            .or(at.task().map(|key| format!("{} {}", at.phase(), truncate(key, 60))))
+            .or(at
+                .task()
+                .map(|key| format!("{} {}", at.phase(), truncate(key, 60))))
             .unwrap_or(at.phase().to_owned()),
     };
     state.visits.iter().map(node).collect()
@@ -59,7 +61,10 @@ pub fn nodes(state: &State) -> Vec<Node> {
 
 /// Nothing unless there is a fan-out or a task, since the phase's path then says it all.
 pub fn lines(nodes: &[Node]) -> Vec<String> {
-    if nodes.iter().all(|node| node.parts.is_none() && node.item.is_none()) {
+    if nodes
+        .iter()
+        .all(|node| node.parts.is_none() && node.item.is_none())
+    {
         return Vec::new();
     }
     let line = |node: &Node| {
@@ -77,7 +82,10 @@ pub fn lines(nodes: &[Node]) -> Vec<String> {
 
 /// Such as `phase ▕████░░░░▏ 5/10`.
 pub fn bar(at: &Address, fan: &Fan) -> String {
-    let full = (BAR_CELLS * fan.ended).checked_div(fan.parts.len()).unwrap_or(0).min(BAR_CELLS);
+    let full = (BAR_CELLS * fan.ended)
+        .checked_div(fan.parts.len())
+        .unwrap_or(0)
+        .min(BAR_CELLS);
     format!(
         "{} ▕{}{}▏ {}/{}",
         at.path(),

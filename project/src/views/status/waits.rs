@@ -35,8 +35,16 @@ pub struct WaitView {
 
 impl WaitView {
     pub async fn all(project: &Project, run: &Run) -> Result<Vec<Self>> {
-        let asks_approval = run.state.waits.values().any(|wait| wait.kind == WaitKind::Approval);
-        let workflow = if asks_approval { project.engine.workflow(run).await.ok() } else { None };
+        let asks_approval = run
+            .state
+            .waits
+            .values()
+            .any(|wait| wait.kind == WaitKind::Approval);
+        let workflow = if asks_approval {
+            project.engine.workflow(run).await.ok()
+        } else {
+            None
+        };
         let mut views = Vec::new();
         for (id, wait) in &run.state.waits {
             views.push(Self::of(project, run, workflow.as_ref(), *id, wait).await?);
@@ -52,12 +60,16 @@ impl WaitView {
         id: WaitId,
         wait: &Wait,
     ) -> Result<Self> {
-        let child =
-            match run.state.visits.get(&wait.at).and_then(|visit| visit.task.as_ref()).map(|task| &task.work)
-            {
-                Some(Work::Child { run, .. }) => run.as_str(),
-                _ => "",
-            };
+        let child = match run
+            .state
+            .visits
+            .get(&wait.at)
+            .and_then(|visit| visit.task.as_ref())
+            .map(|task| &task.work)
+        {
+            Some(Work::Child { run, .. }) => run.as_str(),
+            _ => "",
+        };
         let (reason, next) = explain(run, wait, child);
         let text = match wait.text {
             Some(hash) if wait.kind == WaitKind::Stalled => {
@@ -76,8 +88,9 @@ impl WaitView {
             word => word.to_owned(),
         };
         let in_host = |words: &String| {
-            let words =
-                words.split(' ').filter(|word| !["RUN", "ID"].contains(word) && !word.starts_with("--"));
+            let words = words
+                .split(' ')
+                .filter(|word| !["RUN", "ID"].contains(word) && !word.starts_with("--"));
             format!("/{SLASH_COMMAND} {}", words.collect::<Vec<_>>().join(" "))
         };
         let next_in_host = next.iter().map(in_host).collect();
@@ -102,13 +115,24 @@ impl WaitView {
 
     /// The commands come first, since the rest may be cut.
     pub(crate) fn to_hosted_text(&self) -> String {
-        format!("The user can type: {}\n{}", self.next_in_host.join(", or "), self.to_text())
+        format!(
+            "The user can type: {}\n{}",
+            self.next_in_host.join(", or "),
+            self.to_text()
+        )
     }
 
     pub fn to_text(&self) -> String {
         let mut told = format!("{}: {} {}", self.id, self.label, self.reason);
         told.extend(self.deadline.as_ref().map(|deadline| {
-            format!("{} {deadline}", if self.kind == WaitKind::Sleep { " until" } else { ", by" })
+            format!(
+                "{} {deadline}",
+                if self.kind == WaitKind::Sleep {
+                    " until"
+                } else {
+                    ", by"
+                }
+            )
         }));
         // Nobody should approve or answer what they were shown only in part.
         let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
@@ -118,13 +142,20 @@ impl WaitView {
         };
         let mut lines = self.text.iter().flat_map(|text| text.trim().lines());
         told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
-        told.extend(lines.next().map(|_| "\n  | … (`status --json` has the rest)".to_owned()));
+        told.extend(
+            lines
+                .next()
+                .map(|_| "\n  | … (`status --json` has the rest)".to_owned()),
+        );
         told + "\n"
     }
 }
 
 fn choices(workflow: Option<&Workflow>, run: &Run, wait: &Wait) -> Vec<String> {
-    match workflow.and_then(|workflow| workflow.phase(&run.state, &wait.at)).map(|phase| &phase.kind) {
+    match workflow
+        .and_then(|workflow| workflow.phase(&run.state, &wait.at))
+        .map(|phase| &phase.kind)
+    {
         Some(Kind::Approve { choices, .. }) if wait.kind == WaitKind::Approval => choices.clone(),
         _ => Vec::new(),
     }
@@ -134,13 +165,19 @@ fn choices(workflow: Option<&Workflow>, run: &Run, wait: &Wait) -> Vec<String> {
 async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<String> {
     let during_review = || {
         let visit = run.state.visits.get(&wait.at)?;
-        let outcome = visit.outcome.as_ref().filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
+        let outcome = visit
+            .outcome
+            .as_ref()
+            .filter(|outcome| outcome.cause == Cause::ForbiddenWrite)?;
         match (visit.first_tree.as_ref()?, outcome.tree.as_ref()?) {
             (Tree::Git(before), Tree::Git(after)) => Some((before.as_str(), after.as_str())),
             _ => None,
         }
     };
-    let during_command = run.state.changed_during_command(&wait.at).filter(|_| wait.kind == WaitKind::Stale);
+    let during_command = run
+        .state
+        .changed_during_command(&wait.at)
+        .filter(|_| wait.kind == WaitKind::Stale);
     let (before, after) = during_command.or_else(during_review)?;
     let files = RunConfig::of(project, run)
         .await
@@ -150,19 +187,32 @@ async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<Stri
         .diff(before, after, &["--name-status"])
         .ok()?;
     let files = String::from_utf8_lossy(&files);
-    Some(format!("A retry takes the files as they are then, so undo what you do not want.\n{files}"))
+    Some(format!(
+        "A retry takes the files as they are then, so undo what you do not want.\n{files}"
+    ))
 }
 
 /// Why the run waits, and the commands that resolve the wait, with `RUN` and `ID` still to be filled in.
 fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
     let progress = run.state.progress(&wait.at);
-    let own = run.state.visits.get(&wait.at).and_then(|visit| visit.outcome.as_ref());
+    let own = run
+        .state
+        .visits
+        .get(&wait.at)
+        .and_then(|visit| visit.outcome.as_ref());
     let latest = own.or(progress.and_then(|progress| progress.outcome.as_ref()));
     let outcome = latest.map_or("", |outcome| &outcome.name);
     let has_repeated = run.state.changed_during_command(&wait.at).is_some();
-    let is_agent = run.state.visits.get(&wait.at).is_some_and(|visit| visit.prompt.is_some());
+    let is_agent = run
+        .state
+        .visits
+        .get(&wait.at)
+        .is_some_and(|visit| visit.prompt.is_some());
     let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
-    let extend = format!("extend RUN --budget {}", spending::suggested_extension(&run.state));
+    let extend = format!(
+        "extend RUN --budget {}",
+        spending::suggested_extension(&run.state)
+    );
     let (reason, next): (String, &[&str]) = match wait.kind {
             WaitKind::Approval => {
                 ("asks for approval".into(), &["approve RUN ID", "reject RUN ID --reason WHY"])

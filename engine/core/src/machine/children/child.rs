@@ -6,8 +6,15 @@ use crate::{Activity, Address, Cause, Hash, RunEnd, RunId, Stage, Task, WaitKind
 
 impl Machine<'_> {
     pub(in crate::machine) fn child_told(&mut self, at: &Address, to_stop: bool) -> Judged {
-        let visit = self.state.visits.get(at).filter(|visit| visit.activity == Activity::Telling);
-        if visit.and_then(|visit| visit.task.as_ref()).is_some_and(|task| task.stopping == to_stop) {
+        let visit = self
+            .state
+            .visits
+            .get(at)
+            .filter(|visit| visit.activity == Activity::Telling);
+        if visit
+            .and_then(|visit| visit.task.as_ref())
+            .is_some_and(|task| task.stopping == to_stop)
+        {
             let here = self.locate(at)?;
             self.accept();
             self.pause(&here, WaitKind::Child, None);
@@ -44,7 +51,9 @@ impl Machine<'_> {
     /// The tasks that are runs, and have not ended.
     pub(in crate::machine) fn children(&self) -> impl Iterator<Item = &Address> {
         let tasks = self.state.leads.keys().flat_map(|lead| self.state.tasks(lead));
-        tasks.filter(|(_, task)| matches!(task.work, Work::Child { .. })).map(|(at, _)| at)
+        tasks
+            .filter(|(_, task)| matches!(task.work, Work::Child { .. }))
+            .map(|(at, _)| at)
     }
 
     pub(in crate::machine) fn parent_named(&mut self) -> Judged {

@@ -14,9 +14,15 @@ impl Workflow {
     /// For each fan-out that commits and has ended with changes that it did not commit, the git tree before those.
     pub(crate) fn leftovers<'s>(&'s self, state: &'s State) -> impl Iterator<Item = &'s String> {
         let commits = |mode, name| {
-            self.mode(mode).and_then(|mode| mode.phase(name)).is_some_and(|whole| whole.file_access.commits)
+            self.mode(mode)
+                .and_then(|mode| mode.phase(name))
+                .is_some_and(|whole| whole.file_access.commits)
         };
-        state.leftovers.iter().filter(move |((mode, name), _)| commits(mode, name)).map(|(_, base)| base)
+        state
+            .leftovers
+            .iter()
+            .filter(move |((mode, name), _)| commits(mode, name))
+            .map(|(_, base)| base)
     }
 }
 
@@ -37,7 +43,11 @@ impl<'a> Machine<'a> {
             }
             _ => values.is_some() && keys().collect::<BTreeSet<_>>().len() == parts.len(),
         };
-        if fits { Ok(()) } else { Err(Refusal::Invalid("the phase has other parts")) }
+        if fits {
+            Ok(())
+        } else {
+            Err(Refusal::Invalid("the phase has other parts"))
+        }
     }
 
     pub(in crate::machine) fn fan_out(
@@ -47,8 +57,10 @@ impl<'a> Machine<'a> {
         parts: &[(String, u64)],
     ) {
         let Some(fan) = &here.phase.fan else { return };
-        let (concurrency, shared_tree) =
-            (fan.concurrency.of(&self.scope(here).inputs).unwrap_or(1), fan.shared_tree);
+        let (concurrency, shared_tree) = (
+            fan.concurrency.of(&self.scope(here).inputs).unwrap_or(1),
+            fan.shared_tree,
+        );
         self.emit(Decision::FannedOut {
             at: here.at.clone(),
             values,
@@ -61,7 +73,10 @@ impl<'a> Machine<'a> {
     /// Whether others may be writing to the files while the visit `at` is under way.
     pub(in crate::machine) fn shares_tree(&self, at: &Address) -> bool {
         let around = self.state.fans_around(at);
-        around.iter().chain([at]).any(|fan| self.state.fans.get(fan).is_some_and(|fan| fan.shared_tree))
+        around
+            .iter()
+            .chain([at])
+            .any(|fan| self.state.fans.get(fan).is_some_and(|fan| fan.shared_tree))
     }
 
     /// Whether other calls may be under way beside one of the visit `at`.
@@ -76,12 +91,17 @@ impl<'a> Machine<'a> {
     /// The changes that stand in the way of the visit `at`, as far as the fan-out `whole` knows. They are another
     /// part's, and a commit of this part would take them in.
     fn uncommitted_beside(&self, whole: &Address, at: &Address) -> Option<&Uncommitted> {
-        self.uncommitted_in(whole).filter(|uncommitted| uncommitted.part.is_beside(at))
+        self.uncommitted_in(whole)
+            .filter(|uncommitted| uncommitted.part.is_beside(at))
     }
 
     pub(in crate::machine) fn uncommitted_in(&self, whole: &Address) -> Option<&Uncommitted> {
         let uncommitted = self.state.fans[whole].uncommitted.as_ref()?;
-        self.workflow.phase(self.state, whole)?.file_access.commits.then_some(uncommitted)
+        self.workflow
+            .phase(self.state, whole)?
+            .file_access
+            .commits
+            .then_some(uncommitted)
     }
 
     /// Says whether the visit has been held back. If the other part has ended, only a person can remove its changes.
@@ -93,7 +113,10 @@ impl<'a> Machine<'a> {
             return true;
         }
         let around = self.state.fans_around(&here.at);
-        let Some(other) = around.iter().find_map(|whole| self.uncommitted_beside(whole, &here.at)) else {
+        let Some(other) = around
+            .iter()
+            .find_map(|whole| self.uncommitted_beside(whole, &here.at))
+        else {
             return false;
         };
         if other.has_ended {
@@ -106,8 +129,15 @@ impl<'a> Machine<'a> {
 
     /// Whether a part of the fan-out has a verdict that the whole would act on.
     pub(in crate::machine) fn has_objection(&self, whole: &VisitRef) -> bool {
-        let parts = self.state.fans.get(&whole.at).into_iter().flat_map(|fan| &fan.parts);
-        let mut verdicts = parts.flat_map(|part| &part.outcome).filter(|outcome| outcome.objects());
+        let parts = self
+            .state
+            .fans
+            .get(&whole.at)
+            .into_iter()
+            .flat_map(|fan| &fan.parts);
+        let mut verdicts = parts
+            .flat_map(|part| &part.outcome)
+            .filter(|outcome| outcome.objects());
         verdicts.any(|verdict| {
             whole.is_objection(&verdict.name)
                 && !whole.phase.goes_on_after(&verdict.name)
@@ -122,11 +152,18 @@ impl<'a> Machine<'a> {
             |whole: &VisitRef| matches!(&whole.phase.fan, Some(fan) if matches!(fan.over, Over::Copies(_)));
         let fan = &self.state.fans[at];
         let is_at_rest = fan.begun == fan.parts.len() && inside(&self.state.busy, at).next().is_none();
-        if !is_at_rest || !self.locate(at).is_ok_and(|whole| is_copies(&whole) && self.has_objection(&whole))
+        if !is_at_rest
+            || !self
+                .locate(at)
+                .is_ok_and(|whole| is_copies(&whole) && self.has_objection(&whole))
         {
             return;
         }
-        let failed = self.state.waits.values().filter(|wait| wait.kind == WaitKind::Error);
+        let failed = self
+            .state
+            .waits
+            .values()
+            .filter(|wait| wait.kind == WaitKind::Error);
         let failed = failed.filter(|wait| wait.at.whole().as_ref() == Some(at));
         let failed = Vec::from_iter(failed.filter_map(|wait| self.locate(&wait.at).ok()));
         if fan.ended + failed.len() == fan.parts.len() {
@@ -138,7 +175,9 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn repeat_part(&mut self, here: &VisitRef, feedback: Option<Hash>) {
-        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else { return };
+        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else {
+            return;
+        };
         self.emit(Decision::PhaseLeft { at: here.at.clone() });
         self.enter_part(&whole, position, here.at.visit() + 1, feedback);
     }
@@ -152,24 +191,40 @@ impl<'a> Machine<'a> {
     ) -> Address {
         let fan = &self.state.fans[whole];
         let key = &fan.parts[position].key;
-        let at =
-            if fan.values.is_some() { whole.item_part(key, visit) } else { whole.branch_part(key, visit) };
-        self.emit(Decision::PhaseEntered { at: at.clone(), origin: Origin::Part(position as u64), feedback });
+        let at = if fan.values.is_some() {
+            whole.item_part(key, visit)
+        } else {
+            whole.branch_part(key, visit)
+        };
+        self.emit(Decision::PhaseEntered {
+            at: at.clone(),
+            origin: Origin::Part(position as u64),
+            feedback,
+        });
         at
     }
 
     /// A part ends on an outcome that its whole phase can go on with. On any other it waits, and it alone.
     pub(in crate::machine) fn part_may_end(here: &VisitRef, name: &str) -> bool {
         let whole = here.mode.whole_of(here.phase);
-        let is_routed = whole.routes.get(name).is_some_and(|target| *target != Target::Pause);
+        let is_routed = whole
+            .routes
+            .get(name)
+            .is_some_and(|target| *target != Target::Pause);
         here.passes(name) || name == outcome::SKIPPED || is_routed
     }
 
     /// Leaves all that is inside the visit `whole`, none of which is in a call.
     pub(in crate::machine) fn leave_parts(&mut self, whole: &Address) {
-        let inside = self.state.visits.iter().rev().filter(|(at, _)| whole.contains(at) && *at != whole);
-        for (at, activity) in
-            inside.map(|(at, visit)| (at.clone(), visit.activity.clone())).collect::<Vec<_>>()
+        let inside = self
+            .state
+            .visits
+            .iter()
+            .rev()
+            .filter(|(at, _)| whole.contains(at) && *at != whole);
+        for (at, activity) in inside
+            .map(|(at, visit)| (at.clone(), visit.activity.clone()))
+            .collect::<Vec<_>>()
         {
             if let Activity::Waiting(wait) = activity {
                 self.emit(Decision::WaitLifted { at: at.clone(), wait });
@@ -185,23 +240,41 @@ impl<'a> Machine<'a> {
 
     /// The first verdict, as declared, that did not pass. It holds for a tree only if all that judged one agree on it.
     pub(in crate::machine) fn join(&mut self, here: &VisitRef<'a>, text: Option<Hash>, present: Tree) {
-        let outcomes = || self.state.fans[&here.at].parts.iter().flat_map(|part| &part.outcome);
+        let outcomes = || {
+            self.state.fans[&here.at]
+                .parts
+                .iter()
+                .flat_map(|part| &part.outcome)
+        };
         let counted = || outcomes().filter(|outcome| outcome.cause != Cause::Condition);
-        let is_copies = matches!(here.phase.fan.as_ref().map(|fan| &fan.over), Some(Over::Copies(_)));
+        let is_copies = matches!(
+            here.phase.fan.as_ref().map(|fan| &fan.over),
+            Some(Over::Copies(_))
+        );
         // Copies have no order of their own, so the gate's decides.
-        let others = here.phase.gate().filter(|_| is_copies).map_or(&[][..], |gate| &gate.others);
+        let others = here
+            .phase
+            .gate()
+            .filter(|_| is_copies)
+            .map_or(&[][..], |gate| &gate.others);
         let failing = counted().filter(|outcome| !outcome.passed);
         // A part that failed must not hide another's verdict.
         let deciding = failing.min_by_key(|outcome| {
-            (!outcome::is_verdict(&outcome.name), others.iter().position(|other| *other == outcome.name))
+            (
+                !outcome::is_verdict(&outcome.name),
+                others.iter().position(|other| *other == outcome.name),
+            )
         });
         let deciding = deciding.or(counted().find(|_| is_copies));
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
-        let mut judged = outcomes().filter(|outcome| outcome.judges_files()).map(|outcome| &outcome.tree);
+        let mut judged = outcomes()
+            .filter(|outcome| outcome.judges_files())
+            .map(|outcome| &outcome.tree);
         let (cause, tree) = match judged.next() {
-            Some(first) => {
-                (Cause::Parts { judged: true }, first.clone().filter(|_| judged.all(|tree| tree == first)))
-            }
+            Some(first) => (
+                Cause::Parts { judged: true },
+                first.clone().filter(|_| judged.all(|tree| tree == first)),
+            ),
             None => (Cause::Parts { judged: false }, Some(present)),
         };
         let overridden = outcomes().any(|outcome| outcome.overridden);
@@ -209,8 +282,12 @@ impl<'a> Machine<'a> {
             is_copies && here.phase.gate().is_some() && !here.phase.writes() && !self.shares_tree(&here.at);
         // Copies are one verdict, and there is none on files that only some of them have seen.
         if is_panel && here.passes(&name) && tree.is_none() && !overridden {
-            let (origin, feedback) =
-                (Origin::Required { by: here.phase.name.clone() }, self.visit(here).feedback);
+            let (origin, feedback) = (
+                Origin::Required {
+                    by: here.phase.name.clone(),
+                },
+                self.visit(here).feedback,
+            );
             return self.move_to(here, &here.phase.name, origin, feedback);
         }
         let mut finding = Finding::new(&name, cause).text(text).on(tree);

@@ -12,7 +12,9 @@ const KEY_BYTES: usize = 256;
 /// Makes sure that a task, or a signal, can go by this key.
 pub fn check_key(key: &str) -> Result<(), Refusal> {
     if key.is_empty() || key.len() > KEY_BYTES || key.contains(char::is_control) {
-        return Err(Refusal::Incomplete("a key or a name needs 1 to 256 bytes, and no control characters"));
+        return Err(Refusal::Incomplete(
+            "a key or a name needs 1 to 256 bytes, and no control characters",
+        ));
     }
     Ok(())
 }
@@ -38,17 +40,30 @@ impl<'a> Machine<'a> {
         }
         check_key(at.task().unwrap_or_default())?;
         let mode = self.locate(&lead_at)?.mode;
-        let phase = mode.phase(at.phase()).ok_or(Refusal::Invalid("the lead has no such tasks"))?;
+        let phase = mode
+            .phase(at.phase())
+            .ok_or(Refusal::Invalid("the lead has no such tasks"))?;
         self.accept();
 
-        let here = VisitRef { at: at.clone(), mode, phase };
+        let here = VisitRef {
+            at: at.clone(),
+            mode,
+            phase,
+        };
         let after = |millis: Option<u64>| millis.map(|millis| self.now.after(Duration::from_millis(millis)));
         match *work {
             Work::Step { .. } => self.begin_step(&here),
             Work::Sleep { millis } => self.open_wait(&here, WaitKind::Sleep, None, None, after(Some(millis))),
-            Work::Approval { question, within_millis } => {
-                self.open_wait(&here, WaitKind::Approval, Some(question), None, after(within_millis))
-            }
+            Work::Approval {
+                question,
+                within_millis,
+            } => self.open_wait(
+                &here,
+                WaitKind::Approval,
+                Some(question),
+                None,
+                after(within_millis),
+            ),
             Work::Signal { within_millis } => self.expect_signal(&here, after(within_millis)),
             Work::Child { .. } | Work::Role { .. } | Work::Person { .. } => {}
         }
@@ -67,7 +82,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn value_refused(&mut self, at: &Address) -> Judged {
-        let unseen = at.lead().and_then(|lead| self.leading(&lead)).map_or(&[][..], Lead::unseen);
+        let unseen = at
+            .lead()
+            .and_then(|lead| self.leading(&lead))
+            .map_or(&[][..], Lead::unseen);
         if unseen.iter().any(|ended| ended.is(at) && !ended.is_refused) {
             self.accept();
         }
@@ -98,7 +116,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn open_tasks(&self, lead: &Address) -> Result<Vec<VisitRef<'a>>, Refusal> {
-        self.state.tasks(lead).map(|(task, _)| self.locate(task)).collect()
+        self.state
+            .tasks(lead)
+            .map(|(task, _)| self.locate(task))
+            .collect()
     }
 
     pub(in crate::machine) fn conclude_lead_if_over(&mut self, here: &VisitRef<'a>) {

@@ -39,7 +39,11 @@ impl Machine<'_> {
     pub(in crate::machine) fn schedule(&mut self) {
         self.schedule_fan_outs();
         if !self.events.is_empty() {
-            if self.workflow.is_function() { self.schedule_steps() } else { self.schedule_tasks() }
+            if self.workflow.is_function() {
+                self.schedule_steps()
+            } else {
+                self.schedule_tasks()
+            }
         }
     }
 
@@ -82,8 +86,9 @@ impl Machine<'_> {
             return;
         }
         let addresses = self.events.iter().filter_map(|event| event.fact.address());
-        let touched: BTreeSet<_> =
-            addresses.flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()])).collect();
+        let touched: BTreeSet<_> = addresses
+            .flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()]))
+            .collect();
         // The innermost goes first, since an outer fan-out takes a part with nothing busy in it for one that waits.
         for at in touched.into_iter().rev() {
             if !self.state.fans.contains_key(&at) || self.state.visits[&at].activity != Activity::Nested {
@@ -102,11 +107,16 @@ impl Machine<'_> {
     /// Calls that have queued go before parts that have not begun.
     fn fill_fan_out(&mut self, at: &Address) {
         // A part with uncommitted changes keeps the others out, even while it waits.
-        let holder = self.uncommitted_in(at).filter(|own| !own.has_ended).map(|own| own.part.clone());
+        let holder = self
+            .uncommitted_in(at)
+            .filter(|own| !own.has_ended)
+            .map(|own| own.part.clone());
         // No part starts during one of these waits, since it would block too.
         let is_blocked = self.state.waits.values().next_back().is_some_and(|wait| {
-            matches!(wait.kind, WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers)
-                && at.contains(&wait.at)
+            matches!(
+                wait.kind,
+                WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers
+            ) && at.contains(&wait.at)
         });
         let next = |machine: &Self| {
             let may_go_on =
@@ -119,7 +129,14 @@ impl Machine<'_> {
         };
         if next(self).is_some() {
             let limit = self.state.fans[at].concurrency as usize;
-            self.fill_slots(Slots { parent: at.clone(), taken: self.parts_with(at, |_| true), limit }, next);
+            self.fill_slots(
+                Slots {
+                    parent: at.clone(),
+                    taken: self.parts_with(at, |_| true),
+                    limit,
+                },
+                next,
+            );
         }
     }
 
@@ -150,7 +167,11 @@ impl Machine<'_> {
     pub(in crate::machine) fn begin_step(&mut self, here: &VisitRef) {
         let Some(lead) = here.at.lead() else { return };
         let is_full = self.state.busy.len() > STEPS_AT_ONCE
-            && self.busy_steps(&lead).filter(|at| **at != here.at).take(STEPS_AT_ONCE).count()
+            && self
+                .busy_steps(&lead)
+                .filter(|at| **at != here.at)
+                .take(STEPS_AT_ONCE)
+                .count()
                 == STEPS_AT_ONCE;
         if is_full {
             self.emit(Decision::CallQueued { at: here.at.clone() });
@@ -161,13 +182,21 @@ impl Machine<'_> {
 
     /// A stalled function must not run its steps.
     fn schedule_steps(&mut self) {
-        let Some(lead) = self.state.queued.first().and_then(Address::lead) else { return };
+        let Some(lead) = self.state.queued.first().and_then(Address::lead) else {
+            return;
+        };
         if self.state.stage != Stage::Active || self.state.stall().is_some() {
             return;
         }
         let taken = self.busy_steps(&lead).take(STEPS_AT_ONCE).cloned().collect();
-        let slots = Slots { parent: lead, taken, limit: STEPS_AT_ONCE };
-        self.fill_slots(slots, |machine| machine.state.queued.first().cloned().map(Start::Step));
+        let slots = Slots {
+            parent: lead,
+            taken,
+            limit: STEPS_AT_ONCE,
+        };
+        self.fill_slots(slots, |machine| {
+            machine.state.queued.first().cloned().map(Start::Step)
+        });
     }
 
     fn schedule_tasks(&mut self) {
@@ -184,9 +213,17 @@ impl Machine<'_> {
             let eligible = self.eligible_tasks(&lead);
             let is_held = |machine: &Self, at: &Address| machine.state.visits[at].activity == Activity::Held;
             let taken = eligible.iter().filter(|at| !is_held(self, at)).cloned().collect();
-            let slots = Slots { parent: lead, taken, limit: ROLES_AT_ONCE };
+            let slots = Slots {
+                parent: lead,
+                taken,
+                limit: ROLES_AT_ONCE,
+            };
             self.fill_slots(slots, |machine| {
-                eligible.iter().find(|at| is_held(machine, at)).cloned().map(Start::Task)
+                eligible
+                    .iter()
+                    .find(|at| is_held(machine, at))
+                    .cloned()
+                    .map(Start::Task)
             });
         }
     }
@@ -195,13 +232,20 @@ impl Machine<'_> {
     /// alone, so that each verdict is about files that stand still. It also waits while a person is asked to approve
     /// the files.
     fn eligible_tasks(&self, lead: &Address) -> Vec<Address> {
-        let roles = self.state.tasks(lead).filter(|(_, task)| matches!(task.work, Work::Role { .. }));
-        let mut roles: Vec<_> =
-            roles.map(|(at, task)| (TaskRef::Open(at, task).number(), at.clone())).collect();
+        let roles = self
+            .state
+            .tasks(lead)
+            .filter(|(_, task)| matches!(task.work, Work::Role { .. }));
+        let mut roles: Vec<_> = roles
+            .map(|(at, task)| (TaskRef::Open(at, task).number(), at.clone()))
+            .collect();
         roles.sort();
         let mut eligible = Vec::new();
         for (_, at) in roles.into_iter().take(ROLES_AT_ONCE) {
-            let writes = self.workflow.phase(self.state, &at).is_some_and(|phase| phase.file_access.writes);
+            let writes = self
+                .workflow
+                .phase(self.state, &at)
+                .is_some_and(|phase| phase.file_access.writes);
             if !writes || (eligible.is_empty() && !self.is_approval_pending()) {
                 eligible.push(at);
             }

@@ -11,7 +11,9 @@ impl<'a> Machine<'a> {
         }
         self.check_active()?;
         if !self.workflow.is_function() {
-            return Err(crate::machine::Refusal::Incomplete("only the run of a function takes signals"));
+            return Err(crate::machine::Refusal::Incomplete(
+                "only the run of a function takes signals",
+            ));
         }
         [name].into_iter().chain(id).try_for_each(check_key)?;
         self.accept();
@@ -28,9 +30,15 @@ impl<'a> Machine<'a> {
 
     /// To the task that has waited longest. One whose deadline has passed gets none, even if its timer is late.
     pub(in crate::machine) fn hand_over_signal(&mut self, name: &str) {
-        let mut waiting = self.state.waits.values().filter(|wait| wait.kind == WaitKind::Signal);
+        let mut waiting = self
+            .state
+            .waits
+            .values()
+            .filter(|wait| wait.kind == WaitKind::Signal);
         let taker = waiting.find(|wait| wait.at.task() == Some(name) && !self.is_overdue(wait));
-        if let Some((Ok(here), value)) = taker.map(|wait| self.locate(&wait.at)).zip(self.oldest_signal(name))
+        if let Some((Ok(here), value)) = taker
+            .map(|wait| self.locate(&wait.at))
+            .zip(self.oldest_signal(name))
         {
             self.lift_wait(&here);
             self.take_signal(&here, value);

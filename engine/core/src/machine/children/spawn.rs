@@ -14,7 +14,17 @@ impl<'a> Machine<'a> {
         request: &Request,
         tree: &Tree,
     ) -> Allowed {
-        let Request::Spawn { role, message, faults, answers, again, .. } = request else { return Ok(None) };
+        let Request::Spawn {
+            role,
+            message,
+            faults,
+            answers,
+            again,
+            ..
+        } = request
+        else {
+            return Ok(None);
+        };
         let phase = here.mode.phase(role).filter(|_| rights.spawns.contains(role));
         let phase = phase.ok_or_else(|| Denial::RoleNotAllowed(role.clone()))?;
         if let Some(id) = answers {
@@ -27,7 +37,12 @@ impl<'a> Machine<'a> {
         if faults.is_some() {
             return Err(Denial::SchemaValidationFailed);
         }
-        let reused = |task| Ok(Some(Decision::TaskReused { at: here.at.clone(), task }));
+        let reused = |task| {
+            Ok(Some(Decision::TaskReused {
+                at: here.at.clone(),
+                task,
+            }))
+        };
         let is_singleton = phase.rights.as_ref().is_some_and(|rights| rights.singleton);
         let is_of_role = |at: &&Address| {
             at.task().is_some() && at.phase() == role && self.state.scopes[&at.scope()].mode == here.mode.key
@@ -36,22 +51,36 @@ impl<'a> Machine<'a> {
             return reused(live.clone());
         }
         let is_same = |task: &TaskRef| task.kind() == role && task.input() == Some(*message);
-        let same = self.state.all_tasks(&here.at).filter(is_same).max_by_key(TaskRef::number);
+        let same = self
+            .state
+            .all_tasks(&here.at)
+            .filter(is_same)
+            .max_by_key(TaskRef::number);
         match &same {
             Some(TaskRef::Ended(ended)) if *again && !ended.vouches_for(tree) => {}
             Some(task) => return reused(here.at.with_task(role, task.id(), 1)),
             None => {}
         }
-        if let Some(restarted) = answers.as_ref().and_then(|id| self.state.leads[&here.at].answered.get(id)) {
+        if let Some(restarted) = answers
+            .as_ref()
+            .and_then(|id| self.state.leads[&here.at].answered.get(id))
+        {
             return Err(Denial::AlreadyAnswered(restarted.clone()));
         }
         self.check_room(here, rights)?;
         let work = Work::Role { message: *message };
-        Ok(Some(Decision::TaskOpened { at: self.next_task(&here.at, role), work, again: same.is_some() }))
+        Ok(Some(Decision::TaskOpened {
+            at: self.next_task(&here.at, role),
+            work,
+            again: same.is_some(),
+        }))
     }
 
     pub(in crate::machine) fn is_approval_pending(&self) -> bool {
-        self.state.waits.values().any(|wait| wait.kind == WaitKind::Approval)
+        self.state
+            .waits
+            .values()
+            .any(|wait| wait.kind == WaitKind::Approval)
     }
 
     fn check_room(&self, here: &VisitRef, rights: &Rights) -> Result<(), Denial> {

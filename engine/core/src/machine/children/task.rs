@@ -32,7 +32,9 @@ impl<'a> Machine<'a> {
 
     /// It ends at once, unless it has a call or a run that must stop first.
     pub(in crate::machine) fn stop_task(&mut self, here: &VisitRef<'a>) {
-        let Some(task) = self.task(here).filter(|task| !task.stopping) else { return };
+        let Some(task) = self.task(here).filter(|task| !task.stopping) else {
+            return;
+        };
         let is_child = matches!(task.work, Work::Child { .. });
         self.lift_wait(here);
         if is_child || matches!(self.visit(here).activity, Activity::Calling { .. }) {
@@ -44,13 +46,19 @@ impl<'a> Machine<'a> {
 
     pub(in crate::machine) fn lift_wait(&mut self, here: &VisitRef) {
         if let Activity::Waiting(wait) = self.visit(here).activity {
-            self.emit(Decision::WaitLifted { at: here.at.clone(), wait });
+            self.emit(Decision::WaitLifted {
+                at: here.at.clone(),
+                wait,
+            });
         }
     }
 
     pub(in crate::machine) fn end_dropped(&mut self, here: &VisitRef<'a>) {
         let mut finding = match self.task(here).and_then(|task| task.forced) {
-            Some(failed) => Finding::new(if failed { outcome::FAILED } else { outcome::DONE }, Cause::Forced),
+            Some(failed) => Finding::new(
+                if failed { outcome::FAILED } else { outcome::DONE },
+                Cause::Forced,
+            ),
             None => Finding::new(outcome::CANCELLED, Cause::Dropped),
         };
         finding.overridden = self.task(here).is_some_and(|task| task.forced.is_some());
@@ -59,10 +67,20 @@ impl<'a> Machine<'a> {
 
     /// A task has no routes: what follows from its outcome is for its lead to say.
     pub(in crate::machine) fn end_task(&mut self, here: &VisitRef) {
-        if let Some(Task { work: Work::Person { grant: Some(grant), .. }, .. }) = self.task(here)
-            && self.verdict(here).is_some_and(|outcome| outcome.passed && !outcome.overridden)
+        if let Some(Task {
+            work: Work::Person {
+                grant: Some(grant), ..
+            },
+            ..
+        }) = self.task(here)
+            && self
+                .verdict(here)
+                .is_some_and(|outcome| outcome.passed && !outcome.overridden)
         {
-            self.emit(Decision::Granted { at: here.at.clone(), grant: grant.clone() });
+            self.emit(Decision::Granted {
+                at: here.at.clone(),
+                grant: grant.clone(),
+            });
         }
         self.emit(Decision::TaskEnded { at: here.at.clone() });
         if self.state.stage == Stage::Active

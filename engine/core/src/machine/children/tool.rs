@@ -44,7 +44,9 @@ impl<'a> Machine<'a> {
             self.emit(Decision::LeadCircles { at: at.clone() });
         }
         match self.allow(&here, rights, tool, request, sight) {
-            Ok(decision) => decision.into_iter().for_each(|decision| self.carry_out(&here, decision, sight)),
+            Ok(decision) => decision
+                .into_iter()
+                .for_each(|decision| self.carry_out(&here, decision, sight)),
             Err(because) => self.emit(Decision::ToolDenied { at, because }),
         }
         Ok(())
@@ -52,10 +54,18 @@ impl<'a> Machine<'a> {
 
     fn carry_out(&mut self, caller: &VisitRef<'a>, decision: Decision, sight: &ToolContext) {
         self.emit(decision.clone());
-        if let Decision::TaskOpened { at, work: Work::Person { question, .. }, .. } = decision
+        if let Decision::TaskOpened {
+            at,
+            work: Work::Person { question, .. },
+            ..
+        } = decision
             && let Some(phase) = caller.mode.phase(at.phase())
         {
-            let kind = if matches!(phase.kind, Kind::Ask) { WaitKind::Question } else { WaitKind::Approval };
+            let kind = if matches!(phase.kind, Kind::Ask) {
+                WaitKind::Question
+            } else {
+                WaitKind::Approval
+            };
             let tree = self.tree(sight.tree.as_deref());
             self.ask(&VisitRef { at, phase, ..*caller }, kind, Some(question), tree);
         }
@@ -81,8 +91,10 @@ impl<'a> Machine<'a> {
             }
             Some(tool) => tool,
         };
-        if let Some(unknown) =
-            request.cites().iter().find(|cited| !self.state.records.bundles.contains_key(*cited))
+        if let Some(unknown) = request
+            .cites()
+            .iter()
+            .find(|cited| !self.state.records.bundles.contains_key(*cited))
         {
             return Err(Denial::UnknownArtifact(unknown.clone()));
         }
@@ -91,17 +103,31 @@ impl<'a> Machine<'a> {
             Request::Spawn { .. } => self.spawn(here, rights, request, &self.tree(sight.tree.as_deref())),
             Request::State => Ok(Some(Decision::TasksSeen { at })),
             Request::Wait { tasks } => {
-                tasks.iter().try_for_each(|id| self.own_task(here, id).map(drop))?;
+                tasks
+                    .iter()
+                    .try_for_each(|id| self.own_task(here, id).map(drop))?;
                 let sees_all = tasks.is_empty()
-                    || lead.unseen().iter().all(|ended| tasks.iter().any(|key| ended.key == key));
+                    || lead
+                        .unseen()
+                        .iter()
+                        .all(|ended| tasks.iter().any(|key| ended.key == key));
                 Ok(sees_all.then_some(Decision::TasksSeen { at }))
             }
             Request::Force { task, failed } => self.force(here, task, *failed, sight),
-            Request::Ask { text, grant, .. } => {
-                self.ask_person(here, rights, tool, Work::Person { question: *text, grant: grant.clone() })
-            }
+            Request::Ask { text, grant, .. } => self.ask_person(
+                here,
+                rights,
+                tool,
+                Work::Person {
+                    question: *text,
+                    grant: grant.clone(),
+                },
+            ),
             Request::ApprovalOf { task } => {
-                let kind = here.mode.phase(self.own_task(here, task)?.kind()).map(|phase| &phase.kind);
+                let kind = here
+                    .mode
+                    .phase(self.own_task(here, task)?.kind())
+                    .map(|phase| &phase.kind);
                 if matches!(kind, Some(Kind::Approve { .. })) {
                     Ok(None)
                 } else {
@@ -111,11 +137,17 @@ impl<'a> Machine<'a> {
             Request::Build if sight.files.is_empty() => Err(Denial::InvalidInput),
             Request::Build => {
                 let (files, tree) = (sight.files.clone(), self.tree(sight.tree.as_deref()));
-                Ok(Some(Decision::BundleBuilt { at, bundle: bundle_name(&files), files, tree }))
+                Ok(Some(Decision::BundleBuilt {
+                    at,
+                    bundle: bundle_name(&files),
+                    files,
+                    tree,
+                }))
             }
-            Request::Read { task, .. } => {
-                task.iter().try_for_each(|id| self.own_task(here, id).map(drop)).map(|()| None)
-            }
+            Request::Read { task, .. } => task
+                .iter()
+                .try_for_each(|id| self.own_task(here, id).map(drop))
+                .map(|()| None),
         }
     }
 
@@ -136,7 +168,10 @@ impl<'a> Machine<'a> {
 
     /// A person is not asked the same thing twice at once, nor for a grant that holds.
     fn ask_person(&self, here: &VisitRef, rights: &Rights, tool: WorkflowTool, work: Work) -> Allowed {
-        if let Work::Person { grant: Some(grant), .. } = &work {
+        if let Work::Person {
+            grant: Some(grant), ..
+        } = &work
+        {
             if !rights.covers(grant) {
                 return Err(Denial::CapabilityMissing(match grant {
                     Grant::Host(host) => format!("hosts: {host}"),
@@ -147,10 +182,19 @@ impl<'a> Machine<'a> {
                 return Ok(None);
             }
         }
-        Ok(Some(match self.state.tasks(&here.at).find(|(_, open)| open.work == work) {
-            Some((task, _)) => Decision::TaskReused { at: here.at.clone(), task: task.clone() },
-            None => Decision::TaskOpened { at: self.next_task(&here.at, tool.name()), work, again: false },
-        }))
+        Ok(Some(
+            match self.state.tasks(&here.at).find(|(_, open)| open.work == work) {
+                Some((task, _)) => Decision::TaskReused {
+                    at: here.at.clone(),
+                    task: task.clone(),
+                },
+                None => Decision::TaskOpened {
+                    at: self.next_task(&here.at, tool.name()),
+                    work,
+                    again: false,
+                },
+            },
+        ))
     }
 
     /// A mode cannot be forced, since that would go around its gates.
@@ -162,13 +206,23 @@ impl<'a> Machine<'a> {
         if !matches!(self.state.visits[at].activity, Activity::Calling { .. }) || task.stopping || !is_alone {
             return Err(Denial::NotForceable(id.to_owned()));
         }
-        if !failed && !self.state.records.bundles.values().any(|bundle| bundle.builders.contains(at)) {
+        if !failed
+            && !self
+                .state
+                .records
+                .bundles
+                .values()
+                .any(|bundle| bundle.builders.contains(at))
+        {
             return Err(Denial::ForceCompleteNoEvidence);
         }
         if self.now.since(task.touched.max(sight.active.unwrap_or_default())) < STALLED_AFTER {
             return Err(Denial::TaskNotStalled);
         }
-        Ok(Some(Decision::TaskForced { at: at.clone(), failed }))
+        Ok(Some(Decision::TaskForced {
+            at: at.clone(),
+            failed,
+        }))
     }
 
     pub(in crate::machine) fn revoke(&mut self, grant: &Grant) -> Judged {

@@ -25,7 +25,11 @@ impl Conversation {
 impl<'a> Machine<'a> {
     pub(super) fn check_hosted(&self) -> Judged {
         self.check_active()?;
-        if self.state.is_hosted() { Ok(()) } else { Err(Refusal::NotHosted) }
+        if self.state.is_hosted() {
+            Ok(())
+        } else {
+            Err(Refusal::NotHosted)
+        }
     }
 
     pub(super) fn check_not_delegated(&self) -> Judged {
@@ -94,14 +98,18 @@ impl<'a> Machine<'a> {
     fn would_work(&self, tool: &Tool) -> bool {
         let here = self.locate(self.state.focus()).ok();
         let phases = || here.iter().flat_map(|here| here.mode.all_phases());
-        let Tool::Subagents(names) = tool else { return phases().any(|phase| fits(phase, tool)) };
+        let Tool::Subagents(names) = tool else {
+            return phases().any(|phase| fits(phase, tool));
+        };
         let writers = self
             .workflow
             .roles()
             .into_iter()
             .filter(|role| here.is_none() || self.workflow.role_writes(role));
-        let mut roles =
-            phases().filter(|phase| !phase.parent_owned).map(Phase::role).chain(writers.map(Some));
+        let mut roles = phases()
+            .filter(|phase| !phase.parent_owned)
+            .map(Phase::role)
+            .chain(writers.map(Some));
         roles.any(|role| names.iter().any(|name| plays(name, role)))
     }
 
@@ -109,7 +117,11 @@ impl<'a> Machine<'a> {
     fn offer(&self) -> Result<(VisitRef<'a>, AttemptId), Objection> {
         let here = self.locate(self.state.focus()).map_err(|_| Objection::Finished)?;
         let visit = self.visit(&here);
-        let attempt = AttemptId { at: here.at.clone(), turn: visit.turn, attempt: visit.attempt };
+        let attempt = AttemptId {
+            at: here.at.clone(),
+            turn: visit.turn,
+            attempt: visit.attempt,
+        };
         match visit.activity {
             Activity::Offered { .. } => Ok((here, attempt)),
             Activity::Waiting(_) => Err(Objection::WaitsForPerson),
@@ -127,11 +139,17 @@ impl<'a> Machine<'a> {
             return self.object(call, Objection::NotYet);
         }
         self.begin_call(here, &attempt, prompt, tree);
-        self.emit(Decision::CallDelegated { attempt, call: call.to_owned() });
+        self.emit(Decision::CallDelegated {
+            attempt,
+            call: call.to_owned(),
+        });
     }
 
     fn object(&mut self, call: &str, because: Objection) {
-        self.emit(Decision::ToolRefused { call: call.to_owned(), because });
+        self.emit(Decision::ToolRefused {
+            call: call.to_owned(),
+            because,
+        });
     }
 
     pub(super) fn aside_ended(&mut self, call: &str) -> Judged {
@@ -160,7 +178,11 @@ impl<'a> Machine<'a> {
         let is_engines = self
             .locate(self.state.focus())
             .is_ok_and(|here| here.phase.role().is_some() && !here.phase.parent_owned);
-        let offer = if is_engines { Err(Objection::EngineOwned) } else { self.offer() };
+        let offer = if is_engines {
+            Err(Objection::EngineOwned)
+        } else {
+            self.offer()
+        };
         if let (Ok((here, _)), Ending::Replied { reading, .. }) = (&offer, ending)
             && let Kind::Agent { gate, .. } = &here.phase.kind
         {
@@ -175,7 +197,9 @@ impl<'a> Machine<'a> {
 
     /// The files that the parent was asked to judge, if its text is a verdict on them.
     fn judged_by_parent(&self, here: &VisitRef) -> Option<Tree> {
-        let Activity::Offered { tree, .. } = &self.visit(here).activity else { return None };
+        let Activity::Offered { tree, .. } = &self.visit(here).activity else {
+            return None;
+        };
         (here.phase.gate().is_some() && here.promises_not_to_write()).then(|| tree.clone())
     }
 
@@ -185,7 +209,9 @@ impl<'a> Machine<'a> {
         ending: &Ending,
         git: Option<&str>,
     ) -> Result<(), Objection> {
-        let Ending::Replied { output, reading, .. } = ending else { return Err(Objection::Empty) };
+        let Ending::Replied { output, reading, .. } = ending else {
+            return Err(Objection::Empty);
+        };
         // The user is in the conversation, so a verdict that would only pause the run is for the parent to tell.
         let only_pauses = |value| !here.passes(value) && !Self::leads_on(here, value);
         let tree = self.tree(git);
@@ -195,7 +221,13 @@ impl<'a> Machine<'a> {
                 return Err(Objection::NotPassed(value.clone()));
             }
             _ if !self.admit(here, &tree) => return Err(Objection::NotYet),
-            _ => self.replied(here, *output, reading, self.judged_by_parent(here).unwrap_or(tree), None),
+            _ => self.replied(
+                here,
+                *output,
+                reading,
+                self.judged_by_parent(here).unwrap_or(tree),
+                None,
+            ),
         }
         Ok(())
     }

@@ -16,13 +16,19 @@ pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolReques
         return mode.phases.iter().find(fits);
     }
     let following = mode.agent_after(present).filter(|_| present.free_order);
-    [present].into_iter().chain(following).chain(free_before(mode, present)).find(fits)
+    [present]
+        .into_iter()
+        .chain(following)
+        .chain(free_before(mode, present))
+        .find(fits)
 }
 
 /// The subagent in a wave for `phase` that would be judging its own work, if there is one.
 pub fn self_reviewer<'a>(workflow: &Workflow, phase: &Phase, subagents: &'a [String]) -> Option<&'a String> {
-    let mut writers =
-        workflow.roles().into_iter().filter(|role| workflow.role_writes(role) && Some(*role) != phase.role());
+    let mut writers = workflow
+        .roles()
+        .into_iter()
+        .filter(|role| workflow.role_writes(role) && Some(*role) != phase.role());
     writers.find_map(|role| subagents.iter().find(|name| plays(name, Some(role))))
 }
 
@@ -41,16 +47,23 @@ pub(in crate::machine) fn plays(name: &str, role: Option<&str>) -> bool {
 
 fn free_before<'a>(mode: &'a Mode, phase: &'a Phase) -> impl Iterator<Item = &'a Phase> {
     let leads_here = |free: &&Phase| mode.agent_after(free).is_some_and(|next| next.name == phase.name);
-    mode.phases.iter().filter(|free| free.free_order).filter(leads_here)
+    mode.phases
+        .iter()
+        .filter(|free| free.free_order)
+        .filter(leads_here)
 }
 
 impl Machine<'_> {
     /// Records nothing if the call keeps to the order, or will be refused anyway.
     pub(in crate::machine) fn leave_order(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
         self.check_hosted()?;
-        let Some(wanted) = phase_for(self.workflow, self.state, request) else { return Ok(()) };
+        let Some(wanted) = phase_for(self.workflow, self.state, request) else {
+            return Ok(());
+        };
         let here = self.locate(self.state.focus())?;
-        let Activity::Offered { tree, .. } = &self.visit(&here).activity else { return Ok(()) };
+        let Activity::Offered { tree, .. } = &self.visit(&here).activity else {
+            return Ok(());
+        };
         // A part cannot leave the others behind.
         if here.at.whole().is_some() {
             return Ok(());
@@ -58,9 +71,11 @@ impl Machine<'_> {
         let mut free = free_before(here.mode, here.phase);
         let onward = if wanted.name == here.phase.name {
             // Whoever changed the files did the free phase's work, so what follows that phase comes first.
-            free.find(|free| free.writes() && *tree != self.tree(git)).and_then(|free| here.mode.after(free))
+            free.find(|free| free.writes() && *tree != self.tree(git))
+                .and_then(|free| here.mode.after(free))
         } else {
-            free.find(|free| free.name == wanted.name).or(here.mode.after(here.phase))
+            free.find(|free| free.name == wanted.name)
+                .or(here.mode.after(here.phase))
         };
         if let Some(onward) =
             onward.filter(|_| crate::machine::hosted::objection_to_form(wanted, request).is_none())

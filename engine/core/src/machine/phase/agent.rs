@@ -28,7 +28,9 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn may_repair(&self, here: &VisitRef) -> bool {
-        let Kind::Agent { repairs, .. } = &here.phase.kind else { return false };
+        let Kind::Agent { repairs, .. } = &here.phase.kind else {
+            return false;
+        };
         self.visit(here).repairs < *repairs && !self.state.is_hosted()
     }
 
@@ -51,15 +53,27 @@ impl<'a> Machine<'a> {
         changed_from: Option<Tree>,
     ) {
         // A repaired verdict speaks of the files that were reviewed, even if they have changed since.
-        let repair = self.visit(here).repair.as_ref().filter(|_| here.promises_not_to_write());
+        let repair = self
+            .visit(here)
+            .repair
+            .as_ref()
+            .filter(|_| here.promises_not_to_write());
         let repair = repair.filter(|_| !self.shares_tree(&here.at));
         let saw_change = changed_from.is_some() || repair.is_some_and(|repair| repair.saw_change);
-        let reviewed = repair.map(|repair| repair.tree.clone()).or(changed_from).unwrap_or(tree.clone());
+        let reviewed = repair
+            .map(|repair| repair.tree.clone())
+            .or(changed_from)
+            .unwrap_or(tree.clone());
         if let Reading::Unreadable(problem) = *reading
             && self.may_repair(here)
         {
             let at = here.at.clone();
-            return self.emit(Decision::RepairRequested { at, earlier: output, problem, tree: reviewed });
+            return self.emit(Decision::RepairRequested {
+                at,
+                earlier: output,
+                problem,
+                tree: reviewed,
+            });
         }
         let (name, cause) = outcome_of(here, reading);
         let finding = Finding::new(name, cause).text(Some(output));
@@ -74,7 +88,10 @@ impl<'a> Machine<'a> {
         } else if saw_change {
             self.conclude(here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
         } else if reviewed != tree && here.passes(name) && !here.phase.once {
-            self.emit(Decision::CallReopened { at: here.at.clone(), afresh: true });
+            self.emit(Decision::CallReopened {
+                at: here.at.clone(),
+                afresh: true,
+            });
         } else {
             self.conclude(here, finding.on(reviewed));
         }

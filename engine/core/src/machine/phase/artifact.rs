@@ -14,13 +14,21 @@ impl Machine<'_> {
         if let Some(set_aside) = self.set_aside(at, &name, Some(text)) {
             self.emit(set_aside);
         }
-        self.emit(Decision::ArtifactWritten { at: at.clone(), name, text });
+        self.emit(Decision::ArtifactWritten {
+            at: at.clone(),
+            name,
+            text,
+        });
     }
 
     /// What keeps the artifact `name`, if another phase or item wrote it and the visit `at` is about to replace it
     /// with `new` or to remove it. A phase may replace its own.
     fn set_aside(&self, at: &Address, name: &str, new: Option<Hash>) -> Option<Decision> {
-        let text = *self.state.artifacts.get(name).filter(|text| Some(**text) != new)?;
+        let text = *self
+            .state
+            .artifacts
+            .get(name)
+            .filter(|text| Some(**text) != new)?;
         let writer = self.state.artifact_writers.get(name)?.label();
         (writer != at.label()).then(|| Decision::ArtifactSetAside {
             at: at.clone(),
@@ -33,7 +41,11 @@ impl Machine<'_> {
 
     pub(in crate::machine) fn artifact_edited(&mut self, name: &str, text: Hash) -> Judged {
         self.check_active()?;
-        let known = self.state.artifacts.get(name).filter(|_| !self.state.binary_artifacts.contains(name));
+        let known = self
+            .state
+            .artifacts
+            .get(name)
+            .filter(|_| !self.state.binary_artifacts.contains(name));
         if *known.ok_or(Refusal::Invalid("the run has no such text among its artifacts"))? != text {
             self.accept();
         }
@@ -41,7 +53,10 @@ impl Machine<'_> {
     }
 
     pub(in crate::machine) fn collected(&mut self, attempt: &AttemptId, files: &[CollectedFile]) -> Judged {
-        if !matches!(self.activity(attempt), Some(Activity::Calling { .. } | Activity::Offered { .. })) {
+        if !matches!(
+            self.activity(attempt),
+            Some(Activity::Calling { .. } | Activity::Offered { .. })
+        ) {
             return Ok(());
         }
         let folder = self.state.visits[&attempt.at]
@@ -50,14 +65,18 @@ impl Machine<'_> {
             .ok_or(Refusal::Invalid("the phase collects nothing"))?;
         for CollectedFile { name, .. } in files {
             artifact::check_name(name).map_err(Refusal::BadFile)?;
-            if !name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')) {
+            if !name
+                .strip_prefix(folder)
+                .is_some_and(|rest| rest.starts_with('/'))
+            {
                 return Err(Refusal::Invalid("a file is outside the phase's folder"));
             }
         }
         let new_texts = BTreeMap::from_iter(files.iter().map(|file| (&file.name, file.text)));
         let earlier = self.state.collected_before(&attempt.at);
-        let replaced =
-            earlier.iter().filter_map(|name| self.set_aside(&attempt.at, name, new_texts.get(name).copied()));
+        let replaced = earlier
+            .iter()
+            .filter_map(|name| self.set_aside(&attempt.at, name, new_texts.get(name).copied()));
         let replaced = Vec::from_iter(replaced);
         self.accept();
         replaced.into_iter().for_each(|set_aside| self.emit(set_aside));

@@ -40,7 +40,9 @@ impl<'a> Machine<'a> {
         git: Option<&str>,
         adopted: bool,
     ) -> Judged {
-        let Some(Activity::Calling { tree: before, .. }) = self.activity(attempt) else { return Ok(()) };
+        let Some(Activity::Calling { tree: before, .. }) = self.activity(attempt) else {
+            return Ok(());
+        };
         let here = self.locate(&attempt.at)?;
         match (ending, &here.phase.kind) {
             (Ending::Replied { reading, .. }, Kind::Agent { gate, .. }) => {
@@ -62,19 +64,28 @@ impl<'a> Machine<'a> {
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
         let has_changed =
             here.promises_not_to_write() && tree_is_known && tree != before && !self.shares_tree(&here.at);
-        if self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling) {
+        if self
+            .state
+            .leads
+            .get(&here.at)
+            .is_some_and(|lead| lead.is_circling)
+        {
             self.pause(&here, WaitKind::NoProgress, None);
             return Ok(());
         }
         if has_changed && !self.visit(&here).was_edited && !self.may_object(&here, ending) {
-            self.conclude(&here, Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree));
+            self.conclude(
+                &here,
+                Finding::new(outcome::ERROR, Cause::ForbiddenWrite).on(tree),
+            );
             return Ok(());
         }
         match ending {
             Ending::Replied { .. } if self.has_unfinished_business(&here) => self.yield_to_tasks(&here),
-            Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => {
-                self.conclude(&here, Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)))
-            }
+            Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => self.conclude(
+                &here,
+                Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)),
+            ),
             Ending::Failed { .. } if self.task(&here).is_some_and(|task| task.stopping) => {
                 self.end_dropped(&here)
             }
@@ -110,7 +121,10 @@ impl<'a> Machine<'a> {
     fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
         match ending {
             Ending::Replied { .. } if self.has_unfinished_business(here) => false,
-            Ending::Replied { reading: Reading::Unreadable(_), .. } if self.may_repair(here) => true,
+            Ending::Replied {
+                reading: Reading::Unreadable(_),
+                ..
+            } if self.may_repair(here) => true,
             Ending::Replied { reading, .. } => {
                 here.is_objection(crate::machine::phase::agent::outcome_of(here, reading).0)
             }
@@ -124,8 +138,15 @@ impl<'a> Machine<'a> {
     fn failed(&mut self, here: &VisitRef<'a>, failure: Failure, detail: Hash, adopted: bool) {
         let (phase, visit) = (here.phase, self.visit(here));
         let policy = match visit.task {
-            Some(Task { work: Work::Step { policy, .. }, .. }) => policy,
-            _ => Policy { attempts: phase.attempts, once: phase.once, ..Policy::default() },
+            Some(Task {
+                work: Work::Step { policy, .. },
+                ..
+            }) => policy,
+            _ => Policy {
+                attempts: phase.attempts,
+                once: phase.once,
+                ..Policy::default()
+            },
         };
         let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
         let delay = match failure {
@@ -141,20 +162,32 @@ impl<'a> Machine<'a> {
             Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
             Failure::RateLimited { until } => {
                 let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
-                Some((Delay::RateLimit, until.filter(|until| *until > self.now).unwrap_or(guess)))
+                Some((
+                    Delay::RateLimit,
+                    until.filter(|until| *until > self.now).unwrap_or(guess),
+                ))
             }
             _ if visit.failures + 1 >= policy.attempts => return self.give_up(here, detail),
             _ => Some((Delay::BackOff, self.now.after(back_off))),
         };
-        self.emit(Decision::RetryScheduled { at: here.at.clone(), delay });
+        self.emit(Decision::RetryScheduled {
+            at: here.at.clone(),
+            delay,
+        });
     }
 
     fn give_up(&mut self, here: &VisitRef<'a>, detail: Hash) {
-        self.conclude(here, Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)));
+        self.conclude(
+            here,
+            Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)),
+        );
     }
 
     pub(in crate::machine) fn timer_fired(&mut self, attempt: &AttemptId) -> Judged {
-        match self.activity(attempt).filter(|_| self.state.stage == Stage::Active) {
+        match self
+            .activity(attempt)
+            .filter(|_| self.state.stage == Stage::Active)
+        {
             Some(Activity::Sleeping { until, .. }) if until <= self.now => self.accept(),
             Some(Activity::Waiting(wait)) => return self.expire_if_due(wait),
             _ => {}
@@ -164,5 +197,7 @@ impl<'a> Machine<'a> {
 }
 
 fn doubled(first: Duration, times: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_DELAY.max(first))
+    first
+        .saturating_mul(2u32.saturating_pow(times))
+        .min(LONGEST_DELAY.max(first))
 }

@@ -7,7 +7,9 @@ use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, outcome};
 
 pub(in crate::machine) fn outcome_of<'a>(here: &VisitRef<'a>, status: i32) -> &'a str {
     let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
-    let Kind::Run { exits, .. } = &here.phase.kind else { return usual };
+    let Kind::Run { exits, .. } = &here.phase.kind else {
+        return usual;
+    };
     exits.get(&status).map_or(usual, String::as_str)
 }
 
@@ -54,14 +56,23 @@ impl<'a> Machine<'a> {
             return true;
         }
         let whole = here.mode.whole_of(here.phase);
-        let of_whole = if passes && here.at.whole().is_some() { &whole.passing[0] } else { name };
+        let of_whole = if passes && here.at.whole().is_some() {
+            &whole.passing[0]
+        } else {
+            name
+        };
         here.mode.may_end_on(whole, of_whole)
-            && self.locate(&here.at.scope()).is_ok_and(|outer| self.is_relied_on(&outer, outcome::DONE))
+            && self
+                .locate(&here.at.scope())
+                .is_ok_and(|outer| self.is_relied_on(&outer, outcome::DONE))
     }
 
     fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
         let visit = self.visit(here);
-        let learnt = self.state.progress(&here.at).map_or(&visit.earlier_changes, |phase| &phase.outputs);
+        let learnt = self
+            .state
+            .progress(&here.at)
+            .map_or(&visit.earlier_changes, |phase| &phase.outputs);
         visit
             .changes
             .as_ref()
@@ -69,7 +80,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn untracked_files_changed(&mut self, attempt: &AttemptId) -> Judged {
-        let visit = self.state.current(attempt).filter(|visit| visit.changes.is_none());
+        let visit = self
+            .state
+            .current(attempt)
+            .filter(|visit| visit.changes.is_none());
         if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { agent: false, .. })) {
             self.accept();
         }

@@ -6,9 +6,17 @@ use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
 impl<'a> Machine<'a> {
     /// Says whether the visit has a commit to make before the run goes on.
     pub(in crate::machine) fn request_commit(&mut self, here: &VisitRef) -> bool {
-        let passed = self.verdict(here).filter(|outcome| outcome.passed && !outcome.overridden);
-        let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else { return false };
-        self.emit(Decision::CommitRequested { at: here.at.clone(), message, tree: passed.tree.clone() });
+        let passed = self
+            .verdict(here)
+            .filter(|outcome| outcome.passed && !outcome.overridden);
+        let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else {
+            return false;
+        };
+        self.emit(Decision::CommitRequested {
+            at: here.at.clone(),
+            message,
+            tree: passed.tree.clone(),
+        });
         true
     }
 
@@ -28,7 +36,11 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn apply_ended(&mut self, after: &str) -> Judged {
-        if self.state.last_apply().is_some_and(|last| !last.has_ended && last.after == after) {
+        if self
+            .state
+            .last_apply()
+            .is_some_and(|last| !last.has_ended && last.after == after)
+        {
             self.accept();
         }
         Ok(())

@@ -47,13 +47,19 @@ impl<'a> Machine<'a> {
             }
             let sources = self.context(&here).sources();
             if self.visit(&here).is_new() && !sources.is_empty() {
-                self.emit(Decision::SourcesRead { at: here.at.clone(), sources });
+                self.emit(Decision::SourcesRead {
+                    at: here.at.clone(),
+                    sources,
+                });
             }
         }
         match preparation {
             Preparation::Skip => self.conclude(&here, Finding::new(outcome::SKIPPED, Cause::Condition)),
             Preparation::Failed { error } => {
-                self.conclude(&here, Finding::new(outcome::ERROR, Cause::Template).text(Some(*error)));
+                self.conclude(
+                    &here,
+                    Finding::new(outcome::ERROR, Cause::Template).text(Some(*error)),
+                );
             }
             Preparation::Parts { values, parts } => self.fan_out(&here, *values, parts),
             Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
@@ -61,16 +67,19 @@ impl<'a> Machine<'a> {
                 self.pause(&here, WaitKind::Budget, None)
             }
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
-                Kind::Agent { .. } if self.state.is_hosted() => {
-                    self.emit(Decision::CallOffered { at: here.at.clone(), prompt: *text, tree })
-                }
+                Kind::Agent { .. } if self.state.is_hosted() => self.emit(Decision::CallOffered {
+                    at: here.at.clone(),
+                    prompt: *text,
+                    tree,
+                }),
                 Kind::Agent { .. } | Kind::Run { .. } if self.must_queue(&here.at) => {
                     self.emit(Decision::CallQueued { at: here.at })
                 }
                 Kind::Agent { .. } | Kind::Run { .. } => self.begin_call(&here, attempt, *text, tree),
-                Kind::Write => {
-                    self.conclude(&here, Finding::new(outcome::DONE, Cause::Written).text(*text).on(tree))
-                }
+                Kind::Write => self.conclude(
+                    &here,
+                    Finding::new(outcome::DONE, Cause::Written).text(*text).on(tree),
+                ),
                 Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
                 Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
                 Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
@@ -92,21 +101,37 @@ impl<'a> Machine<'a> {
             (Preparation::Parts { values, parts }, _) if stance == Stance::FanOut => {
                 self.check_parts(here, *values, parts)
             }
-            (Preparation::Ready { text, artifact, collect, commit_message, inputs, .. }, kind)
-                if stance != Stance::FanOut =>
-            {
+            (
+                Preparation::Ready {
+                    text,
+                    artifact,
+                    collect,
+                    commit_message,
+                    inputs,
+                    ..
+                },
+                kind,
+            ) if stance != Stance::FanOut => {
                 let expected = [
                     self.context(here).has_text(),
                     applying.artifact.is_some(),
                     applying.collect.is_some(),
                     applying.commit.is_some(),
                 ];
-                if [text.is_some(), artifact.is_some(), collect.is_some(), commit_message.is_some()]
-                    != expected
+                if [
+                    text.is_some(),
+                    artifact.is_some(),
+                    collect.is_some(),
+                    commit_message.is_some(),
+                ] != expected
                 {
                     return Err(Refusal::Invalid("the phase has other templates"));
                 }
-                if artifact.iter().chain(collect).any(|name| artifact::check_name(name).is_err()) {
+                if artifact
+                    .iter()
+                    .chain(collect)
+                    .any(|name| artifact::check_name(name).is_err())
+                {
                     return Err(Refusal::Invalid("the artifact's name is not a plain path"));
                 }
                 match kind {
@@ -139,7 +164,9 @@ impl<'a> Machine<'a> {
             .context(here)
             .whole_after_edit(tree)
             .filter(|whole| whole.unmet(&whole.phase.requires, tree).is_some());
-        let Some(whole) = whole.and_then(|whole| self.locate(whole.at).ok()) else { return true };
+        let Some(whole) = whole.and_then(|whole| self.locate(whole.at).ok()) else {
+            return true;
+        };
         let has_objection = self.has_objection(&whole);
         self.leave_parts(&whole.at);
         // Beginning afresh would drop the objection, and no other part can undo it.
@@ -163,7 +190,14 @@ impl<'a> Machine<'a> {
         if self.scope(here).refusals > UNBOUNDED_RETURNS {
             self.pause(here, WaitKind::Stale, None);
         } else {
-            self.move_to(here, &required.entry, Origin::Required { by: here.phase.name.clone() }, None);
+            self.move_to(
+                here,
+                &required.entry,
+                Origin::Required {
+                    by: here.phase.name.clone(),
+                },
+                None,
+            );
         }
         false
     }
@@ -173,7 +207,12 @@ impl<'a> VisitContext<'a> {
     /// The fan-out that it is a part of, if no call is under way and the files are not as the last one left them.
     pub(crate) fn whole_after_edit(&self, tree: &Tree) -> Option<Self> {
         let (at, visit) = self.state.visits.get_key_value(&self.at.whole()?)?;
-        let whole = Self { at, visit, phase: self.mode.phase(at.phase())?, ..*self };
+        let whole = Self {
+            at,
+            visit,
+            phase: self.mode.phase(at.phase())?,
+            ..*self
+        };
         (whole.is_edited(tree) && self.state.calls().next().is_none()).then_some(whole)
     }
 
@@ -194,7 +233,9 @@ impl<'a> VisitContext<'a> {
         required: &'r [Requirement],
         tree: &Tree,
     ) -> Option<(&'r Requirement, Staleness)> {
-        self.scope.unmet(required, tree).filter(|_| !self.is_own_work(tree))
+        self.scope
+            .unmet(required, tree)
+            .filter(|_| !self.is_own_work(tree))
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {

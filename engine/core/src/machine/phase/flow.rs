@@ -15,7 +15,13 @@ pub(in crate::machine) struct Finding<'n> {
 
 impl<'n> Finding<'n> {
     pub(in crate::machine) fn new(name: &'n str, cause: Cause) -> Self {
-        Self { name, cause, text: None, tree: None, overridden: cause == Cause::Override }
+        Self {
+            name,
+            cause,
+            text: None,
+            tree: None,
+            overridden: cause == Cause::Override,
+        }
     }
 
     pub(in crate::machine) fn text(self, text: Option<Hash>) -> Self {
@@ -23,7 +29,10 @@ impl<'n> Finding<'n> {
     }
 
     pub(in crate::machine) fn on(self, tree: impl Into<Option<Tree>>) -> Self {
-        Self { tree: tree.into(), ..self }
+        Self {
+            tree: tree.into(),
+            ..self
+        }
     }
 }
 
@@ -35,8 +44,15 @@ impl<'a> Machine<'a> {
         origin: Origin,
         feedback: Option<Hash>,
     ) {
-        let visits = self.state.scopes[scope].phases.get(phase).map_or(0, |progress| progress.visits);
-        self.emit(Decision::PhaseEntered { at: scope.child(phase, visits + 1), origin, feedback });
+        let visits = self.state.scopes[scope]
+            .phases
+            .get(phase)
+            .map_or(0, |progress| progress.visits);
+        self.emit(Decision::PhaseEntered {
+            at: scope.child(phase, visits + 1),
+            origin,
+            feedback,
+        });
     }
 
     pub(in crate::machine) fn move_to(
@@ -62,7 +78,11 @@ impl<'a> Machine<'a> {
         }
         // An item that ended on such an outcome had no round left.
         let loops = here.phase.item_loops.contains(&outcome.name);
-        let spent = if loops && !here.at.is_item() { outcome.cap } else { self.spent_cap(here) };
+        let spent = if loops && !here.at.is_item() {
+            outcome.cap
+        } else {
+            self.spent_cap(here)
+        };
         match spent.filter(|_| loops || !here.at.is_item()) {
             Some(cap) if outcome.objects() => self.exhaust(here, cap),
             _ if outcome.round.is_some() && self.makes_no_progress(here) => {
@@ -75,7 +95,10 @@ impl<'a> Machine<'a> {
 
     /// Takes the route of the visit's outcome, unless a person asked for a pause here.
     pub(in crate::machine) fn go_on(&mut self, here: &VisitRef<'a>) {
-        let name = self.verdict(here).map(|outcome| outcome.name.clone()).unwrap_or_default();
+        let name = self
+            .verdict(here)
+            .map(|outcome| outcome.name.clone())
+            .unwrap_or_default();
         let pauses_anyway = here.phase.routes.get(&name) == Some(&Target::Pause);
         if !pauses_anyway && here.at.whole().is_none() && self.state.checkpoints.contains(&here.at.path()) {
             self.pause(here, WaitKind::Checkpoint, self.output(here));
@@ -85,7 +108,13 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn record_outcome(&mut self, here: &VisitRef, finding: Finding) -> Outcome {
-        let Finding { name, cause, text, tree, overridden } = finding;
+        let Finding {
+            name,
+            cause,
+            text,
+            tree,
+            overridden,
+        } = finding;
         let is_verdict = outcome::is_verdict(name) && cause != Cause::Override;
         let outcome = Outcome {
             name: name.to_owned(),
@@ -98,18 +127,35 @@ impl<'a> Machine<'a> {
             tree: tree.filter(|_| !self.shares_tree(&here.at)),
         };
         let conversation = self.context(here).conversation();
-        self.emit(Decision::OutcomeReached { at: here.at.clone(), outcome: outcome.clone() });
+        self.emit(Decision::OutcomeReached {
+            at: here.at.clone(),
+            outcome: outcome.clone(),
+        });
         if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
             self.write_artifact(&here.at, name, text);
         }
-        let Some(reply) = text.filter(|_| is_verdict) else { return outcome };
+        let Some(reply) = text.filter(|_| is_verdict) else {
+            return outcome;
+        };
         let (visit, keeps_exchange) = (self.visit(here), here.phase.keeps_exchange && !here.at.is_item());
-        let exchange =
-            keeps_exchange.then(|| ((here.at.scope(), Thread::of_phase(&here.phase.name)), visit.own_prompt));
-        for ((scope, conversation), prompt) in
-            conversation.map(|name| (name, visit.prompt)).into_iter().chain(exchange)
+        let exchange = keeps_exchange.then(|| {
+            (
+                (here.at.scope(), Thread::of_phase(&here.phase.name)),
+                visit.own_prompt,
+            )
+        });
+        for ((scope, conversation), prompt) in conversation
+            .map(|name| (name, visit.prompt))
+            .into_iter()
+            .chain(exchange)
         {
-            self.emit(Decision::TurnKept { at: here.at.clone(), scope, conversation, prompt, reply });
+            self.emit(Decision::TurnKept {
+                at: here.at.clone(),
+                scope,
+                conversation,
+                prompt,
+                reply,
+            });
         }
         outcome
     }
@@ -117,11 +163,16 @@ impl<'a> Machine<'a> {
     /// The phase's cap, if it has no round left.
     pub(in crate::machine) fn spent_cap(&self, here: &VisitRef) -> Option<u32> {
         let has_rounds = !here.at.is_item() || self.context(here).loops_alone();
-        here.phase.cap(self.scope(here)).filter(|cap| has_rounds && self.rounds_used(here) >= *cap)
+        here.phase
+            .cap(self.scope(here))
+            .filter(|cap| has_rounds && self.rounds_used(here) >= *cap)
     }
 
     pub(in crate::machine) fn exhaust(&mut self, here: &VisitRef<'a>, cap: u32) {
-        self.emit(Decision::RoundsExhausted { at: here.at.clone(), cap });
+        self.emit(Decision::RoundsExhausted {
+            at: here.at.clone(),
+            cap,
+        });
         match here.phase.routes.get(outcome::EXHAUSTED) {
             Some(Target::Pause) | None => {
                 let findings = self.verdict(here).and_then(|outcome| outcome.text);
@@ -150,7 +201,10 @@ impl<'a> Machine<'a> {
                 self.move_to(here, &here.mode.phases[*position].name, Origin::Order, None)
             }
             Target::Route(position) => {
-                let origin = Origin::Route { from: here.phase.name.clone(), outcome: name.to_owned() };
+                let origin = Origin::Route {
+                    from: here.phase.name.clone(),
+                    outcome: name.to_owned(),
+                };
                 self.move_to(here, &here.mode.phases[*position].name, origin, self.output(here));
             }
             Target::End(returned) => {
@@ -158,14 +212,20 @@ impl<'a> Machine<'a> {
                 self.end_mode(&here.at.scope(), returned);
             }
             Target::Pause => {
-                let kind = if name == outcome::ERROR { WaitKind::Error } else { WaitKind::Paused };
+                let kind = if name == outcome::ERROR {
+                    WaitKind::Error
+                } else {
+                    WaitKind::Paused
+                };
                 self.pause(here, kind, self.output(here));
             }
         }
     }
 
     fn output(&self, here: &VisitRef) -> Option<Hash> {
-        self.verdict(here).or_else(|| self.state.progress(&here.at)?.outcome.as_ref())?.text
+        self.verdict(here)
+            .or_else(|| self.state.progress(&here.at)?.outcome.as_ref())?
+            .text
     }
 
     pub(in crate::machine) fn pause(&mut self, here: &VisitRef, kind: WaitKind, text: Option<Hash>) {
@@ -182,6 +242,13 @@ impl<'a> Machine<'a> {
     ) {
         let opened = self.state.waits.len() + self.state.closed_waits.len();
         let wait = WaitId(u32::try_from(opened + 1).unwrap_or(u32::MAX));
-        self.emit(Decision::WaitOpened { at: here.at.clone(), wait, kind, text, tree, deadline });
+        self.emit(Decision::WaitOpened {
+            at: here.at.clone(),
+            wait,
+            kind,
+            text,
+            tree,
+            deadline,
+        });
     }
 }

@@ -6,10 +6,18 @@ use crate::{CatchUp, Decision, Kind, Mode, Phase, Scope, State, Tree, WaitKind};
 
 /// Whether the phase's latest outcome is a pass that a new visit on `tree` could take over.
 pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase, tree: &Tree) -> bool {
-    let Some(progress) = scope.phases.get(&phase.name) else { return false };
-    let Some(latest) = progress.outcome.as_ref().filter(|latest| latest.passed) else { return false };
-    let is_news =
-        |name: &str| scope.phases.get(name).is_some_and(|read| read.judged_seq > progress.judged_seq);
+    let Some(progress) = scope.phases.get(&phase.name) else {
+        return false;
+    };
+    let Some(latest) = progress.outcome.as_ref().filter(|latest| latest.passed) else {
+        return false;
+    };
+    let is_news = |name: &str| {
+        scope
+            .phases
+            .get(name)
+            .is_some_and(|read| read.judged_seq > progress.judged_seq)
+    };
     let reads_news = |reader: &Phase| {
         (reader.reads_artifacts(mode) && state.last_artifact > progress.judged_seq)
             || reader.texts_read(mode).any(is_news)
@@ -23,7 +31,10 @@ pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase,
 impl Phase {
     /// The phases of which it is shown more than their outcomes.
     fn texts_read<'p>(&'p self, mode: &'p Mode) -> impl Iterator<Item = &'p str> {
-        let paths = self.templates().chain(self.for_each()).flat_map(|template| template.reads());
+        let paths = self
+            .templates()
+            .chain(self.for_each())
+            .flat_map(|template| template.reads());
         let named = paths.flat_map(|path| match path.split('.').collect::<Vec<_>>()[..] {
             ["phases", _, "outcome" | "rounds" | "settled", ..] => Vec::new(),
             ["phases", name, ..] => vec![name],
@@ -68,7 +79,12 @@ impl<'a> Machine<'a> {
 
     fn result_to_keep(&self, here: &VisitRef, tree: &Tree) -> Option<String> {
         let (scope, visit) = (self.scope(here), self.visit(here));
-        let latest = scope.phases.get(&here.phase.name)?.outcome.as_ref().filter(|_| visit.is_new())?;
+        let latest = scope
+            .phases
+            .get(&here.phase.name)?
+            .outcome
+            .as_ref()
+            .filter(|_| visit.is_new())?;
         let is_met = |required: &[Requirement]| scope.unmet(required, tree).is_none();
         let is_fresh =
             || can_keep(self.state, scope, here.mode, here.phase, tree) && is_met(&here.phase.requires);

@@ -14,7 +14,9 @@ pub(in crate::machine) fn check_inputs(mode: &Mode, inputs: &Inputs) -> Judged {
 
 impl<'a> Machine<'a> {
     pub(in crate::machine) fn inner_mode(&self, key: &str) -> &'a Mode {
-        self.workflow.mode(key).expect("a workflow holds every mode that it nests")
+        self.workflow
+            .mode(key)
+            .expect("a workflow holds every mode that it nests")
     }
 
     pub(in crate::machine) fn nest(
@@ -41,14 +43,23 @@ impl<'a> Machine<'a> {
     /// The phase around the mode takes over the mode's last text, and holds for the tree that the mode last judged.
     pub(in crate::machine) fn end_mode(&mut self, at: &Address, returned: &str) {
         let scope = &self.state.scopes[at];
-        let mut finding = Finding::new(returned, Cause::NestedMode).text(scope.output).on(scope.tree.clone());
-        finding.overridden =
-            scope.phases.values().any(|phase| phase.outcome.as_ref().is_some_and(|o| o.overridden));
-        self.emit(Decision::ModeEnded { at: at.clone(), outcome: returned.to_owned() });
+        let mut finding = Finding::new(returned, Cause::NestedMode)
+            .text(scope.output)
+            .on(scope.tree.clone());
+        finding.overridden = scope
+            .phases
+            .values()
+            .any(|phase| phase.outcome.as_ref().is_some_and(|o| o.overridden));
+        self.emit(Decision::ModeEnded {
+            at: at.clone(),
+            outcome: returned.to_owned(),
+        });
         if at.is_root() {
             self.finish(returned);
         } else {
-            let outer = self.locate(at).expect("the visits around a located one are there");
+            let outer = self
+                .locate(at)
+                .expect("the visits around a located one are there");
             self.conclude(&outer, finding);
         }
     }

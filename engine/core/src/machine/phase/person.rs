@@ -51,9 +51,16 @@ impl<'a> Machine<'a> {
             return Ok(());
         };
         let here = self.locate(&wait.at)?;
-        let name = if wait.kind == WaitKind::Sleep { outcome::DONE } else { outcome::TIMEOUT };
+        let name = if wait.kind == WaitKind::Sleep {
+            outcome::DONE
+        } else {
+            outcome::TIMEOUT
+        };
         self.accept();
-        self.emit(Decision::WaitExpired { at: here.at.clone(), wait: id });
+        self.emit(Decision::WaitExpired {
+            at: here.at.clone(),
+            wait: id,
+        });
         self.conclude(&here, Finding::new(name, Cause::Deadline));
         Ok(())
     }
@@ -76,9 +83,17 @@ impl<'a> Machine<'a> {
             };
         }
         self.check_active()?;
-        let wait = self.state.waits.get(&id).cloned().ok_or(Refusal::UnknownWait(id))?;
+        let wait = self
+            .state
+            .waits
+            .get(&id)
+            .cloned()
+            .ok_or(Refusal::UnknownWait(id))?;
         if !response.fits(wait.kind) {
-            return Err(Refusal::WrongResponse { wait: id, kind: wait.kind });
+            return Err(Refusal::WrongResponse {
+                wait: id,
+                kind: wait.kind,
+            });
         }
         if self.is_overdue(&wait) {
             return Err(Refusal::DeadlinePassed(id));
@@ -124,5 +139,8 @@ fn check_decision(here: &VisitRef, name: &str) -> Judged {
     if known.contains(&name) {
         return Ok(());
     }
-    Err(Refusal::UnknownOutcome { given: name.to_owned(), help: suggest(name, known) })
+    Err(Refusal::UnknownOutcome {
+        given: name.to_owned(),
+        help: suggest(name, known),
+    })
 }

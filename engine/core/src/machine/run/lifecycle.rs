@@ -6,12 +6,18 @@ use crate::{Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage,
 impl State {
     /// What must be recorded before the run's next event, if it has followed older rules so far.
     pub fn upgrade(&self) -> Option<Observation> {
-        (1..RULES_VERSION).contains(&self.rules).then_some(Observation::RulesUpgraded { to: RULES_VERSION })
+        (1..RULES_VERSION)
+            .contains(&self.rules)
+            .then_some(Observation::RulesUpgraded { to: RULES_VERSION })
     }
 }
 
 fn check_rules(rules: u32) -> Judged {
-    if (1..=RULES_VERSION).contains(&rules) { Ok(()) } else { Err(Refusal::UnknownRules(rules)) }
+    if (1..=RULES_VERSION).contains(&rules) {
+        Ok(())
+    } else {
+        Err(Refusal::UnknownRules(rules))
+    }
 }
 
 pub(in crate::machine) fn check_pins(workflow: &Workflow, rules: u32, definition: Hash) -> Judged {
@@ -53,10 +59,15 @@ impl Machine<'_> {
         self.check_active()?;
         self.check_not_delegated()?;
         if self.children().next().is_some() {
-            return Err(Refusal::Incomplete("a run cannot be forked while it has a child run under way"));
+            return Err(Refusal::Incomplete(
+                "a run cannot be forked while it has a child run under way",
+            ));
         }
-        let asked =
-            self.state.waits.iter().filter(|(_, wait)| wait.tree.is_some() && wait.at.task().is_none());
+        let asked = self
+            .state
+            .waits
+            .iter()
+            .filter(|(_, wait)| wait.tree.is_some() && wait.at.task().is_none());
         let asked: Vec<_> = asked.map(|(id, wait)| (*id, wait.at.clone())).collect();
         self.accept();
         for (wait, at) in asked {
@@ -80,7 +91,10 @@ impl Machine<'_> {
             Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
             _ => {
-                let children = self.children().map(|at| self.locate(at)).collect::<Result<Vec<_>, _>>()?;
+                let children = self
+                    .children()
+                    .map(|at| self.locate(at))
+                    .collect::<Result<Vec<_>, _>>()?;
                 self.accept();
                 children.iter().for_each(|child| self.stop_task(child));
                 self.end_if_all_stopped();
@@ -91,7 +105,9 @@ impl Machine<'_> {
 
     pub(in crate::machine) fn end_if_all_stopped(&mut self) {
         if self.children().next().is_none() && self.state.work().is_empty() {
-            self.emit(Decision::RunEnded { end: RunEnd::Cancelled });
+            self.emit(Decision::RunEnded {
+                end: RunEnd::Cancelled,
+            });
         }
     }
 
@@ -99,7 +115,9 @@ impl Machine<'_> {
     pub(in crate::machine) fn finish(&mut self, returned: &str) {
         self.emit(match returned {
             outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },
-            returned => Decision::RunReady { outcome: returned.to_owned() },
+            returned => Decision::RunReady {
+                outcome: returned.to_owned(),
+            },
         });
     }
 
@@ -118,13 +136,19 @@ impl Machine<'_> {
             Stage::Ended(RunEnd::Completed) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
             Stage::Ready
-                if tree.zip(self.state.hosting.tree.as_deref()).is_some_and(|(now, then)| now != then) =>
+                if tree
+                    .zip(self.state.hosting.tree.as_deref())
+                    .is_some_and(|(now, then)| now != then) =>
             {
-                return Err(Refusal::ChangedSinceReady(self.state.hosting.tree.clone().unwrap_or_default()));
+                return Err(Refusal::ChangedSinceReady(
+                    self.state.hosting.tree.clone().unwrap_or_default(),
+                ));
             }
             Stage::Ready => {
                 self.accept();
-                self.emit(Decision::RunEnded { end: RunEnd::Completed });
+                self.emit(Decision::RunEnded {
+                    end: RunEnd::Completed,
+                });
             }
             _ => return Err(Refusal::NotReady(self.state.focus().path())),
         }

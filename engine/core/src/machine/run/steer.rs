@@ -11,7 +11,10 @@ impl<'a> Machine<'a> {
             return Err(Refusal::Incomplete("an extension needs at least one round"));
         }
         self.accept();
-        self.emit(Decision::CapRaised { at: here.at.clone(), rounds });
+        self.emit(Decision::CapRaised {
+            at: here.at.clone(),
+            rounds,
+        });
         // A verdict in the last round was kept from its route. It takes that route now.
         match self.verdict(here).map(|outcome| outcome.name.clone()) {
             Some(name) if Self::leads_on(here, &name) => self.route(here, &name),
@@ -30,11 +33,18 @@ impl<'a> Machine<'a> {
         // A call without a verdict is still the same call, and keeps its key.
         let lacks_verdict = matches!(kind, WaitKind::Error | WaitKind::Login | WaitKind::Budget);
         let is_same_call = kind == WaitKind::InDoubt || (lacks_verdict && self.visit(here).has_run);
-        let is_circling = self.state.leads.get(&here.at).is_some_and(|lead| lead.is_circling);
+        let is_circling = self
+            .state
+            .leads
+            .get(&here.at)
+            .is_some_and(|lead| lead.is_circling);
         if kind == WaitKind::Stalled {
             self.begin_lead(here);
         } else if is_same_call || here.at.task().is_some() || is_circling {
-            self.emit(Decision::CallReopened { at: here.at.clone(), afresh: kind == WaitKind::Error });
+            self.emit(Decision::CallReopened {
+                at: here.at.clone(),
+                afresh: kind == WaitKind::Error,
+            });
         } else if kind != WaitKind::Commit || !self.request_commit(here) {
             self.visit_again(here);
         }
@@ -50,7 +60,11 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn pass_checkpoint(&mut self, here: &VisitRef<'a>) -> Judged {
-        let reached = self.verdict(here).ok_or(Refusal::Invalid("the phase has no outcome"))?.name.clone();
+        let reached = self
+            .verdict(here)
+            .ok_or(Refusal::Invalid("the phase has no outcome"))?
+            .name
+            .clone();
         self.accept();
         self.route(here, &reached);
         Ok(())
@@ -68,7 +82,11 @@ impl<'a> Machine<'a> {
         match here.at.whole() {
             Some(_) => Self::part_may_end(here, name),
             None if here.at.task().is_some() => true,
-            None => here.phase.routes.get(name).is_some_and(|target| *target != Target::Pause),
+            None => here
+                .phase
+                .routes
+                .get(name)
+                .is_some_and(|target| *target != Target::Pause),
         }
     }
 
@@ -79,17 +97,30 @@ impl<'a> Machine<'a> {
         reason: Option<Hash>,
     ) -> Judged {
         // An outcome that would only pause again settles nothing, unless it passes: the run then goes on.
-        let own = if here.at.is_item() { &here.phase.item_passing[..] } else { &[] };
-        let known =
-            here.phase.routes.keys().filter(|name| own.is_empty() || !here.phase.passes(name)).chain(own);
+        let own = if here.at.is_item() {
+            &here.phase.item_passing[..]
+        } else {
+            &[]
+        };
+        let known = here
+            .phase
+            .routes
+            .keys()
+            .filter(|name| own.is_empty() || !here.phase.passes(name))
+            .chain(own);
         let possible = known
             .filter(|name| *name != outcome::SKIPPED && (here.passes(name) || Self::leads_on(here, name)));
         let possible: std::collections::BTreeSet<_> = possible.map(String::as_str).collect();
         if !possible.contains(name) {
-            return Err(Refusal::UnknownOutcome { given: name.to_owned(), help: suggest(name, possible) });
+            return Err(Refusal::UnknownOutcome {
+                given: name.to_owned(),
+                help: suggest(name, possible),
+            });
         }
         if self.has_open_tasks(here) {
-            return Err(Refusal::Incomplete("a lead cannot be settled until its tasks have ended"));
+            return Err(Refusal::Incomplete(
+                "a lead cannot be settled until its tasks have ended",
+            ));
         }
         if reason.is_none() {
             return Err(Refusal::Incomplete("an override needs a reason"));
@@ -116,9 +147,16 @@ impl Workflow {
                 .filter(|phase| phase.branch_of.is_none() && !phase.is_task)
             else {
                 let known = mode.iter().flat_map(|mode| mode.positions.keys());
-                return Err(Refusal::UnknownPhase { given: path.to_owned(), help: suggest(name, known) });
+                return Err(Refusal::UnknownPhase {
+                    given: path.to_owned(),
+                    help: suggest(name, known),
+                });
             };
-            mode = if let Kind::Mode { key, .. } = &phase.kind { self.mode(key) } else { None };
+            mode = if let Kind::Mode { key, .. } = &phase.kind {
+                self.mode(key)
+            } else {
+                None
+            };
         }
         Ok(())
     }

@@ -65,14 +65,20 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
     };
     phase.file_access = compiler.widened(phase).unwrap_or(phase.file_access);
     let Some(over) = over else {
-        let stray = spec.keys().find(|key| ["concurrency", "shared_tree"].contains(key));
+        let stray = spec
+            .keys()
+            .find(|key| ["concurrency", "shared_tree"].contains(key));
         let help = "add `parallel`, `for_each` or `copies`, or remove it";
         return stray.map_or(Ok(()), |key| {
             Err(Problem::new(format!("`{key}` is for a phase with parts"), help).under(key))
         });
     };
-    let concurrency =
-        spec.concurrency.as_ref().map(|cap| compiler.cap(cap)).transpose().under("concurrency")?;
+    let concurrency = spec
+        .concurrency
+        .as_ref()
+        .map(|cap| compiler.cap(cap))
+        .transpose()
+        .under("concurrency")?;
     let fan = FanOut {
         over,
         concurrency: concurrency.unwrap_or(Cap::Fixed(DEFAULT_CONCURRENCY)),
@@ -86,15 +92,20 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
 fn check_sharing(fan: &FanOut, phase: &Phase, branches: &[&Phase]) -> Result<(), Problem> {
     if fan.shared_tree && (phase.file_access.needs_tree || phase.commit.is_some()) {
         let message = "in a shared tree no verdict holds for any one tree, so `requires` and `commit` cannot work there";
-        return Err(Problem::new(message, "judge the work in a later phase, or use `concurrency = 1`")
-            .under("shared_tree"));
+        return Err(Problem::new(
+            message,
+            "judge the work in a later phase, or use `concurrency = 1`",
+        )
+        .under("shared_tree"));
     }
     if matches!(fan.concurrency, Cap::Fixed(1)) {
         return Ok(());
     }
     let mut conversations = BTreeSet::new();
-    if let Some(name) =
-        branches.iter().flat_map(|branch| &branch.conversation).find(|name| !conversations.insert(*name))
+    if let Some(name) = branches
+        .iter()
+        .flat_map(|branch| &branch.conversation)
+        .find(|name| !conversations.insert(*name))
     {
         return Err(Problem::new(
             format!("two branches would speak in `{name}` at once"),
@@ -107,8 +118,10 @@ fn check_sharing(fan: &FanOut, phase: &Phase, branches: &[&Phase]) -> Result<(),
         .filter(|branch| branch.file_access.writes || branch.file_access.promises_not_to)
         .count();
     if phase.file_access.writes && !fan.shared_tree && (branches.is_empty() || minding > 1) {
-        let message =
-            format!("a part of `{}` would write to the files while another works on them", phase.name);
+        let message = format!(
+            "a part of `{}` would write to the files while another works on them",
+            phase.name
+        );
         let help = "set `tools = \"read\"`, `concurrency = 1`, or `shared_tree = true` if that is meant";
         return Err(Problem::new(message, help).under("name"));
     }

@@ -11,8 +11,11 @@ use crate::{Gate, outcome};
 
 pub(super) fn compile(spec: &GateSpec) -> Result<Gate, Problem> {
     let listed = |values: &Option<OneOrMany>| values.as_ref().map(OneOrMany::to_vec);
-    let (source, mut pass, mut others) =
-        (source(spec)?, listed(&spec.pass).unwrap_or_default(), listed(&spec.others));
+    let (source, mut pass, mut others) = (
+        source(spec)?,
+        listed(&spec.pass).unwrap_or_default(),
+        listed(&spec.others),
+    );
     if let Source::Json(json) = &source {
         if spec.field.is_none() && (spec.pass.is_some() || others.is_some()) {
             return Err(Problem::new(
@@ -23,11 +26,18 @@ pub(super) fn compile(spec: &GateSpec) -> Result<Gate, Problem> {
         }
         pass.extend(spec.field.is_none().then(|| outcome::DONE.to_owned()));
         others.get_or_insert_with(|| {
-            json.listed_values().into_iter().filter(|value| !pass.contains(value)).collect()
+            json.listed_values()
+                .into_iter()
+                .filter(|value| !pass.contains(value))
+                .collect()
         });
     }
-    let mut gate =
-        Gate { source, pass, others: others.unwrap_or_default(), unreadable: spec.unreadable.clone() };
+    let mut gate = Gate {
+        source,
+        pass,
+        others: others.unwrap_or_default(),
+        unreadable: spec.unreadable.clone(),
+    };
     if gate.pass.is_empty() {
         return Err(Problem::new("nothing passes the gate", "name a value in `pass`").under("pass"));
     }
@@ -35,9 +45,15 @@ pub(super) fn compile(spec: &GateSpec) -> Result<Gate, Problem> {
         gate.others.push(outcome::VETOED.to_owned());
     }
     check_verdicts(gate.values().map(String::as_str))?;
-    if let Some(value) = gate.unreadable.as_ref().filter(|value| !gate.others.contains(value)) {
+    if let Some(value) = gate
+        .unreadable
+        .as_ref()
+        .filter(|value| !gate.others.contains(value))
+    {
         let message = format!("an unreadable reply cannot count as `{value}`");
-        return Err(Problem::new(message, "name one of `others`, since it must not pass").under("unreadable"));
+        return Err(
+            Problem::new(message, "name one of `others`, since it must not pass").under("unreadable"),
+        );
     }
     Ok(gate)
 }
@@ -53,7 +69,9 @@ fn source(spec: &GateSpec) -> Result<Source, Problem> {
             let help = "use letters, digits, `_`, `-` and spaces, and leave out the colon";
             Err(Problem::new(format!("{marker:?} cannot be a marker"), help).under("marker"))
         }
-        None if is_json => schema(spec.schema.as_ref(), spec.field.clone()).map(Source::Json).under("schema"),
+        None if is_json => schema(spec.schema.as_ref(), spec.field.clone())
+            .map(Source::Json)
+            .under("schema"),
         _ => Err(Problem::new(
             "a gate reads either a marker or JSON",
             "give it `marker`, or else `field`, `schema` or both",
@@ -81,7 +99,9 @@ pub(super) fn check_verdicts<'a>(values: impl Iterator<Item = &'a str>) -> Resul
 /// `written` is a JSON Schema, or its text.
 pub(super) fn schema(written: Option<&Value>, field: Option<String>) -> Result<JsonGate, Problem> {
     let schema = match written {
-        Some(Value::String(text)) => serde_json::from_str(text).map(Some).map_err(|error| error.to_string()),
+        Some(Value::String(text)) => serde_json::from_str(text)
+            .map(Some)
+            .map_err(|error| error.to_string()),
         other => Ok(other.cloned()),
     };
     let help = "write a JSON Schema that refers to nothing outside itself";

@@ -24,7 +24,13 @@ fn successors_first<N: Copy + Ord>(
         match node {
             Some(node) if entered.insert(node) => trail.push((node, successors(node))),
             Some(node) if finished.contains(&node) => {}
-            Some(node) => return Err(trail.iter().map(|(on, _)| *on).skip_while(|on| *on != node).collect()),
+            Some(node) => {
+                return Err(trail
+                    .iter()
+                    .map(|(on, _)| *on)
+                    .skip_while(|on| *on != node)
+                    .collect());
+            }
             None => match trail.pop() {
                 Some((node, _)) => {
                     finished.insert(node);
@@ -38,7 +44,11 @@ fn successors_first<N: Copy + Ord>(
 
 pub(super) fn inner_modes_first(definition: &Definition) -> Result<Vec<&str>, Problem> {
     let nested = |key: &str| {
-        let phases = definition.modes.get(key).into_iter().flat_map(|mode| mode.all_phases());
+        let phases = definition
+            .modes
+            .get(key)
+            .into_iter()
+            .flat_map(|mode| mode.all_phases());
         let roles = definition.modes.get(key).into_iter().flat_map(|mode| &mode.roles);
         phases
             .map(|phase| &phase.mode)
@@ -47,7 +57,11 @@ pub(super) fn inner_modes_first(definition: &Definition) -> Result<Vec<&str>, Pr
             .collect()
     };
     let order = successors_first([definition.root.as_str()], nested).map_err(|cycle| {
-        let message = format!("the mode `{0}` runs itself: {1} → {0}", cycle[0], cycle.join(" → "));
+        let message = format!(
+            "the mode `{0}` runs itself: {1} → {0}",
+            cycle[0],
+            cycle.join(" → ")
+        );
         Problem {
             mode: cycle[0].to_owned(),
             ..Problem::new(message, "repeat work with `on` and `max_rounds`")
@@ -68,11 +82,23 @@ fn position(target: &Target) -> Option<usize> {
 
 /// A `routed` phase that nothing names is most likely a forgotten route.
 pub(super) fn check_reachable(mode: &Mode) -> Result<(), Problem> {
-    let routed = mode.phases.iter().flat_map(|phase| phase.routes.values()).filter_map(position);
-    let required =
-        mode.phases.iter().flat_map(|phase| &phase.requires).map(|needed| mode.positions[&needed.entry]);
+    let routed = mode
+        .phases
+        .iter()
+        .flat_map(|phase| phase.routes.values())
+        .filter_map(position);
+    let required = mode
+        .phases
+        .iter()
+        .flat_map(|phase| &phase.requires)
+        .map(|needed| mode.positions[&needed.entry]);
     let named: BTreeSet<usize> = routed.chain(required).collect();
-    match mode.phases.iter().enumerate().find(|(position, phase)| phase.routed && !named.contains(position)) {
+    match mode
+        .phases
+        .iter()
+        .enumerate()
+        .find(|(position, phase)| phase.routed && !named.contains(position))
+    {
         None => Ok(()),
         Some((position, phase)) => {
             let message = format!("no route leads to `{}`", phase.name);
@@ -91,26 +117,41 @@ pub(super) fn check_bounded(mode: &Mode) -> Result<(), Problem> {
     let bounds = |phase: &Phase| phase.cap.is_some() || phase.asks_person();
     let unbounded = |from: usize| {
         let phase = &mode.phases[from];
-        let routes =
-            phase.routes.iter().filter(move |(name, _)| !(bounds(phase) && outcome::is_verdict(name)));
+        let routes = phase
+            .routes
+            .iter()
+            .filter(move |(name, _)| !(bounds(phase) && outcome::is_verdict(name)));
         routes.filter_map(|(name, target)| Some((name, position(target)?)))
     };
-    let Err(cycle) =
-        successors_first(0..mode.phases.len(), |from| unbounded(from).map(|(_, to)| to).collect())
-    else {
+    let Err(cycle) = successors_first(0..mode.phases.len(), |from| {
+        unbounded(from).map(|(_, to)| to).collect()
+    }) else {
         return Ok(());
     };
     let steps: Vec<(usize, &String)> = (cycle.iter().zip(cycle.iter().cycle().skip(1)))
-        .filter_map(|(from, to)| unbounded(*from).find(|(_, next)| next == to).map(|(name, _)| (*from, name)))
+        .filter_map(|(from, to)| {
+            unbounded(*from)
+                .find(|(_, next)| next == to)
+                .map(|(name, _)| (*from, name))
+        })
         .collect();
-    let told: String =
-        steps.iter().map(|(from, name)| format!("{} ({name}) → ", mode.phases[*from].name)).collect();
+    let told: String = steps
+        .iter()
+        .map(|(from, name)| format!("{} ({name}) → ", mode.phases[*from].name))
+        .collect();
     let message = format!("nothing bounds the cycle {told}{}", mode.phases[cycle[0]].name);
     let (blamed, help) = match steps.iter().rfind(|(_, name)| outcome::is_verdict(name)) {
-        Some((from, _)) => (*from, format!("give `{}` a `max_rounds`", mode.phases[*from].name)),
-        None => {
-            (cycle[0], "only a verdict uses a round, so route one of these outcomes elsewhere".to_owned())
-        }
+        Some((from, _)) => (
+            *from,
+            format!("give `{}` a `max_rounds`", mode.phases[*from].name),
+        ),
+        None => (
+            cycle[0],
+            "only a verdict uses a round, so route one of these outcomes elsewhere".to_owned(),
+        ),
     };
-    Err(Problem::new(message, help).under("name").under(blamed).under("phase"))
+    Err(Problem::new(message, help)
+        .under("name")
+        .under(blamed)
+        .under("phase"))
 }

@@ -14,25 +14,48 @@ const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 impl<'a> Compiler<'a> {
     pub(super) fn phase(&mut self, spec: &PhaseSpec, next: Target) -> Result<Phase, Problem> {
         kinds::check_keys(spec)?;
-        let lead = spec.delegate.as_ref().map(|role| self.lead(spec, role)).transpose()?;
-        let (spec, rights) = lead.as_ref().map_or((spec, None), |(spec, rights)| (spec, rights.clone()));
+        let lead = spec
+            .delegate
+            .as_ref()
+            .map(|role| self.lead(spec, role))
+            .transpose()?;
+        let (spec, rights) = lead
+            .as_ref()
+            .map_or((spec, None), |(spec, rights)| (spec, rights.clone()));
         let (kind, text) = kinds::compile(self, spec)?;
         for (index, branch) in spec.branches().iter().enumerate() {
             let compiled = fan::check_branch(branch)
                 .and_then(|()| self.phase(branch, Target::End(outcome::DONE.to_owned())));
-            self.branches.insert(branch.name.clone(), compiled.under(index).under("parallel")?);
+            self.branches
+                .insert(branch.name.clone(), compiled.under(index).under("parallel")?);
         }
-        let veto = spec.gate.as_ref().and_then(|gate| gate.veto.as_deref()).map(|veto| self.veto(veto));
+        let veto = spec
+            .gate
+            .as_ref()
+            .and_then(|gate| gate.veto.as_deref())
+            .map(|veto| self.veto(veto));
         if spec.attempts == Some(0) {
             return Err(Problem::new("a call needs at least one attempt", "use 1 or more").under("attempts"));
         }
-        let when = spec.when.as_deref().map(|when| self.templates.add_condition(when, &self.names));
-        let requires = spec.requires.iter().flatten().enumerate().map(|(position, required)| {
-            self.requirement(required, &spec.name).under(position).under("requires")
-        });
+        let when = spec
+            .when
+            .as_deref()
+            .map(|when| self.templates.add_condition(when, &self.names));
+        let requires = spec
+            .requires
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(position, required)| {
+                self.requirement(required, &spec.name)
+                    .under(position)
+                    .under("requires")
+            });
         let requires = requires.collect::<Result<_, _>>();
         let mut phase = Phase {
-            tools: spec.tools.or(matches!(kind, Kind::Agent { .. }).then_some(Tools::Write)),
+            tools: spec
+                .tools
+                .or(matches!(kind, Kind::Agent { .. }).then_some(Tools::Write)),
             timeout: spec.timeout.as_ref().map(duration).transpose().under("timeout")?,
             once: spec.once.unwrap_or(false),
             routed: spec.routed.unwrap_or(false),
@@ -40,7 +63,10 @@ impl<'a> Compiler<'a> {
             wave: spec.wave.unwrap_or(false),
             free_order: spec.free_order.unwrap_or(false),
             cache: spec.cache.unwrap_or(false),
-            branch_of: self.wholes.get(spec.name.as_str()).map(|whole| whole.name.clone()),
+            branch_of: self
+                .wholes
+                .get(spec.name.as_str())
+                .map(|whole| whole.name.clone()),
 
             context: self.context(spec).under("context")?,
             conversation: spec.conversation.clone(),
@@ -66,7 +92,12 @@ impl<'a> Compiler<'a> {
                 .transpose()
                 .under("artifact")?,
             commit: self.commit_message(spec.commit.as_ref()).under("commit")?,
-            cap: spec.max_rounds.as_ref().map(|cap| self.cap(cap)).transpose().under("max_rounds")?,
+            cap: spec
+                .max_rounds
+                .as_ref()
+                .map(|cap| self.cap(cap))
+                .transpose()
+                .under("max_rounds")?,
             next,
             rights,
             ..Phase::bare(&spec.name, kind)
@@ -97,7 +128,10 @@ impl<'a> Compiler<'a> {
 
     /// The phase that is or holds the one with this name.
     fn entry(&self, name: &str) -> Result<&'a PhaseSpec, Problem> {
-        let own = self.positions.get(name).map(|position| &self.spec.phases[*position]);
+        let own = self
+            .positions
+            .get(name)
+            .map(|position| &self.spec.phases[*position]);
         own.or(self.wholes.get(name).copied())
             .ok_or_else(|| Problem::unknown("phase", name, self.spec.all_phases().map(|phase| &phase.name)))
     }
@@ -125,7 +159,10 @@ impl<'a> Compiler<'a> {
             None | Some(Scalar::Bool(false)) => Ok(None),
             Some(Scalar::Bool(true)) => self.template("{{ goal }}").map(Some),
             Some(Scalar::String(message)) if !message.trim().is_empty() => self.template(message).map(Some),
-            Some(_) => Err(Problem::new("this is no commit message", "write one, or `true` to use the goal")),
+            Some(_) => Err(Problem::new(
+                "this is no commit message",
+                "write one, or `true` to use the goal",
+            )),
         }
     }
 
@@ -134,13 +171,19 @@ impl<'a> Compiler<'a> {
         let entry = self.entry(phase)?;
         if entry.shared_tree == Some(true) {
             let message = format!("`{phase}` works in a shared tree, so its verdict holds for no tree");
-            return Err(Problem::new(message, "require a later phase that judges its work"));
+            return Err(Problem::new(
+                message,
+                "require a later phase that judges its work",
+            ));
         }
         let writes = |key: &String| crate::mode::phase::FileAccess::of(&self.inner_modes[key].phases).writes;
         if entry.for_each.is_some() && entry.mode.as_ref().is_some_and(writes) {
             let message =
                 format!("each item of `{phase}` changes the files, so no one tree has passed them all");
-            return Err(Problem::new(message, "require a later phase that judges the whole"));
+            return Err(Problem::new(
+                message,
+                "require a later phase that judges the whole",
+            ));
         }
         if entry.name == guarded {
             return Err(Problem::new(
@@ -148,7 +191,11 @@ impl<'a> Compiler<'a> {
                 "name the phases that must pass first",
             ));
         }
-        Ok(Requirement { phase: phase.to_owned(), entry: entry.name.clone(), accepts_skip: phase != written })
+        Ok(Requirement {
+            phase: phase.to_owned(),
+            entry: entry.name.clone(),
+            accepts_skip: phase != written,
+        })
     }
 
     pub(super) fn cap(&self, written: &Scalar) -> Result<Cap, Problem> {

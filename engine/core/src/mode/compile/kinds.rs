@@ -47,13 +47,28 @@ const AGENT_KEYS: [&str; 16] = [
 /// Each kind, with the keys that only it and its like take.
 const KINDS: [(&str, &[&str]); 8] = [
     ("agent", &AGENT_KEYS),
-    ("run", &["exit", "tools", "timeout", "attempts", "once", "cache", "collect"]),
+    (
+        "run",
+        &["exit", "tools", "timeout", "attempts", "once", "cache", "collect"],
+    ),
     ("write", &[]),
     ("approve", &["choices", "timeout"]),
     ("ask", &["timeout"]),
     ("mode", &["with", "context", "subfolder"]),
     ("parallel", &[]),
-    ("delegate", &["prompt", "prompt_file", "tools", "gate", "repairs", "timeout", "attempts", "context"]),
+    (
+        "delegate",
+        &[
+            "prompt",
+            "prompt_file",
+            "tools",
+            "gate",
+            "repairs",
+            "timeout",
+            "attempts",
+            "context",
+        ],
+    ),
 ];
 
 const DEFAULT_REPAIRS: u32 = 1;
@@ -64,15 +79,19 @@ pub(super) fn compile(
     spec: &PhaseSpec,
 ) -> Result<(Kind, Option<Template>), Problem> {
     let (kind, text) = if let Some(role) = &spec.agent {
-        (agent(spec, role)?, spec.prompt.as_ref().map(|prompt| ("prompt", prompt)))
+        (
+            agent(spec, role)?,
+            spec.prompt.as_ref().map(|prompt| ("prompt", prompt)),
+        )
     } else if let Some(command) = &spec.run {
         (run(spec, command)?, None)
     } else if let Some(key) = &spec.mode {
         return nested(compiler, spec, key);
     } else if let Some(question) = &spec.approve {
         let choices = spec.choices.clone().unwrap_or_default();
-        let all =
-            [outcome::APPROVED, outcome::REJECTED].into_iter().chain(choices.iter().map(String::as_str));
+        let all = [outcome::APPROVED, outcome::REJECTED]
+            .into_iter()
+            .chain(choices.iter().map(String::as_str));
         check_verdicts(all).under("choices")?;
         (Kind::Approve { choices }, Some(("approve", question)))
     } else if let Some(question) = &spec.ask {
@@ -84,11 +103,17 @@ pub(super) fn compile(
     } else {
         (Kind::Write, spec.write.as_ref().map(|text| ("write", text)))
     };
-    Ok((kind, text.map(|(key, source)| compiler.template(source).under(key)).transpose()?))
+    Ok((
+        kind,
+        text.map(|(key, source)| compiler.template(source).under(key))
+            .transpose()?,
+    ))
 }
 
 pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
-    let mut kinds = KINDS.iter().filter(|(kind, _)| spec.keys().any(|key| key == *kind));
+    let mut kinds = KINDS
+        .iter()
+        .filter(|(kind, _)| spec.keys().any(|key| key == *kind));
     let help =
         "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel` and `delegate`";
     let Some((kind, own_keys)) = kinds.next() else {
@@ -98,12 +123,20 @@ pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
         let message = format!("the phase `{}` has both `{kind}` and `{other}`", spec.name);
         return Err(Problem::new(message, help).under(other));
     }
-    match spec.keys().find(|key| key != kind && !COMMON_KEYS.contains(key) && !own_keys.contains(key)) {
+    match spec
+        .keys()
+        .find(|key| key != kind && !COMMON_KEYS.contains(key) && !own_keys.contains(key))
+    {
         None => Ok(()),
         Some(key) => {
-            let takers =
-                KINDS.iter().filter(|(_, keys)| keys.contains(&key)).map(|(kind, _)| format!("`{kind}`"));
-            let help = format!("remove it; it belongs with {}", takers.collect::<Vec<_>>().join(" or "));
+            let takers = KINDS
+                .iter()
+                .filter(|(_, keys)| keys.contains(&key))
+                .map(|(kind, _)| format!("`{kind}`"));
+            let help = format!(
+                "remove it; it belongs with {}",
+                takers.collect::<Vec<_>>().join(" or ")
+            );
             Err(Problem::new(format!("`{key}` means nothing next to `{kind}`"), help).under(key))
         }
     }
@@ -124,12 +157,22 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
     }
     if spec.free_order == Some(true) && gate.is_some() {
         let help = "set it on the phase whose work the gate judges";
-        return Err(Problem::new("a parent could leave this phase out, and its gate with it", help)
-            .under("free_order"));
+        return Err(
+            Problem::new("a parent could leave this phase out, and its gate with it", help)
+                .under("free_order"),
+        );
     }
     // A repair starts the agent again, which `once` forbids unless the author asks for it.
-    let repairs = spec.repairs.unwrap_or(if spec.once == Some(true) { 0 } else { DEFAULT_REPAIRS });
-    Ok(Kind::Agent { role: role.to_owned(), gate, repairs })
+    let repairs = spec.repairs.unwrap_or(if spec.once == Some(true) {
+        0
+    } else {
+        DEFAULT_REPAIRS
+    });
+    Ok(Kind::Agent {
+        role: role.to_owned(),
+        gate,
+        repairs,
+    })
 }
 
 /// Checks `conversation` and `cache`, by which a call leans on earlier ones.
@@ -137,8 +180,10 @@ pub(super) fn check_reuse(spec: &PhaseSpec, phase: &Phase) -> Result<(), Problem
     if let Some(name) = &spec.conversation {
         check_name("a conversation", name.trim_start_matches("../")).under("conversation")?;
     }
-    let beyond_text =
-        spec.keys().find(|key| ["conversation", "collect"].contains(key)).or(phase.once.then_some("once"));
+    let beyond_text = spec
+        .keys()
+        .find(|key| ["conversation", "collect"].contains(key))
+        .or(phase.once.then_some("once"));
     let problem = match beyond_text {
         _ if !phase.cache => return Ok(()),
         _ if phase.writes() => Problem::new(
@@ -160,15 +205,28 @@ fn run(spec: &PhaseSpec, command: &str) -> Result<Kind, Problem> {
     }
     let mut exits = BTreeMap::new();
     for (status, name) in spec.exit.iter().flatten() {
-        let unusable =
-            || Problem::new(format!("`{status}` is not an exit status"), "use a number from 0 to 255");
-        let number = status.parse::<u8>().map_err(|_| unusable()).under(status).under("exit")?;
+        let unusable = || {
+            Problem::new(
+                format!("`{status}` is not an exit status"),
+                "use a number from 0 to 255",
+            )
+        };
+        let number = status
+            .parse::<u8>()
+            .map_err(|_| unusable())
+            .under(status)
+            .under("exit")?;
         if name != outcome::ERROR {
-            check_verdicts([name.as_str()].into_iter()).under(status).under("exit")?;
+            check_verdicts([name.as_str()].into_iter())
+                .under(status)
+                .under("exit")?;
         }
         exits.insert(i32::from(number), name.clone());
     }
-    Ok(Kind::Run { command: command.to_owned(), exits })
+    Ok(Kind::Run {
+        command: command.to_owned(),
+        exits,
+    })
 }
 
 fn nested(compiler: &mut Compiler, spec: &PhaseSpec, key: &str) -> Result<(Kind, Option<Template>), Problem> {
@@ -178,16 +236,27 @@ fn nested(compiler: &mut Compiler, spec: &PhaseSpec, key: &str) -> Result<(Kind,
         let template = if name == "goal" || inputs.contains_key(name) {
             compiler.template(&value.to_string())
         } else {
-            Err(Problem::unknown("input", name, inputs.keys().map(String::as_str).chain(["goal"])))
+            Err(Problem::unknown(
+                "input",
+                name,
+                inputs.keys().map(String::as_str).chain(["goal"]),
+            ))
         };
         with.insert(name.clone(), template.under(name).under("with")?);
     }
-    if let Some((name, _)) =
-        inputs.iter().find(|(name, input)| input.default().is_none() && !with.contains_key(*name))
+    if let Some((name, _)) = inputs
+        .iter()
+        .find(|(name, input)| input.default().is_none() && !with.contains_key(*name))
     {
         let message = format!("the mode `{key}` needs its input `{name}`");
         return Err(Problem::new(message, format!("add `with.{name}`")).under("mode"));
     }
     let goal = with.remove("goal");
-    Ok((Kind::Mode { key: key.to_owned(), with }, goal))
+    Ok((
+        Kind::Mode {
+            key: key.to_owned(),
+            with,
+        },
+        goal,
+    ))
 }

@@ -10,7 +10,10 @@ use crate::variable_name;
 const IN_A_COMMAND: [(&str, &str); 6] = [
     ("item", "use \"$GATEFOLD_ITEM_VALUE\""),
     ("round", "use \"$GATEFOLD_ROUND\""),
-    ("workspace", "the artifact folder is \"$GATEFOLD_ARTIFACTS\", and the diff is `.changes.diff` in it"),
+    (
+        "workspace",
+        "the artifact folder is \"$GATEFOLD_ARTIFACTS\", and the diff is `.changes.diff` in it",
+    ),
     ("goal", THROUGH_AN_ARTIFACT),
     ("feedback", THROUGH_AN_ARTIFACT),
     ("phases", THROUGH_AN_ARTIFACT),
@@ -30,7 +33,10 @@ fn each_phase(
                 |(index, branch)| lint(mode, branch).map_err(|p| p.under(index).under("parallel"));
             lint(mode, phase)
                 .and_then(|()| branches.try_for_each(in_branch))
-                .map_err(|problem| Problem { mode: key.clone(), ..problem.under(position).under("phase") })?;
+                .map_err(|problem| Problem {
+                    mode: key.clone(),
+                    ..problem.under(position).under("phase")
+                })?;
         }
     }
     Ok(())
@@ -40,12 +46,19 @@ fn each_phase(
 pub(in crate::mode) fn check_commands(definition: &Definition) -> Result<(), Problem> {
     each_phase(definition, |mode, phase| {
         let command = phase.run.as_deref().unwrap_or_default();
-        let tags = [("{{", "}}"), ("{%", "%}")].into_iter().flat_map(|(open, close)| {
-            command.split(open).skip(1).filter_map(move |rest| Some(rest.split_once(close)?.0))
-        });
+        let tags = [("{{", "}}"), ("{%", "%}")]
+            .into_iter()
+            .flat_map(|(open, close)| {
+                command
+                    .split(open)
+                    .skip(1)
+                    .filter_map(move |rest| Some(rest.split_once(close)?.0))
+            });
         let is_in_name = |c: char| c.is_alphanumeric() || "_-.$[\"'".contains(c);
         let mut names = tags.flat_map(|tag| tag.split(move |c| !is_in_name(c)));
-        let Some(help) = names.find_map(|name| in_a_command(mode, name)) else { return Ok(()) };
+        let Some(help) = names.find_map(|name| in_a_command(mode, name)) else {
+            return Ok(());
+        };
         let message = "`run` is not a template, so the shell would get these braces as they are";
         let help = format!("{help}; if the braces are for another program, put empty quotes between them");
         Err(Problem::new(message, help).under("run"))
@@ -58,7 +71,12 @@ fn in_a_command(mode: &ModeSpec, name: &str) -> Option<String> {
     let input = match steps.next()? {
         "inputs" => steps.next().unwrap_or("name").trim_matches(['"', '\'']),
         input if mode.inputs.contains_key(input) => input,
-        top => return IN_A_COMMAND.iter().find(|(known, _)| *known == top).map(|(_, help)| (*help).into()),
+        top => {
+            return IN_A_COMMAND
+                .iter()
+                .find(|(known, _)| *known == top)
+                .map(|(_, help)| (*help).into());
+        }
     };
     Some(format!("use \"$GATEFOLD_INPUT_{}\"", variable_name(input)))
 }
@@ -68,16 +86,20 @@ pub(in crate::mode) fn check_prompts(definition: &Definition) -> Result<(), Prob
     let all_phases = || definition.modes.values().flat_map(ModeSpec::all_phases);
     each_phase(definition, |mode, phase| {
         // The engine itself tells a lead its gate.
-        let Some(marker) =
-            phase.agent.as_ref().and(phase.gate.as_ref()).and_then(|gate| gate.marker.as_ref())
+        let Some(marker) = phase
+            .agent
+            .as_ref()
+            .and(phase.gate.as_ref())
+            .and_then(|gate| gate.marker.as_ref())
         else {
             return Ok(());
         };
         let names_it = |text: &str| plain(text).contains(&plain(marker));
         let prompt = phase.prompt.as_deref().unwrap_or_default();
         let defaults = mode.inputs.values().filter_map(|input| input.written_default());
-        let given =
-            all_phases().flat_map(|outer| outer.with.iter().flatten()).map(|(_, text)| text.to_string());
+        let given = all_phases()
+            .flat_map(|outer| outer.with.iter().flatten())
+            .map(|(_, text)| text.to_string());
         let by_input = prompt.contains("inputs") && defaults.chain(given).any(|text| names_it(&text));
         let in_conversation = phase.conversation.is_some()
             && all_phases()

@@ -26,7 +26,13 @@ pub(super) fn compile(definition: &Definition) -> Result<(BTreeMap<String, Mode>
     for key in graph::inner_modes_first(definition)? {
         let spec = &definition.modes[key];
         let mode = Compiler::new(spec, &modes, &mut templates).and_then(|compiler| compiler.mode(key));
-        modes.insert(key.to_owned(), mode.map_err(|problem| Problem { mode: key.to_owned(), ..problem })?);
+        modes.insert(
+            key.to_owned(),
+            mode.map_err(|problem| Problem {
+                mode: key.to_owned(),
+                ..problem
+            })?,
+        );
     }
     Ok((modes, templates))
 }
@@ -59,7 +65,9 @@ impl<'a> Compiler<'a> {
         check_input_names(spec).under("inputs")?;
         let (mut positions, mut wholes, mut taken) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (position, phase) in spec.phases.iter().enumerate() {
-            check_phase_name(&phase.name, &mut taken).under(position).under("phase")?;
+            check_phase_name(&phase.name, &mut taken)
+                .under(position)
+                .under("phase")?;
             positions.insert(phase.name.clone(), position);
             for (index, branch) in phase.branches().iter().enumerate() {
                 check_phase_name(&branch.name, &mut taken)
@@ -71,10 +79,18 @@ impl<'a> Compiler<'a> {
             }
         }
         for (position, role) in spec.roles.iter().enumerate() {
-            check_phase_name(&role.name, &mut taken).under(position).under("role")?;
+            check_phase_name(&role.name, &mut taken)
+                .under(position)
+                .under("role")?;
         }
-        let shown = spec.all_phases().flat_map(|phase| &phase.context).flat_map(|context| context.shown());
-        let exchanges = shown.filter(|(_, shown)| *shown == Shown::Exchange).map(|(name, _)| name).collect();
+        let shown = spec
+            .all_phases()
+            .flat_map(|phase| &phase.context)
+            .flat_map(|context| context.shown());
+        let exchanges = shown
+            .filter(|(_, shown)| *shown == Shown::Exchange)
+            .map(|(name, _)| name)
+            .collect();
         Ok(Self {
             spec,
             positions,
@@ -114,8 +130,10 @@ impl<'a> Compiler<'a> {
             .map(|(position, rule)| rules::compile(&self, rule).under(position).under("rule"));
         let rules = rules.collect::<Result<_, _>>()?;
         let (description, inputs) = (spec.description.clone(), spec.inputs.clone());
-        let budget =
-            spec.budget.read().map_err(|message| Problem::new(message, "fix the amount").under("budget"))?;
+        let budget = spec
+            .budget
+            .read()
+            .map_err(|message| Problem::new(message, "fix the amount").under("budget"))?;
         let secrets = spec
             .all_phases()
             .flat_map(|phase| phase.secrets.iter().flatten())
@@ -136,8 +154,10 @@ impl<'a> Compiler<'a> {
             reliance: Reliance::default(),
         };
         mode.reliance = Reliance::of(&mode);
-        for (name, default) in
-            spec.inputs.iter().filter_map(|(name, input)| Some((name, input.written_default()?)))
+        for (name, default) in spec
+            .inputs
+            .iter()
+            .filter_map(|(name, input)| Some((name, input.written_default()?)))
         {
             let read = mode.read_input(name, &default, &mut Texts::default());
             read.map_err(|error| Problem::new(error.to_string(), "change its default"))
@@ -152,9 +172,15 @@ impl<'a> Compiler<'a> {
 
 fn check_phase_name<'n>(name: &'n str, taken: &mut BTreeSet<&'n str>) -> Result<(), Problem> {
     let checked = if routes::RESERVED.contains(&name) {
-        Err(Problem::new(format!("`{name}` has its own meaning in a route"), "rename the phase"))
+        Err(Problem::new(
+            format!("`{name}` has its own meaning in a route"),
+            "rename the phase",
+        ))
     } else if !taken.insert(name) {
-        Err(Problem::new(format!("two phases or roles are named `{name}`"), "rename one of them"))
+        Err(Problem::new(
+            format!("two phases or roles are named `{name}`"),
+            "rename one of them",
+        ))
     } else {
         check_name("a phase", name)
     };

@@ -35,20 +35,38 @@ impl Compiler<'_> {
         let spec = self.spec;
         for (position, role) in spec.roles.iter().enumerate() {
             let phase = self.role(role).under(position).under("role")?;
-            self.branches.insert(role.name.clone(), Phase { is_task: true, ..phase });
+            self.branches.insert(
+                role.name.clone(),
+                Phase {
+                    is_task: true,
+                    ..phase
+                },
+            );
         }
         // Roles may spawn each other in a ring.
-        while let Some(role) =
-            spec.roles.iter().find(|role| self.widened(&self.branches[&role.name]).is_some())
+        while let Some(role) = spec
+            .roles
+            .iter()
+            .find(|role| self.widened(&self.branches[&role.name]).is_some())
         {
             let file_access = self.widened(&self.branches[&role.name]).unwrap_or_default();
-            self.branches.entry(role.name.clone()).and_modify(|phase| phase.file_access = file_access);
+            self.branches
+                .entry(role.name.clone())
+                .and_modify(|phase| phase.file_access = file_access);
         }
         let approval = || Kind::Approve { choices: Vec::new() };
         let of_people = [
             Phase::task(WorkflowTool::UserAsk.name(), Kind::Ask, &[ANSWERED]),
-            Phase::task(WorkflowTool::GrantRequest.name(), approval(), &[APPROVED, REJECTED]),
-            Phase::task(WorkflowTool::FederationEscalate.name(), approval(), &[APPROVED, REJECTED]),
+            Phase::task(
+                WorkflowTool::GrantRequest.name(),
+                approval(),
+                &[APPROVED, REJECTED],
+            ),
+            Phase::task(
+                WorkflowTool::FederationEscalate.name(),
+                approval(),
+                &[APPROVED, REJECTED],
+            ),
         ];
         for phase in of_people.into_iter().filter(|_| !spec.roles.is_empty()) {
             if self.positions.contains_key(&phase.name) || self.branches.contains_key(&phase.name) {
@@ -65,29 +83,43 @@ impl Compiler<'_> {
 
     /// The phase's conduct with that of all whom it may spawn, if that is more.
     pub(super) fn widened(&self, phase: &Phase) -> Option<crate::mode::phase::FileAccess> {
-        let spawned =
-            phase.rights.iter().flat_map(|rights| &rights.spawns).filter_map(|name| self.branches.get(name));
+        let spawned = phase
+            .rights
+            .iter()
+            .flat_map(|rights| &rights.spawns)
+            .filter_map(|name| self.branches.get(name));
         Some(spawned.fold(phase.file_access, |sum, role| sum.with(role.file_access)))
             .filter(|sum| *sum != phase.file_access)
     }
 
     pub(super) fn check_roles_are_used(&self) -> Result<(), Problem> {
         let leads = self.spec.all_phases().filter_map(|phase| phase.delegate.as_ref());
-        let used: BTreeSet<_> =
-            leads.chain(self.spec.roles.iter().flat_map(|role| role.spawns.iter().flatten())).collect();
+        let used: BTreeSet<_> = leads
+            .chain(
+                self.spec
+                    .roles
+                    .iter()
+                    .flat_map(|role| role.spawns.iter().flatten()),
+            )
+            .collect();
         let Some(position) = self.spec.roles.iter().position(|role| !used.contains(&role.name)) else {
             return Ok(());
         };
         let message = format!("nobody can spawn the role `{}`", self.spec.roles[position].name);
-        Err(Problem::new(message, "name it in `delegate`, or in another role's `spawns`")
-            .under("name")
-            .under(position)
-            .under("role"))
+        Err(
+            Problem::new(message, "name it in `delegate`, or in another role's `spawns`")
+                .under("name")
+                .under(position)
+                .under("role"),
+        )
     }
 
     fn role(&mut self, role: &RoleSpec) -> Result<Phase, Problem> {
         let stray = match &role.mode {
-            Some(_) => role.keys().find(|key| AGENT_KEYS.contains(key)).map(|key| (key, "mode")),
+            Some(_) => role
+                .keys()
+                .find(|key| AGENT_KEYS.contains(key))
+                .map(|key| (key, "mode")),
             None => role.with.is_some().then_some(("with", "prompt")).or(role
                 .gate
                 .as_ref()
@@ -101,32 +133,62 @@ impl Compiler<'_> {
             )
             .under(key));
         }
-        let mut spec = PhaseSpec { name: role.name.clone(), when: role.when.clone(), ..PhaseSpec::default() };
+        let mut spec = PhaseSpec {
+            name: role.name.clone(),
+            when: role.when.clone(),
+            ..PhaseSpec::default()
+        };
         if role.mode.is_some() {
             let goal = [("goal".to_owned(), Scalar::String("{{ feedback }}".into()))];
             (spec.mode, spec.with) = (
                 role.mode.clone(),
-                Some(goal.into_iter().chain(role.with.clone().unwrap_or_default()).collect()),
+                Some(
+                    goal.into_iter()
+                        .chain(role.with.clone().unwrap_or_default())
+                        .collect(),
+                ),
             );
         } else {
-            spec = played_by(role, PhaseSpec { gate: role.gate.clone(), ..spec });
+            spec = played_by(
+                role,
+                PhaseSpec {
+                    gate: role.gate.clone(),
+                    ..spec
+                },
+            );
         }
         let mut phase = self.phase(&spec, Target::End(DONE.to_owned()))?;
-        if let Kind::Agent { gate: gate @ None, .. } = &mut phase.kind {
+        if let Kind::Agent {
+            gate: gate @ None, ..
+        } = &mut phase.kind
+        {
             let returns = gate::schema(role.returns.as_ref(), None).under("returns")?;
             let report = gate.insert(Gate::of_report(returns, role.advisory != Some(true)));
-            phase.routes.extend(report.others.iter().map(|outcome| (outcome.clone(), Target::Pause)));
+            phase.routes.extend(
+                report
+                    .others
+                    .iter()
+                    .map(|outcome| (outcome.clone(), Target::Pause)),
+            );
         }
-        Ok(Phase { rights: Some(Arc::new(self.rights(role)?)), ..phase })
+        Ok(Phase {
+            rights: Some(Arc::new(self.rights(role)?)),
+            ..phase
+        })
     }
 
     fn rights(&self, role: &RoleSpec) -> Result<Rights, Problem> {
         let listed = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
-        let (spawns, hosts, credentials) =
-            (listed(&role.spawns), listed(&role.hosts), listed(&role.credentials));
+        let (spawns, hosts, credentials) = (
+            listed(&role.spawns),
+            listed(&role.hosts),
+            listed(&role.credentials),
+        );
         let known = || self.spec.roles.iter().map(|role| &role.name);
         if let Some(position) = spawns.iter().position(|name| known().all(|role| role != name)) {
-            return Err(Problem::unknown("role", &spawns[position], known()).under(position).under("spawns"));
+            return Err(Problem::unknown("role", &spawns[position], known())
+                .under(position)
+                .under("spawns"));
         }
         let is_pattern = |host: &String| {
             host == "*" || crate::Grant::host(host.strip_prefix("*.").unwrap_or(host)).is_some()
@@ -137,15 +199,19 @@ impl Compiler<'_> {
                 .under(position)
                 .under("hosts"));
         }
-        let mut uses: BTreeSet<_> =
-            (!spawns.is_empty()).then_some(WorkflowTool::AgentSpawn).into_iter().collect();
+        let mut uses: BTreeSet<_> = (!spawns.is_empty())
+            .then_some(WorkflowTool::AgentSpawn)
+            .into_iter()
+            .collect();
         uses.extend((hosts.len() + credentials.len() > 0).then_some(WorkflowTool::GrantRequest));
         for (position, pattern) in role.uses.iter().flatten().enumerate() {
             let named = WorkflowTool::matching(pattern.trim_start_matches('!'));
             if named.is_empty() {
-                return Err(Problem::unknown("tool", pattern, WorkflowTool::ALL.map(WorkflowTool::name))
-                    .under(position)
-                    .under("uses"));
+                return Err(
+                    Problem::unknown("tool", pattern, WorkflowTool::ALL.map(WorkflowTool::name))
+                        .under(position)
+                        .under("uses"),
+                );
             }
             if pattern.starts_with('!') {
                 uses.retain(|tool| !named.contains(tool))
@@ -188,18 +254,27 @@ impl Compiler<'_> {
         let task = spec.prompt.as_deref().unwrap_or("{{ goal }}");
         // By itself, so that a mistake is blamed on its own line.
         self.template(task).under("prompt")?;
-        let prompt = Some(
-            role.prompt
-                .as_ref()
-                .map_or(task.to_owned(), |standing| format!("{}\n\n{task}", standing.trim_end())),
-        );
+        let prompt = Some(role.prompt.as_ref().map_or(task.to_owned(), |standing| {
+            format!("{}\n\n{task}", standing.trim_end())
+        }));
         let returns = role.returns.clone().filter(|_| role.advisory != Some(true));
         let gate = spec
             .gate
             .clone()
             .or(role.gate.clone())
-            .or(returns.map(|schema| GateSpec { schema: Some(schema), ..GateSpec::default() }));
-        let spec = played_by(role, PhaseSpec { delegate: None, prompt, gate, ..spec.clone() });
+            .or(returns.map(|schema| GateSpec {
+                schema: Some(schema),
+                ..GateSpec::default()
+            }));
+        let spec = played_by(
+            role,
+            PhaseSpec {
+                delegate: None,
+                prompt,
+                gate,
+                ..spec.clone()
+            },
+        );
         Ok((spec, self.branches[name].rights.clone()))
     }
 }
@@ -209,7 +284,10 @@ fn played_by(role: &RoleSpec, spec: PhaseSpec) -> PhaseSpec {
     let own = role.prompt.clone().filter(|prompt| !prompt.trim().is_empty());
     PhaseSpec {
         agent: Some(role.name.clone()),
-        prompt: spec.prompt.or(own).or_else(|| Some(format!("You are the {}.", role.name))),
+        prompt: spec
+            .prompt
+            .or(own)
+            .or_else(|| Some(format!("You are the {}.", role.name))),
         tools: spec.tools.or(role.tools).or(Some(Tools::None)),
         repairs: spec.repairs.or(role.repairs),
         timeout: spec.timeout.or(role.timeout.clone()),

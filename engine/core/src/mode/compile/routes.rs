@@ -30,9 +30,16 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
     others.push(ERROR);
     others.extend((phase.asks_person() && phase.timeout.is_some()).then_some(TIMEOUT));
     others.extend(phase.cap.is_some().then_some(EXHAUSTED));
-    let onward = passing.iter().copied().chain(phase.when.is_some().then_some(SKIPPED));
-    let pausing = others.into_iter().map(|outcome| (outcome.to_owned(), Target::Pause));
-    phase.routes = pausing.chain(onward.map(|outcome| (outcome.to_owned(), phase.next.clone()))).collect();
+    let onward = passing
+        .iter()
+        .copied()
+        .chain(phase.when.is_some().then_some(SKIPPED));
+    let pausing = others
+        .into_iter()
+        .map(|outcome| (outcome.to_owned(), Target::Pause));
+    phase.routes = pausing
+        .chain(onward.map(|outcome| (outcome.to_owned(), phase.next.clone())))
+        .collect();
     (phase.passing, phase.item_passing) = (passing.into_iter().map(str::to_owned).collect(), item_passing);
 
     for (outcome, written) in spec.on.iter().flatten() {
@@ -44,7 +51,9 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
         if spec.for_each.is_some() && *written == spec.name && !phase.passes(outcome) && outcome != SKIPPED {
             phase.item_loops.push(outcome.clone());
         }
-        phase.routes.insert(outcome.clone(), target.under(outcome).under("on")?);
+        phase
+            .routes
+            .insert(outcome.clone(), target.under(outcome).under("on")?);
     }
     Ok(())
 }
@@ -61,7 +70,10 @@ fn own_outcomes<'a>(
         Kind::Agent { gate: None, .. } | Kind::Write | Kind::Function | Kind::Step | Kind::Wait => {
             (vec![DONE], Vec::new())
         }
-        Kind::Run { exits, .. } => (vec![PASS], exits.values().map(String::as_str).chain([FAIL]).collect()),
+        Kind::Run { exits, .. } => (
+            vec![PASS],
+            exits.values().map(String::as_str).chain([FAIL]).collect(),
+        ),
         Kind::Approve { choices } => (vec![APPROVED], names(choices).chain([REJECTED]).collect()),
         Kind::Ask => (vec![ANSWERED], Vec::new()),
         Kind::Parallel => {
@@ -82,7 +94,10 @@ fn own_outcomes<'a>(
             )
         }
         Kind::Mode { key, .. } => {
-            let targets = compiler.inner_modes[key].phases.iter().flat_map(|phase| phase.routes.values());
+            let targets = compiler.inner_modes[key]
+                .phases
+                .iter()
+                .flat_map(|phase| phase.routes.values());
             let returned = targets.filter_map(|target| match target {
                 Target::End(outcome) if outcome != DONE => Some(outcome.as_str()),
                 _ => None,
@@ -108,16 +123,26 @@ fn target(compiler: &Compiler, written: &str) -> Result<Target, Problem> {
         (END, _) => Ok(Target::End(DONE.to_owned())),
         (FAIL, _) => Ok(Target::End(FAILED.to_owned())),
         (PAUSE, _) => Ok(Target::Pause),
-        (_, Some(SKIPPED)) => {
-            Err(Problem::new("a mode that ran was not skipped", "end it with another word"))
-        }
+        (_, Some(SKIPPED)) => Err(Problem::new(
+            "a mode that ran was not skipped",
+            "end it with another word",
+        )),
         (_, Some(outcome)) => check_outcome_name(outcome).map(|()| Target::End(outcome.to_owned())),
         (name, None) if compiler.wholes.contains_key(name) => Err(Problem::new(
             format!("`{name}` is a branch, and runs only with the others"),
             format!("route to `{}`", compiler.wholes[name].name),
         )),
-        (name, None) => compiler.positions.get(name).copied().map(Target::Route).ok_or_else(|| {
-            Problem::unknown("phase", name, compiler.positions.keys().map(String::as_str).chain(RESERVED))
-        }),
+        (name, None) => compiler
+            .positions
+            .get(name)
+            .copied()
+            .map(Target::Route)
+            .ok_or_else(|| {
+                Problem::unknown(
+                    "phase",
+                    name,
+                    compiler.positions.keys().map(String::as_str).chain(RESERVED),
+                )
+            }),
     }
 }

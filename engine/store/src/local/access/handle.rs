@@ -30,7 +30,10 @@ pub(in crate::local) struct Joined(Option<JoinHandle<()>>);
 
 impl Joined {
     pub(in crate::local) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
-        thread::Builder::new().name(name.to_owned()).spawn(work).map(|thread| Self(Some(thread)))
+        thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(work)
+            .map(|thread| Self(Some(thread)))
     }
 }
 

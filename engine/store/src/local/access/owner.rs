@@ -55,16 +55,24 @@ impl Owner {
                 }
                 Err(error) => {
                     let _ = report.send(Err(error.clone()));
-                    inbox.iter().for_each(|(_, replier)| drop(replier.send(Err(error.clone()))));
+                    inbox
+                        .iter()
+                        .for_each(|(_, replier)| drop(replier.send(Err(error.clone()))));
                 }
             }
             drop(lock);
         };
         let worker = Joined::spawn("gatefold-store", work).at(folder.path())?;
-        let mut owner = Self { _server: None, handle: StorageHandle(jobs), _worker: worker };
+        let mut owner = Self {
+            _server: None,
+            handle: StorageHandle(jobs),
+            _worker: worker,
+        };
         // Without a socket, as on a full disk, other processes must wait for their turn to own the store.
         let server = Server::start(folder.socket(), owner.handle.clone());
-        owner._server = server.inspect_err(|error| tracing::warn!(%error, "the store cannot be shared")).ok();
+        owner._server = server
+            .inspect_err(|error| tracing::warn!(%error, "the store cannot be shared"))
+            .ok();
         opened.await.map_err(|_| stopped())??;
         tracing::debug!("the store is open");
         Ok(owner)

@@ -36,9 +36,11 @@ const PATH_BYTES: usize = 103;
 /// A name for the socket that the kernel accepts. A long one goes through a link, which lasts as long as the
 /// returned folder.
 fn reachable(socket: &Path) -> io::Result<(PathBuf, Option<tempfile::TempDir>)> {
-    let (Some(folder), Some(name), true) =
-        (socket.parent(), socket.file_name(), socket.as_os_str().len() > PATH_BYTES)
-    else {
+    let (Some(folder), Some(name), true) = (
+        socket.parent(),
+        socket.file_name(),
+        socket.as_os_str().len() > PATH_BYTES,
+    ) else {
         return Ok((socket.to_owned(), None));
     };
     let private = tempfile::Builder::new().prefix("gatefold").tempdir_in("/tmp")?;
@@ -49,7 +51,9 @@ fn reachable(socket: &Path) -> io::Result<(PathBuf, Option<tempfile::TempDir>)> 
 
 async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
     let body = codec().serialize(message).map_err(io::Error::other)?;
-    stream.write_all(&[&[VERSION], &(body.len() as u64).to_be_bytes()[..]].concat()).await?;
+    stream
+        .write_all(&[&[VERSION], &(body.len() as u64).to_be_bytes()[..]].concat())
+        .await?;
     stream.write_all(&body).await
 }
 
@@ -58,7 +62,9 @@ async fn receive<T: DeserializeOwned>(stream: &mut UnixStream, version: u8) -> i
     let length = stream.read_u64().await?;
     let mut body = Vec::new();
     stream.take(length.min(MOST_BYTES)).read_to_end(&mut body).await?;
-    (version == VERSION).then(|| codec().deserialize(&body).map_err(io::Error::other)).transpose()
+    (version == VERSION)
+        .then(|| codec().deserialize(&body).map_err(io::Error::other))
+        .transpose()
 }
 
 fn other_version() -> Result<Reply> {
@@ -82,7 +88,9 @@ pub(in crate::local) async fn ask(
         let first = timeout(PATIENCE, stream.read_u8()).await??;
         *heard = Instant::now();
         if first != STILL_WORKING {
-            return Ok(timeout(PATIENCE, receive(&mut stream, first)).await??.unwrap_or_else(other_version));
+            return Ok(timeout(PATIENCE, receive(&mut stream, first))
+                .await??
+                .unwrap_or_else(other_version));
         }
     }
 }
@@ -109,7 +117,10 @@ impl Server {
             }
             let _ = std::fs::remove_file(socket);
         })?;
-        Ok(Self { _stop: stop, _thread: thread })
+        Ok(Self {
+            _stop: stop,
+            _thread: thread,
+        })
     }
 }
 
@@ -137,9 +148,10 @@ async fn serve(
     }
     if last_guest.is_some_and(|at| at.elapsed() < LINGER_AT_MOST) {
         let deadline = Instant::now() + LINGER_AT_MOST;
-        while let (true, Ok(Ok((stream, _)))) =
-            (Instant::now() < deadline, timeout(LINGER_QUIET, listener.accept()).await)
-        {
+        while let (true, Ok(Ok((stream, _)))) = (
+            Instant::now() < deadline,
+            timeout(LINGER_QUIET, listener.accept()).await,
+        ) {
             guests.spawn(answer(stream, handle.clone()));
         }
     }

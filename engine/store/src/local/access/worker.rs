@@ -25,7 +25,11 @@ pub(in crate::local) struct Worker {
 
 impl Worker {
     pub(in crate::local) fn new(storage: Storage) -> Self {
-        Self { storage, watchers: HashMap::new(), workers: Vec::new() }
+        Self {
+            storage,
+            watchers: HashMap::new(),
+            workers: Vec::new(),
+        }
     }
 
     /// The commits among the jobs share frames, and so syncs.
@@ -52,9 +56,10 @@ impl Worker {
                     self.workers.push((*version, replier));
                     continue;
                 }
-                Request::Candidates(request) => {
-                    self.storage.due_index().map(|due_index| Reply::Candidates(due_index.candidates(request)))
-                }
+                Request::Candidates(request) => self
+                    .storage
+                    .due_index()
+                    .map(|due_index| Reply::Candidates(due_index.candidates(request))),
                 Request::Read(run, after, check) => {
                     self.storage.read(run, *after, *check).map(Reply::Records)
                 }
@@ -82,7 +87,12 @@ impl Worker {
         for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
             if let Ok(head) = result {
                 self.wake(&commit.run, head);
-                snapshots.extend(commit.snapshot.iter().map(|snapshot| (&commit.run, head, snapshot)));
+                snapshots.extend(
+                    commit
+                        .snapshot
+                        .iter()
+                        .map(|snapshot| (&commit.run, head, snapshot)),
+                );
             }
             let _ = replier.send(result.map(Reply::Head));
         }
@@ -96,8 +106,9 @@ impl Worker {
             return;
         }
         let version = self.storage.due_index().map(|due_index| due_index.version());
-        for (_, worker) in
-            self.workers.extract_if(.., |(known, worker)| version != Ok(*known) || worker.is_closed())
+        for (_, worker) in self
+            .workers
+            .extract_if(.., |(known, worker)| version != Ok(*known) || worker.is_closed())
         {
             let _ = worker.send(version.clone().map(|_| Reply::Changed(())));
         }

@@ -69,21 +69,34 @@ impl Contents {
         if !blob_spans.is_empty() {
             self.blob_spans.insert(commit, blob_spans);
         }
-        self.blobs.extend(blobs.into_iter().zip(0..).map(|(hash, position)| (hash, (commit, position))));
+        self.blobs.extend(
+            blobs
+                .into_iter()
+                .zip(0..)
+                .map(|(hash, position)| (hash, (commit, position))),
+        );
         self.commits.push((seq, span));
     }
 
     /// The entries that hold events after number `after`.
     pub(in crate::local) fn commits(&self, after: u64) -> impl Iterator<Item = Span> {
-        self.commits[self.commits.partition_point(|(seq, _)| *seq <= after)..].iter().map(|(_, span)| *span)
+        self.commits[self.commits.partition_point(|(seq, _)| *seq <= after)..]
+            .iter()
+            .map(|(_, span)| *span)
     }
 
     pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<BlobPlace> {
         let (commit, position) = self.blobs.get(&shortened(hash))?;
-        Some(match self.blob_spans.get(commit).and_then(|spans| spans.get(*position as usize)) {
-            Some(span) => BlobPlace::Alone(*span),
-            None => BlobPlace::InEntry(self.commits[*commit as usize].1, *position as usize),
-        })
+        Some(
+            match self
+                .blob_spans
+                .get(commit)
+                .and_then(|spans| spans.get(*position as usize))
+            {
+                Some(span) => BlobPlace::Alone(*span),
+                None => BlobPlace::InEntry(self.commits[*commit as usize].1, *position as usize),
+            },
+        )
     }
 }
 
@@ -96,7 +109,11 @@ pub(super) struct InUse {
 
 impl Default for InUse {
     fn default() -> Self {
-        Self { recent: HashMap::new(), older: HashMap::new(), since: Instant::now() }
+        Self {
+            recent: HashMap::new(),
+            older: HashMap::new(),
+            since: Instant::now(),
+        }
     }
 }
 

@@ -63,7 +63,12 @@ pub(super) struct Summary {
 
 impl Summary {
     fn chunk_key(&self, commit: u64) -> Vec<u8> {
-        [&b"c"[..], &self.number.to_be_bytes(), &(commit / COMMITS_PER_CHUNK).to_be_bytes()].concat()
+        [
+            &b"c"[..],
+            &self.number.to_be_bytes(),
+            &(commit / COMMITS_PER_CHUNK).to_be_bytes(),
+        ]
+        .concat()
     }
 }
 
@@ -76,18 +81,25 @@ fn filing_key(key: Hash) -> Vec<u8> {
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
-    codec().deserialize(bytes).map_err(|error| IndexFailure(error.to_string()))
+    codec()
+        .deserialize(bytes)
+        .map_err(|error| IndexFailure(error.to_string()))
 }
 
 fn encode(value: &impl Serialize) -> Indexed<Vec<u8>> {
-    codec().serialize(value).map_err(|error| IndexFailure(error.to_string()))
+    codec()
+        .serialize(value)
+        .map_err(|error| IndexFailure(error.to_string()))
 }
 
 impl Catalog {
     pub(super) fn empty(index: Index) -> Self {
         Self {
             index,
-            progress: Progress { layout: LAYOUT, ..Progress::default() },
+            progress: Progress {
+                layout: LAYOUT,
+                ..Progress::default()
+            },
             unsaved: false,
             in_use: InUse::default(),
             latest: None,
@@ -148,7 +160,11 @@ impl Catalog {
 
     pub(super) fn read_agenda(&self) -> Indexed<DueIndex> {
         let mut due_index = DueIndex::default();
-        for (run, summary) in self.summaries()?.iter().filter(|(_, summary)| summary.broken_at.is_none()) {
+        for (run, summary) in self
+            .summaries()?
+            .iter()
+            .filter(|(_, summary)| summary.broken_at.is_none())
+        {
             due_index.set(run, summary.queue_entry.as_ref());
         }
         Ok(due_index)
@@ -179,7 +195,10 @@ impl Catalog {
             return Ok(None);
         };
         // The id may have been used again.
-        Ok(self.summary(&run)?.filter(|summary| summary.number == number).map(|_| (run, seq)))
+        Ok(self
+            .summary(&run)?
+            .filter(|summary| summary.number == number)
+            .map(|_| (run, seq)))
     }
 
     /// Takes in the next intact frame. `frame` is None if its body makes no sense.
@@ -193,7 +212,13 @@ impl Catalog {
         for (run, seq) in frame.recent.iter().filter(|_| blame.is_some()) {
             let summary = self.summary_or_new(run)?;
             if summary.head.seq < *seq {
-                self.put(run_key(run), &Some(Summary { broken_at: summary.broken_at.or(blame), ..summary }))?;
+                self.put(
+                    run_key(run),
+                    &Some(Summary {
+                        broken_at: summary.broken_at.or(blame),
+                        ..summary
+                    }),
+                )?;
             }
         }
         for (entry, bytes) in frame.entries.iter().zip(frame.ranges(body.len())) {
@@ -205,12 +230,20 @@ impl Catalog {
                 self.due_index
                     .iter_mut()
                     .for_each(|due_index| due_index.set(&entry.run, entry.queue_entry.as_ref()));
-                let blobs =
-                    if bytes.len() > LARGE_ENTRY_BYTES { entry.blob_ranges(bytes.end) } else { Vec::new() };
+                let blobs = if bytes.len() > LARGE_ENTRY_BYTES {
+                    entry.blob_ranges(bytes.end)
+                } else {
+                    Vec::new()
+                };
                 let blob_spans = blobs.into_iter().map(|blob| mark.span(body, blob)).collect();
-                let line =
-                    Line::new(summary.head.seq, mark.span(body, bytes), entry.blob_hashes(), blob_spans);
-                self.index.extend(summary.chunk_key(summary.commits), &encode(&line)?)?;
+                let line = Line::new(
+                    summary.head.seq,
+                    mark.span(body, bytes),
+                    entry.blob_hashes(),
+                    blob_spans,
+                );
+                self.index
+                    .extend(summary.chunk_key(summary.commits), &encode(&line)?)?;
                 summary.commits += 1;
                 if let Some(contents) = self.in_use.get(summary.number) {
                     contents.add(line);
@@ -227,7 +260,9 @@ impl Catalog {
         for run in &frame.deleted {
             // Its other keys are filed under its number, which nothing leads to any more.
             self.put(run_key(run), &None::<Summary>)?;
-            self.due_index.iter_mut().for_each(|due_index| due_index.set(run, None));
+            self.due_index
+                .iter_mut()
+                .for_each(|due_index| due_index.set(run, None));
         }
         frame.update_recent(&mut self.progress.recent);
         Ok(())
@@ -248,7 +283,11 @@ impl Catalog {
     }
 
     pub(super) fn save_if_due(&mut self) -> Indexed<()> {
-        if self.index.is_due_for_saving() { self.save() } else { Ok(()) }
+        if self.index.is_due_for_saving() {
+            self.save()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn save(&mut self) -> Indexed<()> {
@@ -263,12 +302,18 @@ impl Catalog {
     pub(super) fn close(&mut self) -> Indexed<()> {
         let is_news = self.unsaved;
         self.save()?;
-        let Some(run) = self.latest.as_ref().filter(|_| is_news) else { return Ok(()) };
-        let Some(summary) = self.summary(run)?.filter(|summary| summary.head.seq <= EXCERPTED_EVENTS) else {
+        let Some(run) = self.latest.as_ref().filter(|_| is_news) else {
+            return Ok(());
+        };
+        let Some(summary) = self
+            .summary(run)?
+            .filter(|summary| summary.head.seq <= EXCERPTED_EVENTS)
+        else {
             return Ok(());
         };
         let single = [PROGRESS_KEY.to_vec(), run_key(run)].map(|key| (key.clone(), key));
         let chunks = (summary.chunk_key(0), summary.chunk_key(u64::MAX));
-        self.index.leave_excerpt(&Coverage(single.into_iter().chain([chunks]).collect()))
+        self.index
+            .leave_excerpt(&Coverage(single.into_iter().chain([chunks]).collect()))
     }
 }

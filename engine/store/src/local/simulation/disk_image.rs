@@ -52,7 +52,11 @@ impl Apply<BTreeMap<PathBuf, usize>> for Names {
 
 impl<T: Default, C: Apply<T>> Synced<T, C> {
     fn new() -> Self {
-        Self { seen: T::default(), durable: T::default(), unsynced: Vec::new() }
+        Self {
+            seen: T::default(),
+            durable: T::default(),
+            unsynced: Vec::new(),
+        }
     }
 
     fn change(&mut self, change: C) {
@@ -62,13 +66,19 @@ impl<T: Default, C: Apply<T>> Synced<T, C> {
 
     /// Makes those of the unsynced changes durable that `select` returns, and forgets the others.
     fn save(&mut self, select: impl FnOnce(Vec<C>) -> Vec<C>) {
-        select(std::mem::take(&mut self.unsynced)).iter().for_each(|change| change.apply(&mut self.durable));
+        select(std::mem::take(&mut self.unsynced))
+            .iter()
+            .for_each(|change| change.apply(&mut self.durable));
     }
 }
 
 impl DiskImage {
     pub(super) fn new(seed: u64) -> Self {
-        Self { chance: fastrand::Rng::with_seed(seed), files: Vec::new(), names: Synced::new() }
+        Self {
+            chance: fastrand::Rng::with_seed(seed),
+            files: Vec::new(),
+            names: Synced::new(),
+        }
     }
 
     pub(super) fn find(&self, path: &Path) -> Option<usize> {
@@ -93,7 +103,11 @@ impl DiskImage {
     }
 
     pub(super) fn write(&mut self, file: usize, offset: usize, bytes: &[u8], whole: bool) {
-        let length = if whole { bytes.len() } else { self.chance.usize(..=bytes.len()) };
+        let length = if whole {
+            bytes.len()
+        } else {
+            self.chance.usize(..=bytes.len())
+        };
         self.files[file].change(Change::Write(offset, bytes[..length].to_vec()));
     }
 
@@ -103,14 +117,21 @@ impl DiskImage {
 
     pub(super) fn sync(&mut self, file: usize, whole: bool) {
         let file = &mut self.files[file];
-        file.save(|all| if whole { all } else { survivors(&mut self.chance, all) });
+        file.save(|all| {
+            if whole {
+                all
+            } else {
+                survivors(&mut self.chance, all)
+            }
+        });
         if whole {
             file.durable.resize(file.seen.len(), 0);
         }
     }
 
     pub(super) fn cut_power(&mut self) {
-        self.names.save(|all| all.into_iter().filter(|_| self.chance.bool()).collect());
+        self.names
+            .save(|all| all.into_iter().filter(|_| self.chance.bool()).collect());
         self.names.seen.clone_from(&self.names.durable);
         for file in &mut self.files {
             file.save(|all| survivors(&mut self.chance, all));
@@ -119,7 +140,9 @@ impl DiskImage {
     }
 
     pub(super) fn damage(&mut self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-        let Some(file) = self.find(path).map(|file| &mut self.files[file]) else { return };
+        let Some(file) = self.find(path).map(|file| &mut self.files[file]) else {
+            return;
+        };
         change(&mut file.seen);
         (file.durable, file.unsynced) = (file.seen.clone(), Vec::new());
     }
@@ -136,7 +159,11 @@ fn survivors(chance: &mut fastrand::Rng, changes: Vec<Change>) -> Vec<Change> {
         };
         let (first, rest) = bytes.split_at((SECTOR - offset % SECTOR).min(bytes.len()));
         for sector in [first].into_iter().chain(rest.chunks(SECTOR)) {
-            let length = if chance.f64() < share { sector.len() } else { chance.usize(..=sector.len()) };
+            let length = if chance.f64() < share {
+                sector.len()
+            } else {
+                chance.usize(..=sector.len())
+            };
             pieces.extend((chance.f64() < share).then(|| Change::Write(offset, sector[..length].to_vec())));
             offset += sector.len();
         }

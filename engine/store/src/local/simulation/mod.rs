@@ -56,8 +56,14 @@ impl SimulatedDisk {
 
     /// Opens the store, as a new process would. `fate` is asked before each of its actions.
     pub fn open(&self, fate: impl Fn(Action) -> Fate + Send + Sync + 'static) -> Result<LocalStore> {
-        let process = Process { disk: self.clone(), fate: Arc::new(fate) };
-        let worker = Worker::new(Storage::around(Journal::open(Arc::new(process), JOURNAL.into())?, None)?);
+        let process = Process {
+            disk: self.clone(),
+            fate: Arc::new(fate),
+        };
+        let worker = Worker::new(Storage::around(
+            Journal::open(Arc::new(process), JOURNAL.into())?,
+            None,
+        )?);
         Ok(LocalStore::at(Backend::Simulated(Box::new(Inline {
             worker: Mutex::new(worker),
             waiting: Mutex::default(),
@@ -171,17 +177,25 @@ impl DiskFile for (Process, usize) {
 
     fn read(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         io::Read::read_exact(
-            &mut self.0.image().bytes(self.1).get(offset as usize..).unwrap_or_default(),
+            &mut self
+                .0
+                .image()
+                .bytes(self.1)
+                .get(offset as usize..)
+                .unwrap_or_default(),
             bytes,
         )
     }
 
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.0.act(Action::Write, |image, whole| image.write(self.1, offset as usize, bytes, whole))
+        self.0.act(Action::Write, |image, whole| {
+            image.write(self.1, offset as usize, bytes, whole)
+        })
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.0.act_at_once(Action::Write, |image| image.resize(self.1, size as usize))
+        self.0
+            .act_at_once(Action::Write, |image| image.resize(self.1, size as usize))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -51,7 +51,9 @@ impl Storage {
 
     /// An id may have been used again, so the name alone does not say.
     fn is_living(&mut self, entry: &Entry, offset: u64) -> Tried<bool> {
-        let Some(summary) = self.catalog.summary(&entry.run)? else { return Ok(false) };
+        let Some(summary) = self.catalog.summary(&entry.run)? else {
+            return Ok(false);
+        };
         Ok(self
             .catalog
             .contents(&summary)?

@@ -48,7 +48,10 @@ impl From<StoreError> for Fault {
 impl From<Fault> for StoreError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Index(IndexFailure(cause)) => Self::Io { path: "the store's index".into(), cause },
+            Fault::Index(IndexFailure(cause)) => Self::Io {
+                path: "the store's index".into(),
+                cause,
+            },
             Fault::Store(error) => error,
         }
     }
@@ -62,12 +65,19 @@ impl Storage {
     }
 
     pub(super) fn around(journal: Journal, folder: Option<Folder>) -> Result<Self> {
-        let mut storage =
-            Self { catalog: Catalog::empty(Index::in_memory(folder.as_ref())), folder, journal };
+        let mut storage = Self {
+            catalog: Catalog::empty(Index::in_memory(folder.as_ref())),
+            folder,
+            journal,
+        };
         match storage.folder.as_ref().and_then(Index::from_excerpt) {
             Some(excerpt) => {
                 let loaded = Catalog::load(excerpt).map(|catalog| storage.catalog = catalog);
-                if loaded.map_err(Fault::Index).and_then(|()| storage.catch_up()).is_err() {
+                if loaded
+                    .map_err(Fault::Index)
+                    .and_then(|()| storage.catch_up())
+                    .is_err()
+                {
                     storage.catalog.condemn();
                     storage.recover()?;
                 }
@@ -81,7 +91,9 @@ impl Storage {
     fn recover(&mut self) -> Result<()> {
         for _ in 0..2 {
             let Some(folder) = &self.folder else { break };
-            let loaded = Index::open(folder).and_then(Catalog::load).map(|catalog| self.catalog = catalog);
+            let loaded = Index::open(folder)
+                .and_then(Catalog::load)
+                .map(|catalog| self.catalog = catalog);
             match loaded.map_err(Fault::Index).and_then(|()| self.catch_up()) {
                 Err(Fault::Index(failure)) => self.discard_index(&failure),
                 done => return Ok(done?),
@@ -98,7 +110,10 @@ impl Storage {
 
     fn catch_up(&mut self) -> Tried<()> {
         if let Some(mark) = self.catalog.last_frame()
-            && self.journal.frame_at(mark.offset)?.is_none_or(|frame| frame.mark != mark)
+            && self
+                .journal
+                .frame_at(mark.offset)?
+                .is_none_or(|frame| frame.mark != mark)
         {
             return Err(IndexFailure("it disagrees with the journal".into()).into());
         }
@@ -110,7 +125,8 @@ impl Storage {
                 self.catalog.condemn();
             }
             frames += 1;
-            self.catalog.add(frame.mark, &frame.body, Frame::decode(&frame.body).as_ref())?;
+            self.catalog
+                .add(frame.mark, &frame.body, Frame::decode(&frame.body).as_ref())?;
             self.catalog.save_if_due()?;
         }
         tracing::debug!(frames, "the index has caught up");
@@ -129,12 +145,18 @@ impl Storage {
     }
 
     fn damaged(&self, run: &RunId, offset: u64) -> StoreError {
-        StoreError::Damaged { run: run.clone(), damage: self.journal.damage_at(offset) }
+        StoreError::Damaged {
+            run: run.clone(),
+            damage: self.journal.damage_at(offset),
+        }
     }
 
     fn unbroken(&self, run: &RunId) -> Tried<Option<Summary>> {
         match self.catalog.summary(run)? {
-            Some(Summary { broken_at: Some(offset), .. }) => Err(self.damaged(run, offset).into()),
+            Some(Summary {
+                broken_at: Some(offset),
+                ..
+            }) => Err(self.damaged(run, offset).into()),
             summary => Ok(summary),
         }
     }
@@ -149,7 +171,11 @@ impl Storage {
     }
 
     pub(super) fn damage(&self) -> Vec<Damage> {
-        self.catalog.damage().iter().map(|offset| self.journal.damage_at(*offset)).collect()
+        self.catalog
+            .damage()
+            .iter()
+            .map(|offset| self.journal.damage_at(*offset))
+            .collect()
     }
 
     /// What to write for a commit, or None if the log already has it.
@@ -159,12 +185,22 @@ impl Storage {
         let run = &commit.run;
         let summary = self.unbroken(run)?;
         if summary.as_ref().map(|summary| summary.head).unwrap_or_default() != commit.after {
-            let repeated =
-                self.page(run, commit.after.seq, 1, Check::Entry)?.iter().any(|record| record.head == head);
-            return if repeated { Ok(None) } else { Err(StoreError::Conflict { run: run.clone() }.into()) };
+            let repeated = self
+                .page(run, commit.after.seq, 1, Check::Entry)?
+                .iter()
+                .any(|record| record.head == head);
+            return if repeated {
+                Ok(None)
+            } else {
+                Err(StoreError::Conflict { run: run.clone() }.into())
+            };
         }
-        let (contents, mut seen) =
-            (summary.map(|summary| self.catalog.contents(&summary)).transpose()?, BTreeSet::new());
+        let (contents, mut seen) = (
+            summary
+                .map(|summary| self.catalog.contents(&summary))
+                .transpose()?,
+            BTreeSet::new(),
+        );
         let hashed = commit.blobs.iter().map(|blob| (Bytes::new(blob), Hash::of(blob)));
         let (blobs, hashes): (_, Vec<_>) = hashed
             .filter(|(_, hash)| {
@@ -198,28 +234,44 @@ impl Storage {
         if !entries.is_empty()
             && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
         {
-            written.into_iter().for_each(|position| results[position] = Err(error.clone()));
+            written
+                .into_iter()
+                .for_each(|position| results[position] = Err(error.clone()));
         }
         results
     }
 
     pub(super) fn keep_snapshot(&self, run: &RunId, head: Head, snapshot: &[u8]) {
-        self.folder.iter().for_each(|folder| snapshots::write(folder, run, head, Bytes::new(snapshot)));
+        self.folder
+            .iter()
+            .for_each(|folder| snapshots::write(folder, run, head, Bytes::new(snapshot)));
     }
 
     pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {
-        if self.consult(|storage| Ok(storage.catalog.summary(run)?))?.is_none() {
+        if self
+            .consult(|storage| Ok(storage.catalog.summary(run)?))?
+            .is_none()
+        {
             return self.journal.check_sound();
         }
-        let frame = Frame { deleted: vec![run.clone()], ..Frame::new(self.catalog.recent(), Vec::new()) };
-        self.folder.iter().for_each(|folder| snapshots::remove(folder, run));
+        let frame = Frame {
+            deleted: vec![run.clone()],
+            ..Frame::new(self.catalog.recent(), Vec::new())
+        };
+        self.folder
+            .iter()
+            .for_each(|folder| snapshots::remove(folder, run));
         self.write(&frame)
     }
 
     fn write(&mut self, frame: &Frame) -> Result<()> {
         let body = frame.encode()?;
         let mark = self.journal.append(self.catalog.end(), &body)?;
-        tracing::trace!(commits = frame.entries.len(), bytes = body.len(), "synced a frame");
+        tracing::trace!(
+            commits = frame.entries.len(),
+            bytes = body.len(),
+            "synced a frame"
+        );
 
         let indexed = self.catalog.add(mark, &body, Some(frame));
         self.rebuild_if_failed(indexed)
@@ -235,7 +287,8 @@ impl Storage {
         let Err(failure) = indexed else { return Ok(()) };
         self.discard_index(&failure);
         // A catalog that lags behind the journal would have the next frame overwrite acknowledged ones.
-        self.recover().inspect_err(|error| self.journal.refuse_appends(error.clone()))
+        self.recover()
+            .inspect_err(|error| self.journal.refuse_appends(error.clone()))
     }
 }
 

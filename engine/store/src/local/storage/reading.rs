@@ -24,11 +24,16 @@ impl Storage {
     ) -> Tried<T> {
         let bytes = match check {
             Check::Entry => self.journal.read(span)?,
-            Check::Frame => self.journal.frame_at(span.frame)?.and_then(|frame| frame.into_part(span)),
+            Check::Frame => self
+                .journal
+                .frame_at(span.frame)?
+                .and_then(|frame| frame.into_part(span)),
         };
         let bytes = bytes.ok_or_else(|| self.damaged(run, span.frame))?;
         let entry = Entry::decode(&bytes).filter(|entry| entry.run == *run);
-        Ok(take(entry.ok_or_else(|| IndexFailure("it points at another run's entry".into()))?))
+        Ok(take(entry.ok_or_else(|| {
+            IndexFailure("it points at another run's entry".into())
+        })?))
     }
 
     /// Returns what can be read before any damage. The next page then reports it.
@@ -39,7 +44,9 @@ impl Storage {
         commits: usize,
         check: Check,
     ) -> Tried<Vec<Record>> {
-        let Some(summary) = self.catalog.summary(run)? else { return Ok(Vec::new()) };
+        let Some(summary) = self.catalog.summary(run)? else {
+            return Ok(Vec::new());
+        };
         if after >= summary.head.seq {
             return self.unbroken(run).map(|_| Vec::new());
         }
@@ -53,7 +60,11 @@ impl Storage {
                 more => more?,
             }
         }
-        if records.is_empty() || !records.iter().zip(after + 1..).all(|(record, seq)| record.head.seq == seq)
+        if records.is_empty()
+            || !records
+                .iter()
+                .zip(after + 1..)
+                .all(|(record, seq)| record.head.seq == seq)
         {
             return Err(IndexFailure("it skips events".into()).into());
         }
@@ -65,26 +76,39 @@ impl Storage {
     }
 
     pub(in crate::local) fn head(&mut self, run: &RunId) -> Result<Head> {
-        self.consult(|storage| Ok(storage.unbroken(run)?.map(|summary| summary.head).unwrap_or_default()))
+        self.consult(|storage| {
+            Ok(storage
+                .unbroken(run)?
+                .map(|summary| summary.head)
+                .unwrap_or_default())
+        })
     }
 
     pub(in crate::local) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
         self.consult(|storage| {
-            let Some(summary) = storage.catalog.summary(run)? else { return Ok(vec![None; hashes.len()]) };
+            let Some(summary) = storage.catalog.summary(run)? else {
+                return Ok(vec![None; hashes.len()]);
+            };
             // Texts that are asked for together often share an entry, which is then read once.
             let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
             while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
                 let blob = match storage.catalog.contents(&summary)?.blob(hash) {
                     None => None,
                     Some(BlobPlace::Alone(span)) => {
-                        let blob =
-                            storage.journal.read(span)?.ok_or_else(|| storage.damaged(run, span.frame))?;
+                        let blob = storage
+                            .journal
+                            .read(span)?
+                            .ok_or_else(|| storage.damaged(run, span.frame))?;
                         Some(ByteBuf::from(blob))
                     }
                     Some(BlobPlace::InEntry(span, position)) => {
                         if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
                             let owned = |entry: Entry| {
-                                entry.blobs.into_iter().map(|blob| Some(blob.to_owned())).collect()
+                                entry
+                                    .blobs
+                                    .into_iter()
+                                    .map(|blob| Some(blob.to_owned()))
+                                    .collect()
                             };
                             last = (Some(span), storage.with_entry(run, span, Check::Entry, owned)?);
                         }
@@ -99,12 +123,18 @@ impl Storage {
     }
 
     pub(in crate::local) fn snapshot(&mut self, run: &RunId) -> Result<Option<(Head, ByteBuf)>> {
-        let Some((head, snapshot)) = self.folder.as_ref().and_then(|folder| snapshots::read(folder, run))
+        let Some((head, snapshot)) = self
+            .folder
+            .as_ref()
+            .and_then(|folder| snapshots::read(folder, run))
         else {
             return Ok(None);
         };
         let page = self.consult(|storage| storage.page(run, head.seq.saturating_sub(1), 1, Check::Entry))?;
-        Ok(page.first().filter(|record| record.head == head).map(|_| (head, snapshot)))
+        Ok(page
+            .first()
+            .filter(|record| record.head == head)
+            .map(|_| (head, snapshot)))
     }
 
     pub(in crate::local) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
