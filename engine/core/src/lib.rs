@@ -1,13 +1,13 @@
 //! The rules of Gatefold, with no I/O, clock or async.
 //!
-//! A caller turns the machine in a loop:
+//! A caller drives the state machine in a loop:
 //!
 //! 1. [`State::wants`] lists what the run needs next.
 //! 2. The caller finds that out and phrases it as an [`Observation`]. [`prepare`] and [`read_reply`] do the
 //!    part that needs texts, since the state holds only their hashes.
 //! 3. [`decide`] judges the observation and returns the [`Event`]s to record, or a [`Refusal`].
 //!
-//! [`State::evolve`] folds recorded events back into the same state, and never judges again.
+//! [`State::evolve`] replays recorded events into the same state, without applying any rule again.
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 

@@ -1,4 +1,4 @@
-//! The outcomes that the engine itself gives.
+//! The names of the built-in outcomes.
 
 pub const DONE: &str = "done";
 pub const PASS: &str = "pass";

@@ -1,6 +1,6 @@
-//! What to say after an unknown name.
+//! "Did you mean" hints for unknown names.
 
-/// Names the one of `known` that `given` most likely meant, or else lists them.
+/// Suggests the name in `known` that is closest to `given`, or lists `known` if none is close.
 pub fn suggest<S: AsRef<str>>(given: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
     let given = given.chars().take(100).collect::<String>().to_lowercase();

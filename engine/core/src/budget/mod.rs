@@ -57,7 +57,7 @@ impl Resource {
             (Self::Tokens, Some((digits, "k" | "K"))) => scaled(digits, 1e3),
             (Self::Tokens, Some((digits, "m" | "M"))) => scaled(digits, 1e6),
             (Self::Tokens, _) => scaled(written, 1.0),
-            // To the parser `M` is a month, and here it is far more likely a mistyped minute.
+            // Lower-case first: humantime reads `M` as months, but here it more likely means minutes.
             (Self::Time, _) => {
                 let time = humantime::parse_duration(&written.to_lowercase()).ok()?;
                 u64::try_from(time.as_millis()).ok().filter(|millis| *millis > 0)
@@ -84,7 +84,7 @@ impl Budget {
         }
     }
 
-    /// What this usage and this much time come to. A cost that is unknown counts for nothing.
+    /// The budget that this usage and time consume. An unknown cost counts as zero.
     #[doc(hidden)]
     pub fn consumed(usage: Usage, millis: u64) -> Self {
         let tokens = usage
@@ -135,14 +135,14 @@ impl Budget {
         }
     }
 
-    /// The resources that it has an amount for.
+    /// Each resource that has an amount, with that amount.
     pub fn amounts(&self) -> impl Iterator<Item = (Resource, u64)> {
         Resource::ALL
             .into_iter()
             .filter_map(|resource| Some((resource, self.get(resource)?)))
     }
 
-    /// Takes from `fallback` what it does not say itself.
+    /// Fills in missing amounts from `fallback`.
     #[must_use]
     #[doc(hidden)]
     pub fn or(self, fallback: Self) -> Self {

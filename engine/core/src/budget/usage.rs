@@ -29,7 +29,7 @@ pub struct UsageTotal {
 }
 
 impl Usage {
-    /// So many tokens, at an unknown cost.
+    /// Usage with these token counts and an unknown cost.
     pub fn tokens(input_tokens: u64, cached_tokens: u64, output_tokens: u64) -> Self {
         Self {
             input_tokens,
@@ -48,7 +48,7 @@ impl Usage {
         }
     }
 
-    /// The cost is unknown only if both are.
+    /// The sum of two usages. The cost is unknown only if both costs are.
     #[must_use]
     #[doc(hidden)]
     pub fn plus(self, more: Self) -> Self {
@@ -77,7 +77,7 @@ impl UsageTotal {
     }
 
     pub(crate) fn add(&mut self, usage: Option<Usage>) {
-        // Money is never spent on no tokens at all.
+        // A cost with zero tokens means that the tokens were not reported.
         let lacks_tokens = |usage: Usage| {
             usage.cost_micros > Some(0)
                 && Usage {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::{Decision, Event, Fact, Observation};
 use crate::Time;
 
-/// Stored bytes that this version cannot take for an event.
+/// The error when stored bytes cannot be decoded as an event.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
@@ -29,10 +29,10 @@ pub(crate) fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
         .expect("plain data can always be written to memory");
 }
 
-/// Its kind, its version and its time.
+/// An event's kind, version and time.
 pub(super) type Header = (u16, u8, Time);
 
-/// No length in the bytes can claim more than there is of them.
+/// Decodes from a slice, so that a corrupt length cannot claim more bytes than exist.
 fn decode<T: DeserializeOwned>(options: impl Options, bytes: &[u8]) -> Result<T, DecodeError> {
     options
         .deserialize(bytes)

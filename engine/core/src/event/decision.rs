@@ -1,4 +1,4 @@
-//! What the machine can conclude.
+//! Decisions: the events that the state machine derives from observations.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,17 +7,17 @@ use crate::{
 };
 
 events! {
-    /// A conclusion. Each holds enough to be folded without the mode, and can be derived again from the
-    /// observations before it.
+    /// An event derived from observations. Each decision holds enough to be replayed without the mode, and
+    /// can be derived again from the observations before it.
     Decision {
         /// A mode began, for the run itself or inside the phase `at`.
         (64, 1) ModeEntered { at: Address, mode: String, goal: Hash, inputs: Inputs }
         (65, 1) ModeEnded { at: Address, outcome: String }
         (66, 1) PhaseEntered { at: Address, origin: Origin, feedback: Option<Hash> }
         (67, 1) PhaseLeft { at: Address }
-        /// A phase in `requires` does not vouch for the tree, so the guarded phase `at` did not start.
+        /// A phase in `requires` has not passed on the current tree, so the phase `at` did not start.
         (68, 1) EvidenceRefused { at: Address, required: String, because: Staleness }
-        /// The intent to call. It is durable before the call begins.
+        /// A call is about to begin. This event is synced to the store first.
         (69, 1) CallStarted {
             attempt: AttemptId,
             /// None for a command.
@@ -31,7 +31,7 @@ events! {
         (70, 1) RetryScheduled { at: Address, delay: Option<(Delay, Time)> }
         /// The reply had no verdict, and the agent is asked for one.
         (71, 1) RepairRequested { at: Address, earlier: Hash, problem: Unreadable, tree: Tree }
-        /// A gate passed or did not, and the round was counted if there was a verdict.
+        /// The visit has an outcome. A verdict also uses a round.
         (72, 1) OutcomeReached { at: Address, outcome: Outcome }
         (73, 1) ArtifactWritten { at: Address, name: String, text: Hash }
         (74, 1) RoundsExhausted { at: Address, cap: u32 }
@@ -47,67 +47,71 @@ events! {
             deadline: Option<Time>,
         }
         (77, 1) WaitExpired { at: Address, wait: WaitId }
-        /// A call tries again with its attempts restored, because a person said so or a repair came too late.
+        /// A call is retried with its failure count reset, because a person asked or the files changed before
+        /// a repaired verdict arrived.
         (78, 1) CallReopened { at: Address, afresh: bool }
         /// The last phase is over, and an explicit end will complete the run.
         (79, 1) RunReady { outcome: String }
         (80, 1) RunEnded { end: RunEnd }
-        /// The reason for the wait is gone.
+        /// The wait closed without a response, because its cause is gone.
         (81, 1) WaitLifted { at: Address, wait: WaitId }
         (82, 1) CommitRequested { at: Address, message: Hash, tree: Option<Tree> }
-        /// The phase may start, and it is for a host's parent agent to start it.
+        /// The phase is ready for a host's parent agent to start it.
         (83, 1) CallOffered { at: Address, prompt: Option<Hash>, tree: Tree }
         /// The attempt that has just started is this tool call of the parent.
         (84, 1) CallDelegated { attempt: AttemptId, call: String }
         (85, 1) ToolRefused { call: String, because: Objection }
-        /// The phase goes on as these parts, which are as in its preparation.
+        /// The phase fans out into the parts that its preparation listed.
         (86, 1) FannedOut { at: Address, values: Option<Hash>, parts: Vec<(String, u64)>, concurrency: u32, shared_tree: bool }
         /// The part's outcome is final.
         (87, 1) PartEnded { at: Address }
         (88, 1) PartsEnded { at: Address }
-        /// The call waits for a place in a fan-out.
+        /// The call waits for a free slot in a fan-out, or among a function's steps.
         (89, 1) CallQueued { at: Address }
         (90, 1) CallDequeued { at: Address }
         /// A conversation of the mode that runs in `scope` has one more turn.
         (91, 1) TurnKept { at: Address, scope: Address, conversation: String, prompt: Option<Hash>, reply: Hash }
-        /// The visit is given the output of these earlier ones.
+        /// The visit receives the output of these earlier visits.
         (92, 1) SourcesRead { at: Address, sources: Vec<Address> }
-        /// The fan-out is given up, since its evidence has gone stale.
+        /// The fan-out is abandoned, because its evidence is stale.
         (93, 1) PartsAbandoned { at: Address }
-        /// The phase's lead may ask for tasks, also again after it has stalled.
+        /// The phase's lead may start asking for tasks, or may resume after a stall.
         (94, 1) LeadBegan { at: Address }
-        /// The task is not wanted any more, and ends once its call or its run has stopped.
+        /// The task is cancelled, and ends once its call or its child run has stopped.
         (95, 1) TaskStopping { at: Address }
-        /// The task's outcome is final, and is the next that its lead sees.
+        /// The task's outcome is final. The lead sees outcomes in the order of these events.
         (96, 1) TaskEnded { at: Address }
         /// The task takes the oldest signal of its name.
         (97, 1) SignalTaken { at: Address }
-        /// A tool call makes a task. `again` is set if its lead has had the same work done before.
+        /// A tool call created a task. `again` is set if the lead has had the same work done before.
         (98, 1) TaskOpened { at: Address, work: Work, again: bool }
-        /// No task beside it stands in its way any more.
+        /// The task starts, because no sibling task blocks it any more.
         (99, 1) TaskBegan { at: Address }
-        /// The caller gets this task, which exists, in place of a new one.
+        /// The tool call returns this existing task instead of creating a duplicate.
         (100, 1) TaskReused { at: Address, task: Address }
-        /// The task has this outcome once its call has stopped.
+        /// The lead force-completed the task, which gets this outcome once its call has stopped.
         (101, 1) TaskForced { at: Address, failed: bool }
         (102, 1) ToolDenied { at: Address, because: Denial }
         /// The lead has been shown all its tasks that have ended.
         (103, 1) TasksSeen { at: Address }
-        /// The files of the tool call are this bundle.
+        /// The tool call's files were recorded as this bundle.
         (104, 1) BundleBuilt { at: Address, bundle: String, files: Vec<CollectedFile>, tree: Tree }
-        /// The lead's turn is over, and its tasks are not.
+        /// The lead ended its turn, and sleeps until its tasks need it.
         (105, 1) LeadYielded { at: Address }
         (106, 1) LeadWoken { at: Address }
-        /// The lead's call must stop, since it makes no progress.
+        /// The lead is in a loop of tool calls without progress, so its call must stop.
         (107, 1) LeadCircles { at: Address }
         (108, 1) Granted { at: Address, grant: Grant }
-        /// The run has gone back for other evidence, and the phase's earlier pass stands in place of a new call.
+        /// The run went back for other evidence, and reuses this phase's earlier pass instead of making a new
+        /// call.
         (109, 1) ResultKept { at: Address }
-        /// The files changed while the command ran, so it runs again on the files as they now are.
+        /// The files changed during the call, so the call is repeated on the current files.
         (110, 1) CallRepeated { at: Address }
-        /// The visit is about to take the name of another phase's or item's artifact, which is kept as `to`.
+        /// The visit is about to overwrite another phase's or item's artifact, so the old one is renamed to
+        /// `to`.
         (111, 1) ArtifactSetAside { at: Address, name: String, to: String, text: Hash, binary: bool }
-        /// The command has changed only its own caches and reports, so what held for the files before it still holds.
+        /// The command changed only its own caches and reports, so evidence about the tree `from` also holds
+        /// for `to`.
         (112, 1) EvidenceCarried { at: Address, from: Tree, to: Tree }
     }
 }
@@ -126,21 +130,21 @@ pub enum Tree {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    /// It comes first, or next.
+    /// The phase is the first, or the next in order.
     Order,
     Route {
         from: String,
         outcome: String,
     },
-    /// A later phase needs fresh evidence from it.
+    /// A later phase requires fresh evidence from this one.
     Required {
         by: String,
     },
-    /// A person had it run again.
+    /// A person asked to run the phase again.
     Person,
     /// A host's parent agent took the phases in another order.
     Parent,
-    /// It is the part at this position, from 0, of a fan-out.
+    /// The visit is the part of a fan-out at this position, counted from 0.
     Part(u64),
 }
 
@@ -162,29 +166,29 @@ pub enum Delay {
     RateLimit,
 }
 
-/// What a visit to a phase came to.
+/// The result of a visit to a phase.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     pub name: String,
     pub cause: Cause,
     pub passed: bool,
-    /// A person settled it, or a phase inside it. It then never satisfies `requires`.
+    /// A person settled this phase, or a phase inside it. Such an outcome never satisfies `requires`.
     pub overridden: bool,
-    /// The round that it used, if it is a verdict.
+    /// The round used, if the outcome is a verdict.
     pub round: Option<u32>,
     pub cap: Option<u32>,
     pub text: Option<Hash>,
-    /// The tree that it speaks of.
+    /// The tree that the outcome applies to.
     pub tree: Option<Tree>,
 }
 
 impl Outcome {
-    /// Whether it is a verdict that did not pass.
+    /// Whether the outcome is a verdict that did not pass.
     pub(crate) fn objects(&self) -> bool {
         self.round.is_some() && !self.passed
     }
 
-    /// A plain reply, a write or an answer says nothing about the files, whichever they were at the time.
+    /// Whether the outcome is a judgement of the files. A plain reply, a write or an answer is not.
     pub fn judges_files(&self) -> bool {
         let is_judgement = !matches!(
             self.cause,
@@ -231,9 +235,9 @@ pub enum Cause {
     Returned,
     Signal,
     ChildRun,
-    /// Its lead dropped it.
+    /// The lead cancelled the task.
     Dropped,
-    /// Its lead ended it.
+    /// The lead force-completed the task.
     Forced,
 }
 
@@ -258,17 +262,17 @@ pub enum WaitKind {
     Stale,
     /// The run has used its money, its tokens or its time.
     Budget,
-    /// An agent that was sent back to its work has changed nothing twice running, or a lead keeps repeating itself.
+    /// An agent that was sent back changed nothing in two rounds in a row, or a lead keeps repeating itself.
     NoProgress,
     /// A person asked for a pause after this phase.
     Checkpoint,
     /// A git commit failed.
     Commit,
-    /// A function's code does not fit the run, or has panicked.
+    /// A function's code does not match the run's history, or has panicked.
     Stalled,
     Sleep,
     Signal,
-    /// Another run.
+    /// A child run has not ended yet.
     Child,
     /// A `once` call has been made before, and the run has come to it again.
     Once,

@@ -1,4 +1,5 @@
-//! What the events of a hosted run speak of. There, the parent agent of a host such as Claude Code makes the calls.
+//! Types for the events of a hosted run, in which the parent agent of a host such as Claude Code makes the
+//! calls.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +15,12 @@ pub struct Conversation {
 /// A tool call that is about to be made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolRequest {
-    /// The host's id for it.
+    /// The host's id for the call.
     pub call: String,
     pub tool: Tool,
-    /// It is the only call of its turn.
+    /// The call is the only one in the parent's turn.
     pub alone: bool,
-    /// Its subagents would work on other files than the run's.
+    /// The subagents would work outside the run's workspace.
     pub elsewhere: bool,
 }
 
@@ -31,15 +32,15 @@ pub enum Tool {
     Subagents(Vec<String>),
     /// Runs a script that starts subagents.
     Script,
-    /// Such a script starts one.
+    /// A script starts one subagent.
     Launch,
-    /// Hands in an artifact, or ends the run.
+    /// Submits an artifact, or ends the run.
     Transition,
-    /// The same, but a subagent asks for it.
+    /// A `Transition` requested by a subagent.
     SubagentTransition,
     /// The parent writes to a file itself.
     Edit,
-    /// Runs one of a person's commands.
+    /// Runs a command that is reserved for a person.
     PersonsCommand,
     /// Starts work or sends messages in a way that the host does not report.
     Untracked,
@@ -60,11 +61,11 @@ pub enum Objection {
     NotYet,
     /// All the phases are over.
     Finished,
-    /// The phase's artifact is not the parent's to write.
+    /// The engine writes this phase's artifact, so the parent may not.
     EngineOwned,
     Empty,
     Unreadable(Unreadable),
-    /// The text has this verdict, which leads nowhere.
+    /// The text has this verdict, which does not pass and would only pause the run.
     NotPassed(String),
 }
 

@@ -1,4 +1,4 @@
-//! Everything that a run's log can hold.
+//! The events of a run's log.
 //!
 //! Stored events are positional. Once a payload is released, its fields, and the variants of every enum that
 //! it holds, keep their order for ever. New variants go last, and a changed payload is a new version.
@@ -34,18 +34,19 @@ pub struct Event {
     pub fact: Fact,
 }
 
-/// What an event says.
+/// The content of an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Fact {
-    /// The world told the machine something.
+    /// An event from outside the state machine.
     Observed(Observation),
-    /// The machine concluded something from the observation before it.
+    /// An event that the state machine derived from the preceding observation.
     Decided(Decision),
 }
 
 impl Fact {
-    /// The texts that it brings into the log. A decision names only those that an observation has.
+    /// The texts that this event adds to the log. A decision adds none: it refers only to texts of
+    /// observations.
     pub fn texts(&self) -> Vec<Hash> {
         if let Self::Observed(observation) = self {
             observation.texts()

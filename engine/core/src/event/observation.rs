@@ -1,4 +1,4 @@
-//! What the world can tell the machine.
+//! Observations: the events that come from outside the state machine.
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
@@ -11,21 +11,22 @@ use crate::{
 events! {
     /// Something that happened outside the machine. Every text is named by its hash.
     Observation {
-        /// Pins all that the run depends on, so that it can go on from its log alone.
+        /// Pins everything that the run depends on, so that it can be resumed from its log alone.
         (1, 1) RunStarted {
             rules: u32,
             definition: Hash,
             goal: Hash,
             inputs: Inputs,
             budget: Budget,
-            /// What the driver needs in order to drive again, such as its agents. The machine never reads it.
+            /// The settings that a driver needs to resume the run, such as its agents. The machine never
+            /// reads them.
             setup: Hash,
-            /// Which workers may drive it.
+            /// The queue whose workers may drive the run.
             queue: String,
         }
         /// A new driver took the run over, from a host if it had one.
         (2, 1) RunResumed { setup: Hash }
-        /// The workspace was looked at, and the phase's condition and templates were evaluated.
+        /// The workspace was snapshotted, and the phase's condition and templates were evaluated.
         (3, 1) PhasePrepared { attempt: AttemptId, view: WorkspaceView, preparation: Preparation }
         (4, 1) CallEnded {
             attempt: AttemptId,
@@ -33,13 +34,14 @@ events! {
             /// The git tree as the call left it.
             tree: Option<String>,
             usage: Option<Usage>,
-            /// How long it ran.
+            /// The duration of the attempt.
             millis: u64,
-            /// Lets the agent go on where it stopped. Only the executor that wrote it can read it.
+            /// A handle for resuming the agent's conversation. It is opaque to all but the executor that
+            /// wrote it.
             conversation: Option<String>,
             /// The result was collected by a later driver than the one that started the call.
             adopted: bool,
-            /// No call was made: the result is that of this event of another run.
+            /// Set on a cache hit: the run, and the number of its event, whose result was reused.
             reused: Option<(RunId, u64)>,
         }
         /// A back-off or a deadline came due.
@@ -67,7 +69,7 @@ events! {
         (12, 1) CommitEnded { attempt: AttemptId, result: Committed }
         /// From now on the parent agent of this conversation makes the run's agent calls, or nobody does.
         (13, 1) HostChanged { by: String, to: Option<Conversation> }
-        /// The parent is about to make this call, which leaves the order of the phases.
+        /// The parent agent is about to make this call, which departs from the order of the phases.
         (14, 1) OrderLeft { request: ToolRequest, tree: Option<String> }
         (15, 1) ToolRequested {
             request: ToolRequest,
@@ -76,15 +78,15 @@ events! {
             /// The git tree, if the call is for a phase.
             tree: Option<String>,
         }
-        /// A subagent call that is for no phase has ended.
+        /// A subagent call that belongs to no phase has ended.
         (16, 1) AsideEnded { call: String, failed: bool, text: Hash, usage: Option<Usage> }
-        /// The parent hands in the text of a phase that it owns.
+        /// The parent agent submits the text of a phase that it owns.
         (17, 1) ArtifactSubmitted { call: String, at: Address, ending: Ending, tree: Option<String> }
-        /// A person has the last phase of a ready run done again.
+        /// A person asks to repeat the last phase of a ready run.
         (18, 1) ReopenRequested { by: String }
-        /// All that is in the phase's `collect` folder as its call ends.
+        /// The files in the phase's `collect` folder at the end of its call.
         (19, 1) FilesCollected { attempt: AttemptId, files: Vec<CollectedFile> }
-        /// The events before this one come from that run, up to its event of this number and hash.
+        /// The events before this one were copied from the run `parent`, up to its event `parent_seq`.
         (20, 1) RunForked {
             parent: RunId,
             parent_seq: u64,
@@ -92,55 +94,59 @@ events! {
             by: String,
             setup: Hash,
             queue: String,
-            /// Those events were judged again under another mode, or with other values of these inputs.
+            /// The copied events were decided again under another mode, or with other values of these inputs.
             other_mode: bool,
             other_inputs: Vec<String>,
         }
-        /// As `RunResumed`, and from now on it belongs to other workers.
+        /// Like `RunResumed`, but also moves the run to another queue.
         (21, 1) RunMoved { by: String, queue: String, setup: Hash }
-        /// A lead that has seen so many of its tasks end asks for one more.
+        /// A lead asks for a task, after seeing `seen` of its tasks end.
         (22, 1) TaskAsked { at: Address, work: Work, seen: u64 }
-        /// Its lead has no use for its result.
+        /// The lead no longer needs the task's result.
         (23, 1) TaskDropped { at: Address }
-        /// A lead has seen so many of its tasks end, and asks for nothing more until another does.
+        /// A lead has seen `seen` of its tasks end, and blocks until another one ends.
         (24, 1) LeadWaited { at: Address, seen: u64 }
-        /// A function has returned its value as JSON, or the words of its error.
+        /// A function returned its value as JSON, or its error message.
         (25, 1) LeadReturned { at: Address, failed: bool, output: Hash }
-        /// A function's code cannot go on with this run.
+        /// A function's code cannot continue this run.
         (26, 1) LeadStalled { at: Address, why: Hash }
-        /// A value, as JSON, for a task that waits for this name now or later. An id that was seen before is a repeat.
+        /// A JSON value for a task that waits for this name now or later. Signals are deduplicated by `id`.
         (27, 1) SignalSent {
             name: String,
             id: Option<String>,
             value: Hash,
-            /// Keeps a store from taking two alike, sent in one millisecond, for one commit that is repeated.
+            /// Distinguishes identical signals sent in the same millisecond, which a store would otherwise
+            /// treat as one retried commit.
             nonce: u64,
         }
-        /// The task's run has been started, or asked to stop.
+        /// The task's child run has been started, or asked to stop.
         (28, 1) ChildTold { at: Address, to_stop: bool }
         (29, 1) ChildEnded { at: Address, run: RunId, end: RunEnd, output: Option<Hash> }
-        /// This run is the task `task` of that one, which must learn of its end.
+        /// This run is a child run: it is the task `task` of `run`, which must be notified when this run
+        /// ends.
         (30, 1) ParentNamed { run: RunId, task: Address }
         (31, 1) ParentInformed { run: RunId }
-        /// An agent with a role calls a workflow tool, which is None if there is none of that name. `input` is its JSON.
+        /// An agent with a role calls a workflow tool. `tool` is None for an unknown name, and `input` is
+        /// JSON.
         (32, 1) ToolCalled { attempt: AttemptId, tool: Option<WorkflowTool>, input: Hash, request: Request, sight: ToolContext }
         (33, 1) GrantRevoked { by: String, grant: Grant }
-        /// The value that came from outside for this task, which has ended, is not of the type that its function needs.
+        /// The function cannot deserialize the value that this ended task received from outside.
         (34, 1) ValueRefused { at: Address }
         /// The events before this one were decided under older rules, and those after it follow this version.
         (35, 1) RulesUpgraded { to: u32 }
-        /// All that changed while a command ran. It is recorded only if each could be a cache or a report.
+        /// The files that changed while a command ran. Recorded only if each could be a cache or a report.
         (36, 1) UntrackedFilesChanged { attempt: AttemptId, changes: UntrackedChanges }
-        /// The run that this one was forked from has begun these `once` calls, and the fork does not have them.
+        /// The parent of this fork began these `once` calls, which are not in the fork's own log.
         (37, 1) OnceCallsInherited { calls: Vec<CallName> }
-        /// The files changed during a call without write tools, in a workspace where a person may be at work.
+        /// The files changed during a call without write tools, in a workspace that a person may be editing.
         (38, 1) EditedMeanwhile { attempt: AttemptId }
         /// The run has changed these files, and its commit does not have them.
         (39, 1) FilesLeftOut { attempt: AttemptId, paths: Vec<String> }
-        /// A person's own files, the git tree `before`, are about to become `after`. `of` is the run's tree.
+        /// The run's changes are about to be applied to a person's files, turning the git tree `before` into
+        /// `after`. `of` is the run's tree.
         (40, 1) ApplyBegan { by: String, of: String, before: String, after: String, conflicts: Vec<String> }
         (41, 1) ApplyEnded { after: String }
-        /// A person's version takes the place of an artifact, and of its phase's text. The outcome stays as it is.
+        /// A person's edit replaces an artifact and its phase's text. The outcome does not change.
         (42, 1) ArtifactEdited { by: String, name: String, text: Hash }
     }
 }
@@ -149,17 +155,17 @@ events! {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkspaceView {
-    /// The hash of all its files, if it has any.
+    /// The tree hash of the workspace's files, if there is one.
     pub tree: Option<String>,
     pub has_commit: bool,
     /// The file in which agents find the run's changes so far.
     pub diff: Option<String>,
-    /// The folder in which the run's artifacts are files.
+    /// The folder that holds the run's artifacts as files.
     pub artifacts: Option<String>,
 }
 
 impl WorkspaceView {
-    /// A workspace whose files have this hash, and of which nothing else is known.
+    /// A view that has only a tree hash.
     pub fn of_tree(tree: impl Into<Option<String>>) -> Self {
         Self {
             tree: tree.into(),
@@ -172,21 +178,21 @@ impl WorkspaceView {
 /// workspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UntrackedChanges {
-    /// New files. A new folder stands for all that is in it, and ends in `/`.
+    /// New files. A new folder is one entry that ends in `/`.
     pub added: Vec<String>,
     /// Files that were changed or deleted.
     pub modified: Vec<String>,
 }
 
-/// Names a call whichever visit, round or run makes it.
+/// Identifies a call across visits, rounds and runs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CallName {
     pub phase: CompactString,
-    /// The phases, items and tasks that it is inside of, and its own item.
+    /// A hash of the enclosing phases, items and tasks, and of the call's own item.
     pub within: Hash,
 }
 
-/// What a phase's condition and templates came to.
+/// The result of evaluating a phase's condition and templates.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Preparation {
@@ -198,7 +204,7 @@ pub enum Preparation {
     Ready {
         /// The prompt, the text to write, the question, a nested mode's goal, or all the parts' texts.
         text: Option<Hash>,
-        /// That text without what the engine put around it, if a later phase will be shown it.
+        /// `text` without the engine's additions. Set only if a later phase will be shown it.
         own: Option<Hash>,
         artifact: Option<String>,
         collect: Option<String>,
@@ -217,7 +223,8 @@ pub enum Preparation {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
-    /// An agent replied, or each agent of a wave. `output` is all the replies, after those that they repair.
+    /// An agent replied, or every agent of a wave did. `output` joins the replies, after any earlier reply
+    /// that they repair.
     Replied {
         replies: Vec<Hash>,
         output: Hash,
@@ -239,41 +246,41 @@ pub enum Ending {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Failure {
-    /// It reported an error, said nothing, or could not be started.
+    /// The call reported an error, gave an empty reply, or could not be started.
     Error,
     Timeout,
-    /// Something else ended it while it was being watched.
+    /// Something else killed the call while it was supervised.
     Killed,
-    /// It was stopped on request, or went down with its driver.
+    /// The call was stopped on request, or died with its driver.
     Interrupted,
-    /// It was recorded, and is known never to have begun.
+    /// The call was recorded as started, but is known never to have begun.
     NeverStarted,
     RateLimited {
         until: Option<Time>,
     },
     /// The agent needs a person to log in or to set it up.
     LoggedOut,
-    /// It was stopped for having used what was left of the run's budget.
+    /// The call was stopped because it used the rest of the run's budget.
     OverBudget,
     /// Another attempt would fail as well.
     Fatal,
-    /// It was stopped for having used its share of a budget that is not spent yet.
+    /// The call was stopped because it used its share of the budget. The run still has budget left.
     #[doc(hidden)]
     OverShare,
 }
 
-/// What came of a request for a git commit.
+/// The result of a request for a git commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Committed {
-    /// The commit that has the tree.
+    /// The hash of the commit that holds the tree.
     As(String),
     /// The files are no longer those that passed.
     TreeChanged,
     Failed(Hash),
 }
 
-/// What a person does about a wait.
+/// A person's response to a wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -287,7 +294,7 @@ pub enum Response {
         rounds: u32,
     },
     Retry,
-    /// Gives the phase an outcome that it did not earn.
+    /// Overrides the phase's outcome.
     Settle {
         outcome: String,
     },
@@ -308,14 +315,14 @@ impl Ending {
 
 #[doc(hidden)]
 impl Response {
-    /// Whether it is the phase's outcome, rather than a way to get one.
+    /// Whether the response sets the phase's outcome, rather than asking for another try.
     pub fn gives_outcome(&self) -> bool {
         !matches!(self, Self::Extend { .. } | Self::Retry)
     }
 }
 
 impl Observation {
-    /// The end of an attempt of which nothing else is known.
+    /// A `CallEnded` with no tree, usage or duration.
     pub fn lost(attempt: AttemptId, ending: Ending) -> Self {
         let (tree, usage, conversation) = (None, None, None);
         Self::CallEnded {
@@ -330,7 +337,7 @@ impl Observation {
         }
     }
 
-    /// The git tree that was seen with it.
+    /// The git tree recorded with this observation.
     pub fn tree(&self) -> Option<&str> {
         match self {
             Self::PhasePrepared {
@@ -347,7 +354,7 @@ impl Observation {
         }
     }
 
-    /// The texts that it names. A store must hold them before it holds the observation.
+    /// The texts that this observation refers to. They must be stored before the observation is.
     pub fn texts(&self) -> Vec<Hash> {
         let of_inputs = |inputs: &Inputs| inputs.values().filter_map(InputValue::text).collect::<Vec<_>>();
         match self {

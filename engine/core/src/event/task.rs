@@ -24,31 +24,31 @@ pub enum Work {
     Signal {
         within_millis: Option<u64>,
     },
-    /// Another run, with a log and a driver of its own. The input is JSON.
+    /// A child run, with its own log and driver. The input is JSON.
     Child {
         function: String,
         input: Hash,
         run: RunId,
     },
-    /// The work of an agent or a mode that has a role.
+    /// Work for a role, which an agent or a mode plays.
     Role {
         message: Hash,
     },
-    /// A role's question to a person, or what it asks them to approve.
+    /// A role's question or approval request to a person.
     Person {
         question: Hash,
         grant: Option<Grant>,
     },
 }
 
-/// How a call is tried.
+/// A retry policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     /// How many attempts may fail.
     pub attempts: u32,
-    /// The delay after the first failure. It doubles with each further one.
+    /// The delay after the first failure. The delay doubles with each further failure.
     pub back_off_millis: u64,
-    /// It is never tried again without a person's say.
+    /// The call is never retried unless a person asks.
     pub once: bool,
 }
 
@@ -62,7 +62,8 @@ impl Default for Policy {
     }
 }
 
-/// What makes two tasks of one key the same. Delays and policies are left out, so that code may change them.
+/// The fields that must match when a task is replayed. Delays and policies are left out, so that code may
+/// change them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskSignature {
     /// The function that a child runs.
@@ -78,7 +79,8 @@ impl Work {
     pub(crate) const SIGNAL: &str = "signal";
     pub const CHILD: &str = "child";
 
-    /// The phase that carries it out for a function. No function has the last two.
+    /// The name of the phase that runs this work in a function. Empty for `Role` and `Person`, which
+    /// functions do not use.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Step { .. } => Self::STEP,

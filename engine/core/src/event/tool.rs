@@ -61,7 +61,7 @@ impl WorkflowTool {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
     }
 
-    /// `pattern` is a name, or a prefix and a `*`.
+    /// The tools that match `pattern`, which is a name or a prefix followed by `*`.
     pub fn matching(pattern: &str) -> Vec<Self> {
         let matches = |name: &str| {
             pattern
@@ -75,7 +75,7 @@ impl WorkflowTool {
     }
 }
 
-/// What a person can allow a role for the rest of a run. It is written `host:NAME` or `secret:NAME`.
+/// A permission that a person can give a role for the rest of a run, written `host:NAME` or `secret:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -85,7 +85,7 @@ pub enum Grant {
 }
 
 impl Grant {
-    /// None unless it is one host's plain name.
+    /// Returns None unless `name` is a plain host name.
     pub(crate) fn host(name: &str) -> Option<Self> {
         (name.len() <= 253 && name.split('.').all(crate::values::ids::is_name))
             .then(|| Self::Host(name.to_lowercase()))
@@ -101,15 +101,15 @@ impl fmt::Display for Grant {
     }
 }
 
-/// What a tool's input asks for, as far as the machine cares.
+/// A tool's input, reduced to what the state machine needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// The input is not of the tool's form.
+    /// The input does not match the tool's schema.
     Malformed {
         detail: Hash,
     },
-    /// `faults` is how the message breaks the role's schema.
+    /// `faults` lists the ways in which the message violates the role's schema.
     Spawn {
         role: String,
         message: Hash,
@@ -119,7 +119,7 @@ pub enum Request {
         again: bool,
     },
     State,
-    /// No tasks means all.
+    /// An empty `tasks` means all tasks.
     Wait {
         tasks: Vec<String>,
     },
@@ -138,26 +138,26 @@ pub enum Request {
         task: String,
     },
     Build,
-    /// It only reads these bundles or this task.
+    /// A read-only request for these bundles or this task.
     Read {
         cites: Vec<String>,
         task: Option<String>,
     },
 }
 
-/// What the process that serves a tool saw of the world.
+/// Outside facts gathered by the process that serves a tool call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolContext {
     pub tree: Option<String>,
-    /// Those that are to be bundled.
+    /// The files to bundle.
     pub files: Vec<CollectedFile>,
-    /// When the task that is to be forced last showed that it is at work.
+    /// The last activity of the task that is to be force-completed.
     pub active: Option<Time>,
-    /// The call was held up until a task ended or its time ran out.
+    /// The call blocked until a task ended or the timeout passed.
     pub waited: bool,
 }
 
-/// Why a tool does nothing. Its name in JSON is the error's stable code.
+/// Why a tool call is denied. The variant's name in JSON is the stable error code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Denial {
@@ -199,12 +199,12 @@ pub enum Denial {
     AlreadyAnswered(String),
 }
 
-/// A file that a call left.
+/// A file that a call produced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CollectedFile {
-    /// Its path within the artifact folder.
+    /// The path within the artifact folder.
     pub name: String,
     pub text: Hash,
-    /// It is not UTF-8, so the text is its Base64.
+    /// The file is not UTF-8, so `text` is Base64.
     pub binary: bool,
 }

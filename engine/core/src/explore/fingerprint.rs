@@ -1,8 +1,9 @@
-//! When two states have the same futures, so that a search need visit only one of them.
+//! Fingerprints of states. States with the same possible futures share one, so a search visits only one of
+//! them.
 //!
-//! Texts, times and visit numbers are left out, as is all that nothing will look at again. Of a tree it matters only
-//! whether it is the present one, since in a search files never change back. Whatever the machine comes to decide by
-//! must be added here; a test of `check` on generated modes fails if it is not.
+//! Texts, times, visit numbers and state that is never read again are left out. For a tree, all that matters
+//! is whether it is the current one, because in a search files never change back. Any new state that the
+//! machine's rules read must be added here; otherwise a test of `check` on generated modes fails.
 
 use serde::Serialize;
 
@@ -15,7 +16,7 @@ use crate::visit::VisitContext;
 use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tree, WaitKind};
 
 impl Explorer<'_> {
-    /// The same for two states from which the same things can happen. `tree` is the files as they are.
+    /// A hash that is equal for states with the same possible futures. `tree` is the current tree.
     pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Hash {
         let mut fingerprint = Likeness {
             bytes: Vec::with_capacity(256),
@@ -205,7 +206,7 @@ impl Likeness<'_> {
         }
     }
 
-    /// What the mode remembers, as far as it matters from the phase that it is in.
+    /// Adds the mode's state, as far as it can still be read from the current phase.
     fn add_scope(
         &mut self,
         context @ VisitContext {
@@ -227,7 +228,7 @@ impl Likeness<'_> {
                 continue;
             };
             let (here, there) = (position(phase), position(other));
-            // Catching up changes nothing unless a result that can be kept lies on the way.
+            // Catching up matters only if a reusable result lies on the way.
             let is_on_the_way = target
                 .map(position)
                 .is_some_and(|end| here < there && (there < end || end <= here));
@@ -250,7 +251,7 @@ impl Likeness<'_> {
                 .get(&phase.name)
                 .map_or(&untouched, |progress| progress);
             let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
-            // The route of a spent phase sends the next one back if its last verdict did not pass.
+            // An exhausted phase's route counts as sending the next phase back if its last verdict failed.
             let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);
             let idle = phase
                 .must_progress()
@@ -268,8 +269,8 @@ impl Likeness<'_> {
     }
 }
 
-/// The outcome that `phase`, of the same mode as `context`, would keep if the run came past it again, and whether
-/// it is about `tree`.
+/// The outcome that `phase` would reuse if the run passed it again, and whether that outcome applies to
+/// `tree`. `phase` must be in the mode of `context`.
 fn kept<'p>(context: &VisitContext<'p>, phase: &Phase, tree: &Tree) -> Option<(&'p String, bool)> {
     let latest = context.scope.phases.get(&phase.name)?.outcome.as_ref()?;
     let is_kept =

@@ -1,5 +1,5 @@
-//! What a search over the machine needs to know of its insides: what a step can come to whatever the texts say, which
-//! states are alike, and when a rule is broken.
+//! Support for model checking a workflow: the possible results of each step whatever the texts say, which
+//! states are equivalent, and when a rule is violated.
 
 mod fingerprint;
 mod relevance;
@@ -19,7 +19,7 @@ use relevance::Relevance;
 
 pub use watch::{Breach, Seen, Watched};
 
-/// A workflow, made ready to be searched.
+/// A workflow with the analysis needed to search its states.
 #[derive(Debug)]
 pub struct Explorer<'w> {
     workflow: &'w Workflow,
@@ -39,7 +39,8 @@ impl<'w> Explorer<'w> {
         }
     }
 
-    /// Each way in which the visit `at` can be prepared, with up to `width` items. Every text is the default hash.
+    /// Every possible preparation of the visit `at`, with up to `width` items. Every text is the default
+    /// hash.
     pub fn preparations(
         &self,
         state: &State,
@@ -92,7 +93,8 @@ impl<'w> Explorer<'w> {
             }
         };
         possible.extend(applying.when.map(|_| Preparation::Skip));
-        // A template that failed would only fail again after a pause, and a call can come to `error` by itself.
+        // Explore a template failure only if `error` has a route and no call can reach that outcome. After a
+        // pause, the template would only fail again.
         let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
         let may_fail = !(context.phase.is_call() && matches!(stance, Stance::Whole | Stance::Item))
             && context
@@ -108,7 +110,8 @@ impl<'w> Explorer<'w> {
         possible
     }
 
-    /// Those that follow from the inputs alone have their real values, and the others any.
+    /// A nested mode's inputs. Those derived only from the outer inputs get their real values, and the rest
+    /// get placeholders.
     fn inner_inputs(&self, context: &VisitContext, texts: &mut Texts) -> Inputs {
         let Kind::Mode { key, with } = &context.phase.kind else {
             return Inputs::new();
@@ -136,7 +139,7 @@ impl<'w> Explorer<'w> {
             .unwrap_or_default()
     }
 
-    /// Gives each required input that `given` lacks some value of its type.
+    /// Adds a placeholder value for each required input that `given` lacks.
     pub fn fill_in(mode: &Mode, mut given: BTreeMap<String, String>) -> BTreeMap<String, String> {
         for (name, input) in mode.inputs.iter().filter(|(_, input)| input.default().is_none()) {
             given.entry(name.clone()).or_insert_with(|| {
@@ -165,8 +168,8 @@ impl<'w> Explorer<'w> {
             .collect()
     }
 
-    /// Whether a search may extend the cap of the visit `at`. An item's extension is all its siblings' too, so there
-    /// would be no end to the rounds that they could save up.
+    /// Whether a search may extend the cap of the visit `at`. An item may do so only once: its siblings share
+    /// the extension, so their unused rounds would grow without bound.
     pub fn may_extend(&self, state: &State, at: &Address) -> bool {
         !at.is_item()
             || state

@@ -1,6 +1,6 @@
-//! From which of a mode's phases each thing that it remembers can still be looked at.
+//! Liveness analysis: for each piece of a mode's state, the phases from which it can still be read.
 //!
-//! What cannot be looked at again does not tell states apart. That is what keeps a search small.
+//! State that is never read again is left out of fingerprints, which keeps the search small.
 
 use crate::mode::{END, Phases, Reach, Requirement, Ways};
 use crate::{Mode, Phase, outcome};
@@ -13,7 +13,7 @@ pub(super) struct Relevance<'w> {
     pub(super) counts: Vec<(&'w Phase, Phases<'w>)>,
     /// The `at_most` rules, by their positions.
     pub(super) tallies: Vec<(usize, Phases<'w>)>,
-    /// The tree that the mode will hold for.
+    /// The tree that the mode's outcome will apply to.
     pub(super) tree: Phases<'w>,
     /// The phases whose result may be kept when the run goes back.
     pub(super) keepable: Vec<(&'w Phase, Phases<'w>)>,
@@ -75,7 +75,7 @@ impl<'w> Relevance<'w> {
     }
 }
 
-/// The phases that can send the run back for evidence, so that it comes past the one at `position` again.
+/// The phases that can send the run back for evidence so that it passes the phase at `position` again.
 fn sending_back_past(mode: &Mode, position: usize) -> impl Iterator<Item = &Phase> {
     let sends_back = move |(guarded, phase): &(usize, &Phase)| {
         let mut entries = phase

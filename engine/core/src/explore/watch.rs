@@ -11,15 +11,15 @@ use crate::{
     Time, Tree, WaitKind, Workflow, outcome,
 };
 
-/// A run, with what its rules have counted.
+/// A run's state, with the counters for its `at_most` rules.
 #[derive(Clone, Debug, Default)]
 pub struct Watched {
     pub state: State,
-    /// By the visit that a mode runs in and the position of its `at_most`. None once a person has extended a cap.
+    /// Keyed by the visit that a mode runs in and the rule's position. None once a person has extended a cap.
     pub(super) tallies: BTreeMap<(Address, usize), Option<u32>>,
 }
 
-/// What came of one observation.
+/// The result of one observation.
 #[derive(Debug, Default)]
 pub struct Seen<'w> {
     pub events: Vec<Event>,
@@ -27,7 +27,7 @@ pub struct Seen<'w> {
     pub breach: Option<Breach>,
 }
 
-/// A rule that does not hold.
+/// A violation of a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Breach {
     pub rule: String,
@@ -36,12 +36,13 @@ pub struct Breach {
 }
 
 impl Breach {
-    /// The claim that every mode makes.
+    /// The implicit rule of every mode.
     pub(crate) const CAPS: &str = "no cap is exceeded";
 }
 
 impl<'w> Explorer<'w> {
-    /// Has the machine [`decide`](crate::decide), and watches it. `tree` is the files as they are.
+    /// Calls [`decide`](crate::decide) and checks each decision against the rules. `tree` is the current
+    /// tree.
     pub fn observe(
         &self,
         run: &mut Watched,

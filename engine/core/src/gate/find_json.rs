@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::repeated_key::has_repeated_key;
 
-/// Stands between a reply and its repair. Only what follows it is searched.
+/// The separator between a reply and its repair. Only the text after it is searched.
 pub(crate) const CORRECTION: &str = "\n\n[Corrected on request]\n\n";
 const THINKING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
 
@@ -22,19 +22,20 @@ pub(crate) struct Found {
     pub(crate) value: Value,
     pub(crate) span: Range<usize>,
     pub(crate) line: u32,
-    /// It only ends a sentence, as an example might.
+    /// The value only ends a sentence, so it may be an example.
     pub(crate) in_sentence: bool,
 }
 
 impl Found {
-    /// `text` is what it was found in.
+    /// `text` is the text in which the value was found.
     pub(crate) fn has_repeated_key(&self, text: &str) -> bool {
         has_repeated_key(&text[self.span.clone()])
     }
 }
 
 impl Findings {
-    /// Takes out the last that `is_meant`, and one in a sentence only if there is no other.
+    /// Removes and returns the last value that satisfies `is_meant`, preferring values that are not in a
+    /// sentence.
     pub(crate) fn take_last(&mut self, is_meant: impl Fn(&Value) -> bool) -> Option<Found> {
         let meant = self
             .values
@@ -108,7 +109,8 @@ pub(crate) fn find_json(text: &str) -> Findings {
     found
 }
 
-/// How far the thinking reaches, if this tag opens or closes some. Some models leave the opening tag out.
+/// The length of the thinking block, if `rest` starts with a tag that opens or closes one. Some models omit
+/// the opening tag.
 fn thinking_length(before: &str, rest: &str) -> Option<usize> {
     THINKING_TAGS.into_iter().find_map(|name| {
         let after_tag = |opening: &str| rest.strip_prefix(opening)?.strip_prefix(name)?.strip_prefix('>');
@@ -123,8 +125,8 @@ fn thinking_length(before: &str, rest: &str) -> Option<usize> {
     })
 }
 
-/// How far what was meant as JSON reaches, so that no value inside it is taken for the whole. A bracket in a sentence
-/// reaches no further than its line.
+/// The length of broken JSON, so that a value nested in it is not mistaken for the whole. A bracket inside a
+/// sentence extends only to the end of its line.
 fn broken_length(rest: &str, is_set_off: bool) -> usize {
     let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
     for (index, byte) in rest.bytes().enumerate() {

@@ -20,7 +20,7 @@ pub(crate) struct JsonGate {
 }
 
 impl JsonGate {
-    /// The error says what is wrong with the schema.
+    /// Fails with a message if the schema is invalid.
     pub(crate) fn new(field: Option<String>, schema: Option<Value>) -> Result<Self, String> {
         let compile =
             |schema: Value| jsonschema::validator_for(&schema).map(|validator| Arc::new((schema, validator)));
@@ -67,7 +67,8 @@ impl JsonGate {
         self.schema.as_ref().is_none_or(|schema| schema.1.is_valid(json))
     }
 
-    /// Takes out the answer, valid or not, so that an example before it never stands in.
+    /// Removes and returns the JSON value that is the answer. Validity is ignored, so that an earlier example
+    /// never replaces an invalid answer.
     pub(super) fn choose(&self, found: &mut Findings) -> Option<Found> {
         found
             .take_last(|json| self.field_of(json).is_some())
@@ -88,7 +89,8 @@ impl JsonGate {
         self.field.as_ref()?.rsplit('.').next()
     }
 
-    /// The value that a reply gives although it cannot be read. Of a repeated field or broken JSON, one that does not pass.
+    /// The value that an unreadable reply gives. With a repeated field or broken JSON, a failing value is
+    /// preferred.
     pub(super) fn said_in<'g>(&self, gate: &'g Gate, reply: &str) -> Option<&'g String> {
         let mut findings = find_json(reply);
         let Some(found) = self
@@ -103,8 +105,8 @@ impl JsonGate {
         hidden.flatten().or(self.verdict(gate, &found.value))
     }
 
-    /// Whether one of the object's own strings is or has a value that does not pass, after a label. An inner object may
-    /// be about something else.
+    /// Whether one of the object's top-level strings has a failing value after a label. Nested objects are
+    /// ignored, because they may be about something else.
     fn contradicts_itself(&self, gate: &Gate, json: &Value) -> bool {
         let mut strings = json
             .as_object()
@@ -184,7 +186,8 @@ impl JsonGate {
         })
     }
 
-    /// The JSON begins in line `first`, and its field may come later.
+    /// The number and text of the line that has the field, searching from line `first`, where the JSON
+    /// begins.
     pub(super) fn quote(&self, reply: &str, first: u32) -> (u32, String) {
         let key = self.field_name().map(|name| format!("\"{name}\""));
         let lines = || (1..).zip(reply.lines()).skip(first.saturating_sub(1) as usize);
@@ -214,14 +217,14 @@ impl JsonGate {
             .unwrap_or_default()
     }
 
-    /// A line for each way in which it breaks the schema.
+    /// One line for each way in which `json` violates the schema.
     pub(crate) fn faults_of(&self, json: &Value) -> String {
         let Some(schema) = &self.schema else {
             return String::new();
         };
         let fault = |error: jsonschema::ValidationError| {
             let (place, said) = (error.instance_path().to_string(), error.to_string());
-            // It begins with the value, which may be long.
+            // Keep the end of the message, because it begins with the value, which may be long.
             let said = &said[said.ceil_char_boundary(said.len().saturating_sub(300))..];
             format!(
                 "\n- {}: {said}",

@@ -17,7 +17,7 @@ const QUOTING_ELEMENTS: [&str; 9] = [
     "reasoning",
 ];
 
-/// What a piece of text stands in.
+/// The kind of Markdown that surrounds a piece of text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Setting {
     Prose,
@@ -124,7 +124,8 @@ impl Markdown {
         }
     }
 
-    /// The setting of the last text in these bytes. What is not rendered, such as a link's definition, is quoted.
+    /// The setting of the last text in this range. Text that is not rendered, such as a link definition,
+    /// counts as quoted.
     pub(super) fn setting(&self, bytes: &Range<usize>) -> Setting {
         let before_end = self.pieces.partition_point(|(piece, _)| piece.start < bytes.end);
         let last = self.pieces[..before_end]
@@ -133,7 +134,8 @@ impl Markdown {
         last.map_or(Setting::Quoted, |(_, setting)| *setting)
     }
 
-    /// If so, a fence before `offset` may have closed too early, and what looks like prose may be quoted code.
+    /// Whether an unclosed fence follows `offset`. If so, an earlier fence may have closed too early, and
+    /// what looks like prose may be quoted code.
     pub(super) fn has_unclosed_fence_after(&self, offset: usize) -> bool {
         self.unclosed_fence.is_some_and(|start| start > offset)
     }

@@ -1,7 +1,7 @@
 //! Reading a `MARKER: value` verdict out of a reply.
 //!
-//! The reading is lopsided on purpose. A pass must be the agent's own words and stand clear of others. It loses to
-//! any verdict that does not pass, and is voided by such a value anywhere.
+//! The reading is biased against passing. A pass must be in the agent's own words and be a sentence of its
+//! own. Any failing verdict beats it, and a failing value anywhere invalidates it.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -34,7 +34,7 @@ pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
         (_, None) if reader.mentioned => Unreadable::Misplaced,
         (_, None) => Unreadable::NoMarker,
         _ if texts.iter().any(|text| is_disputed(text)) => Unreadable::Contradictory,
-        // JSON may have the marker as a key, which is in none of its texts.
+        // The marker may be a JSON key, and `texts` has only the string values.
         _ if is_json(reply) && is_disputed(reply) => Unreadable::Contradictory,
         _ if is_json(reply) && has_repeated_key(reply) => Unreadable::RepeatedKey,
         (_, Some((value, line))) => {
@@ -80,7 +80,7 @@ fn normalised(text: &str) -> String {
         .collect()
 }
 
-/// What stands at one place where a line has the marker.
+/// The meaning of one occurrence of the marker.
 #[derive(Clone, Copy)]
 enum Found<'a> {
     Verdict(&'a Value<'a>),
@@ -152,7 +152,7 @@ impl<'a> Reader<'a> {
         line.starts_with(&self.marker) && matches!(self.scan(line)[..], [Found::Verdict(_)])
     }
 
-    /// Judges each place where the marker stands in a line that is in plain form.
+    /// Classifies each occurrence of the marker in `line`, which must be in plain form.
     fn scan(&self, line: &str) -> Vec<Found<'a>> {
         if !line.contains(&self.marker) {
             return Vec::new();
@@ -204,8 +204,8 @@ fn string_values(mut json: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// Without its bullets, heading marks and list numbers. Each needs a space after it, or `-x` in a diff would pass
-/// for an item.
+/// Strips bullets, heading marks and list numbers. Each must be followed by a space, so that `-x` in a diff
+/// is not read as a list item.
 fn without_list_marks(mut line: &str) -> &str {
     loop {
         line = line.trim_start();

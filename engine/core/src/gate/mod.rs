@@ -35,19 +35,20 @@ pub(crate) enum Source {
     Report { returns: JsonGate, is_strict: bool },
 }
 
-/// What a reply says, as far as the machine cares.
+/// A reply, reduced to what the state machine needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reading {
     /// The phase has no gate.
     Ungated,
-    /// One of the gate's values. `line` counts from 1; for a marker in a JSON reply, over its string values.
+    /// One of the gate's values. `line` counts from 1. For a marker in a JSON reply, it counts the lines of
+    /// the string values.
     Verdict {
         value: String,
         line: u32,
     },
     Unreadable(Unreadable),
-    /// It passes, but the gate's `veto` holds.
+    /// The verdict passes, but the gate's `veto` applies.
     Vetoed,
 }
 
@@ -110,7 +111,7 @@ impl Gate {
         }
     }
 
-    /// The line that has the verdict, with its number, given the one that [`read`](Self::read) named.
+    /// The number and text of the line with the verdict, given the `line` that [`read`](Self::read) returned.
     pub fn quote(&self, reply: &str, line: u32) -> (u32, String) {
         let reply = reply.trim_start_matches('\u{feff}');
         match &self.source {
@@ -119,7 +120,7 @@ impl Gate {
         }
     }
 
-    /// The JSON that `phases.NAME.json` stands for: with a JSON gate, the very one that it read.
+    /// The value of `phases.NAME.json`. With a JSON gate, this is the value that the gate read.
     pub(crate) fn json_in(gate: Option<&Self>, reply: &str) -> Option<Value> {
         match gate.map(|gate| &gate.source) {
             Some(Source::Json(json)) => json.choose(&mut find_json(reply)),
@@ -129,7 +130,8 @@ impl Gate {
         .map(|found| found.value)
     }
 
-    /// What an unreadable reply said all the same, if that does not pass. Its repair is for its form alone.
+    /// The failing value in an unreadable reply, if any. A repair may fix the format, but not overturn that
+    /// value.
     pub(crate) fn objection_in(&self, unreadable: &str) -> Option<&String> {
         let said = match &self.source {
             Source::Marker(_) => None,
@@ -139,7 +141,7 @@ impl Gate {
         said.filter(|value| !self.pass.contains(value))
     }
 
-    /// What stands between a reply and its repair.
+    /// The separator between a reply and its repair.
     pub(crate) fn before_repair(&self) -> &'static str {
         if matches!(self.source, Source::Marker(_)) {
             "\n\n"
@@ -162,7 +164,7 @@ impl Gate {
         }
     }
 
-    /// What in particular is wrong with a reply, a line for each thing.
+    /// The schema violations in a reply, one per line.
     pub fn faults(&self, reply: &str) -> String {
         if let Source::Json(json) | Source::Report { returns: json, .. } = &self.source {
             json.faults(reply)

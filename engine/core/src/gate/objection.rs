@@ -1,6 +1,7 @@
-//! Finding a value that does not pass wherever it stands: in a sentence, a table, a quotation or a block of code.
+//! Finding a failing value anywhere in a reply: in a sentence, a table, a quotation or a code block.
 //!
-//! Such a value is no verdict, since it may only be quoted. It voids a pass, so that the agent is asked again.
+//! Such a value may only be quoted, so it is not a verdict. It invalidates a pass, so that the agent is asked
+//! again.
 
 use super::values::{Values, plain};
 
@@ -8,7 +9,7 @@ use super::values::{Values, plain};
 const LABELS: [&str; 5] = ["verdict", "status", "result", "decision", "conclusion"];
 /// A value counts if it is among this many words after the marker, as in `MARKER should be blocking`.
 const WORDS_AFTER_MARKER: usize = 3;
-/// How far a value may stand from its marker or label. It keeps the search linear.
+/// The maximum distance of a value from its marker or label, which keeps the search linear.
 const NEARBY_BYTES: usize = 256;
 
 /// A reply in [plain] form, line by line.
@@ -33,8 +34,8 @@ impl<'a> Objections<'a> {
         self.after_each(marker).any(|rest| self.follows_marker(rest)) || self.in_table_with(marker).is_some()
     }
 
-    /// The first value that does not pass and is given to a label, as in `Verdict: blocking` or in a table. `field` is
-    /// one more label.
+    /// The first failing value that follows a label, as in `Verdict: blocking` or in a table. `field` is an
+    /// extra label.
     pub(super) fn at_label(&self, field: Option<&str>) -> Option<&'a String> {
         let labels = || field.into_iter().chain(LABELS);
         let in_line = labels()
@@ -80,7 +81,7 @@ impl<'a> Objections<'a> {
             .any(|word| self.values.objects(word))
     }
 
-    /// A cell that is such a value, in or below a row that has a cell with `name`.
+    /// A failing value in a table cell, in or below a row that has the cell `name`.
     fn in_table_with(&self, name: &str) -> Option<&'a String> {
         let mut has_name = false;
         self.text.lines().find_map(|line| {
@@ -94,7 +95,7 @@ impl<'a> Objections<'a> {
     }
 }
 
-/// Without HTML tags such as `<b>` and emoji codes such as `:x:`, whose letters are no words.
+/// Removes HTML tags such as `<b>` and emoji codes such as `:x:`, so that they are not read as words.
 fn without_markup(line: &str) -> String {
     let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
     let is_emoji = |word: &&str| {
@@ -128,7 +129,7 @@ fn until_quote(text: &str) -> &str {
     text.split('"').next().unwrap_or_default()
 }
 
-/// The text from the start of each word on.
+/// The suffixes of `text` that begin at the start of a word.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let starts = text.match_indices(char::is_alphanumeric).map(|(start, _)| start);
     starts

@@ -9,7 +9,8 @@ use crate::outcome::{CLARIFICATION_NEEDED, DONE, FAILED, UNABLE_TO_EVALUATE};
 const SUCCESSES: [&str; 7] = [DONE, "ok", "pass", "passed", "success", "succeeded", "completed"];
 
 impl Gate {
-    /// `returns` may have no schema. Unless it is strict, a reply is read even if it breaks the schema.
+    /// The default gate of a role. `returns` may have no schema. Unless `is_strict`, a reply that violates
+    /// the schema is still accepted.
     pub(crate) fn of_report(returns: JsonGate, is_strict: bool) -> Self {
         let others = [FAILED, CLARIFICATION_NEEDED, UNABLE_TO_EVALUATE]
             .map(str::to_owned)
@@ -72,7 +73,7 @@ impl Gate {
             _ if found.iter().any(|found| found.has_repeated_key(reply)) => {
                 Reading::Unreadable(Unreadable::RepeatedKey)
             }
-            // One who cannot do the work has no result to give in its form.
+            // An agent that needs clarification has no result yet, so the schema does not apply.
             Some((value, line)) if value == CLARIFICATION_NEEDED => Reading::Verdict {
                 value: value.clone(),
                 line,
@@ -92,7 +93,7 @@ impl Gate {
         }
     }
 
-    /// How a reply that was taken breaks an advisory schema.
+    /// The ways in which an accepted reply violates an advisory schema.
     pub(crate) fn advice(&self, reply: &str) -> Option<String> {
         let Source::Report {
             returns,
@@ -130,7 +131,8 @@ impl Gate {
     }
 }
 
-/// Only where a line begins as JSON or a key does, since a reply may well speak of some other status.
+/// The last `status` in broken JSON, and its line. Only lines that begin like JSON count, because prose may
+/// mention another status.
 fn status_in_broken_json(reply: &str) -> Option<(String, u32)> {
     let lines = reply
         .lines()

@@ -2,7 +2,7 @@
 
 use super::Gate;
 
-/// What may stand between a value's words. The plain form has no underscores.
+/// The separators allowed between a value's words. The plain form has no underscores.
 const JOINERS: [char; 2] = [' ', '-'];
 
 pub(super) struct Values<'g>(Vec<Value<'g>>);
@@ -34,7 +34,7 @@ impl<'g> Values<'g> {
             .min_by_key(|(_, rest)| rest.len())
     }
 
-    /// The value that does not pass and that `said` begins with, however its words are joined, and the text after it.
+    /// The failing value that `said` begins with, whatever separates its words, and the text after it.
     pub(super) fn objection_at_start<'t>(&self, said: &'t str) -> Option<(&'g String, &'t str)> {
         if let Some((value, rest)) = self.at_start(said) {
             return (!value.passes).then_some((value.declared, rest));
@@ -62,7 +62,8 @@ impl<'g> Values<'g> {
 /// same treatment, so their own underscores need no exception.
 pub(crate) fn plain(text: &str) -> String {
     let mut plain = text.to_ascii_lowercase();
-    // Most lines need no more than that, which a look at all their bytes at once shows.
+    // Fast path: most lines have nothing to strip. `fold` avoids the early exit of `any`, so it can be
+    // vectorised.
     if text.bytes().fold(false, |found, byte| {
         found | !matches!(byte, b' '..=b')' | b'+'..=b'[' | b'a'..=b'~')
     }) {

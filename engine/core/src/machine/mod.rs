@@ -1,4 +1,4 @@
-//! Judging observations. Every rule of a run is in this module, and only here.
+//! The state machine, which derives decisions from observations. Every rule of a run is in this module.
 //!
 //! Each handler first checks its observation against the untouched state, and only then calls
 //! [`Machine::accept`]. So a refusal changes nothing.
@@ -22,11 +22,12 @@ use crate::{
 };
 use run::lifecycle;
 
-/// The version of the rules in this module. A run records the version under which each of its events was decided.
-/// There is no copy of older rules: a run that began under them [goes on](State::upgrade) under these.
+/// The version of the rules in this module. A run records the version under which each event was decided.
+/// Older rules are not kept: a run that began under them is [upgraded](State::upgrade).
 pub const RULES_VERSION: u32 = 2;
 
-/// Judges an observation made at `now`, and returns it followed by its decisions. They are one commit.
+/// Applies the rules to an observation made at `now`. Returns the observation followed by its decisions,
+/// which must be stored in one transaction.
 ///
 /// The events are already folded into `state`, each before the next is decided, so a step never copies the
 /// state. A repeated or superseded observation returns no events. Neither it nor a refusal changes `state`.
@@ -39,7 +40,7 @@ pub fn decide(
     decide_watched(workflow, state, now, observation, &mut |_, _| ())
 }
 
-/// As [`decide`]. `watcher` is shown each decision, with the state just before it.
+/// Like [`decide`], but calls `watcher` with each decision and the state just before it.
 pub(crate) fn decide_watched(
     workflow: &Workflow,
     state: &mut State,
@@ -167,7 +168,7 @@ struct Machine<'a> {
     events: Vec<Event>,
 }
 
-/// A visit that is under way, with its place in the workflow.
+/// An active visit, with its mode and phase.
 #[derive(Clone)]
 struct VisitRef<'a> {
     at: Address,
@@ -212,7 +213,7 @@ impl<'a> Machine<'a> {
         self.events.push(event);
     }
 
-    /// Finds a visit, and makes sure that each visit around it is there too, so that no later step can miss.
+    /// Finds a visit and checks that its ancestors exist, so that later lookups cannot fail.
     fn locate(&self, at: &Address) -> Result<VisitRef<'a>, Refusal> {
         let find = || {
             self.state.visits.get(at)?;
@@ -243,7 +244,7 @@ impl<'a> Machine<'a> {
         &self.state.scopes[&here.at.scope()]
     }
 
-    /// The outcome that this very visit has reached.
+    /// The outcome of this visit, as opposed to an earlier visit of the phase.
     fn verdict(&self, here: &VisitRef) -> Option<&Outcome> {
         self.visit(here).outcome.as_ref()
     }

@@ -1,8 +1,8 @@
-//! Why an observation is not taken.
+//! The reasons for rejecting an observation.
 
 use crate::{RunEnd, WaitId, WaitKind};
 
-/// An observation that the run cannot take. Nothing is recorded for it.
+/// The error for an observation that the run rejects. Nothing is recorded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {

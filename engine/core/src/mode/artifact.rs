@@ -2,10 +2,10 @@
 
 use crate::Hash;
 
-/// Leaves room in one part of a path for what a template puts around it.
+/// The limit on an escaped text, which leaves room in a path component for the rest of the template.
 const ESCAPED_BYTES: usize = 150;
 
-/// Names that begin with a dot are Gatefold's own.
+/// Checks that `name` is a plain relative path. Names that begin with a dot are reserved for Gatefold.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     let is_plain = |part: &str| {
         (1..=200).contains(&part.len())
@@ -21,7 +21,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
     ))
 }
 
-/// Any text as one harmless part of a path. Different texts stay different.
+/// Escapes any text as one safe path component. Different texts stay different.
 pub(crate) fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for (index, c) in text.char_indices() {

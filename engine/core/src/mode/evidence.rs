@@ -1,21 +1,21 @@
-//! Which of a mode's outcomes something later relies on.
+//! Which of a mode's outcomes are later used as evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Kind, Mode, Phase, Route};
 use crate::outcome;
 
-/// Stands for the mode's end among the names of its phases, none of which can be this.
+/// A sentinel phase name for the mode's end. No real phase has an empty name.
 pub(crate) const END: &str = "";
 
 pub(crate) type Phases<'w> = BTreeSet<&'w str>;
 
-/// What relies on a mode's phases.
+/// The phases of a mode whose outcomes may be used as evidence.
 #[derive(Debug, Default)]
 pub(crate) struct Reliance {
-    /// Those that a `requires` or a rule names.
+    /// The phases that a `requires` or a rule names.
     required: BTreeSet<String>,
-    /// Those from which the mode can end with no further verdict on the files.
+    /// The phases from which the mode can end with no further verdict on the files.
     before_end: BTreeSet<String>,
 }
 
@@ -55,7 +55,8 @@ impl Mode {
     }
 }
 
-/// For each phase, those that lead straight to it, and by which outcome unless it is for want of evidence.
+/// The reversed route graph: for each phase, its predecessors and the outcome that leads from each. The
+/// outcome is None for a return for evidence.
 pub(crate) struct Ways<'w>(BTreeMap<&'w str, Vec<(&'w Phase, Option<&'w str>)>>);
 
 impl<'w> Ways<'w> {
@@ -99,7 +100,8 @@ impl<'w> Ways<'w> {
 }
 
 impl Phase {
-    /// Whether each of its verdicts is about the files. A `for_each` may have no item.
+    /// Whether every verdict of the phase is about the files. A `for_each` may have no items, and so judge
+    /// nothing.
     fn always_judges(&self) -> bool {
         let is_judge = matches!(
             self.kind,

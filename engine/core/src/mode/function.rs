@@ -12,7 +12,7 @@ use crate::{Budget, Problem, Text, Work};
 
 const LEAD: &str = "main";
 
-/// All that such a run pins. The code itself is held to the run by replaying it.
+/// The pinned definition of a function's run: only the name. Replay checks that the code matches the run.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Pinned {
@@ -61,7 +61,7 @@ impl Workflow {
         })
     }
 
-    /// Makes sure that `name` has the form `name@version`.
+    /// Checks that `name` has the form `name@version`.
     pub fn check_versioned(name: &str) -> Result<(), Problem> {
         let is_valid = |(name, version): (&str, &str)| {
             is_name(name) && version.len() <= 64 && version.split('.').all(is_name)
@@ -81,7 +81,7 @@ impl Workflow {
         name.split_once('@').map_or(name, |(name, _)| name)
     }
 
-    /// Whether it is a [`function`](Self::function).
+    /// Whether the workflow is a [`function`](Self::function).
     pub fn is_function(&self) -> bool {
         matches!(self.root().first().kind, Kind::Function)
     }

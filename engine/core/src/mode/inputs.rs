@@ -34,8 +34,8 @@ pub enum InputError {
 impl Workflow {
     /// Gives the outermost mode's inputs their values. Strings are added to `texts`.
     ///
-    /// Values that are merely handed on to nested modes are tried on those too, so that a wrong one is refused
-    /// now rather than after the phases before them have been paid for.
+    /// Values that are passed straight to nested modes are checked against those modes too, so that a wrong
+    /// value is refused before any phase has been paid for.
     pub fn resolve_inputs(
         &self,
         given: &BTreeMap<String, String>,
@@ -57,7 +57,7 @@ impl Workflow {
         caps
     }
 
-    /// Each mode that runs unconditionally, once, with its path and those of its inputs that are known already.
+    /// Each mode that runs unconditionally, listed once, with its path and the inputs that are already known.
     fn foresee(&self, inputs: &Inputs, mut texts: Texts) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
         let (mut found, mut seen) = (
             vec![(String::new(), self.root(), inputs.clone())],

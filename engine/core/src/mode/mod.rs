@@ -38,11 +38,11 @@ pub struct Workflow {
 /// One mode of a [`Workflow`].
 #[derive(Debug)]
 pub struct Mode {
-    /// Its key in the definition.
+    /// The mode's key in the definition.
     pub key: String,
     pub description: String,
     pub inputs: BTreeMap<String, spec::InputSpec>,
-    /// It holds only while this is the outermost mode.
+    /// Applies only when this is the outermost mode.
     pub budget: Budget,
     secrets: BTreeSet<String>,
     /// In order, without the branches of a `parallel`.
@@ -64,7 +64,7 @@ impl Workflow {
         Ok(workflow)
     }
 
-    /// Without the lints.
+    /// Like [`new`](Self::new), but without the lints.
     fn compile(definition: &spec::Definition) -> Result<Self, Problem> {
         let (modes, templates) = compile::compile(definition)?;
         let pinned = Text::new(serde_json::to_string(definition).expect("a definition is plain data"));
@@ -95,8 +95,8 @@ impl Workflow {
         serde_json::from_str(self.pinned.as_str()).ok()
     }
 
-    /// Makes sure that each marker gate's agent is told the marker. A run does not need this: its first reply is
-    /// sent back with the marker.
+    /// Checks that the agent of each marker gate is told the marker. A run works without this, because the
+    /// repair request names the marker.
     pub fn check_prompts(&self) -> Result<(), Problem> {
         self.definition().as_ref().map_or(Ok(()), lint::check_prompts)
     }
@@ -150,7 +150,7 @@ impl Workflow {
             .collect()
     }
 
-    /// Those of each role.
+    /// Each role's name and rights.
     pub fn rights(&self) -> impl Iterator<Item = (&str, &Rights)> {
         self.phases()
             .filter(|phase| phase.is_task)
@@ -266,7 +266,7 @@ impl Mode {
         }
     }
 
-    /// The agent phase that `phase` leads to if it passes, as do the commands and writes in between.
+    /// The next agent phase, if `phase` and the commands and writes in between all pass.
     pub(crate) fn agent_after(&self, phase: &Phase) -> Option<&Phase> {
         let mut onward =
             std::iter::successors(self.after(phase), |phase| self.after(phase)).take(self.phases.len());

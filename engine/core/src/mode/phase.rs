@@ -14,39 +14,41 @@ use crate::{Gate, InputValue, Inputs, Policy, Tools};
 pub struct Phase {
     pub name: String,
     pub kind: Kind,
-    /// None for a command that makes no promise, and for a phase that calls nothing.
+    /// None for a command that does not declare `tools`, and for a phase that makes no call.
     pub tools: Option<Tools>,
-    /// For a call, time awake in one attempt. For a person, time until the outcome `timeout`.
+    /// For a call, the limit on one attempt, not counting system sleep. For a person, the time until the
+    /// outcome `timeout`.
     pub timeout: Option<Duration>,
-    /// The call must not be repeated without a person's say.
+    /// The call is never repeated unless a person asks.
     pub once: bool,
-    /// Only a route can reach it.
+    /// Only a route can reach the phase.
     pub routed: bool,
-    /// In a hosted run the parent hands in its text, and no subagent's result counts.
+    /// In a hosted run, the parent agent submits the phase's text, and no subagent's result counts.
     pub parent_owned: bool,
-    /// In a hosted run a script of subagents can be its call.
+    /// In a hosted run, a script of subagents can act as the phase's call.
     pub wave: bool,
-    /// In a hosted run the parent may leave it out, or go back to it from the agent that follows it.
+    /// In a hosted run, the parent agent may skip the phase, or go back to it from the next agent phase.
     pub free_order: bool,
-    /// Another run's passing result may stand in for its call.
+    /// A passing result of another run may be reused instead of making the call.
     pub cache: bool,
-    /// Only a lead can have it run.
+    /// The phase runs only as a lead's task.
     pub is_task: bool,
-    /// Those of its role, if it is a `delegate` phase or carries out a role's tasks.
+    /// The role's rights, if this is a `delegate` phase or runs a role's tasks.
     pub rights: Option<Arc<Rights>>,
-    /// The `parallel` that it is a branch of.
+    /// The `parallel` that this phase is a branch of.
     pub(crate) branch_of: Option<String>,
     pub(crate) fan: Option<FanOut>,
     pub(crate) file_access: FileAccess,
     /// In the order of the phases.
     pub(crate) context: Vec<(String, Shown)>,
     pub(crate) conversation: Option<String>,
-    /// Another phase is shown its whole exchange.
+    /// Another phase's `context` shows this phase's whole exchange.
     pub(crate) keeps_exchange: bool,
     pub(crate) must_change: bool,
-    /// The outcomes of a `for_each` that are routed to the phase itself. Each sends only its own item round again.
+    /// The outcomes of a `for_each` that are routed to the phase itself. Each repeats only the item that had
+    /// it.
     pub(crate) item_loops: Vec<String>,
-    /// Its mode's artifacts go into a folder of their own.
+    /// The nested mode's artifacts go into their own folder.
     pub(crate) subfolder: bool,
     pub(crate) veto: Option<Template>,
     pub(crate) collect: Option<Template>,
@@ -60,11 +62,11 @@ pub struct Phase {
     pub(crate) requires: Vec<Requirement>,
     pub(crate) cap: Option<Cap>,
     pub(crate) passing: Vec<String>,
-    /// What passes for one of its items.
+    /// The outcomes that pass for one item.
     pub(crate) item_passing: Vec<String>,
     /// Where each outcome that the phase can have leads.
     pub(crate) routes: BTreeMap<String, Target>,
-    /// Where the mode goes on after it.
+    /// The next step in the mode's order.
     pub(crate) next: Target,
 }
 
@@ -94,7 +96,7 @@ pub enum Kind {
         with: BTreeMap<String, Template>,
     },
     Parallel,
-    /// Its lead is the code of a function.
+    /// A workflow function, whose code is the lead.
     Function,
     /// A task that calls its lead's code.
     Step,
@@ -141,7 +143,7 @@ pub(crate) enum Target {
 }
 
 impl Phase {
-    /// The phases that must have passed for it to begin, without those that may have been skipped.
+    /// The phases that must have passed before this one begins, except those for which a skip is accepted.
     pub fn required(&self) -> impl Iterator<Item = &str> {
         self.requires
             .iter()
@@ -149,7 +151,7 @@ impl Phase {
             .map(|required| required.phase.as_str())
     }
 
-    /// With no key set, and no outcomes yet.
+    /// A phase with default settings and no outcomes.
     pub(super) fn bare(name: &str, kind: Kind) -> Self {
         Self {
             name: name.to_owned(),
@@ -188,7 +190,7 @@ impl Phase {
             next: Target::Pause,
         }
     }
-    /// One of the engine's own. The first outcome passes, and each ends it.
+    /// A built-in task phase. The first outcome passes, and every outcome ends the task.
     pub(super) fn task(name: &str, kind: Kind, outcomes: &[&str]) -> Self {
         let routes = outcomes
             .iter()
@@ -201,7 +203,8 @@ impl Phase {
         }
     }
 
-    /// Whether the files may change during its call: by its own tools, or through those whom it spawns.
+    /// Whether the files may change during the phase's call, through its own tools or the roles that it
+    /// spawns.
     pub fn changes_files(&self) -> bool {
         self.writes() || (self.rights.is_some() && self.file_access.writes)
     }
@@ -226,7 +229,7 @@ impl Phase {
         self.tools == Some(Tools::Write)
     }
 
-    /// Whether it is repeated for items or as copies.
+    /// Whether the phase has `for_each` or `copies`.
     pub(crate) fn repeats(&self) -> bool {
         self.fan
             .as_ref()
@@ -249,7 +252,7 @@ impl Phase {
         self.branch_of.as_deref() == Some(whole)
     }
 
-    /// All but `for_each`.
+    /// The phase's templates, except `for_each`.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
         let with = if let Kind::Mode { with, .. } = &self.kind {
             Some(with.values())
@@ -267,7 +270,7 @@ impl Phase {
         own.into_iter().flatten().chain(with.into_iter().flatten())
     }
 
-    /// The numbers that an input may give it.
+    /// The numbers that an input may set: the cap, the copies and the concurrency.
     pub(crate) fn counts(&self) -> impl Iterator<Item = &Cap> {
         let copies = self.fan.iter().filter_map(|fan| {
             if let Over::Copies(copies) = &fan.over {
@@ -295,7 +298,7 @@ impl Phase {
         }
     }
 
-    /// Whether it is expected to change files when it is sent back. An agent with a gate is there to judge.
+    /// Whether the phase is expected to change files when it is sent back. An agent with a gate only judges.
     pub(crate) fn must_progress(&self) -> bool {
         self.writes() && self.must_change && matches!(self.kind, Kind::Agent { gate: None, .. })
     }
@@ -320,17 +323,17 @@ pub(crate) struct FanOut {
 #[derive(Debug)]
 pub(crate) enum Over {
     Branches(Vec<String>),
-    /// It renders to JSON.
+    /// A template that renders the list as JSON.
     Items(Template),
     Copies(Cap),
 }
 
-/// What a phase, with all inside it, does with the files.
+/// How a phase, including everything inside it, accesses the files.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct FileAccess {
     pub(crate) writes: bool,
     pub(super) promises_not_to: bool,
-    /// It has `requires` or `commit`, which need a tree that stands still.
+    /// A phase inside it has `requires` or `commit`, which need a stable tree.
     pub(super) needs_tree: bool,
     /// A phase inside it has `commit`.
     pub(crate) commits: bool,

@@ -14,13 +14,13 @@ pub struct Rights {
     pub uses: Vec<WorkflowTool>,
     pub hosts: Vec<String>,
     pub credentials: Vec<String>,
-    /// What its `SKILL.md` has and Gatefold does not use.
+    /// The keys in the role's `SKILL.md` that Gatefold does not use.
     pub ignored: Vec<String>,
     pub(crate) accepts: Option<JsonGate>,
 }
 
 impl Rights {
-    /// Whether it may ask for this grant, and have it once a person has approved.
+    /// Whether the role may ask for this grant, and hold it once a person has approved.
     pub fn covers(&self, grant: &crate::Grant) -> bool {
         match grant {
             crate::Grant::Secret(name) => self.credentials.contains(name),

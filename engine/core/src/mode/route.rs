@@ -24,12 +24,12 @@ impl Mode {
         })
     }
 
-    /// None for a branch.
+    /// The index of `phase` in the mode. None for a branch.
     pub fn position(&self, phase: &Phase) -> Option<usize> {
         self.positions.get(&phase.name).copied()
     }
 
-    /// The phase with which it begins.
+    /// The phase with which the mode begins.
     pub fn first(&self) -> &Phase {
         &self.phases[self.first]
     }

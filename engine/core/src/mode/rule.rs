@@ -1,4 +1,4 @@
-//! What `check` is to prove of a mode.
+//! Rules: the properties of a mode that `check` proves.
 
 use super::Requirement;
 
@@ -24,7 +24,7 @@ impl Rule {
         matches!(&self.reach, Reach::Phase(name) if name == phase) && !self.only_after.is_empty()
     }
 
-    /// The path within its mode of a phase, and the most verdicts that it may have, if the rule limits those.
+    /// The path of a phase within the mode and the most verdicts that it may have, if the rule has `at_most`.
     pub(crate) fn limit(&self) -> Option<(&str, u32)> {
         if let Reach::Phase(path) = &self.reach {
             Some((path, self.at_most?))

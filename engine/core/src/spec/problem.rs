@@ -5,9 +5,9 @@
 #[error("{message}; {help}")]
 #[non_exhaustive]
 pub struct Problem {
-    /// The key of the mode that has it.
+    /// The key of the mode that has the problem.
     pub mode: String,
-    /// The table keys and list positions that lead to it, such as `phase`, `2`, `on`, `fail`.
+    /// The table keys and list positions that lead to the problem, such as `phase`, `2`, `on`, `fail`.
     pub path: Vec<String>,
     /// For a problem in a template, its line there, from 1.
     pub template_line: Option<usize>,

@@ -22,7 +22,7 @@ impl State {
         }
     }
 
-    /// Later phases are shown `text` wherever they would have been shown the reply that the artifact was.
+    /// Replaces an artifact, and the reply that it came from wherever later phases would see that reply.
     pub(super) fn edit_artifact(&mut self, name: &str, text: Hash) {
         let old = self.artifacts.insert(name.to_owned(), text);
         self.last_artifact = self.seq;
@@ -32,7 +32,7 @@ impl State {
         };
         let replace = |hash: &mut Option<Hash>| *hash = if *hash == old { Some(text) } else { *hash };
         let seq = self.seq;
-        // A nested mode hands its last text on to the phase that it runs in.
+        // A nested mode's last text is also the text of the enclosing phase.
         for at in [writer.clone()].into_iter().chain(writer.ancestors()) {
             self.visit(&at, |visit| {
                 visit
@@ -61,7 +61,7 @@ impl State {
     }
 
     pub(super) fn set_artifact_aside(&mut self, name: &str, to: &str, text: Hash, binary: bool) {
-        // A `collect` has removed the old artifact already, and has said whether the new one is binary.
+        // A `collect` has already removed the old artifact and set the binary flag for the new one.
         if self.artifacts.remove(name).is_some() {
             self.binary_artifacts.remove(name);
         }
@@ -90,7 +90,7 @@ impl State {
             .collect()
     }
 
-    /// The folder's files replace those that it had.
+    /// Replaces the artifacts in the visit's `collect` folder.
     pub(super) fn collect(&mut self, at: &Address, files: &[CollectedFile]) {
         for name in self.collected_before(at) {
             self.artifacts.remove(&name);

@@ -1,4 +1,4 @@
-//! Which changes to the files are not the run's, and what has been done with those that are.
+//! Separating the run's changes from outside edits, and tracking when they are applied to a person's files.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, Decision, Fact, Observation, State, Time};
 
-/// What tells a run's own change from the rest.
+/// The data needed to separate a run's own changes from outside edits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct Baseline {
     /// The git tree as the run began.
     pub tree: String,
-    /// The trees before and after each change that came while no call of the run could write.
+    /// The trees before and after each change made while no call of the run could write.
     pub outside_edits: Arc<Vec<(String, String)>>,
     /// When the run began.
     pub since: Time,
@@ -29,7 +29,7 @@ impl Baseline {
     }
 }
 
-/// The latest time that a person took the run's change into their own files.
+/// The latest application of the run's changes to a person's own files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct Apply {
@@ -46,13 +46,13 @@ pub struct Apply {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Edits {
     outside: Arc<Vec<(String, String)>>,
-    /// The tree up to which each change has been put down to the run or to somebody else.
+    /// The latest tree whose changes have all been attributed, to the run or to somebody else.
     known: Option<String>,
-    /// The run cannot have changed the files since then.
+    /// The run cannot have changed the files since `known`.
     is_settled: bool,
     /// The calls under way that may write.
     writers: BTreeSet<Address>,
-    /// Several were under way at once, so the last to be recorded need not have the latest tree.
+    /// Several writers ran at once, so the last one recorded may not have the latest tree.
     have_overlapped: bool,
     apply: Option<Apply>,
 }
@@ -135,7 +135,8 @@ impl State {
         })
     }
 
-    /// The git tree that has all that the run has changed, and all of its [`baseline`](Self::baseline)'s edits.
+    /// The git tree with all of the run's changes and all of its [`baseline`](Self::baseline)'s outside
+    /// edits.
     pub fn final_tree(&self) -> Option<&str> {
         self.edits.known.as_deref()
     }

@@ -1,4 +1,4 @@
-//! What the roles of a run have built, been granted and been judged on.
+//! The bundles, grants and verdicts of a run's roles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,24 +14,24 @@ use crate::{
 pub(crate) struct Records {
     /// How many tasks the tools have opened.
     pub(crate) tasks: u32,
-    /// By their references.
+    /// Keyed by artifact reference.
     pub(crate) bundles: BTreeMap<String, Bundle>,
-    /// The latest verdict on the files of each phase inside a role's task, by its path with its tasks.
+    /// The latest verdict on the files from each phase inside a role's task, keyed by the visit's label.
     pub(crate) verdicts: BTreeMap<String, Outcome>,
     pub(crate) grants: BTreeSet<Grant>,
 }
 
-/// Files that never change.
+/// An immutable set of files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bundle {
     pub(crate) files: Vec<CollectedFile>,
-    /// The workspace when they were last bundled.
+    /// The workspace's tree when the files were last bundled.
     pub(crate) tree: Tree,
     pub(crate) builders: BTreeSet<Address>,
 }
 
 impl State {
-    /// What people have allowed its roles, and not revoked.
+    /// The grants that people have approved and not revoked.
     pub fn grants(&self) -> impl Iterator<Item = &Grant> {
         self.records.grants.iter()
     }
@@ -40,7 +40,7 @@ impl State {
         self.leads.get_mut(at).map(change);
     }
 
-    /// The part of [`evolve`](Self::evolve) that is about agents who lead.
+    /// The part of [`evolve`](Self::evolve) that concerns lead agents.
     pub(super) fn evolve_delegation(&mut self, event: &Event) {
         match &event.fact {
             Fact::Observed(Observation::ToolCalled {
@@ -99,7 +99,7 @@ impl State {
                     .iter_mut()
                     .for_each(|task| (task.stopping, task.forced) = (true, Some(*failed)));
             }),
-            // Its call has been counted if it was a repeat. One that comes to nothing counts in any case.
+            // `ToolCalled` has already counted a repeated call. A denied or deduplicated call always counts.
             Decision::ToolDenied { at, .. } | Decision::TaskReused { at, .. } => self.lead(at, |lead| {
                 lead.tried.clear();
                 lead.repeats += 1;
@@ -111,7 +111,7 @@ impl State {
                     }
                 );
             }),
-            // A lead's prompt has the state of its tasks.
+            // A lead's prompt includes the state of its tasks, so starting a call marks them as seen.
             Decision::TasksSeen { at }
             | Decision::CallStarted {
                 attempt: crate::AttemptId { at, .. },

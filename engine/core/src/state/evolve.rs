@@ -1,5 +1,5 @@
-//! Folding an event into the state. Nothing here judges, and nothing can fail: an event that names something
-//! which is not there changes nothing, and it is for an audit to object to it.
+//! Folding an event into the state. Folding applies no rules and cannot fail: an event that refers to
+//! something missing is ignored, and is left for an audit to report.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -80,7 +80,7 @@ impl State {
                 (self.setup, self.queue, self.parent) = (*setup, queue.clone(), None);
                 self.calls_made.is_fork = true;
                 self.withdraw_offers();
-                // Going on in the parent's conversations would change them.
+                // A fork must not resume the parent run's conversations, because that would change them.
                 self.visits
                     .values_mut()
                     .map(Arc::make_mut)
@@ -282,7 +282,7 @@ impl State {
             Decision::PartEnded { at } => self.end_part(at),
             Decision::PartsEnded { at } => self.visit(at, Visit::next_turn),
             Decision::CallQueued { at } => self.visit(at, |visit| visit.activity = Activity::Queued),
-            // It is prepared again, and its first preparation must not count as that.
+            // Start a new attempt, so that the preparation from before the queueing is superseded.
             Decision::CallDequeued { at } => self.visit(at, |visit| visit.retry(None)),
             Decision::TurnKept {
                 at,
@@ -438,7 +438,7 @@ impl State {
         }
     }
 
-    /// Each is prepared again, for whoever makes the calls now and with what has been told since.
+    /// Sends offered calls back to be prepared again, because the caller or the user's messages have changed.
     fn withdraw_offers(&mut self) {
         for visit in self
             .visits
@@ -450,7 +450,7 @@ impl State {
         }
     }
 
-    /// A retry is a person's word that the call may be made again, or that the files may stay as they are.
+    /// Records a person's retry, which allows the call to be made again or the leftover changes to stay.
     fn note_retry(&mut self, id: WaitId) {
         let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else {
             return;
@@ -552,7 +552,7 @@ impl Visit {
         if afresh {
             (self.conversation, self.repairs, self.repeats, self.was_edited) = (None, 0, 0, false);
         }
-        // Dropping a repair changes the prompt, and another prompt is another call.
+        // Dropping a repair changes the prompt, and a different prompt needs a new turn.
         if afresh && self.repair.take().is_some() {
             self.next_turn()
         } else {

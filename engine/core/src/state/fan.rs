@@ -1,4 +1,4 @@
-//! A phase that is under way as several parts. Only the parts that have begun and not ended are visits.
+//! The state of a fan-out. Only the parts that have begun and not ended are visits.
 
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
@@ -11,16 +11,16 @@ use crate::{Address, Cause, Hash, Outcome, State, Tree};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fan {
     pub parts: Vec<Part>,
-    /// How many have begun. They begin in order.
+    /// The number of parts that have begun. Parts begin in order.
     pub begun: usize,
-    /// How many have ended.
+    /// The number of parts that have ended.
     pub ended: usize,
     pub concurrency: u32,
-    /// The parts write to the same files, so nothing that they say holds for any one tree.
+    /// The parts write to the same files, so their outcomes are not bound to a tree.
     pub(crate) shared_tree: bool,
     /// The items' values. None if the parts are the branches of a `parallel`.
     pub(crate) values: Option<Hash>,
-    /// It means something only where the parts work one at a time.
+    /// Tracked only when `concurrency` is 1.
     pub(crate) uncommitted: Option<Uncommitted>,
 }
 
@@ -40,9 +40,9 @@ pub(crate) struct Uncommitted {
 pub struct Part {
     pub key: String,
     pub outcome: Option<Outcome>,
-    /// Its verdicts so far.
+    /// The number of verdicts so far.
     pub(crate) rounds: u32,
-    /// Where its value is in the fan's.
+    /// The byte range of this part's value in the fan-out's `values`.
     pub(crate) value: Range<usize>,
 }
 
@@ -98,8 +98,8 @@ impl State {
             .collect()
     }
 
-    /// Has `update` change what each fan-out around `at` knows of uncommitted changes. It is given the part of that
-    /// fan-out which `at` is in.
+    /// Calls `update` for each enclosing fan-out with a concurrency of 1, passing its uncommitted changes and
+    /// the part that contains `at`.
     pub(super) fn update_uncommitted(
         &mut self,
         at: &Address,
@@ -112,7 +112,8 @@ impl State {
         }
     }
 
-    /// A call begins on `tree`. It counts as having changed the files until they are seen to be the same.
+    /// Records that a call begins on `tree`. The call is assumed to change files until a later tree shows
+    /// otherwise.
     pub(super) fn expect_uncommitted(&mut self, at: &Address, tree: &Tree) {
         let Tree::Git(base) = tree else { return };
         self.update_uncommitted(at, |uncommitted, part| {
@@ -143,7 +144,7 @@ impl State {
                 };
             }
         });
-        // They are still in the files when the fan-out is over.
+        // Uncommitted changes stay in the files after the fan-out ends.
         let left = self.fans.get(at).and_then(|fan| fan.uncommitted.as_ref());
         if let Some((left, scope)) = left.zip(self.scopes.get(&at.scope())) {
             self.leftovers
@@ -151,7 +152,7 @@ impl State {
         }
     }
 
-    /// The files have been committed, or a person has said that they may be.
+    /// Forgets the uncommitted changes, because they were committed or a person accepted them.
     pub(super) fn accept_uncommitted(&mut self, at: &Address) {
         self.update_uncommitted(at, |uncommitted, _| *uncommitted = None);
         self.leftovers.clear();

@@ -1,4 +1,4 @@
-//! What a run remembers of its hosts.
+//! The state of a hosted run.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::{
 /// The conversation that a run is bound to, and the tool calls that it has seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hosting {
-    /// None while the run is driven.
+    /// None unless the run is hosted.
     pub conversation: Option<Conversation>,
     /// The parent's call for a phase, while it is under way.
     pub delegation: Option<Delegation>,
@@ -19,7 +19,7 @@ pub struct Hosting {
     pub(crate) tree: Option<String>,
     /// The git tree of the latest observation that had one. It may be of a call that was refused.
     pub seen_tree: Option<String>,
-    /// By the start of the hash of their ids, since a long run has many.
+    /// The status of each tool call, keyed by a hash prefix of its id to keep a long run's state small.
     calls: BTreeMap<u64, Fate>,
 }
 
@@ -35,7 +35,7 @@ pub struct Delegation {
 enum Fate {
     Refused,
     Open,
-    /// It was given up, and its result may yet come.
+    /// The call was interrupted, but its result may still arrive.
     Lost,
     Ended,
 }
@@ -53,7 +53,7 @@ impl Hosting {
         self.calls.contains_key(&key(call))
     }
 
-    /// Whether the call was let through, and has no result yet.
+    /// Whether the call was allowed and has no result yet.
     pub fn is_open(&self, call: &str) -> bool {
         self.calls.get(&key(call)) == Some(&Fate::Open)
     }
@@ -62,7 +62,7 @@ impl Hosting {
         matches!(self.calls.get(&key(call)), Some(Fate::Open | Fate::Lost))
     }
 
-    /// Whether the call was let through.
+    /// Whether the call was allowed.
     pub(crate) fn has_allowed(&self, call: &str) -> bool {
         self.calls
             .get(&key(call))

@@ -8,51 +8,52 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Activity, Address, Cause, Hash, State, TaskSignature, Time, Tree, Visit, Work};
 
-/// A phase whose tasks are asked for at run time. Only those that have not ended are visits.
+/// A phase that asks for tasks at run time. Only its open tasks are visits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lead {
-    /// In the order in which they ended. Code that is shown them in this order does the same again.
+    /// In the order in which they ended. Replaying them in this order makes the code deterministic.
     pub ended: Vec<EndedTask>,
-    /// How many have not ended.
+    /// The number of tasks that have not ended.
     pub open: usize,
-    /// How many of `ended` it has acted on.
+    /// How many of `ended` the lead has acted on.
     pub seen: u64,
-    /// How many it has asked for, by their kind and their key.
+    /// The number of tasks requested, by kind and key.
     asked: BTreeMap<CompactString, BTreeMap<CompactString, u32>>,
-    /// Whether it has failed, and its output. The phase ends with its last task.
+    /// Whether the function failed, and its output. The phase ends when its last task has ended.
     pub returned: Option<(bool, Hash)>,
-    /// How many tasks of roles it has spawned.
+    /// The number of role tasks spawned.
     pub(crate) children: u32,
-    /// Its tool calls since it last made progress, and how many of those were repeats or came to nothing.
+    /// Hashes of the tool calls since the last progress. `repeats` counts the repeated, denied or
+    /// deduplicated calls.
     pub(crate) tried: BTreeSet<Hash>,
     pub(crate) repeats: u32,
     pub(crate) is_circling: bool,
-    /// In its present turn it was denied a spawn since an approval was pending.
+    /// In the current turn, a spawn was denied because an approval was pending.
     pub(crate) awaits_approval: bool,
-    /// The task whose question its latest tool call answers.
+    /// The task whose question the latest tool call answers.
     pub(crate) answering: Option<String>,
-    /// For each task whose question has had its answer, the task that this started.
+    /// Maps each task whose question was answered to the task that the answer started.
     pub(crate) answered: BTreeMap<String, String>,
 }
 
-/// What a lead needs to know of a task that is over.
+/// The record of a task that has ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EndedTask {
     pub kind: CompactString,
     pub key: CompactString,
-    /// Which of those with this kind and key it is, from 1.
+    /// The task's number among tasks with the same kind and key, from 1.
     pub visit: u32,
     pub signature: TaskSignature,
     pub outcome: CompactString,
     pub cause: Cause,
     pub passed: bool,
     pub overridden: bool,
-    /// The files that its outcome speaks of.
+    /// The tree that the outcome applies to.
     pub tree: Option<Tree>,
     pub text: Option<Hash>,
-    /// The person who gave it its outcome.
+    /// The person who decided the outcome.
     pub by: Option<String>,
-    /// Its function could not read its value.
+    /// The function could not deserialize the task's value.
     pub is_refused: bool,
 }
 
@@ -62,32 +63,32 @@ impl EndedTask {
     }
 }
 
-/// A visit's part as a task.
+/// The extra state of a visit that is a task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub work: Work,
-    /// It is not wanted any more.
+    /// The task has been cancelled or force-completed.
     pub stopping: bool,
     pub(crate) by: Option<String>,
-    /// When the last event about it came.
+    /// The time of the task's latest event.
     pub(crate) touched: Time,
-    /// Set if its lead has forced its end, to whether it has failed.
+    /// Set if the lead force-completed the task. True means as failed.
     pub(crate) forced: Option<bool>,
 }
 
 /// The signals that have been sent to a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mailbox {
-    /// By name, and by how many came before.
+    /// Keyed by name, then by arrival order.
     pub(crate) untaken: BTreeMap<String, BTreeMap<u64, Hash>>,
     count: u64,
     pub(crate) ids: BTreeSet<String>,
-    /// What each task has taken, until it is dropped and gives that back.
+    /// The signal that each task took, kept so that it can be put back if the task is dropped.
     pub(crate) taken: BTreeMap<Address, (u64, Hash)>,
 }
 
 impl Lead {
-    /// How many tasks it has asked for with the kind and the key of `task`.
+    /// How many tasks the lead has asked for with the kind and key of `task`.
     pub fn asked(&self, task: &Address) -> u32 {
         let of_kind = self.asked.get(task.phase());
         of_kind
@@ -102,12 +103,12 @@ impl Lead {
         self.repeats = 0;
     }
 
-    /// The tasks that have ended since it last looked.
+    /// The ended tasks that the lead has not seen yet.
     pub(crate) fn unseen(&self) -> &[EndedTask] {
         self.ended.get(self.seen as usize..).unwrap_or_default()
     }
 
-    /// Whether nothing but its own code can move it on.
+    /// Whether the lead's code must run: it has not returned, and has unseen results or no open task.
     pub(crate) fn has_news(&self) -> bool {
         self.returned.is_none() && (self.open == 0 || self.seen < self.ended.len() as u64)
     }
@@ -124,7 +125,7 @@ impl State {
         own.filter_map(|(inner, visit)| Some((inner, visit.task.as_ref()?)))
     }
 
-    /// The text of why a function's code cannot go on, if it cannot.
+    /// The wait and the reason, if a function's code has stalled.
     pub fn stall(&self) -> Option<(crate::WaitId, Hash)> {
         self.leads
             .keys()
@@ -140,7 +141,7 @@ impl State {
             })
     }
 
-    /// Whether it is under way, and waits for other code.
+    /// Whether the run is active but its function has stalled.
     pub fn is_stalled(&self) -> bool {
         self.stage == crate::Stage::Active && self.stall().is_some()
     }
@@ -266,7 +267,7 @@ impl Mailbox {
         self.taken.extend(value.map(|value| (task.clone(), value)));
     }
 
-    /// A signal that came just as its task was given up is not lost.
+    /// Puts back the signal of a dropped task, so that a signal which arrived just then is not lost.
     pub(super) fn give_back(&mut self, task: &Address) {
         if let Some((name, (number, value))) = task.task().zip(self.taken.remove(task)) {
             self.untaken

@@ -1,4 +1,4 @@
-//! Looking up, in the workflow, what a visit of a run belongs to.
+//! Looking up a visit's phase, grants and cap in the workflow.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,7 @@ impl Workflow {
 }
 
 impl Phase {
-    /// The most verdicts that it may give in `scope`, extensions included.
+    /// The most verdicts that the phase may give in `scope`, including extensions.
     pub fn cap(&self, scope: &Scope) -> Option<u32> {
         let declared = self.cap.as_ref()?.of(&scope.inputs).unwrap_or(0);
         Some(declared.saturating_add(scope.phases.get(&self.name).map_or(0, |phase| phase.extra_rounds)))

@@ -37,9 +37,9 @@ pub use wants::{Due, RunStatus, Want};
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
 const SNAPSHOT_LAYOUT: u32 = 9;
 
-/// Where a run stands. The default is a run with no events.
+/// The state of a run. The default is a run with no events.
 ///
-/// A search copies it for every move, so the large parts are shared until they change.
+/// The model checker clones the state for every step, so the large parts are copy-on-write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     pub stage: Stage,
@@ -49,29 +49,29 @@ pub struct State {
     pub definition: Hash,
     pub goal: Hash,
     pub setup: Hash,
-    /// Which workers may drive it.
+    /// The queue whose workers may drive the run.
     pub queue: String,
-    /// The run and the task that it is, until they have learnt of its end.
+    /// The parent run and its task, until the parent has been told that this run ended.
     pub parent: Option<(RunId, Address)>,
     pub started: Time,
     pub updated: Time,
     /// What the outermost mode returned.
     pub outcome: Option<String>,
-    /// The text with which it did.
+    /// The text that the outermost mode returned.
     pub output: Option<Hash>,
     /// The phase entered last.
     pub latest: Address,
-    /// The modes under way, each by the visit that it runs in.
+    /// The active modes, keyed by the visit that each runs in.
     pub scopes: BTreeMap<Address, Arc<Scope>>,
-    /// The phases under way.
+    /// The active visits.
     pub visits: BTreeMap<Address, Arc<Visit>>,
-    /// Those that are under way as several parts.
+    /// The active visits that have fanned out.
     pub fans: BTreeMap<Address, Fan>,
-    /// Those that ask for tasks.
+    /// The active visits that ask for tasks.
     pub leads: BTreeMap<Address, Lead>,
     pub(crate) mailbox: lead::Mailbox,
     pub(crate) records: delegation::Records,
-    /// The visits that want work done, so that a step need not look at the thousands that may be waiting.
+    /// An index of the visits that need work, so that a step need not scan thousands of waiting visits.
     pub(crate) busy: BTreeSet<Address>,
     pub(crate) queued: BTreeSet<Address>,
     pub(crate) deadlines: BTreeSet<(Time, WaitId)>,
@@ -84,7 +84,7 @@ pub struct State {
     pub binary_artifacts: BTreeSet<String>,
     /// The visit that wrote each artifact.
     pub(crate) artifact_writers: Arc<BTreeMap<String, Address>>,
-    /// Changes with each artifact, but for those of a fan-out only once, with its join.
+    /// A hash that changes with each artifact written. A fan-out changes it only once, at its join.
     pub artifacts_digest: Hash,
     pub usage: UsageTotal,
     pub budget: Budget,
@@ -101,24 +101,25 @@ pub struct State {
     pub last_worked: Time,
     pub hosting: Hosting,
     pub(crate) writing_calls: u64,
-    /// Counts the events, so that two of them can be put in order.
+    /// The number of events so far, used to order them.
     pub(crate) seq: u64,
     /// The event that last wrote an artifact.
     pub(crate) last_artifact: u64,
-    /// By mode and name, the fan-outs that ended with changes that had not passed, and the git tree before those.
+    /// For each fan-out that ended with changes that did not pass, the git tree before them. Keyed by mode
+    /// and phase.
     pub(crate) leftovers: BTreeMap<(String, String), String>,
     pub(crate) calls_made: returns::CallsMade,
-    /// The run's latest work was done by a driver, and nobody has given it new work since.
+    /// A driver did the run's latest work, and nobody has added work since.
     pub(crate) was_driven: bool,
 }
 
-/// The life of a run.
+/// The lifecycle stage of a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     #[default]
     Unstarted,
     Active,
-    /// Its calls must stop before it counts as cancelled.
+    /// Cancellation was requested, and the run's calls have not all stopped.
     Cancelling,
     Ready,
     Ended(RunEnd),
@@ -133,15 +134,16 @@ pub struct Scope {
     pub phases: BTreeMap<String, Arc<Progress>>,
     /// The text of the latest outcome other than a skip. It becomes the output of the mode.
     pub(crate) output: Option<Hash>,
-    /// What the mode holds for: the tree of its latest gate, command or approval, or else of its latest outcome.
+    /// The tree that the mode's outcome applies to: that of its latest gate, command or approval, or else of
+    /// its latest outcome.
     pub(crate) tree: Option<Tree>,
     pub(crate) has_judged: bool,
-    /// Refusals of evidence since a cap or a person last bounded the run.
+    /// How often evidence was refused since the last capped verdict or response from a person.
     pub(crate) refusals: u32,
     pub(crate) threads: BTreeMap<String, Thread>,
-    /// The phases that the run has left by no route of the mode, until it comes to each again.
+    /// The phases that the run left other than by a route, and has not yet returned to.
     pub(crate) returns: BTreeMap<String, returns::Return>,
-    /// The phase that sent the run back for evidence, while the run goes straight on towards it.
+    /// The phase that sent the run back for evidence, while the run proceeds in order towards it.
     pub(crate) catching_up_to: Option<String>,
 }
 
@@ -150,86 +152,87 @@ pub struct Scope {
 pub(crate) struct Thread {
     /// Each prompt and its final reply.
     pub(crate) turns: Vec<(Option<Hash>, Hash)>,
-    /// The visit of the last turn, and those of the others.
+    /// The visit of the last turn. `earlier` has the visits of the other turns.
     pub(crate) latest: Address,
     pub(crate) earlier: Vec<Address>,
-    /// What lets the agent of the last turn go on from it.
+    /// The handle with which the last turn's agent can resume the conversation.
     pub(crate) handle: Option<String>,
 }
 
 impl Thread {
-    /// No conversation's name begins with a dot.
+    /// The key for a phase's exchange. The leading dot cannot clash with a conversation's name.
     pub(crate) fn of_phase(name: &str) -> String {
         format!(".{name}")
     }
 }
 
-/// What one phase has come to within a [`Scope`].
+/// A phase's results so far within a [`Scope`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub visits: u32,
     pub rounds: u32,
     pub extra_rounds: u32,
     pub outcome: Option<Outcome>,
-    /// The visit that had that outcome.
+    /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
-    /// The event that gave it that outcome, or that wrote its artifact.
+    /// The number of the event that set `outcome`, or that wrote the phase's artifact.
     pub(crate) judged_seq: u64,
-    /// The untracked files that its command is known to write.
+    /// The untracked files that the phase's command is known to write.
     pub(crate) outputs: outputs::Outputs,
-    /// Its parts then, if it fanned out.
+    /// The parts behind `outcome`, if the phase fanned out.
     pub(crate) parts: Vec<Part>,
-    /// The files that it has collected.
+    /// The files that the phase has collected.
     pub(crate) files: BTreeSet<String>,
     pub exhausted: bool,
     /// Verdicts in a row whose visits left the tree as they found it.
     pub(crate) idle_rounds: u32,
-    /// Another phase's verdict that did not pass led to its latest visit.
+    /// The latest visit was caused by another phase's failing verdict.
     pub(crate) sent_back: bool,
 }
 
-/// A phase under way.
+/// One active entry into a phase.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Visit {
     pub activity: Activity,
     pub feedback: Option<Hash>,
     pub task: Option<Task>,
-    /// The visit whose text that is.
+    /// The visit that `feedback` came from.
     pub(crate) fed_by: Option<Address>,
-    /// Which part of its fan-out it is.
+    /// The visit's position among the parts of its fan-out.
     pub(crate) position: Option<usize>,
-    /// Its first prompt, whole and without what the engine put around it.
+    /// The first prompt. `own_prompt` is the same without the engine's additions.
     #[doc(hidden)]
     pub prompt: Option<Hash>,
     pub(crate) own_prompt: Option<Hash>,
-    /// The folder, within that of the artifacts, whose files are to be recorded.
+    /// The subfolder of the artifact folder whose files are recorded after the call.
     pub collect: Option<String>,
     pub turn: u32,
     pub attempt: u32,
     pub conversation: Option<String>,
     pub(crate) artifact: Option<String>,
     pub(crate) commit_message: Option<Hash>,
-    /// The tree as its first attempt began.
+    /// The tree at the start of the first attempt.
     pub first_tree: Option<Tree>,
-    /// The git tree as its latest attempt left it.
+    /// The git tree at the end of the latest attempt.
     pub(crate) left_tree: Option<String>,
     pub(crate) failures: u32,
     pub(crate) rate_limits: u32,
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,
-    /// How often its call has been made again because the files changed.
+    /// How often the call was repeated because the files changed.
     pub(crate) repeats: u32,
-    /// The files changed during its call, which has no write tools, and that may have been a person's doing.
+    /// The files changed during a call without write tools, and a person may have changed them.
     pub(crate) was_edited: bool,
-    /// What changed during its command's present run, and during the run before.
+    /// The untracked changes during the command's current run. `earlier_changes` has those of the run before.
     pub(crate) changes: Option<UntrackedChanges>,
     pub(crate) earlier_changes: outputs::Outputs,
     pub(crate) catch_up: CatchUp,
-    /// Set if it does an earlier visit's work again by no route of the mode, to the event that gave that visit up.
+    /// Set if the visit redoes an earlier visit's work other than by a route: the number of the event that
+    /// abandoned that visit.
     pub(crate) redoes: Option<u64>,
     /// An attempt of this visit began, and may have changed files.
     pub has_run: bool,
-    /// What this very visit has come to.
+    /// The outcome of this visit, as opposed to an earlier visit of the phase.
     pub outcome: Option<Outcome>,
 }
 
@@ -238,9 +241,9 @@ pub struct Visit {
 pub(crate) struct Repair {
     pub(crate) earlier: Hash,
     pub(crate) problem: Unreadable,
-    /// The files that it speaks of.
+    /// The tree that the reply applies to.
     pub(crate) tree: Tree,
-    /// They had changed by the time that it came.
+    /// The files had already changed when the reply arrived.
     pub(crate) saw_change: bool,
 }
 
@@ -264,20 +267,20 @@ pub enum Activity {
         message: Hash,
         tree: Option<Tree>,
     },
-    /// It waits for a host's parent agent to make the call.
+    /// Waiting for a host's parent agent to make the call.
     Offered {
         prompt: Option<Hash>,
         tree: Tree,
     },
-    /// Its call waits for a place in a fan-out, or among a lead's steps.
+    /// Waiting for a free slot in a fan-out, or among a function's steps.
     Queued,
-    /// It is a task that waits until those beside it let it begin.
+    /// A task that is waiting for its sibling tasks to let it begin.
     Held,
-    /// It asks for tasks.
+    /// A function that is asking for tasks.
     Leading,
-    /// Its child run must be started, or asked to stop.
+    /// The task's child run must be started, or asked to stop.
     Telling,
-    /// It runs a mode or its parts, or it has yielded to its tasks.
+    /// Running a nested mode or the parts of a fan-out, or waiting for its tasks.
     Nested,
     /// Between an observation and the decisions that follow from it, or stopped for good.
     Idle,
@@ -297,21 +300,21 @@ pub struct Wait {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClosedWait {
     pub kind: WaitKind,
-    /// None if it closed without one.
+    /// None if the wait expired or was lifted.
     pub response: Option<Response>,
     pub(crate) expired: bool,
     pub(crate) text: Option<Hash>,
 }
 
 impl Visit {
-    /// Nobody has changed the files since its latest attempt.
+    /// Whether the files are unchanged since the visit's latest attempt.
     pub(crate) fn is_as_left(&self, tree: &Tree) -> bool {
         self.left_tree
             .as_ref()
             .is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))
     }
 
-    /// Nothing has been tried yet, so `when` still has a say.
+    /// Whether nothing has been tried yet, so that `when` still applies.
     pub(crate) fn is_new(&self) -> bool {
         (self.turn, self.attempt) == (1, 1)
     }
@@ -322,7 +325,7 @@ impl State {
         self.budget.minus(self.usage.consumed())
     }
 
-    /// What the phase of the visit `at` has come to so far.
+    /// The results so far of the phase that the visit `at` belongs to.
     pub fn progress(&self, at: &Address) -> Option<&Progress> {
         self.scopes
             .get(&at.scope())?

@@ -1,7 +1,7 @@
 //! Telling a command's own caches and reports from somebody else's edit.
 //!
-//! Nothing says who wrote a file. An untracked file that changes in two runs of a command, one straight after the
-//! other, is taken for the command's own.
+//! The writer of a file is unknown. An untracked file that changes in two consecutive runs of a command is
+//! assumed to be the command's output.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ impl Outputs {
         self.0.extend(changes.added.into_iter().chain(changes.modified));
     }
 
-    /// Whether every change is among one of `known`.
+    /// Whether every changed path is in one of `known`.
     pub(crate) fn cover(known: [&Self; 2], changes: &UntrackedChanges) -> bool {
         let has = |entry: &str| known.iter().any(|outputs| outputs.0.contains(entry));
         let covers = |path: &String| has(path) || path.match_indices('/').any(|(end, _)| has(&path[..=end]));
@@ -32,7 +32,8 @@ impl Outputs {
     }
 }
 
-/// The same folder and the same first word. All words with a digit are alike, since it may be a time or a process id.
+/// A pattern for the same folder and first word. All words with a digit match each other, because they may be
+/// timestamps or process ids.
 fn pattern_of(path: &str) -> String {
     let (folder, name) = path.split_at(path.trim_end_matches('/').rfind('/').map_or(0, |end| end + 1));
     let word = name
@@ -50,7 +51,7 @@ fn pattern_of(path: &str) -> String {
 }
 
 impl State {
-    /// Has all that holds for the tree `from` hold for `to`.
+    /// Rebinds all evidence about the tree `from` to the tree `to`.
     pub(super) fn carry_evidence(&mut self, from: &Tree, to: &Tree) {
         let of_parts = self
             .fans

@@ -1,4 +1,4 @@
-//! Folding the events by which a phase begins and comes to something.
+//! Folding the events that enter a phase or give it an outcome.
 
 use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State, Visit};
 
@@ -95,7 +95,7 @@ impl State {
         });
     }
 
-    /// The visit takes its phase's latest outcome, and uses no round.
+    /// Gives the visit its phase's latest outcome, without using a round.
     pub(super) fn keep_result(&mut self, at: &Address) {
         let Some(outcome) = self.progress(at).and_then(|phase| phase.outcome.clone()) else {
             return;
@@ -115,8 +115,8 @@ impl State {
         }
     }
 
-    /// A `parallel` that has an outcome without some of its branches, as when it is skipped, must not show what
-    /// those came to in an earlier round.
+    /// Clears the results of branches that did not run this time, as when a `parallel` is skipped, so that
+    /// results from an earlier round are not shown.
     fn forget_earlier_branches(&mut self, at: &Address) {
         let Some(scope) = self.scopes.get(&at.scope()) else {
             return;

@@ -1,5 +1,5 @@
-//! What a run remembers when it leaves the mode's own routes, as it does to go back for stale evidence: where it has
-//! to come back to, and which calls it had made by then.
+//! The state for leaving a mode's routes, as when the run goes back for stale evidence: where to return to,
+//! and which calls were already made.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::encode_into;
 use crate::{Address, CallName, Hash, Origin, State, Visit};
 
-/// What a phase had when the run left it. Its next visit takes that over.
+/// The state of a phase when the run left it. The phase's next visit inherits this state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Return {
     /// The event at which the run left.
@@ -24,24 +24,26 @@ pub(crate) struct Return {
 pub(crate) enum CatchUp {
     #[default]
     No,
-    /// It is the stale phase, or one of its branches.
+    /// The visit is the stale phase, or one of its branches.
     Stale,
-    /// It only lies in between.
+    /// The visit lies between the stale phase and the phase that requires it.
     Between,
 }
 
-/// Folding knows no mode, so this has every call. Only a `once` phase looks at it.
+/// The calls made so far. Only `once` phases need this, but folding has no access to the mode, so every call
+/// is recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CallsMade {
-    /// The event at which each last ended, and the visit that made it.
+    /// For each call of this run, the number of the event that last ended it, and the visit that made it.
     pub(crate) here: Arc<BTreeMap<CallName, (u64, Address)>>,
-    /// Those that the run's parent made, if it is a fork.
+    /// The calls that the parent run made, if this run is a fork.
     inherited: Arc<BTreeSet<CallName>>,
     pub(super) is_fork: bool,
 }
 
 impl State {
-    /// A lead chooses a task's key and message, and whether a deputy asks for it, so only the task's role counts.
+    /// The name of the visit's call. Of a task only the role counts, because a lead chooses the key and the
+    /// message, and may spawn it through another lead.
     pub fn call_name(&self, at: &Address) -> CallName {
         let mut steps: Vec<_> = [at.clone()].into_iter().chain(at.ancestors()).collect();
         steps.dedup_by(|outer, inner| outer.task().and(inner.task()).is_some());
@@ -104,14 +106,14 @@ impl State {
         Arc::make_mut(&mut self.calls_made.inherited).extend(calls.iter().cloned());
     }
 
-    /// A person has asked for the call again.
+    /// Allows the call to be made again, at a person's request.
     pub(super) fn forget_call_made(&mut self, at: &Address) {
         let name = self.call_name(at);
         Arc::make_mut(&mut self.calls_made.here).remove(&name);
         Arc::make_mut(&mut self.calls_made.inherited).remove(&name);
     }
 
-    /// The visit `at` is about to be left for want of evidence.
+    /// Saves the state of the visit `at`, which the run is about to leave because evidence is missing.
     pub(super) fn note_return(&mut self, at: &Address) {
         let Some(Visit {
             feedback,
@@ -133,7 +135,7 @@ impl State {
         });
     }
 
-    /// Tells `visit`, which is about to begin at `at`, how the run has come to it.
+    /// Sets the catch-up and return state of `visit`, which is about to begin at `at`, from its origin.
     pub(super) fn trace_way(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
         if let Some(whole) = at.whole() {
             let is_first_try_of_branch = !at.is_item() && at.visit() == 1;

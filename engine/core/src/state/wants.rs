@@ -4,30 +4,30 @@ use crate::{
     Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, WaitId,
 };
 
-/// One thing that a run needs from the world.
+/// An action that a run needs from its driver, a person or a host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// Look at the workspace and [`prepare`](crate::prepare) the phase.
+    /// Snapshot the workspace and [`prepare`](crate::prepare) the phase.
     Prepare(AttemptId),
-    /// See the attempt to its end.
+    /// Run the attempt and report how it ended.
     Call(AttemptId),
     /// Stop the attempt, and report once all of it has stopped.
     Stop(AttemptId),
-    /// Report when the time has come, before another attempt.
+    /// Fire a timer at this time, for the next attempt.
     Wake(AttemptId, Time),
     /// A person's response, or else the timer if there is a deadline.
     Person(WaitId, Option<(AttemptId, Time)>),
-    /// Commit the files with this message, if they are still this tree. Doing it twice must be harmless.
+    /// Commit the files with this message, if they still match this tree. Must be idempotent.
     Commit(AttemptId, Hash, Option<Tree>),
-    /// The explicit end.
+    /// Report `EndRequested`, to complete a run that is ready.
     End,
     /// A tool call of the host's parent agent, or its result.
     Parent,
     /// Show the lead's code the tasks that have ended, and report what it asks for.
     Lead(Address),
-    /// Start the task's run, or ask it to stop. Doing it twice must be harmless.
+    /// Start the task's child run, or ask it to stop. Must be idempotent.
     TellChild(Address),
-    /// Tell the task of that run how this one has ended. Doing it twice must be harmless.
+    /// Tell the parent run's task how this run ended. Must be idempotent.
     InformParent(RunId, Address),
 }
 
@@ -36,12 +36,12 @@ pub enum Want {
 pub enum Due {
     Now,
     At(Time),
-    /// Not until somebody else has added to its log, if ever.
+    /// Not until somebody else appends to the run's log.
     Never,
 }
 
 impl Want {
-    /// The observation that meets it, if it is a timer that has come due.
+    /// The `TimerFired` observation for this want, if it has a timer that is due.
     pub fn due_timer(self, now: Time) -> Option<Observation> {
         match self {
             Self::Wake(attempt, due) | Self::Person(_, Some((attempt, due))) if due <= now => {
@@ -52,19 +52,19 @@ impl Want {
     }
 }
 
-/// Where a run stands, as far as its log can tell.
+/// A run's status, as far as its log shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunStatus {
     Ended(RunEnd),
-    /// All its phases have passed, and it is still to be ended.
+    /// The last phase is over, and the run awaits its explicit end.
     Ready,
-    /// Nothing can happen until one of its waits is over.
+    /// The run is blocked until one of its waits closes.
     WaitingForPerson,
-    /// A driver has nothing to do for now: the run backs off, or it is its host's turn.
+    /// A driver has nothing to do for now: the run is backing off, or is waiting for its host.
     Idle,
-    /// It has work that a driver has begun. Unless it has a driver now, that one was interrupted.
+    /// A driver has begun work. If the run has no driver now, that driver was interrupted.
     Interrupted,
-    /// It has work that no driver has taken up yet.
+    /// The run has work that no driver has begun.
     Runnable,
 }
 
@@ -80,7 +80,7 @@ impl State {
         }
     }
 
-    /// Everything that the run needs now. It is empty only for a run that has ended or not begun.
+    /// Everything that the run needs now. Empty only for a run that has ended or not begun.
     pub fn wants(&self) -> Vec<Want> {
         let mut wants = self.work();
         wants.retain(|want| !matches!(want, Want::Person(..)));
@@ -93,7 +93,8 @@ impl State {
         wants
     }
 
-    /// The same, but of the waits only that whose deadline comes first. Its cost does not grow with their number.
+    /// Like [`wants`](Self::wants), but includes only the wait with the earliest deadline, so that the cost
+    /// does not grow with the number of waits.
     pub fn work(&self) -> Vec<Want> {
         if self.stage == Stage::Ready {
             return vec![if self.is_hosted() { Want::Parent } else { Want::End }];
@@ -113,13 +114,13 @@ impl State {
             let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
                 || self.leads.get(at).is_some_and(|lead| lead.is_circling);
             match (self.stage, &visit.activity) {
-                // Only its host could stop it.
+                // Only the host can stop a delegated call.
                 (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
                 (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
                 (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt)),
                 (_, Activity::Calling { .. }) if is_stopping => Some(Want::Stop(attempt)),
                 (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
-                // A step is its lead's code.
+                // A stalled function must not run its steps.
                 _ if is_stalled => None,
                 (Stage::Active, Activity::Leading) => {
                     self.leads.get(at)?.has_news().then_some(Want::Lead(attempt.at))
@@ -157,12 +158,12 @@ impl State {
         })
     }
 
-    /// The visits that want work done.
+    /// The visits that are neither waiting, queued, held, nested nor idle.
     pub fn busy(&self) -> impl Iterator<Item = &Address> {
         self.busy.iter()
     }
 
-    /// The one visit to speak of where several are under way. A host's parent agent takes them one at a time.
+    /// The visit to report as current when several are active. A host's parent agent works on one at a time.
     pub fn focus(&self) -> &Address {
         let offered = || {
             self.busy().find(|at| {
@@ -198,7 +199,8 @@ impl State {
         })
     }
 
-    /// Whether a driver left work unfinished, if the run has none now. If not, its work has only not been taken up.
+    /// Whether a driver left work unfinished, as opposed to not yet begun. Assumes that the run has no driver
+    /// now.
     fn was_interrupted(&self) -> bool {
         let is_unfinished = |want: &Want| !matches!(want, Want::Wake(..) | Want::Person(..) | Want::Parent);
         self.calls().next().is_some() || (self.was_driven && self.work().iter().any(is_unfinished))
@@ -225,7 +227,7 @@ impl State {
         }
     }
 
-    /// When a driver could next do something for it.
+    /// When a driver next has work to do for this run.
     pub fn due(&self) -> Due {
         let due = |want| match want {
             Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Due::At(due),
@@ -248,7 +250,7 @@ impl State {
         })
     }
 
-    /// Nothing can happen until one of its waits is over, and no deadline has passed by `now`.
+    /// Whether the run is blocked on its waits, and no deadline has passed by `now`.
     pub fn waits_for_person(&self, now: Time) -> bool {
         self.stage == Stage::Active
             && self.work().iter().all(|want| matches!(want, Want::Person(..)))

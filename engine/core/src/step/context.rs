@@ -1,4 +1,4 @@
-//! What a template sees.
+//! The variables available to a template.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -17,13 +17,13 @@ use crate::{Gate, Outcome, Progress, Texts, WorkspaceView, item_of, outcome};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose<'a> {
     Text,
-    /// `item` is escaped, so that whatever it holds is one part of the path.
+    /// An artifact path. `item` is escaped, so that it is always a single path component.
     Path,
-    /// The phase's own result is this reply.
+    /// A veto, which sees this reply as the phase's own result.
     Veto(&'a str),
 }
 
-/// The values for one visit. It fails if `texts` lacks one that the visit can see.
+/// The template variables for one visit. Fails if `texts` lacks a text that the visit reads.
 pub(crate) fn context(
     context: &VisitContext,
     (view, collect): (&WorkspaceView, Option<&str>),
@@ -141,7 +141,7 @@ fn escape_strings(json: &mut serde_json::Value) {
     }
 }
 
-/// An item that is not printed as its value: an entry of an object, or in a path any that is not plain.
+/// An item that does not print as its value: an entry of an object, or in a path any non-scalar item.
 #[derive(Debug)]
 struct Entry {
     key: Option<String>,

@@ -1,5 +1,5 @@
-//! The steps that need texts. Their results enter the log as observations, so the machine itself never reads
-//! a text, and an audit can take them again and compare.
+//! The steps that need texts. Their results enter the log as observations, so the machine never reads a text,
+//! and an audit can repeat the steps and compare.
 
 mod context;
 mod pool;

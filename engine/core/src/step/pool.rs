@@ -1,24 +1,25 @@
 //! Dividing what is left of a budget among the calls that run at once.
 //!
-//! Each call begins with a share, and the shares never add up to more than is left. A call that reports as it goes
-//! holds only what it has used. One that does not holds all of its share. An agent may be impossible to stop in time,
-//! so it begins beside others only if what it is likely to use is still free.
+//! Each call begins with a share, and the shares never add up to more than is left. A call that reports its
+//! usage while running reserves only what it has used. Any other call reserves its whole share. An agent may
+//! be impossible to stop in time, so it starts alongside others only if its estimated usage is still
+//! unreserved.
 
 use std::collections::BTreeMap;
 
 use crate::budget::{Budget, Resource};
 use crate::{AttemptId, Failure, Phase, State, Usage, Workflow};
 
-/// What an agent's call is expected to use until one of its phase has ended: a dollar, and 250,000 tokens.
+/// The estimate for an agent call until a call of the same phase has ended: a dollar, and 250,000 tokens.
 const FIRST_ESTIMATE: Budget = Budget {
     usd_micros: Some(1_000_000),
     tokens: Some(250_000),
     time_millis: None,
 };
-/// Less time than this counts as none, since the driver's clock and a call's own differ by a moment.
+/// Less time than this counts as none, because the driver's clock and a call's clock differ slightly.
 const LEAST_MILLIS: u64 = 1000;
 
-/// What one driver knows of its calls' shares. None of it is in the log.
+/// The budget shares of one driver's calls. Shares are not recorded in the log.
 #[derive(Debug, Default)]
 pub struct BudgetPool {
     shares: BTreeMap<AttemptId, Share>,
@@ -29,16 +30,16 @@ pub struct BudgetPool {
 #[derive(Debug)]
 struct Share {
     given: Budget,
-    /// Only of the resources that it reports as it goes.
+    /// Usage so far, for the resources that the call reports while running.
     used: Budget,
-    /// Its tasks may have to run before it can end.
+    /// The call is a lead, whose tasks may have to run before it can end.
     is_lead: bool,
-    /// It has not had all of the budget to itself.
+    /// The call has had to share the budget.
     is_partial: bool,
 }
 
 impl BudgetPool {
-    /// Whether the attempt may be prepared now. If it is a call, it then has its share.
+    /// Returns whether the attempt may be prepared now, and if so gives a call its share.
     pub fn admit(&mut self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> bool {
         let left = state.budget_left();
         let Some(phase) = workflow.phase(state, &attempt.at).filter(|phase| phase.is_call()) else {
@@ -56,7 +57,7 @@ impl BudgetPool {
             .amounts()
             .map(|(resource, free)| free / estimate.get(resource).unwrap_or(0).max(1));
         let how_many_fit = how_many_fit.min().unwrap_or(0);
-        // With nothing left, the machine pauses the run. With no other call at work, nothing more will come free.
+        // Waiting helps only if another call can free budget. If none is left, the machine pauses the run.
         let is_spent = left.for_call(phase).used_up().next().is_some();
         let may_get_more = self
             .shares
@@ -70,7 +71,7 @@ impl BudgetPool {
         true
     }
 
-    /// The share of a call that is under way. One that an earlier driver began gets its share now.
+    /// The share of a running call. A call that an earlier driver began gets its share now.
     pub fn allowance(&mut self, state: &State, phase: &Phase, attempt: &AttemptId) -> Budget {
         let left = state.budget_left();
         if left.for_call(phase) == Budget::default() {
@@ -87,7 +88,7 @@ impl BudgetPool {
         self.shares[attempt].given
     }
 
-    /// Gives the attempt one of so many equal parts of the money and the tokens that no call holds.
+    /// Gives the attempt `1 / among` of the unreserved money and tokens.
     fn give(&mut self, left: Budget, phase: &Phase, attempt: &AttemptId, among: u64) {
         let is_lead = phase
             .rights
@@ -117,7 +118,8 @@ impl BudgetPool {
         );
     }
 
-    /// The busy visits that have no share yet and may be about to call an agent, the attempt's own included.
+    /// The number of busy visits that have no share yet and may be about to call an agent, including this
+    /// attempt's.
     fn contenders(&self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> u64 {
         let has_money = |other: &AttemptId| {
             self.shares
@@ -144,7 +146,7 @@ impl BudgetPool {
             .unwrap_or(FIRST_ESTIMATE)
     }
 
-    /// What remains of `left` once each call has taken `amount` of the resources that it was given.
+    /// What remains of `left` after subtracting `amount` for each share.
     fn free(&self, left: Budget, amount: impl Fn(&AttemptId, &Share) -> Budget) -> Budget {
         self.shares
             .iter()
@@ -157,7 +159,7 @@ impl BudgetPool {
         self.shares.values().any(|share| share.is_partial)
     }
 
-    /// Takes in what a call has used so far.
+    /// Records a call's usage so far.
     pub fn report(&mut self, attempt: &AttemptId, usage: Option<Usage>, millis: u64) {
         let Some(share) = self.shares.get_mut(attempt) else {
             return;
@@ -170,8 +172,8 @@ impl BudgetPool {
         };
     }
 
-    /// How much each call may now use in all. Stopping a call wastes what it has used, so one that reports goes on
-    /// until the budget is known to be spent, whatever the others hold.
+    /// The current total limit of each call. Stopping a call wastes its usage, so a call that reports its
+    /// usage may continue until the budget is known to be spent, whatever the others have reserved.
     pub fn limits(&mut self, state: &State) -> impl Iterator<Item = (&AttemptId, Budget)> + use<'_> {
         self.shares.retain(|known, _| state.is_calling(known));
         let free = self.free(state.budget_left(), |_, share| share.used);
@@ -201,8 +203,8 @@ impl BudgetPool {
         self.free(left, |_, share| share.used).get(Resource::Time) == Some(0)
     }
 
-    /// Takes back the share of a call that has ended, and returns its failure as the run should record it. `left` does
-    /// not count the call yet.
+    /// Releases the share of a call that has ended, and returns the failure that the run should record.
+    /// `left` does not count the call yet.
     pub fn end(
         &mut self,
         left: Budget,
@@ -220,7 +222,8 @@ impl BudgetPool {
             .get(Resource::Time)
             .is_some_and(|millis| millis < LEAST_MILLIS);
         let is_spent = is_out_of_time || unused.used_up().next().is_some();
-        // A cost that is not known may have been all the money. A call that has used nothing would only stop again.
+        // Retry only if usage was measured. An unknown cost may have been all the money, and a call that used
+        // nothing would be stopped again.
         let is_counted = match share.given.usd_micros {
             Some(_) => share.used.usd_micros > Some(0),
             None => share.used.tokens.is_some() || millis >= LEAST_MILLIS,
@@ -274,7 +277,7 @@ impl Budget {
         })
     }
 
-    /// Raises each amount that it has to that of `least`.
+    /// Raises each amount that is set to at least the amount in `least`.
     fn at_least(self, least: Self) -> Self {
         Self::from_fn(|resource| Some(self.get(resource)?.max(least.get(resource).unwrap_or(0))))
     }

@@ -77,8 +77,8 @@ impl Preparer<'_> {
         artifact::check_name(&path).map(|()| Some(path))
     }
 
-    /// The folders of the nested modes around it: those that ask for one, and each item that the name cannot tell
-    /// from the others.
+    /// The path prefix for an artifact: one folder for each enclosing mode that sets `subfolder`, is a task,
+    /// or is an item that `name` would not distinguish from its siblings.
     fn folder(&self, name: &Template) -> String {
         let may_differ = ["goal", "inputs", "phases"]
             .iter()

@@ -1,4 +1,4 @@
-//! What the engine puts around a phase's own prompt.
+//! The text that the engine adds around a phase's own prompt.
 
 use crate::values::text::fetched;
 use crate::visit::VisitContext;
@@ -23,7 +23,8 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
     Ok(told)
 }
 
-/// `own` with the phase's `context` before it, and for an agent what else it must be told after it.
+/// The full prompt: the phase's `context`, then `own`, then for an agent its briefing, the user's messages
+/// and any repair request.
 pub(super) fn compose(
     context: &VisitContext,
     own: &str,
@@ -65,8 +66,8 @@ pub(super) fn compose(
     Ok(prompt)
 }
 
-/// The conversation of the visit `at` so far, to put before its prompt for an agent that does not remember it, and
-/// what lets an agent that does go on in it. `texts` must hold [`texts_for`](crate::texts_for) the visit.
+/// The conversation of the visit `at` so far, as a prompt prefix for an agent that cannot resume it, and the
+/// handle for an agent that can. `texts` must hold [`texts_for`](crate::texts_for) the visit.
 pub fn render_history(
     workflow: &Workflow,
     state: &State,

@@ -1,4 +1,4 @@
-//! From an agent's reply to a reading.
+//! Reading an agent's reply through the phase's gate.
 
 use super::context::{Purpose, context};
 use crate::visit::VisitContext;
@@ -22,9 +22,9 @@ pub fn read_reply(
     read_wave(workflow, state, at, &[Ok(reply)], texts)
 }
 
-/// As [`read_replies`], for a wave in which an agent may have failed, and then has the reason in place of a reply.
+/// Like [`read_replies`], but a result may be `Err` with the reason that its agent failed.
 ///
-/// Such a wave cannot pass, but what the others have against the work still counts.
+/// A wave with a failure cannot pass, but a failing verdict from another agent still counts.
 pub fn read_wave(
     workflow: &Workflow,
     state: &State,
@@ -76,7 +76,8 @@ fn is_empty(reply: &str) -> bool {
         .is_empty()
 }
 
-/// As [`read_reply`], for the replies of a wave of agents. They are one call, and pass only if each does.
+/// Like [`read_reply`], for the replies of a wave of agents. The wave is one call, which passes only if every
+/// reply does.
 pub fn read_replies(
     workflow: &Workflow,
     state: &State,
@@ -133,7 +134,8 @@ pub fn read_replies(
     }
 }
 
-/// The reading that decides. Lines count through all the replies as they are joined.
+/// The deciding reading: a failing one, else an unreadable one, else a pass. Line numbers refer to the joined
+/// replies.
 fn read_all(
     workflow: &Workflow,
     visit: &VisitContext,
@@ -162,7 +164,8 @@ fn read_all(
                 value: objection.clone(),
                 line,
             },
-            // A veto that cannot be evaluated holds, but not for a reply that was known to be malformed.
+            // A veto that cannot be evaluated applies, except on the earlier reply, which is known to be
+            // malformed.
             None if vetoes(reply) != Some(false)
                 || earlier
                     .filter(|earlier| Gate::json_in(Some(gate), earlier).is_some())
@@ -181,7 +184,7 @@ fn read_all(
     })
 }
 
-/// None if the veto cannot be evaluated.
+/// Whether the gate's veto applies to `reply`. None if it cannot be evaluated.
 fn vetoes(workflow: &Workflow, visit: &VisitContext, reply: &str, texts: &Texts) -> Option<bool> {
     let Some(veto) = &visit.phase.veto else {
         return Some(false);

@@ -8,7 +8,7 @@ use minijinja::value::Serde;
 use crate::values::text::fetched;
 use crate::{Hash, InputValue, Inputs, Texts};
 
-/// For a template that needs nothing but inputs.
+/// The context for a template that reads only inputs.
 pub(crate) fn inputs_context(inputs: &Inputs, texts: &Texts) -> Result<Value, String> {
     Ok(Value::from_pairs([("inputs", input_values(inputs, texts)?)]))
 }

@@ -14,14 +14,14 @@ use crate::{Inputs, Limit, Limits, Problem};
 pub(crate) use inputs::inputs_context;
 pub(crate) use names::Names;
 
-/// Instructions that one rendering may execute. It keeps a runaway loop from hanging the run.
+/// The most instructions that one rendering may execute, so that a runaway loop cannot hang the run.
 const FUEL: u64 = 20_000_000;
 
 /// A checked template of a [`Workflow`](crate::Workflow).
 #[derive(Debug)]
 pub struct Template {
     key: String,
-    /// The dotted names that it uses.
+    /// The dotted names that the template uses.
     reads: BTreeSet<String>,
 }
 
@@ -34,7 +34,7 @@ impl Template {
         self.reads().any(|name| name.split('.').next() == Some(top))
     }
 
-    /// Whether these inputs are all that it needs.
+    /// Whether the template reads nothing but these inputs.
     pub(crate) fn reads_only(&self, inputs: &Inputs) -> bool {
         self.reads.iter().all(|name| {
             name.strip_prefix("inputs.")
@@ -90,7 +90,7 @@ impl Templates {
         Ok(Template { key, reads })
     }
 
-    /// A condition is a template that renders to something if it holds.
+    /// Adds a condition, as a template that renders non-empty text if the expression is true.
     pub(crate) fn add_condition(&mut self, expression: &str, names: &Names) -> Result<Template, Problem> {
         self.add_expression(
             expression,

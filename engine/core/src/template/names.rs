@@ -7,7 +7,7 @@ use minijinja::{Environment, Value};
 use crate::Problem;
 use crate::spec::ModeSpec;
 
-/// Stands for a hyphen while a subscript is made to look like an attribute.
+/// A placeholder for a hyphen while a subscript is rewritten as an attribute.
 const HYPHEN: &str = "__hyphen__";
 
 /// The names that one mode's templates may use.
@@ -15,7 +15,7 @@ pub(crate) struct Names<'a> {
     inputs: BTreeSet<&'a str>,
     phases: BTreeSet<&'a str>,
     samples: [Value; 2],
-    /// A veto is being checked.
+    /// Set while a veto is checked, because only a veto may read `json`.
     pub(crate) has_json: bool,
 }
 

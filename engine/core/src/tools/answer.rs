@@ -1,4 +1,4 @@
-//! What the caller of a tool is told.
+//! The responses to workflow tool calls.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ const END_YOUR_TURN: &str =
     "Spawn what else can go on beside it, then end your turn. You are woken when your tasks have ended.";
 
 impl ToolCall {
-    /// `events` are those of its observation, and `state` takes them in. `ok` says whether it was allowed.
+    /// The JSON response to this call. `events` are those decided for its observation, and are already folded
+    /// into `state`. The response's `ok` says whether the call was allowed.
     pub fn answer(&self, workflow: &Workflow, state: &State, events: &[Event], texts: &Texts) -> Value {
         let mut facts = events.iter().map(|event| &event.fact);
         let call = facts.find(|fact| matches!(fact, Fact::Observed(Observation::ToolCalled { .. })));

@@ -1,4 +1,4 @@
-//! What each tool takes. The comments are also the descriptions that an agent reads.
+//! The input of each tool. The doc comments are also the descriptions that an agent reads.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -138,7 +138,7 @@ pub(super) struct Escalate {
 }
 
 impl WorkflowTool {
-    /// Its `name`, `description` and `inputSchema`, as MCP lists them.
+    /// The tool's `name`, `description` and `inputSchema`, as MCP lists them.
     pub fn definition(self) -> Value {
         let mut schema = match self {
             Self::AgentSpawn => schema::<Spawn>(),

@@ -1,5 +1,5 @@
-//! The texts of the workflow tools: reading a call's input, and answering it. Whether a call is allowed, and what it
-//! does, is the machine's business.
+//! The text side of the workflow tools: parsing a call's input and writing its response. The state machine
+//! decides whether a call is allowed and what it does.
 
 mod answer;
 mod briefing;
@@ -16,10 +16,10 @@ use crate::{CollectedFile, Hash};
 
 const BUNDLE_PREFIX: &str = "art_";
 const BUNDLE_DIGITS: usize = 16;
-/// Fewer are taken for an ordinary word, such as `art_deco`.
+/// A word with fewer digits, such as `art_deco`, is not treated as a reference.
 const FEWEST_DIGITS: usize = 6;
 
-/// By the names and the contents of its files, and nothing else.
+/// A bundle's reference, which is a hash of its files' names and contents.
 pub(crate) fn bundle_name(files: &[CollectedFile]) -> String {
     let mut listed = Vec::from_iter(files.iter().map(|file| (&file.name, file.text, file.binary)));
     listed.sort();

@@ -17,7 +17,7 @@ use crate::{
 const DEFAULT_WAIT: u64 = 30;
 /// MCP clients commonly give up on a call after a minute.
 const LONGEST_WAIT: u64 = 50;
-/// What the machine keeps of a name that a caller has made up.
+/// A name supplied by the caller is cut to this length.
 const NAME_CHARS: usize = 80;
 
 /// One call of a workflow tool.
@@ -28,15 +28,15 @@ pub struct ToolCall {
     pub(super) input: Value,
 }
 
-/// What must be found out for a call, besides the tree.
+/// What the server must gather for a tool call, besides the tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Needs {
     Nothing,
     /// The files at or below these paths.
     Files(Vec<String>),
-    /// When this attempt last showed that it is at work.
+    /// The time of this attempt's last activity.
     Activity(AttemptId),
-    /// To be held up for so long, or until it needs nothing.
+    /// Block for this long, or until the call needs `Nothing`.
     Time(Duration),
 }
 
@@ -45,7 +45,7 @@ fn name(given: &str) -> String {
 }
 
 impl ToolCall {
-    /// `tool` is None if there is none of the name that was given.
+    /// `tool` is None if the name was unknown.
     pub fn new(attempt: AttemptId, tool: Option<Tool>, input: Value) -> Self {
         Self { attempt, tool, input }
     }
@@ -54,7 +54,7 @@ impl ToolCall {
         T::deserialize(&self.input).map_err(|error| error.to_string())
     }
 
-    /// Nothing is needed for a call that is sure to be denied.
+    /// What must be gathered before the call is observed. A call that is sure to be denied needs nothing.
     pub fn needs(&self, workflow: &Workflow, state: &State) -> Needs {
         let at = &self.attempt.at;
         let may_use = |tool: &Tool| {
@@ -93,7 +93,7 @@ impl ToolCall {
         needs().unwrap_or(Needs::Nothing)
     }
 
-    /// Those that may be read in observing and answering it.
+    /// The texts that observing and answering this call may read.
     pub fn texts(&self, workflow: &Workflow, state: &State) -> BTreeSet<Hash> {
         let file = self
             .parsed::<inputs::Resolve>()
@@ -105,7 +105,7 @@ impl ToolCall {
             .collect()
     }
 
-    /// `sight` is an error if what the call [needs](Self::needs) cannot be had.
+    /// Turns the call into an observation. `sight` is an error if its [needs](Self::needs) could not be met.
     pub fn observe(
         &self,
         workflow: &Workflow,
@@ -294,7 +294,7 @@ fn asker<'a>(state: &'a State, lead: &'a Address, id: &str) -> Option<TaskRef<'a
 }
 
 impl Request {
-    /// The bundles that it names.
+    /// The bundles that the request refers to.
     pub(crate) fn cites(&self) -> &[String] {
         match self {
             Self::Spawn { cites, .. } | Self::Ask { cites, .. } | Self::Read { cites, .. } => cites,
@@ -327,8 +327,8 @@ impl Request {
         }
     }
 
-    /// Whether the two ask for the same, apart from the engine's own wording, which may differ between versions.
-    /// Any call may have been malformed, since what it needed could not be had.
+    /// Whether the two requests are equal apart from the engine's own wording, which may differ between
+    /// versions. A malformed request agrees with any other, because its needs may not have been met.
     pub fn agrees_with(&self, derived: &Self) -> bool {
         let bare = |request: &Self| {
             let mut request = request.clone();

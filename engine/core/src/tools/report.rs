@@ -38,7 +38,7 @@ impl<'a> Reporter<'a> {
             .map_or("", Text::as_str)
     }
 
-    /// The last that its final reply names. For a task that was forced, one that it built.
+    /// The last bundle that the task's final reply names. For a force-completed task, a bundle that it built.
     fn artifact(&self, task: &TaskRef) -> Option<String> {
         let (bundles, at) = (
             &self.context.state.records.bundles,
@@ -134,7 +134,7 @@ impl<'a> Reporter<'a> {
             .filter(is_role)
             .filter_map(|task| Some((task.kind(), (task, task.ended()?))))
             .collect();
-        // A judge that has objected to these very files cannot be asked until it passes them.
+        // A failing verdict on these files stands, so that a lead cannot ask again until it gets a pass.
         let has_objected = |role: &str| {
             let is_judge = self
                 .context
@@ -187,7 +187,7 @@ impl<'a> Reporter<'a> {
         let approvals = Vec::from_iter(approvals);
         let (ended, open): (Vec<&TaskRef>, Vec<&TaskRef>) =
             tasks.iter().partition(|task| task.ended().is_some());
-        // The message of a restarted task begins with that of the one that asked.
+        // A restarted task's message begins with the message of the task that asked.
         let is_answered = |asker: &TaskRef| {
             tasks.iter().any(|task| {
                 task.number() > asker.number()
@@ -244,7 +244,7 @@ pub(super) fn file<'a>(state: &'a State, reference: &str) -> Option<&'a Collecte
         .find(|file| file.name == path)
 }
 
-/// That of the bundle, or else the present one.
+/// The bundle's tree, or else the current tree.
 fn tree_of(state: &State, bundle: Option<&str>, sight: &ToolContext) -> Tree {
     let bundle = bundle.and_then(|name| state.records.bundles.get(name));
     bundle.map_or_else(|| state.tree(sight.tree.as_deref()), |bundle| bundle.tree.clone())

@@ -21,7 +21,7 @@ impl<'a> TaskRef<'a> {
         self.id().trim_start_matches('t').parse().unwrap_or(0)
     }
 
-    /// Its role, or the tool that asks a person.
+    /// The task's role, or the name of the tool that asks a person.
     pub(crate) fn kind(&self) -> &'a str {
         match self {
             Self::Open(at, _) => at.phase(),
@@ -50,7 +50,7 @@ impl<'a> TaskRef<'a> {
 }
 
 impl EndedTask {
-    /// Whether it earned a pass on these very files.
+    /// Whether the task passed on exactly this tree, without an override.
     pub(crate) fn vouches_for(&self, tree: &Tree) -> bool {
         self.passed && !self.overridden && self.tree.as_ref() == Some(tree)
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "Vec<Step>")]
 pub struct Address {
-    /// Shared with its clones and with the addresses around it, of which each step of a run makes dozens.
+    /// The steps, shared with clones and ancestors because each step of a run makes dozens of those.
     shared: Arc<[Step]>,
     depth: usize,
 }
@@ -20,7 +20,8 @@ pub struct Address {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Step {
     phase: CompactString,
-    /// Set if it is a part of the visit before it, rather than a phase of the mode that that visit runs.
+    /// Set if this is a part or task of the previous step, rather than a phase of the mode that the previous
+    /// step runs.
     part: Option<PartOf>,
     /// Last, so that the order of a fan-out's parts does not depend on how often each has been tried.
     visit: u32,
@@ -30,7 +31,7 @@ struct Step {
 enum PartOf {
     Branch,
     Item(CompactString),
-    /// Its lead asked for it under this key.
+    /// A task, with the key that its lead gave it.
     Task(CompactString),
 }
 
@@ -92,20 +93,20 @@ impl Address {
         self.then(name, visit, Some(PartOf::Branch))
     }
 
-    /// The `visit`th task that this lead asks for under `key`, of those that the phase `kind` carries out.
+    /// The address of this lead's `visit`th task with this `kind` and `key`.
     #[must_use]
     #[doc(hidden)]
     pub fn with_task(&self, kind: &str, key: &str, visit: u32) -> Self {
         self.then(kind, visit, Some(PartOf::Task(key.into())))
     }
 
-    /// Its key, if it is a task.
+    /// The task's key, if this is a task.
     #[doc(hidden)]
     pub fn task(&self) -> Option<&str> {
         self.steps().last()?.task()
     }
 
-    /// The visit that asked for it, if it is a task.
+    /// The task's lead, if this is a task.
     pub(crate) fn lead(&self) -> Option<Self> {
         self.task().and(self.ancestors().next())
     }
@@ -122,13 +123,13 @@ impl Address {
         )
     }
 
-    /// The visits that it is inside of, the innermost first.
+    /// The enclosing visits, innermost first.
     #[doc(hidden)]
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         (1..self.depth).rev().map(|length| self.cut(length))
     }
 
-    /// The fan-out that it is a part of, if it is one.
+    /// The fan-out visit, if this is one of its parts.
     pub fn whole(&self) -> Option<Self> {
         self.steps()
             .last()?
@@ -138,7 +139,7 @@ impl Address {
             .and(self.ancestors().next())
     }
 
-    /// The visit directly inside `outer` that this is, or is inside of.
+    /// This address, cut to one level below `outer`.
     pub(crate) fn just_inside(&self, outer: &Self) -> Self {
         self.cut(outer.depth + 1)
     }
@@ -166,7 +167,7 @@ impl Address {
         self.steps().is_empty()
     }
 
-    /// Whether it is one repetition of its phase.
+    /// Whether this is an item or a copy of its phase.
     #[doc(hidden)]
     pub fn is_item(&self) -> bool {
         self.steps().last().is_some_and(|step| step.item().is_some())
@@ -177,7 +178,7 @@ impl Address {
         self.steps().last().map_or("", |step| &step.phase)
     }
 
-    /// The name of the outermost mode's phase that it is in.
+    /// The name of the top-level phase that contains this visit.
     #[doc(hidden)]
     pub fn outermost(&self) -> &str {
         self.steps().first().map_or("", |step| &step.phase)
@@ -192,12 +193,12 @@ impl Address {
         self.steps().iter().skip(outer.depth).filter_map(Step::key)
     }
 
-    /// Its last step, without the visit's number.
+    /// The depth, phase and item of the last step, without the visit number.
     pub(crate) fn last_name(&self) -> (usize, &str, Option<&str>) {
         (self.depth, self.phase(), self.steps().last().and_then(Step::item))
     }
 
-    /// Which visit to its phase it is, or which task of its key, from 1.
+    /// The visit number within the phase, or the task number within the key, from 1.
     pub fn visit(&self) -> u32 {
         self.steps().last().map_or(0, |step| step.visit)
     }

@@ -21,7 +21,7 @@ pub struct InvalidId {
 pub struct RunId(String);
 
 impl RunId {
-    /// As it is written.
+    /// The id as a string.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -54,7 +54,7 @@ impl fmt::Display for RunId {
     }
 }
 
-/// The form of every name that may end up in a path or on a command line.
+/// Whether `name` is safe in a path and on a command line.
 pub(crate) fn is_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -74,7 +74,8 @@ pub struct AttemptId {
 }
 
 impl AttemptId {
-    /// Names the call in a store for ever. `started` tells its run from a deleted one of the same id.
+    /// A key for the call that is never reused in a store. `started` distinguishes its run from a deleted run
+    /// with the same id.
     #[doc(hidden)]
     pub fn idempotency_key(&self, run: &RunId, started: Time) -> String {
         format!(

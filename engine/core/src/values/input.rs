@@ -9,7 +9,7 @@ use crate::{Hash, Texts};
 /// A value for each input of a mode.
 pub type Inputs = BTreeMap<String, InputValue>;
 
-/// An input's name as it stands in that of an environment variable.
+/// An input's name as it appears in an environment variable's name.
 pub fn variable_name(input: &str) -> String {
     input.to_uppercase().replace('-', "_")
 }

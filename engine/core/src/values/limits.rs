@@ -1,4 +1,4 @@
-//! The stated limits on what a run takes in.
+//! Size and count limits on a run's input.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -16,7 +16,7 @@ pub enum Limit {
     ModeFile,
     /// Modes nested in each other, the outermost included.
     Nesting,
-    /// Bytes that a host hands to a hook.
+    /// Bytes that a host passes to a hook.
     HookPayload,
     /// The parts of one fan-out, and the files of one `collect`.
     Items,
@@ -63,7 +63,7 @@ impl Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits([u64; 5]);
 
-/// By name, so that a stored set stays readable when there is another limit.
+/// Serialised by name, so that stored limits stay readable when a limit is added.
 impl Serialize for Limits {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_map(Limit::ALL.map(|limit| (limit.name(), self.get(limit))))
@@ -105,13 +105,14 @@ impl Limits {
         }
     }
 
-    /// The highest that each can be raised to.
+    /// Every limit at its ceiling.
     #[doc(hidden)]
     pub fn highest() -> Self {
         Self(Limit::ALL.map(Limit::ceiling))
     }
 
-    /// These limits, but for the one that a [`LimitExceeded`] in `message` names, which gets about the value that it had.
+    /// These limits, with the one that a [`LimitExceeded`] in `message` names set to about the value in the
+    /// message.
     #[doc(hidden)]
     pub fn as_named_in(self, message: &str) -> Option<Self> {
         let (name, most) = message
@@ -119,7 +120,7 @@ impl Limits {
             .1
             .split_once("` limit of ")?;
         let mut limits = self.with(&format!("{name}={most}")).ok()?;
-        // A size is rounded where it is shown.
+        // The message rounds sizes, so lower the text limit by 5%.
         let text = &mut limits.0[Limit::Text as usize];
         *text -= if name == Limit::Text.name() && *text > 1024 {
             *text / 20
@@ -129,7 +130,7 @@ impl Limits {
         Some(limits)
     }
 
-    /// The refusal for something known to be past the limit.
+    /// The error for something known to exceed the limit.
     #[doc(hidden)]
     pub fn exceeded(&self, limit: Limit, what: &str) -> LimitExceeded {
         LimitExceeded {
@@ -149,7 +150,7 @@ impl FromStr for Limits {
 }
 
 impl Limits {
-    /// Changes those that the list names, and keeps the rest.
+    /// Overrides the limits that `list` names, and keeps the rest.
     pub fn with(self, list: &str) -> Result<Self, String> {
         let mut limits = self;
         for setting in list

@@ -96,7 +96,7 @@ pub struct Texts {
 }
 
 impl Texts {
-    /// Keeps a text, and returns the hash by which an event can name it.
+    /// Stores a text, and returns the hash by which an event can refer to it.
     pub fn add(&mut self, body: impl Into<Arc<str>>) -> Hash {
         self.insert(Text::new(body))
     }
@@ -116,13 +116,13 @@ impl Texts {
         self.bytes = self.texts.values().map(|text| text.body.len()).sum();
     }
 
-    /// The size of them all.
+    /// The total size of the texts.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 }
 
-/// A text that is missing is the caller's mistake, and fails the step rather than passing for an empty one.
+/// Looks up a text. A missing text is the caller's mistake, so it is an error rather than an empty string.
 pub(crate) fn fetched(texts: &Texts, hash: Hash) -> Result<&Text, String> {
     texts
         .get(hash)

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use crate::{Address, Limit, Limits, Preparation, State, Texts};
 
-/// A key goes into addresses and the environment.
+/// Keys are limited because they appear in addresses and environment variables.
 const KEY_BYTES: usize = 256;
 
-/// One item.
+/// One element of a `for_each` list.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Item {
-    /// Its name, if it is an entry of an object.
+    /// The entry's key, if the item comes from an object.
     pub name: Option<String>,
     pub value: Value,
 }
@@ -34,7 +34,8 @@ pub fn item_of(state: &State, at: &Address, texts: &Texts) -> Option<Item> {
     serde_json::from_str(texts.get(fan.values?)?.as_str().get(part.value.clone())?).ok()
 }
 
-/// An item's key is its name or its plain value. Where that is unfit, it is its position from 1.
+/// Turns a `for_each` value into parts. An item's key is its name or its scalar value, or else its position
+/// counted from 1.
 pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result<Preparation, String> {
     let items: Vec<_> = match list {
         Value::Array(values) => values

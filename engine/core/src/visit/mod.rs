@@ -1,4 +1,4 @@
-//! A visit with all that surrounds it, and what it can see.
+//! A visit together with its mode, phase and scope, and the data that it can read.
 
 pub(crate) mod items;
 
@@ -24,7 +24,7 @@ pub(crate) struct VisitContext<'a> {
 pub(crate) enum Stance {
     Whole,
     FanOut,
-    /// One repetition.
+    /// One item or copy.
     Item,
     Join,
 }
@@ -65,7 +65,7 @@ impl<'a> VisitContext<'a> {
         }
     }
 
-    /// Whether it is an item with rounds of its own.
+    /// Whether the visit is an item that counts its own rounds.
     pub(crate) fn loops_alone(&self) -> bool {
         self.at.is_item() && !self.phase.item_loops.is_empty()
     }
@@ -81,7 +81,7 @@ impl<'a> VisitContext<'a> {
         }
     }
 
-    /// Whether its templates can see this input.
+    /// Whether the phase's templates read this input.
     pub(crate) fn reads_input(&self, input: &str) -> bool {
         let mut paths = self
             .names_read()
@@ -90,7 +90,8 @@ impl<'a> VisitContext<'a> {
         paths.any(|path| path.split('.').nth(1).is_none_or(|name| name == input))
     }
 
-    /// A condition or an artifact's name is each item's own if it reads `item`, and else the whole phase's.
+    /// The templates that apply to this visit. A condition or an artifact name applies per item if it reads
+    /// `item`, and otherwise to the whole phase.
     pub(crate) fn templates(&self) -> Applying<'a> {
         let (phase, stance) = (self.phase, self.stance());
         let shared = |template: &'a Option<Template>, by_whole: Stance| {
@@ -116,8 +117,8 @@ impl<'a> VisitContext<'a> {
         }
     }
 
-    /// The dotted names that its templates use. Only these are looked at, so that a step's cost does not grow with
-    /// the size of its mode. An item does not read the list that it came from.
+    /// The dotted names that the phase's templates use. Only these are looked up, so that a step's cost does
+    /// not grow with the size of the mode. An item does not read the list that it came from.
     fn names_read(&self) -> BTreeSet<&'a str> {
         let list = self.phase.for_each().filter(|_| !self.at.is_item());
         self.phase
@@ -127,7 +128,7 @@ impl<'a> VisitContext<'a> {
             .collect()
     }
 
-    /// The phases whose results its templates can see, and whether they can see their parts or files.
+    /// The phases whose results the templates read, each with whether its parts or files are read too.
     pub(crate) fn phases_read(&self) -> Vec<(&'a str, bool)> {
         let names = self.names_read();
         if names.contains("phases") {
@@ -146,7 +147,8 @@ impl<'a> VisitContext<'a> {
         read.into_iter().collect()
     }
 
-    /// The scope that keeps its conversation, and the conversation's name there. Items never share one.
+    /// The scope that holds the visit's conversation, and the conversation's name there. Items never share
+    /// one.
     pub(crate) fn conversation(&self) -> Option<(Address, String)> {
         let mut name = self
             .phase
@@ -180,7 +182,8 @@ impl<'a> VisitContext<'a> {
         }
     }
 
-    /// The earlier visits whose output it is given. An item's are mostly those of its whole phase.
+    /// The earlier visits whose output this visit receives. An item lists only its conversation: the rest are
+    /// listed by its fan-out phase.
     pub(crate) fn sources(&self) -> Vec<Address> {
         let mut sources = BTreeSet::from_iter(self.thread().map(|thread| &thread.latest));
         if !self.at.is_item() {

@@ -1,4 +1,4 @@
-//! A task that is another run. Each of the two logs records what it owes the other until that is done.
+//! Child runs. Parent and child each log the notification that they owe the other until it is delivered.
 
 use crate::machine::phase::flow::Finding;
 use crate::machine::{Judged, Machine, Refusal};
@@ -48,7 +48,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The tasks that are runs, and have not ended.
+    /// The open tasks that are child runs.
     pub(in crate::machine) fn children(&self) -> impl Iterator<Item = &Address> {
         let tasks = self.state.leads.keys().flat_map(|lead| self.state.tasks(lead));
         tasks

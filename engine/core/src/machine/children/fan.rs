@@ -1,6 +1,6 @@
 //! `parallel`, `for_each` and `copies`: starting the parts, keeping to the concurrency, and joining.
 //!
-//! A part that waits for a person gives up its place, so the others go on. When it comes back its call queues.
+//! A part that waits for a person frees its slot for the other parts. When it resumes, its call is queued.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::state::{Uncommitted, inside};
 use crate::{Activity, Address, Cause, Decision, Hash, Origin, State, Tree, WaitKind, Workflow, outcome};
 
 impl Workflow {
-    /// For each fan-out that commits and has ended with changes that it did not commit, the git tree before those.
+    /// For each committing fan-out that ended with uncommitted changes, the git tree before those changes.
     pub(crate) fn leftovers<'s>(&'s self, state: &'s State) -> impl Iterator<Item = &'s String> {
         let commits = |mode, name| {
             self.mode(mode)
@@ -79,7 +79,7 @@ impl<'a> Machine<'a> {
             .any(|fan| self.state.fans.get(fan).is_some_and(|fan| fan.shared_tree))
     }
 
-    /// Whether other calls may be under way beside one of the visit `at`.
+    /// Whether other parts of a fan-out may make calls at the same time as the visit `at`.
     pub(in crate::machine) fn has_company(&self, at: &Address) -> bool {
         self.state
             .fans_around(at)
@@ -88,8 +88,8 @@ impl<'a> Machine<'a> {
             .any(|fan| fan.concurrency > 1 && fan.parts.len() > 1)
     }
 
-    /// The changes that stand in the way of the visit `at`, as far as the fan-out `whole` knows. They are another
-    /// part's, and a commit of this part would take them in.
+    /// The uncommitted changes of another part of the fan-out `whole`. They block the visit `at`, whose
+    /// commit would include them.
     fn uncommitted_beside(&self, whole: &Address, at: &Address) -> Option<&Uncommitted> {
         self.uncommitted_in(whole)
             .filter(|uncommitted| uncommitted.part.is_beside(at))
@@ -104,7 +104,8 @@ impl<'a> Machine<'a> {
             .then_some(uncommitted)
     }
 
-    /// Says whether the visit has been held back. If the other part has ended, only a person can remove its changes.
+    /// Blocks the visit on another part's uncommitted changes, and returns whether it did. If that part has
+    /// ended, only a person can remove them.
     pub(in crate::machine) fn hold_for_uncommitted(&mut self, here: &VisitRef) -> bool {
         let would_commit =
             (here.phase.commit.is_some() || here.phase.file_access.commits) && self.visit(here).is_new();
@@ -127,7 +128,7 @@ impl<'a> Machine<'a> {
         true
     }
 
-    /// Whether a part of the fan-out has a verdict that the whole would act on.
+    /// Whether a part has a failing verdict that would change where the fan-out phase goes next.
     pub(in crate::machine) fn has_objection(&self, whole: &VisitRef) -> bool {
         let parts = self
             .state
@@ -146,7 +147,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Copies are one verdict. Once one has objected, those that have failed need no retry.
+    /// Ends the copies that had an error, once another copy has a failing verdict. Copies give one joint
+    /// verdict, so a retry is not needed.
     pub(in crate::machine) fn end_failed_copies(&mut self, at: &Address) {
         let is_copies =
             |whole: &VisitRef| matches!(&whole.phase.fan, Some(fan) if matches!(fan.over, Over::Copies(_)));
@@ -204,7 +206,8 @@ impl<'a> Machine<'a> {
         at
     }
 
-    /// A part ends on an outcome that its whole phase can go on with. On any other it waits, and it alone.
+    /// Whether a part ends on this outcome: it must pass, be a skip, or have a route in the fan-out phase. On
+    /// any other outcome, only that part pauses.
     pub(in crate::machine) fn part_may_end(here: &VisitRef, name: &str) -> bool {
         let whole = here.mode.whole_of(here.phase);
         let is_routed = whole
@@ -214,7 +217,7 @@ impl<'a> Machine<'a> {
         here.passes(name) || name == outcome::SKIPPED || is_routed
     }
 
-    /// Leaves all that is inside the visit `whole`, none of which is in a call.
+    /// Leaves every visit inside `whole`. None of them may be in a call.
     pub(in crate::machine) fn leave_parts(&mut self, whole: &Address) {
         let inside = self
             .state
@@ -238,7 +241,8 @@ impl<'a> Machine<'a> {
         self.emit(Decision::PartEnded { at: here.at.clone() });
     }
 
-    /// The first verdict, as declared, that did not pass. It holds for a tree only if all that judged one agree on it.
+    /// Joins the parts. The outcome is the first failing verdict in declared order, if there is one. It is
+    /// bound to a tree only if all parts that judged the files judged that tree.
     pub(in crate::machine) fn join(&mut self, here: &VisitRef<'a>, text: Option<Hash>, present: Tree) {
         let outcomes = || {
             self.state.fans[&here.at]
@@ -251,14 +255,14 @@ impl<'a> Machine<'a> {
             here.phase.fan.as_ref().map(|fan| &fan.over),
             Some(Over::Copies(_))
         );
-        // Copies have no order of their own, so the gate's decides.
+        // Copies have no declared order, so the order of the gate's `others` decides.
         let others = here
             .phase
             .gate()
             .filter(|_| is_copies)
             .map_or(&[][..], |gate| &gate.others);
         let failing = counted().filter(|outcome| !outcome.passed);
-        // A part that failed must not hide another's verdict.
+        // A part's error must not hide another part's verdict.
         let deciding = failing.min_by_key(|outcome| {
             (
                 !outcome::is_verdict(&outcome.name),
@@ -280,7 +284,7 @@ impl<'a> Machine<'a> {
         let overridden = outcomes().any(|outcome| outcome.overridden);
         let is_panel =
             is_copies && here.phase.gate().is_some() && !here.phase.writes() && !self.shares_tree(&here.at);
-        // Copies are one verdict, and there is none on files that only some of them have seen.
+        // Copies give one joint verdict, so start again if they passed on different trees.
         if is_panel && here.passes(&name) && tree.is_none() && !overridden {
             let (origin, feedback) = (
                 Origin::Required {

@@ -1,4 +1,4 @@
-//! A phase whose lead asks for tasks at run time: the lead's own side.
+//! The lead's side of a function: asking for tasks, waiting, stalling and returning.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{Activity, Address, Cause, Decision, Hash, Lead, Stage, WaitKind, Wor
 /// The most bytes in a task's key, and in a signal's name or id.
 const KEY_BYTES: usize = 256;
 
-/// Makes sure that a task, or a signal, can go by this key.
+/// Checks that `key` is valid as a task's key, or as a signal's name or id.
 pub fn check_key(key: &str) -> Result<(), Refusal> {
     if key.is_empty() || key.len() > KEY_BYTES || key.contains(char::is_control) {
         return Err(Refusal::Incomplete(
@@ -101,7 +101,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// No task outlives its lead.
+    /// Cancels the lead's open tasks, because no task may outlive its lead.
     pub(in crate::machine) fn lead_returned(&mut self, at: &Address) -> Judged {
         if self.leading(at).is_none() {
             return Ok(());

@@ -10,12 +10,12 @@ use crate::state::inside;
 use crate::tools::TaskRef;
 use crate::{Activity, Address, Decision, Stage, WaitKind, Work};
 
-/// A function's further steps queue, so that the cost of a step does not grow with how many were asked for.
+/// A function's further steps are queued, so that the cost of a step does not grow with the number requested.
 const STEPS_AT_ONCE: usize = 128;
 /// How many tasks of one lead work at once.
 const ROLES_AT_ONCE: usize = 8;
 
-/// The children of one visit that are at work, and how many may be.
+/// The running children of one visit, and the concurrency limit.
 struct Slots {
     parent: Address,
     taken: BTreeSet<Address>,
@@ -89,7 +89,7 @@ impl Machine<'_> {
         let touched: BTreeSet<_> = addresses
             .flat_map(|at| self.state.fans_around(at).into_iter().chain([at.clone()]))
             .collect();
-        // The innermost goes first, since an outer fan-out takes a part with nothing busy in it for one that waits.
+        // Innermost first, because an outer fan-out treats a part with no busy visit as waiting.
         for at in touched.into_iter().rev() {
             if !self.state.fans.contains_key(&at) || self.state.visits[&at].activity != Activity::Nested {
                 continue;
@@ -106,7 +106,7 @@ impl Machine<'_> {
 
     /// Calls that have queued go before parts that have not begun.
     fn fill_fan_out(&mut self, at: &Address) {
-        // A part with uncommitted changes keeps the others out, even while it waits.
+        // A part with uncommitted changes blocks the other parts, even while it waits.
         let holder = self
             .uncommitted_in(at)
             .filter(|own| !own.has_ended)
@@ -140,17 +140,17 @@ impl Machine<'_> {
         }
     }
 
-    /// The parts of `fan` in which some visit is busy in this way.
+    /// The parts of `fan` that have a busy visit whose activity satisfies `counts`.
     fn parts_with(&self, fan: &Address, counts: impl Fn(&Activity) -> bool) -> BTreeSet<Address> {
         let busy = inside(&self.state.busy, fan).filter(|at| counts(&self.state.visits[*at].activity));
         busy.map(|at| at.just_inside(fan)).collect()
     }
 
-    /// Whether a call of the visit `at` would be one too many for a fan-out around it.
+    /// Whether a call of the visit `at` would exceed the concurrency of an enclosing fan-out.
     pub(in crate::machine) fn must_queue(&self, at: &Address) -> bool {
         self.state.fans_around(at).iter().any(|fan| {
             let limit = self.state.fans[fan].concurrency as usize;
-            // With no more busy visits than slots there is nothing to count.
+            // Fast path: the limit cannot be exceeded unless there are more busy visits than slots.
             self.state.busy.len() > limit && {
                 let calling = self.parts_with(fan, |activity| matches!(activity, Activity::Calling { .. }));
                 calling.len() >= limit && !calling.contains(&at.just_inside(fan))
@@ -158,7 +158,7 @@ impl Machine<'_> {
         })
     }
 
-    /// The function's steps that want work done.
+    /// The function's steps that are neither queued nor waiting.
     fn busy_steps<'s>(&'s self, lead: &'s Address) -> impl Iterator<Item = &'s Address> {
         inside(&self.state.busy, lead).filter(|at| at.phase() == Work::STEP)
     }
@@ -228,9 +228,8 @@ impl Machine<'_> {
         }
     }
 
-    /// The lead's tasks that may be at work now, in the order in which they were spawned. A task that may write works
-    /// alone, so that each verdict is about files that stand still. It also waits while a person is asked to approve
-    /// the files.
+    /// The lead's tasks that may run now, in spawn order. A task that may write runs alone, so that the files
+    /// do not change under a verdict. Such a task also waits while an approval is pending.
     fn eligible_tasks(&self, lead: &Address) -> Vec<Address> {
         let roles = self
             .state

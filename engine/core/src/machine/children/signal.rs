@@ -28,7 +28,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// To the task that has waited longest. One whose deadline has passed gets none, even if its timer is late.
+    /// Gives the oldest signal of this name to the task that has waited longest. A task past its deadline is
+    /// skipped, even if its timer has not fired yet.
     pub(in crate::machine) fn hand_over_signal(&mut self, name: &str) {
         let mut waiting = self
             .state

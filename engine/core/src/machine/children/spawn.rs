@@ -1,4 +1,4 @@
-//! An agent that leads: whom it may spawn, when they begin, and when it yields and is woken.
+//! Lead agents: which roles they may spawn, and when they yield and are woken.
 
 use super::tool::Allowed;
 use crate::machine::{Machine, VisitRef};
@@ -6,7 +6,8 @@ use crate::tools::TaskRef;
 use crate::{Activity, Address, Decision, Denial, EndedTask, Request, Rights, Tree, WaitKind, Work, outcome};
 
 impl<'a> Machine<'a> {
-    /// A task that exists is returned before any limit is looked at, since that starts nothing.
+    /// Decides a spawn request. An existing task is returned before the limits are checked, because that
+    /// starts nothing.
     pub(in crate::machine) fn spawn(
         &self,
         here: &VisitRef,
@@ -112,7 +113,8 @@ impl<'a> Machine<'a> {
         self.state.leads.get(&here.at).is_some_and(|lead| lead.open > 0)
     }
 
-    /// Whether it has a task that is not over, or whose end it has not been shown, or one that it could not spawn yet.
+    /// Whether the lead has an open task, a result that it has not seen, or a spawn that a pending approval
+    /// blocked.
     pub(in crate::machine) fn has_unfinished_business(&self, here: &VisitRef) -> bool {
         self.state
             .leads
@@ -125,7 +127,7 @@ impl<'a> Machine<'a> {
         self.wake_if_due(here);
     }
 
-    /// Once all its tasks have ended, or one needs it, or a person has responded to it.
+    /// Wakes a lead once all its tasks have ended, a task needs clarification, or a person has responded.
     pub(in crate::machine) fn wake_if_due(&mut self, here: &VisitRef) {
         let needs_it =
             |ended: &EndedTask| ended.outcome == outcome::CLARIFICATION_NEEDED || ended.by.is_some();

@@ -1,4 +1,4 @@
-//! One task of a lead: taking its turn, being dropped, and ending.
+//! The lifecycle of a lead's task: being cancelled, and ending.
 
 use crate::machine::phase::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef};
@@ -30,7 +30,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// It ends at once, unless it has a call or a run that must stop first.
+    /// Cancels a task. The task ends at once, unless a call or a child run must stop first.
     pub(in crate::machine) fn stop_task(&mut self, here: &VisitRef<'a>) {
         let Some(task) = self.task(here).filter(|task| !task.stopping) else {
             return;
@@ -65,7 +65,7 @@ impl<'a> Machine<'a> {
         self.conclude(here, finding);
     }
 
-    /// A task has no routes: what follows from its outcome is for its lead to say.
+    /// Ends a task and notifies its lead. A task has no routes, so the lead decides what follows.
     pub(in crate::machine) fn end_task(&mut self, here: &VisitRef) {
         if let Some(Task {
             work: Work::Person {

@@ -1,4 +1,4 @@
-//! A role's call of a workflow tool: whether it may, and what comes of it.
+//! Authorising and carrying out a role's call of a workflow tool.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{
     Work, WorkflowTool,
 };
 
-/// A caller is stopped after so many calls that repeat an earlier one or come to nothing, with no progress between.
+/// A caller is stopped after this many repeated, denied or deduplicated tool calls without progress.
 const MOST_REPEATS: u32 = 16;
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 
@@ -166,7 +166,7 @@ impl<'a> Machine<'a> {
         lead.with_task(kind, &format!("t{}", self.state.records.tasks + 1), 1)
     }
 
-    /// A person is not asked the same thing twice at once, nor for a grant that holds.
+    /// Opens a task that asks a person, unless the same request is open or the grant is already held.
     fn ask_person(&self, here: &VisitRef, rights: &Rights, tool: WorkflowTool, work: Work) -> Allowed {
         if let Work::Person {
             grant: Some(grant), ..
@@ -197,7 +197,7 @@ impl<'a> Machine<'a> {
         ))
     }
 
-    /// A mode cannot be forced, since that would go around its gates.
+    /// Force-completes a stalled agent task. A mode cannot be forced, because that would bypass its gates.
     fn force(&self, here: &VisitRef, id: &str, failed: bool, sight: &ToolContext) -> Allowed {
         let TaskRef::Open(at, task) = self.own_task(here, id)? else {
             return Err(Denial::NotForceable(id.to_owned()));

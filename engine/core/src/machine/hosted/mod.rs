@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Conversation {
-    /// An empty id would match every conversation whose host gives none.
+    /// Rejects an empty id, which would match every conversation whose host gives none.
     pub fn check(&self) -> Result<(), Refusal> {
         if self.session.trim().is_empty() {
             Err(Refusal::Incomplete("the conversation has no id"))
@@ -93,8 +93,8 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// Whether the call would do the work of a phase in the present mode, or of any that writes. Once the
-    /// phases are over, of any at all.
+    /// Whether the call would play a role of the current mode, or any role that writes. After the last phase,
+    /// every role counts.
     fn would_work(&self, tool: &Tool) -> bool {
         let here = self.locate(self.state.focus()).ok();
         let phases = || here.iter().flat_map(|here| here.mode.all_phases());
@@ -195,7 +195,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// The files that the parent was asked to judge, if its text is a verdict on them.
+    /// The tree that the parent was asked to judge, if its text is a verdict on the files.
     fn judged_by_parent(&self, here: &VisitRef) -> Option<Tree> {
         let Activity::Offered { tree, .. } = &self.visit(here).activity else {
             return None;
@@ -212,7 +212,7 @@ impl<'a> Machine<'a> {
         let Ending::Replied { output, reading, .. } = ending else {
             return Err(Objection::Empty);
         };
-        // The user is in the conversation, so a verdict that would only pause the run is for the parent to tell.
+        // Refuse a verdict that would only pause the run: the parent can tell the user directly.
         let only_pauses = |value| !here.passes(value) && !Self::leads_on(here, value);
         let tree = self.tree(git);
         match reading {

@@ -1,18 +1,19 @@
-//! Which phase a parent agent's call is for, and the freedom that `free_order` gives it.
+//! Matching a parent agent's call to a phase, including the reordering that `free_order` allows.
 //!
-//! That freedom is between a phase and the next agent after it. Whichever of the two the parent calls, the commands
-//! and writes in between are never passed over.
+//! `free_order` applies between a phase and the next agent phase. Whichever of the two the parent calls, the
+//! commands and writes between them are never skipped.
 
 use crate::machine::{Judged, Machine};
 use crate::{Activity, Mode, Objection, Origin, Phase, State, Tool, ToolRequest, Workflow};
 
-/// The phase that the call would be an attempt at. None if it is for none, or has been let through before.
+/// The phase that the tool call would be an attempt at. None if no phase matches, or the call was already
+/// allowed.
 pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolRequest) -> Option<&'a Phase> {
     let mode = workflow.mode(&state.scopes.get(&state.focus().scope())?.mode)?;
     let present = mode.phase(state.focus().phase())?;
     let fits = |phase: &&Phase| fits(phase, &request.tool) && !state.hosting.has_allowed(&request.call);
     if present.role().is_none() {
-        // It cannot start now, and it must not pass for an aside.
+        // No agent can start now, but a call that matches a phase must not be treated as unrelated.
         return mode.phases.iter().find(fits);
     }
     let following = mode.agent_after(present).filter(|_| present.free_order);
@@ -54,7 +55,8 @@ fn free_before<'a>(mode: &'a Mode, phase: &'a Phase) -> impl Iterator<Item = &'a
 }
 
 impl Machine<'_> {
-    /// Records nothing if the call keeps to the order, or will be refused anyway.
+    /// Moves to the phase that the call is for. Records nothing if the call is in order, or will be refused
+    /// anyway.
     pub(in crate::machine) fn leave_order(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
         self.check_hosted()?;
         let Some(wanted) = phase_for(self.workflow, self.state, request) else {
@@ -64,13 +66,14 @@ impl Machine<'_> {
         let Activity::Offered { tree, .. } = &self.visit(&here).activity else {
             return Ok(());
         };
-        // A part cannot leave the others behind.
+        // A part of a fan-out cannot move to another phase on its own.
         if here.at.whole().is_some() {
             return Ok(());
         }
         let mut free = free_before(here.mode, here.phase);
         let onward = if wanted.name == here.phase.name {
-            // Whoever changed the files did the free phase's work, so what follows that phase comes first.
+            // A change to the files counts as the `free_order` phase's work, so the phases after it run
+            // first.
             free.find(|free| free.writes() && *tree != self.tree(git))
                 .and_then(|free| here.mode.after(free))
         } else {
@@ -87,7 +90,7 @@ impl Machine<'_> {
     }
 }
 
-/// What is wrong with a call for `phase`, whatever the state of the run.
+/// The objection to a call for `phase` that applies in any state of the run.
 pub(in crate::machine) fn objection_to_form(phase: &Phase, request: &ToolRequest) -> Option<Objection> {
     let not_alone = (phase.gate().is_some() && !request.alone).then_some(Objection::NotAlone);
     not_alone.or(request.elsewhere.then_some(Objection::Elsewhere))

@@ -1,4 +1,4 @@
-//! An `agent` phase: from a reading to a verdict, or to a request for one.
+//! An `agent` phase: turning a gate's reading into a verdict, or into a repair request.
 
 use super::flow::Finding;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
@@ -15,13 +15,13 @@ pub(in crate::machine) fn check_fit(gate: &Option<Gate>, reading: &Reading) -> J
     }
 }
 
-/// How many rounds running a writing agent may change nothing before the run pauses.
+/// The run pauses after a writing agent changes nothing for this many rounds in a row.
 pub(crate) const IDLE_ROUNDS: u32 = 2;
 
 impl<'a> Machine<'a> {
     pub(in crate::machine) fn makes_no_progress(&self, here: &VisitRef) -> bool {
         let is_idle = |progress: &Progress| progress.sent_back && progress.idle_rounds >= IDLE_ROUNDS;
-        // A host's parent may leave the builder out altogether, so there only the cap can tell.
+        // A host's parent agent may skip the builder, so a hosted run is bounded only by the cap.
         here.phase.must_progress()
             && self.state.progress(&here.at).is_some_and(is_idle)
             && !self.state.is_hosted()
@@ -34,7 +34,7 @@ impl<'a> Machine<'a> {
         self.visit(here).repairs < *repairs && !self.state.is_hosted()
     }
 
-    /// Whether this pass is worth paying for again in order to tie it to the files. That of a plan is not.
+    /// Whether this pass is worth repeating in order to bind it to the current files. A plan's review is not.
     fn judges_the_work(&self, here: &VisitRef, name: &str) -> bool {
         let follows_work =
             self.state.writing_calls > 0 || here.mode.may_end_on(here.mode.whole_of(here.phase), name);
@@ -43,7 +43,8 @@ impl<'a> Machine<'a> {
         may_repeat && here.passes(name) && (is_review || self.is_relied_on(here, name))
     }
 
-    /// `tree` is the files as the call left them. `changed_from` is set if they changed although it must not write.
+    /// Handles an agent's reply. `tree` is the tree after the call. `changed_from` is the tree before it, and
+    /// is set only if the files changed during a call without write tools.
     pub(in crate::machine) fn replied(
         &mut self,
         here: &VisitRef<'a>,
@@ -52,7 +53,7 @@ impl<'a> Machine<'a> {
         tree: Tree,
         changed_from: Option<Tree>,
     ) {
-        // A repaired verdict speaks of the files that were reviewed, even if they have changed since.
+        // A repaired verdict applies to the files that were reviewed, even if they have changed since.
         let repair = self
             .visit(here)
             .repair
@@ -98,7 +99,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// What a reading comes to once no repair is left.
+/// The outcome of a reading once no repair is left.
 pub(in crate::machine) fn outcome_of<'r>(here: &VisitRef<'r>, reading: &'r Reading) -> (&'r str, Cause) {
     let gate = here.phase.gate();
     match reading {

@@ -21,8 +21,8 @@ impl Machine<'_> {
         });
     }
 
-    /// What keeps the artifact `name`, if another phase or item wrote it and the visit `at` is about to replace it
-    /// with `new` or to remove it. A phase may replace its own.
+    /// The decision that preserves the artifact `name` before the visit `at` replaces it with `new` or
+    /// removes it. None unless another phase or item wrote it.
     fn set_aside(&self, at: &Address, name: &str, new: Option<Hash>) -> Option<Decision> {
         let text = *self
             .state

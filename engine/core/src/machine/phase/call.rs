@@ -1,4 +1,4 @@
-//! What agents and commands have in common: attempts, delays, and the promise not to write.
+//! Rules shared by agent calls and commands: attempts, retry delays, and enforcing read-only access.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{
     Tree, WaitKind, Work, outcome,
 };
 
-/// For a rate limit that names no time.
+/// The first delay after a rate limit that gives no reset time.
 const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
 /// How often a call is made again because the files changed, before the run pauses.
@@ -60,7 +60,7 @@ impl<'a> Machine<'a> {
         }
 
         let tree = self.tree(git);
-        // After a failure with no tree there is no telling who changed the files, or whether anybody did.
+        // A failure without a tree does not show whether the files changed, or who changed them.
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
         let has_changed =
             here.promises_not_to_write() && tree_is_known && tree != before && !self.shares_tree(&here.at);
@@ -108,7 +108,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// The files changed during the call, so its result cannot vouch for them.
+    /// Repeats a call during which the files changed, because its result is no evidence about them.
     pub(in crate::machine) fn repeat_or_pause(&mut self, here: &VisitRef) {
         if self.visit(here).repeats < MOST_REPEATS {
             self.emit(Decision::CallRepeated { at: here.at.clone() });
@@ -117,7 +117,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Whether the result is an objection, or may turn out to be one. That counts even if the files have changed.
+    /// Whether the result is a failing verdict, or may become one after a repair. A failing verdict counts
+    /// even if the files changed.
     fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
         match ending {
             Ending::Replied { .. } if self.has_unfinished_business(here) => false,
@@ -150,7 +151,8 @@ impl<'a> Machine<'a> {
         };
         let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
         let delay = match failure {
-            // Only the driver that recorded the intent knows that it did not act on it. A later one may lack its files.
+            // Only the driver that recorded the start knows that the call never began. A later driver may
+            // lack its files.
             Failure::NeverStarted if !(policy.once && adopted) => None,
             Failure::Fatal => return self.give_up(here, detail),
             Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),

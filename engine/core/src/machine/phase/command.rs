@@ -1,4 +1,5 @@
-//! A `run` phase: the exit status is the verdict, and it vouches only for files that stood still.
+//! A `run` phase. The exit status is the verdict, which is evidence only if the files did not change
+//! meanwhile.
 
 use super::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef};
@@ -14,7 +15,7 @@ pub(in crate::machine) fn outcome_of<'a>(here: &VisitRef<'a>, status: i32) -> &'
 }
 
 impl<'a> Machine<'a> {
-    /// The command began on the files `before`, and left them as `after`.
+    /// Handles a command's exit. `before` and `after` are the trees at its start and end.
     pub(in crate::machine) fn exited(
         &mut self,
         here: &VisitRef<'a>,
@@ -30,7 +31,7 @@ impl<'a> Machine<'a> {
         } else if self.has_company(&here.at)
             || (here.promises_not_to_write() && (here.is_objection(name) || !self.is_relied_on(here, name)))
         {
-            // There is no telling which files it saw.
+            // The files that the command saw are unknown, so the outcome has no tree.
             self.conclude(here, finding);
         } else if here.phase.writes() || !self.is_relied_on(here, name) {
             self.conclude(here, finding.on(after));
@@ -48,8 +49,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Whether a `requires`, a rule, a commit or a lead takes this outcome as evidence about the files. Any other
-    /// command may be there to change them, and must not run twice for it.
+    /// Whether a `requires`, a rule, a commit or a lead uses this outcome as evidence about the files. Any
+    /// other command may be meant to change files, so a change must not make it run twice.
     pub(in crate::machine) fn is_relied_on(&self, here: &VisitRef, name: &str) -> bool {
         let passes = here.passes(name);
         if passes && (here.at.task().is_some() || here.mode.relies_on(here.phase)) {

@@ -1,10 +1,10 @@
-//! Handing the run's change on: as a git commit after a pass, or into a person's own files.
+//! Delivering the run's changes: as a git commit after a pass, or applied to a person's own files.
 
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
 
 impl<'a> Machine<'a> {
-    /// Says whether the visit has a commit to make before the run goes on.
+    /// Requests a git commit if the visit needs one, and returns whether it did.
     pub(in crate::machine) fn request_commit(&mut self, here: &VisitRef) -> bool {
         let passed = self
             .verdict(here)

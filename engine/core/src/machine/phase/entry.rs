@@ -9,7 +9,8 @@ use crate::{
     WorkspaceView, outcome,
 };
 
-/// How often a mode may go back for fresh evidence with no capped verdict or person in between.
+/// How often a mode may go back for fresh evidence before it pauses. A capped verdict or a person's response
+/// resets the count.
 const UNBOUNDED_RETURNS: u32 = 3;
 
 impl<'a> Machine<'a> {
@@ -27,7 +28,7 @@ impl<'a> Machine<'a> {
         self.accept();
 
         let (tree, stance) = (self.tree(view.tree.as_deref()), self.context(&here).stance());
-        // A lead is not sent back from under its tasks, nor for what they have done to the files.
+        // Do not send a lead back for evidence while it has open tasks, or for changes that its tasks made.
         let is_their_work = here.phase.changes_files() && !self.context(&here).is_edited(&tree);
         let has_spawned = self
             .state
@@ -145,7 +146,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Says whether the phase may start. If not, the run has been sent elsewhere or paused.
+    /// Returns whether the phase may start. If not, the run has been rerouted or paused.
     pub(in crate::machine) fn admit(&mut self, here: &VisitRef<'a>, tree: &Tree) -> bool {
         if !self.admit_part(here, tree) {
             return false;
@@ -154,11 +155,11 @@ impl<'a> Machine<'a> {
             self.exhaust(here, cap);
             return false;
         }
-        // An item's evidence is that of its whole phase.
+        // Evidence is checked for the fan-out phase, not for each item.
         here.at.is_item() || self.admit_evidence(here, tree)
     }
 
-    /// The whole phase's evidence is checked again if somebody has changed the files between two of its calls.
+    /// Checks a fan-out's evidence again if the files were edited between two of its calls.
     fn admit_part(&mut self, here: &VisitRef<'a>, tree: &Tree) -> bool {
         let whole = self
             .context(here)
@@ -169,7 +170,7 @@ impl<'a> Machine<'a> {
         };
         let has_objection = self.has_objection(&whole);
         self.leave_parts(&whole.at);
-        // Beginning afresh would drop the objection, and no other part can undo it.
+        // Join now: a restart would lose the failing verdict, which no other part can overturn.
         if has_objection {
             self.emit(Decision::PartsEnded { at: whole.at });
             return false;
@@ -204,7 +205,8 @@ impl<'a> Machine<'a> {
 }
 
 impl<'a> VisitContext<'a> {
-    /// The fan-out that it is a part of, if no call is under way and the files are not as the last one left them.
+    /// The fan-out that this visit is a part of, if no call is running and the files changed since the last
+    /// call.
     pub(crate) fn whole_after_edit(&self, tree: &Tree) -> Option<Self> {
         let (at, visit) = self.state.visits.get_key_value(&self.at.whole()?)?;
         let whole = Self {
@@ -220,14 +222,16 @@ impl<'a> VisitContext<'a> {
         matches!((tree, &self.state.latest_tree), (Tree::Git(now), Some(left)) if now != left)
     }
 
-    /// Whether it is prepared with a text: its template's, its joined parts', or its inner mode's goal.
+    /// Whether the visit's preparation has a text: a rendered template, the joined parts, or a nested mode's
+    /// goal.
     pub(crate) fn has_text(&self) -> bool {
         self.templates().text.is_some()
             || self.stance() == Stance::Join
             || matches!(self.phase.kind, Kind::Mode { .. })
     }
 
-    /// Evidence is checked before every attempt, but a writer's own half-done work cannot void it.
+    /// The first unmet requirement. Evidence is checked before every attempt, but a writer's own unfinished
+    /// changes do not invalidate it.
     pub(crate) fn unmet<'r>(
         &self,
         required: &'r [Requirement],
@@ -244,7 +248,7 @@ impl<'a> VisitContext<'a> {
 }
 
 impl Scope {
-    /// The first of these phases that does not vouch for `tree`.
+    /// The first requirement that has no valid evidence for `tree`.
     pub(crate) fn unmet<'r>(
         &self,
         required: &'r [Requirement],

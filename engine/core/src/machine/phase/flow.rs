@@ -4,7 +4,7 @@ use crate::machine::{Machine, VisitRef};
 use crate::mode::Target;
 use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome};
 
-/// What a phase found, before rounds are counted.
+/// An outcome before its round is counted.
 pub(in crate::machine) struct Finding<'n> {
     name: &'n str,
     cause: Cause,
@@ -68,7 +68,7 @@ impl<'a> Machine<'a> {
 
     /// Gives the visit its outcome, and acts on it.
     pub(in crate::machine) fn conclude(&mut self, here: &VisitRef<'a>, finding: Finding) {
-        // No task outlives its lead, which has another go once they have ended.
+        // No task outlives its lead: the lead gets another turn once its tasks have ended.
         if self.has_open_tasks(here) {
             return self.yield_to_tasks(here);
         }
@@ -76,7 +76,7 @@ impl<'a> Machine<'a> {
         if here.at.task().is_some() {
             return self.end_task(here);
         }
-        // An item that ended on such an outcome had no round left.
+        // An item ends on a looping outcome only if it had no round left.
         let loops = here.phase.item_loops.contains(&outcome.name);
         let spent = if loops && !here.at.is_item() {
             outcome.cap

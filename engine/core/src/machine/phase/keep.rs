@@ -1,10 +1,11 @@
-//! What a run does not do again when it has gone back: work whose result still holds, and a `once` call.
+//! Avoiding repeated work after the run goes back: results that still hold are reused, and `once` calls
+//! pause.
 
 use crate::machine::{Machine, VisitRef};
 use crate::mode::Requirement;
 use crate::{CatchUp, Decision, Kind, Mode, Phase, Scope, State, Tree, WaitKind};
 
-/// Whether the phase's latest outcome is a pass that a new visit on `tree` could take over.
+/// Whether the phase's latest outcome is a pass that a new visit on `tree` could reuse.
 pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase, tree: &Tree) -> bool {
     let Some(progress) = scope.phases.get(&phase.name) else {
         return false;
@@ -29,7 +30,7 @@ pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase,
 }
 
 impl Phase {
-    /// The phases of which it is shown more than their outcomes.
+    /// The phases whose text this phase reads, rather than only their outcome.
     fn texts_read<'p>(&'p self, mode: &'p Mode) -> impl Iterator<Item = &'p str> {
         let paths = self
             .templates()
@@ -44,8 +45,8 @@ impl Phase {
         named.chain(self.context.iter().map(|(name, _)| name.as_str()))
     }
 
-    /// A command finds the artifact folder in its environment, and a nested mode may have one. A test is about the
-    /// files, unless it names that folder.
+    /// Whether the phase may read artifacts. Any command may, and so may a nested mode. A command used as
+    /// evidence is assumed to read only the project's files, unless it names the artifact folder.
     fn reads_artifacts(&self, mode: &Mode) -> bool {
         match &self.kind {
             Kind::Run { command, .. } => !mode.relies_on(self) || command.contains("GATEFOLD_ARTIFACTS"),
@@ -59,7 +60,8 @@ impl Phase {
 }
 
 impl<'a> Machine<'a> {
-    /// Says whether the visit has been dealt with, and so must not begin.
+    /// Reuses an earlier result, or pauses before repeating a `once` call. Returns true if the visit must not
+    /// begin.
     pub(in crate::machine) fn avoid_repeat(&mut self, here: &VisitRef<'a>, tree: &Tree) -> bool {
         let visit = self.visit(here);
         if visit.has_run {

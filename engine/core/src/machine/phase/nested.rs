@@ -40,7 +40,7 @@ impl<'a> Machine<'a> {
         self.enter(at, &mode.phases[mode.first].name, Origin::Order, None);
     }
 
-    /// The phase around the mode takes over the mode's last text, and holds for the tree that the mode last judged.
+    /// Ends a mode. The enclosing phase takes the mode's last text, and the tree that the mode last judged.
     pub(in crate::machine) fn end_mode(&mut self, at: &Address, returned: &str) {
         let scope = &self.state.scopes[at];
         let mut finding = Finding::new(returned, Cause::NestedMode)

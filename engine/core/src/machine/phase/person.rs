@@ -116,7 +116,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The verdict holds for the tree that the person was asked about, not for the one there is by now.
+    /// Records a person's verdict for the tree that they were asked about, which may not be the current tree.
     fn take_verdict(
         &mut self,
         here: &VisitRef<'a>,

@@ -1,4 +1,4 @@
-//! Pausing when the budget is spent, and going on when it is raised.
+//! Pausing when the budget is spent, and resuming when it is raised.
 
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::{Budget, Decision, WaitKind};

@@ -4,7 +4,7 @@ use crate::machine::{Judged, Machine, RULES_VERSION, Refusal};
 use crate::{Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage, State, Workflow, outcome};
 
 impl State {
-    /// What must be recorded before the run's next event, if it has followed older rules so far.
+    /// The observation to record before the run's next event, if the run still follows older rules.
     pub fn upgrade(&self) -> Option<Observation> {
         (1..RULES_VERSION)
             .contains(&self.rules)
@@ -54,7 +54,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// An open question was about the parent's files, so it is asked again about the fork's.
+    /// Starts a fork. Open questions were about the parent run's files, so they are asked again.
     pub(in crate::machine) fn fork(&mut self) -> Judged {
         self.check_active()?;
         self.check_not_delegated()?;
@@ -77,7 +77,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Whether a person can still steer the run.
+    /// Refuses if the run has ended or is being cancelled.
     pub(in crate::machine) fn check_active(&self) -> Judged {
         match self.state.stage {
             Stage::Ended(end) => Err(Refusal::Ended(end)),

@@ -1,4 +1,4 @@
-//! The run as a whole: starting, ending, its budget, and getting it going again.
+//! The run as a whole: its lifecycle, its budget, and resuming it after a pause.
 
 pub(super) mod budget;
 pub(super) mod lifecycle;

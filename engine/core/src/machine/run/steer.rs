@@ -1,4 +1,4 @@
-//! Getting a paused run going again: `extend`, `retry`, `settle`, and checkpoints.
+//! Resuming a paused run: `extend`, `retry`, `settle`, and checkpoints.
 
 use crate::machine::phase::flow::Finding;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
@@ -15,7 +15,7 @@ impl<'a> Machine<'a> {
             at: here.at.clone(),
             rounds,
         });
-        // A verdict in the last round was kept from its route. It takes that route now.
+        // The cap stopped the last round's verdict from taking its route, so take that route now.
         match self.verdict(here).map(|outcome| outcome.name.clone()) {
             Some(name) if Self::leads_on(here, &name) => self.route(here, &name),
             _ => self.visit_again(here),
@@ -30,7 +30,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn try_again(&mut self, here: &VisitRef, kind: WaitKind) {
-        // A call without a verdict is still the same call, and keeps its key.
+        // Retrying a call that gave no verdict is the same call, with the same idempotency key.
         let lacks_verdict = matches!(kind, WaitKind::Error | WaitKind::Login | WaitKind::Budget);
         let is_same_call = kind == WaitKind::InDoubt || (lacks_verdict && self.visit(here).has_run);
         let is_circling = self
@@ -96,7 +96,7 @@ impl<'a> Machine<'a> {
         name: &str,
         reason: Option<Hash>,
     ) -> Judged {
-        // An outcome that would only pause again settles nothing, unless it passes: the run then goes on.
+        // Offer only outcomes that pass or have a route. Any other would pause the run again.
         let own = if here.at.is_item() {
             &here.phase.item_passing[..]
         } else {
@@ -138,7 +138,7 @@ impl<'a> Machine<'a> {
 
 #[doc(hidden)]
 impl Workflow {
-    /// Makes sure that a path such as `outer/inner` leads to a phase.
+    /// Checks that a path such as `outer/inner` leads to a phase.
     pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
         let mut mode = Some(self.root());
         for name in path.split('/') {

@@ -1,4 +1,4 @@
-//! The keys that make a phase several parts, and what may not happen inside them.
+//! Compiling the fan-out keys, and checking what the parts may do.
 
 use std::collections::BTreeSet;
 
@@ -128,7 +128,7 @@ fn check_sharing(fan: &FanOut, phase: &Phase, branches: &[&Phase]) -> Result<(),
     Ok(())
 }
 
-/// A branch's outcome goes to its `parallel`, which routes it and is guarded as a whole.
+/// Refuses keys that belong on the enclosing `parallel`, which is routed and guarded as a whole.
 pub(super) fn check_branch(spec: &PhaseSpec) -> Result<(), Problem> {
     match spec
         .keys()

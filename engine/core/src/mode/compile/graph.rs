@@ -7,8 +7,8 @@ use crate::outcome;
 use crate::spec::Definition;
 use crate::spec::problem::Problem;
 
-/// Orders `roots` and all that they lead to so that each node follows its successors, or else finds a cycle.
-/// It keeps its own stack, since a mode may have thousands of phases in a row.
+/// Sorts `roots` and all nodes reachable from them topologically, successors first, or returns a cycle. Uses
+/// an explicit stack, because a mode may have thousands of phases in a row.
 fn successors_first<N: Copy + Ord>(
     roots: impl IntoIterator<Item = N>,
     successors: impl Fn(N) -> Vec<N>,
@@ -80,7 +80,7 @@ fn position(target: &Target) -> Option<usize> {
     }
 }
 
-/// A `routed` phase that nothing names is most likely a forgotten route.
+/// Refuses a `routed` phase that nothing leads to, which most likely means a forgotten route.
 pub(super) fn check_reachable(mode: &Mode) -> Result<(), Problem> {
     let routed = mode
         .phases
@@ -110,7 +110,8 @@ pub(super) fn check_reachable(mode: &Mode) -> Result<(), Problem> {
     }
 }
 
-/// A cap or a person bounds only the verdicts of their own phase. What is left must have no cycle.
+/// Refuses an unbounded cycle. A cap or a person bounds only the verdicts of that phase, so the remaining
+/// routes must be acyclic.
 ///
 /// Going back for stale evidence is left out: it depends on the files, and the machine bounds it as it runs.
 pub(super) fn check_bounded(mode: &Mode) -> Result<(), Problem> {

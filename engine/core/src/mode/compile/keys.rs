@@ -126,7 +126,7 @@ impl<'a> Compiler<'a> {
         veto
     }
 
-    /// The phase that is or holds the one with this name.
+    /// The top-level phase with this name, or the `parallel` that has a branch with this name.
     fn entry(&self, name: &str) -> Result<&'a PhaseSpec, Problem> {
         let own = self
             .positions

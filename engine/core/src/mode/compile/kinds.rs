@@ -44,7 +44,7 @@ const AGENT_KEYS: [&str; 16] = [
     "free_order",
 ];
 
-/// Each kind, with the keys that only it and its like take.
+/// Each kind of phase, with the keys that it takes besides `COMMON_KEYS`.
 const KINDS: [(&str, &[&str]); 8] = [
     ("agent", &AGENT_KEYS),
     (
@@ -175,7 +175,7 @@ fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {
     })
 }
 
-/// Checks `conversation` and `cache`, by which a call leans on earlier ones.
+/// Checks `conversation` and `cache`, the keys by which a call reuses earlier calls.
 pub(super) fn check_reuse(spec: &PhaseSpec, phase: &Phase) -> Result<(), Problem> {
     if let Some(name) = &spec.conversation {
         check_name("a conversation", name.trim_start_matches("../")).under("conversation")?;

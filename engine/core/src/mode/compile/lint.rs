@@ -1,12 +1,12 @@
-//! Mistakes that the machine could run all the same. A new mode is refused for them and a pinned one is not, so a
-//! new lint never strands a run.
+//! Lints: mistakes that would not stop the machine from running. They apply to new modes but not to pinned
+//! ones, so a new lint never blocks an existing run.
 
 use crate::gate::plain;
 use crate::spec::problem::Problem;
 use crate::spec::{Definition, ModeSpec, PhaseSpec};
 use crate::variable_name;
 
-/// For each name that a template can read, where a command finds the same.
+/// For each template variable, a hint on how a command gets the same value.
 const IN_A_COMMAND: [(&str, &str); 6] = [
     ("item", "use \"$GATEFOLD_ITEM_VALUE\""),
     ("round", "use \"$GATEFOLD_ROUND\""),

@@ -37,14 +37,14 @@ pub(super) fn compile(definition: &Definition) -> Result<(BTreeMap<String, Mode>
     Ok((modes, templates))
 }
 
-/// What is known while one mode is compiled.
+/// The state for compiling one mode.
 pub(super) struct Compiler<'a> {
     pub(super) spec: &'a ModeSpec,
     pub(super) positions: BTreeMap<String, usize>,
     /// For each branch's name, its `parallel`.
     pub(super) wholes: BTreeMap<&'a str, &'a PhaseSpec>,
     pub(super) branches: BTreeMap<String, Phase>,
-    /// The phases whose whole exchange another is shown.
+    /// The phases whose whole exchange is shown to another phase.
     pub(super) exchanges: BTreeSet<&'a String>,
     pub(super) inner_modes: &'a BTreeMap<String, Mode>,
     pub(super) templates: &'a mut Templates,
@@ -106,7 +106,7 @@ impl<'a> Compiler<'a> {
     fn mode(mut self, key: &str) -> Result<Mode, Problem> {
         let spec = self.spec;
         self.roles()?;
-        // From the back, each phase learns the next one in order without a search.
+        // Iterate backwards, so that each phase's successor is known without a search.
         let mut next = Target::End(outcome::DONE.to_owned());
         let mut nexts = Vec::new();
         for (position, phase) in spec.phases.iter().enumerate().rev() {

@@ -43,7 +43,7 @@ impl Compiler<'_> {
                 },
             );
         }
-        // Roles may spawn each other in a ring.
+        // Iterate to a fixed point, because roles may spawn each other in a cycle.
         while let Some(role) = spec
             .roles
             .iter()
@@ -81,7 +81,7 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    /// The phase's conduct with that of all whom it may spawn, if that is more.
+    /// The phase's file access combined with that of the roles it may spawn. None if they add nothing.
     pub(super) fn widened(&self, phase: &Phase) -> Option<crate::mode::phase::FileAccess> {
         let spawned = phase
             .rights
@@ -239,7 +239,7 @@ impl Compiler<'_> {
         })
     }
 
-    /// A `delegate` phase as the agent phase that it is, and its role's rights.
+    /// Rewrites a `delegate` phase as an agent phase, and returns it with the role's rights.
     pub(super) fn lead(
         &mut self,
         spec: &PhaseSpec,
@@ -252,7 +252,7 @@ impl Compiler<'_> {
             Problem::unknown("`[[role]]`", name, agents().map(|role| &role.name)).under("delegate")
         })?;
         let task = spec.prompt.as_deref().unwrap_or("{{ goal }}");
-        // By itself, so that a mistake is blamed on its own line.
+        // Check this template on its own first, so that an error reports the right line.
         self.template(task).under("prompt")?;
         let prompt = Some(role.prompt.as_ref().map_or(task.to_owned(), |standing| {
             format!("{}\n\n{task}", standing.trim_end())
@@ -279,7 +279,7 @@ impl Compiler<'_> {
     }
 }
 
-/// With the role's agent, and its keys where the phase has none.
+/// Makes the role the agent of `spec`, and uses the role's keys as defaults.
 fn played_by(role: &RoleSpec, spec: PhaseSpec) -> PhaseSpec {
     let own = role.prompt.clone().filter(|prompt| !prompt.trim().is_empty());
     PhaseSpec {
