@@ -324,7 +324,9 @@ impl Response {
 impl Observation {
     /// A `CallEnded` with no tree, usage or duration.
     pub fn lost(attempt: AttemptId, ending: Ending) -> Self {
-        let (tree, usage, conversation) = (None, None, None);
+        let tree = None;
+        let usage = None;
+        let conversation = None;
         Self::CallEnded {
             attempt,
             ending,

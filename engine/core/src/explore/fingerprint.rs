@@ -227,7 +227,8 @@ impl Likeness<'_> {
             let Some(name) = kept(context, other, self.tree) else {
                 continue;
             };
-            let (here, there) = (position(phase), position(other));
+            let here = position(phase);
+            let there = position(other);
             // Catching up matters only if a reusable result lies on the way.
             let is_on_the_way = target
                 .map(position)

@@ -51,7 +51,9 @@ impl<'w> Explorer<'w> {
         let Some(context) = VisitContext::of(self.workflow, state, at) else {
             return Vec::new();
         };
-        let (applying, stance, text) = (context.templates(), context.stance(), Hash::default());
+        let applying = context.templates();
+        let stance = context.stance();
+        let text = Hash::default();
         let items = |count: u32| Preparation::Parts {
             values: Some(text),
             parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),

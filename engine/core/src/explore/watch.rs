@@ -111,10 +111,8 @@ impl<'w> Watcher<'w, '_> {
 
     fn begins(&mut self, state: &State, at: &Address) -> Option<Breach> {
         let mode = self.workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
-        let (phase, context) = (
-            mode.phase(at.phase())?,
-            VisitContext::of(self.workflow, state, at)?,
-        );
+        let phase = mode.phase(at.phase())?;
+        let context = VisitContext::of(self.workflow, state, at)?;
         self.seen.began = Some((mode, phase));
         let guarded = (!at.is_item())
             .then_some(context)

@@ -77,7 +77,8 @@ pub(crate) fn find_json(text: &str) -> Findings {
             at = start + 1;
             if let Some(length) = thinking_length(before, rest) {
                 at = start + length;
-                (found.values, found.answer.start) = (Vec::new(), at);
+                found.values = Vec::new();
+                found.answer.start = at;
             }
             continue;
         }
@@ -128,7 +129,9 @@ fn thinking_length(before: &str, rest: &str) -> Option<usize> {
 /// The length of broken JSON, so that a value nested in it is not mistaken for the whole. A bracket inside a
 /// sentence extends only to the end of its line.
 fn broken_length(rest: &str, is_set_off: bool) -> usize {
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    let mut depth = 0usize;
+    let mut in_string = false;
+    let mut escaped = false;
     for (index, byte) in rest.bytes().enumerate() {
         match byte {
             // A cut-off value ends with its fence, or where another begins after an empty line.
@@ -164,7 +167,8 @@ impl<'a> Lines<'a> {
     /// The number of the line that `offset` is on, and that line up to it.
     fn reach(&mut self, offset: usize) -> (u32, &'a str) {
         for (index, _) in self.text[self.counted..offset].match_indices('\n') {
-            (self.number, self.start) = (self.number.saturating_add(1), self.counted + index + 1);
+            self.number = self.number.saturating_add(1);
+            self.start = self.counted + index + 1;
         }
         self.counted = offset;
         (self.number, &self.text[self.start..offset])

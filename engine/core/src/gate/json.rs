@@ -118,7 +118,8 @@ impl JsonGate {
 
     /// One of the gate's values that does not pass, if the text has it after the field's name or a label.
     fn objection<'g>(&self, gate: &'g Gate, text: &str) -> Option<&'g String> {
-        let (values, field) = (Values::of(gate), plain(self.field_name()?));
+        let values = Values::of(gate);
+        let field = plain(self.field_name()?);
         let said = Objections::new(text, &values).at_label(Some(&field))?;
         gate.others.iter().find(|other| *other == said)
     }
@@ -223,7 +224,8 @@ impl JsonGate {
             return String::new();
         };
         let fault = |error: jsonschema::ValidationError| {
-            let (place, said) = (error.instance_path().to_string(), error.to_string());
+            let place = error.instance_path().to_string();
+            let said = error.to_string();
             // Keep the end of the message, because it begins with the value, which may be long.
             let said = &said[said.ceil_char_boundary(said.len().saturating_sub(300))..];
             format!(

@@ -79,7 +79,8 @@ impl<'w> Ways<'w> {
 
     /// The phases from which `reader` can be reached without an outcome that `overwrites` what it reads.
     pub(crate) fn back_from(&self, reader: &'w str, overwrites: impl Fn(&Phase, &str) -> bool) -> Phases<'w> {
-        let (mut found, mut open) = (Phases::new(), vec![reader]);
+        let mut found = Phases::new();
+        let mut open = vec![reader];
         while let Some(name) = open.pop() {
             if found.insert(name) {
                 let ways = self.0.get(name).into_iter().flatten();

@@ -59,10 +59,8 @@ impl Workflow {
 
     /// Each mode that runs unconditionally, listed once, with its path and the inputs that are already known.
     fn foresee(&self, inputs: &Inputs, mut texts: Texts) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
-        let (mut found, mut seen) = (
-            vec![(String::new(), self.root(), inputs.clone())],
-            BTreeSet::new(),
-        );
+        let mut found = vec![(String::new(), self.root(), inputs.clone())];
+        let mut seen = BTreeSet::new();
         let mut visited = 0;
         while let Some((prefix, outer, known)) = found.get(visited).cloned() {
             visited += 1;
@@ -70,7 +68,8 @@ impl Workflow {
                 let Kind::Mode { key, with } = &phase.kind else {
                     continue;
                 };
-                let (inner, mut handed) = (&self.modes[key], Inputs::new());
+                let inner = &self.modes[key];
+                let mut handed = Inputs::new();
                 let mut declared: Vec<_> = inner.inputs.iter().collect();
                 // An error is clearest under a name that the user typed.
                 declared.sort_by_key(|(name, _)| !inputs.contains_key(*name));

@@ -17,7 +17,8 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        let (message, help) = (message.into(), help.into());
+        let message = message.into();
+        let help = help.into();
         Self {
             mode: String::new(),
             path: Vec::new(),

@@ -9,7 +9,8 @@ impl State {
         self.artifacts.insert(name.to_owned(), text);
         Arc::make_mut(&mut self.artifact_writers).insert(name.to_owned(), at.clone());
         let seq = self.seq;
-        (self.last_artifact, self.last_worked) = (seq, self.updated);
+        self.last_artifact = seq;
+        self.last_worked = self.updated;
         if !at.is_item()
             && self
                 .progress(at)

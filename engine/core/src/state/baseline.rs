@@ -68,7 +68,9 @@ impl Edits {
                 conflicts,
                 ..
             }) => {
-                let (of, before, after) = (of.clone(), before.clone(), after.clone());
+                let of = of.clone();
+                let before = before.clone();
+                let after = after.clone();
                 self.apply = Some(Apply {
                     of,
                     before,

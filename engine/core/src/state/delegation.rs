@@ -82,7 +82,8 @@ impl State {
                 self.open_task(at, work, None);
                 let redoes = again.then_some(self.seq);
                 self.visit(at, |visit| {
-                    (visit.activity, visit.redoes) = (Activity::Held, redoes)
+                    visit.activity = Activity::Held;
+                    visit.redoes = redoes;
                 });
                 self.lead(&at.lead().unwrap_or_default(), |lead| {
                     lead.answered
@@ -138,7 +139,8 @@ impl State {
             Decision::LeadWoken { at } => {
                 self.lead(at, |lead| lead.awaits_approval = false);
                 self.visit(at, |visit| {
-                    (visit.repair, visit.repairs) = (None, 0);
+                    visit.repair = None;
+                    visit.repairs = 0;
                     visit.next_turn();
                 })
             }

@@ -49,15 +49,20 @@ impl State {
                 ..
             } => {
                 self.queue.clone_from(queue);
-                (self.stage, self.budget) = (Stage::Active, *budget);
-                (self.rules, self.definition, self.goal, self.setup) = (*rules, *definition, *goal, *setup);
+                self.stage = Stage::Active;
+                self.budget = *budget;
+                self.rules = *rules;
+                self.definition = *definition;
+                self.goal = *goal;
+                self.setup = *setup;
             }
             Observation::RunResumed { setup } => {
                 self.setup = *setup;
                 self.withdraw_offers();
             }
             Observation::RunMoved { queue, setup, .. } => {
-                (self.queue, self.setup) = (queue.clone(), *setup);
+                self.queue = queue.clone();
+                self.setup = *setup;
                 self.withdraw_offers();
             }
             Observation::TaskAsked { at, work, seen } => self.open_task(at, work, Some(*seen)),
@@ -77,7 +82,9 @@ impl State {
             Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
             Observation::ParentInformed { .. } => self.parent = None,
             Observation::RunForked { setup, queue, .. } => {
-                (self.setup, self.queue, self.parent) = (*setup, queue.clone(), None);
+                self.setup = *setup;
+                self.queue = queue.clone();
+                self.parent = None;
                 self.calls_made.is_fork = true;
                 self.withdraw_offers();
                 // A fork must not resume the parent run's conversations, because that would change them.
@@ -116,10 +123,12 @@ impl State {
                 } = preparation
                 {
                     self.visit(&attempt.at, |visit| {
-                        (visit.artifact, visit.collect, visit.commit_message) =
-                            (artifact.clone(), collect.clone(), *commit_message);
+                        visit.artifact = artifact.clone();
+                        visit.collect = collect.clone();
+                        visit.commit_message = *commit_message;
                         if visit.turn == 1 {
-                            (visit.prompt, visit.own_prompt) = (*text, *own);
+                            visit.prompt = *text;
+                            visit.own_prompt = *own;
                         }
                     });
                 }
@@ -221,7 +230,10 @@ impl State {
                 if at.is_root() {
                     self.mode.clone_from(mode);
                 }
-                let (mode, goal, inputs, phases) = (mode.clone(), *goal, inputs.clone(), Default::default());
+                let mode = mode.clone();
+                let goal = *goal;
+                let inputs = inputs.clone();
+                let phases = Default::default();
                 self.scopes.insert(
                     at.clone(),
                     Arc::new(Scope {
@@ -320,7 +332,10 @@ impl State {
             } => {
                 self.writing_calls += u64::from(*writes);
                 self.expect_uncommitted(&attempt.at, tree);
-                let (agent, prompt, round, tree) = (role.is_some(), *prompt, *round, tree.clone());
+                let agent = role.is_some();
+                let prompt = *prompt;
+                let round = *round;
+                let tree = tree.clone();
                 self.visit(&attempt.at, |visit| {
                     visit.first_tree.get_or_insert_with(|| tree.clone());
                     visit.changes = None;
@@ -371,7 +386,10 @@ impl State {
                 tree,
                 deadline,
             } => {
-                let (kind, text, tree, deadline) = (*kind, *text, tree.clone(), *deadline);
+                let kind = *kind;
+                let text = *text;
+                let tree = tree.clone();
+                let deadline = *deadline;
                 self.deadlines.extend(deadline.map(|due| (due, *wait)));
                 self.waits.insert(
                     *wait,
@@ -535,22 +553,32 @@ impl Visit {
 
     pub(super) fn next_turn(&mut self) {
         self.turn += 1;
-        (self.attempt, self.failures, self.rate_limits) = (1, 0, 0);
+        self.attempt = 1;
+        self.failures = 0;
+        self.rate_limits = 0;
         self.activity = Activity::Preparing;
     }
 
     fn repeat(&mut self) {
         self.repeats += 1;
-        (self.conversation, self.repair, self.repairs, self.was_edited) = (None, None, 0, false);
+        self.conversation = None;
+        self.repair = None;
+        self.repairs = 0;
+        self.was_edited = false;
         self.earlier_changes = Default::default();
         self.earlier_changes.add(self.changes.take().unwrap_or_default());
         self.next_turn();
     }
 
     fn reopen(&mut self, afresh: bool) {
-        (self.failures, self.rate_limits, self.outcome) = (0, 0, None);
+        self.failures = 0;
+        self.rate_limits = 0;
+        self.outcome = None;
         if afresh {
-            (self.conversation, self.repairs, self.repeats, self.was_edited) = (None, 0, 0, false);
+            self.conversation = None;
+            self.repairs = 0;
+            self.repeats = 0;
+            self.was_edited = false;
         }
         // Dropping a repair changes the prompt, and a different prompt needs a new turn.
         if afresh && self.repair.take().is_some() {

@@ -154,7 +154,8 @@ impl State {
         else {
             return;
         };
-        (lead.open, lead.seen) = (lead.open + 1, seen.unwrap_or(lead.seen));
+        lead.open = lead.open + 1;
+        lead.seen = seen.unwrap_or(lead.seen);
         lead.asked
             .entry(at.phase().into())
             .or_default()

@@ -42,7 +42,8 @@ impl State {
         self.latest = at.clone();
         if !at.is_item() {
             self.phase(at, |phase| {
-                (phase.visits, phase.sent_back) = (at.visit(), sent_back)
+                phase.visits = at.visit();
+                phase.sent_back = sent_back;
             });
         }
         self.visits.insert(at.clone(), visit.into());
@@ -83,8 +84,10 @@ impl State {
             }
             phase.rounds = outcome.round.unwrap_or(phase.rounds);
             phase.outcome = Some(outcome.clone());
-            (phase.judged_at, phase.judged_seq) = (Some(at.clone()), seq);
-            (phase.parts, phase.exhausted) = (parts, false);
+            phase.judged_at = Some(at.clone());
+            phase.judged_seq = seq;
+            phase.parts = parts;
+            phase.exhausted = false;
         });
         self.scope(at, |scope| {
             scope.take_last_word(outcome);
@@ -106,7 +109,8 @@ impl State {
 
     fn end_visit(&mut self, at: &Address, outcome: &Outcome) {
         self.visit(at, |visit| {
-            (visit.activity, visit.outcome) = (Activity::Idle, Some(outcome.clone()))
+            visit.activity = Activity::Idle;
+            visit.outcome = Some(outcome.clone());
         });
         let position = self.visits.get(at).and_then(|visit| visit.position);
         if let Some(part) = self.fan_of(at).and_then(|fan| fan.parts.get_mut(position?)) {
@@ -136,7 +140,8 @@ impl State {
         let left_out = earlier.parts.iter().enumerate().filter(is_left_out);
         for name in Vec::from_iter(left_out.map(|(_, part)| part.key.clone())) {
             self.phase(&at.branch_part(&name, 1), |branch| {
-                (branch.outcome, branch.judged_at) = (None, None);
+                branch.outcome = None;
+                branch.judged_at = None;
                 branch.exhausted = false;
                 branch.parts.clear();
                 branch.files.clear();
@@ -152,7 +157,8 @@ impl Scope {
         }
         self.output = outcome.text;
         if outcome.judges_files() || !self.has_judged {
-            (self.tree, self.has_judged) = (outcome.tree.clone(), outcome.judges_files());
+            self.tree = outcome.tree.clone();
+            self.has_judged = outcome.judges_files();
         }
     }
 }

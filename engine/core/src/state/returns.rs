@@ -143,12 +143,14 @@ impl State {
             visit.catch_up = whole.map_or(CatchUp::No, |whole| whole.catch_up);
             return;
         }
-        let (seq, previous) = (self.seq, self.latest.clone());
+        let seq = self.seq;
+        let previous = self.latest.clone();
         self.scope(at, |scope| {
             if let Some(left) = scope.returns.remove(at.phase()) {
                 visit.redoes = left.redoes;
                 if visit.feedback.is_none() {
-                    (visit.feedback, visit.fed_by) = (left.feedback, left.fed_by);
+                    visit.feedback = left.feedback;
+                    visit.fed_by = left.fed_by;
                 }
             }
             scope.catching_up_to.take_if(|guarded| guarded == at.phase());

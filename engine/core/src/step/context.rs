@@ -37,12 +37,11 @@ pub(crate) fn context(
         mode,
         ..
     } = context;
-    let (mut phases, nothing) = (Vec::new(), Progress::default());
+    let mut phases = Vec::new();
+    let nothing = Progress::default();
     for (name, with_parts) in context.phases_read() {
-        let (progress, gate) = (
-            scope.phases.get(name).map_or(&nothing, |progress| progress),
-            mode.phase(name).and_then(|phase| phase.gate()),
-        );
+        let progress = scope.phases.get(name).map_or(&nothing, |progress| progress);
+        let gate = mode.phase(name).and_then(|phase| phase.gate());
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
         value.rounds = progress.rounds;
         value
@@ -63,7 +62,8 @@ pub(crate) fn context(
             ));
         }
         if let (Purpose::Veto(reply), true) = (purpose, name == phase.name) {
-            (value.text, value.parts) = (reply.into(), Vec::new());
+            value.text = reply.into();
+            value.parts = Vec::new();
         }
         phases.push((name, Value::from_object(value)));
     }
@@ -185,7 +185,9 @@ impl PhaseValue {
         let Some(latest) = latest else {
             return Ok(Self::default());
         };
-        let (outcome, settled, gate) = (latest.name.clone(), latest.overridden, gate.cloned());
+        let outcome = latest.name.clone();
+        let settled = latest.overridden;
+        let gate = gate.cloned();
         Ok(Self {
             outcome,
             settled,

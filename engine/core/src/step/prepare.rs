@@ -107,7 +107,8 @@ impl Preparer<'_> {
     }
 
     fn prepare(&mut self) -> Result<Preparation, String> {
-        let (templates, stance) = (self.context.templates(), self.context.stance());
+        let templates = self.context.templates();
+        let stance = self.context.stance();
         if self
             .text("condition", templates.when)?
             .is_some_and(|holds| holds.is_empty())
@@ -117,16 +118,15 @@ impl Preparer<'_> {
         if let (Stance::FanOut, Some(fan)) = (stance, &self.context.phase.fan) {
             return self.parts(&fan.over);
         }
-        let (artifact, collect) = (
-            self.path("artifact name", templates.artifact)?,
-            self.path("folder", templates.collect)?,
-        );
+        let artifact = self.path("artifact name", templates.artifact)?;
+        let collect = self.path("folder", templates.collect)?;
         artifact
             .as_deref()
             .map_or(Ok(()), |name| check_artifact_path(self.context.state, name))?;
         self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
-        let (mut own, mut inputs) = (self.text("text", templates.text)?, Inputs::new());
+        let mut own = self.text("text", templates.text)?;
+        let mut inputs = Inputs::new();
         if let (Kind::Mode { key, with }, false) = (&self.context.phase.kind, stance == Stance::Join) {
             let given = with
                 .iter()

@@ -60,7 +60,8 @@ impl ToolCall {
     }
 
     fn looked_up(&self, reporter: &Reporter, request: &Request, sight: &ToolContext) -> Value {
-        let (state, tasks) = (reporter.context.state, reporter.tasks());
+        let state = reporter.context.state;
+        let tasks = reporter.tasks();
         let named = |id: &String| tasks.iter().find(|task| task.id() == id);
         match (request, self.tool) {
             (Request::Wait { tasks: ids }, _) => {
@@ -120,13 +121,11 @@ impl ToolCall {
 }
 
 fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
-    let (task, asked) = (
-        reporter.tasks().into_iter().find(|task| task.id() == id),
-        match request {
-            Request::Spawn { message: text, .. } | Request::Ask { text, .. } => Some(*text),
-            _ => None,
-        },
-    );
+    let task = reporter.tasks().into_iter().find(|task| task.id() == id);
+    let asked = match request {
+        Request::Spawn { message: text, .. } | Request::Ask { text, .. } => Some(*text),
+        _ => None,
+    };
     let (status, hint) = match task.map(|task| (task.ended(), task.input() == asked)) {
         Some((Some(ended), _)) if ended.vouches_for(&reporter.tree) => {
             ("already_done", "Nothing was started. Use its result.")
@@ -156,13 +155,14 @@ fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
 }
 
 fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
-    let (context, listed) = (reporter.context, |names: Vec<&str>| {
+    let context = reporter.context;
+    let listed = |names: Vec<&str>| {
         if names.is_empty() {
             "none".to_owned()
         } else {
             names.join(", ")
         }
-    });
+    };
     let rights = context.phase.rights.iter();
     let tools = || {
         listed(

@@ -120,7 +120,8 @@ impl ToolCall {
         let request = request.unwrap_or_else(|why| Request::Malformed {
             detail: texts.add(why),
         });
-        let (attempt, input) = (self.attempt.clone(), texts.add(self.input.to_string()));
+        let attempt = self.attempt.clone();
+        let input = texts.add(self.input.to_string());
         Observation::ToolCalled {
             attempt,
             tool: self.tool,
@@ -276,7 +277,8 @@ fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Resul
             task?, question?
         );
     }
-    let (role, answers) = (name(&agent_id), answers.as_deref().map(name));
+    let role = name(&agent_id);
+    let answers = answers.as_deref().map(name);
     Ok(Request::Spawn {
         role,
         message: texts.add(text),
@@ -340,14 +342,12 @@ impl Request {
                     answers,
                     ..
                 } => {
-                    (*message, *faults) = (
-                        if answers.is_some() {
-                            Hash::default()
-                        } else {
-                            *message
-                        },
-                        faults.map(|_| Hash::default()),
-                    )
+                    *message = if answers.is_some() {
+                        Hash::default()
+                    } else {
+                        *message
+                    };
+                    *faults = faults.map(|_| Hash::default());
                 }
                 _ => {}
             }

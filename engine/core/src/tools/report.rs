@@ -40,10 +40,8 @@ impl<'a> Reporter<'a> {
 
     /// The last bundle that the task's final reply names. For a force-completed task, a bundle that it built.
     fn artifact(&self, task: &TaskRef) -> Option<String> {
-        let (bundles, at) = (
-            &self.context.state.records.bundles,
-            self.context.at.with_task(task.kind(), task.id(), 1),
-        );
+        let bundles = &self.context.state.records.bundles;
+        let at = self.context.at.with_task(task.kind(), task.id(), 1);
         let built = || {
             bundles
                 .iter()
@@ -85,13 +83,12 @@ impl<'a> Reporter<'a> {
                 .into();
             }
             TaskRef::Ended(ended) => {
-                let (reply, gate) = (
-                    self.text(ended.text),
-                    self.context
-                        .mode
-                        .phase(&ended.kind)
-                        .and_then(|phase| phase.gate()),
-                );
+                let reply = self.text(ended.text);
+                let gate = self
+                    .context
+                    .mode
+                    .phase(&ended.kind)
+                    .and_then(|phase| phase.gate());
                 let summary = start_of(reply, SUMMARY_CHARS);
                 let more = [
                     ("status", json!(ended.outcome)),
@@ -122,7 +119,8 @@ impl<'a> Reporter<'a> {
     }
 
     pub(super) fn state(&self) -> Value {
-        let (state, tasks) = (self.context.state, self.tasks());
+        let state = self.context.state;
+        let tasks = self.tasks();
         let is_role = |task: &&TaskRef| {
             self.context
                 .mode

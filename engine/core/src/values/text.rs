@@ -102,7 +102,8 @@ impl Texts {
     }
 
     pub fn insert(&mut self, text: Text) -> Hash {
-        let (hash, bytes) = (text.hash, text.body.len());
+        let hash = text.hash;
+        let bytes = text.body.len();
         self.bytes += self.texts.insert(hash, text).map_or(bytes, |_| 0);
         hash
     }

@@ -61,7 +61,9 @@ pub(crate) fn fan_out(list: Value, limits: &Limits, texts: &mut Texts) -> Result
     limits
         .check(Limit::Items, items.len(), "the number of items")
         .map_err(|error| error.to_string())?;
-    let (mut values, mut parts, mut taken) = (String::new(), Vec::new(), BTreeSet::new());
+    let mut values = String::new();
+    let mut parts = Vec::new();
+    let mut taken = BTreeSet::new();
     for (position, item) in (1usize..).zip(&items) {
         let plain = (!item.value.is_object() && !item.value.is_array()).then(|| item.written());
         let is_fit = |key: &String| (1..=KEY_BYTES).contains(&key.len()) && !key.contains(char::is_control);

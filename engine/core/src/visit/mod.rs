@@ -93,7 +93,8 @@ impl<'a> VisitContext<'a> {
     /// The templates that apply to this visit. A condition or an artifact name applies per item if it reads
     /// `item`, and otherwise to the whole phase.
     pub(crate) fn templates(&self) -> Applying<'a> {
-        let (phase, stance) = (self.phase, self.stance());
+        let phase = self.phase;
+        let stance = self.stance();
         let shared = |template: &'a Option<Template>, by_whole: Stance| {
             let template = template.as_ref()?;
             let owner = if phase.repeats() && template.reads_name("item") {
@@ -141,7 +142,8 @@ impl<'a> VisitContext<'a> {
         let mut read = std::collections::BTreeMap::<&str, bool>::new();
         for path in names.into_iter().filter_map(|name| name.strip_prefix("phases.")) {
             let mut steps = path.split('.');
-            let (name, field) = (steps.next().unwrap_or_default(), steps.next());
+            let name = steps.next().unwrap_or_default();
+            let field = steps.next();
             *read.entry(name).or_default() |= matches!(field, None | Some("json" | "parts" | "files"));
         }
         read.into_iter().collect()
@@ -157,7 +159,8 @@ impl<'a> VisitContext<'a> {
             .filter(|_| matches!(self.stance(), Stance::Whole | Stance::Item))?;
         let mut scope = self.at.scope();
         while let Some(rest) = name.strip_prefix("../") {
-            (name, scope) = (rest, scope.scope());
+            name = rest;
+            scope = scope.scope();
         }
         let items: String = self
             .at

@@ -57,10 +57,8 @@ impl<'a> Machine<'a> {
         parts: &[(String, u64)],
     ) {
         let Some(fan) = &here.phase.fan else { return };
-        let (concurrency, shared_tree) = (
-            fan.concurrency.of(&self.scope(here).inputs).unwrap_or(1),
-            fan.shared_tree,
-        );
+        let concurrency = fan.concurrency.of(&self.scope(here).inputs).unwrap_or(1);
+        let shared_tree = fan.shared_tree;
         self.emit(Decision::FannedOut {
             at: here.at.clone(),
             values,
@@ -286,12 +284,10 @@ impl<'a> Machine<'a> {
             is_copies && here.phase.gate().is_some() && !here.phase.writes() && !self.shares_tree(&here.at);
         // Copies give one joint verdict, so start again if they passed on different trees.
         if is_panel && here.passes(&name) && tree.is_none() && !overridden {
-            let (origin, feedback) = (
-                Origin::Required {
-                    by: here.phase.name.clone(),
-                },
-                self.visit(here).feedback,
-            );
+            let origin = Origin::Required {
+                by: here.phase.name.clone(),
+            };
+            let feedback = self.visit(here).feedback;
             return self.move_to(here, &here.phase.name, origin, feedback);
         }
         let mut finding = Finding::new(&name, cause).text(text).on(tree);

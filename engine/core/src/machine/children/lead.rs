@@ -106,7 +106,8 @@ impl<'a> Machine<'a> {
         if self.leading(at).is_none() {
             return Ok(());
         }
-        let (here, open) = (self.locate(at)?, self.open_tasks(at)?);
+        let here = self.locate(at)?;
+        let open = self.open_tasks(at)?;
         self.accept();
         if open.is_empty() {
             self.conclude_lead_if_over(&here);

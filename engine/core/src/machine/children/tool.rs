@@ -39,7 +39,8 @@ impl<'a> Machine<'a> {
         }
         self.accept();
 
-        let (at, lead) = (here.at.clone(), &self.state.leads[&here.at]);
+        let at = here.at.clone();
+        let lead = &self.state.leads[&here.at];
         if !lead.is_circling && lead.repeats >= MOST_REPEATS {
             self.emit(Decision::LeadCircles { at: at.clone() });
         }
@@ -79,7 +80,8 @@ impl<'a> Machine<'a> {
         request: &Request,
         sight: &ToolContext,
     ) -> Allowed {
-        let (at, lead) = (here.at.clone(), &self.state.leads[&here.at]);
+        let at = here.at.clone();
+        let lead = &self.state.leads[&here.at];
         let tool = match tool {
             _ if lead.is_circling => return Err(Denial::LoopDetected),
             None => return Err(Denial::UnknownTool),
@@ -136,7 +138,8 @@ impl<'a> Machine<'a> {
             }
             Request::Build if sight.files.is_empty() => Err(Denial::InvalidInput),
             Request::Build => {
-                let (files, tree) = (sight.files.clone(), self.tree(sight.tree.as_deref()));
+                let files = sight.files.clone();
+                let tree = self.tree(sight.tree.as_deref());
                 Ok(Some(Decision::BundleBuilt {
                     at,
                     bundle: bundle_name(&files),

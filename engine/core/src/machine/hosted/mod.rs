@@ -75,7 +75,8 @@ impl<'a> Machine<'a> {
     }
 
     fn subagents_requested(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
-        let (wanted, offer) = (phase_for(self.workflow, self.state, request), self.offer());
+        let wanted = phase_for(self.workflow, self.state, request);
+        let offer = self.offer();
         let objection = match (wanted, &offer) {
             _ if self.state.hosting.is_open(&request.call) => return Ok(()),
             (_, Err(why)) if self.would_work(&request.tool) => Some(why.clone()),

@@ -137,7 +137,8 @@ impl<'a> Machine<'a> {
     }
 
     fn failed(&mut self, here: &VisitRef<'a>, failure: Failure, detail: Hash, adopted: bool) {
-        let (phase, visit) = (here.phase, self.visit(here));
+        let phase = here.phase;
+        let visit = self.visit(here);
         let policy = match visit.task {
             Some(Task {
                 work: Work::Step { policy, .. },

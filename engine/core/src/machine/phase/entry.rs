@@ -27,7 +27,8 @@ impl<'a> Machine<'a> {
         self.check_fit(&here, preparation)?;
         self.accept();
 
-        let (tree, stance) = (self.tree(view.tree.as_deref()), self.context(&here).stance());
+        let tree = self.tree(view.tree.as_deref());
+        let stance = self.context(&here).stance();
         // Do not send a lead back for evidence while it has open tasks, or for changes that its tasks made.
         let is_their_work = here.phase.changes_files() && !self.context(&here).is_edited(&tree);
         let has_spawned = self
@@ -93,7 +94,8 @@ impl<'a> Machine<'a> {
     }
 
     fn check_fit(&self, here: &VisitRef, preparation: &Preparation) -> Judged {
-        let (applying, stance) = (self.context(here).templates(), self.context(here).stance());
+        let applying = self.context(here).templates();
+        let stance = self.context(here).stance();
         match (preparation, &here.phase.kind) {
             (Preparation::Skip, _) if applying.when.is_none() => {
                 Err(Refusal::Invalid("the phase cannot be skipped"))

@@ -137,7 +137,8 @@ impl<'a> Machine<'a> {
         let Some(reply) = text.filter(|_| is_verdict) else {
             return outcome;
         };
-        let (visit, keeps_exchange) = (self.visit(here), here.phase.keeps_exchange && !here.at.is_item());
+        let visit = self.visit(here);
+        let keeps_exchange = here.phase.keeps_exchange && !here.at.is_item();
         let exchange = keeps_exchange.then(|| {
             (
                 (here.at.scope(), Thread::of_phase(&here.phase.name)),

@@ -80,7 +80,8 @@ impl<'a> Machine<'a> {
     }
 
     fn result_to_keep(&self, here: &VisitRef, tree: &Tree) -> Option<String> {
-        let (scope, visit) = (self.scope(here), self.visit(here));
+        let scope = self.scope(here);
+        let visit = self.visit(here);
         let latest = scope
             .phases
             .get(&here.phase.name)?

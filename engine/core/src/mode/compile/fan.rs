@@ -22,7 +22,8 @@ impl FileAccess {
     }
     pub(super) fn of<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Self {
         phases.into_iter().fold(Self::default(), |sum, phase| {
-            let (commits, requires) = (phase.commit.is_some(), !phase.requires.is_empty());
+            let commits = phase.commit.is_some();
+            let requires = !phase.requires.is_empty();
             sum.with(phase.file_access).with(Self {
                 writes: commits,
                 promises_not_to: false,
@@ -42,10 +43,8 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
         (None, Some(copies), None) => Some(Over::Copies(compiler.cap(copies).under("copies")?)),
         (None, None, Some(_)) => Some(Over::Branches(names.clone())),
         _ => {
-            let (message, help) = (
-                "a phase takes only one of `parallel`, `for_each` and `copies`",
-                "nest a mode that has the other",
-            );
+            let message = "a phase takes only one of `parallel`, `for_each` and `copies`";
+            let help = "nest a mode that has the other";
             return Err(Problem::new(message, help).under(if spec.copies.is_some() {
                 "copies"
             } else {

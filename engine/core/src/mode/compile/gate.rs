@@ -11,11 +11,9 @@ use crate::{Gate, outcome};
 
 pub(super) fn compile(spec: &GateSpec) -> Result<Gate, Problem> {
     let listed = |values: &Option<OneOrMany>| values.as_ref().map(OneOrMany::to_vec);
-    let (source, mut pass, mut others) = (
-        source(spec)?,
-        listed(&spec.pass).unwrap_or_default(),
-        listed(&spec.others),
-    );
+    let source = source(spec)?;
+    let mut pass = listed(&spec.pass).unwrap_or_default();
+    let mut others = listed(&spec.others);
     if let Source::Json(json) = &source {
         if spec.field.is_none() && (spec.pass.is_some() || others.is_some()) {
             return Err(Problem::new(

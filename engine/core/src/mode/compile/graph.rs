@@ -13,7 +13,9 @@ fn successors_first<N: Copy + Ord>(
     roots: impl IntoIterator<Item = N>,
     successors: impl Fn(N) -> Vec<N>,
 ) -> Result<Vec<N>, Vec<N>> {
-    let (mut order, mut entered, mut finished) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut order = Vec::new();
+    let mut entered = BTreeSet::new();
+    let mut finished = BTreeSet::new();
     let mut trail: Vec<(N, Vec<N>)> = Vec::new();
     let mut roots = roots.into_iter();
     loop {

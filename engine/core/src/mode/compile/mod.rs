@@ -63,7 +63,9 @@ impl<'a> Compiler<'a> {
         }
         check_name("a mode", &spec.name).under("name")?;
         check_input_names(spec).under("inputs")?;
-        let (mut positions, mut wholes, mut taken) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        let mut positions = BTreeMap::new();
+        let mut wholes = BTreeMap::new();
+        let mut taken = BTreeSet::new();
         for (position, phase) in spec.phases.iter().enumerate() {
             check_phase_name(&phase.name, &mut taken)
                 .under(position)
@@ -129,7 +131,8 @@ impl<'a> Compiler<'a> {
             .enumerate()
             .map(|(position, rule)| rules::compile(&self, rule).under(position).under("rule"));
         let rules = rules.collect::<Result<_, _>>()?;
-        let (description, inputs) = (spec.description.clone(), spec.inputs.clone());
+        let description = spec.description.clone();
+        let inputs = spec.inputs.clone();
         let budget = spec
             .budget
             .read()

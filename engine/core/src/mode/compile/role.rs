@@ -140,13 +140,11 @@ impl Compiler<'_> {
         };
         if role.mode.is_some() {
             let goal = [("goal".to_owned(), Scalar::String("{{ feedback }}".into()))];
-            (spec.mode, spec.with) = (
-                role.mode.clone(),
-                Some(
-                    goal.into_iter()
-                        .chain(role.with.clone().unwrap_or_default())
-                        .collect(),
-                ),
+            spec.mode = role.mode.clone();
+            spec.with = Some(
+                goal.into_iter()
+                    .chain(role.with.clone().unwrap_or_default())
+                    .collect(),
             );
         } else {
             spec = played_by(
@@ -179,11 +177,9 @@ impl Compiler<'_> {
 
     fn rights(&self, role: &RoleSpec) -> Result<Rights, Problem> {
         let listed = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
-        let (spawns, hosts, credentials) = (
-            listed(&role.spawns),
-            listed(&role.hosts),
-            listed(&role.credentials),
-        );
+        let spawns = listed(&role.spawns);
+        let hosts = listed(&role.hosts);
+        let credentials = listed(&role.credentials);
         let known = || self.spec.roles.iter().map(|role| &role.name);
         if let Some(position) = spawns.iter().position(|name| known().all(|role| role != name)) {
             return Err(Problem::unknown("role", &spawns[position], known())

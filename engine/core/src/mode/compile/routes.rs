@@ -40,7 +40,8 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
     phase.routes = pausing
         .chain(onward.map(|outcome| (outcome.to_owned(), phase.next.clone())))
         .collect();
-    (phase.passing, phase.item_passing) = (passing.into_iter().map(str::to_owned).collect(), item_passing);
+    phase.passing = passing.into_iter().map(str::to_owned).collect();
+    phase.item_passing = item_passing;
 
     for (outcome, written) in spec.on.iter().flatten() {
         let target = if phase.routes.contains_key(outcome) {
