@@ -73,7 +73,9 @@ impl UsageTotal {
     /// Counts an attempt. `of_agent` is what its agent reported, and None for a command.
     pub fn add_call(&mut self, of_agent: Option<Option<Usage>>, millis: u64) {
         self.millis = self.millis.saturating_add(millis);
-        of_agent.into_iter().for_each(|usage| self.add(usage));
+        if let Some(usage) = of_agent {
+            self.add(usage);
+        }
     }
 
     pub(crate) fn add(&mut self, usage: Option<Usage>) {

@@ -324,16 +324,13 @@ impl Response {
 impl Observation {
     /// A `CallEnded` with no tree, usage or duration.
     pub fn lost(attempt: AttemptId, ending: Ending) -> Self {
-        let tree = None;
-        let usage = None;
-        let conversation = None;
         Self::CallEnded {
             attempt,
             ending,
-            tree,
-            usage,
+            tree: None,
+            usage: None,
             millis: 0,
-            conversation,
+            conversation: None,
             adopted: false,
             reused: None,
         }

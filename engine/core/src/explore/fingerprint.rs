@@ -81,7 +81,11 @@ impl Likeness<'_> {
     ) {
         self.add(at.last_name());
         self.add_outcome(visit.outcome.as_ref());
-        let repair = visit.repair.as_ref().filter(|_| !phase.writes());
+        let repair = if phase.writes() {
+            None
+        } else {
+            visit.repair.as_ref()
+        };
         let repairs = (
             visit.repairs,
             visit.repeats,
@@ -95,9 +99,9 @@ impl Likeness<'_> {
         let may_keep = (visit.activity == Activity::Preparing && visit.is_new()) || may_keep_branches;
         if may_keep && visit.catch_up != CatchUp::No {
             for own in mode.branches(phase).chain([*phase]) {
-                kept(context, own, self.tree)
-                    .into_iter()
-                    .for_each(|name| self.add((visit.catch_up, &own.name, name)));
+                if let Some(name) = kept(context, own, self.tree) {
+                    self.add((visit.catch_up, &own.name, name));
+                }
             }
         }
         let is_guarded = !phase.requires.is_empty() || mode.rules.iter().any(|rule| rule.guards(&phase.name));
@@ -156,7 +160,9 @@ impl Likeness<'_> {
     ) {
         let Some(fan) = state.fans.get(at) else { return };
         self.add((fan.begun, fan.ended, fan.parts.len()));
-        if let Some(own) = fan.uncommitted.as_ref().filter(|_| phase.file_access.commits) {
+        if phase.file_access.commits
+            && let Some(own) = &fan.uncommitted
+        {
             let is_unchanged = matches!(self.tree, Tree::Git(tree) if *tree == own.base);
             self.add((
                 own.part.last_name(),
@@ -167,12 +173,12 @@ impl Likeness<'_> {
         }
         for part in &fan.parts {
             self.add_outcome(part.outcome.as_ref());
-            self.add(
-                phase
-                    .cap(scope)
-                    .filter(|_| !phase.item_loops.is_empty())
-                    .map(|cap| cap.saturating_sub(part.rounds)),
-            );
+            let cap = if phase.item_loops.is_empty() {
+                None
+            } else {
+                phase.cap(scope)
+            };
+            self.add(cap.map(|cap| cap.saturating_sub(part.rounds)));
         }
     }
 

@@ -58,13 +58,11 @@ impl<'w> Explorer<'w> {
             values: Some(text),
             parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),
         };
-        let mut possible = match context
-            .phase
-            .fan
-            .as_ref()
-            .map(|fan| &fan.over)
-            .filter(|_| stance == Stance::FanOut)
-        {
+        let over = match &context.phase.fan {
+            Some(fan) if stance == Stance::FanOut => Some(&fan.over),
+            _ => None,
+        };
+        let mut possible = match over {
             Some(Over::Items(_)) => (0..=width).map(items).collect(),
             Some(Over::Copies(copies)) => {
                 let copies = copies.of(&context.scope.inputs).unwrap_or(1);
@@ -94,7 +92,9 @@ impl<'w> Explorer<'w> {
                 }]
             }
         };
-        possible.extend(applying.when.map(|_| Preparation::Skip));
+        if applying.when.is_some() {
+            possible.push(Preparation::Skip);
+        }
         // Explore a template failure only if `error` has a route and no call can reach that outcome. After a
         // pause, the template would only fail again.
         let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
@@ -108,7 +108,9 @@ impl<'w> Explorer<'w> {
                 .mode
                 .routes(context.mode.whole_of(context.phase))
                 .any(is_routed);
-        possible.extend(may_fail.then_some(Preparation::Failed { error: text }));
+        if may_fail {
+            possible.push(Preparation::Failed { error: text });
+        }
         possible
     }
 

@@ -95,7 +95,7 @@ impl<'w> Watcher<'w, '_> {
                 self.begins(state, at).or(self.count(state, at, outcome))
             }
             Decision::OutcomeReached { at, outcome } => self.count(state, at, outcome),
-            Decision::ModeEnded { at, outcome } => self.ends(state, at).filter(|_| outcome == outcome::DONE),
+            Decision::ModeEnded { at, outcome } if outcome == outcome::DONE => self.ends(state, at),
             Decision::PhaseLeft { at } => {
                 self.tallies.retain(|(scope, _), _| scope != at);
                 None
@@ -156,7 +156,9 @@ impl<'w> Watcher<'w, '_> {
                 problem,
             });
         }
-        outcome.round.filter(|_| !at.is_item())?;
+        if outcome.round.is_none() || at.is_item() {
+            return None;
+        }
         limits_around(self.workflow, state, at).find_map(|(tally, rule)| {
             let counted = |(path, _): &(&str, u32)| {
                 at.path() == format!("{}/{path}", tally.0.path()).trim_start_matches('/')

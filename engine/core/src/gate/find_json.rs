@@ -72,7 +72,8 @@ pub(crate) fn find_json(text: &str) -> Findings {
         return found;
     }
     while let Some(start) = text[at..].find(['{', '[', '<']).map(|offset| at + offset) {
-        let (rest, (line, before)) = (&text[start..], lines.reach(start));
+        let rest = &text[start..];
+        let (line, before) = lines.reach(start);
         if rest.starts_with('<') {
             at = start + 1;
             if let Some(length) = thinking_length(before, rest) {
@@ -120,7 +121,9 @@ fn thinking_length(before: &str, rest: &str) -> Option<usize> {
             return (next.is_empty() || next.starts_with(['\n', '{', '[']))
                 .then_some(rest.len() - after.len());
         }
-        after_tag("<").filter(|_| before.trim_end().is_empty())?;
+        if after_tag("<").is_none() || !before.trim_end().is_empty() {
+            return None;
+        }
         let closing = format!("</{name}>");
         Some(rest.find(&closing).map_or(rest.len(), |end| end + closing.len()))
     })
@@ -142,7 +145,10 @@ fn broken_length(rest: &str, is_set_off: bool) -> usize {
             {
                 return index;
             }
-            b'\n' => (in_string, escaped) = (false, false),
+            b'\n' => {
+                in_string = false;
+                escaped = false;
+            }
             _ if escaped => escaped = false,
             b'\\' => escaped = in_string,
             b'"' => in_string = !in_string,

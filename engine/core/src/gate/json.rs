@@ -204,11 +204,9 @@ impl JsonGate {
             let values: Vec<_> = gate.values().map(String::as_str).collect();
             form += &format!(" Its `{field}` must be one of: {}.", values.join(", "));
         }
-        form.extend(
-            self.schema
-                .iter()
-                .map(|schema| format!(" It must fit this JSON Schema:\n\n{}", schema.0)),
-        );
+        if let Some(schema) = &self.schema {
+            form += &format!(" It must fit this JSON Schema:\n\n{}", schema.0);
+        }
         form + "\n"
     }
 

@@ -117,9 +117,9 @@ impl Markdown {
             if !tag.starts_with('/') {
                 open_elements[element].get_or_insert(self.pieces.len());
             } else if let Some(first) = open_elements[element].take() {
-                self.pieces[first..]
-                    .iter_mut()
-                    .for_each(|(_, setting)| *setting = Setting::Quoted);
+                for (_, setting) in &mut self.pieces[first..] {
+                    *setting = Setting::Quoted;
+                }
             }
         }
     }

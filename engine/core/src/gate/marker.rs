@@ -16,7 +16,9 @@ pub(super) fn read(gate: &Gate, marker: &str, reply: &str) -> Reading {
     let values = Values::of(gate);
     let mut reader = Reader::new(&values, marker);
     let texts = Vec::from_iter(texts_of(reply).iter().map(|text| normalised(text)));
-    texts.iter().for_each(|text| reader.read_text(text));
+    for text in &texts {
+        reader.read_text(text);
+    }
 
     let is_disputed = |text: &str| {
         let objections = Objections::new(text, &values);

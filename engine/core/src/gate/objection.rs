@@ -87,7 +87,10 @@ impl<'a> Objections<'a> {
         self.text.lines().find_map(|line| {
             let cells = || line.split('|').map(str::trim);
             has_name = line.contains('|') && (has_name || cells().any(|cell| cell == name));
-            let said = cells().filter(|_| has_name).filter_map(|cell| words(cell).next());
+            if !has_name {
+                return None;
+            }
+            let said = cells().filter_map(|cell| words(cell).next());
             said.filter_map(|said| self.values.objection_at_start(said))
                 .map(|(value, _)| value)
                 .next()

@@ -77,7 +77,7 @@ pub(crate) fn decide_watched(
         Observation::RunResumed { .. } | Observation::RunMoved { .. } => machine.resume(),
         Observation::RunForked { .. } => machine.fork(),
         Observation::BudgetRaised { more, .. } => machine.raise_budget(more),
-        Observation::Told { .. } => machine.check_active().map(|()| machine.accept()),
+        Observation::Told { .. } => machine.accept_if_active(),
         Observation::CheckpointsSet { after } => machine.set_checkpoints(after),
         Observation::CommitEnded { attempt, result } => machine.commit_ended(attempt, result),
         Observation::PhasePrepared {
@@ -101,7 +101,7 @@ pub(crate) fn decide_watched(
         Observation::ApplyEnded { after } => machine.apply_ended(after),
         Observation::ArtifactEdited { name, text, .. } => machine.artifact_edited(name, *text),
         Observation::RulesUpgraded { to } => machine.upgrade(*to),
-        Observation::OnceCallsInherited { .. } => machine.check_active().map(|()| machine.accept()),
+        Observation::OnceCallsInherited { .. } => machine.accept_if_active(),
         Observation::TimerFired { attempt } => machine.timer_fired(attempt),
         Observation::PersonResponded {
             wait,
@@ -200,6 +200,12 @@ impl<'a> Machine<'a> {
     /// Records the observation. From here on nothing may be refused.
     fn accept(&mut self) {
         self.record(Fact::Observed(self.observation.clone()));
+    }
+
+    fn accept_if_active(&mut self) -> Judged {
+        self.check_active()?;
+        self.accept();
+        Ok(())
     }
 
     fn emit(&mut self, decision: Decision) {

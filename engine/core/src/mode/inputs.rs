@@ -85,10 +85,9 @@ impl Workflow {
                         handed.insert(name.clone(), inner.read_input(name, &written, &mut texts)?);
                     }
                 }
-                found.extend(
-                    seen.insert(key)
-                        .then(|| (format!("{prefix}{}/", phase.name), inner, handed)),
-                );
+                if seen.insert(key) {
+                    found.push((format!("{prefix}{}/", phase.name), inner, handed));
+                }
             }
         }
         Ok(found)

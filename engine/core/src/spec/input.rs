@@ -55,11 +55,9 @@ impl InputSpec {
     /// The default as a person would type it.
     pub fn written_default(&self) -> Option<String> {
         let is_json = self.kind() == InputType::Json;
-        self.default().map(|value| {
-            value
-                .as_str()
-                .filter(|_| !is_json)
-                .map_or_else(|| value.to_string(), str::to_owned)
+        self.default().map(|value| match value {
+            Value::String(text) if !is_json => text,
+            other => other.to_string(),
         })
     }
 

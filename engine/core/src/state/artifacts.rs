@@ -36,10 +36,9 @@ impl State {
         // A nested mode's last text is also the text of the enclosing phase.
         for at in [writer.clone()].into_iter().chain(writer.ancestors()) {
             self.visit(&at, |visit| {
-                visit
-                    .outcome
-                    .iter_mut()
-                    .for_each(|outcome| replace(&mut outcome.text))
+                if let Some(outcome) = &mut visit.outcome {
+                    replace(&mut outcome.text);
+                }
             });
             self.scope(&at, |scope| replace(&mut scope.output));
             if self
@@ -48,17 +47,18 @@ impl State {
             {
                 self.phase(&at, |phase| {
                     let of_parts = phase.parts.iter_mut().flat_map(|part| &mut part.outcome);
-                    phase
-                        .outcome
-                        .iter_mut()
-                        .chain(of_parts)
-                        .for_each(|outcome| replace(&mut outcome.text));
+                    for outcome in phase.outcome.iter_mut().chain(of_parts) {
+                        replace(&mut outcome.text);
+                    }
                     phase.judged_seq = seq;
                 });
             }
         }
-        let fed = self.visits.values_mut().filter(|visit| visit.feedback == old);
-        fed.for_each(|visit| Arc::make_mut(visit).feedback = Some(text));
+        for visit in self.visits.values_mut() {
+            if visit.feedback == old {
+                Arc::make_mut(visit).feedback = Some(text);
+            }
+        }
     }
 
     pub(super) fn set_artifact_aside(&mut self, name: &str, to: &str, text: Hash, binary: bool) {

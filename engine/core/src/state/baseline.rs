@@ -68,19 +68,18 @@ impl Edits {
                 conflicts,
                 ..
             }) => {
-                let of = of.clone();
-                let before = before.clone();
-                let after = after.clone();
                 self.apply = Some(Apply {
-                    of,
-                    before,
-                    after,
+                    of: of.clone(),
+                    before: before.clone(),
+                    after: after.clone(),
                     conflicts: conflicts.clone(),
                     has_ended: false,
                 });
             }
             Fact::Observed(Observation::ApplyEnded { .. }) => {
-                self.apply.iter_mut().for_each(|apply| apply.has_ended = true)
+                if let Some(apply) = &mut self.apply {
+                    apply.has_ended = true;
+                }
             }
             Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
             Fact::Observed(Observation::CallEnded { attempt, tree, .. })
@@ -95,7 +94,9 @@ impl Edits {
                 self.is_settled = false;
             }
             Fact::Observed(Observation::PhasePrepared { view, .. }) if self.writers.is_empty() => {
-                view.tree.iter().for_each(|tree| self.look(tree))
+                if let Some(tree) = &view.tree {
+                    self.observe_tree(tree);
+                }
             }
             Fact::Decided(Decision::CallStarted {
                 attempt,
@@ -111,7 +112,7 @@ impl Edits {
         }
     }
 
-    fn look(&mut self, tree: &str) {
+    fn observe_tree(&mut self, tree: &str) {
         let before = self
             .known
             .replace(tree.to_owned())
@@ -122,7 +123,9 @@ impl Edits {
         let first = outside
             .pop_if(|(_, after)| *after == before)
             .map_or(before, |(first, _)| first);
-        outside.extend((first != tree).then(|| (first, tree.to_owned())));
+        if first != tree {
+            outside.push((first, tree.to_owned()));
+        }
     }
 }
 

@@ -37,7 +37,9 @@ impl State {
     }
 
     fn lead(&mut self, at: &Address, change: impl FnOnce(&mut Lead)) {
-        self.leads.get_mut(at).map(change);
+        if let Some(lead) = self.leads.get_mut(at) {
+            change(lead);
+        }
     }
 
     /// The part of [`evolve`](Self::evolve) that concerns lead agents.
@@ -59,7 +61,9 @@ impl State {
                     None
                 };
             }
-            Fact::Observed(Observation::GrantRevoked { grant, .. }) => _ = self.records.grants.remove(grant),
+            Fact::Observed(Observation::GrantRevoked { grant, .. }) => {
+                self.records.grants.remove(grant);
+            }
             Fact::Decided(decision) if self.records.tasks > 0 || !self.leads.is_empty() => {
                 self.apply_to_leads(decision)
             }
@@ -86,8 +90,11 @@ impl State {
                     visit.redoes = redoes;
                 });
                 self.lead(&at.lead().unwrap_or_default(), |lead| {
-                    lead.answered
-                        .extend(lead.answering.take().zip(at.task().map(str::to_owned)));
+                    if let Some(asker) = lead.answering.take()
+                        && let Some(task) = at.task()
+                    {
+                        lead.answered.insert(asker, task.to_owned());
+                    }
                     if !again {
                         lead.note_progress();
                     }
@@ -95,10 +102,10 @@ impl State {
             }
             Decision::TaskBegan { at } => self.visit(at, |visit| visit.activity = Activity::Preparing),
             Decision::TaskForced { at, failed } => self.visit(at, |visit| {
-                visit
-                    .task
-                    .iter_mut()
-                    .for_each(|task| (task.stopping, task.forced) = (true, Some(*failed)));
+                if let Some(task) = &mut visit.task {
+                    task.stopping = true;
+                    task.forced = Some(*failed);
+                }
             }),
             // `ToolCalled` has already counted a repeated call. A denied or deduplicated call always counts.
             Decision::ToolDenied { at, .. } | Decision::TaskReused { at, .. } => self.lead(at, |lead| {
@@ -149,7 +156,9 @@ impl State {
                 lead.is_circling = false;
                 lead.note_progress();
             }),
-            Decision::Granted { grant, .. } => drop(self.records.grants.insert(grant.clone())),
+            Decision::Granted { grant, .. } => {
+                self.records.grants.insert(grant.clone());
+            }
             Decision::OutcomeReached { at, outcome } if self.records.tasks > 0 => {
                 let is_in_task = at.ancestors().any(|outer| outer.task().is_some());
                 let is_verdict = outcome.judges_files() || outcome.overridden;

@@ -67,16 +67,16 @@ impl State {
             }
             Observation::TaskAsked { at, work, seen } => self.open_task(at, work, Some(*seen)),
             Observation::TaskDropped { at } => self.mailbox.give_back(at),
-            Observation::LeadWaited { at, seen } => self
-                .leads
-                .get_mut(at)
-                .into_iter()
-                .for_each(|lead| lead.seen = *seen),
-            Observation::LeadReturned { at, failed, output } => self
-                .leads
-                .get_mut(at)
-                .into_iter()
-                .for_each(|lead| lead.returned = Some((*failed, *output))),
+            Observation::LeadWaited { at, seen } => {
+                if let Some(lead) = self.leads.get_mut(at) {
+                    lead.seen = *seen;
+                }
+            }
+            Observation::LeadReturned { at, failed, output } => {
+                if let Some(lead) = self.leads.get_mut(at) {
+                    lead.returned = Some((*failed, *output));
+                }
+            }
             Observation::SignalSent { name, id, value, .. } => self.mailbox.add(name, id.as_ref(), *value),
             Observation::ValueRefused { at } => self.refuse_value(at),
             Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
@@ -88,15 +88,14 @@ impl State {
                 self.calls_made.is_fork = true;
                 self.withdraw_offers();
                 // A fork must not resume the parent run's conversations, because that would change them.
-                self.visits
-                    .values_mut()
-                    .map(Arc::make_mut)
-                    .for_each(|visit| visit.conversation = None);
-                let threads = self
-                    .scopes
-                    .values_mut()
-                    .flat_map(|scope| Arc::make_mut(scope).threads.values_mut());
-                threads.for_each(|thread| thread.handle = None);
+                for visit in self.visits.values_mut() {
+                    Arc::make_mut(visit).conversation = None;
+                }
+                for scope in self.scopes.values_mut() {
+                    for thread in Arc::make_mut(scope).threads.values_mut() {
+                        thread.handle = None;
+                    }
+                }
             }
             Observation::FilesCollected { attempt, files } => self.collect(&attempt.at, files),
             Observation::HostChanged { .. } => self.withdraw_offers(),
@@ -180,14 +179,18 @@ impl State {
                     .waits
                     .get(wait)
                     .and_then(|wait| Arc::make_mut(self.visits.get_mut(&wait.at)?).task.as_mut());
-                task.into_iter()
-                    .for_each(|task| task.by = response.gives_outcome().then(|| by.clone()));
+                if let Some(task) = task {
+                    task.by = response.gives_outcome().then(|| by.clone());
+                }
                 if *response == Response::Retry {
                     self.note_retry(*wait);
                 }
                 self.close_wait(*wait, Some(response), *text);
             }
-            Observation::ReopenRequested { .. } => (self.stage, self.outcome) = (Stage::Active, None),
+            Observation::ReopenRequested { .. } => {
+                self.stage = Stage::Active;
+                self.outcome = None;
+            }
             Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
             Observation::BudgetRaised { more, .. } => self.budget = self.budget.plus(*more),
             Observation::Told { text, .. } => {
@@ -230,17 +233,13 @@ impl State {
                 if at.is_root() {
                     self.mode.clone_from(mode);
                 }
-                let mode = mode.clone();
-                let goal = *goal;
-                let inputs = inputs.clone();
-                let phases = Default::default();
                 self.scopes.insert(
                     at.clone(),
                     Arc::new(Scope {
-                        mode,
-                        goal,
-                        inputs,
-                        phases,
+                        mode: mode.clone(),
+                        goal: *goal,
+                        inputs: inputs.clone(),
+                        phases: Default::default(),
                         output: None,
                         tree: None,
                         has_judged: false,
@@ -264,7 +263,9 @@ impl State {
             Decision::TaskStopping { at } => self.stop_task(at),
             Decision::TaskEnded { at } => self.end_task(at),
             Decision::SignalTaken { at } => self.mailbox.take(at),
-            Decision::ModeEnded { at, .. } => drop(self.scopes.remove(at)),
+            Decision::ModeEnded { at, .. } => {
+                self.scopes.remove(at);
+            }
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => {
                 self.visits.remove(at);
@@ -309,9 +310,9 @@ impl State {
                 };
                 let thread = scope.threads.entry(conversation.clone()).or_default();
                 let before = std::mem::replace(&mut thread.latest, at.clone());
-                thread
-                    .earlier
-                    .extend((!thread.turns.is_empty()).then_some(before));
+                if !thread.turns.is_empty() {
+                    thread.earlier.push(before);
+                }
                 thread.turns.push((*prompt, *reply));
                 thread.handle = handle;
             }
@@ -332,18 +333,14 @@ impl State {
             } => {
                 self.writing_calls += u64::from(*writes);
                 self.expect_uncommitted(&attempt.at, tree);
-                let agent = role.is_some();
-                let prompt = *prompt;
-                let round = *round;
-                let tree = tree.clone();
                 self.visit(&attempt.at, |visit| {
                     visit.first_tree.get_or_insert_with(|| tree.clone());
                     visit.changes = None;
                     visit.activity = Activity::Calling {
-                        agent,
-                        prompt,
-                        round,
-                        tree,
+                        agent: role.is_some(),
+                        prompt: *prompt,
+                        round: *round,
+                        tree: tree.clone(),
                     };
                 });
             }
@@ -386,19 +383,17 @@ impl State {
                 tree,
                 deadline,
             } => {
-                let kind = *kind;
-                let text = *text;
-                let tree = tree.clone();
-                let deadline = *deadline;
-                self.deadlines.extend(deadline.map(|due| (due, *wait)));
+                if let Some(due) = *deadline {
+                    self.deadlines.insert((due, *wait));
+                }
                 self.waits.insert(
                     *wait,
                     Wait {
                         at: at.clone(),
-                        kind,
-                        text,
-                        tree,
-                        deadline,
+                        kind: *kind,
+                        text: *text,
+                        tree: tree.clone(),
+                        deadline: *deadline,
                     },
                 );
                 self.visit(at, |visit| visit.activity = Activity::Waiting(*wait));
@@ -484,7 +479,9 @@ impl State {
         let Some(wait) = self.waits.remove(&id) else {
             return;
         };
-        wait.deadline.map(|due| self.deadlines.remove(&(due, id)));
+        if let Some(due) = wait.deadline {
+            self.deadlines.remove(&(due, id));
+        }
         self.closed_waits.insert(
             id,
             ClosedWait {
@@ -525,7 +522,9 @@ impl State {
     }
 
     pub(super) fn scope(&mut self, at: &Address, change: impl FnOnce(&mut Scope)) {
-        self.scopes.get_mut(&at.scope()).map(Arc::make_mut).map(change);
+        if let Some(scope) = self.scopes.get_mut(&at.scope()) {
+            change(Arc::make_mut(scope));
+        }
     }
 
     pub(super) fn phase(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {

@@ -129,7 +129,7 @@ impl State {
     pub(super) fn compare_uncommitted(&mut self, at: &Address, tree: Option<&String>) {
         self.leftovers.retain(|_, base| Some(&*base) != tree);
         self.update_uncommitted(at, |uncommitted, _| {
-            drop(uncommitted.take_if(|own| Some(&own.base) == tree))
+            uncommitted.take_if(|own| Some(&own.base) == tree);
         });
     }
 
@@ -137,16 +137,18 @@ impl State {
         let is_rejected = outcome.overridden || !(outcome.passed || outcome.cause == Cause::Condition);
         self.update_uncommitted(at, |uncommitted, part| {
             if let Some(own) = uncommitted.as_mut().filter(|own| !own.part.is_beside(&part)) {
-                _ = if is_rejected {
-                    own.rejected_by.insert(at.path())
+                if is_rejected {
+                    own.rejected_by.insert(at.path());
                 } else {
-                    own.rejected_by.remove(&at.path())
-                };
+                    own.rejected_by.remove(&at.path());
+                }
             }
         });
         // Uncommitted changes stay in the files after the fan-out ends.
         let left = self.fans.get(at).and_then(|fan| fan.uncommitted.as_ref());
-        if let Some((left, scope)) = left.zip(self.scopes.get(&at.scope())) {
+        if let Some(left) = left
+            && let Some(scope) = self.scopes.get(&at.scope())
+        {
             self.leftovers
                 .insert((scope.mode.clone(), at.phase().to_owned()), left.base.clone());
         }

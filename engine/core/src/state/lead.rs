@@ -92,8 +92,7 @@ impl Lead {
     pub fn asked(&self, task: &Address) -> u32 {
         let of_kind = self.asked.get(task.phase());
         of_kind
-            .zip(task.task())
-            .and_then(|(keys, key)| keys.get(key))
+            .and_then(|keys| keys.get(task.task()?))
             .copied()
             .unwrap_or(0)
     }
@@ -147,11 +146,8 @@ impl State {
     }
 
     pub(super) fn open_task(&mut self, at: &Address, work: &Work, seen: Option<u64>) {
-        let Some((lead, key)) = at
-            .lead()
-            .and_then(|lead| self.leads.get_mut(&lead))
-            .zip(at.task())
-        else {
+        let Some(key) = at.task() else { return };
+        let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else {
             return;
         };
         lead.open = lead.open + 1;
@@ -213,7 +209,9 @@ impl State {
                 .iter_mut()
                 .rfind(|ended| ended.is(at))
         });
-        ended.into_iter().for_each(|ended| ended.is_refused = true);
+        if let Some(ended) = ended {
+            ended.is_refused = true;
+        }
     }
 
     pub(super) fn end_task(&mut self, at: &Address) {
@@ -254,7 +252,9 @@ impl State {
 
 impl Mailbox {
     pub(super) fn add(&mut self, name: &str, id: Option<&String>, value: Hash) {
-        self.ids.extend(id.cloned());
+        if let Some(id) = id {
+            self.ids.insert(id.clone());
+        }
         self.untaken
             .entry(name.to_owned())
             .or_default()
@@ -265,12 +265,16 @@ impl Mailbox {
         let value = task
             .task()
             .and_then(|name| self.untaken.get_mut(name)?.pop_first());
-        self.taken.extend(value.map(|value| (task.clone(), value)));
+        if let Some(value) = value {
+            self.taken.insert(task.clone(), value);
+        }
     }
 
     /// Puts back the signal of a dropped task, so that a signal which arrived just then is not lost.
     pub(super) fn give_back(&mut self, task: &Address) {
-        if let Some((name, (number, value))) = task.task().zip(self.taken.remove(task)) {
+        if let Some((number, value)) = self.taken.remove(task)
+            && let Some(name) = task.task()
+        {
             self.untaken
                 .entry(name.to_owned())
                 .or_default()

@@ -20,11 +20,12 @@ impl Workflow {
                 .is_some_and(|rights| rights.covers(grant))
         };
         let held = Vec::from_iter(state.grants().filter(covers));
-        let guarded = phase
-            .into_iter()
-            .flat_map(|_| self.rights())
-            .flat_map(|(_, rights)| &rights.credentials);
-        let withheld = guarded
+        if phase.is_none() {
+            return (held, BTreeSet::new());
+        }
+        let withheld = self
+            .rights()
+            .flat_map(|(_, rights)| &rights.credentials)
             .filter(|name| !held.contains(&&Grant::Secret((*name).clone())))
             .map(String::as_str)
             .collect();

@@ -55,10 +55,9 @@ impl State {
         self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };
         let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
-        if let Some(changes) = visit
-            .changes
-            .clone()
-            .filter(|_| outcome.passed && visit.repeats > 0)
+        if outcome.passed
+            && visit.repeats > 0
+            && let Some(changes) = visit.changes.clone()
         {
             self.phase(at, |phase| phase.outputs.add(changes));
         }

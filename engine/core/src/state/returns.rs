@@ -131,7 +131,7 @@ impl State {
             redoes: *redoes,
         };
         self.scope(at, |scope| {
-            drop(scope.returns.insert(at.phase().to_owned(), left))
+            scope.returns.insert(at.phase().to_owned(), left);
         });
     }
 
@@ -139,8 +139,10 @@ impl State {
     pub(super) fn trace_way(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
         if let Some(whole) = at.whole() {
             let is_first_try_of_branch = !at.is_item() && at.visit() == 1;
-            let whole = self.visits.get(&whole).filter(|_| is_first_try_of_branch);
-            visit.catch_up = whole.map_or(CatchUp::No, |whole| whole.catch_up);
+            visit.catch_up = match self.visits.get(&whole) {
+                Some(whole) if is_first_try_of_branch => whole.catch_up,
+                _ => CatchUp::No,
+            };
             return;
         }
         let seq = self.seq;

@@ -84,12 +84,9 @@ impl State {
     pub fn wants(&self) -> Vec<Want> {
         let mut wants = self.work();
         wants.retain(|want| !matches!(want, Want::Person(..)));
-        wants.extend(
-            self.waits
-                .keys()
-                .filter(|_| self.stage == Stage::Active)
-                .map(|wait| self.person(*wait)),
-        );
+        if self.stage == Stage::Active {
+            wants.extend(self.waits.keys().map(|wait| self.person(*wait)));
+        }
         wants
     }
 
@@ -134,19 +131,21 @@ impl State {
                 _ => None,
             }
         });
-        let first_due = self.deadlines.first().filter(|_| self.stage == Stage::Active);
+        let mut wants: Vec<_> = wants.collect();
+        if self.stage == Stage::Active
+            && let Some((_, first_due)) = self.deadlines.first()
+        {
+            wants.push(self.person(*first_due));
+        }
         wants
-            .chain(first_due.map(|(_, wait)| self.person(*wait)))
-            .collect()
     }
 
     fn person(&self, id: WaitId) -> Want {
-        Want::Person(
-            id,
-            self.waits
-                .get(&id)
-                .and_then(|wait| self.attempt(&wait.at).zip(wait.deadline)),
-        )
+        let timer = self
+            .waits
+            .get(&id)
+            .and_then(|wait| Some((self.attempt(&wait.at)?, wait.deadline?)));
+        Want::Person(id, timer)
     }
 
     /// The present attempt of the visit `at`.

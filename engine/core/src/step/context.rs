@@ -44,13 +44,14 @@ pub(crate) fn context(
         let gate = mode.phase(name).and_then(|phase| phase.gate());
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
         value.rounds = progress.rounds;
-        value
-            .files
-            .extend(progress.files.iter().take_while(|_| with_parts).cloned());
+        if with_parts {
+            value.files.extend(progress.files.iter().cloned());
+        }
         if progress.exhausted {
             value.outcome = outcome::EXHAUSTED.to_owned();
         }
-        for part in progress.parts.iter().take_while(|_| with_parts) {
+        let parts = if with_parts { &progress.parts[..] } else { &[] };
+        for part in parts {
             let gate = gate.or_else(|| {
                 mode.phase(&part.key)
                     .filter(|branch| branch.is_branch_of(name))?
@@ -61,17 +62,18 @@ pub(crate) fn context(
                 Value::from_object(PhaseValue::new(part.outcome.as_ref(), gate, texts)?),
             ));
         }
-        if let (Purpose::Veto(reply), true) = (purpose, name == phase.name) {
+        if let Purpose::Veto(reply) = purpose
+            && name == phase.name
+        {
             value.text = reply.into();
             value.parts = Vec::new();
         }
         phases.push((name, Value::from_object(value)));
     }
-    let collect = view
-        .artifacts
-        .as_ref()
-        .zip(collect)
-        .map(|(artifacts, folder)| format!("{artifacts}/{folder}"));
+    let collect = match (&view.artifacts, collect) {
+        (Some(artifacts), Some(folder)) => Some(format!("{artifacts}/{folder}")),
+        _ => None,
+    };
     let [diff, artifacts, collect] =
         [&view.diff, &view.artifacts, &collect].map(|path| Value::from(path.as_deref().unwrap_or_default()));
     let top = [
@@ -185,13 +187,10 @@ impl PhaseValue {
         let Some(latest) = latest else {
             return Ok(Self::default());
         };
-        let outcome = latest.name.clone();
-        let settled = latest.overridden;
-        let gate = gate.cloned();
         Ok(Self {
-            outcome,
-            settled,
-            gate,
+            outcome: latest.name.clone(),
+            settled: latest.overridden,
+            gate: gate.cloned(),
             text: text(texts, latest.text)?,
             ..Self::default()
         })

@@ -102,7 +102,9 @@ impl BudgetPool {
             _ => Some(free.get(resource)?.div_ceil(among)),
         });
         let has_company = !self.shares.is_empty();
-        self.shares.values_mut().for_each(|share| share.is_partial = true);
+        for share in self.shares.values_mut() {
+            share.is_partial = true;
+        }
         let used = Budget {
             time_millis: Some(0),
             ..Budget::default()
@@ -252,10 +254,8 @@ impl BudgetPool {
 impl Share {
     fn held(&self) -> Budget {
         Budget::from_fn(|resource| {
-            self.used
-                .get(resource)
-                .or(self.given.get(resource))
-                .filter(|_| self.given.get(resource).is_some())
+            let given = self.given.get(resource)?;
+            Some(self.used.get(resource).unwrap_or(given))
         })
     }
 
@@ -272,8 +272,11 @@ impl Budget {
     #[doc(hidden)]
     pub fn for_call(self, phase: &Phase) -> Self {
         Self::from_fn(|resource| {
-            self.get(resource)
-                .filter(|_| phase.role().is_some() || resource == Resource::Time)
+            if phase.role().is_some() || resource == Resource::Time {
+                self.get(resource)
+            } else {
+                None
+            }
         })
     }
 

@@ -74,7 +74,8 @@ impl Preparer<'_> {
     fn path(&self, what: &str, template: Option<&Template>) -> Result<Option<String>, String> {
         let Some(template) = template else { return Ok(None) };
         let path = self.folder(template) + &self.render(what, template, Purpose::Path)?;
-        artifact::check_name(&path).map(|()| Some(path))
+        artifact::check_name(&path)?;
+        Ok(Some(path))
     }
 
     /// The path prefix for an artifact: one folder for each enclosing mode that sets `subfolder`, is a task,
@@ -95,12 +96,18 @@ impl Preparer<'_> {
                 .workflow
                 .phase(self.context.state, &outer)
                 .is_some_and(|phase| phase.subfolder);
-            match outer.item().filter(|_| outer.is_item()).or(outer.task()) {
+            let key = if outer.is_item() {
+                outer.item()
+            } else {
+                outer.task()
+            };
+            match key {
                 Some(key) if outer.task().is_some() => folders.push(format!("{}/{key}/", outer.phase())),
                 Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
                     folders.push(format!("{}/{}/", outer.phase(), artifact::escape(key)))
                 }
-                _ => folders.extend(asks.then(|| format!("{}/", outer.phase()))),
+                _ if asks => folders.push(format!("{}/", outer.phase())),
+                _ => {}
             }
         }
         folders.into_iter().rev().collect()
@@ -115,19 +122,23 @@ impl Preparer<'_> {
         {
             return Ok(Preparation::Skip);
         }
-        if let (Stance::FanOut, Some(fan)) = (stance, &self.context.phase.fan) {
+        if stance == Stance::FanOut
+            && let Some(fan) = &self.context.phase.fan
+        {
             return self.parts(&fan.over);
         }
         let artifact = self.path("artifact name", templates.artifact)?;
         let collect = self.path("folder", templates.collect)?;
-        artifact
-            .as_deref()
-            .map_or(Ok(()), |name| check_artifact_path(self.context.state, name))?;
+        if let Some(name) = &artifact {
+            check_artifact_path(self.context.state, name)?;
+        }
         self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
         let mut own = self.text("text", templates.text)?;
         let mut inputs = Inputs::new();
-        if let (Kind::Mode { key, with }, false) = (&self.context.phase.kind, stance == Stance::Join) {
+        if stance != Stance::Join
+            && let Kind::Mode { key, with } = &self.context.phase.kind
+        {
             let given = with
                 .iter()
                 .map(|(name, value)| Ok((name.clone(), self.render("input", value, Purpose::Text)?)));
@@ -136,10 +147,9 @@ impl Preparer<'_> {
             inputs = inner
                 .resolve_inputs(&given, self.texts)
                 .map_err(|error| error.to_string())?;
-            own = Some(own.map_or_else(
-                || fetched(self.texts, self.context.scope.goal).map(|goal| goal.as_str().to_owned()),
-                Ok,
-            )?);
+            if own.is_none() {
+                own = Some(fetched(self.texts, self.context.scope.goal)?.as_str().to_owned());
+            }
         }
         let text = match stance {
             Stance::Join => Some(self.joined()?),
@@ -152,7 +162,9 @@ impl Preparer<'_> {
         self.limits
             .check(Limit::Text, bytes, "the phase's text")
             .map_err(|error| error.to_string())?;
-        let own = own.filter(|_| self.context.phase.keeps_exchange && stance == Stance::Whole);
+        if !self.context.phase.keeps_exchange || stance != Stance::Whole {
+            own = None;
+        }
         let [text, own, commit_message] =
             [text, own, commit_message].map(|text| text.map(|text| self.texts.add(text)));
         Ok(Preparation::Ready {

@@ -34,13 +34,17 @@ pub(super) fn compose(
     let mut prompt = String::new();
     for (name, shown) in &context.phase.context {
         let told = turns_text(&context.shown(name, *shown), texts)?;
-        prompt.extend((!told.is_empty()).then(|| format!("<context from=\"{name}\">\n{told}</context>\n\n")));
+        if !told.is_empty() {
+            prompt += &format!("<context from=\"{name}\">\n{told}</context>\n\n");
+        }
     }
     prompt += own;
     let Kind::Agent { gate, .. } = &context.phase.kind else {
         return Ok(prompt);
     };
-    prompt.extend((context.phase.tools == Some(Tools::Describe)).then_some(TOOLS_DESCRIBED));
+    if context.phase.tools == Some(Tools::Describe) {
+        prompt += TOOLS_DESCRIBED;
+    }
     prompt += &crate::tools::briefing(context, view, texts)?;
     for message in &context.state.messages {
         let message = fetched(texts, *message)?.as_str();
@@ -52,12 +56,11 @@ pub(super) fn compose(
         return Ok(prompt);
     };
     let earlier = fetched(texts, repair.earlier)?.as_str();
-    prompt += &match gate
-        .as_ref()
-        .filter(|_| repair.problem != Unreadable::UnknownArtifact)
-    {
-        Some(gate) => gate.repair_request(earlier, repair.problem),
-        None => format!(
+    prompt += &match gate {
+        Some(gate) if repair.problem != Unreadable::UnknownArtifact => {
+            gate.repair_request(earlier, repair.problem)
+        }
+        _ => format!(
             "\n\n---\n\nYou have already answered this, as follows.\n\n<earlier-reply>\n{earlier}\n</earlier-reply>\n\n\
              But {}. Do not do the work again. Give the whole reply once more, with only references that a tool has returned.\n",
             repair.problem

@@ -85,14 +85,14 @@ pub fn read_replies(
     replies: &[&str],
     texts: &mut Texts,
 ) -> Ending {
-    let Some((last, before)) = replies
-        .split_last()
-        .filter(|_| !replies.iter().copied().any(is_empty))
-    else {
-        return Ending::Failed {
-            failure: Failure::Error,
-            detail: texts.add(EMPTY),
-        };
+    let (last, before) = match replies.split_last() {
+        Some(split) if !replies.iter().copied().any(is_empty) => split,
+        _ => {
+            return Ending::Failed {
+                failure: Failure::Error,
+                detail: texts.add(EMPTY),
+            };
+        }
     };
     let visit = VisitContext::of(workflow, state, at);
     let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);

@@ -19,8 +19,10 @@ impl ToolCall {
     pub fn answer(&self, workflow: &Workflow, state: &State, events: &[Event], texts: &Texts) -> Value {
         let mut facts = events.iter().map(|event| &event.fact);
         let call = facts.find(|fact| matches!(fact, Fact::Observed(Observation::ToolCalled { .. })));
-        let observed = call.zip(VisitContext::of(workflow, state, &self.attempt.at));
-        let Some((Fact::Observed(Observation::ToolCalled { request, sight, .. }), context)) = observed else {
+        let Some(Fact::Observed(Observation::ToolCalled { request, sight, .. })) = call else {
+            return json!({ "ok": false });
+        };
+        let Some(context) = VisitContext::of(workflow, state, &self.attempt.at) else {
             return json!({ "ok": false });
         };
         let reporter = Reporter {

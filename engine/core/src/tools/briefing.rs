@@ -21,7 +21,9 @@ pub(crate) fn briefing(
             message.as_str().trim_end()
         ));
     }
-    sections.extend(context.phase.gate().and_then(|gate| gate.report_form()));
+    if let Some(form) = context.phase.gate().and_then(|gate| gate.report_form()) {
+        sections.push(form);
+    }
     if !rights.uses.is_empty() {
         let names = Vec::from_iter(rights.uses.iter().copied().map(WorkflowTool::name)).join(", ");
         sections.push(format!(

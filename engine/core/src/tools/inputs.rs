@@ -163,7 +163,9 @@ impl WorkflowTool {
 }
 
 fn schema<T: JsonSchema>() -> schemars::Schema {
-    let plain = schemars::generate::SchemaSettings::draft07()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let plain = schemars::generate::SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     plain.into_generator().into_root_schema_for::<T>()
 }

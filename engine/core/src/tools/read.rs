@@ -262,11 +262,15 @@ fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Resul
         .phase(&agent_id)
         .and_then(|phase| phase.rights.as_ref()?.accepts.as_ref());
     let json = serde_json::from_str(&text).unwrap_or(message);
-    let faults = accepts
-        .filter(|_| answers.is_none())
-        .map(|accepts| accepts.faults_of(&json))
-        .filter(|faults| !faults.is_empty());
-    text.extend(context.map(|context| format!("\n\n{context}")));
+    let faults = match accepts {
+        Some(accepts) if answers.is_none() => {
+            Some(accepts.faults_of(&json)).filter(|faults| !faults.is_empty())
+        }
+        _ => None,
+    };
+    if let Some(context) = context {
+        text += &format!("\n\n{context}");
+    }
     let cites = cited(&text).collect();
     if let Some(asker) = answers.as_ref().and_then(|id| asker(visit.state, visit.at, id)) {
         let [task, question] = [asker.input(), asker.output()].map(|hash| {
@@ -342,11 +346,9 @@ impl Request {
                     answers,
                     ..
                 } => {
-                    *message = if answers.is_some() {
-                        Hash::default()
-                    } else {
-                        *message
-                    };
+                    if answers.is_some() {
+                        *message = Hash::default();
+                    }
                     *faults = faults.map(|_| Hash::default());
                 }
                 _ => {}

@@ -90,6 +90,10 @@ impl<'a> Reporter<'a> {
                     .phase(&ended.kind)
                     .and_then(|phase| phase.gate());
                 let summary = start_of(reply, SUMMARY_CHARS);
+                let warnings = match gate {
+                    Some(gate) if ended.passed => gate.advice(reply),
+                    _ => None,
+                };
                 let more = [
                     ("status", json!(ended.outcome)),
                     (
@@ -105,14 +109,13 @@ impl<'a> Reporter<'a> {
                     ("overridden", json!(ended.overridden.then_some(true))),
                     ("decided_by", json!(ended.by)),
                     ("artifact_ref", json!(self.artifact(task))),
-                    (
-                        "schema_warnings",
-                        json!(gate.filter(|_| ended.passed).and_then(|gate| gate.advice(reply))),
-                    ),
+                    ("schema_warnings", json!(warnings)),
                 ];
-                more.into_iter()
-                    .filter(|(_, value)| !value.is_null())
-                    .for_each(|(key, value)| told[key] = value);
+                for (key, value) in more {
+                    if !value.is_null() {
+                        told[key] = value;
+                    }
+                }
             }
         }
         told
@@ -261,10 +264,12 @@ pub(super) fn verdicts(state: &State, bundle: Option<&str>, sight: &ToolContext)
 pub(super) fn verdicts_in_words(state: &State, bundle: Option<&str>, sight: &ToolContext) -> String {
     let tree = tree_of(state, bundle, sight);
     let lines = state.records.verdicts.iter().map(|(at, verdict)| {
-        let remark = match verdict.tree.as_ref() == Some(&tree) {
-            _ if verdict.overridden => ", by an override",
-            true => "",
-            false => ", but on OTHER FILES",
+        let remark = if verdict.overridden {
+            ", by an override"
+        } else if verdict.tree.as_ref() == Some(&tree) {
+            ""
+        } else {
+            ", but on OTHER FILES"
         };
         format!("- {at}: {}{remark}\n", verdict.name)
     });

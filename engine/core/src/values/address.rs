@@ -131,12 +131,10 @@ impl Address {
 
     /// The fan-out visit, if this is one of its parts.
     pub fn whole(&self) -> Option<Self> {
-        self.steps()
-            .last()?
-            .part
-            .as_ref()
-            .filter(|_| self.task().is_none())
-            .and(self.ancestors().next())
+        match self.steps().last()?.part {
+            Some(PartOf::Branch | PartOf::Item(_)) => self.ancestors().next(),
+            Some(PartOf::Task(_)) | None => None,
+        }
     }
 
     /// This address, cut to one level below `outer`.

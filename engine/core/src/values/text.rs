@@ -104,7 +104,9 @@ impl Texts {
     pub fn insert(&mut self, text: Text) -> Hash {
         let hash = text.hash;
         let bytes = text.body.len();
-        self.bytes += self.texts.insert(hash, text).map_or(bytes, |_| 0);
+        if self.texts.insert(hash, text).is_none() {
+            self.bytes += bytes;
+        }
         hash
     }
 

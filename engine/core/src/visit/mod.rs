@@ -71,9 +71,9 @@ impl<'a> VisitContext<'a> {
     }
 
     pub(crate) fn rounds_used(&self) -> u32 {
-        match self.state.item(self.at).filter(|_| self.loops_alone()) {
-            Some((_, part)) => part.rounds,
-            None => self
+        match self.state.item(self.at) {
+            Some((_, part)) if self.loops_alone() => part.rounds,
+            _ => self
                 .scope
                 .phases
                 .get(&self.phase.name)
@@ -105,12 +105,18 @@ impl<'a> VisitContext<'a> {
             [Stance::Whole, owner].contains(&stance).then_some(template)
         };
         let only = |template: &'a Option<Template>, other| {
-            template
-                .as_ref()
-                .filter(|_| [Stance::Whole, other].contains(&stance))
+            if [Stance::Whole, other].contains(&stance) {
+                template.as_ref()
+            } else {
+                None
+            }
         };
         Applying {
-            when: shared(&phase.when, Stance::FanOut).filter(|_| self.visit.is_new()),
+            when: if self.visit.is_new() {
+                shared(&phase.when, Stance::FanOut)
+            } else {
+                None
+            },
             artifact: shared(&phase.artifact, Stance::Join),
             text: only(&phase.text, Stance::Item),
             collect: only(&phase.collect, Stance::Item),
@@ -121,7 +127,11 @@ impl<'a> VisitContext<'a> {
     /// The dotted names that the phase's templates use. Only these are looked up, so that a step's cost does
     /// not grow with the size of the mode. An item does not read the list that it came from.
     fn names_read(&self) -> BTreeSet<&'a str> {
-        let list = self.phase.for_each().filter(|_| !self.at.is_item());
+        let list = if self.at.is_item() {
+            None
+        } else {
+            self.phase.for_each()
+        };
         self.phase
             .templates()
             .chain(list)
@@ -152,11 +162,10 @@ impl<'a> VisitContext<'a> {
     /// The scope that holds the visit's conversation, and the conversation's name there. Items never share
     /// one.
     pub(crate) fn conversation(&self) -> Option<(Address, String)> {
-        let mut name = self
-            .phase
-            .conversation
-            .as_deref()
-            .filter(|_| matches!(self.stance(), Stance::Whole | Stance::Item))?;
+        let mut name = self.phase.conversation.as_deref()?;
+        if !matches!(self.stance(), Stance::Whole | Stance::Item) {
+            return None;
+        }
         let mut scope = self.at.scope();
         while let Some(rest) = name.strip_prefix("../") {
             name = rest;
@@ -193,12 +202,11 @@ impl<'a> VisitContext<'a> {
             let named = self.phase.context.iter().map(|(name, _)| name.as_str());
             let names = self.phases_read().into_iter().map(|(name, _)| name).chain(named);
             sources.extend(names.filter_map(|name| self.scope.phases.get(name)?.judged_at.as_ref()));
-            sources.extend(
-                self.visit
-                    .fed_by
-                    .as_ref()
-                    .filter(|_| self.names_read().contains("feedback")),
-            );
+            if let Some(fed_by) = &self.visit.fed_by
+                && self.names_read().contains("feedback")
+            {
+                sources.insert(fed_by);
+            }
             let exchanges = self
                 .phase
                 .context
@@ -228,11 +236,8 @@ pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<H
         let Some(progress) = scope.phases.get(name) else {
             continue;
         };
-        let parts = progress
-            .parts
-            .iter()
-            .take_while(|_| with_parts)
-            .map(|part| &part.outcome);
+        let parts = if with_parts { &progress.parts[..] } else { &[] };
+        let parts = parts.iter().map(|part| &part.outcome);
         texts.extend(
             parts
                 .chain([&progress.outcome])

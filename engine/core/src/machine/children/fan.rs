@@ -175,7 +175,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn repeat_part(&mut self, here: &VisitRef, feedback: Option<Hash>) {
-        let Some((whole, position)) = here.at.whole().zip(self.visit(here).position) else {
+        let Some(whole) = here.at.whole() else { return };
+        let Some(position) = self.visit(here).position else {
             return;
         };
         self.emit(Decision::PhaseLeft { at: here.at.clone() });
@@ -254,29 +255,31 @@ impl<'a> Machine<'a> {
             Some(Over::Copies(_))
         );
         // Copies have no declared order, so the order of the gate's `others` decides.
-        let others = here
-            .phase
-            .gate()
-            .filter(|_| is_copies)
-            .map_or(&[][..], |gate| &gate.others);
+        let others = match here.phase.gate() {
+            Some(gate) if is_copies => &gate.others[..],
+            _ => &[],
+        };
         let failing = counted().filter(|outcome| !outcome.passed);
         // A part's error must not hide another part's verdict.
-        let deciding = failing.min_by_key(|outcome| {
+        let mut deciding = failing.min_by_key(|outcome| {
             (
                 !outcome::is_verdict(&outcome.name),
                 others.iter().position(|other| *other == outcome.name),
             )
         });
-        let deciding = deciding.or(counted().find(|_| is_copies));
+        if deciding.is_none() && is_copies {
+            deciding = counted().next();
+        }
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
         let mut judged = outcomes()
             .filter(|outcome| outcome.judges_files())
             .map(|outcome| &outcome.tree);
         let (cause, tree) = match judged.next() {
-            Some(first) => (
-                Cause::Parts { judged: true },
-                first.clone().filter(|_| judged.all(|tree| tree == first)),
-            ),
+            Some(first) => {
+                let all_agree = judged.all(|tree| tree == first);
+                let tree = if all_agree { first.clone() } else { None };
+                (Cause::Parts { judged: true }, tree)
+            }
             None => (Cause::Parts { judged: false }, Some(present)),
         };
         let overridden = outcomes().any(|outcome| outcome.overridden);

@@ -30,8 +30,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn task_asked(&mut self, at: &Address, work: &Work, seen: u64) -> Judged {
-        let lead_at = at.lead().filter(|_| at.phase() == work.kind());
-        let lead_at = lead_at.ok_or(Refusal::Invalid("it is not the address of such a task"))?;
+        let lead_at = match at.lead() {
+            Some(lead_at) if at.phase() == work.kind() => lead_at,
+            _ => return Err(Refusal::Invalid("it is not the address of such a task")),
+        };
         let Some(lead) = self.leading(&lead_at).filter(|lead| at.visit() > lead.asked(at)) else {
             return Ok(());
         };
@@ -112,7 +114,9 @@ impl<'a> Machine<'a> {
         if open.is_empty() {
             self.conclude_lead_if_over(&here);
         }
-        open.iter().for_each(|task| self.stop_task(task));
+        for task in &open {
+            self.stop_task(task);
+        }
         Ok(())
     }
 

@@ -37,9 +37,9 @@ impl<'a> Machine<'a> {
             .values()
             .filter(|wait| wait.kind == WaitKind::Signal);
         let taker = waiting.find(|wait| wait.at.task() == Some(name) && !self.is_overdue(wait));
-        if let Some((Ok(here), value)) = taker
-            .map(|wait| self.locate(&wait.at))
-            .zip(self.oldest_signal(name))
+        if let Some(wait) = taker
+            && let Ok(here) = self.locate(&wait.at)
+            && let Some(value) = self.oldest_signal(name)
         {
             self.lift_wait(&here);
             self.take_signal(&here, value);

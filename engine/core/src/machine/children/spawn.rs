@@ -26,8 +26,13 @@ impl<'a> Machine<'a> {
         else {
             return Ok(None);
         };
-        let phase = here.mode.phase(role).filter(|_| rights.spawns.contains(role));
-        let phase = phase.ok_or_else(|| Denial::RoleNotAllowed(role.clone()))?;
+        if !rights.spawns.contains(role) {
+            return Err(Denial::RoleNotAllowed(role.clone()));
+        }
+        let phase = here
+            .mode
+            .phase(role)
+            .ok_or_else(|| Denial::RoleNotAllowed(role.clone()))?;
         if let Some(id) = answers {
             let has_asked =
                 |ended: &EndedTask| ended.kind == *role && ended.outcome == outcome::CLARIFICATION_NEEDED;
@@ -48,7 +53,7 @@ impl<'a> Machine<'a> {
         let is_of_role = |at: &&Address| {
             at.task().is_some() && at.phase() == role && self.state.scopes[&at.scope()].mode == here.mode.key
         };
-        if let Some(live) = self.state.visits.keys().filter(|_| is_singleton).find(is_of_role) {
+        if is_singleton && let Some(live) = self.state.visits.keys().find(is_of_role) {
             return reused(live.clone());
         }
         let is_same = |task: &TaskRef| task.kind() == role && task.input() == Some(*message);
@@ -86,16 +91,12 @@ impl<'a> Machine<'a> {
 
     fn check_room(&self, here: &VisitRef, rights: &Rights) -> Result<(), Denial> {
         let leads = [here.at.clone()].into_iter().chain(here.at.ancestors());
-        let depths = leads.filter_map(|at| {
-            Some(
-                self.workflow
-                    .phase(self.state, &at)?
-                    .rights
-                    .as_ref()
-                    .filter(|_| self.state.leads.contains_key(&at))?
-                    .max_depth,
-            )
-        });
+        let depths = leads
+            .filter(|at| self.state.leads.contains_key(at))
+            .filter_map(|at| {
+                let rights = self.workflow.phase(self.state, &at)?.rights.as_ref()?;
+                Some(rights.max_depth)
+            });
         if self.is_approval_pending() {
             Err(Denial::ApprovalPending)
         } else if self.state.leads[&here.at].children >= rights.max_children {

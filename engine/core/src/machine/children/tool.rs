@@ -45,9 +45,8 @@ impl<'a> Machine<'a> {
             self.emit(Decision::LeadCircles { at: at.clone() });
         }
         match self.allow(&here, rights, tool, request, sight) {
-            Ok(decision) => decision
-                .into_iter()
-                .for_each(|decision| self.carry_out(&here, decision, sight)),
+            Ok(Some(decision)) => self.carry_out(&here, decision, sight),
+            Ok(None) => {}
             Err(because) => self.emit(Decision::ToolDenied { at, because }),
         }
         Ok(())
@@ -105,9 +104,9 @@ impl<'a> Machine<'a> {
             Request::Spawn { .. } => self.spawn(here, rights, request, &self.tree(sight.tree.as_deref())),
             Request::State => Ok(Some(Decision::TasksSeen { at })),
             Request::Wait { tasks } => {
-                tasks
-                    .iter()
-                    .try_for_each(|id| self.own_task(here, id).map(drop))?;
+                for id in tasks {
+                    self.own_task(here, id)?;
+                }
                 let sees_all = tasks.is_empty()
                     || lead
                         .unseen()
@@ -147,10 +146,12 @@ impl<'a> Machine<'a> {
                     tree,
                 }))
             }
-            Request::Read { task, .. } => task
-                .iter()
-                .try_for_each(|id| self.own_task(here, id).map(drop))
-                .map(|()| None),
+            Request::Read { task, .. } => {
+                if let Some(id) = task {
+                    self.own_task(here, id)?;
+                }
+                Ok(None)
+            }
         }
     }
 

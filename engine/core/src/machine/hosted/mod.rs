@@ -131,10 +131,10 @@ impl<'a> Machine<'a> {
     }
 
     fn delegate(&mut self, here: &VisitRef<'a>, attempt: AttemptId, call: &str, git: Option<&str>) {
-        let (Activity::Offered { prompt, .. }, tree) = (self.visit(here).activity.clone(), self.tree(git))
-        else {
+        let Activity::Offered { prompt, .. } = self.visit(here).activity else {
             return;
         };
+        let tree = self.tree(git);
         // The files may have changed since the offer.
         if !self.admit(here, &tree) {
             return self.object(call, Objection::NotYet);

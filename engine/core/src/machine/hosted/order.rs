@@ -16,7 +16,11 @@ pub fn phase_for<'a>(workflow: &'a Workflow, state: &State, request: &ToolReques
         // No agent can start now, but a call that matches a phase must not be treated as unrelated.
         return mode.phases.iter().find(fits);
     }
-    let following = mode.agent_after(present).filter(|_| present.free_order);
+    let following = if present.free_order {
+        mode.agent_after(present)
+    } else {
+        None
+    };
     [present]
         .into_iter()
         .chain(following)
@@ -80,8 +84,8 @@ impl Machine<'_> {
             free.find(|free| free.name == wanted.name)
                 .or(here.mode.after(here.phase))
         };
-        if let Some(onward) =
-            onward.filter(|_| crate::machine::hosted::objection_to_form(wanted, request).is_none())
+        if let Some(onward) = onward
+            && objection_to_form(wanted, request).is_none()
         {
             self.accept();
             self.move_to(&here, &onward.name, Origin::Parent, None);
@@ -92,6 +96,11 @@ impl Machine<'_> {
 
 /// The objection to a call for `phase` that applies in any state of the run.
 pub(in crate::machine) fn objection_to_form(phase: &Phase, request: &ToolRequest) -> Option<Objection> {
-    let not_alone = (phase.gate().is_some() && !request.alone).then_some(Objection::NotAlone);
-    not_alone.or(request.elsewhere.then_some(Objection::Elsewhere))
+    if phase.gate().is_some() && !request.alone {
+        Some(Objection::NotAlone)
+    } else if request.elsewhere {
+        Some(Objection::Elsewhere)
+    } else {
+        None
+    }
 }

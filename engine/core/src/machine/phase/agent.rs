@@ -54,12 +54,11 @@ impl<'a> Machine<'a> {
         changed_from: Option<Tree>,
     ) {
         // A repaired verdict applies to the files that were reviewed, even if they have changed since.
-        let repair = self
-            .visit(here)
-            .repair
-            .as_ref()
-            .filter(|_| here.promises_not_to_write());
-        let repair = repair.filter(|_| !self.shares_tree(&here.at));
+        let repair = if here.promises_not_to_write() && !self.shares_tree(&here.at) {
+            self.visit(here).repair.as_ref()
+        } else {
+            None
+        };
         let saw_change = changed_from.is_some() || repair.is_some_and(|repair| repair.saw_change);
         let reviewed = repair
             .map(|repair| repair.tree.clone())

@@ -41,12 +41,11 @@ impl Machine<'_> {
 
     pub(in crate::machine) fn artifact_edited(&mut self, name: &str, text: Hash) -> Judged {
         self.check_active()?;
-        let known = self
-            .state
-            .artifacts
-            .get(name)
-            .filter(|_| !self.state.binary_artifacts.contains(name));
-        if *known.ok_or(Refusal::Invalid("the run has no such text among its artifacts"))? != text {
+        let known = match self.state.artifacts.get(name) {
+            Some(known) if !self.state.binary_artifacts.contains(name) => *known,
+            _ => return Err(Refusal::Invalid("the run has no such text among its artifacts")),
+        };
+        if known != text {
             self.accept();
         }
         Ok(())
@@ -79,7 +78,9 @@ impl Machine<'_> {
             .filter_map(|name| self.set_aside(&attempt.at, name, new_texts.get(name).copied()));
         let replaced = Vec::from_iter(replaced);
         self.accept();
-        replaced.into_iter().for_each(|set_aside| self.emit(set_aside));
+        for set_aside in replaced {
+            self.emit(set_aside);
+        }
         for file in files {
             self.emit(Decision::ArtifactWritten {
                 at: attempt.at.clone(),

@@ -187,10 +187,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn timer_fired(&mut self, attempt: &AttemptId) -> Judged {
-        match self
-            .activity(attempt)
-            .filter(|_| self.state.stage == Stage::Active)
-        {
+        if self.state.stage != Stage::Active {
+            return Ok(());
+        }
+        match self.activity(attempt) {
             Some(Activity::Sleeping { until, .. }) if until <= self.now => self.accept(),
             Some(Activity::Waiting(wait)) => return self.expire_if_due(wait),
             _ => {}

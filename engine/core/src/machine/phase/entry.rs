@@ -239,9 +239,10 @@ impl<'a> VisitContext<'a> {
         required: &'r [Requirement],
         tree: &Tree,
     ) -> Option<(&'r Requirement, Staleness)> {
-        self.scope
-            .unmet(required, tree)
-            .filter(|_| !self.is_own_work(tree))
+        if self.is_own_work(tree) {
+            return None;
+        }
+        self.scope.unmet(required, tree)
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {

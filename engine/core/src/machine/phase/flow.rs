@@ -83,8 +83,9 @@ impl<'a> Machine<'a> {
         } else {
             self.spent_cap(here)
         };
-        match spent.filter(|_| loops || !here.at.is_item()) {
-            Some(cap) if outcome.objects() => self.exhaust(here, cap),
+        let cap_applies = loops || !here.at.is_item();
+        match spent {
+            Some(cap) if cap_applies && outcome.objects() => self.exhaust(here, cap),
             _ if outcome.round.is_some() && self.makes_no_progress(here) => {
                 self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
             }
@@ -124,32 +125,33 @@ impl<'a> Machine<'a> {
             round: is_verdict.then(|| self.rounds_used(here) + 1),
             cap: here.phase.cap(self.scope(here)),
             text,
-            tree: tree.filter(|_| !self.shares_tree(&here.at)),
+            tree: if self.shares_tree(&here.at) { None } else { tree },
         };
         let conversation = self.context(here).conversation();
         self.emit(Decision::OutcomeReached {
             at: here.at.clone(),
             outcome: outcome.clone(),
         });
-        if let (true, Some(name), Some(text)) = (is_verdict, self.visit(here).artifact.clone(), text) {
-            self.write_artifact(&here.at, name, text);
-        }
-        let Some(reply) = text.filter(|_| is_verdict) else {
+        if !is_verdict {
             return outcome;
-        };
+        }
+        let Some(reply) = text else { return outcome };
+        if let Some(name) = self.visit(here).artifact.clone() {
+            self.write_artifact(&here.at, name, reply);
+        }
         let visit = self.visit(here);
-        let keeps_exchange = here.phase.keeps_exchange && !here.at.is_item();
-        let exchange = keeps_exchange.then(|| {
-            (
-                (here.at.scope(), Thread::of_phase(&here.phase.name)),
+        let mut turns = Vec::new();
+        if let Some((scope, name)) = conversation {
+            turns.push((scope, name, visit.prompt));
+        }
+        if here.phase.keeps_exchange && !here.at.is_item() {
+            turns.push((
+                here.at.scope(),
+                Thread::of_phase(&here.phase.name),
                 visit.own_prompt,
-            )
-        });
-        for ((scope, conversation), prompt) in conversation
-            .map(|name| (name, visit.prompt))
-            .into_iter()
-            .chain(exchange)
-        {
+            ));
+        }
+        for (scope, conversation, prompt) in turns {
             self.emit(Decision::TurnKept {
                 at: here.at.clone(),
                 scope,

@@ -82,12 +82,10 @@ impl<'a> Machine<'a> {
     fn result_to_keep(&self, here: &VisitRef, tree: &Tree) -> Option<String> {
         let scope = self.scope(here);
         let visit = self.visit(here);
-        let latest = scope
-            .phases
-            .get(&here.phase.name)?
-            .outcome
-            .as_ref()
-            .filter(|_| visit.is_new())?;
+        if !visit.is_new() {
+            return None;
+        }
+        let latest = scope.phases.get(&here.phase.name)?.outcome.as_ref()?;
         let is_met = |required: &[Requirement]| scope.unmet(required, tree).is_none();
         let is_fresh =
             || can_keep(self.state, scope, here.mode, here.phase, tree) && is_met(&here.phase.requires);

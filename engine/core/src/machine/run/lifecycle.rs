@@ -96,7 +96,9 @@ impl Machine<'_> {
                     .map(|at| self.locate(at))
                     .collect::<Result<Vec<_>, _>>()?;
                 self.accept();
-                children.iter().for_each(|child| self.stop_task(child));
+                for child in &children {
+                    self.stop_task(child);
+                }
                 self.end_if_all_stopped();
             }
         }
@@ -135,16 +137,13 @@ impl Machine<'_> {
         match self.state.stage {
             Stage::Ended(RunEnd::Completed) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
-            Stage::Ready
-                if tree
-                    .zip(self.state.hosting.tree.as_deref())
-                    .is_some_and(|(now, then)| now != then) =>
-            {
-                return Err(Refusal::ChangedSinceReady(
-                    self.state.hosting.tree.clone().unwrap_or_default(),
-                ));
-            }
             Stage::Ready => {
+                if let Some(now) = tree
+                    && let Some(then) = &self.state.hosting.tree
+                    && now != then
+                {
+                    return Err(Refusal::ChangedSinceReady(then.clone()));
+                }
                 self.accept();
                 self.emit(Decision::RunEnded {
                     end: RunEnd::Completed,

@@ -22,7 +22,9 @@ pub(super) fn compile(spec: &GateSpec) -> Result<Gate, Problem> {
             )
             .under("schema"));
         }
-        pass.extend(spec.field.is_none().then(|| outcome::DONE.to_owned()));
+        if spec.field.is_none() {
+            pass.push(outcome::DONE.to_owned());
+        }
         others.get_or_insert_with(|| {
             json.listed_values()
                 .into_iter()

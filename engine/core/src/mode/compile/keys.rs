@@ -140,7 +140,9 @@ impl<'a> Compiler<'a> {
         let mut context = Vec::new();
         for (name, shown) in spec.context.iter().flat_map(|context| context.shown()) {
             let position = self.positions[&self.entry(name).under(name)?.name];
-            context.extend((shown != Shown::None).then(|| (position, (name.clone(), shown))));
+            if shown != Shown::None {
+                context.push((position, (name.clone(), shown)));
+            }
         }
         context.sort_by_key(|(position, _)| *position);
         Ok(context.into_iter().map(|(_, shown)| shown).collect())

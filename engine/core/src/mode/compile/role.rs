@@ -68,7 +68,10 @@ impl Compiler<'_> {
                 &[APPROVED, REJECTED],
             ),
         ];
-        for phase in of_people.into_iter().filter(|_| !spec.roles.is_empty()) {
+        if spec.roles.is_empty() {
+            return Ok(());
+        }
+        for phase in of_people {
             if self.positions.contains_key(&phase.name) || self.branches.contains_key(&phase.name) {
                 return Err(Problem::new(
                     format!("`{}` is the name of a tool", phase.name),
@@ -120,11 +123,9 @@ impl Compiler<'_> {
                 .keys()
                 .find(|key| AGENT_KEYS.contains(key))
                 .map(|key| (key, "mode")),
-            None => role.with.is_some().then_some(("with", "prompt")).or(role
-                .gate
-                .as_ref()
-                .and(role.returns.as_ref())
-                .map(|_| ("returns", "gate"))),
+            None if role.with.is_some() => Some(("with", "prompt")),
+            None if role.gate.is_some() && role.returns.is_some() => Some(("returns", "gate")),
+            None => None,
         };
         if let Some((key, other)) = stray {
             return Err(Problem::new(
@@ -195,11 +196,13 @@ impl Compiler<'_> {
                 .under(position)
                 .under("hosts"));
         }
-        let mut uses: BTreeSet<_> = (!spawns.is_empty())
-            .then_some(WorkflowTool::AgentSpawn)
-            .into_iter()
-            .collect();
-        uses.extend((hosts.len() + credentials.len() > 0).then_some(WorkflowTool::GrantRequest));
+        let mut uses = BTreeSet::new();
+        if !spawns.is_empty() {
+            uses.insert(WorkflowTool::AgentSpawn);
+        }
+        if !hosts.is_empty() || !credentials.is_empty() {
+            uses.insert(WorkflowTool::GrantRequest);
+        }
         for (position, pattern) in role.uses.iter().flatten().enumerate() {
             let named = WorkflowTool::matching(pattern.trim_start_matches('!'));
             if named.is_empty() {
@@ -253,7 +256,11 @@ impl Compiler<'_> {
         let prompt = Some(role.prompt.as_ref().map_or(task.to_owned(), |standing| {
             format!("{}\n\n{task}", standing.trim_end())
         }));
-        let returns = role.returns.clone().filter(|_| role.advisory != Some(true));
+        let returns = if role.advisory == Some(true) {
+            None
+        } else {
+            role.returns.clone()
+        };
         let gate = spec
             .gate
             .clone()

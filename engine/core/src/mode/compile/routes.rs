@@ -28,8 +28,12 @@ pub(super) fn connect(compiler: &Compiler, spec: &PhaseSpec, phase: &mut Phase) 
     }
     // Any phase has templates or a call that can fail.
     others.push(ERROR);
-    others.extend((phase.asks_person() && phase.timeout.is_some()).then_some(TIMEOUT));
-    others.extend(phase.cap.is_some().then_some(EXHAUSTED));
+    if phase.asks_person() && phase.timeout.is_some() {
+        others.push(TIMEOUT);
+    }
+    if phase.cap.is_some() {
+        others.push(EXHAUSTED);
+    }
     let onward = passing
         .iter()
         .copied()
@@ -128,7 +132,10 @@ fn target(compiler: &Compiler, written: &str) -> Result<Target, Problem> {
             "a mode that ran was not skipped",
             "end it with another word",
         )),
-        (_, Some(outcome)) => check_outcome_name(outcome).map(|()| Target::End(outcome.to_owned())),
+        (_, Some(outcome)) => {
+            check_outcome_name(outcome)?;
+            Ok(Target::End(outcome.to_owned()))
+        }
         (name, None) if compiler.wholes.contains_key(name) => Err(Problem::new(
             format!("`{name}` is a branch, and runs only with the others"),
             format!("route to `{}`", compiler.wholes[name].name),
