@@ -18,7 +18,7 @@ use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tre
 impl Explorer<'_> {
     /// A hash that is equal for states with the same possible futures. `tree` is the current tree.
     pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Hash {
-        let mut fingerprint = Likeness {
+        let mut fingerprint = Fingerprinter {
             bytes: Vec::with_capacity(256),
             tree,
         };
@@ -42,12 +42,12 @@ impl Explorer<'_> {
     }
 }
 
-struct Likeness<'t> {
+struct Fingerprinter<'t> {
     bytes: Vec<u8>,
     tree: &'t Tree,
 }
 
-impl Likeness<'_> {
+impl Fingerprinter<'_> {
     fn add(&mut self, part: impl Serialize) {
         encode_into(&mut self.bytes, &part);
     }

@@ -2,7 +2,7 @@
 //!
 //! State that is never read again is left out of fingerprints, which keeps the search small.
 
-use crate::mode::{END, Phases, Reach, Requirement, Ways};
+use crate::mode::{END, Phases, Predecessors, Reach, Requirement};
 use crate::{Mode, Phase, outcome};
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub(super) struct Relevance<'w> {
 
 impl<'w> Relevance<'w> {
     pub(super) fn of(mode: &'w Mode) -> Self {
-        let ways = Ways::of(mode);
+        let ways = Predecessors::of(mode);
         let entry = |name: &str| mode.phase(name).map_or(END, |phase| &mode.whole_of(phase).name);
         let leading_to = |name: &str| ways.back_from(entry(name), |_, _| false);
 

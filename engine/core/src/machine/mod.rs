@@ -182,7 +182,7 @@ impl VisitRef<'_> {
         outcome::is_verdict(name) && !self.passes(name)
     }
 
-    fn promises_not_to_write(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         self.phase.tools.is_some() && !self.phase.changes_files()
     }
 

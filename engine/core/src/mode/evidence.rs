@@ -28,7 +28,7 @@ impl Reliance {
                 .chain(of_rules)
                 .map(|needed| needed.phase.clone())
                 .collect(),
-            before_end: Ways::of(mode)
+            before_end: Predecessors::of(mode)
                 .before_end()
                 .into_iter()
                 .map(str::to_owned)
@@ -57,9 +57,9 @@ impl Mode {
 
 /// The reversed route graph: for each phase, its predecessors and the outcome that leads from each. The
 /// outcome is None for a return for evidence.
-pub(crate) struct Ways<'w>(BTreeMap<&'w str, Vec<(&'w Phase, Option<&'w str>)>>);
+pub(crate) struct Predecessors<'w>(BTreeMap<&'w str, Vec<(&'w Phase, Option<&'w str>)>>);
 
-impl<'w> Ways<'w> {
+impl<'w> Predecessors<'w> {
     pub(crate) fn of(mode: &'w Mode) -> Self {
         let mut ways = BTreeMap::<_, Vec<_>>::new();
         for phase in &mode.phases {

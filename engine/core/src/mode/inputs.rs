@@ -42,14 +42,17 @@ impl Workflow {
         texts: &mut Texts,
     ) -> Result<Inputs, InputError> {
         let inputs = self.root().resolve_inputs(given, texts)?;
-        self.foresee(&inputs, texts.clone())?;
+        self.unconditional_modes(&inputs, texts.clone())?;
         Ok(inputs)
     }
 
     /// The path and the cap of each phase whose cap follows from these inputs alone.
     pub fn caps(&self, inputs: &Inputs, texts: &Texts) -> Vec<(String, u32)> {
         let mut caps = Vec::new();
-        for (prefix, mode, known) in self.foresee(inputs, texts.clone()).unwrap_or_default() {
+        for (prefix, mode, known) in self
+            .unconditional_modes(inputs, texts.clone())
+            .unwrap_or_default()
+        {
             let cap =
                 |phase: &Phase| Some((format!("{prefix}{}", phase.name), phase.cap.as_ref()?.of(&known)?));
             caps.extend(mode.phases.iter().filter_map(cap));
@@ -58,7 +61,11 @@ impl Workflow {
     }
 
     /// Each mode that runs unconditionally, listed once, with its path and the inputs that are already known.
-    fn foresee(&self, inputs: &Inputs, mut texts: Texts) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
+    fn unconditional_modes(
+        &self,
+        inputs: &Inputs,
+        mut texts: Texts,
+    ) -> Result<Vec<(String, &Mode, Inputs)>, InputError> {
         let mut found = vec![(String::new(), self.root(), inputs.clone())];
         let mut seen = BTreeSet::new();
         let mut visited = 0;

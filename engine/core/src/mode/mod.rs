@@ -17,7 +17,7 @@ use crate::template::Templates;
 use crate::{Budget, Text, spec};
 use compile::lint;
 
-pub(crate) use evidence::{END, Phases, Ways};
+pub(crate) use evidence::{END, Phases, Predecessors};
 pub use inputs::InputError;
 pub(crate) use phase::{Cap, Over, Requirement, Target};
 pub use phase::{Kind, Phase};

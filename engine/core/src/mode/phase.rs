@@ -332,7 +332,7 @@ pub(crate) enum Over {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct FileAccess {
     pub(crate) writes: bool,
-    pub(super) promises_not_to: bool,
+    pub(super) has_read_only_call: bool,
     /// A phase inside it has `requires` or `commit`, which need a stable tree.
     pub(super) needs_tree: bool,
     /// A phase inside it has `commit`.

@@ -28,7 +28,7 @@ impl State {
     }
 
     fn note(&mut self, observation: &Observation) {
-        self.note_who_acts(observation);
+        self.update_was_driven(observation);
         match observation {
             Observation::RulesUpgraded { to } => self.rules = *to,
             Observation::OnceCallsInherited { calls } => self.inherit_calls(calls),
@@ -352,7 +352,7 @@ impl State {
                 tree,
             } => self.visit(at, |visit| {
                 visit.repairs += 1;
-                let saw_change = !visit.is_as_left(tree);
+                let saw_change = !visit.is_unchanged_since_attempt(tree);
                 visit.repair = Some(Repair {
                     earlier: *earlier,
                     problem: *problem,

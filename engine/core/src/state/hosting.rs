@@ -20,7 +20,7 @@ pub struct Hosting {
     /// The git tree of the latest observation that had one. It may be of a call that was refused.
     pub seen_tree: Option<String>,
     /// The status of each tool call, keyed by a hash prefix of its id to keep a long run's state small.
-    calls: BTreeMap<u64, Fate>,
+    calls: BTreeMap<u64, CallStatus>,
 }
 
 /// An attempt that is a tool call of the parent.
@@ -32,7 +32,7 @@ pub struct Delegation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Fate {
+enum CallStatus {
     Refused,
     Open,
     /// The call was interrupted, but its result may still arrive.
@@ -55,18 +55,21 @@ impl Hosting {
 
     /// Whether the call was allowed and has no result yet.
     pub fn is_open(&self, call: &str) -> bool {
-        self.calls.get(&key(call)) == Some(&Fate::Open)
+        self.calls.get(&key(call)) == Some(&CallStatus::Open)
     }
 
     pub(crate) fn may_have_result(&self, call: &str) -> bool {
-        matches!(self.calls.get(&key(call)), Some(Fate::Open | Fate::Lost))
+        matches!(
+            self.calls.get(&key(call)),
+            Some(CallStatus::Open | CallStatus::Lost)
+        )
     }
 
     /// Whether the call was allowed.
     pub(crate) fn has_allowed(&self, call: &str) -> bool {
         self.calls
             .get(&key(call))
-            .is_some_and(|fate| *fate != Fate::Refused)
+            .is_some_and(|status| *status != CallStatus::Refused)
     }
 
     pub(super) fn evolve(&mut self, event: &Event) {
@@ -83,9 +86,9 @@ impl Hosting {
             Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
                 self.conversation = None
             }
-            Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, Fate::Open),
-            Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, Fate::Ended),
-            Fact::Observed(O::ArtifactSubmitted { call, .. }) => self.mark(call, Fate::Open),
+            Fact::Observed(O::ToolRequested { request, .. }) => self.mark(&request.call, CallStatus::Open),
+            Fact::Observed(O::AsideEnded { call, .. }) => self.mark(call, CallStatus::Ended),
+            Fact::Observed(O::ArtifactSubmitted { call, .. }) => self.mark(call, CallStatus::Open),
             Fact::Observed(O::CallEnded { attempt, ending, .. }) => {
                 if let Some(ended) = self.delegation.take_if(|open| open.attempt == *attempt) {
                     let is_lost = matches!(
@@ -95,7 +98,14 @@ impl Hosting {
                             ..
                         }
                     );
-                    self.mark(&ended.call, if is_lost { Fate::Lost } else { Fate::Ended });
+                    self.mark(
+                        &ended.call,
+                        if is_lost {
+                            CallStatus::Lost
+                        } else {
+                            CallStatus::Ended
+                        },
+                    );
                 }
             }
             // A nested mode only passes on an outcome from inside it.
@@ -105,7 +115,7 @@ impl Hosting {
                     _ => self.seen_tree.clone(),
                 };
             }
-            Fact::Decided(D::ToolRefused { call, .. }) => self.mark(call, Fate::Refused),
+            Fact::Decided(D::ToolRefused { call, .. }) => self.mark(call, CallStatus::Refused),
             Fact::Decided(D::CallDelegated { attempt, call }) => {
                 self.delegation = Some(Delegation {
                     call: call.clone(),
@@ -118,10 +128,10 @@ impl Hosting {
         }
     }
 
-    fn mark(&mut self, call: &str, fate: Fate) {
-        let known = self.calls.entry(key(call)).or_insert(fate);
-        if *known != Fate::Ended {
-            *known = fate;
+    fn mark(&mut self, call: &str, status: CallStatus) {
+        let known = self.calls.entry(key(call)).or_insert(status);
+        if *known != CallStatus::Ended {
+            *known = status;
         }
     }
 }

@@ -108,7 +108,7 @@ impl Lead {
     }
 
     /// Whether the lead's code must run: it has not returned, and has unseen results or no open task.
-    pub(crate) fn has_news(&self) -> bool {
+    pub(crate) fn is_runnable(&self) -> bool {
         self.returned.is_none() && (self.open == 0 || self.seen < self.ended.len() as u64)
     }
 }

@@ -308,7 +308,7 @@ pub struct ClosedWait {
 
 impl Visit {
     /// Whether the files are unchanged since the visit's latest attempt.
-    pub(crate) fn is_as_left(&self, tree: &Tree) -> bool {
+    pub(crate) fn is_unchanged_since_attempt(&self, tree: &Tree) -> bool {
         self.left_tree
             .as_ref()
             .is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))

@@ -38,7 +38,7 @@ impl State {
             attempt: 1,
             ..Visit::default()
         };
-        self.trace_way(at, origin, &mut visit);
+        self.record_origin(at, origin, &mut visit);
         self.latest = at.clone();
         if !at.is_item() {
             self.phase(at, |phase| {
@@ -89,7 +89,7 @@ impl State {
             phase.exhausted = false;
         });
         self.scope(at, |scope| {
-            scope.take_last_word(outcome);
+            scope.record_output(outcome);
             scope.returns.remove(at.phase());
             if outcome.round.is_some() && outcome.cap.is_some() {
                 scope.refusals = 0;
@@ -103,7 +103,7 @@ impl State {
             return;
         };
         self.end_visit(at, &outcome);
-        self.scope(at, |scope| scope.take_last_word(&outcome));
+        self.scope(at, |scope| scope.record_output(&outcome));
     }
 
     fn end_visit(&mut self, at: &Address, outcome: &Outcome) {
@@ -150,7 +150,7 @@ impl State {
 }
 
 impl Scope {
-    fn take_last_word(&mut self, outcome: &Outcome) {
+    fn record_output(&mut self, outcome: &Outcome) {
         if outcome.cause == Cause::Condition {
             return;
         }

@@ -136,7 +136,7 @@ impl State {
     }
 
     /// Sets the catch-up and return state of `visit`, which is about to begin at `at`, from its origin.
-    pub(super) fn trace_way(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
+    pub(super) fn record_origin(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
         if let Some(whole) = at.whole() {
             let is_first_try_of_branch = !at.is_item() && at.visit() == 1;
             visit.catch_up = match self.visits.get(&whole) {

@@ -119,9 +119,11 @@ impl State {
                 (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
                 // A stalled function must not run its steps.
                 _ if is_stalled => None,
-                (Stage::Active, Activity::Leading) => {
-                    self.leads.get(at)?.has_news().then_some(Want::Lead(attempt.at))
-                }
+                (Stage::Active, Activity::Leading) => self
+                    .leads
+                    .get(at)?
+                    .is_runnable()
+                    .then_some(Want::Lead(attempt.at)),
                 (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
                 (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
                 (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
@@ -205,7 +207,7 @@ impl State {
         self.calls().next().is_some() || (self.was_driven && self.work().iter().any(is_unfinished))
     }
 
-    pub(super) fn note_who_acts(&mut self, observation: &Observation) {
+    pub(super) fn update_was_driven(&mut self, observation: &Observation) {
         use Observation as O;
         match observation {
             O::RunResumed { .. }

@@ -66,7 +66,7 @@ impl BudgetPool {
         if how_many_fit == 0 && may_get_more && !is_spent {
             return false;
         }
-        let among = how_many_fit.clamp(1, self.contenders(workflow, state, attempt));
+        let among = how_many_fit.clamp(1, self.competing_visits(workflow, state, attempt));
         self.give(left, phase, attempt, among);
         true
     }
@@ -101,7 +101,7 @@ impl BudgetPool {
             Resource::Time => free.get(resource),
             _ => Some(free.get(resource)?.div_ceil(among)),
         });
-        let has_company = !self.shares.is_empty();
+        let has_other_calls = !self.shares.is_empty();
         for share in self.shares.values_mut() {
             share.is_partial = true;
         }
@@ -115,14 +115,14 @@ impl BudgetPool {
                 given,
                 used,
                 is_lead,
-                is_partial: has_company || among > 1,
+                is_partial: has_other_calls || among > 1,
             },
         );
     }
 
     /// The number of busy visits that have no share yet and may be about to call an agent, including this
     /// attempt's.
-    fn contenders(&self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> u64 {
+    fn competing_visits(&self, workflow: &Workflow, state: &State, attempt: &AttemptId) -> u64 {
         let has_money = |other: &AttemptId| {
             self.shares
                 .get(other)

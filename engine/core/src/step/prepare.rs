@@ -84,7 +84,7 @@ impl Preparer<'_> {
         let may_differ = ["goal", "inputs", "phases"]
             .iter()
             .any(|top| name.reads_name(top));
-        let mut told_by_item = name.reads_name("item") && !self.context.at.is_item();
+        let mut distinguished_by_item = name.reads_name("item") && !self.context.at.is_item();
         let mut folders = Vec::new();
         for outer in self
             .context
@@ -103,7 +103,7 @@ impl Preparer<'_> {
             };
             match key {
                 Some(key) if outer.task().is_some() => folders.push(format!("{}/{key}/", outer.phase())),
-                Some(key) if !(std::mem::take(&mut told_by_item) || may_differ) || asks => {
+                Some(key) if !(std::mem::take(&mut distinguished_by_item) || may_differ) || asks => {
                     folders.push(format!("{}/{}/", outer.phase(), artifact::escape(key)))
                 }
                 _ if asks => folders.push(format!("{}/", outer.phase())),

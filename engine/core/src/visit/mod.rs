@@ -30,7 +30,7 @@ pub(crate) enum Stance {
 }
 
 /// The phase's templates that apply in a [`Stance`].
-pub(crate) struct Applying<'a> {
+pub(crate) struct ActiveTemplates<'a> {
     pub(crate) when: Option<&'a Template>,
     pub(crate) text: Option<&'a Template>,
     pub(crate) artifact: Option<&'a Template>,
@@ -66,13 +66,13 @@ impl<'a> VisitContext<'a> {
     }
 
     /// Whether the visit is an item that counts its own rounds.
-    pub(crate) fn loops_alone(&self) -> bool {
+    pub(crate) fn has_own_rounds(&self) -> bool {
         self.at.is_item() && !self.phase.item_loops.is_empty()
     }
 
     pub(crate) fn rounds_used(&self) -> u32 {
         match self.state.item(self.at) {
-            Some((_, part)) if self.loops_alone() => part.rounds,
+            Some((_, part)) if self.has_own_rounds() => part.rounds,
             _ => self
                 .scope
                 .phases
@@ -92,7 +92,7 @@ impl<'a> VisitContext<'a> {
 
     /// The templates that apply to this visit. A condition or an artifact name applies per item if it reads
     /// `item`, and otherwise to the whole phase.
-    pub(crate) fn templates(&self) -> Applying<'a> {
+    pub(crate) fn templates(&self) -> ActiveTemplates<'a> {
         let phase = self.phase;
         let stance = self.stance();
         let shared = |template: &'a Option<Template>, by_whole: Stance| {
@@ -111,7 +111,7 @@ impl<'a> VisitContext<'a> {
                 None
             }
         };
-        Applying {
+        ActiveTemplates {
             when: if self.visit.is_new() {
                 shared(&phase.when, Stance::FanOut)
             } else {

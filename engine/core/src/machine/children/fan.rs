@@ -78,7 +78,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether other parts of a fan-out may make calls at the same time as the visit `at`.
-    pub(in crate::machine) fn has_company(&self, at: &Address) -> bool {
+    pub(in crate::machine) fn has_concurrent_parts(&self, at: &Address) -> bool {
         self.state
             .fans_around(at)
             .iter()

@@ -116,7 +116,7 @@ impl<'a> Machine<'a> {
 
     /// Whether the lead has an open task, a result that it has not seen, or a spawn that a pending approval
     /// blocked.
-    pub(in crate::machine) fn has_unfinished_business(&self, here: &VisitRef) -> bool {
+    pub(in crate::machine) fn has_pending_tasks(&self, here: &VisitRef) -> bool {
         self.state
             .leads
             .get(&here.at)

@@ -4,7 +4,7 @@
 
 pub(super) mod order;
 
-use super::hosted::order::{fits, objection_to_form, phase_for, plays};
+use super::hosted::order::{fits, phase_for, plays, static_objection};
 use super::{Judged, Machine, Refusal, VisitRef};
 use crate::{
     Activity, Address, AttemptId, Conversation, Decision, Ending, Kind, Objection, Phase, Reading, Stage,
@@ -79,9 +79,9 @@ impl<'a> Machine<'a> {
         let offer = self.offer();
         let objection = match (wanted, &offer) {
             _ if self.state.hosting.is_open(&request.call) => return Ok(()),
-            (_, Err(why)) if self.would_work(&request.tool) => Some(why.clone()),
+            (_, Err(why)) if self.plays_workflow_role(&request.tool) => Some(why.clone()),
             _ if self.state.hosting.has_allowed(&request.call) => return Ok(()),
-            (Some(wanted), Ok((here, _))) => objection_to_form(wanted, request)
+            (Some(wanted), Ok((here, _))) => static_objection(wanted, request)
                 .or((wanted.name != here.phase.name).then_some(Objection::NotYet)),
             _ => None,
         };
@@ -96,7 +96,7 @@ impl<'a> Machine<'a> {
 
     /// Whether the call would play a role of the current mode, or any role that writes. After the last phase,
     /// every role counts.
-    fn would_work(&self, tool: &Tool) -> bool {
+    fn plays_workflow_role(&self, tool: &Tool) -> bool {
         let here = self.locate(self.state.focus()).ok();
         let phases = || here.iter().flat_map(|here| here.mode.all_phases());
         let Tool::Subagents(names) = tool else {
@@ -201,7 +201,7 @@ impl<'a> Machine<'a> {
         let Activity::Offered { tree, .. } = &self.visit(here).activity else {
             return None;
         };
-        (here.phase.gate().is_some() && here.promises_not_to_write()).then(|| tree.clone())
+        (here.phase.gate().is_some() && here.is_read_only()).then(|| tree.clone())
     }
 
     fn take_submission(
@@ -214,7 +214,7 @@ impl<'a> Machine<'a> {
             return Err(Objection::Empty);
         };
         // Refuse a verdict that would only pause the run: the parent can tell the user directly.
-        let only_pauses = |value| !here.passes(value) && !Self::leads_on(here, value);
+        let only_pauses = |value| !here.passes(value) && !Self::has_onward_route(here, value);
         let tree = self.tree(git);
         match reading {
             Reading::Unreadable(problem) => return Err(Objection::Unreadable(*problem)),

@@ -85,7 +85,7 @@ impl Machine<'_> {
                 .or(here.mode.after(here.phase))
         };
         if let Some(onward) = onward
-            && objection_to_form(wanted, request).is_none()
+            && static_objection(wanted, request).is_none()
         {
             self.accept();
             self.move_to(&here, &onward.name, Origin::Parent, None);
@@ -95,7 +95,7 @@ impl Machine<'_> {
 }
 
 /// The objection to a call for `phase` that applies in any state of the run.
-pub(in crate::machine) fn objection_to_form(phase: &Phase, request: &ToolRequest) -> Option<Objection> {
+pub(in crate::machine) fn static_objection(phase: &Phase, request: &ToolRequest) -> Option<Objection> {
     if phase.gate().is_some() && !request.alone {
         Some(Objection::NotAlone)
     } else if request.elsewhere {

@@ -35,7 +35,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether this pass is worth repeating in order to bind it to the current files. A plan's review is not.
-    fn judges_the_work(&self, here: &VisitRef, name: &str) -> bool {
+    fn is_worth_repeating(&self, here: &VisitRef, name: &str) -> bool {
         let follows_work =
             self.state.writing_calls > 0 || here.mode.may_end_on(here.mode.whole_of(here.phase), name);
         let is_review = here.phase.gate().is_some() && follows_work;
@@ -54,7 +54,7 @@ impl<'a> Machine<'a> {
         changed_from: Option<Tree>,
     ) {
         // A repaired verdict applies to the files that were reviewed, even if they have changed since.
-        let repair = if here.promises_not_to_write() && !self.shares_tree(&here.at) {
+        let repair = if here.is_read_only() && !self.shares_tree(&here.at) {
             self.visit(here).repair.as_ref()
         } else {
             None
@@ -80,7 +80,7 @@ impl<'a> Machine<'a> {
         if saw_change && here.is_objection(name) {
             self.conclude(here, finding);
         } else if saw_change && self.visit(here).was_edited {
-            if self.judges_the_work(here, name) {
+            if self.is_worth_repeating(here, name) {
                 self.repeat_or_pause(here)
             } else {
                 self.conclude(here, finding)

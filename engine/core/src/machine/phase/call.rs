@@ -63,7 +63,7 @@ impl<'a> Machine<'a> {
         // A failure without a tree does not show whether the files changed, or who changed them.
         let tree_is_known = git.is_some() || !matches!(ending, Ending::Failed { .. });
         let has_changed =
-            here.promises_not_to_write() && tree_is_known && tree != before && !self.shares_tree(&here.at);
+            here.is_read_only() && tree_is_known && tree != before && !self.shares_tree(&here.at);
         if self
             .state
             .leads
@@ -81,7 +81,7 @@ impl<'a> Machine<'a> {
             return Ok(());
         }
         match ending {
-            Ending::Replied { .. } if self.has_unfinished_business(&here) => self.yield_to_tasks(&here),
+            Ending::Replied { .. } if self.has_pending_tasks(&here) => self.yield_to_tasks(&here),
             Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => self.conclude(
                 &here,
                 Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)),
@@ -101,7 +101,7 @@ impl<'a> Machine<'a> {
     pub(in crate::machine) fn edited_meanwhile(&mut self, attempt: &AttemptId) -> Judged {
         let visit = self.state.current(attempt).filter(|visit| !visit.was_edited);
         if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
-            && self.locate(&attempt.at)?.promises_not_to_write()
+            && self.locate(&attempt.at)?.is_read_only()
         {
             self.accept();
         }
@@ -121,7 +121,7 @@ impl<'a> Machine<'a> {
     /// even if the files changed.
     fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
         match ending {
-            Ending::Replied { .. } if self.has_unfinished_business(here) => false,
+            Ending::Replied { .. } if self.has_pending_tasks(here) => false,
             Ending::Replied {
                 reading: Reading::Unreadable(_),
                 ..

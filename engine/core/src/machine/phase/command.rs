@@ -28,8 +28,8 @@ impl<'a> Machine<'a> {
         let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
         if *before == after {
             self.conclude(here, finding.on(after));
-        } else if self.has_company(&here.at)
-            || (here.promises_not_to_write() && (here.is_objection(name) || !self.is_relied_on(here, name)))
+        } else if self.has_concurrent_parts(&here.at)
+            || (here.is_read_only() && (here.is_objection(name) || !self.is_relied_on(here, name)))
         {
             // The files that the command saw are unknown, so the outcome has no tree.
             self.conclude(here, finding);
@@ -70,14 +70,14 @@ impl<'a> Machine<'a> {
 
     fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
         let visit = self.visit(here);
-        let learnt = self
+        let known_outputs = self
             .state
             .progress(&here.at)
             .map_or(&visit.earlier_changes, |phase| &phase.outputs);
         visit
             .changes
             .as_ref()
-            .is_some_and(|changes| Outputs::cover([learnt, &visit.earlier_changes], changes))
+            .is_some_and(|changes| Outputs::cover([known_outputs, &visit.earlier_changes], changes))
     }
 
     pub(in crate::machine) fn untracked_files_changed(&mut self, attempt: &AttemptId) -> Judged {

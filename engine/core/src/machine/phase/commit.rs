@@ -55,7 +55,7 @@ impl<'a> Machine<'a> {
         let here = self.locate(&attempt.at)?;
         self.accept();
         match result {
-            Committed::As(_) => self.go_on(&here),
+            Committed::As(_) => self.advance(&here),
             Committed::TreeChanged => self.pause(&here, WaitKind::Stale, None),
             Committed::Failed(error) => self.pause(&here, WaitKind::Commit, Some(*error)),
         }

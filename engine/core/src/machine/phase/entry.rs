@@ -246,7 +246,7 @@ impl<'a> VisitContext<'a> {
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {
-        self.phase.changes_files() && self.visit.has_run && self.visit.is_as_left(tree)
+        self.phase.changes_files() && self.visit.has_run && self.visit.is_unchanged_since_attempt(tree)
     }
 }
 

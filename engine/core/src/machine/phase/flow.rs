@@ -90,12 +90,12 @@ impl<'a> Machine<'a> {
                 self.pause(here, WaitKind::NoProgress, self.visit(here).feedback)
             }
             _ if self.request_commit(here) => {}
-            _ => self.go_on(here),
+            _ => self.advance(here),
         }
     }
 
     /// Takes the route of the visit's outcome, unless a person asked for a pause here.
-    pub(in crate::machine) fn go_on(&mut self, here: &VisitRef<'a>) {
+    pub(in crate::machine) fn advance(&mut self, here: &VisitRef<'a>) {
         let name = self
             .verdict(here)
             .map(|outcome| outcome.name.clone())
@@ -165,7 +165,7 @@ impl<'a> Machine<'a> {
 
     /// The phase's cap, if it has no round left.
     pub(in crate::machine) fn spent_cap(&self, here: &VisitRef) -> Option<u32> {
-        let has_rounds = !here.at.is_item() || self.context(here).loops_alone();
+        let has_rounds = !here.at.is_item() || self.context(here).has_own_rounds();
         here.phase
             .cap(self.scope(here))
             .filter(|cap| has_rounds && self.rounds_used(here) >= *cap)

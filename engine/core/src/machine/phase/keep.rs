@@ -13,20 +13,20 @@ pub(crate) fn can_keep(state: &State, scope: &Scope, mode: &Mode, phase: &Phase,
     let Some(latest) = progress.outcome.as_ref().filter(|latest| latest.passed) else {
         return false;
     };
-    let is_news = |name: &str| {
+    let is_newer = |name: &str| {
         scope
             .phases
             .get(name)
             .is_some_and(|read| read.judged_seq > progress.judged_seq)
     };
-    let reads_news = |reader: &Phase| {
+    let reads_newer_input = |reader: &Phase| {
         (reader.reads_artifacts(mode) && state.last_artifact > progress.judged_seq)
-            || reader.texts_read(mode).any(is_news)
+            || reader.texts_read(mode).any(is_newer)
     };
     latest.judges_files()
         && !latest.overridden
         && latest.tree.as_ref() == Some(tree)
-        && !mode.branches(phase).chain([phase]).any(reads_news)
+        && !mode.branches(phase).chain([phase]).any(reads_newer_input)
 }
 
 impl Phase {

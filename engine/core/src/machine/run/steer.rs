@@ -17,7 +17,7 @@ impl<'a> Machine<'a> {
         });
         // The cap stopped the last round's verdict from taking its route, so take that route now.
         match self.verdict(here).map(|outcome| outcome.name.clone()) {
-            Some(name) if Self::leads_on(here, &name) => self.route(here, &name),
+            Some(name) if Self::has_onward_route(here, &name) => self.route(here, &name),
             _ => self.visit_again(here),
         }
         Ok(())
@@ -78,7 +78,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether the outcome takes the run anywhere but to a pause.
-    pub(in crate::machine) fn leads_on(here: &VisitRef, name: &str) -> bool {
+    pub(in crate::machine) fn has_onward_route(here: &VisitRef, name: &str) -> bool {
         match here.at.whole() {
             Some(_) => Self::part_may_end(here, name),
             None if here.at.task().is_some() => true,
@@ -108,8 +108,9 @@ impl<'a> Machine<'a> {
             .keys()
             .filter(|name| own.is_empty() || !here.phase.passes(name))
             .chain(own);
-        let possible = known
-            .filter(|name| *name != outcome::SKIPPED && (here.passes(name) || Self::leads_on(here, name)));
+        let possible = known.filter(|name| {
+            *name != outcome::SKIPPED && (here.passes(name) || Self::has_onward_route(here, name))
+        });
         let possible: std::collections::BTreeSet<_> = possible.map(String::as_str).collect();
         if !possible.contains(name) {
             return Err(Refusal::UnknownOutcome {
@@ -127,7 +128,7 @@ impl<'a> Machine<'a> {
         }
         self.accept();
         self.record_outcome(here, Finding::new(name, Cause::Override).text(reason));
-        if Self::leads_on(here, name) {
+        if Self::has_onward_route(here, name) {
             self.route(here, name)
         } else {
             self.follow(here, name, &here.phase.next)

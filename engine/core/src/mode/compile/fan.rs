@@ -15,7 +15,7 @@ impl FileAccess {
     pub(super) fn with(self, other: Self) -> Self {
         Self {
             writes: self.writes || other.writes,
-            promises_not_to: self.promises_not_to || other.promises_not_to,
+            has_read_only_call: self.has_read_only_call || other.has_read_only_call,
             needs_tree: self.needs_tree || other.needs_tree,
             commits: self.commits || other.commits,
         }
@@ -26,7 +26,7 @@ impl FileAccess {
             let requires = !phase.requires.is_empty();
             sum.with(phase.file_access).with(Self {
                 writes: commits,
-                promises_not_to: false,
+                has_read_only_call: false,
                 needs_tree: commits || requires,
                 commits,
             })
@@ -58,11 +58,11 @@ pub(super) fn compile(compiler: &mut Compiler, spec: &PhaseSpec, phase: &mut Pha
         Kind::Parallel => FileAccess::of(branches.iter().copied()),
         _ => FileAccess {
             writes: phase.writes(),
-            promises_not_to: phase.tools.is_some_and(|tools| tools != Tools::Write),
+            has_read_only_call: phase.tools.is_some_and(|tools| tools != Tools::Write),
             ..FileAccess::default()
         },
     };
-    phase.file_access = compiler.widened(phase).unwrap_or(phase.file_access);
+    phase.file_access = compiler.access_with_spawns(phase).unwrap_or(phase.file_access);
     let Some(over) = over else {
         let stray = spec
             .keys()
@@ -112,11 +112,11 @@ fn check_sharing(fan: &FanOut, phase: &Phase, branches: &[&Phase]) -> Result<(),
         )
         .under("parallel"));
     }
-    let minding = branches
+    let file_users = branches
         .iter()
-        .filter(|branch| branch.file_access.writes || branch.file_access.promises_not_to)
+        .filter(|branch| branch.file_access.writes || branch.file_access.has_read_only_call)
         .count();
-    if phase.file_access.writes && !fan.shared_tree && (branches.is_empty() || minding > 1) {
+    if phase.file_access.writes && !fan.shared_tree && (branches.is_empty() || file_users > 1) {
         let message = format!(
             "a part of `{}` would write to the files while another works on them",
             phase.name

@@ -47,9 +47,11 @@ impl Compiler<'_> {
         while let Some(role) = spec
             .roles
             .iter()
-            .find(|role| self.widened(&self.branches[&role.name]).is_some())
+            .find(|role| self.access_with_spawns(&self.branches[&role.name]).is_some())
         {
-            let file_access = self.widened(&self.branches[&role.name]).unwrap_or_default();
+            let file_access = self
+                .access_with_spawns(&self.branches[&role.name])
+                .unwrap_or_default();
             self.branches
                 .entry(role.name.clone())
                 .and_modify(|phase| phase.file_access = file_access);
@@ -85,7 +87,7 @@ impl Compiler<'_> {
     }
 
     /// The phase's file access combined with that of the roles it may spawn. None if they add nothing.
-    pub(super) fn widened(&self, phase: &Phase) -> Option<crate::mode::phase::FileAccess> {
+    pub(super) fn access_with_spawns(&self, phase: &Phase) -> Option<crate::mode::phase::FileAccess> {
         let spawned = phase
             .rights
             .iter()
