@@ -17,7 +17,7 @@ pub fn is_credential_name(name: &str) -> bool {
         || NAME_ENDINGS.split(' ').any(|ending| capitals.ends_with(ending))
 }
 
-/// Whether the name leaves no doubt, unlike `SORT_KEY` or `AWS_SECRET_REGION`.
+/// Whether the name certainly denotes a credential, unlike `SORT_KEY` or `AWS_SECRET_REGION`.
 pub(crate) fn is_certain_name(name: &str) -> bool {
     let capitals = name.to_ascii_uppercase();
     CERTAIN_ENDINGS
@@ -35,9 +35,9 @@ pub fn is_token(value: &str) -> bool {
 pub struct Password {
     /// The password itself.
     pub value: Range<usize>,
-    /// With the name or the punctuation that shows it to be one.
+    /// The password with the parameter name or punctuation that identifies it.
     pub in_context: Range<usize>,
-    /// What to cut out, so that the rest is still an address.
+    /// The range to remove so that the rest is still a valid address.
     pub removable: Range<usize>,
 }
 
@@ -69,7 +69,8 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
     found
 }
 
-/// In an HTTP URL, a user name without a password may be a token, and the path may have an `@`.
+/// The password in a URL's user info. In an HTTP URL, a user name without a password may be a token, and the
+/// path may contain an `@`.
 fn login_of(url: &str) -> Option<Password> {
     let (scheme, rest) = url.split_once("://")?;
     let (start, is_http) = (

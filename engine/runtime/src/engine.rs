@@ -9,7 +9,7 @@ use gatefold_store::{LocalStore, Location, Store, StoreError};
 use crate::local_runs::LocalRuns;
 use crate::{Clock, Result, SystemClock};
 
-/// Runs workflows on a store. Clones share it.
+/// Runs workflows on a store. Clones share the store.
 #[derive(Clone)]
 pub struct Engine {
     store: Arc<dyn Store>,
@@ -30,8 +30,8 @@ impl Engine {
         }
     }
 
-    /// An engine on the store in a folder, which is created if need be, or at a `postgres://` URL. The latter needs
-    /// the feature `postgres`.
+    /// Opens an engine on the store in a folder, which is created if missing, or at a `postgres://` URL. A
+    /// URL needs the feature `postgres`.
     pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
         let unsupported = |scheme| {
             let help = "give a folder, or a postgres:// URL with the feature `postgres` turned on";
@@ -60,29 +60,29 @@ impl Engine {
         Self { limits, ..self }
     }
 
-    /// The store that it runs on.
+    /// The engine's store.
     #[doc(hidden)]
     pub fn store(&self) -> &dyn Store {
         &*self.store
     }
 
-    /// The limits that it applies.
+    /// The engine's limits.
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
 
-    /// The time by its clock.
+    /// The current time on the engine's clock.
     pub fn now(&self) -> Time {
         self.clock.now()
     }
 
-    /// Erases [deleted](crate::RunHandle::delete) runs from a local store, and returns how many bytes that freed. All
-    /// else waits meanwhile. PostgreSQL needs none of this.
+    /// Erases [deleted](crate::RunHandle::delete) runs from a local store, and returns the number of bytes
+    /// freed. Other store operations block meanwhile. PostgreSQL needs no compaction.
     pub async fn compact(&self) -> Result<u64> {
         Ok(self.store.compact().await?)
     }
 
-    /// The ids of all its runs. The one that was added to last comes last.
+    /// The ids of all runs, with the most recently updated last.
     pub async fn runs(&self) -> Result<Vec<RunId>> {
         Ok(self.store.list().await?)
     }

@@ -1,4 +1,4 @@
-//! What the engine can fail with.
+//! The engine's error types.
 
 use gatefold_core::{DecodeError, Hash, InputError, InvalidId, LimitExceeded, Problem, Refusal, RunId};
 use gatefold_store::StoreError;
@@ -10,14 +10,14 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// The result of an engine's operation.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why an operation did not happen. Whatever was committed before it stays, and the run can be resumed.
+/// Why an operation failed. Earlier commits are kept, and the run can be resumed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The store failed or refused.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// The machine refused an observation.
+    /// The state machine refused an observation.
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// The given inputs do not fit the mode.
@@ -32,7 +32,7 @@ pub enum Error {
     /// The id is taken.
     #[error("run {0} exists, and is never started again")]
     RunExists(RunId),
-    /// This run has an event, at this number, that cannot be read. It cannot be appended to.
+    /// The event with this number cannot be decoded, so the run cannot be appended to.
     #[doc(hidden)]
     #[error("event {1} of run {0} cannot be read: {2}")]
     Undecodable(RunId, u64, DecodeError),
@@ -43,7 +43,7 @@ pub enum Error {
     #[doc(hidden)]
     #[error("the mode of run {0} cannot be used: {1}")]
     Definition(RunId, Box<Problem>),
-    /// This run has no event of this number, but so many.
+    /// The run has no event with this number. The last field is its event count.
     #[doc(hidden)]
     #[error("run {0} has no event {1}; its events are 1 to {2}")]
     NoSuchEvent(RunId, u64, u64),
@@ -55,7 +55,7 @@ pub enum Error {
     #[doc(hidden)]
     #[error("this store has another history of run {0}: they differ from event {1} on")]
     Diverged(RunId, u64),
-    /// Why a file cannot be taken for an exported run.
+    /// The file is not an exported run, for this reason.
     #[doc(hidden)]
     #[error("it is not an exported run: {0}")]
     NotAnExport(String),
@@ -68,26 +68,26 @@ pub enum Error {
     /// A workflow cannot be registered or started under this name.
     #[error("{0}")]
     Name(String),
-    /// A value cannot be written as JSON, or a result is not of the type that was asked for.
+    /// A value cannot be written as JSON, or a result is not of the requested type.
     #[error("the value does not fit: {0}")]
     Json(#[from] serde_json::Error),
     /// Only a program that has registered this function can drive this run.
     #[doc(hidden)]
     #[error("run {0} needs a program that has registered `{1}`")]
     NeedsCode(RunId, String),
-    /// The function's code cannot go on with this run. [`Worker::recover`](crate::Worker::recover) tries again.
+    /// The function's code cannot continue this run. [`Worker::recover`](crate::Worker::recover) tries again.
     #[error("run {0} has stalled, since {1}")]
     Stalled(RunId, Stall),
-    /// This run has failed, with these words.
+    /// This run has failed with this message.
     #[error("run {0} has failed: {1}")]
     Failed(RunId, String),
-    /// This run has not ended, or its parent has not learnt of that yet.
+    /// This run has not ended, or its parent has not yet been told that it has.
     #[error("run {0} is not over; cancel it or wait for its result, and then delete it")]
     Unfinished(RunId),
     /// This run was cancelled.
     #[error("run {0} was cancelled")]
     Cancelled(RunId),
-    /// This run has no open wait of this key that can be resolved that way.
+    /// This run has no open wait with this key that accepts the response.
     #[error("run {0} does not wait for that at `{1}`")]
     NotWaiting(RunId, String),
     #[doc(hidden)]
@@ -96,13 +96,13 @@ pub enum Error {
     #[doc(hidden)]
     #[error("run {0} has {1} such waits, so name one by its id")]
     AmbiguousWait(RunId, usize),
-    /// The mode names this environment variable in `secrets`.
+    /// The mode lists this environment variable in `secrets`, but it is unset or too short to mask.
     #[error("the secret {0} is not set, or has fewer than 6 characters, so it cannot be masked")]
     SecretNotSet(String),
-    /// The value of this environment variable would be stored as it is.
+    /// The value of this environment variable would be stored unmasked.
     #[error("the value of the secret {0} is in the mode, an input or an agent's settings, which are stored")]
     SecretStored(String),
-    /// The executor could not make a call or learn its fate.
+    /// The executor could not make a call or recover its result.
     #[error("{0}")]
     Executor(BoxError),
     /// The workspace could not be read or written.
@@ -128,28 +128,28 @@ pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> String {
         .to_owned()
 }
 
-/// Something wrong with a record.
+/// A problem found in a run's log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Flaw {
-    /// The event at which it shows.
+    /// The number of the affected event.
     pub seq: u64,
     /// What is wrong.
     pub problem: String,
 }
 
-/// Why a function's code cannot go on with a run. The run is unharmed, and waits for other code.
+/// Why a function's code cannot continue a run. The run is intact, and waits for corrected code.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stall {
-    /// The code does not do what the run has recorded.
+    /// The code diverges from the run's history: a non-determinism error.
     #[error("the code does not fit the run, which has {recorded}, but the code {asked}")]
     #[non_exhaustive]
     Mismatch {
         /// What the log has at this point.
         recorded: String,
-        /// What the code does in its place.
+        /// What the code does instead.
         asked: String,
     },
     /// The function panicked outside any step.

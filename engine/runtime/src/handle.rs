@@ -1,4 +1,4 @@
-//! One run, for a program that waits for it or responds to it. It needs no worker, and none of the run's code.
+//! A handle for waiting on a run or responding to it. Needs neither a worker nor the run's code.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
@@ -15,11 +15,12 @@ use crate::function::canonical_json;
 use crate::log::requests::{DeletePolicy, PersonsResponse, WaitSelector, key_of};
 use crate::{Audit, Engine, Entry, Error, Head, Result, Run, Stall};
 
-/// A long run that is driven elsewhere is looked at less often, so that looking takes a bounded share of the time.
+/// The pause between reloads of a run that is driven elsewhere, per event. Longer runs are reloaded less
+/// often, to bound the time spent loading.
 const LOOK_PER_EVENT: Duration = Duration::from_micros(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
-/// A run by its id. Dropping it does nothing to the run.
+/// A handle to a run. Dropping the handle does not affect the run.
 #[derive(Clone)]
 pub struct RunHandle {
     engine: Engine,
@@ -31,20 +32,21 @@ pub struct RunHandle {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// It has a driver, and work to do.
+    /// The run has a driver and work to do.
     Running,
-    /// It has work to do and no driver. It waits for a worker that has registered this `name@version`, and first for
-    /// [`RunHandle::resume`] if it was imported.
+    /// The run has work to do but no driver. It needs a worker that has registered this `name@version`. An
+    /// imported run first needs [`RunHandle::resume`].
     Unclaimed(String),
-    /// Nothing can happen until one of these is over. There are none if it only waits to try a call again.
+    /// The run is blocked until one of these waits ends. The list is empty if the run only waits to retry a
+    /// call.
     Waiting(Vec<Awaited>),
-    /// It waits for other code.
+    /// The run's code cannot continue, and must be corrected.
     Stalled(Stall),
-    /// It has a result.
+    /// The run has ended with a result.
     Completed,
-    /// It has ended with this error.
+    /// The run has ended with this error.
     Failed(String),
-    /// It was cancelled, and all its steps and children have stopped.
+    /// The run was cancelled, and all its steps and children have stopped.
     Cancelled,
 }
 
@@ -52,7 +54,7 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Awaited {
-    /// Such as `w1`. It serves wherever a key does, and never comes to mean a later wait of that key.
+    /// The wait's id, such as `w1`. Accepted wherever a key is, and never reused for a later wait.
     pub id: String,
     /// A task's key, or a phase's path with its items.
     pub key: String,
@@ -60,14 +62,14 @@ pub struct Awaited {
     pub kind: WaitKind,
     /// The question, or the output that led to the pause.
     pub text: Option<String>,
-    /// When it ends by itself.
+    /// When the wait ends by itself.
     pub deadline: Option<Time>,
-    /// The run that it is, if it is a child.
+    /// The child run, if the wait is for one.
     pub child: Option<RunId>,
 }
 
 impl Engine {
-    /// The run with this id. Whether there is one shows when the handle is used.
+    /// A handle to the run with this id. The run's existence is checked only when the handle is used.
     pub fn run(&self, id: &str) -> Result<RunHandle> {
         Ok(RunHandle {
             engine: self.clone(),
@@ -82,9 +84,9 @@ impl RunHandle {
         &self.id
     }
 
-    /// Where it stands now.
+    /// The run's current status.
     pub async fn status(&self) -> Result<Status> {
-        // In this order, a run that ends in between is not taken for an unclaimed one.
+        // Read the driver first, so that a run that ends between the two reads is not reported as unclaimed.
         let driver = self.engine.store().driver(&self.id).await?;
         let run = self.engine.load(&self.id).await?;
         Ok(match self.status_at_rest(&run).await? {
@@ -94,24 +96,25 @@ impl RunHandle {
         })
     }
 
-    /// Waits until it has ended, has stalled or is waiting, and says which. A child that it waits for may be at work.
+    /// Waits until the run has ended, has stalled or is waiting, and returns that status. A child run may
+    /// still be working.
     pub async fn at_rest(&self) -> Result<Status> {
         let run = self.until(|run| self.is_at_rest(run)).await?;
         // A deadline may have come since.
         Ok(self.status_at_rest(&run).await?.unwrap_or(Status::Running))
     }
 
-    /// Waits for its end, whichever process drives it, and gives what its function returned. A mode's result is the
-    /// text of its last phase, as a `String`.
+    /// Waits for the run to end, whichever process drives it, and returns its function's value. A mode's
+    /// result is the text of its last phase, as a `String`.
     ///
-    /// It fails with [`Error::Failed`], [`Error::Cancelled`] or [`Error::Stalled`] if there is no result.
+    /// Fails with [`Error::Failed`], [`Error::Cancelled`] or [`Error::Stalled`] if there is no result.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
         let is_over = |run: &Run| matches!(run.state.stage, Stage::Ended(_)) || run.state.is_stalled();
         let run = self.until(is_over).await?;
         Box::pin(self.result_of(run)).await
     }
 
-    /// Says yes to the approval with this [key](Awaited::key).
+    /// Grants the approval with this [key](Awaited::key).
     pub async fn approve(&self, key: &str, by: &str) -> Result<()> {
         self.respond(
             key,
@@ -124,7 +127,7 @@ impl RunHandle {
         .await
     }
 
-    /// Says no to the approval with this [key](Awaited::key).
+    /// Rejects the approval with this [key](Awaited::key).
     pub async fn reject(&self, key: &str, by: &str, reason: &str) -> Result<()> {
         self.respond(
             key,
@@ -162,14 +165,14 @@ impl RunHandle {
         self.send(name, None, canonical_json(value)?).await
     }
 
-    /// As [`signal`](Self::signal), but it does nothing if the run has had a signal with this id. So it can be
-    /// repeated after an error.
+    /// Like [`signal`](Self::signal), but does nothing if the run already received a signal with this id, so
+    /// it is safe to retry.
     pub async fn signal_with_id(&self, name: &str, id: &str, value: &impl Serialize) -> Result<()> {
         self.send(name, Some(id.to_owned()), canonical_json(value)?).await
     }
 
-    /// Asks for its end. Its steps are dropped and its children cancelled, and [`result`](Self::result) tells when
-    /// all have stopped.
+    /// Requests cancellation. The run's steps are dropped and its children cancelled.
+    /// [`result`](Self::result) returns once all have stopped.
     pub async fn cancel(&self, by: &str) -> Result<()> {
         self.submit(
             Observation::CancelRequested { by: by.to_owned() },
@@ -178,7 +181,7 @@ impl RunHandle {
         .await
     }
 
-    /// Hands a run that was imported to the workers. Until then none drives it. It does nothing to any other run.
+    /// Lets workers drive an imported run, which they ignore until then. Has no effect on other runs.
     pub async fn resume(&self) -> Result<()> {
         if !self.engine.is_inert(&self.id).await? {
             return Ok(());
@@ -192,7 +195,7 @@ impl RunHandle {
         self.submit(Observation::RunResumed { setup }, texts).await
     }
 
-    /// Adds to the limits of its mode's budget, which lets it go on if it waits at one of them.
+    /// Raises the run's budget limits, so that a run waiting at one of them can continue.
     pub async fn raise_budget(&self, by: &str, more: Budget) -> Result<()> {
         self.submit(
             Observation::BudgetRaised {
@@ -204,7 +207,7 @@ impl RunHandle {
         .await
     }
 
-    /// Forgets a run that has ended, so that its id is free again. [`Engine::compact`] gives its space back.
+    /// Deletes a run that has ended, which frees its id. [`Engine::compact`] reclaims the space.
     pub async fn delete(&self) -> Result<()> {
         if self
             .engine
@@ -220,26 +223,27 @@ impl RunHandle {
         Ok(self.engine.store().delete(&self.id).await?)
     }
 
-    /// Its log. An event names a [text](Self::text) by its hash.
+    /// The run's log. An event refers to a [text](Self::text) by its hash.
     pub async fn events(&self) -> Result<Vec<Entry>> {
         self.engine.history(&self.id).await
     }
 
-    /// The bytes of one of its artifacts, or None if it has none of this name.
+    /// The bytes of the run's artifact with this name, if there is one.
     pub async fn artifact(&self, name: &str) -> Result<Option<Vec<u8>>> {
         self.engine
             .artifact(&self.engine.load(&self.id).await?, name)
             .await
     }
 
-    /// Checks its chain and its texts, reads every reply again, and derives every decision again.
+    /// Checks the run's hash chain and texts, parses every reply again, and derives every decision again.
     ///
-    /// That shows the record to be consistent. Only a head hash that was kept elsewhere shows it to be whole.
+    /// This proves that the log is consistent. To prove that it is complete, compare its head hash with a
+    /// copy kept elsewhere.
     pub async fn verify(&self) -> Result<Audit> {
         self.engine.verify(&self.id).await
     }
 
-    /// Writes it with all its texts, as `gatefold export` does, and returns the head that was written.
+    /// Writes the run with all its texts, as `gatefold export` does, and returns the head that was written.
     pub async fn export(&self, out: &mut (impl Write + Send)) -> Result<Head> {
         self.engine.export(&self.id, out).await
     }
@@ -270,7 +274,8 @@ impl RunHandle {
             if is_reached(&run) {
                 return Ok(run);
             }
-            // The state and the room to load it are let go, since thousands may wait like this for weeks.
+            // Free the state before waiting, since thousands of handles may wait for weeks. The load above is
+            // boxed for the same reason.
             let seq = run.head.seq;
             let pause = LOOK_PER_EVENT.saturating_mul(u32::try_from(seq).unwrap_or(u32::MAX));
             drop(run);
@@ -353,7 +358,7 @@ impl RunHandle {
         }
     }
 
-    /// One of the texts that its events name.
+    /// The text with this hash, which one of the run's events refers to.
     pub async fn text(&self, hash: Hash) -> Result<String> {
         Ok(self.engine.text(&self.id, hash).await?.as_str().to_owned())
     }

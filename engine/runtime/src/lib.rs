@@ -13,8 +13,8 @@
 //! | `postgres` | `postgres://` stores |
 //! | `testing` | property tests and scenario tests of modes, in `modes::testing` |
 //!
-//! What these pages show is kept working in later releases. Hidden items and the `gatefold-*` crates serve the
-//! command line, and may change in any release.
+//! The API documented here stays compatible in later releases. Hidden items and the `gatefold-*` crates serve
+//! the command line, and may change in any release.
 
 #![warn(missing_docs)]
 

@@ -1,4 +1,5 @@
-//! What the users of one engine know of each other. It only saves work: the store alone decides.
+//! In-process coordination between the users of one engine. This is only an optimisation: correctness depends
+//! on the store alone.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -15,19 +16,19 @@ const TURNSTILES: usize = 32;
 #[derive(Default)]
 pub(crate) struct LocalRuns {
     turnstiles: [tokio::sync::Mutex<()>; TURNSTILES],
-    /// Not seeded at random, so that a simulation repeats.
+    /// Not randomly seeded, so that simulations are reproducible.
     hasher: BuildHasherDefault<DefaultHasher>,
-    /// Each is cancelled when a worker's driver leaves the run.
+    /// The runs that this engine's workers are driving. Each token is cancelled when the driver exits.
     driven: Mutex<HashMap<RunId, CancellationToken>>,
-    /// Set once the store has said that it takes no more commits.
+    /// Set once the store reports that it accepts no more commits.
     pub(crate) breakdown: watch::Sender<Option<StoreError>>,
 }
 
-/// For as long as it lives, the run is known to be driven here.
+/// Marks a run as driven in this process until dropped.
 pub(crate) struct Presence<'a>(&'a LocalRuns, &'a RunId);
 
 impl LocalRuns {
-    /// Of a hundred that add to one run at once, all but one would have to read it again.
+    /// Serialises appends to a run, to avoid conflict retries.
     pub(crate) async fn turn_to_submit(&self, run: &RunId) -> tokio::sync::MutexGuard<'_, ()> {
         self.turnstiles[self.hasher.hash_one(run) as usize % TURNSTILES]
             .lock()
@@ -43,7 +44,7 @@ impl LocalRuns {
         Presence(self, run)
     }
 
-    /// One who waits for a run need not read each of its steps.
+    /// Waits until no local worker is driving the run, which saves a waiter from reloading after every step.
     pub(crate) async fn until_left(&self, run: &RunId) {
         let left = self.driven().get(run).cloned();
         if let Some(left) = left {

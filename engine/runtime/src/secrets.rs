@@ -9,11 +9,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in};
 use crate::{Error, Result};
 
-/// A shorter value would turn up by chance all over a reply.
+/// The shortest value that is masked. A shorter one would match by chance throughout a reply.
 const SHORTEST: usize = 6;
-/// A value that nobody has named as a secret is masked by itself only from this length.
+/// The shortest value that is masked without context when it was not declared as a secret.
 const SHORTEST_UNNAMED: usize = 8;
-/// From this length, letters alone or digits alone are no ordinary word or number.
+/// Above this length, a value of only letters or only digits is not treated as an ordinary word or number.
 const LONGEST_WORD: usize = 15;
 const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -24,7 +24,7 @@ const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
 /// The values of some environment variables, held only in order to mask them.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    /// The longest comes first, in case one holds another.
+    /// Sorted longest first, in case one pattern contains another.
     patterns: Vec<Pattern>,
 }
 
@@ -33,11 +33,11 @@ struct Pattern {
     text: String,
     masked: String,
     name: String,
-    /// The secret is an ordinary word, so `text` has what stands around it as well.
+    /// The secret is an ordinary word, so `text` includes its surrounding context.
     is_word: bool,
 }
 
-/// Without the values.
+/// Omits the secret values.
 impl std::fmt::Debug for Secrets {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Secrets").finish_non_exhaustive()
@@ -65,8 +65,8 @@ impl Secrets {
         secrets.sorted()
     }
 
-    /// Those of a mode's run. It is an error if one that the mode names could not be masked. A function has none,
-    /// since its values must come back as they were.
+    /// The secrets of a run of `workflow`. Fails if a secret that the mode declares cannot be masked. A
+    /// function has none, since its values must replay unchanged.
     pub(crate) fn of(workflow: &Workflow) -> Result<Self> {
         if workflow.is_function() {
             return Ok(Self::default());
@@ -129,7 +129,7 @@ impl Secrets {
         }
     }
 
-    /// Line by line, so that a key is masked however its lines are indented or ended.
+    /// Adds a pattern per line, so that a multi-line key is masked whatever its indentation or line endings.
     fn add(&mut self, name: &str, value: &str) {
         let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
         let pattern = |text| Pattern {
@@ -138,7 +138,7 @@ impl Secrets {
             name: name.to_owned(),
             is_word: false,
         };
-        // The lines around a key are the same for every key.
+        // PEM `-----BEGIN` and `-----END` lines are the same for every key, so they are not secret.
         let is_frame =
             |line: &&str| line.starts_with("-----") && line.ends_with("-----") && *line != value.trim();
         self.patterns.extend(
@@ -226,7 +226,7 @@ fn is_setting(value: &str) -> bool {
         || ["", "0", "1", "true", "false", "yes", "no"].contains(&value.to_ascii_lowercase().as_str())
 }
 
-/// Whether the value could well stand in any text: it is short, or a few plain words, or a number.
+/// Whether the value could occur in ordinary text: it is short, a few plain words, or a number.
 fn is_ordinary(value: &str) -> bool {
     let is_word =
         |word: &str| word.chars().skip(1).all(char::is_lowercase) && word.chars().all(char::is_alphabetic);

@@ -38,7 +38,7 @@ pub fn engine() -> (Engine, ManualClock) {
 
 /// A clock that begins at the present, and moves only when it is told to. Clones are the same clock.
 ///
-/// Sleeps, deadlines and the delays between attempts go by it. The timeout of an attempt does not.
+/// Sleeps, deadlines and retry delays use this clock. The timeout of an attempt does not.
 #[derive(Clone, Debug)]
 pub struct ManualClock(watch::Sender<Time>);
 
@@ -49,7 +49,7 @@ impl Default for ManualClock {
 }
 
 impl ManualClock {
-    /// Moves it forward, and wakes what has come due.
+    /// Moves the clock forward, and fires the timers that have come due.
     pub fn advance(&self, time: Duration) {
         self.0.send_modify(|now| *now = now.after(time));
     }

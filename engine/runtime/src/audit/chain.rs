@@ -1,4 +1,4 @@
-//! Going through a run's log, and checking each event's hash and the texts that it is the first to name.
+//! Reads a run's log, checking each event's hash and each text the first time an event refers to it.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -9,14 +9,15 @@ use tokio::sync::mpsc::{Receiver, Sender};
 use crate::log::read_ahead::read_ahead;
 use crate::{Engine, Result};
 
-/// An event whose place in the chain holds.
+/// An event whose hash follows from the events before it.
 pub(super) struct Link {
     pub(super) head: Head,
     pub(super) event: std::result::Result<Event, DecodeError>,
     pub(super) new_texts: Vec<Text>,
 }
 
-/// The links in batches of bounded size, and then None. An error is about the event after the last link.
+/// Streams the links in batches of bounded size, followed by None. An error concerns the event after the last
+/// link.
 pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<Link>>>> {
     let (engine, id) = (engine.clone(), id.clone());
     read_ahead(|sender| async move {
@@ -28,7 +29,8 @@ pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<L
         };
         let end = walk.all().await;
         walk.send_batch().await;
-        // Whoever gets the end may exit at once, and must be the one to close the store.
+        // Drop the engine first: the receiver may exit as soon as the end arrives, and must be the one to
+        // close the store.
         drop(walk.engine);
         let _ = walk.sender.send(end.map(|()| None)).await;
     })
@@ -89,7 +91,8 @@ impl Walk {
         Ok(())
     }
 
-    /// Takes the first of `wanted`. `fetched` has the blobs of as many as have been fetched.
+    /// Pops the first hash of `wanted` and returns its text. `fetched` holds the blobs already read for the
+    /// front of `wanted`.
     async fn next_text(
         &self,
         wanted: &mut VecDeque<Hash>,
@@ -97,7 +100,8 @@ impl Walk {
     ) -> Result<Text> {
         let (store, hash) = (self.engine.store(), wanted[0]);
         if fetched.is_empty() {
-            // Damage further on must be blamed on the event that it belongs to.
+            // If the batch fails, read one blob alone, so that damage in a later blob is blamed on the right
+            // event.
             *fetched = match store.blobs(&self.id, wanted.make_contiguous()).await {
                 Ok(blobs) => blobs.into(),
                 Err(_) => [store.blob(&self.id, hash).await?].into(),

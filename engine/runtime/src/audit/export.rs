@@ -1,4 +1,5 @@
-//! A run as JSON Lines: a header, then each event, after the texts that it is the first to name.
+//! Exports a run as JSON Lines: a header, then the events. Each text precedes the first event that refers to
+//! it.
 //!
 //! An event's line has its stored bytes, which the chain covers, and its fields in readable form, which follow from
 //! those bytes. So nothing in the file can change unnoticed.
@@ -16,7 +17,7 @@ use crate::{Engine, Entry, Error, Result};
 
 pub(super) const FORMAT: u32 = 1;
 
-/// The lines that are no events.
+/// The header and text lines of an export.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Other<'a> {
@@ -36,7 +37,7 @@ pub(super) enum Other<'a> {
 pub(super) struct EventLine<'a> {
     #[serde(flatten)]
     pub(super) entry: &'a Entry,
-    /// In Base64.
+    /// The event's stored bytes, in Base64.
     pub(super) bytes: &'a str,
 }
 
@@ -63,7 +64,8 @@ impl Engine {
             && !page.is_empty()
         {
             for Record { head, bytes } in page.into_iter().take_while(|record| record.head.seq <= end.seq) {
-                // Which texts an unknown event names cannot be told, and an export must lack none.
+                // Fail on an unknown event: its texts cannot be listed, and an export must contain every
+                // text.
                 let event =
                     Event::decode(&bytes).map_err(|error| Error::Undecodable(id.clone(), head.seq, error))?;
                 for hash in event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {

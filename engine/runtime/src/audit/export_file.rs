@@ -1,4 +1,4 @@
-//! An export as a store that can only be read, so that all that reads a run also reads a file.
+//! A read-only store backed by an export file, so that any code that reads a run can also read an export.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
@@ -17,13 +17,13 @@ use super::export::{EventLine, FORMAT, Other};
 use crate::{Entry, Error, Result};
 
 const PAGE: usize = 1024;
-/// JSON may take this many bytes for one.
+/// The most bytes that JSON escaping turns one byte into (`\u0000`).
 const LONGEST_ESCAPE: u64 = 6;
 
 /// One exported run. Its events are in memory, and its texts stay in the file.
 ///
-/// Each line is checked as the file is opened. The events before the first wrong line can be read, and reading on is
-/// [`StoreError::Altered`].
+/// Opening the file checks every line. The events before the first bad line are readable; reading past them
+/// returns [`StoreError::Altered`].
 pub struct ExportFile {
     file: File,
     run: RunId,
@@ -34,7 +34,7 @@ pub struct ExportFile {
 }
 
 impl ExportFile {
-    /// Reads the whole file. The error is for one that is no export at all.
+    /// Reads the whole file. Fails only if the file is not an export at all.
     pub fn open(mut file: File, limits: &Limits) -> Result<Self> {
         let unusable = |why: &dyn ToString| Error::NotAnExport(why.to_string());
         file.rewind().map_err(|error| unusable(&error))?;
@@ -84,7 +84,7 @@ impl ExportFile {
         Ok(export)
     }
 
-    /// The run that it holds.
+    /// The id of the exported run.
     pub fn run(&self) -> &RunId {
         &self.run
     }
@@ -123,7 +123,7 @@ impl ExportFile {
         }
     }
 
-    /// `unclaimed` is the texts since the last event, and `expected` is only a buffer.
+    /// `unclaimed` holds the texts read since the previous event. `expected` is a reusable buffer.
     fn add_event(
         &mut self,
         line: &[u8],
@@ -159,7 +159,7 @@ impl ExportFile {
                     }
                 }
             }
-            // A later version wrote it. Only its place in the chain can be checked.
+            // A newer version wrote this event, so only its number and hash can be checked.
             Err(DecodeError::Unknown { .. }) => {
                 let read: Value = serde_json::from_slice(line).unwrap_or_default();
                 if read["seq"] != head.seq || read["hash"] != head.hash.to_string() {
@@ -183,14 +183,14 @@ impl ExportFile {
     }
 }
 
-/// Tells an event's line from a text's.
+/// Just enough of a line to tell an event from a text.
 #[derive(Deserialize)]
 struct Glance<'a> {
     #[serde(borrow)]
     bytes: Option<Cow<'a, str>>,
 }
 
-/// A line that another program has written again may differ in its spaces, its escapes and the order of its keys.
+/// Compares two lines as JSON values, since another program may have changed spaces, escapes or key order.
 fn compare(line: &[u8], expected: &[u8]) -> std::result::Result<(), String> {
     let [read, derived] =
         [line, expected].map(|json| serde_json::from_slice::<Value>(json).unwrap_or_default());
@@ -207,7 +207,8 @@ fn compare(line: &[u8], expected: &[u8]) -> std::result::Result<(), String> {
             key => format!("has a `{key:.40}` that is not what its `bytes` say"),
         });
     }
-    // A key that is there twice would show a reader one value, and this comparison another.
+    // Count colons to detect a duplicate key, which could show a reader one value and this comparison
+    // another.
     let colons = |json: &[u8]| {
         String::from_utf8_lossy(json)
             .to_lowercase()

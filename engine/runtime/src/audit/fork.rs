@@ -1,4 +1,4 @@
-//! A new run that begins with part of another.
+//! Forks: new runs that start from a prefix of another run's history.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,23 +13,24 @@ use super::replay::{Fed, Replay, Variation};
 use crate::log::writer::Writer;
 use crate::{Engine, Entry, Error, Result, Run};
 
-/// A fork that has been worked out, and of which nothing is recorded yet.
+/// A planned fork. Nothing has been recorded yet.
 pub struct Fork {
-    /// Its mode.
+    /// The fork's workflow.
     pub workflow: Arc<Workflow>,
-    /// Where it stands.
+    /// The fork's state after the kept events.
     pub state: State,
-    /// The parent's last event before the fork. An observation is never parted from its decisions.
+    /// The parent's last event before the fork. An observation is never separated from its decisions.
     pub at: Head,
-    /// The git tree as its last kept event left it.
+    /// The git tree after the last kept event.
     pub tree: Option<String>,
-    /// Every git tree that its events name.
+    /// Every git tree that the kept events refer to.
     pub trees: Vec<String>,
-    /// The visits whose results and responses it keeps, once for each.
+    /// The visit of each kept result or response.
     pub kept: Vec<Address>,
-    /// Those that came before the fork, but no longer hold under its mode or inputs.
+    /// The visit of each result or response before the fork point that the new mode or inputs invalidate.
     pub dropped: Vec<Address>,
-    /// The `once` calls that the parent has begun and the fork does not have. It makes none of them unasked.
+    /// The `once` calls that the parent started but the fork's history lacks. The fork asks a person before
+    /// making any of them.
     pub inherited: BTreeSet<CallName>,
     parent: RunId,
     other_mode: bool,
@@ -40,8 +41,8 @@ pub struct Fork {
 
 #[doc(hidden)]
 impl Engine {
-    /// Works out what a fork of the run after event `seq` would keep. Under a variation that is each result whose
-    /// prompt, command or question is still the same, on the same files.
+    /// Plans a fork of the run after event `seq`. With a variation, a result is kept only if its prompt,
+    /// command or question and its files are unchanged.
     pub async fn plan_fork(&self, id: &RunId, seq: u64, variation: &Variation) -> Result<Fork> {
         let (parent, whole_history) = (self.load(id).await?, self.history(id).await?);
         Error::check_event(id, seq, whole_history.len())?;
@@ -126,8 +127,8 @@ impl Engine {
 
     /// Records the fork as the run `id`, which any driver can then take over. The parent is only read.
     ///
-    /// Calls that were under way begin again, but a `once` call waits for a person. Open questions are asked again.
-    /// A fork of an exported file, or of an import that nobody has resumed, is as inert as an import.
+    /// Calls in flight start again, except that a `once` call waits for a person. Open questions are asked
+    /// again. A fork of an export file, or of an import that was never resumed, [is inert](Self::is_inert).
     pub async fn fork(&self, fork: Fork, id: RunId, by: String, setup: &str, queue: String) -> Result<Run> {
         let Fork {
             workflow,
@@ -204,7 +205,8 @@ impl Engine {
         Ok(Some(self.history(id).await?).filter(|history| history.iter().any(|entry| entry.head == head)))
     }
 
-    /// The `once` calls of a fork's parent that the fork has not heard of, as when the parent has gone on since.
+    /// The `once` calls of a fork's parent that the fork has not recorded, for example because the parent
+    /// continued after the fork.
     pub(crate) async fn once_calls_to_inherit(
         &self,
         fork: &RunId,

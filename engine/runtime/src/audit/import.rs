@@ -8,20 +8,21 @@ use gatefold_store::{Commit, Record, StoreError};
 use crate::log::imported;
 use crate::{Audit, Engine, Error, Result};
 
-/// An import is one commit, so that a kill leaves all of it or nothing. PostgreSQL takes no statement over 1 GiB.
+/// The size limit of an import. An import is one commit, for atomicity, and PostgreSQL limits a statement to
+/// 1 GiB.
 const MOST_BYTES: usize = 1_000_000_000;
 
 #[doc(hidden)]
 impl Engine {
-    /// Adds what this store lacks of the run that `source` has, and returns how many events that was.
+    /// Copies the run's missing events from `source` into this store, and returns how many were added.
     ///
-    /// The run must not be corrupt. If this store has it already, one history must be the beginning of the other.
-    /// Afterwards it [is inert](Self::is_inert).
+    /// The run must not be corrupt. If this store already has the run, one history must be a prefix of the
+    /// other. Afterwards the run [is inert](Self::is_inert).
     pub async fn import(&self, source: &Engine, id: &RunId) -> Result<u64> {
         self.import_verified(source, id, &source.verify(id).await?).await
     }
 
-    /// The same, given what verifying the run in `source` has found.
+    /// Like [`import`](Self::import), given the result of verifying the run in `source`.
     pub async fn import_verified(&self, source: &Engine, id: &RunId, audit: &Audit) -> Result<u64> {
         if let Some(flaw) = audit.corruption() {
             return Err(Error::Flawed(id.clone(), flaw.clone()));

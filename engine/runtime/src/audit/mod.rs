@@ -1,5 +1,4 @@
-//! All that is done with a run's record afterwards: proving it, carrying it elsewhere, explaining it, and trying it
-//! another way.
+//! Operations on a run's recorded history: verify, export, import, explain, fork and what-if.
 
 mod chain;
 mod export;

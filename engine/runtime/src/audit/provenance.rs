@@ -6,23 +6,23 @@ use gatefold_core::{Address, Decision, Ending, Fact, Observation, RunId};
 
 use crate::{Engine, Result};
 
-/// A call, or a person's response, that an output rests on.
+/// A call, or a person's response, that an output depends on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
-    /// The visit that it belongs to.
+    /// The visit that made the call or got the response.
     pub at: Address,
     /// The number of the event that has its text.
     pub seq: u64,
-    /// The other run's event from which it was reused.
+    /// The other run's event, if the result came from the cache.
     pub reused: Option<(RunId, u64)>,
 }
 
 #[doc(hidden)]
 impl Engine {
-    /// What made the artifact's present text, and all that was given to those in turn, in the order of the log.
+    /// The sources of the artifact's current text and, transitively, their sources, in log order.
     ///
-    /// A phase counts as given every result that its templates name, and a nested mode or a fan-out as made by all
-    /// that is inside it. What passes through the workspace's files is not seen.
+    /// A phase depends on every result that its templates refer to. A nested mode or a fan-out depends on
+    /// everything inside it. Dependencies through workspace files are not tracked.
     pub async fn provenance(&self, id: &RunId, artifact: &str) -> Result<Vec<Source>> {
         let mut writers = BTreeMap::new();
         let mut given = BTreeMap::<Address, Vec<Address>>::new();
@@ -66,7 +66,8 @@ impl Engine {
     }
 }
 
-/// Takes entries out as it goes, so that each is followed once.
+/// Collects the transitive sources of `writer`. Entries are removed from the maps so that each is followed
+/// once.
 fn trace(
     writer: Option<Address>,
     mut given: BTreeMap<Address, Vec<Address>>,

@@ -1,5 +1,5 @@
-//! Feeding what a run observed to another definition. Conditions and templates are evaluated again, and replies are
-//! read again. No call is made.
+//! Replays a run's observations against another definition. Conditions and templates are evaluated again, and
+//! replies are parsed again. No call is made.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,22 +11,23 @@ use gatefold_core::{
 
 use crate::{Engine, Entry, Result, Run};
 
-/// What is to be different about a run. The default changes nothing.
+/// The changes to apply when replaying a run. The default changes nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Variation {
     /// Another mode.
     pub workflow: Option<Arc<Workflow>>,
-    /// Other values for some inputs, as a person would type them. The rest keep the run's, if the mode still has them.
+    /// Input overrides, as a person would type them. Other inputs keep the run's values, if the mode still
+    /// has them.
     pub inputs: BTreeMap<String, String>,
 }
 
-/// What became of one recorded event.
+/// How the replay used one recorded result or response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fed {
     Taken,
-    /// It answers a prompt, a command or a question that is no longer the same.
+    /// Taken, although the prompt, command or question has changed.
     Reworded,
-    /// The new run has no use for it.
+    /// Not taken by the new run.
     Unused,
 }
 
@@ -42,9 +43,9 @@ pub(super) struct Replay<'a> {
     /// Whether a result counts even if it is [`Fed::Reworded`].
     takes_reworded: bool,
     view: WorkspaceView,
-    /// When the recorded run last prepared a phase, until the new one has done so too.
+    /// The time of the recorded run's latest phase preparation. Cleared when the new run catches up.
     prepared_at: Option<Time>,
-    /// A call that was left out had changed the files, so all that came after it was about other files.
+    /// A skipped call had changed the files, so no later observation applies to the new run.
     is_cut_off: bool,
     has_left_out: bool,
 }
@@ -74,7 +75,7 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// None unless it is the result of a call or a person's response.
+    /// Replays one event. Returns None unless the event is a call's result or a person's response.
     pub(super) async fn feed(&mut self, Entry { event, .. }: &Entry) -> Result<Option<(Address, Fed)>> {
         let fed = match &event.fact {
             Fact::Observed(observation) if !self.is_cut_off => self.observe(observation, event.time).await?,
@@ -155,7 +156,7 @@ impl<'a> Replay<'a> {
         self.prepared_at.is_some()
     }
 
-    /// Does all that needs nobody, on the files as they were last seen.
+    /// Prepares every phase that is ready, against the last recorded view of the files.
     pub(super) async fn prepare_all(&mut self) -> Result<()> {
         let now = self.prepared_at.take().unwrap_or(self.state.updated);
         while let Some(Want::Prepare(attempt)) = self
@@ -209,7 +210,7 @@ impl<'a> Replay<'a> {
                 let mut given: BTreeMap<_, _> = kept
                     .filter_map(|(name, value)| Some((name.clone(), value.written(&self.texts)?)))
                     .collect();
-                // What the run had only by default takes the new mode's default.
+                // An input that had the old mode's default takes the new mode's default.
                 given.retain(|name, value| {
                     self.recorded.0.root().inputs[name].written_default().as_ref() != Some(value)
                         || self.workflow.root().inputs[name].written_default().is_none()
@@ -235,7 +236,7 @@ impl<'a> Replay<'a> {
                     now,
                 );
             }
-            // It was a reaction to what no longer happens.
+            // Skip the cancellation: it may have been a reaction to a result that the replay left out.
             Observation::CancelRequested { .. } if self.has_left_out => {}
             _ => drop(self.take(observation, now)),
         }
@@ -280,7 +281,8 @@ impl<'a> Replay<'a> {
         Ok(Some(translated))
     }
 
-    /// All that an agent, a command or a person was given at the visit `at`.
+    /// Identifies the request made to an agent, a command or a person at the visit `at`, for comparing two
+    /// runs.
     fn asked(workflow: &Workflow, state: &State, at: &Address) -> Option<(String, Option<Hash>)> {
         let phase = workflow.phase(state, at)?;
         let text = match state.visits.get(at)?.activity {
@@ -288,7 +290,8 @@ impl<'a> Replay<'a> {
             Activity::Waiting(wait) => state.waits.get(&wait)?.text,
             _ => None,
         };
-        // A command can read any input, and an approval is of all that they lead to. Only a cap or a count is harmless.
+        // A command can read any input, and an approval covers the effects of all inputs. Only inputs used as
+        // a cap or a count are ignored.
         let settings = || {
             let scope = state.scopes.get(&at.scope())?;
             let mode = workflow.mode(&scope.mode)?;

@@ -20,32 +20,32 @@ const RULE_DIFFERENCES_KEPT: usize = 100;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
-    /// How far the chain holds.
+    /// The last event up to which the hash chain is valid.
     pub head: Head,
-    /// The decisions that were derived again, and matched.
+    /// How many decisions were derived again and matched the log.
     pub decisions: u64,
-    /// The first event whose hash or texts are wrong. Nothing after it is looked at.
+    /// The first event whose hash or texts are wrong. Later events are not checked.
     pub broken_chain: Option<Flaw>,
     /// The first event that does not follow from those before it.
     pub wrong_decision: Option<Flaw>,
-    /// Where an older version of the rules recorded something else than today's give, such as a pass that would not
-    /// pass today. Only the first hundred are kept.
+    /// Events where an older version of the rules recorded something different from the current rules, such
+    /// as a pass that would not pass today. Only the first hundred are kept.
     pub rule_differences: Vec<Flaw>,
     /// Why this version could check only the chain, from some event on.
     pub not_replayed: Option<String>,
-    /// The same, with that event.
+    /// `not_replayed` as a flaw, with the event's number.
     unreplayed: Option<Flaw>,
 }
 
 impl Audit {
-    /// The first thing that keeps the record from being verified. There is none only if every decision was derived.
+    /// The first flaw that prevents verification. None only if every decision was derived again.
     pub fn flaw(&self) -> Option<&Flaw> {
         self.corruption()
             .or(self.rule_differences.first())
             .or(self.unreplayed.as_ref())
     }
 
-    /// The first thing that no version of Gatefold would have recorded.
+    /// The first flaw that no version of Gatefold would have recorded.
     pub fn corruption(&self) -> Option<&Flaw> {
         self.wrong_decision.as_ref().or(self.broken_chain.as_ref())
     }
@@ -85,9 +85,9 @@ impl Engine {
     }
 }
 
-/// Why an event is not derived. The chain is still checked after it.
+/// Why an event could not be derived again. The hash chain is still checked after that event.
 enum Stop {
-    /// Today's rules give something else. Replaying goes on if the log follows older ones.
+    /// The current rules give a different result. Replay continues if the log was written under older rules.
     Differs(String),
     Wrong(String),
     NotReplayed(String),
@@ -108,14 +108,14 @@ struct Verifier<'a> {
     audit: Audit,
     workflow: Option<Workflow>,
     state: State,
-    /// What was derived from the last observation, and has not been met in the log yet.
+    /// The decisions derived from the last observation that have not yet appeared in the log.
     expected: VecDeque<Event>,
     /// Set while the log follows older rules.
     older: Option<OlderRules>,
 }
 
 struct OlderRules {
-    /// The fold of the log itself. Deriving goes on from it after a difference.
+    /// The state built from the logged events. Replay resumes from this state after a difference.
     recorded: State,
     /// The latest observation has led to a difference, so the rest of its decisions are not compared.
     has_diverged: bool,
@@ -211,7 +211,7 @@ impl Verifier<'_> {
         }
     }
 
-    /// The log has no more decisions of its latest observation.
+    /// Call when the latest observation's decisions have ended in the log. Reports a missing decision.
     fn end_decisions(&mut self) {
         if let Some(missing) = self.expected.pop_front() {
             self.note(Stop::Differs(format!(
@@ -229,7 +229,7 @@ impl Verifier<'_> {
         self.audit.wrong_decision.is_none() && self.audit.not_replayed.is_none()
     }
 
-    /// Gets the texts that it takes to derive it again, and lets others go so that memory stays flat.
+    /// Loads the texts needed to derive the observation again, and evicts others to bound memory.
     async fn fetch_for(&mut self, observation: &Observation, new_texts: Vec<Text>) -> Result<()> {
         let mut wanted = BTreeSet::from_iter(observation.texts());
         let at = match observation {
@@ -398,7 +398,8 @@ fn misread(recorded: &Ending, derived: &Ending) -> String {
     )
 }
 
-/// The limits are no part of the log. A preparation that failed at one names it, and any other kept to the highest.
+/// Infers the limits, which the log does not record. A preparation that exceeded a limit names it in its
+/// error; any other is checked against the highest limits.
 fn limits_for(recorded: &Preparation, texts: &Texts) -> Limits {
     let Preparation::Failed { error } = recorded else {
         return Limits::highest();
@@ -409,7 +410,7 @@ fn limits_for(recorded: &Preparation, texts: &Texts) -> Limits {
         .unwrap_or(Limits::highest())
 }
 
-/// What the engine puts around a prompt, and the words of an error, may differ between versions.
+/// Compares two preparations, ignoring prompt text and error wording, which may differ between versions.
 fn agree(recorded: &Preparation, mut derived: Preparation, is_prompt: bool) -> bool {
     match (recorded, &mut derived) {
         (Preparation::Failed { .. }, Preparation::Failed { .. }) => return true,

@@ -1,4 +1,4 @@
-//! Where a recorded run would have gone another way.
+//! Finds where a recorded run would diverge under another mode or other inputs.
 
 use std::collections::BTreeSet;
 
@@ -12,22 +12,22 @@ use crate::{Engine, Result};
 pub struct WhatIf {
     /// None if the run takes the same steps.
     pub difference: Option<Difference>,
-    /// Where the run would stand once the record has nothing more to give it. What would follow is unknown.
+    /// The state after the whole history is replayed. What would happen next is unknown.
     pub state: State,
-    /// The recorded calls that it would not have made by then.
+    /// The usage of the recorded calls that the replay did not need.
     pub unused: UsageTotal,
-    /// The events whose results were taken although their prompt, command or question would have been another.
+    /// The events whose results were used although their prompt, command or question would have differed.
     pub reworded: Vec<u64>,
 }
 
 /// The first step that only one of the two runs takes.
 #[derive(Clone, Debug)]
 pub struct Difference {
-    /// The recorded event at which they part.
+    /// The recorded event at which the runs diverge.
     pub seq: u64,
-    /// The first that only the recorded run took.
+    /// The first step that only the recorded run took.
     pub recorded: Option<(Address, Milestone)>,
-    /// The first that only the other would take.
+    /// The first step that only the replayed run would take.
     pub instead: Option<(Address, Milestone)>,
 }
 
@@ -39,7 +39,7 @@ pub enum Milestone {
     Call {
         /// None for a command.
         role: Option<String>,
-        /// From 1.
+        /// The round, counted from 1.
         round: u32,
         /// Above 1 for a repair.
         turn: u32,
@@ -77,7 +77,8 @@ fn milestone(fact: &Fact) -> Option<(Address, Milestone)> {
 
 #[doc(hidden)]
 impl Engine {
-    /// Replays the run's replies and responses under another mode or other inputs. It calls nothing, and records nothing.
+    /// Replays the run's replies and responses under another mode or other inputs. Makes no calls and records
+    /// nothing.
     pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {
         let (run, history) = (self.load(id).await?, self.history(id).await?);
         let mut replay = Replay::new(self, &run, variation, true).await?;

@@ -16,32 +16,32 @@ pub struct Explanation {
     pub subject: Reason,
     /// The files at that moment.
     pub tree: Option<Tree>,
-    /// What led to it, the latest first: each outcome, each phase that was held back or spent, and each thing that a
-    /// person did. Work that only went on beside it is left out.
+    /// The causes, latest first: outcomes, phases that were held back or ran out of rounds, and people's
+    /// actions. Unrelated parallel work is left out.
     pub reasons: Vec<Reason>,
 }
 
-/// An event, with what it rests on.
+/// An event, with its supporting evidence.
 #[derive(Clone, Debug)]
 pub struct Reason {
     /// The event.
     pub entry: Entry,
-    /// The visit that it is about.
+    /// The visit that the event concerns.
     pub at: Option<Address>,
-    /// The observation that it follows from, or else the event itself.
+    /// The observation that led to this decision, or the event itself if it is an observation.
     pub observed: Entry,
     /// The line of the reply that a gate read.
     pub quote: Option<Quote>,
-    /// It is the last word of a gate, a command or an approver.
+    /// Whether this is the latest verdict of a gate, a command or an approver.
     pub is_evidence: bool,
-    /// The files that an outcome speaks of. For a command without write tools, those that it began on.
+    /// The files that an outcome applies to. For a command without write tools, the files at its start.
     pub tree: Option<Tree>,
 }
 
 /// One line of a reply.
 #[derive(Clone, Debug, Serialize)]
 pub struct Quote {
-    /// From 1.
+    /// The line number, counted from 1.
     pub line: u32,
     /// The line as the agent wrote it.
     pub text: String,
@@ -92,7 +92,7 @@ impl Engine {
     }
 }
 
-/// A gate, the reply that it read, and the line that it gave.
+/// A gate, the reply that it read, and the line number of the verdict.
 type Read<'w> = (&'w gatefold_core::Gate, Hash, u32);
 
 #[derive(Default)]
@@ -100,9 +100,9 @@ struct Tracer<'w> {
     reasons: Vec<(Reason, Option<Read<'w>>)>,
     observed: Option<Entry>,
     tree: Option<String>,
-    /// The position among the reasons of each phase's latest outcome, by its path with its items.
+    /// The index in `reasons` of each phase's latest outcome, keyed by the phase's label.
     latest: BTreeMap<String, usize>,
-    /// The files on which each call under way began.
+    /// The tree at the start of each call in flight.
     began_on: BTreeMap<Address, Tree>,
 }
 
@@ -123,7 +123,7 @@ impl<'w> Tracer<'w> {
         }
     }
 
-    /// `state` is the one before the event.
+    /// Adds the event to the reasons if it is relevant. `state` is the state before the event.
     fn follow(&mut self, workflow: &'w Workflow, state: &State, entry: &Entry, is_subject: bool) {
         use {Decision as D, Observation as O};
         let fact = &entry.event.fact;
@@ -176,7 +176,8 @@ impl<'w> Tracer<'w> {
         };
         let mut read = None;
         if let Fact::Decided(D::OutcomeReached { at, outcome }) = fact {
-            // A join or a nested mode only passes on what is inside it, unless a person has overridden that.
+            // A join or a nested mode only forwards inner outcomes, so it is not evidence unless a person
+            // overrode it.
             reason.is_evidence = outcome.cause == Cause::Override
                 || (outcome.judges_files()
                     && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }));
@@ -215,7 +216,7 @@ impl<'w> Tracer<'w> {
     }
 }
 
-/// The text in which a reading's lines are counted.
+/// The text that a verdict's line number refers to.
 fn reply_of(fact: &Fact) -> Option<Hash> {
     let Fact::Observed(Observation::CallEnded { ending, .. } | Observation::ArtifactSubmitted { ending, .. }) =
         fact

@@ -1,10 +1,11 @@
-//! The `cache` key: another run's result in place of a call.
+//! Implements a phase's `cache` key: reuses another run's result instead of making a call.
 
 use gatefold_core::{Ending, Event, Fact, Hash, Observation, RunId, Tools, Tree, Usage};
 
 use crate::{Action, Call, CallResult, Engine, Executor, Report, Result};
 
-/// All that the call's result may depend on. None if its files cannot be compared with another run's.
+/// A hash of everything the call's result may depend on. None if its files cannot be compared with another
+/// run's.
 pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Option<Hash> {
     let tree = match (&call.tree, call.tools) {
         (Tree::Git(tree), _) => tree.as_str(),
@@ -30,8 +31,8 @@ pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Opti
     Some(Hash::of(&serde_json::to_vec(&parts).ok()?))
 }
 
-/// The result that another run filed under `key`, and the event that has it. A run's own is not taken, so that a
-/// person who has it try again gets a new one.
+/// The result that another run cached under `key`, and the event that holds it. A run never reuses its own
+/// result, so that a person's retry makes a new call.
 pub(super) async fn find(engine: &Engine, call: &Call, key: Hash) -> Result<Option<(Report, (RunId, u64))>> {
     let Some((run, seq)) = engine
         .store()

@@ -26,12 +26,12 @@ const DIVIDE_AGAIN: Duration = Duration::from_millis(50);
 pub(super) struct Calls {
     executor: Arc<dyn Executor>,
     interrupt: CancellationToken,
-    /// No call begins once it is cancelled, and those in flight go on.
+    /// Once cancelled, no new call starts. Calls in flight continue.
     drain: CancellationToken,
     in_flight: BTreeMap<AttemptId, InFlight>,
     pub(super) pool: BudgetPool,
     tasks: JoinSet<Attempted>,
-    /// One that ended before it needed a task.
+    /// A call that finished on its first poll, and so was never spawned.
     prompt: Option<Attempted>,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Finished {
     pub(super) report: Report,
     pub(super) adopted: bool,
     pub(super) waited: Duration,
-    /// What to file it under for other runs, and the event of one from which it comes.
+    /// The cache key under which other runs may reuse the result.
     pub(super) key: Option<Hash>,
     pub(super) reused: Option<(RunId, u64)>,
 }
@@ -58,7 +58,8 @@ impl Finished {
         millis(self.report.took.unwrap_or(self.waited))
     }
 
-    /// The pool may know better why it was stopped. `left` does not count the call yet.
+    /// Returns the call's budget share to the pool, which may correct the failure reason. `left` does not yet
+    /// include this call's usage.
     pub(super) fn return_share(&mut self, pool: &mut BudgetPool, left: Budget) {
         let (usage, millis) = (self.report.usage, self.millis());
         let failure = if let CallResult::Failed(failure, _) = &mut self.report.result {
@@ -104,14 +105,15 @@ impl Calls {
         self.interrupt.is_cancelled() || self.drain.is_cancelled()
     }
 
-    /// Brings what is in flight into line with what the run wants, just after `committed` became durable.
+    /// Starts, adopts and stops calls to match what the run wants. Call right after `committed` is durable.
     pub(super) async fn reconcile(
         &mut self,
         writer: &mut Writer,
         workflow: &Workflow,
         committed: &[Event],
     ) -> Result<()> {
-        // Only an intent that this driver has just committed is sure not to have been acted on.
+        // Only a call whose start this driver just committed is certain not to have run. Any other must be
+        // recovered.
         let intents = committed.iter().filter_map(|event| match &event.fact {
             Fact::Decided(Decision::CallStarted { attempt, .. }) => Some(attempt),
             _ => None,
@@ -141,7 +143,8 @@ impl Calls {
                     !intents.contains(attempt),
                     matches!(want, Want::Stop(_)),
                 );
-                // Handing a call to another thread costs more than a quick one takes. No other call or timer is waiting.
+                // Poll a lone call inline first: spawning costs more than a quick call takes, and no other
+                // call or timer is waiting.
                 match is_alone.then(|| (&mut attempt).now_or_never()).flatten() {
                     None => drop(self.tasks.spawn(attempt)),
                     ended => self.prompt = ended,
@@ -181,7 +184,7 @@ impl Calls {
         );
         let task = async move {
             let began = Instant::now();
-            // A cache that cannot be read is only an empty one.
+            // Treat a cache read error as a miss.
             if let Some(key) = key.filter(|_| !adopted)
                 && let Ok(Some((report, from))) = cache::find(&engine, &call, key).await
             {
@@ -227,9 +230,10 @@ impl Calls {
         task.instrument(span).boxed()
     }
 
-    /// The calls that have ended, once one has. With none in flight, it waits for the interrupt.
+    /// Waits for a call to end, and returns all that have ended. With none in flight, waits for an interrupt
+    /// or a drain.
     pub(super) async fn next(&mut self, state: &State) -> Result<Vec<Finished>> {
-        // Quick calls on a quick store would otherwise never let another task run.
+        // Yield now and then, or quick calls on a quick store would starve other tasks.
         tokio::task::coop::consume_budget().await;
         if let Some(ended) = self.prompt.take() {
             return Ok(vec![ended.map_err(Error::Executor)?]);
@@ -254,7 +258,8 @@ impl Calls {
             .collect()
     }
 
-    /// Gives each call its present share. The driver itself keeps the time, which needs no report.
+    /// Updates each call's share of the budget. The driver enforces the time budget itself, since that needs
+    /// no progress report.
     fn divide_budget(&mut self, state: &State) {
         for meter in self.in_flight.values_mut().filter_map(|call| call.meter.as_mut()) {
             meter.read(&*self.executor, &mut self.pool);
@@ -273,7 +278,7 @@ impl Calls {
         }
     }
 
-    /// Their results are durable.
+    /// Releases calls whose results are now durable.
     pub(super) async fn forget(&mut self, recorded: impl Iterator<Item = Finished>) {
         for Finished { call, .. } in recorded {
             self.in_flight.remove(&call.attempt);
@@ -314,7 +319,8 @@ fn describe(
                     } else {
                         handle
                     },
-                    // An attempt that failed may have begun a new conversation, and not have been told the old one.
+                    // Send only the new text unless this is a retry: the failed attempt may have started a
+                    // new conversation without the history.
                     news: (!visit.has_run || (attempt.turn > 1 && attempt.attempt == 1)).then_some(own),
                 },
             }

@@ -1,4 +1,4 @@
-//! What a run's driver does in the logs of its children and its parent. Each errand is safe to repeat.
+//! Messages from a run's driver to the logs of its child runs and its parent. Each delivery is idempotent.
 
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ pub(super) fn is_errand(want: &Want) -> bool {
 }
 
 impl Driver {
-    /// What the run wants must be durable.
+    /// Delivers pending messages and stages the results. The events that request them must already be
+    /// durable.
     pub(super) async fn stage_errands(&mut self) -> Result<()> {
         let (engine, run) = (&self.writer.engine, &self.writer.run);
         let errands = run
@@ -110,7 +111,7 @@ async fn stop_child(
     }
 }
 
-/// For the parent of `child`, whose task `at` it is.
+/// The observation that tells the parent that `child` has ended. `at` is the parent's task for the child.
 async fn news_of_end(engine: &Engine, child: &Run, at: Address) -> Result<(Observation, Texts)> {
     let Stage::Ended(end) = child.state.stage else {
         return Err(Refusal::Invalid("the run has not ended").into());

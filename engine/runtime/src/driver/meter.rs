@@ -1,4 +1,4 @@
-//! Following what one call uses, while it shares a budget with others.
+//! Tracks one call's usage while it shares a budget with other calls.
 
 use std::time::Duration;
 
@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use crate::{Call, Executor};
 
-/// A smaller change to a call's time is not worth passing on.
+/// Smaller changes to a call's time allowance are not sent to the executor.
 const TIME_STEP_MILLIS: u64 = 100;
 
 pub(super) struct Meter {
     call: Call,
     since: Instant,
-    /// How long it had run by then, under an earlier driver.
+    /// How long the call had run before `since`, under an earlier driver.
     before: Duration,
     limit: Budget,
 }

@@ -21,11 +21,12 @@ use crate::log::writer::forget_unneeded;
 use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Secrets, Workspace};
 use calls::{Calls, Finished};
 
-/// A driver that is busy learns of other writers when its next commit conflicts, and need not watch for them.
+/// How long a driver with calls in flight waits before watching the log. A busy driver need not watch: its
+/// next commit conflicts if another writer appended.
 const IDLE_BEFORE_WATCHING: Duration = Duration::from_millis(20);
 
-/// A function that waits stays in memory for a while if replaying it would be dear. So replays take a bounded share
-/// of the time, however long its run.
+/// An idle function with a long history stays in memory for this long per event, because replaying it is
+/// expensive. This bounds the share of time spent on replay.
 const STAY_PER_EVENT: Duration = Duration::from_micros(100);
 const EVENTS_WORTH_A_STAY: u64 = 200;
 const LONGEST_STAY: Duration = Duration::from_secs(10);
@@ -36,7 +37,8 @@ pub struct Driver {
     workflow: Arc<Workflow>,
     lease: Lease,
     code: Option<Code>,
-    /// Set by a worker. The driver then leaves long waits to the store, and starts nothing once this is cancelled.
+    /// Set by a worker. The driver then exits instead of sleeping through long waits, and starts nothing once
+    /// this is cancelled.
     pub(crate) drain: Option<CancellationToken>,
 }
 
@@ -51,7 +53,7 @@ impl Driver {
         }
     }
 
-    /// Applies other limits than its engine's.
+    /// Overrides the engine's limits for this driver.
     #[must_use]
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.writer.engine = self.writer.engine.with_limits(limits);
@@ -63,7 +65,7 @@ impl Driver {
         &self.writer.run
     }
 
-    /// Ends once its worker is shutting down, and never if it has none.
+    /// Resolves when the driver's worker starts shutting down. Never resolves without a worker.
     pub fn draining(&self) -> impl Future<Output = ()> + use<> {
         self.drain.clone().unwrap_or_default().cancelled_owned()
     }
@@ -73,7 +75,8 @@ impl Driver {
         &self.workflow
     }
 
-    /// Records that the run was resumed, and with what [`setup`](crate::NewRun::setup). That takes it from its host.
+    /// Records that the run was resumed with this [`setup`](crate::NewRun::setup). This detaches the run from
+    /// its host.
     pub async fn note_resumed(&mut self, setup: &str) -> Result<()> {
         let resumed = Observation::RunResumed {
             setup: self.writer.texts.add(setup),
@@ -150,7 +153,7 @@ impl Driver {
         if self.writer.run.state.stage == Stage::Active {
             self.writer.secrets = Secrets::of(&self.workflow)?;
         } else if !self.workflow.is_function() {
-            // A run can always be cancelled.
+            // Do not fail on a missing secret here: cancelling a run must always work.
             self.writer.secrets = Secrets::from_environment(self.workflow.secrets());
         }
         self.inherit_once_calls().await?;
@@ -186,12 +189,12 @@ impl Driver {
                 None => break,
             }
         }
-        // A call may have removed them, as `git clean` does.
+        // A call may have deleted the artifact files, for example with `git clean`.
         self.writer.restore_artifacts(workspace).await?;
         Ok(self.writer.run)
     }
 
-    /// For how long a driver with no call in flight waits before it leaves. None if it must not leave.
+    /// How long a driver with no call in flight waits before exiting. None if it must keep running.
     fn stay(&self) -> Option<Duration> {
         let (Run { head, state, .. }, now) = (&self.writer.run, self.writer.engine.now());
         if self.drain.is_none() {
@@ -206,7 +209,8 @@ impl Driver {
         (state.due() > Due::At(now)).then(|| STAY_PER_EVENT.saturating_mul(events).min(LONGEST_STAY))
     }
 
-    /// Waits for a call to end, a timer to come due, another writer, or the interrupt. None if `stay` passes first.
+    /// Waits for a call to end, a timer to come due, another writer, or the interrupt. None if `linger`
+    /// elapses first.
     async fn wait(
         &mut self,
         calls: &mut Calls,
@@ -225,7 +229,7 @@ impl Driver {
                 tokio::time::sleep(IDLE_BEFORE_WATCHING).await;
             }
             loop {
-                // A suspended owner of the store is no reason to abandon a call that may take an hour yet.
+                // Retry if the store's owner process is suspended, rather than abandon a long-running call.
                 match engine.store().watch(&run.id, run.head.seq).await {
                     Err(StoreError::Unresponsive { holder, .. }) => {
                         tracing::warn!(%holder, "the store does not answer")

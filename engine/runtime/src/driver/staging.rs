@@ -1,5 +1,5 @@
-//! Gathering one commit: the results that came in, and all that follows from them at once. That is how one
-//! call's result and the next call's intent come to share a sync.
+//! Builds one commit from the finished calls and everything that follows immediately. One call's result and
+//! the next call's intent thus share a sync.
 
 use gatefold_core::{
     AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, read_reply,
@@ -25,7 +25,7 @@ impl Driver {
         calls: &mut Calls,
     ) -> Result<bool> {
         let interrupted = calls.is_winding_down();
-        // The driver starts nothing while it stages, so one look serves all of a step.
+        // The driver starts no call while staging, so one view of the workspace serves the whole step.
         let workspace = &mut Glance::new(workspace);
         for finished in finished {
             finished.return_share(&mut calls.pool, self.writer.run.state.budget_left());
@@ -63,14 +63,14 @@ impl Driver {
         Ok(self.writer.staged() >= EVENTS_PER_COMMIT || wants(self, acts_on_the_world))
     }
 
-    /// Meets a want that needs no waiting.
+    /// Produces the observation for a want that can be met without waiting.
     async fn observe_now(&mut self, want: Want, workspace: &mut Glance<'_>) -> Result<Option<Observation>> {
         Ok(match want {
             Want::Prepare(attempt) => {
                 let view = workspace.view().await?;
                 Some(self.writer.prepared(&self.workflow, attempt, view).await?)
             }
-            // It acts on the world, so the request must be durable first.
+            // A git commit is a side effect, so its request must be durable first.
             Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => Some(
                 self.committed(attempt, message, tree, workspace.for_a_change())
                     .await?,
@@ -158,7 +158,7 @@ impl Driver {
         if let (Ending::Exited { .. }, Tree::Git(before), Some(after)) = (&ending, &finished.call.tree, &tree)
             && before != after
             && finished.call.tools.is_none()
-            // Without the list, the command's pass only vouches for less.
+            // An error is safe to ignore: without the list, the command's pass counts as evidence for less.
             && let Ok(Some(changes)) = workspace.workspace.untracked_changes(before, after).await
             && changes.added.len() + changes.modified.len() <= MOST_CHANGES
         {
@@ -173,7 +173,7 @@ impl Driver {
         if workspace.workspace.is_shared() {
             writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
         }
-        // A call that changed the files did more than give its text.
+        // Do not cache a call that changed the files: reusing its text would not reproduce the change.
         let key = finished.key.filter(|_| {
             tree.clone()
                 .is_none_or(|tree| Tree::Git(tree) == finished.call.tree)

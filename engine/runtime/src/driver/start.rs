@@ -18,7 +18,7 @@ impl Engine {
         Ok(Driver::new(writer, workflow, lease))
     }
 
-    /// Becomes the driver of a run that has none. It records nothing.
+    /// Becomes the driver of a run that has none. Records nothing.
     pub async fn take_over(&self, id: &RunId) -> Result<Driver> {
         self.driver_with(id, self.store().lease(id).await?).await
     }

@@ -1,7 +1,7 @@
 //! A run whose agent calls are made by a host's parent agent.
 //!
-//! Nothing here waits. Each step is one commit, by whichever process the host has started for it, and a command is
-//! left to a [`Driver`](crate::Driver).
+//! Nothing here waits on the run. Each step is one commit, made by whichever process the host started for it.
+//! Commands are left to a [`Driver`](crate::Driver).
 
 use gatefold_core::{
     Activity, Conversation, Ending, Event, Kind, Limit, Observation, Preparation, Refusal, ToolRequest,
@@ -17,47 +17,47 @@ pub struct Hosted<W> {
     writer: Writer,
     workflow: Workflow,
     workspace: W,
-    /// A step takes no time to speak of, so one look serves all of it.
+    /// The cached view of the workspace. A step is brief, so one view serves the whole step.
     view: Option<WorkspaceView>,
 }
 
-/// What happens in a host.
+/// An action in a host that the run must handle.
 #[derive(Clone, Debug)]
 pub enum HostStep {
-    /// Nothing, but the run is taken as far as it can go without the parent, and its artifact files are restored.
+    /// Advances the run as far as possible without the parent agent, and restores its artifact files.
     Refresh,
-    /// A person, by name, binds the run to a conversation, or to none.
+    /// The named person binds the run to a conversation, or unbinds it.
     Bind(String, Option<Conversation>),
     /// The parent is about to make a call, with this input.
     Request(ToolRequest, String),
-    /// A subagent call, with this input, has ended. It need not have been announced.
+    /// A subagent call with this input has ended. There may have been no `Request` for it.
     Result(ToolRequest, String, ToolResult),
-    /// The parent's call with this id hands in this text.
+    /// The parent's call with this id submits this text.
     Submit(String, String),
     /// The parent ends the run.
     End,
 }
 
-/// What a subagent call came to.
+/// The result of a subagent call.
 #[derive(Clone, Debug)]
 pub struct ToolResult {
-    /// One for each subagent, or one for the whole call if the host tells no more.
+    /// One per subagent, or one for the whole call if the host does not report them separately.
     pub results: Vec<SubagentResult>,
-    /// What it consumed.
+    /// The call's usage.
     pub usage: Option<Usage>,
 }
 
-/// What one subagent came to.
+/// The result of one subagent.
 #[derive(Clone, Debug)]
 pub struct SubagentResult {
-    /// The subagents that it may be from, as far as the host names them.
+    /// The subagents that may have written the reply, if the host names them.
     pub authors: Vec<String>,
-    /// Its final reply, or why it has none.
+    /// The final reply, or why there is none.
     pub reply: std::result::Result<String, String>,
 }
 
 impl<W: Workspace> Hosted<W> {
-    /// Takes up a run as it was loaded.
+    /// Wraps a loaded run.
     pub async fn new(engine: &Engine, run: Run, workspace: W) -> Result<Self> {
         let workflow = engine.workflow(&run).await?;
         Ok(Self {
@@ -106,13 +106,13 @@ impl<W: Workspace> Hosted<W> {
         Ok(texts.get(*prompt).map(|prompt| history + prompt.as_str()))
     }
 
-    /// The workspace that it was given.
+    /// The run's workspace.
     pub fn workspace(&self) -> &W {
         &self.workspace
     }
 
-    /// Records the step and all that follows from it at once, and returns those events. It is refused if the run has
-    /// gone to another conversation since it was loaded.
+    /// Records the step and everything that follows immediately, and returns those events. Refuses the step
+    /// if the run has moved to another conversation since it was loaded.
     pub async fn take(&mut self, step: &HostStep) -> Result<Vec<Event>> {
         let conversation = self.run().state.hosting.conversation.clone();
         loop {
@@ -120,7 +120,7 @@ impl<W: Workspace> Hosted<W> {
             if self.run().state.hosting.conversation != conversation {
                 return Err(Refusal::NotHosted.into());
             }
-            // What was staged before a refusal holds all the same.
+            // Commit the events staged before a refusal too: they are still valid.
             let staged = self.stage(step).await;
             let Some(events) = self.writer.commit(None).await? else {
                 continue;
@@ -150,7 +150,7 @@ impl<W: Workspace> Hosted<W> {
             HostStep::Request(request, input) => self.request(request, input, None).await?,
             HostStep::Result(request, input, result) => {
                 if !self.run().state.hosting.has_seen(&request.call) {
-                    // It began at some time since the files were last seen.
+                    // The call's start was missed, so assume that it began on the last tree seen.
                     let last_seen = self.run().state.hosting.seen_tree.clone();
                     self.request(request, input, last_seen).await?;
                 }
@@ -199,7 +199,7 @@ impl<W: Workspace> Hosted<W> {
         Ok(self.view.clone().unwrap_or_default())
     }
 
-    /// `began_on` is the git tree as the call began, if that is not now.
+    /// `began_on` is the git tree at the call's start, if the call started earlier.
     async fn request(&mut self, request: &ToolRequest, input: &str, began_on: Option<String>) -> Result<()> {
         self.writer
             .engine
@@ -212,7 +212,7 @@ impl<W: Workspace> Hosted<W> {
             } else {
                 self.look().await?.tree
             };
-            // With no other call open in the host, an earlier one was denied or lost.
+            // The host has no other call open, so an earlier delegation was denied or lost.
             if request.alone {
                 self.writer.abandon_delegation(&self.workflow)?;
                 self.settle().await?;
@@ -311,7 +311,7 @@ impl<W: Workspace> Hosted<W> {
         ))
     }
 
-    /// Meets the wants that need neither time nor a process.
+    /// Handles every want that needs neither waiting nor a process.
     async fn settle(&mut self) -> Result<()> {
         while self.run().state.is_hosted() {
             let before = self.writer.staged();
@@ -336,7 +336,7 @@ impl<W: Workspace> Hosted<W> {
         let is_command = phase.is_some_and(|phase| matches!(phase.kind, Kind::Run { .. })) && !is_join;
         let view = self.look().await?;
         let prepared = self.writer.prepared(&self.workflow, attempt, view).await?;
-        // The intent to run a command is for the driver that will run it to record.
+        // Leave a command's start for the driver to record, since the driver will run it.
         let starts = matches!(
             prepared,
             Observation::PhasePrepared {

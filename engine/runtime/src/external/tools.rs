@@ -1,4 +1,4 @@
-//! Serving a workflow tool to an agent that has a role. Any process can, while the run's driver carries on.
+//! Serves workflow tool calls from agents. Any process can do so while the run's driver is active.
 
 use gatefold_core::{Limit, Needs, Observation, RunId, Texts, ToolCall, ToolContext};
 use serde_json::Value;
@@ -8,9 +8,10 @@ use crate::{Engine, Error, Result};
 
 #[doc(hidden)]
 impl Engine {
-    /// Records the call with what comes of it, and returns the answer for the agent. A denial is an answer too.
+    /// Records the call and its effects, and returns the answer for the agent. A denial is also an answer.
     ///
-    /// `look` finds out what the call needs of the world, and adds the texts of any files. Its error goes to the agent.
+    /// `look` gathers the outside facts that the call needs, and adds the texts of any files. Its error is
+    /// returned to the agent.
     pub async fn use_tool(
         &self,
         id: &RunId,

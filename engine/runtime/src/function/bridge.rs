@@ -1,4 +1,4 @@
-//! Where a function's tasks and its driver leave things for each other.
+//! The state shared between a function's tasks and its driver.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,10 +10,10 @@ use gatefold_core::{Address, EndedTask, Hash, Limits, RunId, Text, Time, Work};
 use super::steps::Steps;
 use crate::Stall;
 
-/// A child's id has this much of its parent's.
+/// How many characters of the parent's id a child's id keeps.
 const PARENT_CHARS: usize = 40;
 
-/// One execution of a function. A replay has a new one.
+/// The shared state of one execution of a function. Each replay gets a new bridge.
 pub(super) struct Bridge {
     pub(super) run: RunId,
     pub(super) started: Time,
@@ -27,7 +27,7 @@ pub(super) struct Bridge {
 pub(super) struct BridgeState {
     /// How many tasks have been asked for, by kind and key.
     counts: HashMap<(&'static str, String), u32>,
-    /// Each lasts until its task has ended, and the function has taken that or dropped it.
+    /// A slot is kept until its task has ended and the function has taken the result or dropped the task.
     pub(super) slots: BTreeMap<Address, Slot>,
     pub(super) requests: Vec<Request>,
     pub(super) stall: Option<Stall>,
@@ -50,7 +50,7 @@ pub(super) enum SlotState {
 pub(super) struct Shown {
     pub(super) ended: EndedTask,
     pub(super) text: Option<Text>,
-    /// No earlier execution has acted on it.
+    /// True if no earlier execution has acted on this result.
     pub(super) is_new: bool,
 }
 
@@ -87,7 +87,7 @@ impl Bridge {
         at
     }
 
-    /// The time tells a parent from a deleted one of the same id.
+    /// The id includes the parent's start time, to distinguish it from a deleted parent with the same id.
     fn child_id(&self, at: &Address) -> RunId {
         let own = Hash::of(format!("{} {} {at}", self.run, self.started.0).as_bytes());
         let family = self.run.as_str().split('.').next().unwrap_or_default();
@@ -96,7 +96,7 @@ impl Bridge {
             .expect("both parts are names, and short enough")
     }
 
-    /// What the task came to, if it has ended.
+    /// Takes the task's result if it has ended. Otherwise stores the waker.
     pub(super) fn take(&self, at: &Address, waker: &Waker) -> Option<Shown> {
         let mut state = self.state();
         if let SlotState::Awaited(known) = &mut state.slots.get_mut(at)?.state {

@@ -1,4 +1,4 @@
-//! What a function can ask for.
+//! The API available to a workflow function.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use super::steps::Closure;
 use super::task::{Plan, from_json};
 use super::{Attempt, StepError, Stepping, Task, Waiting, canonical_json};
 
-/// A function's way to the world.
+/// A workflow function's access to steps, timers, approvals, signals and child runs.
 ///
-/// After a crash or a long wait the function runs again from its start, and each task that has ended gives its
-/// recorded value. So the function itself must do the same each time: it awaits only these tasks, and it reads
-/// clocks, random numbers and other services only inside a [`step`](Self::step).
+/// After a crash or a long wait the function is replayed from its start, and each finished task returns its
+/// recorded value. The function must therefore be deterministic: await only these tasks, and read clocks,
+/// random numbers and other services only inside a [`step`](Self::step).
 ///
 /// A key names a task among those of its kind. If one is used again, as in a loop, each use is a new task.
 #[derive(Clone)]
@@ -25,11 +25,11 @@ pub struct Context {
     pub(super) bridge: Arc<Bridge>,
 }
 
-/// A person's yes.
+/// A granted approval.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Approval {
-    /// Who gave it.
+    /// The approver's name.
     pub by: String,
     /// Their remark, which may be empty.
     pub remark: String,
@@ -43,9 +43,9 @@ impl Context {
 
     /// Calls `work` with `input` at least once, and records its value exactly once.
     ///
-    /// A replay with another key or input is a [`Stall`](crate::Stall), so give it all that the value depends on.
-    /// Each attempt gets clones of `input` and `work`. An error or a panic fails only that attempt. Like any
-    /// async code it must not block its thread: give such work to `spawn_blocking`.
+    /// A replay with another key or input is a [`Stall`](crate::Stall), so put everything the value depends
+    /// on in `input`. Each attempt gets clones of `input` and `work`. An error or a panic fails only that
+    /// attempt. Like any async code, `work` must not block its thread: use `spawn_blocking`.
     pub fn step<I, O, F, Fut>(&self, key: &str, input: I, work: F) -> Task<O, Stepping>
     where
         I: Serialize + Clone + Send + 'static,
@@ -77,7 +77,7 @@ impl Context {
         Task::new(&self.bridge, key, plan, from_json)
     }
 
-    /// Waits for this long, counted from the first time that the run comes here. It takes no memory meanwhile.
+    /// A durable timer, counted from when the run first reaches it. The run needs no memory while it sleeps.
     pub fn sleep(&self, key: &str, time: Duration) -> Task<()> {
         Task::new(
             &self.bridge,
@@ -87,8 +87,8 @@ impl Context {
         )
     }
 
-    /// Waits for a person's decision. A no is [`TaskError::Rejected`](crate::TaskError::Rejected), so `?` never
-    /// goes on without a yes.
+    /// Waits for a person's decision. A rejection is [`TaskError::Rejected`](crate::TaskError::Rejected), so
+    /// `?` continues only after an approval.
     pub fn approval(&self, key: &str, question: &str) -> Task<Approval, Waiting> {
         let plan = self.text(question.to_owned()).map(|question| {
             waiting(
@@ -117,11 +117,12 @@ impl Context {
         )
     }
 
-    /// Starts a run of the function `name@version`, which any worker that has it may drive, and waits for its value.
+    /// Starts a child run of the function `name@version` and waits for its value. Any worker that has
+    /// registered the function may drive the child.
     pub fn child<O: DeserializeOwned>(&self, key: &str, function: &str, input: &impl Serialize) -> Task<O> {
         let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
         let plan = named.and_then(|()| self.json(input)).map(|input| {
-            // The board names the run once it knows which task of its key this is.
+            // `run` is a placeholder. `Bridge::ask` sets the child's id once the task has an address.
             let (function, run) = (function.to_owned(), self.bridge.run.clone());
             waiting(
                 Work::Child {

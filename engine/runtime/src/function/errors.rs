@@ -5,7 +5,7 @@ use crate::{BoxError, Stall};
 /// A value is cut to this many characters in a [`Stall`].
 const SHOWN_CHARS: usize = 400;
 
-/// Why an attempt at a step has no value. Any error or text converts into one that may be retried.
+/// Why an attempt at a step failed. Any error or string converts into a retryable `StepError`.
 #[derive(Debug)]
 pub struct StepError {
     pub(super) message: String,
@@ -46,18 +46,18 @@ pub enum TaskError {
     Failed {
         /// The task's key.
         key: String,
-        /// Its last error.
+        /// The last error message.
         message: String,
     },
-    /// A person said no.
+    /// A person rejected the approval.
     #[error("{by} rejected `{key}`: {reason}")]
     #[non_exhaustive]
     Rejected {
         /// The task's key.
         key: String,
-        /// Who did.
+        /// The name of the person who rejected it.
         by: String,
-        /// Why.
+        /// The reason they gave.
         reason: String,
     },
     /// No decision or signal came in time.
@@ -74,7 +74,7 @@ pub enum TaskError {
         /// The task's key.
         key: String,
     },
-    /// Its key or its input cannot be recorded, or a value from outside is not of its type.
+    /// The task's key or input cannot be recorded, or a value from outside has the wrong type.
     #[error("`{key}` is invalid: {cause}")]
     #[non_exhaustive]
     Invalid {

@@ -1,4 +1,4 @@
-//! One execution of a function: polling it until it can go no further, and showing it what has ended.
+//! One execution of a function: polls it until it blocks, and delivers the results of its tasks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -19,9 +19,9 @@ pub(super) struct Execution {
     pub(super) bridge: Arc<Bridge>,
     future: Option<BoxFuture<'static, Returned>>,
     pub(super) alarm: Arc<Alarm>,
-    /// How many of the tasks that have ended it has been shown.
+    /// How many task results have been delivered to the function.
     pub(super) shown: usize,
-    /// What it has asked for that the log does not have.
+    /// The function's requests that are not in the log yet.
     pub(super) held: Vec<Request>,
     pub(super) returned: Option<Returned>,
 }
@@ -51,7 +51,8 @@ impl Wake for Alarm {
 impl Execution {
     pub(super) fn begin(function: &Function, bridge: Bridge, input: &str) -> Result<Self, Stall> {
         let bridge = Arc::new(bridge);
-        // With tokio's budget, a function that could go on might say that it cannot.
+        // Disable tokio's cooperative budget, which could make a function that is able to continue return
+        // `Pending`.
         let future = tokio::task::unconstrained(function(
             Context {
                 bridge: bridge.clone(),
@@ -73,7 +74,7 @@ impl Execution {
         })
     }
 
-    /// Polls it for as long as it wakes itself.
+    /// Polls the function for as long as it wakes itself.
     pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
         let waker = Waker::from(self.alarm.clone());
         self.bridge.state().poller = Some(std::thread::current().id());
@@ -96,7 +97,8 @@ impl Execution {
         shared.stall.take().map_or(Ok(()), Err)
     }
 
-    /// One at a time and in the log's order, so that a race has the same winner in each execution.
+    /// Delivers one task's result. Results arrive one at a time in log order, so that a race has the same
+    /// winner in every replay.
     pub(super) fn show(&mut self, at: &Address, shown: Shown) {
         self.shown += 1;
         self.bridge.steps.open().remove(at);
@@ -114,7 +116,8 @@ impl Execution {
         }
     }
 
-    /// It waits for something that is no task. That is tolerated while it awaits no task as well.
+    /// Whether the function is blocked only on a future that is not a task. This is tolerated while it awaits
+    /// no task.
     pub(super) fn is_elsewhere(&self) -> bool {
         self.future.is_some()
             && !self

@@ -1,4 +1,5 @@
-//! Workflows as async functions. The function is the lead of a phase, and what it awaits are that lead's tasks.
+//! Workflows as async functions. A function runs as one phase: it is the phase's lead, and everything it
+//! awaits is one of that lead's tasks.
 
 mod bridge;
 mod context;
@@ -25,10 +26,10 @@ pub(crate) use replay::Code;
 pub use steps::Attempt;
 pub use task::{Stepping, Task, Waiting};
 
-/// Its value as JSON, or the words of its error.
+/// The function's value as JSON, or its error message.
 type Returned = Result<String, String>;
 
-/// A workflow's code with its types erased. It fails if the input is not of its type.
+/// A type-erased workflow function. Calling it fails if the input has the wrong type.
 pub(crate) type Function =
     Arc<dyn Fn(Context, &str) -> Result<BoxFuture<'static, Returned>, Stall> + Send + Sync>;
 
@@ -55,7 +56,7 @@ where
     })
 }
 
-/// With the keys of each object in order, so that a `HashMap` gives the same text each time.
+/// Serializes with sorted object keys, so that a `HashMap` gives the same text each time.
 pub(crate) fn canonical_json(value: &impl Serialize) -> serde_json::Result<String> {
     let mut value = serde_json::to_value(value)?;
     value.sort_all_objects();

@@ -1,4 +1,5 @@
-//! Holding a function's code to its run. Nothing new is recorded until the code has asked for all that the log has.
+//! Replays a function against its run's history. Nothing new is recorded until the code has requested every
+//! task in the log.
 
 use std::sync::Arc;
 
@@ -15,14 +16,15 @@ use super::values::Values;
 use crate::log::writer::Writer;
 use crate::{Engine, Error, Executor, Result, Run, Stall};
 
-/// A function, for the driver of one run.
+/// A workflow function and its current execution, owned by the run's driver.
 pub(crate) struct Code {
     function: Function,
     steps: Arc<Steps>,
     execution: Option<Execution>,
     /// The execution has asked for all the tasks that were open when it began.
     has_caught_up: bool,
-    /// How many tasks had ended as of the last commit, unless the execution has added to the next.
+    /// How many tasks had ended at the last commit. None once the execution has staged requests for the next
+    /// commit.
     durable: Option<usize>,
 }
 
@@ -45,7 +47,7 @@ impl From<Error> for Halt {
     }
 }
 
-/// The lead that the code can move on.
+/// The lead that the function can advance, if any.
 fn leading(state: &State) -> Option<(&Address, &Lead)> {
     state.leads.first_key_value().filter(|(at, lead)| {
         let is_leading = state
@@ -71,7 +73,8 @@ impl Code {
         self.steps.clone()
     }
 
-    /// Lets the function go as far as it can, and stages what it asks for. False if its steps are not known yet.
+    /// Runs the function until it blocks, and stages its requests. Returns false if replay is incomplete, so
+    /// that the closures of its steps are not known yet.
     pub(crate) async fn advance(&mut self, writer: &mut Writer, workflow: &Workflow) -> Result<bool> {
         let Some((at, lead)) = leading(&writer.run.state) else {
             self.execution = None;
@@ -98,7 +101,8 @@ impl Code {
         }
     }
 
-    /// A commit has ended, with the run in this state. If it was lost, so is an execution that went by it.
+    /// Call after each commit attempt. If the commit was lost to a conflict, discards an execution that
+    /// depended on it.
     pub(crate) fn after_commit(&mut self, state: &State, is_lost: bool) {
         if is_lost
             && self
@@ -111,7 +115,7 @@ impl Code {
         self.durable = leading(state).map(|(_, lead)| lead.ended.len());
     }
 
-    /// Ends when something that is no task has woken the function.
+    /// Resolves when something other than a task wakes the function.
     pub(crate) async fn woken(&mut self) {
         match self.execution.as_ref().map(|execution| execution.alarm.clone()) {
             Some(alarm) => alarm.rung().await,
@@ -203,7 +207,8 @@ impl Code {
         if !execution.held.is_empty() || execution.returned.is_some() {
             self.durable = None;
         }
-        // A refusal counts only for a task that has not been acted on, so these go before all that say so.
+        // Stage refusals first: a refusal is valid only before another request marks the task's result as
+        // seen.
         execution
             .held
             .sort_by_key(|request| !matches!(request, Request::Refuse(_)));
@@ -241,7 +246,7 @@ struct Recorded<'a> {
 }
 
 impl Recorded<'_> {
-    /// Makes sure that the execution has asked for just this.
+    /// Checks that the execution requested exactly this task.
     async fn hold_to(
         &self,
         execution: &mut Execution,
@@ -270,7 +275,7 @@ impl Recorded<'_> {
     }
 }
 
-/// What the function awaits: a task that is new, or else any.
+/// Describes a task that the function awaits, preferring one that is not in the log.
 fn instead(execution: &Execution) -> Option<String> {
     let state = execution.bridge.state();
     let new = execution.held.iter().filter_map(|request| match request {

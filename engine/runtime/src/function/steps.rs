@@ -15,7 +15,7 @@ use crate::{BoxError, Call, CallResult, CancellationToken, Executor, Report};
 #[derive(Clone, Debug)]
 pub struct Attempt {
     run: RunId,
-    /// Tells its run from a deleted one of the same id.
+    /// Distinguishes the run from a deleted one with the same id.
     started: Time,
     id: AttemptId,
 }
@@ -27,7 +27,7 @@ impl Attempt {
         self.id.idempotency_key(&self.run, self.started)
     }
 
-    /// From 1. One that a crash cut short counts too.
+    /// The attempt number, from 1. Attempts interrupted by a crash count too.
     pub fn number(&self) -> u32 {
         self.id.attempt
     }

@@ -26,14 +26,14 @@ pub enum Waiting {}
 
 /// Something durable that a function awaits. It begins when it is first polled.
 ///
-/// Await several with any `join` or `select`. Dropping one gives it up: a step is stopped, a wait is withdrawn and a
-/// child run is cancelled.
+/// Await several with any `join` or `select`. Dropping a task cancels it: a step is stopped, a wait is
+/// withdrawn and a child run is cancelled.
 #[must_use = "it does nothing until it is awaited"]
 pub struct Task<T, Kind = ()> {
     bridge: Arc<Bridge>,
     key: String,
     plan: Option<Result<Plan, String>>,
-    /// Once it has begun, and until it has given its value.
+    /// Set from the task's first poll until it returns its value.
     at: Option<Address>,
     read: Read<T>,
     kind: PhantomData<fn() -> Kind>,
@@ -45,7 +45,7 @@ pub(super) struct Plan {
     pub(super) closure: Option<(Closure, Duration)>,
 }
 
-/// From a task that has passed, and its text.
+/// Decodes the value of a successful task from its text.
 pub(super) type Read<T> = fn(&EndedTask, &str) -> serde_json::Result<T>;
 
 pub(super) fn from_json<T: DeserializeOwned>(_: &EndedTask, json: &str) -> serde_json::Result<T> {
@@ -53,7 +53,7 @@ pub(super) fn from_json<T: DeserializeOwned>(_: &EndedTask, json: &str) -> serde
 }
 
 impl<T, Kind> Task<T, Kind> {
-    /// The error of `plan` is why it cannot be recorded.
+    /// `plan` is an error if the task cannot be recorded.
     pub(super) fn new(bridge: &Arc<Bridge>, key: &str, plan: Result<Plan, String>, read: Read<T>) -> Self {
         let plan = Some(check_key(key).map_err(|refusal| refusal.to_string()).and(plan));
         Self {
@@ -88,7 +88,8 @@ impl<T, Kind> Task<T, Kind> {
             outcome::DONE | outcome::APPROVED => match (self.read)(&ended, text) {
                 _ if ended.is_refused => self.invalid(NOT_OF_ITS_TYPE),
                 Ok(value) => return Ok(Ok(value)),
-                // What came from outside may be wrong. If earlier code could read it, the code is.
+                // A new value from outside may be malformed, so refuse it. If an earlier execution accepted
+                // the value, the code has changed and the run stalls.
                 Err(error) if is_new && matches!(ended.cause, Cause::Signal | Cause::Override) => {
                     tracing::warn!(key, %error, "a value is refused");
                     self.bridge.state().requests.push(Request::Refuse(at));
@@ -126,23 +127,25 @@ impl<T> Task<T, Stepping> {
         })
     }
 
-    /// How many attempts may fail before the step does. The default is 3. One that a crash cuts short does not count.
+    /// How many attempts may fail before the step fails. The default is 3. An attempt interrupted by a crash
+    /// does not count.
     pub fn attempts(self, attempts: u32) -> Self {
         self.with_policy(|policy| policy.attempts = attempts)
     }
 
-    /// The delay after the first failure, by default a second. It is durable, and doubles up to 15 minutes.
+    /// The delay after the first failure, by default a second. The delay is durable, and doubles up to 15
+    /// minutes.
     pub fn back_off(self, first: Duration) -> Self {
         self.with_policy(|policy| policy.back_off_millis = millis(first))
     }
 
-    /// Fails an attempt that takes longer. By default it may take any time.
+    /// Fails an attempt that takes longer than this. By default there is no timeout.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.planned(|plan| plan.closure.iter_mut().for_each(|(_, limit)| *limit = timeout))
     }
 
-    /// Never tries it again by itself. After a crash, a panic or a timeout the step waits for a person, who finds out
-    /// whether it had its effect.
+    /// Disables automatic retries. After a crash, a panic or a timeout the step waits for a person to check
+    /// whether it took effect.
     pub fn once(self) -> Self {
         self.with_policy(|policy| policy.once = true)
     }

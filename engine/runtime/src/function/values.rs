@@ -1,4 +1,4 @@
-//! The recorded texts of the tasks that a function is about to be shown, in their order.
+//! Loads the recorded results of a function's tasks for replay, in order.
 
 use futures_util::future::join;
 use gatefold_core::{Hash, RunId, Text};
@@ -13,10 +13,10 @@ const TEXTS_PER_BATCH: usize = 256;
 pub(super) struct Values<'a> {
     engine: &'a Engine,
     run: &'a RunId,
-    /// Those that have not been fetched.
+    /// The hashes not fetched yet.
     hashes: &'a [Hash],
     fetched: std::vec::IntoIter<Text>,
-    /// Only many are worth another thread.
+    /// The read-ahead thread, started only if there is more than one batch.
     ahead: Option<Receiver<Result<Vec<Text>>>>,
 }
 

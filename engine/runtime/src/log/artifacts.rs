@@ -1,4 +1,4 @@
-//! Artifacts as files: writing them from the log, and taking a call's own files into it.
+//! Artifacts as files: writes them from the log to the workspace, and collects a call's files into the log.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -26,12 +26,12 @@ impl Engine {
 }
 
 impl Writer {
-    /// Has the workspace show the artifacts that these events wrote.
+    /// Writes the artifacts recorded by these events to the workspace.
     pub(crate) async fn write_artifacts(&self, events: &[Event], workspace: &dyn Workspace) -> Result<()> {
         let mut collected = None;
         for event in events {
             match &event.fact {
-                // Those are files already.
+                // Collected artifacts came from files, so they need not be written back.
                 Fact::Observed(observation) => {
                     collected = Some(matches!(observation, Observation::FilesCollected { .. }))
                 }
@@ -47,10 +47,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Artifact files are a projection of the log, and a crash may have come between the two.
+    /// Rewrites the artifact files from the log, since a crash may have come between a commit and writing
+    /// them.
     pub(crate) async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
         let state = &self.run.state;
-        // A call that has begun may have changed its own folder since it was last collected.
+        // Skip the `collect` folders of started calls, which may hold changes that are not collected yet.
         let begun = state
             .busy()
             .filter_map(|at| state.visits.get(at))
@@ -86,7 +87,8 @@ impl Writer {
             .map_err(Error::Workspace)
     }
 
-    /// Stages the files of the attempt's `collect` folder, if it has one. The error is why they cannot be taken.
+    /// Stages the files of the attempt's `collect` folder, if it has one. The error says why they cannot be
+    /// recorded.
     pub(crate) async fn collect(
         &mut self,
         workflow: &Workflow,

@@ -1,7 +1,7 @@
 //! An imported run is inert: no worker drives it until a person resumes it.
 //!
-//! Its log must stay as it was exported, so the store's keys say which of the two happened last. They are part of
-//! the same commits.
+//! The log must stay exactly as exported, so store keys record whether the import or the resume came last.
+//! Each key is written in the same commit as its events.
 
 use gatefold_core::{Event, Fact, Hash, Observation, RunId};
 
@@ -11,12 +11,12 @@ fn key(what: &str, run: &RunId) -> Hash {
     Hash::of(format!("gatefold {what} {run}").as_bytes())
 }
 
-/// What to file with an import that ends at event `seq`.
+/// The store key that marks an import ending at event `seq`.
 pub(crate) fn mark(run: &RunId, seq: u64) -> (Hash, u64) {
     (key("imported", run), seq)
 }
 
-/// What to file with the run's next `events`, if a person resumes it by them.
+/// The store key that marks the run as resumed, if one of `events` resumes it.
 pub(crate) fn release(run: &Run, events: &[Event]) -> Option<(Hash, u64)> {
     let position = events.iter().position(|event| {
         matches!(

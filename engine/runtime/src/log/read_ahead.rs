@@ -1,11 +1,12 @@
-//! Reading from the store on another thread, a little ahead of the one who goes through it.
+//! Prefetches from the store on another thread.
 
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 const BATCHES_AHEAD: usize = 2;
 
-/// What `read` sends. It is given up once the receiver is dropped.
+/// Runs `read` on another thread and returns the receiver of what it sends. Dropping the receiver cancels
+/// `read`.
 pub(crate) fn read_ahead<T, Reading>(read: impl FnOnce(Sender<T>) -> Reading) -> Receiver<T>
 where
     T: Send + 'static,
@@ -13,7 +14,7 @@ where
 {
     let (sender, receiver) = channel(BATCHES_AHEAD);
     let reading = read(sender.clone());
-    // A task would not run beside its reader on a runtime of one thread.
+    // Use a thread: on a single-threaded runtime a task would not run in parallel with the consumer.
     tokio::task::spawn_blocking(move || {
         Handle::current().block_on(async {
             tokio::select! { biased; () = sender.closed() => (), () = reading => () }
@@ -22,7 +23,7 @@ where
     receiver
 }
 
-/// For a receiver that is left with less than it was promised.
+/// The error when the reader task ends early.
 pub(crate) fn given_up() -> crate::Error {
     crate::StoreError::Unsupported("reading the store has stopped part way; try again".into()).into()
 }

@@ -9,11 +9,11 @@ use crate::{Engine, Error, Result};
 /// A run as of some event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
-    /// Its name.
+    /// The run's id.
     pub id: RunId,
-    /// The last event that `state` takes in.
+    /// The last event applied to `state`.
     pub head: Head,
-    /// Where it stands.
+    /// The run's state at `head`.
     pub state: State,
 }
 
@@ -21,7 +21,7 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its number and its hash.
+    /// The event's number and hash.
     pub head: Head,
     /// What happened.
     #[doc(hidden)]
@@ -29,7 +29,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// When it happened.
+    /// When the event happened.
     pub fn time(&self) -> Time {
         self.event.time
     }
@@ -127,7 +127,8 @@ impl Engine {
         }
     }
 
-    /// Folds the next events into `run` and returns them. There are none only at the end of the log.
+    /// Applies the next page of events to `run` and returns them. Returns no events only at the end of the
+    /// log.
     pub async fn advance(&self, run: &mut Run) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for record in self.store().read(&run.id, run.head.seq).await? {
@@ -136,7 +137,7 @@ impl Engine {
                 Err(error) if entries.is_empty() => {
                     return Err(Error::Undecodable(run.id.clone(), record.head.seq, error));
                 }
-                // What came before it is still worth having. The next call reports it.
+                // Return the events read so far. The next call reports the error.
                 Err(_) => break,
             };
             run.state.evolve(&event);
@@ -175,7 +176,7 @@ impl Engine {
     }
 }
 
-/// What the store has under `hash`, if it is that text.
+/// Converts a blob to a text, checking that it matches `hash`.
 pub(crate) fn text_of(id: &RunId, hash: Hash, blob: Option<Vec<u8>>) -> Result<Text> {
     let text = blob
         .and_then(|bytes| String::from_utf8(bytes).ok())

@@ -7,11 +7,11 @@ use crate::{Engine, Error, Result, Run, Secrets};
 /// Which of a run's waits a response is for.
 #[derive(Clone, Copy, Debug)]
 pub enum WaitSelector<'a> {
-    /// The wait with this id, even if it is closed. The machine then tells a repeat from a conflict.
+    /// The wait with this id, even if it is closed. The state machine then tells a repeat from a conflict.
     Id(WaitId),
     /// The oldest open wait with this key or id.
     Key(&'a str),
-    /// The only open wait that the response fits. A retry or an extension is for all that it fits.
+    /// The only open wait that the response fits. A retry or an extension applies to every wait that it fits.
     Fitting,
 }
 
@@ -20,20 +20,20 @@ pub enum WaitSelector<'a> {
 pub struct PersonsResponse<'a> {
     /// The name to record.
     pub by: &'a str,
-    /// What they do about it.
+    /// The action that the person takes.
     pub response: Response,
     /// The answer or the reason.
     pub text: Option<&'a str>,
-    /// The files as they are, if the run has any.
+    /// The current git tree, if the run has files.
     pub tree: Option<String>,
 }
 
 /// How far a run must have got before it may be deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeletePolicy {
-    /// It has ended. This is the library's rule.
+    /// The run has ended. This is the library's rule.
     OnlyEnded,
-    /// No call of it is under way. This is the command line's rule.
+    /// The run has no call in flight. This is the command line's rule.
     AtRest,
 }
 
@@ -42,9 +42,9 @@ pub enum DeletePolicy {
 pub enum DeleteObstacle {
     /// The policy is [`DeletePolicy::OnlyEnded`].
     NotEnded,
-    /// A call goes on without its driver, so the lease alone does not show this.
+    /// A call is in flight. A call can outlive its driver, so the lease alone does not show this.
     CallUnderWay,
-    /// This run waits for its result.
+    /// This parent run still waits for the result.
     Parent(RunId),
 }
 
@@ -54,7 +54,8 @@ pub(crate) fn key_of(wait: &Wait) -> String {
 }
 
 impl Run {
-    /// A decision is never guessed among several waits.
+    /// The waits that a response applies to. Fails rather than guess which of several waits a decision is
+    /// for.
     pub fn select_waits(&self, selector: WaitSelector, response: &Response) -> Result<Vec<WaitId>> {
         let mut fitting = self
             .state
@@ -70,7 +71,8 @@ impl Run {
             }
             WaitSelector::Fitting => fitting.map(|(id, _)| *id).collect(),
         };
-        // With nothing open, a decision most likely repeats the last one, and the machine can tell.
+        // With no open wait, a decision most likely repeats the last one. The state machine checks whether it
+        // does.
         if self.state.waits.is_empty()
             && matches!(response, Response::Decide { .. } | Response::Answer)
             && let Some((id, closed)) = self.state.closed_waits.last_key_value()
@@ -122,7 +124,7 @@ impl Engine {
         Ok(!events.is_empty())
     }
 
-    /// A person's text for the run, without the run's secrets.
+    /// Masks the run's secrets in a person's text.
     pub async fn masked(&self, run: &Run, text: &str) -> Result<String> {
         Ok(Secrets::of(&self.workflow(run).await?)?.mask(text).into_owned())
     }

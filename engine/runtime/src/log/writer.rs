@@ -11,32 +11,33 @@ use gatefold_store::{Commit, Lease, LeaseToken, QueueEntry, StoreError};
 use super::imported;
 use crate::{Engine, Error, Result, Run, Secrets};
 
-/// Loading a run folds about this many events at most.
+/// The snapshot interval, which bounds how many events loading a run must apply.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
 
-/// A run that is being added to. Its state runs ahead of its head by the events that are staged.
+/// Appends to a run. `run.state` includes the staged events, while `run.head` is the last committed event.
 pub(crate) struct Writer {
     pub(crate) engine: Engine,
     pub(crate) run: Run,
     /// The texts that staged events name, and those that the next steps may read.
     pub(crate) texts: Texts,
-    /// What a driver masks in all that its calls give back.
+    /// The secrets that a driver masks in the output of its calls.
     pub(crate) secrets: Secrets,
     staged: Vec<Event>,
-    /// The staged events that other runs may reuse.
+    /// The store keys to write with the next commit: cache keys and import marks.
     keys: Vec<(Hash, u64)>,
     next_snapshot: u64,
-    /// From when work that it leaves counts as due. It stays the same, so that a step does not change the duty.
+    /// The due time used when the run has work to do now. Fixed, so that the queue entry does not change with
+    /// every step.
     since: Time,
-    /// Its commits give the run to no worker.
+    /// If set, commits put the run in no queue, so no worker claims it.
     pub(crate) is_inert: bool,
 }
 
 impl Writer {
     pub(crate) fn new(engine: Engine, run: Run) -> Self {
-        // Aligned, so that writers who each add only a few events still come upon it.
+        // Align to a multiple, so that writers that each add only a few events still reach a snapshot.
         let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
         Self {
             since: engine.now(),
@@ -51,7 +52,7 @@ impl Writer {
         }
     }
 
-    /// `run` has no events yet, and its state takes in `staged`.
+    /// A writer for a new run. `run` has no committed events, and its state already includes `staged`.
     pub(crate) fn with_staged(engine: Engine, run: Run, staged: Vec<Event>, texts: Texts) -> Self {
         Self {
             staged,
@@ -62,7 +63,7 @@ impl Writer {
 
     /// Commits the beginning of a new run.
     pub(crate) async fn commit_first(&mut self) -> Result<Lease> {
-        // Taken first, so that nobody ever sees the new run without its driver.
+        // Take the lease first, so that the new run is never seen without a driver.
         let lease = self.engine.store().lease(&self.run.id).await?;
         let is_new = self.engine.store().head(&self.run.id).await?.seq == 0;
         if !is_new || self.commit(Some(lease.token())).await?.is_none() {
@@ -107,7 +108,7 @@ impl Writer {
         })
     }
 
-    /// Ends the call of a host's parent agent whose result can no longer come, if there is one.
+    /// Ends the host's open delegated call, if any, because its result can no longer arrive.
     pub(crate) fn abandon_delegation(&mut self, workflow: &Workflow) -> Result<()> {
         let Some(open) = self.run.state.hosting.delegation.clone() else {
             return Ok(());
@@ -122,7 +123,8 @@ impl Writer {
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
         let (state, now) = (&mut self.run.state, self.engine.now());
         let events = decide(workflow, state, now, observation)?;
-        // Decided second, so that a repeat or a refusal leaves the log as it is. It changes nothing but the version.
+        // Decide the rules upgrade second, so that a repeated or refused observation leaves the log
+        // unchanged. This is safe because an upgrade changes only the version.
         if let Some(upgrade) = state.upgrade().filter(|_| !events.is_empty()) {
             self.staged.extend(decide(workflow, state, now, &upgrade)?);
         }
@@ -130,7 +132,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Stages that somebody else may have edited the files, if they are no longer as the attempt found them.
+    /// Stages `EditedMeanwhile` if the files changed since the attempt started, since somebody else may have
+    /// edited them.
     pub(crate) fn note_edit(
         &mut self,
         workflow: &Workflow,
@@ -151,7 +154,7 @@ impl Writer {
         }
     }
 
-    /// Stages a call's result, and files it under `key` if it passes at once.
+    /// Stages a call's result, and caches it under `key` if it passes immediately.
     pub(crate) fn stage_reusable(
         &mut self,
         workflow: &Workflow,
@@ -230,7 +233,8 @@ impl Writer {
     }
 
     fn snapshot_if_due(&mut self, seq: u64) -> Option<Vec<u8>> {
-        // The last one is small, and takes the place of one that may be large.
+        // Snapshot a long run when it ends: the final state is small, and replaces a snapshot that may be
+        // large.
         let is_last = matches!(self.run.state.stage, Stage::Ended(_)) && seq >= EVENTS_PER_SNAPSHOT;
         let snapshot = (seq >= self.next_snapshot || is_last).then(|| self.run.state.snapshot())?;
         self.next_snapshot = seq + EVENTS_PER_SNAPSHOT.max(snapshot.len() as u64 / SNAPSHOT_BYTES_PER_EVENT);
@@ -238,7 +242,7 @@ impl Writer {
     }
 }
 
-/// What a run in this state needs of a worker. A hosted run is its host's business.
+/// The queue and due time of a run in this state. A hosted run has none, since its host advances it.
 fn queue_entry(state: &State, now: Time) -> Option<QueueEntry> {
     let (queue, due) = match state.due() {
         _ if state.queue.is_empty() || state.is_hosted() => return None,
@@ -250,12 +254,12 @@ fn queue_entry(state: &State, now: Time) -> Option<QueueEntry> {
     Some(QueueEntry { queue, due })
 }
 
-/// Where the stalled runs of a queue are kept, out of its workers' way.
+/// The queue that holds the stalled runs of `queue`. Workers claim from it only in `Worker::recover`.
 pub(crate) fn stalled_in(queue: &str) -> String {
     format!("stalled {queue}")
 }
 
-/// Keeps memory from growing with the length of a run.
+/// Evicts the texts that no active visit needs, so that memory does not grow with the length of a run.
 pub(crate) fn forget_unneeded(texts: &mut Texts, workflow: &Workflow, state: &State) {
     let needed: BTreeSet<Hash> = state
         .busy()

@@ -21,15 +21,15 @@ pub struct NewRun {
     pub goal: String,
     /// Values for the mode's inputs, as a person would type them.
     pub inputs: BTreeMap<String, String>,
-    /// Anything that a later driver needs to know, such as which agents to use. The engine only keeps it.
+    /// Opaque data for later drivers, such as which agents to use. The engine only stores it.
     pub setup: String,
-    /// What it may consume. What this does not limit, the mode's own budget may.
+    /// The run's budget. A resource that is not limited here falls back to the mode's budget.
     pub budget: Budget,
-    /// The paths of the phases after which it waits for a person.
+    /// The paths of the phases after which the run waits for a person.
     pub checkpoints: Vec<String>,
-    /// Who binds it to which conversation, if it is to be [hosted](crate::Hosted).
+    /// For a [hosted](crate::Hosted) run: who binds it, and to which conversation.
     pub host: Option<(String, Conversation)>,
-    /// The name under which [workers](crate::Worker::serve) find it. With none, no worker does.
+    /// The queue from which [workers](crate::Worker::serve) claim the run. If empty, no worker does.
     pub queue: String,
     pub(crate) parent: Option<(RunId, Address)>,
 }
@@ -111,8 +111,8 @@ impl Engine {
         Ok(writer)
     }
 
-    /// Records an observation from outside the run's driver, such as a person's decision. `texts` holds the texts
-    /// that it names. Returns the run after it, and its events, of which there are none if it was a repeat.
+    /// Records an observation from outside the run's driver, such as a person's decision. `texts` holds the
+    /// texts that it refers to. Returns the updated run and the new events, which are empty for a repeat.
     pub async fn submit(
         &self,
         id: &RunId,

@@ -19,7 +19,8 @@ pub trait Clock: Send + Sync {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemClock;
 
-/// A timer stands still while the machine is suspended and the wall clock does not, so look again this often.
+/// The longest sleep between clock checks. Timers pause while the machine is suspended, but the wall clock
+/// does not.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 
 #[async_trait]

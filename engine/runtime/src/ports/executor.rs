@@ -13,33 +13,33 @@ use crate::{BoxError, CancellationToken};
 
 /// Carries out the calls of `agent` and `run` phases.
 ///
-/// A call that goes wrong is a [`Report`], and a panic is taken for one. An `Err` means that the executor itself cannot go on: the driver stops,
-/// and the next one asks to [`recover`](Self::recover) the call.
+/// Return a failed call as a [`Report`]; a panic also counts as a failed call. An `Err` means that the
+/// executor itself cannot continue: the driver stops, and the next driver calls [`recover`](Self::recover).
 #[async_trait]
 pub trait Executor: Send + Sync {
-    /// Makes an attempt whose intent has just been committed, and holds it to its timeout. Once `stop` is
-    /// cancelled it should end the attempt, and report only when all of it has ended. It must not block its thread.
+    /// Makes an attempt whose intent has just been committed, and enforces its timeout. When `stop` is
+    /// cancelled, end the attempt and return only once it has fully stopped. Must not block the thread.
     async fn execute(&self, call: &Call, stop: CancellationToken) -> Result<Report, BoxError>;
 
-    /// Finds out what became of an attempt that an earlier driver began, and waits for it if it is still going.
+    /// Recovers the result of an attempt that an earlier driver started, waiting if it is still running.
     async fn recover(&self, _call: &Call, _stop: CancellationToken) -> Result<Report, BoxError> {
         Ok(Report::failed(Failure::Interrupted, "its driver stopped"))
     }
 
-    /// What the attempt has reported so far. Only the `usage` and `took` of it are read, and only while the attempt
-    /// shares a budget with others. Without one, all of its [`allowance`](Call::allowance) is kept for it.
+    /// The attempt's progress so far. Only `usage` and `took` are read, and only while the attempt shares a
+    /// budget with others. With None, the attempt's whole [`allowance`](Call::allowance) stays reserved.
     fn progress(&self, _call: &Call) -> Option<Report> {
         None
     }
 
-    /// Replaces the attempt's [`allowance`](Call::allowance), now that more is known of what the others need. An
-    /// executor that gives [`progress`](Self::progress) must keep to it.
+    /// Replaces the attempt's [`allowance`](Call::allowance) when a shared budget is divided again. An
+    /// executor that reports [`progress`](Self::progress) must enforce the new allowance.
     fn set_allowance(&self, _call: &Call, _allowance: Budget) {}
 
-    /// The attempt's report is durable, so whatever was kept in order to recover it can go.
+    /// Called once the attempt's report is durable, so that any recovery data can be deleted.
     async fn forget(&self, _call: &Call) {}
 
-    /// Tells apart the agents that may play `role`, so that one's cached result is not taken for another's.
+    /// Identifies the agent that plays `role`, so that one agent's cached result is not reused for another.
     fn identity(&self, _role: &str) -> String {
         String::new()
     }
@@ -49,39 +49,41 @@ pub trait Executor: Send + Sync {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call {
-    /// The run that makes it.
+    /// The run that makes the call.
     pub run: RunId,
     pub(crate) started: Time,
     /// Which attempt at which call.
     pub attempt: AttemptId,
     /// What to do.
     pub action: Action,
-    /// The round that its verdict would be, from 1.
+    /// The round that the call's verdict would count as, from 1.
     pub round: u32,
-    /// What it may do to the workspace, if the phase says.
+    /// The call's access to the workspace, if the phase specifies it.
     pub tools: Option<Tools>,
-    /// How long it may take.
+    /// The attempt's timeout.
     pub timeout: Option<Duration>,
-    /// Its share of what is left of the run's budget. An attempt that uses it up should end as [`Failure::OverBudget`].
+    /// The attempt's share of the run's remaining budget. An attempt that uses it up should end as
+    /// [`Failure::OverBudget`].
     pub allowance: Budget,
-    /// It must not happen twice, so [`Executor::execute`] must not report it as never started if it may have been.
+    /// The call must not happen twice, so [`Executor::execute`] must not report it as never started if it may
+    /// have started.
     pub once: bool,
-    /// The inputs of the mode that it is in.
+    /// The inputs of the enclosing mode.
     pub inputs: BTreeMap<String, String>,
-    /// The value of the innermost item that it is for: a string bare, and anything else as JSON.
+    /// The innermost `for_each` item: a string without quotes, or any other value as JSON.
     pub item: Option<String>,
-    /// The tree as it begins.
+    /// The tree at the start of the call.
     pub tree: Tree,
-    /// The git tree as the run began.
+    /// The git tree at the start of the run.
     pub base_tree: Option<String>,
     #[doc(hidden)]
     pub baseline: Option<Baseline>,
-    /// Set if its agent has a role, to the workflow tools that it may use.
+    /// The workflow tools that the agent may use. Set only if its role is defined.
     #[doc(hidden)]
     pub workflow_tools: Option<Vec<WorkflowTool>>,
-    /// What people have allowed its role.
+    /// The permissions that people have granted to the call's role.
     pub grants: Vec<Grant>,
-    /// The environment variables that it must not be given.
+    /// The environment variables to withhold from the call.
     pub withheld: Vec<String>,
 }
 
@@ -101,9 +103,10 @@ pub enum Action {
     Agent {
         /// The role that the agent plays.
         role: String,
-        /// All that it needs to know, even in a new conversation.
+        /// The full prompt, which is sufficient even in a new conversation.
         prompt: Text,
-        /// What the last attempt of this visit, or the last call of its named conversation, reported as that.
+        /// The [`Report::conversation`] of this visit's last attempt, or of the last call in its named
+        /// conversation.
         conversation: Option<String>,
         /// The end of `prompt`, which is enough for an agent that can go on in `conversation`.
         news: Option<Text>,
@@ -115,23 +118,24 @@ pub enum Action {
     Step,
 }
 
-/// How an attempt went. Its serialised form is for an executor's own short-lived files, and may change.
+/// The report of an attempt. Its serialised form is for an executor's own short-lived files, and may change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// What came of it.
+    /// The attempt's result.
     pub result: CallResult,
-    /// The git tree as it ended. Without one, the driver looks at the workspace when the result reaches it.
+    /// The git tree at the end of the attempt. If None, the driver reads the workspace when the result
+    /// arrives.
     pub tree: Option<String>,
-    /// What it consumed.
+    /// The attempt's usage.
     pub usage: Option<Usage>,
-    /// How long it ran. Without this, the time that the driver waited for it counts.
+    /// How long the attempt ran. If None, the time that the driver waited is used.
     pub took: Option<Duration>,
-    /// Whatever lets the next attempt go on in the same conversation.
+    /// An opaque handle that lets the next attempt continue the same conversation.
     pub conversation: Option<String>,
 }
 
-/// What came of an attempt.
+/// The result of an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum CallResult {
@@ -144,7 +148,7 @@ pub enum CallResult {
 }
 
 impl Report {
-    /// A report that says nothing besides its result.
+    /// A report with only a result.
     pub fn new(result: CallResult) -> Self {
         Self {
             result,

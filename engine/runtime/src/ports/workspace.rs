@@ -11,31 +11,31 @@ pub trait Workspace: Send + Sync {
     /// The files as they are now.
     async fn look(&self) -> Result<WorkspaceView, BoxError>;
 
-    /// What differs between two trees that [`look`](Self::look) gave, if each file may be a cache or a report: it is
-    /// not under version control, and is not source code. None if any other file differs.
+    /// The differences between two trees from [`look`](Self::look), provided that every changed file could be
+    /// a cache or a report: untracked, and not source code. None if any other file differs.
     ///
     /// Without this, a command whose pass is required cannot write a different file each time that it runs.
     async fn untracked_changes(&self, _from: &str, _to: &str) -> Result<Option<UntrackedChanges>, BoxError> {
         Ok(None)
     }
 
-    /// Whether a person may edit the files while the run works. If they change during a review, it is then made
-    /// again. Otherwise the reviewer must have written them, and its pass is an error.
+    /// Whether a person may edit the files while the run works. If so, a review is repeated when the files
+    /// change during it. If not, the reviewer must have changed them, and its pass is an error.
     fn is_shared(&self) -> bool {
         false
     }
 
-    /// Makes the artifact `name` hold `bytes`. It is also called for every artifact when a run is resumed.
+    /// Writes `bytes` to the artifact `name`. Also called for every artifact when a run is resumed.
     async fn put_artifact(&self, name: &str, bytes: &[u8]) -> Result<(), BoxError>;
 
-    /// The files under `folder` among the artifacts, each by its artifact name. Together they must keep to the limits
-    /// on a text and on items.
+    /// The artifact files under `folder`, each with its artifact name. Together they must stay within the
+    /// text and item limits.
     async fn collect(&self, _folder: &str, _limits: &Limits) -> Result<Vec<(String, Vec<u8>)>, BoxError> {
         Err("this workspace has no files".into())
     }
 
-    /// Commits the files if they are exactly `tree`, and returns the commit's id, or None if they are not. After a
-    /// crash it may be asked again for a commit that it has made.
+    /// Commits the files if they are exactly `tree`, and returns the commit's id, or None if they differ.
+    /// Must be idempotent: after a crash, the same commit may be requested again.
     async fn commit(&self, _tree: &str, _message: &str) -> Result<Option<String>, BoxError> {
         Err("this workspace cannot make commits".into())
     }
@@ -58,9 +58,9 @@ pub trait Workspace: Send + Sync {
 /// A commit that a workspace has made.
 #[derive(Clone, Debug)]
 pub struct Commit {
-    /// Its id.
+    /// The commit's id.
     pub id: String,
-    /// The files that the run has changed, and that it does not have.
+    /// The files that the run changed but the commit omits.
     pub left_out: Vec<String>,
 }
 
@@ -79,7 +79,7 @@ impl Workspace for NoWorkspace {
     }
 }
 
-/// A workspace that is looked at once, however often its view is asked for.
+/// A workspace whose view is read once and then cached.
 pub(crate) struct Glance<'a> {
     pub(crate) workspace: &'a dyn Workspace,
     view: Option<WorkspaceView>,
@@ -103,7 +103,7 @@ impl<'a> Glance<'a> {
         }
     }
 
-    /// The next view is a new one.
+    /// Clears the cached view, and returns the workspace for an operation that may change it.
     pub(crate) fn for_a_change(&mut self) -> &'a dyn Workspace {
         self.view = None;
         self.workspace

@@ -1,4 +1,4 @@
-//! A worker's loop: claim what is due, drive each in a task, and sleep until there may be more.
+//! A worker's loop: claim the runs that are due, drive each in a task, and sleep until more may be due.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -20,7 +20,7 @@ const FIRST_HOLD: Duration = Duration::from_millis(50);
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
-/// The runs with which the worker got nowhere: until when each is left alone, and for how long that was.
+/// Exponential back-off for runs that made no progress: when each may be claimed again, and its last delay.
 #[derive(Default)]
 pub(super) struct HeldBack(HashMap<RunId, (Instant, Duration)>);
 
@@ -33,7 +33,7 @@ impl HeldBack {
         self.0.insert(run.clone(), (Instant::now() + time, time));
     }
 
-    /// With the time at which the first of them is let go.
+    /// The runs that are backing off now, and the earliest time at which one may be claimed again.
     fn present(&mut self) -> (Vec<RunId>, Option<Instant>) {
         let now = Instant::now();
         self.0.retain(|_, (until, _)| *until + LONGEST_HOLD > now);
@@ -112,13 +112,13 @@ impl Shared {
                 );
             }
             drop(presence);
-            // It may have come due again just before its lease was let go.
+            // The run may have come due again just before its lease was released.
             shared.poll_after.notify_one();
             drop((shared, place));
         });
     }
 
-    /// Returns whether the run has moved on.
+    /// Returns whether the run made progress.
     async fn drive(&self, mut driver: Driver) -> std::result::Result<bool, BoxError> {
         let Some(handler) = locked(&self.handlers).get(&driver.run().state.queue).cloned() else {
             return Ok(false);

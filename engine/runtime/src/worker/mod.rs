@@ -25,7 +25,8 @@ use claims::HeldBack;
 pub use registered::{RegisteredFunction, RegisteredMode};
 
 const DEFAULT_CAPACITY: u16 = 128;
-/// A step that blocks its thread cannot be dropped, and must not hold a shutdown up for ever.
+/// How long shutdown waits for abandoned drivers. A step that blocks its thread cannot be dropped, and must
+/// not hang the shutdown.
 const TIME_TO_DROP: Duration = Duration::from_secs(1);
 
 /// Drives the runs of one queue for a [`Worker`], which has claimed them.
@@ -35,10 +36,11 @@ pub trait Handler: Send + Sync {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError>;
 }
 
-/// Claims the runs that it has the code for, fires their timers, and takes them over from workers that have died.
+/// Claims the runs whose code is registered with it, fires their timers, and takes over runs from dead
+/// workers.
 ///
-/// Any number may share a store. It begins with [`recover`](Self::recover) or with the first run that it starts, and
-/// goes on until [`shutdown`](Self::shutdown). Clones are the same worker.
+/// Any number of workers may share a store. A worker starts on [`recover`](Self::recover) or when it starts
+/// its first run, and continues until [`shutdown`](Self::shutdown). Clones are the same worker.
 #[derive(Clone)]
 pub struct Worker(Arc<Shared>);
 
@@ -46,7 +48,7 @@ struct Shared {
     engine: Engine,
     handlers: Mutex<BTreeMap<String, Arc<dyn Handler>>>,
     capacity: u16,
-    /// One for each run that it drives or is claiming.
+    /// One permit is held for each run being driven or claimed.
     places: Arc<Semaphore>,
     held_back: Mutex<HeldBack>,
     begun: Once,
@@ -60,12 +62,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Worker {
-    /// A worker that drives up to 128 runs at once. A run that waits takes no place.
+    /// A worker that drives up to 128 runs at once. Waiting runs do not count.
     pub fn new(engine: Engine) -> Self {
         Self::with_capacity(engine, DEFAULT_CAPACITY)
     }
 
-    /// A worker that drives up to so many runs at once. With 0 it only starts runs, for other workers.
+    /// A worker that drives up to `capacity` runs at once. With 0 it only starts runs, for other workers to
+    /// drive.
     pub fn with_capacity(engine: Engine, capacity: u16) -> Self {
         Self(Arc::new(Shared {
             engine,
@@ -80,12 +83,12 @@ impl Worker {
         }))
     }
 
-    /// The engine that it works for.
+    /// The worker's engine.
     pub fn engine(&self) -> &Engine {
         &self.0.engine
     }
 
-    /// Gives it the code of the function `name@version`. A run is only ever driven by the version that began it.
+    /// Registers the function `name@version`. A run is only ever driven by the version that started it.
     pub fn register<I, O, F, Fut>(&self, name: &str, function: F) -> Result<RegisteredFunction<I>>
     where
         I: Serialize + DeserializeOwned + Send + 'static,
@@ -98,7 +101,8 @@ impl Worker {
         Ok(RegisteredFunction::new(self.clone(), name, workflow))
     }
 
-    /// Has it drive the runs of `name@version` with `executor`. New ones follow `workflow`, and each keeps its copy.
+    /// Registers a mode as `name@version`, with `executor` to make its calls. New runs follow `workflow`, and
+    /// each run keeps its own copy.
     pub fn register_mode(
         &self,
         name: &str,
@@ -108,8 +112,8 @@ impl Worker {
         self.register_mode_with_workspace(name, workflow, executor, |_| NoWorkspace)
     }
 
-    /// As [`register_mode`](Self::register_mode), for runs that work on files. `workspace_of` is called each time
-    /// that the worker takes up a run.
+    /// Like [`register_mode`](Self::register_mode), for runs that work on files. `workspace_of` is called
+    /// each time the worker starts driving a run.
     pub fn register_mode_with_workspace<W: Workspace + 'static>(
         &self,
         name: &str,
@@ -122,7 +126,8 @@ impl Worker {
         Ok(RegisteredMode::new(self.clone(), name, workflow))
     }
 
-    /// Has it give the runs of this [queue](crate::NewRun::queue) to `handler`, which can bring a workspace.
+    /// Registers `handler` for the runs of this [queue](crate::NewRun::queue). A handler can supply its own
+    /// workspace.
     #[doc(hidden)]
     pub fn serve(&self, queue: &str, handler: Arc<dyn Handler>) -> Result<()> {
         let mut handlers = locked(&self.0.handlers);
@@ -136,8 +141,8 @@ impl Worker {
         Ok(())
     }
 
-    /// Goes on with every unfinished run that it has the code for, in the background. Those that have
-    /// [stalled](crate::Stall) are tried again, since this code may be the one that fits.
+    /// Resumes, in the background, every unfinished run whose code is registered. [Stalled](crate::Stall)
+    /// runs are retried, since the registered code may now match them.
     pub async fn recover(&self) -> Result<()> {
         let engine = self.engine();
         let queues = self.0.queues().iter().map(|queue| stalled_in(queue)).collect();
@@ -181,8 +186,8 @@ impl Worker {
         });
     }
 
-    /// Begins no more runs or steps, and gives those under way `grace` to end and be recorded. Then it drops the
-    /// rest, which is as safe as a crash. Returns whether all had ended in time.
+    /// Stops starting runs and steps, and gives those in flight `grace` to finish and be recorded. Then drops
+    /// the rest, which is as safe as a crash. Returns whether all finished in time.
     pub async fn shutdown(&self, grace: Duration) -> bool {
         let all_places = || self.0.places.acquire_many(self.0.capacity.into());
         self.0.drain.cancel();

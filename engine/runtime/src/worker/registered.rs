@@ -53,11 +53,11 @@ impl<I: Serialize + DeserializeOwned> RegisteredFunction<I> {
 
     /// Starts a run, and returns once that is durable.
     ///
-    /// If the id is that of a run with the same input, of any version of this function, it returns that run. Any
-    /// other run of the id is [`Error::RunExists`].
+    /// Idempotent: if a run with this id has the same input and any version of this function, returns that
+    /// run. Any other run with the id is [`Error::RunExists`].
     pub async fn start(&self, id: &str, input: &I) -> Result<RunHandle> {
         let input = canonical_json(input)?;
-        // One that cannot be read back, such as NaN, would stall the run for good.
+        // An input that cannot be read back, such as NaN, would stall the run permanently.
         serde_json::from_str::<I>(&input)?;
         self.registered.start(id, input, &[]).await
     }
@@ -74,8 +74,8 @@ impl RegisteredMode {
 
     /// Starts a run, and returns once that is durable. `inputs` are names, with values as a person would type them.
     ///
-    /// If the id is that of a run with the same goal and inputs, of any version of this name, it returns that run. Any other run
-    /// of the id is [`Error::RunExists`].
+    /// Idempotent: if a run with this id has the same goal and inputs and any version of this name, returns
+    /// that run. Any other run with the id is [`Error::RunExists`].
     pub async fn start(&self, id: &str, goal: &str, inputs: &[(&str, &str)]) -> Result<RunHandle> {
         self.0.start(id, goal.to_owned(), inputs).await
     }
@@ -93,7 +93,7 @@ impl Registered {
             .collect();
         new.queue.clone_from(&self.name);
         self.worker.begin();
-        // With a place free, the run need not be claimed.
+        // With a free slot, drive the run directly instead of queueing and claiming it.
         if let Some(place) = shared
             .places
             .clone()
@@ -106,7 +106,7 @@ impl Registered {
                     shared.spawn(new.id, place, async { Ok(driver) });
                     return shared.engine.run(id);
                 }
-                // A claim may have passed the run over while its lease was being tried.
+                // Poll again: a claim may have skipped the run while this call held its lease.
                 Err(Error::RunExists(_) | Error::Store(StoreError::Leased { .. })) => {
                     shared.poll_after.notify_one()
                 }
@@ -134,7 +134,7 @@ impl Engine {
             }
         }
         if self.was_started_as(&new).await? {
-            // Starting a run by its id names it, if it was imported.
+            // Starting an imported run by its id counts as resuming it.
             let run = self.run(new.id.as_str())?;
             run.resume().await.map(|()| run)
         } else {
@@ -142,7 +142,8 @@ impl Engine {
         }
     }
 
-    /// Its first event says enough, and its state may be large.
+    /// Whether the existing run was started with the same request. Reads only the first event, since the
+    /// state may be large.
     async fn was_started_as(&self, new: &NewRun) -> Result<bool> {
         let first = self
             .store()
