@@ -47,17 +47,16 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
     if !address.contains("://") && !address.to_ascii_lowercase().contains("password=") {
         return found;
     }
-    let (mut start, delimiters) = (
-        found.first().map_or(0, |login| login.in_context.end),
-        ['?', '&', ';', ' '],
-    );
+    let mut start = found.first().map_or(0, |login| login.in_context.end);
+    let delimiters = ['?', '&', ';', ' '];
     for parameter in address[start..].split_inclusive(delimiters) {
         let bare = parameter.trim_end_matches(delimiters);
         if let Some((name, _)) = bare.split_once('=')
             && (is_credential_name(name) || name.eq_ignore_ascii_case("pwd"))
         {
             let end = start + bare.len();
-            let (value, removable) = (start + name.len() + 1..end, start..start + parameter.len());
+            let value = start + name.len() + 1..end;
+            let removable = start..start + parameter.len();
             found.push(Password {
                 value,
                 in_context: start..end,
@@ -73,10 +72,8 @@ pub fn passwords_in(address: &str) -> Vec<Password> {
 /// path may contain an `@`.
 fn login_of(url: &str) -> Option<Password> {
     let (scheme, rest) = url.split_once("://")?;
-    let (start, is_http) = (
-        url.len() - rest.len(),
-        scheme.ends_with("http") || scheme.ends_with("https"),
-    );
+    let start = url.len() - rest.len();
+    let is_http = scheme.ends_with("http") || scheme.ends_with("https");
     let end = rest
         .find(|c| c == ' ' || c == '?' || (c == '/' && is_http))
         .unwrap_or(rest.len());

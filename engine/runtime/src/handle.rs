@@ -17,7 +17,7 @@ use crate::{Audit, Engine, Entry, Error, Head, Result, Run, Stall};
 
 /// The pause between reloads of a run that is driven elsewhere, per event. Longer runs are reloaded less
 /// often, to bound the time spent loading.
-const LOOK_PER_EVENT: Duration = Duration::from_micros(10);
+const PAUSE_PER_EVENT: Duration = Duration::from_micros(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
 /// A handle to a run. Dropping the handle does not affect the run.
@@ -186,7 +186,8 @@ impl RunHandle {
         if !self.engine.is_inert(&self.id).await? {
             return Ok(());
         }
-        let (mut texts, state) = (Texts::default(), self.engine.load(&self.id).await?.state);
+        let mut texts = Texts::default();
+        let state = self.engine.load(&self.id).await?.state;
         if matches!(state.stage, Stage::Ended(_)) {
             return Ok(());
         }
@@ -218,7 +219,7 @@ impl RunHandle {
         {
             return Err(Error::Unfinished(self.id.clone()));
         }
-        self.engine.local_runs.until_left(&self.id).await;
+        self.engine.local_runs.until_not_driven(&self.id).await;
         let _lease = self.engine.store().lease(&self.id).await?;
         Ok(self.engine.store().delete(&self.id).await?)
     }
@@ -249,7 +250,8 @@ impl RunHandle {
     }
 
     async fn send(&self, name: &str, id: Option<String>, json: String) -> Result<()> {
-        let (mut texts, nonce) = (Texts::default(), RandomState::new().hash_one(()));
+        let mut texts = Texts::default();
+        let nonce = RandomState::new().hash_one(());
         self.submit(
             Observation::SignalSent {
                 name: name.to_owned(),
@@ -267,9 +269,10 @@ impl RunHandle {
     }
 
     async fn until(&self, is_reached: impl Fn(&Run) -> bool) -> Result<Run> {
-        let (engine, mut breakdown) = (&self.engine, self.engine.local_runs.breakdown.subscribe());
+        let engine = &self.engine;
+        let mut store_failure = self.engine.local_runs.store_failure.subscribe();
         loop {
-            engine.local_runs.until_left(&self.id).await;
+            engine.local_runs.until_not_driven(&self.id).await;
             let run = Box::pin(engine.load(&self.id)).await?;
             if is_reached(&run) {
                 return Ok(run);
@@ -277,11 +280,11 @@ impl RunHandle {
             // Free the state before waiting, since thousands of handles may wait for weeks. The load above is
             // boxed for the same reason.
             let seq = run.head.seq;
-            let pause = LOOK_PER_EVENT.saturating_mul(u32::try_from(seq).unwrap_or(u32::MAX));
+            let pause = PAUSE_PER_EVENT.saturating_mul(u32::try_from(seq).unwrap_or(u32::MAX));
             drop(run);
             tokio::select! {
                 head = engine.store().watch(&self.id, seq) => head?,
-                Some(error) = async { breakdown.wait_for(Option::is_some).await.ok()?.clone() } => return Err(error.into()),
+                Some(error) = async { store_failure.wait_for(Option::is_some).await.ok()?.clone() } => return Err(error.into()),
             };
             if pause >= SHORTEST_PAUSE {
                 tokio::time::sleep(pause).await;

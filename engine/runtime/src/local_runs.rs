@@ -11,26 +11,26 @@ use tokio::sync::watch;
 
 use crate::CancellationToken;
 
-const TURNSTILES: usize = 32;
+const SUBMIT_LOCKS: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct LocalRuns {
-    turnstiles: [tokio::sync::Mutex<()>; TURNSTILES],
+    submit_locks: [tokio::sync::Mutex<()>; SUBMIT_LOCKS],
     /// Not randomly seeded, so that simulations are reproducible.
     hasher: BuildHasherDefault<DefaultHasher>,
     /// The runs that this engine's workers are driving. Each token is cancelled when the driver exits.
     driven: Mutex<HashMap<RunId, CancellationToken>>,
     /// Set once the store reports that it accepts no more commits.
-    pub(crate) breakdown: watch::Sender<Option<StoreError>>,
+    pub(crate) store_failure: watch::Sender<Option<StoreError>>,
 }
 
 /// Marks a run as driven in this process until dropped.
-pub(crate) struct Presence<'a>(&'a LocalRuns, &'a RunId);
+pub(crate) struct DrivingGuard<'a>(&'a LocalRuns, &'a RunId);
 
 impl LocalRuns {
     /// Serialises appends to a run, to avoid conflict retries.
-    pub(crate) async fn turn_to_submit(&self, run: &RunId) -> tokio::sync::MutexGuard<'_, ()> {
-        self.turnstiles[self.hasher.hash_one(run) as usize % TURNSTILES]
+    pub(crate) async fn lock_for_submit(&self, run: &RunId) -> tokio::sync::MutexGuard<'_, ()> {
+        self.submit_locks[self.hasher.hash_one(run) as usize % SUBMIT_LOCKS]
             .lock()
             .await
     }
@@ -39,13 +39,13 @@ impl LocalRuns {
         self.driven.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn driving<'a>(&'a self, run: &'a RunId) -> Presence<'a> {
+    pub(crate) fn driving<'a>(&'a self, run: &'a RunId) -> DrivingGuard<'a> {
         self.driven().entry(run.clone()).or_default();
-        Presence(self, run)
+        DrivingGuard(self, run)
     }
 
     /// Waits until no local worker is driving the run, which saves a waiter from reloading after every step.
-    pub(crate) async fn until_left(&self, run: &RunId) {
+    pub(crate) async fn until_not_driven(&self, run: &RunId) {
         let left = self.driven().get(run).cloned();
         if let Some(left) = left {
             left.cancelled().await;
@@ -53,12 +53,10 @@ impl LocalRuns {
     }
 }
 
-impl Drop for Presence<'_> {
+impl Drop for DrivingGuard<'_> {
     fn drop(&mut self) {
-        self.0
-            .driven()
-            .remove(self.1)
-            .iter()
-            .for_each(CancellationToken::cancel);
+        if let Some(left) = self.0.driven().remove(self.1) {
+            left.cancel();
+        }
     }
 }

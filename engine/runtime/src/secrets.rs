@@ -50,7 +50,8 @@ impl Secrets {
         let names = BTreeSet::from_iter(names.into_iter().map(|name| name.as_ref().to_owned()));
         let mut secrets = Self::default();
         for (name, value) in std::env::vars_os() {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             if names.contains(&*name) || is_token(&value) {
                 secrets.add(&name, &value);
             } else if is_credential_name(&name)
@@ -97,7 +98,8 @@ impl Secrets {
             .into_iter()
             .filter(|password| !password.value.is_empty())
         {
-            let (value, around) = (password.value, password.in_context);
+            let value = password.value;
+            let around = password.in_context;
             let context = (
                 address[around.start..value.start].to_owned(),
                 &address[value.end..around.end],
@@ -116,10 +118,8 @@ impl Secrets {
         if !is_ordinary(value) {
             self.add(name, value);
         } else if let Some((before, after)) = context {
-            let (text, masked) = (
-                format!("{before}{value}{after}"),
-                format!("{before}[secret {name}]{after}"),
-            );
+            let text = format!("{before}{value}{after}");
+            let masked = format!("{before}[secret {name}]{after}");
             self.patterns.push(Pattern {
                 text,
                 masked,
@@ -167,12 +167,13 @@ impl Secrets {
 
     /// `text` with `[secret NAME]` in place of each value.
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.patterns
-            .iter()
-            .fold(text.into(), |text, pattern| match text.contains(&pattern.text) {
-                true => text.replace(&pattern.text, &pattern.masked).into(),
-                false => text,
-            })
+        let mut text = Cow::Borrowed(text);
+        for pattern in &self.patterns {
+            if text.contains(&pattern.text) {
+                text = text.replace(&pattern.text, &pattern.masked).into();
+            }
+        }
+        text
     }
 
     /// As [`mask`](Self::mask), for the bytes of a file. None if they have a secret, and are not text.

@@ -19,7 +19,8 @@ pub(super) struct Link {
 /// Streams the links in batches of bounded size, followed by None. An error concerns the event after the last
 /// link.
 pub(super) fn links(engine: &Engine, id: &RunId) -> Receiver<Result<Option<Vec<Link>>>> {
-    let (engine, id) = (engine.clone(), id.clone());
+    let engine = engine.clone();
+    let id = id.clone();
     read_ahead(|sender| async move {
         let mut walk = Walk {
             engine,
@@ -45,19 +46,20 @@ struct Walk {
 
 impl Walk {
     async fn all(&mut self) -> Result<()> {
-        let (mut head, mut seen, mut bytes) = (Head::default(), HashSet::new(), 0);
+        let mut head = Head::default();
+        let mut seen = HashSet::new();
+        let mut bytes = 0;
         while let page = self.engine.store().read_thoroughly(&self.id, head.seq).await?
             && !page.is_empty()
         {
-            let (mut wanted, mut fetched) = (VecDeque::new(), VecDeque::new());
+            let mut wanted = VecDeque::new();
+            let mut fetched = VecDeque::new();
             let decoded = Vec::from_iter(page.iter().map(|record| {
-                let (event, before) = (Event::decode(&record.bytes), wanted.len());
-                wanted.extend(
-                    event
-                        .iter()
-                        .flat_map(|event| event.fact.texts())
-                        .filter(|hash| seen.insert(*hash)),
-                );
+                let event = Event::decode(&record.bytes);
+                let before = wanted.len();
+                if let Ok(event) = &event {
+                    wanted.extend(event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)));
+                }
                 (event, wanted.len() - before)
             }));
             for (record, (event, count)) in page.iter().zip(decoded) {
@@ -98,7 +100,8 @@ impl Walk {
         wanted: &mut VecDeque<Hash>,
         fetched: &mut VecDeque<Option<Vec<u8>>>,
     ) -> Result<Text> {
-        let (store, hash) = (self.engine.store(), wanted[0]);
+        let store = self.engine.store();
+        let hash = wanted[0];
         if fetched.is_empty() {
             // If the batch fails, read one blob alone, so that damage in a later blob is blamed on the right
             // event.

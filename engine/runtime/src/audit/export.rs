@@ -20,7 +20,7 @@ pub(super) const FORMAT: u32 = 1;
 /// The header and text lines of an export.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Other<'a> {
+pub(super) enum NonEventLine<'a> {
     Export {
         format: u32,
         run: RunId,
@@ -51,14 +51,15 @@ impl Engine {
         }
         write_line(
             out,
-            &Other::Export {
+            &NonEventLine::Export {
                 format: FORMAT,
                 run: id.clone(),
                 events: end.seq,
                 head: end.hash,
             },
         )?;
-        let (mut written, mut seen) = (0, HashSet::new());
+        let mut written = 0;
+        let mut seen = HashSet::new();
         while let page = self.store().read(id, written).await?
             && written < end.seq
             && !page.is_empty()
@@ -71,7 +72,7 @@ impl Engine {
                 for hash in event.fact.texts().into_iter().filter(|hash| seen.insert(*hash)) {
                     write_line(
                         out,
-                        &Other::Text {
+                        &NonEventLine::Text {
                             hash,
                             text: self.text(id, hash).await?.as_str().into(),
                         },
@@ -87,7 +88,8 @@ impl Engine {
                 written = head.seq;
             }
         }
-        out.flush().map(|()| end).map_err(Error::Output)
+        out.flush().map_err(Error::Output)?;
+        Ok(end)
     }
 }
 

@@ -13,7 +13,7 @@ use gatefold_store::{Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, S
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::export::{EventLine, FORMAT, Other};
+use super::export::{EventLine, FORMAT, NonEventLine};
 use crate::{Entry, Error, Result};
 
 const PAGE: usize = 1024;
@@ -49,7 +49,7 @@ impl ExportFile {
         };
         lines.advance().map_err(|why| unusable(&why))?;
         let (run, end) = match serde_json::from_slice(lines.text()) {
-            Ok(Other::Export {
+            Ok(NonEventLine::Export {
                 format: FORMAT,
                 run,
                 events,
@@ -61,7 +61,7 @@ impl ExportFile {
                     hash: head,
                 },
             ),
-            Ok(Other::Export { format, .. }) => {
+            Ok(NonEventLine::Export { format, .. }) => {
                 return Err(unusable(&format!(
                     "it has format {format}, which this version does not read"
                 )));
@@ -94,7 +94,8 @@ impl ExportFile {
     }
 
     fn scan(&mut self, lines: &mut Lines, end: Head) -> std::result::Result<(), String> {
-        let (mut unclaimed, mut expected) = (VecDeque::new(), Vec::new());
+        let mut unclaimed = VecDeque::new();
+        let mut expected = Vec::new();
         while lines.advance()? {
             let checked = match serde_json::from_slice(lines.text()) {
                 _ if str::from_utf8(lines.text()).is_err() => Err("is not UTF-8".to_owned()),
@@ -103,8 +104,10 @@ impl ExportFile {
                     "comes after the {} events that the header counts",
                     end.seq
                 )),
-                Ok(Glance { bytes: None }) => lines.place_of_text().map(|placed| unclaimed.push_back(placed)),
-                Ok(Glance { bytes: Some(bytes) }) => {
+                Ok(LineProbe { bytes: None }) => {
+                    lines.locate_text().map(|placed| unclaimed.push_back(placed))
+                }
+                Ok(LineProbe { bytes: Some(bytes) }) => {
                     self.add_event(lines.text(), &bytes, &mut unclaimed, &mut expected)
                 }
             };
@@ -153,9 +156,9 @@ impl ExportFile {
                 for hash in entry.event.fact.texts() {
                     if !self.texts.contains_key(&hash) {
                         let text = unclaimed.pop_front().filter(|(found, _)| *found == hash);
-                        self.texts.extend([
-                            text.ok_or(format!("lacks its text {hash:.12}, which belongs just before it"))?
-                        ]);
+                        let (_, location) =
+                            text.ok_or(format!("lacks its text {hash:.12}, which belongs just before it"))?;
+                        self.texts.insert(hash, location);
                     }
                 }
             }
@@ -185,7 +188,7 @@ impl ExportFile {
 
 /// Just enough of a line to tell an event from a text.
 #[derive(Deserialize)]
-struct Glance<'a> {
+struct LineProbe<'a> {
     #[serde(borrow)]
     bytes: Option<Cow<'a, str>>,
 }
@@ -240,7 +243,8 @@ impl Lines {
                 .take(self.longest)
                 .read_until(b'\n', &mut self.line)
                 .map_err(|error| error.to_string())?;
-            (self.number, self.end) = (self.number + 1, self.end + read as u64);
+            self.number = self.number + 1;
+            self.end = self.end + read as u64;
             if read as u64 == self.longest {
                 return Err(format!(
                     "line {} is longer than the limit `text` allows",
@@ -254,19 +258,20 @@ impl Lines {
     }
 
     fn text(&self) -> &[u8] {
-        self.line
-            .strip_prefix("\u{feff}".as_bytes())
-            .filter(|_| self.number == 1)
-            .unwrap_or(&self.line)
-            .trim_ascii()
+        if self.number == 1
+            && let Some(rest) = self.line.strip_prefix("\u{feff}".as_bytes())
+        {
+            return rest.trim_ascii();
+        }
+        self.line.trim_ascii()
     }
 
-    fn place_of_text(&self) -> std::result::Result<(Hash, (u64, usize)), String> {
+    fn locate_text(&self) -> std::result::Result<(Hash, (u64, usize)), String> {
         match serde_json::from_slice(self.text()) {
-            Ok(Other::Text { hash, text }) if Hash::of(text.as_bytes()) == hash => {
+            Ok(NonEventLine::Text { hash, text }) if Hash::of(text.as_bytes()) == hash => {
                 Ok((hash, (self.end - self.line.len() as u64, self.line.len())))
             }
-            Ok(Other::Text { .. }) => Err("has a text that does not match its hash".into()),
+            Ok(NonEventLine::Text { .. }) => Err("has a text that does not match its hash".into()),
             _ => Err("is neither an event nor a text".into()),
         }
     }
@@ -275,15 +280,19 @@ impl Lines {
 #[async_trait]
 impl Store for ExportFile {
     async fn read(&self, run: &RunId, after: u64) -> gatefold_store::Result<Vec<Record>> {
+        if *run != self.run {
+            return Ok(Vec::new());
+        }
         let rest = self
             .records
             .iter()
-            .skip(usize::try_from(after).unwrap_or(usize::MAX))
-            .filter(|_| *run == self.run);
-        match Vec::from_iter(rest.take(PAGE).cloned()) {
-            page if page.is_empty() => self.head(run).await.map(|_| page),
-            page => Ok(page),
+            .skip(usize::try_from(after).unwrap_or(usize::MAX));
+        let page = Vec::from_iter(rest.take(PAGE).cloned());
+        if page.is_empty() {
+            // Fails if a bad line follows the last record.
+            self.head(run).await?;
         }
+        Ok(page)
     }
 
     async fn head(&self, run: &RunId) -> gatefold_store::Result<Head> {
@@ -299,7 +308,10 @@ impl Store for ExportFile {
     }
 
     async fn blob(&self, run: &RunId, hash: Hash) -> gatefold_store::Result<Option<Vec<u8>>> {
-        let Some((offset, length)) = self.texts.get(&hash).filter(|_| *run == self.run) else {
+        if *run != self.run {
+            return Ok(None);
+        }
+        let Some((offset, length)) = self.texts.get(&hash) else {
             return Ok(None);
         };
         let mut line = vec![0; *length];
@@ -309,7 +321,7 @@ impl Store for ExportFile {
         };
         self.file.read_exact_at(&mut line, *offset).map_err(failed)?;
         Ok(
-            if let Ok(Other::Text { text, .. }) = serde_json::from_slice(&line) {
+            if let Ok(NonEventLine::Text { text, .. }) = serde_json::from_slice(&line) {
                 Some(text.into_owned().into())
             } else {
                 None

@@ -44,7 +44,8 @@ impl Engine {
     /// Plans a fork of the run after event `seq`. With a variation, a result is kept only if its prompt,
     /// command or question and its files are unchanged.
     pub async fn plan_fork(&self, id: &RunId, seq: u64, variation: &Variation) -> Result<Fork> {
-        let (parent, whole_history) = (self.load(id).await?, self.history(id).await?);
+        let parent = self.load(id).await?;
+        let whole_history = self.history(id).await?;
         Error::check_event(id, seq, whole_history.len())?;
         let decisions = whole_history[seq as usize..]
             .iter()
@@ -54,7 +55,8 @@ impl Engine {
         // Without a variation, only another version of Gatefold could word a prompt differently.
         let is_plain = variation.workflow.is_none() && variation.inputs.is_empty();
         let mut replay = Replay::new(self, &parent, variation, is_plain).await?;
-        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut dropped = Vec::new();
         for entry in history {
             let is_failure = matches!(
                 entry.event.fact,
@@ -63,7 +65,8 @@ impl Engine {
                     ..
                 })
             );
-            match replay.feed(entry).await?.filter(|_| !is_failure) {
+            match replay.feed(entry).await? {
+                _ if is_failure => {}
                 Some((at, Fed::Taken)) => kept.push(at),
                 Some((at, _)) => dropped.push(at),
                 None => {}
@@ -99,14 +102,10 @@ impl Engine {
             .filter_map(Observation::tree)
             .map(str::to_owned)
             .collect();
-        let (at, tree) = (
-            history.last().map(|entry| entry.head).unwrap_or_default(),
-            trees.last().cloned(),
-        );
-        let (other_mode, other_inputs) = (
-            state.definition != parent.state.definition,
-            variation.inputs.keys().cloned().collect(),
-        );
+        let at = history.last().map(|entry| entry.head).unwrap_or_default();
+        let tree = trees.last().cloned();
+        let other_mode = state.definition != parent.state.definition;
+        let other_inputs = variation.inputs.keys().cloned().collect();
         let inherited = once_calls_left_out(&workflow, &whole_history, &events);
         Ok(Fork {
             inherited,
@@ -253,7 +252,8 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
         _ => None,
     };
     let kept = BTreeSet::from_iter(kept.iter().filter_map(started));
-    let (mut state, mut calls) = (State::default(), BTreeSet::new());
+    let mut state = State::default();
+    let mut calls = BTreeSet::new();
     for Entry { event, .. } in history {
         calls.extend(inherited_by(event).iter().cloned());
         calls.extend(

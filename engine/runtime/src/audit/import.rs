@@ -32,8 +32,10 @@ impl Engine {
         self.check_same_beginning(source, id, ours.seq.min(audit.head.seq))
             .await?;
 
-        let (mut events, mut blobs) = (Vec::new(), Vec::new());
-        let (mut seen, mut size) = (HashSet::new(), 0);
+        let mut events = Vec::new();
+        let mut blobs = Vec::new();
+        let mut seen = HashSet::new();
+        let mut size = 0;
         while let page = source.store().read(id, ours.seq + events.len() as u64).await?
             && !page.is_empty()
         {
@@ -64,10 +66,8 @@ impl Engine {
     async fn check_same_beginning(&self, source: &Engine, id: &RunId, length: u64) -> Result<()> {
         let mut agreed = 0;
         while agreed < length {
-            let (ours, theirs) = (
-                self.store().read(id, agreed).await?,
-                source.store().read(id, agreed).await?,
-            );
+            let ours = self.store().read(id, agreed).await?;
+            let theirs = source.store().read(id, agreed).await?;
             let same = ours
                 .iter()
                 .zip(&theirs)

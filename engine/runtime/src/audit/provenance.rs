@@ -41,12 +41,19 @@ impl Engine {
                 }) => (waits.remove(&wait), None),
                 Fact::Decided(decision) => {
                     match decision {
-                        Decision::SourcesRead { at, sources } => drop(given.insert(at, sources)),
-                        Decision::WaitOpened { at, wait, .. } => drop(waits.insert(wait, at)),
-                        Decision::ArtifactWritten { at, name, .. } => drop(writers.insert(name, at)),
+                        Decision::SourcesRead { at, sources } => {
+                            given.insert(at, sources);
+                        }
+                        Decision::WaitOpened { at, wait, .. } => {
+                            waits.insert(wait, at);
+                        }
+                        Decision::ArtifactWritten { at, name, .. } => {
+                            writers.insert(name, at);
+                        }
                         Decision::ArtifactSetAside { name, to, .. } => {
-                            let writer = writers.get(&name).cloned();
-                            writers.extend(writer.map(|writer| (to, writer)));
+                            if let Some(writer) = writers.get(&name).cloned() {
+                                writers.insert(to, writer);
+                            }
                         }
                         _ => {}
                     }
@@ -82,7 +89,8 @@ fn trace(
             .collect();
         inside.iter().filter_map(|at| map.remove(at)).flatten().collect()
     }
-    let (mut sources, mut open) = (Vec::new(), Vec::from_iter(writer));
+    let mut sources = Vec::new();
+    let mut open = Vec::from_iter(writer);
     while let Some(output) = open.pop() {
         sources.extend(take_inside(&mut made, &output));
         open.extend(take_inside(&mut given, &output));

@@ -101,7 +101,8 @@ impl<'a> Replay<'a> {
 
     async fn observe(&mut self, observation: &Observation, now: Time) -> Result<Option<(Address, Fed)>> {
         if let Observation::PhasePrepared { view, .. } = observation {
-            (self.view, self.prepared_at) = (view.clone(), Some(now));
+            self.view = view.clone();
+            self.prepared_at = Some(now);
             return Ok(None);
         }
         let answered = self.answered(observation);
@@ -124,11 +125,9 @@ impl<'a> Replay<'a> {
         };
         let is_reworded = Self::asked(&self.workflow, &self.state, &at)
             != Self::asked(&self.recorded.0, &self.recorded.1, &at);
-        let translated = self
-            .translate(observation, &at)
-            .await?
-            .filter(|_| self.takes_reworded || !is_reworded);
-        let is_taken = translated.is_some_and(|observation| self.take(&observation, now));
+        let translated = self.translate(observation, &at).await?;
+        let may_take = self.takes_reworded || !is_reworded;
+        let is_taken = may_take && translated.is_some_and(|observation| self.take(&observation, now));
         let tree = observation.tree().map(str::to_owned).or(self.view.tree.clone());
         let wrote = self
             .recorded
@@ -238,7 +237,9 @@ impl<'a> Replay<'a> {
             }
             // Skip the cancellation: it may have been a reaction to a result that the replay left out.
             Observation::CancelRequested { .. } if self.has_left_out => {}
-            _ => drop(self.take(observation, now)),
+            _ => {
+                self.take(observation, now);
+            }
         }
         Ok(())
     }

@@ -72,7 +72,8 @@ impl Engine {
             expected: VecDeque::new(),
             older: None,
         };
-        let (checked, mut audit) = (verifier.check_all().await, verifier.audit);
+        let checked = verifier.check_all().await;
+        let mut audit = verifier.audit;
         audit.broken_chain = match checked {
             Ok(()) if audit.head.seq == 0 => return Err(Error::UnknownRun(id.clone())),
             Ok(()) => None,
@@ -127,7 +128,7 @@ impl Verifier<'_> {
         while let Some(batch) = links
             .recv()
             .await
-            .ok_or_else(crate::log::read_ahead::given_up)??
+            .ok_or_else(crate::log::read_ahead::reader_stopped)??
         {
             for Link {
                 head,
@@ -249,17 +250,22 @@ impl Verifier<'_> {
             } => Some(at),
             _ => None,
         };
-        if let Some((at, workflow)) = at.zip(self.workflow.as_ref()) {
+        if let Some(at) = at
+            && let Some(workflow) = &self.workflow
+        {
             wanted.extend(texts_for(workflow, &self.state, at));
         }
         if self.texts.bytes() > TEXT_BYTES_KEPT {
             self.texts.retain(|hash| wanted.contains(&hash));
         }
-        new_texts.into_iter().for_each(|text| _ = self.texts.insert(text));
+        for text in new_texts {
+            self.texts.insert(text);
+        }
         let is_read = at.is_some() || matches!(observation, Observation::RunStarted { .. });
-        self.engine
-            .fetch(self.id, wanted.into_iter().filter(|_| is_read), &mut self.texts)
-            .await
+        if is_read {
+            self.engine.fetch(self.id, wanted, &mut self.texts).await?;
+        }
+        Ok(())
     }
 
     fn compare(&mut self, decision: &Event) -> std::result::Result<(), Stop> {
@@ -273,7 +279,8 @@ impl Verifier<'_> {
     }
 
     fn derive(&mut self, event: &Event, observation: &Observation) -> std::result::Result<(), Stop> {
-        let (state, texts) = (&mut self.state, &mut self.texts);
+        let state = &mut self.state;
+        let texts = &mut self.texts;
         match (observation, &self.workflow) {
             (
                 Observation::RunStarted {

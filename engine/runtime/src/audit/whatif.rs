@@ -80,12 +80,17 @@ impl Engine {
     /// Replays the run's replies and responses under another mode or other inputs. Makes no calls and records
     /// nothing.
     pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {
-        let (run, history) = (self.load(id).await?, self.history(id).await?);
+        let run = self.load(id).await?;
+        let history = self.history(id).await?;
         let mut replay = Replay::new(self, &run, variation, true).await?;
-        let (mut recorded, mut other) = (Vec::new(), Vec::new());
-        let (mut unused, mut reworded, mut is_agents) = (UsageTotal::default(), Vec::new(), BTreeSet::new());
+        let mut recorded = Vec::new();
+        let mut other = Vec::new();
+        let mut unused = UsageTotal::default();
+        let mut reworded = Vec::new();
+        let mut agent_attempts = BTreeSet::new();
         for entry in &history {
-            let (seq, fact) = (entry.head.seq, &entry.event.fact);
+            let seq = entry.head.seq;
+            let fact = &entry.event.fact;
             match (replay.feed(entry).await?.map(|(_, fed)| fed), fact) {
                 (Some(Fed::Reworded), _) => reworded.push(seq),
                 (
@@ -98,7 +103,7 @@ impl Engine {
                         ..
                     }),
                 ) if ending.has_run() => {
-                    unused.add_call(is_agents.contains(attempt).then_some(*usage), *millis);
+                    unused.add_call(agent_attempts.contains(attempt).then_some(*usage), *millis);
                 }
                 (
                     _,
@@ -107,13 +112,17 @@ impl Engine {
                         role: Some(_),
                         ..
                     }),
-                ) => is_agents.extend([attempt]),
+                ) => {
+                    agent_attempts.insert(attempt);
+                }
                 _ => {}
             }
             if seq == history.len() as u64 && (replay.is_behind() || run.state.stage != Stage::Active) {
                 replay.prepare_all().await?;
             }
-            recorded.extend(milestone(fact).map(|step| (seq, step)));
+            if let Some(step) = milestone(fact) {
+                recorded.push((seq, step));
+            }
             other.extend(
                 replay
                     .events

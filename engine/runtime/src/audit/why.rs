@@ -54,7 +54,8 @@ impl Engine {
         let mut history = self.history(id).await?;
         Error::check_event(id, seq, history.len())?;
         history.truncate(seq as usize);
-        let (mut state, mut tracer) = (State::default(), Tracer::default());
+        let mut state = State::default();
+        let mut tracer = Tracer::default();
         state.evolve(&history[0].event);
         let workflow = self
             .workflow(&Run {
@@ -76,12 +77,9 @@ impl Engine {
             reasons.push(reason);
         }
         let subject = reasons.remove(0);
-        let is_beside = |reason: &Reason| {
-            reason
-                .at
-                .as_ref()
-                .zip(subject.at.as_ref())
-                .is_some_and(|(its, own)| its.is_beside(own))
+        let is_beside = |reason: &Reason| match (&reason.at, &subject.at) {
+            (Some(reason_at), Some(subject_at)) => reason_at.is_beside(subject_at),
+            _ => false,
         };
         reasons.retain(|reason| !is_beside(reason));
         Ok(Explanation {
@@ -110,7 +108,7 @@ impl<'w> Tracer<'w> {
     fn follow_trees(&mut self, fact: &Fact) {
         match fact {
             Fact::Decided(Decision::CallStarted { attempt, tree, .. }) => {
-                _ = self.began_on.insert(attempt.at.clone(), tree.clone())
+                self.began_on.insert(attempt.at.clone(), tree.clone());
             }
             Fact::Decided(Decision::EvidenceCarried { from, to, .. }) => {
                 let trees = self.reasons.iter_mut().flat_map(|(reason, _)| &mut reason.tree);
@@ -182,13 +180,12 @@ impl<'w> Tracer<'w> {
                 || (outcome.judges_files()
                     && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }));
             let phase = workflow.phase(state, at);
-            let only_looks =
+            let is_read_only =
                 matches!(outcome.cause, Cause::Exit { .. }) && phase.is_some_and(|phase| !phase.writes());
-            let began_on = self
-                .began_on
-                .remove(at)
-                .filter(|_| only_looks && outcome.tree.is_some());
-            reason.tree = began_on.or(outcome.tree.clone());
+            reason.tree = match self.began_on.remove(at) {
+                Some(began_on) if is_read_only && outcome.tree.is_some() => Some(began_on),
+                _ => outcome.tree.clone(),
+            };
             if outcome.cause == Cause::Condition {
                 let of_branches = self
                     .reasons
@@ -201,7 +198,9 @@ impl<'w> Tracer<'w> {
                             .and_then(Address::whole)
                             .is_some_and(|whole| whole.label() == at.label())
                     });
-                of_branches.for_each(|earlier| earlier.is_evidence = false);
+                for earlier in of_branches {
+                    earlier.is_evidence = false;
+                }
             }
             if let Some(earlier) = self.latest.insert(at.label(), self.reasons.len()) {
                 self.reasons[earlier].0.is_evidence = false;

@@ -18,7 +18,7 @@ pub(super) fn key(call: &Call, executor: &dyn Executor, artifacts: Hash) -> Opti
         Action::Step => return None,
     };
     // A prompt holds the inputs and artifacts that it needs. A command finds them by its environment.
-    let inputs = Some((&call.inputs, artifacts)).filter(|_| action.2.is_none());
+    let inputs = matches!(call.action, Action::Command(_)).then_some((&call.inputs, artifacts));
     let parts = (
         "gatefold cache 1",
         action,

@@ -21,7 +21,7 @@ use crate::error::panic_message;
 use crate::log::writer::Writer;
 use crate::{Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result};
 
-const DIVIDE_AGAIN: Duration = Duration::from_millis(50);
+const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Calls {
     executor: Arc<dyn Executor>,
@@ -32,7 +32,7 @@ pub(super) struct Calls {
     pub(super) pool: BudgetPool,
     tasks: JoinSet<Attempted>,
     /// A call that finished on its first poll, and so was never spawned.
-    prompt: Option<Attempted>,
+    finished_inline: Option<Attempted>,
 }
 
 struct InFlight {
@@ -50,6 +50,7 @@ pub(super) struct Finished {
     pub(super) waited: Duration,
     /// The cache key under which other runs may reuse the result.
     pub(super) key: Option<Hash>,
+    /// The other run's event, if the result came from the cache.
     pub(super) reused: Option<(RunId, u64)>,
 }
 
@@ -61,7 +62,8 @@ impl Finished {
     /// Returns the call's budget share to the pool, which may correct the failure reason. `left` does not yet
     /// include this call's usage.
     pub(super) fn return_share(&mut self, pool: &mut BudgetPool, left: Budget) {
-        let (usage, millis) = (self.report.usage, self.millis());
+        let usage = self.report.usage;
+        let millis = self.millis();
         let failure = if let CallResult::Failed(failure, _) = &mut self.report.result {
             Some(failure)
         } else {
@@ -74,7 +76,9 @@ impl Finished {
             millis,
             failure.as_deref().copied(),
         );
-        if let Some((failure, recorded)) = failure.zip(recorded) {
+        if let Some(failure) = failure
+            && let Some(recorded) = recorded
+        {
             *failure = recorded;
         }
     }
@@ -93,12 +97,12 @@ impl Calls {
             in_flight: BTreeMap::new(),
             pool: BudgetPool::default(),
             tasks: JoinSet::new(),
-            prompt: None,
+            finished_inline: None,
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.tasks.is_empty() && self.prompt.is_none()
+        self.tasks.is_empty() && self.finished_inline.is_none()
     }
 
     pub(super) fn is_winding_down(&self) -> bool {
@@ -145,9 +149,10 @@ impl Calls {
                 );
                 // Poll a lone call inline first: spawning costs more than a quick call takes, and no other
                 // call or timer is waiting.
-                match is_alone.then(|| (&mut attempt).now_or_never()).flatten() {
-                    None => drop(self.tasks.spawn(attempt)),
-                    ended => self.prompt = ended,
+                if is_alone && let Some(ended) = (&mut attempt).now_or_never() {
+                    self.finished_inline = Some(ended);
+                } else {
+                    self.tasks.spawn(attempt);
                 }
             }
             if matches!(want, Want::Stop(_)) {
@@ -167,11 +172,9 @@ impl Calls {
     ) -> BoxFuture<'static, Attempted> {
         let span =
             tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
-        let (executor, stop, is_too_late) = (
-            self.executor.clone(),
-            self.interrupt.child_token(),
-            self.drain.is_cancelled(),
-        );
+        let executor = self.executor.clone();
+        let stop = self.interrupt.child_token();
+        let is_draining = self.drain.is_cancelled();
         if is_stopped {
             stop.cancel();
         }
@@ -185,7 +188,8 @@ impl Calls {
         let task = async move {
             let began = Instant::now();
             // Treat a cache read error as a miss.
-            if let Some(key) = key.filter(|_| !adopted)
+            if !adopted
+                && let Some(key) = key
                 && let Ok(Some((report, from))) = cache::find(&engine, &call, key).await
             {
                 return Ok(Finished {
@@ -199,13 +203,15 @@ impl Calls {
             }
             tracing::debug!("the call is handed to the executor");
             let attempt = async {
-                match (adopted, is_too_late) {
-                    (true, _) => executor.recover(&call, stop).await,
-                    (_, true) => Ok(Report::failed(
+                if adopted {
+                    executor.recover(&call, stop).await
+                } else if is_draining {
+                    Ok(Report::failed(
                         Failure::NeverStarted,
                         "its worker was shutting down",
-                    )),
-                    _ => executor.execute(&call, stop).await,
+                    ))
+                } else {
+                    executor.execute(&call, stop).await
                 }
             };
             let report = AssertUnwindSafe(attempt)
@@ -235,7 +241,7 @@ impl Calls {
     pub(super) async fn next(&mut self, state: &State) -> Result<Vec<Finished>> {
         // Yield now and then, or quick calls on a quick store would starve other tasks.
         tokio::task::coop::consume_budget().await;
-        if let Some(ended) = self.prompt.take() {
+        if let Some(ended) = self.finished_inline.take() {
             return Ok(vec![ended.map_err(Error::Executor)?]);
         }
         let first = loop {
@@ -243,7 +249,7 @@ impl Calls {
             tokio::select! {
                 biased;
                 first = self.tasks.join_next() => break first,
-                () = async { tokio::time::sleep(DIVIDE_AGAIN).await }, if is_shared => self.divide_budget(state),
+                () = async { tokio::time::sleep(REBALANCE_INTERVAL).await }, if is_shared => self.divide_budget(state),
             }
         };
         let Some(first) = first else {
@@ -293,8 +299,10 @@ fn describe(
     attempt: &AttemptId,
     pool: &mut BudgetPool,
 ) -> Option<Call> {
-    let (state, texts) = (&writer.run.state, &writer.texts);
-    let (phase, visit) = (workflow.phase(state, &attempt.at)?, state.current(attempt)?);
+    let state = &writer.run.state;
+    let texts = &writer.texts;
+    let phase = workflow.phase(state, &attempt.at)?;
+    let visit = state.current(attempt)?;
     let Activity::Calling {
         prompt, round, tree, ..
     } = &visit.activity
@@ -303,7 +311,8 @@ fn describe(
     };
     let action = match &phase.kind {
         Kind::Agent { role, .. } => {
-            let (role, own) = (role.clone(), texts.get((*prompt)?)?.clone());
+            let role = role.clone();
+            let own = texts.get((*prompt)?)?.clone();
             match render_history(workflow, state, &attempt.at, texts) {
                 None => Action::Agent {
                     role,

@@ -8,36 +8,39 @@ use gatefold_core::{Address, Observation, Refusal, RunEnd, RunId, Stage, Task, T
 use super::Driver;
 use crate::{Engine, Error, NewRun, Result, Run};
 
-const ERRANDS_AT_ONCE: usize = 128;
+const MESSAGES_AT_ONCE: usize = 128;
 
-pub(super) fn is_errand(want: &Want) -> bool {
+pub(super) fn is_run_message(want: &Want) -> bool {
     matches!(want, Want::TellChild(_) | Want::InformParent(..))
 }
 
 impl Driver {
     /// Delivers pending messages and stages the results. The events that request them must already be
     /// durable.
-    pub(super) async fn stage_errands(&mut self) -> Result<()> {
-        let (engine, run) = (&self.writer.engine, &self.writer.run);
-        let errands = run
+    pub(super) async fn stage_run_messages(&mut self) -> Result<()> {
+        let engine = &self.writer.engine;
+        let run = &self.writer.run;
+        let messages = run
             .state
             .work()
             .into_iter()
-            .filter(is_errand)
-            .take(ERRANDS_AT_ONCE);
-        for (observation, texts) in try_join_all(errands.map(|want| run_errand(engine, run, want))).await? {
+            .filter(is_run_message)
+            .take(MESSAGES_AT_ONCE);
+        for (observation, texts) in try_join_all(messages.map(|want| deliver(engine, run, want))).await? {
             let named = observation.texts().into_iter().filter_map(|hash| texts.get(hash));
-            named.for_each(|text| _ = self.writer.texts.insert(text.clone()));
+            for text in named {
+                self.writer.texts.insert(text.clone());
+            }
             self.writer.stage(&self.workflow, &observation)?;
         }
         Ok(())
     }
 }
 
-async fn run_errand(engine: &Engine, run: &Run, want: Want) -> Result<(Observation, Texts)> {
+async fn deliver(engine: &Engine, run: &Run, want: Want) -> Result<(Observation, Texts)> {
     let at = match want {
         Want::InformParent(parent, task) => {
-            let (ended, texts) = news_of_end(engine, run, task).await?;
+            let (ended, texts) = child_ended(engine, run, task).await?;
             return match engine.submit(&parent, &ended, texts).await {
                 Ok(_) | Err(Error::UnknownRun(_)) => {
                     Ok((Observation::ParentInformed { run: parent }, Texts::default()))
@@ -71,7 +74,8 @@ async fn run_errand(engine: &Engine, run: &Run, want: Want) -> Result<(Observati
         Arc::new(workflow),
         engine.text(&run.id, *input).await?.as_str(),
     );
-    (new.queue, new.parent) = (function.clone(), Some((run.id.clone(), at.clone())));
+    new.queue = function.clone();
+    new.parent = Some((run.id.clone(), at.clone()));
     match engine.enqueue(new).await {
         Ok(_) | Err(Error::RunExists(_)) => {
             Ok((Observation::ChildTold { at, to_stop: false }, Texts::default()))
@@ -106,17 +110,18 @@ async fn stop_child(
         Err(error) => return Err(error),
     };
     match run.state.stage {
-        Stage::Ended(_) => news_of_end(engine, &run, at).await,
+        Stage::Ended(_) => child_ended(engine, &run, at).await,
         _ => Ok((Observation::ChildTold { at, to_stop: true }, Texts::default())),
     }
 }
 
 /// The observation that tells the parent that `child` has ended. `at` is the parent's task for the child.
-async fn news_of_end(engine: &Engine, child: &Run, at: Address) -> Result<(Observation, Texts)> {
+async fn child_ended(engine: &Engine, child: &Run, at: Address) -> Result<(Observation, Texts)> {
     let Stage::Ended(end) = child.state.stage else {
         return Err(Refusal::Invalid("the run has not ended").into());
     };
-    let (output, mut texts) = (child.state.output, Texts::default());
+    let output = child.state.output;
+    let mut texts = Texts::default();
     engine.fetch(&child.id, output, &mut texts).await?;
     Ok((
         Observation::ChildEnded {

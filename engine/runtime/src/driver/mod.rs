@@ -27,9 +27,9 @@ const IDLE_BEFORE_WATCHING: Duration = Duration::from_millis(20);
 
 /// An idle function with a long history stays in memory for this long per event, because replaying it is
 /// expensive. This bounds the share of time spent on replay.
-const STAY_PER_EVENT: Duration = Duration::from_micros(100);
-const EVENTS_WORTH_A_STAY: u64 = 200;
-const LONGEST_STAY: Duration = Duration::from_secs(10);
+const LINGER_PER_EVENT: Duration = Duration::from_micros(100);
+const MIN_EVENTS_TO_LINGER: u64 = 200;
+const LONGEST_LINGER: Duration = Duration::from_secs(10);
 
 /// The one driver of a run. Dropping it, at any moment, is as safe as a crash.
 pub struct Driver {
@@ -136,12 +136,12 @@ impl Driver {
             .engine
             .once_calls_to_inherit(id, &self.workflow)
             .await?;
-        let inherited = (!calls.is_empty()).then_some(Observation::OnceCallsInherited { calls });
-        while let Some(inherited) = inherited
-            .as_ref()
-            .filter(|_| self.writer.run.state.stage == Stage::Active)
-        {
-            self.writer.stage(&self.workflow, inherited)?;
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let inherited = Observation::OnceCallsInherited { calls };
+        while self.writer.run.state.stage == Stage::Active {
+            self.writer.stage(&self.workflow, &inherited)?;
             if self.writer.commit(Some(self.lease.token())).await?.is_some() {
                 break;
             }
@@ -163,9 +163,9 @@ impl Driver {
             // A result is committed even if preparing the step after it fails.
             let staged = self.stage_step(&mut finished, workspace, &mut calls).await;
             let committed = self.writer.commit(Some(self.lease.token())).await?;
-            self.code
-                .iter_mut()
-                .for_each(|code| code.after_commit(&self.writer.run.state, committed.is_none()));
+            if let Some(code) = &mut self.code {
+                code.after_commit(&self.writer.run.state, committed.is_none());
+            }
             let Some(events) = committed else {
                 self.writer.restore_artifacts(workspace).await?;
                 continue;
@@ -179,12 +179,14 @@ impl Driver {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let stay = match calls.is_empty() {
-                true if calls.is_winding_down() => Some(Duration::ZERO),
-                true => self.stay(),
-                false => None,
+            let linger = if !calls.is_empty() {
+                None
+            } else if calls.is_winding_down() {
+                Some(Duration::ZERO)
+            } else {
+                self.linger()
             };
-            match self.wait(&mut calls, stay, workspace).await? {
+            match self.wait(&mut calls, linger, workspace).await? {
                 Some(ended) => finished = ended,
                 None => break,
             }
@@ -195,18 +197,20 @@ impl Driver {
     }
 
     /// How long a driver with no call in flight waits before exiting. None if it must keep running.
-    fn stay(&self) -> Option<Duration> {
-        let (Run { head, state, .. }, now) = (&self.writer.run, self.writer.engine.now());
+    fn linger(&self) -> Option<Duration> {
+        let Run { head, state, .. } = &self.writer.run;
+        let now = self.writer.engine.now();
         if self.drain.is_none() {
             return (!state.needs_driver(now)).then_some(Duration::ZERO);
         }
-        let is_dear = self.code.is_some() && state.stage == Stage::Active && head.seq >= EVENTS_WORTH_A_STAY;
-        let events = if is_dear {
+        let is_replay_costly =
+            self.code.is_some() && state.stage == Stage::Active && head.seq >= MIN_EVENTS_TO_LINGER;
+        let events = if is_replay_costly {
             u32::try_from(head.seq).unwrap_or(u32::MAX)
         } else {
             0
         };
-        (state.due() > Due::At(now)).then(|| STAY_PER_EVENT.saturating_mul(events).min(LONGEST_STAY))
+        (state.due() > Due::At(now)).then(|| LINGER_PER_EVENT.saturating_mul(events).min(LONGEST_LINGER))
     }
 
     /// Waits for a call to end, a timer to come due, another writer, or the interrupt. None if `linger`
@@ -214,16 +218,19 @@ impl Driver {
     async fn wait(
         &mut self,
         calls: &mut Calls,
-        stay: Option<Duration>,
+        linger: Option<Duration>,
         workspace: &dyn Workspace,
     ) -> Result<Option<Vec<Finished>>> {
-        if stay == Some(Duration::ZERO) {
+        if linger == Some(Duration::ZERO) {
             return Ok(None);
         }
-        let (takes_work, is_busy) = (!calls.is_winding_down(), !calls.is_empty());
-        let due = self.next_timer().filter(|_| takes_work);
-        let (engine, run) = (self.writer.engine.clone(), &self.writer.run);
-        let woken = OptionFuture::from(self.code.as_mut().filter(|_| takes_work).map(Code::woken));
+        let takes_work = !calls.is_winding_down();
+        let is_busy = !calls.is_empty();
+        let due = if takes_work { self.next_timer() } else { None };
+        let engine = self.writer.engine.clone();
+        let run = &self.writer.run;
+        let code = if takes_work { self.code.as_mut() } else { None };
+        let woken = OptionFuture::from(code.map(Code::woken));
         let appended = async {
             if is_busy {
                 tokio::time::sleep(IDLE_BEFORE_WATCHING).await;
@@ -245,14 +252,14 @@ impl Driver {
             () = timer, if due.is_some() => return Ok(Some(Vec::new())),
             Some(()) = woken => return Ok(Some(Vec::new())),
             head = appended => head?,
-            Some(()) = OptionFuture::from(stay.map(tokio::time::sleep)) => return Ok(None),
+            Some(()) = OptionFuture::from(linger.map(tokio::time::sleep)) => return Ok(None),
         };
         loop {
             let entries = engine.advance(&mut self.writer.run).await?;
             if entries.is_empty() {
-                self.code
-                    .iter_mut()
-                    .for_each(|code| code.after_commit(&self.writer.run.state, false));
+                if let Some(code) = &mut self.code {
+                    code.after_commit(&self.writer.run.state, false);
+                }
                 return Ok(Some(Vec::new()));
             }
             self.writer

@@ -7,8 +7,8 @@ use gatefold_core::{
 
 use super::Driver;
 use super::calls::{Calls, Finished};
-use super::child_runs::is_errand;
-use crate::ports::workspace::Glance;
+use super::child_runs::is_run_message;
+use crate::ports::workspace::CachedWorkspace;
 use crate::{CallResult, Commit, Result, Workspace};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
@@ -26,7 +26,7 @@ impl Driver {
     ) -> Result<bool> {
         let interrupted = calls.is_winding_down();
         // The driver starts no call while staging, so one view of the workspace serves the whole step.
-        let workspace = &mut Glance::new(workspace);
+        let workspace = &mut CachedWorkspace::new(workspace);
         for finished in finished {
             finished.return_share(&mut calls.pool, self.writer.run.state.budget_left());
             self.stage_result(finished, workspace).await?;
@@ -34,8 +34,8 @@ impl Driver {
         let wants = |driver: &Self, is_meant: fn(&Want) -> bool| {
             !interrupted && driver.writer.run.state.work().iter().any(is_meant)
         };
-        if self.writer.staged() == 0 && wants(self, is_errand) {
-            self.stage_errands().await?;
+        if self.writer.staged() == 0 && wants(self, is_run_message) {
+            self.stage_run_messages().await?;
         }
         while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
             let before = self.writer.staged();
@@ -59,12 +59,16 @@ impl Driver {
                 break;
             }
         }
-        let acts_on_the_world = |want: &Want| matches!(want, Want::Commit(..)) || is_errand(want);
-        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || wants(self, acts_on_the_world))
+        let has_side_effect = |want: &Want| matches!(want, Want::Commit(..)) || is_run_message(want);
+        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || wants(self, has_side_effect))
     }
 
     /// Produces the observation for a want that can be met without waiting.
-    async fn observe_now(&mut self, want: Want, workspace: &mut Glance<'_>) -> Result<Option<Observation>> {
+    async fn observe_now(
+        &mut self,
+        want: Want,
+        workspace: &mut CachedWorkspace<'_>,
+    ) -> Result<Option<Observation>> {
         Ok(match want {
             Want::Prepare(attempt) => {
                 let view = workspace.view().await?;
@@ -72,7 +76,7 @@ impl Driver {
             }
             // A git commit is a side effect, so its request must be durable first.
             Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => Some(
-                self.committed(attempt, message, tree, workspace.for_a_change())
+                self.committed(attempt, message, tree, workspace.invalidate())
                     .await?,
             ),
             Want::End => Some(Observation::EndRequested { tree: None }),
@@ -118,8 +122,10 @@ impl Driver {
         Ok(Observation::CommitEnded { attempt, result })
     }
 
-    async fn stage_result(&mut self, finished: &Finished, workspace: &mut Glance<'_>) -> Result<()> {
-        let (attempt, report, writer) = (&finished.call.attempt, &finished.report, &mut self.writer);
+    async fn stage_result(&mut self, finished: &Finished, workspace: &mut CachedWorkspace<'_>) -> Result<()> {
+        let attempt = &finished.call.attempt;
+        let report = &finished.report;
+        let writer = &mut self.writer;
         writer.fetch_for(&self.workflow, &attempt.at).await?;
         let collected = match report.result {
             CallResult::Failed(..) => Ok(()),
@@ -174,11 +180,12 @@ impl Driver {
             writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
         }
         // Do not cache a call that changed the files: reusing its text would not reproduce the change.
-        let key = finished.key.filter(|_| {
-            tree.clone()
-                .is_none_or(|tree| Tree::Git(tree) == finished.call.tree)
-        });
-        let (attempt, conversation) = (attempt.clone(), report.conversation.clone());
+        let is_unchanged = tree
+            .clone()
+            .is_none_or(|tree| Tree::Git(tree) == finished.call.tree);
+        let key = if is_unchanged { finished.key } else { None };
+        let attempt = attempt.clone();
+        let conversation = report.conversation.clone();
         let ended = Observation::CallEnded {
             attempt,
             ending,

@@ -80,7 +80,8 @@ impl<W: Workspace> Hosted<W> {
 
     /// The prompt of the call that the parent is to make or has made, with its conversation so far.
     pub async fn brief(&self) -> Result<Option<String>> {
-        let (state, mut texts) = (&self.run().state, self.writer.texts.clone());
+        let state = &self.run().state;
+        let mut texts = self.writer.texts.clone();
         let Some(
             Activity::Offered {
                 prompt: Some(prompt), ..
@@ -131,7 +132,8 @@ impl<W: Workspace> Hosted<W> {
                 }
                 _ => self.writer.write_artifacts(&events, &self.workspace).await?,
             }
-            return staged.map(|()| events);
+            staged?;
+            return Ok(events);
         }
     }
 
@@ -161,13 +163,14 @@ impl<W: Workspace> Hosted<W> {
                     .engine
                     .limits()
                     .check(Limit::Text, text.len(), "the artifact")?;
-                let (ending, tree) = (self.read(&[Ok(text)]).await?, self.look().await?.tree);
+                let ending = self.read(&[Ok(text)]).await?;
+                let tree = self.look().await?.tree;
                 let at = self.run().state.focus().clone();
                 let is_parents = self
                     .workflow
                     .phase(&self.run().state, &at)
                     .is_some_and(|phase| phase.parent_owned);
-                if let Some(attempt) = self.run().state.attempt(&at).filter(|_| is_parents) {
+                if is_parents && let Some(attempt) = self.run().state.attempt(&at) {
                     self.writer
                         .collect(&self.workflow, &attempt, &self.workspace)
                         .await
@@ -232,7 +235,8 @@ impl<W: Workspace> Hosted<W> {
     }
 
     async fn result(&mut self, call: &str, result: &ToolResult) -> Result<()> {
-        let (limits, usage) = (*self.writer.engine.limits(), result.usage);
+        let limits = *self.writer.engine.limits();
+        let usage = result.usage;
         let open = self
             .run()
             .state
@@ -282,7 +286,8 @@ impl<W: Workspace> Hosted<W> {
                     .map(|reply| reply.as_deref().map_err(String::as_str)),
             ))
             .await?;
-        let (attempt, tree) = (open.attempt, self.look().await?.tree);
+        let attempt = open.attempt;
+        let tree = self.look().await?.tree;
         if self.workspace.is_shared() {
             self.writer.note_edit(&self.workflow, &attempt, tree.as_deref())?;
         }

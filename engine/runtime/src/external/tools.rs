@@ -35,7 +35,9 @@ impl Engine {
             writer.run = self.load(id).await?;
         }
         let mut sight = look(needs, &mut writer.texts);
-        sight.iter_mut().for_each(|sight| sight.waited = waited);
+        if let Ok(sight) = &mut sight {
+            sight.waited = waited;
+        }
         loop {
             self.fetch(id, call.texts(&workflow, &writer.run.state), &mut writer.texts)
                 .await?;

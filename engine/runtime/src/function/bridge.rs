@@ -43,11 +43,11 @@ pub(super) struct Slot {
 
 pub(super) enum SlotState {
     Awaited(Waker),
-    Ended(Box<Shown>),
+    Ended(Box<TaskResult>),
     Dropped,
 }
 
-pub(super) struct Shown {
+pub(super) struct TaskResult {
     pub(super) ended: EndedTask,
     pub(super) text: Option<Text>,
     /// True if no earlier execution has acted on this result.
@@ -97,27 +97,29 @@ impl Bridge {
     }
 
     /// Takes the task's result if it has ended. Otherwise stores the waker.
-    pub(super) fn take(&self, at: &Address, waker: &Waker) -> Option<Shown> {
+    pub(super) fn take(&self, at: &Address, waker: &Waker) -> Option<TaskResult> {
         let mut state = self.state();
         if let SlotState::Awaited(known) = &mut state.slots.get_mut(at)?.state {
             known.clone_from(waker);
             return None;
         }
-        if let SlotState::Ended(shown) = state.slots.remove(at)?.state {
-            Some(*shown)
+        if let SlotState::Ended(result) = state.slots.remove(at)?.state {
+            Some(*result)
         } else {
             None
         }
     }
 
-    pub(super) fn give_up(&self, at: Address) {
+    pub(super) fn cancel(&self, at: Address) {
         let mut state = self.state();
         match state.slots.get_mut(&at) {
             Some(Slot {
                 state: state @ SlotState::Awaited(_),
                 ..
             }) => *state = SlotState::Dropped,
-            _ => drop(state.slots.remove(&at)),
+            _ => {
+                state.slots.remove(&at);
+            }
         }
         state.requests.push(Request::Drop(at));
     }

@@ -55,7 +55,8 @@ impl Context {
     {
         let recorded = self.json(&input);
         let closure: Closure = Box::new(move |attempt| {
-            let (work, input) = (work.clone(), input.clone());
+            let work = work.clone();
+            let input = input.clone();
             let attempt = async move {
                 let json = serde_json::to_string(&work(input, attempt).await?);
                 // A value that cannot be read back, such as NaN, would stall the run for good.
@@ -123,7 +124,8 @@ impl Context {
         let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
         let plan = named.and_then(|()| self.json(input)).map(|input| {
             // `run` is a placeholder. `Bridge::ask` sets the child's id once the task has an address.
-            let (function, run) = (function.to_owned(), self.bridge.run.clone());
+            let function = function.to_owned();
+            let run = self.bridge.run.clone();
             waiting(
                 Work::Child {
                     function,
@@ -144,7 +146,8 @@ impl Context {
 
     fn text(&self, text: String) -> Result<Text, String> {
         let fits = self.bridge.limits.check(Limit::Text, text.len(), "its input");
-        fits.map(|()| Text::new(text)).map_err(|error| error.to_string())
+        fits.map_err(|error| error.to_string())?;
+        Ok(Text::new(text))
     }
 }
 

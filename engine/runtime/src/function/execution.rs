@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use gatefold_core::{Address, Lead};
 use tokio::sync::Notify;
 
-use super::bridge::{Bridge, Request, Shown, SlotState};
+use super::bridge::{Bridge, Request, SlotState, TaskResult};
 use super::{Context, Function, Returned};
 use crate::Stall;
 use crate::error::panic_message;
@@ -18,33 +18,33 @@ use crate::error::panic_message;
 pub(super) struct Execution {
     pub(super) bridge: Arc<Bridge>,
     future: Option<BoxFuture<'static, Returned>>,
-    pub(super) alarm: Arc<Alarm>,
+    pub(super) wake_signal: Arc<WakeSignal>,
     /// How many task results have been delivered to the function.
-    pub(super) shown: usize,
+    pub(super) delivered: usize,
     /// The function's requests that are not in the log yet.
-    pub(super) held: Vec<Request>,
+    pub(super) unrecorded: Vec<Request>,
     pub(super) returned: Option<Returned>,
 }
 
 /// The function's waker.
 #[derive(Default)]
-pub(super) struct Alarm {
-    has_rung: AtomicBool,
-    bell: Notify,
+pub(super) struct WakeSignal {
+    is_woken: AtomicBool,
+    notify: Notify,
 }
 
-impl Alarm {
-    pub(super) async fn rung(&self) {
-        while !self.has_rung.load(Ordering::Acquire) {
-            self.bell.notified().await;
+impl WakeSignal {
+    pub(super) async fn woken(&self) {
+        while !self.is_woken.load(Ordering::Acquire) {
+            self.notify.notified().await;
         }
     }
 }
 
-impl Wake for Alarm {
+impl Wake for WakeSignal {
     fn wake(self: Arc<Self>) {
-        self.has_rung.store(true, Ordering::Release);
-        self.bell.notify_one();
+        self.is_woken.store(true, Ordering::Release);
+        self.notify.notify_one();
     }
 }
 
@@ -60,65 +60,68 @@ impl Execution {
             input,
         )?)
         .boxed();
-        let alarm = Arc::new(Alarm {
-            has_rung: true.into(),
-            ..Alarm::default()
+        let wake_signal = Arc::new(WakeSignal {
+            is_woken: true.into(),
+            ..WakeSignal::default()
         });
         Ok(Self {
             bridge,
             future: Some(future),
-            alarm,
-            shown: 0,
-            held: Vec::new(),
+            wake_signal,
+            delivered: 0,
+            unrecorded: Vec::new(),
             returned: None,
         })
     }
 
     /// Polls the function for as long as it wakes itself.
     pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
-        let waker = Waker::from(self.alarm.clone());
+        let waker = Waker::from(self.wake_signal.clone());
         self.bridge.state().poller = Some(std::thread::current().id());
-        while self.alarm.has_rung.swap(false, Ordering::Acquire)
+        while self.wake_signal.is_woken.swap(false, Ordering::Acquire)
             && let Some(future) = &mut self.future
         {
             let polled = catch_unwind(AssertUnwindSafe(|| {
                 future.poll_unpin(&mut std::task::Context::from_waker(&waker))
             }));
             if let Poll::Ready(returned) = polled.map_err(|panic| Stall::Panic(panic_message(&*panic)))? {
-                (self.future, self.returned) = (None, Some(returned));
+                self.future = None;
+                self.returned = Some(returned);
             }
         }
         let mut shared = self.bridge.state();
         shared.poller = None;
         let is_recorded =
             |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
-        self.held
+        self.unrecorded
             .extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
         shared.stall.take().map_or(Ok(()), Err)
     }
 
     /// Delivers one task's result. Results arrive one at a time in log order, so that a race has the same
     /// winner in every replay.
-    pub(super) fn show(&mut self, at: &Address, shown: Shown) {
-        self.shown += 1;
+    pub(super) fn deliver(&mut self, at: &Address, delivered: TaskResult) {
+        self.delivered += 1;
         self.bridge.steps.open().remove(at);
         let mut shared = self.bridge.state();
         let state = shared
             .slots
             .get_mut(at)
-            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(shown.into())));
+            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(delivered.into())));
         match state {
             Some(SlotState::Awaited(waker)) => {
                 drop(shared);
                 waker.wake();
             }
-            _ => drop(shared.slots.remove(at)),
+            _ => {
+                shared.slots.remove(at);
+            }
         }
     }
 
     /// Whether the function is blocked only on a future that is not a task. This is tolerated while it awaits
     /// no task.
-    pub(super) fn is_elsewhere(&self) -> bool {
+    pub(super) fn awaits_non_task(&self) -> bool {
         self.future.is_some()
             && !self
                 .bridge

@@ -8,7 +8,7 @@ use gatefold_core::{
 };
 
 use super::Function;
-use super::bridge::{Bridge, Request, Shown, Slot, SlotState};
+use super::bridge::{Bridge, Request, Slot, SlotState, TaskResult};
 use super::errors::shortened;
 use super::execution::Execution;
 use super::steps::Steps;
@@ -30,7 +30,7 @@ pub(crate) struct Code {
 
 /// Why a replay stops short of the log's end.
 enum Halt {
-    Elsewhere,
+    AwaitsNonTask,
     Stalled(Stall),
     Failed(Error),
 }
@@ -85,8 +85,11 @@ impl Code {
             .catch_up(&writer.engine, &writer.run, (&at, lead), &writer.texts)
             .await
         {
-            Ok(()) => self.stage_requests(writer, workflow, at).map(|()| true),
-            Err(Halt::Elsewhere) => Ok(false),
+            Ok(()) => {
+                self.stage_requests(writer, workflow, at)?;
+                Ok(true)
+            }
+            Err(Halt::AwaitsNonTask) => Ok(false),
             Err(Halt::Failed(error)) => Err(error),
             Err(Halt::Stalled(stall)) => {
                 tracing::error!(%stall, "the run waits for other code");
@@ -94,9 +97,8 @@ impl Code {
                 let why = writer
                     .texts
                     .add(serde_json::to_string(&stall).expect("it is plain data"));
-                writer
-                    .stage(workflow, &Observation::LeadStalled { at, why })
-                    .map(|()| true)
+                writer.stage(workflow, &Observation::LeadStalled { at, why })?;
+                Ok(true)
             }
         }
     }
@@ -108,7 +110,7 @@ impl Code {
             && self
                 .execution
                 .as_ref()
-                .is_some_and(|execution| Some(execution.shown) > self.durable)
+                .is_some_and(|execution| Some(execution.delivered) > self.durable)
         {
             self.execution = None;
         }
@@ -117,8 +119,12 @@ impl Code {
 
     /// Resolves when something other than a task wakes the function.
     pub(crate) async fn woken(&mut self) {
-        match self.execution.as_ref().map(|execution| execution.alarm.clone()) {
-            Some(alarm) => alarm.rung().await,
+        match self
+            .execution
+            .as_ref()
+            .map(|execution| execution.wake_signal.clone())
+        {
+            Some(wake_signal) => wake_signal.woken().await,
             None => std::future::pending().await,
         }
     }
@@ -147,37 +153,37 @@ impl Code {
         engine: &Engine,
         run: &Run,
         (at, lead): (&Address, &Lead),
-        at_hand: &Texts,
+        cached: &Texts,
     ) -> std::result::Result<(), Halt> {
         let execution = match self.execution.take() {
             Some(execution) => execution,
             None => self.begin(engine, run, at).await?,
         };
         let execution = self.execution.insert(execution);
-        let unshown = lead
+        let undelivered = lead
             .ended
             .iter()
-            .skip(execution.shown)
+            .skip(execution.delivered)
             .filter_map(|ended| ended.text);
-        let lacking = Vec::from_iter(unshown.filter(|hash| at_hand.get(*hash).is_none()));
+        let lacking = Vec::from_iter(undelivered.filter(|hash| cached.get(*hash).is_none()));
         let mut values = Values::new(engine, &run.id, &lacking);
         execution.run(lead)?;
-        while let Some(ended) = lead.ended.get(execution.shown) {
+        while let Some(ended) = lead.ended.get(execution.delivered) {
             let task = at.with_task(&ended.kind, &ended.key, ended.visit);
             let recorded = Recorded {
                 at: &task,
                 signature: &ended.signature,
                 is_dropped: ended.cause == Cause::Dropped,
             };
-            recorded.hold_to(execution, engine, run).await?;
-            let text = match ended.text.map(|hash| at_hand.get(hash)) {
+            recorded.check_requested(execution, engine, run).await?;
+            let text = match ended.text.map(|hash| cached.get(hash)) {
                 Some(None) => Some(values.next().await?),
                 text => text.flatten().cloned(),
             };
-            let is_new = execution.shown as u64 >= lead.seen;
-            execution.show(
+            let is_new = execution.delivered as u64 >= lead.seen;
+            execution.deliver(
                 &task,
-                Shown {
+                TaskResult {
                     ended: ended.clone(),
                     text,
                     is_new,
@@ -192,7 +198,7 @@ impl Code {
                     signature: &task.work.signature(),
                     is_dropped: task.stopping,
                 };
-                recorded.hold_to(execution, engine, run).await?;
+                recorded.check_requested(execution, engine, run).await?;
             }
             self.has_caught_up = true;
         }
@@ -203,19 +209,21 @@ impl Code {
         let Some(execution) = &mut self.execution else {
             return Ok(());
         };
-        let seen = execution.shown as u64;
-        if !execution.held.is_empty() || execution.returned.is_some() {
+        let seen = execution.delivered as u64;
+        if !execution.unrecorded.is_empty() || execution.returned.is_some() {
             self.durable = None;
         }
         // Stage refusals first: a refusal is valid only before another request marks the task's result as
         // seen.
         execution
-            .held
+            .unrecorded
             .sort_by_key(|request| !matches!(request, Request::Refuse(_)));
-        for request in execution.held.drain(..) {
+        for request in execution.unrecorded.drain(..) {
             let observation = match request {
                 Request::Ask(at, work, input) => {
-                    input.map(|input| writer.texts.insert(input));
+                    if let Some(input) = input {
+                        writer.texts.insert(input);
+                    }
                     Observation::TaskAsked { at, work, seen }
                 }
                 Request::Drop(at) => Observation::TaskDropped { at },
@@ -232,7 +240,8 @@ impl Code {
             .limits()
             .check(Limit::Text, text.len(), "what it returned");
         let returned = fits.map_err(|error| error.to_string()).and(returned);
-        let (failed, text) = (returned.is_err(), returned.unwrap_or_else(|error| error));
+        let failed = returned.is_err();
+        let text = returned.unwrap_or_else(|error| error);
         let output = writer.texts.add(text);
         writer.stage(workflow, &Observation::LeadReturned { at, failed, output })
     }
@@ -247,7 +256,7 @@ struct Recorded<'a> {
 
 impl Recorded<'_> {
     /// Checks that the execution requested exactly this task.
-    async fn hold_to(
+    async fn check_requested(
         &self,
         execution: &mut Execution,
         engine: &Engine,
@@ -261,24 +270,26 @@ impl Recorded<'_> {
             Some((_, slot)) if fits(slot) => return Ok(()),
             found => found.map(|(at, slot)| awaiting(at, slot)),
         };
-        if asked.is_none() && execution.is_elsewhere() {
-            return Err(Halt::Elsewhere);
+        if asked.is_none() && execution.awaits_non_task() {
+            return Err(Halt::AwaitsNonTask);
         }
-        let asked = asked.or_else(|| instead(execution)).unwrap_or("returns".into());
+        let asked = asked
+            .or_else(|| describe_awaited(execution))
+            .unwrap_or("returns".into());
         let input = match self.signature.input {
             Some(hash) => Some(engine.text(&run.id, hash).await?),
             None => None,
         };
         let dropped = if self.is_dropped { ", given up" } else { "" };
-        let recorded = in_words(self.at, self.signature, input.as_ref()) + dropped;
+        let recorded = describe_task(self.at, self.signature, input.as_ref()) + dropped;
         Err(Stall::Mismatch { recorded, asked }.into())
     }
 }
 
 /// Describes a task that the function awaits, preferring one that is not in the log.
-fn instead(execution: &Execution) -> Option<String> {
+fn describe_awaited(execution: &Execution) -> Option<String> {
     let state = execution.bridge.state();
-    let new = execution.held.iter().filter_map(|request| match request {
+    let new = execution.unrecorded.iter().filter_map(|request| match request {
         Request::Ask(at, ..) => state.slots.get_key_value(at),
         Request::Drop(_) | Request::Refuse(_) => None,
     });
@@ -291,19 +302,20 @@ fn instead(execution: &Execution) -> Option<String> {
 fn awaiting(at: &Address, slot: &Slot) -> String {
     format!(
         "awaits {}",
-        in_words(at, &slot.work.signature(), slot.input.as_ref())
+        describe_task(at, &slot.work.signature(), slot.input.as_ref())
     )
 }
 
-fn in_words(at: &Address, signature: &TaskSignature, input: Option<&Text>) -> String {
+fn describe_task(at: &Address, signature: &TaskSignature, input: Option<&Text>) -> String {
     let mut words = format!("the {} `{}`", at.phase(), at.task().unwrap_or_default());
-    words.extend((at.visit() > 1).then(|| format!(" number {}", at.visit())));
-    words.extend(
-        signature
-            .function
-            .as_ref()
-            .map(|function| format!(" of {function}")),
-    );
-    words.extend(input.map(|input| format!(" with {}", shortened(input.as_str()))));
+    if at.visit() > 1 {
+        words += &format!(" number {}", at.visit());
+    }
+    if let Some(function) = &signature.function {
+        words += &format!(" of {function}");
+    }
+    if let Some(input) = input {
+        words += &format!(" with {}", shortened(input.as_str()));
+    }
     words
 }

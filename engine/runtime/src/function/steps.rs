@@ -60,11 +60,14 @@ impl Executor for Steps {
             .open()
             .get(&call.attempt.at)
             .map(|(closure, timeout)| (closure(attempt), *timeout));
-        let Some((future, timeout)) = made.filter(|_| !stop.is_cancelled()) else {
-            return Ok(Report::failed(
-                Failure::NeverStarted,
-                "it was not wanted any more",
-            ));
+        let (future, timeout) = match made {
+            Some(made) if !stop.is_cancelled() => made,
+            _ => {
+                return Ok(Report::failed(
+                    Failure::NeverStarted,
+                    "it was not wanted any more",
+                ));
+            }
         };
         Ok(
             match stop

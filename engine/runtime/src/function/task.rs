@@ -10,7 +10,7 @@ use gatefold_core::{Address, Cause, EndedTask, Policy, Text, Work, check_key, mi
 use serde::de::DeserializeOwned;
 
 use super::TaskError;
-use super::bridge::{Bridge, Request, Shown};
+use super::bridge::{Bridge, Request, TaskResult};
 use super::steps::Closure;
 use crate::Stall;
 
@@ -67,7 +67,9 @@ impl<T, Kind> Task<T, Kind> {
     }
 
     fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
-        self.plan.iter_mut().flatten().next().map(change);
+        if let Some(Ok(plan)) = &mut self.plan {
+            change(plan);
+        }
         self
     }
 
@@ -81,9 +83,10 @@ impl<T, Kind> Task<T, Kind> {
     fn value(
         &self,
         at: Address,
-        Shown { ended, text, is_new }: Shown,
+        TaskResult { ended, text, is_new }: TaskResult,
     ) -> Result<Result<T, TaskError>, Stall> {
-        let (key, text) = (self.key.clone(), text.as_ref().map_or("", Text::as_str));
+        let key = self.key.clone();
+        let text = text.as_ref().map_or("", Text::as_str);
         Ok(Err(match ended.outcome.as_str() {
             outcome::DONE | outcome::APPROVED => match (self.read)(&ended, text) {
                 _ if ended.is_refused => self.invalid(NOT_OF_ITS_TYPE),
@@ -141,7 +144,11 @@ impl<T> Task<T, Stepping> {
 
     /// Fails an attempt that takes longer than this. By default there is no timeout.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.planned(|plan| plan.closure.iter_mut().for_each(|(_, limit)| *limit = timeout))
+        self.planned(|plan| {
+            if let Some((_, limit)) = &mut plan.closure {
+                *limit = timeout;
+            }
+        })
     }
 
     /// Disables automatic retries. After a crash, a panic or a timeout the step waits for a person to check
@@ -175,36 +182,35 @@ impl<T, Kind> Future for Task<T, Kind> {
             }
             Some(Ok(Plan { work, input, closure })) => {
                 let at = self.bridge.ask(&self.key, work, input, context.waker());
-                self.bridge
-                    .steps
-                    .open()
-                    .extend(closure.map(|closure| (at.clone(), closure)));
+                if let Some(closure) = closure {
+                    self.bridge.steps.open().insert(at.clone(), closure);
+                }
                 self.at = Some(at);
                 return Poll::Pending;
             }
             None => {}
         }
-        let shown = self
+        let result = self
             .at
             .as_ref()
             .and_then(|at| self.bridge.take(at, context.waker()));
-        let Some((at, shown)) = shown.and_then(|shown| Some((self.at.take()?, shown))) else {
+        let Some((at, result)) = result.and_then(|result| Some((self.at.take()?, result))) else {
             return Poll::Pending;
         };
-        self.value(at, shown).map_or_else(
-            |stall| {
+        match self.value(at, result) {
+            Ok(value) => Poll::Ready(value),
+            Err(stall) => {
                 self.bridge.state().stall = Some(stall);
                 Poll::Pending
-            },
-            Poll::Ready,
-        )
+            }
+        }
     }
 }
 
 impl<T, Kind> Drop for Task<T, Kind> {
     fn drop(&mut self) {
         if let Some(at) = self.at.take() {
-            self.bridge.give_up(at);
+            self.bridge.cancel(at);
         }
     }
 }

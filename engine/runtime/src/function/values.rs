@@ -4,7 +4,7 @@ use futures_util::future::join;
 use gatefold_core::{Hash, RunId, Text};
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use crate::log::read_ahead::{given_up, read_ahead};
+use crate::log::read_ahead::{read_ahead, reader_stopped};
 use crate::log::reading::text_of;
 use crate::{Engine, Error, Result};
 
@@ -36,16 +36,17 @@ impl<'a> Values<'a> {
     pub(super) async fn next(&mut self) -> Result<Text> {
         if self.fetched.len() == 0 {
             let batch = match &mut self.ahead {
-                Some(ahead) => ahead.recv().await.ok_or_else(given_up)??,
+                Some(ahead) => ahead.recv().await.ok_or_else(reader_stopped)??,
                 None => checked(
                     self.run,
                     self.hashes,
                     self.engine.store().blobs(self.run, self.hashes).await?,
                 )?,
             };
-            (self.hashes, self.fetched) = (&self.hashes[batch.len()..], batch.into_iter());
+            self.hashes = &self.hashes[batch.len()..];
+            self.fetched = batch.into_iter();
         }
-        self.fetched.next().ok_or_else(given_up)
+        self.fetched.next().ok_or_else(reader_stopped)
     }
 }
 
@@ -65,10 +66,11 @@ async fn send_all(engine: Engine, run: RunId, hashes: Vec<Hash>, sender: Sender<
             .blobs(&run, &rest[..rest.len().min(TEXTS_PER_BATCH)])
             .await
     };
-    let (mut rest, mut fetched) = (&hashes[..], fetch(&hashes).await);
+    let mut rest = &hashes[..];
+    let mut fetched = fetch(&hashes).await;
     while !rest.is_empty() {
         let (own, after) = rest.split_at(fetched.as_ref().map_or(rest.len(), Vec::len));
-        let hand_over = async {
+        let send = async {
             sender
                 .send(
                     fetched
@@ -77,6 +79,7 @@ async fn send_all(engine: Engine, run: RunId, hashes: Vec<Hash>, sender: Sender<
                 )
                 .await
         };
-        (rest, fetched) = (after, join(fetch(after), hand_over).await.0);
+        rest = after;
+        fetched = join(fetch(after), send).await.0;
     }
 }

@@ -71,12 +71,12 @@ impl Writer {
 
     async fn put_artifact(&self, name: &str, workspace: &dyn Workspace) -> Result<()> {
         let state = &self.run.state;
-        let at_hand = state
-            .artifacts
-            .get(name)
-            .filter(|_| !state.binary_artifacts.contains(name))
-            .and_then(|hash| self.texts.get(*hash));
-        let bytes = match at_hand {
+        let cached = if state.binary_artifacts.contains(name) {
+            None
+        } else {
+            state.artifacts.get(name).and_then(|hash| self.texts.get(*hash))
+        };
+        let bytes = match cached {
             Some(text) => Some(text.as_str().into()),
             None => self.engine.artifact(&self.run, name).await?,
         };

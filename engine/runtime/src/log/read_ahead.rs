@@ -24,6 +24,6 @@ where
 }
 
 /// The error when the reader task ends early.
-pub(crate) fn given_up() -> crate::Error {
+pub(crate) fn reader_stopped() -> crate::Error {
     crate::StoreError::Unsupported("reading the store has stopped part way; try again".into()).into()
 }

@@ -50,14 +50,11 @@ impl Serialize for Entry {
             item: Option<&'a str>,
             hash: Hash,
         }
-        let (
-            Self {
-                head,
-                event: Event { time, fact },
-            },
-            at,
-        ) = (self, self.event.fact.address());
-        let (phase, item) = (at.map(Address::path), at.and_then(Address::item));
+        let head = self.head;
+        let Event { time, fact } = &self.event;
+        let at = fact.address();
+        let phase = at.map(Address::path);
+        let item = at.and_then(Address::item);
         Readable {
             seq: head.seq,
             time: time.to_string(),
@@ -103,7 +100,8 @@ impl Engine {
 
     /// The run as it stood after event number `seq`.
     pub async fn load_at(&self, id: &RunId, seq: u64) -> Result<Run> {
-        let (history, mut run) = (self.history(id).await?, Run::unread(id.clone()));
+        let history = self.history(id).await?;
+        let mut run = Run::unread(id.clone());
         Error::check_event(id, seq, history.len())?;
         for entry in &history[..seq as usize] {
             run.state.evolve(&entry.event);
@@ -114,7 +112,8 @@ impl Engine {
 
     /// All the run's events.
     pub async fn history(&self, id: &RunId) -> Result<Vec<Entry>> {
-        let (mut run, mut history) = (Run::unread(id.clone()), Vec::new());
+        let mut run = Run::unread(id.clone());
+        let mut history = Vec::new();
         while let entries = self.advance(&mut run).await?
             && !entries.is_empty()
         {

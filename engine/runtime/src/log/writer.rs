@@ -121,11 +121,14 @@ impl Writer {
     }
 
     pub(crate) fn stage(&mut self, workflow: &Workflow, observation: &Observation) -> Result<()> {
-        let (state, now) = (&mut self.run.state, self.engine.now());
+        let state = &mut self.run.state;
+        let now = self.engine.now();
         let events = decide(workflow, state, now, observation)?;
         // Decide the rules upgrade second, so that a repeated or refused observation leaves the log
         // unchanged. This is safe because an upgrade changes only the version.
-        if let Some(upgrade) = state.upgrade().filter(|_| !events.is_empty()) {
+        if !events.is_empty()
+            && let Some(upgrade) = state.upgrade()
+        {
             self.staged.extend(decide(workflow, state, now, &upgrade)?);
         }
         self.staged.extend(events);
@@ -188,13 +191,17 @@ impl Writer {
     /// Makes the staged events durable and returns them. If somebody else appended first, it drops them, loads
     /// the run again and returns None.
     pub(crate) async fn commit(&mut self, lease: Option<LeaseToken>) -> Result<Option<Vec<Event>>> {
-        let (events, mut keys) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.keys));
+        let events = std::mem::take(&mut self.staged);
+        let mut keys = std::mem::take(&mut self.keys);
         if events.is_empty() {
             return Ok(Some(events));
         }
-        let release = imported::release(&self.run, &events).filter(|_| self.run.head.seq > 0);
-        self.is_inert &= release.is_none();
-        keys.extend(release);
+        if self.run.head.seq > 0
+            && let Some(release) = imported::release(&self.run, &events)
+        {
+            self.is_inert = false;
+            keys.push(release);
+        }
         let named = events.iter().flat_map(|event| event.fact.texts());
         let blobs = named.collect::<BTreeSet<_>>().into_iter().map(|hash| {
             let text = self

@@ -137,7 +137,7 @@ impl Engine {
         {
             self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
         }
-        let _turn = self.local_runs.turn_to_submit(id).await;
+        let _guard = self.local_runs.lock_for_submit(id).await;
         let mut writer = Writer::new(self.clone(), self.load(id).await?);
         writer.texts = texts;
         let workflow = self.workflow(&writer.run).await?;

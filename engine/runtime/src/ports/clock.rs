@@ -21,7 +21,7 @@ pub struct SystemClock;
 
 /// The longest sleep between clock checks. Timers pause while the machine is suspended, but the wall clock
 /// does not.
-const LONGEST_NAP: Duration = Duration::from_secs(30);
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 #[async_trait]
 impl Clock for SystemClock {
@@ -31,7 +31,7 @@ impl Clock for SystemClock {
 
     async fn sleep_until(&self, due: Time) {
         while self.now() < due {
-            tokio::time::sleep(due.since(self.now()).min(LONGEST_NAP)).await;
+            tokio::time::sleep(due.since(self.now()).min(LONGEST_SLEEP)).await;
         }
     }
 }

@@ -80,12 +80,12 @@ impl Workspace for NoWorkspace {
 }
 
 /// A workspace whose view is read once and then cached.
-pub(crate) struct Glance<'a> {
+pub(crate) struct CachedWorkspace<'a> {
     pub(crate) workspace: &'a dyn Workspace,
     view: Option<WorkspaceView>,
 }
 
-impl<'a> Glance<'a> {
+impl<'a> CachedWorkspace<'a> {
     pub(crate) fn new(workspace: &'a dyn Workspace) -> Self {
         Self {
             workspace,
@@ -104,7 +104,7 @@ impl<'a> Glance<'a> {
     }
 
     /// Clears the cached view, and returns the workspace for an operation that may change it.
-    pub(crate) fn for_a_change(&mut self) -> &'a dyn Workspace {
+    pub(crate) fn invalidate(&mut self) -> &'a dyn Workspace {
         self.view = None;
         self.workspace
     }

@@ -16,27 +16,27 @@ use super::{Shared, locked};
 use crate::error::panic_message;
 use crate::{BoxError, Driver, Error, Result};
 
-const FIRST_HOLD: Duration = Duration::from_millis(50);
-const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
 /// Exponential back-off for runs that made no progress: when each may be claimed again, and its last delay.
 #[derive(Default)]
-pub(super) struct HeldBack(HashMap<RunId, (Instant, Duration)>);
+pub(super) struct BackOff(HashMap<RunId, (Instant, Duration)>);
 
-impl HeldBack {
+impl BackOff {
     fn hold(&mut self, run: &RunId) {
         let time = self
             .0
             .get(run)
-            .map_or(FIRST_HOLD, |(_, last)| (*last * 2).min(LONGEST_HOLD));
+            .map_or(FIRST_BACK_OFF, |(_, last)| (*last * 2).min(LONGEST_BACK_OFF));
         self.0.insert(run.clone(), (Instant::now() + time, time));
     }
 
     /// The runs that are backing off now, and the earliest time at which one may be claimed again.
-    fn present(&mut self) -> (Vec<RunId>, Option<Instant>) {
+    fn active(&mut self) -> (Vec<RunId>, Option<Instant>) {
         let now = Instant::now();
-        self.0.retain(|_, (until, _)| *until + LONGEST_HOLD > now);
+        self.0.retain(|_, (until, _)| *until + LONGEST_BACK_OFF > now);
         let held = || self.0.iter().filter(|(_, (until, _))| *until > now);
         (
             held().map(|(run, _)| run.clone()).collect(),
@@ -47,23 +47,22 @@ impl HeldBack {
 
 impl Shared {
     pub(super) async fn claim_for_ever(self: Arc<Self>) {
-        while let Ok(mut places) = self.places.clone().acquire_owned().await {
-            let free = u32::try_from(self.places.available_permits()).unwrap_or_default();
-            self.places
-                .clone()
-                .try_acquire_many_owned(free)
-                .into_iter()
-                .for_each(|more| places.merge(more));
-            if let Err(error) = self.claim_and_wait(places).await {
+        while let Ok(mut slots) = self.slots.clone().acquire_owned().await {
+            let free = u32::try_from(self.slots.available_permits()).unwrap_or_default();
+            if let Ok(more) = self.slots.clone().try_acquire_many_owned(free) {
+                slots.merge(more);
+            }
+            if let Err(error) = self.claim_and_wait(slots).await {
                 tracing::warn!(%error, "no runs could be claimed");
                 sleep(AFTER_STORE_ERROR).await;
             }
         }
     }
 
-    async fn claim_and_wait(self: &Arc<Self>, mut places: OwnedSemaphorePermit) -> Result<()> {
-        let (engine, (except, let_go)) = (&self.engine, locked(&self.held_back).present());
-        let mut request = ClaimRequest::new(self.queues(), engine.now(), places.num_permits());
+    async fn claim_and_wait(self: &Arc<Self>, mut slots: OwnedSemaphorePermit) -> Result<()> {
+        let engine = &self.engine;
+        let (except, next_retry) = locked(&self.back_off).active();
+        let mut request = ClaimRequest::new(self.queues(), engine.now(), slots.num_permits());
         request.except = except;
         let Claim {
             runs,
@@ -72,25 +71,22 @@ impl Shared {
             version,
             ..
         } = engine.store().claim(request).await?;
-        for ((id, lease), place) in runs.into_iter().zip(std::iter::from_fn(|| places.split(1))) {
+        for ((id, lease), slot) in runs.into_iter().zip(std::iter::from_fn(|| slots.split(1))) {
             tracing::debug!(run = %id, "claimed");
-            let (engine, claimed) = (engine.clone(), id.clone());
-            self.spawn(
-                id,
-                place,
-                async move { engine.driver_with(&claimed, lease).await },
-            );
+            let engine = engine.clone();
+            let claimed = id.clone();
+            self.spawn(id, slot, async move { engine.driver_with(&claimed, lease).await });
         }
-        if places.num_permits() == 0 {
+        if slots.num_permits() == 0 {
             return Ok(());
         }
-        drop(places);
+        drop(slots);
         tokio::select! {
-            () = self.poll_after.notified() => {}
+            () = self.wake_claims.notified() => {}
             changed = engine.store().watch_queues(version) => changed?,
             Some(()) = OptionFuture::from(next_due.map(|due| engine.clock.sleep_until(due))) => {}
             Some(()) = OptionFuture::from(poll_after.map(sleep)) => {}
-            Some(()) = OptionFuture::from(let_go.map(sleep_until)) => {}
+            Some(()) = OptionFuture::from(next_retry.map(sleep_until)) => {}
         }
         Ok(())
     }
@@ -98,12 +94,12 @@ impl Shared {
     pub(super) fn spawn(
         self: &Arc<Self>,
         id: RunId,
-        place: OwnedSemaphorePermit,
+        slot: OwnedSemaphorePermit,
         driver: impl Future<Output = Result<Driver>> + Send + 'static,
     ) {
         let shared = self.clone();
         tokio::spawn(async move {
-            let presence = shared.engine.local_runs.driving(&id);
+            let driving_guard = shared.engine.local_runs.driving(&id);
             let driving = AssertUnwindSafe(async { shared.drive(driver.await?).await }).catch_unwind();
             if let Some(driven) = shared.abandon.run_until_cancelled(driving).await {
                 shared.note(
@@ -111,10 +107,10 @@ impl Shared {
                     driven.unwrap_or_else(|panic| Err(panic_message(&*panic).into())),
                 );
             }
-            drop(presence);
+            drop(driving_guard);
             // The run may have come due again just before its lease was released.
-            shared.poll_after.notify_one();
-            drop((shared, place));
+            shared.wake_claims.notify_one();
+            drop((shared, slot));
         });
     }
 
@@ -130,13 +126,18 @@ impl Shared {
 
     fn note(&self, id: &RunId, driven: std::result::Result<bool, BoxError>) {
         match &driven {
-            Ok(true) => drop(locked(&self.held_back).0.remove(id)),
-            _ => locked(&self.held_back).hold(id),
+            Ok(true) => {
+                locked(&self.back_off).0.remove(id);
+            }
+            _ => locked(&self.back_off).hold(id),
         }
         let Err(error) = driven else { return };
         tracing::warn!(run = %id, %error, "the run will be claimed again");
         if let Some(Error::Store(error @ StoreError::WriteFailed { .. })) = error.downcast_ref() {
-            self.engine.local_runs.breakdown.send_replace(Some(error.clone()));
+            self.engine
+                .local_runs
+                .store_failure
+                .send_replace(Some(error.clone()));
         }
     }
 }

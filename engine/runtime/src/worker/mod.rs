@@ -20,7 +20,7 @@ use crate::{
     BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
     Workspace, function,
 };
-use claims::HeldBack;
+use claims::BackOff;
 
 pub use registered::{RegisteredFunction, RegisteredMode};
 
@@ -49,10 +49,10 @@ struct Shared {
     handlers: Mutex<BTreeMap<String, Arc<dyn Handler>>>,
     capacity: u16,
     /// One permit is held for each run being driven or claimed.
-    places: Arc<Semaphore>,
-    held_back: Mutex<HeldBack>,
+    slots: Arc<Semaphore>,
+    back_off: Mutex<BackOff>,
     begun: Once,
-    poll_after: Notify,
+    wake_claims: Notify,
     drain: CancellationToken,
     abandon: CancellationToken,
 }
@@ -74,10 +74,10 @@ impl Worker {
             engine,
             handlers: Mutex::default(),
             capacity,
-            places: Arc::new(Semaphore::new(capacity.into())),
-            held_back: Mutex::default(),
+            slots: Arc::new(Semaphore::new(capacity.into())),
+            back_off: Mutex::default(),
             begun: Once::new(),
-            poll_after: Notify::new(),
+            wake_claims: Notify::new(),
             drain: CancellationToken::new(),
             abandon: CancellationToken::new(),
         }))
@@ -97,7 +97,7 @@ impl Worker {
         Fut: Future<Output = std::result::Result<O, BoxError>> + Send + 'static,
     {
         let workflow = Workflow::function(name).map_err(misnamed)?;
-        self.serve(name, Arc::new(OfFunction(function::erase(function))))?;
+        self.serve(name, Arc::new(FunctionHandler(function::erase(function))))?;
         Ok(RegisteredFunction::new(self.clone(), name, workflow))
     }
 
@@ -122,7 +122,7 @@ impl Worker {
         workspace_of: impl Fn(&RunId) -> W + Send + Sync + 'static,
     ) -> Result<RegisteredMode> {
         Workflow::check_versioned(name).map_err(misnamed)?;
-        self.serve(name, Arc::new(OfMode(Arc::new(executor), workspace_of)))?;
+        self.serve(name, Arc::new(ModeHandler(Arc::new(executor), workspace_of)))?;
         Ok(RegisteredMode::new(self.clone(), name, workflow))
     }
 
@@ -137,7 +137,7 @@ impl Worker {
             )));
         }
         handlers.insert(queue.to_owned(), handler);
-        self.0.poll_after.notify_one();
+        self.0.wake_claims.notify_one();
         Ok(())
     }
 
@@ -165,7 +165,8 @@ impl Worker {
         let Some((wait, _)) = self.engine().load(id).await?.state.stall() else {
             return Ok(());
         };
-        let (by, response) = ("a worker that has just started".to_owned(), Response::Retry);
+        let by = "a worker that has just started".to_owned();
+        let response = Response::Retry;
         let retry = Observation::PersonResponded {
             wait,
             by,
@@ -189,11 +190,11 @@ impl Worker {
     /// Stops starting runs and steps, and gives those in flight `grace` to finish and be recorded. Then drops
     /// the rest, which is as safe as a crash. Returns whether all finished in time.
     pub async fn shutdown(&self, grace: Duration) -> bool {
-        let all_places = || self.0.places.acquire_many(self.0.capacity.into());
+        let all_slots = || self.0.slots.acquire_many(self.0.capacity.into());
         self.0.drain.cancel();
-        let in_time = tokio::time::timeout(grace, all_places()).await.is_ok();
+        let in_time = tokio::time::timeout(grace, all_slots()).await.is_ok();
         self.0.abandon.cancel();
-        drop(tokio::time::timeout(TIME_TO_DROP, all_places()).await);
+        drop(tokio::time::timeout(TIME_TO_DROP, all_slots()).await);
         in_time
     }
 }
@@ -208,19 +209,19 @@ fn misnamed(problem: gatefold_core::Problem) -> Error {
     Error::Name(format!("{problem}; {}", problem.help))
 }
 
-struct OfFunction(Function);
+struct FunctionHandler(Function);
 
 #[async_trait]
-impl Handler for OfFunction {
+impl Handler for FunctionHandler {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
         Ok(driver.drive_function(self.0.clone()).await?)
     }
 }
 
-struct OfMode<F>(Arc<dyn Executor>, F);
+struct ModeHandler<F>(Arc<dyn Executor>, F);
 
 #[async_trait]
-impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for OfMode<F> {
+impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for ModeHandler<F> {
     async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
         let workspace = self.1(&driver.run().id);
         Ok(driver

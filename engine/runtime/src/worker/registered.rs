@@ -83,10 +83,8 @@ impl RegisteredMode {
 
 impl Registered {
     async fn start(&self, id: &str, goal: String, inputs: &[(&str, &str)]) -> Result<RunHandle> {
-        let (Worker(shared), mut new) = (
-            &self.worker,
-            NewRun::new(id.parse()?, self.workflow.clone(), goal),
-        );
+        let Worker(shared) = &self.worker;
+        let mut new = NewRun::new(id.parse()?, self.workflow.clone(), goal);
         new.inputs = inputs
             .iter()
             .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
@@ -94,21 +92,17 @@ impl Registered {
         new.queue.clone_from(&self.name);
         self.worker.begin();
         // With a free slot, drive the run directly instead of queueing and claiming it.
-        if let Some(place) = shared
-            .places
-            .clone()
-            .try_acquire_owned()
-            .ok()
-            .filter(|_| !shared.drain.is_cancelled())
+        if let Ok(slot) = shared.slots.clone().try_acquire_owned()
+            && !shared.drain.is_cancelled()
         {
             match shared.engine.start(new.clone()).await {
                 Ok(driver) => {
-                    shared.spawn(new.id, place, async { Ok(driver) });
+                    shared.spawn(new.id, slot, async { Ok(driver) });
                     return shared.engine.run(id);
                 }
                 // Poll again: a claim may have skipped the run while this call held its lease.
                 Err(Error::RunExists(_) | Error::Store(StoreError::Leased { .. })) => {
-                    shared.poll_after.notify_one()
+                    shared.wake_claims.notify_one()
                 }
                 Err(error) => return Err(error),
             }
@@ -136,7 +130,8 @@ impl Engine {
         if self.was_started_as(&new).await? {
             // Starting an imported run by its id counts as resuming it.
             let run = self.run(new.id.as_str())?;
-            run.resume().await.map(|()| run)
+            run.resume().await?;
+            Ok(run)
         } else {
             Err(Error::RunExists(new.id))
         }
