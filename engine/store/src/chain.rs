@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const DOMAIN: &[u8] = b"gatefold event chain 1\0";
 
-/// The end of a log. Its hash vouches for every event in it. The default is an empty log.
+/// The end of a log. Its hash covers every event in the log. The default is an empty log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     /// The number of the last event. The first is 1.
@@ -21,7 +21,8 @@ impl Head {
     pub fn then(self, run: &RunId, event: &[u8]) -> Self {
         let seq = self.seq.saturating_add(1);
         let mut hasher = blake3::Hasher::new();
-        // A run id has no zero byte and the next two parts have fixed sizes, so the parts cannot be confused.
+        // The concatenation is unambiguous: a run id has no zero byte, and the next two parts have fixed
+        // sizes.
         for part in [
             DOMAIN,
             run.as_str().as_bytes(),
@@ -48,7 +49,7 @@ pub struct Record {
     pub bytes: Vec<u8>,
 }
 
-/// Links `events` on to the log that ends at `after`.
+/// Chains `events` onto the log that ends at `after`.
 pub(crate) fn records<'a>(
     run: &RunId,
     after: Head,

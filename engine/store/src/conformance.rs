@@ -12,8 +12,9 @@ use crate::{Claim, ClaimRequest, Commit, Head, QueueEntry, Record, Store, StoreE
 /// Two handles on one empty store. They may be the same handle.
 pub type Pair = (Arc<dyn Store>, Arc<dyn Store>);
 
-/// Declares one test for each check. It takes any attributes for them and, in parentheses, an expression that is
-/// evaluated in an async test and gives a [`Pair`](crate::conformance::Pair) and a value to keep until it is over.
+/// Declares one test for each check. Takes attributes for the tests, then an expression in parentheses. Each
+/// async test evaluates the expression to a [`Pair`](crate::conformance::Pair) and a value to keep alive
+/// until the test ends.
 #[macro_export]
 macro_rules! conformance_tests {
     ($(#[$attribute:meta])* ($open:expr)) => {

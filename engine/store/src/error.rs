@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Holder;
 
-/// A store's failure or refusal. It holds only plain data, since it can cross from one process to another.
+/// A store's failure or refusal. Holds only plain data, so that it can be sent between processes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum StoreError {
-    /// Somebody else appended first. Read what they wrote, and decide again.
+    /// Another writer appended first. Read the new events, and decide again.
     #[error("the log of run {run} has moved on")]
     Conflict { run: RunId },
     /// Another driver has the run.
@@ -26,7 +26,7 @@ pub enum StoreError {
     #[error("run {run} cannot be read to its end: {damage}")]
     #[non_exhaustive]
     Damaged { run: RunId, damage: Damage },
-    /// The record is not as it was written, from this event on.
+    /// The run's log differs from what was written, from this event on.
     #[doc(hidden)]
     #[error("the record of run {run} has been altered at event {seq}: {problem}")]
     Altered { run: RunId, seq: u64, problem: String },
@@ -37,15 +37,16 @@ pub enum StoreError {
     /// A file could not be read or locked.
     #[error("could not use {path}: {cause}")]
     Io { path: String, cause: String },
-    /// An append that ends this way may still be committed.
+    /// The process that owns the store does not respond. An append that fails this way may still be
+    /// committed.
     #[error("{holder} has the store open and does not answer; it may be suspended")]
     #[non_exhaustive]
     Unresponsive { holder: Holder },
-    /// An append that ends this way may still be committed.
+    /// A database request failed. An append that fails this way may still be committed.
     #[error("could not use the database at {address}: {cause}")]
     #[non_exhaustive]
     Database { address: String, cause: String },
-    /// The store cannot do that, or is not one that this version can use.
+    /// The store does not support the operation, or this version cannot use the store.
     #[error("{0}")]
     Unsupported(String),
 }

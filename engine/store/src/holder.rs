@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holder {
-    /// None if it has not said yet.
+    /// None if the holder has not recorded its pid yet.
     pub pid: Option<u32>,
-    /// Its machine, if the store serves several.
+    /// The holder's host name, if the store serves several machines.
     pub machine: Option<String>,
 }
 

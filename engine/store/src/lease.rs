@@ -10,11 +10,11 @@ use gatefold_core::RunId;
 
 use crate::{Commit, Result, StoreError};
 
-/// Tells one lease from every other that this process takes.
+/// Identifies a lease among all those that this process takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LeaseToken(u64);
 
-/// Held by a run's one driver. Dropping it lets go.
+/// The exclusive right to drive a run. Dropping the lease releases it.
 pub struct Lease {
     token: LeaseToken,
     release: Option<Box<dyn FnOnce() + Send + Sync>>,

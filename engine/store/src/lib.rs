@@ -1,5 +1,5 @@
-//! Where runs are kept. A [`Store`] holds, for each run, a hash chain of events and the blobs that they name.
-//! It never looks inside either.
+//! Storage for runs. A [`Store`] holds, for each run, a hash chain of events and the blobs that they refer
+//! to. Both are opaque to the store.
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 
@@ -46,13 +46,15 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub trait Store: Send + Sync {
     /// Appends all of a commit or none of it, and returns only once it is durable.
     ///
-    /// A commit that is already in the log succeeds again, so it is safe to repeat after any error.
+    /// Idempotent: a commit that is already in the log succeeds again, so it is safe to retry after any
+    /// error.
     async fn append(&self, commit: Commit) -> Result<Head>;
 
-    /// Some of the events after number `after`, in order. Empty only if there are none.
+    /// A page of the events after number `after`, in order. Empty only if there are none.
     async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>>;
 
-    /// As [`read`](Self::read), but it also checks all else that those events need in order to outlast a reboot.
+    /// Like [`read`](Self::read), but also checks the surrounding data that the events need to survive a
+    /// reboot.
     async fn read_thoroughly(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
         self.read(run, after).await
     }
@@ -60,7 +62,7 @@ pub trait Store: Send + Sync {
     /// A blob that was committed to this run.
     async fn blob(&self, run: &RunId, hash: Hash) -> Result<Option<Vec<u8>>>;
 
-    /// The first of these blobs, and as many after it as come to about [`BLOB_BATCH_BYTES`].
+    /// The blobs for a prefix of `hashes`: at least one, and up to about [`BLOB_BATCH_BYTES`] in total.
     async fn blobs(&self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
         let (mut blobs, mut bytes) = (Vec::new(), 0);
         while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
@@ -74,10 +76,10 @@ pub trait Store: Send + Sync {
     /// The latest snapshot that was kept, and the head that it was taken at. A store may forget snapshots.
     async fn snapshot(&self, run: &RunId) -> Result<Option<(Head, Vec<u8>)>>;
 
-    /// The run and the event that were last [filed](Commit::with_keys) under `key`, unless that run has been deleted.
+    /// The run and event most recently [indexed](Commit::with_keys) under `key`, unless that run was deleted.
     async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>>;
 
-    /// All runs, the one appended to last at the end.
+    /// All runs, with the most recently appended last.
     async fn list(&self) -> Result<Vec<RunId>>;
 
     /// The run that was appended to last.
@@ -85,7 +87,7 @@ pub trait Store: Send + Sync {
         Ok(self.list().await?.pop())
     }
 
-    /// The end of the run's log. It is the default for a run with no events.
+    /// The end of the run's log, or `Head::default()` for a run with no events.
     async fn head(&self, run: &RunId) -> Result<Head>;
 
     /// Waits until the run has more than `after` events.
@@ -94,24 +96,24 @@ pub trait Store: Send + Sync {
     /// Makes the caller the run's only driver, until the lease is dropped or its process dies.
     async fn lease(&self, run: &RunId) -> Result<Lease>;
 
-    /// Leases runs whose [duty](Commit::with_duty) has come due, and that have no driver.
+    /// Leases runs whose [queue entry](Commit::with_queue_entry) is due and that have no driver.
     async fn claim(&self, request: ClaimRequest) -> Result<Claim>;
 
-    /// Waits until a run may have got a new duty since the claim that had this version.
+    /// Waits until a queue may have gained an entry since the claim that returned `version`.
     async fn watch_queues(&self, version: u64) -> Result<()>;
 
     /// Who holds the run's lease.
     async fn driver(&self, run: &RunId) -> Result<Option<Holder>>;
 
-    /// Forgets a run, so that its id is free again. The caller should hold its lease.
+    /// Deletes a run, which frees its id. The caller should hold the run's lease.
     async fn delete(&self, run: &RunId) -> Result<()>;
 
-    /// Erases what deleted runs still occupy, and returns how many bytes that freed.
+    /// Reclaims the space of deleted runs, and returns the number of bytes freed.
     async fn compact(&self) -> Result<u64> {
         Ok(0)
     }
 
-    /// Damage that the store has come upon, whichever runs it touches.
+    /// All damage that the store has detected, in any run.
     async fn damage(&self) -> Result<Vec<Damage>> {
         Ok(Vec::new())
     }
@@ -132,7 +134,7 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// A commit that holds only if the run's log still ends at `after`.
+    /// A commit that succeeds only if the run's log still ends at `after`.
     pub fn new(run: RunId, after: Head, events: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let events = events.into_iter().map(ByteBuf::from).collect();
         Self {
@@ -156,13 +158,13 @@ impl Commit {
         }
     }
 
-    /// Files some of its events, by their numbers, under keys by which any run can [find](Store::find) them.
+    /// Indexes some of the events, by number, under keys that any run can [find](Store::find).
     #[must_use]
     pub fn with_keys(self, keys: Vec<(Hash, u64)>) -> Self {
         Self { keys, ..self }
     }
 
-    /// The run's state after these events.
+    /// Attaches a snapshot of the run's state after these events.
     #[must_use]
     pub fn with_snapshot(self, snapshot: Option<Vec<u8>>) -> Self {
         Self {
@@ -171,19 +173,19 @@ impl Commit {
         }
     }
 
-    /// What the run needs after these events. Without one it needs no driver.
+    /// Sets the run's queue entry, replacing any earlier one. With None, no worker claims the run.
     #[must_use]
     pub fn with_queue_entry(self, queue_entry: Option<QueueEntry>) -> Self {
         Self { queue_entry, ..self }
     }
 
-    /// The commit then also holds only while that lease does.
+    /// Fences the commit: it succeeds only while this lease is held.
     #[must_use]
     pub fn under(self, lease: Option<LeaseToken>) -> Self {
         Self { lease, ..self }
     }
 
-    /// The run that it is for.
+    /// The run that the commit appends to.
     pub fn run(&self) -> &RunId {
         &self.run
     }
@@ -196,7 +198,7 @@ impl Commit {
             .sum()
     }
 
-    /// Where the log ends once the commit is in it.
+    /// The log's head after the commit.
     pub fn head(&self) -> Head {
         self.events
             .iter()

@@ -149,7 +149,7 @@ impl Store for MemoryStore {
 
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
         loop {
-            // Made before looking, so that an append in between is not missed.
+            // Subscribe before reading the head, so that an append in between is not missed.
             let appended = self.appended.notified(run);
             let head = self.look(run, Log::head);
             if head.seq > after {
@@ -176,7 +176,7 @@ impl Store for MemoryStore {
         let candidates = self.logs().due_index.candidates(&request);
         let leased = |run: RunId| self.leases.grant(&run, ()).ok().map(|lease| (run, lease));
         let runs = candidates.runs.into_iter().filter_map(leased).collect();
-        // Another worker may share this handle, and let go of a run that is still due.
+        // Another worker may share this handle, and release a run that is still due.
         let poll_after = (!request.except.is_empty()).then_some(POLL_INTERVAL);
         Ok(Claim {
             runs,

@@ -1,4 +1,4 @@
-//! Waking those who watch a run, and only them.
+//! Wakes the watchers of one run.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,7 +14,8 @@ impl Notifier {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Ends with the next ring after this call, even one before it is awaited.
+    /// Resolves on the next `notify` for the run after this call, even if that happens before the future is
+    /// polled.
     pub(crate) fn notified(&self, run: &RunId) -> impl Future<Output = ()> + use<> {
         let mut notifier = self.notifier();
         if notifier.len() == notifier.capacity() {

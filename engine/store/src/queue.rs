@@ -13,9 +13,9 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A run's need for a driver, as of its last commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueEntry {
-    /// Which workers can drive it.
+    /// The queue that workers claim the run from.
     pub queue: String,
-    /// From when.
+    /// When the run becomes due.
     pub due: Time,
 }
 
@@ -40,20 +40,20 @@ impl ClaimRequest {
     }
 }
 
-/// What a worker gets.
+/// The result of a claim.
 #[derive(Debug, Default)]
 pub struct Claim {
-    /// Those that have been due longest.
+    /// The leased runs. Those that have been due longest are claimed first.
     pub runs: Vec<(RunId, Lease)>,
     /// When the next run of these queues comes due.
     pub next_due: Option<Time>,
-    /// Others drive some that are due. Nothing tells of their death, so look again after this long.
+    /// Poll interval, set if other workers hold due runs: a crashed worker sends no notification.
     pub poll_after: Option<Duration>,
-    /// For [`Store::watch_queues`](crate::Store::watch_duties).
+    /// The version to pass to [`Store::watch_queues`](crate::Store::watch_queues).
     pub version: u64,
 }
 
-/// The runs that a [`ClaimRequest`] could have, whoever drives them.
+/// The due runs that match a [`ClaimRequest`], whether or not they are leased.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Candidates {
     pub(crate) runs: Vec<RunId>,
@@ -61,10 +61,10 @@ pub(crate) struct Candidates {
     pub(crate) version: u64,
 }
 
-/// Among runs that are due at the same time, the one that became so first.
+/// A run's position in its queue: the due time, then a counter that breaks ties in insertion order.
 type Turn = (Time, u64);
 
-/// All duties, in memory.
+/// An in-memory index of all queue entries, ordered by due time.
 #[derive(Debug)]
 pub(crate) struct DueIndex {
     queues: HashMap<String, BTreeMap<Turn, RunId>>,
@@ -74,7 +74,7 @@ pub(crate) struct DueIndex {
 
 impl Default for DueIndex {
     fn default() -> Self {
-        // So that the version of an earlier agenda is not taken for this one's.
+        // Start at a random version, so that a version from an earlier index is not mistaken for this one's.
         Self {
             queues: HashMap::new(),
             turns: HashMap::new(),
@@ -84,7 +84,7 @@ impl Default for DueIndex {
 }
 
 impl DueIndex {
-    /// It changes whenever a run gets a new duty.
+    /// Changes whenever a run gets a new queue entry.
     pub(crate) fn version(&self) -> u64 {
         self.version
     }

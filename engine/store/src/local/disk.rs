@@ -1,4 +1,4 @@
-//! All that the journal asks of a file system, so that a simulated one can stand in.
+//! The file system operations that the journal needs, as traits so that tests can simulate a disk.
 
 use std::fs::{self, File};
 use std::io::Result;
@@ -7,7 +7,7 @@ use std::path::Path;
 
 pub(super) trait Disk: Send + Sync {
     fn exists(&self, path: &Path) -> Result<bool>;
-    /// An empty file that only its user can read.
+    /// Creates an empty file that only its owner can read.
     fn create(&self, path: &Path) -> Result<Box<dyn DiskFile>>;
     fn open(&self, path: &Path) -> Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &Path, to: &Path) -> Result<()>;
@@ -21,7 +21,7 @@ pub(super) trait DiskFile: Send {
     fn read(&self, bytes: &mut [u8], offset: u64) -> Result<()>;
     fn write(&self, bytes: &[u8], offset: u64) -> Result<()>;
     fn resize(&self, size: u64) -> Result<()>;
-    /// Makes its bytes and its size durable.
+    /// Makes the file's contents and size durable.
     fn sync(&self) -> Result<()>;
 }
 

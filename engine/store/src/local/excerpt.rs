@@ -1,8 +1,8 @@
 //! The part of the index that one run needs, in one small file.
 //!
-//! Opening and closing sled takes longer than all else that a hook does. So a process that leaves the store writes
-//! down the latest run's entries, and the next one opens sled only if it asks for something else. Like the index, an
-//! excerpt is as of some frame, and catches up from the journal.
+//! Opening and closing sled takes longer than everything else that a hook does. So a process that closes the
+//! store saves the latest run's index entries, and the next process opens sled only if it needs other
+//! entries. Like the index, an excerpt reflects the journal up to some frame, and catches up from there.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -45,7 +45,7 @@ pub(super) fn read(folder: &Folder) -> Option<(Coverage, Entries)> {
     ))
 }
 
-/// If it fails, the next process opens sled.
+/// Errors are ignored: without an excerpt, the next process opens sled.
 pub(super) fn write(folder: &Folder, coverage: &Coverage, entries: &Entries) {
     let entries: Vec<_> = entries
         .iter()

@@ -1,4 +1,4 @@
-//! What is where in a store's folder.
+//! The layout of a store's folder.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -9,7 +9,7 @@ use gatefold_core::RunId;
 use crate::error::At;
 use crate::{Result, StoreError};
 
-/// Made first, so it also marks a store that another process is still creating.
+/// Created first, so this folder also marks a store that another process is still creating.
 const LEASES: &str = "leases";
 const JOURNAL: &str = "journal";
 
@@ -56,7 +56,7 @@ impl Folder {
         self.0.join("index")
     }
 
-    /// Among the index's files, so that it goes when they do.
+    /// Inside the index folder, so that it is deleted with the index.
     pub(super) fn excerpt(&self) -> PathBuf {
         self.index().join("excerpt")
     }

@@ -24,8 +24,8 @@ pub(super) const MOST_BYTES: u64 = 2 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Frame<'a> {
-    /// How long the logs were that were written to just before. If the frames before this one are damaged,
-    /// this tells which runs lost their last events.
+    /// The log lengths of the most recently written runs. If earlier frames are damaged, this shows which
+    /// runs lost their last events.
     pub(super) recent: Vec<(RunId, u64)>,
     pub(super) deleted: Vec<RunId>,
     #[serde(borrow)]
@@ -42,10 +42,10 @@ pub(super) struct Entry<'a> {
     pub(super) queue_entry: Option<QueueEntry>,
     #[serde(borrow)]
     pub(super) events: Vec<&'a Bytes>,
-    /// Only those that are new to the run.
+    /// Only the blobs that are new to the run.
     #[serde(borrow)]
     pub(super) blobs: Vec<&'a Bytes>,
-    /// What follows from those, so that a commit is hashed only once.
+    /// Cached hashes, so that a commit is hashed only once.
     #[serde(skip)]
     pub(super) head: OnceCell<Head>,
     #[serde(skip)]
@@ -54,7 +54,7 @@ pub(super) struct Entry<'a> {
 
 impl<'a> Frame<'a> {
     pub(super) fn new(recent: &[(RunId, u64)], entries: Vec<Entry<'a>>) -> Self {
-        // An entry says itself how long its run was.
+        // Omit runs that have an entry in this frame, since an entry records its run's length.
         let recent = recent
             .iter()
             .filter(|(run, _)| entries.iter().all(|entry| entry.run != *run))
@@ -77,7 +77,7 @@ impl<'a> Frame<'a> {
             .map_err(|_| StoreError::Unsupported("one commit cannot hold more than 2 GiB".into()))
     }
 
-    /// Makes `recent`, which held for the frames before this one, hold for this one too.
+    /// Updates `recent` to include this frame.
     pub(super) fn update_recent(&self, recent: &mut Vec<(RunId, u64)>) {
         recent.retain(|(run, _)| !self.deleted.contains(run));
         for entry in &self.entries {
@@ -93,7 +93,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Where each entry is in a body of this length. They come last.
+    /// The byte range of each entry in an encoded frame of length `body`. The entries are encoded last.
     pub(super) fn ranges(&self, body: usize) -> Vec<Range<usize>> {
         let sizes = self
             .entries
@@ -127,7 +127,8 @@ impl<'a> Entry<'a> {
             .get_or_init(|| self.blobs.iter().map(|blob| Hash::of(blob)).collect())
     }
 
-    /// Where each blob's bytes are, if the entry ends at `end`. They come last, each after its length.
+    /// The byte range of each blob, if the entry ends at `end`. Blobs are encoded last, each after its
+    /// length.
     pub(super) fn blob_ranges(&self, mut end: usize) -> Vec<Range<usize>> {
         let mut ranges = Vec::new();
         for blob in self.blobs.iter().rev() {

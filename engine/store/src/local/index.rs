@@ -11,20 +11,21 @@ use super::folder::Folder;
 use super::index_files::{IndexFailure, guarded};
 use super::{excerpt, index_files};
 
-/// Holds the sum of a hash of every other entry, which shows whether sled recovered all of them.
+/// The key of a checksum over all other entries, which shows whether sled recovered all of them.
 const DIGEST_KEY: &[u8] = b"#";
 const UNSAVED_AT_MOST: usize = 2048;
 
 pub(super) type Indexed<T> = Result<T, IndexFailure>;
 
 pub(super) struct Index {
-    /// None on a simulated disk, where it has no files.
+    /// None on a simulated disk, where the index has no files.
     folder: Option<Folder>,
     db: Option<sled::Db>,
     unsaved: Entries,
-    /// If it is only an excerpt, what it has. It fails when asked for more, and is then replaced by the whole.
+    /// The key ranges available, if this index is only an excerpt. Access outside them fails, and the caller
+    /// then opens the full index.
     excerpt: Option<Coverage>,
-    /// Changes since the last try at saving.
+    /// The number of changes since the last attempt to save.
     changes: usize,
     healthy: bool,
 }
@@ -48,7 +49,7 @@ impl Index {
         Some(index)
     }
 
-    /// Leaves the next process an excerpt of these ranges.
+    /// Writes an excerpt of these ranges for the next process.
     pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> Indexed<()> {
         let Some(folder) = self.folder.as_ref().filter(|_| self.healthy) else {
             return Ok(());
@@ -96,7 +97,8 @@ impl Index {
         Ok(index)
     }
 
-    /// Its files will be thrown away, now and by any later process.
+    /// Marks the index as unusable, so that neither this process nor a later one trusts it. For an excerpt,
+    /// only the excerpt is removed.
     pub(super) fn condemn(&mut self) {
         self.healthy = false;
         let Some(folder) = &self.folder else { return };

@@ -1,7 +1,8 @@
 //! Deciding how far sled's files can be trusted, and opening them.
 //!
-//! sled does not make its writes durable, and may panic on files that it did not write. So a note beside them
-//! says which boot wrote them and how they were left, and anything unexpected means starting afresh.
+//! sled does not make its writes durable, and may panic on files that it did not write. So a note beside the
+//! files records which boot wrote them and whether they were closed cleanly. Anything unexpected rebuilds the
+//! index.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -12,9 +13,9 @@ use super::ProcessLock;
 use super::folder::Folder;
 
 const CACHE_BYTES: u64 = 1 << 20;
-/// With less room than this, sled is left alone: it copes badly with a full disk.
+/// With less free space than this, sled is not used: it copes badly with a full disk.
 const ROOM_NEEDED: u64 = 16 << 20;
-/// sled's own lock can outlive ours, and outlive its `drop`.
+/// How long to wait for sled's own file lock, which can outlive both our lock and sled's `drop`.
 const SLED_LOCK_PATIENCE: Duration = Duration::from_secs(1);
 const IN_USE: &str = "in use";
 
@@ -31,7 +32,7 @@ pub(super) fn guarded<T>(operation: impl FnOnce() -> sled::Result<T>) -> Result<
 
 pub(super) struct Opened {
     pub(super) db: sled::Db,
-    /// Its last user was killed, so its contents must be checked.
+    /// The last process to use the index was killed, so its contents must be checked.
     pub(super) abandoned: bool,
 }
 
@@ -53,7 +54,7 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
     let note = fs::read_to_string(folder.index_note()).unwrap_or_default();
     let left = boot_id().and_then(|boot| note.strip_prefix(&boot));
     let abandoned = left == Some(IN_USE);
-    // Without its note the index is thrown away, which also covers a kill in the middle of sled's start-up.
+    // Remove the note first, so that a kill during sled's start-up causes a rebuild.
     distrust(folder);
     if !abandoned && left != Some(&fingerprint(folder)) {
         let _ = fs::remove_file(&path);
@@ -92,7 +93,7 @@ pub(super) fn close(folder: &Folder, db: sled::Db, healthy: bool) {
     }
 }
 
-/// Replacing or truncating a file makes some file systems write it out at once, so the old note is removed.
+/// Removes the old note first, since replacing or truncating a file makes some file systems flush it at once.
 fn write_note(folder: &Folder, left: &str) -> std::io::Result<()> {
     distrust(folder);
     fs::write(
@@ -124,7 +125,7 @@ fn fingerprint(folder: &Folder) -> String {
     blake3::hash(lines.concat().as_bytes()).to_string()
 }
 
-/// Only while the machine stays up is all that was written sure to be read back.
+/// Identifies the current boot. Unsynced writes are certain to be readable only until the machine restarts.
 fn boot_id() -> Option<String> {
     let id = if cfg!(target_os = "linux") {
         fs::read("/proc/sys/kernel/random/boot_id")

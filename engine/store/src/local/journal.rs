@@ -24,7 +24,7 @@ pub(super) const START: u64 = 32;
 const FRAME_MAGIC: [u8; 4] = *b"\xffGF\xfe";
 const FRAME_HEADER: usize = 16;
 
-/// A sync is faster if the file's size does not change, so a busy writer puts zeroes ahead of itself.
+/// A sync is faster if the file's size does not change, so a busy writer preallocates this many zero bytes.
 const ZEROES_AHEAD: usize = 256 << 10;
 const FRAMES_BEFORE_BUSY: u64 = 32;
 
@@ -40,13 +40,13 @@ pub(super) struct Journal {
     failure: Option<StoreError>,
 }
 
-/// A frame whose checksums hold.
+/// A frame whose checksums are valid.
 pub(super) struct Intact {
     pub(super) body: Vec<u8>,
     pub(super) mark: Mark,
 }
 
-/// Names one frame of one store.
+/// Identifies one frame of one store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Mark {
     pub(super) offset: u64,
@@ -117,7 +117,8 @@ impl Journal {
         let problem = match u32_at(&header, 8) {
             FORMAT if header_holds => return Ok(journal),
             format if header_holds => format!("has format {format}; upgrade Gatefold to open it"),
-            // Only the id is needed, and a frame that it salts vouches for it.
+            // The header is damaged, but only its id is needed. A valid first frame confirms the id, which
+            // salts its checksums.
             _ if journal.frame_at(START)?.is_some() => return Ok(journal),
             _ => "is not a journal, or its first 32 bytes are damaged; restore it from a backup".to_owned(),
         };
@@ -164,7 +165,7 @@ impl Journal {
         Ok((self.checksum(offset, &body) == mark.checksum).then_some(Intact { body, mark }))
     }
 
-    /// None if its bytes are not as they were.
+    /// Reads a span. None if its checksum does not match.
     pub(super) fn read(&self, span: Span) -> Result<Option<Vec<u8>>> {
         let start = span
             .frame
@@ -177,8 +178,8 @@ impl Journal {
         Ok((crc32fast::hash(&bytes) == span.checksum).then_some(bytes))
     }
 
-    /// The first intact frame from `offset` on. If it does not begin right there, what lies between is damage.
-    /// If there is none, whatever is left is a torn tail.
+    /// The first intact frame at or after `offset`. Any gap before it is damage. If there is no such frame,
+    /// the remaining bytes are a torn write.
     pub(super) fn next_frame(&self, mut offset: u64) -> Result<Option<Intact>> {
         if let Some(frame) = self.frame_at(offset)? {
             return Ok(Some(frame));
@@ -197,10 +198,10 @@ impl Journal {
         Ok(None)
     }
 
-    /// Makes durable what a killed process may have left unsynced: its last frame, or the file's very name.
+    /// Syncs what a killed process may have left unsynced: its last frame, and the file's directory entry.
     ///
-    /// The frame is written again first. If that process's sync failed, the kernel shows the frame but no longer
-    /// means to save it, and would report any later sync as a success.
+    /// The frame is rewritten first. After a failed fsync the kernel marks the pages clean, so they stay
+    /// readable but a later fsync succeeds without saving them.
     pub(super) fn secure(&mut self, last: &Intact) -> Result<()> {
         let saved = (self.framed(last.mark.offset, &last.body))
             .and_then(|(frame, _)| self.file.write(&frame, last.mark.offset))
@@ -215,12 +216,12 @@ impl Journal {
         self.check_sound()
     }
 
-    /// An error once a write or a sync has failed. From then on nothing may be acknowledged.
+    /// Fails once a write or a sync has failed. From then on nothing may be acknowledged.
     pub(super) fn check_sound(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// An empty journal beside this one, with an id of its own, to take its place later.
+    /// Creates an empty journal with a new id beside this one, to replace it later.
     pub(super) fn draft(&self) -> Result<Self> {
         self.check_sound()?;
         let path = draft_path(&self.path);
@@ -254,7 +255,7 @@ impl Journal {
         self.write_frame(offset, body)
             .and_then(|mark| self.sync_frame(mark))
             .map_err(|error| {
-                // The kernel may now show bytes that are not on the disk, so nothing more can be promised.
+                // The page cache may now hold bytes that are not on disk, so refuse all further appends.
                 let _ = self.cut(offset);
                 self.failure.insert(write_failed(&self.path, &error)).clone()
             })
@@ -294,7 +295,7 @@ impl Journal {
             self.disk.sync_folder_of(&self.path)?;
         }
         if end == self.len {
-            // Only a speed-up: without room for the zeroes, the frame still counts.
+            // Preallocation is only an optimisation, so a failure to write the zeroes is ignored.
             if self.frames_written >= FRAMES_BEFORE_BUSY
                 && self.file.write(&vec![0; ZEROES_AHEAD], end).is_ok()
             {
@@ -340,11 +341,11 @@ fn write_header(disk: &dyn Disk, path: &Path) -> io::Result<Box<dyn DiskFile>> {
     file.write(&header, 0).map(|()| file)
 }
 
-/// The journal appears whole or not at all.
+/// Creates the journal atomically, by renaming a draft.
 fn create(disk: &dyn Disk, path: &Path) -> io::Result<()> {
     let draft = draft_path(path);
     write_header(disk, &draft)?.sync()?;
-    // In case the folder is inside a work tree.
+    // Keep the store out of git, in case its folder is inside a work tree.
     disk.create(&path.with_file_name(".gitignore"))?
         .write(b"*\n", 0)?;
     disk.rename(&draft, path)?;

@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// An exclusive lock on a file, with a note in it for those who find it taken. Child processes do not inherit
-/// it.
+/// An exclusive file lock. The file holds a note that tells other processes who has the lock. Child processes
+/// do not inherit the lock.
 #[derive(Debug)]
 pub struct ProcessLock(File);
 
@@ -20,14 +20,15 @@ impl ProcessLock {
             .create(true)
             .truncate(false)
             .open(path)?;
-        // Somebody who only looks holds the lock shared for an instant, and must not be taken for a holder.
+        // Retry: `holder` takes the lock shared for an instant, which must not be mistaken for a real holder.
         for _ in 0..1000 {
-            // While it is shared nobody holds it, so any note is a dead process's, and must not pass for ours.
+            // If a shared lock succeeds, any note is from a dead process. Clear it so that it is not mistaken
+            // for ours.
             if acquired(file.try_lock_shared())? {
                 file.set_len(0).and_then(|()| file.unlock())?;
             }
             if acquired(file.try_lock())? {
-                // The note is a courtesy. On a full disk the lock must work without it.
+                // The note is best effort: the lock must also work on a full disk.
                 let _ = file.write_all_at(note.as_bytes(), 0);
                 return Ok(Ok(Self(file)));
             }

@@ -1,7 +1,7 @@
-//! The store in a folder: a journal, which is the truth, and an index built from it.
+//! The store in a folder: a journal, which is the source of truth, and an index built from it.
 //!
-//! The index admits one process. Whichever process takes the folder's lock becomes the [`Owner`] and serves
-//! the others over a socket. When it goes, the next request of any of them takes over.
+//! Only one process can open the index. The process that takes the folder's lock becomes the [`Owner`] and
+//! serves the others over a socket. When the owner exits, the next process to make a request takes over.
 
 mod access;
 mod catalog;
@@ -70,7 +70,7 @@ impl LocalStore {
         Ok(store)
     }
 
-    /// Whether there is a store in `path`. It creates nothing.
+    /// Whether there is a store in `path`. Creates nothing.
     pub fn exists(path: &Path) -> bool {
         Folder::holds_store(path)
     }
@@ -90,7 +90,7 @@ impl LocalStore {
         }
     }
 
-    /// The file whose lock is the run's lease, if other processes could want it.
+    /// The file whose lock is the run's lease. None for a simulated store, which no other process shares.
     fn lease_file(&self, run: &RunId) -> Option<PathBuf> {
         match &self.backend {
             Backend::Shared(shared) => Some(shared.folder.lease(run)),
@@ -107,7 +107,8 @@ impl Shared {
             if let Some(owner) = self.own_if_free().await? {
                 return owner.ask(request).await;
             }
-            // Every request is safe to repeat, so a lost connection only means that the owner is changing.
+            // A lost connection usually means that the owner is changing. Every request is idempotent, so
+            // retry.
             match access::socket::ask(&self.folder.socket(), &request, &mut heard).await {
                 Ok(reply) => return reply,
                 Err(_) if heard.elapsed() < access::socket::PATIENCE => sleep(RETRY_PAUSE).await,
@@ -154,7 +155,7 @@ macro_rules! ask {
 #[async_trait]
 impl Store for LocalStore {
     async fn append(&self, commit: Commit) -> Result<Head> {
-        // A lease is a lock that this very process holds, so it is checked here and outlives any owner.
+        // A lease is a file lock held by this process, so it is checked here and survives a change of owner.
         self.leases.check(&commit)?;
         Ok(ask!(self, Request::Append(commit), Head))
     }

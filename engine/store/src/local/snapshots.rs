@@ -1,4 +1,5 @@
-//! Each run's latest snapshot, as a file among the index's. sled would write a large one again with each change near it.
+//! Each run's latest snapshot, as a file in the index folder. sled would rewrite a large value whenever a
+//! nearby key changed.
 
 use std::fs;
 
@@ -11,7 +12,7 @@ use super::frame::codec;
 use super::index_files;
 use crate::Head;
 
-/// Whether the run's log has that head is for the caller to find out.
+/// The caller must check that the returned head is in the run's log.
 pub(super) fn read(folder: &Folder, run: &RunId) -> Option<(Head, ByteBuf)> {
     let bytes = fs::read(folder.snapshots().join(run.as_str())).ok()?;
     let (body, checksum) = bytes.split_last_chunk()?;
@@ -20,9 +21,9 @@ pub(super) fn read(folder: &Folder, run: &RunId) -> Option<(Head, ByteBuf)> {
         .ok()
 }
 
-/// If it fails, the run is folded from its start.
+/// Errors are ignored: without a snapshot, the run is rebuilt from its first event.
 pub(super) fn write(folder: &Folder, run: &RunId, head: Head, snapshot: &Bytes) {
-    // Replacing a file makes some file systems write it out at once.
+    // Remove the old file first, since replacing a file makes some file systems flush it at once.
     remove(folder, run);
     if let Ok(mut bytes) = codec().serialize(&(head, snapshot))
         && index_files::has_room(folder)

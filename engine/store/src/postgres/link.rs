@@ -1,4 +1,4 @@
-//! One connection that reconnects by itself. Every statement that goes over it must be safe to repeat.
+//! One connection that reconnects automatically. Every statement sent over it must be idempotent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Error, Row, Statement};
 use super::server::Server;
 use crate::Result;
 
-/// How long a server that was there may be away, as for a restart, before a request fails.
+/// How long a request retries while the server is unavailable, for example during a restart.
 const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -28,7 +28,7 @@ struct Connection {
 }
 
 impl Link {
-    /// It connects when it is first used.
+    /// Connects lazily, on first use.
     pub(super) fn new(server: Arc<Server>) -> Self {
         Self {
             server,
@@ -36,7 +36,7 @@ impl Link {
         }
     }
 
-    /// A wrong address is reported at once.
+    /// Connects immediately, so that a wrong address is reported at once.
     pub(super) async fn open(server: Arc<Server>) -> Result<Self> {
         let link = Self::new(server);
         link.reconnect(&mut *link.connection.lock().await)
@@ -88,7 +88,7 @@ impl Link {
         }
     }
 
-    /// It is tried only once.
+    /// Executes `sql` once, with no retry.
     pub(super) async fn execute(&self, sql: &str) -> Result<()> {
         let tried = async {
             self.reconnect(&mut *self.connection.lock().await)
@@ -101,7 +101,8 @@ impl Link {
     }
 }
 
-/// A lost connection, a server that is stopping, starting or full, or a deadlock.
+/// Whether the error is worth retrying: a lost connection, a deadlock, or a server that is stopping, starting
+/// or full.
 fn may_pass(error: &Error) -> bool {
     error.code().is_none_or(|code| {
         ["08", "40", "57P"]

@@ -28,7 +28,7 @@ use writer::{Job, Replier, Writer};
 const READ: &str = "SELECT after_seq, after_hash, seq, hash, events FROM gatefold.commits
     WHERE run = (SELECT number FROM gatefold.runs WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT 256";
 
-/// A stored value's size is known without reading it.
+/// Selects blobs up to a total size. `octet_length` gives a stored value's size without reading it.
 const BLOBS: &str = "SELECT bytes FROM (
         SELECT place, bytes, sum(coalesce(octet_length(bytes), 0)) OVER (ORDER BY place) - coalesce(octet_length(bytes), 0) AS before
         FROM unnest($2::bytea[]) WITH ORDINALITY AS asked (hash, place) LEFT JOIN LATERAL (
@@ -36,7 +36,7 @@ const BLOBS: &str = "SELECT bytes FROM (
             WHERE run = (SELECT number FROM gatefold.runs WHERE id = $1) AND hash = asked.hash LIMIT 1) AS blob ON true
     ) AS found WHERE before < $3 ORDER BY place";
 
-/// A store in a PostgreSQL database. It uses up to three connections, and makes each again if it is lost.
+/// A store in a PostgreSQL database. Uses up to three connections, and reconnects any that is lost.
 pub struct PostgresStore {
     reader: Link,
     jobs: mpsc::UnboundedSender<Job>,
@@ -47,7 +47,7 @@ pub struct PostgresStore {
 impl PostgresStore {
     /// Connects, and creates or migrates the schema `gatefold`.
     ///
-    /// Besides the usual parameters, the URL takes `lease`: how long a process that has gone silent keeps its runs.
+    /// Besides the usual parameters, the URL takes `lease`: how long an unresponsive process keeps its runs.
     pub async fn open(url: &str) -> Result<Self> {
         let server = Arc::new(Server::parse(url)?);
         let reader = Link::open(server.clone()).await?;
@@ -90,7 +90,7 @@ impl PostgresStore {
     }
 }
 
-/// A number past the largest that the database holds compares as that one.
+/// Converts to PostgreSQL's `bigint`, saturating at its maximum.
 fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
@@ -99,7 +99,7 @@ fn run_id(id: String) -> Result<RunId> {
     RunId::try_from(id).map_err(|error| StoreError::Unsupported(error.to_string()))
 }
 
-/// From the column `first` and the next.
+/// Reads a head from the columns `first` (number) and `first + 1` (hash).
 fn head_in(row: &Row, first: usize) -> Head {
     let hash = row.get::<_, &[u8]>(first + 1).try_into().unwrap_or_default();
     Head {
@@ -133,7 +133,7 @@ impl Store for PostgresStore {
             if before.seq > read || commit.last().map(|last| last.head) != Some(head_in(&row, 2)) {
                 let problem =
                     "its commit is missing, or does not have the hash that it was stored with".into();
-                // What comes before it is still worth having. The next page reports it.
+                // Return the records read so far. The next page reports the error.
                 return if records.is_empty() {
                     Err(StoreError::Altered {
                         run: run.clone(),
@@ -206,7 +206,7 @@ impl Store for PostgresStore {
     }
 
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
-        // Boxed, or each of thousands of watchers would keep the room that connecting takes.
+        // Boxed, or each of thousands of watchers would carry the large future that connecting needs.
         let news = Box::pin(self.session.begin()).await?;
         loop {
             let appended = news.runs.notified(run);

@@ -3,7 +3,7 @@
 use super::link::Link;
 use crate::{Result, StoreError};
 
-/// Each takes the schema to the next version. A released one is never changed.
+/// Each script migrates the schema to the next version. Never change a released one.
 const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
 
 pub(super) async fn migrate(link: &Link) -> Result<()> {
@@ -28,7 +28,8 @@ pub(super) async fn migrate(link: &Link) -> Result<()> {
                 )))
             };
         };
-        // One statement, and so one transaction. Of several processes that open at once, the first does the work.
+        // One statement, and so one transaction. If several processes open the store at once, the first one
+        // migrates.
         let next = version + 1;
         link.execute(&format!(
             "DO $migration$ BEGIN

@@ -12,13 +12,13 @@ use crate::{Result, StoreError};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 const SHORTEST_LEASE: Duration = Duration::from_secs(1);
-/// How long a server that has gone silent is waited for.
+/// How long to wait for an unresponsive server.
 const SILENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Server {
     config: Config,
     tls: MakeRustlsConnect,
-    /// Its URL without the password and the parameters.
+    /// The server's URL without the password and the parameters.
     pub(super) address: String,
     pub(super) lease: Duration,
 }
@@ -61,7 +61,7 @@ impl Server {
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut lease, mut verifies, mut roots, mut passed_on) = (DEFAULT_LEASE, false, None, Vec::new());
-        // The driver does not know these three.
+        // Handle the three parameters that tokio-postgres does not support, and pass on the rest.
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=') {
                 Some(("lease", time)) => {
@@ -122,7 +122,8 @@ impl Server {
             }
             heard(None);
         });
-        // Nothing may be acknowledged before it is durable, and the statements rely on seeing each other's commits.
+        // Commits must be synchronous so that acknowledged means durable. The statements rely on read
+        // committed isolation to see each other's commits.
         let settings = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
             SET default_transaction_isolation = 'read committed'; SET jit = off";
         client.batch_execute(settings).await?;

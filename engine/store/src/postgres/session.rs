@@ -1,4 +1,4 @@
-//! This process as the server knows it: one connection that listens for news, and whose life is that of its leases.
+//! This process's database session: one connection that listens for notifications and keeps its leases alive.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,14 +18,15 @@ const RENEW: &str =
     "INSERT INTO gatefold.sessions VALUES ($1, $2, $3, pg_backend_pid(), make_interval(secs => $4), now())
     ON CONFLICT (id) DO UPDATE SET backend = excluded.backend, renewed = excluded.renewed";
 
-/// A session that is swept away while it is suspended comes back with its next renewal.
+/// Also deletes long-expired sessions. A suspended process whose session was deleted recreates it on its next
+/// renewal.
 const BEGIN: &str = "LISTEN gatefold_runs; LISTEN gatefold_duties; SET synchronous_commit = off;
     DELETE FROM gatefold.sessions WHERE id IN (
         SELECT id FROM gatefold.sessions WHERE renewed + lease < now() - interval '1 hour' FOR UPDATE SKIP LOCKED)";
 
 pub(super) struct Session {
     pub(super) news: Arc<News>,
-    /// It ends when the session is dropped.
+    /// The task that renews the session. Aborted when the session is dropped.
     keeper: OnceCell<JoinSet<()>>,
 }
 
@@ -39,7 +40,8 @@ pub(super) struct News {
 
 impl Session {
     pub(super) fn new(server: Arc<Server>) -> Self {
-        // Hashers are seeded by the system, so two processes that start alike still differ.
+        // `RandomState` is seeded by the operating system, so identically started processes get different
+        // ids.
         let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()).cast_signed();
         let news = News {
             id,
@@ -54,7 +56,7 @@ impl Session {
         }
     }
 
-    /// A process that only reads never begins one.
+    /// Starts the session on first use. A process that only reads never starts one.
     pub(super) async fn begin(&self) -> Result<&News> {
         let begin = async || {
             let client = self
@@ -109,7 +111,7 @@ impl News {
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
             };
-            // Nobody was listening in between.
+            // Wake all watchers, since notifications may have been missed while disconnected.
             self.runs.notify_all();
             self.queues.send_modify(|version| *version += 1);
         }

@@ -42,7 +42,7 @@ fn trusted(roots: &str) -> Result<RootCertStore, String> {
     }
 }
 
-/// Encrypts without asking who the server is.
+/// Accepts any certificate: the connection is encrypted, but the server is not authenticated.
 #[derive(Debug)]
 struct AnyServer(WebPkiSupportedAlgorithms);
 

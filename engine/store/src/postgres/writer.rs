@@ -1,7 +1,7 @@
-//! The one task that changes the database for this process, in the order in which it was asked.
+//! The one task that writes to the database for this process, in request order.
 //!
-//! A lease belongs to a session in the database, and to a token only here. The order is what makes that enough: a
-//! former holder's commit cannot arrive after the next lease of the same session.
+//! The database knows only which session holds a lease; lease tokens exist only in this process. Ordering
+//! makes that safe: a former holder's commit cannot arrive after the same session's next lease.
 
 use std::collections::VecDeque;
 
@@ -21,7 +21,8 @@ const LEASE: &str = "INSERT INTO gatefold.runs (id, holder) VALUES ($2, $1) ON C
     WHERE runs.holder IS NULL OR runs.holder = $1 OR NOT EXISTS (SELECT FROM gatefold.living WHERE id = runs.holder)
     RETURNING id";
 
-/// A run of this session that is not among the exceptions is left from a claim whose answer was lost.
+/// Also claims runs that this session holds but that are not in `except`. Those are left from a claim whose
+/// reply was lost.
 const CLAIM: &str = "WITH free AS (
         SELECT due.* FROM unnest($2::text[]) AS served (name), LATERAL (
             SELECT number, due FROM gatefold.runs
@@ -106,7 +107,7 @@ impl Writer {
                 .count()
                 .max(1);
             let mut batch: Vec<_> = waiting.drain(..count).collect();
-            // Every process locks the runs in the same order.
+            // Sort, so that every process locks the runs in the same order and none deadlocks.
             batch.sort_by(|(one, _), (other, _)| one.run.cmp(&other.run));
             let (commits, repliers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let results = append::append(&self.link, self.session, &commits).await;
@@ -124,7 +125,8 @@ impl Writer {
     }
 
     async fn lease(&self, run: &RunId) -> Result<Lease> {
-        // A driver here that has lost the lease must let go first, or it would have it back.
+        // A local driver that has lost the lease must drop it first, or leasing again would revalidate its
+        // token.
         let is_free = self.leases.holder(run).is_none();
         if is_free
             && !self

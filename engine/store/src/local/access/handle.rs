@@ -1,4 +1,4 @@
-//! Reaching the storage's thread.
+//! The channel to the storage thread.
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -9,7 +9,7 @@ use super::protocol::{Reply, Request};
 use super::worker::Job;
 use crate::{Result, StoreError};
 
-/// Hands requests to the storage's thread, which ends once every desk is gone.
+/// Sends requests to the storage thread, which exits once every handle is dropped.
 #[derive(Clone)]
 pub(in crate::local) struct StorageHandle(pub(in crate::local) mpsc::Sender<Job>);
 
@@ -25,7 +25,7 @@ pub(in crate::local) fn stopped() -> StoreError {
     StoreError::Unsupported("the store has stopped working; open it again".into())
 }
 
-/// A thread that is waited for when this is dropped.
+/// A thread that is joined on drop.
 pub(in crate::local) struct Joined(Option<JoinHandle<()>>);
 
 impl Joined {

@@ -1,4 +1,4 @@
-//! The process that has the store open: one thread works the storage, and another serves the socket.
+//! The process that has the store open: one thread owns the storage, and another serves the socket.
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self};
@@ -16,7 +16,8 @@ use crate::local::ProcessLock;
 use crate::local::folder::Folder;
 use crate::local::storage::Storage;
 
-/// Waking a thread costs a good part of a sync, so it waits for a quick run's next step without going to sleep.
+/// How long the storage thread spins before sleeping. Waking a thread costs a good part of a sync, and a
+/// quick run's next step often arrives sooner.
 const STAY_AWAKE: Duration = Duration::from_micros(150);
 
 fn next_job(inbox: &mpsc::Receiver<Job>) -> Option<Job> {
@@ -48,7 +49,7 @@ impl Owner {
                 Ok(storage) => {
                     let _ = report.send(Ok(()));
                     let mut worker = Worker::new(storage);
-                    // All that arrived during the last sync shares the next one.
+                    // Group commit: the requests that arrived during the last sync share the next one.
                     while let Some(first) = next_job(&inbox) {
                         worker.serve([first].into_iter().chain(inbox.try_iter()));
                     }

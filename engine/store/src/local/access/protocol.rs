@@ -25,16 +25,16 @@ pub(in crate::local) enum Request {
     Damage,
     Find(Hash),
     Candidates(ClaimRequest),
-    /// Answered once the agenda has another version than this.
+    /// Answered once the due index's version differs from this one.
     WatchQueues(u64),
     Latest,
 }
 
-/// How much is checked of what is read.
+/// How much data a read verifies against its checksums.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(in crate::local) enum Check {
     Entry,
-    /// Damage anywhere in a frame loses all of it, once the index is built again.
+    /// The whole frame, because damage anywhere in a frame loses all of it when the index is rebuilt.
     Frame,
 }
 

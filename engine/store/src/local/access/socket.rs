@@ -1,7 +1,7 @@
-//! Sharing the store over a Unix socket, one request to a connection.
+//! Shares the store over a Unix socket, with one request per connection.
 //!
-//! Each message is the protocol's version, a length and that many bytes. Before a slow reply come
-//! heartbeats, by which the asker tells a busy owner from a suspended one.
+//! Each message is the protocol version, a length and that many bytes. The owner sends heartbeats before a
+//! slow reply, so that the client can tell a busy owner from a suspended one.
 
 use std::io;
 use std::os::unix::net::UnixListener as StdListener;
@@ -27,14 +27,15 @@ use crate::{Result, StoreError};
 pub(in crate::local) const PATIENCE: Duration = Duration::from_secs(10);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const STILL_WORKING: u8 = 0;
-/// Changing owners costs far more than a request, so an owner that is done serves on while others keep asking.
+/// Changing owners costs far more than a request, so an owner that is shutting down keeps serving briefly
+/// while requests keep arriving.
 const LINGER_QUIET: Duration = Duration::from_millis(5);
 const LINGER_AT_MOST: Duration = Duration::from_millis(100);
 /// The longest socket path that both Linux and macOS take.
 const PATH_BYTES: usize = 103;
 
-/// A name for the socket that the kernel accepts. A long one goes through a link, which lasts as long as the
-/// returned folder.
+/// A socket path short enough for the kernel. A long path goes through a symlink in the returned temporary
+/// folder.
 fn reachable(socket: &Path) -> io::Result<(PathBuf, Option<tempfile::TempDir>)> {
     let (Some(folder), Some(name), true) = (
         socket.parent(),
@@ -73,7 +74,7 @@ fn other_version() -> Result<Reply> {
     ))
 }
 
-/// `heard` is kept at the owner's latest sign of life.
+/// Sends a request to the owner. `heard` is updated to the time of each heartbeat or reply.
 pub(in crate::local) async fn ask(
     socket: &Path,
     request: &Request,
@@ -139,7 +140,7 @@ async fn serve(
                     last_guest = Some(Instant::now());
                     guests.spawn(answer(stream, handle.clone()));
                 }
-                // Most likely out of descriptors, which passes as guests leave.
+                // Most likely out of file descriptors, which resolves as clients disconnect.
                 Err(_) => sleep(LINGER_QUIET).await,
             },
             Some(_) = guests.join_next() => {}

@@ -10,7 +10,7 @@ use super::protocol::{Reply, Request};
 use crate::local::storage::Storage;
 use crate::{Commit, Head, Result};
 
-/// Damage to a frame hits every run in it, so frames stop gathering at this size.
+/// A frame takes no further commits past this size, because damage to a frame affects every run in it.
 const FRAME_BYTES: usize = 256 << 10;
 
 type Replier = oneshot::Sender<Result<Reply>>;
@@ -19,7 +19,7 @@ pub(in crate::local) type Job = (Arc<Request>, Replier);
 pub(in crate::local) struct Worker {
     storage: Storage,
     watchers: HashMap<RunId, Vec<(u64, Replier)>>,
-    /// Each with the version of the agenda that it knows.
+    /// Workers waiting for a queue change, each with the due index version that it last saw.
     workers: Vec<(u64, Replier)>,
 }
 
@@ -32,7 +32,7 @@ impl Worker {
         }
     }
 
-    /// The commits among the jobs share frames, and so syncs.
+    /// Answers the jobs. Their commits are grouped into frames, with one sync per frame.
     pub(in crate::local) fn serve(&mut self, jobs: impl IntoIterator<Item = Job>) {
         let (requests, repliers): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
         let mut group = Group::default();

@@ -1,7 +1,7 @@
 //! Where in the journal each commit and blob of a run is.
 //!
-//! The index keeps that as chunks of many commits, which are only ever added to, and a run that is in use has them
-//! in memory. A key for each blob would make every step wait for sled to fetch a page of it.
+//! The index stores these locations in append-only chunks of many commits, and they are cached in memory for
+//! runs in use. With a key per blob, every step would wait for sled to fetch a page.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,7 +15,8 @@ use crate::local::index::Indexed;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
 
-/// The contents of a run are let go once only others have been used for this long, or so many others.
+/// The cache has two generations, which rotate after this time or this many runs. A run unused for a whole
+/// generation is evicted.
 const IDLE: Duration = Duration::from_secs(30);
 const RUNS_PER_GENERATION: usize = 1024;
 
@@ -25,7 +26,8 @@ fn shortened(hash: &Hash) -> ShortHash {
     std::array::from_fn(|index| hash.0[index])
 }
 
-/// One commit in a chunk: the number of its last event, its entry, its blobs, and if it is large where each is.
+/// One commit in a chunk: its last event's number, its entry's span, its blobs' hashes and, for a large
+/// commit, each blob's span.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct Line(u64, Span, Vec<ShortHash>, Vec<Span>);
 
@@ -37,7 +39,7 @@ impl Line {
 
 /// Where to read a blob.
 pub(in crate::local) enum BlobPlace {
-    /// As the blob with this position in that entry.
+    /// The blob at this position in the entry with this span.
     InEntry(Span, usize),
     Alone(Span),
 }
@@ -45,7 +47,7 @@ pub(in crate::local) enum BlobPlace {
 #[derive(Default)]
 pub(in crate::local) struct Contents {
     commits: Vec<(u64, Span)>,
-    /// Which commit has each, and as which of its blobs.
+    /// For each blob, its commit's index and its position in that commit.
     blobs: HashMap<ShortHash, (u32, u32)>,
     /// Where the blobs of each large commit are.
     blob_spans: HashMap<u32, Vec<Span>>,
@@ -100,7 +102,7 @@ impl Contents {
     }
 }
 
-/// The contents of the runs that are in use, by their numbers.
+/// A cache of the contents of recently used runs, by run number.
 pub(super) struct InUse {
     recent: HashMap<u32, Contents>,
     older: HashMap<u32, Contents>,

@@ -21,7 +21,8 @@ pub(super) use contents::{BlobPlace, Contents};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 4;
-/// An import is one entry. Reading all of it for each blob would take time that grows with the square of its size.
+/// The blobs of a larger entry get their own spans. An import is one entry, and reading all of it for each
+/// blob would take quadratic time.
 const LARGE_ENTRY_BYTES: usize = 1 << 20;
 const COMMITS_PER_CHUNK: u64 = 32;
 /// For a longer run, reading and writing an excerpt would cost more than opening sled.
@@ -33,7 +34,7 @@ pub(super) struct Catalog {
     progress: Progress,
     unsaved: bool,
     in_use: InUse,
-    /// The run of the last commit that it took in.
+    /// The run of the last commit added to the catalog.
     latest: Option<RunId>,
     pub(super) due_index: Option<DueIndex>,
 }
@@ -51,13 +52,13 @@ struct Progress {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Summary {
-    /// Stands for the run in other keys, to keep them short.
+    /// A short substitute for the run's id in other keys.
     number: u32,
     pub(super) head: Head,
     last_commit: u64,
     commits: u64,
     queue_entry: Option<QueueEntry>,
-    /// The run had more events than `head` counts, and lost them to the damage at this offset.
+    /// Set if the run lost events after `head` to the damage at this offset.
     pub(super) broken_at: Option<u64>,
 }
 
@@ -170,7 +171,7 @@ impl Catalog {
         Ok(due_index)
     }
 
-    /// The run that was appended to last comes last.
+    /// All runs, with the most recently appended last.
     fn summaries(&self) -> Indexed<Vec<(RunId, Summary)>> {
         let mut runs = Vec::new();
         for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec())? {
@@ -194,14 +195,14 @@ impl Catalog {
         let Some((run, number, seq)) = self.get::<(RunId, u32, u64)>(&filing_key(key))? else {
             return Ok(None);
         };
-        // The id may have been used again.
+        // Compare run numbers, since the id may have been deleted and reused.
         Ok(self
             .summary(&run)?
             .filter(|summary| summary.number == number)
             .map(|_| (run, seq)))
     }
 
-    /// Takes in the next intact frame. `frame` is None if its body makes no sense.
+    /// Indexes the next intact frame. `frame` is None if the body cannot be decoded.
     pub(super) fn add(&mut self, mark: Mark, body: &[u8], frame: Option<&Frame>) -> Indexed<()> {
         if mark.offset != self.end() || frame.is_none() {
             self.progress.damage.push(self.end());
@@ -258,7 +259,7 @@ impl Catalog {
         }
         self.latest = frame.entries.last().map(|entry| entry.run.clone());
         for run in &frame.deleted {
-            // Its other keys are filed under its number, which nothing leads to any more.
+            // The run's other keys stay, but its number is no longer reachable.
             self.put(run_key(run), &None::<Summary>)?;
             self.due_index
                 .iter_mut()
@@ -298,7 +299,7 @@ impl Catalog {
         self.index.save()
     }
 
-    /// Saves, and leaves an excerpt for the run that was added to last.
+    /// Saves the index, and writes an excerpt for the most recently appended run.
     pub(super) fn close(&mut self) -> Indexed<()> {
         let is_news = self.unsaved;
         self.save()?;

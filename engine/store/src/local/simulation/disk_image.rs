@@ -1,4 +1,4 @@
-//! What a disk has for certain, and what it only seems to have.
+//! A simulated disk's synced and unsynced data.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ const SECTOR: usize = 512;
 pub(super) struct DiskImage {
     chance: fastrand::Rng,
     files: Vec<Synced<Vec<u8>, Change>>,
-    /// The one folder. A change to it may set several names at once, as a rename does.
+    /// The disk's only directory. One change may set several names atomically, as a rename does.
     names: Synced<BTreeMap<PathBuf, usize>, Names>,
 }
 
@@ -64,7 +64,7 @@ impl<T: Default, C: Apply<T>> Synced<T, C> {
         self.unsynced.push(change);
     }
 
-    /// Makes those of the unsynced changes durable that `select` returns, and forgets the others.
+    /// Makes the unsynced changes that `select` returns durable, and discards the others.
     fn save(&mut self, select: impl FnOnce(Vec<C>) -> Vec<C>) {
         select(std::mem::take(&mut self.unsynced))
             .iter()
@@ -148,7 +148,7 @@ impl DiskImage {
     }
 }
 
-/// Each sector of each write may arrive or not, in any order, and may be torn.
+/// The changes that survive a power cut. Each sector of each write may be kept, lost or torn, in any order.
 fn survivors(chance: &mut fastrand::Rng, changes: Vec<Change>) -> Vec<Change> {
     let share = [0.0, 0.5, 0.9, 1.0][chance.usize(..4)];
     let mut pieces = Vec::new();

@@ -1,7 +1,8 @@
 //! The local store on a disk that exists only in memory, and that can fail and lose power.
 //!
-//! The journal, its recovery and its group commits are the real ones. The index is kept in memory, as it is rebuilt
-//! after any real power cut. All happens on the caller's thread, so a seed decides everything.
+//! The journal, its recovery and its group commits are the real code. The index is kept in memory, since it
+//! is rebuilt after any real power cut. Everything runs on the caller's thread, so a seed determines the
+//! outcome.
 
 mod disk_image;
 
@@ -36,25 +37,27 @@ pub enum Action {
     Sync,
 }
 
-/// What becomes of an [`Action`].
+/// The simulated result of an [`Action`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Works,
-    /// It is an error, and any part of it may have been done. What a failed sync has not saved, no later one will.
+    /// Returns an error, and may be partly done. Data that a failed sync did not save is not saved by a later
+    /// one.
     Fails,
-    /// It is an error, and nothing is done, as for a process that is dead.
+    /// Returns an error and does nothing, as if the process were dead.
     Refused,
-    /// It seems to work, and nothing is done.
+    /// Reports success but does nothing.
     Ignored,
 }
 
 impl SimulatedDisk {
-    /// An empty one.
+    /// An empty disk.
     pub fn new(seed: u64) -> Self {
         Self(Arc::new(Mutex::new(DiskImage::new(seed))))
     }
 
-    /// Opens the store, as a new process would. `fate` is asked before each of its actions.
+    /// Opens the store, as a new process would. `fate` is called before each disk action to decide its
+    /// result.
     pub fn open(&self, fate: impl Fn(Action) -> Fate + Send + Sync + 'static) -> Result<LocalStore> {
         let process = Process {
             disk: self.clone(),
@@ -70,12 +73,12 @@ impl SimulatedDisk {
         }))))
     }
 
-    /// Of what has not been synced, any pieces survive, in any order.
+    /// Simulates a power cut: arbitrary pieces of the unsynced data survive, in any order.
     pub fn cut_power(&self) {
         lock(&self.0).cut_power();
     }
 
-    /// Changes the bytes of the journal for good, as a failing disk or a careless person might.
+    /// Permanently changes the journal's bytes, as a failing disk or a careless person might.
     pub fn damage(&self, change: impl FnOnce(&mut Vec<u8>)) {
         lock(&self.0).damage(Path::new(JOURNAL), change);
     }
@@ -85,7 +88,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Works the storage without a thread of its own.
+/// Serves storage requests on the caller's thread.
 pub(super) struct Inline {
     worker: Mutex<Worker>,
     waiting: Mutex<Vec<Job>>,
@@ -95,7 +98,7 @@ impl Inline {
     pub(super) async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
         let (replier, reply) = oneshot::channel();
         lock(&self.waiting).push((request, replier));
-        // Those who ask meanwhile share the frame.
+        // Yield, so that other tasks' requests can join the same frame.
         tokio::task::yield_now().await;
         lock(&self.worker).serve(std::mem::take(&mut *lock(&self.waiting)));
         reply.await.map_err(|_| stopped())?
@@ -114,7 +117,8 @@ impl Process {
         lock(&self.disk.0)
     }
 
-    /// `act` is told whether it is to be done whole.
+    /// Performs an action according to its fate. `act` gets true to complete the action, or false to do part
+    /// of it.
     fn act(&self, action: Action, act: impl FnOnce(&mut DiskImage, bool)) -> io::Result<()> {
         let fate = (self.fate)(action);
         if matches!(fate, Fate::Works | Fate::Fails) {
@@ -127,7 +131,7 @@ impl Process {
         }
     }
 
-    /// What is done either whole or not at all.
+    /// Performs an atomic action, which is done completely or not at all.
     fn act_at_once(&self, action: Action, act: impl FnOnce(&mut DiskImage)) -> io::Result<()> {
         self.act(action, |image, whole| {
             if whole {

@@ -10,7 +10,8 @@ use crate::{Result, StoreError};
 impl Storage {
     /// Returns the bytes freed. Until one atomic rename, the old journal is untouched.
     pub(in crate::local) fn compact(&mut self) -> Result<u64> {
-        // Only a full reading finds all damage, and damage must not be dropped while a run that needs it is kept.
+        // Rebuild the index first: only a full scan finds all damage, and compaction must not hide damage to
+        // a run that is kept.
         self.folder.iter().for_each(distrust);
         self.rebuild_if_failed(Err(IndexFailure("the journal is about to be compacted".into())))?;
         let before = self.catalog.end();
@@ -49,7 +50,8 @@ impl Storage {
         Ok(draft)
     }
 
-    /// An id may have been used again, so the name alone does not say.
+    /// Whether the entry belongs to a run that still exists. The id alone is not enough, since it may have
+    /// been reused.
     fn is_living(&mut self, entry: &Entry, offset: u64) -> Tried<bool> {
         let Some(summary) = self.catalog.summary(&entry.run)? else {
             return Ok(false);

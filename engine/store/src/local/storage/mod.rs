@@ -87,7 +87,7 @@ impl Storage {
         Ok(storage)
     }
 
-    /// Tries the index as it was left, then a new one, then one in memory.
+    /// Loads the catalog: from the existing index, else from a rebuilt one, else from one in memory.
     fn recover(&mut self) -> Result<()> {
         for _ in 0..2 {
             let Some(folder) = &self.folder else { break };
@@ -120,7 +120,8 @@ impl Storage {
         let (mut frames, mut next) = (0u64, self.journal.next_frame(self.catalog.end())?);
         while let Some(frame) = next {
             next = self.journal.next_frame(frame.mark.end)?;
-            // The runs can still be read. The next process must not take the frame for safe.
+            // If the last frame cannot be synced, reads still work. Invalidate the index so that the next
+            // process does not assume that the frame is durable.
             if next.is_none() && self.journal.secure(&frame).is_err() {
                 self.catalog.condemn();
             }
@@ -133,7 +134,7 @@ impl Storage {
         Ok(())
     }
 
-    /// Runs `read`, and again on the whole index, then on a new one, if this one fails it.
+    /// Runs `read`. If the index fails, retries on the full index, and then on a rebuilt one.
     fn consult<T>(&mut self, read: impl Fn(&mut Self) -> Tried<T>) -> Result<T> {
         for _ in 0..2 {
             match read(self) {
@@ -161,7 +162,7 @@ impl Storage {
         }
     }
 
-    /// It is read from the index when a worker first asks, and from then on kept up to date.
+    /// The due index, which is built when a worker first asks for it and kept up to date afterwards.
     pub(super) fn due_index(&mut self) -> Result<&DueIndex> {
         let due_index = match self.catalog.due_index.take() {
             Some(due_index) => due_index,
@@ -180,7 +181,7 @@ impl Storage {
 
     /// What to write for a commit, or None if the log already has it.
     fn admit<'c>(&mut self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
-        // Even a commit that the log seems to have already may not be on the disk.
+        // After a failed write, even a commit that appears to be in the log may not be on disk.
         self.journal.check_sound()?;
         let run = &commit.run;
         let summary = self.unbroken(run)?;
@@ -286,7 +287,8 @@ impl Storage {
     fn rebuild_if_failed(&mut self, indexed: std::result::Result<(), IndexFailure>) -> Result<()> {
         let Err(failure) = indexed else { return Ok(()) };
         self.discard_index(&failure);
-        // A catalog that lags behind the journal would have the next frame overwrite acknowledged ones.
+        // If recovery fails, refuse appends: with a catalog behind the journal, the next frame would
+        // overwrite acknowledged ones.
         self.recover()
             .inspect_err(|error| self.journal.refuse_appends(error.clone()))
     }

@@ -36,7 +36,7 @@ impl Storage {
         })?))
     }
 
-    /// Returns what can be read before any damage. The next page then reports it.
+    /// Returns the records before any damage. Reading the next page then reports the damage.
     pub(super) fn page(
         &mut self,
         run: &RunId,
@@ -89,7 +89,7 @@ impl Storage {
             let Some(summary) = storage.catalog.summary(run)? else {
                 return Ok(vec![None; hashes.len()]);
             };
-            // Texts that are asked for together often share an entry, which is then read once.
+            // Cache the last entry read, since blobs that are requested together often share one.
             let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
             while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
                 let blob = match storage.catalog.contents(&summary)?.blob(hash) {
