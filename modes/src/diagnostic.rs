@@ -1,4 +1,4 @@
-//! Pointing at the place in a file that is wrong.
+//! Load errors that point at a line of a file.
 
 use std::fmt;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::source::Source;
 
 const EXCERPT_CHARS: usize = 120;
 
-/// Why a mode cannot be loaded. Its display includes the place, and `help` says what to do about it.
+/// Why a mode cannot be loaded. `Display` includes the location, and `help` says what to do about it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub struct LoadError {
@@ -62,7 +62,7 @@ impl Document {
         }
     }
 
-    /// Takes it for TOML.
+    /// Parses the file as TOML.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, LoadError> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))
     }

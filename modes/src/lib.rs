@@ -1,5 +1,5 @@
-//! Mode files: finding them, reading them, saying where they are wrong, and proving their rules. The built-in modes
-//! are files of the same format.
+//! Finds and loads mode files, reports errors in them, and checks their rules. The built-in modes are files
+//! of the same format.
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 

@@ -50,7 +50,7 @@ pub fn load_with_role_modes(
     let (own, depth): (Vec<_>, _) = (loader.modes.keys().cloned().collect(), loader.files[&root].height);
     let mut workflow = loader.compile(&root)?;
     for (role, player) in roles {
-        // Read afresh, so that it shares no mode with those that are changed.
+        // Read the mode's files again, so that it shares no nested mode with those being overridden.
         loader.keys.clear();
         let key = loader.add(open(player, folders, limits)?, depth + 1)?;
         let (writes, mut found) = (loader.compile(&key)?.writes(), false);
@@ -95,13 +95,13 @@ struct Loader<'a> {
     modes: BTreeMap<String, ModeSpec>,
 }
 
-/// The files of one mode, kept in order to point into them.
+/// The files of one mode, kept so that errors can point into them.
 #[derive(Default)]
 struct ModeFiles {
     mode: Option<Document>,
-    /// By the path of their phase in the file.
+    /// Prompt files, keyed by the TOML path of their phase or role.
     prompts: BTreeMap<Vec<String>, Document>,
-    /// How many modes deep it is, itself included.
+    /// The mode's nesting depth, including itself.
     height: usize,
 }
 
@@ -150,7 +150,7 @@ impl<'a> Loader<'a> {
             .map_err(|problem| self.locate(problem))
     }
 
-    /// Reads all that the phases in the list at `path` refer to.
+    /// Loads the prompts, schemas and modes that the phases at `path` refer to.
     fn gather(
         &mut self,
         mode: &Document,

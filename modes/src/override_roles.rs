@@ -1,4 +1,4 @@
-//! Having a whole mode play a role.
+//! Overrides a role so that a whole mode plays it.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use gatefold_core::spec::{PhaseSpec, Scalar};
 
 use crate::LoadError;
 
-/// Makes each of the role's phases run the mode `key`, with its prompt as the goal. Returns whether there was one.
+/// Makes each of the role's phases run the mode `key`, with the phase's prompt as the goal. Returns whether
+/// the role has any phase.
 pub(crate) fn override_roles(
     phases: &mut [PhaseSpec],
     role: &str,
@@ -49,9 +50,9 @@ pub(crate) fn override_roles(
             Scalar::String(phase.prompt.take().unwrap_or_default()),
         );
         (phase.agent, phase.mode, phase.with) = (None, Some(key.to_owned()), Some(BTreeMap::from([goal])));
-        // Its artifacts may have the names of ours.
+        // The nested mode's artifact names may collide with the outer mode's.
         phase.subfolder = Some(true);
-        // These are about one call, and the mode makes its own.
+        // These keys configure a single call, and the nested mode makes its own calls.
         (
             phase.prompt_file,
             phase.tools,

@@ -5,11 +5,11 @@ use gatefold_core::{Tools, WorkflowTool};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// What is left of a manifest. All that is not taken out of it is reported as ignored.
+/// The unread part of a manifest. Any key that is never taken is reported as ignored.
 struct Manifest(Value);
 
 impl Manifest {
-    /// The first of these dotted paths that it has.
+    /// Removes and returns the value at the first of these dotted paths that exists.
     fn take<T: DeserializeOwned>(&mut self, paths: &[&str]) -> Result<Option<T>, String> {
         for path in paths {
             let (table, key) = path
@@ -30,7 +30,7 @@ impl Manifest {
         Ok(None)
     }
 
-    /// A table that nothing was taken from is named as a whole.
+    /// The dotted paths of the remaining keys. Tables other than those in `OPENED` are listed as a whole.
     fn left(&self, prefix: &str) -> Vec<String> {
         const OPENED: [&str; 6] = [
             "metadata",
@@ -52,13 +52,14 @@ impl Manifest {
     }
 }
 
-/// Gives `role` what it does not set itself. `others` are the roles that it spawns if it may, and names none.
+/// Fills the fields that `role` leaves unset from the skill file `text`. `others` are the roles that it
+/// spawns by default, if the skill allows spawning.
 pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Result<(), String> {
     let (front, body) = split(text).ok_or("it does not begin with YAML between two lines of `---`")?;
     let front: Map<String, Value> = serde_saphyr::from_str(&front)
         .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
     let mut manifest = Manifest(front.into());
-    // The flat form has these keys at the top.
+    // Move these keys to the top level, where the flat form has them.
     for (key, value) in manifest
         .take::<Map<_, _>>(&["metadata.autonoetic"])?
         .unwrap_or_default()
@@ -101,7 +102,7 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     }
     ignored.extend(manifest.left(""));
 
-    // The body is no template.
+    // Escape braces, since the body is not a template.
     let body = Some(body.trim())
         .filter(|body| !body.is_empty())
         .map(|body| body.replace('{', "{{ '{' }}"));
@@ -123,7 +124,8 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     Ok(())
 }
 
-/// The front matter keeps its place, after empty lines, so that an error names the line of the file.
+/// Splits the front matter from the body. The front matter is padded with empty lines, so that line numbers
+/// in errors match the file.
 fn split(text: &str) -> Option<(String, &str)> {
     let (first, rest) = text.trim_start().split_once('\n')?;
     let above = "\n".repeat(text[..text.len() - rest.len()].lines().count());
@@ -137,7 +139,7 @@ fn split(text: &str) -> Option<(String, &str)> {
     None
 }
 
-/// Returns what is ignored of it.
+/// Applies one capability to `role`, and returns the parts of it that are ignored.
 fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Result<Vec<String>, String> {
     let kind: String = capability
         .take(&["type"])?

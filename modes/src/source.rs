@@ -45,7 +45,7 @@ pub fn read_text(source: impl Read, limits: &Limits, limit: Limit) -> io::Result
 pub(crate) enum Source {
     BuiltIn(PathBuf),
     File(PathBuf),
-    /// One of some files that are in memory.
+    /// A path in a set of in-memory files.
     Given(PathBuf, Arc<BTreeMap<PathBuf, String>>),
 }
 
@@ -84,7 +84,7 @@ impl Source {
         }
     }
 
-    /// The same for every way of naming one file.
+    /// A canonical form, equal for all paths to one file.
     pub(crate) fn identity(&self) -> Self {
         match self {
             Self::File(path) => Self::File(path.canonicalize().unwrap_or_else(|_| path.clone())),

@@ -10,8 +10,8 @@ use crate::diagnostic::{Document, LoadError};
 use crate::loader::{names_file, open};
 use crate::source::Source;
 
-/// The mode's own text, comments and all, with its prompts and schemas written out in it. A role's
-/// `skill` stays a file, and gets its whole path.
+/// The mode's own text, including comments, with its prompts and schemas inlined. A role's `skill` stays a
+/// file, with an absolute path.
 pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
     let mode = open(reference, folders, limits)?;
     let mut file: DocumentMut = mode

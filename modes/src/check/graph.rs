@@ -8,7 +8,7 @@ pub(super) struct Graph {
 }
 
 struct Node {
-    /// The search is breadth first, so this is the last step of a shortest way here.
+    /// The parent node and the step from it. The search is breadth first, so this ends a shortest path.
     came_by: Option<(usize, Step)>,
     onward: Vec<Edge>,
 }
@@ -20,7 +20,7 @@ struct Edge {
     needs_person: bool,
 }
 
-/// How many agent calls a run can make while nobody steps in.
+/// Upper bounds on a run's agent calls, if nobody intervenes.
 pub(super) struct MostCalls {
     pub(super) unattended: u64,
     /// None if a person's decisions can keep the run going.
@@ -63,7 +63,7 @@ impl Graph {
         way
     }
 
-    /// The error is a state from which the run can go round for ever by itself.
+    /// Fails with a node on a cycle that the run can follow for ever without a person.
     pub(super) fn most_calls(&self) -> Result<MostCalls, usize> {
         Ok(MostCalls {
             unattended: self.longest_way(0..self.len(), |edge| !edge.needs_person)?,
@@ -71,7 +71,8 @@ impl Graph {
         })
     }
 
-    /// The most calls on a way from one of `starts` along the edges that it `takes`, or else a node on a cycle.
+    /// The most agent calls on any path from one of `starts`, using only the edges that `takes` accepts.
+    /// Fails with a node on a cycle.
     fn longest_way(
         &self,
         starts: std::ops::Range<usize>,

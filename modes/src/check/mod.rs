@@ -1,4 +1,4 @@
-//! Proving a mode before it runs, by a breadth-first search over the real machine.
+//! Model-checks a mode before it runs, by a breadth-first search over the real state machine.
 
 mod graph;
 #[cfg(test)]
@@ -17,7 +17,7 @@ use crate::world::{Happening, Position, Step, World};
 use graph::Graph;
 use worker::{Begun, Found, SearchWorker, Share, Successor};
 
-/// How far a check goes.
+/// The bounds of a check's search.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Bounds {
@@ -25,7 +25,7 @@ pub struct Bounds {
     pub inputs: BTreeMap<String, String>,
     /// The most items in a `for_each`.
     pub items: u32,
-    /// With more states than this, the answer is unknown. One with a wide fan-out counts as several.
+    /// The state limit, beyond which the answer is unknown. A state with a wide fan-out counts as several.
     pub states: usize,
 }
 
@@ -51,19 +51,19 @@ pub enum Answer {
         /// The most agent calls, with their attempts and repairs, in a run that nobody extends, retries or interrupts.
         /// None if a person's decisions or answers can keep it going.
         most_agent_calls: Option<u64>,
-        /// The same between one response of a person and the next.
+        /// The most agent calls between two responses from a person.
         most_agent_calls_unattended: u64,
     },
     #[non_exhaustive]
     Violated {
-        /// The name of the mode's rule, or the standing claim, that does not hold.
+        /// The name of the mode's rule, or the built-in check, that does not hold.
         rule: String,
         /// What goes wrong, in words.
         problem: String,
-        /// A shortest way there. It is empty for a phase that no way leads to.
+        /// A shortest trace to the violation. Empty for an unreachable phase.
         trace: Vec<Step>,
     },
-    /// The search was given up.
+    /// The search reached the state limit.
     #[non_exhaustive]
     Unknown { states: usize },
 }
@@ -74,11 +74,12 @@ const MARKERS: &str = "every agent is told its gate's marker";
 /// How many ordinary states a thread takes at a time.
 const SHARE_WEIGHT: usize = 512;
 
-/// Checks the rules of the mode and of all that it nests. It also checks that every run ends or waits for a person,
-/// that every phase can be reached, that no cap is exceeded, and that each marker gate's prompt names its marker.
+/// Checks the rules of the mode and of every mode that it nests. Also checks that every run ends or waits for
+/// a person, that every phase can be reached, that no cap is exceeded, and that each marker gate's prompt
+/// names its marker.
 ///
-/// A lead counts as one agent that may change the files. Each mode that it can spawn is checked by itself, with the
-/// given inputs that it has too.
+/// A lead counts as one agent that may change the files. Each mode that it can spawn is checked separately,
+/// with those of the given inputs that the mode declares.
 pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
     if let Err(problem) = workflow.check_prompts() {
         return Ok(Answer::Violated {
@@ -128,9 +129,9 @@ struct Search<'w> {
     known: HashMap<Hash, usize>,
     /// The states whose moves have yet to be tried, in the order in which they were found.
     open: VecDeque<(usize, Position)>,
-    /// Of all the states so far.
+    /// The total weight of the states found so far.
     weight: usize,
-    /// Each phase that has begun on some way.
+    /// The phases that have started on some path.
     begun: Begun<'w>,
 }
 
@@ -176,7 +177,8 @@ impl<'w> Search<'w> {
         let threads = thread::available_parallelism().map_or(1, usize::from);
         while !self.open.is_empty() {
             let shares = std::iter::from_fn(|| self.take_share()).take(threads).collect();
-            // In the order of one thread's search, so that the answer and its trace are the same on any machine.
+            // Merge in single-threaded search order, so that the answer and its trace are the same on any
+            // machine.
             for (found, begun) in self.worker(shares) {
                 self.begun.extend(begun);
                 for successor in found {
@@ -201,7 +203,7 @@ impl<'w> Search<'w> {
         (!share.is_empty()).then_some(share)
     }
 
-    /// The first share stays on this thread, so a small search starts no other.
+    /// Explores the batches in parallel. The first runs on this thread, so a small search spawns no threads.
     fn worker(&self, shares: Vec<Share>) -> Vec<(Found, Begun<'w>)> {
         let explore = |share| SearchWorker::new(&self.world, &self.known).explore(share);
         thread::scope(|scope| {

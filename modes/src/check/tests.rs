@@ -1,5 +1,5 @@
-//! What no valid mode can show from outside. Above all, the search visits only one of the states that are alike,
-//! which proves nothing unless they really are.
+//! Tests of the search's internals. Above all, the search visits only one state per fingerprint, which is
+//! sound only if states with the same fingerprint behave the same.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -11,7 +11,8 @@ use super::{Graph, SearchWorker};
 use crate::testing::modes;
 use crate::world::{Happening, Position, World};
 
-/// Each thing that can happen next, with the agent calls that it ends and the kind of state or the breach that follows.
+/// Each possible next move, with either its agent calls and the resulting fingerprint, or the rule that it
+/// breaks.
 type Futures = BTreeSet<(String, Result<(u64, Hash), String>)>;
 
 type Way = Vec<String>;

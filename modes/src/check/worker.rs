@@ -7,12 +7,12 @@ use gatefold_core::Hash;
 use super::{ENDS, Violation};
 use crate::world::{Happening, Move, Position, Step, World};
 
-/// After so many moves without a choice the state is noted, so that a cycle of them shows.
+/// After this many forced moves the state is recorded, so that a cycle of forced moves is detected.
 const FORCED_MOVES: usize = 64;
 
 /// States, each with its node in the graph.
 pub(super) type Share = Vec<(usize, Position)>;
-/// It ends with the first violation.
+/// The successors that a worker found. The list ends at the first violation.
 pub(super) type Found = Vec<Result<Successor, Violation>>;
 /// Phases, each by its mode's key and its name.
 pub(super) type Begun<'w> = BTreeSet<(&'w str, &'w str)>;
@@ -22,7 +22,7 @@ pub(super) struct Successor {
     pub(super) by: Happening,
     pub(super) agent_calls: u64,
     pub(super) fingerprint: Hash,
-    /// None if one like it was found before.
+    /// None if a state with this fingerprint was found before.
     pub(super) new: Option<Box<(Step, Position)>>,
 }
 
@@ -79,7 +79,7 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
         Ok(())
     }
 
-    /// Where the move leads, with each after it about which there is no choice.
+    /// The position after `first` and any forced moves that follow it.
     pub(super) fn after(&mut self, position: &Position, first: &Move) -> Result<Position, Violation> {
         let mut position = position.clone();
         self.make(&mut position, first)?;
@@ -92,7 +92,8 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
         Ok(position)
     }
 
-    /// The clock moves only for a timer and goes back after it, so that every order of timers and responses is tried.
+    /// Applies one move. The clock advances only for a timer and is reset afterwards, so that every order of
+    /// timers and responses is tried.
     fn make(&mut self, position: &mut Position, next: &Move) -> Result<(), Violation> {
         let refused = |refusal| Violation::new(ENDS, format!("the machine refuses this: {refusal}"), None);
         let seen = self.world.make(position, next, next.due).map_err(refused)?;

@@ -16,7 +16,7 @@ pub fn modes() -> impl Strategy<Value = Subject> {
 }
 
 impl Subject {
-    /// The one of the [`modes`] that these bytes stand for.
+    /// The mode that these bytes encode, from the same set as [`modes`].
     pub fn generate(bytes: &[u8]) -> Self {
         let mut phases = bytes.chunks(BYTES_PER_PHASE).take(MOST_PHASES).map(Genes);
         let (mut outer, mut inner) = (vec![phases.next().unwrap_or(Genes(&[]))], Vec::new());
@@ -78,7 +78,7 @@ fn mode_file(name: &str, phases: Vec<Genes>, may_nest: bool) -> String {
         .enumerate()
         .map(|(position, genes)| Draft::new(position, genes, may_nest))
         .collect();
-    // What a fan-out of writers leaves is no evidence.
+    // A fan-out that writes files cannot serve as evidence.
     let vouches = |draft: &Draft| !(draft.repeats && matches!(draft.kind, Kind::Build | Kind::Nested));
     let witnesses: Vec<_> = drafts
         .iter()
@@ -153,7 +153,8 @@ impl<'b> Draft<'b> {
         }
     }
 
-    /// Only a verdict that a cap or a person bounds leads back, so every cycle is bounded.
+    /// Adds routes. A route leads backwards only from a verdict that a cap or a person bounds, so every cycle
+    /// is bounded.
     fn add_routes(&mut self, position: usize, count: usize) {
         let (is_capped, asks) = (
             self.genes.one_in(2),
@@ -189,7 +190,7 @@ impl<'b> Draft<'b> {
         }
     }
 
-    /// Has it require an earlier phase, or returns the keys of a rule about it, or both.
+    /// May add a `requires` on an earlier phase, and may return the keys of a rule about this phase.
     fn add_claims(&mut self, earlier: &[Option<String>]) -> Option<String> {
         let claim = self.genes.below(10);
         let witness = earlier

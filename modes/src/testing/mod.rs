@@ -59,7 +59,7 @@ pub struct Subject {
     workflow: Arc<Workflow>,
     inputs: BTreeMap<String, String>,
     meddled: bool,
-    /// What a failing test prints of it.
+    /// How a failing test prints the subject.
     description: String,
 }
 
@@ -99,8 +99,9 @@ impl Subject {
         Ok(self)
     }
 
-    /// In its random runs people also settle, cancel, and edit files at any moment. A check assumes that they do not,
-    /// so from the first such step on a run is no longer held to the mode's rules.
+    /// Makes random runs also include people settling phases, cancelling, and editing files at any moment. A
+    /// check assumes that none of this happens, so the mode's rules are not checked after the first such
+    /// step.
     #[must_use]
     pub fn meddled(self) -> Self {
         Self {
@@ -120,12 +121,12 @@ impl Subject {
         Scenario::start(self, goal)
     }
 
-    /// Its random runs.
+    /// A proptest strategy for random runs of this mode.
     pub fn runs(self) -> impl Strategy<Value = Trial> {
         runs(Just(self))
     }
 
-    /// The run that these bytes stand for. Each picks what happens next, and 0 the most ordinary thing.
+    /// The run that these bytes encode. Each byte picks the next move, and 0 picks the most ordinary one.
     pub fn play(&self, choices: &[u8]) -> Trial {
         Trial::play(self, choices)
     }

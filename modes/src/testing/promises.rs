@@ -1,4 +1,4 @@
-//! What a gate promises, checked from the log with none of the machine's own bookkeeping.
+//! Checks the guarantees of gates from the log alone, independently of the state machine's bookkeeping.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,8 +9,9 @@ use gatefold_core::{
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
-/// Evidence is about files that stood still, no objection is dropped, no `once` call is repeated unasked, and no commit
-/// takes in the changes of an item that is held up.
+/// Checks that evidence is about files that did not change during the call, that no failing verdict is
+/// dropped, that no `once` call repeats unasked, and that no commit includes the changes of another,
+/// unfinished item.
 #[doc(hidden)]
 pub fn check_promises(workflow: &Workflow, log: &[Event]) -> TestCaseResult {
     let (mut promises, mut state) = (Promises::default(), State::default());
@@ -26,11 +27,11 @@ pub fn check_promises(workflow: &Workflow, log: &[Event]) -> TestCaseResult {
 
 #[derive(Default)]
 struct Promises {
-    /// The files on which each call under way began.
+    /// The tree at the start of each call in flight.
     began_on: BTreeMap<Address, Tree>,
     /// The phases, each with its scope, whose latest call saw the files change although it is not declared to write.
     disturbed: BTreeSet<(Address, String)>,
-    /// The `once` calls that have been made since a person or a route last had a say.
+    /// The `once` calls made since the last response from a person or the last route taken.
     made: BTreeSet<String>,
     /// The items that have changed files since the last commit, and have not ended.
     unfinished: BTreeSet<Address>,
@@ -96,7 +97,7 @@ impl Promises {
                 self.unfinished
                     .extend(items.filter(|_| has_changed && phase.writes()));
             }
-            // These may be its own caches.
+            // The changed files may be the command's own caches.
             Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
                 _ = self.began_on.remove(&attempt.at)
             }
@@ -128,7 +129,7 @@ impl Promises {
     }
 }
 
-/// A verdict that does not pass is its visit's outcome, whatever else has happened. `events` begins with an observation.
+/// Checks that a failing verdict always becomes its visit's outcome. `events` begins with an observation.
 fn check_objection_counts(workflow: &Workflow, before: &State, events: &[Event]) -> TestCaseResult {
     let Fact::Observed(Observation::CallEnded {
         attempt,

@@ -1,4 +1,4 @@
-//! What holds of every run of every mode.
+//! The invariants of every run of every mode.
 
 use std::collections::BTreeSet;
 
@@ -26,10 +26,11 @@ impl Trial {
         broken.map_or(Ok(()), |why| Err(TestCaseError::fail(why)))
     }
 
-    /// The stored log folds to the live state, and replaying it derives the same decisions. A repeated observation
-    /// changes nothing. No phase is passed without its verdict, no cap is exceeded, no attempt starts twice, and the
-    /// run is never stuck. Evidence is about files that stood still, no objection is dropped, no `once` call is repeated
-    /// unasked, and no commit takes in the changes of an item that is held up.
+    /// Checks the engine's invariants. The stored log folds to the live state, and replaying it derives the
+    /// same decisions. A repeated observation changes nothing. No phase passes without its verdict, no cap is
+    /// exceeded, no attempt starts twice, and the run is never stuck. Evidence is about files that did not
+    /// change during the call, no failing verdict is dropped, no `once` call repeats unasked, and no commit
+    /// includes the changes of another, unfinished item.
     pub fn check_standard(&self) -> TestCaseResult {
         self.stuck
             .clone()
@@ -61,7 +62,8 @@ impl Trial {
             folded = State::from_snapshot(&folded.snapshot()).unwrap_or_default();
             prop_assert_eq!(&folded, live, "the log folds to another state");
 
-            // The latest few, and one from any time before, so that the cost does not grow with the run.
+            // Repeat only the latest few observations and one older one, so that the cost does not grow with
+            // the run.
             let repeats = (number.saturating_sub(3)..=number).chain([number / 2]);
             for Event { fact, .. } in repeats.map(|earlier| &self.commits[earlier].0[0]) {
                 let Fact::Observed(repeat) = fact else { continue };

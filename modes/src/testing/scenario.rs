@@ -1,4 +1,4 @@
-//! One run that a test spells out: given a goal, when these things happen, then it stands thus.
+//! A scripted run in given/when/then style.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use super::Subject;
 
 /// A run whose replies the test gives. Conditions, templates and gates are all evaluated as in a real run.
 ///
-/// A phase is named by its path, with its items: `loop/review`, `work[docs]`. Like any assertion, a `when_` or `then`
-/// method panics if the run is not where the test takes it to be.
+/// A phase is named by its path, with its items: `loop/review`, `work[docs]`. Like any assertion, a `when_`
+/// or `then` method panics if the run is not in the expected state.
 #[non_exhaustive]
 pub struct Scenario {
     /// The mode.
@@ -23,17 +23,17 @@ pub struct Scenario {
     /// Where the run stands.
     #[doc(hidden)]
     pub state: State,
-    /// All that the events name.
+    /// The texts that the events refer to.
     #[doc(hidden)]
     pub texts: Texts,
     /// The events so far.
     #[doc(hidden)]
     pub log: Vec<Event>,
-    /// The time by its clock.
+    /// The simulated time.
     pub now: Time,
-    /// What stands for the files. None is a workspace outside git.
+    /// A stand-in for the git tree hash. None simulates a workspace outside git.
     pub tree: Option<String>,
-    /// What each call reports, besides having taken a second.
+    /// The usage that each call reports. Each call also reports taking one second.
     pub usage: Option<Usage>,
 }
 
@@ -79,7 +79,7 @@ impl Scenario {
         self.end_call(phase, Ending::Exited { status, output })
     }
 
-    /// The attempt at `phase` has no result.
+    /// The attempt at `phase` fails.
     #[track_caller]
     pub fn when_call_fails(&mut self, phase: &str, failure: Failure) -> &mut Self {
         let detail = self.texts.add("the details");
@@ -133,7 +133,7 @@ impl Scenario {
         self
     }
 
-    /// The files become what they have never been.
+    /// The files change to a tree that has not occurred before.
     pub fn when_files_change(&mut self) -> &mut Self {
         self.tree = self
             .tree
@@ -142,7 +142,7 @@ impl Scenario {
         self
     }
 
-    /// Delays and deadlines that are due by then pass.
+    /// Advances the clock, firing any delays and deadlines that come due.
     pub fn when_time_passes(&mut self, time: Duration) -> &mut Self {
         self.now = self.now.after(time);
         self.go_on();
@@ -157,7 +157,7 @@ impl Scenario {
         self
     }
 
-    /// Asserts that the agent at work on `phase` was told this.
+    /// Asserts that the prompt of the agent working on `phase` contains `expected`.
     #[track_caller]
     pub fn then_prompt_has(&mut self, phase: &str, expected: &str) -> &mut Self {
         let prompt = self.prompt_of(phase);
@@ -188,13 +188,13 @@ impl Scenario {
         self.text(*text)
     }
 
-    /// The verdicts so far of the phase with this path.
+    /// The number of verdicts so far for the phase with this path.
     pub fn rounds(&self, path: &str) -> u32 {
         self.state.rounds.get(path).copied().unwrap_or(0)
     }
 
-    /// Tells the machine anything, and does all that then needs no waiting. Returns how many events the observation
-    /// itself made.
+    /// Applies any observation, then all work that needs no waiting. Returns how many events the observation
+    /// itself produced.
     #[doc(hidden)]
     pub fn observe(&mut self, observation: &Observation) -> Result<usize, Refusal> {
         let events = self.record(observation)?;

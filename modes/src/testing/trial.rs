@@ -16,15 +16,15 @@ const ORDINARY: std::ops::Range<u8> = 0..80;
 const WITHOUT_MISHAP: std::ops::Range<u8> = 80..190;
 const UNUSUAL: std::ops::RangeFrom<u8> = 240..;
 
-/// A run in which the world's part was played at random. Its texts are blank and its conditions go either way.
+/// A run with random replies, failures and responses. Its texts are blank, and its conditions are random too.
 pub struct Trial {
     pub(super) subject: Subject,
     steps: Vec<Step>,
     /// The events of each observation, and the live state after them.
     pub(super) commits: Vec<(Vec<Event>, State)>,
-    /// The first rule that it broke while it was held to them.
+    /// The first rule that the run broke, ignoring any after a person meddled.
     pub(super) breach: Option<Breach>,
-    /// Why it could not go on, although it should.
+    /// Why the run could not continue although it should have.
     pub(super) stuck: Option<String>,
 }
 
@@ -53,13 +53,13 @@ impl Trial {
         &self.steps
     }
 
-    /// Its log.
+    /// The run's log.
     #[doc(hidden)]
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.commits.iter().flat_map(|(events, _)| events)
     }
 
-    /// What the machine was told.
+    /// The observations in the run's log.
     #[doc(hidden)]
     pub fn observations(&self) -> impl Iterator<Item = &Observation> {
         self.events().filter_map(|event| {
@@ -71,7 +71,7 @@ impl Trial {
         })
     }
 
-    /// Where it stands when its choices have run out.
+    /// The run's final state.
     #[doc(hidden)]
     pub fn state(&self) -> &State {
         &self.commits.last().expect("a run has its start").1
@@ -82,12 +82,13 @@ impl Trial {
         self.events().map(|event| serde_json::json!(event.fact)).collect()
     }
 
-    /// Whether it has come to a good end.
+    /// Whether the run completed successfully.
     pub fn is_completed(&self) -> bool {
         self.state().stage == gatefold_core::Stage::Ended(gatefold_core::RunEnd::Completed)
     }
 
-    /// Each outcome of the phase with this path, such as `loop/review`. Those of its single items are left out.
+    /// Each outcome of the phase with this path, such as `loop/review`. The outcomes of individual items are
+    /// left out.
     pub fn outcomes(&self, path: &str) -> Vec<&str> {
         let outcomes = self.events().filter_map(|event| match &event.fact {
             Fact::Decided(Decision::OutcomeReached { at, outcome }) if !at.is_item() && at.path() == path => {
@@ -167,7 +168,7 @@ impl Player<'_> {
         Ok(moves.swap_remove(usize::from(choice) % moves.len()))
     }
 
-    /// What a check does not try.
+    /// The moves that a check does not try.
     fn unusual(&self) -> Vec<Move> {
         let state = &self.position.run.state;
         let failures = [
@@ -224,7 +225,7 @@ impl Player<'_> {
 
     fn make(&mut self, next: Move) -> Result<(), String> {
         self.now = self.now.max(next.due);
-        // As a move of its own, its event gets into the trial's log.
+        // Make the preamble a move of its own, so that its event gets into the trial's log.
         if let Some(preamble) = next.preamble() {
             self.make(Move::new(&next.at, Happening::GoesOn, preamble))?;
         }

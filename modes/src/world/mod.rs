@@ -1,5 +1,5 @@
-//! Playing the world's part for the real machine, with no agent, files or texts. A check tries all that the world can
-//! do, and a property test some of it at random.
+//! Simulates the outside world for the real state machine, with no agents, files or texts. A check tries
+//! every possible move, and a property test tries random ones.
 
 mod moves;
 mod step;
@@ -20,13 +20,13 @@ pub(crate) struct World<'w> {
     pub(crate) workflow: &'w Workflow,
     explorer: Explorer<'w>,
     inputs: Inputs,
-    /// Those of the inputs, also of nested modes.
+    /// The texts of the inputs, including those of nested modes.
     texts: Mutex<Texts>,
     /// The most items in a `for_each`.
     items: u32,
 }
 
-/// One run, and what stands in for its files.
+/// A run's state, with a counter that stands in for its files.
 #[derive(Clone, Default)]
 pub(crate) struct Position {
     pub(crate) run: Watched,
@@ -39,7 +39,7 @@ impl Position {
         self.edits.to_string()
     }
 
-    /// About how many ordinary ones it equals in memory.
+    /// The approximate memory cost, in units of one ordinary state.
     pub(crate) fn weight(&self) -> usize {
         1 + self
             .run
@@ -51,7 +51,7 @@ impl Position {
             / 4
     }
 
-    /// Whether it is over, or nothing is under way that a person has not been asked about.
+    /// Whether it is fine for no move to be possible: the run is over, or waits only for a person.
     pub(crate) fn may_rest(&self) -> bool {
         let state = &self.run.state;
         matches!(state.stage, Stage::Ready | Stage::Ended(_)) || state.waits_for_person(Time::default())
@@ -59,7 +59,7 @@ impl Position {
 }
 
 impl<'w> World<'w> {
-    /// A required input that is not given has any value.
+    /// A required input that is not given gets a placeholder value.
     pub(crate) fn new(
         workflow: &'w Workflow,
         inputs: &BTreeMap<String, String>,

@@ -1,4 +1,4 @@
-//! All that can happen to a run next.
+//! The moves that can happen next in a run.
 
 use std::collections::BTreeMap;
 use std::sync::PoisonError;
@@ -15,7 +15,7 @@ pub(crate) struct Move {
     pub(crate) happening: Happening,
     pub(crate) changes_files: bool,
     pub(crate) observation: Option<Observation>,
-    /// It cannot happen sooner.
+    /// The earliest time at which the move can happen.
     pub(crate) due: Time,
 }
 
@@ -131,7 +131,7 @@ impl Move {
 }
 
 impl World<'_> {
-    /// The next move, if the driver makes it at once and it can go only one way.
+    /// The next move, if the driver makes it immediately and it has only one possible result.
     pub(crate) fn forced(&self, position: &Position) -> Option<Move> {
         let state = &position.run.state;
         match &state.work()[..] {
@@ -144,7 +144,7 @@ impl World<'_> {
         }
     }
 
-    /// The most ordinary comes first.
+    /// Every possible next move, with the most ordinary first.
     pub(crate) fn possible(&self, position: &Position) -> Vec<Move> {
         let wants = position.run.state.wants();
         let mut moves = self.preparations(position, &wants);
@@ -233,7 +233,7 @@ impl World<'_> {
                 },
             )
         }));
-        // If a call that has promised not to write does, it does not matter how it ends.
+        // If a call writes although its tools forbid it, its ending does not matter, so one ending is enough.
         let changing = if phase.changes_files() {
             endings.len()
         } else {
@@ -241,7 +241,8 @@ impl World<'_> {
         };
         let with_changes = endings[..changing].iter().map(|ending| (ending, true));
         let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
-        // For any other call, an edit by somebody else is the same as one of its own.
+        // Only for a call with no changing ending above: otherwise an outside edit is equivalent to the
+        // call's own.
         let after_edit = endings
             .iter()
             .filter(|_| changing == 0)
@@ -252,7 +253,7 @@ impl World<'_> {
                 _ => None,
             });
         let is_reader = phase.role().is_some() && !phase.changes_files() && phase.tools.is_some();
-        // Among calls at once it would multiply the states, so there only the property tests try it.
+        // In a fan-out this would multiply the states, so there only the property tests try it.
         let while_reading = endings.first().filter(|_| is_reader && state.fans.is_empty());
         all.map(|(ending, changes_files)| (ending.clone(), changes_files))
             .chain(after_edit)
@@ -305,7 +306,7 @@ fn reply(reading: Reading) -> (Happening, Ending) {
     )
 }
 
-/// Each status that is named, and one of the others on either side.
+/// Status 0, each status named in `exits`, and one non-zero status that is not named.
 fn exit_statuses(exits: &BTreeMap<i32, String>) -> Vec<(Happening, Ending)> {
     let usual = [0]
         .into_iter()

@@ -12,7 +12,7 @@ pub struct Step {
     pub phase: String,
     #[serde(flatten)]
     pub happening: Happening,
-    /// The files change with it.
+    /// The files change during this step.
     pub changes_files: bool,
 }
 
@@ -21,7 +21,7 @@ pub struct Step {
 #[serde(tag = "happens", content = "with", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Happening {
-    /// Nothing worth telling: a phase begins, or a delay is over.
+    /// An uneventful step: a phase begins, or a delay ends.
     GoesOn,
     Skipped,
     TemplateFails,
