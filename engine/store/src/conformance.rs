@@ -202,7 +202,8 @@ pub async fn many_runs_append_at_once((first, second): Pair) {
         .enumerate()
     {
         writers.spawn(async move {
-            let (run, mut head) = (id(&format!("run-{number}")), Head::default());
+            let run = id(&format!("run-{number}"));
+            let mut head = Head::default();
             let written: Vec<_> = (0..10).map(|step| format!("{number}/{step}")).collect();
             for event in &written {
                 head = store.append(commit(&run, head, &[event])).await.unwrap();
@@ -216,7 +217,8 @@ pub async fn many_runs_append_at_once((first, second): Pair) {
 }
 
 pub async fn blobs_belong_to_their_run((writer, reader): Pair) {
-    let (run, other) = (id("owner"), id("other"));
+    let run = id("owner");
+    let other = id("other");
     let blobs = [Vec::new(), vec![0, 255, 10], vec![7; 3 << 20]];
     let head = writer
         .append(commit(&run, Head::default(), &["a"]).with_blobs(blobs.clone()))
@@ -319,7 +321,9 @@ pub async fn a_former_driver_cannot_append((first, second): Pair) {
 }
 
 pub async fn a_deleted_run_is_gone_and_its_id_is_free((writer, reader): Pair) {
-    let (gone, reused, kept) = (id("gone"), id("reused"), id("kept"));
+    let gone = id("gone");
+    let reused = id("reused");
+    let kept = id("kept");
     let mut head = Head::default();
     for run in [&gone, &reused, &kept] {
         let first = commit(run, Head::default(), &["old"])

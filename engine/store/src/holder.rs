@@ -26,8 +26,9 @@ impl fmt::Display for Holder {
             Some(pid) => write!(f, "process {pid}"),
             None => f.write_str("another process"),
         }?;
-        self.machine
-            .iter()
-            .try_for_each(|machine| write!(f, " on {machine}"))
+        if let Some(machine) = &self.machine {
+            write!(f, " on {machine}")?;
+        }
+        Ok(())
     }
 }

@@ -67,7 +67,8 @@ impl Leases {
                 holder: Holder::local(Some(std::process::id())),
             });
         }
-        let (leases, leased) = (self.clone(), run.clone());
+        let leases = self.clone();
+        let leased = run.clone();
         let lease = Lease::new(move || {
             leases.held().remove(&leased);
             drop(guard);

@@ -64,8 +64,11 @@ pub trait Store: Send + Sync {
 
     /// The blobs for a prefix of `hashes`: at least one, and up to about [`BLOB_BATCH_BYTES`] in total.
     async fn blobs(&self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
-        let (mut blobs, mut bytes) = (Vec::new(), 0);
-        while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+        let mut blobs = Vec::new();
+        let mut bytes = 0;
+        while bytes < BLOB_BATCH_BYTES
+            && let Some(hash) = hashes.get(blobs.len())
+        {
             let blob = self.blob(run, *hash).await?;
             bytes += blob.as_ref().map_or(0, Vec::len);
             blobs.push(blob);

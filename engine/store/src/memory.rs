@@ -163,7 +163,7 @@ impl Store for MemoryStore {
         let mut logs = self.logs();
         logs.runs.remove(run);
         logs.due_index.set(run, None);
-        logs.keys.retain(|_, (filer, _)| filer != run);
+        logs.keys.retain(|_, (owner, _)| owner != run);
         Ok(())
     }
 

@@ -62,13 +62,13 @@ pub(crate) struct Candidates {
 }
 
 /// A run's position in its queue: the due time, then a counter that breaks ties in insertion order.
-type Turn = (Time, u64);
+type Position = (Time, u64);
 
 /// An in-memory index of all queue entries, ordered by due time.
 #[derive(Debug)]
 pub(crate) struct DueIndex {
-    queues: HashMap<String, BTreeMap<Turn, RunId>>,
-    turns: HashMap<RunId, (String, Turn)>,
+    queues: HashMap<String, BTreeMap<Position, RunId>>,
+    positions: HashMap<RunId, (String, Position)>,
     version: u64,
 }
 
@@ -77,7 +77,7 @@ impl Default for DueIndex {
         // Start at a random version, so that a version from an earlier index is not mistaken for this one's.
         Self {
             queues: HashMap::new(),
-            turns: HashMap::new(),
+            positions: HashMap::new(),
             version: fastrand::u64(..u64::MAX / 2),
         }
     }
@@ -90,12 +90,12 @@ impl DueIndex {
     }
 
     pub(crate) fn set(&mut self, run: &RunId, queue_entry: Option<&QueueEntry>) {
-        let present = self.turns.get(run).map(|(queue, (due, _))| (queue, due));
+        let present = self.positions.get(run).map(|(queue, (due, _))| (queue, due));
         if present == queue_entry.map(|queue_entry| (&queue_entry.queue, &queue_entry.due)) {
             return;
         }
-        if let Some((queue, turn)) = self.turns.remove(run) {
-            self.queues.entry(queue).or_default().remove(&turn);
+        if let Some((queue, position)) = self.positions.remove(run) {
+            self.queues.entry(queue).or_default().remove(&position);
         }
         if let Some(QueueEntry { queue, due }) = queue_entry {
             self.version += 1;
@@ -103,17 +103,15 @@ impl DueIndex {
                 .entry(queue.clone())
                 .or_default()
                 .insert((*due, self.version), run.clone());
-            self.turns
+            self.positions
                 .insert(run.clone(), (queue.clone(), (*due, self.version)));
         }
     }
 
     pub(crate) fn candidates(&self, request: &ClaimRequest) -> Candidates {
         let except: std::collections::HashSet<_> = request.except.iter().collect();
-        let (queues, last) = (
-            request.queues.iter().filter_map(|name| self.queues.get(name)),
-            (request.now, u64::MAX),
-        );
+        let queues = request.queues.iter().filter_map(|name| self.queues.get(name));
+        let last = (request.now, u64::MAX);
         let due = queues.clone().flat_map(|queue| {
             queue
                 .range(..=last)

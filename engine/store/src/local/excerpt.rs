@@ -30,11 +30,14 @@ impl Coverage {
 }
 
 pub(super) fn read(folder: &Folder) -> Option<(Coverage, Entries)> {
-    let bytes = fs::read(folder.excerpt())
-        .ok()
-        .filter(|_| index_files::is_of_this_boot(folder))?;
+    let bytes = fs::read(folder.excerpt()).ok()?;
+    if !index_files::is_of_this_boot(folder) {
+        return None;
+    }
     let (hash, body) = bytes.split_first_chunk()?;
-    let body = Some(body).filter(|body| blake3::hash(body) == *hash)?;
+    if blake3::hash(body) != *hash {
+        return None;
+    }
     let (coverage, entries): (_, Vec<(ByteBuf, ByteBuf)>) = codec().deserialize(body).ok()?;
     Some((
         coverage,

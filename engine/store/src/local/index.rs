@@ -8,14 +8,14 @@ use std::ops::RangeInclusive;
 
 use super::excerpt::{Coverage, Entries};
 use super::folder::Folder;
-use super::index_files::{IndexFailure, guarded};
+use super::index_files::{IndexFailure, catch_sled_failure};
 use super::{excerpt, index_files};
 
 /// The key of a checksum over all other entries, which shows whether sled recovered all of them.
 const DIGEST_KEY: &[u8] = b"#";
 const UNSAVED_AT_MOST: usize = 2048;
 
-pub(super) type Indexed<T> = Result<T, IndexFailure>;
+pub(super) type IndexResult<T> = Result<T, IndexFailure>;
 
 pub(super) struct Index {
     /// None on a simulated disk, where the index has no files.
@@ -45,13 +45,17 @@ impl Index {
     pub(super) fn from_excerpt(folder: &Folder) -> Option<Self> {
         let (coverage, entries) = excerpt::read(folder)?;
         let mut index = Self::in_memory(Some(folder));
-        (index.excerpt, index.unsaved) = (Some(coverage), entries);
+        index.excerpt = Some(coverage);
+        index.unsaved = entries;
         Some(index)
     }
 
     /// Writes an excerpt of these ranges for the next process.
-    pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> Indexed<()> {
-        let Some(folder) = self.folder.as_ref().filter(|_| self.healthy) else {
+    pub(super) fn leave_excerpt(&self, coverage: &Coverage) -> IndexResult<()> {
+        if !self.healthy {
+            return Ok(());
+        }
+        let Some(folder) = &self.folder else {
             return Ok(());
         };
         if self.excerpt.is_some() {
@@ -65,7 +69,7 @@ impl Index {
                 folder,
                 coverage,
                 &ranges
-                    .collect::<Indexed<Vec<_>>>()?
+                    .collect::<IndexResult<Vec<_>>>()?
                     .into_iter()
                     .flatten()
                     .collect(),
@@ -74,7 +78,7 @@ impl Index {
         Ok(())
     }
 
-    fn check_covered(&self, first: &[u8], last: &[u8]) -> Indexed<()> {
+    fn check_covered(&self, first: &[u8], last: &[u8]) -> IndexResult<()> {
         let is_covered = self
             .excerpt
             .as_ref()
@@ -86,12 +90,12 @@ impl Index {
         }
     }
 
-    pub(super) fn open(folder: &Folder) -> Indexed<Self> {
+    pub(super) fn open(folder: &Folder) -> IndexResult<Self> {
         let opened = index_files::open(folder)?;
         let mut index = Self::in_memory(Some(folder));
         index.db = Some(opened.db.clone());
-        if opened.abandoned && !guarded(|| is_whole(&opened.db)).unwrap_or(false) {
-            index.condemn();
+        if opened.abandoned && !catch_sled_failure(|| is_whole(&opened.db)).unwrap_or(false) {
+            index.invalidate();
             return Err(IndexFailure("it did not recover whole".into()));
         }
         Ok(index)
@@ -99,7 +103,7 @@ impl Index {
 
     /// Marks the index as unusable, so that neither this process nor a later one trusts it. For an excerpt,
     /// only the excerpt is removed.
-    pub(super) fn condemn(&mut self) {
+    pub(super) fn invalidate(&mut self) {
         self.healthy = false;
         let Some(folder) = &self.folder else { return };
         excerpt::remove(folder);
@@ -108,20 +112,20 @@ impl Index {
         }
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Indexed<Option<Vec<u8>>> {
+    pub(super) fn get(&self, key: &[u8]) -> IndexResult<Option<Vec<u8>>> {
         self.check_covered(key, key)?;
         match (self.unsaved.get(key), &self.db) {
-            (None, Some(db)) => guarded(|| Ok(db.get(key)?.map(|value| value.to_vec()))),
+            (None, Some(db)) => catch_sled_failure(|| Ok(db.get(key)?.map(|value| value.to_vec()))),
             (value, _) => Ok(value.cloned()),
         }
     }
 
-    pub(super) fn range(&self, keys: RangeInclusive<Vec<u8>>) -> Indexed<Entries> {
+    pub(super) fn range(&self, keys: RangeInclusive<Vec<u8>>) -> IndexResult<Entries> {
         self.check_covered(keys.start(), keys.end())?;
         let mut found = BTreeMap::new();
         if let Some(db) = &self.db {
             let saved = db.range(keys.clone());
-            found = guarded(|| {
+            found = catch_sled_failure(|| {
                 saved
                     .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())))
                     .collect()
@@ -136,7 +140,7 @@ impl Index {
     }
 
     /// Adds to the end of a value, which may be new.
-    pub(super) fn extend(&mut self, key: Vec<u8>, more: &[u8]) -> Indexed<()> {
+    pub(super) fn extend(&mut self, key: Vec<u8>, more: &[u8]) -> IndexResult<()> {
         let mut value = match self.unsaved.get_mut(&key) {
             Some(value) => std::mem::take(value),
             None => self.get(&key)?.unwrap_or_default(),
@@ -145,7 +149,7 @@ impl Index {
         self.put(key, value)
     }
 
-    pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) -> Indexed<()> {
+    pub(super) fn put(&mut self, key: Vec<u8>, value: Vec<u8>) -> IndexResult<()> {
         self.check_covered(&key, &key)?;
         self.changes += 1;
         self.unsaved.insert(key, value);
@@ -156,20 +160,18 @@ impl Index {
         self.changes >= UNSAVED_AT_MOST
     }
 
-    pub(super) fn save(&mut self) -> Indexed<()> {
+    pub(super) fn save(&mut self) -> IndexResult<()> {
         if self.excerpt.is_some() && self.is_due_for_saving() {
             return Err(IndexFailure("this process has outgrown the excerpt".into()));
         }
         self.changes = 0;
-        let Some(db) = self
-            .db
-            .as_ref()
-            .filter(|_| self.healthy && self.folder.as_ref().is_some_and(index_files::has_room))
-        else {
+        let Some(db) = &self.db else { return Ok(()) };
+        if !self.healthy || !self.folder.as_ref().is_some_and(index_files::has_room) {
             return Ok(());
-        };
-        guarded(|| {
-            let (mut batch, mut digest) = (sled::Batch::default(), stored_digest(db)?);
+        }
+        catch_sled_failure(|| {
+            let mut batch = sled::Batch::default();
+            let mut digest = stored_digest(db)?;
             for (key, value) in &self.unsaved {
                 let replaced = db.get(key)?.map_or(0, |old| entry_hash(key, &old));
                 digest = digest.wrapping_sub(replaced).wrapping_add(entry_hash(key, value));
@@ -186,7 +188,9 @@ impl Index {
 
 impl Drop for Index {
     fn drop(&mut self) {
-        if let Some((db, folder)) = self.db.take().zip(self.folder.as_ref()) {
+        if let Some(db) = self.db.take()
+            && let Some(folder) = &self.folder
+        {
             index_files::close(folder, db, self.healthy);
         }
     }

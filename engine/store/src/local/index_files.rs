@@ -16,14 +16,14 @@ const CACHE_BYTES: u64 = 1 << 20;
 /// With less free space than this, sled is not used: it copes badly with a full disk.
 const ROOM_NEEDED: u64 = 16 << 20;
 /// How long to wait for sled's own file lock, which can outlive both our lock and sled's `drop`.
-const SLED_LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const SLED_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const IN_USE: &str = "in use";
 
 /// The index failed. It is thrown away and built again.
 #[derive(Debug)]
 pub(super) struct IndexFailure(pub(super) String);
 
-pub(super) fn guarded<T>(operation: impl FnOnce() -> sled::Result<T>) -> Result<T, IndexFailure> {
+pub(super) fn catch_sled_failure<T>(operation: impl FnOnce() -> sled::Result<T>) -> Result<T, IndexFailure> {
     match catch_unwind(AssertUnwindSafe(operation)) {
         Ok(result) => result.map_err(|error| IndexFailure(error.to_string())),
         Err(_) => Err(IndexFailure("sled panicked".into())),
@@ -47,7 +47,7 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
         return Err(IndexFailure("the disk is nearly full".into()));
     }
     let path = folder.index();
-    let deadline = Instant::now() + SLED_LOCK_PATIENCE;
+    let deadline = Instant::now() + SLED_LOCK_TIMEOUT;
     while matches!(ProcessLock::holder(&path.join("db")), Ok(Some(_))) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -67,16 +67,15 @@ pub(super) fn open(folder: &Folder) -> Result<Opened, IndexFailure> {
         .path(&path)
         .cache_capacity(CACHE_BYTES)
         .flush_every_ms(None);
-    let db = guarded(|| config.open())?;
+    let db = catch_sled_failure(|| config.open())?;
     write_note(folder, IN_USE).map_err(failure)?;
     Ok(Opened { db, abandoned })
 }
 
 /// Whether the index was written since the machine last started, and has not been distrusted.
 pub(super) fn is_of_this_boot(folder: &Folder) -> bool {
-    boot_id()
-        .zip(fs::read_to_string(folder.index_note()).ok())
-        .is_some_and(|(boot, note)| note.starts_with(&boot))
+    let Some(boot) = boot_id() else { return false };
+    fs::read_to_string(folder.index_note()).is_ok_and(|note| note.starts_with(&boot))
 }
 
 pub(super) fn distrust(folder: &Folder) {
@@ -84,7 +83,7 @@ pub(super) fn distrust(folder: &Folder) {
 }
 
 pub(super) fn close(folder: &Folder, db: sled::Db, healthy: bool) {
-    let closed = guarded(|| {
+    let closed = catch_sled_failure(|| {
         drop(db);
         Ok(())
     });

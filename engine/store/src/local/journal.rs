@@ -75,7 +75,8 @@ impl Intact {
 
 impl Mark {
     pub(super) fn span(&self, body: &[u8], bytes: Range<usize>) -> Span {
-        let (start, len) = (bytes.start as u32, bytes.len() as u32);
+        let start = bytes.start as u32;
+        let len = bytes.len() as u32;
         Span {
             frame: self.offset,
             start,
@@ -112,11 +113,11 @@ impl Journal {
             written_to: None,
             failure: None,
         };
-        let header_holds =
+        let is_header_valid =
             header.starts_with(FILE_MAGIC) && crc32fast::hash(&header[..28]) == u32_at(&header, 28);
         let problem = match u32_at(&header, 8) {
-            FORMAT if header_holds => return Ok(journal),
-            format if header_holds => format!("has format {format}; upgrade Gatefold to open it"),
+            FORMAT if is_header_valid => return Ok(journal),
+            format if is_header_valid => format!("has format {format}; upgrade Gatefold to open it"),
             // The header is damaged, but only its id is needed. A valid first frame confirms the id, which
             // salts its checksums.
             _ if journal.frame_at(START)?.is_some() => return Ok(journal),
@@ -137,9 +138,9 @@ impl Journal {
 
     fn checksum(&self, offset: u64, bytes: &[u8]) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
-        [&self.id, &offset.to_le_bytes()[..], bytes]
-            .into_iter()
-            .for_each(|part| hasher.update(part));
+        hasher.update(&self.id);
+        hasher.update(&offset.to_le_bytes());
+        hasher.update(bytes);
         hasher.finalize()
     }
 
@@ -155,9 +156,9 @@ impl Journal {
             end: body_start + u64::from(u32_at(&header, 4)),
             checksum: u32_at(&header, 8),
         };
-        let header_holds =
+        let is_header_valid =
             header.starts_with(&FRAME_MAGIC) && self.checksum(offset, &header[..12]) == u32_at(&header, 12);
-        if !header_holds || mark.end > self.len {
+        if !is_header_valid || mark.end > self.len {
             return Ok(None);
         }
         let mut body = vec![0; u32_at(&header, 4) as usize];
@@ -202,28 +203,28 @@ impl Journal {
     ///
     /// The frame is rewritten first. After a failed fsync the kernel marks the pages clean, so they stay
     /// readable but a later fsync succeeds without saving them.
-    pub(super) fn secure(&mut self, last: &Intact) -> Result<()> {
+    pub(super) fn resync_last_frame(&mut self, last: &Intact) -> Result<()> {
         let saved = (self.framed(last.mark.offset, &last.body))
             .and_then(|(frame, _)| self.file.write(&frame, last.mark.offset))
             .and_then(|()| self.file.sync());
-        self.name_durably(saved)
+        self.sync_directory_entry(saved)
     }
 
-    fn name_durably(&mut self, saved: io::Result<()>) -> Result<()> {
+    fn sync_directory_entry(&mut self, saved: io::Result<()>) -> Result<()> {
         if let Err(error) = saved.and_then(|()| self.disk.sync_folder_of(&self.path)) {
             self.refuse_appends(write_failed(&self.path, &error));
         }
-        self.check_sound()
+        self.check_writable()
     }
 
     /// Fails once a write or a sync has failed. From then on nothing may be acknowledged.
-    pub(super) fn check_sound(&self) -> Result<()> {
+    pub(super) fn check_writable(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Creates an empty journal with a new id beside this one, to replace it later.
     pub(super) fn draft(&self) -> Result<Self> {
-        self.check_sound()?;
+        self.check_writable()?;
         let path = draft_path(&self.path);
         write_header(&*self.disk, &path).map_err(|error| write_failed(&path, &error))?;
         Self::open_existing(self.disk.clone(), path)
@@ -242,7 +243,7 @@ impl Journal {
         renamed.map_err(|error| write_failed(&draft.path, &error))?;
         draft.path.clone_from(&self.path);
         *self = draft;
-        self.name_durably(Ok(()))
+        self.sync_directory_entry(Ok(()))
     }
 
     pub(super) fn refuse_appends(&mut self, reason: StoreError) {
@@ -251,7 +252,7 @@ impl Journal {
 
     /// Writes a frame at `offset`, where the intact frames end, and syncs it.
     pub(super) fn append(&mut self, offset: u64, body: &[u8]) -> Result<Mark> {
-        self.check_sound()?;
+        self.check_writable()?;
         self.write_frame(offset, body)
             .and_then(|mark| self.sync_frame(mark))
             .map_err(|error| {
@@ -285,7 +286,8 @@ impl Journal {
         }
         let (frame, mark) = self.framed(offset, body)?;
         self.file.write(&frame, offset)?;
-        (self.len, self.written_to) = (self.len.max(mark.end), Some(mark.end));
+        self.len = self.len.max(mark.end);
+        self.written_to = Some(mark.end);
         Ok(mark)
     }
 
@@ -338,7 +340,8 @@ fn write_header(disk: &dyn Disk, path: &Path) -> io::Result<Box<dyn DiskFile>> {
     .concat();
     header.extend(crc32fast::hash(&header).to_le_bytes());
     let file = disk.create(path)?;
-    file.write(&header, 0).map(|()| file)
+    file.write(&header, 0)?;
+    Ok(file)
 }
 
 /// Creates the journal atomically, by renaming a draft.
@@ -350,9 +353,9 @@ fn create(disk: &dyn Disk, path: &Path) -> io::Result<()> {
         .write(b"*\n", 0)?;
     disk.rename(&draft, path)?;
     // The store's folder may be new too, and so may those above it.
-    path.ancestors()
-        .skip(1)
-        .for_each(|folder| drop(disk.sync_folder_of(folder)));
+    for folder in path.ancestors().skip(1) {
+        let _ = disk.sync_folder_of(folder);
+    }
     Ok(())
 }
 

@@ -50,7 +50,8 @@ impl ProcessLock {
         // A holder writes its note just after it gets the lock.
         for _ in 0..100 {
             if acquired(file.try_lock_shared())? {
-                return file.unlock().map(|()| None);
+                file.unlock()?;
+                return Ok(None);
             }
             if file.read_to_end(&mut note)? > 0 {
                 break;

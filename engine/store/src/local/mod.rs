@@ -111,7 +111,7 @@ impl Shared {
             // retry.
             match access::socket::ask(&self.folder.socket(), &request, &mut heard).await {
                 Ok(reply) => return reply,
-                Err(_) if heard.elapsed() < access::socket::PATIENCE => sleep(RETRY_PAUSE).await,
+                Err(_) if heard.elapsed() < access::socket::OWNER_TIMEOUT => sleep(RETRY_PAUSE).await,
                 _ => {
                     let holder = holder_of(&self.folder.lock())?.unwrap_or(Holder::default());
                     return Err(StoreError::Unresponsive { holder });
@@ -240,7 +240,8 @@ impl Store for LocalStore {
         loop {
             let candidates = ask!(self, Request::Candidates(request.clone()), Candidates);
             let is_all = candidates.runs.len() < request.most;
-            (claim.next_due, claim.version) = (candidates.next_due, candidates.version);
+            claim.next_due = candidates.next_due;
+            claim.version = candidates.version;
             claim.poll_after =
                 (!request.except.is_empty() || !candidates.runs.is_empty()).then_some(POLL_INTERVAL);
             for run in candidates.runs {

@@ -16,9 +16,10 @@ use crate::Head;
 pub(super) fn read(folder: &Folder, run: &RunId) -> Option<(Head, ByteBuf)> {
     let bytes = fs::read(folder.snapshots().join(run.as_str())).ok()?;
     let (body, checksum) = bytes.split_last_chunk()?;
-    codec()
-        .deserialize(Some(body).filter(|body| crc32fast::hash(body).to_le_bytes() == *checksum)?)
-        .ok()
+    if crc32fast::hash(body).to_le_bytes() != *checksum {
+        return None;
+    }
+    codec().deserialize(body).ok()
 }
 
 /// Errors are ignored: without a snapshot, the run is rebuilt from its first event.

@@ -43,7 +43,8 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
             .iter()
             .map(move |(key, seq)| (number, key, signed(*seq)))
     });
-    let (blobs, keys): (Vec<_>, Vec<_>) = (blobs.collect(), keys.collect());
+    let blobs: Vec<_> = blobs.collect();
+    let keys: Vec<_> = keys.collect();
     let rows = link
         .query(
             APPEND,

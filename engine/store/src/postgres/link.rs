@@ -14,7 +14,7 @@ use super::server::Server;
 use crate::Result;
 
 /// How long a request retries while the server is unavailable, for example during a restart.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Link {
@@ -77,8 +77,8 @@ impl Link {
             };
             match tried.await {
                 Err(error)
-                    if may_pass(&error)
-                        && first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                    if is_transient(&error)
+                        && first_failure.get_or_insert_with(Instant::now).elapsed() < RETRY_TIMEOUT =>
                 {
                     tracing::warn!(error = %self.server.failure(&error), "trying again");
                     sleep(RETRY_PAUSE).await;
@@ -103,7 +103,7 @@ impl Link {
 
 /// Whether the error is worth retrying: a lost connection, a deadlock, or a server that is stopping, starting
 /// or full.
-fn may_pass(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     error.code().is_none_or(|code| {
         ["08", "40", "57P"]
             .iter()

@@ -52,14 +52,12 @@ impl PostgresStore {
         let server = Arc::new(Server::parse(url)?);
         let reader = Link::open(server.clone()).await?;
         schema::migrate(&reader).await?;
-        let (session, leases, (jobs, queue)) = (
-            Session::new(server.clone()),
-            Leases::default(),
-            mpsc::unbounded_channel(),
-        );
+        let session = Session::new(server.clone());
+        let leases = Leases::default();
+        let (jobs, queue) = mpsc::unbounded_channel();
         let writer = Writer {
             link: Link::new(server),
-            session: session.news.id,
+            session: session.listener.id,
             leases: leases.clone(),
             jobs: jobs.downgrade(),
         };
@@ -127,7 +125,8 @@ impl Store for PostgresStore {
     async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>> {
         let mut records: Vec<Record> = Vec::new();
         for row in self.reader.query(READ, &[&run.as_str(), &signed(after)]).await? {
-            let (before, events) = (head_in(&row, 0), append::unpack(row.get(4)).unwrap_or_default());
+            let before = head_in(&row, 0);
+            let events = append::unpack(row.get(4)).unwrap_or_default();
             let commit: Vec<_> = chain::records(run, before, events.iter().map(|event| &event[..])).collect();
             let read = records.last().map_or(after, |last| last.head.seq);
             if before.seq > read || commit.last().map(|last| last.head) != Some(head_in(&row, 2)) {
@@ -207,9 +206,9 @@ impl Store for PostgresStore {
 
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head> {
         // Boxed, or each of thousands of watchers would carry the large future that connecting needs.
-        let news = Box::pin(self.session.begin()).await?;
+        let listener = Box::pin(self.session.begin()).await?;
         loop {
-            let appended = news.runs.notified(run);
+            let appended = listener.runs.notified(run);
             match self.head(run).await? {
                 head if head.seq > after => return Ok(head),
                 _ => appended.await,

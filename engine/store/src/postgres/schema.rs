@@ -11,12 +11,13 @@ pub(super) async fn migrate(link: &Link) -> Result<()> {
         let exists = link
             .query("SELECT to_regclass('gatefold.versions') IS NOT NULL", &[])
             .await?;
-        let version: i32 = match exists[0].get(0) {
-            true => link
+        let version: i32 = if exists[0].get(0) {
+            let rows = link
                 .query("SELECT max(version) FROM gatefold.versions", &[])
-                .await?[0]
-                .get(0),
-            false => 0,
+                .await?;
+            rows[0].get(0)
+        } else {
+            0
         };
         let Some(migration) = MIGRATIONS.get(version as usize) else {
             return if version as usize == MIGRATIONS.len() {

@@ -13,7 +13,7 @@ use crate::{Result, StoreError};
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 /// How long to wait for an unresponsive server.
-const SILENCE: Duration = Duration::from_secs(10);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Server {
     config: Config,
@@ -60,7 +60,10 @@ impl Server {
             ));
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut lease, mut verifies, mut roots, mut passed_on) = (DEFAULT_LEASE, false, None, Vec::new());
+        let mut lease = DEFAULT_LEASE;
+        let mut verifies = false;
+        let mut roots = None;
+        let mut passed_on = Vec::new();
         // Handle the three parameters that tokio-postgres does not support, and pass on the rest.
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=') {
@@ -84,20 +87,22 @@ impl Server {
         }
         let mut config: Config = format!("{base}?{}", passed_on.join("&"))
             .parse()
-            .map_err(|error| unusable(in_words(&error)))?;
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            .map_err(|error| unusable(describe_error(&error)))?;
+        if config.get_password().is_none()
+            && let Ok(password) = std::env::var("PGPASSWORD")
+        {
             config.password(password);
         }
         if verifies || roots.is_some() {
             config.ssl_mode(SslMode::Require);
         }
         let name = config.get_application_name().unwrap_or("gatefold").to_owned();
-        let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE);
-        config.application_name(name).connect_timeout(patience);
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(NETWORK_TIMEOUT);
+        config.application_name(name).connect_timeout(connect_timeout);
         config
-            .keepalives_idle(SILENCE)
-            .keepalives_interval(SILENCE / 4)
-            .tcp_user_timeout(3 * SILENCE);
+            .keepalives_idle(NETWORK_TIMEOUT)
+            .keepalives_interval(NETWORK_TIMEOUT / 4)
+            .tcp_user_timeout(3 * NETWORK_TIMEOUT);
         let tls = tls::connector(verifies, roots.as_deref()).map_err(unusable)?;
         Ok(Self {
             config,
@@ -133,12 +138,12 @@ impl Server {
     pub(super) fn failure(&self, error: &tokio_postgres::Error) -> StoreError {
         StoreError::Database {
             address: self.address.clone(),
-            cause: in_words(error),
+            cause: describe_error(error),
         }
     }
 }
 
-fn in_words(error: &tokio_postgres::Error) -> String {
+fn describe_error(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         (Some(refusal), _) => refusal.message().to_owned(),
         (_, Some(cause)) => format!("{error}: {cause}"),

@@ -25,17 +25,17 @@ const BEGIN: &str = "LISTEN gatefold_runs; LISTEN gatefold_duties; SET synchrono
         SELECT id FROM gatefold.sessions WHERE renewed + lease < now() - interval '1 hour' FOR UPDATE SKIP LOCKED)";
 
 pub(super) struct Session {
-    pub(super) news: Arc<News>,
+    pub(super) listener: Arc<Listener>,
     /// The task that renews the session. Aborted when the session is dropped.
-    keeper: OnceCell<JoinSet<()>>,
+    renewer: OnceCell<JoinSet<()>>,
 }
 
-pub(super) struct News {
+pub(super) struct Listener {
     pub(super) id: i64,
     server: Arc<Server>,
     pub(super) runs: Notifier,
     pub(super) queues: watch::Sender<u64>,
-    cut_off: Notify,
+    disconnected: Notify,
 }
 
 impl Session {
@@ -43,62 +43,68 @@ impl Session {
         // `RandomState` is seeded by the operating system, so identically started processes get different
         // ids.
         let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()).cast_signed();
-        let news = News {
+        let listener = Listener {
             id,
             server,
             runs: Notifier::default(),
             queues: watch::Sender::new(0),
-            cut_off: Notify::new(),
+            disconnected: Notify::new(),
         };
         Self {
-            news: Arc::new(news),
-            keeper: OnceCell::new(),
+            listener: Arc::new(listener),
+            renewer: OnceCell::new(),
         }
     }
 
     /// Starts the session on first use. A process that only reads never starts one.
-    pub(super) async fn begin(&self) -> Result<&News> {
-        let begin = async || {
+    pub(super) async fn begin(&self) -> Result<&Listener> {
+        let begin = async || -> Result<JoinSet<()>> {
             let client = self
-                .news
+                .listener
                 .connect()
                 .await
-                .map_err(|error| self.news.server.failure(&error))?;
-            Ok(JoinSet::from_iter([self.news.clone().keep(client)]))
+                .map_err(|error| self.listener.server.failure(&error))?;
+            Ok(JoinSet::from_iter([self.listener.clone().keep_alive(client)]))
         };
-        self.keeper.get_or_try_init(begin).await.map(|_| &*self.news)
+        self.renewer.get_or_try_init(begin).await?;
+        Ok(&self.listener)
     }
 }
 
-impl News {
+impl Listener {
     async fn connect(self: &Arc<Self>) -> std::result::Result<Client, Error> {
-        let news = self.clone();
-        let client = self.server.connect(move |heard| news.hear(heard)).await?;
+        let listener = self.clone();
+        let client = self
+            .server
+            .connect(move |heard| listener.on_notification(heard))
+            .await?;
         client.batch_execute(BEGIN).await?;
-        self.renew(&client).await.map(|()| client)
+        self.renew(&client).await?;
+        Ok(client)
     }
 
-    fn hear(&self, heard: Option<Notification>) {
+    fn on_notification(&self, heard: Option<Notification>) {
         match heard.map(|heard| heard.payload().parse()) {
             Some(Ok(run)) => self.runs.notify(&run),
             Some(Err(_)) => self.queues.send_modify(|version| *version += 1),
-            None => self.cut_off.notify_one(),
+            None => self.disconnected.notify_one(),
         }
     }
 
     async fn renew(&self, client: &Client) -> std::result::Result<(), Error> {
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let (pid, lease) = (i64::from(std::process::id()), self.server.lease.as_secs_f64());
+        let pid = i64::from(std::process::id());
+        let lease = self.server.lease.as_secs_f64();
         client
             .execute(RENEW, &[&self.id, &machine, &pid, &lease])
             .await
             .map(drop)
     }
 
-    async fn keep(self: Arc<Self>, mut client: Client) {
+    async fn keep_alive(self: Arc<Self>, mut client: Client) {
         let period: Duration = self.server.lease / RENEWALS_PER_LEASE;
         loop {
-            let _ = tokio::time::timeout(period, self.cut_off.notified()).await;
+            let _ = tokio::time::timeout(period, self.disconnected.notified()).await;
             if self.renew(&client).await.is_ok() {
                 continue;
             }

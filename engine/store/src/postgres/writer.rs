@@ -58,9 +58,9 @@ struct Release(RunId, Option<mpsc::UnboundedSender<Job>>);
 
 impl Drop for Release {
     fn drop(&mut self) {
-        self.1
-            .iter()
-            .for_each(|jobs| drop(jobs.send(Job::Release(self.0.clone()))));
+        if let Some(jobs) = &self.1 {
+            let _ = jobs.send(Job::Release(self.0.clone()));
+        }
     }
 }
 
@@ -68,7 +68,8 @@ impl Writer {
     pub(super) async fn serve(self, mut jobs: mpsc::UnboundedReceiver<Job>) {
         let mut waiting = Vec::new();
         while jobs.recv_many(&mut waiting, usize::MAX).await > 0 {
-            let (mut commits, mut released) = (VecDeque::new(), Vec::new());
+            let mut commits = VecDeque::new();
+            let mut released = Vec::new();
             for job in waiting.drain(..) {
                 if !matches!(job, Job::Append(..) | Job::Release(_)) {
                     self.append_all(&mut commits).await;
@@ -76,16 +77,19 @@ impl Writer {
                 match job {
                     Job::Append(commit, replier) => commits.push_back((commit, replier)),
                     Job::Release(run) => released.push(run),
-                    Job::Lease(run, replier) => drop(replier.send(self.lease(&run).await)),
-                    Job::Claim(request, replier) => drop(replier.send(self.claim(request).await)),
-                    Job::Delete(run, replier) => drop(
-                        replier.send(
-                            self.link
-                                .query("SELECT gatefold.delete($1)", &[&run.as_str()])
-                                .await
-                                .map(drop),
-                        ),
-                    ),
+                    Job::Lease(run, replier) => {
+                        let _ = replier.send(self.lease(&run).await);
+                    }
+                    Job::Claim(request, replier) => {
+                        let _ = replier.send(self.claim(request).await);
+                    }
+                    Job::Delete(run, replier) => {
+                        let deleted = self
+                            .link
+                            .query("SELECT gatefold.delete($1)", &[&run.as_str()])
+                            .await;
+                        let _ = replier.send(deleted.map(drop));
+                    }
                 }
             }
             self.append_all(&mut commits).await;
@@ -113,10 +117,9 @@ impl Writer {
             let results = append::append(&self.link, self.session, &commits).await;
             tracing::trace!(commits = count, "sent a batch");
             let results = results.unwrap_or_else(|error| vec![Err(error); count]);
-            repliers
-                .into_iter()
-                .zip(results)
-                .for_each(|(replier, result)| drop(replier.send(result)));
+            for (replier, result) in repliers.into_iter().zip(results) {
+                let _ = replier.send(result);
+            }
         }
     }
 
@@ -146,7 +149,8 @@ impl Writer {
     async fn claim(&self, mut request: ClaimRequest) -> Result<Claim> {
         request.except.extend(self.leases.runs());
         let except: Vec<_> = request.except.iter().map(RunId::as_str).collect();
-        let (now, most) = (signed(request.now.0), signed(request.most as u64));
+        let now = signed(request.now.0);
+        let most = signed(request.most as u64);
         let rows = self
             .link
             .query(CLAIM, &[&self.session, &request.queues, &now, &most, &except])

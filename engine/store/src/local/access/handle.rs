@@ -39,6 +39,8 @@ impl Joined {
 
 impl Drop for Joined {
     fn drop(&mut self) {
-        self.0.take().map(JoinHandle::join);
+        if let Some(thread) = self.0.take() {
+            let _ = thread.join();
+        }
     }
 }

@@ -18,11 +18,11 @@ use crate::local::storage::Storage;
 
 /// How long the storage thread spins before sleeping. Waking a thread costs a good part of a sync, and a
 /// quick run's next step often arrives sooner.
-const STAY_AWAKE: Duration = Duration::from_micros(150);
+const SPIN_TIME: Duration = Duration::from_micros(150);
 
 fn next_job(inbox: &mpsc::Receiver<Job>) -> Option<Job> {
     let began = Instant::now();
-    while began.elapsed() < STAY_AWAKE {
+    while began.elapsed() < SPIN_TIME {
         match inbox.try_recv() {
             Ok(job) => return Some(job),
             Err(_) => thread::yield_now(),
@@ -56,9 +56,9 @@ impl Owner {
                 }
                 Err(error) => {
                     let _ = report.send(Err(error.clone()));
-                    inbox
-                        .iter()
-                        .for_each(|(_, replier)| drop(replier.send(Err(error.clone()))));
+                    for (_, replier) in &inbox {
+                        let _ = replier.send(Err(error.clone()));
+                    }
                 }
             }
             drop(lock);

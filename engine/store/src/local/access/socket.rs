@@ -24,7 +24,7 @@ use crate::local::frame::{MOST_BYTES, codec};
 use crate::{Result, StoreError};
 
 /// How long a request waits for an owner that gives no sign of life.
-pub(in crate::local) const PATIENCE: Duration = Duration::from_secs(10);
+pub(in crate::local) const OWNER_TIMEOUT: Duration = Duration::from_secs(10);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const STILL_WORKING: u8 = 0;
 /// Changing owners costs far more than a request, so an owner that is shutting down keeps serving briefly
@@ -37,11 +37,10 @@ const PATH_BYTES: usize = 103;
 /// A socket path short enough for the kernel. A long path goes through a symlink in the returned temporary
 /// folder.
 fn reachable(socket: &Path) -> io::Result<(PathBuf, Option<tempfile::TempDir>)> {
-    let (Some(folder), Some(name), true) = (
-        socket.parent(),
-        socket.file_name(),
-        socket.as_os_str().len() > PATH_BYTES,
-    ) else {
+    if socket.as_os_str().len() <= PATH_BYTES {
+        return Ok((socket.to_owned(), None));
+    }
+    let (Some(folder), Some(name)) = (socket.parent(), socket.file_name()) else {
         return Ok((socket.to_owned(), None));
     };
     let private = tempfile::Builder::new().prefix("gatefold").tempdir_in("/tmp")?;
@@ -82,14 +81,14 @@ pub(in crate::local) async fn ask(
 ) -> io::Result<Result<Reply>> {
     let mut stream = {
         let (path, _link) = reachable(socket)?;
-        timeout(PATIENCE, UnixStream::connect(path)).await??
+        timeout(OWNER_TIMEOUT, UnixStream::connect(path)).await??
     };
-    timeout(PATIENCE, send(&mut stream, request)).await??;
+    timeout(OWNER_TIMEOUT, send(&mut stream, request)).await??;
     loop {
-        let first = timeout(PATIENCE, stream.read_u8()).await??;
+        let first = timeout(OWNER_TIMEOUT, stream.read_u8()).await??;
         *heard = Instant::now();
         if first != STILL_WORKING {
-            return Ok(timeout(PATIENCE, receive(&mut stream, first))
+            return Ok(timeout(OWNER_TIMEOUT, receive(&mut stream, first))
                 .await??
                 .unwrap_or_else(other_version));
         }
@@ -131,29 +130,29 @@ async fn serve(
     mut stopped: oneshot::Receiver<()>,
 ) -> io::Result<()> {
     let listener = UnixListener::from_std(listener)?;
-    let mut guests = JoinSet::new();
-    let mut last_guest = None;
+    let mut clients = JoinSet::new();
+    let mut last_client = None;
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => {
-                    last_guest = Some(Instant::now());
-                    guests.spawn(answer(stream, handle.clone()));
+                    last_client = Some(Instant::now());
+                    clients.spawn(answer(stream, handle.clone()));
                 }
                 // Most likely out of file descriptors, which resolves as clients disconnect.
                 Err(_) => sleep(LINGER_QUIET).await,
             },
-            Some(_) = guests.join_next() => {}
+            Some(_) = clients.join_next() => {}
             _ = &mut stopped => break,
         }
     }
-    if last_guest.is_some_and(|at| at.elapsed() < LINGER_AT_MOST) {
+    if last_client.is_some_and(|at| at.elapsed() < LINGER_AT_MOST) {
         let deadline = Instant::now() + LINGER_AT_MOST;
         while let (true, Ok(Ok((stream, _)))) = (
             Instant::now() < deadline,
             timeout(LINGER_QUIET, listener.accept()).await,
         ) {
-            guests.spawn(answer(stream, handle.clone()));
+            clients.spawn(answer(stream, handle.clone()));
         }
     }
     Ok(())

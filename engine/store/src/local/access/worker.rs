@@ -83,22 +83,20 @@ impl Worker {
     }
 
     fn commit(&mut self, group: Group) {
-        let (results, mut snapshots) = (self.storage.append(&group.commits), Vec::new());
+        let results = self.storage.append(&group.commits);
+        let mut snapshots = Vec::new();
         for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
             if let Ok(head) = result {
                 self.wake(&commit.run, head);
-                snapshots.extend(
-                    commit
-                        .snapshot
-                        .iter()
-                        .map(|snapshot| (&commit.run, head, snapshot)),
-                );
+                if let Some(snapshot) = &commit.snapshot {
+                    snapshots.push((&commit.run, head, snapshot));
+                }
             }
             let _ = replier.send(result.map(Reply::Head));
         }
-        snapshots
-            .into_iter()
-            .for_each(|(run, head, snapshot)| self.storage.keep_snapshot(run, head, snapshot));
+        for (run, head, snapshot) in snapshots {
+            self.storage.keep_snapshot(run, head, snapshot);
+        }
     }
 
     fn wake_workers(&mut self) {

@@ -11,7 +11,7 @@ use bincode::Options;
 use gatefold_core::Hash;
 
 use crate::local::frame::codec;
-use crate::local::index::Indexed;
+use crate::local::index::IndexResult;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
 
@@ -38,7 +38,7 @@ impl Line {
 }
 
 /// Where to read a blob.
-pub(in crate::local) enum BlobPlace {
+pub(in crate::local) enum BlobLocation {
     /// The blob at this position in the entry with this span.
     InEntry(Span, usize),
     Alone(Span),
@@ -54,7 +54,7 @@ pub(in crate::local) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn from_chunks(chunks: impl Iterator<Item = Vec<u8>>) -> Indexed<Self> {
+    pub(super) fn from_chunks(chunks: impl Iterator<Item = Vec<u8>>) -> IndexResult<Self> {
         let mut contents = Self::default();
         for chunk in chunks {
             let mut rest = &chunk[..];
@@ -87,7 +87,7 @@ impl Contents {
             .map(|(_, span)| *span)
     }
 
-    pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<BlobPlace> {
+    pub(in crate::local) fn blob(&self, hash: &Hash) -> Option<BlobLocation> {
         let (commit, position) = self.blobs.get(&shortened(hash))?;
         Some(
             match self
@@ -95,21 +95,21 @@ impl Contents {
                 .get(commit)
                 .and_then(|spans| spans.get(*position as usize))
             {
-                Some(span) => BlobPlace::Alone(*span),
-                None => BlobPlace::InEntry(self.commits[*commit as usize].1, *position as usize),
+                Some(span) => BlobLocation::Alone(*span),
+                None => BlobLocation::InEntry(self.commits[*commit as usize].1, *position as usize),
             },
         )
     }
 }
 
 /// A cache of the contents of recently used runs, by run number.
-pub(super) struct InUse {
+pub(super) struct ContentsCache {
     recent: HashMap<u32, Contents>,
     older: HashMap<u32, Contents>,
     since: Instant,
 }
 
-impl Default for InUse {
+impl Default for ContentsCache {
     fn default() -> Self {
         Self {
             recent: HashMap::new(),
@@ -119,7 +119,7 @@ impl Default for InUse {
     }
 }
 
-impl InUse {
+impl ContentsCache {
     pub(super) fn get(&mut self, run: u32) -> Option<&mut Contents> {
         self.recent.get_mut(&run).or(self.older.get_mut(&run))
     }
@@ -127,10 +127,11 @@ impl InUse {
     pub(super) fn get_or_load(
         &mut self,
         run: u32,
-        load: impl FnOnce() -> Indexed<Contents>,
-    ) -> Indexed<&Contents> {
+        load: impl FnOnce() -> IndexResult<Contents>,
+    ) -> IndexResult<&Contents> {
         if self.recent.len() > RUNS_PER_GENERATION || self.since.elapsed() > IDLE {
-            (self.older, self.since) = (std::mem::take(&mut self.recent), Instant::now());
+            self.older = std::mem::take(&mut self.recent);
+            self.since = Instant::now();
         }
         Ok(match self.recent.entry(run) {
             Entry::Occupied(known) => known.into_mut(),

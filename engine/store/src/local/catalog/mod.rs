@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::excerpt::Coverage;
 use super::frame::{Frame, codec};
-use super::index::{Index, Indexed};
+use super::index::{Index, IndexResult};
 use super::index_files::IndexFailure;
 use super::journal;
 use super::journal::Mark;
 use crate::queue::DueIndex;
 use crate::{Head, QueueEntry};
-use contents::{InUse, Line};
+use contents::{ContentsCache, Line};
 
-pub(super) use contents::{BlobPlace, Contents};
+pub(super) use contents::{BlobLocation, Contents};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 4;
@@ -33,7 +33,7 @@ pub(super) struct Catalog {
     index: Index,
     progress: Progress,
     unsaved: bool,
-    in_use: InUse,
+    in_use: ContentsCache,
     /// The run of the last commit added to the catalog.
     latest: Option<RunId>,
     pub(super) due_index: Option<DueIndex>,
@@ -77,17 +77,17 @@ fn run_key(run: &RunId) -> Vec<u8> {
     [b"r", run.as_str().as_bytes()].concat()
 }
 
-fn filing_key(key: Hash) -> Vec<u8> {
+fn lookup_key(key: Hash) -> Vec<u8> {
     [b"k", &key.0[..]].concat()
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Indexed<T> {
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> IndexResult<T> {
     codec()
         .deserialize(bytes)
         .map_err(|error| IndexFailure(error.to_string()))
 }
 
-fn encode(value: &impl Serialize) -> Indexed<Vec<u8>> {
+fn encode(value: &impl Serialize) -> IndexResult<Vec<u8>> {
     codec()
         .serialize(value)
         .map_err(|error| IndexFailure(error.to_string()))
@@ -102,34 +102,34 @@ impl Catalog {
                 ..Progress::default()
             },
             unsaved: false,
-            in_use: InUse::default(),
+            in_use: ContentsCache::default(),
             latest: None,
             due_index: None,
         }
     }
 
-    pub(super) fn load(index: Index) -> Indexed<Self> {
+    pub(super) fn load(index: Index) -> IndexResult<Self> {
         let mut catalog = Self::empty(index);
         match catalog.get::<Progress>(PROGRESS_KEY) {
             Ok(None) => {}
             Ok(Some(progress)) if progress.layout == LAYOUT => catalog.progress = progress,
             _ => {
-                catalog.condemn();
+                catalog.invalidate();
                 return Err(IndexFailure("it has another layout".into()));
             }
         }
         Ok(catalog)
     }
 
-    pub(super) fn condemn(&mut self) {
-        self.index.condemn();
+    pub(super) fn invalidate(&mut self) {
+        self.index.invalidate();
     }
 
-    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Indexed<Option<T>> {
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> IndexResult<Option<T>> {
         self.index.get(key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
-    fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> Indexed<()> {
+    fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> IndexResult<()> {
         self.unsaved = true;
         self.index.put(key, encode(value)?)
     }
@@ -151,15 +151,15 @@ impl Catalog {
         &self.progress.recent
     }
 
-    pub(super) fn summary(&self, run: &RunId) -> Indexed<Option<Summary>> {
+    pub(super) fn summary(&self, run: &RunId) -> IndexResult<Option<Summary>> {
         Ok(self.get(&run_key(run))?.flatten())
     }
 
-    pub(super) fn runs(&self) -> Indexed<Vec<RunId>> {
+    pub(super) fn runs(&self) -> IndexResult<Vec<RunId>> {
         Ok(self.summaries()?.into_iter().map(|(run, _)| run).collect())
     }
 
-    pub(super) fn read_agenda(&self) -> Indexed<DueIndex> {
+    pub(super) fn build_due_index(&self) -> IndexResult<DueIndex> {
         let mut due_index = DueIndex::default();
         for (run, summary) in self
             .summaries()?
@@ -172,27 +172,29 @@ impl Catalog {
     }
 
     /// All runs, with the most recently appended last.
-    fn summaries(&self) -> Indexed<Vec<(RunId, Summary)>> {
+    fn summaries(&self) -> IndexResult<Vec<(RunId, Summary)>> {
         let mut runs = Vec::new();
         for (key, value) in self.index.range(b"r".to_vec()..=b"s".to_vec())? {
             let run = String::from_utf8_lossy(&key[1..])
                 .parse()
                 .map_err(|_| IndexFailure("a bad run id".into()))?;
-            runs.extend(decode::<Option<Summary>>(&value)?.map(|summary| (run, summary)));
+            if let Some(summary) = decode::<Option<Summary>>(&value)? {
+                runs.push((run, summary));
+            }
         }
         runs.sort_by_key(|(_, summary)| summary.last_commit);
         Ok(runs)
     }
 
-    pub(super) fn contents(&mut self, run: &Summary) -> Indexed<&Contents> {
+    pub(super) fn contents(&mut self, run: &Summary) -> IndexResult<&Contents> {
         self.in_use.get_or_load(run.number, || {
             let chunks = self.index.range(run.chunk_key(0)..=run.chunk_key(run.commits))?;
             Contents::from_chunks(chunks.into_values())
         })
     }
 
-    pub(super) fn find(&self, key: Hash) -> Indexed<Option<(RunId, u64)>> {
-        let Some((run, number, seq)) = self.get::<(RunId, u32, u64)>(&filing_key(key))? else {
+    pub(super) fn find(&self, key: Hash) -> IndexResult<Option<(RunId, u64)>> {
+        let Some((run, number, seq)) = self.get::<(RunId, u32, u64)>(&lookup_key(key))? else {
             return Ok(None);
         };
         // Compare run numbers, since the id may have been deleted and reused.
@@ -203,23 +205,21 @@ impl Catalog {
     }
 
     /// Indexes the next intact frame. `frame` is None if the body cannot be decoded.
-    pub(super) fn add(&mut self, mark: Mark, body: &[u8], frame: Option<&Frame>) -> Indexed<()> {
+    pub(super) fn add(&mut self, mark: Mark, body: &[u8], frame: Option<&Frame>) -> IndexResult<()> {
         if mark.offset != self.end() || frame.is_none() {
             self.progress.damage.push(self.end());
         }
-        (self.progress.last_frame, self.unsaved) = (Some(mark), true);
+        self.progress.last_frame = Some(mark);
+        self.unsaved = true;
         let Some(frame) = frame else { return Ok(()) };
-        let blame = self.damage().last().copied();
-        for (run, seq) in frame.recent.iter().filter(|_| blame.is_some()) {
-            let summary = self.summary_or_new(run)?;
-            if summary.head.seq < *seq {
-                self.put(
-                    run_key(run),
-                    &Some(Summary {
-                        broken_at: summary.broken_at.or(blame),
-                        ..summary
-                    }),
-                )?;
+        let last_damage = self.damage().last().copied();
+        if last_damage.is_some() {
+            for (run, seq) in &frame.recent {
+                let mut summary = self.summary_or_new(run)?;
+                if summary.head.seq < *seq {
+                    summary.broken_at = summary.broken_at.or(last_damage);
+                    self.put(run_key(run), &Some(summary))?;
+                }
             }
         }
         for (entry, bytes) in frame.entries.iter().zip(frame.ranges(body.len())) {
@@ -227,10 +227,11 @@ impl Catalog {
             self.progress.commits += 1;
             summary.last_commit = self.progress.commits;
             if summary.head == entry.after && summary.broken_at.is_none() {
-                (summary.head, summary.queue_entry) = (entry.head(), entry.queue_entry.clone());
-                self.due_index
-                    .iter_mut()
-                    .for_each(|due_index| due_index.set(&entry.run, entry.queue_entry.as_ref()));
+                summary.head = entry.head();
+                summary.queue_entry = entry.queue_entry.clone();
+                if let Some(due_index) = &mut self.due_index {
+                    due_index.set(&entry.run, entry.queue_entry.as_ref());
+                }
                 let blobs = if bytes.len() > LARGE_ENTRY_BYTES {
                     entry.blob_ranges(bytes.end)
                 } else {
@@ -250,10 +251,12 @@ impl Catalog {
                     contents.add(line);
                 }
                 for (key, seq) in &entry.keys {
-                    self.put(filing_key(*key), &(&entry.run, summary.number, seq))?;
+                    self.put(lookup_key(*key), &(&entry.run, summary.number, seq))?;
                 }
             } else {
-                summary.broken_at.get_or_insert(blame.unwrap_or(mark.offset));
+                summary
+                    .broken_at
+                    .get_or_insert(last_damage.unwrap_or(mark.offset));
             }
             self.put(run_key(&entry.run), &Some(summary))?;
         }
@@ -261,15 +264,15 @@ impl Catalog {
         for run in &frame.deleted {
             // The run's other keys stay, but its number is no longer reachable.
             self.put(run_key(run), &None::<Summary>)?;
-            self.due_index
-                .iter_mut()
-                .for_each(|due_index| due_index.set(run, None));
+            if let Some(due_index) = &mut self.due_index {
+                due_index.set(run, None);
+            }
         }
         frame.update_recent(&mut self.progress.recent);
         Ok(())
     }
 
-    fn summary_or_new(&mut self, run: &RunId) -> Indexed<Summary> {
+    fn summary_or_new(&mut self, run: &RunId) -> IndexResult<Summary> {
         Ok(self.summary(run)?.unwrap_or_else(|| {
             self.progress.runs += 1;
             Summary {
@@ -283,7 +286,7 @@ impl Catalog {
         }))
     }
 
-    pub(super) fn save_if_due(&mut self) -> Indexed<()> {
+    pub(super) fn save_if_due(&mut self) -> IndexResult<()> {
         if self.index.is_due_for_saving() {
             self.save()
         } else {
@@ -291,7 +294,7 @@ impl Catalog {
         }
     }
 
-    pub(super) fn save(&mut self) -> Indexed<()> {
+    pub(super) fn save(&mut self) -> IndexResult<()> {
         if !std::mem::take(&mut self.unsaved) {
             return Ok(());
         }
@@ -300,10 +303,12 @@ impl Catalog {
     }
 
     /// Saves the index, and writes an excerpt for the most recently appended run.
-    pub(super) fn close(&mut self) -> Indexed<()> {
-        let is_news = self.unsaved;
+    pub(super) fn close(&mut self) -> IndexResult<()> {
+        if !self.unsaved {
+            return Ok(());
+        }
         self.save()?;
-        let Some(run) = self.latest.as_ref().filter(|_| is_news) else {
+        let Some(run) = &self.latest else {
             return Ok(());
         };
         let Some(summary) = self

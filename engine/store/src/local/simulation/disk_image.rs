@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const SECTOR: usize = 512;
 
 pub(super) struct DiskImage {
-    chance: fastrand::Rng,
+    rng: fastrand::Rng,
     files: Vec<Synced<Vec<u8>, Change>>,
     /// The disk's only directory. One change may set several names atomically, as a rename does.
     names: Synced<BTreeMap<PathBuf, usize>, Names>,
@@ -45,7 +45,9 @@ impl Apply<BTreeMap<PathBuf, usize>> for Names {
     fn apply(&self, folder: &mut BTreeMap<PathBuf, usize>) {
         for (name, file) in self {
             folder.remove(name);
-            folder.extend(file.map(|file| (name.clone(), file)));
+            if let Some(file) = file {
+                folder.insert(name.clone(), *file);
+            }
         }
     }
 }
@@ -66,16 +68,16 @@ impl<T: Default, C: Apply<T>> Synced<T, C> {
 
     /// Makes the unsynced changes that `select` returns durable, and discards the others.
     fn save(&mut self, select: impl FnOnce(Vec<C>) -> Vec<C>) {
-        select(std::mem::take(&mut self.unsynced))
-            .iter()
-            .for_each(|change| change.apply(&mut self.durable));
+        for change in select(std::mem::take(&mut self.unsynced)) {
+            change.apply(&mut self.durable);
+        }
     }
 }
 
 impl DiskImage {
     pub(super) fn new(seed: u64) -> Self {
         Self {
-            chance: fastrand::Rng::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
             files: Vec::new(),
             names: Synced::new(),
         }
@@ -106,7 +108,7 @@ impl DiskImage {
         let length = if whole {
             bytes.len()
         } else {
-            self.chance.usize(..=bytes.len())
+            self.rng.usize(..=bytes.len())
         };
         self.files[file].change(Change::Write(offset, bytes[..length].to_vec()));
     }
@@ -117,13 +119,7 @@ impl DiskImage {
 
     pub(super) fn sync(&mut self, file: usize, whole: bool) {
         let file = &mut self.files[file];
-        file.save(|all| {
-            if whole {
-                all
-            } else {
-                survivors(&mut self.chance, all)
-            }
-        });
+        file.save(|all| if whole { all } else { survivors(&mut self.rng, all) });
         if whole {
             file.durable.resize(file.seen.len(), 0);
         }
@@ -131,10 +127,10 @@ impl DiskImage {
 
     pub(super) fn cut_power(&mut self) {
         self.names
-            .save(|all| all.into_iter().filter(|_| self.chance.bool()).collect());
+            .save(|all| all.into_iter().filter(|_| self.rng.bool()).collect());
         self.names.seen.clone_from(&self.names.durable);
         for file in &mut self.files {
-            file.save(|all| survivors(&mut self.chance, all));
+            file.save(|all| survivors(&mut self.rng, all));
             file.seen.clone_from(&file.durable);
         }
     }
@@ -144,30 +140,35 @@ impl DiskImage {
             return;
         };
         change(&mut file.seen);
-        (file.durable, file.unsynced) = (file.seen.clone(), Vec::new());
+        file.durable = file.seen.clone();
+        file.unsynced = Vec::new();
     }
 }
 
 /// The changes that survive a power cut. Each sector of each write may be kept, lost or torn, in any order.
-fn survivors(chance: &mut fastrand::Rng, changes: Vec<Change>) -> Vec<Change> {
-    let share = [0.0, 0.5, 0.9, 1.0][chance.usize(..4)];
+fn survivors(rng: &mut fastrand::Rng, changes: Vec<Change>) -> Vec<Change> {
+    let share = [0.0, 0.5, 0.9, 1.0][rng.usize(..4)];
     let mut pieces = Vec::new();
     for change in changes {
         let Change::Write(mut offset, bytes) = change else {
-            pieces.extend((chance.f64() < share).then_some(change));
+            if rng.f64() < share {
+                pieces.push(change);
+            }
             continue;
         };
         let (first, rest) = bytes.split_at((SECTOR - offset % SECTOR).min(bytes.len()));
         for sector in [first].into_iter().chain(rest.chunks(SECTOR)) {
-            let length = if chance.f64() < share {
+            let length = if rng.f64() < share {
                 sector.len()
             } else {
-                chance.usize(..=sector.len())
+                rng.usize(..=sector.len())
             };
-            pieces.extend((chance.f64() < share).then(|| Change::Write(offset, sector[..length].to_vec())));
+            if rng.f64() < share {
+                pieces.push(Change::Write(offset, sector[..length].to_vec()));
+            }
             offset += sector.len();
         }
     }
-    chance.shuffle(&mut pieces);
+    rng.shuffle(&mut pieces);
     pieces
 }

@@ -63,7 +63,7 @@ impl SimulatedDisk {
             disk: self.clone(),
             fate: Arc::new(fate),
         };
-        let worker = Worker::new(Storage::around(
+        let worker = Worker::new(Storage::with_journal(
             Journal::open(Arc::new(process), JOURNAL.into())?,
             None,
         )?);
@@ -132,7 +132,7 @@ impl Process {
     }
 
     /// Performs an atomic action, which is done completely or not at all.
-    fn act_at_once(&self, action: Action, act: impl FnOnce(&mut DiskImage)) -> io::Result<()> {
+    fn act_atomically(&self, action: Action, act: impl FnOnce(&mut DiskImage)) -> io::Result<()> {
         self.act(action, |image, whole| {
             if whole {
                 act(image)
@@ -151,7 +151,7 @@ impl Disk for Process {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        self.act_at_once(Action::Write, |image| image.create(path))?;
+        self.act_atomically(Action::Write, |image| image.create(path))?;
         self.open(path)
     }
 
@@ -161,16 +161,16 @@ impl Disk for Process {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let names = vec![(PathBuf::from(from), None), (to.into(), Some(self.find(from)?))];
-        self.act_at_once(Action::Write, |image| image.name(names))
+        self.act_atomically(Action::Write, |image| image.name(names))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.find(path)?;
-        self.act_at_once(Action::Write, |image| image.name(vec![(path.into(), None)]))
+        self.act_atomically(Action::Write, |image| image.name(vec![(path.into(), None)]))
     }
 
     fn sync_folder_of(&self, _: &Path) -> io::Result<()> {
-        self.act_at_once(Action::Sync, DiskImage::sync_names)
+        self.act_atomically(Action::Sync, DiskImage::sync_names)
     }
 }
 
@@ -199,7 +199,7 @@ impl DiskFile for (Process, usize) {
 
     fn resize(&self, size: u64) -> io::Result<()> {
         self.0
-            .act_at_once(Action::Write, |image| image.resize(self.1, size as usize))
+            .act_atomically(Action::Write, |image| image.resize(self.1, size as usize))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -57,14 +57,14 @@ impl From<Fault> for StoreError {
     }
 }
 
-type Tried<T> = std::result::Result<T, Fault>;
+type StorageResult<T> = std::result::Result<T, Fault>;
 
 impl Storage {
     pub(super) fn open(folder: Folder) -> Result<Self> {
-        Self::around(Journal::open(Arc::new(RealDisk), folder.journal())?, Some(folder))
+        Self::with_journal(Journal::open(Arc::new(RealDisk), folder.journal())?, Some(folder))
     }
 
-    pub(super) fn around(journal: Journal, folder: Option<Folder>) -> Result<Self> {
+    pub(super) fn with_journal(journal: Journal, folder: Option<Folder>) -> Result<Self> {
         let mut storage = Self {
             catalog: Catalog::empty(Index::in_memory(folder.as_ref())),
             folder,
@@ -78,7 +78,7 @@ impl Storage {
                     .and_then(|()| storage.catch_up())
                     .is_err()
                 {
-                    storage.catalog.condemn();
+                    storage.catalog.invalidate();
                     storage.recover()?;
                 }
             }
@@ -104,11 +104,11 @@ impl Storage {
 
     fn discard_index(&mut self, IndexFailure(why): &IndexFailure) {
         tracing::info!(why, "setting the index aside");
-        self.catalog.condemn();
+        self.catalog.invalidate();
         self.catalog = Catalog::empty(Index::in_memory(self.folder.as_ref()));
     }
 
-    fn catch_up(&mut self) -> Tried<()> {
+    fn catch_up(&mut self) -> StorageResult<()> {
         if let Some(mark) = self.catalog.last_frame()
             && self
                 .journal
@@ -117,13 +117,14 @@ impl Storage {
         {
             return Err(IndexFailure("it disagrees with the journal".into()).into());
         }
-        let (mut frames, mut next) = (0u64, self.journal.next_frame(self.catalog.end())?);
+        let mut frames = 0u64;
+        let mut next = self.journal.next_frame(self.catalog.end())?;
         while let Some(frame) = next {
             next = self.journal.next_frame(frame.mark.end)?;
             // If the last frame cannot be synced, reads still work. Invalidate the index so that the next
             // process does not assume that the frame is durable.
-            if next.is_none() && self.journal.secure(&frame).is_err() {
-                self.catalog.condemn();
+            if next.is_none() && self.journal.resync_last_frame(&frame).is_err() {
+                self.catalog.invalidate();
             }
             frames += 1;
             self.catalog
@@ -135,7 +136,7 @@ impl Storage {
     }
 
     /// Runs `read`. If the index fails, retries on the full index, and then on a rebuilt one.
-    fn consult<T>(&mut self, read: impl Fn(&mut Self) -> Tried<T>) -> Result<T> {
+    fn with_index_retry<T>(&mut self, read: impl Fn(&mut Self) -> StorageResult<T>) -> Result<T> {
         for _ in 0..2 {
             match read(self) {
                 Err(Fault::Index(failure)) => self.rebuild_if_failed(Err(failure))?,
@@ -152,7 +153,7 @@ impl Storage {
         }
     }
 
-    fn unbroken(&self, run: &RunId) -> Tried<Option<Summary>> {
+    fn undamaged_summary(&self, run: &RunId) -> StorageResult<Option<Summary>> {
         match self.catalog.summary(run)? {
             Some(Summary {
                 broken_at: Some(offset),
@@ -166,7 +167,7 @@ impl Storage {
     pub(super) fn due_index(&mut self) -> Result<&DueIndex> {
         let due_index = match self.catalog.due_index.take() {
             Some(due_index) => due_index,
-            None => self.consult(|storage| Ok(storage.catalog.read_agenda()?))?,
+            None => self.with_index_retry(|storage| Ok(storage.catalog.build_due_index()?))?,
         };
         Ok(self.catalog.due_index.insert(due_index))
     }
@@ -180,11 +181,11 @@ impl Storage {
     }
 
     /// What to write for a commit, or None if the log already has it.
-    fn admit<'c>(&mut self, commit: &'c Commit, head: Head) -> Tried<Option<Entry<'c>>> {
+    fn admit<'c>(&mut self, commit: &'c Commit, head: Head) -> StorageResult<Option<Entry<'c>>> {
         // After a failed write, even a commit that appears to be in the log may not be on disk.
-        self.journal.check_sound()?;
+        self.journal.check_writable()?;
         let run = &commit.run;
-        let summary = self.unbroken(run)?;
+        let summary = self.undamaged_summary(run)?;
         if summary.as_ref().map(|summary| summary.head).unwrap_or_default() != commit.after {
             let repeated = self
                 .page(run, commit.after.seq, 1, Check::Entry)?
@@ -196,12 +197,10 @@ impl Storage {
                 Err(StoreError::Conflict { run: run.clone() }.into())
             };
         }
-        let (contents, mut seen) = (
-            summary
-                .map(|summary| self.catalog.contents(&summary))
-                .transpose()?,
-            BTreeSet::new(),
-        );
+        let contents = summary
+            .map(|summary| self.catalog.contents(&summary))
+            .transpose()?;
+        let mut seen = BTreeSet::new();
         let hashed = commit.blobs.iter().map(|blob| (Bytes::new(blob), Hash::of(blob)));
         let (blobs, hashes): (_, Vec<_>) = hashed
             .filter(|(_, hash)| {
@@ -223,45 +222,52 @@ impl Storage {
 
     /// Appends commits to different runs with one write and one sync.
     pub(super) fn append(&mut self, commits: &[&Commit]) -> Vec<Result<Head>> {
-        let (mut results, mut entries, mut written) = (Vec::new(), Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut entries = Vec::new();
+        let mut written = Vec::new();
         for (position, commit) in commits.iter().enumerate() {
             let head = commit.head();
-            results.push(self.consult(|storage| storage.admit(commit, head)).map(|entry| {
-                written.extend(entry.is_some().then_some(position));
-                entries.extend(entry);
-                head
-            }));
+            results.push(
+                self.with_index_retry(|storage| storage.admit(commit, head))
+                    .map(|entry| {
+                        if let Some(entry) = entry {
+                            written.push(position);
+                            entries.push(entry);
+                        }
+                        head
+                    }),
+            );
         }
         if !entries.is_empty()
             && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
         {
-            written
-                .into_iter()
-                .for_each(|position| results[position] = Err(error.clone()));
+            for position in written {
+                results[position] = Err(error.clone());
+            }
         }
         results
     }
 
     pub(super) fn keep_snapshot(&self, run: &RunId, head: Head, snapshot: &[u8]) {
-        self.folder
-            .iter()
-            .for_each(|folder| snapshots::write(folder, run, head, Bytes::new(snapshot)));
+        if let Some(folder) = &self.folder {
+            snapshots::write(folder, run, head, Bytes::new(snapshot));
+        }
     }
 
     pub(super) fn delete(&mut self, run: &RunId) -> Result<()> {
         if self
-            .consult(|storage| Ok(storage.catalog.summary(run)?))?
+            .with_index_retry(|storage| Ok(storage.catalog.summary(run)?))?
             .is_none()
         {
-            return self.journal.check_sound();
+            return self.journal.check_writable();
         }
         let frame = Frame {
             deleted: vec![run.clone()],
             ..Frame::new(self.catalog.recent(), Vec::new())
         };
-        self.folder
-            .iter()
-            .for_each(|folder| snapshots::remove(folder, run));
+        if let Some(folder) = &self.folder {
+            snapshots::remove(folder, run);
+        }
         self.write(&frame)
     }
 
@@ -297,7 +303,7 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         if self.catalog.close().is_err() {
-            self.catalog.condemn();
+            self.catalog.invalidate();
         }
     }
 }

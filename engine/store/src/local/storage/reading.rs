@@ -3,9 +3,9 @@
 use gatefold_core::{Hash, RunId};
 use serde_bytes::ByteBuf;
 
-use super::{Fault, Storage, Tried};
+use super::{Fault, Storage, StorageResult};
 use crate::local::access::protocol::Check;
-use crate::local::catalog::BlobPlace;
+use crate::local::catalog::BlobLocation;
 use crate::local::frame::Entry;
 use crate::local::index_files::IndexFailure;
 use crate::local::journal::Span;
@@ -21,7 +21,7 @@ impl Storage {
         span: Span,
         check: Check,
         take: impl FnOnce(Entry) -> T,
-    ) -> Tried<T> {
+    ) -> StorageResult<T> {
         let bytes = match check {
             Check::Entry => self.journal.read(span)?,
             Check::Frame => self
@@ -43,12 +43,12 @@ impl Storage {
         after: u64,
         commits: usize,
         check: Check,
-    ) -> Tried<Vec<Record>> {
+    ) -> StorageResult<Vec<Record>> {
         let Some(summary) = self.catalog.summary(run)? else {
             return Ok(Vec::new());
         };
         if after >= summary.head.seq {
-            return self.unbroken(run).map(|_| Vec::new());
+            return self.undamaged_summary(run).map(|_| Vec::new());
         }
         let mut records = Vec::new();
         for span in Vec::from_iter(self.catalog.contents(&summary)?.commits(after).take(commits)) {
@@ -72,36 +72,40 @@ impl Storage {
     }
 
     pub(in crate::local) fn read(&mut self, run: &RunId, after: u64, check: Check) -> Result<Vec<Record>> {
-        self.consult(|storage| storage.page(run, after, COMMITS_PER_PAGE, check))
+        self.with_index_retry(|storage| storage.page(run, after, COMMITS_PER_PAGE, check))
     }
 
     pub(in crate::local) fn head(&mut self, run: &RunId) -> Result<Head> {
-        self.consult(|storage| {
+        self.with_index_retry(|storage| {
             Ok(storage
-                .unbroken(run)?
+                .undamaged_summary(run)?
                 .map(|summary| summary.head)
                 .unwrap_or_default())
         })
     }
 
     pub(in crate::local) fn blobs(&mut self, run: &RunId, hashes: &[Hash]) -> Result<Vec<Option<ByteBuf>>> {
-        self.consult(|storage| {
+        self.with_index_retry(|storage| {
             let Some(summary) = storage.catalog.summary(run)? else {
                 return Ok(vec![None; hashes.len()]);
             };
             // Cache the last entry read, since blobs that are requested together often share one.
-            let (mut blobs, mut bytes, mut last) = (Vec::new(), 0, (None, Vec::new()));
-            while let Some(hash) = hashes.get(blobs.len()).filter(|_| bytes < BLOB_BATCH_BYTES) {
+            let mut blobs = Vec::new();
+            let mut bytes = 0;
+            let mut last = (None, Vec::new());
+            while bytes < BLOB_BATCH_BYTES
+                && let Some(hash) = hashes.get(blobs.len())
+            {
                 let blob = match storage.catalog.contents(&summary)?.blob(hash) {
                     None => None,
-                    Some(BlobPlace::Alone(span)) => {
+                    Some(BlobLocation::Alone(span)) => {
                         let blob = storage
                             .journal
                             .read(span)?
                             .ok_or_else(|| storage.damaged(run, span.frame))?;
                         Some(ByteBuf::from(blob))
                     }
-                    Some(BlobPlace::InEntry(span, position)) => {
+                    Some(BlobLocation::InEntry(span, position)) => {
                         if last.0 != Some(span) || last.1.get(position).is_none_or(Option::is_none) {
                             let owned = |entry: Entry| {
                                 entry
@@ -130,7 +134,8 @@ impl Storage {
         else {
             return Ok(None);
         };
-        let page = self.consult(|storage| storage.page(run, head.seq.saturating_sub(1), 1, Check::Entry))?;
+        let page =
+            self.with_index_retry(|storage| storage.page(run, head.seq.saturating_sub(1), 1, Check::Entry))?;
         Ok(page
             .first()
             .filter(|record| record.head == head)
@@ -138,7 +143,7 @@ impl Storage {
     }
 
     pub(in crate::local) fn find(&mut self, key: Hash) -> Result<Option<(RunId, u64)>> {
-        self.consult(|storage| Ok(storage.catalog.find(key)?))
+        self.with_index_retry(|storage| Ok(storage.catalog.find(key)?))
     }
 
     pub(in crate::local) fn latest(&mut self) -> Result<Option<RunId>> {
@@ -149,6 +154,6 @@ impl Storage {
     }
 
     pub(in crate::local) fn list(&mut self) -> Result<Vec<RunId>> {
-        self.consult(|storage| Ok(storage.catalog.runs()?))
+        self.with_index_retry(|storage| Ok(storage.catalog.runs()?))
     }
 }
