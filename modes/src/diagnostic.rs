@@ -98,7 +98,8 @@ impl Document {
     /// within that value, if it is a string of several lines.
     pub(crate) fn at_path(&self, path: &[String], inner_line: Option<usize>, error: LoadError) -> LoadError {
         let root = DeTable::parse(&self.text).map(|table| DeValue::Table(table.into_inner()));
-        let (mut value, mut span) = (root.as_ref().ok(), 0..0);
+        let mut value = root.as_ref().ok();
+        let mut span = 0..0;
         for step in path {
             let inner = value.and_then(|outer| match (outer, step.parse::<usize>()) {
                 (DeValue::Array(_), Ok(position)) => outer.get(position),

@@ -47,13 +47,15 @@ pub fn load_with_role_modes(
 ) -> Result<Workflow, LoadError> {
     let mut loader = Loader::new(folders, limits);
     let root = loader.add(open(reference, folders, limits)?, 1)?;
-    let (own, depth): (Vec<_>, _) = (loader.modes.keys().cloned().collect(), loader.files[&root].height);
+    let own: Vec<_> = loader.modes.keys().cloned().collect();
+    let depth = loader.files[&root].height;
     let mut workflow = loader.compile(&root)?;
     for (role, player) in roles {
         // Read the mode's files again, so that it shares no nested mode with those being overridden.
         loader.keys.clear();
         let key = loader.add(open(player, folders, limits)?, depth + 1)?;
-        let (writes, mut found) = (loader.compile(&key)?.writes(), false);
+        let writes = loader.compile(&key)?.writes();
+        let mut found = false;
         for (_, mode) in loader.modes.iter_mut().filter(|(key, _)| own.contains(key)) {
             found |= override_roles(&mut mode.phases, role, &key, writes)?;
         }
@@ -200,7 +202,9 @@ impl<'a> Loader<'a> {
             let prompt = self
                 .inline_prompt(mode, &mut role.prompt, role.prompt_file.as_deref())
                 .map_err(|error| at("prompt_file", error))?;
-            files.prompts.extend(prompt.map(|prompt| (own.clone(), prompt)));
+            if let Some(prompt) = prompt {
+                files.prompts.insert(own.clone(), prompt);
+            }
             let gate = role.gate.as_mut().and_then(|gate| gate.schema.as_mut());
             for (key, schema) in [
                 ("gate", gate),

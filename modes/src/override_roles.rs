@@ -49,19 +49,24 @@ pub(crate) fn override_roles(
             "goal".to_owned(),
             Scalar::String(phase.prompt.take().unwrap_or_default()),
         );
-        (phase.agent, phase.mode, phase.with) = (None, Some(key.to_owned()), Some(BTreeMap::from([goal])));
+        phase.agent = None;
+        phase.mode = Some(key.to_owned());
+        phase.with = Some(BTreeMap::from([goal]));
         // The nested mode's artifact names may collide with the outer mode's.
         phase.subfolder = Some(true);
         // These keys configure a single call, and the nested mode makes its own calls.
-        (
-            phase.prompt_file,
-            phase.tools,
-            phase.repairs,
-            phase.timeout,
-            phase.attempts,
-        ) = (None, None, None, None, None);
-        (phase.once, phase.conversation, phase.cache, phase.must_change) = (None, None, None, None);
-        (phase.owner, phase.wave, phase.free_order) = (None, None, None);
+        phase.prompt_file = None;
+        phase.tools = None;
+        phase.repairs = None;
+        phase.timeout = None;
+        phase.attempts = None;
+        phase.once = None;
+        phase.conversation = None;
+        phase.cache = None;
+        phase.must_change = None;
+        phase.owner = None;
+        phase.wave = None;
+        phase.free_order = None;
         found = true;
     }
     Ok(found)

@@ -31,7 +31,7 @@ impl Manifest {
     }
 
     /// The dotted paths of the remaining keys. Tables other than those in `OPENED` are listed as a whole.
-    fn left(&self, prefix: &str) -> Vec<String> {
+    fn remaining_keys(&self, prefix: &str) -> Vec<String> {
         const OPENED: [&str; 6] = [
             "metadata",
             "agent",
@@ -41,13 +41,13 @@ impl Manifest {
             "repair",
         ];
         let entries = self.0.as_object().into_iter().flatten();
-        let names =
-            entries.flat_map(
-                |(key, value)| match OPENED.contains(&key.as_str()) && value.is_object() {
-                    true => Self(value.clone()).left(&format!("{prefix}{key}.")),
-                    false => vec![format!("{prefix}{key}")],
-                },
-            );
+        let names = entries.flat_map(|(key, value)| {
+            if OPENED.contains(&key.as_str()) && value.is_object() {
+                Self(value.clone()).remaining_keys(&format!("{prefix}{key}."))
+            } else {
+                vec![format!("{prefix}{key}")]
+            }
+        });
         names.collect()
     }
 }
@@ -92,15 +92,15 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
         .take::<Vec<String>>(&["excluded_tools"])?
         .unwrap_or_default()
     {
-        match WorkflowTool::matching(&pattern.replace('.', "_")).is_empty() {
-            true => ignored.push(format!("excluded_tools: {pattern}")),
-            false => own
-                .uses
+        if WorkflowTool::matching(&pattern.replace('.', "_")).is_empty() {
+            ignored.push(format!("excluded_tools: {pattern}"));
+        } else {
+            own.uses
                 .get_or_insert_default()
-                .push(format!("!{}", pattern.replace('.', "_"))),
+                .push(format!("!{}", pattern.replace('.', "_")));
         }
     }
-    ignored.extend(manifest.left(""));
+    ignored.extend(manifest.remaining_keys(""));
 
     // Escape braces, since the body is not a template.
     let body = Some(body.trim())
@@ -118,8 +118,12 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     macro_rules! fill {
         ($($key:ident)*) => { $(role.$key = role.$key.take().or(own.$key);)* };
     }
-    (own.prompt, own.advisory, role.ignored) = (body, Some(!is_strict), Some(ignored));
-    own.returns = own.returns.filter(|_| role.gate.is_none());
+    own.prompt = body;
+    own.advisory = Some(!is_strict);
+    role.ignored = Some(ignored);
+    if role.gate.is_some() {
+        own.returns = None;
+    }
     fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts credentials);
     Ok(())
 }
@@ -128,9 +132,12 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
 /// in errors match the file.
 fn split(text: &str) -> Option<(String, &str)> {
     let (first, rest) = text.trim_start().split_once('\n')?;
+    if first.trim_end() != "---" {
+        return None;
+    }
     let above = "\n".repeat(text[..text.len() - rest.len()].lines().count());
     let mut end = 0;
-    for line in rest.split_inclusive('\n').filter(|_| first.trim_end() == "---") {
+    for line in rest.split_inclusive('\n') {
         if line.trim_end() == "---" {
             return Some((above + &rest[..end], &rest[end + line.len()..]));
         }
@@ -174,10 +181,8 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
                 .extend(known.iter().map(pattern));
         }
         "AgentSpawn" => {
-            (role.max_children, role.max_depth) = (
-                capability.take(&["max_children"])?,
-                capability.take(&["max_spawn_depth"])?,
-            );
+            role.max_children = capability.take(&["max_children"])?;
+            role.max_depth = capability.take(&["max_spawn_depth"])?;
             role.spawns = Some(others.to_vec());
             role.uses
                 .get_or_insert_default()
@@ -187,7 +192,7 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
     }
     let unusable = (!unusable.is_empty()).then(|| format!("{kind}: {}", unusable.join(" ")));
     Ok(capability
-        .left(&format!("{kind}."))
+        .remaining_keys(&format!("{kind}."))
         .into_iter()
         .chain(unusable)
         .collect())

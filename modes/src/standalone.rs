@@ -24,11 +24,14 @@ pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Resu
         error: None,
     };
     for list in ["phase", "role"] {
-        file.get_mut(list)
-            .into_iter()
-            .for_each(|tables| inliner.visit_item_mut(tables));
+        if let Some(tables) = file.get_mut(list) {
+            inliner.visit_item_mut(tables);
+        }
     }
-    inliner.error.map_or_else(|| Ok(file.to_string()), Err)
+    match inliner.error {
+        Some(error) => Err(error),
+        None => Ok(file.to_string()),
+    }
 }
 
 struct Inliner<'a> {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::world::{Happening, Position, Step, World};
 use graph::Graph;
-use worker::{Begun, Found, SearchWorker, Share, Successor};
+use worker::{Batch, Begun, Found, SearchWorker, Successor};
 
 /// The bounds of a check's search.
 #[derive(Clone, Debug, Serialize)]
@@ -72,7 +72,7 @@ pub(crate) const ENDS: &str = "every run ends, or waits for a person";
 const REACHABLE: &str = "every phase can be reached";
 const MARKERS: &str = "every agent is told its gate's marker";
 /// How many ordinary states a thread takes at a time.
-const SHARE_WEIGHT: usize = 512;
+const BATCH_WEIGHT: usize = 512;
 
 /// Checks the rules of the mode and of every mode that it nests. Also checks that every run ends or waits for
 /// a person, that every phase can be reached, that no cap is exceeded, and that each marker gate's prompt
@@ -115,8 +115,10 @@ fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputErro
             node,
             last,
         }) => {
-            let mut trace = node.map(|node| search.graph.way_to(node)).unwrap_or_default();
-            trace.extend(last.map(|step| *step));
+            let mut trace = node.map(|node| search.graph.path_to(node)).unwrap_or_default();
+            if let Some(step) = last {
+                trace.push(*step);
+            }
             trace.retain(|step| step.happening != Happening::GoesOn);
             Answer::Violated { rule, problem, trace }
         }
@@ -156,14 +158,13 @@ impl Violation {
 
 impl<'w> Search<'w> {
     fn new(world: World<'w>) -> Self {
-        let (graph, known, open, begun) = Default::default();
         Self {
             world,
-            graph,
-            known,
-            open,
+            graph: Graph::default(),
+            known: HashMap::new(),
+            open: VecDeque::new(),
             weight: 1,
-            begun,
+            begun: Begun::new(),
         }
     }
 
@@ -176,10 +177,10 @@ impl<'w> Search<'w> {
         self.open.push_back((0, start));
         let threads = thread::available_parallelism().map_or(1, usize::from);
         while !self.open.is_empty() {
-            let shares = std::iter::from_fn(|| self.take_share()).take(threads).collect();
+            let batches = std::iter::from_fn(|| self.take_batch()).take(threads).collect();
             // Merge in single-threaded search order, so that the answer and its trace are the same on any
             // machine.
-            for (found, begun) in self.worker(shares) {
+            for (found, begun) in self.explore_in_parallel(batches) {
                 self.begun.extend(begun);
                 for successor in found {
                     self.add(successor?);
@@ -194,22 +195,23 @@ impl<'w> Search<'w> {
         self.conclude()
     }
 
-    fn take_share(&mut self) -> Option<Share> {
-        let (mut share, mut weight) = (Share::new(), 0);
-        while let Some((node, position)) = self.open.pop_front_if(|_| weight < SHARE_WEIGHT) {
+    fn take_batch(&mut self) -> Option<Batch> {
+        let mut batch = Batch::new();
+        let mut weight = 0;
+        while let Some((node, position)) = self.open.pop_front_if(|_| weight < BATCH_WEIGHT) {
             weight += position.weight();
-            share.push((node, position));
+            batch.push((node, position));
         }
-        (!share.is_empty()).then_some(share)
+        (!batch.is_empty()).then_some(batch)
     }
 
     /// Explores the batches in parallel. The first runs on this thread, so a small search spawns no threads.
-    fn worker(&self, shares: Vec<Share>) -> Vec<(Found, Begun<'w>)> {
-        let explore = |share| SearchWorker::new(&self.world, &self.known).explore(share);
+    fn explore_in_parallel(&self, batches: Vec<Batch>) -> Vec<(Found, Begun<'w>)> {
+        let explore = |batch| SearchWorker::new(&self.world, &self.known).explore(batch);
         thread::scope(|scope| {
-            let mut shares = shares.into_iter();
-            let own = shares.next();
-            let others: Vec<_> = shares.map(|share| scope.spawn(move || explore(share))).collect();
+            let mut batches = batches.into_iter();
+            let own = batches.next();
+            let others: Vec<_> = batches.map(|batch| scope.spawn(move || explore(batch))).collect();
             let others = others
                 .into_iter()
                 .map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));

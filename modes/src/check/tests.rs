@@ -18,7 +18,8 @@ type Futures = BTreeSet<(String, Result<(u64, Hash), String>)>;
 type Way = Vec<String>;
 
 fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, String)>) {
-    let (mut futures, mut reached) = (Futures::new(), Vec::new());
+    let mut futures = Futures::new();
+    let mut reached = Vec::new();
     for next in world.possible(position) {
         let after = SearchWorker::new(world, &HashMap::new()).after(position, &next);
         let calls =

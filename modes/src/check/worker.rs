@@ -11,7 +11,7 @@ use crate::world::{Happening, Move, Position, Step, World};
 const FORCED_MOVES: usize = 64;
 
 /// States, each with its node in the graph.
-pub(super) type Share = Vec<(usize, Position)>;
+pub(super) type Batch = Vec<(usize, Position)>;
 /// The successors that a worker found. The list ends at the first violation.
 pub(super) type Found = Vec<Result<Successor, Violation>>;
 /// Phases, each by its mode's key and its name.
@@ -45,11 +45,13 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
         }
     }
 
-    pub(super) fn explore(mut self, share: Share) -> (Found, Begun<'w>) {
-        let violation = share
+    pub(super) fn explore(mut self, batch: Batch) -> (Found, Begun<'w>) {
+        let violation = batch
             .into_iter()
             .find_map(|(node, position)| self.try_moves(node, &position).err());
-        self.found.extend(violation.map(Err));
+        if let Some(violation) = violation {
+            self.found.push(Err(violation));
+        }
         (self.found, self.begun)
     }
 
@@ -101,8 +103,9 @@ impl<'s, 'w> SearchWorker<'s, 'w> {
             seen.began
                 .map(|(mode, phase)| (mode.key.as_str(), phase.name.as_str())),
         );
-        seen.breach.map_or(Ok(()), |breach| {
-            Err(Violation::new(&breach.rule, breach.problem, None))
-        })
+        match seen.breach {
+            Some(breach) => Err(Violation::new(&breach.rule, breach.problem, None)),
+            None => Ok(()),
+        }
     }
 }

@@ -19,7 +19,8 @@ impl Subject {
     /// The mode that these bytes encode, from the same set as [`modes`].
     pub fn generate(bytes: &[u8]) -> Self {
         let mut phases = bytes.chunks(BYTES_PER_PHASE).take(MOST_PHASES).map(Genes);
-        let (mut outer, mut inner) = (vec![phases.next().unwrap_or(Genes(&[]))], Vec::new());
+        let mut outer = vec![phases.next().unwrap_or(Genes(&[]))];
+        let mut inner = Vec::new();
         for mut genes in phases {
             if genes.one_in(3) {
                 inner.push(genes)
@@ -27,10 +28,8 @@ impl Subject {
                 outer.push(genes)
             }
         }
-        let (outer, inner) = (
-            mode_file("outer", outer, !inner.is_empty()),
-            mode_file("inner", inner, false),
-        );
+        let outer = mode_file("outer", outer, !inner.is_empty());
+        let inner = mode_file("inner", inner, false);
         let files = [("outer.toml", outer.as_str()), ("inner.toml", &inner)];
         let files = &files[..1 + usize::from(outer.contains("mode ="))];
         Self::from_texts(files).unwrap_or_else(|error| panic!("a generated mode is not valid: {error}"))
@@ -84,7 +83,9 @@ fn mode_file(name: &str, phases: Vec<Genes>, may_nest: bool) -> String {
         .iter()
         .map(|draft| vouches(draft).then(|| draft.name.clone()))
         .collect();
-    let (mut phases, mut rules, count) = (String::new(), String::new(), drafts.len());
+    let mut phases = String::new();
+    let mut rules = String::new();
+    let count = drafts.len();
     for (position, draft) in drafts.iter_mut().enumerate() {
         draft.add_routes(position, count);
         rules.extend(
@@ -104,10 +105,8 @@ impl<'b> Draft<'b> {
             Write, Review, Review, Build, Build, Command, Approve, Ask, Parallel, Nested, Nested, Nested,
             Nested,
         ];
-        let (name, kind) = (
-            format!("p{position}"),
-            kinds[genes.below(if may_nest { kinds.len() } else { kinds.len() - 4 })],
-        );
+        let name = format!("p{position}");
+        let kind = kinds[genes.below(if may_nest { kinds.len() } else { kinds.len() - 4 })];
         let reviewer = format!(r#"agent = "reviewer", tools = "read", prompt = "End with S: VALUE", {GATE}"#);
         let mut keys = vec![match kind {
             Write => format!(r#"write = "{{{{ goal }}}}", artifact = "{name}""#),
@@ -124,17 +123,17 @@ impl<'b> Draft<'b> {
         }];
         let is_call = matches!(kind, Review | Build | Command);
         let once = is_call && genes.one_in(6);
-        keys.extend(is_call.then(|| {
-            if once {
-                "once = true".to_owned()
-            } else {
-                format!("attempts = {}", 1 + genes.below(2))
-            }
-        }));
-        keys.extend(
-            (kind == Review && genes.one_in(2)).then(|| r#"gate.unreadable = "blocking""#.to_owned()),
-        );
-        keys.extend(genes.one_in(4).then(|| r#"when = "goal""#.to_owned()));
+        if once {
+            keys.push("once = true".to_owned());
+        } else if is_call {
+            keys.push(format!("attempts = {}", 1 + genes.below(2)));
+        }
+        if kind == Review && genes.one_in(2) {
+            keys.push(r#"gate.unreadable = "blocking""#.to_owned());
+        }
+        if genes.one_in(4) {
+            keys.push(r#"when = "goal""#.to_owned());
+        }
         let fan = match (kind, genes.below(10)) {
             (Review, 8) => Some("copies = 2"),
             (Review | Command, 9) => Some(r#"for_each = "[1, 2]""#),
@@ -142,8 +141,11 @@ impl<'b> Draft<'b> {
             (Build | Nested, 9) => Some(r#"for_each = "[1, 2]", concurrency = 1"#),
             _ => None,
         };
-        keys.extend(fan.map(str::to_owned));
-        keys.extend((is_call && fan.is_none() && genes.one_in(8)).then(|| "commit = true".to_owned()));
+        if let Some(fan) = fan {
+            keys.push(fan.to_owned());
+        } else if is_call && genes.one_in(8) {
+            keys.push("commit = true".to_owned());
+        }
         Self {
             genes,
             name,
@@ -156,14 +158,16 @@ impl<'b> Draft<'b> {
     /// Adds routes. A route leads backwards only from a verdict that a cap or a person bounds, so every cycle
     /// is bounded.
     fn add_routes(&mut self, position: usize, count: usize) {
-        let (is_capped, asks) = (
-            self.genes.one_in(2),
-            matches!(self.kind, Kind::Approve | Kind::Ask),
-        );
-        self.keys
-            .extend(is_capped.then(|| format!("max_rounds = {}", 1 + self.genes.below(3))));
+        let is_capped = self.genes.one_in(2);
+        let asks = matches!(self.kind, Kind::Approve | Kind::Ask);
+        if is_capped {
+            self.keys
+                .push(format!("max_rounds = {}", 1 + self.genes.below(3)));
+        }
         let has_deadline = asks && self.genes.one_in(3);
-        self.keys.extend(has_deadline.then(|| "timeout = 60".to_owned()));
+        if has_deadline {
+            self.keys.push("timeout = 60".to_owned());
+        }
         let objection = match self.kind {
             Kind::Review | Kind::Parallel => Some("blocking"),
             Kind::Command => Some("fail"),
@@ -178,7 +182,8 @@ impl<'b> Draft<'b> {
         ];
         for outcome in [objection].into_iter().chain(others).flatten() {
             let leads_back = Some(outcome) == objection && (is_capped || asks);
-            let (way, later) = (self.genes.below(8), count - position - 1);
+            let way = self.genes.below(8);
+            let later = count - position - 1;
             let target = match way {
                 1..=4 if leads_back => format!("p{}", way % (position + 1)),
                 5 if later > 0 => format!("p{}", count - 1 - self.genes.below(later)),
@@ -201,12 +206,11 @@ impl<'b> Draft<'b> {
             .flatten();
         let needed =
             witness.map(|name| format!("[\"{name}{}\"]", if self.genes.one_in(2) { "?" } else { "" }));
-        self.keys.extend(
-            needed
-                .iter()
-                .filter(|_| (3..=6).contains(&claim))
-                .map(|needed| format!("requires = {needed}")),
-        );
+        if (3..=6).contains(&claim)
+            && let Some(needed) = &needed
+        {
+            self.keys.push(format!("requires = {needed}"));
+        }
         match claim {
             5..=7 => Some(format!("reach = \"{}\", only_after = {}", self.name, needed?)),
             8 => Some(format!("reach = \"end\", only_after = {}", needed?)),

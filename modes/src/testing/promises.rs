@@ -14,7 +14,8 @@ use proptest::test_runner::TestCaseResult;
 /// unfinished item.
 #[doc(hidden)]
 pub fn check_promises(workflow: &Workflow, log: &[Event]) -> TestCaseResult {
-    let (mut promises, mut state) = (Promises::default(), State::default());
+    let mut promises = Promises::default();
+    let mut state = State::default();
     for events in log.chunk_by(|_, next| matches!(next.fact, Fact::Decided(_))) {
         check_objection_counts(workflow, &state, events)?;
         for event in events {
@@ -85,7 +86,9 @@ impl Promises {
                         ..
                     }
                 );
-                self.made.extend((phase.once && !never_began).then(|| at.label()));
+                if phase.once && !never_began {
+                    self.made.insert(at.label());
+                }
                 let alone = |item: &Address| {
                     item.whole()
                         .is_some_and(|whole| before.fans[&whole].concurrency == 1)
@@ -94,12 +97,13 @@ impl Promises {
                     .ancestors()
                     .chain([at.clone()])
                     .filter(|at| at.is_item() && alone(at));
-                self.unfinished
-                    .extend(items.filter(|_| has_changed && phase.writes()));
+                if has_changed && phase.writes() {
+                    self.unfinished.extend(items);
+                }
             }
             // The changed files may be the command's own caches.
             Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
-                _ = self.began_on.remove(&attempt.at)
+                self.began_on.remove(&attempt.at);
             }
             Fact::Observed(Observation::PersonResponded { .. })
             | Fact::Decided(Decision::PhaseEntered {
@@ -114,7 +118,9 @@ impl Promises {
             }) if at.visit() > 1 => self
                 .made
                 .retain(|made| *made != at.label() && !made.starts_with(&format!("{}/", at.label()))),
-            Fact::Decided(Decision::PhaseLeft { at }) => _ = self.unfinished.remove(at),
+            Fact::Decided(Decision::PhaseLeft { at }) => {
+                self.unfinished.remove(at);
+            }
             Fact::Decided(Decision::CommitRequested { at, .. }) => {
                 let other = self.unfinished.iter().find(|item| !item.contains(at));
                 prop_assert!(

@@ -19,11 +19,13 @@ impl Trial {
 
     /// The run breaks no `[[rule]]` of the mode, or of one that it nests.
     pub fn check_rules(&self) -> TestCaseResult {
-        let broken = self
-            .breach
-            .as_ref()
-            .map(|breach| format!("{}: {}", breach.rule, breach.problem));
-        broken.map_or(Ok(()), |why| Err(TestCaseError::fail(why)))
+        match &self.breach {
+            Some(breach) => Err(TestCaseError::fail(format!(
+                "{}: {}",
+                breach.rule, breach.problem
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Checks the engine's invariants. The stored log folds to the live state, and replaying it derives the
@@ -32,11 +34,12 @@ impl Trial {
     /// change during the call, no failing verdict is dropped, no `once` call repeats unasked, and no commit
     /// includes the changes of another, unfinished item.
     pub fn check_standard(&self) -> TestCaseResult {
-        self.stuck
-            .clone()
-            .map_or(Ok(()), |why| Err(TestCaseError::fail(why)))?;
-        let (workflow, mut folded, mut started) =
-            (&*self.subject.workflow, State::default(), BTreeSet::new());
+        if let Some(why) = &self.stuck {
+            return Err(TestCaseError::fail(why.clone()));
+        }
+        let workflow = &*self.subject.workflow;
+        let mut folded = State::default();
+        let mut started = BTreeSet::new();
         for (number, (events, live)) in self.commits.iter().enumerate() {
             let Some(Event {
                 time,
@@ -101,7 +104,7 @@ fn check_earned(
         } => {
             let is_first = before.scopes[&at.scope()].phases.is_empty();
             prop_assert!(
-                is_first || left.as_ref().is_some_and(lets_on),
+                is_first || left.as_ref().is_some_and(allows_next_phase),
                 "{at} follows a phase that has not passed"
             );
         }
@@ -110,7 +113,7 @@ fn check_earned(
     Ok(())
 }
 
-fn lets_on(outcome: &Outcome) -> bool {
+fn allows_next_phase(outcome: &Outcome) -> bool {
     outcome.passed || outcome.name == outcome::SKIPPED
 }
 
@@ -137,7 +140,7 @@ fn has_verdict(
         _ if matches!(outcome.cause, Cause::Parts { .. }) => before.fans[at]
             .parts
             .iter()
-            .all(|part| part.outcome.as_ref().is_some_and(lets_on)),
+            .all(|part| part.outcome.as_ref().is_some_and(allows_next_phase)),
         (Kind::Agent { gate: None, .. }, Some(Ending::Replied { .. }), _) | (Kind::Write, ..) => true,
         (
             Kind::Agent { .. },

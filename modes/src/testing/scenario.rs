@@ -40,7 +40,8 @@ pub struct Scenario {
 impl Scenario {
     #[track_caller]
     pub(super) fn start(subject: &Subject, goal: &str) -> Self {
-        let (workflow, mut texts) = (subject.workflow.clone(), Texts::default());
+        let workflow = subject.workflow.clone();
+        let mut texts = Texts::default();
         let started = Observation::RunStarted {
             queue: String::new(),
             rules: RULES_VERSION,
@@ -50,7 +51,9 @@ impl Scenario {
             goal: texts.add(goal),
             setup: texts.add(""),
         };
-        let (state, log, tree) = (State::default(), Vec::new(), Some("the first tree".into()));
+        let state = State::default();
+        let log = Vec::new();
+        let tree = Some("the first tree".into());
         let mut run = Self {
             workflow,
             state,
@@ -98,13 +101,11 @@ impl Scenario {
         let Some(wait) = wait else {
             panic!(
                 "nobody is asked at `{phase}`; the run is here: {}",
-                self.standing()
+                self.describe_state()
             )
         };
-        let (text, tree) = (
-            (!text.is_empty()).then(|| self.texts.add(text)),
-            self.tree.clone(),
-        );
+        let text = (!text.is_empty()).then(|| self.texts.add(text));
+        let tree = self.tree.clone();
         accepted(self.observe(&Observation::PersonResponded {
             wait,
             by: "someone".into(),
@@ -124,7 +125,10 @@ impl Scenario {
             .into_iter()
             .find(|want| matches!(want, Want::Commit(..)))
         else {
-            panic!("there is nothing to commit; the run is here: {}", self.standing())
+            panic!(
+                "there is nothing to commit; the run is here: {}",
+                self.describe_state()
+            )
         };
         accepted(self.observe(&Observation::CommitEnded {
             attempt,
@@ -145,7 +149,7 @@ impl Scenario {
     /// Advances the clock, firing any delays and deadlines that come due.
     pub fn when_time_passes(&mut self, time: Duration) -> &mut Self {
         self.now = self.now.after(time);
-        self.go_on();
+        self.settle();
         self
     }
 
@@ -153,7 +157,7 @@ impl Scenario {
     /// `ready OUTCOME`, `failed` or `cancelled`. Several things at once are joined by `, `.
     #[track_caller]
     pub fn then(&mut self, expected: &str) -> &mut Self {
-        assert_eq!(self.standing(), expected);
+        assert_eq!(self.describe_state(), expected);
         self
     }
 
@@ -198,7 +202,7 @@ impl Scenario {
     #[doc(hidden)]
     pub fn observe(&mut self, observation: &Observation) -> Result<usize, Refusal> {
         let events = self.record(observation)?;
-        self.go_on();
+        self.settle();
         Ok(events)
     }
 
@@ -208,12 +212,12 @@ impl Scenario {
         Ok(events.len())
     }
 
-    fn go_on(&mut self) {
+    fn settle(&mut self) {
         while let Some(next) = self
             .state
             .work()
             .into_iter()
-            .find_map(|want| self.met_at_once(want))
+            .find_map(|want| self.observe_now(want))
         {
             assert_ne!(
                 accepted(self.record(&next)),
@@ -223,7 +227,7 @@ impl Scenario {
         }
     }
 
-    fn met_at_once(&mut self, want: Want) -> Option<Observation> {
+    fn observe_now(&mut self, want: Want) -> Option<Observation> {
         let Want::Prepare(attempt) = want else {
             return want.due_timer(self.now);
         };
@@ -249,7 +253,7 @@ impl Scenario {
         let Some(attempt) = self.state.calls().find(|attempt| attempt.at.label() == phase) else {
             panic!(
                 "`{phase}` is not being called; the run is here: {}",
-                self.standing()
+                self.describe_state()
             )
         };
         attempt
@@ -257,7 +261,9 @@ impl Scenario {
 
     #[track_caller]
     fn end_call(&mut self, phase: &str, ending: Ending) -> &mut Self {
-        let (attempt, tree, usage) = (self.call(phase), self.tree.clone(), self.usage);
+        let attempt = self.call(phase);
+        let tree = self.tree.clone();
+        let usage = self.usage;
         let ended = Observation::CallEnded {
             attempt,
             ending,
@@ -276,7 +282,7 @@ impl Scenario {
         self.texts.get(hash).map_or("", |text| text.as_str())
     }
 
-    fn standing(&self) -> String {
+    fn describe_state(&self) -> String {
         if let Stage::Ended(end) = self.state.stage {
             return end.to_string();
         }

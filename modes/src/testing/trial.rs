@@ -13,7 +13,7 @@ use crate::world::{Happening, Move, Position, Step, World};
 /// A mode could loop without a choice for as long as its caps allow.
 const MOST_MOVES: usize = 2000;
 const ORDINARY: std::ops::Range<u8> = 0..80;
-const WITHOUT_MISHAP: std::ops::Range<u8> = 80..190;
+const WITHOUT_FAILURE: std::ops::Range<u8> = 80..190;
 const UNUSUAL: std::ops::RangeFrom<u8> = 240..;
 
 /// A run with random replies, failures and responses. Its texts are blank, and its conditions are random too.
@@ -147,7 +147,7 @@ impl Player<'_> {
         } else {
             Vec::new()
         };
-        let is_mishap = |next: &Move| {
+        let is_failure = |next: &Move| {
             matches!(
                 next.observation,
                 Some(Observation::CallEnded {
@@ -160,10 +160,11 @@ impl Player<'_> {
             return Err(format!("{ENDS}: nothing can happen next"));
         } else if ORDINARY.contains(&choice) {
             moves.truncate(1);
-        } else if WITHOUT_MISHAP.contains(&choice) {
-            moves.retain(|next| !is_mishap(next));
+        } else if WITHOUT_FAILURE.contains(&choice) {
+            moves.retain(|next| !is_failure(next));
         } else if !unusual.is_empty() {
-            (moves, self.is_meddled) = (unusual, self.is_meddled || self.trial.subject.meddled);
+            moves = unusual;
+            self.is_meddled |= self.trial.subject.meddled;
         }
         Ok(moves.swap_remove(usize::from(choice) % moves.len()))
     }
@@ -236,14 +237,12 @@ impl Player<'_> {
             }
             Err(refusal) => return Err(format!("the machine refuses `{}`: {refusal}", next.step())),
         };
-        self.trial
-            .steps
-            .extend((next.happening != Happening::GoesOn).then(|| next.step()));
-        self.trial.breach = self
-            .trial
-            .breach
-            .take()
-            .or(seen.breach.filter(|_| !self.is_meddled));
+        if next.happening != Happening::GoesOn {
+            self.trial.steps.push(next.step());
+        }
+        if self.trial.breach.is_none() && !self.is_meddled {
+            self.trial.breach = seen.breach;
+        }
         if !seen.events.is_empty() {
             self.trial
                 .commits

@@ -21,7 +21,8 @@ pub(crate) struct Move {
 
 impl Move {
     pub(crate) fn new(at: &Address, happening: Happening, observation: Observation) -> Self {
-        let (at, observation) = (at.clone(), Some(observation));
+        let at = at.clone();
+        let observation = Some(observation);
         Self {
             at,
             happening,
@@ -43,7 +44,8 @@ impl Move {
     }
 
     pub(crate) fn edit(at: &Address) -> Self {
-        let (at, happening) = (at.clone(), Happening::Edited);
+        let at = at.clone();
+        let happening = Happening::Edited;
         Self {
             at,
             happening,
@@ -76,7 +78,8 @@ impl Move {
     }
 
     pub(crate) fn response(at: &Address, wait: WaitId, (happening, response): (Happening, Response)) -> Self {
-        let (by, text) = ("a person".to_owned(), Some(Hash::default()));
+        let by = "a person".to_owned();
+        let text = Some(Hash::default());
         Self::new(
             at,
             happening,
@@ -158,9 +161,9 @@ impl World<'_> {
                 Want::Commit(attempt, _, passed) => moves.extend(commits(position, &attempt, passed)),
                 Want::Person(wait, deadline) => {
                     moves.extend(self.responses(position, wait));
-                    moves.extend(
-                        deadline.map(|(attempt, due)| Move::timer(attempt, due, Happening::DeadlinePasses)),
-                    );
+                    if let Some((attempt, due)) = deadline {
+                        moves.push(Move::timer(attempt, due, Happening::DeadlinePasses));
+                    }
                 }
                 _ => {}
             }
@@ -243,18 +246,19 @@ impl World<'_> {
         let all = endings.iter().map(|ending| (ending, false)).chain(with_changes);
         // Only for a call with no changing ending above: otherwise an outside edit is equivalent to the
         // call's own.
-        let after_edit = endings
-            .iter()
-            .filter(|_| changing == 0)
-            .filter_map(|(happening, ending)| match happening {
-                Happening::Exits(status) => {
-                    Some(((Happening::ExitsAfterEdit(*status), ending.clone()), true))
-                }
-                _ => None,
-            });
+        let after_edit = endings.iter().filter_map(|(happening, ending)| match happening {
+            Happening::Exits(status) if changing == 0 => {
+                Some(((Happening::ExitsAfterEdit(*status), ending.clone()), true))
+            }
+            _ => None,
+        });
         let is_reader = phase.role().is_some() && !phase.changes_files() && phase.tools.is_some();
         // In a fan-out this would multiply the states, so there only the property tests try it.
-        let while_reading = endings.first().filter(|_| is_reader && state.fans.is_empty());
+        let while_reading = if is_reader && state.fans.is_empty() {
+            endings.first()
+        } else {
+            None
+        };
         all.map(|(ending, changes_files)| (ending.clone(), changes_files))
             .chain(after_edit)
             .chain(while_reading.map(|(_, ending)| ((Happening::RepliesAfterEdit, ending.clone()), true)))
