@@ -135,7 +135,8 @@ impl Engine {
             let theirs: BTreeSet<_> = theirs.iter().map(|(_, step)| step).collect();
             own.iter().find(|(_, step)| !theirs.contains(step)).cloned()
         };
-        let (recorded, instead) = (only_in(&recorded, &other), only_in(&other, &recorded));
+        let instead = only_in(&other, &recorded);
+        let recorded = only_in(&recorded, &other);
         let seq = recorded.iter().chain(&instead).map(|(seq, _)| *seq).min();
         let difference = seq.map(|seq| Difference {
             seq,

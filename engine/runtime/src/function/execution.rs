@@ -100,14 +100,14 @@ impl Execution {
 
     /// Delivers one task's result. Results arrive one at a time in log order, so that a race has the same
     /// winner in every replay.
-    pub(super) fn deliver(&mut self, at: &Address, delivered: TaskResult) {
+    pub(super) fn deliver(&mut self, at: &Address, result: TaskResult) {
         self.delivered += 1;
         self.bridge.steps.open().remove(at);
         let mut shared = self.bridge.state();
         let state = shared
             .slots
             .get_mut(at)
-            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(delivered.into())));
+            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(result.into())));
         match state {
             Some(SlotState::Awaited(waker)) => {
                 drop(shared);
