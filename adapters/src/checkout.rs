@@ -31,7 +31,7 @@ impl Checkout {
         })
     }
 
-    /// `folder` as a project that is not under git, even if it is by now.
+    /// Treats `folder` as a plain folder, even if it is now under git.
     pub fn plain(folder: &Path) -> Result<Self> {
         Ok(Self {
             root: folder.canonicalize().at(folder)?,
@@ -47,12 +47,12 @@ impl Checkout {
         self.repository.is_some()
     }
 
-    /// Whether it is some run's worktree, which goes when that run is deleted.
+    /// Whether this is a run's worktree, which is removed when that run is deleted.
     pub fn is_runs_worktree(&self) -> bool {
         is_runs_worktree(&self.root)
     }
 
-    /// The commit that is checked out, if no branch or tag leads to it.
+    /// The HEAD commit, if no branch or tag contains it.
     pub fn loose_head(&self) -> Option<String> {
         self.repository.as_ref()?.loose_head()
     }
@@ -64,12 +64,13 @@ impl Checkout {
             .map_or(Ok(Vec::new()), Repository::modified_files)
     }
 
-    /// The name that git has for the user.
+    /// Git's `user.name`.
     pub fn user_name(&self) -> Option<String> {
         self.repository.as_ref()?.user_name()
     }
 
-    /// Inside the git directory, where `git clean` cannot reach. A store from before `git init` stays in use.
+    /// The default store is in the git directory, where `git clean` cannot remove it. A store that was
+    /// created before `git init` stays in use.
     pub fn default_store(&self) -> PathBuf {
         let plain = self.root.join(".gatefold/store");
         let in_git = self
@@ -109,7 +110,8 @@ impl Checkout {
             .ok_or(AdapterError::WorkspaceGone(path))
     }
 
-    /// Keeps a git that `command` runs in `root` from any other repository, even if a worktree loses its `.git`.
+    /// Stops git, when `command` runs it in `root`, from using another repository, even if a worktree loses
+    /// its `.git`.
     pub fn isolate_git(root: &Path, command: &mut Command) {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
@@ -123,7 +125,7 @@ impl Checkout {
         self.repository.as_ref()
     }
 
-    /// A place for something of Gatefold's that belongs to this checkout.
+    /// The path of a Gatefold file that is private to this checkout.
     pub(crate) fn own_path(&self, name: &str) -> PathBuf {
         match &self.repository {
             Some(repository) => repository.git_dir.join(format!("gatefold-{name}")),
@@ -131,14 +133,16 @@ impl Checkout {
         }
     }
 
-    /// Held by a writing call's supervisor, since that goes on after its driver has died.
+    /// The lock that a writing call's supervisor holds. The driver's lock is not enough, since a supervisor
+    /// outlives its driver.
     pub(crate) fn writing_call_lock(&self) -> PathBuf {
         self.own_path("writing-call")
     }
 
     /// Makes `run` the only run that writes here, for as long as the lock is kept.
     pub fn reserve_for(&self, run: &RunId) -> Result<ProcessLock> {
-        let (path, call_path) = (self.own_path("writing-run"), self.writing_call_lock());
+        let path = self.own_path("writing-run");
+        let call_path = self.writing_call_lock();
         self.hide_own_folders()?;
         let lock = ProcessLock::take(&path, run.as_str())
             .at(&path)?
@@ -151,7 +155,7 @@ impl Checkout {
         }
     }
 
-    /// Has git ignore Gatefold's folders. It is done before each use, since `git clean` undoes it.
+    /// Makes git ignore Gatefold's folders. Called before each use, since `git clean` undoes it.
     pub(crate) fn hide_own_folders(&self) -> Result<()> {
         let mut folders = [RUNS, WORKTREES, TRASH].into_iter();
         folders.try_for_each(|name| {
@@ -164,11 +168,12 @@ impl Checkout {
     }
 
     pub(crate) fn make_own_folder(&self, name: &str) -> Result<()> {
-        // A folder that has been removed or renamed must not come back empty.
+        // Do not recreate a checkout that was removed or renamed.
         if !self.root.is_dir() {
             return Err(AdapterError::WorkspaceGone(self.root.clone()));
         }
-        let (folder, ignore) = (self.root.join(name), self.root.join(name).join(".gitignore"));
+        let folder = self.root.join(name);
+        let ignore = self.root.join(name).join(".gitignore");
         if !fs::read(&ignore).is_ok_and(|rules| rules == b"*\n") {
             fs::create_dir_all(&folder)
                 .and_then(|()| fs::write(&ignore, "*\n"))

@@ -1,4 +1,4 @@
-//! The environment variables that a run began with, which its calls get whoever drives it.
+//! The environment variables that a run started with. Its calls get these, whichever process drives it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -13,7 +13,7 @@ use gatefold::internal::{Secrets, is_credential_name, is_token, passwords_in};
 
 use crate::error::{At, Result};
 
-/// These describe a login, a terminal or a parent process, and are wrong once that is gone.
+/// Variables that describe a login, terminal or parent process, and go stale when that ends.
 const LOGIN_NAMES: &str = "_ PWD OLDPWD SHLVL TMPDIR DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR XDG_SEAT \
     XDG_VTNR KRB5CCNAME TERM COLORTERM COLUMNS LINES WINDOWID STY WINDOW TMUX GIT_ASKPASS WSL_INTEROP INVOCATION_ID \
     JOURNAL_STREAM NOTIFY_SOCKET CLAUDECODE CLAUDE_PROJECT_DIR CLAUDE_ENV_FILE CLAUDE_CODE_ENTRYPOINT \
@@ -21,14 +21,14 @@ const LOGIN_NAMES: &str = "_ PWD OLDPWD SHLVL TMPDIR DISPLAY WAYLAND_DISPLAY XAU
 const LOGIN_PREFIXES: &str = "GATEFOLD_ SSH_ GPG_ DBUS_ XDG_SESSION_ GNOME_ TERM_ TMUX_ ITERM_ KITTY_ WEZTERM_ \
     VSCODE_ SYSTEMD_ SUDO_ CLAUDE_PLUGIN_ CLAUDE_CODE_SESSION_";
 
-/// A run's variables, without its credentials and what belongs to a login.
+/// A run's variables, without credentials and login variables.
 ///
-/// A credential that only its value gives away is kept as a name without a value.
+/// A credential that is recognised by its value, not its name, is kept as a name without a value.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Environment(BTreeMap<OsString, Option<OsString>>);
 
 impl Environment {
-    /// This process's. `secrets` names further credentials.
+    /// The environment of this process. `secrets` names additional credentials.
     pub fn present(secrets: &BTreeSet<String>) -> Self {
         let known = Secrets::from_environment(secrets);
         let is_credential = |value: &str| known.found_in(value).is_some() || is_token(value);
@@ -94,7 +94,7 @@ impl Environment {
         let saved = self.0.iter().filter(|(name, _)| !is_never_saved(name, secrets));
         let present = std::env::vars_os().filter(|(name, value)| match self.0.get(name) {
             _ if is_never_saved(name, secrets) => true,
-            // A password is only for the address that the run began with.
+            // Use the current password only if the address is the one that the run started with.
             Some(saved) => saved
                 .as_ref()
                 .is_none_or(|saved| *saved == without_password(value)),
@@ -114,7 +114,7 @@ impl Environment {
         self.0.keys().filter_map(|name| name.to_str())
     }
 
-    /// The variables that only one of the two has, or that have other values.
+    /// The variables that are missing from either environment, or whose values differ.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let differs = |name: &&str| self.0.get(OsStr::new(name)) != other.0.get(OsStr::new(name));
         self.names().chain(other.names()).filter(differs).collect()

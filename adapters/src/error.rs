@@ -1,4 +1,4 @@
-//! What can go wrong at the edge.
+//! The adapters' error type.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// In the checkout, since a file can be moved at once only within its own disk.
+/// Inside the checkout, since a rename is atomic only within one file system.
 pub(crate) const TRASH: &str = ".gatefold/trash";
 pub(crate) const RUNS: &str = ".gatefold/runs";
 /// Inside the git directory.
@@ -22,7 +22,7 @@ pub(crate) fn checkout_of(root: &Path) -> Option<&Path> {
     }
 }
 
-/// A file that is there while a worktree is half made. Used as it is, that would look as if the run had deleted files.
+/// The marker file of a half-made worktree. Using such a worktree would look as if the run had deleted files.
 pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
     worktree.with_file_name(format!(
         ".{}.unfinished",

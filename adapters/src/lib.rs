@@ -1,5 +1,5 @@
-//! The engine's ties to the outside: agent programs and shell commands under a supervisor, a project folder
-//! under git, and the hosts whose own agents lead a run.
+//! The engine's adapters: supervised agent programs and shell commands, git checkouts, and the hosts in which
+//! an interactive agent leads a run.
 //!
 //! This crate may change in any release. Programs use the crate `gatefold`.
 

@@ -1,8 +1,8 @@
-//! One attempt's folder: all that its driver and its supervisor ever say to each other.
+//! One attempt's folder, which is the only channel between its driver and its supervisor.
 //!
-//! Whoever holds `lock` decides the attempt's fate. The supervisor holds it from before it starts the program
-//! until the result is written. A driver that gets it and finds no `started` removes the order, so a supervisor
-//! that comes late finds nothing to do.
+//! The holder of `lock` owns the attempt. The supervisor holds it from before the program starts until the
+//! result is written. A driver that gets the lock and finds no `started` removes the order, so a late
+//! supervisor does nothing.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -36,14 +36,14 @@ pub(crate) struct Order {
     /// None for a command.
     pub(crate) agent: Option<Agent>,
     pub(crate) conversation: Option<String>,
-    /// The call works in their `root`.
+    /// The call's working directory is `snapshots.root`.
     pub(crate) snapshots: Snapshots,
     /// Held while the call runs, if it is one that writes.
     pub(crate) writing_lock: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) limits: Limits,
     pub(crate) allowance: Budget,
-    /// Their names. The values are in the supervisor's own environment.
+    /// The names of the secret variables. Their values are in the supervisor's environment.
     pub(crate) secrets: BTreeSet<String>,
     /// The file with the run's variables. If there is none, the program gets the supervisor's.
     pub(crate) environment: Option<PathBuf>,
@@ -60,14 +60,15 @@ impl Spool {
         Self(run_spool.join(format!("{:.20}", Hash::of(name.as_bytes()))))
     }
 
-    /// A word that only this attempt is told, and by which its tool calls are known for its own.
+    /// Issues a random token that authenticates this attempt's tool calls.
     pub(crate) fn issue_pass(&self) -> io::Result<String> {
         let pass = format!(
             "{:016x}{:016x}",
             getrandom::u64().map_err(io::Error::other)?,
             getrandom::u64().map_err(io::Error::other)?
         );
-        fs::write(self.0.join(PASS), &pass).map(|()| pass)
+        fs::write(self.0.join(PASS), &pass)?;
+        Ok(pass)
     }
 
     pub(crate) fn has_pass(&self, pass: &str) -> bool {
@@ -110,7 +111,7 @@ impl Spool {
         })
     }
 
-    /// With `durably`, not even a power cut can make a call that began look like one that did not.
+    /// Records that the call started. With `durably`, the record survives a power cut.
     pub(crate) fn mark_started(&self, durably: bool) -> io::Result<()> {
         let marker = File::create_new(self.0.join(STARTED))?;
         if durably {
@@ -128,7 +129,7 @@ impl Spool {
         self.0.join(STARTED).exists()
     }
 
-    /// A file rather than a signal, so that it can never reach a stranger who has been given the same pid.
+    /// Requests a stop through a file. A signal could hit another process that has reused the pid.
     pub(crate) fn ask_to_stop(&self) -> io::Result<()> {
         File::create(self.0.join(STOP)).map(drop)
     }
@@ -137,7 +138,8 @@ impl Spool {
         self.0.join(STOP).exists()
     }
 
-    /// Says why the report cannot be written. A short link takes no block, so this works on a full disk.
+    /// Records why the report cannot be written. A short symlink needs no data block, so this works on a full
+    /// disk.
     pub(crate) fn mark_stalled(&self, why: &io::Error) {
         let _ = std::os::unix::fs::symlink(format!("{:.56}", why.to_string()), self.0.join(STALLED));
     }
@@ -150,7 +152,7 @@ impl Spool {
 
     /// Replaces the order's allowance.
     pub(crate) fn set_allowance(&self, allowance: Budget) -> io::Result<()> {
-        // The supervisor has a draft of its own.
+        // The supervisor writes to `draft`, so use another temporary name.
         let draft = self.0.join("allowance-draft");
         fs::write(&draft, serde_json::to_vec(&allowance)?)?;
         fs::rename(draft, self.0.join(ALLOWANCE))
@@ -160,7 +162,7 @@ impl Spool {
         self.read(ALLOWANCE)
     }
 
-    /// Leaves the report that is to hold if the supervisor dies now.
+    /// Saves the report to use if the supervisor dies now.
     pub(crate) fn save_progress(&self, report: &Report) {
         let _ = self.write(PROGRESS, report, false);
     }
@@ -192,7 +194,7 @@ impl Spool {
         self.read(PROGRESS)
     }
 
-    /// What a power cut has torn is not valid JSON.
+    /// `None` if the file is missing or invalid, as after a torn write.
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_slice(&fs::read(self.0.join(name)).ok()?).ok()
     }

@@ -1,4 +1,4 @@
-//! Where files go that may be the only copy of something. Only `gc` destroys them.
+//! The trash keeps removed files that may be the only copy of something. Only `gc` empties it.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub struct TrashFolder {
 }
 
 impl TrashFolder {
-    /// `why` is a word for what puts the files there.
+    /// `why` names the operation, and becomes part of the folder's name.
     pub fn new(checkout: &Checkout, run: &RunId, why: &str) -> Self {
         Self {
             checkout: checkout.clone(),
@@ -34,10 +34,8 @@ impl TrashFolder {
             return Ok(path);
         }
         self.checkout.make_own_folder(TRASH)?;
-        let (trash, private) = (
-            self.checkout.root().join(TRASH),
-            fs::Permissions::from_mode(0o700),
-        );
+        let trash = self.checkout.root().join(TRASH);
+        let private = fs::Permissions::from_mode(0o700);
         let made = tempfile::Builder::new()
             .prefix(&self.prefix)
             .permissions(private)
@@ -46,13 +44,13 @@ impl TrashFolder {
         Ok(self.path.get_or_init(|| made.keep()))
     }
 
-    /// Moves `path` in under `name`, if it exists.
+    /// Moves `path`, if it exists, into this folder as `name`.
     pub fn take(&self, path: &Path, name: &str) -> Result<()> {
         let Ok(about) = path.symlink_metadata() else {
             return Ok(());
         };
         let new = self.open()?.join(name);
-        // Moving a folder rewrites its `..`.
+        // Moving a folder rewrites its `..` entry, which needs write permission.
         if about.is_dir() {
             make_writable(path).at(path)?;
         }
@@ -61,32 +59,30 @@ impl TrashFolder {
             .at(path)
     }
 
-    /// Its path, if anything is in it.
+    /// The folder's path, unless it is empty.
     pub fn path(&self) -> Option<&Path> {
         let has_files = |path: &&Path| fs::read_dir(path).is_ok_and(|mut inside| inside.next().is_some());
         self.path.get().map(PathBuf::as_path).filter(has_files)
     }
 
-    /// For files that turn out to be of no use to anybody.
+    /// Deletes the folder, when its files turn out not to be needed.
     pub fn discard(&self) {
-        self.path
-            .get()
-            .into_iter()
-            .for_each(|path| drop(remove_all(path)));
+        if let Some(path) = self.path.get() {
+            let _ = remove_all(path);
+        }
     }
 }
 
 impl Drop for TrashFolder {
     fn drop(&mut self) {
-        self.path
-            .get()
-            .into_iter()
-            .for_each(|path| drop(fs::remove_dir(path)));
+        if let Some(path) = self.path.get() {
+            let _ = fs::remove_dir(path);
+        }
     }
 }
 
 impl Checkout {
-    /// Returns how many folders it had.
+    /// Empties the trash, and returns the number of folders removed.
     pub fn empty_trash(&self) -> Result<usize> {
         let entries = fs::read_dir(self.root().join(TRASH))
             .into_iter()
@@ -94,10 +90,10 @@ impl Checkout {
             .flatten();
         let folders =
             Vec::from_iter(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())));
-        folders
-            .iter()
-            .try_for_each(|folder| remove_all(&folder.path()))
-            .map(|()| folders.len())
+        for folder in &folders {
+            remove_all(&folder.path())?;
+        }
+        Ok(folders.len())
     }
 }
 
@@ -112,12 +108,10 @@ fn make_writable(folder: &Path) -> io::Result<()> {
 
 /// Removes a folder if it exists, even one with read-only folders in it, such as Go's module cache.
 pub(crate) fn remove_all(folder: &Path) -> Result<()> {
-    let mut pending = Vec::from_iter(
-        folder
-            .is_dir()
-            .then(|| folder.to_owned())
-            .filter(|_| !folder.is_symlink()),
-    );
+    let mut pending = Vec::new();
+    if folder.is_dir() && !folder.is_symlink() {
+        pending.push(folder.to_owned());
+    }
     while let Some(next) = pending.pop() {
         let entries = make_writable(&next)
             .and_then(|()| fs::read_dir(&next))

@@ -2,7 +2,8 @@
 
 /// Set inside every call.
 pub const RUN_VARIABLE: &str = "GATEFOLD_RUN";
-/// Set inside the call of an agent that has a role.
+/// The token that authenticates an agent's workflow tool calls.
 pub const PASS_VARIABLE: &str = "GATEFOLD_PASS";
-/// Beside the pass. It is not `GATEFOLD_STORE`, which would take in the runs that the agent starts itself.
+/// The run's store, for workflow tools. `GATEFOLD_STORE` would also redirect runs that the agent starts
+/// itself.
 pub const STORE_VARIABLE: &str = "GATEFOLD_CALL_STORE";

@@ -10,7 +10,7 @@ use crate::json::{items, number, text};
 pub(super) const DIALECT: Dialect = Dialect {
     program: "claude",
     arguments,
-    // With work in the background, a result would not be the last word.
+    // With background tasks, the `result` event might not be the final one.
     environment: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")],
     hear,
     failure_of_status: |_| None,
@@ -53,7 +53,7 @@ fn arguments(request: &Request) -> Vec<String> {
         .session
         .iter()
         .map(|session| format!("--resume={session}"));
-    // It tells its cost only at the end, so it has to keep to the money itself.
+    // Claude Code reports its cost only at the end, so it must enforce the budget itself.
     let money = request
         .allowance
         .get(Resource::Usd)
@@ -90,7 +90,8 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
 fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
     transcript.finished = false;
     // Each block of a message is a line of its own, and repeats the message's usage.
-    let (id, usage) = (Some(text(&message["id"]).to_owned()), &message["usage"]);
+    let id = Some(text(&message["id"]).to_owned());
+    let usage = &message["usage"];
     if std::mem::replace(&mut transcript.counted, id.clone()) != id {
         transcript.count(self::usage(usage));
     }
@@ -122,7 +123,7 @@ fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
     });
 }
 
-/// That of one request.
+/// The usage of one model request.
 pub(crate) fn usage(usage: &Value) -> Usage {
     Usage::tokens(
         number(&usage["input_tokens"]).saturating_add(number(&usage["cache_creation_input_tokens"])),
@@ -131,7 +132,7 @@ pub(crate) fn usage(usage: &Value) -> Usage {
     )
 }
 
-/// That of a session, with its subagents.
+/// The usage of a whole session, including its subagents.
 pub(crate) fn total(by_model: &Value, dollars: &Value) -> Usage {
     let tokens = by_model
         .as_object()

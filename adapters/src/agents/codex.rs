@@ -31,8 +31,9 @@ fn arguments(request: &Request) -> Vec<String> {
         .filter(is_uuid)
         .flat_map(|thread| ["resume".to_owned(), thread.clone()]);
     let server = request.tool_server.iter().flat_map(|server| {
-    // JSON's strings and lists are TOML's too.
-    let (program, variables) = (json!(server.program), json!(server.variables));
+    // JSON strings and arrays are also valid TOML.
+let program = json!(server.program);
+let variables = json!(server.variables);
     let table = format!(r#"{{ command = {program}, args = ["mcp"], env_vars = {variables}, default_tools_approval_mode = "approve", required = true }}"#);
     ["--config".to_owned(), format!("mcp_servers.gatefold={table}")]
 });
@@ -59,11 +60,11 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             transcript.text = text(&item["text"]).to_owned();
             return Some(transcript.text.clone());
         }
-        // These also report retries and warnings. Only `turn.failed` is a failure.
+        // `error` events also report retries and warnings. Only `turn.failed` is a failure.
         ("error", _) => return Some(text(&line["message"]).to_owned()),
         ("turn.failed", _) => {
-            (transcript.error, transcript.finished) =
-                (Some(error_in_prose(text(&line["error"]["message"]))), true);
+            transcript.error = Some(error_in_prose(text(&line["error"]["message"])));
+            transcript.finished = true;
         }
         ("turn.completed", _) => {
             let cached_tokens = number(&line["usage"]["cached_input_tokens"]);

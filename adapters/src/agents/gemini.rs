@@ -21,7 +21,7 @@ const NOT_AUTHENTICATED: i32 = 41;
 const FOLDER_NOT_TRUSTED: i32 = 55;
 
 fn arguments(request: &Request) -> Vec<String> {
-    // Headless, it leaves out each tool that would need approval.
+    // In headless mode, Gemini CLI disables every tool that would need approval.
     let rights: &[&str] = match request.tools {
         Tools::Write => &["--approval-mode=auto_edit", "--allowed-tools=run_shell_command"],
         _ => &["--approval-mode=default"],
@@ -36,7 +36,7 @@ fn arguments(request: &Request) -> Vec<String> {
     )
 }
 
-/// After an API error its exit status is the HTTP status, modulo 256.
+/// After an API error, Gemini CLI exits with the HTTP status modulo 256.
 fn failure_of_status(status: i32) -> Option<Failure> {
     match status {
         NOT_AUTHENTICATED | FOLDER_NOT_TRUSTED => Some(Failure::LoggedOut),
@@ -49,13 +49,14 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         "init" => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
         "message" if line["role"] == "assistant" => transcript.text.push_str(text(&line["content"])),
         "tool_use" => {
-            // Only what it says after its last tool is its reply.
+            // The reply is only the text after the last tool call.
             transcript.text.clear();
             return Some(tool_use(&line["tool_name"], &line["parameters"]));
         }
         "result" => {
             let stats = &line["stats"];
-            let (input_tokens, cached_tokens) = (number(&stats["input"]), number(&stats["cached"]));
+            let input_tokens = number(&stats["input"]);
+            let cached_tokens = number(&stats["cached"]);
             // Thinking is billed as output, and shows only in the total.
             let output_tokens = number(&stats["total_tokens"]).saturating_sub(number(&stats["input_tokens"]));
             transcript.count(Usage::tokens(input_tokens, cached_tokens, output_tokens));

@@ -34,7 +34,7 @@ pub struct Agent {
     pub model: Option<String>,
     /// Further arguments for a preset's program.
     pub args: Vec<String>,
-    /// Gives a cost to a program that reports only tokens.
+    /// Token prices, for a program that reports tokens but no cost.
     pub price: Option<Price>,
 }
 
@@ -48,7 +48,7 @@ pub enum Preset {
     Gemini,
 }
 
-/// US dollars for a million tokens.
+/// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -57,18 +57,18 @@ pub struct Price {
     pub output: f64,
 }
 
-/// All that is particular to one [`Preset`].
+/// How to start one [`Preset`] and parse its output.
 struct Dialect {
     program: &'static str,
-    /// `model` and `args` are in `request.extra`.
+    /// Builds the command line. The agent's `model` and `args` are in `request.extra`.
     arguments: fn(&Request) -> Vec<String>,
     environment: &'static [(&'static str, &'static str)],
-    /// Takes in one line of output, and says what the agent is doing if the line shows that.
+    /// Parses one line of output. Returns the agent's current activity, if the line shows it.
     hear: fn(&mut Transcript, &serde_json::Value) -> Option<String>,
     /// For a program that tells the kind of a failure only by its exit status.
     failure_of_status: fn(i32) -> Option<gatefold_core::Failure>,
     reports_cost: bool,
-    /// For a program that learns of an MCP server from a file: its name, and its text.
+    /// For a program that reads its MCP servers from a file: the file's name and content.
     server_settings: Option<ServerSettings>,
 }
 
@@ -81,7 +81,7 @@ struct Request {
     allowance: Budget,
     extra: Vec<String>,
     tool_server: Option<ToolServer>,
-    /// Those that a person has granted.
+    /// The network hosts that a person has granted access to.
     hosts: Vec<String>,
 }
 
@@ -89,9 +89,9 @@ struct Request {
 #[derive(Clone)]
 pub(crate) struct ToolServer {
     pub(crate) program: String,
-    /// What it must inherit. Some programs pass on only what they are told to.
+    /// The environment variables that the server needs. Some programs pass on only listed variables.
     pub(crate) variables: Vec<String>,
-    /// Where the dialect's `server_settings` are.
+    /// The path of the dialect's `server_settings` file.
     pub(crate) settings: String,
 }
 
@@ -134,7 +134,7 @@ pub(crate) struct Launch {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
     pub(crate) environment: BTreeMap<String, String>,
-    /// Variables that it does not inherit.
+    /// Environment variables that the program must not inherit.
     pub(crate) withheld: Vec<String>,
 }
 
@@ -164,19 +164,20 @@ impl Agent {
         }
     }
 
-    /// What its user must do once, if it cannot be given the workflow tools with each call.
+    /// The one-time setup command for an agent that cannot be given the workflow tools per call.
     pub fn tools_need(&self) -> Option<&'static str> {
         (self.preset == Some(Preset::Gemini))
             .then_some("gemini mcp add --scope user --trust gatefold gatefold mcp")
     }
 
-    /// False if its cost is sure to be unknown, and None if only running it can tell.
+    /// Whether the agent's cost will be known. `None` for a plain command, which may or may not report it.
     pub fn reports_cost(&self) -> Option<bool> {
         self.preset
             .map(|preset| self.price.is_some() || preset.dialect().reports_cost)
     }
 
-    /// With the file that it needs, if any, by its path. `server.settings` is the folder for that.
+    /// Builds the command for `call`. Also returns the path and content of the MCP settings file, if the
+    /// program needs one. On entry, `server.settings` is the folder for that file.
     pub(crate) fn launch(
         &self,
         call: &Call,
@@ -192,14 +193,13 @@ impl Agent {
             .iter()
             .map(|(name, value)| ((*name).into(), (*value).into()))
             .collect();
-        let file = server
-            .as_mut()
-            .zip(dialect.server_settings)
-            .map(|(server, (name, text))| {
-                server.settings += &format!("/{name}");
-
-                (server.settings.clone(), text(server))
-            });
+        let mut file = None;
+        if let Some(server) = &mut server
+            && let Some((name, text)) = dialect.server_settings
+        {
+            server.settings += &format!("/{name}");
+            file = Some((server.settings.clone(), text(server)));
+        }
         let model = self
             .model
             .iter()
@@ -236,7 +236,8 @@ impl Agent {
             .is_some_and(|preset| Transcript::new(preset, conversation).earlier_session().is_some())
     }
 
-    /// The presets' programs take a prompt that begins with a slash for one of their own commands.
+    /// The text for stdin. A prompt that starts with `/` gets a prefix, or a preset would treat it as a slash
+    /// command.
     pub(crate) fn stdin<'p>(&self, prompt: &'p str) -> std::borrow::Cow<'p, str> {
         let looks_like_command = self.preset.is_some() && prompt.trim_start().starts_with('/');
         if looks_like_command {
@@ -267,12 +268,11 @@ impl Agent {
         let Some(command) = &self.command else {
             return self.program.as_deref().or(self.preset.map(Preset::name));
         };
+        if command.contains("()") {
+            return None;
+        }
         let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        command
-            .split_whitespace()
-            .next()
-            .filter(is_plain)
-            .filter(|_| !command.contains("()"))
+        command.split_whitespace().next().filter(is_plain)
     }
 }
 
@@ -286,7 +286,7 @@ impl std::fmt::Display for Agent {
     }
 }
 
-/// Who plays which role.
+/// Maps roles to agents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RoleAgents {
     /// Plays every role that is not in `roles`.

@@ -69,10 +69,8 @@ fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
         .running
         .is_some_and(|running| running.cost_micros.is_none());
     transcript.count(usage);
-    if let Some(running) = transcript
-        .running
-        .as_mut()
-        .filter(|_| so_far_unknown || usage.cost_micros.is_none())
+    if let Some(running) = &mut transcript.running
+        && (so_far_unknown || usage.cost_micros.is_none())
     {
         running.cost_micros = None;
     }

@@ -8,7 +8,7 @@ use gatefold::{Clock, SystemClock};
 use gatefold_core::{Failure, Usage};
 use serde::Deserialize;
 
-/// The JSON object that a command may write, and write again as it goes, to the file `$GATEFOLD_REPORT`.
+/// The JSON object that a command may write to the file `$GATEFOLD_REPORT`, and update while it runs.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct OwnReport {
@@ -16,7 +16,7 @@ pub(crate) struct OwnReport {
     cached_tokens: u64,
     output_tokens: u64,
     cost_usd: Option<f64>,
-    /// Makes a failure a rate limit.
+    /// If set, a failure counts as a rate limit.
     retry_after_seconds: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! What has been learnt so far from a preset's stream of JSON lines.
+//! The state parsed so far from a preset's stream of JSON lines.
 
 use gatefold::CallResult;
 use gatefold_core::{Failure, Time, Usage};
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Preset;
 use crate::json::text;
 
-/// What is kept between the attempts of one visit.
+/// The agent session, which is kept between the attempts of one visit.
 #[derive(Serialize, Deserialize)]
 struct Conversation {
     preset: Preset,
@@ -24,11 +24,11 @@ pub(crate) struct Transcript {
     /// The agent's latest message.
     pub(super) text: String,
     pub(super) error: Option<(Failure, String)>,
-    /// The program has said its last word.
+    /// Whether the program has sent its final result.
     pub(super) finished: bool,
     /// This attempt's usage, summed as it goes.
     pub(super) running: Option<Usage>,
-    /// The whole session's, which replaces that.
+    /// The whole session's usage. Takes precedence over `running`.
     pub(super) total: Option<Usage>,
     /// The message whose usage was counted last.
     pub(super) counted: Option<String>,
@@ -36,7 +36,7 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    /// Another program's conversation, from before the agents were changed, is ignored.
+    /// Ignores a `conversation` of another preset, which is left over after the run's agents change.
     pub(crate) fn new(preset: Preset, conversation: Option<&str>) -> Self {
         let earlier = conversation.and_then(|kept| serde_json::from_str::<Conversation>(kept).ok());
         Self {
@@ -74,7 +74,7 @@ impl Transcript {
         let Some(total) = self.total else {
             return self.running;
         };
-        // A total that went down has started afresh.
+        // A total that decreased was reset, so nothing is subtracted from it.
         let earlier = self
             .earlier
             .as_ref()
@@ -95,14 +95,15 @@ impl Transcript {
         )
     }
 
-    /// None if no session was opened, as when the one to resume is gone. The next attempt then starts a new one.
+    /// The session to resume, as JSON. `None` if no session was opened, for example because the previous one
+    /// is gone. The next attempt then starts a new session.
     pub(crate) fn conversation(&self) -> Option<String> {
         let earlier = self
             .earlier
             .as_ref()
             .map(|earlier| earlier.total)
             .unwrap_or_default();
-        // What was counted as it went is in the next total too, and must not be counted again then.
+        // The next reported total will include the running usage. Save it, to avoid counting it twice.
         let total = self
             .total
             .unwrap_or(earlier.plus(self.running.unwrap_or_default()));
@@ -114,8 +115,8 @@ impl Transcript {
         .ok()
     }
 
-    /// The stream decides, since some programs exit with 0 after a failure. `unexplained` is what to say if the
-    /// stream ends without a result.
+    /// The call's result. The stream takes precedence over the exit status, since some programs exit with 0
+    /// after a failure. `unexplained` is the error message for a stream that ends without a result.
     pub(crate) fn result(&self, status: Option<i32>, unexplained: String) -> CallResult {
         let by_status = status.and_then(self.preset.dialect().failure_of_status);
         let (failure, detail) = match &self.error {
@@ -130,7 +131,7 @@ impl Transcript {
                 },
                 detail,
             ),
-            // A session that cannot be opened again says nothing about the work, and the next attempt starts a new one.
+            // Failing to resume a session is not a failure of the work. The next attempt starts a new one.
             Failure::Error if self.earlier.is_some() && self.session.is_none() => {
                 CallResult::Failed(Failure::Interrupted, detail)
             }
@@ -147,14 +148,14 @@ pub(super) fn failure_of_http(status: u64) -> Option<Failure> {
     }
 }
 
-/// For programs that report an error only in prose.
+/// Classifies an error from its message, for programs that give no error code.
 pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
     let lower = message.to_lowercase();
     let words: Vec<&str> = lower
         .split(|c: char| c.is_whitespace() || "():,".contains(c))
         .filter(|word| !word.is_empty())
         .collect();
-    // A status leads the message or follows the word, unlike a port or a count that has the same digits.
+    // An HTTP status is the first word or follows "status". Other numbers may be ports or counts.
     let statuses = words.first().into_iter().chain(
         words
             .windows(2)
@@ -171,7 +172,7 @@ pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
     (failure.unwrap_or(Failure::Error), message.to_owned())
 }
 
-/// A tool's name, and its most telling argument.
+/// Describes a tool call by the tool's name and its main argument.
 pub(super) fn tool_use(name: &Value, input: &Value) -> String {
     let subject = ["command", "file_path", "path", "pattern", "description"]
         .into_iter()

@@ -15,7 +15,8 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, row
     let role = role
         .or(field("attributionAgent").filter(|_| is_subagent))
         .unwrap_or(if is_subagent { "subagent" } else { "main" });
-    let (mut replies, mut subagents) = (BTreeMap::new(), BTreeMap::new());
+    let mut replies = BTreeMap::new();
+    let mut subagents = BTreeMap::new();
     for (position, row) in rows.iter().enumerate() {
         match text(&row["type"]) {
             "assistant" => {
@@ -48,7 +49,7 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, row
     }
     for ((id, request), row) in replies {
         analyzer.message("assistant");
-        // Claude Code words its own errors as replies.
+        // Claude Code records its own errors as replies from the model `<synthetic>`.
         if row["message"]["model"] == "<synthetic>" {
             continue;
         }
@@ -87,7 +88,9 @@ fn read_user(
         let agent = row["toolUseResult"]["agentId"]
             .as_str()
             .filter(|agent| !agent.contains('/'));
-        if let Some((agent, role)) = agent.zip(subagents.get(id)) {
+        if let Some(agent) = agent
+            && let Some(role) = subagents.get(id)
+        {
             let name = format!("agent-{agent}.jsonl");
             let child = if is_subagent {
                 path.with_file_name(name)

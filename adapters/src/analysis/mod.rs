@@ -1,6 +1,6 @@
-//! Summing up what agents did, from Gatefold's runs and from other programs' records.
+//! Summarises what agents did, from Gatefold's runs and from other programs' transcripts.
 //!
-//! Each format has a file that notes what it finds in an [`Analyzer`]. The counting is the same for all.
+//! Each format has a module that reports its findings to an [`Analyzer`], which does the counting.
 
 mod chat;
 mod claude;
@@ -24,11 +24,11 @@ pub use spending::Spent;
 
 const FAILURE_CHARS: usize = 300;
 
-/// What some records come to together.
+/// The combined statistics of one or more records.
 #[derive(Debug, Default, Serialize)]
 pub struct Analysis {
     pub sources: Vec<Source>,
-    /// How many, by who speaks.
+    /// The number of messages, by speaker.
     pub messages: BTreeMap<String, u64>,
     pub tool_calls: Vec<ToolCall>,
     pub delegations: Vec<Delegation>,
@@ -37,7 +37,7 @@ pub struct Analysis {
     pub by_phase: BTreeMap<String, Spent>,
     pub by_role: BTreeMap<String, Spent>,
     pub by_model: BTreeMap<String, Spent>,
-    /// What is missing, or does not add up.
+    /// Missing or inconsistent data.
     pub warnings: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ pub struct ToolCall {
     pub id: String,
     pub tool: String,
     pub status: Status,
-    /// The start of what it failed with.
+    /// The start of the error message.
     pub failure: Option<String>,
 }
 
@@ -70,7 +70,7 @@ pub enum Status {
     Unknown,
 }
 
-/// One who had another do some work.
+/// How often one agent delegated work to another.
 #[derive(Debug, Serialize)]
 pub struct Delegation {
     pub from: String,
@@ -78,30 +78,32 @@ pub struct Delegation {
     pub calls: u64,
 }
 
-/// Something that another was made from.
+/// A provenance edge: `of` was derived from `from`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Origin {
     pub of: String,
     pub from: String,
 }
 
-/// Gathers records into an [`Analysis`]. An inference that several of them have is counted once.
+/// Gathers records into an [`Analysis`]. An inference that appears in several records is counted once.
 #[derive(Default)]
 pub struct Analyzer {
     analysis: Analysis,
     ledger: Ledger,
     delegations: BTreeMap<(String, String), u64>,
-    /// The present source's calls that have no result yet, by their ids. Those of one id pair in order.
+    /// The current source's calls that have no result yet, by id. Calls that share an id are matched with
+    /// results in order.
     open_calls: BTreeMap<String, VecDeque<usize>>,
     read: BTreeSet<PathBuf>,
-    /// Those of runs, each with the run that its family began with.
+    /// The run events already counted, keyed by the run or, for a fork, its parent.
     events: BTreeSet<(RunId, Hash)>,
-    /// The records of subagents that a record has named, each with its role.
+    /// Subagent transcripts that are still to be read, each with its role.
     children: VecDeque<(PathBuf, String)>,
 }
 
 impl Analyzer {
-    /// Reads a scout-ai chat, or a transcript of Claude Code or pi with those of its subagents that are still there.
+    /// Reads a scout-ai chat, or a Claude Code or pi transcript with any subagent transcripts that still
+    /// exist.
     pub fn add_file(&mut self, path: &Path, limits: &Limits) -> Result<()> {
         self.add_one(path, None, limits)?;
         while let Some((child, role)) = self.children.pop_front() {
@@ -132,7 +134,7 @@ impl Analyzer {
     }
 
     fn add_one(&mut self, path: &Path, role: Option<&str>, limits: &Limits) -> Result<()> {
-        // Opening a pipe that a transcript names would never end.
+        // A transcript could name a FIFO, and opening that would block forever.
         if role.is_some() && !path.is_file() {
             return Err(AdapterError::Unreadable(path.to_owned(), "it is not there"));
         }
@@ -148,7 +150,7 @@ impl Analyzer {
         self.add_text(path, role, &text)
     }
 
-    /// As [`add_file`](Self::add_file) for a text that has been read, but it follows up no subagent.
+    /// Like [`add_file`](Self::add_file) for text in memory, but does not read subagent transcripts.
     pub fn add_text(&mut self, path: &Path, role: Option<&str>, text: &str) -> Result<()> {
         if path
             .extension()
@@ -160,7 +162,7 @@ impl Analyzer {
         let lines = || text.lines().filter(|line| !line.trim().is_empty());
         let rows: Vec<Value> = lines().flat_map(serde_json::from_str).collect();
         match rows.first() {
-            // What pi prints in its JSON mode begins in the same way.
+            // The output of pi's JSON mode also starts with a `session` row, but has `agent_start` rows.
             Some(first)
                 if first["type"] == "session" && rows.iter().all(|row| row["type"] != "agent_start") =>
             {
@@ -227,7 +229,9 @@ impl Analyzer {
             .entry(id.to_owned())
             .or_default()
             .push_back(self.analysis.tool_calls.len());
-        let (source, id, tool) = (self.source(), id.to_owned(), tool.to_owned());
+        let source = self.source();
+        let id = id.to_owned();
+        let tool = tool.to_owned();
         self.analysis.tool_calls.push(ToolCall {
             source,
             id,

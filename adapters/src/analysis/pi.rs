@@ -9,13 +9,14 @@ use crate::agents::pi_usage;
 use crate::hosts::pi_subagents;
 use crate::json::{content_text, items, number, text};
 
-/// A parent names its child's session by the file.
+/// A session's identity is its file's path, which is how a parent refers to a child.
 fn session_of(path: &Path) -> Option<String> {
     Some(path.canonicalize().ok()?.display().to_string())
 }
 
 pub(super) fn read(analyzer: &mut Analyzer, role: Option<&str>, rows: &[Value]) {
-    let (role, session) = (role.unwrap_or("main"), session_of(analyzer.source().as_ref()));
+    let role = role.unwrap_or("main");
+    let session = session_of(analyzer.source().as_ref());
     for row in rows {
         let message = &row["message"];
         match (text(&row["type"]), text(&message["role"])) {
@@ -65,7 +66,7 @@ fn follow(analyzer: &mut Analyzer, child: &Value, file: &Value) {
         return;
     };
     analyzer.origin(analyzer.source(), file);
-    // With a receipt, a child whose file is gone is still counted.
+    // If the child's file is gone, the usage that the parent recorded is counted instead.
     if Path::new(file).is_file() || !child["usage"].is_object() {
         analyzer
             .children

@@ -16,8 +16,11 @@ impl Analyzer {
     pub fn add_run(&mut self, id: &RunId, history: &[Entry]) {
         use {Decision as D, Observation as O};
         self.begin(id, "run");
-        let (mut roles, mut of_parent, mut asides) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        let (mut delegator, mut caller) = (ENGINE, "");
+        let mut roles = BTreeMap::new();
+        let mut of_parent = BTreeMap::new();
+        let mut asides = BTreeMap::new();
+        let mut delegator = ENGINE;
+        let mut caller = "";
         // A fork begins with copies of its parent's events.
         let parent = history.iter().find_map(|entry| {
             if let Fact::Observed(O::RunForked { parent, .. }) = &entry.event.fact {
@@ -26,7 +29,7 @@ impl Analyzer {
                 None
             }
         });
-        let process_tree = parent.unwrap_or(id);
+        let original_run = parent.unwrap_or(id);
         for Entry { event, head, .. } in history {
             if let Fact::Decided(D::CallStarted { attempt, role, .. }) = &event.fact {
                 roles.insert(attempt, role.as_deref());
@@ -38,8 +41,8 @@ impl Analyzer {
                 }
                 _ if !self
                     .events
-                    .insert((process_tree.clone(), Hash::of(&event.encode()))) => {}
-                // Its lead has asked it.
+                    .insert((original_run.clone(), Hash::of(&event.encode()))) => {}
+                // A delegated task. The delegation is counted at `TaskOpened`.
                 Fact::Decided(D::CallStarted {
                     role: Some(_),
                     attempt,
@@ -55,10 +58,8 @@ impl Analyzer {
                 }
                 Fact::Observed(O::ToolCalled { attempt, tool, .. }) => {
                     caller = roles.get(attempt).copied().flatten().unwrap_or_default();
-                    let (call, next) = (
-                        format!("{id} {}", head.seq),
-                        history.iter().skip(head.seq as usize).take(2),
-                    );
+                    let call = format!("{id} {}", head.seq);
+                    let next = history.iter().skip(head.seq as usize).take(2);
                     let mut decisions = next.map_while(|entry| {
                         if let Fact::Decided(decision) = &entry.event.fact {
                             Some(decision)
@@ -102,7 +103,8 @@ impl Analyzer {
                     } else {
                         usage.unwrap_or_default()
                     };
-                    let (phase, role) = (Some(attempt.at.path()), role.unwrap_or(COMMAND).to_owned());
+                    let phase = Some(attempt.at.path());
+                    let role = role.unwrap_or(COMMAND).to_owned();
                     if ending.has_run() {
                         self.infer(Inference {
                             phase,
@@ -113,9 +115,9 @@ impl Analyzer {
                             ..Inference::default()
                         });
                     }
-                    reused.iter().for_each(|(run, seq)| {
-                        self.origin(self.visit(&attempt.at), format!("{run}, event {seq}"))
-                    });
+                    if let Some((run, seq)) = reused {
+                        self.origin(self.visit(&attempt.at), format!("{run}, event {seq}"));
+                    }
                 }
                 Fact::Observed(O::ToolRequested { request, .. }) => {
                     self.call(&request.call, tool_name(&request.tool));
@@ -137,7 +139,7 @@ impl Analyzer {
                     });
                 }
                 Fact::Decided(D::CallDelegated { attempt, call }) => {
-                    drop(of_parent.insert(attempt, call.clone()))
+                    of_parent.insert(attempt, call.clone());
                 }
                 Fact::Decided(D::ToolRefused { call, because }) => {
                     self.result(call, Some(&format!("refused, since {because}")))

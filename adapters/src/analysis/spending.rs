@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Analysis;
 
-/// The role of what a session's own total has beyond its transcripts.
+/// The role that is charged with usage in a session's total but in none of its transcripts.
 const UNSEEN: &str = "(not in a transcript)";
 
 /// Time, tokens and cost.
@@ -19,28 +19,28 @@ pub struct Spent {
     pub cached_tokens: u64,
     pub output_tokens: u64,
     pub total_tokens: u64,
-    /// None unless the cost of all of it is known.
+    /// `None` unless the cost of every inference is known.
     pub cost_usd: Option<f64>,
     pub reported_cost_usd: f64,
-    /// As far as the records tell.
+    /// Counts only the durations that the records report.
     pub seconds: f64,
 }
 
 /// One request to a model, or several that are only known together, or a command.
 #[derive(Clone, Default)]
 pub(super) struct Inference {
-    /// The same in every record that has it.
+    /// The key for deduplication across records.
     pub(super) identity: Option<String>,
-    /// It is a parent's word for what a child used, and gives way to the child's own.
+    /// Whether this is a parent's report of a child's usage. The child's own record takes precedence.
     pub(super) is_receipt: bool,
-    /// The conversation that it is in, or for a receipt that it sums up.
+    /// The session that contains the inference or, for a receipt, the session that it summarises.
     pub(super) session: Option<String>,
     pub(super) phase: Option<String>,
     pub(super) role: String,
     pub(super) model: Option<String>,
     pub(super) requests: u64,
     pub(super) usage: Usage,
-    /// If the record has a total of its own.
+    /// The total that the record itself states, if any.
     pub(super) total_tokens: Option<u64>,
     pub(super) millis: u64,
 }
@@ -49,7 +49,7 @@ pub(super) struct Inference {
 pub(super) struct Ledger {
     inferences: Vec<Inference>,
     positions: BTreeMap<String, usize>,
-    /// What sessions say that they used in all, subagents included.
+    /// The total usage that each session reports, subagents included.
     statements: BTreeMap<String, Usage>,
 }
 
@@ -58,7 +58,7 @@ fn tokens(usage: Usage) -> [u64; 3] {
 }
 
 impl Ledger {
-    /// Returns its identity if an earlier copy disagrees with it.
+    /// Adds an inference. Returns its identity if an earlier copy has different token counts.
     pub(super) fn add(&mut self, inference: Inference) -> Option<String> {
         let next = self.inferences.len();
         let position = inference
@@ -76,10 +76,11 @@ impl Ledger {
                 copy.total_tokens,
             )
         };
-        let disagreement = inference
-            .identity
-            .clone()
-            .filter(|_| counts(known) != counts(&inference));
+        let disagreement = if counts(known) == counts(&inference) {
+            None
+        } else {
+            inference.identity.clone()
+        };
         if known.is_receipt && !inference.is_receipt {
             *known = inference;
         }
@@ -103,7 +104,9 @@ impl Ledger {
         let priced = self.add_unseen();
 
         let mut total = Sum::default();
-        let [mut phases, mut roles, mut models] = [(); 3].map(|()| BTreeMap::<String, Sum>::new());
+        let mut phases = BTreeMap::<String, Sum>::new();
+        let mut roles = BTreeMap::new();
+        let mut models = BTreeMap::new();
         for inference in &self.inferences {
             total.add(
                 inference,
@@ -117,8 +120,9 @@ impl Ledger {
                 (&mut roles, Some(&inference.role)),
                 (&mut models, inference.model.as_ref()),
             ] {
-                key.into_iter()
-                    .for_each(|key| sums.entry(key.clone()).or_default().add(inference, false));
+                if let Some(key) = key {
+                    sums.entry(key.clone()).or_default().add(inference, false);
+                }
             }
         }
         total.usage = priced
@@ -126,15 +130,14 @@ impl Ledger {
             .fold(total.usage, |sum, cost| sum.plus(Usage::default().costing(*cost)));
         let spent =
             |sums: BTreeMap<String, Sum>| sums.into_iter().map(|(key, sum)| (key, sum.spent())).collect();
-        (
-            analysis.total,
-            analysis.by_phase,
-            analysis.by_role,
-            analysis.by_model,
-        ) = (total.spent(), spent(phases), spent(roles), spent(models));
+        analysis.total = total.spent();
+        analysis.by_phase = spent(phases);
+        analysis.by_role = spent(roles);
+        analysis.by_model = spent(models);
     }
 
-    /// Adds what each statement has beyond the inferences, and returns the cost of each session that one covers.
+    /// Adds the usage by which each session's reported total exceeds its inferences. Returns the reported
+    /// cost of each session whose total is up to date.
     fn add_unseen(&mut self) -> BTreeMap<String, u64> {
         let mut seen = BTreeMap::<_, Usage>::new();
         for inference in &self.inferences {
@@ -143,17 +146,17 @@ impl Ledger {
         }
         let mut priced = BTreeMap::new();
         for (session, stated) in &self.statements {
-            let (all, seen) = (
-                tokens(*stated),
-                tokens(seen.get(&Some(session.clone())).copied().unwrap_or_default()),
-            );
-            // One that is older than the transcript's end says nothing of the rest.
+            let all = tokens(*stated);
+            let seen = tokens(seen.get(&Some(session.clone())).copied().unwrap_or_default());
+            // A total below the transcript's sum is out of date, so ignore it.
             let [Some(input_tokens), Some(cached_tokens), Some(output_tokens)] =
                 [0, 1, 2].map(|kind| all[kind].checked_sub(seen[kind]))
             else {
                 continue;
             };
-            priced.extend(stated.cost_micros.map(|cost| (session.clone(), cost)));
+            if let Some(cost) = stated.cost_micros {
+                priced.insert(session.clone(), cost);
+            }
             let usage = Usage::tokens(input_tokens, cached_tokens, output_tokens);
             let unseen = Inference {
                 session: Some(session.clone()),
@@ -161,7 +164,9 @@ impl Ledger {
                 usage,
                 ..Inference::default()
             };
-            self.inferences.extend((all != seen).then_some(unseen));
+            if all != seen {
+                self.inferences.push(unseen);
+            }
         }
         priced
     }

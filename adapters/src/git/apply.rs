@@ -9,9 +9,9 @@ use crate::error::Result;
 /// What the user's files would become. Nothing has been changed yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Merge {
-    /// The tree of the files as they are.
+    /// The tree of the current files.
     pub before: String,
-    /// Their tree with the change, and with markers for any conflicts.
+    /// The merged tree, with markers for any conflicts.
     pub after: String,
     /// The files that both sides changed in different ways.
     pub conflicts: Vec<PathBuf>,
@@ -51,7 +51,7 @@ impl Snapshots {
                 &sides[0],
                 &sides[1],
             ])
-            // A new file of the user's stays where they put it.
+            // Do not move the user's new files into a directory that the run renamed.
             .settings(["merge.directoryRenames=false"])
             .settings(
                 self.settings()?
@@ -75,8 +75,8 @@ impl Snapshots {
         })
     }
 
-    /// The rest of a merge from `before` to `after` that was cut short. A rename that is half done must not look like
-    /// a conflict, so each file is merged by itself.
+    /// Finishes an interrupted merge from `before` to `after`. Files are merged by path, so that a half-done
+    /// rename does not look like a conflict.
     pub(crate) fn merge_rest(&self, [before, now, after]: [&str; 3]) -> Result<Merge> {
         [before, after]
             .into_iter()
@@ -94,7 +94,8 @@ impl Snapshots {
         [before, after]
             .into_iter()
             .try_for_each(|tree| self.check_tree(tree))?;
-        let (applied, since) = (self.changes(before, after, &[])?, self.changes(before, now, &[])?);
+        let applied = self.changes(before, after, &[])?;
+        let since = self.changes(before, now, &[])?;
         Ok(!applied.keys().any(|path| since.contains_key(path)))
     }
 }

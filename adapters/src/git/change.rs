@@ -1,4 +1,4 @@
-//! Telling the run's own change from the user's uncommitted work.
+//! Separates the run's own change from the user's uncommitted work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -18,9 +18,9 @@ pub struct Change {
     pub to: String,
     /// The files as they would be without the run.
     pub without_run: String,
-    /// The files in which the run has removed uncommitted work of the user's. That is no part of the change.
+    /// The files from which the run removed the user's uncommitted work. The change excludes those removals.
     pub reverted: Vec<PathBuf>,
-    /// The submodules that the run has checked out. Their files are no part of it either.
+    /// The submodules that the run checked out. The change excludes their files.
     pub submodules: Vec<PathBuf>,
 }
 
@@ -34,9 +34,9 @@ pub(super) struct WithoutRun {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct MixedFile {
-    /// The blob before the first such edit.
+    /// The run's blob, before the first outside edit.
     pub(super) runs: Option<String>,
-    /// The blob after the last.
+    /// The user's blob, after the last outside edit.
     pub(super) users: Option<String>,
 }
 
@@ -78,16 +78,19 @@ impl Snapshots {
         Ok(files)
     }
 
-    /// `now` is the files as the run has left them.
+    /// The run's own change. `now` is the tree that the run left.
     pub(crate) fn own_change(&self, baseline: &Baseline, now: &str) -> Result<Change> {
         let without_run = self.without_run(baseline)?.tree;
         self.check_tree(now)?;
         let changes = self.changes(&without_run, now, &[])?;
-        let uncommitted = match self.repository.is_some() && !changes.is_empty() {
-            true => self.changes(&self.start()?.tree, &without_run, &[])?,
-            false => Default::default(),
+        let uncommitted = if self.repository.is_some() && !changes.is_empty() {
+            self.changes(&self.start()?.tree, &without_run, &[])?
+        } else {
+            Default::default()
         };
-        let (mut change, mut from, mut to) = (Change::default(), Vec::new(), Vec::new());
+        let mut change = Change::default();
+        let mut from = Vec::new();
+        let mut to = Vec::new();
         for (path, Difference { old: users, new }) in &changes {
             if change
                 .submodules
@@ -107,9 +110,9 @@ impl Snapshots {
                 change.submodules.push(path.clone());
             } else if let Some(Difference { old: committed, .. }) = uncommitted.get(path) {
                 let kept = self.with_users_work([committed.as_ref(), users.as_ref(), new.as_ref()])?;
-                change
-                    .reverted
-                    .extend((kept.is_none() || kept != *new).then(|| path.clone()));
+                if kept.is_none() || kept != *new {
+                    change.reverted.push(path.clone());
+                }
                 match kept {
                     Some(kept) => to.push((path.clone(), Some(kept))),
                     None => from.push((path.clone(), committed.clone())),
@@ -124,8 +127,8 @@ impl Snapshots {
         })
     }
 
-    /// The run's version of a file with uncommitted work, with those parts of that work put back that the run has only
-    /// reverted. None if the run has gone back to the committed version, or has deleted the file.
+    /// The run's version of a file, with any uncommitted work that the run merely reverted put back. `None`
+    /// if the run reset the file to the committed version, or deleted it.
     fn with_users_work(&self, versions: [Option<&Entry>; 3]) -> Result<Option<Entry>> {
         let [committed, users, runs] = versions;
         // Resolving a merge removes lines on purpose.
@@ -154,14 +157,14 @@ impl Snapshots {
             .unwrap_or(runs.cloned()))
     }
 
-    /// Writes each version of a file that the user has saved, and that `now` does not have, under a numbered folder
-    /// in `to`.
+    /// Saves each version of a user's file that `now` no longer has, in numbered folders under `to`.
     pub(crate) fn write_replaced_work(&self, baseline: &Baseline, now: &str, to: &Path) -> Result<()> {
         let at_start = (self.start()?.tree, baseline.tree.clone());
         for (number, (before, saved)) in
             (1..).zip([&at_start].into_iter().chain(baseline.outside_edits.iter()))
         {
-            let (own, later) = (self.changes(before, saved, &[])?, self.changes(saved, now, &[])?);
+            let own = self.changes(before, saved, &[])?;
+            let later = self.changes(saved, now, &[])?;
             let own = own
                 .iter()
                 .filter(|(_, change)| change.new.is_some() && !change.is_of_submodule());
@@ -172,17 +175,19 @@ impl Snapshots {
     }
 }
 
-/// Whether the run's version shows at least half of the user's edit: of the lines that they added, or else of those
-/// that they removed. A run may rewrite some of them, but one that has reset the file has hardly any.
+/// Whether the run's version keeps at least half of the user's edit, measured by added lines or, if there are
+/// none, by removed lines. A run may rewrite some lines, but a reset keeps hardly any.
 fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
     let [committed, users, runs] = [committed, users, runs].map(|text| {
         let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
         BTreeSet::from_iter(lines.filter(|line| !line.iter().all(|byte| byte.is_ascii_punctuation())))
     });
-    let (added, removed) = (&users - &committed, &committed - &users);
-    match added.is_empty() {
-        false => 2 * added.intersection(&runs).count() >= added.len(),
-        true => 2 * removed.difference(&runs).count() >= removed.len(),
+    let added = &users - &committed;
+    let removed = &committed - &users;
+    if added.is_empty() {
+        2 * removed.difference(&runs).count() >= removed.len()
+    } else {
+        2 * added.intersection(&runs).count() >= added.len()
     }
 }
 

@@ -1,4 +1,4 @@
-//! One run of git.
+//! Runs one git command.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
@@ -12,8 +12,8 @@ use rustix::process::{Pid, Signal};
 
 use crate::error::{AdapterError, Result};
 
-/// Settings that would run the user's programs for our private index, leave files of it in their repository, or
-/// hide an edit.
+/// Turns off settings that would run the user's programs on our private index, leave its files in the user's
+/// repository, or hide an edit.
 const OVERRIDES: [&str; 7] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -24,7 +24,7 @@ const OVERRIDES: [&str; 7] = [
     "submodule.recurse=false",
 ];
 
-/// These point git at another repository or index than the folder's own. A git hook, for one, has some of them set.
+/// Variables that point git at another repository or index. Git sets some of them for hooks.
 pub(crate) const REPOSITORY_VARIABLES: [&str; 12] = [
     "GIT_DIR",
     "GIT_COMMON_DIR",
@@ -40,13 +40,13 @@ pub(crate) const REPOSITORY_VARIABLES: [&str; 12] = [
     "GIT_PREFIX",
 ];
 
-/// The user's filters run inside git, and one may never end.
+/// The user's filters run inside git, and may hang.
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct Git {
     command: Command,
     name: String,
-    /// Those after git's own options, to which settings can still be added.
+    /// The subcommand and its arguments. Kept apart so that `-c` settings can still go before them.
     arguments: Vec<OsString>,
 }
 
@@ -64,10 +64,8 @@ impl Git {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        let (name, arguments) = (
-            arguments[0].to_owned(),
-            arguments.iter().map(OsString::from).collect(),
-        );
+        let name = arguments[0].to_owned();
+        let arguments = arguments.iter().map(OsString::from).collect();
         Self {
             command,
             name,
@@ -94,16 +92,19 @@ impl Git {
         self
     }
 
-    /// Through a file, so that neither side can block on a full pipe.
+    /// Supplies stdin from a temporary file, so that neither side can block on a full pipe.
     pub(super) fn input(mut self, bytes: &[u8]) -> Result<Self> {
-        let file = tempfile::tempfile()
-            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.rewind()).map(|()| file));
+        let file = tempfile::tempfile().and_then(|mut file| {
+            file.write_all(bytes)?;
+            file.rewind()?;
+            Ok(file)
+        });
         self.command
             .stdin(file.map_err(|error| failed(&self.name, &error))?);
         Ok(self)
     }
 
-    /// Takes an exit status up to `highest` for an answer.
+    /// Runs the command. An exit status above `highest` is an error.
     pub(super) fn output(self, highest: i32) -> Result<Output> {
         let Self {
             mut command,
@@ -117,10 +118,11 @@ impl Git {
             .wrap(ProcessSession)
             .spawn()
             .map_err(|error| failed(&name, &error))?;
-        let (group, (ended, has_ended)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel::<()>());
+        let group = Pid::from_raw(git.id().cast_signed());
+        let (ended, has_ended) = mpsc::channel::<()>();
         let watchdog = std::thread::spawn(move || {
             let is_late = has_ended.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout);
-            if let Some(group) = group.filter(|_| is_late) {
+            if is_late && let Some(group) = group {
                 let _ = rustix::process::kill_process_group(group, Signal::KILL);
             }
             is_late

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 pub(super) const SUBMODULE: &str = "160000";
 const FOLDER: &str = "040000";
 
-/// What a tree has at one path.
+/// A git tree entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
     pub(super) mode: String,
@@ -29,7 +29,7 @@ impl Entry {
     }
 }
 
-/// What two trees have at a path where they differ.
+/// The entries of two trees at a path where they differ.
 #[derive(Clone, Debug)]
 pub(super) struct Difference {
     pub(super) old: Option<Entry>,
@@ -45,5 +45,5 @@ impl Difference {
     }
 }
 
-/// A path, and what is to be there.
+/// A path and its new entry. `None` deletes the path.
 pub(super) type Edit = (PathBuf, Option<Entry>);

@@ -14,7 +14,7 @@ use super::trees::set_entries;
 use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, At, Result};
 
-/// What editors and file managers keep beside a file that is open. It counts only if git tracks it.
+/// Temporary files of editors and file managers. A snapshot includes them only if git tracks them.
 const EDITORS_FILES: [&str; 7] = [
     ".*.sw[a-px]",
     "*~",
@@ -24,9 +24,9 @@ const EDITORS_FILES: [&str; 7] = [
     ".~lock.*#",
     ".DS_Store",
 ];
-/// Git fails if a file goes or shrinks while it is read.
+/// Git fails if a file disappears or shrinks while it is read, so hashing is retried.
 const TRIES: u32 = 8;
-/// Outside git every file is copied, and the folder may be a whole home.
+/// Outside git every file is copied, and the folder could be an entire home directory.
 const MOST_PLAIN_FILES: usize = 100_000;
 const MOST_PLAIN_BYTES: u64 = 2 << 30;
 const STAND_IN: &str = ".gatefold-stand-in";
@@ -38,10 +38,10 @@ struct Listed {
     path: PathBuf,
 }
 
-/// A tree in which each submodule is still a commit, and the paths of those.
+/// A tree in which each submodule is still a gitlink, and the submodules' paths.
 type Hashed = (String, BTreeSet<PathBuf>);
 
-/// An index of our own.
+/// A private git index.
 struct Index<'a> {
     snapshots: &'a Snapshots,
     path: PathBuf,
@@ -49,14 +49,15 @@ struct Index<'a> {
 }
 
 impl Snapshots {
-    /// The tree of every file that git does not ignore, or did not at the run's first snapshot. The files of a
-    /// submodule are in it like any others.
+    /// Takes a snapshot: the tree of every file that git does not ignore, or did not at the run's first
+    /// snapshot. Submodule files are included as ordinary files.
     pub(crate) fn take(&self) -> Result<String> {
         let tree = self.take_unnoted()?;
-        self.note_if_worktree(&tree).map(|()| tree)
+        self.note_if_worktree(&tree)?;
+        Ok(tree)
     }
 
-    /// As [`take`](Self::take), of files that a worktree must not be restored from.
+    /// Like [`take`](Self::take), but does not record the tree as the one to restore a worktree from.
     pub(super) fn take_unnoted(&self) -> Result<String> {
         if !self.is_intact() {
             return Err(AdapterError::WorkspaceGone(self.root.clone()));
@@ -72,15 +73,16 @@ impl Snapshots {
                 inner.push((path, Some(Entry::folder(tree))));
             }
         }
-        match inner.is_empty() {
-            true => Ok(tree),
-            false => self.remember(&Self::note_name("joined", (&tree, &inner)), || {
+        if inner.is_empty() {
+            Ok(tree)
+        } else {
+            self.remember(&Self::note_name("joined", (&tree, &inner)), || {
                 self.edit(&tree, &inner)
-            }),
+            })
         }
     }
 
-    /// Holds the index that was used last. Its name is the stamp of the user's index, and then its tree.
+    /// The folder with the most recent private index, whose name is [`Self::stamp`] followed by its tree.
     fn index_cache(&self) -> PathBuf {
         self.folder.join(INDEXES).join(Self::note_name("of", &self.root))
     }
@@ -105,7 +107,7 @@ impl Snapshots {
         format!("{:.16}-", Hash::of(format!("{about:?}").as_bytes()))
     }
 
-    /// The last tree, if no file differs from the index that it was made from. That takes only one run of git.
+    /// The last tree, if no file differs from its cached index. This fast path runs git only once.
     fn unchanged(&self) -> Option<Hashed> {
         let stamp = self.stamp();
         let tree_of = |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix(&stamp)?.to_owned());
@@ -124,7 +126,7 @@ impl Snapshots {
             b'?' => self.is_other_worktree(&file.path),
             _ => false,
         });
-        // To git a missing index is an empty one.
+        // Git treats a missing index as empty, so check that it was not removed meanwhile.
         (is_same && index.path.exists()).then(|| (tree, submodules_in(listing)))
     }
 
@@ -139,7 +141,8 @@ impl Snapshots {
     }
 
     fn hash(&self) -> Result<Hashed> {
-        let (stamp, scratch) = (self.stamp(), self.scratch()?);
+        let stamp = self.stamp();
+        let scratch = self.scratch()?;
         let index = Index {
             snapshots: self,
             path: scratch.path().join("index"),
@@ -157,8 +160,11 @@ impl Snapshots {
         self.keep(&tree)?;
         self.set_note(&first_note, first.as_ref().unwrap_or(&tree))?;
 
-        self.cached_indexes().for_each(|old| drop(fs::remove_file(old)));
-        // A file that is gone is in no index, and git would not tell of its return if it is ignored.
+        for old in self.cached_indexes() {
+            let _ = fs::remove_file(old);
+        }
+        // A deleted file is not in the index, so git would miss its return if it is ignored. Such an index
+        // must not be used by `unchanged`.
         let name = if lacks_files {
             "incomplete".to_owned()
         } else {
@@ -170,7 +176,10 @@ impl Snapshots {
     }
 
     fn first_tree_of_format_1(&self) -> Option<String> {
-        let repository = self.repository.as_ref().filter(|_| self.submodule.is_none())?;
+        if self.submodule.is_some() {
+            return None;
+        }
+        let repository = self.repository.as_ref()?;
         repository
             .git(&["rev-parse", "--quiet", "--verify", &format!("{}first", self.refs)])
             .text()
@@ -181,7 +190,7 @@ impl Snapshots {
         self.root.join(path).symlink_metadata().ok()
     }
 
-    /// Whether it is a submodule's folder that has files but no repository. Git would never look at them.
+    /// Whether `file` is a submodule folder that has files but no repository. Git does not scan those files.
     fn has_loose_files(&self, file: &Listed) -> bool {
         let folder = || self.root.join(&file.path);
         file.is_submodule
@@ -212,8 +221,8 @@ impl Index<'_> {
             .settings(&self.settings.overrides)
     }
 
-    /// Another index spares us reading unchanged files. Git compares their times with the index's own, so the copy
-    /// must be no younger, or an edit made in the index's last second would go unseen.
+    /// Copies another index, to avoid hashing unchanged files. The copy keeps the original's mtime, which git
+    /// needs to detect edits made in the same second ("racy git").
     fn start_from(&self, other: Option<PathBuf>) -> Result<()> {
         let Some(mut other) = other.and_then(|other| File::open(other).ok()) else {
             return Ok(());
@@ -233,7 +242,7 @@ impl Index<'_> {
         Ok(())
     }
 
-    /// The index's own files, and those of the `kinds` that `git ls-files` has.
+    /// Lists the index's files, plus those selected by the `git ls-files` options in `kinds`.
     fn list(&self, kinds: &[&str]) -> Result<Vec<Listed>> {
         let list = self.git(&[&["ls-files", "-v", "-z", "--stage", "--exclude-standard"], kinds].concat());
         let listing = EDITORS_FILES
@@ -241,7 +250,8 @@ impl Index<'_> {
             .fold(list, |list, files| list.argument("-x").argument(files))
             .run()?;
         let listed = |entry: &[u8]| {
-            let (tag, rest) = (entry[0], entry.get(2..)?);
+            let tag = entry[0];
+            let rest = entry.get(2..)?;
             let is_submodule = tag != b'?' && rest.starts_with(SUBMODULE.as_bytes());
             Some(Listed {
                 tag,
@@ -262,10 +272,11 @@ impl Index<'_> {
         Ok(())
     }
 
-    /// Also reads the files that are marked as never changing, since an edit there must void a review like any other.
-    /// Returns whether any file is gone.
+    /// Updates the files in the index, including assume-unchanged and skip-worktree files, since any edit
+    /// must invalidate a review. Returns whether any file was deleted.
     fn update_known_files(&self) -> Result<bool> {
-        let (snapshots, listing) = (self.snapshots, self.list(&["--deleted"])?);
+        let snapshots = self.snapshots;
+        let listing = self.list(&["--deleted"])?;
         let is_gone = |file: &Listed| snapshots.on_disk(&file.path).is_none();
         let marked = Vec::from_iter(listing.iter().filter(|file| match file.tag {
             b'h' => true,
@@ -284,7 +295,8 @@ impl Index<'_> {
         Ok(listing.iter().any(|file| matches!(file.tag, b'R' | b'r')) || marked.into_iter().any(is_gone))
     }
 
-    /// Those of a repository that is no submodule are added too. Returns the submodules.
+    /// Adds untracked files, including those in nested repositories that are not submodules. Returns the
+    /// submodules.
     fn add_new_files(&self) -> Result<BTreeSet<PathBuf>> {
         let mut stand_ins = BTreeSet::new();
         loop {
@@ -295,7 +307,8 @@ impl Index<'_> {
                 .map(|file| &file.path);
             let (repositories, files): (Vec<_>, Vec<_>) =
                 new.partition(|path| path.as_os_str().as_bytes().ends_with(b"/"));
-            // Git takes a folder for an ordinary one if the index has anything in it.
+            // Git treats a nested repository as an ordinary folder once the index has an entry in it, so add
+            // a placeholder.
             let more = repositories
                 .into_iter()
                 .filter(|folder| !self.snapshots.is_other_worktree(folder));
@@ -305,7 +318,7 @@ impl Index<'_> {
             );
             if more.is_empty() {
                 self.check_size(&files)?;
-                // `--remove` passes over a file that has gone since, and drops the stand-ins.
+                // `--remove` skips files deleted since the listing, and drops the placeholders.
                 self.update(
                     &["--add", "--remove", "--replace"],
                     files.into_iter().chain(&stand_ins),
@@ -338,7 +351,8 @@ impl Index<'_> {
         if snapshots.repository.is_none()
             && (new_files.len() > MOST_PLAIN_FILES || bytes() > MOST_PLAIN_BYTES)
         {
-            let (files, gibibytes) = (MOST_PLAIN_FILES, MOST_PLAIN_BYTES >> 30);
+            let files = MOST_PLAIN_FILES;
+            let gibibytes = MOST_PLAIN_BYTES >> 30;
             return Err(AdapterError::FolderTooLarge {
                 path: snapshots.root.clone(),
                 files,
@@ -369,6 +383,7 @@ impl Index<'_> {
         let (kept, gone): (Vec<_>, Vec<_>) = fields(&missing).map(path_from).partition(|path| {
             on_disk(path).is_some_and(|about| !about.is_dir()) && path.ancestors().skip(1).all(is_own_folder)
         });
-        self.update(&["--add"], kept).map(|()| !gone.is_empty())
+        self.update(&["--add"], kept)?;
+        Ok(!gone.is_empty())
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Repository {
     pub(crate) root: PathBuf,
     /// This checkout's own git directory.
     pub(crate) git_dir: PathBuf,
-    /// The one that all checkouts of the repository share.
+    /// The git directory that all checkouts of the repository share.
     pub(crate) common_dir: PathBuf,
 }
 
@@ -81,7 +81,8 @@ impl Repository {
         Ok(Self::discover(folder)?.filter(|found| found.root == folder))
     }
 
-    /// Git is told where the repository is. If that has gone, it must not find one in a folder above.
+    /// A git command with an explicit `GIT_DIR`, so that git cannot fall back to a repository in a parent
+    /// folder.
     fn git(&self, arguments: &[&str]) -> Git {
         Git::new(&self.root, arguments)
             .env("GIT_DIR", &self.git_dir)
@@ -106,7 +107,7 @@ impl Repository {
             .ok()
     }
 
-    /// HEAD, if no branch or tag leads to it.
+    /// The HEAD commit, if no branch or tag contains it.
     pub(crate) fn loose_head(&self) -> Option<String> {
         let loose = self
             .git(&[

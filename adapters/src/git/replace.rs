@@ -1,7 +1,7 @@
-//! Turning the files from one tree into another without ever losing one of them.
+//! Updates the working files from one tree to another without ever losing a file.
 //!
-//! Git's own commands will not do: `apply` removes every file before it writes any, and `read-tree` overwrites
-//! ignored ones.
+//! Git's own commands are unsafe here: `apply` removes every file before it writes any, and `read-tree`
+//! overwrites ignored files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,18 +16,20 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use super::Snapshots;
 use crate::error::{AdapterError, At, Result};
 
-/// New files that have been written aside, and only need to be moved into place. So a full disk changes nothing.
+/// New files, staged in a side folder and ready to be renamed into place. Staging first means that a full
+/// disk changes nothing.
 #[derive(Debug)]
 pub struct Replacement {
     root: PathBuf,
-    /// Has the new files, and afterwards the old ones.
+    /// Holds the new files before the replacement, and the old files after it.
     aside: PathBuf,
-    /// Each with the hash of what is there now.
+    /// The files to delete, each with the hash of its current content.
     deleted: Vec<(PathBuf, Hash)>,
     written: Vec<(PathBuf, Option<Hash>)>,
-    /// The files that have more than their blobs do, because a clean filter drops it.
+    /// The files with content that their blobs lack, because a clean filter drops it.
     pub filtered: Vec<PathBuf>,
-    /// What must be left as it is: a submodule that is not checked out, or a deleted file outside a sparse checkout.
+    /// The paths that cannot be changed: a submodule that is not checked out, or a deleted file outside a
+    /// sparse checkout.
     pub out_of_reach: Vec<PathBuf>,
 }
 
@@ -35,9 +37,12 @@ const DELETED: &str = "deleted";
 const REPLACED: &str = "replaced";
 
 impl Snapshots {
-    /// The files must be `from`. `aside` is an empty folder on their disk.
+    /// Stages the change. The files must match `from`, and `aside` must be an empty folder on the same file
+    /// system.
     pub(crate) fn prepare_replacement(&self, from: &str, to: &str, aside: &Path) -> Result<Replacement> {
-        let (mut deleted, mut written, mut out_of_reach) = (Vec::new(), Vec::new(), Vec::new());
+        let mut deleted = Vec::new();
+        let mut written = Vec::new();
+        let mut out_of_reach = Vec::new();
         for (path, change) in self.changes(from, to, &[])? {
             let there = if change.old.is_some() {
                 hash_of(&self.root.join(&path)).ok()
@@ -70,7 +75,7 @@ impl Snapshots {
         for (path, _) in modified {
             keep_permissions(&self.root.join(path), &new_files.join(path)).at(path)?;
         }
-        // The hashes are of use only if the files had not changed by the time that they were taken.
+        // The hashes are valid only if the files did not change before they were hashed.
         let since = self.changes(from, &self.take_unnoted()?, &[])?;
         let mut paths = written
             .iter()
@@ -90,7 +95,7 @@ impl Snapshots {
         })
     }
 
-    /// Those of `paths` that a checkout of `tree` would not give back as they are, line ends apart.
+    /// The `paths` whose content differs from a checkout of `tree`, ignoring line endings.
     fn unlike_their_blobs(&self, tree: &str, paths: &[&PathBuf]) -> Result<Vec<PathBuf>> {
         let scratch = self.scratch()?;
         self.check_out(tree, paths, scratch.path())?;
@@ -103,7 +108,7 @@ impl Snapshots {
         Ok(paths.iter().filter(differs).map(|path| (*path).clone()).collect())
     }
 
-    /// Something on disk that no tree knows of, such as an ignored file, where `path` is to go.
+    /// Finds a file or folder that blocks `path` and is in no tree, such as an ignored file.
     fn obstacle(&self, path: &Path, deleted: &BTreeSet<&PathBuf>) -> Option<PathBuf> {
         let is_file = |path: &Path| {
             self.root
@@ -146,11 +151,15 @@ impl Replacement {
         Ok(())
     }
 
-    /// After a kill each file is whole. It stops at a file that somebody has saved meanwhile, and leaves it as it is.
+    /// Moves the files into place, each atomically. Stops at a file that was saved meanwhile, and leaves that
+    /// file unchanged.
     pub fn carry_out(&self) -> Result<()> {
-        let check = |is_done: io::Result<bool>, path: &PathBuf| match is_done.at(path)? {
-            true => Ok(()),
-            false => Err(AdapterError::SavedMeanwhile(path.clone())),
+        let check = |is_done: io::Result<bool>, path: &PathBuf| {
+            if is_done.at(path)? {
+                Ok(())
+            } else {
+                Err(AdapterError::SavedMeanwhile(path.clone()))
+            }
         };
         for (path, there) in &self.deleted {
             check(
@@ -165,7 +174,8 @@ impl Replacement {
         }
         let new_files = self.aside.join(REPLACED);
         for (path, there) in &self.written {
-            let (place, new) = (self.root.join(path), new_files.join(path));
+            let place = self.root.join(path);
+            let new = new_files.join(path);
             check(
                 there.map_or_else(|| add(&new, &place), |there| replace(&place, &new, there)),
                 path,
@@ -176,7 +186,7 @@ impl Replacement {
     }
 }
 
-/// These three return false, and change nothing, if `place` is not as expected.
+/// `add`, `replace` and `delete` return false, and change nothing, if `place` is not as expected.
 fn add(new: &Path, place: &Path) -> io::Result<bool> {
     fs::create_dir_all(place.with_file_name(""))?;
     let mut new = tempfile::TempPath::try_from_path(new)?;
@@ -187,7 +197,7 @@ fn add(new: &Path, place: &Path) -> io::Result<bool> {
     }
 }
 
-/// The old file is checked again once it is out of its place, where no editor can save over it.
+/// Checks the old file again after the swap, when no editor can save over it any more.
 fn replace(place: &Path, new: &Path, expected: Hash) -> io::Result<bool> {
     if hash_of(place).ok() != Some(expected) {
         return Ok(false);
@@ -196,7 +206,8 @@ fn replace(place: &Path, new: &Path, expected: Hash) -> io::Result<bool> {
     if hash_of(new)? == expected {
         Ok(true)
     } else {
-        exchange(new, place).map(|()| false)
+        exchange(new, place)?;
+        Ok(false)
     }
 }
 
@@ -221,7 +232,7 @@ fn exchange(aside: &Path, place: &Path) -> io::Result<()> {
     })
 }
 
-/// Those that `path` is in, below `root`.
+/// Removes the empty ancestors of `path` below `root`.
 fn remove_empty_folders(root: &Path, path: &Path) {
     let mut folders = path
         .ancestors()
@@ -230,7 +241,7 @@ fn remove_empty_folders(root: &Path, path: &Path) {
     let _ = folders.try_for_each(|folder| fs::remove_dir(root.join(folder)));
 }
 
-/// That of a link is its target.
+/// A file's content, or a symlink's target.
 fn content(path: &Path) -> io::Result<Vec<u8>> {
     if path.is_symlink() {
         Ok(fs::read_link(path)?.into_os_string().into_vec())
@@ -245,7 +256,8 @@ fn hash_of(path: &Path) -> io::Result<Hash> {
 
 /// Git knows only whether a file is executable, and a private file must stay private.
 fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
-    let (old, wanted) = (old.symlink_metadata()?, new.symlink_metadata()?);
+    let old = old.symlink_metadata()?;
+    let wanted = new.symlink_metadata()?;
     if !old.is_file() || !wanted.is_file() {
         return Ok(());
     }

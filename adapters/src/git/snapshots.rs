@@ -1,7 +1,7 @@
-//! A run's own object store, which keeps the user's uncommitted files out of their repository.
+//! A run's own git object store, which keeps the user's uncommitted files out of their repository.
 //!
-//! It borrows the objects of the commit that the run began from, and has a copy of every other object of its trees.
-//! Beside the objects are small notes, each a file that holds some object ids.
+//! The store reads the start commit's objects through git alternates, and copies every other object of its
+//! trees. It also holds *notes*: small files of object ids, unrelated to `git notes`.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
@@ -20,7 +20,7 @@ use crate::error::{AdapterError, At, Result};
 
 const PLAIN_MERGE: &str = "git merge-file -L 'your files' -L before -L 'the run' %A %O %B";
 const START: &str = "start";
-/// Begins the names of the notes that a fork takes over, beside [`START`].
+/// The prefix of the notes that record the first snapshot. A fork inherits these and [`START`].
 pub(super) const FIRST: &str = "first";
 pub(super) const INDEXES: &str = "indexes";
 
@@ -33,7 +33,7 @@ pub(crate) struct Snapshots {
     pub(crate) folder: PathBuf,
     /// The prefix of the refs under which a run of format 1 has its trees in the user's repository.
     pub(crate) refs: String,
-    /// Its path, if these are the files of a submodule.
+    /// The submodule's path, if these snapshots are of a submodule.
     #[serde(skip)]
     pub(super) submodule: Option<PathBuf>,
 }
@@ -46,7 +46,7 @@ pub(super) struct Start {
     pub(super) tree: String,
 }
 
-/// What the user's git settings say about the way that files are read.
+/// The user's git settings that affect how files are read.
 #[derive(Default)]
 pub(super) struct Settings {
     pub(super) overrides: Vec<String>,
@@ -54,7 +54,7 @@ pub(super) struct Settings {
 }
 
 impl Snapshots {
-    /// Creates `folder` if need be, but not the store that it is in.
+    /// Creates `folder` if needed, but not the store that contains it.
     pub(crate) fn open(
         root: &Path,
         repository: Option<&Repository>,
@@ -103,7 +103,8 @@ impl Snapshots {
         }
     }
 
-    /// Gives every path that moved together with `from` its new place. That folder is now `to`.
+    /// Updates the stored paths after the folder `from`, or one of its ancestors, moved so that it is now
+    /// `to`.
     pub(crate) fn follow_move(&mut self, from: &Path, to: &Path) {
         let same = from
             .iter()
@@ -111,7 +112,7 @@ impl Snapshots {
             .zip(to.iter().rev())
             .take_while(|(old, new)| old == new)
             .count();
-        let Some((from, to)) = from.ancestors().nth(same).zip(to.ancestors().nth(same)) else {
+        let (Some(from), Some(to)) = (from.ancestors().nth(same), to.ancestors().nth(same)) else {
             return;
         };
         let of_git = self
@@ -119,7 +120,9 @@ impl Snapshots {
             .iter_mut()
             .flat_map(|git| [&mut git.root, &mut git.git_dir, &mut git.common_dir]);
         for path in [&mut self.root, &mut self.folder].into_iter().chain(of_git) {
-            if let Some(inside) = path.strip_prefix(from).ok().filter(|_| !path.exists()) {
+            if let Ok(inside) = path.strip_prefix(from)
+                && !path.exists()
+            {
                 *path = to.iter().chain(inside).collect();
             }
         }
@@ -129,7 +132,7 @@ impl Snapshots {
         self.folder.join("objects")
     }
 
-    /// It reads the user's objects as well as ours, and writes only ours.
+    /// A git command that reads both the user's objects and ours, and writes only ours.
     pub(super) fn git(&self, arguments: &[&str]) -> Git {
         self.git_borrowing(None, arguments)
     }
@@ -149,7 +152,7 @@ impl Snapshots {
         let borrowed = Vec::from_iter(borrowed.map(|path| quoted(&path))).join(&b':');
         git.env("GIT_OBJECT_DIRECTORY", self.objects())
             .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OsString::from_vec(borrowed))
-            // The log names these objects, so they must survive a power cut as it does.
+            // The log refers to these objects, so they must be as durable as the log.
             .settings(["core.fsync=objects", "core.fsyncMethod=batch"])
     }
 
@@ -164,13 +167,13 @@ impl Snapshots {
         for setting in fields(&found).map(String::from_utf8_lossy) {
             let (name, value) = setting.split_once('\n').unwrap_or((&setting, ""));
             match name.rsplit_once('.') {
-                // Otherwise git takes the file as it is when the filter fails, in plain text.
+                // Otherwise, when the filter fails, git stores the file unfiltered, possibly unencrypted.
                 Some((filter, "clean" | "process")) if value != "false" => {
                     settings.overrides.push(format!("{filter}.required=true"))
                 }
-                // Its cache would be a ref of the user's that points at our objects.
+                // The textconv cache would be a ref in the user's repository that points at our objects.
                 Some((_, "cachetextconv")) => settings.overrides.push(format!("{name}=false")),
-                // A driver such as `ours` would drop the run's change without a word.
+                // A merge driver such as `ours` would silently drop the run's change.
                 Some((_, "driver")) => settings.overrides.push(format!("{name}={PLAIN_MERGE}")),
                 Some((_, "sparsecheckout")) => settings.is_sparse = value == "true",
                 _ => {}
@@ -200,11 +203,15 @@ impl Snapshots {
         }
     }
 
-    /// Works a note out only if it is not there yet.
+    /// Returns the note `name`, computing and saving it first if it is missing.
     pub(super) fn remember(&self, name: &str, work_out: impl FnOnce() -> Result<String>) -> Result<String> {
         match self.note(name) {
             Some(value) => Ok(value),
-            None => work_out().and_then(|value| self.set_note(name, &value).map(|()| value)),
+            None => {
+                let value = work_out()?;
+                self.set_note(name, &value)?;
+                Ok(value)
+            }
         }
     }
 
@@ -226,7 +233,7 @@ impl Snapshots {
 
     /// The tree of `commit`, in which each submodule has the files of its own HEAD.
     pub(super) fn committed_tree(&self, commit: Option<&str>) -> Result<String> {
-        let Some((repository, commit)) = self.repository.as_ref().zip(commit) else {
+        let (Some(repository), Some(commit)) = (self.repository.as_ref(), commit) else {
             return self.empty_tree();
         };
         let tree = repository
@@ -275,7 +282,8 @@ impl Snapshots {
             .map(drop)
     }
 
-    /// Takes over where another run began, and those of `trees` that it has. `parent` is that run's folder.
+    /// Copies another run's start notes, and those of `trees` that it has. `parent` is that run's snapshot
+    /// folder.
     pub(crate) fn inherit(&self, parent: &Path, trees: &[String]) -> Result<()> {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             if let Some(name) = entry
@@ -286,10 +294,8 @@ impl Snapshots {
                 self.set_note(name, &fs::read_to_string(entry.path()).at(&entry.path())?)?;
             }
         }
-        let (start, objects) = (
-            self.start()?,
-            Some(parent.join("objects")).filter(|objects| objects.exists()),
-        );
+        let start = self.start()?;
+        let objects = Some(parent.join("objects")).filter(|objects| objects.exists());
         let firsts = fs::read_dir(&self.folder).at(&self.folder)?.flatten();
         let firsts = firsts.filter_map(|entry| {
             self.note(
@@ -317,7 +323,7 @@ impl Snapshots {
         self.pack(pack_objects, &String::from_iter(found.chain(borrowed)))
     }
 
-    /// A log from elsewhere may name any text as a tree.
+    /// Checks that `tree` is the id of a stored tree. An imported log could contain any text.
     pub(crate) fn check_tree(&self, tree: &str) -> Result<()> {
         let is_there = is_id(tree)
             && self
@@ -344,7 +350,7 @@ impl Snapshots {
         .run()
     }
 
-    /// Removes what only makes the next snapshot quicker.
+    /// Removes the cached indexes, which only speed up the next snapshot.
     pub(crate) fn clear_caches(folder: &Path) {
         let _ = fs::remove_dir_all(folder.join(INDEXES));
     }
@@ -354,7 +360,7 @@ fn is_id(text: &str) -> bool {
     text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// A path for a list that colons divide.
+/// Quotes a path for a colon-separated list.
 fn quoted(path: &Path) -> Vec<u8> {
     let escaped = |byte: &u8| b"\\\"".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
     [b'"']
@@ -364,7 +370,7 @@ fn quoted(path: &Path) -> Vec<u8> {
         .collect()
 }
 
-/// After a power cut the file is as it was before, or whole.
+/// Writes atomically: after a power cut, the file has either the old content or the new.
 fn write_durably(path: &Path, text: &str) -> Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name("")).at(path)?;
     draft

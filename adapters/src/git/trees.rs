@@ -25,7 +25,7 @@ impl Snapshots {
         })
     }
 
-    /// `options` are those of `git diff-tree`.
+    /// The paths that differ between two trees. `options` are passed to `git diff-tree`.
     pub(super) fn changes(
         &self,
         from: &str,
@@ -45,7 +45,8 @@ impl Snapshots {
         let listing = self
             .git(&[&question, options, &["--end-of-options", from, to]].concat())
             .run()?;
-        let (mut fields, mut changes) = (fields(&listing), BTreeMap::new());
+        let mut fields = fields(&listing);
+        let mut changes = BTreeMap::new();
         // Each is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
         while let Some((about, path)) = fields.next().zip(fields.next()) {
             let about = String::from_utf8_lossy(&about[1..]);
@@ -112,7 +113,7 @@ impl Snapshots {
             .map(drop)
     }
 
-    /// Empty for anything but a file.
+    /// The blob's content. Empty unless the entry is a regular file.
     pub(super) fn content(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
         let file = entry.filter(|entry| entry.is_file());
         file.map_or(Ok(Vec::new()), |file| {
@@ -131,13 +132,12 @@ impl Snapshots {
         } else if theirs == base {
             return Ok(Some(ours.cloned()));
         }
-        let files = base
-            .zip(ours)
-            .zip(theirs)
-            .map(|((base, ours), theirs)| [base, ours, theirs]);
-        let Some([base, ours, theirs]) = files.filter(|all| all.iter().all(|entry| entry.is_file())) else {
+        let (Some(base), Some(ours), Some(theirs)) = (base, ours, theirs) else {
             return Ok(None);
         };
+        if !(base.is_file() && ours.is_file() && theirs.is_file()) {
+            return Ok(None);
+        }
         let mode = if ours.mode == base.mode {
             &theirs.mode
         } else {
@@ -180,15 +180,16 @@ impl Snapshots {
         Ok(Some(Some(Entry { mode, id })))
     }
 
-    /// Merges the change from `base` to `theirs` into `ours`, without looking for renames. Returns the tree and the
-    /// paths that conflict. Those stay as they are in `ours`, unless they can be given markers.
+    /// Merges the change from `base` to `theirs` into `ours`, without rename detection. Returns the tree and
+    /// the conflicting paths, which keep their content from `ours` unless markers can be written.
     pub(super) fn merge_by_path(
         &self,
         [base, ours, theirs]: [&str; 3],
         on_conflict: OnConflict,
     ) -> Result<(String, Vec<PathBuf>)> {
         let own = self.changes(base, ours, &[])?;
-        let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut conflicts = Vec::new();
         for (path, Difference { old, new }) in self.changes(base, theirs, &[])? {
             let sides = [
                 old.as_ref(),
@@ -202,7 +203,9 @@ impl Snapshots {
             if merged.is_none() && on_conflict != OnConflict::GiveUp {
                 merged = self.merge_file(sides, on_conflict)?;
             }
-            edits.extend(merged.map(|entry| (path, entry)));
+            if let Some(entry) = merged {
+                edits.push((path, entry));
+            }
         }
         Ok((self.edit(ours, &edits)?, conflicts))
     }
@@ -214,7 +217,8 @@ pub(super) fn set_entries<'a>(
     entries: impl Iterator<Item = (&'a PathBuf, Option<&'a Entry>)>,
     id_length: usize,
 ) -> Result<()> {
-    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    let mut removals = Vec::new();
+    let mut additions = Vec::new();
     for (path, entry) in entries {
         let (list, about) = match entry {
             Some(Entry { mode, id }) => (&mut additions, format!("{mode} {id}\t")),

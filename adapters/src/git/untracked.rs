@@ -10,21 +10,22 @@ use super::snapshots::FIRST;
 use super::{Snapshots, fields, path_from};
 use crate::error::Result;
 
-/// New code is untracked too, and a test must not vouch for code that somebody saved while it ran.
+/// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
     mjs ml mts php pl proto py r rb rs scala sh sql svelte swift tf ts tsx vue zig";
-/// More paths than this do not belong in one event.
+/// The most paths to record in one event.
 const MOST_PATHS: usize = 10_000;
-/// What installers and builds fill with code that nobody wrote.
+/// Folders of installed or generated code.
 const GENERATED_FOLDERS: &str = ".gatefold .git node_modules target dist build out vendor venv site-packages __pycache__ \
     coverage htmlcov";
-/// So many ignored files are looked at for new code.
+/// The most ignored files to scan for new code.
 const MOST_IGNORED: usize = 20_000;
 
 impl Snapshots {
     /// See [`gatefold::Workspace::untracked_changes`].
     pub(crate) fn untracked_changes(&self, from: &str, to: &str) -> Result<Option<UntrackedChanges>> {
-        let (mut changes, tracked) = (UntrackedChanges::default(), self.tracked_files()?);
+        let mut changes = UntrackedChanges::default();
+        let tracked = self.tracked_files()?;
         // A folder comes before its files.
         for (path, change) in self.changes(from, to, &["-t"])? {
             let is_folder = change
@@ -51,7 +52,7 @@ impl Snapshots {
         Ok(Some(changes).filter(|changes| changes.added.len() + changes.modified.len() <= MOST_PATHS))
     }
 
-    /// Outside git, those that the run began with.
+    /// The files that git tracks. Outside git, the files that the run started with.
     fn tracked_files(&self) -> Result<BTreeSet<PathBuf>> {
         let Some(repository) = &self.repository else {
             return self

@@ -1,4 +1,4 @@
-//! A checkout of a run's own.
+//! A run's private git worktree.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -22,7 +22,7 @@ fn linked_git_dir(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Repository {
-    /// Git trips over a worktree that another git is still making or removing.
+    /// Serialises worktree changes: git fails on a worktree that another git is still adding or removing.
     fn lock_worktrees(&self) -> Result<ProcessLock> {
         let path = self.common_dir.join("gatefold-worktrees");
         loop {
@@ -38,15 +38,19 @@ impl Repository {
         git_dir.is_some_and(|git_dir| git_dir.parent() == Some(&self.common_dir.join("worktrees")))
     }
 
-    /// A worktree and its git directory name each other by whole paths, which are wrong once the project has been
-    /// moved or copied. `git worktree repair` in a copy can take the worktree from the original.
+    /// Repairs the absolute paths that link a worktree and its git directory, after the project was moved or
+    /// copied. `git worktree repair` is unsafe here: in a copy, it can steal the original's worktree.
     pub(crate) fn relink_worktree(&self, path: &Path) -> Result<()> {
-        let old = linked_git_dir(path).filter(|_| !self.has_worktree_at(path));
+        if self.has_worktree_at(path) {
+            return Ok(());
+        }
+        let old = linked_git_dir(path);
         let git_dir = old.and_then(|old| Some(self.common_dir.join("worktrees").join(old.file_name()?)));
         let Some(git_dir) = git_dir.filter(|git_dir| git_dir.is_dir()) else {
             return Ok(());
         };
-        let (link, back) = (path.join(".git"), git_dir.join("gitdir"));
+        let link = path.join(".git");
+        let back = git_dir.join("gitdir");
         fs::write(&back, [link.as_os_str().as_bytes(), b"\n"].concat()).at(&back)?;
         fs::write(
             &link,
@@ -55,7 +59,7 @@ impl Repository {
         .at(&link)
     }
 
-    /// It is on no branch, and has the files of `commit` and of the submodules that are checked out here.
+    /// Adds a worktree with a detached HEAD at `commit`, including the submodules that are checked out here.
     fn add_worktree(&self, path: &Path, commit: &str) -> Result<Self> {
         let lock = self.lock_worktrees()?;
         let add = self.git(&[
@@ -76,10 +80,12 @@ impl Repository {
             std::os::unix::fs::symlink(&key, worktree.git_dir.join("git-crypt")).at(&key)?;
         }
         worktree.git(&["read-tree", "--reset", "-u", "HEAD"]).run()?;
-        self.clone_submodules(path).map(|()| worktree)
+        self.clone_submodules(path)?;
+        Ok(worktree)
     }
 
-    /// A worktree of the submodule would share its settings, which `git submodule update` rewrites.
+    /// Clones each submodule. A worktree would share the submodule's config, which `git submodule update`
+    /// rewrites.
     fn clone_submodules(&self, into: &Path) -> Result<()> {
         for (path, submodule) in self.submodules()? {
             let (Some(head), copy) = (submodule.head(), into.join(path)) else {

@@ -1,6 +1,7 @@
-//! Which conversation has which run, in files that a hook can read without the store.
+//! Maps host conversations to runs, in files that a hook can read without opening the store.
 //!
-//! The log has the last word. These are kept apart from the store so that its loss cannot unbind a conversation.
+//! The log is authoritative. Bindings are kept outside the store so that losing the store cannot unbind a
+//! conversation.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -25,7 +26,7 @@ pub struct Bindings(Checkout);
 pub struct Binding {
     pub session: String,
     pub run: RunId,
-    /// None for the project's usual one.
+    /// The run's store. `None` for the project's default store.
     pub store: Option<PathBuf>,
 }
 
@@ -55,7 +56,7 @@ impl Bindings {
             .at(&path)
     }
 
-    /// Those that can be read.
+    /// All readable bindings.
     pub fn all(&self) -> Vec<Binding> {
         let paths = fs::read_dir(self.folder())
             .into_iter()
@@ -68,12 +69,14 @@ impl Bindings {
         files.flat_map(|bytes| serde_json::from_slice(&bytes)).collect()
     }
 
-    /// Replaces the conversation's binding, and any other of the run. A power cut must not leave it unheld.
+    /// Replaces the conversation's binding, and any other binding of the run. The write is synced, so that a
+    /// power cut cannot unbind the conversation.
     pub fn put(&self, binding: &Binding) -> Result<()> {
         self.0.hide_own_folders()?;
         self.release_run(&binding.run, binding.store.as_ref())?;
         self.release(&binding.session)?;
-        let (folder, path) = (self.folder(), self.path(&binding.session, BINDING));
+        let folder = self.folder();
+        let path = self.path(&binding.session, BINDING);
         let write = || {
             fs::create_dir_all(&folder)?;
             let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
@@ -105,7 +108,7 @@ impl Bindings {
         own.try_for_each(|binding| self.release(&binding.session))
     }
 
-    /// Waits until no other hook of the conversation has it.
+    /// Locks the conversation's [`Turn`], waiting for any other hook that holds it.
     pub fn turn(&self, session: &str) -> Result<Turn> {
         let path = self.path(session, TURN);
         Turn::open(&path).at(&path)

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::json::{content_text, items, text};
 
-/// The events that [`read`] has a use for.
+/// The hook events that [`read`] handles.
 pub(super) const EVENTS: [&str; 8] = [
     "SessionStart",
     "UserPromptSubmit",
@@ -60,7 +60,7 @@ pub(super) fn phrase(payload: &Value, answer: Answer) -> Value {
     } else {
         (None, answer.block)
     };
-    // Our own tools need no leave. For any other the user's permissions still decide.
+    // Our own tools are pre-approved. For any other tool, the user's permissions still decide.
     let is_own = answer.input.is_some() && payload["mcp_server"]["name"] == "plugin:gatefold:workflow";
     let decision = denial.as_ref().map(|_| "deny").or(is_own.then_some("allow"));
     let mut specific = object([
@@ -83,7 +83,8 @@ pub(super) fn phrase(payload: &Value, answer: Answer) -> Value {
 }
 
 fn tool_call(payload: &Value, by_subagent: bool) -> Result<ToolCall, &'static str> {
-    let (input, id) = (&payload["tool_input"], call_id(text(&payload["tool_use_id"])));
+    let input = &payload["tool_input"];
+    let id = call_id(text(&payload["tool_use_id"]));
     let mut call = ToolCall {
         id,
         by_subagent,
@@ -103,7 +104,7 @@ fn tool_call(payload: &Value, by_subagent: bool) -> Result<ToolCall, &'static st
             // The server knows only the conversation that it was started in, which `/clear` replaces.
             call.rewritten = with("session", &payload["session_id"]);
         }
-        // What these send later arrives as if the user had typed it.
+        // These tools send prompts later, which look as if the user had typed them.
         "CronCreate" | "ScheduleWakeup" => call.tool = Some(Tool::Untracked),
         _ if by_subagent => {}
         "Agent" | "Task" => {
@@ -119,7 +120,8 @@ fn tool_call(payload: &Value, by_subagent: bool) -> Result<ToolCall, &'static st
     Ok(call)
 }
 
-/// The response's usage is only that of the subagent's last request, so it is left unknown.
+/// Maps the end of a tool call. Usage is left unknown, since the response covers only the subagent's last
+/// request.
 fn ended(call: ToolCall, payload: &Value) -> Happening {
     if !matches!(call.tool, Some(Tool::Subagents(_))) {
         return Happening::Ended(call.id);

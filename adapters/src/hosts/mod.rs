@@ -1,7 +1,7 @@
-//! Hosts: agent programs whose own parent agent does a run's delegating.
+//! Hosts: interactive agent programs whose parent agent delegates a run's phases to subagents.
 //!
-//! Each host has a file that turns its hook's payload into a [`Happening`], and an [`Answer`] into its hook's output.
-//! Neither touches anything, and neither holds a rule.
+//! Each host's module converts a hook payload into a [`Happening`], and an [`Answer`] into hook output. The
+//! conversions do no I/O and contain no workflow rules.
 
 mod binding;
 mod claude;
@@ -22,7 +22,7 @@ pub use plugin::Plugin;
 pub use reply::ChildResult;
 pub use turn::{OpenCall, Turn};
 
-/// The tool by which the parent hands in an artifact.
+/// The tool with which the parent agent submits an artifact.
 pub const WRITE_TOOL: &str = "write_workflow_artifact";
 pub const END_TOOL: &str = "end_workflow";
 pub const STATE_TOOL: &str = "workflow_state";
@@ -38,7 +38,7 @@ pub enum Host {
     Claude,
 }
 
-/// What a host tells its hook.
+/// A parsed hook payload.
 #[derive(Debug)]
 pub struct Message {
     /// Empty if the host gave none.
@@ -51,11 +51,11 @@ pub struct Message {
 /// What has happened in a conversation.
 #[derive(Debug)]
 pub enum Happening {
-    /// It has begun, or begun again. `cleared` if it replaces one whose context the user has cleared.
+    /// The conversation started or resumed. `cleared` if it replaces one whose context the user cleared.
     Began {
         cleared: bool,
     },
-    /// Its context has been shortened, and it goes on.
+    /// The conversation's context was compacted.
     Compacted,
     /// The user has typed this.
     Typed(String),
@@ -66,17 +66,17 @@ pub enum Happening {
     Ended(String),
     /// This subagent call goes on in the background.
     Backgrounded(String),
-    /// Such a call has ended.
+    /// A background subagent call has ended.
     Notified(String, ChildResult),
     /// Every call of the parent's turn has ended or been denied.
     TurnEnded,
-    /// The parent means to stop. `will_wake` if work in the background will start it again.
+    /// The parent agent is about to stop. `will_wake` if background work will start it again.
     Stopping {
         will_wake: bool,
     },
     /// A subagent with this name begins.
     SubagentBegan(String),
-    /// The host has us carry out a call, by its id, of one of our own tools.
+    /// The host asks Gatefold to execute one of Gatefold's own tools. `call` is the call's id.
     Execute {
         call: String,
         tool: String,
@@ -85,30 +85,30 @@ pub enum Happening {
     Nothing,
 }
 
-/// A tool call, as far as a run cares.
+/// The parts of a tool call that matter to a run.
 #[derive(Debug, Default)]
 pub struct ToolCall {
     pub id: String,
-    /// None for one that no rule is about.
+    /// `None` for a tool that no rule applies to.
     pub tool: Option<Tool>,
-    /// What it would have a shell run.
+    /// The shell command, if the tool runs one.
     pub command: Option<String>,
     pub by_subagent: bool,
     /// Whether it is the only call of its turn, if the host shows that.
     pub alone: Option<bool>,
-    /// Its subagents get a copy of the files.
+    /// Whether the call's subagents work on a copy of the files.
     pub isolated: bool,
-    /// Its subagents work here rather than in the parent's folder.
+    /// The folders that the call's subagents work in, if not the parent's.
     pub folders: Vec<PathBuf>,
     pub input: Value,
-    /// The input that it must have while a run is active, if that is another.
+    /// The input to use instead while a run is active, if it differs.
     pub rewritten: Option<Value>,
 }
 
-/// What a hook has to say. The default changes nothing.
+/// A hook's response. The default changes nothing.
 #[derive(Debug, Default)]
 pub struct Answer {
-    /// Why the call, the message or the stop may not happen.
+    /// The reason for blocking the call, message or stop.
     pub block: Option<String>,
     /// The input that replaces the call's.
     pub input: Option<Value>,
@@ -116,7 +116,7 @@ pub struct Answer {
     pub instructions: Option<String>,
     /// For the user.
     pub notice: Option<String>,
-    /// Empty once there is no run to show.
+    /// The status line. Empty once there is no run to show.
     pub footer: Option<String>,
 }
 
@@ -142,7 +142,7 @@ impl Host {
         }
     }
 
-    /// The error says what the payload lacks.
+    /// Parses a hook payload. The error names the missing field.
     pub fn read(self, payload: &Value) -> Result<Message, &'static str> {
         match self {
             Self::Pi => pi::read(payload),
@@ -159,7 +159,8 @@ impl Host {
     }
 }
 
-/// JavaScript may cut a text in the middle of a character. Such a half must not fail the hook, so it reads as U+FFFD.
+/// Parses JSON, reading a lone surrogate as U+FFFD. JavaScript can cut a string mid-character, and that must
+/// not fail the hook.
 pub fn parse_payload(bytes: &[u8]) -> Result<Value, String> {
     let mut json =
         serde_json_lenient::Deserializer::from_slice_with_options(bytes, true, false, false, false, false);
@@ -176,7 +177,7 @@ fn role_of(name: &str) -> String {
     short(role.unwrap_or(name).trim())
 }
 
-/// Nothing can be a repeat of a call that has no id.
+/// The id to record. A call without an id gets a random one, so that it is never taken for a duplicate.
 pub fn call_id(id: &str) -> String {
     if id.is_empty() {
         format!("unnamed-{:016x}", fastrand::u64(..))

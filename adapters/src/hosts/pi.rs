@@ -1,4 +1,4 @@
-//! pi with pi-subagents, through our extension. Both the present shapes of a `subagent` call and the older ones.
+//! pi with pi-subagents, through our extension. Handles current and older forms of the `subagent` call.
 
 use gatefold_core::{Tool, Usage};
 use serde_json::Value;
@@ -51,7 +51,8 @@ pub(super) fn phrase(answer: Answer) -> Value {
 }
 
 fn tool_call(payload: &Value) -> Result<ToolCall, &'static str> {
-    let (input, id) = (&payload["input"], &payload["toolCallId"]);
+    let input = &payload["input"];
+    let id = &payload["toolCallId"];
     let alone = payload["batch"]
         .as_array()
         .map(|batch| batch.iter().all(|other| other == id));
@@ -90,8 +91,8 @@ fn is_set(value: &Value) -> bool {
     !value.is_null() && value != false && value != ""
 }
 
-/// The tasks of each shape that a call can have, the one that wins first. A step's `parallel` is a list of tasks, or
-/// one task that is repeated.
+/// The tasks of each form of a call (chain, tasks, single), in order of precedence. A step's `parallel` is a
+/// list of tasks, or one task that is repeated.
 fn shapes(input: &Value) -> [Vec<&Value>; 3] {
     let chain = items(&input["chain"]).flat_map(|step| {
         [step, &step["parallel"]]
@@ -123,7 +124,9 @@ fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
                 .iter_mut()
                 .filter(|task| task.is_object())
                 .for_each(|task| keep_inline(Some(task))),
-            Some(Value::Object(task)) => drop(task.insert("output".into(), false.into())),
+            Some(Value::Object(task)) => {
+                task.insert("output".into(), false.into());
+            }
             _ => {}
         }
     }
@@ -145,7 +148,8 @@ fn inline_and_in_foreground(mut input: Value, is_script: bool) -> Value {
 }
 
 fn child_result(payload: &Value) -> ChildResult {
-    let (content, details) = (content_text(&payload["content"]), &payload["details"]);
+    let content = content_text(&payload["content"]);
+    let details = &payload["details"];
     let usage = items(&details["results"])
         .map(|child| &child["usage"])
         .filter(|usage| usage.is_object());
@@ -154,14 +158,14 @@ fn child_result(payload: &Value) -> ChildResult {
         .reduce(Usage::plus);
     let children = || items(&details["results"]);
     let name = |child: &Value| Vec::from_iter(child["agent"].as_str().map(role_of));
-    // What the children said counts, not what a script made of it, and it counts even if another of them has failed.
+    // Use the subagents' own replies, not a script's summary of them, even if another subagent failed.
     let succeeded = children().filter(|child| !has_failed(child));
     let mut replies =
         Vec::from_iter(succeeded.filter_map(|child| Some((name(child), Ok(own_reply(child)?)))));
     match failure(payload, &content) {
         Some(why) => replies.push((Vec::new(), Err(why))),
         None if replies.is_empty() && is_receipt(&content) => replies.push((Vec::new(), Err(content))),
-        // `content` is for a host that gives nothing else. Any of the subagents may have written it.
+        // Fall back to `content` if the host gives nothing else. Any subagent may have written it.
         None if replies.is_empty() => {
             let reply = Reply::Inline(returned_json(&content).unwrap_or(&content).to_owned());
             replies.push((children().flat_map(name).collect(), Ok(reply)));
@@ -187,10 +191,11 @@ fn failure(payload: &Value, content: &str) -> Option<String> {
     let details = &payload["details"];
     let is_receipt = is_receipt(content);
     let children = || items(&details["results"]);
-    let counts = content
-        .lines()
-        .filter(|_| is_receipt)
-        .find_map(|line| line.strip_prefix("Children: "));
+    let counts = if is_receipt {
+        content.lines().find_map(|line| line.strip_prefix("Children: "))
+    } else {
+        None
+    };
     let listed = details["workflowChildren"]["children"].as_array();
     if payload["isError"] == true
         || children().chain(listed.into_iter().flatten()).any(has_failed)
@@ -232,7 +237,7 @@ fn own_reply(child: &Value) -> Option<Reply> {
     }
 }
 
-/// A script's value stands between lines about the call.
+/// Extracts a script's return value from the status lines around it.
 fn returned_json(content: &str) -> Option<&str> {
     let (_, rest) = content.split_once("Workflow completed.\n\nReturn:\n")?;
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();

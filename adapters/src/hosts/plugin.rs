@@ -1,4 +1,4 @@
-//! The files that make a host call Gatefold. Each host finds them by their place, so no file of the user's is edited.
+//! The files that make a host call Gatefold. Hosts discover them by location, so no user file is edited.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use super::{Host, claude};
 use crate::error::{AdapterError, At, Result};
 
-/// In the plugin's own folder. It lists the files that were installed, so that only those are ever replaced.
+/// The manifest in the plugin's folder. It lists the installed files, so that only those are ever replaced.
 const RECEIPT: &str = "installed.json";
 const EXTENSION: &str = include_str!("../../plugins/pi/index.ts");
 const ROLE_PROMPT: &str = include_str!("../../plugins/role.md");
 const COMMAND_PROMPT: &str = include_str!("../../plugins/command.md");
-/// Several times what a hook waits for a store that does not answer. Past it, Claude Code lets the call through.
+/// The hook timeout, after which Claude Code allows the call. Several times the hook's own store timeout.
 const HOOK_SECONDS: u32 = 600;
 
-/// What a host is to offer.
+/// The commands, roles and tools to install in a host.
 #[derive(Debug)]
 pub struct Plugin {
     /// The `gatefold` binary.
@@ -64,7 +64,7 @@ impl Host {
             return Err(AdapterError::NotOurs(home.join(name)));
         }
         self.uninstall(home)?;
-        // First, so that an install which is cut short can be undone.
+        // Write the manifest first, so that an interrupted install can be undone.
         let receipt = (
             self.plugin_folder().join(RECEIPT),
             pretty(&json!(files.keys().collect::<Vec<_>>())),
@@ -86,12 +86,14 @@ impl Host {
         let present: Vec<_> = names.filter(|name| home.join(name).exists()).collect();
         for name in &present {
             fs::remove_file(home.join(name)).at(&home.join(name))?;
-            // Only an empty folder goes.
+            // `remove_dir` removes only empty folders.
             let folders = name
                 .ancestors()
                 .skip(1)
                 .filter(|folder| folder.parent().is_some());
-            folders.for_each(|folder| drop(fs::remove_dir(home.join(folder))));
+            for folder in folders {
+                let _ = fs::remove_dir(home.join(folder));
+            }
         }
         Ok(!present.is_empty())
     }
@@ -124,7 +126,7 @@ fn pi_files(plugin: &Plugin) -> BTreeMap<PathBuf, String> {
             "systemPromptMode": "append",
             "inheritProjectContext": true,
             "tools": if *writes { &tools[..] } else { &tools[..4] },
-            // Its report would follow the verdict line.
+            // An acceptance report would come after the verdict line, which must be last.
             "defaultAcceptance": { "level": "none", "reason": "the run has gates of its own" },
         });
         (Host::Pi.subagent(role), definition)
@@ -173,7 +175,7 @@ fn claude_files(plugin: &Plugin) -> BTreeMap<PathBuf, String> {
             format!("---\n{head}\n---\n\n{ROLE_PROMPT}"),
         )
     });
-    // Inside the plugin they would have to be typed as /gatefold:NAME.
+    // Commands go outside the plugin folder, or they would have to be typed as /gatefold:NAME.
     let commands = plugin.commands.iter().map(|(name, description)| {
         let head = format!(
             "description: {}\ndisable-model-invocation: true",

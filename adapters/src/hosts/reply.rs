@@ -8,7 +8,7 @@ use gatefold::internal::{Secrets, SubagentResult, ToolResult};
 use gatefold_core::{Limit, Limits, Usage};
 use gatefold_modes::read_text;
 
-/// What a host says that a subagent call came to.
+/// The result of a subagent call, as the host reports it.
 #[derive(Debug)]
 pub struct ChildResult {
     /// Each reply or failure, with the subagents that it may be from.
@@ -19,7 +19,7 @@ pub struct ChildResult {
 #[derive(Debug)]
 pub(super) enum Reply {
     Inline(String),
-    /// The host gave only a receipt.
+    /// The host gave only the path of the reply.
     File(PathBuf),
 }
 
@@ -55,7 +55,7 @@ impl ChildResult {
 }
 
 fn read_file(path: &Path, limits: &Limits) -> io::Result<String> {
-    // Opening a pipe would hold the hook until its host gave up on it.
+    // Opening a FIFO would block the hook until the host times it out.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }

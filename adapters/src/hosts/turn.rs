@@ -1,4 +1,4 @@
-//! What a conversation's hooks must remember from one to the next, and the log need not.
+//! State that a conversation's hooks share, and that does not belong in the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// Locked until it is dropped, and saved then.
+/// The hooks' shared state. Its file is locked until the value is dropped, and saved then.
 #[derive(Debug)]
 pub struct Turn {
     file: File,
@@ -28,9 +28,9 @@ struct Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OpenCall {
     Plain,
-    /// No other may begin beside it.
+    /// No other call may start while this one is open.
     Sole,
-    /// It outlives its turn.
+    /// The call outlives its turn.
     Background,
 }
 
@@ -45,7 +45,7 @@ impl Turn {
         file.lock()?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        // A crash that tore it has ended the turn as well.
+        // A torn file means a crash, which also ended the turn, so start empty.
         let memory: Memory = serde_json::from_slice(&bytes).unwrap_or_default();
         Ok(Self {
             file,
@@ -71,7 +71,7 @@ impl Turn {
         self.memory.open.remove(call);
     }
 
-    /// A call that was denied has no other end.
+    /// Closes the open calls. The host sends no end event for a denied call.
     pub fn end_all(&mut self, keep_background: bool) {
         self.memory
             .open

@@ -27,7 +27,7 @@ const ITEM_VARIABLES: [&str; 2] = ["GATEFOLD_ITEM_VALUE", "GATEFOLD_ITEM_FILE"];
 /// Linux refuses to start a program with a variable of 128 KiB.
 const VARIABLE_BYTES: usize = 100 << 10;
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
-/// Long enough for a stalled supervisor to notice that there is room again.
+/// How many polls to allow a supervisor that cannot write its result, so that it can notice freed disk space.
 const STALLED_LOOKS: u32 = 40;
 
 /// How to start a process that calls [`supervise`](crate::supervise). The spool's path is added as one more
@@ -75,7 +75,7 @@ impl ProcessExecutor {
         Self { store, ..self }
     }
 
-    /// Masks the values of these environment variables in all that calls give back.
+    /// Masks the values of these environment variables in all output of calls.
     #[must_use]
     pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
         Self { secrets, ..self }
@@ -90,7 +90,7 @@ impl ProcessExecutor {
         if !snapshots.is_intact() {
             return Err(AdapterError::WorkspaceGone(snapshots.root));
         }
-        // A store that lost its tail can hand out an attempt's name a second time.
+        // A store that lost its latest events can reuse an attempt's id, so clear any old spool.
         let _ = fs::remove_dir_all(&spool.0);
         DirBuilder::new()
             .recursive(true)
@@ -109,14 +109,15 @@ impl ProcessExecutor {
                     self.workspace.write_diff(baseline, now)?;
                 }
                 let agent = self.agents.agent(role)?;
-                let prompt = news
-                    .as_ref()
-                    .filter(|_| agent.can_continue(conversation.as_deref()))
-                    .unwrap_or(prompt);
+                let prompt = match news {
+                    Some(news) if agent.can_continue(conversation.as_deref()) => news,
+                    _ => prompt,
+                };
                 let (launch, file) =
                     agent.launch(call, conversation.as_deref(), self.tool_server(call, spool));
-                file.map_or(Ok(()), |(path, text)| fs::write(path, text))
-                    .at(&spool.0)?;
+                if let Some((path, text)) = file {
+                    fs::write(path, text).at(&spool.0)?;
+                }
                 (
                     launch,
                     Some(agent.clone()),
@@ -273,7 +274,8 @@ impl ProcessExecutor {
             }
         }
         let errors = File::create(spool.supervisor_errors()).at(&spool.0)?;
-        // It may have a password, which belongs in no file and which the supervisor must mask.
+        // The store URL may contain a password, so it is passed in the environment, not in a file. The
+        // supervisor masks it.
         command
             .env(STORE_VARIABLE, &self.store)
             .args(&self.supervisor.arguments)
@@ -285,7 +287,7 @@ impl ProcessExecutor {
     }
 }
 
-/// What a driver does while a supervisor is at work.
+/// The driver's polling state while a supervisor runs.
 struct Attendant<'a> {
     spool: &'a Spool,
     stop: &'a CancellationToken,
@@ -293,7 +295,7 @@ struct Attendant<'a> {
 }
 
 impl Attendant<'_> {
-    /// Passes on a request to stop, gives up on a result that cannot be written, and lets a moment pass.
+    /// One poll: forwards a stop request, fails if the result has been unwritable for too long, then sleeps.
     async fn attend(&mut self) -> Result<()> {
         if self.stop.is_cancelled() {
             self.spool.ask_to_stop().at(&self.spool.0)?;
@@ -312,7 +314,7 @@ impl Attendant<'_> {
     }
 }
 
-/// Waits until no supervisor is at work on the attempt, and says what became of it.
+/// Waits until the attempt has no live supervisor, and returns its report.
 async fn collect(
     workspace: &RunWorkspace,
     spool: &Spool,
@@ -320,7 +322,7 @@ async fn collect(
 ) -> std::result::Result<Report, BoxError> {
     let never_started = Report::failed(Failure::NeverStarted, "it had not begun");
     if !spool.0.exists() {
-        // Otherwise the project has been moved, together with its store.
+        // If the store is missing too, the project was moved and the call may well have started.
         let store = workspace.spool.ancestors().nth(2).unwrap_or(&workspace.spool);
         fs::metadata(store).at(store)?;
         return Ok(never_started);
@@ -343,7 +345,7 @@ async fn collect(
         spool.withdraw_order().at(&spool.0)?;
         return Ok(never_started);
     }
-    // The supervisor died. Whatever it left running must not work beside the next attempt.
+    // The supervisor died. Stop its leftover processes, so that they do not overlap the next attempt.
     let mut process_tree = ProcessTree::of(&spool.0, None);
     if !tokio::task::spawn_blocking(move || process_tree.stop(|| true)).await? {
         return Err("some processes of an earlier attempt could not be stopped".into());
@@ -355,7 +357,7 @@ async fn collect(
         )
     };
     let mut report = spool.progress().unwrap_or_else(died);
-    // Whoever made them, changes since the call began must not pass for part of what it was given.
+    // Snapshot now, so that changes made during the call are not mistaken for its input.
     report.tree = workspace.tree().ok();
     Ok(report)
 }
@@ -394,7 +396,7 @@ impl Executor for ProcessExecutor {
         if !spool.0.exists() && !self.workspace.checkout.root().exists() {
             return Err(AdapterError::WorkspaceGone(self.workspace.checkout.root().to_owned()).into());
         }
-        // Trying again at once would only fail the same way.
+        // The supervisor failed to start. An immediate retry would fail in the same way.
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
@@ -403,7 +405,7 @@ impl Executor for ProcessExecutor {
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
         let mut report = collect(&self.workspace, &self.spool(call), &stop).await?;
-        // What went down together with its driver, as in a reboot, has not failed.
+        // A call that died with its driver, as in a reboot, was interrupted and has not failed.
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;
         }

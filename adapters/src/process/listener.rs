@@ -1,4 +1,4 @@
-//! Taking in what a program prints. Secrets are masked before any of it is kept or shown.
+//! Captures a program's output. Secrets are masked before any of it is kept or shown.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -12,7 +12,7 @@ use gatefold::internal::Secrets;
 use crate::agents::Transcript;
 
 const GAP: &str = "\n[output left out here]\n";
-/// A pipe normally closes with its last writer. One that could not be stopped may hold it open for ever.
+/// How long to wait for a pipe to close. A process that could not be stopped may hold it open forever.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 /// Room for JSON's escapes, and the fields around a reply, in one line of a stream.
 const LINE_SLACK: usize = 4 << 20;
@@ -60,8 +60,8 @@ impl Listener {
         } else {
             secrets.safe_cuts()
         };
-        let (limit, (head, tail, pending)) =
-            (usize::try_from(limit).unwrap_or(usize::MAX), Default::default());
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        let (head, tail, pending) = Default::default();
         let heard = Heard {
             transcript,
             total: 0,
@@ -114,7 +114,7 @@ impl Heard {
 
     fn take_pending(&mut self) {
         let bytes = std::mem::take(&mut self.pending);
-        // Before anything is cut short, which could leave half a secret.
+        // Mask before truncating, which could otherwise leave half a secret.
         let text = self.secrets.mask(&String::from_utf8_lossy(&bytes)).into_owned();
         if let Some(transcript) = &mut self.transcript {
             let doings: Vec<String> = text.lines().filter_map(|line| transcript.hear(line)).collect();
@@ -134,7 +134,7 @@ impl Heard {
         self.dropped |= self.tail.drain(..excess).len() > 0;
     }
 
-    /// It is only for onlookers, so its failure must not stop the program.
+    /// Appends a line to the activity file. Errors are ignored, since the file is only for progress displays.
     fn show(&self, doing: &str) {
         let line: String = doing
             .trim()
@@ -161,7 +161,7 @@ impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let heard = &mut *lock(&self.0);
         heard.total += bytes.len() as u64;
-        // A whole line if there is one, which reads best.
+        // Prefer to cut at a line end, which reads best.
         let cut = bytes
             .iter()
             .rposition(|byte| *byte == b'\n')

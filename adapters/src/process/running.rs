@@ -25,11 +25,13 @@ use crate::spool::{Order, Spool};
 use crate::{Checkout, Environment};
 
 const TICK: Duration = Duration::from_millis(50);
-/// A shutdown signals every process within moments, and ours may come just after the program's.
+/// A shutdown signals all processes, and our signal may arrive just after the program's. Wait this long for
+/// it.
 const SHUTDOWN_SKEW: Duration = Duration::from_millis(5);
 /// How long an agent that has given its final result gets to exit by itself.
 const AFTER_RESULT: Duration = Duration::from_secs(3);
-/// Usage is often reported just before the reply, and that reply has been paid for.
+/// The grace period after exceeding the budget. Usage often arrives just before the reply, which is already
+/// paid for.
 const AFTER_OVERSPENDING: Duration = Duration::from_millis(500);
 const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(5);
 const STDERR_BYTES: u64 = 64 << 10;
@@ -37,18 +39,18 @@ const LAST_WORDS_BYTES: usize = 4000;
 
 pub(super) struct Running<'a> {
     spool: &'a Spool,
-    /// The spool's whole path as the call began.
+    /// The spool's absolute path when the call started, which marks the call's processes.
     mark: &'a Path,
     order: &'a Order,
     secrets: Secrets,
     stdout: Listener,
-    /// A command's errors are part of its output.
+    /// `None` for a command, whose stderr is merged into stdout.
     stderr: Option<Listener>,
     exit: mpsc::Receiver<WaitStatus>,
     reaper: JoinHandle<()>,
     /// An `Instant` stands still while the machine is suspended, so only time awake counts.
     began: Instant,
-    /// The last that could be read. The file may be half written at any moment.
+    /// The last report that parsed. The file may be half written at any moment.
     own_report: Cell<Option<OwnReport>>,
 }
 
@@ -87,11 +89,9 @@ impl<'a> Running<'a> {
         if let Some(environment) = saved.flatten() {
             environment.apply(&mut command, &order.secrets);
         }
-        order
-            .launch
-            .withheld
-            .iter()
-            .for_each(|name| _ = command.env_remove(name));
+        for name in &order.launch.withheld {
+            command.env_remove(name);
+        }
         Checkout::isolate_git(&order.snapshots.root, &mut command);
         let child = command
             .args(&order.launch.arguments)
@@ -109,7 +109,9 @@ impl<'a> Running<'a> {
         let reaper = thread::spawn(move || {
             loop {
                 match rustix::process::wait(WaitOptions::empty()) {
-                    Ok(Some((pid, status))) if pid == program => drop(report_exit.send(status)),
+                    Ok(Some((pid, status))) if pid == program => {
+                        let _ = report_exit.send(status);
+                    }
                     Ok(_) | Err(rustix::io::Errno::INTR) => {}
                     Err(_) => return,
                 }
@@ -129,26 +131,27 @@ impl<'a> Running<'a> {
         })
     }
 
-    /// Waits for the program, stops all that it started, and says how it went.
+    /// Waits for the program, stops every process that it started, and returns the report.
     pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
         let end = self.watch(signalled);
         let mut process_tree = ProcessTree::of(self.mark, Some(std::process::id()));
-        // Whoever asked for a stop is told of it only once it is complete.
+        // After a stop request, do not report until every process is gone.
         while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
         [Some(&self.stdout), self.stderr.as_ref()]
             .into_iter()
             .flatten()
             .for_each(Listener::wait_for_end);
         let mut result = self.result(self.overflow().map_or(end, Err));
-        if let (CallResult::Reply(text) | CallResult::Failed(_, text), true) = (&mut result, self.is_preset())
+        if self.is_preset()
+            && let CallResult::Reply(text) | CallResult::Failed(_, text) = &mut result
         {
             *text = self.secrets.mask(text).into_owned();
         }
         self.report(self.hold_for_unknown_cost(result))
     }
 
-    /// A program that tells its cost only at the end has spent an unknown amount if it was cut short. Trying again by
-    /// itself would hand it the same money a second time.
+    /// Turns a timeout into `OverBudget` if the program was stopped before it reported its cost. An automatic
+    /// retry could spend the same budget twice.
     fn hold_for_unknown_cost(&self, result: CallResult) -> CallResult {
         let tells_cost = self
             .order
@@ -182,8 +185,10 @@ impl<'a> Running<'a> {
     }
 
     fn watch(&self, signalled: &AtomicBool) -> End {
-        let (mut finished_since, mut overspent_since) = (None, None);
-        let (mut saved, mut saved_at) = ((None, None), self.began);
+        let mut finished_since = None;
+        let mut overspent_since = None;
+        let mut saved = (None, None);
+        let mut saved_at = self.began;
         loop {
             let exited = self
                 .exit
@@ -199,7 +204,7 @@ impl<'a> Running<'a> {
                     status.terminating_signal().unwrap_or(SIGKILL),
                 ) {
                     (Some(status), _) => Ok(status),
-                    // These come from outside, and say nothing about the work. A crash does.
+                    // These signals come from outside, so they are no verdict on the work. A crash is one.
                     (None, signal @ (SIGKILL | SIGTERM | SIGINT | SIGHUP)) => {
                         Err((Failure::Killed, format!("it was killed by signal {signal}")))
                     }
@@ -211,7 +216,8 @@ impl<'a> Running<'a> {
                 || saved_at.elapsed() >= SAVE_PROGRESS_EVERY
             {
                 self.spool.save_progress(&so_far);
-                (saved, saved_at) = ((so_far.conversation, so_far.usage), Instant::now());
+                saved = (so_far.conversation, so_far.usage);
+                saved_at = Instant::now();
             }
             let lasts = |since: &mut Option<Instant>, holds: bool, time| {
                 *since = holds.then(|| since.unwrap_or_else(Instant::now));
@@ -304,7 +310,8 @@ impl<'a> Running<'a> {
 
     fn report(&self, result: CallResult) -> Report {
         let mut report = Report::new(result);
-        (report.usage, report.took) = (self.usage(), Some(self.began.elapsed()));
+        report.usage = self.usage();
+        report.took = Some(self.began.elapsed());
         report.conversation = self
             .stdout
             .heard()

@@ -1,4 +1,4 @@
-//! The small process that stands between the engine and one call.
+//! The supervisor: a small process that runs one call for the driver.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -19,10 +19,10 @@ use crate::spool::Spool;
 
 const TRY_WRITING_AGAIN: Duration = Duration::from_millis(200);
 
-/// Carries out the order in the folder `spool`. It must be all that its process does, since it takes over the
-/// process's session, signals and children.
+/// Runs the order in the folder `spool`. Call this only in a dedicated process, since it takes over the
+/// session, signal handlers and children.
 pub fn supervise(spool: &Path) -> io::Result<()> {
-    // Out of the terminal's session, neither Ctrl-C nor a closed window reaches the call.
+    // Leave the terminal's session, so that neither Ctrl-C nor a closed window reaches the call.
     let _ = rustix::process::setsid();
     // Orphans then come to us rather than to init, and can be found and waited for.
     #[cfg(target_os = "linux")]
@@ -32,9 +32,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         signal_hook::flag::register(signal, signalled.clone())?;
     }
 
-    // By way of the working folder, the spool is still found after the project has been renamed.
+    // Use the spool as the working directory, so that it is still found if the project is renamed.
     std::env::set_current_dir(spool)?;
-    let (first_path, spool) = (spool, Spool(".".into()));
+    let first_path = spool;
+    let spool = Spool(".".into());
     let (Some(_lock), Some(order)) = (spool.lock()?, spool.order()) else {
         return Ok(());
     };
@@ -59,10 +60,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     if matches!(report.result, CallResult::Reply(_)) {
         spool.save_progress(&report);
     }
-    // Taken now, since the files may have been edited by the time that a driver collects the result.
+    // Snapshot now, since the files may be edited before a driver collects the result.
     report.tree = snapshots.and_then(|snapshots| snapshots.take().ok());
     drop(writing);
-    // A live driver is about to sync the result into the journal. Without one, this is its only copy.
+    // Sync the result only if the driver is gone. A live driver syncs it to the store.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;
     // The result has been paid for, so on a full disk it is held until there is room.
     while let Err(error) = spool.write_report(&report, is_orphaned()) {
@@ -75,14 +76,15 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The snapshots of the folder `workspace`, wherever it is by now. None if it is gone, even if another is in its place.
+/// Updates the paths in `snapshots` if the open folder `workspace` has moved. `None` if the folder was
+/// removed, even if another has taken its place.
 fn find_again(mut snapshots: Snapshots, workspace: &File) -> Option<Snapshots> {
     let identity = |about: fs::Metadata| (about.dev(), about.ino());
     let began_in = identity(workspace.metadata().ok()?);
     let is_found =
         |snapshots: &Snapshots| fs::metadata(&snapshots.root).is_ok_and(|about| identity(about) == began_in);
     if !is_found(&snapshots) {
-        // The store may be elsewhere, so it is the workspace that tells where things have gone.
+        // Ask the workspace for its new path. The spool cannot tell, since the store may be elsewhere.
         let spool = File::open(".").ok()?;
         let now = rustix::process::fchdir(workspace)
             .ok()

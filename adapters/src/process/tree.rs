@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind};
 
-/// Set for the call's program, and so inherited by all that it starts. Unlike a pid, it cannot come to mean
-/// another process.
+/// The variable that marks a call's processes, by inheritance. Unlike a pid, the mark is never reused.
 pub(super) const MARK: &str = "GATEFOLD_SPOOL";
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
-/// Another user's process, or one stuck in the kernel, may never die.
+/// When to give up: another user's process, or one stuck in the kernel, may never die.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The processes that carry a call's mark, those below its supervisor, and all their descendants.
@@ -37,7 +36,7 @@ impl ProcessTree {
         }
     }
 
-    /// Signals the family until it is gone and `all_reaped` agrees. Returns false if patience ran out first.
+    /// Signals the processes until all are gone and `all_reaped` is true. Returns false on timeout.
     pub(super) fn stop(&mut self, all_reaped: impl Fn() -> bool) -> bool {
         let deadline = Instant::now() + PATIENCE;
         while self.signal_all() != Some(0) || !all_reaped() {
@@ -49,7 +48,7 @@ impl ProcessTree {
         true
     }
 
-    /// Returns how many were alive, if the system would say.
+    /// Signals each process. Returns how many were alive, or `None` if processes cannot be listed.
     fn signal_all(&mut self) -> Option<usize> {
         let mut system = System::new().ok()?;
         let wanted = ProcessRefreshKind::nothing()
@@ -61,7 +60,9 @@ impl ProcessTree {
         let mut unvisited: Vec<Pid> = self.supervisor.into_iter().collect();
         for (pid, process) in system.processes() {
             children.entry(process.parent()).or_default().push(*pid);
-            unvisited.extend(process.environ().contains(&self.mark).then_some(*pid));
+            if process.environ().contains(&self.mark) {
+                unvisited.push(*pid);
+            }
         }
         let mut members = BTreeSet::new();
         while let Some(pid) = unvisited.pop() {

@@ -12,7 +12,7 @@ use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
 use crate::git::{Change, Committer, Merge, Replacement};
 
-/// So many paths are named to an agent.
+/// The most paths to list for an agent under one heading.
 const MOST_NAMED: usize = 50;
 const NO_DIFF: &str =
     "There is no diff, since the run began on another machine. Read the files that the work concerns.\n";
@@ -32,7 +32,7 @@ impl RunWorkspace {
         self.snapshots()?.own_change(baseline, now)
     }
 
-    /// Whatever is in a run's worktree was put there for the run.
+    /// In a run's own worktree every edit counts as the run's, so outside edits are dropped.
     fn baseline(&self, baseline: &Baseline) -> Baseline {
         if self.is_shared() {
             baseline.clone()
@@ -47,15 +47,15 @@ impl RunWorkspace {
             .ignored_sources(tree, UNIX_EPOCH + since.since(Time(0)))
     }
 
-    /// An agent without write tools may be unable to run git, so it gets the run's changes as a file. Its verdict is
-    /// about all of the files, so it is also told what else has changed.
+    /// Writes the run's diff to a file, since an agent without write tools may be unable to run git. Other
+    /// people's changes are included too, because a verdict covers all the files.
     pub fn write_diff(&self, baseline: &Baseline, now: &str) -> Result<()> {
-        let change = match baseline.tree == now {
-            true => Ok(Change::default()),
+        let change = if baseline.tree == now {
+            Ok(Change::default())
+        } else {
             // A run that comes from another machine may lack some of its earlier trees.
-            false => self
-                .own_change(&self.baseline(baseline), now)
-                .or_else(|_| self.own_change(&baseline.without_outside_edits(), now)),
+            self.own_change(&self.baseline(baseline), now)
+                .or_else(|_| self.own_change(&baseline.without_outside_edits(), now))
         };
         let change = match change {
             Err(AdapterError::UnknownTree(_)) => return self.replace(DIFF, NO_DIFF.as_bytes()),
@@ -120,12 +120,12 @@ impl RunWorkspace {
         self.snapshots()?.merge_rest([before, &self.tree()?, after])
     }
 
-    /// Whether these files show nothing of a [`Merge`] any more.
+    /// Whether a [`Merge`] has been fully reverted in these files.
     pub fn is_undone(&self, before: &str, after: &str) -> Result<bool> {
         self.snapshots()?.is_undone([before, &self.tree()?, after])
     }
 
-    /// Writes the merge's files into `trash`, where the old ones will take their places.
+    /// Stages the merge's files in `trash`. Carrying out the replacement swaps them with the old files.
     pub fn prepare(&self, merge: &Merge, trash: &TrashFolder) -> Result<Replacement> {
         self.snapshots()?
             .prepare_replacement(&merge.before, &merge.after, trash.open()?)

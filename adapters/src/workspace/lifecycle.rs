@@ -1,4 +1,4 @@
-//! Making and removing what a run has on disk. These are for the workspace of the checkout, not of a worktree.
+//! Creates and removes a run's files. Call these on the main checkout's workspace, not a worktree's.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -21,14 +21,15 @@ impl RunWorkspace {
     /// Makes the run a checkout of its own, with the files of `tree` or else only those that are committed. It
     /// cannot be used until it is [finished](Self::finish_worktree).
     pub fn add_worktree(&self, tree: Option<&str>) -> Result<PathBuf> {
-        let (snapshots, path) = (self.snapshots()?, self.worktree());
+        let snapshots = self.snapshots()?;
+        let path = self.worktree();
         tree.map_or(Ok(()), |tree| snapshots.check_tree(tree))?;
         if path.exists() {
             return Err(AdapterError::WorktreeExists(path));
         }
         self.checkout.make_own_folder(WORKTREES)?;
         fs::write(unfinished_mark(&path), "").at(&path)?;
-        // Git gives every file the usual permissions, also one that was private.
+        // Make the folder private, since git gives default permissions even to files that were private.
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
         snapshots
             .add_worktree(&path, tree)
@@ -46,7 +47,7 @@ impl RunWorkspace {
         self.snapshots().ok()?.last_worktree_tree()
     }
 
-    /// For a worktree in which nobody has worked yet.
+    /// Deletes the worktree without using the trash. Only for a worktree in which nobody has worked.
     pub fn discard_worktree(&self) -> Result<()> {
         remove_all(&self.worktree()).and_then(|()| self.forget_worktree())
     }
@@ -64,17 +65,17 @@ impl RunWorkspace {
             .map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
     }
 
-    /// Puts into `trash` the uncommitted work that only the snapshots of a run in these files still have.
+    /// Saves to `trash` the user's uncommitted work that now exists only in the run's snapshots.
     pub fn trash_replaced_work(&self, baseline: &Baseline, trash: &TrashFolder) -> Result<()> {
         let snapshots = self.snapshots()?;
-        // After an import there are none.
+        // An imported run has no snapshots.
         if snapshots.check_tree(&baseline.tree).is_err() {
             return Ok(());
         }
         snapshots.write_replaced_work(baseline, &self.tree()?, &trash.open()?.join("uncommitted"))
     }
 
-    /// A person may have edited one, or have put a file of their own among them.
+    /// Moves the artifacts to the trash, since a person may have edited them or added files.
     pub fn trash_artifacts(&self, trash: &TrashFolder) -> Result<()> {
         trash.take(
             &Checkout::artifacts_in(self.checkout.root(), &self.run),

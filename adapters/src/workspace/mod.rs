@@ -62,7 +62,7 @@ impl RunWorkspace {
         }
     }
 
-    /// Masks these in the files that it collects and in the diff.
+    /// Masks `secrets` in collected files and in the diff.
     #[must_use]
     pub fn masking(self, secrets: Secrets) -> Self {
         Self { secrets, ..self }
@@ -100,10 +100,12 @@ impl RunWorkspace {
         self.refresh(BRIEF, prompt.as_bytes())
     }
 
-    /// Moves the artifact's file to the trash if it is not `wanted`, and is no version that we have written either.
+    /// Moves the artifact's file to the trash if a person edited it: it is neither `wanted` nor a version
+    /// that Gatefold wrote.
     fn set_aside_if_edited(&self, name: &str, wanted: &[u8]) -> Result<()> {
         let folder = self.artifacts()?;
-        let (path, list) = (folder.join(name), folder.join(WRITTEN));
+        let path = folder.join(name);
+        let list = folder.join(WRITTEN);
         let found = fs::read(&path).ok();
         if found.as_deref() == Some(wanted) {
             return Ok(());
@@ -132,14 +134,12 @@ impl RunWorkspace {
         }
     }
 
-    /// Nobody sees half a file, and a link in its place is replaced rather than followed.
+    /// Writes a file atomically. A symlink at its path is replaced, not followed.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let folder = self.artifacts()?;
         // A hook and a driver may be writing at once.
-        let (path, draft) = (
-            folder.join(name),
-            folder.join(format!("{DRAFT}-{}", std::process::id())),
-        );
+        let path = folder.join(name);
+        let draft = folder.join(format!("{DRAFT}-{}", std::process::id()));
         let _ = fs::remove_file(&draft);
         fs::File::create_new(&draft)
             .and_then(|mut file| file.write_all(bytes))
@@ -149,14 +149,14 @@ impl RunWorkspace {
             .at(&path)
     }
 
-    /// What the attempt has been seen to do since `offset`, a line for each thing. It moves `offset` on.
+    /// The attempt's activity lines after `offset`, which is advanced past them.
     pub fn activity(&self, attempt: &AttemptId, offset: &mut u64) -> Vec<String> {
         let mut more = Vec::new();
         let _ = fs::File::open(Spool::of(&self.spool, attempt).activity()).and_then(|mut file| {
-            // The file starts again once it is large.
-            *offset = Some(*offset)
-                .filter(|offset| file.metadata().is_ok_and(|about| *offset <= about.len()))
-                .unwrap_or(0);
+            // The file is truncated when it grows large.
+            if !file.metadata().is_ok_and(|about| *offset <= about.len()) {
+                *offset = 0;
+            }
             file.seek(io::SeekFrom::Start(*offset))
                 .and_then(|_| file.read_to_end(&mut more))
         });
@@ -220,13 +220,15 @@ impl Workspace for RunWorkspace {
         Ok(self.refresh(name, bytes)?)
     }
 
-    /// Links, and what begins with a dot, are left out.
+    /// Skips symlinks and dotfiles.
     async fn collect(
         &self,
         folder: &str,
         limits: &Limits,
     ) -> std::result::Result<Vec<(String, Vec<u8>)>, BoxError> {
-        let (artifacts, mut files, mut total) = (self.artifacts()?, Vec::new(), 0usize);
+        let artifacts = self.artifacts()?;
+        let mut files = Vec::new();
+        let mut total = 0usize;
         if !artifacts.join(folder).exists() {
             return Ok(files);
         }

@@ -18,32 +18,33 @@ impl RunWorkspace {
             .find(|attempt| Spool::of(&self.spool, attempt).has_pass(pass))
     }
 
-    /// The error is for the agent.
+    /// Gathers the workspace facts that a tool call needs. The error message is addressed to the agent.
     pub fn tool_context(
         &self,
         needs: Needs,
         limits: &Limits,
         texts: &mut Texts,
     ) -> Result<ToolContext, String> {
-        let mut sight = ToolContext::default();
+        let mut context = ToolContext::default();
         let tree = self.tree().map_err(|error| error.to_string())?;
         match needs {
-            Needs::Files(paths) => sight.files = self.bundle(&paths, &tree, limits, texts)?,
+            Needs::Files(paths) => context.files = self.bundle(&paths, &tree, limits, texts)?,
             Needs::Activity(attempt) => {
                 let changed = fs::metadata(Spool::of(&self.spool, &attempt).activity())
                     .and_then(|about| about.modified());
-                sight.active = changed
+                context.active = changed
                     .ok()
                     .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
                     .map(|since| Time(0).after(since));
             }
             Needs::Nothing | Needs::Time(_) => {}
         }
-        sight.tree = Some(tree);
-        Ok(sight)
+        context.tree = Some(tree);
+        Ok(context)
     }
 
-    /// Links, what git ignores, and hidden files that are not named outright, are left out.
+    /// Reads the files under `paths`. Skips symlinks, ignored files, and hidden files that are not named
+    /// explicitly.
     fn bundle(
         &self,
         paths: &[String],
@@ -51,7 +52,9 @@ impl RunWorkspace {
         limits: &Limits,
         texts: &mut Texts,
     ) -> Result<Vec<CollectedFile>, String> {
-        let (root, mut files, mut total) = (self.checkout.root(), BTreeMap::new(), 0usize);
+        let root = self.checkout.root();
+        let mut files = BTreeMap::new();
+        let mut total = 0usize;
         let counted = self
             .snapshots()
             .and_then(|snapshots| snapshots.files_of(tree))

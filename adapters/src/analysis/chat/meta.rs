@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// A bare value may hold spaces, and ends before the next key. One with `=` in it is in quotes.
+/// Parses the pairs. An unquoted value may contain spaces, and ends before the next key. A value that
+/// contains `=` is quoted.
 pub(super) fn fields(mut rest: &str) -> BTreeMap<String, String> {
     let mut fields = BTreeMap::new();
     while let Some((before, after)) = rest.split_once('=') {
@@ -19,7 +20,8 @@ pub(super) fn fields(mut rest: &str) -> BTreeMap<String, String> {
 
 /// The value, and its length with both quotes. None if it is never closed.
 fn quoted(inside: &str) -> Option<(String, usize)> {
-    let (mut value, mut characters) = (String::new(), inside.char_indices());
+    let mut value = String::new();
+    let mut characters = inside.char_indices();
     loop {
         match characters.next()? {
             (end, '"') => return Some((value, end + 2)),

@@ -16,7 +16,9 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
     if let Some((job, _)) = path.to_string_lossy().rsplit_once(".files/log/") {
         analyzer.origin(format!("job {job}"), path.display());
     }
-    let (mut agent, mut so_far, mut asked) = ("main".to_owned(), Hash::default(), BTreeMap::new());
+    let mut agent = "main".to_owned();
+    let mut so_far = Hash::default();
+    let mut asked = BTreeMap::new();
     for (role, content) in parse::messages(chat) {
         let chained = Hash::of(&[&so_far.0, role.as_bytes(), b"\0", content.as_bytes()].concat());
         let json = || {
@@ -30,11 +32,17 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, chat: &str) {
                 continue;
             }
             "function_call" | "mcp_call" => {
-                asked.extend(json().and_then(|call| note_call(analyzer, &agent, &call)))
+                if let Some(call) = json()
+                    && let Some((id, delegate)) = note_call(analyzer, &agent, &call)
+                {
+                    asked.insert(id, delegate);
+                }
             }
-            "function_call_output" => json()
-                .iter()
-                .for_each(|output| note_output(analyzer, output, &asked)),
+            "function_call_output" => {
+                if let Some(output) = json() {
+                    note_output(analyzer, &output, &asked);
+                }
+            }
             "agent" => agent.clone_from(&content),
             _ => analyzer.message(role),
         }
@@ -60,7 +68,7 @@ fn id_of(message: &Value) -> &str {
         .unwrap_or_default()
 }
 
-/// JSON may come as itself, or in a string.
+/// Parses `value` if it is a string that contains JSON.
 fn unwrapped(value: &Value) -> Value {
     value
         .as_str()
@@ -68,10 +76,11 @@ fn unwrapped(value: &Value) -> Value {
         .unwrap_or_else(|| value.clone())
 }
 
-/// Returns the call's id and the agent that it asks, if it asks one.
+/// Records a tool call. If the call delegates to an agent, returns the call's id and that agent.
 fn note_call(analyzer: &mut Analyzer, caller: &str, call: &Value) -> Option<(String, String)> {
     let field = |name: &str| call.get(name).unwrap_or(&call["function"][name]);
-    let (tool, arguments) = (text(field("name")), unwrapped(field("arguments")));
+    let tool = text(field("name"));
+    let arguments = unwrapped(field("arguments"));
     analyzer.call(id_of(call), tool);
     let agent = if tool == "ask" {
         arguments["agent"].as_str().unwrap_or("(unnamed)")
@@ -98,13 +107,14 @@ fn note_output(analyzer: &mut Analyzer, output: &Value, asked: &BTreeMap<String,
         .for_each(|receipt| note_meta(analyzer, text(&receipt["content"]), agent, None));
 }
 
-/// `chained` stands for the chat up to here. A receipt, which is from another chat, has none.
+/// Records a `meta` message. `chained` is the hash of the chat so far. It is `None` for a receipt, which
+/// reports the usage of another chat.
 fn note_meta(analyzer: &mut Analyzer, content: &str, role: &str, chained: Option<Hash>) {
     let mut fields = meta::fields(content);
     if let Some(job) = fields.get("job") {
         return analyzer.origin(analyzer.source(), format!("job {job}"));
     }
-    // Those that end in `_c` or `_s` are running totals.
+    // Keys that end in `_c` or `_s` are running totals, so they are ignored.
     let [prompt, completion, total, cached] =
         ["pt", "ct", "tt", "cct"].map(|key| fields.get(key)?.parse::<u64>().ok());
     if [prompt, completion, total] == [None; 3] {

@@ -1,8 +1,8 @@
-//! From a `.chat` file to its messages. Directives such as `import` are only messages here: nothing is acted on.
+//! Parses a `.chat` file into messages. Directives such as `import` are not executed.
 
 use std::collections::BTreeSet;
 
-/// What stops lines from being taken for headers.
+/// A block in which no line is parsed as a message header.
 enum Region<'t> {
     Fence,
     Brackets,
@@ -25,7 +25,8 @@ pub(super) fn messages(text: &str) -> Vec<(&str, String)> {
         .filter_map(|rest| rest.split_once('>'))
         .map(|(name, _)| name)
         .collect();
-    let (mut parser, mut region) = (Parser::default(), None::<Region>);
+    let mut parser = Parser::default();
+    let mut region = None::<Region>;
     for line in text.lines() {
         let trimmed = line.trim();
         if region.is_some() {
@@ -59,7 +60,8 @@ fn header(line: &str) -> Option<(&str, &str)> {
 }
 
 impl<'t> Region<'t> {
-    /// scout-ai leaves a region open that closes on its own line, and so loses all later messages. They are kept here.
+    /// The region that `line` opens and does not close. scout-ai leaves a one-line region open and so loses
+    /// all later messages; this parser keeps them.
     fn opened_by(line: &'t str, closed_tags: &BTreeSet<&str>) -> Option<Self> {
         let tag = || {
             let (inside, rest) = line.strip_prefix('<')?.split_once('>')?;
@@ -110,15 +112,16 @@ impl<'t> Parser<'t> {
             return;
         }
         self.messages.push((role, inline.to_owned()));
-        self.role = self
-            .role
-            .filter(|_| !matches!(role, "agent" | "previous_response_id"));
+        if matches!(role, "agent" | "previous_response_id") {
+            self.role = None;
+        }
     }
 
     fn end_block(&mut self) {
         let block = std::mem::take(&mut self.block);
-        self.messages.extend(
-            (!block.trim().is_empty()).then(|| (self.role.unwrap_or("user"), block.trim().to_owned())),
-        );
+        if !block.trim().is_empty() {
+            self.messages
+                .push((self.role.unwrap_or("user"), block.trim().to_owned()));
+        }
     }
 }

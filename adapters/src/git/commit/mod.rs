@@ -21,7 +21,7 @@ const UNFINISHED_OPERATIONS: [&str; 5] = [
     "rebase-apply",
 ];
 
-/// A commit that is being put together.
+/// Builds the commit of a run's change.
 pub(crate) struct Committer<'a> {
     pub(crate) snapshots: &'a Snapshots,
     pub(crate) repository: &'a Repository,
@@ -32,7 +32,8 @@ pub(crate) struct Committer<'a> {
 }
 
 impl Committer<'_> {
-    /// A recent commit that the run has made for the snapshot `tree`, in case a crash came before it was recorded.
+    /// Finds a recent commit that the run made for the snapshot `tree`. A crash may have kept it out of the
+    /// log.
     pub(crate) fn earlier_commit(&self, tree: &str) -> Option<Commit> {
         let committed = self.snapshots.note(&Snapshots::note_name("committed", tree));
         let ending = format!(" {} {}", committed.as_deref().unwrap_or(tree), self.run);
@@ -50,7 +51,8 @@ impl Committer<'_> {
             })
     }
 
-    /// `tree` must be the present files. No hook runs, since a hook could change what is committed.
+    /// Commits the run's change. `tree` must match the current files. No hook runs, since a hook could change
+    /// what is committed.
     pub(crate) fn commit(&self, baseline: &Baseline, tree: &str, message: &str) -> Result<Commit> {
         let Self {
             snapshots,
@@ -76,7 +78,9 @@ impl Committer<'_> {
         let (edits, left_out) = self.own_edits(baseline, head.as_deref(), &head_tree, tree)?;
         let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
         let new_tree = snapshots.edit(&head_tree, &edits)?;
-        if let Some(id) = head.clone().filter(|_| new_tree == head_tree) {
+        if let Some(id) = head.clone()
+            && new_tree == head_tree
+        {
             return Ok(Commit { id, left_out });
         }
         let objects = format!("{new_tree}\n^{head_tree}\n");
@@ -90,7 +94,7 @@ impl Committer<'_> {
         let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
         let id = commit_tree.input(message.as_bytes())?.text()?;
         snapshots.set_note(&Snapshots::note_name("committed", tree), &new_tree)?;
-        // The index first: after a crash in between, the files merely look staged.
+        // Update the index before HEAD: after a crash in between, the files merely look staged.
         self.update_index(&head_tree, &edits, tree)?;
         let old = head.as_deref().unwrap_or_default();
         repository
@@ -109,11 +113,9 @@ impl Committer<'_> {
             ..
         } = *self;
         let staged = repository.git(&["write-tree"]).text()?;
-        let (since_head, unstaged) = (
-            snapshots.changes(head_tree, &staged, &[])?,
-            snapshots.changes(&staged, now, &[])?,
-        );
-        // What was only staged would otherwise be nowhere.
+        let since_head = snapshots.changes(head_tree, &staged, &[])?;
+        let unstaged = snapshots.changes(&staged, now, &[])?;
+        // Content that exists only in the index would be lost, so save it to the trash.
         let only_staged = edits.iter().filter(|(path, new)| {
             let differs =
                 |change: &Difference| change.new.is_some() && change.new != *new && !change.is_of_submodule();
@@ -136,7 +138,8 @@ impl Committer<'_> {
             entries,
             head_tree.len(),
         )?;
-        // A new entry loses these marks, and the user's next commit would then take in what they hide.
+        // Replacing an entry clears these flags. Restore them, or the user's next commit would include the
+        // edits that they hide.
         for (mark, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
             let marked = fields(&listing)
                 .filter(|entry| tags.contains(&entry[0]))

@@ -25,23 +25,24 @@ type Changes = BTreeMap<PathBuf, Difference>;
 /// Who has changed what, since the run began.
 struct Authorship {
     by_run: Changes,
-    /// From the commit that the run began on.
+    /// The user's changes, relative to the commit that the run started on.
     by_user: Changes,
     mixed: BTreeMap<String, MixedFile>,
     /// The old path of each file that the run has moved, by its new one.
     moved_from: BTreeMap<PathBuf, PathBuf>,
     /// From HEAD to the present files.
     uncommitted: Changes,
-    /// False if the user has moved HEAD back or aside, so that what was committed at the start may no longer be.
+    /// Whether HEAD descends from the start commit. If not, content that was committed then may now be
+    /// uncommitted.
     follows_start: bool,
     started: SystemTime,
 }
 
 enum Choice {
     Commit(Option<Entry>),
-    /// The run has changed it, but it is the user's own or a credential.
+    /// The run changed the file, but it is the user's own or a credential.
     LeaveOut,
-    /// Only the user has changed it.
+    /// Only the user changed the file.
     Ignore,
 }
 
@@ -103,16 +104,17 @@ impl Committer<'_> {
                 .as_ref()
                 .is_some_and(|present| Some(&present.id) != mixed.runs.as_ref())
         {
-            return match mixed
+            return if mixed
                 .users
                 .as_ref()
                 .is_some_and(|users| self.was_committed(path, users))
             {
-                true => Ok(Choice::Commit(present.clone())),
-                false => Err(refusal(
+                Ok(Choice::Commit(present.clone()))
+            } else {
+                Err(refusal(
                     path,
                     "has an edit of yours in what the run wrote; commit that file yourself",
-                )),
+                ))
             };
         }
         let by_run = authorship.by_run.get(path);
@@ -181,8 +183,8 @@ impl Committer<'_> {
             .collect())
     }
 
-    /// Whether a file that is new to git is an untracked or ignored one of the user's, which the run has moved or
-    /// has stopped ignoring. No snapshot has an ignored file, so only the time at which it was created can tell.
+    /// Whether a file that is new to git is really the user's untracked or ignored file, which the run moved
+    /// or un-ignored. Snapshots omit ignored files, so only the creation time can tell.
     fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
         let is_untracked = |old: &Path| {
             authorship
@@ -214,7 +216,8 @@ impl Committer<'_> {
         Ok(true)
     }
 
-    /// A submodule that the run has changed is committed as its own HEAD, so that must have the change.
+    /// The new gitlinks of the submodules that the run changed. Fails unless each submodule's HEAD contains
+    /// the change.
     fn moved_submodules(
         &self,
         submodules: &[(PathBuf, Repository)],
@@ -244,7 +247,7 @@ impl Committer<'_> {
                     "is a submodule with changes of the run's; commit them in there first",
                 ));
             }
-            // A worktree's submodule is a clone, which goes when the run is deleted.
+            // A worktree's submodule is a clone that is deleted with the run, so fetch its commit.
             if let Some(checkout) = checkout_of(&self.repository.root)
                 && let Some(original) = Repository::at(&checkout.join(path))?
             {
@@ -272,8 +275,8 @@ impl Committer<'_> {
         Ok(edits)
     }
 
-    /// Whether the file is a new one that holds credentials. Any other that has gained one cannot be left out without
-    /// spoiling the commit, so it is refused.
+    /// Whether this is a new credential file, which is left out. Any other file that gained a credential is
+    /// an error, since the commit would be incomplete without it.
     fn is_credential(&self, path: &Path, old: Option<&Entry>, new: Option<&Entry>) -> Result<bool> {
         let text = |entry| {
             Ok::<_, AdapterError>(String::from_utf8_lossy(&self.snapshots.content(entry)?).into_owned())
