@@ -23,7 +23,7 @@ impl AgentChoice {
         self.agent.is_some() || !self.roles.is_empty()
     }
 
-    /// The roles that modes are to play, and those modes.
+    /// The roles that are played by a whole mode, each with that mode's name.
     pub fn modes(&self) -> Vec<(&str, &str)> {
         self.roles
             .iter()
@@ -31,7 +31,7 @@ impl AgentChoice {
             .collect()
     }
 
-    /// Changes the roles that it names, and keeps the rest.
+    /// Overrides the roles that this choice names. A default agent replaces all earlier assignments.
     pub(crate) fn override_roles(
         &self,
         agents: &mut RoleAgents,

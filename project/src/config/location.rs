@@ -12,16 +12,16 @@ use crate::text::shell_word;
 use crate::{Error, Result};
 
 pub const STORE_VARIABLE: &str = "GATEFOLD_STORE";
-/// The value of `--store` that one `gatefold` gives another. The real location is then in the environment, since
-/// anybody can read a process's arguments.
+/// The `--store` value that `gatefold` passes to a child `gatefold`. The real location is in the environment,
+/// since it may hold a password and anybody can read a process's arguments.
 pub const STORE_FROM_PARENT: &str = "env:GATEFOLD_CALL_STORE";
 
 #[derive(Clone)]
 pub struct StoreLocation {
-    /// The store's folder, or the one that this machine keeps for a database.
+    /// The store's folder. For a database, the local folder for its runs' spools and snapshots.
     pub path: PathBuf,
     pub database: Option<Database>,
-    /// What a suggested command needs after `--store`, if anything. It has no password.
+    /// The `--store` value for suggested commands, if they need one. It omits the password.
     pub flag: Option<String>,
 }
 
@@ -75,14 +75,14 @@ impl StoreLocation {
         })
     }
 
-    /// The path or the URL that opens it.
+    /// The full path or URL, including any password.
     pub fn as_os_str(&self) -> &OsStr {
         self.database
             .as_ref()
             .map_or(self.path.as_os_str(), |database| database.url.as_ref())
     }
 
-    /// The path or the address, as it may be shown.
+    /// The path or address to display, without a password.
     pub fn name(&self) -> String {
         self.database
             .as_ref()
@@ -91,7 +91,7 @@ impl StoreLocation {
             })
     }
 
-    /// Whether it is where some checkout keeps its own store, and so moves with that checkout.
+    /// Whether this is a checkout's default store, which moves with that checkout.
     pub fn is_inside_checkout(&self) -> bool {
         [".git/gatefold", ".gatefold/store"]
             .iter()
@@ -116,7 +116,7 @@ impl Database {
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
         let state = state
             .ok_or_else(|| Error::usage("there is no home folder to keep calls in", "set XDG_STATE_HOME"))?;
-        // By the database's name, which stays the same however its server is reached.
+        // Key the folder by the database's name, which is the same however the server is reached.
         let name = self
             .address
             .split_once("://")

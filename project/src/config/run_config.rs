@@ -1,5 +1,5 @@
-//! What a run records so that `resume` needs neither flags nor settings, and so that an agent which edits the
-//! settings changes nothing.
+//! The configuration that a run records. `resume` then needs no flags or settings, and an agent cannot affect
+//! its run by editing the settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,14 +15,14 @@ use crate::{Error, Result};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunConfig {
-    /// Where the run was started. Relative to the store if that is the project's own, so that a moved or copied
-    /// project works on itself.
+    /// The checkout where the run started. Relative to the store if that is the project's own, so that a
+    /// moved or copied project uses its own files.
     pub(crate) checkout: PathBuf,
     pub(crate) under_git: bool,
-    /// The run works in a checkout of its own.
+    /// Whether the run works in its own worktree.
     pub(crate) worktree: bool,
     pub(crate) agents: RoleAgents,
-    /// Each secret's name, and whether the run cannot go on without its value.
+    /// Each secret's name, and whether its value is required.
     pub(crate) secret_names: BTreeMap<String, bool>,
     pub(crate) notify: Option<String>,
     pub(crate) limits: Limits,
@@ -65,7 +65,8 @@ impl RunConfig {
         store.add_password(Secrets::from_environment(self.secret_names.keys()))
     }
 
-    /// Refuses to go on if a secret could not be masked. `verbatim` is texts that are stored and must not be changed.
+    /// Fails if a required secret is not set, or if a secret appears in this config or in `verbatim`: texts
+    /// that are stored without masking.
     pub(crate) fn check_secrets<'a>(
         &self,
         store: &StoreLocation,
@@ -90,11 +91,11 @@ impl RunConfig {
     }
 }
 
-/// What the log says about the run's environment variables. It has none of their values.
+/// The log's reference to the run's saved environment. The values are never in the log.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedEnvironment {
-    /// Names the file. It is random, so that no other run of the same id can find or replace it.
+    /// The file's name. It is random, so that another run with the same id cannot find or replace the file.
     pub(crate) file: u64,
-    /// Those that the run's commands read by name, which it cannot do without.
+    /// The variables that the run's commands refer to, which must be available on resume.
     pub(crate) needed: BTreeSet<String>,
 }

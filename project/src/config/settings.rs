@@ -1,4 +1,4 @@
-//! `gatefold.toml`: the user's, with the project's laid over it.
+//! `gatefold.toml`: the user's settings, overridden by the project's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -34,7 +34,8 @@ pub struct Settings {
     pub(crate) worktree_setup: Option<String>,
     pub budget: Budget,
     agents: BTreeMap<String, Agent>,
-    /// The name of each role's agent, or of the default one, and the file that says so.
+    /// Each role's agent name, and the index in `files` of the file that sets it. The key `None` is the
+    /// default agent.
     role_agents: BTreeMap<Option<String>, (String, usize)>,
     files: Vec<Document>,
 }
@@ -117,7 +118,7 @@ impl Settings {
         Ok(())
     }
 
-    /// The error is a suggestion.
+    /// The agent called `name`. The error is a "did you mean" hint.
     pub fn agent(&self, name: &str) -> Result<Agent, String> {
         self.agents
             .get(name)
@@ -125,9 +126,10 @@ impl Settings {
             .ok_or_else(|| suggest(name, self.agents.keys()))
     }
 
-    /// Who plays the workflow's roles, as far as the files say.
+    /// The agents that the settings assign to the workflow's roles.
     pub(crate) fn agents_for(&self, workflow: &Workflow, limits: &Limits) -> Result<RoleAgents, LoadError> {
-        let (mut agents, roles) = (RoleAgents::default(), workflow.roles());
+        let mut agents = RoleAgents::default();
+        let roles = workflow.roles();
         for (role, (name, file)) in &self.role_agents {
             let keys = role.as_ref().map_or(vec!["agent"], |role| vec!["roles", role]);
             let blame = |message: String, help: String| self.files[*file].blame(&keys, message, help);
@@ -136,8 +138,10 @@ impl Settings {
                 .map_err(|help| blame(format!("unknown agent `{name}`"), help))?;
             match role {
                 None => agents.default = Some(agent),
-                Some(role) if roles.contains(role.as_str()) => drop(agents.roles.insert(role.clone(), agent)),
-                // The files serve every mode, so another mode's role is no mistake.
+                Some(role) if roles.contains(role.as_str()) => {
+                    agents.roles.insert(role.clone(), agent);
+                }
+                // Settings apply to every mode, so a role of another mode is not an error.
                 Some(role) if self.some_mode_has(role, limits) => {}
                 Some(role) => {
                     let message = format!(
@@ -158,17 +162,16 @@ impl Settings {
     }
 }
 
-/// Key by key, unless the table names another program altogether.
+/// Fills the unset keys of `agent` from `earlier`, unless `agent` names a different program.
 fn fill_in(agent: &mut Agent, earlier: Agent) {
     if agent.command.is_some() || agent.preset.is_some_and(|preset| Some(preset) != earlier.preset) {
         return;
     }
-    (agent.preset, agent.command, agent.price) =
-        (earlier.preset, earlier.command, agent.price.or(earlier.price));
-    (agent.program, agent.model) = (
-        agent.program.take().or(earlier.program),
-        agent.model.take().or(earlier.model),
-    );
+    agent.preset = earlier.preset;
+    agent.command = earlier.command;
+    agent.price = agent.price.or(earlier.price);
+    agent.program = agent.program.take().or(earlier.program);
+    agent.model = agent.model.take().or(earlier.model);
     if agent.args.is_empty() {
         agent.args = earlier.args;
     }

@@ -18,11 +18,10 @@ fn folder(project: &Project, run: &RunId) -> PathBuf {
 
 pub(crate) fn remove(project: &Project, run: &RunId) -> Result<()> {
     let folder = folder(project, run);
-    Ok(if folder.exists() {
-        std::fs::remove_dir_all(folder)
-    } else {
-        Ok(())
-    }?)
+    if folder.exists() {
+        std::fs::remove_dir_all(folder)?;
+    }
+    Ok(())
 }
 
 /// The names after `$` or `${`.
@@ -44,7 +43,7 @@ impl RunConfig {
             .map(|saved| folder(project, run).join(format!("{:016x}", saved.file)))
     }
 
-    /// None if the run began elsewhere, or before variables were saved.
+    /// `None` if the run started on another machine, or under a version that did not save variables.
     pub(crate) fn saved_environment(&self, project: &Project, run: &RunId) -> Result<Option<Environment>> {
         let Some(file) = self.environment_file(project, run) else {
             return Ok(None);
@@ -56,14 +55,15 @@ impl RunConfig {
         Environment::present(&self.secret_set())
     }
 
-    /// Makes the present variables the run's. `commands` is all of the mode's text that a shell may be given.
+    /// Saves this process's variables as the run's. `commands` is all the text that may reach a shell.
     pub(crate) fn save_environment<'a>(
         &mut self,
         project: &Project,
         run: &RunId,
         commands: impl IntoIterator<Item = &'a str>,
     ) -> Result<()> {
-        let (environment, own) = (self.present_environment(), self.to_json()?);
+        let environment = self.present_environment();
+        let own = self.to_json()?;
         let read: BTreeSet<_> = commands.into_iter().flat_map(variables_read).collect();
         let read: BTreeSet<_> = variables_read(&own).chain(read).collect();
         let is_set_credential = |name: &str| is_credential_name(name) && std::env::var_os(name).is_some();
@@ -78,21 +78,22 @@ impl RunConfig {
         self.write_environment(project, run, &environment)
     }
 
-    /// A fork has its parent's variables, and keeps them when the parent is deleted.
+    /// Copies the parent's variables to a fork, so that they survive the parent's deletion.
     pub(crate) fn copy_environment(&mut self, project: &Project, from: &RunId, to: &RunId) -> Result<()> {
         let Some(environment) = self.saved_environment(project, from)? else {
             return Ok(());
         };
-        self.environment
-            .iter_mut()
-            .for_each(|saved| saved.file = fastrand::u64(..));
+        if let Some(saved) = &mut self.environment {
+            saved.file = fastrand::u64(..);
+        }
         self.write_environment(project, to, &environment)
     }
 
     fn write_environment(&self, project: &Project, run: &RunId, environment: &Environment) -> Result<()> {
-        Ok(self
-            .environment_file(project, run)
-            .map_or(Ok(()), |file| environment.save(&file))?)
+        if let Some(file) = self.environment_file(project, run) {
+            environment.save(&file)?;
+        }
+        Ok(())
     }
 
     /// Refuses if a variable that the run reads was set at its start, and is now neither saved nor set.
@@ -117,7 +118,8 @@ impl RunConfig {
         ))
     }
 
-    /// Somebody who has just fixed a variable would otherwise wonder why nothing changes.
+    /// Lists the variables that differ from the saved ones, so that a user who just fixed one sees why it has
+    /// no effect.
     pub(crate) fn remark_on_differences(&self, project: &Project, run: &RunId, saved: &Environment) {
         let present = self.present_environment();
         let names = Vec::from_iter(saved.differences(&present)).join(", ");

@@ -30,7 +30,8 @@ pub(crate) fn handler_of(state: &State) -> Option<&str> {
     (of(state).is_none() && !state.queue.is_empty()).then_some(&state.queue)
 }
 
-/// The other machine that has the run. A folder serves only one, whatever its name has become.
+/// The machine that has the run, if it is not this one. A local store serves one machine, even if the host
+/// name changes.
 pub(crate) fn elsewhere<'s>(project: &Project, state: &'s State) -> Option<&'s str> {
     of(state).filter(|machine| project.store.database.is_some() && *machine != name())
 }

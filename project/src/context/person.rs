@@ -4,15 +4,16 @@ use gatefold_adapters::{CALL_VARIABLE, Checkout};
 
 use crate::{Error, Result};
 
-/// Somebody who is not inside a run's call. This guards against mistakes only: a program that runs as the same user
-/// can unset the variable that gives it away.
+/// Proof that the caller is not inside a run's call. This only guards against mistakes: a program that runs
+/// as the same user can unset `GATEFOLD_CALL`.
 #[derive(Clone, Debug)]
 pub struct Person {
     name: Option<String>,
 }
 
 impl Person {
-    /// Refuses a process that an agent or a command of a run has started. Without a name, git's or the login's is used.
+    /// Fails in a process that a run's agent or command started. `name` defaults to git's `user.name`, then
+    /// the login name.
     pub fn identify(name: Option<String>) -> Result<Self> {
         if std::env::var_os(CALL_VARIABLE).is_some() {
             return Err(Error::refused(

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 /// Receives the warnings and remarks that an operation has for the user while it works.
 pub type Remarks = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// What the caller says about the project, apart from its folder.
+/// The caller's options for opening a project.
 #[derive(Clone)]
 pub struct ProjectOptions {
     /// A folder or a URL, in place of the checkout's own store.
@@ -29,7 +29,7 @@ pub struct ProjectOptions {
     pub remarks: Remarks,
 }
 
-/// A project whose store has been neither opened nor created. It is enough to check a request.
+/// A project whose store has not been opened or created, which is enough to validate a request.
 #[derive(Clone)]
 pub struct UnopenedProject {
     pub checkout: Checkout,
@@ -44,9 +44,9 @@ pub struct Project {
     pub checkout: Checkout,
     pub store: StoreLocation,
     pub engine: Engine,
-    /// The exported file that stands in for the store, if one does.
+    /// The exported file that is read in place of the store, if any.
     pub file: Option<String>,
-    /// False if the store does not exist yet, and the engine is on an empty one.
+    /// False if the store does not exist yet. The engine then uses an empty in-memory store.
     pub(super) has_store: bool,
     pub(super) remarks: Remarks,
 }
@@ -82,7 +82,7 @@ impl UnopenedProject {
         )?)
     }
 
-    /// Where there is no store yet, it finds no runs and creates nothing.
+    /// Opens the store. If there is none, creates nothing and returns a project with no runs.
     pub async fn open(self) -> Result<Project> {
         if self.store.database.is_some() || LocalStore::exists(&self.store.path) {
             return self.open_or_create().await;
@@ -170,7 +170,8 @@ impl Project {
         (self.remarks)(text);
     }
 
-    /// A command to suggest. It can be pasted as it is, but for a database's password and parameters.
+    /// Formats a command to suggest, with `--store` if needed. A database's password and parameters are
+    /// omitted.
     pub fn command(&self, words: &str) -> String {
         match &self.store.flag {
             Some(store) => format!("gatefold --store {store} {words}"),
@@ -185,7 +186,7 @@ impl Project {
         )
     }
 
-    /// The run that [`find`](Self::find) gives, loaded.
+    /// [Finds](Self::find) a run and loads it.
     pub async fn load(&self, given: &str) -> Result<Run> {
         Ok(self.engine.load(&self.find(given).await?).await?)
     }
@@ -221,7 +222,7 @@ impl Project {
         }
     }
 
-    /// What to type for the run.
+    /// The argument that names the run in a command: its id, or its exported file.
     pub fn name_of(&self, run: &RunId) -> String {
         self.file
             .as_ref()
@@ -236,7 +237,7 @@ impl Project {
         RunWorkspace::new(checkout, run, &self.store.path)
     }
 
-    /// The run that was added to last.
+    /// The most recently updated run.
     pub async fn latest(&self) -> Result<RunId> {
         let none = || {
             Error::refused(
@@ -247,10 +248,12 @@ impl Project {
         self.engine.store().latest().await?.ok_or_else(none)
     }
 
-    /// One that is preferred, if there is one, and never one that is still as it was imported.
-    /// If all have ended, the latest: a crash may have come just after its last commit.
+    /// The latest unfinished run, favouring those that satisfy `is_preferred` and skipping imported runs that
+    /// were never resumed. If all runs have ended, returns the latest, since a crash may have followed its
+    /// last commit.
     pub async fn latest_unfinished(&self, is_preferred: impl Fn(&State) -> bool) -> Result<RunId> {
-        let (mut another, mut imported) = (None, None);
+        let mut another = None;
+        let mut imported = None;
         for id in self.engine.store().list().await?.into_iter().rev() {
             match self.engine.load(&id).await {
                 Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
@@ -279,7 +282,7 @@ impl Project {
         Some(self.store.path.clone()).filter(|path| usual.ok().as_ref() != Some(path))
     }
 
-    /// Another `gatefold` that uses this store.
+    /// A command that starts another `gatefold` process on this store.
     pub(crate) fn another_process(&self) -> std::io::Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["--store", STORE_FROM_PARENT]).env(
@@ -289,7 +292,7 @@ impl Project {
         Ok(command)
     }
 
-    /// For a run that no conversation has any more.
+    /// Removes the run's conversation bindings.
     pub(crate) fn release_conversations(&self, config: &RunConfig, run: &RunId) -> Result<()> {
         let Ok(checkout) = config.workdir(self, run) else {
             return Ok(());

@@ -37,7 +37,8 @@ impl RunConfig {
         };
     }
 
-    /// It was imported from a project's own store into one that belongs to no project.
+    /// Whether the run's checkout is unknown, because it was imported from a project's store into a
+    /// standalone one.
     pub(crate) fn lacks_checkout(&self, project: &Project) -> bool {
         !project.store.is_inside_checkout() && self.checkout.is_relative()
     }

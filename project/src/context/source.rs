@@ -12,10 +12,11 @@ use gatefold_core::RunId;
 use crate::context::{Project, UnopenedProject};
 use crate::{Error, Result};
 
-/// A file is checked first, since anybody could have written it.
+/// Opens a run or an exported file. A file is verified first, since anybody could have written it.
 pub async fn open(project: &Project, given: &str) -> Result<(Project, RunId)> {
     let (project, id) = open_unverified(project, given).await?;
-    check_file(&project, &id).await.map(|()| (project, id))
+    check_file(&project, &id).await?;
+    Ok((project, id))
 }
 
 pub async fn check_file(project: &Project, id: &RunId) -> Result<()> {
@@ -23,11 +24,11 @@ pub async fn check_file(project: &Project, id: &RunId) -> Result<()> {
         return Ok(());
     }
     let audit = project.engine.verify(id).await?;
-    audit.not_replayed.iter().for_each(|why| {
+    if let Some(why) = &audit.not_replayed {
         project.remark(&format!(
             "warning: the decisions of run {id} are not checked, since {why}"
-        ))
-    });
+        ));
+    }
     if let Some(flaw) = audit.rule_differences.first() {
         project.remark(&format!(
             "warning: at event {} of run {id}, {}",
@@ -39,7 +40,7 @@ pub async fn check_file(project: &Project, id: &RunId) -> Result<()> {
     })
 }
 
-/// A run's id comes first, then a file, then the start of an id.
+/// Resolves `given` as an exact run id, then as a file, then as an id prefix.
 pub async fn open_unverified(project: &Project, given: &str) -> Result<(Project, RunId)> {
     match project.find(given).await {
         Ok(id) if id.as_str() == given => Ok((project.clone(), id)),
@@ -63,7 +64,7 @@ pub fn names_file(given: &str) -> bool {
         || (path.exists() && !path.is_dir())
 }
 
-/// A session whose store is that one file. `-` is stdin.
+/// Opens an exported file as a project with one run. `-` is stdin.
 pub fn of_file(path: &str, project: UnopenedProject) -> Result<(Project, RunId)> {
     let unusable = |error: &dyn std::fmt::Display| {
         Error::usage(
@@ -84,7 +85,7 @@ pub fn of_file(path: &str, project: UnopenedProject) -> Result<(Project, RunId)>
     ))
 }
 
-/// What comes through a pipe is copied to a file first, since its texts are not kept in memory.
+/// Opens `path`, copying a pipe to a temporary file first, since texts are read on demand.
 fn seekable(path: &str) -> io::Result<File> {
     let mut source = File::open(if path == "-" { "/dev/stdin" } else { path })?;
     if source.metadata()?.is_file() {

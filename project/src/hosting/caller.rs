@@ -21,7 +21,7 @@ impl Caller {
         std::env::var_os(PASS_VARIABLE).is_some()
     }
 
-    /// It is known by its pass alone, whatever else its environment claims.
+    /// Identifies the calling attempt by its pass (token) alone, whatever else the environment claims.
     pub async fn find(options: &ProjectOptions) -> Result<Self> {
         let nobody = || {
             Error::refused(
@@ -55,7 +55,7 @@ impl Caller {
         })
     }
 
-    /// Those that its role may use, as MCP lists them.
+    /// The tools that the caller's role may use, in MCP's format.
     pub async fn definitions(&self) -> Result<Value> {
         let workflow = self.project.engine.workflow(&self.run).await?;
         let rights = workflow
@@ -74,10 +74,8 @@ impl Caller {
 
     pub async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
         mask(&mut input, &self.config.secrets(&self.project.store));
-        let (call, workspace) = (
-            ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input),
-            self.config.workspace(&self.project, &self.run.id)?,
-        );
+        let call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
+        let workspace = self.config.workspace(&self.project, &self.run.id)?;
         let answer = self.project.engine.use_tool(&self.run.id, &call, |needs, texts| {
             workspace.tool_context(needs, self.limits(), texts)
         });

@@ -11,10 +11,11 @@ use super::shell;
 use super::slash::CommandLine;
 use crate::Result;
 
-/// How often a parent that stops in mid-phase is sent back to one step.
+/// How many times, per step, a parent agent that stops mid-phase is told to continue.
 const NUDGES: u32 = 3;
 
-/// Sets the call's `tool` if it is a shell command of ours, and marks a transition that a subagent attempts.
+/// Sets the call's `tool` if it is a `gatefold` shell command, and marks a transition that a subagent
+/// attempts.
 pub(super) fn classify(cli: &dyn CommandLine, call: &mut ToolCall) {
     if call.tool.is_none() {
         call.tool = call
@@ -31,7 +32,8 @@ fn is_tracked(call: &ToolCall) -> bool {
     call.alone.is_none() && !call.by_subagent && call.tool != Some(Tool::Launch)
 }
 
-/// Where the host hides a turn's calls, a transition that came first has been let through, so the later call yields.
+/// Refuses a call while one that must run alone is open. If a host does not show a turn's calls together, the
+/// first was already allowed, so the later one must be refused.
 fn crowding(call: &ToolCall, turn: &Turn) -> Option<String> {
     let is_crowding = is_tracked(call) && turn.beside(&call.id).any(|open| open == OpenCall::Sole);
     is_crowding.then(|| {
@@ -45,7 +47,9 @@ fn crowding(call: &ToolCall, turn: &Turn) -> Option<String> {
 pub(super) fn other_call(call: &ToolCall, turn: &mut Turn) -> Answer {
     let mut answer = Answer::default();
     answer.block = crowding(call, turn);
-    answer.input = call.rewritten.clone().filter(|_| answer.block.is_none());
+    if answer.block.is_none() {
+        answer.input = call.rewritten.clone();
+    }
     if is_tracked(call) && answer.block.is_none() {
         turn.begin(&call.id, OpenCall::Plain);
     }
@@ -119,7 +123,7 @@ impl HostedRun {
         Ok(answer)
     }
 
-    /// None for a repeat.
+    /// Records a subagent's result and returns the next instructions. `None` for a duplicate result.
     pub(super) async fn result(&mut self, call: &ToolCall, result: ChildResult) -> Result<Option<String>> {
         let (request, input) = self.request(call, call.alone.unwrap_or(true));
         let result = result.fetch(&self.config.limits, &self.config.secrets(&self.project.store));

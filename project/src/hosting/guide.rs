@@ -13,13 +13,14 @@ use crate::views::timeline;
 const INLINE_BYTES: usize = 6000;
 
 impl HostedRun {
-    /// Such as `● name · 2/4 phase`. Empty once the run has left the conversation.
+    /// The status line, such as `● name · 2/4 phase`. Empty once the run is no longer hosted.
     pub(super) fn footer(&self) -> String {
         let state = self.state();
         if !state.is_hosted() {
             return String::new();
         }
-        let (name, phases) = (state.focus().outermost(), &self.engine.workflow().root().phases);
+        let name = state.focus().outermost();
+        let phases = &self.engine.workflow().root().phases;
         let position = phases
             .iter()
             .position(|phase| phase.name == name)
@@ -40,7 +41,8 @@ impl HostedRun {
         Ok(waits)
     }
 
-    /// The waits that the user has not been told of yet, in the engine's words rather than the parent's.
+    /// A notice of the waits that the user has not seen yet. It goes straight to the user, not through the
+    /// parent agent.
     pub(super) async fn notice(&self, turn: &mut Turn) -> Result<Option<String>> {
         let mut waits = self.waits().await?;
         waits.retain(|wait| turn.is_news(wait.id.to_string()));
@@ -48,7 +50,7 @@ impl HostedRun {
         Ok((!told.is_empty()).then(|| format!("Gatefold run {} is paused for you.\n{told}", self.run().id)))
     }
 
-    /// What the step came to, and then the next one.
+    /// Describes the step's result, and then the next step.
     pub(super) async fn after(&self, taken: &Taken) -> Result<String> {
         let told = taken.0.iter().filter_map(|event| match &event.fact {
             Fact::Decided(Decision::ToolRefused { because, .. }) => {
@@ -74,9 +76,10 @@ impl HostedRun {
         Ok(told.map(|line| line + "\n").collect::<String>() + &self.next_step().await?)
     }
 
-    /// For a parent that knows nothing of the run.
+    /// Full instructions, for a parent agent that knows nothing about the run.
     pub async fn briefing(&self) -> Result<String> {
-        let (state, folder) = (self.state(), self.engine.workspace().artifacts()?);
+        let state = self.state();
+        let folder = self.engine.workspace().artifacts()?;
         let goal = truncate(&self.project.text(&self.run().id, state.goal).await?, 600);
         let files = state
             .artifacts

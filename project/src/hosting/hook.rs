@@ -1,4 +1,4 @@
-//! From what has happened in a conversation to what its hook answers, for no host in particular.
+//! Answers a conversation's hook events, independently of the host.
 
 use std::path::PathBuf;
 
@@ -17,14 +17,14 @@ use crate::Result;
 use crate::context::{Person, ProjectOptions, UnopenedProject};
 use crate::text::{SLASH_COMMAND, printable};
 
-/// It never fails, since a host lets a call through when its hook does.
+/// Answers one hook event. Errors become answers, since a host allows a call whose hook fails.
 pub async fn answer_hook(
     host: Host,
     message: Message,
     options: &ProjectOptions,
     cli: &dyn CommandLine,
 ) -> Answer {
-    // The agents of a driven run may have our plugin too.
+    // Do nothing inside a driven run's call, whose agent may also have the plugin installed.
     let Ok(person) = Person::identify(None) else {
         return Answer::default();
     };
@@ -69,9 +69,9 @@ pub async fn answer_hook(
     answer
 }
 
-/// The project in which the conversation has a run, or else the one that it works in.
+/// The checkout in which the conversation has a run, or else the one it works in, and whether it has a run.
 fn find_checkout(conversation: &str, folder: Option<PathBuf>) -> Option<(Checkout, bool)> {
-    // Claude Code's folder follows its shell's.
+    // Claude Code's `cwd` follows its shell, so try the project folder too.
     let mut folders: Vec<_> = folder
         .into_iter()
         .chain(std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from))
@@ -109,7 +109,7 @@ async fn hear(
         && let Some((mode, words)) = slash::split(typed)
     {
         let project = options.locate_at(checkout.clone())?;
-        // Any other is somebody else's command.
+        // `/workflow-NAME` is ours only if NAME is a mode.
         if mode.map_or(Ok(true), |mode| {
             project
                 .settings()
@@ -154,7 +154,7 @@ async fn hear(
         .map_err(|error| error.with_store_flag(flag.as_deref()).then(&way_out))
 }
 
-/// A cleared conversation gets a new id, and nothing says which one it had.
+/// A notice that lists the bound runs. A cleared conversation gets a new id, so its earlier run is unknown.
 fn left_behind(bindings: &Bindings) -> Option<String> {
     let told = |run| {
         format!(
@@ -171,7 +171,7 @@ fn left_behind(bindings: &Bindings) -> Option<String> {
 
 /// A hook of a conversation that has a run.
 struct Hook {
-    /// Not open, since most calls need no store.
+    /// Unopened, since most hook events need no store.
     project: UnopenedProject,
     person: Person,
     bindings: Bindings,
@@ -190,7 +190,7 @@ impl Hook {
             | Happening::Result(ToolCall { id: call, .. }, _) => turn.end(call),
             Happening::TurnEnded | Happening::Stopping { will_wake: true } => turn.end_all(true),
             Happening::Began { .. } | Happening::Stopping { .. } => turn.end_all(false),
-            // A turn that the user interrupted has had no other end.
+            // The host sends no end event for a turn that the user interrupted.
             Happening::Typed(_) => turn.end_all(true),
             _ => {}
         }
@@ -201,7 +201,9 @@ impl Hook {
             return Ok(answer);
         }
         let Some(mut hosted) = HostedRun::bound(&self.project, &self.conversation).await? else {
-            answer.footer = Some(String::new()).filter(|_| !matches!(happening, Happening::Call(_)));
+            if !matches!(happening, Happening::Call(_)) {
+                answer.footer = Some(String::new());
+            }
             answer.block = matches!(happening, Happening::Execute { .. }).then(|| NO_RUN.into());
             return Ok(answer);
         };
@@ -212,7 +214,8 @@ impl Hook {
                 return Ok(answer);
             }
             Happening::Result(call, result) => answer.instructions = hosted.result(&call, result).await?,
-            // A subagent that was continued by a message has an id that the run never allowed.
+            // Ignore unknown ids: a subagent that was continued by a message has an id that the run never
+            // allowed.
             Happening::Notified(id, result) if hosted.state().hosting.is_open(&id) => {
                 let mut call = ToolCall::default();
                 call.id = id;
@@ -227,7 +230,7 @@ impl Hook {
             }
             Happening::Stopping { will_wake: false } => answer.block = hosted.nudge(&mut turn).await?,
             Happening::Execute { call, tool, input } => {
-                // It may wait a good while, and other hooks must not.
+                // The tool may wait a long time, so release the lock for other hooks.
                 drop(turn);
                 match hosted.use_tool(&tool, call, &input).await? {
                     Ok(told) => answer.instructions = Some(told),
@@ -243,7 +246,8 @@ impl Hook {
             }
             _ => {}
         }
-        (answer.notice, answer.footer) = (hosted.notice(&mut turn).await?, Some(hosted.footer()));
+        answer.notice = hosted.notice(&mut turn).await?;
+        answer.footer = Some(hosted.footer());
         Ok(answer)
     }
 }

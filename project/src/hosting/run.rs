@@ -12,7 +12,7 @@ use crate::context::{Project, UnopenedProject};
 use crate::ops::drive::detach::ensure_driver;
 use crate::{Error, Result};
 
-/// A run as its conversation has it.
+/// A run that a host's conversation leads.
 pub struct HostedRun {
     pub project: Project,
     pub(super) config: RunConfig,
@@ -28,10 +28,8 @@ impl HostedRun {
     pub(super) async fn of_loaded(project: Project, run: Run) -> Result<Self> {
         let config = RunConfig::of(&project, &run).await?;
         config.check_secrets(&project.store, [])?;
-        let (engine, workspace) = (
-            project.engine.clone().with_limits(config.limits),
-            config.workspace(&project, &run.id)?,
-        );
+        let engine = project.engine.clone().with_limits(config.limits);
+        let workspace = config.workspace(&project, &run.id)?;
         Ok(Self {
             engine: Hosted::new(&engine, run, workspace).await?,
             project,
@@ -59,7 +57,7 @@ impl HostedRun {
         Self::bound_in(&project.open().await?, conversation).await
     }
 
-    /// As [`Self::bound`], in the store that `session` has open.
+    /// Like [`Self::bound`], in the store that `project` has open.
     pub(super) async fn bound_in(project: &Project, conversation: &str) -> Result<Option<Self>> {
         let bindings = Bindings::of(&project.checkout);
         let is_ours = |run: &Run| {
@@ -71,8 +69,11 @@ impl HostedRun {
         };
         match project.engine.load(&bindings.get(conversation)?.run).await {
             Ok(run) if is_ours(&run) => Self::of_loaded(project.clone(), run).await.map(Some),
-            Ok(_) => Ok(bindings.release(conversation).map(|()| None)?),
-            // `delete` releases a run's conversation, so this is another store than the one that had it.
+            Ok(_) => {
+                bindings.release(conversation)?;
+                Ok(None)
+            }
+            // `delete` would have released the binding, so the store must have been replaced.
             Err(error @ EngineError::UnknownRun(_)) => Err(Error::refused(error, "put its store back")),
             Err(error) => Err(error.into()),
         }
@@ -93,7 +94,7 @@ impl HostedRun {
         self.take(HostStep::Refresh).await.map(drop)
     }
 
-    /// Records the step, and sees to the files and the commands that the run then needs.
+    /// Records the step, then writes the files and starts the driver that the run needs next.
     pub(super) async fn take(&mut self, step: HostStep) -> Result<Taken> {
         let taken = Taken(self.engine.take(&step).await?);
         if taken.has(|decision| matches!(decision, Decision::CallDelegated { .. })) {
@@ -116,7 +117,8 @@ impl HostedRun {
 
     /// Puts the present phase's prompt, and the run's changes if asked, where a subagent can read them.
     pub(super) async fn write_brief(&self, with_diff: bool) -> Result<Option<String>> {
-        let (state, workspace) = (self.state(), self.engine.workspace());
+        let state = self.state();
+        let workspace = self.engine.workspace();
         let Some(brief) = self.engine.brief().await? else {
             return Ok(None);
         };
@@ -128,7 +130,8 @@ impl HostedRun {
                 tree: Tree::Git(now), ..
             },
         ) = state.visits.get(state.focus()).map(|visit| &visit.activity)
-            && let Some(baseline) = state.baseline().filter(|_| with_diff)
+            && with_diff
+            && let Some(baseline) = state.baseline()
         {
             workspace.write_diff(&baseline, now)?;
         }

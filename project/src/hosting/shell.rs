@@ -1,4 +1,5 @@
-//! Spotting our own commands in what an agent gives a shell. It is a guard rail: a script can hide them.
+//! Detects `gatefold` commands in an agent's shell command. This only guards against mistakes: a script can
+//! hide them.
 
 use gatefold_core::Tool;
 
@@ -14,7 +15,7 @@ const LEADERS: [&str; 14] = [
     "do",
 ];
 
-/// What the command line amounts to, if it does more with a run than read it.
+/// Classifies a command line that changes a run. `None` if it only reads, or does not run `gatefold`.
 pub(super) fn tool_in(cli: &dyn CommandLine, line: &str) -> Option<Tool> {
     if !line.contains("gatefold") {
         return None;

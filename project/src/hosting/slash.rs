@@ -31,7 +31,7 @@ pub(super) enum Slash {
     Steer(Steering),
 }
 
-/// What needs the conversation's run.
+/// A command that acts on the conversation's current run.
 pub(super) enum Steering {
     Status,
     Respond(Response, Option<String>),
@@ -54,7 +54,7 @@ pub(super) fn parse(cli: &dyn CommandLine, mode: Option<&str>, words: &str, has_
     let Some(mode) = mode else {
         return parse_verb(cli, verb, rest);
     };
-    // A goal may well begin with one of the verbs.
+    // A goal may start with a verb, so treat it as a command only if its arguments fit.
     let is_verb = match verb.to_lowercase().as_str() {
         "resume" => first_word(rest).1.is_empty(),
         "extend" => rest.is_empty() || rest.trim_start_matches("--rounds ").parse::<u32>().is_ok(),
@@ -153,7 +153,8 @@ fn start(cli: &dyn CommandLine, mode: &str, mut words: &str) -> Result<Slash> {
         let (option, has_value) = name
             .split_once('=')
             .map_or((name, false), |(option, _)| (option, true));
-        // Those of `gatefold run` that have no place here are refused, rather than taken for the goal.
+        // Match all options of `gatefold run`, so that unsupported ones are refused and not taken for the
+        // goal.
         if !options.iter().any(|long| option.strip_prefix("--") == Some(long)) {
             break;
         }

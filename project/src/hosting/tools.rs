@@ -24,7 +24,7 @@ pub type ToolReply = Result<String, String>;
 pub(crate) const NO_RUN: &str =
     "This conversation has no Gatefold run. Only the user can start or resume one.";
 
-/// As MCP lists them.
+/// The parent agent's tools, in MCP's format.
 pub fn tool_definitions() -> Value {
     let nothing = json!({ "type": "object", "properties": {} });
     let content = json!({ "type": "string", "description": "The whole text, with its verdict line if the phase has a gate." });
@@ -128,7 +128,8 @@ impl HostedRun {
         let mut told = self.run().clone();
         while self.state().is_hosted() && self.needs_driver() && Instant::now() < deadline {
             sleep(LOOK_AGAIN).await;
-            let (store, id) = (self.project.engine.store(), &self.run().id);
+            let store = self.project.engine.store();
+            let id = &self.run().id;
             if store.driver(id).await?.is_none() || store.head(id).await? != self.run().head {
                 self.reload().await?;
             }
@@ -164,7 +165,7 @@ pub async fn use_hosted_tool(
     call: String,
     input: &Value,
 ) -> Result<ToolReply> {
-    // The agents of a driven run may have our plugin too.
+    // Refuse inside a driven run's call, whose agent may also have the plugin installed.
     if Person::identify(None).is_err() {
         return Ok(Err(NO_RUN.into()));
     }

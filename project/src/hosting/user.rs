@@ -26,7 +26,8 @@ pub async fn start(
     let mut draft = request.draft(&project, &project.settings()?, &[])?;
     let (project, _claim) = draft.open_store(project).await?;
     let id = draft.new.id.clone();
-    // No process stands for a hosted run, so it cannot hold the checkout. It can at least stay out of a driver's way.
+    // A hosted run has no long-lived process to hold the checkout lock, so only check that no other run holds
+    // it.
     reserve(&project.checkout, &draft.new.workflow, &id)?;
     draft.new.host = Some((person.name(&project.checkout), conversation.clone()));
     draft.save_config(&project)?;
@@ -34,7 +35,7 @@ pub async fn start(
     bind(person, HostedRun::of(project, &id).await?, conversation).await
 }
 
-/// Binds a run that exists, whoever had it.
+/// Binds an existing run to the conversation, replacing any earlier binding.
 pub async fn resume(
     project: Project,
     person: &Person,
@@ -54,7 +55,7 @@ pub async fn resume(
         ));
     }
     if !hosted.state().is_hosted() {
-        // It fails while a driver is at work.
+        // Taking the lease fails if the run has a driver.
         hosted.project.engine.store().lease(id).await?;
         reserve(&hosted.project.checkout, hosted.engine.workflow(), id)?;
     }
@@ -74,7 +75,8 @@ fn check_hostable(store: &StoreLocation, conversation: &Conversation) -> Result<
 }
 
 async fn bind(person: &Person, mut hosted: HostedRun, conversation: Conversation) -> Result<HostedRun> {
-    let (project, run) = (hosted.project.clone(), hosted.run().id.clone());
+    let project = hosted.project.clone();
+    let run = hosted.run().id.clone();
     let bindings = Bindings::of(&project.checkout);
     if bindings
         .get(&conversation.session)
@@ -93,7 +95,7 @@ async fn bind(person: &Person, mut hosted: HostedRun, conversation: Conversation
     Ok(hosted)
 }
 
-/// Has the log say that the run has lost its conversation. Leaving must work even if the log is out of reach.
+/// Records that the run was unbound. Errors are ignored, since leaving must work even without the store.
 async fn set_aside(person: &Person, hosted: Result<Option<HostedRun>>) {
     if let Ok(Some(mut hosted)) = hosted {
         let _ = hosted
@@ -102,7 +104,7 @@ async fn set_aside(person: &Person, hosted: Result<Option<HostedRun>>) {
     }
 }
 
-/// An answer that blocks is all for the user, and the model is not called.
+/// Runs a slash command. A blocking answer is shown to the user, and the model is not called.
 pub(super) async fn obey(
     project: UnopenedProject,
     person: &Person,
@@ -110,7 +112,8 @@ pub(super) async fn obey(
     slash: Slash,
 ) -> Result<Answer> {
     let mut answer = Answer::default();
-    let (bindings, id) = (Bindings::of(&project.checkout), conversation.session.clone());
+    let bindings = Bindings::of(&project.checkout);
+    let id = conversation.session.clone();
     let before = bindings.all();
     let (hosted, told) = match slash {
         Slash::Start(request) => (start(project, person, &request, conversation).await?, None),
@@ -189,11 +192,12 @@ pub(super) async fn obey(
 }
 
 impl HostedRun {
-    /// Returns what to tell the user, if the parent has nothing to do about it.
+    /// Applies `steering`. Returns the text for the user, or `None` if the parent agent should continue.
     async fn steer(&mut self, person: &Person, steering: Steering) -> Result<Option<String>> {
         self.take(HostStep::Refresh).await?;
         let is_for_user = matches!(steering, Steering::Status | Steering::Cancel);
-        let (project, run) = (&self.project, self.run());
+        let project = &self.project;
+        let run = self.run();
         match steering {
             Steering::Status => {}
             Steering::Respond(Response::Retry, _) if run.state.stage == Stage::Ready => {
@@ -226,7 +230,7 @@ impl HostedRun {
         Ok(())
     }
 
-    /// A plain message answers an open question, and does nothing else. Returns whether it did.
+    /// Records a plain message as the answer to an open question. Returns whether there was one to answer.
     pub(super) async fn take_answer(&mut self, person: &Person, typed: &str) -> Result<bool> {
         let is_asked = self
             .state()
@@ -242,6 +246,7 @@ impl HostedRun {
         }
         self.respond(person, Response::Answer, Some(typed.to_owned()))
             .await?;
-        self.reload().await.map(|()| true)
+        self.reload().await?;
+        Ok(true)
     }
 }

@@ -13,18 +13,18 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, Default)]
 pub struct ApplyRequest {
-    /// Applies it in spite of conflicts, which get markers.
+    /// Apply despite conflicts, and write conflict markers.
     pub with_conflicts: bool,
-    /// Also replaces files of which a clean filter hides part.
+    /// Also replace files with content that a clean filter hides from git.
     pub force: bool,
-    /// Applies all of it, although it has been applied before.
+    /// Apply the whole change, even if it was applied before.
     pub again: bool,
 }
 
 #[derive(Default)]
 pub struct Applied {
-    /// Git's summary of each merge: one for the rest of an interrupted apply, and one for what is new. There is none
-    /// if the change had been applied before.
+    /// The diffstat of each merge: one for the rest of an interrupted apply, and one for new changes. Empty
+    /// if the change was already applied.
     pub summaries: Vec<String>,
     /// The files that have conflicts now.
     pub conflicts: Vec<String>,
@@ -100,7 +100,7 @@ impl Applier<'_> {
         if !self.config.worktree {
             return self.put_back().await;
         }
-        // What was applied before is the user's own by now.
+        // Merge only what changed since the last apply.
         let baseline = Baseline {
             tree: applied.unwrap_or(&baseline.tree).clone(),
             ..baseline.clone()
@@ -111,9 +111,10 @@ impl Applier<'_> {
         self.remark_on_what_is_left(&change)
     }
 
-    /// A run in the user's own files has nothing to apply, but it may have removed their work.
+    /// Restores uncommitted work that a run without a worktree removed. Such a run has nothing else to apply.
     async fn put_back(&mut self) -> Result<()> {
-        let (id, change) = (&self.run.id, self.files.change()?);
+        let id = &self.run.id;
+        let change = self.files.change()?;
         if change.reverted.is_empty() {
             return Err(Error::refused(
                 format!("run {id} had no worktree, so its changes are in your files already"),
@@ -128,9 +129,12 @@ impl Applier<'_> {
         .await
     }
 
-    /// `of` is the run's tree that the merge is of. `marked` are the conflicts of an earlier part of it.
+    /// Writes `merge` to the files and records it. `of` is the run's tree that was merged, and `marked` lists
+    /// the conflicts from an interrupted apply.
     async fn carry_out(&mut self, of: &str, merge: &Merge, marked: &[String]) -> Result<()> {
-        let (id, checkout, conflicts) = (&self.run.id, &self.files.checkout, list_paths(&merge.conflicts));
+        let id = &self.run.id;
+        let checkout = &self.files.checkout;
+        let conflicts = list_paths(&merge.conflicts);
         let with_flag = |flag: &str| self.project.command(&format!("apply {id} {flag}"));
         if !conflicts.is_empty() && !self.request.with_conflicts {
             return Err(Error::refused(
@@ -165,7 +169,8 @@ impl Applier<'_> {
                 .cloned()
                 .chain(merge.conflicts.iter().map(|path| path.display().to_string())),
         );
-        let (before, after) = (merge.before.clone(), merge.after.clone());
+        let before = merge.before.clone();
+        let after = merge.after.clone();
         let by = self.person.name(&self.project.checkout);
         self.record(Observation::ApplyBegan {
             by,
@@ -209,7 +214,8 @@ impl Applier<'_> {
     }
 
     fn remark_on_what_is_left(&self, change: &Change) -> Result<()> {
-        let (Run { id, state, .. }, RunFiles { worktree, tree, .. }) = (self.run, &self.files);
+        let Run { id, state, .. } = self.run;
+        let RunFiles { worktree, tree, .. } = &self.files;
         if state.stage != Stage::Ended(RunEnd::Completed) {
             self.project.remark(&format!(
                 "warning: run {id} has not completed, so these changes have not passed all its gates"

@@ -11,7 +11,7 @@ use crate::ops::worktree;
 use crate::ops::worktree::Claim;
 use crate::{Error, Result};
 
-/// A fork that has been worked out, and of which nothing is recorded yet.
+/// A planned fork that is not recorded yet.
 pub struct ForkPlan {
     pub fork: Fork,
     parent: RunId,
@@ -20,9 +20,9 @@ pub struct ForkPlan {
 
 pub struct Forked {
     pub worktree: Option<PathBuf>,
-    /// It works in the user's files, and those are not as they were at the event that it was forked at.
+    /// Whether the fork works in the user's files, and those have changed since the fork point.
     pub files_differ: bool,
-    /// No worker drives it until a person resumes it.
+    /// Whether workers ignore the fork until a person resumes it.
     pub is_inert: bool,
 }
 
@@ -44,7 +44,7 @@ pub async fn plan_fork(
         ));
     }
     let mut config = RunConfig::of(source, &source.engine.load(parent).await?).await?;
-    // A run that kept out of the user's files must not have a fork that works in them.
+    // If the parent had a worktree, so must the fork, to keep it out of the user's files.
     config.worktree |= worktree;
     config.require_secrets_of(&fork.workflow);
     let inputs = variation.inputs.values().map(String::as_str);

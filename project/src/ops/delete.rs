@@ -12,8 +12,8 @@ use crate::context::{Person, Project, environment};
 use crate::ops::worktree;
 use crate::{Error, Result};
 
-/// Returns the folder in the trash that has the run's files, if it had any. `force` also deletes a worktree that
-/// somebody has edited.
+/// Deletes a run. Returns the trash folder with its files, if it had any. `force` also deletes a worktree
+/// that somebody has edited.
 pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> Result<Option<PathBuf>> {
     let _lease = project.engine.store().lease(id).await?;
     // A run that cannot be read can be deleted all the same. Its files are most likely in this checkout.
@@ -59,9 +59,10 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
     Ok(trash.path().map(Path::to_owned))
 }
 
-/// Throwing the run's work away is what was asked for. A person's own work in its worktree is not.
+/// Refuses to delete a worktree that may contain a person's own edits, unless `force` is set.
 fn check_worktree(project: &Project, config: &RunConfig, run: &Run, force: bool) -> Result<()> {
-    let (id, root) = (&run.id, config.root(project, &run.id));
+    let id = &run.id;
+    let root = config.root(project, &run.id);
     let now = || {
         config
             .workspace(project, id)

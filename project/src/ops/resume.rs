@@ -1,4 +1,4 @@
-//! Taking a run up again.
+//! Resuming a run.
 
 use gatefold::internal::{Run, WaitSelector};
 use gatefold_core::{Observation, Response, Stage, Texts, WaitKind, outcome};
@@ -25,9 +25,9 @@ pub struct ResumeRequest {
 }
 
 pub enum Resumed {
-    /// It may have no work. Driving it then only restores its artifacts.
+    /// The run is leased. If it has no work, driving it only restores its artifacts.
     Leased(Box<LeasedRun>),
-    /// It is an imported run of a program, and that program's workers may now claim it.
+    /// The run is an imported run of an embedding program, whose workers may now claim it.
     Released,
 }
 
@@ -129,7 +129,7 @@ pub async fn resume(
     Ok(Resumed::Leased(leased.into()))
 }
 
-/// A checkpoint is no gate. The person who asked for the pause says to go on by resuming.
+/// Approves open checkpoints. A checkpoint is only a pause, so resuming is enough to pass it.
 async fn pass_checkpoints(project: &Project, person: &Person, run: &Run) -> Result<()> {
     for (id, _) in run
         .state

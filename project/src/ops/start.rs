@@ -33,7 +33,7 @@ pub struct StartRequest {
     pub id: Option<RunId>,
 }
 
-/// What a run that Gatefold drives itself needs besides.
+/// The extra options of a run that Gatefold drives itself.
 #[derive(Clone, Default)]
 pub struct DrivenRequest {
     pub agents: AgentChoice,
@@ -94,7 +94,7 @@ struct Prepared {
     _claim: Claim,
 }
 
-/// Everything that can be wrong with the request is found before anything is created.
+/// Validates the whole request before creating anything.
 async fn prepare_driven(
     project: UnopenedProject,
     request: &StartRequest,
@@ -133,7 +133,7 @@ async fn prepare_driven(
     })
 }
 
-/// An empty path names no phase. It is there so that a list can be cleared.
+/// Validates checkpoint paths. Empty paths are dropped, so that passing one clears the list.
 pub(crate) fn checked_checkpoints(given: &[String], workflow: &Workflow) -> Result<Vec<String>> {
     let paths: Vec<_> = given.iter().filter(|path| !path.is_empty()).cloned().collect();
     for path in &paths {
@@ -144,7 +144,7 @@ pub(crate) fn checked_checkpoints(given: &[String], workflow: &Workflow) -> Resu
     Ok(paths)
 }
 
-/// A run that has been checked, and of which nothing exists yet.
+/// A validated run that has not been created yet.
 pub(crate) struct Draft {
     pub new: NewRun,
     config: RunConfig,
@@ -231,7 +231,7 @@ impl StartRequest {
             project.limits,
         );
         config.notify.clone_from(&settings.notify);
-        // The settings serve every run, so a secret that only they name need not be set.
+        // Settings apply to every run, so a secret that only they name may be unset.
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let named = self.secrets.iter().map(|name| (name.clone(), true));
         config.secret_names = settings
@@ -278,7 +278,8 @@ impl Draft {
     }
 }
 
-/// The run might change the same lines, and what it commits would not be what passed.
+/// Refuses uncommitted changes: the run might edit the same lines, and its commit would then differ from what
+/// passed.
 fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
     match &project.checkout.modified_files()?[..] {
         [] => Ok(()),

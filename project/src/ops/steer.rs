@@ -88,7 +88,7 @@ pub async fn signal(
     Ok(())
 }
 
-/// Has the last phase of a run that is ready done again.
+/// Reopens a ready run, so that its last phase runs again.
 pub(crate) async fn reopen(project: &Project, person: &Person, id: &RunId) -> Result<()> {
     submit(
         project,
@@ -145,7 +145,7 @@ async fn wait_until_stopped(project: &Project, id: &RunId) -> Result<()> {
     if let Some(config) = &config {
         project.release_conversations(config, id)?;
     }
-    // Any folder will do for a run whose own is gone, since only its spool is needed.
+    // If the run's folder is gone, use any folder: only the spool is needed.
     let workdir = match config.and_then(|config| config.workdir(project, id).ok()) {
         Some(workdir) => workdir,
         None => Checkout::plain(&project.store.path)?,

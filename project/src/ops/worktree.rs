@@ -1,4 +1,4 @@
-//! Giving a run a worktree, restoring one that is gone, and clearing away what a killed start has left.
+//! Creates and restores a run's worktree, and cleans up after a start that was killed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,8 @@ use crate::{Error, Result};
 
 const STARTS: &str = "starting";
 
-/// The right to make the files of a run that is not recorded yet. Its file outlives only a process that is killed.
+/// A lock on a run id, held while the run's files are created and before it is recorded. A leftover lock file
+/// means that the start was killed.
 pub(crate) struct Claim {
     path: PathBuf,
     _lock: ProcessLock,
@@ -26,11 +27,9 @@ impl Claim {
     /// Refuses an id that is taken.
     pub(crate) async fn take(project: &Project, id: &RunId, has_worktree: bool) -> Result<Self> {
         clear_killed_starts(project).await?;
-        let (folder, worktree) = (
-            project.store.path.join(STARTS),
-            Checkout::worktree_in(project.checkout.root(), id),
-        );
-        // One that is there already is not ours to clear away.
+        let folder = project.store.path.join(STARTS);
+        let worktree = Checkout::worktree_in(project.checkout.root(), id);
+        // Note the worktree for cleanup only if this start creates it.
         let note = if has_worktree && !worktree.exists() {
             worktree.to_string_lossy()
         } else {
@@ -43,7 +42,7 @@ impl Claim {
         if project.engine.store().head(id).await?.seq > 0 {
             return Err(EngineError::RunExists(id.clone()).into());
         }
-        // A program may have deleted a run of this id, and knows nothing of these.
+        // An embedding program may have deleted a run with this id, which leaves its snapshots behind.
         project
             .workspace(project.checkout.clone(), id)
             .remove_snapshots()?;
@@ -68,7 +67,7 @@ pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {
         };
         let worktree = fs::read_to_string(&path).unwrap_or_default();
         let is_here = worktree == Checkout::worktree_in(project.checkout.root(), &id).to_string_lossy();
-        // A worktree is cleared away from the checkout that it is in.
+        // Leave another checkout's worktree for that checkout to clean up.
         if !is_here && !worktree.is_empty() {
             continue;
         }
@@ -88,18 +87,16 @@ pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// It has the files of `tree`, or else the committed ones. What the set-up command does is there before the run
-/// begins, so it is no part of the run's changes.
+/// Creates a worktree with the files of `tree`, or else the committed files. `worktree_setup` runs before the
+/// run starts, so its output is not part of the run's change.
 pub(crate) fn make(
     project: &Project,
     id: &RunId,
     tree: Option<&str>,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
-    let (checkout, settings) = (
-        project.workspace(project.checkout.clone(), id),
-        project.unopened().settings()?,
-    );
+    let checkout = project.workspace(project.checkout.clone(), id);
+    let settings = project.unopened().settings()?;
     let worktree = checkout.add_worktree(tree)?;
     project.remark(&format!("worktree: {}", worktree.display()));
     let set_up = |command: &String| {
@@ -117,7 +114,7 @@ pub(crate) fn make(
             )),
         }
     };
-    // A program that git ignores is in the checkout, but not here.
+    // A git-ignored program exists in the checkout, but not in the worktree.
     let not_there = |error: Error| {
         Error::usage(
             format!("in the worktree, {}", error.cause),
@@ -136,26 +133,25 @@ pub(crate) fn make(
     Ok(checkout.finish_worktree()?)
 }
 
-/// Makes the worktree of a run under way again from its last snapshot, if it is gone or broken. The caller must be
-/// the run's driver.
+/// Recreates an active run's missing or broken worktree from its last snapshot. The caller must be the run's
+/// driver.
 pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run) -> Result<()> {
     if !config.worktree || run.state.stage != Stage::Active {
         return Ok(());
     }
     let there = project.at(config.checkout(project)?);
-    let (workspace, id) = (there.workspace(there.checkout.clone(), &run.id), &run.id);
+    let workspace = there.workspace(there.checkout.clone(), &run.id);
+    let id = &run.id;
     if there.checkout.worktree_of(id).is_ok() {
         return Ok(());
     }
     let recorded = run.state.latest_tree.clone().or(run.state.base_tree.clone());
-    let (tree, trash) = (
-        workspace.last_worktree_tree().or(recorded),
-        TrashFolder::new(&there.checkout, id, "restore"),
-    );
+    let tree = workspace.last_worktree_tree().or(recorded);
+    let trash = TrashFolder::new(&there.checkout, id, "restore");
     workspace.trash_worktree(&trash)?;
     project.remark("The run's worktree is not there as it was, so it is made again from its last snapshot.");
-    trash
-        .path()
-        .inspect(|path| project.remark(&format!("What was left of it is in {}.", path.display())));
+    if let Some(path) = trash.path() {
+        project.remark(&format!("What was left of it is in {}.", path.display()));
+    }
     make(&there, id, tree.as_deref(), |_| Ok(())).map(drop)
 }

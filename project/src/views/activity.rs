@@ -14,7 +14,7 @@ pub struct ActivityTail {
 }
 
 impl ActivityTail {
-    /// What is new since the last look.
+    /// The activity lines added since the last call.
     pub fn look(&mut self, project: &Project, run: &Run) -> Vec<String> {
         let attempt = run.state.calls().next();
         if attempt != self.attempt {

@@ -1,4 +1,4 @@
-//! What is said before anything is spent.
+//! The summary of agents, caps and budget that is shown before a run starts.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,9 @@ pub(crate) fn announcement(
         .iter()
         .map(|(path, rounds)| format!("{path} {}", counted(*rounds, "round")))
         .collect();
-    lines.extend((!caps.is_empty()).then(|| format!("caps: {}", caps.join(", "))));
+    if !caps.is_empty() {
+        lines.push(format!("caps: {}", caps.join(", ")));
+    }
     lines.push(if budget == Budget::default() {
         "budget: none".into()
     } else {
@@ -58,9 +60,11 @@ pub(crate) fn announcement(
     let needed = with_tools
         .filter_map(|(role, _)| config.agents.agent(role).ok()?.tools_need())
         .next();
-    lines.extend(needed.map(|command| {
-        format!("note: an agent here has its workflow tools only if you have once typed `{command}`")
-    }));
+    if let Some(command) = needed {
+        lines.push(format!(
+            "note: an agent here has its workflow tools only if you have once typed `{command}`"
+        ));
+    }
     lines.extend(ignored_in_skills(workflow).map(|line| format!("warning: {line}")));
     let secrets = config.secrets(&project.store);
     let secret = |name: &String| {
@@ -71,14 +75,16 @@ pub(crate) fn announcement(
         }
     };
     let names: Vec<_> = config.secret_names.keys().map(secret).collect();
-    lines.extend((!names.is_empty()).then(|| format!("secrets: {}", names.join(", "))));
+    if !names.is_empty() {
+        lines.push(format!("secrets: {}", names.join(", ")));
+    }
     if workflow.commits() && config.worktree {
         lines.push("this mode commits, so its worktree begins at HEAD, without your uncommitted work".into());
     }
     lines.join("\n")
 }
 
-/// What each role's `SKILL.md` has and Gatefold does not use.
+/// A line for each role whose `SKILL.md` has keys that Gatefold ignores.
 pub fn ignored_in_skills(workflow: &Workflow) -> impl Iterator<Item = String> {
     let roles = workflow.rights().filter(|(_, rights)| !rights.ignored.is_empty());
     roles.map(|(role, rights)| {

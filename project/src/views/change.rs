@@ -16,13 +16,13 @@ pub(crate) struct RunFiles {
     /// Its worktree, if it has one and that is still there.
     pub worktree: Option<RunWorkspace>,
     pub(crate) baseline: Baseline,
-    /// A worktree is taken as it is now.
+    /// The run's final tree. For a worktree, its current files.
     pub tree: String,
 }
 
 impl RunFiles {
     pub(crate) fn of(project: &Project, config: &RunConfig, run: &Run) -> Result<Self> {
-        let Some((baseline, recorded)) = run.state.baseline().zip(run.state.final_tree()) else {
+        let (Some(baseline), Some(recorded)) = (run.state.baseline(), run.state.final_tree()) else {
             return Err(Error::refused(
                 format!("run {} has recorded no files", run.id),
                 "wait until it has begun",
@@ -57,7 +57,7 @@ impl RunFiles {
     }
 }
 
-/// Tells of uncommitted work that a run has removed from the user's own files, until it has been put back.
+/// Warns that a run removed uncommitted work from the user's files, unless that work was restored.
 pub async fn remark_on_reverted(project: &Project, run: &Run) {
     let Ok(config) = RunConfig::of(project, run).await else {
         return;
@@ -125,7 +125,8 @@ async fn trees_of_round(
     wanted: u32,
     path: Option<&str>,
 ) -> Result<(String, String)> {
-    let (mut reader, mut found) = (Run::unread(run.id.clone()), None::<(Address, String, String)>);
+    let mut reader = Run::unread(run.id.clone());
+    let mut found = None::<(Address, String, String)>;
     while reader.head.seq < run.head.seq {
         for entry in project.engine.advance(&mut reader).await? {
             match (entry.event.fact, &mut found) {

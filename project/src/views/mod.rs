@@ -1,4 +1,4 @@
-//! What there is to see of a run. Nothing here adds to a log.
+//! Read-only views of a run. Nothing here appends to a log.
 
 pub mod activity;
 pub mod announcement;

@@ -1,4 +1,4 @@
-//! What the page is told of one run.
+//! The data that the web page shows for one run.
 
 use std::collections::BTreeMap;
 
@@ -19,10 +19,10 @@ type Trees = (String, String);
 #[derive(Serialize)]
 pub struct PageView {
     pub summary: StatusView,
-    /// Only with the run's first event.
+    /// Sent only in the first response, when `after` is 0.
     modes: BTreeMap<String, Vec<Node>>,
     pub steps: Vec<Step>,
-    /// All of them, if there are any steps.
+    /// All tasks, or `None` if there are no new steps.
     tasks: Option<Vec<tasks::Task>>,
     /// From the run's first files to its latest.
     pub change: Option<Trees>,
@@ -32,7 +32,7 @@ pub struct PageView {
 pub struct Step {
     event: Entry,
     label: String,
-    /// None for bookkeeping.
+    /// The event's description. `None` for a bookkeeping event.
     words: Option<String>,
     pub text: Option<Hash>,
     /// What a call did to the files.
@@ -45,17 +45,15 @@ struct Node {
     kind: String,
     mode: Option<String>,
     branches: Vec<Node>,
-    /// By the phase that they lead to.
+    /// The outcomes, grouped by the phase that they lead to.
     routes: BTreeMap<String, Vec<String>>,
 }
 
 impl PageView {
-    /// With the events after number `after`.
+    /// The view with the events after number `after`.
     pub async fn of(project: &Project, id: &RunId, after: u64) -> Result<Self> {
-        let (summary, run) = (
-            StatusView::load(project, id).await?,
-            project.engine.load(id).await?,
-        );
+        let summary = StatusView::load(project, id).await?;
+        let run = project.engine.load(id).await?;
         let mut modes = BTreeMap::new();
         if after == 0 {
             let nodes = |mode: &Mode| {
@@ -71,7 +69,11 @@ impl PageView {
         } else {
             Vec::new()
         };
-        let tasks = Some(tasks::tasks(project, id, &history).await?).filter(|_| !history.is_empty());
+        let tasks = if history.is_empty() {
+            None
+        } else {
+            Some(tasks::tasks(project, id, &history).await?)
+        };
         let steps = steps(project, id, history, after).await?;
         let change = own_change(project, &run).await.filter(|(from, to)| from != to);
         Ok(Self {
@@ -84,7 +86,7 @@ impl PageView {
     }
 }
 
-/// The trees of the run's own change as it is recorded. Where its files are not here, those of its start and its end.
+/// The trees of the run's own change. If its snapshots are not on this machine, its first and last trees.
 async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<(String, String)> {
     let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
     let config = RunConfig::of(project, run).await.ok()?;
@@ -93,24 +95,23 @@ async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<
     } else {
         baseline
     };
-    let checkout = config
-        .checkout_workspace(project, &run.id)
-        .ok()
-        .filter(|_| project.file.is_none());
-    let change = checkout.and_then(|checkout| checkout.own_change(&baseline, tree).ok());
+    let checkout = config.checkout_workspace(project, &run.id).ok();
+    let change = match checkout {
+        Some(checkout) if project.file.is_none() => checkout.own_change(&baseline, tree).ok(),
+        _ => None,
+    };
     Some(change.map_or((baseline.tree, tree.to_owned()), |change| {
         (change.from, change.to)
     }))
 }
 
 async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -> Result<Vec<Step>> {
-    let (mut formatter, mut began_on, mut steps) = (
-        EventFormatter::new(project, id.clone()),
-        BTreeMap::new(),
-        Vec::new(),
-    );
+    let mut formatter = EventFormatter::new(project, id.clone());
+    let mut began_on = BTreeMap::new();
+    let mut steps = Vec::new();
     for entry in history {
-        let (sentence, fact) = (formatter.sentence(&entry), &entry.event.fact);
+        let sentence = formatter.sentence(&entry);
+        let fact = &entry.event.fact;
         if let Fact::Decided(Decision::CallStarted {
             attempt,
             tree: Tree::Git(tree),
@@ -137,7 +138,7 @@ async fn steps(project: &Project, id: &RunId, history: Vec<Entry>, after: u64) -
                 } else {
                     None
                 },
-                text: main_text(fact).filter(|_| sentence.is_some()),
+                text: if sentence.is_some() { main_text(fact) } else { None },
                 change: change.filter(|(from, to)| from != to),
                 event: entry,
             });

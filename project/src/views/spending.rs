@@ -78,10 +78,8 @@ impl Spending {
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);
         let budget = state.budget.amounts().map(|(resource, limit)| {
-            let (spent, left) = (
-                spent(resource),
-                state.budget.minus(consumed).get(resource).unwrap_or(0),
-            );
+            let spent = spent(resource);
+            let left = state.budget.minus(consumed).get(resource).unwrap_or(0);
             let silent = match resource {
                 Resource::Usd => total.attempts_without_cost,
                 Resource::Tokens => total.attempts_without_usage,
@@ -92,12 +90,12 @@ impl Spending {
                 describe(resource, left),
                 describe(resource, limit)
             );
-            told.extend((silent > 0).then(|| {
-                format!(
+            if silent > 0 {
+                told += &format!(
                     ", but it cannot be enforced: {} did not report it",
                     counted(silent, "call")
-                )
-            }));
+                );
+            }
             let [limit, spent, left] = [limit, spent, left].map(|amount| in_units(resource, amount));
             (
                 resource.name(),
@@ -165,7 +163,7 @@ impl Usage {
     }
 }
 
-/// An argument for `extend --budget` that gives half as much again of what has run out.
+/// A value for `extend --budget` that adds half of each exhausted limit, plus any overspend.
 pub(crate) fn suggested_extension(state: &State) -> String {
     let left = state.budget_left();
     let mut short: Vec<Resource> = left.used_up().collect();
@@ -173,10 +171,8 @@ pub(crate) fn suggested_extension(state: &State) -> String {
         short.extend(left.amounts().map(|(resource, _)| resource));
     }
     let more = short.into_iter().map(|resource| {
-        let (limit, spent) = (
-            state.budget.get(resource).unwrap_or(0),
-            state.usage.consumed().get(resource).unwrap_or(0),
-        );
+        let limit = state.budget.get(resource).unwrap_or(0);
+        let spent = state.usage.consumed().get(resource).unwrap_or(0);
         // Rounded up to a cent or a second.
         let step = match resource {
             Resource::Usd => 10_000,

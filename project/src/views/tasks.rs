@@ -1,4 +1,4 @@
-//! Who asked whom for what, as a tree.
+//! The tree of delegated tasks.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::text::truncate;
 
 const MESSAGE_CHARS: usize = 80;
 
-/// One task. The list is in the tree's order, so each follows the one that asked for it.
+/// One task. Tasks are listed depth first, so each follows the task that delegated it.
 #[derive(Serialize)]
 pub(crate) struct Task {
     id: String,
@@ -29,8 +29,9 @@ pub(crate) struct Task {
 }
 
 pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> Result<Vec<Task>> {
-    // Each is filed under the events that opened it and the tasks around it.
-    let (mut places, mut tasks) = (BTreeMap::<Address, Vec<u64>>::new(), BTreeMap::new());
+    // A task's sort key is the opening event numbers of its ancestors and itself.
+    let mut places = BTreeMap::<Address, Vec<u64>>::new();
+    let mut tasks = BTreeMap::new();
     for Entry { head, event, .. } in history {
         match &event.fact {
             Fact::Decided(Decision::TaskOpened { at, work, .. }) => {
@@ -59,8 +60,9 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
             }
             Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
                 if let Some(task) = places.get(at).and_then(|place| tasks.get_mut(place)) {
-                    (task.ended, task.outcome, task.passed) =
-                        (Some(head.seq), Some(outcome.name.clone()), outcome.passed);
+                    task.ended = Some(head.seq);
+                    task.outcome = Some(outcome.name.clone());
+                    task.passed = outcome.passed;
                 }
             }
             _ => {}
@@ -70,15 +72,14 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
 }
 
 pub(crate) fn lines(tasks: &[Task]) -> Vec<String> {
-    let (mut lines, mut lead) = (Vec::new(), "");
+    let mut lines = Vec::new();
+    let mut lead = "";
     for task in tasks {
         if task.depth == 0 && std::mem::replace(&mut lead, &task.lead) != task.lead {
             lines.push(format!("      {lead}\n"));
         }
-        let (indent, outcome) = (
-            "  ".repeat(task.depth + 1),
-            task.outcome.as_deref().unwrap_or("under way"),
-        );
+        let indent = "  ".repeat(task.depth + 1);
+        let outcome = task.outcome.as_deref().unwrap_or("under way");
         lines.push(format!(
             "{:>4}  {indent}{} {} ({outcome}): {}\n",
             task.opened, task.id, task.role, task.message

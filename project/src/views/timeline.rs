@@ -29,7 +29,7 @@ pub(crate) struct Sentence {
     quoted: Option<Hash>,
 }
 
-/// Its `type` in JSON.
+/// The event's `type` in JSON.
 pub fn kind(fact: &Fact) -> String {
     serde_json::json!(fact)["type"]
         .as_str()
@@ -78,7 +78,8 @@ impl<'a> EventFormatter<'a> {
 
     /// None for bookkeeping that adds nothing to the timeline.
     pub(crate) fn sentence(&mut self, entry: &Entry) -> Option<Sentence> {
-        let (time, fact) = (entry.event.time, &entry.event.fact);
+        let time = entry.event.time;
+        let fact = &entry.event.fact;
         let mut at = fact.address().cloned();
         let (words, quotes) = match fact {
             Fact::Observed(observation) => self.observation(observation, time, &mut at),
@@ -87,7 +88,7 @@ impl<'a> EventFormatter<'a> {
         Some(Sentence {
             at,
             words,
-            quoted: main_text(fact).filter(|_| quotes),
+            quoted: if quotes { main_text(fact) } else { None },
         })
     }
 
@@ -112,10 +113,8 @@ impl<'a> EventFormatter<'a> {
         let Some(sentence) = self.sentence(entry) else {
             return Ok(None);
         };
-        let (phase, words) = (
-            sentence.at.as_ref().map(Address::label).unwrap_or_default(),
-            self.in_full(&sentence).await?,
-        );
+        let phase = sentence.at.as_ref().map(Address::label).unwrap_or_default();
+        let words = self.in_full(&sentence).await?;
         Ok(Some(format!(
             "{}  {phase:<13}  {words}",
             local_time(entry.event.time, "%T")
@@ -220,7 +219,9 @@ impl<'a> EventFormatter<'a> {
                     "{} forks this run from run {parent}, after its event {parent_seq}",
                     truncate(by, 40)
                 );
-                words.extend(other_mode.then_some(", under another mode"));
+                if *other_mode {
+                    words += ", under another mode";
+                }
                 words.extend(other_inputs.iter().map(|name| format!(", with another `{name}`")));
                 (words + "; all before this happened there", false)
             }
@@ -241,10 +242,11 @@ impl<'a> EventFormatter<'a> {
                 adopted,
                 ..
             } => {
-                let began = self.calls_began.remove(&attempt.at).filter(|_| !adopted);
-                let took = began
-                    .map(|began| format!(" after {}", format_duration(now.since(began))))
-                    .unwrap_or_default();
+                let began = self.calls_began.remove(&attempt.at);
+                let took = match began {
+                    Some(began) if !adopted => format!(" after {}", format_duration(now.since(began))),
+                    _ => String::new(),
+                };
                 let adopted = if *adopted {
                     " (adopted from before the restart)"
                 } else {
@@ -528,7 +530,7 @@ pub fn cause(cause: Cause) -> Option<String> {
 }
 
 fn reached(outcome: &Outcome) -> Option<String> {
-    // An ungated reply or a write has said it all already.
+    // An outcome without a cap adds nothing to the reply or write that was already shown.
     if matches!(
         outcome.cause,
         Cause::Reply | Cause::Written | Cause::Returned | Cause::ChildRun

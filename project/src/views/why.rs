@@ -23,7 +23,7 @@ pub struct WhyView {
     subject: Link,
     /// The latest first.
     causes: Vec<Link>,
-    /// Those that leads had opened by then.
+    /// The tasks that leads had opened by then.
     tasks: Vec<tasks::Task>,
 }
 
@@ -64,7 +64,8 @@ impl WhyView {
             .iter()
             .filter_map(|entry| Some((entry.head.seq, formatter.sentence(entry)?.words)))
             .collect();
-        let (tree, mut links) = (git(explanation.tree.as_ref()), Vec::new());
+        let tree = git(explanation.tree.as_ref());
+        let mut links = Vec::new();
         for reason in [explanation.subject].into_iter().chain(explanation.reasons) {
             let own_words = words.remove(&reason.entry.head.seq);
             let mut link = Link::of(project, id, reason, own_words).await?;
@@ -167,12 +168,9 @@ impl Link {
         let words = match (outcome, &entry.event.fact) {
             (Some(outcome), _) => {
                 let mut words = format!("gave `{}`", outcome.name);
-                words.extend(
-                    outcome
-                        .round
-                        .zip(outcome.cap)
-                        .map(|(round, cap)| format!(" in round {round} of {cap}")),
-                );
+                if let (Some(round), Some(cap)) = (outcome.round, outcome.cap) {
+                    words += &format!(" in round {round} of {cap}");
+                }
                 let grounds = match (outcome.cause, &by) {
                     (Cause::Override, Some(by)) => Some(format!("an override by {}", truncate(by, 40))),
                     (_, Some(by)) => Some(format!("{} said so at {}", truncate(by, 40), entry.event.time)),

@@ -22,7 +22,7 @@ pub async fn hand_over(project: &Project, leased: LeasedRun) -> Result<()> {
     let id = leased.id().clone();
     let workspace = leased.config.workspace(project, &id)?;
     drop(leased);
-    // A database learns a moment later that the lease was let go.
+    // A database releases the lease asynchronously, so wait until it is free.
     let is_own = |holder: Holder| holder.pid == Some(std::process::id());
     while project.engine.store().driver(&id).await?.is_some_and(is_own) {
         tokio::time::sleep(Duration::from_millis(2)).await;
@@ -35,7 +35,7 @@ pub async fn hand_over(project: &Project, leased: LeasedRun) -> Result<()> {
     })
 }
 
-/// Has a hosted run's commands run outside the hook that came upon them.
+/// Starts a background driver, unless the run has one. A hosted run's commands run there, not in a hook.
 pub(crate) async fn ensure_driver(project: &Project, workspace: &RunWorkspace, id: &RunId) -> Result<()> {
     let has_driver = async || Ok::<_, Error>(project.engine.store().driver(id).await?.is_some());
     if has_driver().await? {
@@ -71,7 +71,7 @@ fn start_driver(project: &Project, workspace: &RunWorkspace, id: &RunId) -> Resu
         );
         return Err(Error::refused(cause, "fix that"));
     }
-    // The MCP server lives on, and must not gather dead children.
+    // Reap the child, so that a long-lived MCP server collects no zombies.
     std::thread::spawn(move || driver.wait());
     Ok(())
 }

@@ -20,13 +20,13 @@ use notify::notify;
 /// The hidden command that [`gatefold_adapters::supervise`] runs under.
 pub const SUPERVISE: &str = "supervise";
 
-/// A run that this process has the lease of, with all that is needed to drive it until it next stops.
+/// A run whose lease this process holds, with everything needed to drive it.
 pub struct LeasedRun {
     pub(crate) driver: Driver,
     pub(crate) config: RunConfig,
     /// Keeps other writing runs out of its checkout.
     pub(crate) checkout_lock: Option<ProcessLock>,
-    /// Progress is to be shown from after this state.
+    /// The state up to which progress has already been shown.
     pub shown_up_to: Run,
 }
 
@@ -77,7 +77,8 @@ impl LeasedRun {
     /// Drives the run until it ends or waits, or until `interrupt` has stopped its calls. It then gives up the lease and
     /// the checkout, so that a run which waits holds nothing.
     pub async fn drive(self, project: &Project, interrupt: &CancellationToken) -> Stopped {
-        let (id, config) = (self.id().clone(), self.config.clone());
+        let id = self.id().clone();
+        let config = self.config.clone();
         let had_work = self.has_work(project);
         let run = self.run_driver(project, interrupt).await;
         Stopped {
@@ -118,14 +119,14 @@ pub struct Stopped {
     run: Result<Run>,
     id: RunId,
     config: RunConfig,
-    /// The driver had work to do, and nobody at a terminal has stopped it.
+    /// Whether to notify: the driver had work, and was not interrupted at a terminal.
     is_news: bool,
 }
 
 impl Stopped {
     /// Runs the user's `notify` command if the run now needs a person or has ended, and returns the run.
     pub async fn notify(self, project: &Project) -> Result<Run> {
-        // A driver that has failed needs a person as well.
+        // Do not notify when the run only waits for its parent agent. A failed driver does notify.
         let is_with_host = self
             .run
             .as_ref()

@@ -12,7 +12,7 @@ use crate::views::status::StatusView;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Its failure is only a warning: the run is as it is either way.
+/// Runs the `notify` command. A failure is only a warning, since it does not affect the run.
 pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
     let Some(command) = &config.notify else { return };
     let ran = async {
@@ -33,7 +33,7 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
             .args(["-c", command])
             .current_dir(config.checkout_root(project))
             .stdin(status);
-        // Through a file, since what it leaves running in the background would hold a pipe open.
+        // Capture output in a file, since a background process would hold a pipe open.
         let said = tempfile::NamedTempFile::new()?;
         shell
             .stdout(said.as_file().try_clone()?)

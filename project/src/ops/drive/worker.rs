@@ -79,7 +79,7 @@ impl MachineHandler {
             };
         }
         let stopped = leased.drive(project, &CancellationToken::new()).await;
-        // A worker tries a failed driver again, and comes back to a run that backs off, so neither needs a person.
+        // Do not notify of a failed driver or a back-off: the worker retries both.
         let run = stopped.run?;
         if !matches!(
             run.state.status(project.engine.now()),

@@ -1,4 +1,4 @@
-//! What becomes of a person's edit of an artifact file.
+//! Records a person's edits of artifact files.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -14,13 +14,11 @@ use crate::context::{Person, Project};
 use crate::text::truncate;
 use crate::{Error, Result};
 
-/// The names and files of the text artifacts that have been changed since the run last did anything. An older change
-/// is an agent's, or the file is one that a crash left out of date.
+/// The names and paths of text artifacts that were edited after the run's last work. An older difference
+/// comes from an agent, or from a crash that left the file stale.
 fn edited(project: &Project, config: &RunConfig, run: &Run) -> Vec<(String, PathBuf)> {
-    let (state, folder) = (
-        &run.state,
-        Checkout::artifacts_in(&config.root(project, &run.id), &run.id),
-    );
+    let state = &run.state;
+    let folder = Checkout::artifacts_in(&config.root(project, &run.id), &run.id);
     let is_later = |about: fs::Metadata| {
         let saved = about
             .modified()
@@ -42,12 +40,14 @@ fn edited(project: &Project, config: &RunConfig, run: &Run) -> Vec<(String, Path
         .collect()
 }
 
-/// Records the edits under the person's name. Only while no agent is at work can they be a person's.
+/// Records the edits under the person's name. Skipped while an agent is running, since the edits could be the
+/// agent's.
 pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, person: &Person) -> Result<()> {
     if run.state.stage != Stage::Active || run.state.is_hosted() || run.state.calls().next().is_some() {
         return Ok(());
     }
-    let (mut texts, mut edits) = (Texts::default(), Vec::new());
+    let mut texts = Texts::default();
+    let mut edits = Vec::new();
     for (name, path) in edited(project, config, run) {
         config.check_secrets(&project.store, [])?;
         let text = File::open(&path)

@@ -22,7 +22,7 @@ pub struct Responded {
     pub is_new: bool,
 }
 
-/// It only records the response. The run goes on when it is next driven.
+/// Records a response. The run continues when it is next driven.
 pub async fn respond(
     project: &Project,
     person: &Person,
@@ -34,7 +34,7 @@ pub async fn respond(
         response,
         text,
     } = request;
-    // The reason is the feedback for whoever must do better.
+    // The reason becomes the next phase's feedback.
     if text.is_none() && matches!(&response, Response::Decide { outcome: name } if name == outcome::REJECTED)
     {
         return Err(Error::usage("a rejection needs a reason", "say what is wrong"));
@@ -49,7 +49,7 @@ pub async fn respond(
         && let Some(config) = RunConfig::find(project, run).await?
     {
         edits::adopt(project, &config, run, person).await?;
-        // The tree is only for the record, so files that are out of reach do not stand in the way of a decision.
+        // The tree is only informative, so unavailable files do not block the response.
         tree = config
             .workspace(project, &run.id)
             .ok()
@@ -66,7 +66,7 @@ pub async fn respond(
     Ok(Responded { waits, is_new })
 }
 
-/// A person's text without the run's secrets. It is refused if this process does not know them.
+/// Masks the run's secrets in a person's text. Fails if this process does not know their values.
 pub(crate) async fn masked(project: &Project, run: &Run, text: &str) -> Result<String> {
     let Some(config) = RunConfig::find(project, run).await? else {
         return Ok(project.engine.masked(run, text).await?);

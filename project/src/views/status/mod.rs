@@ -30,13 +30,13 @@ pub const UNREADABLE: &str = "unreadable";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Ended(RunEnd),
-    /// All its phases have passed, and a driver is still to end it.
+    /// All phases have passed, and a driver has yet to end the run.
     Ready,
-    /// All its phases have passed, and its host is still to end it.
+    /// All phases have passed, and the host has yet to end the run.
     ReadyInHost,
-    /// For a person, or for something that a function awaits.
+    /// Waiting for a person, or for something that a function awaits.
     Waiting,
-    /// It backs off, and has no driver to try again.
+    /// In back-off, with no driver to retry.
     Delayed,
     Imported,
     Running,
@@ -114,7 +114,7 @@ pub struct StatusView {
     resume_command: String,
     #[serde(skip)]
     is_in_database: bool,
-    /// It shows only what the log says, and nothing of the present.
+    /// Whether the view was built from the log alone, without live state.
     #[serde(skip)]
     is_from_log: bool,
     #[serde(skip)]
@@ -157,12 +157,12 @@ impl StatusView {
         Ok(Self::all(project).await?.into_iter().map(object).collect())
     }
 
-    /// Only what the log says, with nothing of the present and nothing to type.
+    /// A view from the log alone, without live state or suggested commands.
     pub async fn from_log(project: &Project, run: &Run) -> Result<Self> {
         let state = &run.state;
         let mut view = Self::of(project, run, None).await?;
         if matches!(state.stage, Stage::Active | Stage::Cancelling) {
-            // Between an observation and its decisions nothing is busy, but nobody has been asked yet.
+            // Between an observation and its decisions nothing is running, but no wait is open yet either.
             let is_waiting =
                 state.status(state.updated) == RunStatus::WaitingForPerson && !state.waits.is_empty();
             view.status = if is_waiting {

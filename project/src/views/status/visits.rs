@@ -8,7 +8,7 @@ use crate::text::truncate;
 const SHOWN_ROWS: usize = 40;
 const BAR_CELLS: usize = 20;
 
-/// One visit. The list is in the tree's order, so each follows the one that it is inside of.
+/// One visit. Nodes are listed depth first, so each follows its parent.
 #[derive(Serialize)]
 pub struct Node {
     phase: String,
@@ -59,7 +59,7 @@ pub fn nodes(state: &State) -> Vec<Node> {
     state.visits.iter().map(node).collect()
 }
 
-/// Nothing unless there is a fan-out or a task, since the phase's path then says it all.
+/// The tree as text. Empty without a fan-out or a task, since the phase's path is then enough.
 pub fn lines(nodes: &[Node]) -> Vec<String> {
     if nodes
         .iter()

@@ -52,7 +52,7 @@ impl WaitView {
         Ok(views)
     }
 
-    /// Without `workflow` it has no choices.
+    /// Describes one wait. Without `workflow`, `choices` is empty.
     pub async fn of(
         project: &Project,
         run: &Run,
@@ -113,7 +113,7 @@ impl WaitView {
         })
     }
 
-    /// The commands come first, since the rest may be cut.
+    /// The text for a host. The commands come first, since the rest may be truncated.
     pub(crate) fn to_hosted_text(&self) -> String {
         format!(
             "The user can type: {}\n{}",
@@ -124,17 +124,15 @@ impl WaitView {
 
     pub fn to_text(&self) -> String {
         let mut told = format!("{}: {} {}", self.id, self.label, self.reason);
-        told.extend(self.deadline.as_ref().map(|deadline| {
-            format!(
-                "{} {deadline}",
-                if self.kind == WaitKind::Sleep {
-                    " until"
-                } else {
-                    ", by"
-                }
-            )
-        }));
-        // Nobody should approve or answer what they were shown only in part.
+        if let Some(deadline) = &self.deadline {
+            let lead_in = if self.kind == WaitKind::Sleep {
+                " until"
+            } else {
+                ", by"
+            };
+            told += &format!("{lead_in} {deadline}");
+        }
+        // Never truncate a text that a person must approve or answer.
         let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
             usize::MAX
         } else {
@@ -142,11 +140,9 @@ impl WaitView {
         };
         let mut lines = self.text.iter().flat_map(|text| text.trim().lines());
         told.extend(lines.by_ref().take(most).map(|line| format!("\n  | {line}")));
-        told.extend(
-            lines
-                .next()
-                .map(|_| "\n  | … (`status --json` has the rest)".to_owned()),
-        );
+        if lines.next().is_some() {
+            told += "\n  | … (`status --json` has the rest)";
+        }
         told + "\n"
     }
 }
@@ -174,10 +170,10 @@ async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<Stri
             _ => None,
         }
     };
-    let during_command = run
-        .state
-        .changed_during_command(&wait.at)
-        .filter(|_| wait.kind == WaitKind::Stale);
+    let during_command = match wait.kind {
+        WaitKind::Stale => run.state.changed_during_command(&wait.at),
+        _ => None,
+    };
     let (before, after) = during_command.or_else(during_review)?;
     let files = RunConfig::of(project, run)
         .await
@@ -208,7 +204,8 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
         .visits
         .get(&wait.at)
         .is_some_and(|visit| visit.prompt.is_some());
-    let (retry, settle) = ("retry RUN ID", "settle RUN ID --outcome OUTCOME --reason WHY");
+    let retry = "retry RUN ID";
+    let settle = "settle RUN ID --outcome OUTCOME --reason WHY";
     let extend = format!(
         "extend RUN --budget {}",
         spending::suggested_extension(&run.state)
