@@ -44,7 +44,7 @@ pub(crate) async fn serve(conversation: Option<String>, options: ProjectOptions)
 }
 
 impl Server {
-    /// The store is open only during a call, so that a suspended host holds nobody up.
+    /// Opens the store only for this call, so that a suspended host blocks no other process.
     async fn use_tool(&self, name: &str, call: String, input: &Value) -> Result<ToolReply> {
         if Caller::is_present() {
             let answer = Caller::find(&self.options)
@@ -87,7 +87,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // A role is told what it lacks, and the log has that.
+        // Inside a run's call, the engine denies an unknown tool, so that the denial is logged.
         if !Caller::is_present() && self.tools.iter().all(|tool| tool.name != request.name) {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool {:?}", request.name),

@@ -23,10 +23,11 @@ pub(crate) struct Options {
     /// The store's folder, or a postgres:// URL [default: inside the git directory, or else .gatefold/store]
     #[arg(long, global = true, env = STORE_VARIABLE, hide_env_values = true, value_name = "PATH|URL", value_parser = clap::builder::OsStringValueParser::new().map(PathBuf::from))]
     pub(crate) store: Option<PathBuf>,
-    /// Other limits than text=64MiB, mode-file=1MiB, nesting=16, items=10000, hook-payload=64MiB
+    /// Override size limits [default: text=64MiB, mode-file=1MiB, nesting=16, items=10000,
+    /// hook-payload=64MiB]
     #[arg(long, global = true, env = "GATEFOLD_LIMITS", hide_env_values = true, value_name = "NAME=VALUE,…", value_parser = checked_limits)]
     pub(crate) limits: Option<String>,
-    /// Print the engine's own trace to stderr: info, debug or trace
+    /// Print the engine's debug log to stderr: info, debug or trace
     #[arg(
         long,
         global = true,
@@ -62,7 +63,7 @@ impl Options {
         self.project_options().locate()
     }
 
-    /// Where there is no store yet, it creates none.
+    /// Opens the project without creating a store.
     pub(crate) async fn open(&self) -> Result<Project> {
         self.locate()?.open().await
     }
@@ -81,10 +82,10 @@ pub(crate) struct StartFlags {
     /// A value for one of the mode's inputs; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     input: Vec<(String, String)>,
-    /// Pause at any of these limits
+    /// Pause the run when it reaches any of these limits
     #[arg(long, value_name = "usd=5,tokens=2M,time=8h")]
     budget: Option<Budget>,
-    /// An environment variable whose value is masked in all that is stored; may be repeated
+    /// An environment variable whose value is masked in everything stored; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
     /// A name for the run [default: a random one]
@@ -120,10 +121,10 @@ impl StartFlags {
 pub(crate) struct DriveFlags {
     #[command(flatten)]
     pub(crate) agents: AgentFlags,
-    /// Wait for you each time that this phase ends; may be repeated. On `resume` it replaces the earlier ones
+    /// Pause each time this phase ends; may be repeated. On `resume`, replaces the earlier list
     #[arg(long, value_name = "PHASE")]
     pub(crate) pause_after: Vec<String>,
-    /// Go on in the background, and print the run's id
+    /// Run in the background, and print the run's id
     #[arg(long)]
     detach: bool,
     /// Print the final status as JSON
@@ -149,7 +150,7 @@ pub(crate) struct AgentFlags {
     /// A shell command that plays every role: prompt on stdin, reply on stdout, exit 0
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     agent_cmd: Option<String>,
-    /// Another agent for one role, or with mode:NAME a whole mode; may be repeated
+    /// Use another agent for one role, or a whole mode with ROLE=mode:NAME; may be repeated
     #[arg(long, value_name = "ROLE=NAME", value_parser = pair)]
     role: Vec<(String, String)>,
 }
@@ -179,7 +180,7 @@ impl PersonFlag {
 
 #[derive(clap::Args)]
 pub(crate) struct VariationFlags {
-    /// Another mode, by its name or its file [default: the one that the run pinned]
+    /// Use another mode, by name or file [default: the run's own copy of its mode]
     #[arg(long)]
     mode: Option<String>,
     /// Another value for one of the mode's inputs; may be repeated

@@ -50,19 +50,19 @@ impl Cli {
 pub(crate) enum Command {
     /// See a whole run on a sample project with a scripted agent: killed, resumed and verified
     Demo,
-    /// Take a goal through a mode
+    /// Start a run of a mode for a goal
     Run(running::run::Arguments),
-    /// Go on with a run from where it stopped
+    /// Continue a run from where it stopped
     Resume(running::resume::Arguments),
-    /// Drive this machine's runs as they come due, until it is stopped
+    /// Keep running, and drive this machine's runs as they become due
     Worker(running::worker::Arguments),
     /// List the runs
     Runs(looking::runs::Arguments),
-    /// Say where a run stands, and what to type next
+    /// Show a run's status, and what to type next
     Status(looking::status::Arguments),
-    /// See what a run and its agent are doing, until it stops
+    /// Follow a run and its agent's activity, until it stops
     Watch(looking::watch::Arguments),
-    /// Tell the story of a run
+    /// Print a run's events, in order
     Log(looking::log::Arguments),
     /// Print an artifact, or the prompt or reply of an event
     Show(looking::show::Arguments),
@@ -70,33 +70,33 @@ pub(crate) enum Command {
     Diff(looking::diff::Arguments),
     #[command(flatten)]
     Respond(steering::respond::Command),
-    /// Give a message to a run's next agents
+    /// Add a message to the prompts of a run's later agent calls
     Tell(steering::tell::Arguments),
-    /// Take back a host or a secret that was granted to a run
+    /// Revoke a run's access to a network host or a secret
     Revoke(steering::revoke::Arguments),
-    /// Send a value to the run of an embedded function
+    /// Send a signal to the run of an embedded function
     Signal(steering::signal::Arguments),
-    /// Stop a run's calls, and end it for good
+    /// Stop a run's calls, and end it permanently
     Cancel(steering::cancel::Arguments),
-    /// Bring a worktree run's changes into your files
+    /// Merge a worktree run's changes into your files
     Apply(afterwards::apply::Arguments),
-    /// Forget a run, and remove its worktree and artifacts
+    /// Delete a run, and move its worktree and artifacts to the trash
     Delete(afterwards::delete::Arguments),
-    /// Erase deleted runs from the store, and give their space back
+    /// Empty the trash, and erase deleted runs from the store
     Gc,
     /// List the modes, or check one and print it as a starting point
     Modes(modes::list::Arguments),
-    /// Prove a mode's rules for every way through it, or show a way that breaks one
+    /// Check a mode's rules on every possible path, or show a path that breaks one
     Check(modes::check::Arguments),
     /// Draw a mode, for Mermaid or Graphviz
     Graph(modes::graph::Arguments),
-    /// Check a run's hash chain, and derive all its decisions again
+    /// Check a run's hash chain, and replay its decisions
     Verify(audit::verify::Arguments),
     /// Trace an event or a phase back to the replies, the files and the people behind it
     Why(audit::why::Arguments),
     /// Replay runs under another mode or other inputs, without calling an agent
     Whatif(audit::whatif::Arguments),
-    /// Begin a new run from a moment of another
+    /// Start a new run from an event of another run
     Fork(audit::fork::Arguments),
     /// Write a run with all its texts to stdout, as JSON Lines or as a web page
     Export(audit::export::Arguments),
@@ -108,7 +108,7 @@ pub(crate) enum Command {
     Ui(audit::ui::Arguments),
     #[command(flatten)]
     Hosted(hosts::hosted::Command),
-    /// Answer one event of a host: a JSON object on stdin, and one on stdout
+    /// Handle one hook event from a host: JSON on stdin, JSON on stdout
     Hook(hosts::hook::Arguments),
     /// Use a workflow tool from inside an agent's call: JSON in, JSON out
     Tool(hosts::tool::Arguments),
@@ -166,7 +166,10 @@ impl Command {
             Self::Hosted(command) => hosts::hosted::run(command, options).await,
             Self::Hook(arguments) => hosts::hook::run(arguments, options, Cli::command).await,
             Self::Mcp(arguments) => hosts::mcp::run(arguments).await,
-            Self::Supervise { spool } => Ok(gatefold_adapters::supervise(&spool).map(|()| Exit::Done)?),
+            Self::Supervise { spool } => {
+                gatefold_adapters::supervise(&spool)?;
+                Ok(Exit::Done)
+            }
         }
     }
 }

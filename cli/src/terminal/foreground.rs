@@ -15,7 +15,7 @@ use crate::terminal::progress::Detail;
 use crate::terminal::prompt::Prompter;
 use crate::terminal::{output, progress};
 
-/// Drives until the run ends or waits. If a person is there to resolve the wait, it goes on.
+/// Drives until the run ends or waits. At a terminal, asks the person to resolve the wait and continues.
 pub(crate) async fn drive(project: &Project, leased: LeasedRun, as_json: bool) -> CommandResult {
     let interrupt = CancellationToken::new();
     let mut presses = signal(SignalKind::interrupt())?;

@@ -53,7 +53,7 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<()> {
     print((line + "\n").as_bytes())
 }
 
-/// Prints a patch or a file. It must be exact to be of use, so only a terminal gets it without controls.
+/// Prints a patch or a file byte for byte. Control characters are stripped only for a terminal.
 pub(crate) fn exact(bytes: &[u8]) -> Result<()> {
     if io::stdout().is_terminal() {
         result(&String::from_utf8_lossy(bytes))
@@ -62,7 +62,7 @@ pub(crate) fn exact(bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// Prints progress or a remark. Nobody listening is no reason to stop a run.
+/// Prints progress or a remark to stderr. Errors are ignored, so that a closed stderr cannot stop a run.
 pub(crate) fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }

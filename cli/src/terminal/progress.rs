@@ -17,20 +17,20 @@ use crate::terminal::output;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
-    /// The events. A terminal also shows the agent's latest doing.
+    /// Only events. A terminal also shows the agent's latest activity.
     Events,
-    /// Each thing that the agent does as well.
+    /// Events, and every line of agent activity.
     Everything,
 }
 
-/// Tells what happens after `run`, until `done` is cancelled and all has been told.
+/// Prints the events after `run`, until `done` is cancelled and none are left.
 pub(crate) async fn follow(
     project: &Project,
     mut run: Run,
     detail: Detail,
     done: &CancellationToken,
 ) -> Result<()> {
-    // It draws itself only on a terminal.
+    // The spinner is drawn only on a terminal.
     let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
     let began = std::time::Instant::now();
     let style = ProgressStyle::with_template("{spinner} {wide_msg}")
@@ -44,12 +44,12 @@ pub(crate) async fn follow(
         let entries = project.engine.advance(&mut run).await?;
         for entry in &entries {
             let line = formatter.line(entry).await?;
-            // A pause gets its one notice from the summary.
+            // Skip pauses, which the final status reports.
             let is_notice = matches!(
                 entry.event.fact,
                 Fact::Decided(Decision::WaitOpened { .. } | Decision::RoundsExhausted { .. })
             );
-            if let Some(line) = line.filter(|_| !is_notice) {
+            if !is_notice && let Some(line) = line {
                 spinner.suspend(|| output::remark(&line));
             }
         }
@@ -61,12 +61,11 @@ pub(crate) async fn follow(
         }
         let mut appended = project.engine.store().watch(&run.id, run.head.seq);
         loop {
-            for doing in tail
-                .look(project, &run)
-                .iter()
-                .filter(|_| detail == Detail::Everything)
-            {
-                spinner.suspend(|| output::remark(&format!("{:23}  │ {doing}", "")));
+            let new_activity = tail.look(project, &run);
+            if detail == Detail::Everything {
+                for doing in new_activity {
+                    spinner.suspend(|| output::remark(&format!("{:23}  │ {doing}", "")));
+                }
             }
             let doing = tail
                 .latest
@@ -89,7 +88,8 @@ pub(crate) async fn follow(
 }
 
 fn activity(project: &Project, run: &Run) -> String {
-    let (state, now) = (&run.state, project.engine.now());
+    let state = &run.state;
+    let now = project.engine.now();
     if let Some((at, fan)) = state.fans.first_key_value() {
         return format!("{} · {} at work", visits::bar(at, fan), state.calls().count());
     }

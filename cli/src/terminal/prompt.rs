@@ -17,7 +17,7 @@ type Reply = Option<(Response, Option<String>)>;
 
 pub(crate) struct Prompter {
     person: Person,
-    /// A read cannot be called off, so one that was overtaken serves the next question.
+    /// A pending read of stdin. It cannot be cancelled, so the next question reuses it.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
 
@@ -39,7 +39,7 @@ impl Prompter {
             return Ok(false);
         };
         output::remark(&format!("\n{}", wait.to_text()));
-        // Keys that were pressed before the question was shown are no answer to it.
+        // Discard keys that were pressed before the question was shown.
         let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
         let deadline = run.state.waits.values().filter_map(|wait| wait.deadline).min();
         let reply = tokio::select! {
@@ -92,7 +92,8 @@ impl Prompter {
         };
         loop {
             let typed = self.line(&format!("{question}, or Enter for later: ")).await?;
-            let (word, rounds) = (typed.trim().to_lowercase(), typed.trim().parse().unwrap_or(0));
+            let word = typed.trim().to_lowercase();
+            let rounds = typed.trim().parse().unwrap_or(0);
             let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word));
             return Some(match (kind, word.as_str(), chosen) {
                 (_, _, Some(choice)) => (decide(choice), None),

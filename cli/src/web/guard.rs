@@ -12,7 +12,7 @@ struct InAddress {
     token: String,
 }
 
-/// `token` is hashed, so that the time of comparing it gives nothing away.
+/// Rejects unauthorised requests. Tokens are compared by hash, to avoid a timing leak.
 pub(super) async fn guard(State(token): State<Hash>, request: Request, next: Next) -> Response {
     let mut response = match objection(token, &request) {
         Some(objection) => objection.into_response(),

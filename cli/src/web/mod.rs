@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 pub(crate) use server::Server;
 
 const STYLE: &str = include_str!("../../web/style.css");
-/// Each comes after those that it imports.
+/// The page's scripts, in dependency order.
 const MODULES: [&str; 8] = [
     include_str!("../../web/dom.js"),
     include_str!("../../web/source.js"),
@@ -28,12 +28,13 @@ const MODULES: [&str; 8] = [
     include_str!("../../web/main.js"),
 ];
 
-/// The run with all its texts, and the diffs that this repository still has.
+/// A self-contained page with the run, its texts, and the diffs that this repository still has.
 pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> {
     let run = project.engine.load(id).await?;
     let mut view = PageView::of(project, id, 0).await?;
     view.summary = StatusView::from_log(project, &run).await?;
-    let (mut texts, mut diffs) = (BTreeMap::new(), BTreeMap::new());
+    let mut texts = BTreeMap::new();
+    let mut diffs = BTreeMap::new();
     for step in &view.steps {
         if let Some(hash) = step.text.filter(|hash| !texts.contains_key(hash)) {
             texts.insert(hash, project.text(id, hash).await?);
@@ -45,11 +46,9 @@ pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> 
         .flat_map(|step| &step.change)
         .chain(&view.change)
     {
-        diffs.extend(
-            page::diff(project, id, from, to)
-                .await
-                .map(|diff| (format!("{from}/{to}"), diff)),
-        );
+        if let Ok(diff) = page::diff(project, id, from, to).await {
+            diffs.insert(format!("{from}/{to}"), diff);
+        }
     }
     Ok(html(&json!({ "view": view, "texts": texts, "diffs": diffs })))
 }
@@ -64,7 +63,8 @@ fn html(embedded: &Value) -> String {
     let script: String = lines
         .flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"])
         .collect();
-    // Without `<` no text can end the element that it is in. Nor can a text hold the hash of itself.
+    // Escape `<`, so that no text can close the script element. The nonce is the data's hash, which the data
+    // cannot contain.
     let data = embedded.to_string().replace('<', "\\u003c");
     let nonce = Hash::of(data.as_bytes());
     format!(

@@ -69,7 +69,7 @@ impl Server {
             .with_state(Arc::new(self))
     }
 
-    /// The first run may begin after the server has.
+    /// The project, reopened if its store was created after the server started.
     async fn project(&self) -> Result<Project> {
         let mut project = self.project.lock().await;
         *project = project.clone().refreshed().await?;

@@ -8,14 +8,16 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
-    /// Apply it in spite of conflicts, and leave them in the files between markers
+    /// Apply despite conflicts, and write conflict markers into the files
     #[arg(long)]
     with_conflicts: bool,
-    /// Also replace files that hold more than git sees, such as a notebook's output. The old ones go to the trash
+    /// Also replace files with content that git filters out, such as a notebook's output. The old files go to
+    /// the trash
     #[arg(long)]
     force: bool,
-    /// Apply all of it, although it has been applied before
+    /// Apply the whole change, even if it was applied before
     #[arg(long)]
     again: bool,
     #[command(flatten)]

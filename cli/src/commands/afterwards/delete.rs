@@ -8,9 +8,9 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The whole id: a prefix could come to mean another run
+    /// The run's full id. A prefix is not accepted, since it could match the wrong run
     run: String,
-    /// Delete it even if somebody has edited its worktree
+    /// Delete the run even if somebody has edited its worktree
     #[arg(long)]
     force: bool,
 }

@@ -20,16 +20,17 @@ pub(crate) struct Arguments {
     /// [default: the run that was active last]
     #[arg(value_name = "RUN|PATH")]
     sources: Vec<String>,
-    /// Every run in the store
+    /// Analyze every run in the store
     #[arg(long)]
     all: bool,
-    /// Print one object, with every tool call
+    /// Print JSON, including every tool call
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
-    let (project, mut analyzer) = (options.open().await?, Analyzer::default());
+    let project = options.open().await?;
+    let mut analyzer = Analyzer::default();
     let mut runs = match (arguments.all, arguments.sources.is_empty()) {
         (true, _) => project.engine.store().list().await?,
         (false, true) => vec![project.latest().await?],
@@ -48,10 +49,10 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     }
     let analysis = analyzer.finish();
     if arguments.json {
-        output::json(&analysis)
+        output::json(&analysis)?;
     } else {
-        output::result(&to_text(&analysis))
-    }?;
+        output::result(&to_text(&analysis))?;
+    }
     Ok(Exit::Done)
 }
 
@@ -72,7 +73,7 @@ async fn add_folder(project: &Project, analyzer: &mut Analyzer, folder: &str) ->
 }
 
 async fn add_file(project: &Project, analyzer: &mut Analyzer, path: &Path) -> Result<()> {
-    // A pipe can be read only once, and is taken for an export.
+    // A pipe can be read only once, so assume that it holds an export.
     match source::of_file(&path.to_string_lossy(), project.unopened()) {
         Ok((file, id)) => {
             source::check_file(&file, &id).await?;
@@ -109,14 +110,10 @@ fn to_text(analysis: &Analysis) -> String {
     let mut tools = BTreeMap::<&str, [u64; 3]>::new();
     for call in &analysis.tool_calls {
         let counts = tools.entry(&call.tool).or_default();
-        counts
-            .iter_mut()
-            .zip([
-                true,
-                call.status == Status::Failed,
-                call.status == Status::Unknown,
-            ])
-            .for_each(|(count, counts)| *count += u64::from(counts));
+        let [calls, failed, without_result] = counts;
+        *calls += 1;
+        *failed += u64::from(call.status == Status::Failed);
+        *without_result += u64::from(call.status == Status::Unknown);
     }
     let tools = tools.iter().map(|(tool, counts)| {
         [(*tool).to_owned()]
@@ -196,7 +193,8 @@ fn spent_row(name: &str, spent: &Spent) -> Vec<String> {
 
 /// None if it has no rows.
 fn section(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
-    let (rows, width): (Vec<_>, _) = (rows.collect(), if titles.len() == 1 { 400 } else { 100 });
+    let rows: Vec<_> = rows.collect();
+    let width = if titles.len() == 1 { 400 } else { 100 };
     let shown = rows
         .iter()
         .take(SHOWN_ROWS)

@@ -12,7 +12,7 @@ pub(crate) struct Arguments {
     /// A run, or an exported file
     #[arg(value_name = "RUN|FILE")]
     run: String,
-    /// Write a web page that shows the run and needs nothing else. It cannot be imported or verified
+    /// Write a self-contained web page, which cannot be imported or verified
     #[arg(long)]
     html: bool,
 }
@@ -20,12 +20,14 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let (project, id) = source::open(&options.open().await?, &arguments.run).await?;
     if arguments.html {
-        return output::exact(web::standalone(&project, &id).await?.as_bytes()).map(|()| Exit::Done);
+        output::exact(web::standalone(&project, &id).await?.as_bytes())?;
+        return Ok(Exit::Done);
     }
     let head = if std::io::stdout().is_terminal() {
         let mut lines = Vec::new();
         let head = project.engine.export(&id, &mut lines).await?;
-        output::exact(&lines).map(|()| head)?
+        output::exact(&lines)?;
+        head
     } else {
         project
             .engine

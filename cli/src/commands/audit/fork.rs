@@ -22,18 +22,18 @@ pub(crate) struct Arguments {
     at: u64,
     #[command(flatten)]
     variation: VariationFlags,
-    /// Work in a checkout of the fork's own, with the files as they were then
+    /// Give the fork its own git worktree, with the files as they were at that event
     #[arg(long)]
     worktree: bool,
     /// A name for the fork [default: a random one]
     #[arg(long)]
     id: Option<RunId>,
-    /// Only say what it would keep and what would run again
+    /// Only show what the fork would keep and what would run again
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
     person: PersonFlag,
-    /// Print one object
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -73,10 +73,10 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         text = format!("Run {id}: {text}\n\nNext: {next}");
     }
     if arguments.json {
-        output::json(&report)
+        output::json(&report)?;
     } else {
-        output::result(&text)
-    }?;
+        output::result(&text)?;
+    }
     Ok(Exit::Done)
 }
 
@@ -100,7 +100,7 @@ fn in_words(fork: &Fork, parent: &RunId) -> String {
             truncate(&labels(visits).join(", "), 300)
         )
     };
-    // A question is asked again, and any other pause stays.
+    // The fork asks a question again, but keeps any other wait.
     let paused = fork
         .state
         .waits

@@ -10,9 +10,9 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// What `export` wrote, or - for stdin
+    /// A file that `export` wrote, or - for stdin
     file: String,
-    /// Print one object
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

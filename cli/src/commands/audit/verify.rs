@@ -14,16 +14,17 @@ pub(crate) struct Arguments {
     /// A run, or an exported file
     #[arg(value_name = "RUN|FILE")]
     run: String,
-    /// The hash that its last event must have, from a source that you trust. It shows a cut or rewritten log
+    /// The expected hash of the last event, as `export` printed it. Get it from a source that you trust, to
+    /// detect a truncated or rewritten log
     #[arg(long, value_name = "HASH")]
     head: Option<Hash>,
-    /// Print one object
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
-    // A file whose very first line is wrong does not verify, like any other.
+    // A file that exists but cannot be parsed fails verification (status 1); it is not a usage error.
     let is_there = arguments.run == "-" || std::path::Path::new(&arguments.run).is_file();
     let opened = source::open_unverified(&options.open().await?, &arguments.run).await;
     let (project, id) = opened.map_err(|error| if is_there { error.into_refusal() } else { error })?;
@@ -70,7 +71,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         };
         return Err(Error::refused(cause, next));
     }
-    let Some(given) = arguments.head.filter(|_| has_head == Some(false)) else {
+    let (Some(given), Some(false)) = (arguments.head, has_head) else {
         return Ok(Exit::Done);
     };
     Err(

@@ -20,12 +20,12 @@ pub(crate) struct Arguments {
         conflicts_with = "all"
     )]
     runs: Vec<String>,
-    /// Every run in the store. With --mode, every run of a mode of that name
+    /// Replay every run in the store. With --mode, only the runs of a mode with that name
     #[arg(long)]
     all: bool,
     #[command(flatten)]
     variation: VariationFlags,
-    /// Print a list with an object for each run
+    /// Print a JSON list with an object for each run
     #[arg(long)]
     json: bool,
 }
@@ -33,14 +33,14 @@ pub(crate) struct Arguments {
 #[derive(Serialize)]
 struct Finding {
     run: RunId,
-    /// The event at which it first differs.
+    /// The first event at which the replay differs.
     differs_at: Option<u64>,
     recorded: Option<String>,
     instead: Option<String>,
     result: Standing,
-    /// Where it would then stand.
+    /// The phase at which the replay stops.
     phase: Option<String>,
-    /// The recorded calls that it would not have made by then.
+    /// The usage of the recorded calls that the replay did not need.
     saved: Usage,
     reworded: Vec<u64>,
 }
@@ -52,7 +52,7 @@ enum Standing {
     Paused,
     Completed,
     Failed,
-    /// It needs a call that was never made.
+    /// The replay needs a call that was never made.
     Unknown,
 }
 
@@ -68,7 +68,8 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         findings = of_all(&project, &variation).await?;
     }
     if arguments.json {
-        return output::json(&findings).map(|()| Exit::Done);
+        output::json(&findings)?;
+        return Ok(Exit::Done);
     }
     findings
         .iter()
@@ -87,7 +88,8 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
 }
 
 async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>> {
-    let (mut findings, mut left_out) = (Vec::new(), 0u64);
+    let mut findings = Vec::new();
+    let mut left_out = 0u64;
     for id in project.engine.store().list().await? {
         let is_of_mode = |state: &State| {
             variation
@@ -195,8 +197,12 @@ impl Finding {
             self.differs_at
                 .map(|seq| ("differs", format!("from event {seq}"))),
         );
-        rows.extend(self.recorded.clone().map(|step| ("it was", step)));
-        rows.extend(self.instead.clone().map(|step| ("instead", step)));
+        if let Some(step) = &self.recorded {
+            rows.push(("it was", step.clone()));
+        }
+        if let Some(step) = &self.instead {
+            rows.push(("instead", step.clone()));
+        }
         let calls = format!("{}, {}", self.saved.to_text(), self.saved.time());
         match self.result {
             Standing::Same => {}
@@ -213,10 +219,13 @@ impl Finding {
             ]),
             _ => rows.push(("saved", calls)),
         }
-        rows.extend(self.reworded.first().map(|first| {
+        if let Some(first) = self.reworded.first() {
             let count = counted(self.reworded.len() as u64, "result");
-            ("assumed", format!("{count} would be the same under another prompt, command or question, first in event {first}"))
-        }));
+            let assumption = format!(
+                "{count} would be the same under another prompt, command or question, first in event {first}"
+            );
+            rows.push(("assumed", assumption));
+        }
         rows.iter()
             .fold(format!("Run {}: {headline}", self.run), |text, (name, value)| {
                 format!("{text}\n  {name:<9}{value}")

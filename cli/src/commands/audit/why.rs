@@ -13,10 +13,10 @@ pub(crate) struct Arguments {
     /// A run, or an exported file
     #[arg(value_name = "RUN|FILE")]
     run: String,
-    /// A phase, such as review or loop/review, or an event's number from `log` [default: where the run stands]
+    /// A phase, such as review or loop/review, or an event's number from `log` [default: the latest event]
     #[arg(value_name = "PHASE|EVENT")]
     subject: Option<String>,
-    /// Print one object, with every cause
+    /// Print JSON, including every cause
     #[arg(long)]
     json: bool,
 }
@@ -30,16 +30,16 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             .parse()
             .or_else(|_| latest_of_phase(&id, &history, subject))?,
     };
-    let told = WhyView::of(&project, &id, &history, seq).await?;
+    let view = WhyView::of(&project, &id, &history, seq).await?;
     if arguments.json {
-        output::json(&told)
+        output::json(&view)?;
     } else {
-        output::result(&told.to_text())
-    }?;
+        output::result(&view.to_text())?;
+    }
     Ok(Exit::Done)
 }
 
-/// The phase's latest outcome, or what it has come to if it is under way. A bare name also matches in a nested mode.
+/// The number of the phase's latest significant event. A bare name also matches in a nested mode.
 fn latest_of_phase(id: &RunId, history: &[Entry], phase: &str) -> Result<u64> {
     let telling = || {
         history

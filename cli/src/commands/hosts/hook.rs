@@ -12,11 +12,13 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The host that sends the event
     #[arg(value_parser = host_parser())]
     host: Host,
 }
 
-/// A bad payload exits with 1: to Claude Code, 2 would block a call of any conversation at all.
+/// A bad payload exits with 1, not 2: Claude Code treats 2 as "block the call", even in a conversation
+/// without a run.
 pub(crate) async fn run(
     Arguments { host }: Arguments,
     options: &Options,
@@ -29,7 +31,8 @@ pub(crate) async fn run(
         );
         Error::refused(format!("the hook's payload cannot be used: {cause}"), help)
     };
-    let (limits, mut bytes) = (options.limits(), Vec::new());
+    let limits = options.limits();
+    let mut bytes = Vec::new();
     std::io::stdin()
         .take(limits.get(Limit::HookPayload) + 1)
         .read_to_end(&mut bytes)?;

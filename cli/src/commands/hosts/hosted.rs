@@ -19,20 +19,27 @@ pub(crate) enum Command {
     Start {
         #[command(flatten)]
         starting: StartFlags,
-        /// The conversation's id, as its hooks give it
+        /// The conversation's id, as the host passes it to hooks
         #[arg(long, value_name = "ID", value_parser = checked_text)]
         session: String,
-        /// The host, if it has our subagents installed
+        /// The host that runs the conversation. Give it after `gatefold install`, so that steps name the
+        /// installed subagents
         #[arg(long, value_parser = host_parser())]
         host: Option<Host>,
         /// Print the status as JSON, with the step as `instructions`
         #[arg(long)]
         json: bool,
     },
-    /// Hand in, on stdin, the text of a phase that a hosted run's parent owns
-    Write { run: String },
-    /// Complete a run that is ready
-    End { run: String },
+    /// Submit the text of a hosted run's current phase, from stdin
+    Write {
+        /// The run's id, or a prefix of it
+        run: String,
+    },
+    /// Complete a run whose phases have all passed
+    End {
+        /// The run's id, or a prefix of it
+        run: String,
+    },
 }
 
 pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
@@ -73,7 +80,10 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
         None => hosted.end().await?,
     };
     match told {
-        Ok(told) => output::result(&told).map(|()| Exit::Done),
+        Ok(told) => {
+            output::result(&told)?;
+            Ok(Exit::Done)
+        }
         Err(told) => {
             output::remark(&told);
             Ok(Exit::Failed)

@@ -12,7 +12,7 @@ pub(crate) async fn run(arguments: Arguments) -> CommandResult {
     let conversation = arguments
         .session
         .or_else(|| std::env::var("CLAUDE_CODE_SESSION_ID").ok());
-    // A conversation's store is the one that its binding names.
+    // Ignore `--store`: the conversation's binding names its store.
     crate::mcp::serve(conversation, Options::default().project_options()).await?;
     Ok(Exit::Done)
 }

@@ -11,9 +11,9 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Such as agent_spawn. Without one, the tools are described
+    /// The tool's name, such as agent_spawn [default: describe the tools]
     name: Option<String>,
-    /// Its input [default: stdin, where nothing stands for {}]
+    /// The tool's input [default: stdin; empty input means {}]
     #[arg(value_name = "JSON")]
     input: Option<String>,
 }
@@ -34,7 +34,7 @@ pub(crate) async fn run(Arguments { name, input }: Arguments) -> CommandResult {
         None if !std::io::stdin().is_terminal() => read_file_or_stdin("-".as_ref(), caller.limits())?,
         given => given.unwrap_or_default(),
     };
-    // What is no JSON is denied like any other wrong input, and so it is in the log.
+    // Pass invalid JSON on as a string, so that it is denied and logged like any other bad input.
     let input = if input.trim().is_empty() {
         json!({})
     } else {

@@ -7,17 +7,18 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
-    /// Only what the agent with write tools changed in its Nth round
+    /// Show only the changes made in round N
     #[arg(long, value_name = "N")]
     round: Option<u32>,
-    /// The phase whose round is meant [default: the first with write tools]
+    /// The phase that --round refers to [default: the first with write tools]
     #[arg(long, requires = "round")]
     phase: Option<String>,
-    /// Only the files, and how much each changed
+    /// Show only the files, and how much each changed
     #[arg(long)]
     stat: bool,
-    /// Print an object with the two trees and the text
+    /// Print JSON with the two trees and the diff
     #[arg(long)]
     json: bool,
 }

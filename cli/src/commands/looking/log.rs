@@ -16,14 +16,14 @@ pub(crate) struct Arguments {
     /// Keep printing until the run ends
     #[arg(long, short)]
     follow: bool,
-    /// Print every event, as one object a line
+    /// Print every event as JSON, one per line
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let (project, id) = source::open_unverified(&options.open().await?, &arguments.run).await?;
-    // It is how one sees what a flawed record holds.
+    // Only warn, since `log` is how a user inspects a flawed export.
     if let Err(error) = source::check_file(&project, &id).await {
         output::remark(&format!("warning: {}", error.cause));
     }
@@ -45,7 +45,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             if !arguments.follow || project.file.is_some() || matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(Exit::Done);
             }
-            // A driver that was suspended at its terminal may well be woken again.
+            // Keep waiting: a driver that was suspended with Ctrl-Z may be continued.
             while let Err(error) = project.engine.store().watch(&run.id, run.head.seq).await {
                 let StoreError::Unresponsive { .. } = error else {
                     return Err(error.into());

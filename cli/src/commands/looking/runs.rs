@@ -7,7 +7,7 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Print a list with each run's status
+    /// Print a JSON list with each run's status
     #[arg(long)]
     json: bool,
 }
@@ -15,7 +15,8 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let project = options.open().await?;
     if arguments.json {
-        return output::json(&StatusView::all_as_json(&project).await?).map(|()| Exit::Done);
+        output::json(&StatusView::all_as_json(&project).await?)?;
+        return Ok(Exit::Done);
     }
     let mut rows = vec![
         ["RUN", "STATUS", "MODE", "PHASE", "UPDATED", "GOAL"]

@@ -16,7 +16,7 @@ pub(crate) struct Arguments {
     run: String,
     /// An artifact's name, or an event's number from `log` [default: list the artifacts]
     artifact: Option<String>,
-    /// Print an object, whose text is exact and so keeps its control characters
+    /// Print JSON, which keeps the text's control characters
     #[arg(long)]
     json: bool,
     /// List the calls that the artifact came from, in place of its text
@@ -29,13 +29,14 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let run = project.engine.load(&id).await?;
     let artifacts = &run.state.artifacts;
     let Some(name) = arguments.artifact else {
-        match arguments.json {
-            true => output::json(&Vec::from_iter(
+        if arguments.json {
+            output::json(&Vec::from_iter(
                 artifacts
                     .iter()
                     .map(|(name, hash)| json!({ "name": name, "hash": hash })),
-            ))?,
-            false => artifacts.keys().try_for_each(|name| output::result(name))?,
+            ))?
+        } else {
+            artifacts.keys().try_for_each(|name| output::result(name))?
         }
         return Ok(Exit::Done);
     };
@@ -60,10 +61,10 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     if arguments.json {
         output::json(
             &json!({ "name": name, "hash": hash, "text": text, "base64": run.state.binary_artifacts.contains(&name) }),
-        )
+        )?;
     } else {
-        output::result(&text)
-    }?;
+        output::result(&text)?;
+    }
     Ok(Exit::Done)
 }
 
@@ -80,9 +81,10 @@ async fn print_sources(project: &Project, run: &Run, artifact: &str, as_json: bo
             .chain(reused)
             .collect()
     };
-    match as_json {
-        true => output::json(&sources.iter().map(as_object).collect::<Vec<_>>())?,
-        false => output::result(&output::table(&sources.iter().map(as_row).collect::<Vec<_>>()))?,
+    if as_json {
+        output::json(&sources.iter().map(as_object).collect::<Vec<_>>())?
+    } else {
+        output::result(&output::table(&sources.iter().map(as_row).collect::<Vec<_>>()))?
     }
     Ok(Exit::Done)
 }

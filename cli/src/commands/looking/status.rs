@@ -11,10 +11,10 @@ pub(crate) struct Arguments {
     /// A run, or an exported file [default: the run that was active last]
     #[arg(value_name = "RUN|FILE")]
     run: Option<String>,
-    /// As it stood after the event with this number
+    /// Show the status as of event N
     #[arg(long, value_name = "N")]
     at: Option<u64>,
-    /// Print one object
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

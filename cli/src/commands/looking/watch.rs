@@ -12,7 +12,7 @@ use crate::terminal::{output, progress};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// [default: the run that was active last]
+    /// The run's id, or a prefix of it [default: the run that was active last]
     run: Option<String>,
 }
 

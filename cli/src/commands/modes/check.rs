@@ -14,10 +14,10 @@ pub(crate) struct Arguments {
     /// A value for one of the mode's inputs, such as a cap; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     input: Vec<(String, String)>,
-    /// Give up after this many states
+    /// Give up after exploring this many states
     #[arg(long, value_name = "N", default_value_t = Bounds::default().states)]
     states: usize,
-    /// Print an object
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -35,17 +35,18 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
         .check_prompts()
         .map_err(|problem| Error::usage(&problem.message, &problem.help))?;
     let mut bounds = Bounds::default();
-    (bounds.inputs, bounds.states) = (arguments.input.into_iter().collect(), arguments.states);
+    bounds.inputs = arguments.input.into_iter().collect();
+    bounds.states = arguments.states;
     let answer = check(&workflow, &bounds)
         .map_err(|error| Error::usage(error, "see the inputs with `gatefold modes MODE`"))?;
     if arguments.json {
         output::json(&Report {
             answer: &answer,
             bounds: &bounds,
-        })
+        })?;
     } else {
-        output::result(&to_text(&workflow, &bounds, &answer))
-    }?;
+        output::result(&to_text(&workflow, &bounds, &answer))?;
+    }
     Ok(if matches!(answer, Answer::Holds { .. }) {
         Exit::Done
     } else {

@@ -9,6 +9,7 @@ use crate::terminal::output;
 pub(crate) struct Arguments {
     /// A mode's name, or a mode file
     mode: String,
+    /// The output format
     #[arg(long, value_enum, default_value = "mermaid")]
     format: Format,
 }
@@ -41,7 +42,7 @@ struct Edge {
     from: String,
     to: String,
     label: String,
-    /// It leads into a phase rather than on from it.
+    /// Whether the edge leads into a branch or nested mode, not on to the next phase.
     dashed: bool,
 }
 
@@ -55,7 +56,7 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
     Ok(Exit::Done)
 }
 
-/// Such as `m0_2`. A phase's name could be a keyword, or differ from another only in a hyphen.
+/// A node id, such as `m0_2`. A phase's name could be a keyword, or differ from another only in a hyphen.
 fn id(number: usize, mode: &Mode, phase: &Phase) -> String {
     format!("m{number}_{}", mode.position(phase).unwrap_or_default())
 }
@@ -63,10 +64,12 @@ fn id(number: usize, mode: &Mode, phase: &Phase) -> String {
 impl Picture {
     /// A mode is drawn once, however often it is nested.
     fn of(workflow: &Workflow) -> Self {
-        let (mut picture, mut modes) = (Self::default(), vec![workflow.root()]);
+        let mut picture = Self::default();
+        let mut modes = vec![workflow.root()];
         while let Some(mode) = modes.get(picture.modes.len()).copied() {
             let number = picture.modes.len();
-            let (start, mut nodes) = (format!("m{number}_start"), Vec::new());
+            let start = format!("m{number}_start");
+            let mut nodes = Vec::new();
             nodes.push((start.clone(), "start".to_owned(), Shape::End));
             picture.edge(&start, id(number, mode, mode.first()), "", false);
             for phase in &mode.phases {
@@ -94,7 +97,11 @@ impl Picture {
                             .iter()
                             .position(|known| known.key == *key)
                             .unwrap_or(modes.len());
-                        modes.extend(workflow.mode(key).filter(|_| inner == modes.len()));
+                        if inner == modes.len()
+                            && let Some(nested) = workflow.mode(key)
+                        {
+                            modes.push(nested);
+                        }
                         picture.edge(&node, format!("m{inner}_start"), "", true);
                     }
                 }
@@ -113,7 +120,7 @@ impl Picture {
                     continue;
                 }
                 Route::End(returned) => format!("end: {returned}"),
-                // Any phase can pause so, and an arrow from each would hide the rest.
+                // Any phase can pause on an error, so these edges would only clutter the graph.
                 _ if name == outcome::ERROR => continue,
                 _ => "pause".to_owned(),
             };
@@ -121,7 +128,9 @@ impl Picture {
                 .iter()
                 .position(|(_, known, shape)| *known == label && matches!(shape, Shape::End));
             let end = format!("m{number}_end{}", known.unwrap_or(nodes.len()));
-            nodes.extend(known.is_none().then(|| (end.clone(), label, Shape::End)));
+            if known.is_none() {
+                nodes.push((end.clone(), label, Shape::End));
+            }
             self.edge(&id(number, mode, phase), end, name, false);
         }
     }

@@ -13,7 +13,7 @@ use crate::terminal::output;
 pub(crate) struct Arguments {
     /// A mode's name, or a mode file [default: list the modes]
     mode: Option<String>,
-    /// Print a list of objects, or one object for one mode
+    /// Print JSON: a list, or one object for one mode
     #[arg(long)]
     json: bool,
     /// Print the JSON Schema of a mode file, for an editor
@@ -26,13 +26,14 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
         output::result(&format!("{:#}", spec::json_schema()))?;
         return Ok(Exit::Done);
     }
-    let (folders, limits) = (options.locate()?.settings()?.mode_folders, options.limits());
+    let folders = options.locate()?.settings()?.mode_folders;
+    let limits = options.limits();
     if let Some(reference) = &arguments.mode {
         let workflow = load_from(&folders, reference, &limits)?;
         if arguments.json {
             output::json(&to_json(&workflow))?;
         } else {
-            // As comments, so that all of it can be saved as a mode file.
+            // Print the summary as comments, so that the output is a valid mode file.
             let about: String = to_text(&workflow)
                 .lines()
                 .map(|line| format!("# {line}").trim_end().to_owned() + "\n")
@@ -60,7 +61,8 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
                 .collect::<Vec<_>>(),
         )
     };
-    let (whole, parts) = (rows(false), rows(true));
+    let whole = rows(false);
+    let parts = rows(true);
     output::result(&format!(
         "{whole}\nTheir parts, which your own modes can nest too:\n{parts}\n`gatefold modes NAME` prints one, to read or to start your own from."
     ))?;
@@ -87,7 +89,8 @@ fn phases<'a>(
     for (path, phase) in with_branches {
         rows.push(vec![path.clone(), describe_phase(phase)]);
         if let Kind::Mode { key, .. } = &phase.kind
-            && let Some(inner) = workflow.mode(key).filter(|_| !seen.contains(&key.as_str()))
+            && !seen.contains(&key.as_str())
+            && let Some(inner) = workflow.mode(key)
         {
             seen.push(key);
             rows.extend(phases(workflow, inner, &format!("{path}/"), seen));

@@ -61,10 +61,8 @@ pub(crate) fn run() -> CommandResult {
         }
     }
     let calls = fs::read_to_string(folder.join("calls"))?;
-    let (made, distinct) = (
-        calls.lines().count(),
-        calls.lines().collect::<BTreeSet<_>>().len(),
-    );
+    let made = calls.lines().count();
+    let distinct = calls.lines().collect::<BTreeSet<_>>().len();
     output::result(&format!(
         "\nThe agent was started {made} times for {distinct} calls. To look around:\n  cd {}\n  git diff\n  {} log {RUN}",
         shell_word(&demo.project),

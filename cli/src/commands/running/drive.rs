@@ -8,11 +8,11 @@ use crate::terminal::exit::CommandResult;
 use crate::terminal::{foreground, output};
 
 pub(crate) async fn run(id: RunId, options: &Options) -> CommandResult {
-    // In a session of its own, it outlives the terminal.
+    // Start a new process session, so that the driver outlives the terminal.
     let _ = rustix::process::setsid();
     let project = options.open().await?;
     let leased = LeasedRun::take(&project, &id).await?;
-    // Whoever started it may be gone already, which is no reason to stop.
+    // The parent process may have exited already, which is no reason to stop.
     let _ = output::result("driving");
     foreground::drive(&project, leased, false).await
 }

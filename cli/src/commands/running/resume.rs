@@ -10,15 +10,15 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// [default: the unfinished run that was active last]
+    /// The run's id, or a prefix of it [default: the unfinished run that was active last]
     run: Option<String>,
-    /// Do not drive it, but bind it to this conversation of a host
+    /// Bind the run to this conversation of a host, instead of driving it
     #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach"])]
     session: Option<String>,
-    /// Move it to this machine and this project, and go on with the files that are here
+    /// Move the run to this machine and project, and continue with the files here
     #[arg(long, conflicts_with = "session")]
     here: bool,
-    /// From now on, give its calls this shell's environment variables, and not those that it began with
+    /// Replace the run's saved environment variables with this shell's
     #[arg(long, conflicts_with = "session")]
     current_env: bool,
     #[command(flatten)]

@@ -8,10 +8,10 @@ use crate::terminal::output;
 pub(crate) struct Arguments {
     #[command(flatten)]
     starting: StartFlags,
-    /// Work in a checkout of the run's own, which starts as a copy of yours
+    /// Work in a separate git worktree, which starts as a copy of your files
     #[arg(long)]
     worktree: bool,
-    /// Only record it and print its id, for a `gatefold worker` on this machine to drive
+    /// Only record the run and print its id, for a `gatefold worker` on this machine to drive
     #[arg(long, conflicts_with = "detach")]
     enqueue: bool,
     #[command(flatten)]

@@ -10,10 +10,11 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// How many runs to drive at once. A run that waits takes no place
+    /// The most runs to drive at once. Runs that wait for a person or a timer do not count
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
     jobs: u16,
-    /// On SIGTERM or Ctrl-C, how long the calls under way get to end. Longer ones go on, and the next worker adopts them
+    /// How long to wait for running calls on SIGTERM or Ctrl-C. Slower calls keep running, and the next
+    /// worker collects their results
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
     grace: Duration,
 }
@@ -21,8 +22,8 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let person = Person::identify(None)?;
     let project = options.locate()?.open_or_create().await?;
-    let (mut terminations, mut presses) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminations = signal(SignalKind::terminate())?;
+    let mut presses = signal(SignalKind::interrupt())?;
     let mut stop = async || tokio::select! { _ = terminations.recv() => (), _ = presses.recv() => () };
     let worker = start_worker(project, person, arguments.jobs).await?;
     output::remark(&format!(

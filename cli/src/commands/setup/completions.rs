@@ -9,6 +9,7 @@ use crate::terminal::output;
     For fish: gatefold completions fish > ~/.config/fish/completions/gatefold.fish"
 )]
 pub(crate) struct Arguments {
+    /// The shell to print the script for
     shell: Shell,
 }
 
@@ -23,5 +24,6 @@ pub(crate) fn run(Arguments { shell }: Arguments, all: &clap::Command) -> Comman
         .args(all.get_arguments().cloned())
         .subcommands(shown);
     clap_complete::generate(shell, &mut offered, "gatefold", &mut script);
-    output::exact(&script).map(|()| Exit::Done)
+    output::exact(&script)?;
+    Ok(Exit::Done)
 }

@@ -19,9 +19,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> CommandResult {
-    let path = match arguments.user {
-        true => user_settings_file().ok_or_else(|| Error::refused("there is no home folder", "set HOME"))?,
-        false => Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE),
+    let path = if arguments.user {
+        user_settings_file().ok_or_else(|| Error::refused("there is no home folder", "set HOME"))?
+    } else {
+        Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE)
     };
     let created = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::File::create_new(&path));
     created

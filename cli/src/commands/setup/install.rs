@@ -14,6 +14,7 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The host to set up
     #[arg(value_parser = host_parser())]
     host: Host,
     /// Remove what was installed

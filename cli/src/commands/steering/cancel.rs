@@ -6,6 +6,7 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
     #[command(flatten)]
     person: PersonFlag,

@@ -28,13 +28,14 @@ pub(crate) enum Command {
     Reject {
         #[command(flatten)]
         target: Target,
-        /// Why. It is the feedback for the phase that the run goes to
+        /// The reason, which becomes the feedback for the next phase
         #[arg(long, value_parser = checked_text)]
         reason: String,
     },
     /// Answer a run's question
     #[command(override_usage = "gatefold answer [OPTIONS] <RUN> [ID] <TEXT>")]
     Answer {
+        /// The run's id, or a prefix of it
         run: String,
         /// The answer, after the wait's id if there are several questions
         #[arg(required = true, num_args = 1..=2, value_name = "TEXT", value_parser = checked_text)]
@@ -47,10 +48,10 @@ pub(crate) enum Command {
     Extend {
         #[command(flatten)]
         target: Target,
-        /// This many more, for a phase that has used its own
+        /// Add this many rounds to a phase that has used all of its rounds
         #[arg(long, group = "more", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: Option<u32>,
-        /// This much more, on top of the present limits
+        /// Add this much to the run's budget
         #[arg(long, group = "more", value_name = "usd=5,tokens=2M,time=8h")]
         budget: Option<Budget>,
     },
@@ -59,14 +60,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Give a waiting phase an outcome by override. It never satisfies `requires`
+    /// Override a waiting phase's outcome. An override never satisfies `requires`
     Settle {
         #[command(flatten)]
         target: Target,
         /// One of the phase's outcomes
         #[arg(long)]
         outcome: String,
-        /// Why. It becomes the phase's text
+        /// The reason, which becomes the phase's text
         #[arg(long, value_parser = checked_text)]
         reason: String,
     },
@@ -74,6 +75,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
+    /// The run's id, or a prefix of it
     run: String,
     /// The wait's id from `status`, such as w1; needed only if there are several
     id: Option<WaitId>,
@@ -82,7 +84,7 @@ pub(crate) struct Target {
 }
 
 impl Command {
-    /// Whom it is for, the response if it has one, and its text.
+    /// The target run and wait, the response if any, and its text.
     fn into_parts(self) -> Result<(Target, Option<Response>, Option<String>)> {
         let decide = |outcome: &str| {
             Some(Response::Decide {

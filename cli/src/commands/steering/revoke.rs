@@ -6,8 +6,9 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
-    /// As `status` shows it, such as host:crates.io or secret:NPM_TOKEN
+    /// The grant as `status` shows it, such as host:crates.io or secret:NPM_TOKEN
     grant: String,
     #[command(flatten)]
     person: PersonFlag,

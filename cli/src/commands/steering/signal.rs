@@ -7,6 +7,7 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
     /// The name that the function waits for
     name: String,

@@ -6,8 +6,9 @@ use crate::terminal::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The run's id, or a prefix of it
     run: String,
-    /// It is added to the prompt of every agent that is called from now on
+    /// The message, which is added to the prompt of every later agent call
     #[arg(value_parser = checked_text)]
     text: String,
     #[command(flatten)]
