@@ -105,9 +105,10 @@ impl Checkout {
                     .transpose()?
             }
         };
-        found
-            .filter(|_| !unfinished_mark(&path).exists())
-            .ok_or(AdapterError::WorkspaceGone(path))
+        match found {
+            Some(worktree) if !unfinished_mark(&path).exists() => Ok(worktree),
+            _ => Err(AdapterError::WorkspaceGone(path)),
+        }
     }
 
     /// Stops git, when `command` runs it in `root`, from using another repository, even if a worktree loses
@@ -116,7 +117,9 @@ impl Checkout {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        if let Some(worktrees) = root.parent().filter(|_| is_runs_worktree(root)) {
+        if is_runs_worktree(root)
+            && let Some(worktrees) = root.parent()
+        {
             command.env("GIT_CEILING_DIRECTORIES", worktrees);
         }
     }

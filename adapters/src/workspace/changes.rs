@@ -94,9 +94,9 @@ impl RunWorkspace {
 
     /// The submodules that are at another commit here than in `checkout`, or that it lacks.
     pub fn submodules_unlike(&self, checkout: &Self) -> Result<Vec<PathBuf>> {
-        match self.checkout.repository().zip(checkout.checkout.repository()) {
-            Some((own, other)) => own.submodules_unlike(other),
-            None => Ok(Vec::new()),
+        match (self.checkout.repository(), checkout.checkout.repository()) {
+            (Some(own), Some(other)) => own.submodules_unlike(other),
+            _ => Ok(Vec::new()),
         }
     }
 

@@ -88,7 +88,8 @@ impl PageView {
 
 /// The trees of the run's own change. If its snapshots are not on this machine, its first and last trees.
 async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<(String, String)> {
-    let (baseline, tree) = run.state.baseline().zip(run.state.final_tree())?;
+    let baseline = run.state.baseline()?;
+    let tree = run.state.final_tree()?;
     let config = RunConfig::of(project, run).await.ok()?;
     let baseline = if config.worktree {
         baseline.without_outside_edits()

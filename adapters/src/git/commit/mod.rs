@@ -100,9 +100,8 @@ impl Committer<'_> {
         repository
             .git(&["update-ref", "-m", "gatefold: commit", "HEAD", &id, old])
             .run()?;
-        snapshots
-            .note_commit_if_worktree(&id)
-            .map(|()| Commit { id, left_out })
+        snapshots.note_commit_if_worktree(&id)?;
+        Ok(Commit { id, left_out })
     }
 
     /// Makes the user's index agree with the commit in these paths, and leaves the others as they are.

@@ -231,7 +231,10 @@ impl Committer<'_> {
                     .keys()
                     .filter_map(|changed| changed.strip_prefix(path).ok()),
             );
-            let Some(id) = inner.head().filter(|_| !changed.is_empty()) else {
+            if changed.is_empty() {
+                continue;
+            }
+            let Some(id) = inner.head() else {
                 continue;
             };
             let committed = self
