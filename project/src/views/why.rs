@@ -69,11 +69,9 @@ impl WhyView {
         for reason in [explanation.subject].into_iter().chain(explanation.reasons) {
             let own_words = words.remove(&reason.entry.head.seq);
             let mut link = Link::of(project, id, reason, own_words).await?;
-            link.same_files = link
-                .tree
-                .as_ref()
-                .zip(tree.as_ref())
-                .map(|(its, present)| its == present);
+            if let (Some(own), Some(subjects)) = (&link.tree, &tree) {
+                link.same_files = Some(own == subjects);
+            }
             links.push(link);
         }
         Ok(Self {
@@ -101,12 +99,12 @@ impl WhyView {
         let evidence: Vec<_> = self.causes.iter().filter(|link| link.evidence).collect();
         let sections = [
             (
-                "The evidence, which is the last word of each gate, command and approver:",
+                "Evidence (the latest verdict of each gate, command and approval):",
                 evidence.iter().map(|link| link.in_full()).collect::<Vec<_>>(),
             ),
-            ("Who asked whom:", tasks::lines(&self.tasks)),
+            ("Delegated tasks:", tasks::lines(&self.tasks)),
             (
-                "The way there, backwards:",
+                "The events that led here, latest first:",
                 self.causes
                     .iter()
                     .map(|link| {
@@ -240,7 +238,7 @@ impl Link {
                 if self.same_files == Some(true) {
                     "the same files"
                 } else {
-                    "OTHER FILES than these"
+                    "NOT the same files"
                 }
             )
         });

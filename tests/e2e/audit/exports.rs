@@ -68,7 +68,7 @@ fn only_a_head_from_elsewhere_makes_it_authentic() {
     project
         .gatefold(&format!("verify r --head {old}"))
         .exits(1)
-        .says("vouches for nothing after it");
+        .says("does not cover the later events");
     project
         .gatefold("verify r --head abc")
         .exits(2)

@@ -73,7 +73,8 @@ fn it_shows_an_override_an_extension_and_evidence_for_other_files() {
         .exits(0)
         .says("an override by hasty")
         .says("\"flaky\"");
-    told.says("patient allows 1 round more").says("OTHER FILES");
+    told.says("patient allows 1 round more")
+        .says("NOT the same files");
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_test_that_keeps_changing_tracked_files_or_code_pauses_and_names_them() {
         let ran = project
             .run_mode(&publishing_after(&format!("echo $$ >>{file}")))
             .exits(3);
-        ran.says("cannot vouch for the files").says(&format!("{file}\n"));
+        ran.says("has no valid verdict").says(&format!("{file}\n"));
         assert_eq!(project.calls().len(), 3);
     }
 }

@@ -35,7 +35,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             .await?
     };
     output::remark(&format!(
-        "Whoever gets its head by another way can check it with: gatefold verify FILE --head {}",
+        "Send this hash separately, so that the recipient can check the file: gatefold verify FILE --head {}",
         head.hash
     ));
     Ok(Exit::Done)

@@ -84,7 +84,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         {
             Some(entry) => Error::refused(
                 format!(
-                    "the given head is that of event {}, and vouches for nothing after it",
+                    "the given hash is that of event {}, so it does not cover the later events",
                     entry.head.seq
                 ),
                 format!("see what came later with `{log}`"),

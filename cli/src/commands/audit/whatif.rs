@@ -215,7 +215,10 @@ impl Finding {
             ]),
             Standing::Paused => rows.extend([
                 ("saved", calls),
-                ("then", "it is for a person to say, so the rest is unknown".into()),
+                (
+                    "then",
+                    "a person would have to respond, so the rest is unknown".into(),
+                ),
             ]),
             _ => rows.push(("saved", calls)),
         }

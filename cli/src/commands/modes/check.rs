@@ -72,21 +72,30 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
             let calls = match most_agent_calls {
                 Some(in_all) => format!("A run makes at most {}", counted(*in_all, "agent call")),
                 None => {
-                    format!("Your responses can keep a run going. Between two, it makes at most {unattended}")
+                    format!(
+                        "Your responses can keep a run going indefinitely. Between two responses, it makes at most {unattended}"
+                    )
                 }
             };
             let calls = if workflow.rights().next().is_some() {
-                calls + ", besides a lead's tasks and further turns"
+                calls + ", not counting a lead's tasks and later turns"
             } else {
                 calls
             };
             format!(
-                "{name} holds, in all its {states} states:\n{}  every run ends, or waits for a person\n  every phase can be \
-                 reached\n  no cap is exceeded\n\n{calls}.\nThat counts failed attempts and repairs, but not what \
-                 follows an edit, an `extend` or a `retry`.\n\nThe bounds:\n  the given inputs or their defaults, also for \
-                 one that a nested mode gets from anything but inputs\n  up to {} in a for_each, and extensions by one \
-                 round\n  no `settle` and no --pause-after\n  no change to the files is undone, and somebody else makes one \
-                 only while the run waits or a call is under way",
+                "{name} holds. These rules are true in all {states} states that a run can reach:\n{}  \
+                 every run ends, or waits for a person\n  \
+                 every phase can be reached\n  \
+                 no round cap is exceeded\n\n\
+                 {calls}.\n\
+                 That includes failed attempts and repairs, but not calls after an edit, an `extend` or a `retry`.\n\n\
+                 The check assumes that:\n  \
+                 inputs have the given values, or their defaults\n  \
+                 a nested mode's input has its default, unless it is computed from inputs alone\n  \
+                 a for_each has at most {}, and each `extend` adds one round\n  \
+                 nobody uses `settle` or --pause-after\n  \
+                 no change to the files is undone\n  \
+                 other people edit files only while the run waits or a call is running",
                 rules.collect::<String>(),
                 counted(bounds.items, "item"),
             )
@@ -108,7 +117,7 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
             )
         }
         _ => format!(
-            "{name} is unknown: it has over {} states. Lower its caps with --input, or raise --states.",
+            "The result for {name} is unknown: it has over {} states. Lower its round caps with --input, or raise --states.",
             bounds.states
         ),
     }

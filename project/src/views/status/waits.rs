@@ -222,7 +222,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 );
                 (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
             }
-            WaitKind::Budget => ("has reached the budget, to which `extend` adds".into(), &[&extend]),
+            WaitKind::Budget => ("has reached the budget; raise it with `extend` to continue".into(), &[&extend]),
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])
             }
@@ -231,11 +231,11 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 &[retry],
             ),
             WaitKind::Stale if has_repeated && is_agent => (
-                "cannot vouch for the files, since they have changed during each of three reviews".into(),
+                "has no valid verdict, since the files changed during each of three reviews".into(),
                 &[retry],
             ),
             WaitKind::Stale if has_repeated => (
-                "cannot vouch for the files, since they change each time that it runs; have git ignore what it \
+                "has no valid verdict, since the files change each time it runs; have git ignore what it \
                  writes, or give the phase `tools = \"write\"`"
                     .into(),
                 &[retry],
@@ -251,13 +251,13 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 &[retry],
             ),
             WaitKind::Stale => {
-                ("finds that what has passed does not hold for the present files".into(), &[retry])
+                ("lacks a passing verdict for the current files".into(), &[retry])
             }
             WaitKind::NoProgress if run.state.leads.contains_key(&wait.at) => {
                 ("keeps repeating its tool calls without progress".into(), &["tell RUN ADVICE", retry])
             }
             WaitKind::NoProgress => (
-                "has changed nothing twice running, with these findings open".into(),
+                "has changed nothing twice in a row, and these findings are still open".into(),
                 &["tell RUN ADVICE", retry, settle],
             ),
             WaitKind::Checkpoint => {
