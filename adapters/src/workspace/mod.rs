@@ -110,7 +110,9 @@ impl RunWorkspace {
         if found.as_deref() == Some(wanted) {
             return Ok(());
         }
-        if let Some(found) = found
+        // A collected file differs from its artifact if it has a secret, and must not be kept with that.
+        if let Some(found) =
+            found.filter(|found| self.secrets.mask_file(found.clone()).as_deref() != Some(wanted))
             && !fs::read_to_string(&list).is_ok_and(|written| written.contains(&Hash::of(&found).to_string()))
         {
             TrashFolder::new(&self.checkout, &self.run, "edited").take(&path, name)?;

@@ -232,16 +232,13 @@ impl Link {
             .remark
             .iter()
             .map(|remark| format!("\"{}\"", truncate(remark, QUOTED_CHARS)));
-        let tree = self.tree.iter().filter(|_| self.evidence).map(|tree| {
-            format!(
-                "on tree {tree:.12}, {}",
-                if self.same_files == Some(true) {
-                    "the same files"
-                } else {
-                    "NOT the same files"
-                }
-            )
-        });
+        let comparison = match self.same_files {
+            Some(true) => ", the same files",
+            Some(false) => ", NOT the same files",
+            None => "",
+        };
+        let tree = self.tree.iter().filter(|_| self.evidence);
+        let tree = tree.map(|tree| format!("on tree {tree:.12}{comparison}"));
         quote
             .chain(remark)
             .chain(tree)

@@ -271,7 +271,7 @@ fn a_lead_that_keeps_failing_does_not_leave_its_children_behind() {
     );
     let engine = project.start_team();
     eventually("the lead has yielded", || {
-        project.gatefold("log r").stdout.contains("yields")
+        project.gatefold("log r").stdout.contains("waits for its tasks")
     });
     project.release();
     engine.finish().exits(0);
