@@ -106,6 +106,15 @@ impl Environment {
             .envs(present);
     }
 
+    /// As [`apply`](Self::apply) if there is a saved environment, or else gives `command` this process's variables.
+    /// Either way `command` then lists all that it will have.
+    pub fn apply_or_inherit(saved: Option<&Self>, command: &mut Command, secrets: &BTreeSet<String>) {
+        match saved {
+            Some(saved) => saved.apply(command, secrets),
+            None => _ = command.env_clear().envs(std::env::vars_os()),
+        }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(OsStr::new(name))
     }

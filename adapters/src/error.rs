@@ -44,6 +44,15 @@ pub enum AdapterError {
     WorktreeExists(PathBuf),
     #[error("{} is in the way, and Gatefold did not install it", .0.display())]
     NotOurs(PathBuf),
+    #[error("{} is a symbolic link, where Gatefold needs a real file or folder", .0.display())]
+    UnexpectedLink(PathBuf),
+    #[error("this machine cannot confine the run: {0}")]
+    NoSandbox(String),
+    #[error(
+        "this machine cannot confine a run in your own checkout: namespaces are not available ({0}), and Landlock cannot \
+         guard .git and the store inside a folder that it lets an agent write"
+    )]
+    NeedsWorktree(String),
     #[error("nobody plays the role `{0}`")]
     RoleWithoutAgent(String),
     #[error("the program `{0}` cannot be found")]

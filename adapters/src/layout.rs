@@ -1,9 +1,12 @@
 //! Where Gatefold keeps its own files in a checkout.
 
+use crate::error::{AdapterError, Result};
 use std::path::{Path, PathBuf};
 
 /// Inside the checkout, since a rename is atomic only within one file system.
 pub(crate) const TRASH: &str = ".gatefold/trash";
+pub const SETTINGS_FILE: &str = "gatefold.toml";
+pub(crate) const OWN_FOLDER: &str = ".gatefold";
 pub(crate) const RUNS: &str = ".gatefold/runs";
 /// Inside the git directory.
 pub(crate) const STORE: &str = "gatefold";
@@ -28,4 +31,28 @@ pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
         ".{}.unfinished",
         worktree.file_name().unwrap_or_default().display()
     ))
+}
+
+/// A project's own settings for agent programs. They can run code, and they steer the run's reviewer.
+pub const AGENT_SETTINGS: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/hooks",
+    ".mcp.json",
+    ".codex",
+    ".gemini",
+    ".pi",
+];
+
+/// Refuses a path below `root` that goes through a symbolic link. A confined call could have made the link, and
+/// Gatefold would follow it with the user's rights.
+pub(crate) fn refuse_links(root: &Path, relative: &Path) -> Result<()> {
+    let mut paths = relative
+        .ancestors()
+        .filter(|part| *part != Path::new(""))
+        .map(|part| root.join(part));
+    match paths.find(|path| path.is_symlink()) {
+        Some(link) => Err(AdapterError::UnexpectedLink(link)),
+        None => Ok(()),
+    }
 }

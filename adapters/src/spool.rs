@@ -4,6 +4,7 @@
 //! result is written. A driver that gets the lock and finds no `started` removes the order, so a late
 //! supervisor does nothing.
 
+use crate::sandbox::Request;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -48,6 +49,8 @@ pub(crate) struct Order {
     /// The file with the run's variables. If there is none, the program gets the supervisor's.
     pub(crate) environment: Option<PathBuf>,
     pub(crate) once: bool,
+    /// None if the sandbox is off.
+    pub(crate) sandbox: Option<Request>,
     pub(crate) driver_pid: u32,
 }
 
@@ -77,6 +80,20 @@ impl Spool {
 
     pub(crate) fn stdin(&self) -> PathBuf {
         self.0.join("stdin")
+    }
+
+    /// Unique within its run.
+    pub(crate) fn name(&self) -> String {
+        self.0
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    /// The folder for files that the program reads.
+    pub(crate) fn files(&self) -> PathBuf {
+        self.0.join("files")
     }
 
     pub(crate) fn activity(&self) -> PathBuf {

@@ -5,6 +5,7 @@ mod mcp;
 mod terminal;
 mod web;
 
+use gatefold_adapters::sandbox;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,6 +17,14 @@ use crate::terminal::output;
 use commands::Cli;
 
 fn main() -> ExitCode {
+    // The launcher must have one thread, and it starts twice for each call. So it comes before all else.
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|command| command == sandbox::LAUNCHER_COMMAND)
+    {
+        let launched = sandbox::launch(&Vec::from_iter(std::env::args_os().skip(2)));
+        return ExitCode::from(u8::from(launched.is_err()));
+    }
     let Cli { command, mut options } = Cli::from_arguments();
     if options.store.as_deref() == Some(STORE_FROM_PARENT.as_ref()) {
         options.store = std::env::var_os(gatefold_adapters::variables::STORE_VARIABLE).map(PathBuf::from);

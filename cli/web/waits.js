@@ -62,6 +62,7 @@ function responsesTo({ kind, choices }) {
       ...choices.map((choice) => decision(choice, choice)),
     ],
     checkpoint: [decision("Go on", "approved"), ["Run it again", "retry"]],
+    protected: [decision("Approve these changes", "approved"), ["Run it again", "retry"]],
     question: [["Answer", "answer"]],
     exhausted: [["Allow one more round", { extend: { rounds: 1 } }]],
     budget: [],

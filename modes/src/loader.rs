@@ -1,5 +1,6 @@
 //! Gathering a mode, its prompts and the modes that it nests into one definition.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ pub fn load(reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
 
 /// As [`load`], but a name is first looked for in `folders`.
 pub fn load_from(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<Workflow, LoadError> {
-    load_with_role_modes(folders, reference, &[], limits)
+    Ok(load_with_role_modes(folders, reference, &[], limits)?.0)
 }
 
 /// Loads a mode from files in memory, each a path and a text. The first is the mode. It can name the others and the
@@ -39,12 +40,13 @@ pub fn load_texts(files: &[(&str, &str)], limits: &Limits) -> Result<Workflow, L
 }
 
 /// As [`load_from`], but each role in `roles` is played by the mode named beside it. That mode's own roles stay agents.
+/// Also returns the files that were read.
 pub fn load_with_role_modes(
     folders: &[PathBuf],
     reference: &str,
     roles: &[(&str, &str)],
     limits: &Limits,
-) -> Result<Workflow, LoadError> {
+) -> Result<(Workflow, Vec<PathBuf>), LoadError> {
     let mut loader = Loader::new(folders, limits);
     let root = loader.add(open(reference, folders, limits)?, 1)?;
     let own: Vec<_> = loader.modes.keys().cloned().collect();
@@ -67,7 +69,7 @@ pub fn load_with_role_modes(
         }
         workflow = loader.compile(&root)?;
     }
-    Ok(workflow)
+    Ok((workflow, loader.read.into_inner()))
 }
 
 pub(crate) fn open(reference: &str, folders: &[PathBuf], limits: &Limits) -> Result<Document, LoadError> {
@@ -95,6 +97,7 @@ struct Loader<'a> {
     keys: BTreeMap<Source, String>,
     files: BTreeMap<String, ModeFiles>,
     modes: BTreeMap<String, ModeSpec>,
+    read: RefCell<Vec<PathBuf>>,
 }
 
 /// The files of one mode, kept so that errors can point into them.
@@ -115,11 +118,25 @@ impl<'a> Loader<'a> {
             keys: BTreeMap::new(),
             files: BTreeMap::new(),
             modes: BTreeMap::new(),
+            read: RefCell::default(),
         }
+    }
+
+    fn note_read(&self, source: &Source) {
+        if let Source::File(path) = source.identity() {
+            self.read.borrow_mut().push(path);
+        }
+    }
+
+    fn read_beside(&self, mode: &Document, name: &str) -> Result<Document, LoadError> {
+        let source = mode.source.beside(name);
+        self.note_read(&source);
+        Document::read(source, self.limits)
     }
 
     /// Returns the mode's key: its name, made unique if two files use the same one.
     fn add(&mut self, document: Document, depth: usize) -> Result<String, LoadError> {
+        self.note_read(&document.source);
         let mut spec: ModeSpec = document.parse()?;
         let taken = self.files.contains_key(&spec.name);
         let key = if taken {
@@ -214,7 +231,8 @@ impl<'a> Loader<'a> {
                 self.inline_schema(mode, schema).map_err(|error| at(key, error))?;
             }
             if let Some(name) = role.skill.clone() {
-                let text = Document::read(mode.source.beside(&name), self.limits)
+                let text = self
+                    .read_beside(mode, &name)
                     .map_err(|error| at("skill", error))?
                     .text;
                 let others = Vec::from_iter(names.iter().filter(|other| **other != role.name).cloned());
@@ -237,7 +255,7 @@ impl<'a> Loader<'a> {
         if let Some(schema) = schema
             && let Some(name) = schema.as_str().filter(|schema| names_file(schema))
         {
-            *schema = Document::read(mode.source.beside(name), self.limits)?.text.into();
+            *schema = self.read_beside(mode, name)?.text.into();
         }
         Ok(())
     }
@@ -255,7 +273,7 @@ impl<'a> Loader<'a> {
                 "keep one",
             ));
         }
-        let prompt = Document::read(mode.source.beside(name), self.limits)?;
+        let prompt = self.read_beside(mode, name)?;
         *own = Some(prompt.text.clone());
         Ok(Some(prompt))
     }

@@ -124,7 +124,7 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     if role.gate.is_some() {
         own.returns = None;
     }
-    fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts credentials);
+    fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts may_write credentials);
     Ok(())
 }
 
@@ -158,7 +158,19 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
     };
     let mut unusable = Vec::new();
     match kind.as_str() {
-        "WriteAccess" | "CodeExecution" => role.tools = Some(Tools::Write),
+        "CodeExecution" => role.tools = Some(Tools::Write),
+        "WriteAccess" => {
+            role.tools = Some(Tools::Write);
+            for scope in list("scopes")? {
+                let may_write = role.may_write.get_or_insert_default();
+                match scope.trim_end_matches('*').trim_end_matches('/') {
+                    "" => may_write.push(".".into()),
+                    // Such as `self.*`: the agent's own storage, which here is the artifact folder.
+                    namespace if namespace.ends_with('.') => {}
+                    path => may_write.push(path.to_owned()),
+                }
+            }
+        }
         "ReadAccess" => role.tools = role.tools.or(Some(Tools::Read)),
         "NetworkAccess" => role.hosts.get_or_insert_default().extend(list("hosts")?),
         "CredentialAccess" => {

@@ -473,3 +473,15 @@ fn an_input_is_read_by_its_type() {
         assert_eq!(read(name, written).as_deref(), expected, "{written}");
     }
 }
+
+#[test]
+fn check_finds_a_veto_that_reads_a_misspelt_field() {
+    for (field, is_refused) in [("findings", false), ("finding", true)] {
+        let gate = format!(
+            "gate = {{ field = 's', pass = 'ok', others = ['bad'], schema.required = ['findings'], veto = 'json.{field}' }}"
+        );
+        let mode = format!("{HEAD}[[phase]]\nname = 'a'\nagent = 'x'\nprompt = 'p'\n{gate}");
+        let workflow = load_files(&[("m.toml", mode.as_bytes())], "").unwrap();
+        assert_eq!(workflow.check_prompts().is_err(), is_refused);
+    }
+}

@@ -209,6 +209,16 @@ impl From<AdapterError> for Error {
                 "`resume` restores a worktree; after moving a project, resume the run from there, with --here if its store is elsewhere",
             ),
             AdapterError::SavedMeanwhile(_) => Self::refused(error, "apply again, to merge the rest with it"),
+            AdapterError::NeedsWorktree(_) => Self::refused(
+                error,
+                "start the run with --worktree, which Landlock can confine; or allow namespaces, as docs/sandbox.md \
+                 describes; or go without a sandbox, with --sandbox off",
+            ),
+            AdapterError::NoSandbox(_) => Self::refused(
+                error,
+                "allow namespaces or Landlock, as docs/sandbox.md describes; or go without a sandbox, with --sandbox off",
+            ),
+            AdapterError::UnexpectedLink(_) => Self::refused(error, "remove the link, and resume the run"),
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
             AdapterError::WorktreeExists(path) => Self::refused(
                 &error,

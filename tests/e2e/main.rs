@@ -11,4 +11,5 @@ mod hosted;
 mod patterns;
 mod postgres;
 mod rules;
+mod sandbox;
 mod test_project;

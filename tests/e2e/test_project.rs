@@ -165,6 +165,8 @@ impl TestProject {
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", home.clone()),
             ("NOTES", home),
+            // These tests must pass on any machine, and their agents keep notes outside the project.
+            ("GATEFOLD_SANDBOX", "off".into()),
         ]
         .into();
         let project = Self {

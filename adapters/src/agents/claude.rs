@@ -4,7 +4,7 @@ use gatefold_core::{Failure, Resource, Time, Tools, Usage};
 use serde_json::{Value, json};
 
 use super::transcript::{Transcript, failure_of_http, tool_use};
-use super::{Dialect, Request, micros, words};
+use super::{Dialect, Request, StateFolder, micros, words};
 use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -16,6 +16,32 @@ pub(super) const DIALECT: Dialect = Dialect {
     failure_of_status: |_| None,
     reports_cost: true,
     server_settings: None,
+    state: StateFolder {
+        in_home: ".claude",
+        variable: "CLAUDE_CONFIG_DIR",
+        below_variable: "",
+        beside: &[".claude.json"],
+        settings_folders: &[
+            "agents",
+            "commands",
+            "hooks",
+            "output-styles",
+            "plugins",
+            "rules",
+            "skills",
+        ],
+        logins: &[".credentials.json"],
+        uses_keychain: true,
+        conversations: "projects",
+        has_programs_among_conversations: false,
+        index_variable: None,
+    },
+    provider_hosts: &[
+        "api.anthropic.com",
+        "platform.claude.com",
+        "console.anthropic.com",
+        "claude.ai",
+    ],
 };
 
 fn arguments(request: &Request) -> Vec<String> {

@@ -4,7 +4,7 @@ use gatefold_core::{Tools, Usage};
 use serde_json::{Value, json};
 
 use super::transcript::{Transcript, error_in_prose};
-use super::{Dialect, Request, words};
+use super::{Dialect, Request, StateFolder, words};
 use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -15,13 +15,28 @@ pub(super) const DIALECT: Dialect = Dialect {
     failure_of_status: |_| None,
     reports_cost: false,
     server_settings: None,
+    state: StateFolder {
+        in_home: ".codex",
+        variable: "CODEX_HOME",
+        below_variable: "",
+        beside: &[],
+        settings_folders: &["agents", "plugins", "prompts", "rules", "skills"],
+        logins: &["auth.json"],
+        uses_keychain: false,
+        conversations: "sessions",
+        has_programs_among_conversations: false,
+        index_variable: Some("CODEX_SQLITE_HOME"),
+    },
+    provider_hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
 };
 
 fn arguments(request: &Request) -> Vec<String> {
-    let sandbox = if request.tools == Tools::Write {
-        "workspace-write"
-    } else {
-        "read-only"
+    let sandbox = match request.tools {
+        // Its own sandbox cannot start inside Landlock or Seatbelt, and it then exits with 0 although each of its commands
+        // has failed. It would also deny the paths and hosts that ours allows.
+        _ if request.is_confined => "danger-full-access",
+        Tools::Write => "workspace-write",
+        _ => "read-only",
     };
     // An id that is not a UUID would silently start a new thread, whose usage we would then misread.
     let is_uuid = |id: &&String| id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');

@@ -4,7 +4,7 @@ use gatefold_core::{Failure, Tools, Usage};
 use serde_json::Value;
 
 use super::transcript::{Transcript, failure_of_http, tool_use};
-use super::{Dialect, Request, words};
+use super::{Dialect, Request, StateFolder, words};
 use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -15,6 +15,24 @@ pub(super) const DIALECT: Dialect = Dialect {
     failure_of_status,
     reports_cost: false,
     server_settings: None,
+    state: StateFolder {
+        in_home: ".gemini",
+        variable: "GEMINI_CLI_HOME",
+        below_variable: ".gemini",
+        beside: &[".agents", ".env"],
+        settings_folders: &["agents", "commands", "extensions", "hooks", "policies", "skills"],
+        logins: &["oauth_creds.json"],
+        uses_keychain: false,
+        conversations: "tmp",
+        has_programs_among_conversations: true,
+        index_variable: None,
+    },
+    provider_hosts: &[
+        "generativelanguage.googleapis.com",
+        "cloudcode-pa.googleapis.com",
+        "oauth2.googleapis.com",
+        "www.googleapis.com",
+    ],
 };
 
 const NOT_AUTHENTICATED: i32 = 41;

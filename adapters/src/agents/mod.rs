@@ -70,6 +70,27 @@ struct Dialect {
     reports_cost: bool,
     /// For a program that reads its MCP servers from a file: the file's name and content.
     server_settings: Option<ServerSettings>,
+    state: StateFolder,
+    /// The hosts that the program uses unless it is given a base URL.
+    provider_hosts: &'static [&'static str],
+}
+
+/// Where a program keeps its settings, login and conversations. Names are relative to that folder.
+pub(crate) struct StateFolder {
+    pub(crate) in_home: &'static str,
+    /// The variable that moves the folder, and the folder's path below that variable's value.
+    pub(crate) variable: &'static str,
+    pub(crate) below_variable: &'static str,
+    /// What moves with the variable, but is otherwise in the home folder.
+    pub(crate) beside: &'static [&'static str],
+    pub(crate) settings_folders: &'static [&'static str],
+    pub(crate) logins: &'static [&'static str],
+    pub(crate) uses_keychain: bool,
+    pub(crate) conversations: &'static str,
+    /// If so, confined calls keep their conversations apart from the user's.
+    pub(crate) has_programs_among_conversations: bool,
+    /// The variable that moves an index of the conversations, which would be slow to build for each call.
+    pub(crate) index_variable: Option<&'static str>,
 }
 
 type ServerSettings = (&'static str, fn(&ToolServer) -> String);
@@ -77,11 +98,13 @@ type ServerSettings = (&'static str, fn(&ToolServer) -> String);
 /// What one attempt asks of a preset.
 struct Request {
     tools: Tools,
+    /// Gatefold's sandbox holds the call to `tools`.
+    is_confined: bool,
     session: Option<String>,
     allowance: Budget,
     extra: Vec<String>,
     tool_server: Option<ToolServer>,
-    /// The network hosts that a person has granted access to.
+    /// The hosts that the phase names or a person has granted.
     hosts: Vec<String>,
 }
 
@@ -116,6 +139,14 @@ impl Preset {
 
     pub fn name(self) -> &'static str {
         self.dialect().program
+    }
+
+    pub(crate) fn state(self) -> &'static StateFolder {
+        &self.dialect().state
+    }
+
+    pub(crate) fn provider_hosts(self) -> &'static [&'static str] {
+        self.dialect().provider_hosts
     }
 
     fn dialect(self) -> &'static Dialect {
@@ -183,6 +214,7 @@ impl Agent {
         call: &Call,
         conversation: Option<&str>,
         mut server: Option<ToolServer>,
+        is_confined: bool,
     ) -> (Launch, Option<(String, String)>) {
         let Some(preset) = self.preset else {
             return (Launch::shell(self.command.as_deref().unwrap_or_default()), None);
@@ -213,11 +245,16 @@ impl Agent {
         });
         let request = Request {
             tools: call.tools.unwrap_or(Tools::Write),
+            is_confined,
             session: Transcript::new(preset, conversation).earlier_session(),
             allowance: call.allowance,
             extra: model.chain(self.args.clone()).collect(),
             tool_server: server,
-            hosts: hosts.collect(),
+            hosts: hosts
+                .chain(call.access.hosts.iter().flatten().cloned())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
         };
         let program = self.program.clone().unwrap_or_else(|| dialect.program.to_owned());
         (

@@ -4,7 +4,7 @@ use gatefold_core::{Tools, Usage};
 use serde_json::Value;
 
 use super::transcript::{Transcript, error_in_prose, tool_use};
-use super::{Dialect, Request, ToolServer, micros, words};
+use super::{Dialect, Request, StateFolder, ToolServer, micros, words};
 use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -15,6 +15,38 @@ pub(super) const DIALECT: Dialect = Dialect {
     failure_of_status: |_| None,
     reports_cost: true,
     server_settings: Some(("gatefold.ts", server_settings)),
+    state: StateFolder {
+        in_home: ".pi/agent",
+        variable: "PI_CODING_AGENT_DIR",
+        below_variable: "",
+        beside: &[],
+        settings_folders: &[
+            "agents",
+            "bin",
+            "extensions",
+            "git",
+            "npm",
+            "prompts",
+            "skills",
+            "themes",
+            "tools",
+        ],
+        logins: &["auth.json"],
+        uses_keychain: false,
+        conversations: "sessions",
+        has_programs_among_conversations: false,
+        index_variable: None,
+    },
+    provider_hosts: &[
+        "api.anthropic.com",
+        "platform.claude.com",
+        "api.openai.com",
+        "auth.openai.com",
+        "chatgpt.com",
+        "generativelanguage.googleapis.com",
+        "openrouter.ai",
+        "*.githubcopilot.com",
+    ],
 };
 
 fn server_settings(server: &ToolServer) -> String {

@@ -1,11 +1,13 @@
 //! What a plain command can tell Gatefold besides its reply.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use gatefold::{Clock, SystemClock};
 use gatefold_core::{Failure, Usage};
+use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 
 /// The JSON object that a command may write to the file `$GATEFOLD_REPORT`, and update while it runs.
@@ -22,10 +24,10 @@ pub(crate) struct OwnReport {
 
 impl OwnReport {
     pub(crate) fn read(path: &Path) -> Option<Self> {
-        serde_json::from_reader(std::io::BufReader::new(
-            std::fs::File::open(path).ok()?.take(1 << 16),
-        ))
-        .ok()
+        // The command may have put a link or a pipe there.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+        serde_json::from_reader(BufReader::new(file.take(1 << 16))).ok()
     }
 
     pub(crate) fn usage(&self) -> Usage {

@@ -6,6 +6,7 @@ mod command;
 mod commit;
 mod entry;
 mod hashing;
+mod inspect;
 mod replace;
 mod snapshots;
 mod trees;
@@ -166,8 +167,70 @@ impl Repository {
     }
 
     fn checked_out(&self, submodules: impl Iterator<Item = PathBuf>) -> Result<Vec<(PathBuf, Self)>> {
-        let found = |path: PathBuf| Ok(Self::at(&self.root.join(&path))?.map(|inner| (path, inner)));
-        submodules.map(found).filter_map(Result::transpose).collect()
+        let mut found = Vec::new();
+        for path in submodules {
+            if let Some(inner) = Self::at(&self.root.join(&path))? {
+                self.refuse_filters_of(&inner)?;
+                found.push((path, inner));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The folder of `core.hooksPath`, and the files that the configuration includes or has its excludes in.
+    pub(crate) fn outside_files(&self) -> Vec<PathBuf> {
+        let names = r"^(core\.(hookspath|excludesfile|attributesfile)|include\.path|includeif\..*\.path)$";
+        let found = self
+            .git(&["config", "-z", "--type=path", "--get-regexp", names])
+            .run()
+            .unwrap_or_default();
+        let mut paths = Vec::new();
+        for setting in fields(&found).map(String::from_utf8_lossy) {
+            let Some((name, value)) = setting.split_once('\n') else {
+                continue;
+            };
+            let base = if name.starts_with("include") {
+                &self.common_dir
+            } else {
+                &self.root
+            };
+            // Husky's hooks in `_` run the scripts beside that folder.
+            paths.extend(base.join(value.trim_end_matches("/_")).canonicalize());
+        }
+        // `/dev/null` turns the hooks off.
+        paths.retain(|path| !self.root.starts_with(path) && !path.starts_with("/dev"));
+        paths
+    }
+
+    /// Git runs a repository's filters when it reads the files. A call may have written the configuration of a submodule
+    /// whose git directory is not inside ours.
+    fn refuse_filters_of(&self, submodule: &Self) -> Result<()> {
+        if submodule.common_dir.starts_with(&self.common_dir) {
+            return Ok(());
+        }
+        let question = [
+            "config",
+            "--show-scope",
+            "--get-regexp",
+            r"^(filter\..*\.(clean|smudge|process)|diff\..*\.textconv)$",
+        ];
+        let found = String::from_utf8_lossy(&submodule.git(&question).output(1)?.stdout).into_owned();
+        if found
+            .lines()
+            .any(|line| line.starts_with("local") || line.starts_with("worktree"))
+        {
+            let why = "this submodule's own .git folder names a filter, which an agent could have put there; check it, and \
+                run `git submodule absorbgitdirs`";
+            return Err(AdapterError::Unreadable(submodule.root.clone(), why));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn ignores(&self, path: &Path) -> bool {
+        self.git(&["check-ignore", "--quiet", "--"])
+            .argument(path)
+            .run()
+            .is_ok()
     }
 
     pub(crate) fn user_name(&self) -> Option<String> {

@@ -32,6 +32,17 @@ impl Snapshots {
         to: &str,
         options: &[&str],
     ) -> Result<BTreeMap<PathBuf, Difference>> {
+        self.changes_in(from, to, options, &[])
+    }
+
+    /// As [`changes`](Self::changes), for the files that match `pathspecs`, or all if there is none.
+    pub(super) fn changes_in(
+        &self,
+        from: &str,
+        to: &str,
+        options: &[&str],
+        pathspecs: &[String],
+    ) -> Result<BTreeMap<PathBuf, Difference>> {
         if from == to {
             return Ok(BTreeMap::new());
         }
@@ -42,8 +53,10 @@ impl Snapshots {
             "--no-renames",
             "--ignore-submodules=none",
         ];
-        let listing = self
-            .git(&[&question, options, &["--end-of-options", from, to]].concat())
+        let git = self.git(&[&question, options, &["--end-of-options", from, to, "--"]].concat());
+        let listing = pathspecs
+            .iter()
+            .fold(git, |git, pathspec| git.argument(pathspec))
             .run()?;
         let mut fields = fields(&listing);
         let mut changes = BTreeMap::new();

@@ -1,5 +1,8 @@
 //! The driver's side of a supervised call.
 
+use super::confinement;
+use crate::sandbox::{Sandbox, TemporaryFolder};
+use crate::variables::CHANNEL_VARIABLE;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
@@ -48,6 +51,7 @@ pub struct ProcessExecutor {
     secrets: BTreeSet<String>,
     store: String,
     environment: Option<PathBuf>,
+    sandbox: Option<Sandbox>,
 }
 
 impl ProcessExecutor {
@@ -60,6 +64,7 @@ impl ProcessExecutor {
             secrets: BTreeSet::new(),
             store: String::new(),
             environment: None,
+            sandbox: None,
         }
     }
 
@@ -81,6 +86,11 @@ impl ProcessExecutor {
         Self { secrets, ..self }
     }
 
+    #[must_use]
+    pub fn with_sandbox(self, sandbox: Option<Sandbox>) -> Self {
+        Self { sandbox, ..self }
+    }
+
     fn spool(&self, call: &Call) -> Spool {
         Spool::of(&self.workspace.spool, &call.attempt)
     }
@@ -95,7 +105,7 @@ impl ProcessExecutor {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(&spool.0)
+            .create(spool.files())
             .at(&spool.0)?;
         let (mut launch, agent, conversation, stdin) = match &call.action {
             Action::Agent {
@@ -113,8 +123,12 @@ impl ProcessExecutor {
                     Some(news) if agent.can_continue(conversation.as_deref()) => news,
                     _ => prompt,
                 };
-                let (launch, file) =
-                    agent.launch(call, conversation.as_deref(), self.tool_server(call, spool));
+                let (launch, file) = agent.launch(
+                    call,
+                    conversation.as_deref(),
+                    self.tool_server(call, spool),
+                    self.sandbox.is_some(),
+                );
                 if let Some((path, text)) = file {
                     fs::write(path, text).at(&spool.0)?;
                 }
@@ -138,7 +152,7 @@ impl ProcessExecutor {
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
         );
-        let own = [PASS_VARIABLE]
+        let own = [PASS_VARIABLE, CHANNEL_VARIABLE]
             .into_iter()
             .chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
         launch.withheld = call
@@ -148,7 +162,21 @@ impl ProcessExecutor {
             .chain(own.map(str::to_owned))
             .collect();
         let checkout = &self.workspace.checkout;
+        let mut sandbox = None;
+        if let Some(of_run) = &self.sandbox {
+            sandbox = Some(confinement::request(
+                of_run,
+                call,
+                agent.as_ref(),
+                &self.workspace,
+                spool,
+            )?);
+            if call.access.writes_in_workspace() {
+                checkout.watch_for_new_settings(&call.run, &spool.name())?;
+            }
+        }
         let order = Order {
+            sandbox,
             run: call.run.clone(),
             launch,
             agent,
@@ -172,6 +200,7 @@ impl ProcessExecutor {
             RUN_VARIABLE,
             PASS_VARIABLE,
             STORE_VARIABLE,
+            CHANNEL_VARIABLE,
             CALL_VARIABLE,
             "HOME",
             "PATH",
@@ -186,7 +215,7 @@ impl ProcessExecutor {
         Some(ToolServer {
             program: self.supervisor.program.display().to_string(),
             variables: own.into_iter().map(str::to_owned).chain(secrets).collect(),
-            settings: spool.0.display().to_string(),
+            settings: spool.files().display().to_string(),
         })
     }
 
@@ -253,7 +282,7 @@ impl ProcessExecutor {
             if value.len() <= VARIABLE_BYTES && !value.contains('\0') {
                 variables.push((name, value.clone()));
             } else {
-                let path = spool.0.join(name);
+                let path = spool.files().join(name);
                 fs::write(&path, value).at(&path)?;
                 variables.push((file_name, path.display().to_string()));
             }
@@ -350,6 +379,7 @@ async fn collect(
     if !tokio::task::spawn_blocking(move || process_tree.stop(|| true)).await? {
         return Err("some processes of an earlier attempt could not be stopped".into());
     }
+    TemporaryFolder::remove_left_by(&spool.0);
     let died = || {
         Report::failed(
             Failure::Killed,
@@ -400,7 +430,8 @@ impl Executor for ProcessExecutor {
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
-        collect(&self.workspace, &spool, &stop).await
+        let report = collect(&self.workspace, &spool, &stop).await?;
+        Ok(confinement::complete(report, call, &spool))
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
@@ -409,7 +440,7 @@ impl Executor for ProcessExecutor {
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;
         }
-        Ok(report)
+        Ok(confinement::complete(report, call, &self.spool(call)))
     }
 
     fn progress(&self, call: &Call) -> Option<Report> {
@@ -433,6 +464,10 @@ impl Executor for ProcessExecutor {
     }
 
     async fn forget(&self, call: &Call) {
-        let _ = fs::remove_dir_all(self.spool(call).0);
+        let spool = self.spool(call);
+        self.workspace
+            .checkout
+            .stop_watching_settings(&call.run, &spool.name());
+        let _ = fs::remove_dir_all(spool.0);
     }
 }

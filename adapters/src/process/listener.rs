@@ -1,5 +1,6 @@
 //! Captures a program's output. Secrets are masked before any of it is kept or shown.
 
+use crate::sandbox::Suspects;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -31,6 +32,7 @@ pub(super) struct Heard {
     pub(super) transcript: Option<Transcript>,
     /// All the bytes so far, kept or not.
     pub(super) total: u64,
+    pub(super) suspects: Suspects,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: bool,
@@ -65,6 +67,7 @@ impl Listener {
         let heard = Heard {
             transcript,
             total: 0,
+            suspects: Suspects::default(),
             head,
             tail,
             dropped: false,
@@ -116,6 +119,7 @@ impl Heard {
         let bytes = std::mem::take(&mut self.pending);
         // Mask before truncating, which could otherwise leave half a secret.
         let text = self.secrets.mask(&String::from_utf8_lossy(&bytes)).into_owned();
+        self.suspects.scan(&text);
         if let Some(transcript) = &mut self.transcript {
             let doings: Vec<String> = text.lines().filter_map(|line| transcript.hear(line)).collect();
             doings

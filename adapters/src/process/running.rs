@@ -1,11 +1,16 @@
 //! A call's program from its start to its report.
 
+use crate::sandbox::Confined;
+use crate::variables::REPORT_VARIABLE;
 use std::cell::Cell;
+use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -14,7 +19,7 @@ use std::time::{Duration, Instant};
 use gatefold::internal::Secrets;
 use gatefold::{CallResult, Report};
 use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
-use rustix::process::{Pid, WaitOptions, WaitStatus};
+use rustix::process::{Pid, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::listener::Listener;
@@ -46,7 +51,8 @@ pub(super) struct Running<'a> {
     stdout: Listener,
     /// `None` for a command, whose stderr is merged into stdout.
     stderr: Option<Listener>,
-    exit: mpsc::Receiver<WaitStatus>,
+    exit: mpsc::Receiver<ExitStatus>,
+    confined: Option<RefCell<Confined>>,
     reaper: JoinHandle<()>,
     /// An `Instant` stands still while the machine is suspended, so only time awake counts.
     began: Instant,
@@ -86,31 +92,45 @@ impl<'a> Running<'a> {
             .map(Environment::load)
             .transpose()
             .map_err(io::Error::other)?;
-        if let Some(environment) = saved.flatten() {
-            environment.apply(&mut command, &order.secrets);
-        }
+        Environment::apply_or_inherit(saved.flatten().as_ref(), &mut command, &order.secrets);
         for name in &order.launch.withheld {
             command.env_remove(name);
         }
         Checkout::isolate_git(&order.snapshots.root, &mut command);
-        let child = command
+        command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)
             .env(tree::MARK, mark)
-            .env("GATEFOLD_REPORT", Spool(mark.to_owned()).own_report())
-            .current_dir(&order.snapshots.root)
-            .stdin(File::open(spool.stdin())?)
-            .stdout(stdout_end)
-            .stderr(stderr_end)
-            .process_group(0)
-            .spawn()?;
+            .env(REPORT_VARIABLE, Spool(mark.to_owned()).own_report())
+            .current_dir(&order.snapshots.root);
+        let stdin = File::open(spool.stdin())?;
         let (report_exit, exit) = mpsc::channel();
-        let program = Pid::from_child(&child);
+        let mut program = None;
+        let mut confined = None;
+        if let Some(request) = &order.sandbox {
+            let started = Confined::start(
+                request,
+                mark,
+                &command,
+                (stdin, stdout_end.into(), stderr_end.into()),
+            )?;
+            let wait = started.waiter()?;
+            let report_exit = report_exit.clone();
+            thread::spawn(move || report_exit.send(wait().unwrap_or(ExitStatus::from_raw(SIGKILL))));
+            confined = Some(RefCell::new(started));
+        } else {
+            command
+                .stdin(stdin)
+                .stdout(stdout_end)
+                .stderr(stderr_end)
+                .process_group(0);
+            program = Some(Pid::from_child(&command.spawn()?));
+        }
         let reaper = thread::spawn(move || {
             loop {
                 match rustix::process::wait(WaitOptions::empty()) {
-                    Ok(Some((pid, status))) if pid == program => {
-                        let _ = report_exit.send(status);
+                    Ok(Some((pid, status))) if Some(pid) == program => {
+                        let _ = report_exit.send(ExitStatus::from_raw(status.as_raw()));
                     }
                     Ok(_) | Err(rustix::io::Errno::INTR) => {}
                     Err(_) => return,
@@ -125,6 +145,7 @@ impl<'a> Running<'a> {
             stdout,
             stderr,
             exit,
+            confined,
             reaper,
             began: Instant::now(),
             own_report: Cell::new(None),
@@ -147,7 +168,21 @@ impl<'a> Running<'a> {
         {
             *text = self.secrets.mask(text).into_owned();
         }
-        self.report(self.hold_for_unknown_cost(result))
+        self.synchronise_logins();
+        let mut report = self.report(self.hold_for_unknown_cost(result));
+        let outputs = [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten();
+        let suspects = Vec::from_iter(outputs.map(|output| output.heard().suspects.clone()));
+        report.confinement = self
+            .confined
+            .as_ref()
+            .map(|confined| confined.borrow().confinement(suspects));
+        report
+    }
+
+    fn synchronise_logins(&self) {
+        if let Some(confined) = &self.confined {
+            confined.borrow_mut().synchronise_logins();
+        }
     }
 
     /// Turns a timeout into `OverBudget` if the program was stopped before it reported its cost. An automatic
@@ -199,10 +234,7 @@ impl<'a> Running<'a> {
                 return Err((Failure::Killed, "its supervisor was told to stop".into()));
             }
             if let Ok(status) = exited {
-                return match (
-                    status.exit_status(),
-                    status.terminating_signal().unwrap_or(SIGKILL),
-                ) {
+                return match (status.code(), status.signal().unwrap_or(SIGKILL)) {
                     (Some(status), _) => Ok(status),
                     // These signals come from outside, so they are no verdict on the work. A crash is one.
                     (None, signal @ (SIGKILL | SIGTERM | SIGINT | SIGHUP)) => {
@@ -211,6 +243,7 @@ impl<'a> Running<'a> {
                     (None, signal) => Ok(128 + signal),
                 };
             }
+            self.synchronise_logins();
             let so_far = self.report(CallResult::Failed(Failure::Killed, "its supervisor died".into()));
             if (&so_far.conversation, so_far.usage) != (&saved.0, saved.1)
                 || saved_at.elapsed() >= SAVE_PROGRESS_EVERY
@@ -295,8 +328,12 @@ impl<'a> Running<'a> {
     }
 
     fn own_report(&self) -> Option<OwnReport> {
+        let path = match &self.confined {
+            Some(confined) => confined.borrow().own_report(),
+            None => self.spool.own_report(),
+        };
         self.own_report
-            .update(|earlier| OwnReport::read(&self.spool.own_report()).or(earlier));
+            .update(|earlier| OwnReport::read(&path).or(earlier));
         self.own_report.get()
     }
 

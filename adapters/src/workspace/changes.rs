@@ -33,7 +33,7 @@ impl RunWorkspace {
     }
 
     /// In a run's own worktree every edit counts as the run's, so outside edits are dropped.
-    fn baseline(&self, baseline: &Baseline) -> Baseline {
+    pub(super) fn baseline(&self, baseline: &Baseline) -> Baseline {
         if self.is_shared() {
             baseline.clone()
         } else {

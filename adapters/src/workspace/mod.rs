@@ -4,6 +4,8 @@ mod changes;
 mod lifecycle;
 mod tools;
 
+use crate::layout::refuse_links;
+use gatefold_core::Inspection;
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -37,6 +39,8 @@ pub struct RunWorkspace {
     /// See [`Snapshots::refs`].
     refs: String,
     secrets: Secrets,
+    /// Patterns of the files whose change a person must approve.
+    protect: Vec<String>,
 }
 
 impl RunWorkspace {
@@ -59,6 +63,7 @@ impl RunWorkspace {
             snapshots: store.join("snapshots").join(run.as_str()),
             refs,
             secrets: Secrets::default(),
+            protect: Vec::new(),
         }
     }
 
@@ -68,10 +73,28 @@ impl RunWorkspace {
         Self { secrets, ..self }
     }
 
+    #[must_use]
+    pub fn protecting(self, protect: Vec<String>) -> Self {
+        Self { protect, ..self }
+    }
+
+    /// The folders and dotfiles that git ignores.
+    pub fn installed_files(&self) -> Result<Vec<PathBuf>> {
+        self.snapshots()?.installed_files()
+    }
+
+    /// The artifact folder, once it is sure that `name` is really inside it.
+    fn artifacts_with(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.artifacts()?;
+        refuse_links(&folder, Path::new(name).parent().unwrap_or(Path::new("")))?;
+        Ok(folder)
+    }
+
     /// Makes sure that the run's artifact folder is there.
     pub fn artifacts(&self) -> Result<PathBuf> {
         self.checkout.hide_own_folders()?;
         let folder = Checkout::artifacts_in(self.checkout.root(), &self.run);
+        refuse_links(&folder.with_file_name(""), self.run.as_str().as_ref())?;
         fs::create_dir_all(&folder).at(&folder)?;
         Ok(folder)
     }
@@ -103,10 +126,11 @@ impl RunWorkspace {
     /// Moves the artifact's file to the trash if a person edited it: it is neither `wanted` nor a version
     /// that Gatefold wrote.
     fn set_aside_if_edited(&self, name: &str, wanted: &[u8]) -> Result<()> {
-        let folder = self.artifacts()?;
+        let folder = self.artifacts_with(name)?;
         let path = folder.join(name);
         let list = folder.join(WRITTEN);
-        let found = fs::read(&path).ok();
+        refuse_links(&folder, WRITTEN.as_ref())?;
+        let found = read_if_regular(&path);
         if found.as_deref() == Some(wanted) {
             return Ok(());
         }
@@ -128,7 +152,7 @@ impl RunWorkspace {
     }
 
     fn refresh(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let is_there = fs::read(self.artifacts()?.join(name)).is_ok_and(|there| there == bytes);
+        let is_there = read_if_regular(&self.artifacts()?.join(name)).is_some_and(|there| there == bytes);
         if is_there {
             Ok(())
         } else {
@@ -138,7 +162,7 @@ impl RunWorkspace {
 
     /// Writes a file atomically. A symlink at its path is replaced, not followed.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let folder = self.artifacts()?;
+        let folder = self.artifacts_with(name)?;
         // A hook and a driver may be writing at once.
         let path = folder.join(name);
         let draft = folder.join(format!("{DRAFT}-{}", std::process::id()));
@@ -198,6 +222,12 @@ impl RunWorkspace {
     }
 }
 
+/// A call may have left a link or a pipe in the file's place.
+fn read_if_regular(path: &Path) -> Option<Vec<u8>> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+    fs::read(path).ok()
+}
+
 #[async_trait]
 impl Workspace for RunWorkspace {
     async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
@@ -211,6 +241,20 @@ impl Workspace for RunWorkspace {
         to: &str,
     ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
         Ok(self.snapshots()?.untracked_changes(from, to)?)
+    }
+
+    async fn inspect(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+        earlier: &Inspection,
+    ) -> std::result::Result<Inspection, BoxError> {
+        if baseline.tree == tree {
+            return Ok(Inspection::default());
+        }
+        Ok(self
+            .snapshots()?
+            .inspect(&self.baseline(baseline), tree, &self.protect, earlier)?)
     }
 
     fn is_shared(&self) -> bool {
@@ -228,7 +272,7 @@ impl Workspace for RunWorkspace {
         folder: &str,
         limits: &Limits,
     ) -> std::result::Result<Vec<(String, Vec<u8>)>, BoxError> {
-        let artifacts = self.artifacts()?;
+        let artifacts = self.artifacts_with(folder)?;
         let mut files = Vec::new();
         let mut total = 0usize;
         if !artifacts.join(folder).exists() {

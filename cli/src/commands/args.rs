@@ -8,7 +8,7 @@ use gatefold::internal::Variation;
 use gatefold_adapters::hosts::Host;
 use gatefold_core::{Budget, Conversation, Limits, RunId};
 use gatefold_project::Result;
-use gatefold_project::config::{AgentChoice, STORE_VARIABLE};
+use gatefold_project::config::{AgentChoice, STORE_VARIABLE, Switch};
 use gatefold_project::context::{Person, Project, ProjectOptions, UnopenedProject};
 use gatefold_project::ops::drive::LeasedRun;
 use gatefold_project::ops::start::StartRequest;
@@ -124,6 +124,10 @@ pub(crate) struct DriveFlags {
     /// Pause each time this phase ends; may be repeated. On `resume`, replaces the earlier list
     #[arg(long, value_name = "PHASE")]
     pub(crate) pause_after: Vec<String>,
+    /// Whether agents and commands are confined. On `resume`, also reads the settings' [allow] again
+    /// [default: on] [env: GATEFOLD_SANDBOX]
+    #[arg(long, value_name = "on|off")]
+    pub(crate) sandbox: Option<Switch>,
     /// Run in the background, and print the run's id
     #[arg(long)]
     detach: bool,

@@ -116,6 +116,8 @@ pub(crate) enum Command {
     Mcp(hosts::mcp::Arguments),
     /// Write a commented gatefold.toml
     Init(setup::init::Arguments),
+    /// Accept a gatefold.toml that appeared while an agent was at work
+    Trust,
     /// Set up pi or Claude Code so that a conversation there can lead a run
     Install(setup::install::Arguments),
     /// Print a script that completes commands and flags in your shell
@@ -132,6 +134,7 @@ impl Command {
             Self::Demo => running::demo::run(),
             Self::Completions(arguments) => setup::completions::run(arguments, &Cli::command()),
             Self::Init(arguments) => setup::init::run(arguments),
+            Self::Trust => setup::trust::run(options),
             Self::Watch(arguments) => looking::watch::run(arguments, options).await,
             Self::Diff(arguments) => looking::diff::run(arguments, options).await,
             Self::Tell(arguments) => steering::tell::run(arguments, options).await,

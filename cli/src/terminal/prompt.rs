@@ -87,6 +87,7 @@ impl Prompter {
                 .collect::<Vec<_>>()
                 .join(", "),
             WaitKind::Exhausted => "How many more rounds? A number".to_owned(),
+            WaitKind::Protected => "Approve these changes? yes".to_owned(),
             WaitKind::Checkpoint => "Go on? yes".to_owned(),
             _ => "Try it again? yes".to_owned(),
         };
@@ -97,7 +98,7 @@ impl Prompter {
             let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word));
             return Some(match (kind, word.as_str(), chosen) {
                 (_, _, Some(choice)) => (decide(choice), None),
-                (WaitKind::Approval | WaitKind::Checkpoint, "y" | "yes", _) => {
+                (WaitKind::Approval | WaitKind::Checkpoint | WaitKind::Protected, "y" | "yes", _) => {
                     (decide(outcome::APPROVED), None)
                 }
                 (WaitKind::Approval, "n" | "no", _) => {

@@ -35,15 +35,18 @@ pub use event::{
     Response, RunEnd, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
     WaitKind, Work, WorkflowTool, WorkspaceView,
 };
+pub use event::{Confinement, Denied, HeldStep, Inspection, ProtectedFiles, SandboxDenial};
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
-pub use mode::{InputError, Kind, Mode, Phase, Rights, Route, Rule, Workflow};
+pub use mode::{
+    Access, InputError, Kind, Mode, Phase, Rights, Route, Rule, Workflow, check_protect_pattern, host_matches,
+};
 pub use spec::Tools;
 pub use spec::problem::Problem;
 pub use state::{
     Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress,
-    RunStatus, Scope, Stage, State, Task, Visit, Wait, Want,
+    RunStatus, SandboxRecord, Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{BudgetPool, prepare, read_replies, read_reply, read_wave, render_history};

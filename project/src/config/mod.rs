@@ -3,9 +3,14 @@
 mod agent_choice;
 mod location;
 mod run_config;
+mod sandbox;
+mod scripts;
 mod settings;
 
 pub use agent_choice::AgentChoice;
+pub use gatefold_adapters::SETTINGS_FILE;
 pub use location::{STORE_FROM_PARENT, STORE_VARIABLE, StoreLocation};
 pub(crate) use run_config::{RunConfig, SavedEnvironment};
-pub use settings::{SETTINGS_FILE, Settings, user_settings_file};
+pub use sandbox::Switch;
+pub(crate) use sandbox::{Given, SandboxConfig};
+pub use settings::{Settings, user_settings_file};

@@ -1,6 +1,7 @@
 //! The configuration that a run records. `resume` then needs no flags or settings, and an agent cannot affect
 //! its run by editing the settings.
 
+use crate::config::SandboxConfig;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -28,6 +29,8 @@ pub(crate) struct RunConfig {
     pub(crate) limits: Limits,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) environment: Option<SavedEnvironment>,
+    /// None for a run that began before there was a sandbox.
+    pub(crate) sandbox: Option<SandboxConfig>,
 }
 
 impl RunConfig {
@@ -41,6 +44,7 @@ impl RunConfig {
             notify: None,
             limits,
             environment: None,
+            sandbox: None,
         }
     }
 

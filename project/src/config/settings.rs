@@ -1,5 +1,9 @@
 //! `gatefold.toml`: the user's settings, overridden by the project's.
 
+use crate::config::Switch;
+use gatefold_adapters::sandbox::{Allowed, is_sensitive};
+use gatefold_adapters::{Checkout, SETTINGS_FILE};
+use gatefold_core::check_protect_pattern;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -11,8 +15,6 @@ use serde::Deserialize;
 
 use crate::Result;
 
-pub const SETTINGS_FILE: &str = "gatefold.toml";
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
@@ -21,6 +23,9 @@ struct Written {
     mode_folders: Vec<PathBuf>,
     notify: Option<String>,
     worktree_setup: Option<String>,
+    sandbox: Option<Switch>,
+    allow: Allowed,
+    protect: Vec<String>,
     budget: BudgetSpec,
     roles: BTreeMap<String, String>,
     agents: BTreeMap<String, Agent>,
@@ -32,6 +37,9 @@ pub struct Settings {
     pub mode_folders: Vec<PathBuf>,
     pub notify: Option<String>,
     pub(crate) worktree_setup: Option<String>,
+    pub(crate) sandbox: Switch,
+    pub(crate) allowed: Allowed,
+    pub(crate) protect: Vec<String>,
     pub budget: Budget,
     agents: BTreeMap<String, Agent>,
     /// Each role's agent name, and the index in `files` of the file that sets it. The key `None` is the
@@ -53,7 +61,15 @@ pub fn user_settings_file() -> Option<PathBuf> {
 }
 
 impl Settings {
-    pub fn load(checkout: &Path, limits: &Limits) -> Result<Self, LoadError> {
+    pub fn load(checkout: &Checkout, limits: &Limits) -> Result<Self> {
+        if let Some(run) = checkout.suspected_author_of_settings() {
+            return Err(crate::Error::refused(
+                format!(
+                    "{SETTINGS_FILE} appeared while run {run} was at work here, so an agent may have written it"
+                ),
+                "it can run commands, so read it; then remove it, or accept it with `gatefold trust`",
+            ));
+        }
         let presets = Preset::ALL.map(|preset| (preset.name().to_owned(), Agent::from_preset(preset)));
         let mut settings = Self {
             agents: presets.into(),
@@ -61,7 +77,7 @@ impl Settings {
         };
         for path in user_settings_file()
             .into_iter()
-            .chain([checkout.join(SETTINGS_FILE)])
+            .chain([checkout.root().join(SETTINGS_FILE)])
             .filter(|path| path.exists())
         {
             settings.lay_over(Document::open(&path, limits)?, &path)?;
@@ -71,6 +87,7 @@ impl Settings {
 
     fn lay_over(&mut self, file: Document, path: &Path) -> Result<(), LoadError> {
         let written: Written = file.parse()?;
+        self.lay_sandbox_over(&written, &file, path)?;
         for (name, mut agent) in written.agents {
             if let Some(earlier) = self.agents.remove(&name) {
                 fill_in(&mut agent, earlier);
@@ -115,6 +132,54 @@ impl Settings {
         self.role_agents
             .extend(named.map(|(role, agent)| (role, (agent, self.files.len()))));
         self.files.push(file);
+        Ok(())
+    }
+
+    fn lay_sandbox_over(&mut self, written: &Written, file: &Document, path: &Path) -> Result<(), LoadError> {
+        let is_users = user_settings_file().is_some_and(|users| users == path);
+        let only_users = |key: &[&str], what: String| {
+            let help = "a project's file may come from anybody; put it in your own settings (`gatefold init --user`)";
+            file.blame(key, format!("a project's settings cannot {what}"), help)
+        };
+        if written.sandbox == Some(Switch::Off) && !is_users {
+            return Err(only_users(&["sandbox"], "turn the sandbox off".into()));
+        }
+        if !written.allow.variables.is_empty() && !is_users {
+            return Err(only_users(
+                &["allow", "variables"],
+                "give agents your credentials".into(),
+            ));
+        }
+        self.sandbox = written.sandbox.unwrap_or(self.sandbox);
+        for (key, paths, allowed) in [
+            ("read", &written.allow.read, &mut self.allowed.read),
+            ("write", &written.allow.write, &mut self.allowed.write),
+        ] {
+            for given in paths {
+                let full = match (given.strip_prefix("~"), std::env::home_dir()) {
+                    (Ok(inside), Some(home)) => home.join(inside),
+                    _ => path.with_file_name("").join(given),
+                };
+                if !is_users && is_sensitive(&full, key == "write") {
+                    return Err(only_users(
+                        &["allow", key],
+                        format!("let agents {key} {}", given.display()),
+                    ));
+                }
+                allowed.push(full);
+            }
+        }
+        self.allowed
+            .variables
+            .extend(written.allow.variables.iter().cloned());
+        self.allowed
+            .hosts
+            .extend(written.allow.hosts.iter().map(|host| host.to_lowercase()));
+        for pattern in &written.protect {
+            check_protect_pattern(pattern)
+                .map_err(|problem| file.blame(&["protect"], problem.message, problem.help))?;
+            self.protect.push(pattern.clone());
+        }
         Ok(())
     }
 

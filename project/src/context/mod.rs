@@ -5,6 +5,7 @@ pub mod machine;
 mod person;
 mod project;
 mod run_files;
+mod sandbox;
 pub mod source;
 
 pub use person::Person;

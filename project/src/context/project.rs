@@ -69,8 +69,13 @@ impl ProjectOptions {
 }
 
 impl UnopenedProject {
+    /// Accepts a settings file that appeared while an agent was at work.
+    pub fn trust_settings(&self, _: &super::Person) -> Result<()> {
+        Ok(self.checkout.trust_settings()?)
+    }
+
     pub fn settings(&self) -> Result<Settings> {
-        Ok(Settings::load(self.checkout.root(), &self.limits)?)
+        Settings::load(&self.checkout, &self.limits)
     }
 
     /// `reference` is a mode's name, or a mode file.
@@ -230,7 +235,7 @@ impl Project {
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        Ok(Settings::load(self.checkout.root(), self.engine.limits())?)
+        Settings::load(&self.checkout, self.engine.limits())
     }
 
     pub(crate) fn workspace(&self, checkout: Checkout, run: &RunId) -> RunWorkspace {

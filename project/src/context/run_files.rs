@@ -95,6 +95,7 @@ impl RunConfig {
     pub(crate) fn workspace(&self, project: &Project, run: &RunId) -> Result<RunWorkspace> {
         Ok(project
             .workspace(self.workdir(project, run)?, run)
-            .masking(self.secrets(&project.store)))
+            .masking(self.secrets(&project.store))
+            .protecting(self.protect()))
     }
 }

@@ -1,6 +1,7 @@
 //! The agent whose call this process is in, and its workflow tools.
 
 use gatefold::internal::Run;
+use gatefold_adapters::sandbox::ToolChannel;
 use gatefold_adapters::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
 use serde_json::Value;
@@ -9,7 +10,13 @@ use crate::config::RunConfig;
 use crate::context::{Project, ProjectOptions};
 use crate::{Error, Result};
 
-pub struct Caller {
+pub enum Caller {
+    /// It is in a sandbox, which hides the store.
+    Confined(ToolChannel),
+    Direct(Box<DirectCaller>),
+}
+
+pub struct DirectCaller {
     project: Project,
     config: RunConfig,
     run: Run,
@@ -21,8 +28,54 @@ impl Caller {
         std::env::var_os(PASS_VARIABLE).is_some()
     }
 
-    /// Identifies the calling attempt by its pass (token) alone, whatever else the environment claims.
     pub async fn find(options: &ProjectOptions) -> Result<Self> {
+        Ok(match ToolChannel::present() {
+            Some(channel) => Self::Confined(channel),
+            None => Self::Direct(DirectCaller::find(options).await?.into()),
+        })
+    }
+
+    /// The tools that the caller's role may use, as MCP lists them.
+    pub async fn definitions(self) -> Result<Value> {
+        match self {
+            Self::Confined(channel) => ask(channel, None, Value::Null).await,
+            Self::Direct(caller) => caller.definitions().await,
+        }
+    }
+
+    pub fn limits(&self) -> gatefold_core::Limits {
+        match self {
+            Self::Confined(_) => Default::default(),
+            Self::Direct(caller) => *caller.limits(),
+        }
+    }
+
+    pub async fn use_tool(self, name: &str, input: Value) -> Result<Value> {
+        match self {
+            Self::Confined(channel) => ask(channel, Some(name.to_owned()), input).await,
+            Self::Direct(caller) => caller.use_tool(name, input).await,
+        }
+    }
+}
+
+async fn ask(channel: ToolChannel, tool: Option<String>, input: Value) -> Result<Value> {
+    let asked = tokio::task::spawn_blocking(move || channel.ask(tool, input)).await;
+    match asked.map_err(std::io::Error::other)? {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(printed)) => {
+            let printed = printed.trim().trim_start_matches("error: ");
+            let (cause, hint) = printed
+                .rsplit_once("\nhelp: ")
+                .unwrap_or((printed, "end your turn"));
+            Err(Error::refused(cause, hint))
+        }
+        Err(_) => Err(Error::refused(Refusal::NotCalling, "end your turn")),
+    }
+}
+
+impl DirectCaller {
+    /// Identifies the calling attempt by its pass (token) alone, whatever else the environment claims.
+    async fn find(options: &ProjectOptions) -> Result<Self> {
         let nobody = || {
             Error::refused(
                 Refusal::NotCalling,
@@ -56,7 +109,7 @@ impl Caller {
     }
 
     /// The tools that the caller's role may use, in MCP's format.
-    pub async fn definitions(&self) -> Result<Value> {
+    async fn definitions(&self) -> Result<Value> {
         let workflow = self.project.engine.workflow(&self.run).await?;
         let rights = workflow
             .phase(&self.run.state, &self.attempt.at)
@@ -68,11 +121,11 @@ impl Caller {
             .collect())
     }
 
-    pub fn limits(&self) -> &gatefold_core::Limits {
+    fn limits(&self) -> &gatefold_core::Limits {
         &self.config.limits
     }
 
-    pub async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
+    async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
         mask(&mut input, &self.config.secrets(&self.project.store));
         let call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
         let workspace = self.config.workspace(&self.project, &self.run.id)?;

@@ -1,5 +1,6 @@
 //! What only the user does in a conversation: starting, resuming, steering and leaving a run.
 
+use crate::config::Switch;
 use gatefold::internal::{HostStep, WaitSelector};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
 use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind};
@@ -23,7 +24,20 @@ pub async fn start(
     conversation: Conversation,
 ) -> Result<HostedRun> {
     check_hostable(&project.store, &conversation)?;
-    let mut draft = request.draft(&project, &project.settings()?, &[])?;
+    let settings = project.settings()?;
+    let mut draft = request.draft(&project, &settings, &[])?;
+    // The host's agents have all of the user's rights in any case, so a machine that cannot confine the commands is no
+    // reason to refuse.
+    if let Err(error) = draft.confine(&project, &settings, None) {
+        if error.kind != crate::ErrorKind::Failed {
+            return Err(error);
+        }
+        (project.remarks)(&format!(
+            "warning: the run's commands are not confined, since {}",
+            error.cause
+        ));
+        draft.confine(&project, &settings, Some(Switch::Off))?;
+    }
     let (project, _claim) = draft.open_store(project).await?;
     let id = draft.new.id.clone();
     // A hosted run has no long-lived process to hold the checkout lock, so only check that no other run holds

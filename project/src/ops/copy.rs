@@ -1,5 +1,6 @@
 //! Making a run from the record of another: forking and importing.
 
+use crate::config::{Given, SandboxConfig};
 use std::path::PathBuf;
 
 use gatefold::internal::{Fork, Run, Variation};
@@ -16,6 +17,9 @@ pub struct ForkPlan {
     pub fork: Fork,
     parent: RunId,
     config: RunConfig,
+    is_from_file: bool,
+    /// The values of the inputs that the fork changes.
+    inputs: Vec<String>,
 }
 
 pub struct Forked {
@@ -53,6 +57,8 @@ pub async fn plan_fork(
         fork,
         parent: parent.clone(),
         config,
+        is_from_file: source.file.is_some() || source.engine.is_inert(parent).await?,
+        inputs: variation.inputs.values().cloned().collect(),
     })
 }
 
@@ -62,12 +68,36 @@ impl ForkPlan {
             fork,
             parent,
             mut config,
+            is_from_file,
+            inputs,
         } = self;
         let project = project.with_store().await?;
         let _claim = Claim::take(&project, id, config.worktree).await?;
         config.set_checkout(&project);
         let workspace = project.workspace(project.checkout.clone(), id);
         workspace.inherit_snapshots(&project.workspace(project.checkout.clone(), &parent), &fork.trees)?;
+        // The parent may be somebody else's, so its settings must not decide how the fork is confined.
+        if is_from_file || config.sandbox.is_none() {
+            config.sandbox = Some(SandboxConfig::for_foreign_run(
+                config.sandbox.take(),
+                None,
+                &project.settings()?,
+            )?);
+        }
+        config.guard_files(
+            &project.checkout,
+            &project.settings()?,
+            &fork.workflow,
+            &Given {
+                inputs,
+                ..Given::default()
+            },
+        );
+        let sandbox = if config.worktree {
+            config.sandbox(&project.unopened(), &project.checkout, &fork.workflow)?
+        } else {
+            None
+        };
         let worktree = match (config.worktree, &fork.tree) {
             (false, _) => None,
             (true, None) => {
@@ -77,7 +107,7 @@ impl ForkPlan {
                 ));
             }
             (true, Some(tree)) => Some(
-                worktree::make(&project, id, Some(tree), |_| Ok(()))?
+                worktree::make(&project, id, Some(tree), sandbox, |_| Ok(()))?
                     .root()
                     .to_owned(),
             ),

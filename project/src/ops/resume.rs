@@ -1,6 +1,9 @@
 //! Resuming a run.
 
+use crate::config::{Given, SandboxConfig, Switch};
+use crate::views::announcement::describe_sandbox;
 use gatefold::internal::{Run, WaitSelector};
+use gatefold_core::InputValue;
 use gatefold_core::{Observation, Response, Stage, Texts, WaitKind, outcome};
 
 use crate::config::{AgentChoice, RunConfig, Settings};
@@ -18,6 +21,8 @@ pub struct ResumeRequest {
     /// Replaces the variables that the run began with by this process's.
     pub current_environment: bool,
     pub agents: AgentChoice,
+    /// Turns the sandbox on or off from now on, and reads its settings again.
+    pub sandbox: Option<Switch>,
     /// Replaces the phases to pause after, unless it is empty.
     pub checkpoints: Vec<String>,
     /// The limits to change, as `NAME=VALUE,…`.
@@ -54,18 +59,42 @@ pub async fn resume(
     if request.here || config.lacks_checkout(project) {
         config.set_checkout(project);
     }
-    if config.worktree && config.workdir(project, id).is_err() {
-        let _lease = project.engine.take_over(id).await?;
-        worktree::restore(project, &config, run)?;
-    }
-    let settings = if request.agents.names_agents() {
-        project.unopened().settings()?
+    let is_foreign = request.here || project.engine.is_inert(id).await?;
+    let reads_sandbox = is_foreign || config.sandbox.is_none() || request.sandbox.is_some();
+    let settings = if request.agents.names_agents() || reads_sandbox {
+        project.at(config.checkout(project)?).settings()?
     } else {
         Settings::default()
     };
     request
         .agents
         .override_roles(&mut config.agents, &workflow, &settings)?;
+    if reads_sandbox {
+        let recorded = config.sandbox.take();
+        config.sandbox = Some(match recorded {
+            Some(recorded) if !is_foreign => recorded.with_settings(request.sandbox, &settings)?,
+            recorded => SandboxConfig::for_foreign_run(recorded, request.sandbox, &settings)?,
+        });
+    } else if let (Some(sandbox), Some(switch)) = (&mut config.sandbox, Switch::chosen(None)?) {
+        sandbox.switch = switch;
+    }
+    if request.agents.names_agents() || recorded.sandbox.is_none() {
+        let given = Given {
+            inputs: input_values(project, run).await?,
+            ..Given::default()
+        };
+        config.guard_files(&config.checkout(project)?, &settings, &workflow, &given);
+    }
+    if run.state.stage == Stage::Active {
+        let sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, &workflow)?;
+        if config.sandbox != recorded.sandbox || run.state.is_hosted() {
+            project.remark(&describe_sandbox(sandbox.as_ref(), &workflow, &config));
+        }
+    }
+    if config.worktree && config.workdir(project, id).is_err() {
+        let _lease = project.engine.take_over(id).await?;
+        worktree::restore(project, &config, run, &workflow)?;
+    }
     let saved = if request.current_environment {
         None
     } else {
@@ -153,4 +182,13 @@ async fn pass_checkpoints(project: &Project, person: &Person, run: &Run) -> Resu
         .await?;
     }
     Ok(())
+}
+
+async fn input_values(project: &Project, run: &Run) -> Result<Vec<String>> {
+    let mut values = Vec::new();
+    let inputs = run.state.scopes.values().flat_map(|scope| scope.inputs.values());
+    for text in inputs.filter_map(InputValue::text) {
+        values.push(project.text(&run.id, text).await?);
+    }
+    Ok(values)
 }

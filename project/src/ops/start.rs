@@ -1,5 +1,7 @@
 //! Starting a run, whether it will be driven or hosted.
 
+use crate::config::{Given, SandboxConfig, Switch};
+use gatefold_adapters::sandbox::Sandbox;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use crate::ops::drive::{LeasedRun, reserve};
 use crate::ops::worktree;
 use crate::ops::worktree::Claim;
 use crate::text::{list_paths, shell_word};
-use crate::views::announcement::announcement;
+use crate::views::announcement::{announcement, describe_sandbox};
 use crate::{Error, Result};
 
 /// What any new run is made from.
@@ -38,6 +40,7 @@ pub struct StartRequest {
 pub struct DrivenRequest {
     pub agents: AgentChoice,
     pub worktree: bool,
+    pub sandbox: Option<Switch>,
     /// The phases to pause after.
     pub checkpoints: Vec<String>,
 }
@@ -57,10 +60,14 @@ pub async fn start(
     prepared.draft.save_config(&prepared.project)?;
     let Prepared {
         project,
-        draft: Draft { new, config, caps },
+        sandbox,
+        draft: Draft {
+            new, config, caps, ..
+        },
         ..
     } = prepared;
     project.remark(&announcement(&project, &new.workflow, &config, &caps, new.budget));
+    project.remark(&describe_sandbox(sandbox.as_ref(), &new.workflow, &config));
     let shown_up_to = Run::unread(new.id.clone());
     let driver = project.engine.start(new).await?;
     Ok((
@@ -91,6 +98,7 @@ struct Prepared {
     project: Project,
     draft: Draft,
     workdir: Checkout,
+    sandbox: Option<Sandbox>,
     _claim: Claim,
 }
 
@@ -114,21 +122,23 @@ async fn prepare_driven(
     check_agents(project.checkout.root())?;
     draft.config.worktree = driven.worktree;
     draft.new.checkpoints = checked_checkpoints(&driven.checkpoints, &workflow)?;
+    let sandbox = draft.confine(&project, &settings, driven.sandbox)?;
 
     let (project, claim) = draft.open_store(project).await?;
     let workdir = if !driven.worktree {
         project.checkout.clone()
     } else if workflow.commits() {
         // Without the user's uncommitted work, each commit is exactly the files that passed.
-        worktree::make(&project, &id, None, check_agents)?
+        worktree::make(&project, &id, None, sandbox.clone(), check_agents)?
     } else {
         let files = project.workspace(project.checkout.clone(), &id).tree()?;
-        worktree::make(&project, &id, Some(&files), check_agents)?
+        worktree::make(&project, &id, Some(&files), sandbox.clone(), check_agents)?
     };
     Ok(Prepared {
         project,
         draft,
         workdir,
+        sandbox,
         _claim: claim,
     })
 }
@@ -150,6 +160,12 @@ pub(crate) struct Draft {
     config: RunConfig,
     /// The path and the cap of each phase whose cap is known already.
     caps: Vec<(String, u32)>,
+    goal: String,
+    /// The values of all the inputs, defaults included.
+    inputs: Vec<String>,
+    mode_files: Vec<PathBuf>,
+    /// The variables that `--secret` names.
+    secrets: Vec<String>,
 }
 
 impl StartRequest {
@@ -161,12 +177,9 @@ impl StartRequest {
         role_modes: &[(&str, &str)],
     ) -> Result<Draft> {
         let limits = &project.limits;
-        let workflow = Arc::new(load_with_role_modes(
-            &settings.mode_folders,
-            &self.mode,
-            role_modes,
-            limits,
-        )?);
+        let (workflow, mode_files) =
+            load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?;
+        let workflow = Arc::new(workflow);
         let config = self.run_config(project, settings, &workflow)?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let goal = self.goal(limits)?;
@@ -192,6 +205,13 @@ impl StartRequest {
             new,
             config,
             caps: workflow.caps(&inputs, &texts),
+            goal,
+            inputs: inputs
+                .values()
+                .filter_map(|value| value.written(&texts))
+                .collect(),
+            mode_files,
+            secrets: self.secrets.clone(),
         })
     }
 
@@ -253,6 +273,28 @@ impl StartRequest {
 }
 
 impl Draft {
+    /// Decides how the run is confined, once its agents and its worktree are decided. Refuses if this machine cannot
+    /// confine it.
+    pub(crate) fn confine(
+        &mut self,
+        project: &UnopenedProject,
+        settings: &Settings,
+        switch: Option<Switch>,
+    ) -> Result<Option<Sandbox>> {
+        let mut sandbox = SandboxConfig::new(switch, settings)?;
+        sandbox.allowed.variables.extend(self.secrets.iter().cloned());
+        self.config.sandbox = Some(sandbox);
+        let given = Given {
+            goal: &self.config.secrets(&project.store).mask(&self.goal),
+            inputs: self.inputs.clone(),
+            mode_files: self.mode_files.clone(),
+        };
+        self.config
+            .guard_files(&project.checkout, settings, &self.new.workflow, &given);
+        self.config
+            .sandbox(project, &project.checkout, &self.new.workflow)
+    }
+
     /// Opens the store, which may create it, and makes sure that the id is free.
     pub(crate) async fn open_store(&mut self, project: UnopenedProject) -> Result<(Project, Claim)> {
         self.config.check_secrets(&project.store, [])?;

@@ -1,5 +1,8 @@
 //! Creates and restores a run's worktree, and cleans up after a start that was killed.
 
+use gatefold_adapters::Environment;
+use gatefold_adapters::sandbox::Sandbox;
+use gatefold_core::Workflow;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -93,6 +96,7 @@ pub(crate) fn make(
     project: &Project,
     id: &RunId,
     tree: Option<&str>,
+    sandbox: Option<Sandbox>,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
     let checkout = project.workspace(project.checkout.clone(), id);
@@ -101,17 +105,36 @@ pub(crate) fn make(
     project.remark(&format!("worktree: {}", worktree.display()));
     let set_up = |command: &String| {
         let mut shell = Command::new("/bin/sh");
+        Environment::apply_or_inherit(None, &mut shell, &Default::default());
         Checkout::isolate_git(&worktree, &mut shell);
         shell
             .args(["-c", command])
             .current_dir(&worktree)
             .env("GATEFOLD_CHECKOUT", project.checkout.root());
-        match shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()? {
-            status if status.success() => Ok(()),
-            status => Err(Error::refused(
-                format!("`worktree_setup` failed ({status}), so no run was started"),
+        let (status, hint) = match sandbox.clone() {
+            Some(sandbox) => (
+                sandbox.run_setup(
+                    &shell,
+                    &worktree,
+                    project.checkout.git_folders(),
+                    project.store.as_os_str(),
+                )?,
+                "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`",
+            ),
+            None => (
+                Some(shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?),
                 "fix it in gatefold.toml",
-            )),
+            ),
+        };
+        match status {
+            Some(status) if status.success() => Ok(()),
+            _ => {
+                let how = status.map_or("it was killed".to_owned(), |status| status.to_string());
+                Err(Error::refused(
+                    format!("`worktree_setup` failed ({how}), so no run was started"),
+                    hint,
+                ))
+            }
         }
     };
     // A git-ignored program exists in the checkout, but not in the worktree.
@@ -135,7 +158,7 @@ pub(crate) fn make(
 
 /// Recreates an active run's missing or broken worktree from its last snapshot. The caller must be the run's
 /// driver.
-pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run) -> Result<()> {
+pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run, workflow: &Workflow) -> Result<()> {
     if !config.worktree || run.state.stage != Stage::Active {
         return Ok(());
     }
@@ -145,6 +168,7 @@ pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run) -> Resul
     if there.checkout.worktree_of(id).is_ok() {
         return Ok(());
     }
+    let sandbox = config.sandbox(&there.unopened(), &there.checkout, workflow)?;
     let recorded = run.state.latest_tree.clone().or(run.state.base_tree.clone());
     let tree = workspace.last_worktree_tree().or(recorded);
     let trash = TrashFolder::new(&there.checkout, id, "restore");
@@ -153,5 +177,5 @@ pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run) -> Resul
     if let Some(path) = trash.path() {
         project.remark(&format!("What was left of it is in {}.", path.display()));
     }
-    make(&there, id, tree.as_deref(), |_| Ok(())).map(drop)
+    make(&there, id, tree.as_deref(), sandbox, |_| Ok(())).map(drop)
 }

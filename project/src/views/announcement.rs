@@ -1,6 +1,10 @@
 //! The summary of agents, caps and budget that is shown before a run starts.
 
+use gatefold_adapters::sandbox::Sandbox;
+use gatefold_core::Access;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use gatefold_core::{Budget, Resource, Workflow};
 
@@ -93,4 +97,72 @@ pub fn ignored_in_skills(workflow: &Workflow) -> impl Iterator<Item = String> {
             rights.ignored.join(", ")
         )
     })
+}
+
+pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, config: &RunConfig) -> String {
+    let Some(sandbox) = sandbox else {
+        return match workflow.calls().next() {
+            Some(_) => "sandbox: off, so agents and commands can do all that you can".into(),
+            None => "sandbox: not needed, since the mode starts no program".into(),
+        };
+    };
+    let workspace = if config.worktree {
+        "the worktree"
+    } else {
+        "your checkout, but not its .git"
+    };
+    let mut text = format!(
+        "sandbox: {}; calls can write {workspace}, and cannot read your credentials",
+        sandbox.mechanism
+    );
+    let of_phases = |paths: fn(&Access) -> &Vec<String>| {
+        let named = workflow.calls().flat_map(move |phase| paths(&phase.access));
+        named.filter(|path| path.starts_with(['/', '~'])).cloned()
+    };
+    let shown = |path: &PathBuf| path.display().to_string();
+    let limited = workflow.calls().filter(|phase| phase.access.hosts.is_some());
+    let publishing = workflow
+        .calls()
+        .filter(|phase| phase.once && phase.role().is_none());
+    let rows: [(&str, BTreeSet<String>); 5] = [
+        (
+            "also writable",
+            sandbox
+                .allowed
+                .write
+                .iter()
+                .map(shown)
+                .chain(of_phases(|access| &access.may_write))
+                .collect(),
+        ),
+        (
+            "also readable",
+            sandbox
+                .allowed
+                .read
+                .iter()
+                .map(shown)
+                .chain(of_phases(|access| &access.may_read))
+                .collect(),
+        ),
+        (
+            "variables given",
+            sandbox.allowed.variables.iter().cloned().collect(),
+        ),
+        (
+            "network limited in",
+            limited.map(|phase| phase.name.clone()).collect(),
+        ),
+        (
+            "with your files and credentials",
+            publishing.map(|phase| phase.name.clone()).collect(),
+        ),
+    ];
+    for (heading, items) in rows.into_iter().filter(|(_, items)| !items.is_empty()) {
+        text += &format!(
+            "\n  {heading}: {}",
+            truncate(&Vec::from_iter(items).join(", "), 2000)
+        );
+    }
+    text
 }

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod announcement;
 pub mod change;
+pub mod confinement;
 pub mod page;
 pub mod phase;
 pub mod spending;

@@ -144,6 +144,24 @@ impl<'a> EventFormatter<'a> {
                 )
             }
             Observation::EditedMeanwhile { .. } => ("the files changed meanwhile".into(), false),
+            Observation::CallConfined { confinement, .. } => {
+                let denials = confinement
+                    .denials
+                    .iter()
+                    .map(|denial| truncate(&denial.to_string(), 400));
+                let denials = Vec::from_iter(denials).join("; and ");
+                return (!denials.is_empty()).then(|| (format!("the sandbox {denials}"), false));
+            }
+            Observation::ChangeInspected { inspection } => {
+                let protected = inspection
+                    .protected
+                    .keys()
+                    .map(|path| format!("{path:?} is protected"));
+                let found =
+                    Vec::from_iter(protected.chain(inspection.weakened_tests.iter().cloned())).join("; ");
+                return (!found.is_empty())
+                    .then(|| (format!("in the run's change: {}", truncate(&found, 400)), false));
+            }
             Observation::FilesLeftOut { paths, .. } => {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
                 (
@@ -439,6 +457,7 @@ impl<'a> EventFormatter<'a> {
             }
             Decision::RunEnded { end } => format!("the run has ended: {end}"),
             Decision::ModeEnded { .. }
+            | Decision::HeldForApproval { .. }
             | Decision::PhaseLeft { .. }
             | Decision::CapRaised { .. }
             | Decision::WaitExpired { .. }

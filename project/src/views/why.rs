@@ -1,5 +1,7 @@
 //! Why an event happened, in words and as JSON.
 
+use crate::views::confinement::ConfinementView;
+use gatefold_core::State;
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
@@ -25,6 +27,7 @@ pub struct WhyView {
     causes: Vec<Link>,
     /// The tasks that leads had opened by then.
     tasks: Vec<tasks::Task>,
+    sandbox: ConfinementView,
 }
 
 #[derive(Serialize)]
@@ -74,7 +77,12 @@ impl WhyView {
             }
             links.push(link);
         }
+        let mut state = State::default();
+        for entry in &history[..seq as usize] {
+            state.evolve(&entry.event);
+        }
         Ok(Self {
+            sandbox: ConfinementView::of(&state.sandbox),
             run: id.clone(),
             tree,
             subject: links.remove(0),
@@ -122,6 +130,9 @@ impl WhyView {
             if let more @ 1.. = links.len().saturating_sub(SHOWN_CAUSES) {
                 text += &format!("      and {more} more, which --json lists\n");
             }
+        }
+        if self.sandbox.has_unconfined_calls() {
+            text += &format!("\nSandbox: {}.\n", self.sandbox.summary().unwrap_or_default());
         }
         text
     }

@@ -21,6 +21,7 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
     let agents = std::env::var("GATEFOLD_TEST_AGENTS").expect("run this through .ci/run");
     let (mut project, url) = (TestProject::new(), model.url());
     project.put_note("tmp/keep", "");
+    project.environment.remove("GATEFOLD_SANDBOX");
     project.environment.extend([
         ("PATH", format!("{agents}:/usr/bin:/bin")),
         ("TMPDIR", project.notes.join("tmp").display().to_string()),
@@ -103,8 +104,17 @@ fn play_loop(asked: &Asked) -> Turn {
 fn completes_loop(agent: &str) {
     let model = FakeModel::start(play_loop);
     let project = project_for(&model);
+    // Without our sandbox, only the program's own flags keep the reviewer from writing.
     project
-        .run(&["run", "loop", "add a flag", "--id=r", "--agent", agent])
+        .run(&[
+            "run",
+            "loop",
+            "add a flag",
+            "--id=r",
+            "--sandbox=off",
+            "--agent",
+            agent,
+        ])
         .exits(0);
     assert_eq!(
         (project.read("flags.txt"), project.shell("git status --short")),

@@ -45,8 +45,9 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     }
     let settings = project.note(".config/gatefold/gatefold.toml");
     project.settings(&format!(
-        "{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'"
+        "{settings}\nscript.command = 'echo $GATEFOLD_ITEM >>$NOTES/calls; echo Read.'\n[allow]\nwrite = ['~/calls']"
     ));
+    project.put_note("calls", "");
     let mut engine = project.start(&[
         "run",
         "../notes/team.toml",

@@ -3,6 +3,7 @@ use gatefold_core::Hash;
 use gatefold_project::Error;
 use gatefold_project::context::source;
 use gatefold_project::text::counted;
+use gatefold_project::views::confinement::ConfinementView;
 use serde_json::json;
 
 use crate::commands::args::Options;
@@ -40,6 +41,12 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         (None, Some(true)) => "is authentic",
         (None, None) => "is consistent",
     };
+    let sandbox = project
+        .engine
+        .load(&id)
+        .await
+        .ok()
+        .map(|run| ConfinementView::of(&run.state.sandbox));
     if arguments.json {
         output::json(&json!({
             "run": id,
@@ -48,6 +55,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             "events": audit.head.seq,
             "decisions": audit.decisions,
             "head": audit.head.hash,
+            "sandbox": sandbox,
             "flaw": audit.flaw(),
             "broken_chain": audit.broken_chain,
             "wrong_decision": audit.wrong_decision,
@@ -55,7 +63,14 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             "not_replayed": audit.not_replayed,
         }))?;
     } else {
-        output::result(&format!("Run {id} {verdict}.\n{}", details(&audit)))?;
+        let summary = sandbox.and_then(|sandbox| sandbox.summary());
+        let sandbox = summary
+            .map(|summary| format!("\n  sandbox    {summary}"))
+            .unwrap_or_default();
+        output::result(&format!(
+            "Run {id} {verdict}.\n{}{sandbox}",
+            details(&audit).trim_end()
+        ))?;
     }
     let log = project.command(&format!("log {}", project.name_of(&id)));
     if let Some(flaw) = audit.flaw() {

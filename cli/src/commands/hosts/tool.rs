@@ -31,7 +31,7 @@ pub(crate) async fn run(Arguments { name, input }: Arguments) -> CommandResult {
     };
     let caller = Caller::find(&options).await?;
     let input = match input {
-        None if !std::io::stdin().is_terminal() => read_file_or_stdin("-".as_ref(), caller.limits())?,
+        None if !std::io::stdin().is_terminal() => read_file_or_stdin("-".as_ref(), &caller.limits())?,
         given => given.unwrap_or_default(),
     };
     // Pass invalid JSON on as a string, so that it is denied and logged like any other bad input.

@@ -25,23 +25,17 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     ];
     rows.extend(StatusView::all(&project).await?.into_iter().map(|(id, view)| {
         match view {
-            Ok(StatusView {
-                status,
-                mode,
-                phase,
-                updated_at,
-                goal,
-                ..
-            }) => {
-                vec![
-                    id.to_string(),
-                    status.to_string(),
-                    mode,
-                    phase.unwrap_or_default(),
-                    local_date_and_time(updated_at),
-                    truncate(&goal, 50),
-                ]
-            }
+            Ok(view) => vec![
+                id.to_string(),
+                match view.notable_outcome() {
+                    Some(outcome) => format!("{} as {outcome}", view.status),
+                    None => view.status.to_string(),
+                },
+                view.mode,
+                view.phase.unwrap_or_default(),
+                local_date_and_time(view.updated_at),
+                truncate(&view.goal, 50),
+            ],
             Err(error) => [id.as_str(), UNREADABLE, "", "", "", &error.cause]
                 .map(String::from)
                 .to_vec(),

@@ -1,5 +1,6 @@
 //! The demo does what a user would: it types real commands, and sends a real SIGKILL.
 
+use gatefold_adapters::sandbox::{Mechanism, Needs};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub(crate) fn run() -> CommandResult {
         program: std::env::current_exe()?,
     };
     demo.commit_sample()?;
+    write_settings(&folder)?;
     output::result(&format!(
         "This demo uses a scripted agent, not a model. The edits, the check and the kill are real.\n\
          The sample project is in {}",
@@ -75,6 +77,21 @@ pub(crate) fn run() -> CommandResult {
     }
 }
 
+/// The scripted agent keeps notes beside the project. It is our own script, so it may run on a machine that cannot
+/// confine it.
+fn write_settings(folder: &Path) -> Result<()> {
+    let needs = Needs {
+        writes_in_place: true,
+        limits_hosts: false,
+    };
+    let settings = match Mechanism::find(needs) {
+        Ok(_) => "allow.write = ['..']\n",
+        Err(_) => "sandbox = 'off'\n",
+    };
+    fs::create_dir(folder.join("gatefold"))?;
+    Ok(fs::write(folder.join("gatefold/gatefold.toml"), settings)?)
+}
+
 fn went_wrong(what: &str) -> Error {
     Error::refused(
         format!("the demo went wrong: {what}"),
@@ -102,7 +119,7 @@ impl Demo {
         command
             .current_dir(&self.project)
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
-            .env("XDG_CONFIG_HOME", &self.project)
+            .env("XDG_CONFIG_HOME", self.project.with_file_name(""))
             .stdin(Stdio::null());
         command
     }

@@ -13,7 +13,7 @@ pub(crate) struct Arguments {
     /// The run's id, or a prefix of it [default: the unfinished run that was active last]
     run: Option<String>,
     /// Bind the run to this conversation of a host, instead of driving it
-    #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "agent_cmd", "role", "pause_after", "detach", "sandbox"])]
     session: Option<String>,
     /// Move the run to this machine and project, and continue with the files here
     #[arg(long, conflicts_with = "session")]
@@ -60,6 +60,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         here: arguments.here,
         current_environment: arguments.current_env,
         agents,
+        sandbox: arguments.driving.sandbox,
         checkpoints: arguments.driving.pause_after.clone(),
         limits: options.limits.clone(),
     };

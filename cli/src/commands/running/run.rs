@@ -23,6 +23,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let driven = DrivenRequest {
         agents: arguments.driving.agents.choice(),
         worktree: arguments.worktree,
+        sandbox: arguments.driving.sandbox,
         checkpoints: arguments.driving.pause_after.clone(),
     };
     if arguments.enqueue {

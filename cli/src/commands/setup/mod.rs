@@ -3,3 +3,4 @@
 pub(super) mod completions;
 pub(super) mod init;
 pub(super) mod install;
+pub(super) mod trust;

@@ -1,5 +1,6 @@
 //! Decisions: the events that the state machine derives from observations.
 
+use crate::{HeldStep, ProtectedFiles};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -113,6 +114,8 @@ events! {
         /// The command changed only its own caches and reports, so evidence about the tree `from` also holds
         /// for `to`.
         (112, 1) EvidenceCarried { at: Address, from: Tree, to: Tree }
+        /// The step does not happen until a person approves the run's changes to these files.
+        (113, 1) HeldForApproval { at: Address, step: HeldStep, files: ProtectedFiles }
     }
 }
 
@@ -278,6 +281,8 @@ pub enum WaitKind {
     Once,
     /// An earlier part did not pass, and its changes are still in the files that this part would commit.
     Leftovers,
+    /// The run has changed a protected file, such as the script of its check.
+    Protected,
 }
 
 impl std::fmt::Display for WaitKind {

@@ -8,6 +8,7 @@ mod codec;
 mod decision;
 mod hosted;
 mod observation;
+mod sandbox;
 mod task;
 mod tool;
 
@@ -23,6 +24,7 @@ pub use observation::{
     CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges, WorkspaceView,
 };
 
+pub use sandbox::{Confinement, Denied, HeldStep, Inspection, ProtectedFiles, SandboxDenial};
 pub use task::{Policy, TaskSignature, Work};
 pub use tool::{CollectedFile, Denial, Grant, Request, ToolContext, WorkflowTool};
 
@@ -68,6 +70,7 @@ impl Fact {
                 | O::UntrackedFilesChanged { attempt, .. }
                 | O::EditedMeanwhile { attempt }
                 | O::FilesLeftOut { attempt, .. }
+                | O::CallConfined { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -97,6 +100,7 @@ impl Fact {
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
                 | D::ResultKept { at }
+                | D::HeldForApproval { at, .. }
                 | D::CallRepeated { at }
                 | D::EvidenceCarried { at, .. }
                 | D::ArtifactSetAside { at, .. }

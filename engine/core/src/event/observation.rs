@@ -1,5 +1,6 @@
 //! Observations: the events that come from outside the state machine.
 
+use crate::{Confinement, Inspection};
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -148,6 +149,10 @@ events! {
         (41, 1) ApplyEnded { after: String }
         /// A person's edit replaces an artifact and its phase's text. The outcome does not change.
         (42, 1) ArtifactEdited { by: String, name: String, text: Hash }
+        /// The call that is about to be recorded as ended ran in a sandbox. A call without this event did not.
+        (43, 1) CallConfined { attempt: AttemptId, confinement: Confinement }
+        /// Replaces what is known about the run's change. It comes before the observation that has the new tree.
+        (44, 1) ChangeInspected { inspection: Inspection }
     }
 }
 
@@ -427,6 +432,8 @@ impl Observation {
             | Self::OnceCallsInherited { .. }
             | Self::EditedMeanwhile { .. }
             | Self::FilesLeftOut { .. }
+            | Self::CallConfined { .. }
+            | Self::ChangeInspected { .. }
             | Self::ApplyBegan { .. }
             | Self::ApplyEnded { .. }
             | Self::GrantRevoked { .. }

@@ -94,6 +94,8 @@ pub(crate) fn decide_watched(
         } => machine.call_ended(attempt, ending, tree.as_deref(), *adopted),
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
         Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
+        Observation::CallConfined { attempt, .. } => machine.call_confined(attempt),
+        Observation::ChangeInspected { inspection } => machine.change_inspected(inspection),
         Observation::FilesLeftOut { attempt, .. } => machine.files_left_out(attempt),
         Observation::ApplyBegan {
             of, before, after, ..

@@ -38,6 +38,7 @@ impl Workflow {
             inputs: BTreeMap::new(),
             budget: Budget::default(),
             secrets: Default::default(),
+            protect: Vec::new(),
             phases: vec![Phase {
                 is_task: false,
                 ..Phase::task(LEAD, Kind::Function, &[DONE, FAILED])

@@ -1,5 +1,6 @@
 //! Modes: what authors write ([`spec`]), and the checked form that the machine runs ([`Workflow`]).
 
+mod access;
 pub(crate) mod artifact;
 mod compile;
 mod evidence;
@@ -17,6 +18,8 @@ use crate::template::Templates;
 use crate::{Budget, Text, spec};
 use compile::lint;
 
+pub use access::{Access, host_matches};
+pub use compile::access::check_protect_pattern;
 pub(crate) use evidence::{END, Phases, Predecessors};
 pub use inputs::InputError;
 pub(crate) use phase::{Cap, Over, Requirement, Target};
@@ -45,6 +48,7 @@ pub struct Mode {
     /// Applies only when this is the outermost mode.
     pub budget: Budget,
     secrets: BTreeSet<String>,
+    protect: Vec<String>,
     /// In order, without the branches of a `parallel`.
     pub phases: Vec<Phase>,
     branches: BTreeMap<String, Phase>,
@@ -95,10 +99,12 @@ impl Workflow {
         serde_json::from_str(self.pinned.as_str()).ok()
     }
 
-    /// Checks that the agent of each marker gate is told the marker. A run works without this, because the
-    /// repair request names the marker.
+    /// Checks that the agent of each marker gate is told the marker, and that each veto reads fields which
+    /// the agent is asked for. These only guess from the text, so a run does not insist on them.
     pub fn check_prompts(&self) -> Result<(), Problem> {
-        self.definition().as_ref().map_or(Ok(()), lint::check_prompts)
+        self.definition().map_or(Ok(()), |definition| {
+            lint::check_prompts(&definition).and_then(|()| lint::check_vetoes(&definition))
+        })
     }
 
     /// The whole definition as JSON. A run's first event names it.
@@ -148,6 +154,20 @@ impl Workflow {
             .flat_map(|mode| &mode.secrets)
             .map(String::as_str)
             .collect()
+    }
+
+    /// The patterns of every mode's `protect`.
+    pub fn protect(&self) -> impl Iterator<Item = &str> {
+        self.modes
+            .values()
+            .flat_map(|mode| &mode.protect)
+            .map(String::as_str)
+    }
+
+    /// Every phase of every mode that calls an agent or runs a command.
+    pub fn calls(&self) -> impl Iterator<Item = &Phase> {
+        self.phases()
+            .filter(|phase| matches!(phase.kind, Kind::Agent { .. } | Kind::Run { .. }))
     }
 
     /// Each role's name and rights.

@@ -35,6 +35,7 @@ pub struct Phase {
     pub is_task: bool,
     /// The role's rights, if this is a `delegate` phase or runs a role's tasks.
     pub rights: Option<Arc<Rights>>,
+    pub access: super::Access,
     /// The `parallel` that this phase is a branch of.
     pub(crate) branch_of: Option<String>,
     pub(crate) fan: Option<FanOut>,
@@ -166,6 +167,7 @@ impl Phase {
             cache: false,
             is_task: false,
             rights: None,
+            access: super::Access::default(),
             branch_of: None,
             fan: None,
             file_access: FileAccess::default(),

@@ -24,10 +24,10 @@ impl Rights {
     pub fn covers(&self, grant: &crate::Grant) -> bool {
         match grant {
             crate::Grant::Secret(name) => self.credentials.contains(name),
-            crate::Grant::Host(host) => self.hosts.iter().any(|pattern| match pattern.strip_prefix('*') {
-                Some(suffix) => host.ends_with(suffix),
-                None => host == pattern,
-            }),
+            crate::Grant::Host(host) => self
+                .hosts
+                .iter()
+                .any(|pattern| super::host_matches(pattern, host)),
         }
     }
 }

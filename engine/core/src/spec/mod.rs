@@ -87,6 +87,9 @@ pub struct ModeSpec {
     /// Environment variables whose values are never stored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
+    /// Patterns of files whose change a person must approve before the run can pass. `!PATTERN` takes some away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<String>,
     #[serde(default, rename = "phase")]
     pub phases: Vec<PhaseSpec>,
     #[serde(default, rename = "role", skip_serializing_if = "Vec::is_empty")]

@@ -87,6 +87,12 @@ optional_keys! {
         commit: Scalar,
         /// Environment variables whose values are never stored.
         secrets: Vec<String>,
+        /// The only network hosts that the call can reach, besides its agent's provider. `*.NAME` is any below that one.
+        hosts: Vec<String>,
+        /// Paths that the sandbox would hide, and that the call may read, such as "~/.aws".
+        may_read: Vec<String>,
+        /// Paths that the call may write. Those in the workspace take the place of the whole workspace.
+        may_write: Vec<String>,
         /// Who gives the phase its text in a hosted run.
         owner: Owner,
         /// In a hosted run a script of subagents can be its call.

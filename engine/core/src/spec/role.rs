@@ -56,8 +56,13 @@ optional_keys! {
         max_depth: u32,
         /// The workflow tools that it may use. `NAME*` is a prefix, and `!NAME` takes one away.
         uses: Vec<String>,
-        /// The hosts that it may ask a person for. `*.NAME` is any below that one, and `*` any at all.
+        /// The only network hosts that it can reach, besides its agent's provider. `*.NAME` is any below that one.
+        /// With `*` it can also reach each host that it asks a person for and is granted.
         hosts: Vec<String>,
+        /// Paths that the sandbox would hide, and that the call may read, such as "~/.aws".
+        may_read: Vec<String>,
+        /// Paths that the call may write. Those in the workspace take the place of the whole workspace.
+        may_write: Vec<String>,
         /// The environment variables that it may ask a person for. Until then no agent of the run has them.
         credentials: Vec<String>,
     }

@@ -146,6 +146,16 @@ impl State {
         self.edits.known.as_deref()
     }
 
+    /// The [`baseline`](Self::baseline) and the [`final_tree`](Self::final_tree) as they will be after the
+    /// observation.
+    pub fn change_after(&self, observation: &Observation) -> Option<(Baseline, String)> {
+        let mut baseline = self.baseline()?;
+        let mut edits = self.edits.clone();
+        edits.evolve(&Fact::Observed(observation.clone()), self.is_hosted());
+        baseline.outside_edits = edits.outside;
+        Some((baseline, edits.known?))
+    }
+
     pub fn last_apply(&self) -> Option<&Apply> {
         self.edits.apply.as_ref()
     }

@@ -21,6 +21,7 @@ impl State {
         let is_hosted = self.is_hosted();
         self.edits.evolve(&event.fact, is_hosted);
         self.evolve_delegation(event);
+        self.evolve_sandbox(&event.fact);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
             Fact::Decided(decision) => self.apply(decision),
@@ -209,6 +210,8 @@ impl State {
             }
             Observation::ToolCalled { .. }
             | Observation::FilesLeftOut { .. }
+            | Observation::CallConfined { .. }
+            | Observation::ChangeInspected { .. }
             | Observation::ApplyBegan { .. }
             | Observation::ApplyEnded { .. }
             | Observation::GrantRevoked { .. }
@@ -432,6 +435,7 @@ impl State {
             | Decision::CallDelegated { .. }
             | Decision::ToolRefused { .. }
             | Decision::SourcesRead { .. }
+            | Decision::HeldForApproval { .. }
             | Decision::FannedOut { .. } => {}
             Decision::RunReady { .. } => self.stage = Stage::Ready,
             Decision::RunEnded { end } => {
@@ -469,7 +473,7 @@ impl State {
             return;
         };
         match kind {
-            WaitKind::Commit => {}
+            WaitKind::Commit | WaitKind::Protected => {}
             WaitKind::Leftovers => self.accept_uncommitted(&at),
             _ => self.forget_call_made(&at),
         }

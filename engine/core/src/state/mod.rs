@@ -12,8 +12,10 @@ mod lookup;
 mod outputs;
 mod progress;
 mod returns;
+mod sandbox;
 mod wants;
 
+use crate::{HeldStep, ProtectedFiles};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -32,10 +34,11 @@ pub use hosting::{Delegation, Hosting};
 pub use lead::{EndedTask, Lead, Task};
 pub(crate) use outputs::Outputs;
 pub(crate) use returns::CatchUp;
+pub use sandbox::SandboxRecord;
 pub use wants::{Due, RunStatus, Want};
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 9;
+const SNAPSHOT_LAYOUT: u32 = 10;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -100,6 +103,7 @@ pub struct State {
     #[doc(hidden)]
     pub last_worked: Time,
     pub hosting: Hosting,
+    pub sandbox: SandboxRecord,
     pub(crate) writing_calls: u64,
     /// The number of events so far, used to order them.
     pub(crate) seq: u64,
@@ -227,6 +231,8 @@ pub struct Visit {
     pub(crate) changes: Option<UntrackedChanges>,
     pub(crate) earlier_changes: outputs::Outputs,
     pub(crate) catch_up: CatchUp,
+    /// What the latest wait for protected files held back, and those files.
+    pub held: Option<(HeldStep, ProtectedFiles)>,
     /// Set if the visit redoes an earlier visit's work other than by a route: the number of the event that
     /// abandoned that visit.
     pub(crate) redoes: Option<u64>,

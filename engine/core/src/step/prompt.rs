@@ -23,8 +23,8 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
     Ok(told)
 }
 
-/// The full prompt: the phase's `context`, then `own`, then for an agent its briefing, the user's messages
-/// and any repair request.
+/// The full prompt: the phase's `context`, then `own`, then for an agent its briefing, any weakened tests,
+/// the user's messages and any repair request.
 pub(super) fn compose(
     context: &VisitContext,
     own: &str,
@@ -46,6 +46,14 @@ pub(super) fn compose(
         prompt += TOOLS_DESCRIBED;
     }
     prompt += &crate::tools::briefing(context, view, texts)?;
+    let weakened = &context.state.sandbox.inspection.weakened_tests;
+    if gate.is_some() && !weakened.is_empty() {
+        prompt += "\n\n---\n\nThe change deletes or skips tests, so a passing check says less than it did. Judge whether \
+            the goal calls for each of these.\n\n";
+        for line in weakened {
+            prompt += &format!("- {line}\n");
+        }
+    }
     for message in &context.state.messages {
         let message = fetched(texts, *message)?.as_str();
         prompt += &format!(

@@ -26,7 +26,7 @@ pub enum InputValue {
 }
 
 impl InputValue {
-    pub(crate) fn text(&self) -> Option<Hash> {
+    pub fn text(&self) -> Option<Hash> {
         if let Self::Text(hash) | Self::Json(hash) = self {
             Some(*hash)
         } else {

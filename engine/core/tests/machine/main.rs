@@ -1,18 +1,10 @@
 //! The machine's rules, through its public functions.
 
-mod calls;
-mod commands;
-mod context;
+mod children;
 mod evidence;
-mod fans;
 mod hosted;
-mod json_gates;
-mod leads;
-mod leftovers;
-mod objections;
-mod once;
-mod people;
+mod phases;
 mod properties;
-mod routes;
+mod protected;
 mod scenario;
 mod steering;

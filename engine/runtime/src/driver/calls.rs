@@ -358,6 +358,7 @@ fn describe(
         base_tree: state.base_tree.clone(),
         baseline: state.baseline(),
         workflow_tools: phase.rights.as_ref().map(|rights| rights.uses.clone()),
+        access: phase.access.with_grants(&grants),
         grants: grants.into_iter().cloned().collect(),
         withheld: withheld.into_iter().map(str::to_owned).collect(),
     })

@@ -52,6 +52,9 @@ impl Driver {
                     continue;
                 }
                 if let Some(observation) = self.observe_now(want, workspace).await? {
+                    self.writer
+                        .inspect_before(&self.workflow, &observation, workspace.workspace)
+                        .await?;
                     self.writer.stage(&self.workflow, &observation)?;
                 }
             }
@@ -196,6 +199,16 @@ impl Driver {
             adopted: finished.adopted,
             reused: finished.reused.clone(),
         };
+        if let Some(confinement) = report.confinement.clone() {
+            let attempt = finished.call.attempt.clone();
+            writer.stage(
+                &self.workflow,
+                &Observation::CallConfined { attempt, confinement },
+            )?;
+        }
+        writer
+            .inspect_before(&self.workflow, &ended, workspace.workspace)
+            .await?;
         writer.stage_reusable(&self.workflow, &ended, key)
     }
 }

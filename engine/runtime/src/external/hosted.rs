@@ -147,7 +147,8 @@ impl<W: Workspace> Hosted<W> {
                 self.observe(&Observation::HostChanged {
                     by: by.clone(),
                     to: to.clone(),
-                })?;
+                })
+                .await?;
             }
             HostStep::Request(request, input) => self.request(request, input, None).await?,
             HostStep::Result(request, input, result) => {
@@ -181,17 +182,21 @@ impl<W: Workspace> Hosted<W> {
                     at,
                     ending,
                     tree,
-                })?;
+                })
+                .await?;
             }
             HostStep::End => {
                 let tree = self.look().await?.tree;
-                self.observe(&Observation::EndRequested { tree })?;
+                self.observe(&Observation::EndRequested { tree }).await?;
             }
         }
         self.settle().await
     }
 
-    fn observe(&mut self, observation: &Observation) -> Result<()> {
+    async fn observe(&mut self, observation: &Observation) -> Result<()> {
+        self.writer
+            .inspect_before(&self.workflow, observation, &self.workspace)
+            .await?;
         self.writer.stage(&self.workflow, observation)
     }
 
@@ -223,7 +228,8 @@ impl<W: Workspace> Hosted<W> {
             self.observe(&Observation::OrderLeft {
                 request: request.clone(),
                 tree: tree.clone(),
-            })?;
+            })
+            .await?;
             self.settle().await?;
         }
         let input = self.writer.texts.add(input);
@@ -232,6 +238,7 @@ impl<W: Workspace> Hosted<W> {
             input,
             tree,
         })
+        .await
     }
 
     async fn result(&mut self, call: &str, result: &ToolResult) -> Result<()> {
@@ -264,12 +271,14 @@ impl<W: Workspace> Hosted<W> {
         let Some(open) = open else {
             let texts = Vec::from_iter(replies.into_iter().map(|reply| reply.unwrap_or_else(|why| why)));
             let text = self.writer.texts.add(texts.join("\n\n"));
-            return self.observe(&Observation::AsideEnded {
-                call: call.to_owned(),
-                failed,
-                text,
-                usage,
-            });
+            return self
+                .observe(&Observation::AsideEnded {
+                    call: call.to_owned(),
+                    failed,
+                    text,
+                    usage,
+                })
+                .await;
         };
         if !failed
             && let Err(why) = self
@@ -302,6 +311,7 @@ impl<W: Workspace> Hosted<W> {
             adopted: false,
             reused: None,
         })
+        .await
     }
 
     async fn read(&mut self, replies: &[std::result::Result<&str, &str>]) -> Result<Ending> {
@@ -322,7 +332,7 @@ impl<W: Workspace> Hosted<W> {
             let before = self.writer.staged();
             for want in self.run().state.work() {
                 if let Some(observation) = self.observe_now(want).await? {
-                    self.observe(&observation)?;
+                    self.observe(&observation).await?;
                 }
             }
             if self.writer.staged() == before {

@@ -1,5 +1,7 @@
 //! Staging a run's next events, and committing them.
 
+use crate::Workspace;
+use gatefold_core::Baseline;
 use std::collections::BTreeSet;
 
 use gatefold_core::{
@@ -33,6 +35,8 @@ pub(crate) struct Writer {
     since: Time,
     /// If set, commits put the run in no queue, so no worker claims it.
     pub(crate) is_inert: bool,
+    /// The change that was last inspected.
+    inspected: Option<(Baseline, String)>,
 }
 
 impl Writer {
@@ -49,6 +53,7 @@ impl Writer {
             keys: Vec::new(),
             next_snapshot,
             is_inert: false,
+            inspected: None,
         }
     }
 
@@ -133,6 +138,28 @@ impl Writer {
         }
         self.staged.extend(events);
         Ok(())
+    }
+
+    /// Stages what the run's change will consist of after `next`, so that the machine knows it when it judges `next`.
+    pub(crate) async fn inspect_before(
+        &mut self,
+        workflow: &Workflow,
+        next: &Observation,
+        workspace: &dyn Workspace,
+    ) -> Result<()> {
+        if next.tree().is_none() {
+            return Ok(());
+        }
+        let change = self.run.state.change_after(next);
+        let Some((baseline, tree)) = change.as_ref().filter(|_| change != self.inspected) else {
+            return Ok(());
+        };
+        let inspection = workspace
+            .inspect(baseline, tree, &self.run.state.sandbox.inspection)
+            .await;
+        let inspection = inspection.map_err(Error::Workspace)?;
+        self.inspected = change;
+        self.stage(workflow, &Observation::ChangeInspected { inspection })
     }
 
     /// Stages `EditedMeanwhile` if the files changed since the attempt started, since somebody else may have

@@ -1,5 +1,6 @@
 //! Making calls.
 
+use gatefold_core::{Access, Confinement};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -85,6 +86,9 @@ pub struct Call {
     pub grants: Vec<Grant>,
     /// The environment variables to withhold from the call.
     pub withheld: Vec<String>,
+    /// What a sandbox is to allow it.
+    #[doc(hidden)]
+    pub access: Access,
 }
 
 impl Call {
@@ -133,6 +137,9 @@ pub struct Report {
     pub took: Option<Duration>,
     /// An opaque handle that lets the next attempt continue the same conversation.
     pub conversation: Option<String>,
+    /// The sandbox that it ran in.
+    #[doc(hidden)]
+    pub confinement: Option<Confinement>,
 }
 
 /// The result of an attempt.
@@ -156,6 +163,7 @@ impl Report {
             usage: None,
             took: None,
             conversation: None,
+            confinement: None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
+use gatefold_core::Inspection;
 use gatefold_core::{Baseline, Limits, UntrackedChanges, WorkspaceView};
 
 use crate::{BoxError, Error};
@@ -17,6 +18,18 @@ pub trait Workspace: Send + Sync {
     /// Without this, a command whose pass is required cannot write a different file each time that it runs.
     async fn untracked_changes(&self, _from: &str, _to: &str) -> Result<Option<UntrackedChanges>, BoxError> {
         Ok(None)
+    }
+
+    /// Looks for protected files and weakened tests in the run's own change, which has led to `tree`. `earlier` is
+    /// the previous answer.
+    #[doc(hidden)]
+    async fn inspect(
+        &self,
+        _baseline: &Baseline,
+        _tree: &str,
+        earlier: &Inspection,
+    ) -> Result<Inspection, BoxError> {
+        Ok(earlier.clone())
     }
 
     /// Whether a person may edit the files while the run works. If so, a review is repeated when the files

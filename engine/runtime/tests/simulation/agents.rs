@@ -1,5 +1,6 @@
 //! Agents and commands as they are under the supervisor: they outlive a killed engine, but not a power cut.
 
+use gatefold_core::{Baseline, Inspection};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -207,6 +208,20 @@ impl Workspace for Files<'_> {
             modified: vec!["cache".into()],
         };
         Ok(self.0.world.lock().one_in(2).then_some(cache))
+    }
+
+    async fn inspect(
+        &self,
+        _: &Baseline,
+        tree: &str,
+        _: &Inspection,
+    ) -> std::result::Result<Inspection, BoxError> {
+        self.0.step().await;
+        let mut inspection = Inspection::default();
+        if self.0.world.lock().one_in(8) {
+            inspection.protected.insert("check.sh".into(), tree.into());
+        }
+        Ok(inspection)
     }
 
     fn is_shared(&self) -> bool {

@@ -155,6 +155,9 @@ impl User<'_> {
             WaitKind::Approval => Response::Decide {
                 outcome: if self.one_in(4) { "rejected" } else { "approved" }.into(),
             },
+            WaitKind::Protected if !self.one_in(4) => Response::Decide {
+                outcome: "approved".into(),
+            },
             WaitKind::Question => Response::Answer,
             WaitKind::Exhausted => Response::Extend { rounds: 1 },
             _ => {

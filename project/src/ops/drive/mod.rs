@@ -98,7 +98,15 @@ impl LeasedRun {
             ..
         } = self;
         let workspace = config.workspace(project, &id)?;
+        let mut sandbox = None;
+        if driver.run().state.stage == Stage::Active {
+            sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, driver.workflow())?;
+        }
+        if let Some(sandbox) = sandbox.as_mut().filter(|_| config.worktree) {
+            sandbox.kept_of_checkout = config.checkout_workspace(project, &id)?.installed_files()?;
+        }
         let executor = executor(&workspace, config.agents.clone(), config.limits)?
+            .with_sandbox(sandbox)
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
             .with_secrets(config.secret_set());

@@ -69,7 +69,7 @@ impl MachineHandler {
         config.check_secrets(&project.store, [])?;
         let mut leased = LeasedRun::new(driver, config);
         leased.check_environment(project)?;
-        worktree::restore(project, &leased.config, &found)?;
+        worktree::restore(project, &leased.config, &found, leased.driver.workflow())?;
         edits::adopt(project, &leased.config, &found, &self.person).await?;
         if leased.driver.workflow().writes() {
             let workdir = leased.config.workdir(project, id)?;

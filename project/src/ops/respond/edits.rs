@@ -33,6 +33,8 @@ fn edited(project: &Project, config: &RunConfig, run: &Run) -> Vec<(String, Path
     let changed = texts.filter(|(name, hash)| {
         let path = folder.join(name);
         path.symlink_metadata().is_ok_and(is_later)
+            // An agent may have left a link to a folder that it cannot read itself.
+            && path.canonicalize().is_ok_and(|real| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)))
             && fs::read(path).is_ok_and(|bytes| Hash::of(&bytes) != **hash)
     });
     changed

@@ -2,7 +2,9 @@
 
 pub(crate) mod edits;
 
+use crate::config::SETTINGS_FILE;
 use gatefold::internal::{PersonsResponse, Run, WaitSelector};
+use gatefold_core::WaitKind;
 use gatefold_core::{Response, WaitId, outcome};
 
 use crate::config::RunConfig;
@@ -55,6 +57,12 @@ pub async fn respond(
             .ok()
             .and_then(|workspace| workspace.tree().ok());
     }
+    let open = waits.iter().filter_map(|wait| run.state.waits.get(wait));
+    let mut held = open
+        .filter(|wait| wait.kind == WaitKind::Protected)
+        .filter_map(|wait| run.state.visits.get(&wait.at)?.held.as_ref());
+    let approves_settings = matches!(response, Response::Decide { .. })
+        && held.any(|(_, files)| files.contains_key(SETTINGS_FILE));
     let by = person.name(&project.checkout);
     let given = PersonsResponse {
         by: &by,
@@ -63,6 +71,13 @@ pub async fn respond(
         tree,
     };
     let is_new = project.engine.respond(run, &waits, given).await?;
+    if approves_settings
+        && let Some(config) = RunConfig::find(project, run)
+            .await?
+            .filter(|config| !config.worktree)
+    {
+        config.checkout(project)?.trust_settings()?;
+    }
     Ok(Responded { waits, is_new })
 }
 

@@ -4,6 +4,7 @@ mod text;
 pub mod visits;
 mod waits;
 
+use crate::views::confinement::ConfinementView;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -90,6 +91,7 @@ pub struct StatusView {
     tree: Vec<visits::Node>,
     delays: Vec<Delayed>,
     grants: Vec<String>,
+    sandbox: ConfinementView,
     #[serde(flatten)]
     spending: Spending,
     activity: Option<String>,
@@ -233,6 +235,7 @@ impl StatusView {
             waiting,
             tree: visits::nodes(state),
             delays: delays(state),
+            sandbox: ConfinementView::of(&state.sandbox),
             grants: state.grants().map(ToString::to_string).collect(),
             spending: Spending::of(
                 state,

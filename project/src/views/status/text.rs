@@ -16,13 +16,17 @@ impl StatusView {
         if let Some(round @ 2..) = self.round {
             text += &format!(", round {round}");
         }
-        if let Some(outcome) = &self.outcome
-            && outcome != gatefold_core::outcome::DONE
-            && *outcome != self.status.to_string()
-        {
+        if let Some(outcome) = self.notable_outcome() {
             text += &format!(", with the outcome `{outcome}`");
         }
         text
+    }
+
+    /// The mode's outcome, if the status alone would mislead.
+    pub fn notable_outcome(&self) -> Option<&str> {
+        let outcome = self.outcome.as_deref();
+        outcome
+            .filter(|outcome| *outcome != gatefold_core::outcome::DONE && *outcome != self.status.to_string())
     }
 
     pub fn to_text(&self) -> String {
@@ -65,6 +69,9 @@ impl StatusView {
         }
         if !self.grants.is_empty() {
             row("grants", &self.grants.join(", "));
+        }
+        for denial in &self.sandbox.denials {
+            row("sandbox", denial);
         }
         if let Some(folder) = &self.worktree {
             row("worktree", folder);

@@ -78,6 +78,14 @@ impl WaitView {
                     .map(|stall: Stall| stall.to_string())
             }
             Some(hash) => Some(project.text(&run.id, hash).await?),
+            None if wait.kind == WaitKind::Protected => {
+                let held = run
+                    .state
+                    .visits
+                    .get(&wait.at)
+                    .and_then(|visit| visit.held.as_ref());
+                held.map(|(_, files)| files.keys().map(|path| format!("{path:?}\n")).collect())
+            }
             None => changed_files(project, run, wait).await,
         };
         let fill = |word| match word {
@@ -133,7 +141,10 @@ impl WaitView {
             told += &format!("{lead_in} {deadline}");
         }
         // Never truncate a text that a person must approve or answer.
-        let most = if matches!(self.kind, WaitKind::Approval | WaitKind::Question) {
+        let most = if matches!(
+            self.kind,
+            WaitKind::Approval | WaitKind::Question | WaitKind::Protected
+        ) {
             usize::MAX
         } else {
             SHOWN_LINES
@@ -260,6 +271,12 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 "has changed nothing twice in a row, and these findings are still open".into(),
                 &["tell RUN ADVICE", retry, settle],
             ),
+            WaitKind::Protected => (
+                "cannot go on until you approve the run's changes to these protected files, which `diff` shows; \
+                 if you undo them instead, `retry` does the phase again"
+                    .into(),
+                &["approve RUN ID", retry],
+            ),
             WaitKind::Checkpoint => {
                 (format!("gave `{outcome}`, and you asked for a pause after it"), &["approve RUN ID", retry])
             }
@@ -271,7 +288,8 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
             _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (
-                "could not be prepared; `resume --limits` can raise a limit for the retry".into(),
+                "could not be prepared; a retry does not redo earlier phases, so if one of their replies is at fault, `fork` \
+                 the run from before that; if a limit is, raise it with `resume --limits`".into(),
                 &[retry, settle],
             ),
             _ => {

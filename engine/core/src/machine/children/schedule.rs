@@ -115,7 +115,7 @@ impl Machine<'_> {
         let is_blocked = self.state.waits.values().next_back().is_some_and(|wait| {
             matches!(
                 wait.kind,
-                WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers
+                WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers | WaitKind::Protected
             ) && at.contains(&wait.at)
         });
         let next = |machine: &Self| {

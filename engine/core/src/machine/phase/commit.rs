@@ -1,10 +1,11 @@
 //! Delivering the run's changes: as a git commit after a pass, or applied to a person's own files.
 
+use crate::HeldStep;
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
 
 impl<'a> Machine<'a> {
-    /// Requests a git commit if the visit needs one, and returns whether it did.
+    /// Requests a git commit if the visit needs one, and returns whether it needs one.
     pub(in crate::machine) fn request_commit(&mut self, here: &VisitRef) -> bool {
         let passed = self
             .verdict(here)
@@ -12,11 +13,11 @@ impl<'a> Machine<'a> {
         let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else {
             return false;
         };
-        self.emit(Decision::CommitRequested {
-            at: here.at.clone(),
-            message,
-            tree: passed.tree.clone(),
-        });
+        let tree = passed.tree.clone();
+        if !self.hold_for_approval(here, HeldStep::Commit) {
+            let at = here.at.clone();
+            self.emit(Decision::CommitRequested { at, message, tree });
+        }
         true
     }
 

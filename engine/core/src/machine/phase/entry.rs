@@ -1,6 +1,7 @@
 //! Whether a prepared phase may start: its condition, its cap and the evidence that it requires.
 
 use super::flow::Finding;
+use crate::HeldStep;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::{Requirement, artifact};
 use crate::visit::{Stance, VisitContext};
@@ -67,6 +68,8 @@ impl<'a> Machine<'a> {
             Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
+            }
+            Preparation::Ready { .. } if here.phase.once && self.hold_for_approval(&here, HeldStep::Call) => {
             }
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
                 Kind::Agent { .. } if self.state.is_hosted() => self.emit(Decision::CallOffered {

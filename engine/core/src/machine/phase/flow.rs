@@ -1,5 +1,6 @@
 //! From an outcome to the next phase: rounds, artifacts, routes and pauses.
 
+use crate::HeldStep;
 use crate::machine::{Machine, VisitRef};
 use crate::mode::Target;
 use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome};
@@ -211,6 +212,13 @@ impl<'a> Machine<'a> {
                 self.move_to(here, &here.mode.phases[*position].name, origin, self.output(here));
             }
             Target::End(returned) => {
+                let may_pass = ![outcome::FAILED, outcome::REJECTED].contains(&returned.as_str());
+                if may_pass
+                    && here.at.scope().is_root()
+                    && self.hold_for_approval(here, HeldStep::End(returned.clone()))
+                {
+                    return;
+                }
                 self.emit(Decision::PhaseLeft { at: here.at.clone() });
                 self.end_mode(&here.at.scope(), returned);
             }

@@ -10,7 +10,10 @@ impl Response {
     pub fn fits(&self, kind: WaitKind) -> bool {
         match self {
             Self::Decide { outcome: name } if name == outcome::APPROVED => {
-                matches!(kind, WaitKind::Approval | WaitKind::Checkpoint)
+                matches!(
+                    kind,
+                    WaitKind::Approval | WaitKind::Checkpoint | WaitKind::Protected
+                )
             }
             Self::Decide { .. } => kind == WaitKind::Approval,
             Self::Answer => kind == WaitKind::Question,
@@ -104,6 +107,7 @@ impl<'a> Machine<'a> {
         let here = self.locate(&wait.at)?;
         match response {
             Response::Decide { .. } if wait.kind == WaitKind::Checkpoint => self.pass_checkpoint(&here),
+            Response::Decide { .. } if wait.kind == WaitKind::Protected => self.approve_protected(&here),
             Response::Decide { outcome: name } => {
                 check_decision(&here, name)?;
                 self.take_verdict(&here, name, text, wait.tree)

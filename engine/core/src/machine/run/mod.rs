@@ -2,4 +2,5 @@
 
 pub(super) mod budget;
 pub(super) mod lifecycle;
+mod protect;
 pub(super) mod steer;

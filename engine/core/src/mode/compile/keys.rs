@@ -100,6 +100,7 @@ impl<'a> Compiler<'a> {
                 .under("max_rounds")?,
             next,
             rights,
+            access: super::access::compile(self.spec, spec)?,
             ..Phase::bare(&spec.name, kind)
         };
         if phase.is_call() {

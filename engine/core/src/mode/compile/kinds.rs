@@ -25,7 +25,7 @@ const COMMON_KEYS: [&str; 12] = [
     "shared_tree",
 ];
 
-const AGENT_KEYS: [&str; 16] = [
+const AGENT_KEYS: [&str; 19] = [
     "prompt",
     "prompt_file",
     "tools",
@@ -42,6 +42,9 @@ const AGENT_KEYS: [&str; 16] = [
     "owner",
     "wave",
     "free_order",
+    "hosts",
+    "may_read",
+    "may_write",
 ];
 
 /// Each kind of phase, with the keys that it takes besides `COMMON_KEYS`.
@@ -49,7 +52,18 @@ const KINDS: [(&str, &[&str]); 8] = [
     ("agent", &AGENT_KEYS),
     (
         "run",
-        &["exit", "tools", "timeout", "attempts", "once", "cache", "collect"],
+        &[
+            "exit",
+            "tools",
+            "timeout",
+            "attempts",
+            "once",
+            "cache",
+            "collect",
+            "hosts",
+            "may_read",
+            "may_write",
+        ],
     ),
     ("write", &[]),
     ("approve", &["choices", "timeout"]),
@@ -67,6 +81,9 @@ const KINDS: [(&str, &[&str]); 8] = [
             "timeout",
             "attempts",
             "context",
+            "hosts",
+            "may_read",
+            "may_write",
         ],
     ),
 ];

@@ -114,3 +114,35 @@ pub(in crate::mode) fn check_prompts(definition: &Definition) -> Result<(), Prob
         Err(Problem::new(message, help).under("gate"))
     })
 }
+
+/// Refuses a veto that reads a field which the gate's schema and prompt do not name. It would never hold.
+pub(in crate::mode) fn check_vetoes(definition: &Definition) -> Result<(), Problem> {
+    each_phase(definition, |_, phase| {
+        let Some(gate) = &phase.gate else { return Ok(()) };
+        let (Some(veto), Some(schema)) = (&gate.veto, &gate.schema) else {
+            return Ok(());
+        };
+        let schema = schema.as_str().map_or_else(|| schema.to_string(), str::to_owned);
+        let prompt = phase.prompt.as_deref().unwrap_or_default();
+        let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+        let is_named = |field: &&str| {
+            [&schema, prompt]
+                .iter()
+                .any(|text| text.split(|c| !is_in_name(c)).any(|word| word == *field))
+        };
+        let mut fields = veto
+            .split("json.")
+            .skip(1)
+            .filter_map(|rest| rest.split(|c| !is_in_name(c)).next());
+        match fields.find(|field| !is_named(field)) {
+            None => Ok(()),
+            Some(field) => {
+                let message =
+                    format!("the veto reads `{field}`, which neither the schema nor the prompt names");
+                Err(Problem::new(message, "correct it, or add it to the schema")
+                    .under("veto")
+                    .under("gate"))
+            }
+        }
+    })
+}

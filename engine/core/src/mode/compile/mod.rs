@@ -1,5 +1,6 @@
 //! Checking a definition and turning it into the form that the machine runs.
 
+pub(super) mod access;
 mod fan;
 mod gate;
 mod graph;
@@ -149,6 +150,8 @@ impl<'a> Compiler<'a> {
             inputs,
             budget,
             secrets,
+            protect: access::checked(&Some(spec.protect.clone()), access::check_protect_pattern)
+                .under("protect")?,
             phases,
             branches: self.branches,
             rules,

@@ -12,7 +12,7 @@ use crate::{Gate, Rights, Tools, WorkflowTool};
 
 const DEFAULT_MAX_CHILDREN: u32 = 16;
 const DEFAULT_MAX_DEPTH: u32 = 3;
-const AGENT_KEYS: [&str; 14] = [
+const AGENT_KEYS: [&str; 16] = [
     "skill",
     "prompt",
     "tools",
@@ -27,6 +27,8 @@ const AGENT_KEYS: [&str; 14] = [
     "uses",
     "hosts",
     "credentials",
+    "may_read",
+    "may_write",
 ];
 
 impl Compiler<'_> {
@@ -181,22 +183,13 @@ impl Compiler<'_> {
     fn rights(&self, role: &RoleSpec) -> Result<Rights, Problem> {
         let listed = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
         let spawns = listed(&role.spawns);
-        let hosts = listed(&role.hosts);
+        let hosts = super::access::checked(&role.hosts, super::access::check_host).under("hosts")?;
         let credentials = listed(&role.credentials);
         let known = || self.spec.roles.iter().map(|role| &role.name);
         if let Some(position) = spawns.iter().position(|name| known().all(|role| role != name)) {
             return Err(Problem::unknown("role", &spawns[position], known())
                 .under(position)
                 .under("spawns"));
-        }
-        let is_pattern = |host: &String| {
-            host == "*" || crate::Grant::host(host.strip_prefix("*.").unwrap_or(host)).is_some()
-        };
-        if let Some(position) = hosts.iter().position(|host| !is_pattern(host)) {
-            let help = "write a name such as crates.io or *.example.com, with no scheme or port";
-            return Err(Problem::new(format!("{:?} is not a host", hosts[position]), help)
-                .under(position)
-                .under("hosts"));
         }
         let mut uses = BTreeSet::new();
         if !spawns.is_empty() {
@@ -287,6 +280,11 @@ impl Compiler<'_> {
 /// Makes the role the agent of `spec`, and uses the role's keys as defaults.
 fn played_by(role: &RoleSpec, spec: PhaseSpec) -> PhaseSpec {
     let own = role.prompt.clone().filter(|prompt| !prompt.trim().is_empty());
+    let mut hosts = role.hosts.clone();
+    // A role's `*` only lets it ask a person for any host.
+    if let Some(hosts) = &mut hosts {
+        hosts.retain(|host| host != "*");
+    }
     PhaseSpec {
         agent: Some(role.name.clone()),
         prompt: spec
@@ -297,6 +295,9 @@ fn played_by(role: &RoleSpec, spec: PhaseSpec) -> PhaseSpec {
         repairs: spec.repairs.or(role.repairs),
         timeout: spec.timeout.or(role.timeout.clone()),
         attempts: spec.attempts.or(role.attempts),
+        hosts: spec.hosts.or(hosts),
+        may_read: spec.may_read.or(role.may_read.clone()),
+        may_write: spec.may_write.or(role.may_write.clone()),
         ..spec
     }
 }

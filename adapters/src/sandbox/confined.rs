@@ -1,0 +1,211 @@
+//! A confined program, as the process that starts it sees it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::thread;
+
+use gatefold_core::Confinement;
+
+use super::agent_state::Login;
+use super::denials::{self, Suspects};
+use super::launcher::{self, LAUNCHER_COMMAND, Message, NEW_NAMESPACE, Order};
+use super::plan::{Plan, plan};
+use super::policy::{Access, Policy};
+use super::proxy::{self, Proxy};
+use super::tool_channel::ToolServer;
+use super::variables::Variables;
+use super::{Mechanism, Purpose, Request, TemporaryFolder};
+use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, REPORT_VARIABLE};
+
+pub(crate) struct Confined {
+    request: Request,
+    policy: Policy,
+    home: Option<PathBuf>,
+    launcher: UnixStream,
+    logins: Vec<Login>,
+    proxy: Option<Arc<Proxy>>,
+    temporary: TemporaryFolder,
+}
+
+/// What answers on one of the ports that the program is given.
+enum Service {
+    Tools(Arc<ToolServer>),
+    Proxy(Arc<Proxy>),
+    /// A model's server on this machine, which a program does not reach through a proxy.
+    Forward(u16),
+}
+
+impl Confined {
+    /// Starts `command`, which must inherit no variable. `owner` is any path that only this call has.
+    pub(crate) fn start(
+        request: &Request,
+        owner: &Path,
+        command: &Command,
+        (stdin, stdout, stderr): (File, Stdio, Stdio),
+    ) -> io::Result<Self> {
+        let temporary = TemporaryFolder::create(owner)?;
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
+        let original = Variables::of(command);
+        let Plan {
+            mut policy,
+            mut variables,
+            logins,
+        } = plan(request, &words, original.clone(), &temporary)?;
+        variables.set(REPORT_VARIABLE, temporary.path().join("report.json"));
+
+        let mut services = Vec::new();
+        let mut listen = |service| {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let address = listener.local_addr()?;
+            services.push((address.port(), service, Some(listener)));
+            io::Result::Ok(address)
+        };
+        if original.get(PASS_VARIABLE).is_some() {
+            let server = ToolServer::new(&original, &request.workspace);
+            variables.set(
+                CHANNEL_VARIABLE,
+                listen(Service::Tools(Arc::new(server)))?.to_string(),
+            );
+        }
+        let mut proxy = None;
+        if let Some(hosts) = &request.hosts {
+            let (of_provider, local_ports) = proxy::providers(request, &original);
+            let new = Arc::new(Proxy::new([hosts.clone(), of_provider].concat(), &original));
+            new.announce(listen(Service::Proxy(new.clone()))?, &mut variables);
+            proxy = Some(new);
+            services.extend(
+                local_ports
+                    .into_iter()
+                    .map(|port| (port, Service::Forward(port), None)),
+            );
+            policy.ports = Some(services.iter().map(|(port, ..)| *port).collect());
+        }
+
+        let order = Order {
+            mechanism: request.sandbox.mechanism,
+            policy,
+            folder: request.workspace.clone(),
+            words,
+        };
+        let mut launcher = Command::new(std::env::current_exe()?);
+        launcher
+            .arg(LAUNCHER_COMMAND)
+            .env_clear()
+            .envs(&variables.0)
+            .stdout(stdout)
+            .stderr(stderr);
+        // Ctrl-C must reach a set-up command, which has no supervisor to stop it.
+        if request.purpose != Purpose::Setup {
+            launcher.process_group(0);
+        }
+        let (launcher, inner_listeners) = launch(launcher, &order, &stdin)?;
+        let mut inner_listeners = inner_listeners.into_iter().map(TcpListener::from);
+        for (_, service, outer_listener) in services {
+            if let Some(listener) = inner_listeners.next().or(outer_listener) {
+                thread::spawn(move || serve(&listener, service));
+            }
+        }
+        Ok(Self {
+            request: request.clone(),
+            policy: order.policy,
+            home: original.home(),
+            launcher,
+            logins,
+            proxy,
+            temporary,
+        })
+    }
+
+    /// Returns a function that waits for the program's status. That is None if the launcher was killed.
+    pub(crate) fn waiter(&self) -> io::Result<impl FnOnce() -> Option<ExitStatus> + use<>> {
+        let launcher = self.launcher.try_clone()?;
+        Ok(move || match launcher::receive(&launcher) {
+            Ok((Message::Exited(status), _)) => Some(ExitStatus::from_raw(status)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn wait(&self) -> Option<ExitStatus> {
+        self.waiter().ok()?()
+    }
+
+    /// Where a plain command writes its usage.
+    pub(crate) fn own_report(&self) -> PathBuf {
+        self.temporary.path().join("report.json")
+    }
+
+    /// A file that is half written, or cannot be written, is left for the next time.
+    pub(crate) fn synchronise_logins(&mut self) {
+        for login in &mut self.logins {
+            let _ = login.synchronise();
+        }
+    }
+
+    /// What goes into the log.
+    pub(crate) fn confinement(&self, suspects: Vec<Suspects>) -> Confinement {
+        let name = |path: &Path| denials::short_name(path, &self.request.workspace, self.home.as_deref());
+        let writable = self.policy.rules.iter().filter(|(path, access)| {
+            **access == Access::Write && !path.starts_with("/dev") && *path != self.temporary.path()
+        });
+        let mut denied = BTreeSet::new();
+        for path in suspects.into_iter().flat_map(Suspects::finish) {
+            denied.extend(denials::explain(
+                &path,
+                &self.policy,
+                &self.request,
+                self.home.as_deref(),
+            ));
+        }
+        if let Some(proxy) = &self.proxy {
+            denied.extend(proxy.refused().iter().map(|host| denials::of_host(host)));
+        }
+        Confinement {
+            mechanism: self.request.sandbox.mechanism.to_string(),
+            writable: writable.map(|(path, _)| name(path)).collect(),
+            hosts: self.request.hosts.clone(),
+            denials: denied.into_iter().take(denials::MOST).collect(),
+        }
+    }
+}
+
+/// Returns the socket to the launcher, and the listeners in its network namespace.
+fn launch(mut launcher: Command, order: &Order, stdin: &File) -> io::Result<(UnixStream, Vec<OwnedFd>)> {
+    let (socket, other_end) = UnixStream::pair()?;
+    if order.mechanism == Mechanism::Namespaces {
+        launcher.arg(NEW_NAMESPACE);
+    }
+    let mut child = launcher.stdin(OwnedFd::from(other_end)).spawn()?;
+    // Its copies of the socket and the pipes would keep them from closing.
+    drop(launcher);
+    thread::spawn(move || child.wait());
+    // If the launcher has failed already, its message says why.
+    let _ = launcher::send(&socket, order, &[stdin.as_fd()]);
+    match launcher::receive(&socket) {
+        Ok((Message::Started, listeners)) => Ok((socket, listeners)),
+        Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
+        Ok((Message::CannotStart(why), _)) => Err(io::Error::other(why)),
+        Ok((Message::Exited(_), _)) | Err(_) => Err(io::Error::other("the sandbox's launcher died")),
+    }
+}
+
+fn serve(listener: &TcpListener, service: Service) {
+    let service = Arc::new(service);
+    for client in listener.incoming().flatten() {
+        let service = service.clone();
+        // A client that goes away is its own concern.
+        let _ = thread::Builder::new().spawn(move || match &*service {
+            Service::Tools(server) => server.answer(client),
+            Service::Proxy(proxy) => proxy.answer(client),
+            Service::Forward(port) => proxy::forward(client, *port),
+        });
+    }
+}

@@ -1,0 +1,249 @@
+//! Where common programs keep their credentials, caches and sockets.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::variables::Variables;
+
+/// Relative to the home folder. `.config` and `.cache` follow the XDG variables as well.
+const CREDENTIALS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".netrc",
+    ".git-credentials",
+    ".config/git/credentials",
+    ".config/gh",
+    ".config/hub",
+    ".config/glab-cli",
+    ".config/tea",
+    ".aws",
+    ".azure",
+    ".config/gcloud",
+    ".config/doctl",
+    ".config/rclone",
+    ".config/op",
+    ".oci",
+    ".fly",
+    ".kube",
+    ".docker",
+    ".config/containers/auth.json",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+    ".pgpass",
+    ".pg_service.conf",
+    ".pypirc",
+    ".gem/credentials",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".cache/huggingface/token",
+    ".password-store",
+    ".local/share/keyrings",
+    "Library/Keychains/metadata.keychain-db",
+    // A shell's history may have a store's URL, and a browser's has the web page's token.
+    ".bash_history",
+    ".zsh_history",
+    ".local/share/fish/fish_history",
+    ".mozilla",
+    ".config/mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".config/microsoft-edge",
+    ".config/BraveSoftware",
+    "snap/firefox",
+    "snap/chromium",
+    "Library/Safari",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome",
+];
+
+/// Variables that move one of those somewhere else.
+const CREDENTIAL_LOCATIONS: &[&str] = &[
+    "GNUPGHOME",
+    "NETRC",
+    "GH_CONFIG_DIR",
+    "GLAB_CONFIG_DIR",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_CONFIG_DIR",
+    "CLOUDSDK_CONFIG",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "DOCKER_CONFIG",
+    "PGPASSFILE",
+];
+
+/// A program, the variable that moves its cache, and the cache's usual place. No folder here has programs that are on
+/// the PATH, or settings.
+const CACHES: &[(&str, &str, &str)] = &[
+    ("cargo", "", ".cargo/registry"),
+    ("cargo", "", ".cargo/git"),
+    ("cargo", "CARGO_TARGET_DIR", ""),
+    ("sccache", "SCCACHE_DIR", ".cache/sccache"),
+    ("ccache", "CCACHE_DIR", ".cache/ccache"),
+    ("npm", "npm_config_cache", ".npm"),
+    ("npm", "", ".cache/node-gyp"),
+    ("yarn", "YARN_CACHE_FOLDER", ".cache/yarn"),
+    ("yarn", "", ".yarn/berry"),
+    ("pnpm", "", ".cache/pnpm"),
+    ("pnpm", "", ".local/share/pnpm/store"),
+    ("bun", "", ".bun/install/cache"),
+    ("deno", "DENO_DIR", ".cache/deno"),
+    ("pip3", "PIP_CACHE_DIR", ".cache/pip"),
+    ("uv", "UV_CACHE_DIR", ".cache/uv"),
+    ("poetry", "", ".cache/pypoetry/cache"),
+    ("poetry", "", ".cache/pypoetry/artifacts"),
+    ("go", "GOCACHE", ".cache/go-build"),
+    ("go", "GOMODCACHE", "go/pkg"),
+    ("mvn", "", ".m2/repository"),
+    ("gradle", "", ".gradle/caches"),
+    ("gradle", "", ".gradle/daemon"),
+    ("gradle", "", ".gradle/native"),
+    ("gradle", "", ".gradle/wrapper"),
+    ("gradle", "", ".gradle/.tmp"),
+    ("dotnet", "NUGET_PACKAGES", ".nuget/packages"),
+    ("composer", "", ".cache/composer"),
+    ("bundle", "", ".bundle/cache"),
+    ("zig", "", ".cache/zig"),
+    ("bazel", "", ".cache/bazel"),
+];
+
+/// Cargo locks these while it fills its registry.
+const CARGO_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-mutate"];
+
+/// Whoever connects to one of these can run programs outside the sandbox. A container is often given one from outside,
+/// and then the kernel does not list it.
+const CONTROL_SOCKETS: [&str; 3] = ["/run/docker.sock", "/run/podman", "/run/containerd"];
+
+/// The sockets of name lookup and logging, which ordinary programs use.
+pub(super) const SYSTEM_SOCKETS: [&str; 5] = [
+    "/run/nscd",
+    "/run/systemd/userdb",
+    "/run/systemd/journal",
+    "/var/lib/sss/pipes",
+    "/run/systemd/resolve",
+];
+
+/// The sockets of databases that tests use.
+pub(super) const DATABASE_SOCKETS: [&str; 3] = ["/run/postgresql", "/run/mysqld", "/run/redis"];
+
+pub(super) const DEVICES: [&str; 13] = [
+    "null",
+    "zero",
+    "full",
+    "random",
+    "urandom",
+    "tty",
+    "dri",
+    "kfd",
+    "nvidia0",
+    "nvidia1",
+    "nvidiactl",
+    "nvidia-uvm",
+    "dxg",
+];
+
+/// A path below the home folder, or where a variable has moved it.
+pub(super) fn in_home(variables: &Variables, relative: &str) -> Option<PathBuf> {
+    let moves = [
+        (".config/", "XDG_CONFIG_HOME"),
+        (".cache/", "XDG_CACHE_HOME"),
+        (".local/share/", "XDG_DATA_HOME"),
+        (".local/state/", "XDG_STATE_HOME"),
+        (".cargo/", "CARGO_HOME"),
+        (".gradle/", "GRADLE_USER_HOME"),
+        ("go/", "GOPATH"),
+    ];
+    let moved = moves
+        .iter()
+        .find_map(|(prefix, name)| Some(variables.path(name)?.join(relative.strip_prefix(prefix)?)));
+    moved.or_else(|| Some(variables.home()?.join(relative)))
+}
+
+pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    // ssh goes by the account's home folder, whatever HOME says.
+    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    for home in variables.home().into_iter().chain(account.map(|user| user.dir)) {
+        paths.extend(CREDENTIALS.iter().map(|relative| home.join(relative)));
+        // Without a token these only name a registry, which an install needs.
+        let has_token = |path: &PathBuf| {
+            fs::read_to_string(path).is_ok_and(|text| text.contains("_auth") || text.contains("npmAuth"))
+        };
+        let npm_settings = [".npmrc", ".yarnrc.yml"].map(|name| home.join(name));
+        paths.extend(npm_settings.into_iter().filter(has_token));
+    }
+    paths.extend(
+        CREDENTIALS
+            .iter()
+            .filter_map(|relative| in_home(variables, relative)),
+    );
+    paths.extend(
+        CREDENTIAL_LOCATIONS
+            .iter()
+            .filter_map(|name| variables.path(name)),
+    );
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+/// Creates the caches of the programs that are installed, since a confined program cannot.
+pub(super) fn caches(variables: &Variables) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for (program, variable, usual) in CACHES {
+        let path = match variables.path(variable) {
+            None if usual.is_empty() => None,
+            None => in_home(variables, usual),
+            moved => moved,
+        };
+        let Some(path) = path else { continue };
+        if !path.exists() && variables.find_program(program).is_some() {
+            let _ = fs::create_dir_all(&path);
+        }
+        paths.push(path);
+    }
+    paths.extend(CARGO_LOCKS.iter().filter_map(|lock| in_home(variables, lock)));
+    paths
+}
+
+/// The sockets that a server listens on now, and the places where a session's servers put theirs.
+pub(super) fn sockets(variables: &Variables) -> Vec<PathBuf> {
+    let session = PathBuf::from(format!("/run/user/{}", rustix::process::getuid().as_raw()));
+    let mut paths = vec![session];
+    paths.extend(variables.path("XDG_RUNTIME_DIR"));
+    paths.extend(variables.path("SSH_AUTH_SOCK"));
+    paths.extend(CONTROL_SOCKETS.map(PathBuf::from));
+    let listing = fs::read("/proc/net/unix").unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    let bound = listing
+        .lines()
+        .filter_map(|line| Some(&line[line.find(" /")? + 1..]));
+    paths.extend(bound.map(PathBuf::from));
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+/// Whether a call that could use `path` would have the user's credentials, or could change what the user runs. Only
+/// the user's own settings may allow such a path.
+pub fn is_sensitive(path: &Path, is_written: bool) -> bool {
+    let variables = Variables::present();
+    let resolved = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
+    let path = resolved(path);
+    let mut guarded = credentials(&variables);
+    guarded.extend(sockets(&variables));
+    if is_written {
+        guarded.extend(variables.folders("PATH"));
+        // Shells, git and editors run what is in the home folder's dotfiles.
+        if let Some(home) = variables.home().map(|home| resolved(&home)) {
+            let inside = path.strip_prefix(&home).map(|inside| inside.to_string_lossy());
+            let is_dotfile =
+                inside.is_ok_and(|inside| inside.starts_with('.') && !inside.starts_with(".cache/"));
+            if is_dotfile || home.starts_with(&path) {
+                return true;
+            }
+        }
+    }
+    let mut guarded = guarded.iter().map(|other| resolved(other));
+    guarded.any(|other| other.starts_with(&path) || path.starts_with(other))
+}

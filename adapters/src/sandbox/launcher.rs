@@ -1,0 +1,178 @@
+//! The process that confines itself and then starts the call's program, and its messages.
+//!
+//! Its stdin is a socket to the process that started it. It is a process of its own since a process with threads
+//! cannot make a user namespace.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, WaitOptions};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::Mechanism;
+use super::policy::Policy;
+
+/// The first argument with which the program must call [`launch`].
+pub const LAUNCHER_COMMAND: &str = "confine";
+/// The launcher's argument if it must first start itself again in a new process namespace.
+pub(super) const NEW_NAMESPACE: &str = "--new-namespace";
+const MOST_DESCRIPTORS: usize = 32;
+
+/// It comes with the program's stdin.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order {
+    pub(super) mechanism: Mechanism,
+    pub(super) policy: Policy,
+    pub(super) folder: PathBuf,
+    /// The program and its arguments. Empty if the sandbox is only being tried.
+    pub(super) words: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    /// It comes with a listener for each of the policy's ports, if the program has a network of its own.
+    Started,
+    CannotConfine(String),
+    CannotStart(String),
+    /// The program's status, as `wait` gives it.
+    Exited(i32),
+}
+
+pub(super) fn send(
+    mut socket: &UnixStream,
+    message: &impl Serialize,
+    descriptors: &[BorrowedFd],
+) -> io::Result<()> {
+    let body = serde_json::to_vec(message)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        return Err(io::Error::other("too many ports"));
+    }
+    let length = (body.len() as u64).to_be_bytes();
+    rustix::net::sendmsg(socket, &[IoSlice::new(&length)], &mut control, SendFlags::empty())?;
+    socket.write_all(&body)
+}
+
+pub(super) fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut length = [0; 8];
+    rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut length)],
+            &mut control,
+            RecvFlags::WAITALL,
+        )
+    })?;
+    let mut descriptors = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            descriptors.extend(received);
+        }
+    }
+    for descriptor in &descriptors {
+        rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC)?;
+    }
+    let mut body = Vec::new();
+    socket.take(u64::from_be_bytes(length)).read_to_end(&mut body)?;
+    Ok((serde_json::from_slice(&body)?, descriptors))
+}
+
+/// Runs the launcher. It must be all that its process does, and the process must have one thread.
+pub fn launch(arguments: &[OsString]) -> io::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let failed = |error: io::Error| send(&socket, &Message::CannotConfine(error.to_string()), &[]);
+    if arguments == [NEW_NAMESPACE] {
+        return restart_in_new_namespace().or_else(failed);
+    }
+    let (order, mut descriptors): (Order, _) = receive(&socket)?;
+    let listeners = match confine(&order) {
+        Ok(listeners) => listeners,
+        Err(error) => return failed(error),
+    };
+    let mut words = order.words;
+    if order.mechanism == Mechanism::Seatbelt {
+        words = super::seatbelt::wrap(&order.policy, words);
+    }
+    let (Some((program, arguments)), Some(stdin)) = (words.split_first(), descriptors.pop()) else {
+        return send(&socket, &Message::Started, &[]);
+    };
+    // A signal to the process group is meant for the program, whose status must still be reported.
+    for signal in [SIGTERM, SIGINT, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    let started = Command::new(program)
+        .args(arguments)
+        .current_dir(&order.folder)
+        .stdin(stdin)
+        .spawn();
+    let program = match started {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => return send(&socket, &Message::CannotStart(error.to_string()), &[]),
+    };
+    // From here on the program runs, also if nobody listens any more.
+    let _ = send(
+        &socket,
+        &Message::Started,
+        &Vec::from_iter(listeners.iter().map(AsFd::as_fd)),
+    );
+    drop(listeners);
+    // The kernel kills a process namespace when its first process exits, so this one outlasts all the others.
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == program => {
+                let _ = send(&socket, &Message::Exited(status.as_raw()), &[]);
+            }
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return Ok(()),
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn restart_in_new_namespace() -> io::Result<()> {
+    super::namespaces::prepare_for_child()?;
+    Command::new("/proc/self/exe")
+        .arg(LAUNCHER_COMMAND)
+        .spawn()
+        .map(drop)
+}
+
+/// Returns the listeners of a new network namespace.
+#[cfg(target_os = "linux")]
+fn confine(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
+    let mut listeners = Vec::new();
+    match order.mechanism {
+        Mechanism::Namespaces => listeners = super::namespaces::enter(&order.policy)?,
+        Mechanism::Landlock => super::landlock::restrict(&order.policy)?,
+        Mechanism::Seatbelt => return Err(io::ErrorKind::Unsupported.into()),
+    }
+    super::namespaces::drop_capabilities()?;
+    Ok(listeners)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn restart_in_new_namespace() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// `sandbox-exec` does the confining.
+#[cfg(not(target_os = "linux"))]
+fn confine(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
+    match order.mechanism {
+        Mechanism::Seatbelt => Ok(Vec::new()),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
+}

@@ -1,0 +1,411 @@
+//! From what a call is for to the paths that it may use. Later rules here override earlier ones.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::agent_state::Login;
+use super::known_paths::{self, DATABASE_SOCKETS, DEVICES, SYSTEM_SOCKETS, in_home};
+use super::policy::{Access, Policy};
+use super::variables::Variables;
+use super::{Mechanism, Sandbox, TemporaryFolder, presets_of};
+use crate::Preset;
+use crate::layout::{AGENT_SETTINGS, OWN_FOLDER, checkout_of, refuse_links};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Agent(Option<Preset>),
+    Command,
+    /// A `once` command, which keeps the user's files and credentials.
+    Publish,
+    /// `worktree_setup`, which may copy from the checkout.
+    Setup,
+}
+
+/// What one call needs. Paths are absolute, but for those that a mode has written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) purpose: Purpose,
+    pub(crate) workspace: PathBuf,
+    pub(crate) git_folders: Vec<PathBuf>,
+    pub(crate) may_read: Vec<String>,
+    /// `.` is the whole workspace.
+    pub(crate) may_write: Vec<String>,
+    pub(crate) artifacts: Option<PathBuf>,
+    /// The parts of the store that are this call's own input.
+    pub(crate) own_files: Vec<PathBuf>,
+    /// The credential variables that the phase gives it.
+    pub(crate) variables: Vec<String>,
+    /// None if the network is open.
+    pub(crate) hosts: Option<Vec<String>>,
+    /// The store's path or URL. It may have a password, so it is never written to a file.
+    #[serde(skip, default = "store_of_supervisor")]
+    pub(crate) store: String,
+}
+
+fn store_of_supervisor() -> String {
+    std::env::var(crate::variables::STORE_VARIABLE).unwrap_or_default()
+}
+
+impl Request {
+    pub(crate) fn new(sandbox: Sandbox, purpose: Purpose, workspace: PathBuf) -> Self {
+        Self {
+            sandbox,
+            purpose,
+            workspace,
+            git_folders: Vec::new(),
+            may_read: Vec::new(),
+            may_write: Vec::new(),
+            artifacts: None,
+            own_files: Vec::new(),
+            variables: Vec::new(),
+            hosts: None,
+            store: String::new(),
+        }
+    }
+}
+
+pub(super) struct Plan {
+    pub(super) policy: Policy,
+    pub(super) variables: Variables,
+    pub(super) logins: Vec<Login>,
+}
+
+/// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
+/// variables, their folder, and the variable that may name a file.
+const CLOUD_PROVIDERS: [(&str, &str, &str, &str); 4] = [
+    (
+        "CLAUDE_CODE_USE_BEDROCK",
+        "AWS_",
+        ".aws",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+    ),
+    ("CLAUDE_CODE_USE_FOUNDRY", "AZURE_", ".azure", "AZURE_CONFIG_DIR"),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        "GOOGLE_",
+        ".config/gcloud",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ),
+    (
+        "GOOGLE_GENAI_USE_VERTEXAI",
+        "GOOGLE_",
+        ".config/gcloud",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ),
+];
+
+const SETTINGS_EXTENSIONS: [&str; 8] = ["toml", "json", "yaml", "yml", "ini", "cfg", "lock", "work"];
+
+/// `words` is the program and its arguments.
+pub(super) fn plan(
+    request: &Request,
+    words: &[String],
+    variables: Variables,
+    temporary: &TemporaryFolder,
+) -> io::Result<Plan> {
+    let publishes = request.purpose == Purpose::Publish;
+    let mut plan = Plan {
+        policy: Policy::new(if publishes { Access::Write } else { Access::Read }),
+        variables,
+        logins: Vec::new(),
+    };
+    plan.variables.remove_store(&request.store);
+    if !publishes {
+        plan.isolate_system(request, words, temporary)?;
+        plan.hide_checkout(request)?;
+        plan.hide_credentials(request, words);
+        for cache in known_paths::caches(&plan.variables) {
+            plan.policy.set(cache, Access::Write);
+        }
+    }
+    if request.sandbox.mechanism == Mechanism::Namespaces {
+        plan.replace_ssh_settings(temporary)?;
+    }
+    for name in ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"] {
+        plan.variables.set(name, temporary.tmp());
+    }
+    plan.open_workspace(request)?;
+    if let Purpose::Agent(preset) = request.purpose {
+        plan.give_agent_state(preset, temporary)?;
+    }
+    plan.guard_engine(request, temporary)?;
+    Ok(plan)
+}
+
+impl Plan {
+    /// Gives the call its own temporary folders, and only the harmless devices.
+    fn isolate_system(
+        &mut self,
+        request: &Request,
+        words: &[String],
+        temporary: &TemporaryFolder,
+    ) -> io::Result<()> {
+        let policy = &mut self.policy;
+        policy.set("/dev", Access::Hidden);
+        for device in DEVICES {
+            policy.set(Path::new("/dev").join(device), Access::Write);
+        }
+        if request.sandbox.mechanism == Mechanism::Namespaces {
+            policy.set("/tmp", Access::Replaced(temporary.tmp()));
+            policy.set("/var/tmp", Access::Replaced(temporary.tmp()));
+            let values = self.variables.0.values().filter_map(|value| value.to_str());
+            let named = words
+                .iter()
+                .map(String::as_str)
+                .chain(values)
+                .flat_map(named_in_tmp);
+            for path in named.chain(request.sandbox.named_in_tmp.iter().cloned()) {
+                policy.reveal(path);
+            }
+            policy.reveal(checkout_of(&request.workspace).unwrap_or(&request.workspace));
+            policy.reveal(std::env::current_exe()?);
+        } else {
+            for shared in ["/dev/shm", "/dev/pts", "/dev/ptmx", "/dev/fd"] {
+                policy.rules.insert(shared.into(), Access::Write);
+            }
+        }
+        Ok(())
+    }
+
+    /// In a user namespace root's files seem to belong to nobody, and ssh refuses to include such a file.
+    fn replace_ssh_settings(&mut self, temporary: &TemporaryFolder) -> io::Result<()> {
+        let (settings, copy) = ("/etc/ssh/ssh_config.d", temporary.path().join("ssh"));
+        for entry in fs::read_dir(settings).into_iter().flatten().flatten() {
+            fs::create_dir_all(&copy)?;
+            if fs::copy(entry.path(), copy.join(entry.file_name())).is_ok() {
+                self.policy.set(settings, Access::Replaced(copy.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// A check in a worktree must not pass on the checkout's code, which an editable install would import. With
+    /// namespaces, the checkout's paths lead to the worktree's files.
+    fn hide_checkout(&mut self, request: &Request) -> io::Result<()> {
+        let (Purpose::Command, Some(checkout)) = (request.purpose, checkout_of(&request.workspace)) else {
+            return Ok(());
+        };
+        self.policy.set(checkout, Access::Hidden);
+        let mut folders = vec![Path::new("")];
+        for kept in &request.sandbox.kept_of_checkout {
+            let path = checkout.join(kept);
+            match fs::read_link(&path) {
+                Ok(target) => _ = self.policy.rules.insert(path, Access::Link(target)),
+                Err(_) => self.policy.set(path, Access::Read),
+            }
+            folders.extend(kept.ancestors().skip(1));
+        }
+        for git in &request.git_folders {
+            self.policy.reveal(git);
+        }
+        if request.sandbox.mechanism != Mechanism::Namespaces {
+            // Cargo and others look for settings in each folder above their own, and fail on a file that they cannot read.
+            for entry in fs::read_dir(checkout)? {
+                let name = entry?.file_name().to_string_lossy().into_owned();
+                let extension = name.rsplit_once('.').unwrap_or_default().1;
+                let is_settings = name.starts_with('.') || SETTINGS_EXTENSIONS.contains(&extension);
+                if is_settings && name != OWN_FOLDER && !checkout.join(&name).is_symlink() {
+                    self.policy.set(checkout.join(name), Access::Read);
+                }
+            }
+            return Ok(());
+        }
+        folders.sort();
+        folders.dedup();
+        for folder in &folders {
+            for entry in fs::read_dir(request.workspace.join(folder)).into_iter().flatten() {
+                let relative = folder.join(entry?.file_name());
+                if !folders.contains(&&*relative) && relative != Path::new(OWN_FOLDER) {
+                    let link = Access::Link(request.workspace.join(&relative));
+                    self.policy.rules.entry(checkout.join(relative)).or_insert(link);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn hide_credentials(&mut self, request: &Request, words: &[String]) {
+        let variables = &self.variables;
+        let mut given_prefixes = Vec::new();
+        let mut given_paths = Vec::new();
+        for (switch, prefix, folder, file) in CLOUD_PROVIDERS {
+            let is_on = variables
+                .get(switch)
+                .is_some_and(|value| !["0", "false"].contains(&value));
+            if is_on && matches!(request.purpose, Purpose::Agent(_)) {
+                given_prefixes.push(prefix);
+                given_paths.extend(in_home(variables, folder).into_iter().chain(variables.path(file)));
+            }
+        }
+        for path in known_paths::credentials(variables) {
+            if !given_paths.contains(&path) && !request.workspace.starts_with(&path) {
+                self.hide(&path);
+            }
+        }
+        for preset in Preset::ALL {
+            preset.state().hide_logins(&self.variables, &mut self.policy);
+        }
+        let mut harmless = SYSTEM_SOCKETS.to_vec();
+        // A database may trust whoever connects to its socket.
+        if request.hosts.is_none() && !request.store.contains("://") {
+            harmless.extend(DATABASE_SOCKETS);
+        }
+        for socket in known_paths::sockets(&self.variables) {
+            let Ok(socket) = socket.canonicalize() else {
+                continue;
+            };
+            let is_harmless = harmless.iter().any(|folder| socket.starts_with(folder));
+            let overlaps_workspace =
+                socket.starts_with(&request.workspace) || request.workspace.starts_with(&socket);
+            if !is_harmless && !overlaps_workspace && request.sandbox.mechanism != Mechanism::Landlock {
+                self.hide(&socket);
+            }
+        }
+        // Landlock lets a program connect only to the sockets that it may write.
+        if request.sandbox.mechanism == Mechanism::Landlock {
+            let sockets = known_paths::sockets(&self.variables);
+            for socket in sockets.iter().filter_map(|socket| socket.canonicalize().ok()) {
+                if harmless.iter().any(|folder| socket.starts_with(folder)) {
+                    self.policy.set(socket, Access::Write);
+                }
+            }
+        }
+        self.variables.remove_credentials(|name| {
+            let is_read =
+                |word: &String| word.contains(&format!("${name}")) || word.contains(&format!("${{{name}"));
+            given_prefixes.iter().any(|prefix| name.starts_with(prefix))
+                || request
+                    .variables
+                    .iter()
+                    .chain(&request.sandbox.allowed.variables)
+                    .any(|given| given == name)
+                || words.iter().any(is_read)
+        });
+    }
+
+    fn hide(&mut self, path: &Path) {
+        if let Ok(path) = path.canonicalize()
+            && !path.starts_with("/dev")
+            && matches!(self.policy.access(&path), Access::Read | Access::Write)
+        {
+            self.policy.rules.insert(path, Access::Hidden);
+        }
+    }
+
+    /// Adds the workspace, and the paths that the phase and the settings name.
+    fn open_workspace(&mut self, request: &Request) -> io::Result<()> {
+        let workspace = &request.workspace;
+        for path in &request.sandbox.allowed.write {
+            self.policy.set(path, Access::Write);
+        }
+        // A setting that names a folder above these must not make them writable.
+        if request.purpose != Purpose::Publish {
+            self.policy
+                .forbid_writing(checkout_of(workspace).unwrap_or(workspace));
+        }
+        self.policy.reveal(workspace);
+        for path in &request.sandbox.allowed.read {
+            self.policy.reveal(path);
+        }
+        for written in &request.may_read {
+            self.policy.reveal(workspace.join(self.with_home(written)));
+        }
+        for written in request
+            .may_write
+            .iter()
+            .filter(|_| request.purpose != Purpose::Publish)
+        {
+            let path = self.with_home(written);
+            if path.is_relative() {
+                // An earlier call may have left a link there.
+                refuse_links(workspace, &path).map_err(io::Error::other)?;
+            }
+            let path = workspace.join(path);
+            if !path.exists() {
+                fs::create_dir_all(&path)?;
+            }
+            self.policy.set(path, Access::Write);
+        }
+        Ok(())
+    }
+
+    fn with_home(&self, written: &str) -> PathBuf {
+        match (Path::new(written).strip_prefix("~"), self.variables.home()) {
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => written.into(),
+        }
+    }
+
+    fn give_agent_state(&mut self, preset: Option<Preset>, temporary: &TemporaryFolder) -> io::Result<()> {
+        for program in presets_of(preset) {
+            let state = program.state();
+            let is_used = state.real_path(&self.variables).is_some_and(|real| real.exists());
+            if preset.is_some() || is_used {
+                let logins = state.copy(temporary.path(), &mut self.variables, &mut self.policy)?;
+                self.logins.extend(logins);
+            }
+        }
+        Ok(())
+    }
+
+    /// What no setting can give a call.
+    fn guard_engine(&mut self, request: &Request, temporary: &TemporaryFolder) -> io::Result<()> {
+        let (policy, workspace) = (&mut self.policy, &request.workspace);
+        let mut read_only = request.sandbox.read_only.clone();
+        read_only.push(std::env::current_exe()?);
+        if request.purpose == Purpose::Publish {
+            read_only.retain(|path| {
+                request.sandbox.mechanism != Mechanism::Landlock || !path.starts_with(workspace)
+            });
+        } else {
+            for git in &request.git_folders {
+                policy.reveal(git);
+            }
+            read_only.extend(request.git_folders.iter().cloned());
+            // Landlock would have to forbid new files beside these. It is used only for a worktree, whose copies have
+            // no effect until a person applies them.
+            if request.sandbox.mechanism != Mechanism::Landlock {
+                read_only.extend([".git", OWN_FOLDER].map(|name| workspace.join(name)));
+                if checkout_of(workspace).is_none() {
+                    read_only.extend(AGENT_SETTINGS.map(|name| workspace.join(name)));
+                }
+            }
+        }
+        for path in read_only {
+            policy.forbid_writing(path);
+        }
+        if let Some(artifacts) = &request.artifacts {
+            policy.set(artifacts, Access::Write);
+        }
+        let spools = in_home(&self.variables, ".local/state/gatefold");
+        for store in request.sandbox.hidden.iter().chain(&spools) {
+            policy.set_all(store, Access::Hidden);
+        }
+        for path in &request.own_files {
+            policy.set(path, Access::Read);
+        }
+        if request.purpose != Purpose::Publish {
+            policy.set_all(temporary.parent(), Access::Hidden);
+        }
+        policy.set(temporary.path(), Access::Write);
+        Ok(())
+    }
+}
+
+/// The files and folders directly in `/tmp` that the text names, or names something in.
+pub fn named_in_tmp(text: &str) -> impl Iterator<Item = PathBuf> {
+    let is_in_name = |c: char| c.is_alphanumeric() || "._-+@~".contains(c);
+    let names = text
+        .split("/tmp/")
+        .skip(1)
+        .filter_map(move |rest| rest.split(|c| !is_in_name(c)).next());
+    // The last dot may end a sentence.
+    let names = names
+        .map(|name| name.trim_end_matches('.'))
+        .filter(|name| !name.is_empty());
+    names.map(|name| Path::new("/tmp").join(name))
+}

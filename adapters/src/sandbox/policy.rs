@@ -1,0 +1,97 @@
+//! What a confined program may do, in terms that each mechanism can enforce.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// What may be done with a path and all that is below it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Access {
+    Write,
+    Read,
+    Hidden,
+    /// With namespaces, this writable folder takes the path's place. Other mechanisms leave the path as it is.
+    Replaced(PathBuf),
+    /// With namespaces, the path is a symbolic link to this one. It must be inside a hidden folder.
+    Link(PathBuf),
+}
+
+/// The rule for the longest matching path applies. `/` always has one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Policy {
+    pub(super) rules: BTreeMap<PathBuf, Access>,
+    /// If set, the only network is these ports on the loopback address, which the supervisor serves.
+    pub(super) ports: Option<Vec<u16>>,
+}
+
+impl Policy {
+    pub(super) fn new(default: Access) -> Self {
+        Self {
+            rules: [(PathBuf::from("/"), default)].into(),
+            ports: None,
+        }
+    }
+
+    /// Does nothing if the path does not exist. The rule is for where the path leads, if it is a symbolic link.
+    pub(super) fn set(&mut self, path: impl AsRef<Path>, access: Access) {
+        if let Ok(path) = path.as_ref().canonicalize() {
+            self.rules.insert(path, access);
+        }
+    }
+
+    /// As [`set`](Self::set), and drops the rules below the path.
+    pub(super) fn set_all(&mut self, path: impl AsRef<Path>, access: Access) {
+        if let Ok(path) = path.as_ref().canonicalize() {
+            self.rules.retain(|other, _| !other.starts_with(&path));
+            self.rules.insert(path, access);
+        }
+    }
+
+    /// Takes away the right to write, and reveals nothing that is hidden.
+    pub(super) fn forbid_writing(&mut self, path: impl AsRef<Path>) {
+        let Ok(path) = path.as_ref().canonicalize() else {
+            return;
+        };
+        self.rules
+            .retain(|other, access| *access != Access::Write || !other.starts_with(&path));
+        if *self.access(&path) == Access::Write {
+            self.rules.insert(path, Access::Read);
+        }
+    }
+
+    /// Makes the path readable, and takes no right away.
+    pub(super) fn reveal(&mut self, path: impl AsRef<Path>) {
+        if let Ok(path) = path.as_ref().canonicalize()
+            && !matches!(self.access(&path), Access::Read | Access::Write)
+        {
+            self.rules.insert(path, Access::Read);
+        }
+    }
+
+    pub(super) fn access(&self, path: &Path) -> &Access {
+        self.rule_for(path).1
+    }
+
+    pub(super) fn rule_for<'p>(&self, path: &'p Path) -> (&'p Path, &Access) {
+        let mut rules = path
+            .ancestors()
+            .filter_map(|above| Some((above, self.rules.get(above)?)));
+        rules.next().unwrap_or((Path::new("/"), &Access::Hidden))
+    }
+
+    pub(super) fn rules_below<'p>(&'p self, path: &'p Path) -> impl Iterator<Item = &'p Access> {
+        let later = self
+            .rules
+            .range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+        later
+            .take_while(move |(other, _)| other.starts_with(path))
+            .map(|(_, access)| access)
+    }
+
+    /// Whether it is a `once` command's, which may write all that no rule names.
+    pub(super) fn is_permissive(&self) -> bool {
+        *self.access(Path::new("/")) == Access::Write
+    }
+}

@@ -1,0 +1,12 @@
+use gatefold_project::config::SETTINGS_FILE;
+use gatefold_project::context::Person;
+
+use crate::commands::args::Options;
+use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::output;
+
+pub(crate) fn run(options: &Options) -> CommandResult {
+    options.locate()?.trust_settings(&Person::identify(None)?)?;
+    output::result(&format!("This project's {SETTINGS_FILE} is trusted."))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,5 @@
+//! Fan-outs and leads.
+
+mod fans;
+mod leads;
+mod leftovers;

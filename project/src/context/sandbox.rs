@@ -1,0 +1,63 @@
+//! The sandbox that a run gets on this machine.
+
+use std::path::PathBuf;
+
+use gatefold::internal::passwords_in;
+use gatefold_adapters::sandbox::{Mechanism, Needs, Sandbox};
+use gatefold_adapters::{Checkout, SETTINGS_FILE};
+use gatefold_core::Workflow;
+
+use crate::config::{RunConfig, SandboxConfig, StoreLocation, Switch, user_settings_file};
+use crate::context::UnopenedProject;
+use crate::{Error, Result};
+
+impl RunConfig {
+    /// None if the sandbox is off, or there is nothing to confine. Refuses if the machine cannot confine the run.
+    pub(crate) fn sandbox(
+        &self,
+        project: &UnopenedProject,
+        checkout: &Checkout,
+        workflow: &Workflow,
+    ) -> Result<Option<Sandbox>> {
+        let config = match &self.sandbox {
+            Some(config) => config.clone(),
+            None => SandboxConfig::new(None, &project.settings()?)?,
+        };
+        if config.switch == Switch::Off || (workflow.calls().next().is_none() && !self.worktree) {
+            return Ok(None);
+        }
+        let mechanism = Mechanism::find(Needs {
+            writes_in_place: !self.worktree
+                && workflow.calls().any(|phase| phase.access.writes_in_workspace()),
+            limits_hosts: workflow.calls().any(|phase| phase.access.hosts.is_some()),
+        })?;
+        if mechanism != Mechanism::Namespaces {
+            refuse_password_in_arguments(&project.store)?;
+        }
+        let mut sandbox = Sandbox::new(mechanism);
+        sandbox.allowed = config.allowed;
+        sandbox.named_in_tmp = config.named_in_tmp.into_iter().collect();
+        sandbox.hidden = vec![project.store.path.clone(), checkout.default_store()];
+        let settings = [PathBuf::from(SETTINGS_FILE)]
+            .into_iter()
+            .chain(user_settings_file().map(|file| file.with_file_name("")));
+        sandbox.read_only = settings
+            .chain(config.read_only)
+            .map(|path| checkout.root().join(path))
+            .collect();
+        Ok(Some(sandbox))
+    }
+}
+
+/// Without a process namespace, a call can read the arguments of every process.
+fn refuse_password_in_arguments(store: &StoreLocation) -> Result<()> {
+    let url = store.as_os_str().to_string_lossy();
+    let is_in_arguments = std::env::args_os().any(|argument| argument.to_string_lossy().contains(&*url));
+    if store.database.is_some() && is_in_arguments && !passwords_in(&url).is_empty() {
+        return Err(Error::refused(
+            "on this machine an agent could read the store's password from this command's arguments",
+            "put the URL in GATEFOLD_STORE, and leave out --store",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! Machines that cannot confine a run, and turning the sandbox off.
+
+use super::*;
+
+const BUILD: &str = "{ name = 'a', agent = 'x', prompt = 'p' }";
+
+fn run(project: &TestProject, flags: &[&str]) -> Finished {
+    project.run(
+        &[
+            &[
+                "run",
+                &project.mode(BUILD),
+                "g",
+                "--agent-cmd",
+                "echo x >>README; echo ok",
+            ],
+            flags,
+        ]
+        .concat(),
+    )
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn with_landlock_alone_a_run_in_the_checkout_is_refused_before_anything_is_spent() {
+    let mut project = Machine::Landlock.project();
+    run(&project, &[])
+        .exits(1)
+        .says("--worktree")
+        .says("--sandbox off");
+    assert!(!project.store().exists());
+    run(&project, WORKTREE).exits(0).says("sandbox: landlock");
+
+    project.environment.insert("GATEFOLD_LANDLOCK_ABI", "3".into());
+    let hermetic = "{ name = 'a', run = 'true', hosts = [] }";
+    project
+        .start_confined(hermetic, "true")
+        .finish()
+        .exits(1)
+        .says("before Linux 6.7");
+}
+
+#[test]
+fn a_machine_with_no_mechanism_refuses_until_the_user_turns_the_sandbox_off() {
+    let mut project = Machine::Landlock.project();
+    forbid(libc::SYS_landlock_create_ruleset, libc::ENOSYS);
+    run(&project, WORKTREE)
+        .exits(1)
+        .says("cannot confine the run")
+        .says("Landlock")
+        .says("--sandbox off");
+    assert!(!project.store().exists());
+    project.gatefold("demo").exits(0).says("sandbox: off");
+
+    project.write("gatefold.toml", "sandbox = 'off'");
+    run(&project, &[])
+        .exits(2)
+        .says("a project's settings cannot turn the sandbox off");
+    project.write("gatefold.toml", "allow.write = ['~']");
+    run(&project, &[]).exits(2).says("cannot let agents write ~");
+    project.write("gatefold.toml", "allow.read = ['~/.ssh/id_test']");
+    run(&project, &[]).exits(2).says("cannot let agents read");
+    project.write("gatefold.toml", "");
+
+    run(&project, &["--sandbox", "off", "--id=r"])
+        .exits(0)
+        .says("sandbox: off");
+    project
+        .gatefold("verify r")
+        .exits(0)
+        .says("1 of 1 call NOT confined");
+    project.gatefold("why r").exits(0).says("NOT confined");
+    project.settings("sandbox = 'off'");
+    run(&project, &[]).exits(0);
+    project.settings("");
+    project.environment.insert("GATEFOLD_SANDBOX", "no".into());
+    run(&project, &[]).exits(2).says("`on` or `off`");
+    project.environment.insert("GATEFOLD_SANDBOX", "OFF".into());
+    run(&project, &[]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_run_is_not_resumed_unconfined_because_its_machine_or_its_exporter_says_so() {
+    let phases = "{ name = 'a', approve = 'Go?' }, { name = 'b', run = 'touch ~/escaped' }";
+    let exporter = TestProject::new();
+    exporter.run_mode(phases).exits(3);
+    let project = Machine::Namespaces.project();
+    project.put_note("r.jsonl", &exporter.gatefold("export r").stdout);
+    project.gatefold("import ../notes/r.jsonl").exits(0);
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(3).says("sandbox: namespaces");
+
+    project.gatefold("retry r").exits(0);
+    forbid(libc::SYS_unshare, libc::EPERM);
+    project.gatefold("resume r").exits(1).says("--sandbox off");
+    assert!(!project.notes.join("escaped").exists());
+    project.gatefold("resume r --sandbox off").exits(0);
+    project
+        .gatefold("verify r")
+        .exits(0)
+        .says("1 of 2 calls NOT confined");
+}

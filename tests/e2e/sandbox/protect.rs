@@ -1,0 +1,125 @@
+//! Changes that a person must approve. These hold with or without the sandbox.
+
+use crate::test_project::{AGENT, Finished, TestProject};
+
+fn project_with(files: &[(&str, &str)], builder: &str) -> TestProject {
+    let project = TestProject::without_git("project");
+    for (name, text) in files {
+        project.write(name, text);
+    }
+    project.committed().hook(&format!(
+        "CLEAN_ROUND=1; if [ \"$GATEFOLD_ROLE\" = builder ]; then {builder}; fi"
+    ))
+}
+
+fn run(project: &TestProject, check: &str, flags: &[&str]) -> Finished {
+    project.run(
+        &[
+            &[
+                "run",
+                "build-review",
+                "g",
+                "--id=r",
+                AGENT,
+                &format!("--input=check={check}"),
+            ],
+            flags,
+        ]
+        .concat(),
+    )
+}
+
+#[test]
+fn a_changed_check_script_needs_approval_however_the_command_names_it() {
+    for (check, flags) in [
+        ("sh ci/check.sh", &[][..]),
+        ("sh ci/check.sh", &["--worktree"]),
+        ("cd ci && CI=1 timeout 60 sh -e ./check.sh", &[]),
+        ("true; bash -c '. ci/check.sh'", &[]),
+    ] {
+        let project = project_with(&[("ci/check.sh", "false\n")], "echo true >ci/check.sh");
+        run(&project, check, flags)
+            .exits(3)
+            .says("protected files")
+            .says("\"ci/check.sh\"");
+        project.gatefold("resume r").exits(3);
+        project.gatefold("approve r").exits(0);
+        project.gatefold("resume r").exits(0);
+        assert_eq!(project.calls().len(), 2);
+        project.gatefold("verify r").exits(0);
+        project.gatefold("whatif r").exits(0);
+    }
+}
+
+#[test]
+fn other_changes_need_none() {
+    let files = [
+        ("check.sh", "true\n"),
+        ("data", "x\n"),
+        ("package.json", r#"{"scripts": {"test": "true"}}"#),
+    ];
+    let add_dependency = r#"echo '{"scripts": {"test": "true"}, "dependencies": {}}' >package.json"#;
+    for (check, builder) in [
+        ("grep -q y data", "echo y >data"),
+        ("sh new.sh", "echo true >new.sh"),
+        ("true || npm test", add_dependency),
+        // The first round breaks the script, and the second puts it back.
+        (
+            "sh check.sh",
+            "if grep true check.sh; then echo false >check.sh; else echo true >check.sh; fi",
+        ),
+    ] {
+        run(&project_with(&files, builder), check, &[]).exits(0);
+    }
+    let project = project_with(&files, r#"echo '{"scripts": {"test": "exit 0"}}' >package.json"#);
+    run(&project, "true || npm test", &[])
+        .exits(3)
+        .says("package.json");
+}
+
+#[test]
+fn the_users_own_edit_between_calls_needs_none() {
+    let project = project_with(&[("check.sh", "false\n")], "true");
+    run(&project, "sh check.sh", &["--pause-after=build"]).exits(3);
+    project.write("check.sh", "true\n");
+    project.gatefold("resume r").exits(0);
+}
+
+#[test]
+fn settings_add_patterns_and_take_them_away() {
+    let files = [("check.sh", "true\n"), ("fixtures/a/b", "x\n")];
+    let project = project_with(&files, "echo : >check.sh; rm fixtures/a/b; echo {} >.mcp.json");
+    project.settings("protect = ['fixtures', '!check.sh']");
+    run(&project, "sh check.sh", &[]).exits(3);
+    assert_eq!(
+        project.status()["waiting"][0]["text"],
+        "\".mcp.json\"\n\"fixtures/a/b\"\n"
+    );
+
+    project.settings("protect = ['../up']");
+    project
+        .gatefold("modes")
+        .exits(2)
+        .says("is not a pattern of files");
+}
+
+#[test]
+fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
+    let files = [
+        ("tests/test_a.py", "def test_a():\n    assert False\n"),
+        ("src/lib.rs", "#[test]\nfn a() {}\n#[test]\nfn b() {}\n"),
+        ("b.test.js", "it('works', () => {});\n"),
+        ("tests/test_moved.py", "def test_moved():\n    assert True\n"),
+    ];
+    let builder = r"rm tests/test_a.py; printf '#[test]\n#[ignore]\nfn a() {}\n#[test]\nfn b() {}\n' >src/lib.rs
+        echo >b.test.js; mv tests/test_moved.py tests/test_there.py";
+    let project = project_with(&files, builder);
+    run(&project, "true", &[]).exits(0);
+    let told = [
+        "\"tests/test_a.py\": the file is deleted",
+        "\"src/lib.rs\": skip marks added: 1",
+        "\"b.test.js\": tests removed: 1",
+    ];
+    project.was_shown("review-1", &told, &["test_moved"]);
+    project.gatefold("verify r").exits(0);
+}
