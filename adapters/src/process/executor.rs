@@ -1,6 +1,6 @@
 //! The driver's side of a supervised call.
 
-use super::confinement;
+use super::{call_variables, confinement};
 use crate::sandbox::{Sandbox, TemporaryFolder};
 use crate::variables::CHANNEL_VARIABLE;
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
-use gatefold_core::{Budget, Failure, Limits, Tools, Tree, variable_name};
+use gatefold_core::{Budget, Failure, Limits, Tools, Tree};
 
 use super::tree::ProcessTree;
 use crate::RunWorkspace;
@@ -24,11 +24,6 @@ use crate::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
-const INPUT_PREFIX: &str = "GATEFOLD_INPUT_";
-const INPUT_FILE_PREFIX: &str = "GATEFOLD_FILE_";
-const ITEM_VARIABLES: [&str; 2] = ["GATEFOLD_ITEM_VALUE", "GATEFOLD_ITEM_FILE"];
-/// Linux refuses to start a program with a variable of 128 KiB.
-const VARIABLE_BYTES: usize = 100 << 10;
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How many polls to allow a supervisor that cannot write its result, so that it can notice freed disk space.
 const STALLED_LOOKS: u32 = 40;
@@ -147,7 +142,12 @@ impl ProcessExecutor {
             }
         };
         fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
-        launch.environment.extend(self.variables(call, spool)?);
+        launch.environment.extend(call_variables::of(
+            call,
+            &self.workspace,
+            spool,
+            &self.supervisor.program,
+        )?);
         launch.environment.insert(
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
@@ -219,88 +219,14 @@ impl ProcessExecutor {
         })
     }
 
-    fn variables(&self, call: &Call, spool: &Spool) -> Result<Vec<(String, String)>> {
-        let role = if let Action::Agent { role, .. } = &call.action {
-            role.as_str()
-        } else {
-            ""
-        };
-        let fixed = [
-            (RUN_VARIABLE, call.run.to_string()),
-            (
-                "GATEFOLD_TREE",
-                if let Tree::Git(tree) = &call.tree {
-                    tree.clone()
-                } else {
-                    String::new()
-                },
-            ),
-            ("GATEFOLD_PHASE", call.attempt.at.path()),
-            ("GATEFOLD_ROLE", role.to_owned()),
-            (
-                "GATEFOLD_ITEM",
-                call.attempt.at.item().unwrap_or_default().to_owned(),
-            ),
-            ("GATEFOLD_ROUND", call.round.to_string()),
-            ("GATEFOLD_ATTEMPT", call.attempt.attempt.to_string()),
-            (
-                "GATEFOLD_ARTIFACTS",
-                self.workspace.artifacts()?.display().to_string(),
-            ),
-            ("GATEFOLD_IDEMPOTENCY_KEY", call.idempotency_key()),
-            (CALL_VARIABLE, call.attempt.call_key(&call.run)),
-        ];
-        let mut variables: Vec<_> = fixed
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect();
-        variables.push((
-            "GATEFOLD_TOOLS".into(),
-            call.tools.map(|tools| tools.to_string()).unwrap_or_default(),
-        ));
-        if call.workflow_tools.is_some() {
-            let grants = Vec::from_iter(call.grants.iter().map(ToString::to_string)).join(" ");
-            let of_role = [
-                (PASS_VARIABLE, spool.issue_pass().at(&spool.0)?),
-                ("GATEFOLD_PROGRAM", self.supervisor.program.display().to_string()),
-                ("GATEFOLD_GRANTS", grants),
-            ];
-            variables.extend(of_role.map(|(name, value)| (name.to_owned(), value)));
-        }
-        let inputs = call.inputs.iter().map(|(name, value)| {
-            let name = variable_name(name);
-            (
-                [INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")),
-                value,
-            )
-        });
-        for ([name, file_name], value) in inputs.chain(
-            call.item
-                .iter()
-                .map(|item| (ITEM_VARIABLES.map(str::to_owned), item)),
-        ) {
-            if value.len() <= VARIABLE_BYTES && !value.contains('\0') {
-                variables.push((name, value.clone()));
-            } else {
-                let path = spool.files().join(name);
-                fs::write(&path, value).at(&path)?;
-                variables.push((file_name, path.display().to_string()));
-            }
-        }
-        Ok(variables)
-    }
-
     fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {
         let mut command = tokio::process::Command::new(&self.supervisor.program);
         // If this run was itself started inside a call, that call's inputs are not ours.
-        for (name, _) in std::env::vars_os() {
-            if [INPUT_PREFIX, INPUT_FILE_PREFIX]
-                .iter()
-                .chain(&ITEM_VARIABLES)
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
-            {
-                command.env_remove(name);
-            }
+        for name in std::env::vars_os()
+            .map(|(name, _)| name)
+            .filter(call_variables::is_input)
+        {
+            command.env_remove(name);
         }
         let errors = File::create(spool.supervisor_errors()).at(&spool.0)?;
         // The store URL may contain a password, so it is passed in the environment, not in a file. The

@@ -1,6 +1,7 @@
 //! Calls as processes. Each runs under a supervisor that outlives the engine and leaves the result in a spool,
 //! from which the same or a later driver collects it.
 
+mod call_variables;
 mod confinement;
 mod executor;
 mod listener;

@@ -1,5 +1,8 @@
 //! From what a call is for to the paths that it may use. Later rules here override earlier ones.
 
+mod checkout;
+mod credentials;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::agent_state::Login;
-use super::known_paths::{self, DATABASE_SOCKETS, DEVICES, SYSTEM_SOCKETS, in_home};
+use super::known_paths::{self, DEVICES, in_home};
 use super::policy::{Access, Policy};
 use super::variables::Variables;
 use super::{Mechanism, Sandbox, TemporaryFolder, presets_of};
@@ -74,32 +77,6 @@ pub(super) struct Plan {
     pub(super) logins: Vec<Login>,
 }
 
-/// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
-/// variables, their folder, and the variable that may name a file.
-const CLOUD_PROVIDERS: [(&str, &str, &str, &str); 4] = [
-    (
-        "CLAUDE_CODE_USE_BEDROCK",
-        "AWS_",
-        ".aws",
-        "AWS_WEB_IDENTITY_TOKEN_FILE",
-    ),
-    ("CLAUDE_CODE_USE_FOUNDRY", "AZURE_", ".azure", "AZURE_CONFIG_DIR"),
-    (
-        "CLAUDE_CODE_USE_VERTEX",
-        "GOOGLE_",
-        ".config/gcloud",
-        "GOOGLE_APPLICATION_CREDENTIALS",
-    ),
-    (
-        "GOOGLE_GENAI_USE_VERTEXAI",
-        "GOOGLE_",
-        ".config/gcloud",
-        "GOOGLE_APPLICATION_CREDENTIALS",
-    ),
-];
-
-const SETTINGS_EXTENSIONS: [&str; 8] = ["toml", "json", "yaml", "yml", "ini", "cfg", "lock", "work"];
-
 /// `words` is the program and its arguments.
 pub(super) fn plan(
     request: &Request,
@@ -118,6 +95,7 @@ pub(super) fn plan(
         plan.isolate_system(request, words, temporary)?;
         plan.hide_checkout(request)?;
         plan.hide_credentials(request, words);
+        plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {
             plan.policy.set(cache, Access::Write);
         }
@@ -181,119 +159,6 @@ impl Plan {
             }
         }
         Ok(())
-    }
-
-    /// A check in a worktree must not pass on the checkout's code, which an editable install would import. With
-    /// namespaces, the checkout's paths lead to the worktree's files.
-    fn hide_checkout(&mut self, request: &Request) -> io::Result<()> {
-        let (Purpose::Command, Some(checkout)) = (request.purpose, checkout_of(&request.workspace)) else {
-            return Ok(());
-        };
-        self.policy.set(checkout, Access::Hidden);
-        let mut folders = vec![Path::new("")];
-        for kept in &request.sandbox.kept_of_checkout {
-            let path = checkout.join(kept);
-            match fs::read_link(&path) {
-                Ok(target) => _ = self.policy.rules.insert(path, Access::Link(target)),
-                Err(_) => self.policy.set(path, Access::Read),
-            }
-            folders.extend(kept.ancestors().skip(1));
-        }
-        for git in &request.git_folders {
-            self.policy.reveal(git);
-        }
-        if request.sandbox.mechanism != Mechanism::Namespaces {
-            // Cargo and others look for settings in each folder above their own, and fail on a file that they cannot read.
-            for entry in fs::read_dir(checkout)? {
-                let name = entry?.file_name().to_string_lossy().into_owned();
-                let extension = name.rsplit_once('.').unwrap_or_default().1;
-                let is_settings = name.starts_with('.') || SETTINGS_EXTENSIONS.contains(&extension);
-                if is_settings && name != OWN_FOLDER && !checkout.join(&name).is_symlink() {
-                    self.policy.set(checkout.join(name), Access::Read);
-                }
-            }
-            return Ok(());
-        }
-        folders.sort();
-        folders.dedup();
-        for folder in &folders {
-            for entry in fs::read_dir(request.workspace.join(folder)).into_iter().flatten() {
-                let relative = folder.join(entry?.file_name());
-                if !folders.contains(&&*relative) && relative != Path::new(OWN_FOLDER) {
-                    let link = Access::Link(request.workspace.join(&relative));
-                    self.policy.rules.entry(checkout.join(relative)).or_insert(link);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn hide_credentials(&mut self, request: &Request, words: &[String]) {
-        let variables = &self.variables;
-        let mut given_prefixes = Vec::new();
-        let mut given_paths = Vec::new();
-        for (switch, prefix, folder, file) in CLOUD_PROVIDERS {
-            let is_on = variables
-                .get(switch)
-                .is_some_and(|value| !["0", "false"].contains(&value));
-            if is_on && matches!(request.purpose, Purpose::Agent(_)) {
-                given_prefixes.push(prefix);
-                given_paths.extend(in_home(variables, folder).into_iter().chain(variables.path(file)));
-            }
-        }
-        for path in known_paths::credentials(variables) {
-            if !given_paths.contains(&path) && !request.workspace.starts_with(&path) {
-                self.hide(&path);
-            }
-        }
-        for preset in Preset::ALL {
-            preset.state().hide_logins(&self.variables, &mut self.policy);
-        }
-        let mut harmless = SYSTEM_SOCKETS.to_vec();
-        // A database may trust whoever connects to its socket.
-        if request.hosts.is_none() && !request.store.contains("://") {
-            harmless.extend(DATABASE_SOCKETS);
-        }
-        for socket in known_paths::sockets(&self.variables) {
-            let Ok(socket) = socket.canonicalize() else {
-                continue;
-            };
-            let is_harmless = harmless.iter().any(|folder| socket.starts_with(folder));
-            let overlaps_workspace =
-                socket.starts_with(&request.workspace) || request.workspace.starts_with(&socket);
-            if !is_harmless && !overlaps_workspace && request.sandbox.mechanism != Mechanism::Landlock {
-                self.hide(&socket);
-            }
-        }
-        // Landlock lets a program connect only to the sockets that it may write.
-        if request.sandbox.mechanism == Mechanism::Landlock {
-            let sockets = known_paths::sockets(&self.variables);
-            for socket in sockets.iter().filter_map(|socket| socket.canonicalize().ok()) {
-                if harmless.iter().any(|folder| socket.starts_with(folder)) {
-                    self.policy.set(socket, Access::Write);
-                }
-            }
-        }
-        self.variables.remove_credentials(|name| {
-            let is_read =
-                |word: &String| word.contains(&format!("${name}")) || word.contains(&format!("${{{name}"));
-            given_prefixes.iter().any(|prefix| name.starts_with(prefix))
-                || request
-                    .variables
-                    .iter()
-                    .chain(&request.sandbox.allowed.variables)
-                    .any(|given| given == name)
-                || words.iter().any(is_read)
-        });
-    }
-
-    fn hide(&mut self, path: &Path) {
-        if let Ok(path) = path.canonicalize()
-            && !path.starts_with("/dev")
-            && matches!(self.policy.access(&path), Access::Read | Access::Write)
-        {
-            self.policy.rules.insert(path, Access::Hidden);
-        }
     }
 
     /// Adds the workspace, and the paths that the phase and the settings name.

@@ -1,0 +1,100 @@
+//! Hiding the user's credentials, and the servers that act for them.
+
+use std::path::Path;
+
+use super::{Plan, Purpose, Request};
+use crate::Preset;
+use crate::sandbox::Mechanism;
+use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
+use crate::sandbox::policy::Access;
+
+/// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
+/// variables, their folder, and the variable that may name a file.
+const CLOUD_PROVIDERS: [(&str, &str, &str, &str); 4] = [
+    (
+        "CLAUDE_CODE_USE_BEDROCK",
+        "AWS_",
+        ".aws",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+    ),
+    ("CLAUDE_CODE_USE_FOUNDRY", "AZURE_", ".azure", "AZURE_CONFIG_DIR"),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        "GOOGLE_",
+        ".config/gcloud",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ),
+    (
+        "GOOGLE_GENAI_USE_VERTEXAI",
+        "GOOGLE_",
+        ".config/gcloud",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ),
+];
+
+impl Plan {
+    pub(super) fn hide_credentials(&mut self, request: &Request, words: &[String]) {
+        let variables = &self.variables;
+        let mut given_prefixes = Vec::new();
+        let mut given_paths = Vec::new();
+        for (switch, prefix, folder, file) in CLOUD_PROVIDERS {
+            let is_on = variables
+                .get(switch)
+                .is_some_and(|value| !["0", "false"].contains(&value));
+            if is_on && matches!(request.purpose, Purpose::Agent(_)) {
+                given_prefixes.push(prefix);
+                given_paths.extend(in_home(variables, folder).into_iter().chain(variables.path(file)));
+            }
+        }
+        for path in known_paths::credentials(variables) {
+            if !given_paths.contains(&path) && !request.workspace.starts_with(&path) {
+                self.hide(&path);
+            }
+        }
+        for preset in Preset::ALL {
+            preset.state().hide_logins(&self.variables, &mut self.policy);
+        }
+        self.variables.remove_credentials(|name| {
+            let is_read =
+                |word: &String| word.contains(&format!("${name}")) || word.contains(&format!("${{{name}"));
+            given_prefixes.iter().any(|prefix| name.starts_with(prefix))
+                || request
+                    .variables
+                    .iter()
+                    .chain(&request.sandbox.allowed.variables)
+                    .any(|given| given == name)
+                || words.iter().any(is_read)
+        });
+    }
+
+    pub(super) fn hide_sockets(&mut self, request: &Request) {
+        let mut harmless = SYSTEM_SOCKETS.to_vec();
+        // A database may trust whoever connects to its socket.
+        if request.hosts.is_none() && !request.store.contains("://") {
+            harmless.extend(DATABASE_SOCKETS);
+        }
+        let sockets = known_paths::sockets(&self.variables);
+        for socket in sockets.iter().filter_map(|socket| socket.canonicalize().ok()) {
+            let is_harmless = harmless.iter().any(|folder| socket.starts_with(folder));
+            let overlaps_workspace =
+                socket.starts_with(&request.workspace) || request.workspace.starts_with(&socket);
+            // A mount can only hide a socket. The other mechanisms allow only those that may be written.
+            match request.sandbox.mechanism {
+                Mechanism::Namespaces if !is_harmless && !overlaps_workspace => self.hide(&socket),
+                Mechanism::Landlock | Mechanism::Seatbelt if is_harmless => {
+                    self.policy.set(socket, Access::Write)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn hide(&mut self, path: &Path) {
+        if let Ok(path) = path.canonicalize()
+            && !path.starts_with("/dev")
+            && matches!(self.policy.access(&path), Access::Read | Access::Write)
+        {
+            self.policy.rules.insert(path, Access::Hidden);
+        }
+    }
+}
