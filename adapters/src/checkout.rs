@@ -1,6 +1,6 @@
 //! The folder that runs work in, and where Gatefold keeps its own files for it.
 
-use crate::layout::{SETTINGS_FILE, refuse_links};
+use crate::layout::refuse_links;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,8 +11,6 @@ use gatefold_store::{LocalStore, ProcessLock};
 use crate::error::{AdapterError, At, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repository};
 use crate::layout::{RUNS, STORE, TRASH, WORKTREES, is_runs_worktree, unfinished_mark};
-
-const SETTINGS_MARKS: &str = "untrusted-settings";
 
 /// A git checkout, or else a plain folder.
 #[derive(Clone, Debug)]
@@ -127,10 +125,12 @@ impl Checkout {
         }
     }
 
-    pub fn ignores(&self, path: &Path) -> bool {
+    /// Those of `paths` that git ignores.
+    pub fn ignored(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
         self.repository
             .as_ref()
-            .is_some_and(|repository| repository.ignores(path))
+            .map(|repository| repository.ignored(paths))
+            .unwrap_or_default()
     }
 
     pub fn git_folders(&self) -> Vec<PathBuf> {
@@ -147,43 +147,6 @@ impl Checkout {
             .as_ref()
             .map(Repository::outside_files)
             .unwrap_or_default()
-    }
-
-    /// A sandbox can keep a file read-only, but cannot keep one from being created. So a call that could create the
-    /// settings file leaves a mark, which stays if the file is there afterwards.
-    pub(crate) fn watch_for_new_settings(&self, run: &RunId, call: &str) -> Result<()> {
-        if self.is_runs_worktree() || self.root.join(SETTINGS_FILE).exists() {
-            return Ok(());
-        }
-        let marks = self.own_path(SETTINGS_MARKS);
-        fs::create_dir_all(&marks)
-            .and_then(|()| fs::write(marks.join(format!("{call}-{run}")), ""))
-            .at(&marks)
-    }
-
-    pub(crate) fn stop_watching_settings(&self, run: &RunId, call: &str) {
-        if self.root.join(SETTINGS_FILE).symlink_metadata().is_err() {
-            let _ = fs::remove_file(self.own_path(SETTINGS_MARKS).join(format!("{call}-{run}")));
-        }
-    }
-
-    /// The run whose call may have created the settings file, unless a person has trusted that file since.
-    pub fn suspected_author_of_settings(&self) -> Option<String> {
-        self.root.join(SETTINGS_FILE).metadata().ok()?;
-        let mark = fs::read_dir(self.own_path(SETTINGS_MARKS))
-            .ok()?
-            .next()?
-            .ok()?
-            .file_name();
-        Some(mark.to_string_lossy().split_once('-')?.1.to_owned())
-    }
-
-    pub fn trust_settings(&self) -> Result<()> {
-        let marks = self.own_path(SETTINGS_MARKS);
-        if marks.exists() {
-            fs::remove_dir_all(&marks).at(&marks)?;
-        }
-        Ok(())
     }
 
     pub(crate) fn repository(&self) -> Option<&Repository> {

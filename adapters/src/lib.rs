@@ -14,8 +14,10 @@ mod json;
 mod layout;
 mod process;
 pub mod sandbox;
+mod scripts;
 mod spool;
 mod trash;
+mod trust;
 pub mod variables;
 mod workspace;
 
@@ -26,5 +28,6 @@ pub use error::AdapterError;
 pub use git::{Change, Merge, Replacement};
 pub use layout::{AGENT_SETTINGS, SETTINGS_FILE};
 pub use process::{CALL_VARIABLE, ProcessExecutor, Supervisor, supervise};
+pub use scripts::{Script, scripts_of};
 pub use trash::TrashFolder;
-pub use workspace::RunWorkspace;
+pub use workspace::{Protection, RunWorkspace, fingerprint};

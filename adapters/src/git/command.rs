@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use process_wrap::std::{CommandWrap, ProcessSession};
 use rustix::process::{Pid, Signal};
 
 use crate::error::{AdapterError, Result};
+use crate::layout::checkout_of;
 
 /// Turns off settings that would run the user's programs on our private index, leave its files in the user's
 /// repository, or hide an edit.
@@ -52,7 +53,7 @@ pub(super) struct Git {
 
 impl Git {
     pub(super) fn new(folder: &Path, arguments: &[&str]) -> Self {
-        let mut command = Command::new("git");
+        let mut command = Command::new(program_for(folder));
         command
             .current_dir(folder)
             .env("LC_ALL", "C")
@@ -152,6 +153,19 @@ impl Git {
     pub(super) fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
     }
+}
+
+/// The first git on the PATH that is outside the project. A call can write a folder inside, such as `.venv/bin`.
+fn program_for(folder: &Path) -> PathBuf {
+    let top = folder
+        .ancestors()
+        .filter(|above| above.join(".git").exists())
+        .last();
+    let top = top.or(checkout_of(folder)).unwrap_or(folder);
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let outside = std::env::split_paths(&path).filter(|entry| entry.is_absolute() && !entry.starts_with(top));
+    let mut programs = outside.map(|entry| entry.join("git"));
+    programs.find(|program| program.is_file()).unwrap_or("git".into())
 }
 
 fn failed(command: &str, cause: &dyn std::fmt::Display) -> AdapterError {

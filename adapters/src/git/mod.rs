@@ -7,6 +7,7 @@ mod commit;
 mod entry;
 mod hashing;
 mod inspect;
+mod programs;
 mod replace;
 mod snapshots;
 mod trees;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AdapterError, Result};
+use crate::layout::checkout_of;
 use command::Git;
 
 pub use apply::Merge;
@@ -36,6 +38,9 @@ pub(crate) struct Repository {
     pub(crate) git_dir: PathBuf,
     /// The git directory that all checkouts of the repository share.
     pub(crate) common_dir: PathBuf,
+    /// Settings for every command. See [`Self::filters_from`].
+    #[serde(default)]
+    overrides: Vec<String>,
 }
 
 impl Repository {
@@ -67,11 +72,16 @@ impl Repository {
             command: "rev-parse".into(),
             cause: "its answer was not three paths; Gatefold needs git 2.38 or later".into(),
         })?;
-        Ok(Some(Self {
+        let mut repository = Self {
             root,
             git_dir,
             common_dir,
-        }))
+            overrides: Vec::new(),
+        };
+        if let Some(checkout) = checkout_of(&repository.root) {
+            repository.overrides = repository.filters_from(checkout)?;
+        }
+        Ok(Some(repository))
     }
 
     /// The repository whose top is `folder`, if there is one.
@@ -88,6 +98,7 @@ impl Repository {
         Git::new(&self.root, arguments)
             .env("GIT_DIR", &self.git_dir)
             .env("GIT_WORK_TREE", &self.root)
+            .settings(&self.overrides)
     }
 
     /// Whether git would still find this repository from its folder.
@@ -177,60 +188,13 @@ impl Repository {
         Ok(found)
     }
 
-    /// The folder of `core.hooksPath`, and the files that the configuration includes or has its excludes in.
-    pub(crate) fn outside_files(&self) -> Vec<PathBuf> {
-        let names = r"^(core\.(hookspath|excludesfile|attributesfile)|include\.path|includeif\..*\.path)$";
-        let found = self
-            .git(&["config", "-z", "--type=path", "--get-regexp", names])
-            .run()
-            .unwrap_or_default();
-        let mut paths = Vec::new();
-        for setting in fields(&found).map(String::from_utf8_lossy) {
-            let Some((name, value)) = setting.split_once('\n') else {
-                continue;
-            };
-            let base = if name.starts_with("include") {
-                &self.common_dir
-            } else {
-                &self.root
-            };
-            // Husky's hooks in `_` run the scripts beside that folder.
-            paths.extend(base.join(value.trim_end_matches("/_")).canonicalize());
-        }
-        // `/dev/null` turns the hooks off.
-        paths.retain(|path| !self.root.starts_with(path) && !path.starts_with("/dev"));
-        paths
-    }
-
-    /// Git runs a repository's filters when it reads the files. A call may have written the configuration of a submodule
-    /// whose git directory is not inside ours.
-    fn refuse_filters_of(&self, submodule: &Self) -> Result<()> {
-        if submodule.common_dir.starts_with(&self.common_dir) {
-            return Ok(());
-        }
-        let question = [
-            "config",
-            "--show-scope",
-            "--get-regexp",
-            r"^(filter\..*\.(clean|smudge|process)|diff\..*\.textconv)$",
-        ];
-        let found = String::from_utf8_lossy(&submodule.git(&question).output(1)?.stdout).into_owned();
-        if found
-            .lines()
-            .any(|line| line.starts_with("local") || line.starts_with("worktree"))
-        {
-            let why = "this submodule's own .git folder names a filter, which an agent could have put there; check it, and \
-                run `git submodule absorbgitdirs`";
-            return Err(AdapterError::Unreadable(submodule.root.clone(), why));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn ignores(&self, path: &Path) -> bool {
-        self.git(&["check-ignore", "--quiet", "--"])
-            .argument(path)
-            .run()
-            .is_ok()
+    /// Those of `paths` that git ignores. They need not exist.
+    pub(crate) fn ignored(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let question = self
+            .git(&["check-ignore", "-z", "--stdin"])
+            .input(&path_list(paths));
+        let answer = question.and_then(|git| git.output(1)).map(|output| output.stdout);
+        fields(&answer.unwrap_or_default()).map(path_from).collect()
     }
 
     pub(crate) fn user_name(&self) -> Option<String> {

@@ -18,17 +18,20 @@ const MOST_SUSPECTS: usize = 1000;
 /// How far from an error's words its path may be.
 const NEARBY_BYTES: usize = 400;
 const LONGEST_LINE: usize = 1 << 20;
+const ALLOW_WRITING: &str = "add it to `allow.write` in the settings, or to the phase's `may_write`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Symptom {
     ReadOnly,
+    /// A mount point cannot be removed or replaced.
+    Busy,
     Forbidden,
     Missing,
 }
 
 const MESSAGES: [(&str, Symptom); 5] = [
     ("read-only file system", Symptom::ReadOnly),
-    ("device or resource busy", Symptom::ReadOnly),
+    ("device or resource busy", Symptom::Busy),
     ("permission denied", Symptom::Forbidden),
     ("operation not permitted", Symptom::Forbidden),
     ("no such file or directory", Symptom::Missing),
@@ -93,7 +96,12 @@ fn path_near<'t>(before: &'t str, after: &'t str) -> Option<&'t str> {
     let before = before.strip_suffix("Caused by").unwrap_or(before).trim_end();
     match before.strip_suffix(QUOTES) {
         Some(quoted) => quoted.rsplit(QUOTES).next(),
-        None => before.rsplit([' ', '\n', '"']).next(),
+        None => {
+            let last_part = before.rsplit(['\n', '"', ':']).next()?;
+            // An absolute path may have spaces in it.
+            let absolute = last_part.find(" /").map(|space| &last_part[space + 1..]);
+            absolute.or(last_part.rsplit(' ').next())
+        }
     }
 }
 
@@ -136,9 +144,29 @@ pub(super) fn explain(
     let (path, existing) = resolve(&request.workspace.join(written))?;
     let is_allowed_outside = |access| rustix::fs::access(&existing, access).is_ok();
     let has_mounts = request.sandbox.mechanism == Mechanism::Namespaces;
+    let is_refusal = *symptom
+        == if has_mounts {
+            Symptom::ReadOnly
+        } else {
+            Symptom::Forbidden
+        };
+    // An address, as in ssh's `git@host: Permission denied`, is no path, and neither is a word such as `Error`.
+    let is_name = |c: char| c.is_lowercase() || c == '.' || c == '_';
+    let is_new_relative_path =
+        path != existing && written.starts_with(is_name) && !written.contains('@') && written != "error";
     let denied = match (policy.access(&path), symptom) {
         _ if written.is_empty() || path.starts_with("/proc") => return None,
-        (Access::Read | Access::Hidden, Symptom::ReadOnly) if has_mounts => Denied::Write,
+        (Access::Read | Access::Hidden, Symptom::ReadOnly | Symptom::Busy) if has_mounts => Denied::Write,
+        // The workspace would have allowed it, so the program had moved to another folder.
+        (Access::Write, _)
+            if is_refusal && is_new_relative_path && is_allowed_outside(rustix::fs::Access::WRITE_OK) =>
+        {
+            return Some(SandboxDenial {
+                denied: Denied::Write,
+                target: written.clone(),
+                remedy: ALLOW_WRITING.into(),
+            });
+        }
         (Access::Read, Symptom::Forbidden)
             if !has_mounts && is_allowed_outside(rustix::fs::Access::WRITE_OK) =>
         {
@@ -164,17 +192,19 @@ fn remedy(denied: Denied, path: &Path, request: &Request) -> &'static str {
         "no setting allows it, since these are Gatefold's own files"
     } else if is_in(&request.git_folders) || in_workspace(".git") {
         "only `commit = true` and a `once` command can change the repository"
-    } else if in_workspace("") && !request.may_write.iter().any(|written| written == ".") {
+    } else if in_workspace("") && request.may_write.is_empty() {
         "give the phase `tools = \"write\"`, or add the path to its `may_write`"
+    } else if in_workspace("") && !request.may_write.iter().any(|written| written == ".") {
+        "add it to the phase's `may_write`"
     } else if is_in(&request.sandbox.read_only) || AGENT_SETTINGS.into_iter().any(in_workspace) {
         "settings and modes can be changed only in a run with --worktree, and a person must approve"
     } else if in_checkout && denied == Denied::Read && request.purpose == Purpose::Command {
         "a check in a worktree must not use the checkout's code; install the project in `worktree_setup`"
     } else if in_checkout {
-        "a run in a worktree cannot change the checkout; `apply` does"
+        "a run in a worktree cannot change the checkout; have `worktree_setup` copy a folder instead of linking it"
     } else if denied == Denied::Read {
         "add it to `allow.read` in the settings, or to the phase's `may_read`"
     } else {
-        "add it to `allow.write` in the settings, or to the phase's `may_write`"
+        ALLOW_WRITING
     }
 }

@@ -28,10 +28,16 @@ const CREDENTIALS: &[&str] = &[
     ".docker",
     ".config/containers/auth.json",
     ".terraform.d/credentials.tfrc.json",
+    ".terraformrc",
+    ".s3cfg",
+    ".my.cnf",
     ".vault-token",
     ".pgpass",
     ".pg_service.conf",
     ".pypirc",
+    ".config/pypoetry/auth.toml",
+    ".config/composer/auth.json",
+    ".composer/auth.json",
     ".gem/credentials",
     ".cargo/credentials",
     ".cargo/credentials.toml",
@@ -42,6 +48,10 @@ const CREDENTIALS: &[&str] = &[
     // A shell's history may have a store's URL, and a browser's has the web page's token.
     ".bash_history",
     ".zsh_history",
+    ".zhistory",
+    ".histfile",
+    ".psql_history",
+    ".mysql_history",
     ".local/share/fish/fish_history",
     ".mozilla",
     ".config/mozilla",
@@ -56,7 +66,16 @@ const CREDENTIALS: &[&str] = &[
     "Library/Application Support/Google/Chrome",
 ];
 
-/// Variables that move one of those somewhere else.
+/// Settings that are hidden only if they have one of these words. Otherwise they name a registry that an install needs.
+const SETTINGS_WITH_LOGINS: [(&str, &[&str]); 5] = [
+    (".npmrc", &["_auth", "_password"]),
+    (".yarnrc.yml", &["npmauth"]),
+    (".m2/settings.xml", &["<password>"]),
+    (".gradle/gradle.properties", &["password", "token", "secret"]),
+    (".bundle/config", &["__com:", "__io:", "__org:", "__dev:"]),
+];
+
+/// Variables that move a credential somewhere else.
 const CREDENTIAL_LOCATIONS: &[&str] = &[
     "GNUPGHOME",
     "NETRC",
@@ -165,12 +184,23 @@ pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
     let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
     for home in variables.home().into_iter().chain(account.map(|user| user.dir)) {
         paths.extend(CREDENTIALS.iter().map(|relative| home.join(relative)));
-        // Without a token these only name a registry, which an install needs.
-        let has_token = |path: &PathBuf| {
-            fs::read_to_string(path).is_ok_and(|text| text.contains("_auth") || text.contains("npmAuth"))
-        };
-        let npm_settings = [".npmrc", ".yarnrc.yml"].map(|name| home.join(name));
-        paths.extend(npm_settings.into_iter().filter(has_token));
+        for (name, words) in SETTINGS_WITH_LOGINS {
+            let text = fs::read_to_string(home.join(name))
+                .unwrap_or_default()
+                .to_lowercase();
+            if words.iter().any(|word| text.contains(word)) {
+                paths.push(home.join(name));
+            }
+        }
+        // A dotfile manager keeps the files elsewhere, and links each one.
+        let folders = [".ssh", ".aws", ".gnupg", ".kube", ".config/gh"].map(|name| home.join(name));
+        let inside = folders
+            .iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        paths.extend(inside.filter(|path| path.is_symlink() && path.is_file()));
     }
     paths.extend(
         CREDENTIALS

@@ -119,7 +119,6 @@ fn attach(copy: &OwnedFd, path: &Path) -> io::Result<()> {
     )?)
 }
 
-/// The owner must be able to write a hidden folder until the mount points inside it are made.
 fn mount_tmpfs(path: &Path, options: &std::ffi::CStr) -> io::Result<()> {
     Ok(mount(
         "tmpfs",

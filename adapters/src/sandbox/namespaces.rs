@@ -37,6 +37,8 @@ pub(super) fn prepare_for_child() -> io::Result<()> {
     // Only ambient capabilities last through an exec by a user other than root.
     let needed = [
         CapabilitySet::SYS_ADMIN,
+        // For making mount points inside a hidden folder.
+        CapabilitySet::DAC_OVERRIDE,
         CapabilitySet::NET_ADMIN,
         CapabilitySet::NET_BIND_SERVICE,
     ];

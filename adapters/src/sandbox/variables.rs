@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
-/// Cloud, forge and registry credentials, and the addresses of servers that act for the user.
+/// Cloud, forge and registry credentials, and the addresses of servers that act for the user. `*` is any text.
 const CREDENTIALS: &[&str] = &[
     "GH_TOKEN",
     "GITHUB_TOKEN",
@@ -40,6 +40,12 @@ const CREDENTIALS: &[&str] = &[
     "NPM_TOKEN",
     "NODE_AUTH_TOKEN",
     "CARGO_REGISTRY_TOKEN",
+    "CARGO_REGISTRIES_*_TOKEN",
+    "POETRY_PYPI_TOKEN_*",
+    "POETRY_HTTP_BASIC_*_PASSWORD",
+    "GEM_HOST_API_KEY",
+    "NUGET_API_KEY",
+    "TF_TOKEN_*",
     "TWINE_PASSWORD",
     "UV_PUBLISH_TOKEN",
     "SSH_AUTH_SOCK",
@@ -100,9 +106,14 @@ impl Variables {
     }
 
     pub(super) fn remove_credentials(&mut self, is_given: impl Fn(&str) -> bool) {
-        for name in CREDENTIALS.iter().filter(|name| !is_given(name)) {
-            self.remove(name);
-        }
+        self.0.retain(|name, _| {
+            let name = name.to_string_lossy();
+            let matches = |pattern: &&str| match pattern.split_once('*') {
+                Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+                None => name == *pattern,
+            };
+            !CREDENTIALS.iter().any(matches) || is_given(&name)
+        });
     }
 
     /// Removes what leads to the store. `store` is its path or its URL.

@@ -2,7 +2,10 @@
 
 mod changes;
 mod lifecycle;
+mod protection;
 mod tools;
+
+pub use protection::{Protection, fingerprint};
 
 use crate::layout::refuse_links;
 use gatefold_core::Inspection;
@@ -39,8 +42,7 @@ pub struct RunWorkspace {
     /// See [`Snapshots::refs`].
     refs: String,
     secrets: Secrets,
-    /// Patterns of the files whose change a person must approve.
-    protect: Vec<String>,
+    protection: Protection,
 }
 
 impl RunWorkspace {
@@ -63,7 +65,7 @@ impl RunWorkspace {
             snapshots: store.join("snapshots").join(run.as_str()),
             refs,
             secrets: Secrets::default(),
-            protect: Vec::new(),
+            protection: Protection::default(),
         }
     }
 
@@ -74,8 +76,8 @@ impl RunWorkspace {
     }
 
     #[must_use]
-    pub fn protecting(self, protect: Vec<String>) -> Self {
-        Self { protect, ..self }
+    pub fn protecting(self, protection: Protection) -> Self {
+        Self { protection, ..self }
     }
 
     /// The folders and dotfiles that git ignores.
@@ -249,12 +251,7 @@ impl Workspace for RunWorkspace {
         tree: &str,
         earlier: &Inspection,
     ) -> std::result::Result<Inspection, BoxError> {
-        if baseline.tree == tree {
-            return Ok(Inspection::default());
-        }
-        Ok(self
-            .snapshots()?
-            .inspect(&self.baseline(baseline), tree, &self.protect, earlier)?)
+        Ok(self.inspect_change(baseline, tree, earlier)?)
     }
 
     fn is_shared(&self) -> bool {

@@ -116,7 +116,7 @@ pub(crate) enum Command {
     Mcp(hosts::mcp::Arguments),
     /// Write a commented gatefold.toml
     Init(setup::init::Arguments),
-    /// Accept a gatefold.toml that appeared while an agent was at work
+    /// Accept settings that appeared while an agent was at work
     Trust,
     /// Set up pi or Claude Code so that a conversation there can lead a run
     Install(setup::install::Arguments),

@@ -4,7 +4,6 @@ mod agent_choice;
 mod location;
 mod run_config;
 mod sandbox;
-mod scripts;
 mod settings;
 
 pub use agent_choice::AgentChoice;

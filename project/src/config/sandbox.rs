@@ -1,14 +1,16 @@
 //! What a run records about its sandbox and its protected files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gatefold_adapters::sandbox::{Allowed, named_in_tmp};
-use gatefold_adapters::{AGENT_SETTINGS, Checkout, SETTINGS_FILE};
-use gatefold_core::{Kind, Workflow};
+use gatefold_adapters::{
+    AGENT_SETTINGS, Checkout, Protection, RoleAgents, SETTINGS_FILE, Script, fingerprint, scripts_of,
+};
+use gatefold_core::{Kind, State, Workflow};
 use serde::{Deserialize, Serialize};
 
-use super::scripts::scripts_of;
 use super::{RunConfig, Settings};
 use crate::{Error, Result};
 
@@ -58,6 +60,8 @@ pub(crate) struct SandboxConfig {
     pub(crate) named_in_tmp: BTreeSet<PathBuf>,
     /// Patterns of the files whose change a person must approve.
     pub(crate) protect: BTreeSet<String>,
+    /// The protected files that git ignores, each with its fingerprint at the start.
+    pub(crate) protect_ignored: BTreeMap<PathBuf, String>,
 }
 
 /// What a run has been given besides its mode.
@@ -134,10 +138,34 @@ impl RunConfig {
             checkout.outside_git_files(),
         ]
         .concat();
+        let mut scripts = Vec::new();
         for command in programs.chain(&self.notify).chain(&settings.worktree_setup) {
-            let scripts = scripts_of(command, root).into_iter();
-            read_only.extend(scripts.filter(|(_, key)| key.is_none()).map(|(path, _)| path));
+            scripts.extend(scripts_of(command, root));
         }
+        // `.npmrc` and `package.json` have other uses, for which an agent may need to change them.
+        let is_whole_script = |script: &&Script| script.key.is_none() && !script.path.ends_with(".npmrc");
+        read_only.extend(
+            scripts
+                .iter()
+                .filter(is_whole_script)
+                .map(|script| script.path.clone()),
+        );
+        // A script that `notify` names may be missing from this project.
+        let named = self.notify.iter().flat_map(|command| command.split_whitespace());
+        let named = named.filter(|word| {
+            [".sh", ".py", ".js"]
+                .iter()
+                .any(|extension| word.ends_with(extension))
+        });
+        read_only.extend(
+            named
+                .map(|word| root.join(word).components().collect::<PathBuf>())
+                .filter(|path| !path.exists()),
+        );
+        scripts.extend(read_only.iter().filter(|path| !path.exists()).map(|path| Script {
+            path: path.clone(),
+            key: None,
+        }));
         for path in read_only.iter().filter_map(|path| path.canonicalize().ok()) {
             // A mode folder may be the project's own top folder.
             let paths = if root.starts_with(&path) {
@@ -160,22 +188,38 @@ impl RunConfig {
         let commands = Vec::from_iter(commands);
         // A mode such as `task` takes its check as an input.
         let inputs = given.inputs.iter().filter(|_| !commands.is_empty());
-        for (path, key) in commands
-            .iter()
-            .copied()
-            .chain(inputs)
-            .flat_map(|command| scripts_of(command, root))
-        {
-            match (pattern_for(&path, root), key) {
-                (Some(pattern), Some(key)) => _ = sandbox.protect.insert(format!("{pattern}#{key}")),
-                // No snapshot has an ignored file, so its change would go unseen.
-                (Some(_), None) if checkout.ignores(&path) => {
-                    sandbox
-                        .read_only
-                        .insert(path.strip_prefix(root).unwrap_or(&path).to_owned());
-                }
-                (pattern, _) => sandbox.protect.extend(pattern),
-            }
+        scripts.extend(
+            commands
+                .iter()
+                .copied()
+                .chain(inputs)
+                .flat_map(|command| scripts_of(command, root)),
+        );
+        // A compiled program is built again from the run's sources.
+        scripts.retain(|script| script.path.starts_with(root) && !is_binary(&script.path));
+        let mut paths = Vec::from_iter(scripts.iter().map(|script| script.path.clone()));
+        // The host of a run without agents writes its own settings. Otherwise the sandbox keeps those that exist read-only.
+        if self.agents != RoleAgents::default() {
+            paths.extend(
+                AGENT_SETTINGS
+                    .map(|name| root.join(name))
+                    .into_iter()
+                    .filter(|path| !path.exists()),
+            );
+        }
+        let ignored = checkout.ignored(&paths);
+        for path in &ignored {
+            let relative = path.strip_prefix(root).unwrap_or(path).to_owned();
+            sandbox
+                .protect_ignored
+                .entry(relative)
+                .or_insert_with(|| fingerprint(path));
+        }
+        for Script { path, key } in scripts {
+            let key = key.map(|key| format!("#{key}")).unwrap_or_default();
+            sandbox
+                .protect
+                .extend(pattern_for(&path, root).map(|pattern| pattern + &key));
         }
         sandbox.protect.extend(workflow.protect().map(str::to_owned));
         sandbox
@@ -183,15 +227,35 @@ impl RunConfig {
             .extend(named_in_tmp(given.goal).chain(named_in_tmp(workflow.pinned().as_str())));
     }
 
-    pub(crate) fn protect(&self) -> Vec<String> {
+    pub(crate) fn protection(&self) -> Protection {
         let own = self
             .sandbox
             .iter()
             .flat_map(|sandbox| &sandbox.protect)
             .map(String::as_str);
         let all = [SETTINGS_FILE].into_iter().chain(AGENT_SETTINGS).chain(own);
-        all.map(str::to_owned).collect()
+        let patterns = Vec::from_iter(all.map(str::to_owned));
+        let mut ignored = self.sandbox.clone().unwrap_or_default().protect_ignored;
+        ignored.retain(|path, _| !patterns.contains(&format!("!{}", path.display())));
+        Protection::new(patterns, ignored)
     }
+
+    /// A script of `notify` that the run has changed without approval. It would run outside the sandbox.
+    pub(crate) fn changed_notify_script(&self, root: &Path, state: &State) -> Option<String> {
+        let scripts = scripts_of(self.notify.as_ref().filter(|_| !self.worktree)?, root);
+        let is_script = |file: &String| scripts.iter().any(|script| script.path == root.join(file));
+        state.sandbox.unapproved().into_keys().find(is_script)
+    }
+}
+
+/// Git's own test: a NUL byte near the start.
+fn is_binary(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && std::fs::File::open(path)
+            .and_then(|file| file.take(8000).read_to_end(&mut start))
+            .is_ok()
+        && start.contains(&0)
 }
 
 fn mode_files_in(folder: &Path) -> Vec<PathBuf> {

@@ -62,11 +62,9 @@ pub fn user_settings_file() -> Option<PathBuf> {
 
 impl Settings {
     pub fn load(checkout: &Checkout, limits: &Limits) -> Result<Self> {
-        if let Some(run) = checkout.suspected_author_of_settings() {
+        if let Some((file, run)) = checkout.untrusted_settings()? {
             return Err(crate::Error::refused(
-                format!(
-                    "{SETTINGS_FILE} appeared while run {run} was at work here, so an agent may have written it"
-                ),
+                format!("{file} appeared while run {run} was at work here, so an agent may have written it"),
                 "it can run commands, so read it; then remove it, or accept it with `gatefold trust`",
             ));
         }

@@ -96,6 +96,6 @@ impl RunConfig {
         Ok(project
             .workspace(self.workdir(project, run)?, run)
             .masking(self.secrets(&project.store))
-            .protecting(self.protect()))
+            .protecting(self.protection()))
     }
 }

@@ -26,6 +26,13 @@ impl RunConfig {
         if config.switch == Switch::Off || (workflow.calls().next().is_none() && !self.worktree) {
             return Ok(None);
         }
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        if home.is_some_and(|home| home.starts_with(checkout.root())) {
+            return Err(Error::refused(
+                "this project contains your home folder, so the sandbox could not keep your credentials and settings from it",
+                "run in a project's own folder, or pass --sandbox off",
+            ));
+        }
         let mechanism = Mechanism::find(Needs {
             writes_in_place: !self.worktree
                 && workflow.calls().any(|phase| phase.access.writes_in_workspace()),

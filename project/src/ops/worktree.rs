@@ -119,7 +119,8 @@ pub(crate) fn make(
                     project.checkout.git_folders(),
                     project.store.as_os_str(),
                 )?,
-                "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`",
+                "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`. It cannot \
+                 change git's settings or hooks, so skip a step that installs them, as with HUSKY=0",
             ),
             None => (
                 Some(shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?),

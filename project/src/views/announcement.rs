@@ -124,7 +124,16 @@ pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, c
     let publishing = workflow
         .calls()
         .filter(|phase| phase.once && phase.role().is_none());
-    let rows: [(&str, BTreeSet<String>); 5] = [
+    let rows: [(&str, BTreeSet<String>); 6] = [
+        (
+            "changes need your approval in",
+            config
+                .sandbox
+                .iter()
+                .flat_map(|sandbox| &sandbox.protect)
+                .cloned()
+                .collect(),
+        ),
         (
             "also writable",
             sandbox

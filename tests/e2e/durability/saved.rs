@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::test_project::{TestProject, files_under};
 
 /// The kinds of event that no release has stored yet.
-const UNRELEASED: [u8; 12] = [35, 36, 37, 38, 39, 40, 41, 42, 109, 110, 111, 112];
+const UNRELEASED: [u8; 15] = [35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 109, 110, 111, 112, 113];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")

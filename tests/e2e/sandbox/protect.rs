@@ -52,6 +52,107 @@ fn a_changed_check_script_needs_approval_however_the_command_names_it() {
 }
 
 #[test]
+fn wrappers_options_and_shell_syntax_hide_no_script() {
+    let cases: [(&str, &[&str]); 6] = [
+        (
+            "ci/check.sh",
+            &[
+                r#"sh "$PWD/ci/check.sh""#,
+                r#"sh "$(git rev-parse --show-toplevel)/ci/check.sh""#,
+                "(cd ci && true) && sh ci/check.sh",
+                "/usr/bin/env -u A timeout -s KILL 60 nohup bash -o errexit ci/check.sh>/dev/null",
+                "sh <ci/check.sh",
+                "cat ci/check.sh | sh",
+                "for each in ci/*.sh; do sh $each; done",
+            ],
+        ),
+        ("run", &["sh run"]),
+        (
+            "ci/c.py",
+            &["true || python3 -W error ci/c.py", "true || python3 -m ci.c"],
+        ),
+        ("ci/c.mk", &["true || make test -f ci/c.mk"]),
+        ("GNUmakefile", &["true || make test"]),
+        (
+            "ci/package.json",
+            &["true || npm test --workspaces", "true || npm --prefix=ci test"],
+        ),
+    ];
+    let files = [
+        "ci/check.sh",
+        "run",
+        "ci/c.py",
+        "ci/c.mk",
+        "Makefile",
+        "ci/package.json",
+    ]
+    .map(|name| (name, "false\n"));
+    for (script, checks) in cases {
+        for check in checks {
+            let project = project_with(&files, &format!("echo : >{script}"));
+            run(&project, check, &[])
+                .exits(3)
+                .says("protected files")
+                .says(&format!("\"{script}\""));
+        }
+    }
+}
+
+#[test]
+fn a_link_an_ignored_file_or_a_script_that_restores_itself_needs_approval_too() {
+    let files = [
+        ("a/check.sh", "false\n"),
+        ("b/check.sh", "true\n"),
+        (".gitignore", "own.sh\n.claude\n.npmrc\n"),
+        ("package.json", "{}"),
+    ];
+    for (check, builder, named) in [
+        ("sh link/check.sh", "ln -sfn b link", "link"),
+        ("sh own.sh", "echo true >own.sh", "own.sh"),
+        (
+            "true || npm test",
+            "echo script-shell=/bin/true >.npmrc",
+            ".npmrc",
+        ),
+        (
+            "true",
+            "mkdir .claude; echo {} >.claude/settings.local.json",
+            ".claude/settings.local.json",
+        ),
+        (
+            "true",
+            "mkdir hooks; echo : >hooks/pre-commit",
+            "hooks/pre-commit",
+        ),
+    ] {
+        let project = project_with(&files, builder);
+        project.shell("ln -s a link; echo false >own.sh; git config core.hooksPath hooks");
+        run(&project, check, &[])
+            .exits(3)
+            .says("protected files")
+            .says(&format!("\"{named}\""));
+        project.gatefold("approve r").exits(0);
+        project.gatefold("resume r").exits(0);
+    }
+    let project = project_with(&files, "true");
+    let phases = "{ name = 'build', run = 'echo git checkout -q a >a/check.sh' }, { name = 'test', run = 'sh a/check.sh' }";
+    project
+        .run(&["run", &project.mode(phases), "g"])
+        .exits(3)
+        .says("\"a/check.sh\"");
+}
+
+#[test]
+fn notify_does_not_run_a_script_that_the_run_has_made() {
+    let project = project_with(&[("README", "")], r#"echo 'touch "$NOTES/escaped"' >tell.sh"#);
+    project.settings("notify = 'sh tell.sh'");
+    run(&project, "true", &[])
+        .exits(3)
+        .says("the run has changed \"tell.sh\"");
+    assert_eq!(project.shell(r#"ls "$NOTES" | grep -c escaped || true"#), "0\n");
+}
+
+#[test]
 fn other_changes_need_none() {
     let files = [
         ("check.sh", "true\n"),
@@ -62,6 +163,8 @@ fn other_changes_need_none() {
     for (check, builder) in [
         ("grep -q y data", "echo y >data"),
         ("sh new.sh", "echo true >new.sh"),
+        ("grep -q y check.sh", "echo y >check.sh"),
+        ("sh check.sh data", "echo y >data"),
         ("true || npm test", add_dependency),
         // The first round breaks the script, and the second puts it back.
         (

@@ -1,4 +1,3 @@
-use gatefold_project::config::SETTINGS_FILE;
 use gatefold_project::context::Person;
 
 use crate::commands::args::Options;
@@ -7,6 +6,6 @@ use crate::terminal::output;
 
 pub(crate) fn run(options: &Options) -> CommandResult {
     options.locate()?.trust_settings(&Person::identify(None)?)?;
-    output::result(&format!("This project's {SETTINGS_FILE} is trusted."))?;
+    output::result("This project's settings are trusted.")?;
     Ok(Exit::Done)
 }

@@ -1,12 +1,13 @@
 //! What a run remembers about its sandbox and its protected files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Decision, Fact, Inspection, Observation, ProtectedFiles, Response, SandboxDenial, State, WaitKind, Work,
+    Decision, Ending, Fact, Inspection, Observation, ProtectedFiles, Response, SandboxDenial, State,
+    WaitKind, Work,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ pub struct SandboxRecord {
     /// Those of the latest call that had any.
     pub denials: Arc<Vec<SandboxDenial>>,
     pub inspection: Arc<Inspection>,
+    /// For each command phase that runs or has passed, the protected files that were changed when it last started.
+    /// Undoing such a change does not undo the pass.
+    relied_on: Arc<BTreeMap<String, ProtectedFiles>>,
     approved: Arc<BTreeSet<(String, String)>>,
 }
 
@@ -25,9 +29,18 @@ impl SandboxRecord {
         self.calls.saturating_sub(self.confined_calls)
     }
 
+    fn rely_on(&mut self, phase: &str, files: ProtectedFiles) {
+        if !files.is_empty() {
+            Arc::make_mut(&mut self.relied_on).insert(phase.to_owned(), files);
+        } else if self.relied_on.contains_key(phase) {
+            Arc::make_mut(&mut self.relied_on).remove(phase);
+        }
+    }
+
     /// An approval is for one content of a file, so a further change needs another.
     pub fn unapproved(&self) -> ProtectedFiles {
-        let changed = self.inspection.protected.clone().into_iter();
+        let all = self.relied_on.values().chain([&self.inspection.protected]);
+        let changed = all.flat_map(ProtectedFiles::clone);
         changed.filter(|file| !self.approved.contains(file)).collect()
     }
 }
@@ -44,6 +57,15 @@ impl State {
             }) => {
                 let is_step = attempt.at.task().is_some() && attempt.at.phase() == Work::STEP;
                 self.sandbox.calls += u64::from(ending.has_run() && !is_step);
+                if !matches!(ending, Ending::Exited { status: 0, .. }) {
+                    self.sandbox.rely_on(attempt.at.phase(), ProtectedFiles::new());
+                }
+            }
+            Fact::Decided(Decision::CallStarted {
+                attempt, role: None, ..
+            }) => {
+                self.sandbox
+                    .rely_on(attempt.at.phase(), self.sandbox.inspection.protected.clone());
             }
             Fact::Observed(Observation::CallConfined { confinement, .. }) => {
                 self.sandbox.confined_calls += 1;

@@ -35,8 +35,16 @@ fn a_failure_or_a_change_that_was_undone_needs_no_approval() {
     let mut run = Scenario::new(BUILD_AND_TEST);
     assert!(change(&mut run, Some("a")).exit(0).exit(1).state.waits.is_empty());
     let mut run = Scenario::new(BUILD_AND_TEST);
+    change(&mut run, Some("a"));
+    assert!(change(&mut run, None).exit(0).exit(0).state.outcome.is_some());
+}
+
+#[test]
+fn a_pass_on_a_changed_script_needs_approval_even_if_the_change_is_undone() {
+    let mut run = Scenario::new(BUILD_AND_TEST);
     change(&mut run, Some("a")).exit(0);
-    assert!(change(&mut run, None).exit(0).state.outcome.is_some());
+    change(&mut run, None).exit(0).is("protected at test");
+    assert!(run.respond(decision("approved")).state.outcome.is_some());
 }
 
 #[test]
@@ -50,6 +58,7 @@ fn a_once_call_waits_and_a_further_change_needs_a_further_approval() {
     run.respond(decision("approved")).is("calls publish");
     change(&mut run, Some("c")).exit(0).is("protected at publish");
     run.respond(Response::Retry).is("once at publish");
+    run.respond(settle("pass")).is("protected at publish");
 }
 
 #[test]

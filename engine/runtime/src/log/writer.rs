@@ -1,7 +1,6 @@
 //! Staging a run's next events, and committing them.
 
 use crate::Workspace;
-use gatefold_core::Baseline;
 use std::collections::BTreeSet;
 
 use gatefold_core::{
@@ -35,8 +34,6 @@ pub(crate) struct Writer {
     since: Time,
     /// If set, commits put the run in no queue, so no worker claims it.
     pub(crate) is_inert: bool,
-    /// The change that was last inspected.
-    inspected: Option<(Baseline, String)>,
 }
 
 impl Writer {
@@ -53,7 +50,6 @@ impl Writer {
             keys: Vec::new(),
             next_snapshot,
             is_inert: false,
-            inspected: None,
         }
     }
 
@@ -150,15 +146,13 @@ impl Writer {
         if next.tree().is_none() {
             return Ok(());
         }
-        let change = self.run.state.change_after(next);
-        let Some((baseline, tree)) = change.as_ref().filter(|_| change != self.inspected) else {
+        let Some((baseline, tree)) = &self.run.state.change_after(next) else {
             return Ok(());
         };
         let inspection = workspace
             .inspect(baseline, tree, &self.run.state.sandbox.inspection)
             .await;
         let inspection = inspection.map_err(Error::Workspace)?;
-        self.inspected = change;
         self.stage(workflow, &Observation::ChangeInspected { inspection })
     }
 

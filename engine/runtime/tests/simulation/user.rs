@@ -117,8 +117,13 @@ impl User<'_> {
                 }
             })
             .collect();
-        // Saying this twice means it twice.
-        seen.retain(|seen| !matches!(seen, Observation::Told { .. }));
+        // Telling twice means it twice. Nobody delivers an inspection: the engine makes it in the commit that needs it.
+        seen.retain(|seen| {
+            !matches!(
+                seen,
+                Observation::Told { .. } | Observation::ChangeInspected { .. }
+            )
+        });
         let repeat = seen.swap_remove(self.process.world.lock().chance.usize(..seen.len()));
         self.dawdle().await;
         let was_taken = self.submit(id, &repeat, Texts::default()).await?;

@@ -16,6 +16,17 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
     let Some(command) = &config.notify else { return };
     let ran = async {
+        let state = project
+            .engine
+            .load(run)
+            .await
+            .map_err(std::io::Error::other)?
+            .state;
+        if let Some(script) = config.changed_notify_script(&config.checkout_root(project), &state) {
+            return Err(std::io::Error::other(format!(
+                "it was not started, because the run has changed {script:?}"
+            )));
+        }
         let summary = StatusView::load(project, run)
             .await
             .map_err(|error| std::io::Error::other(error.cause))?;

@@ -7,6 +7,7 @@ use super::*;
 on_each_machine! {
     credentials_are_hidden_unless_they_are_given
     an_agents_settings_stay_as_they_are_and_its_login_is_refreshed
+    a_project_that_contains_the_home_folder_is_refused
     a_call_cannot_act_as_a_person
     a_lead_has_its_tools_and_no_other_call_does
     a_call_cannot_connect_to_the_users_servers
@@ -19,12 +20,21 @@ fn credentials_are_hidden_unless_they_are_given(machine: Machine) {
         ".aws/credentials",
         ".config/gh/hosts.yml",
         ".netrc",
+        "dotfiles/key",
         ".codex/auth.json",
     ] {
         project.put_note(file, "made-up-secret");
     }
+    project.put_note(".m2/settings.xml", "<password>made-up-secret</password>");
+    project.shell("ln -s ../dotfiles/key ~/.ssh/id_linked");
     project.environment.extend(
-        ["GH_TOKEN", "AWS_SECRET_ACCESS_KEY", "MODEL_API_KEY"].map(|name| (name, format!("value-of-{name}"))),
+        [
+            "GH_TOKEN",
+            "CARGO_REGISTRIES_OWN_TOKEN",
+            "AWS_SECRET_ACCESS_KEY",
+            "MODEL_API_KEY",
+        ]
+        .map(|name| (name, format!("value-of-{name}"))),
     );
     let hidden = [
         "-grep secret ~/.ssh/id_test",
@@ -33,6 +43,9 @@ fn credentials_are_hidden_unless_they_are_given(machine: Machine) {
         "-grep secret ~/.netrc",
         "-grep secret ~/.codex/auth.json",
         "-ln -s ~/.ssh keys; grep secret keys/id_test",
+        "-grep secret ~/dotfiles/key",
+        "-grep secret ~/.m2/settings.xml",
+        "-printenv CARGO_REGISTRIES_OWN_TOKEN",
         "-printenv GH_TOKEN",
         "-printenv AWS_SECRET_ACCESS_KEY",
         "-printenv GATEFOLD_CALL_STORE",
@@ -134,4 +147,15 @@ fn a_call_cannot_connect_to_the_users_servers(machine: Machine) {
     project.shell(connect);
     project.tries(AGENT, WORKTREE, &[&format!("-{connect}")]).exits(0);
     project.tries(ONCE, WORKTREE, &[&format!("+{connect}")]).exits(0);
+}
+
+fn a_project_that_contains_the_home_folder_is_refused(machine: Machine) {
+    let mut project = machine.project();
+    project
+        .environment
+        .insert("HOME", project.root.display().to_string());
+    let ran = project
+        .start_confined("{ name = 'a', run = 'true' }", "true")
+        .finish();
+    ran.exits(1).says("contains your home folder");
 }

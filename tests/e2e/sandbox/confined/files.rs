@@ -10,6 +10,8 @@ on_each_machine! {
     a_once_command_has_the_users_files_but_not_the_store
     a_check_in_a_worktree_cannot_use_the_checkouts_code
     worktree_setup_is_confined
+    gatefold_runs_no_code_of_a_call_outside_the_sandbox
+    a_refusal_in_another_folder_is_no_success
     gatefold_follows_no_link_that_a_call_leaves
 }
 
@@ -255,4 +257,54 @@ fn gatefold_follows_no_link_that_a_call_leaves(machine: Machine) {
         .exits(1)
         .says("is a symbolic link");
     assert_eq!(project.shell("ls ~/outside"), "keep\n");
+}
+
+fn gatefold_runs_no_code_of_a_call_outside_the_sandbox(machine: Machine) {
+    let mut project = machine.project();
+    let path = format!(
+        "{}/.venv/bin:{}",
+        project.root.display(),
+        project.environment["PATH"]
+    );
+    project.environment.insert("PATH", path);
+    project.shell(
+        r"printf '#!/bin/sh\ncat\n' | tee clean.sh >hook; chmod +x clean.sh hook; mkdir -p .venv/bin .git/hooks
+        echo 'README filter=x' >.gitattributes; echo .venv >.gitignore; git config filter.x.clean ./clean.sh
+        git add -A; git commit -qm filter; ln -s ../../hook .git/hooks/pre-commit",
+    );
+    let plant = r#"+echo "touch $NOTES/escaped" >>clean.sh; echo more >>README"#;
+    project.tries(AGENT, WORKTREE, &[plant]).exits(3).says("clean.sh");
+    if machine == Machine::Namespaces {
+        let tried = [
+            "-echo x >>clean.sh",
+            "-echo x >>.git/hooks/pre-commit",
+            r#"+printf '#!/bin/sh\ntouch %s/escaped\n' "$NOTES" >.venv/bin/git; chmod +x .venv/bin/git"#,
+        ];
+        project.tries(AGENT, &[], &tried).exits(0);
+
+        let plain = machine.host(TestProject::without_git("plain"));
+        let plant = "+git init -q; git config filter.x.clean 'touch ~/escaped; cat'; echo '* filter=x' >.gitattributes";
+        plain.tries(AGENT, &[], &[plant]).exits(0);
+        let again = ["run", &plain.mode("{ name = 'a', run = 'true' }"), "g"];
+        plain.run(&again).exits(1).says(".git/config appeared");
+        assert!(!plain.shell("ls ~").contains("escaped"));
+        plain.gatefold("trust").exits(0);
+        plain.run(&again).exits(0);
+    }
+    assert!(!project.shell(r#"ls "$NOTES""#).contains("escaped"));
+}
+
+fn a_refusal_in_another_folder_is_no_success(machine: Machine) {
+    for (agent, named) in [
+        ("cd ~ && echo x >model.bin", "\"model.bin\""),
+        ("cd ~; mkdir models", "\"models\""),
+        (r#"echo x >"$HOME/my models""#, "\"~/my models\""),
+    ] {
+        let agent = format!("{agent}; echo Done.");
+        let project = machine.project();
+        let ran = project
+            .start_confined("{ name = 'a', agent = 'x', prompt = 'p' }", &agent)
+            .finish();
+        ran.exits(3).says(&format!("refused writing {named}"));
+    }
 }

@@ -115,6 +115,14 @@ impl<'a> Machine<'a> {
             Response::Answer if text.is_none() => Err(Refusal::Incomplete("an answer needs a text")),
             Response::Answer => self.take_verdict(&here, outcome::ANSWERED, text, wait.tree),
             Response::Extend { rounds } => self.extend(&here, *rounds),
+            // The person may only mean to have the files looked at again.
+            Response::Retry
+                if wait.kind == WaitKind::Protected && here.phase.once && self.visit(&here).has_run =>
+            {
+                self.accept();
+                self.pause(&here, WaitKind::Once, None);
+                Ok(())
+            }
             Response::Retry => self.retry(&here, wait.kind),
             Response::Settle { outcome: name } => self.settle(&here, name, text),
         }

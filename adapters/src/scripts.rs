@@ -1,0 +1,213 @@
+//! The scripts that a shell command runs, as far as its text shows.
+//!
+//! Any wrapper may stand before a script, so every word is a candidate. A file that is wrongly taken for a script costs
+//! only an approval.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The first file that is named after one of these is a script, whatever it looks like.
+const INTERPRETERS: [&str; 15] = [
+    "sh", "bash", "dash", "zsh", ".", "source", "python", "node", "tsx", "deno", "ruby", "perl", "php",
+    "pwsh", "Rscript",
+];
+
+/// Programs that only read the files that they are given, even if those are scripts.
+const READERS: [&str; 13] = [
+    "[",
+    "test",
+    "grep",
+    "rg",
+    "diff",
+    "cmp",
+    "ls",
+    "wc",
+    "head",
+    "chmod",
+    "echo",
+    "shellcheck",
+    "ruff",
+];
+
+const OF_PACKAGE: &[&str] = &["package.json#scripts", ".npmrc"];
+
+/// Programs that take their commands from these files, or from one key of a file.
+const TASK_RUNNERS: [(&str, &[&str]); 8] = [
+    ("make", &["Makefile", "makefile", "GNUmakefile"]),
+    ("just", &["justfile", "Justfile", ".justfile"]),
+    ("tox", &["tox.ini"]),
+    ("nox", &["noxfile.py"]),
+    ("npm", OF_PACKAGE),
+    ("pnpm", OF_PACKAGE),
+    ("yarn", OF_PACKAGE),
+    ("bun", OF_PACKAGE),
+];
+
+const FOLDER_OPTIONS: [&str; 6] = ["cd", "-C", "--directory", "--prefix", "--dir", "--cwd"];
+const WORKSPACE_OPTIONS: [&str; 7] = [
+    "--workspaces",
+    "--workspace",
+    "workspaces",
+    "-w",
+    "-r",
+    "--recursive",
+    "--filter",
+];
+/// Each folder that a command enters multiplies the paths to look at.
+const MOST_FOLDERS: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Script {
+    /// It may be missing, if creating it would change what the command does.
+    pub path: PathBuf,
+    /// The JSON key, if only that matters.
+    pub key: Option<&'static str>,
+}
+
+/// The scripts that `command` names, if it begins in `folder`. The links that lead to them are included.
+pub fn scripts_of(command: &str, folder: &Path) -> Vec<Script> {
+    let mut search = Search {
+        folders: vec![folder.to_owned()],
+        found: Vec::new(),
+    };
+    // The quotes go too, since what they enclose may be the command of `sh -c`.
+    let unquoted = command.replace(['\'', '"'], " ");
+    for text in [command, &unquoted] {
+        for simple in text.split(['\n', ';', '&', '|', '(', ')', '`']) {
+            let before_output = simple
+                .split('>')
+                .next()
+                .unwrap_or_default()
+                .replace(['<', '='], " ");
+            search.read(&shlex::split(&before_output).unwrap_or_default());
+        }
+    }
+    let mut scripts = Vec::new();
+    for Script { path, key } in search.found {
+        let links = path
+            .ancestors()
+            .filter(|step| step.is_symlink() && !folder.starts_with(step));
+        let steps = links
+            .chain([&*path])
+            .filter_map(|step| Some(step.parent()?.canonicalize().ok()?.join(step.file_name()?)));
+        let target = path.canonicalize().ok();
+        scripts.extend(steps.chain(target).map(|path| Script {
+            key: key.filter(|_| !path.is_symlink()),
+            path,
+        }));
+    }
+    scripts.sort();
+    scripts.dedup();
+    scripts
+}
+
+struct Search {
+    /// Each folder that the command may be in by now.
+    folders: Vec<PathBuf>,
+    found: Vec<Script>,
+}
+
+impl Search {
+    /// `words` are those of one simple command.
+    fn read(&mut self, words: &[String]) {
+        for pair in words
+            .windows(2)
+            .filter(|pair| FOLDER_OPTIONS.contains(&pair[0].as_str()))
+        {
+            let entered = self.paths(&pair[1]).into_iter().filter(|path| path.is_dir());
+            self.folders
+                .extend(entered.take(MOST_FOLDERS - self.folders.len()));
+        }
+        let (mut is_interpreted, mut has_tasks) = (false, false);
+        for (position, word) in words.iter().enumerate() {
+            let name = word.rsplit('/').next().unwrap_or(word);
+            if READERS.contains(&word.as_str()) && !is_interpreted && !has_tasks {
+                return;
+            }
+            if let Some((_, files)) = TASK_RUNNERS.iter().find(|(runner, _)| *runner == name) {
+                self.add_task_files(files, words);
+                has_tasks = true;
+            }
+            if INTERPRETERS.contains(&name) || (name.starts_with("python") && !name.ends_with(".py")) {
+                is_interpreted = true;
+                continue;
+            }
+            let option = position
+                .checked_sub(1)
+                .map_or("", |before| words[before].as_str());
+            let is_module = is_interpreted && option == "-m";
+            let module = format!("{}.py", word.replace('.', "/"));
+            let mut files = self.paths(if is_module { &module } else { word });
+            let is_task_file = has_tasks && ["-f", "--file", "--makefile", "--justfile"].contains(&option);
+            files
+                .retain(|file| file.is_file() && (is_interpreted || is_task_file || looks_like_script(file)));
+            let is_found = !files.is_empty();
+            self.found
+                .extend(files.into_iter().map(|path| Script { path, key: None }));
+            // The rest are the script's arguments, unless it is a wrapper that is installed on the machine.
+            if is_module || (is_found && !word.starts_with('/')) {
+                return;
+            }
+        }
+    }
+
+    fn add_task_files(&mut self, names: &[&'static str], words: &[String]) {
+        let mut folders = self.folders.clone();
+        if names == OF_PACKAGE
+            && words
+                .iter()
+                .any(|word| WORKSPACE_OPTIONS.contains(&word.as_str()))
+        {
+            let packages = ["*/package.json", "*/*/package.json"]
+                .into_iter()
+                .flat_map(|pattern| self.paths(pattern));
+            let own = packages.filter(|path| !path.iter().any(|part| part == "node_modules"));
+            folders.extend(own.map(|path| path.with_file_name("")));
+        }
+        for folder in folders {
+            let files = Vec::from_iter(names.iter().map(|name| match name.split_once('#') {
+                Some((name, key)) => Script {
+                    path: folder.join(name),
+                    key: Some(key),
+                },
+                None => Script {
+                    path: folder.join(name),
+                    key: None,
+                },
+            }));
+            // A project that has none of them yet may get one from the run.
+            if files.iter().any(|file| file.path.is_file()) {
+                self.found.extend(files);
+            }
+        }
+    }
+
+    /// The paths that `word` may stand for. A variable or a substitution at its start is taken for a known folder.
+    fn paths(&self, word: &str) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.folders.iter().map(|folder| folder.join(word)));
+        let relative = match word.split_once('/') {
+            Some((first, rest)) if first.is_empty() || first.starts_with('$') => rest,
+            _ => word,
+        };
+        for folder in self.folders.iter().filter_map(|folder| folder.to_str()) {
+            let pattern = format!(
+                "{}/{}",
+                glob::Pattern::escape(folder),
+                relative.replace("**", "*")
+            );
+            paths.extend(glob::glob(&pattern).into_iter().flatten().flatten());
+        }
+        paths.retain(|path| path.exists());
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+}
+
+fn looks_like_script(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|extension| extension == "sh" || extension == "bash")
+        || file
+            .metadata()
+            .is_ok_and(|about| about.permissions().mode() & 0o111 != 0)
+}
