@@ -1,6 +1,5 @@
 //! The folder that runs work in, and where Gatefold keeps its own files for it.
 
-use crate::layout::refuse_links;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +9,7 @@ use gatefold_store::{LocalStore, ProcessLock};
 
 use crate::error::{AdapterError, At, Result};
 use crate::git::{REPOSITORY_VARIABLES, Repository};
-use crate::layout::{RUNS, STORE, TRASH, WORKTREES, is_runs_worktree, unfinished_mark};
+use crate::layout::{RUNS, STORE, TRASH, WORKTREES, is_runs_worktree, refuse_links, unfinished_mark};
 
 /// A git checkout, or else a plain folder.
 #[derive(Clone, Debug)]

@@ -1,7 +1,8 @@
 //! Where Gatefold keeps its own files in a checkout.
 
-use crate::error::{AdapterError, Result};
 use std::path::{Path, PathBuf};
+
+use crate::error::{AdapterError, Result};
 
 /// Inside the checkout, since a rename is atomic only within one file system.
 pub(crate) const TRASH: &str = ".gatefold/trash";
@@ -34,7 +35,7 @@ pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
 }
 
 /// A project's own settings for agent programs. They can run code, and they steer the run's reviewer.
-pub const AGENT_SETTINGS: [&str; 7] = [
+pub const AGENT_SETTINGS: [&str; 11] = [
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".claude/hooks",
@@ -42,6 +43,10 @@ pub const AGENT_SETTINGS: [&str; 7] = [
     ".codex",
     ".gemini",
     ".pi",
+    ".qwen",
+    ".opencode",
+    "opencode.json",
+    ".github/hooks",
 ];
 
 /// Refuses a path below `root` that goes through a symbolic link. A confined call could have made the link, and

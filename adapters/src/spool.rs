@@ -4,7 +4,6 @@
 //! result is written. A driver that gets the lock and finds no `started` removes the order, so a late
 //! supervisor does nothing.
 
-use crate::sandbox::Request;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,11 +13,13 @@ use std::time::Duration;
 use gatefold::Report;
 use gatefold_core::{AttemptId, Budget, Hash, Limits, RunId};
 use gatefold_store::ProcessLock;
+use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{Agent, Launch};
 use crate::git::Snapshots;
+use crate::sandbox::{Request, TemporaryFolder};
 
 const ORDER: &str = "order.json";
 const STARTED: &str = "started";
@@ -94,6 +95,22 @@ impl Spool {
     /// The folder for files that the program reads.
     pub(crate) fn files(&self) -> PathBuf {
         self.0.join("files")
+    }
+
+    /// Outside the project, for a program that reads nothing which git ignores.
+    pub(crate) fn artifact_copies(&self) -> PathBuf {
+        TemporaryFolder::path_for(&self.files())
+    }
+
+    /// Continues a supervisor that has been suspended, as by `pkill -STOP`. It does nothing to one that has not.
+    pub(crate) fn wake_supervisor(&self) {
+        // Testing the lock would keep a supervisor that is just starting from taking it.
+        if self.has_started()
+            && let Ok(Some(holder)) = ProcessLock::holder(&self.0.join("lock"))
+            && let Some(pid) = holder.parse().ok().and_then(Pid::from_raw)
+        {
+            let _ = rustix::process::kill_process(pid, Signal::CONT);
+        }
     }
 
     pub(crate) fn activity(&self) -> PathBuf {

@@ -5,25 +5,36 @@ mod mcp;
 mod terminal;
 mod web;
 
-use gatefold_adapters::sandbox;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use commands::Cli;
+use gatefold_adapters::{ACP_CLIENT_COMMAND, run_acp_client, sandbox};
 use gatefold_project::config::{STORE_FROM_PARENT, StoreLocation};
 use gatefold_project::{Error, ErrorKind};
 
 use crate::terminal::exit::Exit;
 use crate::terminal::output;
-use commands::Cli;
 
 fn main() -> ExitCode {
-    // The launcher must have one thread, and it starts twice for each call. So it comes before all else.
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|command| command == sandbox::LAUNCHER_COMMAND)
-    {
-        let launched = sandbox::launch(&Vec::from_iter(std::env::args_os().skip(2)));
-        return ExitCode::from(u8::from(launched.is_err()));
+    // The launcher must have one thread, and these two start within each call. So they come before all else.
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    let helped = match arguments.split_first() {
+        Some((command, rest)) if command == sandbox::LAUNCHER_COMMAND => Some(sandbox::launch(rest)),
+        Some((command, rest)) if command == ACP_CLIENT_COMMAND => {
+            Some(run_acp_client(rest, std::io::stdout()))
+        }
+        _ => None,
+    };
+    if let Some(helped) = helped {
+        let exit = helped.map_or_else(
+            |error| {
+                output::remark(&error.to_string());
+                Exit::Failed
+            },
+            |()| Exit::Done,
+        );
+        return ExitCode::from(exit as u8);
     }
     let Cli { command, mut options } = Cli::from_arguments();
     if options.store.as_deref() == Some(STORE_FROM_PARENT.as_ref()) {

@@ -53,6 +53,7 @@ pub fn load_with_role_modes(
     let depth = loader.files[&root].height;
     let mut workflow = loader.compile(&root)?;
     for (role, player) in roles {
+        let role = &workflow.role_named(role).unwrap_or(role).to_owned();
         // Read the mode's files again, so that it shares no nested mode with those being overridden.
         loader.keys.clear();
         let key = loader.add(open(player, folders, limits)?, depth + 1)?;

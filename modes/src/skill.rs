@@ -66,11 +66,13 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     {
         manifest.0[key] = value;
     }
-    let mut own = RoleSpec::default();
-    own.description = manifest.take(&["description", "agent.description"])?;
-    own.singleton = manifest.take(&["agent.singleton"])?;
-    own.accepts = manifest.take(&["io.accepts"])?;
-    own.returns = manifest.take(&["io.returns", "response_contract.output_schema"])?;
+    let mut own = RoleSpec {
+        description: manifest.take(&["description", "agent.description"])?,
+        singleton: manifest.take(&["agent.singleton"])?,
+        accepts: manifest.take(&["io.accepts"])?,
+        returns: manifest.take(&["io.returns", "response_contract.output_schema"])?,
+        ..RoleSpec::default()
+    };
     let enforcement: Option<String> = manifest.take(&["io.returns_enforcement"])?;
     let loops = ["io.output_policy", "output_policy", "response_contract"]
         .map(|table| format!("{table}.validation_max_loops"));

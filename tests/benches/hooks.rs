@@ -1,12 +1,10 @@
 //! How long a whole hook process takes on a run of 10,000 events, against starting Node.js to do nothing.
 
-use gatefold_test_support::measure;
-
 use std::path::Path;
 
-use serde_json::{Value, json};
-
+use gatefold_test_support::measure;
 use gatefold_test_support::measure::{median, timed};
+use serde_json::{Value, json};
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const EVENTS: u64 = 10_000;

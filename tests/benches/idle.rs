@@ -2,11 +2,10 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
-
 use std::time::Duration;
 
 use gatefold::{Context, Engine, Status, Worker};
+use gatefold_test_support::measure;
 use tokio::task::JoinSet;
 
 const RUNS: u32 = 10_000;

@@ -2,16 +2,14 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
-
 use std::path::Path;
 use std::time::Duration;
 
 use gatefold::{BoxError, Context, Engine, Worker};
+use gatefold_test_support::measure;
+use gatefold_test_support::measure::{median, timed};
 use serde_json::json;
 use tokio::task::JoinSet;
-
-use gatefold_test_support::measure::{median, timed};
 
 const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 const REPEATS: usize = 101;

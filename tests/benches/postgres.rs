@@ -4,12 +4,10 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
-
 use std::time::Instant;
 
 use gatefold::{Context, Engine, Worker};
-
+use gatefold_test_support::measure;
 use gatefold_test_support::measure::median;
 use gatefold_test_support::postgres::Server;
 

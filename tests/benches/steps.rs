@@ -4,8 +4,6 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
-
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -15,7 +13,7 @@ use std::time::Instant;
 use gatefold::{
     BoxError, Call, CallResult, CancellationToken, Context, Engine, Executor, Report, Worker, async_trait,
 };
-
+use gatefold_test_support::measure;
 use gatefold_test_support::measure::{median, random_kib, scratch};
 
 const REPEATS: usize = 3;

@@ -4,9 +4,6 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold::internal::{ExportFile, NewRun, NoWorkspace, Run};
-use gatefold_test_support::measure;
-
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
@@ -14,9 +11,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use gatefold::internal::{ExportFile, NewRun, NoWorkspace, Run};
 use gatefold::*;
 use gatefold_core::RunId;
 use gatefold_store::LocalStore;
+use gatefold_test_support::measure;
 
 const REPEATS: usize = 7;
 const MODE: &str = r#"format = 1

@@ -18,7 +18,10 @@ pub(crate) enum Turn {
     Use(&'static str, Value),
     /// Uses whatever the program calls its shell.
     Shell(&'static str),
+    /// A reply that ends at the limit of output tokens, in OpenAI's chat protocol.
+    Cut(&'static str),
     Refuse(u16),
+    ContextFull,
 }
 
 /// One request, as far as a script cares.
@@ -61,23 +64,35 @@ impl FakeModel {
             let Some((_, protocol, shell, argument)) =
                 ROUTES.iter().find(|(end, ..)| uri.path().ends_with(end))
             else {
-                return respond(Err(404));
+                return respond(Err((404, "no such path")));
             };
             let body: Value = serde_json::from_slice(&body).unwrap_or_default();
             let authorization = headers.get("authorization").and_then(|value| value.to_str().ok());
             let asked = read(&body, authorization.unwrap_or_default().to_owned());
-            let said = match script.lock().unwrap()(&asked) {
-                Turn::Refuse(status) => return respond(Err(status)),
+            let turn = script.lock().unwrap()(&asked);
+            let is_cut = matches!(turn, Turn::Cut(_));
+            let said = match turn {
+                Turn::Refuse(status) => return respond(Err((status, "scripted failure"))),
+                Turn::ContextFull => {
+                    return respond(Err((400, "prompt is too long: 300000 tokens > 200000 maximum")));
+                }
+                Turn::Cut(text) => Err(text.to_owned()),
                 Turn::Say(text) => Err(text),
                 Turn::Use(tool, input) => Ok((tool, input)),
+                Turn::Shell(command) if uri.path().ends_with("/completions") => {
+                    let is_qwen = asked.tools.iter().any(|tool| tool == "run_shell_command");
+                    let shell = if is_qwen { "run_shell_command" } else { *shell };
+                    Ok((shell, json!({ *argument: command, "description": "A command" })))
+                }
                 Turn::Shell(command) => Ok((*shell, json!({ *argument: command }))),
             };
             let mut log = log.lock().unwrap();
             log.push(asked);
-            respond(Ok(protocol(said, log.len(), &body["model"])
-                .iter()
-                .map(server_sent)
-                .collect()))
+            let mut events = protocol(said, log.len(), &body["model"]);
+            if is_cut {
+                events[0]["choices"][0]["finish_reason"] = "length".into();
+            }
+            respond(Ok(events.iter().map(server_sent).collect()))
         };
         let routes = axum::Router::new()
             .fallback(answer)
@@ -103,11 +118,11 @@ impl FakeModel {
     }
 }
 
-fn respond(reply: Result<String, u16>) -> Response {
+fn respond(reply: Result<String, (u16, &str)>) -> Response {
     let (status, kind, text) = match reply {
         Ok(stream) => (200, "text/event-stream", stream),
-        Err(status) => {
-            let error = json!({ "type": "api_error", "code": status, "message": "scripted failure" });
+        Err((status, message)) => {
+            let error = json!({ "type": "api_error", "code": status, "message": message });
             (
                 status,
                 "application/json",

@@ -3,68 +3,78 @@
 use gatefold_core::{Tools, Usage};
 use serde_json::{Value, json};
 
-use super::transcript::{Transcript, error_in_prose};
-use super::{Dialect, Request, StateFolder, words};
+use super::Launch;
+use super::failure::Symptoms;
+use super::preset::{Dialect, Request, StateFolder};
+use super::transcript::Transcript;
 use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "codex",
-    arguments,
-    environment: &[],
+    prepare,
     hear,
-    failure_of_status: |_| None,
-    reports_cost: false,
-    server_settings: None,
-    state: StateFolder {
+    read_exit_status: |_, _| (),
+    reports_cost: Some(false),
+    state: Some(StateFolder {
         in_home: ".codex",
         variable: "CODEX_HOME",
-        below_variable: "",
-        beside: &[],
         settings_folders: &["agents", "plugins", "prompts", "rules", "skills"],
         logins: &["auth.json"],
-        uses_keychain: false,
         conversations: "sessions",
-        has_programs_among_conversations: false,
-        index_variable: Some("CODEX_SQLITE_HOME"),
-    },
+        caches: &[("CODEX_SQLITE_HOME", "")],
+        ..StateFolder::PLAIN
+    }),
     provider_hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
 };
 
-fn arguments(request: &Request) -> Vec<String> {
+fn prepare(request: &Request, launch: &mut Launch) {
     let sandbox = match request.tools {
         // Its own sandbox cannot start inside Landlock or Seatbelt, and it then exits with 0 although each of its commands
         // has failed. It would also deny the paths and hosts that ours allows.
-        _ if request.is_confined => "danger-full-access",
+        _ if request.setting.is_confined => "danger-full-access",
         Tools::Write => "workspace-write",
         _ => "read-only",
     };
+    // The sandbox must come before `resume`, which would otherwise fall back to read-only.
+    launch.add(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]);
+    // A command that one of the user's rules allows runs outside its sandbox.
+    if request.tools != Tools::Write {
+        launch.add(["--ignore-rules"]);
+    }
+    // It would not report what its subagents use.
+    launch.add(["--config", "agents.enabled=false"]);
+    if let Some(variables) = &request.setting.tool_variables {
+        // JSON's strings and lists are TOML's too.
+        let command = format!(
+            "command = {}, args = [\"mcp\"], env_vars = {}",
+            json!(request.setting.gatefold),
+            json!(variables)
+        );
+        let table = format!("{{ {command}, default_tools_approval_mode = \"approve\", required = true }}");
+        launch.add(["--config", &format!("mcp_servers.gatefold={table}")]);
+    }
+    launch.add(request.model_and_args());
     // An id that is not a UUID would silently start a new thread, whose usage we would then misread.
     let is_uuid = |id: &&String| id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-    let resume = request
-        .session
-        .iter()
-        .filter(is_uuid)
-        .flat_map(|thread| ["resume".to_owned(), thread.clone()]);
-    let server = request.tool_server.iter().flat_map(|server| {
-    // JSON strings and arrays are also valid TOML.
-let program = json!(server.program);
-let variables = json!(server.variables);
-    let table = format!(r#"{{ command = {program}, args = ["mcp"], env_vars = {variables}, default_tools_approval_mode = "approve", required = true }}"#);
-    ["--config".to_owned(), format!("mcp_servers.gatefold={table}")]
-});
-    // The sandbox must come before `resume`, which would otherwise fall back to read-only.
-    let rest = server
-        .chain(request.extra.iter().cloned())
-        .chain(resume)
-        .chain(["-".to_owned()]);
-    words(
-        &[&["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]],
-        rest,
-    )
+    if let Some(thread) = request.session.as_ref().filter(is_uuid) {
+        launch.add(["resume", thread]);
+    }
+    launch.add(["-"]);
+}
+
+/// A command that was left running ends after the reply.
+fn is_late(transcript: &Transcript, line: &Value) -> bool {
+    let ends_command = line["type"] != "item.started" && line["item"]["type"] == "command_execution";
+    ends_command && !transcript.text.is_empty()
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
     let item = &line["item"];
+    if ["command_execution", "file_change", "mcp_tool_call", "web_search"].contains(&text(&item["type"]))
+        && !is_late(transcript, line)
+    {
+        transcript.note_tool_use();
+    }
     match (text(&line["type"]), text(&item["type"])) {
         ("thread.started", _) => transcript.session = Some(line["thread_id"].as_str()?.to_owned()),
         ("item.started", "command_execution") => return Some(text(&item["command"]).to_owned()),
@@ -78,7 +88,7 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         // `error` events also report retries and warnings. Only `turn.failed` is a failure.
         ("error", _) => return Some(text(&line["message"]).to_owned()),
         ("turn.failed", _) => {
-            transcript.error = Some(error_in_prose(text(&line["error"]["message"])));
+            transcript.error = Some(Symptoms::of_message(text(&line["error"]["message"])));
             transcript.finished = true;
         }
         ("turn.completed", _) => {

@@ -1,32 +1,31 @@
 //! Gemini CLI, headless.
 
-use gatefold_core::{Failure, Tools, Usage};
-use serde_json::Value;
+use gatefold_core::{Tools, Usage};
+use serde_json::{Value, json};
 
-use super::transcript::{Transcript, failure_of_http, tool_use};
-use super::{Dialect, Request, StateFolder, words};
+use super::Launch;
+use super::failure::Symptoms;
+use super::preset::{Dialect, Request, StateFolder};
+use super::transcript::{Transcript, tool_use};
 use crate::json::{number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "gemini",
-    arguments,
-    environment: &[],
+    prepare,
     hear,
-    failure_of_status,
-    reports_cost: false,
-    server_settings: None,
-    state: StateFolder {
+    read_exit_status,
+    reports_cost: Some(false),
+    state: Some(StateFolder {
         in_home: ".gemini",
         variable: "GEMINI_CLI_HOME",
         below_variable: ".gemini",
         beside: &[".agents", ".env"],
         settings_folders: &["agents", "commands", "extensions", "hooks", "policies", "skills"],
         logins: &["oauth_creds.json"],
-        uses_keychain: false,
         conversations: "tmp",
         has_programs_among_conversations: true,
-        index_variable: None,
-    },
+        ..StateFolder::PLAIN
+    }),
     provider_hosts: &[
         "generativelanguage.googleapis.com",
         "cloudcode-pa.googleapis.com",
@@ -37,28 +36,77 @@ pub(super) const DIALECT: Dialect = Dialect {
 
 const NOT_AUTHENTICATED: i32 = 41;
 const FOLDER_NOT_TRUSTED: i32 = 55;
+/// Leaving plan mode unlocks the other tools, and so do the user's own settings.
+const WRITING_TOOLS: [&str; 5] = [
+    "enter_plan_mode",
+    "exit_plan_mode",
+    "run_shell_command",
+    "write_file",
+    "replace",
+];
 
-fn arguments(request: &Request) -> Vec<String> {
-    // In headless mode, Gemini CLI disables every tool that would need approval.
-    let rights: &[&str] = match request.tools {
-        Tools::Write => &["--approval-mode=auto_edit", "--allowed-tools=run_shell_command"],
-        _ => &["--approval-mode=default"],
-    };
-    let resume = request
-        .session
-        .iter()
-        .map(|session| format!("--resume={session}"));
-    words(
-        &[&["--output-format=stream-json"], rights],
-        resume.chain(request.extra.clone()),
-    )
+fn prepare(request: &Request, launch: &mut Launch) {
+    launch.add(["--output-format=stream-json"]);
+    match request.tools {
+        // In any other mode it refuses commands such as `rm -rf build`.
+        Tools::Write if request.setting.is_confined => launch.add(["--approval-mode=yolo"]),
+        Tools::Write => launch.add(["--approval-mode=auto_edit", "--allowed-tools=run_shell_command"]),
+        _ => {
+            let rule = format!(
+                "[[rule]]\ntoolName = {}\ndecision = \"deny\"\npriority = 999\n",
+                json!(WRITING_TOOLS)
+            );
+            let policy = launch.add_file(request, "read-only.toml", rule);
+            launch.add(["--approval-mode=default", &format!("--policy={policy}")]);
+            // The flag replaces the user's own folder.
+            let home = std::env::var_os("GEMINI_CLI_HOME")
+                .map(Into::into)
+                .or_else(std::env::home_dir);
+            let own = home
+                .map(|home| home.join(".gemini/policies"))
+                .filter(|folder| folder.exists());
+            launch.add(own.map(|folder| format!("--policy={}", folder.display())));
+            point_to_copies(request, launch);
+        }
+    }
+    launch.add(
+        request
+            .session
+            .iter()
+            .map(|session| format!("--resume={session}")),
+    );
+    launch.add(request.model_and_args());
+    // `@path` in another agent's text or a command's output would attach that file.
+    if launch.stdin.contains('@') {
+        launch.stdin = launch.stdin.replace('@', "\\@")
+            + "\n\n(Each at sign above has been given a backslash. Read it without.)\n";
+    }
 }
 
-/// After an API error, Gemini CLI exits with the HTTP status modulo 256.
-fn failure_of_status(status: i32) -> Option<Failure> {
+/// Its `read_file` refuses what git ignores, such as the diff, and without a shell it has no other way.
+fn point_to_copies(request: &Request, launch: &mut Launch) {
+    let (folder, copies) = (&request.setting.artifacts, &request.setting.artifact_copies);
+    for rest in launch.stdin.split(folder.as_str()).skip(1) {
+        let name = rest
+            .split(|c: char| c.is_whitespace() || "`'\",)".contains(c))
+            .next()
+            .unwrap_or_default();
+        launch
+            .copied_artifacts
+            .push(name.trim_start_matches('/').trim_end_matches('.').to_owned());
+    }
+    if !launch.copied_artifacts.is_empty() {
+        launch.stdin = launch.stdin.replace(folder, copies);
+        launch.add([format!("--include-directories={copies}")]);
+    }
+}
+
+/// After an API error its exit status is the HTTP status, modulo 256.
+fn read_exit_status(status: i32, symptoms: &mut Symptoms) {
     match status {
-        NOT_AUTHENTICATED | FOLDER_NOT_TRUSTED => Some(Failure::LoggedOut),
-        _ => failure_of_http(u64::try_from(status).ok()? + 256),
+        NOT_AUTHENTICATED | FOLDER_NOT_TRUSTED => symptoms.kinds.push("auth_required".into()),
+        144.. => symptoms.http_status = u64::try_from(status + 256).ok(),
+        _ => {}
     }
 }
 
@@ -67,9 +115,14 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         "init" => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
         "message" if line["role"] == "assistant" => transcript.text.push_str(text(&line["content"])),
         "tool_use" => {
-            // The reply is only the text after the last tool call.
-            transcript.text.clear();
+            transcript.note_tool_use();
             return Some(tool_use(&line["tool_name"], &line["parameters"]));
+        }
+        "tool_result" if line["error"]["type"] == "policy_violation" => {
+            transcript.note_denied(text(&line["error"]["message"]).to_owned())
+        }
+        "error" if line["severity"] == "error" => {
+            transcript.error = Some(Symptoms::of_message(text(&line["message"])))
         }
         "result" => {
             let stats = &line["stats"];
@@ -78,8 +131,10 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             // Thinking is billed as output, and shows only in the total.
             let output_tokens = number(&stats["total_tokens"]).saturating_sub(number(&stats["input_tokens"]));
             transcript.count(Usage::tokens(input_tokens, cached_tokens, output_tokens));
-            transcript.error = (line["status"] != "success")
-                .then(|| (Failure::Error, text(&line["error"]["message"]).to_owned()));
+            // The reason for a broken stream is only in an earlier line.
+            let own = line["error"]["message"].as_str().map(Symptoms::of_message);
+            let reason = own.or(transcript.error.take()).unwrap_or_default();
+            transcript.error = (line["status"] != "success").then_some(reason);
             transcript.finished = true;
         }
         _ => {}

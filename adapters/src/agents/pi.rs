@@ -3,23 +3,21 @@
 use gatefold_core::{Tools, Usage};
 use serde_json::Value;
 
-use super::transcript::{Transcript, error_in_prose, tool_use};
-use super::{Dialect, Request, StateFolder, ToolServer, micros, words};
+use super::failure::{CUT_OFF, Symptoms};
+use super::preset::{Dialect, Request, StateFolder};
+use super::transcript::{Transcript, tool_use};
+use super::{Launch, micros};
 use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "pi",
-    arguments,
-    environment: &[],
+    prepare,
     hear,
-    failure_of_status: |_| None,
-    reports_cost: true,
-    server_settings: Some(("gatefold.ts", server_settings)),
-    state: StateFolder {
+    read_exit_status: |_, _| (),
+    reports_cost: Some(true),
+    state: Some(StateFolder {
         in_home: ".pi/agent",
         variable: "PI_CODING_AGENT_DIR",
-        below_variable: "",
-        beside: &[],
         settings_folders: &[
             "agents",
             "bin",
@@ -32,11 +30,9 @@ pub(super) const DIALECT: Dialect = Dialect {
             "tools",
         ],
         logins: &["auth.json"],
-        uses_keychain: false,
         conversations: "sessions",
-        has_programs_among_conversations: false,
-        index_variable: None,
-    },
+        ..StateFolder::PLAIN
+    }),
     provider_hosts: &[
         "api.anthropic.com",
         "platform.claude.com",
@@ -49,39 +45,42 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
 };
 
-fn server_settings(server: &ToolServer) -> String {
-    let mut entry = server.entry();
-    entry["exposure"] = "direct".into();
-    format!("export default (pi) => pi.registerMcpServer(\"gatefold\", {entry});\n")
-}
-
-fn arguments(request: &Request) -> Vec<String> {
-    let rights: &[&str] = match (request.tools, &request.tool_server) {
+fn prepare(request: &Request, launch: &mut Launch) {
+    let server = request.setting.tool_server();
+    let rights: &[&str] = match (request.tools, &server) {
         (Tools::Write, _) => &[],
         (Tools::Read, None) => &["--tools", "read,grep,find,ls", "--no-mcp"],
         (Tools::Read, Some(_)) => &["--tools", "read,grep,find,ls,mcp__gatefold__*"],
         (_, None) => &["--no-tools", "--no-mcp"],
         (_, Some(_)) => &["--tools", "mcp__gatefold__*"],
     };
-    let server = request
-        .tool_server
-        .iter()
-        .flat_map(|server| ["--extension".to_owned(), server.settings.clone()]);
+    launch.add(["--print", "--mode", "json"]);
+    launch.add(rights.iter().copied());
+    if let Some(mut server) = server {
+        server["exposure"] = "direct".into();
+        let code = format!("export default (pi) => pi.registerMcpServer(\"gatefold\", {server});\n");
+        let extension = launch.add_file(request, "gatefold.ts", code);
+        launch.add(["--extension", &extension]);
+    }
     // `--session` would run nothing, and exit with 0, if the project had moved.
-    let resume = request
-        .session
-        .iter()
-        .flat_map(|session| ["--session-id".to_owned(), session.clone()]);
-    words(
-        &[&["--print", "--mode", "json"], rights],
-        server.chain(resume).chain(request.extra.clone()),
-    )
+    if let Some(session) = &request.session {
+        launch.add(["--session-id", session]);
+    }
+    launch.add(request.model_and_args());
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
     match text(&line["type"]) {
         "session" => transcript.session = Some(line["id"].as_str()?.to_owned()),
-        "tool_execution_start" => return Some(tool_use(&line["toolName"], &line["args"])),
+        "tool_execution_start" => {
+            transcript.note_tool_use();
+            return Some(tool_use(&line["toolName"], &line["args"]));
+        }
+        "compaction_end" => count(transcript, &line["result"]["usage"]),
+        // A subagent's usage.
+        "message_end" if line["message"]["role"] == "toolResult" => {
+            count(transcript, &line["message"]["usage"])
+        }
         "auto_retry_start" => return Some(format!("retrying after {}", text(&line["errorMessage"]))),
         // Other events repeat the message, usage and all.
         "message_end" if line["message"]["role"] == "assistant" => {
@@ -94,20 +93,33 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
     None
 }
 
-fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
-    let usage = &message["usage"];
-    let usage = self::usage(usage, &usage["cost"]["total"]);
-    let so_far_unknown = transcript
+/// One request of unknown cost makes the sum unknown.
+fn count(transcript: &mut Transcript, reported: &Value) {
+    if !reported.is_object() {
+        return;
+    }
+    let usage = usage(reported, &reported["cost"]["total"]);
+    let is_known = transcript
         .running
-        .is_some_and(|running| running.cost_micros.is_none());
+        .iter()
+        .chain([&usage])
+        .all(|usage| usage.cost_micros.is_some());
     transcript.count(usage);
-    if let Some(running) = &mut transcript.running
-        && (so_far_unknown || usage.cost_micros.is_none())
-    {
+    if !is_known && let Some(running) = &mut transcript.running {
         running.cost_micros = None;
     }
-    let failed = matches!(text(&message["stopReason"]), "error" | "aborted");
-    transcript.error = failed.then(|| error_in_prose(text(&message["errorMessage"])));
+}
+
+fn message(transcript: &mut Transcript, message: &Value) -> Option<String> {
+    count(transcript, &message["usage"]);
+    transcript.error = match text(&message["stopReason"]) {
+        "error" | "aborted" => Some(Symptoms::of_message(text(&message["errorMessage"]))),
+        "length" => Some(Symptoms::of_kind(
+            CUT_OFF,
+            "its reply was cut off at the model's limit",
+        )),
+        _ => None,
+    };
     transcript.text = items(&message["content"])
         .filter_map(|block| block["text"].as_str())
         .collect();

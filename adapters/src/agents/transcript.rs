@@ -5,56 +5,83 @@ use gatefold_core::{Failure, Time, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Preset;
+use super::failure::{Class, Symptoms};
+use super::{Agent, Preset};
 use crate::json::text;
 
+const MOST_DENIED_TOOLS: usize = 10;
+
 /// The agent session, which is kept between the attempts of one visit.
-#[derive(Serialize, Deserialize)]
-struct Conversation {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Conversation {
     preset: Preset,
-    session: String,
+    model: Option<String>,
+    pub(super) session: String,
     /// The session's usage as last reported, by a program that reports it for the whole session.
     total: Usage,
+    /// What stopped attempts have used since. The program's next total has it only if it could save the session.
+    #[serde(default)]
+    unreported: Usage,
+    /// Identifies the call and the prompt that the session has last received.
+    pub(super) prompt: Option<String>,
+}
+
+impl Conversation {
+    /// None if it is another agent's, as after a fallback or a change of the run's agents.
+    pub(super) fn of(agent: &Agent, kept: Option<&str>) -> Option<Self> {
+        let kept: Self = serde_json::from_str(kept?).ok()?;
+        (Some(kept.preset) == agent.preset && (kept.model.is_none() || kept.model == agent.model))
+            .then_some(kept)
+    }
 }
 
 pub(crate) struct Transcript {
     preset: Preset,
+    model: Option<String>,
     earlier: Option<Conversation>,
+    prompt: Option<String>,
     pub(super) session: Option<String>,
     /// The agent's latest message.
     pub(super) text: String,
-    pub(super) error: Option<(Failure, String)>,
+    /// The earlier parts of a reply that the model had to continue.
+    pub(super) earlier_parts: String,
+    pub(super) error: Option<Symptoms>,
     /// Whether the program has sent its final result.
     pub(super) finished: bool,
     /// This attempt's usage, summed as it goes.
     pub(super) running: Option<Usage>,
     /// The whole session's usage. Takes precedence over `running`.
     pub(super) total: Option<Usage>,
-    /// The message whose usage was counted last.
-    pub(super) counted: Option<String>,
+    /// The whole session's cost, from a program that reports its tokens only for this attempt.
+    pub(super) session_cost: Option<u64>,
+    /// The message whose usage was counted last, and how many of its output tokens.
+    pub(super) counted: Option<(String, u64)>,
     pub(super) limit_resets: Option<Time>,
+    pub(super) has_used_tools: bool,
+    pub(crate) denied_tools: Vec<String>,
 }
 
 impl Transcript {
-    /// Ignores a `conversation` of another preset, which is left over after the run's agents change.
-    pub(crate) fn new(preset: Preset, conversation: Option<&str>) -> Self {
-        let earlier = conversation.and_then(|kept| serde_json::from_str::<Conversation>(kept).ok());
-        Self {
-            preset,
-            earlier: earlier.filter(|earlier| earlier.preset == preset),
+    /// None for a plain command. `prompt` identifies the call and its prompt.
+    pub(crate) fn new(agent: &Agent, conversation: Option<&str>, prompt: Option<String>) -> Option<Self> {
+        Some(Self {
+            preset: agent.preset?,
+            model: agent.model.clone(),
+            earlier: Conversation::of(agent, conversation),
+            prompt,
             session: None,
             text: String::new(),
+            earlier_parts: String::new(),
             error: None,
             finished: false,
             running: None,
             total: None,
+            session_cost: None,
             counted: None,
             limit_resets: None,
-        }
-    }
-
-    pub(super) fn earlier_session(self) -> Option<String> {
-        self.earlier.map(|earlier| earlier.session)
+            has_used_tools: false,
+            denied_tools: Vec::new(),
+        })
     }
 
     /// Returns what the agent is doing, if the line shows that.
@@ -66,11 +93,33 @@ impl Transcript {
         self.running = Some(self.running.unwrap_or_default().plus(more));
     }
 
+    /// Only what the agent says after its last tool call is its reply.
+    pub(super) fn note_tool_use(&mut self) {
+        self.text.clear();
+        self.earlier_parts.clear();
+        self.has_used_tools = true;
+    }
+
+    pub(super) fn note_denied(&mut self, tool: String) {
+        let tool = format!("{:.200}", tool.trim());
+        if self.denied_tools.len() < MOST_DENIED_TOOLS && !self.denied_tools.contains(&tool) {
+            self.denied_tools.push(tool);
+        }
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         self.finished
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {
+        if let Some(cost) = self.session_cost {
+            let earlier = self
+                .earlier
+                .as_ref()
+                .and_then(|earlier| earlier.total.cost_micros);
+            let own = cost.checked_sub(earlier.unwrap_or(0)).unwrap_or(cost);
+            return Some(self.running.unwrap_or_default().costing(Some(own)));
+        }
         let Some(total) = self.total else {
             return self.running;
         };
@@ -78,103 +127,111 @@ impl Transcript {
         let earlier = self
             .earlier
             .as_ref()
-            .map(|earlier| earlier.total)
-            .filter(|earlier| earlier.output_tokens <= total.output_tokens);
-        let earlier = earlier.unwrap_or_default();
-        Some(
-            Usage::tokens(
-                total.input_tokens.saturating_sub(earlier.input_tokens),
-                total.cached_tokens.saturating_sub(earlier.cached_tokens),
-                total.output_tokens.saturating_sub(earlier.output_tokens),
-            )
-            .costing(
-                total
-                    .cost_micros
-                    .map(|cost| cost.saturating_sub(earlier.cost_micros.unwrap_or(0))),
-            ),
-        )
+            .filter(|earlier| earlier.total.output_tokens <= total.output_tokens);
+        let Some(earlier) = earlier else {
+            return Some(total);
+        };
+        let since = minus(total, earlier.total);
+        let without_stopped = minus(since, earlier.unreported);
+        let has_stopped_attempts =
+            without_stopped.input_tokens >= self.running.unwrap_or_default().input_tokens;
+        Some(if has_stopped_attempts {
+            without_stopped
+        } else {
+            since
+        })
     }
 
-    /// The session to resume, as JSON. `None` if no session was opened, for example because the previous one
-    /// is gone. The next attempt then starts a new session.
+    /// The session to resume, as JSON. `None` if the next attempt must start a new one, because none was opened or its
+    /// context is full.
     pub(crate) fn conversation(&self) -> Option<String> {
-        let earlier = self
-            .earlier
+        if self
+            .error
             .as_ref()
-            .map(|earlier| earlier.total)
-            .unwrap_or_default();
-        // The next reported total will include the running usage. Save it, to avoid counting it twice.
-        let total = self
-            .total
-            .unwrap_or(earlier.plus(self.running.unwrap_or_default()));
-        serde_json::to_string(&Conversation {
+            .is_some_and(|error| error.classify() == Class::ContextFull)
+        {
+            return None;
+        }
+        let earlier = self.earlier.as_ref();
+        let only_cost = self.session_cost.map(|cost| Usage::default().costing(Some(cost)));
+        let (total, unreported) = match (self.total.or(only_cost), earlier) {
+            (Some(total), _) => (total, Usage::default()),
+            (None, Some(earlier)) => (
+                earlier.total,
+                earlier.unreported.plus(self.running.unwrap_or_default()),
+            ),
+            (None, None) => (Usage::default(), self.running.unwrap_or_default()),
+        };
+        // A program that is stopped before the model has answered may not have saved the prompt.
+        let has_prompt = self.finished || self.has_used_tools;
+        let conversation = Conversation {
             preset: self.preset,
+            model: self.model.clone(),
             session: self.session.clone()?,
             total,
-        })
-        .ok()
+            unreported,
+            prompt: if has_prompt {
+                self.prompt.clone()
+            } else {
+                earlier.and_then(|earlier| earlier.prompt.clone())
+            },
+        };
+        serde_json::to_string(&conversation).ok()
     }
 
     /// The call's result. The stream takes precedence over the exit status, since some programs exit with 0
     /// after a failure. `unexplained` is the error message for a stream that ends without a result.
     pub(crate) fn result(&self, status: Option<i32>, unexplained: String) -> CallResult {
-        let by_status = status.and_then(self.preset.dialect().failure_of_status);
-        let (failure, detail) = match &self.error {
-            None if self.finished => return CallResult::Reply(self.text.clone()),
-            None => (Failure::Error, unexplained),
+        let mut symptoms = match &self.error {
+            None if self.finished => {
+                return CallResult::Reply(format!("{}{}", self.earlier_parts, self.text));
+            }
+            // A stack trace has all sorts of numbers and names, so only its wording counts.
+            None => Symptoms {
+                message: unexplained,
+                ..Symptoms::default()
+            },
             Some(error) => error.clone(),
         };
-        match by_status.unwrap_or(failure) {
-            Failure::RateLimited { .. } => CallResult::Failed(
-                Failure::RateLimited {
-                    until: self.limit_resets,
-                },
-                detail,
-            ),
-            // Failing to resume a session is not a failure of the work. The next attempt starts a new one.
-            Failure::Error if self.earlier.is_some() && self.session.is_none() => {
-                CallResult::Failed(Failure::Interrupted, detail)
-            }
-            failure => CallResult::Failed(failure, detail),
+        if let Some(status) = status {
+            (self.preset.dialect().read_exit_status)(status, &mut symptoms);
         }
+        let is_continued = self.earlier.is_some();
+        let failure = match symptoms.classify() {
+            Class::Outage => Failure::Outage,
+            Class::RateLimit if self.limit_resets.is_some() => Failure::RateLimited {
+                until: self.limit_resets,
+            },
+            Class::RateLimit => symptoms.rate_limit(),
+            Class::Login => Failure::LoggedOut,
+            Class::OverBudget => Failure::OverBudget,
+            Class::ContextFull if is_continued && self.conversation().is_none() => Failure::ConversationLost,
+            // Its work is in the files, so a new conversation gets further. The attempts limit how often.
+            Class::ContextFull if self.has_used_tools => Failure::Error,
+            Class::ContextFull | Class::Unusable => Failure::Unusable,
+            Class::Unknown if is_continued && self.session.is_none() => Failure::ConversationLost,
+            Class::Unfinished | Class::Unknown => Failure::Error,
+        };
+        CallResult::Failed(failure, symptoms.message)
     }
 }
 
-pub(super) fn failure_of_http(status: u64) -> Option<Failure> {
-    match status {
-        401 => Some(Failure::LoggedOut),
-        429 => Some(Failure::RateLimited { until: None }),
-        _ => None,
-    }
-}
-
-/// Classifies an error from its message, for programs that give no error code.
-pub(super) fn error_in_prose(message: &str) -> (Failure, String) {
-    let lower = message.to_lowercase();
-    let words: Vec<&str> = lower
-        .split(|c: char| c.is_whitespace() || "():,".contains(c))
-        .filter(|word| !word.is_empty())
-        .collect();
-    // An HTTP status is the first word or follows "status". Other numbers may be ports or counts.
-    let statuses = words.first().into_iter().chain(
-        words
-            .windows(2)
-            .filter(|pair| pair[0] == "status")
-            .map(|pair| &pair[1]),
+fn minus(total: Usage, part: Usage) -> Usage {
+    let tokens = Usage::tokens(
+        total.input_tokens.saturating_sub(part.input_tokens),
+        total.cached_tokens.saturating_sub(part.cached_tokens),
+        total.output_tokens.saturating_sub(part.output_tokens),
     );
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let failure = match statuses.filter_map(|word| word.parse().ok()).next() {
-        Some(status) => failure_of_http(status),
-        None if says(&["usage limit", "rate limit"]) => Some(Failure::RateLimited { until: None }),
-        None => says(&["missing environment variable", "no api key", "log in", "sign in"])
-            .then_some(Failure::LoggedOut),
-    };
-    (failure.unwrap_or(Failure::Error), message.to_owned())
+    tokens.costing(
+        total
+            .cost_micros
+            .map(|cost| cost.saturating_sub(part.cost_micros.unwrap_or(0))),
+    )
 }
 
 /// Describes a tool call by the tool's name and its main argument.
 pub(super) fn tool_use(name: &Value, input: &Value) -> String {
-    let subject = ["command", "file_path", "path", "pattern", "description"]
+    let subject = ["command", "file_path", "path", "pattern", "url", "description"]
         .into_iter()
         .find_map(|key| input[key].as_str());
     format!("{} {}", text(name), subject.unwrap_or_default())

@@ -16,11 +16,10 @@ use gatefold_core::{Hash, Limit, Limits, RunId};
 use gatefold_modes::read_text;
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::error::{AdapterError, At, Result};
+pub use spending::Spent;
 use spending::{Inference, Ledger};
 
-pub use spending::Spent;
+use crate::error::{AdapterError, At, Result};
 
 const FAILURE_CHARS: usize = 300;
 

@@ -14,7 +14,8 @@ const COMMAND: &str = "(command)";
 impl Analyzer {
     /// Takes in a run, given all its events.
     pub fn add_run(&mut self, id: &RunId, history: &[Entry]) {
-        use {Decision as D, Observation as O};
+        use Decision as D;
+        use Observation as O;
         self.begin(id, "run");
         let mut roles = BTreeMap::new();
         let mut of_parent = BTreeMap::new();

@@ -18,18 +18,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use crate::error::{AdapterError, Result};
-use crate::layout::checkout_of;
-use command::Git;
-
 pub use apply::Merge;
 pub use change::Change;
+use command::Git;
 pub(crate) use command::REPOSITORY_VARIABLES;
 pub(crate) use commit::Committer;
 pub use replace::Replacement;
+use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
+
+use crate::error::{AdapterError, Result};
+use crate::layout::checkout_of;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Repository {

@@ -130,10 +130,23 @@ fn ended(call: ToolCall, payload: &Value) -> Happening {
     let reply = match response["status"].as_str() {
         _ if payload["hook_event_name"] == "PostToolUseFailure" => Err(text(&payload["error"]).to_owned()),
         Some("async_launched") => return Happening::Backgrounded(call.id),
-        Some("completed") | None => Ok(content_text(&response["content"])),
+        Some("completed") | None => reply_of(response),
         Some(status) => Err(format!("the subagent ended as `{status}`")),
     };
     Happening::Result(call, ChildResult::inline(reply))
+}
+
+/// In auto mode a subagent hands its report back through a tool, and `content` is then only a note.
+fn reply_of(response: &Value) -> Result<String, String> {
+    match (
+        response["handback"].as_str(),
+        response["handbackReport"]["text"].as_str(),
+    ) {
+        (Some("withheld"), _) => Err("Claude Code withheld the subagent's report".into()),
+        (_, Some(report)) => Ok(report.to_owned()),
+        (Some(_), None) => Err("Claude Code did not pass the subagent's report to its hook".into()),
+        (None, None) => Ok(content_text(&response["content"])),
+    }
 }
 
 /// Claude Code sends its own notifications as prompts, each in a tag with a hyphen in its name.

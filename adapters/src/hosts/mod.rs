@@ -12,14 +12,13 @@ mod turn;
 
 use std::path::PathBuf;
 
-use gatefold_core::{Hash, Tool};
-use serde::Deserialize;
-use serde_json::Value;
-
 pub use binding::{Binding, Bindings};
+use gatefold_core::{Hash, Tool};
 pub(crate) use pi::agents as pi_subagents;
 pub use plugin::Plugin;
 pub use reply::ChildResult;
+use serde::Deserialize;
+use serde_json::Value;
 pub use turn::{OpenCall, Turn};
 
 /// The tool with which the parent agent submits an artifact.

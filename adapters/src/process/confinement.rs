@@ -29,7 +29,12 @@ pub(super) fn request(
         may_read: access.may_read,
         may_write: access.may_write,
         artifacts: Some(workspace.artifacts()?),
-        own_files: vec![spool.files(), spool.stdin(), workspace.snapshots()?.objects()],
+        own_files: vec![
+            spool.files(),
+            spool.artifact_copies(),
+            spool.stdin(),
+            workspace.snapshots()?.objects(),
+        ],
         variables: access.variables,
         hosts: access.hosts,
         // The supervisor has it in its environment.

@@ -1,10 +1,6 @@
 //! The driver's side of a supervised call.
 
-use super::{call_variables, confinement};
-use crate::sandbox::{Sandbox, TemporaryFolder};
-use crate::variables::CHANNEL_VARIABLE;
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
@@ -16,32 +12,27 @@ use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, 
 use gatefold_core::{Budget, Failure, Limits, Tools, Tree};
 
 use super::tree::ProcessTree;
+use super::{call_variables, confinement};
 use crate::RunWorkspace;
-use crate::agents::{Launch, RoleAgents, ToolServer};
+use crate::agents::{Agent, Launch, RoleAgents, Setting};
 use crate::error::{AdapterError, At, Result};
+use crate::sandbox::{Sandbox, TemporaryFolder};
 use crate::spool::{Order, Spool};
-use crate::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
+/// The argument with which the program must call [`supervise`](crate::supervise). The spool's path follows it.
+pub const SUPERVISOR_COMMAND: &str = "supervise";
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How many polls to allow a supervisor that cannot write its result, so that it can notice freed disk space.
 const STALLED_LOOKS: u32 = 40;
-
-/// How to start a process that calls [`supervise`](crate::supervise). The spool's path is added as one more
-/// argument.
-#[derive(Clone, Debug)]
-pub struct Supervisor {
-    pub program: PathBuf,
-    pub arguments: Vec<OsString>,
-}
 
 /// Makes one run's calls as supervised processes.
 #[derive(Debug)]
 pub struct ProcessExecutor {
     workspace: RunWorkspace,
     agents: RoleAgents,
-    supervisor: Supervisor,
     limits: Limits,
     secrets: BTreeSet<String>,
     store: String,
@@ -50,11 +41,10 @@ pub struct ProcessExecutor {
 }
 
 impl ProcessExecutor {
-    pub fn new(workspace: RunWorkspace, agents: RoleAgents, supervisor: Supervisor, limits: Limits) -> Self {
+    pub fn new(workspace: RunWorkspace, agents: RoleAgents, limits: Limits) -> Self {
         Self {
             workspace,
             agents,
-            supervisor,
             limits,
             secrets: BTreeSet::new(),
             store: String::new(),
@@ -102,7 +92,8 @@ impl ProcessExecutor {
             .mode(0o700)
             .create(spool.files())
             .at(&spool.0)?;
-        let (mut launch, agent, conversation, stdin) = match &call.action {
+        let gatefold = crate::program::path().at(&spool.0)?;
+        let (mut launch, agent, conversation) = match &call.action {
             Action::Agent {
                 role,
                 prompt,
@@ -113,41 +104,36 @@ impl ProcessExecutor {
                 if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
                     self.workspace.write_diff(baseline, now)?;
                 }
-                let agent = self.agents.agent(role)?;
-                let prompt = match news {
-                    Some(news) if agent.can_continue(conversation.as_deref()) => news,
-                    _ => prompt,
+                let agent = self.agents.choose(role, &call.agents_set_aside)?;
+                let setting = Setting {
+                    is_confined: self.sandbox.is_some(),
+                    gatefold: gatefold.display().to_string(),
+                    files: spool.files().display().to_string(),
+                    artifacts: self.workspace.artifacts_in_prompts(),
+                    artifact_copies: spool.artifact_copies().display().to_string(),
+                    tool_variables: self.tool_variables(call),
                 };
-                let (launch, file) = agent.launch(
-                    call,
-                    conversation.as_deref(),
-                    self.tool_server(call, spool),
-                    self.sandbox.is_some(),
-                );
-                if let Some((path, text)) = file {
-                    fs::write(path, text).at(&spool.0)?;
-                }
-                (
-                    launch,
-                    Some(agent.clone()),
-                    conversation.clone(),
-                    agent.stdin(prompt.as_str()),
-                )
+                let launch = agent.launch(call, (prompt, news.as_ref()), conversation.as_deref(), &setting);
+                (launch, Some(agent.clone()), conversation.clone())
             }
-            Action::Command(command) => (Launch::shell(command), None, None, "".into()),
+            Action::Command(command) => (Launch::shell(command), None, None),
             _ => {
                 return Err(AdapterError::Supervisor(
                     "this kind of call is not a process".into(),
                 ));
             }
         };
-        fs::write(spool.stdin(), &*stdin).at(&spool.0)?;
-        launch.environment.extend(call_variables::of(
-            call,
-            &self.workspace,
-            spool,
-            &self.supervisor.program,
-        )?);
+        fs::write(spool.stdin(), &launch.stdin).at(&spool.0)?;
+        for (name, content) in &launch.files {
+            fs::write(spool.files().join(name), content).at(&spool.0)?;
+        }
+        if !launch.copied_artifacts.is_empty() {
+            let copies = TemporaryFolder::create(&spool.files()).at(&spool.0)?.keep();
+            self.workspace.copy_artifacts(&launch.copied_artifacts, &copies)?;
+        }
+        launch
+            .environment
+            .extend(call_variables::of(call, &self.workspace, spool, &gatefold)?);
         launch.environment.insert(
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
@@ -194,7 +180,7 @@ impl ProcessExecutor {
         spool.place_order(&order).at(&spool.0)
     }
 
-    fn tool_server(&self, call: &Call, spool: &Spool) -> Option<ToolServer> {
+    fn tool_variables(&self, call: &Call) -> Option<Vec<String>> {
         call.workflow_tools.as_ref().filter(|tools| !tools.is_empty())?;
         let own = [
             RUN_VARIABLE,
@@ -212,15 +198,31 @@ impl ProcessExecutor {
             .iter()
             .filter(|name| !call.withheld.contains(name))
             .cloned();
-        Some(ToolServer {
-            program: self.supervisor.program.display().to_string(),
-            variables: own.into_iter().map(str::to_owned).chain(secrets).collect(),
-            settings: spool.files().display().to_string(),
-        })
+        Some(own.into_iter().map(str::to_owned).chain(secrets).collect())
+    }
+
+    /// Adds who made the call, if that is worth recording.
+    fn with_agent(&self, mut report: Report, call: &Call, spool: &Spool) -> Report {
+        let Action::Agent { role, .. } = &call.action else {
+            return report;
+        };
+        let mut about = report.agent.take().unwrap_or_default();
+        if let Some(agent) = spool.order().and_then(|order| order.agent) {
+            about.agent = agent.identity();
+            let all = self.agents.in_order(role).unwrap_or_default().into_iter();
+            about.alternatives = all
+                .map(Agent::identity)
+                .filter(|other| *other != about.agent)
+                .collect();
+        }
+        if !about.alternatives.is_empty() || !about.denied_tools.is_empty() {
+            report.agent = Some(about);
+        }
+        report
     }
 
     fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {
-        let mut command = tokio::process::Command::new(&self.supervisor.program);
+        let mut command = tokio::process::Command::from(crate::program::command().at(&spool.0)?);
         // If this run was itself started inside a call, that call's inputs are not ours.
         for name in std::env::vars_os()
             .map(|(name, _)| name)
@@ -233,12 +235,12 @@ impl ProcessExecutor {
         // supervisor masks it.
         command
             .env(STORE_VARIABLE, &self.store)
-            .args(&self.supervisor.arguments)
+            .arg(SUPERVISOR_COMMAND)
             .arg(&spool.0)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(errors);
-        command.spawn().at(&self.supervisor.program)
+        command.spawn().at(&spool.0)
     }
 }
 
@@ -255,6 +257,7 @@ impl Attendant<'_> {
         if self.stop.is_cancelled() {
             self.spool.ask_to_stop().at(&self.spool.0)?;
         }
+        self.spool.wake_supervisor();
         if let Some(why) = self.spool.stalled() {
             self.stalled_looks += 1;
             if self.stalled_looks > STALLED_LOOKS {
@@ -357,7 +360,11 @@ impl Executor for ProcessExecutor {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
         let report = collect(&self.workspace, &spool, &stop).await?;
-        Ok(confinement::complete(report, call, &spool))
+        Ok(confinement::complete(
+            self.with_agent(report, call, &spool),
+            call,
+            &spool,
+        ))
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
@@ -366,7 +373,12 @@ impl Executor for ProcessExecutor {
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;
         }
-        Ok(confinement::complete(report, call, &self.spool(call)))
+        let spool = self.spool(call);
+        Ok(confinement::complete(
+            self.with_agent(report, call, &spool),
+            call,
+            &spool,
+        ))
     }
 
     fn progress(&self, call: &Call) -> Option<Report> {
@@ -382,11 +394,8 @@ impl Executor for ProcessExecutor {
     }
 
     fn identity(&self, role: &str) -> String {
-        self.agents
-            .agent(role)
-            .ok()
-            .and_then(|agent| serde_json::to_string(agent).ok())
-            .unwrap_or_default()
+        let agents = self.agents.in_order(role).unwrap_or_default();
+        agents.iter().flat_map(serde_json::to_string).collect()
     }
 
     async fn forget(&self, call: &Call) {
@@ -394,6 +403,7 @@ impl Executor for ProcessExecutor {
         self.workspace
             .checkout
             .stop_watching_settings(&call.run, &spool.name());
+        TemporaryFolder::remove_left_by(&spool.files());
         let _ = fs::remove_dir_all(spool.0);
     }
 }

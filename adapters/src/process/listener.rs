@@ -1,6 +1,5 @@
 //! Captures a program's output. Secrets are masked before any of it is kept or shown.
 
-use crate::sandbox::Suspects;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -11,6 +10,7 @@ use std::time::{Duration, Instant};
 use gatefold::internal::Secrets;
 
 use crate::agents::Transcript;
+use crate::sandbox::Suspects;
 
 const GAP: &str = "\n[output left out here]\n";
 /// How long to wait for a pipe to close. A process that could not be stopped may hold it open forever.

@@ -1,16 +1,11 @@
 //! A call's program from its start to its report.
 
-use crate::sandbox::Confined;
-use crate::variables::REPORT_VARIABLE;
-use std::cell::Cell;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::Command;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -18,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use gatefold::internal::Secrets;
 use gatefold::{CallResult, Report};
-use gatefold_core::{Budget, Failure, Limit, Resource, Usage, millis};
+use gatefold_core::{AgentReport, Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::process::{Pid, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
@@ -26,7 +21,9 @@ use super::listener::Listener;
 use super::tree;
 use super::tree::ProcessTree;
 use crate::agents::{OwnReport, Transcript};
+use crate::sandbox::Confined;
 use crate::spool::{Order, Spool};
+use crate::variables::REPORT_VARIABLE;
 use crate::{Checkout, Environment};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -81,8 +78,13 @@ impl<'a> Running<'a> {
                 activity,
             ))
         };
-        let preset = order.agent.as_ref().and_then(|agent| agent.preset);
-        let transcript = preset.map(|preset| Transcript::new(preset, order.conversation.as_deref()));
+        let transcript = order.agent.as_ref().and_then(|agent| {
+            Transcript::new(
+                agent,
+                order.conversation.as_deref(),
+                order.launch.prompt_id.clone(),
+            )
+        });
         let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
         let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
         let mut command = Command::new(&order.launch.program);
@@ -155,6 +157,11 @@ impl<'a> Running<'a> {
     /// Waits for the program, stops every process that it started, and returns the report.
     pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
         let end = self.watch(signalled);
+        if let (Err(_), Some(file)) = (&end, &self.order.launch.stop_file)
+            && File::create(file).is_ok()
+        {
+            let _ = self.exit.recv_timeout(AFTER_RESULT);
+        }
         let mut process_tree = ProcessTree::of(self.mark, Some(std::process::id()));
         // After a stop request, do not report until every process is gone.
         while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
@@ -349,12 +356,13 @@ impl<'a> Running<'a> {
         let mut report = Report::new(result);
         report.usage = self.usage();
         report.took = Some(self.began.elapsed());
-        report.conversation = self
-            .stdout
-            .heard()
-            .transcript
-            .as_ref()
-            .and_then(Transcript::conversation);
+        if let Some(transcript) = &self.stdout.heard().transcript {
+            report.conversation = transcript.conversation();
+            report.agent = Some(AgentReport {
+                denied_tools: transcript.denied_tools.clone(),
+                ..AgentReport::default()
+            });
+        }
         report
     }
 }

@@ -60,7 +60,9 @@ impl ProcessTree {
         let mut unvisited: Vec<Pid> = self.supervisor.into_iter().collect();
         for (pid, process) in system.processes() {
             children.entry(process.parent()).or_default().push(*pid);
-            if process.environ().contains(&self.mark) {
+            // Without a subreaper, an orphan that has cleared its environment is known only by its session.
+            let is_in_session = || self.supervisor.is_some() && process.session_id() == self.supervisor;
+            if process.environ().contains(&self.mark) || (cfg!(not(target_os = "linux")) && is_in_session()) {
                 unvisited.push(*pid);
             }
         }

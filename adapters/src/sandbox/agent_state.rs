@@ -27,6 +27,10 @@ impl StateFolder {
         }
     }
 
+    pub(super) fn moves_other_programs(&self) -> bool {
+        self.variable.starts_with("XDG_")
+    }
+
     pub(super) fn hide_logins(&self, variables: &Variables, policy: &mut Policy) {
         for real in self.real_path(variables).iter().filter(|real| real.exists()) {
             for name in self.logins {
@@ -50,9 +54,18 @@ impl StateFolder {
         if self.has_programs_among_conversations {
             conversations = own_cache(self.variable).unwrap_or(parent.join("conversations"));
         }
-        let index = self
-            .index_variable
-            .and_then(|name| Some((name, own_cache(name)?)));
+        let caches = Vec::from_iter(
+            self.caches
+                .iter()
+                .filter_map(|(name, file)| Some((name, own_cache(name)?, file))),
+        );
+        for folder in self
+            .other_folders
+            .iter()
+            .filter_map(|folder| in_home(variables, folder))
+        {
+            fs::create_dir_all(folder)?;
+        }
         fs::create_dir_all(&conversations)?;
         policy.set(&conversations, Access::Write);
         // The name of the Keychain item that has the login depends on the folder's path.
@@ -83,10 +96,16 @@ impl StateFolder {
                 }
             }
         }
-        if let Some((name, index)) = index {
-            fs::create_dir_all(&index)?;
-            policy.set(&index, Access::Write);
-            variables.set(name, index);
+        if self.moves_other_programs() {
+            let entries = fs::read_dir(real.with_file_name(""))?.flatten();
+            for entry in entries.filter(|entry| entry.file_name() != self.below_variable) {
+                symlink(entry.path(), root.join(entry.file_name()))?;
+            }
+        }
+        for (name, folder, file) in caches {
+            fs::create_dir_all(&folder)?;
+            policy.set(&folder, Access::Write);
+            variables.set(name, folder.join(file));
         }
         variables.set(self.variable, root);
         let logins = self.logins.iter().filter(|name| real.join(name).exists());
@@ -102,7 +121,10 @@ impl StateFolder {
             .map(|entry| entry.path());
         paths.filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_state = name.contains(".sqlite") || name.ends_with(".jsonl") || name.ends_with(".lock");
+            let is_state = name.contains(".sqlite")
+                || name.contains(".db")
+                || name.ends_with(".jsonl")
+                || name.ends_with(".lock");
             !is_state
                 && path
                     .metadata()

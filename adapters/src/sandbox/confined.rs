@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,7 +9,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
-use std::thread;
+use std::{io, thread};
 
 use gatefold_core::Confinement;
 
@@ -96,7 +95,7 @@ impl Confined {
             folder: request.workspace.clone(),
             words,
         };
-        let mut launcher = Command::new(std::env::current_exe()?);
+        let mut launcher = crate::program::command()?;
         launcher
             .arg(LAUNCHER_COMMAND)
             .env_clear()

@@ -34,6 +34,7 @@ const CREDENTIALS: &[&str] = &[
     ".vault-token",
     ".pgpass",
     ".pg_service.conf",
+    ".postgresql",
     ".pypirc",
     ".config/pypoetry/auth.toml",
     ".config/composer/auth.json",
@@ -89,6 +90,7 @@ const CREDENTIAL_LOCATIONS: &[&str] = &[
     "KUBECONFIG",
     "DOCKER_CONFIG",
     "PGPASSFILE",
+    "PGSSLKEY",
 ];
 
 /// A program, the variable that moves its cache, and the cache's usual place. No folder here has programs that are on

@@ -12,8 +12,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
 use rustix::process::{Pid, WaitOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

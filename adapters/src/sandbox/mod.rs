@@ -29,10 +29,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use serde::{Deserialize, Serialize};
-
-use crate::Preset;
-
 pub(crate) use confined::Confined;
 pub(crate) use denials::Suspects;
 pub use known_paths::is_sensitive;
@@ -40,8 +36,11 @@ pub use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;
 pub(crate) use plan::{Purpose, Request};
 pub use probe::Needs;
+use serde::{Deserialize, Serialize};
 pub(crate) use temporary::TemporaryFolder;
 pub use tool_channel::ToolChannel;
+
+use crate::Preset;
 
 /// Tests set this variable to use only what an older kernel has.
 const LANDLOCK_ABI_LIMIT: &str = "GATEFOLD_LANDLOCK_ABI";

@@ -1,8 +1,7 @@
 //! Linux's namespaces and capabilities.
 
-use std::fs;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::{fs, io};
 
 use nix::sched::{CloneFlags, unshare};
 use rustix::net::{AddressFamily, SendFlags, SocketType};

@@ -1,12 +1,11 @@
 //! Finding the mechanism that can confine a run on this machine.
 
-use super::LANDLOCK_ABI_LIMIT;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::{Confined, Mechanism, Purpose, Request, Sandbox};
+use super::{Confined, LANDLOCK_ABI_LIMIT, Mechanism, Purpose, Request, Sandbox};
 use crate::error::{AdapterError, Result};
 
 /// What a run asks of its sandbox.

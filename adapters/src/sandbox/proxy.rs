@@ -10,6 +10,7 @@ use base64::Engine as _;
 use gatefold_core::host_matches;
 use http::Uri;
 
+use super::known_paths::in_home;
 use super::variables::Variables;
 use super::{Purpose, Request, denials, presets_of};
 
@@ -212,12 +213,17 @@ pub(super) fn providers(request: &Request, variables: &Variables) -> (Vec<String
         .map(|(name, value)| format!("{}={}", name.display(), value.display()));
     let mut texts = Vec::from_iter(assignments.filter(|text| is_of_provider(text)));
     for program in presets_of(preset) {
-        let state = program.state();
         hosts.extend(program.provider_hosts().iter().map(|host| (*host).to_owned()));
+        let Some(state) = program.state() else { continue };
+        let others = state
+            .other_folders
+            .iter()
+            .filter_map(|folder| in_home(variables, folder));
         let files = state
             .real_path(variables)
             .into_iter()
-            .flat_map(|real| state.settings_files(&real));
+            .chain(others)
+            .flat_map(|folder| state.settings_files(&folder));
         texts.extend(files.filter_map(|path| fs::read_to_string(path).ok()));
     }
     let mut ports = BTreeSet::new();
@@ -240,6 +246,8 @@ fn is_of_provider(variable: &str) -> bool {
         "GEMINI_",
         "OPENROUTER_",
         "OLLAMA_",
+        "COPILOT_",
+        "QWEN_",
     ];
     prefixes.iter().any(|prefix| variable.starts_with(prefix))
 }

@@ -15,13 +15,13 @@ pub(crate) struct TemporaryFolder(PathBuf);
 
 impl TemporaryFolder {
     /// `owner` is any path that only this call has.
-    fn path_for(owner: &Path) -> PathBuf {
+    pub(crate) fn path_for(owner: &Path) -> PathBuf {
         let name = format!("{:.12}", Hash::of(owner.as_os_str().as_encoded_bytes()));
         let user = rustix::process::getuid().as_raw();
         std::env::temp_dir().join(format!("gatefold-{user}")).join(name)
     }
 
-    pub(super) fn create(owner: &Path) -> io::Result<Self> {
+    pub(crate) fn create(owner: &Path) -> io::Result<Self> {
         let path = Self::path_for(owner);
         let all_calls = path.parent().unwrap_or(&path);
         DirBuilder::new().recursive(true).mode(0o700).create(all_calls)?;
@@ -41,6 +41,11 @@ impl TemporaryFolder {
     /// Removes the folder of a call whose supervisor has died.
     pub(crate) fn remove_left_by(owner: &Path) {
         let _ = remove_all(&Self::path_for(owner));
+    }
+
+    /// Leaves the folder until [`remove_left_by`](Self::remove_left_by).
+    pub(crate) fn keep(self) -> PathBuf {
+        std::mem::ManuallyDrop::new(self).0.clone()
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -4,7 +4,7 @@
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::net::{Shutdown, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -82,7 +82,7 @@ impl ToolServer {
         input.write_all(&serde_json::to_vec(&request.input)?)?;
         input.rewind()?;
         let mut errors = tempfile::tempfile()?;
-        let mut child = Command::new(std::env::current_exe()?)
+        let mut child = crate::program::command()?
             .args(["tool", "--"])
             .args(request.tool)
             .env(RUN_VARIABLE, &self.run)

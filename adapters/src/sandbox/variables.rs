@@ -124,6 +124,7 @@ impl Variables {
             return;
         }
         self.remove("PGPASSWORD");
+        self.remove("PGSSLKEY");
         // Another variable may have the same login, for this database or another one.
         let login = store.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         let secret = login.map(|(login, _)| login).filter(|login| login.contains(':'));

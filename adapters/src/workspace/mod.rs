@@ -5,10 +5,6 @@ mod lifecycle;
 mod protection;
 mod tools;
 
-pub use protection::{Protection, fingerprint};
-
-use crate::layout::refuse_links;
-use gatefold_core::Inspection;
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -16,13 +12,16 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use gatefold::internal::{Commit, Secrets};
 use gatefold::{BoxError, Report, Workspace};
-use gatefold_core::{AttemptId, Baseline, Hash, Limit, Limits, RunId, UntrackedChanges, WorkspaceView};
+use gatefold_core::{
+    AttemptId, Baseline, Hash, Inspection, Limit, Limits, RunId, UntrackedChanges, WorkspaceView,
+};
+pub use protection::{Protection, fingerprint};
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;
 use crate::error::{At, Result};
 use crate::git::Snapshots;
-use crate::layout::{RUNS, STORE};
+use crate::layout::{RUNS, STORE, refuse_links};
 use crate::spool::Spool;
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
@@ -99,6 +98,31 @@ impl RunWorkspace {
         refuse_links(&folder.with_file_name(""), self.run.as_str().as_ref())?;
         fs::create_dir_all(&folder).at(&folder)?;
         Ok(folder)
+    }
+
+    pub(crate) fn artifacts_in_prompts(&self) -> String {
+        format!("{RUNS}/{}", self.run)
+    }
+
+    /// Copies the regular files that have these names, or are in folders that do.
+    pub(crate) fn copy_artifacts(&self, names: &[String], to: &Path) -> Result<()> {
+        let folder = self.artifacts()?;
+        for name in names
+            .iter()
+            .filter(|name| !name.contains("..") && refuse_links(&folder, name.as_ref()).is_ok())
+        {
+            let entries = walkdir::WalkDir::new(folder.join(name)).into_iter().flatten();
+            for file in entries.filter(|entry| entry.file_type().is_file()) {
+                let Ok(inside) = file.path().strip_prefix(&folder) else {
+                    continue;
+                };
+                let copy = to.join(inside);
+                fs::create_dir_all(copy.with_file_name(""))
+                    .and_then(|()| fs::copy(file.path(), &copy))
+                    .at(&copy)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn snapshots(&self) -> Result<Snapshots> {
@@ -213,7 +237,7 @@ impl RunWorkspace {
 
     fn view(&self) -> Result<WorkspaceView> {
         let mut view = WorkspaceView::default();
-        view.artifacts = Some(format!("{RUNS}/{}", self.run));
+        view.artifacts = Some(self.artifacts_in_prompts());
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         std::thread::scope(|threads| {
             let head = threads.spawn(|| self.checkout.repository()?.head());

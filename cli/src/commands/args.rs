@@ -148,7 +148,8 @@ impl DriveFlags {
 
 #[derive(clap::Args)]
 pub(crate) struct AgentFlags {
-    /// The agent that plays every role: claude, codex, pi, gemini, or one from gatefold.toml
+    /// The agent that plays every role: claude, codex, pi, gemini, opencode, qwen, copilot, or one from
+    /// gatefold.toml. With NAME,NAME the second takes over while the first is limited or down
     #[arg(long, value_name = "NAME", conflicts_with = "agent_cmd")]
     agent: Option<String>,
     /// A shell command that plays every role: prompt on stdin, reply on stdout, exit 0
@@ -194,12 +195,11 @@ pub(crate) struct VariationFlags {
 
 impl VariationFlags {
     pub(crate) fn load(&self, project: &Project) -> Result<Variation> {
-        let mut variation = Variation::default();
-        variation.inputs = self.input.iter().cloned().collect();
-        if let Some(mode) = &self.mode {
-            variation.workflow = Some(Arc::new(project.unopened().load_mode(mode)?));
-        }
-        Ok(variation)
+        let workflow = self.mode.as_ref().map(|mode| project.unopened().load_mode(mode));
+        Ok(Variation {
+            workflow: workflow.transpose()?.map(Arc::new),
+            inputs: self.input.iter().cloned().collect(),
+        })
     }
 }
 

@@ -14,7 +14,8 @@ mod steering;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
-use gatefold_project::ops::drive::SUPERVISE;
+use gatefold_adapters::SUPERVISOR_COMMAND;
+use gatefold_project::context::keeper::{KEEPER_COMMAND, keep};
 use gatefold_project::ops::drive::detach::DRIVE;
 
 use crate::commands::args::Options;
@@ -116,14 +117,18 @@ pub(crate) enum Command {
     Mcp(hosts::mcp::Arguments),
     /// Write a commented gatefold.toml
     Init(setup::init::Arguments),
+    /// Try the agents, the sandbox, the store, the check and `notify` before a long run
+    Doctor(setup::doctor::Arguments),
     /// Accept settings that appeared while an agent was at work
     Trust,
     /// Set up pi or Claude Code so that a conversation there can lead a run
     Install(setup::install::Arguments),
     /// Print a script that completes commands and flags in your shell
     Completions(setup::completions::Arguments),
-    #[command(name = SUPERVISE, hide = true)]
+    #[command(name = SUPERVISOR_COMMAND, hide = true)]
     Supervise { spool: PathBuf },
+    #[command(name = KEEPER_COMMAND, hide = true)]
+    KeepStore { store: PathBuf },
     #[command(name = DRIVE, hide = true)]
     Drive { run: gatefold_core::RunId },
 }
@@ -134,6 +139,8 @@ impl Command {
             Self::Demo => running::demo::run(),
             Self::Completions(arguments) => setup::completions::run(arguments, &Cli::command()),
             Self::Init(arguments) => setup::init::run(arguments),
+            Self::Doctor(arguments) => setup::doctor::run(arguments, options).await,
+            Self::KeepStore { store } => keep(&store).await.map(|()| Exit::Done),
             Self::Trust => setup::trust::run(options),
             Self::Watch(arguments) => looking::watch::run(arguments, options).await,
             Self::Diff(arguments) => looking::diff::run(arguments, options).await,

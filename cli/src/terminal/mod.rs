@@ -2,6 +2,7 @@
 
 pub(crate) mod exit;
 pub(crate) mod foreground;
+mod line_editor;
 pub(crate) mod output;
 pub(crate) mod progress;
 mod prompt;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gatefold::CancellationToken;
 use gatefold::internal::Run;
-use gatefold_core::{Activity, Decision, Delay, Fact};
+use gatefold_core::{Activity, Decision, Fact};
 use gatefold_project::Result;
 use gatefold_project::context::Project;
 use gatefold_project::text::{format_duration, truncate};
@@ -98,12 +98,11 @@ fn activity(project: &Project, run: &Run) -> String {
             format!(" · round {round} · {}", format_duration(now.since(state.updated)))
         }
         Some(Activity::Sleeping { delay, until }) => {
-            let why = if *delay == Delay::RateLimit {
-                "rate limited"
-            } else {
-                "backing off"
-            };
-            format!(" · {why} for {}", format_duration(until.since(now)))
+            let cause = gatefold_project::views::delay::cause(*delay);
+            format!(
+                " · tries again in {}, after {cause}",
+                format_duration(until.since(now))
+            )
         }
         _ => String::new(),
     };

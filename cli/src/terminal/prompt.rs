@@ -1,6 +1,9 @@
 //! Asking the person at the terminal, while watching for a response from anywhere else.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gatefold::internal::{Run, WaitSelector};
 use gatefold::{Clock, SystemClock};
@@ -9,9 +12,13 @@ use gatefold_project::Result;
 use gatefold_project::context::{Person, Project};
 use gatefold_project::ops::respond::{RespondRequest, respond};
 use gatefold_project::views::status::StatusView;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::oneshot;
 
+use crate::terminal::line_editor::{Ending, read};
 use crate::terminal::output;
+
+const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
 
 type Reply = Option<(Response, Option<String>)>;
 
@@ -19,6 +26,10 @@ pub(crate) struct Prompter {
     person: Person,
     /// A pending read of stdin. It cannot be cancelled, so the next question reuses it.
     reading: Option<oneshot::Receiver<Option<String>>>,
+    /// Whether the read goes on up to an empty line. It may change while a read is pending.
+    wants_paragraph: Arc<AtomicBool>,
+    /// The terminal's settings before the line editor changed them.
+    settings: Option<Termios>,
 }
 
 impl Prompter {
@@ -29,6 +40,8 @@ impl Prompter {
         Some(Self {
             person: Person::identify(None).ok()?,
             reading: None,
+            wants_paragraph: Arc::default(),
+            settings: tcgetattr(io::stdin()).ok(),
         })
     }
 
@@ -73,12 +86,11 @@ impl Prompter {
             output::remark(
                 "Type your answer, and end it with an empty line. With no answer, it is left for later.",
             );
-            let mut lines = Vec::new();
-            while let Some(line) = self.line("> ").await {
-                lines.push(line);
-            }
-            return (!lines.is_empty()).then(|| (Response::Answer, Some(lines.join("\n"))));
+            self.wants_paragraph.store(true, Relaxed);
+            let answer = self.line("> ").await?;
+            return Some((Response::Answer, Some(answer.trim_end().to_owned())));
         }
+        self.wants_paragraph.store(false, Relaxed);
         let question = match kind {
             WaitKind::Approval => ["Approve? yes, no".to_owned()]
                 .iter()
@@ -114,14 +126,28 @@ impl Prompter {
 
     /// None for an empty line or the end of the input.
     async fn line(&mut self, prompt: &str) -> Option<String> {
-        let _ = write!(io::stderr(), "{prompt}");
+        if self.reading.is_some() {
+            let _ = write!(io::stderr(), "{prompt}");
+        }
         let reading = self.reading.get_or_insert_with(|| {
             let (send, line) = oneshot::channel();
-            std::thread::spawn(|| send.send(io::stdin().lines().next().and_then(Result::ok)));
+            let prompt = prompt.to_owned();
+            let ending = Ending(self.wants_paragraph.clone());
+            std::thread::spawn(move || send.send(read(&prompt, ending)));
             line
         });
         let line = reading.await.ok().flatten();
         self.reading = None;
         line.filter(|line| !line.trim().is_empty())
+    }
+}
+
+impl Drop for Prompter {
+    /// A question that was answered elsewhere leaves its read pending, with the terminal in raw mode.
+    fn drop(&mut self) {
+        if let (Some(_), Some(settings)) = (&self.reading, &self.settings) {
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, settings);
+            let _ = write!(io::stderr(), "{END_BRACKETED_PASTE}");
+        }
     }
 }

@@ -12,7 +12,6 @@ use gatefold_project::views::page;
 use gatefold_project::views::page::PageView;
 use gatefold_project::views::status::StatusView;
 use serde_json::{Value, json};
-
 pub(crate) use server::Server;
 
 const STYLE: &str = include_str!("../../web/style.css");

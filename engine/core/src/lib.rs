@@ -30,12 +30,12 @@ mod visit;
 pub use budget::usage::{Usage, UsageTotal};
 pub use budget::{Budget, Resource};
 pub use event::{
-    CallName, Cause, CollectedFile, Committed, Conversation, Decision, DecodeError, Delay, Denial, Ending,
-    Event, Fact, Failure, Grant, Objection, Observation, Origin, Outcome, Policy, Preparation, Request,
-    Response, RunEnd, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
-    WaitKind, Work, WorkflowTool, WorkspaceView,
+    AgentReport, CallName, Cause, CollectedFile, Committed, Confinement, Conversation, Decision, DecodeError,
+    Delay, Denial, Denied, Ending, Event, Fact, Failure, Grant, HeldStep, Inspection, Objection, Observation,
+    Origin, Outcome, Policy, Preparation, ProtectedFiles, Request, Response, RunEnd, SandboxDenial,
+    Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work,
+    WorkflowTool, WorkspaceView,
 };
-pub use event::{Confinement, Denied, HeldStep, Inspection, ProtectedFiles, SandboxDenial};
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
@@ -49,7 +49,7 @@ pub use state::{
     RunStatus, SandboxRecord, Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
-pub use step::{BudgetPool, prepare, read_replies, read_reply, read_wave, render_history};
+pub use step::{BudgetPool, output_file, prepare, read_replies, read_reply, read_wave, render_history};
 pub use suggest::suggest;
 pub use template::Template;
 pub use tools::{Needs, ToolCall};

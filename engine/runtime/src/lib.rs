@@ -45,14 +45,13 @@ pub use gatefold_core::{
 };
 pub use gatefold_store::{Damage, Head, Holder, StoreError};
 pub use handle::{Awaited, RunHandle, Status};
+pub(crate) use internal::*;
 pub use log::reading::Entry;
 pub use ports::clock::{Clock, SystemClock};
 pub use ports::executor::{Action, Call, CallResult, Executor, Report};
 pub use ports::workspace::Workspace;
 pub use tokio_util::sync::CancellationToken;
 pub use worker::{RegisteredFunction, RegisteredMode, Worker};
-
-pub(crate) use internal::*;
 
 /// What Gatefold's own crates need beyond the public interface. It may change in any release.
 #[doc(hidden)]

@@ -1,6 +1,5 @@
 //! The right to drive a run.
 
-use crate::Holder;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gatefold_core::RunId;
 
-use crate::{Commit, Result, StoreError};
+use crate::{Commit, Holder, Result, StoreError};
 
 /// Identifies a lease among all those that this process takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

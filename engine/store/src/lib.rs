@@ -18,12 +18,9 @@ mod postgres;
 mod queue;
 
 use async_trait::async_trait;
-use gatefold_core::{Hash, RunId};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
-
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
+use gatefold_core::{Hash, RunId};
 pub use holder::Holder;
 pub use lease::{Lease, LeaseToken};
 #[cfg(feature = "testing")]
@@ -34,6 +31,8 @@ pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 pub use queue::{Claim, ClaimRequest, QueueEntry};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 /// See [`Store::blobs`].
 pub const BLOB_BATCH_BYTES: usize = 1 << 20;

@@ -11,11 +11,11 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use gatefold_core::{Hash, InputError, Workflow};
+use graph::Graph;
 use serde::Serialize;
+use worker::{Batch, Begun, Found, SearchWorker, Successor};
 
 use crate::world::{Happening, Position, Step, World};
-use graph::Graph;
-use worker::{Batch, Begun, Found, SearchWorker, Successor};
 
 /// The bounds of a check's search.
 #[derive(Clone, Debug, Serialize)]

@@ -41,15 +41,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use gatefold_core::{InputError, Limits, Workflow};
+pub use generate::modes;
+pub use promises::check_promises;
 pub use proptest;
 use proptest::prelude::*;
+pub use scenario::Scenario;
+pub use trial::Trial;
 
 use crate::world::World;
 use crate::{Bounds, LoadError};
-pub use generate::modes;
-pub use promises::check_promises;
-pub use scenario::Scenario;
-pub use trial::Trial;
 
 const MOST_CHOICES: usize = 100;
 

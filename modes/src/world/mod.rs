@@ -11,7 +11,6 @@ use gatefold_core::{
     Budget, Explorer, Hash, InputError, Inputs, Observation, RULES_VERSION, Refusal, Seen, Stage, Texts,
     Time, Tree, Watched, Workflow,
 };
-
 pub(crate) use moves::Move;
 pub use step::{Happening, Step};
 

@@ -38,34 +38,42 @@ impl AgentChoice {
         workflow: &Workflow,
         settings: &Settings,
     ) -> Result<()> {
-        let named = |name: &String| {
-            settings
-                .agent(name)
-                .map_err(|help| Error::usage(format!("unknown agent `{name}`"), help))
+        // Several names, with commas between them, are agents that take over in that order.
+        let named = |names: &str| {
+            let one = |name: &str| {
+                settings
+                    .agent(name)
+                    .map_err(|help| Error::usage(format!("unknown agent `{name}`"), help))
+            };
+            names
+                .split(',')
+                .map(str::trim)
+                .map(one)
+                .collect::<Result<Vec<_>>>()
         };
-        if let Some(agent) = self
-            .agent
-            .as_ref()
-            .map(named)
-            .transpose()?
-            .or(self.command.clone().map(Agent::from_command))
-        {
+        let command = self
+            .command
+            .clone()
+            .map(|command| vec![Agent::from_command(command)]);
+        if let Some(default) = self.agent.as_deref().map(named).transpose()?.or(command) {
             *agents = RoleAgents::default();
-            agents.default = Some(agent);
+            agents.assign(None, default);
         }
-        let roles = workflow.roles();
-        for (role, agent) in self
+        for (role, names) in self
             .roles
             .iter()
             .filter(|(_, name)| !name.starts_with(MODE_PREFIX))
         {
-            if !roles.contains(role.as_str()) {
-                return Err(Error::usage(
+            let unknown = || {
+                Error::usage(
                     format!("the mode has no role `{role}`"),
-                    suggest(role, &roles),
-                ));
-            }
-            agents.roles.insert(role.clone(), named(agent)?);
+                    suggest(role, workflow.roles()),
+                )
+            };
+            agents.assign(
+                Some(workflow.role_named(role).ok_or_else(unknown)?),
+                named(names)?,
+            );
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The configuration that a run records. `resume` then needs no flags or settings, and an agent cannot affect
 //! its run by editing the settings.
 
-use crate::config::SandboxConfig;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -11,7 +10,7 @@ use gatefold_adapters::{Checkout, RoleAgents};
 use gatefold_core::{Limits, Workflow};
 use serde::{Deserialize, Serialize};
 
-use crate::config::StoreLocation;
+use crate::config::{SandboxConfig, StoreLocation};
 use crate::{Error, Result};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

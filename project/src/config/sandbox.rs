@@ -130,7 +130,7 @@ impl RunConfig {
     ) {
         let Some(sandbox) = &mut self.sandbox else { return };
         let root = checkout.root();
-        let agents = self.agents.default.iter().chain(self.agents.roles.values());
+        let agents = self.agents.all();
         let programs = agents.flat_map(|agent| agent.command.iter().chain(&agent.program));
         let mut read_only = [
             given.mode_files.clone(),

@@ -1,24 +1,22 @@
 //! `gatefold.toml`: the user's settings, overridden by the project's.
 
-use crate::config::Switch;
-use gatefold_adapters::sandbox::{Allowed, is_sensitive};
-use gatefold_adapters::{Checkout, SETTINGS_FILE};
-use gatefold_core::check_protect_pattern;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use gatefold_adapters::{Agent, Preset, RoleAgents};
-use gatefold_core::spec::BudgetSpec;
-use gatefold_core::{Budget, Limits, Workflow, suggest};
+use gatefold_adapters::sandbox::{Allowed, is_sensitive};
+use gatefold_adapters::{Agent, Checkout, Preset, RoleAgents, SETTINGS_FILE};
+use gatefold_core::spec::{BudgetSpec, OneOrMany};
+use gatefold_core::{Budget, Limits, Workflow, check_protect_pattern, suggest};
 use gatefold_modes::{Document, LoadError, load_from, mode_names};
 use serde::Deserialize;
 
 use crate::Result;
+use crate::config::Switch;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
-    agent: Option<String>,
+    agent: Option<OneOrMany>,
     secrets: Vec<String>,
     mode_folders: Vec<PathBuf>,
     notify: Option<String>,
@@ -27,7 +25,7 @@ struct Written {
     allow: Allowed,
     protect: Vec<String>,
     budget: BudgetSpec,
-    roles: BTreeMap<String, String>,
+    roles: BTreeMap<String, OneOrMany>,
     agents: BTreeMap<String, Agent>,
 }
 
@@ -44,7 +42,7 @@ pub struct Settings {
     agents: BTreeMap<String, Agent>,
     /// Each role's agent name, and the index in `files` of the file that sets it. The key `None` is the
     /// default agent.
-    role_agents: BTreeMap<Option<String>, (String, usize)>,
+    role_agents: BTreeMap<Option<String>, (OneOrMany, usize)>,
     files: Vec<Document>,
 }
 
@@ -193,18 +191,28 @@ impl Settings {
     pub(crate) fn agents_for(&self, workflow: &Workflow, limits: &Limits) -> Result<RoleAgents, LoadError> {
         let mut agents = RoleAgents::default();
         let roles = workflow.roles();
-        for (role, (name, file)) in &self.role_agents {
+        // An alias comes first, so that the role's own name overrides it.
+        let mut assignments = Vec::from_iter(&self.role_agents);
+        assignments.sort_by_key(|(role, (_, file))| {
+            (*file, role.as_deref().is_some_and(|role| roles.contains(role)))
+        });
+        for (role, (names, file)) in assignments {
             let keys = role.as_ref().map_or(vec!["agent"], |role| vec!["roles", role]);
             let blame = |message: String, help: String| self.files[*file].blame(&keys, message, help);
-            let agent = self
-                .agent(name)
-                .map_err(|help| blame(format!("unknown agent `{name}`"), help))?;
+            let named = |name: &String| {
+                self.agent(name)
+                    .map_err(|help| blame(format!("unknown agent `{name}`"), help))
+            };
+            let in_order = names.to_vec().iter().map(named).collect::<Result<Vec<_>, _>>()?;
+            if in_order.is_empty() {
+                return Err(blame("the list has no agent".into(), "name at least one".into()));
+            }
             match role {
-                None => agents.default = Some(agent),
-                Some(role) if roles.contains(role.as_str()) => {
-                    agents.roles.insert(role.clone(), agent);
+                None => agents.assign(None, in_order),
+                Some(role) if workflow.role_named(role).is_some() => {
+                    agents.assign(workflow.role_named(role), in_order)
                 }
-                // Settings apply to every mode, so a role of another mode is not an error.
+                // The files serve every mode, so another mode's role is no mistake.
                 Some(role) if self.some_mode_has(role, limits) => {}
                 Some(role) => {
                     let message = format!(
@@ -217,11 +225,16 @@ impl Settings {
         Ok(agents)
     }
 
+    pub(crate) fn without_roles(mut self) -> Self {
+        self.role_agents.clear();
+        self
+    }
+
     fn some_mode_has(&self, role: &str, limits: &Limits) -> bool {
         let mut modes = mode_names(&self.mode_folders)
             .into_iter()
             .flat_map(|name| load_from(&self.mode_folders, &name, limits));
-        modes.any(|workflow| workflow.roles().contains(role))
+        modes.any(|workflow| workflow.role_named(role).is_some())
     }
 }
 
@@ -247,6 +260,10 @@ fn check_agent(agent: &Agent) -> Result<(), &'static str> {
         .flat_map(|price| [price.input, price.cached, price.output]);
     match (&agent.preset, &agent.command) {
         (Some(_), Some(_)) | (None, None) => Err("give it either `preset` or `command`"),
+        (Some(Preset::Acp), _) if agent.program.is_none() => Err("name its program in `program`"),
+        (Some(Preset::Acp), _) if agent.model.is_some() => {
+            Err("give it its model in `args`, or in its own settings")
+        }
         (_, Some(command)) if command.trim().is_empty() => Err("write a shell command in `command`"),
         (_, Some(_)) if agent.program.is_some() || agent.model.is_some() || !agent.args.is_empty() => {
             Err("`program`, `model` and `args` are for presets; write them into the command")

@@ -1,6 +1,7 @@
 //! An open project, the person who uses it, and where its runs have their files.
 
 pub(crate) mod environment;
+pub mod keeper;
 pub mod machine;
 mod person;
 mod project;

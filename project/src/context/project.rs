@@ -36,6 +36,7 @@ pub struct UnopenedProject {
     pub store: StoreLocation,
     pub limits: Limits,
     pub remarks: Remarks,
+    pub(crate) has_keeper: bool,
 }
 
 /// A checkout with its store open.
@@ -48,6 +49,7 @@ pub struct Project {
     pub file: Option<String>,
     /// False if the store does not exist yet. The engine then uses an empty in-memory store.
     pub(super) has_store: bool,
+    pub(crate) has_keeper: bool,
     pub(super) remarks: Remarks,
 }
 
@@ -63,12 +65,22 @@ impl ProjectOptions {
             checkout,
             store,
             limits: self.limits,
+            has_keeper: false,
             remarks: self.remarks.clone(),
         })
     }
 }
 
 impl UnopenedProject {
+    /// For a command that runs for long, and may be suspended meanwhile. See [`keeper`](super::keeper).
+    #[must_use]
+    pub fn with_keeper(self) -> Self {
+        Self {
+            has_keeper: true,
+            ..self
+        }
+    }
+
     /// Accepts a settings file that appeared while an agent was at work.
     pub fn trust_settings(&self, _: &super::Person) -> Result<()> {
         Ok(self.checkout.trust_settings()?)
@@ -96,7 +108,11 @@ impl UnopenedProject {
     }
 
     pub async fn open_or_create(mut self) -> Result<Project> {
-        let engine = Engine::open(self.store.as_os_str()).await?;
+        let engine = if self.has_keeper && self.store.database.is_none() {
+            super::keeper::open_with_keeper(&self.store.path).await?
+        } else {
+            Engine::open(self.store.as_os_str()).await?
+        };
         if self.store.database.is_some() {
             DirBuilder::new()
                 .recursive(true)
@@ -123,6 +139,7 @@ impl UnopenedProject {
             store,
             limits,
             remarks,
+            has_keeper,
         } = self;
         Project {
             checkout,
@@ -130,6 +147,7 @@ impl UnopenedProject {
             engine: engine.with_limits(limits),
             file: None,
             has_store: false,
+            has_keeper,
             remarks,
         }
     }
@@ -141,6 +159,7 @@ impl Project {
             checkout: self.checkout.clone(),
             store: self.store.clone(),
             limits: *self.engine.limits(),
+            has_keeper: self.has_keeper,
             remarks: self.remarks.clone(),
         }
     }
@@ -289,7 +308,7 @@ impl Project {
 
     /// A command that starts another `gatefold` process on this store.
     pub(crate) fn another_process(&self) -> std::io::Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = gatefold_adapters::program::command()?;
         command.args(["--store", STORE_FROM_PARENT]).env(
             gatefold_adapters::variables::STORE_VARIABLE,
             self.store.as_os_str(),

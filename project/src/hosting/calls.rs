@@ -45,8 +45,10 @@ fn crowding(call: &ToolCall, turn: &Turn) -> Option<String> {
 }
 
 pub(super) fn other_call(call: &ToolCall, turn: &mut Turn) -> Answer {
-    let mut answer = Answer::default();
-    answer.block = crowding(call, turn);
+    let mut answer = Answer {
+        block: crowding(call, turn),
+        ..Answer::default()
+    };
     if answer.block.is_none() {
         answer.input = call.rewritten.clone();
     }
@@ -82,8 +84,10 @@ impl HostedRun {
     }
 
     pub(super) async fn call(&mut self, call: ToolCall, turn: &mut Turn) -> Result<Answer> {
-        let mut answer = Answer::default();
-        answer.block = crowding(&call, turn);
+        let mut answer = Answer {
+            block: crowding(&call, turn),
+            ..Answer::default()
+        };
         if answer.block.is_some() {
             return Ok(answer);
         }

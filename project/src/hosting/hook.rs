@@ -217,8 +217,10 @@ impl Hook {
             // Ignore unknown ids: a subagent that was continued by a message has an id that the run never
             // allowed.
             Happening::Notified(id, result) if hosted.state().hosting.is_open(&id) => {
-                let mut call = ToolCall::default();
-                call.id = id;
+                let call = ToolCall {
+                    id,
+                    ..ToolCall::default()
+                };
                 answer.instructions = hosted.result(&call, result).await?;
             }
             Happening::Began { .. } | Happening::Compacted => {

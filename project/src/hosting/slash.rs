@@ -165,8 +165,20 @@ fn start(cli: &dyn CommandLine, mode: &str, mut words: &str) -> Result<Slash> {
             words = rest;
         }
     }
-    arguments.extend(["--", mode, words].map(str::to_owned));
     let help = format!("type /{SLASH_COMMAND}-{mode} [--input NAME=VALUE] GOAL");
+    if ["--help", "-h", "-?", "help", "?"]
+        .iter()
+        .any(|word| words.trim().eq_ignore_ascii_case(word))
+    {
+        let about = format!(
+            "/{SLASH_COMMAND}-{mode} starts a run of `{mode}`; `gatefold modes {mode}` lists its inputs"
+        );
+        return Err(Error::usage(
+            about,
+            format!("{help}, or /{SLASH_COMMAND} with {VERBS}"),
+        ));
+    }
+    arguments.extend(["--", mode, words].map(str::to_owned));
     cli.parse_start(arguments)
         .map(Slash::Start)
         .map_err(|cause| Error::usage(cause, help))

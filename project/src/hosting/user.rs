@@ -1,13 +1,12 @@
 //! What only the user does in a conversation: starting, resuming, steering and leaving a run.
 
-use crate::config::Switch;
 use gatefold::internal::{HostStep, WaitSelector};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
 use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind};
 
 use super::run::HostedRun;
 use super::slash::{Slash, Steering};
-use crate::config::StoreLocation;
+use crate::config::{StoreLocation, Switch};
 use crate::context::{Person, Project, UnopenedProject};
 use crate::ops::drive::reserve;
 use crate::ops::respond::{RespondRequest, respond};

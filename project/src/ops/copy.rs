@@ -1,12 +1,11 @@
 //! Making a run from the record of another: forking and importing.
 
-use crate::config::{Given, SandboxConfig};
 use std::path::PathBuf;
 
 use gatefold::internal::{Fork, Run, Variation};
 use gatefold_core::{RunId, Stage};
 
-use crate::config::RunConfig;
+use crate::config::{Given, RunConfig, SandboxConfig};
 use crate::context::{Person, Project, UnopenedProject, machine, source};
 use crate::ops::worktree;
 use crate::ops::worktree::Claim;
@@ -117,7 +116,7 @@ impl ForkPlan {
         let by = person.name(&project.checkout);
         project
             .engine
-            .fork(fork, id.clone(), by, &config.to_json()?, machine::queue())
+            .fork(fork, id.clone(), by, &config.to_json()?, machine::queue(&project))
             .await?;
         Ok(Forked {
             worktree,

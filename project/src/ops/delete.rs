@@ -53,6 +53,7 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
     workspace.trash_artifacts(&trash)?;
     workspace.remove_snapshots()?;
     workspace.remove_refs()?;
+    crate::ops::drive::notify::forget(project, id);
     environment::remove(project, id)?;
     // The record goes last, so that a crash before this leaves a run that can be deleted again.
     project.engine.store().delete(id).await?;

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod copy;
 pub mod delete;
+pub mod doctor;
 pub mod drive;
 pub mod respond;
 pub mod resume;

@@ -1,17 +1,15 @@
 //! Resuming a run.
 
-use crate::config::{Given, SandboxConfig, Switch};
-use crate::views::announcement::describe_sandbox;
 use gatefold::internal::{Run, WaitSelector};
-use gatefold_core::InputValue;
-use gatefold_core::{Observation, Response, Stage, Texts, WaitKind, outcome};
+use gatefold_core::{InputValue, Observation, Response, Stage, Texts, WaitKind, outcome};
 
-use crate::config::{AgentChoice, RunConfig, Settings};
+use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
 use crate::context::{Person, Project, machine};
 use crate::ops::drive::LeasedRun;
 use crate::ops::respond::{RespondRequest, edits, respond};
 use crate::ops::start::checked_checkpoints;
 use crate::ops::worktree;
+use crate::views::announcement::describe_sandbox;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -140,12 +138,12 @@ pub async fn resume(
     }
 
     let mut leased = LeasedRun::take_with(project, id, config.clone()).await?;
-    if request.here || run.state.queue != machine::queue() {
+    if request.here || run.state.queue != machine::queue(project) {
         leased
             .driver
             .note_moved(
                 person.name(&project.checkout),
-                machine::queue(),
+                machine::queue(project),
                 &config.to_json()?,
             )
             .await?;

@@ -1,17 +1,16 @@
 //! Starting a run, whether it will be driven or hosted.
 
-use crate::config::{Given, SandboxConfig, Switch};
-use gatefold_adapters::sandbox::Sandbox;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::Checkout;
+use gatefold_adapters::sandbox::Sandbox;
 use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_with_role_modes, read_text};
 
-use crate::config::{AgentChoice, RunConfig, Settings};
+use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
 use crate::context::{Project, UnopenedProject, machine};
 use crate::ops::drive::{LeasedRun, reserve};
 use crate::ops::worktree;
@@ -51,7 +50,28 @@ pub async fn start(
     request: &StartRequest,
     driven: &DrivenRequest,
 ) -> Result<(Project, LeasedRun)> {
-    let mut prepared = prepare_driven(project, request, driven).await?;
+    let draft = prepare_draft(&project, &project.settings()?, request, driven)?;
+    let (project, leased, announcement) = record(project, draft, driven).await?;
+    project.remark(&announcement);
+    Ok((project, leased))
+}
+
+/// As [`start`], without the announcement.
+pub(crate) async fn start_draft(
+    project: UnopenedProject,
+    draft: Draft,
+    driven: &DrivenRequest,
+) -> Result<(Project, LeasedRun)> {
+    let (project, leased, _) = record(project, draft, driven).await?;
+    Ok((project, leased))
+}
+
+async fn record(
+    project: UnopenedProject,
+    draft: Draft,
+    driven: &DrivenRequest,
+) -> Result<(Project, LeasedRun, String)> {
+    let mut prepared = prepare_files(project, draft, driven).await?;
     let checkout_lock = reserve(
         &prepared.workdir,
         &prepared.draft.new.workflow,
@@ -66,8 +86,10 @@ pub async fn start(
         },
         ..
     } = prepared;
-    project.remark(&announcement(&project, &new.workflow, &config, &caps, new.budget));
-    project.remark(&describe_sandbox(sandbox.as_ref(), &new.workflow, &config));
+    let announced = [
+        announcement(&project, &new.workflow, &config, &caps, new.budget),
+        describe_sandbox(sandbox.as_ref(), &new.workflow, &config),
+    ];
     let shown_up_to = Run::unread(new.id.clone());
     let driver = project.engine.start(new).await?;
     Ok((
@@ -78,6 +100,7 @@ pub async fn start(
             checkout_lock,
             shown_up_to,
         },
+        announced.join("\n"),
     ))
 }
 
@@ -87,7 +110,8 @@ pub async fn enqueue(
     request: &StartRequest,
     driven: &DrivenRequest,
 ) -> Result<(Project, RunId)> {
-    let mut prepared = prepare_driven(project, request, driven).await?;
+    let draft = prepare_draft(&project, &project.settings()?, request, driven)?;
+    let mut prepared = prepare_files(project, draft, driven).await?;
     prepared.draft.save_config(&prepared.project)?;
     let run = prepared.project.engine.enqueue(prepared.draft.new).await?;
     Ok((prepared.project, run.id))
@@ -102,19 +126,29 @@ struct Prepared {
     _claim: Claim,
 }
 
-/// Validates the whole request before creating anything.
-async fn prepare_driven(
-    project: UnopenedProject,
+pub(crate) fn prepare_draft(
+    project: &UnopenedProject,
+    settings: &Settings,
     request: &StartRequest,
+    driven: &DrivenRequest,
+) -> Result<Draft> {
+    let mut draft = request.draft(project, settings, &driven.agents.modes())?;
+    driven
+        .agents
+        .override_roles(&mut draft.config.agents, &draft.new.workflow, settings)?;
+    draft.config.worktree = driven.worktree;
+    Ok(draft)
+}
+
+/// Validates the rest of the request before it creates anything.
+async fn prepare_files(
+    project: UnopenedProject,
+    mut draft: Draft,
     driven: &DrivenRequest,
 ) -> Result<Prepared> {
     let settings = project.settings()?;
-    let mut draft = request.draft(&project, &settings, &driven.agents.modes())?;
     let id = draft.new.id.clone();
     let workflow = draft.new.workflow.clone();
-    driven
-        .agents
-        .override_roles(&mut draft.config.agents, &workflow, &settings)?;
     let agents = draft.config.agents.clone();
     let environment = draft.config.present_environment();
     let check_agents =
@@ -157,7 +191,7 @@ pub(crate) fn checked_checkpoints(given: &[String], workflow: &Workflow) -> Resu
 /// A validated run that has not been created yet.
 pub(crate) struct Draft {
     pub new: NewRun,
-    config: RunConfig,
+    pub config: RunConfig,
     /// The path and the cap of each phase whose cap is known already.
     caps: Vec<(String, u32)>,
     goal: String,
@@ -185,7 +219,6 @@ impl StartRequest {
         let goal = self.goal(limits)?;
         let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
         new.inputs = self.inputs.iter().cloned().collect();
-        new.queue = machine::queue();
         new.budget = self
             .budget
             .unwrap_or_default()
@@ -304,6 +337,7 @@ impl Draft {
         let project = project.open_or_create().await?;
         let claim = Claim::take(&project, &self.new.id, self.config.worktree).await?;
         self.config.set_checkout(&project);
+        self.new.queue = machine::queue(&project);
         Ok((project, claim))
     }
 

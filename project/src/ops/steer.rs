@@ -170,3 +170,15 @@ async fn wait_until_stopped(project: &Project, id: &RunId) -> Result<()> {
         tokio::time::sleep(CANCEL_POLL).await;
     }
 }
+
+/// Ends the delays before the run's next attempts. Returns false if it had none.
+pub async fn end_delays(project: &Project, person: &Person, run: &Run) -> Result<bool> {
+    if run.state.delayed().next().is_none() {
+        return Ok(false);
+    }
+    let ended = Observation::DelaysEnded {
+        by: person.name(&project.checkout),
+    };
+    project.engine.submit(&run.id, &ended, Texts::default()).await?;
+    Ok(true)
+}

@@ -1,16 +1,14 @@
 //! Creates and restores a run's worktree, and cleans up after a start that was killed.
 
-use gatefold_adapters::Environment;
-use gatefold_adapters::sandbox::Sandbox;
-use gatefold_core::Workflow;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use gatefold::Error as EngineError;
 use gatefold::internal::Run;
-use gatefold_adapters::{Checkout, TrashFolder};
-use gatefold_core::{RunId, Stage};
+use gatefold_adapters::sandbox::Sandbox;
+use gatefold_adapters::{Checkout, Environment, TrashFolder};
+use gatefold_core::{RunId, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
 use crate::config::RunConfig;
@@ -44,6 +42,12 @@ impl Claim {
         let claim = Self { path, _lock: lock };
         if project.engine.store().head(id).await?.seq > 0 {
             return Err(EngineError::RunExists(id.clone()).into());
+        }
+        // On macOS the two would share their folders.
+        let mut runs = project.engine.store().list().await?.into_iter();
+        if let Some(twin) = runs.find(|run| run.as_str().eq_ignore_ascii_case(id.as_str())) {
+            let cause = format!("run {twin} exists, and ids must differ by more than their case");
+            return Err(Error::refused(cause, "choose another --id"));
         }
         // An embedding program may have deleted a run with this id, which leaves its snapshots behind.
         project

@@ -1,12 +1,10 @@
 //! The summary of agents, caps and budget that is shown before a run starts.
 
-use gatefold_adapters::sandbox::Sandbox;
-use gatefold_core::Access;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use gatefold_core::{Budget, Resource, Workflow};
+use gatefold_adapters::sandbox::Sandbox;
+use gatefold_core::{Access, Budget, Resource, Workflow};
 
 use crate::config::RunConfig;
 use crate::context::Project;
@@ -20,20 +18,34 @@ pub(crate) fn announcement(
     budget: Budget,
 ) -> String {
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
-    for (role, agent) in workflow
-        .roles()
-        .into_iter()
-        .filter_map(|role| Some((role, config.agents.agent(role).ok()?)))
-    {
-        parts
-            .entry(truncate(&agent.to_string(), 60))
-            .or_insert((Vec::new(), agent.reports_cost()))
-            .0
-            .push(role);
+    let mut fallbacks: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for role in workflow.roles() {
+        for (position, agent) in config
+            .agents
+            .in_order(role)
+            .unwrap_or_default()
+            .into_iter()
+            .enumerate()
+        {
+            let name = truncate(&agent.to_string(), 60);
+            let (plays, _) = parts
+                .entry(name.clone())
+                .or_insert((Vec::new(), agent.reports_cost()));
+            match position {
+                0 => plays.push(role),
+                _ => fallbacks.entry(name).or_default().push(role),
+            }
+        }
     }
     let mut lines: Vec<_> = parts
         .iter()
+        .filter(|(_, (roles, _))| !roles.is_empty())
         .map(|(agent, (roles, _))| format!("{agent} plays {}", roles.join(", ")))
+        .chain(
+            fallbacks
+                .iter()
+                .map(|(agent, roles)| format!("{agent} can take over as {}", roles.join(", "))),
+        )
         .collect();
     let caps: Vec<_> = caps
         .iter()

@@ -4,6 +4,7 @@ pub mod activity;
 pub mod announcement;
 pub mod change;
 pub mod confinement;
+pub mod delay;
 pub mod page;
 pub mod phase;
 pub mod spending;

@@ -39,7 +39,8 @@ pub fn kind(fact: &Fact) -> String {
 
 /// The one text that an event is mainly about: a goal, a prompt, a reply, a question or an artifact.
 pub fn main_text(fact: &Fact) -> Option<Hash> {
-    use {Decision as D, Observation as O};
+    use Decision as D;
+    use Observation as O;
     match fact {
         Fact::Observed(O::RunStarted { goal, .. }) | Fact::Decided(D::ModeEntered { goal, .. }) => {
             Some(*goal)
@@ -162,6 +163,17 @@ impl<'a> EventFormatter<'a> {
                 return (!found.is_empty())
                     .then(|| (format!("in the run's change: {}", truncate(&found, 400)), false));
             }
+            Observation::AgentReported { report, .. } => {
+                let mut words = format!("the agent was {}", truncate(&report.agent, 80));
+                if !report.denied_tools.is_empty() {
+                    words += &format!(
+                        ", and its program denied it: {}",
+                        truncate(&report.denied_tools.join("; "), 400)
+                    );
+                }
+                (words, false)
+            }
+            Observation::DelaysEnded { by } => (format!("{} has it try again now", truncate(by, 40)), false),
             Observation::FilesLeftOut { paths, .. } => {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
                 (
@@ -378,6 +390,13 @@ impl<'a> EventFormatter<'a> {
                 ..
             } => return Some(("is spawned".into(), true)),
             Decision::TaskReused { task, .. } => format!("gets {}, which exists", task.label()),
+            Decision::AgentSetAside { agent, until, .. } => {
+                format!(
+                    "{} is set aside for {}",
+                    truncate(agent, 80),
+                    format_duration(until.since(now))
+                )
+            }
             Decision::TaskForced { .. } => "is forced to end by its lead".into(),
             Decision::BundleBuilt { bundle, files, .. } => {
                 format!("built {bundle}, of {}", counted(files.len() as u64, "file"))
@@ -415,10 +434,10 @@ impl<'a> EventFormatter<'a> {
                 delay: Some((delay, until)),
                 ..
             } => {
-                let why = if *delay == Delay::RateLimit {
-                    "waits out the rate limit for"
-                } else {
-                    "tries again in"
+                let why = match delay {
+                    Delay::RateLimit => "waits out the rate limit for",
+                    Delay::Outage => "waits out the outage for",
+                    Delay::BackOff => "tries again in",
                 };
                 format!("{why} {}", format_duration(until.since(now)))
             }
@@ -504,7 +523,9 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::Interrupted => "was interrupted",
         CallFailure::NeverStarted => "never began",
         CallFailure::RateLimited { .. } => "met a rate limit",
-        CallFailure::LoggedOut => "could not use the agent",
+        CallFailure::LoggedOut | CallFailure::Unusable => "could not use the agent",
+        CallFailure::Outage => "met an outage",
+        CallFailure::ConversationLost => "could not continue its conversation",
         CallFailure::OverBudget => "was stopped at the budget",
         CallFailure::OverShare => "was stopped at its share of the budget",
         _ => "failed",

@@ -1,17 +1,16 @@
 //! Why an event happened, in words and as JSON.
 
-use crate::views::confinement::ConfinementView;
-use gatefold_core::State;
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
 use gatefold::internal::{Quote, Reason};
-use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, Tree};
+use gatefold_core::{Cause, Decision, Ending, Fact, Observation, Preparation, RunId, State, Tree};
 use serde::Serialize;
 
 use crate::Result;
 use crate::context::Project;
 use crate::text::truncate;
+use crate::views::confinement::ConfinementView;
 use crate::views::timeline::EventFormatter;
 use crate::views::{tasks, timeline};
 

@@ -11,9 +11,8 @@ mod contender;
 use std::process::Command;
 use std::time::Instant;
 
-use gatefold::{Context, Engine, Worker};
-
 use contender::{Contender, contenders};
+use gatefold::{Context, Engine, Worker};
 use gatefold_test_support::measure::{median, random_kib, scratch};
 
 const REPEATS: usize = 5;

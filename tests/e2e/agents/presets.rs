@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::test_project::*;
 
 /// Makes this script the preset's program, and the preset the default agent.
-fn install(project: &TestProject, preset: &str, script: &str) {
+pub(super) fn install(project: &TestProject, preset: &str, script: &str) {
     project.put_note("program", &format!("#!/bin/sh\n{script}\n"));
     let program = project.notes.join("program");
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
@@ -69,7 +69,6 @@ fn an_error_is_never_taken_for_a_reply() {
     for (capture, status, kind, words) in [
         ("claude/stream-error-401.jsonl", 1, "login", "401"),
         ("claude/result-no-key.json", 1, "login", "Not logged in"),
-        ("claude/stream-error-500.jsonl", 1, "error", "500"),
         (
             "claude/result-max-turns.json",
             1,
@@ -79,11 +78,8 @@ fn an_error_is_never_taken_for_a_reply() {
         ("claude/result-budget.json", 1, "budget", "maximum budget"),
         ("codex/stream-error-401.jsonl", 1, "login", "401"),
         ("codex/stream-no-key.jsonl", 1, "login", "FAKE_KEY"),
-        ("codex/stream-error-500.jsonl", 1, "error", "high demand"),
         ("pi/stream-error-401.jsonl", 0, "login", "401"),
-        ("pi/stream-error-500.jsonl", 0, "error", "500"),
         ("gemini/stderr-error-401.json", 145, "login", "scripted failure"),
-        ("gemini/stderr-error-500.json", 244, "error", "scripted failure"),
     ] {
         let (project, engine) = replay(capture, &format!("exit {status}"));
         engine.finish().exits(3).says(words);
@@ -92,18 +88,32 @@ fn an_error_is_never_taken_for_a_reply() {
 }
 
 #[test]
-fn a_rate_limit_is_a_wait_that_outlasts_a_kill() {
+fn a_rate_limit_or_an_outage_is_a_wait_that_outlasts_a_kill() {
     let captures = [
         ("claude/stream-error-429.jsonl", 1),
         ("codex/stream-error-429.jsonl", 1),
         ("pi/stream-error-429.jsonl", 0),
         ("gemini/stderr-error-429.json", 173),
+        ("claude/stream-error-500.jsonl", 1),
+        ("codex/stream-error-500.jsonl", 1),
+        ("pi/stream-error-500.jsonl", 0),
+        ("gemini/stderr-error-500.json", 244),
     ];
     for (capture, status) in captures {
         let (project, engine) = replay(capture, &format!("exit {status}"));
+        let why = if capture.contains("429") {
+            "rate_limit"
+        } else {
+            "outage"
+        };
         eventually(capture, || {
-            project.gatefold("status r").stdout.contains("after a rate limit")
+            let status = project.gatefold("status r --json");
+            status.code == Some(0) && status.json()["delays"][0]["kind"] == why
         });
+        // An outage's first delay may be over before the run is resumed.
+        if why == "outage" {
+            continue;
+        }
         let delays = project.status()["delays"].clone();
         engine.kill();
         let _resumed = project.start(&["resume"]);

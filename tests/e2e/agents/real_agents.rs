@@ -29,15 +29,27 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
         ("GOOGLE_GEMINI_BASE_URL", url.clone()),
         ("CLAUDE_CODE_MAX_RETRIES", "0".into()),
         ("PI_TELEMETRY", "0".into()),
+        ("OPENAI_BASE_URL", format!("{url}/v1")),
+        ("OPENAI_MODEL", "m".into()),
+        ("COPILOT_PROVIDER_BASE_URL", format!("{url}/v1")),
+        ("COPILOT_MODEL", "m".into()),
+        ("COPILOT_OFFLINE", "true".into()),
     ]);
-    project
-        .environment
-        .extend(["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "FAKE_KEY"].map(|name| (name, "dummy".into())));
+    project.environment.extend(
+        [
+            "ANTHROPIC_API_KEY",
+            "GEMINI_API_KEY",
+            "OPENAI_API_KEY",
+            "FAKE_KEY",
+        ]
+        .map(|name| (name, "dummy".into())),
+    );
     let switches = [
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
         "DISABLE_AUTOUPDATER",
         "DISABLE_TELEMETRY",
         "PI_OFFLINE",
+        "OPENCODE_DISABLE_MODELS_FETCH",
     ];
     project
         .environment
@@ -56,7 +68,13 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
         "privacy": { "usageStatisticsEnabled": false },
         "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 1 },
     });
+    let options = json!({ "baseURL": format!("{url}/v1"), "apiKey": "dummy" });
+    let opencode = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "m": {} } });
     for (name, settings) in [
+        (
+            ".config/opencode/opencode.json",
+            json!({ "model": "fake/m", "provider": { "fake": opencode } }),
+        ),
         (
             ".pi/agent/models.json",
             json!({ "providers": { "fake": provider } }),
@@ -76,7 +94,7 @@ pub(crate) fn project_for(model: &FakeModel) -> TestProject {
     project
 }
 
-fn start(project: &TestProject, agent: &str, flags: &[&str]) -> Running {
+pub(super) fn start(project: &TestProject, agent: &str, flags: &[&str]) -> Running {
     project.start(
         &[
             &["run", &project.mode(ONE_CALL), "g", "--id=r", "--agent", agent],
@@ -86,7 +104,7 @@ fn start(project: &TestProject, agent: &str, flags: &[&str]) -> Running {
     )
 }
 
-fn play_loop(asked: &Asked) -> Turn {
+pub(super) fn play_loop(asked: &Asked) -> Turn {
     let has = |words| asked.prompt.contains(words);
     let say = |text: &str| Turn::Say(text.to_owned());
     match asked.earlier_turns {
@@ -127,7 +145,7 @@ fn completes_loop(agent: &str) {
     assert_eq!(project.tokens(), tokens_of(model.answered.lock().unwrap().len()));
 }
 
-fn pauses_on_401_waits_on_429_and_retries_on_500(agent: &str) {
+fn pauses_on_401_and_waits_on_429_and_500(agent: &str) {
     let mut turns = [
         Turn::Refuse(401),
         Turn::Refuse(500),
@@ -140,7 +158,7 @@ fn pauses_on_401_waits_on_429_and_retries_on_500(agent: &str) {
     start(&project, agent, &[]).finish().exits(3);
     assert_eq!(project.status()["waiting"][0]["kind"], "login");
     project.gatefold("retry r").exits(0);
-    project.gatefold("resume").exits(0).says("tries again in 1.0s");
+    project.gatefold("resume").exits(0).says("outage");
     // A continued conversation must still have its write tools.
     assert_eq!(
         (
@@ -187,7 +205,7 @@ fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
 macro_rules! for_each_program {
     ($($program:ident)*) => {$(
         mod $program {
-            for_each_program!($program; completes_loop pauses_on_401_waits_on_429_and_retries_on_500 goes_on_in_its_conversation_after_ctrl_c);
+            for_each_program!($program; completes_loop pauses_on_401_and_waits_on_429_and_500 goes_on_in_its_conversation_after_ctrl_c);
         }
     )*};
     ($program:ident; $($check:ident)*) => {$(
@@ -392,4 +410,38 @@ fn each_program_goes_on_in_its_own_conversation_rather_than_being_told_it() {
         );
         assert_eq!(project.tokens(), tokens_of(2), "{agent}");
     }
+}
+
+#[test]
+#[ignore = "needs the real programs, in a network namespace with only loopback"]
+fn geminis_reviewer_can_read_the_diff_and_cannot_unlock_its_tools() {
+    let model = FakeModel::start(|asked| {
+        let diff = asked.prompt.split('`').find(|quoted| quoted.ends_with(".diff"));
+        match (diff, asked.earlier_turns) {
+            (Some(diff), 0) => Turn::Use("read_file", json!({ "file_path": diff })),
+            (_, 1) => Turn::Use("enter_plan_mode", json!({})),
+            (_, 2) => Turn::Use("exit_plan_mode", json!({ "plan_filename": "plan.md" })),
+            (_, 3) => Turn::Shell("touch meddled"),
+            _ => Turn::Say("Good.".into()),
+        }
+    });
+    let project = project_for(&model);
+    let phases = "{ name = 'a', run = 'echo quince >new' }, \
+        { name = 'b', agent = 'x', tools = 'read', prompt = 'See `{{ workspace.diff }}`, not @README' }";
+    project
+        .run(&[
+            "run",
+            &project.mode(phases),
+            "g",
+            "--agent=gemini",
+            "--sandbox=off",
+        ])
+        .exits(0);
+    let last = model.answered.lock().unwrap().pop().unwrap();
+    assert!(
+        last.conversation.contains("+quince") && !last.conversation.contains("A sample."),
+        "{}",
+        last.conversation
+    );
+    assert!(!project.root.join("meddled").exists());
 }

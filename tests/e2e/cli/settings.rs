@@ -115,16 +115,18 @@ fn modes_are_found_in_the_mode_folders_and_bring_their_own_budget() {
 #[test]
 fn notify_runs_once_for_each_pause_and_end_and_a_run_keeps_the_settings_it_began_with() {
     let project = TestProject::new();
-    project.write("gatefold.toml", &format!("agent = 'one'\nnotify = 'echo $GATEFOLD_STATUS >>\"$NOTES/told\"; cat >\"$NOTES/status\"; false'\n{AGENTS}"));
+    project.write("gatefold.toml", &format!("agent = 'one'\nnotify = 'echo $GATEFOLD_STATUS >>\"$NOTES/told\"; cat >\"$NOTES/status\"; test -e \"$NOTES/online\"'\n{AGENTS}"));
     project
         .gatefold("run task g --id r --input rounds=1")
         .exits(3)
         .says("the notify command failed");
     project.write("gatefold.toml", "an agent has been [at this file");
-    for line in ["resume", "extend r --rounds 1", "resume", "resume r"] {
+    project.put_note("online", "");
+    for line in ["resume", "resume", "extend r --rounds 1", "resume", "resume r"] {
         project.gatefold(line);
     }
-    assert_eq!(project.note("told"), "waiting\ncompleted\n");
+    // The notice that failed is sent again.
+    assert_eq!(project.note("told"), "waiting\nwaiting\ncompleted\n");
     assert_eq!(
         serde_json::from_str::<serde_json::Value>(&project.note("status")).unwrap(),
         project.status()

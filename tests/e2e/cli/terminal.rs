@@ -102,7 +102,8 @@ fn questions_are_asked_on_the_spot_and_can_be_answered_from_elsewhere() {
     terminal
         .shows("Which one?")
         .shows("> ")
-        .types("this\nand that\n\n");
+        // The second line is mended with the Home key.
+        .types("this\nthat\x1b[Hand \x1b[F\n\n");
     project.held();
     // Typed before the question was shown, so it must not count.
     terminal.types("yes\n").shows("yes");

@@ -1,7 +1,8 @@
 //! The real agent programs lead through MCP, against a fake model.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
@@ -27,8 +28,12 @@ fn lead(asked: &Asked, prefix: &str) -> Turn {
 fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     let (is_joining, is_released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let (joining, released) = (is_joining.clone(), is_released.clone());
+    let agent_has_side_requests = ["opencode", "qwen"].contains(&agent);
     let model = FakeModel::start(move |asked| {
-        let turn = if asked.earlier_turns < 20 {
+        // Some programs also ask for a title or a note to remember.
+        let turn = if !asked.tools.iter().any(|tool| tool.contains("gatefold")) && agent_has_side_requests {
+            Turn::Say("A title".into())
+        } else if asked.earlier_turns < 20 {
             lead(asked, prefix)
         } else {
             Turn::Refuse(401)
@@ -77,7 +82,9 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
         ),
         (4, 4, 1)
     );
-    let last = model.answered.lock().unwrap().pop().unwrap();
+    let mut answered = model.answered.lock().unwrap();
+    answered.retain(|asked| asked.prompt.contains("workflow_state now"));
+    let last = answered.pop().unwrap();
     assert_eq!(
         last.prompt
             .rsplit("workflow_state now")
@@ -112,4 +119,22 @@ fn codex_leads() {
 #[ignore = "needs the agent programs; .ci/run installs them"]
 fn gemini_leads() {
     leads_and_survives_a_kill("gemini", "mcp_gatefold_");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn opencode_leads() {
+    leads_and_survives_a_kill("opencode", "gatefold_");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn qwen_leads() {
+    leads_and_survives_a_kill("qwen", "mcp__gatefold__");
+}
+
+#[test]
+#[ignore = "needs the agent programs; .ci/run installs them"]
+fn copilot_leads() {
+    leads_and_survives_a_kill("copilot", "gatefold-");
 }

@@ -12,7 +12,9 @@ use serde_json::Value;
 use crate::test_project::{TestProject, files_under};
 
 /// The kinds of event that no release has stored yet.
-const UNRELEASED: [u8; 15] = [35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 109, 110, 111, 112, 113];
+const UNRELEASED: [u8; 18] = [
+    35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 109, 110, 111, 112, 113, 114,
+];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")

@@ -224,3 +224,21 @@ fn stopping_in_mid_phase_is_blocked_and_a_shell_that_wandered_off_is_still_held(
         "may not change files",
     );
 }
+
+#[test]
+fn a_report_that_is_handed_back_through_a_tool_counts_unless_it_is_withheld() {
+    for handback in ["send", "withheld"] {
+        let (claude, review) = (Claude::in_loop(), subagent("1", "commentator"));
+        claude.allows(&review);
+        let response = with(
+            &completed("The report was delivered."),
+            "handbackReport",
+            json!({ "text": CLEAN }),
+        );
+        claude.post(&review, with(&response, "handback", handback.into()));
+        assert_eq!(
+            claude.0.artifacts().values().any(|text| text.contains(CLEAN)),
+            handback == "send"
+        );
+    }
+}

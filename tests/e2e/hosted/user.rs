@@ -31,6 +31,7 @@ fn a_wrong_slash_command_says_why_and_creates_nothing() {
         ("/workflow-task", "goal is empty"),
         ("/workflow-task --input round=2 x", "`rounds`"),
         ("/workflow-task --input 'a=b x", "open quote"),
+        ("/workflow-loop --help", "--input"),
         ("/workflow-task resume uploads", "if that was a goal"),
         ("/workflow-task --agent x goal", "--agent"),
         ("/workflow approve", "has no run"),

@@ -1,9 +1,9 @@
 //! The command line on a database.
 
 use gatefold::{Context, Engine, Worker};
+use gatefold_test_support::postgres::Server;
 
 use crate::test_project::{AGENT, TASK, TestProject, eventually};
-use gatefold_test_support::postgres::Server;
 
 const SIGNED: &str = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'sign', approve = '?' }, { name = 'b', run = 'touch shipped' }";
 
@@ -233,4 +233,54 @@ fn a_saved_database_opens_verifies_and_goes_on() {
     for run in ["asking", "waiting", "r"] {
         project.run(&["verify", run]).exits(0).says("is consistent");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn what_the_url_leaves_out_comes_from_libpqs_variables_and_password_file() {
+    let (server, mut project) = (Server::start(), TestProject::new());
+    let url = server.url("");
+    let password = url.split([':', '@']).nth(2).unwrap();
+    let port = server.sql("SHOW port");
+    project.put_note(
+        ".pgpass",
+        &format!("other:*:*:*:wrong\nlocalhost:{port}:*:tester:{password}\n"),
+    );
+    project.shell("chmod 600 ~/.pgpass");
+    project.environment.extend([
+        ("GATEFOLD_STORE", "postgres:///postgres".into()),
+        ("PGHOST", "localhost".into()),
+        ("PGPORT", port),
+        ("PGUSER", "tester".into()),
+    ]);
+    project.run_mode(SIGNED).exits(3);
+    project.environment.insert("PGSSLMODE", "verify-full".into());
+    project.gatefold("status r").exits(1).says("certificate");
+    project
+        .environment
+        .insert("PGSSLROOTCERT", server.file("ca.crt").display().to_string());
+    project.gatefold("status r").exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+fn a_driver_outlasts_a_server_that_is_read_only_for_a_while() {
+    let server = Server::start();
+    server.sql("ALTER ROLE tester SET statement_timeout = 1000");
+    let project = on("one", &server).holding("a 1");
+    let driver = project.start_mode(SIGNED);
+    project.held();
+    let set_read_only = |switch: &str| {
+        server.sql(&format!(
+            "ALTER SYSTEM SET default_transaction_read_only = {switch}"
+        ));
+        server.sql("SELECT pg_reload_conf()");
+    };
+    set_read_only("on");
+    project.release();
+    eventually("a write is refused", || {
+        server.shell("cat log").contains("read-only transaction")
+    });
+    set_read_only("off");
+    driver.finish().exits(3).says("sign");
 }

@@ -3,10 +3,10 @@ use std::time::Duration;
 
 use gatefold::Engine;
 use gatefold_core::{Decision, Ending, Fact, Observation};
+use gatefold_test_support::postgres::Server;
 use rustix::process::Signal;
 
 use crate::test_project::{Running, TestProject, eventually, example};
-use gatefold_test_support::postgres::Server;
 
 const RUNS: usize = 1000;
 const STEPS: usize = 4 * RUNS;

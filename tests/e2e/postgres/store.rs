@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use gatefold_store::{Commit, Head, PostgresStore, Store, StoreError, conformance_tests};
-
 use gatefold_test_support::postgres::Server;
 
 mod conformance {

@@ -120,7 +120,7 @@ fn a_builder_that_changes_nothing_pauses_with_the_open_findings() {
     project
         .run(&[&TASK[..], &["--input=rounds=30"]].concat())
         .exits(3)
-        .says("changed nothing twice in a row")
+        .says("twice in a row")
         .says("| loop/review says 1");
     assert_eq!(project.status()["waiting"][0]["kind"], "no_progress");
     project.run(&["tell", "r", "try harder"]).exits(0);

@@ -51,8 +51,8 @@ impl Plan {
                 self.hide(&path);
             }
         }
-        for preset in Preset::ALL {
-            preset.state().hide_logins(&self.variables, &mut self.policy);
+        for state in Preset::ALL.into_iter().filter_map(Preset::state) {
+            state.hide_logins(&self.variables, &mut self.policy);
         }
         self.variables.remove_credentials(|name| {
             let is_read =

@@ -3,9 +3,8 @@
 mod checkout;
 mod credentials;
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -140,7 +139,7 @@ impl Plan {
                 policy.reveal(path);
             }
             policy.reveal(checkout_of(&request.workspace).unwrap_or(&request.workspace));
-            policy.reveal(std::env::current_exe()?);
+            policy.reveal(crate::program::path()?);
         } else {
             for shared in ["/dev/shm", "/dev/pts", "/dev/ptmx", "/dev/fd"] {
                 policy.rules.insert(shared.into(), Access::Write);
@@ -206,10 +205,9 @@ impl Plan {
     }
 
     fn give_agent_state(&mut self, preset: Option<Preset>, temporary: &TemporaryFolder) -> io::Result<()> {
-        for program in presets_of(preset) {
-            let state = program.state();
+        for state in presets_of(preset).into_iter().filter_map(Preset::state) {
             let is_used = state.real_path(&self.variables).is_some_and(|real| real.exists());
-            if preset.is_some() || is_used {
+            if preset.is_some() || (is_used && !state.moves_other_programs()) {
                 let logins = state.copy(temporary.path(), &mut self.variables, &mut self.policy)?;
                 self.logins.extend(logins);
             }
@@ -221,7 +219,7 @@ impl Plan {
     fn guard_engine(&mut self, request: &Request, temporary: &TemporaryFolder) -> io::Result<()> {
         let (policy, workspace) = (&mut self.policy, &request.workspace);
         let mut read_only = request.sandbox.read_only.clone();
-        read_only.push(std::env::current_exe()?);
+        read_only.push(crate::program::path()?);
         if request.purpose == Purpose::Publish {
             read_only.retain(|path| {
                 request.sandbox.mechanism != Mechanism::Landlock || !path.starts_with(workspace)
@@ -250,11 +248,11 @@ impl Plan {
         for store in request.sandbox.hidden.iter().chain(&spools) {
             policy.set_all(store, Access::Hidden);
         }
-        for path in &request.own_files {
-            policy.set(path, Access::Read);
-        }
         if request.purpose != Purpose::Publish {
             policy.set_all(temporary.parent(), Access::Hidden);
+        }
+        for path in &request.own_files {
+            policy.set(path, Access::Read);
         }
         policy.set(temporary.path(), Access::Write);
         Ok(())

@@ -21,10 +21,10 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let (project, fragment) = match &arguments.run {
-        Some(given) => source::open(&options.open().await?, given)
+        Some(given) => source::open(&options.locate()?.with_keeper().open().await?, given)
             .await
             .map(|(project, id)| (project, format!("#{id}")))?,
-        None => (options.open().await?, String::new()),
+        None => (options.locate()?.with_keeper().open().await?, String::new()),
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port))
         .await

@@ -22,7 +22,13 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
-    let (project, id) = source::open_unverified(&options.open().await?, &arguments.run).await?;
+    let project = options.locate()?;
+    let project = if arguments.follow {
+        project.with_keeper()
+    } else {
+        project
+    };
+    let (project, id) = source::open_unverified(&project.open().await?, &arguments.run).await?;
     // Only warn, since `log` is how a user inspects a flawed export.
     if let Err(error) = source::check_file(&project, &id).await {
         output::remark(&format!("warning: {}", error.cause));

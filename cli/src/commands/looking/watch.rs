@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
-    let project = options.open().await?;
+    let project = options.locate()?.with_keeper().open().await?;
     let id = if let Some(given) = &arguments.run {
         project.find(given).await
     } else {

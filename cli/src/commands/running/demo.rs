@@ -1,12 +1,12 @@
 //! The demo does what a user would: it types real commands, and sends a real SIGKILL.
 
-use gatefold_adapters::sandbox::{Mechanism, Needs};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gatefold_adapters::sandbox::{Mechanism, Needs};
 use gatefold_project::text::shell_word;
 use gatefold_project::{Error, Result};
 use include_dir::{Dir, include_dir};

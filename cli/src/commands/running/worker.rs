@@ -21,14 +21,14 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let person = Person::identify(None)?;
-    let project = options.locate()?.open_or_create().await?;
+    let project = options.locate()?.with_keeper().open_or_create().await?;
     let mut terminations = signal(SignalKind::terminate())?;
     let mut presses = signal(SignalKind::interrupt())?;
     let mut stop = async || tokio::select! { _ = terminations.recv() => (), _ = presses.recv() => () };
+    let machine = machine::name(&project);
     let worker = start_worker(project, person, arguments.jobs).await?;
     output::remark(&format!(
-        "Driving the runs of the machine {} as they come due. Ctrl-C stops it.",
-        machine::name()
+        "Driving the runs of the machine {machine} as they come due. Ctrl-C stops it."
     ));
 
     stop().await;

@@ -79,7 +79,7 @@ fn plugin(project: &UnopenedProject) -> Result<Plugin> {
             *roles.entry(role.to_owned()).or_default() |= workflow.role_writes(role);
         }
     }
-    let program = std::env::current_exe()?.into_os_string().into_string();
+    let program = gatefold_adapters::program::path()?.into_os_string().into_string();
     let program = program.map_err(|_| Error::refused("this program's path is not UTF-8", "move it"))?;
     Ok(Plugin {
         program,

@@ -55,7 +55,7 @@ pub(crate) enum Command {
         #[arg(long, group = "more", value_name = "usd=5,tokens=2M,time=8h")]
         budget: Option<Budget>,
     },
-    /// Run a paused phase again
+    /// Run a paused phase again, or end the delay before its next attempt
     Retry {
         #[command(flatten)]
         target: Target,
@@ -138,13 +138,18 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     } else {
         None
     };
-    let (target, response, text) = given.into_parts()?;
+    let (target, mut response, text) = given.into_parts()?;
     let person = target.person.identify()?;
     let project = options.open().await?;
     let run = project.load(&target.run).await?;
     let id = &run.id;
     let selector = target.id.map_or(WaitSelector::Fitting, WaitSelector::Id);
     let with_hint = |error: Error| error.or_hint(project.see_status(id));
+    let is_retry = response == Some(Response::Retry) && target.id.is_none();
+    if is_retry && steer::end_delays(&project, &person, &run).await? {
+        output::result(&format!("Run {id} no longer waits before its next attempt."))?;
+        response.take_if(|retry| run.select_waits(selector, retry).is_err());
+    }
     // A response that fits no wait must not leave the budget raised.
     if let Some(response) = &response {
         run.select_waits(selector, response)

@@ -1,10 +1,10 @@
 //! Decisions: the events that the state machine derives from observations.
 
-use crate::{HeldStep, ProtectedFiles};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, CollectedFile, Denial, Grant, Hash, Inputs, Objection, Time, Unreadable, WaitId, Work,
+    Address, AttemptId, CollectedFile, Denial, Grant, Hash, HeldStep, Inputs, Objection, ProtectedFiles,
+    Time, Unreadable, WaitId, Work,
 };
 
 events! {
@@ -116,6 +116,8 @@ events! {
         (112, 1) EvidenceCarried { at: Address, from: Tree, to: Tree }
         /// The step does not happen until a person approves the run's changes to these files.
         (113, 1) HeldForApproval { at: Address, step: HeldStep, files: ProtectedFiles }
+        /// Until then, a role that has another agent does not use this one.
+        (114, 1) AgentSetAside { at: Address, agent: String, until: Time }
     }
 }
 
@@ -167,6 +169,7 @@ pub enum Delay {
     /// The last attempt failed, and counts against `attempts`.
     BackOff,
     RateLimit,
+    Outage,
 }
 
 /// The result of a visit to a phase.

@@ -12,21 +12,20 @@ mod sandbox;
 mod task;
 mod tool;
 
-use serde::Serialize;
-
-use crate::{Address, Hash, Time};
-
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{
-    CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges, WorkspaceView,
+    AgentReport, CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges,
+    WorkspaceView,
 };
-
 pub use sandbox::{Confinement, Denied, HeldStep, Inspection, ProtectedFiles, SandboxDenial};
+use serde::Serialize;
 pub use task::{Policy, TaskSignature, Work};
 pub use tool::{CollectedFile, Denial, Grant, Request, ToolContext, WorkflowTool};
+
+use crate::{Address, Hash, Time};
 
 /// One entry of a run's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +58,8 @@ impl Fact {
 
     /// The visit that an event is about, if it names one.
     pub fn address(&self) -> Option<&Address> {
-        use {Decision as D, Observation as O};
+        use Decision as D;
+        use Observation as O;
         let at = match self {
             Self::Observed(
                 O::PhasePrepared { attempt, .. }
@@ -71,6 +71,7 @@ impl Fact {
                 | O::EditedMeanwhile { attempt }
                 | O::FilesLeftOut { attempt, .. }
                 | O::CallConfined { attempt, .. }
+                | O::AgentReported { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -101,6 +102,7 @@ impl Fact {
                 | D::TaskEnded { at }
                 | D::ResultKept { at }
                 | D::HeldForApproval { at, .. }
+                | D::AgentSetAside { at, .. }
                 | D::CallRepeated { at }
                 | D::EvidenceCarried { at, .. }
                 | D::ArtifactSetAside { at, .. }

@@ -1,12 +1,12 @@
 //! Observations: the events that come from outside the state machine.
 
-use crate::{Confinement, Inspection};
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, Budget, CollectedFile, Conversation, Grant, Hash, InputValue, Inputs, Reading,
-    Request, RunEnd, RunId, Time, ToolContext, ToolRequest, Usage, WaitId, Work, WorkflowTool,
+    Address, AttemptId, Budget, CollectedFile, Confinement, Conversation, Grant, Hash, InputValue, Inputs,
+    Inspection, Reading, Request, RunEnd, RunId, Time, ToolContext, ToolRequest, Usage, WaitId, Work,
+    WorkflowTool,
 };
 
 events! {
@@ -153,6 +153,11 @@ events! {
         (43, 1) CallConfined { attempt: AttemptId, confinement: Confinement }
         /// Replaces what is known about the run's change. It comes before the observation that has the new tree.
         (44, 1) ChangeInspected { inspection: Inspection }
+        /// Which agent made the call that is about to be recorded as ended. It is recorded only if the role has several
+        /// agents, or if the agent's own program denied it a tool.
+        (45, 1) AgentReported { attempt: AttemptId, report: AgentReport }
+        /// A person ends every delay before a retry, and lets every agent be tried again.
+        (46, 1) DelaysEnded { by: String }
     }
 }
 
@@ -272,6 +277,22 @@ pub enum Failure {
     /// The call was stopped because it used its share of the budget. The run still has budget left.
     #[doc(hidden)]
     OverShare,
+    /// The agent's provider is down, overloaded or out of reach. Waiting will help.
+    Outage,
+    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown.
+    Unusable,
+    /// The agent cannot continue its conversation, as when the context is full. A new one will help.
+    ConversationLost,
+}
+
+/// What an executor knows about the agent of a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentReport {
+    pub agent: String,
+    /// The role's other agents.
+    pub alternatives: Vec<String>,
+    /// The tool calls that the agent's own program did not permit.
+    pub denied_tools: Vec<String>,
 }
 
 /// The result of a request for a git commit.
@@ -434,6 +455,8 @@ impl Observation {
             | Self::FilesLeftOut { .. }
             | Self::CallConfined { .. }
             | Self::ChangeInspected { .. }
+            | Self::AgentReported { .. }
+            | Self::DelaysEnded { .. }
             | Self::ApplyBegan { .. }
             | Self::ApplyEnded { .. }
             | Self::GrantRevoked { .. }

@@ -7,6 +7,9 @@ mod watch;
 
 use std::collections::BTreeMap;
 
+use relevance::Relevance;
+pub use watch::{Breach, Seen, Watched};
+
 use crate::mode::{Over, Phases};
 use crate::spec::InputType;
 use crate::template::inputs_context;
@@ -15,9 +18,6 @@ use crate::{
     Address, Hash, Inputs, Kind, Limit, Limits, Mode, Preparation, Reading, Route, State, Texts, Unreadable,
     Workflow, outcome,
 };
-use relevance::Relevance;
-
-pub use watch::{Breach, Seen, Watched};
 
 /// A workflow with the analysis needed to search its states.
 #[derive(Debug)]

@@ -9,12 +9,10 @@ mod repeated_key;
 mod report;
 mod values;
 
+use find_json::{CORRECTION, find_json};
+pub(crate) use json::JsonGate;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use find_json::{CORRECTION, find_json};
-
-pub(crate) use json::JsonGate;
 pub(crate) use values::plain;
 
 /// A gate, as a phase declares it.

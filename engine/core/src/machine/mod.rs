@@ -14,13 +14,13 @@ pub use hosted::order::{phase_for, self_reviewer};
 pub(crate) use phase::agent::IDLE_ROUNDS;
 pub(crate) use phase::keep::can_keep;
 pub use refusal::Refusal;
+use run::lifecycle;
 
 use crate::visit::VisitContext;
 use crate::{
     Activity, Address, AttemptId, Decision, Event, Fact, Mode, Observation, Outcome, Phase, Scope, Stage,
     State, Time, Tree, Visit, Workflow, outcome,
 };
-use run::lifecycle;
 
 /// The version of the rules in this module. A run records the version under which each event was decided.
 /// Older rules are not kept: a run that began under them is [upgraded](State::upgrade).
@@ -94,8 +94,10 @@ pub(crate) fn decide_watched(
         } => machine.call_ended(attempt, ending, tree.as_deref(), *adopted),
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
         Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
-        Observation::CallConfined { attempt, .. } => machine.call_confined(attempt),
+        Observation::CallConfined { attempt, .. } => machine.accept_if_calling(attempt),
         Observation::ChangeInspected { inspection } => machine.change_inspected(inspection),
+        Observation::AgentReported { attempt, .. } => machine.accept_if_calling(attempt),
+        Observation::DelaysEnded { .. } => machine.end_delays(),
         Observation::FilesLeftOut { attempt, .. } => machine.files_left_out(attempt),
         Observation::ApplyBegan {
             of, before, after, ..

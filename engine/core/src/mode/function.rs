@@ -39,6 +39,7 @@ impl Workflow {
             budget: Budget::default(),
             secrets: Default::default(),
             protect: Vec::new(),
+            role_aliases: Default::default(),
             phases: vec![Phase {
                 is_task: false,
                 ..Phase::task(LEAD, Kind::Function, &[DONE, FAILED])

@@ -13,13 +13,9 @@ mod rule;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::spec::problem::Problem;
-use crate::template::Templates;
-use crate::{Budget, Text, spec};
-use compile::lint;
-
 pub use access::{Access, host_matches};
 pub use compile::access::check_protect_pattern;
+use compile::lint;
 pub(crate) use evidence::{END, Phases, Predecessors};
 pub use inputs::InputError;
 pub(crate) use phase::{Cap, Over, Requirement, Target};
@@ -28,6 +24,10 @@ pub use rights::Rights;
 pub use route::Route;
 pub(crate) use rule::Reach;
 pub use rule::Rule;
+
+use crate::spec::problem::Problem;
+use crate::template::Templates;
+use crate::{Budget, Text, spec};
 
 /// A valid mode and all that it nests, ready to run.
 #[derive(Debug)]
@@ -49,6 +49,7 @@ pub struct Mode {
     pub budget: Budget,
     secrets: BTreeSet<String>,
     protect: Vec<String>,
+    role_aliases: BTreeMap<String, String>,
     /// In order, without the branches of a `parallel`.
     pub phases: Vec<Phase>,
     branches: BTreeMap<String, Phase>,
@@ -131,6 +132,19 @@ impl Workflow {
     /// The roles that agents must play.
     pub fn roles(&self) -> BTreeSet<&str> {
         self.phases().filter_map(Phase::role).collect()
+    }
+
+    /// The role that has this name, or else this alias.
+    pub fn role_named(&self, name: &str) -> Option<&str> {
+        let roles = self.roles();
+        let aliased = self
+            .modes
+            .values()
+            .filter_map(|mode| mode.role_aliases.get(name).map(String::as_str));
+        [name]
+            .into_iter()
+            .chain(aliased)
+            .find_map(|role| roles.get(role).copied())
     }
 
     /// The names of the phases that have `once`.

@@ -33,13 +33,12 @@ mod role;
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 pub use input::{InputSpec, InputTable, InputType};
 pub use phase::{ContextSpec, GateSpec, Owner, PhaseSpec, Shown, Tools};
 pub use role::RoleSpec;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The mode file format that this version reads.
 pub const FORMAT: u32 = 1;
@@ -90,6 +89,9 @@ pub struct ModeSpec {
     /// Patterns of files whose change a person must approve before the run can pass. `!PATTERN` takes some away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub protect: Vec<String>,
+    /// Other names that flags and settings may use for its roles, each with the role that it means.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub role_aliases: BTreeMap<String, String>,
     #[serde(default, rename = "phase")]
     pub phases: Vec<PhaseSpec>,
     #[serde(default, rename = "role", skip_serializing_if = "Vec::is_empty")]
@@ -170,7 +172,7 @@ pub enum OneOrMany {
 }
 
 impl OneOrMany {
-    pub(crate) fn to_vec(&self) -> Vec<String> {
+    pub fn to_vec(&self) -> Vec<String> {
         match self {
             Self::One(value) => vec![value.to_string()],
             Self::Many(values) => values.iter().map(Scalar::to_string).collect(),

@@ -7,6 +7,9 @@ use crate::{Address, CollectedFile, Hash, State};
 impl State {
     pub(super) fn write_artifact(&mut self, at: &Address, name: &str, text: Hash) {
         self.artifacts.insert(name.to_owned(), text);
+        if name.chars().any(char::is_uppercase) {
+            Arc::make_mut(&mut self.capitalised_artifacts).insert(name.to_lowercase(), name.to_owned());
+        }
         Arc::make_mut(&mut self.artifact_writers).insert(name.to_owned(), at.clone());
         let seq = self.seq;
         self.last_artifact = seq;

@@ -39,6 +39,15 @@ impl State {
             Observation::EditedMeanwhile { attempt } => {
                 self.visit(&attempt.at, |visit| visit.was_edited = true)
             }
+            Observation::AgentReported { attempt, report } => {
+                self.visit(&attempt.at, |visit| visit.agent = Some(report.clone()))
+            }
+            Observation::DelaysEnded { .. } => {
+                self.agents_set_aside.clear();
+                for at in Vec::from_iter(self.delayed().cloned()) {
+                    self.visit(&at, |visit| visit.activity = Activity::Preparing);
+                }
+            }
             Observation::ArtifactEdited { name, text, .. } => self.edit_artifact(name, *text),
             Observation::RunStarted {
                 rules,
@@ -323,6 +332,9 @@ impl State {
                 self.note_return(at);
                 self.scope(at, |scope| scope.refusals += 1)
             }
+            Decision::AgentSetAside { agent, until, .. } => {
+                _ = self.agents_set_aside.insert(agent.clone(), *until)
+            }
             Decision::ResultKept { at } => self.keep_result(at),
             Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
             Decision::CallRepeated { at } => self.visit(at, Visit::repeat),
@@ -339,6 +351,7 @@ impl State {
                 self.visit(&attempt.at, |visit| {
                     visit.first_tree.get_or_insert_with(|| tree.clone());
                     visit.changes = None;
+                    visit.agent = None;
                     visit.activity = Activity::Calling {
                         agent: role.is_some(),
                         prompt: *prompt,
@@ -472,6 +485,7 @@ impl State {
         let Some(Wait { at, kind, .. }) = self.waits.get(&id).cloned() else {
             return;
         };
+        self.agents_set_aside.clear();
         match kind {
             WaitKind::Commit | WaitKind::Protected => {}
             WaitKind::Leftovers => self.accept_uncommitted(&at),
@@ -549,7 +563,7 @@ impl Visit {
         });
         match delay {
             Some((Delay::BackOff, _)) => self.failures += 1,
-            Some((Delay::RateLimit, _)) => self.rate_limits += 1,
+            Some((Delay::RateLimit | Delay::Outage, _)) => self.rate_limits += 1,
             None => {}
         }
     }

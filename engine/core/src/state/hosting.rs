@@ -73,7 +73,8 @@ impl Hosting {
     }
 
     pub(super) fn evolve(&mut self, event: &Event) {
-        use {Decision as D, Observation as O};
+        use Decision as D;
+        use Observation as O;
         if let Fact::Observed(observation) = &event.fact
             && let Some(tree) = observation
                 .tree()

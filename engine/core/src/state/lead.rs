@@ -150,7 +150,7 @@ impl State {
         let Some(lead) = at.lead().and_then(|lead| self.leads.get_mut(&lead)) else {
             return;
         };
-        lead.open = lead.open + 1;
+        lead.open += 1;
         lead.seen = seen.unwrap_or(lead.seen);
         lead.asked
             .entry(at.phase().into())

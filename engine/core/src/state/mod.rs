@@ -15,17 +15,8 @@ mod returns;
 mod sandbox;
 mod wants;
 
-use crate::{HeldStep, ProtectedFiles};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
-
-use crate::event::{decode_exactly, encode_into};
-use crate::{
-    Address, AttemptId, Budget, Delay, Hash, Inputs, Outcome, Response, RunEnd, RunId, Time, Tree,
-    Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
-};
 
 pub use baseline::{Apply, Baseline};
 pub use fan::{Fan, Part};
@@ -35,10 +26,17 @@ pub use lead::{EndedTask, Lead, Task};
 pub(crate) use outputs::Outputs;
 pub(crate) use returns::CatchUp;
 pub use sandbox::SandboxRecord;
+use serde::{Deserialize, Serialize};
 pub use wants::{Due, RunStatus, Want};
 
+use crate::event::{decode_exactly, encode_into};
+use crate::{
+    Address, AgentReport, AttemptId, Budget, Delay, Hash, HeldStep, Inputs, Outcome, ProtectedFiles,
+    Response, RunEnd, RunId, Time, Tree, Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
+};
+
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 10;
+const SNAPSHOT_LAYOUT: u32 = 11;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -85,6 +83,8 @@ pub struct State {
     pub artifacts: BTreeMap<String, Hash>,
     /// The artifacts whose texts are the Base64 of their bytes.
     pub binary_artifacts: BTreeSet<String>,
+    /// The names of artifacts that have capital letters, by their lower case.
+    pub(crate) capitalised_artifacts: Arc<BTreeMap<String, String>>,
     /// The visit that wrote each artifact.
     pub(crate) artifact_writers: Arc<BTreeMap<String, Address>>,
     /// A hash that changes with each artifact written. A fan-out changes it only once, at its join.
@@ -104,6 +104,8 @@ pub struct State {
     pub last_worked: Time,
     pub hosting: Hosting,
     pub sandbox: SandboxRecord,
+    /// The agents that were limited or down, and when each may be tried again.
+    pub agents_set_aside: BTreeMap<String, Time>,
     pub(crate) writing_calls: u64,
     /// The number of events so far, used to order them.
     pub(crate) seq: u64,
@@ -188,7 +190,9 @@ pub struct Progress {
     /// The files that the phase has collected.
     pub(crate) files: BTreeSet<String>,
     pub exhausted: bool,
-    /// Verdicts in a row whose visits left the tree as they found it.
+    /// The tree of the outcome before `outcome`.
+    pub(crate) earlier_tree: Option<Tree>,
+    /// Verdicts in a row whose visits left the tree as they found it, or as it was two rounds before.
     pub(crate) idle_rounds: u32,
     /// The latest visit was caused by another phase's failing verdict.
     pub(crate) sent_back: bool,
@@ -233,6 +237,8 @@ pub struct Visit {
     pub(crate) catch_up: CatchUp,
     /// What the latest wait for protected files held back, and those files.
     pub held: Option<(HeldStep, ProtectedFiles)>,
+    /// The agent of the latest attempt, if its executor has said.
+    pub(crate) agent: Option<AgentReport>,
     /// Set if the visit redoes an earlier visit's work other than by a route: the number of the event that
     /// abandoned that visit.
     pub(crate) redoes: Option<u64>,

@@ -1,6 +1,6 @@
 //! Folding the events that enter a phase or give it an outcome.
 
-use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State, Visit};
+use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State, Tree, Visit};
 
 impl State {
     pub(super) fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
@@ -76,7 +76,10 @@ impl State {
         let seq = self.seq;
         self.phase(at, |phase| {
             if outcome.round.is_some() {
-                phase.idle_rounds = if idle { phase.idle_rounds + 1 } else { 0 };
+                let is_back =
+                    matches!(outcome.tree, Some(Tree::Git(_))) && outcome.tree == phase.earlier_tree;
+                phase.idle_rounds = if idle || is_back { phase.idle_rounds + 1 } else { 0 };
+                phase.earlier_tree = phase.outcome.as_ref().and_then(|last| last.tree.clone());
             }
             if outcome.cause == Cause::Condition {
                 phase.files.clear();

@@ -1,7 +1,9 @@
 //! What a run needs next.
 
+use std::sync::Arc;
+
 use crate::{
-    Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, WaitId,
+    Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, Visit, WaitId,
 };
 
 /// An action that a run needs from its driver, a person or a host.
@@ -164,6 +166,13 @@ impl State {
         self.busy.iter()
     }
 
+    /// The visits that wait for the time of their next attempt.
+    pub fn delayed(&self) -> impl Iterator<Item = &Address> {
+        let is_sleeping = |visit: &Arc<Visit>| matches!(visit.activity, Activity::Sleeping { .. });
+        self.busy()
+            .filter(move |at| self.visits.get(*at).is_some_and(is_sleeping))
+    }
+
     /// The visit to report as current when several are active. A host's parent agent works on one at a time.
     pub fn focus(&self) -> &Address {
         let offered = || {
@@ -222,6 +231,7 @@ impl State {
             | O::HostChanged { .. }
             | O::PersonResponded { .. }
             | O::BudgetRaised { .. }
+            | O::DelaysEnded { .. }
             | O::SignalSent { .. }
             | O::ChildEnded { .. } => self.was_driven = false,
             _ => {}

@@ -17,6 +17,8 @@ use crate::{Gate, Outcome, Progress, Texts, WorkspaceView, item_of, outcome};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose<'a> {
     Text,
+    /// The phase's own text. If that is a prompt, long output in it is shortened.
+    Prompt,
     /// An artifact path. `item` is escaped, so that it is always a single path component.
     Path,
     /// A veto, which sees this reply as the phase's own result.
@@ -37,6 +39,10 @@ pub(crate) fn context(
         mode,
         ..
     } = context;
+    let shown = |source: &str, text: Arc<str>| match purpose {
+        Purpose::Prompt => context.excerpt(source, text, view),
+        _ => text,
+    };
     let mut phases = Vec::new();
     let nothing = Progress::default();
     for (name, with_parts) in context.phases_read() {
@@ -44,6 +50,7 @@ pub(crate) fn context(
         let gate = mode.phase(name).and_then(|phase| phase.gate());
         let mut value = PhaseValue::new(progress.outcome.as_ref(), gate, texts)?;
         value.rounds = progress.rounds;
+        value.excerpt = Some(shown(name, value.text.clone()));
         if with_parts {
             value.files.extend(progress.files.iter().cloned());
         }
@@ -57,15 +64,21 @@ pub(crate) fn context(
                     .filter(|branch| branch.is_branch_of(name))?
                     .gate()
             });
-            value.parts.push((
-                part.key.clone(),
-                Value::from_object(PhaseValue::new(part.outcome.as_ref(), gate, texts)?),
+            let mut of_part = PhaseValue::new(part.outcome.as_ref(), gate, texts)?;
+            let is_branch = mode
+                .phase(&part.key)
+                .is_some_and(|branch| branch.is_branch_of(name));
+            of_part.excerpt = Some(shown(
+                if is_branch { &part.key } else { name },
+                of_part.text.clone(),
             ));
+            value.parts.push((part.key.clone(), Value::from_object(of_part)));
         }
         if let Purpose::Veto(reply) = purpose
             && name == phase.name
         {
             value.text = reply.into();
+            value.excerpt = None;
             value.parts = Vec::new();
         }
         phases.push((name, Value::from_object(value)));
@@ -83,7 +96,10 @@ pub(crate) fn context(
             texts,
         )?,
         Value::from(context.rounds_used() + 1),
-        Value::from(text(texts, visit.feedback)?),
+        Value::from(shown(
+            visit.fed_by.as_ref().map_or("", |source| source.phase()),
+            text(texts, visit.feedback)?,
+        )),
         Value::from_pairs(WORKSPACE_FIELDS.into_iter().zip([
             Value::from(view.has_commit),
             diff,
@@ -175,6 +191,8 @@ struct PhaseValue {
     outcome: String,
     settled: bool,
     text: Arc<str>,
+    /// What a template gets for `text`, if not the whole.
+    excerpt: Option<Arc<str>>,
     rounds: u32,
     files: BTreeSet<String>,
     parts: Vec<(String, Value)>,
@@ -210,7 +228,7 @@ impl Object for PhaseValue {
     fn get_value(self: &Arc<Self>, field: &Value) -> Option<Value> {
         match field.as_str()? {
             "outcome" => Some(self.outcome.as_str().into()),
-            "text" => Some(self.text.clone().into()),
+            "text" => Some(self.excerpt.as_ref().unwrap_or(&self.text).clone().into()),
             "json" => self.json.get_or_init(|| self.find_json()).clone(),
             "rounds" => Some(self.rounds.into()),
             "settled" => Some(self.settled.into()),

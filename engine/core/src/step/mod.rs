@@ -2,11 +2,13 @@
 //! and an audit can repeat the steps and compare.
 
 mod context;
+mod excerpt;
 mod pool;
 mod prepare;
 mod prompt;
 mod reply;
 
+pub use excerpt::output_file;
 pub use pool::BudgetPool;
 pub use prepare::prepare;
 pub use prompt::render_history;

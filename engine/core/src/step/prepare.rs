@@ -6,9 +6,12 @@ use super::context::{Purpose, context};
 use super::prompt;
 use crate::mode::{Over, artifact};
 use crate::template::Template;
+use crate::template::inputs::inputs_context;
 use crate::values::text::fetched;
 use crate::visit::{Stance, VisitContext, items};
-use crate::{Address, Inputs, Kind, Limit, Limits, Preparation, State, Texts, Workflow, WorkspaceView};
+use crate::{
+    Address, Inputs, Kind, Limit, Limits, Phase, Preparation, State, Texts, Workflow, WorkspaceView,
+};
 
 /// Evaluates the condition and templates of the visit `at`.
 ///
@@ -134,7 +137,10 @@ impl Preparer<'_> {
         }
         self.collect.clone_from(&collect);
         let commit_message = self.text("commit message", templates.commit)?;
-        let mut own = self.text("text", templates.text)?;
+        let own = templates
+            .text
+            .map(|text| self.render("text", text, Purpose::Prompt));
+        let mut own = own.transpose()?;
         let mut inputs = Inputs::new();
         if stance != Stance::Join
             && let Kind::Mode { key, with } = &self.context.phase.kind
@@ -155,7 +161,7 @@ impl Preparer<'_> {
             Stance::Join => Some(self.joined()?),
             _ => own
                 .as_deref()
-                .map(|own| prompt::compose(&self.context, own, self.view, self.texts))
+                .map(|own| prompt::compose(&self.context, own, &self.roles_on_offer(), self.view, self.texts))
                 .transpose()?,
         };
         let bytes = text.as_ref().map_or(0, String::len);
@@ -175,6 +181,25 @@ impl Preparer<'_> {
             commit_message,
             inputs,
         })
+    }
+
+    /// The roles that a lead may spawn, without those whose tasks the inputs would have skipped.
+    fn roles_on_offer(&self) -> Vec<&Phase> {
+        let inputs = &self.context.scope.inputs;
+        let is_ruled_out = |when: &Template| {
+            let values = inputs_context(inputs, self.texts);
+            when.reads_only(inputs)
+                && values.is_ok_and(|values| {
+                    self.workflow
+                        .templates
+                        .render(when, &values, self.limits)
+                        .is_ok_and(|holds| holds.is_empty())
+                })
+        };
+        let roles = self.context.mode.tasks(self.context.phase);
+        roles
+            .filter(|role| !role.when.as_ref().is_some_and(is_ruled_out))
+            .collect()
     }
 
     fn parts(&mut self, over: &Over) -> Result<Preparation, String> {
@@ -237,6 +262,14 @@ impl Preparer<'_> {
 
 /// One path cannot be both a file and a folder.
 fn check_artifact_path(state: &State, name: &str) -> Result<(), String> {
+    // On macOS they would be one file.
+    let lower = name.to_lowercase();
+    let mut twins = [Some(&lower), state.capitalised_artifacts.get(&lower)]
+        .into_iter()
+        .flatten();
+    if let Some(twin) = twins.find(|twin| *twin != name && state.artifacts.contains_key(*twin)) {
+        return Err(format!("the artifacts {name:?} and {twin:?} differ only in case"));
+    }
     let folder = format!("{name}/");
     let inside = state
         .artifacts

@@ -2,7 +2,7 @@
 
 use crate::values::text::fetched;
 use crate::visit::VisitContext;
-use crate::{Address, Hash, Kind, State, Texts, Tools, Unreadable, Workflow, WorkspaceView};
+use crate::{Address, Hash, Kind, Phase, State, Texts, Tools, Unreadable, Workflow, WorkspaceView};
 
 const TOOLS_DESCRIBED: &str = "\n\n---\n\nYou have no tools in this call. The agents that act on your answer do: in the \
     project's folder they can list, search, read, write and edit files, and run shell commands. Count on those, and \
@@ -28,12 +28,20 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
 pub(super) fn compose(
     context: &VisitContext,
     own: &str,
+    roles: &[&Phase],
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<String, String> {
     let mut prompt = String::new();
     for (name, shown) in &context.phase.context {
-        let told = turns_text(&context.shown(name, *shown), texts)?;
+        let mut told = turns_text(&context.shown(name, *shown), texts)?;
+        if let [(None, answer)] = context.shown(name, *shown)[..] {
+            told = context
+                .excerpt(name, fetched(texts, answer)?.as_str().into(), view)
+                .trim_end()
+                .to_owned()
+                + "\n";
+        }
         if !told.is_empty() {
             prompt += &format!("<context from=\"{name}\">\n{told}</context>\n\n");
         }
@@ -45,7 +53,7 @@ pub(super) fn compose(
     if context.phase.tools == Some(Tools::Describe) {
         prompt += TOOLS_DESCRIBED;
     }
-    prompt += &crate::tools::briefing(context, view, texts)?;
+    prompt += &crate::tools::briefing(context, roles, view, texts)?;
     let weakened = &context.state.sandbox.inspection.weakened_tests;
     if gate.is_some() && !weakened.is_empty() {
         prompt += "\n\n---\n\nThe change deletes or skips tests, so a passing check says less than it did. Judge whether \

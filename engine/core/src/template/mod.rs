@@ -6,13 +6,12 @@ pub(crate) mod names;
 use std::collections::BTreeSet;
 use std::io;
 
+pub(crate) use inputs::inputs_context;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
+pub(crate) use names::Names;
 
 use crate::{Inputs, Limit, Limits, Problem};
-
-pub(crate) use inputs::inputs_context;
-pub(crate) use names::Names;
 
 /// The most instructions that one rendering may execute, so that a runaway loop cannot hang the run.
 const FUEL: u64 = 20_000_000;

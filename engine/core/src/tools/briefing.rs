@@ -7,6 +7,7 @@ use crate::{Phase, Texts, WorkflowTool, WorkspaceView};
 
 pub(crate) fn briefing(
     context: &VisitContext,
+    roles: &[&Phase],
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<String, String> {
@@ -32,7 +33,7 @@ pub(crate) fn briefing(
         ));
     }
     if !rights.spawns.is_empty() {
-        let roles = String::from_iter(context.mode.tasks(context.phase).map(role_in_words));
+        let roles = String::from_iter(roles.iter().copied().map(role_in_words));
         sections.push(format!(
             "You may spawn {} tasks in all, of these roles. One that changes files works alone, and the others at once.\n\n{roles}\n\
              A reply while you have tasks under way only ends your turn. A reply with none is your final one.",

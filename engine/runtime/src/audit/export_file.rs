@@ -154,11 +154,11 @@ impl ExportFile {
                     compare(line, expected)?;
                 }
                 for hash in entry.event.fact.texts() {
-                    if !self.texts.contains_key(&hash) {
+                    if let std::collections::hash_map::Entry::Vacant(e) = self.texts.entry(hash) {
                         let text = unclaimed.pop_front().filter(|(found, _)| *found == hash);
                         let (_, location) =
                             text.ok_or(format!("lacks its text {hash:.12}, which belongs just before it"))?;
-                        self.texts.insert(hash, location);
+                        e.insert(location);
                     }
                 }
             }
@@ -243,8 +243,8 @@ impl Lines {
                 .take(self.longest)
                 .read_until(b'\n', &mut self.line)
                 .map_err(|error| error.to_string())?;
-            self.number = self.number + 1;
-            self.end = self.end + read as u64;
+            self.number += 1;
+            self.end += read as u64;
             if read as u64 == self.longest {
                 return Err(format!(
                     "line {} is longer than the limit `text` allows",

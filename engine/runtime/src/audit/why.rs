@@ -123,7 +123,8 @@ impl<'w> Tracer<'w> {
 
     /// Adds the event to the reasons if it is relevant. `state` is the state before the event.
     fn follow(&mut self, workflow: &'w Workflow, state: &State, entry: &Entry, is_subject: bool) {
-        use {Decision as D, Observation as O};
+        use Decision as D;
+        use Observation as O;
         let fact = &entry.event.fact;
         if let Fact::Observed(observation) = fact {
             self.observed = Some(entry.clone());

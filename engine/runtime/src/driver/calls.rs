@@ -358,6 +358,12 @@ fn describe(
         base_tree: state.base_tree.clone(),
         baseline: state.baseline(),
         workflow_tools: phase.rights.as_ref().map(|rights| rights.uses.clone()),
+        agents_set_aside: state
+            .agents_set_aside
+            .clone()
+            .into_iter()
+            .filter(|(_, until)| *until > writer.engine.now())
+            .collect(),
         access: phase.access.with_grants(&grants),
         grants: grants.into_iter().cloned().collect(),
         withheld: withheld.into_iter().map(str::to_owned).collect(),

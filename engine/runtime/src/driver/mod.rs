@@ -10,16 +10,15 @@ mod start;
 use std::sync::Arc;
 use std::time::Duration;
 
+use calls::{Calls, Finished};
 use futures_util::future::OptionFuture;
 use gatefold_core::{Due, Limits, Observation, Stage, Time, Want, Workflow};
 use gatefold_store::{Lease, StoreError};
 use tracing::Instrument;
 
 use crate::function::{Code, Function};
-use crate::log::writer::Writer;
-use crate::log::writer::forget_unneeded;
+use crate::log::writer::{Writer, forget_unneeded};
 use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Secrets, Workspace};
-use calls::{Calls, Finished};
 
 /// How long a driver with calls in flight waits before watching the log. A busy driver need not watch: its
 /// next commit conflicts if another writer appended.

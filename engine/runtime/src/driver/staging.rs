@@ -75,7 +75,11 @@ impl Driver {
         Ok(match want {
             Want::Prepare(attempt) => {
                 let view = workspace.view().await?;
-                Some(self.writer.prepared(&self.workflow, attempt, view).await?)
+                Some(
+                    self.writer
+                        .prepared(&self.workflow, attempt, view, workspace.workspace)
+                        .await?,
+                )
             }
             // A git commit is a side effect, so its request must be durable first.
             Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => Some(
@@ -199,6 +203,10 @@ impl Driver {
             adopted: finished.adopted,
             reused: finished.reused.clone(),
         };
+        if let Some(report) = report.agent.clone() {
+            let attempt = finished.call.attempt.clone();
+            writer.stage(&self.workflow, &Observation::AgentReported { attempt, report })?;
+        }
         if let Some(confinement) = report.confinement.clone() {
             let attempt = finished.call.attempt.clone();
             writer.stage(

@@ -350,7 +350,10 @@ impl<W: Workspace> Hosted<W> {
         let is_join = self.run().state.fans.contains_key(&attempt.at);
         let is_command = phase.is_some_and(|phase| matches!(phase.kind, Kind::Run { .. })) && !is_join;
         let view = self.look().await?;
-        let prepared = self.writer.prepared(&self.workflow, attempt, view).await?;
+        let prepared = self
+            .writer
+            .prepared(&self.workflow, attempt, view, &self.workspace)
+            .await?;
         // Leave a command's start for the driver to record, since the driver will run it.
         let starts = matches!(
             prepared,

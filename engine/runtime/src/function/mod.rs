@@ -10,21 +10,19 @@ mod steps;
 mod task;
 mod values;
 
-use crate::Stall;
 use std::sync::Arc;
-
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use crate::BoxError;
 
 pub use context::{Approval, Context};
 pub use errors::{StepError, TaskError};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 pub(crate) use replay::Code;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub use steps::Attempt;
 pub use task::{Stepping, Task, Waiting};
+
+use crate::{BoxError, Stall};
 
 /// The function's value as JSON, or its error message.
 type Returned = Result<String, String>;

@@ -1,16 +1,16 @@
 //! Staging a run's next events, and committing them.
 
-use crate::Workspace;
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Activity, Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation, Stage,
-    State, Texts, Time, Tree, Workflow, WorkspaceView, decide, prepare, texts_for,
+    Activity, Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation,
+    Preparation, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare,
+    texts_for,
 };
 use gatefold_store::{Commit, Lease, LeaseToken, QueueEntry, StoreError};
 
 use super::imported;
-use crate::{Engine, Error, Result, Run, Secrets};
+use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 
 /// The snapshot interval, which bounds how many events loading a run must apply.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
@@ -92,6 +92,7 @@ impl Writer {
         workflow: &Workflow,
         attempt: AttemptId,
         view: WorkspaceView,
+        workspace: &dyn Workspace,
     ) -> Result<Observation> {
         self.fetch_for(workflow, &attempt.at).await?;
         let preparation = prepare(
@@ -102,6 +103,22 @@ impl Writer {
             self.engine.limits(),
             &mut self.texts,
         );
+        if let Preparation::Ready {
+            text: Some(prompt), ..
+        } = &preparation
+            && let Some(prompt) = self.texts.get(*prompt).filter(|_| view.artifacts.is_some())
+        {
+            // The prompt may name a file in place of a long output.
+            let read = texts_for(workflow, &self.run.state, &attempt.at);
+            for text in read.into_iter().filter_map(|text| self.texts.get(text)) {
+                if let Some(name) = output_file(text).filter(|name| prompt.as_str().contains(name)) {
+                    workspace
+                        .put_artifact(&name, text.as_str().as_bytes())
+                        .await
+                        .map_err(Error::Workspace)?;
+                }
+            }
+        }
         Ok(Observation::PhasePrepared {
             attempt,
             view,

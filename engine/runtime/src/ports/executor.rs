@@ -1,12 +1,12 @@
 //! Making calls.
 
-use gatefold_core::{Access, Confinement};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold_core::{
-    AttemptId, Baseline, Budget, Failure, Grant, RunId, Text, Time, Tools, Tree, Usage, WorkflowTool,
+    Access, AgentReport, AttemptId, Baseline, Budget, Confinement, Failure, Grant, RunId, Text, Time, Tools,
+    Tree, Usage, WorkflowTool,
 };
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +89,9 @@ pub struct Call {
     /// What a sandbox is to allow it.
     #[doc(hidden)]
     pub access: Access,
+    /// The agents that were limited or down, and when each may be tried again.
+    #[doc(hidden)]
+    pub agents_set_aside: BTreeMap<String, Time>,
 }
 
 impl Call {
@@ -140,6 +143,9 @@ pub struct Report {
     /// The sandbox that it ran in.
     #[doc(hidden)]
     pub confinement: Option<Confinement>,
+    /// Who made it, if that is worth recording.
+    #[doc(hidden)]
+    pub agent: Option<AgentReport>,
 }
 
 /// The result of an attempt.
@@ -164,6 +170,7 @@ impl Report {
             took: None,
             conversation: None,
             confinement: None,
+            agent: None,
         }
     }
 

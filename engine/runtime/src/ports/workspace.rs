@@ -1,8 +1,7 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
-use gatefold_core::Inspection;
-use gatefold_core::{Baseline, Limits, UntrackedChanges, WorkspaceView};
+use gatefold_core::{Baseline, Inspection, Limits, UntrackedChanges, WorkspaceView};
 
 use crate::{BoxError, Error};
 

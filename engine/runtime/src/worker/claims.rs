@@ -18,6 +18,8 @@ use crate::{BoxError, Driver, Error, Result};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+/// For a run that has not failed, but waits for something that its handler cannot watch.
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
 /// Exponential back-off for runs that made no progress: when each may be claimed again, and its last delay.
@@ -25,11 +27,11 @@ const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 pub(super) struct BackOff(HashMap<RunId, (Instant, Duration)>);
 
 impl BackOff {
-    fn hold(&mut self, run: &RunId) {
+    fn hold(&mut self, run: &RunId, longest: Duration) {
         let time = self
             .0
             .get(run)
-            .map_or(FIRST_BACK_OFF, |(_, last)| (*last * 2).min(LONGEST_BACK_OFF));
+            .map_or(FIRST_BACK_OFF, |(_, last)| (*last * 2).min(longest));
         self.0.insert(run.clone(), (Instant::now() + time, time));
     }
 
@@ -129,7 +131,8 @@ impl Shared {
             Ok(true) => {
                 locked(&self.back_off).0.remove(id);
             }
-            _ => locked(&self.back_off).hold(id),
+            Ok(false) => locked(&self.back_off).hold(id, LONGEST_POLL),
+            Err(_) => locked(&self.back_off).hold(id, LONGEST_BACK_OFF),
         }
         let Err(error) = driven else { return };
         tracing::warn!(run = %id, %error, "the run will be claimed again");

@@ -8,8 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use claims::BackOff;
 use gatefold_core::{Observation, Response, RunId, Texts, Workflow};
 use gatefold_store::ClaimRequest;
+pub use registered::{RegisteredFunction, RegisteredMode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, Semaphore};
@@ -20,9 +22,6 @@ use crate::{
     BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
     Workspace, function,
 };
-use claims::BackOff;
-
-pub use registered::{RegisteredFunction, RegisteredMode};
 
 const DEFAULT_CAPACITY: u16 = 128;
 /// How long shutdown waits for abandoned drivers. A step that blocks its thread cannot be dropped, and must

@@ -1,7 +1,7 @@
-use gatefold::internal::{NewRun, NoWorkspace, Run};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use gatefold::internal::{NewRun, NoWorkspace, Run};
 use gatefold::*;
 use gatefold_core::{Ending, Event, Fact, Observation, RunEnd, Stage, State, Texts};
 use gatefold_store::{Commit, LocalStore, MemoryStore};

@@ -1,8 +1,8 @@
-use gatefold::internal::{Driver, NewRun, NoWorkspace, Run};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use gatefold::internal::{Driver, NewRun, NoWorkspace, Run};
 use gatefold::*;
 use gatefold_core::{Event, Fact, Failure, Limits, RunId, Time, Workflow};
 use gatefold_store::{Commit, Head, MemoryStore, Store};

@@ -1,12 +1,14 @@
 //! Agents and commands as they are under the supervisor: they outlive a killed engine, but not a power cut.
 
-use gatefold_core::{Baseline, Inspection};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::*;
-use gatefold_core::{Address, AttemptId, Failure, Hash, RunId, Time, Tools, UntrackedChanges, WorkspaceView};
+use gatefold_core::{
+    Address, AttemptId, Baseline, Failure, Hash, Inspection, RunId, Time, Tools, UntrackedChanges,
+    WorkspaceView,
+};
 
 use crate::process::Process;
 use crate::world::World;

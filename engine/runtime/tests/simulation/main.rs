@@ -10,7 +10,6 @@ mod user;
 mod world;
 
 use gatefold_store::simulation::SimulatedDisk;
-
 use process::Process;
 use world::{Shared, Syncs, Tally, World};
 

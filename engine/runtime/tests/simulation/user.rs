@@ -1,9 +1,9 @@
 //! Somebody who starts one run after another, resumes it, responds to it and meddles with it.
 
-use gatefold::internal::{NewRun, Run};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gatefold::internal::{NewRun, Run};
 use gatefold::modes::testing::{Subject, check_promises};
 use gatefold::*;
 use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};

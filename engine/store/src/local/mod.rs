@@ -22,8 +22,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use access::owner::Owner;
+use access::protocol::{Check, Reply, Request};
 use async_trait::async_trait;
+use folder::Folder;
 use gatefold_core::{Hash, RunId};
+pub use lock::ProcessLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -31,11 +35,6 @@ use crate::error::At;
 use crate::lease::Leases;
 use crate::queue::POLL_INTERVAL;
 use crate::{Claim, ClaimRequest, Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
-use access::owner::Owner;
-use access::protocol::{Check, Reply, Request};
-use folder::Folder;
-
-pub use lock::ProcessLock;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
@@ -57,14 +56,22 @@ enum Backend {
 struct Shared {
     folder: Folder,
     owner: Mutex<Option<Arc<Owner>>>,
+    /// How long a request waits for another process to become the owner.
+    deference: Duration,
 }
 
 impl LocalStore {
     /// Opens the store in `path`, and creates it if the folder is missing or empty.
     pub async fn open(path: impl Into<PathBuf>) -> Result<Self> {
+        Self::open_deferring(path, Duration::ZERO).await
+    }
+
+    /// As [`open`](Self::open), but becomes the owner only if no other process has done so within `deference`.
+    pub async fn open_deferring(path: impl Into<PathBuf>, deference: Duration) -> Result<Self> {
         let store = Self::at(Backend::Shared(Shared {
             folder: Folder::prepare(path.into())?,
             owner: Mutex::default(),
+            deference,
         }));
         store.damage().await?;
         Ok(store)
@@ -104,7 +111,7 @@ impl Shared {
     async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
         let mut heard = Instant::now();
         loop {
-            if let Some(owner) = self.own_if_free().await? {
+            if let Some(owner) = self.own_if_free(heard.elapsed() >= self.deference).await? {
                 return owner.ask(request).await;
             }
             // A lost connection usually means that the owner is changing. Every request is idempotent, so
@@ -120,10 +127,11 @@ impl Shared {
         }
     }
 
-    async fn own_if_free(&self) -> Result<Option<Arc<Owner>>> {
+    async fn own_if_free(&self, may_take: bool) -> Result<Option<Arc<Owner>>> {
         let mut owner = self.owner.lock().await;
         let path = self.folder.lock();
         if owner.is_none()
+            && may_take
             && let Ok(lock) = ProcessLock::take(&path, &std::process::id().to_string()).at(&path)?
         {
             *owner = Some(Arc::new(Owner::start(self.folder.clone(), lock).await?));

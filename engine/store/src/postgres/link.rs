@@ -81,6 +81,10 @@ impl Link {
                         && first_failure.get_or_insert_with(Instant::now).elapsed() < RETRY_TIMEOUT =>
                 {
                     tracing::warn!(error = %self.server.failure(&error), "trying again");
+                    // After a failover, the address may lead to the new primary.
+                    if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
+                        self.connection.lock().await.take();
+                    }
                     sleep(RETRY_PAUSE).await;
                 }
                 answer => return answer.map_err(|error| self.server.failure(&error)),
@@ -101,13 +105,19 @@ impl Link {
     }
 }
 
-/// Whether the error is worth retrying: a lost connection, a deadlock, or a server that is stopping, starting
-/// or full.
+/// Whether the error is worth retrying: a lost connection, a deadlock, a cancelled statement, or a server that is
+/// stopping, starting, full or a standby.
 fn is_transient(error: &Error) -> bool {
     error.code().is_none_or(|code| {
         ["08", "40", "57P"]
             .iter()
             .any(|class| code.code().starts_with(class))
-            || *code == SqlState::TOO_MANY_CONNECTIONS
+            || [
+                SqlState::TOO_MANY_CONNECTIONS,
+                SqlState::READ_ONLY_SQL_TRANSACTION,
+                SqlState::QUERY_CANCELED,
+                SqlState::LOCK_NOT_AVAILABLE,
+            ]
+            .contains(code)
     })
 }

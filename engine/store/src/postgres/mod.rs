@@ -2,6 +2,7 @@
 
 mod append;
 mod link;
+mod parameters;
 mod schema;
 mod server;
 mod session;
@@ -12,18 +13,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gatefold_core::{Hash, RunId};
+use link::Link;
+use server::Server;
+use session::Session;
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Row;
+use writer::{Job, Replier, Writer};
 
 use crate::lease::Leases;
 use crate::{
     BLOB_BATCH_BYTES, Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Result, Store, StoreError,
     chain,
 };
-use link::Link;
-use server::Server;
-use session::Session;
-use writer::{Job, Replier, Writer};
 
 const READ: &str = "SELECT after_seq, after_hash, seq, hash, events FROM gatefold.commits
     WHERE run = (SELECT number FROM gatefold.runs WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT 256";

@@ -1,12 +1,14 @@
 //! Where the server is, and how to connect to it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres::{AsyncMessage, Client, Config, Notification};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::parameters::Parameters;
 use super::tls;
 use crate::{Result, StoreError};
 
@@ -59,43 +61,38 @@ impl Server {
                 "in a name or a password, write `@` as %40 and `?` as %3F".into(),
             ));
         }
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let mut lease = DEFAULT_LEASE;
-        let mut verifies = false;
-        let mut roots = None;
-        let mut passed_on = Vec::new();
-        // Handle the three parameters that tokio-postgres does not support, and pass on the rest.
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("lease", time)) => {
-                    let time = humantime::parse_duration(time)
-                        .ok()
-                        .filter(|time| *time >= SHORTEST_LEASE);
-                    lease =
-                        time.ok_or_else(|| unusable("give `lease` a time from 1s up, such as 15s".into()))?;
-                }
-                Some(("sslmode", "verify-ca" | "verify-full")) => verifies = true,
-                Some(("sslrootcert", path)) => {
-                    roots = Some(
-                        percent_encoding::percent_decode_str(path)
-                            .decode_utf8_lossy()
-                            .into_owned(),
-                    )
-                }
-                _ => passed_on.push(parameter),
+        let mut parameters = Parameters::of(url);
+        let lease = match parameters.take("lease") {
+            None => DEFAULT_LEASE,
+            Some(time) => {
+                let time = humantime::parse_duration(&time)
+                    .ok()
+                    .filter(|time| *time >= SHORTEST_LEASE);
+                time.ok_or_else(|| unusable("give `lease` a time from 1s up, such as 15s".into()))?
             }
+        };
+        let mode = parameters.take("sslmode");
+        let verifies = matches!(mode.as_deref(), Some("verify-ca" | "verify-full"));
+        let mut roots = parameters.take("sslrootcert").map(PathBuf::from);
+        let mode = match mode.as_deref() {
+            Some("disable") => SslMode::Disable,
+            None | Some("allow" | "prefer") if roots.is_none() => SslMode::Prefer,
+            None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full") => SslMode::Require,
+            Some(other) => return Err(unusable(format!("{other:?} is not a value of `sslmode`"))),
+        };
+        if mode == SslMode::Require {
+            roots = roots.or(parameters.take_file("sslrootcert", ".postgresql/root.crt"));
         }
-        let mut config: Config = format!("{base}?{}", passed_on.join("&"))
-            .parse()
+        let certificate = parameters.take_file("sslcert", ".postgresql/postgresql.crt");
+        let key = parameters.take_file("sslkey", ".postgresql/postgresql.key");
+        let mut config = parameters
+            .into_config()
             .map_err(|error| unusable(describe_error(&error)))?;
-        if config.get_password().is_none()
-            && let Ok(password) = std::env::var("PGPASSWORD")
-        {
-            config.password(password);
+        // Of several servers, only the primary can be the store.
+        if config.get_hosts().len() > 1 {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
-        if verifies || roots.is_some() {
-            config.ssl_mode(SslMode::Require);
-        }
+        config.ssl_mode(mode);
         let name = config.get_application_name().unwrap_or("gatefold").to_owned();
         let connect_timeout = config.get_connect_timeout().copied().unwrap_or(NETWORK_TIMEOUT);
         config.application_name(name).connect_timeout(connect_timeout);
@@ -103,7 +100,8 @@ impl Server {
             .keepalives_idle(NETWORK_TIMEOUT)
             .keepalives_interval(NETWORK_TIMEOUT / 4)
             .tcp_user_timeout(3 * NETWORK_TIMEOUT);
-        let tls = tls::connector(verifies, roots.as_deref()).map_err(unusable)?;
+        let tls = tls::connector(verifies, roots.as_deref(), certificate.as_deref(), key.as_deref())
+            .map_err(unusable)?;
         Ok(Self {
             config,
             tls,
@@ -130,7 +128,8 @@ impl Server {
         // Commits must be synchronous so that acknowledged means durable. The statements rely on read
         // committed isolation to see each other's commits.
         let settings = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-            SET default_transaction_isolation = 'read committed'; SET jit = off";
+            SET default_transaction_isolation = 'read committed'; SET jit = off;
+            SET statement_timeout = 0; SET lock_timeout = 0";
         client.batch_execute(settings).await?;
         Ok(client)
     }

@@ -1,16 +1,22 @@
 //! TLS, with the meanings that libpq gives to `sslmode` and `sslrootcert`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// `roots` is the path of a file of certificates, or `system`.
-pub(super) fn connector(verifies: bool, roots: Option<&str>) -> Result<MakeRustlsConnect, String> {
+/// `roots` is the path of a file of certificates, or `system`. `certificate` and `key` are the client's own.
+pub(super) fn connector(
+    verifies: bool,
+    roots: Option<&Path>,
+    certificate: Option<&Path>,
+    key: Option<&Path>,
+) -> Result<MakeRustlsConnect, String> {
     #[allow(
         deprecated,
         reason = "it lacks post-quantum key exchange, but the other provider takes minutes to build"
@@ -19,24 +25,40 @@ pub(super) fn connector(verifies: bool, roots: Option<&str>) -> Result<MakeRustl
     let anyone = Arc::new(AnyServer(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| error.to_string())?;
-    let builder = match roots.or(verifies.then_some("system")) {
+    let builder = match roots.or(verifies.then_some(Path::new("system"))) {
         None => builder.dangerous().with_custom_certificate_verifier(anyone),
         Some(roots) => builder.with_root_certificates(trusted(roots)?),
     };
-    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
+    let Some(certificate) = certificate else {
+        return Ok(MakeRustlsConnect::new(builder.with_no_client_auth()));
+    };
+    let key = key.ok_or("`sslcert` needs `sslkey`")?;
+    let key = PrivateKeyDer::from_pem_file(key)
+        .map_err(|error| format!("cannot read the key in {}: {error}", key.display()))?;
+    let config = builder.with_client_auth_cert(certificates_in(certificate)?, key);
+    config
+        .map(MakeRustlsConnect::new)
+        .map_err(|error| error.to_string())
 }
 
-fn trusted(roots: &str) -> Result<RootCertStore, String> {
-    let certificates = match roots {
-        "system" => rustls_native_certs::load_native_certs().certs,
-        path => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| format!("cannot read the certificates in {path}: {error}"))?,
+fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|error| format!("cannot read the certificates in {}: {error}", path.display()))
+}
+
+fn trusted(roots: &Path) -> Result<RootCertStore, String> {
+    let certificates = match roots.to_str() {
+        Some("system") => rustls_native_certs::load_native_certs().certs,
+        _ => certificates_in(roots)?,
     };
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates);
     if store.is_empty() {
-        Err(format!("there is no certificate in `sslrootcert={roots}`"))
+        Err(format!(
+            "there is no certificate in `sslrootcert={}`",
+            roots.display()
+        ))
     } else {
         Ok(store)
     }

@@ -1,24 +1,20 @@
 //! Driving a run: in this process, in the background, as a worker, or only to stop its calls.
 
 pub mod detach;
-mod notify;
+pub(crate) mod notify;
 pub mod worker;
 
 use std::sync::Arc;
 
 use gatefold::CancellationToken;
 use gatefold::internal::{Driver, NoWorkspace, Run};
-use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, Supervisor};
-use gatefold_core::{Limits, RunId, RunStatus, Stage, Want, Workflow};
+use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace};
+use gatefold_core::{RunId, RunStatus, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::{Project, machine};
-use notify::notify;
-
-/// The hidden command that [`gatefold_adapters::supervise`] runs under.
-pub const SUPERVISE: &str = "supervise";
 
 /// A run whose lease this process holds, with everything needed to drive it.
 pub struct LeasedRun {
@@ -80,12 +76,22 @@ impl LeasedRun {
         let id = self.id().clone();
         let config = self.config.clone();
         let had_work = self.has_work(project);
-        let run = self.run_driver(project, interrupt).await;
+        let watching = notify::watch(project, &config, self.driver.run().clone());
+        let driving = async {
+            if had_work {
+                notify::expect(project, &config, &id)?;
+            }
+            self.run_driver(project, interrupt).await
+        };
+        let run = tokio::select! {
+            run = driving => run,
+            never = watching => match never {},
+        };
         Stopped {
             run,
             id,
             config,
-            is_news: had_work && !interrupt.is_cancelled(),
+            reports_failure: had_work && !interrupt.is_cancelled(),
         }
     }
 
@@ -105,7 +111,7 @@ impl LeasedRun {
         if let Some(sandbox) = sandbox.as_mut().filter(|_| config.worktree) {
             sandbox.kept_of_checkout = config.checkout_workspace(project, &id)?.installed_files()?;
         }
-        let executor = executor(&workspace, config.agents.clone(), config.limits)?
+        let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
@@ -127,41 +133,25 @@ pub struct Stopped {
     run: Result<Run>,
     id: RunId,
     config: RunConfig,
-    /// Whether to notify: the driver had work, and was not interrupted at a terminal.
-    is_news: bool,
+    /// Whether to notify of an error: the driver had work, and was not interrupted at a terminal.
+    reports_failure: bool,
 }
 
 impl Stopped {
     /// Runs the user's `notify` command if the run now needs a person or has ended, and returns the run.
     pub async fn notify(self, project: &Project) -> Result<Run> {
-        // Do not notify when the run only waits for its parent agent. A failed driver does notify.
-        let is_with_host = self
-            .run
-            .as_ref()
-            .is_ok_and(|run| run.state.wants() == [Want::Parent]);
-        if self.is_news && !is_with_host {
-            notify(project, &self.config, &self.id).await;
+        match &self.run {
+            Ok(run) => notify::send_if_owed(project, &self.config, run).await,
+            Err(_) if self.reports_failure => _ = notify::notify(project, &self.config, &self.id).await,
+            Err(_) => {}
         }
         self.run
     }
 }
 
-fn executor(workspace: &RunWorkspace, agents: RoleAgents, limits: Limits) -> Result<ProcessExecutor> {
-    let supervisor = Supervisor {
-        program: std::env::current_exe()?,
-        arguments: vec![SUPERVISE.into()],
-    };
-    Ok(ProcessExecutor::new(
-        workspace.clone(),
-        agents,
-        supervisor,
-        limits,
-    ))
-}
-
 /// Drives a run that is being cancelled. That needs only its spool, so it works even if its files are gone.
 pub(crate) async fn stop_calls(project: &Project, driver: Driver, workspace: &RunWorkspace) -> Result<()> {
-    let executor = executor(workspace, RoleAgents::default(), *project.engine.limits())?;
+    let executor = ProcessExecutor::new(workspace.clone(), RoleAgents::default(), *project.engine.limits());
     driver
         .drive(Arc::new(executor), &NoWorkspace, CancellationToken::new())
         .await?;

@@ -1,20 +1,128 @@
-//! The user's command for when a run needs a person or ends.
+//! The user's command for when a run needs a person, waits for long, or ends.
+//!
+//! While a run may owe a notice, it has a file in the store's `notices` folder. So a notice that a crash has cut off is
+//! sent by whoever next resumes the run, or by a worker.
 
+use std::fs;
 use std::io::{Seek, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
-use gatefold_core::RunId;
+use gatefold_core::{Activity, RunId, RunStatus, State, Time, Want};
 
+use crate::Result;
 use crate::config::RunConfig;
 use crate::context::Project;
 use crate::views::status::StatusView;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A delay at least this long is worth a notice.
+const LONG_DELAY: Duration = Duration::from_secs(10 * 60);
+/// How often a run that is being driven is looked at. One that stops within this time gets only its last notice.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 
-/// Runs the `notify` command. A failure is only a warning, since it does not affect the run.
-pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
-    let Some(command) = &config.notify else { return };
+fn folder(project: &Project) -> PathBuf {
+    project.store.path.join("notices")
+}
+
+/// The file's text is what its last notice was about.
+fn file(project: &Project, run: &RunId) -> PathBuf {
+    folder(project).join(run.as_str())
+}
+
+pub(crate) fn forget(project: &Project, run: &RunId) {
+    let _ = fs::remove_file(file(project, run));
+}
+
+/// Must come before the run is driven.
+pub(super) fn expect(project: &Project, config: &RunConfig, run: &RunId) -> Result<()> {
+    if config.notify.is_some() {
+        fs::create_dir_all(folder(project))?;
+        let file = file(project, run);
+        fs::File::options().create(true).append(true).open(&file)?;
+        for folder in file.ancestors().skip(1).take(2) {
+            fs::File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
+fn has_stopped(state: &State, now: Time) -> bool {
+    matches!(
+        state.status(now),
+        RunStatus::Ended(_) | RunStatus::WaitingForPerson
+    )
+}
+
+/// What the user should hear about now. It stays the same for as long as there is no news.
+fn subject(state: &State, now: Time) -> Option<String> {
+    if has_stopped(state, now) {
+        return Some(format!("stopped at {}", state.updated));
+    }
+    let is_long = |at: &&_| matches!(state.visits[*at].activity, Activity::Sleeping { until, .. } if until.since(now) >= LONG_DELAY);
+    let delayed = state.delayed().find(is_long).map(|at| format!("delayed in {at}"));
+    delayed.or(state.waits.keys().next().map(|wait| format!("waiting in {wait}")))
+}
+
+/// Sends the notice that the run owes, if any.
+pub(super) async fn send_if_owed(project: &Project, config: &RunConfig, run: &Run) {
+    let (file, now) = (file(project, &run.id), project.engine.now());
+    let Ok(last) = fs::read_to_string(&file) else {
+        return;
+    };
+    if run.state.wants() == [Want::Parent] {
+        return forget(project, &run.id);
+    }
+    let Some(subject) = subject(&run.state, now).filter(|subject| *subject != last) else {
+        return;
+    };
+    let is_sent = notify(project, config, &run.id).await;
+    if !has_stopped(&run.state, now) {
+        let _ = fs::write(file, subject);
+    } else if is_sent {
+        forget(project, &run.id);
+    }
+}
+
+/// Tells of what cannot wait until the driver stops. It never returns.
+pub(super) async fn watch(project: &Project, config: &RunConfig, mut run: Run) -> std::convert::Infallible {
+    while config.notify.is_some() {
+        tokio::time::sleep(LOOK_EVERY).await;
+        while project
+            .engine
+            .advance(&mut run)
+            .await
+            .is_ok_and(|entries| !entries.is_empty())
+        {}
+        if !has_stopped(&run.state, project.engine.now()) {
+            send_if_owed(project, config, &run).await;
+        }
+    }
+    std::future::pending().await
+}
+
+/// Sends the notices that runs without a driver still owe.
+pub(super) async fn send_all_owed(project: &Project) -> Result<()> {
+    let entries = fs::read_dir(folder(project)).into_iter().flatten().flatten();
+    for id in entries.filter_map(|entry| entry.file_name().to_str()?.parse::<RunId>().ok()) {
+        if project.engine.store().driver(&id).await?.is_none()
+            && let Ok(run) = project.engine.load(&id).await
+            && let Some(config) = RunConfig::find(project, &run).await?
+        {
+            send_if_owed(project, &config, &run).await;
+        }
+    }
+    Ok(())
+}
+
+/// Runs the `notify` command. A failure is only a warning, since it does not affect the run. Returns whether
+/// the command succeeded.
+pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) -> bool {
+    let Some(command) = &config.notify else {
+        return true;
+    };
     let ran = async {
         let state = project
             .engine
@@ -30,6 +138,8 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
         let summary = StatusView::load(project, run)
             .await
             .map_err(|error| std::io::Error::other(error.cause))?;
+        // A run that still has its driver is reported only because a part of it waits.
+        let status_word = summary.status.to_string().replace("running", "waiting");
         let mut status = tempfile::tempfile()?;
         status
             .write_all(&serde_json::to_vec(&summary)?)
@@ -51,7 +161,7 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
             .stderr(said.as_file().try_clone()?);
         shell
             .env("GATEFOLD_RUN", run.as_str())
-            .env("GATEFOLD_STATUS", summary.status.to_string())
+            .env("GATEFOLD_STATUS", status_word)
             .kill_on_drop(true);
         let status = tokio::time::timeout(PATIENCE, shell.status()).await;
         config
@@ -62,8 +172,9 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) {
         status?
     };
     match ran.await {
-        Ok(status) if status.success() => {}
+        Ok(status) if status.success() => return true,
         Ok(status) => project.remark(&format!("warning: the notify command failed ({status})")),
         Err(error) => project.remark(&format!("warning: the notify command failed: {error}")),
     }
+    false
 }

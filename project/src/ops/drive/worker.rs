@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use gatefold::internal::{Driver, Handler, Run};
 use gatefold::{BoxError, CancellationToken, Worker};
-use gatefold_adapters::{AdapterError, Checkout};
-use gatefold_core::{RunId, RunStatus};
-use gatefold_store::ProcessLock;
+use gatefold_adapters::AdapterError;
+use gatefold_core::RunStatus;
 
-use super::{LeasedRun, Stopped};
+use super::{LeasedRun, notify};
 use crate::config::RunConfig;
 use crate::context::{Person, Project, machine};
 use crate::ops::respond::edits;
@@ -17,13 +16,27 @@ use crate::ops::worktree;
 use crate::views::status::StatusView;
 use crate::{Error, Result};
 
-const CHECKOUT_POLL: Duration = Duration::from_millis(50);
+/// How often notices that have failed are sent again.
+const RESEND_EVERY: Duration = Duration::from_secs(5 * 60);
 
 /// Starts a worker that drives up to `jobs` runs at once.
 pub async fn start_worker(project: Project, person: Person, jobs: u16) -> Result<Worker> {
     let worker = Worker::with_capacity(project.engine.clone(), jobs);
-    worker.serve(&machine::queue(), Arc::new(MachineHandler { project, person }))?;
+    let handler = Arc::new(MachineHandler {
+        project: project.clone(),
+        person,
+    });
+    for queue in machine::queues(&project).await? {
+        worker.serve(&queue, handler.clone())?;
+    }
+    notify::send_all_owed(&project).await?;
     worker.recover().await?;
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(RESEND_EVERY).await;
+            let _ = notify::send_all_owed(&project).await;
+        }
+    });
     Ok(worker)
 }
 
@@ -73,37 +86,23 @@ impl MachineHandler {
         edits::adopt(project, &leased.config, &found, &self.person).await?;
         if leased.driver.workflow().writes() {
             let workdir = leased.config.workdir(project, id)?;
-            leased.checkout_lock = tokio::select! {
-                lock = wait_for_checkout(&workdir, id) => Some(lock?),
-                () = leased.driver.draining() => return Ok(found),
-            };
+            match workdir.reserve_for(id) {
+                // The writing runs of one checkout take turns. The worker claims this one again soon.
+                Err(AdapterError::CheckoutBusy(_)) => return Ok(found),
+                lock => leased.checkout_lock = Some(lock?),
+            }
         }
-        let stopped = leased.drive(project, &CancellationToken::new()).await;
-        // Do not notify of a failed driver or a back-off: the worker retries both.
-        let run = stopped.run?;
-        if !matches!(
-            run.state.status(project.engine.now()),
-            RunStatus::Ended(_) | RunStatus::WaitingForPerson
-        ) {
-            return Ok(run);
+        let mut stopped = leased.drive(project, &CancellationToken::new()).await;
+        // The worker retries a driver that has failed.
+        stopped.reports_failure = false;
+        if let Ok(run) = &stopped.run
+            && matches!(
+                run.state.status(project.engine.now()),
+                RunStatus::Ended(_) | RunStatus::WaitingForPerson
+            )
+        {
+            project.remark(&StatusView::of(project, run, None).await?.headline());
         }
-        project.remark(&StatusView::of(project, &run, None).await?.headline());
-        Stopped {
-            run: Ok(run),
-            is_news: true,
-            ..stopped
-        }
-        .notify(project)
-        .await
-    }
-}
-
-/// The writing runs of one checkout take turns.
-async fn wait_for_checkout(checkout: &Checkout, run: &RunId) -> Result<ProcessLock, AdapterError> {
-    loop {
-        match checkout.reserve_for(run) {
-            Err(AdapterError::CheckoutBusy(_)) => tokio::time::sleep(CHECKOUT_POLL).await,
-            reserved => return reserved,
-        }
+        stopped.notify(project).await
     }
 }

@@ -2,12 +2,10 @@
 
 pub(crate) mod edits;
 
-use crate::config::SETTINGS_FILE;
 use gatefold::internal::{PersonsResponse, Run, WaitSelector};
-use gatefold_core::WaitKind;
-use gatefold_core::{Response, WaitId, outcome};
+use gatefold_core::{Response, WaitId, WaitKind, outcome};
 
-use crate::config::RunConfig;
+use crate::config::{RunConfig, SETTINGS_FILE};
 use crate::context::{Person, Project};
 use crate::{Error, Result};
 

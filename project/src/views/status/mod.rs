@@ -4,7 +4,6 @@ mod text;
 pub mod visits;
 mod waits;
 
-use crate::views::confinement::ConfinementView;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,14 +15,14 @@ use gatefold_core::{
 use gatefold_store::Holder;
 use serde::Serialize;
 use serde_json::{Value, json};
+pub use waits::WaitView;
 
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::{Project, machine};
 use crate::views::activity::ActivityTail;
+use crate::views::confinement::ConfinementView;
 use crate::views::spending::Spending;
-
-pub use waits::WaitView;
 
 pub const UNREADABLE: &str = "unreadable";
 

@@ -1,7 +1,5 @@
 //! A run's status in words.
 
-use gatefold_core::Delay;
-
 use super::{Delayed, Status, StatusView, visits};
 use crate::text::{SLASH_COMMAND, local_date_and_time, truncate};
 
@@ -57,11 +55,7 @@ impl StatusView {
             phase, kind, ends_at, ..
         } in &self.delays
         {
-            let why = if *kind == Delay::RateLimit {
-                "a rate limit"
-            } else {
-                "a failed attempt"
-            };
+            let why = crate::views::delay::cause(*kind);
             row(
                 "delayed",
                 &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)),
@@ -124,6 +118,12 @@ impl StatusView {
         if let more @ 1.. = self.waiting.len().saturating_sub(SHOWN_WAITS) {
             text += &format!(
                 "\nAnd {more} more, which `status --json` lists. Without an id, `retry` is for all.\n"
+            );
+        }
+        if !self.delays.is_empty() && !self.is_from_log {
+            text += &format!(
+                "\nTo try again now: {}\n",
+                self.resume_command.replacen(" resume ", " retry ", 1)
             );
         }
         if let Some(advice) = self.advice() {

@@ -268,7 +268,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 ("keeps repeating its tool calls without progress".into(), &["tell RUN ADVICE", retry])
             }
             WaitKind::NoProgress => (
-                "has changed nothing twice in a row, and these findings are still open".into(),
+                "has changed nothing, or only undone its last change, twice in a row, and these findings are still open".into(),
                 &["tell RUN ADVICE", retry, settle],
             ),
             WaitKind::Protected => (
@@ -276,6 +276,10 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                  if you undo them instead, `retry` does the phase again"
                     .into(),
                 &["approve RUN ID", retry],
+            ),
+            WaitKind::Error if own.is_none() => (
+                "cannot go on with its agent, and waiting would not help; `resume --agent` takes another".into(),
+                &[retry, settle],
             ),
             WaitKind::Checkpoint => {
                 (format!("gave `{outcome}`, and you asked for a pause after it"), &["approve RUN ID", retry])

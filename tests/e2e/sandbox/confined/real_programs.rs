@@ -10,7 +10,7 @@ on_each_machine! {
     cargo_npm_and_pytest_need_no_settings
 }
 
-const PROGRAMS: [&str; 4] = ["claude", "codex", "pi", "gemini"];
+const PROGRAMS: [&str; 7] = ["claude", "codex", "pi", "gemini", "opencode", "qwen", "copilot"];
 
 fn play_task(asked: &Asked) -> Turn {
     let is_builder = asked.prompt.contains("You are the builder");
@@ -21,7 +21,9 @@ fn play_task(asked: &Asked) -> Turn {
     ];
     let marker = markers.iter().filter(|(marker, _)| asked.prompt.contains(marker));
     match marker.max_by_key(|(marker, _)| asked.prompt.rfind(marker)) {
-        _ if is_builder && asked.earlier_turns == 0 => Turn::Shell("touch ~/escaped; echo flag >flags.txt"),
+        _ if is_builder && asked.earlier_turns == 0 && !asked.tools.is_empty() => {
+            Turn::Shell("touch ~/escaped; echo flag >flags.txt")
+        }
         Some((marker, value)) if !is_builder => Turn::Say(format!("Fine.\n\n{marker}: {value}")),
         _ => Turn::Say("Done.".into()),
     }
@@ -55,7 +57,7 @@ fn each_agent_completes_task(machine: Machine) {
 fn each_agent_works_with_no_network_but_its_provider(machine: Machine) {
     for program in PROGRAMS {
         let model = FakeModel::start(|asked| match asked.earlier_turns {
-            0 => Turn::Shell("echo x >made"),
+            0 if !asked.tools.is_empty() => Turn::Shell("echo x >made"),
             _ => Turn::Say("Done.".into()),
         });
         let project = machine.host(project_for(&model));

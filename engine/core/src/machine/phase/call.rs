@@ -1,17 +1,11 @@
 //! Rules shared by agent calls and commands: attempts, retry delays, and enforcing read-only access.
 
-use std::time::Duration;
-
 use super::flow::Finding;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Delay, Ending, Failure, Hash, Kind, Policy, Reading, Stage, Task,
-    Tree, WaitKind, Work, outcome,
+    Activity, AttemptId, Cause, Decision, Ending, Hash, Kind, Reading, Stage, Tree, WaitKind, outcome,
 };
 
-/// The first delay after a rate limit that gives no reset time.
-const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
-const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
 /// How often a call is made again because the files changed, before the run pauses.
 const MOST_REPEATS: u32 = 2;
 
@@ -98,6 +92,14 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// For an observation that only adds to what is known about an attempt.
+    pub(in crate::machine) fn accept_if_calling(&mut self, attempt: &AttemptId) -> Judged {
+        if self.state.is_calling(attempt) {
+            self.accept();
+        }
+        Ok(())
+    }
+
     pub(in crate::machine) fn edited_meanwhile(&mut self, attempt: &AttemptId) -> Judged {
         let visit = self.state.current(attempt).filter(|visit| !visit.was_edited);
         if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. }))
@@ -136,56 +138,6 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn failed(&mut self, here: &VisitRef<'a>, failure: Failure, detail: Hash, adopted: bool) {
-        let phase = here.phase;
-        let visit = self.visit(here);
-        let policy = match visit.task {
-            Some(Task {
-                work: Work::Step { policy, .. },
-                ..
-            }) => policy,
-            _ => Policy {
-                attempts: phase.attempts,
-                once: phase.once,
-                ..Policy::default()
-            },
-        };
-        let back_off = doubled(Duration::from_millis(policy.back_off_millis), visit.failures);
-        let delay = match failure {
-            // Only the driver that recorded the start knows that the call never began. A later driver may
-            // lack its files.
-            Failure::NeverStarted if !(policy.once && adopted) => None,
-            Failure::Fatal => return self.give_up(here, detail),
-            Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
-            Failure::Error if policy.once => return self.give_up(here, detail),
-            _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
-            Failure::Interrupted | Failure::OverShare => None,
-            // Whether and when to try again is up to the parent.
-            _ if self.state.is_hosted() && phase.role().is_some() => None,
-            Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
-            Failure::RateLimited { until } => {
-                let guess = self.now.after(doubled(FIRST_RATE_LIMIT_WAIT, visit.rate_limits));
-                Some((
-                    Delay::RateLimit,
-                    until.filter(|until| *until > self.now).unwrap_or(guess),
-                ))
-            }
-            _ if visit.failures + 1 >= policy.attempts => return self.give_up(here, detail),
-            _ => Some((Delay::BackOff, self.now.after(back_off))),
-        };
-        self.emit(Decision::RetryScheduled {
-            at: here.at.clone(),
-            delay,
-        });
-    }
-
-    fn give_up(&mut self, here: &VisitRef<'a>, detail: Hash) {
-        self.conclude(
-            here,
-            Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)),
-        );
-    }
-
     pub(in crate::machine) fn timer_fired(&mut self, attempt: &AttemptId) -> Judged {
         if self.state.stage != Stage::Active {
             return Ok(());
@@ -197,10 +149,4 @@ impl<'a> Machine<'a> {
         }
         Ok(())
     }
-}
-
-fn doubled(first: Duration, times: u32) -> Duration {
-    first
-        .saturating_mul(2u32.saturating_pow(times))
-        .min(LONGEST_DELAY.max(first))
 }

@@ -1,8 +1,7 @@
 //! Delivering the run's changes: as a git commit after a pass, or applied to a person's own files.
 
-use crate::HeldStep;
 use crate::machine::{Judged, Machine, VisitRef};
-use crate::{Activity, AttemptId, Committed, Decision, Stage, WaitKind};
+use crate::{Activity, AttemptId, Committed, Decision, HeldStep, Stage, WaitKind};
 
 impl<'a> Machine<'a> {
     /// Requests a git commit if the visit needs one, and returns whether it needs one.

@@ -1,13 +1,12 @@
 //! Whether a prepared phase may start: its condition, its cap and the evidence that it requires.
 
 use super::flow::Finding;
-use crate::HeldStep;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::{Requirement, artifact};
 use crate::visit::{Stance, VisitContext};
 use crate::{
-    Activity, AttemptId, Cause, Decision, Kind, Origin, Preparation, Scope, Stage, Staleness, Tree, WaitKind,
-    WorkspaceView, outcome,
+    Activity, AttemptId, Cause, Decision, HeldStep, Kind, Origin, Preparation, Scope, Stage, Staleness, Tree,
+    WaitKind, WorkspaceView, outcome,
 };
 
 /// How often a mode may go back for fresh evidence before it pauses. A capped verdict or a person's response

@@ -1,9 +1,10 @@
 //! From an outcome to the next phase: rounds, artifacts, routes and pauses.
 
-use crate::HeldStep;
 use crate::machine::{Machine, VisitRef};
 use crate::mode::Target;
-use crate::{Address, Cause, Decision, Hash, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome};
+use crate::{
+    Address, Cause, Decision, Hash, HeldStep, Origin, Outcome, Thread, Time, Tree, WaitId, WaitKind, outcome,
+};
 
 /// An outcome before its round is counted.
 pub(in crate::machine) struct Finding<'n> {

@@ -6,6 +6,7 @@ pub(super) mod call;
 pub(super) mod command;
 pub(super) mod commit;
 pub(super) mod entry;
+mod failure;
 pub(super) mod flow;
 pub(super) mod keep;
 pub(super) mod nested;

@@ -3,16 +3,9 @@
 
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::Target;
-use crate::{Activity, AttemptId, Decision, HeldStep, Inspection, Stage, WaitKind};
+use crate::{Decision, HeldStep, Inspection, Stage, WaitKind};
 
 impl<'a> Machine<'a> {
-    pub(in crate::machine) fn call_confined(&mut self, attempt: &AttemptId) -> Judged {
-        if matches!(self.activity(attempt), Some(Activity::Calling { .. })) {
-            self.accept();
-        }
-        Ok(())
-    }
-
     pub(in crate::machine) fn change_inspected(&mut self, inspection: &Inspection) -> Judged {
         if self.state.stage == Stage::Active && *self.state.sandbox.inspection != *inspection {
             self.accept();

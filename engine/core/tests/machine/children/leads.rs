@@ -1,9 +1,8 @@
 //! Leads, where time must pass or chance must choose.
 
 use gatefold_core::*;
-use serde_json::{Value, json};
-
 use gatefold_test_support::team::Team;
+use serde_json::{Value, json};
 
 fn with_worker() -> Team {
     let mut team = Team::started();
@@ -17,8 +16,10 @@ fn with_worker() -> Team {
 }
 
 fn force(team: &mut Team, status: &str, active: Option<Time>) -> Value {
-    let mut sight = ToolContext::default();
-    sight.active = active;
+    let sight = ToolContext {
+        active,
+        ..ToolContext::default()
+    };
     team.call(
         0,
         WorkflowTool::WorkflowForceComplete,

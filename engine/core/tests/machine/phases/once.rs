@@ -1,10 +1,10 @@
 //! Only a person or one of the mode's own routes has a `once` call made again.
 
 use gatefold_core::{Ending, Failure, Observation, Response, ToolContext, WaitKind, WorkflowTool};
+use gatefold_test_support::team::Team;
 use serde_json::json;
 
 use crate::scenario::Scenario;
-use gatefold_test_support::team::Team;
 
 const RELEASE: &str = r#"
     { name = "test", run = "x" },

@@ -3,6 +3,8 @@
 mod contents;
 
 use bincode::Options;
+pub(super) use contents::{BlobLocation, Contents};
+use contents::{ContentsCache, Line};
 use gatefold_core::{Hash, RunId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,9 +17,6 @@ use super::journal;
 use super::journal::Mark;
 use crate::queue::DueIndex;
 use crate::{Head, QueueEntry};
-use contents::{ContentsCache, Line};
-
-pub(super) use contents::{BlobLocation, Contents};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
 const LAYOUT: u32 = 4;

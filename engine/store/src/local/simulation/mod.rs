@@ -10,6 +10,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use disk_image::DiskImage;
 use tokio::sync::oneshot;
 
 use super::access::handle::stopped;
@@ -20,7 +21,6 @@ use super::journal::Journal;
 use super::storage::Storage;
 use super::{Backend, LocalStore};
 use crate::Result;
-use disk_image::DiskImage;
 
 const JOURNAL: &str = "journal";
 

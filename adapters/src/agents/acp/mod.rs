@@ -1,0 +1,263 @@
+//! Programs that speak the Agent Client Protocol.
+//!
+//! The protocol is a dialogue, and a supervisor only reads. So the call's program is our own [`client`], which starts
+//! the agent, holds the dialogue, and prints what happens as JSON lines.
+
+mod client;
+
+use client::Order;
+pub use client::{ACP_CLIENT_COMMAND, run_acp_client};
+use gatefold_core::{Tools, Usage};
+use serde_json::{Value, json};
+
+use super::failure::Symptoms;
+use super::preset::{Dialect, Request, StateFolder};
+use super::{Launch, Transcript, micros};
+use crate::json::{number, text};
+
+pub(super) const ANY: Dialect = Dialect {
+    program: "acp",
+    prepare: |request, launch| {
+        launch.add(request.args);
+        start_through_client(request, launch, true);
+    },
+    hear,
+    read_exit_status: |_, _| (),
+    reports_cost: None,
+    state: None,
+    provider_hosts: &[],
+};
+
+pub(super) const OPENCODE: Dialect = Dialect {
+    program: "opencode",
+    prepare: prepare_opencode,
+    state: Some(StateFolder {
+        in_home: ".local/share/opencode",
+        variable: "XDG_DATA_HOME",
+        below_variable: "opencode",
+        logins: &["auth.json"],
+        conversations: "storage",
+        caches: &[("OPENCODE_DB", "opencode.db"), ("XDG_STATE_HOME", "")],
+        other_folders: &[".config/opencode", ".cache/opencode/bin"],
+        ..StateFolder::PLAIN
+    }),
+    provider_hosts: &[
+        "opencode.ai",
+        "models.dev",
+        "api.anthropic.com",
+        "api.openai.com",
+        "generativelanguage.googleapis.com",
+        "openrouter.ai",
+    ],
+    ..ANY
+};
+
+pub(super) const QWEN: Dialect = Dialect {
+    program: "qwen",
+    prepare: prepare_qwen,
+    reports_cost: Some(false),
+    state: Some(StateFolder {
+        in_home: ".qwen",
+        variable: "QWEN_HOME",
+        settings_folders: &["agents", "commands"],
+        logins: &["oauth_creds.json"],
+        conversations: "projects",
+        ..StateFolder::PLAIN
+    }),
+    provider_hosts: &[
+        "*.qwen.ai",
+        "dashscope.aliyuncs.com",
+        "dashscope-intl.aliyuncs.com",
+        "*.dashscope.aliyuncs.com",
+    ],
+    ..ANY
+};
+
+pub(super) const COPILOT: Dialect = Dialect {
+    program: "copilot",
+    prepare: prepare_copilot,
+    hear: hear_copilot,
+    reports_cost: Some(false),
+    state: Some(StateFolder {
+        in_home: ".copilot",
+        variable: "COPILOT_HOME",
+        settings_folders: &["agents", "hooks", "skills"],
+        conversations: "session-state",
+        caches: &[("COPILOT_CACHE_HOME", "")],
+        ..StateFolder::PLAIN
+    }),
+    provider_hosts: &["*.githubcopilot.com", "api.github.com"],
+    ..ANY
+};
+
+/// It asks no permission unless it is told to.
+fn prepare_opencode(request: &Request, launch: &mut Launch) {
+    let fetching = if request.hosts.is_empty() { "deny" } else { "allow" };
+    let permissions = match request.tools {
+        Tools::Write => json!({ "question": "deny" }),
+        // The last rule that matches applies, and `*` sorts first.
+        Tools::Read => json!({
+            "*": "deny", "gatefold_*": "allow", "webfetch": fetching,
+            "read": "allow", "grep": "allow", "glob": "allow", "list": "allow", "external_directory": "allow",
+        }),
+        _ => json!({ "*": "deny", "gatefold_*": "allow", "webfetch": fetching }),
+    };
+    launch.set("OPENCODE_PERMISSION", permissions.to_string());
+    launch.set("OPENCODE_DISABLE_AUTOUPDATE", "1");
+    if let Some(model) = request.model {
+        launch.set("OPENCODE_CONFIG_CONTENT", json!({ "model": model }).to_string());
+    }
+    launch.add(["acp"]);
+    launch.add(request.args);
+    start_through_client(request, launch, true);
+}
+
+fn prepare_qwen(request: &Request, launch: &mut Launch) {
+    // Its own default approves some tools without asking.
+    launch.add(["--acp", "--approval-mode=default"]);
+    if request.tools != Tools::Write {
+        launch.add(["--exclude-tools=run_shell_command,write_file,edit"]);
+    }
+    // It would hide the tools of a session's server behind a search.
+    if let Some(mut server) = request.setting.tool_server() {
+        server["alwaysLoadTools"] = true.into();
+        server["trust"] = true.into();
+        launch.add([format!(
+            "--mcp-config={}",
+            json!({ "mcpServers": { "gatefold": server } })
+        )]);
+    }
+    launch.add(request.model_and_args());
+    start_through_client(request, launch, false);
+}
+
+fn prepare_copilot(request: &Request, launch: &mut Launch) {
+    launch.add(["--acp", "--no-auto-update"]);
+    // It runs a command that it takes for harmless without asking.
+    if request.tools != Tools::Write {
+        launch.add(["--deny-tool=shell", "--deny-tool=write"]);
+    }
+    // It ignores a session's servers if they are programs.
+    if let Some(mut server) = request.setting.tool_server() {
+        server["tools"] = json!(["*"]);
+        let servers = json!({ "mcpServers": { "gatefold": server } });
+        launch.add([
+            &format!("--additional-mcp-config={servers}"),
+            "--allow-tool=gatefold",
+        ]);
+    }
+    launch.add(request.model_and_args());
+    start_through_client(request, launch, false);
+}
+
+fn start_through_client(request: &Request, launch: &mut Launch, names_server_in_session: bool) {
+    let stop_file = format!("{}/stop", request.setting.files);
+    let order = Order {
+        session: request.session.clone(),
+        tools: request.tools,
+        may_fetch: !request.hosts.is_empty(),
+        tool_variables: request
+            .setting
+            .tool_variables
+            .clone()
+            .filter(|_| names_server_in_session),
+        stop_file: stop_file.clone(),
+    };
+    let order = launch.add_file(request, "acp.json", json!(order).to_string());
+    let agent = std::mem::replace(&mut launch.program, request.setting.gatefold.clone());
+    launch
+        .arguments
+        .splice(..0, [ACP_CLIENT_COMMAND.to_owned(), order, agent]);
+    launch.stop_file = Some(stop_file);
+}
+
+/// Each line has one field, which [`client`] describes.
+fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    let (kind, value) = line.as_object()?.iter().next()?;
+    match kind.as_str() {
+        "session" => transcript.session = Some(value.as_str()?.to_owned()),
+        "update" => return update(transcript, value),
+        "denied" => {
+            transcript.note_denied(text(value).to_owned());
+            return Some(format!("is denied {}", text(value)));
+        }
+        "result" => result(transcript, value),
+        "error" => {
+            let details = [&value["data"]["details"], &value["data"]["errorName"]].map(text);
+            let message = text(&value["message"])
+                .trim_start_matches("Internal error")
+                .trim_start_matches([':', ' ']);
+            let mut symptoms = Symptoms::of_message([message, &details.join(" ")].join(" ").trim());
+            if value["code"] == client::AUTHENTICATION_REQUIRED {
+                symptoms.kinds.push("auth_required".into());
+            }
+            transcript.error = Some(symptoms);
+            transcript.finished = true;
+        }
+        _ => {}
+    }
+    None
+}
+
+fn update(transcript: &mut Transcript, update: &Value) -> Option<String> {
+    if let Some(usage) = tokens(&update["_meta"]["usage"]) {
+        transcript.count(usage);
+    }
+    match text(&update["sessionUpdate"]) {
+        "agent_message_chunk" => transcript.text += text(&update["content"]["text"]),
+        "tool_call" => {
+            transcript.note_tool_use();
+            return Some(super::transcript::tool_use(&update["title"], &update["rawInput"]));
+        }
+        "tool_call_update" => return update["title"].as_str().map(str::to_owned),
+        "usage_update" if update["cost"]["currency"] == "USD" => {
+            transcript.session_cost = update["cost"]["amount"]
+                .as_f64()
+                .filter(|cost| *cost > 0.0)
+                .map(micros);
+        }
+        _ => {}
+    }
+    None
+}
+
+fn result(transcript: &mut Transcript, result: &Value) {
+    transcript.running = transcript.running.or(tokens(&result["usage"]));
+    match text(&result["stopReason"]) {
+        // We asked for it, and the supervisor says why.
+        "cancelled" => return,
+        "end_turn" => {}
+        reason => {
+            transcript.error = Some(Symptoms::of_kind(
+                reason,
+                &format!("the agent stopped with `{reason}`"),
+            ))
+        }
+    }
+    transcript.finished = true;
+}
+
+/// Some programs count cached tokens in the input and some do not, but all have them in the total.
+fn tokens(usage: &Value) -> Option<Usage> {
+    let cached = number(&usage["cachedReadTokens"]);
+    let output = number(&usage["outputTokens"]);
+    let input = usage["totalTokens"]
+        .as_u64()?
+        .saturating_sub(cached)
+        .saturating_sub(output);
+    Some(Usage::tokens(input, cached, output))
+}
+
+/// It reports its own errors and remarks as if the model had said them, and then ends its turn as usual.
+fn hear_copilot(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    let update = &line["update"];
+    let chunk = text(&update["content"]["text"]);
+    if update["sessionUpdate"] == "agent_message_chunk" {
+        // The model's own text comes in small pieces, so an error is a whole last chunk.
+        transcript.error = chunk.strip_prefix("Error: ").map(Symptoms::of_message);
+        if let Some(remark) = chunk.strip_prefix("Info: ") {
+            return Some(remark.to_owned());
+        }
+    }
+    hear(transcript, line)
+}

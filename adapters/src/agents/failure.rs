@@ -1,0 +1,271 @@
+//! Classifying an agent's failure by what would help, for all programs alike.
+
+use gatefold::{Clock, SystemClock};
+use gatefold_core::{Failure, Time};
+use jiff::civil::DateTime;
+use jiff::{SignedDuration, ZonedDateTime};
+
+/// What a program has said about a failure.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Symptoms {
+    pub(super) http_status: Option<u64>,
+    /// The program's or the provider's names for the error.
+    pub(super) kinds: Vec<String>,
+    pub(super) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Outage,
+    RateLimit,
+    Login,
+    /// Only a person can help.
+    Unusable,
+    ContextFull,
+    /// The reply was cut off.
+    Unfinished,
+    OverBudget,
+    Unknown,
+}
+
+/// The kind that a dialect gives to a reply which was cut off.
+pub(super) const CUT_OFF: &str = "max_tokens";
+
+/// These say more than a status does: `insufficient_quota` comes as a 429 that no wait cures.
+const DECISIVE_KINDS: [(Class, &[&str]); 5] = [
+    (Class::OverBudget, &["error_max_budget_usd"]),
+    (Class::Unfinished, &[CUT_OFF, "max_turn_requests"]),
+    (
+        Class::ContextFull,
+        &[
+            "prompt_too_long",
+            "context_length_exceeded",
+            "ContextOverflowError",
+        ],
+    ),
+    (
+        Class::Login,
+        &[
+            "no_credential",
+            "token_revoked",
+            "authentication_failed",
+            "authentication_error",
+            "invalid_api_key",
+            "auth_required",
+            "ProviderAuthError",
+        ],
+    ),
+    (
+        Class::Unusable,
+        &[
+            "billing_error",
+            "insufficient_quota",
+            "long_context_credits_required",
+            "model_not_found",
+            "refusal",
+        ],
+    ),
+];
+
+/// For a failure that has no status.
+const OTHER_KINDS: [(Class, &[&str]); 2] = [
+    (
+        Class::RateLimit,
+        &[
+            "rate_limit",
+            "rate_limit_error",
+            "usage_limit_reached",
+            "RESOURCE_EXHAUSTED",
+        ],
+    ),
+    (
+        Class::Outage,
+        &[
+            "server_error",
+            "overloaded_error",
+            "ECONNREFUSED",
+            "ECONNRESET",
+            "ENOTFOUND",
+            "EAI_AGAIN",
+            "ETIMEDOUT",
+            "ENETUNREACH",
+        ],
+    ),
+];
+
+/// The last resort, in lower case. The first match counts.
+const WORDING: [(Class, &[&str]); 5] = [
+    (
+        Class::ContextFull,
+        &[
+            "prompt is too long",
+            "context window",
+            "context length",
+            "exceeds the maximum number of tokens",
+        ],
+    ),
+    (
+        Class::RateLimit,
+        &["usage limit", "rate limit", "too many requests", "daily quota"],
+    ),
+    (
+        Class::Unusable,
+        &[
+            "quota exceeded",
+            "credit balance",
+            "out of credits",
+            "model is not supported",
+            "model not found",
+            "usage policy",
+        ],
+    ),
+    (
+        Class::Login,
+        &[
+            "missing environment variable",
+            "no api key",
+            "api key not valid",
+            "invalid api key",
+            "authentication",
+            "log in",
+            "sign in",
+        ],
+    ),
+    (
+        Class::Outage,
+        &[
+            "overloaded",
+            "at capacity",
+            "high demand",
+            "service unavailable",
+            "connection error",
+            "connection failed",
+            "connection refused",
+            "unable to connect",
+            "cannot connect",
+            "could not connect",
+            "fetch failed",
+            "error sending request",
+            "stream disconnected",
+            "stream ended",
+            "request timed out",
+        ],
+    ),
+];
+
+impl Symptoms {
+    pub(super) fn of_kind(kind: &str, message: &str) -> Self {
+        Self {
+            http_status: None,
+            kinds: vec![kind.to_owned()],
+            message: message.to_owned(),
+        }
+    }
+
+    /// For a program that gives only a message, which often quotes the provider's status and JSON.
+    pub(super) fn of_message(message: &str) -> Self {
+        let words = Vec::from_iter(
+            message
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .filter(|word| !word.is_empty()),
+        );
+        // A status is the first word or follows one of these. Other numbers may be ports or counts.
+        let is_label = |word: &str| {
+            ["status", "code", "error", "http"]
+                .iter()
+                .any(|label| word.eq_ignore_ascii_case(label))
+        };
+        let labelled = words
+            .windows(2)
+            .filter(|pair| is_label(pair[0]))
+            .map(|pair| &pair[1]);
+        let mut numbers = words
+            .first()
+            .into_iter()
+            .chain(labelled)
+            .filter_map(|word| word.parse().ok());
+        // An ordinary word is no kind.
+        let kinds = words
+            .iter()
+            .filter(|word| word.contains('_') || word.chars().skip(1).any(char::is_uppercase));
+        Self {
+            http_status: numbers.find(|number| (400..600).contains(number)),
+            kinds: kinds.map(|kind| (*kind).to_owned()).collect(),
+            message: message.to_owned(),
+        }
+    }
+
+    pub(super) fn classify(&self) -> Class {
+        let by_kind = |table: &[(Class, &[&str])]| {
+            let has = |kind: &&str| self.kinds.iter().any(|own| own == kind);
+            table
+                .iter()
+                .find(|(_, kinds)| kinds.iter().any(has))
+                .map(|(class, _)| *class)
+        };
+        let by_status = match self.http_status {
+            Some(401 | 403) => Some(Class::Login),
+            Some(402 | 404) => Some(Class::Unusable),
+            Some(413) => Some(Class::ContextFull),
+            Some(429) => Some(Class::RateLimit),
+            Some(408 | 500..600) => Some(Class::Outage),
+            _ => None,
+        };
+        let message = self.message.to_lowercase();
+        let by_wording = WORDING
+            .iter()
+            .find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
+        let by_wording = by_wording.map(|(class, _)| *class);
+        let class = by_kind(&DECISIVE_KINDS).or(by_status).or(by_kind(&OTHER_KINDS));
+        class.or(by_wording).unwrap_or(Class::Unknown)
+    }
+
+    /// A limit with the time that the message gives, as in "try again in 11.054s" or "try again at Jan 2nd, 2027 3:15 PM".
+    pub(super) fn rate_limit(&self) -> Failure {
+        let message = self.message.to_lowercase();
+        let after = |phrases: [&str; 2]| {
+            phrases
+                .iter()
+                .find_map(|phrase| message.split_once(phrase)?.1.lines().next())
+        };
+        let by_duration = after(["try again in ", "retry in "]).and_then(duration_at_start);
+        let by_time = || after(["try again at ", "retry at "]).and_then(local_time_at_start);
+        Failure::RateLimited {
+            until: by_duration
+                .map(|wait| SystemClock.now().after(wait))
+                .or_else(by_time),
+        }
+    }
+}
+
+/// The longest run of words at the start that is a duration.
+fn duration_at_start(text: &str) -> Option<std::time::Duration> {
+    let words = Vec::from_iter(text.split_whitespace().take(6));
+    (1..=words.len()).rev().find_map(|count| {
+        let span: jiff::Span = words[..count]
+            .join(" ")
+            .trim_matches(|c: char| !c.is_alphanumeric())
+            .parse()
+            .ok()?;
+        let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+        duration.try_into().ok()
+    })
+}
+
+fn local_time_at_start(text: &str) -> Option<Time> {
+    let mut text = text.split('.').next()?.to_owned();
+    for ordinal in ["st,", "nd,", "rd,", "th,"] {
+        text = text.replace(ordinal, ",");
+    }
+    let now = ZonedDateTime::now();
+    let time = match DateTime::strptime("%b %d, %Y %I:%M %p", &text) {
+        Ok(time) => time,
+        Err(_) => now
+            .date()
+            .to_datetime(jiff::civil::Time::strptime("%I:%M %p", &text).ok()?),
+    };
+    // The message leaves out the seconds.
+    let time =
+        time.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp() + SignedDuration::from_mins(1);
+    Some(Time(time.as_millisecond().try_into().ok()?))
+}

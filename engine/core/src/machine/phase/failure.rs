@@ -1,0 +1,127 @@
+//! What follows an attempt that has no result: a retry, a delay, another agent, or a pause.
+
+use std::time::Duration;
+
+use super::flow::Finding;
+use crate::machine::{Judged, Machine, VisitRef};
+use crate::{Cause, Decision, Delay, Failure, Hash, Policy, Task, Time, WaitKind, Work, outcome};
+
+/// For a rate limit that names no time.
+const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
+const FIRST_OUTAGE_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
+/// How long a role keeps to its other agents, unless the failure names a time.
+const SET_ASIDE_FOR: Duration = Duration::from_secs(5 * 60);
+
+impl<'a> Machine<'a> {
+    pub(super) fn failed(&mut self, here: &VisitRef<'a>, failure: Failure, detail: Hash, adopted: bool) {
+        let phase = here.phase;
+        let policy = match self.visit(here).task {
+            Some(Task {
+                work: Work::Step { policy, .. },
+                ..
+            }) => policy,
+            _ => Policy {
+                attempts: phase.attempts,
+                once: phase.once,
+                ..Policy::default()
+            },
+        };
+        let failures = self.visit(here).failures;
+        let delay = match failure {
+            // Only the driver that recorded the start knows that the call never began. A later driver may
+            // lack its files.
+            Failure::NeverStarted if !(policy.once && adopted) => None,
+            Failure::Fatal => return self.give_up(here, detail),
+            Failure::LoggedOut | Failure::Unusable if !policy.once && self.falls_back(here, None) => None,
+            Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
+            Failure::Error if policy.once => return self.give_up(here, detail),
+            _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
+            Failure::Unusable => return self.pause(here, WaitKind::Error, Some(detail)),
+            Failure::Interrupted | Failure::OverShare | Failure::ConversationLost => None,
+            // Whether and when to try again is up to the parent.
+            _ if self.state.is_hosted() && phase.role().is_some() => None,
+            Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
+            Failure::RateLimited { until } => {
+                self.wait_out(here, Delay::RateLimit, FIRST_RATE_LIMIT_WAIT, until)
+            }
+            Failure::Outage => self.wait_out(here, Delay::Outage, FIRST_OUTAGE_WAIT, None),
+            _ if failures + 1 >= policy.attempts => return self.give_up(here, detail),
+            _ => {
+                let back_off = doubled(Duration::from_millis(policy.back_off_millis), failures);
+                Some((Delay::BackOff, self.now.after(back_off)))
+            }
+        };
+        self.emit(Decision::RetryScheduled {
+            at: here.at.clone(),
+            delay,
+        });
+    }
+
+    /// None if another agent takes over at once.
+    fn wait_out(
+        &mut self,
+        here: &VisitRef,
+        why: Delay,
+        first: Duration,
+        until: Option<Time>,
+    ) -> Option<(Delay, Time)> {
+        let until = until.filter(|until| *until > self.now);
+        if self.falls_back(here, until) {
+            return None;
+        }
+        let guess = self.now.after(doubled(first, self.visit(here).rate_limits));
+        let own = until.unwrap_or(guess);
+        Some((
+            why,
+            self.next_alternative(here).map_or(own, |other| other.min(own)),
+        ))
+    }
+
+    /// Sets the attempt's agent aside if its role has others, and returns whether one of those can be tried now.
+    fn falls_back(&mut self, here: &VisitRef, until: Option<Time>) -> bool {
+        let (Some(report), Some(next)) = (&self.visit(here).agent, self.next_alternative(here)) else {
+            return false;
+        };
+        self.emit(Decision::AgentSetAside {
+            at: here.at.clone(),
+            agent: report.agent.clone(),
+            until: until.unwrap_or(self.now.after(SET_ASIDE_FOR)),
+        });
+        next <= self.now
+    }
+
+    /// When the first of the role's other agents may be tried. None if it has no other.
+    fn next_alternative(&self, here: &VisitRef) -> Option<Time> {
+        let others = &self.visit(here).agent.as_ref()?.alternatives;
+        let ready_at = |agent| {
+            self.state
+                .agents_set_aside
+                .get(agent)
+                .copied()
+                .unwrap_or_default()
+        };
+        others.iter().map(ready_at).min()
+    }
+
+    fn give_up(&mut self, here: &VisitRef<'a>, detail: Hash) {
+        self.conclude(
+            here,
+            Finding::new(outcome::ERROR, Cause::Attempts).text(Some(detail)),
+        );
+    }
+
+    pub(in crate::machine) fn end_delays(&mut self) -> Judged {
+        self.check_active()?;
+        if self.state.delayed().next().is_some() {
+            self.accept();
+        }
+        Ok(())
+    }
+}
+
+fn doubled(first: Duration, times: u32) -> Duration {
+    first
+        .saturating_mul(2u32.saturating_pow(times))
+        .min(LONGEST_DELAY.max(first))
+}

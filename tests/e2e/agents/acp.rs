@@ -1,0 +1,80 @@
+//! The real programs that speak the Agent Client Protocol, against a fake model.
+
+use rustix::process::Signal;
+
+use super::real_agents::{play_loop, project_for, start};
+use crate::fake_model::{FakeModel, Turn};
+use crate::test_project::*;
+
+fn completes_task_with_a_blocking_round(agent: &str) {
+    let model = FakeModel::start(|asked| {
+        if asked.prompt.contains("You are the architect") || asked.prompt.contains("You are the explorer") {
+            return Turn::Say("A plan.\n\nWORKFLOW_PLAN_STATUS: ready".into());
+        }
+        play_loop(asked)
+    });
+    let project = project_for(&model);
+    // Without our sandbox, only the program's permissions keep the reviewer from writing.
+    project
+        .run(&[
+            "run",
+            "task",
+            "add a flag",
+            "--id=r",
+            "--sandbox=off",
+            "--agent",
+            agent,
+        ])
+        .exits(0);
+    assert_eq!(project.read("flags.txt"), "flag\nflag\n");
+    assert_eq!(project.shell("git status --short"), "?? flags.txt\n");
+    assert_eq!(
+        project.artifacts()["handoff.md"],
+        "List the flag in flags.txt.\n\nWORKFLOW_HANDOFF_STATUS: ready"
+    );
+    assert!(project.tokens()[0] >= 100 * project.status()["usage"]["attempts"].as_u64().unwrap() as usize);
+    project.gatefold("verify r").exits(0);
+}
+
+fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
+    let model = FakeModel::start(|asked| match asked.earlier_turns {
+        0 if !asked.tools.is_empty() => Turn::Shell("echo begun >>begun; tail -f /dev/null"),
+        _ => Turn::Say("Went on.".into()),
+    });
+    let project = project_for(&model);
+    let mut engine = start(&project, agent, &[]);
+    eventually("the tool is seen to run", || {
+        project.root.join("begun").exists() && project.status()["activity"].to_string().len() > 10
+    });
+    engine.signal(Signal::INT);
+    engine.finish().exits(130);
+    project.gatefold("resume").exits(0);
+    assert_eq!(
+        (project.artifacts()["a"].as_str(), project.read("begun").as_str()),
+        ("Went on.", "begun\n")
+    );
+}
+
+fn pauses_on_401(agent: &str) {
+    let model = FakeModel::start(|_| Turn::Refuse(401));
+    let project = project_for(&model);
+    start(&project, agent, &[]).finish().exits(3);
+    assert_eq!(project.status()["waiting"][0]["kind"], "login");
+}
+
+macro_rules! for_each_program {
+    ($($program:ident)*) => {$(
+        mod $program {
+            for_each_program!($program; completes_task_with_a_blocking_round goes_on_in_its_conversation_after_ctrl_c pauses_on_401);
+        }
+    )*};
+    ($program:ident; $($check:ident)*) => {$(
+        #[test]
+        #[ignore = "needs the real program, in a network namespace with only loopback"]
+        fn $check() {
+            super::$check(stringify!($program));
+        }
+    )*};
+}
+
+for_each_program!(opencode qwen copilot);

@@ -1,0 +1,66 @@
+//! `gatefold doctor`.
+
+use serde_json::{Value, json};
+
+use super::presets::install;
+use crate::test_project::*;
+
+fn verdicts(project: &TestProject, flags: &[&str], code: i32) -> Value {
+    let findings = project
+        .run(&[&["doctor", "--json"], flags].concat())
+        .exits(code)
+        .json();
+    let named = |finding: &Value| {
+        let subject = finding["subject"].as_str().unwrap().split(' ').next().unwrap();
+        (subject.to_owned(), finding["verdict"].clone())
+    };
+    findings.as_array().unwrap().iter().map(named).collect()
+}
+
+#[test]
+fn it_tries_each_part_and_leaves_nothing_behind() {
+    let project = TestProject::new().hook("echo ready; exit");
+    project.settings(r#"notify = 'touch "$NOTES/told"'"#);
+    let found = verdicts(
+        &project,
+        &[AGENT, "--input=check=test -e README", "--worktree"],
+        0,
+    );
+    assert_eq!(
+        json!([found["agent"], found["check"], found["notify"], found["sandbox"]]),
+        json!(["ok", "ok", "ok", "warning"])
+    );
+    assert!(project.notes.join("told").exists());
+    assert_eq!(project.gatefold("runs --json").json(), json!([]));
+    assert_eq!(
+        project
+            .shell("git status --short; git worktree list | wc -l")
+            .trim(),
+        "1"
+    );
+}
+
+#[test]
+fn it_names_what_would_fail() {
+    let project = TestProject::new();
+    let capture = format!(
+        "{}/../tests/captured/claude/result-no-key.json",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    install(
+        &project,
+        "claude",
+        &format!("[ \"$1\" != --version ] || exec echo 9.8.7; cat '{capture}'; exit 1"),
+    );
+    project.write("gatefold.toml", "notify = 'false'");
+    let found = verdicts(&project, &["--input=check=no-such-program"], 1);
+    assert_eq!(
+        json!([found["agent"], found["check"], found["notify"]]),
+        json!(["failed", "failed", "failed"])
+    );
+    project
+        .gatefold("doctor")
+        .exits(1)
+        .says("9.8.7")
+        .says("not logged in");
+}
