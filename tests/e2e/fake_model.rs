@@ -72,6 +72,8 @@ impl FakeModel {
             let turn = script.lock().unwrap()(&asked);
             let is_cut = matches!(turn, Turn::Cut(_));
             let said = match turn {
+                // OpenCode passes on only the message.
+                Turn::Refuse(401) => return respond(Err((401, "Incorrect API key provided"))),
                 Turn::Refuse(status) => return respond(Err((status, "scripted failure"))),
                 Turn::ContextFull => {
                     return respond(Err((400, "prompt is too long: 300000 tokens > 200000 maximum")));

@@ -94,6 +94,9 @@ pub(crate) struct StateFolder {
     pub(crate) caches: &'static [(&'static str, &'static str)],
     /// Further folders below the home folder, which the program reads and insists on creating.
     pub(crate) other_folders: &'static [&'static str],
+    /// Files that the program insists on writing into its settings' folders, if those exist in the home folder or the
+    /// workspace, and their text.
+    pub(crate) required_files: &'static [(&'static str, &'static str)],
 }
 
 impl StateFolder {
@@ -109,6 +112,7 @@ impl StateFolder {
         has_programs_among_conversations: false,
         caches: &[],
         other_folders: &[],
+        required_files: &[],
     };
 }
 

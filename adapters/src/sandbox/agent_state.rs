@@ -15,6 +15,7 @@ use super::known_paths::in_home;
 use super::policy::{Access, Policy};
 use super::variables::Variables;
 use crate::agents::StateFolder;
+use crate::layout::refuse_links;
 
 /// A larger file is a history or a database, and not a setting.
 const MOST_BYTES: u64 = 1 << 20;
@@ -110,6 +111,18 @@ impl StateFolder {
         variables.set(self.variable, root);
         let logins = self.logins.iter().filter(|name| real.join(name).exists());
         logins.map(|name| Login::new(&real, &copy, name)).collect()
+    }
+
+    pub(super) fn create_required_files(&self, variables: &Variables, workspace: &Path) {
+        for (name, text) in self.required_files {
+            let in_workspace = refuse_links(workspace, Path::new(name))
+                .ok()
+                .map(|()| workspace.join(name));
+            for path in in_home(variables, name).into_iter().chain(in_workspace) {
+                // It fails if the file is there or its folder is not, and then nothing is needed.
+                let _ = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+            }
+        }
     }
 
     /// The small files at the top of the folder. Any of them may be a setting or be included by one.

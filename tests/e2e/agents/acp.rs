@@ -44,7 +44,7 @@ fn goes_on_in_its_conversation_after_ctrl_c(agent: &str) {
     let project = project_for(&model);
     let mut engine = start(&project, agent, &[]);
     eventually("the tool is seen to run", || {
-        project.root.join("begun").exists() && project.status()["activity"].to_string().len() > 10
+        project.root.join("begun").exists() && project.status()["activity"].to_string().contains("begun")
     });
     engine.signal(Signal::INT);
     engine.finish().exits(130);

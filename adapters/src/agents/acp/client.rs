@@ -239,6 +239,11 @@ impl Client<'_> {
         if !is_permitted {
             self.was_just_denied = true;
             self.print(&json!({ "denied": title }))?;
+        } else {
+            // Some agents tell a tool's input only in this request.
+            let update =
+                json!({ "sessionUpdate": "tool_call_update", "title": title, "rawInput": call["rawInput"] });
+            self.print(&json!({ "update": update }))?;
         }
         let wanted = if is_permitted { "allow_once" } else { "reject_once" };
         let option = items(&request["options"]).find(|option| option["kind"] == wanted);

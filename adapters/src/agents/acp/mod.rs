@@ -28,6 +28,8 @@ pub(super) const ANY: Dialect = Dialect {
     provider_hosts: &[],
 };
 
+const OPENCODE_IGNORES: &str = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore";
+
 pub(super) const OPENCODE: Dialect = Dialect {
     program: "opencode",
     prepare: prepare_opencode,
@@ -39,6 +41,10 @@ pub(super) const OPENCODE: Dialect = Dialect {
         conversations: "storage",
         caches: &[("OPENCODE_DB", "opencode.db"), ("XDG_STATE_HOME", "")],
         other_folders: &[".config/opencode", ".cache/opencode/bin"],
+        required_files: &[
+            (".config/opencode/.gitignore", OPENCODE_IGNORES),
+            (".opencode/.gitignore", OPENCODE_IGNORES),
+        ],
         ..StateFolder::PLAIN
     }),
     provider_hosts: &[
@@ -209,7 +215,9 @@ fn update(transcript: &mut Transcript, update: &Value) -> Option<String> {
             transcript.note_tool_use();
             return Some(super::transcript::tool_use(&update["title"], &update["rawInput"]));
         }
-        "tool_call_update" => return update["title"].as_str().map(str::to_owned),
+        "tool_call_update" if update["title"].is_string() => {
+            return Some(super::transcript::tool_use(&update["title"], &update["rawInput"]));
+        }
         "usage_update" if update["cost"]["currency"] == "USD" => {
             transcript.session_cost = update["cost"]["amount"]
                 .as_f64()

@@ -107,7 +107,7 @@ pub(super) fn plan(
     }
     plan.open_workspace(request)?;
     if let Purpose::Agent(preset) = request.purpose {
-        plan.give_agent_state(preset, temporary)?;
+        plan.give_agent_state(preset, &request.workspace, temporary)?;
     }
     plan.guard_engine(request, temporary)?;
     Ok(plan)
@@ -204,12 +204,18 @@ impl Plan {
         }
     }
 
-    fn give_agent_state(&mut self, preset: Option<Preset>, temporary: &TemporaryFolder) -> io::Result<()> {
+    fn give_agent_state(
+        &mut self,
+        preset: Option<Preset>,
+        workspace: &Path,
+        temporary: &TemporaryFolder,
+    ) -> io::Result<()> {
         for state in presets_of(preset).into_iter().filter_map(Preset::state) {
             let is_used = state.real_path(&self.variables).is_some_and(|real| real.exists());
             if preset.is_some() || (is_used && !state.moves_other_programs()) {
                 let logins = state.copy(temporary.path(), &mut self.variables, &mut self.policy)?;
                 self.logins.extend(logins);
+                state.create_required_files(&self.variables, workspace);
             }
         }
         Ok(())
