@@ -15,13 +15,15 @@ pub fn path() -> io::Result<PathBuf> {
     Ok(installed.map_or(path.clone(), PathBuf::from))
 }
 
+/// How to start this very version, if it is no longer the installed one.
+pub(crate) fn own_version() -> Option<&'static str> {
+    (path().ok()? != std::env::current_exe().ok()?).then_some("/proc/self/exe")
+}
+
 /// Starts this very version again, since another might not read what this one writes for it.
 pub fn command() -> io::Result<Command> {
     let path = path()?;
-    if path == std::env::current_exe()? {
-        return Ok(Command::new(path));
-    }
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(own_version().map_or(path.clone(), PathBuf::from));
     command.arg0(path);
     Ok(command)
 }

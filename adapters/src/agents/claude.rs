@@ -193,6 +193,7 @@ fn result(transcript: &mut Transcript, line: &Value, subtype: &str) {
                 .chain(of_last_message)
                 .collect(),
             message: Vec::from_iter(messages).join("; "),
+            is_crash: false,
         });
     }
 }

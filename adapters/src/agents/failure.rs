@@ -12,6 +12,8 @@ pub(super) struct Symptoms {
     /// The program's or the provider's names for the error.
     pub(super) kinds: Vec<String>,
     pub(super) message: String,
+    /// The message is whatever the program left on stderr, and may have any words.
+    pub(super) is_crash: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +114,7 @@ const WORDING: [(Class, &[&str]); 5] = [
         Class::Unusable,
         &[
             "quota exceeded",
+            "exceeded your current quota",
             "credit balance",
             "out of credits",
             "model is not supported",
@@ -156,12 +159,32 @@ const WORDING: [(Class, &[&str]); 5] = [
     ),
 ];
 
+/// What the programs print when they refuse to start without a login.
+const NO_LOGIN: [&str; 4] = [
+    "no api key",
+    "missing environment variable",
+    "api key not valid",
+    "not logged in",
+];
+
 impl Symptoms {
+    pub(super) fn of_crash(stderr: String) -> Self {
+        let lowered = stderr.to_lowercase();
+        let lacks_login = NO_LOGIN.iter().any(|phrase| lowered.contains(phrase));
+        Self {
+            http_status: None,
+            kinds: Vec::from_iter(lacks_login.then(|| "no_credential".to_owned())),
+            message: stderr,
+            is_crash: true,
+        }
+    }
+
     pub(super) fn of_kind(kind: &str, message: &str) -> Self {
         Self {
             http_status: None,
             kinds: vec![kind.to_owned()],
             message: message.to_owned(),
+            is_crash: false,
         }
     }
 
@@ -195,6 +218,7 @@ impl Symptoms {
             http_status: numbers.find(|number| (400..600).contains(number)),
             kinds: kinds.map(|kind| (*kind).to_owned()).collect(),
             message: message.to_owned(),
+            is_crash: false,
         }
     }
 
@@ -218,7 +242,7 @@ impl Symptoms {
         let by_wording = WORDING
             .iter()
             .find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
-        let by_wording = by_wording.map(|(class, _)| *class);
+        let by_wording = by_wording.filter(|_| !self.is_crash).map(|(class, _)| *class);
         let class = by_kind(&DECISIVE_KINDS).or(by_status).or(by_kind(&OTHER_KINDS));
         class.or(by_wording).unwrap_or(Class::Unknown)
     }
@@ -226,13 +250,13 @@ impl Symptoms {
     /// A limit with the time that the message gives, as in "try again in 11.054s" or "try again at Jan 2nd, 2027 3:15 PM".
     pub(super) fn rate_limit(&self) -> Failure {
         let message = self.message.to_lowercase();
-        let after = |phrases: [&str; 2]| {
+        let after = |phrases: &[&str]| {
             phrases
                 .iter()
                 .find_map(|phrase| message.split_once(phrase)?.1.lines().next())
         };
-        let by_duration = after(["try again in ", "retry in "]).and_then(duration_at_start);
-        let by_time = || after(["try again at ", "retry at "]).and_then(local_time_at_start);
+        let by_duration = after(&["try again in ", "retry in ", "retry after "]).and_then(duration_at_start);
+        let by_time = || after(&["try again at ", "retry at "]).and_then(local_time_at_start);
         Failure::RateLimited {
             until: by_duration
                 .map(|wait| SystemClock.now().after(wait))

@@ -131,7 +131,7 @@ impl Agent {
     }
 
     /// Its name in the log, which tells it from any other agent.
-    pub(crate) fn identity(&self) -> String {
+    pub fn identity(&self) -> String {
         let name = self.to_string();
         if self.program.is_none() && self.args.is_empty() && name.len() <= 60 {
             return name;

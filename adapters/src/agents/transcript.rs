@@ -1,7 +1,7 @@
 //! The state parsed so far from a preset's stream of JSON lines.
 
 use gatefold::CallResult;
-use gatefold_core::{Failure, Time, Usage};
+use gatefold_core::{Failure, Hash, Time, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +16,8 @@ const MOST_DENIED_TOOLS: usize = 10;
 pub(crate) struct Conversation {
     preset: Preset,
     model: Option<String>,
+    /// The agent's program and arguments.
+    command: Option<Hash>,
     pub(super) session: String,
     /// The session's usage as last reported, by a program that reports it for the whole session.
     total: Usage,
@@ -30,13 +32,24 @@ impl Conversation {
     /// None if it is another agent's, as after a fallback or a change of the run's agents.
     pub(super) fn of(agent: &Agent, kept: Option<&str>) -> Option<Self> {
         let kept: Self = serde_json::from_str(kept?).ok()?;
-        (Some(kept.preset) == agent.preset && (kept.model.is_none() || kept.model == agent.model))
-            .then_some(kept)
+        let is_same = Some(kept.preset) == agent.preset
+            && (kept.model.is_none() || kept.model == agent.model)
+            && kept.command.is_none_or(|command| command == command_of(agent));
+        is_same.then_some(kept)
     }
+}
+
+fn command_of(agent: &Agent) -> Hash {
+    Hash::of(
+        serde_json::json!([agent.program, agent.args])
+            .to_string()
+            .as_bytes(),
+    )
 }
 
 pub(crate) struct Transcript {
     preset: Preset,
+    command: Hash,
     model: Option<String>,
     earlier: Option<Conversation>,
     prompt: Option<String>,
@@ -58,6 +71,8 @@ pub(crate) struct Transcript {
     pub(super) counted: Option<(String, u64)>,
     pub(super) limit_resets: Option<Time>,
     pub(super) has_used_tools: bool,
+    /// The program reports each request, so the total of a turn adds nothing.
+    pub(super) counts_as_it_goes: bool,
     pub(crate) denied_tools: Vec<String>,
 }
 
@@ -66,6 +81,7 @@ impl Transcript {
     pub(crate) fn new(agent: &Agent, conversation: Option<&str>, prompt: Option<String>) -> Option<Self> {
         Some(Self {
             preset: agent.preset?,
+            command: command_of(agent),
             model: agent.model.clone(),
             earlier: Conversation::of(agent, conversation),
             prompt,
@@ -80,6 +96,7 @@ impl Transcript {
             counted: None,
             limit_resets: None,
             has_used_tools: false,
+            counts_as_it_goes: false,
             denied_tools: Vec::new(),
         })
     }
@@ -166,6 +183,7 @@ impl Transcript {
         let has_prompt = self.finished || self.has_used_tools;
         let conversation = Conversation {
             preset: self.preset,
+            command: Some(self.command),
             model: self.model.clone(),
             session: self.session.clone()?,
             total,
@@ -186,11 +204,7 @@ impl Transcript {
             None if self.finished => {
                 return CallResult::Reply(format!("{}{}", self.earlier_parts, self.text));
             }
-            // A stack trace has all sorts of numbers and names, so only its wording counts.
-            None => Symptoms {
-                message: unexplained,
-                ..Symptoms::default()
-            },
+            None => Symptoms::of_crash(unexplained),
             Some(error) => error.clone(),
         };
         if let Some(status) = status {

@@ -4,12 +4,12 @@
 //! runs have a store of their own, which is then thrown away.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use gatefold::CancellationToken;
 use gatefold_adapters::{Agent, Checkout};
-use gatefold_core::{Ending, Fact, Failure, Observation, RunId, Workflow};
+use gatefold_core::{Ending, Fact, Failure, Kind, Observation, Phase, RunId, Workflow};
 use serde::Serialize;
 use serde_json::json;
 
@@ -96,13 +96,10 @@ pub async fn examine(
         }
     }
     for agent in agents {
-        add(
-            &format!("agent {}", truncate(&agent.to_string(), 60)),
-            trial.agent(agent).await,
-        );
+        add(&format!("agent {}", agent.identity()), trial.agent(agent).await);
     }
     if let Some(check) = check_of(&workflow, request) {
-        add("check", trial.check(&check).await);
+        add("check", trial.check(&check, &workflow).await);
     }
     add("notify", trial.notify(&config).await);
     Ok(())
@@ -156,6 +153,7 @@ struct Attempt {
     ending: Ending,
     text: String,
     denials: Vec<String>,
+    has_changed_files: bool,
 }
 
 impl Trial<'_> {
@@ -163,6 +161,7 @@ impl Trial<'_> {
         let phase = json!({ "agent": "agent", "tools": "read", "prompt": PROMPT, "timeout": AGENT_TIMEOUT });
         let attempt = self.run(phase, Some(agent)).await?;
         let version = version_of(agent)
+            .await
             .map(|version| format!("{version}; "))
             .unwrap_or_default();
         let (verdict, what) = match attempt.ending {
@@ -184,11 +183,22 @@ impl Trial<'_> {
         Ok((verdict, format!("{version}{what}: {}", attempt.describe())))
     }
 
-    async fn check(&self, check: &str) -> Tried {
-        let attempt = self
-            .run(json!({ "run": "eval \"$GATEFOLD_INPUT_CHECK\"" }), None)
-            .await?;
+    async fn check(&self, check: &str, workflow: &Workflow) -> Tried {
+        let mut phase = json!({ "run": "eval \"$GATEFOLD_INPUT_CHECK\"" });
+        let runs_check = |phase: &&Phase| matches!(&phase.kind, Kind::Run { command, .. } if command.contains("GATEFOLD_INPUT_CHECK"));
+        if let Some(Phase { access, .. }) = workflow.calls().find(runs_check) {
+            phase["may_read"] = json!(access.may_read);
+            phase["may_write"] = json!(access.may_write);
+            if let Some(hosts) = &access.hosts {
+                phase["hosts"] = json!(hosts);
+            }
+        }
+        let attempt = self.run(phase, None).await?;
         let (verdict, what) = match attempt.ending {
+            Ending::Exited { status: 0, .. } if attempt.has_changed_files => (
+                Verdict::Warning,
+                "it passes, but has changed files that git does not ignore",
+            ),
             Ending::Exited { status: 0, .. } => {
                 return Ok((Verdict::Ok, format!("`{}` passes", truncate(check, 80))));
             }
@@ -223,6 +233,7 @@ impl Trial<'_> {
 
     async fn run(&self, phase: serde_json::Value, agent: Option<&Agent>) -> Result<Attempt> {
         let (project, id, denials) = self.drive(phase, agent).await?;
+        let state = project.engine.load(&id).await?.state;
         for entry in project.engine.history(&id).await? {
             if let Fact::Observed(ended @ Observation::CallEnded { ending, .. }) = &entry.event.fact {
                 let text = project.text(&id, ended.texts()[0]).await?;
@@ -230,6 +241,7 @@ impl Trial<'_> {
                     ending: ending.clone(),
                     text,
                     denials,
+                    has_changed_files: state.base_tree != state.latest_tree,
                 });
             }
         }
@@ -325,7 +337,13 @@ impl Trial<'_> {
             inputs: Vec::from_iter(
                 check_of(&real_mode, self.request).map(|check| (CHECK_INPUT.to_owned(), check)),
             ),
-            secrets: self.request.secrets.clone(),
+            secrets: self
+                .request
+                .secrets
+                .iter()
+                .cloned()
+                .chain(real_mode.secrets().into_iter().map(str::to_owned))
+                .collect(),
             id: Some(id.clone()),
             ..StartRequest::default()
         };
@@ -354,14 +372,15 @@ impl Attempt {
     }
 }
 
-fn version_of(agent: &Agent) -> Option<String> {
+async fn version_of(agent: &Agent) -> Option<String> {
     agent
         .preset
         .filter(|preset| *preset != gatefold_adapters::Preset::Acp)?;
-    let printed = Command::new(agent.needed_program()?)
-        .arg("--version")
-        .stdin(Stdio::null())
-        .output()
+    let mut program = tokio::process::Command::new(agent.needed_program()?);
+    program.arg("--version").stdin(Stdio::null()).kill_on_drop(true);
+    let printed = tokio::time::timeout(Duration::from_secs(10), program.output())
+        .await
+        .ok()?
         .ok()?;
     Some(truncate(
         String::from_utf8_lossy(&printed.stdout).lines().next()?,

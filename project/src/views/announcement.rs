@@ -67,7 +67,8 @@ pub(crate) fn announcement(
                  give it a `price` in gatefold.toml"
             )),
             None if limits(Resource::Usd) || limits(Resource::Tokens) => Some(format!(
-                "warning: a budget of money or tokens cannot be enforced over {agent} unless it writes $GATEFOLD_REPORT"
+                "warning: a budget of money or tokens cannot be enforced over {agent} unless it reports its usage, \
+                 as a command does in $GATEFOLD_REPORT"
             )),
             _ => None,
         });

@@ -33,6 +33,9 @@ fn completes_task_with_a_blocking_round(agent: &str) {
         "List the flag in flags.txt.\n\nWORKFLOW_HANDOFF_STATUS: ready"
     );
     assert!(project.tokens()[0] >= 100 * project.status()["usage"]["attempts"].as_u64().unwrap() as usize);
+    if agent == "copilot" {
+        assert_eq!(project.tokens(), tokens_of(model.answered.lock().unwrap().len()));
+    }
     project.gatefold("verify r").exits(0);
 }
 

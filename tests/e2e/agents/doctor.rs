@@ -64,3 +64,21 @@ fn it_names_what_would_fail() {
         .says("9.8.7")
         .says("not logged in");
 }
+
+#[test]
+fn it_masks_the_modes_secrets_and_tells_of_a_check_that_changes_files() {
+    let mut project = TestProject::new();
+    project.environment.insert("CUSTOMER", "acme-4711".into());
+    let mode =
+        project.mode(r#"{ name = 'a', run = 'eval "$GATEFOLD_INPUT_CHECK"', secrets = ['CUSTOMER'] }"#);
+    project.put_note(
+        "m.toml",
+        &format!("{}\ninputs.check = ''", project.note("m.toml")),
+    );
+    let check = "--input=check=echo $CUSTOMER | tee made";
+    project
+        .run(&["doctor", &mode, check])
+        .exits(0)
+        .says("[secret CUSTOMER]")
+        .says("has changed files");
+}

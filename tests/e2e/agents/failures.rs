@@ -200,3 +200,93 @@ fn any_program_that_speaks_the_agent_client_protocol_is_an_agent() {
         ("Done.", tokens_of(2))
     );
 }
+
+#[test]
+fn a_fallback_that_is_logged_out_does_not_turn_a_wait_into_a_pause() {
+    for agents in ["soon,claude", "claude,soon"] {
+        let project = TestProject::new();
+        install(
+            &project,
+            "claude",
+            r#"echo '{"type":"result","is_error":true,"api_error_status":401,"result":"No."}'; exit 1"#,
+        );
+        project.put_note(
+            "soon.sh",
+            &format!(
+                r#"[ -e "$NOTES/asked" ] && exec echo Done.; touch "$NOTES/asked"; {}"#,
+                LIMITED.replace("18000", "3")
+            ),
+        );
+        project.write("gatefold.toml", r#"agents.soon.command = 'sh "$NOTES/soon.sh"'"#);
+        project
+            .run(&["run", &project.mode(ONE_CALL), "g", "--id=r", "--agent", agents])
+            .exits(0);
+        assert_eq!(project.status()["usage"]["attempts"], 3);
+    }
+}
+
+#[test]
+fn another_agent_of_the_same_preset_gets_the_task_and_not_the_session() {
+    let project = TestProject::new();
+    let script = r#"echo '{"type":"system","subtype":"init","session_id":"s"}'
+        case "$*" in
+        *second*) echo "$* $(cat)" >"$NOTES/given"; echo '{"type":"result","is_error":false,"result":"done"}' ;;
+        *) echo '{"type":"result","is_error":true,"api_error_status":429,"result":"No."}'; exit 1 ;;
+        esac"#;
+    install(&project, "claude", script);
+    project.write(
+        "gatefold.toml",
+        &format!(
+            "agents.b = {{ preset = 'claude', program = {:?}, args = ['second'] }}",
+            project.notes.join("program")
+        ),
+    );
+    project
+        .run(&[
+            "run",
+            &project.mode(&ONE_CALL.replace("'p'", "'The task.'")),
+            "g",
+            "--agent=claude,b",
+        ])
+        .exits(0);
+    let given = project.note("given");
+    assert!(
+        given.contains("The task.") && !given.contains("--resume"),
+        "{given}"
+    );
+}
+
+#[test]
+fn a_crash_or_a_broken_stream_is_a_failed_attempt() {
+    let opening = r#"read -r line; echo '{"id":1,"result":{"protocolVersion":1}}'; read -r line; echo '{"id":2,"result":{"sessionId":"s"}}'; read -r line"#;
+    let chunk = |text: &str| {
+        format!(
+            r#"printf '%s\n' '{{"method":"session/update","params":{{"sessionId":"s","update":{{"sessionUpdate":"agent_message_chunk","content":{{"text":"{text}"}}}}}}}}'"#
+        )
+    };
+    let end = r#"echo '{"id":3,"result":{"stopReason":"end_turn"}}'"#;
+    for (rest, words) in [
+        (
+            format!("{}; {}; {end}", chunk("Findings:"), chunk(r"A bug \ud83d")),
+            "invalid JSON",
+        ),
+        ("sleep 600 & exit 1".to_owned(), "without an answer"),
+        (
+            "echo near your rate limit, at authentication.js >&2; exit 1".to_owned(),
+            "authentication.js",
+        ),
+    ] {
+        let project = TestProject::new();
+        project.put_note("acp.sh", &format!("{opening}; {rest}"));
+        project.settings(&format!(
+            "agents.own = {{ preset = 'acp', program = '/bin/sh', args = [{:?}] }}",
+            project.notes.join("acp.sh")
+        ));
+        let mode = project.mode(&ONE_CALL.replace('}', ", attempts = 1, timeout = 60 }"));
+        project
+            .run(&["run", &mode, "g", "--id=r", "--agent=own"])
+            .exits(3)
+            .says(words)
+            .says("no attempts are left");
+    }
+}

@@ -1,12 +1,13 @@
 //! A client of the Agent Client Protocol, version 1, for one prompt.
 //!
 //! It reads the prompt on stdin, and prints JSON objects that have one field each: `session` with its id, `update` with
-//! each of the session's updates, `denied` with a tool that it did not permit, and last `result` or `error`.
+//! each of the session's updates, `denied` with a tool that it did not permit, `usage` after a turn that another
+//! follows, and last `result` or `error`.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -57,13 +58,14 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
     let (send, messages) = mpsc::channel();
     std::thread::spawn(move || {
         let lines = BufReader::new(from_agent).split(b'\n').map_while(Result::ok);
-        lines
-            .filter_map(|line| serde_json::from_slice(&line).ok())
-            .try_for_each(|message| send.send(message))
+        // Some programs also print their logs here.
+        let mut objects = lines.filter(|line| line.trim_ascii_start().starts_with(b"{"));
+        objects.try_for_each(|line| send.send(serde_json::from_slice(&line)))
     });
     let mut client = Client {
         order,
         to_agent,
+        agent: &mut agent,
         messages,
         output: &mut output,
         requests: 0,
@@ -86,7 +88,8 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
 struct Client<'o> {
     order: Order,
     to_agent: ChildStdin,
-    messages: Receiver<Value>,
+    agent: &'o mut Child,
+    messages: Receiver<serde_json::Result<Value>>,
     output: &'o mut dyn Write,
     requests: u64,
     /// Set once the prompt is sent. Loading a session replays its old updates, which are not this call's.
@@ -110,13 +113,21 @@ impl Client<'_> {
             |text: &str| json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] });
         let mut answer = self.ask("session/prompt", request(prompt))?;
         // Some agents end their turn at the first denial.
-        for _ in 0..MOST_NUDGES {
-            let has_ended_turn = answer
-                .as_ref()
-                .is_ok_and(|result| result["stopReason"] == "end_turn");
-            if std::mem::take(&mut self.was_just_denied) && has_ended_turn {
-                answer = self.ask("session/prompt", request(NUDGE))?;
+        for nudges in 0.. {
+            match &answer {
+                Ok(result)
+                    if result["stopReason"] == "end_turn" && std::mem::take(&mut self.was_just_denied) =>
+                {
+                    self.print(&json!({ "usage": result["usage"] }))?;
+                }
+                _ => break,
             }
+            if nudges == MOST_NUDGES {
+                return Ok(Err(
+                    json!({ "message": "the agent keeps asking for tools that the phase does not permit" }),
+                ));
+            }
+            answer = self.ask("session/prompt", request(NUDGE))?;
         }
         Ok(answer)
     }
@@ -175,12 +186,14 @@ impl Client<'_> {
                 is_cancelled = true;
                 self.send(json!({ "method": "session/cancel", "params": { "sessionId": self.session } }))?;
             }
-            let mut message: Value = match self.messages.recv_timeout(LOOK_FOR_STOP) {
-                Ok(message @ Value::Object(_)) => message,
-                Ok(_) | Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(io::Error::other("the agent ended without an answer"));
-                }
+            let has_exited = self.agent.try_wait()?.is_some();
+            let mut message = match self.messages.recv_timeout(LOOK_FOR_STOP) {
+                // The line may be a part of the reply, which would then be incomplete.
+                Ok(message) => message
+                    .map_err(|error| io::Error::other(format!("the agent sent invalid JSON: {error}")))?,
+                // A process that the agent has started may hold its output open.
+                Err(RecvTimeoutError::Timeout) if !has_exited => continue,
+                Err(_) => return Err(io::Error::other("the agent ended without an answer")),
             };
             if message["method"].is_string() {
                 self.serve(&message, is_cancelled)?;
@@ -236,7 +249,9 @@ impl Client<'_> {
             (_, "other" | "") => is_workflow_tool(),
             _ => false,
         };
-        if !is_permitted {
+        let offered = |kind: &str| items(&request["options"]).find(|option| option["kind"] == kind);
+        let allowed = offered("allow_once").filter(|_| is_permitted);
+        if allowed.is_none() {
             self.was_just_denied = true;
             self.print(&json!({ "denied": title }))?;
         } else {
@@ -245,8 +260,7 @@ impl Client<'_> {
                 json!({ "sessionUpdate": "tool_call_update", "title": title, "rawInput": call["rawInput"] });
             self.print(&json!({ "update": update }))?;
         }
-        let wanted = if is_permitted { "allow_once" } else { "reject_once" };
-        let option = items(&request["options"]).find(|option| option["kind"] == wanted);
+        let option = allowed.or(offered("reject_once"));
         Ok(option.map(|option| json!({ "outcome": "selected", "optionId": option["optionId"] })))
     }
 

@@ -170,7 +170,12 @@ fn start_through_client(request: &Request, launch: &mut Launch, names_server_in_
         stop_file: stop_file.clone(),
     };
     let order = launch.add_file(request, "acp.json", json!(order).to_string());
-    let agent = std::mem::replace(&mut launch.program, request.setting.gatefold.clone());
+    let agent = std::mem::replace(
+        &mut launch.program,
+        crate::program::own_version()
+            .unwrap_or(&request.setting.gatefold)
+            .to_owned(),
+    );
     launch
         .arguments
         .splice(..0, [ACP_CLIENT_COMMAND.to_owned(), order, agent]);
@@ -184,12 +189,15 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         "session" => transcript.session = Some(value.as_str()?.to_owned()),
         "update" => return update(transcript, value),
         "denied" => {
+            transcript.note_tool_use();
             transcript.note_denied(text(value).to_owned());
             return Some(format!("is denied {}", text(value)));
         }
+        "usage" => count_turn(transcript, value),
         "result" => result(transcript, value),
         "error" => {
-            let details = [&value["data"]["details"], &value["data"]["errorName"]].map(text);
+            let data = &value["data"];
+            let details = [data, &data["message"], &data["details"], &data["errorName"]].map(text);
             let message = text(&value["message"])
                 .trim_start_matches("Internal error")
                 .trim_start_matches([':', ' ']);
@@ -207,6 +215,7 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
 
 fn update(transcript: &mut Transcript, update: &Value) -> Option<String> {
     if let Some(usage) = tokens(&update["_meta"]["usage"]) {
+        transcript.counts_as_it_goes = true;
         transcript.count(usage);
     }
     match text(&update["sessionUpdate"]) {
@@ -229,8 +238,19 @@ fn update(transcript: &mut Transcript, update: &Value) -> Option<String> {
     None
 }
 
+/// The protocol asks for the total so far. A figure that has fallen must be that of one turn.
+fn count_turn(transcript: &mut Transcript, usage: &Value) {
+    let Some(usage) = tokens(usage).filter(|_| !transcript.counts_as_it_goes) else {
+        return;
+    };
+    match transcript.running {
+        Some(earlier) if usage.input_tokens < earlier.input_tokens => transcript.count(usage),
+        _ => transcript.running = Some(usage),
+    }
+}
+
 fn result(transcript: &mut Transcript, result: &Value) {
-    transcript.running = transcript.running.or(tokens(&result["usage"]));
+    count_turn(transcript, &result["usage"]);
     match text(&result["stopReason"]) {
         // We asked for it, and the supervisor says why.
         "cancelled" => return,

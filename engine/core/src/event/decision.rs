@@ -116,8 +116,8 @@ events! {
         (112, 1) EvidenceCarried { at: Address, from: Tree, to: Tree }
         /// The step does not happen until a person approves the run's changes to these files.
         (113, 1) HeldForApproval { at: Address, step: HeldStep, files: ProtectedFiles }
-        /// Until then, a role that has another agent does not use this one.
-        (114, 1) AgentSetAside { at: Address, agent: String, until: Time }
+        /// Until then, a role that has another agent does not use this one. `needs_person` if waiting will not help.
+        (114, 1) AgentSetAside { at: Address, agent: String, until: Time, needs_person: bool }
     }
 }
 

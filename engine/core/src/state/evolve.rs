@@ -44,6 +44,7 @@ impl State {
             }
             Observation::DelaysEnded { .. } => {
                 self.agents_set_aside.clear();
+                self.unusable_agents.clear();
                 for at in Vec::from_iter(self.delayed().cloned()) {
                     self.visit(&at, |visit| visit.activity = Activity::Preparing);
                 }
@@ -164,6 +165,9 @@ impl State {
                 };
                 let activity = std::mem::replace(&mut visit.activity, Activity::Idle);
                 self.busy.remove(&attempt.at);
+                if let (crate::Ending::Replied { .. }, Some(report)) = (ending, &visit.agent) {
+                    self.unusable_agents.remove(&report.agent);
+                }
                 if ending.has_run() {
                     visit.has_run = true;
                     visit.left_tree.clone_from(tree);
@@ -332,8 +336,18 @@ impl State {
                 self.note_return(at);
                 self.scope(at, |scope| scope.refusals += 1)
             }
-            Decision::AgentSetAside { agent, until, .. } => {
-                _ = self.agents_set_aside.insert(agent.clone(), *until)
+            Decision::AgentSetAside {
+                agent,
+                until,
+                needs_person,
+                ..
+            } => {
+                self.agents_set_aside.insert(agent.clone(), *until);
+                if *needs_person {
+                    self.unusable_agents.insert(agent.clone());
+                } else {
+                    self.unusable_agents.remove(agent);
+                }
             }
             Decision::ResultKept { at } => self.keep_result(at),
             Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
@@ -486,6 +500,7 @@ impl State {
             return;
         };
         self.agents_set_aside.clear();
+        self.unusable_agents.clear();
         match kind {
             WaitKind::Commit | WaitKind::Protected => {}
             WaitKind::Leftovers => self.accept_uncommitted(&at),

@@ -106,6 +106,8 @@ pub struct State {
     pub sandbox: SandboxRecord,
     /// The agents that were limited or down, and when each may be tried again.
     pub agents_set_aside: BTreeMap<String, Time>,
+    /// The agents whose latest failure only a person can mend.
+    pub unusable_agents: BTreeSet<String>,
     pub(crate) writing_calls: u64,
     /// The number of events so far, used to order them.
     pub(crate) seq: u64,

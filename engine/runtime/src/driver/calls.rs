@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use gatefold_core::{
     Activity, AttemptId, Budget, BudgetPool, Decision, Event, Fact, Failure, Hash, Kind, Refusal, RunId,
-    State, Text, Want, Workflow, item_of, millis, render_history,
+    State, Text, Time, Want, Workflow, item_of, millis, render_history,
 };
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -363,6 +363,14 @@ fn describe(
             .clone()
             .into_iter()
             .filter(|(_, until)| *until > writer.engine.now())
+            // An agent that needs a person comes after those that only need time.
+            .map(|(agent, until)| {
+                if state.unusable_agents.contains(&agent) {
+                    (agent, Time(u64::MAX))
+                } else {
+                    (agent, until)
+                }
+            })
             .collect(),
         access: phase.access.with_grants(&grants),
         grants: grants.into_iter().cloned().collect(),

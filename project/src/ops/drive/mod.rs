@@ -141,7 +141,7 @@ impl Stopped {
     /// Runs the user's `notify` command if the run now needs a person or has ended, and returns the run.
     pub async fn notify(self, project: &Project) -> Result<Run> {
         match &self.run {
-            Ok(run) => notify::send_if_owed(project, &self.config, run).await,
+            Ok(run) => _ = notify::send_if_owed(project, &self.config, run).await,
             Err(_) if self.reports_failure => _ = notify::notify(project, &self.config, &self.id).await,
             Err(_) => {}
         }

@@ -20,6 +20,9 @@ use crate::views::status::StatusView;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A delay at least this long is worth a notice.
 const LONG_DELAY: Duration = Duration::from_secs(10 * 60);
+/// A longer delay ends at a time that the provider has named.
+const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// How often a run that is being driven is looked at. One that stops within this time gets only its last notice.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
@@ -61,29 +64,45 @@ fn subject(state: &State, now: Time) -> Option<String> {
     if has_stopped(state, now) {
         return Some(format!("stopped at {}", state.updated));
     }
-    let is_long = |at: &&_| matches!(state.visits[*at].activity, Activity::Sleeping { until, .. } if until.since(now) >= LONG_DELAY);
-    let delayed = state.delayed().find(is_long).map(|at| format!("delayed in {at}"));
+    let delayed = state.delayed().find_map(|at| match state.visits[at].activity {
+        // A delay that doubles up to its limit is the same news each time.
+        Activity::Sleeping { until, .. } if until.since(now) > LONGEST_GUESS => {
+            Some(format!("delayed until {until}"))
+        }
+        Activity::Sleeping { until, .. } if until.since(now) >= LONG_DELAY => {
+            Some(format!("delayed in {at}"))
+        }
+        _ => None,
+    });
     delayed.or(state.waits.keys().next().map(|wait| format!("waiting in {wait}")))
 }
 
-/// Sends the notice that the run owes, if any.
-pub(super) async fn send_if_owed(project: &Project, config: &RunConfig, run: &Run) {
+/// Sends the notice that the run owes, if any. Returns false if that fails.
+pub(super) async fn send_if_owed(project: &Project, config: &RunConfig, run: &Run) -> bool {
     let (file, now) = (file(project, &run.id), project.engine.now());
     let Ok(last) = fs::read_to_string(&file) else {
-        return;
+        return true;
     };
     if run.state.wants() == [Want::Parent] {
-        return forget(project, &run.id);
-    }
-    let Some(subject) = subject(&run.state, now).filter(|subject| *subject != last) else {
-        return;
-    };
-    let is_sent = notify(project, config, &run.id).await;
-    if !has_stopped(&run.state, now) {
-        let _ = fs::write(file, subject);
-    } else if is_sent {
         forget(project, &run.id);
+        return true;
     }
+    // Near its end, a long delay is no news.
+    let is_news = |subject: &String| {
+        *subject != last && !(subject.starts_with("delayed in") && last.starts_with("delayed until"))
+    };
+    let Some(subject) = subject(&run.state, now).filter(is_news) else {
+        return true;
+    };
+    if !notify(project, config, &run.id).await {
+        return false;
+    }
+    if has_stopped(&run.state, now) {
+        forget(project, &run.id);
+    } else {
+        let _ = fs::write(file, subject);
+    }
+    true
 }
 
 /// Tells of what cannot wait until the driver stops. It never returns.
@@ -96,8 +115,8 @@ pub(super) async fn watch(project: &Project, config: &RunConfig, mut run: Run) -
             .await
             .is_ok_and(|entries| !entries.is_empty())
         {}
-        if !has_stopped(&run.state, project.engine.now()) {
-            send_if_owed(project, config, &run).await;
+        if !has_stopped(&run.state, project.engine.now()) && !send_if_owed(project, config, &run).await {
+            tokio::time::sleep(AFTER_FAILURE).await;
         }
     }
     std::future::pending().await

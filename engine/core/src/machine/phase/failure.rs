@@ -33,7 +33,13 @@ impl<'a> Machine<'a> {
             // lack its files.
             Failure::NeverStarted if !(policy.once && adopted) => None,
             Failure::Fatal => return self.give_up(here, detail),
-            Failure::LoggedOut | Failure::Unusable if !policy.once && self.falls_back(here, None) => None,
+            Failure::LoggedOut | Failure::Unusable
+                if !policy.once
+                    && let Some(next) = self.next_alternative(here, true) =>
+            {
+                self.set_agent_aside(here, None, true);
+                (next > self.now).then_some((Delay::RateLimit, next))
+            }
             Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
             Failure::Error if policy.once => return self.give_up(here, detail),
             _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
@@ -67,41 +73,39 @@ impl<'a> Machine<'a> {
         until: Option<Time>,
     ) -> Option<(Delay, Time)> {
         let until = until.filter(|until| *until > self.now);
-        if self.falls_back(here, until) {
-            return None;
-        }
         let guess = self.now.after(doubled(first, self.visit(here).rate_limits));
         let own = until.unwrap_or(guess);
-        Some((
-            why,
-            self.next_alternative(here).map_or(own, |other| other.min(own)),
-        ))
+        let Some(other) = self.next_alternative(here, false) else {
+            return Some((why, own));
+        };
+        self.set_agent_aside(here, until, false);
+        (other > self.now).then_some((why, other.min(own)))
     }
 
-    /// Sets the attempt's agent aside if its role has others, and returns whether one of those can be tried now.
-    fn falls_back(&mut self, here: &VisitRef, until: Option<Time>) -> bool {
-        let (Some(report), Some(next)) = (&self.visit(here).agent, self.next_alternative(here)) else {
-            return false;
-        };
-        self.emit(Decision::AgentSetAside {
-            at: here.at.clone(),
-            agent: report.agent.clone(),
-            until: until.unwrap_or(self.now.after(SET_ASIDE_FOR)),
-        });
-        next <= self.now
+    fn set_agent_aside(&mut self, here: &VisitRef, until: Option<Time>, needs_person: bool) {
+        if let Some(report) = &self.visit(here).agent {
+            self.emit(Decision::AgentSetAside {
+                at: here.at.clone(),
+                agent: report.agent.clone(),
+                until: until.unwrap_or(self.now.after(SET_ASIDE_FOR)),
+                needs_person,
+            });
+        }
     }
 
     /// When the first of the role's other agents may be tried. None if it has no other.
-    fn next_alternative(&self, here: &VisitRef) -> Option<Time> {
-        let others = &self.visit(here).agent.as_ref()?.alternatives;
-        let ready_at = |agent| {
-            self.state
-                .agents_set_aside
-                .get(agent)
-                .copied()
-                .unwrap_or_default()
-        };
-        others.iter().map(ready_at).min()
+    fn next_alternative(&self, here: &VisitRef, only_usable: bool) -> Option<Time> {
+        let others = self.visit(here).agent.as_ref()?.alternatives.iter();
+        let others = others.filter(|agent| !only_usable || !self.state.unusable_agents.contains(*agent));
+        others
+            .map(|agent| {
+                self.state
+                    .agents_set_aside
+                    .get(agent)
+                    .copied()
+                    .unwrap_or_default()
+            })
+            .min()
     }
 
     fn give_up(&mut self, here: &VisitRef<'a>, detail: Hash) {
