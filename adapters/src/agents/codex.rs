@@ -28,6 +28,10 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn prepare(request: &Request, launch: &mut Launch) {
+    // The shared index has the session's path in an earlier call's private folder. A new index finds it again.
+    if request.setting.is_confined && request.session.is_some() {
+        launch.set("CODEX_SQLITE_HOME", "");
+    }
     let sandbox = match request.tools {
         // Its own sandbox cannot start inside Landlock or Seatbelt, and it then exits with 0 although each of its commands
         // has failed. It would also deny the paths and hosts that ours allows.

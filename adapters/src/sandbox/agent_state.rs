@@ -104,6 +104,15 @@ impl StateFolder {
             }
         }
         for (name, folder, file) in caches {
+            // An empty value asks for a cache of the call's own, in its copy.
+            if variables
+                .0
+                .get(std::ffi::OsStr::new(name))
+                .is_some_and(|value| value.is_empty())
+            {
+                variables.remove(name);
+                continue;
+            }
             fs::create_dir_all(&folder)?;
             policy.set(&folder, Access::Write);
             variables.set(name, folder.join(file));

@@ -260,6 +260,8 @@ fn claude_keeps_a_subscription_login_and_waits_for_its_limit_to_reset() {
         ".claude/settings.json",
         &json!({ "hooks": { "UserPromptSubmit": hook } }).to_string(),
     );
+    project.put_note("hooked", "");
+    project.settings("allow.write = ['~/hooked']");
     start(&project, "claude", &[]).finish().exits(0);
     assert_eq!(
         model.answered.lock().unwrap()[0].authorization,

@@ -55,7 +55,11 @@ fn each_agent_completes_task(machine: Machine) {
 }
 
 fn each_agent_works_with_no_network_but_its_provider(machine: Machine) {
-    for program in PROGRAMS {
+    // OpenCode connects to a server of its own, which Landlock cannot allow.
+    for program in PROGRAMS
+        .into_iter()
+        .filter(|program| *program != "opencode" || machine == Machine::Namespaces)
+    {
         let model = FakeModel::start(|asked| match asked.earlier_turns {
             0 if !asked.tools.is_empty() => Turn::Shell("echo x >made"),
             _ => Turn::Say("Done.".into()),
