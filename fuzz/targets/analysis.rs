@@ -13,6 +13,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 .ok()
                 .map(|()| serde_json::to_string(&analyzer.finish()).unwrap())
         };
-        assert_eq!(analysed(text), analysed(&format!("\n{text}")), "a blank line makes a difference");
+        assert_eq!(
+            analysed(text),
+            analysed(&format!("\n{text}")),
+            "a blank line makes a difference"
+        );
     }
 });

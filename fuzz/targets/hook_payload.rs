@@ -14,7 +14,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             // A call that has been rewritten is the same call, and is left alone.
             let mut again = payload.clone();
             again[if host == Host::Pi { "input" } else { "tool_input" }] = rewritten.clone();
-            let Happening::Call(second) = host.read(&again).unwrap().happening else { panic!("no call") };
+            let Happening::Call(second) = host.read(&again).unwrap().happening else {
+                panic!("no call")
+            };
             assert_eq!((second.tool, second.rewritten), (call.tool, None));
             answer.input = Some(rewritten);
         }

@@ -9,9 +9,20 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 
 #[derive(Arbitrary, Debug)]
 enum Step {
-    Append { run: u8, events: Vec<Vec<u8>>, blob: Vec<u8> },
-    Overwrite { at: u16, with: Vec<u8> },
-    Copy { from: u16, to: u16, length: u8 },
+    Append {
+        run: u8,
+        events: Vec<Vec<u8>>,
+        blob: Vec<u8>,
+    },
+    Overwrite {
+        at: u16,
+        with: Vec<u8>,
+    },
+    Copy {
+        from: u16,
+        to: u16,
+        length: u8,
+    },
     Truncate(u16),
     Compact,
 }
@@ -20,9 +31,14 @@ fn damage(journal: &mut Vec<u8>, step: &Step) {
     let within = |offset: u16| usize::from(offset) % (journal.len() + 1);
     let (at, bytes) = match step {
         Step::Overwrite { at, with } => (within(*at), with.clone()),
-        Step::Copy { from, to, length } => {
-            (within(*to), journal[within(*from)..].iter().take(usize::from(*length)).copied().collect())
-        }
+        Step::Copy { from, to, length } => (
+            within(*to),
+            journal[within(*from)..]
+                .iter()
+                .take(usize::from(*length))
+                .copied()
+                .collect(),
+        ),
         Step::Truncate(length) => return journal.truncate(within(*length)),
         _ => return,
     };
@@ -36,7 +52,9 @@ async fn read(store: &LocalStore, run: &RunId) -> (Vec<Vec<u8>>, Option<Head>) {
         match store.read(run, head.seq).await {
             Ok(page) if page.is_empty() => return (events, Some(head)),
             Ok(page) => {
-                head = page.iter().fold(head, |head, record| head.then(run, &record.bytes));
+                head = page
+                    .iter()
+                    .fold(head, |head, record| head.then(run, &record.bytes));
                 assert_eq!(Some(head), page.last().map(|record| record.head));
                 events.extend(page.into_iter().map(|record| record.bytes));
             }
@@ -57,7 +75,10 @@ async fn play(steps: &[Step]) {
         let mut heads = Vec::new();
         for (run, written) in runs.iter().zip(&mut written) {
             let (events, head) = read(&store, run).await;
-            assert!(written.starts_with(&events), "{run} has events that were never written");
+            assert!(
+                written.starts_with(&events),
+                "{run} has events that were never written"
+            );
             heads.push(head);
             if head.is_some() {
                 *written = events;
@@ -66,7 +87,9 @@ async fn play(steps: &[Step]) {
         match step {
             Step::Append { run, events, blob } => {
                 let which = usize::from(*run) % runs.len();
-                let Some(head) = heads[which].filter(|_| !events.is_empty()) else { continue };
+                let Some(head) = heads[which].filter(|_| !events.is_empty()) else {
+                    continue;
+                };
                 let commit =
                     Commit::new(runs[which].clone(), head, events.clone()).with_blobs([blob.clone()]);
                 store.append(commit).await.unwrap();
@@ -76,7 +99,10 @@ async fn play(steps: &[Step]) {
                 disk.cut_power();
                 let store = disk.open(|_| Fate::Works).unwrap();
                 assert_eq!(read(&store, &runs[which]).await.0, written[which]);
-                assert_eq!(store.blob(&runs[which], Hash::of(blob)).await.unwrap().as_ref(), Some(blob));
+                assert_eq!(
+                    store.blob(&runs[which], Hash::of(blob)).await.unwrap().as_ref(),
+                    Some(blob)
+                );
             }
             Step::Compact => assert_eq!(store.compact().await.is_ok(), heads.iter().all(Option::is_some)),
             _ => {
@@ -88,5 +114,8 @@ async fn play(steps: &[Step]) {
 }
 
 libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(play(&steps));
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(play(&steps));
 });

@@ -18,11 +18,18 @@ static JSON_GATED: LazyLock<Workflow> = LazyLock::new(|| {
 });
 
 fn verdict(gate: &Gate, reply: &str) -> Option<String> {
-    if let Reading::Verdict { value, .. } = gate.read(reply) { Some(value) } else { None }
+    if let Reading::Verdict { value, .. } = gate.read(reply) {
+        Some(value)
+    } else {
+        None
+    }
 }
 
 libfuzzer_sys::fuzz_target!(|reply: &str| {
-    let (marker, json) = (Gate::new("S", &["ok"], &["no"]), JSON_GATED.root().first().gate().unwrap());
+    let (marker, json) = (
+        Gate::new("S", &["ok"], &["no"]),
+        JSON_GATED.root().first().gate().unwrap(),
+    );
     for gate in [&marker, json] {
         let read = verdict(gate, reply);
         assert!(matches!(read.as_deref(), None | Some("ok" | "no")));
@@ -33,5 +40,8 @@ libfuzzer_sys::fuzz_target!(|reply: &str| {
         gate.faults(reply);
     }
     // Nothing that comes after an objection can undo it.
-    assert_eq!(verdict(&marker, &format!("S: no\n\n{reply}")).as_deref(), Some("no"));
+    assert_eq!(
+        verdict(&marker, &format!("S: no\n\n{reply}")).as_deref(),
+        Some("no")
+    );
 });

@@ -1,7 +1,6 @@
 //! What a confined program may do, in terms that each mechanism can enforce.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -81,10 +80,11 @@ impl Policy {
         rules.next().unwrap_or((Path::new("/"), &Access::Hidden))
     }
 
+    #[cfg(target_os = "linux")]
     pub(super) fn rules_below<'p>(&'p self, path: &'p Path) -> impl Iterator<Item = &'p Access> {
         let later = self
             .rules
-            .range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+            .range::<Path, _>((std::ops::Bound::Excluded(path), std::ops::Bound::Unbounded));
         later
             .take_while(move |(other, _)| other.starts_with(path))
             .map(|(_, access)| access)
