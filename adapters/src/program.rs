@@ -27,3 +27,16 @@ pub fn command() -> io::Result<Command> {
     command.arg0(path);
     Ok(command)
 }
+
+/// Does the work of a call's supervisor, its sandbox's launcher or its ACP client, if this process was started as one.
+/// It must come first in `main`, since the launcher must have only one thread.
+pub fn act_as_helper() -> Option<io::Result<()>> {
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    let (command, rest) = arguments.split_first()?;
+    Some(match (command.to_str()?, rest) {
+        (crate::SUPERVISOR_COMMAND, [spool]) => crate::supervise(spool.as_ref()),
+        (crate::sandbox::LAUNCHER_COMMAND, _) => crate::sandbox::launch(rest),
+        (crate::ACP_CLIENT_COMMAND, _) => crate::run_acp_client(rest, io::stdout()),
+        _ => return None,
+    })
+}

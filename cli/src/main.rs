@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use commands::Cli;
-use gatefold_adapters::{ACP_CLIENT_COMMAND, run_acp_client, sandbox};
 use gatefold_project::config::{STORE_FROM_PARENT, StoreLocation};
 use gatefold_project::{Error, ErrorKind};
 
@@ -17,16 +16,7 @@ use crate::terminal::exit::Exit;
 use crate::terminal::output;
 
 fn main() -> ExitCode {
-    // The launcher must have one thread, and these two start within each call. So they come before all else.
-    let arguments = Vec::from_iter(std::env::args_os().skip(1));
-    let helped = match arguments.split_first() {
-        Some((command, rest)) if command == sandbox::LAUNCHER_COMMAND => Some(sandbox::launch(rest)),
-        Some((command, rest)) if command == ACP_CLIENT_COMMAND => {
-            Some(run_acp_client(rest, std::io::stdout()))
-        }
-        _ => None,
-    };
-    if let Some(helped) = helped {
+    if let Some(helped) = gatefold_adapters::program::act_as_helper() {
         let exit = helped.map_or_else(
             |error| {
                 output::remark(&error.to_string());

@@ -25,7 +25,7 @@ use super::Mechanism;
 use super::policy::Policy;
 
 /// The first argument with which the program must call [`launch`].
-pub const LAUNCHER_COMMAND: &str = "confine";
+pub const LAUNCHER_COMMAND: &str = "gatefold-sandbox";
 /// The launcher's argument if it must first start itself again in a new process namespace.
 pub(super) const NEW_NAMESPACE: &str = "--new-namespace";
 const MOST_DESCRIPTORS: usize = 32;

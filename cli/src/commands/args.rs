@@ -130,7 +130,7 @@ pub(crate) struct DriveFlags {
     pub(crate) sandbox: Option<Switch>,
     /// Run in the background, and print the run's id
     #[arg(long)]
-    detach: bool,
+    pub(crate) detach: bool,
     /// Print the final status as JSON
     #[arg(long)]
     pub(crate) json: bool,

@@ -14,7 +14,6 @@ mod steering;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
-use gatefold_adapters::SUPERVISOR_COMMAND;
 use gatefold_project::context::keeper::{KEEPER_COMMAND, keep};
 use gatefold_project::ops::drive::detach::DRIVE;
 
@@ -57,6 +56,9 @@ pub(crate) enum Command {
     Resume(running::resume::Arguments),
     /// Keep running, and drive this machine's runs as they become due
     Worker(running::worker::Arguments),
+    /// Have a worker start runs at set times
+    #[command(subcommand)]
+    Schedule(running::schedule::Command),
     /// List the runs
     Runs(looking::runs::Arguments),
     /// Show a run's status, and what to type next
@@ -125,8 +127,6 @@ pub(crate) enum Command {
     Install(setup::install::Arguments),
     /// Print a script that completes commands and flags in your shell
     Completions(setup::completions::Arguments),
-    #[command(name = SUPERVISOR_COMMAND, hide = true)]
-    Supervise { spool: PathBuf },
     #[command(name = KEEPER_COMMAND, hide = true)]
     KeepStore { store: PathBuf },
     #[command(name = DRIVE, hide = true)]
@@ -147,6 +147,7 @@ impl Command {
             Self::Tell(arguments) => steering::tell::run(arguments, options).await,
             Self::Signal(arguments) => steering::signal::run(arguments, options).await,
             Self::Worker(arguments) => running::worker::run(arguments, options).await,
+            Self::Schedule(command) => running::schedule::run(command, options).await,
             Self::Revoke(arguments) => steering::revoke::run(arguments, options).await,
             Self::Tool(arguments) => hosts::tool::run(arguments).await,
             Self::Apply(arguments) => afterwards::apply::run(arguments, options).await,
@@ -176,10 +177,6 @@ impl Command {
             Self::Hosted(command) => hosts::hosted::run(command, options).await,
             Self::Hook(arguments) => hosts::hook::run(arguments, options, Cli::command).await,
             Self::Mcp(arguments) => hosts::mcp::run(arguments).await,
-            Self::Supervise { spool } => {
-                gatefold_adapters::supervise(&spool)?;
-                Ok(Exit::Done)
-            }
         }
     }
 }

@@ -18,6 +18,7 @@ mod gate;
 mod machine;
 mod mode;
 pub mod outcome;
+mod queue;
 pub mod spec;
 mod state;
 mod step;
@@ -42,11 +43,12 @@ pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_rev
 pub use mode::{
     Access, InputError, Kind, Mode, Phase, Rights, Route, Rule, Workflow, check_protect_pattern, host_matches,
 };
+pub use queue::{Admission, Occupancy, QueueLimits, Room};
 pub use spec::Tools;
 pub use spec::problem::Problem;
 pub use state::{
-    Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, Hosting, Lead, Part, Progress,
-    RunStatus, SandboxRecord, Scope, Stage, State, Task, Visit, Wait, Want,
+    Activity, Apply, Baseline, ClosedWait, Delegation, Due, EndedTask, Fan, FunctionRecord, Hosting, Lead,
+    Part, Progress, RunStatus, SandboxRecord, Scope, Stage, State, Task, Visit, Wait, Want,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{BudgetPool, output_file, prepare, read_replies, read_reply, read_wave, render_history};

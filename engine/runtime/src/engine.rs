@@ -13,9 +13,24 @@ use crate::{Clock, Result, SystemClock};
 #[derive(Clone)]
 pub struct Engine {
     store: Arc<dyn Store>,
+    /// The folder or the URL, if the store was opened by it.
+    location: Option<Arc<Path>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) limits: Limits,
     pub(crate) local_runs: Arc<LocalRuns>,
+    pub(crate) propagator: Option<Arc<dyn TracePropagator>>,
+}
+
+/// The label that has a run's trace context.
+pub(crate) const TRACE_LABEL: &str = "traceparent";
+
+/// Carries a trace from the code that starts a run to the workers that drive it, in any process.
+pub trait TracePropagator: Send + Sync {
+    /// The context of the current span, such as a W3C `traceparent`.
+    fn current(&self) -> Option<String>;
+
+    /// Links `span`, which has not been entered yet, to the span that had this context.
+    fn link(&self, span: &tracing::Span, context: &str);
 }
 
 impl Engine {
@@ -24,9 +39,11 @@ impl Engine {
     pub fn new(store: Arc<dyn Store>) -> Self {
         Self {
             store,
+            location: None,
             clock: Arc::new(SystemClock),
             limits: Limits::default(),
             local_runs: Arc::default(),
+            propagator: None,
         }
     }
 
@@ -45,13 +62,37 @@ impl Engine {
             Location::Postgres(_) => return Err(unsupported("postgres").into()),
             Location::Unknown { scheme } => return Err(unsupported(scheme).into()),
         };
-        Ok(Self::new(store))
+        Ok(Self {
+            location: Some(location.as_ref().into()),
+            ..Self::new(store)
+        })
+    }
+
+    /// What the engine was opened with, including any password.
+    #[doc(hidden)]
+    pub fn location(&self) -> Option<&Path> {
+        self.location.as_deref()
     }
 
     /// Uses another clock.
     #[must_use]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
+    }
+
+    /// Records the caller's trace context with each run, and links each `drive` span to it.
+    #[must_use]
+    pub fn with_trace_propagator(self, propagator: impl TracePropagator + 'static) -> Self {
+        Self {
+            propagator: Some(Arc::new(propagator)),
+            ..self
+        }
+    }
+
+    pub(crate) fn link_trace(&self, span: &tracing::Span, state: &gatefold_core::State) {
+        if let Some((propagator, context)) = self.propagator.as_ref().zip(state.labels.get(TRACE_LABEL)) {
+            propagator.link(span, context);
+        }
     }
 
     /// Uses other limits.

@@ -84,6 +84,15 @@ pub enum Error {
     /// This run has not ended, or its parent has not yet been told that it has.
     #[error("run {0} is not over; cancel it or wait for its result, and then delete it")]
     Unfinished(RunId),
+    /// This mode's run has completed with another outcome than `done`. The last field is its text.
+    #[error("run {0} has ended as `{1}`: {2}")]
+    EndedAs(RunId, String, String),
+    /// This run has ended, but deleting it before this time would let its queue exceed its rate.
+    #[error("run {0} counts against its queue's rate until {1}; delete it after that")]
+    StillCounted(RunId, gatefold_core::Time),
+    /// A schedule's expression or time zone is not valid.
+    #[error("{0}")]
+    Schedule(String),
     /// This run was cancelled.
     #[error("run {0} was cancelled")]
     Cancelled(RunId),

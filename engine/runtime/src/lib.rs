@@ -10,6 +10,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `modes` (default) | loading and checking modes, in [`modes`] |
+//! | `cron` (default) | schedules |
 //! | `postgres` | `postgres://` stores |
 //! | `testing` | property tests and scenario tests of modes, in `modes::testing` |
 //!
@@ -24,8 +26,10 @@ mod driver;
 mod engine;
 mod error;
 mod external;
+mod find;
 mod function;
 mod handle;
+mod json;
 mod local_runs;
 mod log;
 mod ports;
@@ -35,23 +39,28 @@ mod worker;
 
 pub use async_trait::async_trait;
 pub use audit::Audit;
-pub use engine::Engine;
+pub use engine::{Engine, TracePropagator};
 pub use error::{BoxError, Error, Flaw, Result, Stall};
-pub use function::{Approval, Attempt, Context, StepError, Stepping, Task, TaskError, Waiting};
+pub use find::{Find, Page};
+pub use function::{
+    Approval, Attempt, Context, Ended, Fault, Hashed, Nesting, StepError, Stepping, Task, TaskError, Waiting,
+};
 pub use gatefold_core::{
     Address, AttemptId, Budget, Failure, Grant, Hash, InputError, InvalidId, Limit, LimitExceeded, Limits,
-    Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, UntrackedChanges, Usage, WaitId,
-    WaitKind, Workflow, WorkspaceView,
+    QueueLimits, Refusal, Resource, Response, RunEnd, RunId, Text, Time, Tools, Tree, UntrackedChanges,
+    Usage, WaitId, WaitKind, Workflow, WorkspaceView,
 };
-pub use gatefold_store::{Damage, Head, Holder, StoreError};
-pub use handle::{Awaited, RunHandle, Status};
+pub use gatefold_store::{Damage, Head, Holder, Listing, RunState, StoreError};
+pub use handle::{Awaited, RunHandle, Status, StreamItem, TypedRun};
 pub(crate) use internal::*;
 pub use log::reading::Entry;
 pub use ports::clock::{Clock, SystemClock};
 pub use ports::executor::{Action, Call, CallResult, Executor, Report};
 pub use ports::workspace::Workspace;
 pub use tokio_util::sync::CancellationToken;
-pub use worker::{RegisteredFunction, RegisteredMode, Worker};
+#[cfg(feature = "cron")]
+pub use worker::Cron;
+pub use worker::{Queue, RegisteredFunction, RegisteredMode, Start, TypedFunction, Worker};
 
 /// What Gatefold's own crates need beyond the public interface. It may change in any release.
 #[doc(hidden)]
@@ -71,6 +80,7 @@ pub mod internal {
 }
 
 /// Loading, checking and testing modes.
+#[cfg(feature = "modes")]
 pub mod modes {
     #[cfg(feature = "testing")]
     #[doc(inline)]

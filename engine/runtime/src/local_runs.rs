@@ -3,15 +3,20 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gatefold_core::RunId;
+use gatefold_core::{RunId, Workflow};
 use gatefold_store::StoreError;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::CancellationToken;
+use crate::log::inbox::Letter;
+use crate::log::writer::KeptWriter;
 
 const SUBMIT_LOCKS: usize = 32;
+const KEPT_WRITERS: usize = 16;
+/// A shorter run is quick to load.
+const EVENTS_WORTH_KEEPING: u64 = 64;
 
 #[derive(Default)]
 pub(crate) struct LocalRuns {
@@ -20,6 +25,9 @@ pub(crate) struct LocalRuns {
     hasher: BuildHasherDefault<DefaultHasher>,
     /// The runs that this engine's workers are driving. Each token is cancelled when the driver exits.
     driven: Mutex<HashMap<RunId, CancellationToken>>,
+    inboxes: Mutex<HashMap<RunId, mpsc::UnboundedSender<Letter>>>,
+    /// The long runs that were appended to last from outside their drivers, with the latest last.
+    writers: Mutex<Vec<(KeptWriter, Arc<Workflow>)>>,
     /// Set once the store reports that it accepts no more commits.
     pub(crate) store_failure: watch::Sender<Option<StoreError>>,
 }
@@ -33,6 +41,26 @@ impl LocalRuns {
         self.submit_locks[self.hasher.hash_one(run) as usize % SUBMIT_LOCKS]
             .lock()
             .await
+    }
+
+    pub(crate) fn inboxes(&self) -> MutexGuard<'_, HashMap<RunId, mpsc::UnboundedSender<Letter>>> {
+        self.inboxes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn take_writer(&self, run: &RunId) -> Option<(KeptWriter, Arc<Workflow>)> {
+        let mut writers = self.writers.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = writers.iter().position(|(writer, _)| writer.run.id == *run)?;
+        Some(writers.remove(position))
+    }
+
+    pub(crate) fn keep_writer(&self, writer: KeptWriter, workflow: Arc<Workflow>) {
+        let mut writers = self.writers.lock().unwrap_or_else(PoisonError::into_inner);
+        if writer.run.head.seq >= EVENTS_WORTH_KEEPING {
+            writers.push((writer, workflow));
+        }
+        if writers.len() > KEPT_WRITERS {
+            writers.remove(0);
+        }
     }
 
     fn driven(&self) -> MutexGuard<'_, HashMap<RunId, CancellationToken>> {

@@ -9,6 +9,7 @@ pub mod conformance;
 mod error;
 mod holder;
 mod lease;
+mod listing;
 mod local;
 mod location;
 mod memory;
@@ -20,9 +21,10 @@ mod queue;
 use async_trait::async_trait;
 pub use chain::{Head, Record};
 pub use error::{Damage, StoreError};
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, Occupancy, RunId, Time};
 pub use holder::Holder;
 pub use lease::{Lease, LeaseToken};
+pub use listing::{Hit, Listing, RunState, Search};
 #[cfg(feature = "testing")]
 pub use local::simulation;
 pub use local::{LocalStore, ProcessLock};
@@ -84,6 +86,12 @@ pub trait Store: Send + Sync {
     /// All runs, with the most recently appended last.
     async fn list(&self) -> Result<Vec<RunId>>;
 
+    /// A page of the runs whose [listings](Commit::with_listing) match.
+    async fn search(&self, search: Search) -> Result<Vec<Hit>>;
+
+    /// What the listings say about the runs that this named queue has admitted.
+    async fn occupancy(&self, queue: &str, now: Time) -> Result<Occupancy>;
+
     /// The run that was appended to last.
     async fn latest(&self) -> Result<Option<RunId>> {
         Ok(self.list().await?.pop())
@@ -121,6 +129,9 @@ pub trait Store: Send + Sync {
     }
 }
 
+/// A key, and what [`Store::find`] has returned for it.
+pub type ExpectedKey = (Hash, Option<(RunId, u64)>);
+
 /// Events to append to one run, with the blobs that they name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commit {
@@ -131,6 +142,8 @@ pub struct Commit {
     keys: Vec<(Hash, u64)>,
     snapshot: Option<ByteBuf>,
     queue_entry: Option<QueueEntry>,
+    listing: Option<Listing>,
+    expected: Option<ExpectedKey>,
     #[serde(skip)]
     lease: Option<LeaseToken>,
 }
@@ -147,6 +160,8 @@ impl Commit {
             keys: Vec::new(),
             snapshot: None,
             queue_entry: None,
+            listing: None,
+            expected: None,
             lease: None,
         }
     }
@@ -179,6 +194,19 @@ impl Commit {
     #[must_use]
     pub fn with_queue_entry(self, queue_entry: Option<QueueEntry>) -> Self {
         Self { queue_entry, ..self }
+    }
+
+    /// Replaces the run's listing. With None, the run keeps the one that it has.
+    #[must_use]
+    pub fn with_listing(self, listing: Option<Listing>) -> Self {
+        Self { listing, ..self }
+    }
+
+    /// Makes the commit a [conflict](StoreError::Conflict) unless the key is still as it was found. If the commit also
+    /// writes the key, this is a compare-and-swap across runs.
+    #[must_use]
+    pub fn expecting(self, expected: Option<ExpectedKey>) -> Self {
+        Self { expected, ..self }
     }
 
     /// Fences the commit: it succeeds only while this lease is held.

@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, Occupancy, RunId, Time};
 use tokio::sync::Notify;
 
 use crate::lease::Leases;
+use crate::listing::Listings;
 use crate::notifier::Notifier;
 use crate::queue::{DueIndex, POLL_INTERVAL};
-use crate::{Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Result, Store, StoreError, chain};
+use crate::{
+    Claim, ClaimRequest, Commit, Head, Hit, Holder, Lease, Record, Result, Search, Store, StoreError, chain,
+};
 
 const PAGE: usize = 1024;
 
@@ -28,6 +31,7 @@ struct Logs {
     runs: HashMap<RunId, Log>,
     commits: u64,
     due_index: DueIndex,
+    listings: Listings,
     keys: HashMap<Hash, (RunId, u64)>,
 }
 
@@ -87,6 +91,14 @@ impl Store for MemoryStore {
         if commit.events.is_empty() {
             return Ok(head);
         }
+        if commit
+            .expected
+            .as_ref()
+            .is_some_and(|(key, found)| logs.keys.get(key) != found.as_ref())
+        {
+            return Err(StoreError::Conflict { run: commit.run });
+        }
+        logs.listings.note(&commit.run, commit.listing.as_ref());
         logs.commits += 1;
         let version = logs.due_index.version();
         logs.due_index.set(&commit.run, commit.queue_entry.as_ref());
@@ -143,6 +155,14 @@ impl Store for MemoryStore {
         Ok(runs)
     }
 
+    async fn search(&self, search: Search) -> Result<Vec<Hit>> {
+        Ok(self.logs().listings.search(&search))
+    }
+
+    async fn occupancy(&self, queue: &str, now: Time) -> Result<Occupancy> {
+        Ok(self.logs().listings.occupancy(queue, now))
+    }
+
     async fn head(&self, run: &RunId) -> Result<Head> {
         Ok(self.look(run, Log::head))
     }
@@ -162,6 +182,7 @@ impl Store for MemoryStore {
     async fn delete(&self, run: &RunId) -> Result<()> {
         let mut logs = self.logs();
         logs.runs.remove(run);
+        logs.listings.remove(run);
         logs.due_index.set(run, None);
         logs.keys.retain(|_, (owner, _)| owner != run);
         Ok(())

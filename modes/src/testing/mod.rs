@@ -151,3 +151,19 @@ impl fmt::Debug for Subject {
             .try_for_each(|(name, value)| write!(f, " {name}={value:?}"))
     }
 }
+
+/// A property of a phase that does not exist would always hold.
+#[track_caller]
+fn check_path(workflow: &Workflow, path: &str) {
+    let mut mode = Some(workflow.root());
+    for name in path.split('/') {
+        let Some(phase) = mode.and_then(|mode| mode.phase(name)) else {
+            panic!("the mode has no phase `{path}`")
+        };
+        mode = match &phase.kind {
+            gatefold_core::Kind::Mode { key, .. } => workflow.mode(key),
+            // A branch of a `parallel` and the task of a lead belong to the same mode.
+            _ => mode,
+        };
+    }
+}

@@ -193,7 +193,9 @@ impl Scenario {
     }
 
     /// The number of verdicts so far for the phase with this path.
+    #[track_caller]
     pub fn rounds(&self, path: &str) -> u32 {
+        super::check_path(&self.workflow, path);
         self.state.rounds.get(path).copied().unwrap_or(0)
     }
 

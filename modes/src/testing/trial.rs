@@ -89,7 +89,9 @@ impl Trial {
 
     /// Each outcome of the phase with this path, such as `loop/review`. The outcomes of individual items are
     /// left out.
+    #[track_caller]
     pub fn outcomes(&self, path: &str) -> Vec<&str> {
+        super::check_path(&self.subject.workflow, path);
         let outcomes = self.events().filter_map(|event| match &event.fact {
             Fact::Decided(Decision::OutcomeReached { at, outcome }) if !at.is_item() && at.path() == path => {
                 Some(outcome.name.as_str())

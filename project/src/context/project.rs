@@ -107,23 +107,13 @@ impl UnopenedProject {
         Ok(self.with_engine(Engine::new(Arc::new(MemoryStore::new()))))
     }
 
-    pub async fn open_or_create(mut self) -> Result<Project> {
+    pub async fn open_or_create(self) -> Result<Project> {
         let engine = if self.has_keeper && self.store.database.is_none() {
             super::keeper::open_with_keeper(&self.store.path).await?
         } else {
             Engine::open(self.store.as_os_str()).await?
         };
-        if self.store.database.is_some() {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.store.path)?;
-        }
-        self.store.path = self.store.path.canonicalize()?;
-        let project = Project {
-            has_store: true,
-            ..self.with_engine(engine)
-        };
+        let project = self.with_open_store(engine)?;
         for damage in project.engine.store().damage().await? {
             let runs = project.command("runs");
             project.remark(&format!(
@@ -131,6 +121,21 @@ impl UnopenedProject {
             ));
         }
         Ok(project)
+    }
+
+    /// `engine` must have this project's store open.
+    pub fn with_open_store(mut self, engine: Engine) -> Result<Project> {
+        if self.store.database.is_some() {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.store.path)?;
+        }
+        self.store.path = self.store.path.canonicalize()?;
+        Ok(Project {
+            has_store: true,
+            ..self.with_engine(engine)
+        })
     }
 
     pub(super) fn with_engine(self, engine: Engine) -> Project {

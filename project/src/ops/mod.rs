@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod drive;
 pub mod respond;
 pub mod resume;
+pub mod schedule;
 pub mod start;
 pub mod steer;
 pub(crate) mod worktree;

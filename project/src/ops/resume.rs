@@ -182,7 +182,7 @@ async fn pass_checkpoints(project: &Project, person: &Person, run: &Run) -> Resu
     Ok(())
 }
 
-async fn input_values(project: &Project, run: &Run) -> Result<Vec<String>> {
+pub(crate) async fn input_values(project: &Project, run: &Run) -> Result<Vec<String>> {
     let mut values = Vec::new();
     let inputs = run.state.scopes.values().flat_map(|scope| scope.inputs.values());
     for text in inputs.filter_map(InputValue::text) {

@@ -117,6 +117,24 @@ pub async fn enqueue(
     Ok((prepared.project, run.id))
 }
 
+/// Refuses what [`start`] would refuse before it makes anything.
+pub(crate) fn check(
+    project: &UnopenedProject,
+    request: &StartRequest,
+    driven: &DrivenRequest,
+) -> Result<Draft> {
+    let settings = project.settings()?;
+    let mut draft = prepare_draft(project, &settings, request, driven)?;
+    let environment = draft.config.present_environment();
+    draft
+        .config
+        .agents
+        .check(draft.new.workflow.roles(), project.checkout.root(), &environment)?;
+    checked_checkpoints(&driven.checkpoints, &draft.new.workflow)?;
+    draft.confine(project, &settings, driven.sandbox)?;
+    Ok(draft)
+}
+
 /// A run whose files are in place, and that is still to be recorded.
 struct Prepared {
     project: Project,
@@ -159,15 +177,14 @@ async fn prepare_files(
     let sandbox = draft.confine(&project, &settings, driven.sandbox)?;
 
     let (project, claim) = draft.open_store(project).await?;
-    let workdir = if !driven.worktree {
-        project.checkout.clone()
-    } else if workflow.commits() {
-        // Without the user's uncommitted work, each commit is exactly the files that passed.
-        worktree::make(&project, &id, None, sandbox.clone(), check_agents)?
-    } else {
-        let files = project.workspace(project.checkout.clone(), &id).tree()?;
-        worktree::make(&project, &id, Some(&files), sandbox.clone(), check_agents)?
-    };
+    let workdir = make_workdir(
+        &project,
+        &id,
+        &workflow,
+        &draft.config,
+        sandbox.clone(),
+        check_agents,
+    )?;
     Ok(Prepared {
         project,
         draft,
@@ -175,6 +192,25 @@ async fn prepare_files(
         sandbox,
         _claim: claim,
     })
+}
+
+pub(crate) fn make_workdir(
+    project: &Project,
+    id: &RunId,
+    workflow: &Workflow,
+    config: &RunConfig,
+    sandbox: Option<Sandbox>,
+    check: impl FnOnce(&Path) -> Result<()>,
+) -> Result<Checkout> {
+    if !config.worktree {
+        Ok(project.checkout.clone())
+    } else if workflow.commits() {
+        // Without the user's uncommitted work, each commit is exactly the files that passed.
+        worktree::make(project, id, None, sandbox, check)
+    } else {
+        let files = project.workspace(project.checkout.clone(), id).tree()?;
+        worktree::make(project, id, Some(&files), sandbox, check)
+    }
 }
 
 /// Validates checkpoint paths. Empty paths are dropped, so that passing one clears the list.
@@ -260,7 +296,7 @@ impl StartRequest {
         }
     }
 
-    fn run_config(
+    pub(crate) fn run_config(
         &self,
         project: &UnopenedProject,
         settings: &Settings,
@@ -356,7 +392,7 @@ impl Draft {
 
 /// Refuses uncommitted changes: the run might edit the same lines, and its commit would then differ from what
 /// passed.
-fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
+pub(crate) fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
     match &project.checkout.modified_files()?[..] {
         [] => Ok(()),
         files => Err(Error::refused(

@@ -117,11 +117,16 @@ pub(crate) async fn request_cancel(project: &Project, person: &Person, id: &RunI
 }
 
 /// Returns only once all the run's processes have stopped.
-pub async fn cancel(project: &Project, person: &Person, run: &Run) -> Result<()> {
+///
+/// Returns false if the run's function is cleaning up, which only its own program can finish.
+pub async fn cancel(project: &Project, person: &Person, run: &Run) -> Result<bool> {
     let id = &run.id;
     request_cancel(project, person, id)
         .await
         .map_err(|error| error.or_hint(project.see_status(id)))?;
+    if project.engine.load(id).await?.state.stage == Stage::Active {
+        return Ok(false);
+    }
     tokio::time::timeout(CANCEL_TIMEOUT, wait_until_stopped(project, id))
         .await
         .map_err(|_| {
@@ -136,7 +141,30 @@ pub async fn cancel(project: &Project, person: &Person, run: &Run) -> Result<()>
                 format!("the request is recorded, but some of the work of run {id} has not stopped"),
                 hint,
             )
-        })?
+        })??;
+    Ok(true)
+}
+
+/// Keeps a function from cleaning up.
+pub async fn kill(project: &Project, person: &Person, run: &Run) -> Result<()> {
+    Ok(project
+        .engine
+        .run(run.id.as_str())?
+        .kill(&person.name(&project.checkout))
+        .await?)
+}
+
+/// Reopens the run of a function that has failed or was cancelled. Returns false for any other run.
+pub async fn retry_function(project: &Project, person: &Person, run: &Run) -> Result<bool> {
+    let can_reopen = run.state.function.is_one && matches!(run.state.stage, Stage::Ended(_));
+    if can_reopen {
+        project
+            .engine
+            .run(run.id.as_str())?
+            .retry(&person.name(&project.checkout))
+            .await?;
+    }
+    Ok(can_reopen)
 }
 
 /// A live driver stops the run's calls itself. Without one, this process does.

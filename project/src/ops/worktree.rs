@@ -27,6 +27,7 @@ pub(crate) struct Claim {
 impl Claim {
     /// Refuses an id that is taken.
     pub(crate) async fn take(project: &Project, id: &RunId, has_worktree: bool) -> Result<Self> {
+        check_plain(id)?;
         clear_killed_starts(project).await?;
         let folder = project.store.path.join(STARTS);
         let worktree = Checkout::worktree_in(project.checkout.root(), id);
@@ -61,6 +62,17 @@ impl Drop for Claim {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
+}
+
+/// Tools put a worktree's path into lists that a colon separates.
+pub(crate) fn check_plain(id: &RunId) -> Result<()> {
+    if id.is_plain() {
+        return Ok(());
+    }
+    Err(Error::usage(
+        format!("{:?} cannot be the id of a run that has files", id.as_str()),
+        "use up to 64 letters, digits, '-', '_' and inner dots, such as fix-42",
+    ))
 }
 
 pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {

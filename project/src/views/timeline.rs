@@ -173,6 +173,53 @@ impl<'a> EventFormatter<'a> {
                 }
                 (words, false)
             }
+            Observation::CrashLimitSet { .. }
+            | Observation::ResultPicked { .. }
+            | Observation::FaultNamed { .. } => return None,
+            Observation::PatchApplied { name, .. } => {
+                (format!("takes the patch {:?}", truncate(name, 80)), false)
+            }
+            Observation::LeadContinued { function, .. } => {
+                (format!("asks to continue as new, as {function}"), true)
+            }
+            Observation::RetryRequested { by } => (format!("{} reopens the run", truncate(by, 40)), false),
+            Observation::KillRequested { by } => (
+                format!("{} ends the run without a clean-up", truncate(by, 40)),
+                false,
+            ),
+            Observation::ProgressReported { .. } => ("reports its progress".into(), true),
+            Observation::StreamItemAdded { stream, .. } => {
+                (format!("emits to {:?}", truncate(stream, 80)), true)
+            }
+            Observation::UsageReported { usage, .. } => {
+                let cost = usage
+                    .cost_micros
+                    .map(|cost| format!(", for {}", gatefold_core::Resource::Usd.write(cost)))
+                    .unwrap_or_default();
+                (
+                    format!(
+                        "has used {} tokens in and {} out{cost}",
+                        usage.input_tokens.saturating_add(usage.cached_tokens),
+                        usage.output_tokens
+                    ),
+                    false,
+                )
+            }
+            Observation::RunQueued { queue, priority } => (
+                format!(
+                    "waits in the queue {:?} with priority {priority}",
+                    truncate(queue, 80)
+                ),
+                false,
+            ),
+            Observation::RunAdmitted { .. } => ("its queue lets it start".into(), false),
+            Observation::RunLabelled { labels } => (
+                format!(
+                    "has the labels {}",
+                    truncate(&format!("{labels:?}"), EXCERPT_CHARS)
+                ),
+                false,
+            ),
             Observation::DelaysEnded { by } => (format!("{} has it try again now", truncate(by, 40)), false),
             Observation::FilesLeftOut { paths, .. } => {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
@@ -397,6 +444,9 @@ impl<'a> EventFormatter<'a> {
                     format_duration(until.since(now))
                 )
             }
+            Decision::CleanUpBegan { .. } => "the function is told to clean up".into(),
+            Decision::TaskReopened { .. } => "is open again".into(),
+            Decision::RunContinued { function, .. } => format!("the run continues as new, as {function}"),
             Decision::TaskForced { .. } => "is forced to end by its lead".into(),
             Decision::BundleBuilt { bundle, files, .. } => {
                 format!("built {bundle}, of {}", counted(files.len() as u64, "file"))

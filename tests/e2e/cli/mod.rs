@@ -6,5 +6,6 @@ mod commands;
 mod modes;
 mod output;
 mod recipes;
+mod schedules;
 mod settings;
 mod terminal;

@@ -5,6 +5,7 @@ mod disk;
 mod embedding;
 mod forgetting;
 mod older_rules;
+mod poison;
 mod saved;
 mod sharing;
 mod workers;

@@ -12,9 +12,7 @@ use serde_json::Value;
 use crate::test_project::{TestProject, files_under};
 
 /// The kinds of event that no release has stored yet.
-const UNRELEASED: [u8; 18] = [
-    35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 109, 110, 111, 112, 113, 114,
-];
+const UNRELEASED: [std::ops::RangeInclusive<u8>; 2] = [35..=59, 109..=117];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")
@@ -61,7 +59,7 @@ async fn the_saved_store_has_every_released_kind_of_event() {
     }
     assert_eq!(
         Vec::from_iter(lacking),
-        UNRELEASED.map(|kind| [kind, 1]),
+        Vec::from_iter(UNRELEASED.into_iter().flatten().map(|kind| [kind, 1])),
         "a release must save a store with each new kind"
     );
 }

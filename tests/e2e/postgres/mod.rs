@@ -2,4 +2,5 @@
 
 mod commands;
 mod fleet;
+mod jobs;
 mod store;

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::json::{items, text};
 
 /// The first argument with which the program must call [`run_acp_client`].
-pub const ACP_CLIENT_COMMAND: &str = "acp-client";
+pub const ACP_CLIENT_COMMAND: &str = "gatefold-acp-client";
 pub(super) const AUTHENTICATION_REQUIRED: i64 = -32000;
 const METHOD_NOT_FOUND: i64 = -32601;
 const LOOK_FOR_STOP: Duration = Duration::from_millis(50);

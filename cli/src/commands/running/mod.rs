@@ -4,4 +4,5 @@ pub(super) mod demo;
 pub(super) mod drive;
 pub(super) mod resume;
 pub(super) mod run;
+pub(super) mod schedule;
 pub(super) mod worker;

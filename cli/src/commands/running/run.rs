@@ -1,4 +1,5 @@
-use gatefold_project::ops::start::{DrivenRequest, enqueue, start};
+use gatefold_project::ops::start::{DrivenRequest, StartRequest, enqueue, start};
+use gatefold_project::{Error, Result};
 
 use crate::commands::args::{DriveFlags, Options, StartFlags};
 use crate::terminal::exit::CommandResult;
@@ -18,14 +19,36 @@ pub(crate) struct Arguments {
     driving: DriveFlags,
 }
 
+impl Arguments {
+    fn driven(&self) -> DrivenRequest {
+        DrivenRequest {
+            agents: self.driving.agents.choice(),
+            worktree: self.worktree,
+            sandbox: self.driving.sandbox,
+            checkpoints: self.driving.pause_after.clone(),
+        }
+    }
+
+    pub(super) fn for_schedule(self) -> Result<(StartRequest, DrivenRequest)> {
+        let driven = self.driven();
+        let request = self.starting.request();
+        if self.enqueue
+            || self.driving.detach
+            || request.id.is_some()
+            || request.goal_file.as_deref() == Some("-".as_ref())
+        {
+            return Err(Error::usage(
+                "a schedule names and enqueues its runs itself, and has no stdin",
+                "leave out --id, --enqueue, --detach and `--goal-file -`",
+            ));
+        }
+        Ok((request, driven))
+    }
+}
+
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    let driven = arguments.driven();
     let request = arguments.starting.request();
-    let driven = DrivenRequest {
-        agents: arguments.driving.agents.choice(),
-        worktree: arguments.worktree,
-        sandbox: arguments.driving.sandbox,
-        checkpoints: arguments.driving.pause_after.clone(),
-    };
     if arguments.enqueue {
         let (project, id) = enqueue(options.locate()?, &request, &driven).await?;
         let note = format!("Run {id} is recorded. `{}` drives it.", project.command("worker"));

@@ -8,6 +8,9 @@ use crate::terminal::output;
 pub(crate) struct Arguments {
     /// The run's id, or a prefix of it
     run: String,
+    /// Do not let an embedded function clean up
+    #[arg(long)]
+    kill: bool,
     #[command(flatten)]
     person: PersonFlag,
 }
@@ -16,7 +19,17 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let person = arguments.person.identify()?;
     let project = options.open().await?;
     let run = project.load(&arguments.run).await?;
-    steer::cancel(&project, &person, &run).await?;
+    if arguments.kill {
+        steer::kill(&project, &person, &run).await?;
+    }
+    if !steer::cancel(&project, &person, &run).await? {
+        let kill = project.command(&format!("cancel {} --kill", run.id));
+        output::result(&format!(
+            "Run {} is cancelled once its function has cleaned up. To end it now: {kill}",
+            run.id
+        ))?;
+        return Ok(Exit::Done);
+    }
     let rest = if run.state.is_hosted() {
         ". Only its host can stop a subagent that is at work"
     } else {

@@ -146,6 +146,17 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     let selector = target.id.map_or(WaitSelector::Fitting, WaitSelector::Id);
     let with_hint = |error: Error| error.or_hint(project.see_status(id));
     let is_retry = response == Some(Response::Retry) && target.id.is_none();
+    if is_retry
+        && steer::retry_function(&project, &person, &run)
+            .await
+            .map_err(with_hint)?
+    {
+        output::result(&format!(
+            "Run {id} is open again, for a worker that has `{}`.",
+            run.state.queue
+        ))?;
+        return Ok(Exit::Done);
+    }
     if is_retry && steer::end_delays(&project, &person, &run).await? {
         output::result(&format!("Run {id} no longer waits before its next attempt."))?;
         response.take_if(|retry| run.select_waits(selector, retry).is_err());

@@ -118,6 +118,12 @@ events! {
         (113, 1) HeldForApproval { at: Address, step: HeldStep, files: ProtectedFiles }
         /// Until then, a role that has another agent does not use this one. `needs_person` if waiting will not help.
         (114, 1) AgentSetAside { at: Address, agent: String, until: Time, needs_person: bool }
+        /// The function that is being cancelled goes on until it returns.
+        (115, 1) CleanUpBegan { at: Address }
+        /// A task that had failed or was dropped is open again, at this attempt.
+        (116, 1) TaskReopened { at: Address, work: Work, attempt: u32 }
+        /// The run forgets its tasks, and goes on with this function and input.
+        (117, 1) RunContinued { function: String, input: Hash }
     }
 }
 
@@ -286,6 +292,8 @@ pub enum WaitKind {
     Leftovers,
     /// The run has changed a protected file, such as the script of its check.
     Protected,
+    /// Too many attempts at a step have died with their process.
+    Crashed,
 }
 
 impl std::fmt::Display for WaitKind {

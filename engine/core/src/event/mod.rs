@@ -72,12 +72,20 @@ impl Fact {
                 | O::FilesLeftOut { attempt, .. }
                 | O::CallConfined { attempt, .. }
                 | O::AgentReported { attempt, .. }
+                | O::ProgressReported { attempt, .. }
+                | O::StreamItemAdded { attempt, .. }
+                | O::UsageReported { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
             Self::Observed(
                 O::TaskAsked { at, .. }
                 | O::TaskDropped { at }
+                | O::CrashLimitSet { at, .. }
+                | O::ResultPicked { at, .. }
+                | O::PatchApplied { at, .. }
+                | O::LeadContinued { at, .. }
+                | O::FaultNamed { at, .. }
                 | O::ValueRefused { at }
                 | O::LeadWaited { at, .. }
                 | O::LeadReturned { at, .. }
@@ -100,6 +108,8 @@ impl Fact {
                 | D::Granted { at, .. }
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
+                | D::CleanUpBegan { at }
+                | D::TaskReopened { at, .. }
                 | D::ResultKept { at }
                 | D::HeldForApproval { at, .. }
                 | D::AgentSetAside { at, .. }

@@ -1,5 +1,7 @@
 //! Observations: the events that come from outside the state machine.
 
+use std::collections::BTreeMap;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -158,6 +160,30 @@ events! {
         (45, 1) AgentReported { attempt: AttemptId, report: AgentReport }
         /// A person ends every delay before a retry, and lets every agent be tried again.
         (46, 1) DelaysEnded { by: String }
+        /// How many of this step's attempts may die with their process, if that is not the default.
+        (47, 1) CrashLimitSet { at: Address, crashes: u32 }
+        /// Several ended tasks were at hand after `seen` had ended, and the function took this one's result.
+        (48, 1) ResultPicked { at: Address, seen: u64 }
+        /// From here on, the function takes the new branch of this name.
+        (49, 1) PatchApplied { at: Address, name: String }
+        /// A function asks to begin again as this `name@version`, with this JSON as its input.
+        (50, 1) LeadContinued { at: Address, function: String, input: Hash }
+        /// The error that a function is about to return, as JSON, and the key of the task that it is from.
+        (51, 1) FaultNamed { at: Address, fault: Hash, key: Option<String> }
+        /// Reopens the run of a function that has failed or was cancelled.
+        (52, 1) RetryRequested { by: String }
+        /// Cancels the run without letting its function clean up.
+        (53, 1) KillRequested { by: String }
+        /// JSON that the step's next attempt can read.
+        (54, 1) ProgressReported { attempt: AttemptId, value: Hash }
+        (55, 1) StreamItemAdded { attempt: AttemptId, stream: String, value: Hash }
+        /// What a step has used since its last report.
+        (56, 1) UsageReported { attempt: AttemptId, usage: Usage }
+        /// The run does no work until this queue admits it. A higher priority goes first.
+        (57, 1) RunQueued { queue: String, priority: i16 }
+        /// The run counts against its queue's rate limit until this time.
+        (58, 1) RunAdmitted { counts_until: Time }
+        (59, 1) RunLabelled { labels: BTreeMap<String, String> }
     }
 }
 
@@ -396,6 +422,10 @@ impl Observation {
             | Self::LeadReturned { output: text, .. }
             | Self::LeadStalled { why: text, .. }
             | Self::SignalSent { value: text, .. }
+            | Self::LeadContinued { input: text, .. }
+            | Self::FaultNamed { fault: text, .. }
+            | Self::ProgressReported { value: text, .. }
+            | Self::StreamItemAdded { value: text, .. }
             | Self::Told { text, .. }
             | Self::ArtifactEdited { text, .. }
             | Self::ToolRequested { input: text, .. }
@@ -457,6 +487,15 @@ impl Observation {
             | Self::ChangeInspected { .. }
             | Self::AgentReported { .. }
             | Self::DelaysEnded { .. }
+            | Self::CrashLimitSet { .. }
+            | Self::ResultPicked { .. }
+            | Self::PatchApplied { .. }
+            | Self::RetryRequested { .. }
+            | Self::KillRequested { .. }
+            | Self::UsageReported { .. }
+            | Self::RunQueued { .. }
+            | Self::RunAdmitted { .. }
+            | Self::RunLabelled { .. }
             | Self::ApplyBegan { .. }
             | Self::ApplyEnded { .. }
             | Self::GrantRevoked { .. }

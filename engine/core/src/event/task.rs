@@ -39,6 +39,8 @@ pub enum Work {
         question: Hash,
         grant: Option<Grant>,
     },
+    /// Ends when somebody cancels the run. While it is open, the function gets to clean up.
+    Cancellation,
 }
 
 /// A retry policy.
@@ -78,6 +80,7 @@ impl Work {
     pub(crate) const APPROVAL: &str = "approval";
     pub(crate) const SIGNAL: &str = "signal";
     pub const CHILD: &str = "child";
+    pub const CANCELLATION: &str = "cancellation";
 
     /// The name of the phase that runs this work in a function. Empty for `Role` and `Person`, which
     /// functions do not use.
@@ -88,6 +91,7 @@ impl Work {
             Self::Approval { .. } => Self::APPROVAL,
             Self::Signal { .. } => Self::SIGNAL,
             Self::Child { .. } => Self::CHILD,
+            Self::Cancellation => Self::CANCELLATION,
             Self::Role { .. } | Self::Person { .. } => "",
         }
     }
@@ -99,7 +103,7 @@ impl Work {
             | Self::Role { message: input }
             | Self::Person { question: input, .. } => (None, Some(*input)),
             Self::Child { function, input, .. } => (Some(function.clone()), Some(*input)),
-            Self::Sleep { .. } | Self::Signal { .. } => (None, None),
+            Self::Sleep { .. } | Self::Signal { .. } | Self::Cancellation => (None, None),
         };
         TaskSignature { function, input }
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::find_json::{Findings, Found, find_json};
 use super::markdown::{Markdown, Setting};
 use super::objection::Objections;
+use super::validator::Validator;
 use super::values::Values;
 use super::{Gate, Reading, Unreadable, plain};
 
@@ -16,20 +17,16 @@ const FAULTS_SHOWN: usize = 10;
 pub(crate) struct JsonGate {
     /// A dotted path. Without one, any JSON that fits the schema passes.
     field: Option<String>,
-    schema: Option<Arc<(Value, jsonschema::Validator)>>,
+    schema: Option<Arc<(Value, Validator)>>,
 }
 
 impl JsonGate {
     /// Fails with a message if the schema is invalid.
     pub(crate) fn new(field: Option<String>, schema: Option<Value>) -> Result<Self, String> {
-        let compile =
-            |schema: Value| jsonschema::validator_for(&schema).map(|validator| Arc::new((schema, validator)));
+        let compile = |schema: Value| Validator::new(&schema).map(|validator| Arc::new((schema, validator)));
         Ok(Self {
             field,
-            schema: schema
-                .map(compile)
-                .transpose()
-                .map_err(|error| error.to_string())?,
+            schema: schema.map(compile).transpose()?,
         })
     }
 
@@ -64,7 +61,9 @@ impl JsonGate {
     }
 
     fn fits(&self, json: &Value) -> bool {
-        self.schema.as_ref().is_none_or(|schema| schema.1.is_valid(json))
+        self.schema
+            .as_ref()
+            .is_none_or(|schema| schema.1.faults(json, 1).is_empty())
     }
 
     /// Removes and returns the JSON value that is the answer. Validity is ignored, so that an earlier example
@@ -221,9 +220,7 @@ impl JsonGate {
         let Some(schema) = &self.schema else {
             return String::new();
         };
-        let fault = |error: jsonschema::ValidationError| {
-            let place = error.instance_path().to_string();
-            let said = error.to_string();
+        let fault = |(place, said): (String, String)| {
             // Keep the end of the message, because it begins with the value, which may be long.
             let said = &said[said.ceil_char_boundary(said.len().saturating_sub(300))..];
             format!(
@@ -235,7 +232,12 @@ impl JsonGate {
                 }
             )
         };
-        schema.1.iter_errors(json).take(FAULTS_SHOWN).map(fault).collect()
+        schema
+            .1
+            .faults(json, FAULTS_SHOWN)
+            .into_iter()
+            .map(fault)
+            .collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod marker;
 mod objection;
 mod repeated_key;
 mod report;
+mod validator;
 mod values;
 
 use find_json::{CORRECTION, find_json};

@@ -115,6 +115,22 @@ pub(crate) fn decide_watched(
             ..
         } => machine.responded(*wait, by, response, *text),
         Observation::CancelRequested { .. } => machine.cancel(),
+        Observation::KillRequested { .. } => machine.kill(),
+        Observation::RetryRequested { .. } => machine.retry_run(),
+        Observation::CrashLimitSet { at, crashes } => machine.set_crash_limit(at, *crashes),
+        Observation::ResultPicked { at, seen } => machine.result_picked(at, *seen),
+        Observation::PatchApplied { at, name } => machine.patch_applied(at, name),
+        Observation::LeadContinued { at, function, .. } => machine.lead_continued(at, function),
+        Observation::FaultNamed { at, .. } => machine.fault_named(at),
+        Observation::StreamItemAdded { attempt, stream, .. } => {
+            check_key(stream).and_then(|()| machine.step_reported(attempt))
+        }
+        Observation::ProgressReported { attempt, .. } | Observation::UsageReported { attempt, .. } => {
+            machine.step_reported(attempt)
+        }
+        Observation::RunQueued { queue, .. } => machine.queue_run(queue),
+        Observation::RunAdmitted { .. } => machine.admit_run(),
+        Observation::RunLabelled { labels } => machine.label_run(labels),
         Observation::EndRequested { tree } => machine.end(tree.as_deref()),
         Observation::ReopenRequested { .. } => machine.reopen(),
         Observation::HostChanged { to, .. } => machine.change_host(to.as_ref()),

@@ -31,6 +31,7 @@ impl Workflow {
             Phase::task(Work::APPROVAL, approval, &[APPROVED, REJECTED, TIMEOUT]),
             Phase::task(Work::SIGNAL, Kind::Wait, &[DONE, TIMEOUT]),
             Phase::task(Work::CHILD, Kind::Wait, &[DONE, FAILED]),
+            Phase::task(Work::CANCELLATION, Kind::Wait, &[DONE]),
         ];
         let mode = Mode {
             key: name.to_owned(),

@@ -1,6 +1,5 @@
 //! An entry of `[inputs]`.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,7 +17,8 @@ optional_keys! {
 }
 
 /// The type of an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum InputType {
     String,
@@ -32,7 +32,8 @@ pub enum InputType {
 }
 
 /// An input: its default, or a table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(
     untagged,
     expecting = "an input is a string, an integer, a boolean, a list, or a table of `type` (string, integer, boolean, list or json), `default` and `description`"

@@ -9,7 +9,8 @@ macro_rules! optional_keys {
         $($required:ident: $required_type:ty,)* ; $($(#[$key_doc:meta])* $key:ident: $type:ty,)*
     }) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             $(pub $required: $required_type,)*
@@ -36,7 +37,6 @@ use std::collections::BTreeMap;
 pub use input::{InputSpec, InputTable, InputType};
 pub use phase::{ContextSpec, GateSpec, Owner, PhaseSpec, Shown, Tools};
 pub use role::RoleSpec;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -44,6 +44,7 @@ use serde_json::Value;
 pub const FORMAT: u32 = 1;
 
 /// The JSON Schema of a mode file.
+#[cfg(feature = "schemas")]
 pub fn json_schema() -> Value {
     schemars::generate::SchemaSettings::draft07()
         .into_generator()
@@ -68,9 +69,10 @@ impl Definition {
 }
 
 /// One mode file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(title = "A Gatefold mode")]
+#[cfg_attr(feature = "schemas", schemars(title = "A Gatefold mode"))]
 pub struct ModeSpec {
     /// Always 1.
     pub format: u32,
@@ -110,7 +112,8 @@ impl ModeSpec {
 }
 
 /// A `[budget]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct BudgetSpec(BTreeMap<String, Value>);
 
 impl BudgetSpec {
@@ -130,7 +133,8 @@ impl BudgetSpec {
 }
 
 /// A claim about every path through the mode.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RuleSpec {
     pub name: String,
@@ -145,7 +149,8 @@ pub struct RuleSpec {
 }
 
 /// A plain value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(untagged, expecting = "expected a string, an integer or a boolean")]
 pub enum Scalar {
     Bool(bool),
@@ -164,7 +169,8 @@ impl std::fmt::Display for Scalar {
 }
 
 /// A value, or a list of them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
 pub enum OneOrMany {
     One(Scalar),

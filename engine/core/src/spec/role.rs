@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,7 +17,7 @@ optional_keys! {
         /// A `SKILL.md`, relative to the mode file, which gives the keys that are not set here.
         skill: String,
         /// What that file has and Gatefold does not use. The loader sets it.
-        #[schemars(skip)]
+        #[cfg_attr(feature = "schemas", schemars(skip))]
         ignored: Vec<String>,
         /// The template of its standing instructions. Its lead's message follows them.
         prompt: String,

@@ -22,6 +22,7 @@ impl State {
         self.edits.evolve(&event.fact, is_hosted);
         self.evolve_delegation(event);
         self.evolve_sandbox(&event.fact);
+        self.evolve_function(&event.fact);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
             Fact::Decided(decision) => self.apply(decision),
@@ -63,6 +64,10 @@ impl State {
                 self.stage = Stage::Active;
                 self.budget = *budget;
                 self.rules = *rules;
+                self.first_rules = *rules;
+                self.registered_as = crate::Workflow::check_versioned(queue)
+                    .is_ok()
+                    .then(|| queue.clone());
                 self.definition = *definition;
                 self.goal = *goal;
                 self.setup = *setup;
@@ -90,12 +95,30 @@ impl State {
             }
             Observation::SignalSent { name, id, value, .. } => self.mailbox.add(name, id.as_ref(), *value),
             Observation::ValueRefused { at } => self.refuse_value(at),
-            Observation::ParentNamed { run, task } => self.parent = Some((run.clone(), task.clone())),
+            Observation::ParentNamed { run, task } => {
+                self.parent = Some((run.clone(), task.clone()));
+                self.is_child = true;
+            }
+            Observation::RunLabelled { labels } => self.labels.clone_from(labels),
+            Observation::RunQueued { queue, priority } => {
+                self.admission = Some(crate::Admission {
+                    queue: queue.clone(),
+                    priority: *priority,
+                    counts_until: None,
+                });
+            }
+            Observation::RunAdmitted { counts_until } => {
+                if let Some(admission) = &mut self.admission {
+                    admission.counts_until = Some(*counts_until);
+                }
+            }
             Observation::ParentInformed { .. } => self.parent = None,
             Observation::RunForked { setup, queue, .. } => {
                 self.setup = *setup;
                 self.queue = queue.clone();
                 self.parent = None;
+                self.is_child = false;
+                self.admission = None;
                 self.calls_made.is_fork = true;
                 self.withdraw_offers();
                 // A fork must not resume the parent run's conversations, because that would change them.
@@ -205,7 +228,9 @@ impl State {
                 self.stage = Stage::Active;
                 self.outcome = None;
             }
-            Observation::CancelRequested { .. } => self.stage = Stage::Cancelling,
+            Observation::CancelRequested { .. } | Observation::KillRequested { .. } => {
+                self.stage = Stage::Cancelling
+            }
             Observation::BudgetRaised { more, .. } => self.budget = self.budget.plus(*more),
             Observation::Told { text, .. } => {
                 self.messages.push(*text);
@@ -229,6 +254,15 @@ impl State {
             | Observation::ApplyEnded { .. }
             | Observation::GrantRevoked { .. }
             | Observation::LeadStalled { .. }
+            | Observation::CrashLimitSet { .. }
+            | Observation::ResultPicked { .. }
+            | Observation::PatchApplied { .. }
+            | Observation::LeadContinued { .. }
+            | Observation::FaultNamed { .. }
+            | Observation::RetryRequested { .. }
+            | Observation::ProgressReported { .. }
+            | Observation::StreamItemAdded { .. }
+            | Observation::UsageReported { .. }
             | Observation::ChildTold { .. }
             | Observation::ChildEnded { .. }
             | Observation::EndRequested { .. }
@@ -413,6 +447,7 @@ impl State {
                 tree,
                 deadline,
             } => {
+                self.wait_count = self.wait_count.saturating_add(1);
                 if let Some(due) = *deadline {
                     self.deadlines.insert((due, *wait));
                 }
@@ -463,6 +498,9 @@ impl State {
             | Decision::ToolRefused { .. }
             | Decision::SourcesRead { .. }
             | Decision::HeldForApproval { .. }
+            | Decision::CleanUpBegan { .. }
+            | Decision::TaskReopened { .. }
+            | Decision::RunContinued { .. }
             | Decision::FannedOut { .. } => {}
             Decision::RunReady { .. } => self.stage = Stage::Ready,
             Decision::RunEnded { end } => {
@@ -472,7 +510,10 @@ impl State {
                 self.waits.clear();
                 self.fans.clear();
                 self.leads.clear();
-                self.mailbox = Default::default();
+                if *end == crate::RunEnd::Completed {
+                    self.mailbox.keep_only_unread();
+                }
+                self.telling.clear();
                 self.busy.clear();
                 self.queued.clear();
                 self.deadlines.clear();
@@ -535,12 +576,18 @@ impl State {
             return;
         };
         change(visit);
-        let (is_queued, is_busy) = match visit.activity {
-            Activity::Waiting(_) | Activity::Nested | Activity::Held | Activity::Idle => (false, false),
-            Activity::Queued => (true, false),
-            _ => (false, true),
-        };
-        for (listed, belongs) in [(&mut self.queued, is_queued), (&mut self.busy, is_busy)] {
+        let is_queued = visit.activity == Activity::Queued;
+        let is_telling = visit.activity == Activity::Telling;
+        let is_idle = matches!(
+            visit.activity,
+            Activity::Waiting(_) | Activity::Nested | Activity::Held | Activity::Idle
+        );
+        let is_busy = !(is_queued || is_telling || is_idle);
+        for (listed, belongs) in [
+            (&mut self.queued, is_queued),
+            (&mut self.telling, is_telling),
+            (&mut self.busy, is_busy),
+        ] {
             if !belongs {
                 listed.remove(at);
             } else if !listed.contains(at) {
@@ -606,6 +653,9 @@ impl Visit {
         self.failures = 0;
         self.rate_limits = 0;
         self.outcome = None;
+        if let Some(task) = &mut self.task {
+            task.crashes = 0;
+        }
         if afresh {
             self.conversation = None;
             self.repairs = 0;

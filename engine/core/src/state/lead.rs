@@ -18,9 +18,16 @@ pub struct Lead {
     /// How many of `ended` the lead has acted on.
     pub seen: u64,
     /// The number of tasks requested, by kind and key.
-    asked: BTreeMap<CompactString, BTreeMap<CompactString, u32>>,
+    pub(super) asked: BTreeMap<CompactString, BTreeMap<CompactString, u32>>,
     /// Whether the function failed, and its output. The phase ends when its last task has ended.
     pub returned: Option<(bool, Hash)>,
+    /// The `name@version` to begin again as, in which case `returned` has the input.
+    pub(crate) continues_as: Option<String>,
+    /// The key of the task whose error the function has returned.
+    pub(crate) failed_by: Option<String>,
+    /// Whose result the function took whenever it had a choice, and how many tasks had ended then.
+    pub picks: Vec<(u64, Address)>,
+    pub patches: BTreeSet<String>,
     /// The number of role tasks spawned.
     pub(crate) children: u32,
     /// Hashes of the tool calls since the last progress. `repeats` counts the repeated, denied or
@@ -55,6 +62,16 @@ pub struct EndedTask {
     pub by: Option<String>,
     /// The function could not deserialize the task's value.
     pub is_refused: bool,
+    /// The lead asked for another task upon seeing this one end.
+    pub(crate) was_acted_on: bool,
+    /// What a retry of the run needs, unless the task is a step that has passed.
+    pub(crate) remains: Option<Box<Remains>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Remains {
+    pub(crate) task: Task,
+    pub(crate) attempt: u32,
 }
 
 impl EndedTask {
@@ -74,6 +91,11 @@ pub struct Task {
     pub(crate) touched: Time,
     /// Set if the lead force-completed the task. True means as failed.
     pub(crate) forced: Option<bool>,
+    /// How many of a step's attempts have died with their process.
+    pub crashes: u32,
+    pub(crate) crash_limit: Option<u32>,
+    /// What a step has last reported.
+    pub progress: Option<Hash>,
 }
 
 /// The signals that have been sent to a run.
@@ -82,7 +104,8 @@ pub(crate) struct Mailbox {
     /// Keyed by name, then by arrival order.
     pub(crate) untaken: BTreeMap<String, BTreeMap<u64, Hash>>,
     count: u64,
-    pub(crate) ids: BTreeSet<String>,
+    /// Each name with an id that it has had.
+    pub(crate) ids: BTreeSet<(String, String)>,
     /// The signal that each task took, kept so that it can be put back if the task is dropped.
     pub(crate) taken: BTreeMap<Address, (u64, Hash)>,
 }
@@ -95,6 +118,11 @@ impl Lead {
             .and_then(|keys| keys.get(task.task()?))
             .copied()
             .unwrap_or(0)
+    }
+
+    /// Whether an earlier execution has acted on what it knew after `delivered` tasks had ended.
+    pub fn is_past(&self, delivered: u64) -> bool {
+        delivered <= self.seen && !self.asked.is_empty()
     }
 
     pub(super) fn note_progress(&mut self) {
@@ -140,6 +168,17 @@ impl State {
             })
     }
 
+    /// The signals that no task has taken, each with its name, oldest first.
+    pub fn unread_signals(&self) -> Vec<(&str, Hash)> {
+        let by_name = self.mailbox.untaken.iter();
+        let all = by_name.flat_map(|(name, values)| {
+            values
+                .iter()
+                .map(move |(number, value)| (number, (name.as_str(), *value)))
+        });
+        BTreeMap::from_iter(all).into_values().collect()
+    }
+
     /// Whether the run is active but its function has stalled.
     pub fn is_stalled(&self) -> bool {
         self.stage == crate::Stage::Active && self.stall().is_some()
@@ -152,16 +191,25 @@ impl State {
         };
         lead.open += 1;
         lead.seen = seen.unwrap_or(lead.seen);
-        lead.asked
+        if let Some(cause) = seen.and_then(|seen| lead.ended.get_mut((seen as usize).checked_sub(1)?)) {
+            cause.was_acted_on = true;
+        }
+        let asked = lead
+            .asked
             .entry(at.phase().into())
             .or_default()
-            .insert(key.into(), at.visit());
+            .entry(key.into())
+            .or_default();
+        *asked = at.visit().max(*asked);
         let task = Some(Task {
             work: work.clone(),
             stopping: false,
             by: None,
             touched: self.updated,
             forced: None,
+            crashes: 0,
+            crash_limit: None,
+            progress: None,
         });
         let feedback = if let Work::Role { message } = work {
             Some(*message)
@@ -217,10 +265,12 @@ impl State {
     pub(super) fn end_task(&mut self, at: &Address) {
         self.busy.remove(at);
         self.queued.remove(at);
+        self.telling.remove(at);
         self.leads.remove(at);
         let Some(Visit {
             task: Some(task),
             outcome: Some(outcome),
+            attempt,
             ..
         }) = self.visits.remove(at).map(Arc::unwrap_or_clone)
         else {
@@ -233,7 +283,17 @@ impl State {
         if outcome.passed || task.by.is_some() {
             lead.note_progress();
         }
+        let may_be_reopened = !outcome.passed || matches!(outcome.cause, Cause::Signal | Cause::Override);
+        let remains = (may_be_reopened && self.function.is_one).then(|| {
+            Remains {
+                task: task.clone(),
+                attempt,
+            }
+            .into()
+        });
         lead.ended.push(EndedTask {
+            was_acted_on: false,
+            remains,
             kind: at.phase().into(),
             key: at.task().unwrap_or_default().into(),
             visit: at.visit(),
@@ -253,7 +313,7 @@ impl State {
 impl Mailbox {
     pub(super) fn add(&mut self, name: &str, id: Option<&String>, value: Hash) {
         if let Some(id) = id {
-            self.ids.insert(id.clone());
+            self.ids.insert((name.to_owned(), id.clone()));
         }
         self.untaken
             .entry(name.to_owned())
@@ -261,6 +321,12 @@ impl Mailbox {
             .insert(self.count, value);
         self.count += 1;
     }
+
+    pub(super) fn keep_only_unread(&mut self) {
+        self.ids.clear();
+        self.taken.clear();
+    }
+
     pub(super) fn take(&mut self, task: &Address) {
         let value = task
             .task()

@@ -6,6 +6,7 @@ mod baseline;
 mod delegation;
 mod evolve;
 mod fan;
+mod function;
 mod hosting;
 mod lead;
 mod lookup;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 pub use baseline::{Apply, Baseline};
 pub use fan::{Fan, Part};
 pub(crate) use fan::{Uncommitted, inside};
+pub use function::FunctionRecord;
 pub use hosting::{Delegation, Hosting};
 pub use lead::{EndedTask, Lead, Task};
 pub(crate) use outputs::Outputs;
@@ -31,12 +33,13 @@ pub use wants::{Due, RunStatus, Want};
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{
-    Address, AgentReport, AttemptId, Budget, Delay, Hash, HeldStep, Inputs, Outcome, ProtectedFiles,
-    Response, RunEnd, RunId, Time, Tree, Unreadable, UntrackedChanges, UsageTotal, WaitId, WaitKind,
+    Address, Admission, AgentReport, AttemptId, Budget, Delay, Hash, HeldStep, Inputs, Outcome,
+    ProtectedFiles, Response, RunEnd, RunId, Time, Tree, Unreadable, UntrackedChanges, UsageTotal, WaitId,
+    WaitKind,
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 11;
+const SNAPSHOT_LAYOUT: u32 = 12;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -45,6 +48,8 @@ const SNAPSHOT_LAYOUT: u32 = 11;
 pub struct State {
     pub stage: Stage,
     pub rules: u32,
+    /// The version of the rules that the run began under.
+    pub first_rules: u32,
     /// The outermost mode's name.
     pub mode: String,
     pub definition: Hash,
@@ -52,8 +57,15 @@ pub struct State {
     pub setup: Hash,
     /// The queue whose workers may drive the run.
     pub queue: String,
+    /// The `name@version` that the run was started or has continued as. It stays when the run moves to another queue.
+    pub registered_as: Option<String>,
     /// The parent run and its task, until the parent has been told that this run ended.
     pub parent: Option<(RunId, Address)>,
+    /// The run has or had a parent.
+    pub is_child: bool,
+    pub labels: BTreeMap<String, String>,
+    pub admission: Option<Admission>,
+    pub function: FunctionRecord,
     pub started: Time,
     pub updated: Time,
     /// What the outermost mode returned.
@@ -75,9 +87,13 @@ pub struct State {
     /// An index of the visits that need work, so that a step need not scan thousands of waiting visits.
     pub(crate) busy: BTreeSet<Address>,
     pub(crate) queued: BTreeSet<Address>,
+    /// The tasks whose child runs must be started or stopped. There may be too many to list among the busy visits.
+    pub(crate) telling: BTreeSet<Address>,
     pub(crate) deadlines: BTreeSet<(Time, WaitId)>,
     pub waits: BTreeMap<WaitId, Wait>,
     pub closed_waits: BTreeMap<WaitId, ClosedWait>,
+    /// How many waits the run has opened.
+    pub(crate) wait_count: u32,
     /// Verdicts so far, by path, over all entries into each mode.
     pub rounds: BTreeMap<String, u32>,
     pub artifacts: BTreeMap<String, Hash>,

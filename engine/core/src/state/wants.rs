@@ -6,6 +6,9 @@ use crate::{
     Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, Visit, WaitId,
 };
 
+/// The most child runs that a run wants started or stopped at a time.
+const TOLD_AT_ONCE: usize = 128;
+
 /// An action that a run needs from its driver, a person or a host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Want {
@@ -31,6 +34,8 @@ pub enum Want {
     TellChild(Address),
     /// Tell the parent run's task how this run ended. Must be idempotent.
     InformParent(RunId, Address),
+    /// Room in the run's named queue.
+    Admission,
 }
 
 /// When a run next needs a driver.
@@ -101,40 +106,47 @@ impl State {
         if let (Stage::Ended(_), Some((run, task))) = (self.stage, &self.parent) {
             return vec![Want::InformParent(run.clone(), task.clone())];
         }
+        if self.awaits_admission() {
+            return vec![Want::Admission];
+        }
         let is_stalled = self.stall().is_some();
-        let wants = self.busy.iter().filter_map(|at| {
-            let attempt = self.attempt(at)?;
-            let is_delegated = self
-                .hosting
-                .delegation
-                .as_ref()
-                .is_some_and(|open| open.attempt.at == *at);
-            let visit = self.visits.get(at)?;
-            let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
-                || self.leads.get(at).is_some_and(|lead| lead.is_circling);
-            match (self.stage, &visit.activity) {
-                // Only the host can stop a delegated call.
-                (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
-                (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
-                (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt)),
-                (_, Activity::Calling { .. }) if is_stopping => Some(Want::Stop(attempt)),
-                (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
-                // A stalled function must not run its steps.
-                _ if is_stalled => None,
-                (Stage::Active, Activity::Leading) => self
-                    .leads
-                    .get(at)?
-                    .is_runnable()
-                    .then_some(Want::Lead(attempt.at)),
-                (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
-                (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
-                (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
-                (Stage::Active, Activity::Committing { message, tree }) => {
-                    Some(Want::Commit(attempt, *message, tree.clone()))
+        let wants = self
+            .busy
+            .iter()
+            .chain(self.telling.iter().take(TOLD_AT_ONCE))
+            .filter_map(|at| {
+                let attempt = self.attempt(at)?;
+                let is_delegated = self
+                    .hosting
+                    .delegation
+                    .as_ref()
+                    .is_some_and(|open| open.attempt.at == *at);
+                let visit = self.visits.get(at)?;
+                let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
+                    || self.leads.get(at).is_some_and(|lead| lead.is_circling);
+                match (self.stage, &visit.activity) {
+                    // Only the host can stop a delegated call.
+                    (stage, _) if is_delegated => (stage == Stage::Active).then_some(Want::Parent),
+                    (Stage::Active, Activity::Offered { .. }) => Some(Want::Parent),
+                    (Stage::Cancelling, Activity::Calling { .. }) => Some(Want::Stop(attempt)),
+                    (_, Activity::Calling { .. }) if is_stopping => Some(Want::Stop(attempt)),
+                    (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
+                    // A stalled function must not run its steps.
+                    _ if is_stalled => None,
+                    (Stage::Active, Activity::Leading) => self
+                        .leads
+                        .get(at)?
+                        .is_runnable()
+                        .then_some(Want::Lead(attempt.at)),
+                    (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
+                    (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
+                    (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
+                    (Stage::Active, Activity::Committing { message, tree }) => {
+                        Some(Want::Commit(attempt, *message, tree.clone()))
+                    }
+                    _ => None,
                 }
-                _ => None,
-            }
-        });
+            });
         let mut wants: Vec<_> = wants.collect();
         if self.stage == Stage::Active
             && let Some((_, first_due)) = self.deadlines.first()
@@ -205,7 +217,7 @@ impl State {
     pub fn needs_driver(&self, now: Time) -> bool {
         self.work().into_iter().any(|want| match want {
             Want::Person(_, deadline) => deadline.is_some_and(|(_, due)| due <= now),
-            want => want != Want::Parent,
+            want => !matches!(want, Want::Parent | Want::Admission),
         })
     }
 
@@ -233,6 +245,7 @@ impl State {
             | O::BudgetRaised { .. }
             | O::DelaysEnded { .. }
             | O::SignalSent { .. }
+            | O::RetryRequested { .. }
             | O::ChildEnded { .. } => self.was_driven = false,
             _ => {}
         }
@@ -242,7 +255,7 @@ impl State {
     pub fn due(&self) -> Due {
         let due = |want| match want {
             Want::Wake(_, due) | Want::Person(_, Some((_, due))) => Due::At(due),
-            Want::Person(_, None) | Want::Parent => Due::Never,
+            Want::Person(_, None) | Want::Parent | Want::Admission => Due::Never,
             _ => Due::Now,
         };
         self.work().into_iter().map(due).min().unwrap_or(Due::Never)

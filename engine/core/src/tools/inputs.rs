@@ -1,26 +1,27 @@
 //! The input of each tool. The doc comments are also the descriptions that an agent reads.
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::WorkflowTool;
-
 /// Start a task for a role. It gets your message, and nothing else of what you know. Asking for work that is under way
 /// or done returns that task. Afterwards end your turn: you are woken when your tasks have ended or one needs you.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Spawn {
     /// The role.
     pub(super) agent_id: String,
     /// The whole task. For a role with a schema, JSON that fits it.
-    #[schemars(with = "String")]
+    #[cfg_attr(feature = "schemas", schemars(with = "String"))]
     pub(super) message: Value,
     /// Background, which is added to the message.
     pub(super) context: Option<String>,
     /// Kept in the run's record, and shown to nobody.
     #[serde(rename = "metadata")]
-    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
+    #[cfg_attr(
+        feature = "schemas",
+        schemars(with = "Option<serde_json::Map<String, Value>>")
+    )]
     _metadata: Option<Value>,
     /// The id of a task that ended with clarification_needed. It is started again, with `message` as the answer.
     pub(super) answers: Option<String>,
@@ -30,12 +31,14 @@ pub(super) struct Spawn {
 }
 
 /// Your tasks with their results, the approvals that are pending, which results still hold, and what to do next.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct State {}
 
 /// Wait until tasks have ended. A task that has ended may not have passed. For longer work, end your turn instead.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wait {
     /// By default, all of yours.
@@ -47,7 +50,8 @@ pub(super) struct Wait {
 
 /// End an agent's task that has shown no progress for 60 seconds. It can count as succeeded only if it has built an
 /// artifact, and never counts as a pass of a gate.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Force {
     pub(super) task_id: String,
@@ -58,7 +62,8 @@ pub(super) struct Force {
     _summary: Option<String>,
 }
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Forced {
     #[default]
@@ -67,7 +72,8 @@ pub(super) enum Forced {
 }
 
 /// Ask the user a question, then end your turn: you are woken with the answer. An answer never approves anything.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Ask {
     pub(super) question: String,
@@ -76,7 +82,8 @@ pub(super) struct Ask {
 }
 
 /// Whether a person has approved what you asked with grant_request or federation_escalate.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct ApprovalStatus {
     /// The task id that the request returned.
@@ -84,7 +91,8 @@ pub(super) struct ApprovalStatus {
 }
 
 /// Ask the user to allow one host or one secret for the rest of the run, then end your turn. You have it when you are woken.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Grant {
     /// A name such as crates.io.
@@ -95,7 +103,8 @@ pub(super) struct Grant {
 }
 
 /// Keep files of the workspace as a bundle that never changes. Name its reference at the end of your reply.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Build {
     /// Files or folders, relative to the workspace. A folder's hidden files are left out.
@@ -103,14 +112,16 @@ pub(super) struct Build {
 }
 
 /// List the files of a bundle.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Inspect {
     pub(super) artifact_ref: String,
 }
 
 /// Read one file of a bundle, or the whole reply of one of your tasks.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Resolve {
     /// ARTIFACT_REF/PATH, or a task's id.
@@ -119,7 +130,8 @@ pub(super) struct Resolve {
 }
 
 /// The verdicts that the log has, and whether each is about these files.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Query {
     /// By default, the workspace as it is now.
@@ -128,7 +140,8 @@ pub(super) struct Query {
 
 /// Put the work before the operator, then end your turn. They are shown the verdicts from the log, and your own words as
 /// such. Their approval promotes nothing.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Escalate {
     /// By default, the workspace as it is now.
@@ -137,7 +150,8 @@ pub(super) struct Escalate {
     pub(super) planner_synthesis: String,
 }
 
-impl WorkflowTool {
+#[cfg(feature = "schemas")]
+impl crate::WorkflowTool {
     /// The tool's `name`, `description` and `inputSchema`, as MCP lists them.
     pub fn definition(self) -> Value {
         let mut schema = match self {
@@ -162,7 +176,8 @@ impl WorkflowTool {
     }
 }
 
-fn schema<T: JsonSchema>() -> schemars::Schema {
+#[cfg(feature = "schemas")]
+fn schema<T: schemars::JsonSchema>() -> schemars::Schema {
     let plain = schemars::generate::SchemaSettings::draft07().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;

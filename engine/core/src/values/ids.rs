@@ -15,7 +15,7 @@ pub struct InvalidId {
     expected: &'static str,
 }
 
-/// A run's name. It is safe as a file name, in a git ref and as a shell word.
+/// A run's name. It is safe as a file name and as a shell word.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct RunId(String);
@@ -25,17 +25,29 @@ impl RunId {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Whether it is also safe in a git ref and in a list of paths, as the id of a run that has files must be.
+    #[doc(hidden)]
+    pub fn is_plain(&self) -> bool {
+        self.0.len() <= 64 && self.0.split('.').all(is_name)
+    }
 }
 
 impl TryFrom<String> for RunId {
     type Error = InvalidId;
 
     fn try_from(id: String) -> Result<Self, InvalidId> {
-        let valid = id.len() <= 64 && id.split('.').all(is_name) && !id.ends_with(".lock");
-        if valid {
+        let is_part = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_:+@=".contains(c))
+        };
+        if id.len() <= 128 && id.split('.').all(is_part) && !id.ends_with(".lock") {
             return Ok(Self(id));
         }
-        let expected = "a run id: use up to 64 letters, digits, '-', '_' and inner dots, such as fix-42";
+        let expected =
+            "a run id: use up to 128 letters, digits, inner dots and the signs -_:+@=, such as fix-42";
         Err(InvalidId { given: id, expected })
     }
 }

@@ -329,6 +329,18 @@ impl Store for ExportFile {
         )
     }
 
+    async fn search(&self, _: gatefold_store::Search) -> gatefold_store::Result<Vec<gatefold_store::Hit>> {
+        Ok(self.list().await?.into_iter().map(|run| (run, None)).collect())
+    }
+
+    async fn occupancy(
+        &self,
+        _: &str,
+        _: gatefold_core::Time,
+    ) -> gatefold_store::Result<gatefold_core::Occupancy> {
+        Ok(Default::default())
+    }
+
     async fn list(&self) -> gatefold_store::Result<Vec<RunId>> {
         Ok(vec![self.run.clone()])
     }

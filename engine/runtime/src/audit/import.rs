@@ -55,7 +55,14 @@ impl Engine {
             }
         }
         let added = events.len() as u64;
+        let state = source.load(id).await?.state;
+        // It takes no place in a queue here, since no worker drives it.
+        let listing = gatefold_store::Listing {
+            admitted: None,
+            ..crate::log::listing::listing_of(&state, state.due())
+        };
         let commit = Commit::new(id.clone(), ours, events)
+            .with_listing(Some(listing))
             .with_blobs(blobs)
             .with_keys(vec![imported::mark(id, ours.seq + added)])
             .under(Some(lease.token()));

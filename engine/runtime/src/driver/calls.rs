@@ -14,11 +14,13 @@ use gatefold_core::{
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
+use tracing::field::Empty;
 
 use super::cache;
 use super::meter::Meter;
 use crate::error::panic_message;
 use crate::log::writer::Writer;
+use crate::worker::Lender;
 use crate::{Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result};
 
 const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
@@ -28,6 +30,7 @@ pub(super) struct Calls {
     interrupt: CancellationToken,
     /// Once cancelled, no new call starts. Calls in flight continue.
     drain: CancellationToken,
+    lender: Option<Lender>,
     in_flight: BTreeMap<AttemptId, InFlight>,
     pub(super) pool: BudgetPool,
     tasks: JoinSet<Attempted>,
@@ -89,11 +92,13 @@ impl Calls {
         executor: Arc<dyn Executor>,
         interrupt: CancellationToken,
         drain: CancellationToken,
+        lender: Option<Lender>,
     ) -> Self {
         Self {
             executor,
             interrupt,
             drain,
+            lender,
             in_flight: BTreeMap::new(),
             pool: BudgetPool::default(),
             tasks: JoinSet::new(),
@@ -170,8 +175,20 @@ impl Calls {
         adopted: bool,
         is_stopped: bool,
     ) -> BoxFuture<'static, Attempted> {
-        let span =
-            tracing::info_span!("call", at = %call.attempt.at, attempt = call.attempt.attempt, adopted);
+        let at = &call.attempt.at;
+        let span = tracing::info_span!(
+            "call",
+            run = %call.run,
+            %at,
+            attempt = call.attempt.attempt,
+            adopted,
+            outcome = Empty,
+            otel.name = at.task().unwrap_or(at.phase()),
+            otel.status_code = Empty,
+            input_tokens = Empty,
+            output_tokens = Empty,
+            cost_usd = Empty,
+        );
         let executor = self.executor.clone();
         let stop = self.interrupt.child_token();
         let is_draining = self.drain.is_cancelled();
@@ -223,6 +240,7 @@ impl Calls {
                         format!("it panicked: {}", panic_message(&*panic)),
                     ))
                 })?;
+            record_in_span(&report);
             tracing::debug!("the call has ended");
             Ok(Finished {
                 call,
@@ -233,7 +251,7 @@ impl Calls {
                 reused: None,
             })
         };
-        task.instrument(span).boxed()
+        Lender::scope(self.lender.clone(), task).instrument(span).boxed()
     }
 
     /// Waits for a call to end, and returns all that have ended. With none in flight, waits for an interrupt
@@ -293,6 +311,25 @@ impl Calls {
     }
 }
 
+fn record_in_span(report: &Report) {
+    let span = tracing::Span::current();
+    match &report.result {
+        CallResult::Reply(_) => span.record("outcome", "replied"),
+        CallResult::Exit(status, _) => span.record(
+            "outcome",
+            tracing::field::display(format_args!("exited with {status}")),
+        ),
+        CallResult::Failed(failure, _) => span
+            .record("outcome", tracing::field::debug(failure))
+            .record("otel.status_code", "ERROR"),
+    };
+    if let Some(usage) = report.usage {
+        span.record("input_tokens", usage.input_tokens + usage.cached_tokens)
+            .record("output_tokens", usage.output_tokens)
+            .record("cost_usd", usage.cost_micros.map(|micros| micros as f64 / 1e6));
+    }
+}
+
 fn describe(
     writer: &Writer,
     workflow: &Workflow,
@@ -343,6 +380,7 @@ fn describe(
     Some(Call {
         run: writer.run.id.clone(),
         started: state.started,
+        last_progress: visit.task.as_ref().and_then(|task| task.progress),
         attempt: attempt.clone(),
         action,
         round: *round,

@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use calls::{Calls, Finished};
 use futures_util::future::OptionFuture;
-use gatefold_core::{Due, Limits, Observation, Stage, Time, Want, Workflow};
-use gatefold_store::{Lease, StoreError};
+use gatefold_core::{Due, Limits, Observation, Response, Stage, Time, Want, Workflow};
+use gatefold_store::{ExpectedKey, Lease, StoreError};
 use tracing::Instrument;
 
 use crate::function::{Code, Function};
+use crate::log::inbox::Inbox;
 use crate::log::writer::{Writer, forget_unneeded};
+use crate::worker::{Assignment, Lender};
 use crate::{CancellationToken, Error, Executor, NoWorkspace, Result, Run, Secrets, Workspace};
 
 /// How long a driver with calls in flight waits before watching the log. A busy driver need not watch: its
@@ -36,9 +38,11 @@ pub struct Driver {
     workflow: Arc<Workflow>,
     lease: Lease,
     code: Option<Code>,
+    /// Only a function's driver has one.
+    inbox: Option<Inbox>,
     /// Set by a worker. The driver then exits instead of sleeping through long waits, and starts nothing once
-    /// this is cancelled.
-    pub(crate) drain: Option<CancellationToken>,
+    /// the worker shuts down.
+    pub(crate) worker: Option<Assignment>,
 }
 
 impl Driver {
@@ -48,7 +52,8 @@ impl Driver {
             workflow,
             lease,
             code: None,
-            drain: None,
+            inbox: None,
+            worker: None,
         }
     }
 
@@ -66,7 +71,47 @@ impl Driver {
 
     /// Resolves when the driver's worker starts shutting down. Never resolves without a worker.
     pub fn draining(&self) -> impl Future<Output = ()> + use<> {
-        self.drain.clone().unwrap_or_default().cancelled_owned()
+        self.drain().cancelled_owned()
+    }
+
+    fn drain(&self) -> CancellationToken {
+        self.worker.as_ref().map(Assignment::drain).unwrap_or_default()
+    }
+
+    /// Records that the run's named queue lets it start. Returns false if another run was admitted since `last` was found.
+    pub(crate) async fn admit(&mut self, last: ExpectedKey, period: Duration) -> Result<bool> {
+        let counts_until = self.writer.engine.now().after(period);
+        self.writer
+            .stage(&self.workflow, &Observation::RunAdmitted { counts_until })?;
+        if self.writer.staged() == 0 {
+            return Ok(false);
+        }
+        self.writer.swap_key(last);
+        Ok(self.writer.commit(Some(self.lease.token())).await?.is_some())
+    }
+
+    /// Lets a stalled run go on if `function` fits its log. Returns whether it does.
+    pub(crate) async fn retry_stalled(&mut self, function: Function) -> Result<bool> {
+        let Some((wait, _)) = self.writer.run.state.stall() else {
+            return Ok(true);
+        };
+        if !Code::new(function, self.writer.engine.clone())
+            .replay(&self.writer)
+            .await?
+        {
+            return Ok(false);
+        }
+        let by = "a worker whose code fits".to_owned();
+        let retry = Observation::PersonResponded {
+            wait,
+            by,
+            response: Response::Retry,
+            text: None,
+            tree: None,
+        };
+        self.writer.stage(&self.workflow, &retry)?;
+        self.writer.commit(Some(self.lease.token())).await?;
+        Ok(true)
     }
 
     /// The workflow that the run pinned.
@@ -115,14 +160,56 @@ impl Driver {
         if self.workflow.is_function() && self.code.is_none() && state.stage == Stage::Active {
             return Err(Error::NeedsCode(id.clone(), state.mode.clone()));
         }
-        let span = tracing::info_span!("drive", run = %id, mode = state.mode);
-        let calls = Calls::new(executor, interrupt, self.drain.clone().unwrap_or_default());
+        let span = tracing::info_span!("drive", run = %id, mode = state.mode, otel.name = state.mode);
+        self.writer.engine.link_trace(&span, state);
+        let calls = Calls::new(
+            executor,
+            interrupt,
+            self.drain(),
+            self.worker.as_ref().map(Assignment::lender),
+        );
         self.drive_calls(calls, workspace).instrument(span).await
     }
 
-    pub(crate) async fn drive_function(mut self, function: Function) -> Result<Run> {
-        let executor = self.code.insert(Code::new(function)).executor();
-        self.drive(executor, &NoWorkspace, CancellationToken::new()).await
+    /// `interrupt` stops its steps.
+    pub(crate) async fn drive_function(
+        mut self,
+        function: Function,
+        interrupt: CancellationToken,
+    ) -> Result<Run> {
+        self.inbox = Some(Inbox::open(&self.writer.engine, &self.writer.run.id));
+        let executor = self
+            .code
+            .insert(Code::new(function, self.writer.engine.clone()))
+            .executor();
+        self.drive(executor, &NoWorkspace, interrupt).await
+    }
+
+    /// Replays a long function, and then reads what others have appended meanwhile. Otherwise a steady flow of signals
+    /// from another process would make each commit conflict, and start the replay again.
+    async fn replay_ahead(&mut self, workspace: &dyn Workspace) -> Result<()> {
+        let Run { head, state, .. } = &self.writer.run;
+        if let Some(code) = self
+            .code
+            .as_mut()
+            .filter(|code| head.seq >= MIN_EVENTS_TO_LINGER && code.needs_replay(state))
+        {
+            code.replay(&self.writer).await?;
+            self.read_on(workspace).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_on(&mut self, workspace: &dyn Workspace) -> Result<()> {
+        while let events = self.writer.read_on().await?
+            && !events.is_empty()
+        {
+            self.writer.write_artifacts(&events, workspace).await?;
+        }
+        if let Some(code) = &mut self.code {
+            code.after_commit(&self.writer.run.state, false);
+        }
+        Ok(())
     }
 
     async fn inherit_once_calls(&mut self) -> Result<()> {
@@ -158,12 +245,19 @@ impl Driver {
         self.inherit_once_calls().await?;
         self.writer.restore_artifacts(workspace).await?;
         let mut finished = Vec::new();
+        let function = self.writer.run.state.queue.clone();
         loop {
+            self.replay_ahead(workspace).await?;
             // A result is committed even if preparing the step after it fails.
-            let staged = self.stage_step(&mut finished, workspace, &mut calls).await;
+            let staged = self
+                .stage_step(&mut finished, workspace, &mut calls, &function)
+                .await;
             let committed = self.writer.commit(Some(self.lease.token())).await?;
             if let Some(code) = &mut self.code {
                 code.after_commit(&self.writer.run.state, committed.is_none());
+            }
+            if let Some(inbox) = &mut self.inbox {
+                inbox.after_commit(committed.is_none());
             }
             let Some(events) = committed else {
                 self.writer.restore_artifacts(workspace).await?;
@@ -174,6 +268,10 @@ impl Driver {
             self.writer.write_artifacts(&events, workspace).await?;
             calls.reconcile(&mut self.writer, &self.workflow, &events).await?;
             forget_unneeded(&mut self.writer.texts, &self.workflow, &self.writer.run.state);
+            // It has continued as another function, which may be another worker's.
+            if self.code.is_some() && self.writer.run.state.queue != function {
+                break;
+            }
             if more_to_stage {
                 tokio::task::yield_now().await;
                 continue;
@@ -199,7 +297,7 @@ impl Driver {
     fn linger(&self) -> Option<Duration> {
         let Run { head, state, .. } = &self.writer.run;
         let now = self.writer.engine.now();
-        if self.drain.is_none() {
+        if self.worker.is_none() {
             return (!state.needs_driver(now)).then_some(Duration::ZERO);
         }
         let is_replay_costly =
@@ -244,30 +342,25 @@ impl Driver {
                 }
             }
         };
+        let letter = OptionFuture::from(self.inbox.as_mut().map(Inbox::wait));
+        let lender = self.worker.as_ref().map(Assignment::lender);
+        let lingering = OptionFuture::from(linger.map(async |linger| {
+            tokio::time::sleep(linger.min(IDLE_BEFORE_WATCHING)).await;
+            let _loan = lender.map(Lender::lend);
+            tokio::time::sleep(linger.saturating_sub(IDLE_BEFORE_WATCHING)).await;
+        }));
         let timer = async { engine.clock.sleep_until(due.unwrap_or_default()).await };
         tokio::select! {
             biased;
             finished = calls.next(&run.state) => return finished.map(Some),
             () = timer, if due.is_some() => return Ok(Some(Vec::new())),
             Some(()) = woken => return Ok(Some(Vec::new())),
+            Some(()) = letter => return Ok(Some(Vec::new())),
             head = appended => head?,
-            Some(()) = OptionFuture::from(linger.map(tokio::time::sleep)) => return Ok(None),
+            Some(()) = lingering => return Ok(None),
         };
-        loop {
-            let entries = engine.advance(&mut self.writer.run).await?;
-            if entries.is_empty() {
-                if let Some(code) = &mut self.code {
-                    code.after_commit(&self.writer.run.state, false);
-                }
-                return Ok(Some(Vec::new()));
-            }
-            self.writer
-                .write_artifacts(
-                    &entries.into_iter().map(|entry| entry.event).collect::<Vec<_>>(),
-                    workspace,
-                )
-                .await?;
-        }
+        self.read_on(workspace).await?;
+        Ok(Some(Vec::new()))
     }
 
     fn next_timer(&self) -> Option<Time> {

@@ -17,12 +17,13 @@ const EVENTS_PER_COMMIT: usize = 256;
 const MOST_CHANGES: usize = 10_000;
 
 impl Driver {
-    /// Returns whether there is more to stage after this commit.
+    /// Returns whether there is more to stage after this commit. `function` is the one whose code the driver has.
     pub(super) async fn stage_step(
         &mut self,
         finished: &mut [Finished],
         workspace: &dyn Workspace,
         calls: &mut Calls,
+        function: &str,
     ) -> Result<bool> {
         let interrupted = calls.is_winding_down();
         // The driver starts no call while staging, so one view of the workspace serves the whole step.
@@ -37,9 +38,15 @@ impl Driver {
         if self.writer.staged() == 0 && wants(self, is_run_message) {
             self.stage_run_messages().await?;
         }
-        while !interrupted && self.writer.staged() < EVENTS_PER_COMMIT {
+        if let Some(inbox) = &mut self.inbox {
+            inbox.stage(&mut self.writer, &self.workflow)?;
+        }
+        // The results and letters do not count, or a flood of them would keep the function from running.
+        let most = self.writer.staged() + EVENTS_PER_COMMIT;
+        while !interrupted && self.writer.staged() < most {
             let before = self.writer.staged();
             let knows_steps = match &mut self.code {
+                Some(_) if self.writer.run.state.queue != function => break,
                 Some(code) => code.advance(&mut self.writer, &self.workflow).await?,
                 None => true,
             };
@@ -63,7 +70,7 @@ impl Driver {
             }
         }
         let has_side_effect = |want: &Want| matches!(want, Want::Commit(..)) || is_run_message(want);
-        Ok(self.writer.staged() >= EVENTS_PER_COMMIT || wants(self, has_side_effect))
+        Ok(self.writer.staged() >= most || wants(self, has_side_effect))
     }
 
     /// Produces the observation for a want that can be met without waiting.

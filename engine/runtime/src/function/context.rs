@@ -4,14 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use gatefold_core::{Limit, Policy, RunId, Text, Work, Workflow, millis};
+use gatefold_core::{Hash, Limit, Policy, RunId, Text, Work, Workflow, millis};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::bridge::Bridge;
+use super::bridge::{Bridge, Request};
 use super::steps::Closure;
 use super::task::{Plan, from_json};
-use super::{Attempt, StepError, Stepping, Task, Waiting, canonical_json};
+use super::{Attempt, Returned, StepError, Stepping, Task, TaskError, Waiting};
+use crate::json::{canonical_json, exact_json, sorted_json};
+
+/// See [`Context::is_long`]. Runs in flight depend on it, so it can never change.
+const LONG_RUN_TASKS: u64 = 1000;
 
 /// A workflow function's access to steps, timers, approvals, signals and child runs.
 ///
@@ -53,13 +57,14 @@ impl Context {
         F: FnOnce(I, Attempt) -> Fut + Clone + Send + 'static,
         Fut: Future<Output = Result<O, StepError>> + Send + 'static,
     {
-        let recorded = self.json(&input);
+        // The input is only compared, and the step gets the value itself.
+        let recorded = self.text_of(sorted_json(&input));
         let closure: Closure = Box::new(move |attempt| {
             let work = work.clone();
             let input = input.clone();
             let attempt = async move {
-                let json = serde_json::to_string(&work(input, attempt).await?);
-                // A value that cannot be read back, such as NaN, would stall the run for good.
+                let json = exact_json(&work(input, attempt).await?);
+                // A value that cannot be read back would stall the run for good.
                 let json = json.and_then(|json| serde_json::from_str::<O>(&json).map(|_| json));
                 json.map_err(|error| {
                     StepError::fatal(format!("its value cannot be recorded as JSON: {error}"))
@@ -74,6 +79,7 @@ impl Context {
             },
             input: Some(input),
             closure: Some((closure, Duration::MAX)),
+            crashes: None,
         });
         Task::new(&self.bridge, key, plan, from_json)
     }
@@ -83,8 +89,8 @@ impl Context {
         Task::new(
             &self.bridge,
             key,
-            Ok(waiting(Work::Sleep { millis: millis(time) }, None)),
-            |_, _| Ok(()),
+            Ok(Plan::of(Work::Sleep { millis: millis(time) }, None)),
+            |_, _| Ok(Ok(())),
         )
     }
 
@@ -92,7 +98,7 @@ impl Context {
     /// `?` continues only after an approval.
     pub fn approval(&self, key: &str, question: &str) -> Task<Approval, Waiting> {
         let plan = self.text(question.to_owned()).map(|question| {
-            waiting(
+            Plan::of(
                 Work::Approval {
                     question: question.hash(),
                     within_millis: None,
@@ -101,10 +107,10 @@ impl Context {
             )
         });
         Task::new(&self.bridge, key, plan, |ended, remark| {
-            Ok(Approval {
+            Ok(Ok(Approval {
                 by: ended.by.clone().unwrap_or_default(),
                 remark: remark.to_owned(),
-            })
+            }))
         })
     }
 
@@ -113,48 +119,116 @@ impl Context {
         Task::new(
             &self.bridge,
             name,
-            Ok(waiting(Work::Signal { within_millis: None }, None)),
+            Ok(Plan::of(Work::Signal { within_millis: None }, None)),
             from_json,
         )
     }
 
-    /// Starts a child run of the function `name@version` and waits for its value. Any worker that has
-    /// registered the function may drive the child.
-    pub fn child<O: DeserializeOwned>(&self, key: &str, function: &str, input: &impl Serialize) -> Task<O> {
-        let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
-        let plan = named.and_then(|()| self.json(input)).map(|input| {
-            // `run` is a placeholder. `Bridge::ask` sets the child's id once the task has an address.
-            let function = function.to_owned();
-            let run = self.bridge.run.clone();
-            waiting(
-                Work::Child {
-                    function,
-                    input: input.hash(),
-                    run,
-                },
-                Some(input),
-            )
-        });
-        Task::new(&self.bridge, key, plan, from_json)
+    /// Takes the oldest signal of this name that no task has taken, and does not wait if there is none.
+    pub async fn try_signal<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, TaskError> {
+        match self.signal(name).within(Duration::ZERO).await {
+            Err(TaskError::Deadline { .. }) => Ok(None),
+            taken => taken.map(Some),
+        }
     }
 
-    fn json(&self, input: &impl Serialize) -> Result<Text, String> {
-        self.text(
-            canonical_json(input).map_err(|error| format!("its input cannot be written as JSON: {error}"))?,
-        )
+    /// Awaits `work`, or drops it and returns None if the run is cancelled meanwhile. The function can then undo what it
+    /// has done, with further tasks, and the run ends as cancelled when it returns.
+    ///
+    /// A cancellation outside such a call ends the function at once, so put all the work in it that may need undoing.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        if self.bridge.state().knows_of_cancellation {
+            return None;
+        }
+        let plan = Ok(Plan::of(Work::Cancellation, None));
+        let cancelled: Task<()> = Task::new(&self.bridge, "run", plan, |_, _| Ok(Ok(())));
+        tokio::select! {
+            biased;
+            _ = cancelled => {
+                self.bridge.state().knows_of_cancellation = true;
+                None
+            }
+            value = work => Some(value),
+        }
+    }
+
+    /// Lets code change under runs in flight. It is false for a run that had passed this point before the call was
+    /// added, and true for any other. A name has the same answer throughout a run.
+    ///
+    /// Once no run takes the old branch, remove it together with this call.
+    pub fn patched(&self, name: &str) -> bool {
+        let mut state = self.bridge.state();
+        if let Some(known) = state.patch_answers.get(name) {
+            return *known;
+        }
+        let is_recorded = state.recorded_patches.contains(name);
+        let is_patched = is_recorded || !state.is_past;
+        if is_patched && !is_recorded {
+            state.requests.push(Request::Patch(name.to_owned()));
+        }
+        state.patch_answers.insert(name.to_owned(), is_patched);
+        is_patched
+    }
+
+    /// Whether the function has had so many results that it should [continue as new](Self::continue_as_new).
+    pub fn is_long(&self) -> bool {
+        self.bridge.state().delivered >= LONG_RUN_TASKS
+    }
+
+    /// Drops the function, and calls it again with `input`. Replays then start from there. The run keeps its id, its
+    /// unread signals and its log. This returns only if `input` cannot be recorded.
+    pub async fn continue_as_new<T>(&self, input: &impl Serialize) -> Result<T, TaskError> {
+        self.continue_as(&self.bridge.function, input).await
+    }
+
+    /// Like [`continue_as_new`](Self::continue_as_new), as the function `name@version`.
+    pub async fn continue_as<T>(&self, function: &str, input: &impl Serialize) -> Result<T, TaskError> {
+        let named = Workflow::check_versioned(function).map_err(|problem| problem.to_string());
+        let input = named
+            .and_then(|()| self.json(input))
+            .map_err(|cause| TaskError::Invalid {
+                key: function.to_owned(),
+                cause,
+            })?;
+        self.bridge.state().cut_short = Some(Returned::Continued(
+            function.to_owned(),
+            input.as_str().to_owned(),
+        ));
+        std::future::pending().await
+    }
+
+    /// One of the [labels](crate::Start::label) that the run was started with.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.bridge.labels.get(name).map(String::as_str)
+    }
+
+    pub(super) fn json(&self, input: &impl Serialize) -> Result<Text, String> {
+        self.text_of(canonical_json(input))
+    }
+
+    fn text_of(&self, json: serde_json::Result<String>) -> Result<Text, String> {
+        self.text(json.map_err(|error| format!("its input cannot be written as JSON: {error}"))?)
     }
 
     fn text(&self, text: String) -> Result<Text, String> {
-        let fits = self.bridge.limits.check(Limit::Text, text.len(), "its input");
+        let fits = self
+            .bridge
+            .engine
+            .limits()
+            .check(Limit::Text, text.len(), "its input");
         fits.map_err(|error| error.to_string())?;
         Ok(Text::new(text))
     }
 }
 
-fn waiting(work: Work, input: Option<Text>) -> Plan {
-    Plan {
-        work,
-        input,
-        closure: None,
+/// A step's input of which the log gets only the hash. Use it for a large input, or for one that the log has already as
+/// an earlier step's value.
+#[derive(Clone, Copy, Debug)]
+pub struct Hashed<T>(pub T);
+
+impl<T: Serialize> Serialize for Hashed<T> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let json = sorted_json(&self.0).map_err(serde::ser::Error::custom)?;
+        to.collect_str(&format_args!("blake3:{}", Hash::of(json.as_bytes())))
     }
 }

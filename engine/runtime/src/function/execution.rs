@@ -1,5 +1,6 @@
 //! One execution of a function: polls it until it blocks, and delivers the results of its tasks.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +8,7 @@ use std::task::{Poll, Wake, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use gatefold_core::{Address, Lead};
+use gatefold_core::{Address, Lead, State, TaskSignature};
 use tokio::sync::Notify;
 
 use super::bridge::{Bridge, Request, SlotState, TaskResult};
@@ -21,6 +22,8 @@ pub(super) struct Execution {
     pub(super) wake_signal: Arc<WakeSignal>,
     /// How many task results have been delivered to the function.
     pub(super) delivered: usize,
+    /// What the log had at each address when that was first needed.
+    signatures: Option<BTreeMap<Address, TaskSignature>>,
     /// The function's requests that are not in the log yet.
     pub(super) unrecorded: Vec<Request>,
     pub(super) returned: Option<Returned>,
@@ -69,15 +72,46 @@ impl Execution {
             future: Some(future),
             wake_signal,
             delivered: 0,
+            signatures: None,
             unrecorded: Vec::new(),
             returned: None,
         })
     }
 
     /// Polls the function for as long as it wakes itself.
-    pub(super) fn run(&mut self, lead: &Lead) -> Result<(), Stall> {
+    pub(super) fn run(&mut self, state: &State, lead: &Lead) -> Result<(), Stall> {
+        let mut shared = self.bridge.state();
+        shared.poller = Some(std::thread::current().id());
+        shared.is_past = lead.is_past(shared.delivered);
+        drop(shared);
+        while self.poll_while_woken()? {}
+        let cut_short = self.bridge.state().cut_short.take();
+        if cut_short.is_some() {
+            self.future = None;
+            self.returned = cut_short;
+        }
+
+        let (bridge, signatures) = (&self.bridge, &mut self.signatures);
+        let mut shared = bridge.state();
+        shared.poller = None;
+        // Dropping the function has dropped its tasks too, which is no race.
+        shared.cut_short = None;
+        bridge.open_slots(&mut shared, |at| {
+            let is_recorded = at.visit() <= lead.asked(at);
+            let all = is_recorded
+                .then(|| signatures.get_or_insert_with(|| signatures_in(state, &bridge.lead, lead)));
+            all?.get(at).cloned()
+        });
+        let is_recorded =
+            |request: &Request| matches!(request, Request::Ask { at, .. } if at.visit() <= lead.asked(at));
+        self.unrecorded
+            .extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
+        shared.stall.take().map_or(Ok(()), Err)
+    }
+
+    /// Returns true if the function must be polled again, because the code no longer makes a recorded pick.
+    fn poll_while_woken(&mut self) -> Result<bool, Stall> {
         let waker = Waker::from(self.wake_signal.clone());
-        self.bridge.state().poller = Some(std::thread::current().id());
         while self.wake_signal.is_woken.swap(false, Ordering::Acquire)
             && let Some(future) = &mut self.future
         {
@@ -90,33 +124,19 @@ impl Execution {
             }
         }
         let mut shared = self.bridge.state();
-        shared.poller = None;
-        let is_recorded =
-            |request: &Request| matches!(request, Request::Ask(at, ..) if at.visit() <= lead.asked(at));
-        self.unrecorded
-            .extend(shared.requests.drain(..).filter(|request| !is_recorded(request)));
-        shared.stall.take().map_or(Ok(()), Err)
+        if shared.held_back.is_empty() {
+            return Ok(false);
+        }
+        shared.picks.pop_front();
+        shared.held_back.drain(..).for_each(Waker::wake);
+        Ok(true)
     }
 
     /// Delivers one task's result. Results arrive one at a time in log order, so that a race has the same
     /// winner in every replay.
     pub(super) fn deliver(&mut self, at: &Address, result: TaskResult) {
         self.delivered += 1;
-        self.bridge.steps.open().remove(at);
-        let mut shared = self.bridge.state();
-        let state = shared
-            .slots
-            .get_mut(at)
-            .map(|slot| std::mem::replace(&mut slot.state, SlotState::Ended(result.into())));
-        match state {
-            Some(SlotState::Awaited(waker)) => {
-                drop(shared);
-                waker.wake();
-            }
-            _ => {
-                shared.slots.remove(at);
-            }
-        }
+        self.bridge.deliver(at, result);
     }
 
     /// Whether the function is blocked only on a future that is not a task. This is tolerated while it awaits
@@ -130,4 +150,17 @@ impl Execution {
                 .values()
                 .any(|slot| matches!(slot.state, SlotState::Awaited(_)))
     }
+}
+
+fn signatures_in(state: &State, at: &Address, lead: &Lead) -> BTreeMap<Address, TaskSignature> {
+    let ended = lead.ended.iter().map(|ended| {
+        (
+            at.with_task(&ended.kind, &ended.key, ended.visit),
+            ended.signature.clone(),
+        )
+    });
+    let open = state
+        .tasks(at)
+        .map(|(at, task)| (at.clone(), task.work.signature()));
+    ended.chain(open).collect()
 }

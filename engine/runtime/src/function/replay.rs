@@ -7,12 +7,12 @@ use gatefold_core::{
     Activity, Address, Cause, Lead, Limit, Observation, Stage, State, TaskSignature, Text, Texts, Workflow,
 };
 
-use super::Function;
 use super::bridge::{Bridge, Request, Slot, SlotState, TaskResult};
 use super::errors::shortened;
 use super::execution::Execution;
 use super::steps::Steps;
 use super::values::Values;
+use super::{Function, Returned};
 use crate::log::writer::Writer;
 use crate::{Engine, Error, Executor, Result, Run, Stall};
 
@@ -59,10 +59,10 @@ fn leading(state: &State) -> Option<(&Address, &Lead)> {
 }
 
 impl Code {
-    pub(crate) fn new(function: Function) -> Self {
+    pub(crate) fn new(function: Function, engine: Engine) -> Self {
         Self {
             function,
-            steps: Arc::default(),
+            steps: Steps::new(engine).into(),
             execution: None,
             has_caught_up: false,
             durable: None,
@@ -103,6 +103,29 @@ impl Code {
         }
     }
 
+    /// Replays the function without recording anything. Returns whether the code fits the log.
+    pub(crate) async fn replay(&mut self, writer: &Writer) -> Result<bool> {
+        let Some((at, lead)) = writer.run.state.leads.first_key_value() else {
+            return Ok(true);
+        };
+        match self
+            .catch_up(&writer.engine, &writer.run, (at, lead), &writer.texts)
+            .await
+        {
+            Ok(()) | Err(Halt::AwaitsNonTask) => Ok(true),
+            Err(Halt::Failed(error)) => Err(error),
+            Err(Halt::Stalled(_)) => {
+                self.execution = None;
+                Ok(false)
+            }
+        }
+    }
+
+    /// Whether the function is about to be replayed from its start.
+    pub(crate) fn needs_replay(&self, state: &State) -> bool {
+        self.execution.is_none() && leading(state).is_some()
+    }
+
     /// Call after each commit attempt. If the commit was lost to a conflict, discards an execution that
     /// depended on it.
     pub(crate) fn after_commit(&mut self, state: &State, is_lost: bool) {
@@ -133,18 +156,31 @@ impl Code {
         &mut self,
         engine: &Engine,
         run: &Run,
-        lead: &Address,
+        (at, lead): (&Address, &Lead),
+        cached: &Texts,
     ) -> std::result::Result<Execution, Halt> {
         self.has_caught_up = false;
         let bridge = Bridge {
+            engine: engine.clone(),
             run: run.id.clone(),
             started: run.state.started,
-            lead: lead.clone(),
-            limits: *engine.limits(),
+            function: run.state.queue.clone(),
+            labels: run.state.labels.clone(),
+            lead: at.clone(),
             steps: self.steps.clone(),
             state: Default::default(),
         };
-        let input = engine.text(&run.id, run.state.goal).await?;
+        {
+            let mut state = bridge.state();
+            // A lead that has continued as new has no tasks from under the older rules.
+            state.numbering.follows_polling = run.state.first_rules < 2 && at.visit() == 1;
+            state.picks = lead.picks.iter().cloned().collect();
+            state.recorded_patches = lead.patches.clone();
+        }
+        let input = match cached.get(run.state.goal) {
+            Some(input) => input.clone(),
+            None => engine.text(&run.id, run.state.goal).await?,
+        };
         Ok(Execution::begin(&self.function, bridge, input.as_str())?)
     }
 
@@ -155,9 +191,13 @@ impl Code {
         (at, lead): (&Address, &Lead),
         cached: &Texts,
     ) -> std::result::Result<(), Halt> {
-        let execution = match self.execution.take() {
+        let execution = match self
+            .execution
+            .take()
+            .filter(|execution| execution.bridge.lead == *at)
+        {
             Some(execution) => execution,
-            None => self.begin(engine, run, at).await?,
+            None => self.begin(engine, run, (at, lead), cached).await?,
         };
         let execution = self.execution.insert(execution);
         let undelivered = lead
@@ -167,7 +207,7 @@ impl Code {
             .filter_map(|ended| ended.text);
         let lacking = Vec::from_iter(undelivered.filter(|hash| cached.get(*hash).is_none()));
         let mut values = Values::new(engine, &run.id, &lacking);
-        execution.run(lead)?;
+        execution.run(&run.state, lead)?;
         while let Some(ended) = lead.ended.get(execution.delivered) {
             let task = at.with_task(&ended.kind, &ended.key, ended.visit);
             let recorded = Recorded {
@@ -189,7 +229,7 @@ impl Code {
                     is_new,
                 },
             );
-            execution.run(lead)?;
+            execution.run(&run.state, lead)?;
         }
         if !self.has_caught_up {
             for (at, task) in run.state.tasks(at) {
@@ -213,38 +253,97 @@ impl Code {
         if !execution.unrecorded.is_empty() || execution.returned.is_some() {
             self.durable = None;
         }
+        // The work that could be cancelled had just ended, so nothing would clean up.
+        if writer.run.state.function.is_cleaning_up && !execution.bridge.state().knows_of_cancellation {
+            let by = "the cancellation before".to_owned();
+            return writer.stage(workflow, &Observation::KillRequested { by });
+        }
         // Stage refusals first: a refusal is valid only before another request marks the task's result as
         // seen.
         execution
             .unrecorded
             .sort_by_key(|request| !matches!(request, Request::Refuse(_)));
         for request in execution.unrecorded.drain(..) {
-            let observation = match request {
-                Request::Ask(at, work, input) => {
-                    if let Some(input) = input {
-                        writer.texts.insert(input);
-                    }
-                    Observation::TaskAsked { at, work, seen }
-                }
-                Request::Drop(at) => Observation::TaskDropped { at },
-                Request::Refuse(at) => Observation::ValueRefused { at },
-            };
-            writer.stage(workflow, &observation)?;
+            stage_request(writer, workflow, &at, request)?;
         }
-        let Some(returned) = execution.returned.take() else {
-            return writer.stage(workflow, &Observation::LeadWaited { at, seen });
-        };
-        let (Ok(text) | Err(text)) = &returned;
-        let fits = writer
-            .engine
-            .limits()
-            .check(Limit::Text, text.len(), "what it returned");
-        let returned = fits.map_err(|error| error.to_string()).and(returned);
-        let failed = returned.is_err();
-        let text = returned.unwrap_or_else(|error| error);
-        let output = writer.texts.add(text);
-        writer.stage(workflow, &Observation::LeadReturned { at, failed, output })
+        match execution.returned.take() {
+            None => writer.stage(workflow, &Observation::LeadWaited { at, seen }),
+            Some(returned) => stage_return(writer, workflow, at, returned),
+        }
     }
+}
+
+fn stage_request(writer: &mut Writer, workflow: &Workflow, lead: &Address, request: Request) -> Result<()> {
+    let observation = match request {
+        Request::Ask {
+            at,
+            work,
+            input,
+            crashes,
+            seen,
+        } => {
+            if let Some(input) = input {
+                writer.texts.insert(input);
+            }
+            // Changed code may add a task at a point that the run has passed.
+            let seen = writer
+                .run
+                .state
+                .leads
+                .get(lead)
+                .map_or(seen, |lead| lead.seen.max(seen));
+            writer.stage(
+                workflow,
+                &Observation::TaskAsked {
+                    at: at.clone(),
+                    work,
+                    seen,
+                },
+            )?;
+            let Some(crashes) = crashes else { return Ok(()) };
+            Observation::CrashLimitSet { at, crashes }
+        }
+        Request::Drop(at) => Observation::TaskDropped { at },
+        Request::Refuse(at) => Observation::ValueRefused { at },
+        Request::Pick(at, seen) => Observation::ResultPicked { at, seen },
+        Request::Patch(name) => Observation::PatchApplied {
+            at: lead.clone(),
+            name,
+        },
+    };
+    writer.stage(workflow, &observation)
+}
+
+fn stage_return(writer: &mut Writer, workflow: &Workflow, at: Address, returned: Returned) -> Result<()> {
+    let (Returned::Value(text) | Returned::Error { message: text, .. } | Returned::Continued(_, text)) =
+        &returned;
+    let fits = writer
+        .engine
+        .limits()
+        .check(Limit::Text, text.len(), "what it returned");
+    let (failed, text) = match fits.map_or_else(Returned::error, |()| returned) {
+        Returned::Value(json) => (false, json),
+        Returned::Error { message, fault } => {
+            if let Some((json, key)) = fault {
+                let fault = writer.texts.add(json);
+                writer.stage(
+                    workflow,
+                    &Observation::FaultNamed {
+                        at: at.clone(),
+                        fault,
+                        key,
+                    },
+                )?;
+            }
+            (true, message)
+        }
+        Returned::Continued(function, input) => {
+            let input = writer.texts.add(input);
+            return writer.stage(workflow, &Observation::LeadContinued { at, function, input });
+        }
+    };
+    let output = writer.texts.add(text);
+    writer.stage(workflow, &Observation::LeadReturned { at, failed, output })
 }
 
 /// A task as the log has it.
@@ -290,8 +389,8 @@ impl Recorded<'_> {
 fn describe_awaited(execution: &Execution) -> Option<String> {
     let state = execution.bridge.state();
     let new = execution.unrecorded.iter().filter_map(|request| match request {
-        Request::Ask(at, ..) => state.slots.get_key_value(at),
-        Request::Drop(_) | Request::Refuse(_) => None,
+        Request::Ask { at, .. } => state.slots.get_key_value(at),
+        _ => None,
     });
     let mut awaited = new
         .chain(&state.slots)

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::TaskError;
 use super::bridge::{Bridge, Request, TaskResult};
+use super::numbering::Ticket;
 use super::steps::Closure;
 use crate::Stall;
 
@@ -24,6 +25,10 @@ pub enum Stepping {}
 #[derive(Debug)]
 pub enum Waiting {}
 
+/// Marks the [`Task`] of a mode.
+#[derive(Debug)]
+pub enum Nesting {}
+
 /// Something durable that a function awaits. It begins when it is first polled.
 ///
 /// Await several with any `join` or `select`. Dropping a task cancels it: a step is stopped, a wait is
@@ -33,8 +38,9 @@ pub struct Task<T, Kind = ()> {
     bridge: Arc<Bridge>,
     key: String,
     plan: Option<Result<Plan, String>>,
+    ticket: Ticket,
     /// Set from the task's first poll until it returns its value.
-    at: Option<Address>,
+    is_awaited: bool,
     read: Read<T>,
     kind: PhantomData<fn() -> Kind>,
 }
@@ -43,13 +49,28 @@ pub(super) struct Plan {
     pub(super) work: Work,
     pub(super) input: Option<Text>,
     pub(super) closure: Option<(Closure, Duration)>,
+    pub(super) crashes: Option<u32>,
+}
+
+impl Plan {
+    pub(super) fn of(work: Work, input: Option<Text>) -> Self {
+        Self {
+            work,
+            input,
+            closure: None,
+            crashes: None,
+        }
+    }
 }
 
 /// Decodes the value of a successful task from its text.
-pub(super) type Read<T> = fn(&EndedTask, &str) -> serde_json::Result<T>;
+pub(super) type Read<T> = fn(&EndedTask, &str) -> serde_json::Result<Result<T, TaskError>>;
 
-pub(super) fn from_json<T: DeserializeOwned>(_: &EndedTask, json: &str) -> serde_json::Result<T> {
-    serde_json::from_str(json)
+pub(super) fn from_json<T: DeserializeOwned>(
+    _: &EndedTask,
+    json: &str,
+) -> serde_json::Result<Result<T, TaskError>> {
+    serde_json::from_str(json).map(Ok)
 }
 
 impl<T, Kind> Task<T, Kind> {
@@ -60,13 +81,14 @@ impl<T, Kind> Task<T, Kind> {
             bridge: bridge.clone(),
             key: key.to_owned(),
             plan,
-            at: None,
+            ticket: bridge.state().numbering.new_ticket(),
+            is_awaited: false,
             read,
             kind: PhantomData,
         }
     }
 
-    fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
+    pub(super) fn planned(mut self, change: impl FnOnce(&mut Plan)) -> Self {
         if let Some(Ok(plan)) = &mut self.plan {
             change(plan);
         }
@@ -90,7 +112,7 @@ impl<T, Kind> Task<T, Kind> {
         Ok(Err(match ended.outcome.as_str() {
             outcome::DONE | outcome::APPROVED => match (self.read)(&ended, text) {
                 _ if ended.is_refused => self.invalid(NOT_OF_ITS_TYPE),
-                Ok(value) => return Ok(Ok(value)),
+                Ok(value) => return Ok(value),
                 // A new value from outside may be malformed, so refuse it. If an earlier execution accepted
                 // the value, the code has changed and the run stalls.
                 Err(error) if is_new && matches!(ended.cause, Cause::Signal | Cause::Override) => {
@@ -151,6 +173,12 @@ impl<T> Task<T, Stepping> {
         })
     }
 
+    /// How many attempts may die with their process before the step waits for a person. The default is 10. A
+    /// [`shutdown`](crate::Worker::shutdown) is no crash.
+    pub fn crashes(self, crashes: u32) -> Self {
+        self.planned(|plan| plan.crashes = Some(crashes))
+    }
+
     /// Disables automatic retries. After a crash, a panic or a timeout the step waits for a person to check
     /// whether it took effect.
     pub fn once(self) -> Self {
@@ -180,23 +208,17 @@ impl<T, Kind> Future for Task<T, Kind> {
                     self.invalid("only the function itself can await it, and no step or spawned task")
                 ));
             }
-            Some(Ok(Plan { work, input, closure })) => {
-                let at = self.bridge.ask(&self.key, work, input, context.waker());
-                if let Some(closure) = closure {
-                    self.bridge.steps.open().insert(at.clone(), closure);
-                }
-                self.at = Some(at);
+            Some(Ok(plan)) => {
+                self.bridge.ask(self.ticket, &self.key, plan, context.waker());
+                self.is_awaited = true;
                 return Poll::Pending;
             }
             None => {}
         }
-        let result = self
-            .at
-            .as_ref()
-            .and_then(|at| self.bridge.take(at, context.waker()));
-        let Some((at, result)) = result.and_then(|result| Some((self.at.take()?, result))) else {
+        let Some((at, result)) = self.bridge.take(self.ticket, context.waker()) else {
             return Poll::Pending;
         };
+        self.is_awaited = false;
         match self.value(at, result) {
             Ok(value) => Poll::Ready(value),
             Err(stall) => {
@@ -209,8 +231,8 @@ impl<T, Kind> Future for Task<T, Kind> {
 
 impl<T, Kind> Drop for Task<T, Kind> {
     fn drop(&mut self) {
-        if let Some(at) = self.at.take() {
-            self.bridge.cancel(at);
+        if self.is_awaited {
+            self.bridge.cancel(self.ticket);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod artifacts;
 pub(crate) mod imported;
+pub(crate) mod inbox;
+pub(crate) mod listing;
 pub(crate) mod read_ahead;
 pub(crate) mod reading;
 pub(crate) mod requests;

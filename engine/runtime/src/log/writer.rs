@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Activity, Address, AttemptId, Decision, Due, Ending, Event, Fact, Failure, Hash, Observation,
-    Preparation, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare,
-    texts_for,
+    Activity, Address, AttemptId, Decision, Ending, Event, Fact, Failure, Hash, Observation, Preparation,
+    Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare, texts_for,
 };
-use gatefold_store::{Commit, Lease, LeaseToken, QueueEntry, StoreError};
+use gatefold_store::{Commit, ExpectedKey, Lease, LeaseToken, Listing, StoreError};
 
 use super::imported;
+use super::listing::{listing_of, queue_entry};
 use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 
 /// The snapshot interval, which bounds how many events loading a run must apply.
@@ -28,6 +28,9 @@ pub(crate) struct Writer {
     staged: Vec<Event>,
     /// The store keys to write with the next commit: cache keys and import marks.
     keys: Vec<(Hash, u64)>,
+    expected: Option<ExpectedKey>,
+    /// The listing that this writer has last committed.
+    listed: Option<Listing>,
     next_snapshot: u64,
     /// The due time used when the run has work to do now. Fixed, so that the queue entry does not change with
     /// every step.
@@ -36,7 +39,34 @@ pub(crate) struct Writer {
     pub(crate) is_inert: bool,
 }
 
+/// What a writer needs to go on later, without its engine.
+pub(crate) struct KeptWriter {
+    pub(crate) run: Run,
+    next_snapshot: u64,
+}
+
 impl Writer {
+    pub(crate) fn into_kept(self) -> KeptWriter {
+        KeptWriter {
+            run: self.run,
+            next_snapshot: self.next_snapshot,
+        }
+    }
+
+    pub(crate) fn from_kept(engine: Engine, kept: KeptWriter) -> Self {
+        Self {
+            next_snapshot: kept.next_snapshot,
+            ..Self::new(engine, kept.run)
+        }
+    }
+
+    /// Files the staged events under a key. Their commit is lost unless the key is still as it was found.
+    pub(crate) fn swap_key(&mut self, expected: ExpectedKey) {
+        self.keys
+            .push((expected.0, self.run.head.seq + self.staged.len() as u64));
+        self.expected = Some(expected);
+    }
+
     pub(crate) fn new(engine: Engine, run: Run) -> Self {
         // Align to a multiple, so that writers that each add only a few events still reach a snapshot.
         let next_snapshot = (run.head.seq + 1).next_multiple_of(EVENTS_PER_SNAPSHOT);
@@ -48,6 +78,8 @@ impl Writer {
             secrets: Secrets::default(),
             staged: Vec::new(),
             keys: Vec::new(),
+            expected: None,
+            listed: None,
             next_snapshot,
             is_inert: false,
         }
@@ -60,6 +92,15 @@ impl Writer {
             texts,
             ..Self::new(engine, run)
         }
+    }
+
+    /// Applies the events that others have appended. Nothing may be staged.
+    pub(crate) async fn read_on(&mut self) -> Result<Vec<Event>> {
+        let entries = self.engine.advance(&mut self.run).await?;
+        if !entries.is_empty() {
+            self.listed = None;
+        }
+        Ok(entries.into_iter().map(|entry| entry.event).collect())
     }
 
     /// Commits the beginning of a new run.
@@ -249,6 +290,8 @@ impl Writer {
             Ok(text.as_str().as_bytes().to_vec())
         });
         let blobs = blobs.collect::<Result<Vec<_>>>()?;
+        let due = self.run.state.due();
+        let listing = listing_of(&self.run.state, due);
         let commit = Commit::new(
             self.run.id.clone(),
             self.run.head,
@@ -256,20 +299,26 @@ impl Writer {
         )
         .with_blobs(blobs)
         .with_keys(keys)
-        .with_queue_entry(if self.is_inert {
-            None
-        } else {
-            queue_entry(&self.run.state, self.since)
-        })
+        .expecting(self.expected.take())
+        .with_listing(
+            self.listed
+                .as_ref()
+                .is_none_or(|listed| *listed != listing)
+                .then(|| listing.clone()),
+        )
+        .with_queue_entry(queue_entry(&self.run.state, due, self.since).filter(|_| !self.is_inert))
         .with_snapshot(self.snapshot_if_due(self.run.head.seq + events.len() as u64))
         .under(lease);
         match self.engine.store().append(commit).await {
             Ok(head) => {
                 tracing::debug!(run = %self.run.id, seq = head.seq, events = events.len(), "committed");
                 self.run.head = head;
+                self.listed = Some(listing);
                 Ok(Some(events))
             }
+            Err(StoreError::Conflict { .. }) if self.run.head.seq == 0 => Ok(None),
             Err(StoreError::Conflict { .. }) => {
+                self.listed = None;
                 self.run = self.engine.load(&self.run.id).await?;
                 Ok(None)
             }
@@ -285,23 +334,6 @@ impl Writer {
         self.next_snapshot = seq + EVENTS_PER_SNAPSHOT.max(snapshot.len() as u64 / SNAPSHOT_BYTES_PER_EVENT);
         Some(snapshot)
     }
-}
-
-/// The queue and due time of a run in this state. A hosted run has none, since its host advances it.
-fn queue_entry(state: &State, now: Time) -> Option<QueueEntry> {
-    let (queue, due) = match state.due() {
-        _ if state.queue.is_empty() || state.is_hosted() => return None,
-        _ if state.is_stalled() => (stalled_in(&state.queue), Time(0)),
-        Due::Now => (state.queue.clone(), now),
-        Due::At(due) => (state.queue.clone(), due),
-        Due::Never => return None,
-    };
-    Some(QueueEntry { queue, due })
-}
-
-/// The queue that holds the stalled runs of `queue`. Workers claim from it only in `Worker::recover`.
-pub(crate) fn stalled_in(queue: &str) -> String {
-    format!("stalled {queue}")
 }
 
 /// Evicts the texts that no active visit needs, so that memory does not grow with the length of a run.

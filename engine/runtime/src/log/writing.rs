@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gatefold_core::{
     Address, Budget, Conversation, Event, Limit, Observation, RULES_VERSION, RunId, Texts, Workflow,
 };
+use gatefold_store::ExpectedKey;
 
 use super::writer::Writer;
 use crate::{Engine, Error, Result, Run, Secrets};
@@ -32,6 +33,12 @@ pub struct NewRun {
     /// The queue from which [workers](crate::Worker::serve) claim the run. If empty, no worker does.
     pub queue: String,
     pub(crate) parent: Option<(RunId, Address)>,
+    /// Names with values, by which the run can be found.
+    pub labels: BTreeMap<String, String>,
+    /// The named queue that must admit the run, and its priority there.
+    pub(crate) admission: Option<(String, i16)>,
+    /// A key to file the run under, on the condition that it is still as it was found.
+    pub(crate) key: Option<ExpectedKey>,
 }
 
 impl NewRun {
@@ -48,6 +55,9 @@ impl NewRun {
             host: None,
             queue: String::new(),
             parent: None,
+            labels: BTreeMap::new(),
+            admission: None,
+            key: None,
         }
     }
 }
@@ -108,6 +118,13 @@ impl Engine {
         if let Some((run, task)) = new.parent {
             writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
         }
+        writer.stage(&new.workflow, &Observation::RunLabelled { labels: new.labels })?;
+        if let Some((queue, priority)) = new.admission {
+            writer.stage(&new.workflow, &Observation::RunQueued { queue, priority })?;
+        }
+        if let Some(key) = new.key {
+            writer.swap_key(key);
+        }
         Ok(writer)
     }
 
@@ -130,24 +147,37 @@ impl Engine {
         observations: &[Observation],
         texts: Texts,
     ) -> Result<(Run, Vec<Event>)> {
-        for text in observations
-            .iter()
-            .flat_map(Observation::texts)
-            .filter_map(|hash| texts.get(hash))
-        {
-            self.limits.check(Limit::Text, text.as_str().len(), "the text")?;
-        }
+        self.check_texts(observations, &texts)?;
         let _guard = self.local_runs.lock_for_submit(id).await;
         let mut writer = Writer::new(self.clone(), self.load(id).await?);
-        writer.texts = texts;
         let workflow = self.workflow(&writer.run).await?;
+        let events = self.record(&mut writer, &workflow, observations, texts).await?;
+        Ok((writer.run, events))
+    }
+
+    pub(super) fn check_texts(&self, observations: &[Observation], texts: &Texts) -> Result<()> {
+        let mut named = observations
+            .iter()
+            .flat_map(Observation::texts)
+            .filter_map(|hash| texts.get(hash));
+        Ok(named.try_for_each(|text| self.limits.check(Limit::Text, text.as_str().len(), "the text"))?)
+    }
+
+    pub(super) async fn record(
+        &self,
+        writer: &mut Writer,
+        workflow: &Workflow,
+        observations: &[Observation],
+        texts: Texts,
+    ) -> Result<Vec<Event>> {
+        writer.texts = texts;
         loop {
-            writer.is_inert = self.is_inert(id).await?;
+            writer.is_inert = self.is_inert(&writer.run.id).await?;
             observations
                 .iter()
-                .try_for_each(|observation| writer.stage(&workflow, observation))?;
+                .try_for_each(|observation| writer.stage(workflow, observation))?;
             if let Some(events) = writer.commit(None).await? {
-                return Ok((writer.run, events));
+                return Ok(events);
             }
         }
     }

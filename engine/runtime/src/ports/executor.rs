@@ -53,6 +53,7 @@ pub struct Call {
     /// The run that makes the call.
     pub run: RunId,
     pub(crate) started: Time,
+    pub(crate) last_progress: Option<gatefold_core::Hash>,
     /// Which attempt at which call.
     pub attempt: AttemptId,
     /// What to do.

@@ -1,26 +1,27 @@
 //! A worker's loop: claim the runs that are due, drive each in a task, and sleep until more may be due.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use gatefold_core::RunId;
-use gatefold_store::{Claim, ClaimRequest, StoreError};
+use gatefold_store::{Claim, ClaimRequest, Head, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Shared, locked};
-use crate::error::panic_message;
-use crate::{BoxError, Driver, Error, Result};
+use crate::log::listing::{ANY_WORKER, stalled_in};
+use crate::{BoxError, Error, Result};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 /// For a run that has not failed, but waits for something that its handler cannot watch.
 const LONGEST_POLL: Duration = Duration::from_secs(1);
-const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
+const STALLED_INTERVAL: Duration = Duration::from_millis(250);
+/// How long before a worker looks whether a stalled run that it has tried has moved on.
+const STALLED_BACK_OFF: Duration = Duration::from_secs(5);
+pub(super) const AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
 /// Exponential back-off for runs that made no progress: when each may be claimed again, and its last delay.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl BackOff {
     }
 
     /// The runs that are backing off now, and the earliest time at which one may be claimed again.
-    fn active(&mut self) -> (Vec<RunId>, Option<Instant>) {
+    pub(super) fn active(&mut self) -> (Vec<RunId>, Option<Instant>) {
         let now = Instant::now();
         self.0.retain(|_, (until, _)| *until + LONGEST_BACK_OFF > now);
         let held = || self.0.iter().filter(|(_, (until, _))| *until > now);
@@ -64,7 +65,11 @@ impl Shared {
     async fn claim_and_wait(self: &Arc<Self>, mut slots: OwnedSemaphorePermit) -> Result<()> {
         let engine = &self.engine;
         let (except, next_retry) = locked(&self.back_off).active();
-        let mut request = ClaimRequest::new(self.queues(), engine.now(), slots.num_permits());
+        let mut request = ClaimRequest::new(
+            [self.queues(), vec![ANY_WORKER.to_owned()]].concat(),
+            engine.now(),
+            slots.num_permits(),
+        );
         request.except = except;
         let Claim {
             runs,
@@ -93,40 +98,54 @@ impl Shared {
         Ok(())
     }
 
-    pub(super) fn spawn(
-        self: &Arc<Self>,
-        id: RunId,
-        slot: OwnedSemaphorePermit,
-        driver: impl Future<Output = Result<Driver>> + Send + 'static,
-    ) {
-        let shared = self.clone();
-        tokio::spawn(async move {
-            let driving_guard = shared.engine.local_runs.driving(&id);
-            let driving = AssertUnwindSafe(async { shared.drive(driver.await?).await }).catch_unwind();
-            if let Some(driven) = shared.abandon.run_until_cancelled(driving).await {
-                shared.note(
-                    &id,
-                    driven.unwrap_or_else(|panic| Err(panic_message(&*panic).into())),
+    /// In a rolling deploy, the old code stalls a run that the new code has been at. So each worker tries each stalled
+    /// run once, and again only if the run has moved on.
+    pub(super) async fn claim_stalled_for_ever(self: Arc<Self>) {
+        let mut tried = HashMap::new();
+        loop {
+            sleep(STALLED_INTERVAL).await;
+            if let Err(error) = self.claim_stalled(&mut tried).await {
+                tracing::warn!(%error, "no stalled runs could be claimed");
+            }
+        }
+    }
+
+    async fn claim_stalled(self: &Arc<Self>, tried: &mut HashMap<RunId, (Head, Instant)>) -> Result<()> {
+        let store = self.engine.store();
+        let mut changes = self.changes.subscribe();
+        while let Ok(slot) = self.slots.clone().acquire_owned().await {
+            let mut request = ClaimRequest::new(
+                self.queues().iter().map(|queue| stalled_in(queue)).collect(),
+                self.engine.now(),
+                1,
+            );
+            let recent = tried.iter().filter(|(_, (_, until))| *until > Instant::now());
+            request.except = recent.map(|(run, _)| run.clone()).collect();
+            let mut claim = store.claim(request).await?;
+            let Some((id, lease)) = claim.runs.pop() else {
+                drop(slot);
+                tokio::select! {
+                    changed = store.watch_queues(claim.version) => changed?,
+                    _ = changes.changed() => {}
+                    Some(()) = OptionFuture::from(claim.poll_after.map(sleep)) => {}
+                }
+                break;
+            };
+            let head = store.head(&id).await?;
+            let before = tried.insert(id.clone(), (head, Instant::now() + STALLED_BACK_OFF));
+            if before.is_none_or(|(before, _)| before != head) {
+                let engine = self.engine.clone();
+                self.spawn(
+                    id.clone(),
+                    slot,
+                    async move { engine.driver_with(&id, lease).await },
                 );
             }
-            drop(driving_guard);
-            // The run may have come due again just before its lease was released.
-            shared.wake_claims.notify_one();
-            drop((shared, slot));
-        });
+        }
+        Ok(())
     }
 
-    /// Returns whether the run made progress.
-    async fn drive(&self, mut driver: Driver) -> std::result::Result<bool, BoxError> {
-        let Some(handler) = locked(&self.handlers).get(&driver.run().state.queue).cloned() else {
-            return Ok(false);
-        };
-        let before = driver.run().head;
-        driver.drain = Some(self.drain.clone());
-        Ok(handler.drive(driver).await?.head != before)
-    }
-
-    fn note(&self, id: &RunId, driven: std::result::Result<bool, BoxError>) {
+    pub(super) fn note(&self, id: &RunId, driven: std::result::Result<bool, BoxError>) {
         match &driven {
             Ok(true) => {
                 locked(&self.back_off).0.remove(id);

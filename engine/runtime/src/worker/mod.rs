@@ -1,25 +1,40 @@
 //! Driving the runs of a store that are due, in the background.
 
+mod capacity;
 mod claims;
+mod driving;
+mod queue;
 mod registered;
+mod retention;
+#[cfg(feature = "cron")]
+mod schedule;
+mod start;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub(crate) use capacity::Lender;
 use claims::BackOff;
+pub(crate) use driving::Assignment;
+use driving::{FunctionHandler, ModeHandler};
 use gatefold_core::{Observation, Response, RunId, Texts, Workflow};
 use gatefold_store::ClaimRequest;
-pub use registered::{RegisteredFunction, RegisteredMode};
+pub use queue::Queue;
+use registered::Registered;
+pub use registered::{RegisteredFunction, RegisteredMode, TypedFunction};
+#[cfg(feature = "cron")]
+pub use schedule::Cron;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, Semaphore};
+pub use start::Start;
+use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::function::Function;
-use crate::log::writer::stalled_in;
+use crate::function::Returned;
+use crate::log::listing::stalled_in;
 use crate::{
-    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, NoWorkspace, Result, Run,
+    BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, Fault, NoWorkspace, Result, Run,
     Workspace, function,
 };
 
@@ -46,12 +61,21 @@ pub struct Worker(Arc<Shared>);
 struct Shared {
     engine: Engine,
     handlers: Mutex<BTreeMap<String, Arc<dyn Handler>>>,
-    capacity: u16,
+    /// The registered modes, which the functions may start as children.
+    modes: Mutex<BTreeMap<String, Arc<Workflow>>>,
+    /// The names of the queues and schedules.
+    names: Mutex<BTreeSet<String>>,
+    /// How many runs are being driven.
+    drivers: watch::Sender<usize>,
+    /// Held while a run that may have brought a process down is tried again.
+    probation: tokio::sync::Mutex<()>,
     /// One permit is held for each run being driven or claimed.
     slots: Arc<Semaphore>,
     back_off: Mutex<BackOff>,
-    begun: Once,
+    has_begun: watch::Sender<bool>,
     wake_claims: Notify,
+    /// Changes when a driver exits, or code is registered.
+    changes: watch::Sender<()>,
     drain: CancellationToken,
     abandon: CancellationToken,
 }
@@ -72,11 +96,15 @@ impl Worker {
         Self(Arc::new(Shared {
             engine,
             handlers: Mutex::default(),
-            capacity,
+            modes: Mutex::default(),
+            names: Mutex::default(),
+            drivers: watch::Sender::new(0),
+            probation: Default::default(),
             slots: Arc::new(Semaphore::new(capacity.into())),
             back_off: Mutex::default(),
-            begun: Once::new(),
+            has_begun: watch::Sender::new(false),
             wake_claims: Notify::new(),
+            changes: watch::Sender::new(()),
             drain: CancellationToken::new(),
             abandon: CancellationToken::new(),
         }))
@@ -95,9 +123,31 @@ impl Worker {
         F: Fn(Context, I) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = std::result::Result<O, BoxError>> + Send + 'static,
     {
+        Ok(RegisteredFunction::new(self.register_function(
+            name,
+            function::erase(function, Returned::of_error),
+        )?))
+    }
+
+    /// Like [`register`](Self::register), for a function whose runs give its value and its own error with their types.
+    pub fn register_typed<I, O, E, F, Fut>(&self, name: &str, function: F) -> Result<TypedFunction<I, O, E>>
+    where
+        I: Serialize + DeserializeOwned + Send + 'static,
+        O: Serialize + DeserializeOwned,
+        E: Serialize + DeserializeOwned + std::fmt::Display + 'static,
+        F: Fn(Context, I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = std::result::Result<O, Fault<E>>> + Send + 'static,
+    {
+        Ok(TypedFunction::new(self.register_function(
+            name,
+            function::erase(function, Fault::returned),
+        )?))
+    }
+
+    fn register_function(&self, name: &str, function: function::Function) -> Result<Registered> {
         let workflow = Workflow::function(name).map_err(misnamed)?;
-        self.serve(name, Arc::new(FunctionHandler(function::erase(function))))?;
-        Ok(RegisteredFunction::new(self.clone(), name, workflow))
+        self.serve(name, Arc::new(FunctionHandler(function)))?;
+        Ok(Registered::new(self.clone(), name, workflow.into()))
     }
 
     /// Registers a mode as `name@version`, with `executor` to make its calls. New runs follow `workflow`, and
@@ -120,9 +170,26 @@ impl Worker {
         executor: impl Executor + 'static,
         workspace_of: impl Fn(&RunId) -> W + Send + Sync + 'static,
     ) -> Result<RegisteredMode> {
+        self.serve_mode(
+            name,
+            workflow,
+            Arc::new(ModeHandler(Arc::new(executor), workspace_of)),
+        )
+    }
+
+    /// Registers a mode whose runs `handler` drives.
+    #[doc(hidden)]
+    pub fn serve_mode(
+        &self,
+        name: &str,
+        workflow: impl Into<Arc<Workflow>>,
+        handler: Arc<dyn Handler>,
+    ) -> Result<RegisteredMode> {
         Workflow::check_versioned(name).map_err(misnamed)?;
-        self.serve(name, Arc::new(ModeHandler(Arc::new(executor), workspace_of)))?;
-        Ok(RegisteredMode::new(self.clone(), name, workflow))
+        let workflow = workflow.into();
+        self.serve(name, handler)?;
+        locked(&self.0.modes).insert(name.to_owned(), workflow.clone());
+        Ok(RegisteredMode(Registered::new(self.clone(), name, workflow)))
     }
 
     /// Registers `handler` for the runs of this [queue](crate::NewRun::queue). A handler can supply its own
@@ -137,6 +204,7 @@ impl Worker {
         }
         handlers.insert(queue.to_owned(), handler);
         self.0.wake_claims.notify_one();
+        self.0.changes.send_replace(());
         Ok(())
     }
 
@@ -177,28 +245,52 @@ impl Worker {
     }
 
     fn begin(&self) {
-        self.0.begun.call_once(|| {
-            let shared = self.0.clone();
-            let drained = shared.drain.clone().cancelled_owned();
-            tokio::spawn(async move {
-                tokio::select! { biased; () = drained => (), () = shared.claim_for_ever() => () }
-            });
-        });
+        if !self.0.has_begun.send_replace(true) {
+            self.0.in_background(self.0.clone().claim_for_ever());
+            self.0.in_background(self.0.clone().claim_stalled_for_ever());
+        }
     }
 
     /// Stops starting runs and steps, and gives those in flight `grace` to finish and be recorded. Then drops
     /// the rest, which is as safe as a crash. Returns whether all finished in time.
     pub async fn shutdown(&self, grace: Duration) -> bool {
-        let all_slots = || self.0.slots.acquire_many(self.0.capacity.into());
+        let mut drivers = self.0.drivers.subscribe();
+        let mut all_leave = async |time| {
+            tokio::time::timeout(time, drivers.wait_for(|count| *count == 0))
+                .await
+                .is_ok()
+        };
         self.0.drain.cancel();
-        let in_time = tokio::time::timeout(grace, all_slots()).await.is_ok();
+        let in_time = all_leave(grace).await;
         self.0.abandon.cancel();
-        drop(tokio::time::timeout(TIME_TO_DROP, all_slots()).await);
+        all_leave(2 * TIME_TO_DROP).await;
         in_time
     }
 }
 
 impl Shared {
+    /// Runs `work` until the worker shuts down.
+    fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let drained = self.drain.clone().cancelled_owned();
+        tokio::spawn(async move {
+            tokio::select! { biased; () = drained => (), () = work => () }
+        });
+    }
+
+    /// The worker does nothing until all its code is registered.
+    async fn until_begun(&self) {
+        let _ = self.has_begun.subscribe().wait_for(|has_begun| *has_begun).await;
+    }
+
+    fn reserve_name(&self, kind: &str, name: &str) -> Result<()> {
+        gatefold_core::check_key(name)?;
+        if locked(&self.names).insert(format!("{kind} {name}")) {
+            Ok(())
+        } else {
+            Err(Error::Name(format!("this worker has a {kind} `{name}` already")))
+        }
+    }
+
     fn queues(&self) -> Vec<String> {
         locked(&self.handlers).keys().cloned().collect()
     }
@@ -206,25 +298,4 @@ impl Shared {
 
 fn misnamed(problem: gatefold_core::Problem) -> Error {
     Error::Name(format!("{problem}; {}", problem.help))
-}
-
-struct FunctionHandler(Function);
-
-#[async_trait]
-impl Handler for FunctionHandler {
-    async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
-        Ok(driver.drive_function(self.0.clone()).await?)
-    }
-}
-
-struct ModeHandler<F>(Arc<dyn Executor>, F);
-
-#[async_trait]
-impl<W: Workspace, F: Fn(&RunId) -> W + Send + Sync> Handler for ModeHandler<F> {
-    async fn drive(&self, driver: Driver) -> std::result::Result<Run, BoxError> {
-        let workspace = self.1(&driver.run().id);
-        Ok(driver
-            .drive(self.0.clone(), &workspace, CancellationToken::new())
-            .await?)
-    }
 }

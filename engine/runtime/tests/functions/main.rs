@@ -3,8 +3,16 @@
 mod changed_code;
 mod children;
 mod crashes;
+mod deploys;
+mod growing;
 mod modes;
+mod nested_modes;
+mod queues;
+mod races;
+mod retries;
+mod schedules;
 mod steps;
+mod values;
 mod waits;
 mod workers;
 
@@ -14,7 +22,7 @@ use std::time::Duration;
 use gatefold::{BoxError, Context, Engine, RunHandle, Status, Stepping, Task, Worker};
 use serde::Serialize;
 
-type Done<T> = Result<T, BoxError>;
+type Done<T = ()> = Result<T, BoxError>;
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 
@@ -97,4 +105,22 @@ async fn verify_all(engine: &Engine) {
         let audit = engine.verify(&id).await.unwrap();
         assert_eq!((audit.flaw(), &audit.not_replayed), (None, &None), "{id}");
     }
+}
+
+/// Fails a test that would otherwise hang.
+async fn in_time(test: impl Future<Output = Done>) -> Done {
+    tokio::time::timeout(Duration::from_secs(60), test)
+        .await
+        .map_err(|_| "it still waits")?
+}
+
+fn worker() -> Worker {
+    Worker::new(gatefold::testing::engine().0)
+}
+
+async fn until(mut holds: impl AsyncFnMut() -> gatefold::Result<bool>) -> Done {
+    while !holds().await? {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    Ok(())
 }

@@ -116,6 +116,14 @@ impl Store for Ledger {
         self.store.snapshot(run).await
     }
 
+    async fn search(&self, search: gatefold_store::Search) -> Result<Vec<gatefold_store::Hit>> {
+        self.store.search(search).await
+    }
+
+    async fn occupancy(&self, queue: &str, now: gatefold_core::Time) -> Result<gatefold_core::Occupancy> {
+        self.store.occupancy(queue, now).await
+    }
+
     async fn find(&self, key: Hash) -> Result<Option<(RunId, u64)>> {
         self.store.find(key).await
     }

@@ -8,7 +8,7 @@ use gatefold_core::{Hash, RunId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::{Head, QueueEntry, Record, Result, StoreError, chain};
+use crate::{Head, Listing, QueueEntry, Record, Result, StoreError, chain};
 
 const RECENT_RUNS: usize = 4;
 
@@ -39,7 +39,7 @@ pub(super) struct Entry<'a> {
     pub(super) after: Head,
     /// Keys by which other runs can find some of the events.
     pub(super) keys: Vec<(Hash, u64)>,
-    pub(super) queue_entry: Option<QueueEntry>,
+    pub(super) standing: Standing,
     #[serde(borrow)]
     pub(super) events: Vec<&'a Bytes>,
     /// Only the blobs that are new to the run.
@@ -50,6 +50,31 @@ pub(super) struct Entry<'a> {
     pub(super) head: OnceCell<Head>,
     #[serde(skip)]
     pub(super) blob_hashes: OnceCell<Vec<Hash>>,
+}
+
+/// What a commit says about its run as a whole. The first two variants have the bytes of format 1's `Option`.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Standing {
+    Idle,
+    Due(QueueEntry),
+    Listed(Option<QueueEntry>, Box<Listing>),
+}
+
+impl Standing {
+    pub(super) fn new(queue_entry: Option<QueueEntry>, listing: Option<Listing>) -> Self {
+        match listing {
+            Some(listing) => Self::Listed(queue_entry, listing.into()),
+            None => queue_entry.map_or(Self::Idle, Self::Due),
+        }
+    }
+
+    pub(super) fn parts(&self) -> (Option<&QueueEntry>, Option<&Listing>) {
+        match self {
+            Self::Idle => (None, None),
+            Self::Due(queue_entry) => (Some(queue_entry), None),
+            Self::Listed(queue_entry, listing) => (queue_entry.as_ref(), Some(listing)),
+        }
+    }
 }
 
 impl<'a> Frame<'a> {

@@ -26,7 +26,7 @@ use access::owner::Owner;
 use access::protocol::{Check, Reply, Request};
 use async_trait::async_trait;
 use folder::Folder;
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, Occupancy, RunId, Time};
 pub use lock::ProcessLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -34,7 +34,9 @@ use tokio::time::{Instant, sleep};
 use crate::error::At;
 use crate::lease::Leases;
 use crate::queue::POLL_INTERVAL;
-use crate::{Claim, ClaimRequest, Commit, Damage, Head, Holder, Lease, Record, Result, Store, StoreError};
+use crate::{
+    Claim, ClaimRequest, Commit, Damage, Head, Hit, Holder, Lease, Record, Result, Search, Store, StoreError,
+};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
@@ -206,6 +208,14 @@ impl Store for LocalStore {
 
     async fn list(&self) -> Result<Vec<RunId>> {
         Ok(ask!(self, Request::List, Runs))
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Hit>> {
+        Ok(ask!(self, Request::Search(search), Hits))
+    }
+
+    async fn occupancy(&self, queue: &str, now: Time) -> Result<Occupancy> {
+        Ok(ask!(self, Request::Occupancy(queue.to_owned(), now), Occupancy))
     }
 
     async fn latest(&self) -> Result<Option<RunId>> {

@@ -1,15 +1,14 @@
 //! Many commits as one statement.
 
 use bincode::Options;
-use gatefold_core::Hash;
+use gatefold_core::{Hash, RunId};
 use serde_bytes::ByteBuf;
 
 use super::link::Link;
-use super::signed;
+use super::{listing, signed};
 use crate::{Commit, Head, Result, StoreError};
 
-const APPEND: &str =
-    "SELECT gatefold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
+const APPEND: &str = "SELECT gatefold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)";
 
 pub(super) fn unpack(events: &[u8]) -> Option<Vec<ByteBuf>> {
     bincode::DefaultOptions::new()
@@ -22,6 +21,10 @@ fn pack(commit: &Commit) -> Vec<u8> {
     bincode::DefaultOptions::new()
         .serialize(&commit.events)
         .expect("bytes can always be written to memory")
+}
+
+fn expected(commit: &Commit) -> Option<&(RunId, u64)> {
+    commit.expected.as_ref()?.1.as_ref()
 }
 
 fn column<'a, T, C>(rows: &'a [T], value: impl Fn(&'a T) -> C) -> Vec<C> {
@@ -78,6 +81,12 @@ pub(super) async fn append(link: &Link, session: i64, commits: &[Commit]) -> Res
                 &column(&keys, |key| key.0),
                 &column(&keys, |key| &key.1.0[..]),
                 &column(&keys, |key| key.2),
+                &column(commits, |commit| commit.listing.as_ref().map(listing::to_json)),
+                &column(commits, |commit| {
+                    commit.expected.as_ref().map(|(key, _)| &key.0[..])
+                }),
+                &column(commits, |commit| expected(commit).map(|(run, _)| run.as_str())),
+                &column(commits, |commit| expected(commit).map(|(_, seq)| signed(*seq))),
             ],
         )
         .await?;

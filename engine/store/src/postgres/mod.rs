@@ -2,6 +2,7 @@
 
 mod append;
 mod link;
+mod listing;
 mod parameters;
 mod schema;
 mod server;
@@ -12,7 +13,7 @@ mod writer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, Occupancy, RunId, Time};
 use link::Link;
 use server::Server;
 use session::Session;
@@ -22,8 +23,8 @@ use writer::{Job, Replier, Writer};
 
 use crate::lease::Leases;
 use crate::{
-    BLOB_BATCH_BYTES, Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, Result, Store, StoreError,
-    chain,
+    BLOB_BATCH_BYTES, Claim, ClaimRequest, Commit, Head, Hit, Holder, Lease, Record, Result, Search, Store,
+    StoreError, chain,
 };
 
 const READ: &str = "SELECT after_seq, after_hash, seq, hash, events FROM gatefold.commits
@@ -186,6 +187,14 @@ impl Store for PostgresStore {
             )
             .await?;
         rows.iter().map(|row| run_id(row.get(0))).collect()
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Hit>> {
+        listing::search(&self.reader, search).await
+    }
+
+    async fn occupancy(&self, queue: &str, now: Time) -> Result<Occupancy> {
+        listing::occupancy(&self.reader, queue, now).await
     }
 
     async fn latest(&self) -> Result<Option<RunId>> {

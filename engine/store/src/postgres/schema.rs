@@ -4,7 +4,7 @@ use super::link::Link;
 use crate::{Result, StoreError};
 
 /// Each script migrates the schema to the next version. Never change a released one.
-const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 
 pub(super) async fn migrate(link: &Link) -> Result<()> {
     loop {

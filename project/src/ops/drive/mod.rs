@@ -1,6 +1,7 @@
 //! Driving a run: in this process, in the background, as a worker, or only to stop its calls.
 
 pub mod detach;
+pub mod embedded;
 pub(crate) mod notify;
 pub mod worker;
 

@@ -31,6 +31,7 @@ pub async fn start_worker(project: Project, person: Person, jobs: u16) -> Result
     }
     notify::send_all_owed(&project).await?;
     worker.recover().await?;
+    tokio::spawn(crate::ops::schedule::fire_for_ever(project.clone()));
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(RESEND_EVERY).await;
@@ -40,10 +41,10 @@ pub async fn start_worker(project: Project, person: Person, jobs: u16) -> Result
     Ok(worker)
 }
 
-struct MachineHandler {
-    project: Project,
+pub(super) struct MachineHandler {
+    pub(super) project: Project,
     /// Whoever started the worker.
-    person: Person,
+    pub(super) person: Person,
 }
 
 #[gatefold::async_trait]

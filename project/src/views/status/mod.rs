@@ -89,6 +89,11 @@ pub struct StatusView {
     pub waiting: Vec<WaitView>,
     tree: Vec<visits::Node>,
     delays: Vec<Delayed>,
+    /// The named queue that the run was started in.
+    queue: Option<String>,
+    labels: BTreeMap<String, String>,
+    /// How many signals of each name no task has taken.
+    unread_signals: BTreeMap<String, u64>,
     grants: Vec<String>,
     sandbox: ConfinementView,
     #[serde(flatten)]
@@ -197,6 +202,7 @@ impl StatusView {
             RunStatus::Ready if state.is_hosted() => Status::ReadyInHost,
             RunStatus::Ready => Status::Ready,
             RunStatus::WaitingForPerson => Status::Waiting,
+            _ if state.awaits_admission() => Status::Queued,
             RunStatus::Idle if handler.is_some() => Status::Waiting,
             _ if is_inert => Status::Imported,
             // There is no way to know whether a host is still there.
@@ -234,6 +240,15 @@ impl StatusView {
             waiting,
             tree: visits::nodes(state),
             delays: delays(state),
+            queue: state.admission.as_ref().map(|admission| admission.queue.clone()),
+            labels: state.labels.clone(),
+            unread_signals: state.unread_signals().into_iter().fold(
+                BTreeMap::new(),
+                |mut counts, (name, _)| {
+                    *counts.entry(name.to_owned()).or_default() += 1;
+                    counts
+                },
+            ),
             sandbox: ConfinementView::of(&state.sandbox),
             grants: state.grants().map(ToString::to_string).collect(),
             spending: Spending::of(

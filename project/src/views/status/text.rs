@@ -61,6 +61,22 @@ impl StatusView {
                 &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)),
             );
         }
+        if let Some(queue) = &self.queue {
+            row("queue", &truncate(queue, 100));
+        }
+        for (name, value) in &self.labels {
+            row("label", &truncate(&format!("{name} = {value}"), 100));
+        }
+        for (name, count) in self.unread_signals.iter().take(SHOWN_WAITS) {
+            row(
+                "unread",
+                &format!(
+                    "{} named {:?}",
+                    crate::text::counted(*count, "signal"),
+                    truncate(name, 80)
+                ),
+            );
+        }
         if !self.grants.is_empty() {
             row("grants", &self.grants.join(", "));
         }

@@ -234,6 +234,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
             }
             WaitKind::Budget => ("has reached the budget; raise it with `extend` to continue".into(), &[&extend]),
+            WaitKind::Crashed => ("was under way each time that its process crashed, so it may be the cause".into(), &[retry, settle]),
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])
             }

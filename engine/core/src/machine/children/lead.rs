@@ -21,7 +21,7 @@ pub fn check_key(key: &str) -> Result<(), Refusal> {
 
 impl<'a> Machine<'a> {
     /// The lead at `at`, unless it has stalled or returned, or the run is being cancelled.
-    fn leading(&self, at: &Address) -> Option<&Lead> {
+    pub(super) fn leading(&self, at: &Address) -> Option<&Lead> {
         let is_leading = self.state.visits.get(at)?.activity == Activity::Leading;
         self.state
             .leads
@@ -47,29 +47,36 @@ impl<'a> Machine<'a> {
             .ok_or(Refusal::Invalid("the lead has no such tasks"))?;
         self.accept();
 
-        let here = VisitRef {
-            at: at.clone(),
-            mode,
-            phase,
-        };
+        self.begin_task(
+            &VisitRef {
+                at: at.clone(),
+                mode,
+                phase,
+            },
+            work,
+        );
+        Ok(())
+    }
+
+    pub(super) fn begin_task(&mut self, here: &VisitRef<'a>, work: &Work) {
         let after = |millis: Option<u64>| millis.map(|millis| self.now.after(Duration::from_millis(millis)));
         match *work {
-            Work::Step { .. } => self.begin_step(&here),
-            Work::Sleep { millis } => self.open_wait(&here, WaitKind::Sleep, None, None, after(Some(millis))),
+            Work::Step { .. } => self.begin_step(here),
+            Work::Sleep { millis } => self.open_wait(here, WaitKind::Sleep, None, None, after(Some(millis))),
             Work::Approval {
                 question,
                 within_millis,
             } => self.open_wait(
-                &here,
+                here,
                 WaitKind::Approval,
                 Some(question),
                 None,
                 after(within_millis),
             ),
-            Work::Signal { within_millis } => self.expect_signal(&here, after(within_millis)),
-            Work::Child { .. } | Work::Role { .. } | Work::Person { .. } => {}
+            Work::Signal { within_millis } => self.expect_signal(here, after(within_millis)),
+            Work::Cancellation if self.state.function.is_cleaning_up => self.tell_of_cancellation(here),
+            Work::Cancellation | Work::Child { .. } | Work::Role { .. } | Work::Person { .. } => {}
         }
-        Ok(())
     }
 
     pub(in crate::machine) fn lead_waited(&mut self, at: &Address, seen: u64) -> Judged {
@@ -129,7 +136,13 @@ impl<'a> Machine<'a> {
 
     pub(in crate::machine) fn conclude_lead_if_over(&mut self, here: &VisitRef<'a>) {
         let lead = self.state.leads.get(&here.at).filter(|lead| lead.open == 0);
+        let next = lead
+            .and_then(|lead| lead.continues_as.clone())
+            .filter(|_| !self.state.function.is_cleaning_up);
         if let Some((failed, output)) = lead.and_then(|lead| lead.returned) {
+            if let Some(function) = next {
+                return self.continue_as_new(here, function, output);
+            }
             let name = if failed { outcome::FAILED } else { outcome::DONE };
             self.conclude(here, Finding::new(name, Cause::Returned).text(Some(output)));
         }

@@ -2,6 +2,7 @@
 
 pub(super) mod child;
 pub(super) mod fan;
+mod function;
 pub(super) mod lead;
 pub(super) mod schedule;
 pub(super) mod signal;

@@ -69,8 +69,12 @@ impl Machine<'_> {
                 Some(self.enter_part(parent, position, 1, self.state.visits[parent].feedback))
             }
             Start::Step(at) => {
-                let attempt = self.state.attempt(&at)?;
-                self.begin_call(&self.locate(&at).ok()?, &attempt, None, self.tree(None));
+                let (here, attempt) = (self.locate(&at).ok()?, self.state.attempt(&at)?);
+                if self.state.budget_left().used_up().next().is_some() {
+                    self.pause(&here, WaitKind::Budget, None);
+                } else {
+                    self.begin_call(&here, &attempt, None, self.tree(None));
+                }
                 Some(at)
             }
             Start::Task(at) => {

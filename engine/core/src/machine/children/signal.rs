@@ -2,11 +2,11 @@
 
 use crate::machine::phase::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef, check_key};
-use crate::{Cause, Decision, Hash, Time, WaitKind, outcome};
+use crate::{Activity, Cause, Decision, Hash, Time, WaitKind, Work, outcome};
 
 impl<'a> Machine<'a> {
     pub(in crate::machine) fn signal_sent(&mut self, name: &str, id: Option<&str>) -> Judged {
-        if id.is_some_and(|id| self.state.mailbox.ids.contains(id)) {
+        if id.is_some_and(|id| self.state.mailbox.ids.contains(&(name.to_owned(), id.to_owned()))) {
             return Ok(());
         }
         self.check_active()?;
@@ -31,12 +31,16 @@ impl<'a> Machine<'a> {
     /// Gives the oldest signal of this name to the task that has waited longest. A task past its deadline is
     /// skipped, even if its timer has not fired yet.
     pub(in crate::machine) fn hand_over_signal(&mut self, name: &str) {
-        let mut waiting = self
-            .state
-            .waits
-            .values()
-            .filter(|wait| wait.kind == WaitKind::Signal);
-        let taker = waiting.find(|wait| wait.at.task() == Some(name) && !self.is_overdue(wait));
+        let of_name = self.state.leads.keys().flat_map(|lead| {
+            self.state
+                .visits
+                .range(lead.with_task(Work::SIGNAL, name, 0)..=lead.with_task(Work::SIGNAL, name, u32::MAX))
+        });
+        let mut waiting = of_name.filter_map(|(_, visit)| match visit.activity {
+            Activity::Waiting(wait) => self.state.waits.get(&wait),
+            _ => None,
+        });
+        let taker = waiting.find(|wait| !self.is_overdue(wait));
         if let Some(wait) = taker
             && let Ok(here) = self.locate(&wait.at)
             && let Some(value) = self.oldest_signal(name)

@@ -6,6 +6,8 @@ use super::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::{Cause, Decision, Delay, Failure, Hash, Policy, Task, Time, WaitKind, Work, outcome};
 
+/// How many attempts at a step may die with their process.
+const CRASH_LIMIT: u32 = 10;
 /// For a rate limit that names no time.
 const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(30);
 const FIRST_OUTAGE_WAIT: Duration = Duration::from_secs(5);
@@ -44,6 +46,9 @@ impl<'a> Machine<'a> {
             Failure::Error if policy.once => return self.give_up(here, detail),
             _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
             Failure::Unusable => return self.pause(here, WaitKind::Error, Some(detail)),
+            Failure::Interrupted if adopted && self.task(here).is_some_and(has_crashed_too_often) => {
+                return self.pause(here, WaitKind::Crashed, None);
+            }
             Failure::Interrupted | Failure::OverShare | Failure::ConversationLost => None,
             // Whether and when to try again is up to the parent.
             _ if self.state.is_hosted() && phase.role().is_some() => None,
@@ -122,6 +127,10 @@ impl<'a> Machine<'a> {
         }
         Ok(())
     }
+}
+
+fn has_crashed_too_often(task: &Task) -> bool {
+    task.crashes >= task.crash_limit.unwrap_or(CRASH_LIMIT).max(1)
 }
 
 fn doubled(first: Duration, times: u32) -> Duration {

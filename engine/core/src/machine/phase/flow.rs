@@ -252,8 +252,7 @@ impl<'a> Machine<'a> {
         tree: Option<Tree>,
         deadline: Option<Time>,
     ) {
-        let opened = self.state.waits.len() + self.state.closed_waits.len();
-        let wait = WaitId(u32::try_from(opened + 1).unwrap_or(u32::MAX));
+        let wait = WaitId(self.state.wait_count.saturating_add(1));
         self.emit(Decision::WaitOpened {
             at: here.at.clone(),
             wait,

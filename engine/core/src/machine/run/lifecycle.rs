@@ -1,7 +1,11 @@
 //! The run as a whole: starting, resuming, cancelling and ending.
 
+use std::collections::BTreeMap;
+
 use crate::machine::{Judged, Machine, RULES_VERSION, Refusal};
-use crate::{Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage, State, Workflow, outcome};
+use crate::{
+    Address, Decision, Hash, Inputs, Observation, Origin, RunEnd, Stage, State, Workflow, check_key, outcome,
+};
 
 impl State {
     /// The observation to record before the run's next event, if the run still follows older rules.
@@ -35,6 +39,33 @@ impl Machine<'_> {
         self.accept();
         self.enter_mode(&Address::default(), mode, goal, inputs);
         Ok(())
+    }
+
+    pub(in crate::machine) fn queue_run(&mut self, queue: &str) -> Judged {
+        check_key(queue)?;
+        if self.state.admission.is_some() {
+            Ok(())
+        } else {
+            self.accept_if_active()
+        }
+    }
+
+    pub(in crate::machine) fn admit_run(&mut self) -> Judged {
+        if self.state.awaits_admission() {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    pub(in crate::machine) fn label_run(&mut self, labels: &BTreeMap<String, String>) -> Judged {
+        labels
+            .iter()
+            .try_for_each(|(name, value)| check_key(name).and(check_key(value)))?;
+        if *labels == self.state.labels {
+            Ok(())
+        } else {
+            self.accept_if_active()
+        }
     }
 
     pub(in crate::machine) fn upgrade(&mut self, to: u32) -> Judged {
@@ -87,6 +118,12 @@ impl Machine<'_> {
     }
 
     pub(in crate::machine) fn cancel(&mut self) -> Judged {
+        let is_told = self.state.stage == Stage::Active
+            && (self.state.function.is_cleaning_up || self.begin_clean_up()?);
+        if is_told { Ok(()) } else { self.kill() }
+    }
+
+    pub(in crate::machine) fn kill(&mut self) -> Judged {
         match self.state.stage {
             Stage::Cancelling | Stage::Ended(RunEnd::Cancelled) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
@@ -116,6 +153,9 @@ impl Machine<'_> {
     /// The outermost mode has returned.
     pub(in crate::machine) fn finish(&mut self, returned: &str) {
         self.emit(match returned {
+            _ if self.state.function.is_cleaning_up => Decision::RunEnded {
+                end: RunEnd::Cancelled,
+            },
             outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },
             returned => Decision::RunReady {
                 outcome: returned.to_owned(),

@@ -1,14 +1,14 @@
 //! What can be asked of a store's owner, from its own process or over the socket.
 
-use gatefold_core::{Hash, RunId};
+use gatefold_core::{Hash, Occupancy, RunId, Time};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::queue::Candidates;
-use crate::{ClaimRequest, Commit, Damage, Head, Record};
+use crate::{ClaimRequest, Commit, Damage, Head, Hit, Record, Search};
 
 /// Raise this whenever a request, a reply or an error changes shape.
-pub(in crate::local) const VERSION: u8 = 4;
+pub(in crate::local) const VERSION: u8 = 5;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::local) enum Request {
@@ -28,6 +28,8 @@ pub(in crate::local) enum Request {
     /// Answered once the due index's version differs from this one.
     WatchQueues(u64),
     Latest,
+    Search(Search),
+    Occupancy(String, Time),
 }
 
 /// How much data a read verifies against its checksums.
@@ -52,4 +54,6 @@ pub(in crate::local) enum Reply {
     Candidates(Candidates),
     Changed(()),
     Latest(Option<RunId>),
+    Hits(Vec<Hit>),
+    Occupancy(Occupancy),
 }

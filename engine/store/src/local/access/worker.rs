@@ -68,6 +68,14 @@ impl Worker {
                 Request::Delete(run) => self.storage.delete(run).map(Reply::Deleted),
                 Request::Compact => self.storage.compact().map(Reply::Freed),
                 Request::Find(key) => self.storage.find(*key).map(Reply::Found),
+                Request::Search(search) => self
+                    .storage
+                    .listings()
+                    .map(|listings| Reply::Hits(listings.search(search))),
+                Request::Occupancy(queue, now) => self
+                    .storage
+                    .listings()
+                    .map(|listings| Reply::Occupancy(listings.occupancy(queue, *now))),
                 Request::List => self.storage.list().map(Reply::Runs),
                 Request::Latest => self.storage.latest().map(Reply::Latest),
                 Request::Head(run) => self.storage.head(run).map(Reply::Head),
@@ -139,7 +147,18 @@ struct Group<'a> {
 
 impl<'a> Group<'a> {
     fn has_room_for(&self, commit: &Commit) -> bool {
-        self.bytes + commit.bytes() <= FRAME_BYTES && self.commits.iter().all(|other| other.run != commit.run)
+        // A commit is checked against the log and the keys as they were before its frame.
+        let writes_expected_key = |other: &Commit| {
+            commit
+                .expected
+                .as_ref()
+                .is_some_and(|(expected, _)| other.keys.iter().any(|(key, _)| key == expected))
+        };
+        self.bytes + commit.bytes() <= FRAME_BYTES
+            && self
+                .commits
+                .iter()
+                .all(|other| other.run != commit.run && !writes_expected_key(other))
     }
 
     fn add(&mut self, commit: &'a Commit, replier: Replier) {

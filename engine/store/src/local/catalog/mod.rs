@@ -15,11 +15,12 @@ use super::index::{Index, IndexResult};
 use super::index_files::IndexFailure;
 use super::journal;
 use super::journal::Mark;
+use crate::listing::Listings;
 use crate::queue::DueIndex;
-use crate::{Head, QueueEntry};
+use crate::{Head, Listing, QueueEntry};
 
 /// Raise this whenever a key or a value changes shape. An index of another layout is built again.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 /// The blobs of a larger entry get their own spans. An import is one entry, and reading all of it for each
 /// blob would take quadratic time.
 const LARGE_ENTRY_BYTES: usize = 1 << 20;
@@ -36,6 +37,7 @@ pub(super) struct Catalog {
     /// The run of the last commit added to the catalog.
     latest: Option<RunId>,
     pub(super) due_index: Option<DueIndex>,
+    pub(super) listings: Option<Listings>,
 }
 
 /// How far the journal has been read.
@@ -57,6 +59,7 @@ pub(super) struct Summary {
     last_commit: u64,
     commits: u64,
     queue_entry: Option<QueueEntry>,
+    listing: Option<Listing>,
     /// Set if the run lost events after `head` to the damage at this offset.
     pub(super) broken_at: Option<u64>,
 }
@@ -104,6 +107,7 @@ impl Catalog {
             in_use: ContentsCache::default(),
             latest: None,
             due_index: None,
+            listings: None,
         }
     }
 
@@ -170,6 +174,14 @@ impl Catalog {
         Ok(due_index)
     }
 
+    pub(super) fn build_listings(&self) -> IndexResult<Listings> {
+        let mut listings = Listings::default();
+        for (run, summary) in self.summaries()? {
+            listings.note(&run, summary.listing.as_ref());
+        }
+        Ok(listings)
+    }
+
     /// All runs, with the most recently appended last.
     fn summaries(&self) -> IndexResult<Vec<(RunId, Summary)>> {
         let mut runs = Vec::new();
@@ -227,9 +239,14 @@ impl Catalog {
             summary.last_commit = self.progress.commits;
             if summary.head == entry.after && summary.broken_at.is_none() {
                 summary.head = entry.head();
-                summary.queue_entry = entry.queue_entry.clone();
+                let (queue_entry, listing) = entry.standing.parts();
+                summary.queue_entry = queue_entry.cloned();
+                summary.listing = listing.cloned().or(summary.listing);
                 if let Some(due_index) = &mut self.due_index {
-                    due_index.set(&entry.run, entry.queue_entry.as_ref());
+                    due_index.set(&entry.run, queue_entry);
+                }
+                if let Some(listings) = &mut self.listings {
+                    listings.note(&entry.run, listing);
                 }
                 let blobs = if bytes.len() > LARGE_ENTRY_BYTES {
                     entry.blob_ranges(bytes.end)
@@ -266,6 +283,9 @@ impl Catalog {
             if let Some(due_index) = &mut self.due_index {
                 due_index.set(run, None);
             }
+            if let Some(listings) = &mut self.listings {
+                listings.remove(run);
+            }
         }
         frame.update_recent(&mut self.progress.recent);
         Ok(())
@@ -280,6 +300,7 @@ impl Catalog {
                 last_commit: 0,
                 commits: 0,
                 queue_entry: None,
+                listing: None,
                 broken_at: None,
             }
         }))

@@ -13,11 +13,12 @@ use super::access::protocol::Check;
 use super::catalog::{Catalog, Summary};
 use super::disk::RealDisk;
 use super::folder::Folder;
-use super::frame::{Entry, Frame};
+use super::frame::{Entry, Frame, Standing};
 use super::index::Index;
 use super::index_files::IndexFailure;
 use super::journal::Journal;
 use super::snapshots;
+use crate::listing::Listings;
 use crate::queue::DueIndex;
 use crate::{Commit, Damage, Head, Result, StoreError};
 
@@ -172,6 +173,15 @@ impl Storage {
         Ok(self.catalog.due_index.insert(due_index))
     }
 
+    /// Like the due index, these are built when they are first needed.
+    pub(super) fn listings(&mut self) -> Result<&Listings> {
+        let listings = match self.catalog.listings.take() {
+            Some(listings) => listings,
+            None => self.with_index_retry(|storage| Ok(storage.catalog.build_listings()?))?,
+        };
+        Ok(self.catalog.listings.insert(listings))
+    }
+
     pub(super) fn damage(&self) -> Vec<Damage> {
         self.catalog
             .damage()
@@ -197,6 +207,11 @@ impl Storage {
                 Err(StoreError::Conflict { run: run.clone() }.into())
             };
         }
+        if let Some((key, found)) = &commit.expected
+            && self.catalog.find(*key)? != *found
+        {
+            return Err(StoreError::Conflict { run: run.clone() }.into());
+        }
         let contents = summary
             .map(|summary| self.catalog.contents(&summary))
             .transpose()?;
@@ -214,7 +229,7 @@ impl Storage {
             events,
             blobs,
             keys: commit.keys.clone(),
-            queue_entry: commit.queue_entry.clone(),
+            standing: Standing::new(commit.queue_entry.clone(), commit.listing.clone()),
             head: head.into(),
             blob_hashes: hashes.into(),
         }))

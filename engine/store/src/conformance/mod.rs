@@ -2,10 +2,13 @@
 //!
 //! [`conformance_tests!`](crate::conformance_tests) makes a test of each.
 
+mod listings;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use gatefold_core::{Hash, RunId, Time};
+pub use listings::*;
 
 use crate::{Claim, ClaimRequest, Commit, Head, QueueEntry, Record, Store, StoreError};
 
@@ -25,6 +28,7 @@ macro_rules! conformance_tests {
             a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
             a_deleted_run_is_gone_and_its_id_is_free a_key_finds_the_latest_event_of_a_living_run
             due_runs_are_claimed_once_and_in_order a_queue_entry_lasts_until_the_next_commit a_new_queue_entry_wakes_a_worker
+            listings_are_searched_in_pages a_queues_occupancy_follows_its_listings one_of_many_commits_that_expect_a_key_wins
         }
     };
     (@one [$($attribute:tt)*] $open:expr; $check:ident) => {

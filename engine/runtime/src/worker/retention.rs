@@ -1,0 +1,80 @@
+//! Deleting the runs that ended long ago.
+
+use std::time::Duration;
+
+use gatefold_core::{Fact, Observation, RunId, Time, Work, Workflow, millis};
+
+use super::{Shared, Worker};
+use crate::{Error, Result};
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60 * 60);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Worker {
+    /// Deletes each run, with its children, some time after it has been over for this long. This applies to all versions of
+    /// the functions and modes that this worker has. A local store needs [`compact`](crate::Engine::compact) as well.
+    #[must_use]
+    pub fn keep_ended_for(self, time: Duration) -> Self {
+        let shared = self.0.clone();
+        self.0.in_background(async move {
+            shared.until_begun().await;
+            loop {
+                let now = shared.engine.now();
+                if let Err(error) = shared
+                    .delete_ended_before(Time(now.0.saturating_sub(millis(time))))
+                    .await
+                {
+                    tracing::warn!(%error, "old runs could not be listed");
+                }
+                shared
+                    .engine
+                    .clock
+                    .sleep_until(now.after((time / 10).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)))
+                    .await;
+            }
+        });
+        self
+    }
+}
+
+impl Shared {
+    async fn delete_ended_before(&self, time: Time) -> Result<()> {
+        for name in self.queues() {
+            let mut find = self
+                .engine
+                .find()
+                .of(Workflow::unversioned(&name))
+                .without_children();
+            find.search.ended_before = Some(time);
+            loop {
+                let page = find.clone().await?;
+                for (id, _) in &page.runs {
+                    if let Err(error) = self.delete_family(id).await {
+                        tracing::debug!(run = %id, %error, "the run is kept for now");
+                    }
+                }
+                let Some(next) = page.next else { break };
+                find = find.after(&next)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Children go first, since only their parent's log leads to them.
+    async fn delete_family(&self, id: &RunId) -> Result<()> {
+        let history = match self.engine.history(id).await {
+            Err(Error::UnknownRun(_)) => return Ok(()),
+            history => history?,
+        };
+        for entry in history {
+            if let Fact::Observed(Observation::TaskAsked {
+                work: Work::Child { run, .. },
+                ..
+            }) = entry.event.fact
+            {
+                Box::pin(self.delete_family(&run)).await?;
+            }
+        }
+        self.engine.run(id.as_str())?.delete().await
+    }
+}
