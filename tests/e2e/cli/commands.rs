@@ -234,7 +234,10 @@ fn bash_completes_commands_and_flags() {
                 _gatefold gatefold {last} ""; echo "${{COMPREPLY[*]}}"'"#
         ))
     };
-    assert_eq!(complete("gatefold s"), "status show settle signal start\n");
+    assert_eq!(
+        complete("gatefold s"),
+        "schedule status show settle signal start\n"
+    );
     assert_eq!(complete("gatefold run --wor"), "--worktree\n");
 }
 

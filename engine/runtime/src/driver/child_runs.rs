@@ -104,7 +104,9 @@ async fn deliver(
     new.labels = run.state.labels.clone();
     let attempt = run.state.visits[&at].attempt;
     match engine.enqueue(new).await {
-        Err(Error::RunExists(_)) if attempt > 1 => retry_child(engine, &run.id, child, at, attempt).await,
+        Ok(_) | Err(Error::RunExists(_)) if attempt > 1 => {
+            retry_child(engine, &run.id, child, at, attempt).await
+        }
         Ok(_) | Err(Error::RunExists(_)) => {
             Ok((Observation::ChildTold { at, to_stop: false }, Texts::default()))
         }

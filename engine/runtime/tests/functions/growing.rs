@@ -22,14 +22,14 @@ async fn continuing_as_new_keeps_the_signals_and_their_ids_and_gives_steps_new_k
                 let sum = sum + context.signal::<u32>("add").await?;
                 context
                     .step("note", (), async move |(), attempt| {
-                        Ok(noted.add(attempt.idempotency_key()))
+                        noted.add(attempt.idempotency_key());
+                        Ok(())
                     })
                     .await?;
-                Ok::<(), _>(if sum < 6 {
-                    context.continue_as_new(&sum).await?
-                } else {
-                    context.continue_as("sum@2", &sum).await?
-                })
+                if sum < 6 {
+                    context.continue_as_new::<()>(&sum).await?;
+                }
+                Ok(context.continue_as::<()>("sum@2", &sum).await?)
             }
         })?;
         let run = function.start("r", &0).await?;

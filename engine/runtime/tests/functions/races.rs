@@ -98,7 +98,8 @@ async fn a_choice_between_two_finished_tasks_is_repeated() -> Done {
         assert!(futures_util::poll!(&mut a).is_pending() && futures_util::poll!(&mut b).is_pending());
         context
             .step("meanwhile", (), async |(), _| {
-                Ok(tokio::time::sleep(std::time::Duration::from_millis(20)).await)
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                Ok(())
             })
             .await?;
         Ok(tokio::select! { a = a => a?, b = b => b? })
@@ -114,7 +115,8 @@ async fn a_task_that_a_finished_one_beats_at_once_leaves_no_trace() -> Done {
         assert!(futures_util::poll!(&mut first).is_pending());
         context
             .step("meanwhile", (), async |(), _| {
-                Ok(tokio::time::sleep(std::time::Duration::from_millis(20)).await)
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                Ok(())
             })
             .await?;
         let winner = tokio::select! { first = first => first?, other = step("other", 2) => other? };

@@ -105,7 +105,8 @@ async fn a_retry_reopens_the_failed_child_and_those_that_were_cancelled_with_it(
                 if fails {
                     context
                         .step("wait for the other", (), async move |(), _| {
-                            Ok(own.until(3).await)
+                            own.until(3).await;
+                            Ok(())
                         })
                         .await?;
                     used.step(&context).await?;

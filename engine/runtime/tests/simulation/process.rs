@@ -98,7 +98,7 @@ impl Process {
     pub(crate) async fn live(self, disk: &SimulatedDisk) {
         let ended = self
             .dead
-            .run_until_cancelled(tokio::time::timeout(PATIENCE, self.work(disk)))
+            .run_until_cancelled(tokio::time::timeout(PATIENCE, Box::pin(self.work(disk))))
             .await;
         self.dead.cancel();
         let why = match ended {

@@ -37,6 +37,7 @@ const CLAIM: &str = "WITH free AS (
 
 pub(super) type Replier<T> = oneshot::Sender<Result<T>>;
 
+#[expect(clippy::large_enum_variant, reason = "most jobs are appends")]
 pub(super) enum Job {
     Append(Commit, Replier<Head>),
     Lease(RunId, Replier<Lease>),

@@ -11,6 +11,7 @@ use crate::{ClaimRequest, Commit, Damage, Head, Hit, Record, Search};
 pub(in crate::local) const VERSION: u8 = 5;
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "most requests are appends")]
 pub(in crate::local) enum Request {
     Append(Commit),
     Read(RunId, u64, Check),
