@@ -148,7 +148,7 @@ impl Checkout {
             .unwrap_or_default()
     }
 
-    pub(crate) fn repository(&self) -> Option<&Repository> {
+    pub fn repository(&self) -> Option<&Repository> {
         self.repository.as_ref()
     }
 

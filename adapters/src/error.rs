@@ -36,6 +36,16 @@ pub enum AdapterError {
     SavedMeanwhile(PathBuf),
     #[error("{0}")]
     CannotCommit(String),
+    #[error("git knows no commit {0:?}")]
+    UnknownRevision(String),
+    #[error("the branch {0:?} {1}")]
+    BranchUnusable(String, String),
+    #[error("the run's files have {}, which looks like a credential or holds one", .0.display())]
+    HasCredential(PathBuf),
+    #[error("the export's files cannot be used: {0}")]
+    BadPack(String),
+    #[error("{0}")]
+    Signature(String),
     #[error("a worktree needs a commit to start from, and this repository has none")]
     NoCommit,
     #[error("{} is in the way, and git does not track it", .0.display())]

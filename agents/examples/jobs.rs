@@ -81,7 +81,9 @@ async fn status(State((jobs, _)): App, Path(id): Path<String>) -> Reply<Json<Sta
 }
 
 async fn progress(State((jobs, _)): App, Path(id): Path<String>) -> Reply<Body> {
-    let news = jobs.run(&id).map_err(refused)?.stream::<String>("progress", 0);
+    let job = jobs.run(&id).map_err(refused)?;
+    job.status().await.map_err(refused)?;
+    let news = job.stream::<String>("progress", 0);
     Ok(Body::from_stream(news.map_ok(|item| item.value + "\n")))
 }
 

@@ -219,6 +219,23 @@ impl From<AdapterError> for Error {
                 "allow namespaces or Landlock, as docs/sandbox.md describes; or go without a sandbox, with --sandbox off",
             ),
             AdapterError::UnexpectedLink(_) => Self::refused(error, "remove the link, and resume the run"),
+            AdapterError::UnknownRevision(_) => Self::usage(error, "fetch it, or correct its name"),
+            AdapterError::BranchUnusable(..) => Self::refused(
+                error,
+                "choose another --branch, or switch that checkout to another branch",
+            ),
+            AdapterError::HasCredential(_) => Self::refused(
+                error,
+                "export the run without --files, and hand its change on as a branch",
+            ),
+            AdapterError::BadPack(_) => Self::refused(
+                error,
+                "import it in a clone that has the commit which the run began from",
+            ),
+            AdapterError::Signature(_) => Self::refused(
+                error,
+                "this needs OpenSSH 8.2 or later; name a key with --sign=FILE, or set git's gpg.format and user.signingKey",
+            ),
             AdapterError::NoCommit => Self::refused(error, "commit something first, or leave out --worktree"),
             AdapterError::WorktreeExists(path) => Self::refused(
                 &error,

@@ -12,4 +12,5 @@ mod patterns;
 mod postgres;
 mod rules;
 mod sandbox;
+mod shipping;
 mod test_project;

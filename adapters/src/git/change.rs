@@ -80,11 +80,24 @@ impl Snapshots {
 
     /// The run's own change. `now` is the tree that the run left.
     pub(crate) fn own_change(&self, baseline: &Baseline, now: &str) -> Result<Change> {
-        let without_run = self.without_run(baseline)?.tree;
-        self.check_tree(now)?;
+        self.own_change_since(baseline, None, now)
+    }
+
+    /// Only what the run has changed since it had the tree `earlier`, if that is given.
+    pub(crate) fn own_change_since(
+        &self,
+        baseline: &Baseline,
+        earlier: Option<&str>,
+        now: &str,
+    ) -> Result<Change> {
+        let users_files = self.without_run(baseline)?.tree;
+        let without_run = earlier.map_or(users_files.clone(), str::to_owned);
+        [&without_run, now]
+            .into_iter()
+            .try_for_each(|tree| self.check_tree(tree))?;
         let changes = self.changes(&without_run, now, &[])?;
         let uncommitted = if self.repository.is_some() && !changes.is_empty() {
-            self.changes(&self.start()?.tree, &without_run, &[])?
+            self.changes(&self.start()?.tree, &users_files, &[])?
         } else {
             Default::default()
         };

@@ -53,7 +53,7 @@ pub(super) struct Git {
 
 impl Git {
     pub(super) fn new(folder: &Path, arguments: &[&str]) -> Self {
-        let mut command = Command::new(program_for(folder));
+        let mut command = Command::new(program_for("git", folder));
         command
             .current_dir(folder)
             .env("LC_ALL", "C")
@@ -155,8 +155,9 @@ impl Git {
     }
 }
 
-/// The first git on the PATH that is outside the project. A call can write a folder inside, such as `.venv/bin`.
-fn program_for(folder: &Path) -> PathBuf {
+/// The first program of this name on the PATH that is outside the project. A call can write a folder inside, such as
+/// `.venv/bin`.
+pub(crate) fn program_for(name: &str, folder: &Path) -> PathBuf {
     let top = folder
         .ancestors()
         .filter(|above| above.join(".git").exists())
@@ -164,8 +165,8 @@ fn program_for(folder: &Path) -> PathBuf {
     let top = top.or(checkout_of(folder)).unwrap_or(folder);
     let path = std::env::var_os("PATH").unwrap_or_default();
     let outside = std::env::split_paths(&path).filter(|entry| entry.is_absolute() && !entry.starts_with(top));
-    let mut programs = outside.map(|entry| entry.join("git"));
-    programs.find(|program| program.is_file()).unwrap_or("git".into())
+    let mut programs = outside.map(|entry| entry.join(name));
+    programs.find(|program| program.is_file()).unwrap_or(name.into())
 }
 
 fn failed(command: &str, cause: &dyn std::fmt::Display) -> AdapterError {

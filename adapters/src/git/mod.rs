@@ -1,13 +1,16 @@
 //! The user's repository, and a run's private snapshots of its files.
 
 mod apply;
+mod branch;
 mod change;
 mod command;
 mod commit;
 mod entry;
 mod hashing;
 mod inspect;
+mod pack;
 mod programs;
+mod records;
 mod replace;
 mod snapshots;
 mod trees;
@@ -21,8 +24,9 @@ use std::path::{Path, PathBuf};
 pub use apply::Merge;
 pub use change::Change;
 use command::Git;
-pub(crate) use command::REPOSITORY_VARIABLES;
+pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
 pub(crate) use commit::Committer;
+pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
@@ -31,7 +35,7 @@ use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Repository {
+pub struct Repository {
     pub(crate) root: PathBuf,
     /// This checkout's own git directory.
     pub(crate) git_dir: PathBuf,
@@ -134,7 +138,7 @@ impl Repository {
         loose.ok().filter(|commit| !commit.is_empty())
     }
 
-    fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
         self.git(&["merge-base", "--is-ancestor", older, newer])
             .run()
             .is_ok()
@@ -194,6 +198,11 @@ impl Repository {
             .input(&path_list(paths));
         let answer = question.and_then(|git| git.output(1)).map(|output| output.stdout);
         fields(&answer.unwrap_or_default()).map(path_from).collect()
+    }
+
+    /// `kind` is a type of `git config`, such as `path` or `bool`. None if the setting is not set.
+    pub(crate) fn setting(&self, name: &str, kind: &str) -> Option<String> {
+        self.git(&["config", &format!("--type={kind}"), name]).text().ok()
     }
 
     pub(crate) fn user_name(&self) -> Option<String> {

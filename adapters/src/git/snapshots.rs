@@ -19,7 +19,7 @@ use super::{Git, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 
 const PLAIN_MERGE: &str = "git merge-file -L 'your files' -L before -L 'the run' %A %O %B";
-const START: &str = "start";
+pub(super) const START: &str = "start";
 /// The prefix of the notes that record the first snapshot. A fork inherits these and [`START`].
 pub(super) const FIRST: &str = "first";
 pub(super) const INDEXES: &str = "indexes";
@@ -294,6 +294,11 @@ impl Snapshots {
                 self.set_note(name, &fs::read_to_string(entry.path()).at(&entry.path())?)?;
             }
         }
+        self.borrow_trees(parent, trees)
+    }
+
+    /// Copies those of `trees` that the run with the snapshot folder `parent` has.
+    pub(crate) fn borrow_trees(&self, parent: &Path, trees: &[String]) -> Result<()> {
         let start = self.start()?;
         let objects = Some(parent.join("objects")).filter(|objects| objects.exists());
         let firsts = fs::read_dir(&self.folder).at(&self.folder)?.flatten();
@@ -356,7 +361,7 @@ impl Snapshots {
     }
 }
 
-fn is_id(text: &str) -> bool {
+pub(super) fn is_id(text: &str) -> bool {
     text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

@@ -245,7 +245,7 @@ pub(super) fn set_entries<'a>(
         .map(drop)
 }
 
-fn prefix(folder: &Path) -> OsString {
+pub(super) fn prefix(folder: &Path) -> OsString {
     let mut option = OsString::from("--prefix=");
     option.push(folder.join(""));
     option

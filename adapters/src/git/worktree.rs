@@ -14,6 +14,8 @@ use crate::layout::is_runs_worktree;
 /// The notes from which a worktree is restored.
 const LAST_TREE: &str = "worktree-tree";
 const LAST_COMMIT: &str = "worktree-commit";
+/// Set if nothing of the user's checkout counts, not even where its submodules are.
+const CLEAN_COMMIT: &str = "clean-commit";
 
 /// The git directory that the `.git` file in `folder` names.
 fn linked_git_dir(folder: &Path) -> Option<PathBuf> {
@@ -60,7 +62,7 @@ impl Repository {
     }
 
     /// Adds a worktree with a detached HEAD at `commit`, including the submodules that are checked out here.
-    fn add_worktree(&self, path: &Path, commit: &str) -> Result<Self> {
+    fn add_worktree(&self, path: &Path, commit: &str, is_clean: bool) -> Result<Self> {
         let lock = self.lock_worktrees()?;
         let add = self.git(&[
             "worktree",
@@ -80,15 +82,27 @@ impl Repository {
             std::os::unix::fs::symlink(&key, worktree.git_dir.join("git-crypt")).at(&key)?;
         }
         worktree.git(&["read-tree", "--reset", "-u", "HEAD"]).run()?;
-        self.clone_submodules(path)?;
+        self.clone_submodules(path, is_clean.then_some(commit))?;
         Ok(worktree)
     }
 
     /// Clones each submodule. A worktree would share the submodule's config, which `git submodule update`
-    /// rewrites.
-    fn clone_submodules(&self, into: &Path) -> Result<()> {
+    /// rewrites. Each is at the commit that `pinned_by` gives it, or else at its own HEAD.
+    fn clone_submodules(&self, into: &Path, pinned_by: Option<&str>) -> Result<()> {
         for (path, submodule) in self.submodules()? {
-            let (Some(head), copy) = (submodule.head(), into.join(path)) else {
+            let head = match pinned_by {
+                Some(commit) => self
+                    .git(&[
+                        "rev-parse",
+                        "--quiet",
+                        "--verify",
+                        &format!("{commit}:{}", path.display()),
+                    ])
+                    .text()
+                    .ok(),
+                None => submodule.head(),
+            };
+            let (Some(head), copy) = (head, into.join(path)) else {
                 continue;
             };
             let clone = Git::new(into, &["clone", "--quiet", "--no-checkout", "--"]);
@@ -107,7 +121,7 @@ impl Repository {
                         .stdout
                 }
             };
-            submodule.clone_submodules(&copy)?;
+            submodule.clone_submodules(&copy, pinned_by.and(Some(&head)))?;
         }
         Ok(())
     }
@@ -124,15 +138,27 @@ impl Repository {
 }
 
 impl Snapshots {
+    /// Has the run begin at this commit instead of HEAD. It must come before the first snapshot.
+    pub(crate) fn begin_at(&self, commit: &str) -> Result<()> {
+        self.set_note(CLEAN_COMMIT, commit)
+    }
+
+    pub(crate) fn start_commit(&self) -> Result<Option<String>> {
+        Ok(self.start()?.commit)
+    }
+
     /// Fills the empty folder `path`. It gets the files of `tree`, or else only those that are committed.
     pub(crate) fn add_worktree(&self, path: &Path, tree: Option<&str>) -> Result<()> {
         let worktree = match &self.repository {
             Some(repository) => {
-                let commit = self
-                    .note(LAST_COMMIT)
-                    .or(self.start()?.commit)
-                    .ok_or(AdapterError::NoCommit)?;
-                self.of(repository.add_worktree(path, &commit)?)
+                let clean = self.note(CLEAN_COMMIT);
+                let commit = match self.note(LAST_COMMIT).or(clean.clone()) {
+                    Some(commit) => commit,
+                    None => self.start()?.commit.ok_or(AdapterError::NoCommit)?,
+                };
+                let worktree = self.of(repository.add_worktree(path, &commit, clean.is_some())?);
+                worktree.start()?;
+                worktree
             }
             None => Self {
                 root: path.to_owned(),

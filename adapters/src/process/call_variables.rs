@@ -16,13 +16,15 @@ use crate::variables::{PASS_VARIABLE, RUN_VARIABLE};
 const INPUT_PREFIX: &str = "GATEFOLD_INPUT_";
 const INPUT_FILE_PREFIX: &str = "GATEFOLD_FILE_";
 const ITEM_VARIABLES: [&str; 2] = ["GATEFOLD_ITEM_VALUE", "GATEFOLD_ITEM_FILE"];
+const GOAL_VARIABLES: [&str; 2] = ["GATEFOLD_GOAL", "GATEFOLD_GOAL_FILE"];
 /// Linux refuses to start a program with a variable of 128 KiB.
 const VARIABLE_BYTES: usize = 100 << 10;
 
 pub(super) fn is_input(name: &OsString) -> bool {
     let mut prefixes = [INPUT_PREFIX, INPUT_FILE_PREFIX]
         .into_iter()
-        .chain(ITEM_VARIABLES);
+        .chain(ITEM_VARIABLES)
+        .chain(GOAL_VARIABLES);
     prefixes.any(|prefix| name.to_string_lossy().starts_with(prefix))
 }
 
@@ -68,6 +70,15 @@ pub(super) fn of(
         "GATEFOLD_TOOLS".into(),
         call.tools.map(|tools| tools.to_string()).unwrap_or_default(),
     ));
+    let branch = call.branch.as_ref();
+    variables.push((
+        "GATEFOLD_BRANCH".into(),
+        branch.map(|branch| branch.name.clone()).unwrap_or_default(),
+    ));
+    variables.push((
+        "GATEFOLD_COMMIT".into(),
+        branch.map(|branch| branch.commit.clone()).unwrap_or_default(),
+    ));
     if call.workflow_tools.is_some() {
         let grants = Vec::from_iter(call.grants.iter().map(ToString::to_string)).join(" ");
         let of_role = [
@@ -84,7 +95,13 @@ pub(super) fn of(
             value,
         )
     });
-    for ([name, file_name], value) in inputs.chain(
+    let goal = call
+        .goal
+        .as_ref()
+        .filter(|_| role.is_empty())
+        .map(|goal| goal.as_str().to_owned());
+    let goal = goal.iter().map(|goal| (GOAL_VARIABLES.map(str::to_owned), goal));
+    for ([name, file_name], value) in inputs.chain(goal).chain(
         call.item
             .iter()
             .map(|item| (ITEM_VARIABLES.map(str::to_owned), item)),

@@ -17,7 +17,7 @@ pub(super) fn request(
 ) -> Result<Request> {
     let purpose = match agent {
         Some(agent) => Purpose::Agent(agent.preset),
-        None if call.once => Purpose::Publish,
+        None if call.as_user => Purpose::Publish,
         None => Purpose::Command,
     };
     let access = call.access.clone();

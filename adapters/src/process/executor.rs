@@ -28,8 +28,16 @@ const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How many polls to allow a supervisor that cannot write its result, so that it can notice freed disk space.
 const STALLED_LOOKS: u32 = 40;
 
+/// A command that names this variable gets a file with the run's summary.
+const SUMMARY_VARIABLE: &str = "GATEFOLD_SUMMARY";
+
+/// Writes a run's summary, which needs its store.
+#[async_trait]
+pub trait Summariser: Send + Sync {
+    async fn summary(&self, run: &gatefold_core::RunId) -> std::result::Result<String, BoxError>;
+}
+
 /// Makes one run's calls as supervised processes.
-#[derive(Debug)]
 pub struct ProcessExecutor {
     workspace: RunWorkspace,
     agents: RoleAgents,
@@ -38,6 +46,7 @@ pub struct ProcessExecutor {
     store: String,
     environment: Option<PathBuf>,
     sandbox: Option<Sandbox>,
+    summariser: Option<Box<dyn Summariser>>,
 }
 
 impl ProcessExecutor {
@@ -50,6 +59,7 @@ impl ProcessExecutor {
             store: String::new(),
             environment: None,
             sandbox: None,
+            summariser: None,
         }
     }
 
@@ -76,11 +86,28 @@ impl ProcessExecutor {
         Self { sandbox, ..self }
     }
 
+    #[must_use]
+    pub fn with_summariser(self, summariser: impl Summariser + 'static) -> Self {
+        Self {
+            summariser: Some(Box::new(summariser)),
+            ..self
+        }
+    }
+
+    async fn summary_for(&self, call: &Call) -> std::result::Result<Option<String>, BoxError> {
+        match (&call.action, &self.summariser) {
+            (Action::Command(command), Some(summariser)) if command.contains(SUMMARY_VARIABLE) => {
+                summariser.summary(&call.run).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     fn spool(&self, call: &Call) -> Spool {
         Spool::of(&self.workspace.spool, &call.attempt)
     }
 
-    fn place_order(&self, call: &Call, spool: &Spool) -> Result<()> {
+    fn place_order(&self, call: &Call, spool: &Spool, summary: Option<String>) -> Result<()> {
         let snapshots = self.workspace.snapshots()?;
         if !snapshots.is_intact() {
             return Err(AdapterError::WorkspaceGone(snapshots.root));
@@ -138,6 +165,13 @@ impl ProcessExecutor {
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
         );
+        if let Some(summary) = summary {
+            let path = spool.files().join("summary.md");
+            fs::write(&path, summary).at(&path)?;
+            launch
+                .environment
+                .insert(SUMMARY_VARIABLE.into(), path.display().to_string());
+        }
         let own = [PASS_VARIABLE, CHANNEL_VARIABLE]
             .into_iter()
             .chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
@@ -338,7 +372,7 @@ impl Executor for ProcessExecutor {
             ));
         }
         let spool = self.spool(call);
-        self.place_order(call, &spool)?;
+        self.place_order(call, &spool, self.summary_for(call).await?)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
         let mut attendant = Attendant {

@@ -9,5 +9,5 @@ mod running;
 mod supervisor;
 mod tree;
 
-pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND};
+pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;

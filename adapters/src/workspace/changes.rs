@@ -32,6 +32,11 @@ impl RunWorkspace {
         self.snapshots()?.own_change(baseline, now)
     }
 
+    /// As [`own_change`](Self::own_change), without what the run had changed when it had the tree `earlier`.
+    pub fn own_change_since(&self, baseline: &Baseline, earlier: Option<&str>, now: &str) -> Result<Change> {
+        self.snapshots()?.own_change_since(baseline, earlier, now)
+    }
+
     /// In a run's own worktree every edit counts as the run's, so outside edits are dropped.
     pub(super) fn baseline(&self, baseline: &Baseline) -> Baseline {
         if self.is_shared() {
@@ -137,20 +142,25 @@ impl RunWorkspace {
         tree: &str,
         message: &str,
     ) -> Result<Option<Commit>> {
+        self.with_committer(|committer| {
+            if self.tree()? == tree {
+                return committer
+                    .commit(&self.baseline(baseline), tree, message)
+                    .map(Some);
+            }
+            Ok(committer.earlier_commit(tree))
+        })
+    }
+
+    pub(super) fn with_committer<T>(&self, work: impl FnOnce(&Committer) -> Result<T>) -> Result<T> {
         let not_under_git = || AdapterError::CannotCommit("the folder is not under git".into());
         let trash = TrashFolder::new(&self.checkout, &self.run, "commit");
-        let committer = Committer {
+        work(&Committer {
             snapshots: &self.snapshots()?,
             repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
             secrets: &self.secrets,
             trash: &|| trash.open(),
-        };
-        if self.tree()? == tree {
-            return committer
-                .commit(&self.baseline(baseline), tree, message)
-                .map(Some);
-        }
-        Ok(committer.earlier_commit(tree))
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! A project as one run sees it: its trees, its artifact files and its spool.
 
 mod changes;
+mod delivery;
 mod lifecycle;
 mod protection;
 mod tools;
@@ -10,10 +11,11 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use gatefold::internal::{Commit, Secrets};
+use gatefold::internal::{BranchRequest, Commit, Secrets};
 use gatefold::{BoxError, Report, Workspace};
 use gatefold_core::{
-    AttemptId, Baseline, Hash, Inspection, Limit, Limits, RunId, UntrackedChanges, WorkspaceView,
+    AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, RunId, UntrackedChanges,
+    WorkspaceView,
 };
 pub use protection::{Protection, fingerprint};
 
@@ -334,5 +336,12 @@ impl Workspace for RunWorkspace {
         message: &str,
     ) -> std::result::Result<Option<Commit>, BoxError> {
         Ok(self.commit_own_change(baseline, tree, message)?)
+    }
+
+    async fn commit_on_branch(
+        &self,
+        request: &BranchRequest,
+    ) -> std::result::Result<Option<BranchCommit>, BoxError> {
+        Ok(self.put_on_branch(request, self.tree()? == request.tree)?)
     }
 }

@@ -9,7 +9,7 @@ use gatefold_adapters::hosts::Host;
 use gatefold_core::{Budget, Conversation, Limits, RunId};
 use gatefold_project::Result;
 use gatefold_project::config::{AgentChoice, STORE_VARIABLE, Switch};
-use gatefold_project::context::{Person, Project, ProjectOptions, UnopenedProject};
+use gatefold_project::context::{Person, Project, ProjectOptions, SigningKey, UnopenedProject};
 use gatefold_project::ops::drive::LeasedRun;
 use gatefold_project::ops::start::StartRequest;
 use tracing::level_filters::LevelFilter;
@@ -180,6 +180,26 @@ pub(crate) struct PersonFlag {
 impl PersonFlag {
     pub(crate) fn identify(&self) -> Result<Person> {
         Person::identify(self.name.clone())
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct SignFlag {
+    /// Sign with an SSH key: git's user.signingKey, or the one in this file
+    #[arg(long, value_name = "FILE", require_equals = true, num_args = 0..=1)]
+    sign: Option<Option<PathBuf>>,
+}
+
+impl SignFlag {
+    pub(crate) fn key(&self) -> Option<SigningKey> {
+        let expanded = |path: &PathBuf| match (path.strip_prefix("~"), std::env::home_dir()) {
+            // A shell leaves `~` alone after `=`.
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => path.clone(),
+        };
+        self.sign
+            .as_ref()
+            .map(|path| SigningKey(path.as_ref().map(expanded)))
     }
 }
 

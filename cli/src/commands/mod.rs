@@ -52,8 +52,10 @@ pub(crate) enum Command {
     Demo,
     /// Start a run of a mode for a goal
     Run(running::run::Arguments),
-    /// Continue a run from where it stopped
+    /// Go on with a run from where it stopped
     Resume(running::resume::Arguments),
+    /// Follow up on a run that has ended, with the same files, agents and inputs
+    Continue(running::follow_up::Arguments),
     /// Keep running, and drive this machine's runs as they become due
     Worker(running::worker::Arguments),
     /// Have a worker start runs at set times
@@ -81,8 +83,12 @@ pub(crate) enum Command {
     Signal(steering::signal::Arguments),
     /// Stop a run's calls, and end it permanently
     Cancel(steering::cancel::Arguments),
-    /// Merge a worktree run's changes into your files
+    /// Merge a worktree run's changes into your files, or commit them on a branch
     Apply(afterwards::apply::Arguments),
+    /// Describe a run in Markdown, for a pull request
+    Summary(afterwards::summary::Arguments),
+    /// Push a run's record, with its prompts and replies, so that other clones can verify its commits
+    Share(afterwards::share::Arguments),
     /// Delete a run, and move its worktree and artifacts to the trash
     Delete(afterwards::delete::Arguments),
     /// Empty the trash, and erase deleted runs from the store
@@ -93,7 +99,7 @@ pub(crate) enum Command {
     Check(modes::check::Arguments),
     /// Draw a mode, for Mermaid or Graphviz
     Graph(modes::graph::Arguments),
-    /// Check a run's hash chain, and replay its decisions
+    /// Check a run's hash chain and replay its decisions, or prove that a commit has passed
     Verify(audit::verify::Arguments),
     /// Trace an event or a phase back to the replies, the files and the people behind it
     Why(audit::why::Arguments),
@@ -152,6 +158,9 @@ impl Command {
             Self::Tool(arguments) => hosts::tool::run(arguments).await,
             Self::Apply(arguments) => afterwards::apply::run(arguments, options).await,
             Self::Delete(arguments) => afterwards::delete::run(arguments, options).await,
+            Self::Summary(arguments) => afterwards::summary::run(arguments, options).await,
+            Self::Share(arguments) => afterwards::share::run(arguments, options).await,
+            Self::Continue(arguments) => running::follow_up::run(arguments, options).await,
             Self::Gc => afterwards::gc::run(options).await,
             Self::Drive { run } => running::drive::run(run, options).await,
             Self::Run(arguments) => running::run::run(arguments, options).await,

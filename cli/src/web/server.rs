@@ -144,7 +144,7 @@ async fn resume_run(State(server): Shared, Path(run): Path<RunId>) -> Result<(),
     let resumed = async {
         match resume(&project, &person, &run, &ResumeRequest::default()).await? {
             Resumed::Leased(leased) if leased.has_work(&project) => hand_over(&project, *leased).await,
-            Resumed::Leased(_) | Resumed::Released => Ok(()),
+            Resumed::Leased(_) | Resumed::Released | Resumed::Unchanged => Ok(()),
         }
     };
     Ok(resumed.await.map_err(|error| {

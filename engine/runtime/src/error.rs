@@ -90,6 +90,9 @@ pub enum Error {
     /// This run has ended, but deleting it before this time would let its queue exceed its rate.
     #[error("run {0} counts against its queue's rate until {1}; delete it after that")]
     StillCounted(RunId, gatefold_core::Time),
+    /// This unfinished run has the unique key of the run that was to be retried.
+    #[error("run {0} has the same unique key, and has not ended; wait for it, or cancel it")]
+    UniqueKeyTaken(RunId),
     /// A schedule's expression or time zone is not valid.
     #[error("{0}")]
     Schedule(String),

@@ -66,11 +66,13 @@ pub use worker::{Queue, RegisteredFunction, RegisteredMode, Start, TypedFunction
 #[doc(hidden)]
 pub mod internal {
     pub use crate::audit::{
-        Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Source, Variation, WhatIf,
+        Attachment, Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Source, Variation,
+        WhatIf,
     };
     pub use crate::credentials::{Password, is_credential_name, is_token, passwords_in};
     pub use crate::driver::Driver;
     pub use crate::external::hosted::{HostStep, Hosted, SubagentResult, ToolResult};
+    pub use crate::log::branch::BranchRequest;
     pub use crate::log::reading::Run;
     pub use crate::log::requests::{DeleteObstacle, DeletePolicy, PersonsResponse, WaitSelector};
     pub use crate::log::writing::NewRun;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use gatefold_core::{
-    Address, AttemptId, Committed, Ending, Failure, Hash, Kind, Observation, Phase, Preparation, Reading,
-    Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
+    Address, AttemptId, Committed, Ending, Failure, Hash, Kind, NOT_YET, Observation, Phase, Preparation,
+    Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
 };
 
 use super::{Happening, Position, Step, World};
@@ -213,7 +213,7 @@ impl World<'_> {
             return Vec::new();
         };
         let mut endings = match &phase.kind {
-            Kind::Run { exits, .. } => exit_statuses(exits),
+            Kind::Run { exits, .. } => exit_statuses(exits, phase.poll.is_some()),
             _ => self
                 .explorer
                 .readings(state, &attempt.at)
@@ -311,15 +311,21 @@ fn reply(reading: Reading) -> (Happening, Ending) {
 }
 
 /// Status 0, each status named in `exits`, and one non-zero status that is not named.
-fn exit_statuses(exits: &BTreeMap<i32, String>) -> Vec<(Happening, Ending)> {
+fn exit_statuses(exits: &BTreeMap<i32, String>, polls: bool) -> Vec<(Happening, Ending)> {
     let usual = [0]
         .into_iter()
         .chain((1..=255).find(|status| !exits.contains_key(status)));
-    let statuses = usual.chain(exits.keys().copied().filter(|status| *status != 0));
+    let statuses = usual
+        .chain(exits.keys().copied().filter(|status| *status != 0))
+        .chain(polls.then_some(NOT_YET));
     statuses
         .map(|status| {
             (
-                Happening::Exits(status),
+                if polls && status == NOT_YET {
+                    Happening::HasNoAnswerYet
+                } else {
+                    Happening::Exits(status)
+                },
                 Ending::Exited {
                     status,
                     output: Hash::default(),

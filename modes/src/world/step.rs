@@ -40,6 +40,8 @@ pub enum Happening {
     RateLimited,
     /// The run is stopped or crashes during the call, and is resumed.
     Interrupted,
+    /// A command with `poll` asks to be run again later.
+    HasNoAnswerYet,
     Commits,
     CommitFails,
     DeadlinePasses,
@@ -59,7 +61,7 @@ impl Happening {
         matches!(self, Self::Decided(_) | Self::Answered)
     }
 
-    /// Whether somebody steps in, as they can any number of times.
+    /// Whether it comes from outside the mode, as it can any number of times.
     pub(crate) fn is_intervention(&self) -> bool {
         matches!(
             self,
@@ -69,6 +71,7 @@ impl Happening {
                 | Self::Extended
                 | Self::Retried
                 | Self::Interrupted
+                | Self::HasNoAnswerYet
         )
     }
 }
@@ -104,6 +107,7 @@ impl fmt::Display for Step {
             Happening::NeedsLogin => "the agent is not logged in".into(),
             Happening::RateLimited => "an attempt meets a rate limit".into(),
             Happening::Interrupted => "the run is interrupted and resumed".into(),
+            Happening::HasNoAnswerYet => "the command has no answer yet".into(),
             Happening::Commits => "the files are committed".into(),
             Happening::CommitFails => "the commit fails".into(),
             Happening::DeadlinePasses => "nobody responds in time".into(),

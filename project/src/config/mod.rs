@@ -2,6 +2,8 @@
 
 mod agent_choice;
 mod location;
+mod policy;
+mod project_check;
 mod run_config;
 mod sandbox;
 mod settings;
@@ -9,6 +11,8 @@ mod settings;
 pub use agent_choice::AgentChoice;
 pub use gatefold_adapters::SETTINGS_FILE;
 pub use location::{STORE_FROM_PARENT, STORE_VARIABLE, StoreLocation};
+pub(crate) use policy::Policy;
+pub use project_check::propose_check;
 pub(crate) use run_config::{RunConfig, SavedEnvironment};
 pub use sandbox::Switch;
 pub(crate) use sandbox::{Given, SandboxConfig};

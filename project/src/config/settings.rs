@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::Result;
 use crate::config::Switch;
+use crate::config::policy::WrittenPolicy;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +28,8 @@ struct Written {
     budget: BudgetSpec,
     roles: BTreeMap<String, OneOrMany>,
     agents: BTreeMap<String, Agent>,
+    inputs: BTreeMap<String, serde_json::Value>,
+    verify: WrittenPolicy,
 }
 
 #[derive(Default)]
@@ -43,6 +46,8 @@ pub struct Settings {
     /// Each role's agent name, and the index in `files` of the file that sets it. The key `None` is the
     /// default agent.
     role_agents: BTreeMap<Option<String>, (OneOrMany, usize)>,
+    /// Each input's value as a person would type it, and the index of its file.
+    inputs: BTreeMap<String, (String, usize)>,
     files: Vec<Document>,
 }
 
@@ -117,6 +122,15 @@ impl Settings {
             .read()
             .map_err(|message| file.blame(&["budget"], message, "fix the amount"))?
             .or(self.budget);
+        written.verify.check(&file)?;
+        let typed =
+            |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        self.inputs.extend(
+            written
+                .inputs
+                .into_iter()
+                .map(|(name, value)| (name, (typed(value), self.files.len()))),
+        );
         self.secrets.extend(written.secrets);
         self.notify = written.notify.or(self.notify.take());
         self.worktree_setup = written.worktree_setup.or(self.worktree_setup.take());
@@ -213,7 +227,10 @@ impl Settings {
                     agents.assign(workflow.role_named(role), in_order)
                 }
                 // The files serve every mode, so another mode's role is no mistake.
-                Some(role) if self.some_mode_has(role, limits) => {}
+                Some(role)
+                    if self
+                        .known_modes(limits)
+                        .any(|other| other.role_named(role).is_some()) => {}
                 Some(role) => {
                     let message = format!(
                         "neither this mode, a built-in one nor one in `mode_folders` has the role `{role}`"
@@ -225,16 +242,41 @@ impl Settings {
         Ok(agents)
     }
 
-    pub(crate) fn without_roles(mut self) -> Self {
+    /// The values for those of the workflow's inputs that the settings name.
+    pub(crate) fn inputs_for(
+        &self,
+        workflow: &Workflow,
+        limits: &Limits,
+    ) -> Result<BTreeMap<String, String>, LoadError> {
+        let mut values = BTreeMap::new();
+        for (name, (value, file)) in &self.inputs {
+            let has_it = |workflow: &Workflow| workflow.root().inputs.contains_key(name);
+            if has_it(workflow) {
+                values.insert(name.clone(), value.clone());
+            } else if !self.known_modes(limits).any(|other| has_it(&other)) {
+                let message = format!(
+                    "neither this mode, a built-in one nor one in `mode_folders` has the input `{name}`"
+                );
+                return Err(self.files[*file].blame(
+                    &["inputs", name],
+                    message,
+                    suggest(name, workflow.root().inputs.keys()),
+                ));
+            }
+        }
+        Ok(values)
+    }
+
+    pub(crate) fn without_roles_and_inputs(mut self) -> Self {
+        self.inputs.clear();
         self.role_agents.clear();
         self
     }
 
-    fn some_mode_has(&self, role: &str, limits: &Limits) -> bool {
-        let mut modes = mode_names(&self.mode_folders)
+    fn known_modes(&self, limits: &Limits) -> impl Iterator<Item = Workflow> {
+        mode_names(&self.mode_folders)
             .into_iter()
-            .flat_map(|name| load_from(&self.mode_folders, &name, limits));
-        modes.any(|workflow| workflow.role_named(role).is_some())
+            .flat_map(move |name| load_from(&self.mode_folders, &name, limits))
     }
 }
 

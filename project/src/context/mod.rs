@@ -9,5 +9,7 @@ mod run_files;
 mod sandbox;
 pub mod source;
 
-pub use person::Person;
+pub use person::{Person, SigningKey};
+pub(crate) use project::repository_of;
 pub use project::{Project, ProjectOptions, Remarks, UnopenedProject};
+pub use source::read_file_or_stdin;

@@ -9,6 +9,8 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Person {
     name: Option<String>,
+    /// Set if their decisions are to be signed.
+    pub(crate) key: Option<SigningKey>,
 }
 
 impl Person {
@@ -21,7 +23,12 @@ impl Person {
                 "finish the call; the run will ask a person when it needs one",
             ));
         }
-        Ok(Self { name })
+        Ok(Self { name, key: None })
+    }
+
+    #[must_use]
+    pub fn signing_with(self, key: Option<SigningKey>) -> Self {
+        Self { key, ..self }
     }
 
     /// The name under which their decisions are recorded.
@@ -29,5 +36,15 @@ impl Person {
         let login = || std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok();
         let name = self.name.clone().or_else(|| checkout.user_name()).or_else(login);
         name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+}
+
+/// The SSH key to sign with. Without a path it is git's.
+#[derive(Clone, Debug, Default)]
+pub struct SigningKey(pub Option<std::path::PathBuf>);
+
+impl SigningKey {
+    pub(crate) fn sign(&self, checkout: &Checkout, statement: &str) -> Result<String> {
+        Ok(checkout.sign(self.0.as_deref(), statement)?)
     }
 }

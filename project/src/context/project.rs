@@ -9,7 +9,7 @@ use std::sync::Arc;
 use gatefold::Engine;
 use gatefold::internal::Run;
 use gatefold_adapters::hosts::Bindings;
-use gatefold_adapters::{Checkout, RunWorkspace};
+use gatefold_adapters::{Checkout, Repository, RunWorkspace};
 use gatefold_core::{Hash, Limits, RunId, Stage, State, Workflow};
 use gatefold_store::{LocalStore, MemoryStore};
 
@@ -47,6 +47,7 @@ pub struct Project {
     pub engine: Engine,
     /// The exported file that is read in place of the store, if any.
     pub file: Option<String>,
+    pub(crate) export: Option<Arc<gatefold::internal::ExportFile>>,
     /// False if the store does not exist yet. The engine then uses an empty in-memory store.
     pub(super) has_store: bool,
     pub(crate) has_keeper: bool,
@@ -151,6 +152,7 @@ impl UnopenedProject {
             store,
             engine: engine.with_limits(limits),
             file: None,
+            export: None,
             has_store: false,
             has_keeper,
             remarks,
@@ -193,6 +195,11 @@ impl Project {
             checkout,
             ..self.clone()
         }
+    }
+
+    /// Refuses a folder that is not under git.
+    pub(crate) fn repository(&self) -> Result<&Repository> {
+        repository_of(&self.checkout)
     }
 
     pub fn remark(&self, text: &str) {
@@ -333,4 +340,19 @@ impl Project {
     pub async fn text(&self, run: &RunId, hash: Hash) -> Result<String> {
         Ok(self.engine.text(run, hash).await?.as_str().to_owned())
     }
+}
+
+pub(crate) fn repository_of(checkout: &Checkout) -> Result<&Repository> {
+    let cause = || {
+        format!(
+            "this needs git, and {} is not in a repository",
+            checkout.root().display()
+        )
+    };
+    checkout.repository().ok_or_else(|| {
+        Error::refused(
+            cause(),
+            "go to a clone of the project, or run `git init` and commit",
+        )
+    })
 }

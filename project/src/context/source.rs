@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use gatefold::internal::ExportFile;
 use gatefold::{Engine, Error as EngineError};
-use gatefold_core::RunId;
+use gatefold_core::{Limit, Limits, RunId};
+use gatefold_modes::read_text;
 
 use crate::context::{Project, UnopenedProject};
 use crate::{Error, Result};
@@ -73,12 +74,22 @@ pub fn of_file(path: &str, project: UnopenedProject) -> Result<(Project, RunId)>
         )
     };
     let file = seekable(path).map_err(|error| unusable(&error))?;
-    let export = ExportFile::open(file, &project.limits).map_err(|error| unusable(&error))?;
+    of_export(file, path, project).map_err(|error| unusable(&error))
+}
+
+/// `name` is what messages call the file.
+pub(crate) fn of_export(
+    file: File,
+    name: &str,
+    project: UnopenedProject,
+) -> Result<(Project, RunId), EngineError> {
+    let export = Arc::new(ExportFile::open(file, &project.limits)?);
     let id = export.run().clone();
-    let project = project.with_engine(Engine::new(Arc::new(export)));
+    let project = project.with_engine(Engine::new(export.clone()));
     Ok((
         Project {
-            file: Some(path.to_owned()),
+            file: Some(name.to_owned()),
+            export: Some(export),
             ..project
         },
         id,
@@ -93,4 +104,20 @@ fn seekable(path: &str) -> io::Result<File> {
     }
     let mut copy = tempfile::tempfile()?;
     io::copy(&mut source, &mut copy).map(|_| copy)
+}
+
+pub fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String> {
+    let (text, name) = match path.to_str() {
+        Some("-") => (read_text(std::io::stdin(), limits, Limit::Text), "stdin".into()),
+        _ => (
+            File::open(path).and_then(|file| read_text(file, limits, Limit::Text)),
+            path.display().to_string(),
+        ),
+    };
+    text.map_err(|error| {
+        Error::usage(
+            format!("cannot read {name}: {error}"),
+            "give UTF-8 text within the limit, which --limits can raise",
+        )
+    })
 }

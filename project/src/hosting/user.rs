@@ -25,6 +25,12 @@ pub async fn start(
     check_hostable(&project.store, &conversation)?;
     let settings = project.settings()?;
     let mut draft = request.draft(&project, &settings, &[])?;
+    if draft.new.workflow.needs_branch() {
+        return Err(Error::refused(
+            "the mode works on a branch of its own, and a host works in your checkout",
+            "start it with `gatefold run`",
+        ));
+    }
     // The host's agents have all of the user's rights in any case, so a machine that cannot confine the commands is no
     // reason to refuse.
     if let Err(error) = draft.confine(&project, &settings, None) {

@@ -2,7 +2,7 @@
 
 use gatefold::internal::Run;
 use gatefold_adapters::{Change, Merge, TrashFolder};
-use gatefold_core::{Baseline, Observation, RunEnd, RunId, Stage, Texts};
+use gatefold_core::{Apply, Observation, RunEnd, RunId, Stage, Texts};
 
 use crate::config::RunConfig;
 use crate::context::{Person, Project};
@@ -45,6 +45,7 @@ pub async fn apply(
     let config = &RunConfig::of(project, run).await?;
     let _checkout_lock = config.checkout(project)?.reserve_for(id)?;
     let files = &RunFiles::of(project, config, run)?;
+    let inherited = last_apply_before(project, config, run).await?;
     let applied = Applied {
         has_worktree: config.worktree,
         ..Applied::default()
@@ -56,10 +57,39 @@ pub async fn apply(
         run,
         config,
         files,
+        last: run.state.last_apply().or(inherited.as_ref()),
+        is_elsewhere: config.worktree || project.engine.is_inert(id).await?,
         applied,
     };
     applier.apply().await?;
     Ok(applier.applied)
+}
+
+/// The last apply of the run whose change this follow-up includes. That may have come after the follow-up began.
+async fn last_apply_before(project: &Project, config: &RunConfig, run: &Run) -> Result<Option<Apply>> {
+    let Some(follows) = run
+        .state
+        .delivery
+        .follows
+        .as_ref()
+        .filter(|follows| follows.base.is_some())
+    else {
+        return Ok(None);
+    };
+    let earlier = project
+        .engine
+        .load(&follows.run)
+        .await
+        .ok()
+        .filter(|earlier| earlier.state.delivery.follow_ups.contains(&run.id));
+    let Some(last) = earlier.and_then(|earlier| earlier.state.last_apply().cloned()) else {
+        return Ok(None);
+    };
+    let trees = [&last.of, &last.before, &last.after].map(String::clone);
+    config
+        .checkout_workspace(project, &run.id)?
+        .borrow_trees(&config.checkout_workspace(project, &follows.run)?, &trees)?;
+    Ok(Some(last))
 }
 
 struct Applier<'a> {
@@ -69,16 +99,15 @@ struct Applier<'a> {
     run: &'a Run,
     config: &'a RunConfig,
     files: &'a RunFiles,
+    last: Option<&'a Apply>,
+    /// Whether the run worked on other files than these: in a worktree, or on another machine.
+    is_elsewhere: bool,
     applied: Applied,
 }
 
 impl Applier<'_> {
     async fn apply(&mut self) -> Result<()> {
-        let last = if self.request.again {
-            None
-        } else {
-            self.run.state.last_apply()
-        };
+        let last = self.last.filter(|_| !self.request.again);
         let applied = match last {
             Some(last) if !last.has_ended => {
                 let rest = self.files.checkout.merge_rest(&last.before, &last.after)?;
@@ -97,15 +126,10 @@ impl Applier<'_> {
         if applied == Some(tree) || !self.applied.conflicts.is_empty() {
             return Ok(());
         }
-        if !self.config.worktree {
+        if !self.is_elsewhere {
             return self.put_back().await;
         }
-        // Merge only what changed since the last apply.
-        let baseline = Baseline {
-            tree: applied.unwrap_or(&baseline.tree).clone(),
-            ..baseline.clone()
-        };
-        let change = checkout.own_change(&baseline, tree)?;
+        let change = checkout.own_change_since(baseline, applied.map(String::as_str), tree)?;
         self.carry_out(tree, &checkout.merge(&change.from, &change.to)?, &[])
             .await?;
         self.remark_on_what_is_left(&change)
@@ -160,7 +184,7 @@ impl Applier<'_> {
                 ),
             ));
         }
-        if !self.config.worktree {
+        if !self.is_elsewhere {
             replacement.make_added_files_private()?;
         }
         let conflicts = Vec::from_iter(

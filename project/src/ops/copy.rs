@@ -139,7 +139,21 @@ pub async fn import(project: UnopenedProject, _: &Person, file: &str) -> Result<
     // The file is checked before the store is created, so that a bad one leaves nothing behind.
     source::check_file(&export, &id).await?;
     let project = project.open_or_create().await?;
+    // The files go first, so that a refusal changes nothing. Another run with the id must keep its own.
+    let pack = crate::ops::export::pack_in(&export)?;
+    let is_new = project.engine.store().head(&id).await?.seq == 0;
+    let workspace = project.workspace(project.checkout.clone(), &id);
+    if let Some(pack) = pack.as_ref().filter(|_| is_new) {
+        worktree::check_plain(&id)?;
+        workspace.remove_snapshots()?;
+        workspace
+            .unpack(pack)
+            .inspect_err(|_| drop(workspace.remove_snapshots()))?;
+    }
     let added = project.engine.import(&export.engine, &id).await?;
+    if let Some(pack) = pack.as_ref().filter(|_| !is_new) {
+        workspace.unpack(pack)?;
+    }
     let run = project.engine.load(&id).await?;
     Ok(Imported { project, run, added })
 }

@@ -18,12 +18,11 @@ use crate::context::{Person, Project, UnopenedProject};
 use crate::ops::drive::notify::notify;
 use crate::ops::start::{Draft, DrivenRequest, StartRequest, prepare_draft, random_id, start_draft};
 use crate::text::truncate;
+use crate::views::record::{CHECK_INPUT, runs_check};
 use crate::{Error, Result};
 
 const AGENT_TIMEOUT: &str = "3m";
 const PROMPT: &str = "This only tests that you can be reached. Reply with the word ready.";
-/// The input by which the built-in modes take their check.
-const CHECK_INPUT: &str = "check";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +60,10 @@ pub async fn examine(
     };
     let settings = project.settings()?;
     let mut draft = prepare_draft(&project, &settings, request, driven)?;
+    let request = &StartRequest {
+        inputs: draft.new.inputs.clone().into_iter().collect(),
+        ..request.clone()
+    };
     let workflow = draft.new.workflow.clone();
     add("store", try_store(&project).await);
 
@@ -78,6 +81,7 @@ pub async fn examine(
         return Ok(());
     }
     driven.agents = Default::default();
+    driven.worktree = draft.config.worktree;
 
     let config = draft.config;
     let scratch = tempfile::tempdir()?;
@@ -185,8 +189,9 @@ impl Trial<'_> {
 
     async fn check(&self, check: &str, workflow: &Workflow) -> Tried {
         let mut phase = json!({ "run": "eval \"$GATEFOLD_INPUT_CHECK\"" });
-        let runs_check = |phase: &&Phase| matches!(&phase.kind, Kind::Run { command, .. } if command.contains("GATEFOLD_INPUT_CHECK"));
-        if let Some(Phase { access, .. }) = workflow.calls().find(runs_check) {
+        let is_check =
+            |phase: &&Phase| matches!(&phase.kind, Kind::Run { command, .. } if runs_check(command));
+        if let Some(Phase { access, .. }) = workflow.calls().find(is_check) {
             phase["may_read"] = json!(access.may_read);
             phase["may_write"] = json!(access.may_write);
             if let Some(hosts) = &access.hosts {
@@ -347,7 +352,7 @@ impl Trial<'_> {
             id: Some(id.clone()),
             ..StartRequest::default()
         };
-        let mut draft = request.draft(&project, &settings.without_roles(), &[])?;
+        let mut draft = request.draft(&project, &settings.without_roles_and_inputs(), &[])?;
         draft
             .config
             .agents

@@ -1,10 +1,14 @@
 //! What a user can do with a project. An operation takes a request and returns a value, and never prints.
 
 pub mod apply;
+pub mod branch;
 pub mod copy;
 pub mod delete;
 pub mod doctor;
 pub mod drive;
+pub mod export;
+pub mod follow_up;
+mod replace_mode;
 pub mod respond;
 pub mod resume;
 pub mod schedule;

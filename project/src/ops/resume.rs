@@ -6,6 +6,7 @@ use gatefold_core::{InputValue, Observation, Response, Stage, Texts, WaitKind, o
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
 use crate::context::{Person, Project, machine};
 use crate::ops::drive::LeasedRun;
+use crate::ops::replace_mode::Replacement;
 use crate::ops::respond::{RespondRequest, edits, respond};
 use crate::ops::start::checked_checkpoints;
 use crate::ops::worktree;
@@ -25,6 +26,16 @@ pub struct ResumeRequest {
     pub checkpoints: Vec<String>,
     /// The limits to change, as `NAME=VALUE,…`.
     pub limits: Option<String>,
+    pub mode: Option<ModeEdit>,
+}
+
+/// An edited mode for the run to go on under.
+pub struct ModeEdit {
+    /// A mode's name, or a mode file.
+    pub mode: String,
+    pub accepts_weaker: bool,
+    /// Only says what would change.
+    pub is_dry_run: bool,
 }
 
 pub enum Resumed {
@@ -32,6 +43,8 @@ pub enum Resumed {
     Leased(Box<LeasedRun>),
     /// The run is an imported run of an embedding program, whose workers may now claim it.
     Released,
+    /// It was a dry run.
+    Unchanged,
 }
 
 pub async fn resume(
@@ -48,10 +61,18 @@ pub async fn resume(
     if !request.here {
         machine::check_is_here(project, run)?;
     }
+    let replacement = match &request.mode {
+        Some(edit) => Replacement::plan(project, run, edit).await?,
+        None => None,
+    };
+    if request.mode.as_ref().is_some_and(|edit| edit.is_dry_run) {
+        return Ok(Resumed::Unchanged);
+    }
     if matches!(run.state.stage, Stage::Ended(_)) {
         return Ok(Resumed::Leased(LeasedRun::take(project, id).await?.into()));
     }
-    let workflow = project.engine.workflow(run).await?;
+    let pinned = project.engine.workflow(run).await?;
+    let workflow = replacement.as_ref().map_or(&pinned, |edited| &edited.workflow);
     let recorded = RunConfig::of(project, run).await?;
     let mut config = recorded.clone();
     if request.here || config.lacks_checkout(project) {
@@ -59,14 +80,14 @@ pub async fn resume(
     }
     let is_foreign = request.here || project.engine.is_inert(id).await?;
     let reads_sandbox = is_foreign || config.sandbox.is_none() || request.sandbox.is_some();
-    let settings = if request.agents.names_agents() || reads_sandbox {
+    let settings = if request.agents.names_agents() || reads_sandbox || replacement.is_some() {
         project.at(config.checkout(project)?).settings()?
     } else {
         Settings::default()
     };
     request
         .agents
-        .override_roles(&mut config.agents, &workflow, &settings)?;
+        .override_roles(&mut config.agents, workflow, &settings)?;
     if reads_sandbox {
         let recorded = config.sandbox.take();
         config.sandbox = Some(match recorded {
@@ -76,22 +97,38 @@ pub async fn resume(
     } else if let (Some(sandbox), Some(switch)) = (&mut config.sandbox, Switch::chosen(None)?) {
         sandbox.switch = switch;
     }
-    if request.agents.names_agents() || recorded.sandbox.is_none() {
+    if replacement.is_some() {
+        config.require_secrets_of(workflow);
+        config.check_secrets(&project.store, [workflow.pinned().as_str()])?;
+        let of_settings = settings.agents_for(workflow, &config.limits)?;
+        for role in workflow.roles() {
+            if let (Err(_), Ok(agents)) = (config.agents.in_order(role), of_settings.in_order(role)) {
+                config
+                    .agents
+                    .assign(Some(role), agents.into_iter().cloned().collect());
+            }
+        }
+    }
+    if request.agents.names_agents() || recorded.sandbox.is_none() || replacement.is_some() {
         let given = Given {
+            mode_files: replacement
+                .iter()
+                .flat_map(|edited| edited.files.clone())
+                .collect(),
             inputs: input_values(project, run).await?,
             ..Given::default()
         };
-        config.guard_files(&config.checkout(project)?, &settings, &workflow, &given);
+        config.guard_files(&config.checkout(project)?, &settings, workflow, &given);
     }
     if run.state.stage == Stage::Active {
-        let sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, &workflow)?;
+        let sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, workflow)?;
         if config.sandbox != recorded.sandbox || run.state.is_hosted() {
-            project.remark(&describe_sandbox(sandbox.as_ref(), &workflow, &config));
+            project.remark(&describe_sandbox(sandbox.as_ref(), workflow, &config));
         }
     }
     if config.worktree && config.workdir(project, id).is_err() {
         let _lease = project.engine.take_over(id).await?;
-        worktree::restore(project, &config, run, &workflow)?;
+        worktree::restore(project, &config, run, workflow)?;
     }
     let saved = if request.current_environment {
         None
@@ -119,8 +156,20 @@ pub async fn resume(
     }
     config.check_secrets(&project.store, [])?;
 
+    let after = checked_checkpoints(&request.checkpoints, workflow)?;
+    if let Some(replacement) = &replacement {
+        // The configuration goes first, so that no crash leaves the new mode without its protected files.
+        if config != recorded && !request.here {
+            project
+                .engine
+                .take_over(id)
+                .await?
+                .note_resumed(&config.to_json()?)
+                .await?;
+        }
+        replacement.record(project, person, run).await?;
+    }
     if !request.checkpoints.is_empty() {
-        let after = checked_checkpoints(&request.checkpoints, &workflow)?;
         project
             .engine
             .submit(id, &Observation::CheckpointsSet { after }, Texts::default())

@@ -170,6 +170,11 @@ pub(crate) async fn fire_for_ever(project: Project) {
 
 /// Returns when to look again. `began` is when this worker started.
 async fn fire_if_due(project: &Project, schedule: &Schedule, began: Time) -> Result<Option<Time>> {
+    // Another worker is starting its run.
+    let Ok(_lock) = gatefold_store::ProcessLock::take(&file(project, &schedule.name, "lock")?, "held")?
+    else {
+        return Ok(Some(project.engine.now().after(Duration::from_millis(200))));
+    };
     let last_file = file(project, &schedule.name, "last")?;
     let fired: Option<Time> = fs::read(&last_file)
         .ok()

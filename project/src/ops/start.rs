@@ -1,17 +1,16 @@
 //! Starting a run, whether it will be driven or hosted.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::Checkout;
 use gatefold_adapters::sandbox::Sandbox;
-use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
-use gatefold_modes::{load_with_role_modes, read_text};
+use gatefold_core::{Budget, Limits, RunId, Texts, Workflow};
+use gatefold_modes::load_with_role_modes;
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
-use crate::context::{Project, UnopenedProject, machine};
+use crate::context::{Project, UnopenedProject, machine, read_file_or_stdin, repository_of};
 use crate::ops::drive::{LeasedRun, reserve};
 use crate::ops::worktree;
 use crate::ops::worktree::Claim;
@@ -39,6 +38,10 @@ pub struct StartRequest {
 pub struct DrivenRequest {
     pub agents: AgentChoice,
     pub worktree: bool,
+    /// The branch for the run's change, which implies a worktree.
+    pub branch: Option<String>,
+    /// The commit that a new branch begins at, if not HEAD.
+    pub from: Option<String>,
     pub sandbox: Option<Switch>,
     /// The phases to pause after.
     pub checkpoints: Vec<String>,
@@ -87,7 +90,7 @@ async fn record(
         ..
     } = prepared;
     let announced = [
-        announcement(&project, &new.workflow, &config, &caps, new.budget),
+        announcement(&project, &new, &config, &caps),
         describe_sandbox(sandbox.as_ref(), &new.workflow, &config),
     ];
     let shown_up_to = Run::unread(new.id.clone());
@@ -154,7 +157,25 @@ pub(crate) fn prepare_draft(
     driven
         .agents
         .override_roles(&mut draft.config.agents, &draft.new.workflow, settings)?;
-    draft.config.worktree = driven.worktree;
+    let by_default = draft
+        .new
+        .workflow
+        .needs_branch()
+        .then(|| format!("gatefold/{}", draft.new.id));
+    match driven.branch.clone().or(by_default) {
+        Some(name) => {
+            draft.new.branch =
+                Some(repository_of(&project.checkout)?.plan_branch(&name, driven.from.as_deref())?)
+        }
+        None if driven.from.is_some() => {
+            return Err(Error::usage(
+                "--from says where a branch begins",
+                "add --branch NAME",
+            ));
+        }
+        None => {}
+    }
+    draft.config.worktree = driven.worktree || draft.new.branch.is_some();
     Ok(draft)
 }
 
@@ -172,19 +193,31 @@ async fn prepare_files(
     let check_agents =
         |root: &Path| -> Result<()> { Ok(agents.check(workflow.roles(), root, &environment)?) };
     check_agents(project.checkout.root())?;
-    draft.config.worktree = driven.worktree;
+    draft.config.worktree = driven.worktree || draft.new.branch.is_some();
     draft.new.checkpoints = checked_checkpoints(&driven.checkpoints, &workflow)?;
     let sandbox = draft.confine(&project, &settings, driven.sandbox)?;
 
     let (project, claim) = draft.open_store(project).await?;
-    let workdir = make_workdir(
-        &project,
-        &id,
-        &workflow,
-        &draft.config,
-        sandbox.clone(),
-        check_agents,
-    )?;
+    let workdir = match &draft.new.branch {
+        Some(branch) => {
+            let worktree = worktree::make_at(&project, &id, &branch.commit, sandbox.clone(), check_agents)?;
+            // That commit may have scripts that the checkout lacks.
+            let given = Given {
+                inputs: draft.inputs.clone(),
+                ..Given::default()
+            };
+            draft.config.guard_files(&worktree, &settings, &workflow, &given);
+            worktree
+        }
+        None => make_workdir(
+            &project,
+            &id,
+            &workflow,
+            &draft.config,
+            sandbox.clone(),
+            check_agents,
+        )?,
+    };
     Ok(Prepared {
         project,
         draft,
@@ -251,10 +284,13 @@ impl StartRequest {
             load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?;
         let workflow = Arc::new(workflow);
         let config = self.run_config(project, settings, &workflow)?;
+        let mut given = settings.inputs_for(&workflow, limits)?;
+        given.extend(self.inputs.iter().cloned());
+        config.check_secrets(&project.store, given.values().map(String::as_str))?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let goal = self.goal(limits)?;
         let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
-        new.inputs = self.inputs.iter().cloned().collect();
+        new.inputs = given;
         new.budget = self
             .budget
             .unwrap_or_default()
@@ -330,13 +366,7 @@ impl StartRequest {
             .chain(named)
             .collect();
         config.require_secrets_of(workflow);
-        config.check_secrets(
-            &project.store,
-            self.inputs
-                .iter()
-                .map(|(_, value)| value.as_str())
-                .chain([workflow.pinned().as_str()]),
-        )?;
+        config.check_secrets(&project.store, [workflow.pinned().as_str()])?;
         Ok(config)
     }
 }
@@ -403,22 +433,6 @@ pub(crate) fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
             "commit or stash them, or add --worktree to begin at HEAD and leave them alone",
         )),
     }
-}
-
-pub fn read_file_or_stdin(path: &Path, limits: &Limits) -> Result<String> {
-    let (text, name) = match path.to_str() {
-        Some("-") => (read_text(std::io::stdin(), limits, Limit::Text), "stdin".into()),
-        _ => (
-            File::open(path).and_then(|file| read_text(file, limits, Limit::Text)),
-            path.display().to_string(),
-        ),
-    };
-    text.map_err(|error| {
-        Error::usage(
-            format!("cannot read {name}: {error}"),
-            "give UTF-8 text within the limit, which --limits can raise",
-        )
-    })
 }
 
 pub fn random_id() -> RunId {

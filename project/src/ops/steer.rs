@@ -156,7 +156,8 @@ pub async fn kill(project: &Project, person: &Person, run: &Run) -> Result<()> {
 
 /// Reopens the run of a function that has failed or was cancelled. Returns false for any other run.
 pub async fn retry_function(project: &Project, person: &Person, run: &Run) -> Result<bool> {
-    let can_reopen = run.state.function.is_one && matches!(run.state.stage, Stage::Ended(_));
+    let can_reopen =
+        matches!(run.state.stage, Stage::Ended(_)) && project.engine.workflow(run).await?.is_function();
     if can_reopen {
         project
             .engine

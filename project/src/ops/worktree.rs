@@ -173,10 +173,22 @@ pub(crate) fn make(
     Ok(checkout.finish_worktree()?)
 }
 
+/// Creates a worktree with exactly the files of `commit`.
+pub(crate) fn make_at(
+    project: &Project,
+    id: &RunId,
+    commit: &str,
+    sandbox: Option<Sandbox>,
+    check: impl FnOnce(&Path) -> Result<()>,
+) -> Result<Checkout> {
+    project.workspace(project.checkout.clone(), id).begin_at(commit)?;
+    make(project, id, None, sandbox, check)
+}
+
 /// Recreates an active run's missing or broken worktree from its last snapshot. The caller must be the run's
 /// driver.
 pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run, workflow: &Workflow) -> Result<()> {
-    if !config.worktree || run.state.stage != Stage::Active {
+    if !config.worktree || !matches!(run.state.stage, Stage::Active | Stage::Ready) {
         return Ok(());
     }
     let there = project.at(config.checkout(project)?);

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use gatefold::internal::NewRun;
 use gatefold_adapters::sandbox::Sandbox;
-use gatefold_core::{Access, Budget, Resource, Workflow};
+use gatefold_core::{Access, Branch, Budget, Resource, Workflow};
 
 use crate::config::RunConfig;
 use crate::context::Project;
@@ -12,11 +13,11 @@ use crate::text::{counted, truncate};
 
 pub(crate) fn announcement(
     project: &Project,
-    workflow: &Workflow,
+    new: &NewRun,
     config: &RunConfig,
     caps: &[(String, u32)],
-    budget: Budget,
 ) -> String {
+    let (workflow, budget) = (&*new.workflow, new.budget);
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
     let mut fallbacks: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for role in workflow.roles() {
@@ -95,7 +96,19 @@ pub(crate) fn announcement(
     if !names.is_empty() {
         lines.push(format!("secrets: {}", names.join(", ")));
     }
-    if workflow.commits() && config.worktree {
+    if let Some(Branch {
+        name, commit, exists, ..
+    }) = &new.branch
+    {
+        let which = if *exists {
+            "the existing branch"
+        } else {
+            "the new branch"
+        };
+        lines.push(format!(
+            "what passes goes on {which} {name}, after {commit:.12}; your uncommitted work plays no part"
+        ));
+    } else if workflow.commits() && config.worktree && new.follows.is_none() {
         lines.push("this mode commits, so its worktree begins at HEAD, without your uncommitted work".into());
     }
     lines.join("\n")
@@ -136,7 +149,7 @@ pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, c
     let limited = workflow.calls().filter(|phase| phase.access.hosts.is_some());
     let publishing = workflow
         .calls()
-        .filter(|phase| phase.once && phase.role().is_none());
+        .filter(|phase| (phase.once || phase.as_user) && phase.role().is_none());
     let rows: [(&str, BTreeSet<String>); 6] = [
         (
             "changes need your approval in",

@@ -7,5 +7,6 @@ pub fn cause(delay: Delay) -> &'static str {
         Delay::BackOff => "a failed attempt",
         Delay::RateLimit => "a rate limit",
         Delay::Outage => "an outage",
+        Delay::Poll => "it had no answer yet",
     }
 }

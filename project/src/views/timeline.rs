@@ -212,6 +212,41 @@ impl<'a> EventFormatter<'a> {
                 ),
                 false,
             ),
+            Observation::BranchChosen { branch } => (
+                format!(
+                    "the run's change goes on the branch {}, after {:.12}",
+                    truncate(&branch.name, 80),
+                    branch.commit
+                ),
+                false,
+            ),
+            Observation::BranchMoved { to } if to.left_out.is_empty() => {
+                (format!("the branch is at {:.12}", to.commit), false)
+            }
+            Observation::BranchMoved { to } => (
+                format!(
+                    "the branch is at {:.12}, which leaves out {}",
+                    to.commit,
+                    crate::text::list_paths(&to.left_out)
+                ),
+                false,
+            ),
+            Observation::RunFollows { earlier } => {
+                (format!("the run follows up on run {}", earlier.run), false)
+            }
+            Observation::FollowUpStarted { by, run } => (
+                format!("{} follows this up with run {run}", truncate(by, 40)),
+                false,
+            ),
+            Observation::ModeReplaced { by, changes, .. } => (
+                format!(
+                    "{} edits the mode: {}",
+                    truncate(by, 40),
+                    truncate(&super::mode_changes::lines(changes).join("; "), 400)
+                ),
+                false,
+            ),
+            Observation::ResponseSigned { wait, .. } => (format!("the response to {wait} is signed"), false),
             Observation::RunAdmitted { .. } => ("its queue lets it start".into(), false),
             Observation::RunLabelled { labels } => (
                 format!(
@@ -487,6 +522,7 @@ impl<'a> EventFormatter<'a> {
                 let why = match delay {
                     Delay::RateLimit => "waits out the rate limit for",
                     Delay::Outage => "waits out the outage for",
+                    Delay::Poll => "looks again in",
                     Delay::BackOff => "tries again in",
                 };
                 format!("{why} {}", format_duration(until.since(now)))
@@ -497,6 +533,10 @@ impl<'a> EventFormatter<'a> {
             }
             Decision::ArtifactWritten { name, .. } => format!("wrote {name}"),
             Decision::ArtifactSetAside { name, to, .. } => format!("keeps the earlier {name} as {to}"),
+            Decision::EvidenceVoided { .. } => {
+                "has been edited, so its pass no longer satisfies `requires`".into()
+            }
+            Decision::LastCommitDue { .. } | Decision::ModeAdopted { .. } => return None,
             Decision::ResultKept { .. } => "is not done again, since its earlier result stands".into(),
             Decision::EvidenceCarried { .. } => {
                 "changed only its own caches and reports, which voids no evidence".into()

@@ -19,7 +19,7 @@ async fn serve(store: &str) {
             }
             Ok(())
         });
-        Ok(step.crashes(6).await?)
+        Ok(step.crashes(2).await?)
     });
     let function = function.unwrap();
     let mut runs = Vec::new();
@@ -48,7 +48,7 @@ async fn it_is_set_aside_and_the_other_runs_complete() {
         starts
             .by_ref()
             .position(|ended| ended.code.is_some_and(|_| ended.exits(0).code.is_some())),
-        Some(6)
+        Some(2)
     );
     project.gatefold("status r").says("crashed");
     project.gatefold("verify r").exits(0);

@@ -1,11 +1,13 @@
 //! Committing the run's own change, and nothing of the user's.
 
+mod on_branch;
 mod selection;
 
 use std::collections::BTreeSet;
 
 use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
+pub(super) use selection::{has_credential_name, is_private_key};
 
 use super::entry::{Difference, Edit};
 use super::trees::set_entries;
@@ -83,12 +85,7 @@ impl Committer<'_> {
         {
             return Ok(Commit { id, left_out });
         }
-        let objects = format!("{new_tree}\n^{head_tree}\n");
-        let pack = snapshots
-            .git(&["pack-objects", "--quiet", "--revs", "--stdout"])
-            .input(objects.as_bytes())?
-            .run()?;
-        repository.git(&["unpack-objects", "-q"]).input(&pack)?.run()?;
+        self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
         let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
@@ -102,6 +99,21 @@ impl Committer<'_> {
             .run()?;
         snapshots.note_commit_if_worktree(&id)?;
         Ok(Commit { id, left_out })
+    }
+
+    /// Copies the objects of `tree` into the user's repository, which has those of `known`.
+    fn publish(&self, tree: &str, known: &str) -> Result<()> {
+        let objects = format!("{tree}\n^{known}\n");
+        let pack = self
+            .snapshots
+            .git(&["pack-objects", "--quiet", "--revs", "--stdout"])
+            .input(objects.as_bytes())?
+            .run()?;
+        self.repository
+            .git(&["unpack-objects", "-q"])
+            .input(&pack)?
+            .run()
+            .map(drop)
     }
 
     /// Makes the user's index agree with the commit in these paths, and leaves the others as they are.

@@ -284,11 +284,11 @@ impl Committer<'_> {
         let text = |entry| {
             Ok::<_, AdapterError>(String::from_utf8_lossy(&self.snapshots.content(entry)?).into_owned())
         };
-        let is_key =
-            |line: &str| line.starts_with("-----BEGIN ") && line.trim_end().ends_with("PRIVATE KEY-----");
-        let has_credential = |text: &str| self.secrets.found_in(text).is_some() || text.lines().any(is_key);
+        let has_credential =
+            |text: &str| self.secrets.found_in(text).is_some() || text.lines().any(is_private_key);
         let new_text = text(new)?;
-        if old.is_none() && (has_credential_name(path) || new_text.lines().next().is_some_and(is_key)) {
+        if old.is_none() && (has_credential_name(path) || new_text.lines().next().is_some_and(is_private_key))
+        {
             return Ok(true);
         }
         if has_credential(&new_text) && !has_credential(&text(old)?) {
@@ -309,7 +309,11 @@ fn refusal(path: &Path, why: &str) -> AdapterError {
     AdapterError::CannotCommit(format!("{} {why}", path.display()))
 }
 
-fn has_credential_name(path: &Path) -> bool {
+pub(in crate::git) fn is_private_key(line: &str) -> bool {
+    line.starts_with("-----BEGIN ") && line.trim_end().ends_with("PRIVATE KEY-----")
+}
+
+pub(in crate::git) fn has_credential_name(path: &Path) -> bool {
     let name = path
         .file_name()
         .unwrap_or_default()

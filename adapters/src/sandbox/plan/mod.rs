@@ -20,7 +20,7 @@ use crate::layout::{AGENT_SETTINGS, OWN_FOLDER, checkout_of, refuse_links};
 pub(crate) enum Purpose {
     Agent(Option<Preset>),
     Command,
-    /// A `once` command, which keeps the user's files and credentials.
+    /// A command with `once` or `as_user`, which keeps the user's files and credentials.
     Publish,
     /// `worktree_setup`, which may copy from the checkout.
     Setup,

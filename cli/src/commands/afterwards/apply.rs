@@ -1,5 +1,6 @@
 use gatefold_project::Error;
 use gatefold_project::ops::apply::{ApplyRequest, apply};
+use gatefold_project::ops::branch::{OnBranch, put_on_branch};
 use gatefold_project::text::list_paths;
 
 use crate::commands::args::{Options, PersonFlag};
@@ -10,6 +11,9 @@ use crate::terminal::output;
 pub(crate) struct Arguments {
     /// The run's id, or a prefix of it
     run: String,
+    /// Commit what has passed on this branch, and leave your files alone
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["with_conflicts", "force", "again"])]
+    branch: Option<String>,
     /// Apply despite conflicts, and write conflict markers into the files
     #[arg(long)]
     with_conflicts: bool,
@@ -28,6 +32,24 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let person = arguments.person.identify()?;
     let project = options.open().await?;
     let id = project.find(&arguments.run).await?;
+    if let Some(name) = &arguments.branch {
+        output::result(&match put_on_branch(&project, &person, &id, name).await? {
+            OnBranch::Committed(made) if made.left_out.is_empty() => format!(
+                "The change of run {id} is on the branch {name}, as {:.12}.",
+                made.commit
+            ),
+            OnBranch::Committed(made) => format!(
+                "The change of run {id} is on the branch {name}, as {:.12}. It leaves out {}.",
+                made.commit,
+                list_paths(&made.left_out)
+            ),
+            OnBranch::AfterResume => format!(
+                "Run {id} now has the branch {name}. Go on with: {}",
+                project.command(&format!("resume {id}"))
+            ),
+        })?;
+        return Ok(Exit::Done);
+    }
     let Arguments {
         with_conflicts,
         force,

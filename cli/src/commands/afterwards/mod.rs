@@ -3,3 +3,5 @@
 pub(super) mod apply;
 pub(super) mod delete;
 pub(super) mod gc;
+pub(super) mod share;
+pub(super) mod summary;

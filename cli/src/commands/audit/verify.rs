@@ -1,9 +1,13 @@
+use std::path::PathBuf;
+
 use gatefold::{Audit, Flaw};
 use gatefold_core::Hash;
 use gatefold_project::Error;
 use gatefold_project::context::source;
 use gatefold_project::text::counted;
 use gatefold_project::views::confinement::ConfinementView;
+use gatefold_project::views::proof::{ProofRequest, prove};
+use gatefold_project::views::signatures::{Signatures, allowed_signers};
 use serde_json::json;
 
 use crate::commands::args::Options;
@@ -13,8 +17,21 @@ use crate::terminal::output;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A run, or an exported file
-    #[arg(value_name = "RUN|FILE")]
-    run: String,
+    #[arg(value_name = "RUN|FILE", required_unless_present = "commit")]
+    run: Option<String>,
+    /// Instead, find the run that this commit's very files have passed, and check that
+    #[arg(long, value_name = "REV", conflicts_with_all = ["run", "head"])]
+    commit: Option<String>,
+    /// The branch that the commit is for. Its policy applies, and every change since it must have passed [default: the
+    /// remote's default branch, if that has a policy]
+    #[arg(long, value_name = "REV", requires = "commit")]
+    base: Option<String>,
+    /// The git remote that shared records are fetched from [default: origin]
+    #[arg(long, requires = "commit")]
+    remote: Option<String>,
+    /// Require that somebody in this file has signed the head [default: git's gpg.ssh.allowedSignersFile, without requiring it]
+    #[arg(long, value_name = "FILE")]
+    allowed_signers: Option<PathBuf>,
     /// The expected hash of the last event, as `export` printed it. Get it from a source that you trust, to
     /// detect a truncated or rewritten log
     #[arg(long, value_name = "HASH")]
@@ -25,18 +42,55 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
+    match (&arguments.run, &arguments.commit) {
+        (Some(run), _) => verify_run(run, &arguments, options).await,
+        (None, revision) => verify_commit(revision.clone().unwrap_or_default(), &arguments, options).await,
+    }
+}
+
+async fn verify_commit(revision: String, arguments: &Arguments, options: &Options) -> CommandResult {
+    let request = ProofRequest {
+        revision,
+        base: arguments.base.clone(),
+        remote: arguments.remote.clone().unwrap_or("origin".into()),
+        allowed_signers: arguments.allowed_signers.clone(),
+    };
+    let proof = prove(&options.open().await?, &request).await;
+    match &proof {
+        Ok(proof) if arguments.json => output::json(&json!({ "passed": true, "proof": proof }))?,
+        Ok(proof) => output::result(&proof.to_text())?,
+        Err(error) if arguments.json => output::json(&json!({ "passed": false, "problem": error.cause }))?,
+        Err(_) => {}
+    }
+    proof.map(|_| Exit::Done)
+}
+
+async fn verify_run(given: &str, arguments: &Arguments, options: &Options) -> CommandResult {
     // A file that exists but cannot be parsed fails verification (status 1); it is not a usage error.
-    let is_there = arguments.run == "-" || std::path::Path::new(&arguments.run).is_file();
-    let opened = source::open_unverified(&options.open().await?, &arguments.run).await;
+    let is_there = given == "-" || std::path::Path::new(given).is_file();
+    let opened = source::open_unverified(&options.open().await?, given).await;
     let (project, id) = opened.map_err(|error| if is_there { error.into_refusal() } else { error })?;
     let audit = project.engine.verify(&id).await?;
     let has_head = arguments
         .head
         .map(|head| head == audit.head.hash && audit.broken_chain.is_none());
-    let verdict = match (audit.corruption(), has_head) {
+    let allowed = allowed_signers(&project, arguments.allowed_signers.as_deref())?;
+    let signatures = match audit.corruption().is_some() || audit.not_replayed.is_some() {
+        true => Signatures::default(),
+        false => Signatures::of(&project, &id, &allowed).await?,
+    };
+    let is_signed = !signatures.signed_by.is_empty();
+    let lacks_signature = arguments.allowed_signers.is_some() && !is_signed;
+    let is_authentic = if lacks_signature {
+        Some(false)
+    } else {
+        has_head.or(is_signed.then_some(true))
+    };
+    let verdict = match (audit.corruption(), is_authentic) {
         (Some(_), _) => "does not verify",
         _ if !audit.rule_differences.is_empty() => "has a whole chain, but today's rules decide otherwise",
         _ if audit.not_replayed.is_some() => "has a whole chain, but is not replayed",
+        _ if lacks_signature => "is consistent, but no allowed signer vouches for it",
         (None, Some(false)) => "is consistent, but has another head",
         (None, Some(true)) => "is authentic",
         (None, None) => "is consistent",
@@ -51,7 +105,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         output::json(&json!({
             "run": id,
             "consistent": Some(audit.flaw().is_none()).filter(|holds| *holds || audit.corruption().is_some()),
-            "authentic": has_head.map(|has_head| has_head && audit.corruption().is_none()),
+            "authentic": is_authentic.map(|is_authentic| is_authentic && audit.corruption().is_none()),
+            "signed_by": signatures.signed_by,
+            "signed_responses": signatures.signed_responses,
             "events": audit.head.seq,
             "decisions": audit.decisions,
             "head": audit.head.hash,
@@ -68,8 +124,9 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             .map(|summary| format!("\n  sandbox    {summary}"))
             .unwrap_or_default();
         output::result(&format!(
-            "Run {id} {verdict}.\n{}{sandbox}",
-            details(&audit).trim_end()
+            "Run {id} {verdict}.\n{}{sandbox}{}",
+            details(&audit).trim_end(),
+            signatures.to_text()
         ))?;
     }
     let log = project.command(&format!("log {}", project.name_of(&id)));
@@ -85,6 +142,12 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
             ),
         };
         return Err(Error::refused(cause, next));
+    }
+    if lacks_signature {
+        return Err(Error::refused(
+            format!("no allowed signer has signed the head of run {id}"),
+            "ask its author for `gatefold export RUN --sign`",
+        ));
     }
     let (Some(given), Some(false)) = (arguments.head, has_head) else {
         return Ok(Exit::Done);

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use gatefold_adapters::hosts::{Host, call_id};
 use gatefold_core::Refusal;
-use gatefold_project::context::Person;
+use gatefold_project::context::{Person, read_file_or_stdin};
 use gatefold_project::hosting::HostedRun;
-use gatefold_project::ops::start::read_file_or_stdin;
 use gatefold_project::{Error, hosting};
 
 use crate::commands::args::{Options, StartFlags, checked_text, conversation_of, host_parser};

@@ -1,8 +1,8 @@
 use std::io::IsTerminal;
 
 use gatefold_core::WorkflowTool;
+use gatefold_project::context::read_file_or_stdin;
 use gatefold_project::hosting::Caller;
-use gatefold_project::ops::start::read_file_or_stdin;
 use serde_json::{Value, json};
 
 use crate::commands::args::Options;

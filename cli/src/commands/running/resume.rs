@@ -1,6 +1,6 @@
 use gatefold_core::Stage;
 use gatefold_project::context::Person;
-use gatefold_project::ops::resume::{ResumeRequest, Resumed, resume};
+use gatefold_project::ops::resume::{ModeEdit, ResumeRequest, Resumed, resume};
 use gatefold_project::views::status::StatusView;
 use gatefold_project::{Error, hosting};
 
@@ -21,6 +21,15 @@ pub(crate) struct Arguments {
     /// Replace the run's saved environment variables with this shell's
     #[arg(long, conflicts_with = "session")]
     current_env: bool,
+    /// Go on under this edited mode, by name or file
+    #[arg(long, value_name = "FILE", conflicts_with = "session")]
+    mode: Option<String>,
+    /// Take the edited mode although it may weaken a gate
+    #[arg(long, requires = "mode")]
+    accept_weaker: bool,
+    /// Only say what the edited mode would change and keep
+    #[arg(long, requires = "mode")]
+    dry_run: bool,
     #[command(flatten)]
     driving: DriveFlags,
 }
@@ -63,9 +72,15 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         sandbox: arguments.driving.sandbox,
         checkpoints: arguments.driving.pause_after.clone(),
         limits: options.limits.clone(),
+        mode: arguments.mode.map(|mode| ModeEdit {
+            mode,
+            accepts_weaker: arguments.accept_weaker,
+            is_dry_run: arguments.dry_run,
+        }),
     };
     match resume(&project, &person, &run, &request).await? {
         Resumed::Leased(leased) => arguments.driving.drive(&project, *leased).await,
+        Resumed::Unchanged => Ok(Exit::Done),
         Resumed::Released => {
             output::status(&StatusView::load(&project, &id).await?, as_json)?;
             Ok(Exit::Done)

@@ -12,6 +12,12 @@ pub(crate) struct Arguments {
     /// Work in a separate git worktree, which starts as a copy of your files
     #[arg(long)]
     worktree: bool,
+    /// Work in a worktree from a clean commit, and commit what passes on this branch
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The commit that a new branch begins at [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    from: Option<String>,
     /// Only record the run and print its id, for a `gatefold worker` on this machine to drive
     #[arg(long, conflicts_with = "detach")]
     enqueue: bool,
@@ -24,6 +30,8 @@ impl Arguments {
         DrivenRequest {
             agents: self.driving.agents.choice(),
             worktree: self.worktree,
+            branch: self.branch.clone(),
+            from: self.from.clone(),
             sandbox: self.driving.sandbox,
             checkpoints: self.driving.pause_after.clone(),
         }

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use gatefold_adapters::Checkout;
 use gatefold_project::Error;
-use gatefold_project::config::{SETTINGS_FILE, user_settings_file};
+use gatefold_project::config::{SETTINGS_FILE, propose_check, user_settings_file};
 
 use crate::terminal::exit::{CommandResult, Exit};
 use crate::terminal::output;
 
 const EXAMPLE: &str = include_str!("../../../gatefold.example.toml");
+const EXAMPLE_CHECK: &str = "#inputs.check = \"cargo test\"";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -24,9 +25,13 @@ pub(crate) fn run(arguments: Arguments) -> CommandResult {
     } else {
         Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE)
     };
+    let check = propose_check(&path.with_file_name("")).filter(|_| !arguments.user);
+    let text = check.map_or(EXAMPLE.to_owned(), |(check, _)| {
+        EXAMPLE.replace(EXAMPLE_CHECK, &format!("inputs.check = {check:?}"))
+    });
     let created = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::File::create_new(&path));
     created
-        .and_then(|mut file| file.write_all(EXAMPLE.as_bytes()))
+        .and_then(|mut file| file.write_all(text.as_bytes()))
         .map_err(|error| {
             let next = if error.kind() == ErrorKind::AlreadyExists {
                 "edit that one"
@@ -35,8 +40,14 @@ pub(crate) fn run(arguments: Arguments) -> CommandResult {
             };
             Error::refused(format!("cannot write {}: {error}", path.display()), next)
         })?;
+    let set = match check {
+        Some((check, file)) => format!(
+            "Since the project has {file}, it makes `{check}` the check; change that if it is wrong. The rest"
+        ),
+        None => "All of it".to_owned(),
+    };
     output::result(&format!(
-        "Wrote {}. All of it is commented out: take the # off what you want.",
+        "Wrote {}. {set} is commented out: take the # off what you want.",
         path.display()
     ))?;
     Ok(Exit::Done)

@@ -7,7 +7,7 @@ use gatefold_project::ops::steer;
 use gatefold_project::views::status::StatusView;
 use gatefold_project::{Error, Result};
 
-use crate::commands::args::{Options, PersonFlag, checked_text};
+use crate::commands::args::{Options, PersonFlag, SignFlag, checked_text};
 use crate::terminal::exit::{CommandResult, Exit};
 use crate::terminal::output;
 
@@ -23,6 +23,8 @@ pub(crate) enum Command {
         /// A remark, which becomes the phase's text
         #[arg(long, value_parser = checked_text)]
         reason: Option<String>,
+        #[command(flatten)]
+        sign: SignFlag,
     },
     /// Reject what a run asks about
     Reject {
@@ -96,6 +98,7 @@ impl Command {
                 target,
                 choice,
                 reason,
+                ..
             } => (
                 target,
                 decide(choice.as_deref().unwrap_or(outcome::APPROVED)),
@@ -138,8 +141,13 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
     } else {
         None
     };
+    let key = if let Command::Approve { sign, .. } = &given {
+        sign.key()
+    } else {
+        None
+    };
     let (target, mut response, text) = given.into_parts()?;
-    let person = target.person.identify()?;
+    let person = target.person.identify()?.signing_with(key);
     let project = options.open().await?;
     let run = project.load(&target.run).await?;
     let id = &run.id;

@@ -124,6 +124,12 @@ events! {
         (116, 1) TaskReopened { at: Address, work: Work, attempt: u32 }
         /// The run forgets its tasks, and goes on with this function and input.
         (117, 1) RunContinued { function: String, input: Hash }
+        /// The run ends once the commit that is requested next is on its branch.
+        (118, 1) LastCommitDue { at: Address }
+        /// The mode that runs inside `at` goes on as this one of the new definition.
+        (119, 1) ModeAdopted { at: Address, mode: String, inputs: Inputs }
+        /// The phase was edited, so the pass of this visit no longer satisfies `requires`.
+        (120, 1) EvidenceVoided { at: Address }
     }
 }
 
@@ -176,6 +182,8 @@ pub enum Delay {
     BackOff,
     RateLimit,
     Outage,
+    /// A command with `poll` has no answer yet.
+    Poll,
 }
 
 /// The result of a visit to a phase.

@@ -6,6 +6,7 @@
 #[macro_use]
 mod codec;
 mod decision;
+mod delivery;
 mod hosted;
 mod observation;
 mod sandbox;
@@ -15,6 +16,7 @@ mod tool;
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
+pub use delivery::{Branch, BranchCommit, EarlierRun};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use observation::{
     AgentReport, CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges,
@@ -109,6 +111,9 @@ impl Fact {
                 | D::TaskStopping { at }
                 | D::TaskEnded { at }
                 | D::CleanUpBegan { at }
+                | D::LastCommitDue { at }
+                | D::ModeAdopted { at, .. }
+                | D::EvidenceVoided { at }
                 | D::TaskReopened { at, .. }
                 | D::ResultKept { at }
                 | D::HeldForApproval { at, .. }

@@ -6,9 +6,9 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, Budget, CollectedFile, Confinement, Conversation, Grant, Hash, InputValue, Inputs,
-    Inspection, Reading, Request, RunEnd, RunId, Time, ToolContext, ToolRequest, Usage, WaitId, Work,
-    WorkflowTool,
+    Address, AttemptId, Branch, BranchCommit, Budget, CollectedFile, Confinement, Conversation, EarlierRun,
+    Grant, Hash, InputValue, Inputs, Inspection, ModeChanges, Reading, Request, RunEnd, RunId, Time,
+    ToolContext, ToolRequest, Usage, WaitId, Work, WorkflowTool,
 };
 
 events! {
@@ -184,6 +184,16 @@ events! {
         /// The run counts against its queue's rate limit until this time.
         (58, 1) RunAdmitted { counts_until: Time }
         (59, 1) RunLabelled { labels: BTreeMap<String, String> }
+        /// The run's next commit goes on this branch.
+        (60, 1) BranchChosen { branch: Branch }
+        (61, 1) BranchMoved { to: BranchCommit }
+        /// The run follows up on another, which has ended.
+        (62, 1) RunFollows { earlier: EarlierRun }
+        (63, 1) FollowUpStarted { by: String, run: RunId }
+        /// The run goes on under another definition. `changes` says how that differs from the one before.
+        (128, 1) ModeReplaced { by: String, definition: Hash, inputs: Inputs, changes: ModeChanges }
+        /// An SSH signature of the response that is about to be recorded.
+        (129, 1) ResponseSigned { wait: WaitId, signature: String }
     }
 }
 
@@ -476,6 +486,10 @@ impl Observation {
                     .chain(sight.files.iter().map(|file| file.text))
                     .collect()
             }
+            Self::RunFollows { earlier } => vec![earlier.account],
+            Self::ModeReplaced {
+                definition, inputs, ..
+            } => [vec![*definition], of_inputs(inputs)].concat(),
             Self::TaskAsked { work, .. } => work.signature().input.into_iter().collect(),
             Self::TimerFired { .. }
             | Self::RulesUpgraded { .. }
@@ -496,6 +510,10 @@ impl Observation {
             | Self::RunQueued { .. }
             | Self::RunAdmitted { .. }
             | Self::RunLabelled { .. }
+            | Self::BranchChosen { .. }
+            | Self::BranchMoved { .. }
+            | Self::FollowUpStarted { .. }
+            | Self::ResponseSigned { .. }
             | Self::ApplyBegan { .. }
             | Self::ApplyEnded { .. }
             | Self::GrantRevoked { .. }

@@ -52,7 +52,12 @@ pub(crate) fn decide_watched(
     match (state.stage == Stage::Unstarted, starts) {
         (true, false) => return Err(Refusal::NotStarted),
         (false, true) => return Err(Refusal::AlreadyStarted),
-        (false, false) => lifecycle::check_pins(workflow, state.rules, state.definition)?,
+        (false, false) => match observation {
+            Observation::ModeReplaced { definition, .. } => {
+                lifecycle::check_pins(workflow, state.rules, *definition)?
+            }
+            _ => lifecycle::check_pins(workflow, state.rules, state.definition)?,
+        },
         (true, true) => {}
     }
     let mut machine = Machine {
@@ -131,6 +136,17 @@ pub(crate) fn decide_watched(
         Observation::RunQueued { queue, .. } => machine.queue_run(queue),
         Observation::RunAdmitted { .. } => machine.admit_run(),
         Observation::RunLabelled { labels } => machine.label_run(labels),
+        Observation::BranchChosen { branch } => machine.choose_branch(branch),
+        Observation::BranchMoved { to } => machine.branch_moved(to),
+        Observation::RunFollows { .. } => machine.follow_run(),
+        Observation::FollowUpStarted { run, .. } => machine.follow_up_started(run),
+        Observation::ModeReplaced {
+            definition,
+            inputs,
+            changes,
+            ..
+        } => machine.replace_mode(*definition, inputs, changes),
+        Observation::ResponseSigned { wait, .. } => machine.response_signed(*wait),
         Observation::EndRequested { tree } => machine.end(tree.as_deref()),
         Observation::ReopenRequested { .. } => machine.reopen(),
         Observation::HostChanged { to, .. } => machine.change_host(to.as_ref()),

@@ -45,6 +45,11 @@ impl Mode {
         is_needed(phase) || is_needed(self.whole_of(phase))
     }
 
+    /// Whether the mode can end with no verdict on what the phase has written.
+    pub(super) fn may_end_unjudged(&self, phase: &Phase) -> bool {
+        phase.changes_files() && self.reliance.before_end.contains(&phase.name)
+    }
+
     /// Whether the mode can end as done with this outcome of `phase` as its last verdict on the files.
     pub(crate) fn may_end_on(&self, phase: &Phase, name: &str) -> bool {
         match self.routes(phase).find(|(outcome, _)| *outcome == name) {

@@ -34,6 +34,7 @@ impl Workflow {
             Phase::task(Work::CANCELLATION, Kind::Wait, &[DONE]),
         ];
         let mode = Mode {
+            needs_branch: false,
             key: name.to_owned(),
             description: String::new(),
             inputs: BTreeMap::new(),

@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod artifact;
+mod changes;
 mod compile;
 mod evidence;
 mod function;
@@ -14,12 +15,13 @@ mod rule;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use access::{Access, host_matches};
+pub use changes::{ModeChanges, PhaseName};
 pub use compile::access::check_protect_pattern;
 use compile::lint;
 pub(crate) use evidence::{END, Phases, Predecessors};
 pub use inputs::InputError;
 pub(crate) use phase::{Cap, Over, Requirement, Target};
-pub use phase::{Kind, Phase};
+pub use phase::{Kind, NOT_YET, Phase};
 pub use rights::Rights;
 pub use route::Route;
 pub(crate) use rule::Reach;
@@ -47,6 +49,7 @@ pub struct Mode {
     pub inputs: BTreeMap<String, spec::InputSpec>,
     /// Applies only when this is the outermost mode.
     pub budget: Budget,
+    needs_branch: bool,
     secrets: BTreeSet<String>,
     protect: Vec<String>,
     role_aliases: BTreeMap<String, String>,
@@ -223,6 +226,11 @@ impl Workflow {
             .into_iter()
             .filter_map(rooted_at)
             .collect()
+    }
+
+    /// Whether a run must have a branch.
+    pub fn needs_branch(&self) -> bool {
+        self.modes.values().any(|mode| mode.needs_branch)
     }
 
     /// Whether any phase makes a git commit.

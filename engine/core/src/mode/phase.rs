@@ -9,6 +9,9 @@ use crate::spec::Shown;
 use crate::template::Template;
 use crate::{Gate, InputValue, Inputs, Policy, Tools};
 
+/// The exit status by which a command with `poll` says that it has no answer yet. It is `EX_TEMPFAIL`.
+pub const NOT_YET: i32 = 75;
+
 /// One phase of a [`Mode`](crate::Mode).
 #[derive(Debug)]
 pub struct Phase {
@@ -21,6 +24,10 @@ pub struct Phase {
     pub timeout: Option<Duration>,
     /// The call is never repeated unless a person asks.
     pub once: bool,
+    /// The command keeps the user's files and credentials.
+    pub as_user: bool,
+    /// How soon a command that exits with [`NOT_YET`] runs again.
+    pub poll: Option<Duration>,
     /// Only a route can reach the phase.
     pub routed: bool,
     /// In a hosted run, the parent agent submits the phase's text, and no subagent's result counts.
@@ -160,6 +167,8 @@ impl Phase {
             tools: None,
             timeout: None,
             once: false,
+            as_user: false,
+            poll: None,
             routed: false,
             parent_owned: false,
             wave: false,

@@ -91,6 +91,9 @@ pub struct ModeSpec {
     /// Patterns of files whose change a person must approve before the run can pass. `!PATTERN` takes some away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub protect: Vec<String>,
+    /// A run of the mode always has a branch, by default `gatefold/RUN`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub branch: bool,
     /// Other names that flags and settings may use for its roles, each with the role that it means.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub role_aliases: BTreeMap<String, String>,

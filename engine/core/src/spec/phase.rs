@@ -72,6 +72,10 @@ optional_keys! {
         attempts: u32,
         /// The call is never tried again without a person's say.
         once: bool,
+        /// The command has your files and credentials, as one with `once` does, but is safe to repeat.
+        as_user: bool,
+        /// While the command exits with 75, it runs again after this long, such as "1m".
+        poll: Scalar,
         /// An expression. If it is false the phase is skipped.
         when: String,
         /// Phases that must have passed on the present files. `NAME?` also accepts a skip.

@@ -82,6 +82,7 @@ impl Edits {
                 }
             }
             Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
+            Fact::Observed(Observation::RunFollows { earlier }) => self.apply.clone_from(&earlier.applied),
             Fact::Observed(Observation::CallEnded { attempt, tree, .. })
                 if self.writers.remove(&attempt.at) =>
             {
@@ -136,7 +137,12 @@ impl State {
         Some(Baseline {
             tree: self.base_tree.clone()?,
             outside_edits: self.edits.outside.clone(),
-            since: self.started,
+            since: self
+                .delivery
+                .follows
+                .as_ref()
+                .and_then(|earlier| earlier.base.as_ref())
+                .map_or(self.started, |(_, since)| *since),
         })
     }
 

@@ -23,6 +23,7 @@ impl State {
         self.evolve_delegation(event);
         self.evolve_sandbox(&event.fact);
         self.evolve_function(&event.fact);
+        self.evolve_delivery(&event.fact);
         match &event.fact {
             Fact::Observed(observation) => self.note(observation),
             Fact::Decided(decision) => self.apply(decision),
@@ -246,7 +247,16 @@ impl State {
                     visit.attempt += 1;
                 })
             }
+            Observation::ModeReplaced { definition, .. } => {
+                self.definition = *definition;
+                self.withdraw_offers();
+            }
             Observation::ToolCalled { .. }
+            | Observation::BranchChosen { .. }
+            | Observation::BranchMoved { .. }
+            | Observation::RunFollows { .. }
+            | Observation::FollowUpStarted { .. }
+            | Observation::ResponseSigned { .. }
             | Observation::FilesLeftOut { .. }
             | Observation::CallConfined { .. }
             | Observation::ChangeInspected { .. }
@@ -483,7 +493,22 @@ impl State {
                     tree: tree.clone(),
                 };
             }),
+            Decision::ModeAdopted { at, mode, inputs } => {
+                if at.is_root() {
+                    self.mode.clone_from(mode);
+                }
+                if let Some(scope) = self.scopes.get_mut(at).map(Arc::make_mut) {
+                    scope.mode.clone_from(mode);
+                    scope.inputs.clone_from(inputs);
+                }
+            }
+            Decision::EvidenceVoided { at } => self.phase(at, |phase| {
+                if let Some(outcome) = &mut phase.outcome {
+                    outcome.tree = None;
+                }
+            }),
             Decision::TaskOpened { .. }
+            | Decision::LastCommitDue { .. }
             | Decision::TaskBegan { .. }
             | Decision::TaskReused { .. }
             | Decision::TaskForced { .. }
@@ -626,6 +651,10 @@ impl Visit {
         match delay {
             Some((Delay::BackOff, _)) => self.failures += 1,
             Some((Delay::RateLimit | Delay::Outage, _)) => self.rate_limits += 1,
+            Some((Delay::Poll, _)) => {
+                self.rate_limits += 1;
+                self.failures = 0;
+            }
             None => {}
         }
     }

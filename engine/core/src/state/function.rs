@@ -175,10 +175,20 @@ impl State {
         });
     }
 
-    /// The most attempts that one of the steps under way has lost to crashes.
-    pub fn crashes(&self) -> u32 {
-        let tasks = self.busy().filter_map(|at| self.visits.get(at)?.task.as_ref());
-        tasks.map(|task| task.crashes).max().unwrap_or(0)
+    /// For a run that has no driver: None unless one of its steps may be what brings processes down. Then how many more
+    /// crashes there have been since that became likely.
+    pub fn suspicious_crashes(&self) -> Option<u32> {
+        const SUSPICIOUS: u32 = 2;
+        let excess = |at: &Address| {
+            let visit = self.visits.get(at).filter(|_| self.function.is_one)?;
+            let task = visit.task.as_ref()?;
+            let is_cut_off = matches!(visit.activity, Activity::Calling { .. });
+            let threshold = task
+                .crash_limit
+                .map_or(SUSPICIOUS, |limit| limit.saturating_sub(1).clamp(1, SUSPICIOUS));
+            (task.crashes + u32::from(is_cut_off)).checked_sub(threshold)
+        };
+        self.busy().filter_map(excess).max()
     }
 
     /// Whether the run's queue has yet to let it start.

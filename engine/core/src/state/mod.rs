@@ -4,6 +4,7 @@
 mod artifacts;
 mod baseline;
 mod delegation;
+mod delivery;
 mod evolve;
 mod fan;
 mod function;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use baseline::{Apply, Baseline};
+pub use delivery::Delivery;
 pub use fan::{Fan, Part};
 pub(crate) use fan::{Uncommitted, inside};
 pub use function::FunctionRecord;
@@ -39,7 +41,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 12;
+const SNAPSHOT_LAYOUT: u32 = 13;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -118,6 +120,7 @@ pub struct State {
     /// When a call last ended, or an artifact was last written.
     #[doc(hidden)]
     pub last_worked: Time,
+    pub delivery: Arc<Delivery>,
     pub hosting: Hosting,
     pub sandbox: SandboxRecord,
     /// The agents that were limited or down, and when each may be tried again.
@@ -242,6 +245,7 @@ pub struct Visit {
     /// The git tree at the end of the latest attempt.
     pub(crate) left_tree: Option<String>,
     pub(crate) failures: u32,
+    /// How many delays that use no attempt there have been in this turn.
     pub(crate) rate_limits: u32,
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,

@@ -23,7 +23,7 @@ fn turns_text(turns: &[(Option<Hash>, Hash)], texts: &Texts) -> Result<String, S
     Ok(told)
 }
 
-/// The full prompt: the phase's `context`, then `own`, then for an agent its briefing, any weakened tests,
+/// The full prompt: the phase's `context`, then `own`, then for an agent its briefing, any earlier run, any weakened tests,
 /// the user's messages and any repair request.
 pub(super) fn compose(
     context: &VisitContext,
@@ -54,6 +54,13 @@ pub(super) fn compose(
         prompt += TOOLS_DESCRIBED;
     }
     prompt += &crate::tools::briefing(context, roles, view, texts)?;
+    if let Some(earlier) = &context.state.delivery.follows {
+        prompt += &format!(
+            "\n\n---\n\nThis follows up on an earlier run, whose work is in the files already. Its record is only background: its \
+            verdicts do not count now, and its goal still holds where the new one does not change it.\n\n<earlier-run>\n{}\n</earlier-run>\n",
+            fetched(texts, earlier.account)?.as_str()
+        );
+    }
     let weakened = &context.state.sandbox.inspection.weakened_tests;
     if gate.is_some() && !weakened.is_empty() {
         prompt += "\n\n---\n\nThe change deletes or skips tests, so a passing check says less than it did. Judge whether \

@@ -222,6 +222,7 @@ impl<'a> VisitContext<'a> {
 /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
 pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
     let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
+    texts.extend(state.delivery.follows.as_ref().map(|earlier| earlier.account));
     let Some(
         context @ VisitContext {
             scope, phase, visit, ..

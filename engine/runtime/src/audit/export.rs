@@ -33,6 +33,34 @@ pub(super) enum NonEventLine<'a> {
     },
 }
 
+/// A line after the last event. The chain does not cover it, so each kind has its own check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Attachment {
+    /// An SSH signature of the run's id and head.
+    Signature {
+        /// As `ssh-keygen -Y sign` prints it.
+        signature: String,
+    },
+    /// Where the run's snapshots began.
+    Files {
+        /// Object ids, by their purpose.
+        notes: std::collections::BTreeMap<String, String>,
+    },
+    /// The next piece of a git pack with the run's snapshots.
+    Pack {
+        /// The piece's bytes.
+        base64: String,
+    },
+}
+
+impl Attachment {
+    /// Appends it to an export.
+    pub fn write(&self, out: &mut impl Write) -> Result<()> {
+        write_line(out, self)
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct EventLine<'a> {
     #[serde(flatten)]

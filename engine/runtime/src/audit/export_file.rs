@@ -13,7 +13,7 @@ use gatefold_store::{Claim, ClaimRequest, Commit, Head, Holder, Lease, Record, S
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::export::{EventLine, FORMAT, NonEventLine};
+use super::export::{Attachment, EventLine, FORMAT, NonEventLine};
 use crate::{Entry, Error, Result};
 
 const PAGE: usize = 1024;
@@ -30,6 +30,7 @@ pub struct ExportFile {
     records: Vec<Record>,
     /// The offset and the length of each text's line.
     texts: HashMap<Hash, (u64, usize)>,
+    attachments: Vec<(u64, usize)>,
     problem: Option<String>,
 }
 
@@ -78,6 +79,7 @@ impl ExportFile {
             run,
             records: Vec::new(),
             texts: HashMap::new(),
+            attachments: Vec::new(),
             problem: None,
         };
         export.problem = export.scan(&mut lines, end).err();
@@ -87,6 +89,15 @@ impl ExportFile {
     /// The id of the exported run.
     pub fn run(&self) -> &RunId {
         &self.run
+    }
+
+    /// What follows the events, in order.
+    pub fn attachments(&self) -> impl Iterator<Item = std::io::Result<Attachment>> {
+        self.attachments.iter().map(|(offset, length)| {
+            let mut line = vec![0; *length];
+            self.file.read_exact_at(&mut line, *offset)?;
+            Ok(serde_json::from_slice(&line)?)
+        })
     }
 
     fn last(&self) -> Head {
@@ -100,6 +111,14 @@ impl ExportFile {
             let checked = match serde_json::from_slice(lines.text()) {
                 _ if str::from_utf8(lines.text()).is_err() => Err("is not UTF-8".to_owned()),
                 Err(_) => Err("is not a line of an export".to_owned()),
+                Ok(_)
+                    if self.last().seq >= end.seq
+                        && serde_json::from_slice::<Attachment>(lines.text()).is_ok() =>
+                {
+                    self.attachments
+                        .push((lines.end - lines.line.len() as u64, lines.line.len()));
+                    Ok(())
+                }
                 Ok(_) if self.last().seq >= end.seq => Err(format!(
                     "comes after the {} events that the header counts",
                     end.seq

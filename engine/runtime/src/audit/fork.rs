@@ -104,7 +104,7 @@ impl Engine {
             .collect();
         let at = history.last().map(|entry| entry.head).unwrap_or_default();
         let tree = trees.last().cloned();
-        let other_mode = state.definition != parent.state.definition;
+        let other_mode = variation.workflow.is_some() && state.definition != parent.state.definition;
         let other_inputs = variation.inputs.keys().cloned().collect();
         let inherited = once_calls_left_out(&workflow, &whole_history, &events);
         Ok(Fork {

@@ -11,6 +11,7 @@ mod verify;
 mod whatif;
 mod why;
 
+pub use export::Attachment;
 pub use export_file::ExportFile;
 pub use fork::Fork;
 pub use provenance::Source;

@@ -39,6 +39,7 @@ pub(super) struct Replay<'a> {
     pub(super) state: State,
     pub(super) texts: Texts,
     pub(super) events: Vec<Event>,
+    has_other_mode: bool,
     inputs: BTreeMap<String, String>,
     /// Whether a result counts even if it is [`Fed::Reworded`].
     takes_reworded: bool,
@@ -57,11 +58,13 @@ impl<'a> Replay<'a> {
         variation: &Variation,
         takes_reworded: bool,
     ) -> Result<Self> {
-        let recorded = Arc::new(engine.workflow(run).await?);
+        let first = engine.load_at(&run.id, 1).await?;
+        let recorded = Arc::new(engine.workflow(&first).await?);
         Ok(Self {
             engine,
             id: &run.id,
             workflow: variation.workflow.clone().unwrap_or(recorded.clone()),
+            has_other_mode: variation.workflow.is_some(),
             recorded: (recorded, State::default()),
             state: State::default(),
             texts: Texts::default(),
@@ -235,6 +238,37 @@ impl<'a> Replay<'a> {
                     now,
                 );
             }
+            Observation::ModeReplaced {
+                by,
+                definition,
+                inputs,
+                ..
+            } => {
+                let edited = Arc::new(self.engine.pinned_workflow(self.id, *definition).await?);
+                self.recorded.0 = edited.clone();
+                let changes = edited.changes_from(&self.workflow, &self.state);
+                if let Some(changes) = changes.ok().filter(|_| !self.has_other_mode) {
+                    let own = self.state.scopes.get(&Address::default());
+                    let inputs = inputs.iter().map(|(name, value)| {
+                        (
+                            name.clone(),
+                            *own.and_then(|own| own.inputs.get(name)).unwrap_or(value),
+                        )
+                    });
+                    let replaced = Observation::ModeReplaced {
+                        by: by.clone(),
+                        definition: *definition,
+                        inputs: inputs.collect(),
+                        changes,
+                    };
+                    let before = std::mem::replace(&mut self.workflow, edited);
+                    if !self.take(&replaced, now) {
+                        self.workflow = before;
+                    }
+                }
+            }
+            // A signature holds only for the log that it was given in.
+            Observation::ResponseSigned { .. } => {}
             // Skip the cancellation: it may have been a reaction to a result that the replay left out.
             Observation::CancelRequested { .. } if self.has_left_out => {}
             _ => {

@@ -261,7 +261,11 @@ impl Verifier<'_> {
         for text in new_texts {
             self.texts.insert(text);
         }
-        let is_read = at.is_some() || matches!(observation, Observation::RunStarted { .. });
+        let is_read = at.is_some()
+            || matches!(
+                observation,
+                Observation::RunStarted { .. } | Observation::ModeReplaced { .. }
+            );
         if is_read {
             self.engine.fetch(self.id, wanted, &mut self.texts).await?;
         }
@@ -288,18 +292,31 @@ impl Verifier<'_> {
                 },
                 None,
             ) => {
-                let pinned = texts
-                    .get(*definition)
-                    .cloned()
-                    .map(Workflow::from_pinned)
-                    .transpose();
-                self.workflow = pinned
-                    .map_err(|problem| Stop::NotReplayed(format!("its mode cannot be used: {problem}")))?;
+                self.workflow = pinned_workflow(texts, *definition)?;
                 let older = || OlderRules {
                     recorded: State::default(),
                     has_diverged: false,
                 };
                 self.older = (*rules < RULES_VERSION).then(older);
+            }
+            (
+                Observation::ModeReplaced {
+                    definition, changes, ..
+                },
+                Some(old),
+            ) => {
+                let new = pinned_workflow(texts, *definition)?;
+                if new
+                    .as_ref()
+                    .and_then(|new| new.changes_from(old, state).ok())
+                    .as_ref()
+                    != Some(changes)
+                {
+                    return Err(Stop::Wrong(
+                        "the two modes do not differ as the log claims".into(),
+                    ));
+                }
+                self.workflow = new;
             }
             (Observation::RulesUpgraded { to: RULES_VERSION }, _) => self.older = None,
             _ => {}
@@ -376,6 +393,18 @@ impl Verifier<'_> {
         self.expected.extend(events.into_iter().skip(1));
         Ok(())
     }
+}
+
+fn pinned_workflow(
+    texts: &Texts,
+    definition: gatefold_core::Hash,
+) -> std::result::Result<Option<Workflow>, Stop> {
+    let pinned = texts
+        .get(definition)
+        .cloned()
+        .map(Workflow::from_pinned)
+        .transpose();
+    pinned.map_err(|problem| Stop::NotReplayed(format!("its mode cannot be used: {problem}")))
 }
 
 fn misread(recorded: &Ending, derived: &Ending) -> String {

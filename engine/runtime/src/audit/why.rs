@@ -7,7 +7,7 @@ use gatefold_core::{
 };
 use serde::Serialize;
 
-use crate::{Engine, Entry, Error, Result, Run};
+use crate::{Engine, Entry, Error, Result};
 
 /// Why an event happened.
 #[derive(Clone, Debug)]
@@ -57,15 +57,14 @@ impl Engine {
         let mut state = State::default();
         let mut tracer = Tracer::default();
         state.evolve(&history[0].event);
-        let workflow = self
-            .workflow(&Run {
-                id: id.clone(),
-                head: history[0].head,
-                state: state.clone(),
-            })
-            .await?;
+        let workflows = self.workflows(id, &history).await?;
         for entry in history {
-            tracer.follow(&workflow, &state, &entry, entry.head.seq == seq);
+            tracer.follow(
+                workflows.get(&state.definition),
+                &state,
+                &entry,
+                entry.head.seq == seq,
+            );
             state.evolve(&entry.event);
         }
         let mut reasons = Vec::new();
@@ -122,7 +121,7 @@ impl<'w> Tracer<'w> {
     }
 
     /// Adds the event to the reasons if it is relevant. `state` is the state before the event.
-    fn follow(&mut self, workflow: &'w Workflow, state: &State, entry: &Entry, is_subject: bool) {
+    fn follow(&mut self, workflow: Option<&'w Workflow>, state: &State, entry: &Entry, is_subject: bool) {
         use Decision as D;
         use Observation as O;
         let fact = &entry.event.fact;
@@ -143,6 +142,7 @@ impl<'w> Tracer<'w> {
                 | D::OutcomeReached { .. }
                 | D::EvidenceRefused { .. }
                 | D::ResultKept { .. }
+                | D::EvidenceVoided { .. }
                 | D::CallRepeated { .. }
                 | D::EvidenceCarried { .. }
                 | D::RoundsExhausted { .. },
@@ -151,6 +151,8 @@ impl<'w> Tracer<'w> {
             Fact::Observed(
                 O::RunStarted { .. }
                 | O::RulesUpgraded { .. }
+                | O::ModeReplaced { .. }
+                | O::RunFollows { .. }
                 | O::RunForked { .. }
                 | O::Told { .. }
                 | O::ArtifactEdited { .. }
@@ -180,7 +182,7 @@ impl<'w> Tracer<'w> {
             reason.is_evidence = outcome.cause == Cause::Override
                 || (outcome.judges_files()
                     && !matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }));
-            let phase = workflow.phase(state, at);
+            let phase = workflow.and_then(|workflow| workflow.phase(state, at));
             let is_read_only =
                 matches!(outcome.cause, Cause::Exit { .. }) && phase.is_some_and(|phase| !phase.writes());
             reason.tree = match self.began_on.remove(at) {

@@ -388,6 +388,9 @@ fn describe(
         timeout: phase.timeout,
         allowance: pool.allowance(state, phase, attempt),
         once: phase.once,
+        as_user: phase.as_user || phase.once,
+        goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
+        branch: state.delivery.branch.clone(),
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))
             .collect::<Option<_>>()?,

@@ -105,9 +105,29 @@ impl Driver {
         tree: Option<Tree>,
         workspace: &dyn Workspace,
     ) -> Result<Observation> {
-        let message = self.writer.engine.text(&self.writer.run.id, message).await?;
         let made = match tree.map(|tree| (tree, self.writer.run.state.baseline())) {
+            Some((Tree::Git(tree), _))
+                if let Some(branch) = self.writer.run.state.delivery.branch.clone() =>
+            {
+                let request = self
+                    .writer
+                    .engine
+                    .branch_request(&self.writer.run, branch, &tree, message)
+                    .await?;
+                let made = workspace.commit_on_branch(&request).await;
+                if let Ok(Some(to)) = &made {
+                    self.writer
+                        .stage(&self.workflow, &Observation::BranchMoved { to: to.clone() })?;
+                }
+                made.map(|made| {
+                    made.map(|to| Commit {
+                        id: to.commit,
+                        left_out: Vec::new(),
+                    })
+                })
+            }
             Some((Tree::Git(tree), Some(baseline))) => {
+                let message = self.writer.engine.text(&self.writer.run.id, message).await?;
                 workspace.commit_change(&baseline, &tree, message.as_str()).await
             }
             Some(_) => Err("there is no git tree to commit".into()),

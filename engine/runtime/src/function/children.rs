@@ -22,6 +22,9 @@ pub struct Ended {
     pub run: RunId,
     /// `done`, `failed`, or the name in a mode's `end:NAME`.
     pub outcome: String,
+    /// Whether the mode is `done` only because a person settled one of its phases. That is no pass.
+    #[serde(default)]
+    pub overridden: bool,
     /// The text of a mode's last phase, or a function's JSON or error.
     pub text: String,
     /// The tokens and the cost that its calls have reported.
@@ -41,6 +44,7 @@ impl Ended {
         Ok(Self {
             run: run.id.clone(),
             outcome: run.state.outcome.clone().unwrap_or_default(),
+            overridden: run.state.delivery.is_overridden,
             text,
             usage: run.state.usage.reported,
             attempts_without_cost: run.state.usage.attempts_without_cost,
@@ -95,7 +99,7 @@ impl Context {
 
     /// Starts a child run of a mode, and waits for its end. This run uses none of a worker's capacity meanwhile.
     ///
-    /// An outcome other than `done` is [`TaskError::EndedAs`], so `?` continues only after a pass.
+    /// An [override](Ended::overridden), or an outcome other than `done`, is [`TaskError::EndedAs`], so `?` continues only after a pass.
     pub fn mode(&self, key: &str, mode: &RegisteredMode, goal: &str) -> Task<Ended, Nesting> {
         let request = ModeRequest {
             goal: goal.to_owned(),
@@ -142,7 +146,7 @@ impl Context {
 
 fn read_ended(task: &EndedTask, json: &str) -> serde_json::Result<std::result::Result<Ended, TaskError>> {
     let ended: Ended = serde_json::from_str(json)?;
-    Ok(if ended.outcome == outcome::DONE {
+    Ok(if ended.outcome == outcome::DONE && !ended.overridden {
         Ok(ended)
     } else {
         Err(TaskError::EndedAs {

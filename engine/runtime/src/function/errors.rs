@@ -91,7 +91,7 @@ pub enum TaskError {
         cause: String,
     },
     /// A mode has ended with another outcome than `done`, such as a reviewer's refusal.
-    #[error("`{key}` ended as `{}`: {}", .ended.outcome, .ended.text)]
+    #[error("`{key}` ended as `{}`{}: {}", .ended.outcome, if .ended.overridden { ", but only by an override" } else { "" }, .ended.text)]
     #[non_exhaustive]
     EndedAs {
         /// The task's key.

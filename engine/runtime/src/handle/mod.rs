@@ -76,6 +76,7 @@ impl RunHandle {
                 &run,
                 &waits,
                 PersonsResponse {
+                    signatures: Vec::new(),
                     by,
                     response,
                     text,
@@ -112,11 +113,7 @@ impl RunHandle {
     ///
     /// If the function has answered a task's error with further tasks, as in undoing its work, that error stands too.
     pub async fn retry(&self, by: &str) -> Result<()> {
-        self.submit(
-            Observation::RetryRequested { by: by.to_owned() },
-            Texts::default(),
-        )
-        .await
+        self.engine.retry(&self.id, by).await
     }
 
     /// Like [`cancel`](Self::cancel), but the function does not get to clean up. It needs no worker that has its code.

@@ -1,6 +1,7 @@
 //! Reading a run's log, and adding to it.
 
 pub(crate) mod artifacts;
+pub(crate) mod branch;
 pub(crate) mod imported;
 pub(crate) mod inbox;
 pub(crate) mod listing;

@@ -1,6 +1,10 @@
 //! Reading a run's log, its state and its texts.
 
-use gatefold_core::{Address, Event, Fact, Hash, RunId, State, Text, Texts, Time, Workflow};
+use std::collections::BTreeMap;
+
+use gatefold_core::{
+    Address, Event, Fact, Hash, InputValue, Observation, RunId, State, Text, Texts, Time, Workflow,
+};
 use gatefold_store::Head;
 use serde::Serialize;
 
@@ -168,10 +172,54 @@ impl Engine {
         Ok(())
     }
 
-    /// The workflow that the run pinned when it started.
+    /// The workflow that the run follows.
     pub async fn workflow(&self, run: &Run) -> Result<Workflow> {
-        let pinned = self.text(&run.id, run.state.definition).await?;
-        Workflow::from_pinned(pinned).map_err(|problem| Error::Definition(run.id.clone(), Box::new(problem)))
+        self.pinned_workflow(&run.id, run.state.definition).await
+    }
+
+    pub(crate) async fn pinned_workflow(&self, id: &RunId, definition: Hash) -> Result<Workflow> {
+        let pinned = self.text(id, definition).await?;
+        Workflow::from_pinned(pinned).map_err(|problem| Error::Definition(id.clone(), Box::new(problem)))
+    }
+
+    /// Every workflow that the run has followed in `history`, by the hash of its definition.
+    pub async fn workflows(&self, id: &RunId, history: &[Entry]) -> Result<BTreeMap<Hash, Workflow>> {
+        let mut workflows = BTreeMap::new();
+        for entry in history {
+            if let Fact::Observed(
+                Observation::RunStarted { definition, .. } | Observation::ModeReplaced { definition, .. },
+            ) = entry.event.fact
+            {
+                workflows.insert(definition, self.pinned_workflow(id, definition).await?);
+            }
+        }
+        Ok(workflows)
+    }
+
+    /// The inputs of the run's outermost mode, as a person would type them.
+    pub async fn written_inputs(&self, id: &RunId) -> Result<BTreeMap<String, String>> {
+        let inputs = self
+            .history(id)
+            .await?
+            .into_iter()
+            .rev()
+            .find_map(|entry| match entry.event.fact {
+                Fact::Observed(
+                    Observation::RunStarted { inputs, .. } | Observation::ModeReplaced { inputs, .. },
+                ) => Some(inputs),
+                _ => None,
+            });
+        let (inputs, mut texts) = (inputs.unwrap_or_default(), Texts::default());
+        self.fetch(
+            id,
+            Vec::from_iter(inputs.values().filter_map(InputValue::text)),
+            &mut texts,
+        )
+        .await?;
+        Ok(inputs
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.written(&texts)?)))
+            .collect())
     }
 }
 

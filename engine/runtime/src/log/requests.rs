@@ -26,6 +26,8 @@ pub struct PersonsResponse<'a> {
     pub text: Option<&'a str>,
     /// The current git tree, if the run has files.
     pub tree: Option<String>,
+    /// The signature for each wait, if the person has signed.
+    pub signatures: Vec<(WaitId, String)>,
 }
 
 /// How far a run must have got before it may be deleted.
@@ -119,7 +121,14 @@ impl Engine {
             text,
             tree: given.tree.clone(),
         };
-        let responses: Vec<_> = waits.iter().map(responded).collect();
+        let signed = given
+            .signatures
+            .iter()
+            .map(|(wait, signature)| Observation::ResponseSigned {
+                wait: *wait,
+                signature: signature.clone(),
+            });
+        let responses: Vec<_> = signed.chain(waits.iter().map(responded)).collect();
         let (_, events) = self.submit_all(&run.id, &responses, texts).await?;
         Ok(!events.is_empty())
     }

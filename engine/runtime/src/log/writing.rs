@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gatefold_core::{
-    Address, Budget, Conversation, Event, Limit, Observation, RULES_VERSION, RunId, Texts, Workflow,
+    Address, Branch, Budget, Conversation, EarlierRun, Event, Limit, ModeChanges, Observation, RULES_VERSION,
+    RunId, Text, Texts, Workflow,
 };
 use gatefold_store::ExpectedKey;
 
@@ -35,6 +36,10 @@ pub struct NewRun {
     pub(crate) parent: Option<(RunId, Address)>,
     /// Names with values, by which the run can be found.
     pub labels: BTreeMap<String, String>,
+    /// The branch that the run's change goes on.
+    pub branch: Option<Branch>,
+    /// The run that this one follows up on, with the text of its account.
+    pub follows: Option<(EarlierRun, Text)>,
     /// The named queue that must admit the run, and its priority there.
     pub(crate) admission: Option<(String, i16)>,
     /// A key to file the run under, on the condition that it is still as it was found.
@@ -56,6 +61,8 @@ impl NewRun {
             queue: String::new(),
             parent: None,
             labels: BTreeMap::new(),
+            branch: None,
+            follows: None,
             admission: None,
             key: None,
         }
@@ -119,6 +126,13 @@ impl Engine {
             writer.stage(&new.workflow, &Observation::ParentNamed { run, task })?;
         }
         writer.stage(&new.workflow, &Observation::RunLabelled { labels: new.labels })?;
+        if let Some((earlier, account)) = new.follows {
+            writer.texts.insert(account);
+            writer.stage(&new.workflow, &Observation::RunFollows { earlier })?;
+        }
+        if let Some(branch) = new.branch {
+            writer.stage(&new.workflow, &Observation::BranchChosen { branch })?;
+        }
         if let Some((queue, priority)) = new.admission {
             writer.stage(&new.workflow, &Observation::RunQueued { queue, priority })?;
         }
@@ -153,6 +167,54 @@ impl Engine {
         let workflow = self.workflow(&writer.run).await?;
         let events = self.record(&mut writer, &workflow, observations, texts).await?;
         Ok((writer.run, events))
+    }
+
+    /// Has the run go on under `workflow`. Inputs keep their values. The caller must hold the run's lease.
+    pub async fn replace_mode(
+        &self,
+        run: &Run,
+        workflow: &Workflow,
+        by: String,
+        changes: ModeChanges,
+    ) -> Result<Run> {
+        let (replaced, texts) = self.replacement(run, workflow, by, changes).await?;
+        let mut writer = Writer::new(self.clone(), run.clone());
+        self.record(&mut writer, workflow, &[replaced], texts).await?;
+        Ok(writer.run)
+    }
+
+    /// Refuses what [`replace_mode`](Self::replace_mode) would refuse.
+    pub async fn check_replacement(
+        &self,
+        run: &Run,
+        workflow: &Workflow,
+        changes: ModeChanges,
+    ) -> Result<()> {
+        let (replaced, _) = self.replacement(run, workflow, String::new(), changes).await?;
+        Writer::new(self.clone(), run.clone()).stage(workflow, &replaced)
+    }
+
+    async fn replacement(
+        &self,
+        run: &Run,
+        workflow: &Workflow,
+        by: String,
+        changes: ModeChanges,
+    ) -> Result<(Observation, Texts)> {
+        let mut given = self.written_inputs(&run.id).await?;
+        given.retain(|name, _| workflow.root().inputs.contains_key(name));
+        let mut texts = Texts::default();
+        let inputs = workflow.resolve_inputs(&given, &mut texts)?;
+        let definition = texts.insert(workflow.pinned().clone());
+        Ok((
+            Observation::ModeReplaced {
+                by,
+                definition,
+                inputs,
+                changes,
+            },
+            texts,
+        ))
     }
 
     pub(super) fn check_texts(&self, observations: &[Observation], texts: &Texts) -> Result<()> {

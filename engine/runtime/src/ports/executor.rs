@@ -70,6 +70,14 @@ pub struct Call {
     /// The call must not happen twice, so [`Executor::execute`] must not report it as never started if it may
     /// have started.
     pub once: bool,
+    /// A command keeps the user's files and credentials.
+    #[doc(hidden)]
+    pub as_user: bool,
+    /// The goal of the enclosing mode.
+    #[doc(hidden)]
+    pub goal: Option<Text>,
+    #[doc(hidden)]
+    pub branch: Option<gatefold_core::Branch>,
     /// The inputs of the enclosing mode.
     pub inputs: BTreeMap<String, String>,
     /// The innermost `for_each` item: a string without quotes, or any other value as JSON.

@@ -1,9 +1,9 @@
 //! The files that a run works on.
 
 use async_trait::async_trait;
-use gatefold_core::{Baseline, Inspection, Limits, UntrackedChanges, WorkspaceView};
+use gatefold_core::{Baseline, BranchCommit, Inspection, Limits, UntrackedChanges, WorkspaceView};
 
-use crate::{BoxError, Error};
+use crate::{BoxError, BranchRequest, Error};
 
 /// The place where one run's calls do their work, and where its artifacts appear as files.
 #[async_trait]
@@ -64,6 +64,12 @@ pub trait Workspace: Send + Sync {
             id,
             left_out: Vec::new(),
         }))
+    }
+
+    /// As [`commit`](Self::commit), for a run that has a branch.
+    #[doc(hidden)]
+    async fn commit_on_branch(&self, _request: &BranchRequest) -> Result<Option<BranchCommit>, BoxError> {
+        Err("this workspace has no branches".into())
     }
 }
 

@@ -15,8 +15,6 @@ use crate::function::{Function, failing};
 use crate::log::listing::needs_no_code;
 use crate::{BoxError, CancellationToken, Driver, Executor, Result, Run, Workspace};
 
-/// A run whose step has lost this many attempts to crashes may be their cause.
-const SUSPICIOUS_CRASHES: u32 = 2;
 const FIRST_PROBATION: Duration = Duration::from_secs(1);
 
 /// What a driver has of its worker.
@@ -79,7 +77,7 @@ impl Shared {
             head: before,
             state,
         } = driver.run();
-        let (before, crashes) = (*before, state.crashes());
+        let (before, crashes) = (*before, state.suspicious_crashes());
         let is_function = driver.workflow().is_function();
         let is_mode = locked(&self.modes).contains_key(&state.queue);
         let handler: Arc<dyn Handler> = match locked(&self.handlers).get(&state.queue).cloned() {
@@ -120,12 +118,12 @@ impl Shared {
     /// and only the one that brings the process down reaches its limit.
     async fn on_probation<T>(
         &self,
-        crashes: u32,
+        crashes: Option<u32>,
         turn: u8,
         lender: Lender,
         driving: impl Future<Output = T>,
     ) -> T {
-        let Some(excess) = crashes.checked_sub(SUSPICIOUS_CRASHES) else {
+        let Some(excess) = crashes else {
             return driving.await;
         };
         let loan = lender.lend();

@@ -29,6 +29,11 @@ impl Worker {
     /// Serves the queue `name`, for the functions and modes that this worker has. Every worker that serves a queue must
     /// give it the same limits.
     pub fn queue(&self, name: &str, limits: QueueLimits) -> Result<Queue> {
+        if limits.room(Default::default()) != Room::Now {
+            return Err(crate::Error::Name(format!(
+                "the queue {name:?} could never start a run; give it limits of 1 or more"
+            )));
+        }
         self.0.reserve_name("queue", name)?;
         let (shared, own) = (self.0.clone(), name.to_owned());
         self.0.in_background(async move {

@@ -49,6 +49,10 @@ impl Shared {
             loop {
                 let page = find.clone().await?;
                 for (id, _) in &page.runs {
+                    #[cfg(feature = "cron")]
+                    if super::schedule::is_latest_of_schedule(&self.engine, id).await? {
+                        continue;
+                    }
                     if let Err(error) = self.delete_family(id).await {
                         tracing::debug!(run = %id, %error, "the run is kept for now");
                     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use croner::parser::{CronParser, FixedTimeRule};
 use gatefold_core::{Hash, RunId, Time, millis};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -29,8 +30,19 @@ impl Cron {
                 "{expression:?} is not a schedule: {why}; write the minute, hour, day, month and weekday, as in \"0 2 * * *\""
             ))
         };
+        let fields = Vec::from_iter(expression.split_whitespace());
+        if fields.len() > 6 {
+            return Err(invalid(&"it has too many fields"));
+        }
+        let is_every_hour = fields.get(if fields.len() > 5 { 2 } else { 1 }) == Some(&"*");
+        let rule = if is_every_hour {
+            FixedTimeRule::SingleValue
+        } else {
+            FixedTimeRule::All
+        };
+        let parser = CronParser::builder().fixed_time_rule(rule).build();
         let cron = Self {
-            expression: expression.parse().map_err(|error| invalid(&error))?,
+            expression: parser.parse(expression).map_err(|error| invalid(&error))?,
             zone: TimeZone::UTC,
             catch_up: None,
         };
@@ -40,7 +52,7 @@ impl Cron {
     }
 
     /// Reads the times in a zone such as `Europe/Oslo`. A time of day that a change of the clocks skips or repeats comes
-    /// once.
+    /// once, unless the hour is `*`.
     pub fn zone(self, name: &str) -> Result<Self> {
         let unknown = |_| {
             Error::Schedule(format!(
@@ -98,7 +110,7 @@ impl Registered {
         shared.in_background(async move {
             let engine = registered.worker.engine();
             registered.worker.0.until_begun().await;
-            let key = Hash::of(format!("gatefold schedule {name}").as_bytes());
+            let key = key_of(&name);
             if let Some(window) = cron.catch_up {
                 let earliest = Time(last.0.saturating_sub(millis(window)));
                 last = until_done(&name, || registered.latest_tick(key))
@@ -146,6 +158,22 @@ impl Registered {
         }
         Ok(())
     }
+}
+
+fn key_of(schedule: &str) -> Hash {
+    Hash::of(format!("gatefold schedule {schedule}").as_bytes())
+}
+
+/// Such a run is the only record of when its schedule last fired.
+pub(super) async fn is_latest_of_schedule(engine: &crate::Engine, id: &RunId) -> Result<bool> {
+    let Some((schedule, _)) = id.as_str().rsplit_once('-') else {
+        return Ok(false);
+    };
+    Ok(engine
+        .store()
+        .find(key_of(schedule))
+        .await?
+        .is_some_and(|(latest, _)| latest == *id))
 }
 
 async fn until_done<T, F: Future<Output = Result<T>>>(schedule: &str, attempt: impl Fn() -> F) -> T {

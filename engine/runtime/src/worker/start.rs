@@ -6,14 +6,18 @@ use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use gatefold_core::{Budget, Event, Fact, Hash, Observation, Stage, Texts, Workflow};
+use gatefold_core::{Budget, Event, Fact, Hash, Observation, RunId, Stage, Texts, Workflow};
 use gatefold_store::StoreError;
 use serde::Serialize;
 
 use super::{Queue, Worker};
 use crate::engine::TRACE_LABEL;
 use crate::json::canonical_json;
+use crate::log::writer::Writer;
 use crate::{Engine, Error, NewRun, Result, RunHandle};
+
+/// The label that has the hash of a run's [unique](Start::unique) key.
+const UNIQUE_LABEL: &str = "unique";
 
 /// A run that is about to be started. Await it for the run's handle, which comes once the run is durable.
 ///
@@ -118,6 +122,7 @@ impl Worker {
         new.admission = queue.map(|queue| (queue, priority));
         self.begin();
         if let Some(key) = unique {
+            new.labels.insert(UNIQUE_LABEL.to_owned(), key.to_string());
             return shared.engine.enqueue_unique(new, key).await;
         }
         // With a free slot, drive the run directly instead of queueing and claiming it.
@@ -179,6 +184,32 @@ impl Engine {
             }
         }
         self.enqueue_once(new).await
+    }
+
+    /// Reopens a run, which takes its unique key back.
+    pub(crate) async fn retry(&self, id: &RunId, by: &str) -> Result<()> {
+        let requested = Observation::RetryRequested { by: by.to_owned() };
+        loop {
+            let run = self.load(id).await?;
+            let label = run.state.labels.get(UNIQUE_LABEL).filter(|_| !run.state.is_child);
+            let Some(key) = label.and_then(|label| label.parse().ok()) else {
+                return self.submit(id, &requested, Texts::default()).await.map(drop);
+            };
+            let found = self.store().find(key).await?;
+            if let Some((holder, _)) = found.as_ref().filter(|(holder, _)| holder != id)
+                && !matches!(self.load(holder).await?.state.stage, Stage::Ended(_))
+            {
+                return Err(Error::UniqueKeyTaken(holder.clone()));
+            }
+            let workflow = self.workflow(&run).await?;
+            let mut writer = Writer::new(self.clone(), run);
+            writer.is_inert = self.is_inert(id).await?;
+            writer.stage(&workflow, &requested)?;
+            writer.swap_key((key, found));
+            if writer.commit(None).await?.is_some() {
+                return Ok(());
+            }
+        }
     }
 
     async fn enqueue_once(&self, new: NewRun) -> Result<RunHandle> {

@@ -146,3 +146,43 @@ async fn a_function_gets_a_modes_outcome_and_artifacts_and_holds_no_capacity_mea
     })
     .await
 }
+
+#[tokio::test]
+async fn a_mode_that_a_person_has_settled_is_no_pass() -> Done {
+    in_time(async {
+        let worker = worker();
+        let text = MODE.replace("end:turned_down", "pause");
+        let mode = gatefold::modes::load_texts(&[("vet.toml", &text)], worker.engine().limits())?;
+        let mode = worker.register_mode("vet@1", mode, Exits(1))?;
+        let parent = move |context: Context, ()| {
+            let vetting = context.mode("vet", &mode, "a goal");
+            async move { Ok(vetting.await?.text) }
+        };
+        let run = worker.register("f@1", parent)?.start("r", &()).await?;
+        let gatefold::Status::Waiting(waits) = run.at_rest().await? else {
+            panic!("it waits for its child")
+        };
+        let child = worker.engine().run(waits[0].child.as_ref().unwrap().as_str())?;
+        child.at_rest().await?;
+        child
+            .respond(
+                "check",
+                "the owner",
+                gatefold::Response::Settle {
+                    outcome: "pass".into(),
+                },
+                Some("fine"),
+            )
+            .await?;
+        assert!(
+            run.result::<String>()
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("only by an override")
+        );
+        assert!(child.ended().await?.overridden);
+        Ok(())
+    })
+    .await
+}

@@ -95,7 +95,8 @@ async fn runs_start_at_the_queues_rate_by_priority_and_then_by_age() -> Done {
 #[tokio::test(flavor = "multi_thread")]
 async fn one_unfinished_run_has_a_unique_key() -> Done {
     in_time(async {
-        let function = worker().register("f@1", async |context: Context, ()| {
+        let worker = worker();
+        let function = worker.register("f@1", async |context: Context, ()| {
             Ok(context.signal::<()>("end").await?)
         })?;
         let start = |number: u8| {
@@ -113,6 +114,18 @@ async fn one_unfinished_run_has_a_unique_key() -> Done {
         runs[0].signal("end", &()).await?;
         runs[0].result::<()>().await?;
         assert_eq!(start(99).await??.id().as_str(), "r99");
+
+        worker.engine().run("r99")?.cancel("the operator").await?;
+        worker.engine().run("r99")?.at_rest().await?;
+        let later = start(100).await??;
+        assert!(matches!(
+            worker.engine().run("r99")?.retry("the operator").await,
+            Err(gatefold::Error::UniqueKeyTaken(_))
+        ));
+        later.signal("end", &()).await?;
+        later.result::<()>().await?;
+        worker.engine().run("r99")?.retry("the operator").await?;
+        assert_eq!(start(101).await??.id().as_str(), "r99");
         Ok(())
     })
     .await

@@ -224,3 +224,40 @@ async fn a_cancellation_that_comes_just_after_the_work_still_stops_the_function(
     })
     .await
 }
+
+#[tokio::test]
+async fn a_clean_up_that_fails_is_a_failure_and_can_be_retried() -> Done {
+    in_time(async {
+        let (worker, service) = (worker(), Service::default());
+        let used = service.clone();
+        let function = worker.register("f@1", move |context: Context, ()| {
+            let used = used.clone();
+            async move {
+                if context
+                    .unless_cancelled(context.signal::<()>("never"))
+                    .await
+                    .is_none()
+                {
+                    used.step(&context).await?;
+                }
+                Ok(())
+            }
+        })?;
+        let run = function.start("r", &()).await?;
+        run.at_rest().await?;
+        run.cancel("the customer").await?;
+        assert!(matches!(
+            run.result::<()>().await,
+            Err(gatefold::Error::Failed(..))
+        ));
+        service.is_up.store(true, SeqCst);
+        run.retry("the operator").await?;
+        assert!(matches!(
+            run.result::<()>().await,
+            Err(gatefold::Error::Cancelled(_))
+        ));
+        verify_all(worker.engine()).await;
+        Ok(())
+    })
+    .await
+}

@@ -56,6 +56,20 @@ async fn each_time_starts_one_run_among_workers_and_restarts_and_missed_ones_onl
 
 #[test]
 fn a_time_of_day_comes_once_on_the_days_when_the_clocks_change() -> Done {
+    let listed = Cron::new("30 2,3 * * *")?.zone("Europe/Oslo")?;
+    let first = listed.next_after(Time(1_792_843_200_000)).unwrap();
+    assert_eq!(listed.next_after(first).unwrap().since(first), 2 * HOUR);
+    let hourly = Cron::new("30 * * * *")?.zone("Europe/Oslo")?;
+    assert_eq!(hourly.next_after(first).unwrap().since(first), HOUR);
+    let stepped = Cron::new("*/15 2 * * *")?.zone("Europe/Oslo")?;
+    assert!(
+        stepped
+            .next_after(Time(1_774_699_200_000))
+            .unwrap()
+            .to_string()
+            .starts_with("2026-03-29T01:00")
+    );
+
     let cron = Cron::new("30 2 * * *")?.zone("Europe/Oslo")?;
     for (noon_before, expected) in [
         (1_774_699_200, ["2026-03-29T01:00", "2026-03-30T00:30"]),
@@ -69,4 +83,31 @@ fn a_time_of_day_comes_once_on_the_days_when_the_clocks_change() -> Done {
     }
     assert!(Cron::new("0 2 30 2 *").is_err() && Cron::new("nightly").is_err() && cron.zone("Oslo").is_err());
     Ok(())
+}
+
+#[tokio::test]
+async fn retention_keeps_the_run_from_which_a_schedule_catches_up() -> Done {
+    in_time(async {
+        let ((engine, clock), effects) = (testing::engine(), Effects::default());
+        let cron = Cron::new("0 * * * *")?.catch_up(10 * HOUR);
+        clock.advance(cron.next_after(clock.now()).unwrap().since(clock.now()));
+        let worker = serve(&engine, &effects, cron.clone())
+            .await?
+            .keep_ended_for(HOUR / 60);
+        for count in 1..=2 {
+            clock.advance(HOUR);
+            effects.until(count).await;
+        }
+        for _ in 0..10 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            clock.advance(HOUR / 20);
+        }
+        crate::until(async || Ok(engine.runs().await?.len() == 1)).await?;
+        crash(worker).await;
+        clock.advance(2 * HOUR);
+        let _worker = serve(&engine, &effects, cron).await?;
+        effects.until(4).await;
+        Ok(())
+    })
+    .await
 }

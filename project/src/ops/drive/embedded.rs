@@ -39,6 +39,12 @@ pub fn register(
             "run it from the command line",
         ));
     }
+    if workflow.needs_branch() {
+        return Err(Error::refused(
+            "the mode needs a branch",
+            "run it from the command line",
+        ));
+    }
     let machine = Arc::new(MachineHandler {
         project: project.clone(),
         person: Person::identify(None)?,

@@ -114,6 +114,7 @@ impl LeasedRun {
         }
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
+            .with_summariser(crate::views::summary::OfCalls(project.clone()))
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
             .with_secrets(config.secret_set());

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
-use gatefold_core::{Activity, RunId, RunStatus, State, Time, Want};
+use gatefold_core::{Activity, Delay, RunId, RunStatus, State, Time, Want};
 
 use crate::Result;
 use crate::config::RunConfig;
@@ -65,6 +65,9 @@ fn subject(state: &State, now: Time) -> Option<String> {
         return Some(format!("stopped at {}", state.updated));
     }
     let delayed = state.delayed().find_map(|at| match state.visits[at].activity {
+        Activity::Sleeping {
+            delay: Delay::Poll, ..
+        } => None,
         // A delay that doubles up to its limit is the same news each time.
         Activity::Sleeping { until, .. } if until.since(now) > LONGEST_GUESS => {
             Some(format!("delayed until {until}"))

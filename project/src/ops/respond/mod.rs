@@ -3,10 +3,11 @@
 pub(crate) mod edits;
 
 use gatefold::internal::{PersonsResponse, Run, WaitSelector};
-use gatefold_core::{Response, WaitId, WaitKind, outcome};
+use gatefold_core::{Decision, Fact, Response, WaitId, WaitKind, outcome};
 
 use crate::config::{RunConfig, SETTINGS_FILE};
 use crate::context::{Person, Project};
+use crate::views::signatures::response_statement;
 use crate::{Error, Result};
 
 pub struct RespondRequest<'a> {
@@ -62,11 +63,13 @@ pub async fn respond(
     let approves_settings = matches!(response, Response::Decide { .. })
         && held.any(|(_, files)| files.contains_key(SETTINGS_FILE));
     let by = person.name(&project.checkout);
+    let signatures = sign(project, person, run, &waits, &response).await?;
     let given = PersonsResponse {
         by: &by,
         response,
         text: text.as_deref(),
         tree,
+        signatures,
     };
     let is_new = project.engine.respond(run, &waits, given).await?;
     if approves_settings
@@ -77,6 +80,46 @@ pub async fn respond(
         config.checkout(project)?.trust_settings()?;
     }
     Ok(Responded { waits, is_new })
+}
+
+/// Empty unless the person has asked to sign.
+async fn sign(
+    project: &Project,
+    person: &Person,
+    run: &Run,
+    waits: &[WaitId],
+    response: &Response,
+) -> Result<Vec<(WaitId, String)>> {
+    let Some(key) = &person.key else {
+        return Ok(Vec::new());
+    };
+    let is_approval = |wait: &WaitId| {
+        run.state
+            .waits
+            .get(wait)
+            .is_some_and(|wait| wait.kind == WaitKind::Approval)
+    };
+    let (Response::Decide { outcome }, true) = (response, waits.iter().all(is_approval)) else {
+        return Err(Error::usage(
+            "only the response to an open approval can be signed",
+            "leave out --sign",
+        ));
+    };
+    let mut signatures = Vec::new();
+    for entry in project.engine.history(&run.id).await? {
+        if let Fact::Decided(Decision::WaitOpened { wait, .. }) = entry.event.fact
+            && waits.contains(&wait)
+        {
+            signatures.push((
+                wait,
+                key.sign(
+                    &project.checkout,
+                    &response_statement(&run.id, entry.head.hash, outcome),
+                )?,
+            ));
+        }
+    }
+    Ok(signatures)
 }
 
 /// Masks the run's secrets in a person's text. Fails if this process does not know their values.

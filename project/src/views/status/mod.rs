@@ -94,6 +94,11 @@ pub struct StatusView {
     labels: BTreeMap<String, String>,
     /// How many signals of each name no task has taken.
     unread_signals: BTreeMap<String, u64>,
+    branch: Option<BranchView>,
+    follows: Option<RunId>,
+    follow_ups: Vec<RunId>,
+    /// Whether the run is done only because a person has settled a phase.
+    overridden: bool,
     grants: Vec<String>,
     sandbox: ConfinementView,
     #[serde(flatten)]
@@ -125,6 +130,32 @@ pub struct StatusView {
     is_from_log: bool,
     #[serde(skip)]
     is_inert: bool,
+    #[serde(skip)]
+    awaits_admission: bool,
+}
+
+#[derive(Serialize)]
+struct BranchView {
+    name: String,
+    /// The run's latest commit, or the one before it if the run has changed nothing.
+    commit: Option<String>,
+    has_change: bool,
+    left_out: Vec<String>,
+}
+
+impl BranchView {
+    fn of(delivery: &gatefold_core::Delivery) -> Option<Self> {
+        let (branch, last) = (delivery.branch.as_ref()?, delivery.commits.last());
+        Some(Self {
+            name: branch.name.clone(),
+            commit: last.filter(|_| branch.exists).map(|last| last.commit.clone()),
+            has_change: delivery
+                .branch_at_start
+                .as_ref()
+                .is_some_and(|start| start.commit != branch.commit),
+            left_out: last.map(|last| last.left_out.clone()).unwrap_or_default(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -215,8 +246,20 @@ impl StatusView {
         let config = RunConfig::find(project, run).await?;
         let root = config.as_ref().map(|config| config.root(project, id));
         let has_worktree = config.is_some_and(|config| config.worktree);
+        let branch = BranchView::of(&state.delivery);
         let next = match next_step(project, run, status) {
             Some(step) => vec![project.command(&step)],
+            None if let Some(BranchView {
+                name,
+                has_change: true,
+                ..
+            }) = branch.as_ref().filter(|_| waiting.is_empty()) =>
+            {
+                let verify = format!("verify --commit {}", crate::text::shell_word(name.as_ref()));
+                [format!("summary {id}"), format!("continue {id} TEXT"), verify]
+                    .map(|words| project.command(&words))
+                    .to_vec()
+            }
             None if waiting.is_empty() && has_worktree => ["diff", "apply", "delete"]
                 .map(|verb| project.command(&format!("{verb} {id}")))
                 .to_vec(),
@@ -249,6 +292,10 @@ impl StatusView {
                     counts
                 },
             ),
+            branch,
+            follows: state.delivery.follows.as_ref().map(|earlier| earlier.run.clone()),
+            follow_ups: state.delivery.follow_ups.clone(),
+            overridden: state.delivery.is_overridden,
             sandbox: ConfinementView::of(&state.sandbox),
             grants: state.grants().map(ToString::to_string).collect(),
             spending: Spending::of(
@@ -277,6 +324,7 @@ impl StatusView {
             is_in_database: project.store.database.is_some(),
             is_from_log: false,
             is_inert,
+            awaits_admission: state.awaits_admission(),
         })
     }
 }

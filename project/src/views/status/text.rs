@@ -17,6 +17,9 @@ impl StatusView {
         if let Some(outcome) = self.notable_outcome() {
             text += &format!(", with the outcome `{outcome}`");
         }
+        if self.overridden {
+            text += ", by an override";
+        }
         text
     }
 
@@ -60,6 +63,27 @@ impl StatusView {
                 "delayed",
                 &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)),
             );
+        }
+        if let Some(branch) = &self.branch {
+            let has_ended = matches!(self.status, Status::Ended(_));
+            let state = match &branch.commit {
+                Some(commit) if branch.has_change => format!("at {commit:.12}"),
+                Some(_) => "has no new commit, since the run changed nothing".to_owned(),
+                None if has_ended => {
+                    "has no commit of this run, since no tree has passed its gates".to_owned()
+                }
+                None => "has no commit of this run yet".to_owned(),
+            };
+            row("branch", &format!("{} {state}", truncate(&branch.name, 100)));
+            if !branch.left_out.is_empty() {
+                row("left out", &crate::text::list_paths(&branch.left_out));
+            }
+        }
+        if let Some(earlier) = &self.follows {
+            row("follows", earlier.as_str());
+        }
+        for later in &self.follow_ups {
+            row("follow-up", later.as_str());
         }
         if let Some(queue) = &self.queue {
             row("queue", &truncate(queue, 100));
@@ -160,6 +184,9 @@ impl StatusView {
                 )
             }
             (Some(_), _) if self.is_inert => format!("No worker claims it until: {}", self.resume_command),
+            (Some(handler), _) if self.awaits_admission => format!(
+                "It waits for room in its queue, and for a worker that serves the queue and has `{handler}`."
+            ),
             (Some(handler), _) if self.status.needs_driver() => {
                 format!(
                     "No worker has claimed it. It needs a running program that has registered `{handler}`."

@@ -291,6 +291,9 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             WaitKind::Sleep => ("sleeps".into(), &[]),
             WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
             WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
+            WaitKind::Commit if run.state.delivery.branch.is_some() => {
+                ("passed, but could not be committed".into(), &[retry, "apply RUN --branch ANOTHER"])
+            }
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
             _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (
                 "could not be prepared; a retry does not redo earlier phases, so if one of their replies is at fault, `fork` \

@@ -101,7 +101,7 @@ impl<'a> Machine<'a> {
             }
             Stage::Active | Stage::Ready if self.state.function.retries > 0 => return Ok(()),
             Stage::Ended(RunEnd::Completed) => return Err(Refusal::Ended(RunEnd::Completed)),
-            Stage::Ended(_) if self.state.function.is_cleaning_up => {
+            Stage::Ended(RunEnd::Cancelled) if self.state.function.is_cleaning_up => {
                 return Err(Refusal::Incomplete(
                     "the run has been told to undo its work, so start a new one",
                 ));
@@ -112,7 +112,8 @@ impl<'a> Machine<'a> {
         let former = self.state.function.former_lead.as_deref();
         let mode = self.workflow.root();
         let lead = former.map_or(self.state.latest.clone(), |(at, _)| at.clone());
-        let reopened = former.map(|(_, lead)| to_reopen(lead)).unwrap_or_default();
+        let mut reopened = former.map(|(_, lead)| to_reopen(lead)).unwrap_or_default();
+        reopened.retain(|ended| !self.state.function.is_cleaning_up || ended.cause != Cause::Dropped);
         self.accept();
         let (at, goal) = (Address::default(), self.state.goal);
         self.emit(Decision::ModeEntered {

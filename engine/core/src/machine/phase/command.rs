@@ -4,7 +4,7 @@
 use super::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::state::Outputs;
-use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, Tree, outcome};
+use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, NOT_YET, Tree, outcome};
 
 pub(in crate::machine) fn outcome_of<'a>(here: &VisitRef<'a>, status: i32) -> &'a str {
     let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
@@ -24,6 +24,9 @@ impl<'a> Machine<'a> {
         before: &Tree,
         after: Tree,
     ) {
+        if let Some(interval) = here.phase.poll.filter(|_| status == NOT_YET) {
+            return self.poll_again(here, interval);
+        }
         let name = outcome_of(here, status);
         let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
         if *before == after {

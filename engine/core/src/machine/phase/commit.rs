@@ -1,11 +1,15 @@
 //! Delivering the run's changes: as a git commit after a pass, or applied to a person's own files.
 
 use crate::machine::{Judged, Machine, VisitRef};
-use crate::{Activity, AttemptId, Committed, Decision, HeldStep, Stage, WaitKind};
+use crate::mode::Target;
+use crate::{Activity, AttemptId, Committed, Decision, HeldStep, Stage, WaitKind, outcome};
 
 impl<'a> Machine<'a> {
     /// Requests a git commit if the visit needs one, and returns whether it needs one.
     pub(in crate::machine) fn request_commit(&mut self, here: &VisitRef) -> bool {
+        if self.is_ending(here) {
+            return self.request_last_commit(here);
+        }
         let passed = self
             .verdict(here)
             .filter(|outcome| outcome.passed && !outcome.overridden);
@@ -55,6 +59,9 @@ impl<'a> Machine<'a> {
         let here = self.locate(&attempt.at)?;
         self.accept();
         match result {
+            Committed::As(_) if self.is_ending(&here) => {
+                self.follow(&here, "", &Target::End(outcome::DONE.into()))
+            }
             Committed::As(_) => self.advance(&here),
             Committed::TreeChanged => self.pause(&here, WaitKind::Stale, None),
             Committed::Failed(error) => self.pause(&here, WaitKind::Commit, Some(*error)),

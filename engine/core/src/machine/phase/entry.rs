@@ -68,8 +68,9 @@ impl<'a> Machine<'a> {
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
             }
-            Preparation::Ready { .. } if here.phase.once && self.hold_for_approval(&here, HeldStep::Call) => {
-            }
+            Preparation::Ready { .. }
+                if (here.phase.once || here.phase.as_user)
+                    && self.hold_for_approval(&here, HeldStep::Call) => {}
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
                 Kind::Agent { .. } if self.state.is_hosted() => self.emit(Decision::CallOffered {
                     at: here.at.clone(),

@@ -69,6 +69,16 @@ impl<'a> Machine<'a> {
         });
     }
 
+    /// The interval grows by a tenth of the first each time, so that a wait of days does not fill the log.
+    pub(super) fn poll_again(&mut self, here: &VisitRef, first: Duration) {
+        let grown = first.saturating_add((first / 10).saturating_mul(self.visit(here).rate_limits));
+        let until = self.now.after(grown.min(LONGEST_DELAY.max(first)));
+        self.emit(Decision::RetryScheduled {
+            at: here.at.clone(),
+            delay: Some((Delay::Poll, until)),
+        });
+    }
+
     /// None if another agent takes over at once.
     fn wait_out(
         &mut self,

@@ -128,6 +128,13 @@ impl<'a> Machine<'a> {
         }
     }
 
+    pub(in crate::machine) fn response_signed(&mut self, wait: WaitId) -> Judged {
+        if self.state.waits.contains_key(&wait) {
+            self.accept();
+        }
+        Ok(())
+    }
+
     /// Records a person's verdict for the tree that they were asked about, which may not be the current tree.
     fn take_verdict(
         &mut self,

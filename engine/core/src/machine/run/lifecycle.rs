@@ -152,8 +152,11 @@ impl Machine<'_> {
 
     /// The outermost mode has returned.
     pub(in crate::machine) fn finish(&mut self, returned: &str) {
+        let former = self.state.function.former_lead.as_deref();
+        let task_has_failed =
+            returned == outcome::FAILED && former.is_some_and(|(_, lead)| lead.failed_by.is_some());
         self.emit(match returned {
-            _ if self.state.function.is_cleaning_up => Decision::RunEnded {
+            _ if self.state.function.is_cleaning_up && !task_has_failed => Decision::RunEnded {
                 end: RunEnd::Cancelled,
             },
             outcome::FAILED => Decision::RunEnded { end: RunEnd::Failed },

@@ -58,6 +58,8 @@ impl<'a> Compiler<'a> {
                 .or(matches!(kind, Kind::Agent { .. }).then_some(Tools::Write)),
             timeout: spec.timeout.as_ref().map(duration).transpose().under("timeout")?,
             once: spec.once.unwrap_or(false),
+            as_user: spec.as_user.unwrap_or(false),
+            poll: spec.poll.as_ref().map(duration).transpose().under("poll")?,
             routed: spec.routed.unwrap_or(false),
             parent_owned: spec.owner == Some(Owner::Parent),
             wave: spec.wave.unwrap_or(false),

@@ -54,6 +54,8 @@ const KINDS: [(&str, &[&str]); 8] = [
         "run",
         &[
             "exit",
+            "as_user",
+            "poll",
             "tools",
             "timeout",
             "attempts",
@@ -197,9 +199,16 @@ pub(super) fn check_reuse(spec: &PhaseSpec, phase: &Phase) -> Result<(), Problem
     if let Some(name) = &spec.conversation {
         check_name("a conversation", name.trim_start_matches("../")).under("conversation")?;
     }
+    if phase.poll.is_some()
+        && (phase.once
+            || matches!(&phase.kind, Kind::Run { exits, .. } if exits.contains_key(&crate::NOT_YET)))
+    {
+        let message = "with `poll`, the command runs again whenever it exits with 75";
+        return Err(Problem::new(message, "remove `once`, and any `exit` for 75").under("poll"));
+    }
     let beyond_text = spec
         .keys()
-        .find(|key| ["conversation", "collect"].contains(key))
+        .find(|key| ["conversation", "collect", "as_user", "poll"].contains(key))
         .or(phase.once.then_some("once"));
     let problem = match beyond_text {
         _ if !phase.cache => return Ok(()),

@@ -150,6 +150,7 @@ impl<'a> Compiler<'a> {
             inputs,
             budget,
             secrets,
+            needs_branch: spec.branch,
             role_aliases: spec.role_aliases.clone(),
             protect: access::checked(&Some(spec.protect.clone()), access::check_protect_pattern)
                 .under("protect")?,

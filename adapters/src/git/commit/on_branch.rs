@@ -1,0 +1,130 @@
+//! Committing a snapshot's change on the run's branch. No checkout of the user's is touched.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gatefold::internal::BranchRequest;
+use gatefold_core::{Baseline, BranchCommit};
+
+use super::{Committer, TRAILER, has_credential_name};
+use crate::error::Result;
+use crate::git::entry::Edit;
+use crate::layout::is_runs_worktree;
+
+impl Committer<'_> {
+    /// Safe to repeat. With `may_commit` false, it only looks for the commit, which a crash may have kept out of the log.
+    pub(crate) fn commit_on_branch(
+        &self,
+        request: &BranchRequest,
+        baseline: &Baseline,
+        may_commit: bool,
+    ) -> Result<Option<BranchCommit>> {
+        let Self {
+            snapshots,
+            repository,
+            run,
+            ..
+        } = *self;
+        let BranchRequest {
+            branch, tree: passed, ..
+        } = request;
+        // An imported log could name anything.
+        let parent = repository.commit_of(&branch.commit)?;
+        let parent_tree = repository.tree_of(&parent)?;
+        let (mut edits, _) = self.own_edits(baseline, Some(&parent), &parent_tree, passed)?;
+        let outputs = self.outputs_among(&edits, request)?;
+        edits.retain(|(path, _)| !outputs.contains(path));
+        let tree = snapshots.edit(&parent_tree, &edits)?;
+        let trailer = format!("{TRAILER}: {run}");
+        let commit = match repository.earlier_commit_on(branch, &tree, &trailer) {
+            Some(commit) => commit,
+            None if !may_commit => return Ok(None),
+            None => {
+                let mut commit = parent;
+                if tree != parent_tree {
+                    self.publish(&tree, &parent_tree)?;
+                    commit = repository.write_commit(
+                        branch,
+                        &tree,
+                        &format!("{}\n\n{trailer}\n", request.message),
+                    )?;
+                }
+                repository.move_branch(branch, &commit)?;
+                commit
+            }
+        };
+        if is_runs_worktree(&repository.root) && may_commit {
+            repository.git(&["read-tree", "--reset", "-i", &commit]).run()?;
+            repository
+                .git(&["update-ref", "--no-deref", "HEAD", &commit])
+                .run()?;
+            snapshots.note_commit_if_worktree(&commit)?;
+        }
+        let differences = snapshots.changes(&tree, passed, &[])?;
+        let submodules = Vec::from_iter(
+            differences
+                .iter()
+                .filter(|(_, change)| change.is_of_submodule())
+                .map(|(path, _)| path),
+        );
+        let left_out = differences
+            .keys()
+            .filter(|path| !submodules.iter().any(|submodule| path.starts_with(submodule)));
+        let left_out = left_out.map(|path| path.display().to_string()).collect();
+        Ok(Some(BranchCommit {
+            commit,
+            tree,
+            passed: passed.clone(),
+            left_out,
+        }))
+    }
+
+    /// The files that a check has made, and that nothing but a check has written last.
+    fn outputs_among(&self, edits: &[Edit], request: &BranchRequest) -> Result<BTreeSet<PathBuf>> {
+        let mut made = BTreeSet::new();
+        let mut outputs = BTreeSet::new();
+        for (before, after) in &request.outputs {
+            [before, after]
+                .into_iter()
+                .try_for_each(|tree| self.snapshots.check_tree(tree))?;
+            let changes = self.snapshots.changes(before, after, &[])?;
+            made.extend(
+                changes
+                    .iter()
+                    .filter(|(_, change)| change.old.is_none())
+                    .map(|(path, _)| path.clone()),
+            );
+            let is_output = |(path, entry): &&Edit| {
+                made.contains(path) && changes.get(path).is_some_and(|change| change.new == *entry)
+            };
+            outputs.extend(edits.iter().filter(is_output).map(|(path, _)| path.clone()));
+        }
+        Ok(outputs)
+    }
+
+    /// The commit that has the files as they would be without the run: the one that it began from, or HEAD. If neither
+    /// has, the files that differ from the first.
+    pub(crate) fn base_commit(
+        &self,
+        baseline: &Baseline,
+    ) -> Result<std::result::Result<String, Vec<PathBuf>>> {
+        let without_run = self.snapshots.without_run(baseline)?.tree;
+        let uncommitted = |tree: &str| -> Result<Vec<PathBuf>> {
+            let changes = self.snapshots.changes(tree, &without_run, &[])?.into_iter();
+            // As an ignored file would be, a credential is never expected in a commit.
+            Ok(changes
+                .filter(|(path, change)| change.old.is_some() || !has_credential_name(path))
+                .map(|(path, _)| path)
+                .collect())
+        };
+        let start = self.snapshots.start()?;
+        let at_start = uncommitted(&start.tree)?;
+        Ok(match (start.commit, self.repository.head()) {
+            (Some(commit), _) if at_start.is_empty() => Ok(commit),
+            (_, Some(head)) if uncommitted(&self.snapshots.committed_tree(Some(&head))?)?.is_empty() => {
+                Ok(head)
+            }
+            _ => Err(at_start),
+        })
+    }
+}

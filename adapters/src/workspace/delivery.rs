@@ -1,0 +1,48 @@
+//! Handing a run's files on: to a branch, to a follow-up, or in an export.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gatefold::internal::BranchRequest;
+use gatefold_core::{Baseline, BranchCommit};
+
+use super::RunWorkspace;
+use crate::SnapshotPack;
+use crate::error::Result;
+
+impl RunWorkspace {
+    /// Has the run's worktree begin at this commit, with nothing of the user's checkout.
+    pub fn begin_at(&self, commit: &str) -> Result<()> {
+        self.snapshots()?.begin_at(commit)
+    }
+
+    /// The commit that the run began from.
+    pub fn start_commit(&self) -> Result<Option<String>> {
+        self.snapshots()?.start_commit()
+    }
+
+    /// The commit on which the run's change gives the very files that it had. Otherwise the uncommitted files that it had too.
+    pub fn base_commit(&self, baseline: &Baseline) -> Result<std::result::Result<String, Vec<PathBuf>>> {
+        self.with_committer(|committer| committer.base_commit(baseline))
+    }
+
+    /// With `may_commit` false, returns the commit only if it is on the branch already.
+    pub fn put_on_branch(&self, request: &BranchRequest, may_commit: bool) -> Result<Option<BranchCommit>> {
+        self.with_committer(|committer| {
+            committer.commit_on_branch(request, &self.baseline(&request.baseline), may_commit)
+        })
+    }
+
+    /// Copies those of `trees` that another run has.
+    pub fn borrow_trees(&self, other: &Self, trees: &[String]) -> Result<()> {
+        self.snapshots()?.borrow_trees(&other.snapshots, trees)
+    }
+
+    pub fn pack_trees(&self, trees: &BTreeSet<String>) -> Result<SnapshotPack> {
+        self.snapshots()?.pack_trees(trees, &self.secrets)
+    }
+
+    pub fn unpack(&self, pack: &SnapshotPack) -> Result<()> {
+        self.snapshots()?.unpack(pack)
+    }
+}

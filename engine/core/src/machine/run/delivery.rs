@@ -1,0 +1,95 @@
+//! A run's branch and its follow-ups. Only a tree that has passed goes on the branch.
+
+use crate::machine::{Judged, Machine, Refusal, VisitRef};
+use crate::{Activity, Branch, BranchCommit, Decision, RunId, Stage, Tree};
+
+impl Machine<'_> {
+    pub(in crate::machine) fn choose_branch(&mut self, branch: &Branch) -> Judged {
+        if self.state.delivery.branch.as_ref() == Some(branch) {
+            return Ok(());
+        }
+        if self.committing().next().is_some() {
+            return Err(Refusal::Incomplete(
+                "a commit is under way, so resume the run first",
+            ));
+        }
+        self.accept();
+        Ok(())
+    }
+
+    /// The trees whose commit has been requested.
+    fn committing(&self) -> impl Iterator<Item = &str> {
+        self.state
+            .busy()
+            .filter_map(|at| match &self.state.visits.get(at)?.activity {
+                Activity::Committing {
+                    tree: Some(Tree::Git(tree)),
+                    ..
+                } => Some(tree.as_str()),
+                _ => None,
+            })
+    }
+
+    pub(in crate::machine) fn branch_moved(&mut self, to: &BranchCommit) -> Judged {
+        let delivery = &self.state.delivery;
+        let branch = delivery
+            .branch
+            .as_ref()
+            .ok_or(Refusal::Invalid("the run has no branch"))?;
+        if branch.exists && delivery.commits.last() == Some(to) {
+            return Ok(());
+        }
+        let mut passed = self.committing().chain(delivery.passed.as_deref());
+        if !passed.any(|tree| tree == to.passed) {
+            return Err(Refusal::Invalid("that tree has not passed"));
+        }
+        drop(passed);
+        self.accept();
+        Ok(())
+    }
+
+    /// Requests the commit that a run with a branch ends with, and returns whether it needs one. A mode that has `commit`
+    /// says itself what is committed.
+    pub(in crate::machine) fn request_last_commit(&mut self, here: &VisitRef) -> bool {
+        let delivery = &self.state.delivery;
+        if delivery.branch.is_none() || self.workflow.commits() {
+            return false;
+        }
+        let Some(tree) = self
+            .state
+            .passing_tree()
+            .filter(|tree| !delivery.has_committed(tree))
+        else {
+            return false;
+        };
+        let tree = Some(Tree::Git(tree.to_owned()));
+        self.emit(Decision::LastCommitDue { at: here.at.clone() });
+        self.emit(Decision::CommitRequested {
+            at: here.at.clone(),
+            message: self.state.goal,
+            tree,
+        });
+        true
+    }
+
+    pub(in crate::machine) fn is_ending(&self, here: &VisitRef) -> bool {
+        self.state.delivery.ending.as_ref() == Some(&here.at)
+    }
+
+    pub(in crate::machine) fn follow_run(&mut self) -> Judged {
+        if self.state.base_tree.is_some() || self.state.delivery.follows.is_some() {
+            return Err(Refusal::Invalid("the run has begun its work"));
+        }
+        self.accept_if_active()
+    }
+
+    pub(in crate::machine) fn follow_up_started(&mut self, run: &RunId) -> Judged {
+        if !matches!(self.state.stage, Stage::Ended(_)) {
+            return Err(Refusal::Incomplete("the run has not ended"));
+        }
+        if !self.state.delivery.follow_ups.contains(run) {
+            self.accept();
+        }
+        Ok(())
+    }
+}

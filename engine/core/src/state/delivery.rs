@@ -1,0 +1,145 @@
+//! What a run hands on: the tree that passed, its branch, and its follow-ups.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Activity, Address, Branch, BranchCommit, Committed, Decision, EarlierRun, Fact, Observation, Outcome,
+    RunId, State, Tree, outcome,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub branch: Option<Branch>,
+    /// The branch before the run's first commit.
+    pub branch_at_start: Option<Branch>,
+    pub commits: Vec<BranchCommit>,
+    /// The snapshots that a run without a branch has committed.
+    committed: Vec<String>,
+    /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
+    pub passed: Option<String>,
+    /// The mode has returned `done` only because a person settled a phase.
+    pub is_overridden: bool,
+    pub has_signed_responses: bool,
+    pub follows: Option<EarlierRun>,
+    pub follow_ups: Vec<RunId>,
+    /// The visit whose commit is the run's last step.
+    pub(crate) ending: Option<Address>,
+    /// The number of the event that started the first call with write tools.
+    first_write: Option<u64>,
+}
+
+impl Delivery {
+    /// Whether the run has ended on this tree, or has committed it.
+    pub fn has_handed_on(&self, tree: &str) -> bool {
+        self.trees_handed_on().any(|own| own == tree)
+    }
+
+    pub fn trees_handed_on(&self) -> impl Iterator<Item = &str> {
+        self.commits
+            .iter()
+            .map(|commit| &commit.tree)
+            .chain(&self.passed)
+            .chain(&self.committed)
+            .map(String::as_str)
+    }
+
+    /// Whether the latest commit on the branch was made from this snapshot.
+    pub fn has_committed(&self, tree: &str) -> bool {
+        self.commits.last().is_some_and(|last| last.passed == tree)
+    }
+}
+
+impl State {
+    /// The tree that the outermost mode last judged, unless one of its phases objects to that tree or was overridden.
+    pub(crate) fn passing_tree(&self) -> Option<&str> {
+        let scope = self.scopes.get(&Address::default())?;
+        let Some(judged @ Tree::Git(tree)) = &scope.tree else {
+            return None;
+        };
+        let objects = self
+            .outcomes_since_work()
+            .any(|latest| latest.objects() && latest.tree.as_ref() == Some(judged));
+        (!objects && !self.is_overridden()).then_some(tree)
+    }
+
+    fn is_overridden(&self) -> bool {
+        self.outcomes_since_work().any(|latest| latest.overridden)
+    }
+
+    /// The latest outcome of each of the outermost mode's phases. One from before the first write, such as a plan's, says
+    /// nothing about the work.
+    fn outcomes_since_work(&self) -> impl Iterator<Item = &Outcome> {
+        let phases = self
+            .scopes
+            .get(&Address::default())
+            .into_iter()
+            .flat_map(|scope| scope.phases.values());
+        phases
+            .filter(|phase| Some(phase.judged_seq) > self.delivery.first_write)
+            .filter_map(|phase| phase.outcome.as_ref())
+    }
+
+    pub(super) fn evolve_delivery(&mut self, fact: &Fact) {
+        match fact {
+            Fact::Observed(Observation::BranchChosen { branch }) => {
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.branch = Some(branch.clone());
+                if delivery.commits.is_empty() {
+                    delivery.branch_at_start = Some(branch.clone());
+                }
+            }
+            Fact::Observed(Observation::BranchMoved { to }) => {
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.commits.push(to.clone());
+                if let Some(branch) = &mut delivery.branch {
+                    branch.commit.clone_from(&to.commit);
+                    branch.tree.clone_from(&to.tree);
+                    branch.exists = true;
+                }
+            }
+            Fact::Observed(Observation::CommitEnded {
+                attempt,
+                result: Committed::As(_),
+            }) if self.delivery.branch.is_none()
+                && let Some(Activity::Committing {
+                    tree: Some(Tree::Git(tree)),
+                    ..
+                }) = self.visits.get(&attempt.at).map(|visit| &visit.activity) =>
+            {
+                Arc::make_mut(&mut self.delivery).committed.push(tree.clone())
+            }
+            Fact::Observed(Observation::RunFollows { earlier }) => {
+                self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
+                Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
+            }
+            Fact::Observed(Observation::FollowUpStarted { run, .. }) => {
+                Arc::make_mut(&mut self.delivery).follow_ups.push(run.clone())
+            }
+            Fact::Observed(Observation::ResponseSigned { .. }) => {
+                Arc::make_mut(&mut self.delivery).has_signed_responses = true
+            }
+            Fact::Observed(Observation::ReopenRequested { .. }) => {
+                Arc::make_mut(&mut self.delivery).passed = None
+            }
+            Fact::Decided(Decision::LastCommitDue { at }) => {
+                Arc::make_mut(&mut self.delivery).ending = Some(at.clone())
+            }
+            Fact::Decided(Decision::CallStarted { writes: true, .. })
+                if self.delivery.first_write.is_none() =>
+            {
+                Arc::make_mut(&mut self.delivery).first_write = Some(self.seq)
+            }
+            Fact::Decided(Decision::ModeEnded { at, outcome })
+                if at.is_root() && outcome == outcome::DONE =>
+            {
+                let (passed, is_overridden) = (self.passing_tree().map(str::to_owned), self.is_overridden());
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.passed = passed;
+                delivery.is_overridden = is_overridden;
+            }
+            _ => {}
+        }
+    }
+}

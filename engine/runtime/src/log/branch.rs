@@ -1,0 +1,105 @@
+//! What a commit on a run's branch is made from.
+
+use std::collections::BTreeMap;
+
+use gatefold_core::{Baseline, Branch, Decision, Fact, Hash, Observation, Refusal, Tree};
+
+use crate::{Engine, Result, Run};
+
+const SUBJECT_CHARS: usize = 72;
+
+/// A request to put a snapshot's change on a branch.
+#[derive(Clone, Debug)]
+pub struct BranchRequest {
+    /// Where the commit goes.
+    pub branch: Branch,
+    /// What tells the run's change from the rest.
+    pub baseline: Baseline,
+    /// The snapshot that has passed.
+    pub tree: String,
+    /// The message, without the trailer that names the run.
+    pub message: String,
+    /// The trees before and after each command that changed only what may be caches and reports.
+    pub outputs: Vec<(String, String)>,
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// `subject` is the text that the message begins with.
+    pub async fn branch_request(
+        &self,
+        run: &Run,
+        branch: Branch,
+        tree: &str,
+        subject: Hash,
+    ) -> Result<BranchRequest> {
+        let explanation = self.explain(&run.id, run.head.seq).await?;
+        let evidence = explanation.reasons.iter().rev();
+        let evidence =
+            evidence.filter(|reason| reason.is_evidence && reason.tree == Some(Tree::Git(tree.to_owned())));
+        let mut passed = Vec::from_iter(evidence.filter_map(|reason| match &reason.entry.event.fact {
+            Fact::Decided(Decision::OutcomeReached { at, outcome }) if outcome.passed => {
+                Some(format!("{} ({})", at.path(), outcome.name))
+            }
+            _ => None,
+        }));
+        passed.dedup();
+        let mut message = as_message(self.text(&run.id, subject).await?.as_str());
+        if !passed.is_empty() {
+            message += &format!("\n\nPassed {}.", passed.join(", "));
+        }
+
+        let mut began_on = BTreeMap::new();
+        let mut has_outputs = None;
+        let mut outputs = Vec::new();
+        for entry in self.history(&run.id).await? {
+            match entry.event.fact {
+                Fact::Decided(Decision::CallStarted {
+                    attempt,
+                    tree: Tree::Git(tree),
+                    ..
+                }) => _ = began_on.insert(attempt, tree),
+                Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
+                    has_outputs = Some(attempt)
+                }
+                Fact::Observed(Observation::CallEnded { attempt, tree, .. }) => outputs.extend(
+                    began_on
+                        .remove(&attempt)
+                        .zip(tree)
+                        .filter(|_| has_outputs.as_ref() == Some(&attempt)),
+                ),
+                _ => {}
+            }
+        }
+        let baseline = run
+            .state
+            .baseline()
+            .ok_or(Refusal::Incomplete("the run has recorded no files"))?;
+        Ok(BranchRequest {
+            branch,
+            baseline,
+            tree: tree.to_owned(),
+            message,
+            outputs,
+        })
+    }
+}
+
+/// A short first line, then a blank one. A first line that had to be shortened is repeated in full.
+fn as_message(text: &str) -> String {
+    let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
+    let text = text.trim();
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    let first = first.trim();
+    let Some((cut, _)) = first.char_indices().nth(SUBJECT_CHARS) else {
+        return format!("{first}\n\n{}", rest.trim_start_matches('\n'))
+            .trim_end()
+            .to_owned();
+    };
+    let start = &first[..first.floor_char_boundary(cut - 1)];
+    let subject = match start.split_once(". ") {
+        Some((sentence, _)) => sentence.to_owned(),
+        None => format!("{}…", start.rsplit_once(' ').map_or(start, |(words, _)| words)),
+    };
+    format!("{subject}\n\n{text}")
+}

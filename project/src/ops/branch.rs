@@ -1,0 +1,146 @@
+//! Putting the change of a run that has passed on a branch, afterwards.
+
+use gatefold::internal::{Run, WaitSelector};
+use gatefold_core::{Branch, BranchCommit, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind};
+
+use crate::config::RunConfig;
+use crate::context::{Person, Project, repository_of};
+use crate::ops::respond::{RespondRequest, respond};
+use crate::text::{list_paths, shell_word};
+use crate::views::change::RunFiles;
+use crate::{Error, Result};
+
+pub enum OnBranch {
+    Committed(BranchCommit),
+    /// The run was waiting to commit. It does so on the new branch once it is resumed.
+    AfterResume,
+}
+
+/// Harmless twice, and after a kill.
+pub async fn put_on_branch(project: &Project, person: &Person, id: &RunId, name: &str) -> Result<OnBranch> {
+    let _lease = project.engine.store().lease(id).await?;
+    let run = project.engine.load(id).await?;
+    let config = RunConfig::of(project, &run).await?;
+    let checkout = config.checkout(project)?;
+    let repository = repository_of(&checkout)?;
+    let delivery = &run.state.delivery;
+    let record = async |observation| {
+        Result::<_>::Ok(project.engine.submit(id, &observation, Texts::default()).await?.0)
+    };
+
+    let mut waits = run.state.waits.iter();
+    if let (Some(branch), Some((wait, _))) = (
+        &delivery.branch,
+        waits.find(|(_, wait)| wait.kind == WaitKind::Commit),
+    ) {
+        let branch = repository.plan_branch(name, Some(&branch.commit))?;
+        let run = record(Observation::BranchChosen { branch }).await?;
+        let retry = RespondRequest {
+            selector: WaitSelector::Id(*wait),
+            response: Response::Retry,
+            text: None,
+        };
+        respond(project, person, &run, retry).await?;
+        return Ok(OnBranch::AfterResume);
+    }
+    if let (Some(branch), Some(last)) = (&delivery.branch, delivery.commits.last()) {
+        if branch.name == name
+            && repository
+                .tip_of(name)
+                .is_some_and(|tip| repository.is_ancestor(&last.commit, &tip))
+        {
+            return Ok(OnBranch::Committed(last.clone()));
+        }
+        if repository.commit_of(&last.commit).is_ok() {
+            let hint = format!(
+                "give it that name with `git branch {} {:.12}`",
+                shell_word(name.as_ref()),
+                last.commit
+            );
+            return Err(Error::refused(
+                format!("the change of run {id} is the commit {:.12} already", last.commit),
+                hint,
+            ));
+        }
+    }
+    let passed = passed_tree(project, &run, name)?;
+    let files = RunFiles::of(project, &config, &run)?;
+    let own = files
+        .worktree
+        .as_ref()
+        .unwrap_or(&files.checkout)
+        .clone()
+        .masking(config.secrets(&project.store));
+    let request = async |run: &Run, branch: Branch| {
+        let request = project
+            .engine
+            .branch_request(run, branch, passed, run.state.goal)
+            .await?;
+        Result::<_>::Ok(gatefold::internal::BranchRequest {
+            baseline: files.baseline.clone(),
+            ..request
+        })
+    };
+    let mut made = None;
+    if let Some(chosen) = delivery
+        .branch
+        .clone()
+        .filter(|chosen| chosen.name == name && delivery.commits.is_empty())
+    {
+        made = own.put_on_branch(&request(&run, chosen).await?, false)?;
+    }
+    if made.is_none() {
+        let parent = match &delivery.branch_at_start {
+            Some(start) => start.commit.clone(),
+            None => files.checkout.base_commit(&files.baseline)?.map_err(|uncommitted| {
+                let cause = format!("run {id} passed together with uncommitted work in {}, so its change alone has not passed", list_paths(&uncommitted));
+                Error::refused(cause, format!("commit that work first, or {}", check_alone(project, id, name)))
+            })?,
+        };
+        let branch = repository.plan_branch(name, Some(&parent))?;
+        let run = record(Observation::BranchChosen {
+            branch: branch.clone(),
+        })
+        .await?;
+        made = own.put_on_branch(&request(&run, branch).await?, true)?;
+    }
+    let to = made.ok_or_else(|| Error::refused("no commit was made", "try again"))?;
+    record(Observation::BranchMoved { to: to.clone() }).await?;
+    if files.tree != passed {
+        project.remark("warning: the worktree was edited after the run had passed, and those edits are not in the commit");
+    }
+    Ok(OnBranch::Committed(to))
+}
+
+fn passed_tree<'r>(project: &Project, Run { id, state, .. }: &'r Run, name: &str) -> Result<&'r str> {
+    let why = match &state.delivery.passed {
+        _ if !matches!(state.stage, Stage::Ended(_)) => {
+            return Err(Error::refused(
+                format!("run {id} has not ended"),
+                project.see_status(id),
+            ));
+        }
+        Some(passed)
+            if state.stage == Stage::Ended(RunEnd::Completed) && state.final_tree() == Some(passed) =>
+        {
+            return Ok(passed);
+        }
+        Some(_) if state.stage == Stage::Ended(RunEnd::Completed) => {
+            "changed its files after its last verdict"
+        }
+        _ if state.delivery.is_overridden => "is done only by an override",
+        _ => "has not passed its gates",
+    };
+    Err(Error::refused(
+        format!("run {id} {why}, and only what has passed goes on a branch"),
+        check_alone(project, id, name),
+    ))
+}
+
+fn check_alone(project: &Project, id: &RunId, name: &str) -> String {
+    let words = format!("continue {id} TEXT --branch {}", shell_word(name.as_ref()));
+    format!(
+        "take the change through the gates again with `{}`",
+        project.command(&words)
+    )
+}

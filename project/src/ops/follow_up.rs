@@ -1,0 +1,330 @@
+//! Starting a follow-up: the same mode, agents, inputs and files, with a new goal and fresh gates.
+
+use std::sync::Arc;
+
+use gatefold::internal::{NewRun, Run};
+use gatefold_adapters::sandbox::Sandbox;
+use gatefold_adapters::{Checkout, TrashFolder};
+use gatefold_core::{Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time};
+
+use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
+use crate::context::{Person, Project, machine, repository_of};
+use crate::ops::drive::{LeasedRun, reserve};
+use crate::ops::start::{checked_checkpoints, random_id, refuse_uncommitted_work};
+use crate::ops::worktree::{self, Claim};
+use crate::text::list_paths;
+use crate::views::announcement::{announcement, describe_sandbox};
+use crate::views::change::RunFiles;
+use crate::views::record::{Record, Source};
+use crate::{Error, Result};
+
+/// The most bytes of one earlier reply that agents are shown.
+const QUOTED_BYTES: usize = 8000;
+const EARLIER_ACCOUNT_BYTES: usize = 16_000;
+const MOST_REVIEWS: usize = 4;
+
+#[derive(Default)]
+pub struct FollowUpRequest {
+    pub goal: String,
+    pub id: Option<RunId>,
+    /// By default, the earlier run's.
+    pub branch: Option<String>,
+    pub agents: AgentChoice,
+    pub sandbox: Option<Switch>,
+    pub checkpoints: Vec<String>,
+}
+
+pub async fn follow_up(
+    project: &Project,
+    person: &Person,
+    earlier: &Run,
+    request: &FollowUpRequest,
+) -> Result<LeasedRun> {
+    if !matches!(earlier.state.stage, Stage::Ended(_)) {
+        let tell = project.command(&format!("tell {} TEXT", earlier.id));
+        return Err(Error::refused(
+            format!("run {} has not ended", earlier.id),
+            format!("add to its goal with `{tell}`, or cancel it first"),
+        ));
+    }
+    let record = Record::of(project, &earlier.id).await?;
+    let old = RunConfig::of(project, earlier).await?;
+    let project = &project.at(old.checkout(project)?);
+    let id = request.id.clone().unwrap_or_else(random_id);
+    let workflow = Arc::new(project.engine.workflow(earlier).await?);
+    let mut new = NewRun::new(
+        id.clone(),
+        workflow.clone(),
+        old.secrets(&project.store).mask(&request.goal),
+    );
+    new.inputs = project.engine.written_inputs(&earlier.id).await?;
+    new.checkpoints = checked_checkpoints(&request.checkpoints, &workflow)?;
+    new.branch = plan_branch(project, &old, earlier, request.branch.as_deref())?;
+    new.queue = machine::queue(project);
+    if let Some(Fact::Observed(Observation::RunStarted { budget, .. })) =
+        record.history.first().map(|first| &first.event.fact)
+    {
+        new.budget = *budget;
+    }
+    let is_foreign = project.engine.is_inert(&earlier.id).await?;
+    let mut config = configure(project, &old, &new, request, is_foreign)?;
+    let sandbox = config.sandbox(&project.unopened(), &project.checkout, &workflow)?;
+    if workflow.commits() && !config.worktree {
+        refuse_uncommitted_work(&project.unopened())?;
+    }
+
+    let _claim = Claim::take(project, &id, config.worktree).await?;
+    let account = Text::new(account(project, &record).await?);
+    let mut follows = EarlierRun {
+        run: earlier.id.clone(),
+        account: account.hash(),
+        base: None,
+        applied: None,
+    };
+    let workdir = match (&new.branch, earlier.state.baseline()) {
+        (Some(branch), _) => on_branch(
+            project,
+            &old,
+            earlier,
+            (&id, branch),
+            sandbox.clone(),
+            &mut follows,
+        )?,
+        _ if !config.worktree => project.checkout.clone(),
+        (None, None) => {
+            crate::ops::start::make_workdir(project, &id, &workflow, &config, sandbox.clone(), |_| Ok(()))?
+        }
+        (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
+    };
+    new.follows = Some((follows, account));
+    let checkout_lock = reserve(&workdir, &workflow, &id)?;
+    match old.saved_environment(project, &earlier.id)? {
+        Some(_) => config.copy_environment(project, &earlier.id, &id)?,
+        None => config.save_environment(
+            project,
+            &id,
+            new.inputs
+                .values()
+                .map(String::as_str)
+                .chain([workflow.pinned().as_str()]),
+        )?,
+    }
+    new.setup = config.to_json()?;
+    let announced = [
+        announcement(project, &new, &config, &[]),
+        describe_sandbox(sandbox.as_ref(), &workflow, &config),
+    ];
+    let driver = project.engine.start(new).await?;
+    let started = Observation::FollowUpStarted {
+        by: person.name(&project.checkout),
+        run: id.clone(),
+    };
+    project
+        .engine
+        .submit(&earlier.id, &started, Texts::default())
+        .await?;
+    project.remark(&announced.join("\n"));
+    Ok(LeasedRun {
+        driver,
+        config,
+        checkout_lock,
+        shown_up_to: Run::unread(id),
+    })
+}
+
+fn configure(
+    project: &Project,
+    old: &RunConfig,
+    new: &NewRun,
+    request: &FollowUpRequest,
+    is_foreign: bool,
+) -> Result<RunConfig> {
+    let settings = project.settings()?;
+    let mut config = old.clone();
+    config.set_checkout(project);
+    config.worktree |= new.branch.is_some() || is_foreign;
+    request
+        .agents
+        .override_roles(&mut config.agents, &new.workflow, &settings)?;
+    // Somebody else's settings must not decide how this run is confined, nor run anything outside the sandbox.
+    config.sandbox = Some(match config.sandbox.take() {
+        Some(recorded) if !is_foreign => {
+            let switch = Switch::chosen(request.sandbox)?.unwrap_or(recorded.switch);
+            SandboxConfig {
+                protect_ignored: Default::default(),
+                ..recorded.with_settings(Some(switch), &settings)?
+            }
+        }
+        recorded => SandboxConfig::for_foreign_run(recorded, request.sandbox, &settings)?,
+    });
+    config.notify.clone_from(&settings.notify);
+    let given = Given {
+        goal: &new.goal,
+        inputs: new.inputs.values().cloned().collect(),
+        ..Given::default()
+    };
+    config.guard_files(&project.checkout, &settings, &new.workflow, &given);
+    config.check_secrets(&project.store, [])?;
+    let environment = config.present_environment();
+    config
+        .agents
+        .check(new.workflow.roles(), project.checkout.root(), &environment)?;
+    Ok(config)
+}
+
+/// An existing branch is continued from its tip, so that commits which were added meanwhile are kept.
+fn plan_branch(
+    project: &Project,
+    old: &RunConfig,
+    earlier: &Run,
+    name: Option<&str>,
+) -> Result<Option<Branch>> {
+    let own = earlier.state.delivery.branch.as_ref();
+    let Some(name) = name.or(own.map(|own| own.name.as_str())) else {
+        return Ok(None);
+    };
+    let repository = repository_of(&project.checkout)?;
+    let tip = repository.tip_of(name);
+    let from = match (own, &tip) {
+        (Some(own), Some(tip)) if !repository.is_ancestor(&own.commit, tip) && own.name != name => {
+            Some(own.commit.clone())
+        }
+        (_, Some(_)) => None,
+        (Some(own), None) => Some(own.commit.clone()),
+        (None, None) => old.checkout_workspace(project, &earlier.id)?.start_commit()?,
+    };
+    Ok(Some(repository.plan_branch(name, from.as_deref())?))
+}
+
+/// A worktree at the branch, with whatever of the earlier change is not committed. That counts as the follow-up's.
+fn on_branch(
+    project: &Project,
+    old: &RunConfig,
+    earlier: &Run,
+    (id, branch): (&RunId, &Branch),
+    sandbox: Option<Sandbox>,
+    follows: &mut EarlierRun,
+) -> Result<Checkout> {
+    let began = Time(project.engine.now().0.saturating_sub(1000));
+    let files = earlier
+        .state
+        .baseline()
+        .map(|_| RunFiles::of(project, old, earlier))
+        .transpose();
+    let rest = match (files, earlier.state.delivery.commits.last()) {
+        (Ok(Some(files)), Some(last)) => Some((last.passed.clone(), files.tree)),
+        (Ok(Some(files)), None) => files.change().map(|change| Some((change.from, change.to)))?,
+        (Ok(None), _) => None,
+        (Err(error), _) => return Err(error),
+    };
+    let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
+    let Some((from, to)) = rest.filter(|(from, to)| from != to) else {
+        return Ok(workdir);
+    };
+    let workspace = project.workspace(workdir.clone(), id);
+    let mut carry_over = || {
+        workspace.borrow_trees(
+            &old.checkout_workspace(project, &earlier.id)?,
+            &[from.clone(), to.clone()],
+        )?;
+        let merge = workspace.merge(&from, &to)?;
+        if !merge.conflicts.is_empty() {
+            let cause = format!(
+                "the change of run {} does not fit the commit {:.12} in {}",
+                earlier.id,
+                branch.commit,
+                list_paths(&merge.conflicts)
+            );
+            return Err(Error::refused(
+                cause,
+                "commit the work that it builds on, or continue without --branch",
+            ));
+        }
+        let trash = TrashFolder::new(&project.checkout, id, "start");
+        workspace.prepare(&merge, &trash)?.carry_out()?;
+        trash.discard();
+        follows.base = Some((merge.before, began));
+        Ok(())
+    };
+    carry_over().inspect_err(|_| drop(project.workspace(project.checkout.clone(), id).discard_worktree()))?;
+    Ok(workdir)
+}
+
+/// A worktree with the earlier run's files. Both changes count as the follow-up's, so one `apply` brings both.
+fn in_copy(
+    project: &Project,
+    old: &RunConfig,
+    earlier: &Run,
+    id: &RunId,
+    sandbox: Option<Sandbox>,
+    follows: &mut EarlierRun,
+) -> Result<Checkout> {
+    let RunFiles {
+        checkout,
+        baseline,
+        tree,
+        ..
+    } = RunFiles::of(project, old, earlier)?;
+    follows.applied = earlier.state.last_apply().cloned();
+    let applied = follows
+        .applied
+        .iter()
+        .flat_map(|last| [&last.of, &last.before, &last.after]);
+    let trees = Vec::from_iter([&baseline.tree, &tree].into_iter().chain(applied).cloned());
+    project
+        .workspace(project.checkout.clone(), id)
+        .inherit_snapshots(&checkout, &trees)?;
+    follows.base = Some((baseline.tree, baseline.since));
+    worktree::make(project, id, Some(&tree), sandbox, |_| Ok(()))
+}
+
+/// What agents are told: the earlier goal, the plan, the last reviews and the last report.
+async fn account(project: &Project, record: &Record) -> Result<String> {
+    let (id, state) = (&record.run.id, record.state());
+    let part = |tag: &str, about: &str, text: &str, most: usize| {
+        format!(
+            "<{tag}{about}>\n{}\n</{tag}>\n",
+            text[..text.floor_char_boundary(most)].trim()
+        )
+    };
+    let mut told = String::new();
+    if let Some(before) = &state.delivery.follows {
+        told += &part(
+            "run-before-that",
+            "",
+            &project.text(id, before.account).await?,
+            EARLIER_ACCOUNT_BYTES,
+        );
+    }
+    told += &part("goal", "", &project.text(id, state.goal).await?, QUOTED_BYTES);
+    let gated = record.results.iter().filter(|result| {
+        matches!(
+            result.source,
+            Source::Reader { has_gate: true } | Source::Person { .. }
+        )
+    });
+    let (reviews, plans): (Vec<_>, Vec<_>) = gated.partition(|result| result.is_about_work);
+    let report = record
+        .results
+        .iter()
+        .rfind(|result| matches!(result.source, Source::Builder));
+    let mut shown = Vec::from_iter(
+        plans
+            .into_iter()
+            .filter(|plan| plan.outcome.passed)
+            .take(2)
+            .chain(reviews.into_iter().rev().take(MOST_REVIEWS))
+            .chain(report),
+    );
+    shown.sort_by_key(|result| result.seq);
+    for result in shown {
+        let about = format!(" phase={:?} outcome={:?}", result.at.label(), result.outcome.name);
+        told += &part(
+            "reply",
+            &about,
+            &record.text_of(project, result).await?,
+            QUOTED_BYTES,
+        );
+    }
+    Ok(told.trim_end().to_owned())
+}

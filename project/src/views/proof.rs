@@ -1,0 +1,402 @@
+//! Whether a commit's very files have passed a run's gates.
+//!
+//! A run is found by the commit's tree, never by its message. A run's reviewers see only its own change, so against a base
+//! branch each run must have begun from that branch, or from a tree that is proved in the same way.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+
+use gatefold_core::{Hash, RunId, outcome};
+use serde::Serialize;
+
+use super::confinement::ConfinementView;
+use super::record::{Reached, Record, Source};
+use super::signatures::{Signatures, allowed_signers};
+use crate::config::Policy;
+use crate::context::{Project, source};
+use crate::text::{list_paths, truncate};
+use crate::{Error, Result};
+
+pub struct ProofRequest {
+    pub revision: String,
+    /// The branch that the commit is meant for.
+    pub base: Option<String>,
+    /// Where records are fetched from.
+    pub remote: String,
+    /// With this, each record must be signed by somebody in it.
+    pub allowed_signers: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Proof {
+    commit: String,
+    tree: String,
+    /// Whether an allowed signer vouches for every record.
+    authentic: bool,
+    /// The branch from which the runs account for every change.
+    base: Option<String>,
+    has_policy: bool,
+    /// The latest first.
+    runs: Vec<RunProof>,
+}
+
+#[derive(Serialize)]
+struct RunProof {
+    run: RunId,
+    mode: String,
+    head: Hash,
+    evidence: Vec<Evidence>,
+    /// The files that the gates saw otherwise than the commit has them.
+    left_out: Vec<String>,
+    /// The tree from which the run's change begins.
+    from: String,
+    overrides: usize,
+    sandbox: ConfinementView,
+    #[serde(flatten)]
+    signatures: Signatures,
+    /// The trees of the run's own commits.
+    #[serde(skip)]
+    own_trees: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Evidence {
+    seq: u64,
+    phase: String,
+    outcome: String,
+    command: Option<String>,
+    by: Option<String>,
+}
+
+struct Prover<'a> {
+    project: &'a Project,
+    remote: &'a str,
+    policy: Option<Policy>,
+    allowed: String,
+    needs_signature: bool,
+}
+
+pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
+    let repository = project.repository()?;
+    let commit = repository.commit_of(&request.revision)?;
+    let tree = repository.tree_of(&commit)?;
+    let base_name = request
+        .base
+        .clone()
+        .or_else(|| repository.default_base(&request.remote));
+    let base = base_name
+        .as_deref()
+        .map(|name| repository.commit_of(name))
+        .transpose()?;
+    let policy = match base.as_ref().zip(base_name.as_ref()) {
+        Some((base, name)) => Policy::at(repository, base, name, project.engine.limits())?,
+        None => None,
+    };
+    let of_policy = policy.as_ref().and_then(|policy| policy.allowed_signers.clone());
+    let needs_signature = of_policy.is_some() || request.allowed_signers.is_some();
+    let allowed = of_policy.map_or_else(
+        || allowed_signers(project, request.allowed_signers.as_deref()),
+        Ok,
+    )?;
+    let has_policy = policy.is_some();
+    let prover = Prover {
+        project,
+        remote: &request.remote,
+        policy,
+        allowed,
+        needs_signature,
+    };
+    let mut runs = vec![
+        prover
+            .run_for(&tree, &format!("the files of {commit:.12}"))
+            .await?,
+    ];
+
+    let base = base
+        .zip(base_name)
+        .filter(|(base, _)| (has_policy || request.base.is_some()) && !repository.is_ancestor(&commit, base));
+    if let Some((base, name)) = &base {
+        let unrelated = || {
+            Error::refused(
+                format!("{commit:.12} and {name} have no common ancestor here"),
+                "fetch their history, as with `git fetch --unshallow`",
+            )
+        };
+        let fork_point = repository.tree_of(&repository.merge_base(&commit, base).ok_or_else(unrelated)?)?;
+        let mut seen = BTreeSet::from([tree.clone()]);
+        while let Some(last) = runs.last()
+            && last.from != fork_point
+            && !last.own_trees.contains(&fork_point)
+        {
+            let what = format!(
+                "the files that run {} began from, which are not those of {name}",
+                last.run
+            );
+            if !seen.insert(last.from.clone()) {
+                return Err(unproved(&what, "the records lead in a circle"));
+            }
+            let earlier = prover.run_for(&last.from, &what).await?;
+            runs.push(earlier);
+        }
+    }
+    let authentic = runs.iter().all(|run| !run.signatures.signed_by.is_empty());
+    Ok(Proof {
+        commit,
+        tree,
+        authentic,
+        base: base.map(|(_, name)| name),
+        has_policy,
+        runs,
+    })
+}
+
+fn unproved(what: &str, why: &str) -> Error {
+    Error::refused(
+        format!("nothing proves {what}: {why}"),
+        "have a run pass these very files, as with `gatefold continue`; for another clone, its author must then `gatefold share` it",
+    )
+}
+
+impl Prover<'_> {
+    /// The first run that proves the tree: in the store, among the fetched records, or on the remote.
+    async fn run_for(&self, tree: &str, what: &str) -> Result<RunProof> {
+        let (project, repository) = (self.project, self.project.repository()?);
+        let mut problems = Vec::new();
+        for id in project.engine.store().list().await?.into_iter().rev() {
+            let Ok(run) = project.engine.load(&id).await else {
+                continue;
+            };
+            if run.state.delivery.has_handed_on(tree) {
+                match self.judge(project, &id, tree).await {
+                    Ok(proof) => return Ok(proof),
+                    Err(error) => problems.push(error.cause),
+                }
+            }
+        }
+        let mut tried = BTreeSet::new();
+        for fetches in [false, true] {
+            let is_known = self.remote.contains(['/', ':']) || repository.has_remote(self.remote);
+            if fetches
+                && is_known
+                && let Err(error) = repository.fetch_records(self.remote, tree)
+            {
+                problems.push(error.to_string());
+            }
+            for name in repository
+                .records_of(tree)?
+                .into_iter()
+                .filter(|name| tried.insert(name.clone()))
+            {
+                match self.judge_shared(&name, tree).await {
+                    Ok(proof) => return Ok(proof),
+                    Err(error) => problems.push(error.cause),
+                }
+            }
+        }
+        problems.dedup();
+        if problems.is_empty() {
+            problems.push(format!("no run has passed the tree {tree:.12}"));
+        }
+        Err(unproved(what, &truncate(&problems.join("; "), 1000)))
+    }
+
+    async fn judge_shared(&self, name: &str, tree: &str) -> Result<RunProof> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&self.project.repository()?.read_record(name)?)?;
+        let (export, id) = source::of_export(file, name, self.project.unopened())?;
+        self.judge(&export, &id, tree).await
+    }
+
+    async fn judge(&self, source: &Project, id: &RunId, tree: &str) -> Result<RunProof> {
+        let refusal = |why: String| Error::refused(format!("run {id} {why}"), "");
+        if let Some(flaw) = source.engine.verify(id).await?.flaw() {
+            return Err(refusal(format!(
+                "does not verify at event {}: {}",
+                flaw.seq, flaw.problem
+            )));
+        }
+        let record = Record::of(source, id).await?;
+        let (passed, left_out) =
+            snapshot_behind(&record, tree).ok_or_else(|| refusal("is about other files".into()))?;
+        let evidence = record.evidence_for(&passed);
+        if let Some(objection) = evidence.iter().find(|result| !result.outcome.passed) {
+            return Err(refusal(format!(
+                "has `{}` from {} on these files",
+                objection.outcome.name,
+                objection.at.label()
+            )));
+        }
+        if evidence.is_empty() {
+            return Err(refusal(
+                "has no verdict of a gate, a check or a person on these files".into(),
+            ));
+        }
+        let signatures = Signatures::of(source, id, &self.allowed).await?;
+        if self.needs_signature && signatures.signed_by.is_empty() {
+            return Err(refusal(
+                "has no record that an allowed signer has signed, as `share --sign` does".into(),
+            ));
+        }
+        if let Some(unmet) = self
+            .policy
+            .as_ref()
+            .and_then(|policy| unmet(policy, &record, &evidence, &signatures))
+        {
+            return Err(refusal(unmet));
+        }
+        let state = record.state();
+        let delivery = &state.delivery;
+        let on_branch = delivery
+            .branch_at_start
+            .as_ref()
+            .filter(|_| delivery.commits.iter().any(|commit| commit.tree == tree));
+        Ok(RunProof {
+            run: id.clone(),
+            mode: state.mode.clone(),
+            head: record.run.head.hash,
+            evidence: evidence.into_iter().map(Evidence::of).collect(),
+            left_out,
+            from: on_branch
+                .map(|branch| branch.tree.clone())
+                .or(state.base_tree.clone())
+                .unwrap_or_default(),
+            overrides: record
+                .results
+                .iter()
+                .filter(|result| result.outcome.overridden)
+                .count()
+                + record.workflows.len()
+                - 1,
+            sandbox: ConfinementView::of(&state.sandbox),
+            signatures,
+            own_trees: delivery
+                .commits
+                .iter()
+                .map(|commit| commit.tree.clone())
+                .collect(),
+        })
+    }
+}
+
+/// The snapshot that the run has passed for a commit with this tree, and the files in which the two differ.
+fn snapshot_behind(record: &Record, tree: &str) -> Option<(String, Vec<String>)> {
+    let delivery = &record.state().delivery;
+    match delivery.commits.iter().rfind(|commit| commit.tree == tree) {
+        Some(commit) => Some((commit.passed.clone(), commit.left_out.clone())),
+        None => delivery
+            .has_handed_on(tree)
+            .then(|| (tree.to_owned(), Vec::new())),
+    }
+}
+
+/// The first requirement that the run does not meet.
+fn unmet(policy: &Policy, record: &Record, evidence: &[&Reached], signatures: &Signatures) -> Option<String> {
+    if let Some(mode) = &policy.mode
+        && record.workflows.keys().any(|used| *used != mode.pinned().hash())
+    {
+        return Some(format!(
+            "has followed another mode than `{}`, as the base branch and this version of Gatefold have it",
+            mode.root().key
+        ));
+    }
+    let is_check = |result: &&Reached| matches!(&result.source, Source::Check { command, is_projects: true } if Some(command.trim()) == policy.check.as_deref().map(str::trim));
+    if let Some(check) = policy.check.as_ref().filter(|_| !evidence.iter().any(is_check)) {
+        return Some(format!("has no pass of the check `{check}` on these files"));
+    }
+    let is_approval = |seq: u64| {
+        evidence
+            .iter()
+            .any(|result| result.seq == seq && result.outcome.name == outcome::APPROVED)
+    };
+    let mut approvers = signatures
+        .signed_responses
+        .iter()
+        .filter(|signed| is_approval(signed.seq))
+        .flat_map(|signed| &signed.signed_by);
+    let is_approved = policy.approvers.is_empty() || approvers.any(|name| policy.approvers.contains(name));
+    (!is_approved).then(|| {
+        format!(
+            "has no approval of these files that {} has signed",
+            policy.approvers.join(" or ")
+        )
+    })
+}
+
+impl Evidence {
+    fn of(result: &Reached) -> Self {
+        let (command, by) = match &result.source {
+            Source::Check { command, .. } => (Some(command.clone()), None),
+            Source::Person { by, .. } => (None, Some(by.clone())),
+            _ => (None, None),
+        };
+        Self {
+            seq: result.seq,
+            phase: result.at.label(),
+            outcome: result.outcome.name.clone(),
+            command,
+            by,
+        }
+    }
+}
+
+impl Proof {
+    pub fn to_text(&self) -> String {
+        let record = if self.authentic {
+            "consistent and authentic"
+        } else {
+            "consistent, but no allowed signer vouches for it"
+        };
+        let mut text = format!(
+            "The files of commit {:.12} have passed. The record is {record}.",
+            self.commit
+        );
+        for run in &self.runs {
+            text += &format!(
+                "\n\nRun {} ({}), from the tree {:.12}:",
+                run.run,
+                truncate(&run.mode, 80),
+                run.from
+            );
+            for Evidence {
+                phase,
+                outcome,
+                command,
+                by,
+                ..
+            } in &run.evidence
+            {
+                let whose = command
+                    .as_ref()
+                    .or(by.as_ref())
+                    .map(|whose| format!(": {}", truncate(whose, 100)));
+                text += &format!(
+                    "\n  evidence   {} gave `{outcome}`{}",
+                    truncate(phase, 100),
+                    whose.unwrap_or_default()
+                );
+            }
+            if !run.left_out.is_empty() {
+                text += &format!("\n  also saw   {}", list_paths(&run.left_out));
+            }
+            if run.overrides > 0 {
+                text += &format!("\n  overrides  {}, which `summary` lists", run.overrides);
+            }
+            text.extend(
+                run.sandbox
+                    .summary()
+                    .map(|summary| format!("\n  sandbox    {summary}")),
+            );
+            text += &run.signatures.to_text();
+        }
+        let policy = if self.has_policy {
+            "\nThe project's policy is met."
+        } else {
+            ""
+        };
+        match &self.base {
+            Some(base) => format!("{text}\n\nThat accounts for every change since {base}.{policy}"),
+            None => format!("{text}\n{policy}"),
+        }
+    }
+}
