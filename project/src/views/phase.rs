@@ -23,9 +23,12 @@ pub fn describe_phase(phase: &Phase) -> String {
     }
 }
 
-/// Whether another of these workflows nests the mode.
+/// Whether another of these workflows has the mode as a part. One that only puts its work on a branch does not count.
 pub fn is_nested_in(mode: &Mode, workflows: &[Workflow]) -> bool {
-    workflows.iter().any(|other| {
+    let mut others = workflows
+        .iter()
+        .filter(|other| mode.needs_branch || !other.needs_branch());
+    others.any(|other| {
         other.routed_modes()[1..]
             .iter()
             .any(|inner| inner.key == mode.key)

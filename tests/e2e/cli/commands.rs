@@ -236,7 +236,7 @@ fn bash_completes_commands_and_flags() {
     };
     assert_eq!(
         complete("gatefold s"),
-        "schedule status show settle signal start\n"
+        "schedule status show settle signal summary share start\n"
     );
     assert_eq!(complete("gatefold run --wor"), "--worktree\n");
 }

@@ -79,7 +79,7 @@ fn a_check_must_pass_before_each_review() {
         .exits(0);
     assert_eq!(
         phases_called(&project),
-        "handoff loop/build loop/check loop/build loop/check loop/review"
+        "baseline handoff loop/build loop/check loop/build loop/check loop/review"
     );
     project.was_shown("loop-build-2", &["<check-output>\nnot yet"], &["<review>"]);
 }

@@ -84,7 +84,15 @@ fn init_writes_a_file_that_is_valid_with_and_without_its_comment_marks() {
     project.run(&TASK).exits(0).says("budget: none");
     project.shell("mkdir modes; sed 's/^#\\([^ ]\\)/\\1/' gatefold.toml >all; mv all gatefold.toml");
     project
-        .run(&["run", "loop", "g", "--id=all", "--worktree", AGENT])
+        .run(&[
+            "run",
+            "loop",
+            "g",
+            "--id=all",
+            "--worktree",
+            "--input=check=true",
+            AGENT,
+        ])
         .exits(0)
         .says("usd=5");
     assert_eq!(project.note("gatefold.log"), "all is completed\n");

@@ -62,6 +62,10 @@ impl TestProject {
     /// The same, once its run of `loop` has reached the builder.
     pub(super) fn in_loop(&self, options: &str) -> Parent<'_> {
         let parent = self.hosting("loop", options);
+        // This waits for the first run of a check.
+        if options.contains("check=") {
+            parent.looks();
+        }
         has(
             &parent.writes(HANDOFF)["instructions"],
             "is in loop/build, round 1 of",

@@ -84,7 +84,7 @@ fn the_check_runs_outside_the_hook_and_no_order_passes_over_it() {
     let project = TestProject::new();
     project.put_note(
         "check.sh",
-        "until [ -e $NOTES/release ]; do sleep 0.02; done; echo >>$NOTES/calls; test -e built.txt",
+        "test -e $NOTES/began || exec touch $NOTES/began; until [ -e $NOTES/release ]; do sleep 0.02; done; echo >>$NOTES/calls; test -e built.txt",
     );
     let parent = project.in_loop("--input check='sh $NOTES/check.sh'");
     for role in ["commentator", "commentator", "builder"] {

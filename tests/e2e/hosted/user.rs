@@ -11,10 +11,10 @@ fn a_slash_command_starts_a_run_with_its_goal_as_typed() {
     let goal = "resume \"uploads\" that don't finish;\n$(touch x) --id z";
     let started = project
         .parent("s")
-        .types(&format!("/workflow-task --id=r --input 'check=test -e a' {goal}"));
+        .types(&format!("/workflow-task --id=r --input 'rounds= 2' {goal}"));
     assert_eq!(
         (&started["footer"], &project.status()["goal"]),
-        (&json!("● task · 1/4 plan"), &json!(goal))
+        (&json!("● task · 2/5 plan"), &json!(goal))
     );
     has(&started["instructions"], "You are the architect");
     assert_eq!(
@@ -60,7 +60,7 @@ fn each_conversation_sees_only_its_own_run() {
     project.stands("loop/build", 0);
     assert_eq!(
         (&first.looks()["footer"], &second.looks()["footer"]),
-        (&json!("● loop · 2/2 loop"), &json!("● task · 1/4 plan"))
+        (&json!("● loop · 3/3 loop"), &json!("● task · 2/5 plan"))
     );
 }
 
@@ -110,7 +110,7 @@ fn the_user_answers_and_approves_and_the_parent_can_do_neither() {
     parent.writes("A short flag.\n\nWORKFLOW_GRILLING_STATUS: ready");
     assert_eq!(
         parent.types("/workflow-quicktype approve")["footer"],
-        "● quicktype · 3/7 plan"
+        "● quicktype · 4/8 plan"
     );
     has(&json!(project.artifacts()["requirements.md"]), "A short flag.");
     assert_eq!(project.events("person_responded")[2]["by"], "tester");
@@ -124,7 +124,7 @@ fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
         .iter()
         .for_each(|text| drop(parent.writes(text)));
     parent.reviews(BLOCKING);
-    assert_eq!(parent.builds()["footer"], "● task · 4/4 loop");
+    assert_eq!(parent.builds()["footer"], "● task · 5/5 loop");
     parent.asks_in(&["cut short"], "subagent", &agent("commentator"));
 
     let cleared = project.parent("cleared");

@@ -69,7 +69,7 @@ fn plugin(project: &UnopenedProject) -> Result<Plugin> {
         .map(|name| load_from(&folders, name, &project.limits))
         .collect::<Result<Vec<_>, _>>()?;
     for (name, workflow) in names.iter().zip(&workflows) {
-        if !is_nested_in(workflow.root(), &workflows) {
+        if !is_nested_in(workflow.root(), &workflows) && !workflow.needs_branch() {
             commands.insert(
                 format!("{SLASH_COMMAND}-{name}"),
                 format!("{} GOAL, or resume [RUN]", workflow.root().description),

@@ -49,7 +49,7 @@ pub struct Mode {
     pub inputs: BTreeMap<String, spec::InputSpec>,
     /// Applies only when this is the outermost mode.
     pub budget: Budget,
-    needs_branch: bool,
+    pub needs_branch: bool,
     secrets: BTreeSet<String>,
     protect: Vec<String>,
     role_aliases: BTreeMap<String, String>,

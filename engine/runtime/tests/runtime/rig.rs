@@ -45,7 +45,7 @@ impl Executor for Script {
             call.attempt.turn,
             call.attempt.attempt,
         ) {
-            ("check", ..) => return Ok(Report::new(CallResult::Exit(0, "ok".into()))),
+            ("baseline" | "check", ..) => return Ok(Report::new(CallResult::Exit(0, "ok".into()))),
             ("build", 1, _, 1) => {
                 return Ok(Report::failed(
                     Failure::RateLimited {
