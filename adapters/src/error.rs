@@ -38,6 +38,8 @@ pub enum AdapterError {
     CannotCommit(String),
     #[error("git knows no commit {0:?}")]
     UnknownRevision(String),
+    #[error("that name is ambiguous: it can mean {} or {}", .0[0], .0[1])]
+    AmbiguousRevision([String; 2]),
     #[error("the branch {0:?} {1}")]
     BranchUnusable(String, String),
     #[error("the run's files have {}, which looks like a credential or holds one", .0.display())]

@@ -220,6 +220,7 @@ impl From<AdapterError> for Error {
             ),
             AdapterError::UnexpectedLink(_) => Self::refused(error, "remove the link, and resume the run"),
             AdapterError::UnknownRevision(_) => Self::usage(error, "fetch it, or correct its name"),
+            AdapterError::AmbiguousRevision(_) => Self::refused(error, "write the one that you mean in full"),
             AdapterError::BranchUnusable(..) => Self::refused(
                 error,
                 "choose another --branch, or switch that checkout to another branch",

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use gatefold_core::Branch;
 
+use super::snapshots::is_id;
 use super::{Repository, fields, path_from};
 use crate::error::{AdapterError, Result};
 
@@ -19,6 +20,7 @@ fn reference(name: &str) -> String {
 impl Repository {
     /// The id of the commit that `revision` names.
     pub fn commit_of(&self, revision: &str) -> Result<String> {
+        self.refuse_ambiguous(revision)?;
         let found = self.git(&[
             "rev-parse",
             "--quiet",
@@ -29,6 +31,20 @@ impl Repository {
         found
             .text()
             .map_err(|_| AdapterError::UnknownRevision(revision.to_owned()))
+    }
+
+    /// Git would take a tag before a branch of the same name, and anybody who can push a tag could choose the commit.
+    fn refuse_ambiguous(&self, revision: &str) -> Result<()> {
+        if is_id(revision) {
+            return Ok(());
+        }
+        let name = revision.split(['~', '^', '@', ':']).next().unwrap_or_default();
+        let full_names = ["tags", "heads", "remotes"].map(|kind| format!("refs/{kind}/{name}"));
+        let exists = |full: &&String| self.git(&["show-ref", "--quiet", "--verify", full]).run().is_ok();
+        match Vec::from_iter(full_names.iter().filter(exists))[..] {
+            [one, other, ..] => Err(AdapterError::AmbiguousRevision([one.clone(), other.clone()])),
+            _ => Ok(()),
+        }
     }
 
     pub fn tree_of(&self, commit: &str) -> Result<String> {
@@ -61,7 +77,26 @@ impl Repository {
                 "is no name that git takes for a branch".into(),
             ));
         }
+        let unusable = |why: String| AdapterError::BranchUnusable(name.into(), why);
+        if let Ok(target) = self.git(&["symbolic-ref", "--quiet", &reference(name)]).text() {
+            return Err(unusable(format!("is another name for {target}")));
+        }
         let tip = self.tip_of(name);
+        if tip.is_none() && from.is_none() {
+            let of_remotes = self
+                .git(&[
+                    "for-each-ref",
+                    "--count=1",
+                    "--format=%(refname:short)",
+                    &format!("refs/remotes/*/{name}"),
+                ])
+                .text()?;
+            if !of_remotes.is_empty() {
+                return Err(unusable(format!(
+                    "exists only as {of_remotes}; say where it begins, with `--from {of_remotes}` or `--from HEAD`"
+                )));
+            }
+        }
         let commit = match from {
             Some(from) => self.commit_of(from)?,
             None => tip.clone().or(self.head()).ok_or(AdapterError::NoCommit)?,
@@ -72,7 +107,6 @@ impl Repository {
             exists: tip.is_some(),
             commit,
         };
-        let unusable = |why: String| AdapterError::BranchUnusable(name.into(), why);
         if tip.is_some_and(|tip| tip != branch.commit) {
             return Err(unusable(format!(
                 "exists, and is not at {:.12}, where the change begins",

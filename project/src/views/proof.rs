@@ -74,7 +74,8 @@ struct Prover<'a> {
     remote: &'a str,
     policy: Option<Policy>,
     allowed: String,
-    needs_signature: bool,
+    /// The allowed-signers files of the policy and of the request. Each must know a signer of the head.
+    required_signers: Vec<String>,
 }
 
 pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
@@ -94,18 +95,21 @@ pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
         None => None,
     };
     let of_policy = policy.as_ref().and_then(|policy| policy.allowed_signers.clone());
-    let needs_signature = of_policy.is_some() || request.allowed_signers.is_some();
-    let allowed = of_policy.map_or_else(
-        || allowed_signers(project, request.allowed_signers.as_deref()),
-        Ok,
-    )?;
+    let given = allowed_signers(project, request.allowed_signers.as_deref())?;
+    let required_signers = Vec::from_iter(
+        of_policy
+            .clone()
+            .into_iter()
+            .chain(request.allowed_signers.is_some().then(|| given.clone())),
+    );
+    let allowed = of_policy.unwrap_or(given);
     let has_policy = policy.is_some();
     let prover = Prover {
         project,
         remote: &request.remote,
         policy,
         allowed,
-        needs_signature,
+        required_signers,
     };
     let mut runs = vec![
         prover
@@ -134,7 +138,7 @@ pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
                 last.run
             );
             if !seen.insert(last.from.clone()) {
-                return Err(unproved(&what, "the records lead in a circle"));
+                return Err(unproved(&what, "no run has passed the change that led to them"));
             }
             let earlier = prover.run_for(&last.from, &what).await?;
             runs.push(earlier);
@@ -233,10 +237,12 @@ impl Prover<'_> {
             ));
         }
         let signatures = Signatures::of(source, id, &self.allowed).await?;
-        if self.needs_signature && signatures.signed_by.is_empty() {
-            return Err(refusal(
-                "has no record that an allowed signer has signed, as `share --sign` does".into(),
-            ));
+        for allowed in &self.required_signers {
+            if Signatures::of(source, id, allowed).await?.signed_by.is_empty() {
+                return Err(refusal(
+                    "has no record that an allowed signer has signed, as `share --sign` does".into(),
+                ));
+            }
         }
         if let Some(unmet) = self
             .policy
@@ -396,7 +402,10 @@ impl Proof {
         };
         match &self.base {
             Some(base) => format!("{text}\n\nThat accounts for every change since {base}.{policy}"),
-            None => format!("{text}\n{policy}"),
+            None if self.has_policy => format!("{text}\n{policy}"),
+            None => format!(
+                "{text}\n\nNo policy was found on a base branch, so earlier commits were not looked at. --base names one."
+            ),
         }
     }
 }

@@ -536,6 +536,10 @@ impl<'a> EventFormatter<'a> {
             Decision::EvidenceVoided { .. } => {
                 "has been edited, so its pass no longer satisfies `requires`".into()
             }
+            Decision::RuleBroken { rule } => format!(
+                "the files have not passed, since they break the rule: {}",
+                truncate(rule, 200)
+            ),
             Decision::LastCommitDue { .. } | Decision::ModeAdopted { .. } => return None,
             Decision::ResultKept { .. } => "is not done again, since its earlier result stands".into(),
             Decision::EvidenceCarried { .. } => {

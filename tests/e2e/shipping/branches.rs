@@ -243,3 +243,44 @@ fn a_submodule_is_at_the_commit_that_the_branch_begins_with() {
     assert_eq!(project.status()["branch"]["left_out"], serde_json::json!([]));
     project.gatefold("verify --commit feature --base HEAD").exits(0);
 }
+
+#[test]
+fn files_that_break_a_rule_of_the_mode_are_not_committed() {
+    let project = TestProject::new();
+    project.shell(r#"{ "$GATEFOLD" modes task; echo '[[phase]]'; echo "name = 'late'"; echo "run = 'echo BAD >>built.txt'"; } >~/task.toml"#);
+    let mode = project.notes.join("task.toml");
+    project
+        .run(&[
+            "run",
+            mode.to_str().unwrap(),
+            "g",
+            "--id=r",
+            "--branch=feature",
+            AGENT,
+        ])
+        .exits(0)
+        .says("they break the rule")
+        .says("no commit of this run");
+    project
+        .gatefold("apply r --branch feature")
+        .exits(1)
+        .says("has not passed");
+    assert_eq!(project.shell("git branch --list feature"), "");
+}
+
+#[test]
+fn an_alias_or_a_branch_that_only_the_remote_has_is_refused() {
+    let project = TestProject::new().with_origin();
+    project.shell("git symbolic-ref refs/heads/alias refs/heads/main && git push -q origin main:theirs");
+    project
+        .task(&["--branch=alias"])
+        .exits(1)
+        .says("another name for refs/heads/main");
+    project
+        .task(&["--branch=theirs"])
+        .exits(1)
+        .says("--from origin/theirs");
+    project
+        .task(&["--branch=theirs", "--from=origin/theirs"])
+        .exits(0);
+}

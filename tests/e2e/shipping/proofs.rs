@@ -38,7 +38,7 @@ fn the_manuals_job_verifies_a_pull_request_in_a_fresh_clone_once_the_record_is_s
         .in_clone(&format!("{job}; test ! -e .git/gatefold"))
         .exits(0)
         .says("policy is met")
-        .says("every change since origin/main");
+        .says("every change since refs/remotes/origin/main");
     project.in_clone("git merge -q --squash origin/feature && git commit -qm squashed && gatefold verify --commit HEAD").exits(0);
 }
 
@@ -206,4 +206,32 @@ fn files_with_a_credential_are_not_exported_and_files_without_their_commit_are_n
         .exits(1)
         .says("need the commit")
         .says("there is no run");
+}
+
+#[test]
+fn a_tag_with_the_name_of_the_base_is_refused() {
+    let project = with_policy("mode = 'task'");
+    project.shell("git checkout -qb feature && touch unreviewed && git add . && git commit -qm x && git checkout -q main");
+    project.task(&["--branch=feature"]).exits(0);
+    project.shell("git tag origin/main feature");
+    project
+        .gatefold("verify --commit feature --base origin/main")
+        .exits(1)
+        .says("refs/tags/origin/main");
+}
+
+#[test]
+fn a_new_source_file_that_git_ignores_is_named_with_the_commit_and_in_its_proof() {
+    let project = TestProject::without_git("project")
+        .hook("[ $GATEFOLD_ROLE != builder ] || { mkdir -p lib; echo pass >lib/util.py; }");
+    project.write(".gitignore", "lib/");
+    let project = project.committed();
+    project
+        .task(&["--branch=feature"])
+        .exits(0)
+        .says("left out  lib/util.py");
+    project
+        .gatefold("verify --commit feature")
+        .exits(0)
+        .says("lib/util.py");
 }

@@ -124,3 +124,20 @@ fn a_policys_approver_must_have_signed_the_approval_of_these_files() {
             .says(words);
     }
 }
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn the_signers_that_are_given_hold_besides_those_of_the_policy() {
+    let project = with_keys();
+    project.write("gatefold.toml", "[verify]\nallowed_signers = 'signers'");
+    let project = project.committed().with_origin();
+    project.task(&["--branch=feature"]).exits(0);
+    project.shell("\"$GATEFOLD\" share r --sign=$HOME/lead && git push -q origin feature");
+    project
+        .in_clone("gatefold verify --commit origin/feature")
+        .exits(0);
+    project
+        .in_clone("gatefold verify --commit origin/feature --allowed-signers /dev/null")
+        .exits(1)
+        .says("no record that an allowed signer");
+}

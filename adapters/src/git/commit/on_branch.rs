@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
 use gatefold::internal::BranchRequest;
-use gatefold_core::{Baseline, BranchCommit};
+use gatefold_core::{Baseline, BranchCommit, Time};
 
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
@@ -70,7 +71,12 @@ impl Committer<'_> {
         let left_out = differences
             .keys()
             .filter(|path| !submodules.iter().any(|submodule| path.starts_with(submodule)));
-        let left_out = left_out.map(|path| path.display().to_string()).collect();
+        // No snapshot has these, but the check may have used them.
+        let ignored = snapshots.ignored_sources(passed, UNIX_EPOCH + baseline.since.since(Time(0)))?;
+        let left_out = left_out
+            .chain(&ignored)
+            .map(|path| path.display().to_string())
+            .collect();
         Ok(Some(BranchCommit {
             commit,
             tree,

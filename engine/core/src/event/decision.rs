@@ -130,6 +130,8 @@ events! {
         (119, 1) ModeAdopted { at: Address, mode: String, inputs: Inputs }
         /// The phase was edited, so the pass of this visit no longer satisfies `requires`.
         (120, 1) EvidenceVoided { at: Address }
+        /// The run ends on files for which this rule of its mode does not hold, so they do not count as passed.
+        (121, 1) RuleBroken { rule: String }
     }
 }
 

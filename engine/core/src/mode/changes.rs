@@ -23,12 +23,11 @@ const LIMITS: [&str; 8] = [
     "prompt_file",
 ];
 /// The keys that change what a phase is asked or given, but not which outcomes pass or where they lead.
-const WORDING: [&str; 14] = [
+const WORDING: [&str; 13] = [
     "prompt",
     "write",
     "ask",
     "approve",
-    "agent",
     "context",
     "conversation",
     "collect",
@@ -224,7 +223,7 @@ fn differing_keys(was: &PhaseSpec, is: &PhaseSpec) -> BTreeSet<&'static str> {
 
 fn is_harmless(key: &str, was: &PhaseSpec, is: &PhaseSpec) -> bool {
     match key {
-        "gate" => was.gate.is_none(),
+        "gate" | "agent" => was.gate.is_none(),
         "once" => is.once == Some(true),
         "requires" => was
             .requires

@@ -21,6 +21,8 @@ pub struct Delivery {
     pub passed: Option<String>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
+    /// The rule of the mode that does not hold for the files that it has ended on.
+    pub broken_rule: Option<String>,
     pub has_signed_responses: bool,
     pub follows: Option<EarlierRun>,
     pub follow_ups: Vec<RunId>,
@@ -61,7 +63,7 @@ impl State {
         let objects = self
             .outcomes_since_work()
             .any(|latest| latest.objects() && latest.tree.as_ref() == Some(judged));
-        (!objects && !self.is_overridden()).then_some(tree)
+        (!objects && !self.is_overridden() && self.delivery.broken_rule.is_none()).then_some(tree)
     }
 
     fn is_overridden(&self) -> bool {
@@ -121,7 +123,12 @@ impl State {
                 Arc::make_mut(&mut self.delivery).has_signed_responses = true
             }
             Fact::Observed(Observation::ReopenRequested { .. }) => {
-                Arc::make_mut(&mut self.delivery).passed = None
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.passed = None;
+                delivery.broken_rule = None;
+            }
+            Fact::Decided(Decision::RuleBroken { rule }) => {
+                Arc::make_mut(&mut self.delivery).broken_rule = Some(rule.clone())
             }
             Fact::Decided(Decision::LastCommitDue { at }) => {
                 Arc::make_mut(&mut self.delivery).ending = Some(at.clone())

@@ -509,6 +509,7 @@ impl State {
             }),
             Decision::TaskOpened { .. }
             | Decision::LastCommitDue { .. }
+            | Decision::RuleBroken { .. }
             | Decision::TaskBegan { .. }
             | Decision::TaskReused { .. }
             | Decision::TaskForced { .. }

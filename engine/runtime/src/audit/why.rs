@@ -143,6 +143,7 @@ impl<'w> Tracer<'w> {
                 | D::EvidenceRefused { .. }
                 | D::ResultKept { .. }
                 | D::EvidenceVoided { .. }
+                | D::RuleBroken { .. }
                 | D::CallRepeated { .. }
                 | D::EvidenceCarried { .. }
                 | D::RoundsExhausted { .. },

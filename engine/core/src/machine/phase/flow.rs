@@ -220,8 +220,11 @@ impl<'a> Machine<'a> {
                 {
                     return;
                 }
-                if returned == outcome::DONE && here.at.scope().is_root() && self.request_last_commit(here) {
-                    return;
+                if returned == outcome::DONE && here.at.scope().is_root() {
+                    self.enforce_end_rules(here);
+                    if self.request_last_commit(here) {
+                        return;
+                    }
                 }
                 self.emit(Decision::PhaseLeft { at: here.at.clone() });
                 self.end_mode(&here.at.scope(), returned);

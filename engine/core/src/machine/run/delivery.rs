@@ -1,6 +1,7 @@
 //! A run's branch and its follow-ups. Only a tree that has passed goes on the branch.
 
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
+use crate::mode::Reach;
 use crate::{Activity, Branch, BranchCommit, Decision, RunId, Stage, Tree};
 
 impl Machine<'_> {
@@ -46,6 +47,19 @@ impl Machine<'_> {
         drop(passed);
         self.accept();
         Ok(())
+    }
+
+    /// A run does not insist that `check` has passed, so its mode may judge other files last than its rules demand.
+    pub(in crate::machine) fn enforce_end_rules(&mut self, here: &VisitRef) {
+        let Some(tree) = self.state.passing_tree().map(|tree| Tree::Git(tree.to_owned())) else {
+            return;
+        };
+        let mut rules = here.mode.rules.iter().filter(|rule| rule.reach == Reach::End);
+        if let Some(rule) = rules.find(|rule| self.scope(here).unmet(&rule.only_after, &tree).is_some()) {
+            self.emit(Decision::RuleBroken {
+                rule: rule.name.clone(),
+            });
+        }
     }
 
     /// Requests the commit that a run with a branch ends with, and returns whether it needs one. A mode that has `commit`
