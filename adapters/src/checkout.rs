@@ -94,7 +94,10 @@ impl Checkout {
 
     /// The worktree of `run`, unless it is gone or is no longer one of this project's.
     pub fn worktree_of(&self, run: &RunId) -> Result<Self> {
-        let path = Self::worktree_in(&self.root, run);
+        self.worktree_at(Self::worktree_in(&self.root, run))
+    }
+
+    pub(crate) fn worktree_at(&self, path: PathBuf) -> Result<Self> {
         let found = match &self.repository {
             None => Self::plain(&path).ok(),
             Some(repository) => {

@@ -36,6 +36,10 @@ pub enum AdapterError {
     SavedMeanwhile(PathBuf),
     #[error("{0}")]
     CannotCommit(String),
+    #[error("the change was not merged, since it conflicts with other changes in {:.400}", .0.join(", "))]
+    Conflicts(Vec<String>),
+    #[error("{0}")]
+    SetUpFailed(String),
     #[error("git knows no commit {0:?}")]
     UnknownRevision(String),
     #[error("that name is ambiguous: it can mean {} or {}", .0[0], .0[1])]

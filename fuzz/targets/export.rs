@@ -5,7 +5,8 @@
 use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
-use gatefold::{Engine, ExportFile, NewRun, Variation};
+use gatefold::Engine;
+use gatefold::internal::{ExportFile, NewRun, Variation};
 use gatefold_core::Limits;
 use gatefold_store::{Head, MemoryStore};
 

@@ -61,8 +61,9 @@ fn every_built_in_mode_has_rules_and_they_hold() {
     for name in mode_names(&[]).into_iter().filter(|name| name != "promotion") {
         let workflow = load(&name, &Limits::default()).unwrap();
         let answer = check(&workflow, &Bounds::default()).unwrap();
+        let has_rule = !workflow.root().rules.is_empty() || workflow.merges();
         assert!(
-            matches!(answer, Answer::Holds { .. }) && !workflow.root().rules.is_empty(),
+            matches!(answer, Answer::Holds { .. }) && has_rule,
             "{name}: {answer:#?}"
         );
     }

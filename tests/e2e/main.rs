@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod backlog;
 mod cli;
 mod delegation;
 mod durability;

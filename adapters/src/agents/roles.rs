@@ -42,6 +42,22 @@ impl RoleAgents {
         self.fallbacks.retain(|_, agents| !agents.is_empty());
     }
 
+    /// `ROLE/ITEM` if that has agents of its own, and else `ROLE`.
+    pub(crate) fn for_item(&self, role: &str, item: Option<&str>) -> String {
+        let own = item.map(|item| format!("{role}/{item}"));
+        own.filter(|own| self.roles.contains_key(own))
+            .unwrap_or_else(|| role.to_owned())
+    }
+
+    /// `ROLE`, and each `ROLE/ITEM` that has agents of its own.
+    pub fn with_items<'a>(&'a self, role: &'a str) -> impl Iterator<Item = &'a str> {
+        let of_items = self
+            .roles
+            .keys()
+            .filter(move |key| key.split_once('/').is_some_and(|(own, _)| own == role));
+        [role].into_iter().chain(of_items.map(String::as_str))
+    }
+
     /// The role's agents, in order of preference.
     pub fn in_order(&self, role: &str) -> Result<Vec<&Agent>> {
         let key = if self.roles.contains_key(role) { role } else { "" };
@@ -65,13 +81,14 @@ impl RoleAgents {
 
     /// Makes sure that each of `roles` has a program that can be started from `folder`.
     pub fn check<'a>(
-        &self,
+        &'a self,
         roles: impl IntoIterator<Item = &'a str>,
         folder: &std::path::Path,
         environment: &Environment,
     ) -> Result<()> {
         let agents = roles
             .into_iter()
+            .flat_map(|role| self.with_items(role))
             .map(|role| self.in_order(role))
             .collect::<Result<Vec<_>>>()?;
         for program in agents

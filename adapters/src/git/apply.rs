@@ -19,7 +19,23 @@ pub struct Merge {
 
 impl Snapshots {
     /// Merges the change from `base` to `theirs` into `ours`, following renames.
-    pub(crate) fn merge(&self, [base, ours, theirs]: [&str; 3]) -> Result<Merge> {
+    pub(crate) fn merge(&self, trees: [&str; 3]) -> Result<Merge> {
+        self.merge_labelled(trees, ["your files", "the run"])
+    }
+
+    /// `labels` name the two sides in conflict markers.
+    pub(super) fn merge_labelled(&self, [base, ours, theirs]: [&str; 3], labels: [&str; 2]) -> Result<Merge> {
+        if base == theirs || base == ours {
+            let after = if base == theirs { ours } else { theirs };
+            [ours, after]
+                .into_iter()
+                .try_for_each(|tree| self.check_tree(tree))?;
+            return Ok(Merge {
+                before: ours.to_owned(),
+                after: after.to_owned(),
+                conflicts: Vec::new(),
+            });
+        }
         // `merge-tree` takes commits, and labels each side of a conflict with the name that it was given.
         let commit = |tree: &str, label: &str, parent: &[&str]| {
             self.check_tree(tree)?;
@@ -38,8 +54,8 @@ impl Snapshots {
         };
         let base = commit(base, "before the run", &[])?;
         let sides = [
-            commit(ours, "your files", &["-p", &base])?,
-            commit(theirs, "the run", &["-p", &base])?,
+            commit(ours, labels[0], &["-p", &base])?,
+            commit(theirs, labels[1], &["-p", &base])?,
         ];
         let merge = self
             .git(&[

@@ -84,7 +84,7 @@ impl Snapshots {
 
     /// The folder with the most recent private index, whose name is [`Self::stamp`] followed by its tree.
     fn index_cache(&self) -> PathBuf {
-        self.folder.join(INDEXES).join(Self::note_name("of", &self.root))
+        self.notes().join(INDEXES).join(Self::note_name("of", &self.root))
     }
 
     fn cached_indexes(&self) -> impl Iterator<Item = PathBuf> + use<> {
@@ -176,7 +176,7 @@ impl Snapshots {
     }
 
     fn first_tree_of_format_1(&self) -> Option<String> {
-        if self.submodule.is_some() {
+        if self.submodule.is_some() || self.part.is_some() {
             return None;
         }
         let repository = self.repository.as_ref()?;

@@ -8,6 +8,7 @@ mod commit;
 mod entry;
 mod hashing;
 mod inspect;
+mod merging;
 mod pack;
 mod programs;
 mod records;

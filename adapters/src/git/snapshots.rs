@@ -23,6 +23,7 @@ pub(super) const START: &str = "start";
 /// The prefix of the notes that record the first snapshot. A fork inherits these and [`START`].
 pub(super) const FIRST: &str = "first";
 pub(super) const INDEXES: &str = "indexes";
+const PARTS: &str = "parts";
 
 /// The snapshots of one run, and the files that they are taken of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub(crate) struct Snapshots {
     pub(crate) folder: PathBuf,
     /// The prefix of the refs under which a run of format 1 has its trees in the user's repository.
     pub(crate) refs: String,
+    /// The name of a part's worktree. Each shares the run's objects, and has notes of its own.
+    #[serde(default)]
+    pub(crate) part: Option<String>,
     /// The submodule's path, if these snapshots are of a submodule.
     #[serde(skip)]
     pub(super) submodule: Option<PathBuf>,
@@ -79,6 +83,7 @@ impl Snapshots {
             repository: repository.cloned(),
             folder,
             refs,
+            part: None,
             submodule: None,
         })
     }
@@ -191,15 +196,21 @@ impl Snapshots {
         format!("{kind}-{:.24}", Hash::of(format!("{subject:?}").as_bytes()))
     }
 
+    pub(crate) fn notes(&self) -> PathBuf {
+        self.part
+            .as_ref()
+            .map_or_else(|| self.folder.clone(), |name| self.folder.join(PARTS).join(name))
+    }
+
     pub(super) fn note(&self, name: &str) -> Option<String> {
-        fs::read_to_string(self.folder.join(name)).ok()
+        fs::read_to_string(self.notes().join(name)).ok()
     }
 
     pub(super) fn set_note(&self, name: &str, value: &str) -> Result<()> {
         if self.note(name).as_deref() == Some(value) {
             Ok(())
         } else {
-            write_durably(&self.folder.join(name), value)
+            write_durably(&self.notes().join(name), value)
         }
     }
 

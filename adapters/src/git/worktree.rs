@@ -147,6 +147,19 @@ impl Snapshots {
         Ok(self.start()?.commit)
     }
 
+    /// The same store and notes, for the worktree at `path`.
+    pub(crate) fn at(&self, path: &Path) -> Result<Self> {
+        Ok(match &self.repository {
+            Some(_) => {
+                self.of(Repository::at(path)?.ok_or_else(|| AdapterError::WorkspaceGone(path.to_owned()))?)
+            }
+            None => Self {
+                root: path.to_owned(),
+                ..self.clone()
+            },
+        })
+    }
+
     /// Fills the empty folder `path`. It gets the files of `tree`, or else only those that are committed.
     pub(crate) fn add_worktree(&self, path: &Path, tree: Option<&str>) -> Result<()> {
         let worktree = match &self.repository {
@@ -160,10 +173,7 @@ impl Snapshots {
                 worktree.start()?;
                 worktree
             }
-            None => Self {
-                root: path.to_owned(),
-                ..self.clone()
-            },
+            None => self.at(path)?,
         };
         let Some(tree) = tree else { return Ok(()) };
         let aside = tempfile::Builder::new()
@@ -187,6 +197,25 @@ impl Snapshots {
         } else {
             Ok(())
         }
+    }
+
+    /// Sets a worktree's HEAD and index, and leaves its files alone.
+    pub(super) fn move_worktree_to(&self, commit: &str) -> Result<()> {
+        let Some(repository) = self.repository.as_ref().filter(|_| is_runs_worktree(&self.root)) else {
+            return Ok(());
+        };
+        repository.git(&["read-tree", "--reset", "-i", commit]).run()?;
+        repository
+            .git(&["update-ref", "--no-deref", "HEAD", commit])
+            .run()?;
+        self.note_commit_if_worktree(commit)
+    }
+
+    /// Has a part's worktree count as beginning at this commit from now on.
+    pub(crate) fn begin_again_at(&self, commit: &str) -> Result<()> {
+        let _ = fs::remove_file(self.notes().join(super::snapshots::START));
+        self.begin_at(commit)
+            .and_then(|()| self.set_note(LAST_COMMIT, commit))
     }
 
     pub(super) fn note_commit_if_worktree(&self, commit: &str) -> Result<()> {

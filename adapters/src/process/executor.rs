@@ -108,7 +108,8 @@ impl ProcessExecutor {
     }
 
     fn place_order(&self, call: &Call, spool: &Spool, summary: Option<String>) -> Result<()> {
-        let snapshots = self.workspace.snapshots()?;
+        let workspace = &self.workspace.of_part(call.worktree.as_deref())?;
+        let snapshots = workspace.snapshots()?;
         if !snapshots.is_intact() {
             return Err(AdapterError::WorkspaceGone(snapshots.root));
         }
@@ -129,14 +130,20 @@ impl ProcessExecutor {
                 ..
             } => {
                 if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
-                    self.workspace.write_diff(baseline, now)?;
+                    workspace.write_diff(baseline, now)?;
                 }
-                let agent = self.agents.choose(role, &call.agents_set_aside)?;
+                call.part_changes
+                    .iter()
+                    .try_for_each(|change| workspace.write_part_change(change))?;
+                let agent = self.agents.choose(
+                    &self.agents.for_item(role, call.attempt.at.item()),
+                    &call.agents_set_aside,
+                )?;
                 let setting = Setting {
                     is_confined: self.sandbox.is_some(),
                     gatefold: gatefold.display().to_string(),
                     files: spool.files().display().to_string(),
-                    artifacts: self.workspace.artifacts_in_prompts(),
+                    artifacts: workspace.artifacts_in_prompts(),
                     artifact_copies: spool.artifact_copies().display().to_string(),
                     tool_variables: self.tool_variables(call),
                 };
@@ -156,11 +163,11 @@ impl ProcessExecutor {
         }
         if !launch.copied_artifacts.is_empty() {
             let copies = TemporaryFolder::create(&spool.files()).at(&spool.0)?.keep();
-            self.workspace.copy_artifacts(&launch.copied_artifacts, &copies)?;
+            workspace.copy_artifacts(&launch.copied_artifacts, &copies)?;
         }
         launch
             .environment
-            .extend(call_variables::of(call, &self.workspace, spool, &gatefold)?);
+            .extend(call_variables::of(call, workspace, spool, &gatefold)?);
         launch.environment.insert(
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
@@ -181,14 +188,14 @@ impl ProcessExecutor {
             .cloned()
             .chain(own.map(str::to_owned))
             .collect();
-        let checkout = &self.workspace.checkout;
+        let checkout = &workspace.checkout;
         let mut sandbox = None;
         if let Some(of_run) = &self.sandbox {
             sandbox = Some(confinement::request(
                 of_run,
                 call,
                 agent.as_ref(),
-                &self.workspace,
+                workspace,
                 spool,
             )?);
             if call.access.writes_in_workspace() {
@@ -243,7 +250,8 @@ impl ProcessExecutor {
         let mut about = report.agent.take().unwrap_or_default();
         if let Some(agent) = spool.order().and_then(|order| order.agent) {
             about.agent = agent.identity();
-            let all = self.agents.in_order(role).unwrap_or_default().into_iter();
+            let role = self.agents.for_item(role, call.attempt.at.item());
+            let all = self.agents.in_order(&role).unwrap_or_default().into_iter();
             about.alternatives = all
                 .map(Agent::identity)
                 .filter(|other| *other != about.agent)
@@ -309,6 +317,7 @@ impl Attendant<'_> {
 /// Waits until the attempt has no live supervisor, and returns its report.
 async fn collect(
     workspace: &RunWorkspace,
+    call: &Call,
     spool: &Spool,
     stop: &CancellationToken,
 ) -> std::result::Result<Report, BoxError> {
@@ -351,7 +360,10 @@ async fn collect(
     };
     let mut report = spool.progress().unwrap_or_else(died);
     // Snapshot now, so that changes made during the call are not mistaken for its input.
-    report.tree = workspace.tree().ok();
+    report.tree = workspace
+        .of_part(call.worktree.as_deref())
+        .and_then(|own| own.tree())
+        .ok();
     Ok(report)
 }
 
@@ -393,7 +405,7 @@ impl Executor for ProcessExecutor {
         if !spool.has_started() && !stop.is_cancelled() {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
-        let report = collect(&self.workspace, &spool, &stop).await?;
+        let report = collect(&self.workspace, call, &spool, &stop).await?;
         Ok(confinement::complete(
             self.with_agent(report, call, &spool),
             call,
@@ -402,7 +414,7 @@ impl Executor for ProcessExecutor {
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
-        let mut report = collect(&self.workspace, &self.spool(call), &stop).await?;
+        let mut report = collect(&self.workspace, call, &self.spool(call), &stop).await?;
         // A call that died with its driver, as in a reboot, was interrupted and has not failed.
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;
@@ -428,8 +440,12 @@ impl Executor for ProcessExecutor {
     }
 
     fn identity(&self, role: &str) -> String {
-        let agents = self.agents.in_order(role).unwrap_or_default();
-        agents.iter().flat_map(serde_json::to_string).collect()
+        let agents = self
+            .agents
+            .with_items(role)
+            .flat_map(|role| self.agents.in_order(role))
+            .flatten();
+        agents.flat_map(serde_json::to_string).collect()
     }
 
     async fn forget(&self, call: &Call) {

@@ -97,6 +97,20 @@ impl RunWorkspace {
         self.replace(DIFF, self.secrets.mask(&text).as_bytes())
     }
 
+    /// Writes what a part has changed to the file that prompts name.
+    pub(crate) fn write_part_change(&self, change: &gatefold_core::PartChange) -> Result<()> {
+        let patch = self.diff(&change.from, &change.to, &["--patch-with-stat"])?;
+        self.refresh(
+            &change.file,
+            self.secrets.mask(&String::from_utf8_lossy(&patch)).as_bytes(),
+        )
+    }
+
+    /// The tree `ours` with the change from `base` to `theirs`.
+    pub fn merged(&self, trees: [&str; 3]) -> Result<String> {
+        Ok(self.snapshots()?.merge(trees)?.after)
+    }
+
     /// The submodules that are at another commit here than in `checkout`, or that it lacks.
     pub fn submodules_unlike(&self, checkout: &Self) -> Result<Vec<PathBuf>> {
         match (self.checkout.repository(), checkout.checkout.repository()) {

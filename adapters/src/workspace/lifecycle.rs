@@ -49,20 +49,21 @@ impl RunWorkspace {
 
     /// Deletes the worktree without using the trash. Only for a worktree in which nobody has worked.
     pub fn discard_worktree(&self) -> Result<()> {
-        remove_all(&self.worktree()).and_then(|()| self.forget_worktree())
+        remove_all(&self.worktree()).and_then(|()| self.forget(&self.worktree()))
     }
 
     pub fn trash_worktree(&self, trash: &TrashFolder) -> Result<()> {
         trash
             .take(&self.worktree(), "worktree")
-            .and_then(|()| self.forget_worktree())
+            .and_then(|()| self.forget(&self.worktree()))
     }
 
-    fn forget_worktree(&self) -> Result<()> {
-        let _ = fs::remove_file(unfinished_mark(&self.worktree()));
+    /// Has git forget a worktree whose folder is gone.
+    pub(super) fn forget(&self, worktree: &std::path::Path) -> Result<()> {
+        let _ = fs::remove_file(unfinished_mark(worktree));
         self.checkout
             .repository()
-            .map_or(Ok(()), |repository| repository.forget_worktree(&self.worktree()))
+            .map_or(Ok(()), |repository| repository.forget_worktree(worktree))
     }
 
     /// Saves to `trash` the user's uncommitted work that now exists only in the run's snapshots.

@@ -3,18 +3,20 @@
 mod changes;
 mod delivery;
 mod lifecycle;
+mod parts;
 mod protection;
 mod tools;
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use gatefold::internal::{BranchRequest, Commit, Secrets};
+use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
 use gatefold::{BoxError, Report, Workspace};
 use gatefold_core::{
-    AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, RunId, UntrackedChanges,
+    AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, RunId, UntrackedChanges,
     WorkspaceView,
 };
 pub use protection::{Protection, fingerprint};
@@ -44,6 +46,9 @@ pub struct RunWorkspace {
     refs: String,
     secrets: Secrets,
     protection: Protection,
+    /// The worktree's name, if this is the workspace of a part or a task.
+    part: Option<String>,
+    set_up: Option<parts::SetUp>,
 }
 
 impl RunWorkspace {
@@ -67,6 +72,8 @@ impl RunWorkspace {
             refs,
             secrets: Secrets::default(),
             protection: Protection::default(),
+            part: None,
+            set_up: None,
         }
     }
 
@@ -128,12 +135,14 @@ impl RunWorkspace {
     }
 
     pub(crate) fn snapshots(&self) -> Result<Snapshots> {
-        Snapshots::open(
+        let mut snapshots = Snapshots::open(
             self.checkout.root(),
             self.checkout.repository(),
             self.snapshots.clone(),
             self.refs.clone(),
-        )
+        )?;
+        snapshots.part.clone_from(&self.part);
+        Ok(snapshots)
     }
 
     /// The tree of the files as they are now.
@@ -343,5 +352,22 @@ impl Workspace for RunWorkspace {
         request: &BranchRequest,
     ) -> std::result::Result<Option<BranchCommit>, BoxError> {
         Ok(self.put_on_branch(request, self.tree()? == request.tree)?)
+    }
+
+    async fn worktree(&self, worktree: WorktreeRequest) -> std::result::Result<Arc<dyn Workspace>, BoxError> {
+        let workspace = self.clone();
+        Ok(Arc::new(
+            tokio::task::spawn_blocking(move || workspace.open_part(&worktree)).await??,
+        ))
+    }
+
+    async fn remove_worktree(&self, worktree: WorktreeRequest) -> std::result::Result<(), BoxError> {
+        let workspace = self.clone();
+        Ok(tokio::task::spawn_blocking(move || workspace.remove_part(&worktree)).await??)
+    }
+
+    async fn merge_in(&self, merging: &Merging) -> std::result::Result<MergedFiles, BoxError> {
+        let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "merge");
+        Ok(self.snapshots()?.merge_in(merging, &trash)?)
     }
 }

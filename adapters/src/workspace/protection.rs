@@ -24,6 +24,11 @@ pub struct Protection {
 }
 
 impl Protection {
+    /// The same files, for another workspace.
+    pub(super) fn anew(&self) -> Self {
+        Self::new(self.patterns.clone(), self.ignored.clone())
+    }
+
     pub fn new(patterns: Vec<String>, ignored: BTreeMap<PathBuf, String>) -> Self {
         Self {
             patterns,

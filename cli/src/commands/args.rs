@@ -82,6 +82,9 @@ pub(crate) struct StartFlags {
     /// A value for one of the mode's inputs; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     input: Vec<(String, String)>,
+    /// Read an input's value from a file, or from stdin with -; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair)]
+    input_file: Vec<(String, String)>,
     /// Pause the run when it reaches any of these limits
     #[arg(long, value_name = "usd=5,tokens=2M,time=8h")]
     budget: Option<Budget>,
@@ -100,6 +103,7 @@ impl StartFlags {
             goal,
             goal_file,
             input,
+            input_file,
             budget,
             secret,
             id,
@@ -109,6 +113,10 @@ impl StartFlags {
             goal,
             goal_file,
             inputs: input,
+            input_files: input_file
+                .into_iter()
+                .map(|(name, path)| (name, path.into()))
+                .collect(),
             budget,
             secrets: secret,
             id,

@@ -77,6 +77,10 @@ pub(crate) enum Command {
     Respond(steering::respond::Command),
     /// Add a message to the prompts of a run's later agent calls
     Tell(steering::tell::Arguments),
+    /// Add a task to a backlog that is under way
+    Add(steering::items::Add),
+    /// Drop tasks from a backlog that is under way
+    Drop(steering::items::Drop),
     /// Revoke a run's access to a network host or a secret
     Revoke(steering::revoke::Arguments),
     /// Send a signal to the run of an embedded function
@@ -151,6 +155,8 @@ impl Command {
             Self::Watch(arguments) => looking::watch::run(arguments, options).await,
             Self::Diff(arguments) => looking::diff::run(arguments, options).await,
             Self::Tell(arguments) => steering::tell::run(arguments, options).await,
+            Self::Add(arguments) => steering::items::add(arguments, options).await,
+            Self::Drop(arguments) => steering::items::drop(arguments, options).await,
             Self::Signal(arguments) => steering::signal::run(arguments, options).await,
             Self::Worker(arguments) => running::worker::run(arguments, options).await,
             Self::Schedule(command) => running::schedule::run(command, options).await,

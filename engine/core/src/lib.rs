@@ -33,16 +33,16 @@ pub use budget::{Budget, Resource};
 pub use event::{
     AgentReport, Branch, BranchCommit, CallName, Cause, CollectedFile, Committed, Confinement, Conversation,
     Decision, DecodeError, Delay, Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep,
-    Inspection, Objection, Observation, Origin, Outcome, Policy, Preparation, ProtectedFiles, Request,
-    Response, RunEnd, SandboxDenial, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree,
-    UntrackedChanges, WaitKind, Work, WorkflowTool, WorkspaceView,
+    Inspection, MergeRequest, MergeSource, MergedFiles, Objection, Observation, Origin, Outcome, Policy,
+    Preparation, ProtectedFiles, Request, Response, RunEnd, SandboxDenial, Staleness, TaskSignature, Tool,
+    ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work, WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
 pub use mode::{
-    Access, InputError, Kind, Mode, ModeChanges, NOT_YET, Phase, PhaseName, Rights, Route, Rule, Workflow,
-    check_protect_pattern, host_matches,
+    Access, InputError, Kind, Mode, ModeChanges, NOT_YET, Phase, PhaseName, Rights, Route, Rule, TaskSpec,
+    Workflow, check_protect_pattern, host_matches,
 };
 pub use queue::{Admission, Occupancy, QueueLimits, Room};
 pub use spec::Tools;
@@ -50,6 +50,7 @@ pub use spec::problem::Problem;
 pub use state::{
     Activity, Apply, Baseline, ClosedWait, Delegation, Delivery, Due, EndedTask, Fan, FunctionRecord,
     Hosting, Lead, Part, Progress, RunStatus, SandboxRecord, Scope, Stage, State, Task, Visit, Wait, Want,
+    Worktree, WorktreeStage,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{BudgetPool, output_file, prepare, read_replies, read_reply, read_wave, render_history};
@@ -63,4 +64,4 @@ pub use values::limits::{Limit, LimitExceeded, Limits};
 pub use values::text::{Hash, Text, Texts};
 pub use values::time::{Time, millis};
 pub use visit::items::{Item, item_of};
-pub use visit::texts_for;
+pub use visit::{PartChange, changes_read, texts_for};

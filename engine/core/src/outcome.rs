@@ -13,6 +13,7 @@ pub const TIMEOUT: &str = "timeout";
 pub const SKIPPED: &str = "skipped";
 pub(crate) const EXHAUSTED: &str = "exhausted";
 pub const CANCELLED: &str = "cancelled";
+pub const CONFLICT: &str = "conflict";
 pub(crate) const CLARIFICATION_NEEDED: &str = "clarification_needed";
 pub(crate) const UNABLE_TO_EVALUATE: &str = "unable_to_evaluate";
 

@@ -96,7 +96,7 @@ impl Promises {
                 let items = at
                     .ancestors()
                     .chain([at.clone()])
-                    .filter(|at| at.is_item() && alone(at));
+                    .filter(|item| item.is_item() && alone(item) && before.worktree_of(at).is_none());
                 if has_changed && phase.writes() {
                     self.unfinished.extend(items);
                 }

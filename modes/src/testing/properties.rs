@@ -157,6 +157,9 @@ fn has_verdict(
             decided == outcome::APPROVED
         }
         (Kind::Ask, _, Some(Response::Answer)) => true,
+        (Kind::Merge | Kind::Take { .. }, ..) => {
+            matches!(observation, Observation::MergeEnded { files: Some(files), .. } if files.conflicts.is_empty())
+        }
         (Kind::Mode { .. }, ..) => !before.scopes.contains_key(at),
         _ => false,
     }

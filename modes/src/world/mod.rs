@@ -23,6 +23,7 @@ pub(crate) struct World<'w> {
     texts: Mutex<Texts>,
     /// The most items in a `for_each`.
     items: u32,
+    has_branch: bool,
 }
 
 /// A run's state, with a counter that stands in for its files.
@@ -73,6 +74,7 @@ impl<'w> World<'w> {
             inputs,
             texts: texts.into(),
             items,
+            has_branch: workflow.merges(),
         })
     }
 

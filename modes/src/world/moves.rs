@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use gatefold_core::{
-    Address, AttemptId, Committed, Ending, Failure, Hash, Kind, NOT_YET, Observation, Phase, Preparation,
-    Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
+    Address, AttemptId, Branch, Committed, Ending, Failure, Hash, Kind, MergedFiles, NOT_YET, Observation,
+    Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
 };
 
 use super::{Happening, Position, Step, World};
@@ -159,6 +159,7 @@ impl World<'_> {
                 Want::Call(attempt) | Want::Stop(attempt) => moves.extend(self.endings(position, &attempt)),
                 Want::Wake(attempt, due) => moves.push(Move::timer(attempt, due, Happening::GoesOn)),
                 Want::Commit(attempt, _, passed) => moves.extend(commits(position, &attempt, passed)),
+                Want::Merge(attempt, _) => moves.extend(self.merges(position, &attempt)),
                 Want::Person(wait, deadline) => {
                     moves.extend(self.responses(position, wait));
                     if let Some((attempt, due)) = deadline {
@@ -173,6 +174,19 @@ impl World<'_> {
 
     /// The driver prepares a phase before anything else can happen.
     fn preparations(&self, position: &Position, work: &[Want]) -> Vec<Move> {
+        if position.run.state.delivery.branch.is_none() && self.has_branch {
+            let branch = Branch {
+                name: String::new(),
+                commit: String::new(),
+                tree: String::new(),
+                exists: false,
+            };
+            return vec![Move::new(
+                &Address::default(),
+                Happening::GoesOn,
+                Observation::BranchChosen { branch },
+            )];
+        }
         let Some(Want::Prepare(attempt)) = work.iter().find(|want| matches!(want, Want::Prepare(_))) else {
             return Vec::new();
         };
@@ -186,7 +200,9 @@ impl World<'_> {
             let happening = match &preparation {
                 Preparation::Skip => Happening::Skipped,
                 Preparation::Failed { .. } => Happening::TemplateFails,
-                Preparation::Parts { parts, .. } if is_for_each() => Happening::FansOut(parts.len()),
+                Preparation::Parts { parts, .. } | Preparation::Worktrees { parts, .. } if is_for_each() => {
+                    Happening::FansOut(parts.len())
+                }
                 _ => Happening::GoesOn,
             };
             let view = WorkspaceView::of_tree(position.tree());
@@ -263,6 +279,38 @@ impl World<'_> {
             .chain(after_edit)
             .chain(while_reading.map(|(_, ending)| ((Happening::RepliesAfterEdit, ending.clone()), true)))
             .map(|(ending, changes_files)| Move::ending(position, attempt, ending, changes_files))
+            .collect()
+    }
+
+    /// Other parts may have landed anything, so any merge may change the files.
+    fn merges(&self, position: &Position, attempt: &AttemptId) -> Vec<Move> {
+        let phase = self.workflow.phase(&position.run.state, &attempt.at);
+        let may_conflict = phase.is_some_and(|phase| matches!(phase.kind, Kind::Merge));
+        let results = [
+            (Happening::Merges, true),
+            (Happening::Merges, false),
+            (Happening::MergeFails, false),
+        ];
+        let ending = |(happening, changes_files): (Happening, bool)| {
+            let files = (happening != Happening::MergeFails).then(|| MergedFiles {
+                tree: (position.edits + u32::from(changes_files)).to_string(),
+                conflicts: Vec::from_iter((happening == Happening::Conflicts).then(String::new)),
+                ..MergedFiles::default()
+            });
+            let ended = Observation::MergeEnded {
+                attempt: attempt.clone(),
+                files,
+                text: None,
+            };
+            Move {
+                changes_files,
+                ..Move::new(&attempt.at, happening, ended)
+            }
+        };
+        results
+            .into_iter()
+            .chain(may_conflict.then_some((Happening::Conflicts, true)))
+            .map(ending)
             .collect()
     }
 

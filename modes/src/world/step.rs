@@ -44,6 +44,10 @@ pub enum Happening {
     HasNoAnswerYet,
     Commits,
     CommitFails,
+    /// The branch's tip, or a part's change, is merged into the files.
+    Merges,
+    Conflicts,
+    MergeFails,
     DeadlinePasses,
     /// Somebody works on the files.
     Edited,
@@ -110,6 +114,9 @@ impl fmt::Display for Step {
             Happening::HasNoAnswerYet => "the command has no answer yet".into(),
             Happening::Commits => "the files are committed".into(),
             Happening::CommitFails => "the commit fails".into(),
+            Happening::Merges => "the merge is clean".into(),
+            Happening::Conflicts => "the merge has conflicts".into(),
+            Happening::MergeFails => "the merge fails".into(),
             Happening::DeadlinePasses => "nobody responds in time".into(),
             Happening::Edited => return write!(f, "{}: meanwhile somebody edits the files", self.phase),
             Happening::Decided(outcome) => format!("a person decides `{outcome}`"),

@@ -14,7 +14,7 @@ pub struct AgentChoice {
     pub agent: Option<String>,
     /// A shell command that plays every role.
     pub command: Option<String>,
-    /// A role, and the name of its agent or `mode:NAME`.
+    /// A role or `ROLE/ITEM`, and the name of its agent or `mode:NAME`.
     pub roles: Vec<(String, String)>,
 }
 
@@ -64,6 +64,7 @@ impl AgentChoice {
             .iter()
             .filter(|(_, name)| !name.starts_with(MODE_PREFIX))
         {
+            let (role, item) = role.split_at(role.find('/').unwrap_or(role.len()));
             let unknown = || {
                 Error::usage(
                     format!("the mode has no role `{role}`"),
@@ -71,7 +72,10 @@ impl AgentChoice {
                 )
             };
             agents.assign(
-                Some(workflow.role_named(role).ok_or_else(unknown)?),
+                Some(&format!(
+                    "{}{item}",
+                    workflow.role_named(role).ok_or_else(unknown)?
+                )),
                 named(names)?,
             );
         }

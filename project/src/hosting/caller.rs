@@ -128,7 +128,15 @@ impl DirectCaller {
     async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
         mask(&mut input, &self.config.secrets(&self.project.store));
         let call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
-        let workspace = self.config.workspace(&self.project, &self.run.id)?;
+        let worktree = self
+            .run
+            .state
+            .worktree_of(&self.attempt.at)
+            .map(|(_, own)| own.name.as_str());
+        let workspace = self
+            .config
+            .workspace(&self.project, &self.run.id)?
+            .of_part(worktree)?;
         let answer = self.project.engine.use_tool(&self.run.id, &call, |needs, texts| {
             workspace.tool_context(needs, self.limits(), texts)
         });

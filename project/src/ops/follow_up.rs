@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
+use gatefold_core::spec::InputType;
 use gatefold_core::{Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time};
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
@@ -58,6 +59,14 @@ pub async fn follow_up(
         old.secrets(&project.store).mask(&request.goal),
     );
     new.inputs = project.engine.written_inputs(&earlier.id).await?;
+    // Those tasks were the earlier goal.
+    new.inputs.retain(|name, _| {
+        !workflow
+            .root()
+            .inputs
+            .get(name)
+            .is_some_and(|input| input.kind() == InputType::Tasks && input.default().is_some())
+    });
     new.checkpoints = checked_checkpoints(&request.checkpoints, &workflow)?;
     new.branch = plan_branch(project, &old, earlier, request.branch.as_deref())?;
     new.queue = machine::queue(project);
@@ -212,6 +221,7 @@ fn on_branch(
         .map(|_| RunFiles::of(project, old, earlier))
         .transpose();
     let rest = match (files, earlier.state.delivery.commits.last()) {
+        _ if earlier.state.worktrees.values().any(|part| part.lands) => None,
         (Ok(Some(files)), Some(last)) => Some((last.passed.clone(), files.tree)),
         (Ok(Some(files)), None) => files.change().map(|change| Some((change.from, change.to)))?,
         (Ok(None), _) => None,

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod drive;
 pub mod export;
 pub mod follow_up;
+pub mod items;
 mod replace_mode;
 pub mod respond;
 pub mod resume;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::Checkout;
 use gatefold_adapters::sandbox::Sandbox;
+use gatefold_core::spec::InputType;
 use gatefold_core::{Budget, Limits, RunId, Texts, Workflow};
 use gatefold_modes::load_with_role_modes;
 
@@ -27,6 +28,8 @@ pub struct StartRequest {
     /// The file that has the goal, or `-` for stdin.
     pub goal_file: Option<PathBuf>,
     pub inputs: Vec<(String, String)>,
+    /// Inputs whose values are in files.
+    pub input_files: Vec<(String, PathBuf)>,
     pub budget: Option<Budget>,
     /// The names of environment variables to mask.
     pub secrets: Vec<String>,
@@ -264,7 +267,7 @@ pub(crate) struct Draft {
     /// The path and the cap of each phase whose cap is known already.
     caps: Vec<(String, u32)>,
     goal: String,
-    /// The values of all the inputs, defaults included.
+    /// The values of the inputs that may be commands, defaults included.
     inputs: Vec<String>,
     mode_files: Vec<PathBuf>,
     /// The variables that `--secret` names.
@@ -286,6 +289,12 @@ impl StartRequest {
         let config = self.run_config(project, settings, &workflow)?;
         let mut given = settings.inputs_for(&workflow, limits)?;
         given.extend(self.inputs.iter().cloned());
+        for (name, path) in &self.input_files {
+            given.insert(
+                name.clone(),
+                read_file_or_stdin(path, limits)?.trim_end().to_owned(),
+            );
+        }
         config.check_secrets(&project.store, given.values().map(String::as_str))?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let goal = self.goal(limits)?;
@@ -303,7 +312,7 @@ impl StartRequest {
                 let mode = shell_word(Path::new(&self.mode));
                 Error::usage(
                     error,
-                    format!("see the inputs with `gatefold modes {mode}`, and set them with --input"),
+                    format!("see the inputs with `gatefold modes {mode}`, and set them with --input or --input-file"),
                 )
             })?;
         Ok(Draft {
@@ -312,8 +321,9 @@ impl StartRequest {
             caps: workflow.caps(&inputs, &texts),
             goal,
             inputs: inputs
-                .values()
-                .filter_map(|value| value.written(&texts))
+                .iter()
+                .filter(|(name, _)| workflow.root().inputs[*name].kind() != InputType::Tasks)
+                .filter_map(|(_, value)| value.written(&texts))
                 .collect(),
             mode_files,
             secrets: self.secrets.clone(),

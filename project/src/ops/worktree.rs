@@ -116,44 +116,8 @@ pub(crate) fn make(
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
     let checkout = project.workspace(project.checkout.clone(), id);
-    let settings = project.unopened().settings()?;
     let worktree = checkout.add_worktree(tree)?;
     project.remark(&format!("worktree: {}", worktree.display()));
-    let set_up = |command: &String| {
-        let mut shell = Command::new("/bin/sh");
-        Environment::apply_or_inherit(None, &mut shell, &Default::default());
-        Checkout::isolate_git(&worktree, &mut shell);
-        shell
-            .args(["-c", command])
-            .current_dir(&worktree)
-            .env("GATEFOLD_CHECKOUT", project.checkout.root());
-        let (status, hint) = match sandbox.clone() {
-            Some(sandbox) => (
-                sandbox.run_setup(
-                    &shell,
-                    &worktree,
-                    project.checkout.git_folders(),
-                    project.store.as_os_str(),
-                )?,
-                "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`. It cannot \
-                 change git's settings or hooks, so skip a step that installs them, as with HUSKY=0",
-            ),
-            None => (
-                Some(shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?),
-                "fix it in gatefold.toml",
-            ),
-        };
-        match status {
-            Some(status) if status.success() => Ok(()),
-            _ => {
-                let how = status.map_or("it was killed".to_owned(), |status| status.to_string());
-                Err(Error::refused(
-                    format!("`worktree_setup` failed ({how}), so no run was started"),
-                    hint,
-                ))
-            }
-        }
-    };
     // A git-ignored program exists in the checkout, but not in the worktree.
     let not_there = |error: Error| {
         Error::usage(
@@ -161,16 +125,54 @@ pub(crate) fn make(
             "name it by its whole path, or copy it in `worktree_setup`",
         )
     };
-    let is_ready = settings
-        .worktree_setup
-        .iter()
-        .try_for_each(set_up)
+    let is_ready = set_up(project, sandbox.as_ref(), &worktree)
+        .map_err(|mut error| {
+            error.cause += ", so no run was started";
+            error
+        })
         .and_then(|()| check(&worktree).map_err(not_there));
     if let Err(error) = is_ready {
         checkout.discard_worktree()?;
         return Err(error);
     }
     Ok(checkout.finish_worktree()?)
+}
+
+/// Runs `worktree_setup`, if the settings have it.
+pub(crate) fn set_up(project: &Project, sandbox: Option<&Sandbox>, worktree: &Path) -> Result<()> {
+    let Some(command) = &project.unopened().settings()?.worktree_setup else {
+        return Ok(());
+    };
+    let mut shell = Command::new("/bin/sh");
+    Environment::apply_or_inherit(None, &mut shell, &Default::default());
+    Checkout::isolate_git(worktree, &mut shell);
+    shell
+        .args(["-c", command])
+        .current_dir(worktree)
+        .env("GATEFOLD_CHECKOUT", project.checkout.root());
+    let (status, hint) = match sandbox.cloned() {
+        Some(sandbox) => (
+            sandbox.run_setup(
+                &shell,
+                worktree,
+                project.checkout.git_folders(),
+                project.store.as_os_str(),
+            )?,
+            "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`. It cannot \
+                 change git's settings or hooks, so skip a step that installs them, as with HUSKY=0",
+        ),
+        None => (
+            Some(shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?),
+            "fix it in gatefold.toml",
+        ),
+    };
+    match status {
+        Some(status) if status.success() => Ok(()),
+        _ => {
+            let how = status.map_or("it was killed".to_owned(), |status| status.to_string());
+            Err(Error::refused(format!("`worktree_setup` failed ({how})"), hint))
+        }
+    }
 }
 
 /// Creates a worktree with exactly the files of `commit`.

@@ -20,7 +20,11 @@ pub(crate) fn announcement(
     let (workflow, budget) = (&*new.workflow, new.budget);
     let mut parts: BTreeMap<String, (Vec<&str>, Option<bool>)> = BTreeMap::new();
     let mut fallbacks: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for role in workflow.roles() {
+    for role in workflow
+        .roles()
+        .into_iter()
+        .flat_map(|role| config.agents.with_items(role))
+    {
         for (position, agent) in config
             .agents
             .in_order(role)

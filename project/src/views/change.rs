@@ -16,7 +16,7 @@ pub(crate) struct RunFiles {
     /// Its worktree, if it has one and that is still there.
     pub worktree: Option<RunWorkspace>,
     pub(crate) baseline: Baseline,
-    /// The run's final tree. For a worktree, its current files.
+    /// The run's final tree. For a worktree, its current files, with all that the run's parts have landed.
     pub tree: String,
 }
 
@@ -38,12 +38,16 @@ impl RunFiles {
             });
         }
         let worktree = config.workspace(project, &run.id).ok();
-        let tree = match &worktree {
+        let mut tree = match &worktree {
             Some(worktree) => worktree.tree()?,
             None => checkout
                 .last_worktree_tree()
                 .unwrap_or_else(|| recorded.to_owned()),
         };
+        let delivery = &run.state.delivery;
+        if let (Some(behind), Some(tip)) = (&delivery.behind, &delivery.branch) {
+            tree = checkout.merged([&behind.tree, &tree, &tip.tree])?;
+        }
         Ok(Self {
             checkout,
             worktree,
@@ -116,6 +120,31 @@ impl Diff {
             .checkout_workspace(project, &run.id)?
             .diff(&from, &to, format)?;
         Ok(Self { from, to, bytes })
+    }
+
+    /// The own change of the latest part or task with this key that has had a worktree.
+    pub async fn of_item(project: &Project, run: &Run, key: &str, format: &[&str]) -> Result<Self> {
+        let changes = || {
+            run.state
+                .worktrees
+                .iter()
+                .filter_map(|(at, worktree)| Some((at.item()?, worktree.change()?)))
+        };
+        let Some((_, (from, to))) = changes().rfind(|(own, _)| *own == key) else {
+            let cause = format!("run {} has no item {key:?} that has begun in a worktree", run.id);
+            return Err(Error::refused(
+                cause,
+                gatefold_core::suggest(key, changes().map(|(key, _)| key)),
+            ));
+        };
+        let workspace = RunConfig::of(project, run)
+            .await?
+            .checkout_workspace(project, &run.id)?;
+        Ok(Self {
+            bytes: workspace.diff(from, to, format)?,
+            from: from.to_owned(),
+            to: to.to_owned(),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ pub mod announcement;
 pub mod change;
 pub mod confinement;
 pub mod delay;
+pub mod items;
 mod markdown;
 pub(crate) mod mode_changes;
 pub mod page;

@@ -88,6 +88,9 @@ impl PageView {
 
 /// The trees of the run's own change. If its snapshots are not on this machine, its first and last trees.
 async fn own_change(project: &Project, run: &gatefold::internal::Run) -> Option<(String, String)> {
+    if let (Some(behind), Some(tip)) = (&run.state.delivery.behind, &run.state.delivery.branch) {
+        return Some((behind.tree.clone(), tip.tree.clone()));
+    }
     let baseline = run.state.baseline()?;
     let tree = run.state.final_tree()?;
     let config = RunConfig::of(project, run).await.ok()?;

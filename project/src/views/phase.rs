@@ -12,6 +12,8 @@ pub fn describe_phase(phase: &Phase) -> String {
         Kind::Approve { .. } => "approve".into(),
         Kind::Ask => "ask".into(),
         Kind::Parallel => "parallel".into(),
+        Kind::Merge => "merge".into(),
+        Kind::Take { from, .. } => format!("take from {from}"),
         Kind::Function => "function".into(),
         Kind::Step | Kind::Wait => "task".into(),
         _ => "write".into(),

@@ -221,9 +221,9 @@ impl Prover<'_> {
             )));
         }
         let record = Record::of(source, id).await?;
-        let (passed, left_out) =
+        let (passed, left_out, commit) =
             snapshot_behind(&record, tree).ok_or_else(|| refusal("is about other files".into()))?;
-        let evidence = record.evidence_for(&passed);
+        let evidence = record.evidence_for(&passed, commit);
         if let Some(objection) = evidence.iter().find(|result| !result.outcome.passed) {
             return Err(refusal(format!(
                 "has `{}` from {} on these files",
@@ -285,14 +285,30 @@ impl Prover<'_> {
     }
 }
 
-/// The snapshot that the run has passed for a commit with this tree, and the files in which the two differ.
-fn snapshot_behind(record: &Record, tree: &str) -> Option<(String, Vec<String>)> {
+/// The snapshot that the run has passed for a commit with this tree, the files in which the two differ, and its own commit.
+fn snapshot_behind<'r>(record: &'r Record, tree: &str) -> Option<(String, Vec<String>, Option<&'r String>)> {
     let delivery = &record.state().delivery;
-    match delivery.commits.iter().rfind(|commit| commit.tree == tree) {
-        Some(commit) => Some((commit.passed.clone(), commit.left_out.clone())),
+    // A part that has changed nothing names the commit before it again.
+    let last = delivery.commits.iter().rfind(|commit| commit.tree == tree);
+    let first = || {
+        delivery
+            .commits
+            .iter()
+            .find(|commit| Some(&commit.commit) == last.map(|last| &last.commit))
+    };
+    match if record.state().worktrees.values().any(|part| part.lands) {
+        first()
+    } else {
+        last
+    } {
+        Some(commit) => Some((
+            commit.passed.clone(),
+            commit.left_out.clone(),
+            Some(&commit.commit),
+        )),
         None => delivery
             .has_handed_on(tree)
-            .then(|| (tree.to_owned(), Vec::new())),
+            .then(|| (tree.to_owned(), Vec::new(), None)),
     }
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Record {
 pub(crate) struct Reached {
     pub(crate) seq: u64,
     pub(crate) at: Address,
+    /// The key of the worktree whose files it is about, if not the run's own.
+    pub(crate) worktree: Option<Address>,
     pub(crate) outcome: Outcome,
     pub(crate) source: Source,
     /// False before the first call with write tools, if the run has one.
@@ -99,8 +101,11 @@ impl Record {
                         signature: signatures.remove(wait),
                     })
                 }
-                Fact::Decided(Decision::EvidenceCarried { from, to, .. }) => {
-                    let trees = results.iter_mut().flat_map(|result| &mut result.outcome.tree);
+                Fact::Decided(Decision::EvidenceCarried { at, from, to }) => {
+                    let trees = results
+                        .iter_mut()
+                        .filter(|result| result.worktree.as_ref() == run.state.worktree_key(at))
+                        .flat_map(|result| &mut result.outcome.tree);
                     trees
                         .filter(|tree| *tree == from)
                         .for_each(|tree| *tree = to.clone());
@@ -116,6 +121,7 @@ impl Record {
                     results.extend(source.map(|source| Reached {
                         seq,
                         at: at.clone(),
+                        worktree: run.state.worktree_key(at).cloned(),
                         outcome: outcome.clone(),
                         source,
                         is_about_work: Some(seq) > first_work,
@@ -138,12 +144,15 @@ impl Record {
         &self.run.state
     }
 
-    /// Each phase's latest verdict on this snapshot.
-    pub(crate) fn evidence_for(&self, tree: &str) -> Vec<&Reached> {
-        let about = self
-            .results
-            .iter()
-            .filter(|result| result.is_evidence() && result.tree() == Some(tree));
+    /// Each phase's latest verdict on this snapshot, in the worktree that made `commit`, or else in the run's own files.
+    pub(crate) fn evidence_for(&self, tree: &str, commit: Option<&String>) -> Vec<&Reached> {
+        let mut worktrees = self.state().worktrees.iter();
+        let worktree = worktrees
+            .find(|(_, own)| commit.is_some_and(|commit| own.commits.contains(commit)))
+            .map(|(key, _)| key);
+        let about = self.results.iter().filter(|result| {
+            result.is_evidence() && result.tree() == Some(tree) && result.worktree.as_ref() == worktree
+        });
         let mut latest = Vec::from_iter(
             BTreeMap::from_iter(about.map(|result| (result.at.label(), result))).into_values(),
         );

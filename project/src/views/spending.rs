@@ -153,26 +153,41 @@ impl Usage {
                 self.input_tokens, self.cached_tokens, self.output_tokens
             ),
         };
+        format!(
+            "{}{tokens}, {}",
+            counted(self.attempts, "agent call"),
+            self.cost()
+        )
+    }
+
+    /// Empty if no agent was called.
+    pub(crate) fn in_brief(&self) -> String {
+        match self.attempts {
+            0 => String::new(),
+            calls => format!("{}, {}, {}", counted(calls, "call"), self.time(), self.cost()),
+        }
+    }
+
+    fn cost(&self) -> String {
         let reported = dollars(self.reported_cost_usd);
-        let cost = match self.attempts_without_cost {
+        match self.attempts_without_cost {
             0 => reported,
             all if all == self.attempts => "cost unknown".to_owned(),
             some => format!("{reported} and {} of unknown cost", counted(some, "call")),
-        };
-        format!("{}{tokens}, {cost}", counted(self.attempts, "agent call"))
+        }
     }
 }
 
 /// A value for `extend --budget` that adds half of each exhausted limit, plus any overspend.
-pub(crate) fn suggested_extension(state: &State) -> String {
-    let left = state.budget_left();
+pub(crate) fn suggested_extension(budget: gatefold_core::Budget, usage: UsageTotal) -> String {
+    let left = budget.minus(usage.consumed());
     let mut short: Vec<Resource> = left.used_up().collect();
     if short.is_empty() {
         short.extend(left.amounts().map(|(resource, _)| resource));
     }
     let more = short.into_iter().map(|resource| {
-        let limit = state.budget.get(resource).unwrap_or(0);
-        let spent = state.usage.consumed().get(resource).unwrap_or(0);
+        let limit = budget.get(resource).unwrap_or(0);
+        let spent = usage.consumed().get(resource).unwrap_or(0);
         // Rounded up to a cent or a second.
         let step = match resource {
             Resource::Usd => 10_000,

@@ -4,10 +4,12 @@ use gatefold_core::{Cause, Fact, Observation, Response, RunEnd, RunId, Stage, Wa
 
 use super::change::Diff;
 use super::confinement::ConfinementView;
+use super::items::ItemView;
 use super::markdown::{block, folded, span};
 use super::mode_changes;
 use super::record::{Reached, Record, Source};
 use super::spending::Usage;
+use super::status::WaitView;
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::Project;
@@ -87,6 +89,10 @@ impl Writer<'_> {
                 },
                 self.standing() + &block(&goal, self.quoted),
             ),
+            (
+                if self.lands_parts() { "Tasks" } else { "Candidates" },
+                self.items().await?,
+            ),
             ("Approach", self.approach().await?),
             ("Files", self.list(self.files().await)),
             ("Reviews", self.reviews().await?),
@@ -97,6 +103,16 @@ impl Writer<'_> {
         ];
         let written = sections.iter().filter(|(_, text)| !text.is_empty());
         Ok(Vec::from_iter(written.map(|(heading, text)| format!("## {heading}\n\n{text}"))).join("\n"))
+    }
+
+    fn lands_parts(&self) -> bool {
+        self.record.state().worktrees.values().any(|part| part.lands)
+    }
+
+    async fn items(&self) -> Result<String> {
+        let Self { project, record, .. } = self;
+        let items = ItemView::all(project, &record.run, &WaitView::all(project, &record.run).await?).await?;
+        Ok(ItemView::markdown(&items, self.listed * 3))
     }
 
     /// A warning, unless the work has passed.
@@ -126,6 +142,7 @@ impl Writer<'_> {
             {
                 return String::new();
             }
+            _ if self.lands_parts() => "has tasks that have not landed".to_owned(),
             _ => "has not passed its gates yet".to_owned(),
         };
         format!("**This run {why}.**\n\n")
@@ -135,10 +152,13 @@ impl Writer<'_> {
     async fn approach(&self) -> Result<String> {
         let mut results = self.record.results.iter();
         let mut text = String::new();
-        if let Some(built) = results
-            .clone()
-            .find(|result| matches!(result.source, Source::Builder))
-        {
+        if let Some(built) = results.clone().find(|result| {
+            matches!(result.source, Source::Builder)
+                && result
+                    .worktree
+                    .as_ref()
+                    .is_none_or(|key| self.record.state().worktrees[key].is_taken)
+        }) {
             text += &format!(
                 "The report of {}:\n\n{}",
                 span(&built.at.label()),
@@ -209,7 +229,7 @@ impl Writer<'_> {
             let answer = later
                 .iter()
                 .take_while(|other| next.is_none_or(|next| other.seq < next.seq))
-                .find(|other| matches!(other.source, Source::Builder));
+                .find(|other| matches!(other.source, Source::Builder) && other.worktree == review.worktree);
             let fate = match next {
                 _ if review.outcome.passed => String::new(),
                 Some(next) if next.outcome.cause == Cause::Override => {
@@ -360,6 +380,10 @@ fn intervention<'o>(
 ) -> Option<(&'o str, String, Option<gatefold_core::Hash>)> {
     Some(match observation {
         Observation::Told { by, text } => (by, "told the agents".into(), Some(*text)),
+        Observation::ItemAdded { by, key, .. } => (by, format!("added the task {}", span(key)), None),
+        Observation::ItemsDropped { by, keys, .. } => {
+            (by, format!("dropped {}", span(&keys.join(", "))), None)
+        }
         Observation::ArtifactEdited { by, name, .. } => (by, format!("edited {}", span(name)), None),
         Observation::ModeReplaced { by, changes, .. } => (
             by,

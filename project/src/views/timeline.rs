@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use gatefold::Entry;
 use gatefold_core::{
-    Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, Observation,
-    Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId, WaitKind, Work,
+    Address, Cause, Committed, Decision, Delay, Ending, Fact, Failure as CallFailure, Hash, MergeSource,
+    Observation, Origin, Outcome, Preparation, Response, RunId, Staleness, Time, Tool, Tree, WaitId,
+    WaitKind, Work,
 };
 
 use crate::Result;
@@ -144,6 +145,17 @@ impl<'a> EventFormatter<'a> {
                     false,
                 )
             }
+            Observation::WorktreeFailed { .. } => ("its worktree cannot be used".into(), true),
+            Observation::MergeEnded { files: None, .. } => ("the merge has failed".into(), true),
+            Observation::MergeEnded { text, .. } => return text.map(|_| ("merged".into(), true)),
+            Observation::ItemAdded { by, key, .. } => (format!("{} adds {key}", truncate(by, 40)), false),
+            Observation::ItemsDropped { by, keys, .. } => (
+                format!("{} drops {}", truncate(by, 40), truncate(&keys.join(", "), 200)),
+                false,
+            ),
+            Observation::ItemBudgetRaised { by, more, .. } => {
+                (format!("{} adds {more} to its budget", truncate(by, 40)), false)
+            }
             Observation::EditedMeanwhile { .. } => ("the files changed meanwhile".into(), false),
             Observation::CallConfined { confinement, .. } => {
                 let denials = confinement
@@ -153,7 +165,8 @@ impl<'a> EventFormatter<'a> {
                 let denials = Vec::from_iter(denials).join("; and ");
                 return (!denials.is_empty()).then(|| (format!("the sandbox {denials}"), false));
             }
-            Observation::ChangeInspected { inspection } => {
+            Observation::ChangeInspected { inspection }
+            | Observation::WorktreeInspected { inspection, .. } => {
                 let protected = inspection
                     .protected
                     .keys()
@@ -541,6 +554,18 @@ impl<'a> EventFormatter<'a> {
                 truncate(rule, 200)
             ),
             Decision::LastCommitDue { .. } | Decision::ModeAdopted { .. } => return None,
+            Decision::WorktreeOpened { base: Some(base), .. } => {
+                format!("begins in a worktree at {:.12}", base.commit)
+            }
+            Decision::WorktreeOpened { .. } => "begins in a worktree".into(),
+            Decision::PartDropped { .. } => "is dropped".into(),
+            Decision::MergeQueued { .. } => "waits in the merge queue".into(),
+            Decision::MergeRequested { request, .. } => match &request.source {
+                MergeSource::Branch(tip) => format!("merges the branch at {:.12}", tip.commit),
+                MergeSource::Part { at, .. } => {
+                    format!("merges the change of {}", truncate(&at.label(), 200))
+                }
+            },
             Decision::ResultKept { .. } => "is not done again, since its earlier result stands".into(),
             Decision::EvidenceCarried { .. } => {
                 "changed only its own caches and reports, which voids no evidence".into()
@@ -581,6 +606,10 @@ impl<'a> EventFormatter<'a> {
             | Decision::CallOffered { .. }
             | Decision::CallDelegated { .. }
             | Decision::PartEnded { .. }
+            | Decision::WorktreesPlanned { .. }
+            | Decision::PartReady { .. }
+            | Decision::MergeDequeued { .. }
+            | Decision::MergeQueueLeft { .. }
             | Decision::PartsEnded { .. }
             | Decision::CallQueued { .. }
             | Decision::CallDequeued { .. }

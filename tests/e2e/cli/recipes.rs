@@ -25,7 +25,10 @@ fn follow(recipe: &str) {
 
     let mut commands = 0;
     for block in recipe.split("```").skip(1).step_by(2) {
-        if let Some(file) = block.strip_prefix("toml\n# ") {
+        if let Some(file) = ["toml\n# ", "markdown\n# "]
+            .iter()
+            .find_map(|start| block.strip_prefix(start))
+        {
             let (name, text) = file.split_once('\n').unwrap();
             project.write(name, text);
             continue;

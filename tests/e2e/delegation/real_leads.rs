@@ -65,8 +65,11 @@ fn leads_and_survives_a_kill(agent: &str, prefix: &'static str) {
     eventually("the lead is about to join", || {
         is_joining.load(SeqCst) || engine.child().try_wait().unwrap().is_some()
     });
+    if !is_joining.load(SeqCst) {
+        panic!("the lead never joined: {}", engine.finish().stderr);
+    }
     eventually("the children are done", || {
-        project.events("task_ended").len() == 4 || !is_joining.load(SeqCst)
+        project.events("task_ended").len() == 4
     });
     engine.signal(rustix::process::Signal::INT);
     engine.finish().exits(130);

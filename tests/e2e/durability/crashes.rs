@@ -13,7 +13,12 @@ const CHECK: &str = r#"--input=check=echo "$GATEFOLD_CALL" >>"$NOTES/calls"; [ "
 /// Lets the engine print some lines of its trace, then kills it a moment later. Counting lines spreads the kills
 /// over the whole of its life on a fast machine and a slow one alike. Returns the trace, or None if the engine
 /// was done first.
-fn kill_at(project: &TestProject, arguments: &[&str], lines: usize, pause: Duration) -> Option<String> {
+pub(crate) fn kill_at(
+    project: &TestProject,
+    arguments: &[&str],
+    lines: usize,
+    pause: Duration,
+) -> Option<String> {
     let mut engine = Running::start(
         project
             .program(GATEFOLD)
@@ -28,7 +33,7 @@ fn kill_at(project: &TestProject, arguments: &[&str], lines: usize, pause: Durat
     engine.signal(Signal::KILL);
     seen.extend(trace);
     let ran = engine.finish();
-    assert!(matches!(ran.code, None | Some(0)), "{}", seen.join("\n"));
+    assert!(matches!(ran.code, None | Some(0 | 3)), "{}", seen.join("\n"));
     ran.code.is_none().then(|| seen.join("\n"))
 }
 

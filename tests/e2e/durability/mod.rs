@@ -1,6 +1,6 @@
 //! Crashes, full disks, several processes, and what older releases stored.
 
-mod crashes;
+pub(crate) mod crashes;
 mod disk;
 mod embedding;
 mod forgetting;

@@ -62,13 +62,16 @@ fn play_parent(host: Host, asked: &Asked) -> Turn {
         .1;
     let [write, end, wait] = host.tools;
     let hand_in = |content: &str| Turn::Use(write, json!({ "content": content }));
+    let in_plan = asked
+        .earlier_turns
+        .saturating_sub(asked.conversation.contains("is in baseline").into());
     match step.split([',', '.']).next().unwrap() {
-        "in plan" if asked.earlier_turns == 0 => (host.write_file)(),
-        "in plan" if asked.earlier_turns == 1 => Turn::Say("That will do.".into()),
+        "in plan" if in_plan == 0 => (host.write_file)(),
+        "in plan" if in_plan == 1 => Turn::Say("That will do.".into()),
         "in plan" => hand_in(PLAN),
         "in reuse" => hand_in("Nothing to reuse."),
         "in handoff" => hand_in(HANDOFF),
-        "in loop/check" => Turn::Use(wait, json!({})),
+        "in baseline" | "in loop/check" => Turn::Use(wait, json!({})),
         "ready" => Turn::Use(end, json!({})),
         "completed" => Turn::Say("All done.".into()),
         _ if asked.earlier_turns > 30 => Turn::Refuse(400),

@@ -261,7 +261,10 @@ fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
 fn only_a_ready_run_ends_and_only_on_the_files_that_passed() {
     let project = TestProject::new();
     let parent = project.hosting("task", "");
-    blocked(&parent.ends(), "Still to pass: plan, reuse, handoff, loop.");
+    blocked(
+        &parent.ends(),
+        "Still to pass: plan, reuse, handoff, contest, loop.",
+    );
     project.gatefold("end r").exits(1).says("not ready");
     [PLAN, "Nothing to reuse.", HANDOFF]
         .iter()

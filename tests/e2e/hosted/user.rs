@@ -14,7 +14,7 @@ fn a_slash_command_starts_a_run_with_its_goal_as_typed() {
         .types(&format!("/workflow-task --id=r --input 'rounds= 2' {goal}"));
     assert_eq!(
         (&started["footer"], &project.status()["goal"]),
-        (&json!("● task · 2/5 plan"), &json!(goal))
+        (&json!("● task · 2/6 plan"), &json!(goal))
     );
     has(&started["instructions"], "You are the architect");
     assert_eq!(
@@ -60,7 +60,7 @@ fn each_conversation_sees_only_its_own_run() {
     project.stands("loop/build", 0);
     assert_eq!(
         (&first.looks()["footer"], &second.looks()["footer"]),
-        (&json!("● loop · 3/3 loop"), &json!("● task · 2/5 plan"))
+        (&json!("● loop · 3/3 loop"), &json!("● task · 2/6 plan"))
     );
 }
 
@@ -124,7 +124,7 @@ fn a_new_conversation_is_told_the_phase_the_round_and_the_files() {
         .iter()
         .for_each(|text| drop(parent.writes(text)));
     parent.reviews(BLOCKING);
-    assert_eq!(parent.builds()["footer"], "● task · 5/5 loop");
+    assert_eq!(parent.builds()["footer"], "● task · 6/6 loop");
     parent.asks_in(&["cut short"], "subagent", &agent("commentator"));
 
     let cleared = project.parent("cleared");

@@ -128,6 +128,8 @@ fn prepare_qwen(request: &Request, launch: &mut Launch) {
     if let Some(mut server) = request.setting.tool_server() {
         server["alwaysLoadTools"] = true.into();
         server["trust"] = true.into();
+        // Otherwise the first prompt races with the discovery of those tools.
+        launch.set("QWEN_CODE_LEGACY_MCP_BLOCKING", "1");
         launch.add([format!(
             "--mcp-config={}",
             json!({ "mcpServers": { "gatefold": server } })

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
-pub(super) use selection::{has_credential_name, is_private_key};
+pub(super) use selection::{has_credential_name, is_credential_file, is_private_key};
 
 use super::entry::{Difference, Edit};
 use super::trees::set_entries;

@@ -10,7 +10,6 @@ use gatefold_core::{Baseline, BranchCommit, Time};
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
 use crate::git::entry::Edit;
-use crate::layout::is_runs_worktree;
 
 impl Committer<'_> {
     /// Safe to repeat. With `may_commit` false, it only looks for the commit, which a crash may have kept out of the log.
@@ -54,12 +53,8 @@ impl Committer<'_> {
                 commit
             }
         };
-        if is_runs_worktree(&repository.root) && may_commit {
-            repository.git(&["read-tree", "--reset", "-i", &commit]).run()?;
-            repository
-                .git(&["update-ref", "--no-deref", "HEAD", &commit])
-                .run()?;
-            snapshots.note_commit_if_worktree(&commit)?;
+        if may_commit {
+            snapshots.move_worktree_to(&commit)?;
         }
         let differences = snapshots.changes(&tree, passed, &[])?;
         let submodules = Vec::from_iter(

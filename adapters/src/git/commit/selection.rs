@@ -287,8 +287,7 @@ impl Committer<'_> {
         let has_credential =
             |text: &str| self.secrets.found_in(text).is_some() || text.lines().any(is_private_key);
         let new_text = text(new)?;
-        if old.is_none() && (has_credential_name(path) || new_text.lines().next().is_some_and(is_private_key))
-        {
+        if old.is_none() && is_credential_file(path, &new_text) {
             return Ok(true);
         }
         if has_credential(&new_text) && !has_credential(&text(old)?) {
@@ -307,6 +306,11 @@ impl Committer<'_> {
 
 fn refusal(path: &Path, why: &str) -> AdapterError {
     AdapterError::CannotCommit(format!("{} {why}", path.display()))
+}
+
+/// Whether no commit gets this file if it is new.
+pub(in crate::git) fn is_credential_file(path: &Path, text: &str) -> bool {
+    has_credential_name(path) || text.lines().next().is_some_and(is_private_key)
 }
 
 pub(in crate::git) fn is_private_key(line: &str) -> bool {

@@ -15,6 +15,9 @@ pub(crate) struct Arguments {
     /// The phase that --round refers to [default: the first with write tools]
     #[arg(long, requires = "round")]
     phase: Option<String>,
+    /// Show only the change of one task or candidate, whether or not it was kept
+    #[arg(long, value_name = "ID", conflicts_with = "round")]
+    item: Option<String>,
     /// Show only the files, and how much each changed
     #[arg(long)]
     stat: bool,
@@ -36,7 +39,10 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         from,
         to,
         bytes: diff,
-    } = Diff::of(&project, &run, round, format).await?;
+    } = match &arguments.item {
+        Some(key) => Diff::of_item(&project, &run, key, format).await?,
+        None => Diff::of(&project, &run, round, format).await?,
+    };
     if arguments.json {
         output::json(&json!({ "from": from, "to": to, "diff": String::from_utf8_lossy(&diff) }))?;
     } else if diff.is_empty() {

@@ -68,6 +68,16 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                     .iter()
                     .map(|rule| format!("  {}: {}\n", mode.key, rule.name))
             });
+            let rules = rules.chain(
+                workflow
+                    .merges()
+                    .then(|| format!("  {}\n", gatefold_core::Breach::LANDS)),
+            );
+            let apart = if workflow.has_worktrees() {
+                "\n  one part with a worktree stands for all, and only its calls are counted; a merge may bring any change"
+            } else {
+                ""
+            };
             let unattended = counted(*most_agent_calls_unattended, "agent call");
             let calls = match most_agent_calls {
                 Some(in_all) => format!("A run makes at most {}", counted(*in_all, "agent call")),
@@ -95,7 +105,7 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                  a for_each has at most {}, and each `extend` adds one round\n  \
                  nobody uses `settle` or --pause-after\n  \
                  no change to the files is undone\n  \
-                 other people edit files only while the run waits or a call is running",
+                 other people edit files only while the run waits or a call is running{apart}",
                 rules.collect::<String>(),
                 counted(bounds.items, "item"),
             )

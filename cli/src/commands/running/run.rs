@@ -43,11 +43,15 @@ impl Arguments {
         if self.enqueue
             || self.driving.detach
             || request.id.is_some()
+            || request
+                .input_files
+                .iter()
+                .any(|(_, path)| path.as_os_str() == "-")
             || request.goal_file.as_deref() == Some("-".as_ref())
         {
             return Err(Error::usage(
                 "a schedule names and enqueues its runs itself, and has no stdin",
-                "leave out --id, --enqueue, --detach and `--goal-file -`",
+                "leave out --id, --enqueue, --detach, and `-` as a file",
             ));
         }
         Ok((request, driven))

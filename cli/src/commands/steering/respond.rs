@@ -3,7 +3,8 @@
 use gatefold::internal::WaitSelector;
 use gatefold_core::{Budget, Response, WaitId, outcome};
 use gatefold_project::ops::respond::{RespondRequest, respond};
-use gatefold_project::ops::steer;
+use gatefold_project::ops::{items, steer};
+use gatefold_project::text::counted;
 use gatefold_project::views::status::StatusView;
 use gatefold_project::{Error, Result};
 
@@ -53,7 +54,7 @@ pub(crate) enum Command {
         /// Add this many rounds to a phase that has used all of its rounds
         #[arg(long, group = "more", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         rounds: Option<u32>,
-        /// Add this much to the run's budget
+        /// Add this much to the run's budget, or to that of the items that have used their own
         #[arg(long, group = "more", value_name = "usd=5,tokens=2M,time=8h")]
         budget: Option<Budget>,
     },
@@ -175,10 +176,20 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
             .map_err(|error| with_hint(error.into()))?;
     }
     if let Some(more) = more_budget {
-        let budget = steer::raise_budget(&project, &person, id, more)
+        let items = items::raise_budgets(&project, &person, &run, target.id, more)
             .await
             .map_err(with_hint)?;
-        output::result(&format!("The budget of run {id} is now {budget}."))?;
+        output::result(&if items > 0 {
+            format!(
+                "Added {more} to the budget of {} of run {id}.",
+                counted(items as u64, "item")
+            )
+        } else {
+            let budget = steer::raise_budget(&project, &person, id, more)
+                .await
+                .map_err(with_hint)?;
+            format!("The budget of run {id} is now {budget}.")
+        })?;
     }
     if let Some(response) = response {
         let responded = respond(

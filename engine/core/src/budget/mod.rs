@@ -160,6 +160,13 @@ impl Budget {
         })
     }
 
+    /// The tighter of the two limits on each resource.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn at_most(self, other: Self) -> Self {
+        Self::from_fn(|resource| self.get(resource).into_iter().chain(other.get(resource)).min())
+    }
+
     pub(crate) fn plus(self, more: Self) -> Self {
         Self::from_fn(|resource| {
             Some(

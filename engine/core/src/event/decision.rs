@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, AttemptId, CollectedFile, Denial, Grant, Hash, HeldStep, Inputs, Objection, ProtectedFiles,
-    Time, Unreadable, WaitId, Work,
+    Address, AttemptId, Branch, Budget, CollectedFile, Denial, Grant, Hash, HeldStep, Inputs, MergeRequest,
+    Objection, ProtectedFiles, Time, Unreadable, WaitId, Work,
 };
 
 events! {
@@ -132,6 +132,21 @@ events! {
         (120, 1) EvidenceVoided { at: Address }
         /// The run ends on files for which this rule of its mode does not hold, so they do not count as passed.
         (121, 1) RuleBroken { rule: String }
+        /// Each part of the fan-out gets a worktree and this budget. `lands` if the parts commit on the run's branch.
+        (122, 1) WorktreesPlanned { at: Address, after: Vec<Vec<String>>, budget: Budget, lands: bool }
+        /// The part or task is about to begin in a worktree at `base`, or else in a copy of the files around it.
+        (123, 1) WorktreeOpened { at: Address, name: String, base: Option<Branch> }
+        /// The part waits for no other part any more.
+        (124, 1) PartReady { at: Address }
+        /// The part ends without a result, because a person has dropped it or a part that it needs has not passed.
+        (125, 1) PartDropped { at: Address }
+        /// A merge is about to begin. This event is synced to the store first.
+        (126, 1) MergeRequested { at: Address, request: MergeRequest }
+        /// Another part is at the head of the merge queue.
+        (127, 1) MergeQueued { at: Address }
+        (136, 1) MergeDequeued { at: Address }
+        /// The part at the head of the merge queue has landed, or cannot land soon.
+        (137, 1) MergeQueueLeft { at: Address }
     }
 }
 
@@ -221,6 +236,7 @@ impl Outcome {
                 | Cause::Dropped
                 | Cause::Forced
                 | Cause::Deadline
+                | Cause::Merge
         ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
@@ -261,6 +277,7 @@ pub enum Cause {
     Dropped,
     /// The lead force-completed the task.
     Forced,
+    Merge,
 }
 
 /// What a visit waits for. All but `Sleep`, `Signal` and `Child` need a person.
@@ -304,6 +321,10 @@ pub enum WaitKind {
     Protected,
     /// Too many attempts at a step have died with their process.
     Crashed,
+    /// An item has used its own budget.
+    ItemBudget,
+    /// A part's worktree could not be made, or the parts' commits could not be brought into the run's own files.
+    Worktree,
 }
 
 impl std::fmt::Display for WaitKind {

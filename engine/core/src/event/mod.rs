@@ -8,6 +8,7 @@ mod codec;
 mod decision;
 mod delivery;
 mod hosted;
+mod merge;
 mod observation;
 mod sandbox;
 mod task;
@@ -18,6 +19,7 @@ pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use delivery::{Branch, BranchCommit, EarlierRun};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
+pub use merge::{MergeRequest, MergeSource, MergedFiles};
 pub use observation::{
     AgentReport, CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges,
     WorkspaceView,
@@ -77,6 +79,8 @@ impl Fact {
                 | O::ProgressReported { attempt, .. }
                 | O::StreamItemAdded { attempt, .. }
                 | O::UsageReported { attempt, .. }
+                | O::WorktreeFailed { attempt, .. }
+                | O::MergeEnded { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -93,6 +97,10 @@ impl Fact {
                 | O::LeadReturned { at, .. }
                 | O::LeadStalled { at, .. }
                 | O::ChildTold { at, .. }
+                | O::WorktreeInspected { at, .. }
+                | O::ItemAdded { at, .. }
+                | O::ItemsDropped { at, .. }
+                | O::ItemBudgetRaised { at, .. }
                 | O::ChildEnded { at, .. },
             ) => at,
             Self::Decided(
@@ -146,6 +154,14 @@ impl Fact {
                 | D::CallQueued { at }
                 | D::CallDequeued { at }
                 | D::TurnKept { at, .. }
+                | D::WorktreesPlanned { at, .. }
+                | D::WorktreeOpened { at, .. }
+                | D::PartReady { at }
+                | D::PartDropped { at }
+                | D::MergeRequested { at, .. }
+                | D::MergeQueued { at }
+                | D::MergeDequeued { at }
+                | D::MergeQueueLeft { at }
                 | D::SourcesRead { at, .. },
             ) => at,
             _ => return None,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, AttemptId, Branch, BranchCommit, Budget, CollectedFile, Confinement, Conversation, EarlierRun,
-    Grant, Hash, InputValue, Inputs, Inspection, ModeChanges, Reading, Request, RunEnd, RunId, Time,
-    ToolContext, ToolRequest, Usage, WaitId, Work, WorkflowTool,
+    Grant, Hash, InputValue, Inputs, Inspection, MergedFiles, ModeChanges, Reading, Request, RunEnd, RunId,
+    Time, ToolContext, ToolRequest, Usage, WaitId, Work, WorkflowTool,
 };
 
 events! {
@@ -194,6 +194,16 @@ events! {
         (128, 1) ModeReplaced { by: String, definition: Hash, inputs: Inputs, changes: ModeChanges }
         /// An SSH signature of the response that is about to be recorded.
         (129, 1) ResponseSigned { wait: WaitId, signature: String }
+        /// The worktree that the visit needs could not be made or read.
+        (130, 1) WorktreeFailed { attempt: AttemptId, error: Hash }
+        /// As `ChangeInspected`, for the worktree of the part or task `at`.
+        (131, 1) WorktreeInspected { at: Address, inspection: Inspection }
+        /// Without `files` the merge has failed. `text` says why, or names the conflicts.
+        (132, 1) MergeEnded { attempt: AttemptId, files: Option<MergedFiles>, text: Option<Hash> }
+        /// A person adds an item to the fan-out `at`. It waits for the items in `after`.
+        (133, 1) ItemAdded { by: String, at: Address, key: String, after: Vec<String>, value: Hash }
+        (134, 1) ItemsDropped { by: String, at: Address, keys: Vec<String> }
+        (135, 1) ItemBudgetRaised { by: String, at: Address, more: Budget }
     }
 }
 
@@ -262,6 +272,14 @@ pub enum Preparation {
     Parts {
         values: Option<Hash>,
         parts: Vec<(String, u64)>,
+    },
+    /// As `Parts`, where each part gets a worktree.
+    Worktrees {
+        values: Option<Hash>,
+        parts: Vec<(String, u64)>,
+        /// For each part, the keys of those that it waits for.
+        after: Vec<Vec<String>>,
+        budget: Budget,
     },
 }
 
@@ -411,6 +429,7 @@ impl Observation {
             | Self::OrderLeft { tree, .. }
             | Self::ToolRequested { tree, .. }
             | Self::ArtifactSubmitted { tree, .. } => tree.as_deref(),
+            Self::MergeEnded { files, .. } => files.as_ref().map(|files| files.tree.as_str()),
             _ => None,
         }
     }
@@ -437,6 +456,8 @@ impl Observation {
             | Self::ProgressReported { value: text, .. }
             | Self::StreamItemAdded { value: text, .. }
             | Self::Told { text, .. }
+            | Self::WorktreeFailed { error: text, .. }
+            | Self::ItemAdded { value: text, .. }
             | Self::ArtifactEdited { text, .. }
             | Self::ToolRequested { input: text, .. }
             | Self::AsideEnded { text, .. }
@@ -459,16 +480,18 @@ impl Observation {
                     .chain(*own)
                     .chain(*commit_message)
                     .collect(),
-                Preparation::Parts { values, .. } => values.iter().copied().collect(),
+                Preparation::Parts { values, .. } | Preparation::Worktrees { values, .. } => {
+                    values.iter().copied().collect()
+                }
             },
             Self::CallEnded { ending, .. } | Self::ArtifactSubmitted { ending, .. } => match ending {
                 Ending::Replied { replies, output, .. } => [&replies[..], &[*output]].concat(),
                 Ending::Exited { output: text, .. } | Ending::Failed { detail: text, .. } => vec![*text],
             },
             Self::FilesCollected { files, .. } => files.iter().map(|file| file.text).collect(),
-            Self::PersonResponded { text, .. } | Self::ChildEnded { output: text, .. } => {
-                text.iter().copied().collect()
-            }
+            Self::PersonResponded { text, .. }
+            | Self::MergeEnded { text, .. }
+            | Self::ChildEnded { output: text, .. } => text.iter().copied().collect(),
             Self::ToolCalled {
                 input,
                 request,
@@ -530,6 +553,9 @@ impl Observation {
             | Self::OrderLeft { .. }
             | Self::BudgetRaised { .. }
             | Self::CheckpointsSet { .. }
+            | Self::WorktreeInspected { .. }
+            | Self::ItemsDropped { .. }
+            | Self::ItemBudgetRaised { .. }
             | Self::CommitEnded { .. } => Vec::new(),
         }
     }

@@ -123,6 +123,7 @@ impl Fingerprinter<'_> {
                 ));
             }
             Activity::Committing { .. } => self.add(2u8),
+            Activity::Merging(_) => self.add(5u8),
             Activity::Nested => self.add((
                 3u8,
                 is_guarded && state.fans.contains_key(at) && context.is_edited(self.tree),
@@ -229,6 +230,23 @@ impl Fingerprinter<'_> {
         let position = |phase: &Phase| mode.position(mode.whole_of(phase));
         let target = scope.catching_up_to.as_deref().and_then(|name| mode.phase(name));
         self.add(scope.refusals);
+        if mode.merge_phase().is_some() {
+            self.add(scope.passes_on(self.tree).next().is_some());
+        }
+        for taker in mode
+            .phases
+            .iter()
+            .filter(|phase| matches!(phase.kind, crate::Kind::Take { .. }))
+        {
+            self.add(
+                VisitContext {
+                    phase: taker,
+                    ..*context
+                }
+                .parts_to_take()
+                .len(),
+            );
+        }
         for (other, from) in &relevance.keepable {
             let Some(name) = kept(context, other, self.tree) else {
                 continue;

@@ -54,15 +54,32 @@ impl<'w> Explorer<'w> {
         let applying = context.templates();
         let stance = context.stance();
         let text = Hash::default();
+        let keys = |count: u32| (1..=count).map(|key| (key.to_string(), 0)).collect();
         let items = |count: u32| Preparation::Parts {
             values: Some(text),
-            parts: (1..=count).map(|key| (key.to_string(), 0)).collect(),
+            parts: keys(count),
         };
         let over = match &context.phase.fan {
             Some(fan) if stance == Stance::FanOut => Some(&fan.over),
             _ => None,
         };
+        let chosen = context
+            .parts_to_take()
+            .first()
+            .map(|(key, _)| Hash::of(key.as_bytes()));
         let mut possible = match over {
+            // One part is enough, since parts with worktrees meet only in a merge, which may bring any change.
+            Some(over) if context.phase.worktree => {
+                let counts = u32::from(matches!(over, Over::Copies(_)))..=width.min(1);
+                counts
+                    .map(|count| Preparation::Worktrees {
+                        values: Some(text),
+                        parts: keys(count),
+                        after: vec![Vec::new(); count as usize],
+                        budget: crate::Budget::default(),
+                    })
+                    .collect()
+            }
             Some(Over::Items(_)) => (0..=width).map(items).collect(),
             Some(Over::Copies(copies)) => {
                 let copies = copies.of(&context.scope.inputs).unwrap_or(1);
@@ -81,9 +98,12 @@ impl<'w> Explorer<'w> {
                     parts: names.iter().map(|name| (name.clone(), 0)).collect(),
                 }]
             }
+            None if matches!(context.phase.kind, Kind::Take { .. }) && chosen.is_none() => {
+                vec![Preparation::Failed { error: text }]
+            }
             None => {
                 vec![Preparation::Ready {
-                    text: context.has_text().then_some(text),
+                    text: chosen.or(context.has_text().then_some(text)),
                     own: None,
                     artifact: applying.artifact.map(|_| "artifact".to_owned()),
                     collect: applying.collect.map(|_| "folder".to_owned()),
@@ -147,10 +167,10 @@ impl<'w> Explorer<'w> {
     pub fn fill_in(mode: &Mode, mut given: BTreeMap<String, String>) -> BTreeMap<String, String> {
         for (name, input) in mode.inputs.iter().filter(|(_, input)| input.default().is_none()) {
             given.entry(name.clone()).or_insert_with(|| {
-                if input.kind() == InputType::Boolean {
-                    "true"
-                } else {
-                    "2"
+                match input.kind() {
+                    InputType::Boolean => "true",
+                    InputType::Tasks => "[]",
+                    _ => "2",
                 }
                 .to_owned()
             });

@@ -38,6 +38,8 @@ pub struct Breach {
 impl Breach {
     /// The implicit rule of every mode.
     pub(crate) const CAPS: &str = "no cap is exceeded";
+    /// The implicit rule of every mode that has `merge`.
+    pub const LANDS: &str = "every commit on the branch has passed as that very tree";
 }
 
 impl<'w> Explorer<'w> {
@@ -86,6 +88,7 @@ impl<'w> Watcher<'w, '_> {
             Decision::CallStarted { attempt, .. } => self.begins(state, &attempt.at),
             Decision::ModeEntered { at, .. }
             | Decision::FannedOut { at, .. }
+            | Decision::MergeRequested { at, .. }
             | Decision::WaitOpened {
                 at,
                 kind: WaitKind::Approval | WaitKind::Question,
@@ -96,6 +99,9 @@ impl<'w> Watcher<'w, '_> {
             }
             Decision::OutcomeReached { at, outcome } => self.count(state, at, outcome),
             Decision::ModeEnded { at, outcome } if outcome == outcome::DONE => self.ends(state, at),
+            Decision::CommitRequested {
+                at, tree: Some(tree), ..
+            } => self.commits(state, at, tree),
             Decision::PhaseLeft { at } => {
                 self.tallies.retain(|(scope, _), _| scope != at);
                 None
@@ -127,6 +133,19 @@ impl<'w> Watcher<'w, '_> {
         rules.find_map(|(context, rule)| {
             let unmet = context.unmet(&rule.only_after, self.tree)?;
             Some(lacking(rule, &format!("`{}` begins", at.label()), unmet))
+        })
+    }
+
+    fn commits(&self, state: &State, at: &Address, tree: &Tree) -> Option<Breach> {
+        let context = VisitContext::of(self.workflow, state, at)?;
+        let is_unjudged =
+            context.mode.merge_phase().is_some() && context.scope.passes_on(tree).next().is_none();
+        is_unjudged.then(|| Breach {
+            rule: Breach::LANDS.to_owned(),
+            problem: format!(
+                "`{}` commits, although no command, gate or person has passed these files",
+                at.label()
+            ),
         })
     }
 

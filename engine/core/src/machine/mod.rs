@@ -179,6 +179,20 @@ pub(crate) fn decide_watched(
             ..
         } => machine.tool_called(attempt, *tool, request, sight),
         Observation::GrantRevoked { grant, .. } => machine.revoke(grant),
+        Observation::WorktreeFailed { attempt, error } => machine.worktree_failed(attempt, *error),
+        Observation::WorktreeInspected { at, inspection } => machine.worktree_inspected(at, inspection),
+        Observation::MergeEnded { attempt, files, text } => {
+            machine.merge_ended(attempt, files.as_ref(), *text)
+        }
+        Observation::ItemAdded {
+            at,
+            key,
+            after,
+            value,
+            ..
+        } => machine.add_item(at, key, after, *value),
+        Observation::ItemsDropped { at, keys, .. } => machine.drop_items(at, keys),
+        Observation::ItemBudgetRaised { at, more, .. } => machine.raise_item_budget(at, more),
     }?;
     // A call that has just queued frees no place, and would only be woken again.
     if !matches!(

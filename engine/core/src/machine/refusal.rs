@@ -51,6 +51,9 @@ pub enum Refusal {
     UnknownPhase { given: String, help: String },
     #[doc(hidden)]
     #[error("{0}")]
+    BadItem(String),
+    #[doc(hidden)]
+    #[error("{0}")]
     BadFile(String),
     #[doc(hidden)]
     #[error("{0}")]

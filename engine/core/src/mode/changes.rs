@@ -39,9 +39,16 @@ const WORDING: [&str; 13] = [
     "subfolder",
 ];
 /// The keys on which the state of a visit depends.
-const SHAPE: [&str; 4] = ["for_each", "copies", "parallel", "shared_tree"];
-const KINDS: [&str; 8] = [
-    "agent", "run", "write", "approve", "ask", "mode", "parallel", "delegate",
+const SHAPE: [&str; 6] = [
+    "for_each",
+    "copies",
+    "parallel",
+    "shared_tree",
+    "worktree",
+    "dependencies",
+];
+const KINDS: [&str; 10] = [
+    "merge", "take", "agent", "run", "write", "approve", "ask", "mode", "parallel", "delegate",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -199,7 +206,7 @@ fn kind_of(phase: &PhaseSpec) -> impl Iterator<Item = &'static str> {
 fn judges(phase: &PhaseSpec) -> bool {
     phase
         .keys()
-        .any(|key| ["gate", "run", "approve", "mode", "delegate", "requires"].contains(&key))
+        .any(|key| ["gate", "run", "approve", "mode", "delegate", "requires", "merge"].contains(&key))
 }
 
 /// Leaves out the limits. Nested modes and branches are compared on their own.

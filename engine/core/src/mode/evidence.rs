@@ -113,6 +113,6 @@ impl Phase {
             self.kind,
             Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. }
         );
-        (is_judge || self.gate().is_some()) && !self.is_for_each()
+        (is_judge || self.gate().is_some()) && !self.is_for_each() && !self.worktree
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cap, Kind, Mode, Phase, Workflow};
+use super::phase::ItemBudget;
+use super::{Cap, Kind, Mode, Phase, Workflow, task_list};
 use crate::spec::InputType;
 use crate::template::inputs_context;
 use crate::{InputValue, Inputs, Limits, Texts, suggest};
@@ -28,6 +29,9 @@ pub enum InputError {
         expected: &'static str,
         given: String,
     },
+    #[error("the input `{name}` cannot be used: {problem}")]
+    #[non_exhaustive]
+    Invalid { name: String, problem: String },
 }
 
 #[doc(hidden)]
@@ -141,6 +145,19 @@ impl Mode {
                 .flat_map(Phase::counts)
                 .any(|count| matches!(count, Cap::Input(input) if input == name))
         };
+        let invalid = |problem| InputError::Invalid {
+            name: name.to_owned(),
+            problem,
+        };
+        let mut budgets = self
+            .all_phases()
+            .filter_map(|phase| phase.fan.as_ref())
+            .map(|fan| &fan.item_budget);
+        if !word.is_empty()
+            && budgets.any(|budget| matches!(budget, ItemBudget::Input(input) if input == name))
+        {
+            written.parse::<crate::Budget>().map_err(invalid)?;
+        }
         let mut as_json = |json: serde_json::Value| InputValue::Json(texts.add(json.to_string()));
         let (value, expected) = match self.inputs.get(name).map(|spec| spec.kind()) {
             Some(InputType::Boolean) => (
@@ -169,6 +186,11 @@ impl Mode {
                 "a JSON list, or words with commas between them",
             ),
             Some(InputType::Json) => (serde_json::from_str(word).ok().map(as_json), "JSON"),
+            Some(InputType::Tasks) => {
+                return Ok(as_json(serde_json::json!(
+                    task_list::read(written).map_err(invalid)?
+                )));
+            }
             Some(InputType::String) | None => return Ok(InputValue::Text(texts.add(written))),
         };
         let given = || written.chars().take(60).collect();

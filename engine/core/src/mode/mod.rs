@@ -3,6 +3,7 @@
 mod access;
 pub(crate) mod artifact;
 mod changes;
+mod checklist;
 mod compile;
 mod evidence;
 mod function;
@@ -11,6 +12,7 @@ mod phase;
 mod rights;
 mod route;
 mod rule;
+pub(crate) mod task_list;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +28,7 @@ pub use rights::Rights;
 pub use route::Route;
 pub(crate) use rule::Reach;
 pub use rule::Rule;
+pub use task_list::TaskSpec;
 
 use crate::spec::problem::Problem;
 use crate::template::Templates;
@@ -233,6 +236,16 @@ impl Workflow {
         self.modes.values().any(|mode| mode.needs_branch)
     }
 
+    /// Whether any part or task can get a worktree of its own.
+    pub fn has_worktrees(&self) -> bool {
+        self.phases().any(|phase| phase.worktree)
+    }
+
+    /// Whether any mode has a `merge` phase.
+    pub fn merges(&self) -> bool {
+        self.modes.values().any(|mode| mode.merge_phase().is_some())
+    }
+
     /// Whether any phase makes a git commit.
     pub fn commits(&self) -> bool {
         self.phases().any(|phase| phase.commit.is_some())
@@ -262,6 +275,10 @@ impl Mode {
         self.all_phases()
             .flat_map(Phase::counts)
             .any(|count| matches!(count, Cap::Input(name) if name == input))
+    }
+
+    pub(crate) fn merge_phase(&self) -> Option<&Phase> {
+        self.phases.iter().find(|phase| matches!(phase.kind, Kind::Merge))
     }
 
     /// The `parallel` that `phase` is a branch of, or else the phase itself.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Rights;
 use crate::spec::Shown;
 use crate::template::Template;
-use crate::{Gate, InputValue, Inputs, Policy, Tools};
+use crate::{Budget, Gate, InputValue, Inputs, Policy, Tools};
 
 /// The exit status by which a command with `poll` says that it has no answer yet. It is `EX_TEMPFAIL`.
 pub const NOT_YET: i32 = 75;
@@ -38,6 +38,8 @@ pub struct Phase {
     pub free_order: bool,
     /// A passing result of another run may be reused instead of making the call.
     pub cache: bool,
+    /// Each of the phase's parts, or each task of its role, works in a worktree of its own.
+    pub worktree: bool,
     /// The phase runs only as a lead's task.
     pub is_task: bool,
     /// The role's rights, if this is a `delegate` phase or runs a role's tasks.
@@ -104,6 +106,13 @@ pub enum Kind {
         with: BTreeMap<String, Template>,
     },
     Parallel,
+    /// Merges the tip of the run's branch into the files.
+    Merge,
+    /// Merges the change of one part of the phase `from` into the files.
+    #[non_exhaustive]
+    Take {
+        from: String,
+    },
     /// A workflow function, whose code is the lead.
     Function,
     /// A task that calls its lead's code.
@@ -174,6 +183,7 @@ impl Phase {
             wave: false,
             free_order: false,
             cache: false,
+            worktree: false,
             is_task: false,
             rights: None,
             access: super::Access::default(),
@@ -217,7 +227,9 @@ impl Phase {
     /// Whether the files may change during the phase's call, through its own tools or the roles that it
     /// spawns.
     pub fn changes_files(&self) -> bool {
-        self.writes() || (self.rights.is_some() && self.file_access.writes)
+        self.writes()
+            || (self.rights.is_some() && self.file_access.writes)
+            || matches!(self.kind, Kind::Merge | Kind::Take { .. })
     }
 
     pub fn role(&self) -> Option<&str> {
@@ -245,6 +257,11 @@ impl Phase {
         self.fan
             .as_ref()
             .is_some_and(|fan| !matches!(fan.over, Over::Branches(_)))
+    }
+
+    /// Whether its items have ids and can wait for each other.
+    pub fn has_dependencies(&self) -> bool {
+        self.fan.as_ref().is_some_and(|fan| fan.dependencies)
     }
 
     pub fn is_for_each(&self) -> bool {
@@ -329,6 +346,29 @@ pub(crate) struct FanOut {
     pub(crate) over: Over,
     pub(crate) concurrency: Cap,
     pub(crate) shared_tree: bool,
+    pub(crate) dependencies: bool,
+    /// The parts have worktrees, and commit from those on the run's branch.
+    pub(crate) lands: bool,
+    pub(crate) item_budget: ItemBudget,
+}
+
+#[derive(Debug)]
+pub(crate) enum ItemBudget {
+    Fixed(Budget),
+    Input(String),
+}
+
+impl ItemBudget {
+    /// A blank input sets no limit.
+    pub(crate) fn of(&self, inputs: &Inputs, texts: &crate::Texts) -> Budget {
+        match self {
+            Self::Fixed(budget) => *budget,
+            Self::Input(name) => inputs
+                .get(name)
+                .and_then(|value| value.written(texts)?.parse().ok())
+                .unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -348,4 +388,8 @@ pub(crate) struct FileAccess {
     pub(super) needs_tree: bool,
     /// A phase inside it has `commit`.
     pub(crate) commits: bool,
+    /// A phase inside it has `merge`.
+    pub(super) merges: bool,
+    /// It commits in a way that the merge queue would not cover.
+    pub(super) cannot_land: bool,
 }

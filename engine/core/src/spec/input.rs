@@ -29,6 +29,8 @@ pub enum InputType {
     /// Written as JSON, or as strings with commas or line breaks between them.
     List,
     Json,
+    /// Written as a Markdown checklist, or as a JSON list of objects with `id`, `goal` and `after`.
+    Tasks,
 }
 
 /// An input: its default, or a table.
@@ -36,7 +38,7 @@ pub enum InputType {
 #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(
     untagged,
-    expecting = "an input is a string, an integer, a boolean, a list, or a table of `type` (string, integer, boolean, list or json), `default` and `description`"
+    expecting = "an input is a string, an integer, a boolean, a list, or a table of `type` (string, integer, boolean, list, json or tasks), `default` and `description`"
 )]
 pub enum InputSpec {
     Default(Scalar),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{OneOrMany, Scalar};
 
 optional_keys! {
-    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel` and `delegate`.
+    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge` and `take`.
     PhaseSpec {
         name: String,
         ;
@@ -28,6 +28,12 @@ optional_keys! {
         parallel: Vec<PhaseSpec>,
         /// Calls the agent of this `[[role]]`, which decides at run time whom to spawn.
         delegate: String,
+        /// Waits for its turn in the merge queue, and merges the tip of the run's branch into the files.
+        merge: bool,
+        /// The template of a part's key. That part's change is merged into the files.
+        take: String,
+        /// The phase that has the part to take.
+        from: String,
         /// The template of the agent's prompt.
         prompt: String,
         /// A file with the prompt, relative to the mode file.
@@ -64,6 +70,12 @@ optional_keys! {
         concurrency: Scalar,
         /// Lets parts write to the same files at once.
         shared_tree: bool,
+        /// Gives each item or copy a worktree of its own.
+        worktree: bool,
+        /// An item is known by its `id`, and waits for those in its `after`.
+        dependencies: bool,
+        /// Each item's limits, such as "usd=2,time=1h", or the name of an input.
+        item_budget: String,
         /// The template of the name of the file that gets the phase's text.
         artifact: String,
         /// Such as "20m".

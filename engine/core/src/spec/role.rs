@@ -47,6 +47,8 @@ optional_keys! {
         advisory: bool,
         /// The run has only one task of it at a time.
         singleton: bool,
+        /// Each of its tasks works in a worktree of its own, and its change is merged into its lead's files if it passes.
+        worktree: bool,
         /// The roles that it may spawn.
         spawns: Vec<String>,
         /// How many it may spawn in one visit.

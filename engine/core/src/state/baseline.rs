@@ -83,11 +83,11 @@ impl Edits {
             }
             Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
             Fact::Observed(Observation::RunFollows { earlier }) => self.apply.clone_from(&earlier.applied),
-            Fact::Observed(Observation::CallEnded { attempt, tree, .. })
-                if self.writers.remove(&attempt.at) =>
-            {
-                self.known = tree.clone().or(self.known.take());
-                self.is_settled = tree.is_some() && !self.have_overlapped && !is_hosted;
+            Fact::Observed(
+                ended @ (Observation::CallEnded { attempt, .. } | Observation::MergeEnded { attempt, .. }),
+            ) if self.writers.remove(&attempt.at) => {
+                self.known = ended.tree().map(str::to_owned).or(self.known.take());
+                self.is_settled = ended.tree().is_some() && !self.have_overlapped && !is_hosted;
                 self.have_overlapped &= !self.writers.is_empty();
             }
             Fact::Observed(observation) if is_hosted => {
@@ -104,13 +104,16 @@ impl Edits {
                 role,
                 writes,
                 ..
-            }) if *writes || role.is_none() => {
-                self.have_overlapped |= !self.writers.is_empty();
-                self.writers.insert(attempt.at.clone());
-                self.is_settled = false;
-            }
+            }) if *writes || role.is_none() => self.add_writer(&attempt.at),
+            Fact::Decided(Decision::MergeRequested { at, .. }) => self.add_writer(at),
             _ => {}
         }
+    }
+
+    fn add_writer(&mut self, at: &Address) {
+        self.have_overlapped |= !self.writers.is_empty();
+        self.writers.insert(at.clone());
+        self.is_settled = false;
     }
 
     fn observe_tree(&mut self, tree: &str) {
@@ -153,13 +156,24 @@ impl State {
     }
 
     /// The [`baseline`](Self::baseline) and the [`final_tree`](Self::final_tree) as they will be after the
-    /// observation.
-    pub fn change_after(&self, observation: &Observation) -> Option<(Baseline, String)> {
+    /// observation, and the key of the worktree that they are about.
+    pub fn change_after(&self, observation: &Observation) -> Option<(Baseline, String, Option<Address>)> {
+        let fact = Fact::Observed(observation.clone());
+        if let Some((key, worktree)) = self.worktree_of_event(&fact) {
+            let mut baseline = worktree.baseline()?;
+            if let Observation::MergeEnded {
+                files: Some(files), ..
+            } = observation
+            {
+                baseline.tree = files.baseline.clone().unwrap_or(baseline.tree);
+            }
+            return Some((baseline, observation.tree()?.to_owned(), Some(key.clone())));
+        }
         let mut baseline = self.baseline()?;
         let mut edits = self.edits.clone();
-        edits.evolve(&Fact::Observed(observation.clone()), self.is_hosted());
+        edits.evolve(&fact, self.is_hosted());
         baseline.outside_edits = edits.outside;
-        Some((baseline, edits.known?))
+        Some((baseline, edits.known?, None))
     }
 
     pub fn last_apply(&self) -> Option<&Apply> {

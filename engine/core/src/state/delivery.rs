@@ -15,6 +15,8 @@ pub struct Delivery {
     /// The branch before the run's first commit.
     pub branch_at_start: Option<Branch>,
     pub commits: Vec<BranchCommit>,
+    /// Set while the run's own files lack what its parts have landed: the branch as those files have it.
+    pub behind: Option<Branch>,
     /// The snapshots that a run without a branch has committed.
     committed: Vec<String>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
@@ -93,7 +95,19 @@ impl State {
                 }
             }
             Fact::Observed(Observation::BranchMoved { to }) => {
+                let is_committing = |at: &&Address| {
+                    self.visits
+                        .get(*at)
+                        .is_some_and(|visit| matches!(visit.activity, Activity::Committing { .. }))
+                };
+                let is_of_part = self
+                    .busy()
+                    .filter(is_committing)
+                    .any(|at| self.worktree_of(at).is_some());
                 let delivery = Arc::make_mut(&mut self.delivery);
+                if is_of_part && delivery.behind.is_none() {
+                    delivery.behind.clone_from(&delivery.branch);
+                }
                 delivery.commits.push(to.clone());
                 if let Some(branch) = &mut delivery.branch {
                     branch.commit.clone_from(&to.commit);

@@ -19,7 +19,10 @@ impl State {
         self.seq += 1;
         self.hosting.evolve(event);
         let is_hosted = self.is_hosted();
-        self.edits.evolve(&event.fact, is_hosted);
+        if self.worktree_of_event(&event.fact).is_none() {
+            self.edits.evolve(&event.fact, is_hosted);
+        }
+        self.evolve_worktrees(&event.fact);
         self.evolve_delegation(event);
         self.evolve_sandbox(&event.fact);
         self.evolve_function(&event.fact);
@@ -144,8 +147,11 @@ impl State {
                     self.base_tree.clone_from(&view.tree);
                 }
                 self.compare_uncommitted(&attempt.at, view.tree.as_ref());
-                if matches!(preparation, Preparation::Parts { .. }) {
-                    self.latest_tree.clone_from(&view.tree);
+                if matches!(
+                    preparation,
+                    Preparation::Parts { .. } | Preparation::Worktrees { .. }
+                ) {
+                    self.set_latest_tree(&attempt.at, view.tree.as_deref());
                 }
                 if let Preparation::Ready {
                     text,
@@ -183,7 +189,7 @@ impl State {
                 }
                 self.compare_uncommitted(&attempt.at, tree.as_ref());
                 self.usage.millis = self.usage.millis.saturating_add(*millis);
-                self.latest_tree = tree.clone().or(self.latest_tree.take());
+                self.set_latest_tree(&attempt.at, tree.as_deref());
                 let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else {
                     return;
                 };
@@ -252,6 +258,12 @@ impl State {
                 self.withdraw_offers();
             }
             Observation::ToolCalled { .. }
+            | Observation::WorktreeFailed { .. }
+            | Observation::WorktreeInspected { .. }
+            | Observation::MergeEnded { .. }
+            | Observation::ItemAdded { .. }
+            | Observation::ItemsDropped { .. }
+            | Observation::ItemBudgetRaised { .. }
             | Observation::BranchChosen { .. }
             | Observation::BranchMoved { .. }
             | Observation::RunFollows { .. }
@@ -394,7 +406,7 @@ impl State {
                 }
             }
             Decision::ResultKept { at } => self.keep_result(at),
-            Decision::EvidenceCarried { from, to, .. } => self.carry_evidence(from, to),
+            Decision::EvidenceCarried { at, from, to } => self.carry_evidence(at, from, to),
             Decision::CallRepeated { at } => self.visit(at, Visit::repeat),
             Decision::CallStarted {
                 attempt,
@@ -508,6 +520,14 @@ impl State {
                 }
             }),
             Decision::TaskOpened { .. }
+            | Decision::WorktreesPlanned { .. }
+            | Decision::WorktreeOpened { .. }
+            | Decision::PartReady { .. }
+            | Decision::PartDropped { .. }
+            | Decision::MergeRequested { .. }
+            | Decision::MergeQueued { .. }
+            | Decision::MergeDequeued { .. }
+            | Decision::MergeQueueLeft { .. }
             | Decision::LastCommitDue { .. }
             | Decision::RuleBroken { .. }
             | Decision::TaskBegan { .. }
@@ -643,7 +663,7 @@ impl State {
 }
 
 impl Visit {
-    fn retry(&mut self, delay: Option<(Delay, crate::Time)>) {
+    pub(super) fn retry(&mut self, delay: Option<(Delay, crate::Time)>) {
         self.attempt += 1;
         self.activity = delay.map_or(Activity::Preparing, |(delay, until)| Activity::Sleeping {
             delay,

@@ -5,13 +5,13 @@ use std::ops::{Bound, Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Cause, Hash, Outcome, State, Tree};
+use crate::{Address, Budget, Cause, Hash, Outcome, State, Tree};
 
 /// A fan-out under way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fan {
     pub parts: Vec<Part>,
-    /// The number of parts that have begun. Parts begin in order.
+    /// The number of parts that have begun. Without a `plan`, parts begin in order.
     pub begun: usize,
     /// The number of parts that have ended.
     pub ended: usize,
@@ -22,6 +22,17 @@ pub struct Fan {
     pub(crate) values: Option<Hash>,
     /// Tracked only when `concurrency` is 1.
     pub(crate) uncommitted: Option<Uncommitted>,
+    /// Set if each part has a worktree.
+    pub(crate) plan: Option<Plan>,
+}
+
+/// What the parts of a fan-out with worktrees have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// The positions of the parts that may begin.
+    pub(crate) ready: BTreeSet<usize>,
+    pub(crate) budget: Budget,
+    pub(crate) lands: bool,
 }
 
 /// A part whose changes are in the files, and that has neither committed them nor passed.
@@ -43,10 +54,37 @@ pub struct Part {
     /// The number of verdicts so far.
     pub(crate) rounds: u32,
     /// The byte range of this part's value in the fan-out's `values`.
-    pub(crate) value: Range<usize>,
+    value: Range<usize>,
+    /// The value of an item that was added later.
+    added: Option<Hash>,
+}
+
+impl Part {
+    pub(super) fn added(key: String, value: Hash) -> Self {
+        Self {
+            key,
+            outcome: None,
+            rounds: 0,
+            value: 0..usize::MAX,
+            added: Some(value),
+        }
+    }
 }
 
 impl Fan {
+    /// The text that has the part's value, and the value's place in it.
+    pub(crate) fn value_of(&self, part: &Part) -> Option<(Hash, Range<usize>)> {
+        Some((part.added.or(self.values)?, part.value.clone()))
+    }
+
+    /// The position of the part that is to begin next.
+    pub(crate) fn next_part(&self) -> Option<usize> {
+        match &self.plan {
+            Some(plan) => plan.ready.first().copied(),
+            None => Some(self.begun).filter(|next| *next < self.parts.len()),
+        }
+    }
+
     pub(super) fn new(
         values: Option<Hash>,
         parts: &[(String, u64)],
@@ -62,6 +100,7 @@ impl Fan {
                 outcome: None,
                 rounds: 0,
                 value: start..end,
+                added: None,
             }
         };
         let parts = parts.iter().map(part).collect();
@@ -73,6 +112,7 @@ impl Fan {
             shared_tree,
             values,
             uncommitted: None,
+            plan: None,
         }
     }
 }
@@ -98,6 +138,15 @@ impl State {
             .collect()
     }
 
+    /// As [`fans_around`](Self::fans_around), up to the visit's worktree.
+    pub(crate) fn fans_sharing_files(&self, at: &Address) -> Vec<Address> {
+        let mut around = self.fans_around(at);
+        if let Some(worktree) = self.worktree_key(at) {
+            around.retain(|fan| self.worktree_key(fan) == Some(worktree));
+        }
+        around
+    }
+
     /// Calls `update` for each enclosing fan-out with a concurrency of 1, passing its uncommitted changes and
     /// the part that contains `at`.
     pub(super) fn update_uncommitted(
@@ -105,7 +154,7 @@ impl State {
         at: &Address,
         update: impl Fn(&mut Option<Uncommitted>, Address),
     ) {
-        for whole in self.fans_around(at) {
+        for whole in self.fans_sharing_files(at) {
             if let Some(fan) = self.fans.get_mut(&whole).filter(|fan| fan.concurrency == 1) {
                 update(&mut fan.uncommitted, at.just_inside(&whole));
             }
@@ -127,7 +176,9 @@ impl State {
     }
 
     pub(super) fn compare_uncommitted(&mut self, at: &Address, tree: Option<&String>) {
-        self.leftovers.retain(|_, base| Some(&*base) != tree);
+        if self.worktree_of(at).is_none() {
+            self.leftovers.retain(|_, base| Some(&*base) != tree);
+        }
         self.update_uncommitted(at, |uncommitted, _| {
             uncommitted.take_if(|own| Some(&own.base) == tree);
         });
@@ -157,7 +208,9 @@ impl State {
     /// Forgets the uncommitted changes, because they were committed or a person accepted them.
     pub(super) fn accept_uncommitted(&mut self, at: &Address) {
         self.update_uncommitted(at, |uncommitted, _| *uncommitted = None);
-        self.leftovers.clear();
+        if self.worktree_of(at).is_none() {
+            self.leftovers.clear();
+        }
     }
 
     pub(super) fn end_part(&mut self, at: &Address) {

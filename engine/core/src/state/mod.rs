@@ -16,6 +16,7 @@ mod progress;
 mod returns;
 mod sandbox;
 mod wants;
+mod worktree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,16 +33,17 @@ pub(crate) use returns::CatchUp;
 pub use sandbox::SandboxRecord;
 use serde::{Deserialize, Serialize};
 pub use wants::{Due, RunStatus, Want};
+pub use worktree::{Worktree, WorktreeStage};
 
 use crate::event::{decode_exactly, encode_into};
 use crate::{
-    Address, Admission, AgentReport, AttemptId, Budget, Delay, Hash, HeldStep, Inputs, Outcome,
+    Address, Admission, AgentReport, AttemptId, Budget, Delay, Hash, HeldStep, Inputs, MergeRequest, Outcome,
     ProtectedFiles, Response, RunEnd, RunId, Time, Tree, Unreadable, UntrackedChanges, UsageTotal, WaitId,
     WaitKind,
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 14;
+const SNAPSHOT_LAYOUT: u32 = 15;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -84,6 +86,11 @@ pub struct State {
     pub fans: BTreeMap<Address, Fan>,
     /// The active visits that ask for tasks.
     pub leads: BTreeMap<Address, Lead>,
+    /// Keyed by the first visit of each part or task.
+    pub worktrees: BTreeMap<Address, Arc<Worktree>>,
+    /// The keys of the worktrees whose stage is `Dropping`.
+    pub(crate) dropping: BTreeSet<Address>,
+    pub(crate) merge_queue: worktree::MergeQueue,
     pub(crate) mailbox: lead::Mailbox,
     pub(crate) records: delegation::Records,
     /// An index of the visits that need work, so that a step need not scan thousands of waiting visits.
@@ -308,8 +315,9 @@ pub enum Activity {
     },
     /// Waiting for a free slot in a fan-out, or among a function's steps.
     Queued,
-    /// A task that is waiting for its sibling tasks to let it begin.
+    /// A task that is waiting for its sibling tasks to let it begin, or a `merge` phase in the merge queue.
     Held,
+    Merging(Box<MergeRequest>),
     /// A function that is asking for tasks.
     Leading,
     /// The task's child run must be started, or asked to stop.

@@ -21,7 +21,7 @@ impl Outputs {
     }
 
     /// Whether every changed path is in one of `known`.
-    pub(crate) fn cover(known: [&Self; 2], changes: &UntrackedChanges) -> bool {
+    pub(crate) fn cover(known: &[&Self], changes: &UntrackedChanges) -> bool {
         let has = |entry: &str| known.iter().any(|outputs| outputs.0.contains(entry));
         let covers = |path: &String| has(path) || path.match_indices('/').any(|(end, _)| has(&path[..=end]));
         changes.modified.iter().all(covers)
@@ -51,18 +51,26 @@ fn pattern_of(path: &str) -> String {
 }
 
 impl State {
-    /// Rebinds all evidence about the tree `from` to the tree `to`.
-    pub(super) fn carry_evidence(&mut self, from: &Tree, to: &Tree) {
+    /// Rebinds the evidence about the tree `from` to the tree `to`, for the files that the visit `at` works on.
+    pub(super) fn carry_evidence(&mut self, at: &Address, from: &Tree, to: &Tree) {
+        let others = self.fans.keys().chain(self.scopes.keys());
+        let elsewhere = BTreeSet::from_iter(
+            others
+                .filter(|other| self.worktree_key(other) != self.worktree_key(at))
+                .cloned(),
+        );
         let of_parts = self
             .fans
-            .values_mut()
-            .flat_map(|fan| &mut fan.parts)
+            .iter_mut()
+            .filter(|(at, _)| !elsewhere.contains(at))
+            .flat_map(|(_, fan)| &mut fan.parts)
             .flat_map(|part| &mut part.outcome);
         of_parts
             .flat_map(|outcome| &mut outcome.tree)
             .filter(|tree| *tree == from)
             .for_each(|tree| *tree = to.clone());
-        for scope in self.scopes.values_mut().map(Arc::make_mut) {
+        let scopes = self.scopes.iter_mut().filter(|(at, _)| !elsewhere.contains(at));
+        for scope in scopes.map(|(_, scope)| Arc::make_mut(scope)) {
             let outcomes = scope
                 .phases
                 .values_mut()
@@ -84,6 +92,6 @@ impl State {
         let Tree::Git(before) = visit.first_tree.as_ref()? else {
             return None;
         };
-        Some((before, self.latest_tree.as_deref()?))
+        Some((before, self.latest_tree_at(at)?))
     }
 }

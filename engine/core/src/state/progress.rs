@@ -28,7 +28,10 @@ impl State {
             None
         };
         if let (Some(fan), Some(position)) = (self.fan_of(at), position) {
-            fan.begun = fan.begun.max(position.saturating_add(1));
+            fan.begun = match fan.plan {
+                Some(_) => fan.begun + usize::from(at.visit() == 1),
+                None => fan.begun.max(position.saturating_add(1)),
+            };
         }
         let mut visit = Visit {
             feedback,
@@ -153,6 +156,18 @@ impl State {
 }
 
 impl Scope {
+    /// The phases whose latest outcome is a pass on these files.
+    #[doc(hidden)]
+    pub fn passes_on<'s>(&'s self, tree: &'s Tree) -> impl Iterator<Item = (&'s str, &'s Outcome)> {
+        let latest = self
+            .phases
+            .iter()
+            .filter_map(|(name, phase)| Some((name.as_str(), phase.outcome.as_ref()?)));
+        latest.filter(move |(_, latest)| {
+            latest.passed && latest.judges_files() && !latest.overridden && latest.tree.as_ref() == Some(tree)
+        })
+    }
+
     fn record_output(&mut self, outcome: &Outcome) {
         if outcome.cause == Cause::Condition {
             return;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Decision, Ending, Fact, Inspection, Observation, ProtectedFiles, Response, SandboxDenial, State,
+    Address, Decision, Ending, Fact, Inspection, Observation, ProtectedFiles, Response, SandboxDenial, State,
     WaitKind, Work,
 };
 
@@ -37,15 +37,37 @@ impl SandboxRecord {
         }
     }
 
-    /// An approval is for one content of a file, so a further change needs another.
+    /// The protected files that the run has changed in its own workspace, and that nobody has approved.
     pub fn unapproved(&self) -> ProtectedFiles {
-        let all = self.relied_on.values().chain([&self.inspection.protected]);
+        self.unapproved_in(self)
+    }
+
+    /// An approval is for one content of a file, so a further change needs another.
+    pub(crate) fn unapproved_in(&self, workspace: &Self) -> ProtectedFiles {
+        let all = workspace
+            .relied_on
+            .values()
+            .chain([&workspace.inspection.protected]);
         let changed = all.flat_map(ProtectedFiles::clone);
         changed.filter(|file| !self.approved.contains(file)).collect()
     }
 }
 
 impl State {
+    /// The record of the files that the visit `at` works on.
+    #[doc(hidden)]
+    pub fn sandbox_at(&self, at: &Address) -> &SandboxRecord {
+        self.worktree_of(at)
+            .map_or(&self.sandbox, |(_, worktree)| &worktree.sandbox)
+    }
+
+    fn update_sandbox_at(&mut self, at: &Address, change: impl FnOnce(&mut SandboxRecord)) {
+        match self.worktree_mut(at) {
+            Some(worktree) => change(&mut worktree.sandbox),
+            None => change(&mut self.sandbox),
+        }
+    }
+
     /// Must come before the wait of a response is closed.
     pub(super) fn evolve_sandbox(&mut self, fact: &Fact) {
         match fact {
@@ -58,14 +80,17 @@ impl State {
                 let is_step = attempt.at.task().is_some() && attempt.at.phase() == Work::STEP;
                 self.sandbox.calls += u64::from(ending.has_run() && !is_step);
                 if !matches!(ending, Ending::Exited { status: 0, .. }) {
-                    self.sandbox.rely_on(attempt.at.phase(), ProtectedFiles::new());
+                    self.update_sandbox_at(&attempt.at, |own| {
+                        own.rely_on(attempt.at.phase(), ProtectedFiles::new())
+                    });
                 }
             }
             Fact::Decided(Decision::CallStarted {
                 attempt, role: None, ..
             }) => {
-                self.sandbox
-                    .rely_on(attempt.at.phase(), self.sandbox.inspection.protected.clone());
+                self.update_sandbox_at(&attempt.at, |own| {
+                    own.rely_on(attempt.at.phase(), own.inspection.protected.clone())
+                });
             }
             Fact::Observed(Observation::CallConfined { confinement, .. }) => {
                 self.sandbox.confined_calls += 1;
@@ -75,6 +100,9 @@ impl State {
             }
             Fact::Observed(Observation::ChangeInspected { inspection }) => {
                 self.sandbox.inspection = Arc::new(inspection.clone());
+            }
+            Fact::Observed(Observation::WorktreeInspected { at, inspection }) => {
+                self.update_sandbox_at(at, |own| own.inspection = Arc::new(inspection.clone()));
             }
             Fact::Observed(Observation::PersonResponded {
                 wait,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Activity, Address, AttemptId, Hash, Observation, RunEnd, RunId, Stage, State, Time, Tree, Visit, WaitId,
+    Activity, Address, AttemptId, Hash, MergeRequest, Observation, RunEnd, RunId, Stage, State, Time, Tree,
+    Visit, WaitId,
 };
 
 /// The most child runs that a run wants started or stopped at a time.
@@ -24,6 +25,8 @@ pub enum Want {
     Person(WaitId, Option<(AttemptId, Time)>),
     /// Commit the files with this message, if they still match this tree. Must be idempotent.
     Commit(AttemptId, Hash, Option<Tree>),
+    /// Carry out the merge. Must be idempotent.
+    Merge(AttemptId, Box<MergeRequest>),
     /// Report `EndRequested`, to complete a run that is ready.
     End,
     /// A tool call of the host's parent agent, or its result.
@@ -122,7 +125,9 @@ impl State {
                     .as_ref()
                     .is_some_and(|open| open.attempt.at == *at);
                 let visit = self.visits.get(at)?;
-                let is_stopping = visit.task.as_ref().is_some_and(|task| task.stopping)
+                let is_dropping = self.is_dropping(at);
+                let is_stopping = is_dropping
+                    || visit.task.as_ref().is_some_and(|task| task.stopping)
                     || self.leads.get(at).is_some_and(|lead| lead.is_circling);
                 match (self.stage, &visit.activity) {
                     // Only the host can stop a delegated call.
@@ -132,7 +137,7 @@ impl State {
                     (_, Activity::Calling { .. }) if is_stopping => Some(Want::Stop(attempt)),
                     (_, Activity::Telling) => Some(Want::TellChild(attempt.at)),
                     // A stalled function must not run its steps.
-                    _ if is_stalled => None,
+                    _ if is_stalled || is_dropping => None,
                     (Stage::Active, Activity::Leading) => self
                         .leads
                         .get(at)?
@@ -141,6 +146,9 @@ impl State {
                     (Stage::Active, Activity::Preparing) => Some(Want::Prepare(attempt)),
                     (Stage::Active, Activity::Calling { .. }) => Some(Want::Call(attempt)),
                     (Stage::Active, Activity::Sleeping { until, .. }) => Some(Want::Wake(attempt, *until)),
+                    (Stage::Active, Activity::Merging(request)) => {
+                        Some(Want::Merge(attempt, request.clone()))
+                    }
                     (Stage::Active, Activity::Committing { message, tree }) => {
                         Some(Want::Commit(attempt, *message, tree.clone()))
                     }
@@ -237,12 +245,16 @@ impl State {
             | O::CallEnded { .. }
             | O::TimerFired { .. }
             | O::CommitEnded { .. }
+            | O::MergeEnded { .. }
             | O::TaskAsked { .. }
             | O::LeadWaited { .. } => self.was_driven = true,
             O::RunForked { .. }
             | O::HostChanged { .. }
             | O::PersonResponded { .. }
             | O::BudgetRaised { .. }
+            | O::ItemBudgetRaised { .. }
+            | O::ItemAdded { .. }
+            | O::ItemsDropped { .. }
             | O::DelaysEnded { .. }
             | O::SignalSent { .. }
             | O::RetryRequested { .. }

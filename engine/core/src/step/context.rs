@@ -72,6 +72,10 @@ pub(crate) fn context(
                 if is_branch { &part.key } else { name },
                 of_part.text.clone(),
             ));
+            of_part.diff = context
+                .change_of(name, &part.key)
+                .zip(view.artifacts.as_ref())
+                .map(|(change, folder)| format!("{folder}/{}", change.file));
             value.parts.push((part.key.clone(), Value::from_object(of_part)));
         }
         if let Purpose::Veto(reply) = purpose
@@ -196,6 +200,8 @@ struct PhaseValue {
     rounds: u32,
     files: BTreeSet<String>,
     parts: Vec<(String, Value)>,
+    /// Only a part with a worktree has one.
+    diff: Option<String>,
     gate: Option<Gate>,
     json: OnceLock<Option<Value>>,
 }
@@ -233,6 +239,7 @@ impl Object for PhaseValue {
             "rounds" => Some(self.rounds.into()),
             "settled" => Some(self.settled.into()),
             "parts" => Some(Value::from_pairs(self.parts.iter().cloned())),
+            "diff" => self.diff.as_deref().map(Value::from),
             "files" => Some(self.files.iter().map(String::as_str).collect()),
             _ => None,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::context::{Purpose, context};
 use super::prompt;
-use crate::mode::{Over, artifact};
+use crate::mode::{Over, artifact, task_list};
 use crate::template::Template;
 use crate::template::inputs::inputs_context;
 use crate::values::text::fetched;
@@ -141,6 +141,20 @@ impl Preparer<'_> {
             .text
             .map(|text| self.render("text", text, Purpose::Prompt));
         let mut own = own.transpose()?;
+        if let (Kind::Take { from }, Some(key)) = (&self.context.phase.kind, &mut own) {
+            *key = key.trim().to_owned();
+            if self
+                .context
+                .parts_to_take()
+                .iter()
+                .all(|(passed, _)| passed != key)
+            {
+                return Err(format!(
+                    "`{from}` has no part {} that has passed",
+                    task_list::quoted(key)
+                ));
+            }
+        }
         let mut inputs = Inputs::new();
         if stance != Stance::Join
             && let Kind::Mode { key, with } = &self.context.phase.kind
@@ -220,7 +234,45 @@ impl Preparer<'_> {
             Over::Items(list) => serde_json::from_str(&self.render("`for_each`", list, Purpose::Text)?)
                 .map_err(|error| error.to_string())?,
         };
-        items::fan_out(list, self.limits, self.texts)
+        let order = self
+            .context
+            .phase
+            .has_dependencies()
+            .then(|| task_list::order_of(&list))
+            .transpose()?;
+        match items::fan_out(list, self.limits, self.texts)? {
+            Preparation::Parts { values, mut parts } if self.context.phase.worktree => {
+                let mut after = vec![Vec::new(); parts.len()];
+                for (position, (id, needed)) in order.into_iter().flatten().enumerate() {
+                    (parts[position].0, after[position]) = (id, needed);
+                }
+                self.check_worktrees_are_possible()?;
+                let budget = self
+                    .context
+                    .phase
+                    .fan
+                    .as_ref()
+                    .map(|fan| fan.item_budget.of(&self.context.scope.inputs, self.texts));
+                Ok(Preparation::Worktrees {
+                    values,
+                    parts,
+                    after,
+                    budget: budget.unwrap_or_default(),
+                })
+            }
+            parts => Ok(parts),
+        }
+    }
+
+    fn check_worktrees_are_possible(&self) -> Result<(), String> {
+        let VisitContext { state, phase, .. } = self.context;
+        if state.is_hosted() {
+            Err("a host's agents cannot work in the worktrees of parts; go on with `gatefold resume --agent NAME`".into())
+        } else if phase.fan.as_ref().is_some_and(|fan| fan.lands) && state.delivery.branch.is_none() {
+            Err("the parts commit on the run's branch, and the run has none".into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Each part's text under its key, in the declared order.

@@ -61,7 +61,7 @@ pub(super) fn compose(
             fetched(texts, earlier.account)?.as_str()
         );
     }
-    let weakened = &context.state.sandbox.inspection.weakened_tests;
+    let weakened = &context.state.sandbox_at(context.at).inspection.weakened_tests;
     if gate.is_some() && !weakened.is_empty() {
         prompt += "\n\n---\n\nThe change deletes or skips tests, so a passing check says less than it did. Judge whether \
             the goal calls for each of these.\n\n";

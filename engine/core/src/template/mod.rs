@@ -57,6 +57,7 @@ impl Templates {
         // Names are checked when the mode is loaded. What can still be missing is a field of an agent's JSON.
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.set_fuel(Some(FUEL));
+        environment.add_filter("tasks", tasks);
         Self {
             environment,
             count: 0,
@@ -146,6 +147,19 @@ impl Templates {
             )),
         }
     }
+}
+
+/// The filter that reads a checklist.
+fn tasks(text: &str) -> Result<Value, minijinja::Error> {
+    let read = crate::mode::task_list::read(text).and_then(|tasks| {
+        if tasks.is_empty() {
+            Err("there is no task".into())
+        } else {
+            Ok(tasks)
+        }
+    });
+    read.map(|tasks| minijinja::value::Serde(tasks).into())
+        .map_err(|problem| minijinja::Error::new(ErrorKind::InvalidOperation, problem))
 }
 
 /// The template library recurses over a chain of operators or of `elif`s, and a long one would overflow the stack.

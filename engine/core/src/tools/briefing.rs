@@ -63,6 +63,10 @@ fn role_in_words(role: &Phase) -> String {
     };
     let traits = [
         (role.file_access.writes, " It may change files."),
+        (
+            role.worktree,
+            " Its tasks can work at once, each in a copy of the files. A task's change is merged into yours if it succeeds.",
+        ),
         (rights.singleton, " It has one task at a time."),
     ];
     let traits = String::from_iter(

@@ -93,6 +93,15 @@ impl Address {
         self.then(name, visit, Some(PartOf::Branch))
     }
 
+    /// The address that this item had when it was first entered.
+    #[must_use]
+    pub(crate) fn first_visit(&self) -> Self {
+        match (self.whole(), self.item()) {
+            (Some(whole), Some(key)) if self.is_item() && self.visit() > 1 => whole.item_part(key, 1),
+            _ => self.clone(),
+        }
+    }
+
     /// The address of this lead's `visit`th task with this `kind` and `key`.
     #[must_use]
     #[doc(hidden)]

@@ -20,6 +20,11 @@ pub struct Item {
 }
 
 impl Item {
+    /// The item at this place in a fan-out's values.
+    pub fn read(values: &str, place: std::ops::Range<usize>) -> Option<Self> {
+        serde_json::from_str(values.get(place.start..place.end.min(values.len()))?).ok()
+    }
+
     /// The value as a person would write it: a string bare, and anything else as JSON.
     pub fn written(&self) -> String {
         self.value
@@ -31,7 +36,8 @@ impl Item {
 /// The innermost item that the visit `at` is for. `texts` must hold [`texts_for`](crate::texts_for) the visit.
 pub fn item_of(state: &State, at: &Address, texts: &Texts) -> Option<Item> {
     let (fan, part) = state.item(at)?;
-    serde_json::from_str(texts.get(fan.values?)?.as_str().get(part.value.clone())?).ok()
+    let (text, place) = fan.value_of(part)?;
+    Item::read(texts.get(text)?.as_str(), place)
 }
 
 /// Turns a `for_each` value into parts. An item's key is its name or its scalar value, or else its position

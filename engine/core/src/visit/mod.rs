@@ -58,7 +58,9 @@ impl<'a> VisitContext<'a> {
             None => Stance::Whole,
             Some(_) if self.at.is_item() => Stance::Item,
             Some(_) if self.state.fans.contains_key(self.at) => Stance::Join,
-            Some(Over::Copies(copies)) if has_one_author || copies.of(&self.scope.inputs) == Some(1) => {
+            Some(Over::Copies(copies))
+                if !self.phase.worktree && (has_one_author || copies.of(&self.scope.inputs) == Some(1)) =>
+            {
                 Stance::Whole
             }
             Some(_) => Stance::FanOut,
@@ -159,6 +161,43 @@ impl<'a> VisitContext<'a> {
         read.into_iter().collect()
     }
 
+    /// The address of the part that has this key, in the latest result of the phase `name`.
+    fn part_of(&self, name: &str, key: &str) -> Option<Address> {
+        Some(self.scope.phases.get(name)?.judged_at.as_ref()?.item_part(key, 1))
+    }
+
+    /// None unless that part has had a worktree.
+    pub(crate) fn change_of(&self, name: &str, key: &str) -> Option<PartChange> {
+        let (from, to) = self.state.worktrees.get(&self.part_of(name, key)?)?.change()?;
+        Some(PartChange {
+            file: format!(".change-{:.16}.diff", Hash::of(format!("{from} {to}").as_bytes())),
+            from: from.to_owned(),
+            to: to.to_owned(),
+        })
+    }
+
+    /// For a `take` phase, the key and the address of each part that has passed.
+    pub(crate) fn parts_to_take(&self) -> Vec<(&'a str, Address)> {
+        let crate::Kind::Take { from } = &self.phase.kind else {
+            return Vec::new();
+        };
+        let parts = self
+            .scope
+            .phases
+            .get(from)
+            .into_iter()
+            .flat_map(|progress| &progress.parts);
+        let passed = parts.filter(|part| {
+            part.outcome
+                .as_ref()
+                .is_some_and(|last| last.passed && !last.overridden)
+        });
+        let parts = passed.filter_map(|part| Some((part.key.as_str(), self.part_of(from, &part.key)?)));
+        parts
+            .filter(|(_, at)| self.state.worktrees.contains_key(at))
+            .collect()
+    }
+
     /// The scope that holds the visit's conversation, and the conversation's name there. Items never share
     /// one.
     pub(crate) fn conversation(&self) -> Option<(Address, String)> {
@@ -219,6 +258,37 @@ impl<'a> VisitContext<'a> {
     }
 }
 
+/// What a part has changed in its worktree.
+#[derive(Clone, Debug)]
+pub struct PartChange {
+    /// The name of the diff among the artifact files.
+    pub file: String,
+    pub from: String,
+    pub to: String,
+}
+
+/// The changes whose diffs the prompt of the visit `at` may name.
+pub fn changes_read(workflow: &Workflow, state: &State, at: &Address) -> Vec<PartChange> {
+    let Some(context) = VisitContext::of(workflow, state, at).filter(|_| !state.worktrees.is_empty()) else {
+        return Vec::new();
+    };
+    let mut changes = Vec::new();
+    for (name, _) in context
+        .phases_read()
+        .into_iter()
+        .filter(|(_, with_parts)| *with_parts)
+    {
+        let parts = context
+            .scope
+            .phases
+            .get(name)
+            .into_iter()
+            .flat_map(|progress| &progress.parts);
+        changes.extend(parts.filter_map(|part| context.change_of(name, &part.key)));
+    }
+    changes
+}
+
 /// The texts that may be read in preparing the visit `at`, calling it or reading its reply.
 pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<Hash> {
     let mut texts: BTreeSet<Hash> = state.messages.iter().copied().collect();
@@ -263,7 +333,12 @@ pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<H
             .flat_map(|fan| &fan.parts)
             .filter_map(|part| part.outcome.as_ref()?.text),
     );
-    texts.extend(state.item(at).and_then(|(fan, _)| fan.values));
+    texts.extend(
+        state
+            .item(at)
+            .and_then(|(fan, part)| fan.value_of(part))
+            .map(|(text, _)| text),
+    );
     texts.extend(visit.feedback);
     if phase.rights.is_some() {
         texts.extend(

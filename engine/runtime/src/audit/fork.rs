@@ -103,7 +103,13 @@ impl Engine {
             .map(str::to_owned)
             .collect();
         let at = history.last().map(|entry| entry.head).unwrap_or_default();
-        let tree = trees.last().cloned();
+        let of_run = events
+            .iter()
+            .filter(|event| state.worktree_of_event(&event.fact).is_none());
+        let tree = of_run.rev().find_map(|event| match &event.fact {
+            Fact::Observed(seen) => seen.tree().map(str::to_owned),
+            Fact::Decided(_) => None,
+        });
         let other_mode = variation.workflow.is_some() && state.definition != parent.state.definition;
         let other_inputs = variation.inputs.keys().cloned().collect();
         let inherited = once_calls_left_out(&workflow, &whole_history, &events);

@@ -43,7 +43,8 @@ pub(super) struct Replay<'a> {
     inputs: BTreeMap<String, String>,
     /// Whether a result counts even if it is [`Fed::Reworded`].
     takes_reworded: bool,
-    view: WorkspaceView,
+    /// By worktree.
+    views: BTreeMap<Option<Address>, WorkspaceView>,
     /// The time of the recorded run's latest phase preparation. Cleared when the new run catches up.
     prepared_at: Option<Time>,
     /// A skipped call had changed the files, so no later observation applies to the new run.
@@ -71,7 +72,7 @@ impl<'a> Replay<'a> {
             events: Vec::new(),
             inputs: variation.inputs.clone(),
             takes_reworded,
-            view: WorkspaceView::default(),
+            views: BTreeMap::new(),
             prepared_at: None,
             is_cut_off: false,
             has_left_out: false,
@@ -103,9 +104,18 @@ impl<'a> Replay<'a> {
     }
 
     async fn observe(&mut self, observation: &Observation, now: Time) -> Result<Option<(Address, Fed)>> {
-        if let Observation::PhasePrepared { view, .. } = observation {
-            self.view = view.clone();
-            self.prepared_at = Some(now);
+        if let Observation::PhasePrepared { attempt, view, .. } = observation {
+            let worktree = self.recorded.1.worktree_key(&attempt.at).cloned();
+            if worktree.is_none() {
+                self.prepared_at = Some(now);
+            } else if self.is_behind() {
+                self.prepare_all().await?;
+            }
+            self.views.insert(worktree.clone(), view.clone());
+            // The order in which parts are prepared is their order in the merge queue, so it is kept.
+            if worktree.is_some() {
+                self.prepare_next(worktree, now).await?;
+            }
             return Ok(None);
         }
         let answered = self.answered(observation);
@@ -119,6 +129,11 @@ impl<'a> Replay<'a> {
         if self.is_behind() || is_early {
             self.prepare_all().await?;
         }
+        let worktree = answered
+            .as_ref()
+            .and_then(|at| self.recorded.1.worktree_key(at))
+            .cloned();
+        while is_early && worktree.is_some() && self.prepare_next(worktree.clone(), now).await? {}
         self.engine
             .fetch(self.id, observation.texts(), &mut self.texts)
             .await?;
@@ -131,16 +146,17 @@ impl<'a> Replay<'a> {
         let translated = self.translate(observation, &at).await?;
         let may_take = self.takes_reworded || !is_reworded;
         let is_taken = may_take && translated.is_some_and(|observation| self.take(&observation, now));
-        let tree = observation.tree().map(str::to_owned).or(self.view.tree.clone());
+        let view = self.views.entry(worktree).or_default();
+        let tree = observation.tree().map(str::to_owned).or(view.tree.clone());
         let wrote = self
             .recorded
             .0
             .phase(&self.recorded.1, &at)
             .is_some_and(|phase| phase.writes());
-        self.is_cut_off = !is_taken && (tree != self.view.tree || (wrote && tree.is_none()));
+        self.is_cut_off = !is_taken && (tree != view.tree || (wrote && tree.is_none()));
         self.has_left_out |= !is_taken;
         if !self.is_cut_off {
-            self.view.tree = tree;
+            view.tree = tree;
         }
         let fed = if is_reworded { Fed::Reworded } else { Fed::Taken };
         Ok(Some((at, if is_taken { fed } else { Fed::Unused })))
@@ -158,42 +174,38 @@ impl<'a> Replay<'a> {
         self.prepared_at.is_some()
     }
 
-    /// Prepares every phase that is ready, against the last recorded view of the files.
+    /// Prepares every phase that is ready on the run's own files.
     pub(super) async fn prepare_all(&mut self) -> Result<()> {
         let now = self.prepared_at.take().unwrap_or(self.state.updated);
-        while let Some(Want::Prepare(attempt)) = self
-            .state
-            .work()
-            .into_iter()
-            .find(|want| matches!(want, Want::Prepare(_)))
-        {
-            self.engine
-                .fetch(
-                    self.id,
-                    texts_for(&self.workflow, &self.state, &attempt.at),
-                    &mut self.texts,
-                )
-                .await?;
-            let preparation = prepare(
-                &self.workflow,
-                &self.state,
-                &attempt.at,
-                &self.view,
-                self.engine.limits(),
-                &mut self.texts,
-            );
-            if !self.take(
-                &Observation::PhasePrepared {
-                    attempt,
-                    view: self.view.clone(),
-                    preparation,
-                },
-                now,
-            ) {
-                break;
-            }
-        }
+        while self.prepare_next(None, now).await? {}
         Ok(())
+    }
+
+    /// Prepares one phase in this worktree, against its last recorded view. Returns whether there was one.
+    async fn prepare_next(&mut self, worktree: Option<Address>, now: Time) -> Result<bool> {
+        let is_here = |want: &Want| matches!(want, Want::Prepare(attempt) if self.state.worktree_key(&attempt.at) == worktree.as_ref());
+        let Some(Want::Prepare(attempt)) = self.state.work().into_iter().find(is_here) else {
+            return Ok(false);
+        };
+        let needed = texts_for(&self.workflow, &self.state, &attempt.at);
+        self.engine.fetch(self.id, needed, &mut self.texts).await?;
+        let view = self.views.entry(worktree).or_default().clone();
+        let preparation = prepare(
+            &self.workflow,
+            &self.state,
+            &attempt.at,
+            &view,
+            self.engine.limits(),
+            &mut self.texts,
+        );
+        Ok(self.take(
+            &Observation::PhasePrepared {
+                attempt,
+                view,
+                preparation,
+            },
+            now,
+        ))
     }
 
     async fn pass_on(&mut self, observation: &Observation, now: Time) -> Result<()> {
@@ -266,6 +278,16 @@ impl<'a> Replay<'a> {
                         self.workflow = before;
                     }
                 }
+            }
+            Observation::MergeEnded {
+                attempt,
+                files: Some(files),
+                ..
+            } => {
+                let state = &self.recorded.1;
+                let worktree = state.worktree_key(&state.merge_target(&attempt.at)).cloned();
+                self.views.entry(worktree).or_default().tree = Some(files.tree.clone());
+                self.is_cut_off = !self.take(observation, now);
             }
             // A signature holds only for the log that it was given in.
             Observation::ResponseSigned { .. } => {}

@@ -81,9 +81,10 @@ impl Engine {
             _ => false,
         };
         reasons.retain(|reason| !is_beside(reason));
+        let worktree = subject.at.as_ref().and_then(|at| state.worktree_key(at)).cloned();
         Ok(Explanation {
             subject,
-            tree: tracer.tree.map(Tree::Git),
+            tree: tracer.trees.remove(&worktree).map(Tree::Git),
             reasons,
         })
     }
@@ -96,7 +97,8 @@ type Read<'w> = (&'w gatefold_core::Gate, Hash, u32);
 struct Tracer<'w> {
     reasons: Vec<(Reason, Option<Read<'w>>)>,
     observed: Option<Entry>,
-    tree: Option<String>,
+    /// The latest tree, by worktree.
+    trees: BTreeMap<Option<Address>, String>,
     /// The index in `reasons` of each phase's latest outcome, keyed by the phase's label.
     latest: BTreeMap<String, usize>,
     /// The tree at the start of each call in flight.
@@ -127,7 +129,9 @@ impl<'w> Tracer<'w> {
         let fact = &entry.event.fact;
         if let Fact::Observed(observation) = fact {
             self.observed = Some(entry.clone());
-            self.tree = observation.tree().map(str::to_owned).or(self.tree.take());
+            let worktree = state.worktree_of_event(fact).map(|(key, _)| key.clone());
+            self.trees
+                .extend(observation.tree().map(|tree| (worktree, tree.to_owned())));
         }
         self.follow_trees(fact);
         let at = match fact {
@@ -144,6 +148,7 @@ impl<'w> Tracer<'w> {
                 | D::ResultKept { .. }
                 | D::EvidenceVoided { .. }
                 | D::RuleBroken { .. }
+                | D::PartDropped { .. }
                 | D::CallRepeated { .. }
                 | D::EvidenceCarried { .. }
                 | D::RoundsExhausted { .. },
@@ -157,6 +162,9 @@ impl<'w> Tracer<'w> {
                 | O::RunForked { .. }
                 | O::Told { .. }
                 | O::ArtifactEdited { .. }
+                | O::ItemAdded { .. }
+                | O::ItemsDropped { .. }
+                | O::ItemBudgetRaised { .. }
                 | O::BudgetRaised { .. },
             ) => true,
             Fact::Observed(O::CancelRequested { .. } | O::ReopenRequested { .. } | O::OrderLeft { .. }) => {

@@ -377,6 +377,8 @@ fn describe(
     };
     let inputs = state.scopes.get(&attempt.at.scope())?.inputs.iter();
     let (grants, withheld) = workflow.entitlements(state, &attempt.at);
+    let item_budget = state.item_budget_left(&attempt.at).for_call(phase);
+    let baseline = state.baseline_at(&attempt.at);
     Some(Call {
         run: writer.run.id.clone(),
         started: state.started,
@@ -386,18 +388,23 @@ fn describe(
         round: *round,
         tools: phase.tools,
         timeout: phase.timeout,
-        allowance: pool.allowance(state, phase, attempt),
+        allowance: pool.allowance(state, phase, attempt).at_most(item_budget),
+        item_budget,
         once: phase.once,
         as_user: phase.as_user || phase.once,
         goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
-        branch: state.delivery.branch.clone(),
+        branch: state.branch_at(&attempt.at),
         inputs: inputs
             .map(|(name, value)| Some((name.clone(), value.written(texts)?)))
             .collect::<Option<_>>()?,
         item: item_of(state, &attempt.at, texts).map(|item| item.written()),
         tree: tree.clone(),
-        base_tree: state.base_tree.clone(),
-        baseline: state.baseline(),
+        base_tree: baseline.as_ref().map(|baseline| baseline.tree.clone()),
+        baseline,
+        worktree: state
+            .worktree_of(&attempt.at)
+            .map(|(_, worktree)| worktree.name.clone()),
+        part_changes: gatefold_core::changes_read(workflow, state, &attempt.at),
         workflow_tools: phase.rights.as_ref().map(|rights| rights.uses.clone()),
         agents_set_aside: state
             .agents_set_aside

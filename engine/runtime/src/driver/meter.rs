@@ -39,6 +39,7 @@ impl Meter {
     }
 
     pub(super) fn set_limit(&mut self, executor: &dyn Executor, limit: Budget) {
+        let limit = limit.at_most(self.call.item_budget);
         let has_changed = limit.amounts().any(|(resource, amount)| {
             let step = if resource == Resource::Time {
                 TIME_STEP_MILLIS

@@ -3,9 +3,11 @@
 mod cache;
 mod calls;
 mod child_runs;
+mod effects;
 mod meter;
 mod staging;
 mod start;
+mod workspaces;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +17,7 @@ use futures_util::future::OptionFuture;
 use gatefold_core::{Due, Limits, Observation, Response, Stage, Time, Want, Workflow};
 use gatefold_store::{ExpectedKey, Lease, StoreError};
 use tracing::Instrument;
+use workspaces::Workspaces;
 
 use crate::function::{Code, Function};
 use crate::log::inbox::Inbox;
@@ -187,7 +190,7 @@ impl Driver {
 
     /// Replays a long function, and then reads what others have appended meanwhile. Otherwise a steady flow of signals
     /// from another process would make each commit conflict, and start the replay again.
-    async fn replay_ahead(&mut self, workspace: &dyn Workspace) -> Result<()> {
+    async fn replay_ahead(&mut self, workspaces: &mut Workspaces<'_>) -> Result<()> {
         let Run { head, state, .. } = &self.writer.run;
         if let Some(code) = self
             .code
@@ -195,16 +198,16 @@ impl Driver {
             .filter(|code| head.seq >= MIN_EVENTS_TO_LINGER && code.needs_replay(state))
         {
             code.replay(&self.writer).await?;
-            self.read_on(workspace).await?;
+            self.read_on(workspaces).await?;
         }
         Ok(())
     }
 
-    async fn read_on(&mut self, workspace: &dyn Workspace) -> Result<()> {
+    async fn read_on(&mut self, workspaces: &mut Workspaces<'_>) -> Result<()> {
         while let events = self.writer.read_on().await?
             && !events.is_empty()
         {
-            self.writer.write_artifacts(&events, workspace).await?;
+            workspaces.follow(&self.writer, &events).await?;
         }
         if let Some(code) = &mut self.code {
             code.after_commit(&self.writer.run.state, false);
@@ -243,14 +246,15 @@ impl Driver {
             self.writer.secrets = Secrets::from_environment(self.workflow.secrets());
         }
         self.inherit_once_calls().await?;
-        self.writer.restore_artifacts(workspace).await?;
+        let workspaces = &mut Workspaces::new(workspace, &self.writer.run.state);
+        workspaces.reload(&self.writer).await?;
         let mut finished = Vec::new();
         let function = self.writer.run.state.queue.clone();
         loop {
-            self.replay_ahead(workspace).await?;
+            self.replay_ahead(workspaces).await?;
             // A result is committed even if preparing the step after it fails.
             let staged = self
-                .stage_step(&mut finished, workspace, &mut calls, &function)
+                .stage_step(&mut finished, workspaces, &mut calls, &function)
                 .await;
             let committed = self.writer.commit(Some(self.lease.token())).await?;
             if let Some(code) = &mut self.code {
@@ -260,12 +264,12 @@ impl Driver {
                 inbox.after_commit(committed.is_none());
             }
             let Some(events) = committed else {
-                self.writer.restore_artifacts(workspace).await?;
+                workspaces.reload(&self.writer).await?;
                 continue;
             };
             let more_to_stage = staged?;
             calls.forget(finished.drain(..)).await;
-            self.writer.write_artifacts(&events, workspace).await?;
+            workspaces.follow(&self.writer, &events).await?;
             calls.reconcile(&mut self.writer, &self.workflow, &events).await?;
             forget_unneeded(&mut self.writer.texts, &self.workflow, &self.writer.run.state);
             // It has continued as another function, which may be another worker's.
@@ -283,7 +287,7 @@ impl Driver {
             } else {
                 self.linger()
             };
-            match self.wait(&mut calls, linger, workspace).await? {
+            match self.wait(&mut calls, linger, workspaces).await? {
                 Some(ended) => finished = ended,
                 None => break,
             }
@@ -316,7 +320,7 @@ impl Driver {
         &mut self,
         calls: &mut Calls,
         linger: Option<Duration>,
-        workspace: &dyn Workspace,
+        workspaces: &mut Workspaces<'_>,
     ) -> Result<Option<Vec<Finished>>> {
         if linger == Some(Duration::ZERO) {
             return Ok(None);
@@ -359,7 +363,7 @@ impl Driver {
             head = appended => head?,
             Some(()) = lingering => return Ok(None),
         };
-        self.read_on(workspace).await?;
+        self.read_on(workspaces).await?;
         Ok(Some(Vec::new()))
     }
 

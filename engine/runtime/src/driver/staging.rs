@@ -1,15 +1,13 @@
 //! Builds one commit from the finished calls and everything that follows immediately. One call's result and
 //! the next call's intent thus share a sync.
 
-use gatefold_core::{
-    AttemptId, Committed, Ending, Failure, Hash, Limit, Observation, Tree, Want, read_reply,
-};
+use gatefold_core::{AttemptId, Ending, Failure, Limit, Observation, Tree, Want, read_reply};
 
 use super::Driver;
 use super::calls::{Calls, Finished};
 use super::child_runs::is_run_message;
-use crate::ports::workspace::CachedWorkspace;
-use crate::{CallResult, Commit, Result, Workspace};
+use super::workspaces::Workspaces;
+use crate::{CallResult, Error, Result};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
@@ -21,16 +19,15 @@ impl Driver {
     pub(super) async fn stage_step(
         &mut self,
         finished: &mut [Finished],
-        workspace: &dyn Workspace,
+        workspaces: &mut Workspaces<'_>,
         calls: &mut Calls,
         function: &str,
     ) -> Result<bool> {
         let interrupted = calls.is_winding_down();
-        // The driver starts no call while staging, so one view of the workspace serves the whole step.
-        let workspace = &mut CachedWorkspace::new(workspace);
+        workspaces.forget_views();
         for finished in finished {
             finished.return_share(&mut calls.pool, self.writer.run.state.budget_left());
-            self.stage_result(finished, workspace).await?;
+            self.stage_result(finished, workspaces).await?;
         }
         let wants = |driver: &Self, is_meant: fn(&Want) -> bool| {
             !interrupted && driver.writer.run.state.work().iter().any(is_meant)
@@ -58,112 +55,94 @@ impl Driver {
                 {
                     continue;
                 }
-                if let Some(observation) = self.observe_now(want, workspace).await? {
-                    self.writer
-                        .inspect_before(&self.workflow, &observation, workspace.workspace)
-                        .await?;
-                    self.writer.stage(&self.workflow, &observation)?;
+                let Some(observation) = self.observe_now(want, workspaces).await? else {
+                    continue;
+                };
+                // The signal that interrupts the driver also kills the programs that it has started.
+                if calls.is_winding_down()
+                    && matches!(
+                        observation,
+                        Observation::WorktreeFailed { .. } | Observation::MergeEnded { files: None, .. }
+                    )
+                {
+                    return Ok(false);
                 }
+                self.stage_inspected(&observation, workspaces).await?;
             }
             if self.writer.staged() == before {
                 break;
             }
         }
-        let has_side_effect = |want: &Want| matches!(want, Want::Commit(..)) || is_run_message(want);
+        let has_side_effect =
+            |want: &Want| matches!(want, Want::Commit(..) | Want::Merge(..)) || is_run_message(want);
         Ok(self.writer.staged() >= most || wants(self, has_side_effect))
+    }
+
+    async fn stage_inspected(
+        &mut self,
+        observation: &Observation,
+        workspaces: &mut Workspaces<'_>,
+    ) -> Result<()> {
+        if let Some(change) = self.writer.change_to_inspect(observation) {
+            let files = workspaces
+                .at(&self.writer, &change.2.clone().unwrap_or_default())
+                .await
+                .map_err(Error::Workspace)?;
+            self.writer.inspect(&self.workflow, change, &*files).await?;
+        }
+        self.writer.stage(&self.workflow, observation)
     }
 
     /// Produces the observation for a want that can be met without waiting.
     async fn observe_now(
         &mut self,
         want: Want,
-        workspace: &mut CachedWorkspace<'_>,
+        workspaces: &mut Workspaces<'_>,
     ) -> Result<Option<Observation>> {
+        // A commit or a merge is a side effect, so its request must be durable first.
+        let may_act = self.writer.staged() == 0;
         Ok(match want {
-            Want::Prepare(attempt) => {
-                let view = workspace.view().await?;
-                Some(
-                    self.writer
-                        .prepared(&self.workflow, attempt, view, workspace.workspace)
-                        .await?,
-                )
+            Want::Prepare(attempt) => Some(self.prepared(attempt, workspaces).await?),
+            Want::Commit(attempt, message, tree) if may_act => {
+                Some(self.committed(attempt, message, tree, workspaces).await?)
             }
-            // A git commit is a side effect, so its request must be durable first.
-            Want::Commit(attempt, message, tree) if self.writer.staged() == 0 => Some(
-                self.committed(attempt, message, tree, workspace.invalidate())
-                    .await?,
-            ),
+            Want::Merge(attempt, request) if may_act => {
+                Some(self.merged(attempt, *request, workspaces).await)
+            }
             Want::End => Some(Observation::EndRequested { tree: None }),
             want => want.due_timer(self.writer.engine.now()),
         })
     }
 
-    async fn committed(
-        &mut self,
-        attempt: AttemptId,
-        message: Hash,
-        tree: Option<Tree>,
-        workspace: &dyn Workspace,
-    ) -> Result<Observation> {
-        let made = match tree.map(|tree| (tree, self.writer.run.state.baseline())) {
-            Some((Tree::Git(tree), _))
-                if let Some(branch) = self.writer.run.state.delivery.branch.clone() =>
-            {
-                let request = self
-                    .writer
-                    .engine
-                    .branch_request(&self.writer.run, branch, &tree, message)
-                    .await?;
-                let made = workspace.commit_on_branch(&request).await;
-                if let Ok(Some(to)) = &made {
-                    self.writer
-                        .stage(&self.workflow, &Observation::BranchMoved { to: to.clone() })?;
-                }
-                made.map(|made| {
-                    made.map(|to| Commit {
-                        id: to.commit,
-                        left_out: Vec::new(),
-                    })
-                })
+    async fn prepared(&mut self, attempt: AttemptId, workspaces: &mut Workspaces<'_>) -> Result<Observation> {
+        let view = match workspaces.view(&self.writer, &attempt.at).await {
+            Ok(view) => view,
+            // The other parts can go on.
+            Err(error) if self.writer.run.state.worktree_of(&attempt.at).is_some() => {
+                let error = self.writer.add_masked(&error.to_string());
+                return Ok(Observation::WorktreeFailed { attempt, error });
             }
-            Some((Tree::Git(tree), Some(baseline))) => {
-                let message = self.writer.engine.text(&self.writer.run.id, message).await?;
-                workspace.commit_change(&baseline, &tree, message.as_str()).await
-            }
-            Some(_) => Err("there is no git tree to commit".into()),
-            None => Err("the pass holds for no one tree, since the files changed while it was earned".into()),
+            Err(error) => return Err(Error::Workspace(error)),
         };
-        let result = match made {
-            Ok(Some(Commit { id, left_out: paths })) => {
-                if !paths.is_empty() {
-                    self.writer.stage(
-                        &self.workflow,
-                        &Observation::FilesLeftOut {
-                            attempt: attempt.clone(),
-                            paths,
-                        },
-                    )?;
-                }
-                Committed::As(id)
-            }
-            Ok(None) => Committed::TreeChanged,
-            Err(error) => Committed::Failed(
-                self.writer
-                    .texts
-                    .add(self.writer.secrets.mask(&error.to_string())),
-            ),
-        };
-        Ok(Observation::CommitEnded { attempt, result })
+        let files = workspaces
+            .at(&self.writer, &attempt.at)
+            .await
+            .map_err(Error::Workspace)?;
+        self.writer.prepared(&self.workflow, attempt, view, &*files).await
     }
 
-    async fn stage_result(&mut self, finished: &Finished, workspace: &mut CachedWorkspace<'_>) -> Result<()> {
+    async fn stage_result(&mut self, finished: &Finished, workspaces: &mut Workspaces<'_>) -> Result<()> {
         let attempt = &finished.call.attempt;
         let report = &finished.report;
         let writer = &mut self.writer;
+        let files = workspaces
+            .at(writer, &attempt.at)
+            .await
+            .map_err(Error::Workspace)?;
         writer.fetch_for(&self.workflow, &attempt.at).await?;
         let collected = match report.result {
             CallResult::Failed(..) => Ok(()),
-            _ => writer.collect(&self.workflow, attempt, workspace.workspace).await,
+            _ => writer.collect(&self.workflow, attempt, &*files).await,
         };
         let texts = &mut writer.texts;
         let (CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text)) =
@@ -192,14 +171,20 @@ impl Driver {
             },
         };
         let tree = match (&report.tree, &ending) {
-            (None, Ending::Replied { .. } | Ending::Exited { .. }) => workspace.view().await?.tree,
+            (None, Ending::Replied { .. } | Ending::Exited { .. }) => {
+                workspaces
+                    .view(writer, &attempt.at)
+                    .await
+                    .map_err(Error::Workspace)?
+                    .tree
+            }
             (tree, _) => tree.clone(),
         };
         if let (Ending::Exited { .. }, Tree::Git(before), Some(after)) = (&ending, &finished.call.tree, &tree)
             && before != after
             && finished.call.tools.is_none()
             // An error is safe to ignore: without the list, the command's pass counts as evidence for less.
-            && let Ok(Some(changes)) = workspace.workspace.untracked_changes(before, after).await
+            && let Ok(Some(changes)) = files.untracked_changes(before, after).await
             && changes.added.len() + changes.modified.len() <= MOST_CHANGES
         {
             writer.stage(
@@ -210,7 +195,7 @@ impl Driver {
                 },
             )?;
         }
-        if workspace.workspace.is_shared() {
+        if files.is_shared() {
             writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
         }
         // Do not cache a call that changed the files: reusing its text would not reproduce the change.
@@ -241,9 +226,7 @@ impl Driver {
                 &Observation::CallConfined { attempt, confinement },
             )?;
         }
-        writer
-            .inspect_before(&self.workflow, &ended, workspace.workspace)
-            .await?;
+        writer.inspect_before(&self.workflow, &ended, &*files).await?;
         writer.stage_reusable(&self.workflow, &ended, key)
     }
 }

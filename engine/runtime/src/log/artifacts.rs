@@ -50,6 +50,14 @@ impl Writer {
     /// Rewrites the artifact files from the log, since a crash may have come between a commit and writing
     /// them.
     pub(crate) async fn restore_artifacts(&self, workspace: &dyn Workspace) -> Result<()> {
+        self.restore_some_artifacts(workspace, |_| true).await
+    }
+
+    pub(crate) async fn restore_some_artifacts(
+        &self,
+        workspace: &dyn Workspace,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         let state = &self.run.state;
         // Skip the `collect` folders of started calls, which may hold changes that are not collected yet.
         let begun = state
@@ -59,17 +67,15 @@ impl Writer {
         let in_use: Vec<_> = begun
             .filter_map(|visit| Some(format!("{}/", visit.collect.as_ref()?)))
             .collect();
-        for name in state
-            .artifacts
-            .keys()
-            .filter(|name| !in_use.iter().any(|folder| name.starts_with(folder)))
-        {
-            self.put_artifact(name, workspace).await?;
+        for name in state.artifacts.keys() {
+            if is_wanted(name) && !in_use.iter().any(|folder| name.starts_with(folder)) {
+                self.put_artifact(name, workspace).await?;
+            }
         }
         Ok(())
     }
 
-    async fn put_artifact(&self, name: &str, workspace: &dyn Workspace) -> Result<()> {
+    pub(crate) async fn put_artifact(&self, name: &str, workspace: &dyn Workspace) -> Result<()> {
         let state = &self.run.state;
         let cached = if state.binary_artifacts.contains(name) {
             None

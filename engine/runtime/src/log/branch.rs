@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gatefold_core::{Baseline, Branch, Decision, Fact, Hash, Observation, Refusal, Tree};
+use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, Observation, Refusal, Tree};
 
 use crate::{Engine, Result, Run};
 
@@ -44,10 +44,7 @@ impl Engine {
             _ => None,
         }));
         passed.dedup();
-        let mut message = as_message(self.text(&run.id, subject).await?.as_str());
-        if !passed.is_empty() {
-            message += &format!("\n\nPassed {}.", passed.join(", "));
-        }
+        let message = as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed);
 
         let mut began_on = BTreeMap::new();
         let mut has_outputs = None;
@@ -82,6 +79,43 @@ impl Engine {
             message,
             outputs,
         })
+    }
+
+    /// The same for the visit `at` in a part's worktree. It reads no history, since a run may land many parts.
+    pub(crate) async fn branch_request_of_part(
+        &self,
+        run: &Run,
+        at: &Address,
+        branch: Branch,
+        tree: &str,
+        subject: Hash,
+    ) -> Result<BranchRequest> {
+        let state = &run.state;
+        let (Some((_, worktree)), Some(baseline)) = (state.worktree_of(at), state.baseline_at(at)) else {
+            return Err(Refusal::Incomplete("the part has recorded no files").into());
+        };
+        let judged = Tree::Git(tree.to_owned());
+        let passed = state
+            .scopes
+            .get(&at.scope())
+            .into_iter()
+            .flat_map(|scope| scope.passes_on(&judged));
+        let passed = Vec::from_iter(passed.map(|(phase, outcome)| format!("{phase} ({})", outcome.name)));
+        Ok(BranchRequest {
+            branch,
+            baseline,
+            tree: tree.to_owned(),
+            message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
+            outputs: worktree.outputs.clone(),
+        })
+    }
+}
+
+fn verdicts(passed: &[String]) -> String {
+    if passed.is_empty() {
+        String::new()
+    } else {
+        format!("\n\nPassed {}.", passed.join(", "))
     }
 }
 

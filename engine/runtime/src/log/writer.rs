@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use gatefold_core::{
-    Activity, Address, AttemptId, Decision, Ending, Event, Fact, Failure, Hash, Observation, Preparation,
-    Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare, texts_for,
+    Activity, Address, AttemptId, Baseline, Decision, Ending, Event, Fact, Failure, Hash, Observation,
+    Preparation, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare,
+    texts_for,
 };
 use gatefold_store::{Commit, ExpectedKey, Lease, LeaseToken, Listing, StoreError};
 
@@ -16,6 +17,9 @@ use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 const EVENTS_PER_SNAPSHOT: u64 = 256;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
+
+/// Where a change begins, the tree that it has led to, and the worktree that has it, if not the run's own files.
+type Change = (Baseline, String, Option<Address>);
 
 /// Appends to a run. `run.state` includes the staged events, while `run.head` is the last committed event.
 pub(crate) struct Writer {
@@ -201,17 +205,40 @@ impl Writer {
         next: &Observation,
         workspace: &dyn Workspace,
     ) -> Result<()> {
-        if next.tree().is_none() {
-            return Ok(());
+        match self.change_to_inspect(next) {
+            Some(change) => self.inspect(workflow, change, workspace).await,
+            None => Ok(()),
         }
-        let Some((baseline, tree)) = &self.run.state.change_after(next) else {
-            return Ok(());
-        };
+    }
+
+    pub(crate) fn change_to_inspect(&self, next: &Observation) -> Option<Change> {
+        next.tree().and_then(|_| self.run.state.change_after(next))
+    }
+
+    pub(crate) async fn inspect(
+        &mut self,
+        workflow: &Workflow,
+        (baseline, tree, worktree): Change,
+        workspace: &dyn Workspace,
+    ) -> Result<()> {
+        let earlier = &self
+            .run
+            .state
+            .sandbox_at(&worktree.clone().unwrap_or_default())
+            .inspection;
         let inspection = workspace
-            .inspect(baseline, tree, &self.run.state.sandbox.inspection)
-            .await;
-        let inspection = inspection.map_err(Error::Workspace)?;
-        self.stage(workflow, &Observation::ChangeInspected { inspection })
+            .inspect(&baseline, &tree, earlier)
+            .await
+            .map_err(Error::Workspace)?;
+        let inspected = match worktree {
+            Some(at) => Observation::WorktreeInspected { at, inspection },
+            None => Observation::ChangeInspected { inspection },
+        };
+        self.stage(workflow, &inspected)
+    }
+
+    pub(crate) fn add_masked(&mut self, text: &str) -> Hash {
+        self.texts.add(self.secrets.mask(text))
     }
 
     /// Stages `EditedMeanwhile` if the files changed since the attempt started, since somebody else may have

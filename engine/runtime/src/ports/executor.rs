@@ -88,6 +88,14 @@ pub struct Call {
     pub base_tree: Option<String>,
     #[doc(hidden)]
     pub baseline: Option<Baseline>,
+    /// The name of the worktree that the call works in, if not the run's own files.
+    #[doc(hidden)]
+    pub worktree: Option<String>,
+    /// The diffs that the prompt may name.
+    #[doc(hidden)]
+    pub part_changes: Vec<gatefold_core::PartChange>,
+    /// What is left of the budget of the call's item.
+    pub(crate) item_budget: Budget,
     /// The workflow tools that the agent may use. Set only if its role is defined.
     #[doc(hidden)]
     pub workflow_tools: Option<Vec<WorkflowTool>>,

@@ -1,9 +1,14 @@
 //! The files that a run works on.
 
-use async_trait::async_trait;
-use gatefold_core::{Baseline, BranchCommit, Inspection, Limits, UntrackedChanges, WorkspaceView};
+use std::sync::Arc;
 
-use crate::{BoxError, BranchRequest, Error};
+use async_trait::async_trait;
+use gatefold_core::{
+    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, UntrackedChanges,
+    WorkspaceView,
+};
+
+use crate::{BoxError, BranchRequest};
 
 /// The place where one run's calls do their work, and where its artifacts appear as files.
 #[async_trait]
@@ -71,6 +76,48 @@ pub trait Workspace: Send + Sync {
     async fn commit_on_branch(&self, _request: &BranchRequest) -> Result<Option<BranchCommit>, BoxError> {
         Err("this workspace has no branches".into())
     }
+
+    /// The workspace of a part or a task that works apart from these files. It is made if it does not exist.
+    #[doc(hidden)]
+    async fn worktree(&self, _worktree: WorktreeRequest) -> Result<Arc<dyn Workspace>, BoxError> {
+        Err("this workspace cannot give parts worktrees of their own".into())
+    }
+
+    /// Does nothing if there is no such worktree.
+    #[doc(hidden)]
+    async fn remove_worktree(&self, _worktree: WorktreeRequest) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Must be idempotent: after a crash, the same merge may be requested again.
+    #[doc(hidden)]
+    async fn merge_in(&self, _merge: &Merging) -> Result<MergedFiles, BoxError> {
+        Err("this workspace cannot merge".into())
+    }
+}
+
+/// The worktree of a part or a task.
+#[derive(Clone, Debug)]
+pub struct WorktreeRequest {
+    /// It is unique within the run.
+    pub name: String,
+    /// The commit that it is at. Without one, it begins as a copy of the workspace around it.
+    pub base: Option<Branch>,
+    /// Its files as they were last recorded, if it has been used.
+    pub tree: Option<String>,
+}
+
+/// A merge that a run has asked for.
+#[derive(Clone, Debug)]
+pub struct Merging {
+    /// The same for every try at this merge.
+    pub key: String,
+    /// What to merge.
+    pub request: MergeRequest,
+    /// What tells the workspace's own change from the rest.
+    pub baseline: Option<Baseline>,
+    /// The conflicts of the workspace's last merge.
+    pub earlier_conflicts: Vec<String>,
 }
 
 /// A commit that a workspace has made.
@@ -94,36 +141,5 @@ impl Workspace for NoWorkspace {
 
     async fn put_artifact(&self, _: &str, _: &[u8]) -> Result<(), BoxError> {
         Ok(())
-    }
-}
-
-/// A workspace whose view is read once and then cached.
-pub(crate) struct CachedWorkspace<'a> {
-    pub(crate) workspace: &'a dyn Workspace,
-    view: Option<WorkspaceView>,
-}
-
-impl<'a> CachedWorkspace<'a> {
-    pub(crate) fn new(workspace: &'a dyn Workspace) -> Self {
-        Self {
-            workspace,
-            view: None,
-        }
-    }
-
-    pub(crate) async fn view(&mut self) -> crate::Result<WorkspaceView> {
-        match &self.view {
-            Some(view) => Ok(view.clone()),
-            None => Ok(self
-                .view
-                .insert(self.workspace.look().await.map_err(Error::Workspace)?)
-                .clone()),
-        }
-    }
-
-    /// Clears the cached view, and returns the workspace for an operation that may change it.
-    pub(crate) fn invalidate(&mut self) -> &'a dyn Workspace {
-        self.view = None;
-        self.workspace
     }
 }

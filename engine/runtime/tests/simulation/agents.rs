@@ -1,17 +1,19 @@
 //! Agents and commands as they are under the supervisor: they outlive a killed engine, but not a power cut.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use gatefold::internal::{BranchRequest, Merging, WorktreeRequest};
 use gatefold::*;
 use gatefold_core::{
-    Address, AttemptId, Baseline, Failure, Hash, Inspection, RunId, Time, Tools, UntrackedChanges,
-    WorkspaceView,
+    Address, AttemptId, Baseline, BranchCommit, Failure, Hash, Inspection, MergedFiles, RunId, Time, Tools,
+    UntrackedChanges, WorkspaceView,
 };
 
 use crate::process::Process;
-use crate::world::World;
+use crate::world::{Place, World};
 
 #[derive(Default)]
 pub(crate) struct Agents {
@@ -87,10 +89,11 @@ impl World {
         if let Some(why) = self.agents.objection(call) {
             self.violate(format!("{why}: {:?}", key(call)));
         }
+        let place = (call.run.clone(), call.worktree.clone().unwrap_or_default());
         if call.tools == Some(Tools::Write) && !self.one_in(4) {
-            self.edit(&call.run);
+            self.edit(&place);
         } else if self.one_in(6) {
-            self.edit(&call.run);
+            self.edit(&place);
             self.tally.edits_during_calls += 1;
         }
         // Long enough to span sectors.
@@ -108,8 +111,12 @@ impl World {
         };
         // Some end at the same moment, and share a commit.
         let took = Duration::from_millis([0, 10, 10, 500, 90_000][self.chance.usize(..5)]);
+        if matches!(result, CallResult::Exit(0, _)) {
+            let tree = self.tree(&place);
+            self.repository(&call.run).passed.insert(tree);
+        }
         let mut report = Report::new(result);
-        (report.took, report.tree) = (Some(took), Some(self.tree(&call.run)));
+        (report.took, report.tree) = (Some(took), Some(self.tree(&place)));
         let attempt = Attempt {
             ends: self.clock.now().after(took),
             report: Some(report),
@@ -189,14 +196,13 @@ impl Executor for Process {
     }
 }
 
-/// One run's files.
-pub(crate) struct Files<'a>(pub(crate) &'a Process, pub(crate) &'a RunId);
+pub(crate) struct Files(pub(crate) Process, pub(crate) Place);
 
 #[async_trait]
-impl Workspace for Files<'_> {
+impl Workspace for Files {
     async fn look(&self) -> std::result::Result<WorkspaceView, BoxError> {
         self.0.step().await;
-        Ok(WorkspaceView::of_tree(self.0.world.lock().tree(self.1)))
+        Ok(WorkspaceView::of_tree(self.0.world.lock().tree(&self.1)))
     }
 
     async fn untracked_changes(
@@ -236,12 +242,55 @@ impl Workspace for Files<'_> {
             .world
             .lock()
             .artifacts
-            .insert((self.1.clone(), name.to_owned()), Hash::of(bytes));
+            .insert((self.1.0.clone(), name.to_owned()), Hash::of(bytes));
         Ok(())
     }
 
     async fn commit(&self, tree: &str, _: &str) -> std::result::Result<Option<String>, BoxError> {
         self.0.step().await;
-        Ok((self.0.world.lock().tree(self.1) == tree).then(|| format!("a commit of {tree}")))
+        Ok((self.0.world.lock().tree(&self.1) == tree).then(|| format!("a commit of {tree}")))
+    }
+
+    async fn commit_on_branch(
+        &self,
+        request: &BranchRequest,
+    ) -> std::result::Result<Option<BranchCommit>, BoxError> {
+        self.0.step().await;
+        let commit = self.0.world.lock().land(&self.1, request);
+        self.0.step().await;
+        Ok(commit)
+    }
+
+    async fn worktree(&self, request: WorktreeRequest) -> std::result::Result<Arc<dyn Workspace>, BoxError> {
+        self.0.step().await;
+        let mut world = self.0.world.lock();
+        let is_new = !world.repository(&self.1.0).worktrees.contains_key(&request.name);
+        if is_new && world.one_in(15) {
+            return Err("its set-up has failed".into());
+        }
+        world
+            .repository(&self.1.0)
+            .worktrees
+            .entry(request.name.clone())
+            .or_insert(request.base.unwrap().commit);
+        Ok(Arc::new(Self(self.0.clone(), (self.1.0.clone(), request.name))))
+    }
+
+    async fn remove_worktree(&self, request: WorktreeRequest) -> std::result::Result<(), BoxError> {
+        self.0.step().await;
+        self.0
+            .world
+            .lock()
+            .repository(&self.1.0)
+            .worktrees
+            .remove(&request.name);
+        Ok(())
+    }
+
+    async fn merge_in(&self, merging: &Merging) -> std::result::Result<MergedFiles, BoxError> {
+        self.0.step().await;
+        let files = self.0.world.lock().merge(&self.1, merging);
+        self.0.step().await;
+        Ok(files)
     }
 }

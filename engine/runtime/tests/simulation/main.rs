@@ -3,6 +3,7 @@
 //! `SIMULATION_CRASHES` sets how long it goes on, and `SIMULATION_SEED` where it begins. A failure names its seed.
 
 mod agents;
+mod backlog;
 mod export;
 mod ledger;
 mod process;

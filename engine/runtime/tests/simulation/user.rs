@@ -59,7 +59,10 @@ impl User<'_> {
                 Err(Error::UnknownRun(_)) => self.engine.start(self.new_run(id)).await?,
                 driver => driver?,
             };
-            let (interrupt, files) = (CancellationToken::new(), Files(self.process, id));
+            let (interrupt, files) = (
+                CancellationToken::new(),
+                Files(self.process.clone(), (id.clone(), String::new())),
+            );
             let run = tokio::select! {
                 biased;
                 run = driver.drive(Arc::new(self.process.clone()), &files, interrupt.clone()) => run?,
@@ -73,6 +76,9 @@ impl User<'_> {
     }
 
     fn new_run(&self, id: &RunId) -> NewRun {
+        if self.one_in(4) {
+            return crate::backlog::new_run(id);
+        }
         let mut bytes = [0; 120];
         self.process.world.lock().chance.fill(&mut bytes);
         NewRun::new(
@@ -99,6 +105,12 @@ impl User<'_> {
                     texts,
                 )
                 .await?;
+            } else if self.one_in(8) {
+                let (run, mut texts) = (self.engine.load(id).await?, Texts::default());
+                let change = self.process.world.lock().change_items(&run.state, &mut texts);
+                if let Some(change) = change {
+                    self.submit(id, &change, texts).await?;
+                }
             } else {
                 self.repeat_something(id).await?;
             }
@@ -117,11 +129,17 @@ impl User<'_> {
                 }
             })
             .collect();
-        // Telling twice means it twice. Nobody delivers an inspection: the engine makes it in the commit that needs it.
+        // Telling or extending twice means it twice. Nobody delivers the others: the engine makes them in the commit that
+        // needs them.
         seen.retain(|seen| {
             !matches!(
                 seen,
-                Observation::Told { .. } | Observation::ChangeInspected { .. }
+                Observation::Told { .. }
+                    | Observation::ItemBudgetRaised { .. }
+                    | Observation::ChangeInspected { .. }
+                    | Observation::WorktreeInspected { .. }
+                    | Observation::BranchChosen { .. }
+                    | Observation::BranchMoved { .. }
             )
         });
         let repeat = seen.swap_remove(self.process.world.lock().chance.usize(..seen.len()));
@@ -141,6 +159,8 @@ impl User<'_> {
             Err(Error::Refused(
                 Refusal::AlreadyStarted
                 | Refusal::Cancelling
+                | Refusal::BadItem(_)
+                | Refusal::Incomplete(_)
                 | Refusal::DeadlinePassed(_)
                 | Refusal::Ended(_),
             )) => Ok(false),
@@ -153,8 +173,12 @@ impl User<'_> {
             return Ok(());
         };
         self.dawdle().await;
+        let worktree = run.state.worktree_of(&wait.at);
         if self.one_in(5) && run.state.calls().next().is_none() {
-            self.process.world.lock().edit(&run.id);
+            self.process.world.lock().edit(&(
+                run.id.clone(),
+                worktree.map(|(_, own)| own.name.clone()).unwrap_or_default(),
+            ));
         }
         let response = match wait.kind {
             WaitKind::Approval => Response::Decide {
@@ -171,7 +195,13 @@ impl User<'_> {
             }
         };
         let (by, mut texts) = ("a person".to_owned(), Texts::default());
-        let observation = if run.state.closed_waits.len() < PATIENCE {
+        let observation = if let Some((at, _)) = worktree.filter(|_| wait.kind == WaitKind::ItemBudget) {
+            Observation::ItemBudgetRaised {
+                by,
+                at: at.clone(),
+                more: "time=4m".parse().unwrap(),
+            }
+        } else if run.state.closed_waits.len() < PATIENCE + 3 * run.state.worktrees.len() {
             Observation::PersonResponded {
                 wait: *id,
                 by,
@@ -215,6 +245,7 @@ impl User<'_> {
         {
             world.violate(format!("an artifact of {} is not as its log says", run.id));
         }
+        world.check_branch(&run.id, &run.state);
         world.finished[self.line] += 1;
         world.tally.runs += 1;
         Ok(())

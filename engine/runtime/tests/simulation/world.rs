@@ -10,6 +10,7 @@ use gatefold_store::Commit;
 use tokio::time::Instant;
 
 use crate::agents::Agents;
+use crate::backlog::Repository;
 use crate::export::Export;
 use crate::ledger::Promise;
 
@@ -19,6 +20,9 @@ pub(crate) enum Syncs {
     Ignored,
 }
 
+/// A run, and the name of a part's worktree. That is empty for the run's own files.
+pub(crate) type Place = (RunId, String);
+
 pub(crate) struct World {
     pub(crate) chance: fastrand::Rng,
     pub(crate) syncs: Syncs,
@@ -27,8 +31,9 @@ pub(crate) struct World {
     pub(crate) promises: BTreeMap<RunId, Promise>,
     /// The latest commit, until it is answered.
     pub(crate) unanswered: Option<Commit>,
-    /// How often each run's files have changed.
-    pub(crate) edits: BTreeMap<RunId, u32>,
+    /// How often the files have changed.
+    edits: BTreeMap<Place, u32>,
+    pub(crate) repositories: BTreeMap<RunId, Repository>,
     pub(crate) artifacts: BTreeMap<(RunId, String), Hash>,
     /// The runs that are being exported, deleted and imported again.
     pub(crate) exports: BTreeMap<RunId, Export>,
@@ -52,13 +57,16 @@ pub(crate) struct Tally {
     pub(crate) edits_during_calls: u64,
     pub(crate) replaced_workers: u64,
     pub(crate) imports: u64,
+    pub(crate) landings: u64,
+    pub(crate) conflicts: u64,
+    pub(crate) dropped_items: u64,
     pub(crate) runs: u64,
     /// Of every head that was acknowledged.
     pub(crate) digest: Hash,
 }
 
 impl Tally {
-    fn counts(&mut self) -> [&mut u64; 13] {
+    fn counts(&mut self) -> [&mut u64; 16] {
         let Self {
             crashes,
             power_cuts,
@@ -72,6 +80,9 @@ impl Tally {
             edits_during_calls,
             replaced_workers,
             imports,
+            landings,
+            conflicts,
+            dropped_items,
             runs,
             digest: _,
         } = self;
@@ -88,6 +99,9 @@ impl Tally {
             edits_during_calls,
             replaced_workers,
             imports,
+            landings,
+            conflicts,
+            dropped_items,
             runs,
         ]
     }
@@ -119,6 +133,7 @@ impl World {
             promises: BTreeMap::new(),
             unanswered: None,
             edits: BTreeMap::new(),
+            repositories: BTreeMap::new(),
             artifacts: BTreeMap::new(),
             exports: BTreeMap::new(),
             finished: [0; 3],
@@ -131,12 +146,12 @@ impl World {
         self.chance.u32(..count) == 0
     }
 
-    pub(crate) fn tree(&self, run: &RunId) -> String {
-        self.edits.get(run).unwrap_or(&0).to_string()
+    pub(crate) fn tree(&self, place: &Place) -> String {
+        format!("{}{}", place.1, self.edits.get(place).unwrap_or(&0))
     }
 
-    pub(crate) fn edit(&mut self, run: &RunId) {
-        *self.edits.entry(run.clone()).or_default() += 1;
+    pub(crate) fn edit(&mut self, place: &Place) {
+        *self.edits.entry(place.clone()).or_default() += 1;
     }
 
     pub(crate) fn violate(&mut self, why: String) {

@@ -109,9 +109,16 @@ impl LeasedRun {
         if driver.run().state.stage == Stage::Active {
             sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, driver.workflow())?;
         }
-        if let Some(sandbox) = sandbox.as_mut().filter(|_| config.worktree) {
+        if let Some(sandbox) = sandbox
+            .as_mut()
+            .filter(|_| config.worktree || driver.workflow().has_worktrees())
+        {
             sandbox.kept_of_checkout = config.checkout_workspace(project, &id)?.installed_files()?;
         }
+        let (there, of_setup) = (project.at(config.checkout(project)?), sandbox.clone());
+        let workspace = workspace.setting_up(move |worktree| {
+            super::worktree::set_up(&there, of_setup.as_ref(), worktree).map_err(|error| error.describe())
+        });
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
             .with_summariser(crate::views::summary::OfCalls(project.clone()))

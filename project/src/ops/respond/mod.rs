@@ -54,11 +54,17 @@ pub async fn respond(
         tree = config
             .workspace(project, &run.id)
             .ok()
+            .filter(|_| {
+                waits
+                    .iter()
+                    .filter_map(|wait| run.state.waits.get(wait))
+                    .all(|wait| run.state.worktree_of(&wait.at).is_none())
+            })
             .and_then(|workspace| workspace.tree().ok());
     }
     let open = waits.iter().filter_map(|wait| run.state.waits.get(wait));
     let mut held = open
-        .filter(|wait| wait.kind == WaitKind::Protected)
+        .filter(|wait| wait.kind == WaitKind::Protected && run.state.worktree_of(&wait.at).is_none())
         .filter_map(|wait| run.state.visits.get(&wait.at)?.held.as_ref());
     let approves_settings = matches!(response, Response::Decide { .. })
         && held.any(|(_, files)| files.contains_key(SETTINGS_FILE));

@@ -22,6 +22,7 @@ use crate::config::RunConfig;
 use crate::context::{Project, machine};
 use crate::views::activity::ActivityTail;
 use crate::views::confinement::ConfinementView;
+use crate::views::items::ItemView;
 use crate::views::spending::Spending;
 
 pub const UNREADABLE: &str = "unreadable";
@@ -88,6 +89,8 @@ pub struct StatusView {
     result: Option<Value>,
     pub waiting: Vec<WaitView>,
     tree: Vec<visits::Node>,
+    /// The parts that have worktrees.
+    items: Vec<ItemView>,
     delays: Vec<Delayed>,
     /// The named queue that the run was started in.
     queue: Option<String>,
@@ -280,6 +283,7 @@ impl StatusView {
             rounds: state.rounds.clone(),
             outcome: state.outcome.clone(),
             result: function_result(project, run).await?,
+            items: ItemView::all(project, run, &waiting).await?,
             waiting,
             tree: visits::nodes(state),
             delays: delays(state),

@@ -2,6 +2,7 @@
 
 use super::{Delayed, Status, StatusView, visits};
 use crate::text::{SLASH_COMMAND, local_date_and_time, truncate};
+use crate::views::items::ItemView;
 
 const SHOWN_WAITS: usize = 10;
 
@@ -45,8 +46,17 @@ impl StatusView {
                 .collect();
             row("rounds", &rounds.join(", "));
         }
-        for (index, line) in visits::lines(&self.tree).iter().enumerate() {
+        // The items say all there is to say about a run at rest.
+        let visits = if self.items.is_empty() || self.status == Status::Running {
+            &self.tree[..]
+        } else {
+            &[]
+        };
+        for (index, line) in visits::lines(visits).iter().enumerate() {
             row(if index == 0 { "tree" } else { "" }, line);
+        }
+        for (index, line) in ItemView::lines(&self.items).iter().enumerate() {
+            row(if index == 0 { "items" } else { "" }, line);
         }
         if let Some(activity) = &self.activity {
             row("doing", &truncate(activity, 100));

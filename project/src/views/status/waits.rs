@@ -22,7 +22,7 @@ pub struct WaitView {
     item: Option<String>,
     #[serde(skip)]
     label: String,
-    reason: String,
+    pub(crate) reason: String,
     text: Option<String>,
     deadline: Option<String>,
     /// What a person can decide besides approving and rejecting.
@@ -70,7 +70,17 @@ impl WaitView {
             Some(Work::Child { run, .. }) => run.as_str(),
             _ => "",
         };
-        let (reason, next) = explain(run, wait, child);
+        let (reason, mut next) = explain(run, wait, child);
+        let task = run
+            .state
+            .worktrees_around(&wait.at)
+            .find(|(_, task)| task.lands)
+            .map(|(at, _)| run.state.with_dependents(at));
+        if task.is_some() {
+            // An override would not let it land.
+            next.retain(|words| !words.starts_with("settle"));
+            next.push("drop RUN TASKS".into());
+        }
         let text = match wait.text {
             Some(hash) if wait.kind == WaitKind::Stalled => {
                 serde_json::from_str(&project.text(&run.id, hash).await?)
@@ -92,6 +102,7 @@ impl WaitView {
             "RUN" => run.id.to_string(),
             "ID" => id.to_string(),
             "CHILD" => child.to_owned(),
+            "TASKS" => Vec::from_iter(task.iter().flatten().map(|key| shell_word(key.as_ref()))).join(" "),
             "NAME" => shell_word(wait.at.task().unwrap_or_default().as_ref()),
             word => word.to_owned(),
         };
@@ -217,10 +228,16 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
         .is_some_and(|visit| visit.prompt.is_some());
     let retry = "retry RUN ID";
     let settle = "settle RUN ID --outcome OUTCOME --reason WHY";
-    let extend = format!(
-        "extend RUN --budget {}",
-        spending::suggested_extension(&run.state)
-    );
+    let extend = match crate::ops::items::with_budget(&run.state, wait) {
+        Some((_, item)) => format!(
+            "extend RUN ID --budget {}",
+            spending::suggested_extension(item.budget, item.usage)
+        ),
+        None => format!(
+            "extend RUN --budget {}",
+            spending::suggested_extension(run.state.budget, run.state.usage)
+        ),
+    };
     let (reason, next): (String, &[&str]) = match wait.kind {
             WaitKind::Approval => {
                 ("asks for approval".into(), &["approve RUN ID", "reject RUN ID --reason WHY"])
@@ -234,6 +251,8 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 (format!("has used its {used}"), &["extend RUN ID --rounds 1"])
             }
             WaitKind::Budget => ("has reached the budget; raise it with `extend` to continue".into(), &[&extend]),
+            WaitKind::ItemBudget => ("has reached the budget of its item".into(), &[&extend]),
+            WaitKind::Worktree => ("cannot get its files ready".into(), &[retry]),
             WaitKind::Crashed => ("was under way each time that its process crashed, so it may be the cause".into(), &[retry, settle]),
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])

@@ -10,6 +10,7 @@ on_each_machine! {
     a_once_command_has_the_users_files_but_not_the_store
     a_check_in_a_worktree_cannot_use_the_checkouts_code
     worktree_setup_is_confined
+    a_task_of_a_backlog_writes_only_its_own_worktree
     gatefold_runs_no_code_of_a_call_outside_the_sandbox
     a_refusal_in_another_folder_is_no_success
     gatefold_follows_no_link_that_a_call_leaves
@@ -307,4 +308,33 @@ fn a_refusal_in_another_folder_is_no_success(machine: Machine) {
             .finish();
         ran.exits(3).says(&format!("refused writing {named}"));
     }
+}
+
+fn a_task_of_a_backlog_writes_only_its_own_worktree(machine: Machine) {
+    let project = machine.project();
+    // The first builder to get past the loop has the other's worktree beside it.
+    let agent = r#"[ $GATEFOLD_ROLE = builder ] || { echo "WORKFLOW_REVIEW_STATUS: clean"; exit; }
+        until [ "$(ls -d ../r+*/README | wc -l)" = 2 ] || git rev-parse -q --verify night~1; do sleep 0.05; done
+        for folder in "$CHECKOUT" ../r ../r+*; do
+            [ "$folder" -ef . ] || ! touch "$folder/stray.txt" 2>/dev/null || touch escaped
+        done
+        git log -1 && touch $GATEFOLD_ITEM.txt"#;
+    let tasks = "--input=tasks=- a: One\n- b: Two";
+    project
+        .run(&[
+            "run",
+            "backlog",
+            "g",
+            "--id=r",
+            "--branch=night",
+            "--input=check=true",
+            tasks,
+            "--agent-cmd",
+            agent,
+        ])
+        .exits(0);
+    assert_eq!(
+        project.shell("git ls-tree --name-only night; ls"),
+        "README\na.txt\nb.txt\nREADME\n"
+    );
 }

@@ -35,6 +35,7 @@ impl<'a> Machine<'a> {
     ) -> Judged {
         let keys = || parts.iter().map(|(key, _)| key);
         let fits = match here.phase.fan.as_ref().map(|fan| &fan.over) {
+            _ if here.phase.worktree => false,
             Some(Over::Branches(names)) => values.is_none() && keys().eq(names),
             Some(Over::Copies(copies))
                 if copies.of(&self.scope(here).inputs) != u32::try_from(parts.len()).ok() =>
@@ -70,7 +71,7 @@ impl<'a> Machine<'a> {
 
     /// Whether others may be writing to the files while the visit `at` is under way.
     pub(in crate::machine) fn shares_tree(&self, at: &Address) -> bool {
-        let around = self.state.fans_around(at);
+        let around = self.state.fans_sharing_files(at);
         around
             .iter()
             .chain([at])
@@ -80,7 +81,7 @@ impl<'a> Machine<'a> {
     /// Whether other parts of a fan-out may make calls at the same time as the visit `at`.
     pub(in crate::machine) fn has_concurrent_parts(&self, at: &Address) -> bool {
         self.state
-            .fans_around(at)
+            .fans_sharing_files(at)
             .iter()
             .map(|fan| &self.state.fans[fan])
             .any(|fan| fan.concurrency > 1 && fan.parts.len() > 1)
@@ -107,11 +108,14 @@ impl<'a> Machine<'a> {
     pub(in crate::machine) fn hold_for_uncommitted(&mut self, here: &VisitRef) -> bool {
         let would_commit =
             (here.phase.commit.is_some() || here.phase.file_access.commits) && self.visit(here).is_new();
-        if would_commit && self.workflow.leftovers(self.state).next().is_some() {
+        if would_commit
+            && self.state.worktree_of(&here.at).is_none()
+            && self.workflow.leftovers(self.state).next().is_some()
+        {
             self.pause(here, WaitKind::Leftovers, None);
             return true;
         }
-        let around = self.state.fans_around(&here.at);
+        let around = self.state.fans_sharing_files(&here.at);
         let Some(other) = around
             .iter()
             .find_map(|whole| self.uncommitted_beside(whole, &here.at))
@@ -271,8 +275,9 @@ impl<'a> Machine<'a> {
             deciding = counted().next();
         }
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
+        // A part with a worktree has judged other files than these.
         let mut judged = outcomes()
-            .filter(|outcome| outcome.judges_files())
+            .filter(|outcome| outcome.judges_files() && !here.phase.worktree)
             .map(|outcome| &outcome.tree);
         let (cause, tree) = match judged.next() {
             Some(first) => {

@@ -9,3 +9,4 @@ pub(super) mod signal;
 pub(super) mod spawn;
 pub(super) mod task;
 pub(super) mod tool;
+mod worktrees;

@@ -26,8 +26,8 @@ struct Slots {
 enum Start {
     /// A call inside a part of a fan-out, which had to queue.
     QueuedCall(Address),
-    /// The next part of a fan-out.
-    Part,
+    /// The part of a fan-out at this position.
+    Part(usize),
     /// A step of a function.
     Step(Address),
     /// A task that a lead has spawned.
@@ -37,6 +37,7 @@ enum Start {
 impl Machine<'_> {
     /// Runs after each observation.
     pub(in crate::machine) fn schedule(&mut self) {
+        self.schedule_worktrees();
         self.schedule_fan_outs();
         if !self.events.is_empty() {
             if self.workflow.is_function() {
@@ -64,8 +65,11 @@ impl Machine<'_> {
                 self.emit(Decision::CallDequeued { at: at.clone() });
                 Some(at)
             }
-            Start::Part => {
-                let position = self.state.fans[parent].begun;
+            Start::Part(position) => {
+                let fan = &self.state.fans[parent];
+                if fan.plan.is_some() {
+                    self.open_worktree(parent.item_part(&fan.parts[position].key, 1));
+                }
                 Some(self.enter_part(parent, position, 1, self.state.visits[parent].feedback))
             }
             Start::Step(at) => {
@@ -78,6 +82,9 @@ impl Machine<'_> {
                 Some(at)
             }
             Start::Task(at) => {
+                if self.workflow.phase(self.state, &at)?.worktree {
+                    self.open_worktree(at.clone());
+                }
                 self.emit(Decision::TaskBegan { at: at.clone() });
                 Some(at)
             }
@@ -117,10 +124,14 @@ impl Machine<'_> {
             .map(|own| own.part.clone());
         // No part starts during one of these waits, since it would block too.
         let is_blocked = self.state.waits.values().next_back().is_some_and(|wait| {
-            matches!(
-                wait.kind,
-                WaitKind::Budget | WaitKind::Login | WaitKind::Leftovers | WaitKind::Protected
-            ) && at.contains(&wait.at)
+            let would_recur = match wait.kind {
+                WaitKind::Budget | WaitKind::Login => true,
+                WaitKind::Leftovers | WaitKind::Protected => {
+                    self.state.worktree_key(&wait.at) == self.state.worktree_key(at)
+                }
+                _ => false,
+            };
+            would_recur && at.contains(&wait.at)
         });
         let next = |machine: &Self| {
             let may_go_on =
@@ -129,7 +140,8 @@ impl Machine<'_> {
                 return Some(Start::QueuedCall(queued.clone()));
             }
             let fan = &machine.state.fans[at];
-            (fan.begun < fan.parts.len() && holder.is_none() && !is_blocked).then_some(Start::Part)
+            let may_begin = holder.is_none() && !is_blocked && !machine.is_full_with_merge_queue(at);
+            fan.next_part().filter(|_| may_begin).map(Start::Part)
         };
         if next(self).is_some() {
             let limit = self.state.fans[at].concurrency as usize;
@@ -142,6 +154,19 @@ impl Machine<'_> {
                 next,
             );
         }
+    }
+
+    /// A part in the merge queue makes no call. But if others began in its place, worktrees and conflicts would pile up.
+    fn is_full_with_merge_queue(&self, fan: &Address) -> bool {
+        let waiting = self
+            .state
+            .merge_queue
+            .waiting
+            .iter()
+            .filter(|at| fan.contains(at))
+            .count();
+        waiting > 0
+            && waiting + self.parts_with(fan, |_| true).len() >= self.state.fans[fan].concurrency as usize
     }
 
     /// The parts of `fan` that have a busy visit whose activity satisfies `counts`.
@@ -232,8 +257,8 @@ impl Machine<'_> {
         }
     }
 
-    /// The lead's tasks that may run now, in spawn order. A task that may write runs alone, so that the files
-    /// do not change under a verdict. Such a task also waits while an approval is pending.
+    /// The lead's tasks that may run now, in spawn order. A task that may write runs alone, or only with others
+    /// that have worktrees too, so that the files do not change under a verdict. It also waits while an approval is pending.
     fn eligible_tasks(&self, lead: &Address) -> Vec<Address> {
         let roles = self
             .state
@@ -244,15 +269,18 @@ impl Machine<'_> {
             .collect();
         roles.sort();
         let mut eligible = Vec::new();
+        let mut first = None;
         for (_, at) in roles.into_iter().take(ROLES_AT_ONCE) {
-            let writes = self
-                .workflow
-                .phase(self.state, &at)
-                .is_some_and(|phase| phase.file_access.writes);
-            if !writes || (eligible.is_empty() && !self.is_approval_pending()) {
-                eligible.push(at);
+            let phase = self.workflow.phase(self.state, &at);
+            let writes = phase.is_some_and(|phase| phase.file_access.writes);
+            let is_apart = writes && phase.is_some_and(|phase| phase.worktree);
+            if *first.get_or_insert((writes, is_apart)) != (writes, is_apart)
+                || (writes && self.is_approval_pending())
+            {
+                break;
             }
-            if writes {
+            eligible.push(at);
+            if writes && !is_apart {
                 break;
             }
         }

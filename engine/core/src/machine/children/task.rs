@@ -35,6 +35,10 @@ impl<'a> Machine<'a> {
         let Some(task) = self.task(here).filter(|task| !task.stopping) else {
             return;
         };
+        // Its change may be in its lead's files already.
+        if matches!(self.visit(here).activity, Activity::Merging(_)) {
+            return;
+        }
         let is_child = matches!(task.work, Work::Child { .. });
         self.lift_wait(here);
         if is_child || matches!(self.visit(here).activity, Activity::Calling { .. }) {

@@ -48,6 +48,11 @@ impl<'a> Machine<'a> {
                 "a mode with a `delegate` phase has a lead of its own, and cannot be hosted; use `gatefold run`",
             ));
         }
+        if to.is_some() && self.state.worktrees.values().any(|worktree| !worktree.is_over()) {
+            return Err(Refusal::Incomplete(
+                "a run cannot be hosted while its parts have worktrees; use `gatefold resume`",
+            ));
+        }
         if to != self.state.hosting.conversation.as_ref() {
             self.accept();
         }

@@ -52,6 +52,9 @@ impl<'a> Machine<'a> {
             self.end_if_all_stopped();
             return Ok(());
         }
+        if self.state.is_dropping(&here.at) {
+            return Ok(());
+        }
 
         let tree = self.tree(git);
         // A failure without a tree does not show whether the files changed, or who changed them.

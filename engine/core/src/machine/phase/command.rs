@@ -73,14 +73,17 @@ impl<'a> Machine<'a> {
 
     fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
         let visit = self.visit(here);
-        let known_outputs = self
-            .state
-            .progress(&here.at)
-            .map_or(&visit.earlier_changes, |phase| &phase.outputs);
+        let is_same_command = |other: &&crate::Phase| matches!((&other.kind, &here.phase.kind), (Kind::Run { command: other, .. }, Kind::Run { command: own, .. }) if other == own);
+        let phases = here
+            .mode
+            .all_phases()
+            .filter(is_same_command)
+            .filter_map(|phase| self.scope(here).phases.get(&phase.name));
+        let known = Vec::from_iter(phases.map(|phase| &phase.outputs).chain([&visit.earlier_changes]));
         visit
             .changes
             .as_ref()
-            .is_some_and(|changes| Outputs::cover([known_outputs, &visit.earlier_changes], changes))
+            .is_some_and(|changes| Outputs::cover(&known, changes))
     }
 
     pub(in crate::machine) fn untracked_files_changed(&mut self, attempt: &AttemptId) -> Judged {

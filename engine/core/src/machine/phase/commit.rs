@@ -17,7 +17,7 @@ impl<'a> Machine<'a> {
             return false;
         };
         let tree = passed.tree.clone();
-        if !self.hold_for_approval(here, HeldStep::Commit) {
+        if !self.hold_for_approval(here, HeldStep::Commit) && !self.return_to_merge(here) {
             let at = here.at.clone();
             self.emit(Decision::CommitRequested { at, message, tree });
         }

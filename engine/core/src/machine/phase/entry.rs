@@ -64,9 +64,23 @@ impl<'a> Machine<'a> {
                 );
             }
             Preparation::Parts { values, parts } => self.fan_out(&here, *values, parts),
+            Preparation::Worktrees {
+                values,
+                parts,
+                after,
+                budget,
+            } => {
+                self.fan_out(&here, *values, parts);
+                self.plan_worktrees(&here, after, *budget);
+            }
+            Preparation::Ready { .. }
+                if stance == Stance::Join && self.catch_up_with_branch(&here, &tree) => {}
             Preparation::Ready { text, .. } if stance == Stance::Join => self.join(&here, *text, tree),
             Preparation::Ready { .. } if self.is_over_budget(&here) => {
                 self.pause(&here, WaitKind::Budget, None)
+            }
+            Preparation::Ready { .. } if self.is_over_item_budget(&here) => {
+                self.pause(&here, WaitKind::ItemBudget, None)
             }
             Preparation::Ready { .. }
                 if (here.phase.once || here.phase.as_user)
@@ -88,6 +102,8 @@ impl<'a> Machine<'a> {
                 Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
                 Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
                 Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
+                Kind::Merge => self.merge(&here, &tree),
+                Kind::Take { .. } => self.take(&here, *text, &tree),
                 Kind::Function => self.begin_lead(&here),
                 Kind::Step => self.begin_step(&here),
                 Kind::Parallel | Kind::Wait => {}
@@ -106,6 +122,11 @@ impl<'a> Machine<'a> {
             (Preparation::Skip | Preparation::Failed { .. }, _) => Ok(()),
             (Preparation::Parts { values, parts }, _) if stance == Stance::FanOut => {
                 self.check_parts(here, *values, parts)
+            }
+            (Preparation::Worktrees { parts, after, .. }, _)
+                if stance == Stance::FanOut && parts.len() == after.len() =>
+            {
+                self.check_worktrees(here, parts, after)
             }
             (
                 Preparation::Ready {
@@ -220,11 +241,14 @@ impl<'a> VisitContext<'a> {
             phase: self.mode.phase(at.phase())?,
             ..*self
         };
-        (whole.is_edited(tree) && self.state.calls().next().is_none()).then_some(whole)
+        let shares_files =
+            |other: &crate::Address| self.state.worktree_key(other) == self.state.worktree_key(self.at);
+        (shares_files(at) && whole.is_edited(tree) && !self.state.calls().any(|call| shares_files(&call.at)))
+            .then_some(whole)
     }
 
     pub(crate) fn is_edited(&self, tree: &Tree) -> bool {
-        matches!((tree, &self.state.latest_tree), (Tree::Git(now), Some(left)) if now != left)
+        matches!((tree, self.state.latest_tree_at(self.at)), (Tree::Git(now), Some(left)) if now != left)
     }
 
     /// Whether the visit's preparation has a text: a rendered template, the joined parts, or a nested mode's
@@ -249,7 +273,8 @@ impl<'a> VisitContext<'a> {
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {
-        self.phase.changes_files() && self.visit.has_run && self.visit.is_unchanged_since_attempt(tree)
+        (self.phase.changes_files() && self.visit.has_run && self.visit.is_unchanged_since_attempt(tree))
+            || self.is_own_merge(tree)
     }
 }
 

@@ -52,7 +52,7 @@ impl<'a> Machine<'a> {
             Failure::Interrupted | Failure::OverShare | Failure::ConversationLost => None,
             // Whether and when to try again is up to the parent.
             _ if self.state.is_hosted() && phase.role().is_some() => None,
-            Failure::OverBudget => return self.pause(here, WaitKind::Budget, Some(detail)),
+            Failure::OverBudget => return self.pause(here, self.tightest_budget(here), Some(detail)),
             Failure::RateLimited { until } => {
                 self.wait_out(here, Delay::RateLimit, FIRST_RATE_LIMIT_WAIT, until)
             }

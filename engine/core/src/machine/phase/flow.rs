@@ -76,7 +76,10 @@ impl<'a> Machine<'a> {
         }
         let outcome = self.record_outcome(here, finding);
         if here.at.task().is_some() {
-            return self.end_task(here);
+            if !self.hand_change_to_lead(here) {
+                self.end_task(here);
+            }
+            return;
         }
         // An item ends on a looping outcome only if it had no round left.
         let loops = here.phase.item_loops.contains(&outcome.name);

@@ -9,5 +9,6 @@ pub(super) mod entry;
 mod failure;
 pub(super) mod flow;
 pub(super) mod keep;
+mod merge;
 pub(super) mod nested;
 pub(super) mod person;

@@ -24,6 +24,7 @@ impl Response {
                     | WaitKind::Question
                     | WaitKind::Exhausted
                     | WaitKind::Budget
+                    | WaitKind::ItemBudget
                     | WaitKind::Sleep
                     | WaitKind::Signal
                     | WaitKind::Child

@@ -94,6 +94,16 @@ impl Machine<'_> {
                 "a run cannot be forked while it has a child run under way",
             ));
         }
+        if self
+            .state
+            .worktrees
+            .values()
+            .any(|worktree| worktree.lands || !worktree.is_over())
+        {
+            return Err(Refusal::Incomplete(
+                "a run cannot be forked while its parts have worktrees, or once they have begun to land",
+            ));
+        }
         let asked = self
             .state
             .waits

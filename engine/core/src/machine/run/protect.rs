@@ -15,7 +15,7 @@ impl<'a> Machine<'a> {
 
     /// Returns true if the step must wait.
     pub(in crate::machine) fn hold_for_approval(&mut self, here: &VisitRef, step: HeldStep) -> bool {
-        let files = self.state.sandbox.unapproved();
+        let files = self.state.sandbox.unapproved_in(self.state.sandbox_at(&here.at));
         if files.is_empty() {
             return false;
         }

@@ -31,7 +31,10 @@ impl<'a> Machine<'a> {
 
     pub(in crate::machine) fn try_again(&mut self, here: &VisitRef, kind: WaitKind) {
         // Retrying a call that gave no verdict is the same call, with the same idempotency key.
-        let lacks_verdict = matches!(kind, WaitKind::Error | WaitKind::Login | WaitKind::Budget);
+        let lacks_verdict = matches!(
+            kind,
+            WaitKind::Error | WaitKind::Login | WaitKind::Budget | WaitKind::ItemBudget
+        );
         let is_same_call = kind == WaitKind::InDoubt || (lacks_verdict && self.visit(here).has_run);
         let is_circling = self
             .state
@@ -40,6 +43,11 @@ impl<'a> Machine<'a> {
             .is_some_and(|lead| lead.is_circling);
         if kind == WaitKind::Stalled {
             self.begin_lead(here);
+        } else if kind == WaitKind::Worktree {
+            self.emit(Decision::RetryScheduled {
+                at: here.at.clone(),
+                delay: None,
+            });
         } else if is_same_call || here.at.task().is_some() || is_circling {
             self.emit(Decision::CallReopened {
                 at: here.at.clone(),

@@ -9,7 +9,7 @@ use crate::spec::problem::Problem;
 
 /// Sorts `roots` and all nodes reachable from them topologically, successors first, or returns a cycle. Uses
 /// an explicit stack, because a mode may have thousands of phases in a row.
-fn successors_first<N: Copy + Ord>(
+pub(in crate::mode) fn successors_first<N: Copy + Ord>(
     roots: impl IntoIterator<Item = N>,
     successors: impl Fn(N) -> Vec<N>,
 ) -> Result<Vec<N>, Vec<N>> {

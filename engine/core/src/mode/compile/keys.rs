@@ -65,6 +65,7 @@ impl<'a> Compiler<'a> {
             wave: spec.wave.unwrap_or(false),
             free_order: spec.free_order.unwrap_or(false),
             cache: spec.cache.unwrap_or(false),
+            worktree: spec.worktree.unwrap_or(false),
             branch_of: self
                 .wholes
                 .get(spec.name.as_str())
@@ -179,6 +180,14 @@ impl<'a> Compiler<'a> {
             return Err(Problem::new(
                 message,
                 "require a later phase that judges its work",
+            ));
+        }
+        if entry.worktree == Some(true) {
+            let message =
+                format!("the parts of `{phase}` work in worktrees, so their verdicts are about other files");
+            return Err(Problem::new(
+                message,
+                "require a later phase that judges these files",
             ));
         }
         let writes = |key: &String| crate::mode::phase::FileAccess::of(&self.inner_modes[key].phases).writes;

@@ -10,7 +10,7 @@ use crate::spec::problem::{Problem, Under, check_name};
 use crate::spec::{Owner, PhaseSpec};
 use crate::template::Template;
 
-const COMMON_KEYS: [&str; 12] = [
+const COMMON_KEYS: [&str; 15] = [
     "artifact",
     "when",
     "requires",
@@ -23,6 +23,9 @@ const COMMON_KEYS: [&str; 12] = [
     "copies",
     "concurrency",
     "shared_tree",
+    "worktree",
+    "dependencies",
+    "item_budget",
 ];
 
 const AGENT_KEYS: [&str; 19] = [
@@ -48,7 +51,7 @@ const AGENT_KEYS: [&str; 19] = [
 ];
 
 /// Each kind of phase, with the keys that it takes besides `COMMON_KEYS`.
-const KINDS: [(&str, &[&str]); 8] = [
+const KINDS: [(&str, &[&str]); 10] = [
     ("agent", &AGENT_KEYS),
     (
         "run",
@@ -72,6 +75,8 @@ const KINDS: [(&str, &[&str]); 8] = [
     ("ask", &["timeout"]),
     ("mode", &["with", "context", "subfolder"]),
     ("parallel", &[]),
+    ("merge", &[]),
+    ("take", &["from"]),
     (
         "delegate",
         &[
@@ -119,6 +124,12 @@ pub(super) fn compile(
         return Err(Problem::new("there is nothing to run together", "list the phases").under("parallel"));
     } else if spec.parallel.is_some() {
         (Kind::Parallel, None)
+    } else if spec.merge == Some(false) {
+        return Err(Problem::new("the phase does nothing", "write `merge = true`").under("merge"));
+    } else if spec.merge.is_some() {
+        (Kind::Merge, None)
+    } else if let Some(key) = &spec.take {
+        (take(compiler, spec)?, Some(("take", key)))
     } else {
         (Kind::Write, spec.write.as_ref().map(|text| ("write", text)))
     };
@@ -133,8 +144,7 @@ pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
     let mut kinds = KINDS
         .iter()
         .filter(|(kind, _)| spec.keys().any(|key| key == *kind));
-    let help =
-        "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel` and `delegate`";
+    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge` and `take`";
     let Some((kind, own_keys)) = kinds.next() else {
         return Err(Problem::new(format!("the phase `{}` does nothing", spec.name), help).under("name"));
     };
@@ -159,6 +169,29 @@ pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
             Err(Problem::new(format!("`{key}` means nothing next to `{kind}`"), help).under(key))
         }
     }
+}
+
+fn take(compiler: &Compiler, spec: &PhaseSpec) -> Result<Kind, Problem> {
+    let with_worktrees = || {
+        compiler
+            .spec
+            .all_phases()
+            .filter(|phase| phase.worktree == Some(true))
+    };
+    let Some(from) = spec.from.clone() else {
+        return Err(
+            Problem::new("it does not say whose part to take", "name a phase in `from`").under("take"),
+        );
+    };
+    if with_worktrees().all(|phase| phase.name != from) {
+        return Err(Problem::unknown(
+            "phase with `worktree`",
+            &from,
+            with_worktrees().map(|phase| &phase.name),
+        )
+        .under("from"));
+    }
+    Ok(Kind::Take { from })
 }
 
 fn agent(spec: &PhaseSpec, role: &str) -> Result<Kind, Problem> {

@@ -3,7 +3,7 @@
 pub(super) mod access;
 mod fan;
 mod gate;
-mod graph;
+pub(super) mod graph;
 mod keys;
 mod kinds;
 pub(super) mod lint;
@@ -150,7 +150,7 @@ impl<'a> Compiler<'a> {
             inputs,
             budget,
             secrets,
-            needs_branch: spec.branch,
+            needs_branch: spec.branch || spec.phases.iter().any(|phase| phase.merge.is_some()),
             role_aliases: spec.role_aliases.clone(),
             protect: access::checked(&Some(spec.protect.clone()), access::check_protect_pattern)
                 .under("protect")?,

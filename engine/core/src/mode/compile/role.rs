@@ -174,6 +174,15 @@ impl Compiler<'_> {
                     .map(|outcome| (outcome.clone(), Target::Pause)),
             );
         }
+        phase.worktree = role.worktree == Some(true);
+        if phase.worktree && phase.file_access.uses_branch() {
+            let help = "commit after the lead's phase instead";
+            return Err(Problem::new(
+                "a task's change goes to its lead, so it cannot `merge` or `commit`",
+                help,
+            )
+            .under("worktree"));
+        }
         Ok(Phase {
             rights: Some(Arc::new(self.rights(role)?)),
             ..phase

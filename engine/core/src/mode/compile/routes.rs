@@ -80,6 +80,8 @@ fn own_outcomes<'a>(
             exits.values().map(String::as_str).chain([FAIL]).collect(),
         ),
         Kind::Approve { choices } => (vec![APPROVED], names(choices).chain([REJECTED]).collect()),
+        Kind::Merge => (vec![DONE], vec![crate::outcome::CONFLICT]),
+        Kind::Take { .. } => (vec![DONE], Vec::new()),
         Kind::Ask => (vec![ANSWERED], Vec::new()),
         Kind::Parallel => {
             let failing = |branch: &'a Phase| {

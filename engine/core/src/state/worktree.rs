@@ -1,0 +1,494 @@
+//! The parts and tasks that work in worktrees of their own, and the merge queue through which they land.
+
+use std::collections::VecDeque;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Activity, Address, Baseline, Branch, Budget, Cause, Committed, Decision, Fact, Hash, MergeSource,
+    MergedFiles, Observation, Outcome, Part, SandboxRecord, State, Time, Tree, UsageTotal, outcome,
+};
+
+/// A part or a task with a worktree. Its record outlives the worktree and the run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    pub stage: WorktreeStage,
+    /// Its place among the parts of its fan-out.
+    pub position: usize,
+    /// The text that has its item, and the item's place in that text.
+    pub value: Option<(Hash, Range<usize>)>,
+    /// The keys of the parts that it waits for.
+    pub after: Vec<String>,
+    pub(crate) dependents: Vec<String>,
+    /// Whether it commits on the run's branch.
+    pub lands: bool,
+    pub budget: Budget,
+    pub usage: UsageTotal,
+    /// Names its folder. Empty until it has begun.
+    pub name: String,
+    /// The run's branch as of the latest commit that the worktree has.
+    pub base: Option<Branch>,
+    /// The git tree from which its own change begins, and when it began.
+    baseline: Option<(String, Time)>,
+    /// As [`State::latest_tree`].
+    pub(crate) latest_tree: Option<String>,
+    /// Only what concerns protected files. Calls and approvals are counted for the run.
+    pub(crate) sandbox: SandboxRecord,
+    /// The trees before and after each command that changed only what may be caches and reports.
+    pub outputs: Vec<(String, String)>,
+    /// The conflicts of its latest merge.
+    pub conflicts: Vec<String>,
+    /// Whether a commit was asked for and made. A part that changed nothing adds none to `commits`.
+    pub has_landed: bool,
+    pub commits: Vec<String>,
+    /// Its change has been merged into the files around it.
+    pub is_taken: bool,
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WorktreeStage {
+    #[default]
+    Pending,
+    Open,
+    /// It has been dropped, and its calls have not all stopped.
+    Dropping,
+    Ended,
+    Dropped,
+}
+
+/// Only the part at the head may merge and commit, so the branch cannot move between its merge and its commit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MergeQueue {
+    /// The key of its worktree.
+    pub(crate) head: Option<Address>,
+    /// Visits of `merge` phases, in the order of their arrival.
+    pub(crate) waiting: VecDeque<Address>,
+}
+
+impl Worktree {
+    pub fn is_over(&self) -> bool {
+        matches!(self.stage, WorktreeStage::Ended | WorktreeStage::Dropped)
+    }
+
+    /// Whether the parts that wait for it may begin.
+    pub fn has_delivered(&self) -> bool {
+        let stands = |last: &Outcome| !last.overridden && (last.passed || last.cause == Cause::Condition);
+        self.stage == WorktreeStage::Ended && (self.has_landed || self.outcome.as_ref().is_some_and(stands))
+    }
+
+    /// The git trees before and after its own change.
+    pub fn change(&self) -> Option<(&str, &str)> {
+        let (from, _) = self.baseline.as_ref()?;
+        Some((from, self.latest_tree.as_ref().unwrap_or(from)))
+    }
+
+    pub fn baseline(&self) -> Option<Baseline> {
+        let (tree, since) = self.baseline.clone()?;
+        Some(Baseline {
+            tree,
+            outside_edits: Arc::default(),
+            since,
+        })
+    }
+}
+
+#[doc(hidden)]
+impl State {
+    /// The worktrees that the visit `at` is inside of, the innermost first, each with its key.
+    pub fn worktrees_around<'s>(
+        &'s self,
+        at: &Address,
+    ) -> impl Iterator<Item = (&'s Address, &'s Worktree)> + use<'s> {
+        let innermost = (!self.worktrees.is_empty()).then(|| at.clone());
+        std::iter::successors(innermost, |at| at.ancestors().next())
+            .filter(|at| at.is_item() || at.task().is_some())
+            .filter_map(|at| self.worktrees.get_key_value(&at.first_visit()))
+            .map(|(key, worktree)| (key, &**worktree))
+    }
+
+    /// None if the visit works on the run's own files.
+    pub fn worktree_of(&self, at: &Address) -> Option<(&Address, &Worktree)> {
+        self.worktrees_around(at).next()
+    }
+
+    /// The key of the visit's worktree. Two visits share their files if their keys are equal.
+    pub fn worktree_key(&self, at: &Address) -> Option<&Address> {
+        self.worktree_of(at).map(|(key, _)| key)
+    }
+
+    /// The visit whose files are changed by a merge of the visit `at`. A task's change goes to its lead.
+    pub fn merge_target(&self, at: &Address) -> Address {
+        at.lead().unwrap_or_else(|| at.clone())
+    }
+
+    /// The worktree whose files the event is about.
+    pub fn worktree_of_event(&self, fact: &Fact) -> Option<(&Address, &Worktree)> {
+        let at = fact.address()?;
+        match fact {
+            Fact::Observed(Observation::MergeEnded { .. })
+            | Fact::Decided(Decision::MergeRequested { .. }) => self.worktree_of(&self.merge_target(at)),
+            _ => self.worktree_of(at),
+        }
+    }
+
+    /// The [`baseline`](Self::baseline) of the files that the visit works on.
+    pub fn baseline_at(&self, at: &Address) -> Option<Baseline> {
+        self.worktree_of(at)
+            .map_or_else(|| self.baseline(), |(_, worktree)| worktree.baseline())
+    }
+
+    /// The run's branch, as a commit of the visit's files must find it.
+    pub fn branch_at(&self, at: &Address) -> Option<Branch> {
+        let branch = self.delivery.branch.as_ref()?;
+        let base = self
+            .worktree_of(at)
+            .map_or(&self.delivery.behind, |(_, worktree)| &worktree.base);
+        let Branch { commit, tree, .. } = base.as_ref().unwrap_or(branch).clone();
+        Some(Branch {
+            commit,
+            tree,
+            ..branch.clone()
+        })
+    }
+
+    /// What is left of the budgets of the items that the visit is inside of.
+    pub fn item_budget_left(&self, at: &Address) -> Budget {
+        self.worktrees_around(at)
+            .fold(Budget::default(), |left, (_, item)| {
+                left.at_most(item.budget.minus(item.usage.consumed()))
+            })
+    }
+
+    /// The key of the item at `at`, and then the keys of all that wait for it, directly or not, and are not dropped.
+    pub fn with_dependents<'s>(&'s self, at: &'s Address) -> Vec<&'s str> {
+        let Some((whole, key)) = at.whole().zip(at.item()) else {
+            return Vec::new();
+        };
+        let item = |key: &str| self.worktrees.get(&whole.item_part(key, 1));
+        let (mut keys, mut seen) = (vec![key], std::collections::BTreeSet::new());
+        let mut next = 0;
+        while let Some(key) = keys.get(next).copied() {
+            let dependents = item(key).into_iter().flat_map(|own| &own.dependents);
+            let waiting =
+                dependents.filter(|key| item(key).is_some_and(|own| own.stage == WorktreeStage::Pending));
+            keys.extend(waiting.map(String::as_str).filter(|key| seen.insert(*key)));
+            next += 1;
+        }
+        keys
+    }
+
+    pub fn is_dropping(&self, at: &Address) -> bool {
+        !self.dropping.is_empty()
+            && self
+                .worktrees_around(at)
+                .any(|(key, _)| self.dropping.contains(key))
+    }
+
+    /// Whether the artifact was written inside or around the worktree, rather than beside it.
+    pub fn is_artifact_of(&self, worktree: &Address, name: &str) -> bool {
+        let written_in = self
+            .artifact_writers
+            .get(name)
+            .and_then(|writer| self.worktree_key(writer));
+        written_in.is_none_or(|written_in| self.worktrees_around(worktree).any(|(key, _)| key == written_in))
+    }
+
+    pub(crate) fn latest_tree_at(&self, at: &Address) -> Option<&str> {
+        self.worktree_of(at)
+            .map_or(&self.latest_tree, |(_, worktree)| &worktree.latest_tree)
+            .as_deref()
+    }
+
+    pub(super) fn set_latest_tree(&mut self, at: &Address, tree: Option<&str>) {
+        let Some(tree) = tree.map(str::to_owned) else {
+            return;
+        };
+        match self.worktree_mut(at) {
+            Some(worktree) => worktree.latest_tree = Some(tree),
+            None => self.latest_tree = Some(tree),
+        }
+    }
+
+    pub(super) fn worktree_mut(&mut self, at: &Address) -> Option<&mut Worktree> {
+        let key = self.worktree_key(at)?.clone();
+        self.worktrees.get_mut(&key).map(Arc::make_mut)
+    }
+
+    /// The worktree of the part or task `at` itself.
+    fn own_worktree(&mut self, at: &Address, change: impl FnOnce(&mut Worktree)) {
+        if let Some(worktree) = self.worktrees.get_mut(&at.first_visit()) {
+            change(Arc::make_mut(worktree));
+        }
+    }
+
+    /// The part of [`evolve`](Self::evolve) that concerns worktrees and merges. It needs the visits as they were before.
+    pub(super) fn evolve_worktrees(&mut self, fact: &Fact) {
+        match fact {
+            Fact::Observed(observation) => self.note_in_worktrees(observation),
+            Fact::Decided(decision) => self.apply_to_worktrees(decision),
+        }
+    }
+
+    fn note_in_worktrees(&mut self, observation: &Observation) {
+        match observation {
+            Observation::MergeEnded { attempt, files, .. } => self.end_merge(&attempt.at, files.as_ref()),
+            _ if self.worktrees.is_empty() => {}
+            Observation::PhasePrepared { attempt, view, .. } => {
+                let now = self.updated;
+                if let Some(worktree) = self
+                    .worktree_mut(&attempt.at)
+                    .filter(|own| own.baseline.is_none())
+                {
+                    worktree.baseline = view.tree.clone().map(|tree| (tree, now));
+                }
+            }
+            Observation::CallEnded {
+                attempt,
+                ending,
+                usage,
+                millis,
+                tree,
+                ..
+            } => {
+                let Some(visit) = self.visits.get(&attempt.at).cloned() else {
+                    return;
+                };
+                let Activity::Calling {
+                    agent, tree: before, ..
+                } = &visit.activity
+                else {
+                    return;
+                };
+                for key in Vec::from_iter(self.worktrees_around(&attempt.at).map(|(key, _)| key.clone())) {
+                    let of_agent = (*agent && ending.has_run()).then_some(*usage);
+                    self.own_worktree(&key, |worktree| worktree.usage.add_call(of_agent, *millis));
+                }
+                if let (Tree::Git(before), Some(after), Some(_)) = (before, tree, &visit.changes)
+                    && let Some(worktree) = self.worktree_mut(&attempt.at)
+                {
+                    worktree.outputs.push((before.clone(), after.clone()));
+                }
+            }
+            Observation::CommitEnded {
+                attempt,
+                result: Committed::As(commit),
+            } => {
+                let branch = self.delivery.branch.clone();
+                if let Some(worktree) = self.worktree_mut(&attempt.at) {
+                    let before = std::mem::replace(&mut worktree.base, branch);
+                    worktree.commits.extend(
+                        before
+                            .filter(|base| base.commit != *commit)
+                            .map(|_| commit.clone()),
+                    );
+                    worktree.has_landed = true;
+                }
+            }
+            Observation::ItemAdded {
+                at,
+                key,
+                after,
+                value,
+                ..
+            } => {
+                let Some(fan) = self.fans.get_mut(at) else { return };
+                fan.parts.push(Part::added(key.clone(), *value));
+                let position = fan.parts.len() - 1;
+                self.add_worktree(at, position, after);
+                self.add_dependent(at, position);
+            }
+            Observation::ItemsDropped { at, keys, .. } => {
+                for part in keys.iter().map(|key| at.item_part(key, 1)) {
+                    if self
+                        .worktrees
+                        .get(&part)
+                        .is_some_and(|worktree| !worktree.is_over())
+                    {
+                        self.own_worktree(&part, |worktree| worktree.stage = WorktreeStage::Dropping);
+                        self.dropping.insert(part);
+                    }
+                }
+            }
+            Observation::ItemBudgetRaised { at, more, .. } => {
+                self.own_worktree(at, |worktree| worktree.budget = worktree.budget.plus(*more))
+            }
+            _ => {}
+        }
+    }
+
+    fn apply_to_worktrees(&mut self, decision: &Decision) {
+        match decision {
+            Decision::WorktreesPlanned {
+                at,
+                after,
+                budget,
+                lands,
+            } => {
+                let Some(fan) = self.fans.get_mut(at) else { return };
+                let ready =
+                    (0..after.len().min(fan.parts.len())).filter(|position| after[*position].is_empty());
+                fan.plan = Some(super::fan::Plan {
+                    ready: ready.collect(),
+                    budget: *budget,
+                    lands: *lands,
+                });
+                for (position, after) in after.iter().enumerate() {
+                    self.add_worktree(at, position, after);
+                }
+                (0..after.len()).for_each(|position| self.add_dependent(at, position));
+            }
+            Decision::WorktreeOpened { at, name, base } => {
+                let worktree = Arc::make_mut(self.worktrees.entry(at.clone()).or_default());
+                worktree.stage = WorktreeStage::Open;
+                worktree.name.clone_from(name);
+                worktree.base.clone_from(base);
+                self.set_ready(at, false);
+            }
+            Decision::MergeRequested { at, request } => {
+                if matches!(request.source, MergeSource::Branch(_)) {
+                    self.head_merge_queue(at);
+                }
+                self.visit(at, |visit| {
+                    visit.activity = Activity::Merging(request.clone().into())
+                });
+            }
+            _ if self.worktrees.is_empty() => {}
+            Decision::PartReady { at } => self.set_ready(at, true),
+            Decision::OutcomeReached { at, outcome } => {
+                self.own_worktree(at, |worktree| worktree.outcome = Some(outcome.clone()))
+            }
+            Decision::PartEnded { at } | Decision::TaskEnded { at } => {
+                self.close_worktree(at, WorktreeStage::Ended)
+            }
+            Decision::PartDropped { at } => self.drop_part(at),
+            Decision::CommitRequested { at, .. } => self.head_merge_queue(at),
+            Decision::MergeQueued { at } => {
+                self.merge_queue.waiting.push_back(at.clone());
+                self.visit(at, |visit| visit.activity = Activity::Held);
+            }
+            Decision::MergeDequeued { at } => {
+                self.merge_queue.waiting.retain(|waiting| waiting != at);
+                self.head_merge_queue(at);
+                self.visit(at, |visit| visit.retry(None));
+            }
+            Decision::MergeQueueLeft { .. } => self.merge_queue.head = None,
+            Decision::PhaseLeft { at } => {
+                self.merge_queue.waiting.retain(|waiting| waiting != at);
+                let inside = self.worktrees.range((Bound::Excluded(at), Bound::Unbounded));
+                let left = inside
+                    .take_while(|(key, _)| at.contains(key))
+                    .filter(|(_, worktree)| !worktree.is_over());
+                for key in Vec::from_iter(left.map(|(key, _)| key.clone())) {
+                    self.close_worktree(&key, WorktreeStage::Dropped);
+                }
+            }
+            Decision::RunEnded { .. } => self.merge_queue = MergeQueue::default(),
+            _ => {}
+        }
+    }
+
+    fn add_worktree(&mut self, whole: &Address, position: usize, after: &[String]) {
+        let Some(fan) = self.fans.get(whole) else { return };
+        let (Some(part), Some(plan)) = (fan.parts.get(position), &fan.plan) else {
+            return;
+        };
+        let worktree = Worktree {
+            position,
+            value: fan.value_of(part),
+            after: after.to_vec(),
+            lands: plan.lands,
+            budget: plan.budget,
+            ..Worktree::default()
+        };
+        self.worktrees
+            .insert(whole.item_part(&part.key, 1), worktree.into());
+    }
+
+    fn add_dependent(&mut self, whole: &Address, position: usize) {
+        let Some(key) = self
+            .fans
+            .get(whole)
+            .and_then(|fan| Some(fan.parts.get(position)?.key.clone()))
+        else {
+            return;
+        };
+        let Some(dependent) = self.worktrees.get(&whole.item_part(&key, 1)).cloned() else {
+            return;
+        };
+        for needed in &dependent.after {
+            self.own_worktree(&whole.item_part(needed, 1), |needed| {
+                needed.dependents.push(key.clone())
+            });
+        }
+    }
+
+    fn set_ready(&mut self, part: &Address, is_ready: bool) {
+        let Some(position) = self.worktrees.get(part).map(|worktree| worktree.position) else {
+            return;
+        };
+        match self.fan_of(part).and_then(|fan| fan.plan.as_mut()) {
+            Some(plan) if is_ready => _ = plan.ready.insert(position),
+            Some(plan) => _ = plan.ready.remove(&position),
+            None => {}
+        }
+    }
+
+    fn close_worktree(&mut self, at: &Address, stage: WorktreeStage) {
+        self.own_worktree(at, |worktree| worktree.stage = stage);
+        self.dropping.remove(&at.first_visit());
+    }
+
+    /// The join counts a dropped part as skipped.
+    fn drop_part(&mut self, at: &Address) {
+        let Some(dropped) = self.worktrees.get(at).cloned() else {
+            return;
+        };
+        self.set_ready(at, false);
+        self.close_worktree(at, WorktreeStage::Dropped);
+        let Some(fan) = self.fan_of(at) else { return };
+        fan.begun += usize::from(dropped.name.is_empty());
+        fan.ended += 1;
+        if let Some(part) = fan.parts.get_mut(dropped.position) {
+            part.outcome = Some(Outcome {
+                name: outcome::SKIPPED.into(),
+                cause: Cause::Condition,
+                passed: false,
+                overridden: false,
+                round: None,
+                cap: None,
+                text: None,
+                tree: None,
+            });
+        }
+    }
+
+    fn head_merge_queue(&mut self, at: &Address) {
+        self.merge_queue.head = self.worktree_key(at).cloned().or(self.merge_queue.head.take());
+    }
+
+    fn end_merge(&mut self, at: &Address, files: Option<&MergedFiles>) {
+        let Some(Activity::Merging(request)) = self.visits.get(at).map(|visit| visit.activity.clone()) else {
+            return;
+        };
+        self.visit(at, |visit| {
+            visit.activity = Activity::Idle;
+            visit.attempt += 1;
+        });
+        let Some(files) = files else { return };
+        self.set_latest_tree(&self.merge_target(at), Some(&files.tree));
+        match (request.source, self.worktree_mut(at)) {
+            (MergeSource::Part { at: part, .. }, _) => self.own_worktree(&part, |part| part.is_taken = true),
+            (MergeSource::Branch(tip), Some(worktree)) => {
+                worktree.base = Some(tip);
+                worktree.conflicts.clone_from(&files.conflicts);
+                if let (Some((tree, _)), Some(moved)) = (&mut worktree.baseline, &files.baseline) {
+                    tree.clone_from(moved);
+                }
+            }
+            (MergeSource::Branch(_), None) => Arc::make_mut(&mut self.delivery).behind = None,
+        }
+    }
+}
