@@ -21,6 +21,7 @@ mod spool;
 mod trash;
 mod trust;
 pub mod variables;
+mod vault;
 mod workspace;
 
 pub use agents::{ACP_CLIENT_COMMAND, Agent, Preset, Price, RoleAgents, run_acp_client};
@@ -33,4 +34,5 @@ pub use process::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser
 pub use scripts::{Script, scripts_of};
 pub use signature::Signer;
 pub use trash::TrashFolder;
+pub use vault::Vault;
 pub use workspace::{Protection, RunWorkspace, fingerprint};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use gatefold_core::spec::{Definition, ModeSpec, PhaseSpec, RoleSpec};
 use gatefold_core::{Limit, Limits, Problem, Workflow, suggest};
 
+use crate::agent_file::AgentFile;
 use crate::diagnostic::{Document, LoadError};
 use crate::override_roles::override_roles;
 use crate::source::{Source, mode_names};
@@ -189,6 +190,14 @@ impl<'a> Loader<'a> {
             {
                 files.prompts.insert(own.clone(), prompt);
             }
+            if let Some(name) = &phase.agent_file {
+                let file = self
+                    .read_agent_file(mode, name)
+                    .map_err(|error| at("agent_file", error))?;
+                let task = phase.prompt.as_deref().unwrap_or("{{ goal }}");
+                phase.prompt = Some(format!("{}\n\n{task}", file.prompt));
+                phase.tools.get_or_insert(file.tools);
+            }
             self.inline_schema(mode, phase.gate.as_mut().and_then(|gate| gate.schema.as_mut()))
                 .map_err(|error| at("gate", error))?;
             if let Some(reference) = &mut phase.mode {
@@ -231,6 +240,15 @@ impl<'a> Loader<'a> {
             ] {
                 self.inline_schema(mode, schema).map_err(|error| at(key, error))?;
             }
+            if let Some(name) = &role.agent_file {
+                let file = self
+                    .read_agent_file(mode, name)
+                    .map_err(|error| at("agent_file", error))?;
+                role.description = role.description.take().or(file.description);
+                role.prompt.get_or_insert(file.prompt);
+                role.tools.get_or_insert(file.tools);
+                role.ignored = Some(file.ignored);
+            }
             if let Some(name) = role.skill.clone() {
                 let text = self
                     .read_beside(mode, &name)
@@ -246,6 +264,11 @@ impl<'a> Loader<'a> {
             }
         }
         Ok(())
+    }
+
+    fn read_agent_file(&self, mode: &Document, name: &str) -> Result<AgentFile, LoadError> {
+        let text = self.read_beside(mode, name)?.text;
+        AgentFile::parse(&text).map_err(|why| LoadError::new(format!("{name}: {why}"), "fix that file"))
     }
 
     fn inline_schema(

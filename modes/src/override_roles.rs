@@ -56,6 +56,7 @@ pub(crate) fn override_roles(
         phase.subfolder = Some(true);
         // These keys configure a single call, and the nested mode makes its own calls.
         phase.prompt_file = None;
+        phase.agent_file = None;
         phase.tools = None;
         phase.repairs = None;
         phase.timeout = None;

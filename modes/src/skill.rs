@@ -6,11 +6,29 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// The unread part of a manifest. Any key that is never taken is reported as ignored.
-struct Manifest(Value);
+pub(crate) struct Manifest(pub(crate) Value);
 
 impl Manifest {
+    /// The front matter, and the body.
+    pub(crate) fn parse(text: &str) -> Result<(Self, &str), String> {
+        let (front, body) = split(text).ok_or("it does not begin with YAML between two lines of `---`")?;
+        // Otherwise a field named `n` or `on` would be read as a boolean.
+        let options = serde_saphyr::options! { strict_booleans: true };
+        let front: Map<String, Value> = serde_saphyr::from_str_with_options(&front, options)
+            .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
+        let mut manifest = Self(front.into());
+        // Move these keys to the top level, where the flat form has them.
+        for (key, value) in manifest
+            .take::<Map<_, _>>(&["metadata.autonoetic"])?
+            .unwrap_or_default()
+        {
+            manifest.0[key] = value;
+        }
+        Ok((manifest, body))
+    }
+
     /// Removes and returns the value at the first of these dotted paths that exists.
-    fn take<T: DeserializeOwned>(&mut self, paths: &[&str]) -> Result<Option<T>, String> {
+    pub(crate) fn take<T: DeserializeOwned>(&mut self, paths: &[&str]) -> Result<Option<T>, String> {
         for path in paths {
             let (table, key) = path
                 .rsplit_once('.')
@@ -31,7 +49,7 @@ impl Manifest {
     }
 
     /// The dotted paths of the remaining keys. Tables other than those in `OPENED` are listed as a whole.
-    fn remaining_keys(&self, prefix: &str) -> Vec<String> {
+    pub(crate) fn remaining_keys(&self, prefix: &str) -> Vec<String> {
         const OPENED: [&str; 6] = [
             "metadata",
             "agent",
@@ -55,17 +73,7 @@ impl Manifest {
 /// Fills the fields that `role` leaves unset from the skill file `text`. `others` are the roles that it
 /// spawns by default, if the skill allows spawning.
 pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Result<(), String> {
-    let (front, body) = split(text).ok_or("it does not begin with YAML between two lines of `---`")?;
-    let front: Map<String, Value> = serde_saphyr::from_str(&front)
-        .map_err(|error| format!("its front matter is not a YAML table: {error}"))?;
-    let mut manifest = Manifest(front.into());
-    // Move these keys to the top level, where the flat form has them.
-    for (key, value) in manifest
-        .take::<Map<_, _>>(&["metadata.autonoetic"])?
-        .unwrap_or_default()
-    {
-        manifest.0[key] = value;
-    }
+    let (mut manifest, body) = Manifest::parse(text)?;
     let mut own = RoleSpec {
         description: manifest.take(&["description", "agent.description"])?,
         singleton: manifest.take(&["agent.singleton"])?,
@@ -104,10 +112,7 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     }
     ignored.extend(manifest.remaining_keys(""));
 
-    // Escape braces, since the body is not a template.
-    let body = Some(body.trim())
-        .filter(|body| !body.is_empty())
-        .map(|body| body.replace('{', "{{ '{' }}"));
+    let body = Some(as_template(body)).filter(|body| !body.is_empty());
     let is_strict = match enforcement.map(|word| word.to_ascii_lowercase()).as_deref() {
         Some("strict") => true,
         Some("advisory") | None => false,
@@ -126,8 +131,13 @@ pub(crate) fn apply(text: &str, role: &mut RoleSpec, others: &[String]) -> Resul
     if role.gate.is_some() {
         own.returns = None;
     }
-    fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts may_write credentials);
+    fill!(description prompt tools repairs accepts returns advisory singleton spawns max_children max_depth uses hosts may_write credentials services schedules);
     Ok(())
+}
+
+/// A template that renders as `text`.
+pub(crate) fn as_template(text: &str) -> String {
+    text.trim().replace('{', "{{ '{' }}")
 }
 
 /// Splits the front matter from the body. The front matter is padded with empty lines, so that line numbers
@@ -149,7 +159,11 @@ fn split(text: &str) -> Option<(String, &str)> {
 }
 
 /// Applies one capability to `role`, and returns the parts of it that are ignored.
-fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Result<Vec<String>, String> {
+pub(crate) fn grant(
+    mut capability: Manifest,
+    role: &mut RoleSpec,
+    others: &[String],
+) -> Result<Vec<String>, String> {
     let kind: String = capability
         .take(&["type"])?
         .ok_or_else(|| format!("the capability {} is not a table with a `type`", capability.0))?;
@@ -180,10 +194,14 @@ fn grant(mut capability: Manifest, role: &mut RoleSpec, others: &[String]) -> Re
                 name.chars()
                     .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
             };
-            let variables: Vec<_>;
-            (variables, unusable) = list("services")?.into_iter().partition(is_variable);
+            let (variables, services): (Vec<_>, Vec<_>) =
+                list("services")?.into_iter().partition(is_variable);
             role.credentials.get_or_insert_default().extend(variables);
+            role.services.get_or_insert_default().extend(services);
         }
+        "SchedulerAccess" => role.schedules.get_or_insert_default().extend(list("patterns")?),
+        "AgentMessage" => role.uses.get_or_insert_default().push("agent_message".into()),
+        "AgentRevision" => role.uses.get_or_insert_default().push("agent_revision_*".into()),
         "SandboxFunctions" => {
             let pattern = |prefix: &String| format!("{}*", prefix.replace('.', "_").trim_end_matches('*'));
             let known: Vec<_>;

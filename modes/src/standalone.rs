@@ -10,8 +10,8 @@ use crate::diagnostic::{Document, LoadError};
 use crate::loader::{names_file, open};
 use crate::source::Source;
 
-/// The mode's own text, including comments, with its prompts and schemas inlined. A role's `skill` stays a
-/// file, with an absolute path.
+/// The mode's own text, including comments, with its prompts and schemas inlined. A `skill` or an `agent_file`
+/// stays a file, with an absolute path.
 pub fn standalone(folders: &[PathBuf], reference: &str, limits: &Limits) -> Result<String, LoadError> {
     let mode = open(reference, folders, limits)?;
     let mut file: DocumentMut = mode
@@ -58,12 +58,14 @@ impl VisitMut for Inliner<'_> {
         {
             table.insert("prompt", self.read(name.as_str().unwrap_or_default()));
         }
-        if table.get("name").is_some_and(Item::is_str)
-            && let Some(skill) = table.get_mut("skill")
-            && let Some(Source::File(path)) = skill.as_str().map(|name| self.mode.source.beside(name))
-            && let Ok(path) = std::path::absolute(path)
-        {
-            *skill = toml_edit::value(path.to_string_lossy().as_ref());
+        for key in ["skill", "agent_file"] {
+            if table.get("name").is_some_and(Item::is_str)
+                && let Some(file) = table.get_mut(key)
+                && let Some(Source::File(path)) = file.as_str().map(|name| self.mode.source.beside(name))
+                && let Ok(path) = std::path::absolute(path)
+            {
+                *file = toml_edit::value(path.to_string_lossy().as_ref());
+            }
         }
         for (key, item) in table.iter_mut() {
             let schema = match key.get() {

@@ -70,10 +70,11 @@ fn prepare(request: &Request, launch: &mut Launch) {
             "--strict-mcp-config",
         ]);
     }
-    if let Some(server) = request.setting.tool_server() {
-        let servers = json!({ "mcpServers": { "gatefold": server } });
-        launch.add([&format!("--mcp-config={servers}"), "--allowedTools=mcp__gatefold"]);
+    if let Some(servers) = request.setting.servers_with(json!({})) {
+        launch.add([format!("--mcp-config={}", json!({ "mcpServers": servers }))]);
+        launch.add(servers.keys().map(|name| format!("--allowedTools=mcp__{name}")));
     }
+    launch.add(request.setting.given_folders("--add-dir"));
     launch.add(
         request
             .hosts

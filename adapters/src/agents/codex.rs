@@ -47,15 +47,23 @@ fn prepare(request: &Request, launch: &mut Launch) {
     }
     // It would not report what its subagents use.
     launch.add(["--config", "agents.enabled=false"]);
-    if let Some(variables) = &request.setting.tool_variables {
+    for (name, server) in &request.setting.servers {
         // JSON's strings and lists are TOML's too.
-        let command = format!(
-            "command = {}, args = [\"mcp\"], env_vars = {}",
-            json!(request.setting.gatefold),
-            json!(variables)
+        let env = Vec::from_iter(
+            server
+                .env
+                .iter()
+                .map(|(name, value)| format!("{} = {}", json!(name), json!(value))),
         );
-        let table = format!("{{ {command}, default_tools_approval_mode = \"approve\", required = true }}");
-        launch.add(["--config", &format!("mcp_servers.gatefold={table}")]);
+        let start = format!(
+            "command = {}, args = {}, env = {{ {} }}, env_vars = {}",
+            json!(server.command),
+            json!(server.args),
+            env.join(", "),
+            json!(request.setting.server_variables)
+        );
+        let table = format!("{{ {start}, default_tools_approval_mode = \"approve\", required = true }}");
+        launch.add(["--config", &format!("mcp_servers.{name}={table}")]);
     }
     launch.add(request.model_and_args());
     // An id that is not a UUID would silently start a new thread, whose usage we would then misread.

@@ -75,6 +75,7 @@ fn prepare(request: &Request, launch: &mut Launch) {
             .iter()
             .map(|session| format!("--resume={session}")),
     );
+    launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
     // `@path` in another agent's text or a command's output would attach that file.
     if launch.stdin.contains('@') {

@@ -64,6 +64,8 @@ pub(crate) struct Launch {
     pub(crate) environment: BTreeMap<String, String>,
     /// Environment variables that the program must not inherit.
     pub(crate) withheld: Vec<String>,
+    /// Set for an installed script, which gets these and inherits only the most basic variables.
+    pub(crate) credentials: Option<Vec<gatefold_core::CredentialName>>,
     /// Identifies the call and its prompt.
     pub(crate) prompt_id: Option<String>,
     /// The program ends its turn in good order once this file exists.
@@ -123,6 +125,11 @@ impl Agent {
             .then_some("gemini mcp add --scope user --trust gatefold gatefold mcp")
     }
 
+    /// Gemini CLI takes MCP servers only from its own settings.
+    pub fn takes_servers(&self) -> bool {
+        self.preset != Some(Preset::Gemini)
+    }
+
     /// Whether the agent's cost will be known. `None` if only a call can tell.
     pub fn reports_cost(&self) -> Option<bool> {
         let own = self.preset?.dialect().reports_cost;
@@ -148,10 +155,18 @@ impl Agent {
         setting: &Setting,
     ) -> Launch {
         let Some(preset) = self.preset else {
-            return Launch {
+            let mut launch = Launch {
                 stdin: prompt.as_str().to_owned(),
                 ..Launch::shell(self.command.as_deref().unwrap_or_default())
             };
+            if !setting.servers.is_empty() {
+                launch.files.push((
+                    "mcp.json",
+                    serde_json::json!({ "mcpServers": setting.servers }).to_string(),
+                ));
+                launch.set("GATEFOLD_MCP_CONFIG", format!("{}/mcp.json", setting.files));
+            }
+            return launch;
         };
         let conversation = Conversation::of(self, conversation);
         let prompt_id = Some(format!("{:.16}{:.16}", call.idempotency_key(), prompt.hash()));

@@ -1,7 +1,7 @@
 //! pi in JSON mode, where it exits with 0 even after a failure.
 
 use gatefold_core::{Tools, Usage};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::failure::{CUT_OFF, Symptoms};
 use super::preset::{Dialect, Request, StateFolder};
@@ -46,21 +46,34 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn prepare(request: &Request, launch: &mut Launch) {
-    let server = request.setting.tool_server();
-    let rights: &[&str] = match (request.tools, &server) {
-        (Tools::Write, _) => &[],
-        (Tools::Read, None) => &["--tools", "read,grep,find,ls", "--no-mcp"],
-        (Tools::Read, Some(_)) => &["--tools", "read,grep,find,ls,mcp__gatefold__*"],
-        (_, None) => &["--no-tools", "--no-mcp"],
-        (_, Some(_)) => &["--tools", "mcp__gatefold__*"],
-    };
     launch.add(["--print", "--mode", "json"]);
-    launch.add(rights.iter().copied());
-    if let Some(mut server) = server {
-        server["exposure"] = "direct".into();
-        let code = format!("export default (pi) => pi.registerMcpServer(\"gatefold\", {server});\n");
-        let extension = launch.add_file(request, "gatefold.ts", code);
-        launch.add(["--extension", &extension]);
+    let reading = (request.tools == Tools::Read).then(|| "read,grep,find,ls".to_owned());
+    let of_servers = request
+        .setting
+        .servers
+        .keys()
+        .map(|name| format!("mcp__{name}__*"));
+    match Vec::from_iter(reading.into_iter().chain(of_servers)).join(",") {
+        _ if request.tools == Tools::Write => {}
+        tools if tools.is_empty() => launch.add(["--no-tools"]),
+        tools => launch.add(["--tools", &tools]),
+    }
+    match request.setting.servers_with(json!({ "exposure": "direct" })) {
+        Some(servers) => {
+            let calls = String::from_iter(
+                servers
+                    .iter()
+                    .map(|(name, server)| format!("pi.registerMcpServer(\"{name}\", {server}); ")),
+            );
+            let extension = launch.add_file(
+                request,
+                "gatefold.ts",
+                format!("export default (pi) => {{ {calls}}};\n"),
+            );
+            launch.add(["--extension", &extension]);
+        }
+        None if request.tools != Tools::Write => launch.add(["--no-mcp"]),
+        None => {}
     }
     // `--session` would run nothing, and exit with 0, if the project had moved.
     if let Some(session) = &request.session {

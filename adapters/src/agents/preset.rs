@@ -1,7 +1,12 @@
 //! The agent programs that Gatefold knows, and what is particular to each.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use gatefold_core::spec::McpServer;
 use gatefold_core::{Budget, Tools};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::failure::Symptoms;
 use super::{Launch, Transcript, acp, claude, codex, gemini, pi};
@@ -150,15 +155,39 @@ pub(crate) struct Setting {
     /// The artifact folder as prompts name it, and where [`Launch::copied_artifacts`] are put.
     pub(crate) artifacts: String,
     pub(crate) artifact_copies: String,
-    /// Set if the agent has workflow tools, to the variables that `gatefold mcp` needs. Some programs pass on only the
-    /// variables that they are told to.
-    pub(crate) tool_variables: Option<Vec<String>>,
+    /// The agent's MCP servers by name. `gatefold` is among them if it has workflow tools.
+    pub(crate) servers: BTreeMap<String, McpServer>,
+    /// The variables that those servers need. Some programs pass on only the variables that they are told to.
+    pub(crate) server_variables: Vec<String>,
+    /// The absolute paths of the files and folders outside the workspace that the agent is given.
+    pub(crate) given_paths: Vec<PathBuf>,
 }
 
 impl Setting {
-    /// How a program starts `gatefold mcp`, if the agent has workflow tools.
-    pub(super) fn tool_server(&self) -> Option<serde_json::Value> {
-        self.tool_variables.as_ref()?;
-        Some(serde_json::json!({ "command": self.gatefold, "args": ["mcp"] }))
+    /// The servers as JSON, each with the fields of `more` added. None if there is no server.
+    pub(super) fn servers_with(&self, more: Value) -> Option<Map<String, Value>> {
+        let with_more = |(name, server): (&String, &McpServer)| {
+            let mut server = json!(server);
+            for (key, value) in more.as_object().into_iter().flatten() {
+                server[key] = value.clone();
+            }
+            (name.clone(), server)
+        };
+        (!self.servers.is_empty()).then(|| self.servers.iter().map(with_more).collect())
+    }
+
+    /// `FLAG=FOLDER` for each given folder, and for the folder of each given file.
+    pub(super) fn given_folders(&self, flag: &str) -> Vec<String> {
+        let folder = |path: &PathBuf| {
+            if path.is_dir() {
+                path.clone()
+            } else {
+                path.with_file_name("")
+            }
+        };
+        self.given_paths
+            .iter()
+            .map(|path| format!("{flag}={}", folder(path).display()))
+            .collect()
     }
 }

@@ -10,11 +10,25 @@ use crate::agents::{claude_total, claude_usage};
 use crate::json::{content_text, items, text};
 
 pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, rows: &[Value]) {
-    let field = |name: &str| rows.iter().find_map(|row| row[name].as_str());
-    let is_subagent = rows.iter().find_map(|row| row["isSidechain"].as_bool()) == Some(true);
-    let role = role
-        .or(field("attributionAgent").filter(|_| is_subagent))
-        .unwrap_or(if is_subagent { "subagent" } else { "main" });
+    let is_subagent = rows
+        .iter()
+        .filter_map(|row| row["isSidechain"].as_bool())
+        .all(|is_side| is_side)
+        && rows.iter().any(|row| row["isSidechain"] == true);
+    // Some versions keep a subagent's rows in its parent's file.
+    let named = rows
+        .iter()
+        .find_map(|row| row["attributionAgent"].as_str())
+        .filter(|_| is_subagent);
+    let role_of = |row: &Value| match role {
+        Some(role) => role.to_owned(),
+        None if is_subagent || row["isSidechain"] == true => row["attributionAgent"]
+            .as_str()
+            .or(named)
+            .unwrap_or("subagent")
+            .to_owned(),
+        None => "main".to_owned(),
+    };
     let mut replies = BTreeMap::new();
     let mut subagents = BTreeMap::new();
     for (position, row) in rows.iter().enumerate() {
@@ -34,7 +48,7 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, row
                         let subagent = block["input"]["subagent_type"]
                             .as_str()
                             .unwrap_or("general-purpose");
-                        analyzer.delegated(role, subagent);
+                        analyzer.delegated(&role_of(row), subagent);
                         subagents.insert(text(&block["id"]), subagent);
                     }
                 }
@@ -56,7 +70,7 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, role: Option<&str>, row
         analyzer.infer(Inference {
             identity: Some(format!("{id} {}", request.unwrap_or_default())),
             session: row["sessionId"].as_str().map(str::to_owned),
-            role: role.to_owned(),
+            role: role_of(row),
             model: row["message"]["model"].as_str().map(str::to_owned),
             requests: 1,
             usage: claude_usage(&row["message"]["usage"]),

@@ -4,6 +4,7 @@
 
 mod chat;
 mod claude;
+mod codex;
 mod pi;
 mod run;
 mod spending;
@@ -44,7 +45,7 @@ pub struct Analysis {
 #[derive(Debug, Serialize)]
 pub struct Source {
     pub name: String,
-    /// `run`, `chat`, `claude` or `pi`.
+    /// `run`, `chat`, `claude`, `codex` or `pi`.
     pub format: &'static str,
 }
 
@@ -98,10 +99,14 @@ pub struct Analyzer {
     events: BTreeSet<(RunId, Hash)>,
     /// Subagent transcripts that are still to be read, each with its role.
     children: VecDeque<(PathBuf, String)>,
+    /// Job references that are still to be followed, each with the file that has it.
+    jobs: VecDeque<(String, PathBuf)>,
+    job_folders: Vec<PathBuf>,
+    missing_jobs: BTreeSet<String>,
 }
 
 impl Analyzer {
-    /// Reads a scout-ai chat, or a Claude Code or pi transcript with any subagent transcripts that still
+    /// Reads a scout-ai chat, with the jobs behind it, or an agent's transcript with any subagent transcripts that still
     /// exist.
     pub fn add_file(&mut self, path: &Path, limits: &Limits) -> Result<()> {
         self.add_one(path, None, limits)?;
@@ -110,6 +115,7 @@ impl Analyzer {
                 self.warn(format!("a subagent's own transcript is left out: {error}"));
             }
         }
+        self.follow_jobs(limits);
         Ok(())
     }
 
@@ -160,7 +166,16 @@ impl Analyzer {
         }
         let lines = || text.lines().filter(|line| !line.trim().is_empty());
         let rows: Vec<Value> = lines().flat_map(serde_json::from_str).collect();
+        if rows.iter().any(has_unreadable_usage) {
+            return Err(AdapterError::Unreadable(
+                path.to_owned(),
+                "a reply's usage is in a form that is not known, so any sum would be wrong",
+            ));
+        }
         match rows.first() {
+            Some(first) if first["type"] == "session_meta" => {
+                codex::read(self.begin(path.display(), "codex"), path, &rows)
+            }
             // The output of pi's JSON mode also starts with a `session` row, but has `agent_start` rows.
             Some(first)
                 if first["type"] == "session" && rows.iter().all(|row| row["type"] != "agent_start") =>
@@ -173,7 +188,7 @@ impl Analyzer {
             _ => {
                 return Err(AdapterError::Unreadable(
                     path.to_owned(),
-                    "it is no export, .chat file, or transcript of Claude Code or pi",
+                    "it is no export, .chat file, or transcript of Claude Code, Codex or pi",
                 ));
             }
         }
@@ -188,8 +203,10 @@ impl Analyzer {
             mut analysis,
             ledger,
             delegations,
+            missing_jobs,
             ..
         } = self;
+        analysis.warnings.extend(missing_jobs);
         analysis.delegations = delegations
             .into_iter()
             .map(|((from, to), calls)| Delegation { from, to, calls })
@@ -275,4 +292,26 @@ impl Analyzer {
             ));
         }
     }
+}
+
+/// Whether the row has usage that no reader would count.
+fn has_unreadable_usage(row: &Value) -> bool {
+    let Some(usage) = row["message"]["usage"]
+        .as_object()
+        .or(row["payload"]["usage"].as_object())
+    else {
+        return false;
+    };
+    let counts = Vec::from_iter(
+        ["input_tokens", "output_tokens", "input", "output"]
+            .iter()
+            .filter_map(|key| usage.get(*key)),
+    );
+    let is_of_known_row = ["assistant", "message", "token_usage_record", "event_msg"]
+        .iter()
+        .any(|kind| row["type"] == *kind);
+    !usage.is_empty()
+        && (!is_of_known_row
+            || counts.is_empty()
+            || counts.iter().any(|count| !count.is_u64() && !count.is_null()))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold_core::{Address, Decision, Ending, Fact, Hash, Observation, RunId, Tool, Usage, Work};
+use gatefold_core::{Address, Decision, Ending, Fact, Observation, RunId, Tool, Usage, Work};
 
 use super::{Analyzer, Inference};
 
@@ -40,9 +40,7 @@ impl Analyzer {
                 Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
                     delegator = ENGINE
                 }
-                _ if !self
-                    .events
-                    .insert((original_run.clone(), Hash::of(&event.encode()))) => {}
+                _ if !self.events.insert((original_run.clone(), event.identity())) => {}
                 // A delegated task. The delegation is counted at `TaskOpened`.
                 Fact::Decided(D::CallStarted {
                     role: Some(_),
@@ -80,9 +78,9 @@ impl Analyzer {
                 }
                 Fact::Decided(D::TaskOpened {
                     at,
-                    work: Work::Role { .. },
+                    work: work @ (Work::Role { .. } | Work::Installed { .. }),
                     ..
-                }) => self.delegated(caller, at.phase()),
+                }) => self.delegated(caller, work.signature().function.as_deref().unwrap_or(at.phase())),
                 Fact::Decided(D::CallStarted { attempt, .. }) => self.call(
                     &attempt.call_key(id),
                     &attempt.at.task().map_or_else(|| attempt.at.path(), str::to_owned),

@@ -1,5 +1,6 @@
 //! Merging the branch's tip, or a part's change, into a workspace. A merge can be finished after a crash.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -7,16 +8,18 @@ use gatefold::internal::Merging;
 use gatefold_core::{MergeSource, MergedFiles};
 use serde::{Deserialize, Serialize};
 
-use super::Snapshots;
 use super::change::has_conflict_markers;
 use super::commit::is_credential_file;
+use super::{Snapshots, path_list};
 use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
 use crate::layout::is_runs_worktree;
 
-/// The note with the ignored source files that `worktree_setup` has made.
+/// The note with the ignored files and the folders that `worktree_setup` has made.
 const SET_UP: &str = "set-up";
 const LABELS: [&str; 2] = ["this task", "the branch"];
+/// How many removed files are named in the log.
+const MOST_NAMED: usize = 100;
 
 /// Saved before any file changes, since git would label the conflicts differently a second time.
 #[derive(Serialize, Deserialize)]
@@ -35,11 +38,70 @@ fn names(paths: impl IntoIterator<Item = PathBuf>) -> Vec<String> {
         .collect()
 }
 
+/// Git moves a file that is in the way of a folder to a name that ends in its side's label.
+fn is_named_by_merge(name: &str) -> bool {
+    LABELS.iter().any(|label| name.ends_with(&format!("{label}}}")))
+}
+
 impl Snapshots {
     /// Call once a part's worktree is set up.
     pub(crate) fn note_set_up(&self) -> Result<()> {
-        let made = names(self.ignored_sources(&self.start()?.tree, UNIX_EPOCH)?);
-        self.set_note(SET_UP, &made.join("\0"))
+        let ignored = self.ignored_files(&self.start()?.tree, |_| true, |_| true)?;
+        self.set_note(
+            SET_UP,
+            &names([ignored, self.untracked_folders()?].concat()).join("\0"),
+        )
+    }
+
+    pub(super) fn made_by_set_up(&self) -> BTreeSet<String> {
+        self.note(SET_UP)
+            .unwrap_or_default()
+            .split('\0')
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Whether a part's worktree has code of its own that `tree` lacks, because git ignores it.
+    pub(crate) fn has_ignored_code(&self, tree: &str) -> Result<bool> {
+        let set_up = self.made_by_set_up();
+        Ok(names(self.ignored_sources(tree, UNIX_EPOCH)?)
+            .iter()
+            .any(|path| !set_up.contains(path)))
+    }
+
+    /// Makes a part's worktree like a fresh checkout of `tree`. The tip may have brought ignore patterns, which must not
+    /// drop files that have been reviewed.
+    fn match_checkout(&self, tip: &str, tree: &str) -> Result<()> {
+        let lost = self
+            .changes(&self.take()?, tree, &[])?
+            .into_iter()
+            .filter(|(_, change)| change.old.is_none());
+        let lost = Vec::from_iter(
+            lost.map(|(path, _)| path)
+                .filter(|path| self.root.join(path).symlink_metadata().is_ok()),
+        );
+        if let Some(repository) = self.repository.as_ref().filter(|_| !lost.is_empty()) {
+            let add = repository.git(&[
+                "add",
+                "--force",
+                "--intent-to-add",
+                "--pathspec-from-file=-",
+                "--pathspec-file-nul",
+            ]);
+            add.env("GIT_LITERAL_PATHSPECS", "1")
+                .input(&path_list(&lost))?
+                .run()?;
+        }
+        let set_up = self.made_by_set_up();
+        for folder in names(self.untracked_folders()?)
+            .into_iter()
+            .filter(|folder| !set_up.contains(folder))
+        {
+            // It fails for a folder that is not empty.
+            let _ = std::fs::remove_dir(self.root.join(folder));
+        }
+        self.begin_again_at(tip)?;
+        self.start().map(drop)
     }
 
     /// `trash` gets the files that are replaced or removed.
@@ -78,8 +140,7 @@ impl Snapshots {
                 .carry_out()?;
         }
         if let Some(tip) = tip.filter(|_| self.part.is_some()) {
-            self.begin_again_at(&tip)?;
-            self.start()?;
+            self.match_checkout(&tip, &after)?;
         }
         if is_runs_worktree(&self.root) && ignored.is_empty() {
             trash.discard();
@@ -129,7 +190,7 @@ impl Snapshots {
         })
     }
 
-    /// Also takes out the new files that a commit would leave out, so that the check cannot pass because of them.
+    /// Also takes out the files and edits that a commit would leave out, so that the check cannot pass because of them.
     fn plan_for_part(
         &self,
         [from, before, tip]: [&str; 3],
@@ -139,36 +200,43 @@ impl Snapshots {
         let merge = self.merge_labelled([from, before, tip], LABELS)?;
         let baseline = self.merge_labelled([from, baseline, tip], LABELS)?.after;
         let mut conflicts = names(merge.conflicts);
-        let mut credentials = Vec::new();
+        let made_by_set_up = self.changes(tip, &baseline, &[])?;
+        let mut undone = Vec::new();
         for (path, change) in self.changes(&baseline, &merge.after, &[])? {
             let name = path.to_string_lossy().into_owned();
-            let was_in_conflict = earlier_conflicts.contains(&name) && !conflicts.contains(&name);
-            if change.old.is_some() && !was_in_conflict {
+            if made_by_set_up.get(&path).is_some_and(|own| own.old.is_none()) {
+                undone.push((path, change.old));
+                continue;
+            }
+            // A resolver may have moved a file without resolving it, so all of them are searched.
+            if conflicts.contains(&name)
+                || change.new.is_none()
+                || (change.old.is_some() && earlier_conflicts.is_empty())
+            {
                 continue;
             }
             let content = self.content(change.new.as_ref())?;
-            if was_in_conflict
-                && has_conflict_markers(&content)
-                && !has_conflict_markers(&self.content(change.old.as_ref())?)
-            {
+            let is_unresolved = is_named_by_merge(&name)
+                || (has_conflict_markers(&content)
+                    && !has_conflict_markers(&self.content(change.old.as_ref())?));
+            if is_unresolved && !earlier_conflicts.is_empty() {
                 conflicts.push(name);
             } else if change.old.is_none() && is_credential_file(&path, &String::from_utf8_lossy(&content)) {
-                credentials.push((path, None));
+                undone.push((path, None));
             }
         }
-        let set_up = self.note(SET_UP).unwrap_or_default();
-        let set_up = std::collections::BTreeSet::from_iter(set_up.split('\0'));
-        let mut ignored = names(self.ignored_sources(before, UNIX_EPOCH)?);
-        ignored.retain(|path| !set_up.contains(path.as_str()));
+        let set_up = self.made_by_set_up();
+        let mut ignored = names(self.ignored_files(before, |_| true, |_| true)?);
+        ignored.retain(|path| !set_up.contains(path));
+        let tree = self.edit(&merge.after, &undone)?;
+        let removed = names(undone.into_iter().map(|(path, _)| path))
+            .into_iter()
+            .chain(ignored.iter().cloned());
         let result = MergedFiles {
-            tree: self.edit(&merge.after, &credentials)?,
+            tree,
             baseline: Some(baseline),
             conflicts,
-            removed: [
-                names(credentials.into_iter().map(|(path, _)| path)),
-                ignored.clone(),
-            ]
-            .concat(),
+            removed: removed.take(MOST_NAMED).collect(),
             was_edited: false,
         };
         Ok(Plan {

@@ -126,12 +126,26 @@ impl Snapshots {
             .map(drop)
     }
 
+    /// The paths below `folder`, relative to it, each with its blob if it is a regular file.
+    pub(crate) fn files_under(&self, tree: &str, folder: &Path) -> Result<Vec<(PathBuf, Option<String>)>> {
+        let all = self.changes(&self.empty_tree()?, tree, &[])?.into_iter();
+        let inside = all.filter_map(|(path, change)| {
+            Some((
+                path.strip_prefix(folder).ok()?.to_owned(),
+                change.new.filter(Entry::is_file).map(|file| file.id),
+            ))
+        });
+        Ok(inside.collect())
+    }
+
+    pub(crate) fn blob(&self, id: &str) -> Result<Vec<u8>> {
+        self.git(&["cat-file", "blob", id]).run()
+    }
+
     /// The blob's content. Empty unless the entry is a regular file.
     pub(super) fn content(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
         let file = entry.filter(|entry| entry.is_file());
-        file.map_or(Ok(Vec::new()), |file| {
-            self.git(&["cat-file", "blob", &file.id]).run()
-        })
+        file.map_or(Ok(Vec::new()), |file| self.blob(&file.id))
     }
 
     /// Merges the change from `base` to `theirs` into `ours`. The outer None is a conflict.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use gatefold_core::UntrackedChanges;
+use walkdir::DirEntry;
 
 use super::snapshots::FIRST;
 use super::{Snapshots, fields, path_from};
@@ -76,6 +77,26 @@ impl Snapshots {
 
     /// The source files that were written after `since`, and that the present `tree` lacks because git ignores them.
     pub(crate) fn ignored_sources(&self, tree: &str, since: SystemTime) -> Result<Vec<PathBuf>> {
+        let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_new = |entry: &DirEntry| {
+            entry
+                .metadata()
+                .is_ok_and(|about| about.is_file() && about.modified().is_ok_and(|time| time >= since))
+        };
+        self.ignored_files(
+            tree,
+            |top| !is_hidden(top),
+            |entry| is_source(entry.path()) && is_new(entry),
+        )
+    }
+
+    /// The files that `tree` lacks because git ignores them, apart from installed packages and build folders.
+    pub(super) fn ignored_files(
+        &self,
+        tree: &str,
+        is_searched: impl Fn(&Path) -> bool,
+        is_wanted: impl Fn(&DirEntry) -> bool,
+    ) -> Result<Vec<PathBuf>> {
         let ignored = self
             .git(&[
                 "ls-files",
@@ -86,32 +107,13 @@ impl Snapshots {
                 "--directory",
             ])
             .run()?;
-        let is_generated = |path: &Path| {
-            path.file_name()
-                .is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
-                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
-                    .iter()
-                    .any(|sign| path.join(sign).exists())
-        };
-        let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-        let walk = |top: PathBuf| {
-            walkdir::WalkDir::new(self.root.join(top))
-                .into_iter()
-                .filter_entry(|entry| !is_generated(entry.path()))
-        };
         let entries = fields(&ignored)
             .map(path_from)
-            .filter(|top| !is_hidden(top))
-            .flat_map(walk)
-            .flatten();
-        let is_new = |entry: &walkdir::DirEntry| {
-            entry
-                .metadata()
-                .is_ok_and(|about| about.is_file() && about.modified().is_ok_and(|time| time >= since))
-        };
+            .filter(|top| is_searched(top))
+            .flat_map(|top| self.walk(&top));
         let sources = entries
             .take(MOST_IGNORED)
-            .filter(|entry| is_source(entry.path()) && is_new(entry));
+            .filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
         let mut sources = BTreeSet::from_iter(
             sources.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
         );
@@ -119,6 +121,38 @@ impl Snapshots {
             sources = &sources - &self.files_of(tree)?;
         }
         Ok(Vec::from_iter(sources))
+    }
+
+    /// The folders that git does not track, the innermost first. No commit can have one that is empty.
+    pub(super) fn untracked_folders(&self) -> Result<Vec<PathBuf>> {
+        let untracked = self.git(&["ls-files", "-z", "--others", "--directory"]).run()?;
+        let entries = fields(&untracked).map(path_from).flat_map(|top| self.walk(&top));
+        let folders = entries
+            .take(MOST_IGNORED)
+            .filter(|entry| entry.file_type().is_dir());
+        let mut folders = Vec::from_iter(
+            folders.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
+        );
+        folders.reverse();
+        Ok(folders)
+    }
+
+    /// Leaves out installed packages and build folders.
+    fn walk(&self, top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+        let is_generated = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
+                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
+                    .iter()
+                    .any(|sign| path.join(sign).exists())
+        };
+        let is_inside_one = top
+            .ancestors()
+            .any(|outer| outer.file_name().is_some() && is_generated(&self.root.join(outer)));
+        let walk = walkdir::WalkDir::new(self.root.join(top)).follow_root_links(false);
+        walk.into_iter()
+            .filter_entry(move |entry| !is_inside_one && !is_generated(entry.path()))
+            .flatten()
     }
 }
 

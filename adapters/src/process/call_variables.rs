@@ -88,13 +88,18 @@ pub(super) fn of(
         ];
         variables.extend(of_role.map(|(name, value)| (name.to_owned(), value)));
     }
-    let inputs = call.inputs.iter().map(|(name, value)| {
-        let name = variable_name(name);
-        (
-            [INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")),
-            value,
-        )
-    });
+    // An installed agent gets only its message.
+    let inputs = call
+        .inputs
+        .iter()
+        .filter(|_| call.revision.is_none())
+        .map(|(name, value)| {
+            let name = variable_name(name);
+            (
+                [INPUT_PREFIX, INPUT_FILE_PREFIX].map(|prefix| format!("{prefix}{name}")),
+                value,
+            )
+        });
     let goal = call
         .goal
         .as_ref()

@@ -67,6 +67,7 @@ pub(super) fn complete(mut report: Report, call: &Call, spool: &Spool) -> Report
         .is_none_or(|tree| Tree::Git(tree) == call.tree);
     if let CallResult::Reply(reply) = &report.result
         && call.tools == Some(Tools::Write)
+        && call.revision.is_none()
         && is_unchanged
         && let Some(denial) = denials.find(|denial| denial.denied != Denied::Connect)
     {

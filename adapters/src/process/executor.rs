@@ -1,18 +1,19 @@
 //! The driver's side of a supervised call.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+use gatefold_core::spec::McpServer;
 use gatefold_core::{Budget, Failure, Limits, Tools, Tree};
 
 use super::tree::ProcessTree;
-use super::{call_variables, confinement};
+use super::{call_variables, confinement, installed};
 use crate::RunWorkspace;
 use crate::agents::{Agent, Launch, RoleAgents, Setting};
 use crate::error::{AdapterError, At, Result};
@@ -121,7 +122,18 @@ impl ProcessExecutor {
             .create(spool.files())
             .at(&spool.0)?;
         let gatefold = crate::program::path().at(&spool.0)?;
+        let folder = call
+            .revision
+            .as_ref()
+            .map(|(revision, texts)| installed::unpack(revision, texts, spool))
+            .transpose()?;
         let (mut launch, agent, conversation) = match &call.action {
+            Action::Agent { prompt, .. }
+                if let Some(((revision, _), folder)) = call.revision.as_ref().zip(folder.as_ref())
+                    && let Some(script) = installed::script(revision, folder, prompt.as_str()) =>
+            {
+                (script, Some(Agent::from_command(revision.agent.clone())), None)
+            }
             Action::Agent {
                 role,
                 prompt,
@@ -145,7 +157,11 @@ impl ProcessExecutor {
                     files: spool.files().display().to_string(),
                     artifacts: workspace.artifacts_in_prompts(),
                     artifact_copies: spool.artifact_copies().display().to_string(),
-                    tool_variables: self.tool_variables(call),
+                    servers: servers(call, &gatefold),
+                    server_variables: self.server_variables(call),
+                    given_paths: given_paths(call, workspace)
+                        .filter(|path| !path.starts_with(workspace.checkout.root()))
+                        .collect(),
                 };
                 let launch = agent.launch(call, (prompt, news.as_ref()), conversation.as_deref(), &setting);
                 (launch, Some(agent.clone()), conversation.clone())
@@ -172,6 +188,9 @@ impl ProcessExecutor {
             "GATEFOLD_OBJECTS".into(),
             snapshots.objects().display().to_string(),
         );
+        launch
+            .environment
+            .extend(folder.map(|folder| (installed::FOLDER_VARIABLE.into(), folder.display().to_string())));
         if let Some(summary) = summary {
             let path = spool.files().join("summary.md");
             fs::write(&path, summary).at(&path)?;
@@ -194,7 +213,7 @@ impl ProcessExecutor {
             sandbox = Some(confinement::request(
                 of_run,
                 call,
-                agent.as_ref(),
+                agent.as_ref().filter(|_| launch.credentials.is_none()),
                 workspace,
                 spool,
             )?);
@@ -221,8 +240,40 @@ impl ProcessExecutor {
         spool.place_order(&order).at(&spool.0)
     }
 
-    fn tool_variables(&self, call: &Call) -> Option<Vec<String>> {
-        call.workflow_tools.as_ref().filter(|tools| !tools.is_empty())?;
+    /// The report of a call that cannot start until a person acts.
+    fn obstacle(&self, call: &Call) -> Option<Report> {
+        let Action::Agent { role, .. } = &call.action else {
+            return None;
+        };
+        if call
+            .revision
+            .as_ref()
+            .is_some_and(|(revision, _)| revision.is_script())
+        {
+            return installed::missing_credential(call);
+        }
+        let workspace = self.workspace.of_part(call.worktree.as_deref()).ok()?;
+        let why = match self.agents.choose(
+            &self.agents.for_item(role, call.attempt.at.item()),
+            &call.agents_set_aside,
+        ) {
+            Err(_) if call.revision.is_some() => {
+                "The installed agent is a prompt, and the run has no default agent to answer it.".to_owned()
+            }
+            Ok(agent) if !call.access.servers.is_empty() && !agent.takes_servers() => {
+                format!("{agent} cannot be given MCP servers.")
+            }
+            _ => format!(
+                "The agent is to be given {}, which is not there.",
+                given_paths(call, &workspace)
+                    .find(|path| !path.exists())?
+                    .display()
+            ),
+        };
+        Some(Report::failed(Failure::Unusable, why))
+    }
+
+    fn server_variables(&self, call: &Call) -> Vec<String> {
         let own = [
             RUN_VARIABLE,
             PASS_VARIABLE,
@@ -239,7 +290,7 @@ impl ProcessExecutor {
             .iter()
             .filter(|name| !call.withheld.contains(name))
             .cloned();
-        Some(own.into_iter().map(str::to_owned).chain(secrets).collect())
+        own.into_iter().map(str::to_owned).chain(secrets).collect()
     }
 
     /// Adds who made the call, if that is worth recording.
@@ -247,6 +298,13 @@ impl ProcessExecutor {
         let Action::Agent { role, .. } = &call.action else {
             return report;
         };
+        if call
+            .revision
+            .as_ref()
+            .is_some_and(|(revision, _)| revision.is_script())
+        {
+            return report;
+        }
         let mut about = report.agent.take().unwrap_or_default();
         if let Some(agent) = spool.order().and_then(|order| order.agent) {
             about.agent = agent.identity();
@@ -284,6 +342,32 @@ impl ProcessExecutor {
             .stderr(errors);
         command.spawn().at(&spool.0)
     }
+}
+
+fn servers(call: &Call, gatefold: &Path) -> BTreeMap<String, McpServer> {
+    let mut servers = call.access.servers.clone();
+    if call
+        .workflow_tools
+        .as_ref()
+        .is_some_and(|tools| !tools.is_empty())
+    {
+        let own = McpServer {
+            command: gatefold.display().to_string(),
+            args: vec!["mcp".into()],
+            env: BTreeMap::new(),
+        };
+        servers.insert("gatefold".into(), own);
+    }
+    servers
+}
+
+fn given_paths<'c>(call: &'c Call, workspace: &'c RunWorkspace) -> impl Iterator<Item = PathBuf> + 'c {
+    call.access.files.iter().map(|written| {
+        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => workspace.checkout.root().join(written),
+        }
+    })
 }
 
 /// The driver's polling state while a supervisor runs.
@@ -382,6 +466,9 @@ impl Executor for ProcessExecutor {
                 Failure::NeverStarted,
                 "it was stopped before it began",
             ));
+        }
+        if let Some(report) = self.obstacle(call) {
+            return Ok(report);
         }
         let spool = self.spool(call);
         self.place_order(call, &spool, self.summary_for(call).await?)?;

@@ -4,6 +4,7 @@
 mod call_variables;
 mod confinement;
 mod executor;
+mod installed;
 mod listener;
 mod running;
 mod supervisor;

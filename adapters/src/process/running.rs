@@ -17,6 +17,7 @@ use gatefold_core::{AgentReport, Budget, Failure, Limit, Resource, Usage, millis
 use rustix::process::{Pid, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
+use super::installed::is_inherited_by_script;
 use super::listener::Listener;
 use super::tree;
 use super::tree::ProcessTree;
@@ -24,7 +25,7 @@ use crate::agents::{OwnReport, Transcript};
 use crate::sandbox::Confined;
 use crate::spool::{Order, Spool};
 use crate::variables::REPORT_VARIABLE;
-use crate::{Checkout, Environment};
+use crate::{Checkout, Environment, Vault};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A shutdown signals all processes, and our signal may arrive just after the program's. Wait this long for
@@ -67,7 +68,7 @@ impl<'a> Running<'a> {
             Some(_) => io::pipe().map(|(pipe, end)| (Some(pipe), end))?,
             None => (None, stdout_end.try_clone()?),
         };
-        let secrets = Secrets::from_environment(&order.secrets);
+        let secrets = Vault::with_values(Secrets::from_environment(&order.secrets));
         let listen = |pipe, transcript, limit| {
             let activity = File::options().create(true).append(true).open(spool.activity())?;
             io::Result::Ok(Listener::start(
@@ -97,6 +98,21 @@ impl<'a> Running<'a> {
         Environment::apply_or_inherit(saved.flatten().as_ref(), &mut command, &order.secrets);
         for name in &order.launch.withheld {
             command.env_remove(name);
+        }
+        if let Some(credentials) = &order.launch.credentials {
+            let inherited = Vec::from_iter(command.get_envs().map(|(name, _)| name.to_owned()));
+            for name in inherited
+                .iter()
+                .filter(|name| !is_inherited_by_script(&name.to_string_lossy()))
+            {
+                command.env_remove(name);
+            }
+            let vault = Vault::of_user();
+            command.envs(
+                credentials
+                    .iter()
+                    .filter_map(|name| Some((name.variable(), vault.as_ref()?.get(name)?))),
+            );
         }
         Checkout::isolate_git(&order.snapshots.root, &mut command);
         command

@@ -5,6 +5,7 @@ mod delivery;
 mod lifecycle;
 mod parts;
 mod protection;
+mod revision;
 mod tools;
 
 use std::fs;
@@ -16,8 +17,8 @@ use async_trait::async_trait;
 use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
 use gatefold::{BoxError, Report, Workspace};
 use gatefold_core::{
-    AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, RunId, UntrackedChanges,
-    WorkspaceView,
+    AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, Revision, RunId, Texts,
+    UntrackedChanges, WorkspaceView,
 };
 pub use protection::{Protection, fingerprint};
 
@@ -364,6 +365,16 @@ impl Workspace for RunWorkspace {
     async fn remove_worktree(&self, worktree: WorktreeRequest) -> std::result::Result<(), BoxError> {
         let workspace = self.clone();
         Ok(tokio::task::spawn_blocking(move || workspace.remove_part(&worktree)).await??)
+    }
+
+    fn revision(
+        &self,
+        tree: &str,
+        folder: &str,
+        limits: &Limits,
+        texts: &mut Texts,
+    ) -> std::result::Result<Revision, BoxError> {
+        self.read_revision(tree, folder, limits, texts)
     }
 
     async fn merge_in(&self, merging: &Merging) -> std::result::Result<MergedFiles, BoxError> {

@@ -111,10 +111,14 @@ impl RunWorkspace {
     pub(super) fn remove_part(&self, WorktreeRequest { name, tree, .. }: &WorktreeRequest) -> Result<()> {
         let (path, notes) = (self.part_path(name)?, self.snapshots_for(name)?.notes());
         if notes.exists() {
-            let now = self.of_part(Some(name)).and_then(|part| part.tree());
+            let is_recorded = |part: Self| {
+                let now = part.tree()?;
+                Ok(tree.as_ref().is_none_or(|tree| *tree == now)
+                    && !part.snapshots()?.has_ignored_code(&now)?)
+            };
             self.clear_away(
                 &path,
-                now.is_ok_and(|now| tree.as_ref().is_none_or(|tree| *tree == now)),
+                self.of_part(Some(name)).and_then(is_recorded).unwrap_or(false),
             )?;
         }
         remove_all(&notes)

@@ -107,19 +107,18 @@ impl RunWorkspace {
             .and_then(Path::to_str)
             .ok_or("a name is not UTF-8")?
             .to_owned();
-        Ok(
-            match String::from_utf8(self.read_masked(path, &name).map_err(|error| error.to_string())?) {
-                Ok(text) => CollectedFile {
-                    name,
-                    text: texts.add(text),
-                    binary: false,
-                },
-                Err(bytes) => CollectedFile {
-                    name,
-                    text: texts.add(base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes())),
-                    binary: true,
-                },
-            },
-        )
+        let bytes = self.read_masked(path, &name).map_err(|error| error.to_string())?;
+        Ok(collected(name, bytes, texts))
+    }
+}
+
+pub(super) fn collected(name: String, bytes: Vec<u8>, texts: &mut Texts) -> CollectedFile {
+    let text = String::from_utf8(bytes);
+    let binary = text.is_err();
+    let text = text.unwrap_or_else(|bytes| base64::prelude::BASE64_STANDARD.encode(bytes.as_bytes()));
+    CollectedFile {
+        name,
+        text: texts.add(text),
+        binary,
     }
 }

@@ -15,6 +15,7 @@ use gatefold_project::ops::start::StartRequest;
 use tracing::level_filters::LevelFilter;
 
 use crate::terminal::exit::CommandResult;
+use crate::terminal::foreground::Prints;
 use crate::terminal::{foreground, output};
 
 #[derive(Default, clap::Args)]
@@ -120,6 +121,7 @@ impl StartFlags {
             budget,
             secrets: secret,
             id,
+            installed: None,
         }
     }
 }
@@ -146,10 +148,20 @@ pub(crate) struct DriveFlags {
 
 impl DriveFlags {
     pub(crate) async fn drive(&self, project: &Project, leased: LeasedRun) -> CommandResult {
+        self.drive_printing(project, leased, Prints::Status).await
+    }
+
+    /// `prints` applies unless `--json` is given.
+    pub(crate) async fn drive_printing(
+        &self,
+        project: &Project,
+        leased: LeasedRun,
+        prints: Prints,
+    ) -> CommandResult {
         if self.detach && leased.has_work(project) {
             foreground::detach(project, leased, self.json).await
         } else {
-            foreground::drive(project, leased, self.json).await
+            foreground::drive(project, leased, if self.json { Prints::Json } else { prints }).await
         }
     }
 }

@@ -7,6 +7,7 @@ mod hosts;
 mod looking;
 mod modes;
 mod overview;
+mod registry;
 mod running;
 mod setup;
 mod steering;
@@ -103,6 +104,13 @@ pub(crate) enum Command {
     Check(modes::check::Arguments),
     /// Draw a mode, for Mermaid or Graphviz
     Graph(modes::graph::Arguments),
+    /// List, show, run, roll back and remove installed agents
+    Agents(registry::agents::Arguments),
+    /// Store the credentials that installed scripts use, and that no model sees
+    #[command(subcommand)]
+    Credentials(registry::credentials::Command),
+    /// Print the notes that agents have stored for the project
+    Notes(registry::notes::Arguments),
     /// Check a run's hash chain and replay its decisions, or prove that a commit has passed
     Verify(audit::verify::Arguments),
     /// Trace an event or a phase back to the replies, the files and the people behind it
@@ -180,6 +188,9 @@ impl Command {
             Self::Modes(arguments) => modes::list::run(arguments, options),
             Self::Check(arguments) => modes::check::run(arguments, options),
             Self::Graph(arguments) => modes::graph::run(arguments, options),
+            Self::Agents(arguments) => registry::agents::run(arguments, options).await,
+            Self::Credentials(command) => registry::credentials::run(command),
+            Self::Notes(arguments) => registry::notes::run(arguments, options).await,
             Self::Verify(arguments) => audit::verify::run(arguments, options).await,
             Self::Why(arguments) => audit::why::run(arguments, options).await,
             Self::Whatif(arguments) => audit::whatif::run(arguments, options).await,

@@ -3,12 +3,13 @@
 use clap::Command;
 
 /// Each heading, and the first command under it.
-const GROUPS: [(&str, &str); 8] = [
+const GROUPS: [(&str, &str); 9] = [
     ("Running", "demo"),
     ("Looking", "runs"),
     ("Deciding and steering", "approve"),
     ("Afterwards", "apply"),
     ("Modes", "modes"),
+    ("Installed agents", "agents"),
     ("Audit", "verify"),
     ("For hosts and agents", "start"),
     ("Setting up", "init"),

@@ -15,8 +15,17 @@ use crate::terminal::progress::Detail;
 use crate::terminal::prompt::Prompter;
 use crate::terminal::{output, progress};
 
+/// What goes to stdout when the driver stops.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Prints {
+    Status,
+    Json,
+    /// The run's last text, if it has completed. Otherwise its status goes to stderr.
+    Reply,
+}
+
 /// Drives until the run ends or waits. At a terminal, asks the person to resolve the wait and continues.
-pub(crate) async fn drive(project: &Project, leased: LeasedRun, as_json: bool) -> CommandResult {
+pub(crate) async fn drive(project: &Project, leased: LeasedRun, prints: Prints) -> CommandResult {
     let interrupt = CancellationToken::new();
     let mut presses = signal(SignalKind::interrupt())?;
     let on_ctrl_c = async {
@@ -26,7 +35,7 @@ pub(crate) async fn drive(project: &Project, leased: LeasedRun, as_json: bool) -
         presses.recv().await;
     };
     tokio::select! {
-        result = drive_and_ask(project, leased, as_json, &interrupt) => result,
+        result = drive_and_ask(project, leased, prints, &interrupt) => result,
         () = on_ctrl_c => Ok(Exit::Interrupted),
     }
 }
@@ -34,7 +43,7 @@ pub(crate) async fn drive(project: &Project, leased: LeasedRun, as_json: bool) -
 async fn drive_and_ask(
     project: &Project,
     mut leased: LeasedRun,
-    as_json: bool,
+    prints: Prints,
     interrupt: &CancellationToken,
 ) -> CommandResult {
     let id = leased.id().clone();
@@ -59,7 +68,13 @@ async fn drive_and_ask(
         };
         if !goes_on {
             // The exit status matters even if nobody reads the output any more.
-            let _ = output::status(&view, as_json);
+            match (prints, run.state.output) {
+                (Prints::Reply, Some(reply)) if matches!(exit, Exit::Done) => {
+                    output::exact(project.text(&id, reply).await?.as_bytes())?
+                }
+                (Prints::Reply, _) => output::remark(view.to_text().trim_end()),
+                _ => _ = output::status(&view, prints == Prints::Json),
+            }
             remark_on_reverted(project, &run).await;
             return Ok(exit);
         }

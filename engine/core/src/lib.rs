@@ -19,6 +19,7 @@ mod machine;
 mod mode;
 pub mod outcome;
 mod queue;
+mod registry;
 pub mod spec;
 mod state;
 mod step;
@@ -31,20 +32,23 @@ mod visit;
 pub use budget::usage::{Usage, UsageTotal};
 pub use budget::{Budget, Resource};
 pub use event::{
-    AgentReport, Branch, BranchCommit, CallName, Cause, CollectedFile, Committed, Confinement, Conversation,
-    Decision, DecodeError, Delay, Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep,
-    Inspection, MergeRequest, MergeSource, MergedFiles, Objection, Observation, Origin, Outcome, Policy,
-    Preparation, ProtectedFiles, Request, Response, RunEnd, SandboxDenial, Staleness, TaskSignature, Tool,
-    ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work, WorkflowTool, WorkspaceView,
+    AgentProgram, AgentReport, AgentSchedule, Branch, BranchCommit, CallName, Capabilities, Cause,
+    CollectedFile, Committed, Confinement, Conversation, CredentialName, Decision, DecodeError, Delay,
+    Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep, Inspection, MergeRequest,
+    MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome, Policy, Preparation, Proposal,
+    ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd, SandboxDenial, Staleness,
+    TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work, WorkflowTool,
+    WorkspaceView,
 };
 pub use explore::{Breach, Explorer, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
 pub use mode::{
-    Access, InputError, Kind, Mode, ModeChanges, NOT_YET, Phase, PhaseName, Rights, Route, Rule, TaskSpec,
-    Workflow, check_protect_pattern, host_matches,
+    Access, INSTALLED, InputError, Kind, Mode, ModeChanges, NOT_YET, Phase, PhaseName, Rights, Route, Rule,
+    TaskSpec, Workflow, check_protect_pattern, host_matches,
 };
 pub use queue::{Admission, Occupancy, QueueLimits, Room};
+pub use registry::{AgentHistory, Author, Recorded, Registry, RegistryEntry};
 pub use spec::Tools;
 pub use spec::problem::Problem;
 pub use state::{
@@ -53,10 +57,13 @@ pub use state::{
     Worktree, WorktreeStage,
 };
 pub(crate) use state::{CatchUp, Thread};
-pub use step::{BudgetPool, output_file, prepare, read_replies, read_reply, read_wave, render_history};
+pub use step::{
+    BudgetPool, RevisionToRead, output_file, prepare, read_replies, read_reply, read_wave, render_history,
+    revision_to_read,
+};
 pub use suggest::suggest;
 pub use template::Template;
-pub use tools::{Needs, ToolCall};
+pub use tools::{Needs, Outside, ToolCall, plan_artifact};
 pub use values::address::Address;
 pub use values::ids::{AttemptId, InvalidId, RunId, WaitId};
 pub use values::input::{InputValue, Inputs, variable_name};

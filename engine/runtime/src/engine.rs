@@ -125,6 +125,17 @@ impl Engine {
 
     /// The ids of all runs, with the most recently updated last.
     pub async fn runs(&self) -> Result<Vec<RunId>> {
-        Ok(self.store.list().await?)
+        let mut runs = self.store.list().await?;
+        runs.retain(|id| !id.is_registry());
+        Ok(runs)
+    }
+
+    /// The run that was updated last.
+    #[doc(hidden)]
+    pub async fn latest(&self) -> Result<Option<RunId>> {
+        match self.store.latest().await? {
+            Some(id) if id.is_registry() => Ok(self.runs().await?.pop()),
+            latest => Ok(latest),
+        }
     }
 }

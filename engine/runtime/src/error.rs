@@ -93,6 +93,10 @@ pub enum Error {
     /// This unfinished run has the unique key of the run that was to be retried.
     #[error("run {0} has the same unique key, and has not ended; wait for it, or cancel it")]
     UniqueKeyTaken(RunId),
+    /// The registry of installed agents cannot be read, or refuses a change.
+    #[doc(hidden)]
+    #[error("{0}")]
+    Registry(String),
     /// A schedule's expression or time zone is not valid.
     #[error("{0}")]
     Schedule(String),

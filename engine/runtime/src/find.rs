@@ -107,6 +107,7 @@ impl Find {
                 // A run that an older version wrote has only its log.
                 let listing = match listing {
                     Some(listing) => Some(listing),
+                    None if id.is_registry() => None,
                     None => {
                         let state = engine.load(&id).await?.state;
                         Some(listing_of(&state, state.due())).filter(|listing| search.matches(listing))

@@ -86,6 +86,13 @@ impl Secrets {
         self.sorted()
     }
 
+    /// Also masks `value`, under `name`.
+    #[must_use]
+    pub fn with_value(mut self, name: &str, value: &str) -> Self {
+        self.add(name, value);
+        self.sorted()
+    }
+
     fn sorted(mut self) -> Self {
         self.patterns
             .sort_by(|a, b| b.text.len().cmp(&a.text.len()).then_with(|| a.cmp(b)));

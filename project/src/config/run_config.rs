@@ -65,7 +65,9 @@ impl RunConfig {
     }
 
     pub(crate) fn secrets(&self, store: &StoreLocation) -> Secrets {
-        store.add_password(Secrets::from_environment(self.secret_names.keys()))
+        gatefold_adapters::Vault::with_values(
+            store.add_password(Secrets::from_environment(self.secret_names.keys())),
+        )
     }
 
     /// Fails if a required secret is not set, or if a secret appears in this config or in `verbatim`: texts

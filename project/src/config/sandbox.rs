@@ -195,6 +195,13 @@ impl RunConfig {
                 .chain(inputs)
                 .flat_map(|command| scripts_of(command, root)),
         );
+        for server in workflow.calls().flat_map(|phase| phase.access.servers.values()) {
+            let words = [&server.command]
+                .into_iter()
+                .chain(&server.args)
+                .map(|word| crate::text::shell_word(word.as_ref()));
+            scripts.extend(scripts_of(&Vec::from_iter(words).join(" "), root));
+        }
         // A compiled program is built again from the run's sources.
         scripts.retain(|script| script.path.starts_with(root) && !is_binary(&script.path));
         let mut paths = Vec::from_iter(scripts.iter().map(|script| script.path.clone()));

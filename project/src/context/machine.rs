@@ -42,7 +42,7 @@ pub(crate) fn queue(project: &Project) -> String {
 pub(crate) async fn queues(project: &Project) -> Result<BTreeSet<String>> {
     let mut queues = BTreeSet::from([queue(project)]);
     if project.store.database.is_none() {
-        for id in project.engine.store().list().await? {
+        for id in project.engine.runs().await? {
             let run = project.engine.load(&id).await.ok();
             queues.extend(
                 run.filter(|run| of(&run.state).is_some())

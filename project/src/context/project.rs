@@ -230,6 +230,7 @@ impl Project {
     /// The run with this id, or else the only one whose id begins with it.
     pub async fn find(&self, given: &str) -> Result<RunId> {
         if let Ok(id) = given.parse::<RunId>()
+            && !id.is_registry()
             && self
                 .engine
                 .store()
@@ -239,7 +240,7 @@ impl Project {
         {
             return Ok(id);
         }
-        let mut runs = self.engine.store().list().await?;
+        let mut runs = self.engine.runs().await?;
         runs.retain(|run| !given.is_empty() && run.as_str().starts_with(given));
         let list = format!("list the runs with `{}`", self.command("runs"));
         match &runs[..] {
@@ -281,7 +282,7 @@ impl Project {
                 "start one with `gatefold run MODE GOAL`",
             )
         };
-        self.engine.store().latest().await?.ok_or_else(none)
+        self.engine.latest().await?.ok_or_else(none)
     }
 
     /// The latest unfinished run, favouring those that satisfy `is_preferred` and skipping imported runs that
@@ -290,7 +291,7 @@ impl Project {
     pub async fn latest_unfinished(&self, is_preferred: impl Fn(&State) -> bool) -> Result<RunId> {
         let mut another = None;
         let mut imported = None;
-        for id in self.engine.store().list().await?.into_iter().rev() {
+        for id in self.engine.runs().await?.into_iter().rev() {
             match self.engine.load(&id).await {
                 Ok(run) if matches!(run.state.stage, Stage::Ended(_)) => {}
                 Ok(_) if self.engine.is_inert(&id).await? => imported = imported.or(Some(id)),

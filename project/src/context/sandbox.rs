@@ -45,6 +45,9 @@ impl RunConfig {
         sandbox.allowed = config.allowed;
         sandbox.named_in_tmp = config.named_in_tmp.into_iter().collect();
         sandbox.hidden = vec![project.store.path.clone(), checkout.default_store()];
+        sandbox
+            .hidden
+            .extend(gatefold_adapters::Vault::of_user().and_then(|vault| vault.create().ok()));
         let settings = [PathBuf::from(SETTINGS_FILE)]
             .into_iter()
             .chain(user_settings_file().map(|file| file.with_file_name("")));

@@ -3,7 +3,7 @@
 use gatefold::internal::Run;
 use gatefold_adapters::sandbox::ToolChannel;
 use gatefold_adapters::variables::{PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
-use gatefold_core::{AttemptId, Refusal, ToolCall, WorkflowTool};
+use gatefold_core::{AttemptId, Outside, Refusal, Texts, ToolCall, WorkflowTool};
 use serde_json::Value;
 
 use crate::config::RunConfig;
@@ -125,9 +125,27 @@ impl DirectCaller {
         &self.config.limits
     }
 
+    async fn outside(&self, call: &ToolCall, texts: &mut Texts) -> Result<Outside> {
+        let bundle = call.bundle(&self.run.state);
+        for file in bundle.into_iter().flatten() {
+            texts.insert(self.project.engine.text(&self.run.id, file.text).await?);
+        }
+        Ok(Outside {
+            registry: self.project.engine.registry().await?,
+            credentials: crate::ops::credentials::list(),
+            revision: bundle.map(|files| gatefold_modes::read_revision(files, self.limits(), texts)),
+            check_times: crate::ops::schedule::check_times,
+        })
+    }
+
     async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
         mask(&mut input, &self.config.secrets(&self.project.store));
-        let call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
+        let mut call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
+        let mut texts = Texts::default();
+        if call.reads_outside() {
+            let outside = self.outside(&call, &mut texts).await?;
+            call = call.with_outside(outside);
+        }
         let worktree = self
             .run
             .state
@@ -137,9 +155,12 @@ impl DirectCaller {
             .config
             .workspace(&self.project, &self.run.id)?
             .of_part(worktree)?;
-        let answer = self.project.engine.use_tool(&self.run.id, &call, |needs, texts| {
-            workspace.tool_context(needs, self.limits(), texts)
-        });
+        let answer = self
+            .project
+            .engine
+            .use_tool(&self.run.id, (&call, texts), |needs, texts| {
+                workspace.tool_context(needs, self.limits(), texts)
+            });
         answer
             .await
             .map_err(|error| Error::from(error).or_hint("end your turn".into()))

@@ -25,9 +25,9 @@ pub async fn start(
     check_hostable(&project.store, &conversation)?;
     let settings = project.settings()?;
     let mut draft = request.draft(&project, &settings, &[])?;
-    if draft.new.workflow.needs_branch() {
+    if draft.new.workflow.needs_branch() || draft.may_open_worktrees {
         return Err(Error::refused(
-            "the mode works on a branch of its own, and a host works in your checkout",
+            "the mode works on a branch or in worktrees of its own, and a host works in your checkout",
             "start it with `gatefold run`",
         ));
     }

@@ -123,7 +123,7 @@ async fn try_store(project: &UnopenedProject) -> Tried {
     const LITTLE_ROOM: u64 = 1 << 30;
     let opened = project.clone().open().await?;
     let store = opened.engine.store();
-    let runs = store.list().await?.len();
+    let runs = store.list().await?.iter().filter(|id| !id.is_registry()).count();
     let folder = opened
         .store
         .path

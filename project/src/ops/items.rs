@@ -26,7 +26,10 @@ async fn list_of(project: &Project, run: &Run) -> Result<Address> {
             _ => project.see_status(&run.id),
         };
         Error::refused(
-            format!("run {} is not working through a list of tasks", run.id),
+            match run.state.stage {
+                gatefold_core::Stage::Ended(_) => format!("run {} has ended", run.id),
+                _ => format!("run {} is not working through a list of tasks", run.id),
+            },
             hint,
         )
     })
@@ -49,12 +52,24 @@ pub async fn add(
         .check(Limit::Items, parts.len() + 1, "the number of tasks")
         .map_err(gatefold::Error::from)?;
     let mut numbers = (parts.len() + 1..).map(|number| number.to_string());
+    let known =
+        std::collections::BTreeMap::from_iter(parts.iter().map(|part| (part.key.to_lowercase(), &part.key)));
+    let written = TaskSpec::from_text(goal, |word| known.contains_key(&word.to_lowercase()));
+    let named = written.after.into_iter().map(|word| {
+        known
+            .get(&word.to_lowercase())
+            .map_or(word.clone(), |key| key.to_string())
+    });
+    let after = Vec::from_iter(std::collections::BTreeSet::from_iter(
+        after.into_iter().chain(named),
+    ));
     let key = id
+        .or(Some(written.id).filter(|label| !label.is_empty()))
         .or_else(|| numbers.find(|number| parts.iter().all(|part| part.key != *number)))
         .unwrap_or_default();
     let task = TaskSpec {
         id: key.clone(),
-        goal: masked(project, run, goal).await?,
+        goal: masked(project, run, &written.goal).await?,
         after: after.clone(),
     };
     let mut texts = Texts::default();

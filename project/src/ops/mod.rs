@@ -1,8 +1,10 @@
 //! What a user can do with a project. An operation takes a request and returns a value, and never prints.
 
+pub mod agents;
 pub mod apply;
 pub mod branch;
 pub mod copy;
+pub mod credentials;
 pub mod delete;
 pub mod doctor;
 pub mod drive;

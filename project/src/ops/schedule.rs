@@ -1,6 +1,7 @@
 //! Runs that a worker starts at the times of a cron expression.
 //!
-//! A schedule is a file on this machine, since its runs need this machine's checkout.
+//! A schedule is a file on this machine, since its runs need this machine's checkout. One that a role has asked for is
+//! in the registry, with the name of its machine.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,10 +10,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gatefold::Cron;
-use gatefold_core::{Time, millis};
+use gatefold_core::{Recorded, RegistryChange, Time, millis};
 use serde::{Deserialize, Serialize};
 
-use crate::context::{Person, Project, UnopenedProject};
+use crate::context::{Person, Project, UnopenedProject, machine};
+use crate::ops::agents;
 use crate::ops::start::{DrivenRequest, StartRequest, check};
 use crate::{Error, Result};
 
@@ -99,7 +101,7 @@ pub async fn add(
     driven: &DrivenRequest,
 ) -> Result<Project> {
     schedule.times()?;
-    let draft = check(&project, request, driven)?;
+    let draft = check(&project, &request.with_installed_agent(&project).await?, driven)?;
     draft
         .config
         .check_secrets(&project.store, schedule.arguments.iter().map(String::as_str))?;
@@ -109,8 +111,20 @@ pub async fn add(
     Ok(project)
 }
 
-pub fn remove(project: &Project, _: &Person, name: &str) -> Result<()> {
+pub async fn remove(project: &Project, person: &Person, name: &str) -> Result<()> {
     let path = file(project, name, "json")?;
+    if agents::change(
+        project,
+        person,
+        RegistryChange::Unscheduled {
+            name: name.to_owned(),
+        },
+    )
+    .await?
+        && !path.exists()
+    {
+        return Ok(());
+    }
     if !path.exists() {
         return Err(Error::refused(
             format!("there is no schedule {name:?}"),
@@ -121,7 +135,41 @@ pub fn remove(project: &Project, _: &Person, name: &str) -> Result<()> {
     Ok(fs::remove_file(path)?)
 }
 
-pub fn list(project: &Project) -> Result<Vec<Schedule>> {
+/// This machine's schedules.
+pub async fn list(project: &Project) -> Result<Vec<Schedule>> {
+    let mut schedules = in_files(project)?;
+    for (
+        name,
+        Recorded {
+            value: (own, queue),
+            time,
+            ..
+        },
+    ) in project.engine.registry().await?.schedules
+    {
+        if project.store.database.is_none() || queue == machine::queue(project) {
+            let arguments = vec![
+                "--".into(),
+                format!("{}{}", agents::AGENT_PREFIX, own.agent),
+                own.message,
+            ];
+            let schedule = Schedule::new(name, own.cron, own.zone, None, arguments)?;
+            schedules.push(Schedule {
+                folder: project.checkout.root().to_owned(),
+                added: time,
+                ..schedule
+            });
+        }
+    }
+    Ok(schedules)
+}
+
+pub(crate) fn check_times(cron: &str, zone: Option<&str>) -> std::result::Result<(), String> {
+    let times = Cron::new(cron).and_then(|cron| cron.zone(zone.unwrap_or("UTC")));
+    times.map(drop).map_err(|error| error.to_string())
+}
+
+fn in_files(project: &Project) -> Result<Vec<Schedule>> {
     let paths = fs::read_dir(folder(project))
         .into_iter()
         .flatten()
@@ -156,6 +204,7 @@ pub(crate) async fn fire_for_ever(project: Project) {
     loop {
         let mut wake = project.engine.now().after(LOOK_EVERY);
         for schedule in list(&project)
+            .await
             .map_err(|error| complain("folder", error))
             .unwrap_or_default()
         {
@@ -170,6 +219,7 @@ pub(crate) async fn fire_for_ever(project: Project) {
 
 /// Returns when to look again. `began` is when this worker started.
 async fn fire_if_due(project: &Project, schedule: &Schedule, began: Time) -> Result<Option<Time>> {
+    fs::create_dir_all(folder(project))?;
     // Another worker is starting its run.
     let Ok(_lock) = gatefold_store::ProcessLock::take(&file(project, &schedule.name, "lock")?, "held")?
     else {

@@ -8,13 +8,13 @@ use gatefold_adapters::Checkout;
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_core::spec::InputType;
 use gatefold_core::{Budget, Limits, RunId, Texts, Workflow};
-use gatefold_modes::load_with_role_modes;
+use gatefold_modes::{load_texts, load_with_role_modes};
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
 use crate::context::{Project, UnopenedProject, machine, read_file_or_stdin, repository_of};
 use crate::ops::drive::{LeasedRun, reserve};
-use crate::ops::worktree;
 use crate::ops::worktree::Claim;
+use crate::ops::{agents, worktree};
 use crate::text::{list_paths, shell_word};
 use crate::views::announcement::{announcement, describe_sandbox};
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 /// What any new run is made from.
 #[derive(Clone, Default)]
 pub struct StartRequest {
-    /// A mode's name, or a mode file.
+    /// A mode's name, a mode file, or `agent:NAME`.
     pub mode: String,
     pub goal: Option<String>,
     /// The file that has the goal, or `-` for stdin.
@@ -34,6 +34,8 @@ pub struct StartRequest {
     /// The names of environment variables to mask.
     pub secrets: Vec<String>,
     pub id: Option<RunId>,
+    /// What `mode` names, if it is `agent:NAME`. Starting a run fills it in.
+    pub installed: Option<gatefold_core::Revision>,
 }
 
 /// The extra options of a run that Gatefold drives itself.
@@ -56,6 +58,7 @@ pub async fn start(
     request: &StartRequest,
     driven: &DrivenRequest,
 ) -> Result<(Project, LeasedRun)> {
+    let request = &request.with_installed_agent(&project).await?;
     let draft = prepare_draft(&project, &project.settings()?, request, driven)?;
     let (project, leased, announcement) = record(project, draft, driven).await?;
     project.remark(&announcement);
@@ -116,6 +119,7 @@ pub async fn enqueue(
     request: &StartRequest,
     driven: &DrivenRequest,
 ) -> Result<(Project, RunId)> {
+    let request = &request.with_installed_agent(&project).await?;
     let draft = prepare_draft(&project, &project.settings()?, request, driven)?;
     let mut prepared = prepare_files(project, draft, driven).await?;
     prepared.draft.save_config(&prepared.project)?;
@@ -160,6 +164,18 @@ pub(crate) fn prepare_draft(
     driven
         .agents
         .override_roles(&mut draft.config.agents, &draft.new.workflow, settings)?;
+    if request
+        .installed
+        .as_ref()
+        .is_some_and(|revision| !revision.is_script())
+    {
+        let environment = draft.config.present_environment();
+        draft
+            .config
+            .agents
+            .check([gatefold_core::INSTALLED], project.checkout.root(), &environment)?;
+    }
+    check_servers(&draft.config, &draft.new.workflow)?;
     let by_default = draft
         .new
         .workflow
@@ -180,6 +196,24 @@ pub(crate) fn prepare_draft(
     }
     draft.config.worktree = driven.worktree || draft.new.branch.is_some();
     Ok(draft)
+}
+
+fn check_servers(config: &RunConfig, workflow: &Workflow) -> Result<()> {
+    let given = workflow.calls().filter(|phase| !phase.access.servers.is_empty());
+    for role in given.filter_map(gatefold_core::Phase::role) {
+        if let Some(agent) = config
+            .agents
+            .in_order(role)?
+            .into_iter()
+            .find(|agent| !agent.takes_servers())
+        {
+            return Err(Error::refused(
+                format!("`{role}` is given MCP servers, and {agent} takes those only from its own settings"),
+                format!("choose another agent with --role {role}=NAME"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Validates the rest of the request before it creates anything.
@@ -266,6 +300,7 @@ pub(crate) struct Draft {
     pub config: RunConfig,
     /// The path and the cap of each phase whose cap is known already.
     caps: Vec<(String, u32)>,
+    pub may_open_worktrees: bool,
     goal: String,
     /// The values of the inputs that may be commands, defaults included.
     inputs: Vec<String>,
@@ -275,6 +310,17 @@ pub(crate) struct Draft {
 }
 
 impl StartRequest {
+    pub(crate) async fn with_installed_agent(&self, project: &UnopenedProject) -> Result<Self> {
+        let installed = match self.mode.strip_prefix(agents::AGENT_PREFIX) {
+            Some(name) => Some(agents::installed(&project.clone().open().await?, name).await?),
+            None => None,
+        };
+        Ok(Self {
+            installed,
+            ..self.clone()
+        })
+    }
+
     /// `role_modes` are the roles that whole modes play.
     pub(crate) fn draft(
         &self,
@@ -283,8 +329,13 @@ impl StartRequest {
         role_modes: &[(&str, &str)],
     ) -> Result<Draft> {
         let limits = &project.limits;
-        let (workflow, mode_files) =
-            load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?;
+        let (workflow, mode_files) = match &self.installed {
+            Some(revision) => (
+                load_texts(&[(&self.mode, &agents::mode_of(revision))], limits)?,
+                Vec::new(),
+            ),
+            None => load_with_role_modes(&settings.mode_folders, &self.mode, role_modes, limits)?,
+        };
         let workflow = Arc::new(workflow);
         let config = self.run_config(project, settings, &workflow)?;
         let mut given = settings.inputs_for(&workflow, limits)?;
@@ -298,6 +349,17 @@ impl StartRequest {
         config.check_secrets(&project.store, given.values().map(String::as_str))?;
         let id = self.id.clone().unwrap_or_else(random_id);
         let goal = self.goal(limits)?;
+        if let Some(faults) = self
+            .installed
+            .as_ref()
+            .and_then(|revision| revision.faults_of_message(&goal))
+        {
+            let name = self.mode.trim_start_matches(agents::AGENT_PREFIX);
+            return Err(Error::usage(
+                format!("the message does not fit what {name} accepts:{faults}"),
+                format!("see an example with `gatefold agents show {name}`"),
+            ));
+        }
         let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
         new.inputs = given;
         new.budget = self
@@ -319,6 +381,7 @@ impl StartRequest {
             new,
             config,
             caps: workflow.caps(&inputs, &texts),
+            may_open_worktrees: workflow.may_open_worktrees(&inputs, &texts),
             goal,
             inputs: inputs
                 .iter()

@@ -45,7 +45,7 @@ impl Claim {
             return Err(EngineError::RunExists(id.clone()).into());
         }
         // On macOS the two would share their folders.
-        let mut runs = project.engine.store().list().await?.into_iter();
+        let mut runs = project.engine.runs().await?.into_iter();
         if let Some(twin) = runs.find(|run| run.as_str().eq_ignore_ascii_case(id.as_str())) {
             let cause = format!("run {twin} exists, and ids must differ by more than their case");
             return Err(Error::refused(cause, "choose another --id"));

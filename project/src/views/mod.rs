@@ -12,6 +12,7 @@ pub mod page;
 pub mod phase;
 pub mod proof;
 pub(crate) mod record;
+pub mod registry;
 pub mod signatures;
 pub mod spending;
 pub mod status;

@@ -167,7 +167,7 @@ impl Prover<'_> {
     async fn run_for(&self, tree: &str, what: &str) -> Result<RunProof> {
         let (project, repository) = (self.project, self.project.repository()?);
         let mut problems = Vec::new();
-        for id in project.engine.store().list().await?.into_iter().rev() {
+        for id in project.engine.runs().await?.into_iter().rev() {
             let Ok(run) = project.engine.load(&id).await else {
                 continue;
             };

@@ -45,7 +45,7 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
                     .await?;
                 let task = Task {
                     id: at.task().unwrap_or_default().to_owned(),
-                    role: at.phase().to_owned(),
+                    role: work.signature().function.unwrap_or_else(|| at.phase().to_owned()),
                     lead: at.ancestors().next().unwrap_or_default().label(),
                     depth: place.len(),
                     message: truncate(&message, MESSAGE_CHARS),

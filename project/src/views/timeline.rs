@@ -156,6 +156,13 @@ impl<'a> EventFormatter<'a> {
             Observation::ItemBudgetRaised { by, more, .. } => {
                 (format!("{} adds {more} to its budget", truncate(by, 40)), false)
             }
+            Observation::RevisionRead {
+                found: Ok(revision), ..
+            } => (format!("reads {} of {}", revision.id(), revision.agent), true),
+            Observation::RevisionRead { .. } => ("finds no usable revision".into(), true),
+            Observation::RegistryUpdated { event } => {
+                (format!("the registry has the change of event {event}"), true)
+            }
             Observation::EditedMeanwhile { .. } => ("the files changed meanwhile".into(), false),
             Observation::CallConfined { confinement, .. } => {
                 let denials = confinement
@@ -484,6 +491,17 @@ impl<'a> EventFormatter<'a> {
                 work: Work::Role { .. },
                 ..
             } => return Some(("is spawned".into(), true)),
+            Decision::TaskOpened {
+                work: Work::Installed { revision, .. },
+                ..
+            } => format!("is {} of {}", revision.id(), revision.agent),
+            Decision::RegistryChangeDue { change, .. } => {
+                format!("tells the registry that {}", truncate(&change.to_string(), 200))
+            }
+            Decision::NoteStored { note, .. } => {
+                format!("stores the note {:?} for this run", truncate(&note.key, 80))
+            }
+            Decision::MessageQueued { to, .. } => format!("sends a message to {}", to.label()),
             Decision::TaskReused { task, .. } => format!("gets {}, which exists", task.label()),
             Decision::AgentSetAside { agent, until, .. } => {
                 format!(
@@ -610,6 +628,7 @@ impl<'a> EventFormatter<'a> {
             | Decision::PartReady { .. }
             | Decision::MergeDequeued { .. }
             | Decision::MergeQueueLeft { .. }
+            | Decision::RevisionPinned { .. }
             | Decision::PartsEnded { .. }
             | Decision::CallQueued { .. }
             | Decision::CallDequeued { .. }

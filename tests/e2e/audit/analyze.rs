@@ -177,7 +177,7 @@ fn a_chat_is_summed_with_its_receipts_however_it_is_saved() {
             tokens(&analysis["total"]),
             analysis["warnings"].as_array().unwrap().len()
         ),
-        ([248, 30, 25], 1)
+        ([248, 30, 25], 2)
     );
     project.write("a.chat", CHAT);
     assert_eq!(
@@ -252,4 +252,124 @@ fn a_chat_in_other_letter_case_is_read_or_warned_of() {
             .contains("a role is in lower case"),
         "{analysis}"
     );
+}
+
+#[test]
+fn a_codex_session_counts_its_subagent_once() {
+    let project = TestProject::without_git("project");
+    project.with_captured("day/parent.jsonl", "codex/transcript-parent");
+    let alone = project.analysis("day/parent.jsonl");
+    assert_eq!(tokens(&alone["total"]), of_requests(3));
+    assert!(
+        alone["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("is not beside it")
+    );
+
+    project.with_captured(
+        "day/rollout-01a2acf6-3752-7ea3-8761-6b6a585a686c.jsonl",
+        "codex/transcript-subagent",
+    );
+    for sources in ["day/parent.jsonl", "day"] {
+        let analysis = project.analysis(sources);
+        assert_eq!(
+            ["main", "subagent"].map(|role| tokens(&analysis["by_role"][role])),
+            [3, 1].map(of_requests)
+        );
+        assert_eq!(
+            each(&analysis["tool_calls"], &["tool", "status"]),
+            json!([["spawn_agent", "succeeded"], ["wait_agent", "succeeded"]])
+        );
+    }
+    // An older version has only running totals, and repeats them.
+    project.shell("grep -v token_usage_record day/parent.jsonl | sed /token_count/p >old.jsonl");
+    assert_eq!(tokens(&project.analysis("old.jsonl")["total"]), of_requests(3));
+}
+
+#[test]
+fn a_chats_jobs_are_followed_within_the_given_folders() {
+    let project = TestProject::without_git("project");
+    let inference =
+        |id: &str, tokens: u32| format!("meta: pt={tokens} ct=0 inference_id={id}\n\nassistant:\n\nok\n");
+    project.write(
+        "a.chat",
+        "user:\n\ngo\n\nmeta: job=Planned/work/x\n\nmeta: job=Planned/work/linked\n",
+    );
+    project.write(
+        "jobs/Planned/work/x.chat",
+        &(inference("work", 1) + "meta: job=Planned/work/x\n"),
+    );
+    project.write("jobs/Planned/work/x.files/log/agent.chat", &inference("work", 1));
+    project.write(
+        "jobs/Planned/work/x.info",
+        r#"{"dependencies": ["/elsewhere/var/jobs/Planned/plan/y"]}"#,
+    );
+    project.write(
+        "jobs/Planned/plan/y.files/log/chats/Planner/default.chat",
+        &inference("plan", 10),
+    );
+    project.write("jobs/Planned/plan/unrelated.chat", &inference("other", 100));
+    project.write("private.chat", &inference("private", 1000));
+    project.shell("ln -s ../../../private.chat jobs/Planned/work/linked.chat");
+    for (sources, counted, left_out) in [("a.chat", 0, 2), ("a.chat --jobs jobs", 11, 1)] {
+        let analysis = project.analysis(sources);
+        assert_eq!(
+            (
+                tokens(&analysis["total"])[0],
+                analysis["warnings"].as_array().unwrap().len()
+            ),
+            (counted, left_out)
+        );
+    }
+}
+
+#[test]
+fn usage_is_charged_to_its_own_row_or_else_refused() {
+    let project = TestProject::without_git("project");
+    let row = |id: &str, is_side: bool, tokens: Value| {
+        let message = json!({ "role": "assistant", "id": id, "usage": { "output_tokens": tokens } });
+        json!({ "type": "assistant", "sessionId": "s", "isSidechain": is_side, "message": message })
+            .to_string()
+            + "\n"
+    };
+    project.write(
+        "mixed.jsonl",
+        &(row("b", true, 100.into()) + &row("a", false, 1.into())),
+    );
+    let by_role = &project.analysis("mixed.jsonl")["by_role"];
+    assert_eq!(
+        ["main", "subagent"].map(|role| tokens(&by_role[role])[2]),
+        [1, 100]
+    );
+    for unreadable in [
+        row("a", false, "7".into()),
+        row("a", false, 7.into()).replace(r#""type":"assistant""#, r#""kind":"reply""#),
+    ] {
+        project.write("odd.jsonl", &unreadable);
+        project
+            .gatefold("analyze odd.jsonl")
+            .exits(2)
+            .says("any sum would be wrong");
+    }
+}
+
+#[test]
+fn a_call_that_a_fork_has_inherited_is_saved_once() {
+    let project = TestProject::new();
+    project
+        .run(&["run", "build-review", "g", "--id=r", crate::test_project::AGENT])
+        .exits(0);
+    let last = &project.events("call_ended").pop().unwrap()["seq"];
+    project.gatefold(&format!("fork r --at {last} --id f")).exits(0);
+    let findings = project
+        .gatefold("whatif --all --input rounds=1 --json")
+        .exits(0)
+        .json();
+    let saved = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| run["saved"]["attempts"].as_u64().unwrap());
+    assert_eq!(saved.sum::<u64>(), 2);
 }

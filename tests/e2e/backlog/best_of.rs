@@ -106,3 +106,34 @@ fn it_works_outside_git() {
     best_of(&project, &[]).exits(0);
     assert_eq!(project.shell("ls"), "3.txt\nREADME\n");
 }
+
+#[test]
+fn a_candidates_ignored_code_goes_to_the_trash() {
+    let project = project();
+    project.write(".gitignore", "lib/\n");
+    project.put_note("builder-1", "touch 1.txt; mkdir lib; touch lib/kept.py");
+    project.put_note("builder-2", "touch never.txt");
+    project
+        .run(&[
+            "run",
+            "best-of",
+            "g",
+            "--id=r",
+            "--input=check=[ ! -e never.txt ]",
+            crate::test_project::AGENT,
+        ])
+        .exits(0);
+    assert_eq!(
+        project
+            .shell("find .gatefold/trash -name kept.py")
+            .lines()
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_host_is_refused_several_builders_at_the_start() {
+    let started = project().gatefold("start task g --session s --input builders=2");
+    started.exits(1).says("in worktrees of its own");
+}

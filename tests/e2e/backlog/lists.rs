@@ -31,11 +31,18 @@ fn a_checklist_is_read_as_people_write_it() {
     ]);
     let plain =
         json!([{ "id": "1", "goal": "One", "after": [] }, { "id": "2", "goal": "Two", "after": ["1"] }]);
+    let mut shared_brackets = plain.clone();
+    shared_brackets[1]["goal"] = "Two (big, after 1; see #12)".into();
     let saved = format!("\u{feff}\r\n{}", CHECKLIST.replace('\n', "\r\n"));
     for (id, (list, expected)) in [
         (CHECKLIST, &expected),
         (&saved, &expected),
         ("1. One\n2. Two (after 1)", &plain),
+        (
+            "- [  ] One\n- [\u{a0}] Two\n  Depends on 1\n- [ ] ~~Three~~",
+            &plain,
+        ),
+        ("- One\n- Two (big, after 1; see #12)", &shared_brackets),
     ]
     .into_iter()
     .enumerate()

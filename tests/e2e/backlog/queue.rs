@@ -141,10 +141,11 @@ fn a_check_cannot_pass_on_files_that_the_commit_would_lack() {
     for (file, setup) in [
         ("local.py", ""),
         (".env", ""),
+        ("fixture.dat", ""),
         ("local.py", "worktree_setup = 'touch local.py'"),
     ] {
         let project = project();
-        project.write(".gitignore", "local.py\n");
+        project.write(".gitignore", "local.py\n*.dat\n");
         project.write("gatefold.toml", setup);
         project.shell("git add . && git commit -qm ignore");
         project.put_note("builder-a", &format!("touch a.txt {file}"));
@@ -303,5 +304,61 @@ fn a_mode_that_could_lose_a_parts_work_is_refused() {
             .run(&["run", &project.mode(&phases), "g", AGENT])
             .exits(2)
             .says(words);
+    }
+}
+
+#[test]
+fn neither_an_empty_folder_nor_an_edit_of_what_the_set_up_made_gets_a_task_past_the_check() {
+    for (work, needed) in [
+        ("mkdir -p logs/old", "[ -d logs ]"),
+        ("echo mine >>made.py", "grep mine made.py"),
+    ] {
+        let project = project();
+        project.write("gatefold.toml", "worktree_setup = 'echo made >made.py'");
+        project.shell("git add . && git commit -qm settings");
+        project.put_note("builder-a", &format!("touch a.txt; {work}"));
+        let check = format!("--input=check=[ ! -e a.txt ] || {needed}");
+        project
+            .backlog(&[&tasks("a"), &check, "--input=rounds=2"])
+            .exits(3)
+            .says("1 blocked");
+    }
+}
+
+#[test]
+fn what_another_task_has_landed_drops_no_reviewed_file() {
+    let after_a = "until git cat-file -e night:a.txt; do sleep 0.05; done 2>/dev/null";
+    for (first, second, kept) in [
+        ("rm README", "echo more >>README", "README"),
+        ("echo 'data.*' >.gitignore", "touch data.csv", "data.csv"),
+    ] {
+        let project = project();
+        project.put_note("builder-a", &format!("touch a.txt; {first}"));
+        project.put_note("builder-b", &format!("{after_a}; {second}"));
+        project.put_note("resolver-b", ":");
+        project.backlog(&[&tasks("a b")]).exits(0).says("2 landed");
+        project.shell(&format!("git cat-file -e night:{kept}"));
+    }
+}
+
+#[test]
+fn a_conflict_does_not_land_under_another_name() {
+    let after_a = "until git cat-file -e night:a.txt; do sleep 0.05; done 2>/dev/null";
+    for (first, second, resolution) in [
+        (
+            "echo a >README",
+            "echo b >README",
+            "[ ! -e README ] || mv README NEW",
+        ),
+        ("mkdir x; touch x/y", "echo b >x", ":"),
+    ] {
+        let project = project();
+        project.put_note("builder-a", &format!("touch a.txt; {first}"));
+        project.put_note("builder-b", &format!("{after_a}; {second}"));
+        project.put_note("resolver-b", resolution);
+        project
+            .backlog(&[&tasks("a b"), "--input=rounds=3"])
+            .exits(3)
+            .says("1 landed, 1 blocked");
     }
 }

@@ -291,7 +291,7 @@ fn a_mode_that_delegates_cannot_be_hosted_and_its_tools_are_for_nobody_else() {
         .says("only during its call");
     assert_eq!(
         project.gatefold("tool").exits(0).json().as_array().unwrap().len(),
-        12
+        26
     );
     project.run(&["run", "planner", "just answer", AGENT]).exits(0);
 }

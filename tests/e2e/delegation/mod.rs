@@ -1,8 +1,15 @@
 //! Leads, their tools, and the modes `planner` and `promotion`.
 
+mod given;
+mod installing;
+mod invoking;
 mod leading;
+mod messages;
 mod misbehaving;
+mod notes;
 mod promotion;
+mod proposals;
+mod real_factory;
 mod real_leads;
 mod skills;
 

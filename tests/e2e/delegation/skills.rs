@@ -46,7 +46,7 @@ fn a_manifest_gives_a_role_its_rights_and_what_is_ignored_is_named() {
     );
     project.write("helper.md", HELPER);
     let ignored = json!({
-        "boss": ["SandboxFunctions: knowledge.", "SchedulerAccess", "llm_preset", "name"],
+        "boss": ["llm_preset", "name"],
         "helper": ["ReadAccess.scopes"],
     });
     assert_eq!(
@@ -81,7 +81,10 @@ fn a_manifest_gives_a_role_its_rights_and_what_is_ignored_is_named() {
             "workflow_wait",
             "artifact_build",
             "artifact_inspect",
-            "resolve"
+            "resolve",
+            "knowledge_store",
+            "knowledge_recall",
+            "knowledge_search"
         ]
     );
     let task = &project.answer("join")["tasks"][0];

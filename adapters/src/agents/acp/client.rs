@@ -33,8 +33,9 @@ pub(super) struct Order {
     pub(super) session: Option<String>,
     pub(super) tools: Tools,
     pub(super) may_fetch: bool,
-    /// Set if the session is to have `gatefold mcp`, to the variables that this needs.
-    pub(super) tool_variables: Option<Vec<String>>,
+    pub(super) servers: std::collections::BTreeMap<String, gatefold_core::spec::McpServer>,
+    /// Set if the session is to name those servers, to the variables that they need.
+    pub(super) server_variables: Option<Vec<String>>,
     pub(super) stop_file: String,
 }
 
@@ -148,7 +149,7 @@ impl Client<'_> {
             }
             error => return Ok(error),
         };
-        let mut request = json!({ "cwd": std::env::current_dir()?, "mcpServers": self.servers()? });
+        let mut request = json!({ "cwd": std::env::current_dir()?, "mcpServers": self.servers() });
         let Some(session) = self.order.session.clone() else {
             return Ok(self
                 .ask("session/new", request)?
@@ -164,16 +165,16 @@ impl Client<'_> {
         Ok(self.ask(method, request)?.map(|_| session.into()))
     }
 
-    fn servers(&self) -> io::Result<Value> {
-        let Some(names) = &self.order.tool_variables else {
-            return Ok(json!([]));
+    fn servers(&self) -> Value {
+        let Some(names) = &self.order.server_variables else {
+            return json!([]);
         };
-        let variables = names
-            .iter()
-            .filter_map(|name| Some(json!({ "name": name, "value": std::env::var(name).ok()? })));
-        Ok(
-            json!([{ "name": "gatefold", "command": crate::program::path()?, "args": ["mcp"], "env": Vec::from_iter(variables) }]),
-        )
+        let servers = self.order.servers.iter().map(|(name, server)| {
+            let inherited = names.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+            let env = inherited.chain(server.env.clone()).map(|(name, value)| json!({ "name": name, "value": value }));
+            json!({ "name": name, "command": server.command, "args": server.args, "env": Vec::from_iter(env) })
+        });
+        servers.collect()
     }
 
     /// Sends a request, and serves the agent until it answers.
@@ -241,12 +242,16 @@ impl Client<'_> {
     fn choose_option(&mut self, request: &Value) -> io::Result<Option<Value>> {
         let call = &request["toolCall"];
         let title = text(&call["title"]);
-        let is_workflow_tool =
-            || title.contains("gatefold") && WorkflowTool::ALL.iter().any(|tool| title.contains(tool.name()));
+        let is_of_server = |name: &String| match name.as_str() {
+            "gatefold" => {
+                title.contains(name) && WorkflowTool::ALL.iter().any(|tool| title.contains(tool.name()))
+            }
+            _ => title.trim_start_matches("mcp__").starts_with(&format!("{name}_")),
+        };
         let is_permitted = match (self.order.tools, text(&call["kind"])) {
             (Tools::Write, _) | (_, "think") | (Tools::Read, "read" | "search") => true,
             (_, "fetch") => self.order.may_fetch,
-            (_, "other" | "") => is_workflow_tool(),
+            (_, "other" | "") => self.order.servers.keys().any(is_of_server),
             _ => false,
         };
         let offered = |kind: &str| items(&request["options"]).find(|option| option["kind"] == kind);

@@ -99,15 +99,18 @@ pub(super) const COPILOT: Dialect = Dialect {
 /// It asks no permission unless it is told to.
 fn prepare_opencode(request: &Request, launch: &mut Launch) {
     let fetching = if request.hosts.is_empty() { "deny" } else { "allow" };
-    let permissions = match request.tools {
+    let mut permissions = match request.tools {
         Tools::Write => json!({ "question": "deny" }),
         // The last rule that matches applies, and `*` sorts first.
         Tools::Read => json!({
-            "*": "deny", "gatefold_*": "allow", "webfetch": fetching,
+            "*": "deny", "webfetch": fetching,
             "read": "allow", "grep": "allow", "glob": "allow", "list": "allow", "external_directory": "allow",
         }),
-        _ => json!({ "*": "deny", "gatefold_*": "allow", "webfetch": fetching }),
+        _ => json!({ "*": "deny", "webfetch": fetching }),
     };
+    for name in request.setting.servers.keys() {
+        permissions[format!("{name}_*")] = "allow".into();
+    }
     launch.set("OPENCODE_PERMISSION", permissions.to_string());
     launch.set("OPENCODE_DISABLE_AUTOUPDATE", "1");
     if let Some(model) = request.model {
@@ -125,16 +128,15 @@ fn prepare_qwen(request: &Request, launch: &mut Launch) {
         launch.add(["--exclude-tools=run_shell_command,write_file,edit"]);
     }
     // It would hide the tools of a session's server behind a search.
-    if let Some(mut server) = request.setting.tool_server() {
-        server["alwaysLoadTools"] = true.into();
-        server["trust"] = true.into();
+    if let Some(servers) = request
+        .setting
+        .servers_with(json!({ "alwaysLoadTools": true, "trust": true }))
+    {
         // Otherwise the first prompt races with the discovery of those tools.
         launch.set("QWEN_CODE_LEGACY_MCP_BLOCKING", "1");
-        launch.add([format!(
-            "--mcp-config={}",
-            json!({ "mcpServers": { "gatefold": server } })
-        )]);
+        launch.add([format!("--mcp-config={}", json!({ "mcpServers": servers }))]);
     }
+    launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
     start_through_client(request, launch, false);
 }
@@ -146,14 +148,14 @@ fn prepare_copilot(request: &Request, launch: &mut Launch) {
         launch.add(["--deny-tool=shell", "--deny-tool=write"]);
     }
     // It ignores a session's servers if they are programs.
-    if let Some(mut server) = request.setting.tool_server() {
-        server["tools"] = json!(["*"]);
-        let servers = json!({ "mcpServers": { "gatefold": server } });
-        launch.add([
-            &format!("--additional-mcp-config={servers}"),
-            "--allow-tool=gatefold",
-        ]);
+    if let Some(servers) = request.setting.servers_with(json!({ "tools": ["*"] })) {
+        launch.add([format!(
+            "--additional-mcp-config={}",
+            json!({ "mcpServers": servers })
+        )]);
+        launch.add(servers.keys().map(|name| format!("--allow-tool={name}")));
     }
+    launch.add(request.setting.given_folders("--add-dir"));
     launch.add(request.model_and_args());
     start_through_client(request, launch, false);
 }
@@ -164,11 +166,8 @@ fn start_through_client(request: &Request, launch: &mut Launch, names_server_in_
         session: request.session.clone(),
         tools: request.tools,
         may_fetch: !request.hosts.is_empty(),
-        tool_variables: request
-            .setting
-            .tool_variables
-            .clone()
-            .filter(|_| names_server_in_session),
+        servers: request.setting.servers.clone(),
+        server_variables: names_server_in_session.then(|| request.setting.server_variables.clone()),
         stop_file: stop_file.clone(),
     };
     let order = launch.add_file(request, "acp.json", json!(order).to_string());

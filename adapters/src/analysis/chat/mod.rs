@@ -1,5 +1,6 @@
 //! A `.chat` file of scout-ai.
 
+mod jobs;
 mod meta;
 mod parse;
 
@@ -112,11 +113,18 @@ fn note_output(analyzer: &mut Analyzer, output: &Value, asked: &BTreeMap<String,
 fn note_meta(analyzer: &mut Analyzer, content: &str, role: &str, chained: Option<Hash>) {
     let mut fields = meta::fields(content);
     if let Some(job) = fields.get("job") {
+        analyzer.jobs.push_back((job.clone(), analyzer.source().into()));
         return analyzer.origin(analyzer.source(), format!("job {job}"));
     }
     // Keys that end in `_c` or `_s` are running totals, so they are ignored.
     let [prompt, completion, total, cached] =
         ["pt", "ct", "tt", "cct"].map(|key| fields.get(key)?.parse::<u64>().ok());
+    let mut counts = ["pt", "ct", "tt"]
+        .into_iter()
+        .filter_map(|key| fields.get_key_value(key));
+    if let Some((key, value)) = counts.find(|(_, value)| !value.is_empty() && value.parse::<u64>().is_err()) {
+        analyzer.warn(format!("`{key}={value:.40}` is not a count, and is left out"));
+    }
     if [prompt, completion, total] == [None; 3] {
         return;
     }

@@ -31,7 +31,14 @@ impl Committer<'_> {
         // An imported log could name anything.
         let parent = repository.commit_of(&branch.commit)?;
         let parent_tree = repository.tree_of(&parent)?;
-        let (mut edits, _) = self.own_edits(baseline, Some(&parent), &parent_tree, passed)?;
+        let (mut edits, withheld) = self.own_edits(baseline, Some(&parent), &parent_tree, passed)?;
+        if let Some(path) = withheld.first().filter(|_| snapshots.part.is_some()) {
+            let why = "may be private, and without it the commit would not be the files that passed; have git ignore it";
+            return Err(crate::AdapterError::CannotCommit(format!(
+                "{} {why}",
+                path.display()
+            )));
+        }
         let outputs = self.outputs_among(&edits, request)?;
         edits.retain(|(path, _)| !outputs.contains(path));
         let tree = snapshots.edit(&parent_tree, &edits)?;

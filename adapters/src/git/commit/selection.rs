@@ -186,6 +186,9 @@ impl Committer<'_> {
     /// Whether a file that is new to git is really the user's untracked or ignored file, which the run moved
     /// or un-ignored. Snapshots omit ignored files, so only the creation time can tell.
     fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
+        if self.snapshots.part.is_some() {
+            return Ok(self.snapshots.made_by_set_up().contains(&*path.to_string_lossy()));
+        }
         let is_untracked = |old: &Path| {
             authorship
                 .by_user

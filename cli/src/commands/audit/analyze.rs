@@ -16,10 +16,13 @@ const SHOWN_ROWS: usize = 15;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Runs, exported files, scout-ai .chat files, transcripts of Claude Code or pi, or folders of such files
+    /// Runs, exported files, scout-ai .chat files, transcripts of Claude Code, Codex or pi, or folders of such files
     /// [default: the run that was active last]
     #[arg(value_name = "RUN|PATH")]
     sources: Vec<String>,
+    /// A folder with the jobs that chats refer to, such as ~/.scout/var/jobs; may be repeated
+    #[arg(long, value_name = "FOLDER")]
+    jobs: Vec<std::path::PathBuf>,
     /// Analyze every run in the store
     #[arg(long)]
     all: bool,
@@ -32,10 +35,24 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let project = options.open().await?;
     let mut analyzer = Analyzer::default();
     let mut runs = match (arguments.all, arguments.sources.is_empty()) {
-        (true, _) => project.engine.store().list().await?,
+        (true, _) => project.engine.runs().await?,
         (false, true) => vec![project.latest().await?],
         (false, false) => Vec::new(),
     };
+    let folders = arguments
+        .sources
+        .iter()
+        .map(Path::new)
+        .filter(|given| given.is_dir());
+    for folder in folders.chain(arguments.jobs.iter().map(AsRef::as_ref)) {
+        let unreadable = |error| {
+            Error::usage(
+                format!("cannot read {}: {error}", folder.display()),
+                "check the path",
+            )
+        };
+        analyzer.allow_jobs_in(folder).map_err(unreadable)?;
+    }
     for given in &arguments.sources {
         match project.find(given).await {
             Ok(id) if id.as_str() == given => runs.push(id),

@@ -59,10 +59,13 @@ enum Standing {
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let project = options.open().await?;
     let variation = arguments.variation.load(&project)?;
-    let mut findings = Vec::new();
+    let (mut findings, mut saved) = (Vec::new(), Default::default());
     for given in &arguments.runs {
         let (project, id) = source::open(&project, given).await?;
-        findings.push(Finding::of(&id, project.engine.what_if(&id, &variation).await?));
+        findings.push(Finding::of(
+            &id,
+            project.engine.what_if_among(&id, &variation, &mut saved).await?,
+        ));
     }
     if arguments.all {
         findings = of_all(&project, &variation).await?;
@@ -89,8 +92,8 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
 
 async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    let mut left_out = 0u64;
-    for id in project.engine.store().list().await? {
+    let (mut left_out, mut saved) = (0u64, Default::default());
+    for id in project.engine.runs().await? {
         let is_of_mode = |state: &State| {
             variation
                 .workflow
@@ -102,7 +105,7 @@ async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>
                 left_out += 1;
                 continue;
             }
-            _ => project.engine.what_if(&id, variation).await,
+            _ => project.engine.what_if_among(&id, variation, &mut saved).await,
         };
         match found {
             Ok(found) => findings.push(Finding::of(&id, found)),

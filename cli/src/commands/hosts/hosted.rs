@@ -17,7 +17,7 @@ pub(crate) enum Command {
     /// Start a run that a host's conversation leads, and print its first step
     Start {
         #[command(flatten)]
-        starting: StartFlags,
+        starting: Box<StartFlags>,
         /// The conversation's id, as the host passes it to hooks
         #[arg(long, value_name = "ID", value_parser = checked_text)]
         session: String,

@@ -14,5 +14,5 @@ pub(crate) async fn run(id: RunId, options: &Options) -> CommandResult {
     let leased = LeasedRun::take(&project, &id).await?;
     // The parent process may have exited already, which is no reason to stop.
     let _ = output::result("driving");
-    foreground::drive(&project, leased, false).await
+    foreground::drive(&project, leased, foreground::Prints::Status).await
 }

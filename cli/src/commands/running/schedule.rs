@@ -58,15 +58,15 @@ pub(crate) async fn run(command: Command, options: &Options) -> CommandResult {
                 project.command("worker")
             ));
         }
-        Command::List { json: true } => output::json(&list(&options.open().await?)?)?,
+        Command::List { json: true } => output::json(&list(&options.open().await?).await?)?,
         Command::List { json: false } => {
             let project = options.open().await?;
-            for schedule in list(&project)? {
+            for schedule in list(&project).await? {
                 output::result(&describe(&project, &schedule)?)?;
             }
         }
         Command::Remove { name } => {
-            remove(&options.open().await?, &Person::identify(None)?, &name)?;
+            remove(&options.open().await?, &Person::identify(None)?, &name).await?;
             output::result(&format!("The schedule {name} is removed."))?;
         }
     }

@@ -147,6 +147,14 @@ events! {
         (136, 1) MergeDequeued { at: Address }
         /// The part at the head of the merge queue has landed, or cannot land soon.
         (137, 1) MergeQueueLeft { at: Address }
+        /// The run keeps to the revision of the installed agent that this visit has read.
+        (140, 1) RevisionPinned { at: Address }
+        /// The registry is about to get this change. This event is synced to the store first.
+        (141, 1) RegistryChangeDue { at: Address, change: crate::RegistryChange }
+        /// A note for this run only.
+        (142, 1) NoteStored { at: Address, note: crate::Note }
+        /// The visit `to` gets the message in its next prompt.
+        (143, 1) MessageQueued { at: Address, to: Address, text: Hash }
     }
 }
 

@@ -10,6 +10,7 @@ mod delivery;
 mod hosted;
 mod merge;
 mod observation;
+mod registry;
 mod sandbox;
 mod task;
 mod tool;
@@ -24,6 +25,9 @@ pub use observation::{
     AgentReport, CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges,
     WorkspaceView,
 };
+pub use registry::{
+    AgentProgram, AgentSchedule, Capabilities, CredentialName, Note, Proposal, RegistryChange, Revision,
+};
 pub use sandbox::{Confinement, Denied, HeldStep, Inspection, ProtectedFiles, SandboxDenial};
 use serde::Serialize;
 pub use task::{Policy, TaskSignature, Work};
@@ -37,6 +41,18 @@ pub struct Event {
     /// When the observation was made. Its decisions carry the same time.
     pub time: Time,
     pub fact: Fact,
+}
+
+impl Event {
+    /// The same for an event and for its copy in a fork, even if the fork has read a reply through another gate.
+    pub fn identity(&self) -> Hash {
+        match &self.fact {
+            Fact::Observed(Observation::CallEnded { attempt, .. }) => {
+                Hash::of(format!("{} {attempt:?}", self.time.0).as_bytes())
+            }
+            _ => Hash::of(&self.encode()),
+        }
+    }
 }
 
 /// The content of an event.
@@ -81,6 +97,7 @@ impl Fact {
                 | O::UsageReported { attempt, .. }
                 | O::WorktreeFailed { attempt, .. }
                 | O::MergeEnded { attempt, .. }
+                | O::RevisionRead { attempt, .. }
                 | O::CommitEnded { attempt, .. },
             )
             | Self::Decided(D::CallStarted { attempt, .. } | D::CallDelegated { attempt, .. }) => &attempt.at,
@@ -162,6 +179,10 @@ impl Fact {
                 | D::MergeQueued { at }
                 | D::MergeDequeued { at }
                 | D::MergeQueueLeft { at }
+                | D::RevisionPinned { at }
+                | D::RegistryChangeDue { at, .. }
+                | D::NoteStored { at, .. }
+                | D::MessageQueued { at, .. }
                 | D::SourcesRead { at, .. },
             ) => at,
             _ => return None,

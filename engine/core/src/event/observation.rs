@@ -204,6 +204,10 @@ events! {
         (133, 1) ItemAdded { by: String, at: Address, key: String, after: Vec<String>, value: Hash }
         (134, 1) ItemsDropped { by: String, at: Address, keys: Vec<String> }
         (135, 1) ItemBudgetRaised { by: String, at: Address, more: Budget }
+        /// The revision that the phase which is about to be prepared is about, or why there is none.
+        (138, 1) RevisionRead { attempt: AttemptId, found: Result<Box<crate::Revision>, Hash> }
+        /// The registry has the change that this event of the run asked for.
+        (139, 1) RegistryUpdated { event: u64 }
     }
 }
 
@@ -497,18 +501,15 @@ impl Observation {
                 request,
                 sight,
                 ..
-            } => {
-                let read = match request {
-                    Request::Malformed { detail: text } | Request::Ask { text, .. } => vec![*text],
-                    Request::Spawn { message, faults, .. } => [*message].into_iter().chain(*faults).collect(),
-                    _ => Vec::new(),
-                };
-                [*input]
-                    .into_iter()
-                    .chain(read)
-                    .chain(sight.files.iter().map(|file| file.text))
-                    .collect()
-            }
+            } => [*input]
+                .into_iter()
+                .chain(request.texts())
+                .chain(sight.files.iter().map(|file| file.text))
+                .collect(),
+            Self::RevisionRead { found, .. } => match found {
+                Ok(revision) => revision.texts().into_iter().collect(),
+                Err(why) => vec![*why],
+            },
             Self::RunFollows { earlier } => vec![earlier.account],
             Self::ModeReplaced {
                 definition, inputs, ..
@@ -556,6 +557,7 @@ impl Observation {
             | Self::WorktreeInspected { .. }
             | Self::ItemsDropped { .. }
             | Self::ItemBudgetRaised { .. }
+            | Self::RegistryUpdated { .. }
             | Self::CommitEnded { .. } => Vec::new(),
         }
     }

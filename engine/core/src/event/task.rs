@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grant, Hash, RunId};
+use crate::{Grant, Hash, Proposal, Revision, RunId};
 
 /// The work of one task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +41,16 @@ pub enum Work {
     },
     /// Ends when somebody cancels the run. While it is open, the function gets to clean up.
     Cancellation,
+    /// Work for an installed agent.
+    Installed {
+        revision: Box<Revision>,
+        message: Hash,
+    },
+    /// A role's request that a person approve something.
+    Proposal {
+        question: Hash,
+        proposal: Proposal,
+    },
 }
 
 /// A retry policy.
@@ -68,7 +78,7 @@ impl Default for Policy {
 /// change them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskSignature {
-    /// The function that a child runs.
+    /// The function that a child runs, or the installed agent.
     pub function: Option<String>,
     /// The input, or the question.
     pub input: Option<Hash>,
@@ -82,8 +92,8 @@ impl Work {
     pub const CHILD: &str = "child";
     pub const CANCELLATION: &str = "cancellation";
 
-    /// The name of the phase that runs this work in a function. Empty for `Role` and `Person`, which
-    /// functions do not use.
+    /// The name of the phase that runs this work in a function. Empty for an agent's
+    /// work, which functions do not use.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Step { .. } => Self::STEP,
@@ -92,7 +102,7 @@ impl Work {
             Self::Signal { .. } => Self::SIGNAL,
             Self::Child { .. } => Self::CHILD,
             Self::Cancellation => Self::CANCELLATION,
-            Self::Role { .. } | Self::Person { .. } => "",
+            Self::Role { .. } | Self::Person { .. } | Self::Installed { .. } | Self::Proposal { .. } => "",
         }
     }
 
@@ -101,7 +111,9 @@ impl Work {
             Self::Step { input, .. }
             | Self::Approval { question: input, .. }
             | Self::Role { message: input }
+            | Self::Proposal { question: input, .. }
             | Self::Person { question: input, .. } => (None, Some(*input)),
+            Self::Installed { revision, message } => (Some(revision.agent.clone()), Some(*message)),
             Self::Child { function, input, .. } => (Some(function.clone()), Some(*input)),
             Self::Sleep { .. } | Self::Signal { .. } | Self::Cancellation => (None, None),
         };

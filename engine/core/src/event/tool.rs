@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Time};
+use crate::{CredentialName, Hash, Note, Proposal, Revision, Time};
 
 /// The tools by which a role acts on its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,10 +22,24 @@ pub enum WorkflowTool {
     Resolve,
     PromotionQuery,
     FederationEscalate,
+    AgentMessage,
+    AgentList,
+    AgentDiscover,
+    AgentInspect,
+    AgentRevisionCreate,
+    AgentRevisionList,
+    AgentRevisionInspect,
+    CredentialSetup,
+    CredentialCheck,
+    KnowledgeStore,
+    KnowledgeRecall,
+    KnowledgeSearch,
+    SchedulerCronCreate,
+    PlanPropose,
 }
 
 impl WorkflowTool {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 26] = [
         Self::AgentSpawn,
         Self::WorkflowState,
         Self::WorkflowWait,
@@ -38,6 +52,20 @@ impl WorkflowTool {
         Self::Resolve,
         Self::PromotionQuery,
         Self::FederationEscalate,
+        Self::AgentMessage,
+        Self::AgentList,
+        Self::AgentDiscover,
+        Self::AgentInspect,
+        Self::AgentRevisionCreate,
+        Self::AgentRevisionList,
+        Self::AgentRevisionInspect,
+        Self::CredentialSetup,
+        Self::CredentialCheck,
+        Self::KnowledgeStore,
+        Self::KnowledgeRecall,
+        Self::KnowledgeSearch,
+        Self::SchedulerCronCreate,
+        Self::PlanPropose,
     ];
 
     pub fn name(self) -> &'static str {
@@ -54,6 +82,20 @@ impl WorkflowTool {
             Self::Resolve => "resolve",
             Self::PromotionQuery => "promotion_query",
             Self::FederationEscalate => "federation_escalate",
+            Self::AgentMessage => "agent_message",
+            Self::AgentList => "agent_list",
+            Self::AgentDiscover => "agent_discover",
+            Self::AgentInspect => "agent_inspect",
+            Self::AgentRevisionCreate => "agent_revision_create",
+            Self::AgentRevisionList => "agent_revision_list",
+            Self::AgentRevisionInspect => "agent_revision_inspect",
+            Self::CredentialSetup => "credential_setup",
+            Self::CredentialCheck => "credential_check",
+            Self::KnowledgeStore => "knowledge_store",
+            Self::KnowledgeRecall => "knowledge_recall",
+            Self::KnowledgeSearch => "knowledge_search",
+            Self::SchedulerCronCreate => "scheduler_cron_create",
+            Self::PlanPropose => "plan_propose",
         }
     }
 
@@ -143,6 +185,80 @@ pub enum Request {
         cites: Vec<String>,
         task: Option<String>,
     },
+    /// A spawn of an installed agent. `revision` is None if there is no such agent.
+    Invoke {
+        agent: String,
+        revision: Option<Box<Revision>>,
+        message: Hash,
+        faults: Option<Hash>,
+        again: bool,
+    },
+    /// A read of the registry or of notes, with its answer as JSON.
+    LookUp {
+        found: Hash,
+    },
+    /// A request for something that the registry lacks.
+    Missing {
+        what: String,
+    },
+    /// `revision` is None if there is no such bundle.
+    CreateRevision {
+        cites: Vec<String>,
+        revision: Option<Box<Revision>>,
+    },
+    StoreNote {
+        note: Note,
+        for_project: bool,
+    },
+    /// With a question, a person is asked for the credential.
+    Credential {
+        name: CredentialName,
+        is_stored: bool,
+        question: Option<Hash>,
+    },
+    Propose {
+        question: Hash,
+        proposal: Proposal,
+    },
+    Message {
+        to: String,
+        text: Hash,
+    },
+}
+
+impl Request {
+    pub(super) fn texts(&self) -> Vec<Hash> {
+        let of = |revision: &Option<Box<Revision>>| {
+            Vec::from_iter(revision.iter().flat_map(|revision| revision.texts()))
+        };
+        match self {
+            Self::Propose {
+                question,
+                proposal: Proposal::Plan(plan),
+            } => vec![*question, *plan],
+            Self::Malformed { detail: text }
+            | Self::Ask { text, .. }
+            | Self::LookUp { found: text }
+            | Self::Credential {
+                question: Some(text), ..
+            }
+            | Self::Propose { question: text, .. }
+            | Self::Message { text, .. } => vec![*text],
+            Self::Spawn { message, faults, .. } => [*message].into_iter().chain(*faults).collect(),
+            Self::Invoke {
+                revision,
+                message,
+                faults,
+                ..
+            } => [*message]
+                .into_iter()
+                .chain(*faults)
+                .chain(of(revision))
+                .collect(),
+            Self::CreateRevision { revision, .. } => of(revision),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// Outside facts gathered by the process that serves a tool call.
@@ -197,6 +313,20 @@ pub enum Denial {
     LoopDetected,
     #[error("that question has had its answer, which started `{0}`")]
     AlreadyAnswered(String),
+    #[error("there is no {0}")]
+    NotFound(String),
+    #[error("`{0}` installs a new agent, and the caller has not looked for an existing one")]
+    DiscoverFirst(String),
+    #[error("`{0}` works only under a plan that a person has approved")]
+    PlanRequired(String),
+    #[error("the caller has tasks under way")]
+    TasksUnderWay,
+    #[error("`{0}` has ended, so the message was not delivered")]
+    TaskHasEnded(String),
+    #[error("`{0}` is not an agent with a role, so the message was not delivered")]
+    TakesNoMessages(String),
+    #[error("`{0}` has had as many messages as it can, so the message was not delivered")]
+    TooManyMessages(String),
 }
 
 /// A file that a call produced.

@@ -119,11 +119,12 @@ impl<'w> Explorer<'w> {
         // pause, the template would only fail again.
         let is_routed = |(name, route)| name == outcome::ERROR && !matches!(route, Route::Pause);
         let may_fail = !(context.phase.is_call() && matches!(stance, Stance::Whole | Stance::Item))
-            && context
-                .phase
-                .templates()
-                .chain(context.phase.for_each())
-                .any(|template| template.reads().next().is_some())
+            && (context.phase.revision.is_some()
+                || context
+                    .phase
+                    .templates()
+                    .chain(context.phase.for_each())
+                    .any(|template| template.reads().next().is_some()))
             && context
                 .mode
                 .routes(context.mode.whole_of(context.phase))

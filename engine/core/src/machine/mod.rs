@@ -147,6 +147,13 @@ pub(crate) fn decide_watched(
             ..
         } => machine.replace_mode(*definition, inputs, changes),
         Observation::ResponseSigned { wait, .. } => machine.response_signed(*wait),
+        Observation::EndRequested { .. }
+            if machine.state.stage == Stage::Ready && !machine.state.registry.outbox.is_empty() =>
+        {
+            Err(Refusal::Incomplete(
+                "the registry has yet to get the run's changes, which `gatefold resume` sees to",
+            ))
+        }
         Observation::EndRequested { tree } => machine.end(tree.as_deref()),
         Observation::ReopenRequested { .. } => machine.reopen(),
         Observation::HostChanged { to, .. } => machine.change_host(to.as_ref()),
@@ -193,6 +200,8 @@ pub(crate) fn decide_watched(
         } => machine.add_item(at, key, after, *value),
         Observation::ItemsDropped { at, keys, .. } => machine.drop_items(at, keys),
         Observation::ItemBudgetRaised { at, more, .. } => machine.raise_item_budget(at, more),
+        Observation::RevisionRead { attempt, found } => machine.revision_read(attempt, found.as_deref().ok()),
+        Observation::RegistryUpdated { event } => machine.registry_updated(*event),
     }?;
     // A call that has just queued frees no place, and would only be woken again.
     if !matches!(

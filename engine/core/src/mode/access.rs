@@ -12,6 +12,10 @@ pub struct Access {
     pub variables: Vec<String>,
     /// None if the network is open.
     pub hosts: Option<Vec<String>>,
+    /// The files and folders that an agent is given.
+    pub files: Vec<String>,
+    /// The MCP servers that an agent is given, by name.
+    pub servers: std::collections::BTreeMap<String, crate::spec::McpServer>,
 }
 
 impl Access {
@@ -33,7 +37,7 @@ impl Access {
     }
 }
 
-pub(super) fn is_in_workspace(path: &str) -> bool {
+pub(crate) fn is_in_workspace(path: &str) -> bool {
     !path.starts_with(['/', '~'])
 }
 

@@ -47,8 +47,9 @@ const SHAPE: [&str; 6] = [
     "worktree",
     "dependencies",
 ];
-const KINDS: [&str; 10] = [
-    "merge", "take", "agent", "run", "write", "approve", "ask", "mode", "parallel", "delegate",
+const KINDS: [&str; 12] = [
+    "invoke", "install", "merge", "take", "agent", "run", "write", "approve", "ask", "mode", "parallel",
+    "delegate",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -79,19 +79,25 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
     }
 }
 
-/// Mends `-[ ]`, `- []` and a box without a bullet, which Markdown would take for the rest of the task above.
+/// Mends `-[ ]`, `- []` and a box without a bullet, which Markdown would take for the rest of the task above. A task
+/// that is struck out counts as ticked.
 fn with_plain_box(line: &str) -> String {
     let rest = line.trim_start();
     let boxed = rest.strip_prefix(['-', '*', '+']).unwrap_or(rest).trim_start();
-    let found = [("[]", ' '), ("[ ]", ' '), ("[x]", 'x'), ("[X]", 'x')]
-        .into_iter()
-        .find_map(|(written, mark)| {
-            Some((
-                mark,
-                boxed
-                    .strip_prefix(written)
-                    .filter(|goal| !goal.starts_with('('))?,
-            ))
+    let found = boxed
+        .strip_prefix('[')
+        .and_then(|inside| inside.split_once(']'))
+        .and_then(|(mark, goal)| {
+            let is_struck_out = goal
+                .trim()
+                .strip_prefix("~~")
+                .is_some_and(|rest| rest.find("~~").is_some_and(|end| end + 2 == rest.len()));
+            match mark.trim() {
+                _ if goal.starts_with('(') => None,
+                "" if !is_struck_out => Some((' ', goal)),
+                "" | "x" | "X" => Some(('x', goal)),
+                _ => None,
+            }
         });
     match found {
         Some((mark, goal)) => format!(
@@ -153,12 +159,17 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
     let (mut kept, mut named, mut done) = (String::new(), Vec::new(), 0);
     for (start, words) in starts {
         let (before, rest) = (&goal[..start], &goal[start + words.len()..]);
-        let is_bracketed = before.ends_with(['(', '[']) && rest.starts_with([' ', ':']);
+        let in_brackets = before.rfind(['(', '[']) > before.rfind([')', ']']);
+        let is_bracketed =
+            in_brackets && before.trim_end().ends_with(['(', '[', ',', ';']) && rest.starts_with([' ', ':']);
+        let begins_line = before
+            .rsplit_once('\n')
+            .is_some_and(|(_, line)| line.trim_matches([' ', '\t', '-', '*']).is_empty());
         let is_labelled = rest.starts_with(':') && !before.ends_with(char::is_alphanumeric);
-        if start < done || !(is_bracketed || is_labelled) {
+        if start < done || !(is_bracketed || is_labelled || (begins_line && rest.starts_with(' '))) {
             continue;
         }
-        let length = rest.find([')', ']', '\n']).unwrap_or(rest.len());
+        let length = rest.find([')', ']', ';', '\n']).unwrap_or(rest.len());
         let ids = rest[..length]
             .split([' ', ',', ':', '&'])
             .map(|word| word.trim_matches(['`', '*', '.']));
@@ -170,8 +181,17 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
             }
         }));
         // Several words of which none is an id are prose, as in "(after the release)".
-        if ids.len() == 1 || ids.iter().any(|id| is_known(id)) {
+        let is_list = if is_bracketed || is_labelled {
+            ids.len() == 1 || ids.iter().any(|id| is_known(id))
+        } else {
+            ids.iter().all(|id| is_known(id))
+        };
+        if is_list {
             named.extend(ids.into_iter().map(str::to_owned));
+            // It shares its brackets with other words, which must stay whole.
+            if is_bracketed && (!before.ends_with(['(', '[']) || rest[length..].starts_with(';')) {
+                continue;
+            }
             kept += goal[done..start]
                 .trim_end_matches(['(', '['])
                 .trim_end_matches([' ', '-', '*', ',']);
@@ -179,4 +199,16 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
         }
     }
     ((kept + &goal[done..]).trim().to_owned(), named)
+}
+
+impl TaskSpec {
+    /// Reads one task's text as a checklist would. The id is empty unless the text begins with a label.
+    pub fn from_text(text: &str, is_known: impl Fn(&str) -> bool) -> Self {
+        let (goal, after) = split_dependencies(text, &is_known);
+        let id = label_of(text)
+            .filter(|label| !is_known(label))
+            .unwrap_or_default()
+            .to_owned();
+        Self { id, goal, after }
+    }
 }

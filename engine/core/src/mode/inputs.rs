@@ -64,6 +64,23 @@ impl Workflow {
         caps
     }
 
+    /// Whether a run with these inputs may come to parts that have worktrees.
+    pub fn may_open_worktrees(&self, inputs: &Inputs, texts: &Texts) -> bool {
+        let is_ruled_out = |when: &crate::Template| {
+            let holds = inputs_context(inputs, texts)
+                .and_then(|context| self.templates.render(when, &context, &Limits::default()));
+            when.reads_only(inputs) && holds.is_ok_and(|holds| holds.is_empty())
+        };
+        let mut phases = self
+            .root()
+            .phases
+            .iter()
+            .filter(|phase| !phase.when.as_ref().is_some_and(is_ruled_out));
+        phases.any(|phase| {
+            phase.worktree || matches!(&phase.kind, Kind::Mode { key, .. } if self.modes[key].phases.iter().any(|inner| inner.worktree))
+        })
+    }
+
     /// Each mode that runs unconditionally, listed once, with its path and the inputs that are already known.
     fn unconditional_modes(
         &self,

@@ -16,15 +16,20 @@ pub(crate) mod task_list;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use access::is_in_workspace;
 pub use access::{Access, host_matches};
 pub use changes::{ModeChanges, PhaseName};
 pub use compile::access::check_protect_pattern;
+pub(crate) use compile::access::{check_host, check_path};
 use compile::lint;
+pub use compile::revision::INSTALLED;
+pub(crate) use compile::revision::INSTALLED_WRITER;
 pub(crate) use evidence::{END, Phases, Predecessors};
 pub use inputs::InputError;
-pub(crate) use phase::{Cap, Over, Requirement, Target};
+pub(crate) use phase::{Cap, Folder, Over, Requirement, RevisionSource, Target};
 pub use phase::{Kind, NOT_YET, Phase};
 pub use rights::Rights;
+pub(crate) use rights::name_matches;
 pub use route::Route;
 pub(crate) use rule::Reach;
 pub use rule::Rule;

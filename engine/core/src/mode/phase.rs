@@ -45,6 +45,8 @@ pub struct Phase {
     /// The role's rights, if this is a `delegate` phase or runs a role's tasks.
     pub rights: Option<Arc<Rights>>,
     pub access: super::Access,
+    /// Where the revision that the phase runs, shows or installs comes from.
+    pub(crate) revision: Option<RevisionSource>,
     /// The `parallel` that this phase is a branch of.
     pub(crate) branch_of: Option<String>,
     pub(crate) fan: Option<FanOut>,
@@ -113,6 +115,8 @@ pub enum Kind {
     Take {
         from: String,
     },
+    /// Installs the phase's revision.
+    Install,
     /// A workflow function, whose code is the lead.
     Function,
     /// A task that calls its lead's code.
@@ -187,6 +191,7 @@ impl Phase {
             is_task: false,
             rights: None,
             access: super::Access::default(),
+            revision: None,
             branch_of: None,
             fan: None,
             file_access: FileAccess::default(),
@@ -232,8 +237,16 @@ impl Phase {
             || matches!(self.kind, Kind::Merge | Kind::Take { .. })
     }
 
+    /// Whether it calls an installed agent, or a candidate for one.
+    pub fn is_invocation(&self) -> bool {
+        self.revision.is_some() && matches!(self.kind, Kind::Agent { .. })
+    }
+
+    /// None for an [invocation](Self::is_invocation), which may need no agent program.
     pub fn role(&self) -> Option<&str> {
-        if let Kind::Agent { role, .. } = &self.kind {
+        if let Kind::Agent { role, .. } = &self.kind
+            && !self.is_invocation()
+        {
             Some(role)
         } else {
             None
@@ -337,6 +350,32 @@ impl Phase {
 
     pub(crate) fn asks_person(&self) -> bool {
         matches!(self.kind, Kind::Approve { .. } | Kind::Ask)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum RevisionSource {
+    Folder(Folder),
+    Installed(String),
+    /// The lead's spawn names it.
+    Task,
+}
+
+/// A folder of the workspace.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Folder {
+    Fixed(String),
+    Input(String),
+}
+
+impl Folder {
+    /// None if the input is blank.
+    pub(crate) fn of(&self, inputs: &Inputs, texts: &crate::Texts) -> Option<String> {
+        let path = match self {
+            Self::Fixed(path) => path.clone(),
+            Self::Input(name) => inputs.get(name)?.written(texts)?,
+        };
+        Some(path).filter(|path| !path.is_empty())
     }
 }
 

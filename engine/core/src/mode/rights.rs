@@ -14,12 +14,23 @@ pub struct Rights {
     pub uses: Vec<WorkflowTool>,
     pub hosts: Vec<String>,
     pub credentials: Vec<String>,
+    /// Patterns of the installed agents that it may spawn, and of those that it may ask a schedule for.
+    pub(crate) agents: Vec<String>,
+    pub(crate) schedules: Vec<String>,
+    /// Patterns of the services whose credentials it may ask a person to store.
+    pub(crate) services: Vec<String>,
+    pub(crate) needs_plan: bool,
+    pub(crate) builds_agents: bool,
     /// The keys in the role's `SKILL.md` that Gatefold does not use.
     pub ignored: Vec<String>,
     pub(crate) accepts: Option<JsonGate>,
 }
 
 impl Rights {
+    pub(crate) fn may_invoke(&self, agent: &str) -> bool {
+        name_matches(&self.agents, agent)
+    }
+
     /// Whether the role may ask for this grant, and hold it once a person has approved.
     pub fn covers(&self, grant: &crate::Grant) -> bool {
         match grant {
@@ -30,4 +41,13 @@ impl Rights {
                 .any(|pattern| super::host_matches(pattern, host)),
         }
     }
+}
+
+/// A pattern is a name, or a prefix followed by `*`.
+pub(crate) fn name_matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern
+            .strip_suffix('*')
+            .map_or(name == pattern, |prefix| name.starts_with(prefix))
+    })
 }

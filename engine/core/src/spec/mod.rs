@@ -35,7 +35,7 @@ mod role;
 use std::collections::BTreeMap;
 
 pub use input::{InputSpec, InputTable, InputType};
-pub use phase::{ContextSpec, GateSpec, Owner, PhaseSpec, Shown, Tools};
+pub use phase::{ContextSpec, GateSpec, McpServer, Owner, PhaseSpec, Shown, Tools};
 pub use role::RoleSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{OneOrMany, Scalar};
 
 optional_keys! {
-    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge` and `take`.
+    /// One phase. It has exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge`, `take`, `invoke` and `install`.
     PhaseSpec {
         name: String,
         ;
@@ -34,6 +34,20 @@ optional_keys! {
         take: String,
         /// The phase that has the part to take.
         from: String,
+        /// Calls an installed agent, or a candidate for one, with this template as its message. If blank, with its example.
+        invoke: String,
+        /// The name of the installed agent to invoke.
+        installed: String,
+        /// Installs the agent in `revision`. This template is the phase's text.
+        install: String,
+        /// The folder of an agent with a `SKILL.md`, or the name of an input. A text or a question gets what it asks for added.
+        revision: String,
+        /// A Claude Code agent file, relative to the mode file. It gives the start of the prompt, and `tools`.
+        agent_file: String,
+        /// The MCP servers that the agent gets, by name.
+        mcp: BTreeMap<String, McpServer>,
+        /// Files and folders that the agent is told of and may read, even outside the workspace.
+        files: Vec<String>,
         /// The template of the agent's prompt.
         prompt: String,
         /// A file with the prompt, relative to the mode file.
@@ -142,6 +156,19 @@ optional_keys! {
         /// An expression, which sees the reply's `json`. If it holds, a pass counts as the first of `others`.
         veto: String,
     }
+}
+
+/// A program that serves MCP on its stdin and stdout. It runs inside the agent's sandbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct McpServer {
+    pub command: String,
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Further variables. For a credential, name it in `secrets` instead.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
 }
 
 /// What a call may do to the workspace.

@@ -16,6 +16,8 @@ optional_keys! {
         description: String,
         /// A `SKILL.md`, relative to the mode file, which gives the keys that are not set here.
         skill: String,
+        /// A Claude Code agent file, relative to the mode file, which gives the keys that are not set here.
+        agent_file: String,
         /// What that file has and Gatefold does not use. The loader sets it.
         #[cfg_attr(feature = "schemas", schemars(skip))]
         ignored: Vec<String>,
@@ -66,5 +68,17 @@ optional_keys! {
         may_write: Vec<String>,
         /// The environment variables that it may ask a person for. Until then no agent of the run has them.
         credentials: Vec<String>,
+        /// The installed agents that it may spawn. `NAME*` is a prefix.
+        agents: Vec<String>,
+        /// The installed agents that it may ask a person to schedule.
+        schedules: Vec<String>,
+        /// The services whose credentials it may ask a person to store. It never gets their values.
+        services: Vec<String>,
+        /// A lead can spawn it only once a person has approved that lead's plan.
+        needs_plan: bool,
+        /// The MCP servers that it gets, by name.
+        mcp: BTreeMap<String, super::McpServer>,
+        /// Files and folders that it is told of and may read, even outside the workspace.
+        files: Vec<String>,
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, CollectedFile, Decision, Denial, Event, Fact, Grant, Hash, Lead, Observation, Outcome,
-    Request, State, Tree,
+    Request, State, Tree, WorkflowTool,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,15 @@ pub(crate) struct Records {
     /// The latest verdict on the files from each phase inside a role's task, keyed by the visit's label.
     pub(crate) verdicts: BTreeMap<String, Outcome>,
     pub(crate) grants: BTreeSet<Grant>,
+    /// By recipient.
+    messages: BTreeMap<Address, Vec<Message>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub(crate) from: Address,
+    pub(crate) text: Hash,
+    pub(crate) is_delivered: bool,
 }
 
 /// An immutable set of files.
@@ -34,6 +43,22 @@ impl State {
     /// The grants that people have approved and not revoked.
     pub fn grants(&self) -> impl Iterator<Item = &Grant> {
         self.records.grants.iter()
+    }
+
+    pub(crate) fn mailbox_of(&self, at: &Address) -> &[Message] {
+        self.records.messages.get(at).map_or(&[], Vec::as_slice)
+    }
+
+    /// The visit that `sender` means by `lead`, or by the id of one of its tasks.
+    pub(crate) fn recipient(&self, sender: &Address, name: &str) -> Option<Address> {
+        match self.all_tasks(sender).find(|task| task.id() == name) {
+            Some(task) => Some(sender.with_task(task.kind(), name, 1)),
+            None => sender.lead().filter(|_| name == "lead"),
+        }
+    }
+
+    pub(crate) fn next_task_id(&self) -> String {
+        format!("t{}", self.records.tasks + 1)
     }
 
     fn lead(&mut self, at: &Address, change: impl FnOnce(&mut Lead)) {
@@ -55,6 +80,13 @@ impl State {
                 let lead = self.leads.entry(attempt.at.clone()).or_default();
                 let call = Hash::of(&[&input.0[..], tool.map_or("", |tool| tool.name()).as_bytes()].concat());
                 lead.repeats += u32::from(!lead.tried.insert(call) && !sight.waited);
+                lead.has_discovered |= matches!(
+                    (tool, request),
+                    (
+                        Some(WorkflowTool::AgentList | WorkflowTool::AgentDiscover),
+                        Request::LookUp { .. }
+                    )
+                );
                 lead.answering = if let Request::Spawn { answers, .. } = request {
                     answers.clone()
                 } else {
@@ -119,12 +151,21 @@ impl State {
                     }
                 );
             }),
-            // A lead's prompt includes the state of its tasks, so starting a call marks them as seen.
-            Decision::TasksSeen { at }
-            | Decision::CallStarted {
-                attempt: crate::AttemptId { at, .. },
-                ..
-            } => self.lead(at, |lead| lead.seen = lead.ended.len() as u64),
+            // A prompt includes the state of the lead's tasks and its messages, so starting a call marks them as seen.
+            Decision::CallStarted { attempt, .. } => {
+                self.lead(&attempt.at, |lead| lead.seen = lead.ended.len() as u64);
+                let messages = self.records.messages.get_mut(&attempt.at).into_iter().flatten();
+                messages.for_each(|message| message.is_delivered = true);
+            }
+            Decision::TasksSeen { at } => self.lead(at, |lead| lead.seen = lead.ended.len() as u64),
+            Decision::MessageQueued { at, to, text } => {
+                let message = Message {
+                    from: at.clone(),
+                    text: *text,
+                    is_delivered: false,
+                };
+                self.records.messages.entry(to.clone()).or_default().push(message);
+            }
             Decision::BundleBuilt {
                 at,
                 bundle,

@@ -28,8 +28,14 @@ impl State {
         self.evolve_function(&event.fact);
         self.evolve_delivery(&event.fact);
         match &event.fact {
-            Fact::Observed(observation) => self.note(observation),
-            Fact::Decided(decision) => self.apply(decision),
+            Fact::Observed(observation) => {
+                self.evolve_registry(&event.fact);
+                self.note(observation);
+            }
+            Fact::Decided(decision) => {
+                self.apply(decision);
+                self.evolve_registry(&event.fact);
+            }
         }
     }
 
@@ -264,6 +270,8 @@ impl State {
             | Observation::ItemAdded { .. }
             | Observation::ItemsDropped { .. }
             | Observation::ItemBudgetRaised { .. }
+            | Observation::RevisionRead { .. }
+            | Observation::RegistryUpdated { .. }
             | Observation::BranchChosen { .. }
             | Observation::BranchMoved { .. }
             | Observation::RunFollows { .. }
@@ -528,6 +536,10 @@ impl State {
             | Decision::MergeQueued { .. }
             | Decision::MergeDequeued { .. }
             | Decision::MergeQueueLeft { .. }
+            | Decision::RevisionPinned { .. }
+            | Decision::RegistryChangeDue { .. }
+            | Decision::NoteStored { .. }
+            | Decision::MessageQueued { .. }
             | Decision::LastCommitDue { .. }
             | Decision::RuleBroken { .. }
             | Decision::TaskBegan { .. }

@@ -41,6 +41,8 @@ pub struct Lead {
     pub(crate) answering: Option<String>,
     /// Maps each task whose question was answered to the task that the answer started.
     pub(crate) answered: BTreeMap<String, String>,
+    /// The lead has listed or searched the installed agents.
+    pub(crate) has_discovered: bool,
 }
 
 /// The record of a task that has ended.
@@ -211,7 +213,7 @@ impl State {
             crash_limit: None,
             progress: None,
         });
-        let feedback = if let Work::Role { message } = work {
+        let feedback = if let Work::Role { message } | Work::Installed { message, .. } = work {
             Some(*message)
         } else {
             None

@@ -13,7 +13,9 @@ impl Workflow {
 
     /// The grants that hold for the agent of the visit `at`, and the variables that it must not be given.
     pub fn entitlements<'a>(&'a self, state: &'a State, at: &Address) -> (Vec<&'a Grant>, BTreeSet<&'a str>) {
-        let phase = self.phase(state, at).filter(|phase| phase.role().is_some());
+        let phase = self
+            .phase(state, at)
+            .filter(|phase| matches!(phase.kind, crate::Kind::Agent { .. }));
         let covers = |grant: &&Grant| {
             phase
                 .and_then(|phase| phase.rights.as_ref())

@@ -13,6 +13,7 @@ mod lead;
 mod lookup;
 mod outputs;
 mod progress;
+mod registry;
 mod returns;
 mod sandbox;
 mod wants;
@@ -43,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 15;
+const SNAPSHOT_LAYOUT: u32 = 16;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -93,6 +94,7 @@ pub struct State {
     pub(crate) merge_queue: worktree::MergeQueue,
     pub(crate) mailbox: lead::Mailbox,
     pub(crate) records: delegation::Records,
+    pub(crate) registry: registry::RegistryUse,
     /// An index of the visits that need work, so that a step need not scan thousands of waiting visits.
     pub(crate) busy: BTreeSet<Address>,
     pub(crate) queued: BTreeSet<Address>,
@@ -232,6 +234,8 @@ pub struct Visit {
     pub activity: Activity,
     pub feedback: Option<Hash>,
     pub task: Option<Task>,
+    /// The revision that the visit is about, or why it could not be read.
+    pub(crate) revision: Option<Result<Box<crate::Revision>, Hash>>,
     /// The visit that `feedback` came from.
     pub(crate) fed_by: Option<Address>,
     /// The visit's position among the parts of its fan-out.

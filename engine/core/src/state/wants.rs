@@ -39,6 +39,8 @@ pub enum Want {
     InformParent(RunId, Address),
     /// Room in the run's named queue.
     Admission,
+    /// Append the [due change](State::due_registry_change) to the registry, before anything else. Must be idempotent.
+    UpdateRegistry,
 }
 
 /// When a run next needs a driver.
@@ -103,6 +105,10 @@ impl State {
     /// Like [`wants`](Self::wants), but includes only the wait with the earliest deadline, so that the cost
     /// does not grow with the number of waits.
     pub fn work(&self) -> Vec<Want> {
+        let update = (!self.registry.outbox.is_empty()).then_some(Want::UpdateRegistry);
+        if self.stage == Stage::Ready && update.is_some() {
+            return Vec::from_iter(update);
+        }
         if self.stage == Stage::Ready {
             return vec![if self.is_hosted() { Want::Parent } else { Want::End }];
         }
@@ -155,7 +161,11 @@ impl State {
                     _ => None,
                 }
             });
-        let mut wants: Vec<_> = wants.collect();
+        let mut wants: Vec<_> = update
+            .filter(|_| self.stage == Stage::Active)
+            .into_iter()
+            .chain(wants)
+            .collect();
         if self.stage == Stage::Active
             && let Some((_, first_due)) = self.deadlines.first()
         {

@@ -272,7 +272,7 @@ impl Budget {
     #[doc(hidden)]
     pub fn for_call(self, phase: &Phase) -> Self {
         Self::from_fn(|resource| {
-            if phase.role().is_some() || resource == Resource::Time {
+            if matches!(phase.kind, crate::Kind::Agent { .. }) || resource == Resource::Time {
                 self.get(resource)
             } else {
                 None

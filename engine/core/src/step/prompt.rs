@@ -32,6 +32,9 @@ pub(super) fn compose(
     view: &WorkspaceView,
     texts: &Texts,
 ) -> Result<String, String> {
+    if context.phase.revision.is_some() {
+        return super::revision::compose(context, own, texts);
+    }
     let mut prompt = String::new();
     for (name, shown) in &context.phase.context {
         let mut told = turns_text(&context.shown(name, *shown), texts)?;
@@ -52,6 +55,19 @@ pub(super) fn compose(
     };
     if context.phase.tools == Some(Tools::Describe) {
         prompt += TOOLS_DESCRIBED;
+    }
+    if !context.phase.access.files.is_empty() {
+        let paths = String::from_iter(
+            context
+                .phase
+                .access
+                .files
+                .iter()
+                .map(|path| format!("- {path}\n")),
+        );
+        prompt += &format!(
+            "\n\n---\n\nYou are given these files and folders. Read what you need of them.\n\n{paths}"
+        );
     }
     prompt += &crate::tools::briefing(context, roles, view, texts)?;
     if let Some(earlier) = &context.state.delivery.follows {

@@ -95,6 +95,15 @@ pub fn read_replies(
         }
     };
     let visit = VisitContext::of(workflow, state, at);
+    if let Some(faults) = visit.and_then(|visit| visit.visit.revision()?.faults_of_reply(last)) {
+        let detail = texts.add(format!(
+            "The reply does not fit what the agent is to return:{faults}{BETWEEN_REPLIES}{last}"
+        ));
+        return Ending::Failed {
+            failure: Failure::Error,
+            detail,
+        };
+    }
     let is_invented = |cited: &String| !state.records.bundles.contains_key(cited);
     let invents = visit.is_some_and(|visit| visit.phase.rights.is_some() && visit.phase.role().is_some())
         && replies

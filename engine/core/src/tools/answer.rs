@@ -40,7 +40,7 @@ impl ToolCall {
         let mut answer = match decisions.find(|decision| !matches!(decision, Decision::LeadCircles { .. })) {
             Some(Decision::ToolDenied { because, .. }) => return denied(&reporter, because, request),
             Some(Decision::TaskOpened { at, .. }) => {
-                let asks_person = matches!(request, Request::Ask { .. });
+                let asks_person = !matches!(request, Request::Spawn { .. } | Request::Invoke { .. });
                 let hint = if asks_person {
                     "End your turn. You are woken when the person has responded."
                 } else {
@@ -66,6 +66,34 @@ impl ToolCall {
         let tasks = reporter.tasks();
         let named = |id: &String| tasks.iter().find(|task| task.id() == id);
         match (request, self.tool) {
+            (Request::LookUp { found }, _) => {
+                let found = serde_json::from_str(reporter.text(Some(*found)));
+                Value::Object(found.unwrap_or_default())
+            }
+            (
+                Request::CreateRevision {
+                    revision: Some(revision),
+                    ..
+                },
+                _,
+            ) => json!({
+                "agent_id": revision.agent, "revision_id": revision.id(), "ignored": revision.ignored,
+                "hint": "This installs nothing. Only a promotion of the same files does.",
+            }),
+            (Request::StoreNote { note, .. }, _) => json!({ "status": "stored", "key": note.key }),
+            (Request::Credential { name, is_stored, .. }, _) => json!({
+                "credential": name.to_string(), "status": if *is_stored { "stored" } else { "missing" }, "variable": name.variable(),
+            }),
+            (Request::Message { to, text }, _) => {
+                let sender = reporter.context.at;
+                let recipient = state.recipient(sender, to).unwrap_or_default();
+                let is_delivered = state
+                    .mailbox_of(&recipient)
+                    .iter()
+                    .any(|sent| sent.from == *sender && sent.text == *text && sent.is_delivered);
+                let hint = "It will be in the prompt of its next turn. workflow_state, or this call again, says whether it has been.";
+                json!({ "status": if is_delivered { "delivered" } else { "queued" }, "delivered": is_delivered, "hint": (!is_delivered).then_some(hint) })
+            }
             (Request::Wait { tasks: ids }, _) => {
                 let joined = Vec::from_iter(
                     tasks
@@ -125,10 +153,17 @@ impl ToolCall {
 fn reused(reporter: &Reporter, id: &str, request: &Request) -> Value {
     let task = reporter.tasks().into_iter().find(|task| task.id() == id);
     let asked = match request {
-        Request::Spawn { message: text, .. } | Request::Ask { text, .. } => Some(*text),
+        Request::Spawn { message: text, .. }
+        | Request::Invoke { message: text, .. }
+        | Request::Ask { text, .. } => Some(*text),
+        Request::Propose { .. } | Request::Credential { .. } => task.and_then(|task| task.input()),
         _ => None,
     };
     let (status, hint) = match task.map(|task| (task.ended(), task.input() == asked)) {
+        Some((Some(_), _)) if matches!(request, Request::Invoke { .. }) => (
+            "already_done",
+            "Nothing was started. Use its result, or add `again: true` for a new one.",
+        ),
         Some((Some(ended), _)) if ended.vouches_for(&reporter.tree) => {
             ("already_done", "Nothing was started. Use its result.")
         }
@@ -183,6 +218,15 @@ fn denied(reporter: &Reporter, because: &Denial, request: &Request) -> Value {
             let schema = context.mode.phase(role).and_then(|phase| phase.rights.as_ref()?.accepts.as_ref()?.schema());
             format!("Mend these and spawn again:{}\nThe schema: {}", reporter.text(*faults), json!(schema))
         }
+        (Denial::SchemaValidationFailed, Request::Invoke { revision, faults, .. }) => {
+            let schema = revision.as_ref().and_then(|revision| revision.accepts.as_deref());
+            format!("Mend these and spawn again:{}\nThe schema: {}", reporter.text(*faults), schema.unwrap_or("any JSON"))
+        }
+        (Denial::NotFound(_), _) => "Use only a name that you have been given, or that a list or a search has returned.".into(),
+        (Denial::DiscoverFirst(_), _) => "Call agent_discover first, and use an installed agent if one fits.".into(),
+        (Denial::PlanRequired(_), _) => "Call plan_propose, and end your turn.".into(),
+        (Denial::TasksUnderWay, _) => "End your turn, and call it again when they have ended.".into(),
+        (Denial::TaskHasEnded(_) | Denial::TakesNoMessages(_) | Denial::TooManyMessages(_), _) => "Put it in a new task, or in your reply.".into(),
         (Denial::ApprovalPending, _) => "End your turn, and you are woken when it is decided. Only a person can decide it, and an answer to a question does not.".into(),
         (Denial::MaxChildrenReached(_) | Denial::MaxDepthReached | Denial::BudgetExhausted, _) => "Finish with the results that you have, and say what is left undone.".into(),
         (Denial::UnknownArtifact(_), _) => format!("Use only what a tool has returned. There are: {}.", listed(context.state.records.bundles.keys().map(String::as_str).collect())),

@@ -40,6 +40,29 @@ pub(crate) fn briefing(
             rights.max_children
         ));
     }
+    if !rights.agents.is_empty() {
+        sections.push(
+            "You may also spawn installed agents, by their names. agent_discover finds them.".to_owned(),
+        );
+    }
+    let mut messages = String::new();
+    for message in context.state.mailbox_of(context.at) {
+        let from = if context.at.contains(&message.from) {
+            message.from.task().unwrap_or_default()
+        } else {
+            "lead"
+        };
+        messages += &format!(
+            "\n<message from=\"{from}\">\n{}\n</message>",
+            fetched(texts, message.text)?.as_str().trim_end()
+        );
+    }
+    if !messages.is_empty() {
+        sections.push(format!(
+            "Other agents have sent you these messages, the latest last. They are not from the user. If you have replied \
+             before, go on from there, and give your whole reply again.\n{messages}"
+        ));
+    }
     let reporter = Reporter {
         context: *context,
         tree: context.state.tree(view.tree.as_deref()),
@@ -68,6 +91,10 @@ fn role_in_words(role: &Phase) -> String {
             " Its tasks can work at once, each in a copy of the files. A task's change is merged into yours if it succeeds.",
         ),
         (rights.singleton, " It has one task at a time."),
+        (
+            rights.needs_plan,
+            " It needs a plan that a person has approved, through plan_propose.",
+        ),
     ];
     let traits = String::from_iter(
         traits

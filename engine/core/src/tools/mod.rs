@@ -4,11 +4,13 @@
 mod answer;
 mod briefing;
 mod inputs;
+mod outside;
 mod read;
 mod report;
 mod tasks;
 
 pub(crate) use briefing::briefing;
+pub use outside::Outside;
 pub use read::{Needs, ToolCall};
 pub(crate) use tasks::TaskRef;
 
@@ -37,4 +39,9 @@ pub(crate) fn cited(text: &str) -> impl DoubleEndedIterator<Item = String> {
     words
         .filter(move |word| word.strip_prefix(BUNDLE_PREFIX).is_some_and(is_digest))
         .map(str::to_owned)
+}
+
+/// The artifact that has the plan of this task, for a person to edit.
+pub fn plan_artifact(task: &str) -> String {
+    format!("plans/{task}.md")
 }

@@ -10,7 +10,7 @@ use super::{TaskRef, cited, inputs, report};
 use crate::values::text::fetched;
 use crate::visit::VisitContext;
 use crate::{
-    Address, AttemptId, Grant, Hash, Observation, Request, State, Texts, ToolContext, Workflow,
+    Address, AttemptId, Grant, Hash, Observation, Proposal, Request, State, Texts, ToolContext, Workflow,
     WorkflowTool as Tool, texts_for,
 };
 
@@ -26,6 +26,8 @@ pub struct ToolCall {
     pub(super) attempt: AttemptId,
     pub(super) tool: Option<Tool>,
     pub(super) input: Value,
+    /// None in a replay.
+    pub(super) outside: Option<super::Outside>,
 }
 
 /// What the server must gather for a tool call, besides the tree.
@@ -40,14 +42,19 @@ pub enum Needs {
     Time(Duration),
 }
 
-fn name(given: &str) -> String {
+pub(super) fn name(given: &str) -> String {
     given.chars().take(NAME_CHARS).collect()
 }
 
 impl ToolCall {
     /// `tool` is None if the name was unknown.
     pub fn new(attempt: AttemptId, tool: Option<Tool>, input: Value) -> Self {
-        Self { attempt, tool, input }
+        Self {
+            attempt,
+            tool,
+            input,
+            outside: None,
+        }
     }
 
     pub(super) fn parsed<T: DeserializeOwned>(&self) -> Result<T, String> {
@@ -138,7 +145,30 @@ impl ToolCall {
             task,
         };
         Ok(match self.tool.ok_or("there is no such tool")? {
-            Tool::AgentSpawn => spawn(visit, self.parsed()?, texts)?,
+            Tool::AgentSpawn => {
+                let input: inputs::Spawn = self.parsed()?;
+                let may_invoke = visit
+                    .phase
+                    .rights
+                    .as_ref()
+                    .is_some_and(|rights| !rights.agents.is_empty());
+                let is_role = visit
+                    .mode
+                    .phase(&input.agent_id)
+                    .is_some_and(|phase| phase.rights.is_some());
+                if may_invoke && !is_role {
+                    self.invoke(visit, input, texts)?
+                } else {
+                    spawn(visit, input, texts)?
+                }
+            }
+            Tool::AgentMessage => {
+                let inputs::Message { to, message } = self.parsed()?;
+                Request::Message {
+                    to: name(&to),
+                    text: texts.add(filled(&message)?),
+                }
+            }
             Tool::WorkflowState => self.parsed().map(|inputs::State {}| Request::State)?,
             Tool::WorkflowWait => Request::Wait {
                 tasks: self
@@ -232,11 +262,43 @@ impl ToolCall {
                     _ => reading(Some(&reference), None),
                 }
             }
+            tool => self.read_outside(tool, visit, texts)?,
+        })
+    }
+
+    fn invoke(
+        &self,
+        visit: &VisitContext,
+        input: inputs::Spawn,
+        texts: &mut Texts,
+    ) -> Result<Request, String> {
+        let inputs::Spawn {
+            agent_id,
+            message,
+            context: None,
+            answers: None,
+            again,
+            ..
+        } = input
+        else {
+            return Err("an installed agent takes only a `message`".into());
+        };
+        let message = message
+            .as_str()
+            .map_or_else(|| message.to_string(), str::to_owned);
+        let revision = self.installed(visit.state, &agent_id);
+        let faults = revision.and_then(|revision| revision.faults_of_message(&message));
+        Ok(Request::Invoke {
+            agent: name(&agent_id),
+            revision: revision.cloned().map(Box::new),
+            faults: faults.map(|faults| texts.add(faults)),
+            message: texts.add(filled(&message)?),
+            again,
         })
     }
 }
 
-fn filled(text: &str) -> Result<&str, &'static str> {
+pub(super) fn filled(text: &str) -> Result<&str, &'static str> {
     if text.trim().is_empty() {
         Err("its text is empty")
     } else {
@@ -303,7 +365,10 @@ impl Request {
     /// The bundles that the request refers to.
     pub(crate) fn cites(&self) -> &[String] {
         match self {
-            Self::Spawn { cites, .. } | Self::Ask { cites, .. } | Self::Read { cites, .. } => cites,
+            Self::Spawn { cites, .. }
+            | Self::Ask { cites, .. }
+            | Self::Read { cites, .. }
+            | Self::CreateRevision { cites, .. } => cites,
             _ => &[],
         }
     }
@@ -311,7 +376,21 @@ impl Request {
     pub(crate) fn is_of(&self, tool: Tool) -> bool {
         match self {
             Self::Malformed { .. } => true,
-            Self::Spawn { .. } => tool == Tool::AgentSpawn,
+            Self::Spawn { .. } | Self::Invoke { .. } => tool == Tool::AgentSpawn,
+            Self::LookUp { .. } | Self::Missing { .. } => tool >= Tool::AgentList,
+            Self::CreateRevision { .. } => tool == Tool::AgentRevisionCreate,
+            Self::StoreNote { .. } => tool == Tool::KnowledgeStore,
+            Self::Credential { question, .. } => {
+                tool == Tool::CredentialSetup || (tool == Tool::CredentialCheck && question.is_none())
+            }
+            Self::Propose {
+                proposal: Proposal::Plan(_),
+                ..
+            } => tool == Tool::PlanPropose,
+            Self::Propose { proposal, .. } => {
+                tool == Tool::SchedulerCronCreate && matches!(proposal, Proposal::Schedule(_))
+            }
+            Self::Message { .. } => tool == Tool::AgentMessage,
             Self::State => tool == Tool::WorkflowState,
             Self::Wait { .. } => tool == Tool::WorkflowWait,
             Self::Force { .. } => tool == Tool::WorkflowForceComplete,
@@ -334,12 +413,17 @@ impl Request {
     }
 
     /// Whether the two requests are equal apart from the engine's own wording, which may differ between
-    /// versions. A malformed request agrees with any other, because its needs may not have been met.
+    /// versions, and from what was found outside the run. A malformed request agrees with any other, because its needs may not have been met.
     pub fn agrees_with(&self, derived: &Self) -> bool {
         let bare = |request: &Self| {
             let mut request = request.clone();
             match &mut request {
-                Self::Ask { text, .. } => *text = Hash::default(),
+                Self::Ask { text, .. } | Self::Propose { question: text, .. } => *text = Hash::default(),
+                Self::Invoke { revision, faults, .. } => (*revision, *faults) = (None, None),
+                Self::CreateRevision { revision, .. } => *revision = None,
+                Self::Credential {
+                    is_stored, question, ..
+                } => (*is_stored, *question) = (false, None),
                 Self::Spawn {
                     message,
                     faults,
@@ -355,6 +439,9 @@ impl Request {
             }
             request
         };
-        matches!(self, Self::Malformed { .. }) || bare(self) == bare(derived)
+        matches!(
+            self,
+            Self::Malformed { .. } | Self::LookUp { .. } | Self::Missing { .. }
+        ) || bare(self) == bare(derived)
     }
 }

@@ -59,11 +59,19 @@ impl<'a> Reporter<'a> {
     pub(super) fn task(&self, task: &TaskRef) -> Value {
         let mut told = json!({
             "task_id": task.id(),
-            "agent_id": task.kind(),
+            "agent_id": task.signature().function.as_deref().unwrap_or(task.kind()),
             "message": start_of(self.text(task.input()), MESSAGE_CHARS),
             "ended": task.ended().is_some(),
             "passed": task.ended().is_some_and(|ended| ended.passed),
         });
+        let mailbox = self
+            .context
+            .state
+            .mailbox_of(&self.context.at.with_task(task.kind(), task.id(), 1));
+        if !mailbox.is_empty() {
+            let delivered = mailbox.iter().filter(|message| message.is_delivered).count();
+            told["messages"] = json!({ "delivered": delivered, "not_delivered": mailbox.len() - delivered });
+        }
         match task {
             TaskRef::Open(at, _) => {
                 let waits = self
@@ -109,6 +117,14 @@ impl<'a> Reporter<'a> {
                     ("overridden", json!(ended.overridden.then_some(true))),
                     ("decided_by", json!(ended.by)),
                     ("artifact_ref", json!(self.artifact(task))),
+                    (
+                        "approved_plan",
+                        json!(
+                            task.plan(self.context.state)
+                                .filter(|_| ended.passed && !ended.overridden)
+                                .map(|plan| self.text(Some(plan)))
+                        ),
+                    ),
                     ("schema_warnings", json!(warnings)),
                 ];
                 for (key, value) in more {

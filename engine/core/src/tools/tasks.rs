@@ -29,11 +29,15 @@ impl<'a> TaskRef<'a> {
         }
     }
 
-    pub(crate) fn input(&self) -> Option<Hash> {
+    pub(crate) fn signature(&self) -> crate::TaskSignature {
         match self {
-            Self::Open(_, task) => task.work.signature().input,
-            Self::Ended(ended) => ended.signature.input,
+            Self::Open(_, task) => task.work.signature(),
+            Self::Ended(ended) => ended.signature.clone(),
         }
+    }
+
+    pub(crate) fn input(&self) -> Option<Hash> {
+        self.signature().input
     }
 
     pub(crate) fn ended(&self) -> Option<&'a EndedTask> {
@@ -71,5 +75,13 @@ impl State {
         git.map_or(Tree::Writes(self.writing_calls), |hash| {
             Tree::Git(hash.to_owned())
         })
+    }
+}
+
+impl TaskRef<'_> {
+    /// The plan that the task has put before a person, with their edits.
+    pub(crate) fn plan(&self, state: &State) -> Option<Hash> {
+        let is_plan = self.kind() == crate::WorkflowTool::PlanPropose.name();
+        is_plan.then(|| state.artifacts.get(&super::plan_artifact(self.id())).copied())?
     }
 }

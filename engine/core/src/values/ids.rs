@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, Hash, Time};
 
+const REGISTRY: &str = "gatefold:registry";
+
 /// Text that cannot be an id.
 #[derive(Debug, thiserror::Error)]
 #[error("{given:?} is not {expected}")]
@@ -21,6 +23,17 @@ pub struct InvalidId {
 pub struct RunId(String);
 
 impl RunId {
+    /// The name under which a store keeps the registry's log.
+    #[doc(hidden)]
+    pub fn of_registry() -> Self {
+        Self(REGISTRY.to_owned())
+    }
+
+    #[doc(hidden)]
+    pub fn is_registry(&self) -> bool {
+        self.0 == REGISTRY
+    }
+
     /// The id as a string.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -340,12 +340,19 @@ pub fn texts_for(workflow: &Workflow, state: &State, at: &Address) -> BTreeSet<H
             .map(|(text, _)| text),
     );
     texts.extend(visit.feedback);
+    texts.extend(visit.revision.iter().filter_map(|found| {
+        found
+            .as_ref()
+            .map_or_else(|why| Some(*why), |revision| revision.prompt())
+    }));
     if phase.rights.is_some() {
-        texts.extend(
-            state
-                .all_tasks(at)
-                .flat_map(|task| task.input().into_iter().chain(task.output())),
-        );
+        texts.extend(state.all_tasks(at).flat_map(|task| {
+            task.input()
+                .into_iter()
+                .chain(task.output())
+                .chain(task.plan(state))
+        }));
+        texts.extend(state.mailbox_of(at).iter().map(|message| message.text));
     }
     texts.extend(visit.repair.as_ref().map(|repair| repair.earlier));
     if let Activity::Calling { prompt, .. } | Activity::Offered { prompt, .. } = visit.activity {

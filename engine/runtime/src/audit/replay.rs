@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gatefold_core::{
     Activity, Address, AttemptId, Ending, Event, Fact, Hash, Kind, Observation, RULES_VERSION, RunId, State,
-    Text, Texts, Time, Want, Workflow, WorkspaceView, decide, prepare, read_replies, texts_for,
+    Text, Texts, Time, Want, Workflow, WorkspaceView, decide, prepare, read_replies, revision_to_read,
+    texts_for,
 };
 
 use crate::{Engine, Entry, Result, Run};
@@ -50,6 +51,8 @@ pub(super) struct Replay<'a> {
     /// A skipped call had changed the files, so no later observation applies to the new run.
     is_cut_off: bool,
     has_left_out: bool,
+    /// The `RevisionRead` of each visit that the new run has yet to prepare.
+    revisions: BTreeMap<Address, Observation>,
 }
 
 impl<'a> Replay<'a> {
@@ -76,6 +79,7 @@ impl<'a> Replay<'a> {
             prepared_at: None,
             is_cut_off: false,
             has_left_out: false,
+            revisions: BTreeMap::new(),
         })
     }
 
@@ -104,6 +108,13 @@ impl<'a> Replay<'a> {
     }
 
     async fn observe(&mut self, observation: &Observation, now: Time) -> Result<Option<(Address, Fed)>> {
+        if let Observation::RevisionRead { attempt, .. } = observation {
+            self.engine
+                .fetch(self.id, observation.texts(), &mut self.texts)
+                .await?;
+            self.revisions.insert(attempt.at.clone(), observation.clone());
+            return Ok(None);
+        }
         if let Observation::PhasePrepared { attempt, view, .. } = observation {
             let worktree = self.recorded.1.worktree_key(&attempt.at).cloned();
             if worktree.is_none() {
@@ -189,6 +200,12 @@ impl<'a> Replay<'a> {
         };
         let needed = texts_for(&self.workflow, &self.state, &attempt.at);
         self.engine.fetch(self.id, needed, &mut self.texts).await?;
+        if revision_to_read(&self.workflow, &self.state, &attempt.at, &self.texts).is_some() {
+            let Some(read) = self.revisions.remove(&attempt.at) else {
+                return Ok(false);
+            };
+            self.take(&read, now);
+        }
         let view = self.views.entry(worktree).or_default().clone();
         let preparation = prepare(
             &self.workflow,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gatefold_core::{Address, Decision, Fact, Observation, RunId, Stage, State, UsageTotal, WaitKind};
+use gatefold_core::{Address, Decision, Fact, Hash, Observation, RunId, Stage, State, UsageTotal, WaitKind};
 
 use super::replay::{Fed, Replay, Variation};
 use crate::{Engine, Result};
@@ -80,8 +80,24 @@ impl Engine {
     /// Replays the run's replies and responses under another mode or other inputs. Makes no calls and records
     /// nothing.
     pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {
+        self.what_if_among(id, variation, &mut BTreeSet::new()).await
+    }
+
+    /// As [`what_if`](Self::what_if), for one of several runs. `counted` has the calls that were unused in the others, so
+    /// that a call which a fork has inherited is saved only once.
+    pub async fn what_if_among(
+        &self,
+        id: &RunId,
+        variation: &Variation,
+        counted: &mut BTreeSet<(RunId, Hash)>,
+    ) -> Result<WhatIf> {
         let run = self.load(id).await?;
         let history = self.history(id).await?;
+        let mut parents = history.iter().filter_map(|entry| match &entry.event.fact {
+            Fact::Observed(Observation::RunForked { parent, .. }) => Some(parent),
+            _ => None,
+        });
+        let original = parents.next().unwrap_or(id);
         let mut replay = Replay::new(self, &run, variation, true).await?;
         let mut recorded = Vec::new();
         let mut other = Vec::new();
@@ -102,7 +118,7 @@ impl Engine {
                         millis,
                         ..
                     }),
-                ) if ending.has_run() => {
+                ) if ending.has_run() && counted.insert((original.clone(), entry.event.identity())) => {
                     unused.add_call(agent_attempts.contains(attempt).then_some(*usage), *millis);
                 }
                 (

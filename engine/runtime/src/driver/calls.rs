@@ -136,8 +136,11 @@ impl Calls {
             };
             if !self.in_flight.contains_key(attempt) {
                 writer.fetch_for(workflow, &attempt.at).await?;
-                let call = describe(writer, workflow, attempt, &mut self.pool)
+                let mut call = describe(writer, workflow, attempt, &mut self.pool)
                     .ok_or(Refusal::Invalid("its call is not in the mode"))?;
+                if let Some((revision, texts)) = &mut call.revision {
+                    writer.engine.fetch(&call.run, revision.texts(), texts).await?;
+                }
                 let is_cached = attempt.turn == 1
                     && workflow
                         .phase(&writer.run.state, &attempt.at)
@@ -386,7 +389,7 @@ fn describe(
         attempt: attempt.clone(),
         action,
         round: *round,
-        tools: phase.tools,
+        tools: visit.revision().map(|own| own.capabilities.tools).or(phase.tools),
         timeout: phase.timeout,
         allowance: pool.allowance(state, phase, attempt).at_most(item_budget),
         item_budget,
@@ -420,7 +423,10 @@ fn describe(
                 }
             })
             .collect(),
-        access: phase.access.with_grants(&grants),
+        access: visit
+            .revision()
+            .map_or_else(|| phase.access.with_grants(&grants), |own| own.access()),
+        revision: visit.revision().map(|own| (own.clone(), Default::default())),
         grants: grants.into_iter().cloned().collect(),
         withheld: withheld.into_iter().map(str::to_owned).collect(),
     })

@@ -112,7 +112,7 @@ fn describe(files: &MergedFiles) -> String {
     let lists = [
         ("These files have conflicts:", &files.conflicts),
         (
-            "These files were removed, since git ignores them or they look like credentials, and so no commit has them:",
+            "These files were removed or put back, since no commit has what git ignores, the set-up makes, or looks like a credential:",
             &files.removed,
         ),
     ];

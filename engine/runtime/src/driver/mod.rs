@@ -5,6 +5,7 @@ mod calls;
 mod child_runs;
 mod effects;
 mod meter;
+mod revisions;
 mod staging;
 mod start;
 mod workspaces;

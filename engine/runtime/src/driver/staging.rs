@@ -49,6 +49,14 @@ impl Driver {
             };
             let mut wants = self.writer.run.state.work();
             wants.retain(|want| knows_steps || !matches!(want, Want::Prepare(_)));
+            // What follows may count on the change, as a phase that invokes the agent does.
+            if wants.contains(&Want::UpdateRegistry) {
+                if self.writer.staged() > 0 {
+                    break;
+                }
+                self.writer.update_registry(&self.workflow).await?;
+                continue;
+            }
             for want in wants {
                 if let Want::Prepare(attempt) = &want
                     && !calls.pool.admit(&self.workflow, &self.writer.run.state, attempt)
@@ -73,8 +81,9 @@ impl Driver {
                 break;
             }
         }
-        let has_side_effect =
-            |want: &Want| matches!(want, Want::Commit(..) | Want::Merge(..)) || is_run_message(want);
+        let has_side_effect = |want: &Want| {
+            matches!(want, Want::Commit(..) | Want::Merge(..) | Want::UpdateRegistry) || is_run_message(want)
+        };
         Ok(self.writer.staged() >= most || wants(self, has_side_effect))
     }
 
@@ -128,6 +137,7 @@ impl Driver {
             .at(&self.writer, &attempt.at)
             .await
             .map_err(Error::Workspace)?;
+        self.stage_revision(&attempt, &view, &*files).await?;
         self.writer.prepared(&self.workflow, attempt, view, &*files).await
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod inbox;
 pub(crate) mod listing;
 pub(crate) mod read_ahead;
 pub(crate) mod reading;
+mod registry;
 pub(crate) mod requests;
 pub(crate) mod writer;
 pub(crate) mod writing;

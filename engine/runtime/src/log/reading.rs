@@ -133,6 +133,9 @@ impl Engine {
     /// Applies the next page of events to `run` and returns them. Returns no events only at the end of the
     /// log.
     pub async fn advance(&self, run: &mut Run) -> Result<Vec<Entry>> {
+        if run.id.is_registry() {
+            return Err(Error::UnknownRun(run.id.clone()));
+        }
         let mut entries = Vec::new();
         for record in self.store().read(&run.id, run.head.seq).await? {
             let event = match Event::decode(&record.bytes) {

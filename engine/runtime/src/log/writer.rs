@@ -302,6 +302,9 @@ impl Writer {
         if events.is_empty() {
             return Ok(Some(events));
         }
+        if self.run.id.is_registry() {
+            return Err(Error::RunExists(self.run.id.clone()));
+        }
         if self.run.head.seq > 0
             && let Some(release) = imported::release(&self.run, &events)
         {

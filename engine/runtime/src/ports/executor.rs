@@ -106,6 +106,9 @@ pub struct Call {
     /// What a sandbox is to allow it.
     #[doc(hidden)]
     pub access: Access,
+    /// Set if it calls an installed agent, to the revision and the texts of its files.
+    #[doc(hidden)]
+    pub revision: Option<(gatefold_core::Revision, gatefold_core::Texts)>,
     /// The agents that were limited or down, and when each may be tried again.
     #[doc(hidden)]
     pub agents_set_aside: BTreeMap<String, Time>,

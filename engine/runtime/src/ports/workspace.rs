@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gatefold_core::{
-    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, UntrackedChanges,
-    WorkspaceView,
+    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, Revision, Texts,
+    UntrackedChanges, WorkspaceView,
 };
 
 use crate::{BoxError, BranchRequest};
@@ -87,6 +87,18 @@ pub trait Workspace: Send + Sync {
     #[doc(hidden)]
     async fn remove_worktree(&self, _worktree: WorktreeRequest) -> Result<(), BoxError> {
         Ok(())
+    }
+
+    /// The agent's revision that a folder of `tree` has. Its files are added to `texts`.
+    #[doc(hidden)]
+    fn revision(
+        &self,
+        _tree: &str,
+        _folder: &str,
+        _limits: &Limits,
+        _texts: &mut Texts,
+    ) -> Result<Revision, BoxError> {
+        Err("this workspace has no files".into())
     }
 
     /// Must be idempotent: after a crash, the same merge may be requested again.

@@ -1,8 +1,9 @@
 //! Records a person's edits of artifact files.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
@@ -24,7 +25,15 @@ fn edited(project: &Project, config: &RunConfig, run: &Run) -> Vec<(String, Path
             .modified()
             .ok()
             .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        about.is_file() && saved.is_some_and(|saved| Time(0).after(saved) > state.last_worked)
+        // An agent can set a file's modification time, but not the time of its last change.
+        let changed = Duration::new(
+            about.ctime().try_into().unwrap_or(0),
+            about.ctime_nsec().try_into().unwrap_or(0),
+        );
+        about.is_file()
+            && saved
+                .map(|saved| saved.min(changed))
+                .is_some_and(|saved| Time(0).after(saved) > state.last_worked)
     };
     let texts = state
         .artifacts
@@ -77,4 +86,39 @@ pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, pers
         }
     }
     Ok(())
+}
+
+/// Refuses if the artifact's file has an edit that the run does not have.
+pub(super) async fn check_adopted(project: &Project, id: &gatefold_core::RunId, name: &str) -> Result<()> {
+    let run = project.engine.load(id).await?;
+    let (Some(recorded), Some(config)) = (
+        run.state.artifacts.get(name),
+        RunConfig::find(project, &run).await?,
+    ) else {
+        return Ok(());
+    };
+    let path = Checkout::artifacts_in(&config.root(project, id), id).join(name);
+    let is_file = path.symlink_metadata().is_ok_and(|about| about.is_file());
+    let saved = is_file
+        .then(|| {
+            File::open(&path)
+                .and_then(|file| read_text(file, &config.limits, Limit::Text))
+                .ok()
+        })
+        .flatten();
+    let recorded = read_text(
+        project.text(id, *recorded).await?.as_bytes(),
+        &config.limits,
+        Limit::Text,
+    )?;
+    if saved.is_none_or(|saved| config.secrets(&project.store).mask(&saved) == recorded) {
+        return Ok(());
+    }
+    Err(Error::refused(
+        format!(
+            "{} was edited while an agent was at work, so the edit may not be yours",
+            path.display()
+        ),
+        "once the run waits, read the file and save it again, or delete it to approve the plan as it was shown",
+    ))
 }

@@ -62,6 +62,9 @@ pub async fn respond(
             })
             .and_then(|workspace| workspace.tree().ok());
     }
+    if matches!(&response, Response::Decide { outcome: name } if name == outcome::APPROVED) {
+        check_approval(project, run, &waits).await?;
+    }
     let open = waits.iter().filter_map(|wait| run.state.waits.get(wait));
     let mut held = open
         .filter(|wait| wait.kind == WaitKind::Protected && run.state.worktree_of(&wait.at).is_none())
@@ -86,6 +89,22 @@ pub async fn respond(
         config.checkout(project)?.trust_settings()?;
     }
     Ok(Responded { waits, is_new })
+}
+
+/// Refuses an approval that would not mean what the person takes it to mean.
+async fn check_approval(project: &Project, run: &Run, waits: &[WaitId]) -> Result<()> {
+    for wait in waits.iter().filter_map(|wait| run.state.waits.get(wait)) {
+        if let Some(name) = super::credentials::missing_for(&run.state, wait) {
+            return Err(Error::refused(
+                format!("the credential {name} has no value yet"),
+                format!("store it with `gatefold credentials set {name}`, and then approve"),
+            ));
+        }
+        if let Some(plan) = wait.at.task().map(gatefold_core::plan_artifact) {
+            edits::check_adopted(project, &run.id, &plan).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Empty unless the person has asked to sign.

@@ -183,7 +183,7 @@ impl StatusView {
     /// Every run, the latest first. One that cannot be read does not hide the others.
     pub async fn all(project: &Project) -> Result<Vec<(RunId, Result<Self>)>> {
         let mut views = Vec::new();
-        for id in project.engine.store().list().await?.into_iter().rev() {
+        for id in project.engine.runs().await?.into_iter().rev() {
             views.push((id.clone(), Self::load(project, &id).await));
         }
         Ok(views)

@@ -257,6 +257,9 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             WaitKind::InDoubt => {
                 ("may or may not have had its effect; find out which".into(), &[retry, settle])
             }
+            WaitKind::Login if run.state.visits.get(&wait.at).and_then(|visit| visit.revision()).is_some_and(|own| own.is_script()) => {
+                ("needs a credential".into(), &[retry])
+            }
             WaitKind::Login => (
                 "needs its agent to be logged in or set up; a new setting in a variable needs `resume --current-env`".into(),
                 &[retry],

@@ -75,7 +75,12 @@ impl<'a> Machine<'a> {
             ),
             Work::Signal { within_millis } => self.expect_signal(here, after(within_millis)),
             Work::Cancellation if self.state.function.is_cleaning_up => self.tell_of_cancellation(here),
-            Work::Cancellation | Work::Child { .. } | Work::Role { .. } | Work::Person { .. } => {}
+            Work::Cancellation
+            | Work::Child { .. }
+            | Work::Role { .. }
+            | Work::Person { .. }
+            | Work::Installed { .. }
+            | Work::Proposal { .. } => {}
         }
     }
 

@@ -4,6 +4,8 @@ pub(super) mod child;
 pub(super) mod fan;
 mod function;
 pub(super) mod lead;
+mod message;
+mod proposal;
 pub(super) mod schedule;
 pub(super) mod signal;
 pub(super) mod spawn;

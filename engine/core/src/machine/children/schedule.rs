@@ -263,7 +263,7 @@ impl Machine<'_> {
         let roles = self
             .state
             .tasks(lead)
-            .filter(|(_, task)| matches!(task.work, Work::Role { .. }));
+            .filter(|(_, task)| matches!(task.work, Work::Role { .. } | Work::Installed { .. }));
         let mut roles: Vec<_> = roles
             .map(|(at, task)| (TaskRef::Open(at, task).number(), at.clone()))
             .collect();

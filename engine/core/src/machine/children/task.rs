@@ -71,20 +71,23 @@ impl<'a> Machine<'a> {
 
     /// Ends a task and notifies its lead. A task has no routes, so the lead decides what follows.
     pub(in crate::machine) fn end_task(&mut self, here: &VisitRef) {
-        if let Some(Task {
-            work: Work::Person {
-                grant: Some(grant), ..
-            },
-            ..
-        }) = self.task(here)
-            && self
-                .verdict(here)
-                .is_some_and(|outcome| outcome.passed && !outcome.overridden)
+        if self
+            .verdict(here)
+            .is_some_and(|outcome| outcome.passed && !outcome.overridden)
         {
-            self.emit(Decision::Granted {
-                at: here.at.clone(),
-                grant: grant.clone(),
-            });
+            if let Some(Task {
+                work: Work::Person {
+                    grant: Some(grant), ..
+                },
+                ..
+            }) = self.task(here)
+            {
+                self.emit(Decision::Granted {
+                    at: here.at.clone(),
+                    grant: grant.clone(),
+                });
+            }
+            self.accept_proposal(here);
         }
         self.emit(Decision::TaskEnded { at: here.at.clone() });
         if self.state.stage == Stage::Active

@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::tools::{TaskRef, bundle_name};
 use crate::{
-    Activity, Address, AttemptId, Decision, Denial, Grant, Kind, Request, Rights, ToolContext, WaitKind,
-    Work, WorkflowTool,
+    Activity, Address, AttemptId, Decision, Denial, Grant, Kind, Proposal, RegistryChange, Request, Rights,
+    ToolContext, WaitKind, Work, WorkflowTool,
 };
 
 /// A caller is stopped after this many repeated, denied or deduplicated tool calls without progress.
@@ -54,9 +54,14 @@ impl<'a> Machine<'a> {
 
     fn carry_out(&mut self, caller: &VisitRef<'a>, decision: Decision, sight: &ToolContext) {
         self.emit(decision.clone());
+        if let Decision::MessageQueued { to, .. } = &decision
+            && let Ok(recipient) = self.locate(to)
+        {
+            self.wake_if_due(&recipient);
+        }
         if let Decision::TaskOpened {
             at,
-            work: Work::Person { question, .. },
+            work: Work::Person { question, .. } | Work::Proposal { question, .. },
             ..
         } = decision
             && let Some(phase) = caller.mode.phase(at.phase())
@@ -67,7 +72,9 @@ impl<'a> Machine<'a> {
                 WaitKind::Approval
             };
             let tree = self.tree(sight.tree.as_deref());
-            self.ask(&VisitRef { at, phase, ..*caller }, kind, Some(question), tree);
+            let task = VisitRef { at, phase, ..*caller };
+            self.open_proposal(&task);
+            self.ask(&task, kind, Some(question), tree);
         }
     }
 
@@ -84,7 +91,7 @@ impl<'a> Machine<'a> {
         let tool = match tool {
             _ if lead.is_circling => return Err(Denial::LoopDetected),
             None => return Err(Denial::UnknownTool),
-            Some(WorkflowTool::AgentSpawn) if rights.spawns.is_empty() => {
+            Some(WorkflowTool::AgentSpawn) if rights.spawns.is_empty() && rights.agents.is_empty() => {
                 return Err(Denial::CapabilityMissing("spawns".into()));
             }
             Some(tool) if !rights.uses.contains(&tool) => {
@@ -102,6 +109,31 @@ impl<'a> Machine<'a> {
         match request {
             Request::Malformed { .. } => Err(Denial::InvalidInput),
             Request::Spawn { .. } => self.spawn(here, rights, request, &self.tree(sight.tree.as_deref())),
+            Request::Invoke { .. } => self.invoke(here, rights, request),
+            Request::LookUp { .. } => Ok(None),
+            Request::Missing { what } => Err(Denial::NotFound(what.clone())),
+            Request::CreateRevision { revision, .. } => {
+                let change = RegistryChange::Created(revision.clone().ok_or(Denial::InvalidInput)?);
+                Ok(Some(Decision::RegistryChangeDue { at, change }))
+            }
+            Request::StoreNote {
+                note,
+                for_project: true,
+            } => Ok(Some(Decision::RegistryChangeDue {
+                at,
+                change: RegistryChange::NoteStored(note.clone()),
+            })),
+            Request::StoreNote { note, .. } => Ok(Some(Decision::NoteStored {
+                at,
+                note: note.clone(),
+            })),
+            Request::Credential { name, question, .. } => {
+                self.propose(here, rights, tool, &Proposal::Credential(name.clone()), *question)
+            }
+            Request::Propose { question, proposal } => {
+                self.propose(here, rights, tool, proposal, Some(*question))
+            }
+            Request::Message { to, text } => self.send_message(here, to, *text),
             Request::State => Ok(Some(Decision::TasksSeen { at })),
             Request::Wait { tasks } => {
                 for id in tasks {
@@ -167,7 +199,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::machine) fn next_task(&self, lead: &Address, kind: &str) -> Address {
-        lead.with_task(kind, &format!("t{}", self.state.records.tasks + 1), 1)
+        lead.with_task(kind, &self.state.next_task_id(), 1)
     }
 
     /// Opens a task that asks a person, unless the same request is open or the grant is already held.

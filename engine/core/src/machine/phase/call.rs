@@ -17,9 +17,14 @@ impl<'a> Machine<'a> {
         prompt: Option<Hash>,
         tree: Tree,
     ) {
+        let role = match (&here.phase.kind, self.visit(here).revision()) {
+            (Kind::Agent { .. }, Some(installed)) => Some(installed.agent.clone()),
+            (Kind::Agent { role, .. }, None) => Some(role.clone()),
+            _ => None,
+        };
         self.emit(Decision::CallStarted {
             attempt: attempt.clone(),
-            role: here.phase.role().map(str::to_owned),
+            role,
             prompt,
             round: self.rounds_used(here) + 1,
             writes: here.phase.writes(),
@@ -78,7 +83,12 @@ impl<'a> Machine<'a> {
             return Ok(());
         }
         match ending {
-            Ending::Replied { .. } if self.has_pending_tasks(&here) => self.yield_to_tasks(&here),
+            Ending::Replied { .. }
+                if self.has_pending_tasks(&here)
+                    || (!has_changed && self.must_read_messages(&here, ending)) =>
+            {
+                self.yield_to_tasks(&here)
+            }
             Ending::Replied { output, .. } if matches!(here.phase.kind, Kind::Step) => self.conclude(
                 &here,
                 Finding::new(outcome::DONE, Cause::Reply).text(Some(*output)),
@@ -124,7 +134,7 @@ impl<'a> Machine<'a> {
 
     /// Whether the result is a failing verdict, or may become one after a repair. A failing verdict counts
     /// even if the files changed.
-    fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
+    pub(in crate::machine) fn may_object(&self, here: &VisitRef, ending: &Ending) -> bool {
         match ending {
             Ending::Replied { .. } if self.has_pending_tasks(here) => false,
             Ending::Replied {

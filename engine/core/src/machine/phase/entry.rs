@@ -86,11 +86,13 @@ impl<'a> Machine<'a> {
                 if (here.phase.once || here.phase.as_user)
                     && self.hold_for_approval(&here, HeldStep::Call) => {}
             Preparation::Ready { text, inputs, .. } => match &here.phase.kind {
-                Kind::Agent { .. } if self.state.is_hosted() => self.emit(Decision::CallOffered {
-                    at: here.at.clone(),
-                    prompt: *text,
-                    tree,
-                }),
+                Kind::Agent { .. } if self.state.is_hosted() && !here.phase.is_invocation() => {
+                    self.emit(Decision::CallOffered {
+                        at: here.at.clone(),
+                        prompt: *text,
+                        tree,
+                    })
+                }
                 Kind::Agent { .. } | Kind::Run { .. } if self.must_queue(&here.at) => {
                     self.emit(Decision::CallQueued { at: here.at })
                 }
@@ -102,6 +104,7 @@ impl<'a> Machine<'a> {
                 Kind::Approve { .. } => self.ask(&here, WaitKind::Approval, *text, tree),
                 Kind::Ask => self.ask(&here, WaitKind::Question, *text, tree),
                 Kind::Mode { key, .. } => self.nest(&here, key, *text, inputs),
+                Kind::Install => self.install(&here, *text, tree),
                 Kind::Merge => self.merge(&here, &tree),
                 Kind::Take { .. } => self.take(&here, *text, &tree),
                 Kind::Function => self.begin_lead(&here),

@@ -12,3 +12,4 @@ pub(super) mod keep;
 mod merge;
 pub(super) mod nested;
 pub(super) mod person;
+mod revision;

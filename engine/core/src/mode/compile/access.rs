@@ -1,4 +1,4 @@
-//! The keys for the sandbox: `hosts`, `may_read`, `may_write` and `protect`.
+//! The keys for the sandbox: `hosts`, `may_read`, `may_write`, `files`, `mcp` and `protect`.
 
 use crate::mode::access::{Access, is_in_workspace};
 use crate::spec::problem::{Problem, Under};
@@ -13,8 +13,27 @@ pub(super) fn compile(mode: &ModeSpec, phase: &PhaseSpec) -> Result<Access, Prob
         may_write.insert(0, ".".into());
     }
     let hosts = checked(&phase.hosts, check_host).under("hosts")?;
+    let files = checked(&phase.files, check_path).under("files")?;
+    if !files.is_empty() && matches!(phase.tools, Some(Tools::None | Tools::Describe)) {
+        return Err(Problem::new(
+            "an agent without tools cannot read its files",
+            "set `tools = \"read\"`",
+        )
+        .under("files"));
+    }
+    let servers = phase.mcp.clone().unwrap_or_default();
+    servers
+        .keys()
+        .try_for_each(|name| check_server_name(name).under(name))
+        .under("mcp")?;
     Ok(Access {
-        may_read: checked(&phase.may_read, check_path).under("may_read")?,
+        may_read: [
+            checked(&phase.may_read, check_path).under("may_read")?,
+            files.clone(),
+        ]
+        .concat(),
+        files,
+        servers,
         may_write,
         variables: mode
             .secrets
@@ -29,6 +48,19 @@ pub(super) fn compile(mode: &ModeSpec, phase: &PhaseSpec) -> Result<Access, Prob
     })
 }
 
+/// Each agent program spells other characters in its own way in the names of tools.
+fn check_server_name(name: &str) -> Result<(), Problem> {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    if is_plain && name != "gatefold" && name.len() <= 24 {
+        return Ok(());
+    }
+    Err(Problem::new(
+        format!("{name:?} cannot be a server's name"),
+        "use up to 24 small letters and digits, other than `gatefold`",
+    ))
+}
+
 pub(super) fn checked(
     list: &Option<Vec<String>>,
     check: fn(&str) -> Result<(), Problem>,
@@ -40,7 +72,7 @@ pub(super) fn checked(
     Ok(list)
 }
 
-pub(super) fn check_host(host: &str) -> Result<(), Problem> {
+pub(crate) fn check_host(host: &str) -> Result<(), Problem> {
     if host == "*" || Grant::host(host.strip_prefix("*.").unwrap_or(host)).is_some() {
         return Ok(());
     }
@@ -48,7 +80,7 @@ pub(super) fn check_host(host: &str) -> Result<(), Problem> {
     Err(Problem::new(format!("{host:?} is not a host"), help))
 }
 
-fn check_path(path: &str) -> Result<(), Problem> {
+pub(crate) fn check_path(path: &str) -> Result<(), Problem> {
     let is_other_home = path.starts_with('~') && path != "~" && !path.starts_with("~/");
     if path.is_empty()
         || is_other_home

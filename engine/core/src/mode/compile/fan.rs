@@ -239,6 +239,8 @@ pub(super) fn check_branch(spec: &PhaseSpec) -> Result<(), Problem> {
             "free_order",
             "merge",
             "take",
+            "install",
+            "revision",
         ]
         .contains(key)
     }) {

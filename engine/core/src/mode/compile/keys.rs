@@ -109,6 +109,7 @@ impl<'a> Compiler<'a> {
         if phase.is_call() {
             phase.timeout.get_or_insert(DEFAULT_CALL_TIMEOUT);
         }
+        super::revision::compile(self, spec, &mut phase)?;
         kinds::check_reuse(spec, &phase)?;
         fan::compile(self, spec, &mut phase)?;
         routes::connect(self, spec, &mut phase)?;

@@ -28,7 +28,10 @@ const COMMON_KEYS: [&str; 15] = [
     "item_budget",
 ];
 
-const AGENT_KEYS: [&str; 19] = [
+const AGENT_KEYS: [&str; 22] = [
+    "agent_file",
+    "mcp",
+    "files",
     "prompt",
     "prompt_file",
     "tools",
@@ -51,7 +54,7 @@ const AGENT_KEYS: [&str; 19] = [
 ];
 
 /// Each kind of phase, with the keys that it takes besides `COMMON_KEYS`.
-const KINDS: [(&str, &[&str]); 10] = [
+const KINDS: [(&str, &[&str]); 12] = [
     ("agent", &AGENT_KEYS),
     (
         "run",
@@ -70,8 +73,13 @@ const KINDS: [(&str, &[&str]); 10] = [
             "may_write",
         ],
     ),
-    ("write", &[]),
-    ("approve", &["choices", "timeout"]),
+    ("write", &["revision"]),
+    ("approve", &["choices", "timeout", "revision"]),
+    (
+        "invoke",
+        &["installed", "revision", "tools", "timeout", "attempts", "once"],
+    ),
+    ("install", &["revision"]),
     ("ask", &["timeout"]),
     ("mode", &["with", "context", "subfolder"]),
     ("parallel", &[]),
@@ -88,6 +96,8 @@ const KINDS: [(&str, &[&str]); 10] = [
             "timeout",
             "attempts",
             "context",
+            "mcp",
+            "files",
             "hosts",
             "may_read",
             "may_write",
@@ -124,6 +134,10 @@ pub(super) fn compile(
         return Err(Problem::new("there is nothing to run together", "list the phases").under("parallel"));
     } else if spec.parallel.is_some() {
         (Kind::Parallel, None)
+    } else if let Some(message) = &spec.invoke {
+        (super::revision::invocation()?, Some(("invoke", message)))
+    } else if let Some(text) = &spec.install {
+        (Kind::Install, Some(("install", text)))
     } else if spec.merge == Some(false) {
         return Err(Problem::new("the phase does nothing", "write `merge = true`").under("merge"));
     } else if spec.merge.is_some() {
@@ -144,7 +158,7 @@ pub(super) fn check_keys(spec: &PhaseSpec) -> Result<(), Problem> {
     let mut kinds = KINDS
         .iter()
         .filter(|(kind, _)| spec.keys().any(|key| key == *kind));
-    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge` and `take`";
+    let help = "give it exactly one of `agent`, `run`, `write`, `approve`, `ask`, `mode`, `parallel`, `delegate`, `merge`, `take`, `invoke` and `install`";
     let Some((kind, own_keys)) = kinds.next() else {
         return Err(Problem::new(format!("the phase `{}` does nothing", spec.name), help).under("name"));
     };
@@ -241,7 +255,7 @@ pub(super) fn check_reuse(spec: &PhaseSpec, phase: &Phase) -> Result<(), Problem
     }
     let beyond_text = spec
         .keys()
-        .find(|key| ["conversation", "collect", "as_user", "poll"].contains(key))
+        .find(|key| ["conversation", "collect", "as_user", "poll", "mcp", "files"].contains(key))
         .or(phase.once.then_some("once"));
     let problem = match beyond_text {
         _ if !phase.cache => return Ok(()),

@@ -7,6 +7,7 @@ pub(super) mod graph;
 mod keys;
 mod kinds;
 pub(super) mod lint;
+pub(super) mod revision;
 mod role;
 mod routes;
 mod rules;
@@ -172,6 +173,7 @@ impl<'a> Compiler<'a> {
                 .under(name)
                 .under("inputs")?;
         }
+        revision::check_evidence(&mode)?;
         graph::check_reachable(&mode)?;
         graph::check_bounded(&mode)?;
         Ok(mode)

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::revision::{INSTALLED, INSTALLED_WRITER};
 use super::{Compiler, gate};
-use crate::mode::{Kind, Phase, Target};
+use crate::mode::{Folder, Kind, Phase, RevisionSource, Target};
 use crate::outcome::{ANSWERED, APPROVED, DONE, REJECTED};
 use crate::spec::problem::{Problem, Under};
 use crate::spec::{GateSpec, PhaseSpec, RoleSpec, Scalar};
@@ -12,7 +13,13 @@ use crate::{Gate, Rights, Tools, WorkflowTool};
 
 const DEFAULT_MAX_CHILDREN: u32 = 16;
 const DEFAULT_MAX_DEPTH: u32 = 3;
-const AGENT_KEYS: [&str; 16] = [
+const AGENT_KEYS: [&str; 22] = [
+    "agent_file",
+    "agents",
+    "schedules",
+    "services",
+    "mcp",
+    "files",
     "skill",
     "prompt",
     "tools",
@@ -45,6 +52,27 @@ impl Compiler<'_> {
                 },
             );
         }
+        if spec
+            .roles
+            .iter()
+            .any(|role| role.agents.as_ref().is_some_and(|agents| !agents.is_empty()))
+        {
+            for (name, tools) in [(INSTALLED, Tools::Read), (INSTALLED_WRITER, Tools::Write)] {
+                let call = PhaseSpec {
+                    name: name.into(),
+                    invoke: Some("{{ feedback }}".into()),
+                    installed: Some(name.into()),
+                    tools: Some(tools),
+                    ..PhaseSpec::default()
+                };
+                let phase = self.phase(&call, Target::End(DONE.to_owned()))?;
+                self.add_task(Phase {
+                    is_task: true,
+                    revision: Some(RevisionSource::Task),
+                    ..phase
+                })?;
+            }
+        }
         // Iterate to a fixed point, because roles may spawn each other in a cycle.
         while let Some(role) = spec
             .roles
@@ -75,16 +103,36 @@ impl Compiler<'_> {
         if spec.roles.is_empty() {
             return Ok(());
         }
-        for phase in of_people {
-            if self.positions.contains_key(&phase.name) || self.branches.contains_key(&phase.name) {
-                return Err(Problem::new(
-                    format!("`{}` is the name of a tool", phase.name),
-                    "rename what has it",
-                )
-                .under("name"));
-            }
-            self.branches.insert(phase.name.clone(), phase);
+        let is_used = |tool: &WorkflowTool| {
+            self.branches
+                .values()
+                .flat_map(|role| &role.rights)
+                .any(|rights| rights.uses.contains(tool))
+        };
+        let proposals = [
+            WorkflowTool::PlanPropose,
+            WorkflowTool::CredentialSetup,
+            WorkflowTool::SchedulerCronCreate,
+        ];
+        let proposals = proposals
+            .into_iter()
+            .filter(is_used)
+            .map(|tool| Phase::task(tool.name(), approval(), &[APPROVED, REJECTED]));
+        Vec::from_iter(proposals)
+            .into_iter()
+            .chain(of_people)
+            .try_for_each(|phase| self.add_task(phase))
+    }
+
+    fn add_task(&mut self, phase: Phase) -> Result<(), Problem> {
+        if self.positions.contains_key(&phase.name) || self.branches.contains_key(&phase.name) {
+            return Err(Problem::new(
+                format!("`{}` is the name of a tool's tasks", phase.name),
+                "rename what has it",
+            )
+            .under("name"));
         }
+        self.branches.insert(phase.name.clone(), phase);
         Ok(())
     }
 
@@ -93,7 +141,13 @@ impl Compiler<'_> {
         let spawned = phase
             .rights
             .iter()
-            .flat_map(|rights| &rights.spawns)
+            .flat_map(|rights| {
+                rights
+                    .spawns
+                    .iter()
+                    .map(String::as_str)
+                    .chain(rights.agents.first().map(|_| INSTALLED_WRITER))
+            })
             .filter_map(|name| self.branches.get(name));
         Some(spawned.fold(phase.file_access, |sum, role| sum.with(role.file_access)))
             .filter(|sum| *sum != phase.file_access)
@@ -201,9 +255,40 @@ impl Compiler<'_> {
                 .under("spawns"));
         }
         let mut uses = BTreeSet::new();
-        if !spawns.is_empty() {
-            uses.insert(WorkflowTool::AgentSpawn);
-        }
+        let patterns = |list| Vec::from_iter(listed(list).iter().map(|pattern| pattern.to_ascii_lowercase()));
+        let [agents, schedules, services] = [&role.agents, &role.schedules, &role.services].map(patterns);
+        let mut spawned = self
+            .spec
+            .roles
+            .iter()
+            .filter(|other| spawns.contains(&other.name));
+        let may_spawn = !spawns.is_empty() || !agents.is_empty();
+        let implied: [(bool, &[WorkflowTool]); 5] = [
+            (may_spawn, &[WorkflowTool::AgentSpawn]),
+            (
+                !agents.is_empty(),
+                &[
+                    WorkflowTool::AgentList,
+                    WorkflowTool::AgentDiscover,
+                    WorkflowTool::AgentInspect,
+                ],
+            ),
+            (!schedules.is_empty(), &[WorkflowTool::SchedulerCronCreate]),
+            (
+                !services.is_empty(),
+                &[WorkflowTool::CredentialSetup, WorkflowTool::CredentialCheck],
+            ),
+            (
+                spawned.any(|other| other.needs_plan == Some(true)),
+                &[WorkflowTool::PlanPropose],
+            ),
+        ];
+        uses.extend(
+            implied
+                .into_iter()
+                .filter(|(holds, _)| *holds)
+                .flat_map(|(_, tools)| tools),
+        );
         if !hosts.is_empty() || !credentials.is_empty() {
             uses.insert(WorkflowTool::GrantRequest);
         }
@@ -222,7 +307,7 @@ impl Compiler<'_> {
                 uses.extend(named)
             }
         }
-        uses.retain(|tool| *tool != WorkflowTool::AgentSpawn || !spawns.is_empty());
+        uses.retain(|tool| *tool != WorkflowTool::AgentSpawn || may_spawn);
         Ok(Rights {
             description: role.description.clone().unwrap_or_default(),
             singleton: role.singleton == Some(true),
@@ -237,9 +322,29 @@ impl Compiler<'_> {
                 .transpose()
                 .under("accepts")?,
             hosts: hosts.iter().map(|host| host.to_lowercase()).collect(),
+            needs_plan: role.needs_plan == Some(true),
+            builds_agents: role.mode.as_ref().is_some_and(|key| self.always_installs(key)),
             spawns,
+            agents,
+            schedules,
+            services,
             credentials,
         })
+    }
+
+    /// Whether the mode installs an agent, or gives the mode that it nests the folder of one to install.
+    fn always_installs(&self, key: &str) -> bool {
+        let installs_from = |inner: &str, is_given: &dyn Fn(&String) -> bool| {
+            self.inner_modes[inner]
+                .phases
+                .iter()
+                .any(|phase| match (&phase.kind, &phase.revision) {
+                    (Kind::Install, Some(RevisionSource::Folder(Folder::Input(name)))) => is_given(name),
+                    (kind, _) => matches!(kind, Kind::Install),
+                })
+        };
+        let nests_one = |phase: &Phase| matches!(&phase.kind, Kind::Mode { key, with } if installs_from(key, &|name| with.contains_key(name)));
+        installs_from(key, &|_| false) || self.inner_modes[key].phases.iter().any(nests_one)
     }
 
     /// Rewrites a `delegate` phase as an agent phase, and returns it with the role's rights.
@@ -307,6 +412,8 @@ fn played_by(role: &RoleSpec, spec: PhaseSpec) -> PhaseSpec {
         hosts: spec.hosts.or(hosts),
         may_read: spec.may_read.or(role.may_read.clone()),
         may_write: spec.may_write.or(role.may_write.clone()),
+        mcp: spec.mcp.or(role.mcp.clone()),
+        files: spec.files.or(role.files.clone()),
         ..spec
     }
 }

@@ -81,7 +81,7 @@ fn own_outcomes<'a>(
         ),
         Kind::Approve { choices } => (vec![APPROVED], names(choices).chain([REJECTED]).collect()),
         Kind::Merge => (vec![DONE], vec![crate::outcome::CONFLICT]),
-        Kind::Take { .. } => (vec![DONE], Vec::new()),
+        Kind::Take { .. } | Kind::Install => (vec![DONE], Vec::new()),
         Kind::Ask => (vec![ANSWERED], Vec::new()),
         Kind::Parallel => {
             let failing = |branch: &'a Phase| {
