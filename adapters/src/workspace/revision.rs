@@ -7,6 +7,9 @@ use gatefold_core::{Limit, Limits, Revision, Texts};
 use super::tools::collected;
 use crate::RunWorkspace;
 
+/// The hidden files that an agent does without.
+const NEVER_READ: [&str; 4] = [".gitignore", ".gitattributes", ".gitkeep", ".DS_Store"];
+
 impl RunWorkspace {
     /// Hidden files are left out, as they are from a bundle.
     pub(super) fn read_revision(
@@ -30,7 +33,13 @@ impl RunWorkspace {
         let snapshots = self.snapshots()?;
         let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let mut found = snapshots.files_under(tree, &folder)?;
-        found.retain(|(path, _)| !is_hidden(path));
+        found.retain(|(path, _)| !NEVER_READ.iter().any(|name| path.ends_with(name)));
+        // Leaving it out would install something other than what was tested.
+        if let Some((path, _)) = found.iter().find(|(path, _)| is_hidden(path)) {
+            return Err(
+                format!("{path:?} is hidden, and no hidden file is installed; rename or remove it").into(),
+            );
+        }
         limits.check(Limit::Items, found.len(), "the number of its files")?;
         let (mut files, mut total) = (Vec::new(), 0);
         for (path, blob) in found {

@@ -1,6 +1,6 @@
 //! What a person can do with the registry: running an installed agent, and taking things back.
 
-use gatefold_core::{Author, RegistryChange, Revision, Texts};
+use gatefold_core::{Author, Proposal, RegistryChange, Revision, State, Texts, Wait, Work};
 
 use crate::context::{Person, Project};
 use crate::{Error, Result};
@@ -24,6 +24,34 @@ pub async fn installed(project: &Project, agent: &str) -> Result<Revision> {
         .installed()
         .cloned()
         .ok_or_else(|| refusal(project, format!("the agent {agent} is not installed")))
+}
+
+/// Refuses if the wait asks for a schedule for an agent that has been removed since.
+pub(super) async fn check_schedulable(project: &Project, state: &State, wait: &Wait) -> Result<()> {
+    let task = state.visits.get(&wait.at).and_then(|visit| visit.task.as_ref());
+    match task.map(|task| &task.work) {
+        Some(Work::Proposal {
+            proposal: Proposal::Schedule(schedule),
+            ..
+        }) => installed(project, &schedule.agent).await.map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// Returns the names of the person's own schedules that still name the agent.
+pub async fn remove(project: &Project, person: &Person, agent: &str) -> Result<Vec<String>> {
+    change(
+        project,
+        person,
+        RegistryChange::Removed {
+            agent: agent.to_owned(),
+        },
+    )
+    .await?;
+    let mode = format!("{AGENT_PREFIX}{agent}");
+    let schedules = super::schedule::list(project).await?.into_iter();
+    let left = schedules.filter(|own| own.arguments.iter().any(|word| word.eq_ignore_ascii_case(&mode)));
+    Ok(left.map(|own| own.name).collect())
 }
 
 /// The file of a mode that gives its goal to the agent, and ends with its reply.

@@ -701,7 +701,7 @@ pub fn cause(cause: Cause) -> Option<String> {
         Cause::Dropped => "it was given up".into(),
         Cause::Forced => "its lead forced it".into(),
         Cause::Condition => "its condition is false".into(),
-        Cause::Template => "a template failed".into(),
+        Cause::Template => "it could not be prepared".into(),
         Cause::Attempts => "no attempts are left".into(),
         Cause::ForbiddenWrite => "files changed during a call without write tools".into(),
         Cause::Veto => "the gate's veto holds".into(),

@@ -68,7 +68,7 @@ fn the_critic_asks_the_worker_a_bounded_number_of_questions() {
     let project = playing(
         r#"worker() { echo $GATEFOLD_TOOLS >>~/tools; echo "worker's turn $(turn)"; }
         critic() { case $GATEFOLD_PHASE in
-            */ask) echo 'Why so?'; echo 'QUESTION: asked' ;;
+            */ask) echo 'Why so?'; echo 'INQUIRY_STATUS: asked' ;;
             *) echo '{"status": "PASS", "summary": "", "issues": [], "next_step": null, "search_needed": false}' ;;
         esac; }"#,
     );
@@ -91,7 +91,13 @@ fn is_given(agent: &str, read: (&'static str, &'static str)) {
     let model = FakeModel::start(move |asked| {
         // Codex lists a server as one namespace.
         let tool = asked.tools.iter().find(|tool| tool.contains("atlas"));
-        let tool = tool.map(|tool| if tool.ends_with("atlas") { format!("{tool}__word") } else { tool.clone() });
+        let tool = tool.map(|tool| {
+            if tool.ends_with("atlas") {
+                format!("{tool}__word")
+            } else {
+                tool.clone()
+            }
+        });
         match (
             asked.conversation.contains("is quartz"),
             asked.conversation.contains("is teal"),

@@ -205,13 +205,71 @@ fn a_person_rolls_back_and_removes() {
         .run(&["agents", "run", "doubler", "{}"])
         .exits(2)
         .says("does not fit");
-    project.gatefold("agents remove doubler").exits(0);
+    project
+        .run(&[
+            "schedule",
+            "add",
+            "mine",
+            "0 2 * * *",
+            "--",
+            "agent:doubler",
+            r#"{"n": 1}"#,
+        ])
+        .exits(0);
+    project
+        .gatefold("agents remove doubler")
+        .exits(0)
+        .says("schedule mine still names it");
     project.doubles().exits(1).says("not installed");
     project.gatefold("agents rollback doubler").exits(0);
-    project.doubles().says("63");
+    project.doubles().says("42");
     project
         .gatefold("agents log")
-        .says("doubler is removed, with its schedules (by tester)");
+        .says("doubler is removed, with the schedules that roles asked for (by tester)");
+}
+
+#[test]
+fn a_revision_replaces_only_the_one_that_the_person_was_told_of() {
+    let project = playing(PROMOTERS);
+    project.install("old", MANIFEST, SCRIPT);
+    project.draft(MANIFEST, &SCRIPT.replace("* 2", "* 4"));
+    project
+        .promote_draft("slow")
+        .exits(3)
+        .says("REPLACES the installed agent");
+    project.gatefold("approve slow").exits(0);
+    project.install("new", MANIFEST, &SCRIPT.replace("* 2", "* 3"));
+
+    let log = project.gatefold("log old").stdout;
+    let told = log
+        .lines()
+        .find(|line| line.contains("tells the registry"))
+        .unwrap();
+    let event = told.split_whitespace().next().unwrap();
+    project
+        .gatefold(&format!("fork old --at {event} --id fork"))
+        .exits(0);
+    project.gatefold("resume fork").exits(0);
+    project.doubles().says("63");
+
+    project.draft(MANIFEST, &SCRIPT.replace("* 2", "* 4"));
+    project
+        .gatefold("resume slow")
+        .exits(3)
+        .says("after the approval");
+    project.doubles().says("63");
+    project.gatefold("approve slow").exits(0);
+    project.gatefold("resume slow").exits(0);
+    project.doubles().says("84");
+    project.gatefold("verify slow").exits(0);
+}
+
+#[test]
+fn a_hidden_file_is_not_left_out_in_silence() {
+    let project = playing(PROMOTERS);
+    project.draft(MANIFEST, SCRIPT);
+    project.write("draft/.mode", "dry");
+    project.promote_draft("r").exits(3).says(r#"".mode" is hidden"#);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::test_project::{TestProject, files_under};
 
 /// The kinds of event that no release has stored yet.
-const UNRELEASED: [std::ops::RangeInclusive<u8>; 2] = [35..=63, 109..=137];
+const UNRELEASED: [std::ops::RangeInclusive<u8>; 2] = [35..=63, 109..=143];
 
 fn saved() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")

@@ -1,6 +1,6 @@
-use gatefold_core::{RegistryChange, RunId, Texts};
+use gatefold_core::{RunId, Texts};
 use gatefold_project::context::{Person, Project};
-use gatefold_project::ops::agents::{AGENT_PREFIX, change, installed, roll_back};
+use gatefold_project::ops::agents::{AGENT_PREFIX, installed, remove, roll_back};
 use gatefold_project::ops::start::{DrivenRequest, StartRequest, start};
 use gatefold_project::text::local_date_and_time;
 use gatefold_project::views::registry::{agent_rows, revision_rows, revision_to_json};
@@ -119,13 +119,16 @@ pub(crate) async fn run(Arguments { command }: Arguments, options: &Options) -> 
             ))?;
         }
         Command::Remove { name } => {
-            change(
-                &project,
-                &Person::identify(None)?,
-                RegistryChange::Removed { agent: name.clone() },
-            )
-            .await?;
-            output::result(&format!("{name} is removed, with its schedules."))?;
+            let left = remove(&project, &Person::identify(None)?, &name).await?;
+            output::result(&format!(
+                "{name} is removed, with the schedules that roles asked for."
+            ))?;
+            for schedule in left {
+                let command = project.command(&format!("schedule remove {schedule}"));
+                output::result(&format!(
+                    "Your own schedule {schedule} still names it. To end that: {command}"
+                ))?;
+            }
         }
         Command::Log { json } => {
             for (head, entry) in project.engine.registry_history().await? {

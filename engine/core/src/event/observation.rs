@@ -204,8 +204,9 @@ events! {
         (133, 1) ItemAdded { by: String, at: Address, key: String, after: Vec<String>, value: Hash }
         (134, 1) ItemsDropped { by: String, at: Address, keys: Vec<String> }
         (135, 1) ItemBudgetRaised { by: String, at: Address, more: Budget }
-        /// The revision that the phase which is about to be prepared is about, or why there is none.
-        (138, 1) RevisionRead { attempt: AttemptId, found: Result<Box<crate::Revision>, Hash> }
+        /// The revision that the phase which is about to be prepared is about, or why there is none. `installed` is the id of
+        /// the one that the registry has under that name.
+        (138, 1) RevisionRead { attempt: AttemptId, found: Result<Box<crate::Revision>, Hash>, installed: Option<String> }
         /// The registry has the change that this event of the run asked for.
         (139, 1) RegistryUpdated { event: u64 }
     }

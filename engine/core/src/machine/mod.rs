@@ -200,7 +200,9 @@ pub(crate) fn decide_watched(
         } => machine.add_item(at, key, after, *value),
         Observation::ItemsDropped { at, keys, .. } => machine.drop_items(at, keys),
         Observation::ItemBudgetRaised { at, more, .. } => machine.raise_item_budget(at, more),
-        Observation::RevisionRead { attempt, found } => machine.revision_read(attempt, found.as_deref().ok()),
+        Observation::RevisionRead { attempt, found, .. } => {
+            machine.revision_read(attempt, found.as_deref().ok())
+        }
         Observation::RegistryUpdated { event } => machine.registry_updated(*event),
     }?;
     // A call that has just queued frees no place, and would only be woken again.

@@ -55,6 +55,8 @@ pub struct AgentHistory {
     /// The id of each revision that has been installed, and who approved it, the latest last.
     pub approved: Vec<(String, String)>,
     installed: Option<String>,
+    /// What was installed when the agent was last removed.
+    removed: Option<String>,
 }
 
 impl AgentHistory {
@@ -75,8 +77,11 @@ impl AgentHistory {
         Some(by)
     }
 
-    /// The revision that a rollback leads to unless it names one. For a removed agent that is its latest.
+    /// The revision that a rollback leads to unless it names one. For a removed agent that is the one that was removed.
     pub fn previous(&self) -> Option<&str> {
+        if self.installed.is_none() {
+            return self.removed.as_deref();
+        }
         let ids = self.approved.iter().map(|(id, _)| id);
         let earlier = ids.take_while(|id| Some(*id) != self.installed.as_ref());
         earlier.last().map(String::as_str)
@@ -179,18 +184,16 @@ impl Registry {
             }
             RegistryChange::Removed { agent } => {
                 self.schedules.retain(|_, own| own.value.0.agent != agent);
-                self.agents.entry(agent).or_default().installed = None;
+                let agent = self.agents.entry(agent).or_default();
+                agent.removed = agent.installed.take();
             }
-            RegistryChange::Scheduled { schedule, queue, .. }
-                if self.installed(&schedule.agent).is_some() =>
-            {
+            RegistryChange::Scheduled { schedule, queue, .. } => {
                 self.schedules.entry(schedule.name()).or_insert(Recorded {
                     value: (schedule, queue),
                     time,
                     by,
                 });
             }
-            RegistryChange::Scheduled { .. } => {}
             RegistryChange::Unscheduled { name } => _ = self.schedules.remove(&name),
             RegistryChange::NoteStored(value) => {
                 _ = self.notes.insert(value.key.clone(), Recorded { value, time, by })
@@ -216,7 +219,9 @@ impl std::fmt::Display for RegistryChange {
                 )
             }
             Self::RolledBack { agent, to } => write!(f, "{agent} is rolled back to {to}"),
-            Self::Removed { agent } => write!(f, "{agent} is removed, with its schedules"),
+            Self::Removed { agent } => {
+                write!(f, "{agent} is removed, with the schedules that roles asked for")
+            }
             Self::Scheduled {
                 schedule,
                 approved_by,

@@ -7,9 +7,12 @@ const STEM_CHARS: usize = 6;
 const MOST_MATCHES: usize = 10;
 
 fn words(text: &str) -> BTreeSet<String> {
+    // Chinese and Japanese put no spaces between words, so each character counts as one.
+    let is_word = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
     let words = text
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty());
+        .split(|c: char| !c.is_alphanumeric() || is_word(c))
+        .filter(|word| !word.is_empty())
+        .chain(text.matches(is_word));
     let stem = |word: &str| {
         word.to_lowercase()
             .trim_end_matches('s')

@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 16;
+const SNAPSHOT_LAYOUT: u32 = 17;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -236,6 +236,8 @@ pub struct Visit {
     pub task: Option<Task>,
     /// The revision that the visit is about, or why it could not be read.
     pub(crate) revision: Option<Result<Box<crate::Revision>, Hash>>,
+    /// The id of the revision that was installed under that name when it was read.
+    pub(crate) replaces: Option<String>,
     /// The visit that `feedback` came from.
     pub(crate) fed_by: Option<Address>,
     /// The visit's position among the parts of its fan-out.

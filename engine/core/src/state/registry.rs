@@ -12,20 +12,42 @@ use crate::{
 pub(crate) struct RegistryUse {
     /// By agent. The run keeps to a revision once it has used it, unless it installs another.
     pub(crate) pinned: BTreeMap<String, Revision>,
-    /// Who has approved each revision, by its id.
-    pub(crate) approvers: BTreeMap<String, String>,
+    /// By the revision's id.
+    pub(crate) approvals: BTreeMap<String, Approval>,
     /// By key, each with the label of the visit that stored it.
     pub(crate) notes: BTreeMap<String, (Note, String)>,
-    /// Each change that the registry may not have yet, with the number of its event and the label of its visit.
-    pub(crate) outbox: VecDeque<(u64, String, RegistryChange)>,
+    /// The changes that the registry may not have yet.
+    pub(crate) outbox: VecDeque<DueChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub(crate) by: String,
+    /// The id of the revision that the person was told it would replace.
+    pub(crate) replaces: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct DueChange {
+    pub(crate) event: u64,
+    /// The label of its visit.
+    at: String,
+    change: RegistryChange,
+    /// The run that asked for it, if this one is a fork. The registry then knows a repeat.
+    inherited_from: Option<RunId>,
 }
 
 impl State {
     /// The oldest change that the registry may not have yet.
     pub fn due_registry_change(&self, run: &RunId) -> Option<(Author, &RegistryChange)> {
-        let (event, at, change) = self.registry.outbox.front()?;
+        let DueChange {
+            event,
+            at,
+            change,
+            inherited_from,
+        } = self.registry.outbox.front()?;
         let by = Author::Run {
-            run: run.clone(),
+            run: inherited_from.as_ref().unwrap_or(run).clone(),
             started: self.started,
             event: *event,
             at: at.clone(),
@@ -41,8 +63,18 @@ impl State {
     /// Runs after the rest of [`evolve`](Self::evolve) for a decision, and before it for an observation.
     pub(super) fn evolve_registry(&mut self, fact: &Fact) {
         match fact {
-            Fact::Observed(Observation::RevisionRead { attempt, found }) => {
-                self.visit(&attempt.at, |visit| visit.revision = Some(found.clone()));
+            Fact::Observed(Observation::RevisionRead {
+                attempt,
+                found,
+                installed,
+            }) => self.visit(&attempt.at, |visit| {
+                visit.revision = Some(found.clone());
+                visit.replaces.clone_from(installed);
+            }),
+            Fact::Observed(Observation::RunForked { parent, .. }) => {
+                for due in &mut self.registry.outbox {
+                    due.inherited_from.get_or_insert_with(|| parent.clone());
+                }
             }
             Fact::Observed(Observation::PersonResponded {
                 wait,
@@ -51,12 +83,18 @@ impl State {
                 ..
             }) => {
                 let visit = self.waits.get(wait).and_then(|wait| self.visits.get(&wait.at));
-                if let Some(revision) = visit.and_then(|visit| visit.revision()) {
-                    self.registry.approvers.insert(revision.id(), by.clone());
+                if let Some(visit) = visit
+                    && let Some(revision) = visit.revision()
+                {
+                    let approval = Approval {
+                        by: by.clone(),
+                        replaces: visit.replaces.clone(),
+                    };
+                    self.registry.approvals.insert(revision.id(), approval);
                 }
             }
             Fact::Observed(Observation::RegistryUpdated { event }) => {
-                self.registry.outbox.retain(|(own, ..)| own != event);
+                self.registry.outbox.retain(|due| due.event != *event);
             }
             Fact::Decided(Decision::TaskOpened {
                 at,
@@ -83,9 +121,12 @@ impl State {
                     RegistryChange::NoteStored(note) => _ = self.registry.notes.remove(&note.key),
                     _ => {}
                 }
-                self.registry
-                    .outbox
-                    .push_back((self.seq, at.label(), change.clone()));
+                self.registry.outbox.push_back(DueChange {
+                    event: self.seq,
+                    at: at.label(),
+                    change: change.clone(),
+                    inherited_from: None,
+                });
             }
             _ => {}
         }

@@ -49,9 +49,26 @@ pub(super) fn compose(context: &VisitContext, own: &str, texts: &Texts) -> Resul
     if context.phase.is_invocation() {
         return message(context, revision, own, texts);
     }
-    Ok(format!("{}\n\n{}", own.trim_end(), revision.in_words())
-        .trim_start()
-        .to_owned())
+    let replaces = context.visit.replaces.as_ref().filter(|id| **id != revision.id());
+    let approval = context.state.registry.approvals.get(&revision.id());
+    if acts
+        && approval.is_some_and(|seen| seen.replaces != context.visit.replaces)
+        && context.visit.replaces != Some(revision.id())
+    {
+        return Err(format!(
+            "the agent {} was installed, rolled back or removed after the approval, so this needs a new one",
+            revision.agent
+        ));
+    }
+    let replaces = replaces.map(|id| format!("- REPLACES the installed agent of that name, {id}\n"));
+    Ok(format!(
+        "{}\n\n{}{}",
+        own.trim_end(),
+        revision.in_words(),
+        replaces.unwrap_or_default()
+    )
+    .trim_start()
+    .to_owned())
 }
 
 fn message(context: &VisitContext, revision: &Revision, own: &str, texts: &Texts) -> Result<String, String> {

@@ -239,7 +239,7 @@ pub(super) struct CheckCredential {
     pub(super) label: Option<String>,
 }
 
-/// Keep a note. It replaces the note that has the same key and scope.
+/// Keep a note. It replaces this run's note with the same key, and the project's too if that is its scope.
 #[derive(Deserialize)]
 #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -31,11 +31,22 @@ impl Driver {
             }
         };
         let found = found.map(Box::new).map_err(|why| self.writer.add_masked(&why));
+        let installed = match &found {
+            Ok(found) => self
+                .writer
+                .engine
+                .registry()
+                .await?
+                .installed(&found.agent)
+                .map(Revision::id),
+            Err(_) => None,
+        };
         self.writer.stage(
             &self.workflow,
             &Observation::RevisionRead {
                 attempt: attempt.clone(),
                 found,
+                installed,
             },
         )
     }

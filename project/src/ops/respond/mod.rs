@@ -100,6 +100,7 @@ async fn check_approval(project: &Project, run: &Run, waits: &[WaitId]) -> Resul
                 format!("store it with `gatefold credentials set {name}`, and then approve"),
             ));
         }
+        super::agents::check_schedulable(project, &run.state, wait).await?;
         if let Some(plan) = wait.at.task().map(gatefold_core::plan_artifact) {
             edits::check_adopted(project, &run.id, &plan).await?;
         }

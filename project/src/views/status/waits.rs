@@ -81,7 +81,11 @@ impl WaitView {
             next.retain(|words| !words.starts_with("settle"));
             next.push("drop RUN TASKS".into());
         }
-        let text = match wait.text {
+        let latest = run
+            .state
+            .progress(&wait.at)
+            .and_then(|progress| progress.outcome.as_ref()?.text);
+        let text = match wait.text.or(latest.filter(|_| wait.kind == WaitKind::Exhausted)) {
             Some(hash) if wait.kind == WaitKind::Stalled => {
                 serde_json::from_str(&project.text(&run.id, hash).await?)
                     .ok()
@@ -301,7 +305,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 &["approve RUN ID", retry],
             ),
             WaitKind::Error if own.is_none() => (
-                "cannot go on with its agent, and waiting would not help; `resume --agent` takes another".into(),
+                "cannot go on, and waiting would not help; mend the cause, or take another agent with `resume --agent`".into(),
                 &[retry, settle],
             ),
             WaitKind::Checkpoint => {

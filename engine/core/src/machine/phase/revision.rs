@@ -39,9 +39,9 @@ impl<'a> Machine<'a> {
             let approved_by = self
                 .state
                 .registry
-                .approvers
+                .approvals
                 .get(&revision.id())
-                .cloned()
+                .map(|approval| approval.by.clone())
                 .unwrap_or_default();
             let change = RegistryChange::Installed {
                 revision: revision.into(),
@@ -64,7 +64,7 @@ impl<'a> Machine<'a> {
             .registry
             .outbox
             .front()
-            .is_some_and(|(due, ..)| *due == event)
+            .is_some_and(|due| due.event == event)
         {
             self.accept();
         }
