@@ -2,7 +2,7 @@
 
 import { svg } from "./dom.js";
 
-/** @import { Moment, Phase } from "./types" */
+/** @import { Badge, Phase } from "./types" */
 
 const NARROWEST_BOX = 180;
 const NARROWEST_PICTURE = 300;
@@ -13,7 +13,10 @@ const LANE = 17;
 /** About the widest that a letter is. */
 const LETTER = 6.6;
 
-/** @typedef {{ modes: Record<string, Phase[]>, moment: Moment, opened: Set<string>, choose: (path: string) => void }} Scene */
+/**
+ * Phases go by their paths, and a way that the run has taken is written as `FROM TO`.
+ * @typedef {{ modes: Record<string, Phase[]>, badges: Map<string, Badge>, taken: Set<string>, choose: (path: string) => void }} Scene
+ */
 /** @typedef {{ x: number, y: number, width: number }} Room */
 /** @typedef {{ from: number, to: number, label: string, isTaken: boolean, lane: number }} Arc */
 
@@ -60,7 +63,7 @@ export function picture(scene, root) {
  * @returns {{ shapes: Element[], height: number }}
  */
 function column(scene, phases, prefix, room, inOrder) {
-  const arcs = inOrder ? arcsOf(scene.moment, phases, prefix) : [];
+  const arcs = inOrder ? arcsOf(scene.taken, phases, prefix) : [];
   const [width, gap] = [room.width - gutterOf(arcs), inOrder ? GAP : GAP / 3];
   let y = room.y;
   const boxes = phases.map((phase) => {
@@ -99,7 +102,7 @@ function gutterOf(arcs) {
  * @returns {[Phase[], boolean]}
  */
 function insideOf(scene, phase, path) {
-  const isOpen = scene.opened.has(path) || !path.includes("/");
+  const isOpen = scene.badges.has(path) || !path.includes("/");
   return phase.mode && isOpen ? [scene.modes[phase.mode] ?? [], true] : [phase.branches, false];
 }
 
@@ -116,16 +119,16 @@ function widthOf(scene, phases, prefix, inOrder) {
     const [inner, hasOrder] = insideOf(scene, phase, prefix + phase.name);
     return inner.length ? widthOf(scene, inner, `${prefix}${phase.name}/`, hasOrder) + 2 * INSET : NARROWEST_BOX;
   });
-  return Math.max(...widths) + (inOrder ? gutterOf(arcsOf(scene.moment, phases, prefix)) : 0);
+  return Math.max(...widths) + (inOrder ? gutterOf(arcsOf(scene.taken, phases, prefix)) : 0);
 }
 
 /**
  * The mode's routes, and any other way that the run took. Lane 0 is straight down to the next phase.
- * @param {Moment} moment
+ * @param {Set<string>} taken
  * @param {Phase[]} phases
  * @param {string} prefix
  */
-function arcsOf(moment, phases, prefix) {
+function arcsOf(taken, phases, prefix) {
   const positions = new Map(phases.map((phase, position) => [prefix + phase.name, position]));
   const routes = phases.flatMap((phase) =>
     Object.entries(phase.routes).map(([to, outcomes]) => [
@@ -133,13 +136,11 @@ function arcsOf(moment, phases, prefix) {
       outcomes.join(", "),
     ]),
   );
-  const labels = new Map(
-    /** @type {[string, string][]} */ ([...[...moment.taken].map((way) => [way, "again"]), ...routes]),
-  );
+  const labels = new Map(/** @type {[string, string][]} */ ([...[...taken].map((way) => [way, "again"]), ...routes]));
   /** @type {Arc[]} */
   const arcs = [...labels].flatMap(([way, label]) => {
     const [from, to] = way.split(" ").map((path) => positions.get(path));
-    return from === undefined || to === undefined ? [] : [{ from, to, label, isTaken: moment.taken.has(way), lane: 0 }];
+    return from === undefined || to === undefined ? [] : [{ from, to, label, isTaken: taken.has(way), lane: 0 }];
   });
   /** @type {(arc: Arc) => [number, number]} */
   const span = ({ from, to }) => [Math.min(from, to), Math.max(from, to)];
@@ -166,42 +167,40 @@ function box(scene, phase, path, { x, y, width }) {
   const inside = { x: x + INSET, y: y + ROW + 2, width: width - 2 * INSET };
   const nested = inner.length ? column(scene, inner, `${path}/`, inside, hasOrder) : null;
   const height = nested ? ROW + 2 + nested.height + INSET : ROW;
-  const { state, word } = standing(scene.moment, path);
+  const { tone, word } = standing(scene.badges, path);
   const head = svg(
     "g",
-    { class: "head", tabindex: 0, role: "button", "aria-label": `${path}: ${word || "not reached"}` },
+    {
+      class: "head",
+      tabindex: 0,
+      role: "button",
+      "data-focus": path,
+      "aria-label": `${path}: ${word || "not reached"}`,
+    },
     [
       svg("rect", { x, y, width, height, rx: 8 }),
       svg("circle", { cx: x + 14, cy: y + 15, r: 4 }),
       svg("text", { class: "name", x: x + 25, y: y + 19 }, [cut(phase.name, width - 40 - word.length * LETTER)]),
       svg("text", { class: "kind", x: x + 25, y: y + 34 }, [cut(phase.kind, width - 30)]),
-      svg("text", { class: "word", x: x + width - 10, y: y + 19 }, [word]),
+      svg("text", { class: "word", x: x + width - 10, y: y + 19 }, [cut(word, width / 2)]),
     ],
   );
   head.addEventListener("click", () => scene.choose(path));
   head.addEventListener("keydown", (key) => key instanceof KeyboardEvent && key.key === "Enter" && scene.choose(path));
-  const marks = { class: nested ? "phase group" : "phase", "data-state": state, "data-phase": path };
+  const marks = { class: nested ? "phase group" : "phase", "data-tone": tone, "data-phase": path };
   return { shape: svg("g", marks, [head, ...(nested?.shapes ?? [])]), top: y, height };
 }
 
 /**
- * @param {Moment} moment
+ * A phase waits if a phase inside it does.
+ * @param {Map<string, Badge>} badges
  * @param {string} path
+ * @returns {Badge}
  */
-function standing(moment, path) {
-  const visits = [...moment.open.values()];
-  const [outcome, own] = [moment.outcomes.get(path), visits.filter((visit) => visit.phase === path && !visit.isOver)];
-  if (own.length) {
-    const waits = visits.some((visit) => visit.waits && `${visit.phase}/`.startsWith(`${path}/`));
-    return waits
-      ? { state: "waiting", word: "waiting" }
-      : { state: "running", word: own.length > 2 ? `${own.length - 1} at work` : "at work" };
-  }
-  if (!outcome) return { state: "idle", word: "" };
-  const round = outcome.cap && outcome.round ? ` ${outcome.round}/${outcome.cap}` : "";
-  if (outcome.overridden) return { state: "waiting", word: "overridden" };
-  if (outcome.name === "skipped") return { state: "idle", word: outcome.name };
-  return { state: outcome.passed ? "completed" : "failed", word: cut(outcome.name, 80) + round };
+function standing(badges, path) {
+  const own = badges.get(path) ?? { tone: "idle", word: "" };
+  const waits = [...badges].some(([inner, { word }]) => inner.startsWith(`${path}/`) && word.endsWith("waiting"));
+  return own.tone === "running" && waits ? { tone: "waiting", word: "waiting" } : own;
 }
 
 /**

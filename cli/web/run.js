@@ -1,183 +1,143 @@
-// One run: its picture, its timeline and its panels, at the latest event or at a chosen one.
+// One run: its heading, its tabs, and keeping them up to date.
 
-import { badge, button, cost, duration, fill, html } from "./dom.js";
-import { momentOf } from "./moment.js";
-import { PANELS } from "./panels.js";
-import { picture } from "./picture.js";
-import { embedded, keepLooking, source } from "./source.js";
-import { showWaits } from "./waits.js";
+import { actionButtons } from "./actions.js";
+import { currentAddress, runAddress } from "./address.js";
+import { artifactsTab } from "./artifacts.js";
+import { costTab } from "./cost.js";
+import { badge, counted, fill, html, keyed, link, sync } from "./dom.js";
+import { itemsTab } from "./items.js";
+import { ReviewTab } from "./review.js";
+import { embedded, fetchView, inTurn, poll } from "./source.js";
+import { tasksTab } from "./tasks.js";
+import { TimelineTab } from "./timeline.js";
+import { cannotGoOn, resumeForm } from "./waits.js";
 
-/** @import { Step, Summary, View } from "./types" */
+/** @import { Context, Modes, Run, Tab } from "./types" */
 
-/** The rows of the timeline that exist at once, around the chosen one. */
-const WINDOW = 400;
+/** @type {Record<string, (context: Context, leaving: AbortSignal, modes: Modes) => Tab>} */
+const TABS = {
+  review: (context, leaving) => new ReviewTab(context, leaving),
+  timeline: (context, leaving, modes) => new TimelineTab(context, leaving, modes),
+  items: itemsTab,
+  tasks: tasksTab,
+  artifacts: artifactsTab,
+  cost: costTab,
+};
 
-export class RunPage {
-  /** @type {View | undefined} */
-  #view;
-  /** The steps that have words. @type {Step[]} */
-  #story = [];
-  /** A position in the story, or null to follow the run. @type {number | null} */
-  #chosen = null;
-  #tab = "Event";
-  #heading = html("section", "heading");
-  #waits = html("div", "waits", [], { "aria-live": "polite" });
-  #picture = html("div", "scrolls picture");
-  #rows = html("ol", "scrolls timeline");
-  #tabs = html("div", "bar tabs", [], { role: "tablist" });
-  #panel = html("div", "scrolls panel", [], { role: "tabpanel" });
-  #slider = html("input", "", [], { type: "range", min: 0, "aria-label": "Event" });
-  #latest = button("", ["Latest"], () => this.#choose(null));
-
-  /**
-   * @param {HTMLElement} main
-   * @param {string} run
-   * @param {AbortSignal} leaving
-   */
-  constructor(main, run, leaving) {
-    const stepper = (/** @type {string} */ sign, /** @type {string} */ name, /** @type {number} */ by) =>
-      button("", [sign], () => this.#choose(this.#position + by), { "aria-label": name });
-    const controls = [stepper("‹", "Previous event", -1), this.#slider, stepper("›", "Next event", 1), this.#latest];
-    const trouble = html("p", "problem", [], { role: "alert" });
-    const columns = html("div", "columns", [
-      html("section", "card", [html("h2", "bar", ["Path"]), this.#picture]),
-      html("section", "card", [html("div", "bar", controls), this.#rows]),
-      html("section", "card", [this.#tabs, this.#panel]),
-    ]);
-    fill(main, [trouble, this.#heading, this.#waits, columns]);
-    this.#slider.addEventListener("input", () => this.#choose(this.#slider.valueAsNumber));
-    addEventListener("keydown", (press) => this.#press(press), { signal: leaving });
-    keepLooking(leaving, trouble, async () => {
-      this.#take(await source.view(run, this.#view?.steps.length ?? 0));
-      return !embedded;
-    });
-  }
-
-  get #position() {
-    return this.#chosen ?? this.#story.length - 1;
-  }
-
-  /** @param {KeyboardEvent} press */
-  #press({ key, target, altKey, metaKey }) {
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
-    const isTyping = target instanceof HTMLTextAreaElement || target instanceof HTMLInputElement;
-    if (by && !isTyping && !altKey && !metaKey) this.#choose(this.#position + by);
-  }
-
-  /** @param {View} news */
-  #take(news) {
-    const known = this.#view;
-    // The run was deleted, and another has its id.
-    if (known && known.summary.started !== news.summary.started) return location.reload();
-    const kept = known && {
-      modes: known.modes,
-      tasks: news.tasks ?? known.tasks,
-      steps: known.steps.concat(news.steps),
-    };
-    this.#view = { ...news, ...kept };
-    if (JSON.stringify(news.summary) !== JSON.stringify(known?.summary)) {
-      fill(this.#heading, heading(news.summary));
-      showWaits(this.#waits, news.summary);
-      document.title = `${news.summary.run}: ${news.summary.status} · Gatefold`;
-    }
-    if (news.steps.length === 0) return;
-    this.#story = this.#view.steps.filter((step) => step.words);
-    this.#slider.max = `${this.#story.length - 1}`;
-    if (this.#chosen === null) this.#draw();
-    else this.#drawTimeline();
-  }
-
-  /** @param {number | null} position */
-  #choose(position) {
-    this.#chosen = position === null || position >= this.#story.length - 1 ? null : Math.max(0, position);
-    this.#draw();
-  }
-
-  /** @param {string} path */
-  #choosePhase(path) {
-    const isIts = (/** @type {Step} */ { event }) => event.phase === path && event.type !== "artifact_written";
-    const before = this.#story.slice(0, this.#position + 1).findLastIndex(isIts);
-    const position = before >= 0 ? before : this.#story.findIndex(isIts);
-    this.#tab = "Event";
-    if (position >= 0) this.#choose(position);
-  }
-
-  #draw() {
-    const [view, step] = [this.#view, this.#story[this.#position]];
-    if (!view || !step) return;
-    const latest = momentOf(view.steps);
-    const moment = this.#chosen === null ? latest : momentOf(view.steps.slice(0, step.event.seq));
-    const scene = { modes: view.modes, moment, opened: latest.entered, choose: this.#choosePhase.bind(this) };
-    fill(this.#picture, [picture(scene, view.summary.mode)]);
-    const tab = (/** @type {string} */ name) => {
-      const open = () => {
-        this.#tab = name;
-        this.#draw();
-      };
-      return button("", [name], open, { role: "tab", "aria-selected": `${name === this.#tab}` });
-    };
-    fill(this.#tabs, Object.keys(PANELS).map(tab));
-    fill(this.#panel, PANELS[this.#tab]({ view, step, moment }));
-    this.#slider.value = `${this.#position}`;
-    this.#latest.setAttribute("aria-pressed", `${this.#chosen === null}`);
-    this.#drawTimeline();
-    bringIntoView(this.#rows, "[aria-current=true]");
-    bringIntoView(this.#picture, ".phase:not(.group):is([data-state=running], [data-state=waiting])");
-  }
-
-  #drawTimeline() {
-    const first = Math.max(0, Math.min(this.#position - WINDOW / 2, this.#story.length - WINDOW));
-    const row = (/** @type {Step} */ { event, label, words }, /** @type {number} */ index) => {
-      const { outcome, seq, type } = event;
-      const verdict =
-        typeof outcome === "object" && outcome.name !== "skipped" && (outcome.passed ? "completed" : "failed");
-      const state = verdict || (["wait_opened", "person_responded"].includes(type) ? "waiting" : "idle");
-      const cells = [
-        html("span", "number", [`${seq}`]),
-        html("span", "said", [label && html("b", "", [label]), words]),
-      ];
-      const marks = { "aria-current": `${first + index === this.#position}`, "data-state": state };
-      return html("li", first + index > this.#position ? "later" : "", [
-        button("", cells, () => this.#choose(first + index), marks),
-      ]);
-    };
-    fill(this.#rows, this.#story.slice(first, first + WINDOW).map(row));
-  }
+/**
+ * @param {Run} run
+ * @param {Modes} modes
+ */
+function firstTab(run, modes) {
+  if (run.waits.some((wait) => wait.worktree) && modes.has_items) return "items";
+  return run.waits.length || (run.has_ended && run.has_files) ? "review" : "timeline";
 }
 
 /**
- * Unlike `scrollIntoView`, it leaves the page itself where it is.
- * @param {HTMLElement} pane
- * @param {string} selector
+ * Returns what to call when the address changes within the run.
+ * @param {HTMLElement} main
+ * @param {string} id
+ * @param {AbortSignal} leaving
  */
-function bringIntoView(pane, selector) {
-  const [frame, inner] = [pane.getBoundingClientRect(), pane.querySelector(selector)?.getBoundingClientRect()];
-  if (inner) pane.scrollTop += Math.min(0, inner.top - frame.top - 8) + Math.max(0, inner.bottom - frame.bottom + 8);
+export function showRun(main, id, leaving) {
+  const [trouble, tabTrouble] = [0, 1].map(() => html("p", "problem", [], { role: "alert" }));
+  const [title, figures, notes] = [html("div", "title"), html("dl"), html("div", "stack")];
+  const [nav, tools] = [html("nav", "tabs", [], { "aria-label": "Views of the run" }), html("div", "buttons")];
+  const body = html("div", "tab");
+  const heading = html("section", "heading", [title, figures]);
+  fill(main, [trouble, heading, notes, html("div", "toolbar", [nav, tools]), tabTrouble, body]);
+  /** A tab that was opened is kept, with what was typed into it. @type {Map<string, Tab>} */
+  const tabs = new Map();
+  /** @type {{ context: Context, modes: Modes } | undefined} */
+  let known;
+
+  /** Each tab is updated in turns of its own, so that a slow one does not hold up another. @type {Map<string, () => Promise<unknown>>} */
+  const updates = new Map();
+  const showTab = async () => {
+    if (!known || leaving.aborted) return;
+    const { context, modes } = known;
+    const names = Object.keys(TABS).filter((own) => ({ items: modes.has_items, tasks: modes.has_tasks })[own] ?? true);
+    if (!names.includes(currentAddress().tab))
+      history.replaceState(null, "", runAddress(id, firstTab(context.run, modes)));
+    const name = currentAddress().tab;
+    const tab = tabs.get(name) ?? TABS[name](context, leaving, modes);
+    const update = async () => currentAddress().tab === name && tab.update(currentAddress().params);
+    tabs.set(name, tab);
+    updates.set(name, updates.get(name) ?? inTurn(update, tabTrouble));
+    sync(
+      nav,
+      names.map((own) => tabLink(context.run, own, own === name)),
+    );
+    sync(body, [[name, () => tab.element]]);
+    await updates.get(name)?.();
+  };
+
+  const look = inTurn(async () => {
+    const [run, modes] = await Promise.all([fetchView(id, "run"), known?.modes ?? fetchView(id, "mode")]);
+    const before = known?.context.run;
+    // The run was deleted, and another has its id.
+    if (before && before.started !== run.started) return location.reload();
+    known ??= { context: { run, refresh: () => look().then(showTab) }, modes };
+    const { context } = known;
+    context.run = run;
+    document.title = `${id}: ${run.badge.word} · Gatefold`;
+    sync(title, titleOf(run));
+    sync(figures, figuresOf(run));
+    sync(notes, [
+      ...run.warnings.map((words) => keyed("warning", words, () => html("p", "warning", [words]))),
+      run.needs && keyed("needs", run.needs, cannotGoOn),
+      run.actions.includes("resume") && keyed("resume", run.badge.word, () => resumeForm(context)),
+    ]);
+    sync(tools, actionButtons(context));
+    if (before?.head !== run.head || before.badge.word !== run.badge.word) showTab();
+  }, trouble);
+  poll(leaving, look, 700);
+  return showTab;
 }
 
-/** @param {Summary} summary */
-function heading({ run, status, mode, goal, usage, head, activity }) {
-  const tokens = usage.input_tokens + usage.cached_tokens + usage.output_tokens;
-  const figures = [
-    ["Agent calls", `${usage.attempts}`],
-    ["Time in calls", duration(usage.seconds)],
-    ["Tokens", tokens || !usage.attempts_without_usage ? tokens.toLocaleString() : "unknown"],
-    ["Cost", cost(usage.reported_cost_usd, usage.cost_usd !== null)],
-  ];
+/**
+ * @param {Run} run
+ * @param {string} name
+ * @param {boolean} isChosen
+ */
+function tabLink({ run, waits }, name, isChosen) {
+  const count = name === "review" ? waits.length : 0;
+  return keyed(name, [isChosen, count], () => {
+    const waiting = count > 0 && badge({ word: `${count}`, tone: "waiting" });
+    const made = link(runAddress(run, name), [name[0].toUpperCase() + name.slice(1), waiting]);
+    made.ariaCurrent = isChosen ? "page" : "false";
+    return made;
+  });
+}
+
+/** @param {Run} run */
+function titleOf({ run, badge: standing, mode, goal, branch, follows, follow_ups, head, activity, budgets }) {
+  const other = (/** @type {string} */ id) => (embedded ? id : link(runAddress(id), [id]));
+  const facts = () =>
+    html("p", "quiet", [
+      [mode, branch && `on the branch ${branch}`, ...budgets, `head ${head.slice(0, 12)}`].filter(Boolean).join(" · "),
+      ...(follows ? [" · follows ", other(follows)] : []),
+      ...follow_ups.flatMap((id) => [" · followed by ", other(id)]),
+    ]);
   return [
-    html("div", "title", [
-      html("h1", "", [
-        run,
-        badge(status),
-        html("span", "quiet", [`${mode} · head ${head.slice(0, 12)}`], { title: head }),
-      ]),
-      html("p", "goal", [goal]),
-      status === "running" && activity && html("p", "quiet activity", [activity]),
-    ]),
-    html(
-      "dl",
-      "",
-      figures.map(([name, value]) => html("div", "", [html("dt", "", [name]), html("dd", "", [value])])),
-    ),
+    keyed("name", standing, () => html("h1", "", [run, badge(standing)])),
+    keyed("goal", null, () => html("p", "goal", [goal])),
+    keyed("facts", [head, budgets], facts),
+    // The line is kept while the run works, so that what is below does not jump.
+    standing.tone === "running" && keyed("activity", activity, () => html("p", "quiet clipped", [activity ?? "…"])),
   ];
+}
+
+/** @param {Run} run */
+function figuresOf({ spent }) {
+  const tokens = spent.input_tokens + spent.cached_tokens + spent.output_tokens;
+  const all = {
+    Agents: counted(spent.attempts, "call"),
+    "Time in calls": spent.time,
+    Tokens: tokens || !spent.attempts_without_usage ? tokens.toLocaleString() : "unknown",
+    Cost: spent.cost.replace(/^cost /, ""),
+  };
+  return Object.entries(all).map(([name, value]) =>
+    keyed(name, value, () => html("div", "", [html("dt", "", [name]), html("dd", "", [value])])),
+  );
 }

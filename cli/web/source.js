@@ -1,9 +1,12 @@
-// Where the page gets its runs: from the server, or from the file that it is itself.
+// Where the page gets its views: from the server, or from the file that it is itself.
 
-/** @import { Embedded, Summary, Trees, View } from "./types" */
+import { queryOf } from "./address.js";
+
+/** @import { Acted, ActionRequest, Embedded, RunList, Views } from "./types" */
 
 /** @type {Embedded | null} */
 export const embedded = JSON.parse(document.getElementById("embedded")?.textContent ?? "null");
+const EMBEDDED_VIEWS = new Map(embedded?.views.map(([asked, content]) => [JSON.stringify(asked), content]));
 
 /**
  * @param {string} path
@@ -17,49 +20,76 @@ async function ask(path, body) {
     throw new Error("The server does not answer. Start `gatefold ui` again, and open its new address.");
   });
   if (!response.ok) throw new Error(await response.text());
-  return response;
+  return response.json();
 }
 
-/** @param {string} run */
-const pathOf = (run) => `/runs/${encodeURIComponent(run)}`;
-
-export const source = {
-  /** @type {() => Promise<Summary[]>} */
-  runs: async () => (await ask("/runs")).json(),
-
-  /** @type {(run: string, after: number) => Promise<View>} */
-  view: async (run, after) => embedded?.view ?? (await ask(`${pathOf(run)}?after=${after}`)).json(),
-
-  /** @type {(run: string, hash: string) => Promise<string>} */
-  text: async (run, hash) => embedded?.texts[hash] ?? (await ask(`${pathOf(run)}/texts/${hash}`)).text(),
-
-  /** @type {(run: string, trees: Trees) => Promise<string>} */
-  diff: async (run, trees) => {
-    if (!embedded) return (await ask(`${pathOf(run)}/diffs/${trees.map(encodeURIComponent).join("/")}`)).text();
-    return embedded.diffs[trees.join("/")] ?? Promise.reject(new Error("These files were not at hand for the export."));
-  },
-
-  /** @type {(run: string, wait: string, response: unknown, text: string) => Promise<unknown>} */
-  respond: (run, wait, response, text) => ask(`${pathOf(run)}/waits/${wait}`, { response, text }),
-
-  /** @type {(run: string) => Promise<unknown>} */
-  resume: (run) => ask(`${pathOf(run)}/resume`, {}),
-};
+/**
+ * @template {keyof Views} Name
+ * @param {string} run
+ * @param {Name} name
+ * @param {Views[Name][0]} values
+ * @returns {Promise<Views[Name][1]>}
+ */
+export async function fetchView(run, name, ...values) {
+  const view = JSON.stringify(values.length ? { [name]: values.length > 1 ? values : values.at(0) } : name);
+  if (!embedded) return ask(`/runs/${encodeURIComponent(run)}${queryOf({ view })}`);
+  const content = EMBEDDED_VIEWS.get(view) ?? { Err: "This copy does not have that." };
+  if (content.Err) throw new Error(content.Err);
+  return /** @type {Views[Name][1]} */ (content.Ok);
+}
 
 /**
- * Calls `look` again and again, until it returns false or the page goes elsewhere.
- * @param {AbortSignal} leaving
- * @param {HTMLElement} trouble Shows why the latest look failed.
- * @param {() => Promise<boolean>} look
+ * @param {import("./address.js").Query} query
+ * @returns {Promise<RunList>}
  */
-export async function keepLooking(leaving, trouble, look) {
-  for (let goesOn = true; goesOn && !leaving.aborted; ) {
-    try {
-      goesOn = await look();
-      trouble.textContent = "";
-    } catch (error) {
-      trouble.textContent = error instanceof Error ? error.message : String(error);
-    }
-    await new Promise((wake) => setTimeout(wake, document.hidden ? 5000 : 700));
-  }
+export function fetchRuns(query) {
+  return ask(`/runs${queryOf(query)}`);
+}
+
+/**
+ * @param {string} run
+ * @param {ActionRequest} request
+ * @returns {Promise<Acted>}
+ */
+export function postAction(run, request) {
+  return ask(`/runs/${encodeURIComponent(run)}`, request);
+}
+
+/**
+ * Calls to the returned function run `work` one at a time. Those that come while one is waiting share its turn.
+ * @param {() => Promise<unknown>} work
+ * @param {HTMLElement} trouble Shows why the latest call failed.
+ */
+export function inTurn(work, trouble) {
+  /** @type {Promise<unknown>} */
+  let last = Promise.resolve();
+  let isWaiting = false;
+  const take = async () => {
+    isWaiting = false;
+    const why = await work().then(
+      () => "",
+      (error) => error.message,
+    );
+    if (trouble.textContent !== why) trouble.textContent = why;
+  };
+  return () => {
+    if (!isWaiting) last = last.then(take);
+    isWaiting = true;
+    return last;
+  };
+}
+
+/**
+ * Calls `look` again and again, until the page goes elsewhere. A slow look is repeated less often.
+ * @param {AbortSignal} leaving
+ * @param {() => Promise<unknown>} look
+ * @param {number} millis
+ */
+export async function poll(leaving, look, millis) {
+  do {
+    const began = performance.now();
+    await look();
+    const pause = Math.max(document.hidden ? 5000 : millis, 3 * (performance.now() - began));
+    await new Promise((wake) => setTimeout(wake, pause));
+  } while (!leaving.aborted && !embedded);
 }

@@ -1,113 +1,122 @@
 // What a run needs from a person.
 
-import { button, fill, html, problem } from "./dom.js";
-import { source } from "./source.js";
+import { folded, html, withCode } from "./dom.js";
+import { actionForm, dialogButton, textField } from "./forms.js";
+import { plainText, recordedText } from "./text.js";
 
-/** @import { Summary, Wait } from "./types" */
+/** @import { Context, Shown, Wait } from "./types" */
+/** @import { Choice } from "./forms.js" */
 
-const SHOWN_WAITS = 20;
+/** @type {Record<string, string>} */
+const APPROVALS = { checkpoint: "Go on", protected: "Approve these changes" };
 
-/**
- * A card stays as it is while its wait is open, so that nothing that is being typed into it is lost.
- * @param {HTMLElement} place
- * @param {Summary} summary
- */
-export function showWaits(place, summary) {
-  const isIdle = ["interrupted", "queued", "imported", "ready"].includes(summary.status);
-  const isDelayed = summary.status === "waiting" && summary.waiting.length === 0;
-  const needsDriver = summary.next.length > 0 && (isIdle || isDelayed);
-  const wanted = new Map(
-    summary.waiting.slice(0, SHOWN_WAITS).map((wait) => [wait.id, () => waitCard(summary.run, wait)]),
-  );
-  if (needsDriver) wanted.set("driver", () => driverCard(summary.run));
-  for (const card of place.querySelectorAll("section")) {
-    if (!wanted.delete(card.dataset.wait ?? "")) card.remove();
-  }
-  for (const [id, make] of wanted) {
-    const card = make();
-    card.dataset.wait = id;
-    place.append(card);
-  }
-}
-
-/**
- * @param {HTMLElement} trouble
- * @param {string} classes
- * @param {string} label
- * @param {() => Promise<unknown>} action
- */
-function actionButton(trouble, classes, label, action) {
-  const made = button(classes, [label], async () => {
-    made.disabled = true;
-    fill(trouble, []);
-    await action().catch((error) => fill(trouble, [problem(error)]));
-    made.disabled = false;
-  });
-  return made;
-}
-
-/**
- * The responses that the page offers. An override or a budget takes the command line.
- * @param {Wait} wait
- * @returns {[label: string, response: unknown][]}
- */
-function responsesTo({ kind, choices }) {
-  /** @type {(label: string, outcome: string) => [string, unknown]} */
-  const decision = (label, outcome) => [label, { decide: { outcome } }];
-  /** @type {Record<string, [string, unknown][]>} */
-  const byKind = {
-    approval: [
-      decision("Approve", "approved"),
-      decision("Reject", "rejected"),
-      ...choices.map((choice) => decision(choice, choice)),
-    ],
-    checkpoint: [decision("Go on", "approved"), ["Run it again", "retry"]],
-    protected: [decision("Approve these changes", "approved"), ["Run it again", "retry"]],
-    question: [["Answer", "answer"]],
-    exhausted: [["Allow one more round", { extend: { rounds: 1 } }]],
-    budget: [],
-    sleep: [],
-    signal: [],
-    child: [],
-  };
-  return byKind[kind] ?? [["Retry", "retry"]];
-}
-
-/**
- * @param {string} run
- * @param {Wait} wait
- */
-function waitCard(run, wait) {
-  const hint = { approval: "A remark, or your reason for rejecting", question: "Your answer" }[wait.kind];
-  const [words, trouble] = [
-    html("textarea", "", [], { rows: 1, placeholder: hint ?? "", "aria-label": hint ?? "" }),
-    html("div"),
+/** @param {Wait} wait */
+export function waitTitle({ label, reason, deadline }) {
+  return [
+    html("strong", "", [label]),
+    ...withCode(` ${reason}`),
+    deadline && `, by ${new Date(deadline).toLocaleString()}`,
   ];
-  const buttons = responsesTo(wait).map(([label, response], position) =>
-    actionButton(trouble, position ? "" : "primary", label, () => source.respond(run, wait.id, response, words.value)),
-  );
-  const deadline = wait.deadline && `, by ${new Date(wait.deadline).toLocaleString()}`;
-  const canRespond = wait.next.length > 0;
-  return html("section", "card wait", [
-    html("h2", "", [html("code", "", [wait.phase, wait.item && `[${wait.item}]`]), ` ${wait.reason}`, deadline]),
-    wait.text && html("pre", "question", [wait.text.trim()]),
-    canRespond && html("div", "actions", [hint && words, ...buttons]),
-    canRespond &&
-      !hint &&
-      html("p", "quiet", [
-        "In a terminal: ",
-        ...wait.next.flatMap((command, position) => [position > 0 && " or ", html("code", "", [command])]),
-      ]),
-    trouble,
+}
+
+/**
+ * @param {Wait} wait
+ * @returns {Choice[]}
+ */
+function choicesOf({ id, kind, verbs, choices, budget }) {
+  /** @type {(label: string, response: unknown, takesComments?: boolean) => Choice} */
+  const responding = (label, response, takesComments) => ({
+    label,
+    action: { respond: [id, response] },
+    takesComments,
+  });
+  const sendsBack = (/** @type {string} */ outcome, label = outcome) =>
+    responding(label, { decide: { outcome } }, true);
+  /** @type {Record<string, Choice[]>} */
+  const byVerb = {
+    approve: [responding(APPROVALS[kind] ?? "Approve", { decide: { outcome: "approved" } })],
+    reject: [sendsBack("rejected", "Reject"), ...choices.map((choice) => sendsBack(choice))],
+    answer: [responding("Answer", "answer")],
+    extend: [
+      budget === null
+        ? responding("Allow one more round", { extend: { rounds: 1 } })
+        : { label: "Raise the budget", action: { budget: id } },
+    ],
+    retry: [responding(verbs.includes("approve") ? "Run it again" : "Retry", "retry")],
+  };
+  return verbs.flatMap((verb) => byVerb[verb] ?? []);
+}
+
+/** @param {Wait} wait */
+function fieldOf({ verbs, budget }) {
+  if (budget !== null) return textField("How much more", budget);
+  if (verbs.includes("answer")) return textField("Your answer");
+  return verbs.includes("reject") ? textField("A remark, or your reason for rejecting") : null;
+}
+
+/**
+ * @param {Context} context
+ * @param {string} worktree
+ */
+export function dropButton(context, worktree) {
+  const about = "The task is given up, and so are the tasks that wait for it.";
+  return dialogButton(context, { label: "Drop", about, choice: { label: "Drop it", action: { drop_item: worktree } } });
+}
+
+/**
+ * @param {Context} context
+ * @param {Wait} wait
+ * @param {() => Shown} [shown]
+ */
+export function waitForm(context, wait, shown) {
+  const choices = choicesOf(wait);
+  const drop = wait.verbs.includes("drop") && wait.worktree && dropButton(context, wait.worktree);
+  if (choices.length) return actionForm(context, { choices, field: fieldOf(wait), shown }, [drop]);
+  return wait.verbs.length > 0 && html("p", "quiet", ["In a terminal: ", html("code", "", [wait.next[0]])]);
+}
+
+/**
+ * @param {Context} context
+ * @param {Wait} wait
+ */
+function overrideForm(context, wait) {
+  const outcome = html("input", "", [], { placeholder: "The outcome", "aria-label": "The outcome" });
+  const action = () => ({ respond: [wait.id, { settle: { outcome: outcome.value.trim() } }] });
+  return html("div", "form", [
+    html("p", "quiet", ["The phase ends with the outcome that you name. That never counts as its pass."]),
+    outcome,
+    actionForm(context, { choices: [{ label: "Override", action }], field: textField("Your reason") }),
   ]);
 }
 
-/** @param {string} run */
-function driverCard(run) {
-  const trouble = html("div");
-  const resume = actionButton(trouble, "primary", "Resume", () => source.resume(run));
-  return html("section", "card notice", [
-    html("div", "actions", [html("p", "", ["The run can go on, and nothing is driving it."]), resume]),
-    trouble,
+/**
+ * @param {Context} context
+ * @param {Wait} wait
+ * @param {() => Shown} shown
+ */
+export function waitCard(context, wait, shown) {
+  const text = wait.question ? recordedText(context.run.run, wait.question, true) : wait.text && plainText(wait.text);
+  return html("section", `card wait ${wait.kind}`, [
+    html("h2", "", waitTitle(wait)),
+    text,
+    waitForm(context, wait, shown),
+    wait.verbs.includes("settle") && folded(["Override…"], () => overrideForm(context, wait), "quiet"),
   ]);
+}
+
+/** @param {Context} context */
+export function resumeForm(context) {
+  const isImported = context.run.badge.word === "imported";
+  const words = isImported
+    ? "The run was imported. Resume it only if you trust its commands."
+    : "The run can go on, and nothing is driving it.";
+  return html("div", "resume", [
+    html("p", "", [words]),
+    actionForm(context, { choices: [{ label: "Resume", action: "resume" }] }),
+  ]);
+}
+
+/** @param {string} why */
+export function cannotGoOn(why) {
+  return html("p", "warning", withCode(`It cannot go on from here: ${why}`));
 }

@@ -9,6 +9,7 @@ mod durability;
 mod fake_model;
 mod files;
 mod hosted;
+mod page;
 mod patterns;
 mod postgres;
 mod rules;

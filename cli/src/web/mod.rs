@@ -3,53 +3,29 @@
 mod guard;
 mod server;
 
-use std::collections::BTreeMap;
-
 use gatefold_core::{Hash, RunId};
 use gatefold_project::Result;
 use gatefold_project::context::Project;
-use gatefold_project::views::page;
-use gatefold_project::views::page::PageView;
-use gatefold_project::views::status::StatusView;
+use gatefold_project::views::page::Views;
 use serde_json::{Value, json};
 pub(crate) use server::Server;
 
-const STYLE: &str = include_str!("../../web/style.css");
+macro_rules! files {
+    ($($name:literal)*) => { [$(include_str!(concat!("../../web/", $name))),*] };
+}
+
+const STYLES: &[&str] = &files!["base.css" "lists.css" "review.css" "timeline.css"];
 /// The page's scripts, in dependency order.
-const MODULES: [&str; 8] = [
-    include_str!("../../web/dom.js"),
-    include_str!("../../web/source.js"),
-    include_str!("../../web/moment.js"),
-    include_str!("../../web/picture.js"),
-    include_str!("../../web/panels.js"),
-    include_str!("../../web/waits.js"),
-    include_str!("../../web/run.js"),
-    include_str!("../../web/main.js"),
+const MODULES: &[&str] = &files![
+    "dom.js" "address.js" "source.js" "forms.js" "text.js" "comments.js" "diff.js" "waits.js" "evidence.js" "artifacts.js"
+    "review.js" "picture.js" "timeline.js" "items.js" "tasks.js" "cost.js" "actions.js" "run.js" "runs.js" "main.js"
 ];
 
 /// A self-contained page with the run, its texts, and the diffs that this repository still has.
 pub(crate) async fn standalone(project: &Project, id: &RunId) -> Result<String> {
-    let run = project.engine.load(id).await?;
-    let mut view = PageView::of(project, id, 0).await?;
-    view.summary = StatusView::from_log(project, &run).await?;
-    let mut texts = BTreeMap::new();
-    let mut diffs = BTreeMap::new();
-    for step in &view.steps {
-        if let Some(hash) = step.text.filter(|hash| !texts.contains_key(hash)) {
-            texts.insert(hash, project.text(id, hash).await?);
-        }
-    }
-    for (from, to) in view
-        .steps
-        .iter()
-        .flat_map(|step| &step.change)
-        .chain(&view.change)
-    {
-        if let Ok(diff) = page::diff(project, id, from, to).await {
-            diffs.insert(format!("{from}/{to}"), diff);
-        }
-    }
-    Ok(html(&json!({ "view": view, "texts": texts, "diffs": diffs })))
+    Ok(html(
+        &json!({ "run": id, "views": Views::all(project, id).await? }),
+    ))
 }
 
 /// `embedded` is null for a page that asks a server.
@@ -62,6 +38,7 @@ fn html(embedded: &Value) -> String {
     let script: String = lines
         .flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"])
         .collect();
+    let style = STYLES.concat();
     // Escape `<`, so that no text can close the script element. The nonce is the data's hash, which the data
     // cannot contain.
     let data = embedded.to_string().replace('<', "\\u003c");
@@ -74,7 +51,7 @@ fn html(embedded: &Value) -> String {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>Gatefold</title>
-<style nonce="{nonce}">{STYLE}</style>
+<style nonce="{nonce}">{style}</style>
 <body>
 <noscript>This page needs JavaScript.</noscript>
 <script type="application/json" id="embedded">{data}</script>

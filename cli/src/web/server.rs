@@ -5,25 +5,22 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse};
-use axum::routing::{get, post};
+use axum::routing::get;
 use axum::{Json, Router, middleware};
-use gatefold::internal::WaitSelector;
-use gatefold_core::{Hash, Response, RunId, WaitId};
+use gatefold_core::{Hash, RunId};
 use gatefold_project::context::{Person, Project};
-use gatefold_project::ops::drive::detach::hand_over;
-use gatefold_project::ops::respond::{RespondRequest, respond};
-use gatefold_project::ops::resume::{ResumeRequest, Resumed, resume};
-use gatefold_project::views::page;
-use gatefold_project::views::page::PageView;
-use gatefold_project::views::status::StatusView;
+use gatefold_project::ops::act::{ActionRequest, act};
+use gatefold_project::views::page::Views;
+use gatefold_project::views::page::list::{self, RunList};
 use gatefold_project::{Error, Result};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 pub(crate) struct Server {
     pub(crate) token: String,
     project: Mutex<Project>,
+    views: Views,
 }
 
 type Shared = State<Arc<Server>>;
@@ -51,6 +48,7 @@ impl Server {
         Ok(Self {
             token: format!("{secret:.32}"),
             project: Mutex::new(project),
+            views: Views::default(),
         })
     }
 
@@ -59,11 +57,7 @@ impl Server {
         Router::new()
             .route("/", get(async || Html(super::html(&Value::Null))))
             .route("/runs", get(list))
-            .route("/runs/{run}", get(view))
-            .route("/runs/{run}/texts/{hash}", get(text))
-            .route("/runs/{run}/diffs/{from}/{to}", get(diff))
-            .route("/runs/{run}/waits/{wait}", post(respond_to_wait))
-            .route("/runs/{run}/resume", post(resume_run))
+            .route("/runs/{run}", get(view).post(take_action))
             .fallback(async || StatusCode::NOT_FOUND)
             .layer(guard)
             .with_state(Arc::new(self))
@@ -77,79 +71,46 @@ impl Server {
     }
 }
 
-async fn list(State(server): Shared) -> Result<Json<Vec<Value>>, Refused> {
-    Ok(Json(StatusView::all_as_json(&server.project().await?).await?))
+async fn list(State(server): Shared, Query(query): Query<list::Query>) -> Result<Json<RunList>, Refused> {
+    Ok(Json(server.views.runs(&server.project().await?, &query).await?))
 }
 
 #[derive(Deserialize)]
-struct After {
-    #[serde(default)]
-    after: u64,
+struct Asked {
+    /// A [`View`](gatefold_project::views::page::View), as JSON.
+    view: String,
 }
 
 async fn view(
     State(server): Shared,
     Path(run): Path<RunId>,
-    Query(After { after }): Query<After>,
-) -> Result<Json<PageView>, Refused> {
-    Ok(Json(PageView::of(&server.project().await?, &run, after).await?))
+    Query(asked): Query<Asked>,
+) -> Result<Json<Value>, Refused> {
+    let view = serde_json::from_str(&asked.view)
+        .map_err(|_| Error::usage("the run has no such view", "check the address"))?;
+    Ok(Json(
+        server.views.get(&server.project().await?, &run, &view).await?,
+    ))
 }
 
-async fn text(State(server): Shared, Path((run, hash)): Path<(RunId, Hash)>) -> Result<String, Refused> {
-    Ok(server.project().await?.text(&run, hash).await?)
-}
-
-async fn diff(
+async fn take_action(
     State(server): Shared,
-    Path((run, from, to)): Path<(RunId, String, String)>,
-) -> Result<String, Refused> {
-    Ok(page::diff(&server.project().await?, &run, &from, &to).await?)
-}
-
-#[derive(Deserialize)]
-struct Given {
-    response: Response,
-    text: String,
-}
-
-async fn respond_to_wait(
-    State(server): Shared,
-    Path((run, wait)): Path<(RunId, String)>,
-    Json(given): Json<Given>,
-) -> Result<(), Refused> {
+    Path(run): Path<RunId>,
+    Json(request): Json<ActionRequest>,
+) -> Result<Json<Value>, Refused> {
     let person = Person::identify(None)?;
-    let project = server.project().await?;
-    let wait: WaitId = wait
-        .parse()
-        .map_err(|error| Error::usage(error, "load the page again"))?;
-    let text = Some(given.text).filter(|text| !text.trim().is_empty());
-    let run = project.engine.load(&run).await?;
-    let request = RespondRequest {
-        selector: WaitSelector::Id(wait),
-        response: given.response,
-        text,
-    };
-    respond(&project, &person, &run, request).await?;
-    Ok(())
-}
-
-/// The driver is a process of its own, and outlives the server.
-async fn resume_run(State(server): Shared, Path(run): Path<RunId>) -> Result<(), Refused> {
-    let project = server.project().await?;
-    if project.file.is_some() {
-        return Err(Error::refused("an exported run can only be read", "import it first").into());
-    }
-    let person = Person::identify(None)?;
-    let run = project.engine.load(&run).await?;
-    let resumed = async {
-        match resume(&project, &person, &run, &ResumeRequest::default()).await? {
-            Resumed::Leased(leased) if leased.has_work(&project) => hand_over(&project, *leased).await,
-            Resumed::Leased(_) | Resumed::Released | Resumed::Unchanged => Ok(()),
-        }
-    };
-    Ok(resumed.await.map_err(|error| {
-        error
-            .with_store_flag(project.store.flag.as_deref())
-            .then("press Resume again")
-    })?)
+    let (sender, remarks) = std::sync::mpsc::channel();
+    let project = server
+        .project()
+        .await?
+        .with_remarks(Arc::new(move |remark| _ = sender.send(remark.to_owned())));
+    // A task of its own, so that it is finished even if the browser goes away.
+    let acting = tokio::spawn(async move {
+        let acted = act(&project, &person, &run, &request).await;
+        acted.map_err(|error| error.with_store_flag(project.store.flag.as_deref()))
+    });
+    let acted = acting.await.map_err(std::io::Error::from)??;
+    Ok(Json(
+        json!({ "acted": acted, "remarks": Vec::from_iter(remarks.try_iter()) }),
+    ))
 }

@@ -197,6 +197,11 @@ impl Project {
         }
     }
 
+    #[must_use]
+    pub fn with_remarks(self, remarks: Remarks) -> Self {
+        Self { remarks, ..self }
+    }
+
     /// Refuses a folder that is not under git.
     pub(crate) fn repository(&self) -> Result<&Repository> {
         repository_of(&self.checkout)

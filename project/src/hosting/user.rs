@@ -224,7 +224,7 @@ impl HostedRun {
             }
             Steering::Respond(response, text) => self.respond(person, response, text).await?,
             Steering::RaiseBudget(more) => {
-                steer::raise_budget(project, person, &run.id, more).await?;
+                steer::extend_budget(project, person, run, None, more).await?;
             }
             Steering::Tell(text) => steer::tell(project, person, run, &text).await?,
             Steering::Cancel => steer::request_cancel(project, person, &run.id).await?,

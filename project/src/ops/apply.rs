@@ -31,6 +31,19 @@ pub struct Applied {
     pub has_worktree: bool,
 }
 
+impl Applied {
+    pub fn describe(&self) -> Vec<&str> {
+        let mut told = Vec::from_iter(self.summaries.iter().map(|summary| match summary.as_str() {
+            "" => "Your files have these changes already.",
+            summary => summary,
+        }));
+        if told.is_empty() {
+            told.push("This change has been applied already. To merge it once more, add --again.");
+        }
+        told
+    }
+}
+
 pub async fn apply(
     project: &Project,
     person: &Person,

@@ -144,3 +144,20 @@ fn check_alone(project: &Project, id: &RunId, name: &str) -> String {
         project.command(&words)
     )
 }
+
+impl OnBranch {
+    pub fn describe(&self, project: &Project, id: &RunId, name: &str) -> String {
+        let Self::Committed(made) = self else {
+            let resume = project.command(&format!("resume {id}"));
+            return format!("Run {id} now has the branch {name}. Go on with: {resume}");
+        };
+        let mut told = format!(
+            "The change of run {id} is on the branch {name}, as {:.12}.",
+            made.commit
+        );
+        if !made.left_out.is_empty() {
+            told += &format!(" It leaves out {}.", crate::text::list_paths(&made.left_out));
+        }
+        told
+    }
+}

@@ -1,9 +1,7 @@
 //! Changing the items of a fan-out that is under way: adding, dropping, and raising their budgets.
 
 use gatefold::internal::Run;
-use gatefold_core::{
-    Address, Budget, Item, Limit, Observation, State, TaskSpec, Texts, Wait, WaitId, WaitKind, Worktree,
-};
+use gatefold_core::{Address, Budget, Item, Limit, Observation, TaskSpec, Texts, WaitId, WaitKind};
 
 use crate::context::{Person, Project};
 use crate::ops::respond::masked;
@@ -102,17 +100,9 @@ pub async fn drop_items(project: &Project, person: &Person, run: &Run, keys: Vec
     Ok(())
 }
 
-/// The item whose budget the wait is about, if it is about one.
-pub(crate) fn with_budget<'s>(state: &'s State, wait: &Wait) -> Option<(&'s Address, &'s Worktree)> {
-    let mut around = state
-        .worktrees_around(&wait.at)
-        .filter(|_| wait.kind == WaitKind::ItemBudget);
-    around.find(|(_, item)| item.budget != Budget::default())
-}
-
 /// Raises the budget of the item that has this wait. With no wait, that of each item which has used its own, unless
 /// the run has used its budget too. Returns how many items that is.
-pub async fn raise_budgets(
+pub(super) async fn raise_budgets(
     project: &Project,
     person: &Person,
     run: &Run,
@@ -125,7 +115,7 @@ pub async fn raise_budgets(
         .iter()
         .filter(|(id, _)| wait.map_or(!is_for_run, |wait| wait == **id));
     let items = std::collections::BTreeSet::from_iter(
-        meant.filter_map(|(_, wait)| Some(with_budget(&run.state, wait)?.0)),
+        meant.filter_map(|(_, wait)| Some(run.state.item_with_budget(wait)?.0)),
     );
     let by = person.name(&project.checkout);
     let raised = Vec::from_iter(items.into_iter().map(|at| Observation::ItemBudgetRaised {

@@ -1,5 +1,6 @@
 //! What a user can do with a project. An operation takes a request and returns a value, and never prints.
 
+pub mod act;
 pub mod agents;
 pub mod apply;
 pub mod branch;

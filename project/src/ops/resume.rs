@@ -24,6 +24,8 @@ pub struct ResumeRequest {
     pub sandbox: Option<Switch>,
     /// Replaces the phases to pause after, unless it is empty.
     pub checkpoints: Vec<String>,
+    /// Leaves open checkpoints open.
+    pub keeps_checkpoints: bool,
     /// The limits to change, as `NAME=VALUE,…`.
     pub limits: Option<String>,
     pub mode: Option<ModeEdit>,
@@ -176,7 +178,9 @@ pub async fn resume(
             .await?;
     }
     edits::adopt(project, &config, run, person).await?;
-    pass_checkpoints(project, person, &project.engine.load(id).await?).await?;
+    if !request.keeps_checkpoints {
+        pass_checkpoints(project, person, &project.engine.load(id).await?).await?;
+    }
     if saved.is_none() {
         if config.environment.is_some() && !request.current_environment {
             project.remark(

@@ -5,13 +5,14 @@ use std::time::Duration;
 use gatefold::Error as EngineError;
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
-use gatefold_core::{Budget, Observation, RunId, Stage, Texts};
+use gatefold_core::{Budget, Observation, RunId, Stage, Texts, WaitId};
 use gatefold_store::StoreError;
 
 use crate::config::RunConfig;
 use crate::context::{Person, Project, machine};
 use crate::ops::drive::stop_calls;
 use crate::ops::respond::masked;
+use crate::text::counted;
 use crate::{Error, Result};
 
 /// How long a cancellation waits for the run's calls to stop.
@@ -40,13 +41,28 @@ pub async fn tell(project: &Project, person: &Person, run: &Run, text: &str) -> 
     Ok(())
 }
 
-/// Returns the new budget.
-pub async fn raise_budget(project: &Project, person: &Person, id: &RunId, more: Budget) -> Result<Budget> {
+/// Raises the budgets of the items that wait for that, or else the run's. Returns what it has done, in words.
+pub async fn extend_budget(
+    project: &Project,
+    person: &Person,
+    run: &Run,
+    wait: Option<WaitId>,
+    more: Budget,
+) -> Result<String> {
+    let id = &run.id;
+    let items = super::items::raise_budgets(project, person, run, wait, more).await?;
+    if items > 0 {
+        return Ok(format!(
+            "Added {more} to the budget of {} of run {id}.",
+            counted(items as u64, "item")
+        ));
+    }
     let raised = Observation::BudgetRaised {
         by: person.name(&project.checkout),
         more,
     };
-    Ok(submit(project, id, raised, Texts::default()).await?.state.budget)
+    let budget = submit(project, id, raised, Texts::default()).await?.state.budget;
+    Ok(format!("The budget of run {id} is now {budget}."))
 }
 
 /// `grant` is written as `status` shows it.

@@ -15,22 +15,24 @@ use crate::text::truncate;
 
 #[derive(Serialize)]
 pub struct ItemView {
+    #[serde(skip)]
+    pub(super) at: Address,
     phase: String,
     item: String,
     /// A task's goal.
     goal: Option<String>,
-    state: ItemState,
+    pub(super) state: ItemState,
     commit: Option<String>,
     /// Why it is blocked, or the outcome that it has failed with.
     reason: Option<String>,
     /// The items that it waits for, and that are not done.
     held_by: Vec<String>,
-    usage: Usage,
+    pub(super) usage: Usage,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum ItemState {
+pub(super) enum ItemState {
     Landed,
     /// It passed with no change to commit.
     Unchanged,
@@ -132,6 +134,7 @@ impl ItemView {
             }
         });
         Self {
+            at: at.clone(),
             phase: at.path(),
             item: at.item().unwrap_or_default().to_owned(),
             goal: None,

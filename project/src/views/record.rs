@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use gatefold::Entry;
 use gatefold::internal::Run;
 use gatefold_core::{
-    Address, Cause, Decision, Fact, Hash, Kind, Observation, Outcome, RunId, State, Tree, WaitId, Workflow,
-    variable_name,
+    Address, Cause, Decision, Fact, Hash, Kind, Observation, Outcome, RunId, State, Tree, UsageTotal, WaitId,
+    Workflow, variable_name,
 };
 
 use crate::Result;
 use crate::context::Project;
+use crate::views::spending::add_growth;
 
 /// The input by which a mode takes the project's check.
 pub(crate) const CHECK_INPUT: &str = "check";
@@ -20,6 +21,13 @@ pub(crate) struct Record {
     pub(crate) history: Vec<Entry>,
     pub(crate) workflows: BTreeMap<Hash, Workflow>,
     pub(crate) results: Vec<Reached>,
+    /// By path, in the order of their first calls.
+    pub(crate) usage_by_phase: Vec<(String, UsageTotal)>,
+    /// The hash of the event that opened each wait, and the signature of its response.
+    asked: BTreeMap<WaitId, (Hash, Option<String>)>,
+    /// Who has responded last, until the outcome of that.
+    person: Option<Source>,
+    has_written: bool,
 }
 
 /// An outcome that does not merely pass on those of inner phases.
@@ -74,70 +82,128 @@ pub(crate) fn runs_check(command: &str) -> bool {
 
 impl Record {
     pub(crate) async fn of(project: &Project, id: &RunId) -> Result<Self> {
-        let history = project.engine.history(id).await?;
-        let workflows = project.engine.workflows(id, &history).await?;
-        let is_work = |entry: &&Entry| {
-            matches!(
-                entry.event.fact,
-                Fact::Decided(Decision::CallStarted { writes: true, .. })
-            )
-        };
-        let first_work = history.iter().find(is_work).map(|entry| entry.head.seq);
-        let mut run = Run::unread(id.clone());
-        let mut results: Vec<Reached> = Vec::new();
-        let mut asked = BTreeMap::<WaitId, Hash>::new();
-        let mut signatures = BTreeMap::new();
-        let mut person = None;
-        for entry in &history {
-            match &entry.event.fact {
-                Fact::Decided(Decision::WaitOpened { wait, .. }) => _ = asked.insert(*wait, entry.head.hash),
-                Fact::Observed(Observation::ResponseSigned { wait, signature }) => {
-                    _ = signatures.insert(*wait, signature.clone())
-                }
-                Fact::Observed(Observation::PersonResponded { wait, by, .. }) => {
-                    person = Some(Source::Person {
-                        by: by.clone(),
-                        asked: asked.remove(wait).unwrap_or_default(),
-                        signature: signatures.remove(wait),
-                    })
-                }
-                Fact::Decided(Decision::EvidenceCarried { at, from, to }) => {
-                    let trees = results
-                        .iter_mut()
-                        .filter(|result| result.worktree.as_ref() == run.state.worktree_key(at))
-                        .flat_map(|result| &mut result.outcome.tree);
-                    trees
-                        .filter(|tree| *tree == from)
-                        .for_each(|tree| *tree = to.clone());
-                }
-                Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
-                    let source = match outcome.cause {
-                        Cause::Person | Cause::Override => person.take(),
-                        Cause::Parts { .. } | Cause::NestedMode => None,
-                        _ if outcome.round.is_none() => None,
-                        _ => call_of(project, &run, workflows.get(&run.state.definition), at).await?,
-                    };
-                    let seq = entry.head.seq;
-                    results.extend(source.map(|source| Reached {
-                        seq,
-                        at: at.clone(),
-                        worktree: run.state.worktree_key(at).cloned(),
-                        outcome: outcome.clone(),
-                        source,
-                        is_about_work: Some(seq) > first_work,
-                    }));
-                }
-                _ => {}
-            }
-            run.state.evolve(&entry.event);
-            run.head = entry.head;
+        let mut record = Self::unread(id);
+        record.catch_up(project).await?;
+        Ok(record)
+    }
+
+    pub(crate) fn unread(id: &RunId) -> Self {
+        Self {
+            run: Run::unread(id.clone()),
+            history: Vec::new(),
+            workflows: BTreeMap::new(),
+            results: Vec::new(),
+            usage_by_phase: Vec::new(),
+            asked: BTreeMap::new(),
+            person: None,
+            has_written: false,
         }
-        Ok(Self {
-            run,
-            history,
-            workflows,
-            results,
-        })
+    }
+
+    /// False if the run has been deleted, even if another has its id now.
+    pub(crate) async fn is_of_stored_run(&self, project: &Project) -> Result<bool> {
+        let Run { id, head, .. } = &self.run;
+        let Some(before) = head.seq.checked_sub(1) else {
+            return Ok(true);
+        };
+        let stored = project.engine.entries(id, before).await?;
+        Ok(stored.first().is_some_and(|entry| entry.head == *head))
+    }
+
+    /// Adds the events that it lacks.
+    pub(crate) async fn catch_up(&mut self, project: &Project) -> Result<()> {
+        let id = self.run.id.clone();
+        while let entries = project.engine.entries(&id, self.run.head.seq).await?
+            && !entries.is_empty()
+        {
+            self.workflows
+                .extend(project.engine.workflows(&id, &entries).await?);
+            for entry in entries {
+                self.note(project, &entry).await?;
+                let before = self.run.state.usage;
+                self.run.state.evolve(&entry.event);
+                self.note_usage(entry.event.fact.address(), before);
+                self.run.head = entry.head;
+                self.history.push(entry);
+            }
+        }
+        if self.history.is_empty() {
+            return Err(gatefold::Error::UnknownRun(id).into());
+        }
+        Ok(())
+    }
+
+    /// The state is still that from before the event.
+    async fn note(&mut self, project: &Project, entry: &Entry) -> Result<()> {
+        let state = &self.run.state;
+        match &entry.event.fact {
+            Fact::Decided(Decision::WaitOpened { wait, .. }) => {
+                _ = self.asked.insert(*wait, (entry.head.hash, None))
+            }
+            Fact::Observed(Observation::ResponseSigned { wait, signature }) => {
+                self.asked.entry(*wait).or_default().1 = Some(signature.clone())
+            }
+            Fact::Observed(Observation::PersonResponded { wait, by, .. }) => {
+                let (asked, signature) = self.asked.remove(wait).unwrap_or_default();
+                self.person = Some(Source::Person {
+                    by: by.clone(),
+                    asked,
+                    signature,
+                });
+            }
+            Fact::Decided(Decision::CallStarted { writes: true, .. }) if !self.has_written => {
+                self.has_written = true;
+                self.results
+                    .iter_mut()
+                    .for_each(|result| result.is_about_work = false);
+            }
+            Fact::Decided(Decision::EvidenceCarried { at, from, to }) => {
+                let own = self
+                    .results
+                    .iter_mut()
+                    .filter(|result| result.worktree.as_ref() == state.worktree_key(at));
+                let trees = own.flat_map(|result| &mut result.outcome.tree);
+                trees
+                    .filter(|tree| *tree == from)
+                    .for_each(|tree| *tree = to.clone());
+            }
+            Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
+                let source = match outcome.cause {
+                    Cause::Person | Cause::Override => self.person.take(),
+                    Cause::Parts { .. } | Cause::NestedMode => None,
+                    _ if outcome.round.is_none() => None,
+                    _ => call_of(project, &self.run, self.workflows.get(&state.definition), at).await?,
+                };
+                self.results.extend(source.map(|source| Reached {
+                    seq: entry.head.seq,
+                    at: at.clone(),
+                    worktree: state.worktree_key(at).cloned(),
+                    outcome: outcome.clone(),
+                    source,
+                    is_about_work: true,
+                }));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the difference of the run's total, so that the phases always add up to that.
+    fn note_usage(&mut self, at: Option<&Address>, before: UsageTotal) {
+        let after = self.run.state.usage;
+        if after == before {
+            return;
+        }
+        let path = at.map(Address::path).unwrap_or_default();
+        let position = self
+            .usage_by_phase
+            .iter()
+            .position(|(own, _)| *own == path)
+            .unwrap_or_else(|| {
+                self.usage_by_phase.push((path, UsageTotal::default()));
+                self.usage_by_phase.len() - 1
+            });
+        add_growth(&mut self.usage_by_phase[position].1, before, after);
     }
 
     pub(crate) fn state(&self) -> &State {

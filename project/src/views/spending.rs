@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold_core::{Resource, State, UsageTotal, millis};
+use gatefold_core::{Resource, State, UsageTotal, Wait, millis};
 use serde::Serialize;
 
 use crate::text::{counted, format_duration};
 
 #[derive(Serialize)]
 pub(crate) struct Spending {
-    usage: Usage,
+    pub(crate) usage: Usage,
     /// By resource, in dollars, tokens and seconds.
     budget: BTreeMap<&'static str, Allowance>,
 }
@@ -55,6 +55,7 @@ fn describe(resource: Resource, amount: u64) -> String {
         Resource::Usd if amount.is_multiple_of(10_000) || amount >= 1_000_000 => {
             format!("${:.2}", in_units(resource, amount))
         }
+        Resource::Usd if amount < 100 => format!("${:.6}", in_units(resource, amount)),
         Resource::Usd => format!("${:.4}", in_units(resource, amount)),
         Resource::Time => format_duration(Duration::from_millis(amount)),
         _ => counted(amount, "token"),
@@ -117,11 +118,30 @@ impl Spending {
     /// Lines for `status`, each with its label.
     pub(crate) fn rows(&self) -> impl Iterator<Item = (&'static str, String)> {
         let usage = (self.usage.attempts > 0).then(|| ("usage", self.usage.to_text()));
-        usage.into_iter().chain(
-            self.budget
-                .values()
-                .map(|allowance| ("budget", allowance.told.clone())),
-        )
+        usage
+            .into_iter()
+            .chain(self.budgets().map(|told| ("budget", told)))
+    }
+
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = String> {
+        self.budget.values().map(|allowance| allowance.told.clone())
+    }
+}
+
+/// Adds to `total` what was consumed between `before` and `after`.
+pub(crate) fn add_growth(total: &mut UsageTotal, mut before: UsageTotal, mut after: UsageTotal) {
+    let counts: [fn(&mut UsageTotal) -> &mut u64; 8] = [
+        |usage| &mut usage.agent_attempts,
+        |usage| &mut usage.attempts_without_cost,
+        |usage| &mut usage.attempts_without_usage,
+        |usage| &mut usage.millis,
+        |usage| &mut usage.reported.input_tokens,
+        |usage| &mut usage.reported.cached_tokens,
+        |usage| &mut usage.reported.output_tokens,
+        |usage| usage.reported.cost_micros.get_or_insert(0),
+    ];
+    for count in counts {
+        *count(total) = count(total).saturating_add(count(&mut after).saturating_sub(*count(&mut before)));
     }
 }
 
@@ -168,7 +188,7 @@ impl Usage {
         }
     }
 
-    fn cost(&self) -> String {
+    pub(crate) fn cost(&self) -> String {
         let reported = dollars(self.reported_cost_usd);
         match self.attempts_without_cost {
             0 => reported,
@@ -179,7 +199,11 @@ impl Usage {
 }
 
 /// A value for `extend --budget` that adds half of each exhausted limit, plus any overspend.
-pub(crate) fn suggested_extension(budget: gatefold_core::Budget, usage: UsageTotal) -> String {
+pub(crate) fn suggested_budget(state: &State, wait: &Wait) -> String {
+    let of_item = state
+        .item_with_budget(wait)
+        .map(|(_, item)| (item.budget, item.usage));
+    let (budget, usage) = of_item.unwrap_or((state.budget, state.usage));
     let left = budget.minus(usage.consumed());
     let mut short: Vec<Resource> = left.used_up().collect();
     if short.is_empty() {

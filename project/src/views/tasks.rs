@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
-use gatefold_core::{Address, Decision, Fact, RunId};
+use gatefold_core::{Address, Decision, Fact, Hash, RunId};
 use serde::Serialize;
 
 use crate::Result;
@@ -21,6 +21,8 @@ pub(crate) struct Task {
     lead: String,
     depth: usize,
     message: String,
+    #[serde(skip)]
+    input: Option<Hash>,
     /// The numbers of the events that opened it and gave it its outcome.
     opened: u64,
     ended: Option<u64>,
@@ -29,6 +31,19 @@ pub(crate) struct Task {
 }
 
 pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> Result<Vec<Task>> {
+    with_messages(project, id, without_messages(history)).await
+}
+
+pub(crate) async fn with_messages(project: &Project, id: &RunId, mut tasks: Vec<Task>) -> Result<Vec<Task>> {
+    for task in &mut tasks {
+        if let Some(input) = task.input {
+            task.message = truncate(&project.text(id, input).await?, MESSAGE_CHARS);
+        }
+    }
+    Ok(tasks)
+}
+
+pub(crate) fn without_messages(history: &[Entry]) -> Vec<Task> {
     // A task's sort key is the opening event numbers of its ancestors and itself.
     let mut places = BTreeMap::<Address, Vec<u64>>::new();
     let mut tasks = BTreeMap::new();
@@ -40,15 +55,13 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
                     .find_map(|outer| places.get(&outer))
                     .cloned()
                     .unwrap_or_default();
-                let message = project
-                    .text(id, work.signature().input.unwrap_or_default())
-                    .await?;
                 let task = Task {
                     id: at.task().unwrap_or_default().to_owned(),
                     role: work.signature().function.unwrap_or_else(|| at.phase().to_owned()),
                     lead: at.ancestors().next().unwrap_or_default().label(),
                     depth: place.len(),
-                    message: truncate(&message, MESSAGE_CHARS),
+                    message: String::new(),
+                    input: work.signature().input,
                     opened: head.seq,
                     ended: None,
                     outcome: None,
@@ -68,7 +81,7 @@ pub(crate) async fn tasks(project: &Project, id: &RunId, history: &[Entry]) -> R
             _ => {}
         }
     }
-    Ok(tasks.into_values().collect())
+    tasks.into_values().collect()
 }
 
 pub(crate) fn lines(tasks: &[Task]) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! A run's events in words.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use gatefold::Entry;
 use gatefold_core::{
@@ -372,11 +373,15 @@ impl<'a> EventFormatter<'a> {
                 attempt,
                 ending,
                 adopted,
+                millis,
                 ..
             } => {
                 let began = self.calls_began.remove(&attempt.at);
                 let took = match began {
                     Some(began) if !adopted => format!(" after {}", format_duration(now.since(began))),
+                    None if !adopted && *millis > 0 => {
+                        format!(" after {}", format_duration(Duration::from_millis(*millis)))
+                    }
                     _ => String::new(),
                 };
                 let adopted = if *adopted {

@@ -3,7 +3,6 @@
 mod analyze;
 mod exports;
 mod forks;
-mod page;
 mod whatif;
 mod why;
 
@@ -20,7 +19,7 @@ phase = [
 
 impl TestProject {
     /// Takes a run as far as its approval, with a review that is clean in this round.
-    fn reviewed(&self, id: &str, clean_round: u32) -> &Self {
+    pub(crate) fn reviewed(&self, id: &str, clean_round: u32) -> &Self {
         self.put_note("ship.toml", SHIP);
         self.put_note("hook.sh", &format!("CLEAN_ROUND={clean_round}"));
         self.run(&["run", "../notes/ship.toml", "add a flag", "--id", id, AGENT])

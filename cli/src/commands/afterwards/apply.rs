@@ -1,6 +1,6 @@
 use gatefold_project::Error;
 use gatefold_project::ops::apply::{ApplyRequest, apply};
-use gatefold_project::ops::branch::{OnBranch, put_on_branch};
+use gatefold_project::ops::branch::put_on_branch;
 use gatefold_project::text::list_paths;
 
 use crate::commands::args::{Options, PersonFlag};
@@ -33,21 +33,11 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let project = options.open().await?;
     let id = project.find(&arguments.run).await?;
     if let Some(name) = &arguments.branch {
-        output::result(&match put_on_branch(&project, &person, &id, name).await? {
-            OnBranch::Committed(made) if made.left_out.is_empty() => format!(
-                "The change of run {id} is on the branch {name}, as {:.12}.",
-                made.commit
-            ),
-            OnBranch::Committed(made) => format!(
-                "The change of run {id} is on the branch {name}, as {:.12}. It leaves out {}.",
-                made.commit,
-                list_paths(&made.left_out)
-            ),
-            OnBranch::AfterResume => format!(
-                "Run {id} now has the branch {name}. Go on with: {}",
-                project.command(&format!("resume {id}"))
-            ),
-        })?;
+        output::result(
+            &put_on_branch(&project, &person, &id, name)
+                .await?
+                .describe(&project, &id, name),
+        )?;
         return Ok(Exit::Done);
     }
     let Arguments {
@@ -67,15 +57,8 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         },
     )
     .await?;
-    if applied.summaries.is_empty() {
-        output::result("This change has been applied already. To merge it once more, add --again.")?;
-    }
-    for summary in &applied.summaries {
-        output::result(if summary.is_empty() {
-            "Your files have these changes already."
-        } else {
-            summary
-        })?;
+    for told in applied.describe() {
+        output::result(told)?;
     }
     if !applied.conflicts.is_empty() {
         return Err(Error::refused(

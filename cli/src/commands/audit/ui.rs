@@ -23,7 +23,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let (project, fragment) = match &arguments.run {
         Some(given) => source::open(&options.locate()?.with_keeper().open().await?, given)
             .await
-            .map(|(project, id)| (project, format!("#{id}")))?,
+            .map(|(project, id)| (project, format!("#/runs/{id}")))?,
         None => (options.locate()?.with_keeper().open().await?, String::new()),
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port))

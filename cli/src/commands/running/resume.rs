@@ -66,6 +66,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         ));
     }
     let request = ResumeRequest {
+        keeps_checkpoints: false,
         here: arguments.here,
         current_environment: arguments.current_env,
         agents,

@@ -3,8 +3,7 @@
 use gatefold::internal::WaitSelector;
 use gatefold_core::{Budget, Response, WaitId, outcome};
 use gatefold_project::ops::respond::{RespondRequest, respond};
-use gatefold_project::ops::{items, steer};
-use gatefold_project::text::counted;
+use gatefold_project::ops::steer;
 use gatefold_project::views::status::StatusView;
 use gatefold_project::{Error, Result};
 
@@ -176,20 +175,11 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
             .map_err(|error| with_hint(error.into()))?;
     }
     if let Some(more) = more_budget {
-        let items = items::raise_budgets(&project, &person, &run, target.id, more)
-            .await
-            .map_err(with_hint)?;
-        output::result(&if items > 0 {
-            format!(
-                "Added {more} to the budget of {} of run {id}.",
-                counted(items as u64, "item")
-            )
-        } else {
-            let budget = steer::raise_budget(&project, &person, id, more)
+        output::result(
+            &steer::extend_budget(&project, &person, &run, target.id, more)
                 .await
-                .map_err(with_hint)?;
-            format!("The budget of run {id} is now {budget}.")
-        })?;
+                .map_err(with_hint)?,
+        )?;
     }
     if let Some(response) = response {
         let responded = respond(
@@ -204,15 +194,7 @@ pub(crate) async fn run(given: Command, options: &Options) -> CommandResult {
         )
         .await
         .map_err(with_hint)?;
-        let which = match responded.waits[..] {
-            [wait] => wait.to_string(),
-            _ => format!("{} waits", responded.waits.len()),
-        };
-        output::result(&if responded.is_new {
-            format!("Recorded for {which} of run {id}.")
-        } else {
-            format!("{which} of run {id} already has this response, so nothing was recorded.")
-        })?;
+        output::result(&responded.describe(id))?;
     }
     let next_steps = StatusView::load(&project, id).await?.next_steps();
     if !next_steps.is_empty() {

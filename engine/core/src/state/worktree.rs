@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, Baseline, Branch, Budget, Cause, Committed, Decision, Fact, Hash, MergeSource,
-    MergedFiles, Observation, Outcome, Part, SandboxRecord, State, Time, Tree, UsageTotal, outcome,
+    MergedFiles, Observation, Outcome, Part, SandboxRecord, State, Time, Tree, UsageTotal, Wait, WaitKind,
+    outcome,
 };
 
 /// A part or a task with a worktree. Its record outlives the worktree and the run.
@@ -97,6 +98,16 @@ impl Worktree {
 
 #[doc(hidden)]
 impl State {
+    /// The keys of the worktrees in the merge queue, its head first.
+    pub fn merge_order(&self) -> impl Iterator<Item = &Address> {
+        let waiting = self
+            .merge_queue
+            .waiting
+            .iter()
+            .filter_map(|at| self.worktree_key(at));
+        self.merge_queue.head.iter().chain(waiting)
+    }
+
     /// The worktrees that the visit `at` is inside of, the innermost first, each with its key.
     pub fn worktrees_around<'s>(
         &'s self,
@@ -107,6 +118,14 @@ impl State {
             .filter(|at| at.is_item() || at.task().is_some())
             .filter_map(|at| self.worktrees.get_key_value(&at.first_visit()))
             .map(|(key, worktree)| (key, &**worktree))
+    }
+
+    /// The item whose budget the wait is about, if it is about one.
+    pub fn item_with_budget(&self, wait: &Wait) -> Option<(&Address, &Worktree)> {
+        let mut around = self
+            .worktrees_around(&wait.at)
+            .filter(|_| wait.kind == WaitKind::ItemBudget);
+        around.find(|(_, item)| item.budget != Budget::default())
     }
 
     /// None if the visit works on the run's own files.

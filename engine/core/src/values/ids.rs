@@ -117,7 +117,7 @@ impl AttemptId {
 }
 
 /// One request to a person, written `w1`, `w2` and so on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WaitId(pub(crate) u32);
 
 impl fmt::Display for WaitId {
@@ -135,6 +135,18 @@ impl FromStr for WaitId {
             given: id.into(),
             expected: "a wait's id, such as w1",
         })
+    }
+}
+
+impl<'de> Deserialize<'de> for WaitId {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if from.is_human_readable() {
+            String::deserialize(from)?
+                .parse()
+                .map_err(serde::de::Error::custom)
+        } else {
+            u32::deserialize(from).map(Self)
+        }
     }
 }
 

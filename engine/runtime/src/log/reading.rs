@@ -133,21 +133,29 @@ impl Engine {
     /// Applies the next page of events to `run` and returns them. Returns no events only at the end of the
     /// log.
     pub async fn advance(&self, run: &mut Run) -> Result<Vec<Entry>> {
-        if run.id.is_registry() {
-            return Err(Error::UnknownRun(run.id.clone()));
+        let entries = self.entries(&run.id, run.head.seq).await?;
+        for entry in &entries {
+            run.state.evolve(&entry.event);
+            run.head = entry.head;
+        }
+        Ok(entries)
+    }
+
+    /// A page of the events after number `after`. Empty only at the end of the log.
+    pub async fn entries(&self, id: &RunId, after: u64) -> Result<Vec<Entry>> {
+        if id.is_registry() {
+            return Err(Error::UnknownRun(id.clone()));
         }
         let mut entries = Vec::new();
-        for record in self.store().read(&run.id, run.head.seq).await? {
+        for record in self.store().read(id, after).await? {
             let event = match Event::decode(&record.bytes) {
                 Ok(event) => event,
                 Err(error) if entries.is_empty() => {
-                    return Err(Error::Undecodable(run.id.clone(), record.head.seq, error));
+                    return Err(Error::Undecodable(id.clone(), record.head.seq, error));
                 }
                 // Return the events read so far. The next call reports the error.
                 Err(_) => break,
             };
-            run.state.evolve(&event);
-            run.head = record.head;
             entries.push(Entry {
                 head: record.head,
                 event,

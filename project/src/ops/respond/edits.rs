@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
+use gatefold::Workspace;
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
 use gatefold_core::{Hash, Limit, Observation, Stage, Texts, Time};
@@ -86,6 +87,54 @@ pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, pers
         }
     }
     Ok(())
+}
+
+/// Records an edit that was not made in the artifact's file. `was` is the text that it began from.
+pub(crate) async fn replace(
+    project: &Project,
+    person: &Person,
+    run: &Run,
+    name: &str,
+    was: Hash,
+    text: &str,
+) -> Result<()> {
+    let config = RunConfig::of(project, run).await?;
+    if run.state.is_hosted() || run.state.calls().next().is_some() {
+        return Err(Error::refused(
+            "an artifact cannot be edited while an agent may be at work",
+            "wait until the run waits",
+        ));
+    }
+    adopt(project, &config, run, person).await?;
+    if project.engine.load(&run.id).await?.state.artifacts.get(name) != Some(&was) {
+        return Err(Error::refused(
+            format!("{} has changed since you began to edit it", truncate(name, 200)),
+            "copy your text, and edit the new version",
+        ));
+    }
+    let text = super::masked(
+        project,
+        run,
+        &read_text(text.as_bytes(), &config.limits, Limit::Text)?,
+    )
+    .await?;
+    let mut texts = Texts::default();
+    let edited = Observation::ArtifactEdited {
+        by: person.name(&project.checkout),
+        name: name.to_owned(),
+        text: texts.add(text.as_str()),
+    };
+    project.engine.submit(&run.id, &edited, texts).await?;
+    let written = config
+        .workspace(project, &run.id)?
+        .put_artifact(name, text.as_bytes())
+        .await;
+    written.map_err(|error| {
+        Error::refused(
+            format!("the edit is recorded, but its file could not be written: {error}"),
+            "fix that",
+        )
+    })
 }
 
 /// Refuses if the artifact's file has an edit that the run does not have.

@@ -3,7 +3,7 @@
 pub(crate) mod edits;
 
 use gatefold::internal::{PersonsResponse, Run, WaitSelector};
-use gatefold_core::{Decision, Fact, Response, WaitId, WaitKind, outcome};
+use gatefold_core::{Decision, Fact, Response, RunId, WaitId, WaitKind, outcome};
 
 use crate::config::{RunConfig, SETTINGS_FILE};
 use crate::context::{Person, Project};
@@ -21,6 +21,20 @@ pub struct Responded {
     pub waits: Vec<WaitId>,
     /// False if the waits had this response already.
     pub is_new: bool,
+}
+
+impl Responded {
+    pub fn describe(&self, id: &RunId) -> String {
+        let which = match self.waits[..] {
+            [wait] => wait.to_string(),
+            _ => format!("{} waits", self.waits.len()),
+        };
+        if self.is_new {
+            format!("Recorded for {which} of run {id}.")
+        } else {
+            format!("{which} of run {id} already has this response, so nothing was recorded.")
+        }
+    }
 }
 
 /// Records a response. The run continues when it is next driven.

@@ -105,8 +105,8 @@ pub struct StatusView {
     grants: Vec<String>,
     sandbox: ConfinementView,
     #[serde(flatten)]
-    spending: Spending,
-    activity: Option<String>,
+    pub(super) spending: Spending,
+    pub(super) activity: Option<String>,
     worktree: Option<String>,
     artifacts: Option<String>,
     head: Hash,

@@ -64,15 +64,8 @@ impl StatusView {
         for (name, value) in self.spending.rows() {
             row(name, &value);
         }
-        for Delayed {
-            phase, kind, ends_at, ..
-        } in &self.delays
-        {
-            let why = crate::views::delay::cause(*kind);
-            row(
-                "delayed",
-                &format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at)),
-            );
+        for delay in self.delays_in_words() {
+            row("delayed", &delay);
         }
         if let Some(branch) = &self.branch {
             let has_ended = matches!(self.status, Status::Ended(_));
@@ -180,6 +173,17 @@ impl StatusView {
             text += &format!("\n{advice}\n");
         }
         text
+    }
+
+    pub(crate) fn delays_in_words(&self) -> impl Iterator<Item = String> {
+        self.delays.iter().map(
+            |Delayed {
+                 phase, kind, ends_at, ..
+             }| {
+                let why = crate::views::delay::cause(*kind);
+                format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at))
+            },
+        )
     }
 
     fn advice(&self) -> Option<String> {

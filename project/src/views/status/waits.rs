@@ -28,6 +28,9 @@ pub struct WaitView {
     /// What a person can decide besides approving and rejecting.
     pub choices: Vec<String>,
     pub next: Vec<String>,
+    /// The first word of each step.
+    #[serde(skip)]
+    pub(crate) verbs: Vec<String>,
     /// The same steps, as slash commands.
     #[serde(skip)]
     next_in_host: Vec<String>,
@@ -116,6 +119,11 @@ impl WaitView {
                 .filter(|word| !["RUN", "ID"].contains(word) && !word.starts_with("--"));
             format!("/{SLASH_COMMAND} {}", words.collect::<Vec<_>>().join(" "))
         };
+        let verbs = next
+            .iter()
+            .filter_map(|words| words.split(' ').next())
+            .map(str::to_owned)
+            .collect();
         let next_in_host = next.iter().map(in_host).collect();
         let next = next
             .iter()
@@ -132,6 +140,7 @@ impl WaitView {
             deadline: wait.deadline.map(|due| due.to_string()),
             choices: choices(workflow, run, wait),
             next,
+            verbs,
             next_in_host,
         })
     }
@@ -232,16 +241,15 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
         .is_some_and(|visit| visit.prompt.is_some());
     let retry = "retry RUN ID";
     let settle = "settle RUN ID --outcome OUTCOME --reason WHY";
-    let extend = match crate::ops::items::with_budget(&run.state, wait) {
-        Some((_, item)) => format!(
-            "extend RUN ID --budget {}",
-            spending::suggested_extension(item.budget, item.usage)
-        ),
-        None => format!(
-            "extend RUN --budget {}",
-            spending::suggested_extension(run.state.budget, run.state.usage)
-        ),
+    let id = if wait.kind == WaitKind::ItemBudget {
+        " ID"
+    } else {
+        ""
     };
+    let extend = format!(
+        "extend RUN{id} --budget {}",
+        spending::suggested_budget(&run.state, wait)
+    );
     let (reason, next): (String, &[&str]) = match wait.kind {
             WaitKind::Approval => {
                 ("asks for approval".into(), &["approve RUN ID", "reject RUN ID --reason WHY"])
