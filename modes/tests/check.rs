@@ -57,13 +57,22 @@ const CHANGED: &str = "`publish` begins, although `review` passed on other files
 
 #[test]
 fn every_built_in_mode_has_rules_and_they_hold() {
-    // The longest search is made once: the check of `planner`, which spawns it, includes it.
-    for name in mode_names(&[]).into_iter().filter(|name| name != "promotion") {
+    // The longest searches are made once: the check of `planner`, which spawns these, includes them.
+    for name in mode_names(&[])
+        .into_iter()
+        .filter(|name| name != "promotion" && name != "factory")
+    {
         let workflow = load(&name, &Limits::default()).unwrap();
         let answer = check(&workflow, &Bounds::default()).unwrap();
         let has_rule = !workflow.root().rules.is_empty() || workflow.merges();
         assert!(
-            matches!(answer, Answer::Holds { .. }) && has_rule,
+            matches!(
+                answer,
+                Answer::Holds {
+                    summarised: false,
+                    ..
+                }
+            ) && has_rule,
             "{name}: {answer:#?}"
         );
     }
@@ -301,4 +310,40 @@ fn a_search_that_is_given_up_proves_nothing() {
         checked_within(&bounds, "{ name = 'loop', mode = 'inner' }", ""),
         Answer::Unknown { .. }
     ));
+}
+
+#[test]
+fn a_large_mode_that_runs_for_each_item_is_checked_by_its_summary() {
+    let each = "{ name = 'each', for_each = '[1, 2]', concurrency = 1, mode = 'build-review' }";
+    let answer = checked(each, "");
+    assert!(
+        matches!(
+            answer,
+            Answer::Holds {
+                summarised: true,
+                most_agent_calls: Some(120),
+                ..
+            }
+        ),
+        "{answer:?}"
+    );
+
+    // One item has three reviews at most, so only two items together can break this.
+    let Answer::Violated { problem, trace, .. } = checked(each, "reach = 'each/review', at_most = 3") else {
+        panic!("it was not caught")
+    };
+    assert_eq!(problem, "`each/review` has had 4 verdicts");
+    assert!(trace.iter().any(|step| step.phase.starts_with("each[2]")));
+
+    let small = checked(&each.replace("build-review", "inner"), "");
+    assert!(
+        matches!(
+            small,
+            Answer::Holds {
+                summarised: false,
+                ..
+            }
+        ),
+        "{small:?}"
+    );
 }

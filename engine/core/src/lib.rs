@@ -40,7 +40,7 @@ pub use event::{
     TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work, WorkflowTool,
     WorkspaceView,
 };
-pub use explore::{Breach, Explorer, Seen, Watched};
+pub use explore::{Breach, Count, Counter, Explorer, Fingerprint, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{RULES_VERSION, Refusal, check_key, decide, phase_for, self_reviewer};
 pub use mode::{

@@ -1,5 +1,8 @@
 //! The states that a search has found, and the moves between them.
 
+use std::rc::Rc;
+
+use super::successors::Choice;
 use crate::world::{Happening, Step};
 
 #[derive(Default)]
@@ -9,7 +12,7 @@ pub(super) struct Graph {
 
 struct Node {
     /// The parent node and the step from it. The search is breadth first, so this ends a shortest path.
-    parent: Option<(usize, Step)>,
+    parent: Option<(usize, Rc<Choice>)>,
     edges: Vec<Edge>,
 }
 
@@ -32,7 +35,7 @@ impl Graph {
         self.nodes.len()
     }
 
-    pub(super) fn add(&mut self, parent: Option<(usize, Step)>) -> usize {
+    pub(super) fn add(&mut self, parent: Option<(usize, Rc<Choice>)>) -> usize {
         self.nodes.push(Node {
             parent,
             edges: Vec::new(),
@@ -55,7 +58,7 @@ impl Graph {
     pub(super) fn path_to(&self, node: usize) -> Vec<Step> {
         let parent = |node: usize| self.nodes[node].parent.as_ref();
         let mut path: Vec<_> = std::iter::successors(parent(node), |(from, _)| parent(*from))
-            .map(|(_, step)| step.clone())
+            .map(|(_, choice)| choice.step.clone())
             .collect();
         path.reverse();
         path

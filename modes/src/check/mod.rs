@@ -1,21 +1,21 @@
 //! Model-checks a mode before it runs, by a breadth-first search over the real state machine.
 
 mod graph;
+mod successors;
+mod summary;
 #[cfg(test)]
 mod tests;
-mod worker;
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::panic::resume_unwind;
-use std::thread;
+use std::collections::{BTreeMap, VecDeque};
 
-use gatefold_core::{Hash, InputError, Workflow};
+use foldhash::HashMap;
+use gatefold_core::{InputError, Mode, Workflow};
 use graph::Graph;
 use serde::Serialize;
-use worker::{Batch, Begun, Found, SearchWorker, Successor};
+use successors::{Begun, Successor, Successors};
+use summary::Summariser;
 
-use crate::world::{Happening, Position, Step, World};
+use crate::world::{Happening, Step, World, runs_mode_for_each};
 
 /// The bounds of a check's search.
 #[derive(Clone, Debug, Serialize)]
@@ -53,6 +53,9 @@ pub enum Answer {
         most_agent_calls: Option<u64>,
         /// The most agent calls between two responses from a person.
         most_agent_calls_unattended: u64,
+        /// Items that run a nested mode had too many states together. So that mode was searched in full with one item, and
+        /// with several items each followed a summary of it. The numbers of calls are then upper bounds.
+        summarised: bool,
     },
     #[non_exhaustive]
     Violated {
@@ -71,8 +74,6 @@ pub enum Answer {
 pub(crate) const ENDS: &str = "every run ends, or waits for a person";
 const REACHABLE: &str = "every phase can be reached";
 const MARKERS: &str = "every agent is told its gate's marker";
-/// How many ordinary states a thread takes at a time.
-const BATCH_WEIGHT: usize = 512;
 
 /// Checks the rules of the mode and of every mode that it nests. Also checks that every run ends or waits for
 /// a person, that every phase can be reached, that no cap is exceeded, and that each marker gate's prompt
@@ -90,7 +91,10 @@ pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError>
     }
     let mut answer = check_alone(workflow, bounds)?;
     for spawned in workflow.spawned_modes() {
-        let Answer::Holds { states, .. } = &mut answer else {
+        let Answer::Holds {
+            states, summarised, ..
+        } = &mut answer
+        else {
             break;
         };
         let mut bounds = bounds.clone();
@@ -98,7 +102,14 @@ pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError>
             .inputs
             .retain(|name, _| spawned.root().inputs.contains_key(name));
         match check_alone(&spawned, &bounds)? {
-            Answer::Holds { states: more, .. } => *states += more,
+            Answer::Holds {
+                states: more,
+                summarised: also,
+                ..
+            } => {
+                *states += more;
+                *summarised |= also;
+            }
             other => answer = other,
         }
     }
@@ -106,35 +117,76 @@ pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError>
 }
 
 fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
-    let mut search = Search::new(World::new(workflow, &bounds.inputs, bounds.items)?);
-    Ok(match search.run(bounds.states) {
-        Ok(answer) => answer,
-        Err(Violation {
-            rule,
-            problem,
-            node,
-            last,
-        }) => {
-            let mut trace = node.map(|node| search.graph.path_to(node)).unwrap_or_default();
-            if let Some(step) = last {
-                trace.push(*step);
-            }
-            trace.retain(|step| step.happening != Happening::GoesOn);
-            Answer::Violated { rule, problem, trace }
+    let mut world = World::new(workflow, &bounds.inputs, bounds.items)?;
+    if bounds.items < 2
+        || !workflow
+            .modes()
+            .flat_map(Mode::all_phases)
+            .any(runs_mode_for_each)
+    {
+        return Ok(search(&world, &mut EveryMove, bounds.states, true));
+    }
+    world.nested_items = 1;
+    let mut summariser = Summariser::default();
+    let alone = search(&world, &mut summariser, bounds.states, true);
+    world.nested_items = bounds.items;
+    if !matches!(alone, Answer::Holds { .. }) || summariser.may_fit_together(bounds.states) {
+        match search(&world, &mut EveryMove, bounds.states, true) {
+            Answer::Unknown { .. } => {}
+            answer => return Ok(answer),
         }
-    })
+    }
+    let Answer::Holds {
+        states,
+        most_agent_calls,
+        most_agent_calls_unattended,
+        ..
+    } = alone
+    else {
+        return Ok(alone);
+    };
+    let items = u64::from(bounds.items).saturating_pow(summariser.depth);
+    Ok(
+        match search(&world, &mut summariser.summary, bounds.states, false) {
+            Answer::Holds {
+                states: more,
+                most_agent_calls: together,
+                ..
+            } => Answer::Holds {
+                states: states + more,
+                most_agent_calls: together
+                    .and(most_agent_calls)
+                    .map(|calls| calls.saturating_mul(items)),
+                most_agent_calls_unattended: most_agent_calls_unattended.saturating_mul(items),
+                summarised: true,
+            },
+            other => other,
+        },
+    )
 }
 
-struct Search<'w> {
-    world: World<'w>,
-    graph: Graph,
-    known: HashMap<Hash, usize>,
-    /// The states whose moves have yet to be tried, in the order in which they were found.
-    open: VecDeque<(usize, Position)>,
-    /// The total weight of the states found so far.
-    weight: usize,
-    /// The phases that have started on some path.
-    begun: Begun<'w>,
+/// Chooses the moves that a search follows.
+trait Guide {
+    /// States that differ in this are searched apart.
+    type State: Clone + Default + Eq + std::hash::Hash;
+    /// This comes from the first path to a state.
+    type Note: Default;
+
+    /// What the guide knows after each successor. None for one that is not followed.
+    fn follow(&mut self, from: &Known<Self>, successors: &[Successor]) -> Vec<Option<Known<Self>>>;
+}
+
+type Known<G> = (<G as Guide>::State, <G as Guide>::Note);
+
+struct EveryMove;
+
+impl Guide for EveryMove {
+    type State = ();
+    type Note = ();
+
+    fn follow(&mut self, _: &((), ()), successors: &[Successor]) -> Vec<Option<((), ())>> {
+        vec![Some(((), ())); successors.len()]
+    }
 }
 
 #[derive(Debug)]
@@ -156,108 +208,88 @@ impl Violation {
     }
 }
 
-impl<'w> Search<'w> {
-    fn new(world: World<'w>) -> Self {
-        Self {
-            world,
-            graph: Graph::default(),
-            known: HashMap::new(),
-            open: VecDeque::new(),
-            weight: 1,
-            begun: Begun::new(),
+/// With `must_reach_all`, a phase that never begins is a violation.
+fn search(world: &World, guide: &mut impl Guide, most_states: usize, must_reach_all: bool) -> Answer {
+    let (mut successors, mut graph) = (Successors::new(world), Graph::default());
+    let answer = explore(&mut successors, &mut graph, guide, most_states).and_then(|is_whole| {
+        if !is_whole {
+            return Ok(Answer::Unknown { states: graph.len() });
         }
-    }
-
-    fn run(&mut self, most_states: usize) -> Result<Answer, Violation> {
-        let mut worker = SearchWorker::new(&self.world, &self.known);
-        let start = worker.after(&Position::default(), &self.world.start())?;
-        self.begun = worker.begun;
-        self.known
-            .insert(self.world.fingerprint(&start), self.graph.add(None));
-        self.open.push_back((0, start));
-        let threads = thread::available_parallelism().map_or(1, usize::from);
-        while !self.open.is_empty() {
-            let batches = std::iter::from_fn(|| self.take_batch()).take(threads).collect();
-            // Merge in single-threaded search order, so that the answer and its trace are the same on any
-            // machine.
-            for (found, begun) in self.explore_in_parallel(batches) {
-                self.begun.extend(begun);
-                for successor in found {
-                    self.add(successor?);
-                    if self.weight > most_states {
-                        return Ok(Answer::Unknown {
-                            states: self.graph.len(),
-                        });
-                    }
-                }
-            }
-        }
-        self.conclude()
-    }
-
-    fn take_batch(&mut self) -> Option<Batch> {
-        let mut batch = Batch::new();
-        let mut weight = 0;
-        while let Some((node, position)) = self.open.pop_front_if(|_| weight < BATCH_WEIGHT) {
-            weight += position.weight();
-            batch.push((node, position));
-        }
-        (!batch.is_empty()).then_some(batch)
-    }
-
-    /// Explores the batches in parallel. The first runs on this thread, so a small search spawns no threads.
-    fn explore_in_parallel(&self, batches: Vec<Batch>) -> Vec<(Found, Begun<'w>)> {
-        let explore = |batch| SearchWorker::new(&self.world, &self.known).explore(batch);
-        thread::scope(|scope| {
-            let mut batches = batches.into_iter();
-            let own = batches.next();
-            let others: Vec<_> = batches.map(|batch| scope.spawn(move || explore(batch))).collect();
-            let others = others
-                .into_iter()
-                .map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            own.map(explore).into_iter().chain(others).collect()
-        })
-    }
-
-    fn add(
-        &mut self,
-        Successor {
-            from,
-            by,
-            agent_calls,
-            fingerprint,
-            new,
-        }: Successor,
-    ) {
-        if let (Entry::Vacant(entry), Some((step, position))) =
-            (self.known.entry(fingerprint), new.map(|new| *new))
-        {
-            self.weight += position.weight();
-            self.open
-                .push_back((*entry.insert(self.graph.add(Some((from, step)))), position));
-        }
-        self.graph.link(from, self.known[&fingerprint], &by, agent_calls);
-    }
-
-    fn conclude(&self) -> Result<Answer, Violation> {
         let endless = |node| Violation::new(ENDS, "from here the run can go round for ever", Some(node));
-        let most = self.graph.most_calls().map_err(endless)?;
-        let mut phases = (self.world.workflow.routed_modes().into_iter()).flat_map(|mode| {
-            mode.all_phases()
-                .filter(|phase| !phase.is_task)
-                .map(|phase| (mode.key.as_str(), phase.name.as_str()))
-        });
-        if let Some((mode, phase)) = phases.find(|phase| !self.begun.contains(phase)) {
-            return Err(Violation::new(
-                REACHABLE,
-                format!("`{phase}` of the mode `{mode}` never begins"),
-                None,
-            ));
+        let most = graph.most_calls().map_err(endless)?;
+        if must_reach_all {
+            check_reached(world.workflow, &successors.begun)?;
         }
         Ok(Answer::Holds {
-            states: self.graph.len(),
+            states: graph.len(),
             most_agent_calls: most.in_all,
             most_agent_calls_unattended: most.unattended,
+            summarised: false,
         })
+    });
+    answer.unwrap_or_else(
+        |Violation {
+             rule,
+             problem,
+             node,
+             last,
+         }| {
+            let mut trace = node.map(|node| graph.path_to(node)).unwrap_or_default();
+            trace.extend(last.map(|step| *step));
+            trace.retain(|step| step.happening != Happening::GoesOn);
+            Answer::Violated { rule, problem, trace }
+        },
+    )
+}
+
+/// Adds states to the graph, breadth first. Returns false if there are too many.
+fn explore<G: Guide>(
+    successors: &mut Successors,
+    graph: &mut Graph,
+    guide: &mut G,
+    most_states: usize,
+) -> Result<bool, Violation> {
+    let start = successors.start()?;
+    let mut numbers = HashMap::from_iter([((start.key.clone(), G::State::default()), graph.add(None))]);
+    let mut open = VecDeque::from([(0, start, Known::<G>::default())]);
+    let mut weight = 1;
+    while let Some((from, mut node, known)) = open.pop_front() {
+        let next = successors.of(&mut node).map_err(|violation| Violation {
+            node: Some(from),
+            ..violation
+        })?;
+        for (known, successor) in guide.follow(&known, &next).into_iter().zip(next) {
+            let Some(known) = known else { continue };
+            let (choice, agent_calls) = (successor.choice.clone(), successor.agent_calls);
+            let to = *numbers
+                .entry((successor.key.clone(), known.0.clone()))
+                .or_insert_with(|| {
+                    let to = graph.add(Some((from, choice.clone())));
+                    weight += successors.weight(&successor.key);
+                    open.push_back((to, node.then(successor), known));
+                    to
+                });
+            graph.link(from, to, &choice.step.happening, agent_calls);
+            if weight > most_states {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn check_reached(workflow: &Workflow, begun: &Begun) -> Result<(), Violation> {
+    let mut phases = workflow.routed_modes().into_iter().flat_map(|mode| {
+        mode.all_phases()
+            .filter(|phase| !phase.is_task)
+            .map(|phase| (mode.key.as_str(), phase.name.as_str()))
+    });
+    match phases.find(|phase| !begun.contains(phase)) {
+        Some((mode, phase)) => Err(Violation::new(
+            REACHABLE,
+            format!("`{phase}` of the mode `{mode}` never begins"),
+            None,
+        )),
+        None => Ok(()),
     }
 }

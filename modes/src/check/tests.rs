@@ -3,17 +3,17 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use gatefold_core::{Hash, Workflow};
+use gatefold_core::{Fingerprint, Limits, Workflow};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestCaseResult};
 
-use super::{Graph, SearchWorker};
+use super::{Graph, Successors};
 use crate::testing::modes;
 use crate::world::{Happening, Position, World};
 
 /// Each possible next move, with either its agent calls and the resulting fingerprint, or the rule that it
 /// breaks.
-type Futures = BTreeSet<(String, Result<(u64, Hash), String>)>;
+type Futures = BTreeSet<(String, Result<(u64, Fingerprint), String>)>;
 
 type Way = Vec<String>;
 
@@ -21,7 +21,9 @@ fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, Strin
     let mut futures = Futures::new();
     let mut reached = Vec::new();
     for next in world.possible(position) {
-        let after = SearchWorker::new(world, &HashMap::new()).after(position, &next);
+        let after = Successors::new(world)
+            .after(position, &next)
+            .map(|(after, _)| after);
         let calls =
             |after: &Position| after.run.state.usage.agent_attempts - position.run.state.usage.agent_attempts;
         let outcome = after
@@ -38,9 +40,9 @@ fn futures(world: &World, position: &Position) -> (Futures, Vec<(Position, Strin
 
 fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
     let world = &World::new(workflow, &Default::default(), 2)?;
-    let start = SearchWorker::new(world, &HashMap::new()).after(&Position::default(), &world.start());
-    let mut open = VecDeque::from_iter(start.map(|start| (start, Way::new())));
-    let mut known = HashMap::<Hash, (Futures, Way)>::new();
+    let start = Successors::new(world).after(&Position::default(), &world.start());
+    let mut open = VecDeque::from_iter(start.map(|(start, _)| (start, Way::new())));
+    let mut known = HashMap::<Fingerprint, (Futures, Way)>::new();
     while let Some((position, way)) = open.pop_front().filter(|_| known.len() < most_states) {
         let (own, reached) = futures(world, &position);
         let fingerprint = world.fingerprint(&position);
@@ -62,12 +64,55 @@ fn check_alike(workflow: &Workflow, most_states: usize) -> TestCaseResult {
     Ok(())
 }
 
+/// Follows a search that reuses effects with one that makes every move. Each key must stand for one fingerprint.
+fn check_reuse(workflow: &Workflow, most_states: usize) -> TestCaseResult {
+    let world = &World::new(workflow, &Default::default(), 2)?;
+    let mut reusing = Successors::new(world);
+    let start = reusing
+        .start()
+        .and_then(|node| Ok((node, reusing.after(&Position::default(), &world.start())?.0)));
+    let mut open = VecDeque::from_iter(start);
+    let mut known = HashMap::new();
+    while let Some((mut node, position)) = open.pop_front().filter(|_| known.len() < most_states) {
+        let (made, mut reached) = futures(world, &position);
+        let Ok(successors) = reusing.of(&mut node) else {
+            prop_assert!(made.is_empty() || made.iter().any(|(_, outcome)| outcome.is_err()));
+            continue;
+        };
+        prop_assert!(made.iter().all(|(_, outcome)| outcome.is_ok()) && successors.len() == reached.len());
+        for successor in successors {
+            let step = successor.choice.step.to_string();
+            let (after, _) = reached.remove(reached.iter().position(|(_, own)| *own == step).unwrap());
+            let fingerprint = world.fingerprint(&after);
+            prop_assert!(made.contains(&(step, Ok((successor.agent_calls, fingerprint.clone())))));
+            match known.insert(successor.key.clone(), fingerprint.clone()) {
+                Some(earlier) => prop_assert_eq!(earlier, fingerprint),
+                None => open.push_back((node.then(successor), after)),
+            }
+        }
+    }
+    prop_assert_eq!(BTreeSet::from_iter(known.values()).len(), known.len());
+    Ok(())
+}
+
+#[test]
+fn reuse_changes_nothing_in_the_built_in_modes() {
+    for name in crate::mode_names(&[]) {
+        check_reuse(&crate::load(&name, &Limits::default()).unwrap(), 2000).unwrap();
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn states_that_are_alike_have_the_same_futures(subject in modes()) {
         check_alike(subject.workflow(), 100)?;
+    }
+
+    #[test]
+    fn a_reused_effect_is_that_of_the_move(subject in modes()) {
+        check_reuse(subject.workflow(), 150)?;
     }
 }
 

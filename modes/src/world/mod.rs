@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use gatefold_core::{
-    Budget, Explorer, Hash, InputError, Inputs, Observation, RULES_VERSION, Refusal, Seen, Stage, Texts,
-    Time, Tree, Watched, Workflow,
+    Address, Budget, Explorer, Fingerprint, Hash, InputError, Inputs, Kind, Observation, Phase,
+    RULES_VERSION, Refusal, Seen, Stage, Texts, Time, Tree, Watched, Workflow,
 };
 pub(crate) use moves::Move;
 pub use step::{Happening, Step};
@@ -23,6 +23,8 @@ pub(crate) struct World<'w> {
     texts: Mutex<Texts>,
     /// The most items in a `for_each`.
     items: u32,
+    /// The most in one whose items [run a mode](runs_mode_for_each).
+    pub(crate) nested_items: u32,
     has_branch: bool,
 }
 
@@ -58,6 +60,11 @@ impl Position {
     }
 }
 
+/// Such items share their files, so their states multiply.
+pub(crate) fn runs_mode_for_each(phase: &Phase) -> bool {
+    phase.is_for_each() && matches!(phase.kind, Kind::Mode { .. }) && !phase.worktree
+}
+
 impl<'w> World<'w> {
     /// A required input that is not given gets a placeholder value.
     pub(crate) fn new(
@@ -74,6 +81,7 @@ impl<'w> World<'w> {
             inputs,
             texts: texts.into(),
             items,
+            nested_items: items,
             has_branch: workflow.merges(),
         })
     }
@@ -104,7 +112,19 @@ impl<'w> World<'w> {
         self.explorer.observe(&mut position.run, now, observation, &tree)
     }
 
-    pub(crate) fn fingerprint(&self, position: &Position) -> Hash {
+    /// The items around the visit that run a mode, the outermost first.
+    pub(crate) fn items_around(&self, position: &Position, at: &Address) -> Vec<Address> {
+        let runs_mode = |item: &Address| {
+            self.workflow
+                .phase(&position.run.state, item)
+                .is_some_and(runs_mode_for_each)
+        };
+        let mut items = Vec::from_iter(at.ancestors().filter(|item| item.is_item() && runs_mode(item)));
+        items.reverse();
+        items
+    }
+
+    pub(crate) fn fingerprint(&self, position: &Position) -> Fingerprint {
         self.explorer
             .fingerprint(&position.run, &Tree::Git(position.tree()))
     }

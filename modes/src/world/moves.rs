@@ -8,7 +8,7 @@ use gatefold_core::{
     Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
 };
 
-use super::{Happening, Position, Step, World};
+use super::{Happening, Position, Step, World, runs_mode_for_each};
 
 pub(crate) struct Move {
     pub(crate) at: Address,
@@ -217,9 +217,13 @@ impl World<'_> {
             )
         };
         let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
-        let possible = self
-            .explorer
-            .preparations(&position.run.state, &attempt.at, self.items, &mut texts);
+        let state = &position.run.state;
+        let is_nested = self
+            .workflow
+            .phase(state, &attempt.at)
+            .is_some_and(runs_mode_for_each);
+        let items = if is_nested { self.nested_items } else { self.items };
+        let possible = self.explorer.preparations(state, &attempt.at, items, &mut texts);
         possible.into_iter().map(prepared).collect()
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// One thing that happens to a run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Step {
     /// The phase's path, with its items.
@@ -17,7 +17,7 @@ pub struct Step {
 }
 
 /// What happens in a [`Step`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "happens", content = "with", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Happening {

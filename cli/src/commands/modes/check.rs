@@ -61,6 +61,7 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
             states,
             most_agent_calls,
             most_agent_calls_unattended,
+            summarised,
             ..
         } => {
             let rules = workflow.modes().flat_map(|mode| {
@@ -75,6 +76,11 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
             );
             let apart = if workflow.has_worktrees() {
                 "\n  one part with a worktree stands for all, and only its calls are counted; a merge may bring any change"
+            } else {
+                ""
+            };
+            let summary = if *summarised {
+                "\n  beside another item, a nested mode takes one path to each way of ending or waiting; alone it takes all"
             } else {
                 ""
             };
@@ -105,7 +111,7 @@ fn to_text(workflow: &Workflow, bounds: &Bounds, answer: &Answer) -> String {
                  a for_each has at most {}, and each `extend` adds one round\n  \
                  nobody uses `settle` or --pause-after\n  \
                  no change to the files is undone\n  \
-                 other people edit files only while the run waits or a call is running{apart}",
+                 other people edit files only while the run waits or a call is running{apart}{summary}",
                 rules.collect::<String>(),
                 counted(bounds.items, "item"),
             )

@@ -13,13 +13,67 @@ use crate::event::encode_into;
 use crate::machine::{IDLE_ROUNDS, can_keep};
 use crate::mode::Phases;
 use crate::visit::VisitContext;
-use crate::{Activity, CatchUp, Cause, Hash, Outcome, Phase, Progress, State, Tree, WaitKind};
+use crate::{
+    Activity, CatchUp, Cause, Decision, Event, Fact, Hash, Outcome, Phase, Progress, Scope, State, Tree,
+    WaitKind,
+};
+
+/// It is equal for states with the same possible futures.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fingerprint {
+    /// All but the counters' values.
+    pub control: Hash,
+    /// Those of the phases that are not under way. A move neither reads nor changes one unless it [touches](Counter::is_touched_by) it.
+    pub counters: Vec<(Counter, Count)>,
+}
+
+/// What one phase remembers of its rounds, in one entry into its mode.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Counter {
+    scope: String,
+    phase: String,
+    /// The `parallel` that it is a branch of, or else itself.
+    whole: String,
+}
+
+/// A counter's value. It is one number, since a search hashes millions of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Count(u64);
+
+impl Count {
+    fn of(phase: &Phase, scope: &Scope, progress: &Progress) -> Self {
+        let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
+        // An exhausted phase's route counts as sending the next phase back if its last verdict failed.
+        let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);
+        let idle = if phase.must_progress() {
+            progress.idle_rounds.min(IDLE_ROUNDS)
+        } else {
+            0
+        };
+        let is_extended = phase.repeats() && progress.extra_rounds > 0;
+        let left = left.map_or(0, |left| u64::from(left) + 1);
+        Self(left << 16 | u64::from(idle) << 2 | u64::from(objects) << 1 | u64::from(is_extended))
+    }
+}
+
+impl Counter {
+    pub fn is_touched_by(&self, event: &Event) -> bool {
+        match &event.fact {
+            Fact::Decided(Decision::ModeEntered { at, .. }) => at.label() == self.scope,
+            fact => fact.address().is_some_and(|at| {
+                [&self.phase, &self.whole].iter().any(|name| *name == at.phase())
+                    && at.scope().label() == self.scope
+            }),
+        }
+    }
+}
 
 impl Explorer<'_> {
-    /// A hash that is equal for states with the same possible futures. `tree` is the current tree.
-    pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Hash {
+    /// `tree` is the current tree.
+    pub fn fingerprint(&self, run: &Watched, tree: &Tree) -> Fingerprint {
         let mut fingerprint = Fingerprinter {
             bytes: Vec::with_capacity(256),
+            counters: Vec::new(),
             tree,
         };
         fingerprint.add((run.state.stage, &run.state.outcome));
@@ -38,12 +92,16 @@ impl Explorer<'_> {
         let is_undone = |base: &String| matches!(tree, Tree::Git(tree) if tree == base);
         fingerprint.add(Vec::from_iter(self.workflow.leftovers(&run.state).map(is_undone)));
         fingerprint.add_once_calls(&run.state, &self.once_phases);
-        Hash::of(&fingerprint.bytes)
+        Fingerprint {
+            control: Hash::of(&fingerprint.bytes),
+            counters: fingerprint.counters,
+        }
     }
 }
 
 struct Fingerprinter<'t> {
     bytes: Vec<u8>,
+    counters: Vec<(Counter, Count)>,
     tree: &'t Tree,
 }
 
@@ -270,23 +328,23 @@ impl Fingerprinter<'_> {
             self.add((is_met(self.tree), is_met(&Tree::Writes(u64::MAX))));
         }
         let untouched = Progress::default();
-        for (phase, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
+        for (counting, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
             let progress = scope
                 .phases
-                .get(&phase.name)
+                .get(&counting.name)
                 .map_or(&untouched, |progress| progress);
-            let left = phase.cap(scope).map(|cap| cap.saturating_sub(progress.rounds));
-            // An exhausted phase's route counts as sending the next phase back if its last verdict failed.
-            let objects = left == Some(0) && progress.outcome.as_ref().is_some_and(Outcome::objects);
-            let idle = phase
-                .must_progress()
-                .then_some(progress.idle_rounds.min(IDLE_ROUNDS));
-            self.add((
-                left,
-                objects,
-                idle,
-                phase.repeats().then_some(progress.extra_rounds.min(1)),
-            ));
+            let count = Count::of(counting, scope, progress);
+            let whole = &mode.whole_of(counting).name;
+            if *whole == phase.name {
+                self.add(count);
+            } else {
+                let counter = Counter {
+                    scope: at.scope().label(),
+                    phase: counting.name.clone(),
+                    whole: whole.clone(),
+                };
+                self.counters.push((counter, count));
+            }
         }
         for (position, _) in relevance.tallies.iter().filter(|(_, from)| matters(from)) {
             self.add(run.tallies.get(&(at.scope(), *position)).unwrap_or(&Some(0)));

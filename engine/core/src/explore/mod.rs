@@ -7,6 +7,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 
+pub use fingerprint::{Count, Counter, Fingerprint};
 use relevance::Relevance;
 pub use watch::{Breach, Seen, Watched};
 
