@@ -59,7 +59,7 @@ export function actionButtons(context) {
     const choice = {
       label: confirm,
       action: name === "budget" ? { budget: null } : name,
-      takesComments: name === "tell",
+      takesComments: () => name === "tell",
     };
     return actions.includes(name) && keyed(name, null, () => dialogButton(context, { ...asking, choice }));
   });

@@ -17,14 +17,17 @@ export function artifactCard(context, { name, text, is_markdown }) {
   const editor = async (/** @type {string} */ hash) => {
     const field = textField(name, await fetchView(run, "source", hash));
     field.classList.add("editor");
-    field.addEventListener("input", () => field.toggleAttribute("data-unsaved", true));
+    const discard = () => {
+      field.removeAttribute("data-typed");
+      show(false);
+    };
     const form = {
       choices: [{ label: "Save", action: { edit_artifact: [name, hash] } }],
       field,
       done: () => show(false),
     };
     setTimeout(() => field.focus());
-    return [actionForm(context, form, [button("", ["Discard"], () => show(false))])];
+    return [actionForm(context, form, [button("", ["Discard"], discard)])];
   };
   const show = (/** @type {boolean} */ isEditing) => {
     const canEdit = text && !isEditing && context.run.waits.some((wait) => wait.verbs.length);

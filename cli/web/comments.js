@@ -7,7 +7,8 @@ import { button, html, keyed, quiet, sync } from "./dom.js";
 const draftsKey = (/** @type {Run} */ { run, started }) => `comments ${run} ${started}`;
 
 /** @param {LineComment} comment */
-export const placeOf = ({ path, line, is_removed, code }) => JSON.stringify([path, line, is_removed, code]);
+export const placeOf = ({ worktree, path, line, is_removed, code }) =>
+  JSON.stringify([worktree, path, line, is_removed, code]);
 
 /**
  * @param {Run} run
@@ -70,15 +71,29 @@ export function draftList(run, leaving) {
   const list = html("section", "card drafts");
   const row = (/** @type {LineComment} */ draft) =>
     html("div", "draft", [
-      html("p", "", [html("code", "", [`${draft.path}:${draft.line}`]), ` ${draft.text}`]),
+      html("p", "", [
+        draft.item && html("strong", "", [`${draft.item} `]),
+        html("code", "", [`${draft.path}:${draft.line}`]),
+        ` ${draft.text}`,
+      ]),
       button("plain", ["×"], () => removeDrafts(run, [draft]), { "aria-label": "Remove this comment" }),
     ]);
   const show = () => {
     const drafts = draftsOf(run);
-    const note = "Your comments go with a rejection, another choice, a message or a follow-up.";
+    const note = "Your comments go to the agents when you send this work back, tell them something or follow up.";
     sync(list, [...drafts.map((draft) => keyed("", draft, row)), drafts.length > 0 && keyed("note", note, quiet)]);
   };
+  // Another tab has sent or removed some.
+  const dropOthers = () => {
+    const places = draftsOf(run).map(placeOf);
+    for (const editor of document.querySelectorAll(".comment")) {
+      if (editor.querySelector("textarea")?.value && !places.includes(editor.getAttribute("data-place") ?? ""))
+        editor.remove();
+    }
+    show();
+  };
   addEventListener("drafts", show, { signal: leaving });
+  addEventListener("storage", dropOthers, { signal: leaving });
   show();
   return list;
 }

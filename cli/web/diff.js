@@ -6,8 +6,8 @@ import { badge, button, counted, html, keyed, later, link, searchable } from "./
 import { embedded, fetchView } from "./source.js";
 import { withPieces } from "./text.js";
 
-/** @import { ChangedFile, Keyed, Line, Run, Trees } from "./types" */
-/** @typedef {{ run: Run, trees: Trees, protectedPaths?: string[], hasTree?: boolean, takesComments?: boolean }} Change */
+/** @import { ChangedFile, Keyed, Line, Review, Run, Trees } from "./types" */
+/** @typedef {{ run: Run, trees: Trees, protectedPaths?: string[], hasTree?: boolean, commentsOn?: Review }} Change */
 
 const LINE_PIXELS = 20;
 const MOST_GUESSED_LINES = 500;
@@ -51,6 +51,7 @@ function fileTree({ protectedPaths = [] }, files) {
     element.style.paddingLeft = `${8 + Math.min(depth, 8) * 12}px`;
     return element;
   };
+  const positions = new Map(files.map((file, position) => [file, position]));
   const rows = (/** @type {ChangedFile[]} */ shown) =>
     shown.flatMap((file) => {
       const names = file.path.split("/");
@@ -64,7 +65,7 @@ function fileTree({ protectedPaths = [] }, files) {
         const classes = protectedPaths.includes(file.path) ? "protected" : "";
         return indented(link(addressWith({ file: file.path }), [name, lineCounts(file)], classes), names.length - 1);
       };
-      return [...folders, keyed("file", file.path, row)];
+      return [...folders, keyed("file", positions.get(file), row)];
     });
   const tree = searchable("file", (/** @type {ChangedFile} */ file) => file.path, rows);
   tree.show(files.toSorted((a, b) => (a.path < b.path ? -1 : 1)));
@@ -132,8 +133,8 @@ function whenNear(element, load) {
  * @param {string} path
  * @param {Line[]} lines
  */
-function lineRows({ run, takesComments }, path, lines) {
-  const canComment = takesComments && !embedded;
+function lineRows({ run, commentsOn }, path, lines) {
+  const canComment = commentsOn && !embedded;
   const drafts = new Map(canComment ? draftsOf(run).map((draft) => [placeOf(draft), draft]) : []);
   const first = lines.find((line) => line.kind !== "hunk");
   return lines.flatMap((line) => {
@@ -142,7 +143,16 @@ function lineRows({ run, takesComments }, path, lines) {
     const numbers = { "data-old": line.old ?? "", "data-new": line.new ?? "" };
     if (!canComment || number === null)
       return html("div", `line ${line.kind}`, [html("span", "gutter", [], numbers), code]);
-    const comment = { path, line: number, is_removed: line.new === null, code: code.textContent ?? "", text: "" };
+    const { worktree, item } = commentsOn;
+    const comment = {
+      worktree,
+      item,
+      path,
+      line: number,
+      is_removed: line.new === null,
+      code: code.textContent ?? "",
+      text: "",
+    };
     const open = () => {
       if (!row.nextElementSibling?.matches(".comment")) row.after(commentEditor(run, comment, gutter));
       row.nextElementSibling?.querySelector("textarea")?.focus();

@@ -158,7 +158,7 @@ const KEYS = new WeakMap();
 
 /**
  * Gives the element these children. One whose key it has already is not touched, so that it keeps its selection, its
- * scrolling, its focus and what was typed into it.
+ * scrolling, its focus and what was typed into it. Each field that goes with unsent text in it is reported as `outdated`.
  * @param {HTMLElement} parent
  * @param {Keyed[]} children
  */
@@ -166,7 +166,12 @@ export function sync(parent, children) {
   const focused = parent.contains(document.activeElement) ? document.activeElement : null;
   const wanted = new Map(children.filter((child) => Array.isArray(child)));
   const kept = new Map([...parent.children].map((child) => [KEYS.get(child) ?? "", child]));
-  for (const [key, child] of kept) if (!wanted.has(key)) child.remove();
+  for (const [key, child] of kept) {
+    if (wanted.has(key)) continue;
+    for (const field of child.querySelectorAll("textarea[data-typed]"))
+      dispatchEvent(new CustomEvent("outdated", { detail: field }));
+    child.remove();
+  }
   let next = parent.firstElementChild;
   for (const [key, make] of wanted) {
     const child = kept.get(key) ?? make();
@@ -188,8 +193,10 @@ function refocus(parent, lost) {
   const twin = [...parent.querySelectorAll("[data-focus], a")].find((other) => nameOf(other) === nameOf(lost));
   const target = lost.isConnected ? lost : twin;
   if (target instanceof HTMLElement || target instanceof SVGElement) return target.focus({ preventScroll: true });
-  parent.tabIndex = -1;
-  parent.focus({ preventScroll: true });
+  let outer = parent;
+  while (!outer.checkVisibility() && outer.parentElement) outer = outer.parentElement;
+  outer.tabIndex = -1;
+  outer.focus({ preventScroll: true });
 }
 
 /** How many entries a long list shows at first, and adds at a time. */

@@ -5,10 +5,10 @@ import { draftsOf, removeDrafts } from "./comments.js";
 import { button, fill, html, problem } from "./dom.js";
 import { postAction } from "./source.js";
 
-/** @import { Acted, Child, Context, Shown } from "./types" */
+/** @import { Acted, Child, Context, LineComment, Shown } from "./types" */
 /**
  * `action` may be a function that gives it.
- * @typedef {{ label: string, action: unknown, takesComments?: boolean }} Choice
+ * @typedef {{ label: string, action: unknown, takesComments?: (comment: LineComment) => boolean }} Choice
  * @typedef {{ choices: Choice[], field?: HTMLTextAreaElement | null, shown?: () => Shown, done?: () => void }} Form
  */
 
@@ -23,8 +23,24 @@ function announce({ acted, remarks }) {
 
 /** @param {string} label */
 export function textField(label, value = "") {
-  return html("textarea", "", [value], { rows: 1, placeholder: label, "aria-label": label });
+  const field = html("textarea", "", [value], { rows: 1, placeholder: label, "aria-label": label });
+  field.addEventListener("input", () => field.toggleAttribute("data-typed", field.value !== value));
+  return field;
 }
+
+/** What was typed into a form that has gone, since the run has changed elsewhere. */
+export const unsent = html("div", "stack unsent");
+addEventListener("outdated", (event) => {
+  const text = event instanceof CustomEvent ? event.detail.value : "";
+  /** @type {HTMLElement} */
+  const card = html("section", "warning stack", [
+    html("p", "", ["The run has changed elsewhere, so this text of yours was not sent or saved."], { role: "alert" }),
+    html("textarea", "", [text], { "aria-label": "Your unsent text", readonly: "" }),
+    html("div", "", [button("", ["Discard it"], () => card.remove())]),
+  ]);
+  unsent.append(card);
+  card.scrollIntoView();
+});
 
 /**
  * The first choice is the usual one.
@@ -36,9 +52,9 @@ export function actionForm(context, { choices, field, shown, done }, more = []) 
   const trouble = html("div");
   let isBusy = false;
   const send = async (/** @type {Choice} */ { action, takesComments }) => {
-    const unsaved = document.querySelector("textarea[data-unsaved]");
+    const unsaved = document.querySelector(".editor[data-typed]");
     if (unsaved && unsaved !== field) throw new Error("Save or discard your edit first.");
-    const comments = takesComments ? draftsOf(context.run) : [];
+    const comments = draftsOf(context.run).filter((draft) => takesComments?.(draft));
     const chosen = typeof action === "function" ? action() : action;
     const result = await postAction(context.run.run, {
       action: chosen,
@@ -48,6 +64,7 @@ export function actionForm(context, { choices, field, shown, done }, more = []) 
     });
     removeDrafts(context.run, comments);
     if (field) field.value = "";
+    field?.removeAttribute("data-typed");
     announce(result);
     notice.dataset.run = result.acted.started ?? context.run.run;
     done?.();

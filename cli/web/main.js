@@ -2,7 +2,7 @@
 
 import { currentAddress, runAddress } from "./address.js";
 import { fill, html, link } from "./dom.js";
-import { notice } from "./forms.js";
+import { notice, unsent } from "./forms.js";
 import { showRun } from "./run.js";
 import { showRuns } from "./runs.js";
 import { embedded } from "./source.js";
@@ -25,8 +25,11 @@ function navigate() {
 }
 
 const beside = embedded ? html("span", "quiet", ["A copy that can only be read"]) : link("#/", ["Inbox and runs"]);
-document.body.append(html("header", "", [html("span", "brand", ["Gatefold"]), beside]), main, notice);
+document.body.append(html("header", "", [html("span", "brand", ["Gatefold"]), beside]), unsent, main, notice);
 addEventListener("hashchange", navigate);
 addEventListener("keydown", ({ key }) => key === "Escape" && fill(notice, []));
-addEventListener("beforeunload", (leave) => document.querySelector("[data-unsaved]") && leave.preventDefault());
+addEventListener(
+  "beforeunload",
+  (leave) => document.querySelector("[data-typed], .unsent > *") && leave.preventDefault(),
+);
 navigate();

@@ -1,6 +1,6 @@
 // A decision, beside what it rests on: the evidence and the change.
 
-import { addressWith, runAddress } from "./address.js";
+import { addressWith, currentAddress, runAddress } from "./address.js";
 import { artifactCard } from "./artifacts.js";
 import { draftList } from "./comments.js";
 import { changeView } from "./diff.js";
@@ -50,19 +50,23 @@ export class ReviewTab {
   /** @param {URLSearchParams} params */
   async update(params) {
     const { run, waits } = this.#context.run;
-    const [item, place] = [params.get("item"), JSON.stringify([params.get("wait"), params.get("item")])];
+    const [item, named] = [params.get("item"), params.get("wait")];
     const own = waits.filter((wait) => item === null || wait.worktree === (item || null));
-    const wait = own.find(({ id }) => id === params.get("wait")) ?? own.at(0);
-    const latest = await fetchView(run, "review", wait?.id ?? null, wait ? null : item || null);
+    const wait = named ? (own.find(({ id }) => id === named) ?? this.#successor(own)) : own.at(0);
+    // Among several waits, the page must not move on to another by itself.
+    if (wait && !named && own.length > 1) history.replaceState(null, "", addressWith({ wait: wait.id }));
+    const place = JSON.stringify([currentAddress().params.get("wait"), item]);
+    const worktree = item === null && named && place === this.#place ? (this.#review?.worktree ?? null) : item || null;
+    const latest = await fetchView(run, "review", wait?.id ?? null, wait ? null : worktree);
     const before = place === this.#place && this.#review?.worktree === latest.worktree ? this.#review : null;
     const isBehind = Boolean(before?.change) && JSON.stringify(before?.shown) !== JSON.stringify(latest.shown);
     const review = (isBehind && before) || latest;
     const isNewWait = wait?.id !== this.#wait?.id;
     [this.#review, this.#place, this.#wait] = [review, place, wait];
 
-    this.#waits.show(waits.length > 1 ? waits : []);
+    this.#waits.show(waits.length > (wait ? 1 : 0) ? waits : []);
     if (isNewWait) bringIntoView(this.#waits.list, "[aria-current=true]");
-    this.#showDecision(review, isBehind);
+    this.#showDecision(review, isBehind, !wait && waits.length > 0 && named);
     this.#showChange(review, params);
     const [evidence, plan] = await Promise.all([
       fetchView(run, "evidence", review.worktree),
@@ -75,6 +79,19 @@ export class ReviewTab {
       review.item && keyed("item", review.item, (key) => itemHeading(run, key)),
       plan && keyed("plan", plan, ([name, text]) => artifactCard(this.#context, { name, text, is_markdown: true })),
     ]);
+  }
+
+  /**
+   * The wait to show once the one in the address has closed: only the same work's next one.
+   * @param {Wait[]} open
+   */
+  #successor(open) {
+    const isOfSameWork = (/** @type {Wait} */ { item, worktree }) =>
+      item === null && worktree === (this.#review?.worktree ?? null);
+    const own = open.filter(
+      (wait) => isOfSameWork(wait) || (wait.worktree !== null && wait.worktree === this.#review?.worktree),
+    );
+    return own.length === 1 ? own[0] : undefined;
   }
 
   /** @param {Wait} wait */
@@ -93,8 +110,9 @@ export class ReviewTab {
   /**
    * @param {Review} review
    * @param {boolean} isBehind
+   * @param {string | null | false} closed The wait that the address names, if others have taken its place.
    */
-  #showDecision(review, isBehind) {
+  #showDecision(review, isBehind, closed) {
     const [context, wait] = [this.#context, this.#wait];
     const shown = () => (this.#review ?? review).shown;
     const showLatest = () => {
@@ -106,6 +124,7 @@ export class ReviewTab {
     const next = context.run.actions.filter((name) => ["apply", "commit", "follow_up"].includes(name));
     sync(this.#decision, [
       isBehind && keyed("behind", "The files have changed since these were shown.", behind),
+      closed && keyed("closed", `${closed} is no longer open. Choose another wait above.`, quiet),
       keyed("warnings", review, warnings),
       wait && keyed("wait", wait.id, () => waitCard(context, wait, shown)),
       next.length > 0 && !review.worktree && keyed("next", next, () => nextSteps(context, next, shown)),
@@ -121,7 +140,7 @@ export class ReviewTab {
     /** @type {Trees | null} */
     const trees = to ? [from, to] : review.change;
     const make = (/** @type {Trees} */ own) => {
-      const options = { protectedPaths: review.protected, hasTree: true, takesComments: true };
+      const options = { protectedPaths: review.protected, hasTree: true, commentsOn: review };
       [this.#diff, this.#revealed] = [changeView({ run: this.#context.run, trees: own, ...options }), ""];
       return this.#diff.element;
     };
@@ -195,7 +214,7 @@ function nextSteps(context, actions, shown) {
   const form = (action, label, field) =>
     actions.includes(action) &&
     actionForm(context, {
-      choices: [{ label, action, takesComments: action === "follow_up" }],
+      choices: [{ label, action, takesComments: () => action === "follow_up" }],
       field: field ? textField(field) : null,
       shown,
     });

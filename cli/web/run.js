@@ -68,7 +68,7 @@ export function showRun(main, id, leaving) {
       nav,
       names.map((own) => tabLink(context.run, own, own === name)),
     );
-    sync(body, [[name, () => tab.element]]);
+    if (body.firstChild !== tab.element) fill(body, [tab.element]);
     await updates.get(name)?.();
   };
 

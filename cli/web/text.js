@@ -20,7 +20,7 @@ export function withPieces(root, pieces) {
     else {
       const isTag = INERT_TAGS.includes(piece.open);
       parent = parent.appendChild(isTag ? document.createElement(piece.open) : html("span", `token-${piece.open}`));
-      if (piece.start !== undefined) parent.setAttribute("start", `${piece.start}`);
+      if (piece.number !== undefined) parent.setAttribute("value", `${piece.number}`);
     }
   }
   return root;

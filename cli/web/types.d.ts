@@ -3,7 +3,7 @@
 export type Trees = [from: string, to: string];
 export type Tone = "idle" | "running" | "waiting" | "passed" | "failed";
 /** Text, the start of an element, or its end. */
-export type Piece = string | { open: string; start?: number } | null;
+export type Piece = string | { open: string; number?: number } | null;
 
 export interface Badge {
   word: string;
@@ -26,6 +26,7 @@ export interface Wait {
   id: string;
   kind: string;
   label: string;
+  item: string | null;
   reason: string;
   text: string | null;
   question: string | null;
@@ -221,6 +222,8 @@ export interface Embedded {
 }
 
 export interface LineComment {
+  worktree: string | null;
+  item: string | null;
   path: string;
   line: number;
   is_removed: boolean;

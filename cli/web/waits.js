@@ -23,26 +23,27 @@ export function waitTitle({ label, reason, deadline }) {
  * @param {Wait} wait
  * @returns {Choice[]}
  */
-function choicesOf({ id, kind, verbs, choices, budget }) {
-  /** @type {(label: string, response: unknown, takesComments?: boolean) => Choice} */
-  const responding = (label, response, takesComments) => ({
-    label,
-    action: { respond: [id, response] },
-    takesComments,
+function choicesOf({ id, kind, verbs, choices, budget, worktree }) {
+  /** @type {(label: string, response: unknown) => Choice} */
+  const responding = (label, response) => ({ label, action: { respond: [id, response] } });
+  /** @type {(label: string, response: unknown) => Choice} */
+  const sendsBack = (label, response) => ({
+    ...responding(label, response),
+    takesComments: (comment) => comment.worktree === worktree,
   });
-  const sendsBack = (/** @type {string} */ outcome, label = outcome) =>
-    responding(label, { decide: { outcome } }, true);
   /** @type {Record<string, Choice[]>} */
   const byVerb = {
     approve: [responding(APPROVALS[kind] ?? "Approve", { decide: { outcome: "approved" } })],
-    reject: [sendsBack("rejected", "Reject"), ...choices.map((choice) => sendsBack(choice))],
+    reject: ["rejected", ...choices].map((outcome, position) =>
+      sendsBack(position ? outcome : "Reject", { decide: { outcome } }),
+    ),
     answer: [responding("Answer", "answer")],
     extend: [
       budget === null
-        ? responding("Allow one more round", { extend: { rounds: 1 } })
+        ? sendsBack("Allow one more round", { extend: { rounds: 1 } })
         : { label: "Raise the budget", action: { budget: id } },
     ],
-    retry: [responding(verbs.includes("approve") ? "Run it again" : "Retry", "retry")],
+    retry: [sendsBack(verbs.includes("approve") ? "Run it again" : "Retry", "retry")],
   };
   return verbs.flatMap((verb) => byVerb[verb] ?? []);
 }

@@ -1,11 +1,13 @@
 //! Saving a run's environment variables beside its store, and finding them again.
 
 use std::collections::BTreeSet;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use gatefold::internal::is_credential_name;
 use gatefold_adapters::Environment;
-use gatefold_core::RunId;
+use gatefold_core::{Hash, RunId};
 
 use crate::config::{RunConfig, SavedEnvironment};
 use crate::context::Project;
@@ -138,4 +140,65 @@ fn take_present(project: &Project, run: &RunId) -> String {
         "take the present variables with `{}`",
         project.command(&format!("resume {run} --current-env"))
     )
+}
+
+impl RunConfig {
+    /// For each secret that the run needs, the name of a file that stands for its present value. The hash is too short
+    /// to find the value from.
+    fn secret_marks(&self) -> impl Iterator<Item = (&String, String)> {
+        self.secret_names
+            .iter()
+            .filter(|(_, needed)| **needed)
+            .map(|(name, _)| {
+                let value = std::env::var_os(name).unwrap_or_default();
+                (
+                    name,
+                    format!(
+                        "secret-{:.16}-{:.5}",
+                        Hash::of(name.as_bytes()),
+                        Hash::of(value.as_encoded_bytes())
+                    ),
+                )
+            })
+    }
+
+    /// Notes which values the run's calls are about to get.
+    pub(crate) fn mark_secrets(&self, project: &Project, run: &RunId) -> Result<()> {
+        for (_, mark) in self
+            .secret_marks()
+            .filter(|(name, _)| std::env::var_os(name).is_some())
+        {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder(project, run))?;
+            File::create(folder(project, run).join(mark))?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Refuses unless this process knows every value that the run's files may hold. Unlike the log, those are not masked.
+    pub(crate) fn check_can_mask_files(&self, project: &Project, run: &RunId) -> Result<()> {
+        self.check_secrets(&project.store, [])?;
+        let files = std::fs::read_dir(folder(project, run))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let marks = Vec::from_iter(files.filter_map(|file| file.file_name().into_string().ok()));
+        let name_of = |mark: &str| mark.rsplit_once('-').map(|(name, _)| name.to_owned());
+        for (name, present) in self.secret_marks() {
+            if marks
+                .iter()
+                .any(|mark| name_of(mark) == name_of(&present) && *mark != present)
+            {
+                return Err(Error::refused(
+                    format!(
+                        "the secret {name} had another value in run {run}, which cannot be masked in its files"
+                    ),
+                    "set it to that value, or go without the files",
+                ));
+            }
+        }
+        Ok(())
+    }
 }

@@ -52,6 +52,8 @@ enum Action {
 
 #[derive(Deserialize)]
 struct LineComment {
+    /// The task or candidate whose files it is on.
+    item: Option<String>,
     path: String,
     line: u64,
     /// The line is one that the change removes.
@@ -73,6 +75,7 @@ impl ActionRequest {
     fn words(&self) -> Option<String> {
         let comments = self.comments.iter().map(
             |LineComment {
+                 item,
                  path,
                  line,
                  is_removed,
@@ -80,7 +83,15 @@ impl ActionRequest {
                  text,
              }| {
                 let which = if *is_removed { "removed line" } else { "line" };
-                format!("{path}, {which} {line}:\n> {}\n{}", code.trim_end(), text.trim())
+                let whose = item
+                    .as_ref()
+                    .map(|item| format!("Only for {item}: "))
+                    .unwrap_or_default();
+                format!(
+                    "{whose}{path}, {which} {line}:\n> {}\n{}",
+                    code.trim_end(),
+                    text.trim()
+                )
             },
         );
         let parts = [self.text.trim().to_owned()]
@@ -113,10 +124,23 @@ pub async fn act(project: &Project, person: &Person, id: &RunId, request: &Actio
             if matches!(response, Response::Settle { .. }) {
                 request.required_words()?;
             }
+            let mut text = request.words();
+            // These responses have no text of their own.
+            if matches!(response, Response::Extend { .. } | Response::Retry)
+                && let Some(comments) = text.take()
+            {
+                if !run.state.waits.contains_key(wait) {
+                    return Err(Error::refused(
+                        format!("{wait} is no longer open"),
+                        "send your comments as a message",
+                    ));
+                }
+                steer::tell(project, person, run, &comments).await?;
+            }
             let given = RespondRequest {
                 selector: WaitSelector::Id(*wait),
                 response: response.clone(),
-                text: request.words(),
+                text,
             };
             respond(project, person, run, given).await?.describe(id)
         }

@@ -73,6 +73,7 @@ pub async fn export(
 async fn pack_trees(project: &Project, id: &RunId) -> Result<SnapshotPack> {
     let run = project.engine.load(id).await?;
     let config = RunConfig::of(project, &run).await?;
+    config.check_can_mask_files(project, id)?;
     let RunFiles {
         checkout, baseline, ..
     } = RunFiles::of(project, &config, &run)?;

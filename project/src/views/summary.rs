@@ -177,26 +177,29 @@ impl Writer<'_> {
 
     async fn files(&self) -> Vec<String> {
         let Record { run, .. } = self.record;
+        let config = RunConfig::of(self.project, run).await.ok();
+        if let Some(Err(error)) = config
+            .as_ref()
+            .map(|config| config.check_can_mask_files(self.project, &run.id))
+        {
+            return vec![format!("They are not listed, since {}.", span(&error.cause))];
+        }
         let format = ["--numstat"];
         let listing = match (
             &run.state.delivery.branch_at_start,
             run.state.delivery.commits.last(),
         ) {
-            (Some(start), Some(last)) => {
-                let workspace = RunConfig::of(self.project, run)
-                    .await
-                    .and_then(|config| config.checkout_workspace(self.project, &run.id));
-                workspace
-                    .ok()
-                    .and_then(|workspace| workspace.diff(&start.tree, &last.tree, &format).ok())
-            }
+            (Some(start), Some(last)) => config
+                .as_ref()
+                .and_then(|config| config.checkout_workspace(self.project, &run.id).ok())
+                .and_then(|workspace| workspace.diff(&start.tree, &last.tree, &format).ok()),
             _ if self.project.file.is_some() => None,
             _ => Diff::of(self.project, run, None, &format)
                 .await
                 .ok()
                 .map(|diff| diff.bytes),
         };
-        let Some(listing) = listing else {
+        let Some((listing, config)) = listing.zip(config) else {
             return vec!["The run's files are not here.".into()];
         };
         let file = |line: &str| match Vec::from_iter(line.splitn(3, '\t'))[..] {
@@ -204,7 +207,9 @@ impl Writer<'_> {
             [added, removed, path] => Some(format!("{} (+{added} −{removed})", span(path))),
             _ => None,
         };
-        String::from_utf8_lossy(&listing)
+        config
+            .secrets(&self.project.store)
+            .mask(&String::from_utf8_lossy(&listing))
             .lines()
             .filter_map(file)
             .collect()

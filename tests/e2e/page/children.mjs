@@ -24,6 +24,11 @@ await browser.scenario(async () => {
   await sees(".file", "never.txt");
   await sees(".result [data-tone=failed]", "fail");
   await inspect("item");
+  await press("Add a comment to line 1");
+  await type("Comment on line 1", "Try harder.");
+  await press("Allow one more round");
+  await sees(".wait", "3 rounds");
+  assert.match(browser.note("prompt-tasks-build-3"), /Only for never: never.txt, line 1:\n> 2\nTry harder/);
   await page.goBack();
   await press("Drop", card("never"));
   await press("Drop it");

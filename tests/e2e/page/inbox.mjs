@@ -44,7 +44,7 @@ await browser.scenario(async () => {
   assert.equal(await named("searchbox", "Search ids, goals and modes").inputValue(), "PRICES critic");
 
   await open("/runs/secret");
-  await sees(".warning", "start `gatefold ui` in a shell that has that variable");
+  await sees(".warning", "start gatefold ui in a shell that has that variable");
   await press("Approve");
   await sees(".notice", "It is recorded, but the run cannot go on");
 

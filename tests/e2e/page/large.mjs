@@ -25,6 +25,8 @@ await browser.scenario(async () => {
   await type("Your answer", "yes");
   await press("Answer");
   await page.waitForFunction(() => document.querySelectorAll(".waits a").length === 99);
+  await sees(".side", "is no longer open");
+  assert.equal(await page.locator(".wait").count(), 0);
 
   await named("searchbox", "Search the files").fill("many/499");
   await follow(/^499/);

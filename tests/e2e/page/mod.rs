@@ -220,3 +220,53 @@ fn each_file_of_a_change_has_its_own_lines() {
         ])
     );
 }
+
+#[test]
+fn no_copy_of_a_runs_files_has_its_secret() {
+    let mut project = TestProject::new().hook(r#"echo "key=$MY_ID" >"f-$MY_ID.txt""#);
+    project.environment.insert("MY_ID", "acme-47110815".into());
+    project
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', secrets = ['MY_ID'] }")
+        .exits(0);
+    for (value, has_files) in [("acme-47110815", true), ("a rotated value", false), ("", false)] {
+        project.environment.insert("MY_ID", value.into());
+        let page = project.gatefold("export r --html").exits(0).stdout;
+        let summary = project.gatefold("summary r").exits(0).stdout;
+        assert_eq!([page.contains("key="), summary.contains(".txt")], [has_files; 2]);
+        assert!(!(page + &summary).contains("47110815"));
+        if !has_files {
+            assert_eq!(
+                project
+                    .gatefold("export r --files")
+                    .says("cannot be masked")
+                    .stdout,
+                ""
+            );
+        }
+    }
+}
+
+#[test]
+fn markdown_changes_no_word_and_hides_none() {
+    let reply = "5. `__init__` or __init__, a*b*c &#x202e;\n9. *x*\n\n|a|\n|-|\n|b|extra|\n";
+    let project = TestProject::new().hook(r#"cat "$NOTES/reply"; exit"#);
+    project.put_note("reply", reply);
+    project
+        .run_mode("{ name = 'a', agent = 'x', prompt = 'p', artifact = 'a.md' }")
+        .exits(0);
+    let ui = Ui::start(&project, &[]);
+    let pieces = ui.view(&json!({ "markdown": ui.view(&json!("artifacts"))[0]["text"] }));
+    let shown =
+        pieces
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|piece| match (piece.as_str(), piece["number"].as_u64()) {
+                (Some(text), _) => text.to_owned(),
+                (_, number) => number.map(|number| format!("#{number} ")).unwrap_or_default(),
+            });
+    assert_eq!(
+        String::from_iter(shown),
+        "#5 __init__ or __init__, a*b*c #9 xab|extra|"
+    );
+}

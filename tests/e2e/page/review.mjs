@@ -19,6 +19,13 @@ await browser.scenario(async () => {
   await type("plan.md", "Do it my way.");
   await press("Go on");
   await sees(".problem", "Save or discard");
+  shell(`echo "From my editor." >>${worktree}/.gatefold/runs/r/plan.md`);
+  await press("Save");
+  await sees(".artifact .markdown", "From my editor.");
+  assert.equal(await named("textbox", "Your unsent text").inputValue(), "Do it my way.");
+  await press("Discard it");
+  await press("Edit");
+  await type("plan.md", "Do it my way.");
   await press("Save");
   await sees(".artifact .markdown", "Do it my way.");
   await press("Go on");
@@ -67,6 +74,7 @@ await browser.scenario(async () => {
   await press("Approve");
   await press("Approve these changes");
   await stands("completed", "passed");
+  assert.ok(await page.evaluate(() => document.activeElement.closest(".review")));
   await inspect("ended");
 
   const { reported_cost_usd: cost } = JSON.parse(shell('"$GATEFOLD" status r --json')).usage;

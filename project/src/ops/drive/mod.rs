@@ -107,6 +107,7 @@ impl LeasedRun {
         let workspace = config.workspace(project, &id)?;
         let mut sandbox = None;
         if driver.run().state.stage == Stage::Active {
+            config.mark_secrets(project, &id)?;
             sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, driver.workflow())?;
         }
         if let Some(sandbox) = sandbox

@@ -1,5 +1,7 @@
 //! Markdown as a list of pieces, from which the page makes elements. No HTML, link or image gets through.
 
+use std::ops::Range;
+
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde::Serialize;
 
@@ -15,11 +17,11 @@ const MOST_DEPTH: usize = 24;
 #[serde(untagged)]
 pub(super) enum Piece {
     Text(String),
-    /// `start` is the first number of a list.
+    /// `number` is that of an item in a numbered list, as it is written.
     Open {
         open: &'static str,
         #[serde(skip_serializing_if = "Option::is_none")]
-        start: Option<u64>,
+        number: Option<u64>,
     },
     Close,
 }
@@ -28,7 +30,7 @@ pub(super) fn element(name: &'static str, text: impl Into<String>) -> [Piece; 3]
     [
         Piece::Open {
             open: name,
-            start: None,
+            number: None,
         },
         Piece::Text(text.into()),
         Piece::Close,
@@ -42,7 +44,7 @@ pub(super) fn of_markdown(text: &str) -> Vec<Piece> {
         let code = Highlighter::for_language(language).text(&source);
         return [Piece::Open {
             open: "pre",
-            start: None,
+            number: None,
         }]
         .into_iter()
         .chain(code)
@@ -73,15 +75,15 @@ struct Writer<'s> {
 }
 
 impl Writer<'_> {
-    fn add(&mut self, event: Event, place: std::ops::Range<usize>) {
+    fn add(&mut self, event: Event, place: Range<usize>) {
         match event {
             Event::Start(tag) => {
                 self.show_skipped(place.start);
-                self.open(&tag);
+                self.open(&tag, place);
             }
             Event::End(tag) => {
                 self.show_skipped(place.end);
-                self.close(tag);
+                self.close(tag, place);
             }
             leaf => {
                 self.show_skipped(place.start);
@@ -110,7 +112,22 @@ impl Writer<'_> {
         }
     }
 
-    fn open(&mut self, tag: &Tag) {
+    /// The marks of an emphasis that is more likely code, as in `__init__` or `a*b*c`. They are shown as they are.
+    fn literal_marks(&self, tag: TagEnd, place: Range<usize>) -> Option<String> {
+        let length = match tag {
+            TagEnd::Emphasis => 1,
+            TagEnd::Strong => 2,
+            _ => return None,
+        };
+        let marks = self.source.get(place.start..place.start + length)?;
+        (marks.starts_with('_') || self.source[..place.start].ends_with(char::is_alphanumeric))
+            .then(|| marks.to_owned())
+    }
+
+    fn open(&mut self, tag: &Tag, place: Range<usize>) {
+        if let Some(marks) = self.literal_marks(tag.to_end(), place.clone()) {
+            return self.pieces.push(Piece::Text(marks));
+        }
         let open = match tag {
             Tag::Paragraph | Tag::HtmlBlock => "p",
             Tag::Heading { level, .. } => ["h3", "h4", "h5"][(*level as usize - 1).min(2)],
@@ -137,12 +154,22 @@ impl Writer<'_> {
         };
         self.depth += 1;
         if self.depth <= MOST_DEPTH {
-            let start = if let Tag::List(start) = tag { *start } else { None };
-            self.pieces.push(Piece::Open { open, start });
+            let digits = self
+                .source
+                .get(place)
+                .filter(|_| *tag == Tag::Item)
+                .and_then(|item| item.trim_start().split(['.', ')']).next());
+            self.pieces.push(Piece::Open {
+                open,
+                number: digits.and_then(|digits| digits.parse().ok()),
+            });
         }
     }
 
-    fn close(&mut self, tag: TagEnd) {
+    fn close(&mut self, tag: TagEnd, place: Range<usize>) {
+        if let Some(marks) = self.literal_marks(tag, place) {
+            return self.pieces.push(Piece::Text(marks));
+        }
         if tag == TagEnd::CodeBlock {
             self.code = None;
         }
@@ -156,7 +183,8 @@ impl Writer<'_> {
         match (event, &mut self.code) {
             (Event::Text(text), Some(code)) => self.pieces.extend(code.text(&text)),
             (Event::Text(text) | Event::Html(text) | Event::InlineHtml(text), _) => {
-                self.pieces.push(Piece::Text(text.into_string()))
+                // An entity may have stood for a control character.
+                self.pieces.push(Piece::Text(printable(&text)))
             }
             (Event::Code(text), _) => self.pieces.extend(element("code", text)),
             (Event::TaskListMarker(is_ticked), _) => self

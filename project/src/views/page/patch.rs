@@ -45,7 +45,7 @@ impl Patch {
     ) -> Result<Self> {
         let config = RunConfig::of(project, &project.engine.load(id).await?).await?;
         if reader == Reader::Anybody {
-            config.check_secrets(&project.store, [])?;
+            config.check_can_mask_files(project, id)?;
         }
         let checkout = config
             .checkout(project)
