@@ -21,6 +21,8 @@ const MOST_DEFERRED: usize = 64;
 /// Phases, each by its mode's key and its name.
 pub(super) type Begun<'w> = BTreeSet<(&'w str, &'w str)>;
 
+type Moves = Vec<(Rc<Choice>, Move)>;
+
 /// A [`Fingerprint`], made small.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
@@ -293,7 +295,7 @@ impl<'s, 'w> Successors<'s, 'w> {
         Key { control, counts }
     }
 
-    fn moves_from(&mut self, node: &mut Node) -> Result<(Position, Vec<(Rc<Choice>, Move)>), Violation> {
+    fn moves_from(&mut self, node: &mut Node) -> Result<(Position, Moves), Violation> {
         let position = self.work_out(&node.position)?;
         node.lag = 0;
         let moves = self.choices(&position);
@@ -312,8 +314,8 @@ impl<'s, 'w> Successors<'s, 'w> {
         Ok(position)
     }
 
-    fn choices(&self, position: &Position) -> Vec<(Rc<Choice>, Move)> {
-        let mut choices = Vec::<(Rc<Choice>, Move)>::new();
+    fn choices(&self, position: &Position) -> Moves {
+        let mut choices = Moves::new();
         for next in self.world.possible(position) {
             let step = next.step();
             let twin = choices

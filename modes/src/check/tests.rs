@@ -71,9 +71,9 @@ fn check_reuse(workflow: &Workflow, most_states: usize) -> TestCaseResult {
     let start = reusing
         .start()
         .and_then(|node| Ok((node, reusing.after(&Position::default(), &world.start())?.0)));
-    let mut open = VecDeque::from_iter(start);
+    let mut open = VecDeque::from_iter(start.map(|(node, position)| (node, position, Way::new())));
     let mut known = HashMap::new();
-    while let Some((mut node, position)) = open.pop_front().filter(|_| known.len() < most_states) {
+    while let Some((mut node, position, way)) = open.pop_front().filter(|_| known.len() < most_states) {
         let (made, mut reached) = futures(world, &position);
         let Ok(successors) = reusing.of(&mut node) else {
             prop_assert!(made.is_empty() || made.iter().any(|(_, outcome)| outcome.is_err()));
@@ -84,21 +84,29 @@ fn check_reuse(workflow: &Workflow, most_states: usize) -> TestCaseResult {
             let step = successor.choice.step.to_string();
             let (after, _) = reached.remove(reached.iter().position(|(_, own)| *own == step).unwrap());
             let fingerprint = world.fingerprint(&after);
+            let way = [&way[..], std::slice::from_ref(&step)].concat();
             prop_assert!(made.contains(&(step, Ok((successor.agent_calls, fingerprint.clone())))));
-            match known.insert(successor.key.clone(), fingerprint.clone()) {
-                Some(earlier) => prop_assert_eq!(earlier, fingerprint),
-                None => open.push_back((node.then(successor), after)),
+            if let Some((earlier, first)) = known.get(&successor.key) {
+                prop_assert!(*earlier == fingerprint, "{first:#?} and {way:#?} have one key");
+            } else {
+                known.insert(successor.key.clone(), (fingerprint, way.clone()));
+                open.push_back((node.then(successor), after, way));
             }
         }
     }
-    prop_assert_eq!(BTreeSet::from_iter(known.values()).len(), known.len());
+    prop_assert_eq!(
+        BTreeSet::from_iter(known.values().map(|(fingerprint, _)| fingerprint)).len(),
+        known.len()
+    );
     Ok(())
 }
 
 #[test]
-fn reuse_changes_nothing_in_the_built_in_modes() {
+fn both_hold_for_the_built_in_modes() {
     for name in crate::mode_names(&[]) {
-        check_reuse(&crate::load(&name, &Limits::default()).unwrap(), 2000).unwrap();
+        let workflow = crate::load(&name, &Limits::default()).unwrap();
+        let checked = check_alike(&workflow, 1000).and_then(|()| check_reuse(&workflow, 2000));
+        checked.unwrap_or_else(|why| panic!("{name}: {why}"));
     }
 }
 

@@ -289,7 +289,7 @@ impl Fingerprinter<'_> {
         let target = scope.catching_up_to.as_deref().and_then(|name| mode.phase(name));
         self.add(scope.refusals);
         if mode.merge_phase().is_some() {
-            self.add(scope.passes_on(self.tree).next().is_some());
+            self.add(Vec::from_iter(scope.passes_on(self.tree).map(|(phase, _)| phase)));
         }
         for taker in mode
             .phases
