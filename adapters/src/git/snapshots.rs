@@ -242,6 +242,15 @@ impl Snapshots {
         })
     }
 
+    /// Git is asked only if the run began before the first commit.
+    pub(crate) fn has_commit(&self) -> Result<bool> {
+        Ok(self
+            .start()?
+            .commit
+            .or_else(|| self.repository.as_ref()?.head())
+            .is_some())
+    }
+
     /// The tree of `commit`, in which each submodule has the files of its own HEAD.
     pub(super) fn committed_tree(&self, commit: Option<&str>) -> Result<String> {
         let (Some(repository), Some(commit)) = (self.repository.as_ref(), commit) else {

@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -60,6 +60,11 @@ pub(super) struct Running<'a> {
 
 /// The exit status, or why the program was stopped.
 type End = Result<i32, (Failure, String)>;
+
+/// A program that is told to stop may exit with any status, and that is no verdict.
+fn told_to_stop() -> End {
+    Err((Failure::Killed, "its supervisor was told to stop".into()))
+}
 
 impl<'a> Running<'a> {
     pub(super) fn start(spool: &'a Spool, mark: &'a Path, order: &'a Order) -> io::Result<Self> {
@@ -170,9 +175,16 @@ impl<'a> Running<'a> {
         })
     }
 
-    /// Waits for the program, stops every process that it started, and returns the report.
-    pub(super) fn see_out(self, signalled: &AtomicBool) -> Report {
+    /// Waits for the program, stops every process that it started, and returns the report. `meanwhile` is called once they
+    /// are gone, and fills the time until it is known whether a shutdown has ended the program.
+    pub(super) fn see_out(self, signalled: &Arc<AtomicBool>, meanwhile: impl FnOnce()) -> Report {
         let end = self.watch(signalled);
+        let took = self.began.elapsed();
+        let flag = signalled.clone();
+        let is_shutdown = thread::spawn(move || {
+            thread::sleep(SHUTDOWN_SKEW);
+            flag.load(Ordering::Relaxed)
+        });
         if let (Err(_), Some(file)) = (&end, &self.order.launch.stop_file)
             && File::create(file).is_ok()
         {
@@ -185,6 +197,12 @@ impl<'a> Running<'a> {
             .into_iter()
             .flatten()
             .for_each(Listener::wait_for_end);
+        meanwhile();
+        let end = if is_shutdown.join().unwrap_or(true) && end.is_ok() {
+            told_to_stop()
+        } else {
+            end
+        };
         let mut result = self.result(self.overflow().map_or(end, Err));
         if self.is_preset()
             && let CallResult::Reply(text) | CallResult::Failed(_, text) = &mut result
@@ -193,6 +211,7 @@ impl<'a> Running<'a> {
         }
         self.synchronise_logins();
         let mut report = self.report(self.hold_for_unknown_cost(result));
+        report.took = Some(took);
         let outputs = [Some(&self.stdout), self.stderr.as_ref()].into_iter().flatten();
         let suspects = Vec::from_iter(outputs.map(|output| output.heard().suspects.clone()));
         report.confinement = self
@@ -248,13 +267,9 @@ impl<'a> Running<'a> {
         let mut saved = (None, None);
         let mut saved_at = self.began;
         loop {
-            let exited = self
-                .exit
-                .recv_timeout(TICK)
-                .inspect(|_| thread::sleep(SHUTDOWN_SKEW));
-            // A program that is told to stop may exit with any status, and that is no verdict.
+            let exited = self.exit.recv_timeout(TICK);
             if signalled.load(Ordering::Relaxed) {
-                return Err((Failure::Killed, "its supervisor was told to stop".into()));
+                return told_to_stop();
             }
             if let Ok(status) = exited {
                 return match (status.code(), status.signal().unwrap_or(SIGKILL)) {

@@ -1,5 +1,6 @@
 //! The supervisor: a small process that runs one call for the driver.
 
+use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -45,14 +46,18 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         .map(|path| ProcessLock::take(path, order.run.as_str()));
     let workspace = File::open(&order.snapshots.root)?;
     Spool(first_path.to_owned()).mark_started(order.once)?;
+    let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
+    let tree = LazyCell::new(|| snapshots.as_ref().and_then(|snapshots| snapshots.take().ok()));
     let mut report = match Running::start(&spool, first_path, &order) {
-        Ok(running) => running.see_out(&signalled),
+        // A command has no reply to save first.
+        Ok(running) => running.see_out(&signalled, || {
+            _ = order.agent.is_none().then(|| LazyCell::force(&tree))
+        }),
         Err(error) => Report::failed(
             Failure::Error,
             format!("could not start `{}`: {error}", order.launch.program),
         ),
     };
-    let snapshots = find_again(order.snapshots.clone(), &workspace);
     if snapshots.is_none() && !order.once {
         report.result = CallResult::Failed(Failure::Error, "its workspace was removed while it ran".into());
     }
@@ -61,7 +66,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         spool.save_progress(&report);
     }
     // Snapshot now, since the files may be edited before a driver collects the result.
-    report.tree = snapshots.and_then(|snapshots| snapshots.take().ok());
+    report.tree.clone_from(&tree);
     drop(writing);
     // Sync the result only if the driver is gone. A live driver syncs it to the store.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;

@@ -39,11 +39,13 @@ impl ProcessTree {
     /// Signals the processes until all are gone and `all_reaped` is true. Returns false on timeout.
     pub(super) fn stop(&mut self, all_reaped: impl Fn() -> bool) -> bool {
         let deadline = Instant::now() + PATIENCE;
+        let mut pause = LOOK_AGAIN / 32;
         while self.signal_all() != Some(0) || !all_reaped() {
             if Instant::now() > deadline {
                 return false;
             }
-            std::thread::sleep(LOOK_AGAIN);
+            std::thread::sleep(pause);
+            pause = LOOK_AGAIN.min(pause * 2);
         }
         true
     }

@@ -251,12 +251,9 @@ impl RunWorkspace {
         let mut view = WorkspaceView::default();
         view.artifacts = Some(self.artifacts_in_prompts());
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
-        std::thread::scope(|threads| {
-            let head = threads.spawn(|| self.checkout.repository()?.head());
-            view.tree = Some(self.tree()?);
-            view.has_commit = matches!(head.join(), Ok(Some(_)));
-            Ok(view)
-        })
+        view.tree = Some(self.tree()?);
+        view.has_commit = self.snapshots()?.has_commit()?;
+        Ok(view)
     }
 }
 
