@@ -1,4 +1,5 @@
-//! How many steps one PostgreSQL server records, against the one-row transactions that it commits.
+//! How many steps one PostgreSQL server records, against the one-row transactions that it commits and against the
+//! `dbos` crate.
 //!
 //! A step returns 1 KiB of new text. The server and all the workers share this machine's cores.
 
@@ -80,6 +81,31 @@ fn inserts_a_second(server: &Server) -> f64 {
         .unwrap()
 }
 
+/// Only the runs are timed, and neither program's start.
+fn compare_with_dbos(server: &Server) {
+    let dbos = measure::rust_peer("dbos");
+    for (runs, steps) in [(1, 2000), (64, 100)] {
+        let arguments = [server.url(""), runs.to_string(), steps.to_string()];
+        let arguments = arguments.each_ref().map(String::as_str);
+        let of_dbos = || {
+            measure::timed(&server.file(""), dbos.to_str().unwrap(), &arguments, "")
+                .1
+                .trim()
+                .parse::<f64>()
+                .unwrap()
+        };
+        let pairs =
+            Vec::from_iter((0..REPEATS).map(|_| (measure::figures_of_child(&arguments)[0], of_dbos())));
+        let rate = |seconds: f64| f64::from(runs * steps) / seconds;
+        println!(
+            "{runs} at once: {:.0} steps/s against {:.0} of dbos, which is {:.2} times as many",
+            median(pairs.iter().map(|(own, _)| rate(*own))),
+            median(pairs.iter().map(|(_, peer)| rate(*peer))),
+            median(pairs.iter().map(|(own, peer)| peer / own)),
+        );
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     if let [_, url, runs, steps] = &std::env::args().collect::<Vec<_>>()[..] {
@@ -113,4 +139,5 @@ async fn main() {
             "SELECT round(({tables}) / count(*)) FROM gatefold.commits"
         ))
     );
+    compare_with_dbos(&server);
 }

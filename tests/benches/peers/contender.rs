@@ -20,7 +20,7 @@ fn installed() -> PathBuf {
 }
 
 /// Gatefold comes first.
-pub(crate) fn contenders() -> [Contender; 4] {
+pub(crate) fn contenders() -> [Contender; 5] {
     let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/benches/peers");
     // Node.js looks for packages beside the script.
     let restate = installed().join("with_restate.mjs");
@@ -30,6 +30,10 @@ pub(crate) fn contenders() -> [Contender; 4] {
         Contender {
             name: "Gatefold",
             command: [std::env::current_exe().unwrap(), "work".into()],
+        },
+        Contender {
+            name: "durare",
+            command: [crate::measure::rust_peer("durare"), "work".into()],
         },
         Contender {
             name: "LangGraph",

@@ -97,8 +97,8 @@ fn compare() {
             ],
         )
     };
-    let repeats: Vec<(f64, [[f64; 4]; 4])> = (0..REPEATS).map(repeat).collect();
-    let of = |figure: &dyn Fn(f64, &[[f64; 4]; 4]) -> f64| {
+    let repeats: Vec<(f64, [[f64; 5]; 4])> = (0..REPEATS).map(repeat).collect();
+    let of = |figure: &dyn Fn(f64, &[[f64; 5]; 4]) -> f64| {
         median(repeats.iter().map(|(floor, figures)| figure(*floor, figures)))
     };
     print!("{:<28}", format!("median of {REPEATS}"));
@@ -136,6 +136,8 @@ fn main() {
         [word] if word == "offline" => compare(),
         // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
         _ => {
+            // Its packages are fetched while there is still a network.
+            measure::rust_peer("durare");
             let mut offline = Command::new("unshare");
             offline.args([
                 "--map-root-user",

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -103,4 +103,23 @@ pub fn timed(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> 
         String::from_utf8_lossy(&output.stderr)
     );
     (took.as_secs_f64(), String::from_utf8(output.stdout).unwrap())
+}
+
+/// Builds the contender in `tests/benches/peers/NAME`, and returns its program. Each is a workspace of its own, so that
+/// none of its dependencies are Gatefold's.
+pub fn rust_peer(name: &str) -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let target = root.join("target/peers/rust");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--quiet", "--release", "--locked", "--target-dir"])
+        .arg(&target);
+    assert!(
+        cargo
+            .current_dir(root.join("tests/benches/peers").join(name))
+            .status()
+            .unwrap()
+            .success()
+    );
+    target.join(format!("release/bench-{name}"))
 }

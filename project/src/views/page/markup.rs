@@ -15,7 +15,7 @@ const MOST_DEPTH: usize = 24;
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
-pub(super) enum Piece {
+pub enum Piece {
     Text(String),
     /// `number` is that of an item in a numbered list, as it is written.
     Open {
@@ -37,7 +37,7 @@ pub(super) fn element(name: &'static str, text: impl Into<String>) -> [Piece; 3]
     ]
 }
 
-pub(super) fn of_markdown(text: &str) -> Vec<Piece> {
+pub fn of_markdown(text: &str) -> Vec<Piece> {
     let source = printable(text.trim_start_matches('\u{feff}'));
     if source.len() > MOST_BYTES || serde_json::from_str::<serde::de::IgnoredAny>(&source).is_ok() {
         let language = if source.len() > MOST_BYTES { "" } else { "json" };

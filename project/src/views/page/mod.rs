@@ -7,8 +7,8 @@ mod evidence;
 mod highlight;
 mod items;
 pub mod list;
-mod markup;
-mod patch;
+pub mod markup;
+pub mod patch;
 pub mod review;
 mod run;
 

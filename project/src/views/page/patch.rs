@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 const PAGE_LINES: usize = 500;
 
-pub(super) struct Patch(Vec<File>);
+pub struct Patch(Vec<File>);
 
 #[derive(Serialize)]
 struct File {
@@ -28,7 +28,7 @@ struct File {
 }
 
 #[derive(Serialize)]
-pub(super) struct Line {
+pub struct Line {
     kind: &'static str,
     old: Option<u64>,
     new: Option<u64>,
@@ -67,7 +67,7 @@ impl Patch {
     }
 
     /// Git prints a record for each file, an empty field, and then the files' patches in the same order.
-    fn read(printed: &str) -> Self {
+    pub fn read(printed: &str) -> Self {
         let (records, patches) = printed.split_once("\0\0").unwrap_or_default();
         let mut patches = patches.split("\ndiff --git ");
         let mut fields = records.split('\0');
@@ -102,7 +102,7 @@ impl Patch {
         Content::new(&self.0, self.0.iter().enumerate().flat_map(pages))
     }
 
-    pub(super) fn lines(&self, file: usize, page: usize) -> Vec<Line> {
+    pub fn lines(&self, file: usize, page: usize) -> Vec<Line> {
         self.0.get(file).map(|file| file.page(page)).unwrap_or_default()
     }
 }
@@ -145,7 +145,7 @@ impl File {
         };
         // The old and the new text are highlighted apart, since a string or a comment may be open in only one.
         let [mut old_side, mut new_side] = [fresh.clone(), fresh.clone()];
-        let [mut old, mut new] = [0, 0];
+        let [mut old, mut new] = [0u64, 0];
         let mut lines = Vec::new();
         for (position, line) in self
             .lines
@@ -177,8 +177,8 @@ impl File {
                     pieces,
                 });
             }
-            old += u64::from(is_old);
-            new += u64::from(is_new);
+            old = old.saturating_add(is_old.into());
+            new = new.saturating_add(is_new.into());
         }
         lines
     }
