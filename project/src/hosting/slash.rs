@@ -21,7 +21,7 @@ pub trait CommandLine: Sync {
 }
 
 pub(super) enum Slash {
-    Start(StartRequest),
+    Start(Box<StartRequest>),
     /// The run, or else the latest unfinished one, of this mode if one is given.
     Resume {
         run: Option<String>,
@@ -180,7 +180,7 @@ fn start(cli: &dyn CommandLine, mode: &str, mut words: &str) -> Result<Slash> {
     }
     arguments.extend(["--", mode, words].map(str::to_owned));
     cli.parse_start(arguments)
-        .map(Slash::Start)
+        .map(|request| Slash::Start(request.into()))
         .map_err(|cause| Error::usage(cause, help))
 }
 

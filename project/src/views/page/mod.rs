@@ -126,7 +126,7 @@ impl Badge {
 pub struct Views {
     /// The most recently used first.
     records: Mutex<VecDeque<Record>>,
-    patches: Mutex<VecDeque<((RunId, Trees), Arc<Patch>)>>,
+    patches: Mutex<VecDeque<(RunId, Trees, Arc<Patch>)>>,
     goals: list::Goals,
 }
 
@@ -214,12 +214,12 @@ impl Views {
         trees: &Trees,
         reader: Reader,
     ) -> Result<Arc<Patch>> {
-        let (mut patches, key) = (self.patches.lock().await, (id.clone(), trees.clone()));
-        if let Some((_, patch)) = patches.iter().find(|(own, _)| *own == key) {
+        let mut patches = self.patches.lock().await;
+        if let Some((.., patch)) = patches.iter().find(|(run, own, _)| run == id && own == trees) {
             return Ok(patch.clone());
         }
         let patch = Arc::new(Patch::of(project, id, trees, reader).await?);
-        patches.push_front((key, patch.clone()));
+        patches.push_front((id.clone(), trees.clone(), patch.clone()));
         patches.truncate(CACHED_PATCHES);
         Ok(patch)
     }
