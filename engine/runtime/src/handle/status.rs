@@ -147,6 +147,7 @@ impl RunHandle {
                 .then(|| run.state.queue.clone());
             drop(run);
             tokio::select! {
+                biased;
                 never = Box::pin(self.warn_if_unclaimed(needed_code)) => match never {},
                 head = engine.store().watch(&self.id, seq) => head?,
                 Some(error) = async { store_failure.wait_for(Option::is_some).await.ok()?.clone() } => return Err(error.into()),

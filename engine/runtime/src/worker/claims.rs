@@ -89,6 +89,7 @@ impl Shared {
         }
         drop(slots);
         tokio::select! {
+            biased;
             () = self.wake_claims.notified() => {}
             changed = engine.store().watch_queues(version) => changed?,
             Some(()) = OptionFuture::from(next_due.map(|due| engine.clock.sleep_until(due))) => {}
@@ -112,7 +113,7 @@ impl Shared {
 
     async fn claim_stalled(self: &Arc<Self>, tried: &mut HashMap<RunId, (Head, Instant)>) -> Result<()> {
         let store = self.engine.store();
-        let mut changes = self.changes.subscribe();
+        let change = self.changes.notified();
         while let Ok(slot) = self.slots.clone().acquire_owned().await {
             let mut request = ClaimRequest::new(
                 self.queues().iter().map(|queue| stalled_in(queue)).collect(),
@@ -125,8 +126,9 @@ impl Shared {
             let Some((id, lease)) = claim.runs.pop() else {
                 drop(slot);
                 tokio::select! {
+                    biased;
                     changed = store.watch_queues(claim.version) => changed?,
-                    _ = changes.changed() => {}
+                    () = change => {}
                     Some(()) = OptionFuture::from(claim.poll_after.map(sleep)) => {}
                 }
                 break;

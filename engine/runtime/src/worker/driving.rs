@@ -66,7 +66,7 @@ impl Shared {
             drop((driving_guard, slot));
             // The run may have come due again just before its lease was released.
             shared.wake_claims.notify_one();
-            shared.changes.send_replace(());
+            shared.changes.notify_waiters();
         });
     }
 

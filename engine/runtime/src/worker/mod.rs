@@ -74,8 +74,9 @@ struct Shared {
     back_off: Mutex<BackOff>,
     has_begun: watch::Sender<bool>,
     wake_claims: Notify,
-    /// Changes when a driver exits, or code is registered.
-    changes: watch::Sender<()>,
+    /// Wakes all its waiters when a driver exits, or code is registered. A `watch` channel would wake them in a random
+    /// order, which no seed of the simulation decides.
+    changes: Notify,
     drain: CancellationToken,
     abandon: CancellationToken,
 }
@@ -104,7 +105,7 @@ impl Worker {
             back_off: Mutex::default(),
             has_begun: watch::Sender::new(false),
             wake_claims: Notify::new(),
-            changes: watch::Sender::new(()),
+            changes: Notify::new(),
             drain: CancellationToken::new(),
             abandon: CancellationToken::new(),
         }))
@@ -204,7 +205,7 @@ impl Worker {
         }
         handlers.insert(queue.to_owned(), handler);
         self.0.wake_claims.notify_one();
-        self.0.changes.send_replace(());
+        self.0.changes.notify_waiters();
         Ok(())
     }
 

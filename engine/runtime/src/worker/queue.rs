@@ -59,7 +59,7 @@ impl Shared {
         slot: OwnedSemaphorePermit,
     ) -> Result<()> {
         let (engine, store) = (&self.engine, self.engine.store());
-        let mut changes = self.changes.subscribe();
+        let change = self.changes.notified();
         let key = Hash::of(format!("gatefold queue {name}").as_bytes());
         let last = (key, store.find(key).await?);
         match limits.room(store.occupancy(name, engine.now()).await?) {
@@ -71,7 +71,7 @@ impl Shared {
             }
             Room::WhenOneEnds => {
                 drop(slot);
-                let _ = tokio::time::timeout(POLL_WHILE_FULL, changes.changed()).await;
+                let _ = tokio::time::timeout(POLL_WHILE_FULL, change).await;
                 return Ok(());
             }
         }
@@ -86,8 +86,9 @@ impl Shared {
         let Some((id, lease)) = claim.runs.pop() else {
             drop(slot);
             tokio::select! {
+                biased;
                 changed = store.watch_queues(claim.version) => changed?,
-                _ = changes.changed() => {}
+                () = change => {}
                 () = sleep(claim.poll_after.unwrap_or_default()), if claim.poll_after.is_some() => {}
             }
             return Ok(());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::internal::{BranchRequest, Merging, WorktreeRequest};
+use gatefold::internal::{BranchRequest, Commit, Merging, WorktreeRequest};
 use gatefold::*;
 use gatefold_core::{
-    Address, AttemptId, Baseline, BranchCommit, Failure, Hash, Inspection, MergedFiles, RunId, Time, Tools,
-    UntrackedChanges, WorkspaceView,
+    Address, AgentReport, AttemptId, Baseline, BranchCommit, Confinement, Failure, Hash, Inspection,
+    MergedFiles, Revision, RunId, Texts, Time, Tools, UntrackedChanges, WorkspaceView,
 };
 
 use crate::process::Process;
@@ -102,6 +102,7 @@ impl World {
             (0, _) => CallResult::Failed(Failure::Error, words),
             (1, _) => CallResult::Failed(Failure::Timeout, words),
             (2, Action::Agent { .. }) => CallResult::Failed(Failure::RateLimited { until: None }, words),
+            (3, Action::Agent { .. }) if self.one_in(2) => CallResult::Failed(Failure::Outage, words),
             (3, Action::Agent { .. }) => CallResult::Reply(words + "hm"),
             (roll, Action::Command(_)) => CallResult::Exit((roll < 7).into(), words),
             (roll, _) => CallResult::Reply(format!(
@@ -117,6 +118,14 @@ impl World {
         }
         let mut report = Report::new(result);
         (report.took, report.tree) = (Some(took), Some(self.tree(&place)));
+        report.confinement = self.one_in(4).then(Confinement::default);
+        if matches!(call.action, Action::Agent { .. }) && self.one_in(2) {
+            report.agent = Some(AgentReport {
+                agent: "first".into(),
+                alternatives: vec!["second".into()],
+                denied_tools: Vec::new(),
+            });
+        }
         let attempt = Attempt {
             ends: self.clock.now().after(took),
             report: Some(report),
@@ -246,9 +255,29 @@ impl Workspace for Files {
         Ok(())
     }
 
-    async fn commit(&self, tree: &str, _: &str) -> std::result::Result<Option<String>, BoxError> {
+    async fn commit_change(
+        &self,
+        _: &Baseline,
+        tree: &str,
+        _: &str,
+    ) -> std::result::Result<Option<Commit>, BoxError> {
         self.0.step().await;
-        Ok((self.0.world.lock().tree(&self.1) == tree).then(|| format!("a commit of {tree}")))
+        let mut world = self.0.world.lock();
+        let commit = Commit {
+            id: format!("a commit of {tree}"),
+            left_out: Vec::from_iter(world.one_in(3).then(|| ".env".to_owned())),
+        };
+        Ok((world.tree(&self.1) == tree).then_some(commit))
+    }
+
+    fn revision(
+        &self,
+        tree: &str,
+        _: &str,
+        _: &Limits,
+        texts: &mut Texts,
+    ) -> std::result::Result<Revision, BoxError> {
+        Ok(crate::team::revision_in(tree, texts))
     }
 
     async fn commit_on_branch(

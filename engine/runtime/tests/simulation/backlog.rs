@@ -48,13 +48,17 @@ pub(crate) fn new_run(id: &RunId) -> NewRun {
     )
     .unwrap();
     let mut run = NewRun::new(id.clone(), workflow.into(), "the goal");
-    run.branch = Some(Branch {
+    run.branch = Some(new_branch());
+    run
+}
+
+pub(crate) fn new_branch() -> Branch {
+    Branch {
         name: "night".into(),
         commit: "0".into(),
         tree: String::new(),
         exists: false,
-    });
-    run
+    }
 }
 
 impl World {
@@ -101,12 +105,13 @@ impl World {
             .find(|(worktree, _)| *worktree == place.1)
         {
             Some((_, commit)) if commit.passed == request.tree => return Some(commit.clone()),
-            Some(_) => Some("an item has landed twice"),
-            None if !is_unchanged => return None,
-            None if request.branch.commit != tip || repository.worktrees[&place.1] != tip => {
+            Some(_) if !place.1.is_empty() => Some("an item has landed twice"),
+            _ if !is_unchanged => return None,
+            _ if place.1.is_empty() => None,
+            _ if request.branch.commit != tip || repository.worktrees[&place.1] != tip => {
                 Some("an item has landed without the branch's tip")
             }
-            None => (!repository.passed.contains(&request.tree))
+            _ => (!repository.passed.contains(&request.tree))
                 .then_some("a tree has landed that no check has passed"),
         };
         let commit = BranchCommit {
@@ -153,7 +158,8 @@ impl World {
         let on_branch = Vec::from_iter(repository.commits.iter().map(|(_, commit)| commit.clone()));
         let worktrees = || state.worktrees.values();
         let has_completed = state.stage == Stage::Ended(gatefold::RunEnd::Completed);
-        let is_whole = on_branch.len() == worktrees().filter(|item| item.has_landed).count()
+        let is_whole = (state.worktrees.is_empty()
+            || on_branch.len() == worktrees().filter(|item| item.has_landed).count())
             && repository.worktrees.keys().all(String::is_empty);
         if !on_branch.starts_with(&state.delivery.commits) || (has_completed && !is_whole) {
             self.violate(format!(

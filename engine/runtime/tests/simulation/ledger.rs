@@ -1,6 +1,7 @@
 //! What the store has acknowledged, kept where no crash can reach it.
 
 use async_trait::async_trait;
+use gatefold::Clock;
 use gatefold_core::{Hash, RunId};
 use gatefold_store::{Commit, Damage, Head, Holder, Lease, LocalStore, Record, Result, Store, StoreError};
 
@@ -62,7 +63,9 @@ impl Ledger {
         let mut world = self.process.world.lock();
         world.unanswered.take_if(|commit| commit.head() == head);
         world.tally.commits += 1;
-        world.tally.absorb(head.hash);
+        // The head's hash covers the signals' nonces, which no seed decides.
+        let moment = format!("{run} {} {}", head.seq, world.clock.now().0);
+        world.tally.absorb(Hash::of(moment.as_bytes()));
         let promise = world
             .promises
             .entry(run.clone())

@@ -7,8 +7,12 @@ mod backlog;
 mod export;
 mod ledger;
 mod process;
+mod service;
+mod team;
 mod user;
 mod world;
+
+use std::ops::RangeInclusive;
 
 use gatefold_store::simulation::SimulatedDisk;
 use process::Process;
@@ -17,33 +21,29 @@ use world::{Shared, Syncs, Tally, World};
 /// Each seed begins with an empty disk, since every start reads the whole journal.
 const CRASHES_PER_SEED: u64 = 25;
 
+/// The kinds of event that came after the first release. A long simulation must meet each.
+const LATER_KINDS: [RangeInclusive<u8>; 2] = [35..=63, 109..=143];
+
 fn simulate(seed: u64, syncs: Syncs) -> Result<Tally, String> {
     // The store takes its id from here.
     fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap();
-    runtime.block_on(async {
-        let (world, disk) = (Shared::new(World::new(seed, syncs)), SimulatedDisk::new(seed));
-        while world.lock().tally.crashes < CRASHES_PER_SEED {
-            Process::doomed(&world).live(&disk).await;
-            let mut world = world.lock();
-            world.verdict()?;
-            if world.chance.bool() {
-                disk.cut_power();
-                world.cut_power();
-            }
-            if world.one_in(8) {
-                world.replace_worker();
-            }
+    let (world, disk) = (Shared::new(World::new(seed, syncs)), SimulatedDisk::new(seed));
+    while world.lock().tally.crashes < CRASHES_PER_SEED {
+        Process::doomed(&world).live(&disk);
+        let mut world = world.lock();
+        world.verdict()?;
+        if world.chance.bool() {
+            disk.cut_power();
+            world.cut_power();
         }
-        // Left in peace, every run must come to its end.
-        Process::lasting(&world).live(&disk).await;
-        let world = world.lock();
-        world.verdict().map(|()| world.tally.clone())
-    })
+        if world.one_in(8) {
+            world.replace_worker();
+        }
+    }
+    // Left in peace, every run must come to its end.
+    Process::lasting(&world).live(&disk);
+    let world = world.lock();
+    world.verdict().map(|()| world.tally.clone())
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -60,7 +60,17 @@ fn crashes_lose_nothing_that_was_acknowledged_and_repeat_no_finished_call() {
         );
     }
     #[expect(clippy::print_stdout, reason = "a long run's figures are its result")]
-    let () = println!("{sum:#?}");
+    let () = println!("{sum:?}");
+    let unmet = Vec::from_iter(
+        LATER_KINDS
+            .into_iter()
+            .flatten()
+            .filter(|kind| !sum.kinds.contains(kind)),
+    );
+    assert!(
+        crashes < 1000 || unmet.is_empty(),
+        "no run had an event of these kinds: {unmet:?}"
+    );
     assert!(
         crashes < 1000 || sum.has_seen_all(),
         "some kind of fault never occurred: {sum:#?}"
@@ -77,6 +87,7 @@ fn without_its_syncs_the_store_is_caught() {
 
 #[test]
 fn a_seed_decides_everything() {
-    let [once, again, other] = [1, 1, 2].map(|seed| simulate(seed, Syncs::Kept).unwrap().digest);
-    assert!(once == again && once != other);
+    let digests = || [1, 2, 3].map(|seed| simulate(seed, Syncs::Kept).unwrap().digest);
+    let once = digests();
+    assert!(once == digests() && once[0] != once[1]);
 }

@@ -13,7 +13,7 @@ use crate::user::User;
 use crate::world::{Shared, Syncs};
 
 /// By the simulated clock. No run needs anything like it.
-const PATIENCE: Duration = Duration::from_secs(30 * 24 * 3600);
+const PATIENCE: Duration = Duration::from_secs(2 * 24 * 3600);
 
 #[derive(Clone)]
 pub(crate) struct Process {
@@ -95,12 +95,21 @@ impl Process {
         }
     }
 
-    pub(crate) async fn live(self, disk: &SimulatedDisk) {
-        let ended = self
-            .dead
-            .run_until_cancelled(tokio::time::timeout(PATIENCE, Box::pin(self.work(disk))))
-            .await;
-        self.dead.cancel();
+    /// Each life has a runtime of its own, so that no task outlives it.
+    pub(crate) fn live(self, disk: &SimulatedDisk) {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
+        let ended = runtime.block_on(async {
+            self.world.lock().clock.start();
+            let work = tokio::time::timeout(PATIENCE, Box::pin(self.work(disk)));
+            let ended = self.dead.run_until_cancelled(work).await;
+            self.dead.cancel();
+            self.world.lock().clock.stop();
+            ended
+        });
         let why = match ended {
             None | Some(Ok(Ok(()))) => return,
             // It gives up, as the command does.
@@ -124,6 +133,9 @@ impl Process {
         ledger.repeat_unanswered().await?;
         let clock = self.world.lock().clock;
         let engine = Engine::new(Arc::new(ledger)).with_clock(Arc::new(clock));
+        if self.world.lock().is_service {
+            return crate::service::serve(&engine, self).await;
+        }
         let user = |line| {
             User {
                 engine: &engine,

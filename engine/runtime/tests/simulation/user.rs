@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatefold::internal::{NewRun, Run};
+use gatefold::internal::{NewRun, Run, Variation};
 use gatefold::modes::testing::{Subject, check_promises};
 use gatefold::*;
-use gatefold_core::{Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_core::{EarlierRun, Event, Fact, Observation, Refusal, Response, RunId, Stage, Texts, WaitKind};
+use gatefold_store::{Commit, MemoryStore};
 
 use crate::agents::Files;
 use crate::export::Export;
@@ -34,13 +35,17 @@ impl User<'_> {
 
     pub(crate) async fn work(self) -> Result<()> {
         loop {
-            let id = format!("r{}-{}", self.line, self.process.world.lock().finished[self.line])
-                .parse()
-                .unwrap();
+            let id = self.process.world.lock().next_run(self.line);
             let run = self.see_through(&id).await?;
+            if self.one_in(4) {
+                self.apply_and_follow_up(&id).await?;
+            }
             self.inspect(&run).await?;
             if !self.process.is_doomed {
                 return Ok(());
+            }
+            if run.state.mode == "outer" && self.one_in(4) {
+                self.fork(&run).await?;
             }
             if self.one_in(2) {
                 self.engine.store().delete(&id).await?;
@@ -56,6 +61,10 @@ impl User<'_> {
         loop {
             self.sometimes_export_and_import(id).await?;
             let driver = match self.engine.take_over(id).await {
+                Err(Error::UnknownRun(_)) if self.one_in(10) => {
+                    self.start_under_first_rules(id).await?;
+                    continue;
+                }
                 Err(Error::UnknownRun(_)) => self.engine.start(self.new_run(id)).await?,
                 driver => driver?,
             };
@@ -71,14 +80,115 @@ impl User<'_> {
             if matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(run);
             }
-            self.respond(&run).await?;
+            if run.state.mode == "outer" && self.one_in(6) {
+                self.edit_mode(&run).await?;
+            } else {
+                self.respond(&run).await?;
+            }
         }
+    }
+
+    /// Stores the beginning of a run as the first release would have.
+    async fn start_under_first_rules(&self, id: &RunId) -> Result<()> {
+        let elsewhere = Engine::new(Arc::new(MemoryStore::new()));
+        let clock = self.process.world.lock().clock;
+        let elsewhere = elsewhere.with_clock(Arc::new(clock));
+        elsewhere.start(self.generated_run(id)).await?;
+        let mut events = Vec::from_iter(elsewhere.history(id).await?.into_iter().map(|entry| entry.event));
+        if let Fact::Observed(Observation::RunStarted { rules, .. }) = &mut events[0].fact {
+            *rules = 1;
+        }
+        let mut blobs = Vec::new();
+        for hash in events.iter().flat_map(|event| event.fact.texts()) {
+            blobs.extend(elsewhere.store().blob(id, hash).await?);
+        }
+        let commit = Commit::new(id.clone(), Head::default(), events.iter().map(Event::encode));
+        self.engine.store().append(commit.with_blobs(blobs)).await?;
+        Ok(())
+    }
+
+    /// The fork is the line's next run.
+    async fn fork(&self, parent: &Run) -> Result<()> {
+        let (id, seq) = {
+            let mut world = self.process.world.lock();
+            (
+                world.next_run(self.line),
+                world.chance.u64(1..=parent.head.seq / 2),
+            )
+        };
+        let fork = self
+            .engine
+            .plan_fork(&parent.id, seq, &Variation::default())
+            .await?;
+        self.engine
+            .fork(fork, id, "a person".into(), "", String::new())
+            .await?;
+        Ok(())
+    }
+
+    /// Rewords the prompts, and changes nothing else.
+    async fn edit_mode(&self, run: &Run) -> Result<()> {
+        let old = self.engine.workflow(run).await?;
+        let pinned = old.pinned().as_str().replace("End with", "Now End with");
+        let new = Workflow::from_pinned(Text::new(pinned)).unwrap();
+        let changes = new.changes_from(&old, &run.state).unwrap();
+        let _lease = self.engine.store().lease(&run.id).await?;
+        match self
+            .engine
+            .replace_mode(run, &new, "a person".into(), changes)
+            .await
+        {
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn apply_and_follow_up(&self, id: &RunId) -> Result<()> {
+        let by = || "a person".to_owned();
+        for observation in [
+            Observation::ApplyBegan {
+                by: by(),
+                of: "run".into(),
+                before: "before".into(),
+                after: "after".into(),
+                conflicts: Vec::new(),
+            },
+            Observation::ApplyEnded {
+                after: "after".into(),
+            },
+            Observation::FollowUpStarted {
+                by: by(),
+                run: "later".parse().unwrap(),
+            },
+        ] {
+            self.submit(id, &observation, Texts::default()).await?;
+        }
+        Ok(())
     }
 
     fn new_run(&self, id: &RunId) -> NewRun {
         if self.one_in(4) {
             return crate::backlog::new_run(id);
+        } else if self.one_in(5) {
+            return crate::team::new_run(id);
         }
+        let mut run = self.generated_run(id);
+        if self.one_in(4) && !run.workflow.commits() {
+            run.branch = Some(crate::backlog::new_branch());
+        } else if self.one_in(6) {
+            let account = Text::new("what the earlier run did");
+            let earlier = EarlierRun {
+                run: "earlier".parse().unwrap(),
+                account: account.hash(),
+                base: None,
+                applied: None,
+            };
+            run.follows = Some((earlier, account));
+        }
+        run
+    }
+
+    fn generated_run(&self, id: &RunId) -> NewRun {
         let mut bytes = [0; 120];
         self.process.world.lock().chance.fill(&mut bytes);
         NewRun::new(
@@ -90,10 +200,24 @@ impl User<'_> {
 
     /// While the run is being driven. It returns only with an error.
     async fn meddle(&self, id: &RunId, interrupt: &CancellationToken) -> Result<Run> {
+        let is_team = self.engine.load(id).await?.state.mode == "team";
         loop {
             self.dawdle().await;
-            if self.one_in(12) {
+            if is_team && !self.one_in(3) {
+                crate::team::use_tool(self.engine, self.process, &self.engine.load(id).await?).await?;
+            } else if self.one_in(12) {
                 interrupt.cancel();
+            } else if self.one_in(12) {
+                let by = "a person".into();
+                self.submit(id, &Observation::DelaysEnded { by }, Texts::default())
+                    .await?;
+            } else if self.one_in(12) {
+                let (run, mut texts) = (self.engine.load(id).await?, Texts::default());
+                if let Some(name) = run.state.artifacts.keys().next().cloned() {
+                    let (by, text) = ("a person".into(), texts.add("my own words"));
+                    self.submit(id, &Observation::ArtifactEdited { by, name, text }, texts)
+                        .await?;
+                }
             } else if self.one_in(6) {
                 let mut texts = Texts::default();
                 self.submit(
@@ -135,6 +259,13 @@ impl User<'_> {
             !matches!(
                 seen,
                 Observation::Told { .. }
+                    | Observation::DelaysEnded { .. }
+                    | Observation::ArtifactEdited { .. }
+                    | Observation::ToolCalled { .. }
+                    | Observation::ModeReplaced { .. }
+                    | Observation::RunForked { .. }
+                    | Observation::RunFollows { .. }
+                    | Observation::OnceCallsInherited { .. }
                     | Observation::ItemBudgetRaised { .. }
                     | Observation::ChangeInspected { .. }
                     | Observation::WorktreeInspected { .. }
@@ -212,6 +343,15 @@ impl User<'_> {
         } else {
             Observation::CancelRequested { by }
         };
+        if self.one_in(8) {
+            let (wait, signature) = (*id, "a signature".into());
+            self.submit(
+                &run.id,
+                &Observation::ResponseSigned { wait, signature },
+                Texts::default(),
+            )
+            .await?;
+        }
         self.submit(&run.id, &observation, texts).await.map(drop)
     }
 
@@ -228,14 +368,15 @@ impl User<'_> {
     }
 
     async fn inspect(&self, run: &Run) -> Result<()> {
-        let Export { audit, events, .. } = Export::of(self.engine, &run.id).await?;
+        let export = Export::of(self.engine, &run.id).await?;
+        let registry_problem = crate::team::registry_problem(self.engine, run, &export.events).await?;
         let workflow = self.engine.workflow(run).await?;
         let mut world = self.process.world.lock();
-        if let Err(broken) = check_promises(&workflow, &events) {
+        if let Err(broken) = check_promises(&workflow, &export.events) {
             world.violate(format!("in {}, {broken}", run.id));
         }
-        if audit.head != run.head || audit.flaw().is_some() {
-            world.violate(format!("{} does not verify: {audit:?}", run.id));
+        if let Some(problem) = registry_problem {
+            world.violate(format!("after {}, {problem}", run.id));
         }
         if run
             .state
@@ -246,8 +387,7 @@ impl User<'_> {
             world.violate(format!("an artifact of {} is not as its log says", run.id));
         }
         world.check_branch(&run.id, &run.state);
-        world.finished[self.line] += 1;
-        world.tally.runs += 1;
+        world.finish(self.line, &export);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! All that outlives a crash, besides the disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
@@ -13,6 +13,7 @@ use crate::agents::Agents;
 use crate::backlog::Repository;
 use crate::export::Export;
 use crate::ledger::Promise;
+use crate::service::Steps;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Syncs {
@@ -27,7 +28,10 @@ pub(crate) struct World {
     pub(crate) chance: fastrand::Rng,
     pub(crate) syncs: Syncs,
     pub(crate) clock: VirtualClock,
+    /// Its runs are of functions, under a worker. Otherwise they are of modes.
+    pub(crate) is_service: bool,
     pub(crate) agents: Agents,
+    pub(crate) steps: Steps,
     pub(crate) promises: BTreeMap<RunId, Promise>,
     /// The latest commit, until it is answered.
     pub(crate) unanswered: Option<Commit>,
@@ -38,7 +42,7 @@ pub(crate) struct World {
     /// The runs that are being exported, deleted and imported again.
     pub(crate) exports: BTreeMap<RunId, Export>,
     /// For each line of runs, how many are over.
-    pub(crate) finished: [u32; 3],
+    finished: [u32; 3],
     pub(crate) tally: Tally,
     violation: Option<String>,
 }
@@ -61,7 +65,9 @@ pub(crate) struct Tally {
     pub(crate) conflicts: u64,
     pub(crate) dropped_items: u64,
     pub(crate) runs: u64,
-    /// Of every head that was acknowledged.
+    /// The kinds of event that the finished runs have had.
+    pub(crate) kinds: BTreeSet<u8>,
+    /// Of the run, the length and the time of every commit that was acknowledged.
     pub(crate) digest: Hash,
 }
 
@@ -84,6 +90,7 @@ impl Tally {
             conflicts,
             dropped_items,
             runs,
+            kinds: _,
             digest: _,
         } = self;
         [
@@ -111,6 +118,7 @@ impl Tally {
             .into_iter()
             .zip(other.clone().counts())
             .for_each(|(sum, more)| *sum += *more);
+        self.kinds.extend(&other.kinds);
         self.absorb(other.digest);
     }
 
@@ -128,7 +136,9 @@ impl World {
         Self {
             chance: fastrand::Rng::with_seed(seed),
             syncs,
-            clock: VirtualClock(Instant::now()),
+            clock: VirtualClock::default(),
+            is_service: seed % 4 == 3,
+            steps: Steps::default(),
             agents: Agents::default(),
             promises: BTreeMap::new(),
             unanswered: None,
@@ -152,6 +162,23 @@ impl World {
 
     pub(crate) fn edit(&mut self, place: &Place) {
         *self.edits.entry(place.clone()).or_default() += 1;
+    }
+
+    /// The run that the line is at.
+    pub(crate) fn next_run(&self, line: usize) -> RunId {
+        format!("r{line}-{}", self.finished[line]).parse().unwrap()
+    }
+
+    /// The line's run has ended, with this log.
+    pub(crate) fn finish(&mut self, line: usize, Export { audit, events, .. }: &Export) {
+        if audit.flaw().is_some() {
+            self.violate(format!("{} does not verify: {audit:?}", self.next_run(line)));
+        }
+        self.tally
+            .kinds
+            .extend(events.iter().map(|event| event.encode()[0]));
+        self.tally.runs += 1;
+        self.finished[line] += 1;
     }
 
     pub(crate) fn violate(&mut self, why: String) {
@@ -189,13 +216,28 @@ impl Shared {
 }
 
 /// Tokio's paused clock, which jumps to the next timer whenever nothing else can happen.
-#[derive(Clone, Copy)]
-pub(crate) struct VirtualClock(Instant);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct VirtualClock {
+    stopped_at: Time,
+    /// None between two lives.
+    started: Option<Instant>,
+}
+
+impl VirtualClock {
+    pub(crate) fn start(&mut self) {
+        self.started = Some(Instant::now());
+    }
+
+    pub(crate) fn stop(&mut self) {
+        (self.stopped_at, self.started) = (self.now(), None);
+    }
+}
 
 #[async_trait]
 impl Clock for VirtualClock {
     fn now(&self) -> Time {
-        Time(0).after(self.0.elapsed())
+        self.stopped_at
+            .after(self.started.map(|started| started.elapsed()).unwrap_or_default())
     }
 
     async fn sleep_until(&self, due: Time) {
