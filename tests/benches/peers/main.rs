@@ -19,7 +19,11 @@ const REPEATS: usize = 5;
 const NEVER: u32 = u32::MAX;
 const ALONE: [u32; 3] = [1, 1000, NEVER];
 const TOGETHER: [u32; 3] = [64, 50, NEVER];
-const LONG: [u32; 3] = [1, 10_001, 10_000];
+
+/// A run of 10,000 steps, which gets one step further with each restart. Gatefold delays a step that keeps dying, on purpose.
+fn long(restarts: usize) -> [u32; 3] {
+    [1, 10_001 + REPEATS as u32, 10_000 + restarts as u32]
+}
 
 #[tokio::main]
 async fn work(folder: &str, [runs, steps, hang_at]: [u32; 3]) {
@@ -73,17 +77,17 @@ fn compare() {
     let killed = contenders.each_ref().map(|contender| {
         let folder = scratch();
         assert_eq!(
-            contender.until_it_speaks(folder.path(), LONG, "new").line,
+            contender.until_it_speaks(folder.path(), long(0), "new").line,
             "reached"
         );
         folder
     });
-    let repeat = |_| {
+    let repeat = |number| {
         let floor = 1.0 / measure::disk_floor().as_secs_f64();
         let alone = contenders.each_ref().map(|contender| speed(contender, ALONE)[0]);
         let together = contenders.each_ref().map(|contender| speed(contender, TOGETHER));
         let restart = std::array::from_fn(|at| {
-            let spoken = contenders[at].until_it_speaks(killed[at].path(), LONG, "again");
+            let spoken = contenders[at].until_it_speaks(killed[at].path(), long(number + 1), "again");
             assert_eq!(spoken.line, "reached");
             spoken.after.as_secs_f64() * 1e3
         });
