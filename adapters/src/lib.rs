@@ -18,6 +18,8 @@ pub mod sandbox;
 mod scripts;
 mod signature;
 mod spool;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod trash;
 mod trust;
 pub mod variables;
