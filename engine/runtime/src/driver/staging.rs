@@ -49,6 +49,7 @@ impl Driver {
             };
             let mut wants = self.writer.run.state.work();
             wants.retain(|want| knows_steps || !matches!(want, Want::Prepare(_)));
+            wants.retain(|want| !self.awaits_worktree(want));
             // What follows may count on the change, as a phase that invokes the agent does.
             if wants.contains(&Want::UpdateRegistry) {
                 if self.writer.staged() > 0 {
@@ -84,7 +85,17 @@ impl Driver {
         let has_side_effect = |want: &Want| {
             matches!(want, Want::Commit(..) | Want::Merge(..) | Want::UpdateRegistry) || is_run_message(want)
         };
-        Ok(self.writer.staged() >= most || wants(self, has_side_effect))
+        let opens_worktree = !interrupted && self.writer.staged_worktrees().next().is_some();
+        Ok(self.writer.staged() >= most || opens_worktree || wants(self, has_side_effect))
+    }
+
+    /// A worktree is made only once the log has its name. Otherwise a crash could leave a folder that nothing removes.
+    fn awaits_worktree(&self, want: &Want) -> bool {
+        let Want::Prepare(attempt) = want else {
+            return false;
+        };
+        let mut around = self.writer.run.state.worktrees_around(&attempt.at);
+        around.any(|(_, worktree)| self.writer.staged_worktrees().any(|name| name == worktree.name))
     }
 
     async fn stage_inspected(

@@ -110,7 +110,6 @@ impl<'a> Workspaces<'a> {
         writer.write_artifacts(events, self.of_run).await?;
         let state = &writer.run.state;
         for key in Vec::from_iter(self.made.iter().rev().cloned()) {
-            // A worktree is made before its first event is durable, and a conflict may take that event back.
             if let Some(worktree) = state.worktrees.get(&key).filter(|worktree| worktree.is_over()) {
                 self.of_run
                     .remove_worktree(request(worktree))
@@ -139,7 +138,7 @@ impl<'a> Workspaces<'a> {
         Ok(())
     }
 
-    /// For when the run had to be loaded again, which may have taken back the opening of a worktree.
+    /// For when the run had to be loaded again, which may have skipped events.
     pub(super) async fn reload(&mut self, writer: &Writer) -> Result<()> {
         self.open.clear();
         writer.restore_artifacts(self.of_run).await?;

@@ -122,6 +122,14 @@ impl Writer {
         self.staged.len()
     }
 
+    /// The names of the worktrees that the staged events open.
+    pub(crate) fn staged_worktrees(&self) -> impl Iterator<Item = &str> {
+        self.staged.iter().filter_map(|event| match &event.fact {
+            Fact::Decided(Decision::WorktreeOpened { name, .. }) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
     pub(crate) async fn fetch_for(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
         self.engine
             .fetch(

@@ -205,7 +205,7 @@ impl Executor for Process {
     }
 }
 
-pub(crate) struct Files(pub(crate) Process, pub(crate) Place);
+pub(crate) struct Files(pub(crate) Process, pub(crate) Place, pub(crate) Engine);
 
 #[async_trait]
 impl Workspace for Files {
@@ -292,7 +292,14 @@ impl Workspace for Files {
 
     async fn worktree(&self, request: WorktreeRequest) -> std::result::Result<Arc<dyn Workspace>, BoxError> {
         self.0.step().await;
+        let recorded = self.2.load(&self.1.0).await?.state.worktrees;
         let mut world = self.0.world.lock();
+        if recorded.values().all(|worktree| worktree.name != request.name) {
+            world.violate(format!(
+                "a worktree of {} was made before the log had its name",
+                self.1.0
+            ));
+        }
         let is_new = !world.repository(&self.1.0).worktrees.contains_key(&request.name);
         if is_new && world.one_in(15) {
             return Err("its set-up has failed".into());
@@ -302,7 +309,11 @@ impl Workspace for Files {
             .worktrees
             .entry(request.name.clone())
             .or_insert(request.base.unwrap().commit);
-        Ok(Arc::new(Self(self.0.clone(), (self.1.0.clone(), request.name))))
+        Ok(Arc::new(Self(
+            self.0.clone(),
+            (self.1.0.clone(), request.name),
+            self.2.clone(),
+        )))
     }
 
     async fn remove_worktree(&self, request: WorktreeRequest) -> std::result::Result<(), BoxError> {

@@ -195,6 +195,8 @@ impl Client<'_> {
         match done {
             // The run has moved on since its status was read.
             Ok(()) | Err(Error::Refused(_)) => Ok(false),
+            // A write has failed under the run's driver. The next round asks again.
+            Err(error) if error.to_string().contains("may or may not be recorded") => Ok(false),
             Err(error) => Err(error),
         }
     }

@@ -70,7 +70,11 @@ impl User<'_> {
             };
             let (interrupt, files) = (
                 CancellationToken::new(),
-                Files(self.process.clone(), (id.clone(), String::new())),
+                Files(
+                    self.process.clone(),
+                    (id.clone(), String::new()),
+                    self.engine.clone(),
+                ),
             );
             let run = tokio::select! {
                 biased;
@@ -262,6 +266,7 @@ impl User<'_> {
                     | Observation::DelaysEnded { .. }
                     | Observation::ArtifactEdited { .. }
                     | Observation::ToolCalled { .. }
+                    | Observation::ResponseSigned { .. }
                     | Observation::ModeReplaced { .. }
                     | Observation::RunForked { .. }
                     | Observation::RunFollows { .. }
