@@ -295,6 +295,7 @@ impl User<'_> {
             Err(Error::Refused(
                 Refusal::AlreadyStarted
                 | Refusal::Cancelling
+                | Refusal::Withdrawn(_)
                 | Refusal::BadItem(_)
                 | Refusal::Incomplete(_)
                 | Refusal::DeadlinePassed(_)
