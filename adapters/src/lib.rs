@@ -6,6 +6,7 @@
 mod agents;
 pub mod analysis;
 mod checkout;
+mod env_files;
 mod environment;
 mod error;
 mod git;
@@ -28,6 +29,7 @@ mod workspace;
 
 pub use agents::{ACP_CLIENT_COMMAND, Agent, Preset, Price, RoleAgents, run_acp_client};
 pub use checkout::Checkout;
+pub use env_files::with_env_files;
 pub use environment::Environment;
 pub use error::AdapterError;
 pub use git::{Change, Merge, Replacement, Repository, SnapshotPack};

@@ -47,6 +47,9 @@ pub(crate) struct Order {
     pub(crate) allowance: Budget,
     /// The names of the secret variables. Their values are in the supervisor's environment.
     pub(crate) secrets: BTreeSet<String>,
+    /// The files with further values to mask.
+    #[serde(default)]
+    pub(crate) env_files: Vec<PathBuf>,
     /// The file with the run's variables. If there is none, the program gets the supervisor's.
     pub(crate) environment: Option<PathBuf>,
     pub(crate) once: bool,

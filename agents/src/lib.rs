@@ -78,13 +78,6 @@ impl Agents {
         self
     }
 
-    /// Has the runs work in the checkout itself. Those that write then take turns.
-    #[must_use]
-    pub fn without_worktrees(mut self) -> Self {
-        self.driven.worktree = false;
-        self
-    }
-
     /// Registers a mode as `name@version`. `mode` is a mode's name, or a mode file.
     ///
     /// Fails if a role has no agent, a program is missing, or this machine cannot confine the runs.

@@ -51,7 +51,7 @@ libfuzzer_sys::fuzz_target!(|splices: Vec<(u16, u8, &[u8])>| {
             assert_eq!(audit.head, head);
             assert!(
                 engine
-                    .what_if(&id, &Variation::default())
+                    .what_if(&id, &Variation::default(), &mut Default::default())
                     .await
                     .unwrap()
                     .difference

@@ -26,7 +26,7 @@ pub use apply::Merge;
 pub use change::Change;
 use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
-pub(crate) use commit::Committer;
+pub(crate) use commit::{Committer, has_credential_name};
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ use gatefold_core::UntrackedChanges;
 use walkdir::DirEntry;
 
 use super::snapshots::FIRST;
-use super::{Snapshots, fields, path_from};
+use super::{Repository, Snapshots, fields, path_from};
 use crate::error::Result;
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
@@ -21,6 +21,14 @@ const GENERATED_FOLDERS: &str = ".gatefold .git node_modules target dist build o
     coverage htmlcov";
 /// The most ignored files to scan for new code.
 const MOST_IGNORED: usize = 20_000;
+
+impl Repository {
+    /// Ignored paths count too. A folder with nothing tracked in it is one entry.
+    pub(crate) fn untracked_paths(&self) -> Result<Vec<PathBuf>> {
+        let untracked = self.git(&["ls-files", "-z", "--others", "--directory"]).run()?;
+        Ok(fields(&untracked).map(path_from).collect())
+    }
+}
 
 impl Snapshots {
     /// See [`gatefold::Workspace::untracked_changes`].
@@ -97,30 +105,41 @@ impl Snapshots {
         is_searched: impl Fn(&Path) -> bool,
         is_wanted: impl Fn(&DirEntry) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let ignored = self
-            .git(&[
-                "ls-files",
-                "-z",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--directory",
-            ])
-            .run()?;
-        let entries = fields(&ignored)
-            .map(path_from)
-            .filter(|top| is_searched(top))
-            .flat_map(|top| self.walk(&top));
-        let sources = entries
-            .take(MOST_IGNORED)
-            .filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
-        let mut sources = BTreeSet::from_iter(
-            sources.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
-        );
+        let mut sources = self.search_ignored(is_searched, is_wanted)?;
         if !sources.is_empty() {
             sources = &sources - &self.files_of(tree)?;
         }
         Ok(Vec::from_iter(sources))
+    }
+
+    /// All that git ignores, apart from installed packages and build folders.
+    pub(crate) fn persons_ignored_files(&self) -> Result<BTreeSet<PathBuf>> {
+        self.search_ignored(|_| true, |_| true)
+    }
+
+    fn search_ignored(
+        &self,
+        is_searched: impl Fn(&Path) -> bool,
+        is_wanted: impl Fn(&DirEntry) -> bool,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let list = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ];
+        let ignored = self.git(&list).run()?;
+        let mut tops = Vec::from_iter(fields(&ignored));
+        // Single files come first, so that a large folder cannot crowd them out.
+        tops.sort_by_key(|top| top.ends_with(b"/"));
+        let tops = tops.into_iter().map(path_from).filter(|top| is_searched(top));
+        let entries = tops.flat_map(|top| self.walk(&top)).take(MOST_IGNORED);
+        let wanted = entries.filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
+        Ok(wanted
+            .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned()))
+            .collect())
     }
 
     /// The folders that git does not track, the innermost first. No commit can have one that is empty.

@@ -44,6 +44,7 @@ pub struct ProcessExecutor {
     agents: RoleAgents,
     limits: Limits,
     secrets: BTreeSet<String>,
+    env_files: Vec<PathBuf>,
     store: String,
     environment: Option<PathBuf>,
     sandbox: Option<Sandbox>,
@@ -57,6 +58,7 @@ impl ProcessExecutor {
             agents,
             limits,
             secrets: BTreeSet::new(),
+            env_files: Vec::new(),
             store: String::new(),
             environment: None,
             sandbox: None,
@@ -76,10 +78,14 @@ impl ProcessExecutor {
         Self { store, ..self }
     }
 
-    /// Masks the values of these environment variables in all output of calls.
+    /// Masks the values of these environment variables, and the credentials in these files, in all output of calls.
     #[must_use]
-    pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
-        Self { secrets, ..self }
+    pub fn with_secrets(self, secrets: BTreeSet<String>, env_files: Vec<PathBuf>) -> Self {
+        Self {
+            secrets,
+            env_files,
+            ..self
+        }
     }
 
     #[must_use]
@@ -233,6 +239,7 @@ impl ProcessExecutor {
             limits: self.limits,
             allowance: call.allowance,
             secrets: self.secrets.clone(),
+            env_files: self.env_files.clone(),
             environment: self.environment.clone(),
             once: call.once,
             driver_pid: std::process::id(),

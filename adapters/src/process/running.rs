@@ -74,6 +74,7 @@ impl<'a> Running<'a> {
             None => (None, stdout_end.try_clone()?),
         };
         let secrets = Vault::with_values(Secrets::from_environment(&order.secrets));
+        let secrets = crate::with_env_files(secrets, &order.env_files);
         let listen = |pipe, transcript, limit| {
             let activity = File::options().create(true).append(true).open(spool.activity())?;
             io::Result::Ok(Listener::start(

@@ -2,6 +2,7 @@
 
 mod changes;
 mod delivery;
+mod ignored;
 mod lifecycle;
 mod parts;
 mod protection;

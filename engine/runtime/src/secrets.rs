@@ -52,18 +52,32 @@ impl Secrets {
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy();
             let value = value.to_string_lossy();
-            if names.contains(&*name) || is_token(&value) {
+            if names.contains(&*name) {
                 secrets.add(&name, &value);
-            } else if is_credential_name(&name)
-                && !is_setting(&value)
-                && (is_certain_name(&name) || value.len() > LONGEST_WORD)
-            {
-                let is_password = name.to_ascii_uppercase().contains("PASS");
-                secrets.add_unless_word(&name, &value, is_password.then(|| (format!("{name}="), "")));
             }
-            secrets.add_passwords(&name, &value);
+            secrets.add_if_credential(&name, &value);
         }
         secrets.sorted()
+    }
+
+    /// Also masks those of these variables that look like credentials.
+    #[must_use]
+    pub fn with_credentials_among<'v>(mut self, variables: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
+        variables.for_each(|(name, value)| self.add_if_credential(name, value));
+        self.sorted()
+    }
+
+    fn add_if_credential(&mut self, name: &str, value: &str) {
+        if is_token(value) {
+            self.add(name, value);
+        } else if is_credential_name(name)
+            && !is_setting(value)
+            && (is_certain_name(name) || value.len() > LONGEST_WORD)
+        {
+            let is_password = name.to_ascii_uppercase().contains("PASS");
+            self.add_unless_word(name, value, is_password.then(|| (format!("{name}="), "")));
+        }
+        self.add_passwords(name, value);
     }
 
     /// The secrets of a run of `workflow`. Fails if a secret that the mode declares cannot be masked. A

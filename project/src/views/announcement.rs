@@ -142,7 +142,7 @@ pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, c
         "your checkout, but not its .git"
     };
     let mut text = format!(
-        "sandbox: {}; calls can write {workspace}, and cannot read your credentials",
+        "sandbox: {}; calls can write {workspace}, and cannot read your SSH keys or your cloud and forge logins",
         sandbox.mechanism
     );
     let of_phases = |paths: fn(&Access) -> &Vec<String>| {

@@ -207,11 +207,25 @@ impl Writer<'_> {
             [added, removed, path] => Some(format!("{} (+{added} −{removed})", span(path))),
             _ => None,
         };
-        config
-            .secrets(&self.project.store)
+        let secrets = config.secrets(&self.project.store);
+        let left_out = run
+            .state
+            .delivery
+            .commits
+            .last()
+            .into_iter()
+            .flat_map(|last| &last.left_out);
+        let left_out = left_out.map(|path| {
+            format!(
+                "{} (the gates saw it, and it is left out)",
+                span(&secrets.mask(path))
+            )
+        });
+        secrets
             .mask(&String::from_utf8_lossy(&listing))
             .lines()
             .filter_map(file)
+            .chain(left_out)
             .collect()
     }
 

@@ -340,3 +340,34 @@ fn cancelling_a_call_that_lost_its_supervisor_records_the_runs_own_files() {
     project.gatefold("diff r --round 1").exits(0).says("+work");
     project.gatefold("delete r").exits(0);
 }
+
+#[test]
+fn ignored_files_that_a_run_deletes_from_the_checkout_are_kept_in_the_trash() {
+    let files = "printf '.env\\ndata/\\ntarget/\\n' >.gitignore; git add .; git commit -qm more";
+    for is_killed in [false, true] {
+        let clean = "git clean -fdxq -e .gatefold -e kept; touch $NOTES/cleaned; sleep 1";
+        let project = TestProject::new().after(files).hook(clean);
+        for name in [".env", "data/db", "data/kept", "target/built"] {
+            project.write(name, name);
+        }
+        let build = "{ name = 'build', agent = 'builder', prompt = 'p' }";
+        let finished = if is_killed {
+            let running = project.start_mode(build);
+            eventually("the files are deleted", || project.notes.join("cleaned").exists());
+            running.kill();
+            project.gatefold("resume r")
+        } else {
+            project.run_mode(build)
+        };
+        finished
+            .exits(0)
+            .says("deleted while the run worked: .env, data/db.");
+        assert_eq!(
+            project
+                .shell("cd .gatefold/trash/r-deleted-*/ignored; grep -r . . | LC_ALL=C sort")
+                .trim(),
+            "./.env:.env\n./data/db:data/db"
+        );
+        assert_eq!(project.shell("find data -type f -links 1").trim(), "data/kept");
+    }
+}

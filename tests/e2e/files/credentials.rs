@@ -43,6 +43,24 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
 }
 
 #[test]
+fn those_in_the_projects_env_files_are_masked() {
+    let project = TestProject::new()
+        .after("mkdir web; touch web/app; echo '.env*' >.gitignore; git add .; git commit -qm more");
+    project.write(
+        ".env",
+        "\u{feff}STRIPE=sk_live_madeup0001\r\n\r\nexport DB_PASSWORD = 'madeup 0002' # mine\r\nPORT=plain-port\r\n",
+    );
+    project.write(
+        "web/.env.local",
+        "# URL=\"postgres://me:madeup0003@db/app\"\nAPI_KEY=madeup0004 # new",
+    );
+    let mode = project.mode(&writing("cd ../../..; cat .env web/.env.local", ""));
+    project.run(&["run", &mode, "g", "--id=r", "--worktree"]).exits(0);
+    let export = project.gatefold("export r").exits(0).says("PORT=plain-port");
+    assert!(!export.says("[secret STRIPE]").stdout.contains("madeup"));
+}
+
+#[test]
 fn a_bundle_leaves_out_ignored_files() {
     let build = r#"for path in config config/secrets.yml; do
         "$GATEFOLD_PROGRAM" tool artifact_build "{\"paths\": [\"$path\"]}" >>"$NOTES/answers"; done"#;

@@ -220,16 +220,49 @@ fn a_tag_with_the_name_of_the_base_is_refused() {
         .says("refs/tags/origin/main");
 }
 
+const IGNORED_CODE: &str = "mkdir -p lib; echo pass >lib/util.py";
+
 #[test]
-fn a_new_source_file_that_git_ignores_is_named_with_the_commit_and_in_its_proof() {
-    let project = TestProject::without_git("project")
-        .hook("[ $GATEFOLD_ROLE != builder ] || { mkdir -p lib; echo pass >lib/util.py; }");
+fn nothing_is_committed_while_git_ignores_a_source_file_that_an_agent_wrote() {
+    let project = TestProject::without_git("project").hook(&format!(
+        "[ $GATEFOLD_ROLE != builder ] || [ -e lib ] || {{ {IGNORED_CODE}; }}"
+    ));
     project.write(".gitignore", "lib/");
     let project = project.committed();
     project
         .task(&["--branch=feature"])
+        .exits(3)
+        .says("an agent wrote lib/util.py");
+    assert_eq!(project.shell("git branch --list feature"), "");
+
+    project.write(".gatefold/worktrees/r/.gitignore", "");
+    project.gatefold("retry r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("lacks a passing verdict");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.shell("git show feature:lib/util.py").trim(), "pass");
+    project.gatefold("verify --commit feature").exits(0);
+}
+
+#[test]
+fn ignored_code_that_a_command_generates_is_named_with_the_commit_and_in_its_proof() {
+    let project = TestProject::without_git("project");
+    project.write(".gitignore", "lib/");
+    let project = project.committed();
+    let mode = project.mode(&format!(
+        "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{IGNORED_CODE}' }}"
+    ));
+    project
+        .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
         .exits(0)
         .says("left out  lib/util.py");
+    project
+        .gatefold("summary r")
+        .exits(0)
+        .says("`lib/util.py` (the gates saw it");
     project
         .gatefold("verify --commit feature")
         .exits(0)

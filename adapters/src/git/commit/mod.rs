@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
-pub(super) use selection::{has_credential_name, is_credential_file, is_private_key};
+pub(crate) use selection::has_credential_name;
+pub(super) use selection::{is_credential_file, is_private_key};
 
 use super::entry::{Difference, Edit};
 use super::trees::set_entries;

@@ -43,10 +43,13 @@ impl Committer<'_> {
         edits.retain(|(path, _)| !outputs.contains(path));
         let tree = snapshots.edit(&parent_tree, &edits)?;
         let trailer = format!("{TRAILER}: {run}");
+        // No snapshot has these, but the check may have used them.
+        let ignored = snapshots.ignored_sources(passed, UNIX_EPOCH + baseline.since.since(Time(0)))?;
         let commit = match repository.earlier_commit_on(branch, &tree, &trailer) {
             Some(commit) => commit,
             None if !may_commit => return Ok(None),
             None => {
+                self.refuse_agents_code(&ignored, request)?;
                 let mut commit = parent;
                 if tree != parent_tree {
                     self.publish(&tree, &parent_tree)?;
@@ -73,8 +76,6 @@ impl Committer<'_> {
         let left_out = differences
             .keys()
             .filter(|path| !submodules.iter().any(|submodule| path.starts_with(submodule)));
-        // No snapshot has these, but the check may have used them.
-        let ignored = snapshots.ignored_sources(passed, UNIX_EPOCH + baseline.since.since(Time(0)))?;
         let left_out = left_out
             .chain(&ignored)
             .map(|path| path.display().to_string())
@@ -85,6 +86,33 @@ impl Committer<'_> {
             passed: passed.clone(),
             left_out,
         }))
+    }
+
+    /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
+    fn refuse_agents_code(&self, ignored: &[PathBuf], request: &BranchRequest) -> Result<()> {
+        let is_by_agent = |path: &&PathBuf| {
+            let written = self
+                .snapshots
+                .root
+                .join(path)
+                .metadata()
+                .and_then(|about| about.modified());
+            let written = written.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            written.is_some_and(|since| {
+                request
+                    .agent_calls
+                    .iter()
+                    .any(|call| call.contains(&Time(0).after(since)))
+            })
+        };
+        match ignored.iter().find(is_by_agent) {
+            Some(path) => Err(crate::AdapterError::CannotCommit(format!(
+                "an agent wrote {}, which git ignores, so the commit would not be the files that passed; in {}, stop ignoring such files, or remove them if the check does not need them",
+                path.display(),
+                self.snapshots.root.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The files that a check has made, and that nothing but a check has written last.

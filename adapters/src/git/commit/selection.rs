@@ -320,7 +320,7 @@ pub(in crate::git) fn is_private_key(line: &str) -> bool {
     line.starts_with("-----BEGIN ") && line.trim_end().ends_with("PRIVATE KEY-----")
 }
 
-pub(in crate::git) fn has_credential_name(path: &Path) -> bool {
+pub(crate) fn has_credential_name(path: &Path) -> bool {
     let name = path
         .file_name()
         .unwrap_or_default()

@@ -64,7 +64,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         let (project, id) = source::open(&project, given).await?;
         findings.push(Finding::of(
             &id,
-            project.engine.what_if_among(&id, &variation, &mut saved).await?,
+            project.engine.what_if(&id, &variation, &mut saved).await?,
         ));
     }
     if arguments.all {
@@ -105,7 +105,7 @@ async fn of_all(project: &Project, variation: &Variation) -> Result<Vec<Finding>
                 left_out += 1;
                 continue;
             }
-            _ => project.engine.what_if_among(&id, variation, &mut saved).await,
+            _ => project.engine.what_if(&id, variation, &mut saved).await,
         };
         match found {
             Ok(found) => findings.push(Finding::of(&id, found)),

@@ -47,10 +47,6 @@ const SHAPE: [&str; 6] = [
     "worktree",
     "dependencies",
 ];
-const KINDS: [&str; 12] = [
-    "invoke", "install", "merge", "take", "agent", "run", "write", "approve", "ask", "mode", "parallel",
-    "delegate",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PhaseName {
@@ -201,7 +197,7 @@ fn phase_of<'m>(mode: &'m ModeSpec, name: &str) -> Option<&'m PhaseSpec> {
 }
 
 fn kind_of(phase: &PhaseSpec) -> impl Iterator<Item = &'static str> {
-    phase.keys().filter(|key| KINDS.contains(key))
+    phase.keys().filter(|key| super::compile::names_kind(key))
 }
 
 fn judges(phase: &PhaseSpec) -> bool {

@@ -79,13 +79,9 @@ fn milestone(fact: &Fact) -> Option<(Address, Milestone)> {
 impl Engine {
     /// Replays the run's replies and responses under another mode or other inputs. Makes no calls and records
     /// nothing.
-    pub async fn what_if(&self, id: &RunId, variation: &Variation) -> Result<WhatIf> {
-        self.what_if_among(id, variation, &mut BTreeSet::new()).await
-    }
-
-    /// As [`what_if`](Self::what_if), for one of several runs. `counted` has the calls that were unused in the others, so
-    /// that a call which a fork has inherited is saved only once.
-    pub async fn what_if_among(
+    ///
+    /// `counted` has the calls that were unused in other runs, so that a call which a fork has inherited is saved only once.
+    pub async fn what_if(
         &self,
         id: &RunId,
         variation: &Variation,

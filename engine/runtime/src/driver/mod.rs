@@ -73,11 +73,6 @@ impl Driver {
         &self.writer.run
     }
 
-    /// Resolves when the driver's worker starts shutting down. Never resolves without a worker.
-    pub fn draining(&self) -> impl Future<Output = ()> + use<> {
-        self.drain().cancelled_owned()
-    }
-
     fn drain(&self) -> CancellationToken {
         self.worker.as_ref().map(Assignment::drain).unwrap_or_default()
     }

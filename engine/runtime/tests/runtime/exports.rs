@@ -197,7 +197,7 @@ async fn a_fork_from_any_event_keeps_all_before_it_and_goes_on_to_the_same_end()
     let (source, whole, events) = finished_task(3).await;
     assert!(
         source
-            .what_if(&id(), &Variation::default())
+            .what_if(&id(), &Variation::default(), &mut Default::default())
             .await
             .unwrap()
             .difference

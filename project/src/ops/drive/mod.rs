@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use gatefold::CancellationToken;
 use gatefold::internal::{Driver, NoWorkspace, Run};
-use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace};
+use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, TrashFolder, with_env_files};
 use gatefold_core::{RunId, RunStatus, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::{Project, machine};
+use crate::text::list_paths;
 
 /// A run whose lease this process holds, with everything needed to drive it.
 pub struct LeasedRun {
@@ -120,15 +121,29 @@ impl LeasedRun {
         let workspace = workspace.setting_up(move |worktree| {
             super::worktree::set_up(&there, of_setup.as_ref(), worktree).map_err(|error| error.describe())
         });
+        let env_files = config.checkout(project)?.env_files();
+        let workspace = workspace.masking(with_env_files(config.secrets(&project.store), &env_files));
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
             .with_summariser(crate::views::summary::OfCalls(project.clone()))
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
-            .with_secrets(config.secret_set());
+            .with_secrets(config.secret_set(), env_files);
+        let writes_in_checkout = checkout_lock.is_some() && !config.worktree;
+        if writes_in_checkout {
+            workspace.link_ignored_files()?;
+        }
         let run = driver
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
+        if writes_in_checkout {
+            let trash = TrashFolder::new(&config.checkout(project)?, &id, "deleted");
+            let lost = workspace.trash_lost_ignored_files(&trash)?;
+            if let Some(folder) = trash.path() {
+                let (files, folder) = (list_paths(&lost), folder.display());
+                project.remark(&format!("Files that git ignores were deleted while the run worked: {files}. They are kept in {folder}."));
+            }
+        }
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
             workspace.clear_spool();

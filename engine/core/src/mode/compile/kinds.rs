@@ -333,3 +333,7 @@ fn nested(compiler: &mut Compiler, spec: &PhaseSpec, key: &str) -> Result<(Kind,
         goal,
     ))
 }
+
+pub(in crate::mode) fn names_kind(key: &str) -> bool {
+    KINDS.iter().any(|(kind, _)| *kind == key)
+}

@@ -14,6 +14,8 @@ mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(super) use kinds::names_kind;
+
 use super::evidence::Reliance;
 use super::{Mode, Phase, Target};
 use crate::spec::problem::{Problem, Under, check_name};
