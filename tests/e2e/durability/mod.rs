@@ -6,6 +6,6 @@ mod embedding;
 mod forgetting;
 mod older_rules;
 mod poison;
-mod saved;
+pub(crate) mod saved;
 mod sharing;
 mod workers;

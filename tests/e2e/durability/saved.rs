@@ -5,40 +5,42 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gatefold::{BoxError, Context, Engine, Worker};
+use gatefold::{BoxError, Context, Engine, QueueLimits, Worker};
 use gatefold_core::{DecodeError, Event};
 use serde_json::Value;
 
 use crate::test_project::{TestProject, files_under};
 
-/// The kinds of event that no release has stored yet.
-const UNRELEASED: [std::ops::RangeInclusive<u8>; 2] = [35..=63, 109..=143];
+/// The folders of `tests/saved`. Releases 0.1.0 and 0.2.0 wrote them.
+const RELEASES: [&str; 2] = ["1", "2"];
 
-fn saved() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved/1")
+fn saved(release: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../tests/saved")
+        .join(release)
 }
 
 /// Each file, with its first line.
-fn exports() -> Vec<(String, Value)> {
+fn exports(release: &str) -> Vec<(String, Value)> {
     let with_header = |path: PathBuf| {
         let header = serde_json::from_str(fs::read_to_string(&path).unwrap().lines().next().unwrap());
         (path.display().to_string(), header.unwrap())
     };
-    files_under(&saved().join("exports"))
+    files_under(&saved(release).join("exports"))
         .into_iter()
         .map(with_header)
         .collect()
 }
 
-fn restored() -> TestProject {
+fn restored(release: &str) -> TestProject {
     let project = TestProject::new();
     fs::create_dir(project.store()).unwrap();
-    fs::copy(saved().join("journal"), project.store().join("journal")).unwrap();
+    fs::copy(saved(release).join("journal"), project.store().join("journal")).unwrap();
     project
 }
 
 #[tokio::test]
-async fn the_saved_store_has_every_released_kind_of_event() {
+async fn the_saved_stores_have_every_kind_of_event() {
     let is_known = |kind: &[u8; 2]| {
         !matches!(
             Event::decode(&[kind[0], kind[1], 0]),
@@ -49,53 +51,65 @@ async fn the_saved_store_has_every_released_kind_of_event() {
         .flat_map(|kind| (0..=250).map(move |version| [kind, version]))
         .filter(is_known)
         .collect();
-    assert!(lacking.len() >= 79);
-    let project = restored();
-    let engine = Engine::open(project.store()).await.unwrap();
-    for run in engine.runs().await.unwrap() {
-        for entry in engine.history(&run).await.unwrap() {
-            lacking.remove(&entry.event.encode()[..2]);
+    assert!(lacking.len() >= 143);
+    for project in RELEASES.map(restored) {
+        let engine = Engine::open(project.store()).await.unwrap();
+        for run in engine.runs().await.unwrap() {
+            for entry in engine.history(&run).await.unwrap() {
+                lacking.remove(&entry.event.encode()[..2]);
+            }
         }
     }
     assert_eq!(
-        Vec::from_iter(lacking),
-        Vec::from_iter(UNRELEASED.into_iter().flatten().map(|kind| [kind, 1])),
+        lacking,
+        BTreeSet::new(),
         "a release must save a store with each new kind"
     );
 }
 
-#[test]
-fn each_saved_run_verifies_in_the_store_and_as_an_export_and_is_exported_as_it_was() {
-    let (project, elsewhere, exports) = (restored(), TestProject::new(), exports());
-    let runs = project.gatefold("runs --json").exits(0);
-    assert_eq!(
-        (runs.json().as_array().unwrap().len(), runs.stderr.as_str()),
-        (exports.len(), "")
-    );
+/// Checks that `project` has the release's exported runs.
+pub(crate) fn check_runs(project: &TestProject, release: &str) {
+    let (runs, exports) = (project.gatefold("runs --json").exits(0), exports(release));
+    assert!(exports.len() > 20 && runs.stderr.is_empty(), "{}", runs.stderr);
     for (file, header) in exports {
-        let [run, head] = ["run", "head"].map(|key| header[key].as_str().unwrap());
-        for record in [run, &file] {
-            let audit = project
-                .run(&["verify", record, "--head", head, "--json"])
-                .exits(0)
-                .json();
-            assert_eq!([&audit["authentic"], &audit["consistent"]], [true; 2], "{record}");
-        }
+        let run = header["run"].as_str().unwrap();
+        check_verifies(project, run, &header);
         assert!(
             project.run(&["export", run]).stdout == fs::read_to_string(&file).unwrap(),
             "{run}"
         );
-        elsewhere.run(&["import", &file]).exits(0);
-        assert_eq!(
-            elsewhere.run(&["status", run, "--json"]).exits(0).json()["head"],
-            head
-        );
+    }
+}
+
+fn check_verifies(project: &TestProject, record: &str, header: &Value) {
+    let verify = [
+        "verify",
+        record,
+        "--head",
+        header["head"].as_str().unwrap(),
+        "--json",
+    ];
+    let audit = project.run(&verify).exits(0).json();
+    assert_eq!([&audit["authentic"], &audit["consistent"]], [true; 2], "{record}");
+}
+
+#[test]
+fn each_saved_run_verifies_in_the_store_and_as_an_export_and_is_exported_as_it_was() {
+    for release in RELEASES {
+        check_runs(&restored(release), release);
+        let elsewhere = TestProject::new();
+        for (file, header) in exports(release) {
+            check_verifies(&elsewhere, &file, &header);
+            elsewhere.run(&["import", &file]).exits(0);
+            let status = elsewhere.run(&["status", header["run"].as_str().unwrap(), "--json"]);
+            assert_eq!(status.exits(0).json()["head"], header["head"]);
+        }
     }
 }
 
 #[test]
 fn the_saved_runs_of_modes_go_on_with_the_agents_that_they_began_with() {
-    let project = restored();
+    let project = restored("1");
     project.gatefold("resume killed").exits(0);
     assert!(
         project.calls()[0].starts_with("killed/loop.1/build.2"),
@@ -134,7 +148,7 @@ async fn parent(context: Context, number: u32) -> Result<String, BoxError> {
 
 #[tokio::test]
 async fn the_saved_runs_of_functions_go_on() {
-    let project = restored();
+    let project = restored("1");
     let worker = Worker::new(Engine::open(project.store()).await.unwrap());
     worker.register("parent@1", parent).unwrap();
     worker
@@ -151,4 +165,45 @@ async fn the_saved_runs_of_functions_go_on() {
         assert_eq!(run.result::<String>().await.unwrap(), expected);
         assert_eq!(run.verify().await.unwrap().flaw(), None);
     }
+}
+
+/// Has the unfinished runs of release 2 go on, and reads its registry. `store` is the project's.
+pub(crate) async fn go_on_from_release_2(project: &TestProject, store: &str) {
+    project.gatefold("approve asking").exits(0);
+    project
+        .gatefold("resume asking --here")
+        .exits(0)
+        .says("completed");
+    project
+        .gatefold("agents show greeter")
+        .exits(0)
+        .says("Greets warmly.");
+    project.gatefold("notes").exits(0).says("tabs");
+
+    let worker = Worker::new(Engine::open(store).await.unwrap());
+    worker.register("tally@1", tally).unwrap();
+    worker.queue("tallies", QueueLimits::new().at_once(1)).unwrap();
+    worker.recover().await.unwrap();
+    assert_eq!(worker.engine().registry_history().await.unwrap().len(), 10);
+    let labelled = worker.engine().find().label("tenant", "acme").await.unwrap();
+    assert_eq!(labelled.runs.len(), 2);
+    for (id, expected) in [("admitted", 12), ("queued", 22)] {
+        let run = worker.engine().run(id).unwrap();
+        run.signal("add", &2).await.unwrap();
+        assert_eq!(run.result::<u32>().await.unwrap(), expected);
+        assert_eq!(run.verify().await.unwrap().flaw(), None);
+    }
+}
+
+async fn tally(context: Context, number: u32) -> Result<u32, BoxError> {
+    let tens = context
+        .step("tens", number, async |number, _| Ok(number * 10))
+        .await?;
+    Ok(tens + context.signal::<u32>("add").await?)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_saved_queue_and_registry_go_on() {
+    let project = restored("2");
+    go_on_from_release_2(&project, project.store().to_str().unwrap()).await;
 }

@@ -3,9 +3,18 @@
 use gatefold::{Context, Engine, Worker};
 use gatefold_test_support::postgres::Server;
 
+use crate::durability::saved;
 use crate::test_project::{AGENT, TASK, TestProject, eventually};
 
 const SIGNED: &str = "{ name = 'a', agent = 'x', prompt = 'p' }, { name = 'sign', approve = '?' }, { name = 'b', run = 'touch shipped' }";
+
+fn restore(server: &Server, dump: &str) {
+    std::fs::write(server.file("saved.sql"), dump).unwrap();
+    server.shell(&format!(
+        "psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql",
+        server.url("")
+    ));
+}
 
 fn on(machine: &str, server: &Server) -> TestProject {
     let mut project = TestProject::new();
@@ -213,15 +222,7 @@ async fn an_imported_function_goes_on_and_takes_a_signal_from_the_command_line()
 #[ignore = "needs PostgreSQL; .ci/run installs it"]
 fn a_saved_database_opens_verifies_and_goes_on() {
     let server = Server::start();
-    std::fs::write(
-        server.file("saved.sql"),
-        include_str!("../../saved/1/postgres.sql"),
-    )
-    .unwrap();
-    server.shell(&format!(
-        "psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql",
-        server.url("")
-    ));
+    restore(&server, include_str!("../../saved/1/postgres.sql"));
     let project = on("saved", &server);
     project.gatefold("status waiting").exits(0).says("Ship it?");
     project.gatefold("approve asking").exits(0);
@@ -283,4 +284,18 @@ fn a_driver_outlasts_a_server_that_is_read_only_for_a_while() {
     });
     set_read_only("off");
     driver.finish().exits(3).says("sign");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run installs it"]
+async fn the_saved_database_of_release_2_verifies_and_goes_on() {
+    let server = Server::start();
+    restore(&server, include_str!("../../saved/2/postgres.sql"));
+    let project = on("saved", &server);
+    saved::check_runs(&project, "2");
+    project
+        .gatefold("verify signed")
+        .exits(0)
+        .says("signed     `approved` in ok");
+    saved::go_on_from_release_2(&project, &server.url("")).await;
 }
