@@ -124,11 +124,14 @@ impl State {
         else {
             return;
         };
+        // A visit can be left between its call and a repair, and the next would make that call again.
+        let made = self.calls_made.here.get(&self.call_name(at));
+        let has_called = made.is_some_and(|(_, by)| by == at);
         let left = Return {
             since: self.seq,
             feedback: *feedback,
             fed_by: fed_by.clone(),
-            redoes: *redoes,
+            redoes: has_called.then_some(self.seq).or(*redoes),
         };
         self.scope(at, |scope| {
             scope.returns.insert(at.phase().to_owned(), left);

@@ -267,6 +267,8 @@ impl User<'_> {
                     | Observation::ArtifactEdited { .. }
                     | Observation::ToolCalled { .. }
                     | Observation::ResponseSigned { .. }
+                    | Observation::ApplyBegan { .. }
+                    | Observation::ApplyEnded { .. }
                     | Observation::ModeReplaced { .. }
                     | Observation::RunForked { .. }
                     | Observation::RunFollows { .. }

@@ -24,6 +24,22 @@ fn going_back_for_stale_evidence_passes_over_it() {
 }
 
 #[test]
+fn going_back_between_the_call_and_its_repair_does_not_repeat_the_call() {
+    let mut run = Scenario::new(
+        r#"{ name = "test", run = "x" },
+           { name = "publish", agent = "a", tools = "read", prompt = "p", GATE, repairs = 1, once = true, requires = ["test"] }"#,
+    );
+    run.exit(0)
+        .edit("t2")
+        .reply("Published, with no verdict.")
+        .is("calls test")
+        .exit(0)
+        .is("once at publish")
+        .respond(Response::Retry)
+        .is("calls publish");
+}
+
+#[test]
 fn a_route_runs_it_again() {
     Scenario::new(RELEASE).exit(0).exit(1).exit(0).is("calls publish");
 }
