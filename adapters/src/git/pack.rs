@@ -37,22 +37,24 @@ impl Snapshots {
             .map(|(_, tree)| tree);
         let mut seen = BTreeSet::new();
         for tree in trees {
-            for (path, change) in self.changes(&start.tree, tree, &[])? {
-                if change
-                    .new
-                    .as_ref()
-                    .is_none_or(|new| !seen.insert((path.clone(), new.id.clone())))
-                {
-                    continue;
-                }
-                let text = String::from_utf8_lossy(&self.content(change.new.as_ref())?).into_owned();
-                if has_credential_name(&path)
-                    || secrets.found_in(&text).is_some()
-                    || text.lines().any(is_private_key)
-                {
-                    return Err(AdapterError::HasCredential(path));
-                }
-            }
+            let changes = self.changes(&start.tree, tree, &[])?.into_iter();
+            let files = changes.filter_map(|(path, change)| Some((path, change.new?)));
+            let unseen =
+                Vec::from_iter(files.filter(|(path, new)| seen.insert((path.clone(), new.id.clone()))));
+            self.for_each_content(
+                &unseen,
+                |(_, new)| Some(new),
+                |(path, _), content| {
+                    let text = String::from_utf8_lossy(content);
+                    if has_credential_name(path)
+                        || secrets.found_in(&text).is_some()
+                        || text.lines().any(is_private_key)
+                    {
+                        return Err(AdapterError::HasCredential(path.clone()));
+                    }
+                    Ok(())
+                },
+            )?;
         }
         let wanted = trees
             .iter()

@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{Difference, Edit, Entry};
 use super::{Git, Snapshots, fields, path_from, path_list};
-use crate::error::{At, Result};
+use crate::error::{AdapterError, At, Result};
+
+/// A batch is in memory as a whole.
+const BLOBS_PER_BATCH: usize = 32;
 
 /// What to do where both sides changed the same lines.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,6 +151,40 @@ impl Snapshots {
         file.map_or(Ok(Vec::new()), |file| self.blob(&file.id))
     }
 
+    /// Gives `visit` each item with the [content](Self::content) of its entry. One git reads many of them.
+    pub(super) fn for_each_content<T>(
+        &self,
+        items: &[T],
+        entry_of: impl Fn(&T) -> Option<&Entry>,
+        mut visit: impl FnMut(&T, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let file_of = |item| entry_of(item).filter(|entry| entry.is_file());
+        for batch in items.chunks(BLOBS_PER_BATCH) {
+            let ids = String::from_iter(
+                batch
+                    .iter()
+                    .filter_map(file_of)
+                    .map(|file| format!("{}\n", file.id)),
+            );
+            let printed = self
+                .git(&["cat-file", "--batch=%(objectsize)"])
+                .input(ids.as_bytes())?
+                .run()?;
+            let mut rest = &printed[..];
+            for item in batch {
+                let content = match file_of(item) {
+                    Some(file) => next_blob(&mut rest).ok_or_else(|| AdapterError::Git {
+                        command: "cat-file".into(),
+                        cause: format!("the object {} is missing", file.id),
+                    })?,
+                    None => &[],
+                };
+                visit(item, content)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Merges the change from `base` to `theirs` into `ours`. The outer None is a conflict.
     pub(super) fn merge_file(
         &self,
@@ -263,4 +300,12 @@ pub(super) fn prefix(folder: &Path) -> OsString {
     let mut option = OsString::from("--prefix=");
     option.push(folder.join(""));
     option
+}
+
+/// Takes a size, a newline, that many bytes and another newline off the front of `printed`.
+fn next_blob<'p>(printed: &mut &'p [u8]) -> Option<&'p [u8]> {
+    let (size, rest) = printed.split_at(printed.iter().position(|byte| *byte == b'\n')?);
+    let (blob, rest) = rest[1..].split_at_checked(std::str::from_utf8(size).ok()?.parse().ok()?)?;
+    *printed = rest.get(1..)?;
+    Some(blob)
 }

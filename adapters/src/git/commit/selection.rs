@@ -74,7 +74,7 @@ impl Committer<'_> {
         };
         let submodules = self.repository.submodules()?;
         let mut edits = self.moved_submodules(&submodules, &authorship.by_run, now)?;
-        let mut left_out = Vec::new();
+        let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
         for (path, change) in &authorship.uncommitted {
             if submodules
                 .iter()
@@ -83,14 +83,24 @@ impl Committer<'_> {
                 continue;
             }
             match self.choose(&authorship, path, change)? {
-                Choice::Commit(new) if self.is_credential(path, change.old.as_ref(), new.as_ref())? => {
-                    left_out.push(path.clone())
-                }
-                Choice::Commit(new) => edits.push((path.clone(), new)),
+                Choice::Commit(new) => chosen.push((path, change.old.as_ref(), new)),
                 Choice::LeaveOut => left_out.push(path.clone()),
                 Choice::Ignore => {}
             }
         }
+        snapshots.for_each_content(
+            &chosen,
+            |(_, _, new)| new.as_ref(),
+            |&(path, old, ref new), content| {
+                if self.is_credential(path, old, &String::from_utf8_lossy(content))? {
+                    left_out.push(path.clone());
+                } else {
+                    edits.push((path.clone(), new.clone()));
+                }
+                Ok(())
+            },
+        )?;
+        left_out.sort();
         Ok((edits, left_out))
     }
 
@@ -283,20 +293,19 @@ impl Committer<'_> {
 
     /// Whether this is a new credential file, which is left out. Any other file that gained a credential is
     /// an error, since the commit would be incomplete without it.
-    fn is_credential(&self, path: &Path, old: Option<&Entry>, new: Option<&Entry>) -> Result<bool> {
+    fn is_credential(&self, path: &Path, old: Option<&Entry>, new_text: &str) -> Result<bool> {
         let text = |entry| {
             Ok::<_, AdapterError>(String::from_utf8_lossy(&self.snapshots.content(entry)?).into_owned())
         };
         let has_credential =
             |text: &str| self.secrets.found_in(text).is_some() || text.lines().any(is_private_key);
-        let new_text = text(new)?;
-        if old.is_none() && is_credential_file(path, &new_text) {
+        if old.is_none() && is_credential_file(path, new_text) {
             return Ok(true);
         }
-        if has_credential(&new_text) && !has_credential(&text(old)?) {
+        if has_credential(new_text) && !has_credential(&text(old)?) {
             let what = self
                 .secrets
-                .found_in(&new_text)
+                .found_in(new_text)
                 .map_or("a private key".into(), |name| format!("the value of {name}"));
             return Err(refusal(
                 path,
