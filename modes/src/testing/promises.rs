@@ -97,7 +97,8 @@ impl Promises {
                     .ancestors()
                     .chain([at.clone()])
                     .filter(|item| item.is_item() && alone(item) && before.worktree_of(at).is_none());
-                if has_changed && phase.writes() {
+                // A lost call has no tree, and may have changed nothing.
+                if has_changed && tree.is_some() && phase.writes() {
                     self.unfinished.extend(items);
                 }
             }
