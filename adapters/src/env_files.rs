@@ -20,7 +20,9 @@ impl Checkout {
                 entries.map(|entry| entry.file_name().into()).collect()
             }
         };
-        let named = paths.into_iter().filter(|path| has_credential_name(path));
+        let named = paths
+            .into_iter()
+            .filter(|path| has_credential_name(path) && path.to_str().is_some());
         named.map(|path| self.root().join(path)).collect()
     }
 }
@@ -28,13 +30,9 @@ impl Checkout {
 /// `secrets`, and the values of those `NAME=VALUE` lines of `files` that would count as credentials in the environment.
 pub fn with_env_files(mut secrets: Secrets, files: &[PathBuf]) -> Secrets {
     for text in files.iter().filter_map(|file| read(file)) {
-        let lines = text
-            .lines()
-            .map(|line| line.trim_start_matches(['\u{feff}', '#', ' ', '\t']));
-        let assignments =
-            lines.filter_map(|line| line.strip_prefix("export ").unwrap_or(line).split_once('='));
-        secrets = secrets
-            .with_credentials_among(assignments.map(|(name, value)| (name.trim(), unquoted(value.trim()))));
+        let variables = assignments(&text);
+        secrets =
+            secrets.with_credentials_among(variables.iter().map(|(name, value)| (*name, value.as_str())));
     }
     secrets
 }
@@ -47,9 +45,27 @@ fn read(file: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
 }
 
-fn unquoted(value: &str) -> &str {
-    let quoted = ['"', '\'']
-        .into_iter()
-        .find_map(|quote| value.strip_prefix(quote)?.split(quote).next());
-    quoted.or(value.split(" #").next()).unwrap_or(value).trim()
+/// Includes those that are commented out, since an old key may still work.
+fn assignments(text: &str) -> Vec<(&str, String)> {
+    let mut rest = text;
+    let mut found = Vec::new();
+    for line in text.split_inclusive('\n') {
+        let from_line = rest;
+        rest = &rest[line.len()..];
+        let Some((name, value)) = line.split_once('=') else {
+            continue;
+        };
+        let name = name
+            .rsplit(['\u{feff}', '#'])
+            .next()
+            .and_then(|words| words.split_whitespace().last());
+        // A quoted value may go on over several lines.
+        let from_value = from_line[line.len() - value.len()..].trim_start_matches([' ', '\t']);
+        let quoted = ['"', '\'']
+            .into_iter()
+            .find_map(|quote| from_value.strip_prefix(quote)?.split_once(quote));
+        let value = quoted.map_or(value.split(" #").next().unwrap_or(value), |(inside, _)| inside);
+        found.extend(name.map(|name| (name, value.trim().replace("\\n", "\n"))));
+    }
+    found
 }

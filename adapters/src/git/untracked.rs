@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use gatefold_core::UntrackedChanges;
-use walkdir::DirEntry;
+use walkdir::{DirEntry, WalkDir};
 
 use super::snapshots::FIRST;
 use super::{Repository, Snapshots, fields, path_from};
@@ -105,21 +105,36 @@ impl Snapshots {
         is_searched: impl Fn(&Path) -> bool,
         is_wanted: impl Fn(&DirEntry) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let mut sources = self.search_ignored(is_searched, is_wanted)?;
+        let walk = |top: PathBuf| is_searched(&top).then(|| self.walk(&top)).into_iter().flatten();
+        let mut sources = self.search_ignored(walk, is_wanted)?;
         if !sources.is_empty() {
             sources = &sources - &self.files_of(tree)?;
         }
         Ok(Vec::from_iter(sources))
     }
 
-    /// All that git ignores, apart from installed packages and build folders.
+    /// All that git ignores, apart from installed packages and build folders. A folder within an ignored one may have
+    /// any name, as `data/out` has.
     pub(crate) fn persons_ignored_files(&self) -> Result<BTreeSet<PathBuf>> {
-        self.search_ignored(|_| true, |_| true)
+        let is_kept = |entry: &DirEntry| {
+            !entry.file_type().is_dir()
+                || !is_generated(entry.path())
+                || (entry.depth() > 0 && entry.file_name() != "node_modules")
+        };
+        let walk = |top: PathBuf| {
+            WalkDir::new(self.root.join(top))
+                .follow_root_links(false)
+                .into_iter()
+                .filter_entry(is_kept)
+                .flatten()
+        };
+        self.search_ignored(walk, |_| true)
     }
 
-    fn search_ignored(
+    /// `walk` lists what is in one ignored file or folder.
+    fn search_ignored<Entries: Iterator<Item = DirEntry>>(
         &self,
-        is_searched: impl Fn(&Path) -> bool,
+        walk: impl Fn(PathBuf) -> Entries,
         is_wanted: impl Fn(&DirEntry) -> bool,
     ) -> Result<BTreeSet<PathBuf>> {
         let list = [
@@ -134,8 +149,7 @@ impl Snapshots {
         let mut tops = Vec::from_iter(fields(&ignored));
         // Single files come first, so that a large folder cannot crowd them out.
         tops.sort_by_key(|top| top.ends_with(b"/"));
-        let tops = tops.into_iter().map(path_from).filter(|top| is_searched(top));
-        let entries = tops.flat_map(|top| self.walk(&top)).take(MOST_IGNORED);
+        let entries = tops.into_iter().map(path_from).flat_map(walk).take(MOST_IGNORED);
         let wanted = entries.filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
         Ok(wanted
             .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned()))
@@ -158,21 +172,23 @@ impl Snapshots {
 
     /// Leaves out installed packages and build folders.
     fn walk(&self, top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
-        let is_generated = |path: &Path| {
-            path.file_name()
-                .is_some_and(|name| GENERATED_FOLDERS.split(' ').any(|folder| name == folder))
-                || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
-                    .iter()
-                    .any(|sign| path.join(sign).exists())
-        };
         let is_inside_one = top
             .ancestors()
             .any(|outer| outer.file_name().is_some() && is_generated(&self.root.join(outer)));
-        let walk = walkdir::WalkDir::new(self.root.join(top)).follow_root_links(false);
+        let walk = WalkDir::new(self.root.join(top)).follow_root_links(false);
         walk.into_iter()
             .filter_entry(move |entry| !is_inside_one && !is_generated(entry.path()))
             .flatten()
     }
+}
+
+/// Whether the folder has installed packages, build output or another repository.
+fn is_generated(folder: &Path) -> bool {
+    let has_name = |name: &str| folder.file_name().is_some_and(|own| own == name);
+    GENERATED_FOLDERS.split(' ').any(has_name)
+        || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
+            .iter()
+            .any(|sign| folder.join(sign).exists())
 }
 
 fn is_source(path: &Path) -> bool {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use gatefold::Error as EngineError;
 use gatefold::internal::Secrets;
-use gatefold_adapters::{Checkout, RoleAgents};
+use gatefold_adapters::{Checkout, RoleAgents, Vault, with_env_files};
 use gatefold_core::{Limits, Workflow};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub(crate) struct RunConfig {
     pub(crate) agents: RoleAgents,
     /// Each secret's name, and whether its value is required.
     pub(crate) secret_names: BTreeMap<String, bool>,
+    /// The project's `.env` files, as of the run's start. Their credentials are masked too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) env_files: Vec<PathBuf>,
     pub(crate) notify: Option<String>,
     pub(crate) limits: Limits,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +43,7 @@ impl RunConfig {
             worktree: false,
             agents,
             secret_names: BTreeMap::new(),
+            env_files: checkout.env_files(),
             notify: None,
             limits,
             environment: None,
@@ -65,9 +69,8 @@ impl RunConfig {
     }
 
     pub(crate) fn secrets(&self, store: &StoreLocation) -> Secrets {
-        gatefold_adapters::Vault::with_values(
-            store.add_password(Secrets::from_environment(self.secret_names.keys())),
-        )
+        let of_variables = store.add_password(Secrets::from_environment(self.secret_names.keys()));
+        with_env_files(Vault::with_values(of_variables), &self.env_files)
     }
 
     /// Fails if a required secret is not set, or if a secret appears in this config or in `verbatim`: texts

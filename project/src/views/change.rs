@@ -61,11 +61,25 @@ impl RunFiles {
     }
 }
 
-/// Warns that a run removed uncommitted work from the user's files, unless that work was restored.
+/// Warns that a run removed uncommitted work or ignored files from the user's checkout, unless they were restored.
 pub async fn remark_on_reverted(project: &Project, run: &Run) {
     let Ok(config) = RunConfig::of(project, run).await else {
         return;
     };
+    let workspace = config
+        .checkout_workspace(project, &run.id)
+        .ok()
+        .filter(|_| !config.worktree);
+    for (folder, files) in workspace
+        .iter()
+        .flat_map(|workspace| workspace.deleted_ignored_files())
+    {
+        project.remark(&format!(
+            "Files that git ignores were deleted or moved while the run worked: {}. They are kept in {}.",
+            list_paths(&files),
+            folder.display()
+        ));
+    }
     let is_put_back = run
         .state
         .last_apply()

@@ -344,29 +344,28 @@ fn cancelling_a_call_that_lost_its_supervisor_records_the_runs_own_files() {
 #[test]
 fn ignored_files_that_a_run_deletes_from_the_checkout_are_kept_in_the_trash() {
     let files = "printf '.env\\ndata/\\ntarget/\\n' >.gitignore; git add .; git commit -qm more";
-    for is_killed in [false, true] {
-        let clean = "git clean -fdxq -e .gatefold -e kept; touch $NOTES/cleaned; sleep 1";
+    let clean = "git clean -fdxq -e .gatefold -e kept; echo new >.env; touch $NOTES/cleaned; sleep 1";
+    for after_kill in [None, Some("resume r"), Some("cancel r")] {
         let project = TestProject::new().after(files).hook(clean);
-        for name in [".env", "data/db", "data/kept", "target/built"] {
+        for name in [".env", "data/out/db", "data/kept", "target/built"] {
             project.write(name, name);
         }
-        let build = "{ name = 'build', agent = 'builder', prompt = 'p' }";
-        let finished = if is_killed {
-            let running = project.start_mode(build);
+        let running = project.start_mode("{ name = 'build', agent = 'builder', prompt = 'p' }");
+        if let Some(command) = after_kill {
             eventually("the files are deleted", || project.notes.join("cleaned").exists());
             running.kill();
-            project.gatefold("resume r")
+            project.gatefold(command);
         } else {
-            project.run_mode(build)
-        };
-        finished
-            .exits(0)
-            .says("deleted while the run worked: .env, data/db.");
+            running.finish().exits(0).says("data/out/db");
+        }
+        project
+            .gatefold("status r")
+            .says("while the run worked: data/out/db.");
         assert_eq!(
             project
-                .shell("cd .gatefold/trash/r-deleted-*/ignored; grep -r . . | LC_ALL=C sort")
+                .shell("cd .gatefold/trash/r-ignored-*; grep -r . . | LC_ALL=C sort")
                 .trim(),
-            "./.env:.env\n./data/db:data/db"
+            "./deleted/data/out/db:data/out/db\n./replaced/.env:.env"
         );
         assert_eq!(project.shell("find data -type f -links 1").trim(), "data/kept");
     }

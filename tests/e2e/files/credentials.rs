@@ -52,12 +52,29 @@ fn those_in_the_projects_env_files_are_masked() {
     );
     project.write(
         "web/.env.local",
-        "# URL=\"postgres://me:madeup0003@db/app\"\nAPI_KEY=madeup0004 # new",
+        "# URL=\"postgres://me:madeup0003@db/app\"\nAPI_KEY=madeup0004 # new\nPRIVATE_KEY=\"-----BEGIN KEY-----\nmadeup0005\n-----END KEY-----\"",
     );
     let mode = project.mode(&writing("cd ../../..; cat .env web/.env.local", ""));
     project.run(&["run", &mode, "g", "--id=r", "--worktree"]).exits(0);
     let export = project.gatefold("export r").exits(0).says("PORT=plain-port");
     assert!(!export.says("[secret STRIPE]").stdout.contains("madeup"));
+}
+
+#[test]
+fn a_value_from_an_env_file_reaches_no_branch_no_page_and_no_goal() {
+    let project = TestProject::new()
+        .after("echo .env >.gitignore; git add .; git commit -qm more; echo API_TOKEN=madeup0001 >.env");
+    let mode = project.mode(&format!(
+        "{}, {{ name = 'check', run = 'true' }}",
+        writing("cp .env config.py", "")
+    ));
+    project.run(&["run", &mode, "use madeup0001", "--id=r"]).exits(0);
+    project
+        .gatefold("apply r --branch b")
+        .exits(1)
+        .says("the value of API_TOKEN");
+    let page = project.gatefold("export r --html").exits(0).says("config.py");
+    assert!(!page.stdout.contains("madeup"));
 }
 
 #[test]

@@ -235,6 +235,14 @@ fn nothing_is_committed_while_git_ignores_a_source_file_that_an_agent_wrote() {
         .says("an agent wrote lib/util.py");
     assert_eq!(project.shell("git branch --list feature"), "");
 
+    project.shell("mv .gatefold/worktrees/r/lib ~");
+    project.gatefold("retry r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("an agent wrote lib/util.py");
+
+    project.shell("mv ~/lib .gatefold/worktrees/r");
     project.write(".gatefold/worktrees/r/.gitignore", "");
     project.gatefold("retry r").exits(0);
     project

@@ -105,10 +105,14 @@ impl Committer<'_> {
                     .any(|call| call.contains(&Time(0).after(since)))
             })
         };
-        match ignored.iter().find(is_by_agent) {
+        // The pass may rest on the file, so it stays refused if the file is removed.
+        let note = format!("ignored-code-{}", request.tree);
+        if let Some(path) = ignored.iter().find(is_by_agent) {
+            self.snapshots.set_note(&note, &path.to_string_lossy())?;
+        }
+        match self.snapshots.note(&note) {
             Some(path) => Err(crate::AdapterError::CannotCommit(format!(
-                "an agent wrote {}, which git ignores, so the commit would not be the files that passed; in {}, stop ignoring such files, or remove them if the check does not need them",
-                path.display(),
+                "an agent wrote {path}, which git ignores, so the commit would not be the files that passed; stop ignoring it in {}, or end the run and `continue` it without that file",
                 self.snapshots.root.display()
             ))),
             None => Ok(()),

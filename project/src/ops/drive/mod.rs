@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use gatefold::CancellationToken;
 use gatefold::internal::{Driver, NoWorkspace, Run};
-use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, TrashFolder, with_env_files};
+use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, with_env_files};
 use gatefold_core::{RunId, RunStatus, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::{Project, machine};
-use crate::text::list_paths;
 
 /// A run whose lease this process holds, with everything needed to drive it.
 pub struct LeasedRun {
@@ -137,12 +136,7 @@ impl LeasedRun {
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
         if writes_in_checkout {
-            let trash = TrashFolder::new(&config.checkout(project)?, &id, "deleted");
-            let lost = workspace.trash_lost_ignored_files(&trash)?;
-            if let Some(folder) = trash.path() {
-                let (files, folder) = (list_paths(&lost), folder.display());
-                project.remark(&format!("Files that git ignores were deleted while the run worked: {files}. They are kept in {folder}."));
-            }
+            workspace.unlink_ignored_files()?;
         }
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
@@ -180,7 +174,7 @@ pub(crate) async fn stop_calls(project: &Project, driver: Driver, workspace: &Ru
     driver
         .drive(Arc::new(executor), &NoWorkspace, CancellationToken::new())
         .await?;
-    Ok(())
+    Ok(workspace.unlink_ignored_files()?)
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.
