@@ -189,12 +189,12 @@ impl Search {
             Some((first, rest)) if first.is_empty() || first.starts_with('$') => rest,
             _ => word,
         };
+        // To `sh`, several stars are one. To `glob`, two are a search of every folder below.
+        let mut relative = Vec::from_iter(relative.chars());
+        relative.dedup_by(|one, other| [*one, *other] == ['*'; 2]);
+        let relative = String::from_iter(relative);
         for folder in self.folders.iter().filter_map(|folder| folder.to_str()) {
-            let pattern = format!(
-                "{}/{}",
-                glob::Pattern::escape(folder),
-                relative.replace("**", "*")
-            );
+            let pattern = format!("{}/{relative}", glob::Pattern::escape(folder));
             paths.extend(glob::glob(&pattern).into_iter().flatten().flatten());
         }
         paths.retain(|path| path.exists());

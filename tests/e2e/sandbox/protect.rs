@@ -226,3 +226,16 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
     project.was_shown("review-1", &told, &["test_moved"]);
     project.gatefold("verify r").exits(0);
 }
+
+#[test]
+fn stars_in_a_command_match_one_name_as_they_do_in_the_shell() {
+    let project = TestProject::new();
+    for name in ["ci/near/a.sh", "ci/far/below/a.sh"] {
+        project.write(name, "");
+    }
+    let scripts = gatefold_adapters::scripts_of("sh ci/***/a.sh", &project.root);
+    assert!(
+        matches!(&scripts[..], [only] if only.path.ends_with("near/a.sh")),
+        "{scripts:?}"
+    );
+}
