@@ -124,10 +124,15 @@ impl User<'_> {
             .engine
             .plan_fork(&parent.id, seq, &Variation::default())
             .await?;
-        self.engine
+        match self
+            .engine
             .fork(fork, id, "a person".into(), "", String::new())
-            .await?;
-        Ok(())
+            .await
+        {
+            // A run cannot be forked where it has ended.
+            Ok(_) | Err(Error::Refused(Refusal::Ended(_))) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Rewords the prompts, and changes nothing else.
