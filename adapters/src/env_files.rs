@@ -1,40 +1,108 @@
 //! The credentials in a project's `.env` files, which calls can read and print.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use gatefold::internal::Secrets;
+use gatefold_core::Hash;
+use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
-use crate::git::has_credential_name;
+use crate::git::{has_credential_name, tracked_among};
+use crate::walk::{files_below, has_packages};
 
 const MOST_BYTES: u64 = 1 << 20;
+/// How many of a project's files are looked at, the shallowest first.
+const MOST_SEARCHED: usize = 200_000;
 
 impl Checkout {
-    /// The untracked credential files in the folders that git tracks. Outside git, those at the top.
+    /// The credential files that git does not track.
     pub fn env_files(&self) -> Vec<PathBuf> {
-        let paths = match self.repository() {
-            Some(repository) => repository.untracked_paths().unwrap_or_default(),
-            None => {
-                let entries = fs::read_dir(self.root()).into_iter().flatten().flatten();
-                entries.map(|entry| entry.file_name().into()).collect()
-            }
-        };
-        let named = paths
-            .into_iter()
-            .filter(|path| has_credential_name(path) && path.to_str().is_some());
-        named.map(|path| self.root().join(path)).collect()
+        untracked(self.root(), credential_files(self.root()).collect())
     }
 }
 
+fn credential_files(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = files_below(root, |folder| {
+        !folder.ends_with(".git") && !has_packages(&root.join(folder))
+    });
+    let is_named = |path: &PathBuf| has_credential_name(path) || path.ends_with(".envrc");
+    files
+        .take(MOST_SEARCHED)
+        .filter(is_named)
+        .filter(|path| path.to_str().is_some())
+}
+
+/// The absolute paths of those `files` that git does not track. A tracked one is no secret from the repository's readers.
+fn untracked(root: &Path, files: BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let tracked = tracked_among(root, &files);
+    files.difference(&tracked).map(|path| root.join(path)).collect()
+}
+
 /// `secrets`, and the values of those `NAME=VALUE` lines of `files` that would count as credentials in the environment.
-pub fn with_env_files(mut secrets: Secrets, files: &[PathBuf]) -> Secrets {
-    for text in files.iter().filter_map(|file| read(file)) {
-        let variables = assignments(&text);
-        secrets =
-            secrets.with_credentials_among(variables.iter().map(|(name, value)| (*name, value.as_str())));
+pub fn with_env_files(secrets: Secrets, files: &[PathBuf]) -> Secrets {
+    let found = files
+        .iter()
+        .filter_map(|file| read(file))
+        .flat_map(|text| credentials_in(&text));
+    with_credentials(secrets, found.collect())
+}
+
+fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
+    secrets.with_credentials_among(found.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+}
+
+fn credentials_in(text: &str) -> Vec<(String, String)> {
+    let found = assignments(text)
+        .into_iter()
+        .filter(|(name, value)| Secrets::is_credential(name, value));
+    found.map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The credentials that a run's `.env` files have had at any time. A call may print one after its file is gone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SeenCredentials {
+    /// A private folder, with a file for each version of each `.env` file.
+    pub(crate) folder: PathBuf,
+    /// The user's checkout, and the run's worktree if it has one.
+    pub(crate) roots: BTreeSet<PathBuf>,
+}
+
+impl SeenCredentials {
+    /// `secrets`, and all that has been seen. It looks at the files first.
+    pub(crate) fn add_to(&self, secrets: Secrets) -> Secrets {
+        let mut found = Vec::new();
+        for root in &self.roots {
+            let is_new = |path: &PathBuf| {
+                read(&root.join(path))
+                    .is_some_and(|text| !self.file_for(&text).exists() && !credentials_in(&text).is_empty())
+            };
+            let new = untracked(root, credential_files(root).filter(is_new).collect());
+            for text in new.iter().filter_map(|file| read(file)) {
+                let credentials = credentials_in(&text);
+                // If this fails, the values are still masked for as long as their file is there.
+                _ = self.save(&text, &credentials);
+                found.extend(credentials);
+            }
+        }
+        let saved = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let saved =
+            saved.filter_map(|file| serde_json::from_slice::<Vec<_>>(&fs::read(file.path()).ok()?).ok());
+        found.extend(saved.flatten());
+        with_credentials(secrets, found)
     }
-    secrets
+
+    fn file_for(&self, text: &str) -> PathBuf {
+        self.folder.join(format!("{:.24}", Hash::of(text.as_bytes())))
+    }
+
+    fn save(&self, text: &str, credentials: &[(String, String)]) -> std::io::Result<()> {
+        _ = fs::create_dir(&self.folder);
+        let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        fs::write(&draft, serde_json::to_vec(credentials)?)?;
+        Ok(draft.persist(self.file_for(text)).map(drop)?)
+    }
 }
 
 /// None for a folder, such as a virtual environment, and for a pipe, from which a password manager serves values.

@@ -25,6 +25,7 @@ mod trash;
 mod trust;
 pub mod variables;
 mod vault;
+mod walk;
 mod workspace;
 
 pub use agents::{ACP_CLIENT_COMMAND, Agent, Preset, Price, RoleAgents, run_acp_client};
@@ -35,7 +36,8 @@ pub use error::AdapterError;
 pub use git::{Change, Merge, Replacement, Repository, SnapshotPack};
 pub use layout::{AGENT_SETTINGS, SETTINGS_FILE};
 pub use process::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser, supervise};
-pub use scripts::{Script, scripts_of};
+pub use sandbox::is_withheld_from_agents;
+pub use scripts::{Script, scripts_of, scripts_of_check};
 pub use signature::Signer;
 pub use trash::TrashFolder;
 pub use vault::Vault;

@@ -1,16 +1,26 @@
-//! The scripts that a shell command runs, as far as its text shows.
+//! The scripts that a shell command runs, as far as its text and theirs show.
 //!
 //! Any wrapper may stand before a script, so every word is a candidate. A file that is wrongly taken for a script costs
 //! only an approval.
 
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// The first file that is named after one of these is a script, whatever it looks like.
-const INTERPRETERS: [&str; 15] = [
-    "sh", "bash", "dash", "zsh", ".", "source", "python", "node", "tsx", "deno", "ruby", "perl", "php",
-    "pwsh", "Rscript",
+const INTERPRETERS: [&str; 9] = [
+    "python", "node", "tsx", "deno", "ruby", "perl", "php", "pwsh", "Rscript",
 ];
+const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
+/// These make the file a part of the script that names it.
+const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
+/// The words in a path that mark a program as part of a check, rather than the code that it checks.
+const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
+const MOST_SCRIPT_BYTES: u64 = 256 << 10;
+/// How many scripts are read for the scripts that they name.
+const MOST_READ: usize = 100;
 
 /// Programs that only read the files that they are given, even if those are scripts.
 const READERS: [&str; 13] = [
@@ -66,21 +76,40 @@ pub struct Script {
 
 /// The scripts that `command` names, if it begins in `folder`. The links that lead to them are included.
 pub fn scripts_of(command: &str, folder: &Path) -> Vec<Script> {
+    find_scripts(command, folder, 0)
+}
+
+/// As [`scripts_of`], and with the parts of a check that those scripts name in turn.
+pub fn scripts_of_check(command: &str, folder: &Path) -> Vec<Script> {
+    find_scripts(command, folder, MOST_READ)
+}
+
+fn find_scripts(command: &str, folder: &Path, most_read: usize) -> Vec<Script> {
     let mut search = Search {
         folders: vec![folder.to_owned()],
         found: Vec::new(),
+        is_nested: false,
     };
-    // The quotes go too, since what they enclose may be the command of `sh -c`.
-    let unquoted = command.replace(['\'', '"'], " ");
-    for text in [command, &unquoted] {
-        for simple in text.split(['\n', ';', '&', '|', '(', ')', '`']) {
-            let before_output = simple
-                .split('>')
-                .next()
-                .unwrap_or_default()
-                .replace(['<', '='], " ");
-            search.read(&shlex::split(&before_output).unwrap_or_default());
+    search.read_text(command);
+    let of_command = search.folders.clone();
+    let mut read = BTreeSet::new();
+    search.is_nested = true;
+    while read.len() < most_read
+        && let Some(script) = search
+            .found
+            .iter()
+            .find(|script| !read.contains(*script))
+            .cloned()
+    {
+        if let Some(text) = commands_in(&script) {
+            search.folders = [script.path.with_file_name("")]
+                .into_iter()
+                .chain(of_command.iter().cloned())
+                .take(MOST_FOLDERS)
+                .collect();
+            search.read_text(&text);
         }
+        read.insert(script);
     }
     let mut scripts = Vec::new();
     for Script { path, key } in search.found {
@@ -105,9 +134,30 @@ struct Search {
     /// Each folder that the command may be in by now.
     folders: Vec<PathBuf>,
     found: Vec<Script>,
+    /// The text is a script's, which may well run the code that is being worked on.
+    is_nested: bool,
 }
 
 impl Search {
+    fn read_text(&mut self, command: &str) {
+        // What a script finds beside itself.
+        let command = &["$(dirname \"$0\")", "$(dirname $0)"]
+            .iter()
+            .fold(command.to_owned(), |text, own| text.replace(own, "$FOLDER"));
+        // The quotes go too, since what they enclose may be the command of `sh -c`.
+        let unquoted = command.replace(['\'', '"'], " ");
+        for text in [command, &unquoted] {
+            for simple in text.split(['\n', ';', '&', '|', '(', ')', '`']) {
+                let before_output = simple
+                    .split('>')
+                    .next()
+                    .unwrap_or_default()
+                    .replace(['<', '='], " ");
+                self.read(&shlex::split(&before_output).unwrap_or_default());
+            }
+        }
+    }
+
     /// `words` are those of one simple command.
     fn read(&mut self, words: &[String]) {
         for pair in words
@@ -118,7 +168,7 @@ impl Search {
             self.folders
                 .extend(entered.take(MOST_FOLDERS - self.folders.len()));
         }
-        let (mut is_interpreted, mut has_tasks) = (false, false);
+        let (mut is_interpreted, mut is_included, mut has_tasks) = (false, false, false);
         for (position, word) in words.iter().enumerate() {
             let name = word.rsplit('/').next().unwrap_or(word);
             if READERS.contains(&word.as_str()) && !is_interpreted && !has_tasks {
@@ -128,8 +178,10 @@ impl Search {
                 self.add_task_files(files, words);
                 has_tasks = true;
             }
-            if INTERPRETERS.contains(&name) || (name.starts_with("python") && !name.ends_with(".py")) {
+            let is_python = name.starts_with("python") && !name.ends_with(".py");
+            if [&SHELLS[..], &INTERPRETERS, &INCLUDES].concat().contains(&name) || is_python {
                 is_interpreted = true;
+                is_included = position == 0 && INCLUDES.contains(&name);
                 continue;
             }
             let option = position
@@ -142,6 +194,9 @@ impl Search {
             files
                 .retain(|file| file.is_file() && (is_interpreted || is_task_file || looks_like_script(file)));
             let is_found = !files.is_empty();
+            files.retain(|file| {
+                !self.is_nested || is_included || is_task_file || is_part_of_check(word, file)
+            });
             self.found
                 .extend(files.into_iter().map(|path| Script { path, key: None }));
             // The rest are the script's arguments, unless it is a wrapper that is installed on the machine.
@@ -210,4 +265,60 @@ fn looks_like_script(file: &Path) -> bool {
         || file
             .metadata()
             .is_ok_and(|about| about.permissions().mode() & 0o111 != 0)
+}
+
+/// The start of a text file.
+fn text_of(file: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    file.is_file()
+        .then(|| File::open(file).ok())??
+        .take(MOST_SCRIPT_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.contains('\0'))
+}
+
+fn is_shell_script(file: &Path) -> bool {
+    let has_shebang = |text: String| {
+        let first = text.lines().next().and_then(|line| line.strip_prefix("#!"));
+        first.is_some_and(|line| line.split(['/', ' ']).any(|word| SHELLS.contains(&word)))
+    };
+    file.extension()
+        .is_some_and(|extension| ["sh", "bash", "mk"].iter().any(|known| extension == *known))
+        || text_of(file).is_some_and(has_shebang)
+}
+
+/// `written` is the path as a script gives it. A file of tests in another language is meant to be edited.
+fn is_part_of_check(written: &str, file: &Path) -> bool {
+    let words = written
+        .to_lowercase()
+        .replace(['-', '_'], " ")
+        .replace("run test", "runtest");
+    let mut words = words.split([' ', '/', '.']);
+    words.any(|word| {
+        CHECK_WORDS.contains(&word) || (["test", "tests"].contains(&word) && is_shell_script(file))
+    })
+}
+
+/// The shell commands of a script or a task runner's file. None for another language.
+fn commands_in(Script { path, key }: &Script) -> Option<String> {
+    let text = text_of(path)?;
+    if let Some(key) = key {
+        let file: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+        let commands = file[key]
+            .as_object()?
+            .values()
+            .filter_map(|command| command.as_str());
+        return Some(Vec::from_iter(commands).join("\n"));
+    }
+    let is_for_tasks = TASK_RUNNERS
+        .iter()
+        .flat_map(|(_, files)| *files)
+        .any(|name| path.ends_with(name));
+    let is_plain = path.extension().is_none() && !text.starts_with("#!");
+    let lines = text
+        .lines()
+        .map(|line| line.trim().trim_start_matches('@'))
+        .filter(|line| !line.starts_with('#'));
+    (is_for_tasks || is_plain || is_shell_script(path)).then(|| Vec::from_iter(lines).join("\n"))
 }

@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{Agent, Launch};
+use crate::env_files::SeenCredentials;
 use crate::git::Snapshots;
 use crate::sandbox::{Request, TemporaryFolder};
 
@@ -47,9 +48,11 @@ pub(crate) struct Order {
     pub(crate) allowance: Budget,
     /// The names of the secret variables. Their values are in the supervisor's environment.
     pub(crate) secrets: BTreeSet<String>,
-    /// The files with further values to mask.
     #[serde(default)]
-    pub(crate) env_files: Vec<PathBuf>,
+    pub(crate) seen_credentials: SeenCredentials,
+    /// What a command's output is to begin with.
+    #[serde(default)]
+    pub(crate) notice: String,
     /// The file with the run's variables. If there is none, the program gets the supervisor's.
     pub(crate) environment: Option<PathBuf>,
     pub(crate) once: bool,

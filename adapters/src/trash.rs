@@ -45,7 +45,7 @@ impl TrashFolder {
     }
 
     /// Moves `path`, if it exists, into this folder as `name`.
-    pub fn take(&self, path: &Path, name: &str) -> Result<()> {
+    pub fn take(&self, path: &Path, name: impl AsRef<Path>) -> Result<()> {
         let Ok(about) = path.symlink_metadata() else {
             return Ok(());
         };

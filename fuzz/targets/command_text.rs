@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use gatefold::internal::{Secrets, passwords_in};
-use gatefold_adapters::scripts_of;
+use gatefold_adapters::scripts_of_check;
 use tempfile::TempDir;
 
 static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
@@ -20,7 +20,7 @@ static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // Without these a command could lead the search through the rest of the machine.
     if !text.contains("..") && !text.replace("ci/", "").contains(['/', '~']) {
-        let scripts = scripts_of(&format!("sh check.sh\n{text}"), PROJECT.path());
+        let scripts = scripts_of_check(&format!("sh check.sh\n{text}"), PROJECT.path());
         assert!(scripts.iter().any(|script| script.path.ends_with("check.sh")));
     }
     for password in passwords_in(text) {

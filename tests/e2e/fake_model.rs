@@ -18,7 +18,7 @@ pub(crate) enum Turn {
     Use(&'static str, Value),
     /// Uses whatever the program calls its shell.
     Shell(&'static str),
-    /// A reply that ends at the limit of output tokens, in OpenAI's chat protocol.
+    /// A reply that ends at the limit of output tokens, in Gemini's protocol or OpenAI's chat protocol.
     Cut(&'static str),
     Refuse(u16),
     ContextFull,
@@ -91,7 +91,9 @@ impl FakeModel {
             let mut log = log.lock().unwrap();
             log.push(asked);
             let mut events = protocol(said, log.len(), &body["model"]);
-            if is_cut {
+            if is_cut && uri.path().ends_with("Content") {
+                events[0]["candidates"][0]["finishReason"] = "MAX_TOKENS".into();
+            } else if is_cut {
                 events[0]["choices"][0]["finish_reason"] = "length".into();
             }
             respond(Ok(events.iter().map(server_sent).collect()))

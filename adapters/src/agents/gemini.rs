@@ -1,13 +1,17 @@
 //! Gemini CLI, headless.
 
+use std::fs;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
 use gatefold_core::{Tools, Usage};
 use serde_json::{Value, json};
 
 use super::Launch;
-use super::failure::Symptoms;
+use super::failure::{CUT_OFF, Symptoms};
 use super::preset::{Dialect, Request, StateFolder};
 use super::transcript::{Transcript, tool_use};
-use crate::json::{number, text};
+use crate::json::{items, number, text};
 
 pub(super) const DIALECT: Dialect = Dialect {
     program: "gemini",
@@ -34,6 +38,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
 };
 
+const SYSTEM_FOLDERS: [&str; 2] = ["/etc/gemini-cli", "/Library/Application Support/GeminiCli"];
 const NOT_AUTHENTICATED: i32 = 41;
 const FOLDER_NOT_TRUSTED: i32 = 55;
 /// Leaving plan mode unlocks the other tools, and so do the user's own settings.
@@ -59,10 +64,7 @@ fn prepare(request: &Request, launch: &mut Launch) {
             let policy = launch.add_file(request, "read-only.toml", rule);
             launch.add(["--approval-mode=default", &format!("--policy={policy}")]);
             // The flag replaces the user's own folder.
-            let home = std::env::var_os("GEMINI_CLI_HOME")
-                .map(Into::into)
-                .or_else(std::env::home_dir);
-            let own = home
+            let own = home()
                 .map(|home| home.join(".gemini/policies"))
                 .filter(|folder| folder.exists());
             launch.add(own.map(|folder| format!("--policy={}", folder.display())));
@@ -77,10 +79,64 @@ fn prepare(request: &Request, launch: &mut Launch) {
     );
     launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
+    // Only its telemetry says why a reply ended. That has one destination, so the user's own is left alone.
+    if !has_own_telemetry(&request.setting.workspace) {
+        launch.set("GEMINI_TELEMETRY_ENABLED", "true");
+        launch.set("GEMINI_TELEMETRY_TARGET", "local");
+        launch.set("GEMINI_TELEMETRY_LOG_PROMPTS", "false");
+        launch.report_variable = Some("GEMINI_TELEMETRY_OUTFILE".into());
+    }
     // `@path` in another agent's text or a command's output would attach that file.
     if launch.stdin.contains('@') {
         launch.stdin = launch.stdin.replace('@', "\\@")
             + "\n\n(Each at sign above has been given a backslash. Read it without.)\n";
+    }
+}
+
+fn home() -> Option<PathBuf> {
+    std::env::var_os("GEMINI_CLI_HOME")
+        .map(Into::into)
+        .or_else(std::env::home_dir)
+}
+
+fn has_own_telemetry(workspace: &Path) -> bool {
+    let own = home()
+        .into_iter()
+        .chain([workspace.to_owned()])
+        .map(|folder| folder.join(".gemini/settings.json"));
+    let of_system = SYSTEM_FOLDERS.iter().flat_map(|folder| {
+        ["settings.json", "system-defaults.json"].map(|name| Path::new(folder).join(name))
+    });
+    let mut texts = own
+        .chain(of_system)
+        .filter_map(|file| fs::read_to_string(file).ok());
+    // The files may have comments, so they are not read as JSON.
+    let turns_it_on = |text: String| {
+        let text = String::from_iter(text.split_whitespace());
+        let section = text
+            .split_once(r#""telemetry":{"#)
+            .and_then(|(_, rest)| rest.split('}').next());
+        section.is_some_and(|section| section.contains(r#""enabled":true"#))
+    };
+    std::env::var("GEMINI_TELEMETRY_ENABLED").is_ok_and(|value| ["true", "1"].contains(&&*value))
+        || texts.any(turns_it_on)
+}
+
+/// Reads the telemetry, which is a series of JSON objects, for a last reply that the token limit has cut off.
+pub(super) fn read_telemetry(transcript: &mut Transcript, telemetry: impl Read) {
+    let records = serde_json::Deserializer::from_reader(BufReader::new(telemetry)).into_iter::<Value>();
+    let replies = records.map_while(Result::ok).filter(|record| {
+        record["attributes"]["event.name"] == "gemini_cli.api_response"
+            && record["attributes"]["role"] == "main"
+    });
+    if replies
+        .last()
+        .is_some_and(|reply| items(&reply["attributes"]["finish_reasons"]).any(|reason| reason == "length"))
+    {
+        transcript.error.get_or_insert(Symptoms::of_kind(
+            CUT_OFF,
+            "the reply was cut off at the token limit",
+        ));
     }
 }
 

@@ -68,6 +68,8 @@ pub(crate) struct Launch {
     pub(crate) credentials: Option<Vec<gatefold_core::CredentialName>>,
     /// Identifies the call and its prompt.
     pub(crate) prompt_id: Option<String>,
+    /// A further variable that is to name the file for the program's own report.
+    pub(crate) report_variable: Option<String>,
     /// The program ends its turn in good order once this file exists.
     pub(crate) stop_file: Option<String>,
     #[serde(skip)]

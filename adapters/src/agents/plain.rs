@@ -2,12 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read};
-use std::path::Path;
 use std::time::Duration;
 
 use gatefold::{Clock, SystemClock};
 use gatefold_core::{Failure, Usage};
-use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 
 /// The JSON object that a command may write to the file `$GATEFOLD_REPORT`, and update while it runs.
@@ -23,10 +21,7 @@ pub(crate) struct OwnReport {
 }
 
 impl OwnReport {
-    pub(crate) fn read(path: &Path) -> Option<Self> {
-        // The command may have put a link or a pipe there.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    pub(crate) fn read(file: File) -> Option<Self> {
         serde_json::from_reader(BufReader::new(file.take(1 << 16))).ok()
     }
 

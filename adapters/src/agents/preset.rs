@@ -148,6 +148,7 @@ impl Request<'_> {
 pub(crate) struct Setting {
     /// Gatefold's sandbox holds the call to its `tools`.
     pub(crate) is_confined: bool,
+    pub(crate) workspace: PathBuf,
     /// The path of `gatefold`.
     pub(crate) gatefold: String,
     /// Where [`Launch::files`] are put.

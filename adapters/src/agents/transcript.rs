@@ -106,6 +106,13 @@ impl Transcript {
         (self.preset.dialect().hear)(self, &serde_json::from_str(line).ok()?)
     }
 
+    /// Reads the file that [`Launch::report_variable`](super::Launch::report_variable) has named.
+    pub(crate) fn read_report(&mut self, report: std::fs::File) {
+        if self.preset == Preset::Gemini {
+            super::gemini::read_telemetry(self, report);
+        }
+    }
+
     pub(super) fn count(&mut self, more: Usage) {
         self.running = Some(self.running.unwrap_or_default().plus(more));
     }
@@ -170,7 +177,8 @@ impl Transcript {
             return None;
         }
         let earlier = self.earlier.as_ref();
-        let only_cost = self.session_cost.map(|cost| Usage::default().costing(Some(cost)));
+        let known = earlier.map(|earlier| earlier.total).unwrap_or_default();
+        let only_cost = self.session_cost.map(|cost| known.costing(Some(cost)));
         let (total, unreported) = match (self.total.or(only_cost), earlier) {
             (Some(total), _) => (total, Usage::default()),
             (None, Some(earlier)) => (

@@ -9,6 +9,8 @@ use super::snapshots::is_id;
 use super::{Repository, fields, path_from};
 use crate::error::{AdapterError, Result};
 
+const OTHER_NAME: &str = "undo that, or choose another name with `apply --branch`";
+
 fn refusal(name: &str, why: impl std::fmt::Display) -> AdapterError {
     AdapterError::CannotCommit(format!("the branch {name:?} {why}"))
 }
@@ -193,12 +195,15 @@ impl Repository {
             return Ok(());
         }
         if tip.as_ref() != branch.exists.then_some(&branch.commit) {
-            return Err(refusal(name, "has been moved, made or deleted by somebody else"));
+            return Err(refusal(
+                name,
+                format_args!("has been moved, made or deleted by somebody else; {OTHER_NAME}"),
+            ));
         }
         match self.checkout_with(name)? {
             Some(folder) => Err(refusal(
                 name,
-                format_args!("is checked out in {}", folder.display()),
+                format_args!("is checked out in {}; {OTHER_NAME}", folder.display()),
             )),
             None => self.swap(branch, to, "commit"),
         }

@@ -198,7 +198,7 @@ impl Snapshots {
             && fs::read_dir(folder()).is_ok_and(|mut inside| inside.next().is_some())
     }
 
-    fn is_other_worktree(&self, path: &Path) -> bool {
+    pub(super) fn is_other_worktree(&self, path: &Path) -> bool {
         self.repository
             .as_ref()
             .is_some_and(|repository| repository.has_worktree_at(&self.root.join(path)))

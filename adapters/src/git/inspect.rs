@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use gatefold_core::{Baseline, Hash, Inspection, ProtectedFiles};
 use serde_json::Value;
 
+use super::Snapshots;
 use super::entry::Entry;
 use super::snapshots::FIRST;
-use super::{Snapshots, fields, path_from};
 use crate::error::{AdapterError, Result};
 
 /// A pattern of this form protects only one key of a JSON file, as in `package.json#scripts`.
@@ -174,16 +174,6 @@ impl Snapshots {
     /// The folders and dotfiles that git ignores, such as `node_modules`, `.venv` and `.env`.
     pub(crate) fn installed_files(&self) -> Result<Vec<PathBuf>> {
         const DEEPEST: usize = 4;
-        let listing = self
-            .git(&[
-                "ls-files",
-                "-z",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--directory",
-            ])
-            .run()?;
         let is_installed = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_code = path
@@ -194,8 +184,8 @@ impl Snapshots {
                 && (name.starts_with('.') || self.root.join(path).is_dir())
         };
         let mut paths = Vec::from_iter(
-            fields(&listing)
-                .map(path_from)
+            self.ignored_paths()?
+                .into_iter()
                 .filter(is_installed)
                 .map(|path| path.iter().collect::<PathBuf>()),
         );

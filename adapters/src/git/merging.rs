@@ -44,16 +44,16 @@ fn is_named_by_merge(name: &str) -> bool {
 }
 
 impl Snapshots {
-    /// Call once a part's worktree is set up.
+    /// Call once a worktree is set up.
     pub(crate) fn note_set_up(&self) -> Result<()> {
-        let ignored = self.ignored_files(&self.start()?.tree, |_| true, |_| true)?;
+        let ignored = self.files_outside(&self.start()?.tree, |_| false, usize::MAX)?;
         self.set_note(
             SET_UP,
             &names([ignored, self.untracked_folders()?].concat()).join("\0"),
         )
     }
 
-    pub(super) fn made_by_set_up(&self) -> BTreeSet<String> {
+    pub(crate) fn made_by_set_up(&self) -> BTreeSet<String> {
         self.note(SET_UP)
             .unwrap_or_default()
             .split('\0')
@@ -202,29 +202,35 @@ impl Snapshots {
         let mut conflicts = names(merge.conflicts);
         let made_by_set_up = self.changes(tip, &baseline, &[])?;
         let mut undone = Vec::new();
+        let mut to_read = Vec::new();
         for (path, change) in self.changes(&baseline, &merge.after, &[])? {
-            let name = path.to_string_lossy().into_owned();
             if made_by_set_up.get(&path).is_some_and(|own| own.old.is_none()) {
                 undone.push((path, change.old));
-                continue;
-            }
             // A resolver may have moved a file without resolving it, so all of them are searched.
-            if conflicts.contains(&name)
-                || change.new.is_none()
-                || (change.old.is_some() && earlier_conflicts.is_empty())
+            } else if change.new.is_some()
+                && (change.old.is_none() || !earlier_conflicts.is_empty())
+                && !conflicts.iter().any(|name| path == Path::new(name))
             {
-                continue;
-            }
-            let content = self.content(change.new.as_ref())?;
-            let is_unresolved = is_named_by_merge(&name)
-                || (has_conflict_markers(&content)
-                    && !has_conflict_markers(&self.content(change.old.as_ref())?));
-            if is_unresolved && !earlier_conflicts.is_empty() {
-                conflicts.push(name);
-            } else if change.old.is_none() && is_credential_file(&path, &String::from_utf8_lossy(&content)) {
-                undone.push((path, None));
+                to_read.push((path, change));
             }
         }
+        self.for_each_content(
+            &to_read,
+            |(_, change)| change.new.as_ref(),
+            |(path, change), content| {
+                let name = path.to_string_lossy().into_owned();
+                let is_unresolved = is_named_by_merge(&name)
+                    || (has_conflict_markers(content)
+                        && !has_conflict_markers(&self.content(change.old.as_ref())?));
+                if is_unresolved && !earlier_conflicts.is_empty() {
+                    conflicts.push(name);
+                } else if change.old.is_none() && is_credential_file(path, &String::from_utf8_lossy(content))
+                {
+                    undone.push((path.clone(), None));
+                }
+                Ok(())
+            },
+        )?;
         let set_up = self.made_by_set_up();
         let mut ignored = names(self.ignored_files(before, |_| true, |_| true)?);
         ignored.retain(|path| !set_up.contains(path));

@@ -31,6 +31,7 @@ pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
+pub(crate) use untracked::tracked_among;
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

@@ -1,33 +1,37 @@
 //! Files that git does not track: a program's caches and reports, and new code that git ignores.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gatefold_core::UntrackedChanges;
+use gatefold_core::{Time, UntrackedChanges};
 use walkdir::{DirEntry, WalkDir};
 
 use super::snapshots::FIRST;
-use super::{Repository, Snapshots, fields, path_from};
+use super::{Git, Snapshots, fields, path_from};
 use crate::error::Result;
+use crate::layout::OWN_FOLDER;
+use crate::walk::{changed_at, files_below, has_packages, is_named_like_output};
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
     mjs ml mts php pl proto py r rb rs scala sh sql svelte swift tf ts tsx vue zig";
 /// The most paths to record in one event.
 const MOST_PATHS: usize = 10_000;
-/// Folders of installed or generated code.
-const GENERATED_FOLDERS: &str = ".gatefold .git node_modules target dist build out vendor venv site-packages __pycache__ \
-    coverage htmlcov";
 /// The most ignored files to scan for new code.
 const MOST_IGNORED: usize = 20_000;
 
-impl Repository {
-    /// Ignored paths count too. A folder with nothing tracked in it is one entry.
-    pub(crate) fn untracked_paths(&self) -> Result<Vec<PathBuf>> {
-        let untracked = self.git(&["ls-files", "-z", "--others", "--directory"]).run()?;
-        Ok(fields(&untracked).map(path_from).collect())
+/// None of them outside git.
+pub(crate) fn tracked_among(root: &Path, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    if files.is_empty() || !root.join(".git").exists() {
+        return BTreeSet::new();
     }
+    let listing = Git::new(root, &["ls-files", "-z"]).run().unwrap_or_default();
+    fields(&listing)
+        .map(path_from)
+        .filter(|path| files.contains(path))
+        .collect()
 }
 
 impl Snapshots {
@@ -59,6 +63,33 @@ impl Snapshots {
             }
         }
         Ok(Some(changes).filter(|changes| changes.added.len() + changes.modified.len() <= MOST_PATHS))
+    }
+
+    /// See [`gatefold::Workspace::rewritten`].
+    pub(crate) fn rewritten(
+        &self,
+        [before, after]: [&str; 2],
+        during: &RangeInclusive<Time>,
+    ) -> Result<Vec<String>> {
+        let mut paths = self.files_of(after)?;
+        paths.retain(|path| changed_at(&self.root.join(path)).is_some_and(|time| during.contains(&time)));
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let tracked = self.tracked_files()?;
+        // The call may have ended long ago, and a later edit shows in the next snapshot.
+        let changes = [
+            self.changes(before, after, &[])?,
+            self.changes(after, &self.take()?, &[])?,
+        ];
+        paths.retain(|path| {
+            (tracked.contains(path) || is_source(path))
+                && !changes.iter().any(|changes| changes.contains_key(path))
+        });
+        Ok(paths
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect())
     }
 
     /// The files that git tracks. Outside git, the files that the run started with.
@@ -105,38 +136,27 @@ impl Snapshots {
         is_searched: impl Fn(&Path) -> bool,
         is_wanted: impl Fn(&DirEntry) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let walk = |top: PathBuf| is_searched(&top).then(|| self.walk(&top)).into_iter().flatten();
-        let mut sources = self.search_ignored(walk, is_wanted)?;
-        if !sources.is_empty() {
-            sources = &sources - &self.files_of(tree)?;
+        let mut tops = self.ignored_paths()?;
+        // Single files come first, so that a large folder cannot crowd them out.
+        tops.sort_by_key(|top| top.as_os_str().as_encoded_bytes().ends_with(b"/"));
+        let entries = tops
+            .iter()
+            .filter(|top| is_searched(top))
+            .flat_map(|top| self.walk(top));
+        let wanted = entries
+            .take(MOST_IGNORED)
+            .filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
+        let mut files = BTreeSet::from_iter(
+            wanted.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned())),
+        );
+        if !files.is_empty() {
+            files = &files - &self.files_of(tree)?;
         }
-        Ok(Vec::from_iter(sources))
+        Ok(Vec::from_iter(files))
     }
 
-    /// All that git ignores, apart from installed packages and build folders. A folder within an ignored one may have
-    /// any name, as `data/out` has.
-    pub(crate) fn persons_ignored_files(&self) -> Result<BTreeSet<PathBuf>> {
-        let is_kept = |entry: &DirEntry| {
-            !entry.file_type().is_dir()
-                || !is_generated(entry.path())
-                || (entry.depth() > 0 && entry.file_name() != "node_modules")
-        };
-        let walk = |top: PathBuf| {
-            WalkDir::new(self.root.join(top))
-                .follow_root_links(false)
-                .into_iter()
-                .filter_entry(is_kept)
-                .flatten()
-        };
-        self.search_ignored(walk, |_| true)
-    }
-
-    /// `walk` lists what is in one ignored file or folder.
-    fn search_ignored<Entries: Iterator<Item = DirEntry>>(
-        &self,
-        walk: impl Fn(PathBuf) -> Entries,
-        is_wanted: impl Fn(&DirEntry) -> bool,
-    ) -> Result<BTreeSet<PathBuf>> {
+    /// What git ignores. A whole folder is one entry, which ends in `/`.
+    pub(super) fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
         let list = [
             "ls-files",
             "-z",
@@ -145,15 +165,27 @@ impl Snapshots {
             "--exclude-standard",
             "--directory",
         ];
-        let ignored = self.git(&list).run()?;
-        let mut tops = Vec::from_iter(fields(&ignored));
-        // Single files come first, so that a large folder cannot crowd them out.
-        tops.sort_by_key(|top| top.ends_with(b"/"));
-        let entries = tops.into_iter().map(path_from).flat_map(walk).take(MOST_IGNORED);
-        let wanted = entries.filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));
-        Ok(wanted
-            .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned()))
-            .collect())
+        Ok(fields(&self.git(&list).run()?).map(path_from).collect())
+    }
+
+    /// The files that `tree` lacks, in other repositories too, the shallowest first. Installed packages and other
+    /// worktrees are left out, and so is each outermost such folder that `is_skipped`.
+    pub(crate) fn files_outside(
+        &self,
+        tree: &str,
+        is_skipped: fn(&Path) -> bool,
+        most: usize,
+    ) -> Result<Vec<PathBuf>> {
+        let files = self.files_of(tree)?;
+        let mut folders = BTreeSet::from([Path::new("")]);
+        folders.extend(files.iter().flat_map(|file| file.ancestors().skip(1)));
+        let enters = |folder: &Path| {
+            let is_outermost = folder.parent().is_some_and(|parent| folders.contains(parent));
+            let is_left_out = || has_packages(&self.root.join(folder)) || self.is_other_worktree(folder);
+            folders.contains(folder) || !((is_outermost && is_skipped(folder)) || is_left_out())
+        };
+        let outside = files_below(&self.root, enters).filter(|file| !files.contains(file));
+        Ok(outside.take(most).collect())
     }
 
     /// The folders that git does not track, the innermost first. No commit can have one that is empty.
@@ -184,11 +216,10 @@ impl Snapshots {
 
 /// Whether the folder has installed packages, build output or another repository.
 fn is_generated(folder: &Path) -> bool {
-    let has_name = |name: &str| folder.file_name().is_some_and(|own| own == name);
-    GENERATED_FOLDERS.split(' ').any(has_name)
-        || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"]
-            .iter()
-            .any(|sign| folder.join(sign).exists())
+    has_packages(folder)
+        || is_named_like_output(folder)
+        || [".git", OWN_FOLDER].iter().any(|name| folder.ends_with(name))
+        || folder.join(".git").exists()
 }
 
 fn is_source(path: &Path) -> bool {

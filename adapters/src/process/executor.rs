@@ -44,7 +44,6 @@ pub struct ProcessExecutor {
     agents: RoleAgents,
     limits: Limits,
     secrets: BTreeSet<String>,
-    env_files: Vec<PathBuf>,
     store: String,
     environment: Option<PathBuf>,
     sandbox: Option<Sandbox>,
@@ -58,7 +57,6 @@ impl ProcessExecutor {
             agents,
             limits,
             secrets: BTreeSet::new(),
-            env_files: Vec::new(),
             store: String::new(),
             environment: None,
             sandbox: None,
@@ -78,14 +76,10 @@ impl ProcessExecutor {
         Self { store, ..self }
     }
 
-    /// Masks the values of these environment variables, and the credentials in these files, in all output of calls.
+    /// Masks the values of these environment variables in all output of calls.
     #[must_use]
-    pub fn with_secrets(self, secrets: BTreeSet<String>, env_files: Vec<PathBuf>) -> Self {
-        Self {
-            secrets,
-            env_files,
-            ..self
-        }
+    pub fn with_secrets(self, secrets: BTreeSet<String>) -> Self {
+        Self { secrets, ..self }
     }
 
     #[must_use]
@@ -133,6 +127,14 @@ impl ProcessExecutor {
             .as_ref()
             .map(|(revision, texts)| installed::unpack(revision, texts, spool))
             .transpose()?;
+        let notice = match (&call.action, &call.baseline, &call.tree) {
+            (Action::Command(_), Some(baseline), Tree::Git(tree))
+                if call.branch.is_some() && !call.as_user =>
+            {
+                workspace.trash_agents_ignored_files(baseline, tree)?
+            }
+            _ => String::new(),
+        };
         let (mut launch, agent, conversation) = match &call.action {
             Action::Agent { prompt, .. }
                 if let Some(((revision, _), folder)) = call.revision.as_ref().zip(folder.as_ref())
@@ -159,6 +161,7 @@ impl ProcessExecutor {
                 )?;
                 let setting = Setting {
                     is_confined: self.sandbox.is_some(),
+                    workspace: workspace.checkout.root().to_owned(),
                     gatefold: gatefold.display().to_string(),
                     files: spool.files().display().to_string(),
                     artifacts: workspace.artifacts_in_prompts(),
@@ -239,7 +242,8 @@ impl ProcessExecutor {
             limits: self.limits,
             allowance: call.allowance,
             secrets: self.secrets.clone(),
-            env_files: self.env_files.clone(),
+            seen_credentials: workspace.seen_credentials(),
+            notice,
             environment: self.environment.clone(),
             once: call.once,
             driver_pid: std::process::id(),

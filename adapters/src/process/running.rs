@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
+use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use gatefold::internal::Secrets;
 use gatefold::{CallResult, Report};
 use gatefold_core::{AgentReport, Budget, Failure, Limit, Resource, Usage, millis};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
@@ -74,7 +76,7 @@ impl<'a> Running<'a> {
             None => (None, stdout_end.try_clone()?),
         };
         let secrets = Vault::with_values(Secrets::from_environment(&order.secrets));
-        let secrets = crate::with_env_files(secrets, &order.env_files);
+        let secrets = order.seen_credentials.add_to(secrets);
         let listen = |pipe, transcript, limit| {
             let activity = File::options().create(true).append(true).open(spool.activity())?;
             io::Result::Ok(Listener::start(
@@ -93,6 +95,7 @@ impl<'a> Running<'a> {
             )
         });
         let stdout = listen(stdout, transcript, order.limits.get(Limit::Text))?;
+        (&stdout_end).write_all(order.notice.as_bytes())?;
         let stderr = stderr.map(|pipe| listen(pipe, None, STDERR_BYTES)).transpose()?;
         let mut command = Command::new(&order.launch.program);
         let saved = order
@@ -120,12 +123,15 @@ impl<'a> Running<'a> {
                     .filter_map(|name| Some((name.variable(), vault.as_ref()?.get(name)?))),
             );
         }
+        let names = [REPORT_VARIABLE]
+            .into_iter()
+            .chain(order.launch.report_variable.as_deref());
         Checkout::isolate_git(&order.snapshots.root, &mut command);
         command
             .args(&order.launch.arguments)
             .envs(&order.launch.environment)
             .env(tree::MARK, mark)
-            .env(REPORT_VARIABLE, Spool(mark.to_owned()).own_report())
+            .envs(names.map(|name| (name, Spool(mark.to_owned()).own_report())))
             .current_dir(&order.snapshots.root);
         let stdin = File::open(spool.stdin())?;
         let (report_exit, exit) = mpsc::channel();
@@ -199,16 +205,21 @@ impl<'a> Running<'a> {
             .flatten()
             .for_each(Listener::wait_for_end);
         meanwhile();
+        if let Some((transcript, report)) = self.stdout.heard().transcript.as_mut().zip(self.open_report()) {
+            transcript.read_report(report);
+        }
         let end = if is_shutdown.join().unwrap_or(true) && end.is_ok() {
             told_to_stop()
         } else {
             end
         };
         let mut result = self.result(self.overflow().map_or(end, Err));
-        if self.is_preset()
-            && let CallResult::Reply(text) | CallResult::Failed(_, text) = &mut result
+        // The call may have made a `.env` file of its own.
+        if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) = &mut result
+            && !text.is_empty()
         {
-            *text = self.secrets.mask(text).into_owned();
+            let secrets = self.order.seen_credentials.add_to(self.secrets.clone());
+            *text = secrets.mask(text).into_owned();
         }
         self.synchronise_logins();
         let mut report = self.report(self.hold_for_unknown_cost(result));
@@ -367,13 +378,19 @@ impl<'a> Running<'a> {
     }
 
     fn own_report(&self) -> Option<OwnReport> {
+        self.own_report
+            .update(|earlier| self.open_report().and_then(OwnReport::read).or(earlier));
+        self.own_report.get()
+    }
+
+    fn open_report(&self) -> Option<File> {
         let path = match &self.confined {
             Some(confined) => confined.borrow().own_report(),
             None => self.spool.own_report(),
         };
-        self.own_report
-            .update(|earlier| OwnReport::read(&path).or(earlier));
-        self.own_report.get()
+        // The program may have put a link or a pipe there.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        rustix::fs::open(&path, flags, Mode::empty()).ok().map(File::from)
     }
 
     fn usage(&self) -> Option<Usage> {

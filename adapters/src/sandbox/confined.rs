@@ -1,6 +1,7 @@
 //! A confined program, as the process that starts it sees it.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
@@ -59,7 +60,14 @@ impl Confined {
             mut variables,
             logins,
         } = plan(request, &words, original.clone(), &temporary)?;
-        variables.set(REPORT_VARIABLE, temporary.path().join("report.json"));
+        let report = original.get(REPORT_VARIABLE).map(OsStr::new);
+        for value in variables
+            .0
+            .values_mut()
+            .filter(|value| Some(value.as_os_str()) == report)
+        {
+            *value = temporary.path().join("report.json").into();
+        }
 
         let mut services = Vec::new();
         let mut listen = |service| {

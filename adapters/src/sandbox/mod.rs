@@ -3,6 +3,7 @@
 //! [`plan`] works out a [`Policy`](policy::Policy), which says what may be done with each path. The launcher, which is
 //! this program started again, applies the policy to itself and then starts the call's program.
 
+mod agent_credentials;
 mod agent_state;
 mod confined;
 mod denials;
@@ -29,6 +30,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
+pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
 pub(crate) use denials::Suspects;
 pub use known_paths::is_sensitive;

@@ -94,7 +94,7 @@ impl RunWorkspace {
             text += "\nThese changes were made meanwhile, when no agent with write tools was at work:\n\n";
             text += &patch(&baseline.tree, &change.without_run)?;
         }
-        self.replace(DIFF, self.secrets.mask(&text).as_bytes())
+        self.replace(DIFF, self.secrets().mask(&text).as_bytes())
     }
 
     /// Writes what a part has changed to the file that prompts name.
@@ -102,7 +102,7 @@ impl RunWorkspace {
         let patch = self.diff(&change.from, &change.to, &["--patch-with-stat"])?;
         self.refresh(
             &change.file,
-            self.secrets.mask(&String::from_utf8_lossy(&patch)).as_bytes(),
+            self.secrets().mask(&String::from_utf8_lossy(&patch)).as_bytes(),
         )
     }
 
@@ -173,7 +173,7 @@ impl RunWorkspace {
             snapshots: &self.snapshots()?,
             repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
-            secrets: &self.secrets,
+            secrets: &self.secrets(),
             trash: &|| trash.open(),
         })
     }

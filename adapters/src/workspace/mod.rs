@@ -11,6 +11,7 @@ mod tools;
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,15 +20,16 @@ use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeReques
 use gatefold::{BoxError, Report, Workspace};
 use gatefold_core::{
     AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, Revision, RunId, Texts,
-    UntrackedChanges, WorkspaceView,
+    Time, UntrackedChanges, WorkspaceView,
 };
 pub use protection::{Protection, fingerprint};
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;
+use crate::env_files::SeenCredentials;
 use crate::error::{At, Result};
 use crate::git::Snapshots;
-use crate::layout::{RUNS, STORE, refuse_links};
+use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::spool::Spool;
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
@@ -83,6 +85,21 @@ impl RunWorkspace {
     #[must_use]
     pub fn masking(self, secrets: Secrets) -> Self {
         Self { secrets, ..self }
+    }
+
+    /// What to mask now: the secrets that it was given, and the credentials of the project's `.env` files.
+    pub fn secrets(&self) -> Secrets {
+        self.seen_credentials().add_to(self.secrets.clone())
+    }
+
+    pub(crate) fn seen_credentials(&self) -> SeenCredentials {
+        let root = self.checkout.root();
+        SeenCredentials {
+            folder: self.snapshots.join("credentials"),
+            roots: [root, checkout_of(root).unwrap_or(root)]
+                .map(Path::to_owned)
+                .into(),
+        }
     }
 
     #[must_use]
@@ -174,9 +191,9 @@ impl RunWorkspace {
             return Ok(());
         }
         // A collected file differs from its artifact if it has a secret, and must not be kept with that.
-        if let Some(found) =
-            found.filter(|found| self.secrets.mask_file(found.clone()).as_deref() != Some(wanted))
+        if let Some(found) = found
             && !fs::read_to_string(&list).is_ok_and(|written| written.contains(&Hash::of(&found).to_string()))
+            && self.secrets().mask_file(found).as_deref() != Some(wanted)
         {
             TrashFolder::new(&self.checkout, &self.run, "edited").take(&path, name)?;
         }
@@ -243,11 +260,6 @@ impl RunWorkspace {
         spool.report().or_else(|| spool.progress())
     }
 
-    pub(crate) fn read_masked(&self, path: &Path, name: &str) -> std::result::Result<Vec<u8>, BoxError> {
-        let masked = self.secrets.mask_file(fs::read(path).at(path)?);
-        masked.ok_or_else(|| format!("{name} holds a secret, and is not text").into())
-    }
-
     fn view(&self) -> Result<WorkspaceView> {
         let mut view = WorkspaceView::default();
         view.artifacts = Some(self.artifacts_in_prompts());
@@ -256,6 +268,11 @@ impl RunWorkspace {
         view.has_commit = self.snapshots()?.has_commit()?;
         Ok(view)
     }
+}
+
+fn read_masked(path: &Path, name: &str, secrets: &Secrets) -> std::result::Result<Vec<u8>, BoxError> {
+    let masked = secrets.mask_file(fs::read(path).at(path)?);
+    masked.ok_or_else(|| format!("{name} holds a secret, and is not text").into())
 }
 
 /// A call may have left a link or a pipe in the file's place.
@@ -277,6 +294,14 @@ impl Workspace for RunWorkspace {
         to: &str,
     ) -> std::result::Result<Option<UntrackedChanges>, BoxError> {
         Ok(self.snapshots()?.untracked_changes(from, to)?)
+    }
+
+    async fn rewritten(
+        &self,
+        trees: [&str; 2],
+        during: RangeInclusive<Time>,
+    ) -> std::result::Result<Vec<String>, BoxError> {
+        Ok(self.snapshots()?.rewritten(trees, &during)?)
     }
 
     async fn inspect(
@@ -309,6 +334,7 @@ impl Workspace for RunWorkspace {
         if !artifacts.join(folder).exists() {
             return Ok(files);
         }
+        let secrets = self.secrets();
         let walk = walkdir::WalkDir::new(artifacts.join(folder))
             .follow_root_links(false)
             .min_depth(1)
@@ -332,7 +358,7 @@ impl Workspace for RunWorkspace {
                 .strip_prefix(&artifacts)?
                 .to_str()
                 .ok_or("a name is not UTF-8")?;
-            files.push((name.to_owned(), self.read_masked(entry.path(), name)?));
+            files.push((name.to_owned(), read_masked(entry.path(), name, &secrets)?));
         }
         Ok(files)
     }

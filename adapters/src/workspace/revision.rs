@@ -41,13 +41,14 @@ impl RunWorkspace {
             );
         }
         limits.check(Limit::Items, found.len(), "the number of its files")?;
+        let secrets = self.secrets();
         let (mut files, mut total) = (Vec::new(), 0);
         for (path, blob) in found {
             let name = path.to_str().ok_or("a file's name is not UTF-8")?;
             let bytes = snapshots.blob(&blob.ok_or_else(|| format!("{name:?} is a link or a submodule"))?)?;
             total += bytes.len();
             limits.check(Limit::Text, total, "the size of its files")?;
-            if let Some(secret) = self.secrets.found_in(&String::from_utf8_lossy(&bytes)) {
+            if let Some(secret) = secrets.found_in(&String::from_utf8_lossy(&bytes)) {
                 return Err(format!("{name:?} has the value of the secret {secret}").into());
             }
             files.push(collected(name.to_owned(), bytes, texts));

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Component, Path};
 
 use base64::Engine as _;
+use gatefold::internal::Secrets;
 use gatefold_core::{AttemptId, CollectedFile, Limit, Limits, Needs, State, Texts, Time, ToolContext};
 
 use crate::RunWorkspace;
@@ -53,6 +54,7 @@ impl RunWorkspace {
         texts: &mut Texts,
     ) -> Result<Vec<CollectedFile>, String> {
         let root = self.checkout.root();
+        let secrets = self.secrets();
         let mut files = BTreeMap::new();
         let mut total = 0usize;
         let counted = self
@@ -92,7 +94,7 @@ impl RunWorkspace {
                         "their number",
                     ));
                     fits.map_err(|error| error.to_string())?;
-                    let file = self.bundled(entry.path(), texts)?;
+                    let file = self.bundled(entry.path(), &secrets, texts)?;
                     files.insert(file.name.clone(), file);
                 }
             }
@@ -100,14 +102,14 @@ impl RunWorkspace {
         Ok(files.into_values().collect())
     }
 
-    fn bundled(&self, path: &Path, texts: &mut Texts) -> Result<CollectedFile, String> {
+    fn bundled(&self, path: &Path, secrets: &Secrets, texts: &mut Texts) -> Result<CollectedFile, String> {
         let name = path
             .strip_prefix(self.checkout.root())
             .ok()
             .and_then(Path::to_str)
             .ok_or("a name is not UTF-8")?
             .to_owned();
-        let bytes = self.read_masked(path, &name).map_err(|error| error.to_string())?;
+        let bytes = super::read_masked(path, &name, secrets).map_err(|error| error.to_string())?;
         Ok(collected(name, bytes, texts))
     }
 }

@@ -146,7 +146,7 @@ pub(crate) enum Command {
     /// Print a script that completes commands and flags in your shell
     Completions(setup::completions::Arguments),
     #[command(name = KEEPER_COMMAND, hide = true)]
-    KeepStore { store: PathBuf },
+    KeepStore { store: PathBuf, worker: Option<i32> },
     #[command(name = DRIVE, hide = true)]
     Drive { run: gatefold_core::RunId },
 }
@@ -158,7 +158,7 @@ impl Command {
             Self::Completions(arguments) => setup::completions::run(arguments, &Cli::command()),
             Self::Init(arguments) => setup::init::run(arguments),
             Self::Doctor(arguments) => setup::doctor::run(arguments, options).await,
-            Self::KeepStore { store } => keep(&store).await.map(|()| Exit::Done),
+            Self::KeepStore { store, worker } => keep(&store, worker).await.map(|()| Exit::Done),
             Self::Trust => setup::trust::run(options),
             Self::Watch(arguments) => looking::watch::run(arguments, options).await,
             Self::Diff(arguments) => looking::diff::run(arguments, options).await,

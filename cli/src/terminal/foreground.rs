@@ -6,7 +6,7 @@ use gatefold_project::Result;
 use gatefold_project::context::Project;
 use gatefold_project::ops::drive::LeasedRun;
 use gatefold_project::ops::drive::detach::hand_over;
-use gatefold_project::views::change::remark_on_reverted;
+use gatefold_project::views::change::warn_of_lost_files;
 use gatefold_project::views::status::StatusView;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -75,7 +75,7 @@ async fn drive_and_ask(
                 (Prints::Reply, _) => output::remark(view.to_text().trim_end()),
                 _ => _ = output::status(&view, prints == Prints::Json),
             }
-            remark_on_reverted(project, &run).await;
+            warn_of_lost_files(project, &run).await;
             return Ok(exit);
         }
         leased = LeasedRun::take(project, &id)

@@ -67,6 +67,13 @@ impl Secrets {
         self.sorted()
     }
 
+    /// Whether the variable would be masked without being named as a secret.
+    pub fn is_credential(name: &str, value: &str) -> bool {
+        let mut own = Self::default();
+        own.add_if_credential(name, value);
+        !own.patterns.is_empty()
+    }
+
     fn add_if_credential(&mut self, name: &str, value: &str) {
         if is_token(value) {
             self.add(name, value);

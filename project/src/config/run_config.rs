@@ -24,7 +24,7 @@ pub(crate) struct RunConfig {
     pub(crate) agents: RoleAgents,
     /// Each secret's name, and whether its value is required.
     pub(crate) secret_names: BTreeMap<String, bool>,
-    /// The project's `.env` files, as of the run's start. Their credentials are masked too.
+    /// The project's `.env` files, as of the run's start. Their credentials are masked in what people type.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) env_files: Vec<PathBuf>,
     pub(crate) notify: Option<String>,

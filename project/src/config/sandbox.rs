@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use gatefold_adapters::sandbox::{Allowed, named_in_tmp};
 use gatefold_adapters::{
     AGENT_SETTINGS, Checkout, Protection, RoleAgents, SETTINGS_FILE, Script, fingerprint, scripts_of,
+    scripts_of_check,
 };
 use gatefold_core::{Kind, State, Workflow};
 use serde::{Deserialize, Serialize};
@@ -193,7 +194,7 @@ impl RunConfig {
                 .iter()
                 .copied()
                 .chain(inputs)
-                .flat_map(|command| scripts_of(command, root)),
+                .flat_map(|command| scripts_of_check(command, root)),
         );
         for server in workflow.calls().flat_map(|phase| phase.access.servers.values()) {
             let words = [&server.command]

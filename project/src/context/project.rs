@@ -13,6 +13,7 @@ use gatefold_adapters::{Checkout, Repository, RunWorkspace};
 use gatefold_core::{Hash, Limits, RunId, Stage, State, Workflow};
 use gatefold_store::{LocalStore, MemoryStore};
 
+use super::keeper::WhenSuspended;
 use crate::config::{RunConfig, STORE_FROM_PARENT, Settings, StoreLocation};
 use crate::text::shell_word;
 use crate::{Error, Result};
@@ -36,7 +37,7 @@ pub struct UnopenedProject {
     pub store: StoreLocation,
     pub limits: Limits,
     pub remarks: Remarks,
-    pub(crate) has_keeper: bool,
+    pub(crate) keeper: Option<WhenSuspended>,
 }
 
 /// A checkout with its store open.
@@ -50,7 +51,7 @@ pub struct Project {
     pub(crate) export: Option<Arc<gatefold::internal::ExportFile>>,
     /// False if the store does not exist yet. The engine then uses an empty in-memory store.
     pub(super) has_store: bool,
-    pub(crate) has_keeper: bool,
+    pub(crate) keeper: Option<WhenSuspended>,
     pub(super) remarks: Remarks,
 }
 
@@ -66,7 +67,7 @@ impl ProjectOptions {
             checkout,
             store,
             limits: self.limits,
-            has_keeper: false,
+            keeper: None,
             remarks: self.remarks.clone(),
         })
     }
@@ -75,9 +76,9 @@ impl ProjectOptions {
 impl UnopenedProject {
     /// For a command that runs for long, and may be suspended meanwhile. See [`keeper`](super::keeper).
     #[must_use]
-    pub fn with_keeper(self) -> Self {
+    pub fn with_keeper(self, when_suspended: WhenSuspended) -> Self {
         Self {
-            has_keeper: true,
+            keeper: Some(when_suspended),
             ..self
         }
     }
@@ -109,8 +110,10 @@ impl UnopenedProject {
     }
 
     pub async fn open_or_create(self) -> Result<Project> {
-        let engine = if self.has_keeper && self.store.database.is_none() {
-            super::keeper::open_with_keeper(&self.store.path).await?
+        let engine = if let Some(when_suspended) = self.keeper
+            && self.store.database.is_none()
+        {
+            super::keeper::open_with_keeper(&self.store.path, when_suspended).await?
         } else {
             Engine::open(self.store.as_os_str()).await?
         };
@@ -145,7 +148,7 @@ impl UnopenedProject {
             store,
             limits,
             remarks,
-            has_keeper,
+            keeper,
         } = self;
         Project {
             checkout,
@@ -154,7 +157,7 @@ impl UnopenedProject {
             file: None,
             export: None,
             has_store: false,
-            has_keeper,
+            keeper,
             remarks,
         }
     }
@@ -166,7 +169,7 @@ impl Project {
             checkout: self.checkout.clone(),
             store: self.store.clone(),
             limits: *self.engine.limits(),
-            has_keeper: self.has_keeper,
+            keeper: self.keeper,
             remarks: self.remarks.clone(),
         }
     }

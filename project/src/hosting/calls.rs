@@ -130,7 +130,7 @@ impl HostedRun {
     /// Records a subagent's result and returns the next instructions. `None` for a duplicate result.
     pub(super) async fn result(&mut self, call: &ToolCall, result: ChildResult) -> Result<Option<String>> {
         let (request, input) = self.request(call, call.alone.unwrap_or(true));
-        let result = result.fetch(&self.config.limits, &self.config.secrets(&self.project.store));
+        let result = result.fetch(&self.config.limits, &self.engine.workspace().secrets());
         let taken = self.take(HostStep::Result(request, input, result)).await?;
         if taken.0.is_empty() {
             Ok(None)

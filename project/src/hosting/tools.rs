@@ -95,8 +95,7 @@ impl HostedRun {
             None => return self.next_step().await.map(Ok),
             Some(Refusal::ChangedSinceReady(_)) => format!(
                 "Nothing has judged those changes. Have them undone, or else tell the user and stop. They can type \
-                 /{SLASH_COMMAND} retry to have the last phase done again, or complete the run as it is with `{}`.",
-                self.project.command(&format!("resume {}", self.run().id))
+                 /{SLASH_COMMAND} retry to have the last phase done again, or /{SLASH_COMMAND} cancel."
             ),
             Some(_) => format!("{}{}", self.missing(), self.next_step().await?),
         };

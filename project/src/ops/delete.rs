@@ -50,7 +50,7 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
             workspace.trash_replaced_work(&baseline, &trash)?;
         }
     }
-    workspace.unlink_ignored_files()?;
+    workspace.release_ignored_files()?;
     workspace.trash_parts(&trash)?;
     workspace.trash_artifacts(&trash)?;
     workspace.remove_snapshots()?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gatefold::internal::NewRun;
+use gatefold_adapters::is_withheld_from_agents;
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_core::{Access, Branch, Budget, Resource, Workflow};
 
@@ -154,7 +155,23 @@ pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, c
     let publishing = workflow
         .calls()
         .filter(|phase| (phase.once || phase.as_user) && phase.role().is_none());
-    let rows: [(&str, BTreeSet<String>); 6] = [
+    let is_given = |name: &String| {
+        sandbox.allowed.variables.contains(name)
+            || workflow
+                .calls()
+                .any(|phase| phase.access.variables.contains(name))
+    };
+    let withheld = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let withheld = withheld.filter(|(name, value)| is_withheld_from_agents(name, value) && !is_given(name));
+    let rows: [(&str, BTreeSet<String>); 7] = [
+        (
+            "withheld from agents, unless `allow.variables` or their own settings name them",
+            withheld
+                .map(|(name, _)| name)
+                .filter(|_| !workflow.roles().is_empty())
+                .collect(),
+        ),
         (
             "changes need your approval in",
             config

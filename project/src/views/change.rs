@@ -62,7 +62,7 @@ impl RunFiles {
 }
 
 /// Warns that a run removed uncommitted work or ignored files from the user's checkout, unless they were restored.
-pub async fn remark_on_reverted(project: &Project, run: &Run) {
+pub async fn warn_of_lost_files(project: &Project, run: &Run) {
     let Ok(config) = RunConfig::of(project, run).await else {
         return;
     };
@@ -70,14 +70,12 @@ pub async fn remark_on_reverted(project: &Project, run: &Run) {
         .checkout_workspace(project, &run.id)
         .ok()
         .filter(|_| !config.worktree);
-    for (folder, files) in workspace
-        .iter()
-        .flat_map(|workspace| workspace.deleted_ignored_files())
-    {
+    for lost in workspace.iter().flat_map(RunWorkspace::lost_ignored_files) {
         project.remark(&format!(
-            "Files that git ignores were deleted or moved while the run worked: {}. They are kept in {}.",
-            list_paths(&files),
-            folder.display()
+            "Files that git ignores were {} while the run worked: {}. They are kept as they were in {}.",
+            lost.fate,
+            list_paths(&lost.files),
+            lost.folder.display()
         ));
     }
     let is_put_back = run

@@ -71,10 +71,8 @@ impl Spending {
     pub(crate) fn of(state: &State, so_far: impl IntoIterator<Item = Report>) -> Self {
         let mut total = state.usage;
         for report in so_far {
-            total.reported = total.reported.plus(report.usage.unwrap_or_default());
-            total.millis = total
-                .millis
-                .saturating_add(millis(report.took.unwrap_or_default()));
+            // Only an agent reports usage. One that has yet to report any is not counted.
+            total.add_call(report.usage.map(Some), millis(report.took.unwrap_or_default()));
         }
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);

@@ -33,8 +33,15 @@ fn completes_task_with_a_blocking_round(agent: &str) {
         "List the flag in flags.txt.\n\nWORKFLOW_HANDOFF_STATUS: ready"
     );
     assert!(project.tokens()[0] >= 100 * project.status()["usage"]["attempts"].as_u64().unwrap() as usize);
-    if agent == "copilot" {
-        assert_eq!(project.tokens(), tokens_of(model.answered.lock().unwrap().len()));
+    // OpenCode does not count the request for a session's title.
+    let is_counted = |asked: &&crate::fake_model::Asked| {
+        agent != "opencode" || !asked.conversation.contains("Generate a title")
+    };
+    if agent != "qwen" {
+        assert_eq!(
+            project.tokens(),
+            tokens_of(model.answered.lock().unwrap().iter().filter(is_counted).count())
+        );
     }
     project.gatefold("verify r").exits(0);
 }
@@ -63,6 +70,26 @@ fn pauses_on_401(agent: &str) {
     let project = project_for(&model);
     start(&project, agent, &[]).finish().exits(3);
     assert_eq!(project.status()["waiting"][0]["kind"], "login");
+}
+
+#[test]
+#[ignore = "needs the real programs, in a network namespace with only loopback"]
+fn a_reply_that_a_program_does_not_mark_as_cut_off_is_still_asked_for_again() {
+    for agent in ["opencode", "gemini"] {
+        let model = FakeModel::start(|asked| match asked.earlier_turns {
+            0 => Turn::Cut("Half of a"),
+            _ => Turn::Say("A whole reply.".into()),
+        });
+        let project = project_for(&model);
+        start(&project, agent, &["--sandbox=on"])
+            .finish()
+            .exits(0)
+            .says("cut off");
+        assert_eq!(
+            (project.artifacts()["a"].as_str(), project.tokens()),
+            ("A whole reply.", tokens_of(2))
+        );
+    }
 }
 
 macro_rules! for_each_program {

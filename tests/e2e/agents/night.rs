@@ -47,6 +47,19 @@ fn a_suspended_page_or_worker_stalls_no_run() {
 }
 
 #[test]
+fn a_suspended_worker_goes_on_with_its_own_runs() {
+    let project = TestProject::new().holding("a 1");
+    project
+        .run(&["run", &project.mode(ONE_CALL), "g", "--id=r", "--enqueue", AGENT])
+        .exits(0);
+    let mut worker = project.start(&["worker"]);
+    project.held();
+    worker.signal(Signal::STOP);
+    project.release();
+    eventually("the run completes", || project.status()["status"] == "completed");
+}
+
+#[test]
 fn a_suspended_supervisor_is_woken() {
     let project = TestProject::new().hook(r#"kill -STOP "$(cat "$GATEFOLD_SPOOL/lock")" && touch stopped"#);
     project.run_mode(ONE_CALL).exits(0);

@@ -61,6 +61,28 @@ fn those_in_the_projects_env_files_are_masked() {
 }
 
 #[test]
+fn a_value_is_masked_wherever_its_file_is_and_however_briefly() {
+    let files = "printf '.env*\\nscratch/\\n' >.gitignore; git add .; git commit -qm more; mkdir -p scratch/app; \
+        echo API_TOKEN=madeup0001 >.env; echo export API_TOKEN=madeup0002 >.envrc; echo API_TOKEN=madeup0003 >scratch/app/.env";
+    let project = TestProject::new().after(files);
+    let phases = "{ name = 'move', run = 'mv .env $NOTES/moved; cat .envrc scratch/app/.env' }, \
+        { name = 'make', run = 'echo API_TOKEN=made$(echo up)0004 | tee .env.local' }, { name = 'wait', approve = '?' }, \
+        { name = 'later', run = 'cat $NOTES/moved .env.local' }";
+    project.run_mode(phases).exits(3);
+    project.shell("mv .env.local ~/local; cat ~/local >>~/moved; touch .env.local");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    let export = project.gatefold("export r").exits(0).stdout;
+    assert_eq!(
+        (
+            export.matches("[secret API_TOKEN]").count() >= 5,
+            export.contains("madeup")
+        ),
+        (true, false)
+    );
+}
+
+#[test]
 fn a_value_from_an_env_file_reaches_no_branch_no_page_and_no_goal() {
     let project = TestProject::new()
         .after("echo .env >.gitignore; git add .; git commit -qm more; echo API_TOKEN=madeup0001 >.env");

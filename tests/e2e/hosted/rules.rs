@@ -284,6 +284,21 @@ fn only_a_ready_run_ends_and_only_on_the_files_that_passed() {
 }
 
 #[test]
+fn a_ready_run_that_is_taken_from_its_host_does_not_complete_on_other_files() {
+    let project = TestProject::new();
+    let parent = project.hosting("loop", "");
+    parent.writes(HANDOFF);
+    parent.reviews(CLEAN);
+    project.write("late", "through a shell");
+    project
+        .run(&["resume", "r", AGENT])
+        .exits(0)
+        .says("a change to the files reopens the run");
+    assert!(project.calls().iter().any(|call| call.contains("review")));
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
 fn stopping_in_mid_phase_gets_the_next_step_a_bounded_number_of_times() {
     let project = TestProject::new();
     let parent = project.in_loop("");

@@ -95,3 +95,85 @@ fn a_blocked_item_is_not_committed_with_the_next() {
         "C.txt\nB.txt\n"
     );
 }
+
+#[test]
+fn a_test_does_not_vouch_for_an_edit_that_was_undone_before_it_ended() {
+    let project = TestProject::new().holding("test 1");
+    let mode = r#"
+        { name = 'test', run = 'until grep -q Mended README || [ -e $NOTES/calls ]; do touch $NOTES/began; sleep 0.02; done; grep -q Mended README || exit 1; GATEFOLD_ROLE=test sh $NOTES/agent.sh' },
+        { name = 'publish', run = 'cp README $NOTES/published', requires = ['test'] }"#;
+    let run = project.start_mode(mode);
+    eventually("the test runs", || project.notes.join("began").exists());
+    project.write("README", "Mended.\n");
+    project.held();
+    project.shell("git stash -q");
+    project.release();
+    run.finish()
+        .exits(3)
+        .says("written and put back meanwhile: README")
+        .says("gave `fail`");
+    assert_eq!(project.note("published"), "");
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
+fn a_review_is_repeated_after_an_edit_that_was_undone() {
+    let project = TestProject::new().hook("CLEAN_ROUND=1; [ $GATEFOLD_ROLE = builder ] || hold");
+    let run = build_review(&project, &[]);
+    project.held();
+    project.shell("echo mine >>README; git checkout -q README");
+    project.release();
+    run.finish().exits(0).says("runs again, since files changed");
+    assert_eq!(project.calls().len(), 3);
+}
+
+#[test]
+fn a_test_that_rewrites_a_tracked_file_as_it_was_needs_no_setting() {
+    let project = TestProject::new();
+    project
+        .run_mode(&publishing_after("sleep 0.02; touch README"))
+        .exits(0);
+    assert_eq!(project.calls().len(), 2);
+}
+
+#[test]
+fn a_nested_mode_that_is_entered_again_keeps_its_earlier_artifacts() {
+    let project = TestProject::new();
+    project.put_note(
+        "inner.toml",
+        "format = 1\nname = 'inner'\nphase = [{ name = 'say', run = 'echo >>$NOTES/n; wc -l <$NOTES/n', artifact = 'said' }]",
+    );
+    let again = "{ name = 'in', mode = 'inner' }, \
+        { name = 'twice', run = '[ $GATEFOLD_ROUND = 2 ]', on = { fail = 'in' }, max_rounds = 2 }";
+    project.run_mode(again).exits(0);
+    let artifacts = project.root.join(".gatefold/runs/r");
+    let texts = [
+        files_under(&artifacts.join("replaced-artifacts")),
+        vec![artifacts.join("said")],
+    ]
+    .concat();
+    let texts = texts
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap().trim().to_owned());
+    assert_eq!(Vec::from_iter(texts), ["1", "2"]);
+}
+
+#[test]
+fn a_condition_or_a_commit_message_that_cannot_work_is_refused() {
+    let project = TestProject::new();
+    let guarded =
+        |when| format!("{{ name = 'a-b', run = 'true' }}, {{ name = 'c', run = 'true', when = \"{when}\" }}");
+    for when in [
+        "phases['a-b'].outcome == 'pas'",
+        "round > 1 or phases['a-b'].outcome not in ['fail', 'pas']",
+    ] {
+        project.run_mode(&guarded(when)).exits(2).says("`pass`");
+    }
+    let each = "{ name = 'a', for_each = '[1]', run = 'true', commit = '{{ item }}' }";
+    project.run_mode(each).exits(2).says("`item` would be empty");
+    project
+        .run_mode(&guarded(
+            "phases['a-b'].outcome in ['', 'skipped'] or goal == 'x'",
+        ))
+        .exits(0);
+}

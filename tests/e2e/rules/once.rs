@@ -60,6 +60,29 @@ fn a_fork_does_not_repeat_what_its_parent_has_done_since() {
 }
 
 #[test]
+fn no_run_repeats_what_its_fork_or_another_fork_of_its_parent_has_done() {
+    let project = TestProject::new();
+    project
+        .run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}"))
+        .exits(3);
+    for (parent, fork) in [("r", "f"), ("r", "sibling"), ("f", "grandchild")] {
+        project
+            .gatefold(&format!("fork {parent} --at 1 --id {fork}"))
+            .exits(0);
+        project.gatefold(&format!("resume {fork}")).exits(3);
+    }
+    for (run, exit) in [("grandchild", 0), ("r", 3), ("f", 3), ("sibling", 3)] {
+        project.gatefold(&format!("approve {run}")).exits(0);
+        project.gatefold(&format!("resume {run}")).exits(exit);
+    }
+    assert_eq!(project.calls().len(), 1);
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.calls().len(), 2);
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
 fn a_fork_of_a_file_is_inert_until_it_is_named() {
     let (project, elsewhere) = (TestProject::new(), TestProject::new());
     project.run_mode("{ name = 'a', run = 'true' }").exits(0);

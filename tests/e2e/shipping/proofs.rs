@@ -256,6 +256,29 @@ fn nothing_is_committed_while_git_ignores_a_source_file_that_an_agent_wrote() {
 }
 
 #[test]
+fn a_check_cannot_pass_on_what_an_agent_wrote_and_git_ignores() {
+    for path in ["data/expected.txt", "build/helper.py"] {
+        // The builder mends the cause only once the check's output has named it.
+        let build = format!(
+            "CLEAN_ROUND=1; [ $GATEFOLD_ROLE != builder ] || {{ mkdir -p data build; echo x >{path}; echo more >>build/given; \
+             ! grep -q 'git ignores them' $NOTES/prompt-loop-build-$GATEFOLD_ROUND || echo build/given >.gitignore; }}"
+        );
+        let project = TestProject::without_git("project").hook(&build);
+        project.write(".gitignore", "data/\nbuild/");
+        let project = project.committed();
+        project.settings("worktree_setup = 'mkdir build; echo >build/given'");
+        let check = format!("--input=check=test -f build/given -a -f {path}");
+        project.task(&["--branch=feature", &check]).exits(0);
+        assert_eq!(project.shell(&format!("git show feature:{path}")), "x\n");
+        assert_eq!(
+            project.shell(&format!("cat .gatefold/trash/r-uncommittable-*/{path}")),
+            "x\n"
+        );
+        project.gatefold("verify --commit feature").exits(0);
+    }
+}
+
+#[test]
 fn ignored_code_that_a_command_generates_is_named_with_the_commit_and_in_its_proof() {
     let project = TestProject::without_git("project");
     project.write(".gitignore", "lib/");

@@ -2,7 +2,7 @@
 //!
 //! It reads the prompt on stdin, and prints JSON objects that have one field each: `session` with its id, `update` with
 //! each of the session's updates, `denied` with a tool that it did not permit, `usage` after a turn that another
-//! follows, and last `result` or `error`.
+//! follows, `export` with what OpenCode tells only that way, and last `result` or `error`.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
@@ -15,6 +15,7 @@ use gatefold_core::{Tools, WorkflowTool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::opencode_export::Export;
 use crate::json::{items, text};
 
 /// The first argument with which the program must call [`run_acp_client`].
@@ -37,6 +38,7 @@ pub(super) struct Order {
     /// Set if the session is to name those servers, to the variables that they need.
     pub(super) server_variables: Option<Vec<String>>,
     pub(super) stop_file: String,
+    pub(super) needs_export: bool,
 }
 
 /// `arguments` are the path of the order, the agent's program, and that program's arguments.
@@ -77,6 +79,16 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
         Ok(result) => json!({ "result": result }),
         Err(error) => json!({ "error": error }),
     };
+    // A cancelled agent has only moments left.
+    if client.order.needs_export
+        && last["result"]["stopReason"] != "cancelled"
+        && let Some(export) = client
+            .session
+            .as_ref()
+            .and_then(|session| Export::of(program, session))
+    {
+        client.print(&json!({ "export": export }))?;
+    }
     client.print(&last)?;
     drop(client);
     let closed = Instant::now();

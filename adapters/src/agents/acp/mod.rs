@@ -4,13 +4,15 @@
 //! the agent, holds the dialogue, and prints what happens as JSON lines.
 
 mod client;
+mod opencode_export;
 
 use client::Order;
 pub use client::{ACP_CLIENT_COMMAND, run_acp_client};
 use gatefold_core::{Tools, Usage};
+use opencode_export::Export;
 use serde_json::{Value, json};
 
-use super::failure::Symptoms;
+use super::failure::{CUT_OFF, Symptoms};
 use super::preset::{Dialect, Request, StateFolder};
 use super::{Launch, Transcript, micros};
 use crate::json::{number, text};
@@ -19,7 +21,7 @@ pub(super) const ANY: Dialect = Dialect {
     program: "acp",
     prepare: |request, launch| {
         launch.add(request.args);
-        start_through_client(request, launch, true);
+        start_through_client(request, launch, Quirk::None);
     },
     hear,
     read_exit_status: |_, _| (),
@@ -118,7 +120,7 @@ fn prepare_opencode(request: &Request, launch: &mut Launch) {
     }
     launch.add(["acp"]);
     launch.add(request.args);
-    start_through_client(request, launch, true);
+    start_through_client(request, launch, Quirk::NeedsExport);
 }
 
 fn prepare_qwen(request: &Request, launch: &mut Launch) {
@@ -138,7 +140,7 @@ fn prepare_qwen(request: &Request, launch: &mut Launch) {
     }
     launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
-    start_through_client(request, launch, false);
+    start_through_client(request, launch, Quirk::TakesServersAsArguments);
 }
 
 fn prepare_copilot(request: &Request, launch: &mut Launch) {
@@ -157,18 +159,28 @@ fn prepare_copilot(request: &Request, launch: &mut Launch) {
     }
     launch.add(request.setting.given_folders("--add-dir"));
     launch.add(request.model_and_args());
-    start_through_client(request, launch, false);
+    start_through_client(request, launch, Quirk::TakesServersAsArguments);
 }
 
-fn start_through_client(request: &Request, launch: &mut Launch, names_server_in_session: bool) {
+/// Where a program departs from the protocol.
+#[derive(PartialEq)]
+enum Quirk {
+    None,
+    TakesServersAsArguments,
+    NeedsExport,
+}
+
+fn start_through_client(request: &Request, launch: &mut Launch, quirk: Quirk) {
     let stop_file = format!("{}/stop", request.setting.files);
     let order = Order {
         session: request.session.clone(),
         tools: request.tools,
         may_fetch: !request.hosts.is_empty(),
         servers: request.setting.servers.clone(),
-        server_variables: names_server_in_session.then(|| request.setting.server_variables.clone()),
+        server_variables: (quirk != Quirk::TakesServersAsArguments)
+            .then(|| request.setting.server_variables.clone()),
         stop_file: stop_file.clone(),
+        needs_export: quirk == Quirk::NeedsExport,
     };
     let order = launch.add_file(request, "acp.json", json!(order).to_string());
     let agent = std::mem::replace(
@@ -195,6 +207,14 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             return Some(format!("is denied {}", text(value)));
         }
         "usage" => count_turn(transcript, value),
+        "export" => {
+            let export: Export = serde_json::from_value(value.clone()).ok()?;
+            transcript.session_cost = None;
+            transcript.total = Some(export.usage);
+            transcript.error = export
+                .is_cut_off
+                .then(|| Symptoms::of_kind(CUT_OFF, "the reply was cut off at the token limit"));
+        }
         "result" => result(transcript, value),
         "error" => {
             let data = &value["data"];

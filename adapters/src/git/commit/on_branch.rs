@@ -10,6 +10,7 @@ use gatefold_core::{Baseline, BranchCommit, Time};
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
 use crate::git::entry::Edit;
+use crate::walk::changed_at;
 
 impl Committer<'_> {
     /// Safe to repeat. With `may_commit` false, it only looks for the commit, which a crash may have kept out of the log.
@@ -90,20 +91,11 @@ impl Committer<'_> {
 
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
     fn refuse_agents_code(&self, ignored: &[PathBuf], request: &BranchRequest) -> Result<()> {
+        let set_up = self.snapshots.made_by_set_up();
         let is_by_agent = |path: &&PathBuf| {
-            let written = self
-                .snapshots
-                .root
-                .join(path)
-                .metadata()
-                .and_then(|about| about.modified());
-            let written = written.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            written.is_some_and(|since| {
-                request
-                    .agent_calls
-                    .iter()
-                    .any(|call| call.contains(&Time(0).after(since)))
-            })
+            !set_up.contains(&*path.to_string_lossy())
+                && changed_at(&self.snapshots.root.join(path))
+                    .is_some_and(|time| request.baseline.had_agent_at(time))
         };
         // The pass may rest on the file, so it stays refused if the file is removed.
         let note = format!("ignored-code-{}", request.tree);

@@ -1,10 +1,12 @@
 //! Hiding the user's credentials, and the servers that act for them.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use super::{Plan, Purpose, Request};
 use crate::Preset;
 use crate::sandbox::Mechanism;
+use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
 use crate::sandbox::policy::Access;
 
@@ -54,7 +56,7 @@ impl Plan {
         for state in Preset::ALL.into_iter().filter_map(Preset::state) {
             state.hide_logins(&self.variables, &mut self.policy);
         }
-        self.variables.remove_credentials(|name| {
+        let is_given = |name: &str| {
             let is_read =
                 |word: &String| word.contains(&format!("${name}")) || word.contains(&format!("${{{name}"));
             given_prefixes.iter().any(|prefix| name.starts_with(prefix))
@@ -64,7 +66,18 @@ impl Plan {
                     .chain(&request.sandbox.allowed.variables)
                     .any(|given| given == name)
                 || words.iter().any(is_read)
-        });
+        };
+        self.variables.remove_credentials(is_given);
+        if let Purpose::Agent(preset) = request.purpose {
+            let all = self.variables.clone();
+            let texts = LazyCell::new(|| own_texts(preset, words, &request.workspace, &all));
+            self.variables.0.retain(|name, value| {
+                let name = name.to_string_lossy();
+                !is_withheld_from_agents(&name, &value.to_string_lossy())
+                    || is_given(&name)
+                    || texts.contains(&*name)
+            });
+        }
     }
 
     pub(super) fn hide_sockets(&mut self, request: &Request) {

@@ -1,6 +1,7 @@
 use std::net::Ipv4Addr;
 
 use gatefold_project::Error;
+use gatefold_project::context::keeper::WhenSuspended;
 use gatefold_project::context::source;
 use tokio::net::TcpListener;
 
@@ -21,10 +22,16 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let (project, fragment) = match &arguments.run {
-        Some(given) => source::open(&options.locate()?.with_keeper().open().await?, given)
-            .await
-            .map(|(project, id)| (project, format!("#/runs/{id}")))?,
-        None => (options.locate()?.with_keeper().open().await?, String::new()),
+        Some(given) => source::open(
+            &options.locate()?.with_keeper(WhenSuspended::Leave).open().await?,
+            given,
+        )
+        .await
+        .map(|(project, id)| (project, format!("#/runs/{id}")))?,
+        None => (
+            options.locate()?.with_keeper(WhenSuspended::Leave).open().await?,
+            String::new(),
+        ),
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port))
         .await

@@ -1,5 +1,6 @@
 use gatefold::internal::Run;
 use gatefold_core::Stage;
+use gatefold_project::context::keeper::WhenSuspended;
 use gatefold_project::context::source;
 use gatefold_project::views::timeline::EventFormatter;
 use gatefold_store::StoreError;
@@ -24,7 +25,7 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let project = options.locate()?;
     let project = if arguments.follow {
-        project.with_keeper()
+        project.with_keeper(WhenSuspended::Leave)
     } else {
         project
     };

@@ -1,5 +1,5 @@
 use gatefold_project::context::source;
-use gatefold_project::views::change::remark_on_reverted;
+use gatefold_project::views::change::warn_of_lost_files;
 use gatefold_project::views::status::StatusView;
 
 use crate::commands::args::Options;
@@ -27,7 +27,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     };
     output::status(&view, arguments.json)?;
     if arguments.at.is_none() && !arguments.json {
-        remark_on_reverted(&project, &project.engine.load(&id).await?).await;
+        warn_of_lost_files(&project, &project.engine.load(&id).await?).await;
     }
     Ok(Exit::Done)
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use gatefold::CancellationToken;
 use gatefold::internal::Run;
 use gatefold_project::Error;
+use gatefold_project::context::keeper::WhenSuspended;
 use gatefold_project::views::status::StatusView;
 
 use crate::commands::args::Options;
@@ -17,7 +18,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
-    let project = options.locate()?.with_keeper().open().await?;
+    let project = options.locate()?.with_keeper(WhenSuspended::Leave).open().await?;
     let id = if let Some(given) = &arguments.run {
         project.find(given).await
     } else {

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use gatefold_project::context::keeper::WhenSuspended;
 use gatefold_project::context::{Person, machine};
 use gatefold_project::ops::drive::worker::start_worker;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,7 +22,11 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let person = Person::identify(None)?;
-    let project = options.locate()?.with_keeper().open_or_create().await?;
+    let project = options
+        .locate()?
+        .with_keeper(WhenSuspended::Continue)
+        .open_or_create()
+        .await?;
     let mut terminations = signal(SignalKind::terminate())?;
     let mut presses = signal(SignalKind::interrupt())?;
     let mut stop = async || tokio::select! { _ = terminations.recv() => (), _ = presses.recv() => () };

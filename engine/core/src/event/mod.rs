@@ -89,6 +89,7 @@ impl Fact {
                 | O::FilesCollected { attempt, .. }
                 | O::UntrackedFilesChanged { attempt, .. }
                 | O::EditedMeanwhile { attempt }
+                | O::FilesRewritten { attempt, .. }
                 | O::FilesLeftOut { attempt, .. }
                 | O::CallConfined { attempt, .. }
                 | O::AgentReported { attempt, .. }

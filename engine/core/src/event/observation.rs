@@ -139,7 +139,7 @@ events! {
         (35, 1) RulesUpgraded { to: u32 }
         /// The files that changed while a command ran. Recorded only if each could be a cache or a report.
         (36, 1) UntrackedFilesChanged { attempt: AttemptId, changes: UntrackedChanges }
-        /// The parent of this fork began these `once` calls, which are not in the fork's own log.
+        /// A run that is related to this one by forking began these `once` calls, which are not in this run's log.
         (37, 1) OnceCallsInherited { calls: Vec<CallName> }
         /// The files changed during a call without write tools, in a workspace that a person may be editing.
         (38, 1) EditedMeanwhile { attempt: AttemptId }
@@ -209,6 +209,8 @@ events! {
         (138, 1) RevisionRead { attempt: AttemptId, found: Result<Box<crate::Revision>, Hash>, installed: Option<String> }
         /// The registry has the change that this event of the run asked for.
         (139, 1) RegistryUpdated { event: u64 }
+        /// These files were written during the call, and have the same content after it as before.
+        (144, 1) FilesRewritten { attempt: AttemptId, paths: Vec<String> }
     }
 }
 
@@ -521,6 +523,7 @@ impl Observation {
             | Self::UntrackedFilesChanged { .. }
             | Self::OnceCallsInherited { .. }
             | Self::EditedMeanwhile { .. }
+            | Self::FilesRewritten { .. }
             | Self::FilesLeftOut { .. }
             | Self::CallConfined { .. }
             | Self::ChangeInspected { .. }

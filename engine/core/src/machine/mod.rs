@@ -13,6 +13,7 @@ pub use children::lead::check_key;
 pub use hosted::order::{phase_for, self_reviewer};
 pub(crate) use phase::agent::IDLE_ROUNDS;
 pub(crate) use phase::keep::can_keep;
+pub use phase::reliance::needs_still_files;
 pub use refusal::Refusal;
 use run::lifecycle;
 
@@ -99,6 +100,7 @@ pub(crate) fn decide_watched(
         } => machine.call_ended(attempt, ending, tree.as_deref(), *adopted),
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
         Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
+        Observation::FilesRewritten { attempt, paths } => machine.files_rewritten(attempt, paths),
         Observation::CallConfined { attempt, .. } => machine.accept_if_calling(attempt),
         Observation::ChangeInspected { inspection } => machine.change_inspected(inspection),
         Observation::AgentReported { attempt, .. } => machine.accept_if_calling(attempt),
@@ -237,7 +239,25 @@ struct VisitRef<'a> {
     phase: &'a Phase,
 }
 
-impl VisitRef<'_> {
+impl<'a> VisitRef<'a> {
+    /// Finds a visit and checks that its ancestors exist, so that later lookups cannot fail.
+    fn find(workflow: &'a Workflow, state: &State, at: &Address) -> Result<Self, Refusal> {
+        let find = || {
+            state.visits.get(at)?;
+            let mode = workflow.mode(&state.scopes.get(&at.scope())?.mode)?;
+            Some(VisitRef {
+                at: at.clone(),
+                mode,
+                phase: mode.phase(at.phase())?,
+            })
+        };
+        let here = find().ok_or(Refusal::Invalid("its phase is not in the run's mode"))?;
+        if let Some(outer) = at.ancestors().next() {
+            Self::find(workflow, state, &outer)?;
+        }
+        Ok(here)
+    }
+
     /// Whether the outcome is a verdict against the work.
     fn is_objection(&self, name: &str) -> bool {
         outcome::is_verdict(name) && !self.passes(name)
@@ -280,22 +300,8 @@ impl<'a> Machine<'a> {
         self.events.push(event);
     }
 
-    /// Finds a visit and checks that its ancestors exist, so that later lookups cannot fail.
     fn locate(&self, at: &Address) -> Result<VisitRef<'a>, Refusal> {
-        let find = || {
-            self.state.visits.get(at)?;
-            let mode = self.workflow.mode(&self.state.scopes.get(&at.scope())?.mode)?;
-            Some(VisitRef {
-                at: at.clone(),
-                mode,
-                phase: mode.phase(at.phase())?,
-            })
-        };
-        let here = find().ok_or(Refusal::Invalid("its phase is not in the run's mode"))?;
-        if let Some(outer) = at.ancestors().next() {
-            self.locate(&outer)?;
-        }
-        Ok(here)
+        VisitRef::find(self.workflow, self.state, at)
     }
 
     /// What the attempt's visit is doing, unless the attempt has been superseded.

@@ -77,6 +77,8 @@ impl Workflow {
     pub fn new(definition: &spec::Definition) -> Result<Self, Problem> {
         let workflow = Self::compile(definition)?;
         lint::check_commands(definition)?;
+        lint::check_conditions(definition, &workflow)?;
+        lint::check_commits(definition, &workflow)?;
         Ok(workflow)
     }
 

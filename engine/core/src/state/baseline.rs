@@ -1,6 +1,7 @@
 //! Separating the run's changes from outside edits, and tracking when they are applied to a person's files.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -17,9 +18,15 @@ pub struct Baseline {
     pub outside_edits: Arc<Vec<(String, String)>>,
     /// When the run began.
     pub since: Time,
+    /// When agents were at work on these files.
+    pub agent_calls: Arc<Vec<RangeInclusive<Time>>>,
 }
 
 impl Baseline {
+    pub fn had_agent_at(&self, time: Time) -> bool {
+        self.agent_calls.iter().any(|call| call.contains(&time))
+    }
+
     #[must_use]
     pub fn without_outside_edits(&self) -> Self {
         Self {
@@ -55,6 +62,7 @@ pub(crate) struct Edits {
     /// Several writers ran at once, so the last one recorded may not have the latest tree.
     have_overlapped: bool,
     apply: Option<Apply>,
+    agent_calls: Arc<Vec<RangeInclusive<Time>>>,
 }
 
 impl Edits {
@@ -140,6 +148,7 @@ impl State {
         Some(Baseline {
             tree: self.base_tree.clone()?,
             outside_edits: self.edits.outside.clone(),
+            agent_calls: self.edits.agent_calls.clone(),
             since: self
                 .delivery
                 .follows
@@ -174,6 +183,16 @@ impl State {
         edits.evolve(&fact, self.is_hosted());
         baseline.outside_edits = edits.outside;
         Some((baseline, edits.known?, None))
+    }
+
+    /// Notes that the agent of the visit `at` has worked until now.
+    pub(super) fn note_agent_call(&mut self, at: &Address, since: Time) {
+        let key = self.worktree_of(at).map(|(key, _)| key.clone());
+        let calls = match key.and_then(|key| self.worktrees.get_mut(&key)) {
+            Some(worktree) => &mut Arc::make_mut(worktree).agent_calls,
+            None => &mut self.edits.agent_calls,
+        };
+        Arc::make_mut(calls).push(since..=self.updated);
     }
 
     pub fn last_apply(&self) -> Option<&Apply> {

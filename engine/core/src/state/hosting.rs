@@ -17,6 +17,8 @@ pub struct Hosting {
     pub delegation: Option<Delegation>,
     /// The git tree that the latest outcome is about.
     pub(crate) tree: Option<String>,
+    /// The run became ready in a host, whose agents may have gone on writing.
+    pub was_ready_in_host: bool,
     /// The git tree of the latest observation that had one. It may be of a call that was refused.
     pub seen_tree: Option<String>,
     /// The status of each tool call, keyed by a hash prefix of its id to keep a long run's state small.
@@ -48,6 +50,13 @@ fn key(call: &str) -> u64 {
 }
 
 impl Hosting {
+    /// The git tree that the last phase saw, if the files are no longer that.
+    pub fn outdated_by(&self, now: Option<&str>) -> Option<&str> {
+        self.tree
+            .as_deref()
+            .filter(|then| now.is_some_and(|now| now != *then))
+    }
+
     /// Whether the parent has ever asked for this call.
     pub fn has_seen(&self, call: &str) -> bool {
         self.calls.contains_key(&key(call))
@@ -124,6 +133,7 @@ impl Hosting {
                     since: event.time,
                 });
             }
+            Fact::Decided(D::RunReady { .. }) => self.was_ready_in_host = self.conversation.is_some(),
             Fact::Decided(D::RunEnded { .. }) => *self = Self::default(),
             _ => {}
         }

@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 17;
+const SNAPSHOT_LAYOUT: u32 = 18;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -266,6 +266,12 @@ pub struct Visit {
     pub(crate) repeats: u32,
     /// The files changed during a call without write tools, and a person may have changed them.
     pub(crate) was_edited: bool,
+    /// The files that were written during the call, and ended as they began.
+    #[doc(hidden)]
+    pub rewritten: BTreeSet<String>,
+    /// When the latest attempt began.
+    #[doc(hidden)]
+    pub called_at: Time,
     /// The untracked changes during the command's current run. `earlier_changes` has those of the run before.
     pub(crate) changes: Option<UntrackedChanges>,
     pub(crate) earlier_changes: outputs::Outputs,

@@ -1,14 +1,14 @@
 //! Telling a command's own caches and reports from somebody else's edit.
 //!
 //! The writer of a file is unknown. An untracked file that changes in two consecutive runs of a command is
-//! assumed to be the command's output.
+//! assumed to be the command's output. So is any file that is written in both, and ends each as it began.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, State, Tree, UntrackedChanges};
+use crate::{Address, State, Tree, UntrackedChanges, Visit};
 
 /// Paths, folders that end in `/`, and patterns such as `logs/test*` for files that get a new name each time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,15 @@ fn pattern_of(path: &str) -> String {
             word
         }
     )
+}
+
+impl Visit {
+    /// What changed during its latest call, and may be a command's own doing.
+    pub(super) fn all_changes(&self) -> UntrackedChanges {
+        let mut changes = self.changes.clone().unwrap_or_default();
+        changes.modified.extend(self.rewritten.iter().cloned());
+        changes
+    }
 }
 
 impl State {

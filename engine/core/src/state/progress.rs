@@ -58,10 +58,8 @@ impl State {
         self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };
         let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
-        if outcome.passed
-            && visit.repeats > 0
-            && let Some(changes) = visit.changes.clone()
-        {
+        if outcome.passed && visit.repeats > 0 {
+            let changes = visit.all_changes();
             self.phase(at, |phase| phase.outputs.add(changes));
         }
         // Only the join, or what the lead returns, is a verdict of the phase.

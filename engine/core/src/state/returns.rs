@@ -1,7 +1,7 @@
 //! The state for leaving a mode's routes, as when the run goes back for stale evidence: where to return to,
 //! and which calls were already made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -36,8 +36,8 @@ pub(crate) enum CatchUp {
 pub(crate) struct CallsMade {
     /// For each call of this run, the number of the event that last ended it, and the visit that made it.
     pub(crate) here: Arc<BTreeMap<CallName, (u64, Address)>>,
-    /// The calls that the parent run made, if this run is a fork.
-    inherited: Arc<BTreeSet<CallName>>,
+    /// The calls that a related run made, and whether a person has yet to allow each again.
+    inherited: Arc<BTreeMap<CallName, bool>>,
     pub(super) is_fork: bool,
 }
 
@@ -82,7 +82,7 @@ impl State {
                 .any(|task| task.lead().is_some_and(|lead| lead.contains(other)) && !task.contains(other))
         };
         let made = self.calls_made.here.get(&name);
-        self.calls_made.inherited.contains(&name)
+        self.calls_made.inherited.get(&name) == Some(&true)
             || made.is_some_and(|(ended, by)| Some(*ended) <= latest_return || is_of_another_task(by))
             || self
                 .calls()
@@ -95,6 +95,12 @@ impl State {
         self.calls_made.is_fork
     }
 
+    /// Whether the log says that a related run has made the call.
+    #[doc(hidden)]
+    pub fn has_inherited(&self, call: &CallName) -> bool {
+        self.calls_made.inherited.contains_key(call)
+    }
+
     pub(super) fn note_call_made(&mut self, at: &Address) {
         if at.task().is_none() {
             let name = self.call_name(at);
@@ -103,14 +109,15 @@ impl State {
     }
 
     pub(super) fn inherit_calls(&mut self, calls: &[CallName]) {
-        Arc::make_mut(&mut self.calls_made.inherited).extend(calls.iter().cloned());
+        Arc::make_mut(&mut self.calls_made.inherited).extend(calls.iter().map(|call| (call.clone(), true)));
     }
 
     /// Allows the call to be made again, at a person's request.
     pub(super) fn forget_call_made(&mut self, at: &Address) {
         let name = self.call_name(at);
         Arc::make_mut(&mut self.calls_made.here).remove(&name);
-        Arc::make_mut(&mut self.calls_made.inherited).remove(&name);
+        let inherited = Arc::make_mut(&mut self.calls_made.inherited);
+        inherited.entry(name).and_modify(|is_held| *is_held = false);
     }
 
     /// Saves the state of the visit `at`, which the run is about to leave because evidence is missing.

@@ -1,7 +1,7 @@
 //! The parts and tasks that work in worktrees of their own, and the merge queue through which they land.
 
 use std::collections::VecDeque;
-use std::ops::{Bound, Range};
+use std::ops::{Bound, Range, RangeInclusive};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,7 @@ pub struct Worktree {
     pub base: Option<Branch>,
     /// The git tree from which its own change begins, and when it began.
     baseline: Option<(String, Time)>,
+    pub(super) agent_calls: Arc<Vec<RangeInclusive<Time>>>,
     /// As [`State::latest_tree`].
     pub(crate) latest_tree: Option<String>,
     /// Only what concerns protected files. Calls and approvals are counted for the run.
@@ -91,6 +92,7 @@ impl Worktree {
         Some(Baseline {
             tree,
             outside_edits: Arc::default(),
+            agent_calls: self.agent_calls.clone(),
             since,
         })
     }

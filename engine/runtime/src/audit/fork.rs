@@ -209,46 +209,6 @@ impl Engine {
         }
         Ok(Some(self.history(id).await?).filter(|history| history.iter().any(|entry| entry.head == head)))
     }
-
-    /// The `once` calls of a fork's parent that the fork has not recorded, for example because the parent
-    /// continued after the fork.
-    pub(crate) async fn once_calls_to_inherit(
-        &self,
-        fork: &RunId,
-        workflow: &Workflow,
-    ) -> Result<Vec<CallName>> {
-        let events = Vec::from_iter(self.history(fork).await?.into_iter().map(|entry| entry.event));
-        let forked = events
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(position, event)| match &event.fact {
-                Fact::Observed(Observation::RunForked {
-                    parent,
-                    parent_seq,
-                    parent_hash,
-                    ..
-                }) => Some((
-                    position,
-                    parent,
-                    Head {
-                        seq: *parent_seq,
-                        hash: *parent_hash,
-                    },
-                )),
-                _ => None,
-            });
-        let Some((position, parent, head)) = forked else {
-            return Ok(Vec::new());
-        };
-        let Some(history) = self.history_through(parent, head).await? else {
-            return Ok(Vec::new());
-        };
-        let (kept, own) = events.split_at(position);
-        let known = BTreeSet::from_iter(own.iter().flat_map(inherited_by));
-        let calls = once_calls_left_out(workflow, &history, kept);
-        Ok(calls.into_iter().filter(|call| !known.contains(call)).collect())
-    }
 }
 
 /// The calls of the fork's `once` phases that the parent's whole history has, and `kept` does not.
@@ -261,7 +221,9 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
     let mut state = State::default();
     let mut calls = BTreeSet::new();
     for Entry { event, .. } in history {
-        calls.extend(inherited_by(event).iter().cloned());
+        if let Fact::Observed(Observation::OnceCallsInherited { calls: inherited }) = &event.fact {
+            calls.extend(inherited.iter().cloned());
+        }
         calls.extend(
             started(event)
                 .filter(|call| !kept.contains(call))
@@ -272,11 +234,4 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
     let once = workflow.once_phases();
     calls.retain(|call| once.contains(call.phase.as_str()));
     calls
-}
-
-fn inherited_by(event: &Event) -> &[CallName] {
-    match &event.fact {
-        Fact::Observed(Observation::OnceCallsInherited { calls }) => calls,
-        _ => &[],
-    }
 }

@@ -211,29 +211,6 @@ impl Driver {
         Ok(())
     }
 
-    async fn inherit_once_calls(&mut self) -> Result<()> {
-        let Run { id, state, .. } = &self.writer.run;
-        if !state.is_fork() || state.stage != Stage::Active || self.workflow.once_phases().is_empty() {
-            return Ok(());
-        }
-        let calls = self
-            .writer
-            .engine
-            .once_calls_to_inherit(id, &self.workflow)
-            .await?;
-        if calls.is_empty() {
-            return Ok(());
-        }
-        let inherited = Observation::OnceCallsInherited { calls };
-        while self.writer.run.state.stage == Stage::Active {
-            self.writer.stage(&self.workflow, &inherited)?;
-            if self.writer.commit(Some(self.lease.token())).await?.is_some() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
     async fn drive_calls(mut self, mut calls: Calls, workspace: &dyn Workspace) -> Result<Run> {
         if self.writer.run.state.stage == Stage::Active {
             self.writer.secrets = Secrets::of(&self.workflow)?;
@@ -241,7 +218,6 @@ impl Driver {
             // Do not fail on a missing secret here: cancelling a run must always work.
             self.writer.secrets = Secrets::from_environment(self.workflow.secrets());
         }
-        self.inherit_once_calls().await?;
         let workspaces = &mut Workspaces::new(workspace, &self.writer.run.state);
         workspaces.reload(&self.writer).await?;
         let mut finished = Vec::new();

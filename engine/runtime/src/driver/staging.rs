@@ -1,18 +1,17 @@
 //! Builds one commit from the finished calls and everything that follows immediately. One call's result and
 //! the next call's intent thus share a sync.
 
-use gatefold_core::{AttemptId, Ending, Failure, Limit, Observation, Tree, Want, read_reply};
+use gatefold_core::{Address, AttemptId, Ending, Failure, Limit, Observation, Tree, Want, read_reply};
 
 use super::Driver;
 use super::calls::{Calls, Finished};
 use super::child_runs::is_run_message;
 use super::workspaces::Workspaces;
+use crate::log::writer::MOST_CHANGES;
 use crate::{CallResult, Error, Result};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
-/// The most files that are recorded as changed during one command.
-const MOST_CHANGES: usize = 10_000;
 
 impl Driver {
     /// Returns whether there is more to stage after this commit. `function` is the one whose code the driver has.
@@ -129,8 +128,24 @@ impl Driver {
             Want::Merge(attempt, request) if may_act => {
                 Some(self.merged(attempt, *request, workspaces).await)
             }
-            Want::End => Some(Observation::EndRequested { tree: None }),
+            Want::End => Some(self.ended(workspaces).await?),
             want => want.due_timer(self.writer.engine.now()),
+        })
+    }
+
+    /// A run that is taken from its host must not complete on files that nothing has judged.
+    async fn ended(&mut self, workspaces: &mut Workspaces<'_>) -> Result<Observation> {
+        let hosting = &self.writer.run.state.hosting;
+        if !hosting.was_ready_in_host {
+            return Ok(Observation::EndRequested { tree: None });
+        }
+        let view = workspaces.view(&self.writer, &Address::default()).await;
+        let tree = view.map_err(Error::Workspace)?.tree;
+        Ok(match hosting.outdated_by(tree.as_deref()) {
+            Some(_) => Observation::ReopenRequested {
+                by: "a change to the files".into(),
+            },
+            None => Observation::EndRequested { tree },
         })
     }
 
@@ -216,9 +231,9 @@ impl Driver {
                 },
             )?;
         }
-        if files.is_shared() {
-            writer.note_edit(&self.workflow, attempt, tree.as_deref())?;
-        }
+        writer
+            .note_edits(&self.workflow, attempt, tree.as_deref(), &*files)
+            .await?;
         // Do not cache a call that changed the files: reusing its text would not reproduce the change.
         let is_unchanged = tree
             .clone()

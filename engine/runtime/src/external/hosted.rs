@@ -297,9 +297,9 @@ impl<W: Workspace> Hosted<W> {
             .await?;
         let attempt = open.attempt;
         let tree = self.look().await?.tree;
-        if self.workspace.is_shared() {
-            self.writer.note_edit(&self.workflow, &attempt, tree.as_deref())?;
-        }
+        self.writer
+            .note_edits(&self.workflow, &attempt, tree.as_deref(), &self.workspace)
+            .await?;
         let millis = millis(self.writer.engine.now().since(open.since));
         self.observe(&Observation::CallEnded {
             attempt,

@@ -1,11 +1,8 @@
 //! What a commit on a run's branch is made from.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
-use gatefold_core::{
-    Address, Baseline, Branch, Decision, Ending, Fact, Hash, Observation, Refusal, Time, Tree,
-};
+use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, Observation, Refusal, Tree};
 
 use crate::{Engine, Result, Run};
 
@@ -24,8 +21,6 @@ pub struct BranchRequest {
     pub message: String,
     /// The trees before and after each command that changed only what may be caches and reports.
     pub outputs: Vec<(String, String)>,
-    /// When agents were at work. Empty for a part, whose worktree is cleaned before its check.
-    pub agent_calls: Vec<RangeInclusive<Time>>,
 }
 
 #[doc(hidden)]
@@ -54,29 +49,19 @@ impl Engine {
         let mut began_on = BTreeMap::new();
         let mut has_outputs = None;
         let mut outputs = Vec::new();
-        let mut agent_calls = Vec::new();
         for entry in self.history(&run.id).await? {
-            let time = entry.event.time;
             match entry.event.fact {
                 Fact::Decided(Decision::CallStarted {
                     attempt,
                     tree: Tree::Git(tree),
                     ..
-                }) => _ = began_on.insert(attempt, (tree, time)),
+                }) => _ = began_on.insert(attempt, tree),
                 Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
                     has_outputs = Some(attempt)
                 }
-                Fact::Observed(Observation::CallEnded {
-                    attempt,
-                    tree,
-                    ending,
-                    ..
-                }) if let Some((before, began)) = began_on.remove(&attempt) => {
-                    if !matches!(ending, Ending::Exited { .. }) {
-                        agent_calls.push(began..=time);
-                    } else if has_outputs.as_ref() == Some(&attempt) {
-                        outputs.extend(tree.map(|after| (before, after)));
-                    }
+                Fact::Observed(Observation::CallEnded { attempt, tree, .. }) => {
+                    let before = began_on.remove(&attempt);
+                    outputs.extend(before.zip(tree).filter(|_| has_outputs == Some(attempt)));
                 }
                 _ => {}
             }
@@ -91,7 +76,6 @@ impl Engine {
             tree: tree.to_owned(),
             message,
             outputs,
-            agent_calls,
         })
     }
 
@@ -121,7 +105,6 @@ impl Engine {
             tree: tree.to_owned(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
             outputs: worktree.outputs.clone(),
-            agent_calls: Vec::new(),
         })
     }
 }

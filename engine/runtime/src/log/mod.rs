@@ -8,6 +8,7 @@ pub(crate) mod listing;
 pub(crate) mod read_ahead;
 pub(crate) mod reading;
 mod registry;
+mod relatives;
 pub(crate) mod requests;
 pub(crate) mod writer;
 pub(crate) mod writing;

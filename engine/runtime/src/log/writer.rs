@@ -1,22 +1,25 @@
 //! Staging a run's next events, and committing them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gatefold_core::{
     Activity, Address, AttemptId, Baseline, Decision, Ending, Event, Fact, Failure, Hash, Observation,
-    Preparation, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, output_file, prepare,
-    texts_for,
+    Preparation, RunId, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, needs_still_files,
+    output_file, prepare, texts_for,
 };
 use gatefold_store::{Commit, ExpectedKey, Lease, LeaseToken, Listing, StoreError};
 
 use super::imported;
 use super::listing::{listing_of, queue_entry};
+use super::relatives::Relative;
 use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 
 /// The snapshot interval, which bounds how many events loading a run must apply.
 const EVENTS_PER_SNAPSHOT: u64 = 256;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
+/// The most files that are recorded as changed during one call.
+pub(crate) const MOST_CHANGES: usize = 10_000;
 
 /// Where a change begins, the tree that it has led to, and the worktree that has it, if not the run's own files.
 type Change = (Baseline, String, Option<Address>);
@@ -41,6 +44,7 @@ pub(crate) struct Writer {
     since: Time,
     /// If set, commits put the run in no queue, so no worker claims it.
     pub(crate) is_inert: bool,
+    pub(super) relatives: BTreeMap<RunId, Relative>,
 }
 
 /// What a writer needs to go on later, without its engine.
@@ -86,6 +90,7 @@ impl Writer {
             listed: None,
             next_snapshot,
             is_inert: false,
+            relatives: BTreeMap::new(),
         }
     }
 
@@ -147,6 +152,12 @@ impl Writer {
         view: WorkspaceView,
         workspace: &dyn Workspace,
     ) -> Result<Observation> {
+        if workflow
+            .phase(&self.run.state, &attempt.at)
+            .is_some_and(|phase| phase.once)
+        {
+            self.inherit_once_calls(workflow).await?;
+        }
         self.fetch_for(workflow, &attempt.at).await?;
         let preparation = prepare(
             workflow,
@@ -249,26 +260,38 @@ impl Writer {
         self.texts.add(self.secrets.mask(text))
     }
 
-    /// Stages `EditedMeanwhile` if the files changed since the attempt started, since somebody else may have
-    /// edited them.
-    pub(crate) fn note_edit(
+    /// Stages what somebody else may have done to the files during the attempt. `tree` is how it left them.
+    pub(crate) async fn note_edits(
         &mut self,
         workflow: &Workflow,
         attempt: &AttemptId,
         tree: Option<&str>,
+        workspace: &dyn Workspace,
     ) -> Result<()> {
-        match self.run.state.current(attempt).map(|visit| &visit.activity) {
-            Some(Activity::Calling {
-                tree: Tree::Git(before),
-                ..
-            }) if tree.is_some_and(|tree| tree != before) => self.stage(
-                workflow,
-                &Observation::EditedMeanwhile {
-                    attempt: attempt.clone(),
-                },
-            ),
-            _ => Ok(()),
+        let state = &self.run.state;
+        let (Some(visit), Some(after), true) = (state.current(attempt), tree, workspace.is_shared()) else {
+            return Ok(());
+        };
+        let Activity::Calling {
+            tree: Tree::Git(before),
+            ..
+        } = &visit.activity
+        else {
+            return Ok(());
+        };
+        let has_changed = before != after;
+        if needs_still_files(workflow, state, &attempt.at) {
+            let rewritten = workspace.rewritten([before, after], visit.called_at..=self.engine.now());
+            let mut paths = rewritten.await.map_err(Error::Workspace)?;
+            paths.truncate(MOST_CHANGES);
+            let attempt = attempt.clone();
+            self.stage(workflow, &Observation::FilesRewritten { attempt, paths })?;
         }
+        if has_changed {
+            let attempt = attempt.clone();
+            self.stage(workflow, &Observation::EditedMeanwhile { attempt })?;
+        }
+        Ok(())
     }
 
     /// Stages a call's result, and caches it under `key` if it passes immediately.

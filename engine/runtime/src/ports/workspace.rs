@@ -1,10 +1,11 @@
 //! The files that a run works on.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use gatefold_core::{
-    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, Revision, Texts,
+    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, Revision, Texts, Time,
     UntrackedChanges, WorkspaceView,
 };
 
@@ -22,6 +23,17 @@ pub trait Workspace: Send + Sync {
     /// Without this, a command whose pass is required cannot write a different file each time that it runs.
     async fn untracked_changes(&self, _from: &str, _to: &str) -> Result<Option<UntrackedChanges>, BoxError> {
         Ok(None)
+    }
+
+    /// The files that were written `during` a call, but are the same in the trees before and after it. Untracked caches
+    /// and reports are left out.
+    #[doc(hidden)]
+    async fn rewritten(
+        &self,
+        _trees: [&str; 2],
+        _during: RangeInclusive<Time>,
+    ) -> Result<Vec<String>, BoxError> {
+        Ok(Vec::new())
     }
 
     /// Looks for protected files and weakened tests in the run's own change, which has led to `tree`. `earlier` is

@@ -227,6 +227,17 @@ impl Workspace for Files {
         Ok(self.0.world.lock().one_in(2).then_some(cache))
     }
 
+    async fn rewritten(
+        &self,
+        _: [&str; 2],
+        _: std::ops::RangeInclusive<gatefold_core::Time>,
+    ) -> std::result::Result<Vec<String>, BoxError> {
+        self.0.step().await;
+        Ok(Vec::from_iter(
+            self.0.world.lock().one_in(8).then(|| "source".to_owned()),
+        ))
+    }
+
     async fn inspect(
         &self,
         _: &Baseline,

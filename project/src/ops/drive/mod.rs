@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use gatefold::CancellationToken;
 use gatefold::internal::{Driver, NoWorkspace, Run};
-use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace, with_env_files};
+use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace};
 use gatefold_core::{RunId, RunStatus, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
@@ -120,23 +120,21 @@ impl LeasedRun {
         let workspace = workspace.setting_up(move |worktree| {
             super::worktree::set_up(&there, of_setup.as_ref(), worktree).map_err(|error| error.describe())
         });
-        let env_files = config.checkout(project)?.env_files();
-        let workspace = workspace.masking(with_env_files(config.secrets(&project.store), &env_files));
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
             .with_summariser(crate::views::summary::OfCalls(project.clone()))
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
-            .with_secrets(config.secret_set(), env_files);
+            .with_secrets(config.secret_set());
         let writes_in_checkout = checkout_lock.is_some() && !config.worktree;
         if writes_in_checkout {
-            workspace.link_ignored_files()?;
+            workspace.keep_ignored_files()?;
         }
         let run = driver
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
         if writes_in_checkout {
-            workspace.unlink_ignored_files()?;
+            workspace.release_ignored_files()?;
         }
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
@@ -174,7 +172,7 @@ pub(crate) async fn stop_calls(project: &Project, driver: Driver, workspace: &Ru
     driver
         .drive(Arc::new(executor), &NoWorkspace, CancellationToken::new())
         .await?;
-    Ok(workspace.unlink_ignored_files()?)
+    Ok(workspace.release_ignored_files()?)
 }
 
 /// Keeps other writing runs out of the checkout, if this one writes.

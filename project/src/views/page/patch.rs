@@ -50,9 +50,10 @@ impl Patch {
         let checkout = config
             .checkout(project)
             .unwrap_or_else(|_| project.checkout.clone());
-        let printed = project
+        let workspace = project
             .workspace(checkout, id)
-            .diff(from, to, &["--raw", "-z", "--patch"]);
+            .masking(config.secrets(&project.store));
+        let printed = workspace.diff(from, to, &["--raw", "-z", "--patch"]);
         let printed = printed.map_err(|_| {
             Error::refused(
                 "these files are not on this machine",
@@ -60,9 +61,7 @@ impl Patch {
             )
         })?;
         Ok(Self::read(
-            &config
-                .secrets(&project.store)
-                .mask(&String::from_utf8_lossy(&printed)),
+            &workspace.secrets().mask(&String::from_utf8_lossy(&printed)),
         ))
     }
 

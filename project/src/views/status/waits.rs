@@ -217,7 +217,9 @@ async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<Stri
         .ok()?
         .diff(before, after, &["--name-status"])
         .ok()?;
-    let files = String::from_utf8_lossy(&files);
+    let rewritten = run.state.visits.get(&wait.at)?.rewritten.iter();
+    let rewritten = String::from_iter(rewritten.map(|path| format!("written and put back\t{path}\n")));
+    let files = String::from_utf8_lossy(&files) + &*rewritten;
     Some(format!(
         "A retry takes the files as they are then, so undo what you do not want.\n{files}"
     ))
@@ -287,7 +289,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                 &[retry],
             ),
             WaitKind::Once => (
-                "has run before, and runs only once; `retry` runs it again".into(),
+                "has run before, here or in a fork or parent, and runs only once; `retry` runs it again".into(),
                 &[retry, settle],
             ),
             WaitKind::Leftovers => (
@@ -326,7 +328,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
             WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
             WaitKind::Commit if run.state.delivery.branch.is_some() => {
-                ("passed, but could not be committed".into(), &[retry, "apply RUN --branch ANOTHER"])
+                ("passed, but could not be committed".into(), &[retry, "cancel RUN"])
             }
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
             _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (

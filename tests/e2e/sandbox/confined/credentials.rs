@@ -6,6 +6,7 @@ use super::*;
 
 on_each_machine! {
     credentials_are_hidden_unless_they_are_given
+    an_agent_gets_no_credentials_of_the_application
     an_agents_settings_stay_as_they_are_and_its_login_is_refreshed
     a_project_that_contains_the_home_folder_is_refused
     a_call_cannot_act_as_a_person
@@ -66,6 +67,36 @@ fn credentials_are_hidden_unless_they_are_given(machine: Machine) {
         "-grep secret ~/.ssh/id_test",
     ];
     project.tries(&keys, WORKTREE, &given).exits(0);
+}
+
+fn an_agent_gets_no_credentials_of_the_application(machine: Machine) {
+    let mut project = machine.project();
+    let variables = [
+        (
+            "DATABASE_URL",
+            "postgres://app:made-up-0001@db.example.invalid/app",
+        ),
+        ("STRIPE_SECRET_KEY", "made-up-0002"),
+        ("TEST_DATABASE_URL", "postgres://app:made-up-0003@localhost/app"),
+        ("MISTRAL_API_KEY", "made-up-0004"),
+    ];
+    project
+        .environment
+        .extend(variables.map(|(name, value)| (name, value.to_owned())));
+    // An agent keeps a variable that its own script names.
+    let of_agent = [
+        "-env | grep -e up-0001 -e up-0002",
+        "+env | grep up-0003 && env | grep up-0004",
+    ];
+    project
+        .tries(AGENT, WORKTREE, &of_agent)
+        .exits(0)
+        .says("name them: DATABASE_URL, STRIPE_SECRET_KEY");
+    project
+        .tries(COMMAND, WORKTREE, &["+env | grep up-0001"])
+        .exits(0);
+    project.settings("allow.variables = ['STRIPE_SECRET_KEY']");
+    project.tries(AGENT, WORKTREE, &["+env | grep up-0002"]).exits(0);
 }
 
 fn an_agents_settings_stay_as_they_are_and_its_login_is_refreshed(machine: Machine) {

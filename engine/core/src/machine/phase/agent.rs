@@ -34,13 +34,10 @@ impl<'a> Machine<'a> {
         self.visit(here).repairs < *repairs && !self.state.is_hosted()
     }
 
-    /// Whether this pass is worth repeating in order to bind it to the current files. A plan's review is not.
+    /// Whether this pass is worth repeating in order to bind it to the current files.
     fn is_worth_repeating(&self, here: &VisitRef, name: &str) -> bool {
-        let follows_work =
-            self.state.writing_calls > 0 || here.mode.may_end_on(here.mode.whole_of(here.phase), name);
-        let is_review = here.phase.gate().is_some() && follows_work;
         let may_repeat = !here.phase.once && !self.state.leads.contains_key(&here.at);
-        may_repeat && here.passes(name) && (is_review || self.is_relied_on(here, name))
+        may_repeat && here.vouches(self.workflow, self.state, name)
     }
 
     /// Handles an agent's reply. `tree` is the tree after the call. `changed_from` is the tree before it, and
@@ -79,7 +76,7 @@ impl<'a> Machine<'a> {
         let finding = Finding::new(name, cause).text(Some(output));
         if saw_change && here.is_objection(name) {
             self.conclude(here, finding);
-        } else if saw_change && self.visit(here).was_edited {
+        } else if (saw_change && self.visit(here).was_edited) || self.saw_undone_edit(here, name) {
             if self.is_worth_repeating(here, name) {
                 self.repeat_or_pause(here)
             } else {

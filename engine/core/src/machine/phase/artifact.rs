@@ -22,15 +22,20 @@ impl Machine<'_> {
     }
 
     /// The decision that preserves the artifact `name` before the visit `at` replaces it with `new` or
-    /// removes it. None unless another phase or item wrote it.
+    /// removes it. None unless another phase, another item or an earlier entry into the mode wrote it.
     fn set_aside(&self, at: &Address, name: &str, new: Option<Hash>) -> Option<Decision> {
         let text = *self
             .state
             .artifacts
             .get(name)
             .filter(|text| Some(**text) != new)?;
-        let writer = self.state.artifact_writers.get(name)?.label();
-        (writer != at.label()).then(|| Decision::ArtifactSetAside {
+        let writer = match self.state.artifact_writers.get(name)? {
+            writer if writer.label() != at.label() => writer.label(),
+            // Rounds count from 1 again, so the same name is now another artifact's.
+            writer if writer.scope() != at.scope() => writer.to_string(),
+            _ => return None,
+        };
+        Some(Decision::ArtifactSetAside {
             at: at.clone(),
             name: name.to_owned(),
             to: format!("{SET_ASIDE_FOLDER}/{}/{name}", artifact::escape(&writer)),

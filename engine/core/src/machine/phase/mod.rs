@@ -12,4 +12,5 @@ pub(super) mod keep;
 mod merge;
 pub(super) mod nested;
 pub(super) mod person;
+pub(super) mod reliance;
 mod revision;

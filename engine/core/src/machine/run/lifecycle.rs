@@ -191,11 +191,8 @@ impl Machine<'_> {
             Stage::Ended(RunEnd::Completed) => {}
             Stage::Ended(end) => return Err(Refusal::Ended(end)),
             Stage::Ready => {
-                if let Some(now) = tree
-                    && let Some(then) = &self.state.hosting.tree
-                    && now != then
-                {
-                    return Err(Refusal::ChangedSinceReady(then.clone()));
+                if let Some(then) = self.state.hosting.outdated_by(tree) {
+                    return Err(Refusal::ChangedSinceReady(then.to_owned()));
                 }
                 self.accept();
                 self.emit(Decision::RunEnded {

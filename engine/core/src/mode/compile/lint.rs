@@ -1,10 +1,12 @@
 //! Lints: mistakes that would not stop the machine from running. They apply to new modes but not to pinned
 //! ones, so a new lint never blocks an existing run.
 
+use std::collections::BTreeSet;
+
 use crate::gate::plain;
 use crate::spec::problem::Problem;
 use crate::spec::{Definition, ModeSpec, PhaseSpec};
-use crate::variable_name;
+use crate::{Workflow, outcome, variable_name};
 
 /// For each template variable, a hint on how a command gets the same value.
 const IN_A_COMMAND: [(&str, &str); 6] = [
@@ -21,17 +23,17 @@ const IN_A_COMMAND: [(&str, &str); 6] = [
 const THROUGH_AN_ARTIFACT: &str =
     "give the text an `artifact`, as in a `write` phase, and read that file in \"$GATEFOLD_ARTIFACTS\"";
 
-/// Stops at the first phase or branch that `lint` refuses.
+/// Stops at the first phase or branch that `lint` refuses. `lint` also gets its mode, and that mode's key.
 fn each_phase(
     definition: &Definition,
-    lint: impl Fn(&ModeSpec, &PhaseSpec) -> Result<(), Problem>,
+    lint: impl Fn(&str, &ModeSpec, &PhaseSpec) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     for (key, mode) in &definition.modes {
         for (position, phase) in mode.phases.iter().enumerate() {
             let mut branches = phase.branches().iter().enumerate();
             let in_branch =
-                |(index, branch)| lint(mode, branch).map_err(|p| p.under(index).under("parallel"));
-            lint(mode, phase)
+                |(index, branch)| lint(key, mode, branch).map_err(|p| p.under(index).under("parallel"));
+            lint(key, mode, phase)
                 .and_then(|()| branches.try_for_each(in_branch))
                 .map_err(|problem| Problem {
                     mode: key.clone(),
@@ -44,7 +46,7 @@ fn each_phase(
 
 /// Refuses a command that reads one of the mode's names in braces. Other braces may be another program's templates.
 pub(in crate::mode) fn check_commands(definition: &Definition) -> Result<(), Problem> {
-    each_phase(definition, |mode, phase| {
+    each_phase(definition, |_, mode, phase| {
         let command = phase.run.as_deref().unwrap_or_default();
         let tags = [("{{", "}}"), ("{%", "%}")]
             .into_iter()
@@ -84,7 +86,7 @@ fn in_a_command(mode: &ModeSpec, name: &str) -> Option<String> {
 /// Refuses a marker gate whose agent is never told the marker.
 pub(in crate::mode) fn check_prompts(definition: &Definition) -> Result<(), Problem> {
     let all_phases = || definition.modes.values().flat_map(ModeSpec::all_phases);
-    each_phase(definition, |mode, phase| {
+    each_phase(definition, |_, mode, phase| {
         // The engine itself tells a lead its gate.
         let Some(marker) = phase
             .agent
@@ -117,7 +119,7 @@ pub(in crate::mode) fn check_prompts(definition: &Definition) -> Result<(), Prob
 
 /// Refuses a veto that reads a field which the gate's schema and prompt do not name. It would never hold.
 pub(in crate::mode) fn check_vetoes(definition: &Definition) -> Result<(), Problem> {
-    each_phase(definition, |_, phase| {
+    each_phase(definition, |_, _, phase| {
         let Some(gate) = &phase.gate else { return Ok(()) };
         let (Some(veto), Some(schema)) = (&gate.veto, &gate.schema) else {
             return Ok(());
@@ -144,5 +146,70 @@ pub(in crate::mode) fn check_vetoes(definition: &Definition) -> Result<(), Probl
                     .under("gate"))
             }
         }
+    })
+}
+
+/// Refuses a condition that compares a phase's outcome with one that it cannot have. The phase would always be
+/// skipped, or never.
+pub(in crate::mode) fn check_conditions(definition: &Definition, workflow: &Workflow) -> Result<(), Problem> {
+    each_phase(definition, |key, _, phase| {
+        for (name, value) in outcomes_compared(phase.when.as_deref().unwrap_or_default()) {
+            let Some(read) = workflow.mode(key).and_then(|mode| mode.phase(&name)) else {
+                continue;
+            };
+            let own = read.routes.keys().chain(&read.passing).map(String::as_str);
+            let known = BTreeSet::from_iter(own.chain([outcome::ERROR, outcome::SKIPPED]));
+            if !value.is_empty() && !known.contains(value) {
+                return Err(Problem::unknown("outcome", value, &known).under("when"));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Each phase and quoted text in `phases.NAME.outcome == "TEXT"`, or in the same with `!=`, or with `in` and a list.
+fn outcomes_compared(expression: &str) -> Vec<(String, &str)> {
+    let mut found = Vec::new();
+    for (position, field) in expression.match_indices(".outcome") {
+        let Some((_, name)) = expression[..position].rsplit_once("phases") else {
+            continue;
+        };
+        let name = name.replacen('.', "", 1).replace(['[', ']', '"', '\''], "");
+        let rest = expression[position + field.len()..].trim_start();
+        let rest = rest.strip_prefix("not ").unwrap_or(rest).trim_start();
+        let (operand, most) = match rest.split_at_checked(2) {
+            Some(("==" | "!=", rest)) => (rest.trim_start(), 1),
+            Some(("in", rest)) if let Some(list) = rest.trim_start().strip_prefix(['[', '(']) => (
+                list.split([']', ')']).next().unwrap_or_default().trim_start(),
+                usize::MAX,
+            ),
+            _ => continue,
+        };
+        if operand.starts_with(['"', '\'']) {
+            let values = operand.split(['"', '\'']).skip(1).step_by(2).take(most);
+            found.extend(values.map(|value| (name.clone(), value)));
+        }
+    }
+    found
+}
+
+/// Refuses a commit message that reads `item` in the outermost mode, where a commit is never of one item.
+pub(in crate::mode) fn check_commits(definition: &Definition, workflow: &Workflow) -> Result<(), Problem> {
+    each_phase(definition, |key, _, phase| {
+        let own = workflow
+            .root()
+            .phase(&phase.name)
+            .filter(|own| key == definition.root && own.repeats());
+        if own
+            .and_then(|own| own.commit.as_ref())
+            .is_some_and(|message| message.reads_name("item"))
+        {
+            let help = "for a commit per item, repeat a nested mode that has `commit`";
+            return Err(
+                Problem::new("this commit is of all the items, so `item` would be empty", help)
+                    .under("commit"),
+            );
+        }
+        Ok(())
     })
 }

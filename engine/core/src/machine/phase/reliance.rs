@@ -1,0 +1,67 @@
+//! Which passes are evidence about the files, and so hold only if the files stood still.
+
+use crate::machine::{Judged, Machine, VisitRef};
+use crate::{Address, AttemptId, State, UntrackedChanges, Workflow, outcome};
+
+/// Whether a pass of the visit's call would be void if a file was changed and put back during it.
+#[doc(hidden)]
+pub fn needs_still_files(workflow: &Workflow, state: &State, at: &Address) -> bool {
+    VisitRef::find(workflow, state, at).is_ok_and(|here| {
+        let mut passes = here.phase.passing.iter().chain(&here.phase.item_passing);
+        !here.phase.changes_files() && passes.any(|name| here.vouches(workflow, state, name))
+    })
+}
+
+impl VisitRef<'_> {
+    /// Whether the outcome is a pass of the files as the call saw them. A plan's review is not.
+    pub(in crate::machine) fn vouches(&self, workflow: &Workflow, state: &State, name: &str) -> bool {
+        let follows_work =
+            state.writing_calls > 0 || self.mode.may_end_on(self.mode.whole_of(self.phase), name);
+        let is_review = self.phase.gate().is_some() && follows_work;
+        self.passes(name) && (is_review || self.is_relied_on(workflow, state, name))
+    }
+
+    /// Whether a `requires`, a rule, a commit or a lead uses this outcome as evidence about the files. Any
+    /// other command may be meant to change files, so a change must not make it run twice.
+    pub(in crate::machine) fn is_relied_on(&self, workflow: &Workflow, state: &State, name: &str) -> bool {
+        let passes = self.passes(name);
+        if passes && (self.at.task().is_some() || self.mode.relies_on(self.phase)) {
+            return true;
+        }
+        let whole = self.mode.whole_of(self.phase);
+        let of_whole = if passes && self.at.whole().is_some() {
+            &whole.passing[0]
+        } else {
+            name
+        };
+        self.mode.may_end_on(whole, of_whole)
+            && VisitRef::find(workflow, state, &self.at.scope())
+                .is_ok_and(|outer| outer.is_relied_on(workflow, state, outcome::DONE))
+    }
+}
+
+impl Machine<'_> {
+    pub(in crate::machine) fn files_rewritten(&mut self, attempt: &AttemptId, paths: &[String]) -> Judged {
+        let is_news = |visit: &crate::Visit| paths.iter().any(|path| !visit.rewritten.contains(path));
+        if self.state.is_calling(attempt)
+            && self.state.current(attempt).is_some_and(is_news)
+            && needs_still_files(self.workflow, self.state, &attempt.at)
+            && !self.shares_tree(&attempt.at)
+        {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    /// Whether this pass may be about an edit that somebody made during the call, and undid before its end.
+    pub(in crate::machine) fn saw_undone_edit(&self, here: &VisitRef, name: &str) -> bool {
+        let rewritten = &self.visit(here).rewritten;
+        let as_changes = || UntrackedChanges {
+            added: Vec::new(),
+            modified: rewritten.iter().cloned().collect(),
+        };
+        !rewritten.is_empty()
+            && here.vouches(self.workflow, self.state, name)
+            && (here.is_read_only() || !self.are_its_outputs(here, &as_changes()))
+    }
+}
