@@ -9,17 +9,18 @@ use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
-use crate::git::{has_credential_name, tracked_among};
-use crate::walk::{files_below, has_packages};
+use crate::git::{committed_text, has_credential_name};
+use crate::walk::{copy_file, files_below, has_packages};
 
 const MOST_BYTES: u64 = 1 << 20;
 /// How many of a project's files are looked at, the shallowest first.
 const MOST_SEARCHED: usize = 200_000;
 
 impl Checkout {
-    /// The credential files that git does not track.
+    /// The credential files that are not committed.
     pub fn env_files(&self) -> Vec<PathBuf> {
-        untracked(self.root(), credential_files(self.root()).collect())
+        let own = credential_files(self.root()).filter(|path| committed_text(self.root(), path).is_none());
+        own.map(|path| self.root().join(path)).collect()
     }
 }
 
@@ -32,12 +33,6 @@ fn credential_files(root: &Path) -> impl Iterator<Item = PathBuf> {
         .take(MOST_SEARCHED)
         .filter(is_named)
         .filter(|path| path.to_str().is_some())
-}
-
-/// The absolute paths of those `files` that git does not track. A tracked one is no secret from the repository's readers.
-fn untracked(root: &Path, files: BTreeSet<PathBuf>) -> Vec<PathBuf> {
-    let tracked = tracked_among(root, &files);
-    files.difference(&tracked).map(|path| root.join(path)).collect()
 }
 
 /// `secrets`, and the values of those `NAME=VALUE` lines of `files` that would count as credentials in the environment.
@@ -57,7 +52,7 @@ fn credentials_in(text: &str) -> Vec<(String, String)> {
     let found = assignments(text)
         .into_iter()
         .filter(|(name, value)| Secrets::is_credential(name, value));
-    found.map(|(name, value)| (name.to_owned(), value)).collect()
+    BTreeSet::from_iter(found).into_iter().collect()
 }
 
 /// The credentials that a run's `.env` files have had at any time. A call may print one after its file is gone.
@@ -73,14 +68,19 @@ impl SeenCredentials {
     /// `secrets`, and all that has been seen. It looks at the files first.
     pub(crate) fn add_to(&self, secrets: Secrets) -> Secrets {
         let mut found = Vec::new();
+        let is_first_look = fs::create_dir(&self.folder).is_ok();
         for root in &self.roots {
-            let is_new = |path: &PathBuf| {
-                read(&root.join(path))
-                    .is_some_and(|text| !self.file_for(&text).exists() && !credentials_in(&text).is_empty())
-            };
-            let new = untracked(root, credential_files(root).filter(is_new).collect());
-            for text in new.iter().filter_map(|file| read(file)) {
-                let credentials = credentials_in(&text);
+            let files = credential_files(root).filter_map(|path| Some((read(&root.join(&path))?, path)));
+            for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
+                let mut credentials = credentials_in(&text);
+                // What is committed is no secret from the repository's readers. Nor is what the run adds to such a file.
+                if let Some(committed) = (!credentials.is_empty())
+                    .then(|| committed_text(root, &path))
+                    .flatten()
+                {
+                    let public = BTreeSet::from_iter(credentials_in(&committed));
+                    credentials.retain(|credential| is_first_look && !public.contains(credential));
+                }
                 // If this fails, the values are still masked for as long as their file is there.
                 _ = self.save(&text, &credentials);
                 found.extend(credentials);
@@ -93,12 +93,19 @@ impl SeenCredentials {
         with_credentials(secrets, found)
     }
 
+    /// Takes over what another run has seen.
+    pub(crate) fn inherit(&self, other: &Self) -> std::io::Result<()> {
+        let files = fs::read_dir(&other.folder).into_iter().flatten().flatten();
+        files
+            .into_iter()
+            .try_for_each(|file| copy_file(&file.path(), &self.folder.join(file.file_name())))
+    }
+
     fn file_for(&self, text: &str) -> PathBuf {
         self.folder.join(format!("{:.24}", Hash::of(text.as_bytes())))
     }
 
     fn save(&self, text: &str, credentials: &[(String, String)]) -> std::io::Result<()> {
-        _ = fs::create_dir(&self.folder);
         let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
         fs::write(&draft, serde_json::to_vec(credentials)?)?;
         Ok(draft.persist(self.file_for(text)).map(drop)?)
@@ -114,7 +121,7 @@ fn read(file: &Path) -> Option<String> {
 }
 
 /// Includes those that are commented out, since an old key may still work.
-fn assignments(text: &str) -> Vec<(&str, String)> {
+fn assignments(text: &str) -> Vec<(String, String)> {
     let mut rest = text;
     let mut found = Vec::new();
     for line in text.split_inclusive('\n') {
@@ -133,7 +140,26 @@ fn assignments(text: &str) -> Vec<(&str, String)> {
             .into_iter()
             .find_map(|quote| from_value.strip_prefix(quote)?.split_once(quote));
         let value = quoted.map_or(value.split(" #").next().unwrap_or(value), |(inside, _)| inside);
-        found.extend(name.map(|name| (name, value.trim().replace("\\n", "\n"))));
+        found.extend(name.map(|name| (name.to_owned(), value.trim().replace("\\n", "\n"))));
+        found.extend(shell_assignments(line));
     }
     found
+}
+
+/// As a shell reads the line, as in `export A=1 KEY=${KEY:-default}; …`.
+fn shell_assignments(line: &str) -> Vec<(String, String)> {
+    let words = shlex::split(line).unwrap_or_default();
+    let pairs = words
+        .iter()
+        .filter_map(|word| word.trim_end_matches(';').split_once('='));
+    let literal = pairs.map(|(name, value)| {
+        let default = value
+            .strip_prefix("${")
+            .and_then(|rest| rest.strip_suffix('}')?.split_once(['-', '=']));
+        (
+            name.to_owned(),
+            default.map_or(value, |(_, default)| default).to_owned(),
+        )
+    });
+    literal.collect()
 }

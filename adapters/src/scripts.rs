@@ -18,6 +18,15 @@ const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
 /// The words in a path that mark a program as part of a check, rather than the code that it checks.
 const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
+/// What is in these folders is the code that is checked, whatever its name.
+const SOURCE_FOLDERS: [&str; 4] = ["src", "lib", "bin", "app"];
+/// Common substitutions, and how to read them without their brackets.
+const SPELLINGS: [(&str, &str); 4] = [
+    ("$(dirname \"$0\")", "$FOLDER"),
+    ("$(dirname $0)", "$FOLDER"),
+    ("$(MAKE)", "make"),
+    ("$(wildcard ", ""),
+];
 const MOST_SCRIPT_BYTES: u64 = 256 << 10;
 /// How many scripts are read for the scripts that they name.
 const MOST_READ: usize = 100;
@@ -88,12 +97,12 @@ fn find_scripts(command: &str, folder: &Path, most_read: usize) -> Vec<Script> {
     let mut search = Search {
         folders: vec![folder.to_owned()],
         found: Vec::new(),
-        is_nested: false,
+        nested_in: None,
     };
     search.read_text(command);
     let of_command = search.folders.clone();
     let mut read = BTreeSet::new();
-    search.is_nested = true;
+    search.nested_in = Some(folder.to_owned());
     while read.len() < most_read
         && let Some(script) = search
             .found
@@ -134,16 +143,17 @@ struct Search {
     /// Each folder that the command may be in by now.
     folders: Vec<PathBuf>,
     found: Vec<Script>,
-    /// The text is a script's, which may well run the code that is being worked on.
-    is_nested: bool,
+    /// Set to the command's folder while a script is read, which may well run the code that is being worked on.
+    nested_in: Option<PathBuf>,
 }
 
 impl Search {
     fn read_text(&mut self, command: &str) {
-        // What a script finds beside itself.
-        let command = &["$(dirname \"$0\")", "$(dirname $0)"]
+        let command = &SPELLINGS
             .iter()
-            .fold(command.to_owned(), |text, own| text.replace(own, "$FOLDER"));
+            .fold(command.to_owned(), |text, (written, plain)| {
+                text.replace(written, plain)
+            });
         // The quotes go too, since what they enclose may be the command of `sh -c`.
         let unquoted = command.replace(['\'', '"'], " ");
         for text in [command, &unquoted] {
@@ -194,9 +204,17 @@ impl Search {
             files
                 .retain(|file| file.is_file() && (is_interpreted || is_task_file || looks_like_script(file)));
             let is_found = !files.is_empty();
-            files.retain(|file| {
-                !self.is_nested || is_included || is_task_file || is_part_of_check(word, file)
-            });
+            if let Some(top) = &self.nested_in {
+                // A script may include a file only if there is one.
+                if is_included && !is_found && !word.contains(['$', '*']) && !word.starts_with(['/', '~']) {
+                    files.push(top.join(word));
+                }
+                files.retain(|file| {
+                    let inside = file.strip_prefix(top).unwrap_or(file);
+                    let is_source = SOURCE_FOLDERS.iter().any(|folder| inside.starts_with(folder));
+                    !is_source && (is_included || is_task_file || is_part_of_check(inside, file))
+                });
+            }
             self.found
                 .extend(files.into_iter().map(|path| Script { path, key: None }));
             // The rest are the script's arguments, unless it is a wrapper that is installed on the machine.
@@ -244,6 +262,17 @@ impl Search {
             Some((first, rest)) if first.is_empty() || first.starts_with('$') => rest,
             _ => word,
         };
+        // A variable inside a name may be anything, as in a loop.
+        let mut pieces = relative.split('$');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        let relative = pieces.fold(start, |start, piece| {
+            let rest = piece.trim_start_matches(|c: char| c.is_alphanumeric() || "_{}".contains(c));
+            if start.is_empty() {
+                format!("${piece}")
+            } else {
+                format!("{start}*{rest}")
+            }
+        });
         // To `sh`, several stars are one. To `glob`, two are a search of every folder below.
         let mut relative = Vec::from_iter(relative.chars());
         relative.dedup_by(|one, other| [*one, *other] == ['*'; 2]);
@@ -288,15 +317,18 @@ fn is_shell_script(file: &Path) -> bool {
         || text_of(file).is_some_and(has_shebang)
 }
 
-/// `written` is the path as a script gives it. A file of tests in another language is meant to be edited.
-fn is_part_of_check(written: &str, file: &Path) -> bool {
-    let words = written
+/// `inside` is its path within the project. A file of tests in another language is meant to be edited.
+fn is_part_of_check(inside: &Path, file: &Path) -> bool {
+    let words = inside
+        .to_string_lossy()
         .to_lowercase()
         .replace(['-', '_'], " ")
         .replace("run test", "runtest");
     let mut words = words.split([' ', '/', '.']);
     words.any(|word| {
-        CHECK_WORDS.contains(&word) || (["test", "tests"].contains(&word) && is_shell_script(file))
+        CHECK_WORDS.contains(&word)
+            || (["test", "tests"].contains(&word)
+                && (is_shell_script(file) || file.file_stem() == Some("test".as_ref())))
     })
 }
 

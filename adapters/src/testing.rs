@@ -3,7 +3,8 @@
 use gatefold::CallResult;
 
 use crate::agents::Transcript;
-use crate::sandbox::Suspects;
+pub use crate::agents::acp_answers;
+use crate::sandbox::{Asked, Suspects};
 use crate::{Agent, Preset};
 
 /// The results of two attempts that both print `output`. The second goes on in the conversation of the first.
@@ -22,4 +23,11 @@ pub fn results_of(preset: Preset, output: &str, status: i32) -> [CallResult; 2] 
         conversation = transcript.conversation();
         transcript.result(Some(status), output.to_owned())
     })
+}
+
+/// The host that a client of the sandbox's proxy asks for, and the head that would be sent there.
+pub fn proxied(mut sent: &[u8]) -> Option<(String, Option<String>)> {
+    Asked::read(&mut sent)
+        .ok()?
+        .map(|asked| (asked.host, asked.request))
 }

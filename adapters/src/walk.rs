@@ -1,16 +1,23 @@
 //! Looking at the files on disk, without git.
 
 use std::collections::VecDeque;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use gatefold_core::Time;
 
 use crate::layout::OWN_FOLDER;
 
-const PACKAGE_FOLDERS: [&str; 5] = ["node_modules", "vendor", "venv", "site-packages", "__pycache__"];
-const OUTPUT_FOLDERS: [&str; 6] = ["target", "dist", "build", "out", "coverage", "htmlcov"];
+const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+/// What marks a cache, a Python environment, and the `vendor` folders of Go, Composer and Bundler.
+const PACKAGE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+const VENDOR_SIGNS: [&str; 3] = ["modules.txt", "autoload.php", "bundle"];
+const OUTPUT_FOLDERS: [&str; 8] = [
+    "target", "dist", "build", "out", "coverage", "htmlcov", "vendor", "venv",
+];
+/// How the name of an unfinished copy begins.
+pub(crate) const DRAFT: &str = ".gatefold-draft";
 
 /// The files below `root`, relative to it, the shallowest first. `enters` chooses the folders. Links are not followed,
 /// and the root's own `.git` and Gatefold's folders are left out.
@@ -35,10 +42,10 @@ pub(crate) fn files_below(root: &Path, enters: impl Fn(&Path) -> bool) -> impl I
 
 /// Whether the folder has installed packages, or says that it is a cache.
 pub(crate) fn has_packages(folder: &Path) -> bool {
+    let has = |sign: &&str| folder.join(sign).exists();
     PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name))
-        || ["CACHEDIR.TAG", "pyvenv.cfg"]
-            .iter()
-            .any(|sign| folder.join(sign).exists())
+        || PACKAGE_SIGNS.iter().any(has)
+        || (folder.ends_with("vendor") && VENDOR_SIGNS.iter().any(has))
 }
 
 pub(crate) fn is_named_like_output(folder: &Path) -> bool {
@@ -51,4 +58,33 @@ pub(crate) fn changed_at(path: &Path) -> Option<Time> {
     u64::try_from(about.ctime() * 1000 + about.ctime_nsec() / 1_000_000)
         .ok()
         .map(Time)
+}
+
+/// Whether the last change to a folder was to the folder itself. A change to what is in it sets both of its times.
+pub(crate) fn was_moved(folder: &Path) -> bool {
+    let about = folder.symlink_metadata();
+    about.is_ok_and(|about| (about.ctime(), about.ctime_nsec()) != (about.mtime(), about.mtime_nsec()))
+}
+
+/// The copy gets its name only when it is whole. It has the original's modification time.
+pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let (modified, folder) = (from.metadata()?.modified()?, to.with_file_name(""));
+    fs::create_dir_all(&folder)?;
+    let draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder)?;
+    fs::copy(from, &draft)?;
+    draft.as_file().set_modified(modified)?;
+    Ok(draft.persist(to).map(drop)?)
+}
+
+/// Whether the files have the same content. Large ones are taken to differ.
+pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
+    const MOST_BYTES: u64 = 16 << 20;
+    let size = |path: &Path| Some(path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len());
+    match (size(one), size(other)) {
+        (Some(size), Some(of_other)) => {
+            size == of_other && size <= MOST_BYTES && fs::read(one).ok() == fs::read(other).ok()
+        }
+        _ => fs::read_link(one)
+            .is_ok_and(|target| fs::read_link(other).is_ok_and(|of_other| target == of_other)),
+    }
 }

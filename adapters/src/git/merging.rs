@@ -1,6 +1,5 @@
 //! Merging the branch's tip, or a part's change, into a workspace. A merge can be finished after a crash.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -15,8 +14,6 @@ use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
 use crate::layout::is_runs_worktree;
 
-/// The note with the ignored files and the folders that `worktree_setup` has made.
-const SET_UP: &str = "set-up";
 const LABELS: [&str; 2] = ["this task", "the branch"];
 /// How many removed files are named in the log.
 const MOST_NAMED: usize = 100;
@@ -44,23 +41,6 @@ fn is_named_by_merge(name: &str) -> bool {
 }
 
 impl Snapshots {
-    /// Call once a worktree is set up.
-    pub(crate) fn note_set_up(&self) -> Result<()> {
-        let ignored = self.files_outside(&self.start()?.tree, |_| false, usize::MAX)?;
-        self.set_note(
-            SET_UP,
-            &names([ignored, self.untracked_folders()?].concat()).join("\0"),
-        )
-    }
-
-    pub(crate) fn made_by_set_up(&self) -> BTreeSet<String> {
-        self.note(SET_UP)
-            .unwrap_or_default()
-            .split('\0')
-            .map(str::to_owned)
-            .collect()
-    }
-
     /// Whether a part's worktree has code of its own that `tree` lacks, because git ignores it.
     pub(crate) fn has_ignored_code(&self, tree: &str) -> Result<bool> {
         let set_up = self.made_by_set_up();
@@ -121,7 +101,7 @@ impl Snapshots {
         };
         for path in &ignored {
             crate::layout::refuse_links(&self.root, Path::new(path).parent().unwrap_or(Path::new("")))?;
-            trash.take(&self.root.join(path), &format!("ignored/{path}"))?;
+            trash.take(&self.root.join(path), format!("ignored/{path}"))?;
         }
         let tip = match (&merging.request.source, &self.repository) {
             (MergeSource::Branch(tip), Some(repository)) => Some(repository.commit_of(&tip.commit)?),

@@ -13,6 +13,7 @@ mod pack;
 mod programs;
 mod records;
 mod replace;
+mod set_up;
 mod snapshots;
 mod trees;
 mod untracked;
@@ -31,7 +32,7 @@ pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
-pub(crate) use untracked::tracked_among;
+pub(crate) use untracked::{TreePaths, committed_text};
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

@@ -1,6 +1,7 @@
 //! Files that git does not track: a program's caches and reports, and new code that git ignores.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -12,7 +13,7 @@ use super::snapshots::FIRST;
 use super::{Git, Snapshots, fields, path_from};
 use crate::error::Result;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{changed_at, files_below, has_packages, is_named_like_output};
+use crate::walk::{changed_at, files_below, has_packages, is_named_like_output, was_moved};
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
@@ -22,16 +23,25 @@ const MOST_PATHS: usize = 10_000;
 /// The most ignored files to scan for new code.
 const MOST_IGNORED: usize = 20_000;
 
-/// None of them outside git.
-pub(crate) fn tracked_among(root: &Path, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
-    if files.is_empty() || !root.join(".git").exists() {
-        return BTreeSet::new();
+/// The file as HEAD has it.
+pub(crate) fn committed_text(root: &Path, path: &Path) -> Option<String> {
+    let show = Git::new(root, &["cat-file", "blob"]).argument(format!("HEAD:{}", path.to_str()?));
+    root.join(".git").exists().then(|| show.text().ok())?
+}
+
+/// The paths that a tree has.
+#[derive(Debug)]
+pub(crate) struct TreePaths {
+    pub(crate) tree: String,
+    files: HashSet<OsString>,
+    /// The empty path is among them.
+    folders: HashSet<OsString>,
+}
+
+impl TreePaths {
+    pub(crate) fn has_folder(&self, folder: &Path) -> bool {
+        self.folders.contains(folder.as_os_str())
     }
-    let listing = Git::new(root, &["ls-files", "-z"]).run().unwrap_or_default();
-    fields(&listing)
-        .map(path_from)
-        .filter(|path| files.contains(path))
-        .collect()
 }
 
 impl Snapshots {
@@ -65,27 +75,52 @@ impl Snapshots {
         Ok(Some(changes).filter(|changes| changes.added.len() + changes.modified.len() <= MOST_PATHS))
     }
 
+    pub(crate) fn paths_of(&self, tree: &str) -> Result<TreePaths> {
+        let listing = self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?;
+        let files = HashSet::from_iter(fields(&listing).map(|path| path_from(path).into_os_string()));
+        let mut folders = HashSet::from([OsString::new()]);
+        for file in &files {
+            let new = Path::new(file).ancestors().skip(1).map(Path::as_os_str);
+            _ = new
+                .into_iter()
+                .all(|folder| !folders.contains(folder) && folders.insert(folder.to_owned()));
+        }
+        let tree = tree.to_owned();
+        Ok(TreePaths { tree, files, folders })
+    }
+
     /// See [`gatefold::Workspace::rewritten`].
     pub(crate) fn rewritten(
         &self,
-        [before, after]: [&str; 2],
+        before: &str,
+        after: &TreePaths,
         during: &RangeInclusive<Time>,
     ) -> Result<Vec<String>> {
-        let mut paths = self.files_of(after)?;
-        paths.retain(|path| changed_at(&self.root.join(path)).is_some_and(|time| during.contains(&time)));
+        let is_written =
+            |path: &&OsString| changed_at(&self.root.join(path)).is_some_and(|time| during.contains(&time));
+        // Moving a folder leaves no mark on its files.
+        let folders = after
+            .folders
+            .iter()
+            .filter(is_written)
+            .filter(|folder| was_moved(&self.root.join(folder)));
+        let mut paths = BTreeSet::from_iter(
+            after
+                .files
+                .iter()
+                .filter(is_written)
+                .chain(folders)
+                .map(Path::new),
+        );
+        paths.remove(Path::new(""));
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let tracked = self.tracked_files()?;
         // The call may have ended long ago, and a later edit shows in the next snapshot.
-        let changes = [
-            self.changes(before, after, &[])?,
-            self.changes(after, &self.take()?, &[])?,
-        ];
-        paths.retain(|path| {
-            (tracked.contains(path) || is_source(path))
-                && !changes.iter().any(|changes| changes.contains_key(path))
-        });
+        for [from, to] in [[before, &after.tree], [&after.tree, &self.take()?]] {
+            let changes = self.changes(from, to, &["-t"])?;
+            paths.retain(|path| !changes.contains_key(*path));
+        }
         Ok(paths
             .iter()
             .map(|path| path.to_string_lossy().into_owned())
@@ -172,24 +207,19 @@ impl Snapshots {
     /// worktrees are left out, and so is each outermost such folder that `is_skipped`.
     pub(crate) fn files_outside(
         &self,
-        tree: &str,
+        tree: &TreePaths,
         is_skipped: fn(&Path) -> bool,
-        most: usize,
-    ) -> Result<Vec<PathBuf>> {
-        let files = self.files_of(tree)?;
-        let mut folders = BTreeSet::from([Path::new("")]);
-        folders.extend(files.iter().flat_map(|file| file.ancestors().skip(1)));
-        let enters = |folder: &Path| {
-            let is_outermost = folder.parent().is_some_and(|parent| folders.contains(parent));
+    ) -> impl Iterator<Item = PathBuf> {
+        let enters = move |folder: &Path| {
+            let is_outermost = folder.parent().is_some_and(|parent| tree.has_folder(parent));
             let is_left_out = || has_packages(&self.root.join(folder)) || self.is_other_worktree(folder);
-            folders.contains(folder) || !((is_outermost && is_skipped(folder)) || is_left_out())
+            tree.has_folder(folder) || !((is_outermost && is_skipped(folder)) || is_left_out())
         };
-        let outside = files_below(&self.root, enters).filter(|file| !files.contains(file));
-        Ok(outside.take(most).collect())
+        files_below(&self.root, enters).filter(|file| !tree.files.contains(file.as_os_str()))
     }
 
     /// The folders that git does not track, the innermost first. No commit can have one that is empty.
-    pub(super) fn untracked_folders(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn untracked_folders(&self) -> Result<Vec<PathBuf>> {
         let untracked = self.git(&["ls-files", "-z", "--others", "--directory"]).run()?;
         let entries = fields(&untracked).map(path_from).flat_map(|top| self.walk(&top));
         let folders = entries

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
 use gatefold_core::spec::McpServer;
 use gatefold_core::{Budget, Failure, Limits, Tools, Tree};
 
@@ -127,11 +127,17 @@ impl ProcessExecutor {
             .as_ref()
             .map(|(revision, texts)| installed::unpack(revision, texts, spool))
             .transpose()?;
+        if let Tree::Git(tree) = &call.tree
+            && matches!(call.tools, None | Some(Tools::Write))
+            && workspace.is_shared()
+        {
+            workspace.keep_ignored_files(&spool.name(), tree)?;
+        }
         let notice = match (&call.action, &call.baseline, &call.tree) {
             (Action::Command(_), Some(baseline), Tree::Git(tree))
                 if call.branch.is_some() && !call.as_user =>
             {
-                workspace.trash_agents_ignored_files(baseline, tree)?
+                workspace.remove_uncommittable(baseline, tree)?
             }
             _ => String::new(),
         };
@@ -551,6 +557,8 @@ impl Executor for ProcessExecutor {
         self.workspace
             .checkout
             .stop_watching_settings(&call.run, &spool.name());
+        // After a failure it is tried again when the driver stops.
+        _ = self.workspace.look_for_lost_files(&spool.name());
         TemporaryFolder::remove_left_by(&spool.files());
         let _ = fs::remove_dir_all(spool.0);
     }

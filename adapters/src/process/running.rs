@@ -16,7 +16,8 @@ use gatefold::internal::Secrets;
 use gatefold::{CallResult, Report};
 use gatefold_core::{AgentReport, Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, WaitOptions};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::installed::is_inherited_by_script;
@@ -162,7 +163,7 @@ impl<'a> Running<'a> {
                     Ok(Some((pid, status))) if Some(pid) == program => {
                         let _ = report_exit.send(ExitStatus::from_raw(status.as_raw()));
                     }
-                    Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                    Ok(_) | Err(Errno::INTR) => {}
                     Err(_) => return,
                 }
             }
@@ -199,7 +200,9 @@ impl<'a> Running<'a> {
         }
         let mut process_tree = ProcessTree::of(self.mark, Some(std::process::id()));
         // After a stop request, do not report until every process is gone.
-        while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
+        if !self.has_left_no_process() {
+            while !process_tree.stop(|| self.reaper.is_finished()) && self.spool.is_asked_to_stop() {}
+        }
         [Some(&self.stdout), self.stderr.as_ref()]
             .into_iter()
             .flatten()
@@ -231,6 +234,13 @@ impl<'a> Running<'a> {
             .as_ref()
             .map(|confined| confined.borrow().confinement(suspects));
         report
+    }
+
+    /// On Linux every orphan becomes our child, so having no child spares the search of all processes.
+    fn has_left_no_process(&self) -> bool {
+        let any = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        cfg!(target_os = "linux")
+            && rustix::process::waitid(WaitId::All, any).is_err_and(|error| error == Errno::CHILD)
     }
 
     fn synchronise_logins(&self) {

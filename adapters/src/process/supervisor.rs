@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{io, thread};
 
-use gatefold::{CallResult, Report};
+use gatefold::{CallResult, Clock, Report, SystemClock};
 use gatefold_core::Failure;
 use gatefold_store::ProcessLock;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -47,7 +47,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     let workspace = File::open(&order.snapshots.root)?;
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
-    let tree = LazyCell::new(|| snapshots.as_ref().and_then(|snapshots| snapshots.take().ok()));
+    let tree = LazyCell::new(|| Some((snapshots.as_ref()?.take().ok()?, SystemClock.now())));
     let mut report = match Running::start(&spool, first_path, &order) {
         // A command has no reply to save first.
         Ok(running) => running.see_out(&signalled, || {
@@ -66,7 +66,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         spool.save_progress(&report);
     }
     // Snapshot now, since the files may be edited before a driver collects the result.
-    report.tree.clone_from(&tree);
+    (report.tree, report.tree_seen) = tree.clone().unzip();
     drop(writing);
     // Sync the result only if the driver is gone. A live driver syncs it to the store.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;

@@ -15,8 +15,8 @@ const PROVIDERS: &str = "GATEFOLD_ OTEL_ MODEL_ LLM_ AI_GATEWAY_ ANTHROPIC_ AWS_
     BAILIAN_ CEREBRAS_ CLAUDE_ CODEX_ COHERE_ COPILOT_ DASHSCOPE_ DEEPINFRA_ DEEPSEEK_ FIREWORKS_ GEMINI_ GOOGLE_API_KEY \
     GOOGLE_CLOUD_API_KEY GOOGLE_GENERATIVE_AI_ GROQ_ KIMI_ LITELLM_ MINIMAX_ MISTRAL_ MOONSHOT_ NVIDIA_API_KEY OLLAMA_ \
     OPENAI_ OPENCODE_ OPENROUTER_ PERPLEXITY_ PI_ QWEN_ TOGETHER_ XAI_ ZAI_ ZHIPU_";
-/// Parts of the names of addresses that downloads need, even if they have a password.
-const DOWNLOADS: [&str; 3] = ["PROXY", "INDEX", "REGISTRY"];
+/// How the variables of package managers begin. Downloads need their addresses, even if those have a password.
+const INSTALLERS: [&str; 8] = ["PIP_", "UV_", "PDM_", "NPM_", "YARN_", "BUN_", "CARGO_", "CONDA_"];
 const OWN_MACHINE: [&str; 3] = ["@localhost", "@127.0.0.1", "@[::1]"];
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -24,13 +24,14 @@ const MOST_BYTES: u64 = 1 << 20;
 pub fn is_withheld_from_agents(name: &str, value: &str) -> bool {
     let capitals = name.to_ascii_uppercase();
     let is_harmless_address = value.contains("://")
-        && (DOWNLOADS.iter().any(|part| capitals.contains(part))
+        && (capitals.ends_with("PROXY")
+            || INSTALLERS.iter().any(|prefix| capitals.starts_with(prefix))
             || OWN_MACHINE.iter().any(|host| value.contains(host)));
-    Secrets::is_credential(name, value)
-        && !is_harmless_address
-        && !PROVIDERS
-            .split_whitespace()
-            .any(|prefix| capitals.starts_with(prefix))
+    let is_for_model = PROVIDERS
+        .split_whitespace()
+        .any(|prefix| capitals.starts_with(prefix))
+        && !capitals.contains("WEBHOOK");
+    Secrets::is_credential(name, value) && !is_harmless_address && !is_for_model
 }
 
 /// The texts in which an agent may be told to read a variable: its command line, its scripts and its settings.

@@ -38,6 +38,8 @@ pub use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;
 pub(crate) use plan::{Purpose, Request};
 pub use probe::Needs;
+#[cfg(feature = "testing")]
+pub(crate) use proxy::Asked;
 use serde::{Deserialize, Serialize};
 pub(crate) use temporary::TemporaryFolder;
 pub use tool_channel::ToolChannel;

@@ -70,16 +70,9 @@ impl Proxy {
 
     pub(super) fn answer(&self, mut client: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(client.try_clone()?);
-        let head = read_head(&mut reader)?;
-        let [method, target, version] = Vec::from_iter(head[0].split_whitespace())[..] else {
+        let Some(Asked { host, port, request }) = &Asked::read(&mut reader)? else {
             return respond(&mut client, "400 Bad Request", "This is a proxy.");
         };
-        let is_tunnel = method == "CONNECT";
-        let Some(url) = target.parse::<Uri>().ok().filter(|url| url.host().is_some()) else {
-            return respond(&mut client, "400 Bad Request", "This is a proxy.");
-        };
-        let host = &url.host().unwrap_or_default().to_lowercase();
-        let port = port_of(&url);
         if !self.allows(host) {
             let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
             if refused.len() < denials::MOST {
@@ -92,25 +85,13 @@ impl Proxy {
                 &format!("The sandbox {}.", denials::of_host(host)),
             );
         }
-        let mut server = match self.connect(host, port) {
+        let mut server = match self.connect(host, *port) {
             Ok(server) => server,
             Err(error) => return respond(&mut client, "502 Bad Gateway", &format!("{host}: {error}")),
         };
-        if is_tunnel {
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        } else {
-            // A later request on this connection could be for another host.
-            let mut request = format!(
-                "{method} {} {version}\r\nConnection: close\r\n",
-                url.path_and_query().map_or("/", |path| path.as_str())
-            );
-            for header in &head[1..] {
-                let name = header.to_lowercase();
-                if !name.starts_with("proxy-") && !name.starts_with("connection:") {
-                    request += header;
-                }
-            }
-            server.write_all(request.as_bytes())?;
+        match request {
+            Some(request) => server.write_all(request.as_bytes())?,
+            None => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,
         }
         server.write_all(reader.buffer())?;
         relay(&client, &server)
@@ -148,6 +129,40 @@ impl Proxy {
             Some("200") => Ok(server),
             _ => Err(io::Error::other(format!("your own proxy said {}", status.trim()))),
         }
+    }
+}
+
+/// What a client asks of the proxy.
+pub(crate) struct Asked {
+    pub(crate) host: String,
+    port: u16,
+    /// The head to send to the server. None for a tunnel.
+    pub(crate) request: Option<String>,
+}
+
+impl Asked {
+    /// None if it is no request for a proxy.
+    pub(crate) fn read(client: &mut impl BufRead) -> io::Result<Option<Self>> {
+        let head = read_head(client)?;
+        let [method, target, version] = Vec::from_iter(head[0].split_whitespace())[..] else {
+            return Ok(None);
+        };
+        let Some(url) = target.parse::<Uri>().ok().filter(|url| url.host().is_some()) else {
+            return Ok(None);
+        };
+        let is_passed_on = |header: &&String| {
+            let name = header.to_lowercase();
+            !name.starts_with("proxy-") && !name.starts_with("connection:")
+        };
+        let path = url.path_and_query().map_or("/", |path| path.as_str());
+        let headers = String::from_iter(head[1..].iter().filter(is_passed_on).map(String::as_str));
+        Ok(Some(Self {
+            host: url.host().unwrap_or_default().to_lowercase(),
+            port: port_of(&url),
+            // A later request on this connection could be for another host.
+            request: (method != "CONNECT")
+                .then(|| format!("{method} {path} {version}\r\nConnection: close\r\n{headers}")),
+        }))
     }
 }
 

@@ -76,6 +76,10 @@ impl RunWorkspace {
                 &self.ignored_sources(now, baseline.since)?,
             ),
             (
+                "Git ignores these new source files, so they were removed before the check",
+                &self.snapshots()?.missing_sources(),
+            ),
+            (
                 "The run has removed uncommitted work of the user's from these files",
                 &change.reverted,
             ),

@@ -1,10 +1,11 @@
-//! Keeps a person's ignored files, which no snapshot has, while a run writes in their checkout.
+//! Keeps a person's ignored files, which no snapshot has, while a call can write in their checkout.
 //!
 //! The smaller files are copied beside the run's snapshots. The others get a hard link, which costs no space and
 //! outlasts `rm` and `git clean -x`, but not a write in place.
 
-use std::fs::{self, File, Metadata};
-use std::io;
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -14,15 +15,19 @@ use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::layout::TRASH;
 use crate::trash::remove_all;
-use crate::walk::is_named_like_output;
+use crate::walk::{DRAFT, changed_at, copy_file, is_named_like_output, is_same_file};
 
 const IGNORED: &str = "ignored";
+/// These are in that folder. `CALLS` has an empty file for each call that may be writing.
+const KEPT: &str = "kept";
+const CALLS: &str = "calls";
+/// Empty files, made before the first call and after the latest. What changed in between is kept already, or is the run's.
+const BEGAN: &str = "began";
+const ENDED: &str = "ended";
 const DELETED: &str = "deleted";
 const CHANGED: &str = "changed";
 const MOST_FILES: usize = 20_000;
 const MOST_COPIED_BYTES: u64 = 1 << 30;
-/// A larger file counts as changed once it has been written.
-const MOST_COMPARED_BYTES: u64 = 16 << 20;
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
 pub struct LostFiles {
@@ -35,81 +40,126 @@ pub struct LostFiles {
 /// The files below `folder`, relative to it.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let files = entries.filter(|entry| !entry.file_type().is_dir());
+    let files = entries.filter(|entry| {
+        !entry.file_type().is_dir() && !entry.file_name().to_string_lossy().starts_with(DRAFT)
+    });
     files
         .filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_owned()))
         .collect()
 }
 
-/// The copy gets its name only when it is whole. It has the original's modification time.
-fn copy(from: &Path, about: &Metadata, draft: &Path, to: &Path) -> io::Result<()> {
-    _ = fs::remove_file(draft);
-    fs::copy(from, draft)?;
-    File::open(draft)?.set_modified(about.modified()?)?;
-    fs::rename(draft, to)
-}
-
-fn is_same(one: &Path, other: &Path) -> bool {
-    let (Ok(of_one), Ok(of_other)) = (one.symlink_metadata(), other.symlink_metadata()) else {
-        return false;
+/// Whether `present` has not been written since `kept` was made of it.
+fn is_untouched(kept: &Path, present: &Path) -> bool {
+    let stamp = |path: &Path| {
+        path.symlink_metadata()
+            .ok()
+            .map(|about| (about.len(), about.modified().ok()))
     };
-    let is_comparable = of_one.is_file() && of_other.is_file() && of_one.len() <= MOST_COMPARED_BYTES;
-    of_one.len() == of_other.len()
-        && (of_one.modified().ok() == of_other.modified().ok()
-            || (is_comparable && fs::read(one).ok() == fs::read(other).ok()))
+    stamp(kept) == stamp(present) && changed_at(present) <= changed_at(kept)
 }
 
 impl RunWorkspace {
-    pub fn keep_ignored_files(&self) -> Result<()> {
-        let (root, kept) = (self.checkout.root(), self.snapshots.join(IGNORED));
-        let paths = self
-            .snapshots()?
-            .files_outside(&self.tree()?, is_named_like_output, MOST_FILES)?;
-        // A driver that was killed has left its own, which are the earlier versions.
-        let paths = paths
-            .into_iter()
-            .filter(|path| kept.join(path).symlink_metadata().is_err());
+    /// Call before `call` can write. `tree` has the files that need no keeping.
+    pub(crate) fn keep_ignored_files(&self, call: &str, tree: &str) -> Result<()> {
+        let folder = self.snapshots.join(IGNORED);
+        let calls = folder.join(CALLS);
+        fs::create_dir_all(&calls).at(&calls)?;
+        // While another call is at work, a change may be its doing, and the earlier version must stay.
+        if fs::read_dir(&calls).at(&calls)?.next().is_none() {
+            self.refresh_kept_files(&folder, tree)?;
+        }
+        fs::write(calls.join(call), "").at(&calls)
+    }
+
+    fn refresh_kept_files(&self, folder: &Path, tree: &str) -> Result<()> {
+        let (root, kept) = (self.checkout.root(), folder.join(KEPT));
+        let mut room = MOST_COPIED_BYTES;
+        let mut current = HashSet::new();
+        for path in files_in(&kept) {
+            let copy = kept.join(&path);
+            if is_untouched(&copy, &root.join(&path)) {
+                let own = copy.symlink_metadata().ok().filter(|about| about.nlink() == 1);
+                room = room.saturating_sub(own.map_or(0, |about| about.len()));
+                current.insert(path);
+            } else {
+                fs::remove_file(&copy).at(&copy)?;
+            }
+        }
+        let of_run = changed_at(&folder.join(BEGAN)).zip(changed_at(&folder.join(ENDED)));
+        _ = fs::File::create_new(folder.join(BEGAN));
+        let is_runs = |path: &Path| {
+            let times = of_run.zip(changed_at(&root.join(path)));
+            times.is_some_and(|((began, ended), time)| (began..=ended).contains(&time))
+        };
+        let (snapshots, tree) = (self.snapshots()?, self.paths_of(tree)?);
+        let paths = snapshots
+            .files_outside(&tree, is_named_like_output)
+            .take(MOST_FILES);
+        let new = paths.filter(|path| !current.contains(path) && !is_runs(path));
         let mut files =
-            Vec::from_iter(paths.filter_map(|path| Some((root.join(&path).symlink_metadata().ok()?, path))));
+            Vec::from_iter(new.filter_map(|path| Some((root.join(&path).symlink_metadata().ok()?, path))));
         files.sort_by_key(|(about, _)| about.len());
-        let free = rustix::fs::statvfs(&self.snapshots)
-            .map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        let mut room = MOST_COPIED_BYTES.min(free / 10);
-        let draft = self.snapshots.join("ignored-draft");
+        let free = rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        room = room.min(free / 10);
         for (about, path) in files {
             let (from, to) = (root.join(&path), kept.join(&path));
-            // This fails where a killed driver has left a file in the folder's place.
-            _ = fs::create_dir_all(to.with_file_name(""));
-            if about.is_file() && about.len() <= room && copy(&from, &about, &draft, &to).is_ok() {
+            // A folder may have had this name.
+            _ = remove_all(&to);
+            if about.is_file() && about.len() <= room && copy_file(&from, &to).is_ok() {
                 room -= about.len();
             } else {
                 // This fails for another user's file, and across file systems.
-                _ = fs::hard_link(&from, &to);
+                _ = fs::create_dir_all(to.with_file_name("")).and_then(|()| fs::hard_link(&from, &to));
             }
         }
-        _ = fs::remove_file(draft);
         Ok(())
     }
 
-    /// Moves the kept versions of the files that have been deleted or changed to the trash, and drops the others.
-    pub fn release_ignored_files(&self) -> Result<()> {
-        let kept = self.snapshots.join(IGNORED);
+    /// Call once `call` has ended.
+    pub(crate) fn look_for_lost_files(&self, call: &str) -> Result<()> {
+        let folder = self.snapshots.join(IGNORED);
+        let mark = folder.join(CALLS).join(call);
+        if mark.exists() {
+            self.trash_earlier_versions()?;
+            fs::rename(&mark, folder.join(ENDED)).at(&mark)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the kept versions of the files that have been deleted or changed to the trash.
+    fn trash_earlier_versions(&self) -> Result<()> {
+        let kept = self.snapshots.join(IGNORED).join(KEPT);
         let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
         for path in files_in(&kept) {
             let (earlier, present) = (kept.join(&path), self.checkout.root().join(&path));
             let fate = match present.symlink_metadata() {
-                _ if is_same(&earlier, &present) => continue,
+                _ if is_untouched(&earlier, &present) => continue,
+                // Otherwise the next call would take the file for the run's own.
+                _ if is_same_file(&earlier, &present) => {
+                    _ = copy_file(&present, &earlier);
+                    continue;
+                }
                 Ok(about) if !about.is_dir() => CHANGED,
                 _ => DELETED,
             };
             let to = trash.open()?.join(fate).join(&path);
-            fs::create_dir_all(to.with_file_name("")).at(&to)?;
             // The store may be on another file system.
-            fs::rename(&earlier, &to)
-                .or_else(|_| fs::copy(&earlier, &to).map(drop))
+            fs::create_dir_all(to.with_file_name(""))
+                .and_then(|()| fs::rename(&earlier, &to))
+                .or_else(|_| copy_file(&earlier, &to).and_then(|()| fs::remove_file(&earlier)))
                 .at(&to)?;
         }
-        remove_all(&kept)
+        Ok(())
+    }
+
+    /// Drops what is kept. Only for a run that has no call under way.
+    pub fn release_ignored_files(&self) -> Result<()> {
+        let folder = self.snapshots.join(IGNORED);
+        // A driver was killed before it had looked.
+        if fs::read_dir(folder.join(CALLS)).is_ok_and(|mut calls| calls.next().is_some()) {
+            self.trash_earlier_versions()?;
+        }
+        remove_all(&folder)
     }
 
     /// It leaves out the files that have been put back.
@@ -121,7 +171,8 @@ impl RunWorkspace {
             [DELETED, CHANGED].map(|fate| {
                 let folder = folder.path().join(fate);
                 let mut files = files_in(&folder);
-                files.retain(|file| !is_same(&folder.join(file), &root.join(file)));
+                files.retain(|file| !is_same_file(&folder.join(file), &root.join(file)));
+                files.sort_by_key(|file| file.iter().any(|part| part == ".git"));
                 LostFiles { fate, files, folder }
             })
         });

@@ -90,6 +90,15 @@ impl RunWorkspace {
         self.snapshots()?.inherit(&parent.snapshots, trees)
     }
 
+    /// Has a fork or a follow-up mask what the earlier run has had to.
+    pub fn inherit_credentials(&self, earlier: &Self) -> Result<()> {
+        self.snapshots()?;
+        self.secrets();
+        self.seen_credentials()
+            .inherit(&earlier.seen_credentials())
+            .at(&self.snapshots)
+    }
+
     /// Removes what crashes left in the spool. Only for a run that has no call under way.
     pub fn clear_spool(&self) {
         let _ = fs::remove_dir_all(&self.spool);

@@ -8,12 +8,13 @@ mod parts;
 mod protection;
 mod revision;
 mod tools;
+mod uncommittable;
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
@@ -28,7 +29,7 @@ use crate::TrashFolder;
 use crate::checkout::Checkout;
 use crate::env_files::SeenCredentials;
 use crate::error::{At, Result};
-use crate::git::Snapshots;
+use crate::git::{Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::spool::Spool;
 
@@ -53,6 +54,8 @@ pub struct RunWorkspace {
     /// The worktree's name, if this is the workspace of a part or a task.
     part: Option<String>,
     set_up: Option<parts::SetUp>,
+    /// The latest answer of [`Self::paths_of`].
+    listed: Arc<Mutex<Option<Arc<TreePaths>>>>,
 }
 
 impl RunWorkspace {
@@ -78,6 +81,7 @@ impl RunWorkspace {
             protection: Protection::default(),
             part: None,
             set_up: None,
+            listed: Arc::default(),
         }
     }
 
@@ -162,6 +166,15 @@ impl RunWorkspace {
         )?;
         snapshots.part.clone_from(&self.part);
         Ok(snapshots)
+    }
+
+    fn paths_of(&self, tree: &str) -> Result<Arc<TreePaths>> {
+        let mut listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
+        let paths = match listed.take().filter(|paths| paths.tree == tree) {
+            Some(paths) => paths,
+            None => Arc::new(self.snapshots()?.paths_of(tree)?),
+        };
+        Ok(listed.insert(paths).clone())
     }
 
     /// The tree of the files as they are now.
@@ -298,10 +311,12 @@ impl Workspace for RunWorkspace {
 
     async fn rewritten(
         &self,
-        trees: [&str; 2],
+        [before, after]: [&str; 2],
         during: RangeInclusive<Time>,
     ) -> std::result::Result<Vec<String>, BoxError> {
-        Ok(self.snapshots()?.rewritten(trees, &during)?)
+        Ok(self
+            .snapshots()?
+            .rewritten(before, &*self.paths_of(after)?, &during)?)
     }
 
     async fn inspect(

@@ -5,8 +5,8 @@ use std::ops::Range;
 const NAME_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API_KEY ACCESS_KEY PRIVATE_KEY _TOKEN_ OP_SESSION BW_SESSION";
 const NAME_ENDINGS: &str = "TOKEN KEY _PASS _PWD _PAT _AUTH _JWT _DSN _HEADERS COOKIE AUTHORIZATION";
 const CERTAIN_ENDINGS: &str = "SECRET PASSWORD PASSWD PASSPHRASE TOKEN _PASS _PWD _PAT API_KEY APIKEY ACCESS_KEY SECRET_KEY PRIVATE_KEY";
-const TOKEN_PREFIXES: &str =
-    "sk- sk_live_ ghp_ gho_ ghs_ github_pat_ glpat- xox hf_ npm_ pypi- AKIA AIza -----BEGIN";
+const TOKEN_PREFIXES: &str = "sk- sk_live_ ghp_ gho_ ghs_ github_pat_ glpat- xox hf_ npm_ pypi- AKIA AIza -----BEGIN \
+    whsec_ https://hooks.slack.com/ https://discord.com/api/webhooks/";
 /// Longer than a locale such as `sk-SK`.
 const SHORTEST_TOKEN: usize = 12;
 

@@ -58,7 +58,7 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
     crate::ops::drive::notify::forget(project, id);
     environment::remove(project, id)?;
     // The record goes last, so that a crash before this leaves a run that can be deleted again.
-    project.engine.store().delete(id).await?;
+    project.engine.delete_log(id).await?;
     Ok(trash.path().map(Path::to_owned))
 }
 

@@ -83,6 +83,8 @@ pub async fn follow_up(
     }
 
     let _claim = Claim::take(project, &id, config.worktree).await?;
+    let workspace_of = |run| project.workspace(project.checkout.clone(), run);
+    workspace_of(&id).inherit_credentials(&workspace_of(&earlier.id))?;
     let account = Text::new(account(project, &record).await?);
     let mut follows = EarlierRun {
         run: earlier.id.clone(),

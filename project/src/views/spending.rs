@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gatefold::Report;
+use gatefold::internal::Run;
 use gatefold_core::{Resource, State, UsageTotal, Wait, millis};
 use serde::Serialize;
 
+use crate::context::Project;
 use crate::text::{counted, format_duration};
 
 #[derive(Serialize)]
@@ -70,10 +72,9 @@ impl Spending {
     /// `so_far` is from the calls under way, whose usage is not in the log yet.
     pub(crate) fn of(state: &State, so_far: impl IntoIterator<Item = Report>) -> Self {
         let mut total = state.usage;
-        for report in so_far {
-            // Only an agent reports usage. One that has yet to report any is not counted.
-            total.add_call(report.usage.map(Some), millis(report.took.unwrap_or_default()));
-        }
+        so_far
+            .into_iter()
+            .for_each(|report| add_so_far(&mut total, &report));
         let consumed = total.consumed();
         let spent = |resource| consumed.get(resource).unwrap_or(0);
         let budget = state.budget.amounts().map(|(resource, limit)| {
@@ -124,6 +125,20 @@ impl Spending {
     pub(crate) fn budgets(&self) -> impl Iterator<Item = String> {
         self.budget.values().map(|allowance| allowance.told.clone())
     }
+}
+
+/// Only an agent reports usage, and one that has yet to report any is not counted.
+pub(crate) fn add_so_far(total: &mut UsageTotal, report: &Report) {
+    total.add_call(report.usage.map(Some), millis(report.took.unwrap_or_default()));
+}
+
+/// The phase's path and the report so far of each call under way, whose usage is not in the log yet.
+pub(crate) fn calls_under_way(project: &Project, run: &Run) -> Vec<(String, Report)> {
+    let spool = project.workspace(project.checkout.clone(), &run.id);
+    let calls = run.state.calls().filter(|_| project.file.is_none());
+    calls
+        .filter_map(|attempt| Some((attempt.at.path(), spool.report_so_far(&attempt)?)))
+        .collect()
 }
 
 /// Adds to `total` what was consumed between `before` and `after`.

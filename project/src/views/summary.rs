@@ -8,7 +8,7 @@ use super::items::ItemView;
 use super::markdown::{block, folded, span};
 use super::mode_changes;
 use super::record::{Reached, Record, Source};
-use super::spending::Usage;
+use super::spending::{Usage, add_so_far, calls_under_way};
 use super::status::WaitView;
 use crate::Result;
 use crate::config::RunConfig;
@@ -367,7 +367,11 @@ impl Writer<'_> {
 
     fn cost(&self) -> String {
         let state = self.record.state();
-        let usage = Usage::of(state.usage);
+        let mut total = state.usage;
+        for (_, report) in calls_under_way(self.project, &self.record.run) {
+            add_so_far(&mut total, &report);
+        }
+        let usage = Usage::of(total);
         let took = format_duration(state.last_worked.since(state.started));
         format!(
             "Run {} of {} took {took}, with {} in calls: {}.\n",

@@ -385,3 +385,20 @@ fn ignored_files_that_are_written_over_or_lie_in_another_repository_are_kept_too
     );
     assert_eq!(kept, "own.db\nclone/notes\nlib/cache\n");
 }
+
+#[test]
+fn an_ignored_file_is_kept_as_it_was_just_before_any_call_that_can_write() {
+    let files =
+        "echo '*.db' >.gitignore; git add .; git commit -qm more; echo first >own.db; echo first >other.db";
+    let project = TestProject::new().after(files).holding("read 1");
+    let phases = "{ name = 'a', run = 'echo >made.db' }, { name = 'read', agent = 'reader', tools = 'read', prompt = 'p' }, \
+        { name = 'b', run = 'rm own.db new.db made.db' }";
+    let run = project.start_mode(phases);
+    project.held();
+    project.shell("sleep 0.02; for name in own new other; do echo second >$name.db; done");
+    project.release();
+    run.finish()
+        .exits(0)
+        .says("deleted while the run worked: new.db, own.db.");
+    assert_eq!(project.shell("cat .gatefold/trash/*/*/*"), "second\nsecond\n");
+}

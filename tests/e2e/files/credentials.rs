@@ -63,9 +63,9 @@ fn those_in_the_projects_env_files_are_masked() {
 #[test]
 fn a_value_is_masked_wherever_its_file_is_and_however_briefly() {
     let files = "printf '.env*\\nscratch/\\n' >.gitignore; git add .; git commit -qm more; mkdir -p scratch/app; \
-        echo API_TOKEN=madeup0001 >.env; echo export API_TOKEN=madeup0002 >.envrc; echo API_TOKEN=madeup0003 >scratch/app/.env";
+        echo API_TOKEN=madeup0001 >.env; echo 'export A=1 API_TOKEN=${API_TOKEN:-madeup0002}; true' >.envrc; echo API_TOKEN=madeup0003 >scratch/app/.env";
     let project = TestProject::new().after(files);
-    let phases = "{ name = 'move', run = 'mv .env $NOTES/moved; cat .envrc scratch/app/.env' }, \
+    let phases = "{ name = 'move', run = 'mv .env $NOTES/moved; . ./.envrc; echo $API_TOKEN; cat scratch/app/.env' }, \
         { name = 'make', run = 'echo API_TOKEN=made$(echo up)0004 | tee .env.local' }, { name = 'wait', approve = '?' }, \
         { name = 'later', run = 'cat $NOTES/moved .env.local' }";
     project.run_mode(phases).exits(3);
@@ -80,6 +80,22 @@ fn a_value_is_masked_wherever_its_file_is_and_however_briefly() {
         ),
         (true, false)
     );
+}
+
+#[test]
+fn a_fork_and_a_follow_up_mask_the_uncommitted_values_that_the_earlier_run_has_seen() {
+    let files =
+        "echo API_TOKEN=public-0001 >.env; git add .; git commit -qm more; echo OWN_TOKEN=madeup0001 >>.env";
+    let project = TestProject::new().after(files);
+    let phases = "{ name = 'move', run = 'cat .env >>$NOTES/moved; : >.env' }, { name = 'show', run = 'cat $NOTES/moved' }";
+    project.run_mode(phases).exits(0);
+    project.gatefold("fork r --at 1 --id f").exits(0);
+    project.gatefold("resume f").exits(0);
+    project.gatefold("continue r more --id c").exits(0);
+    for run in ["r", "f", "c"] {
+        let export = project.run(&["export", run]).exits(0).says("public-0001");
+        assert!(!export.stdout.contains("madeup"), "{run}");
+    }
 }
 
 #[test]

@@ -165,6 +165,8 @@ fn a_condition_or_a_commit_message_that_cannot_work_is_refused() {
         |when| format!("{{ name = 'a-b', run = 'true' }}, {{ name = 'c', run = 'true', when = \"{when}\" }}");
     for when in [
         "phases['a-b'].outcome == 'pas'",
+        "'pas' != (phases['a-b']['outcome'])",
+        "phases['a-b'].outcome is eq('pas')",
         "round > 1 or phases['a-b'].outcome not in ['fail', 'pas']",
     ] {
         project.run_mode(&guarded(when)).exits(2).says("`pass`");
@@ -173,7 +175,20 @@ fn a_condition_or_a_commit_message_that_cannot_work_is_refused() {
     project.run_mode(each).exits(2).says("`item` would be empty");
     project
         .run_mode(&guarded(
-            "phases['a-b'].outcome in ['', 'skipped'] or goal == 'x'",
+            "phases['a-b'].outcome in ['', 'skipped'] or goal == 'x' or phases['a-b'].outcome == 'pa' ~ 'ss' or 'as' in phases['a-b'].outcome",
         ))
         .exits(0);
+}
+
+#[test]
+fn a_test_runs_again_after_a_folder_or_an_untracked_file_was_away_for_a_while() {
+    for away_and_back in ["mv src ~; mv ~/src .", "git stash -qu; git stash pop -q"] {
+        let project = TestProject::new().holding("test 1");
+        project.write("src/data", "untracked");
+        let run = project.start_mode(HELD_TEST);
+        project.held();
+        project.shell(&format!("sleep 0.02; {away_and_back}"));
+        project.release();
+        run.finish().exits(0).says("runs again, since files changed");
+    }
 }

@@ -83,6 +83,48 @@ fn no_run_repeats_what_its_fork_or_another_fork_of_its_parent_has_done() {
 }
 
 #[test]
+fn deleting_a_relative_does_not_let_its_call_be_repeated() {
+    let project = TestProject::new();
+    project
+        .run_mode(&format!("{{ name = 'ok', approve = '?' }}, {PUBLISH}"))
+        .exits(3);
+    for command in [
+        "fork r --at 1 --id middle",
+        "fork middle --at 1 --id last",
+        "cancel middle",
+        "delete middle",
+        "approve r",
+        "resume r",
+        "delete r",
+    ] {
+        project.gatefold(command).exits(0);
+    }
+    project.gatefold("resume last").exits(3);
+    project.gatefold("approve last").exits(0);
+    project.gatefold("resume last").exits(3).says("runs only once");
+    project.gatefold("verify last").exits(0);
+    assert_eq!(project.calls().len(), 1);
+}
+
+#[test]
+fn a_fork_does_not_repeat_an_item_that_has_moved_in_its_list() {
+    let project = TestProject::new();
+    let each = "{ name = 'each', for_each = 'inputs.hosts', once = true, run = 'echo $GATEFOLD_ITEM_VALUE >>$NOTES/calls' }";
+    project.put_note(
+        "m.toml",
+        &format!("format = 1\nname = 'm'\ninputs.hosts.type = 'json'\nphase = [{each}]"),
+    );
+    project
+        .gatefold(r#"run ../notes/m.toml g --id r --input hosts=[{"h":1}]"#)
+        .exits(0);
+    project
+        .gatefold(r#"fork r --at 1 --id f --input hosts=[{"h":2},{"h":1},{"h":3}]"#)
+        .exits(0);
+    project.gatefold("resume f").exits(3);
+    assert_eq!(project.calls(), [r#"{"h":1}"#, r#"{"h":3}"#]);
+}
+
+#[test]
 fn a_fork_of_a_file_is_inert_until_it_is_named() {
     let (project, elsewhere) = (TestProject::new(), TestProject::new());
     project.run_mode("{ name = 'a', run = 'true' }").exits(0);

@@ -244,13 +244,19 @@ fn stars_in_a_command_match_one_name_as_they_do_in_the_shell() {
 fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
     let project = TestProject::new();
     for (name, text) in [
-        ("Makefile", "include rules.mk\ntest:\n\t@sh ci/check.sh\n"),
+        (
+            "Makefile",
+            "include $(wildcard *.mk)\ntest:\n\t@sh ci/check.sh\n\t$(MAKE) -C sub\n",
+        ),
         ("rules.mk", ""),
         (
             "ci/check.sh",
             "# not old.sh\r\n. \"$(dirname \"$0\")/lib.sh\"\r\npython3 app.py\r\nnpm test\r\nsh ci/check.sh",
         ),
-        ("ci/lib.sh", ". ./limits\npython3 tools/run_tests.py"),
+        (
+            "ci/lib.sh",
+            ". ./limits\n. src/math.sh\ncd ci && for s in one; do sh part-$s.sh; done\npython3 tools/run_tests.py",
+        ),
         (
             "package.json",
             r#"{ "scripts": { "test": "./unit-test.sh && node index.js && ./app.sh" } }"#,
@@ -258,7 +264,7 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
     ] {
         project.write(name, text);
     }
-    project.shell("mkdir tools; touch limits old.sh app.py index.js app.sh unit-test.sh tools/run_tests.py");
+    project.shell("mkdir tools src sub; touch src/math.sh sub/Makefile ci/part-one.sh limits old.sh app.py index.js app.sh unit-test.sh tools/run_tests.py");
     let scripts = gatefold_adapters::scripts_of_check("make test", &project.root);
     let found = scripts.iter().filter(|script| script.path.exists());
     assert_eq!(
@@ -269,9 +275,11 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
             "Makefile",
             "ci/check.sh",
             "ci/lib.sh",
+            "ci/part-one.sh",
             "limits",
             "package.json",
             "rules.mk",
+            "sub/Makefile",
             "tools/run_tests.py",
             "unit-test.sh"
         ]

@@ -229,8 +229,14 @@ fn nothing_is_committed_while_git_ignores_a_source_file_that_an_agent_wrote() {
     ));
     project.write(".gitignore", "lib/");
     let project = project.committed();
+    let mode =
+        project.mode("{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'ok', approve = '?' }");
     project
-        .task(&["--branch=feature"])
+        .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
+        .exits(3);
+    project.gatefold("approve r").exits(0);
+    project
+        .gatefold("resume r")
         .exits(3)
         .says("an agent wrote lib/util.py");
     assert_eq!(project.shell("git branch --list feature"), "");
@@ -250,6 +256,8 @@ fn nothing_is_committed_while_git_ignores_a_source_file_that_an_agent_wrote() {
         .exits(3)
         .says("lacks a passing verdict");
     project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(3);
+    project.gatefold("approve r").exits(0);
     project.gatefold("resume r").exits(0);
     assert_eq!(project.shell("git show feature:lib/util.py").trim(), "pass");
     project.gatefold("verify --commit feature").exits(0);
@@ -274,6 +282,45 @@ fn a_check_cannot_pass_on_what_an_agent_wrote_and_git_ignores() {
             project.shell(&format!("cat .gatefold/trash/r-uncommittable-*/{path}")),
             "x\n"
         );
+        project.gatefold("verify --commit feature").exits(0);
+    }
+}
+
+#[test]
+fn nor_on_a_moved_folder_an_empty_one_or_an_edit_of_what_the_set_up_made() {
+    let project = TestProject::without_git("project").hook(
+        "mv src build; mkdir -p uploads app/vendor; touch app/vendor/own.py app/main.py; echo edited >conf.dat",
+    );
+    project.write(".gitignore", "build/\nvendor/\n*.dat");
+    project.write("src/app.py", "");
+    let project = project.committed();
+    project.settings("worktree_setup = 'echo given >conf.dat'");
+    let check = "test ! -e build -a ! -e uploads -a ! -e app/vendor && grep given conf.dat";
+    let mode = project.mode(&format!(
+        "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{check}' }}"
+    ));
+    project
+        .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
+        .exits(0);
+}
+
+#[test]
+fn an_agents_ignored_source_file_holds_up_the_commit_only_if_no_command_makes_it_again() {
+    for (check, exit) in [(IGNORED_CODE, 0), ("true", 3)] {
+        let project = TestProject::without_git("project").hook(IGNORED_CODE);
+        project.write(".gitignore", "lib/");
+        let project = project.committed();
+        let mode = project.mode(&format!(
+            "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{check}' }}"
+        ));
+        let ran = project
+            .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
+            .exits(exit);
+        if exit != 0 {
+            ran.says("an agent wrote lib/util.py");
+            project.gatefold("retry r").exits(0);
+            project.gatefold("resume r").exits(0);
+        }
         project.gatefold("verify --commit feature").exits(0);
     }
 }

@@ -71,3 +71,22 @@ fn anybodys_text_stays_text_and_the_whole_fits_a_pull_request() {
         }
     }
 }
+
+#[test]
+fn the_call_that_a_killed_run_has_under_way_is_counted_with_its_cost() {
+    let project =
+        TestProject::new().hook(r#"echo '{"input_tokens":1,"cost_usd":0.25}' >"$GATEFOLD_REPORT"; hold"#);
+    let run = project.start_mode("{ name = 'a', agent = 'builder', prompt = 'p' }");
+    eventually("the cost is known", || {
+        project.gatefold("status r").stdout.contains("$0.25")
+    });
+    run.kill();
+    for command in ["status r", "summary r"] {
+        project
+            .gatefold(command)
+            .exits(0)
+            .says("1 agent call")
+            .says("$0.25");
+    }
+    project.gatefold("cancel r").exits(0);
+}

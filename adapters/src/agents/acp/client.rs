@@ -7,7 +7,7 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -65,10 +65,11 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
         let mut objects = lines.filter(|line| line.trim_ascii_start().starts_with(b"{"));
         objects.try_for_each(|line| send.send(serde_json::from_slice(&line)))
     });
+    let mut has_exited = || Ok(agent.try_wait()?.is_some());
     let mut client = Client {
         order,
-        to_agent,
-        agent: &mut agent,
+        to_agent: Box::new(to_agent),
+        has_exited: &mut has_exited,
         messages,
         output: &mut output,
         requests: 0,
@@ -98,10 +99,41 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
     Ok(())
 }
 
+/// What the client of a phase without tools says to an agent that sends these messages.
+#[cfg(feature = "testing")]
+pub fn acp_answers(said: Vec<Value>) -> Vec<u8> {
+    let (send, messages) = mpsc::channel();
+    _ = said
+        .into_iter()
+        .try_for_each(move |message| send.send(Ok(message)));
+    let order = Order {
+        session: None,
+        tools: Tools::None,
+        may_fetch: false,
+        servers: Default::default(),
+        server_variables: None,
+        stop_file: String::new(),
+        needs_export: false,
+    };
+    let mut answers = Vec::new();
+    _ = Client {
+        order,
+        to_agent: Box::new(&mut answers),
+        has_exited: &mut || Ok(true),
+        messages,
+        output: &mut io::sink(),
+        requests: 0,
+        session: None,
+        was_just_denied: false,
+    }
+    .converse("a prompt");
+    answers
+}
+
 struct Client<'o> {
     order: Order,
-    to_agent: ChildStdin,
-    agent: &'o mut Child,
+    to_agent: Box<dyn Write + 'o>,
+    has_exited: &'o mut dyn FnMut() -> io::Result<bool>,
     messages: Receiver<serde_json::Result<Value>>,
     output: &'o mut dyn Write,
     requests: u64,
@@ -199,7 +231,7 @@ impl Client<'_> {
                 is_cancelled = true;
                 self.send(json!({ "method": "session/cancel", "params": { "sessionId": self.session } }))?;
             }
-            let has_exited = self.agent.try_wait()?.is_some();
+            let has_exited = (self.has_exited)()?;
             let mut message = match self.messages.recv_timeout(LOOK_FOR_STOP) {
                 // The line may be a part of the reply, which would then be incomplete.
                 Ok(message) => message

@@ -10,6 +10,7 @@ use gatefold_core::{Baseline, BranchCommit, Time};
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
 use crate::git::entry::Edit;
+use crate::layout::TRASH;
 use crate::walk::changed_at;
 
 impl Committer<'_> {
@@ -51,6 +52,7 @@ impl Committer<'_> {
             None if !may_commit => return Ok(None),
             None => {
                 self.refuse_agents_code(&ignored, request)?;
+                self.ask_about_missing_sources()?;
                 let mut commit = parent;
                 if tree != parent_tree {
                     self.publish(&tree, &parent_tree)?;
@@ -109,6 +111,26 @@ impl Committer<'_> {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// The check has passed without these, but they may be meant for the commit. A backlog's task does not wait for that.
+    fn ask_about_missing_sources(&self) -> Result<()> {
+        let missing = self.snapshots.missing_sources();
+        let Some(path) = missing.first().filter(|_| self.snapshots.part.is_none()) else {
+            return Ok(());
+        };
+        self.snapshots.forget_removed_sources()?;
+        let more = if missing.len() > 1 {
+            " and other source files"
+        } else {
+            ""
+        };
+        Err(crate::AdapterError::CannotCommit(format!(
+            "an agent wrote {}{more}, which git ignores, and the work has passed without that; `retry` commits it so, \
+             unless you first copy it from {TRASH} to {} and stop ignoring it there",
+            path.display(),
+            self.snapshots.root.display()
+        )))
     }
 
     /// The files that a check has made, and that nothing but a check has written last.

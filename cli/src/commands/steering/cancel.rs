@@ -1,4 +1,5 @@
 use gatefold_project::ops::steer;
+use gatefold_project::views::change::warn_of_lost_files;
 
 use crate::commands::args::{Options, PersonFlag};
 use crate::terminal::exit::{CommandResult, Exit};
@@ -36,5 +37,6 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
         ", and all its processes have stopped"
     };
     output::result(&format!("Run {} is cancelled{rest}.", run.id))?;
+    warn_of_lost_files(&project, &project.engine.load(&run.id).await?).await;
     Ok(Exit::Done)
 }

@@ -232,4 +232,11 @@ impl State {
         let fan = self.fans.get(&item.whole()?)?;
         Some((fan, fan.parts.get(self.visits.get(&item)?.position?)?))
     }
+
+    /// The text that has the value of the visit's innermost item.
+    #[doc(hidden)]
+    pub fn item_text(&self, at: &Address) -> Option<Hash> {
+        let (fan, part) = self.item(at)?;
+        fan.value_of(part).map(|(text, _)| text)
+    }
 }

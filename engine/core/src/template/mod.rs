@@ -1,5 +1,6 @@
 //! Templates and conditions, in the Jinja language.
 
+pub(crate) mod comparisons;
 pub(crate) mod inputs;
 pub(crate) mod names;
 

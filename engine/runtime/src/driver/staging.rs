@@ -1,7 +1,9 @@
 //! Builds one commit from the finished calls and everything that follows immediately. One call's result and
 //! the next call's intent thus share a sync.
 
-use gatefold_core::{Address, AttemptId, Ending, Failure, Limit, Observation, Tree, Want, read_reply};
+use std::time::Duration;
+
+use gatefold_core::{Address, AttemptId, Ending, Failure, Limit, Observation, Time, Tree, Want, read_reply};
 
 use super::Driver;
 use super::calls::{Calls, Finished};
@@ -12,6 +14,8 @@ use crate::{CallResult, Error, Result};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
+/// A call's own snapshot serves the next step if it is no older than this. A new one would be as old before that step acts.
+const FRESH_FOR: Duration = Duration::from_millis(10);
 
 impl Driver {
     /// Returns whether there is more to stage after this commit. `function` is the one whose code the driver has.
@@ -23,7 +27,17 @@ impl Driver {
         function: &str,
     ) -> Result<bool> {
         let interrupted = calls.is_winding_down();
-        workspaces.forget_views();
+        let is_fresh = |seen: Time| (seen..=seen.after(FRESH_FOR)).contains(&self.writer.engine.now());
+        workspaces.begin_step(match finished {
+            [only]
+                if calls.is_empty()
+                    && only.call.worktree.is_none()
+                    && only.report.tree_seen.is_some_and(is_fresh) =>
+            {
+                only.report.tree.as_ref()
+            }
+            _ => None,
+        });
         for finished in finished {
             finished.return_share(&mut calls.pool, self.writer.run.state.budget_left());
             self.stage_result(finished, workspaces).await?;

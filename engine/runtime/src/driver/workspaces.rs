@@ -100,9 +100,19 @@ impl<'a> Workspaces<'a> {
         Ok(self.views.entry(key).or_insert(looked?).clone())
     }
 
-    /// For the start of a step, and for an operation that may change the files.
+    /// For an operation that may change the files.
     pub(super) fn forget_views(&mut self) {
         self.views.clear();
+    }
+
+    /// `tree` is the run's own files, if a call has only just looked at them. That spares the next look.
+    pub(super) fn begin_step(&mut self, tree: Option<&String>) {
+        let earlier = self.views.remove(&None).filter(|view| view.has_commit);
+        self.views.clear();
+        if let Some((mut view, tree)) = earlier.zip(tree) {
+            view.tree = Some(tree.clone());
+            self.views.insert(None, view);
+        }
     }
 
     /// Brings the files into line with events that are durable.

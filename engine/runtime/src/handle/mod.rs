@@ -167,7 +167,7 @@ impl RunHandle {
         let _lease = self.engine.store().lease(&self.id).await?;
         // It may have been retried meanwhile.
         self.check_deletable().await?;
-        Ok(self.engine.store().delete(&self.id).await?)
+        self.engine.delete_log(&self.id).await
     }
 
     async fn check_deletable(&self) -> Result<()> {

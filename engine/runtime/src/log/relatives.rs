@@ -2,27 +2,51 @@
 
 use std::collections::BTreeSet;
 
-use gatefold_core::{AttemptId, CallName, Decision, Fact, Observation, RunId, State, Time, Workflow};
+use gatefold_core::{
+    Address, AttemptId, CallName, Decision, Fact, Hash, Observation, RunId, Stage, State, Texts, Time,
+    Workflow, item_of,
+};
 use gatefold_store::{Head, Search};
 
 use super::writer::Writer;
-use crate::{Engine, Result};
+use crate::{Engine, Result, Run};
 
 const PAGE: usize = 32;
+
+/// A phase's path and the value of its item. An item that is an object is named by its position, which a fork can change.
+type ItemCall = (String, String);
 
 /// What a run's log says about its family.
 #[derive(Default)]
 pub(super) struct Relative {
     head: Head,
-    /// Its own id, and those of the runs that it was forked from.
-    ids: BTreeSet<RunId>,
+    /// The time, the goal and the setup of its first event, which a fork keeps.
+    origin: Option<(Time, Hash, Hash)>,
+    parents: BTreeSet<RunId>,
     /// The calls that it has copied from its parent.
     copied: BTreeSet<AttemptId>,
-    own: Vec<(AttemptId, CallName)>,
+    own: Vec<(AttemptId, CallName, Option<ItemCall>)>,
+}
+
+impl Relative {
+    /// The `once` calls that `other` has begun and this run has not copied. None if they are not related.
+    fn calls_of<'r>(&'r self, other: &'r Self) -> impl Iterator<Item = (&'r CallName, &'r Option<ItemCall>)> {
+        let is_related =
+            self.origin == other.origin && !(self.parents.is_empty() && other.parents.is_empty());
+        let calls = other
+            .own
+            .iter()
+            .filter(move |(attempt, ..)| is_related && !self.copied.contains(attempt));
+        calls.map(|(_, name, item)| (name, item))
+    }
+}
+
+fn item_call(state: &State, at: &Address, texts: &Texts) -> Option<ItemCall> {
+    Some((at.path(), item_of(state, at, texts)?.written()))
 }
 
 impl Engine {
-    /// The runs that began at this time. A fork keeps its parent's first event, so a family is among them.
+    /// The other runs that began at this time. A fork keeps its parent's first event, so a family is among them.
     async fn started_at(&self, started: Time, own: &RunId) -> Result<Vec<RunId>> {
         let mut search = Search {
             after: Some((Time(started.0 + 1), own.clone())),
@@ -38,7 +62,7 @@ impl Engine {
                     return Ok(runs);
                 };
                 search.after = Some((listing.started, run.clone()));
-                runs.extend((listing.started == started).then_some(run));
+                runs.extend((listing.started == started && run != *own).then_some(run));
             }
             if is_last {
                 return Ok(runs);
@@ -46,70 +70,103 @@ impl Engine {
         }
     }
 
-    /// It has no ids if it did not begin at `started`, as when a deleted run's id was used again.
-    async fn relative(&self, id: &RunId, started: Time, once: &BTreeSet<&str>) -> Result<Relative> {
-        let mut relative = Relative::default();
-        let mut state = State::default();
+    async fn relative(&self, id: &RunId, workflow: &Workflow) -> Result<Relative> {
+        let once = workflow.once_phases();
+        let (mut relative, mut state, mut texts) = (Relative::default(), State::default(), Texts::default());
         for entry in self.history(id).await? {
             match &entry.event.fact {
-                Fact::Decided(Decision::CallStarted { attempt, .. }) if once.contains(attempt.at.phase()) => {
-                    relative.own.push((attempt.clone(), state.call_name(&attempt.at)));
+                Fact::Observed(Observation::RunStarted { goal, setup, .. }) => {
+                    relative.origin = Some((entry.event.time, *goal, *setup));
                 }
                 Fact::Observed(Observation::RunForked { parent, .. }) => {
-                    relative.ids.insert(parent.clone());
+                    relative.parents.insert(parent.clone());
                     relative
                         .copied
-                        .extend(relative.own.drain(..).map(|(attempt, _)| attempt));
+                        .extend(relative.own.drain(..).map(|(attempt, ..)| attempt));
+                }
+                Fact::Decided(Decision::CallStarted { attempt, .. }) if once.contains(attempt.at.phase()) => {
+                    self.fetch(id, state.item_text(&attempt.at), &mut texts).await?;
+                    let item = item_call(&state, &attempt.at, &texts);
+                    relative
+                        .own
+                        .push((attempt.clone(), state.call_name(&attempt.at), item));
                 }
                 _ => {}
             }
             state.evolve(&entry.event);
             relative.head = entry.head;
         }
-        relative.ids.insert(id.clone());
-        relative.ids.retain(|_| state.started == started);
         Ok(relative)
+    }
+
+    /// Deletes a run's log. Its unfinished relatives are first told of its `once` calls.
+    #[doc(hidden)]
+    pub async fn delete_log(&self, id: &RunId) -> Result<()> {
+        // A run that cannot be read must still be deletable.
+        if let Ok(run) = self.load(id).await
+            && let Ok(workflow) = self.workflow(&run).await
+            && !workflow.once_phases().is_empty()
+        {
+            let own = self.relative(id, &workflow).await?;
+            for other in self.started_at(run.state.started, id).await? {
+                let state = self.load(&other).await?.state;
+                let heir = self.relative(&other, &workflow).await?;
+                let calls = heir
+                    .calls_of(&own)
+                    .map(|(name, _)| name)
+                    .filter(|name| !state.has_inherited(name));
+                let calls = Vec::from_iter(BTreeSet::from_iter(calls.cloned()));
+                if state.stage == Stage::Active && !calls.is_empty() {
+                    self.submit(
+                        &other,
+                        &Observation::OnceCallsInherited { calls },
+                        Texts::default(),
+                    )
+                    .await?;
+                }
+            }
+        }
+        Ok(self.store().delete(id).await?)
     }
 }
 
 impl Writer {
-    /// Stages the `once` calls that the run's relatives have begun, and that it has not heard of.
-    pub(super) async fn inherit_once_calls(&mut self, workflow: &Workflow) -> Result<()> {
-        let (own_id, started) = (self.run.id.clone(), self.run.state.started);
-        let mut others = self.engine.started_at(started, &own_id).await?;
-        others.retain(|other| *other != own_id);
-        if self.run.head.seq == 0 || (others.is_empty() && !self.run.state.is_fork()) {
+    /// Stages the `once` calls that the run's relatives have begun, and that it has not heard of. The visit `at` is about
+    /// to make one.
+    pub(super) async fn inherit_once_calls(&mut self, workflow: &Workflow, at: &Address) -> Result<()> {
+        let Run { id, state, head } = &self.run;
+        let mut others = BTreeSet::from_iter(self.engine.started_at(state.started, id).await?);
+        if head.seq == 0 || (others.is_empty() && !state.is_fork()) {
             return Ok(());
         }
-        let once = workflow.once_phases();
         // What is needed of the run's own log is all in its beginning.
-        if !self.relatives.contains_key(&own_id) {
-            let own = self.engine.relative(&own_id, started, &once).await?;
-            self.relatives.insert(own_id.clone(), own);
+        if !self.relatives.contains_key(id) {
+            let own = self.engine.relative(id, workflow).await?;
+            self.relatives.insert(id.clone(), own);
         }
-        let mut family = self.relatives[&own_id].ids.clone();
         // A parent that the first release recorded has no listing to be found by.
-        others.extend(family.iter().filter(|id| **id != own_id).cloned());
-        for other in others {
-            let head = self.engine.store().head(&other).await?;
-            if head.seq > 0 && self.relatives.get(&other).is_none_or(|known| known.head != head) {
-                let relative = self.engine.relative(&other, started, &once).await?;
-                self.relatives.insert(other, relative);
+        others.extend(
+            self.relatives[id]
+                .parents
+                .iter()
+                .filter(|parent| *parent != id)
+                .cloned(),
+        );
+        for other in &others {
+            let head = self.engine.store().head(other).await?;
+            if head.seq > 0 && self.relatives.get(other).is_none_or(|known| known.head != head) {
+                let relative = self.engine.relative(other, workflow).await?;
+                self.relatives.insert(other.clone(), relative);
             }
         }
-        let mut unplaced = Vec::from_iter(self.relatives.iter().filter(|(id, _)| **id != own_id));
+        let own_item = item_call(state, at, &self.texts);
+        let relatives = others.iter().filter_map(|other| self.relatives.get(other));
         let mut calls = BTreeSet::new();
-        while let Some(position) = unplaced
-            .iter()
-            .position(|(_, other)| !other.ids.is_disjoint(&family))
-        {
-            let (_, relative) = unplaced.swap_remove(position);
-            family.extend(relative.ids.iter().cloned());
-            let news = relative.own.iter().filter(|(attempt, name)| {
-                !self.relatives[&own_id].copied.contains(attempt) && !self.run.state.has_inherited(name)
-            });
-            calls.extend(news.map(|(_, name)| name.clone()));
+        for (name, item) in relatives.flat_map(|other| self.relatives[id].calls_of(other)) {
+            calls.insert(name.clone());
+            calls.extend((item.is_some() && *item == own_item).then(|| state.call_name(at)));
         }
+        calls.retain(|name| !state.has_inherited(name));
         if calls.is_empty() {
             return Ok(());
         }

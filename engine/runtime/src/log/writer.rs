@@ -152,13 +152,13 @@ impl Writer {
         view: WorkspaceView,
         workspace: &dyn Workspace,
     ) -> Result<Observation> {
+        self.fetch_for(workflow, &attempt.at).await?;
         if workflow
             .phase(&self.run.state, &attempt.at)
             .is_some_and(|phase| phase.once)
         {
-            self.inherit_once_calls(workflow).await?;
+            self.inherit_once_calls(workflow, &attempt.at).await?;
         }
-        self.fetch_for(workflow, &attempt.at).await?;
         let preparation = prepare(
             workflow,
             &self.run.state,

@@ -154,6 +154,9 @@ pub struct Report {
     /// The git tree at the end of the attempt. If None, the driver reads the workspace when the result
     /// arrives.
     pub tree: Option<String>,
+    /// When `tree` was read.
+    #[doc(hidden)]
+    pub tree_seen: Option<Time>,
     /// The attempt's usage.
     pub usage: Option<Usage>,
     /// How long the attempt ran. If None, the time that the driver waited is used.
@@ -186,6 +189,7 @@ impl Report {
         Self {
             result,
             tree: None,
+            tree_seen: None,
             usage: None,
             took: None,
             conversation: None,

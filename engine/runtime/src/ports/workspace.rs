@@ -25,8 +25,8 @@ pub trait Workspace: Send + Sync {
         Ok(None)
     }
 
-    /// The files that were written `during` a call, but are the same in the trees before and after it. Untracked caches
-    /// and reports are left out.
+    /// The files that were written `during` a call, and the folders that were moved, if they are the same in the trees before
+    /// and after it.
     #[doc(hidden)]
     async fn rewritten(
         &self,

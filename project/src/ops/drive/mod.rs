@@ -126,16 +126,13 @@ impl LeasedRun {
             .with_environment(config.environment_file(project, &id))
             .with_store(project.store.as_os_str().to_string_lossy().into_owned())
             .with_secrets(config.secret_set());
-        let writes_in_checkout = checkout_lock.is_some() && !config.worktree;
-        if writes_in_checkout {
-            workspace.keep_ignored_files()?;
+        if driver.run().state.calls().next().is_none() {
+            workspace.release_ignored_files()?;
         }
         let run = driver
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
-        if writes_in_checkout {
-            workspace.release_ignored_files()?;
-        }
+        workspace.release_ignored_files()?;
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
             workspace.clear_spool();

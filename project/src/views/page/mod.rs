@@ -185,7 +185,7 @@ impl Views {
             View::Items => items::view(project, &*record().await?).await?,
             View::Tasks(page) => items::tasks(project, &*record().await?, *page).await?,
             View::Artifacts => run::artifacts(&run().await?.state),
-            View::Cost => cost::view(&*record().await?),
+            View::Cost => cost::view(project, &*record().await?),
             View::Summary => Content::new(summary(project, id).await?, []),
         })
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::gate::plain;
 use crate::spec::problem::Problem;
 use crate::spec::{Definition, ModeSpec, PhaseSpec};
+use crate::template::comparisons::outcomes_compared;
 use crate::{Workflow, outcome, variable_name};
 
 /// For each template variable, a hint on how a command gets the same value.
@@ -157,40 +158,19 @@ pub(in crate::mode) fn check_conditions(definition: &Definition, workflow: &Work
             let Some(read) = workflow.mode(key).and_then(|mode| mode.phase(&name)) else {
                 continue;
             };
-            let own = read.routes.keys().chain(&read.passing).map(String::as_str);
+            let own = read
+                .routes
+                .keys()
+                .chain(&read.passing)
+                .chain(&read.item_passing)
+                .map(String::as_str);
             let known = BTreeSet::from_iter(own.chain([outcome::ERROR, outcome::SKIPPED]));
-            if !value.is_empty() && !known.contains(value) {
-                return Err(Problem::unknown("outcome", value, &known).under("when"));
+            if !value.is_empty() && !known.contains(&*value) {
+                return Err(Problem::unknown("outcome", &value, &known).under("when"));
             }
         }
         Ok(())
     })
-}
-
-/// Each phase and quoted text in `phases.NAME.outcome == "TEXT"`, or in the same with `!=`, or with `in` and a list.
-fn outcomes_compared(expression: &str) -> Vec<(String, &str)> {
-    let mut found = Vec::new();
-    for (position, field) in expression.match_indices(".outcome") {
-        let Some((_, name)) = expression[..position].rsplit_once("phases") else {
-            continue;
-        };
-        let name = name.replacen('.', "", 1).replace(['[', ']', '"', '\''], "");
-        let rest = expression[position + field.len()..].trim_start();
-        let rest = rest.strip_prefix("not ").unwrap_or(rest).trim_start();
-        let (operand, most) = match rest.split_at_checked(2) {
-            Some(("==" | "!=", rest)) => (rest.trim_start(), 1),
-            Some(("in", rest)) if let Some(list) = rest.trim_start().strip_prefix(['[', '(']) => (
-                list.split([']', ')']).next().unwrap_or_default().trim_start(),
-                usize::MAX,
-            ),
-            _ => continue,
-        };
-        if operand.starts_with(['"', '\'']) {
-            let values = operand.split(['"', '\'']).skip(1).step_by(2).take(most);
-            found.extend(values.map(|value| (name.clone(), value)));
-        }
-    }
-    found
 }
 
 /// Refuses a commit message that reads `item` in the outermost mode, where a commit is never of one item.

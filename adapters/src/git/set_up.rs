@@ -1,0 +1,92 @@
+//! Notes on the files of a worktree that no commit has: those of `worktree_setup`, and agents' source files that were removed.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gatefold_core::Time;
+
+use super::Snapshots;
+use crate::error::Result;
+use crate::trash::remove_all;
+use crate::walk::{changed_at, copy_file};
+
+const SET_UP: &str = "set-up";
+const REMOVED_SOURCES: &str = "removed-sources";
+/// The smallest files are copied up to this total, so that an edit of one can be undone.
+const MOST_COPIED_BYTES: u64 = 64 << 20;
+
+impl Snapshots {
+    /// Call once a worktree is set up.
+    pub(crate) fn note_set_up(&self) -> Result<()> {
+        let mut files = Vec::from_iter(self.files_outside(&self.paths_of(&self.start()?.tree)?, |_| false));
+        let size = |path: &PathBuf| {
+            Some(
+                self.root
+                    .join(path)
+                    .symlink_metadata()
+                    .ok()
+                    .filter(|about| about.is_file())?
+                    .len(),
+            )
+        };
+        files.sort_by_cached_key(size);
+        remove_all(&self.set_up_copies())?;
+        let mut room = MOST_COPIED_BYTES;
+        for path in &files {
+            if let Some(left) = size(path).and_then(|size| room.checked_sub(size)) {
+                room = left;
+                _ = copy_file(&self.root.join(path), &self.set_up_copies().join(path));
+            }
+        }
+        // Its time must be that of this set-up, even if the names are the same as the last one's.
+        _ = std::fs::remove_file(self.notes().join(SET_UP));
+        self.set_paths(SET_UP, files.iter().chain(&self.untracked_folders()?))
+    }
+
+    /// The files and the folders.
+    pub(crate) fn made_by_set_up(&self) -> BTreeSet<String> {
+        self.paths_in(SET_UP)
+    }
+
+    pub(crate) fn set_up_at(&self) -> Option<Time> {
+        changed_at(&self.notes().join(SET_UP))
+    }
+
+    pub(crate) fn set_up_copies(&self) -> PathBuf {
+        self.notes().join("set-up-copies")
+    }
+
+    pub(crate) fn note_removed_sources<'p>(&self, more: impl Iterator<Item = &'p PathBuf>) -> Result<()> {
+        let mut paths = BTreeSet::from_iter(more.cloned());
+        if paths.is_empty() {
+            return Ok(());
+        }
+        paths.extend(self.paths_in(REMOVED_SOURCES).into_iter().map(PathBuf::from));
+        self.set_paths(REMOVED_SOURCES, &paths)
+    }
+
+    /// Those that no command has made again, and no agent has written again.
+    pub(crate) fn missing_sources(&self) -> Vec<PathBuf> {
+        let removed = self.paths_in(REMOVED_SOURCES).into_iter().map(PathBuf::from);
+        removed.filter(|path| !self.root.join(path).exists()).collect()
+    }
+
+    pub(super) fn forget_removed_sources(&self) -> Result<()> {
+        self.set_note(REMOVED_SOURCES, "")
+    }
+
+    fn set_paths(&self, note: &str, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
+        let names = paths
+            .into_iter()
+            .map(|path| path.as_ref().to_string_lossy().into_owned());
+        self.set_note(note, &Vec::from_iter(names).join("\0"))
+    }
+
+    fn paths_in(&self, note: &str) -> BTreeSet<String> {
+        self.note(note)
+            .unwrap_or_default()
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect()
+    }
+}
