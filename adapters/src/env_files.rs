@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
 use crate::git::{committed_text, has_credential_name};
+use crate::layout::is_runs_worktree;
 use crate::walk::{copy_file, files_below, has_packages};
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -49,9 +50,10 @@ fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
 }
 
 fn credentials_in(text: &str) -> Vec<(String, String)> {
+    let is_computed = |value: &str| ["$(", "${", "`"].iter().any(|start| value.starts_with(start));
     let found = assignments(text)
         .into_iter()
-        .filter(|(name, value)| Secrets::is_credential(name, value));
+        .filter(|(name, value)| !is_computed(value) && Secrets::is_credential(name, value));
     BTreeSet::from_iter(found).into_iter().collect()
 }
 
@@ -64,33 +66,62 @@ pub(crate) struct SeenCredentials {
     pub(crate) roots: BTreeSet<PathBuf>,
 }
 
+/// The credentials of one version of a file.
+#[derive(Serialize, Deserialize)]
+struct Seen {
+    credentials: Vec<(String, String)>,
+    /// The file got them during a call. They are probably made up, and may well be in an example file too.
+    is_runs_own: bool,
+}
+
 impl SeenCredentials {
     /// `secrets`, and all that has been seen. It looks at the files first.
     pub(crate) fn add_to(&self, secrets: Secrets) -> Secrets {
-        let mut found = Vec::new();
-        let is_first_look = fs::create_dir(&self.folder).is_ok();
+        with_credentials(
+            secrets,
+            self.look(false).flat_map(|seen| seen.credentials).collect(),
+        )
+    }
+
+    pub(crate) fn add_after_call(&self, secrets: Secrets) -> Secrets {
+        with_credentials(
+            secrets,
+            self.look(true).flat_map(|seen| seen.credentials).collect(),
+        )
+    }
+
+    /// As [`add_to`](Self::add_to), without those that the run itself has written.
+    pub(crate) fn add_users_to(&self, secrets: Secrets) -> Secrets {
+        let of_user = self.look(false).filter(|seen| !seen.is_runs_own);
+        with_credentials(secrets, of_user.flat_map(|seen| seen.credentials).collect())
+    }
+
+    fn look(&self, is_after_call: bool) -> impl Iterator<Item = Seen> {
+        let mut unsaved = Vec::new();
         for root in &self.roots {
+            let is_runs_own = is_after_call && (self.roots.len() == 1 || is_runs_worktree(root));
             let files = credential_files(root).filter_map(|path| Some((read(&root.join(&path))?, path)));
             for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
                 let mut credentials = credentials_in(&text);
-                // What is committed is no secret from the repository's readers. Nor is what the run adds to such a file.
+                // What is committed is no secret from the repository's readers.
                 if let Some(committed) = (!credentials.is_empty())
                     .then(|| committed_text(root, &path))
                     .flatten()
                 {
                     let public = BTreeSet::from_iter(credentials_in(&committed));
-                    credentials.retain(|credential| is_first_look && !public.contains(credential));
+                    credentials.retain(|credential| !public.contains(credential));
                 }
-                // If this fails, the values are still masked for as long as their file is there.
-                _ = self.save(&text, &credentials);
-                found.extend(credentials);
+                let seen = Seen {
+                    credentials,
+                    is_runs_own,
+                };
+                unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));
             }
         }
         let saved = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let saved =
-            saved.filter_map(|file| serde_json::from_slice::<Vec<_>>(&fs::read(file.path()).ok()?).ok());
-        found.extend(saved.flatten());
-        with_credentials(secrets, found)
+        saved
+            .filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok())
+            .chain(unsaved)
     }
 
     /// Takes over what another run has seen.
@@ -105,9 +136,10 @@ impl SeenCredentials {
         self.folder.join(format!("{:.24}", Hash::of(text.as_bytes())))
     }
 
-    fn save(&self, text: &str, credentials: &[(String, String)]) -> std::io::Result<()> {
+    fn save(&self, text: &str, seen: &Seen) -> std::io::Result<()> {
+        _ = fs::create_dir(&self.folder);
         let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        fs::write(&draft, serde_json::to_vec(credentials)?)?;
+        fs::write(&draft, serde_json::to_vec(seen)?)?;
         Ok(draft.persist(self.file_for(text)).map(drop)?)
     }
 }

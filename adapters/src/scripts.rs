@@ -9,6 +9,8 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::walk::has_packages;
+
 /// The first file that is named after one of these is a script, whatever it looks like.
 const INTERPRETERS: [&str; 9] = [
     "python", "node", "tsx", "deno", "ruby", "perl", "php", "pwsh", "Rscript",
@@ -212,7 +214,13 @@ impl Search {
                 files.retain(|file| {
                     let inside = file.strip_prefix(top).unwrap_or(file);
                     let is_source = SOURCE_FOLDERS.iter().any(|folder| inside.starts_with(folder));
-                    !is_source && (is_included || is_task_file || is_part_of_check(inside, file))
+                    let is_installed = inside
+                        .ancestors()
+                        .skip(1)
+                        .any(|folder| has_packages(&top.join(folder)));
+                    !is_source
+                        && !is_installed
+                        && (is_included || is_task_file || is_part_of_check(inside, file))
                 });
             }
             self.found

@@ -221,7 +221,7 @@ impl<'a> Running<'a> {
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) = &mut result
             && !text.is_empty()
         {
-            let secrets = self.order.seen_credentials.add_to(self.secrets.clone());
+            let secrets = self.order.seen_credentials.add_after_call(self.secrets.clone());
             *text = secrets.mask(text).into_owned();
         }
         self.synchronise_logins();

@@ -177,7 +177,7 @@ impl RunWorkspace {
             snapshots: &self.snapshots()?,
             repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
-            secrets: &self.secrets(),
+            secrets: &self.users_secrets(),
             trash: &|| trash.open(),
         })
     }

@@ -39,7 +39,7 @@ impl RunWorkspace {
     }
 
     pub fn pack_trees(&self, trees: &BTreeSet<String>) -> Result<SnapshotPack> {
-        self.snapshots()?.pack_trees(trees, &self.secrets())
+        self.snapshots()?.pack_trees(trees, &self.users_secrets())
     }
 
     pub fn unpack(&self, pack: &SnapshotPack) -> Result<()> {

@@ -93,7 +93,6 @@ impl RunWorkspace {
     /// Has a fork or a follow-up mask what the earlier run has had to.
     pub fn inherit_credentials(&self, earlier: &Self) -> Result<()> {
         self.snapshots()?;
-        self.secrets();
         self.seen_credentials()
             .inherit(&earlier.seen_credentials())
             .at(&self.snapshots)

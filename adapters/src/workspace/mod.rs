@@ -96,6 +96,11 @@ impl RunWorkspace {
         self.seen_credentials().add_to(self.secrets.clone())
     }
 
+    /// What no file that is handed on may have.
+    fn users_secrets(&self) -> Secrets {
+        self.seen_credentials().add_users_to(self.secrets.clone())
+    }
+
     pub(crate) fn seen_credentials(&self) -> SeenCredentials {
         let root = self.checkout.root();
         SeenCredentials {

@@ -41,7 +41,7 @@ impl RunWorkspace {
             );
         }
         limits.check(Limit::Items, found.len(), "the number of its files")?;
-        let secrets = self.secrets();
+        let secrets = self.users_secrets();
         let (mut files, mut total) = (Vec::new(), 0);
         for (path, blob) in found {
             let name = path.to_str().ok_or("a file's name is not UTF-8")?;

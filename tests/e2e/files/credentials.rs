@@ -99,6 +99,20 @@ fn a_fork_and_a_follow_up_mask_the_uncommitted_values_that_the_earlier_run_has_s
 }
 
 #[test]
+fn a_value_that_the_run_has_made_up_or_that_a_file_computes_holds_up_no_commit() {
+    let project = TestProject::new()
+        .after("printf '.env\\n.envrc\\n' >.gitignore; git add .; git commit -qm more; echo 'API_TOKEN=${OTHER_TOKEN}' >.envrc")
+        .hook("echo DB_PASSWORD=made-up-0001 | tee .env >.env.example; cp .envrc usage.sh");
+    project
+        .run_mode("{ name = 'a', agent = 'builder', prompt = 'p', commit = true }")
+        .exits(0);
+    assert_eq!(
+        project.shell("git show HEAD:.env.example"),
+        "DB_PASSWORD=made-up-0001\n"
+    );
+}
+
+#[test]
 fn a_value_from_an_env_file_reaches_no_branch_no_page_and_no_goal() {
     let project = TestProject::new()
         .after("echo .env >.gitignore; git add .; git commit -qm more; echo API_TOKEN=madeup0001 >.env");
