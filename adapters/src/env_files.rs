@@ -16,6 +16,7 @@ use crate::walk::{copy_file, files_below, has_packages};
 const MOST_BYTES: u64 = 1 << 20;
 /// How many of a project's files are looked at, the shallowest first.
 const MOST_SEARCHED: usize = 200_000;
+const EXAMPLE_FILES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 impl Checkout {
     /// The credential files that are not committed.
@@ -49,6 +50,7 @@ fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
     secrets.with_credentials_among(found.iter().map(|(name, value)| (name.as_str(), value.as_str())))
 }
 
+/// They are sorted.
 fn credentials_in(text: &str) -> Vec<(String, String)> {
     let is_computed = |value: &str| ["$(", "${", "`"].iter().any(|start| value.starts_with(start));
     let found = assignments(text)
@@ -103,13 +105,13 @@ impl SeenCredentials {
             let files = credential_files(root).filter_map(|path| Some((read(&root.join(&path))?, path)));
             for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
                 let mut credentials = credentials_in(&text);
-                // What is committed is no secret from the repository's readers.
-                if let Some(committed) = (!credentials.is_empty())
-                    .then(|| committed_text(root, &path))
-                    .flatten()
-                {
-                    let public = BTreeSet::from_iter(credentials_in(&committed));
-                    credentials.retain(|credential| !public.contains(credential));
+                // What is committed is no secret from the repository's readers, as in a copy of `.env.example`.
+                let examples = EXAMPLE_FILES.map(|name| path.with_file_name(name));
+                for other in [&path].into_iter().chain(&examples) {
+                    if !credentials.is_empty() && root.join(other).exists() {
+                        let public = credentials_in(&committed_text(root, other).unwrap_or_default());
+                        credentials.retain(|credential| public.binary_search(credential).is_err());
+                    }
                 }
                 let seen = Seen {
                     credentials,

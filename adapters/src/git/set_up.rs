@@ -7,37 +7,15 @@ use gatefold_core::Time;
 
 use super::Snapshots;
 use crate::error::Result;
-use crate::trash::remove_all;
-use crate::walk::{changed_at, copy_file};
+use crate::walk::changed_at;
 
 const SET_UP: &str = "set-up";
 const REMOVED_SOURCES: &str = "removed-sources";
-/// The smallest files are copied up to this total, so that an edit of one can be undone.
-const MOST_COPIED_BYTES: u64 = 64 << 20;
 
 impl Snapshots {
     /// Call once a worktree is set up.
     pub(crate) fn note_set_up(&self) -> Result<()> {
-        let mut files = Vec::from_iter(self.files_outside(&self.paths_of(&self.start()?.tree)?, |_| false));
-        let size = |path: &PathBuf| {
-            Some(
-                self.root
-                    .join(path)
-                    .symlink_metadata()
-                    .ok()
-                    .filter(|about| about.is_file())?
-                    .len(),
-            )
-        };
-        files.sort_by_cached_key(size);
-        remove_all(&self.set_up_copies())?;
-        let mut room = MOST_COPIED_BYTES;
-        for path in &files {
-            if let Some(left) = size(path).and_then(|size| room.checked_sub(size)) {
-                room = left;
-                _ = copy_file(&self.root.join(path), &self.set_up_copies().join(path));
-            }
-        }
+        let files = Vec::from_iter(self.files_outside(&self.paths_of(&self.start()?.tree)?, |_| false));
         // Its time must be that of this set-up, even if the names are the same as the last one's.
         _ = std::fs::remove_file(self.notes().join(SET_UP));
         self.set_paths(SET_UP, files.iter().chain(&self.untracked_folders()?))
@@ -50,10 +28,6 @@ impl Snapshots {
 
     pub(crate) fn set_up_at(&self) -> Option<Time> {
         changed_at(&self.notes().join(SET_UP))
-    }
-
-    pub(crate) fn set_up_copies(&self) -> PathBuf {
-        self.notes().join("set-up-copies")
     }
 
     pub(crate) fn note_removed_sources<'p>(&self, more: impl Iterator<Item = &'p PathBuf>) -> Result<()> {

@@ -3,7 +3,7 @@
 //! The smaller files are copied beside the run's snapshots. The others get a hard link, which costs no space and
 //! outlasts `rm` and `git clean -x`, but not a write in place.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -21,9 +21,6 @@ const IGNORED: &str = "ignored";
 /// These are in that folder. `CALLS` has an empty file for each call that may be writing.
 const KEPT: &str = "kept";
 const CALLS: &str = "calls";
-/// Empty files, made before the first call and after the latest. What changed in between is kept already, or is the run's.
-const BEGAN: &str = "began";
-const ENDED: &str = "ended";
 const DELETED: &str = "deleted";
 const CHANGED: &str = "changed";
 const MOST_FILES: usize = 20_000;
@@ -34,6 +31,7 @@ pub struct LostFiles {
     /// `deleted` or `changed`.
     pub fate: &'static str,
     pub files: Vec<PathBuf>,
+    /// Has a `*` if several calls have each left one.
     pub folder: PathBuf,
 }
 
@@ -85,17 +83,11 @@ impl RunWorkspace {
                 fs::remove_file(&copy).at(&copy)?;
             }
         }
-        let of_run = changed_at(&folder.join(BEGAN)).zip(changed_at(&folder.join(ENDED)));
-        _ = fs::File::create_new(folder.join(BEGAN));
-        let is_runs = |path: &Path| {
-            let times = of_run.zip(changed_at(&root.join(path)));
-            times.is_some_and(|((began, ended), time)| (began..=ended).contains(&time))
-        };
         let (snapshots, tree) = (self.snapshots()?, self.paths_of(tree)?);
         let paths = snapshots
             .files_outside(&tree, is_named_like_output)
             .take(MOST_FILES);
-        let new = paths.filter(|path| !current.contains(path) && !is_runs(path));
+        let new = paths.filter(|path| !current.contains(path));
         let mut files =
             Vec::from_iter(new.filter_map(|path| Some((root.join(&path).symlink_metadata().ok()?, path))));
         files.sort_by_key(|(about, _)| about.len());
@@ -121,7 +113,7 @@ impl RunWorkspace {
         let mark = folder.join(CALLS).join(call);
         if mark.exists() {
             self.trash_earlier_versions()?;
-            fs::rename(&mark, folder.join(ENDED)).at(&mark)?;
+            fs::remove_file(&mark).at(&mark)?;
         }
         Ok(())
     }
@@ -133,12 +125,7 @@ impl RunWorkspace {
         for path in files_in(&kept) {
             let (earlier, present) = (kept.join(&path), self.checkout.root().join(&path));
             let fate = match present.symlink_metadata() {
-                _ if is_untouched(&earlier, &present) => continue,
-                // Otherwise the next call would take the file for the run's own.
-                _ if is_same_file(&earlier, &present) => {
-                    _ = copy_file(&present, &earlier);
-                    continue;
-                }
+                _ if is_untouched(&earlier, &present) || is_same_file(&earlier, &present) => continue,
                 Ok(about) if !about.is_dir() => CHANGED,
                 _ => DELETED,
             };
@@ -167,15 +154,26 @@ impl RunWorkspace {
         let (root, prefix) = (self.checkout.root(), format!("{}-{IGNORED}-", self.run));
         let folders = fs::read_dir(root.join(TRASH)).into_iter().flatten().flatten();
         let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(&prefix));
-        let lost = own.flat_map(|folder| {
-            [DELETED, CHANGED].map(|fate| {
-                let folder = folder.path().join(fate);
-                let mut files = files_in(&folder);
-                files.retain(|file| !is_same_file(&folder.join(file), &root.join(file)));
-                files.sort_by_key(|file| file.iter().any(|part| part == ".git"));
-                LostFiles { fate, files, folder }
-            })
+        let own = Vec::from_iter(own.map(|folder| folder.path()));
+        let lost = [DELETED, CHANGED].into_iter().filter_map(|fate| {
+            let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
+            for folder in own.iter().map(|folder| folder.join(fate)) {
+                for file in files_in(&folder)
+                    .into_iter()
+                    .filter(|file| !is_same_file(&folder.join(file), &root.join(file)))
+                {
+                    files.insert(file);
+                    folders.insert(folder.clone());
+                }
+            }
+            let mut files = Vec::from_iter(files);
+            files.sort_by_key(|file| file.iter().any(|part| part == ".git"));
+            let folder = match folders.len() {
+                0 | 1 => folders.pop_first()?,
+                _ => root.join(TRASH).join(format!("{prefix}*")).join(fate),
+            };
+            Some(LostFiles { fate, files, folder })
         });
-        lost.filter(|lost| !lost.files.is_empty()).collect()
+        lost.collect()
     }
 }

@@ -9,14 +9,19 @@ use gatefold_core::Baseline;
 
 use super::RunWorkspace;
 use crate::TrashFolder;
-use crate::error::{At, Result};
-use crate::walk::{changed_at, copy_file, is_same_file};
+use crate::error::Result;
+use crate::walk::changed_at;
 
 const MOST_NAMED: usize = 10;
+const REMOVED: &str = "were removed before this command. An agent made them, but no commit would have them, since git ignores \
+    them or they are empty folders. If they are needed, stop ignoring them, or have this command make them.";
+const EDITED: &str = "came from `worktree_setup`, and an agent has written them since. No commit will have those versions, so the \
+    work must pass on what the set-up would make.";
 
 impl RunWorkspace {
-    /// Moves agents' ignored files to the trash, removes their empty folders, and restores the files of `worktree_setup`.
-    /// Installed packages stay. Returns what to tell whoever reads the next command's output.
+    /// Moves agents' ignored files to the trash, and removes their empty folders. Installed packages stay. So do the files
+    /// of `worktree_setup`, since an agent's version may be rightly built from its new sources.
+    /// Returns what to tell whoever reads the next command's output.
     pub(crate) fn remove_uncommittable(&self, baseline: &Baseline, tree: &str) -> Result<String> {
         if baseline.agent_calls.is_empty() || self.is_shared() {
             return Ok(String::new());
@@ -34,13 +39,10 @@ impl RunWorkspace {
                 .take_while(|folder| !in_tree.has_folder(folder));
             changed_at(&root.join(path)) <= set_up_at && !is_set_up(path) && folders.any(is_written)
         };
-        let original = |path: &Path| Some(snapshots.set_up_copies().join(path)).filter(|copy| copy.is_file());
-        let mut paths = Vec::from_iter(snapshots.files_outside(&in_tree, |_| false).filter(|path| {
-            (is_written(path) || is_moved(path))
-                && !path.iter().any(|part| part == ".git")
-                && (!is_set_up(path)
-                    || original(path).is_some_and(|copy| !is_same_file(&copy, &root.join(path))))
-        }));
+        let outside = snapshots.files_outside(&in_tree, |_| false);
+        let of_agents = outside
+            .filter(|path| (is_written(path) || is_moved(path)) && !path.iter().any(|part| part == ".git"));
+        let (edited, mut paths): (Vec<_>, Vec<_>) = of_agents.partition(|path| is_set_up(path));
         let mut folders = snapshots.untracked_folders()?;
         folders.retain(|folder| is_written(folder));
         let sources = if paths.is_empty() {
@@ -48,18 +50,11 @@ impl RunWorkspace {
         } else {
             BTreeSet::from_iter(self.ignored_sources(tree, baseline.since)?)
         };
-        snapshots.note_removed_sources(
-            paths
-                .iter()
-                .filter(|path| sources.contains(*path) && !is_set_up(path)),
-        )?;
+        snapshots.note_removed_sources(paths.iter().filter(|path| sources.contains(*path)))?;
 
         let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "uncommittable");
         for path in &paths {
             trash.take(&root.join(path), path)?;
-            if let Some(copy) = original(path) {
-                copy_file(&copy, &root.join(path)).at(&copy)?;
-            }
         }
         // This fails for a folder that is not empty.
         let remove = |folder: &Path| {
@@ -70,20 +65,15 @@ impl RunWorkspace {
         }
         paths.sort_by_key(|path| !sources.contains(path));
         paths.extend(folders.into_iter().filter(|folder| remove(folder)));
-        Ok(notice(&paths))
+        Ok(notice(&paths, REMOVED) + &notice(&edited, EDITED))
     }
 }
 
-fn notice(paths: &[PathBuf]) -> String {
+fn notice(paths: &[PathBuf], what: &str) -> String {
     if paths.is_empty() {
         return String::new();
     }
     let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
     let more = if paths.len() > MOST_NAMED { " and more" } else { "" };
-    format!(
-        "gatefold: an agent's versions of these were removed before this command: {}{more}. No commit would have them, since \
-         git ignores them or they are empty folders. If they are needed, stop ignoring them, or have this command or \
-         `worktree_setup` make them.\n",
-        named.join(", ")
-    )
+    format!("gatefold: {}{more} {what}\n", named.join(", "))
 }

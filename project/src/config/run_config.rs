@@ -68,9 +68,13 @@ impl RunConfig {
         self.secret_names.keys().cloned().collect()
     }
 
+    /// Without the `.env` files, which a run's workspace reads for itself.
+    pub(crate) fn secret_variables(&self, store: &StoreLocation) -> Secrets {
+        Vault::with_values(store.add_password(Secrets::from_environment(self.secret_names.keys())))
+    }
+
     pub(crate) fn secrets(&self, store: &StoreLocation) -> Secrets {
-        let of_variables = store.add_password(Secrets::from_environment(self.secret_names.keys()));
-        with_env_files(Vault::with_values(of_variables), &self.env_files)
+        with_env_files(self.secret_variables(store), &self.env_files)
     }
 
     /// Fails if a required secret is not set, or if a secret appears in this config or in `verbatim`: texts

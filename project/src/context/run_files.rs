@@ -92,10 +92,21 @@ impl RunConfig {
         Ok(project.workspace(self.checkout(project)?, run))
     }
 
+    /// Masks all that the run has seen, even in a `.env` file that has changed since.
+    pub(crate) fn mask(&self, project: &Project, run: &RunId, text: &str) -> String {
+        let checkout = self
+            .checkout(project)
+            .unwrap_or_else(|_| project.checkout.clone());
+        let workspace = project
+            .workspace(checkout, run)
+            .masking(self.secret_variables(&project.store));
+        workspace.secrets().mask(text).into_owned()
+    }
+
     pub(crate) fn workspace(&self, project: &Project, run: &RunId) -> Result<RunWorkspace> {
         Ok(project
             .workspace(self.workdir(project, run)?, run)
-            .masking(self.secrets(&project.store))
+            .masking(self.secret_variables(&project.store))
             .protecting(self.protection()))
     }
 }

@@ -64,10 +64,7 @@ impl HostedRun {
         let taken = self
             .take(HostStep::Submit(
                 call,
-                self.config
-                    .secrets(&self.project.store)
-                    .mask(content)
-                    .into_owned(),
+                self.config.mask(&self.project, &self.run().id, content),
             ))
             .await?;
         let told = self.after(&taken).await?;

@@ -70,7 +70,7 @@ pub async fn put_on_branch(project: &Project, person: &Person, id: &RunId, name:
         .as_ref()
         .unwrap_or(&files.checkout)
         .clone()
-        .masking(config.secrets(&project.store));
+        .masking(config.secret_variables(&project.store));
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine

@@ -87,7 +87,7 @@ async fn pack_trees(project: &Project, id: &RunId) -> Result<SnapshotPack> {
     }
     let pack = checkout
         .clone()
-        .masking(config.secrets(&project.store))
+        .masking(config.secret_variables(&project.store))
         .pack_trees(&trees)?;
     if let Ok(Err(uncommitted)) = checkout.base_commit(&baseline) {
         project.remark(&format!(

@@ -56,7 +56,7 @@ pub async fn follow_up(
     let mut new = NewRun::new(
         id.clone(),
         workflow.clone(),
-        old.secrets(&project.store).mask(&request.goal),
+        old.mask(project, &earlier.id, &request.goal),
     );
     new.inputs = project.engine.written_inputs(&earlier.id).await?;
     // Those tasks were the earlier goal.

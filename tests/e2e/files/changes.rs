@@ -391,7 +391,7 @@ fn an_ignored_file_is_kept_as_it_was_just_before_any_call_that_can_write() {
     let files =
         "echo '*.db' >.gitignore; git add .; git commit -qm more; echo first >own.db; echo first >other.db";
     let project = TestProject::new().after(files).holding("read 1");
-    let phases = "{ name = 'a', run = 'echo >made.db' }, { name = 'read', agent = 'reader', tools = 'read', prompt = 'p' }, \
+    let phases = "{ name = 'a', run = 'echo second >made.db' }, { name = 'read', agent = 'reader', tools = 'read', prompt = 'p' }, \
         { name = 'b', run = 'rm own.db new.db made.db' }";
     let run = project.start_mode(phases);
     project.held();
@@ -399,6 +399,6 @@ fn an_ignored_file_is_kept_as_it_was_just_before_any_call_that_can_write() {
     project.release();
     run.finish()
         .exits(0)
-        .says("deleted while the run worked: new.db, own.db.");
-    assert_eq!(project.shell("cat .gatefold/trash/*/*/*"), "second\nsecond\n");
+        .says("deleted while the run worked: made.db, new.db, own.db.");
+    assert_eq!(project.shell("cat .gatefold/trash/*/*/*"), "second\n".repeat(3));
 }

@@ -91,7 +91,7 @@ fn a_fork_and_a_follow_up_mask_the_uncommitted_values_that_the_earlier_run_has_s
     project.run_mode(phases).exits(0);
     project.gatefold("fork r --at 1 --id f").exits(0);
     project.gatefold("resume f").exits(0);
-    project.gatefold("continue r more --id c").exits(0);
+    project.gatefold("continue r madeup0001 --id c").exits(0);
     for run in ["r", "f", "c"] {
         let export = project.run(&["export", run]).exits(0).says("public-0001");
         assert!(!export.stdout.contains("madeup"), "{run}");
@@ -101,8 +101,8 @@ fn a_fork_and_a_follow_up_mask_the_uncommitted_values_that_the_earlier_run_has_s
 #[test]
 fn a_value_that_the_run_has_made_up_or_that_a_file_computes_holds_up_no_commit() {
     let project = TestProject::new()
-        .after("printf '.env\\n.envrc\\n' >.gitignore; git add .; git commit -qm more; echo 'API_TOKEN=${OTHER_TOKEN}' >.envrc")
-        .hook("echo DB_PASSWORD=made-up-0001 | tee .env >.env.example; cp .envrc usage.sh");
+        .after("printf '.env\\n.envrc\\n' >.gitignore; mkdir web; echo API_KEY=your-key-0002 >web/.env.example; git add .; git commit -qm more; cp web/.env.example web/.env; echo 'API_TOKEN=${OTHER_TOKEN}' >.envrc")
+        .hook("echo DB_PASSWORD=made-up-0001 | tee .env >.env.example; cat .envrc web/.env >usage.sh");
     project
         .run_mode("{ name = 'a', agent = 'builder', prompt = 'p', commit = true }")
         .exits(0);

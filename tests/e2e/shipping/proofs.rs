@@ -287,7 +287,7 @@ fn a_check_cannot_pass_on_what_an_agent_wrote_and_git_ignores() {
 }
 
 #[test]
-fn nor_on_a_moved_folder_an_empty_one_or_an_edit_of_what_the_set_up_made() {
+fn nor_on_a_moved_or_an_empty_folder_and_an_edit_of_what_the_set_up_made_is_named() {
     let project = TestProject::without_git("project").hook(
         "mv src build; mkdir -p uploads app/vendor; touch app/vendor/own.py app/main.py; echo edited >conf.dat",
     );
@@ -295,13 +295,17 @@ fn nor_on_a_moved_folder_an_empty_one_or_an_edit_of_what_the_set_up_made() {
     project.write("src/app.py", "");
     let project = project.committed();
     project.settings("worktree_setup = 'echo given >conf.dat'");
-    let check = "test ! -e build -a ! -e uploads -a ! -e app/vendor && grep given conf.dat";
+    let check = "test ! -e build -a ! -e uploads -a ! -e app/vendor && grep edited conf.dat";
     let mode = project.mode(&format!(
         "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{check}' }}"
     ));
     project
         .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
         .exits(0);
+    project
+        .gatefold("export r")
+        .exits(0)
+        .says(r#"\"conf.dat\" came from `worktree_setup`"#);
 }
 
 #[test]

@@ -68,7 +68,7 @@ pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, pers
                 let next = "save it as UTF-8 text, or delete it to have the run's own version back";
                 Error::usage(format!("cannot read {}: {error}", path.display()), next)
             })?;
-        let text = texts.add(config.secrets(&project.store).mask(&text));
+        let text = texts.add(config.mask(project, &run.id, &text));
         edits.push(Observation::ArtifactEdited {
             by: person.name(&project.checkout),
             name,
@@ -160,7 +160,7 @@ pub(super) async fn check_adopted(project: &Project, id: &gatefold_core::RunId, 
         &config.limits,
         Limit::Text,
     )?;
-    if saved.is_none_or(|saved| config.secrets(&project.store).mask(&saved) == recorded) {
+    if saved.is_none_or(|saved| config.mask(project, id, &saved) == recorded) {
         return Ok(());
     }
     Err(Error::refused(

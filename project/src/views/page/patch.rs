@@ -52,7 +52,7 @@ impl Patch {
             .unwrap_or_else(|_| project.checkout.clone());
         let workspace = project
             .workspace(checkout, id)
-            .masking(config.secrets(&project.store));
+            .masking(config.secret_variables(&project.store));
         let printed = workspace.diff(from, to, &["--raw", "-z", "--patch"]);
         let printed = printed.map_err(|_| {
             Error::refused(
