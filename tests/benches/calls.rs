@@ -61,11 +61,6 @@ fn main() {
     let (nothing, edit) = ("run = 'true'", "run = 'echo >>0/0/0', tools = 'write'");
     compare("a call in 200 files", small.path(), (nothing, 100), "sh -c true");
     compare("one that edits a file", small.path(), (edit, 40), "sh -c true");
-    compare(
-        "a call in 50,000 files, with its two looks",
-        large.path(),
-        (nothing, 5),
-        "git status",
-    );
+    compare("a call in 50,000 files", large.path(), (nothing, 5), "git status");
     compare("one that edits a file", large.path(), (edit, 5), "git status");
 }

@@ -12,3 +12,4 @@ mod tree;
 
 pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;
+pub(crate) use tree::{MARK, is_childless};

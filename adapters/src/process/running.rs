@@ -17,7 +17,7 @@ use gatefold::{CallResult, Report};
 use gatefold_core::{AgentReport, Budget, Failure, Limit, Resource, Usage, millis};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{Pid, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::installed::is_inherited_by_script;
@@ -236,11 +236,11 @@ impl<'a> Running<'a> {
         report
     }
 
-    /// On Linux every orphan becomes our child, so having no child spares the search of all processes.
+    /// On Linux every orphan becomes our child, or that of its namespace's launcher. This spares a search of all processes.
     fn has_left_no_process(&self) -> bool {
-        let any = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let confined = self.confined.as_ref();
         cfg!(target_os = "linux")
-            && rustix::process::waitid(WaitId::All, any).is_err_and(|error| error == Errno::CHILD)
+            && (tree::is_childless() || confined.is_some_and(|confined| confined.borrow().is_empty()))
     }
 
     fn synchronise_logins(&self) {

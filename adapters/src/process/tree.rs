@@ -5,16 +5,22 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rustix::process::{WaitId, WaitIdOptions};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind};
 
 /// The variable that marks a call's processes, by inheritance. Unlike a pid, the mark is never reused.
-pub(super) const MARK: &str = "GATEFOLD_SPOOL";
+pub(crate) const MARK: &str = "GATEFOLD_SPOOL";
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 /// When to give up: another user's process, or one stuck in the kernel, may never die.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) fn is_childless() -> bool {
+    let any = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::All, any).is_err_and(|error| error == rustix::io::Errno::CHILD)
+}
 
 /// The processes that carry a call's mark, those below its supervisor, and all their descendants.
 pub(super) struct ProcessTree {

@@ -10,6 +10,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, thread};
 
 use gatefold_core::Confinement;
@@ -22,7 +23,8 @@ use super::policy::{Access, Policy};
 use super::proxy::{self, Proxy};
 use super::tool_channel::ToolServer;
 use super::variables::Variables;
-use super::{Mechanism, Purpose, Request, TemporaryFolder};
+use super::{LANDLOCK_ABI_LIMIT, Mechanism, Purpose, Request, TemporaryFolder};
+use crate::process::MARK;
 use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, REPORT_VARIABLE};
 
 pub(crate) struct Confined {
@@ -30,6 +32,7 @@ pub(crate) struct Confined {
     policy: Policy,
     home: Option<PathBuf>,
     launcher: UnixStream,
+    is_empty: Arc<AtomicBool>,
     logins: Vec<Login>,
     proxy: Option<Arc<Proxy>>,
     temporary: TemporaryFolder,
@@ -55,6 +58,19 @@ impl Confined {
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
         let original = Variables::of(command);
+        // It starts up while the plan is made, and gets the program's variables with that.
+        let mut launcher = crate::program::command()?;
+        launcher.arg(LAUNCHER_COMMAND).env_clear().envs(
+            [MARK, LANDLOCK_ABI_LIMIT]
+                .into_iter()
+                .filter_map(|name| Some((name, original.get(name)?))),
+        );
+        launcher.stdout(stdout).stderr(stderr);
+        // Ctrl-C must reach a set-up command, which has no supervisor to stop it.
+        if request.purpose != Purpose::Setup {
+            launcher.process_group(0);
+        }
+        let launcher = start_launcher(launcher, request.sandbox.mechanism)?;
         let Plan {
             mut policy,
             mut variables,
@@ -102,19 +118,9 @@ impl Confined {
             policy,
             folder: request.workspace.clone(),
             words,
+            variables: variables.0.into_iter().collect(),
         };
-        let mut launcher = crate::program::command()?;
-        launcher
-            .arg(LAUNCHER_COMMAND)
-            .env_clear()
-            .envs(&variables.0)
-            .stdout(stdout)
-            .stderr(stderr);
-        // Ctrl-C must reach a set-up command, which has no supervisor to stop it.
-        if request.purpose != Purpose::Setup {
-            launcher.process_group(0);
-        }
-        let (launcher, inner_listeners) = launch(launcher, &order, &stdin)?;
+        let inner_listeners = give_order(&launcher, &order, &stdin)?;
         let mut inner_listeners = inner_listeners.into_iter().map(TcpListener::from);
         for (_, service, outer_listener) in services {
             if let Some(listener) = inner_listeners.next().or(outer_listener) {
@@ -126,6 +132,7 @@ impl Confined {
             policy: order.policy,
             home: original.home(),
             launcher,
+            is_empty: Arc::default(),
             logins,
             proxy,
             temporary,
@@ -135,10 +142,19 @@ impl Confined {
     /// Returns a function that waits for the program's status. That is None if the launcher was killed.
     pub(crate) fn waiter(&self) -> io::Result<impl FnOnce() -> Option<ExitStatus> + use<>> {
         let launcher = self.launcher.try_clone()?;
+        let is_empty = self.is_empty.clone();
         Ok(move || match launcher::receive(&launcher) {
-            Ok((Message::Exited(status), _)) => Some(ExitStatus::from_raw(status)),
+            Ok((Message::Exited { status, is_last }, _)) => {
+                is_empty.store(is_last, Ordering::Relaxed);
+                Some(ExitStatus::from_raw(status))
+            }
             _ => None,
         })
+    }
+
+    /// Whether it is known that no process is left in the sandbox.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.is_empty.load(Ordering::Relaxed)
     }
 
     pub(crate) fn wait(&self) -> Option<ExitStatus> {
@@ -184,23 +200,28 @@ impl Confined {
     }
 }
 
-/// Returns the socket to the launcher, and the listeners in its network namespace.
-fn launch(mut launcher: Command, order: &Order, stdin: &File) -> io::Result<(UnixStream, Vec<OwnedFd>)> {
+/// Returns the socket to it.
+fn start_launcher(mut launcher: Command, mechanism: Mechanism) -> io::Result<UnixStream> {
     let (socket, other_end) = UnixStream::pair()?;
-    if order.mechanism == Mechanism::Namespaces {
+    if mechanism == Mechanism::Namespaces {
         launcher.arg(NEW_NAMESPACE);
     }
     let mut child = launcher.stdin(OwnedFd::from(other_end)).spawn()?;
     // Its copies of the socket and the pipes would keep them from closing.
     drop(launcher);
     thread::spawn(move || child.wait());
+    Ok(socket)
+}
+
+/// Returns the listeners in the launcher's network namespace.
+fn give_order(socket: &UnixStream, order: &Order, stdin: &File) -> io::Result<Vec<OwnedFd>> {
     // If the launcher has failed already, its message says why.
-    let _ = launcher::send(&socket, order, &[stdin.as_fd()]);
-    match launcher::receive(&socket) {
-        Ok((Message::Started, listeners)) => Ok((socket, listeners)),
+    let _ = launcher::send(socket, order, &[stdin.as_fd()]);
+    match launcher::receive(socket) {
+        Ok((Message::Started, listeners)) => Ok(listeners),
         Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
         Ok((Message::CannotStart(why), _)) => Err(io::Error::other(why)),
-        Ok((Message::Exited(_), _)) | Err(_) => Err(io::Error::other("the sandbox's launcher died")),
+        Ok((Message::Exited { .. }, _)) | Err(_) => Err(io::Error::other("the sandbox's launcher died")),
     }
 }
 

@@ -23,6 +23,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::Mechanism;
 use super::policy::Policy;
+use crate::process::is_childless;
 
 /// The first argument with which the program must call [`launch`].
 pub const LAUNCHER_COMMAND: &str = "gatefold-sandbox";
@@ -38,6 +39,7 @@ pub(super) struct Order {
     pub(super) folder: PathBuf,
     /// The program and its arguments. Empty if the sandbox is only being tried.
     pub(super) words: Vec<String>,
+    pub(super) variables: Vec<(OsString, OsString)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +48,11 @@ pub(super) enum Message {
     Started,
     CannotConfine(String),
     CannotStart(String),
-    /// The program's status, as `wait` gives it.
-    Exited(i32),
+    /// `status` is as `wait` gives it. `is_last` if the program has certainly left no process behind.
+    Exited {
+        status: i32,
+        is_last: bool,
+    },
 }
 
 pub(super) fn send(
@@ -99,7 +104,10 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
     if arguments == [NEW_NAMESPACE] {
         return restart_in_new_namespace().or_else(failed);
     }
-    let (order, mut descriptors): (Order, _) = receive(&socket)?;
+    // The supervisor has found that it cannot confine the call, and says so itself.
+    let Ok((order, mut descriptors)) = receive::<Order>(&socket) else {
+        return Ok(());
+    };
     let listeners = match confine(&order) {
         Ok(listeners) => listeners,
         Err(error) => return failed(error),
@@ -117,6 +125,8 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
     }
     let started = Command::new(program)
         .args(arguments)
+        .env_clear()
+        .envs(order.variables)
         .current_dir(&order.folder)
         .stdin(stdin)
         .spawn();
@@ -135,7 +145,9 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
     loop {
         match rustix::process::wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == program => {
-                let _ = send(&socket, &Message::Exited(status.as_raw()), &[]);
+                let is_last = order.mechanism == Mechanism::Namespaces && is_childless();
+                let status = status.as_raw();
+                let _ = send(&socket, &Message::Exited { status, is_last }, &[]);
             }
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(_) => return Ok(()),

@@ -14,8 +14,8 @@ use crate::{CallResult, Error, Result};
 
 /// A mode can take many steps without a call. They are committed in pieces of about this size.
 const EVENTS_PER_COMMIT: usize = 256;
-/// A call's own snapshot serves the next step if it is no older than this. A new one would be as old before that step acts.
-const FRESH_FOR: Duration = Duration::from_millis(10);
+/// A call's own snapshot serves the next step if it is no older than this. A new one may be as old before that step acts.
+const FRESH_FOR: Duration = Duration::from_millis(30);
 
 impl Driver {
     /// Returns whether there is more to stage after this commit. `function` is the one whose code the driver has.
