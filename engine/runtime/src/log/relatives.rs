@@ -70,7 +70,15 @@ impl Engine {
         }
     }
 
+    /// A run that is deleted meanwhile is related to none.
     async fn relative(&self, id: &RunId, workflow: &Workflow) -> Result<Relative> {
+        match self.read_relative(id, workflow).await {
+            Err(_) if self.store().head(id).await?.seq == 0 => Ok(Relative::default()),
+            read => read,
+        }
+    }
+
+    async fn read_relative(&self, id: &RunId, workflow: &Workflow) -> Result<Relative> {
         let once = workflow.once_phases();
         let (mut relative, mut state, mut texts) = (Relative::default(), State::default(), Texts::default());
         for entry in self.history(id).await? {
@@ -109,20 +117,18 @@ impl Engine {
         {
             let own = self.relative(id, &workflow).await?;
             for other in self.started_at(run.state.started, id).await? {
-                let state = self.load(&other).await?.state;
                 let heir = self.relative(&other, &workflow).await?;
-                let calls = heir
-                    .calls_of(&own)
-                    .map(|(name, _)| name)
-                    .filter(|name| !state.has_inherited(name));
-                let calls = Vec::from_iter(BTreeSet::from_iter(calls.cloned()));
+                let mut calls = BTreeSet::from_iter(heir.calls_of(&own).map(|(name, _)| name.clone()));
+                if calls.is_empty() {
+                    continue;
+                }
+                let state = self.load(&other).await?.state;
+                calls.retain(|name| !state.has_inherited(name));
                 if state.stage == Stage::Active && !calls.is_empty() {
-                    self.submit(
-                        &other,
-                        &Observation::OnceCallsInherited { calls },
-                        Texts::default(),
-                    )
-                    .await?;
+                    let inherited = Observation::OnceCallsInherited {
+                        calls: calls.into_iter().collect(),
+                    };
+                    self.submit(&other, &inherited, Texts::default()).await?;
                 }
             }
         }
