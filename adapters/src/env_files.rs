@@ -14,6 +14,7 @@ use crate::layout::is_runs_worktree;
 use crate::walk::{copy_file, files_below, has_packages};
 
 const MOST_BYTES: u64 = 1 << 20;
+const MOST_PRINTED: usize = 1000;
 /// How many of a project's files are looked at, the shallowest first.
 const MOST_SEARCHED: usize = 200_000;
 const EXAMPLE_FILES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
@@ -46,6 +47,26 @@ pub fn with_env_files(secrets: Secrets, files: &[PathBuf]) -> Secrets {
     with_credentials(secrets, found.collect())
 }
 
+/// The credentials in those lines of a command's output that are like a `.env` file's.
+fn printed_credentials(output: &str) -> impl Iterator<Item = (String, String)> {
+    let is_assignment = |line: &&str| {
+        let name = line
+            .strip_prefix("export ")
+            .unwrap_or(line)
+            .split_once('=')
+            .map(|(name, _)| name);
+        name.is_some_and(|name| {
+            name.bytes()
+                .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+        })
+    };
+    let lines = output
+        .lines()
+        .filter(is_assignment)
+        .filter(|line| !line.contains("[secret "));
+    lines.flat_map(credentials_in).take(MOST_PRINTED)
+}
+
 fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
     secrets.with_credentials_among(found.iter().map(|(name, value)| (name.as_str(), value.as_str())))
 }
@@ -72,7 +93,10 @@ pub(crate) struct SeenCredentials {
 #[derive(Serialize, Deserialize)]
 struct Seen {
     credentials: Vec<(String, String)>,
-    /// The file got them during a call. They are probably made up, and may well be in an example file too.
+    /// Those that are no secret, since a committed file has them.
+    #[serde(default)]
+    committed: Vec<(String, String)>,
+    /// The file got them during a call, in a worktree. They are probably made up, and may well be in an example file too.
     is_runs_own: bool,
 }
 
@@ -85,11 +109,13 @@ impl SeenCredentials {
         )
     }
 
-    pub(crate) fn add_after_call(&self, secrets: Secrets) -> Secrets {
-        with_credentials(
-            secrets,
-            self.look(true).flat_map(|seen| seen.credentials).collect(),
-        )
+    /// `output` is a command's, which may have printed a file and removed it.
+    pub(crate) fn add_after_call(&self, secrets: Secrets, output: &str) -> Secrets {
+        let seen = Vec::from_iter(self.look(true));
+        let is_new = |printed: &(String, String)| !seen.iter().any(|seen| seen.committed.contains(printed));
+        let mut found = Vec::from_iter(printed_credentials(output).filter(is_new));
+        found.extend(seen.into_iter().flat_map(|seen| seen.credentials));
+        with_credentials(secrets, found)
     }
 
     /// As [`add_to`](Self::add_to), without those that the run itself has written.
@@ -101,20 +127,23 @@ impl SeenCredentials {
     fn look(&self, is_after_call: bool) -> impl Iterator<Item = Seen> {
         let mut unsaved = Vec::new();
         for root in &self.roots {
-            let is_runs_own = is_after_call && (self.roots.len() == 1 || is_runs_worktree(root));
+            let is_runs_own = is_after_call && is_runs_worktree(root);
             let files = credential_files(root).filter_map(|path| Some((read(&root.join(&path))?, path)));
             for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
-                let mut credentials = credentials_in(&text);
+                let (mut credentials, mut committed) = (credentials_in(&text), Vec::new());
                 // What is committed is no secret from the repository's readers, as in a copy of `.env.example`.
                 let examples = EXAMPLE_FILES.map(|name| path.with_file_name(name));
                 for other in [&path].into_iter().chain(&examples) {
                     if !credentials.is_empty() && root.join(other).exists() {
                         let public = credentials_in(&committed_text(root, other).unwrap_or_default());
-                        credentials.retain(|credential| public.binary_search(credential).is_err());
+                        committed.extend(
+                            credentials.extract_if(.., |credential| public.binary_search(credential).is_ok()),
+                        );
                     }
                 }
                 let seen = Seen {
                     credentials,
+                    committed,
                     is_runs_own,
                 };
                 unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));

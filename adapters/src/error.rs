@@ -38,6 +38,11 @@ pub enum AdapterError {
     CannotCommit(String),
     #[error("the change was not merged, since it conflicts with other changes in {:.400}", .0.join(", "))]
     Conflicts(Vec<String>),
+    #[error(
+        "{0} ignored files and folders are too many or too large to keep copies of while a call writes here; start the \
+         run with --worktree, or move them into one folder"
+    )]
+    TooManyIgnored(usize),
     #[error("{0}")]
     SetUpFailed(String),
     #[error("git knows no commit {0:?}")]

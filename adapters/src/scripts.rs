@@ -18,6 +18,8 @@ const INTERPRETERS: [&str; 9] = [
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 /// These make the file a part of the script that names it.
 const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
+const IMPORTS: [&str; 3] = ["import", "require", "require_relative"];
+const MODULE_EXTENSIONS: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "rb"];
 /// The words in a path that mark a program as part of a check, rather than the code that it checks.
 const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
 /// What is in these folders is the code that is checked, whatever its name.
@@ -340,7 +342,40 @@ fn is_part_of_check(inside: &Path, file: &Path) -> bool {
     })
 }
 
-/// The shell commands of a script or a task runner's file. None for another language.
+/// For a program in another language: a command for each file that it may import or run.
+fn commands_for_imports(text: &str) -> String {
+    let mut commands = BTreeSet::new();
+    for line in text.lines() {
+        let words = Vec::from_iter(
+            line.split(|c: char| !c.is_alphanumeric() && !"._/-".contains(c))
+                .filter(|word| !word.is_empty()),
+        );
+        let is_import = words.iter().any(|word| IMPORTS.contains(word));
+        for word in &words {
+            if word
+                .rsplit_once('.')
+                .is_some_and(|(_, extension)| extension == "sh" || MODULE_EXTENSIONS.contains(&extension))
+            {
+                commands.insert(format!("sh {word}"));
+            } else if is_import {
+                let module = if word.contains('/') {
+                    (*word).to_owned()
+                } else {
+                    word.trim_start_matches('.').replace('.', "/")
+                };
+                // `from package import module`
+                let in_package = (words[0] == "from" && words.len() > 3)
+                    .then(|| format!("{}/{module}", words[1].replace('.', "/")));
+                for module in in_package.into_iter().chain([module]) {
+                    commands.extend(MODULE_EXTENSIONS.map(|extension| format!("sh {module}.{extension}")));
+                }
+            }
+        }
+    }
+    Vec::from_iter(commands).join("\n")
+}
+
+/// The shell commands of a script or a task runner's file.
 fn commands_in(Script { path, key }: &Script) -> Option<String> {
     let text = text_of(path)?;
     if let Some(key) = key {
@@ -360,5 +395,10 @@ fn commands_in(Script { path, key }: &Script) -> Option<String> {
         .lines()
         .map(|line| line.trim().trim_start_matches('@'))
         .filter(|line| !line.starts_with('#'));
-    (is_for_tasks || is_plain || is_shell_script(path)).then(|| Vec::from_iter(lines).join("\n"))
+    let code = Vec::from_iter(lines).join("\n");
+    Some(if is_for_tasks || is_plain || is_shell_script(path) {
+        code
+    } else {
+        commands_for_imports(&code)
+    })
 }

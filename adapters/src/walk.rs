@@ -13,29 +13,41 @@ const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "__pycache_
 /// What marks a cache, a Python environment, and the `vendor` folders of Go, Composer and Bundler.
 const PACKAGE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const VENDOR_SIGNS: [&str; 3] = ["modules.txt", "autoload.php", "bundle"];
-const OUTPUT_FOLDERS: [&str; 8] = [
-    "target", "dist", "build", "out", "coverage", "htmlcov", "vendor", "venv",
-];
+const OUTPUT_FOLDERS: &str = "target dist build out coverage htmlcov vendor venv _build .build .gradle .next .nuxt \
+    .parcel-cache .svelte-kit .turbo";
+const COMPILED_EXTENSIONS: [&str; 3] = ["o", "pyc", "class"];
 /// How the name of an unfinished copy begins.
 pub(crate) const DRAFT: &str = ".gatefold-draft";
 
-/// The files below `root`, relative to it, the shallowest first. `enters` chooses the folders. Links are not followed,
-/// and the root's own `.git` and Gatefold's folders are left out.
+/// The files below `root`, relative to it. See [`entries_below`].
 pub(crate) fn files_below(root: &Path, enters: impl Fn(&Path) -> bool) -> impl Iterator<Item = PathBuf> {
-    let mut folders = VecDeque::from([PathBuf::new()]);
+    entries_below(root, PathBuf::new(), enters).filter_map(|(path, is_folder)| (!is_folder).then_some(path))
+}
+
+/// The paths below `start`, the shallowest first, and whether each is a folder. All are relative to `root`. `enters` chooses
+/// the folders to look into. Links are not followed, and the root's own `.git` and Gatefold's folders are left out.
+pub(crate) fn entries_below(
+    root: &Path,
+    start: PathBuf,
+    enters: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = (PathBuf, bool)> {
+    let mut folders = VecDeque::from([start]);
     let next_folder = move || {
         let folder = folders.pop_front()?;
-        let mut files = Vec::new();
+        let mut entries = Vec::new();
         for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten() {
             let path = folder.join(entry.file_name());
             match entry.file_type() {
                 _ if path == Path::new(".git") || path.ends_with(OWN_FOLDER) => {}
-                Ok(kind) if kind.is_dir() => folders.extend(enters(&path).then_some(path)),
-                Ok(kind) if kind.is_file() || kind.is_symlink() => files.push(path),
+                Ok(kind) if kind.is_dir() => {
+                    folders.extend(enters(&path).then(|| path.clone()));
+                    entries.push((path, true));
+                }
+                Ok(kind) if kind.is_file() || kind.is_symlink() => entries.push((path, false)),
                 _ => {}
             }
         }
-        Some(files)
+        Some(entries)
     };
     std::iter::from_fn(next_folder).flatten()
 }
@@ -49,7 +61,12 @@ pub(crate) fn has_packages(folder: &Path) -> bool {
 }
 
 pub(crate) fn is_named_like_output(folder: &Path) -> bool {
-    OUTPUT_FOLDERS.iter().any(|name| folder.ends_with(name))
+    OUTPUT_FOLDERS.split(' ').any(|name| folder.ends_with(name))
+}
+
+pub(crate) fn is_compiled(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|extension| COMPILED_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
 /// When the file was last written or renamed. Unlike its modification time, no program can set this.

@@ -115,7 +115,7 @@ fn the_random_runs_come_to_every_kind_of_wait_and_end() {
     runner
         .run(&runs(modes().prop_map(Subject::meddled)), note)
         .unwrap();
-    let expected = "approval cancelled commit completed error exhausted failed in_doubt login no_progress once paused question stale";
+    let expected = "approval cancelled commit completed error exhausted failed in_doubt login no_progress once paused protected question stale";
     assert_eq!(Vec::from_iter(reached.into_inner()).join(" "), expected);
 }
 

@@ -80,7 +80,9 @@ fn prepare(request: &Request, launch: &mut Launch) {
     launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
     // Only its telemetry says why a reply ended. That has one destination, so the user's own is left alone.
-    if !has_own_telemetry(&request.setting.workspace) {
+    if has_own_telemetry(&request.setting.workspace) {
+        launch.ask_for_end_mark();
+    } else {
         launch.set("GEMINI_TELEMETRY_ENABLED", "true");
         launch.set("GEMINI_TELEMETRY_TARGET", "local");
         launch.set("GEMINI_TELEMETRY_LOG_PROMPTS", "false");

@@ -17,8 +17,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use acp::acp_answers;
 pub use acp::{ACP_CLIENT_COMMAND, run_acp_client};
 pub(crate) use claude::{total as claude_total, usage as claude_usage};
-use gatefold::Call;
-use gatefold_core::{Grant, Hash, Text, Tools, Usage};
+use gatefold::{Call, CallResult};
+use gatefold_core::{Failure, Grant, Hash, Text, Tools, Usage};
 pub(crate) use pi::usage as pi_usage;
 pub(crate) use plain::OwnReport;
 pub use preset::Preset;
@@ -57,6 +57,8 @@ pub struct Price {
     pub output: f64,
 }
 
+const END_MARK: &str = "END-OF-REPLY";
+
 /// How to start a program.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,6 +74,8 @@ pub(crate) struct Launch {
     pub(crate) prompt_id: Option<String>,
     /// A further variable that is to name the file for the program's own report.
     pub(crate) report_variable: Option<String>,
+    /// The agent is asked to end its reply with [`END_MARK`].
+    pub(crate) has_end_mark: bool,
     /// The program ends its turn in good order once this file exists.
     pub(crate) stop_file: Option<String>,
     #[serde(skip)]
@@ -90,6 +94,31 @@ impl Launch {
             program: "/bin/sh".into(),
             arguments: vec!["-c".into(), command.into()],
             ..Self::default()
+        }
+    }
+
+    /// For a program that does not say whether a reply is whole.
+    fn ask_for_end_mark(&mut self) {
+        self.has_end_mark = true;
+        self.stdin += &format!(
+            "\n\nAfter your final reply, write {END_MARK} on a line of its own. That line only shows that nothing was cut \
+             off, and is removed before the reply is read.\n"
+        );
+    }
+
+    pub(crate) fn without_end_mark(&self, result: CallResult) -> CallResult {
+        let (CallResult::Reply(reply), true) = (&result, self.has_end_mark) else {
+            return result;
+        };
+        let is_emphasis = |c: char| "*`.".contains(c);
+        match reply.trim_end().rsplit_once('\n') {
+            Some((whole, last)) if last.trim().trim_matches(is_emphasis) == END_MARK => {
+                CallResult::Reply(whole.trim_end().to_owned())
+            }
+            _ => CallResult::Failed(
+                Failure::Error,
+                format!("the reply was cut off, since its last line is not {END_MARK}"),
+            ),
         }
     }
 

@@ -15,7 +15,7 @@ use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, At, Result};
 
 /// Temporary files of editors and file managers. A snapshot includes them only if git tracks them.
-const EDITORS_FILES: [&str; 7] = [
+pub(super) const EDITORS_FILES: [&str; 7] = [
     ".*.sw[a-px]",
     "*~",
     ".#*",

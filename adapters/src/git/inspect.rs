@@ -33,7 +33,7 @@ const TEST_DECLARATIONS: [&str; 13] = [
 ];
 
 /// What keeps a test from running, or from failing. `.only` skips all the others.
-const SKIP_MARKS: [&str; 19] = [
+const SKIP_MARKS: [&str; 30] = [
     "#[ignore",
     "pytest.mark.skip",
     "pytest.mark.xfail",
@@ -53,6 +53,17 @@ const SKIP_MARKS: [&str; 19] = [
     " xit(",
     " xdescribe(",
     "(Skip =",
+    "collect_ignore",
+    "pytest_ignore_collect",
+    "pytest_collection_modifyitems",
+    "pytest_runtest_makereport",
+    "pytest_sessionfinish",
+    "norecursedirs",
+    "--deselect",
+    "testPathIgnorePatterns",
+    "passWithNoTests",
+    " autotests = false",
+    " test = false",
 ];
 
 #[derive(Default)]

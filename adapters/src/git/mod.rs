@@ -16,6 +16,7 @@ mod replace;
 mod set_up;
 mod snapshots;
 mod trees;
+mod undone;
 mod untracked;
 mod worktree;
 
@@ -27,11 +28,12 @@ pub use apply::Merge;
 pub use change::Change;
 use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
-pub(crate) use commit::{Committer, has_credential_name};
+pub(crate) use commit::{Committer, has_credential_name, is_credential_file};
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
+pub(crate) use undone::is_editors;
 pub(crate) use untracked::{TreePaths, committed_text};
 
 use crate::error::{AdapterError, Result};
@@ -225,7 +227,7 @@ impl Repository {
 }
 
 /// The fields of what git prints with `-z`.
-fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
 }
 
@@ -233,12 +235,12 @@ fn after_tab(entry: &[u8]) -> &[u8] {
     entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default()
 }
 
-fn path_from(bytes: &[u8]) -> PathBuf {
+pub(crate) fn path_from(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
 /// Paths as git reads them with `-z`.
-fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
+pub(crate) fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
     paths
         .into_iter()
         .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())

@@ -1,25 +1,22 @@
 //! Files that git does not track: a program's caches and reports, and new code that git ignores.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gatefold_core::{Time, UntrackedChanges};
+use gatefold_core::UntrackedChanges;
 use walkdir::{DirEntry, WalkDir};
 
 use super::snapshots::FIRST;
 use super::{Git, Snapshots, fields, path_from};
 use crate::error::Result;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{changed_at, files_below, has_packages, is_named_like_output, was_moved};
+use crate::walk::{entries_below, files_below, has_packages, is_compiled, is_named_like_output};
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
     mjs ml mts php pl proto py r rb rs scala sh sql svelte swift tf ts tsx vue zig";
-/// The most paths to record in one event.
-const MOST_PATHS: usize = 10_000;
 /// The most ignored files to scan for new code.
 const MOST_IGNORED: usize = 20_000;
 
@@ -41,6 +38,20 @@ pub(crate) struct TreePaths {
 impl TreePaths {
     pub(crate) fn has_folder(&self, folder: &Path) -> bool {
         self.folders.contains(folder.as_os_str())
+    }
+
+    /// Whether it is a file or a folder of the tree.
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        let path = path.components().as_path();
+        self.has_folder(path) || self.files.contains(path.as_os_str())
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(Path::new)
+    }
+
+    pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().map(Path::new)
     }
 }
 
@@ -72,12 +83,11 @@ impl Snapshots {
                 (false, false) => changes.modified.push(path),
             }
         }
-        Ok(Some(changes).filter(|changes| changes.added.len() + changes.modified.len() <= MOST_PATHS))
+        Ok(Some(changes))
     }
 
     pub(crate) fn paths_of(&self, tree: &str) -> Result<TreePaths> {
-        let listing = self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?;
-        let files = HashSet::from_iter(fields(&listing).map(|path| path_from(path).into_os_string()));
+        let files = HashSet::from_iter(self.list_files(tree)?.into_iter().map(PathBuf::into_os_string));
         let mut folders = HashSet::from([OsString::new()]);
         for file in &files {
             let new = Path::new(file).ancestors().skip(1).map(Path::as_os_str);
@@ -89,46 +99,8 @@ impl Snapshots {
         Ok(TreePaths { tree, files, folders })
     }
 
-    /// See [`gatefold::Workspace::rewritten`].
-    pub(crate) fn rewritten(
-        &self,
-        before: &str,
-        after: &TreePaths,
-        during: &RangeInclusive<Time>,
-    ) -> Result<Vec<String>> {
-        let is_written =
-            |path: &&OsString| changed_at(&self.root.join(path)).is_some_and(|time| during.contains(&time));
-        // Moving a folder leaves no mark on its files.
-        let folders = after
-            .folders
-            .iter()
-            .filter(is_written)
-            .filter(|folder| was_moved(&self.root.join(folder)));
-        let mut paths = BTreeSet::from_iter(
-            after
-                .files
-                .iter()
-                .filter(is_written)
-                .chain(folders)
-                .map(Path::new),
-        );
-        paths.remove(Path::new(""));
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        // The call may have ended long ago, and a later edit shows in the next snapshot.
-        for [from, to] in [[before, &after.tree], [&after.tree, &self.take()?]] {
-            let changes = self.changes(from, to, &["-t"])?;
-            paths.retain(|path| !changes.contains_key(*path));
-        }
-        Ok(paths
-            .iter()
-            .map(|path| path.to_string_lossy().into_owned())
-            .collect())
-    }
-
     /// The files that git tracks. Outside git, the files that the run started with.
-    fn tracked_files(&self) -> Result<BTreeSet<PathBuf>> {
+    pub(super) fn tracked_files(&self) -> Result<BTreeSet<PathBuf>> {
         let Some(repository) = &self.repository else {
             return self
                 .note(&Self::note_name(FIRST, &self.submodule))
@@ -142,11 +114,12 @@ impl Snapshots {
     }
 
     pub(crate) fn files_of(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
-        Ok(
-            fields(&self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?)
-                .map(path_from)
-                .collect(),
-        )
+        self.list_files(tree).map(BTreeSet::from_iter)
+    }
+
+    fn list_files(&self, tree: &str) -> Result<Vec<PathBuf>> {
+        let listing = self.git(&["ls-tree", "-r", "-z", "--name-only", tree]).run()?;
+        Ok(fields(&listing).map(path_from).collect())
     }
 
     /// The source files that were written after `since`, and that the present `tree` lacks because git ignores them.
@@ -204,18 +177,63 @@ impl Snapshots {
     }
 
     /// The files that `tree` lacks, in other repositories too, the shallowest first. Installed packages and other
-    /// worktrees are left out, and so is each outermost such folder that `is_skipped`.
-    pub(crate) fn files_outside(
-        &self,
-        tree: &TreePaths,
-        is_skipped: fn(&Path) -> bool,
-    ) -> impl Iterator<Item = PathBuf> {
-        let enters = move |folder: &Path| {
-            let is_outermost = folder.parent().is_some_and(|parent| tree.has_folder(parent));
-            let is_left_out = || has_packages(&self.root.join(folder)) || self.is_other_worktree(folder);
-            tree.has_folder(folder) || !((is_outermost && is_skipped(folder)) || is_left_out())
-        };
+    /// worktrees are left out.
+    pub(crate) fn files_outside(&self, tree: &TreePaths) -> impl Iterator<Item = PathBuf> {
+        let enters = |folder: &Path| tree.has_folder(folder) || !self.is_left_out(folder);
         files_below(&self.root, enters).filter(|file| !tree.files.contains(file.as_os_str()))
+    }
+
+    /// Each outermost path that `tree` lacks, with up to `most` of its files. Build output is left out too.
+    pub(crate) fn groups_outside(&self, tree: &TreePaths, most: usize) -> Vec<(PathBuf, Vec<PathBuf>)> {
+        let outermost = entries_below(&self.root, PathBuf::new(), |folder| tree.has_folder(folder));
+        let group = |(top, is_folder): (PathBuf, bool)| {
+            if !is_folder {
+                return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
+            } else if is_named_like_output(&top) || self.is_left_out(&top) {
+                return None;
+            }
+            let inside = entries_below(&self.root, top.clone(), |folder| !self.is_left_out(folder));
+            let files = inside.filter(|(path, is_folder)| !is_folder && !is_compiled(path));
+            Some((top, files.map(|(path, _)| path).take(most).collect()))
+        };
+        outermost
+            .filter(|(path, _)| !tree.has(path))
+            .filter_map(group)
+            .collect()
+    }
+
+    fn is_left_out(&self, folder: &Path) -> bool {
+        has_packages(&self.root.join(folder)) || self.is_other_worktree(folder)
+    }
+
+    /// The clean filters that nothing undoes, such as one that drops a notebook's output.
+    pub(crate) fn lossy_filters(&self) -> Result<Vec<String>> {
+        let question = self.git(&["config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge)$"]);
+        let found = question.output(1)?.stdout;
+        let settings = Vec::from_iter(fields(&found).map(String::from_utf8_lossy));
+        let commands = BTreeMap::from_iter(settings.iter().filter_map(|setting| setting.split_once('\n')));
+        let names = commands
+            .keys()
+            .filter_map(|key| key.strip_prefix("filter.")?.strip_suffix(".clean"));
+        let is_lossy = |name: &&str| {
+            commands
+                .get(&*format!("filter.{name}.smudge"))
+                .is_none_or(|smudge| smudge.trim() == "cat")
+        };
+        Ok(names.filter(is_lossy).map(str::to_owned).collect())
+    }
+
+    pub(crate) fn files_with_filter(&self, filter: &str) -> Result<Vec<PathBuf>> {
+        let list = self.git(&[
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+            "--",
+        ]);
+        let listing = list.argument(format!(":(attr:filter={filter})")).run()?;
+        Ok(fields(&listing).map(path_from).collect())
     }
 
     /// The folders that git does not track, the innermost first. No commit can have one that is empty.
@@ -252,7 +270,7 @@ fn is_generated(folder: &Path) -> bool {
         || folder.join(".git").exists()
 }
 
-fn is_source(path: &Path) -> bool {
+pub(super) fn is_source(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     SOURCE_EXTENSIONS
         .split(' ')

@@ -175,7 +175,9 @@ impl Snapshots {
             }
             None => self.at(path)?,
         };
-        let Some(tree) = tree else { return Ok(()) };
+        let Some(tree) = tree else {
+            return worktree.note_before_set_up();
+        };
         let aside = tempfile::Builder::new()
             .prefix(".new")
             .tempdir_in(path.with_file_name(""))
@@ -183,7 +185,8 @@ impl Snapshots {
         worktree
             .prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?
             .carry_out()?;
-        worktree.note_if_worktree(tree)
+        worktree.note_if_worktree(tree)?;
+        worktree.note_before_set_up()
     }
 
     /// The latest snapshot of the run's worktree. The log does not have it until its call has been recorded.

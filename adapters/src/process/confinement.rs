@@ -14,6 +14,7 @@ pub(super) fn request(
     agent: Option<&Agent>,
     workspace: &RunWorkspace,
     spool: &Spool,
+    uncopied: &[std::path::PathBuf],
 ) -> Result<Request> {
     let purpose = match agent {
         Some(agent) => Purpose::Agent(agent.preset),
@@ -28,6 +29,10 @@ pub(super) fn request(
         git_folders: workspace.checkout.git_folders(),
         may_read: access.may_read,
         may_write: access.may_write,
+        uncopied: uncopied
+            .iter()
+            .map(|path| workspace.checkout.root().join(path))
+            .collect(),
         artifacts: Some(workspace.artifacts()?),
         own_files: vec![
             spool.files(),

@@ -1,25 +1,24 @@
 //! The driver's side of a supervised call.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
-use gatefold_core::spec::McpServer;
-use gatefold_core::{Budget, Failure, Limits, Tools, Tree};
+use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+use gatefold_core::{Budget, Failure, Limits};
 
 use super::tree::ProcessTree;
-use super::{call_variables, confinement, installed};
+use super::{call_variables, confinement};
 use crate::RunWorkspace;
-use crate::agents::{Agent, Launch, RoleAgents, Setting};
+use crate::agents::{Agent, RoleAgents};
 use crate::error::{AdapterError, At, Result};
 use crate::sandbox::{Sandbox, TemporaryFolder};
-use crate::spool::{Order, Spool};
-use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+use crate::spool::Spool;
+use crate::variables::STORE_VARIABLE;
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
@@ -30,7 +29,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(50);
 const STALLED_LOOKS: u32 = 40;
 
 /// A command that names this variable gets a file with the run's summary.
-const SUMMARY_VARIABLE: &str = "GATEFOLD_SUMMARY";
+pub(super) const SUMMARY_VARIABLE: &str = "GATEFOLD_SUMMARY";
 
 /// Writes a run's summary, which needs its store.
 #[async_trait]
@@ -38,15 +37,20 @@ pub trait Summariser: Send + Sync {
     async fn summary(&self, run: &gatefold_core::RunId) -> std::result::Result<String, BoxError>;
 }
 
+/// Its innermost count tells how many calls are using a worktree.
+type Users = Arc<tokio::sync::Mutex<Arc<()>>>;
+
 /// Makes one run's calls as supervised processes.
 pub struct ProcessExecutor {
-    workspace: RunWorkspace,
-    agents: RoleAgents,
-    limits: Limits,
-    secrets: BTreeSet<String>,
+    pub(super) workspace: RunWorkspace,
+    pub(super) agents: RoleAgents,
+    pub(super) limits: Limits,
+    pub(super) secrets: BTreeSet<String>,
     store: String,
-    environment: Option<PathBuf>,
-    sandbox: Option<Sandbox>,
+    pub(super) environment: Option<PathBuf>,
+    pub(super) sandbox: Option<Sandbox>,
+    /// By worktree. Each is locked while that worktree is being prepared.
+    pub(super) users: Mutex<BTreeMap<Option<String>, Users>>,
     summariser: Option<Box<dyn Summariser>>,
 }
 
@@ -60,6 +64,7 @@ impl ProcessExecutor {
             store: String::new(),
             environment: None,
             sandbox: None,
+            users: Mutex::default(),
             summariser: None,
         }
     }
@@ -106,208 +111,6 @@ impl ProcessExecutor {
 
     fn spool(&self, call: &Call) -> Spool {
         Spool::of(&self.workspace.spool, &call.attempt)
-    }
-
-    fn place_order(&self, call: &Call, spool: &Spool, summary: Option<String>) -> Result<()> {
-        let workspace = &self.workspace.of_part(call.worktree.as_deref())?;
-        let snapshots = workspace.snapshots()?;
-        if !snapshots.is_intact() {
-            return Err(AdapterError::WorkspaceGone(snapshots.root));
-        }
-        // A store that lost its latest events can reuse an attempt's id, so clear any old spool.
-        let _ = fs::remove_dir_all(&spool.0);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(spool.files())
-            .at(&spool.0)?;
-        let gatefold = crate::program::path().at(&spool.0)?;
-        let folder = call
-            .revision
-            .as_ref()
-            .map(|(revision, texts)| installed::unpack(revision, texts, spool))
-            .transpose()?;
-        if let Tree::Git(tree) = &call.tree
-            && matches!(call.tools, None | Some(Tools::Write))
-            && workspace.is_shared()
-        {
-            workspace.keep_ignored_files(&spool.name(), tree)?;
-        }
-        let notice = match (&call.action, &call.baseline, &call.tree) {
-            (Action::Command(_), Some(baseline), Tree::Git(tree))
-                if call.branch.is_some() && !call.as_user =>
-            {
-                workspace.remove_uncommittable(baseline, tree)?
-            }
-            _ => String::new(),
-        };
-        let (mut launch, agent, conversation) = match &call.action {
-            Action::Agent { prompt, .. }
-                if let Some(((revision, _), folder)) = call.revision.as_ref().zip(folder.as_ref())
-                    && let Some(script) = installed::script(revision, folder, prompt.as_str()) =>
-            {
-                (script, Some(Agent::from_command(revision.agent.clone())), None)
-            }
-            Action::Agent {
-                role,
-                prompt,
-                conversation,
-                news,
-                ..
-            } => {
-                if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
-                    workspace.write_diff(baseline, now)?;
-                }
-                call.part_changes
-                    .iter()
-                    .try_for_each(|change| workspace.write_part_change(change))?;
-                let agent = self.agents.choose(
-                    &self.agents.for_item(role, call.attempt.at.item()),
-                    &call.agents_set_aside,
-                )?;
-                let setting = Setting {
-                    is_confined: self.sandbox.is_some(),
-                    workspace: workspace.checkout.root().to_owned(),
-                    gatefold: gatefold.display().to_string(),
-                    files: spool.files().display().to_string(),
-                    artifacts: workspace.artifacts_in_prompts(),
-                    artifact_copies: spool.artifact_copies().display().to_string(),
-                    servers: servers(call, &gatefold),
-                    server_variables: self.server_variables(call),
-                    given_paths: given_paths(call, workspace)
-                        .filter(|path| !path.starts_with(workspace.checkout.root()))
-                        .collect(),
-                };
-                let launch = agent.launch(call, (prompt, news.as_ref()), conversation.as_deref(), &setting);
-                (launch, Some(agent.clone()), conversation.clone())
-            }
-            Action::Command(command) => (Launch::shell(command), None, None),
-            _ => {
-                return Err(AdapterError::Supervisor(
-                    "this kind of call is not a process".into(),
-                ));
-            }
-        };
-        fs::write(spool.stdin(), &launch.stdin).at(&spool.0)?;
-        for (name, content) in &launch.files {
-            fs::write(spool.files().join(name), content).at(&spool.0)?;
-        }
-        if !launch.copied_artifacts.is_empty() {
-            let copies = TemporaryFolder::create(&spool.files()).at(&spool.0)?.keep();
-            workspace.copy_artifacts(&launch.copied_artifacts, &copies)?;
-        }
-        launch
-            .environment
-            .extend(call_variables::of(call, workspace, spool, &gatefold)?);
-        launch.environment.insert(
-            "GATEFOLD_OBJECTS".into(),
-            snapshots.objects().display().to_string(),
-        );
-        launch
-            .environment
-            .extend(folder.map(|folder| (installed::FOLDER_VARIABLE.into(), folder.display().to_string())));
-        if let Some(summary) = summary {
-            let path = spool.files().join("summary.md");
-            fs::write(&path, summary).at(&path)?;
-            launch
-                .environment
-                .insert(SUMMARY_VARIABLE.into(), path.display().to_string());
-        }
-        let own = [PASS_VARIABLE, CHANNEL_VARIABLE]
-            .into_iter()
-            .chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
-        launch.withheld = call
-            .withheld
-            .iter()
-            .cloned()
-            .chain(own.map(str::to_owned))
-            .collect();
-        let checkout = &workspace.checkout;
-        let mut sandbox = None;
-        if let Some(of_run) = &self.sandbox {
-            sandbox = Some(confinement::request(
-                of_run,
-                call,
-                agent.as_ref().filter(|_| launch.credentials.is_none()),
-                workspace,
-                spool,
-            )?);
-            if call.access.writes_in_workspace() {
-                checkout.watch_for_new_settings(&call.run, &spool.name())?;
-            }
-        }
-        let order = Order {
-            sandbox,
-            run: call.run.clone(),
-            launch,
-            agent,
-            conversation,
-            snapshots,
-            writing_lock: (call.tools == Some(Tools::Write)).then(|| checkout.writing_call_lock()),
-            timeout: call.timeout,
-            limits: self.limits,
-            allowance: call.allowance,
-            secrets: self.secrets.clone(),
-            seen_credentials: workspace.seen_credentials(),
-            notice,
-            environment: self.environment.clone(),
-            once: call.once,
-            driver_pid: std::process::id(),
-        };
-        spool.place_order(&order).at(&spool.0)
-    }
-
-    /// The report of a call that cannot start until a person acts.
-    fn obstacle(&self, call: &Call) -> Option<Report> {
-        let Action::Agent { role, .. } = &call.action else {
-            return None;
-        };
-        if call
-            .revision
-            .as_ref()
-            .is_some_and(|(revision, _)| revision.is_script())
-        {
-            return installed::missing_credential(call);
-        }
-        let workspace = self.workspace.of_part(call.worktree.as_deref()).ok()?;
-        let why = match self.agents.choose(
-            &self.agents.for_item(role, call.attempt.at.item()),
-            &call.agents_set_aside,
-        ) {
-            Err(_) if call.revision.is_some() => {
-                "The installed agent is a prompt, and the run has no default agent to answer it.".to_owned()
-            }
-            Ok(agent) if !call.access.servers.is_empty() && !agent.takes_servers() => {
-                format!("{agent} cannot be given MCP servers.")
-            }
-            _ => format!(
-                "The agent is to be given {}, which is not there.",
-                given_paths(call, &workspace)
-                    .find(|path| !path.exists())?
-                    .display()
-            ),
-        };
-        Some(Report::failed(Failure::Unusable, why))
-    }
-
-    fn server_variables(&self, call: &Call) -> Vec<String> {
-        let own = [
-            RUN_VARIABLE,
-            PASS_VARIABLE,
-            STORE_VARIABLE,
-            CHANNEL_VARIABLE,
-            CALL_VARIABLE,
-            "HOME",
-            "PATH",
-            "XDG_STATE_HOME",
-            "PGPASSWORD",
-        ];
-        let secrets = self
-            .secrets
-            .iter()
-            .filter(|name| !call.withheld.contains(name))
-            .cloned();
-        own.into_iter().map(str::to_owned).chain(secrets).collect()
     }
 
     /// Adds who made the call, if that is worth recording.
@@ -359,32 +162,6 @@ impl ProcessExecutor {
             .stderr(errors);
         command.spawn().at(&spool.0)
     }
-}
-
-fn servers(call: &Call, gatefold: &Path) -> BTreeMap<String, McpServer> {
-    let mut servers = call.access.servers.clone();
-    if call
-        .workflow_tools
-        .as_ref()
-        .is_some_and(|tools| !tools.is_empty())
-    {
-        let own = McpServer {
-            command: gatefold.display().to_string(),
-            args: vec!["mcp".into()],
-            env: BTreeMap::new(),
-        };
-        servers.insert("gatefold".into(), own);
-    }
-    servers
-}
-
-fn given_paths<'c>(call: &'c Call, workspace: &'c RunWorkspace) -> impl Iterator<Item = PathBuf> + 'c {
-    call.access.files.iter().map(|written| {
-        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
-            (Ok(inside), Some(home)) => home.join(inside),
-            _ => workspace.checkout.root().join(written),
-        }
-    })
 }
 
 /// The driver's polling state while a supervisor runs.
@@ -478,6 +255,10 @@ fn supervisor_errors(spool: &Spool) -> String {
 #[async_trait]
 impl Executor for ProcessExecutor {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
+        let mut preparation = Default::default();
+        if !stop.is_cancelled() {
+            preparation = self.prepare_worktree(call).await?;
+        }
         if stop.is_cancelled() {
             return Ok(Report::failed(
                 Failure::NeverStarted,
@@ -488,7 +269,7 @@ impl Executor for ProcessExecutor {
             return Ok(report);
         }
         let spool = self.spool(call);
-        self.place_order(call, &spool, self.summary_for(call).await?)?;
+        self.place_order(call, &spool, self.summary_for(call).await?, &preparation)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
         let mut attendant = Attendant {

@@ -6,9 +6,12 @@ mod confinement;
 mod executor;
 mod installed;
 mod listener;
+mod order;
 mod running;
 mod supervisor;
 mod tree;
+#[cfg(target_os = "linux")]
+mod watcher;
 
 pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;

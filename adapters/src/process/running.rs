@@ -216,12 +216,23 @@ impl<'a> Running<'a> {
         } else {
             end
         };
-        let mut result = self.result(self.overflow().map_or(end, Err));
+        let mut result = self
+            .order
+            .launch
+            .without_end_mark(self.result(self.overflow().map_or(end, Err)));
         // The call may have made a `.env` file of its own.
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) = &mut result
             && !text.is_empty()
         {
-            let secrets = self.order.seen_credentials.add_after_call(self.secrets.clone());
+            let output = if self.order.agent.is_none() {
+                text.as_str()
+            } else {
+                ""
+            };
+            let secrets = self
+                .order
+                .seen_credentials
+                .add_after_call(self.secrets.clone(), output);
             *text = secrets.mask(text).into_owned();
         }
         self.synchronise_logins();

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{io, thread};
 
+use gatefold::internal::UndoneEdits;
 use gatefold::{CallResult, Clock, Report, SystemClock};
 use gatefold_core::Failure;
 use gatefold_store::ProcessLock;
@@ -16,7 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::running::Running;
 use crate::git::Snapshots;
-use crate::spool::Spool;
+use crate::spool::{Order, Spool};
 
 const TRY_WRITING_AGAIN: Duration = Duration::from_millis(200);
 
@@ -48,6 +49,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
     let tree = LazyCell::new(|| Some((snapshots.as_ref()?.take().ok()?, SystemClock.now())));
+    let undone_edits = watch(&order);
     let mut report = match Running::start(&spool, first_path, &order) {
         // A command has no reply to save first.
         Ok(running) => running.see_out(&signalled, || {
@@ -67,6 +69,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     }
     // Snapshot now, since the files may be edited before a driver collects the result.
     (report.tree, report.tree_seen) = tree.clone().unzip();
+    report.undone = snapshots
+        .as_ref()
+        .zip(report.tree.as_deref())
+        .and_then(undone_edits);
     drop(writing);
     // Sync the result only if the driver is gone. A live driver syncs it to the store.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;
@@ -79,6 +85,25 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         thread::sleep(TRY_WRITING_AGAIN);
     }
     Ok(())
+}
+
+/// Returns what to call with the call's last tree. If that gives None, the driver goes by the files' change times.
+#[cfg(target_os = "linux")]
+fn watch(order: &Order) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
+    let watcher = order.watched.as_ref().and_then(|(before, folders)| {
+        let watcher = super::watcher::Watcher::start(&order.snapshots.root, folders).ok()?;
+        // Otherwise it has missed an edit, and would take the undoing for a harmless write.
+        (order.snapshots.take().ok()? == *before).then_some((watcher, before))
+    });
+    move |(snapshots, after)| {
+        let (watcher, before) = watcher?;
+        snapshots.undone_among([before, after], watcher.finish()?).ok()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn watch(_: &Order) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
+    |_| None
 }
 
 /// Updates the paths in `snapshots` if the open folder `workspace` has moved. `None` if the folder was

@@ -17,7 +17,7 @@ use gatefold_core::Confinement;
 
 use super::agent_state::Login;
 use super::denials::{self, Suspects};
-use super::launcher::{self, LAUNCHER_COMMAND, Message, NEW_NAMESPACE, Order};
+use super::launcher::{self, LAUNCHER_COMMAND, Message, NEW_NAMESPACE, NEW_NETWORK, Order};
 use super::plan::{Plan, plan};
 use super::policy::{Access, Policy};
 use super::proxy::{self, Proxy};
@@ -70,7 +70,7 @@ impl Confined {
         if request.purpose != Purpose::Setup {
             launcher.process_group(0);
         }
-        let launcher = start_launcher(launcher, request.sandbox.mechanism)?;
+        let launcher = start_launcher(launcher, request)?;
         let Plan {
             mut policy,
             mut variables,
@@ -201,10 +201,12 @@ impl Confined {
 }
 
 /// Returns the socket to it.
-fn start_launcher(mut launcher: Command, mechanism: Mechanism) -> io::Result<UnixStream> {
+fn start_launcher(mut launcher: Command, request: &Request) -> io::Result<UnixStream> {
     let (socket, other_end) = UnixStream::pair()?;
-    if mechanism == Mechanism::Namespaces {
-        launcher.arg(NEW_NAMESPACE);
+    if request.sandbox.mechanism == Mechanism::Namespaces {
+        launcher
+            .arg(NEW_NAMESPACE)
+            .args(request.hosts.is_some().then_some(NEW_NETWORK));
     }
     let mut child = launcher.stdin(OwnedFd::from(other_end)).spawn()?;
     // Its copies of the socket and the pipes would keep them from closing.

@@ -192,6 +192,8 @@ fn remedy(denied: Denied, path: &Path, request: &Request) -> &'static str {
         "no setting allows it, since these are Gatefold's own files"
     } else if is_in(&request.git_folders) || in_workspace(".git") {
         "only `commit = true` and a `once` command can change the repository"
+    } else if is_in(&request.uncopied) {
+        "git ignores it, and it is too large to keep a copy of; add it to `allow.write` in the settings, or use --worktree"
     } else if in_workspace("") && request.may_write.is_empty() {
         "give the phase `tools = \"write\"`, or add the path to its `may_write`"
     } else if in_workspace("") && !request.may_write.iter().any(|written| written == ".") {

@@ -29,6 +29,8 @@ use crate::process::is_childless;
 pub const LAUNCHER_COMMAND: &str = "gatefold-sandbox";
 /// The launcher's argument if it must first start itself again in a new process namespace.
 pub(super) const NEW_NAMESPACE: &str = "--new-namespace";
+/// A further argument, if the program is to have a network of its own. Making that is slow, so it does not wait for the order.
+pub(super) const NEW_NETWORK: &str = "--new-network";
 const MOST_DESCRIPTORS: usize = 32;
 
 /// It comes with the program's stdin.
@@ -101,8 +103,14 @@ pub(super) fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T
 pub fn launch(arguments: &[OsString]) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let failed = |error: io::Error| send(&socket, &Message::CannotConfine(error.to_string()), &[]);
-    if arguments == [NEW_NAMESPACE] {
-        return restart_in_new_namespace().or_else(failed);
+    if arguments.first().is_some_and(|first| first == NEW_NAMESPACE) {
+        return restart_in_new_namespace(&arguments[1..]).or_else(failed);
+    }
+    #[cfg(target_os = "linux")]
+    if arguments == [NEW_NETWORK]
+        && let Err(error) = super::namespaces::leave_network()
+    {
+        return failed(error);
     }
     // The supervisor has found that it cannot confine the call, and says so itself.
     let Ok((order, mut descriptors)) = receive::<Order>(&socket) else {
@@ -156,10 +164,11 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
 }
 
 #[cfg(target_os = "linux")]
-fn restart_in_new_namespace() -> io::Result<()> {
+fn restart_in_new_namespace(arguments: &[OsString]) -> io::Result<()> {
     super::namespaces::prepare_for_child()?;
     Command::new("/proc/self/exe")
         .arg(LAUNCHER_COMMAND)
+        .args(arguments)
         .spawn()
         .map(drop)
 }
@@ -178,7 +187,7 @@ fn confine(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn restart_in_new_namespace() -> io::Result<()> {
+fn restart_in_new_namespace(_: &[OsString]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -28,7 +28,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
 pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
@@ -106,19 +106,24 @@ impl Sandbox {
         }
     }
 
-    /// Runs `worktree_setup`, with its output on stderr. `shell` must inherit no variable.
+    /// Runs `worktree_setup`, with all its output going to `output`. `shell` must inherit no variable.
     pub fn run_setup(
         self,
         shell: &Command,
         worktree: &Path,
         git_folders: Vec<PathBuf>,
         store: &OsStr,
+        output: File,
     ) -> io::Result<Option<ExitStatus>> {
         let mut request = Request::new(self, Purpose::Setup, worktree.to_owned());
         request.git_folders = git_folders;
         request.store = store.to_string_lossy().into_owned();
         request.may_write = vec![".".into()];
-        let stdio = (File::open("/dev/null")?, io::stderr().into(), Stdio::inherit());
+        let stdio = (
+            File::open("/dev/null")?,
+            output.try_clone()?.into(),
+            output.into(),
+        );
         Ok(Confined::start(&request, worktree, shell, stdio)?.wait())
     }
 }

@@ -50,7 +50,12 @@ pub(super) fn prepare_for_child() -> io::Result<()> {
     Ok(())
 }
 
-/// Returns a listener for each of the policy's ports.
+pub(super) fn leave_network() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNET).map_err(during("making a network namespace"))?;
+    bring_loopback_up().map_err(during("starting the loopback interface"))
+}
+
+/// Returns a listener for each of the policy's ports. If it has any, [`leave_network`] must come first.
 pub(super) fn enter(policy: &Policy) -> io::Result<Vec<TcpListener>> {
     unshare(CloneFlags::CLONE_NEWNS).map_err(during("unshare"))?;
     super::mounts::apply(policy)?;
@@ -60,8 +65,6 @@ pub(super) fn enter(policy: &Policy) -> io::Result<Vec<TcpListener>> {
     let Some(ports) = &policy.ports else {
         return Ok(Vec::new());
     };
-    unshare(CloneFlags::CLONE_NEWNET).map_err(during("making a network namespace"))?;
-    bring_loopback_up().map_err(during("starting the loopback interface"))?;
     let listen = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port));
     ports.iter().map(listen).collect()
 }

@@ -7,6 +7,7 @@ mod lifecycle;
 mod parts;
 mod protection;
 mod revision;
+mod set_up;
 mod tools;
 mod uncommittable;
 
@@ -14,7 +15,7 @@ use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
@@ -53,9 +54,10 @@ pub struct RunWorkspace {
     protection: Protection,
     /// The worktree's name, if this is the workspace of a part or a task.
     part: Option<String>,
-    set_up: Option<parts::SetUp>,
+    set_up: Option<set_up::SetUp>,
     /// The latest answer of [`Self::paths_of`].
     listed: Arc<Mutex<Option<Arc<TreePaths>>>>,
+    lossy_filters: Arc<OnceLock<Vec<String>>>,
 }
 
 impl RunWorkspace {
@@ -82,6 +84,7 @@ impl RunWorkspace {
             part: None,
             set_up: None,
             listed: Arc::default(),
+            lossy_filters: Arc::default(),
         }
     }
 
@@ -173,7 +176,7 @@ impl RunWorkspace {
         Ok(snapshots)
     }
 
-    fn paths_of(&self, tree: &str) -> Result<Arc<TreePaths>> {
+    pub(crate) fn paths_of(&self, tree: &str) -> Result<Arc<TreePaths>> {
         let mut listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
         let paths = match listed.take().filter(|paths| paths.tree == tree) {
             Some(paths) => paths,

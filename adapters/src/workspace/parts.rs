@@ -3,7 +3,6 @@
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use gatefold::internal::WorktreeRequest;
 
@@ -14,30 +13,7 @@ use crate::layout::{WORKTREES, checkout_of, unfinished_mark};
 use crate::trash::remove_all;
 use crate::{Checkout, TrashFolder};
 
-type Prepare = dyn Fn(&Path) -> std::result::Result<(), String> + Send + Sync;
-
-/// What runs in a new worktree before it is used.
-#[derive(Clone)]
-pub(super) struct SetUp(Arc<Prepare>);
-
-impl std::fmt::Debug for SetUp {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("SetUp")
-    }
-}
-
 impl RunWorkspace {
-    #[must_use]
-    pub fn setting_up(
-        self,
-        set_up: impl Fn(&Path) -> std::result::Result<(), String> + Send + Sync + 'static,
-    ) -> Self {
-        Self {
-            set_up: Some(SetUp(Arc::new(set_up))),
-            ..self
-        }
-    }
-
     /// The checkout where the run was started, as a folder only.
     pub(super) fn users_checkout(&self) -> Result<Checkout> {
         let root = self.checkout.root();
@@ -99,10 +75,8 @@ impl RunWorkspace {
         fs::write(unfinished_mark(&path), "").at(&path)?;
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
         snapshots.add_worktree(&path, tree.as_deref())?;
-        if let Some(SetUp(set_up)) = &self.set_up {
-            set_up(&path).map_err(AdapterError::SetUpFailed)?;
-        }
-        snapshots.at(&path)?.note_set_up()?;
+        self.run_set_up(&path, None).map_err(AdapterError::SetUpFailed)?;
+        snapshots.at(&path)?.note_set_up(true)?;
         fs::remove_file(unfinished_mark(&path)).at(&path)?;
         self.of_part(Some(name))
     }

@@ -106,6 +106,11 @@ impl Promises {
             Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
                 self.began_on.remove(&attempt.at);
             }
+            // Only a person can have said that the command itself does this.
+            Fact::Observed(Observation::FilesRewritten { attempt, .. }) if before.closed_waits.is_empty() => {
+                self.began_on
+                    .insert(attempt.at.clone(), Tree::Git("another".into()));
+            }
             Fact::Observed(Observation::PersonResponded { .. })
             | Fact::Decided(Decision::PhaseEntered {
                 origin: Origin::Route { .. },

@@ -70,6 +70,13 @@ impl Trial {
             let repeats = (number.saturating_sub(3)..=number).chain([number / 2]);
             for Event { fact, .. } in repeats.map(|earlier| &self.commits[earlier].0[0]) {
                 let Fact::Observed(repeat) = fact else { continue };
+                // Nobody delivers these twice: the engine makes them in the commit that needs them.
+                if matches!(
+                    repeat,
+                    Observation::ChangeInspected { .. } | Observation::WorktreeInspected { .. }
+                ) {
+                    continue;
+                }
                 let taken = decide(workflow, &mut folded, *time, repeat).unwrap_or_default();
                 prop_assert!(taken.is_empty() && folded == *live, "{repeat:?} is taken twice");
             }

@@ -229,7 +229,7 @@ impl Player<'_> {
     fn make(&mut self, next: Move) -> Result<(), String> {
         self.now = self.now.max(next.due);
         // Make the preamble a move of its own, so that its event gets into the trial's log.
-        if let Some(preamble) = next.preamble() {
+        if let Some(preamble) = next.preamble(&self.position) {
             self.make(Move::new(&next.at, Happening::GoesOn, preamble))?;
         }
         let seen = match self.world.make(&mut self.position, &next, self.now) {

@@ -106,7 +106,7 @@ impl<'w> World<'w> {
             return Ok(Seen::default());
         };
         let tree = Tree::Git(position.tree());
-        if let Some(preamble) = next.preamble() {
+        if let Some(preamble) = next.preamble(position) {
             self.explorer.observe(&mut position.run, now, &preamble, &tree)?;
         }
         self.explorer.observe(&mut position.run, now, observation, &tree)

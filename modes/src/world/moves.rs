@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use gatefold_core::{
-    Address, AttemptId, Branch, Committed, Ending, Failure, Hash, Kind, MergedFiles, NOT_YET, Observation,
-    Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView, outcome,
+    Address, AttemptId, Branch, Committed, Ending, Failure, Hash, Inspection, Kind, MergedFiles, NOT_YET,
+    Observation, Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView,
+    is_voided_by_undone_edit, outcome,
 };
 
 use super::{Happening, Position, Step, World, runs_mode_for_each};
@@ -94,11 +95,30 @@ impl Move {
     }
 
     /// What a driver records just before the move's own observation.
-    pub(crate) fn preamble(&self) -> Option<Observation> {
+    pub(crate) fn preamble(&self, position: &Position) -> Option<Observation> {
+        // The name changes with each response, so that a person's earlier word never covers it.
+        let file = || position.run.state.closed_waits.len().to_string();
         match (&self.happening, &self.observation) {
             (Happening::RepliesAfterEdit, Some(Observation::CallEnded { attempt, .. })) => {
                 Some(Observation::EditedMeanwhile {
                     attempt: attempt.clone(),
+                })
+            }
+            (Happening::PassesAfterUndoneEdit, Some(Observation::CallEnded { attempt, .. })) => {
+                Some(Observation::FilesRewritten {
+                    attempt: attempt.clone(),
+                    paths: vec![file()],
+                })
+            }
+            (Happening::HeldForApproval, _) => {
+                let mut inspection = Inspection::default();
+                inspection.protected.insert(file(), String::new());
+                Some(match position.run.state.worktree_of(&self.at) {
+                    Some((at, _)) => Observation::WorktreeInspected {
+                        at: at.clone(),
+                        inspection,
+                    },
+                    None => Observation::ChangeInspected { inspection },
                 })
             }
             _ => None,
@@ -224,7 +244,25 @@ impl World<'_> {
             .is_some_and(runs_mode_for_each);
         let items = if is_nested { self.nested_items } else { self.items };
         let possible = self.explorer.preparations(state, &attempt.at, items, &mut texts);
-        possible.into_iter().map(prepared).collect()
+        let phase = self.workflow.phase(state, &attempt.at);
+        // In a fan-out this would multiply the states.
+        let may_be_held = state.fans.is_empty() && phase.is_some_and(|phase| phase.once || phase.as_user);
+        let held = possible.first().filter(|_| may_be_held).map(|first| Move {
+            happening: Happening::HeldForApproval,
+            ..prepared(first.clone())
+        });
+        // The run may go back for evidence instead, or keep an earlier pass.
+        let held = held.filter(|held| {
+            let mut after = position.clone();
+            self.make(&mut after, held, state.updated).is_ok()
+                && after
+                    .run
+                    .state
+                    .waits
+                    .values()
+                    .any(|wait| wait.kind == WaitKind::Protected)
+        });
+        possible.into_iter().map(prepared).chain(held).collect()
     }
 
     fn endings(&self, position: &Position, attempt: &AttemptId) -> Vec<Move> {
@@ -279,8 +317,13 @@ impl World<'_> {
         } else {
             None
         };
+        let may_be_undone = phase.role().is_none()
+            && state.fans.is_empty()
+            && is_voided_by_undone_edit(self.workflow, state, &attempt.at);
+        let undone = endings.first().filter(|_| may_be_undone);
         all.map(|(ending, changes_files)| (ending.clone(), changes_files))
             .chain(after_edit)
+            .chain(undone.map(|(_, ending)| ((Happening::PassesAfterUndoneEdit, ending.clone()), false)))
             .chain(while_reading.map(|(_, ending)| ((Happening::RepliesAfterEdit, ending.clone()), true)))
             .map(|(ending, changes_files)| Move::ending(position, attempt, ending, changes_files))
             .collect()
@@ -333,6 +376,10 @@ impl World<'_> {
                 names
                     .map(|outcome| (Happening::Decided(outcome.clone()), Response::Decide { outcome }))
                     .collect()
+            }
+            (WaitKind::Protected, _) => {
+                let outcome = outcome::APPROVED.to_owned();
+                vec![(Happening::Decided(outcome.clone()), Response::Decide { outcome })]
             }
             (WaitKind::Question, _) => vec![(Happening::Answered, Response::Answer)],
             (WaitKind::Exhausted, _) if !self.explorer.may_extend(state, &wait.at) => Vec::new(),

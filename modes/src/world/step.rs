@@ -34,6 +34,10 @@ pub enum Happening {
     ExitsAfterEdit(i32),
     /// Somebody edits the files while an agent without write tools is at work.
     RepliesAfterEdit,
+    /// Somebody edits the files and undoes that while a command runs, and it exits with 0.
+    PassesAfterUndoneEdit,
+    /// The run has changed a protected file, so a call that publishes waits for a person.
+    HeldForApproval,
     Fails,
     TimesOut,
     NeedsLogin,
@@ -72,6 +76,8 @@ impl Happening {
             Self::Edited
                 | Self::ExitsAfterEdit(_)
                 | Self::RepliesAfterEdit
+                | Self::PassesAfterUndoneEdit
+                | Self::HeldForApproval
                 | Self::Extended
                 | Self::Retried
                 | Self::Interrupted
@@ -106,6 +112,10 @@ impl fmt::Display for Step {
                     self.phase
                 );
             }
+            Happening::PassesAfterUndoneEdit => {
+                "an edit is made and undone while the command runs, and it exits with 0".into()
+            }
+            Happening::HeldForApproval => "it waits until a change to a protected file is approved".into(),
             Happening::Fails => "an attempt fails".into(),
             Happening::TimesOut => "an attempt times out".into(),
             Happening::NeedsLogin => "the agent is not logged in".into(),

@@ -44,3 +44,14 @@ pub fn propose_check(root: &Path) -> Option<(&'static str, &'static str)> {
         .find(fits)
         .map(|(file, _, command)| (*command, *file))
 }
+
+/// The command that installs exactly the packages of the project's lock file, if `check` does not do so itself.
+pub fn propose_set_up(root: &Path, check: &str) -> Option<&'static str> {
+    let (lock_file, command) = match check.split(' ').next()? {
+        "npm" => ("package-lock.json", "npm ci"),
+        "pnpm" => ("pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+        "yarn" => ("yarn.lock", "yarn install --frozen-lockfile"),
+        _ => return None,
+    };
+    root.join(lock_file).exists().then_some(command)
+}

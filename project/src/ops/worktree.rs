@@ -1,6 +1,7 @@
 //! Creates and restores a run's worktree, and cleans up after a start that was killed.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -125,7 +126,7 @@ pub(crate) fn make(
             "name it by its whole path, or copy it in `worktree_setup`",
         )
     };
-    let is_ready = set_up(project, sandbox.as_ref(), &worktree)
+    let is_ready = set_up(project, sandbox.as_ref(), &worktree, None)
         .map_err(|mut error| {
             error.cause += ", so no run was started";
             error
@@ -138,10 +139,19 @@ pub(crate) fn make(
     Ok(checkout.finish_worktree()?)
 }
 
-/// Runs `worktree_setup`, if the settings have it.
-pub(crate) fn set_up(project: &Project, sandbox: Option<&Sandbox>, worktree: &Path) -> Result<()> {
+/// Runs `worktree_setup`, if the settings have it. Its output goes to `output`, or else to stderr.
+pub(crate) fn set_up(
+    project: &Project,
+    sandbox: Option<&Sandbox>,
+    worktree: &Path,
+    output: Option<&File>,
+) -> Result<()> {
     let Some(command) = &project.unopened().settings()?.worktree_setup else {
         return Ok(());
+    };
+    let output = match output {
+        Some(file) => file.try_clone()?,
+        None => std::io::stderr().as_fd().try_clone_to_owned()?.into(),
     };
     let mut shell = Command::new("/bin/sh");
     Environment::apply_or_inherit(None, &mut shell, &Default::default());
@@ -157,12 +167,19 @@ pub(crate) fn set_up(project: &Project, sandbox: Option<&Sandbox>, worktree: &Pa
                 worktree,
                 project.checkout.git_folders(),
                 project.store.as_os_str(),
+                output,
             )?,
             "fix it in gatefold.toml; if the sandbox refused a path, add that to `allow.write` or `allow.read`. It cannot \
                  change git's settings or hooks, so skip a step that installs them, as with HUSKY=0",
         ),
         None => (
-            Some(shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?),
+            Some(
+                shell
+                    .stdin(Stdio::null())
+                    .stdout(output.try_clone()?)
+                    .stderr(output)
+                    .status()?,
+            ),
             "fix it in gatefold.toml",
         ),
     };

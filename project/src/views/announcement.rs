@@ -166,7 +166,7 @@ pub(crate) fn describe_sandbox(sandbox: Option<&Sandbox>, workflow: &Workflow, c
     let withheld = withheld.filter(|(name, value)| is_withheld_from_agents(name, value) && !is_given(name));
     let rows: [(&str, BTreeSet<String>); 7] = [
         (
-            "withheld from agents, unless `allow.variables` or their own settings name them",
+            "withheld from agents, unless `allow.variables`, or their own settings or script, name them",
             withheld
                 .map(|(name, _)| name)
                 .filter(|_| !workflow.roles().is_empty())

@@ -92,6 +92,47 @@ fn a_reply_that_a_program_does_not_mark_as_cut_off_is_still_asked_for_again() {
     }
 }
 
+#[test]
+#[ignore = "needs the real programs, in a network namespace with only loopback"]
+fn gemini_with_the_users_own_telemetry_is_asked_to_mark_the_end_of_its_reply() {
+    let model = FakeModel::start(|asked| match asked.earlier_turns {
+        0 => Turn::Cut("Half of a"),
+        _ if asked.prompt.contains("END-OF-REPLY") => Turn::Say("A whole reply.\n\nEND-OF-REPLY\n".into()),
+        _ => Turn::Refuse(400),
+    });
+    let mut project = project_for(&model);
+    let own = project.notes.join("telemetry.log");
+    project.environment.extend([
+        ("GEMINI_TELEMETRY_ENABLED", "true".into()),
+        ("GEMINI_TELEMETRY_OUTFILE", own.display().to_string()),
+    ]);
+    start(&project, "gemini", &["--sandbox=off"])
+        .finish()
+        .exits(0)
+        .says("cut off");
+    assert_eq!(project.artifacts()["a"], "A whole reply.");
+    assert!(project.note("telemetry.log").contains("api_response"));
+}
+
+#[test]
+#[ignore = "needs the real programs, in a network namespace with only loopback"]
+fn a_reply_of_opencode_does_not_count_if_its_export_fails() {
+    let model = FakeModel::start(|_| Turn::Cut("Half of a"));
+    let mut project = project_for(&model);
+    project.put_note(
+        "bin/opencode",
+        "#!/bin/sh\n[ $1 != export ] && PATH=${PATH#*:} exec opencode \"$@\"",
+    );
+    project.shell("chmod +x ~/bin/opencode");
+    let path = format!("{}/bin:{}", project.notes.display(), project.environment["PATH"]);
+    project.environment.insert("PATH", path);
+    let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }");
+    project
+        .run(&["run", &mode, "g", "--agent=opencode"])
+        .exits(3)
+        .says("`opencode export` failed");
+}
+
 macro_rules! for_each_program {
     ($($program:ident)*) => {$(
         mod $program {

@@ -402,3 +402,18 @@ fn an_ignored_file_is_kept_as_it_was_just_before_any_call_that_can_write() {
         .says("deleted while the run worked: made.db, new.db, own.db.");
     assert_eq!(project.shell("cat .gatefold/trash/*/*/*"), "second\n".repeat(3));
 }
+
+#[test]
+fn what_a_clean_filter_hides_is_kept_when_a_call_replaces_the_file() {
+    let files = "git config filter.strip.clean 'grep -v output'; echo '*.nb filter=strip' >.gitattributes; \
+        printf 'code\\noutput\\n' >a.nb; git add .; git commit -qm more";
+    let project = TestProject::new()
+        .after(files)
+        .hook("rm a.nb; git checkout -q a.nb");
+    let run = project.run_mode("{ name = 'build', agent = 'builder', prompt = 'p' }");
+    run.exits(0).says("were changed while the run worked: a.nb.");
+    assert_eq!(
+        project.shell("cat .gatefold/trash/*/changed/a.nb"),
+        "code\noutput\n"
+    );
+}

@@ -103,13 +103,40 @@ fn a_value_that_the_run_has_made_up_or_that_a_file_computes_holds_up_no_commit()
     let project = TestProject::new()
         .after("printf '.env\\n.envrc\\n' >.gitignore; mkdir web; echo API_KEY=your-key-0002 >web/.env.example; git add .; git commit -qm more; cp web/.env.example web/.env; echo 'API_TOKEN=${OTHER_TOKEN}' >.envrc")
         .hook("echo DB_PASSWORD=made-up-0001 | tee .env >.env.example; cat .envrc web/.env >usage.sh");
+    project.settings("worktree_setup = 'cp $GATEFOLD_CHECKOUT/.envrc .; cp web/.env.example web/.env'");
+    let mode = project.mode("{ name = 'a', agent = 'builder', prompt = 'p', commit = true }");
     project
-        .run_mode("{ name = 'a', agent = 'builder', prompt = 'p', commit = true }")
+        .run(&[
+            "run",
+            &mode,
+            "g",
+            "--id=w",
+            "--branch=b",
+            crate::test_project::AGENT,
+        ])
         .exits(0);
     assert_eq!(
-        project.shell("git show HEAD:.env.example"),
+        project.shell("git show b:.env.example"),
         "DB_PASSWORD=made-up-0001\n"
     );
+    // In the checkout, it may be the user who has saved it.
+    project
+        .run(&["run", &mode, "g", "--id=r", crate::test_project::AGENT])
+        .exits(3)
+        .says("the value of DB_PASSWORD");
+}
+
+#[test]
+fn an_env_file_that_is_made_printed_and_removed_in_one_command_is_masked() {
+    let project = TestProject::new();
+    project.put_note("fetched", "export API_TOKEN=madeup0001\r\nPORT=8080\r\n");
+    project
+        .run_mode(
+            "{ name = 'a', run = 'cp ~/fetched .env; cat .env; . ./.env; echo using $API_TOKEN; rm .env' }",
+        )
+        .exits(0);
+    let export = project.gatefold("export r").exits(0).says("PORT=8080");
+    assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
 }
 
 #[test]

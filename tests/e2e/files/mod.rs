@@ -24,7 +24,7 @@ fn writing(command: &str, more: &str) -> String {
 impl TestProject {
     /// Runs `code`, and returns the project.
     #[track_caller]
-    fn after(self, code: &str) -> Self {
+    pub(crate) fn after(self, code: &str) -> Self {
         self.shell(code);
         self
     }

@@ -110,7 +110,7 @@ fn a_test_does_not_vouch_for_an_edit_that_was_undone_before_it_ended() {
     project.release();
     run.finish()
         .exits(3)
-        .says("written and put back meanwhile: README")
+        .says("changed and put back meanwhile: README")
         .says("gave `fail`");
     assert_eq!(project.note("published"), "");
     project.gatefold("verify r").exits(0);
@@ -128,12 +128,70 @@ fn a_review_is_repeated_after_an_edit_that_was_undone() {
 }
 
 #[test]
-fn a_test_that_rewrites_a_tracked_file_as_it_was_needs_no_setting() {
-    let project = TestProject::new();
-    project
-        .run_mode(&publishing_after("sleep 0.02; touch README"))
-        .exits(0);
-    assert_eq!(project.calls().len(), 2);
+fn a_test_that_writes_a_tracked_file_as_it_was_runs_once() {
+    for write in [
+        "touch README",
+        "cat README >~/copy; cat ~/copy >README",
+        "sed -i s/absent// README",
+        "chmod u+w README",
+    ] {
+        let project = TestProject::new();
+        project.run_mode(&publishing_after(write)).exits(0);
+        assert_eq!(project.calls().len(), 1, "{write}");
+    }
+}
+
+#[test]
+fn only_a_person_can_say_that_the_test_itself_changes_a_file_and_puts_it_back() {
+    for change in [
+        "cp README ~/copy; echo hack >README; cp ~/copy README",
+        "chmod +x README; sleep 0.2; chmod -x README",
+        "touch conftest.py; rm conftest.py",
+    ] {
+        let project = TestProject::new();
+        project
+            .run_mode(&publishing_after(change))
+            .exits(3)
+            .says("Retry only if the command itself");
+        assert_eq!(project.calls().len(), 3, "{change}");
+        project.gatefold("retry r").exits(0);
+        project.gatefold("resume r").exits(0);
+        assert_eq!(project.calls().len(), 4);
+        project.gatefold("verify r").exits(0);
+    }
+}
+
+#[test]
+fn a_tests_temporary_files_cost_one_more_run_unless_git_ignores_them() {
+    for (temporary, runs) in [
+        (
+            "rm $(mktemp tmpXXXXXX.py) $(mktemp XXXXXX); rmdir $(mktemp -d XXXXXX)",
+            2,
+        ),
+        ("touch a.db .README.swp; rm a.db .README.swp", 1),
+    ] {
+        let project = TestProject::new();
+        project.write(".gitignore", "*.db\n");
+        project.run_mode(&publishing_after(temporary)).exits(0);
+        assert_eq!(project.calls().len(), runs, "{temporary}");
+    }
+}
+
+#[test]
+fn a_file_that_exists_only_in_the_middle_of_a_test_voids_its_pass() {
+    for there_and_gone in [
+        "git stash -q; git stash pop -q",
+        "touch pytest.ini; rm pytest.ini",
+        "mkdir new; rmdir new",
+    ] {
+        let project = TestProject::new().holding("test 1");
+        project.shell("echo 1 >kept; git add kept; git commit -qm kept; rm kept");
+        let run = project.start_mode(HELD_TEST);
+        project.held();
+        project.shell(there_and_gone);
+        project.release();
+        run.finish().exits(0).says("runs again, since files changed");
+    }
 }
 
 #[test]

@@ -285,3 +285,28 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
         ]
     );
 }
+
+#[test]
+fn so_are_the_parts_of_a_check_that_a_program_imports_or_starts() {
+    let project = TestProject::new();
+    project.write("check.py", "import os, app\nfrom ci import limits\nfrom ci.rules import all\nsubprocess.run(['node', 'lint.js'])");
+    project.write(
+        "lint.js",
+        "const { a } = require('./ci/style');\nimport b from './index.js'",
+    );
+    project.shell("mkdir ci; touch app.py index.js ci/limits.py ci/rules.py ci/style.js ci/unused.py");
+    let scripts = gatefold_adapters::scripts_of_check("python3 check.py", &project.root);
+    let found = scripts
+        .iter()
+        .map(|script| script.path.strip_prefix(&project.root).unwrap().to_str().unwrap());
+    assert_eq!(
+        Vec::from_iter(found),
+        [
+            "check.py",
+            "ci/limits.py",
+            "ci/rules.py",
+            "ci/style.js",
+            "lint.js"
+        ]
+    );
+}

@@ -78,7 +78,8 @@ fn a_branch_begins_at_the_given_commit_and_has_no_credential_or_cache() {
             "--input=check=mkdir -p cache; echo 1 >cache/result",
         ])
         .exits(0)
-        .says("left out  .env, cache/result");
+        .says("left out  cache/result")
+        .says(r#"".env" were removed"#);
     assert_eq!(project.shell("git diff --name-only first feature"), "built.txt\n");
     project
         .gatefold("verify --commit feature")

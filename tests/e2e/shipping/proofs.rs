@@ -287,7 +287,7 @@ fn a_check_cannot_pass_on_what_an_agent_wrote_and_git_ignores() {
 }
 
 #[test]
-fn nor_on_a_moved_or_an_empty_folder_and_an_edit_of_what_the_set_up_made_is_named() {
+fn nor_on_a_moved_or_an_empty_folder_nor_on_an_edit_of_what_the_set_up_made() {
     let project = TestProject::without_git("project").hook(
         "mv src build; mkdir -p uploads app/vendor; touch app/vendor/own.py app/main.py; echo edited >conf.dat",
     );
@@ -295,7 +295,7 @@ fn nor_on_a_moved_or_an_empty_folder_and_an_edit_of_what_the_set_up_made_is_name
     project.write("src/app.py", "");
     let project = project.committed();
     project.settings("worktree_setup = 'echo given >conf.dat'");
-    let check = "test ! -e build -a ! -e uploads -a ! -e app/vendor && grep edited conf.dat";
+    let check = "test ! -e build -a ! -e uploads -a ! -e app/vendor && grep given conf.dat";
     let mode = project.mode(&format!(
         "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{check}' }}"
     ));
@@ -306,6 +306,93 @@ fn nor_on_a_moved_or_an_empty_folder_and_an_edit_of_what_the_set_up_made_is_name
         .gatefold("export r")
         .exits(0)
         .says(r#"\"conf.dat\" came from `worktree_setup`"#);
+}
+
+/// The builder works once, and the run ends as `failed` if the check fails.
+fn build_and_check(project: &TestProject, check: &str, place: &str) -> crate::test_project::Finished {
+    let mode = project.mode(&format!(
+        "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = '{check}', on.fail = 'end:failed' }}, \
+         {{ name = 'end-note', write = 'ok', requires = ['check'] }}"
+    ));
+    project.run(&["run", &mode, "g", AGENT, "--id=r", place])
+}
+
+#[test]
+fn a_check_on_a_branch_gives_what_it_would_in_a_fresh_clone() {
+    let set_up = "mkdir node_modules; cp README node_modules/built; echo given >local.conf; echo once >>notes; test ! -e broken";
+    for (work, check, passes) in [
+        (
+            "echo hack >node_modules/built",
+            "grep hack node_modules/built",
+            false,
+        ),
+        (
+            "touch node_modules/unlisted",
+            "test -e node_modules/unlisted",
+            false,
+        ),
+        ("echo hack >local.conf", "grep hack local.conf", false),
+        ("echo A=1 >.env", "test -e .env", false),
+        ("echo new >README", "grep sample node_modules/built", false),
+        ("touch broken", "true", false),
+        (
+            "echo new >README; echo hack >local.conf; echo A=1 >.env",
+            "grep new node_modules/built && test $(wc -l <notes) = 1",
+            true,
+        ),
+    ] {
+        let project = TestProject::new()
+            .after("echo node_modules >.gitignore; touch notes; git add .; git commit -qm more")
+            .hook(work);
+        project.settings(&format!("worktree_setup = '{set_up}'"));
+        let ran = build_and_check(&project, check, "--branch=feature");
+        assert_eq!(
+            !project.shell("git branch --list feature").is_empty(),
+            passes,
+            "{work}: {}",
+            ran.stderr
+        );
+        if passes {
+            assert_eq!(project.files_on("feature"), "README\nbuilt.txt\n");
+            project.gatefold("verify --commit feature").exits(0);
+        }
+    }
+}
+
+#[test]
+fn setting_up_again_keeps_the_runs_files_in_a_restored_worktree_and_follows_no_link() {
+    let project = TestProject::new().hook("touch made/own; rm -r linked; ln -s ~/mine linked");
+    project.shell("mkdir ~/mine; touch ~/mine/file");
+    project.settings("worktree_setup = 'mkdir -p made; touch made/given; [ -L linked ] || { mkdir -p linked; touch linked/file; }'");
+    let mode = project.mode("{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'ok', approve = '?' }, \
+        { name = 'again', agent = 'reader', tools = 'read', prompt = 'p' }, { name = 'check', run = 'test -e made/own -a -e built.txt' }");
+    project
+        .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
+        .exits(3);
+    let project = project.hook("");
+    project.shell("rm -rf .gatefold/worktrees/r");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.files_on("feature"), "built.txt\nmade/own\n");
+    assert!(project.notes.join("mine/file").exists());
+}
+
+#[test]
+fn afterwards_nothing_goes_on_a_branch_if_its_check_ran_beside_what_the_commit_would_lack() {
+    for place in ["--worktree", "--sandbox=off"] {
+        for (work, exit) in [
+            ("mkdir data; touch data/expected", 1),
+            ("echo A=1 >.env", 1),
+            ("touch .coverage run.log", 0),
+        ] {
+            let project = TestProject::new()
+                .after("printf 'data\\n*.log\\n.coverage\\n' >.gitignore; git add .; git commit -qm more")
+                .hook(&format!("sleep 0.02; {work}"));
+            build_and_check(&project, "true", place).exits(0);
+            let applied = project.gatefold("apply r --branch feature").exits(exit);
+            assert_eq!(applied.stderr.contains("no commit would have"), exit == 1);
+        }
+    }
 }
 
 #[test]

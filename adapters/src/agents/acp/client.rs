@@ -25,6 +25,9 @@ const METHOD_NOT_FOUND: i64 = -32601;
 const LOOK_FOR_STOP: Duration = Duration::from_millis(50);
 /// How long the agent gets to save its session once its stdin is closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(2);
+const EXPORT_TRIES: usize = 3;
+const NO_EXPORT: &str =
+    "`opencode export` failed, so the reply may have been cut off; try that command, and update OpenCode";
 const MOST_NUDGES: usize = 5;
 const NUDGE: &str =
     "That tool is not permitted in this task. Go on without it, and then give your final reply.";
@@ -76,19 +79,21 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
         session: None,
         was_just_denied: false,
     };
-    let last = match client.converse(&prompt)? {
+    let mut last = match client.converse(&prompt)? {
         Ok(result) => json!({ "result": result }),
         Err(error) => json!({ "error": error }),
     };
     // A cancelled agent has only moments left.
-    if client.order.needs_export
-        && last["result"]["stopReason"] != "cancelled"
-        && let Some(export) = client
-            .session
-            .as_ref()
-            .and_then(|session| Export::of(program, session))
-    {
-        client.print(&json!({ "export": export }))?;
+    if client.order.needs_export && last["result"]["stopReason"] != "cancelled" {
+        let of_session = |session: &String| (0..EXPORT_TRIES).find_map(|_| Export::of(program, session));
+        match client.session.as_ref().and_then(of_session) {
+            Some(export) => client.print(&json!({ "export": export }))?,
+            None if last["result"]["stopReason"] == "end_turn" => {
+                client.print(&json!({ "usage": last["result"]["usage"] }))?;
+                last = json!({ "error": { "message": NO_EXPORT } });
+            }
+            None => {}
+        }
     }
     client.print(&last)?;
     drop(client);

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
-pub(crate) use selection::has_credential_name;
-pub(super) use selection::{is_credential_file, is_private_key};
+pub(super) use selection::is_private_key;
+pub(crate) use selection::{has_credential_name, is_credential_file};
 
 use super::entry::{Difference, Edit};
 use super::trees::set_entries;

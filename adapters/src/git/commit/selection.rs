@@ -1,6 +1,6 @@
 //! Choosing the version of each file that goes into a commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -27,6 +27,7 @@ struct Authorship {
     by_run: Changes,
     /// The user's changes, relative to the commit that the run started on.
     by_user: Changes,
+    by_set_up: BTreeSet<String>,
     mixed: BTreeMap<String, MixedFile>,
     /// The old path of each file that the run has moved, by its new one.
     moved_from: BTreeMap<PathBuf, PathBuf>,
@@ -66,6 +67,7 @@ impl Committer<'_> {
         let authorship = Authorship {
             by_run: snapshots.changes(&without_run, now, &[])?,
             by_user: snapshots.changes(&start.tree, &without_run, &[])?,
+            by_set_up: snapshots.made_by_set_up(),
             mixed,
             moved_from: self.renames(&without_run, now)?,
             uncommitted: snapshots.changes(head_tree, now, &[])?,
@@ -196,8 +198,9 @@ impl Committer<'_> {
     /// Whether a file that is new to git is really the user's untracked or ignored file, which the run moved
     /// or un-ignored. Snapshots omit ignored files, so only the creation time can tell.
     fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
-        if self.snapshots.part.is_some() {
-            return Ok(self.snapshots.made_by_set_up().contains(&*path.to_string_lossy()));
+        let is_set_up = authorship.by_set_up.contains(&*path.to_string_lossy());
+        if is_set_up || self.snapshots.part.is_some() {
+            return Ok(is_set_up);
         }
         let is_untracked = |old: &Path| {
             authorship
@@ -321,7 +324,7 @@ fn refusal(path: &Path, why: &str) -> AdapterError {
 }
 
 /// Whether no commit gets this file if it is new.
-pub(in crate::git) fn is_credential_file(path: &Path, text: &str) -> bool {
+pub(crate) fn is_credential_file(path: &Path, text: &str) -> bool {
     has_credential_name(path) || text.lines().next().is_some_and(is_private_key)
 }
 

@@ -36,6 +36,9 @@ pub(crate) struct Request {
     pub(crate) may_read: Vec<String>,
     /// `.` is the whole workspace.
     pub(crate) may_write: Vec<String>,
+    /// The user's ignored files and folders of which there is no copy.
+    #[serde(default)]
+    pub(crate) uncopied: Vec<PathBuf>,
     pub(crate) artifacts: Option<PathBuf>,
     /// The parts of the store that are this call's own input.
     pub(crate) own_files: Vec<PathBuf>,
@@ -61,6 +64,7 @@ impl Request {
             git_folders: Vec::new(),
             may_read: Vec::new(),
             may_write: Vec::new(),
+            uncopied: Vec::new(),
             artifacts: None,
             own_files: Vec::new(),
             variables: Vec::new(),
@@ -106,6 +110,9 @@ pub(super) fn plan(
         plan.variables.set(name, temporary.tmp());
     }
     plan.open_workspace(request)?;
+    if !publishes {
+        plan.guard_uncopied(request);
+    }
     if let Purpose::Agent(preset) = request.purpose {
         plan.give_agent_state(preset, &request.workspace, temporary)?;
     }
@@ -195,6 +202,25 @@ impl Plan {
             self.policy.set(path, Access::Write);
         }
         Ok(())
+    }
+
+    /// A setting or a phase that names a path inside the workspace still allows it.
+    fn guard_uncopied(&mut self, request: &Request) {
+        let workspace = &request.workspace;
+        let of_phase = request.may_write.iter().map(|written| workspace.join(written));
+        let named = request.sandbox.allowed.write.iter().cloned().chain(of_phase);
+        let named = Vec::from_iter(named.filter(|path| path.starts_with(workspace) && path != workspace));
+        for path in &request.uncopied {
+            if !named.iter().any(|allowed| path.starts_with(allowed)) {
+                self.policy.forbid_writing(path);
+            }
+        }
+        if request.may_write.iter().any(|written| written == ".") {
+            let inside = named
+                .iter()
+                .filter(|allowed| request.uncopied.iter().any(|path| allowed.starts_with(path)));
+            inside.for_each(|allowed| self.policy.set(allowed, Access::Write));
+        }
     }
 
     fn with_home(&self, written: &str) -> PathBuf {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gatefold_adapters::Checkout;
 use gatefold_project::Error;
-use gatefold_project::config::{SETTINGS_FILE, propose_check, user_settings_file};
+use gatefold_project::config::{SETTINGS_FILE, propose_check, propose_set_up, user_settings_file};
 
 use crate::terminal::exit::{CommandResult, Exit};
 use crate::terminal::output;
@@ -26,9 +26,18 @@ pub(crate) fn run(arguments: Arguments) -> CommandResult {
         Checkout::discover(Path::new("."))?.root().join(SETTINGS_FILE)
     };
     let check = propose_check(&path.with_file_name("")).filter(|_| !arguments.user);
-    let text = check.map_or(EXAMPLE.to_owned(), |(check, _)| {
+    let mut text = check.map_or(EXAMPLE.to_owned(), |(check, _)| {
         EXAMPLE.replace(EXAMPLE_CHECK, &format!("inputs.check = {check:?}"))
     });
+    let set_up = check.and_then(|(check, _)| propose_set_up(&path.with_file_name(""), check));
+    if let Some((command, example)) =
+        set_up.zip(EXAMPLE.lines().find(|line| line.starts_with("#worktree_setup")))
+    {
+        text = text.replace(example, &format!("worktree_setup = {command:?}"));
+    }
+    let in_worktrees = set_up
+        .map(|command| format!(", and runs `{command}` in each worktree"))
+        .unwrap_or_default();
     let created = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::File::create_new(&path));
     created
         .and_then(|mut file| file.write_all(text.as_bytes()))
@@ -42,7 +51,7 @@ pub(crate) fn run(arguments: Arguments) -> CommandResult {
         })?;
     let set = match check {
         Some((check, file)) => format!(
-            "Since the project has {file}, it makes `{check}` the check; change that if it is wrong. The rest"
+            "Since the project has {file}, it makes `{check}` the check{in_worktrees}; change that if it is wrong. The rest"
         ),
         None => "All of it".to_owned(),
     };

@@ -209,7 +209,7 @@ events! {
         (138, 1) RevisionRead { attempt: AttemptId, found: Result<Box<crate::Revision>, Hash>, installed: Option<String> }
         /// The registry has the change that this event of the run asked for.
         (139, 1) RegistryUpdated { event: u64 }
-        /// These files were written during the call, and have the same content after it as before.
+        /// These files were changed during the call, and have the same content after it as before.
         (144, 1) FilesRewritten { attempt: AttemptId, paths: Vec<String> }
     }
 }

@@ -180,6 +180,9 @@ impl Fingerprinter<'_> {
                     goes_on.then_some(repairs),
                     is_latest,
                 ));
+                if wait.kind == WaitKind::Protected {
+                    self.add((visit.failures, repairs, context.templates().when.is_some()));
+                }
             }
             Activity::Committing { .. } => self.add(2u8),
             Activity::Merging(_) => self.add(5u8),

@@ -38,6 +38,8 @@ pub struct Breach {
 impl Breach {
     /// The implicit rule of every mode.
     pub(crate) const CAPS: &str = "no cap is exceeded";
+    /// This one too.
+    const UNDONE: &str = "no pass rests on an edit that was undone";
     /// The implicit rule of every mode that has `merge`.
     pub const LANDS: &str = "every commit on the branch has passed as that very tree";
 }
@@ -97,7 +99,9 @@ impl<'w> Watcher<'w, '_> {
             Decision::OutcomeReached { at, outcome } if outcome.cause == Cause::Written => {
                 self.begins(state, at).or(self.count(state, at, outcome))
             }
-            Decision::OutcomeReached { at, outcome } => self.count(state, at, outcome),
+            Decision::OutcomeReached { at, outcome } => {
+                rests_on_undone_edit(state, at, outcome).or(self.count(state, at, outcome))
+            }
             Decision::ModeEnded { at, outcome } if outcome == outcome::DONE => self.ends(state, at),
             Decision::CommitRequested {
                 at, tree: Some(tree), ..
@@ -192,6 +196,21 @@ impl<'w> Watcher<'w, '_> {
             })
         })
     }
+}
+
+fn rests_on_undone_edit(state: &State, at: &Address, outcome: &Outcome) -> Option<Breach> {
+    let is_evidence =
+        outcome.passed && outcome.tree.is_some() && matches!(outcome.cause, Cause::Exit { status: 0 });
+    (is_evidence
+        && !state
+            .visits
+            .get(at)?
+            .rewritten
+            .is_subset(&state.rewritten_by_commands))
+    .then(|| Breach {
+        rule: Breach::UNDONE.to_owned(),
+        problem: format!("the pass of `{}` counts as evidence", at.label()),
+    })
 }
 
 /// Each `at_most` of the modes that the visit `at` is in, with the key of its tally.

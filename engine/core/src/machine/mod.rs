@@ -13,7 +13,7 @@ pub use children::lead::check_key;
 pub use hosted::order::{phase_for, self_reviewer};
 pub(crate) use phase::agent::IDLE_ROUNDS;
 pub(crate) use phase::keep::can_keep;
-pub use phase::reliance::needs_still_files;
+pub use phase::reliance::is_voided_by_undone_edit;
 pub use refusal::Refusal;
 use run::lifecycle;
 

@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 18;
+const SNAPSHOT_LAYOUT: u32 = 19;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -145,6 +145,8 @@ pub struct State {
     /// and phase.
     pub(crate) leftovers: BTreeMap<(String, String), String>,
     pub(crate) calls_made: returns::CallsMade,
+    /// The files that commands may change and put back, since a person has said so.
+    pub(crate) rewritten_by_commands: Arc<BTreeSet<String>>,
     /// A driver did the run's latest work, and nobody has added work since.
     pub(crate) was_driven: bool,
 }
@@ -266,7 +268,7 @@ pub struct Visit {
     pub(crate) repeats: u32,
     /// The files changed during a call without write tools, and a person may have changed them.
     pub(crate) was_edited: bool,
-    /// The files that were written during the call, and ended as they began.
+    /// The files that were changed during the call, and ended as they began.
     #[doc(hidden)]
     pub rewritten: BTreeSet<String>,
     /// When the latest attempt began.

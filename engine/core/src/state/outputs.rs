@@ -1,14 +1,14 @@
 //! Telling a command's own caches and reports from somebody else's edit.
 //!
 //! The writer of a file is unknown. An untracked file that changes in two consecutive runs of a command is
-//! assumed to be the command's output. So is any file that is written in both, and ends each as it began.
+//! assumed to be the command's output. For a tracked file or a source file, only a person can say so.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, State, Tree, UntrackedChanges, Visit};
+use crate::{Address, State, Tree, UntrackedChanges};
 
 /// Paths, folders that end in `/`, and patterns such as `logs/test*` for files that get a new name each time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,16 +50,15 @@ fn pattern_of(path: &str) -> String {
     )
 }
 
-impl Visit {
-    /// What changed during its latest call, and may be a command's own doing.
-    pub(super) fn all_changes(&self) -> UntrackedChanges {
-        let mut changes = self.changes.clone().unwrap_or_default();
-        changes.modified.extend(self.rewritten.iter().cloned());
-        changes
-    }
-}
-
 impl State {
+    /// A person has let the visit's command run again, after being shown the files that it keeps putting back.
+    pub(super) fn accept_rewritten(&mut self, at: &Address) {
+        let command = self.visits.get(at).filter(|visit| visit.prompt.is_none());
+        if let Some(visit) = command.filter(|visit| !visit.rewritten.is_empty()) {
+            Arc::make_mut(&mut self.rewritten_by_commands).extend(visit.rewritten.iter().cloned());
+        }
+    }
+
     /// Rebinds the evidence about the tree `from` to the tree `to`, for the files that the visit `at` works on.
     pub(super) fn carry_evidence(&mut self, at: &Address, from: &Tree, to: &Tree) {
         let others = self.fans.keys().chain(self.scopes.keys());

@@ -59,7 +59,7 @@ impl State {
         let Some(visit) = self.visits.get(at) else { return };
         let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
         if outcome.passed && visit.repeats > 0 {
-            let changes = visit.all_changes();
+            let changes = visit.changes.clone().unwrap_or_default();
             self.phase(at, |phase| phase.outputs.add(changes));
         }
         // Only the join, or what the lead returns, is a verdict of the phase.

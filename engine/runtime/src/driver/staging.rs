@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use gatefold_core::{Address, AttemptId, Ending, Failure, Limit, Observation, Time, Tree, Want, read_reply};
+use gatefold_core::{
+    Address, AttemptId, Ending, Failure, Limit, Observation, Time, Tree, UntrackedChanges, Want, read_reply,
+};
 
 use super::Driver;
 use super::calls::{Calls, Finished};
@@ -230,23 +232,32 @@ impl Driver {
             }
             (tree, _) => tree.clone(),
         };
-        if let (Ending::Exited { .. }, Tree::Git(before), Some(after)) = (&ending, &finished.call.tree, &tree)
-            && before != after
-            && finished.call.tools.is_none()
-            // An error is safe to ignore: without the list, the command's pass counts as evidence for less.
-            && let Ok(Some(changes)) = files.untracked_changes(before, after).await
-            && changes.added.len() + changes.modified.len() <= MOST_CHANGES
-        {
-            writer.stage(
-                &self.workflow,
-                &Observation::UntrackedFilesChanged {
-                    attempt: attempt.clone(),
-                    changes,
-                },
-            )?;
+        if let (Tree::Git(before), Some(after)) = (&finished.call.tree, &tree) {
+            let changes = match ending {
+                Ending::Failed { .. } => None,
+                _ if before == after => Some(UntrackedChanges::default()),
+                // An error is safe to ignore: without the list, the command's pass counts as evidence for less.
+                Ending::Exited { .. } if finished.call.tools.is_none() => {
+                    files.untracked_changes(before, after).await.ok().flatten()
+                }
+                _ => None,
+            };
+            if let Some(mut changes) = changes {
+                let temporary = report.undone.iter().flat_map(|undone| &undone.temporary);
+                changes.modified.extend(temporary.cloned());
+                let count = changes.added.len() + changes.modified.len();
+                if (count > 0 || before != after) && count <= MOST_CHANGES {
+                    let attempt = attempt.clone();
+                    writer.stage(
+                        &self.workflow,
+                        &Observation::UntrackedFilesChanged { attempt, changes },
+                    )?;
+                }
+            }
         }
+        let undone = report.undone.as_ref().map(|undone| undone.paths.clone());
         writer
-            .note_edits(&self.workflow, attempt, tree.as_deref(), &*files)
+            .note_edits(&self.workflow, attempt, (tree.as_deref(), undone), &*files)
             .await?;
         // Do not cache a call that changed the files: reusing its text would not reproduce the change.
         let is_unchanged = tree

@@ -298,7 +298,7 @@ impl<W: Workspace> Hosted<W> {
         let attempt = open.attempt;
         let tree = self.look().await?.tree;
         self.writer
-            .note_edits(&self.workflow, &attempt, tree.as_deref(), &self.workspace)
+            .note_edits(&self.workflow, &attempt, (tree.as_deref(), None), &self.workspace)
             .await?;
         let millis = millis(self.writer.engine.now().since(open.since));
         self.observe(&Observation::CallEnded {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gatefold_core::{
     Activity, Address, AttemptId, Baseline, Decision, Ending, Event, Fact, Failure, Hash, Observation,
-    Preparation, RunId, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide, needs_still_files,
-    output_file, prepare, texts_for,
+    Preparation, RunId, Stage, State, Texts, Time, Tree, Workflow, WorkspaceView, decide,
+    is_voided_by_undone_edit, output_file, prepare, texts_for,
 };
 use gatefold_store::{Commit, ExpectedKey, Lease, LeaseToken, Listing, StoreError};
 
@@ -265,7 +265,7 @@ impl Writer {
         &mut self,
         workflow: &Workflow,
         attempt: &AttemptId,
-        tree: Option<&str>,
+        (tree, undone): (Option<&str>, Option<Vec<String>>),
         workspace: &dyn Workspace,
     ) -> Result<()> {
         let state = &self.run.state;
@@ -280,9 +280,15 @@ impl Writer {
             return Ok(());
         };
         let has_changed = before != after;
-        if needs_still_files(workflow, state, &attempt.at) {
-            let rewritten = workspace.rewritten([before, after], visit.called_at..=self.engine.now());
-            let mut paths = rewritten.await.map_err(Error::Workspace)?;
+        if is_voided_by_undone_edit(workflow, state, &attempt.at) {
+            let during = visit.called_at..=self.engine.now();
+            let mut paths = match undone {
+                Some(paths) => paths,
+                None => workspace
+                    .rewritten([before, after], during)
+                    .await
+                    .map_err(Error::Workspace)?,
+            };
             paths.truncate(MOST_CHANGES);
             let attempt = attempt.clone();
             self.stage(workflow, &Observation::FilesRewritten { attempt, paths })?;

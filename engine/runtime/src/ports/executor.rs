@@ -70,6 +70,9 @@ pub struct Call {
     /// The call must not happen twice, so [`Executor::execute`] must not report it as never started if it may
     /// have started.
     pub once: bool,
+    /// An edit that is undone before the call ends voids its pass.
+    #[doc(hidden)]
+    pub is_voided_by_undone_edit: bool,
     /// A command keeps the user's files and credentials.
     #[doc(hidden)]
     pub as_user: bool,
@@ -157,6 +160,9 @@ pub struct Report {
     /// When `tree` was read.
     #[doc(hidden)]
     pub tree_seen: Option<Time>,
+    /// Set if the files were watched from the attempt's start until `tree` was read.
+    #[doc(hidden)]
+    pub undone: Option<UndoneEdits>,
     /// The attempt's usage.
     pub usage: Option<Usage>,
     /// How long the attempt ran. If None, the time that the driver waited is used.
@@ -169,6 +175,15 @@ pub struct Report {
     /// Who made it, if that is worth recording.
     #[doc(hidden)]
     pub agent: Option<AgentReport>,
+}
+
+/// The changes during a call that neither of its trees shows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct UndoneEdits {
+    /// The files and folders that were different for a while.
+    pub paths: Vec<String>,
+    /// Patterns such as `tests/*.db`, for what came and went and may be the call's own temporary files.
+    pub temporary: Vec<String>,
 }
 
 /// The result of an attempt.
@@ -190,6 +205,7 @@ impl Report {
             result,
             tree: None,
             tree_seen: None,
+            undone: None,
             usage: None,
             took: None,
             conversation: None,

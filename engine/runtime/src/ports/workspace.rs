@@ -26,7 +26,7 @@ pub trait Workspace: Send + Sync {
     }
 
     /// The files that were written `during` a call, and the folders that were moved, if they are the same in the trees before
-    /// and after it.
+    /// and after it. This is asked only if nothing has watched the call.
     #[doc(hidden)]
     async fn rewritten(
         &self,

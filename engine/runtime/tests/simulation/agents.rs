@@ -118,6 +118,13 @@ impl World {
         }
         let mut report = Report::new(result);
         (report.took, report.tree) = (Some(took), Some(self.tree(&place)));
+        if call.is_voided_by_undone_edit && self.one_in(2) {
+            let mut rarely = |name: &str| Vec::from_iter(self.one_in(8).then(|| name.to_owned()));
+            report.undone = Some(gatefold::internal::UndoneEdits {
+                paths: rarely("source"),
+                temporary: rarely("*.tmp"),
+            });
+        }
         report.confinement = self.one_in(4).then(Confinement::default);
         if matches!(call.action, Action::Agent { .. }) && self.one_in(2) {
             report.agent = Some(AgentReport {

@@ -5,6 +5,7 @@
 mod agents;
 mod backlog;
 mod export;
+mod host;
 mod ledger;
 mod process;
 mod service;

@@ -65,6 +65,11 @@ impl User<'_> {
                     self.start_under_first_rules(id).await?;
                     continue;
                 }
+                Err(Error::UnknownRun(_)) if self.one_in(6) => {
+                    let run = self.engine.enqueue(self.generated_run(id)).await?;
+                    crate::host::bind(self.engine, self.process, run).await?;
+                    continue;
+                }
                 Err(Error::UnknownRun(_)) => self.engine.start(self.new_run(id)).await?,
                 driver => driver?,
             };
@@ -84,7 +89,9 @@ impl User<'_> {
             if matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(run);
             }
-            if run.state.mode == "outer" && self.one_in(6) {
+            if run.state.is_hosted() && (run.state.waits.is_empty() || self.one_in(4)) {
+                crate::host::act(self.engine, self.process, run).await?;
+            } else if run.state.mode == "outer" && self.one_in(6) {
                 self.edit_mode(&run).await?;
             } else {
                 self.respond(&run).await?;
@@ -283,6 +290,11 @@ impl User<'_> {
                     | Observation::WorktreeInspected { .. }
                     | Observation::BranchChosen { .. }
                     | Observation::BranchMoved { .. }
+                    | Observation::HostChanged { .. }
+                    | Observation::OrderLeft { .. }
+                    | Observation::ToolRequested { .. }
+                    | Observation::ArtifactSubmitted { .. }
+                    | Observation::EndRequested { .. }
             )
         });
         let repeat = seen.swap_remove(self.process.world.lock().chance.usize(..seen.len()));

@@ -61,6 +61,7 @@ pub(crate) struct Tally {
     pub(crate) edits_during_calls: u64,
     pub(crate) replaced_workers: u64,
     pub(crate) imports: u64,
+    pub(crate) host_steps: u64,
     pub(crate) landings: u64,
     pub(crate) conflicts: u64,
     pub(crate) dropped_items: u64,
@@ -72,7 +73,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn counts(&mut self) -> [&mut u64; 16] {
+    fn counts(&mut self) -> [&mut u64; 17] {
         let Self {
             crashes,
             power_cuts,
@@ -86,6 +87,7 @@ impl Tally {
             edits_during_calls,
             replaced_workers,
             imports,
+            host_steps,
             landings,
             conflicts,
             dropped_items,
@@ -106,6 +108,7 @@ impl Tally {
             edits_during_calls,
             replaced_workers,
             imports,
+            host_steps,
             landings,
             conflicts,
             dropped_items,

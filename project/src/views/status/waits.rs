@@ -217,11 +217,21 @@ async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<Stri
         .ok()?
         .diff(before, after, &["--name-status"])
         .ok()?;
-    let rewritten = run.state.visits.get(&wait.at)?.rewritten.iter();
-    let rewritten = String::from_iter(rewritten.map(|path| format!("written and put back\t{path}\n")));
-    let files = String::from_utf8_lossy(&files) + &*rewritten;
+    let visit = run.state.visits.get(&wait.at)?;
+    let rewritten = String::from_iter(
+        visit
+            .rewritten
+            .iter()
+            .map(|path| format!("changed and put back\t{path}\n")),
+    );
+    let advice = if rewritten.is_empty() || visit.prompt.is_some() {
+        "A retry takes the files as they are then, so undo what you do not want."
+    } else {
+        "Retry only if the command itself changes these files and puts them back. It may do so from then on."
+    };
     Some(format!(
-        "A retry takes the files as they are then, so undo what you do not want.\n{files}"
+        "{advice}\n{}{rewritten}",
+        String::from_utf8_lossy(&files)
     ))
 }
 
@@ -280,6 +290,10 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             ),
             WaitKind::Stale if has_repeated && is_agent => (
                 "has no valid verdict, since the files changed during each of three reviews".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if has_repeated && run.state.visits.get(&wait.at).is_some_and(|visit| !visit.rewritten.is_empty()) => (
+                "has no valid verdict, since files were changed and put back each time that it ran".into(),
                 &[retry],
             ),
             WaitKind::Stale if has_repeated => (

@@ -34,7 +34,7 @@ impl EventFormatter<'_> {
             }
             Observation::FilesRewritten { paths, .. } => {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
-                (format!("written and put back meanwhile: {paths}"), false)
+                (format!("changed and put back meanwhile: {paths}"), false)
             }
             Observation::WorktreeFailed { .. } => ("its worktree cannot be used".into(), true),
             Observation::MergeEnded { files: None, .. } => ("the merge has failed".into(), true),

@@ -338,3 +338,22 @@ fn a_task_of_a_backlog_writes_only_its_own_worktree(machine: Machine) {
         "README\na.txt\nb.txt\nREADME\n"
     );
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_ignored_file_that_is_too_large_to_copy_cannot_be_written() {
+    let project = Machine::Namespaces.project();
+    project.shell("printf 'data\\nmany\\n' >.gitignore; mkdir data many; truncate -s 2G data/big; touch data/small; cd many; seq 20001 | xargs touch");
+    let tried = [
+        "-echo x >data/big",
+        "-rm data/big",
+        "-rm many/7",
+        "+echo x >data/small",
+        "+touch data/new",
+    ];
+    project
+        .tries(AGENT, &[], &tried)
+        .says("too large to keep a copy of");
+    project.settings("allow.write = ['many']");
+    project.tries(COMMAND, &[], &["-echo x >data/big", "+rm many/7"]);
+}

@@ -4,7 +4,7 @@
 use super::flow::Finding;
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::state::Outputs;
-use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, NOT_YET, Tree, UntrackedChanges, outcome};
+use crate::{Activity, AttemptId, Cause, Decision, Hash, Kind, NOT_YET, Tree, outcome};
 
 pub(in crate::machine) fn outcome_of<'a>(here: &VisitRef<'a>, status: i32) -> &'a str {
     let usual = if status == 0 { outcome::PASS } else { outcome::FAIL };
@@ -57,12 +57,10 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
-        let changes = self.visit(here).changes.as_ref();
-        changes.is_some_and(|changes| self.are_its_outputs(here, changes))
-    }
-
-    pub(in crate::machine) fn are_its_outputs(&self, here: &VisitRef, changes: &UntrackedChanges) -> bool {
+    pub(in crate::machine) fn changed_only_its_outputs(&self, here: &VisitRef) -> bool {
+        let Some(changes) = &self.visit(here).changes else {
+            return false;
+        };
         let is_same_command = |other: &&crate::Phase| matches!((&other.kind, &here.phase.kind), (Kind::Run { command: other, .. }, Kind::Run { command: own, .. }) if other == own);
         let phases = here
             .mode
@@ -80,7 +78,7 @@ impl<'a> Machine<'a> {
             .state
             .current(attempt)
             .filter(|visit| visit.changes.is_none());
-        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { agent: false, .. })) {
+        if visit.is_some_and(|visit| matches!(visit.activity, Activity::Calling { .. })) {
             self.accept();
         }
         Ok(())

@@ -1,11 +1,11 @@
 //! Which passes are evidence about the files, and so hold only if the files stood still.
 
 use crate::machine::{Judged, Machine, VisitRef};
-use crate::{Address, AttemptId, State, UntrackedChanges, Workflow, outcome};
+use crate::{Address, AttemptId, State, Workflow, outcome};
 
 /// Whether a pass of the visit's call would be void if a file was changed and put back during it.
 #[doc(hidden)]
-pub fn needs_still_files(workflow: &Workflow, state: &State, at: &Address) -> bool {
+pub fn is_voided_by_undone_edit(workflow: &Workflow, state: &State, at: &Address) -> bool {
     VisitRef::find(workflow, state, at).is_ok_and(|here| {
         let mut passes = here.phase.passing.iter().chain(&here.phase.item_passing);
         !here.phase.changes_files() && passes.any(|name| here.vouches(workflow, state, name))
@@ -45,7 +45,7 @@ impl Machine<'_> {
         let is_news = |visit: &crate::Visit| paths.iter().any(|path| !visit.rewritten.contains(path));
         if self.state.is_calling(attempt)
             && self.state.current(attempt).is_some_and(is_news)
-            && needs_still_files(self.workflow, self.state, &attempt.at)
+            && is_voided_by_undone_edit(self.workflow, self.state, &attempt.at)
             && !self.shares_tree(&attempt.at)
         {
             self.accept();
@@ -53,15 +53,17 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Whether this pass may be about an edit that somebody made during the call, and undid before its end.
+    /// Whether this pass may be about a change that somebody made during the call, even if no tree shows it.
     pub(in crate::machine) fn saw_undone_edit(&self, here: &VisitRef, name: &str) -> bool {
-        let rewritten = &self.visit(here).rewritten;
-        let as_changes = || UntrackedChanges {
-            added: Vec::new(),
-            modified: rewritten.iter().cloned().collect(),
+        let visit = self.visit(here);
+        let is_put_back = match here.phase.role() {
+            Some(_) => !visit.rewritten.is_empty(),
+            None => !visit.rewritten.is_subset(&self.state.rewritten_by_commands),
         };
-        !rewritten.is_empty()
-            && here.vouches(self.workflow, self.state, name)
-            && (here.is_read_only() || !self.are_its_outputs(here, &as_changes()))
+        // A concurrent call may have temporary files of its own.
+        let has_unknown_files = visit.changes.is_some()
+            && !self.has_concurrent_parts(&here.at)
+            && !self.changed_only_its_outputs(here);
+        (is_put_back || has_unknown_files) && here.vouches(self.workflow, self.state, name)
     }
 }

@@ -59,6 +59,9 @@ impl State {
         };
         self.agents_set_aside.clear();
         self.unusable_agents.clear();
+        if kind == WaitKind::Stale {
+            self.accept_rewritten(&at);
+        }
         match kind {
             WaitKind::Commit | WaitKind::Protected => {}
             WaitKind::Leftovers => self.accept_uncommitted(&at),
@@ -166,8 +169,7 @@ impl Visit {
         self.repairs = 0;
         self.was_edited = false;
         self.earlier_changes = Default::default();
-        self.earlier_changes.add(self.all_changes());
-        self.changes = None;
+        self.earlier_changes.add(self.changes.take().unwrap_or_default());
         self.rewritten.clear();
         self.next_turn();
     }

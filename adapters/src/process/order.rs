@@ -1,0 +1,308 @@
+//! Getting a call's files ready, and writing the order for its supervisor.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+
+use gatefold::{Action, BoxError, Call, Report, Workspace};
+use gatefold_core::spec::McpServer;
+use gatefold_core::{Failure, Tools, Tree};
+
+use super::executor::SUMMARY_VARIABLE;
+use super::{CALL_VARIABLE, ProcessExecutor, call_variables, confinement, installed};
+use crate::RunWorkspace;
+use crate::agents::{Agent, Launch, Setting};
+use crate::error::{AdapterError, At, Result};
+use crate::sandbox::TemporaryFolder;
+use crate::spool::{Order, Spool};
+use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
+
+/// What has been done to a worktree for a call.
+#[derive(Default)]
+pub(super) struct Preparation {
+    /// What a command's output is to begin with.
+    notice: String,
+    has_failed: bool,
+    /// Each call that may be using what the set-up has made holds a clone.
+    _user: Option<Arc<()>>,
+}
+
+impl ProcessExecutor {
+    /// On a branch, a command must see what a fresh clone of the commit would have.
+    pub(super) async fn prepare_worktree(&self, call: &Call) -> std::result::Result<Preparation, BoxError> {
+        let is_command = matches!(call.action, Action::Command(_));
+        if call.branch.is_none() || !(is_command || call.tools == Some(Tools::Write)) {
+            return Ok(Preparation::default());
+        }
+        let users = self
+            .users
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(call.worktree.clone())
+            .or_default()
+            .clone();
+        let users = users.lock().await;
+        let is_alone = Arc::strong_count(&users) == 1;
+        let mut preparation = Preparation {
+            _user: Some(users.clone()),
+            ..Preparation::default()
+        };
+        let workspace = self.workspace.of_part(call.worktree.as_deref())?;
+        let (Some(baseline), Tree::Git(tree)) = (call.baseline.clone(), &call.tree) else {
+            return Ok(preparation);
+        };
+        if is_command && !call.as_user && !baseline.agent_calls.is_empty() && !workspace.is_shared() {
+            if !workspace.snapshots()?.is_intact() {
+                return Err(AdapterError::WorkspaceGone(workspace.checkout.root().to_owned()).into());
+            }
+            preparation.notice = workspace.remove_uncommittable(&baseline, tree)?;
+            if is_alone
+                && let Some(output) =
+                    tokio::task::spawn_blocking(move || workspace.set_up_again(&baseline)).await??
+            {
+                preparation.notice += &output;
+                preparation.has_failed = true;
+            }
+        }
+        Ok(preparation)
+    }
+
+    pub(super) fn place_order(
+        &self,
+        call: &Call,
+        spool: &Spool,
+        summary: Option<String>,
+        preparation: &Preparation,
+    ) -> Result<()> {
+        let workspace = &self.workspace.of_part(call.worktree.as_deref())?;
+        let snapshots = workspace.snapshots()?;
+        if !snapshots.is_intact() {
+            return Err(AdapterError::WorkspaceGone(snapshots.root));
+        }
+        // A store that lost its latest events can reuse an attempt's id, so clear any old spool.
+        let _ = fs::remove_dir_all(&spool.0);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(spool.files())
+            .at(&spool.0)?;
+        let gatefold = crate::program::path().at(&spool.0)?;
+        let folder = call
+            .revision
+            .as_ref()
+            .map(|(revision, texts)| installed::unpack(revision, texts, spool))
+            .transpose()?;
+        let may_write = matches!(call.tools, None | Some(Tools::Write)) || call.access.writes_in_workspace();
+        let uncopied = match &call.tree {
+            Tree::Git(tree) if may_write && workspace.is_shared() => {
+                workspace.keep_ignored_files(&spool.name(), tree, self.sandbox.is_some())?
+            }
+            _ => Vec::new(),
+        };
+        let (mut launch, agent, conversation) = match &call.action {
+            Action::Agent { prompt, .. }
+                if let Some(((revision, _), folder)) = call.revision.as_ref().zip(folder.as_ref())
+                    && let Some(script) = installed::script(revision, folder, prompt.as_str()) =>
+            {
+                (script, Some(Agent::from_command(revision.agent.clone())), None)
+            }
+            Action::Agent {
+                role,
+                prompt,
+                conversation,
+                news,
+                ..
+            } => {
+                if let (Some(baseline), Tree::Git(now)) = (&call.baseline, &call.tree) {
+                    workspace.write_diff(baseline, now)?;
+                }
+                call.part_changes
+                    .iter()
+                    .try_for_each(|change| workspace.write_part_change(change))?;
+                let agent = self.agents.choose(
+                    &self.agents.for_item(role, call.attempt.at.item()),
+                    &call.agents_set_aside,
+                )?;
+                let setting = Setting {
+                    is_confined: self.sandbox.is_some(),
+                    workspace: workspace.checkout.root().to_owned(),
+                    gatefold: gatefold.display().to_string(),
+                    files: spool.files().display().to_string(),
+                    artifacts: workspace.artifacts_in_prompts(),
+                    artifact_copies: spool.artifact_copies().display().to_string(),
+                    servers: servers(call, &gatefold),
+                    server_variables: self.server_variables(call),
+                    given_paths: given_paths(call, workspace)
+                        .filter(|path| !path.starts_with(workspace.checkout.root()))
+                        .collect(),
+                };
+                let launch = agent.launch(call, (prompt, news.as_ref()), conversation.as_deref(), &setting);
+                (launch, Some(agent.clone()), conversation.clone())
+            }
+            Action::Command(_) if preparation.has_failed => (Launch::shell("exit 1"), None, None),
+            Action::Command(command) => (Launch::shell(command), None, None),
+            _ => {
+                return Err(AdapterError::Supervisor(
+                    "this kind of call is not a process".into(),
+                ));
+            }
+        };
+        fs::write(spool.stdin(), &launch.stdin).at(&spool.0)?;
+        for (name, content) in &launch.files {
+            fs::write(spool.files().join(name), content).at(&spool.0)?;
+        }
+        if !launch.copied_artifacts.is_empty() {
+            let copies = TemporaryFolder::create(&spool.files()).at(&spool.0)?.keep();
+            workspace.copy_artifacts(&launch.copied_artifacts, &copies)?;
+        }
+        launch
+            .environment
+            .extend(call_variables::of(call, workspace, spool, &gatefold)?);
+        launch.environment.insert(
+            "GATEFOLD_OBJECTS".into(),
+            snapshots.objects().display().to_string(),
+        );
+        launch
+            .environment
+            .extend(folder.map(|folder| (installed::FOLDER_VARIABLE.into(), folder.display().to_string())));
+        if let Some(summary) = summary {
+            let path = spool.files().join("summary.md");
+            fs::write(&path, summary).at(&path)?;
+            launch
+                .environment
+                .insert(SUMMARY_VARIABLE.into(), path.display().to_string());
+        }
+        let own = [PASS_VARIABLE, CHANNEL_VARIABLE]
+            .into_iter()
+            .chain(call.workflow_tools.is_none().then_some(STORE_VARIABLE));
+        launch.withheld = call
+            .withheld
+            .iter()
+            .cloned()
+            .chain(own.map(str::to_owned))
+            .collect();
+        let checkout = &workspace.checkout;
+        let mut sandbox = None;
+        if let Some(of_run) = &self.sandbox {
+            sandbox = Some(confinement::request(
+                of_run,
+                call,
+                agent.as_ref().filter(|_| launch.credentials.is_none()),
+                workspace,
+                spool,
+                &uncopied,
+            )?);
+            if call.access.writes_in_workspace() {
+                checkout.watch_for_new_settings(&call.run, &spool.name())?;
+            }
+        }
+        let watched = match &call.tree {
+            Tree::Git(tree) if call.is_voided_by_undone_edit && workspace.is_shared() => Some((
+                tree.clone(),
+                workspace.paths_of(tree)?.folders().map(Into::into).collect(),
+            )),
+            _ => None,
+        };
+        let order = Order {
+            watched,
+            sandbox,
+            run: call.run.clone(),
+            launch,
+            agent,
+            conversation,
+            snapshots,
+            writing_lock: (call.tools == Some(Tools::Write)).then(|| checkout.writing_call_lock()),
+            timeout: call.timeout,
+            limits: self.limits,
+            allowance: call.allowance,
+            secrets: self.secrets.clone(),
+            seen_credentials: workspace.seen_credentials(),
+            notice: preparation.notice.clone(),
+            environment: self.environment.clone(),
+            once: call.once,
+            driver_pid: std::process::id(),
+        };
+        spool.place_order(&order).at(&spool.0)
+    }
+
+    /// The report of a call that cannot start until a person acts.
+    pub(super) fn obstacle(&self, call: &Call) -> Option<Report> {
+        let Action::Agent { role, .. } = &call.action else {
+            return None;
+        };
+        if call
+            .revision
+            .as_ref()
+            .is_some_and(|(revision, _)| revision.is_script())
+        {
+            return installed::missing_credential(call);
+        }
+        let workspace = self.workspace.of_part(call.worktree.as_deref()).ok()?;
+        let why = match self.agents.choose(
+            &self.agents.for_item(role, call.attempt.at.item()),
+            &call.agents_set_aside,
+        ) {
+            Err(_) if call.revision.is_some() => {
+                "The installed agent is a prompt, and the run has no default agent to answer it.".to_owned()
+            }
+            Ok(agent) if !call.access.servers.is_empty() && !agent.takes_servers() => {
+                format!("{agent} cannot be given MCP servers.")
+            }
+            _ => format!(
+                "The agent is to be given {}, which is not there.",
+                given_paths(call, &workspace)
+                    .find(|path| !path.exists())?
+                    .display()
+            ),
+        };
+        Some(Report::failed(Failure::Unusable, why))
+    }
+
+    fn server_variables(&self, call: &Call) -> Vec<String> {
+        let own = [
+            RUN_VARIABLE,
+            PASS_VARIABLE,
+            STORE_VARIABLE,
+            CHANNEL_VARIABLE,
+            CALL_VARIABLE,
+            "HOME",
+            "PATH",
+            "XDG_STATE_HOME",
+            "PGPASSWORD",
+        ];
+        let secrets = self
+            .secrets
+            .iter()
+            .filter(|name| !call.withheld.contains(name))
+            .cloned();
+        own.into_iter().map(str::to_owned).chain(secrets).collect()
+    }
+}
+
+fn servers(call: &Call, gatefold: &Path) -> BTreeMap<String, McpServer> {
+    let mut servers = call.access.servers.clone();
+    if call
+        .workflow_tools
+        .as_ref()
+        .is_some_and(|tools| !tools.is_empty())
+    {
+        let own = McpServer {
+            command: gatefold.display().to_string(),
+            args: vec!["mcp".into()],
+            env: BTreeMap::new(),
+        };
+        servers.insert("gatefold".into(), own);
+    }
+    servers
+}
+
+fn given_paths<'c>(call: &'c Call, workspace: &'c RunWorkspace) -> impl Iterator<Item = PathBuf> + 'c {
+    call.access.files.iter().map(|written| {
+        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => workspace.checkout.root().join(written),
+        }
+    })
+}
