@@ -31,7 +31,9 @@ fn credential_files(root: &Path) -> impl Iterator<Item = PathBuf> {
     let files = files_below(root, |folder| {
         !folder.ends_with(".git") && !has_packages(&root.join(folder))
     });
-    let is_named = |path: &PathBuf| has_credential_name(path) || path.ends_with(".envrc");
+    let is_named = |path: &PathBuf| {
+        has_credential_name(path) || path.ends_with(".envrc") || path.iter().any(|part| part == ".envs")
+    };
     files
         .take(MOST_SEARCHED)
         .filter(is_named)
@@ -190,7 +192,8 @@ fn assignments(text: &str) -> Vec<(String, String)> {
     for line in text.split_inclusive('\n') {
         let from_line = rest;
         rest = &rest[line.len()..];
-        let Some((name, value)) = line.split_once('=') else {
+        // Some loaders also take `NAME: VALUE`.
+        let Some((name, value)) = line.split_once('=').or_else(|| line.split_once(": ")) else {
             continue;
         };
         let name = name
@@ -203,7 +206,21 @@ fn assignments(text: &str) -> Vec<(String, String)> {
             .into_iter()
             .find_map(|quote| from_value.strip_prefix(quote)?.split_once(quote));
         let value = quoted.map_or(value.split(" #").next().unwrap_or(value), |(inside, _)| inside);
-        found.extend(name.map(|name| (name.to_owned(), value.trim().replace("\\n", "\n"))));
+        // Node.js ends a plain value at any `#`, and takes backticks for quotes.
+        let for_node = match value
+            .trim()
+            .strip_prefix('`')
+            .and_then(|rest| rest.strip_suffix('`'))
+        {
+            Some(inside) => Some(inside).filter(|inside| !inside.contains(' ')),
+            None => value
+                .split_once('#')
+                .map(|(start, _)| start)
+                .filter(|_| quoted.is_none()),
+        };
+        for value in [value].into_iter().chain(for_node) {
+            found.extend(name.map(|name| (name.to_owned(), value.trim().replace("\\n", "\n"))));
+        }
         found.extend(shell_assignments(line));
     }
     found

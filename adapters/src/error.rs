@@ -40,7 +40,7 @@ pub enum AdapterError {
     Conflicts(Vec<String>),
     #[error(
         "{0} ignored files and folders are too many or too large to keep copies of while a call writes here; start the \
-         run with --worktree, or move them into one folder"
+         run with --worktree, or put them in a folder that has no tracked file"
     )]
     TooManyIgnored(usize),
     #[error("{0}")]

@@ -41,4 +41,4 @@ pub use scripts::{Script, scripts_of, scripts_of_check};
 pub use signature::Signer;
 pub use trash::TrashFolder;
 pub use vault::Vault;
-pub use workspace::{Protection, RunWorkspace, fingerprint};
+pub use workspace::{ForCall, Protection, RunWorkspace, fingerprint};

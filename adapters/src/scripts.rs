@@ -18,7 +18,7 @@ const INTERPRETERS: [&str; 9] = [
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 /// These make the file a part of the script that names it.
 const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
-const IMPORTS: [&str; 3] = ["import", "require", "require_relative"];
+const IMPORTS: [&str; 4] = ["from", "import", "require", "require_relative"];
 const MODULE_EXTENSIONS: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "rb"];
 /// The words in a path that mark a program as part of a check, rather than the code that it checks.
 const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
@@ -121,6 +121,11 @@ fn find_scripts(command: &str, folder: &Path, most_read: usize) -> Vec<Script> {
                 .take(MOST_FOLDERS)
                 .collect();
             search.read_text(&text);
+        } else {
+            let imported = imported_by(&script.path, folder).into_iter();
+            search
+                .found
+                .extend(imported.map(|path| Script { path, key: None }));
         }
         read.insert(script);
     }
@@ -204,6 +209,16 @@ impl Search {
             let is_module = is_interpreted && option == "-m";
             let module = format!("{}.py", word.replace('.', "/"));
             let mut files = self.paths(if is_module { &module } else { word });
+            if is_module {
+                files.extend(self.paths(&module.replace(".py", "/__main__.py")));
+                files.extend(
+                    CHECK_WORDS
+                        .contains(&word.as_str())
+                        .then(|| self.paths(&format!("./{word}/*.py")))
+                        .into_iter()
+                        .flatten(),
+                );
+            }
             let is_task_file = has_tasks && ["-f", "--file", "--makefile", "--justfile"].contains(&option);
             files
                 .retain(|file| file.is_file() && (is_interpreted || is_task_file || looks_like_script(file)));
@@ -342,40 +357,74 @@ fn is_part_of_check(inside: &Path, file: &Path) -> bool {
     })
 }
 
-/// For a program in another language: a command for each file that it may import or run.
-fn commands_for_imports(text: &str) -> String {
-    let mut commands = BTreeSet::new();
-    for line in text.lines() {
+/// For a program in another language: the parts of a check that it may import or start. `top` is the command's folder.
+fn imported_by(program: &Path, top: &Path) -> Vec<PathBuf> {
+    let search = Search {
+        folders: vec![program.with_file_name(""), top.to_owned()],
+        found: Vec::new(),
+        nested_in: None,
+    };
+    let mut candidates = BTreeSet::new();
+    for line in text_of(program).unwrap_or_default().lines() {
         let words = Vec::from_iter(
             line.split(|c: char| !c.is_alphanumeric() && !"._/-".contains(c))
                 .filter(|word| !word.is_empty()),
         );
         let is_import = words.iter().any(|word| IMPORTS.contains(word));
-        for word in &words {
+        for word in words {
             if word
                 .rsplit_once('.')
                 .is_some_and(|(_, extension)| extension == "sh" || MODULE_EXTENSIONS.contains(&extension))
             {
-                commands.insert(format!("sh {word}"));
-            } else if is_import {
+                candidates.insert(word.to_owned());
+            } else if is_import && word != "." {
                 let module = if word.contains('/') {
-                    (*word).to_owned()
+                    word.to_owned()
                 } else {
                     word.trim_start_matches('.').replace('.', "/")
                 };
-                // `from package import module`
-                let in_package = (words[0] == "from" && words.len() > 3)
-                    .then(|| format!("{}/{module}", words[1].replace('.', "/")));
-                for module in in_package.into_iter().chain([module]) {
-                    commands.extend(MODULE_EXTENSIONS.map(|extension| format!("sh {module}.{extension}")));
+                for extension in MODULE_EXTENSIONS {
+                    candidates.extend([
+                        format!("{module}.{extension}"),
+                        format!("./{module}/*.{extension}"),
+                    ]);
                 }
             }
         }
     }
-    Vec::from_iter(commands).join("\n")
+    // A test imports the code that is being worked on, whatever that is called.
+    let is_test = program.file_name().is_some_and(|name| {
+        ["test", "spec"]
+            .iter()
+            .any(|word| name.to_string_lossy().contains(word))
+    });
+    let top = top.canonicalize().unwrap_or_default();
+    let is_of_check = |file: &PathBuf| {
+        let Ok(inside) = file.strip_prefix(&top) else {
+            return false;
+        };
+        let first = inside
+            .iter()
+            .next()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        match inside.iter().count() {
+            1 => !is_test && ["check", "lint"].iter().any(|start| first.starts_with(start)),
+            _ => first == "scripts" || CHECK_WORDS.contains(&first.as_str()),
+        }
+    };
+    let files = candidates
+        .iter()
+        .flat_map(|candidate| search.paths(candidate))
+        .filter(|file| file.is_file());
+    files
+        .filter_map(|file| file.canonicalize().ok())
+        .filter(is_of_check)
+        .collect()
 }
 
-/// The shell commands of a script or a task runner's file.
+/// The shell commands of a script or a task runner's file. None for another language.
 fn commands_in(Script { path, key }: &Script) -> Option<String> {
     let text = text_of(path)?;
     if let Some(key) = key {
@@ -395,10 +444,5 @@ fn commands_in(Script { path, key }: &Script) -> Option<String> {
         .lines()
         .map(|line| line.trim().trim_start_matches('@'))
         .filter(|line| !line.starts_with('#'));
-    let code = Vec::from_iter(lines).join("\n");
-    Some(if is_for_tasks || is_plain || is_shell_script(path) {
-        code
-    } else {
-        commands_for_imports(&code)
-    })
+    (is_for_tasks || is_plain || is_shell_script(path)).then(|| Vec::from_iter(lines).join("\n"))
 }

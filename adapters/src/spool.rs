@@ -41,9 +41,9 @@ pub(crate) struct Order {
     pub(crate) conversation: Option<String>,
     /// The call's working directory is `snapshots.root`.
     pub(crate) snapshots: Snapshots,
-    /// Set if an undone edit would void the call's pass, to the tree that it begins on and that tree's folders.
+    /// Set if an undone edit would void the call's pass, to the tree that it begins on.
     #[serde(default)]
-    pub(crate) watched: Option<(String, Vec<std::ffi::OsString>)>,
+    pub(crate) watched: Option<String>,
     /// Held while the call runs, if it is one that writes.
     pub(crate) writing_lock: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,

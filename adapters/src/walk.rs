@@ -64,6 +64,19 @@ pub(crate) fn is_named_like_output(folder: &Path) -> bool {
     OUTPUT_FOLDERS.split(' ').any(|name| folder.ends_with(name))
 }
 
+/// As [`is_named_like_output`], without the names under which people also keep files of their own.
+pub(crate) fn is_build_output(folder: &Path) -> bool {
+    let is_report = || {
+        ["lcov.info", "coverage-final.json", "index.html"]
+            .iter()
+            .any(|sign| folder.join(sign).exists())
+    };
+    is_named_like_output(folder)
+        && !folder.ends_with("out")
+        && !folder.ends_with("vendor")
+        && (!folder.ends_with("coverage") || is_report())
+}
+
 pub(crate) fn is_compiled(file: &Path) -> bool {
     file.extension()
         .is_some_and(|extension| COMPILED_EXTENSIONS.iter().any(|known| extension == *known))

@@ -111,8 +111,8 @@ impl Launch {
             return result;
         };
         let is_emphasis = |c: char| "*`.".contains(c);
-        match reply.trim_end().rsplit_once('\n') {
-            Some((whole, last)) if last.trim().trim_matches(is_emphasis) == END_MARK => {
+        match reply.trim_end().rsplit_once('\n').unwrap_or(("", reply)) {
+            (whole, last) if last.trim().trim_matches(is_emphasis) == END_MARK => {
                 CallResult::Reply(whole.trim_end().to_owned())
             }
             _ => CallResult::Failed(

@@ -179,13 +179,13 @@ impl Transcript {
         let earlier = self.earlier.as_ref();
         let known = earlier.map(|earlier| earlier.total).unwrap_or_default();
         let only_cost = self.session_cost.map(|cost| known.costing(Some(cost)));
-        let (total, unreported) = match (self.total.or(only_cost), earlier) {
-            (Some(total), _) => (total, Usage::default()),
-            (None, Some(earlier)) => (
-                earlier.total,
-                earlier.unreported.plus(self.running.unwrap_or_default()),
+        let unreported = earlier.map(|earlier| earlier.unreported).unwrap_or_default();
+        let (total, unreported) = match self.total {
+            Some(total) => (total, Usage::default()),
+            None => (
+                only_cost.unwrap_or(known),
+                unreported.plus(self.running.unwrap_or_default()),
             ),
-            (None, None) => (Usage::default(), self.running.unwrap_or_default()),
         };
         // A program that is stopped before the model has answered may not have saved the prompt.
         let has_prompt = self.finished || self.has_used_tools;

@@ -33,7 +33,7 @@ const TEST_DECLARATIONS: [&str; 13] = [
 ];
 
 /// What keeps a test from running, or from failing. `.only` skips all the others.
-const SKIP_MARKS: [&str; 30] = [
+const SKIP_MARKS: [&str; 21] = [
     "#[ignore",
     "pytest.mark.skip",
     "pytest.mark.xfail",
@@ -53,22 +53,29 @@ const SKIP_MARKS: [&str; 30] = [
     " xit(",
     " xdescribe(",
     "(Skip =",
-    "collect_ignore",
-    "pytest_ignore_collect",
-    "pytest_collection_modifyitems",
-    "pytest_runtest_makereport",
-    "pytest_sessionfinish",
-    "norecursedirs",
-    "--deselect",
-    "testPathIgnorePatterns",
-    "passWithNoTests",
     " autotests = false",
     " test = false",
 ];
 
+/// How the names of test runners' own files begin. Any change to one may drop tests.
+const RUNNER_FILES: [&str; 8] = [
+    "conftest.py",
+    "pytest.ini",
+    "jest.config.",
+    "vitest.config.",
+    "playwright.config.",
+    ".mocharc",
+    ".rspec",
+    "phpunit.xml",
+];
+/// These have a runner's settings among others.
+const SHARED_FILES: [&str; 4] = ["pyproject.toml", "setup.cfg", "tox.ini", "package.json"];
+
 #[derive(Default)]
 struct TestCounts {
     is_deleted: bool,
+    /// Its old path, if it was moved.
+    moved_from: Option<String>,
     /// Added lines less removed ones.
     declarations: i64,
     skips: i64,
@@ -170,6 +177,10 @@ impl Snapshots {
                 continue;
             };
             match line.split_at_checked(if is_header { 4 } else { 1 }) {
+                Some(("rena", rest)) => match rest.split_once(" from ") {
+                    Some(("me", old)) => counts.moved_from = Some(old.to_owned()),
+                    _ => *path = rest.trim_start_matches("me to ").to_owned(),
+                },
                 Some(("+++ ", "/dev/null")) => counts.is_deleted = true,
                 Some(("--- " | "+++ ", name)) => *path = name.trim_end().to_owned(),
                 Some((sign @ ("+" | "-"), code)) => {
@@ -178,7 +189,18 @@ impl Snapshots {
                 _ => {}
             }
         }
-        let sentences = files.iter().flat_map(|(path, counts)| counts.describe(path));
+        let sentences = files.iter().flat_map(|(path, counts)| {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            let settings = |tree: &str| {
+                let text = self.git(&["cat-file", "blob", &format!("{tree}:{path}")]).text();
+                runner_settings(&text.unwrap_or_default())
+            };
+            let is_of_runner = RUNNER_FILES.iter().any(|start| name.starts_with(start))
+                || (SHARED_FILES.contains(&name) && settings(from) != settings(to));
+            let of_runner = is_of_runner
+                .then(|| format!("{path:?}: the test runner's settings are changed, which may drop tests"));
+            counts.describe(path).or(of_runner)
+        });
         Ok(sentences.take(MOST_NAMED).collect())
     }
 
@@ -206,6 +228,22 @@ impl Snapshots {
     }
 }
 
+/// The part of a shared file that is for Jest, Mocha, AVA or pytest.
+fn runner_settings(text: &str) -> Vec<String> {
+    if let Ok(package) = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')) {
+        let own = ["jest", "mocha", "ava"].iter().filter_map(|key| package.get(key));
+        return own.map(Value::to_string).collect();
+    }
+    let mut is_inside = false;
+    let of_pytest = text.lines().filter(|line| {
+        if line.starts_with('[') {
+            is_inside = line.contains("pytest");
+        }
+        is_inside && !line.trim().is_empty()
+    });
+    of_pytest.map(str::to_owned).collect()
+}
+
 impl TestCounts {
     fn add(&mut self, code: &str, sign: i64) {
         let spaced = format!(" {code}");
@@ -218,12 +256,30 @@ impl TestCounts {
     }
 
     fn describe(&self, path: &str) -> Option<String> {
-        let is_among_tests = Path::new(path).iter().any(|part| {
-            let words = part.to_string_lossy().to_lowercase();
+        let has_test_word = |name: &str| {
+            let words = name.to_lowercase();
             words
-                .split(['_', '.', '-'])
+                .split(['/', '_', '.', '-'])
                 .any(|word| ["test", "tests", "spec", "specs"].contains(&word))
-        });
+        };
+        let is_among_tests = has_test_word(path);
+        // Runners find tests by their folder, name and extension.
+        let found_by = |path: &str| {
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+            (
+                has_test_word(folder),
+                has_test_word(name),
+                name.starts_with("test"),
+                Path::new(name).extension().map(ToOwned::to_owned),
+            )
+        };
+        if let Some(old) = self
+            .moved_from
+            .as_ref()
+            .filter(|old| has_test_word(old) && found_by(old) != found_by(path))
+        {
+            return Some(format!("{old:?}: the file is moved to {path:?}"));
+        }
         let what = match (-self.declarations, self.skips) {
             (removed, _) if self.is_deleted && (removed > 0 || is_among_tests) => {
                 "the file is deleted".to_owned()

@@ -6,6 +6,7 @@ mod change;
 mod command;
 mod commit;
 mod entry;
+mod fresh;
 mod hashing;
 mod inspect;
 mod merging;
@@ -34,7 +35,7 @@ pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
 pub(crate) use undone::is_editors;
-pub(crate) use untracked::{TreePaths, committed_text};
+pub(crate) use untracked::{TreePaths, committed_text, is_generated};
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

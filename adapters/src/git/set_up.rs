@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use gatefold_core::Time;
 
 use super::Snapshots;
-use crate::TrashFolder;
-use crate::error::{At, Result};
+use crate::error::Result;
 use crate::walk::{changed_at, entries_below, has_packages};
 
 const SET_UP: &str = "set-up";
-/// An empty file, as old as the latest set-up that has worked.
-const SET_UP_AT: &str = "set-up-at";
 const BEFORE_SET_UP: &str = "before-set-up";
 const REMOVED_SOURCES: &str = "removed-sources";
 
@@ -24,18 +20,13 @@ impl Snapshots {
     }
 
     /// Call once a worktree's set-up has ended.
-    pub(crate) fn note_set_up(&self, has_worked: bool) -> Result<()> {
+    pub(crate) fn note_set_up(&self) -> Result<()> {
         let (before, earlier) = (self.paths_in(BEFORE_SET_UP), self.made_by_set_up());
         let mut made = self.uncommitted_paths()?;
         made.retain(|path| !before.contains(path) || earlier.contains(path));
-        if !has_worked {
-            return self.set_paths(SET_UP, made.iter().chain(&earlier));
-        }
-        self.set_paths(SET_UP, made)?;
-        let mark = self.notes().join(SET_UP_AT);
-        std::fs::File::create(&mark)
-            .and_then(|mark| mark.set_modified(SystemTime::now()))
-            .at(&mark)
+        // Its time must be that of this set-up, even if the names are the same as the last one's.
+        _ = std::fs::remove_file(self.notes().join(SET_UP));
+        self.set_paths(SET_UP, made)
     }
 
     /// A folder of installed packages is one path, and so is another repository's `.git`.
@@ -49,34 +40,6 @@ impl Snapshots {
             entries_below(&self.root, PathBuf::new(), enters).filter(|(path, _)| !committed.has(path));
         Ok(paths
             .map(|(path, _)| path.to_string_lossy().into_owned())
-            .collect())
-    }
-
-    /// What the set-up has made, unless a merge has since brought a committed file of that name. The innermost come first.
-    pub(crate) fn replaceable_by_set_up(&self) -> Result<Vec<PathBuf>> {
-        let committed = self.paths_of(&self.start()?.tree)?;
-        let made = self.made_by_set_up().into_iter().rev().map(PathBuf::from);
-        Ok(made.filter(|path| !committed.has(path)).collect())
-    }
-
-    /// Call after a set-up that began on `tree`. Undoes its edits of the run's files, and returns the files that differ from
-    /// the commit's.
-    pub(crate) fn undo_edits_of_set_up(&self, tree: &str, trash: &TrashFolder) -> Result<Vec<PathBuf>> {
-        let (now, made) = (self.take()?, self.made_by_set_up());
-        let is_runs = |path: &PathBuf| !made.contains(&*path.to_string_lossy());
-        let edits = self
-            .changes(tree, &now, &[])?
-            .into_iter()
-            .filter(|(path, change)| change.old.is_some() && is_runs(path));
-        let edits = Vec::from_iter(edits.map(|(path, change)| (path, change.old)));
-        if !edits.is_empty() {
-            self.prepare_replacement(&now, &self.edit(&now, &edits)?, trash.open()?)?
-                .carry_out()?;
-        }
-        Ok(self
-            .changes(&self.start()?.tree, tree, &[])?
-            .into_keys()
-            .filter(is_runs)
             .collect())
     }
 
@@ -94,7 +57,7 @@ impl Snapshots {
     }
 
     pub(crate) fn set_up_at(&self) -> Option<Time> {
-        changed_at(&self.notes().join(SET_UP_AT))
+        changed_at(&self.notes().join(SET_UP))
     }
 
     pub(crate) fn note_removed_sources<'p>(&self, more: impl Iterator<Item = &'p PathBuf>) -> Result<()> {

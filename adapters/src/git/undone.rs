@@ -17,6 +17,26 @@ use crate::walk::{changed_at, was_moved};
 const VIM_PROBE: &str = "4913";
 
 impl Snapshots {
+    /// The folders in which a change could show in a snapshot.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn folders_to_watch(&self, tree: &TreePaths) -> Result<BTreeSet<PathBuf>> {
+        let untracked = self
+            .git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])
+            .run()?;
+        let enters = |folder: &Path| tree.has_folder(folder) || !super::is_generated(&self.root.join(folder));
+        let mut folders = BTreeSet::from_iter(tree.folders().map(Path::to_owned));
+        for top in fields(&untracked)
+            .map(path_from)
+            .filter(|top| is_folder(top) && enters(top))
+        {
+            let inside = crate::walk::entries_below(&self.root, top.clone(), enters);
+            folders
+                .extend(inside.filter_map(|(path, is_folder)| (is_folder && enters(&path)).then_some(path)));
+            folders.insert(top);
+        }
+        Ok(folders)
+    }
+
     /// Sorts out what a watcher has seen: the paths that had more than one state. A folder's path ends in `/`.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn undone_among(
@@ -28,36 +48,54 @@ impl Snapshots {
             return Ok(UndoneEdits::default());
         }
         let (changes, in_tree) = (self.changes(before, after, &["-t"])?, self.paths_of(after)?);
+        let tracked = self.tracked_files()?;
+        let is_tracked = |path: &PathBuf| {
+            tracked
+                .range(path.clone()..)
+                .next()
+                .is_some_and(|file| file.starts_with(path))
+        };
+        // A folder that came and went stands for all that was in it.
+        let is_gone = |path: &PathBuf| {
+            self.root.join(path).symlink_metadata().is_err()
+                && self.root.join(path).parent().is_some_and(Path::is_dir)
+        };
         let unchanged = varied
             .into_iter()
-            .filter(|path| !changes.contains_key(path) || in_tree.has(path) && is_folder(path));
-        let (mut paths, mut others): (Vec<_>, Vec<_>) = unchanged.partition(|path| in_tree.has(path));
-        others.retain(|path| self.root.join(path).symlink_metadata().is_err() && !is_editors(path));
-        let mut temporary = BTreeSet::new();
-        if !others.is_empty() {
-            let tracked = self.tracked_files()?;
-            let is_tracked = |path: &PathBuf| {
-                tracked
-                    .range(path.clone()..)
-                    .next()
-                    .is_some_and(|file| file.starts_with(path))
-            };
-            paths.extend(others.extract_if(.., |path| is_tracked(path)));
-            for path in self.not_ignored(others)? {
-                if is_source(&path) && !has_temporary_name(&path) {
-                    paths.push(path);
-                } else {
-                    temporary.insert(pattern_of(&path));
-                }
-            }
-        }
+            .filter(|path| !changes.contains_key(path) || (in_tree.has(path) && is_folder(path)));
+        let (mut own, mut others): (Vec<_>, Vec<_>) = unchanged.partition(|path| in_tree.has(path));
+        others.retain(|path| is_gone(path) && !is_editors(path));
+        own.extend(others.extract_if(.., |path| is_tracked(path)));
+        let (random, plain): (Vec<_>, Vec<_>) = self
+            .not_ignored(others)?
+            .into_iter()
+            .partition(|path| has_random_name(path));
+        let has_source = |path: &PathBuf| {
+            is_source(path)
+                || (is_folder(path)
+                    && in_tree
+                        .files()
+                        .any(|file| file.starts_with(path) && is_source(file)))
+        };
+        let (paths, outputs): (Vec<_>, Vec<_>) = own
+            .into_iter()
+            .chain(plain)
+            .partition(|path| is_tracked(path) || has_source(path));
+        let temporary = BTreeSet::from_iter(
+            outputs
+                .into_iter()
+                .chain(random.iter().map(|path| pattern_of(path))),
+        );
         Ok(UndoneEdits {
             paths: names(paths),
-            temporary: Vec::from_iter(temporary),
+            temporary: names(temporary),
         })
     }
 
     fn not_ignored(&self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(paths);
+        }
         // With the index, git refuses a path in a submodule.
         let question = self.git(&["check-ignore", "--no-index", "-z", "--stdin"]);
         let literal = paths.iter().map(|path| Path::new(".").join(path));
@@ -124,17 +162,24 @@ pub(crate) fn is_editors(path: &Path) -> bool {
     name == VIM_PROBE || EDITORS_FILES.iter().any(matches)
 }
 
-/// Such as `vite.config.ts.timestamp-1700000000.mjs`, which has another name in each run.
-fn has_temporary_name(path: &Path) -> bool {
+/// Such as `tmpAbc` or `vite.config.ts.timestamp-1700000000.mjs`, which is another name in each run.
+fn has_random_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("tmp") || name.starts_with('.') || name.matches(|c: char| c.is_ascii_digit()).count() > 1
+    let digits = name.matches(|c: char| c.is_ascii_digit()).count();
+    let has_mixed_case = name
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    ["tmp", "temp"]
+        .iter()
+        .any(|start| name.trim_start_matches(['.', '_']).starts_with(start))
+        || digits > 1
+        || (!is_source(path) && (digits > 0 || has_mixed_case))
 }
 
 /// Keeps only what a command's temporary files have in common from one run to the next.
-fn pattern_of(path: &Path) -> String {
+fn pattern_of(path: &Path) -> PathBuf {
     let extension = path.extension().filter(|_| is_source(path));
     path.with_file_name("*")
         .with_extension(extension.unwrap_or_default())
-        .to_string_lossy()
-        .into_owned()
 }

@@ -12,7 +12,9 @@ use super::snapshots::FIRST;
 use super::{Git, Snapshots, fields, path_from};
 use crate::error::Result;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{entries_below, files_below, has_packages, is_compiled, is_named_like_output};
+use crate::walk::{
+    entries_below, files_below, has_packages, is_build_output, is_compiled, is_named_like_output,
+};
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
@@ -189,7 +191,7 @@ impl Snapshots {
         let group = |(top, is_folder): (PathBuf, bool)| {
             if !is_folder {
                 return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
-            } else if is_named_like_output(&top) || self.is_left_out(&top) {
+            } else if is_build_output(&self.root.join(&top)) || self.is_left_out(&top) {
                 return None;
             }
             let inside = entries_below(&self.root, top.clone(), |folder| !self.is_left_out(folder));
@@ -263,7 +265,7 @@ impl Snapshots {
 }
 
 /// Whether the folder has installed packages, build output or another repository.
-fn is_generated(folder: &Path) -> bool {
+pub(crate) fn is_generated(folder: &Path) -> bool {
     has_packages(folder)
         || is_named_like_output(folder)
         || [".git", OWN_FOLDER].iter().any(|name| folder.ends_with(name))

@@ -15,7 +15,7 @@ use crate::layout::is_runs_worktree;
 const LAST_TREE: &str = "worktree-tree";
 const LAST_COMMIT: &str = "worktree-commit";
 /// Set if nothing of the user's checkout counts, not even where its submodules are.
-const CLEAN_COMMIT: &str = "clean-commit";
+pub(super) const CLEAN_COMMIT: &str = "clean-commit";
 
 /// The git directory that the `.git` file in `folder` names.
 fn linked_git_dir(folder: &Path) -> Option<PathBuf> {
@@ -186,6 +186,7 @@ impl Snapshots {
             .prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?
             .carry_out()?;
         worktree.note_if_worktree(tree)?;
+        worktree.mark_stale()?;
         worktree.note_before_set_up()
     }
 

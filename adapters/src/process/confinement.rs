@@ -4,7 +4,7 @@ use gatefold::{Call, CallResult, Report};
 use gatefold_core::{Confinement, Denied, Failure, Tools, Tree};
 
 use crate::error::Result;
-use crate::sandbox::{Purpose, Request, Sandbox};
+use crate::sandbox::{NO_COPY, Purpose, Request, Sandbox};
 use crate::spool::Spool;
 use crate::{Agent, RunWorkspace};
 
@@ -78,6 +78,12 @@ pub(super) fn complete(mut report: Report, call: &Call, spool: &Spool) -> Report
     {
         let why =
             format!("The agent changed no file, and the sandbox {denial}.\n\nThe agent's reply:\n{reply}");
+        report.result = CallResult::Failed(Failure::Fatal, why);
+    } else if let CallResult::Exit(1.., output) = &report.result
+        && let Some(denial) = denials.find(|denial| denial.remedy == NO_COPY)
+    {
+        // No builder can mend this.
+        let why = format!("The sandbox {denial}.\n\nThe command's output:\n{output}");
         report.result = CallResult::Failed(Failure::Fatal, why);
     }
     report

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
 use gatefold_core::{Budget, Failure, Limits};
 
+use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
 use super::{call_variables, confinement};
 use crate::RunWorkspace;
@@ -37,9 +38,6 @@ pub trait Summariser: Send + Sync {
     async fn summary(&self, run: &gatefold_core::RunId) -> std::result::Result<String, BoxError>;
 }
 
-/// Its innermost count tells how many calls are using a worktree.
-type Users = Arc<tokio::sync::Mutex<Arc<()>>>;
-
 /// Makes one run's calls as supervised processes.
 pub struct ProcessExecutor {
     pub(super) workspace: RunWorkspace,
@@ -50,7 +48,7 @@ pub struct ProcessExecutor {
     pub(super) environment: Option<PathBuf>,
     pub(super) sandbox: Option<Sandbox>,
     /// By worktree. Each is locked while that worktree is being prepared.
-    pub(super) users: Mutex<BTreeMap<Option<String>, Users>>,
+    pub(super) usages: Mutex<BTreeMap<Option<String>, Arc<tokio::sync::Mutex<Usage>>>>,
     summariser: Option<Box<dyn Summariser>>,
 }
 
@@ -64,7 +62,7 @@ impl ProcessExecutor {
             store: String::new(),
             environment: None,
             sandbox: None,
-            users: Mutex::default(),
+            usages: Mutex::default(),
             summariser: None,
         }
     }
@@ -255,21 +253,16 @@ fn supervisor_errors(spool: &Spool) -> String {
 #[async_trait]
 impl Executor for ProcessExecutor {
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
-        let mut preparation = Default::default();
-        if !stop.is_cancelled() {
-            preparation = self.prepare_worktree(call).await?;
-        }
-        if stop.is_cancelled() {
-            return Ok(Report::failed(
-                Failure::NeverStarted,
-                "it was stopped before it began",
-            ));
-        }
         if let Some(report) = self.obstacle(call) {
             return Ok(report);
         }
         let spool = self.spool(call);
-        self.place_order(call, &spool, self.summary_for(call).await?, &preparation)?;
+        let (freshened, _usage) = self.freshen(call, &spool, &stop).await?;
+        if stop.is_cancelled() {
+            let report = Report::failed(Failure::NeverStarted, "it was stopped before it began");
+            return self.swap_back(call, &spool, report).await;
+        }
+        self.place_order(call, &spool, self.summary_for(call).await?, &freshened)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
         let mut attendant = Attendant {
@@ -291,6 +284,7 @@ impl Executor for ProcessExecutor {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
         let report = collect(&self.workspace, call, &spool, &stop).await?;
+        let report = self.swap_back(call, &spool, report).await?;
         Ok(confinement::complete(
             self.with_agent(report, call, &spool),
             call,
@@ -305,6 +299,7 @@ impl Executor for ProcessExecutor {
             *failure = Failure::Interrupted;
         }
         let spool = self.spool(call);
+        let report = self.swap_back(call, &spool, report).await?;
         Ok(confinement::complete(
             self.with_agent(report, call, &spool),
             call,
@@ -338,6 +333,7 @@ impl Executor for ProcessExecutor {
         self.workspace
             .checkout
             .stop_watching_settings(&call.run, &spool.name());
+        self.forget_swap(call, &spool);
         // After a failure it is tried again when the driver stops.
         _ = self.workspace.look_for_lost_files(&spool.name());
         TemporaryFolder::remove_left_by(&spool.files());

@@ -4,6 +4,7 @@
 mod call_variables;
 mod confinement;
 mod executor;
+mod fresh_clone;
 mod installed;
 mod listener;
 mod order;

@@ -1,12 +1,11 @@
-//! Getting a call's files ready, and writing the order for its supervisor.
+//! Writing the order for a call's supervisor.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
 
-use gatefold::{Action, BoxError, Call, Report, Workspace};
+use gatefold::{Action, Call, Report, Workspace};
 use gatefold_core::spec::McpServer;
 use gatefold_core::{Failure, Tools, Tree};
 
@@ -18,63 +17,15 @@ use crate::error::{AdapterError, At, Result};
 use crate::sandbox::TemporaryFolder;
 use crate::spool::{Order, Spool};
 use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
-
-/// What has been done to a worktree for a call.
-#[derive(Default)]
-pub(super) struct Preparation {
-    /// What a command's output is to begin with.
-    notice: String,
-    has_failed: bool,
-    /// Each call that may be using what the set-up has made holds a clone.
-    _user: Option<Arc<()>>,
-}
+use crate::workspace::Freshened;
 
 impl ProcessExecutor {
-    /// On a branch, a command must see what a fresh clone of the commit would have.
-    pub(super) async fn prepare_worktree(&self, call: &Call) -> std::result::Result<Preparation, BoxError> {
-        let is_command = matches!(call.action, Action::Command(_));
-        if call.branch.is_none() || !(is_command || call.tools == Some(Tools::Write)) {
-            return Ok(Preparation::default());
-        }
-        let users = self
-            .users
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(call.worktree.clone())
-            .or_default()
-            .clone();
-        let users = users.lock().await;
-        let is_alone = Arc::strong_count(&users) == 1;
-        let mut preparation = Preparation {
-            _user: Some(users.clone()),
-            ..Preparation::default()
-        };
-        let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        let (Some(baseline), Tree::Git(tree)) = (call.baseline.clone(), &call.tree) else {
-            return Ok(preparation);
-        };
-        if is_command && !call.as_user && !baseline.agent_calls.is_empty() && !workspace.is_shared() {
-            if !workspace.snapshots()?.is_intact() {
-                return Err(AdapterError::WorkspaceGone(workspace.checkout.root().to_owned()).into());
-            }
-            preparation.notice = workspace.remove_uncommittable(&baseline, tree)?;
-            if is_alone
-                && let Some(output) =
-                    tokio::task::spawn_blocking(move || workspace.set_up_again(&baseline)).await??
-            {
-                preparation.notice += &output;
-                preparation.has_failed = true;
-            }
-        }
-        Ok(preparation)
-    }
-
     pub(super) fn place_order(
         &self,
         call: &Call,
         spool: &Spool,
         summary: Option<String>,
-        preparation: &Preparation,
+        freshened: &Freshened,
     ) -> Result<()> {
         let workspace = &self.workspace.of_part(call.worktree.as_deref())?;
         let snapshots = workspace.snapshots()?;
@@ -141,7 +92,7 @@ impl ProcessExecutor {
                 let launch = agent.launch(call, (prompt, news.as_ref()), conversation.as_deref(), &setting);
                 (launch, Some(agent.clone()), conversation.clone())
             }
-            Action::Command(_) if preparation.has_failed => (Launch::shell("exit 1"), None, None),
+            Action::Command(_) if freshened.has_failed => (Launch::shell("exit 1"), None, None),
             Action::Command(command) => (Launch::shell(command), None, None),
             _ => {
                 return Err(AdapterError::Supervisor(
@@ -199,10 +150,7 @@ impl ProcessExecutor {
             }
         }
         let watched = match &call.tree {
-            Tree::Git(tree) if call.is_voided_by_undone_edit && workspace.is_shared() => Some((
-                tree.clone(),
-                workspace.paths_of(tree)?.folders().map(Into::into).collect(),
-            )),
+            Tree::Git(tree) if call.is_voided_by_undone_edit && workspace.is_shared() => Some(tree.clone()),
             _ => None,
         };
         let order = Order {
@@ -219,7 +167,7 @@ impl ProcessExecutor {
             allowance: call.allowance,
             secrets: self.secrets.clone(),
             seen_credentials: workspace.seen_credentials(),
-            notice: preparation.notice.clone(),
+            notice: freshened.notice.clone(),
             environment: self.environment.clone(),
             once: call.once,
             driver_pid: std::process::id(),

@@ -49,7 +49,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
     let tree = LazyCell::new(|| Some((snapshots.as_ref()?.take().ok()?, SystemClock.now())));
-    let undone_edits = watch(&order);
+    let undone_edits = watch(&order, first_path);
     let mut report = match Running::start(&spool, first_path, &order) {
         // A command has no reply to save first.
         Ok(running) => running.see_out(&signalled, || {
@@ -89,9 +89,11 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
 
 /// Returns what to call with the call's last tree. If that gives None, the driver goes by the files' change times.
 #[cfg(target_os = "linux")]
-fn watch(order: &Order) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
-    let watcher = order.watched.as_ref().and_then(|(before, folders)| {
-        let watcher = super::watcher::Watcher::start(&order.snapshots.root, folders).ok()?;
+fn watch(order: &Order, mark: &Path) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
+    let watcher = order.watched.as_ref().and_then(|before| {
+        let tree = order.snapshots.paths_of(before).ok()?;
+        let folders = order.snapshots.folders_to_watch(&tree).ok()?;
+        let watcher = super::watcher::Watcher::start(&order.snapshots.root, mark, tree, folders).ok()?;
         // Otherwise it has missed an edit, and would take the undoing for a harmless write.
         (order.snapshots.take().ok()? == *before).then_some((watcher, before))
     });
@@ -102,7 +104,7 @@ fn watch(order: &Order) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits
 }
 
 #[cfg(not(target_os = "linux"))]
-fn watch(_: &Order) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
+fn watch(_: &Order, _: &Path) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
     |_| None
 }
 

@@ -56,8 +56,27 @@ impl ProcessTree {
         true
     }
 
-    /// Signals each process. Returns how many were alive, or `None` if processes cannot be listed.
-    fn signal_all(&mut self) -> Option<usize> {
+    /// The device and inode of each file that one of the processes has open for writing.
+    #[cfg(target_os = "linux")]
+    pub(super) fn open_for_writing(&self) -> BTreeSet<(u64, u64)> {
+        use std::os::unix::fs::MetadataExt;
+        let members = self.members().map(|(_, members)| members).unwrap_or_default();
+        let descriptors = members
+            .iter()
+            .filter_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).ok());
+        // A descriptor's link has the permissions that its file was opened with.
+        let writable = descriptors
+            .flatten()
+            .flatten()
+            .filter(|link| link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0));
+        writable
+            .filter_map(|link| link.path().metadata().ok())
+            .map(|about| (about.dev(), about.ino()))
+            .collect()
+    }
+
+    /// None if processes cannot be listed.
+    fn members(&self) -> Option<(System, BTreeSet<Pid>)> {
         let mut system = System::new().ok()?;
         let wanted = ProcessRefreshKind::nothing()
             .without_tasks()
@@ -80,7 +99,12 @@ impl ProcessTree {
             unvisited.extend(children.remove(&Some(pid)).into_iter().flatten());
         }
         members.remove(&Pid::from_u32(std::process::id()));
+        Some((system, members))
+    }
 
+    /// Signals each process. Returns how many were alive, or `None` if processes cannot be listed.
+    fn signal_all(&mut self) -> Option<usize> {
+        let (system, members) = self.members()?;
         let alive = members.iter().filter_map(|pid| system.process(*pid));
         let alive: Vec<_> = alive
             .filter(|process| process.status() != ProcessStatus::Zombie)

@@ -4,7 +4,7 @@
 //! that is gone again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io::{self, PipeReader, PipeWriter};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -12,12 +12,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
 
 use gatefold_core::Hash;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::{Errno, retry_on_intr};
 
+use super::tree::ProcessTree;
+use crate::git::{TreePaths, is_generated};
+
+/// A file that stays half written for this long counts as changed, unless the call itself is writing it.
+const BRIEFLY: Duration = Duration::from_millis(50);
 /// A larger file counts as changed whenever it is written.
 const MOST_BYTES: u64 = 64 << 20;
 const WATCHED: WatchFlags = WatchFlags::CREATE
@@ -31,13 +37,20 @@ const WATCHED: WatchFlags = WatchFlags::CREATE
 
 pub(super) struct Watcher {
     stop: PipeWriter,
-    thread: JoinHandle<io::Result<Histories>>,
+    thread: JoinHandle<io::Result<Watching>>,
 }
 
-/// By path. That of a folder ends in `/`.
-#[derive(Default)]
-struct Histories {
-    of_paths: BTreeMap<PathBuf, History>,
+struct Watching {
+    root: PathBuf,
+    /// The path that marks the call's processes.
+    mark: PathBuf,
+    tree: TreePaths,
+    began: SystemTime,
+    folders: HashMap<i32, PathBuf>,
+    /// By path. That of a folder ends in `/`.
+    histories: BTreeMap<PathBuf, History>,
+    /// The files of the tree that are open for writing and whose writer is not known yet, with the time of the first write.
+    half_written: BTreeMap<PathBuf, Instant>,
     /// A new file that has just been renamed, and the cookie of that event.
     renamed: Option<(u32, PathBuf)>,
 }
@@ -54,72 +67,143 @@ struct History {
 
 impl Watcher {
     /// `folders` are relative to `root`. It fails if the user has too few inotify watches left.
-    pub(super) fn start(root: &Path, folders: &[OsString]) -> io::Result<Self> {
+    pub(super) fn start(
+        root: &Path,
+        mark: &Path,
+        tree: TreePaths,
+        folders: BTreeSet<PathBuf>,
+    ) -> io::Result<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let mut watches = HashMap::new();
-        for folder in folders {
-            match inotify::add_watch(&events, root.join(folder), WATCHED) {
-                Ok(watch) => _ = watches.insert(watch, PathBuf::from(folder)),
-                // A sparse checkout lacks some.
-                Err(Errno::NOENT) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
+        let mut watching = Watching {
+            root: root.to_owned(),
+            mark: mark.to_owned(),
+            tree,
+            began: SystemTime::now(),
+            folders: HashMap::new(),
+            histories: BTreeMap::new(),
+            half_written: BTreeMap::new(),
+            renamed: None,
+        };
+        folders
+            .into_iter()
+            .try_for_each(|folder| watching.add(&events, folder))?;
         let (stopped, stop) = io::pipe()?;
-        let root = root.to_owned();
-        let thread = thread::spawn(move || watch(&events, &stopped, &root, &watches));
+        let thread = thread::spawn(move || watching.until_stopped(&events, &stopped).map(|()| watching));
         Ok(Self { stop, thread })
     }
 
     /// The paths that have had more than one state. None if events were lost.
     pub(super) fn finish(self) -> Option<BTreeSet<PathBuf>> {
         drop(self.stop);
-        let histories = self.thread.join().ok()?.ok()?.of_paths.into_iter();
+        let Watching {
+            root,
+            tree,
+            began,
+            histories,
+            ..
+        } = self.thread.join().ok()?.ok()?;
+        // A write through a hard link elsewhere, or through a memory map, makes no event.
+        let is_written_unseen = |file: &&Path| {
+            let modified = root
+                .join(file)
+                .symlink_metadata()
+                .and_then(|about| about.modified());
+            modified.is_ok_and(|time| (began..=SystemTime::now()).contains(&time))
+                && !histories.contains_key(*file)
+        };
+        let varied = histories
+            .iter()
+            .filter(|(_, history)| history.has_varied)
+            .map(|(path, _)| path.as_path());
         Some(
-            histories
-                .filter_map(|(path, history)| history.has_varied.then_some(path))
+            varied
+                .chain(tree.files().filter(is_written_unseen))
+                .map(Path::to_owned)
                 .collect(),
         )
     }
 }
 
-fn watch(
-    events: &OwnedFd,
-    stopped: &PipeReader,
-    root: &Path,
-    watches: &HashMap<i32, PathBuf>,
-) -> io::Result<Histories> {
-    let mut histories = Histories::default();
-    let mut buffer = vec![MaybeUninit::uninit(); 64 << 10];
-    let mut reader = inotify::Reader::new(events, &mut buffer);
-    let mut is_stopped = false;
-    loop {
-        match reader.next() {
-            Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                return Err(io::Error::other("too many events"));
-            }
-            Ok(event) => {
-                if let Some((folder, name)) = watches.get(&event.wd()).zip(event.file_name()) {
-                    let path = folder.join(OsStr::from_bytes(name.to_bytes()));
-                    histories.note(root, path, event.events(), event.cookie());
-                }
-            }
-            Err(Errno::AGAIN) if is_stopped => return Ok(histories),
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let mut either = [
-                    PollFd::new(events, PollFlags::IN),
-                    PollFd::new(stopped, PollFlags::IN),
-                ];
-                retry_on_intr(|| poll(&mut either, None))?;
-                is_stopped = !either[1].revents().is_empty();
-            }
+impl Watching {
+    fn add(&mut self, events: &OwnedFd, folder: PathBuf) -> io::Result<()> {
+        match inotify::add_watch(events, self.root.join(&folder), WATCHED) {
+            Ok(watch) => _ = self.folders.insert(watch, folder),
+            // A sparse checkout lacks some folders, and a new one may be gone again.
+            Err(Errno::NOENT | Errno::NOTDIR) => {}
             Err(error) => return Err(error.into()),
         }
+        Ok(())
     }
-}
 
-impl Histories {
-    fn note(&mut self, root: &Path, mut path: PathBuf, event: ReadFlags, cookie: u32) {
+    fn until_stopped(&mut self, events: &OwnedFd, stopped: &PipeReader) -> io::Result<()> {
+        let mut buffer = vec![MaybeUninit::uninit(); 64 << 10];
+        let mut reader = inotify::Reader::new(events, &mut buffer);
+        let mut is_stopped = false;
+        // Their last writes may still be among the events to come, so these are judged once those have been read.
+        let mut of_others = Vec::new();
+        loop {
+            match reader.next() {
+                Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
+                    return Err(io::Error::other("too many events"));
+                }
+                Ok(event) => {
+                    let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) else {
+                        continue;
+                    };
+                    let path = folder.join(OsStr::from_bytes(name.to_bytes()));
+                    if event.events().contains(ReadFlags::CREATE | ReadFlags::ISDIR)
+                        && !is_generated(&self.root.join(&path))
+                    {
+                        self.add(events, path.clone())?;
+                    }
+                    self.note(path, event.events(), event.cookie());
+                }
+                Err(Errno::AGAIN | Errno::INTR) => {
+                    for (path, since) in of_others.drain(..) {
+                        if self.half_written.get(&path) == Some(&since) {
+                            self.half_written.remove(&path);
+                            self.histories.entry(path).or_default().has_varied = true;
+                        }
+                    }
+                    if is_stopped {
+                        return Ok(());
+                    }
+                    let mut either = [
+                        PollFd::new(events, PollFlags::IN),
+                        PollFd::new(stopped, PollFlags::IN),
+                    ];
+                    let timeout = Timespec::try_from(BRIEFLY)
+                        .ok()
+                        .filter(|_| !self.half_written.is_empty());
+                    retry_on_intr(|| poll(&mut either, timeout.as_ref()))?;
+                    is_stopped = !either[1].revents().is_empty();
+                    of_others = self.left_open_by_others();
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn left_open_by_others(&mut self) -> Vec<(PathBuf, Instant)> {
+        if self.half_written.values().all(|since| since.elapsed() < BRIEFLY) {
+            return Vec::new();
+        }
+        let open = ProcessTree::of(&self.mark, Some(std::process::id())).open_for_writing();
+        let is_own = |path: &PathBuf| {
+            self.root
+                .join(path)
+                .metadata()
+                .is_ok_and(|about| open.contains(&(about.dev(), about.ino())))
+        };
+        self.half_written.retain(|path, _| !is_own(path));
+        let late = self
+            .half_written
+            .iter()
+            .filter(|(_, since)| since.elapsed() >= BRIEFLY);
+        late.map(|(path, since)| (path.clone(), *since)).collect()
+    }
+
+    fn note(&mut self, mut path: PathBuf, event: ReadFlags, cookie: u32) {
         let is_folder = event.contains(ReadFlags::ISDIR);
         if is_folder {
             path.push("");
@@ -128,11 +212,14 @@ impl Histories {
         if let Some((_, draft)) = self
             .renamed
             .take_if(|(own, _)| event.contains(ReadFlags::MOVED_TO) && *own == cookie)
-            && !root.join(&draft).exists()
+            && !self.root.join(&draft).exists()
         {
-            self.of_paths.remove(&draft);
+            self.histories.remove(&draft);
         }
-        let history = self.of_paths.entry(path.clone()).or_default();
+        if event.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
+            self.half_written.remove(&path);
+        }
+        let history = self.histories.entry(path.clone()).or_default();
         if event.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
             history.has_varied = true;
             if history.is_new && event.contains(ReadFlags::MOVED_FROM) {
@@ -141,9 +228,11 @@ impl Histories {
         } else if event.contains(ReadFlags::CREATE) {
             history.is_new = !history.has_varied;
         } else if event.contains(ReadFlags::MODIFY) {
-            history.is_being_written = true;
+            if !std::mem::replace(&mut history.is_being_written, true) && self.tree.has(&path) {
+                self.half_written.insert(path, Instant::now());
+            }
         } else if !is_folder && !history.has_varied {
-            history.has_varied = history.look_again(&root.join(path), event) != Some(true);
+            history.has_varied = history.look_again(&self.root.join(path), event) != Some(true);
         }
     }
 }

@@ -18,6 +18,7 @@ const MOST_SUSPECTS: usize = 1000;
 /// How far from an error's words its path may be.
 const NEARBY_BYTES: usize = 400;
 const LONGEST_LINE: usize = 1 << 20;
+pub(crate) const NO_COPY: &str = "git ignores it, and it is too large to keep a copy of; add it to `allow.write` in the settings, or use --worktree";
 const ALLOW_WRITING: &str = "add it to `allow.write` in the settings, or to the phase's `may_write`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -193,7 +194,7 @@ fn remedy(denied: Denied, path: &Path, request: &Request) -> &'static str {
     } else if is_in(&request.git_folders) || in_workspace(".git") {
         "only `commit = true` and a `once` command can change the repository"
     } else if is_in(&request.uncopied) {
-        "git ignores it, and it is too large to keep a copy of; add it to `allow.write` in the settings, or use --worktree"
+        NO_COPY
     } else if in_workspace("") && request.may_write.is_empty() {
         "give the phase `tools = \"write\"`, or add the path to its `may_write`"
     } else if in_workspace("") && !request.may_write.iter().any(|written| written == ".") {

@@ -32,7 +32,7 @@ use std::process::{Command, ExitStatus};
 
 pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
-pub(crate) use denials::Suspects;
+pub(crate) use denials::{NO_COPY, Suspects};
 pub use known_paths::is_sensitive;
 pub use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;

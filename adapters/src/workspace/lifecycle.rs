@@ -38,7 +38,7 @@ impl RunWorkspace {
     }
 
     pub fn finish_worktree(&self) -> Result<Checkout> {
-        self.snapshots()?.at(&self.worktree())?.note_set_up(true)?;
+        self.snapshots()?.at(&self.worktree())?.note_first_set_up()?;
         fs::remove_file(unfinished_mark(&self.worktree())).at(&self.worktree())?;
         self.checkout.worktree_of(&self.run)
     }

@@ -25,6 +25,8 @@ use gatefold_core::{
     Time, UntrackedChanges, WorkspaceView,
 };
 pub use protection::{Protection, fingerprint};
+pub use set_up::ForCall;
+pub(crate) use set_up::Freshened;
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;
@@ -176,7 +178,7 @@ impl RunWorkspace {
         Ok(snapshots)
     }
 
-    pub(crate) fn paths_of(&self, tree: &str) -> Result<Arc<TreePaths>> {
+    fn paths_of(&self, tree: &str) -> Result<Arc<TreePaths>> {
         let mut listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
         let paths = match listed.take().filter(|paths| paths.tree == tree) {
             Some(paths) => paths,

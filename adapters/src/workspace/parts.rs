@@ -76,7 +76,7 @@ impl RunWorkspace {
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
         snapshots.add_worktree(&path, tree.as_deref())?;
         self.run_set_up(&path, None).map_err(AdapterError::SetUpFailed)?;
-        snapshots.at(&path)?.note_set_up(true)?;
+        snapshots.at(&path)?.note_first_set_up()?;
         fs::remove_file(unfinished_mark(&path)).at(&path)?;
         self.of_part(Some(name))
     }

@@ -1,8 +1,9 @@
-//! Running `worktree_setup`, in a new worktree and again before a check.
+//! Running `worktree_setup`: in a new worktree, and again so that a command sees what a fresh clone would have.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use gatefold_core::Baseline;
@@ -12,8 +13,7 @@ use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::layout::refuse_links;
-use crate::trash::remove_all;
-use crate::walk::{changed_at, has_packages};
+use crate::process::MARK;
 
 const MOST_OUTPUT_BYTES: u64 = 16 << 10;
 const NOW: Timespec = Timespec {
@@ -21,7 +21,7 @@ const NOW: Timespec = Timespec {
     tv_nsec: UTIME_NOW,
 };
 
-type Prepare = dyn Fn(&Path, Option<&File>) -> std::result::Result<(), String> + Send;
+type Prepare = dyn Fn(&Path, Option<&ForCall>) -> std::result::Result<(), String> + Send;
 
 /// It runs for one worktree at a time, since package managers share their caches.
 #[derive(Clone)]
@@ -33,12 +33,33 @@ impl std::fmt::Debug for SetUp {
     }
 }
 
+/// A set-up that runs as part of a call.
+pub struct ForCall<'a> {
+    output: File,
+    spool: &'a Path,
+}
+
+impl ForCall<'_> {
+    /// Marks the shell as one of the call's processes, so that it can be stopped. Returns the file for its output.
+    pub fn adopt(&self, shell: &mut Command) -> std::io::Result<File> {
+        shell.env(MARK, self.spool);
+        self.output.try_clone()
+    }
+}
+
+/// What has been done to a worktree for a command.
+#[derive(Default)]
+pub(crate) struct Freshened {
+    /// What the command's output is to begin with.
+    pub(crate) notice: String,
+    pub(crate) has_failed: bool,
+}
+
 impl RunWorkspace {
-    /// `set_up` gets a worktree, and the file for its output if that is not for stderr.
     #[must_use]
     pub fn setting_up(
         self,
-        set_up: impl Fn(&Path, Option<&File>) -> std::result::Result<(), String> + Send + 'static,
+        set_up: impl Fn(&Path, Option<&ForCall>) -> std::result::Result<(), String> + Send + 'static,
     ) -> Self {
         Self {
             set_up: Some(SetUp(Arc::new(Mutex::new(set_up)))),
@@ -49,75 +70,82 @@ impl RunWorkspace {
     pub(super) fn run_set_up(
         &self,
         worktree: &Path,
-        output: Option<&File>,
+        call: Option<&ForCall>,
     ) -> std::result::Result<(), String> {
         let Some(SetUp(set_up)) = &self.set_up else {
             return Ok(());
         };
-        set_up.lock().unwrap_or_else(PoisonError::into_inner)(worktree, output)
+        set_up.lock().unwrap_or_else(PoisonError::into_inner)(worktree, call)
     }
 
-    /// Makes the set-up's files anew from the present ones, as a fresh clone would, if an agent has been at work since they
-    /// were made. Returns the set-up's output if it fails.
-    pub(crate) fn set_up_again(&self, baseline: &Baseline) -> Result<Option<String>> {
-        let (snapshots, root) = (self.snapshots()?, self.checkout.root());
-        let set_up_at = snapshots.set_up_at();
-        let is_stale = baseline
-            .agent_calls
-            .iter()
-            .any(|call| Some(*call.end()) > set_up_at);
-        if self.set_up.is_none() || !is_stale || snapshots.made_by_set_up().is_empty() {
-            return Ok(None);
+    /// Makes the files what they would be in a clone of their commit on `parent`, once that is set up.
+    /// [`swap_back`](Self::swap_back) must follow.
+    pub(crate) fn freshen(
+        &self,
+        baseline: &Baseline,
+        parent: &str,
+        tree: &str,
+        (call, spool): (&str, &Path),
+    ) -> Result<Freshened> {
+        let (snapshots, root, trash) = (self.snapshots()?, self.checkout.root(), self.swap_trash()?);
+        if snapshots.is_fresh(tree) {
+            return snapshots.swap_again(call, &trash).map(|()| Freshened::default());
         }
-        let (tree, trash) = (
-            self.tree()?,
-            TrashFolder::new(&self.users_checkout()?, &self.run, "set-up"),
-        );
-        // An agent may have put a link in a folder's place.
-        let is_inside = |path: &Path| refuse_links(root, path.parent().unwrap_or(Path::new(""))).is_ok();
-        for path in snapshots
-            .replaceable_by_set_up()?
-            .iter()
-            .filter(|path| is_inside(path))
-        {
-            let made = root.join(path);
-            match made.symlink_metadata() {
-                Err(_) => {}
-                Ok(about) if about.is_dir() && (has_packages(&made) || path.ends_with(".git")) => {
-                    remove_all(&made)?
+        let own = snapshots.begin_swap(call)?;
+        // If this is refused, the commit will be too, and says why.
+        let (committable, left_out) = self
+            .with_committer(|committer| committer.committable(&self.baseline(baseline), parent, &own))
+            .unwrap_or_else(|_| (own.clone(), Vec::new()));
+        let mut notice = self.remove_ignored(baseline, &own, left_out)?;
+        if committable != own {
+            snapshots.replace_files(&committable, &trash)?;
+        }
+        self.remove_leftover_folders(&committable)?;
+        snapshots.note_before_set_up()?;
+        let mut for_call = ForCall {
+            output: tempfile::tempfile().at(root)?,
+            spool,
+        };
+        let ran = self.run_set_up(root, Some(&for_call));
+        snapshots.note_set_up()?;
+        // Build tools go by these times, and the set-up may have copied what was built from older sources.
+        if !snapshots.made_by_set_up().is_empty() {
+            for path in snapshots.changed_since_start(&committable)? {
+                if refuse_links(root, &path.with_file_name("")).is_ok() {
+                    let times = Timestamps {
+                        last_access: NOW,
+                        last_modification: NOW,
+                    };
+                    _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
                 }
-                // This fails if the run has put files of its own there.
-                Ok(about) if about.is_dir() => _ = fs::remove_dir(&made),
-                Ok(_) if changed_at(&made) > set_up_at => trash.take(&made, path)?,
-                Ok(_) => fs::remove_file(&made).at(&made)?,
             }
         }
-        snapshots.note_before_set_up()?;
-        let mut output = tempfile::tempfile().at(root)?;
-        let ran = self.run_set_up(root, Some(&output));
-        snapshots.note_set_up(ran.is_ok())?;
-        // Build tools go by these times, and the set-up may have copied what was built from older sources.
-        for path in snapshots
-            .undo_edits_of_set_up(&tree, &trash)?
-            .iter()
-            .filter(|path| is_inside(path))
-        {
-            let times = Timestamps {
-                last_access: NOW,
-                last_modification: NOW,
-            };
-            _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
+        snapshots.note_fresh(call, &own, ran.is_ok())?;
+        if let Err(why) = &ran {
+            notice += &last_words(&mut for_call.output).at(root)?;
+            notice += &format!(
+                "gatefold: this command was not run, since a fresh clone of these files could not be set up: {why}\n"
+            );
         }
-        let Err(why) = ran else { return Ok(None) };
-        let (length, mut last_words) = (output.metadata().at(root)?.len(), Vec::new());
-        let start = std::io::SeekFrom::Start(length.saturating_sub(MOST_OUTPUT_BYTES));
-        output
-            .seek(start)
-            .and_then(|_| output.read_to_end(&mut last_words))
-            .at(root)?;
-        Ok(Some(format!(
-            "{}gatefold: this command was not run, since a fresh clone of these files could not be set up: {why}\n",
-            String::from_utf8_lossy(&last_words)
-        )))
+        Ok(Freshened {
+            notice,
+            has_failed: ran.is_err(),
+        })
     }
+
+    /// Returns the run's own tree, if the command has run on another.
+    pub(crate) fn swap_back(&self, call: &str) -> Result<Option<String>> {
+        self.snapshots()?.swap_back(call, &self.swap_trash()?)
+    }
+
+    fn swap_trash(&self) -> Result<TrashFolder> {
+        Ok(TrashFolder::new(&self.users_checkout()?, &self.run, "set-up"))
+    }
+}
+
+fn last_words(output: &mut File) -> std::io::Result<String> {
+    let (length, mut bytes) = (output.metadata()?.len(), Vec::new());
+    output.seek(SeekFrom::Start(length.saturating_sub(MOST_OUTPUT_BYTES)))?;
+    output.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,4 +1,4 @@
-//! Undoes what agents have done to a worktree that no commit would show, so that a check cannot pass because of it.
+//! The files that no commit would have, and that a check must not pass on.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,16 +9,15 @@ use gatefold_core::Baseline;
 
 use super::RunWorkspace;
 use crate::TrashFolder;
-use crate::error::Result;
+use crate::error::{At, Result};
 use crate::git::{has_credential_name, is_credential_file, is_editors};
-use crate::walk::{changed_at, is_compiled};
+use crate::trash::remove_all;
+use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_compiled};
 
 const MOST_NAMED: usize = 10;
-const REMOVED: &str = "were removed before this command. An agent made them, but no commit would have them, since git ignores \
-    them, they look like credentials or they are empty folders. If they are needed, stop ignoring them, rename them, or have this \
-    command make them.";
-const RESET: &str = "came from `worktree_setup`, and were made anew before this command. No commit will have an agent's \
-    versions, so the work must pass on what the set-up makes.";
+const LEFT_OUT: &str = "are not here for this command as an agent left them. No commit would have them, since git ignores \
+    them, `worktree_setup` makes them or they look like credentials. If they are needed, stop ignoring them, rename them, or have \
+    this command make them.";
 
 impl RunWorkspace {
     /// The files that agents have written and that no commit would have, apart from installed packages.
@@ -88,47 +87,90 @@ impl RunWorkspace {
         Ok(paths)
     }
 
-    /// Moves agents' [uncommittable](Self::uncommittable) files to the trash, and removes their empty folders. Those of
-    /// `worktree_setup` are left for [`set_up_again`](Self::set_up_again). Returns what to tell whoever reads the next
-    /// command's output.
-    pub(crate) fn remove_uncommittable(&self, baseline: &Baseline, tree: &str) -> Result<String> {
-        let (snapshots, root) = (self.snapshots()?, self.checkout.root());
-        let set_up = snapshots.made_by_set_up();
-        let is_set_up = |path: &Path| set_up.contains(&*path.to_string_lossy());
-        let (edited, mut paths): (Vec<_>, Vec<_>) = self
-            .uncommittable(baseline, tree)?
-            .into_iter()
-            .partition(|path| is_set_up(path));
-        let mut folders = snapshots.untracked_folders()?;
-        folders.retain(|folder| self.is_by_agent(baseline, folder));
-        let sources = if paths.is_empty() {
-            BTreeSet::new()
-        } else {
-            BTreeSet::from_iter(self.ignored_sources(tree, baseline.since)?)
+    /// Removes the files that `tree` lacks, apart from installed packages and caches. All but commands' build output go to the
+    /// trash. Returns what to tell whoever reads the next command's output, also about the files of `tree` that are `left_out`.
+    pub(super) fn remove_ignored(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+        mut left_out: Vec<PathBuf>,
+    ) -> Result<String> {
+        let (snapshots, root, in_tree) = (self.snapshots()?, self.checkout.root(), self.paths_of(tree)?);
+        let (set_up, set_up_at) = (snapshots.made_by_set_up(), snapshots.set_up_at());
+        let is_of_submodule = |path: &PathBuf| {
+            path.ancestors()
+                .any(|git| git.ends_with(".git") && in_tree.has(&git.with_file_name("")))
         };
-        snapshots.note_removed_sources(paths.iter().filter(|path| sources.contains(*path)))?;
-
+        let paths = Vec::from_iter(
+            snapshots
+                .files_outside(&in_tree)
+                .filter(|path| !is_of_submodule(path)),
+        );
+        left_out.retain(|path| self.is_by_agent(baseline, path));
+        let of_agents = BTreeSet::from_iter(paths.iter().filter(|path| self.is_by_agent(baseline, path)));
+        let mut sources = Vec::new();
+        if !of_agents.is_empty() {
+            sources = self.ignored_sources(tree, baseline.since)?;
+            sources.retain(|path| of_agents.contains(path) && !set_up.contains(&*path.to_string_lossy()));
+            snapshots.note_removed_sources(sources.iter())?;
+        }
         let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "uncommittable");
         for path in &paths {
-            trash.take(&root.join(path), path)?;
+            let file = root.join(path);
+            let is_of_set_up = set_up.contains(&*path.to_string_lossy()) && changed_at(&file) <= set_up_at;
+            // A file that is as old as the set-up has come here with a folder that was moved.
+            let is_built = changed_at(&file) > set_up_at
+                && path
+                    .ancestors()
+                    .any(|folder| is_build_output(&root.join(folder)) && !in_tree.has(folder));
+            if !of_agents.contains(path) && (is_of_set_up || is_built || is_compiled(path)) {
+                fs::remove_file(&file).at(&file)?;
+            } else {
+                trash.take(&file, path)?;
+            }
         }
-        // This fails for a folder that is not empty.
-        let remove = |folder: &Path| !is_set_up(folder) && fs::remove_dir(root.join(folder)).is_ok();
-        for path in &paths {
-            _ = path.ancestors().skip(1).all(remove);
+        let others = of_agents
+            .into_iter()
+            .filter(|path| !sources.contains(path))
+            .cloned();
+        Ok(notice(&Vec::from_iter(
+            sources.iter().cloned().chain(left_out).chain(others),
+        )))
+    }
+
+    /// Removes the empty folders, and the set-up's packages and caches.
+    pub(super) fn remove_leftover_folders(&self, tree: &str) -> Result<()> {
+        let (set_up, root, in_tree) = (
+            self.snapshots()?.made_by_set_up(),
+            self.checkout.root(),
+            self.paths_of(tree)?,
+        );
+        let is_whole = |folder: &Path| !in_tree.has(folder) && has_packages(&root.join(folder));
+        let is_submodules =
+            |folder: &Path| folder.ends_with(".git") && in_tree.has(&folder.with_file_name(""));
+        let entries = Vec::from_iter(entries_below(root, PathBuf::new(), |folder| {
+            !is_whole(folder) && !is_submodules(folder)
+        }));
+        for (folder, _) in entries
+            .iter()
+            .rev()
+            .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
+        {
+            if is_whole(folder) && set_up.contains(&*folder.to_string_lossy()) {
+                remove_all(&root.join(folder))?;
+            } else {
+                _ = fs::remove_dir(root.join(folder));
+            }
         }
-        folders.retain(|folder| remove(folder));
-        paths.sort_by_key(|path| !sources.contains(path));
-        paths.extend(folders);
-        Ok(notice(&paths, REMOVED) + &notice(&edited, RESET))
+        Ok(())
     }
 }
 
-fn notice(paths: &[PathBuf], what: &str) -> String {
+fn notice(paths: &[PathBuf]) -> String {
     if paths.is_empty() {
         return String::new();
     }
     let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
     let more = if paths.len() > MOST_NAMED { " and more" } else { "" };
-    format!("gatefold: {}{more} {what}\n", named.join(", "))
+    format!("gatefold: {}{more} {LEFT_OUT}\n", named.join(", "))
 }

@@ -1,6 +1,6 @@
 //! Creates and restores a run's worktree, and cleans up after a start that was killed.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use gatefold::Error as EngineError;
 use gatefold::internal::Run;
 use gatefold_adapters::sandbox::Sandbox;
-use gatefold_adapters::{Checkout, Environment, TrashFolder};
+use gatefold_adapters::{Checkout, Environment, ForCall, TrashFolder};
 use gatefold_core::{RunId, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
@@ -139,19 +139,15 @@ pub(crate) fn make(
     Ok(checkout.finish_worktree()?)
 }
 
-/// Runs `worktree_setup`, if the settings have it. Its output goes to `output`, or else to stderr.
+/// Runs `worktree_setup`, if the settings have it. Its output goes to stderr, unless it is for a call.
 pub(crate) fn set_up(
     project: &Project,
     sandbox: Option<&Sandbox>,
     worktree: &Path,
-    output: Option<&File>,
+    call: Option<&ForCall>,
 ) -> Result<()> {
     let Some(command) = &project.unopened().settings()?.worktree_setup else {
         return Ok(());
-    };
-    let output = match output {
-        Some(file) => file.try_clone()?,
-        None => std::io::stderr().as_fd().try_clone_to_owned()?.into(),
     };
     let mut shell = Command::new("/bin/sh");
     Environment::apply_or_inherit(None, &mut shell, &Default::default());
@@ -160,6 +156,10 @@ pub(crate) fn set_up(
         .args(["-c", command])
         .current_dir(worktree)
         .env("GATEFOLD_CHECKOUT", project.checkout.root());
+    let output = match call {
+        Some(call) => call.adopt(&mut shell)?,
+        None => std::io::stderr().as_fd().try_clone_to_owned()?.into(),
+    };
     let (status, hint) = match sandbox.cloned() {
         Some(sandbox) => (
             sandbox.run_setup(

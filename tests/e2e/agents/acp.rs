@@ -130,7 +130,7 @@ fn a_reply_of_opencode_does_not_count_if_its_export_fails() {
     project
         .run(&["run", &mode, "g", "--agent=opencode"])
         .exits(3)
-        .says("`opencode export` failed");
+        .says("may have been cut off");
 }
 
 macro_rules! for_each_program {

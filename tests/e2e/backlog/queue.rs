@@ -153,7 +153,7 @@ fn a_check_cannot_pass_on_files_that_the_commit_would_lack() {
         let ran = project.backlog(&[&tasks("a"), &check, "--input=rounds=2"]);
         if setup.is_empty() {
             ran.exits(3).says("1 blocked");
-            project.was_shown("builder-a", &["were removed", file], &[]);
+            project.was_shown("builder-a", &["No commit would have them", file], &[]);
         } else {
             ran.exits(0).says("1 landed");
         }
@@ -230,7 +230,7 @@ fn a_worktree_that_cannot_be_set_up_blocks_only_its_task() {
     let project = project();
     project.write(
         "gatefold.toml",
-        "worktree_setup = '[ ! -e a.txt ] || [ -e ~/mended ]'",
+        "worktree_setup = '! git cat-file -e HEAD:a.txt || [ -n \"$GATEFOLD_SPOOL\" -o -e ~/mended ]'",
     );
     project
         .backlog(&[&tasks("a b:a c")])

@@ -373,17 +373,17 @@ fn ignored_files_that_a_run_deletes_from_the_checkout_are_kept_in_the_trash() {
 
 #[test]
 fn ignored_files_that_are_written_over_or_lie_in_another_repository_are_kept_too() {
-    let files = "printf '*.db\\nclone/\\n' >.gitignore; git add .; git commit -qm more; git init -q clone; git init -q lib; \
+    let files = "printf '*.db\\nclone/\\nout/\\n' >.gitignore; git add .; git commit -qm more; mkdir out; echo out >out/notes; git init -q clone; git init -q lib; \
         echo cache >lib/.gitignore; for name in own.db same.db clone/notes lib/cache; do echo $name >$name; done";
     let project = TestProject::new()
         .after(files)
-        .hook("echo new >own.db; echo same.db >same.db; rm -rf clone lib/cache");
+        .hook("echo new >own.db; echo same.db >same.db; rm -rf clone lib/cache out");
     let run = project.run_mode("{ name = 'build', agent = 'builder', prompt = 'p' }");
     run.exits(0).says("were changed while the run worked: own.db.");
     let kept = project.shell(
         "cd .gatefold/trash/r-ignored-*; cat changed/* deleted/*/[nc][oa]*; test -f deleted/clone/.git/HEAD",
     );
-    assert_eq!(kept, "own.db\nclone/notes\nlib/cache\n");
+    assert_eq!(kept, "own.db\nclone/notes\nlib/cache\nout\n");
 }
 
 #[test]

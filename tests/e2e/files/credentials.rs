@@ -179,3 +179,18 @@ fn a_bundle_leaves_out_ignored_files() {
     );
     assert!(project.note("answers").contains("git ignores config/secrets.yml"));
 }
+
+#[test]
+fn values_are_masked_as_other_loaders_read_them() {
+    let project = TestProject::new();
+    project.write(
+        ".env",
+        "A_TOKEN=`madeup0001`\nB_TOKEN=madeup0002#rest\nC_TOKEN: madeup0003\n",
+    );
+    project.write(".envs/.django", "D_TOKEN=madeup0004");
+    project
+        .run_mode("{ name = 'a', run = 'grep -rhoE \"made[a-z]+[0-9]+\" .env .envs' }")
+        .exits(0);
+    let export = project.gatefold("export r").exits(0).says("[secret D_TOKEN]");
+    assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
+}

@@ -134,6 +134,7 @@ fn a_test_that_writes_a_tracked_file_as_it_was_runs_once() {
         "cat README >~/copy; cat ~/copy >README",
         "sed -i s/absent// README",
         "chmod u+w README",
+        "cat README >~/copy; { sleep 0.3; cat ~/copy; } >README",
     ] {
         let project = TestProject::new();
         project.run_mode(&publishing_after(write)).exits(0);
@@ -178,14 +179,28 @@ fn a_tests_temporary_files_cost_one_more_run_unless_git_ignores_them() {
 }
 
 #[test]
-fn a_file_that_exists_only_in_the_middle_of_a_test_voids_its_pass() {
+fn a_report_that_a_test_deletes_and_writes_again_needs_no_setting() {
+    let project = TestProject::new();
+    project.write(".coverage", "same\n");
+    project
+        .run_mode(&publishing_after("rm .coverage; echo same >.coverage"))
+        .exits(0);
+    assert_eq!(project.calls().len(), 2);
+}
+
+#[test]
+fn a_change_that_exists_only_in_the_middle_of_a_test_voids_its_pass() {
     for there_and_gone in [
         "git stash -q; git stash pop -q",
         "touch pytest.ini; rm pytest.ini",
         "mkdir new; rmdir new",
+        "touch empty/a.py; rm empty/a.py",
+        "mkdir new; sleep 0.2; touch new/a.py; rm new/a.py",
+        "cp README ~/copy; { sleep 0.5; cat ~/copy; } >README",
+        "cp README ~/copy; ln README ~/link; echo more >~/link; cat ~/copy >~/link",
     ] {
         let project = TestProject::new().holding("test 1");
-        project.shell("echo 1 >kept; git add kept; git commit -qm kept; rm kept");
+        project.shell("echo 1 >kept; git add kept; git commit -qm kept; rm kept; mkdir empty");
         let run = project.start_mode(HELD_TEST);
         project.held();
         project.shell(there_and_gone);

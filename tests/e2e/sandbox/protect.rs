@@ -212,18 +212,25 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
         ("tests/test_a.py", "def test_a():\n    assert False\n"),
         ("src/lib.rs", "#[test]\nfn a() {}\n#[test]\nfn b() {}\n"),
         ("b.test.js", "it('works', () => {});\n"),
+        ("tests/test_off.py", "def test_off():\n    assert not 1\n"),
+        ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = [\n"),
+        ("package.json", "{}"),
         ("tests/test_moved.py", "def test_moved():\n    assert True\n"),
     ];
     let builder = r"rm tests/test_a.py; printf '#[test]\n#[ignore]\nfn a() {}\n#[test]\nfn b() {}\n' >src/lib.rs
-        echo >b.test.js; mv tests/test_moved.py tests/test_there.py";
+        echo >b.test.js; mv tests/test_moved.py tests/test_there.py; mv tests/test_off.py tests/test_off.py.disabled
+        echo --ignore=x >>pyproject.toml; echo '{ }' >package.json; echo pass >conftest.py";
     let project = project_with(&files, builder);
     run(&project, "true", &[]).exits(0);
     let told = [
         "\"tests/test_a.py\": the file is deleted",
         "\"src/lib.rs\": skip marks added: 1",
         "\"b.test.js\": tests removed: 1",
+        "\"tests/test_off.py\": the file is moved",
+        "\"pyproject.toml\": the test runner's settings",
+        "\"conftest.py\": the test runner's settings",
     ];
-    project.was_shown("review-1", &told, &["test_moved"]);
+    project.was_shown("review-1", &told, &["test_moved", "package.json"]);
     project.gatefold("verify r").exits(0);
 }
 
@@ -294,7 +301,7 @@ fn so_are_the_parts_of_a_check_that_a_program_imports_or_starts() {
         "lint.js",
         "const { a } = require('./ci/style');\nimport b from './index.js'",
     );
-    project.shell("mkdir ci; touch app.py index.js ci/limits.py ci/rules.py ci/style.js ci/unused.py");
+    project.shell("mkdir ci; touch app.py index.js ci/limits.py ci/rules.py ci/style.js unused.js; echo 'import spell_check, validate' >ci/test_all.py; touch spell_check.py validate.py");
     let scripts = gatefold_adapters::scripts_of_check("python3 check.py", &project.root);
     let found = scripts
         .iter()
@@ -306,6 +313,7 @@ fn so_are_the_parts_of_a_check_that_a_program_imports_or_starts() {
             "ci/limits.py",
             "ci/rules.py",
             "ci/style.js",
+            "ci/test_all.py",
             "lint.js"
         ]
     );

@@ -78,8 +78,7 @@ fn a_branch_begins_at_the_given_commit_and_has_no_credential_or_cache() {
             "--input=check=mkdir -p cache; echo 1 >cache/result",
         ])
         .exits(0)
-        .says("left out  cache/result")
-        .says(r#"".env" were removed"#);
+        .says("left out  .env, cache/result");
     assert_eq!(project.shell("git diff --name-only first feature"), "built.txt\n");
     project
         .gatefold("verify --commit feature")

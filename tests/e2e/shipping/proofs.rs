@@ -305,7 +305,8 @@ fn nor_on_a_moved_or_an_empty_folder_nor_on_an_edit_of_what_the_set_up_made() {
     project
         .gatefold("export r")
         .exits(0)
-        .says(r#"\"conf.dat\" came from `worktree_setup`"#);
+        .says(r#"\"conf.dat\""#)
+        .says("are not here for this command");
 }
 
 /// The builder works once, and the run ends as `failed` if the check fails.
@@ -356,6 +357,74 @@ fn a_check_on_a_branch_gives_what_it_would_in_a_fresh_clone() {
             assert_eq!(project.files_on("feature"), "README\nbuilt.txt\n");
             project.gatefold("verify --commit feature").exits(0);
         }
+    }
+}
+
+#[test]
+fn the_set_ups_edits_reach_the_check_and_not_the_commit() {
+    for (set_up, work, check, files) in [
+        (
+            "cp schema made",
+            "echo 2 >schema",
+            "cmp schema made",
+            "built.txt schema",
+        ),
+        ("cp schema made", "echo 2 >schema", "grep 1 made", ""),
+        ("grep 1 schema", "echo 2 >schema", "true", ""),
+        ("! grep 0 made && echo 0 >>made", "", "grep 0 made", "built.txt"),
+        (
+            "cp README made",
+            "echo more >>README; cp README made",
+            "cmp README made",
+            "README built.txt made",
+        ),
+        (
+            "touch own-$(cat schema); echo own-* >>.gitignore",
+            "echo 2 >schema",
+            "test -e own-2 -a ! -e own-1",
+            "built.txt schema",
+        ),
+    ] {
+        let project = TestProject::new()
+            .after("echo 1 | tee schema >made; git add .; git commit -qm more")
+            .hook(work);
+        project.settings(&format!("worktree_setup = '{set_up}'"));
+        let ran = build_and_check(&project, check, "--branch=feature");
+        let on_branch = project.shell("git diff --name-only HEAD feature -- 2>/dev/null | xargs");
+        assert_eq!(on_branch.trim(), files, "{set_up}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_check_cannot_pass_on_what_its_own_earlier_run_has_left() {
+    for ignored in ["build", ""] {
+        let project = TestProject::new().after(&format!(
+            "echo {ignored} >.gitignore; touch data; git add .; git commit -qm more"
+        ));
+        let project = project.hook("CLEAN_ROUND=1; [ $GATEFOLD_ROLE != builder ] || rm -f data");
+        let check = "--input=check=mkdir -p build; cp data build; test -e build/data";
+        project
+            .task(&["--branch=feature", check, "--input=rounds=1"])
+            .exits(3);
+        assert_eq!(project.shell("git branch --list feature"), "");
+    }
+}
+
+#[test]
+fn a_kill_during_the_set_up_or_the_check_leaves_nothing_of_the_set_up_in_the_commit() {
+    let wait = "test -e ~/began || { touch ~/began; sleep 2; touch late; }";
+    for (set_up, check) in [(wait, "true"), ("true", &*wait.replace("touch late", "true"))] {
+        let project = TestProject::new();
+        project.settings(&format!(
+            "worktree_setup = 'test -e built.txt || exit 0; touch made; echo more >>README; {set_up}'"
+        ));
+        let mode = project.mode(&format!("{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'check', run = 'test -e made && {{ {check}; }}' }}"));
+        let run = project.start(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"]);
+        crate::test_project::eventually("it has begun", || project.notes.join("began").exists());
+        run.kill();
+        project.gatefold("resume r").exits(0);
+        assert_eq!(project.files_on("feature"), "built.txt\n");
+        project.gatefold("verify --commit feature").exits(0);
     }
 }
 

@@ -26,8 +26,6 @@ const LOOK_FOR_STOP: Duration = Duration::from_millis(50);
 /// How long the agent gets to save its session once its stdin is closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(2);
 const EXPORT_TRIES: usize = 3;
-const NO_EXPORT: &str =
-    "`opencode export` failed, so the reply may have been cut off; try that command, and update OpenCode";
 const MOST_NUDGES: usize = 5;
 const NUDGE: &str =
     "That tool is not permitted in this task. Go on without it, and then give your final reply.";
@@ -84,15 +82,19 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
         Err(error) => json!({ "error": error }),
     };
     // A cancelled agent has only moments left.
-    if client.order.needs_export && last["result"]["stopReason"] != "cancelled" {
-        let of_session = |session: &String| (0..EXPORT_TRIES).find_map(|_| Export::of(program, session));
-        match client.session.as_ref().and_then(of_session) {
-            Some(export) => client.print(&json!({ "export": export }))?,
-            None if last["result"]["stopReason"] == "end_turn" => {
+    if client.order.needs_export && client.session.is_some() && last["result"]["stopReason"] != "cancelled" {
+        let session = client.session.clone().unwrap_or_default();
+        let export = || Export::of(program, &session);
+        match (1..EXPORT_TRIES).fold(export(), |tried, _| tried.or_else(|_| export())) {
+            Ok(export) => client.print(&json!({ "export": export }))?,
+            Err(why) if last["result"]["stopReason"] == "end_turn" => {
                 client.print(&json!({ "usage": last["result"]["usage"] }))?;
-                last = json!({ "error": { "message": NO_EXPORT } });
+                let message = format!(
+                    "the reply may have been cut off, since `opencode export {session}` failed: {why}"
+                );
+                last = json!({ "error": { "message": message } });
             }
-            None => {}
+            Err(_) => {}
         }
     }
     client.print(&last)?;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::{BufReader, Seek};
+use std::io::{self, BufReader, Seek};
 use std::process::{Command, Stdio};
 
 use gatefold_core::Usage;
@@ -21,14 +21,15 @@ pub(super) struct Export {
 }
 
 impl Export {
-    /// None if the program does not give it.
-    pub(super) fn of(program: &OsStr, session: &str) -> Option<Self> {
+    pub(super) fn of(program: &OsStr, session: &str) -> io::Result<Self> {
         let mut export = Self::default();
         let mut seen = BTreeSet::new();
         let mut sessions = vec![session.to_owned()];
         while let Some(id) = sessions.pop() {
             let exported = export_one(program, &id)?;
-            export.usage = export.usage.plus(usage_of(&exported["info"])?);
+            export.usage = export.usage.plus(
+                usage_of(&exported["info"]).ok_or(io::Error::other("it has no usage; update OpenCode"))?,
+            );
             let messages = || items(&exported["messages"]);
             if id == session {
                 export.is_cut_off = messages()
@@ -45,20 +46,26 @@ impl Export {
                     .map(str::to_owned),
             );
         }
-        Some(export)
+        Ok(export)
     }
 }
 
-fn export_one(program: &OsStr, session: &str) -> Option<Value> {
-    let mut file = tempfile::tempfile().ok()?;
+fn export_one(program: &OsStr, session: &str) -> io::Result<Value> {
+    let mut file = tempfile::tempfile()?;
     let mut command = Command::new(program);
     command
         .args(["export", session])
         .stdin(Stdio::null())
-        .stderr(Stdio::null());
-    command.stdout(file.try_clone().ok()?).status().ok()?;
-    file.rewind().ok()?;
-    serde_json::from_reader(BufReader::new(file)).ok()
+        .stderr(Stdio::piped());
+    let ended = command.stdout(file.try_clone()?).output()?;
+    file.rewind()?;
+    serde_json::from_reader(BufReader::new(file)).map_err(|_| {
+        io::Error::other(format!(
+            "{:.300} ({})",
+            String::from_utf8_lossy(&ended.stderr).trim(),
+            ended.status
+        ))
+    })
 }
 
 fn usage_of(session: &Value) -> Option<Usage> {

@@ -41,7 +41,7 @@ impl Committer<'_> {
                 path.display()
             )));
         }
-        let outputs = self.outputs_among(&edits, request)?;
+        let outputs = self.outputs_among(&edits, &request.outputs)?;
         edits.retain(|(path, _)| !outputs.contains(path));
         let tree = snapshots.edit(&parent_tree, &edits)?;
         let trailer = format!("{TRAILER}: {run}");
@@ -69,18 +69,9 @@ impl Committer<'_> {
         if may_commit {
             snapshots.move_worktree_to(&commit)?;
         }
-        let differences = snapshots.changes(&tree, passed, &[])?;
-        let submodules = Vec::from_iter(
-            differences
-                .iter()
-                .filter(|(_, change)| change.is_of_submodule())
-                .map(|(path, _)| path),
-        );
-        let left_out = differences
-            .keys()
-            .filter(|path| !submodules.iter().any(|submodule| path.starts_with(submodule)));
+        let left_out = self.left_out(&tree, passed)?.into_iter().map(|(path, _)| path);
         let left_out = left_out
-            .chain(&ignored)
+            .chain(ignored)
             .map(|path| path.display().to_string())
             .collect();
         Ok(Some(BranchCommit {
@@ -89,6 +80,36 @@ impl Committer<'_> {
             passed: passed.clone(),
             left_out,
         }))
+    }
+
+    /// The snapshot `tree` without what a commit on `parent` would leave out, and the paths of that.
+    pub(crate) fn committable(
+        &self,
+        baseline: &Baseline,
+        parent: &str,
+        tree: &str,
+    ) -> Result<(String, Vec<PathBuf>)> {
+        let parent = self.repository.commit_of(parent)?;
+        let parent_tree = self.repository.tree_of(&parent)?;
+        let (mut edits, _) = self.own_edits(baseline, Some(&parent), &parent_tree, tree)?;
+        let outputs = self.outputs_among(&edits, &self.snapshots.outputs_of_commands())?;
+        edits.retain(|(path, _)| !outputs.contains(path));
+        let left_out = self.left_out(&self.snapshots.edit(&parent_tree, &edits)?, tree)?;
+        Ok((
+            self.snapshots.edit(tree, &left_out)?,
+            left_out.into_iter().map(|(path, _)| path).collect(),
+        ))
+    }
+
+    /// The commit's version of each file in which the snapshot differs from it. Only a snapshot has a submodule's files.
+    fn left_out(&self, of_commit: &str, snapshot: &str) -> Result<Vec<Edit>> {
+        let differences = self.snapshots.changes(of_commit, snapshot, &[])?;
+        let submodules = differences.iter().filter(|(_, change)| change.is_of_submodule());
+        let submodules = Vec::from_iter(submodules.map(|(path, _)| path.clone()));
+        let own = differences
+            .into_iter()
+            .filter(|(path, _)| !submodules.iter().any(|submodule| path.starts_with(submodule)));
+        Ok(own.map(|(path, change)| (path, change.old)).collect())
     }
 
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
@@ -134,10 +155,10 @@ impl Committer<'_> {
     }
 
     /// The files that a check has made, and that nothing but a check has written last.
-    fn outputs_among(&self, edits: &[Edit], request: &BranchRequest) -> Result<BTreeSet<PathBuf>> {
+    fn outputs_among(&self, edits: &[Edit], commands: &[(String, String)]) -> Result<BTreeSet<PathBuf>> {
         let mut made = BTreeSet::new();
         let mut outputs = BTreeSet::new();
-        for (before, after) in &request.outputs {
+        for (before, after) in commands {
             [before, after]
                 .into_iter()
                 .try_for_each(|tree| self.snapshots.check_tree(tree))?;

@@ -156,7 +156,9 @@ impl Committer<'_> {
         }
         let conflict =
             "has uncommitted work of yours in the lines that the run changed; commit it or undo it";
+        // On a branch the other edit is the set-up's, as when both it and an agent have updated a lock file.
         merge(users, present)?
+            .or_else(|| self.snapshots.began_at_commit().then(|| present.clone()))
             .map(Choice::Commit)
             .ok_or_else(|| refusal(path, conflict))
     }
@@ -181,6 +183,7 @@ impl Committer<'_> {
             "-r",
             "-z",
             "--find-renames",
+            "--no-rename-empty",
             "--diff-filter=R",
             "--name-status",
             from,

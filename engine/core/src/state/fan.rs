@@ -138,6 +138,15 @@ impl State {
             .collect()
     }
 
+    /// Whether other parts may work on the same files at the same time as the visit.
+    #[doc(hidden)]
+    pub fn has_concurrent_parts(&self, at: &Address) -> bool {
+        let fans = self.fans_sharing_files(at);
+        fans.iter()
+            .map(|fan| &self.fans[fan])
+            .any(|fan| fan.concurrency > 1 && fan.parts.len() > 1)
+    }
+
     /// As [`fans_around`](Self::fans_around), up to the visit's worktree.
     pub(crate) fn fans_sharing_files(&self, at: &Address) -> Vec<Address> {
         let mut around = self.fans_around(at);

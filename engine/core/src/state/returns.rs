@@ -145,6 +145,17 @@ impl State {
         });
     }
 
+    /// The run is about to repeat its last phase. Nobody has asked for that phase's `once` calls by that.
+    pub(super) fn note_reopening(&mut self) {
+        let (at, since) = (self.latest.just_inside(&Address::default()), self.seq);
+        let left = Return {
+            since,
+            redoes: Some(since),
+            ..Return::default()
+        };
+        self.scope(&at, |scope| _ = scope.returns.insert(at.phase().to_owned(), left));
+    }
+
     /// Sets the catch-up and return state of `visit`, which is about to begin at `at`, from its origin.
     pub(super) fn record_origin(&mut self, at: &Address, origin: &Origin, visit: &mut Visit) {
         if let Some(whole) = at.whole() {

@@ -248,3 +248,20 @@ fn a_result_that_comes_after_its_call_was_given_up_is_logged_once() {
     };
     assert_eq!([run.tell(&late), run.tell(&late)], [Ok(1), Ok(0)]);
 }
+
+#[test]
+fn reopening_a_run_does_not_repeat_its_once_call() {
+    let mut run = bound(&[(
+        "main",
+        r#"{ name = "b", agent = "builder", prompt = "p" }, { name = "publish", run = "x", once = true }"#,
+    )]);
+    assert!(run.asks_for("builder"));
+    run.gets(&[Ok("Done.")]).exit(0).edit("later");
+    run.tell(&Observation::ReopenRequested {
+        by: "a change to the files".into(),
+    })
+    .unwrap();
+    run.is("once at publish")
+        .respond(Response::Retry)
+        .is("calls publish");
+}

@@ -395,6 +395,7 @@ fn describe(
         item_budget,
         once: phase.once,
         is_voided_by_undone_edit: gatefold_core::is_voided_by_undone_edit(workflow, state, &attempt.at),
+        is_concurrent: state.has_concurrent_parts(&attempt.at),
         as_user: phase.as_user || phase.once,
         goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
         branch: state.branch_at(&attempt.at),

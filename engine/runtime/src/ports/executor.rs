@@ -73,6 +73,9 @@ pub struct Call {
     /// An edit that is undone before the call ends voids its pass.
     #[doc(hidden)]
     pub is_voided_by_undone_edit: bool,
+    /// Other calls may work on the same files meanwhile.
+    #[doc(hidden)]
+    pub is_concurrent: bool,
     /// A command keeps the user's files and credentials.
     #[doc(hidden)]
     pub as_user: bool,
@@ -182,7 +185,7 @@ pub struct Report {
 pub struct UndoneEdits {
     /// The files and folders that were different for a while.
     pub paths: Vec<String>,
-    /// Patterns such as `tests/*.db`, for what came and went and may be the call's own temporary files.
+    /// Those that may be the call's own output. A name that looks random is a pattern, such as `tests/*.py`.
     pub temporary: Vec<String>,
 }
 

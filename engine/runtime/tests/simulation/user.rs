@@ -269,6 +269,9 @@ impl User<'_> {
                 }
             })
             .collect();
+        let was_hosted = seen
+            .iter()
+            .any(|seen| matches!(seen, Observation::HostChanged { .. }));
         // Telling or extending twice means it twice. Nobody delivers the others: the engine makes them in the commit that
         // needs them.
         seen.retain(|seen| {
@@ -297,6 +300,10 @@ impl User<'_> {
                     | Observation::EndRequested { .. }
             )
         });
+        // An offer that a change of host has withdrawn is prepared again as the same attempt.
+        if was_hosted {
+            seen.retain(|seen| !matches!(seen, Observation::PhasePrepared { .. }));
+        }
         let repeat = seen.swap_remove(self.process.world.lock().chance.usize(..seen.len()));
         self.dawdle().await;
         let was_taken = self.submit(id, &repeat, Texts::default()).await?;

@@ -117,8 +117,8 @@ impl LeasedRun {
             sandbox.kept_of_checkout = config.checkout_workspace(project, &id)?.installed_files()?;
         }
         let (there, of_setup) = (project.at(config.checkout(project)?), sandbox.clone());
-        let workspace = workspace.setting_up(move |worktree, output| {
-            super::worktree::set_up(&there, of_setup.as_ref(), worktree, output)
+        let workspace = workspace.setting_up(move |worktree, call| {
+            super::worktree::set_up(&there, of_setup.as_ref(), worktree, call)
                 .map_err(|error| error.describe())
         });
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)

@@ -354,6 +354,11 @@ fn an_ignored_file_that_is_too_large_to_copy_cannot_be_written() {
     project
         .tries(AGENT, &[], &tried)
         .says("too large to keep a copy of");
+    let check = project.mode("{ name = 'a', run = 'touch many/new', on.fail = 'end' }");
+    project
+        .run(&["run", &check, "g"])
+        .exits(3)
+        .says("too large to keep a copy of");
     project.settings("allow.write = ['many']");
     project.tries(COMMAND, &[], &["-echo x >data/big", "+rm many/7"]);
 }

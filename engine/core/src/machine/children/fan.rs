@@ -80,11 +80,7 @@ impl<'a> Machine<'a> {
 
     /// Whether other parts of a fan-out may make calls at the same time as the visit `at`.
     pub(in crate::machine) fn has_concurrent_parts(&self, at: &Address) -> bool {
-        self.state
-            .fans_sharing_files(at)
-            .iter()
-            .map(|fan| &self.state.fans[fan])
-            .any(|fan| fan.concurrency > 1 && fan.parts.len() > 1)
+        self.state.has_concurrent_parts(at)
     }
 
     /// The uncommitted changes of another part of the fan-out `whole`. They block the visit `at`, whose

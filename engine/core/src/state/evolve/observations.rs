@@ -209,6 +209,7 @@ impl State {
                 self.close_wait(*wait, Some(response), *text);
             }
             Observation::ReopenRequested { .. } => {
+                self.note_reopening();
                 self.stage = Stage::Active;
                 self.outcome = None;
             }
