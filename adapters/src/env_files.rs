@@ -9,9 +9,10 @@ use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
+use crate::folder_cache::FolderCache;
 use crate::git::{committed_text, has_credential_name};
 use crate::layout::is_runs_worktree;
-use crate::walk::{copy_file, files_below, has_packages};
+use crate::walk::copy_file;
 
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_PRINTED: usize = 1000;
@@ -22,22 +23,30 @@ const EXAMPLE_FILES: [&str; 4] = [".env.example", ".env.sample", ".env.template"
 impl Checkout {
     /// The credential files that are not committed.
     pub fn env_files(&self) -> Vec<PathBuf> {
-        let own = credential_files(self.root()).filter(|path| committed_text(self.root(), path).is_none());
+        let own = credential_files(self.root(), &FolderCache::default())
+            .into_iter()
+            .filter(|path| committed_text(self.root(), path).is_none());
         own.map(|path| self.root().join(path)).collect()
     }
 }
 
-fn credential_files(root: &Path) -> impl Iterator<Item = PathBuf> {
-    let files = files_below(root, |folder| {
-        !folder.ends_with(".git") && !has_packages(&root.join(folder))
-    });
-    let is_named = |path: &PathBuf| {
-        has_credential_name(path) || path.ends_with(".envrc") || path.iter().any(|part| part == ".envs")
-    };
-    files
-        .take(MOST_SEARCHED)
-        .filter(is_named)
-        .filter(|path| path.to_str().is_some())
+pub(crate) fn is_env_file(path: &Path) -> bool {
+    path.to_str()
+        .is_some_and(|name| has_credential_name(path) || name.ends_with(".envrc") || name.contains(".envs/"))
+}
+
+fn credential_files(root: &Path, cache: &FolderCache) -> Vec<PathBuf> {
+    let (mut found, mut searched) = (Vec::new(), 0);
+    for folder in cache.walk(root, |path, folder| {
+        !path.ends_with(".git") && !folder.has_packages
+    }) {
+        found.extend(folder.env_files.iter().cloned());
+        searched += folder.files.len();
+        if searched > MOST_SEARCHED {
+            break;
+        }
+    }
+    found
 }
 
 /// `secrets`, and the values of those `NAME=VALUE` lines of `files` that would count as credentials in the environment.
@@ -89,6 +98,8 @@ pub(crate) struct SeenCredentials {
     pub(crate) folder: PathBuf,
     /// The user's checkout, and the run's worktree if it has one.
     pub(crate) roots: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub(crate) cache: FolderCache,
 }
 
 /// The credentials of one version of a file.
@@ -111,6 +122,22 @@ impl SeenCredentials {
         )
     }
 
+    /// Looks at the files, for a call that is about to begin. Its supervisor then needs only [`add_saved_to`](Self::add_saved_to).
+    pub(crate) fn save_present(&self) -> std::io::Result<()> {
+        match self
+            .save_new(false)
+            .iter()
+            .any(|seen| !seen.credentials.is_empty())
+        {
+            true => Err(std::io::Error::other("the credentials to mask cannot be saved")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn add_saved_to(&self, secrets: Secrets) -> Secrets {
+        with_credentials(secrets, self.saved().flat_map(|seen| seen.credentials).collect())
+    }
+
     /// `output` is a command's, which may have printed a file and removed it.
     pub(crate) fn add_after_call(&self, secrets: Secrets, output: &str) -> Secrets {
         let seen = Vec::from_iter(self.look(true));
@@ -127,10 +154,18 @@ impl SeenCredentials {
     }
 
     fn look(&self, is_after_call: bool) -> impl Iterator<Item = Seen> {
+        let unsaved = self.save_new(is_after_call);
+        self.saved().chain(unsaved)
+    }
+
+    /// Saves what is new in the files, and returns what it could not.
+    fn save_new(&self, is_after_call: bool) -> Vec<Seen> {
         let mut unsaved = Vec::new();
         for root in &self.roots {
             let is_runs_own = is_after_call && is_runs_worktree(root);
-            let files = credential_files(root).filter_map(|path| Some((read(&root.join(&path))?, path)));
+            let files = credential_files(root, &self.cache)
+                .into_iter()
+                .filter_map(|path| Some((read(&root.join(&path))?, path)));
             for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
                 let (mut credentials, mut committed) = (credentials_in(&text), Vec::new());
                 // What is committed is no secret from the repository's readers, as in a copy of `.env.example`.
@@ -151,10 +186,12 @@ impl SeenCredentials {
                 unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));
             }
         }
-        let saved = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        saved
-            .filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok())
-            .chain(unsaved)
+        unsaved
+    }
+
+    fn saved(&self) -> impl Iterator<Item = Seen> + use<> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok())
     }
 
     /// Takes over what another run has seen.

@@ -9,6 +9,7 @@ mod checkout;
 mod env_files;
 mod environment;
 mod error;
+mod folder_cache;
 mod git;
 pub mod hosts;
 mod json;

@@ -211,6 +211,9 @@ impl Search {
             let mut files = self.paths(if is_module { &module } else { word });
             if is_module {
                 files.extend(self.paths(&module.replace(".py", "/__main__.py")));
+                if CHECK_WORDS.iter().any(|top| word.split('.').next() == Some(top)) {
+                    files.extend(packages_of(&module).flat_map(|package| self.paths(&package)));
+                }
                 files.extend(
                     CHECK_WORDS
                         .contains(&word.as_str())
@@ -357,6 +360,13 @@ fn is_part_of_check(inside: &Path, file: &Path) -> bool {
     })
 }
 
+/// The files that Python runs on its way to a module.
+fn packages_of(module: &str) -> impl Iterator<Item = String> {
+    module
+        .match_indices('/')
+        .map(|(end, _)| format!("{}/__init__.py", &module[..end]))
+}
+
 /// For a program in another language: the parts of a check that it may import or start. `top` is the command's folder.
 fn imported_by(program: &Path, top: &Path) -> Vec<PathBuf> {
     let search = Search {
@@ -383,6 +393,7 @@ fn imported_by(program: &Path, top: &Path) -> Vec<PathBuf> {
                 } else {
                     word.trim_start_matches('.').replace('.', "/")
                 };
+                candidates.extend(packages_of(&module));
                 for extension in MODULE_EXTENSIONS {
                     candidates.extend([
                         format!("{module}.{extension}"),
@@ -409,8 +420,22 @@ fn imported_by(program: &Path, top: &Path) -> Vec<PathBuf> {
             .unwrap_or_default()
             .to_string_lossy()
             .to_lowercase();
+        // As in `check_sums.py` and `checkSums.js`, but not `checkout.py`.
+        let is_named = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let mut rests = ["checks", "check", "lint"]
+                .iter()
+                .filter_map(|word| name.strip_prefix(word));
+            rests.any(|rest| !rest.starts_with(char::is_lowercase))
+        };
         match inside.iter().count() {
-            1 => !is_test && ["check", "lint"].iter().any(|start| first.starts_with(start)),
+            1 => !is_test && is_named(file),
+            _ if first == "tools" => {
+                is_named(program)
+                    && program
+                        .canonicalize()
+                        .is_ok_and(|own| own.parent() == file.parent())
+            }
             _ => first == "scripts" || CHECK_WORDS.contains(&first.as_str()),
         }
     };

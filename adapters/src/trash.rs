@@ -106,6 +106,17 @@ fn make_writable(folder: &Path) -> io::Result<()> {
     }
 }
 
+/// Lets these files be removed or replaced. Tests leave read-only folders behind.
+pub(crate) fn make_folders_writable<'p>(root: &Path, files: impl IntoIterator<Item = &'p PathBuf>) {
+    let folders = std::collections::BTreeSet::from_iter(files.into_iter().filter_map(|file| file.parent()));
+    for folder in folders
+        .into_iter()
+        .filter(|folder| crate::layout::refuse_links(root, folder).is_ok())
+    {
+        _ = make_writable(&root.join(folder));
+    }
+}
+
 /// Removes a folder if it exists, even one with read-only folders in it, such as Go's module cache.
 pub(crate) fn remove_all(folder: &Path) -> Result<()> {
     let mut pending = Vec::new();

@@ -3,17 +3,30 @@
 //! The two differ by what the commit leaves out and by what `worktree_setup` makes of it. Neither belongs to the run's change,
 //! so no recorded tree may show the swap. Notes carry it across a crash.
 
+use std::fs;
 use std::path::PathBuf;
 
+use gatefold_core::Baseline;
+
 use super::Snapshots;
+use super::entry::Entry;
 use super::worktree::CLEAN_COMMIT;
 use crate::TrashFolder;
 use crate::error::{At, Result};
+use crate::layout::is_runs_worktree;
+use crate::trash::make_folders_writable;
+use crate::walk::copy_file;
 
 /// The tree as the latest command has left it. While the files are still that, the set-up's work is up to date.
 const FRESH: &str = "fresh";
 /// The run's tree at the latest set-up, and the fresh clone's.
 const DIFFERENCE: &str = "fresh-difference";
+/// The tree just after the worktree's first set-up.
+const SET_UP_TREE: &str = "set-up-tree";
+const IS_COPY: &str = "is-copy";
+/// The worktree's index from before the run's change was staged, and the tree that was staged.
+const OWN_INDEX: &str = "own-index";
+const STAGED: &str = "staged";
 /// The trees before and after each command that changed only what may be caches and reports.
 const OUTPUTS: &str = "command-outputs";
 
@@ -25,23 +38,150 @@ fn swap_note(call: &str) -> String {
 impl Snapshots {
     /// Whether the worktree has nothing of the user's checkout, as that of a branch does.
     pub(crate) fn began_at_commit(&self) -> bool {
-        self.note(CLEAN_COMMIT).is_some()
+        is_runs_worktree(&self.root) && self.note(CLEAN_COMMIT).is_some()
     }
 
-    pub(crate) fn note_first_set_up(&self) -> Result<()> {
+    /// Call once a new worktree is set up. `recorded` is the snapshot that its files are to be, whatever the set-up has done.
+    pub(crate) fn finish_worktree(&self, recorded: Option<&str>, trash: &TrashFolder) -> Result<()> {
         self.note_set_up()?;
-        match self.note(FRESH) {
-            _ if !self.began_at_commit() => Ok(()),
-            None => self.set_note(FRESH, &self.take_unnoted()?),
-            Some(_) => self.mark_stale(),
+        if self.began_at_commit() {
+            let tree = self.take_unnoted()?;
+            self.set_note(SET_UP_TREE, &tree)?;
+            self.set_note(DIFFERENCE, "")?;
+            self.set_note(FRESH, if recorded.is_some() { "" } else { &tree })?;
+            _ = fs::remove_file(self.notes().join(OWN_INDEX));
         }
+        let Some(recorded) = recorded else { return Ok(()) };
+        self.replace_files(recorded, trash)?;
+        trash.discard();
+        self.note_if_worktree(recorded)
+    }
+
+    /// Has a part's worktree count as a copy of a branch's, whose change so far is part of its own.
+    pub(crate) fn mark_as_copy(&self) -> Result<()> {
+        self.set_note(IS_COPY, "")
+    }
+
+    /// What tells the files that would go on the branch from the set-up's.
+    pub(crate) fn baseline_of_commit(&self, mut baseline: Baseline) -> Baseline {
+        if let Some(tree) = self.note(IS_COPY).and(self.note(SET_UP_TREE)) {
+            baseline.tree = tree;
+        }
+        baseline
+    }
+
+    /// Gives the worktree's index this tree, whose objects the repository must have. Checks often ask git for the files.
+    pub(super) fn stage(&self, tree: &str) -> Result<()> {
+        let Some(repository) = &self.repository else {
+            return Ok(());
+        };
+        let own = self.notes().join(OWN_INDEX);
+        if !own.exists() {
+            copy_file(&repository.git_dir.join("index"), &own).at(&own)?;
+        }
+        repository.git(&["read-tree", "--reset", "-i", tree]).run()?;
+        self.set_note(STAGED, tree)
+    }
+
+    /// An agent expects `git diff` to show the run's change.
+    pub(crate) fn unstage(&self) -> Result<()> {
+        let own = self.notes().join(OWN_INDEX);
+        match &self.repository {
+            Some(repository) if own.exists() => copy_file(&own, &repository.git_dir.join("index"))
+                .and_then(|()| fs::remove_file(&own))
+                .at(&own),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stages the run's change again, after [`unstage`](Self::unstage).
+    pub(crate) fn stage_again(&self) -> Result<()> {
+        match self.note(STAGED).filter(|tree| !tree.is_empty()) {
+            Some(tree) if !self.notes().join(OWN_INDEX).exists() => self.stage(&tree),
+            _ => Ok(()),
+        }
+    }
+
+    /// The worktree's HEAD is about to move, and its index with it.
+    pub(super) fn forget_staged(&self) {
+        for note in [OWN_INDEX, STAGED] {
+            _ = fs::remove_file(self.notes().join(note));
+        }
+    }
+
+    /// Gives the files the line endings of a checkout. That changes no tree.
+    pub(crate) fn check_out_again(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
+        let scratch = self.scratch()?;
+        self.check_out(tree, &Vec::from_iter(paths), scratch.path())?;
+        for path in paths {
+            let (file, fresh) = (self.root.join(path), fs::read(scratch.path().join(path)).ok());
+            let is_file = file.symlink_metadata().is_ok_and(|about| about.is_file());
+            if let Some(fresh) =
+                fresh.filter(|fresh| is_file && fs::read(&file).is_ok_and(|own| own != *fresh))
+            {
+                fs::write(&file, fresh).at(&file)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A file that a fresh clone has otherwise than the run, unless a command has only left it.
+    pub(crate) fn unlike_fresh_clone(&self) -> Result<Option<PathBuf>> {
+        let difference = self.note(DIFFERENCE).unwrap_or_default();
+        let Some((own, fresh)) = difference.split_once(' ') else {
+            return Ok(None);
+        };
+        let mut outputs = std::collections::BTreeSet::new();
+        for (before, after) in self.outputs_of_commands() {
+            outputs.extend(self.changes(&before, &after, &[])?.into_keys());
+        }
+        Ok(self
+            .changes(own, fresh, &[])?
+            .into_keys()
+            .find(|path| !outputs.contains(path)))
+    }
+
+    /// `present` without the lines that the set-up has added to `committed` to make `set_up`, where those are still there. Git's
+    /// merge gives up on edits that only lie next to each other.
+    pub(super) fn without_set_up(&self, [committed, set_up, present]: [&Entry; 3]) -> Result<Entry> {
+        let diff = [
+            "diff",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--no-color",
+            "--unified=0",
+            &committed.id,
+            &set_up.id,
+        ];
+        let patch = self.git(&diff).run()?;
+        let content = self.content(Some(present))?;
+        let mut lines = Vec::from_iter(content.split_inclusive(|byte| *byte == b'\n'));
+        let patch = Vec::from_iter(patch.split_inclusive(|byte| *byte == b'\n'));
+        for hunk in patch.split(|line| line.starts_with(b"@@")).skip(1) {
+            let side = |sign: u8| Vec::from_iter(hunk.iter().filter_map(|line| line.strip_prefix(&[sign])));
+            let added = side(b'+');
+            let places = Vec::from_iter(
+                (0..lines.len()).filter(|start| !added.is_empty() && lines[*start..].starts_with(&added)),
+            );
+            if let [start] = places[..] {
+                lines.splice(start..start + added.len(), side(b'-'));
+            }
+        }
+        let id = self
+            .git(&["hash-object", "-w", "--no-filters", "--stdin"])
+            .input(&lines.concat())?
+            .text()?;
+        Ok(Entry {
+            id,
+            ..present.clone()
+        })
     }
 
     pub(crate) fn is_fresh(&self, tree: &str) -> bool {
         self.note(FRESH).is_some_and(|fresh| fresh == tree)
     }
 
-    /// For an agent, which may change what no tree shows, and for a worktree that is made from a snapshot.
+    /// An agent may change what no tree shows.
     pub(crate) fn mark_stale(&self) -> Result<()> {
         self.set_note(FRESH, "")
     }
@@ -123,20 +263,18 @@ impl Snapshots {
     }
 
     pub(crate) fn forget_swap(&self, call: &str) {
-        _ = std::fs::remove_file(self.notes().join(swap_note(call)));
+        _ = fs::remove_file(self.notes().join(swap_note(call)));
     }
 
     /// `may_be_check` is false for a command that is declared to write.
     pub(crate) fn note_command(&self, [before, after]: [&str; 2], may_be_check: bool) -> Result<()> {
-        if before == after {
+        if before == after || !may_be_check || self.untracked_changes(before, after)?.is_none() {
             return Ok(());
         }
-        if may_be_check && self.untracked_changes(before, after)?.is_some() {
-            self.set_note(
-                OUTPUTS,
-                &format!("{}{before} {after}\n", self.note(OUTPUTS).unwrap_or_default()),
-            )?;
-        }
+        self.set_note(
+            OUTPUTS,
+            &format!("{}{before} {after}\n", self.note(OUTPUTS).unwrap_or_default()),
+        )?;
         if self.is_fresh(before) {
             self.set_note(FRESH, after)?;
         }
@@ -153,16 +291,18 @@ impl Snapshots {
             }
             let aside = tempfile::Builder::new().prefix(pass).tempdir_in(trash.open()?);
             let aside = aside.at(&self.root)?.keep();
+            make_folders_writable(&self.root, self.changes(&now, target, &[])?.keys());
             self.prepare_replacement(&now, target, &aside)?.carry_out()?;
         }
         Ok(())
     }
 
-    /// The files of `tree` that differ from the commit that the worktree began at.
+    /// The regular files of `tree` that differ from the commit that the worktree began at.
     pub(crate) fn changed_since_start(&self, tree: &str) -> Result<Vec<PathBuf>> {
-        Ok(self
-            .changes(&self.start()?.tree, tree, &[])?
-            .into_keys()
+        let changes = self.changes(&self.start()?.tree, tree, &[])?.into_iter();
+        Ok(changes
+            .filter(|(_, change)| change.new.as_ref().is_some_and(Entry::is_file))
+            .map(|(path, _)| path)
             .collect())
     }
 }

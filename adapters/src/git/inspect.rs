@@ -58,9 +58,10 @@ const SKIP_MARKS: [&str; 21] = [
 ];
 
 /// How the names of test runners' own files begin. Any change to one may drop tests.
-const RUNNER_FILES: [&str; 8] = [
+const RUNNER_FILES: [&str; 9] = [
     "conftest.py",
-    "pytest.ini",
+    "pytest.",
+    ".pytest.",
     "jest.config.",
     "vitest.config.",
     "playwright.config.",

@@ -35,7 +35,9 @@ pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
 pub(crate) use undone::is_editors;
-pub(crate) use untracked::{TreePaths, committed_text, is_generated};
+#[cfg(target_os = "linux")]
+pub(crate) use untracked::is_generated;
+pub(crate) use untracked::{TreePaths, committed_text};
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

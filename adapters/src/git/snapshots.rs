@@ -306,11 +306,9 @@ impl Snapshots {
     /// folder.
     pub(crate) fn inherit(&self, parent: &Path, trees: &[String]) -> Result<()> {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if let Some(name) = entry
-                .file_name()
-                .to_str()
-                .filter(|name| *name == START || name.starts_with(FIRST))
-            {
+            if let Some(name) = entry.file_name().to_str().filter(|name| {
+                [START, super::worktree::CLEAN_COMMIT].contains(name) || name.starts_with(FIRST)
+            }) {
                 self.set_note(name, &fs::read_to_string(entry.path()).at(&entry.path())?)?;
             }
         }

@@ -60,6 +60,14 @@ impl Snapshots {
             self.root.join(path).symlink_metadata().is_err()
                 && self.root.join(path).parent().is_some_and(Path::is_dir)
         };
+        let sources = BTreeSet::from_iter(
+            varied
+                .iter()
+                .filter(|path| {
+                    is_source(path) && !has_random_name(path) && !path.ancestors().any(is_temporary)
+                })
+                .cloned(),
+        );
         let unchanged = varied
             .into_iter()
             .filter(|path| !changes.contains_key(path) || (in_tree.has(path) && is_folder(path)));
@@ -71,11 +79,18 @@ impl Snapshots {
             .into_iter()
             .partition(|path| has_random_name(path));
         let has_source = |path: &PathBuf| {
-            is_source(path)
-                || (is_folder(path)
+            let in_folder = || {
+                is_folder(path)
                     && in_tree
                         .files()
-                        .any(|file| file.starts_with(path) && is_source(file)))
+                        .any(|file| file.starts_with(path) && is_source(file))
+            };
+            let is_own = in_tree.has(path) && !path.ancestors().any(is_temporary);
+            sources
+                .range(path.clone()..)
+                .next()
+                .is_some_and(|file| file.starts_with(path))
+                || (is_own && (is_source(path) || in_folder()))
         };
         let (paths, outputs): (Vec<_>, Vec<_>) = own
             .into_iter()
@@ -159,7 +174,7 @@ pub(crate) fn is_editors(path: &Path) -> bool {
     let matches = |pattern: &&str| {
         glob::Pattern::new(&pattern.replace('\\', "")).is_ok_and(|pattern| pattern.matches(&name))
     };
-    name == VIM_PROBE || EDITORS_FILES.iter().any(matches)
+    name == VIM_PROBE || name.contains("___jb_") || EDITORS_FILES.iter().any(matches)
 }
 
 /// Such as `tmpAbc` or `vite.config.ts.timestamp-1700000000.mjs`, which is another name in each run.
@@ -170,11 +185,18 @@ fn has_random_name(path: &Path) -> bool {
         .as_bytes()
         .windows(2)
         .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-    ["tmp", "temp"]
-        .iter()
-        .any(|start| name.trim_start_matches(['.', '_']).starts_with(start))
-        || digits > 1
-        || (!is_source(path) && (digits > 0 || has_mixed_case))
+    // A word with a number, such as `fix2` or `s3utils2.py`, is a name that somebody chose.
+    let has_inner_digit = name
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic());
+    is_temporary(path) || digits > 2 || (!is_source(path) && (has_inner_digit || has_mixed_case))
+}
+
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_start_matches(['.', '_']);
+    name.starts_with("tmp") || name.split(['.', '-', '_']).next() == Some("temp")
 }
 
 /// Keeps only what a command's temporary files have in common from one run to the next.

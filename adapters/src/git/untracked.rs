@@ -11,6 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::snapshots::FIRST;
 use super::{Git, Snapshots, fields, path_from};
 use crate::error::Result;
+use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
     entries_below, files_below, has_packages, is_build_output, is_compiled, is_named_like_output,
@@ -186,8 +187,25 @@ impl Snapshots {
     }
 
     /// Each outermost path that `tree` lacks, with up to `most` of its files. Build output is left out too.
-    pub(crate) fn groups_outside(&self, tree: &TreePaths, most: usize) -> Vec<(PathBuf, Vec<PathBuf>)> {
-        let outermost = entries_below(&self.root, PathBuf::new(), |folder| tree.has_folder(folder));
+    pub(crate) fn groups_outside(
+        &self,
+        tree: &TreePaths,
+        cache: &FolderCache,
+        most: usize,
+    ) -> Vec<(PathBuf, Vec<PathBuf>)> {
+        let mut outermost = Vec::new();
+        for folder in cache.walk(&self.root, |path, _| tree.has_folder(path)) {
+            let files = folder
+                .files
+                .iter()
+                .filter(|file| !tree.files.contains(file.as_os_str()));
+            let folders = folder.folders.iter().filter(|inner| !tree.has(inner));
+            outermost.extend(
+                files
+                    .map(|file| (file.clone(), false))
+                    .chain(folders.map(|inner| (inner.clone(), true))),
+            );
+        }
         let group = |(top, is_folder): (PathBuf, bool)| {
             if !is_folder {
                 return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
@@ -198,10 +216,7 @@ impl Snapshots {
             let files = inside.filter(|(path, is_folder)| !is_folder && !is_compiled(path));
             Some((top, files.map(|(path, _)| path).take(most).collect()))
         };
-        outermost
-            .filter(|(path, _)| !tree.has(path))
-            .filter_map(group)
-            .collect()
+        outermost.into_iter().filter_map(group).collect()
     }
 
     fn is_left_out(&self, folder: &Path) -> bool {

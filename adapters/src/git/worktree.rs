@@ -160,7 +160,8 @@ impl Snapshots {
         })
     }
 
-    /// Fills the empty folder `path`. It gets the files of `tree`, or else only those that are committed.
+    /// Fills the empty folder `path`. It gets the files of `tree`, or else only those that are committed. That of a branch gets
+    /// `tree` only from [`finish_worktree`](Self::finish_worktree).
     pub(crate) fn add_worktree(&self, path: &Path, tree: Option<&str>) -> Result<()> {
         let worktree = match &self.repository {
             Some(repository) => {
@@ -175,7 +176,8 @@ impl Snapshots {
             }
             None => self.at(path)?,
         };
-        let Some(tree) = tree else {
+        // A branch's set-up is meant for a commit's files, which lack its own edits.
+        let Some(tree) = tree.filter(|_| !worktree.began_at_commit()) else {
             return worktree.note_before_set_up();
         };
         let aside = tempfile::Builder::new()
@@ -186,7 +188,6 @@ impl Snapshots {
             .prepare_replacement(&worktree.take_unnoted()?, tree, aside.path())?
             .carry_out()?;
         worktree.note_if_worktree(tree)?;
-        worktree.mark_stale()?;
         worktree.note_before_set_up()
     }
 
@@ -208,6 +209,7 @@ impl Snapshots {
         let Some(repository) = self.repository.as_ref().filter(|_| is_runs_worktree(&self.root)) else {
             return Ok(());
         };
+        self.forget_staged();
         repository.git(&["read-tree", "--reset", "-i", commit]).run()?;
         repository
             .git(&["update-ref", "--no-deref", "HEAD", commit])

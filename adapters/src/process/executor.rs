@@ -262,6 +262,9 @@ impl Executor for ProcessExecutor {
             let report = Report::failed(Failure::NeverStarted, "it was stopped before it began");
             return self.swap_back(call, &spool, report).await;
         }
+        if let Some(why) = &freshened.obstacle {
+            return Ok(Report::failed(Failure::Fatal, why));
+        }
         self.place_order(call, &spool, self.summary_for(call).await?, &freshened)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");

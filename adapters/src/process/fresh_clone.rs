@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, PoisonError};
 
-use gatefold::{Action, BoxError, Call, CancellationToken, Report};
-use gatefold_core::{Tools, Tree};
+use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Report};
+use gatefold_core::{Confinement, Failure, Tools, Tree};
 
 use super::ProcessExecutor;
 use super::tree::ProcessTree;
 use crate::RunWorkspace;
 use crate::error::{AdapterError, Result};
+use crate::layout::TRASH;
 use crate::spool::Spool;
 use crate::workspace::Freshened;
 
@@ -44,13 +45,21 @@ impl ProcessExecutor {
         spool: &Spool,
         stop: &CancellationToken,
     ) -> std::result::Result<(Freshened, Option<Usage>), BoxError> {
-        let may_write = is_command(call) || call.tools == Some(Tools::Write);
-        let Some(workspace) = self
-            .on_branch(call)?
-            .filter(|_| may_write && !call.as_user && !stop.is_cancelled())
-        else {
+        let Some(workspace) = self.on_branch(call)?.filter(|_| !stop.is_cancelled()) else {
             return Ok(Default::default());
         };
+        if call.as_user || !is_command(call) {
+            if call.tools == Some(Tools::Write) {
+                workspace.snapshots()?.mark_stale()?;
+            }
+            // A check that runs beside this call may be using the index.
+            if !call.is_concurrent {
+                workspace.snapshots()?.unstage()?;
+            }
+            if call.tools != Some(Tools::Write) {
+                return Ok(Default::default());
+            }
+        }
         let usages = self
             .usages
             .lock()
@@ -61,10 +70,8 @@ impl ProcessExecutor {
         let usage = usages.lock().await;
         let is_alone = Arc::strong_count(&usage) == 1;
         let mut freshened = Freshened::default();
-        if !is_command(call) {
-            workspace.snapshots()?.mark_stale()?;
-        } else if let (true, Some(baseline), Some(branch), Tree::Git(tree)) = (
-            is_alone,
+        if let (true, Some(baseline), Some(branch), Tree::Git(tree)) = (
+            is_alone && is_command(call) && !call.as_user,
             call.baseline.clone(),
             call.branch.clone(),
             call.tree.clone(),
@@ -72,11 +79,18 @@ impl ProcessExecutor {
             let (own_spool, is_concurrent) = (spool.clone(), call.is_concurrent);
             let mut work = tokio::task::spawn_blocking(move || {
                 let name = own_spool.name();
-                let freshened = workspace.freshen(&baseline, &branch.commit, &tree, (&name, &own_spool.0))?;
-                // The other calls must find the run's own files. They still get the set-up's ignored ones.
+                let mut freshened =
+                    workspace.freshen(&baseline, &branch.commit, &tree, (&name, &own_spool.0))?;
+                // The other calls must find the run's own files.
                 if is_concurrent {
                     workspace.swap_back(&name)?;
                     workspace.snapshots()?.forget_swap(&name);
+                    freshened.obstacle = workspace.snapshots()?.unlike_fresh_clone()?.map(|path| {
+                        format!(
+                            "A fresh clone would not have {path:?} as it is here, and calls that run at once share their files. \
+                             Have git ignore it, or give the phase `concurrency = 1`."
+                        )
+                    });
                 }
                 Result::Ok(freshened)
             });
@@ -106,6 +120,14 @@ impl ProcessExecutor {
         // A killed driver may have left the set-up running.
         if snapshots.is_swapped(&spool.name()) && !spool.has_started() {
             stop_set_up(spool).await?;
+            let why = format!(
+                "`worktree_setup` was cut short. Any later change to the worktree is undone, and is in {TRASH}."
+            );
+            report.result = CallResult::Failed(Failure::Interrupted, why);
+            report.confinement = self.sandbox.as_ref().map(|sandbox| Confinement {
+                mechanism: sandbox.mechanism.to_string(),
+                ..Confinement::default()
+            });
         }
         if let Some(tree) = workspace.swap_back(&spool.name())? {
             (report.tree, report.tree_seen) = (Some(tree), None);

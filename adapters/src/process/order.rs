@@ -153,6 +153,8 @@ impl ProcessExecutor {
             Tree::Git(tree) if call.is_voided_by_undone_edit && workspace.is_shared() => Some(tree.clone()),
             _ => None,
         };
+        let seen_credentials = workspace.seen_credentials();
+        seen_credentials.save_present().at(&seen_credentials.folder)?;
         let order = Order {
             watched,
             sandbox,
@@ -166,7 +168,7 @@ impl ProcessExecutor {
             limits: self.limits,
             allowance: call.allowance,
             secrets: self.secrets.clone(),
-            seen_credentials: workspace.seen_credentials(),
+            seen_credentials,
             notice: freshened.notice.clone(),
             environment: self.environment.clone(),
             once: call.once,

@@ -77,7 +77,7 @@ impl<'a> Running<'a> {
             None => (None, stdout_end.try_clone()?),
         };
         let secrets = Vault::with_values(Secrets::from_environment(&order.secrets));
-        let secrets = order.seen_credentials.add_to(secrets);
+        let secrets = order.seen_credentials.add_saved_to(secrets);
         let listen = |pipe, transcript, limit| {
             let activity = File::options().create(true).append(true).open(spool.activity())?;
             io::Result::Ok(Listener::start(

@@ -20,7 +20,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::{Errno, retry_on_intr};
 
 use super::tree::ProcessTree;
-use crate::git::{TreePaths, is_generated};
+use crate::git::{TreePaths, is_editors, is_generated};
 
 /// A file that stays half written for this long counts as changed, unless the call itself is writing it.
 const BRIEFLY: Duration = Duration::from_millis(50);
@@ -51,8 +51,8 @@ struct Watching {
     histories: BTreeMap<PathBuf, History>,
     /// The files of the tree that are open for writing and whose writer is not known yet, with the time of the first write.
     half_written: BTreeMap<PathBuf, Instant>,
-    /// A new file that has just been renamed, and the cookie of that event.
-    renamed: Option<(u32, PathBuf)>,
+    /// The cookie of the latest renaming, the old path, and whether that had varied before.
+    renamed: Option<(u32, PathBuf, bool)>,
 }
 
 #[derive(Default)]
@@ -208,25 +208,33 @@ impl Watching {
         if is_folder {
             path.push("");
         }
-        // A draft that is renamed into its place was never meant to be read.
-        if let Some((_, draft)) = self
+        if let Some((_, old, had_varied)) = self
             .renamed
-            .take_if(|(own, _)| event.contains(ReadFlags::MOVED_TO) && *own == cookie)
-            && !self.root.join(&draft).exists()
+            .take_if(|(own, ..)| event.contains(ReadFlags::MOVED_TO) && *own == cookie)
         {
-            self.histories.remove(&draft);
+            let history = self.histories.entry(old.clone()).or_default();
+            if history.is_new && !self.root.join(&old).exists() {
+                // A draft that is renamed into its place was never meant to be read.
+                self.histories.remove(&old);
+            } else if !is_folder && is_editors(&path) {
+                // An editor moves a file aside to save it, so it counts only if it stays away.
+                history.has_varied = had_varied;
+                self.half_written.insert(old, Instant::now());
+            }
         }
-        if event.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
+        if event.intersects(
+            ReadFlags::CLOSE_WRITE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO,
+        ) {
             self.half_written.remove(&path);
         }
         let history = self.histories.entry(path.clone()).or_default();
         if event.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
-            history.has_varied = true;
-            if history.is_new && event.contains(ReadFlags::MOVED_FROM) {
-                self.renamed = Some((cookie, path));
+            let had_varied = std::mem::replace(&mut history.has_varied, true);
+            if event.contains(ReadFlags::MOVED_FROM) {
+                self.renamed = Some((cookie, path, had_varied));
             }
         } else if event.contains(ReadFlags::CREATE) {
-            history.is_new = !history.has_varied;
+            history.is_new = !self.tree.has(&path);
         } else if event.contains(ReadFlags::MODIFY) {
             if !std::mem::replace(&mut history.is_being_written, true) && self.tree.has(&path) {
                 self.half_written.insert(path, Instant::now());

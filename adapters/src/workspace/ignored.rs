@@ -145,7 +145,7 @@ impl RunWorkspace {
     /// The files that no snapshot has in full, by their outermost such path. The smallest groups come first.
     fn files_to_keep(&self, tree: &str) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
         let snapshots = self.snapshots()?;
-        let mut groups = snapshots.groups_outside(&*self.paths_of(tree)?, MOST_FILES + 1);
+        let mut groups = snapshots.groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
         if self.lossy_filters.get().is_none() {
             _ = self.lossy_filters.set(snapshots.lossy_filters()?);
         }

@@ -37,8 +37,12 @@ impl RunWorkspace {
         Ok(path)
     }
 
-    pub fn finish_worktree(&self) -> Result<Checkout> {
-        self.snapshots()?.at(&self.worktree())?.note_first_set_up()?;
+    /// `recorded` is the snapshot that its files are to be, whatever the set-up has done to them.
+    pub fn finish_worktree(&self, recorded: Option<&str>) -> Result<Checkout> {
+        let trash = TrashFolder::new(&self.checkout, &self.run, "set-up");
+        self.snapshots()?
+            .at(&self.worktree())?
+            .finish_worktree(recorded, &trash)?;
         fs::remove_file(unfinished_mark(&self.worktree())).at(&self.worktree())?;
         self.checkout.worktree_of(&self.run)
     }

@@ -32,6 +32,7 @@ use crate::TrashFolder;
 use crate::checkout::Checkout;
 use crate::env_files::SeenCredentials;
 use crate::error::{At, Result};
+use crate::folder_cache::FolderCache;
 use crate::git::{Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::spool::Spool;
@@ -60,6 +61,7 @@ pub struct RunWorkspace {
     /// The latest answer of [`Self::paths_of`].
     listed: Arc<Mutex<Option<Arc<TreePaths>>>>,
     lossy_filters: Arc<OnceLock<Vec<String>>>,
+    folders: FolderCache,
 }
 
 impl RunWorkspace {
@@ -87,6 +89,7 @@ impl RunWorkspace {
             set_up: None,
             listed: Arc::default(),
             lossy_filters: Arc::default(),
+            folders: FolderCache::default(),
         }
     }
 
@@ -109,6 +112,7 @@ impl RunWorkspace {
     pub(crate) fn seen_credentials(&self) -> SeenCredentials {
         let root = self.checkout.root();
         SeenCredentials {
+            cache: self.folders.clone(),
             folder: self.snapshots.join("credentials"),
             roots: [root, checkout_of(root).unwrap_or(root)]
                 .map(Path::to_owned)

@@ -63,12 +63,20 @@ impl RunWorkspace {
         self.clear_away(&path, false)?;
         fs::create_dir_all(snapshots.notes()).at(&snapshots.notes())?;
         let mut tree = snapshots.last_worktree_tree().or(tree.clone());
+        let mut is_recorded = tree.is_some();
         match (base, self.checkout.repository()) {
             (Some(base), Some(repository)) => {
                 snapshots.begin_again_at(&repository.commit_of(&base.commit)?)?
             }
-            _ if tree.is_none() => tree = Some(self.tree()?),
+            (None, Some(repository)) if self.snapshots()?.began_at_commit() => {
+                snapshots.begin_again_at(&repository.commit_of("HEAD")?)?;
+                snapshots.mark_as_copy()?;
+                is_recorded = true;
+            }
             _ => {}
+        }
+        if tree.is_none() && base.is_none() {
+            tree = Some(self.tree()?);
         }
         tree.iter().try_for_each(|tree| snapshots.check_tree(tree))?;
         self.users_checkout()?.make_own_folder(WORKTREES)?;
@@ -76,7 +84,10 @@ impl RunWorkspace {
         DirBuilder::new().mode(0o700).create(&path).at(&path)?;
         snapshots.add_worktree(&path, tree.as_deref())?;
         self.run_set_up(&path, None).map_err(AdapterError::SetUpFailed)?;
-        snapshots.at(&path)?.note_first_set_up()?;
+        let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "set-up");
+        snapshots
+            .at(&path)?
+            .finish_worktree(tree.as_deref().filter(|_| is_recorded), &trash)?;
         fs::remove_file(unfinished_mark(&path)).at(&path)?;
         self.of_part(Some(name))
     }

@@ -53,6 +53,8 @@ pub(crate) struct Freshened {
     /// What the command's output is to begin with.
     pub(crate) notice: String,
     pub(crate) has_failed: bool,
+    /// Why the command cannot be made until a person acts.
+    pub(crate) obstacle: Option<String>,
 }
 
 impl RunWorkspace {
@@ -89,18 +91,28 @@ impl RunWorkspace {
     ) -> Result<Freshened> {
         let (snapshots, root, trash) = (self.snapshots()?, self.checkout.root(), self.swap_trash()?);
         if snapshots.is_fresh(tree) {
+            snapshots.stage_again()?;
             return snapshots.swap_again(call, &trash).map(|()| Freshened::default());
         }
+        snapshots.unstage()?;
         let own = snapshots.begin_swap(call)?;
         // If this is refused, the commit will be too, and says why.
         let (committable, left_out) = self
-            .with_committer(|committer| committer.committable(&self.baseline(baseline), parent, &own))
+            .with_committer(|committer| {
+                committer.stage_commit(
+                    &snapshots.baseline_of_commit(self.baseline(baseline)),
+                    parent,
+                    &own,
+                )
+            })
             .unwrap_or_else(|_| (own.clone(), Vec::new()));
         let mut notice = self.remove_ignored(baseline, &own, left_out)?;
         if committable != own {
             snapshots.replace_files(&committable, &trash)?;
         }
         self.remove_leftover_folders(&committable)?;
+        let mut changed = snapshots.changed_since_start(&committable)?;
+        snapshots.check_out_again(&committable, &changed)?;
         snapshots.note_before_set_up()?;
         let mut for_call = ForCall {
             output: tempfile::tempfile().at(root)?,
@@ -110,14 +122,13 @@ impl RunWorkspace {
         snapshots.note_set_up()?;
         // Build tools go by these times, and the set-up may have copied what was built from older sources.
         if !snapshots.made_by_set_up().is_empty() {
-            for path in snapshots.changed_since_start(&committable)? {
-                if refuse_links(root, &path.with_file_name("")).is_ok() {
-                    let times = Timestamps {
-                        last_access: NOW,
-                        last_modification: NOW,
-                    };
-                    _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
-                }
+            changed.retain(|path| refuse_links(root, &path.with_file_name("")).is_ok());
+            let times = Timestamps {
+                last_access: NOW,
+                last_modification: NOW,
+            };
+            for path in changed {
+                _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
             }
         }
         snapshots.note_fresh(call, &own, ran.is_ok())?;
@@ -130,6 +141,7 @@ impl RunWorkspace {
         Ok(Freshened {
             notice,
             has_failed: ran.is_err(),
+            obstacle: None,
         })
     }
 

@@ -11,7 +11,7 @@ use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::git::{has_credential_name, is_credential_file, is_editors};
-use crate::trash::remove_all;
+use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_compiled};
 
 const MOST_NAMED: usize = 10;
@@ -115,6 +115,7 @@ impl RunWorkspace {
             snapshots.note_removed_sources(sources.iter())?;
         }
         let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "uncommittable");
+        make_folders_writable(root, &paths);
         for path in &paths {
             let file = root.join(path);
             let is_of_set_up = set_up.contains(&*path.to_string_lossy()) && changed_at(&file) <= set_up_at;

@@ -107,7 +107,7 @@ impl ForkPlan {
                 ));
             }
             (true, Some(tree)) => Some(
-                worktree::make(&project, id, Some(tree), sandbox, |_| Ok(()))?
+                worktree::make(&project, id, worktree::Files::Recorded(tree), sandbox, |_| Ok(()))?
                     .root()
                     .to_owned(),
             ),

@@ -287,7 +287,7 @@ fn in_copy(
         .workspace(project.checkout.clone(), id)
         .inherit_snapshots(&checkout, &trees)?;
     follows.base = Some((baseline.tree, baseline.since));
-    worktree::make(project, id, Some(&tree), sandbox, |_| Ok(()))
+    worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))
 }
 
 /// What agents are told: the earlier goal, the plan, the last reviews and the last report.

@@ -276,10 +276,10 @@ pub(crate) fn make_workdir(
         Ok(project.checkout.clone())
     } else if workflow.commits() {
         // Without the user's uncommitted work, each commit is exactly the files that passed.
-        worktree::make(project, id, None, sandbox, check)
+        worktree::make(project, id, worktree::Files::Committed, sandbox, check)
     } else {
         let files = project.workspace(project.checkout.clone(), id).tree()?;
-        worktree::make(project, id, Some(&files), sandbox, check)
+        worktree::make(project, id, worktree::Files::OfCheckout(&files), sandbox, check)
     }
 }
 

@@ -107,15 +107,29 @@ pub(crate) async fn clear_killed_starts(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Creates a worktree with the files of `tree`, or else the committed files. `worktree_setup` runs before the
-/// run starts, so its output is not part of the run's change.
+/// The files that a new worktree is to have.
+#[derive(Clone, Copy)]
+pub(crate) enum Files<'a> {
+    Committed,
+    /// A snapshot of the user's checkout.
+    OfCheckout(&'a str),
+    /// A snapshot of a worktree, which has the set-up's edits already.
+    Recorded(&'a str),
+}
+
+/// `worktree_setup` runs before the run starts, so its output is not part of the run's change.
 pub(crate) fn make(
     project: &Project,
     id: &RunId,
-    tree: Option<&str>,
+    files: Files,
     sandbox: Option<Sandbox>,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
+    let (tree, recorded) = match files {
+        Files::Committed => (None, None),
+        Files::OfCheckout(tree) => (Some(tree), None),
+        Files::Recorded(tree) => (Some(tree), Some(tree)),
+    };
     let checkout = project.workspace(project.checkout.clone(), id);
     let worktree = checkout.add_worktree(tree)?;
     project.remark(&format!("worktree: {}", worktree.display()));
@@ -136,7 +150,7 @@ pub(crate) fn make(
         checkout.discard_worktree()?;
         return Err(error);
     }
-    Ok(checkout.finish_worktree()?)
+    Ok(checkout.finish_worktree(recorded)?)
 }
 
 /// Runs `worktree_setup`, if the settings have it. Its output goes to stderr, unless it is for a call.
@@ -201,7 +215,7 @@ pub(crate) fn make_at(
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<Checkout> {
     project.workspace(project.checkout.clone(), id).begin_at(commit)?;
-    make(project, id, None, sandbox, check)
+    make(project, id, Files::Committed, sandbox, check)
 }
 
 /// Recreates an active run's missing or broken worktree from its last snapshot. The caller must be the run's
@@ -225,5 +239,12 @@ pub(crate) fn restore(project: &Project, config: &RunConfig, run: &Run, workflow
     if let Some(path) = trash.path() {
         project.remark(&format!("What was left of it is in {}.", path.display()));
     }
-    make(&there, id, tree.as_deref(), sandbox, |_| Ok(())).map(drop)
+    make(
+        &there,
+        id,
+        tree.as_deref().map_or(Files::Committed, Files::Recorded),
+        sandbox,
+        |_| Ok(()),
+    )
+    .map(drop)
 }

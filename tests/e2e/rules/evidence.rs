@@ -134,6 +134,7 @@ fn a_test_that_writes_a_tracked_file_as_it_was_runs_once() {
         "cat README >~/copy; cat ~/copy >README",
         "sed -i s/absent// README",
         "chmod u+w README",
+        "mv README README~; cp README~ README; rm README~",
         "cat README >~/copy; { sleep 0.3; cat ~/copy; } >README",
     ] {
         let project = TestProject::new();
@@ -148,6 +149,7 @@ fn only_a_person_can_say_that_the_test_itself_changes_a_file_and_puts_it_back() 
         "cp README ~/copy; echo hack >README; cp ~/copy README",
         "chmod +x README; sleep 0.2; chmod -x README",
         "touch conftest.py; rm conftest.py",
+        "mkdir fix2; sleep 0.2; touch fix2/a.py; rm -r fix2",
     ] {
         let project = TestProject::new();
         project

@@ -371,6 +371,25 @@ fn the_set_ups_edits_reach_the_check_and_not_the_commit() {
         ),
         ("cp schema made", "echo 2 >schema", "grep 1 made", ""),
         ("grep 1 schema", "echo 2 >schema", "true", ""),
+        ("true", "touch new.py", "! git ls-files | grep py", ""),
+        (
+            "true",
+            "echo 2 | tee schema >made",
+            "cp schema made; git diff --exit-code",
+            "built.txt made schema",
+        ),
+        (
+            "echo local >>made",
+            "echo own >>made",
+            "test $(grep -c local made) = 1 && ! git show :made | grep local",
+            "built.txt made",
+        ),
+        (
+            "true",
+            "echo 'made text eol=lf' >.gitattributes; printf '2\\r\\n' >made",
+            "test $(wc -c <made) = 3",
+            "",
+        ),
         ("! grep 0 made && echo 0 >>made", "", "grep 0 made", "built.txt"),
         (
             "cp README made",
@@ -392,6 +411,49 @@ fn the_set_ups_edits_reach_the_check_and_not_the_commit() {
         let ran = build_and_check(&project, check, "--branch=feature");
         let on_branch = project.shell("git diff --name-only HEAD feature -- 2>/dev/null | xargs");
         assert_eq!(on_branch.trim(), files, "{set_up}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_restored_worktree_and_a_parts_get_the_set_ups_edit_once() {
+    let project = TestProject::new().hook("CLEAN_ROUND=1");
+    project.settings("worktree_setup = '! grep patched README && echo patched >>README'");
+    let mode = project.mode(
+        "{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'ok', approve = '?' }, \
+        { name = 'check', run = 'test $(grep -c patched README) = 1' }",
+    );
+    project
+        .run(&["run", &mode, "g", AGENT, "--id=r", "--branch=feature"])
+        .exits(3);
+    project.shell("rm -rf .gatefold/worktrees/r");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.files_on("feature"), "built.txt\n");
+
+    let each =
+        "{ name = 'each', for_each = '[1]', worktree = true, run = 'test $(grep -c patched README) = 1' }";
+    project
+        .run(&["run", &project.mode(each), "g", "--id=parts", "--branch=other"])
+        .exits(0);
+}
+
+#[test]
+fn calls_at_once_do_not_run_on_files_that_a_fresh_clone_would_have_otherwise() {
+    for (ignored, exit) in [("made", 0), ("", 3)] {
+        let project = TestProject::new()
+            .after(&format!(
+                "echo {ignored} >.gitignore; git add .; git commit -qm more"
+            ))
+            .hook("echo 2 >README");
+        project.settings("worktree_setup = 'cp README made'");
+        let both = "[{ name = 'a', run = 'grep 2 made' }, { name = 'b', run = 'grep 2 made' }]";
+        let mode = project.mode(&format!(
+            "{{ name = 'build', agent = 'builder', prompt = 'p' }}, {{ name = 'both', parallel = {both} }}"
+        ));
+        let ran = project
+            .run(&["run", &mode, "g", AGENT, "--branch=feature"])
+            .exits(exit);
+        assert_eq!(ran.stdout.contains("Have git ignore it"), exit == 3);
     }
 }
 

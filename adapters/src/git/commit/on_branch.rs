@@ -82,21 +82,37 @@ impl Committer<'_> {
         }))
     }
 
-    /// The snapshot `tree` without what a commit on `parent` would leave out, and the paths of that.
-    pub(crate) fn committable(
+    /// Stages what a commit of the snapshot `tree` on `parent` would have. Returns that as a snapshot, and the paths in which
+    /// it differs from `tree`.
+    pub(crate) fn stage_commit(
         &self,
         baseline: &Baseline,
         parent: &str,
         tree: &str,
     ) -> Result<(String, Vec<PathBuf>)> {
+        let snapshots = self.snapshots;
         let parent = self.repository.commit_of(parent)?;
         let parent_tree = self.repository.tree_of(&parent)?;
         let (mut edits, _) = self.own_edits(baseline, Some(&parent), &parent_tree, tree)?;
-        let outputs = self.outputs_among(&edits, &self.snapshots.outputs_of_commands())?;
+        let outputs = self.outputs_among(&edits, &snapshots.outputs_of_commands())?;
         edits.retain(|(path, _)| !outputs.contains(path));
-        let left_out = self.left_out(&self.snapshots.edit(&parent_tree, &edits)?, tree)?;
+        let of_commit = snapshots.edit(&parent_tree, &edits)?;
+        if of_commit != parent_tree {
+            self.publish(&of_commit, &parent_tree)?;
+        }
+        snapshots.stage(&of_commit)?;
+        let mut left_out = self.left_out(&of_commit, tree)?;
+        for (submodule, _) in self.repository.submodules()? {
+            let by_run = snapshots.changes(&baseline.tree, tree, &[])?;
+            let by_set_up = snapshots
+                .changes(&snapshots.start()?.tree, &baseline.tree, &[])?
+                .into_iter();
+            let inside =
+                by_set_up.filter(|(path, _)| path.starts_with(&submodule) && !by_run.contains_key(path));
+            left_out.extend(inside.map(|(path, change)| (path, change.old)));
+        }
         Ok((
-            self.snapshots.edit(tree, &left_out)?,
+            snapshots.edit(tree, &left_out)?,
             left_out.into_iter().map(|(path, _)| path).collect(),
         ))
     }

@@ -14,11 +14,22 @@ use crate::git::trees::OnConflict;
 use crate::git::{Repository, fields, path_from};
 use crate::layout::checkout_of;
 
-const CREDENTIAL_FILES: &str = ".env .netrc .pgpass .pypirc .git-credentials credentials credentials.json id_rsa \
-    id_dsa id_ecdsa id_ed25519";
-const CREDENTIAL_EXTENSIONS: &str = "env p12 pfx jks keystore";
+const CREDENTIAL_FILES: [&str; 11] = [
+    ".env",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".git-credentials",
+    "credentials",
+    "credentials.json",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+];
+const CREDENTIAL_EXTENSIONS: [&str; 5] = ["env", "p12", "pfx", "jks", "keystore"];
 /// `.env.local` has credentials, and `.env.example` only their names.
-const TEMPLATE_EXTENSIONS: &str = "example sample template dist";
+const TEMPLATE_EXTENSIONS: [&str; 4] = ["example", "sample", "template", "dist"];
 
 type Changes = BTreeMap<PathBuf, Difference>;
 
@@ -156,11 +167,15 @@ impl Committer<'_> {
         }
         let conflict =
             "has uncommitted work of yours in the lines that the run changed; commit it or undo it";
-        // On a branch the other edit is the set-up's, as when both it and an agent have updated a lock file.
-        merge(users, present)?
-            .or_else(|| self.snapshots.began_at_commit().then(|| present.clone()))
-            .map(Choice::Commit)
-            .ok_or_else(|| refusal(path, conflict))
+        match (merge(users, present)?, [committed, users, present]) {
+            (Some(merged), _) => Ok(Choice::Commit(merged)),
+            // On a branch the other edit is the set-up's, as when both it and an agent have updated a lock file.
+            (None, [Some(committed), Some(set_up), Some(present)]) if self.snapshots.began_at_commit() => Ok(
+                Choice::Commit(Some(self.snapshots.without_set_up([committed, set_up, present])?)),
+            ),
+            _ if self.snapshots.began_at_commit() => Ok(Choice::Commit(present.clone())),
+            _ => Err(refusal(path, conflict)),
+        }
     }
 
     fn was_committed(&self, path: &Path, blob: &str) -> bool {
@@ -341,9 +356,8 @@ pub(crate) fn has_credential_name(path: &Path) -> bool {
         .unwrap_or_default()
         .to_string_lossy()
         .to_ascii_lowercase();
-    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    is_among(CREDENTIAL_FILES, &name)
-        || is_among(CREDENTIAL_EXTENSIONS, extension)
-        || (name.starts_with(".env.") && !is_among(TEMPLATE_EXTENSIONS, extension))
+    CREDENTIAL_FILES.contains(&name.as_str())
+        || CREDENTIAL_EXTENSIONS.contains(&extension)
+        || (name.starts_with(".env.") && !TEMPLATE_EXTENSIONS.contains(&extension))
 }
