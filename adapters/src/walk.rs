@@ -60,6 +60,12 @@ pub(crate) fn has_packages(folder: &Path) -> bool {
         || (folder.ends_with("vendor") && VENDOR_SIGNS.iter().any(has))
 }
 
+/// Whether its tool brings the folder up to date by itself. A Python environment may call itself a cache too.
+pub(crate) fn is_cache(folder: &Path) -> bool {
+    folder.ends_with("__pycache__")
+        || (folder.join("CACHEDIR.TAG").exists() && !folder.join("pyvenv.cfg").exists())
+}
+
 pub(crate) fn is_named_like_output(folder: &Path) -> bool {
     OUTPUT_FOLDERS.split(' ').any(|name| folder.ends_with(name))
 }

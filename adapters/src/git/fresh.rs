@@ -15,7 +15,6 @@ use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::layout::is_runs_worktree;
 use crate::trash::make_folders_writable;
-use crate::walk::copy_file;
 
 /// The tree as the latest command has left it. While the files are still that, the set-up's work is up to date.
 const FRESH: &str = "fresh";
@@ -24,9 +23,6 @@ const DIFFERENCE: &str = "fresh-difference";
 /// The tree just after the worktree's first set-up.
 const SET_UP_TREE: &str = "set-up-tree";
 const IS_COPY: &str = "is-copy";
-/// The worktree's index from before the run's change was staged, and the tree that was staged.
-const OWN_INDEX: &str = "own-index";
-const STAGED: &str = "staged";
 /// The trees before and after each command that changed only what may be caches and reports.
 const OUTPUTS: &str = "command-outputs";
 
@@ -49,7 +45,7 @@ impl Snapshots {
             self.set_note(SET_UP_TREE, &tree)?;
             self.set_note(DIFFERENCE, "")?;
             self.set_note(FRESH, if recorded.is_some() { "" } else { &tree })?;
-            _ = fs::remove_file(self.notes().join(OWN_INDEX));
+            self.forget_staged();
         }
         let Some(recorded) = recorded else { return Ok(()) };
         self.replace_files(recorded, trash)?;
@@ -68,45 +64,6 @@ impl Snapshots {
             baseline.tree = tree;
         }
         baseline
-    }
-
-    /// Gives the worktree's index this tree, whose objects the repository must have. Checks often ask git for the files.
-    pub(super) fn stage(&self, tree: &str) -> Result<()> {
-        let Some(repository) = &self.repository else {
-            return Ok(());
-        };
-        let own = self.notes().join(OWN_INDEX);
-        if !own.exists() {
-            copy_file(&repository.git_dir.join("index"), &own).at(&own)?;
-        }
-        repository.git(&["read-tree", "--reset", "-i", tree]).run()?;
-        self.set_note(STAGED, tree)
-    }
-
-    /// An agent expects `git diff` to show the run's change.
-    pub(crate) fn unstage(&self) -> Result<()> {
-        let own = self.notes().join(OWN_INDEX);
-        match &self.repository {
-            Some(repository) if own.exists() => copy_file(&own, &repository.git_dir.join("index"))
-                .and_then(|()| fs::remove_file(&own))
-                .at(&own),
-            _ => Ok(()),
-        }
-    }
-
-    /// Stages the run's change again, after [`unstage`](Self::unstage).
-    pub(crate) fn stage_again(&self) -> Result<()> {
-        match self.note(STAGED).filter(|tree| !tree.is_empty()) {
-            Some(tree) if !self.notes().join(OWN_INDEX).exists() => self.stage(&tree),
-            _ => Ok(()),
-        }
-    }
-
-    /// The worktree's HEAD is about to move, and its index with it.
-    pub(super) fn forget_staged(&self) {
-        for note in [OWN_INDEX, STAGED] {
-            _ = fs::remove_file(self.notes().join(note));
-        }
     }
 
     /// Gives the files the line endings of a checkout. That changes no tree.
@@ -139,42 +96,6 @@ impl Snapshots {
             .changes(own, fresh, &[])?
             .into_keys()
             .find(|path| !outputs.contains(path)))
-    }
-
-    /// `present` without the lines that the set-up has added to `committed` to make `set_up`, where those are still there. Git's
-    /// merge gives up on edits that only lie next to each other.
-    pub(super) fn without_set_up(&self, [committed, set_up, present]: [&Entry; 3]) -> Result<Entry> {
-        let diff = [
-            "diff",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--no-color",
-            "--unified=0",
-            &committed.id,
-            &set_up.id,
-        ];
-        let patch = self.git(&diff).run()?;
-        let content = self.content(Some(present))?;
-        let mut lines = Vec::from_iter(content.split_inclusive(|byte| *byte == b'\n'));
-        let patch = Vec::from_iter(patch.split_inclusive(|byte| *byte == b'\n'));
-        for hunk in patch.split(|line| line.starts_with(b"@@")).skip(1) {
-            let side = |sign: u8| Vec::from_iter(hunk.iter().filter_map(|line| line.strip_prefix(&[sign])));
-            let added = side(b'+');
-            let places = Vec::from_iter(
-                (0..lines.len()).filter(|start| !added.is_empty() && lines[*start..].starts_with(&added)),
-            );
-            if let [start] = places[..] {
-                lines.splice(start..start + added.len(), side(b'-'));
-            }
-        }
-        let id = self
-            .git(&["hash-object", "-w", "--no-filters", "--stdin"])
-            .input(&lines.concat())?
-            .text()?;
-        Ok(Entry {
-            id,
-            ..present.clone()
-        })
     }
 
     pub(crate) fn is_fresh(&self, tree: &str) -> bool {

@@ -16,6 +16,7 @@ mod records;
 mod replace;
 mod set_up;
 mod snapshots;
+mod staging;
 mod trees;
 mod undone;
 mod untracked;

@@ -1,4 +1,4 @@
-//! Notes on the files of a worktree that no commit has: those of `worktree_setup`, and agents' source files that were removed.
+//! What a worktree has that no commit does: the files and edits of `worktree_setup`, and agents' source files that were removed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use gatefold_core::Time;
 
 use super::Snapshots;
+use super::entry::Entry;
 use crate::error::Result;
 use crate::walk::{changed_at, entries_below, has_packages};
 
@@ -41,6 +42,42 @@ impl Snapshots {
         Ok(paths
             .map(|(path, _)| path.to_string_lossy().into_owned())
             .collect())
+    }
+
+    /// `present` without the lines that the set-up has added to `committed` to make `set_up`, where those are still there. Git's
+    /// merge gives up on edits that only lie next to each other.
+    pub(super) fn without_set_up(&self, [committed, set_up, present]: [&Entry; 3]) -> Result<Entry> {
+        let diff = [
+            "diff",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--no-color",
+            "--unified=0",
+            &committed.id,
+            &set_up.id,
+        ];
+        let patch = self.git(&diff).run()?;
+        let content = self.content(Some(present))?;
+        let mut lines = Vec::from_iter(content.split_inclusive(|byte| *byte == b'\n'));
+        let patch = Vec::from_iter(patch.split_inclusive(|byte| *byte == b'\n'));
+        for hunk in patch.split(|line| line.starts_with(b"@@")).skip(1) {
+            let side = |sign: u8| Vec::from_iter(hunk.iter().filter_map(|line| line.strip_prefix(&[sign])));
+            let added = side(b'+');
+            let places = Vec::from_iter(
+                (0..lines.len()).filter(|start| !added.is_empty() && lines[*start..].starts_with(&added)),
+            );
+            if let [start] = places[..] {
+                lines.splice(start..start + added.len(), side(b'-'));
+            }
+        }
+        let id = self
+            .git(&["hash-object", "-w", "--no-filters", "--stdin"])
+            .input(&lines.concat())?
+            .text()?;
+        Ok(Entry {
+            id,
+            ..present.clone()
+        })
     }
 
     /// The files that `to` has and `from` lacks.

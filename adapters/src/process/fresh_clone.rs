@@ -100,6 +100,8 @@ impl ProcessExecutor {
                     () = stop.cancelled() => {}
                 }
                 stop_set_up(spool).await?;
+                // The set-up may not have begun yet.
+                tokio::time::sleep(super::executor::LOOK_AGAIN).await;
             };
         }
         Ok((freshened, Some(usage.clone())))

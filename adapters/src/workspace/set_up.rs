@@ -90,8 +90,8 @@ impl RunWorkspace {
         (call, spool): (&str, &Path),
     ) -> Result<Freshened> {
         let (snapshots, root, trash) = (self.snapshots()?, self.checkout.root(), self.swap_trash()?);
-        if snapshots.is_fresh(tree) {
-            snapshots.stage_again()?;
+        // Git may have pruned what was staged.
+        if snapshots.is_fresh(tree) && snapshots.stage_again().is_ok() {
             return snapshots.swap_again(call, &trash).map(|()| Freshened::default());
         }
         snapshots.unstage()?;
@@ -106,11 +106,12 @@ impl RunWorkspace {
                 )
             })
             .unwrap_or_else(|_| (own.clone(), Vec::new()));
-        let mut notice = self.remove_ignored(baseline, &own, left_out)?;
+        let mut of_agents = self.remove_ignored(baseline, &own, left_out)?;
         if committable != own {
             snapshots.replace_files(&committable, &trash)?;
         }
-        self.remove_leftover_folders(&committable)?;
+        of_agents.splice(..0, self.remove_leftover_folders(baseline, &committable)?);
+        let mut notice = super::uncommittable::notice(&of_agents);
         let mut changed = snapshots.changed_since_start(&committable)?;
         snapshots.check_out_again(&committable, &changed)?;
         snapshots.note_before_set_up()?;

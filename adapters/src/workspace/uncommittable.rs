@@ -12,12 +12,12 @@ use crate::TrashFolder;
 use crate::error::{At, Result};
 use crate::git::{has_credential_name, is_credential_file, is_editors};
 use crate::trash::{make_folders_writable, remove_all};
-use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_compiled};
+use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_cache, is_compiled};
 
 const MOST_NAMED: usize = 10;
 const LEFT_OUT: &str = "are not here for this command as an agent left them. No commit would have them, since git ignores \
     them, `worktree_setup` makes them or they look like credentials. If they are needed, stop ignoring them, rename them, or have \
-    this command make them.";
+    this command or `worktree_setup` make them.";
 
 impl RunWorkspace {
     /// The files that agents have written and that no commit would have, apart from installed packages.
@@ -88,13 +88,13 @@ impl RunWorkspace {
     }
 
     /// Removes the files that `tree` lacks, apart from installed packages and caches. All but commands' build output go to the
-    /// trash. Returns what to tell whoever reads the next command's output, also about the files of `tree` that are `left_out`.
+    /// trash. Returns those that agents wrote, after those of `left_out`, which `tree` has.
     pub(super) fn remove_ignored(
         &self,
         baseline: &Baseline,
         tree: &str,
         mut left_out: Vec<PathBuf>,
-    ) -> Result<String> {
+    ) -> Result<Vec<PathBuf>> {
         let (snapshots, root, in_tree) = (self.snapshots()?, self.checkout.root(), self.paths_of(tree)?);
         let (set_up, set_up_at) = (snapshots.made_by_set_up(), snapshots.set_up_at());
         let is_of_submodule = |path: &PathBuf| {
@@ -134,13 +134,16 @@ impl RunWorkspace {
             .into_iter()
             .filter(|path| !sources.contains(path))
             .cloned();
-        Ok(notice(&Vec::from_iter(
-            sources.iter().cloned().chain(left_out).chain(others),
-        )))
+        Ok(left_out
+            .into_iter()
+            .chain(sources.iter().cloned())
+            .chain(others)
+            .collect())
     }
 
-    /// Removes the empty folders, and the set-up's packages and caches.
-    pub(super) fn remove_leftover_folders(&self, tree: &str) -> Result<()> {
+    /// Removes the empty folders, the installed packages and the set-up's caches. Returns the packages that agents installed.
+    pub(super) fn remove_leftover_folders(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
+        let mut of_agents = Vec::new();
         let (set_up, root, in_tree) = (
             self.snapshots()?.made_by_set_up(),
             self.checkout.root(),
@@ -157,17 +160,20 @@ impl RunWorkspace {
             .rev()
             .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
         {
-            if is_whole(folder) && set_up.contains(&*folder.to_string_lossy()) {
+            let is_set_up = set_up.contains(&*folder.to_string_lossy());
+            if is_whole(folder) && (is_set_up || !is_cache(&root.join(folder))) {
+                of_agents.extend((!is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()));
                 remove_all(&root.join(folder))?;
             } else {
                 _ = fs::remove_dir(root.join(folder));
             }
         }
-        Ok(())
+        Ok(of_agents)
     }
 }
 
-fn notice(paths: &[PathBuf]) -> String {
+/// What to tell whoever reads the next command's output.
+pub(super) fn notice(paths: &[PathBuf]) -> String {
     if paths.is_empty() {
         return String::new();
     }

@@ -361,6 +361,21 @@ fn a_check_on_a_branch_gives_what_it_would_in_a_fresh_clone() {
 }
 
 #[test]
+fn a_check_keeps_its_caches_but_not_the_packages_that_an_agent_installed() {
+    let project = TestProject::new()
+        .after("printf 'node_modules\\ntarget\\n' >.gitignore; git add .; git commit -qm more");
+    let project =
+        project.hook("sleep 0.02; mkdir node_modules target; touch node_modules/a target/CACHEDIR.TAG");
+    let ran = build_and_check(
+        &project,
+        "test -e target -a ! -e node_modules",
+        "--branch=feature",
+    );
+    ran.exits(0).says(r#""node_modules" are not here"#);
+    assert_eq!(project.files_on("feature"), "built.txt\n");
+}
+
+#[test]
 fn the_set_ups_edits_reach_the_check_and_not_the_commit() {
     for (set_up, work, check, files) in [
         (

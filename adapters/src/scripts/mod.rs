@@ -3,11 +3,15 @@
 //! Any wrapper may stand before a script, so every word is a candidate. A file that is wrongly taken for a script costs
 //! only an approval.
 
+mod imports;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use imports::{imported_by, packages_of};
 
 use crate::walk::has_packages;
 
@@ -18,8 +22,6 @@ const INTERPRETERS: [&str; 9] = [
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 /// These make the file a part of the script that names it.
 const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
-const IMPORTS: [&str; 4] = ["from", "import", "require", "require_relative"];
-const MODULE_EXTENSIONS: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "rb"];
 /// The words in a path that mark a program as part of a check, rather than the code that it checks.
 const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
 /// What is in these folders is the code that is checked, whatever its name.
@@ -358,95 +360,6 @@ fn is_part_of_check(inside: &Path, file: &Path) -> bool {
             || (["test", "tests"].contains(&word)
                 && (is_shell_script(file) || file.file_stem() == Some("test".as_ref())))
     })
-}
-
-/// The files that Python runs on its way to a module.
-fn packages_of(module: &str) -> impl Iterator<Item = String> {
-    module
-        .match_indices('/')
-        .map(|(end, _)| format!("{}/__init__.py", &module[..end]))
-}
-
-/// For a program in another language: the parts of a check that it may import or start. `top` is the command's folder.
-fn imported_by(program: &Path, top: &Path) -> Vec<PathBuf> {
-    let search = Search {
-        folders: vec![program.with_file_name(""), top.to_owned()],
-        found: Vec::new(),
-        nested_in: None,
-    };
-    let mut candidates = BTreeSet::new();
-    for line in text_of(program).unwrap_or_default().lines() {
-        let words = Vec::from_iter(
-            line.split(|c: char| !c.is_alphanumeric() && !"._/-".contains(c))
-                .filter(|word| !word.is_empty()),
-        );
-        let is_import = words.iter().any(|word| IMPORTS.contains(word));
-        for word in words {
-            if word
-                .rsplit_once('.')
-                .is_some_and(|(_, extension)| extension == "sh" || MODULE_EXTENSIONS.contains(&extension))
-            {
-                candidates.insert(word.to_owned());
-            } else if is_import && word != "." {
-                let module = if word.contains('/') {
-                    word.to_owned()
-                } else {
-                    word.trim_start_matches('.').replace('.', "/")
-                };
-                candidates.extend(packages_of(&module));
-                for extension in MODULE_EXTENSIONS {
-                    candidates.extend([
-                        format!("{module}.{extension}"),
-                        format!("./{module}/*.{extension}"),
-                    ]);
-                }
-            }
-        }
-    }
-    // A test imports the code that is being worked on, whatever that is called.
-    let is_test = program.file_name().is_some_and(|name| {
-        ["test", "spec"]
-            .iter()
-            .any(|word| name.to_string_lossy().contains(word))
-    });
-    let top = top.canonicalize().unwrap_or_default();
-    let is_of_check = |file: &PathBuf| {
-        let Ok(inside) = file.strip_prefix(&top) else {
-            return false;
-        };
-        let first = inside
-            .iter()
-            .next()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
-        // As in `check_sums.py` and `checkSums.js`, but not `checkout.py`.
-        let is_named = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let mut rests = ["checks", "check", "lint"]
-                .iter()
-                .filter_map(|word| name.strip_prefix(word));
-            rests.any(|rest| !rest.starts_with(char::is_lowercase))
-        };
-        match inside.iter().count() {
-            1 => !is_test && is_named(file),
-            _ if first == "tools" => {
-                is_named(program)
-                    && program
-                        .canonicalize()
-                        .is_ok_and(|own| own.parent() == file.parent())
-            }
-            _ => first == "scripts" || CHECK_WORDS.contains(&first.as_str()),
-        }
-    };
-    let files = candidates
-        .iter()
-        .flat_map(|candidate| search.paths(candidate))
-        .filter(|file| file.is_file());
-    files
-        .filter_map(|file| file.canonicalize().ok())
-        .filter(is_of_check)
-        .collect()
 }
 
 /// The shell commands of a script or a task runner's file. None for another language.
