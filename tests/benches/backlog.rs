@@ -53,15 +53,15 @@ fn measure(tasks: usize) -> [f64; 3] {
 
 #[expect(clippy::print_stdout)]
 fn main() {
-    let pairs = Vec::from_iter((0..REPEATS).map(|_| (measure(20), measure(200))));
+    let pairs = Vec::from_iter((0..REPEATS).map(|_| (measure(10), measure(100))));
     let [time, disk] =
         [0, 1].map(|figure| median(pairs.iter().map(|(few, many)| many[figure] / few[figure])));
     let [seconds, kib, worktrees] =
         [0, 1, 2].map(|figure| median(pairs.iter().map(|(_, many)| many[figure])));
-    println!("200 tasks against 20: {time:.1} times the time, and {disk:.1} times the disk");
+    println!("100 tasks against 10: {time:.1} times the time, and {disk:.1} times the disk");
     println!(
         "a task takes {:.2} s and {:.0} KiB, with at most {worktrees} worktrees at once",
-        seconds / 200.0,
-        kib / 200.0
+        seconds / 100.0,
+        kib / 100.0
     );
 }

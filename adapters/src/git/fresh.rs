@@ -122,9 +122,8 @@ impl Snapshots {
         Ok(own)
     }
 
-    /// Call once the set-up has ended.
-    pub(crate) fn note_fresh(&self, call: &str, own: &str, has_worked: bool) -> Result<()> {
-        let fresh = self.take_unnoted()?;
+    /// Call once the files are `fresh`, as a clone has them after its set-up.
+    pub(crate) fn note_fresh(&self, call: &str, [own, fresh]: [&str; 2], has_worked: bool) -> Result<()> {
         self.set_note(
             DIFFERENCE,
             &if fresh == own {

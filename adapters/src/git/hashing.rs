@@ -58,7 +58,7 @@ impl Snapshots {
     }
 
     /// Like [`take`](Self::take), but does not record the tree as the one to restore a worktree from.
-    pub(super) fn take_unnoted(&self) -> Result<String> {
+    pub(crate) fn take_unnoted(&self) -> Result<String> {
         if !self.is_intact() {
             return Err(AdapterError::WorkspaceGone(self.root.clone()));
         }

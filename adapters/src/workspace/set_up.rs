@@ -112,8 +112,20 @@ impl RunWorkspace {
         }
         of_agents.splice(..0, self.remove_leftover_folders(baseline, &committable)?);
         let mut notice = super::uncommittable::notice(&of_agents);
-        let mut changed = snapshots.changed_since_start(&committable)?;
-        snapshots.check_out_again(&committable, &changed)?;
+        if self
+            .paths_of(&committable)?
+            .files()
+            .any(|file| file.ends_with(".gitattributes"))
+        {
+            snapshots.check_out_again(&committable, &snapshots.changed_since_start(&committable)?)?;
+        }
+        if self.set_up.is_none() {
+            snapshots.note_fresh(call, [&own, &committable], true)?;
+            return Ok(Freshened {
+                notice,
+                ..Freshened::default()
+            });
+        }
         snapshots.note_before_set_up()?;
         let mut for_call = ForCall {
             output: tempfile::tempfile().at(root)?,
@@ -123,6 +135,7 @@ impl RunWorkspace {
         snapshots.note_set_up()?;
         // Build tools go by these times, and the set-up may have copied what was built from older sources.
         if !snapshots.made_by_set_up().is_empty() {
+            let mut changed = snapshots.changed_since_start(&committable)?;
             changed.retain(|path| refuse_links(root, &path.with_file_name("")).is_ok());
             let times = Timestamps {
                 last_access: NOW,
@@ -132,7 +145,7 @@ impl RunWorkspace {
                 _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
             }
         }
-        snapshots.note_fresh(call, &own, ran.is_ok())?;
+        snapshots.note_fresh(call, [&own, &snapshots.take_unnoted()?], ran.is_ok())?;
         if let Err(why) = &ran {
             notice += &last_words(&mut for_call.output).at(root)?;
             notice += &format!(

@@ -117,10 +117,14 @@ impl LeasedRun {
             sandbox.kept_of_checkout = config.checkout_workspace(project, &id)?.installed_files()?;
         }
         let (there, of_setup) = (project.at(config.checkout(project)?), sandbox.clone());
-        let workspace = workspace.setting_up(move |worktree, call| {
-            super::worktree::set_up(&there, of_setup.as_ref(), worktree, call)
-                .map_err(|error| error.describe())
-        });
+        // If the settings cannot be read, the set-up says so when it is needed.
+        let workspace = match there.unopened().settings() {
+            Ok(settings) if settings.worktree_setup.is_none() => workspace,
+            _ => workspace.setting_up(move |worktree, call| {
+                super::worktree::set_up(&there, of_setup.as_ref(), worktree, call)
+                    .map_err(|error| error.describe())
+            }),
+        };
         let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
             .with_sandbox(sandbox)
             .with_summariser(crate::views::summary::OfCalls(project.clone()))

@@ -359,6 +359,6 @@ fn an_ignored_file_that_is_too_large_to_copy_cannot_be_written() {
         .run(&["run", &check, "g"])
         .exits(3)
         .says("too large to keep a copy of");
-    project.settings("allow.write = ['many']");
+    project.settings(&format!("allow.write = [{:?}]", project.root.join("many")));
     project.tries(COMMAND, &[], &["-echo x >data/big", "+rm many/7"]);
 }
