@@ -140,3 +140,20 @@ fn notify_runs_once_for_each_pause_and_end_and_a_run_keeps_the_settings_it_began
         project.status()
     );
 }
+
+#[test]
+fn init_has_worktrees_install_the_packages_of_a_lock_file() {
+    let project = TestProject::new();
+    project.write("package.json", r#"{ "scripts": { "test": "node --test" } }"#);
+    project.write("package-lock.json", "{}");
+    project
+        .gatefold("init")
+        .exits(0)
+        .says("`npm ci` in each worktree");
+    assert!(
+        project
+            .read("gatefold.toml")
+            .contains("\nworktree_setup = \"npm ci\"")
+    );
+    project.gatefold("modes").exits(0);
+}
