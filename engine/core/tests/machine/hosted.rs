@@ -265,3 +265,20 @@ fn reopening_a_run_does_not_repeat_its_once_call() {
         .respond(Response::Retry)
         .is("calls publish");
 }
+
+#[test]
+fn an_edit_does_not_end_a_fan_out_while_the_parents_reviewer_is_at_work() {
+    let mut run = bound(&[(
+        "main",
+        r#"{ name = "b", agent = "builder", prompt = "p" }, { name = "test", run = "x" },
+        { name = "both", requires = ["test"], parallel = [{ name = "lint", run = "x" }, { name = "review", agent = "reviewer", tools = "read", prompt = "p", GATE }] }"#,
+    )]);
+    assert!(run.asks_for("builder"));
+    run.gets(&[Ok("Done.")]).exit(0).exit(1);
+    assert!(run.asks_for("reviewer"));
+    run.edit("later")
+        .respond(Response::Retry)
+        .gets(&[Ok("S: blocking")]);
+    let is_objection = |event: &Event| matches!(&event.fact, Fact::Decided(Decision::OutcomeReached { outcome, .. }) if outcome.name == "blocking");
+    assert!(run.log.iter().any(is_objection));
+}

@@ -20,6 +20,8 @@ pub(crate) async fn bind(engine: &Engine, process: &Process, run: Run) -> Result
 
 /// The parent's next step. Now and then the user takes the run from its host.
 pub(crate) async fn act(engine: &Engine, process: &Process, run: Run) -> Result<()> {
+    // Time must pass, or a run that is stuck would never count as hanging.
+    tokio::time::sleep(std::time::Duration::from_secs(60)).await;
     take(engine, process, run, |hosted| {
         let (Run { id, state, .. }, mut world) = (hosted.run(), process.world.lock());
         world.tally.host_steps += 1;

@@ -246,8 +246,19 @@ impl<'a> VisitContext<'a> {
         };
         let shares_files =
             |other: &crate::Address| self.state.worktree_key(other) == self.state.worktree_key(self.at);
-        (shares_files(at) && whole.is_edited(tree) && !self.state.calls().any(|call| shares_files(&call.at)))
-            .then_some(whole)
+        let delegated = self
+            .state
+            .hosting
+            .delegation
+            .iter()
+            .map(|open| open.attempt.clone());
+        let is_in_use = || {
+            self.state
+                .calls()
+                .chain(delegated)
+                .any(|call| shares_files(&call.at))
+        };
+        (shares_files(at) && whole.is_edited(tree) && !is_in_use()).then_some(whole)
     }
 
     pub(crate) fn is_edited(&self, tree: &Tree) -> bool {
