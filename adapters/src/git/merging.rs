@@ -1,6 +1,6 @@
 //! Merging the branch's tip, or a part's change, into a workspace. A merge can be finished after a crash.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use gatefold::internal::Merging;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::has_conflict_markers;
 use super::commit::is_credential_file;
-use super::{Snapshots, path_list};
+use super::{Snapshots, names, path_list};
 use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
 use crate::layout::is_runs_worktree;
@@ -26,13 +26,6 @@ struct Plan {
     result: MergedFiles,
     /// The files to remove that no snapshot has.
     ignored: Vec<String>,
-}
-
-fn names(paths: impl IntoIterator<Item = PathBuf>) -> Vec<String> {
-    paths
-        .into_iter()
-        .map(|path| path.to_string_lossy().into_owned())
-        .collect()
 }
 
 /// Git moves a file that is in the way of a folder to a name that ends in its side's label.

@@ -250,3 +250,11 @@ pub(crate) fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> 
         .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
         .collect()
 }
+
+/// The paths as text, for the log and for notes.
+fn names(paths: impl IntoIterator<Item = PathBuf>) -> Vec<String> {
+    paths
+        .into_iter()
+        .map(|path| path.to_string_lossy().into_owned())
+        .collect()
+}

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use gatefold_core::Time;
 
-use super::Snapshots;
 use super::entry::Entry;
+use super::{Snapshots, names};
 use crate::error::Result;
 use crate::walk::{changed_at, entries_below, has_packages};
 
@@ -39,9 +39,7 @@ impl Snapshots {
         };
         let paths =
             entries_below(&self.root, PathBuf::new(), enters).filter(|(path, _)| !committed.has(path));
-        Ok(paths
-            .map(|(path, _)| path.to_string_lossy().into_owned())
-            .collect())
+        Ok(names(paths.map(|(path, _)| path)))
     }
 
     /// `present` without the lines that the set-up has added to `committed` to make `set_up`, where those are still there. Git's
@@ -117,10 +115,10 @@ impl Snapshots {
     }
 
     fn set_paths(&self, note: &str, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
-        let names = paths
+        let texts = paths
             .into_iter()
             .map(|path| path.as_ref().to_string_lossy().into_owned());
-        self.set_note(note, &Vec::from_iter(names).join("\0"))
+        self.set_note(note, &Vec::from_iter(texts).join("\0"))
     }
 
     fn paths_in(&self, note: &str) -> BTreeSet<String> {

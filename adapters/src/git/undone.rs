@@ -9,7 +9,7 @@ use gatefold_core::Time;
 
 use super::hashing::EDITORS_FILES;
 use super::untracked::is_source;
-use super::{Snapshots, TreePaths, fields, path_from, path_list};
+use super::{Snapshots, TreePaths, fields, names, path_from, path_list};
 use crate::error::Result;
 use crate::walk::{changed_at, was_moved};
 
@@ -156,13 +156,6 @@ impl Snapshots {
         }
         Ok(names(paths))
     }
-}
-
-fn names(paths: impl IntoIterator<Item = PathBuf>) -> Vec<String> {
-    paths
-        .into_iter()
-        .map(|path| path.to_string_lossy().into_owned())
-        .collect()
 }
 
 fn is_folder(path: &Path) -> bool {

@@ -4,6 +4,7 @@ mod branches;
 mod first_check;
 mod follow_ups;
 mod forge;
+mod fresh_clones;
 mod mode_edits;
 mod proofs;
 mod pull_requests;
