@@ -128,9 +128,10 @@ fn a_reply_of_opencode_does_not_count_if_its_export_fails() {
     project.environment.insert("PATH", path);
     let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1 }");
     project
-        .run(&["run", &mode, "g", "--agent=opencode"])
+        .run(&["run", &mode, "g", "--id=r", "--agent=opencode"])
         .exits(3)
         .says("may have been cut off");
+    assert_eq!(project.status()["usage"]["attempts_without_usage"], 1);
 }
 
 macro_rules! for_each_program {

@@ -4,7 +4,7 @@
 //! each of the session's updates, `denied` with a tool that it did not permit, `usage` after a turn that another
 //! follows, `export` with what OpenCode tells only that way, and last `result` or `error`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -82,20 +82,11 @@ pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Res
         Err(error) => json!({ "error": error }),
     };
     // A cancelled agent has only moments left.
-    if client.order.needs_export && client.session.is_some() && last["result"]["stopReason"] != "cancelled" {
-        let session = client.session.clone().unwrap_or_default();
-        let export = || Export::of(program, &session);
-        match (1..EXPORT_TRIES).fold(export(), |tried, _| tried.or_else(|_| export())) {
-            Ok(export) => client.print(&json!({ "export": export }))?,
-            Err(why) if last["result"]["stopReason"] == "end_turn" => {
-                client.print(&json!({ "usage": last["result"]["usage"] }))?;
-                let message = format!(
-                    "the reply may have been cut off, since `opencode export {session}` failed: {why}"
-                );
-                last = json!({ "error": { "message": message } });
-            }
-            Err(_) => {}
-        }
+    if last["result"]["stopReason"] != "cancelled"
+        && let Err(why) = client.print_export(program)?
+        && last["result"]["stopReason"] == "end_turn"
+    {
+        last = json!({ "error": { "message": format!("the reply may have been cut off, since {why}") } });
     }
     client.print(&last)?;
     drop(client);
@@ -184,6 +175,18 @@ impl Client<'_> {
         Ok(answer)
     }
 
+    /// The inner error says why the export has failed.
+    fn print_export(&mut self, program: &OsStr) -> io::Result<Result<(), String>> {
+        let Some(session) = self.session.clone().filter(|_| self.order.needs_export) else {
+            return Ok(Ok(()));
+        };
+        let export = || Export::of(program, &session);
+        match (1..EXPORT_TRIES).fold(export(), |tried, _| tried.or_else(|_| export())) {
+            Ok(export) => self.print(&json!({ "export": export })).map(Ok),
+            Err(why) => Ok(Err(format!("`opencode export {session}` failed: {why}"))),
+        }
+    }
+
     /// The result is the session's id.
     fn open_session(&mut self) -> io::Result<Answer> {
         let introduction = json!({
@@ -247,6 +250,13 @@ impl Client<'_> {
                 Err(RecvTimeoutError::Timeout) if !has_exited => continue,
                 Err(_) => return Err(io::Error::other("the agent ended without an answer")),
             };
+            // It is only that of the last request. Without an export, the usage must count as unknown.
+            if let Some(usage) = message
+                .pointer_mut("/result/usage")
+                .filter(|_| self.order.needs_export)
+            {
+                *usage = Value::Null;
+            }
             if message["method"].is_string() {
                 self.serve(&message, is_cancelled)?;
             } else if message["id"] == self.requests && is_cancelled {
