@@ -74,6 +74,10 @@ pub enum AdapterError {
          guard .git and the store inside a folder that it lets an agent write"
     )]
     NeedsWorktree(String),
+    #[error(
+        "the mode makes commits in your checkout, and this machine cannot tell a call's writes from edits that you save meanwhile"
+    )]
+    CannotTrace,
     #[error("nobody plays the role `{0}`")]
     RoleWithoutAgent(String),
     #[error("the program `{0}` cannot be found")]

@@ -5,13 +5,14 @@
 //! supervisor does nothing.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gatefold::Report;
-use gatefold_core::{AttemptId, Budget, Hash, Limits, RunId};
+use gatefold_core::{AttemptId, Budget, Hash, Limits, RunId, Time};
 use gatefold_store::ProcessLock;
 use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
@@ -44,6 +45,9 @@ pub(crate) struct Order {
     /// Set if an undone edit would void the call's pass, to the tree that it begins on.
     #[serde(default)]
     pub(crate) watched: Option<String>,
+    /// Set if the call may write in the user's checkout, and has a sandbox that can say what it writes.
+    #[serde(default)]
+    pub(crate) tracing: Option<Tracing>,
     /// Held while the call runs, if it is one that writes.
     pub(crate) writing_lock: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
@@ -62,6 +66,17 @@ pub(crate) struct Order {
     /// None if the sandbox is off.
     pub(crate) sandbox: Option<Request>,
     pub(crate) driver_pid: u32,
+}
+
+/// What it takes to tell a call's writes from outside edits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Tracing {
+    /// The call's tree has every edit that was made before this time. None if an earlier driver has read that tree.
+    pub(crate) since: Option<Time>,
+    /// That tree's folders that are only named like build output.
+    pub(crate) source_folders: Vec<OsString>,
+    /// Without a complete log, the run's commit must wait for a person.
+    pub(crate) is_required: bool,
 }
 
 #[derive(Clone)]

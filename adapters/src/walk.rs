@@ -70,16 +70,23 @@ pub(crate) fn is_named_like_output(folder: &Path) -> bool {
     OUTPUT_FOLDERS.split(' ').any(|name| folder.ends_with(name))
 }
 
-/// As [`is_named_like_output`], without the names under which people also keep files of their own.
+/// Whether builds write the folder, and people may also keep files of their own in it.
 pub(crate) fn is_build_output(folder: &Path) -> bool {
+    ["build", "dist", "target"]
+        .iter()
+        .any(|name| folder.ends_with(name))
+}
+
+/// As [`is_named_like_output`], without the names under which people also keep files of their own.
+pub(crate) fn is_only_for_tools(folder: &Path) -> bool {
     let is_report = || {
         ["lcov.info", "coverage-final.json", "index.html"]
             .iter()
             .any(|sign| folder.join(sign).exists())
     };
     is_named_like_output(folder)
-        && !folder.ends_with("out")
-        && !folder.ends_with("vendor")
+        && !is_build_output(folder)
+        && !["out", "vendor"].iter().any(|name| folder.ends_with(name))
         && (!folder.ends_with("coverage") || is_report())
 }
 

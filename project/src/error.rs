@@ -214,6 +214,7 @@ impl From<AdapterError> for Error {
                 "start the run with --worktree, which Landlock can confine; or allow namespaces, as docs/sandbox.md \
                  describes; or go without a sandbox, with --sandbox off",
             ),
+            AdapterError::CannotTrace => Self::refused(error, "start the run with --branch or --worktree"),
             AdapterError::NoSandbox(_) => Self::refused(
                 error,
                 "allow namespaces or Landlock, as docs/sandbox.md describes; or go without a sandbox, with --sandbox off",

@@ -13,6 +13,18 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    pub(super) fn file(id: String, is_executable: bool) -> Self {
+        let mode = if is_executable { "100755" } else { "100644" }.into();
+        Self { mode, id }
+    }
+
+    pub(super) fn link(id: String) -> Self {
+        Self {
+            mode: "120000".into(),
+            id,
+        }
+    }
+
     pub(super) fn folder(id: String) -> Self {
         Self {
             mode: FOLDER.into(),

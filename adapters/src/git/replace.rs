@@ -96,7 +96,7 @@ impl Snapshots {
     }
 
     /// The `paths` whose content differs from a checkout of `tree`, ignoring line endings.
-    fn unlike_their_blobs(&self, tree: &str, paths: &[&PathBuf]) -> Result<Vec<PathBuf>> {
+    pub(crate) fn unlike_their_blobs(&self, tree: &str, paths: &[&PathBuf]) -> Result<Vec<PathBuf>> {
         let scratch = self.scratch()?;
         self.check_out(tree, paths, scratch.path())?;
         let lines = |path: PathBuf| {

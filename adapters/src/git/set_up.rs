@@ -78,14 +78,6 @@ impl Snapshots {
         })
     }
 
-    /// The files that `to` has and `from` lacks.
-    pub(crate) fn added_files(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        let changes = self.changes(from, to, &[])?.into_iter();
-        Ok(changes
-            .filter_map(|(path, change)| change.old.is_none().then_some(path))
-            .collect())
-    }
-
     /// The files and the folders.
     pub(crate) fn made_by_set_up(&self) -> BTreeSet<String> {
         self.paths_in(SET_UP)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use gatefold::internal::UndoneEdits;
 use gatefold_core::Time;
@@ -107,7 +108,7 @@ impl Snapshots {
         })
     }
 
-    fn not_ignored(&self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    pub(super) fn not_ignored(&self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         if paths.is_empty() {
             return Ok(paths);
         }
@@ -126,6 +127,7 @@ impl Snapshots {
         before: &str,
         after: &TreePaths,
         during: &RangeInclusive<Time>,
+        is_review: bool,
     ) -> Result<Vec<String>> {
         let is_written =
             |path: &&Path| changed_at(&self.root.join(path)).is_some_and(|time| during.contains(&time));
@@ -146,6 +148,23 @@ impl Snapshots {
             paths.extend(self.tracked_files()?.into_iter().filter(may_have_been_back));
         }
         paths.remove(Path::new(""));
+        // A review makes no files of its own. An editor's file or an ignored one explains a change to its folder.
+        if is_review {
+            let has_new_entry = |folder: &Path| {
+                let entries = std::fs::read_dir(self.root.join(folder))
+                    .into_iter()
+                    .flatten()
+                    .flatten();
+                entries
+                    .filter_map(|entry| entry.metadata().ok()?.created().ok())
+                    .any(|made| made >= UNIX_EPOCH + during.start().since(Time(0)))
+            };
+            paths.extend(
+                used.iter()
+                    .filter(|folder| !has_new_entry(folder))
+                    .map(|folder| folder.join("*")),
+            );
+        }
         if paths.is_empty() {
             return Ok(Vec::new());
         }

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    entries_below, files_below, has_packages, is_build_output, is_compiled, is_named_like_output,
+    entries_below, files_below, has_packages, is_compiled, is_named_like_output, is_only_for_tools,
 };
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
@@ -39,6 +39,10 @@ pub(crate) struct TreePaths {
 }
 
 impl TreePaths {
+    pub(crate) fn has_file(&self, path: &Path) -> bool {
+        self.files.contains(path.as_os_str())
+    }
+
     pub(crate) fn has_folder(&self, folder: &Path) -> bool {
         self.folders.contains(folder.as_os_str())
     }
@@ -186,7 +190,7 @@ impl Snapshots {
         files_below(&self.root, enters).filter(|file| !tree.files.contains(file.as_os_str()))
     }
 
-    /// Each outermost path that `tree` lacks, with up to `most` of its files. Build output is left out too.
+    /// Each outermost path that `tree` lacks, with up to `most` of its files. What only tools write is left out too.
     pub(crate) fn groups_outside(
         &self,
         tree: &TreePaths,
@@ -209,7 +213,7 @@ impl Snapshots {
         let group = |(top, is_folder): (PathBuf, bool)| {
             if !is_folder {
                 return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
-            } else if is_build_output(&self.root.join(&top)) || self.is_left_out(&top) {
+            } else if is_only_for_tools(&self.root.join(&top)) || self.is_left_out(&top) {
                 return None;
             }
             let inside = entries_below(&self.root, top.clone(), |folder| !self.is_left_out(folder));
@@ -223,21 +227,25 @@ impl Snapshots {
         has_packages(&self.root.join(folder)) || self.is_other_worktree(folder)
     }
 
-    /// The clean filters that nothing undoes, such as one that drops a notebook's output.
-    pub(crate) fn lossy_filters(&self) -> Result<Vec<String>> {
-        let question = self.git(&["config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge)$"]);
+    /// The filters that may drop part of a file, such as a notebook's output, and whether each has a command that may put it back.
+    pub(crate) fn clean_filters(&self) -> Result<BTreeMap<String, bool>> {
+        let question = self.git(&[
+            "config",
+            "-z",
+            "--get-regexp",
+            r"^filter\..*\.(clean|smudge|process)$",
+        ]);
         let found = question.output(1)?.stdout;
-        let settings = Vec::from_iter(fields(&found).map(String::from_utf8_lossy));
-        let commands = BTreeMap::from_iter(settings.iter().filter_map(|setting| setting.split_once('\n')));
-        let names = commands
-            .keys()
-            .filter_map(|key| key.strip_prefix("filter.")?.strip_suffix(".clean"));
-        let is_lossy = |name: &&str| {
-            commands
-                .get(&*format!("filter.{name}.smudge"))
-                .is_none_or(|smudge| smudge.trim() == "cat")
-        };
-        Ok(names.filter(is_lossy).map(str::to_owned).collect())
+        let mut filters = BTreeMap::new();
+        for setting in fields(&found).map(String::from_utf8_lossy) {
+            let (key, command) = setting.split_once('\n').unwrap_or((&setting, ""));
+            if let Some((name, step)) = key.strip_prefix("filter.").and_then(|key| key.rsplit_once('.')) {
+                *filters.entry(name.to_owned()).or_default() |= step != "clean" && command.trim() != "cat";
+            }
+        }
+        // Git LFS drops nothing, and its files are too large to try.
+        filters.remove("lfs");
+        Ok(filters)
     }
 
     pub(crate) fn files_with_filter(&self, filter: &str) -> Result<Vec<PathBuf>> {

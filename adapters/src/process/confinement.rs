@@ -15,6 +15,7 @@ pub(super) fn request(
     workspace: &RunWorkspace,
     spool: &Spool,
     uncopied: &[std::path::PathBuf],
+    is_traced: bool,
 ) -> Result<Request> {
     let purpose = match agent {
         Some(agent) => Purpose::Agent(agent.preset),
@@ -42,6 +43,7 @@ pub(super) fn request(
         ],
         variables: access.variables,
         hosts: access.hosts,
+        is_traced,
         // The supervisor has it in its environment.
         store: String::new(),
     })

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
-use gatefold_core::{Budget, Failure, Limits};
+use gatefold_core::{Budget, Failure, Limits, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
@@ -137,6 +137,24 @@ impl ProcessExecutor {
             report.agent = Some(about);
         }
         report
+    }
+
+    /// Adds what the supervisor does not know.
+    async fn complete(
+        &self,
+        report: Report,
+        call: &Call,
+        spool: &Spool,
+    ) -> std::result::Result<Report, BoxError> {
+        let mut report = self.swap_back(call, spool, report).await?;
+        if let (Tree::Git(before), None) = (&call.tree, &call.worktree) {
+            self.workspace.note_outside_edits(spool, before, &mut report)?;
+        }
+        Ok(confinement::complete(
+            self.with_agent(report, call, spool),
+            call,
+            spool,
+        ))
     }
 
     fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {
@@ -287,12 +305,7 @@ impl Executor for ProcessExecutor {
             return Err(AdapterError::Supervisor(format!("{status}. {}", supervisor_errors(&spool))).into());
         }
         let report = collect(&self.workspace, call, &spool, &stop).await?;
-        let report = self.swap_back(call, &spool, report).await?;
-        Ok(confinement::complete(
-            self.with_agent(report, call, &spool),
-            call,
-            &spool,
-        ))
+        self.complete(report, call, &spool).await
     }
 
     async fn recover(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
@@ -301,13 +314,7 @@ impl Executor for ProcessExecutor {
         if let CallResult::Failed(failure @ Failure::Killed, _) = &mut report.result {
             *failure = Failure::Interrupted;
         }
-        let spool = self.spool(call);
-        let report = self.swap_back(call, &spool, report).await?;
-        Ok(confinement::complete(
-            self.with_agent(report, call, &spool),
-            call,
-            &spool,
-        ))
+        self.complete(report, call, &self.spool(call)).await
     }
 
     fn progress(&self, call: &Call) -> Option<Report> {

@@ -14,6 +14,9 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod watcher;
 
+pub use call_variables::input_variable;
 pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;
+#[cfg(target_os = "linux")]
+pub(crate) use tree::ProcessTree;
 pub(crate) use tree::{MARK, is_childless};

@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use gatefold::{Action, Call, Report, Workspace};
+use gatefold::{Action, Call, Clock, Report, SystemClock, Workspace};
 use gatefold_core::spec::McpServer;
 use gatefold_core::{Failure, Tools, Tree};
 
@@ -18,6 +18,7 @@ use crate::sandbox::TemporaryFolder;
 use crate::spool::{Order, Spool};
 use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use crate::workspace::Freshened;
+use crate::writes::WriteLog;
 
 impl ProcessExecutor {
     pub(super) fn place_order(
@@ -48,7 +49,11 @@ impl ProcessExecutor {
         let may_write = matches!(call.tools, None | Some(Tools::Write)) || call.access.writes_in_workspace();
         let uncopied = match &call.tree {
             Tree::Git(tree) if may_write && workspace.is_shared() => {
-                workspace.keep_ignored_files(&spool.name(), tree, self.sandbox.is_some())?
+                let began = call
+                    .baseline
+                    .as_ref()
+                    .map_or(SystemClock.now(), |baseline| baseline.since);
+                workspace.keep_ignored_files(&spool.name(), (tree, began), self.sandbox.is_some())?
             }
             _ => Vec::new(),
         };
@@ -136,7 +141,15 @@ impl ProcessExecutor {
             .collect();
         let checkout = &workspace.checkout;
         let mut sandbox = None;
+        let mut tracing = None;
         if let Some(of_run) = &self.sandbox {
+            if let (Tree::Git(tree), true) = (&call.tree, workspace.is_shared()) {
+                WriteLog::create(spool).at(&spool.0)?;
+                let can_write = call.access.writes_in_workspace() || call.as_user;
+                tracing = can_write
+                    .then(|| workspace.tracing(tree, of_run.commits_in_place))
+                    .transpose()?;
+            }
             sandbox = Some(confinement::request(
                 of_run,
                 call,
@@ -144,6 +157,7 @@ impl ProcessExecutor {
                 workspace,
                 spool,
                 &uncopied,
+                tracing.is_some(),
             )?);
             if call.access.writes_in_workspace() {
                 checkout.watch_for_new_settings(&call.run, &spool.name())?;
@@ -157,6 +171,7 @@ impl ProcessExecutor {
         seen_credentials.save_present().at(&seen_credentials.folder)?;
         let order = Order {
             watched,
+            tracing,
             sandbox,
             run: call.run.clone(),
             launch,

@@ -28,6 +28,7 @@ use crate::agents::{OwnReport, Transcript};
 use crate::sandbox::Confined;
 use crate::spool::{Order, Spool};
 use crate::variables::REPORT_VARIABLE;
+use crate::writes::WriteLog;
 use crate::{Checkout, Environment, Vault};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -54,6 +55,8 @@ pub(super) struct Running<'a> {
     stderr: Option<Listener>,
     exit: mpsc::Receiver<ExitStatus>,
     confined: Option<RefCell<Confined>>,
+    #[cfg(target_os = "linux")]
+    tracer: Option<crate::writes::Tracer>,
     reaper: JoinHandle<()>,
     /// An `Instant` stands still while the machine is suspended, so only time awake counts.
     began: Instant,
@@ -137,14 +140,16 @@ impl<'a> Running<'a> {
         let stdin = File::open(spool.stdin())?;
         let (report_exit, exit) = mpsc::channel();
         let mut program = None;
+        let mut listener = None;
         let mut confined = None;
         if let Some(request) = &order.sandbox {
-            let started = Confined::start(
+            let mut started = Confined::start(
                 request,
                 mark,
                 &command,
                 (stdin, stdout_end.into(), stderr_end.into()),
             )?;
+            listener = started.take_tracing();
             let wait = started.waiter()?;
             let report_exit = report_exit.clone();
             thread::spawn(move || report_exit.send(wait().unwrap_or(ExitStatus::from_raw(SIGKILL))));
@@ -157,6 +162,22 @@ impl<'a> Running<'a> {
                 .process_group(0);
             program = Some(Pid::from_child(&command.spawn()?));
         }
+        if order.tracing.is_some() && listener.is_none() {
+            WriteLog::of(spool).give_up();
+        }
+        #[cfg(target_os = "linux")]
+        let tracer = listener
+            .zip(order.tracing.as_ref())
+            .map(|(listener, tracing)| {
+                crate::writes::Tracer::start(
+                    listener,
+                    File::open(&order.snapshots.root)?,
+                    mark,
+                    tracing,
+                    WriteLog::of(spool),
+                )
+            })
+            .transpose()?;
         let reaper = thread::spawn(move || {
             loop {
                 match rustix::process::wait(WaitOptions::empty()) {
@@ -177,6 +198,8 @@ impl<'a> Running<'a> {
             stderr,
             exit,
             confined,
+            #[cfg(target_os = "linux")]
+            tracer,
             reaper,
             began: Instant::now(),
             own_report: Cell::new(None),
@@ -207,6 +230,8 @@ impl<'a> Running<'a> {
             .into_iter()
             .flatten()
             .for_each(Listener::wait_for_end);
+        #[cfg(target_os = "linux")]
+        self.tracer.iter().for_each(crate::writes::Tracer::finish);
         meanwhile();
         if let Some((transcript, report)) = self.stdout.heard().transcript.as_mut().zip(self.open_report()) {
             transcript.read_report(report);

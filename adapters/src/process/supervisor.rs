@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{io, thread};
 
-use gatefold::internal::UndoneEdits;
 use gatefold::{CallResult, Clock, Report, SystemClock};
 use gatefold_core::Failure;
 use gatefold_store::ProcessLock;
@@ -49,7 +48,7 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
     let tree = LazyCell::new(|| Some((snapshots.as_ref()?.take().ok()?, SystemClock.now())));
-    let undone_edits = watch(&order, first_path);
+    let note_undone_edits = watch(&order, &spool, first_path);
     let mut report = match Running::start(&spool, first_path, &order) {
         // A command has no reply to save first.
         Ok(running) => running.see_out(&signalled, || {
@@ -69,10 +68,9 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     }
     // Snapshot now, since the files may be edited before a driver collects the result.
     (report.tree, report.tree_seen) = tree.clone().unzip();
-    report.undone = snapshots
-        .as_ref()
-        .zip(report.tree.as_deref())
-        .and_then(undone_edits);
+    if let Some((snapshots, after)) = snapshots.as_ref().zip(report.tree.clone()) {
+        note_undone_edits(snapshots, &after, &mut report);
+    }
     drop(writing);
     // Sync the result only if the driver is gone. A live driver syncs it to the store.
     let is_orphaned = || std::os::unix::process::parent_id() != order.driver_pid;
@@ -87,9 +85,9 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns what to call with the call's last tree. If that gives None, the driver goes by the files' change times.
+/// Returns what to call with the call's last tree. If that adds nothing to the report, the driver goes by the files' change times.
 #[cfg(target_os = "linux")]
-fn watch(order: &Order, mark: &Path) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
+fn watch(order: &Order, spool: &Spool, mark: &Path) -> impl FnOnce(&Snapshots, &str, &mut Report) {
     let watcher = order.watched.as_ref().and_then(|before| {
         let tree = order.snapshots.paths_of(before).ok()?;
         let folders = order.snapshots.folders_to_watch(&tree).ok()?;
@@ -97,15 +95,29 @@ fn watch(order: &Order, mark: &Path) -> impl FnOnce((&Snapshots, &str)) -> Optio
         // Otherwise it has missed an edit, and would take the undoing for a harmless write.
         (order.snapshots.take().ok()? == *before).then_some((watcher, before))
     });
-    move |(snapshots, after)| {
-        let (watcher, before) = watcher?;
-        snapshots.undone_among([before, after], watcher.finish()?).ok()
+    let log = crate::writes::WriteLog::of(spool);
+    move |snapshots, after, report| {
+        let Some((mut varied, before)) =
+            watcher.and_then(|(watcher, before)| Some((watcher.finish()?, before)))
+        else {
+            return;
+        };
+        let writes = log.read();
+        varied.retain(|path| {
+            writes
+                .as_ref()
+                .is_none_or(|writes| writes.is_from_outside(&snapshots.root, path))
+        });
+        report.undone = snapshots.undone_among([before, after], varied).ok();
+        if let Some(undone) = report.undone.as_mut().filter(|_| writes.is_some()) {
+            report.outside.paths = undone.paths.drain(..).chain(undone.temporary.drain(..)).collect();
+        }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn watch(_: &Order, _: &Path) -> impl FnOnce((&Snapshots, &str)) -> Option<UndoneEdits> {
-    |_| None
+fn watch(_: &Order, _: &Spool, _: &Path) -> impl FnOnce(&Snapshots, &str, &mut Report) {
+    |_, _, _| {}
 }
 
 /// Updates the paths in `snapshots` if the open folder `workspace` has moved. `None` if the folder was

@@ -23,7 +23,7 @@ pub(crate) fn is_childless() -> bool {
 }
 
 /// The processes that carry a call's mark, those below its supervisor, and all their descendants.
-pub(super) struct ProcessTree {
+pub(crate) struct ProcessTree {
     mark: OsString,
     supervisor: Option<Pid>,
     warned: BTreeSet<Pid>,
@@ -31,7 +31,7 @@ pub(super) struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub(super) fn of(spool: &Path, supervisor: Option<u32>) -> Self {
+    pub(crate) fn of(spool: &Path, supervisor: Option<u32>) -> Self {
         let mut mark = OsString::from(format!("{MARK}="));
         mark.push(spool);
         Self {
@@ -56,23 +56,28 @@ impl ProcessTree {
         true
     }
 
-    /// The device and inode of each file that one of the processes has open for writing.
+    /// The inode of each file that one of the processes has open, or mapped into its memory, for writing.
     #[cfg(target_os = "linux")]
-    pub(super) fn open_for_writing(&self) -> BTreeSet<(u64, u64)> {
+    pub(crate) fn open_for_writing(&self) -> BTreeSet<u64> {
         use std::os::unix::fs::MetadataExt;
-        let members = self.members().map(|(_, members)| members).unwrap_or_default();
-        let descriptors = members
-            .iter()
-            .filter_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).ok());
-        // A descriptor's link has the permissions that its file was opened with.
-        let writable = descriptors
-            .flatten()
-            .flatten()
-            .filter(|link| link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0));
-        writable
-            .filter_map(|link| link.path().metadata().ok())
-            .map(|about| (about.dev(), about.ino()))
-            .collect()
+        let mut inodes = BTreeSet::new();
+        for pid in self.members().map(|(_, members)| members).unwrap_or_default() {
+            let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            // A descriptor's link has the permissions that its file was opened with.
+            let writable =
+                descriptors.filter(|link| link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0));
+            inodes.extend(writable.filter_map(|link| Some(link.path().metadata().ok()?.ino())));
+            let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+            for line in String::from_utf8_lossy(&maps).lines() {
+                if let [_, "rw-s", _, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..] {
+                    inodes.extend(inode.parse::<u64>());
+                }
+            }
+        }
+        inodes
     }
 
     /// None if processes cannot be listed.

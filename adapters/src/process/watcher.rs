@@ -193,7 +193,7 @@ impl Watching {
             self.root
                 .join(path)
                 .metadata()
-                .is_ok_and(|about| open.contains(&(about.dev(), about.ino())))
+                .is_ok_and(|about| open.contains(&about.ino()))
         };
         self.half_written.retain(|path, _| !is_own(path));
         let late = self
@@ -212,6 +212,11 @@ impl Watching {
             .renamed
             .take_if(|(own, ..)| event.contains(ReadFlags::MOVED_TO) && *own == cookie)
         {
+            for folder in self.folders.values_mut().filter(|_| is_folder) {
+                if let Ok(inner) = folder.strip_prefix(&old) {
+                    *folder = path.join(inner);
+                }
+            }
             let history = self.histories.entry(old.clone()).or_default();
             if history.is_new && !self.root.join(&old).exists() {
                 // A draft that is renamed into its place was never meant to be read.

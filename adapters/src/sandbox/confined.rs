@@ -35,6 +35,7 @@ pub(crate) struct Confined {
     is_empty: Arc<AtomicBool>,
     logins: Vec<Login>,
     proxy: Option<Arc<Proxy>>,
+    tracing: Option<OwnedFd>,
     temporary: TemporaryFolder,
 }
 
@@ -66,8 +67,8 @@ impl Confined {
                 .filter_map(|name| Some((name, original.get(name)?))),
         );
         launcher.stdout(stdout).stderr(stderr);
-        // Ctrl-C must reach a set-up command, which has no supervisor to stop it.
-        if request.purpose != Purpose::Setup {
+        // Ctrl-C must reach a command that has no supervisor to stop it.
+        if original.get(MARK).is_some() && request.purpose != Purpose::Setup {
             launcher.process_group(0);
         }
         let launcher = start_launcher(launcher, request)?;
@@ -117,10 +118,11 @@ impl Confined {
             mechanism: request.sandbox.mechanism,
             policy,
             folder: request.workspace.clone(),
+            is_traced: request.is_traced,
             words,
             variables: variables.0.into_iter().collect(),
         };
-        let inner_listeners = give_order(&launcher, &order, &stdin)?;
+        let (inner_listeners, tracing) = give_order(&launcher, &order, &stdin)?;
         let mut inner_listeners = inner_listeners.into_iter().map(TcpListener::from);
         for (_, service, outer_listener) in services {
             if let Some(listener) = inner_listeners.next().or(outer_listener) {
@@ -135,8 +137,14 @@ impl Confined {
             is_empty: Arc::default(),
             logins,
             proxy,
+            tracing,
             temporary,
         })
+    }
+
+    /// The listener for the program's system calls that could change a file. None if this machine cannot give one.
+    pub(crate) fn take_tracing(&mut self) -> Option<OwnedFd> {
+        self.tracing.take()
     }
 
     /// Returns a function that waits for the program's status. That is None if the launcher was killed.
@@ -215,12 +223,19 @@ fn start_launcher(mut launcher: Command, request: &Request) -> io::Result<UnixSt
     Ok(socket)
 }
 
-/// Returns the listeners in the launcher's network namespace.
-fn give_order(socket: &UnixStream, order: &Order, stdin: &File) -> io::Result<Vec<OwnedFd>> {
+/// Returns the listeners in the launcher's network namespace, and the one for system calls.
+fn give_order(
+    socket: &UnixStream,
+    order: &Order,
+    stdin: &File,
+) -> io::Result<(Vec<OwnedFd>, Option<OwnedFd>)> {
     // If the launcher has failed already, its message says why.
     let _ = launcher::send(socket, order, &[stdin.as_fd()]);
     match launcher::receive(socket) {
-        Ok((Message::Started, listeners)) => Ok(listeners),
+        Ok((Message::Started { is_traced }, mut listeners)) => {
+            let tracing = listeners.pop_if(|_| is_traced);
+            Ok((listeners, tracing))
+        }
         Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
         Ok((Message::CannotStart(why), _)) => Err(io::Error::other(why)),
         Ok((Message::Exited { .. }, _)) | Err(_) => Err(io::Error::other("the sandbox's launcher died")),

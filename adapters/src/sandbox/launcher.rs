@@ -39,6 +39,7 @@ pub(super) struct Order {
     pub(super) mechanism: Mechanism,
     pub(super) policy: Policy,
     pub(super) folder: PathBuf,
+    pub(super) is_traced: bool,
     /// The program and its arguments. Empty if the sandbox is only being tried.
     pub(super) words: Vec<String>,
     pub(super) variables: Vec<(OsString, OsString)>,
@@ -46,8 +47,11 @@ pub(super) struct Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    /// It comes with a listener for each of the policy's ports, if the program has a network of its own.
-    Started,
+    /// It comes with a listener for each of the policy's ports, if the program has a network of its own. If `is_traced`, the
+    /// listener for its system calls follows.
+    Started {
+        is_traced: bool,
+    },
     CannotConfine(String),
     CannotStart(String),
     /// `status` is as `wait` gives it. `is_last` if the program has certainly left no process behind.
@@ -125,12 +129,20 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
         words = super::seatbelt::wrap(&order.policy, words);
     }
     let (Some((program, arguments)), Some(stdin)) = (words.split_first(), descriptors.pop()) else {
-        return send(&socket, &Message::Started, &[]);
+        return send(&socket, &Message::Started { is_traced: false }, &[]);
     };
     // A signal to the process group is meant for the program, whose status must still be reported.
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
+    // Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
+    #[cfg(target_os = "linux")]
+    let tracing = order
+        .is_traced
+        .then(crate::writes::install_filter)
+        .and_then(Result::ok);
+    #[cfg(not(target_os = "linux"))]
+    let tracing = None::<OwnedFd>;
     let started = Command::new(program)
         .args(arguments)
         .env_clear()
@@ -143,12 +155,20 @@ pub fn launch(arguments: &[OsString]) -> io::Result<()> {
         Err(error) => return send(&socket, &Message::CannotStart(error.to_string()), &[]),
     };
     // From here on the program runs, also if nobody listens any more.
+    let descriptors = Vec::from_iter(
+        listeners
+            .iter()
+            .map(AsFd::as_fd)
+            .chain(tracing.iter().map(AsFd::as_fd)),
+    );
     let _ = send(
         &socket,
-        &Message::Started,
-        &Vec::from_iter(listeners.iter().map(AsFd::as_fd)),
+        &Message::Started {
+            is_traced: tracing.is_some(),
+        },
+        &descriptors,
     );
-    drop(listeners);
+    drop((listeners, tracing));
     // The kernel kills a process namespace when its first process exits, so this one outlasts all the others.
     loop {
         match rustix::process::wait(WaitOptions::empty()) {

@@ -33,6 +33,7 @@ use std::process::{Command, ExitStatus};
 pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
 pub(crate) use denials::{NO_COPY, Suspects};
+use gatefold_core::Access;
 pub use known_paths::is_sensitive;
 pub use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;
@@ -92,6 +93,8 @@ pub struct Sandbox {
     pub named_in_tmp: Vec<PathBuf>,
     /// What a command in a worktree still sees of the checkout: installed packages and local settings.
     pub kept_of_checkout: Vec<PathBuf>,
+    /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
+    pub commits_in_place: bool,
 }
 
 impl Sandbox {
@@ -103,13 +106,15 @@ impl Sandbox {
             read_only: Vec::new(),
             named_in_tmp: Vec::new(),
             kept_of_checkout: Vec::new(),
+            commits_in_place: false,
         }
     }
 
-    /// Runs `worktree_setup`, with all its output going to `output`. `shell` must inherit no variable.
-    pub fn run_setup(
+    /// Runs `worktree_setup`, or with `check` a command that has that access. All its output goes to `output`. `shell` must
+    /// inherit no variable.
+    pub fn run_in_foreground(
         self,
-        shell: &Command,
+        (shell, check): (&Command, Option<&Access>),
         worktree: &Path,
         git_folders: Vec<PathBuf>,
         store: &OsStr,
@@ -119,6 +124,11 @@ impl Sandbox {
         request.git_folders = git_folders;
         request.store = store.to_string_lossy().into_owned();
         request.may_write = vec![".".into()];
+        if let Some(access) = check.cloned() {
+            request.purpose = Purpose::Command;
+            (request.may_read, request.may_write) = (access.may_read, access.may_write);
+            (request.variables, request.hosts) = (access.variables, access.hosts);
+        }
         let stdio = (
             File::open("/dev/null")?,
             output.try_clone()?.into(),

@@ -33,6 +33,11 @@ impl RunWorkspace {
         })
     }
 
+    /// A commit with the files that [`put_on_branch`](Self::put_on_branch) would commit, on no branch.
+    pub fn trial_commit(&self, request: &BranchRequest) -> Result<String> {
+        self.with_committer(|committer| committer.trial_commit(request, &self.baseline(&request.baseline)))
+    }
+
     /// Copies those of `trees` that another run has.
     pub fn borrow_trees(&self, other: &Self, trees: &[String]) -> Result<()> {
         self.snapshots()?.borrow_trees(&other.snapshots, trees)

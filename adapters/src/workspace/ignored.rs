@@ -3,30 +3,33 @@
 //! They are copied beside the run's snapshots. Those that do not fit are read-only in the sandbox. Without one they get a
 //! hard link, which costs no space and outlasts `rm` and `git clean -x`, but not a write in place.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use gatefold_core::Time;
 
 use super::RunWorkspace;
+use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, is_untouched};
 use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
 use crate::layout::TRASH;
 use crate::trash::remove_all;
-use crate::walk::{DRAFT, changed_at, copy_file, files_below, is_same_file};
+use crate::walk::{changed_at, copy_file, is_build_output, is_same_file};
 
-const IGNORED: &str = "ignored";
+pub(super) const IGNORED: &str = "ignored";
 /// These are in that folder. `CALLS` has an empty file for each call that may be writing.
 const KEPT: &str = "kept";
+const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
 const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";
 const CHANGED: &str = "changed";
-const MOST_FILES: usize = 20_000;
 const MOST_COPIED_BYTES: u64 = 1 << 30;
-/// Each costs the sandbox a mount.
-const MOST_READ_ONLY: usize = 1000;
+const MOST_OUTPUT_BYTES: u64 = 64 << 20;
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
 pub struct LostFiles {
@@ -37,25 +40,12 @@ pub struct LostFiles {
     pub folder: PathBuf,
 }
 
-/// The files below `folder`, relative to it.
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let is_draft = |file: &PathBuf| {
-        file.file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(DRAFT))
-    };
-    files_below(folder, |_| true)
-        .filter(|file| !is_draft(file))
-        .collect()
-}
-
-/// Whether `present` has not been written since `kept` was made of it.
-fn is_untouched(kept: &Path, present: &Path) -> bool {
-    let stamp = |path: &Path| {
-        path.symlink_metadata()
-            .ok()
-            .map(|about| (about.len(), about.modified().ok()))
-    };
-    stamp(kept) == stamp(present) && changed_at(present) <= changed_at(kept)
+/// What is known of the files that have a clean filter.
+#[derive(Debug, Default)]
+pub(super) struct Filtered {
+    filters: Option<BTreeMap<String, bool>>,
+    /// The files that a checkout would give back whole, with their change times.
+    whole: BTreeSet<(Option<Time>, PathBuf)>,
 }
 
 impl RunWorkspace {
@@ -64,7 +54,7 @@ impl RunWorkspace {
     pub(crate) fn keep_ignored_files(
         &self,
         call: &str,
-        tree: &str,
+        (tree, run_began): (&str, Time),
         is_confined: bool,
     ) -> Result<Vec<PathBuf>> {
         let folder = self.snapshots.join(IGNORED);
@@ -72,7 +62,8 @@ impl RunWorkspace {
         fs::create_dir_all(&calls).at(&calls)?;
         // While another call is at work, a change may be its doing, and the earlier version must stay.
         if fs::read_dir(&calls).at(&calls)?.next().is_none() {
-            fs::write(&list, path_list(self.refresh_kept_files(&folder, tree)?)).at(&list)?;
+            let uncopied = self.refresh_kept_files(&folder, tree, UNIX_EPOCH + run_began.since(Time(0)))?;
+            fs::write(&list, path_list(uncopied)).at(&list)?;
         }
         let uncopied = Vec::from_iter(fields(&fs::read(&list).unwrap_or_default()).map(path_from));
         if is_confined && uncopied.len() > MOST_READ_ONLY {
@@ -82,83 +73,71 @@ impl RunWorkspace {
         Ok(uncopied)
     }
 
-    fn refresh_kept_files(&self, folder: &Path, tree: &str) -> Result<Vec<PathBuf>> {
-        let (root, kept) = (self.checkout.root(), folder.join(KEPT));
-        let mut room = MOST_COPIED_BYTES;
-        let mut current = HashMap::new();
-        for path in files_in(&kept) {
-            let copy = kept.join(&path);
-            if is_untouched(&copy, &root.join(&path)) {
-                let own = copy.symlink_metadata().ok().filter(|about| about.nlink() == 1);
-                room = room.saturating_sub(own.as_ref().map_or(0, |about| about.len()));
-                current.insert(path, own.is_some());
-            } else {
-                fs::remove_file(&copy).at(&copy)?;
-            }
-        }
-        let free = rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        room = room.min(free / 10);
-
-        let groups = self.files_to_keep(tree)?;
-        let (mut files, mut uncopied, mut count) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), 0);
-        for (top, paths) in &groups {
-            count += paths.len();
-            let fits = count <= MOST_FILES;
-            if !fits {
-                uncopied.insert(top, vec![top]);
-            }
-            let new = paths.iter().filter(|path| current.get(*path) != Some(&true));
-            let new =
-                new.filter_map(|path| Some((root.join(path).symlink_metadata().ok()?, path, top, fits)));
-            files.extend(new.take((2 * MOST_FILES).saturating_sub(count - paths.len())));
-        }
-        files.sort_by_key(|(about, ..)| about.len());
-        for (about, path, top, fits) in files {
-            let (from, to) = (root.join(path), kept.join(path));
-            if !current.contains_key(path) {
-                // A folder may have had this name.
-                _ = remove_all(&to);
-                if fits && about.is_file() && about.len() <= room && copy_file(&from, &to).is_ok() {
-                    room -= about.len();
-                    continue;
-                }
-                // A hard link fails for another user's file, and across file systems.
-                _ = fs::create_dir_all(to.with_file_name("")).and_then(|()| match fs::read_link(&from) {
-                    Ok(target) => std::os::unix::fs::symlink(target, &to),
-                    Err(_) => fs::hard_link(&from, &to),
-                });
-            }
-            if fits && about.is_file() {
-                uncopied.entry(top).or_default().push(path);
-            }
-        }
-        let briefly = |(top, paths): (_, Vec<_>)| {
-            if paths.len() > MOST_READ_ONLY / 10 {
-                vec![top]
-            } else {
-                paths
-            }
+    /// Returns what could not be copied, apart from build output, which a build must be able to write.
+    fn refresh_kept_files(&self, folder: &Path, tree: &str, began: SystemTime) -> Result<Vec<PathBuf>> {
+        let root = self.checkout.root();
+        let mut groups =
+            self.snapshots()?
+                .groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
+        let mut output =
+            Vec::from_iter(groups.extract_if(.., |(top, _)| is_build_output(top) && root.join(top).is_dir()));
+        groups.extend(
+            self.partly_filtered(tree)?
+                .into_iter()
+                .map(|file| (file.clone(), vec![file])),
+        );
+        let uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups);
+        // Otherwise each of the run's own builds would go to the trash.
+        let is_older = |file: &PathBuf| {
+            root.join(file)
+                .symlink_metadata()
+                .and_then(|about| about.modified())
+                .is_ok_and(|time| time < began)
         };
-        Ok(uncopied.into_iter().flat_map(briefly).cloned().collect())
+        output.iter_mut().for_each(|(_, files)| files.retain(is_older));
+        Copies::open(root, folder.join(OUTPUT), MOST_OUTPUT_BYTES)?.add(output);
+        Ok(uncopied)
     }
 
-    /// The files that no snapshot has in full, by their outermost such path. The smallest groups come first.
-    fn files_to_keep(&self, tree: &str) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
+    /// The files of which a clean filter may have dropped a part.
+    fn partly_filtered(&self, tree: &str) -> Result<Vec<PathBuf>> {
         let snapshots = self.snapshots()?;
-        let mut groups = snapshots.groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
-        if self.lossy_filters.get().is_none() {
-            _ = self.lossy_filters.set(snapshots.lossy_filters()?);
+        let mut known = self.filtered.lock().unwrap_or_else(PoisonError::into_inner);
+        let filters = match known.filters.clone() {
+            Some(filters) => filters,
+            None => known.filters.insert(snapshots.clean_filters()?).clone(),
+        };
+        let mut partial = Vec::new();
+        for (filter, has_smudge) in filters {
+            let stamped = snapshots
+                .files_with_filter(&filter)?
+                .into_iter()
+                .map(|file| (changed_at(&self.checkout.root().join(&file)), file));
+            let files =
+                Vec::from_iter(stamped.filter(|file| file.0.is_some() && !known.whole.contains(file)));
+            // A filter that encrypts drops nothing, and its files must not be copied as plain text.
+            let unlike = has_smudge.then(|| {
+                snapshots.unlike_their_blobs(tree, &Vec::from_iter(files.iter().map(|(_, file)| file)))
+            });
+            let unlike = unlike.and_then(Result::ok).map(BTreeSet::from_iter);
+            for file in files {
+                if unlike.as_ref().is_some_and(|unlike| !unlike.contains(&file.1)) {
+                    known.whole.insert(file);
+                } else {
+                    partial.push(file.1);
+                }
+            }
         }
-        for filter in self.lossy_filters.get().into_iter().flatten() {
-            groups.extend(
-                snapshots
-                    .files_with_filter(filter)?
-                    .into_iter()
-                    .map(|file| (file.clone(), vec![file])),
-            );
+        Ok(partial)
+    }
+
+    /// Puts what was saved in an ignored file during a call in the trash, if the file no longer has it.
+    pub(super) fn trash_if_replaced(&self, path: &Path, saved: &Path, trash: &TrashFolder) -> Result<()> {
+        if saved.is_symlink() || is_same_file(saved, &self.checkout.root().join(path)) {
+            return Ok(());
         }
-        groups.sort_by_key(|(_, files)| files.len());
-        Ok(groups)
+        let to = trash.open()?.join(CHANGED).join(path);
+        copy_file(saved, &to).at(&to)
     }
 
     /// Call once `call` has ended.
@@ -174,12 +153,16 @@ impl RunWorkspace {
 
     /// Moves the kept versions of the files that have been deleted or changed to the trash.
     fn trash_earlier_versions(&self) -> Result<()> {
-        let kept = self.snapshots.join(IGNORED).join(KEPT);
         let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
-        for path in files_in(&kept) {
+        let [own, output] = [KEPT, OUTPUT].map(|kind| self.snapshots.join(IGNORED).join(kind));
+        for (kept, path) in [&own, &output]
+            .into_iter()
+            .flat_map(|kept| files_in(kept).into_iter().map(move |path| (kept, path)))
+        {
             let (earlier, present) = (kept.join(&path), self.checkout.root().join(&path));
             let fate = match present.symlink_metadata() {
                 _ if is_untouched(&earlier, &present) || is_same_file(&earlier, &present) => continue,
+                _ if *kept == output => OUTPUT,
                 Ok(about) if !about.is_dir() => CHANGED,
                 _ => DELETED,
             };

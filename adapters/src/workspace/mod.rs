@@ -1,9 +1,11 @@
 //! A project as one run sees it: its trees, its artifact files and its spool.
 
 mod changes;
+mod copies;
 mod delivery;
 mod ignored;
 mod lifecycle;
+mod outside_edits;
 mod parts;
 mod protection;
 mod revision;
@@ -15,11 +17,11 @@ use std::fs;
 use std::io::{self, Read, Seek, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
-use gatefold::{BoxError, Report, Workspace};
+use gatefold::{BoxError, Clock, Report, SystemClock, Workspace};
 use gatefold_core::{
     AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, Revision, RunId, Texts,
     Time, UntrackedChanges, WorkspaceView,
@@ -60,7 +62,9 @@ pub struct RunWorkspace {
     set_up: Option<set_up::SetUp>,
     /// The latest answer of [`Self::paths_of`].
     listed: Arc<Mutex<Option<Arc<TreePaths>>>>,
-    lossy_filters: Arc<OnceLock<Vec<String>>>,
+    /// The tree of the latest look at the files, and when that look began.
+    looked: Arc<Mutex<Option<(String, Time)>>>,
+    filtered: Arc<Mutex<ignored::Filtered>>,
     folders: FolderCache,
 }
 
@@ -88,7 +92,8 @@ impl RunWorkspace {
             part: None,
             set_up: None,
             listed: Arc::default(),
-            lossy_filters: Arc::default(),
+            looked: Arc::default(),
+            filtered: Arc::default(),
             folders: FolderCache::default(),
         }
     }
@@ -291,7 +296,9 @@ impl RunWorkspace {
         let mut view = WorkspaceView::default();
         view.artifacts = Some(self.artifacts_in_prompts());
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
-        view.tree = Some(self.tree()?);
+        let (began, tree) = (SystemClock.now(), self.tree()?);
+        *self.looked.lock().unwrap_or_else(PoisonError::into_inner) = Some((tree.clone(), began));
+        view.tree = Some(tree);
         view.has_commit = self.snapshots()?.has_commit()?;
         Ok(view)
     }
@@ -327,10 +334,11 @@ impl Workspace for RunWorkspace {
         &self,
         [before, after]: [&str; 2],
         during: RangeInclusive<Time>,
+        is_review: bool,
     ) -> std::result::Result<Vec<String>, BoxError> {
         Ok(self
             .snapshots()?
-            .rewritten(before, &*self.paths_of(after)?, &during)?)
+            .rewritten(before, &*self.paths_of(after)?, &during, is_review)?)
     }
 
     async fn inspect(

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
@@ -10,7 +9,6 @@ use gatefold_core::Baseline;
 use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result};
-use crate::git::{has_credential_name, is_credential_file, is_editors};
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_cache, is_compiled};
 
@@ -20,71 +18,8 @@ const LEFT_OUT: &str = "are not here for this command as an agent left them. No 
     this command or `worktree_setup` make them.";
 
 impl RunWorkspace {
-    /// The files that agents have written and that no commit would have, apart from installed packages.
-    fn uncommittable(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
-        let (snapshots, root, in_tree) = (self.snapshots()?, self.checkout.root(), self.paths_of(tree)?);
-        let (set_up, set_up_at) = (snapshots.made_by_set_up(), snapshots.set_up_at());
-        let is_set_up = |path: &Path| set_up.contains(&*path.to_string_lossy());
-        let is_written = |path: &Path| self.is_by_agent(baseline, path);
-        // A file that is as old as the worktree has come here with a folder that was moved.
-        let is_moved = |path: &Path| {
-            let mut folders = path
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| !in_tree.has_folder(folder));
-            changed_at(&root.join(path)) <= set_up_at && !is_set_up(path) && folders.any(is_written)
-        };
-        let is_credential = |path: &PathBuf| {
-            let mut start = String::new();
-            if root
-                .join(path)
-                .symlink_metadata()
-                .is_ok_and(|about| about.is_file())
-            {
-                _ = fs::File::open(root.join(path))
-                    .and_then(|file| file.take(100).read_to_string(&mut start));
-            }
-            is_credential_file(path, &start)
-        };
-        let credentials = snapshots
-            .added_files(&baseline.tree, tree)?
-            .into_iter()
-            .filter(is_credential);
-        let of_set_up = set_up
-            .iter()
-            .map(PathBuf::from)
-            .filter(|path| in_tree.has(path) && !in_tree.has_folder(path));
-        let left_out = BTreeSet::from_iter(
-            snapshots
-                .files_outside(&in_tree)
-                .chain(credentials)
-                .chain(of_set_up),
-        );
-        let is_of_agent =
-            |path: &PathBuf| (is_written(path) || is_moved(path)) && !path.iter().any(|part| part == ".git");
-        Ok(left_out.into_iter().filter(is_of_agent).collect())
-    }
-
     fn is_by_agent(&self, baseline: &Baseline, path: &Path) -> bool {
         changed_at(&self.checkout.root().join(path)).is_some_and(|time| baseline.had_agent_at(time))
-    }
-
-    /// For a run without a branch, whose checks ran beside whatever agents had left: the files that a pass may rest on, although
-    /// no commit would have them.
-    pub fn left_beside_check(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
-        let is_of_tool = |path: &PathBuf| {
-            let is_hidden = path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-            (is_hidden && !has_credential_name(path))
-                || is_editors(path)
-                || is_compiled(path)
-                || path.extension().is_some_and(|extension| extension == "log")
-                || path
-                    .iter()
-                    .any(|part| part.as_encoded_bytes().ends_with(b".egg-info"))
-        };
-        let mut paths = self.uncommittable(baseline, tree)?;
-        paths.retain(|path| !is_of_tool(path));
-        Ok(paths)
     }
 
     /// Removes the files that `tree` lacks, apart from installed packages and caches. All but commands' build output go to the

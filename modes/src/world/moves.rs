@@ -110,6 +110,13 @@ impl Move {
                     paths: vec![file()],
                 })
             }
+            (Happening::PassesAfterOutsideEdit, Some(Observation::CallEnded { attempt, .. })) => {
+                Some(Observation::EditedFromOutside {
+                    attempt: attempt.clone(),
+                    paths: vec![file()],
+                    trees: Vec::new(),
+                })
+            }
             (Happening::HeldForApproval, _) => {
                 let mut inspection = Inspection::default();
                 inspection.protected.insert(file(), String::new());
@@ -321,9 +328,16 @@ impl World<'_> {
             && state.fans.is_empty()
             && is_voided_by_undone_edit(self.workflow, state, &attempt.at);
         let undone = endings.first().filter(|_| may_be_undone);
+        // For a command that is not meant to write, this is no different from the other edits.
+        let while_writing = endings
+            .first()
+            .filter(|_| phase.role().is_none() && phase.writes() && state.fans.is_empty());
         all.map(|(ending, changes_files)| (ending.clone(), changes_files))
             .chain(after_edit)
             .chain(undone.map(|(_, ending)| ((Happening::PassesAfterUndoneEdit, ending.clone()), false)))
+            .chain(
+                while_writing.map(|(_, ending)| ((Happening::PassesAfterOutsideEdit, ending.clone()), true)),
+            )
             .chain(while_reading.map(|(_, ending)| ((Happening::RepliesAfterEdit, ending.clone()), true)))
             .map(|(ending, changes_files)| Move::ending(position, attempt, ending, changes_files))
             .collect()

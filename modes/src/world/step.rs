@@ -36,6 +36,8 @@ pub enum Happening {
     RepliesAfterEdit,
     /// Somebody edits the files and undoes that while a command runs, and it exits with 0.
     PassesAfterUndoneEdit,
+    /// Somebody edits the files while a command with write tools runs, and it exits with 0.
+    PassesAfterOutsideEdit,
     /// The run has changed a protected file, so a call that publishes waits for a person.
     HeldForApproval,
     Fails,
@@ -77,6 +79,7 @@ impl Happening {
                 | Self::ExitsAfterEdit(_)
                 | Self::RepliesAfterEdit
                 | Self::PassesAfterUndoneEdit
+                | Self::PassesAfterOutsideEdit
                 | Self::HeldForApproval
                 | Self::Extended
                 | Self::Retried
@@ -111,6 +114,9 @@ impl fmt::Display for Step {
                     "{}: somebody edits the files while the agent reads, and it replies",
                     self.phase
                 );
+            }
+            Happening::PassesAfterOutsideEdit => {
+                "somebody edits the files while the command writes, and it exits with 0".into()
             }
             Happening::PassesAfterUndoneEdit => {
                 "an edit is made and undone while the command runs, and it exits with 0".into()

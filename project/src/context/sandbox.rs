@@ -33,9 +33,11 @@ impl RunConfig {
                 "run in a project's own folder, or pass --sandbox off",
             ));
         }
+        let commits_in_place = !self.worktree && workflow.commits();
         let mechanism = Mechanism::find(Needs {
             writes_in_place: !self.worktree
                 && workflow.calls().any(|phase| phase.access.writes_in_workspace()),
+            commits_in_place,
             limits_hosts: workflow.calls().any(|phase| phase.access.hosts.is_some()),
         })?;
         if mechanism != Mechanism::Namespaces {
@@ -43,6 +45,7 @@ impl RunConfig {
         }
         let mut sandbox = Sandbox::new(mechanism);
         sandbox.allowed = config.allowed;
+        sandbox.commits_in_place = commits_in_place;
         sandbox.named_in_tmp = config.named_in_tmp.into_iter().collect();
         sandbox.hidden = vec![project.store.path.clone(), checkout.default_store()];
         sandbox

@@ -2,11 +2,11 @@
 
 use gatefold::internal::{HostStep, WaitSelector};
 use gatefold_adapters::hosts::{Answer, Binding, Bindings};
-use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind};
+use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind, Workflow};
 
 use super::run::HostedRun;
 use super::slash::{Slash, Steering};
-use crate::config::{StoreLocation, Switch};
+use crate::config::{RunConfig, StoreLocation, Switch};
 use crate::context::{Person, Project, UnopenedProject};
 use crate::ops::drive::reserve;
 use crate::ops::respond::{RespondRequest, respond};
@@ -31,6 +31,7 @@ pub async fn start(
             "start it with `gatefold run`",
         ));
     }
+    refuse_commits(&draft.new.workflow, &draft.config)?;
     // The host's agents have all of the user's rights in any case, so a machine that cannot confine the commands is no
     // reason to refuse.
     if let Err(error) = draft.confine(&project, &settings, None) {
@@ -74,11 +75,22 @@ pub async fn resume(
         ));
     }
     if !hosted.state().is_hosted() {
+        refuse_commits(hosted.engine.workflow(), &hosted.config)?;
         // Taking the lease fails if the run has a driver.
         hosted.project.engine.store().lease(id).await?;
         reserve(&hosted.project.checkout, hosted.engine.workflow(), id)?;
     }
     bind(person, hosted, conversation).await
+}
+
+fn refuse_commits(workflow: &Workflow, config: &RunConfig) -> Result<()> {
+    if workflow.commits() && !config.worktree {
+        return Err(Error::refused(
+            "the mode makes commits, and under a host your own edits could not be kept out of them",
+            "use `gatefold run` or `gatefold resume`",
+        ));
+    }
+    Ok(())
 }
 
 fn check_hostable(store: &StoreLocation, conversation: &Conversation) -> Result<()> {

@@ -1,10 +1,9 @@
 //! Putting the change of a run that has passed on a branch, afterwards.
 
 use gatefold::internal::{Run, WaitSelector};
-use gatefold_core::{
-    Branch, BranchCommit, Ending, Fact, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind,
-};
+use gatefold_core::{Branch, BranchCommit, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind};
 
+use super::recheck::recheck;
 use crate::config::RunConfig;
 use crate::context::{Person, Project, repository_of};
 use crate::ops::respond::{RespondRequest, respond};
@@ -99,25 +98,16 @@ pub async fn put_on_branch(project: &Project, person: &Person, id: &RunId, name:
                 Error::refused(cause, format!("commit that work first, or {}", check_alone(project, id, name)))
             })?,
         };
-        let history = project.engine.history(id).await?;
-        let has_check = history.iter().any(|entry| {
-            matches!(
-                entry.event.fact,
-                Fact::Observed(Observation::CallEnded {
-                    ending: Ending::Exited { .. },
-                    ..
-                })
-            )
-        });
-        let beside = own.left_beside_check(&files.baseline, passed)?;
-        if has_check && !beside.is_empty() {
-            let cause = format!(
-                "the check of run {id} passed beside {}, which an agent wrote and no commit would have",
-                list_paths(&beside)
-            );
-            return Err(Error::refused(cause, check_alone(project, id, name)));
-        }
         let branch = repository.plan_branch(name, Some(&parent))?;
+        let way_on = check_alone(project, id, name);
+        recheck(
+            project,
+            (&run, &config),
+            &own,
+            &request(&run, branch.clone()).await?,
+            &way_on,
+        )
+        .await?;
         let run = record(Observation::BranchChosen {
             branch: branch.clone(),
         })

@@ -82,7 +82,7 @@ async fn pack_trees(project: &Project, id: &RunId) -> Result<SnapshotPack> {
         match &entry.event.fact {
             // A response or an apply records the files as its person had them, which may be on another machine.
             Fact::Observed(gatefold_core::Observation::PersonResponded { .. }) | Fact::Decided(_) => {}
-            Fact::Observed(observation) => trees.extend(observation.tree().map(str::to_owned)),
+            Fact::Observed(observation) => trees.extend(observation.trees().map(str::to_owned)),
         }
     }
     let pack = checkout

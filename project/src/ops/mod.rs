@@ -12,6 +12,7 @@ pub mod drive;
 pub mod export;
 pub mod follow_up;
 pub mod items;
+mod recheck;
 mod replace_mode;
 pub mod respond;
 pub mod resume;

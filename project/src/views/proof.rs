@@ -322,7 +322,7 @@ fn unmet(policy: &Policy, record: &Record, evidence: &[&Reached], signatures: &S
             mode.root().key
         ));
     }
-    let is_check = |result: &&Reached| matches!(&result.source, Source::Check { command, is_projects: true } if Some(command.trim()) == policy.check.as_deref().map(str::trim));
+    let is_check = |result: &&Reached| matches!(&result.source, Source::Check { command, is_projects: true, .. } if Some(command.trim()) == policy.check.as_deref().map(str::trim));
     if let Some(check) = policy.check.as_ref().filter(|_| !evidence.iter().any(is_check)) {
         return Some(format!("has no pass of the check `{check}` on these files"));
     }

@@ -1,5 +1,6 @@
 //! The work itself: worktrees, diffs, applying and committing.
 
+use super::writing;
 use crate::test_project::*;
 
 /// A repository with staged, unstaged, untracked and ignored files, and one deleted.
@@ -365,7 +366,7 @@ fn ignored_files_that_a_run_deletes_from_the_checkout_are_kept_in_the_trash() {
             project
                 .shell("cd .gatefold/trash/r-ignored-*; grep -r . . | LC_ALL=C sort")
                 .trim(),
-            "./changed/.env:.env\n./deleted/data/out/db:data/out/db"
+            "./changed/.env:.env\n./deleted/data/out/db:data/out/db\n./output/target/built:target/built"
         );
         assert_eq!(project.shell("find data -type f -links 1").trim(), "data/kept");
     }
@@ -415,5 +416,36 @@ fn what_a_clean_filter_hides_is_kept_when_a_call_replaces_the_file() {
     assert_eq!(
         project.shell("cat .gatefold/trash/*/changed/a.nb"),
         "code\noutput\n"
+    );
+}
+
+#[test]
+fn what_a_smudge_command_does_not_put_back_is_kept_and_what_it_decrypts_is_not() {
+    let project = TestProject::new().after(
+        "git config filter.key.clean 'sed s/=.*/=/'; git config filter.key.smudge 'sed s/=$/=unset/'
+         git config filter.crypt.clean 'tr a-z n-za-m'; git config filter.crypt.smudge 'tr a-z n-za-m'
+         printf 'config filter=key\nsealed filter=crypt\n' >.gitattributes; echo key=mine >config; echo plain >sealed
+         git add .; git commit -qm filtered",
+    );
+    project.run_mode(&writing("rm config sealed", "")).exits(0);
+    assert_eq!(
+        [project.in_trash("config"), project.in_trash("sealed")],
+        ["key=mine\n", ""]
+    );
+}
+
+#[test]
+fn what_was_in_an_ignored_build_folder_is_kept_and_the_runs_own_builds_are_not() {
+    let project = TestProject::new().after("echo dist >.gitignore; mkdir dist; echo signed >dist/release; echo old >dist/app; touch -d yesterday dist/*");
+    let rebuild = "{ name = 'again', run = 'rm -r dist', tools = 'write' }";
+    project
+        .run_mode(&format!(
+            "{}, {rebuild}",
+            writing("echo new >dist/app; echo new >dist/chunk", "")
+        ))
+        .exits(0);
+    assert_eq!(
+        ["release", "app", "chunk"].map(|name| project.in_trash(name)),
+        ["signed\n", "old\n", ""]
     );
 }

@@ -214,6 +214,24 @@ fn a_phases_subagent_works_on_the_runs_own_files() {
 }
 
 #[test]
+fn a_review_is_repeated_after_a_file_that_came_and_went_but_not_for_an_editors_file() {
+    let project = TestProject::new();
+    let parent = project.in_loop("");
+    parent.builds();
+    let review_while = |code: &str| {
+        let meanwhile = || drop(project.shell(&format!("sleep 0.05; {code}")));
+        parent.calls_while(&agent("commentator"), meanwhile, said(CLEAN))
+    };
+    has(
+        &review_while("echo x >shim.py; rm shim.py")["instructions"],
+        "runs again, since files changed",
+    );
+    project.stands("loop/review", 0);
+    review_while("echo x >.README.swp");
+    assert_eq!(project.status()["rounds"]["loop/review"], 1);
+}
+
+#[test]
 fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
     let project = TestProject::new();
     let (parent, wave) = (project.in_loop(""), json!({ "workflowScript": "…" }));

@@ -194,3 +194,18 @@ fn a_message_reaches_the_next_brief_and_a_run_can_be_left_replaced_or_cancelled(
     );
     blocked(&parent.types("/workflow resume r"), "it is cancelled");
 }
+
+#[test]
+fn a_mode_that_commits_in_the_checkout_is_not_hosted() {
+    let project = TestProject::new();
+    let phases = "{ name = 'ask', approve = 'Go on?' }, { name = 'build', run = 'echo x >f', tools = 'write', commit = true }";
+    project.start_mode(phases).finish().exits(3);
+    project.put_note("m.toml", &format!("format = 1\nname = 'm'\nphase = [{phases}]"));
+    let mode = project.notes.join("m.toml");
+    for arguments in [&["resume", "r"][..], &["start", mode.to_str().unwrap(), "g"]] {
+        project
+            .run(&[arguments, &["--session", "s"]].concat())
+            .exits(1)
+            .says("your own edits could not be kept out");
+    }
+}

@@ -168,7 +168,7 @@ fn only_a_person_can_say_that_the_test_itself_changes_a_file_and_puts_it_back() 
 fn a_tests_temporary_files_cost_one_more_run_unless_git_ignores_them() {
     for (temporary, runs) in [
         (
-            "rm $(mktemp tmpXXXXXX.py) $(mktemp XXXXXX); rmdir $(mktemp -d XXXXXX)",
+            "rm $(mktemp tmpXXXXXX.py) $(mktemp 1aXXXX); rmdir $(mktemp -d aBXXXX)",
             2,
         ),
         ("touch a.db .README.swp; rm a.db .README.swp", 1),

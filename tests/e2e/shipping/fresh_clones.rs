@@ -306,19 +306,30 @@ fn setting_up_again_keeps_the_runs_files_in_a_restored_worktree_and_follows_no_l
 }
 
 #[test]
-fn afterwards_nothing_goes_on_a_branch_if_its_check_ran_beside_what_the_commit_would_lack() {
+fn afterwards_a_change_goes_on_a_branch_only_if_its_check_passes_in_a_fresh_clone() {
     for place in ["--worktree", "--sandbox=off"] {
-        for (work, exit) in [
-            ("mkdir data; touch data/expected", 1),
-            ("echo A=1 >.env", 1),
-            ("touch .coverage run.log", 0),
+        for (work, check, exit) in [
+            ("mkdir data; touch data/expected", "test -e data/expected", 1),
+            ("echo A=1 >.env", "test -e .env", 1),
+            ("echo edited >README", "grep sample made.log", 1),
+            (
+                "mkdir data; touch data/unused",
+                "test -e built.txt -a -e made.log",
+                0,
+            ),
         ] {
             let project = TestProject::new()
-                .after("printf 'data\\n*.log\\n.coverage\\n' >.gitignore; git add .; git commit -qm more")
-                .hook(&format!("sleep 0.02; {work}"));
-            build_and_check(&project, "true", place).exits(0);
+                .after("printf 'data\\n*.log\\n' >.gitignore; git add .; git commit -qm more; cp README made.log")
+                .hook(work);
+            project.settings("worktree_setup = 'cp README made.log'");
+            build_and_check(&project, check, place).exits(0);
             let applied = project.gatefold("apply r --branch feature").exits(exit);
-            assert_eq!(applied.stderr.contains("no commit would have"), exit == 1);
+            assert_eq!(
+                applied.stderr.contains("does not pass on what a fresh clone"),
+                exit == 1
+            );
+            assert_eq!(project.shell("git branch --list feature").is_empty(), exit == 1);
+            assert_eq!(project.shell("find .git/gatefold .gatefold -name 'check-*'"), "");
         }
     }
 }

@@ -13,6 +13,15 @@ use crate::git::entry::Edit;
 use crate::layout::TRASH;
 use crate::walk::changed_at;
 
+/// A commit that is not made yet.
+struct Planned {
+    parent: String,
+    parent_tree: String,
+    tree: String,
+    /// The files that it leaves out because they may be private.
+    withheld: Vec<PathBuf>,
+}
+
 impl Committer<'_> {
     /// Safe to repeat. With `may_commit` false, it only looks for the commit, which a crash may have kept out of the log.
     pub(crate) fn commit_on_branch(
@@ -30,10 +39,12 @@ impl Committer<'_> {
         let BranchRequest {
             branch, tree: passed, ..
         } = request;
-        // An imported log could name anything.
-        let parent = repository.commit_of(&branch.commit)?;
-        let parent_tree = repository.tree_of(&parent)?;
-        let (mut edits, withheld) = self.own_edits(baseline, Some(&parent), &parent_tree, passed)?;
+        let Planned {
+            parent,
+            parent_tree,
+            tree,
+            withheld,
+        } = self.plan(baseline, &branch.commit, passed, &request.outputs)?;
         if let Some(path) = withheld.first().filter(|_| snapshots.part.is_some()) {
             let why = "may be private, and without it the commit would not be the files that passed; have git ignore it";
             return Err(crate::AdapterError::CannotCommit(format!(
@@ -41,9 +52,6 @@ impl Committer<'_> {
                 path.display()
             )));
         }
-        let outputs = self.outputs_among(&edits, &request.outputs)?;
-        edits.retain(|(path, _)| !outputs.contains(path));
-        let tree = snapshots.edit(&parent_tree, &edits)?;
         let trailer = format!("{TRAILER}: {run}");
         // No snapshot has these, but the check may have used them.
         let ignored = snapshots.ignored_sources(passed, UNIX_EPOCH + baseline.since.since(Time(0)))?;
@@ -90,31 +98,69 @@ impl Committer<'_> {
         parent: &str,
         tree: &str,
     ) -> Result<(String, Vec<PathBuf>)> {
-        let snapshots = self.snapshots;
-        let parent = self.repository.commit_of(parent)?;
-        let parent_tree = self.repository.tree_of(&parent)?;
-        let (mut edits, _) = self.own_edits(baseline, Some(&parent), &parent_tree, tree)?;
-        let outputs = self.outputs_among(&edits, &snapshots.outputs_of_commands())?;
-        edits.retain(|(path, _)| !outputs.contains(path));
-        let of_commit = snapshots.edit(&parent_tree, &edits)?;
-        if of_commit != parent_tree {
-            self.publish(&of_commit, &parent_tree)?;
+        let planned = self.plan(baseline, parent, tree, &self.snapshots.outputs_of_commands())?;
+        if planned.tree != planned.parent_tree {
+            self.publish(&planned.tree, &planned.parent_tree)?;
         }
-        snapshots.stage(&of_commit)?;
-        let mut left_out = self.left_out(&of_commit, tree)?;
-        for (submodule, _) in self.repository.submodules()? {
+        self.snapshots.stage(&planned.tree)?;
+        let snapshots = self.snapshots;
+        let mut left_out = self.left_out(&planned.tree, tree)?;
+        let submodules = self.repository.submodules()?;
+        if !submodules.is_empty() {
             let by_run = snapshots.changes(&baseline.tree, tree, &[])?;
             let by_set_up = snapshots
                 .changes(&snapshots.start()?.tree, &baseline.tree, &[])?
                 .into_iter();
-            let inside =
-                by_set_up.filter(|(path, _)| path.starts_with(&submodule) && !by_run.contains_key(path));
+            let is_inside = |path: &PathBuf| {
+                submodules
+                    .iter()
+                    .any(|(submodule, _)| path.starts_with(submodule))
+            };
+            let inside = by_set_up.filter(|(path, _)| is_inside(path) && !by_run.contains_key(path));
             left_out.extend(inside.map(|(path, change)| (path, change.old)));
         }
         Ok((
             snapshots.edit(tree, &left_out)?,
             left_out.into_iter().map(|(path, _)| path).collect(),
         ))
+    }
+
+    /// An unsigned commit with the files of the request's commit, on no branch.
+    pub(crate) fn trial_commit(&self, request: &BranchRequest, baseline: &Baseline) -> Result<String> {
+        let planned = self.plan(baseline, &request.branch.commit, &request.tree, &request.outputs)?;
+        self.publish(&planned.tree, &planned.parent_tree)?;
+        self.repository
+            .git(&[
+                "commit-tree",
+                "--no-gpg-sign",
+                "-p",
+                &planned.parent,
+                &planned.tree,
+            ])
+            .input(request.message.as_bytes())?
+            .text()
+    }
+
+    fn plan(
+        &self,
+        baseline: &Baseline,
+        parent: &str,
+        snapshot: &str,
+        outputs: &[(String, String)],
+    ) -> Result<Planned> {
+        // An imported log could name anything.
+        let parent = self.repository.commit_of(parent)?;
+        let parent_tree = self.repository.tree_of(&parent)?;
+        let (mut edits, withheld) = self.own_edits(baseline, Some(&parent), &parent_tree, snapshot)?;
+        let outputs = self.outputs_among(&edits, outputs)?;
+        edits.retain(|(path, _)| !outputs.contains(path));
+        let tree = self.snapshots.edit(&parent_tree, &edits)?;
+        Ok(Planned {
+            parent,
+            parent_tree,
+            tree,
+            withheld,
+        })
     }
 
     /// The commit's version of each file in which the snapshot differs from it. Only a snapshot has a submodule's files.

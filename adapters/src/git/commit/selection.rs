@@ -123,9 +123,9 @@ impl Committer<'_> {
             new: present,
         } = change;
         if let Some(mixed) = authorship.mixed.get(&*path.to_string_lossy())
-            && present
-                .as_ref()
-                .is_some_and(|present| Some(&present.id) != mixed.runs.as_ref())
+            && present.as_ref().map_or(mixed.users.is_none(), |present| {
+                Some(&present.id) != mixed.runs.as_ref()
+            })
         {
             return if mixed
                 .users

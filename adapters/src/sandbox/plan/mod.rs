@@ -46,6 +46,9 @@ pub(crate) struct Request {
     pub(crate) variables: Vec<String>,
     /// None if the network is open.
     pub(crate) hosts: Option<Vec<String>>,
+    /// Its system calls that could change a file are to wait for [`Confined::take_tracing`](super::Confined::take_tracing)'s listener.
+    #[serde(default)]
+    pub(crate) is_traced: bool,
     /// The store's path or URL. It may have a password, so it is never written to a file.
     #[serde(skip, default = "store_of_supervisor")]
     pub(crate) store: String,
@@ -69,6 +72,7 @@ impl Request {
             own_files: Vec::new(),
             variables: Vec::new(),
             hosts: None,
+            is_traced: false,
             store: String::new(),
         }
     }

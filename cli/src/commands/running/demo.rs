@@ -82,7 +82,7 @@ pub(crate) fn run() -> CommandResult {
 fn write_settings(folder: &Path) -> Result<()> {
     let needs = Needs {
         writes_in_place: true,
-        limits_hosts: false,
+        ..Needs::default()
     };
     let settings = match Mechanism::find(needs) {
         Ok(_) => "allow.write = ['..']\n",

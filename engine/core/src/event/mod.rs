@@ -90,6 +90,7 @@ impl Fact {
                 | O::UntrackedFilesChanged { attempt, .. }
                 | O::EditedMeanwhile { attempt }
                 | O::FilesRewritten { attempt, .. }
+                | O::EditedFromOutside { attempt, .. }
                 | O::FilesLeftOut { attempt, .. }
                 | O::CallConfined { attempt, .. }
                 | O::AgentReported { attempt, .. }

@@ -211,6 +211,8 @@ events! {
         (139, 1) RegistryUpdated { event: u64 }
         /// These files were changed during the call, and have the same content after it as before.
         (144, 1) FilesRewritten { attempt: AttemptId, paths: Vec<String> }
+        /// Somebody else has written these files during the call. Each pair of `trees` differs by such edits alone.
+        (145, 1) EditedFromOutside { attempt: AttemptId, paths: Vec<String>, trees: Vec<(String, String)> }
     }
 }
 
@@ -441,6 +443,18 @@ impl Observation {
         }
     }
 
+    /// That tree, and those that only set an outside edit apart.
+    #[doc(hidden)]
+    pub fn trees(&self) -> impl Iterator<Item = &str> {
+        let pairs = match self {
+            Self::EditedFromOutside { trees, .. } => trees.as_slice(),
+            _ => &[],
+        };
+        self.tree()
+            .into_iter()
+            .chain(pairs.iter().flat_map(|(before, after)| [before.as_str(), after]))
+    }
+
     /// The texts that this observation refers to. They must be stored before the observation is.
     pub fn texts(&self) -> Vec<Hash> {
         let of_inputs = |inputs: &Inputs| inputs.values().filter_map(InputValue::text).collect::<Vec<_>>();
@@ -524,6 +538,7 @@ impl Observation {
             | Self::OnceCallsInherited { .. }
             | Self::EditedMeanwhile { .. }
             | Self::FilesRewritten { .. }
+            | Self::EditedFromOutside { .. }
             | Self::FilesLeftOut { .. }
             | Self::CallConfined { .. }
             | Self::ChangeInspected { .. }

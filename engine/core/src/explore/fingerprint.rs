@@ -148,7 +148,7 @@ impl Fingerprinter<'_> {
             visit.repairs,
             visit.repeats,
             visit.was_edited,
-            visit.rewritten.is_empty(),
+            (visit.rewritten.is_empty(), visit.edited_from_outside.is_empty()),
             repair.map(|repair| (repair.tree == *self.tree, repair.saw_change)),
         );
         let may_keep_branches = state

@@ -101,6 +101,7 @@ pub(crate) fn decide_watched(
         Observation::UntrackedFilesChanged { attempt, .. } => machine.untracked_files_changed(attempt),
         Observation::EditedMeanwhile { attempt } => machine.edited_meanwhile(attempt),
         Observation::FilesRewritten { attempt, paths } => machine.files_rewritten(attempt, paths),
+        Observation::EditedFromOutside { attempt, .. } => machine.accept_if_calling(attempt),
         Observation::CallConfined { attempt, .. } => machine.accept_if_calling(attempt),
         Observation::ChangeInspected { inspection } => machine.change_inspected(inspection),
         Observation::AgentReported { attempt, .. } => machine.accept_if_calling(attempt),

@@ -14,7 +14,7 @@ use crate::{Address, Decision, Fact, Observation, State, Time};
 pub struct Baseline {
     /// The git tree as the run began.
     pub tree: String,
-    /// The trees before and after each change made while no call of the run could write.
+    /// The trees before and after each change that no call of the run has made.
     pub outside_edits: Arc<Vec<(String, String)>>,
     /// When the run began.
     pub since: Time,
@@ -61,6 +61,8 @@ pub(crate) struct Edits {
     writers: BTreeSet<Address>,
     /// Several writers ran at once, so the last one recorded may not have the latest tree.
     have_overlapped: bool,
+    /// A merge was among them. To a call, its writes look like somebody else's.
+    has_merged: bool,
     apply: Option<Apply>,
     agent_calls: Arc<Vec<RangeInclusive<Time>>>,
 }
@@ -97,6 +99,12 @@ impl Edits {
                 self.known = ended.tree().map(str::to_owned).or(self.known.take());
                 self.is_settled = ended.tree().is_some() && !self.have_overlapped && !is_hosted;
                 self.have_overlapped &= !self.writers.is_empty();
+                self.has_merged &= !self.writers.is_empty();
+            }
+            Fact::Observed(Observation::EditedFromOutside { trees, .. })
+                if !is_hosted && !self.has_merged =>
+            {
+                Arc::make_mut(&mut self.outside).extend(trees.iter().cloned());
             }
             Fact::Observed(observation) if is_hosted => {
                 self.known = observation.tree().map(str::to_owned).or(self.known.take());
@@ -113,7 +121,10 @@ impl Edits {
                 writes,
                 ..
             }) if *writes || role.is_none() => self.add_writer(&attempt.at),
-            Fact::Decided(Decision::MergeRequested { at, .. }) => self.add_writer(at),
+            Fact::Decided(Decision::MergeRequested { at, .. }) => {
+                self.add_writer(at);
+                self.has_merged = true;
+            }
             _ => {}
         }
     }

@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 19;
+const SNAPSHOT_LAYOUT: u32 = 20;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -271,6 +271,9 @@ pub struct Visit {
     /// The files that were changed during the call, and ended as they began.
     #[doc(hidden)]
     pub rewritten: BTreeSet<String>,
+    /// The files that somebody else has certainly written during the call.
+    #[doc(hidden)]
+    pub edited_from_outside: BTreeSet<String>,
     /// When the latest attempt began.
     #[doc(hidden)]
     pub called_at: Time,

@@ -99,7 +99,7 @@ impl Engine {
             }
         });
         let trees: Vec<_> = observations
-            .filter_map(Observation::tree)
+            .flat_map(Observation::trees)
             .map(str::to_owned)
             .collect();
         let at = history.last().map(|entry| entry.head).unwrap_or_default();

@@ -255,6 +255,14 @@ impl Driver {
                 }
             }
         }
+        if !report.outside.paths.is_empty() {
+            let edited = Observation::EditedFromOutside {
+                attempt: attempt.clone(),
+                paths: report.outside.paths.iter().take(MOST_CHANGES).cloned().collect(),
+                trees: report.outside.trees.clone(),
+            };
+            writer.stage(&self.workflow, &edited)?;
+        }
         let undone = report.undone.as_ref().map(|undone| undone.paths.clone());
         writer
             .note_edits(&self.workflow, attempt, (tree.as_deref(), undone), &*files)

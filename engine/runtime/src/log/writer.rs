@@ -285,7 +285,7 @@ impl Writer {
             let mut paths = match undone {
                 Some(paths) => paths,
                 None => workspace
-                    .rewritten([before, after], during)
+                    .rewritten([before, after], during, visit.prompt.is_some() && !has_changed)
                     .await
                     .map_err(Error::Workspace)?,
             };

@@ -166,6 +166,10 @@ pub struct Report {
     /// Set if the files were watched from the attempt's start until `tree` was read.
     #[doc(hidden)]
     pub undone: Option<UndoneEdits>,
+    /// What others have certainly changed during the attempt.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub outside: OutsideEdits,
     /// The attempt's usage.
     pub usage: Option<Usage>,
     /// How long the attempt ran. If None, the time that the driver waited is used.
@@ -189,6 +193,15 @@ pub struct UndoneEdits {
     pub temporary: Vec<String>,
 }
 
+/// Changes during a call that none of the run's calls has made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OutsideEdits {
+    /// The files, also those that were put back.
+    pub paths: Vec<String>,
+    /// Pairs of trees, each of which differs by such changes alone.
+    pub trees: Vec<(String, String)>,
+}
+
 /// The result of an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -209,6 +222,7 @@ impl Report {
             tree: None,
             tree_seen: None,
             undone: None,
+            outside: OutsideEdits::default(),
             usage: None,
             took: None,
             conversation: None,

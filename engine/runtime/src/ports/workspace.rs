@@ -26,12 +26,13 @@ pub trait Workspace: Send + Sync {
     }
 
     /// The files that were written `during` a call, and the folders that were moved, if they are the same in the trees before
-    /// and after it. This is asked only if nothing has watched the call.
+    /// and after it. For a review, also `FOLDER/*` if a file has come and gone there. This is asked only if nothing has watched the call.
     #[doc(hidden)]
     async fn rewritten(
         &self,
         _trees: [&str; 2],
         _during: RangeInclusive<Time>,
+        _is_review: bool,
     ) -> Result<Vec<String>, BoxError> {
         Ok(Vec::new())
     }

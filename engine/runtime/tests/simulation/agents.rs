@@ -125,6 +125,10 @@ impl World {
                 temporary: rarely("*.tmp"),
             });
         }
+        if call.worktree.is_none() && self.one_in(12) {
+            report.outside.paths = vec!["notes".into()];
+            report.outside.trees = vec![("unedited".into(), "edited".into())];
+        }
         report.confinement = self.one_in(4).then(Confinement::default);
         if matches!(call.action, Action::Agent { .. }) && self.one_in(2) {
             report.agent = Some(AgentReport {
@@ -238,6 +242,7 @@ impl Workspace for Files {
         &self,
         _: [&str; 2],
         _: std::ops::RangeInclusive<gatefold_core::Time>,
+        _: bool,
     ) -> std::result::Result<Vec<String>, BoxError> {
         self.0.step().await;
         Ok(Vec::from_iter(

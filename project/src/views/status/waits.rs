@@ -224,13 +224,19 @@ async fn changed_files(project: &Project, run: &Run, wait: &Wait) -> Option<Stri
             .iter()
             .map(|path| format!("changed and put back\t{path}\n")),
     );
+    let edited = String::from_iter(
+        visit
+            .edited_from_outside
+            .iter()
+            .map(|path| format!("edited by somebody else\t{path}\n")),
+    );
     let advice = if rewritten.is_empty() || visit.prompt.is_some() {
         "A retry takes the files as they are then, so undo what you do not want."
     } else {
         "Retry only if the command itself changes these files and puts them back. It may do so from then on."
     };
     Some(format!(
-        "{advice}\n{}{rewritten}",
+        "{advice}\n{}{rewritten}{edited}",
         String::from_utf8_lossy(&files)
     ))
 }
@@ -290,6 +296,12 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             ),
             WaitKind::Stale if has_repeated && is_agent => (
                 "has no valid verdict, since the files changed during each of three reviews".into(),
+                &[retry],
+            ),
+            WaitKind::Stale if has_repeated && run.state.visits.get(&wait.at).is_some_and(|visit| !visit.edited_from_outside.is_empty()) => (
+                "has no valid verdict, since you or another program edited files each time that it ran; stop that, or have git \
+                 ignore those files"
+                    .into(),
                 &[retry],
             ),
             WaitKind::Stale if has_repeated && run.state.visits.get(&wait.at).is_some_and(|visit| !visit.rewritten.is_empty()) => (

@@ -36,6 +36,10 @@ impl EventFormatter<'_> {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
                 (format!("changed and put back meanwhile: {paths}"), false)
             }
+            Observation::EditedFromOutside { paths, .. } => {
+                let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
+                (format!("somebody else edited meanwhile: {paths}"), false)
+            }
             Observation::WorktreeFailed { .. } => ("its worktree cannot be used".into(), true),
             Observation::MergeEnded { files: None, .. } => ("the merge has failed".into(), true),
             Observation::MergeEnded { text, .. } => return text.map(|_| ("merged".into(), true)),

@@ -4,6 +4,7 @@ mod credentials;
 mod files;
 mod machines;
 mod network;
+mod outside_edits;
 mod processes;
 mod real_programs;
 

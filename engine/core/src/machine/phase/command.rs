@@ -33,6 +33,12 @@ impl<'a> Machine<'a> {
             self.conclude(here, finding);
         } else if self.saw_undone_edit(here, name) {
             self.repeat_or_pause(here);
+        } else if self.was_edited_from_outside(here)
+            && here.phase.commit.is_none()
+            && here.vouches(self.workflow, self.state, name)
+        {
+            // It is meant to change files, so it runs again only if a later phase needs its pass.
+            self.conclude(here, finding);
         } else if *before == after {
             self.conclude(here, finding.on(after));
         } else if self.has_concurrent_parts(&here.at)

@@ -53,6 +53,10 @@ impl Machine<'_> {
         Ok(())
     }
 
+    pub(in crate::machine) fn was_edited_from_outside(&self, here: &VisitRef) -> bool {
+        !self.visit(here).edited_from_outside.is_empty() && !self.shares_tree(&here.at)
+    }
+
     /// Whether this pass may be about a change that somebody made during the call, even if no tree shows it.
     pub(in crate::machine) fn saw_undone_edit(&self, here: &VisitRef, name: &str) -> bool {
         let visit = self.visit(here);
@@ -64,6 +68,7 @@ impl Machine<'_> {
         let has_unknown_files = visit.changes.is_some()
             && !self.has_concurrent_parts(&here.at)
             && !self.changed_only_its_outputs(here);
-        (is_put_back || has_unknown_files) && here.vouches(self.workflow, self.state, name)
+        let is_edited = !here.phase.changes_files() && self.was_edited_from_outside(here);
+        (is_put_back || has_unknown_files || is_edited) && here.vouches(self.workflow, self.state, name)
     }
 }

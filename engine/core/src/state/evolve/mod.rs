@@ -171,6 +171,7 @@ impl Visit {
         self.earlier_changes = Default::default();
         self.earlier_changes.add(self.changes.take().unwrap_or_default());
         self.rewritten.clear();
+        self.edited_from_outside.clear();
         self.next_turn();
     }
 
@@ -179,6 +180,7 @@ impl Visit {
         self.rate_limits = 0;
         self.outcome = None;
         self.rewritten.clear();
+        self.edited_from_outside.clear();
         if let Some(task) = &mut self.task {
             task.crashes = 0;
         }

@@ -19,6 +19,9 @@ impl State {
             Observation::FilesRewritten { attempt, paths } => {
                 self.visit(&attempt.at, |visit| visit.rewritten.extend(paths.iter().cloned()))
             }
+            Observation::EditedFromOutside { attempt, paths, .. } => self.visit(&attempt.at, |visit| {
+                visit.edited_from_outside.extend(paths.iter().cloned())
+            }),
             Observation::AgentReported { attempt, report } => {
                 self.visit(&attempt.at, |visit| visit.agent = Some(report.clone()))
             }

@@ -1,0 +1,62 @@
+//! Edits that somebody else saves in the checkout during a call.
+
+use std::collections::BTreeSet;
+use std::sync::PoisonError;
+
+use gatefold::Report;
+use gatefold_core::Time;
+
+use super::RunWorkspace;
+use super::ignored::IGNORED;
+use crate::TrashFolder;
+use crate::error::Result;
+use crate::spool::{Spool, Tracing};
+use crate::walk::is_named_like_output;
+use crate::writes::{Version, WriteLog};
+
+impl RunWorkspace {
+    /// For a call that begins on `tree`.
+    pub(crate) fn tracing(&self, tree: &str, is_required: bool) -> Result<Tracing> {
+        let looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let paths = self.paths_of(tree)?;
+        Ok(Tracing {
+            since: looked.filter(|(seen, _)| seen == tree).map(|(_, time)| time),
+            source_folders: paths
+                .folders()
+                .filter(|folder| is_named_like_output(folder))
+                .map(Into::into)
+                .collect(),
+            is_required,
+        })
+    }
+
+    /// Adds the outside edits to the report of a call that began on the tree `before`.
+    pub(crate) fn note_outside_edits(&self, spool: &Spool, before: &str, report: &mut Report) -> Result<()> {
+        let (Some(tracing), Some(after)) = (spool.order().and_then(|order| order.tracing), &report.tree)
+        else {
+            return Ok(());
+        };
+        let writes = match WriteLog::of(spool).read() {
+            Some(writes) => writes,
+            None if tracing.is_required => self.snapshots()?.unknown_writes(before, after)?,
+            None => return Ok(()),
+        };
+        let before = self.paths_of(before)?;
+        let edits =
+            self.snapshots()?
+                .outside_edits(&writes, (&before, tracing.since.unwrap_or(Time(0))), after)?;
+        let edited = BTreeSet::from_iter(edits.paths.iter().map(String::as_str));
+        let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
+        // No tree has what the user saved in an ignored file, and the call has written over it.
+        for (path, history) in writes.histories.iter().filter(|(path, _)| !before.has(path)) {
+            if let Some([_, Version::Copy(saved)]) = history.edits.last().filter(|_| history.is_touched)
+                && !edited.contains(&*path.to_string_lossy())
+            {
+                self.trash_if_replaced(path, saved, &trash)?;
+            }
+        }
+        report.outside.paths.extend(edits.paths);
+        report.outside.trees = edits.trees;
+        Ok(())
+    }
+}

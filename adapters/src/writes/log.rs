@@ -1,0 +1,213 @@
+//! What a call has written, as its supervisor saw it. The log is in the call's spool, so it outlasts a crash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::spool::Spool;
+
+const LOG: &str = "log";
+/// Has a hard link to the log of each call that overlaps this one. A link outlasts that call's spool.
+const CONCURRENT: &str = "concurrent";
+
+/// One line of the log. Paths are relative to the checkout, and a copy is known by its number.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Record {
+    /// The first line. A log without it is incomplete.
+    Begun,
+    /// The call is about to change the file.
+    Writing(OsString),
+    /// The call has left the file like this. Without a copy, there is no file.
+    Left(OsString, Option<u64>),
+    /// The call was about to change the file, and found it like this.
+    Found(OsString, Option<u64>),
+    /// Somebody else has written a file that the call writes too. `is_mixed` if they did so at the same moment.
+    Touched { path: OsString, is_mixed: bool },
+    /// The call writes in this folder of packages or build output, whose files are not listed.
+    Folder(OsString),
+    /// The call is about to change a file that has several names.
+    Inode(u64),
+}
+
+/// A file's content at some moment.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Version {
+    /// As in the tree that the call began on.
+    AtStart,
+    Missing,
+    Copy(PathBuf),
+}
+
+/// What happened to a file that the call has written.
+#[derive(Default)]
+pub(crate) struct History {
+    /// The versions before and after each outside edit that the call then wrote over.
+    pub(crate) edits: Vec<[Version; 2]>,
+    /// How the call left the file. None if it was still writing, or the file is too large to copy.
+    pub(crate) left: Option<Version>,
+    pub(crate) is_touched: bool,
+    pub(crate) is_mixed: bool,
+}
+
+/// What the logs of a call and its concurrent calls say.
+#[derive(Default)]
+pub(crate) struct Writes {
+    /// Leaves out the files that a concurrent call has written too.
+    pub(crate) histories: BTreeMap<PathBuf, History>,
+    /// The files and folders that are the run's, and have no history.
+    others: BTreeSet<PathBuf>,
+    folders: BTreeSet<PathBuf>,
+    inodes: BTreeSet<u64>,
+}
+
+impl Writes {
+    pub(crate) fn mixed_in(paths: impl Iterator<Item = PathBuf>) -> Self {
+        let mixed = || History {
+            is_mixed: true,
+            ..History::default()
+        };
+        Self {
+            histories: paths.map(|path| (path, mixed())).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the run has changed `path` in the checkout `root`.
+    pub(crate) fn include(&self, root: &Path, path: &Path) -> bool {
+        let is_linked = || {
+            root.join(path)
+                .metadata()
+                .is_ok_and(|about| self.inodes.contains(&about.ino()))
+        };
+        self.histories.contains_key(path)
+            || self.others.contains(path)
+            || path.ancestors().any(|folder| self.folders.contains(folder))
+            || (!self.inodes.is_empty() && is_linked())
+    }
+
+    /// Whether somebody else has certainly written `path`, given that somebody has.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_from_outside(&self, root: &Path, path: &Path) -> bool {
+        !self.include(root, path) || self.histories.get(path).is_some_and(|history| history.is_touched)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct WriteLog(PathBuf);
+
+impl WriteLog {
+    pub(crate) fn of(spool: &Spool) -> Self {
+        Self(spool.0.join("writes"))
+    }
+
+    /// Starts the log, and links it with those of the run's other calls.
+    pub(crate) fn create(spool: &Spool) -> io::Result<()> {
+        let own = Self::of(spool);
+        fs::create_dir_all(own.0.join(CONCURRENT))?;
+        let draft = own.0.join("draft");
+        append(&mut File::create(&draft)?, &Record::Begun)?;
+        fs::rename(draft, own.0.join(LOG))?;
+        let others = fs::read_dir(spool.0.with_file_name(""))?
+            .flatten()
+            .map(|entry| Spool(entry.path()));
+        for other in others.filter(|other| other.0 != spool.0) {
+            for (from, to) in [(spool, &other), (&other, spool)] {
+                // It fails if the other call has no log, has ended, or has made this link itself.
+                _ = fs::hard_link(
+                    Self::of(from).0.join(LOG),
+                    Self::of(to).0.join(CONCURRENT).join(from.name()),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn open(&self) -> io::Result<File> {
+        File::options().append(true).open(self.0.join(LOG))
+    }
+
+    /// Says that some of the call's writes are unknown. It works on a full disk.
+    pub(crate) fn give_up(&self) {
+        _ = File::options().write(true).truncate(true).open(self.0.join(LOG));
+    }
+
+    pub(super) fn copy(&self, number: u64) -> PathBuf {
+        self.0.join(number.to_string())
+    }
+
+    /// None if the call has no log, or one of the logs is incomplete.
+    pub(crate) fn read(&self) -> Option<Writes> {
+        let mut writes = Writes::default();
+        let version =
+            |copy: Option<u64>| copy.map_or(Version::Missing, |number| Version::Copy(self.copy(number)));
+        let mut latest = BTreeMap::new();
+        for record in records(&self.0.join(LOG))? {
+            match record {
+                Record::Begun => {}
+                Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
+                Record::Left(path, copy) => {
+                    latest.insert(path.clone(), version(copy));
+                    writes.histories.entry(path.into()).or_default().left = Some(version(copy));
+                }
+                Record::Found(path, copy) => {
+                    let before = latest
+                        .insert(path.clone(), version(copy))
+                        .unwrap_or(Version::AtStart);
+                    writes
+                        .histories
+                        .entry(path.into())
+                        .or_default()
+                        .edits
+                        .push([before, version(copy)]);
+                }
+                Record::Touched { path, is_mixed } => {
+                    let history = writes.histories.entry(path.into()).or_default();
+                    history.is_touched = true;
+                    history.is_mixed |= is_mixed;
+                }
+                Record::Folder(path) => _ = writes.folders.insert(path.into()),
+                Record::Inode(inode) => _ = writes.inodes.insert(inode),
+            }
+        }
+        for other in fs::read_dir(self.0.join(CONCURRENT)).ok()?.flatten() {
+            for record in records(&other.path())? {
+                match record {
+                    Record::Writing(path) => _ = writes.others.insert(path.into()),
+                    Record::Folder(path) => _ = writes.folders.insert(path.into()),
+                    Record::Inode(inode) => _ = writes.inodes.insert(inode),
+                    _ => {}
+                }
+            }
+        }
+        let is_shared = |path: &Path| {
+            writes.others.contains(path) || path.ancestors().any(|folder| writes.folders.contains(folder))
+        };
+        let (shared, own) = std::mem::take(&mut writes.histories)
+            .into_iter()
+            .partition::<BTreeMap<_, _>, _>(|(path, _)| is_shared(path));
+        writes.others.extend(shared.into_keys());
+        writes.histories = own;
+        Some(writes)
+    }
+}
+
+pub(super) fn append(log: &mut File, record: &Record) -> io::Result<()> {
+    log.write_all(format!("{}\n", serde_json::json!(record)).as_bytes())
+}
+
+/// A power cut may have torn the last line.
+fn records(log: &Path) -> Option<Vec<Record>> {
+    let bytes = fs::read(log).ok()?;
+    let records = Vec::from_iter(
+        serde_json::Deserializer::from_slice(&bytes)
+            .into_iter()
+            .map_while(Result::ok),
+    );
+    matches!(records.first(), Some(Record::Begun)).then_some(records)
+}

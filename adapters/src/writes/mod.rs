@@ -1,0 +1,18 @@
+//! Telling a call's writes in the user's checkout from everybody else's.
+//!
+//! A file does not say who wrote it. So the sandbox stops each system call that could change a file, until the supervisor has
+//! noted its path in the call's [`WriteLog`]. Any change that the log does not explain is an outside edit.
+
+mod log;
+#[cfg(target_os = "linux")]
+mod recorder;
+#[cfg(target_os = "linux")]
+mod system_calls;
+#[cfg(target_os = "linux")]
+mod tracer;
+
+pub(crate) use log::{Version, WriteLog, Writes};
+#[cfg(target_os = "linux")]
+pub(crate) use system_calls::install_filter;
+#[cfg(target_os = "linux")]
+pub(crate) use tracer::Tracer;

@@ -1,0 +1,312 @@
+//! The user goes on working in the checkout while a call writes there.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::test_project::{eventually, send};
+
+const BUILD: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write', commit = true }"#;
+const CHECK: &str =
+    r#"{ name = 'test', run = 'sh "$NOTES/call.sh"' }, { name = 'ship', run = 'true', requires = ['test'] }"#;
+
+/// The call runs `code`, in which `turn` waits until the user has had theirs.
+fn project_with(code: &str) -> TestProject {
+    let project = Machine::Namespaces.project().after(
+        r#"mkdir dir "$NOTES/turns"; for f in a b dir/c; do seq 30 | sed "s|^|$f |" >$f; done; echo .env >.gitignore; git add .; git commit -qm files"#,
+    );
+    project.settings("allow.write = ['~/turns']");
+    let turn = r#"turn() { : >"$NOTES/turns/user"; while [ -e "$NOTES/turns/user" ]; do sleep 0.01; done; }"#;
+    project.put_note("call.sh", &format!("{turn}\n{code}"));
+    project
+}
+
+impl TestProject {
+    fn wait_for_turn(&self) {
+        eventually("it is the user's turn", || self.notes.join("turns/user").exists());
+    }
+
+    fn take_turn(&self, code: &str) {
+        self.wait_for_turn();
+        self.shell(&format!("{code}\nrm \"$NOTES/turns/user\""));
+    }
+
+    fn play(&self, phases: &str, turns: &[&str]) -> Finished {
+        let running = self.start_mode(phases);
+        turns.iter().for_each(|code| self.take_turn(code));
+        running.finish()
+    }
+
+    fn kill_supervisor(&self) {
+        let holder = self.shell("cat .git/gatefold/calls/r/*/lock");
+        send(holder.trim().parse().unwrap(), Signal::KILL);
+    }
+
+    /// The lines that `code` prints as added or removed.
+    fn changed_lines(&self, code: &str) -> Vec<String> {
+        let patch = self.shell(code);
+        let is_change = |line: &&str| {
+            line.starts_with(['+', '-']) && !line.starts_with("+++") && !line.starts_with("---")
+        };
+        patch.lines().filter(is_change).map(str::to_owned).collect()
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_during_a_writing_call_stays_the_users_even_in_the_same_file() {
+    let project = project_with("sed -i '1i first' a; turn; echo last >>a; echo new >feature; turn");
+    project
+        .play(
+            BUILD,
+            &[
+                "sed -i '15a mine' a; echo private >notes; rm b",
+                "echo also >>dir/c",
+            ],
+        )
+        .exits(0);
+    for patch in ["git show --format=", "$GATEFOLD diff r"] {
+        assert_eq!(project.changed_lines(patch), ["+first", "+last", "+new"]);
+    }
+    assert_eq!(
+        project.shell("git status --short"),
+        " M a\n D b\n M dir/c\n?? notes\n"
+    );
+    project
+        .gatefold("log r")
+        .says("somebody else edited meanwhile: a, b, dir/c, notes");
+    project.gatefold("verify r").exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn every_way_in_which_a_call_writes_is_its_own() {
+    let project = project_with(
+        r#"cd dir; echo 1 >>../a; cd ..; mv dir moved; echo 2 >>moved/c; ln -s b link; echo 3 >>link; chmod +x b
+        ln README hard; echo 4 >>hard; rm hard; exec 3>open; mv open renamed; sleep 0.2; echo 5 >&3; exec 3>&-
+        mkdir -p build/x /tmp/in/deep; echo 6 >build/x/f; echo 7 >/tmp/in/deep/f; tar -C /tmp -c in | tar -x
+        seq 30000 >large; echo 8 >>large; truncate -s 2 .gitignore; echo 9 >/proc/self/cwd/odd; echo 10 >"$(printf 'x\377')""#,
+    );
+    project.play(BUILD, &[]).exits(0);
+    let edits = project.events("edited_from_outside");
+    assert!(edits.is_empty(), "{edits:?}");
+    assert_eq!(project.shell("git status --short"), "");
+    assert_eq!(
+        project.shell("git show HEAD:renamed HEAD:in/deep/f HEAD:odd"),
+        "5\n7\n9\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_that_the_call_writes_over_is_not_lost() {
+    let project = project_with("cp a /tmp/a; turn; cp /tmp/a a; rm notes; echo reset >.env");
+    let phase = BUILD.replace(", commit = true", "");
+    project
+        .play(&phase, &["echo mine >>a; echo private >notes; echo saved >.env"])
+        .exits(0)
+        .says("notes");
+    project.gatefold("apply r").exits(0);
+    assert_eq!(
+        project.shell("tail -qn1 a notes; cat .gatefold/trash/*/changed/.env"),
+        "mine\nprivate\nsaved\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_of_the_calls_lines_or_of_a_file_that_it_has_open_holds_up_the_commit() {
+    for (call, user) in [
+        ("echo new >>a; turn", "sed -i s/new/mine/ a"),
+        ("exec 3>>a; echo new >&3; turn", "sed -i 1d a"),
+    ] {
+        let project = project_with(call);
+        project.play(BUILD, &[user]).exits(3).says("an edit of yours");
+        assert_eq!(project.shell("git log -1 --format=%s"), "files\n");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_commit_waits_if_the_log_of_writes_is_incomplete() {
+    for user in ["echo mine >>b", "echo private >notes", "rm b", ": >b"] {
+        let project = project_with("turn");
+        let user = format!("{user}; for log in .git/gatefold/calls/r/*/writes/log; do : >$log; done");
+        project.play(BUILD, &[&user]).exits(3).says("an edit of yours");
+        assert_eq!(project.shell("git log -1 --format=%s"), "files\n");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn edits_before_and_after_a_crash_stay_the_users() {
+    let project = project_with("grep -q first a && exit; sed -i '1i first' a; turn; turn");
+    let running = project.start_mode(BUILD);
+    project.take_turn("echo before >>b");
+    project.wait_for_turn();
+    running.kill();
+    project.kill_supervisor();
+    project.shell("echo after >>a");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.changed_lines("git show --format="), ["+first"]);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn calls_at_once_do_not_take_each_other_for_the_user() {
+    let project = project_with(
+        "n=${GATEFOLD_PHASE##*/}; echo $n >$n; until [ -e one ] && [ -e two ]; do sleep 0.01; done; [ $n = one ] || turn",
+    );
+    let branch = |name: &str| format!(r#"{{ name = '{name}', run = 'sh "$NOTES/call.sh"' }}"#);
+    let phases = format!(
+        "{{ name = 'both', parallel = [{}, {}] }}",
+        branch("one"),
+        branch("two")
+    );
+    project.play(&phases, &["echo mine >notes"]).exits(0);
+    assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+one", "+two"]);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_during_a_check_is_never_learnt_as_its_output() {
+    let own_files = "echo x >tmpa$$; rm tmpa$$; turn; turn";
+    for [edit, undo] in [
+        ["echo 2 >data", "echo 1 >data"],
+        ["echo x >tmpb1c", "rm tmpb1c"],
+        ["echo 2 >>data", ":"],
+    ] {
+        let project = project_with(own_files).after("echo 1 >data");
+        project
+            .play(CHECK, &[edit, undo].repeat(3))
+            .exits(3)
+            .says("you or another program edited files");
+        // A retry does not make them the command's.
+        project.gatefold("retry r");
+        let running = project.start(&["resume", "r"]);
+        [edit, undo, ":", ":"]
+            .iter()
+            .for_each(|code| project.take_turn(code));
+        running.finish().exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_check_that_generates_tracked_files_again_runs_once() {
+    let project = project_with(
+        "cp -r dir /tmp; rm -r dir; sleep 0.1; cp -r /tmp/dir .; mv a t.py; mv t.py a; echo >>\"$NOTES/turns/runs\"",
+    );
+    project.play(CHECK, &[]).exits(0);
+    assert_eq!(project.note("turns/runs"), "\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_writing_commands_pass_does_not_vouch_for_an_edit_that_it_may_have_missed() {
+    let project = project_with("turn");
+    project
+        .play(
+            &CHECK.replacen(" }", ", tools = 'write' }", 1),
+            &["echo broken >>a", ":"],
+        )
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_machine_that_cannot_trace_writes_refuses_to_commit_in_the_checkout() {
+    let project = project_with("echo new >>a");
+    forbid(libc::SYS_seccomp, libc::EBUSY);
+    project
+        .play(BUILD, &[])
+        .exits(1)
+        .says("cannot tell a call's writes")
+        .says("--branch");
+    project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
+    assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+new"]);
+}
+
+/// Shell code that adds `line` to a file, in one of the ways in which programs save.
+fn insertion(random: &mut fastrand::Rng, line: &str, own_file: &str) -> String {
+    let (file, after) = (
+        ["a", "b", "dir/c", own_file][random.usize(..4)],
+        random.u8(1..=30),
+    );
+    let edited = format!(
+        "touch {file}; {{ head -n {after} {file}; echo {line}; tail -n +{} {file}; }}",
+        after + 1
+    );
+    match random.u8(..3) {
+        0 => format!("echo {line} >>{file}"),
+        1 => format!("{edited} >.new; mv .new {file}"),
+        _ => format!("{edited} >.new; cat .new >{file}; rm .new"),
+    }
+}
+
+/// `FILE_SEEDS=FROM..TO` chooses the seeds.
+#[test]
+#[ignore = "needs namespaces"]
+fn whoever_writes_when_no_line_is_lost_and_the_commit_has_only_the_calls() {
+    let seeds = std::env::var("FILE_SEEDS").unwrap_or("0..8".into());
+    let (from, to) = seeds.split_once("..").unwrap();
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let turns = random.usize(1..=4);
+        let mut script = |who: &str| {
+            Vec::from_iter((0..turns).map(|turn| insertion(&mut random, &format!("{who}-{turn}"), who)))
+        };
+        let (calls, users) = (script("call"), script("user"));
+        let project = project_with(&format!(
+            "[ -e \"$NOTES/killed\" ] && exit\n{}\nturn\nturn",
+            calls.join("\nturn\n")
+        ));
+        let running = project.start_mode(BUILD);
+        users.iter().for_each(|code| project.take_turn(code));
+        let ran = if random.u8(..3) == 0 {
+            project.wait_for_turn();
+            running.kill();
+            project.put_note("killed", "");
+            std::thread::sleep(Duration::from_millis(random.u64(..100)));
+            project.kill_supervisor();
+            project.gatefold("resume r")
+        } else {
+            project.take_turn(":");
+            running.finish()
+        };
+        let story = format!(
+            "seed {seed}\n{calls:#?}\n{users:#?}\n{}{}",
+            ran.stdout, ran.stderr
+        );
+        let lines_of = |who: &str, code: &str| {
+            BTreeSet::from_iter(
+                project
+                    .shell(&format!("{code} | grep ^{who}-; true"))
+                    .lines()
+                    .map(str::to_owned),
+            )
+            .len()
+        };
+        assert_eq!(lines_of("user", "cat a b dir/c user"), turns, "{story}");
+        assert_eq!(lines_of("user", "git grep -h -e - HEAD"), 0, "{story}");
+        match ran.code {
+            Some(0) => assert_eq!(lines_of("call", "git grep -h -e - HEAD"), turns, "{story}"),
+            _ => assert_eq!(project.status()["waiting"][0]["kind"], "commit", "{story}"),
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn afterwards_the_check_runs_confined_on_the_runs_change_alone() {
+    let project = project_with(r#"! echo >"$NOTES/escaped" && grep -q new a"#);
+    let build = "{ name = 'build', run = 'echo new >>a', tools = 'write' }";
+    project.play(&format!("{build}, {CHECK}"), &[]).exits(0);
+    project
+        .gatefold("apply r --branch feature")
+        .exits(0)
+        .says("Running test again");
+    assert_eq!(project.changed_lines("git show --format= feature"), ["+new"]);
+}
