@@ -59,7 +59,7 @@ pub fn with_env_files(secrets: Secrets, files: &[PathBuf]) -> Secrets {
 }
 
 /// The credentials in those lines of a command's output that are like a `.env` file's.
-fn printed_credentials(output: &str) -> impl Iterator<Item = (String, String)> {
+pub(crate) fn printed_credentials(output: &str) -> impl Iterator<Item = (String, String)> {
     let is_assignment = |line: &&str| {
         let name = line
             .strip_prefix("export ")
@@ -73,6 +73,7 @@ fn printed_credentials(output: &str) -> impl Iterator<Item = (String, String)> {
     };
     let lines = output
         .lines()
+        .map(|line| line.trim_start_matches('\u{feff}'))
         .filter(is_assignment)
         .filter(|line| !line.contains("[secret "));
     lines.flat_map(credentials_in).take(MOST_PRINTED)

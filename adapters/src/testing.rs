@@ -1,10 +1,15 @@
-//! Lets a fuzz target reach what reads a program's output.
+//! Lets a fuzz target reach what reads a program's output or a project's files.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use gatefold::CallResult;
 
 use crate::agents::Transcript;
 pub use crate::agents::acp_answers;
 use crate::sandbox::{Asked, Suspects};
+use crate::spool::Spool;
+use crate::writes::WriteLog;
 use crate::{Agent, Preset};
 
 /// The results of two attempts that both print `output`. The second goes on in the conversation of the first.
@@ -30,4 +35,21 @@ pub fn proxied(mut sent: &[u8]) -> Option<(String, Option<String>)> {
     Asked::read(&mut sent)
         .ok()?
         .map(|asked| (asked.host, asked.request))
+}
+
+/// The files in the log of a call's writes, if `more` is appended to its first line. `spool` is an empty folder.
+pub fn files_in_write_log(spool: &Path, more: &[u8]) -> std::io::Result<Option<Vec<PathBuf>>> {
+    let spool = Spool(spool.join("call"));
+    WriteLog::create(&spool)?;
+    let log = WriteLog::of(&spool);
+    log.open()?.write_all(more)?;
+    Ok(log.read().map(|writes| writes.histories.into_keys().collect()))
+}
+
+pub fn runner_settings(text: &str) -> Vec<String> {
+    crate::git::runner_settings(text)
+}
+
+pub fn printed_credentials(output: &str) -> Vec<(String, String)> {
+    crate::env_files::printed_credentials(output).collect()
 }

@@ -230,8 +230,9 @@ impl Snapshots {
 }
 
 /// The part of a shared file that is for Jest, Mocha, AVA or pytest.
-fn runner_settings(text: &str) -> Vec<String> {
-    if let Ok(package) = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')) {
+pub(crate) fn runner_settings(text: &str) -> Vec<String> {
+    let text = text.trim_start_matches('\u{feff}');
+    if let Ok(package) = serde_json::from_str::<Value>(text) {
         let own = ["jest", "mocha", "ava"].iter().filter_map(|key| package.get(key));
         return own.map(Value::to_string).collect();
     }

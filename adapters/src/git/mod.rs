@@ -32,6 +32,8 @@ pub use change::Change;
 use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
 pub(crate) use commit::{Committer, has_credential_name};
+#[cfg(feature = "testing")]
+pub(crate) use inspect::runner_settings;
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};

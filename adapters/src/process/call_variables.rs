@@ -20,11 +20,6 @@ const GOAL_VARIABLES: [&str; 2] = ["GATEFOLD_GOAL", "GATEFOLD_GOAL_FILE"];
 /// Linux refuses to start a program with a variable of 128 KiB.
 const VARIABLE_BYTES: usize = 100 << 10;
 
-/// The variable in which a call finds this input.
-pub fn input_variable(name: &str) -> String {
-    format!("{INPUT_PREFIX}{}", variable_name(name))
-}
-
 pub(super) fn is_input(name: &OsString) -> bool {
     let mut prefixes = [INPUT_PREFIX, INPUT_FILE_PREFIX]
         .into_iter()

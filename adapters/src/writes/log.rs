@@ -127,8 +127,8 @@ impl WriteLog {
         Ok(())
     }
 
-    #[cfg(target_os = "linux")]
-    pub(super) fn open(&self) -> io::Result<File> {
+    #[cfg(any(target_os = "linux", feature = "testing"))]
+    pub(crate) fn open(&self) -> io::Result<File> {
         File::options().append(true).open(self.0.join(LOG))
     }
 

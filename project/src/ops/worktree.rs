@@ -176,8 +176,8 @@ pub(crate) fn set_up(
     };
     let (status, hint) = match sandbox.cloned() {
         Some(sandbox) => (
-            sandbox.run_in_foreground(
-                (&shell, None),
+            sandbox.run_setup(
+                &shell,
                 worktree,
                 project.checkout.git_folders(),
                 project.store.as_os_str(),

@@ -48,12 +48,7 @@ pub(crate) enum Source {
     /// An agent without them, and whether a gate has read its verdict.
     Reader { has_gate: bool },
     /// A command that judges the files. For the project's check, `command` is that input.
-    Check {
-        command: String,
-        is_projects: bool,
-        /// None if it is meant to change files.
-        repeatable: Option<Box<Repeatable>>,
-    },
+    Check { command: String, is_projects: bool },
     /// A command that acts on the world as the user.
     Publisher,
     /// `asked` is the hash of the event that asked them.
@@ -62,13 +57,6 @@ pub(crate) enum Source {
         asked: Hash,
         signature: Option<String>,
     },
-}
-
-/// What it takes to run a check again.
-pub(crate) struct Repeatable {
-    pub(crate) command: String,
-    pub(crate) inputs: gatefold_core::Inputs,
-    pub(crate) access: gatefold_core::Access,
 }
 
 impl Reached {
@@ -260,14 +248,6 @@ async fn call_of(
         .scopes
         .get(&at.scope())
         .and_then(|scope| scope.inputs.get(CHECK_INPUT)?.text());
-    let repeatable = match (&phase.kind, run.state.scopes.get(&at.scope())) {
-        (Kind::Run { command, .. }, Some(scope)) if !phase.changes_files() => Some(Box::new(Repeatable {
-            command: command.clone(),
-            inputs: scope.inputs.clone(),
-            access: phase.access.clone(),
-        })),
-        _ => None,
-    };
     Ok(Some(match (&phase.kind, check) {
         (Kind::Agent { .. }, _) if phase.changes_files() => Source::Builder,
         (Kind::Agent { gate, .. }, _) => Source::Reader {
@@ -277,12 +257,10 @@ async fn call_of(
         (Kind::Run { command, .. }, Some(check)) if runs_check(command) => Source::Check {
             command: project.text(&run.id, check).await?,
             is_projects: true,
-            repeatable,
         },
         (Kind::Run { command, .. }, _) => Source::Check {
             command: command.clone(),
             is_projects: false,
-            repeatable,
         },
         _ => return Ok(None),
     }))

@@ -129,10 +129,10 @@ fn a_value_that_the_run_has_made_up_or_that_a_file_computes_holds_up_no_commit()
 #[test]
 fn an_env_file_that_is_made_printed_and_removed_in_one_command_is_masked() {
     let project = TestProject::new();
-    project.put_note("fetched", "export API_TOKEN=madeup0001\r\nPORT=8080\r\n");
+    project.put_note("fetched", "\u{feff}API_TOKEN=madeup0001\r\nPORT=8080\r\n");
     project
         .run_mode(
-            "{ name = 'a', run = 'cp ~/fetched .env; cat .env; . ./.env; echo using $API_TOKEN; rm .env' }",
+            "{ name = 'a', run = 'cp ~/fetched .env; cat .env; echo using $(cut -d= -f2 .env); rm .env' }",
         )
         .exits(0);
     let export = project.gatefold("export r").exits(0).says("PORT=8080");

@@ -213,7 +213,10 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
         ("src/lib.rs", "#[test]\nfn a() {}\n#[test]\nfn b() {}\n"),
         ("b.test.js", "it('works', () => {});\n"),
         ("tests/test_off.py", "def test_off():\n    assert not 1\n"),
-        ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = [\n"),
+        (
+            "pyproject.toml",
+            "\u{feff}[tool.pytest.ini_options]\naddopts = [\n",
+        ),
         ("package.json", "{}"),
         ("tests/test_moved.py", "def test_moved():\n    assert True\n"),
     ];

@@ -1,0 +1,42 @@
+//! Any text as a check's script, as a test runner's settings, as a printed `.env` file, and as the end of a call's log of writes.
+
+#![no_main]
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use gatefold_adapters::scripts_of_check;
+use gatefold_adapters::testing::{files_in_write_log, printed_credentials, runner_settings};
+use tempfile::TempDir;
+
+static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("ci")).unwrap();
+    fs::write(folder.path().join("ci/rules.py"), "").unwrap();
+    folder
+});
+static SPOOL: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    // Without these a script could lead the search through the rest of the machine.
+    if !text.contains("..") && !text.replace("ci/", "").contains(['/', '~', '\0']) {
+        fs::write(
+            PROJECT.path().join("check.py"),
+            format!("import ci.rules\n{text}"),
+        )
+        .unwrap();
+        let scripts = scripts_of_check("python3 check.py", PROJECT.path());
+        assert!(scripts.iter().any(|script| script.path.ends_with("ci/rules.py")));
+    }
+
+    if !text.contains('\r') {
+        let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        assert_eq!(runner_settings(text), runner_settings(&from_windows));
+        assert_eq!(printed_credentials(text), printed_credentials(&from_windows));
+    }
+
+    let log = format!("{{\"Writing\":{{\"Unix\":[97]}}}}\n{text}");
+    let files = files_in_write_log(SPOOL.path(), log.as_bytes()).unwrap().unwrap();
+    assert!(text.contains("Folder") || files.contains(&PathBuf::from("a")));
+});
