@@ -82,7 +82,8 @@ impl<'w> World<'w> {
             texts: texts.into(),
             items,
             nested_items: items,
-            has_branch: workflow.merges(),
+            // A branch adds only the last commit, so such a search covers the runs without one too.
+            has_branch: workflow.merges() || !workflow.commits(),
         })
     }
 
