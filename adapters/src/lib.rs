@@ -37,9 +37,7 @@ pub use environment::Environment;
 pub use error::AdapterError;
 pub use git::{Change, Merge, Replacement, Repository, SnapshotPack};
 pub use layout::{AGENT_SETTINGS, SETTINGS_FILE};
-pub use process::{
-    CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser, input_variable, supervise,
-};
+pub use process::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser, supervise};
 pub use sandbox::is_withheld_from_agents;
 pub use scripts::{Script, scripts_of, scripts_of_check};
 pub use signature::Signer;

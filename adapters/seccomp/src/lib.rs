@@ -38,18 +38,10 @@ pub fn listen(filter: &[libc::sock_filter], more_flags: libc::c_ulong) -> io::Re
 pub fn receive(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
     // SAFETY: the struct has only integers, and the kernel wants it zeroed.
     let mut notification: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+    let listener = listener.as_raw_fd();
     // SAFETY: this request writes one `seccomp_notif`.
-    checked(
-        unsafe {
-            libc::ioctl(
-                listener.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_RECV,
-                &raw mut notification,
-            )
-        }
-        .into(),
-    )?;
-    Ok(notification)
+    let result = unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification) };
+    checked(result.into()).map(|_| notification)
 }
 
 /// Lets the system call go on, or makes it fail with `errno`.
@@ -64,16 +56,8 @@ pub fn respond(listener: BorrowedFd, id: u64, errno: Option<i32>) -> io::Result<
             0
         },
     };
+    let listener = listener.as_raw_fd();
     // SAFETY: this request reads one `seccomp_notif_resp`.
-    checked(
-        unsafe {
-            libc::ioctl(
-                listener.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_SEND,
-                &raw const response,
-            )
-        }
-        .into(),
-    )
-    .map(drop)
+    let result = unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response) };
+    checked(result.into()).map(drop)
 }

@@ -14,7 +14,6 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod watcher;
 
-pub use call_variables::input_variable;
 pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;
 #[cfg(target_os = "linux")]

@@ -33,7 +33,6 @@ use std::process::{Command, ExitStatus};
 pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
 pub(crate) use denials::{NO_COPY, Suspects};
-use gatefold_core::Access;
 pub use known_paths::is_sensitive;
 pub use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;
@@ -110,11 +109,10 @@ impl Sandbox {
         }
     }
 
-    /// Runs `worktree_setup`, or with `check` a command that has that access. All its output goes to `output`. `shell` must
-    /// inherit no variable.
-    pub fn run_in_foreground(
+    /// Runs `worktree_setup`, with all its output going to `output`. `shell` must inherit no variable.
+    pub fn run_setup(
         self,
-        (shell, check): (&Command, Option<&Access>),
+        shell: &Command,
         worktree: &Path,
         git_folders: Vec<PathBuf>,
         store: &OsStr,
@@ -124,11 +122,6 @@ impl Sandbox {
         request.git_folders = git_folders;
         request.store = store.to_string_lossy().into_owned();
         request.may_write = vec![".".into()];
-        if let Some(access) = check.cloned() {
-            request.purpose = Purpose::Command;
-            (request.may_read, request.may_write) = (access.may_read, access.may_write);
-            (request.variables, request.hosts) = (access.variables, access.hosts);
-        }
         let stdio = (
             File::open("/dev/null")?,
             output.try_clone()?.into(),

@@ -69,7 +69,7 @@ impl<'r> Copies<'r> {
         for (about, path, top, fits) in files {
             let is_wanted = fits && about.is_file();
             let is_copied =
-                !self.present.contains_key(path) && self.copy_or_link(path, is_wanted.then(|| about.len()));
+                !self.present.contains_key(path) && self.copy_or_link(path, is_wanted.then_some(about.len()));
             if is_wanted && !is_copied {
                 uncopied.entry(top).or_default().push(path);
             }

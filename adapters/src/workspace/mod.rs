@@ -155,6 +155,10 @@ impl RunWorkspace {
         format!("{RUNS}/{}", self.run)
     }
 
+    pub fn copy_artifacts_to(&self, other: &Self) -> Result<()> {
+        self.copy_artifacts(&[String::new()], &other.artifacts()?)
+    }
+
     /// Copies the regular files that have these names, or are in folders that do.
     pub(crate) fn copy_artifacts(&self, names: &[String], to: &Path) -> Result<()> {
         let folder = self.artifacts()?;

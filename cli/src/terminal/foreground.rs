@@ -26,6 +26,13 @@ pub(crate) enum Prints {
 
 /// Drives until the run ends or waits. At a terminal, asks the person to resolve the wait and continues.
 pub(crate) async fn drive(project: &Project, leased: LeasedRun, prints: Prints) -> CommandResult {
+    until_ctrl_c(async |interrupt| drive_and_ask(project, leased, prints, interrupt).await).await
+}
+
+/// The first Ctrl-C cancels the work's token, and the second drops the work.
+pub(crate) async fn until_ctrl_c(
+    work: impl AsyncFnOnce(&CancellationToken) -> CommandResult,
+) -> CommandResult {
     let interrupt = CancellationToken::new();
     let mut presses = signal(SignalKind::interrupt())?;
     let on_ctrl_c = async {
@@ -35,7 +42,7 @@ pub(crate) async fn drive(project: &Project, leased: LeasedRun, prints: Prints) 
         presses.recv().await;
     };
     tokio::select! {
-        result = drive_and_ask(project, leased, prints, &interrupt) => result,
+        result = work(&interrupt) => result,
         () = on_ctrl_c => Ok(Exit::Interrupted),
     }
 }

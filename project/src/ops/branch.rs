@@ -1,9 +1,10 @@
 //! Putting the change of a run that has passed on a branch, afterwards.
 
+use gatefold::CancellationToken;
 use gatefold::internal::{Run, WaitSelector};
 use gatefold_core::{Branch, BranchCommit, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind};
 
-use super::recheck::recheck;
+use super::recheck::Recheck;
 use crate::config::RunConfig;
 use crate::context::{Person, Project, repository_of};
 use crate::ops::respond::{RespondRequest, respond};
@@ -18,7 +19,13 @@ pub enum OnBranch {
 }
 
 /// Harmless twice, and after a kill.
-pub async fn put_on_branch(project: &Project, person: &Person, id: &RunId, name: &str) -> Result<OnBranch> {
+pub async fn put_on_branch(
+    project: &Project,
+    person: &Person,
+    id: &RunId,
+    name: &str,
+    interrupt: &CancellationToken,
+) -> Result<OnBranch> {
     let _lease = project.engine.store().lease(id).await?;
     let run = project.engine.load(id).await?;
     let config = RunConfig::of(project, &run).await?;
@@ -99,15 +106,14 @@ pub async fn put_on_branch(project: &Project, person: &Person, id: &RunId, name:
             })?,
         };
         let branch = repository.plan_branch(name, Some(&parent))?;
-        let way_on = check_alone(project, id, name);
-        recheck(
+        let recheck = Recheck {
             project,
-            (&run, &config),
-            &own,
-            &request(&run, branch.clone()).await?,
-            &way_on,
-        )
-        .await?;
+            config: &config,
+            own: &own,
+            interrupt,
+            way_on: check_alone(project, id, name),
+        };
+        recheck.run(id, &request(&run, branch.clone()).await?).await?;
         let run = record(Observation::BranchChosen {
             branch: branch.clone(),
         })

@@ -101,7 +101,10 @@ pub async fn follow_up(
             sandbox.clone(),
             &mut follows,
         )?,
-        _ if !config.worktree => project.checkout.clone(),
+        _ if !config.worktree => {
+            follows.base = base_in_place(project, &old, earlier, &id);
+            project.checkout.clone()
+        }
         (None, None) => {
             crate::ops::start::make_workdir(project, &id, &workflow, &config, sandbox.clone(), |_| Ok(()))?
         }
@@ -260,6 +263,24 @@ fn on_branch(
     };
     carry_over().inspect_err(|_| drop(project.workspace(project.checkout.clone(), id).discard_worktree()))?;
     Ok(workdir)
+}
+
+/// The checkout's files without the earlier change, so that both changes count as the follow-up's. None once the user has
+/// committed anything, or has edited the lines of that change.
+fn base_in_place(project: &Project, old: &RunConfig, earlier: &Run, id: &RunId) -> Option<(String, Time)> {
+    let files = RunFiles::of(project, old, earlier).ok()?;
+    let workspace = project.workspace(project.checkout.clone(), id);
+    let change = files.change().ok()?;
+    if change.from == change.to || workspace.start_commit().ok()? != files.checkout.start_commit().ok()? {
+        return None;
+    }
+    let trees = [change.to, change.from];
+    workspace.borrow_trees(&files.checkout, &trees).ok()?;
+    let undone = workspace.merge(&trees[0], &trees[1]).ok()?;
+    undone
+        .conflicts
+        .is_empty()
+        .then_some((undone.after, files.baseline.since))
 }
 
 /// A worktree with the earlier run's files. Both changes count as the follow-up's, so one `apply` brings both.

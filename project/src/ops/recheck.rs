@@ -1,14 +1,13 @@
 //! Running a run's checks again on what a commit would have, since they passed among files that it would lack.
 
-use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::collections::BTreeMap;
 
 use gatefold::internal::{BranchRequest, Run};
-use gatefold_adapters::sandbox::Sandbox;
-use gatefold_adapters::{Checkout, Environment, RunWorkspace, input_variable};
-use gatefold_core::{Access, Cause, Hash, RunId, Texts};
+use gatefold::{Call, CallResult, CancellationToken, Executor};
+use gatefold_adapters::RunWorkspace;
+use gatefold_core::{Cause, Decision, Fact, Hash, RunId, Tree};
 
+use super::drive::executor;
 use super::worktree::{self, Claim};
 use crate::config::RunConfig;
 use crate::context::Project;
@@ -17,157 +16,135 @@ use crate::{Error, Result};
 
 const LAST_LINES: usize = 20;
 
-struct Check {
-    name: String,
-    shell: Command,
-    access: Access,
-    status: i32,
+/// A call, and the status with which it passed.
+type Check = (Call, i32);
+
+pub(super) struct Recheck<'r> {
+    pub(super) project: &'r Project,
+    pub(super) config: &'r RunConfig,
+    /// It has the run's snapshots and artifacts.
+    pub(super) own: &'r RunWorkspace,
+    pub(super) interrupt: &'r CancellationToken,
+    /// The hint for a check that fails.
+    pub(super) way_on: String,
 }
 
-/// Refuses unless each check ends as it did. `own` has the request's tree, and `way_on` is the hint if one does not.
-pub(super) async fn recheck(
-    project: &Project,
-    (run, config): (&Run, &RunConfig),
-    own: &RunWorkspace,
-    request: &BranchRequest,
-    way_on: &str,
-) -> Result<()> {
-    let record = Record::of(project, &run.id).await?;
-    let checks = checks_of(project, &record, config, request).await?;
-    if checks.is_empty() {
-        return Ok(());
-    }
-    let there = project.at(config.checkout(project)?);
-    let id = format!("check-{:.12}", Hash::of(run.id.as_str().as_bytes()))
-        .parse::<RunId>()
-        .map_err(std::io::Error::other)?;
-    let _claim = Claim::take(&there, &id, true).await?;
-    let workflow = &record.workflows[&run.state.definition];
-    let mut sandbox = RunConfig {
-        worktree: true,
-        ..config.clone()
-    }
-    .sandbox(&there.unopened(), &there.checkout, workflow)?;
-    let scratch = there.workspace(there.checkout.clone(), &id);
-    let mut results = Ok(());
-    let made = worktree::make_at(
-        &there,
-        &id,
-        &own.trial_commit(request)?,
-        sandbox.clone(),
-        |worktree| {
-            if let Some(sandbox) = &mut sandbox {
-                sandbox.kept_of_checkout = scratch.installed_files()?;
-            }
-            results = checks
-                .into_iter()
-                .try_for_each(|check| check.run(&there, sandbox.as_ref(), worktree, own, way_on));
-            Ok(())
-        },
-    );
-    if made.is_ok() {
-        scratch.discard_worktree()?;
-    }
-    scratch.remove_snapshots()?;
-    made.and(results)
-}
-
-async fn checks_of(
-    project: &Project,
-    record: &Record,
-    config: &RunConfig,
-    request: &BranchRequest,
-) -> Result<Vec<Check>> {
-    let (id, mut checks) = (&record.run.id, Vec::new());
-    let environment = config.saved_environment(project, id)?;
-    for result in record.evidence_for(&request.tree, None) {
-        let (
-            Source::Check {
-                repeatable: Some(check),
-                ..
-            },
-            Cause::Exit { status },
-        ) = (&result.source, &result.outcome.cause)
-        else {
-            continue;
-        };
-        let mut shell = Command::new("/bin/sh");
-        Environment::apply_or_inherit(environment.as_ref(), &mut shell, &config.secret_set());
-        shell
-            .args(["-c", &check.command])
-            .env("GATEFOLD_RUN", id.as_str())
-            .env("GATEFOLD_PHASE", result.at.path());
-        for (name, value) in &check.inputs {
-            let mut texts = Texts::default();
-            if let Some(text) = value.text() {
-                texts.add(project.text(id, text).await?);
-            }
-            shell.envs(value.written(&texts).map(|value| (input_variable(name), value)));
-        }
-        checks.push(Check {
-            name: result.at.label(),
-            shell,
-            access: check.access.clone(),
-            status: *status,
-        });
-    }
-    Ok(checks)
-}
-
-impl Check {
-    fn run(
-        mut self,
-        project: &Project,
-        sandbox: Option<&Sandbox>,
-        worktree: &Path,
-        own: &RunWorkspace,
-        way_on: &str,
-    ) -> Result<()> {
-        project.remark(&format!(
-            "Running {} again, on what a fresh clone would have.",
-            self.name
-        ));
-        Checkout::isolate_git(worktree, &mut self.shell);
-        let log = tempfile::NamedTempFile::new()?;
-        let output = || log.as_file().try_clone();
-        let status = match sandbox.cloned() {
-            Some(sandbox) => {
-                let (git, store) = (project.checkout.git_folders(), project.store.as_os_str());
-                sandbox.run_in_foreground(
-                    (&self.shell, Some(&self.access)),
-                    worktree,
-                    git,
-                    store,
-                    output()?,
-                )?
-            }
-            None => Some(
-                self.shell
-                    .current_dir(worktree)
-                    .stdin(Stdio::null())
-                    .stdout(output()?)
-                    .stderr(output()?)
-                    .status()?,
-            ),
-        };
-        if status.and_then(|status| status.code()) == Some(self.status) {
+impl Recheck<'_> {
+    /// Refuses unless each check of the run `id` ends as it did.
+    pub(super) async fn run(&self, id: &RunId, request: &BranchRequest) -> Result<()> {
+        let Self { project, config, .. } = *self;
+        let record = Record::of(project, id).await?;
+        let checks = checks_of(project, &record, &request.tree).await?;
+        if checks.is_empty() {
             return Ok(());
         }
-        let printed = own
-            .secrets()
-            .mask(&String::from_utf8_lossy(&fs::read(&log)?))
-            .into_owned();
+        config.check_environment(project, id)?;
+        let there = project.at(config.checkout(project)?);
+        let name = format!("check-{:.12}", Hash::of(id.as_str().as_bytes()))
+            .parse::<RunId>()
+            .map_err(std::io::Error::other)?;
+        let beside = there.workspace(there.checkout.clone(), &name);
+        // A killed `apply` may have left a check running.
+        let (leftovers, stopped) = (
+            executor(project, config, id, beside.clone()),
+            CancellationToken::new(),
+        );
+        stopped.cancel();
+        for (call, _) in &checks {
+            _ = leftovers.recover(call, stopped.clone()).await;
+        }
+        let _claim = Claim::take(&there, &name, true).await?;
+        let in_worktree = RunConfig {
+            worktree: true,
+            ..config.clone()
+        };
+        let workflow = &record.workflows[&record.state().definition];
+        let mut sandbox = in_worktree.sandbox(&there.unopened(), &there.checkout, workflow)?;
+        let commit = self.own.trial_commit(request)?;
+        let result = async {
+            let worktree = worktree::make_at(&there, &name, &commit, sandbox.clone(), |_| Ok(()))?;
+            let scratch = there.workspace(worktree, &name);
+            scratch.inherit_credentials(self.own)?;
+            self.own.copy_artifacts_to(&scratch)?;
+            if let Some(sandbox) = &mut sandbox {
+                sandbox.kept_of_checkout = beside.installed_files()?;
+            }
+            let executor = executor(project, config, id, scratch.clone()).with_sandbox(sandbox);
+            for (mut call, status) in checks {
+                call.tree = Tree::Git(scratch.tree()?);
+                self.run_one(&executor, (call, status)).await?;
+            }
+            Ok(())
+        }
+        .await;
+        beside.discard_worktree()?;
+        beside.clear_spool();
+        beside.remove_snapshots()?;
+        result
+    }
+
+    async fn run_one(&self, executor: &impl Executor, (call, status): Check) -> Result<()> {
+        let name = call.attempt.at.label();
+        self.project.remark(&format!(
+            "Running {name} again, on what a fresh clone would have."
+        ));
+        let report = executor.execute(&call, self.interrupt.clone()).await;
+        executor.forget(&call).await;
+        let printed = match report.map_err(gatefold::Error::Executor)?.result {
+            _ if self.interrupt.is_cancelled() => {
+                return Err(Error::refused(
+                    format!("{name} was interrupted, so nothing was committed"),
+                    "repeat the command",
+                ));
+            }
+            CallResult::Exit(again, _) if again == status => return Ok(()),
+            CallResult::Exit(_, text) | CallResult::Failed(_, text) => text,
+            _ => String::new(),
+        };
         let lines = Vec::from_iter(printed.lines());
         let last = lines[lines.len().saturating_sub(LAST_LINES)..]
             .iter()
             .map(|line| format!("\n  | {line}"));
         Err(Error::refused(
             format!(
-                "{} does not pass on what a fresh clone of the commit would have{}",
-                self.name,
+                "{name} does not pass on what a fresh clone of the commit would have{}",
                 String::from_iter(last)
             ),
-            format!("if it needs ignored files, bring them in with `worktree_setup`; otherwise {way_on}"),
+            format!(
+                "if it needs ignored files, bring them in with `worktree_setup`; otherwise {}",
+                self.way_on
+            ),
         ))
     }
+}
+
+/// The commands that have passed on `tree`. One that follows a person's approval is what they approved, and no check.
+async fn checks_of(project: &Project, record: &Record, tree: &str) -> Result<Vec<Check>> {
+    let evidence = record.evidence_for(tree, None).into_iter();
+    let passes = BTreeMap::from_iter(
+        evidence
+            .take_while(|result| !matches!(result.source, Source::Person { .. }))
+            .filter_map(|result| match (&result.source, &result.outcome.cause) {
+                (Source::Check { .. }, Cause::Exit { status }) => Some((&result.at, (result.seq, *status))),
+                _ => None,
+            }),
+    );
+    let (mut then, mut checks) = (Run::unread(record.run.id.clone()), BTreeMap::new());
+    for entry in &record.history {
+        then.state.evolve(&entry.event);
+        if let Fact::Decided(Decision::CallStarted {
+            attempt,
+            writes: false,
+            ..
+        }) = &entry.event.fact
+            && let Some((seq, status)) = passes.get(&attempt.at).filter(|(seq, _)| *seq > entry.head.seq)
+        {
+            let workflow = &record.workflows[&then.state.definition];
+            let mut call = project.engine.call_of(then.clone(), workflow, attempt).await?;
+            // The new worktree has nothing that must be moved aside for the call.
+            (call.baseline, call.branch) = (None, None);
+            checks.insert(seq, (call, *status));
+        }
+    }
+    Ok(checks.into_values().filter(|(call, _)| !call.as_user).collect())
 }

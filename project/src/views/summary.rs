@@ -274,6 +274,7 @@ impl Writer<'_> {
     /// Each check's last result.
     fn checks(&self) -> Vec<String> {
         let results = &self.record.results;
+        let passed = self.record.state().delivery.passed.as_deref();
         let mut runs = std::collections::BTreeMap::<_, Vec<&Reached>>::new();
         for result in results {
             if let Source::Check { command, .. } = &result.source {
@@ -290,6 +291,9 @@ impl Writer<'_> {
                 .count() as u64;
             let after = match failures {
                 _ if !is_about_work => " before the change".to_owned(),
+                _ if last.worktree.is_none() && passed.is_some_and(|tree| last.tree() != Some(tree)) => {
+                    ", but not on the final files".to_owned()
+                }
                 0 => String::new(),
                 _ => format!(", after {}", counted(failures, "failure")),
             };

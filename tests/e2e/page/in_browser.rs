@@ -65,7 +65,7 @@ fn a_change_is_reviewed_sent_back_approved_and_applied() {
     project.environment.remove("COLOUR");
 
     project.browse(scenario!("review"), &Ui::start(&project, &[]).url);
-    assert_eq!(project.note("colours"), "teal\n".repeat(3));
+    assert_eq!(project.note("colours"), "teal\n".repeat(4));
     assert!(project.read("src/greet.py").contains("return 2"));
     project.gatefold("why r").says("fine by me");
     project.gatefold("verify r").exits(0);

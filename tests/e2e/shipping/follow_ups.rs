@@ -68,6 +68,27 @@ fn applying_a_follow_up_gives_its_files_whenever_the_first_run_was_applied() {
 }
 
 #[test]
+fn in_the_checkout_both_changes_count_as_one_until_the_user_commits() {
+    for (between, files) in [
+        ("echo mine >notes", "built.txt kept "),
+        ("git add .; git commit -qm first", "built.txt dropped "),
+    ] {
+        let project = TestProject::new().hook(HOOK);
+        project.task(&[]).exits(0);
+        project.shell(between);
+        project.gatefold("continue r more --id=more").exits(0);
+        let named = "$GATEFOLD diff more | sed -n 's|^diff --git a/\\([^ ]*\\).*|\\1|p' | tr '\\n' ' '";
+        assert_eq!(project.shell(named), files);
+    }
+    let project = TestProject::new().hook(HOOK);
+    project.task(&[]).exits(0);
+    project.gatefold("continue r more --id=more").exits(0);
+    project.gatefold("apply more --branch feature").exits(0);
+    assert_eq!(project.files_on("feature"), "built.txt\nkept\n");
+    project.gatefold("verify --commit feature").exits(0);
+}
+
+#[test]
 fn work_that_did_not_pass_reaches_the_branch_through_the_follow_ups_gates() {
     let project = TestProject::new().hook("[ $GATEFOLD_ROLE != builder ] || touch made-by-$GATEFOLD_RUN; [ $GATEFOLD_RUN = r ] && CLEAN_ROUND=9 || CLEAN_ROUND=1");
     project.task(&["--branch=feature", "--input=rounds=1"]).exits(3);

@@ -1,6 +1,8 @@
 //! A check on a branch cannot pass on what its commit would lack.
 
-use crate::test_project::{AGENT, TestProject};
+use rustix::process::Signal;
+
+use crate::test_project::{AGENT, TestProject, eventually, is_alive};
 
 const IGNORED_CODE: &str = "mkdir -p lib; echo pass >lib/util.py";
 
@@ -332,6 +334,67 @@ fn afterwards_a_change_goes_on_a_branch_only_if_its_check_passes_in_a_fresh_clon
             assert_eq!(project.shell("find .git/gatefold .gatefold -name 'check-*'"), "");
         }
     }
+}
+
+const BUILD: &str = "{ name = 'build', agent = 'builder', prompt = 'p', artifact = 'report.md' }";
+
+#[test]
+fn afterwards_a_check_runs_as_it_did_in_the_run_and_what_was_approved_does_not() {
+    let project = TestProject::new();
+    let says = r#"echo $GATEFOLD_ITEM_VALUE $GATEFOLD_GOAL $(ls "$GATEFOLD_ARTIFACTS") >>~/said; sleep 100 & echo $! >~/pid"#;
+    project
+        .run_mode(&format!(
+            "{BUILD}, {{ name = 'check', for_each = \"['x']\", run = '{says}' }}, {{ name = 'ok', approve = 'Publish?' }}, \
+             {{ name = 'publish', run = 'echo published >>~/said', requires = ['check', 'ok'] }}"
+        ))
+        .exits(3);
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    project.gatefold("apply r --branch feature").exits(0);
+    assert_eq!(
+        project.note("said"),
+        "x the goal report.md\npublished\nx the goal report.md\n"
+    );
+    assert!(!is_alive(project.note("pid").trim().parse().unwrap()));
+}
+
+#[test]
+fn afterwards_a_stuck_check_ends_at_its_timeout_at_ctrl_c_and_after_a_kill() {
+    for (timeout, signal) in [
+        ("3s", None),
+        ("1h", Some(Signal::INT)),
+        ("1h", Some(Signal::KILL)),
+    ] {
+        let project = TestProject::new();
+        let check = "test ! -e ~/stuck || { echo $$ >~/draft; mv ~/draft ~/pid; exec sleep 100; }";
+        project
+            .run_mode(&format!(
+                "{BUILD}, {{ name = 'check', run = '{check}', timeout = '{timeout}' }}"
+            ))
+            .exits(0);
+        project.put_note("stuck", "");
+        let mut applying = project.start(&["apply", "r", "--branch=feature"]);
+        eventually("the check runs", || project.notes.join("pid").exists());
+        signal.into_iter().for_each(|signal| applying.signal(signal));
+        assert_ne!(applying.finish().code, Some(0));
+        assert_eq!(project.shell("git branch --list feature; rm ~/stuck"), "");
+        let is_running = || is_alive(project.note("pid").trim().parse().unwrap());
+        assert_eq!(is_running(), signal == Some(Signal::KILL));
+        project.gatefold("apply r --branch feature").exits(0);
+        assert!(!is_running());
+    }
+}
+
+#[test]
+fn the_summary_says_if_a_check_passed_only_on_earlier_files() {
+    let project = TestProject::new();
+    let tidy = "{ name = 'tidy', run = 'echo more >>README', tools = 'write' }";
+    project
+        .run_mode(&format!("{BUILD}, {{ name = 'check', run = 'true' }}, {tidy}"))
+        .exits(0);
+    project
+        .gatefold("summary r")
+        .says("passed in `check`, but not on the final files");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use gatefold_project::text::list_paths;
 
 use crate::commands::args::{Options, PersonFlag};
 use crate::terminal::exit::{CommandResult, Exit};
+use crate::terminal::foreground::until_ctrl_c;
 use crate::terminal::output;
 
 #[derive(clap::Args)]
@@ -33,12 +34,12 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let project = options.open().await?;
     let id = project.find(&arguments.run).await?;
     if let Some(name) = &arguments.branch {
-        output::result(
-            &put_on_branch(&project, &person, &id, name)
-                .await?
-                .describe(&project, &id, name),
-        )?;
-        return Ok(Exit::Done);
+        return until_ctrl_c(async |interrupt| {
+            let put = put_on_branch(&project, &person, &id, name, interrupt).await?;
+            output::result(&put.describe(&project, &id, name))?;
+            Ok(Exit::Done)
+        })
+        .await;
     }
     let Arguments {
         with_conflicts,

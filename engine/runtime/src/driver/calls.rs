@@ -21,7 +21,9 @@ use super::meter::Meter;
 use crate::error::panic_message;
 use crate::log::writer::Writer;
 use crate::worker::Lender;
-use crate::{Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result};
+use crate::{
+    Action, BoxError, Call, CallResult, CancellationToken, Engine, Error, Executor, Report, Result, Run,
+};
 
 const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -330,6 +332,21 @@ fn record_in_span(report: &Report) {
         span.record("input_tokens", usage.input_tokens + usage.cached_tokens)
             .record("output_tokens", usage.output_tokens)
             .record("cost_usd", usage.cost_micros.map(|micros| micros as f64 / 1e6));
+    }
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// The call that `run`, which may be an earlier state, has under way. It has no share of the budget.
+    pub async fn call_of(&self, run: Run, workflow: &Workflow, attempt: &AttemptId) -> Result<Call> {
+        let mut writer = Writer::new(self.clone(), run);
+        writer.fetch_for(workflow, &attempt.at).await?;
+        let call = describe(&writer, workflow, attempt, &mut BudgetPool::default())
+            .ok_or(Refusal::Invalid("its call is not in the mode"))?;
+        Ok(Call {
+            allowance: Budget::default(),
+            ..call
+        })
     }
 }
 

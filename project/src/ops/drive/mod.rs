@@ -125,12 +125,7 @@ impl LeasedRun {
                     .map_err(|error| error.describe())
             }),
         };
-        let executor = ProcessExecutor::new(workspace.clone(), config.agents.clone(), config.limits)
-            .with_sandbox(sandbox)
-            .with_summariser(crate::views::summary::OfCalls(project.clone()))
-            .with_environment(config.environment_file(project, &id))
-            .with_store(project.store.as_os_str().to_string_lossy().into_owned())
-            .with_secrets(config.secret_set());
+        let executor = executor(project, &config, &id, workspace.clone()).with_sandbox(sandbox);
         if driver.run().state.calls().next().is_none() {
             workspace.release_ignored_files()?;
         }
@@ -144,6 +139,19 @@ impl LeasedRun {
         }
         Ok(run)
     }
+}
+
+pub(super) fn executor(
+    project: &Project,
+    config: &RunConfig,
+    id: &RunId,
+    workspace: RunWorkspace,
+) -> ProcessExecutor {
+    ProcessExecutor::new(workspace, config.agents.clone(), config.limits)
+        .with_summariser(crate::views::summary::OfCalls(project.clone()))
+        .with_environment(config.environment_file(project, id))
+        .with_store(project.store.as_os_str().to_string_lossy().into_owned())
+        .with_secrets(config.secret_set())
 }
 
 /// A run whose driver has returned.
