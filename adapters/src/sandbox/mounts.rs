@@ -58,7 +58,12 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
         };
         match attached {
             // A server may have removed its socket since it was listed.
-            Err(_) if *access == Access::Hidden && path.symlink_metadata().is_err() => continue,
+            Err(error)
+                if *access == Access::Hidden
+                    && (error.kind() == io::ErrorKind::NotFound || path.symlink_metadata().is_err()) =>
+            {
+                continue;
+            }
             attached => attached.map_err(during(format!("mounting {}", path.display())))?,
         }
         if path == Path::new("/dev") {
@@ -69,7 +74,11 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
         }
     }
     for path in read_only {
-        make_read_only(path).map_err(during(format!("making {} read-only", path.display())))?;
+        match make_read_only(path) {
+            // Removing a socket also removes the mount that hides it.
+            Err(Errno::NOENT | Errno::INVAL) if hidden_files.contains(&path) => {}
+            result => result.map_err(during(format!("making {} read-only", path.display())))?,
+        }
     }
     mount_proc().map_err(during("mounting /proc"))
 }
