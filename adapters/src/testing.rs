@@ -43,7 +43,9 @@ pub fn files_in_write_log(spool: &Path, more: &[u8]) -> std::io::Result<Option<V
     WriteLog::create(&spool)?;
     let log = WriteLog::of(&spool);
     log.open()?.write_all(more)?;
-    Ok(log.read().map(|writes| writes.histories.into_keys().collect()))
+    Ok(log
+        .read(&spool.0)
+        .map(|writes| writes.histories.into_keys().collect()))
 }
 
 pub fn runner_settings(text: &str) -> Vec<String> {

@@ -131,3 +131,13 @@ pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
             .is_ok_and(|target| fs::read_link(other).is_ok_and(|of_other| target == of_other)),
     }
 }
+
+/// As [`is_same_file`], and both are executable or neither is.
+pub(crate) fn is_same_to_git(one: &Path, other: &Path) -> bool {
+    is_same_file(one, other) && is_executable(one) == is_executable(other)
+}
+
+pub(crate) fn is_executable(file: &Path) -> bool {
+    file.symlink_metadata()
+        .is_ok_and(|about| about.mode() & 0o100 != 0)
+}

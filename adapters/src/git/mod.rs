@@ -12,6 +12,7 @@ mod inspect;
 mod merging;
 mod outside_edits;
 mod pack;
+mod private_files;
 mod programs;
 mod records;
 mod replace;

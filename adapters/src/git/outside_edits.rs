@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gatefold::internal::OutsideEdits;
 use gatefold_core::Time;
 
 use super::entry::{Difference, Edit, Entry};
-use super::{Snapshots, TreePaths, is_editors, names};
+use super::{Repository, Snapshots, TreePaths, is_editors, names};
 use crate::error::{At, Result};
-use crate::walk::{changed_at, is_same_file};
-use crate::writes::{Version, Writes};
+use crate::walk::{changed_at, is_executable, is_same_to_git};
+use crate::writes::{History, Version, Writes};
 
 /// A file's entries before and after each of its outside edits.
 type EditsOfFiles = BTreeMap<PathBuf, Vec<[Option<Entry>; 2]>>;
@@ -37,6 +36,11 @@ impl Snapshots {
         let has_new_rules = changes
             .keys()
             .any(|path| path.ends_with(".gitignore") || path.ends_with(".gitattributes"));
+        for path in moved_with_edits(writes, &edits, before) {
+            if let Some(change) = changes.get(path) {
+                edits.insert(path.clone(), vec![self.inseparable_edit(change.new.clone())?]);
+            }
+        }
         for (path, change) in changes {
             let is_untouched =
                 has_new_rules && changed_at(&self.root.join(&path)).is_some_and(|time| time < since);
@@ -113,14 +117,7 @@ impl Snapshots {
                 .map(|[from, to]| Ok([entry(from)?, entry(to)?]))
                 .collect::<Result<Vec<_>>>()?;
             if is_mixed {
-                // The file as the call left it is unknown. An edit of a binary file conflicts with any other, which holds up a commit.
-                own.push([
-                    Some(Entry::file(
-                        self.git(&["hash-object", "-w", "--stdin"]).input(b"\0")?.text()?,
-                        false,
-                    )),
-                    last.clone(),
-                ]);
+                own.push(self.inseparable_edit(last.clone())?);
             } else if let Some(left) = left {
                 own.push([entry(left)?, last.clone()]);
             }
@@ -132,10 +129,17 @@ impl Snapshots {
         Ok(edits)
     }
 
+    /// For a file whose version without the edit is unknown. An edit of a binary file conflicts with any other, which holds up
+    /// a commit.
+    fn inseparable_edit(&self, after: Option<Entry>) -> Result<[Option<Entry>; 2]> {
+        let binary = self.git(&["hash-object", "-w", "--stdin"]).input(b"\0")?.text()?;
+        Ok([Some(Entry::file(binary, false)), after])
+    }
+
     fn is_on_disk(&self, path: &Path, version: &Version) -> bool {
         let file = self.root.join(path);
         match version {
-            Version::Copy(copy) => is_same_file(copy, &file),
+            Version::Copy(copy) => is_same_to_git(copy, &file),
             _ => !file
                 .symlink_metadata()
                 .is_ok_and(|about| about.is_file() || about.is_symlink()),
@@ -158,7 +162,7 @@ impl Snapshots {
         Ok(all)
     }
 
-    /// Stores `copy` as a snapshot would store it at `path`. It gets the mode of `like`, since git may be set to ignore modes.
+    /// Stores `copy` as a snapshot would store it at `path`. It gets the mode of `like` if git is set to ignore modes.
     fn store(&self, copy: &Path, path: &Path, like: Option<&Entry>) -> Result<Entry> {
         let hash = self.git(&["hash-object", "-w", "--stdin"]);
         if let Ok(target) = fs::read_link(copy) {
@@ -169,9 +173,35 @@ impl Snapshots {
             .argument("--path")
             .argument(path);
         let id = filtered.input(&fs::read(copy).at(copy)?)?.text()?;
-        Ok(match like.filter(|like| like.is_file()) {
+        let ignores_modes =
+            |repository: &Repository| repository.setting("core.fileMode", "bool").as_deref() == Some("false");
+        let like = like.filter(|like| like.is_file() && self.repository.as_ref().is_some_and(ignores_modes));
+        Ok(match like {
             Some(like) => Entry { id, ..like.clone() },
-            None => Entry::file(id, copy.metadata().at(copy)?.mode() & 0o100 != 0),
+            None => Entry::file(id, is_executable(copy)),
         })
     }
+}
+
+/// The new names of the files that the call has renamed after somebody else had saved them.
+fn moved_with_edits<'w>(
+    writes: &'w Writes,
+    edits: &EditsOfFiles,
+    before: &TreePaths,
+) -> BTreeSet<&'w PathBuf> {
+    let mut moved = BTreeSet::new();
+    for (from, to) in &writes.moves {
+        let is_ignored_and_saved = |history: &History| {
+            !before.has_file(from)
+                && history.is_touched
+                && history.edits.iter().any(|[_, found]| *found != Version::Missing)
+        };
+        if moved.remove(from)
+            || edits.contains_key(from)
+            || writes.histories.get(from).is_some_and(is_ignored_and_saved)
+        {
+            moved.insert(to);
+        }
+    }
+    moved
 }

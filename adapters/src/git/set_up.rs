@@ -106,14 +106,14 @@ impl Snapshots {
         self.set_note(REMOVED_SOURCES, "")
     }
 
-    fn set_paths(&self, note: &str, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
+    pub(super) fn set_paths(&self, note: &str, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
         let texts = paths
             .into_iter()
             .map(|path| path.as_ref().to_string_lossy().into_owned());
         self.set_note(note, &Vec::from_iter(texts).join("\0"))
     }
 
-    fn paths_in(&self, note: &str) -> BTreeSet<String> {
+    pub(super) fn paths_in(&self, note: &str) -> BTreeSet<String> {
         self.note(note)
             .unwrap_or_default()
             .split_terminator('\0')

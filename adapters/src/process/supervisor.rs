@@ -47,7 +47,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
     let workspace = File::open(&order.snapshots.root)?;
     Spool(first_path.to_owned()).mark_started(order.once)?;
     let snapshots = LazyCell::new(|| find_again(order.snapshots.clone(), &workspace));
-    let tree = LazyCell::new(|| Some((snapshots.as_ref()?.take().ok()?, SystemClock.now())));
+    let tree = LazyCell::new(|| {
+        let since = SystemClock.now();
+        Some((snapshots.as_ref()?.take().ok()?, since..SystemClock.now()))
+    });
     let note_undone_edits = watch(&order, &spool, first_path);
     let mut report = match Running::start(&spool, first_path, &order) {
         // A command has no reply to save first.
@@ -67,7 +70,10 @@ pub fn supervise(spool: &Path) -> io::Result<()> {
         spool.save_progress(&report);
     }
     // Snapshot now, since the files may be edited before a driver collects the result.
-    (report.tree, report.tree_seen) = tree.clone().unzip();
+    if let Some((tree, reading)) = tree.clone() {
+        report.tree = Some(tree);
+        (report.tree_since, report.tree_seen) = (Some(reading.start), Some(reading.end));
+    }
     if let Some((snapshots, after)) = snapshots.as_ref().zip(report.tree.clone()) {
         note_undone_edits(snapshots, &after, &mut report);
     }
@@ -102,7 +108,7 @@ fn watch(order: &Order, spool: &Spool, mark: &Path) -> impl FnOnce(&Snapshots, &
         else {
             return;
         };
-        let writes = log.read();
+        let writes = log.read(&snapshots.root);
         varied.retain(|path| {
             writes
                 .as_ref()

@@ -81,6 +81,8 @@ impl RunWorkspace {
                 .groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
         let mut output =
             Vec::from_iter(groups.extract_if(.., |(top, _)| is_build_output(top) && root.join(top).is_dir()));
+        self.snapshots()?
+            .note_ignored_files(groups.iter().flat_map(|(_, files)| files), began)?;
         groups.extend(
             self.partly_filtered(tree)?
                 .into_iter()

@@ -32,16 +32,20 @@ impl RunWorkspace {
 
     /// Adds the outside edits to the report of a call that began on the tree `before`.
     pub(crate) fn note_outside_edits(&self, spool: &Spool, before: &str, report: &mut Report) -> Result<()> {
+        if let Some(look) = report.tree.clone().zip(report.tree_since) {
+            *self.looked.lock().unwrap_or_else(PoisonError::into_inner) = Some(look);
+        }
         let (Some(tracing), Some(after)) = (spool.order().and_then(|order| order.tracing), &report.tree)
         else {
             return Ok(());
         };
-        let writes = match WriteLog::of(spool).read() {
+        let writes = match WriteLog::of(spool).read(self.checkout.root()) {
             Some(writes) => writes,
             None if tracing.is_required => self.snapshots()?.unknown_writes(before, after)?,
             None => return Ok(()),
         };
         let before = self.paths_of(before)?;
+        self.snapshots()?.note_writes(&writes, &before)?;
         let edits =
             self.snapshots()?
                 .outside_edits(&writes, (&before, tracing.since.unwrap_or(Time(0))), after)?;

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::spool::Spool;
@@ -22,10 +23,12 @@ pub(super) enum Record {
     Begun,
     /// The call is about to change the file.
     Writing(OsString),
-    /// The call has left the file like this. Without a copy, there is no file.
-    Left(OsString, Option<u64>),
+    /// The call has left the file like this. Without a copy, there is no file. The hash is for concurrent calls.
+    Left(OsString, Option<u64>, Option<Hash>),
     /// The call was about to change the file, and found it like this.
     Found(OsString, Option<u64>),
+    /// The call is about to give a file a new name.
+    Moved { from: OsString, to: OsString },
     /// Somebody else has written a file that the call writes too. `is_mixed` if they did so at the same moment.
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
@@ -54,11 +57,22 @@ pub(crate) struct History {
     pub(crate) is_mixed: bool,
 }
 
+impl History {
+    fn mixed() -> Self {
+        Self {
+            is_touched: true,
+            is_mixed: true,
+            ..Self::default()
+        }
+    }
+}
+
 /// What the logs of a call and its concurrent calls say.
 #[derive(Default)]
 pub(crate) struct Writes {
-    /// Leaves out the files that a concurrent call has written too.
     pub(crate) histories: BTreeMap<PathBuf, History>,
+    /// The old and the new name of each file that the call has renamed, in order.
+    pub(crate) moves: Vec<(PathBuf, PathBuf)>,
     /// The files and folders that are the run's, and have no history.
     others: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
@@ -67,14 +81,15 @@ pub(crate) struct Writes {
 
 impl Writes {
     pub(crate) fn mixed_in(paths: impl Iterator<Item = PathBuf>) -> Self {
-        let mixed = || History {
-            is_mixed: true,
-            ..History::default()
-        };
         Self {
-            histories: paths.map(|path| (path, mixed())).collect(),
+            histories: paths.map(|path| (path, History::mixed())).collect(),
             ..Self::default()
         }
+    }
+
+    /// The files that the call has written, and the folders whose files are not listed.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.histories.keys().chain(&self.others).chain(&self.folders)
     }
 
     /// Whether the run has changed `path` in the checkout `root`.
@@ -142,7 +157,7 @@ impl WriteLog {
     }
 
     /// None if the call has no log, or one of the logs is incomplete.
-    pub(crate) fn read(&self) -> Option<Writes> {
+    pub(crate) fn read(&self, root: &Path) -> Option<Writes> {
         let mut writes = Writes::default();
         let version =
             |copy: Option<u64>| copy.map_or(Version::Missing, |number| Version::Copy(self.copy(number)));
@@ -151,7 +166,7 @@ impl WriteLog {
             match record {
                 Record::Begun => {}
                 Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
-                Record::Left(path, copy) => {
+                Record::Left(path, copy, _) => {
                     latest.insert(path.clone(), version(copy));
                     writes.histories.entry(path.into()).or_default().left = Some(version(copy));
                 }
@@ -166,6 +181,7 @@ impl WriteLog {
                         .edits
                         .push([before, version(copy)]);
                 }
+                Record::Moved { from, to } => writes.moves.push((from.into(), to.into())),
                 Record::Touched { path, is_mixed } => {
                     let history = writes.histories.entry(path.into()).or_default();
                     history.is_touched = true;
@@ -175,26 +191,65 @@ impl WriteLog {
                 Record::Inode(inode) => _ = writes.inodes.insert(inode),
             }
         }
+        let mut concurrent = BTreeMap::<PathBuf, Concurrent>::new();
         for other in fs::read_dir(self.0.join(CONCURRENT)).ok()?.flatten() {
             for record in records(&other.path())? {
                 match record {
-                    Record::Writing(path) => _ = writes.others.insert(path.into()),
+                    Record::Writing(path) => concurrent.entry(path.into()).or_default().writes += 1,
+                    Record::Left(path, _, hash) => concurrent.entry(path.into()).or_default().left.push(hash),
                     Record::Folder(path) => _ = writes.folders.insert(path.into()),
                     Record::Inode(inode) => _ = writes.inodes.insert(inode),
                     _ => {}
                 }
             }
         }
-        let is_shared = |path: &Path| {
-            writes.others.contains(path) || path.ancestors().any(|folder| writes.folders.contains(folder))
-        };
-        let (shared, own) = std::mem::take(&mut writes.histories)
-            .into_iter()
-            .partition::<BTreeMap<_, _>, _>(|(path, _)| is_shared(path));
-        writes.others.extend(shared.into_keys());
-        writes.histories = own;
+        writes
+            .histories
+            .retain(|path, _| !path.ancestors().any(|folder| writes.folders.contains(folder)));
+        for (path, others) in concurrent {
+            let own = writes.histories.remove(&path);
+            if own.is_some_and(|own| others.fail_to_explain(&own, &root.join(&path))) {
+                writes.histories.insert(path, History::mixed());
+            } else {
+                writes.others.insert(path);
+            }
+        }
         Some(writes)
     }
+}
+
+/// What concurrent calls have done to one file.
+#[derive(Default)]
+struct Concurrent {
+    writes: usize,
+    /// How each of those writes has left it, once it ended.
+    left: Vec<Option<Hash>>,
+}
+
+impl Concurrent {
+    /// Whether the call has met a version of `file` that no call has left. Such an edit cannot be told from theirs.
+    fn fail_to_explain(&self, own: &History, file: &Path) -> bool {
+        let hash = |version: &Version| match version {
+            Version::Copy(copy) => hash_of(copy),
+            _ => None,
+        };
+        let edits = own
+            .edits
+            .iter()
+            .filter(|[from, _]| *from != Version::AtStart || own.is_touched);
+        let mut met = Vec::from_iter(edits.map(|[_, found]| hash(found)));
+        // A call that is still writing will find out itself.
+        if let Some(left) = own.left.as_ref().filter(|_| self.left.len() == self.writes) {
+            met.extend(Some(hash_of(file)).filter(|now| *now != hash(left)));
+        }
+        met.iter().any(|version| !self.left.contains(version))
+    }
+}
+
+/// None if there is no such file.
+pub(super) fn hash_of(file: &Path) -> Option<Hash> {
+    let target = fs::read_link(file).map(|target| target.into_os_string().into_encoded_bytes());
+    Some(Hash::of(&target.or_else(|_| fs::read(file)).ok()?))
 }
 
 pub(super) fn append(log: &mut File, record: &Record) -> io::Result<()> {

@@ -11,7 +11,7 @@ mod system_calls;
 #[cfg(target_os = "linux")]
 mod tracer;
 
-pub(crate) use log::{Version, WriteLog, Writes};
+pub(crate) use log::{History, Version, WriteLog, Writes};
 #[cfg(target_os = "linux")]
 pub(crate) use system_calls::install_filter;
 #[cfg(target_os = "linux")]

@@ -20,12 +20,12 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::WriteLog;
-use super::log::{Record, append};
+use super::log::{Record, append, hash_of};
 use super::system_calls::{Intent, link_to};
 use crate::layout::OWN_FOLDER;
 use crate::process::ProcessTree;
 use crate::spool::Tracing;
-use crate::walk::{changed_at, entries_below, has_packages, is_named_like_output, is_same_file};
+use crate::walk::{changed_at, entries_below, has_packages, is_named_like_output, is_same_to_git};
 
 /// After this time, a write that has made no event is checked for having failed.
 pub(super) const SETTLING: Duration = Duration::from_millis(50);
@@ -160,6 +160,12 @@ impl Recorder {
                 self.begin(&old, silent.clone())?;
                 self.begin(&new, silent.clone())?;
             }
+            if self.generated_around(&new).is_none() {
+                self.append(Record::Moved {
+                    from: old.clone().into(),
+                    to: new.clone().into(),
+                })?;
+            }
             let may_be_open = self
                 .changing
                 .get(&old)
@@ -265,8 +271,8 @@ impl Recorder {
                 ..
             }) => {
                 let copy = copy.map(|number| self.log.copy(number));
-                let is_edited =
-                    stamp != stamp_of(&file) && !copy.as_ref().is_some_and(|copy| is_same_file(copy, &file));
+                let is_edited = stamp != stamp_of(&file)
+                    && !copy.as_ref().is_some_and(|copy| is_same_to_git(copy, &file));
                 copy.filter(|_| !is_edited).map_or(Ok(()), fs::remove_file)?;
                 is_edited
             }
@@ -290,7 +296,11 @@ impl Recorder {
                 copy,
             },
         );
-        copy.map_or(Ok(()), |copy| self.append(Record::Left(path.into(), copy)))
+        let Some(copy) = copy else {
+            return Ok(());
+        };
+        let hash = copy.and_then(|number| hash_of(&self.log.copy(number)));
+        self.append(Record::Left(path.into(), copy, hash))
     }
 
     /// The copy's number, if a snapshot could have the file. The outer None is a failure.

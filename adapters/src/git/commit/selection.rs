@@ -1,6 +1,8 @@
 //! Choosing the version of each file that goes into a commit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -31,6 +33,8 @@ const CREDENTIAL_EXTENSIONS: [&str; 5] = ["env", "p12", "pfx", "jks", "keystore"
 /// `.env.local` has credentials, and `.env.example` only their names.
 const TEMPLATE_EXTENSIONS: [&str; 4] = ["example", "sample", "template", "dist"];
 
+const MIXED: &str = "has an edit of yours in what the run wrote; commit that file yourself";
+
 type Changes = BTreeMap<PathBuf, Difference>;
 
 /// Who has changed what, since the run began.
@@ -39,7 +43,11 @@ struct Authorship {
     /// The user's changes, relative to the commit that the run started on.
     by_user: Changes,
     by_set_up: BTreeSet<String>,
+    /// The user's files that git has ignored at some time.
+    private: BTreeSet<String>,
     mixed: BTreeMap<String, MixedFile>,
+    /// The new paths of those, if the run has moved them.
+    moved_with_edits: BTreeSet<PathBuf>,
     /// The old path of each file that the run has moved, by its new one.
     moved_from: BTreeMap<PathBuf, PathBuf>,
     /// From HEAD to the present files.
@@ -79,6 +87,8 @@ impl Committer<'_> {
             by_run: snapshots.changes(&without_run, now, &[])?,
             by_user: snapshots.changes(&start.tree, &without_run, &[])?,
             by_set_up: snapshots.made_by_set_up(),
+            private: snapshots.private_files(),
+            moved_with_edits: self.moved_with_edits(&without_run, &mixed, now)?,
             mixed,
             moved_from: self.renames(&without_run, now)?,
             uncommitted: snapshots.changes(head_tree, now, &[])?,
@@ -122,6 +132,9 @@ impl Committer<'_> {
             old: committed,
             new: present,
         } = change;
+        if committed.is_none() && authorship.moved_with_edits.contains(path) {
+            return Err(refusal(path, MIXED));
+        }
         if let Some(mixed) = authorship.mixed.get(&*path.to_string_lossy())
             && present.as_ref().map_or(mixed.users.is_none(), |present| {
                 Some(&present.id) != mixed.runs.as_ref()
@@ -134,14 +147,14 @@ impl Committer<'_> {
             {
                 Ok(Choice::Commit(present.clone()))
             } else {
-                Err(refusal(
-                    path,
-                    "has an edit of yours in what the run wrote; commit that file yourself",
-                ))
+                Err(refusal(path, MIXED))
             };
         }
         let by_run = authorship.by_run.get(path);
-        if committed.is_none() && by_run.is_some() && self.was_there_before(authorship, path)? {
+        if committed.is_none()
+            && by_run.is_some()
+            && self.was_there_before(authorship, path, present.as_ref())?
+        {
             return Ok(Choice::LeaveOut);
         }
         let users = by_run.map_or(present, |change| &change.old);
@@ -192,6 +205,29 @@ impl Committer<'_> {
             .is_ok_and(|commit| !commit.is_empty())
     }
 
+    fn moved_with_edits(
+        &self,
+        without_run: &str,
+        mixed: &BTreeMap<String, MixedFile>,
+        now: &str,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let as_saved = Vec::from_iter(mixed.iter().filter_map(|(path, file)| {
+            let blob = file
+                .users
+                .as_ref()
+                .filter(|blob| !self.was_committed(path.as_ref(), blob))?;
+            Some((PathBuf::from(path), Some(Entry::file(blob.clone(), false))))
+        }));
+        if as_saved.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let moves = self.renames(&self.snapshots.edit(without_run, &as_saved)?, now)?;
+        let with_edits = moves
+            .into_iter()
+            .filter(|(_, old)| as_saved.iter().any(|(path, _)| path == old));
+        Ok(with_edits.map(|(new, _)| new).collect())
+    }
+
     fn renames(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, PathBuf>> {
         let question = [
             "diff-tree",
@@ -214,11 +250,19 @@ impl Committer<'_> {
     }
 
     /// Whether a file that is new to git is really the user's untracked or ignored file, which the run moved
-    /// or un-ignored. Snapshots omit ignored files, so only the creation time can tell.
-    fn was_there_before(&self, authorship: &Authorship, path: &Path) -> Result<bool> {
+    /// or un-ignored. Of an ignored file that nothing saw being moved, only the creation time can tell.
+    fn was_there_before(
+        &self,
+        authorship: &Authorship,
+        path: &Path,
+        present: Option<&Entry>,
+    ) -> Result<bool> {
         let is_set_up = authorship.by_set_up.contains(&*path.to_string_lossy());
         if is_set_up || self.snapshots.part.is_some() {
             return Ok(is_set_up);
+        }
+        if authorship.private.contains(&*path.to_string_lossy()) {
+            return Ok(true);
         }
         let is_untracked = |old: &Path| {
             authorship
@@ -230,13 +274,19 @@ impl Committer<'_> {
         if let Some(old) = authorship.moved_from.get(path) {
             return Ok(is_untracked(old));
         }
-        let created = self
-            .repository
-            .root
-            .join(path)
-            .symlink_metadata()
-            .and_then(|about| about.created());
-        if authorship.by_user.contains_key(path) || !created.is_ok_and(|created| created < authorship.started)
+        let is_in_git = |entry: &Entry| self.repository.git(&["cat-file", "-e", &entry.id]).run().is_ok();
+        // A new hard link is as old as its file.
+        let is_older = |about: fs::Metadata| {
+            about.created().is_ok_and(|created| created < authorship.started)
+                && !(about.nlink() > 1 && present.is_some_and(is_in_git))
+        };
+        if authorship.by_user.contains_key(path)
+            || !self
+                .repository
+                .root
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(is_older)
         {
             return Ok(false);
         }

@@ -163,6 +163,9 @@ pub struct Report {
     /// When `tree` was read.
     #[doc(hidden)]
     pub tree_seen: Option<Time>,
+    /// When the reading began. `tree` has every edit from before then.
+    #[doc(hidden)]
+    pub tree_since: Option<Time>,
     /// Set if the files were watched from the attempt's start until `tree` was read.
     #[doc(hidden)]
     pub undone: Option<UndoneEdits>,
@@ -221,6 +224,7 @@ impl Report {
             result,
             tree: None,
             tree_seen: None,
+            tree_since: None,
             undone: None,
             outside: OutsideEdits::default(),
             usage: None,

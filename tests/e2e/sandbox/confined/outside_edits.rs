@@ -15,7 +15,7 @@ const CHECK: &str =
 /// The call runs `code`, in which `turn` waits until the user has had theirs.
 fn project_with(code: &str) -> TestProject {
     let project = Machine::Namespaces.project().after(
-        r#"mkdir dir "$NOTES/turns"; for f in a b dir/c; do seq 30 | sed "s|^|$f |" >$f; done; echo .env >.gitignore; git add .; git commit -qm files"#,
+        r#"mkdir dir "$NOTES/turns"; for f in a b dir/c; do seq 30 | sed "s|^|$f |" >$f; done; printf '.env\ndata/\n' >.gitignore; git add .; git commit -qm files"#,
     );
     project.settings("allow.write = ['~/turns']");
     let turn = r#"turn() { : >"$NOTES/turns/user"; while [ -e "$NOTES/turns/user" ]; do sleep 0.01; done; }"#;
@@ -85,9 +85,9 @@ fn a_save_during_a_writing_call_stays_the_users_even_in_the_same_file() {
 fn every_way_in_which_a_call_writes_is_its_own() {
     let project = project_with(
         r#"cd dir; echo 1 >>../a; cd ..; mv dir moved; echo 2 >>moved/c; ln -s b link; echo 3 >>link; chmod +x b
-        ln README hard; echo 4 >>hard; rm hard; exec 3>open; mv open renamed; sleep 0.2; echo 5 >&3; exec 3>&-
+        ln README hard; echo 4 >>hard; rm hard; ln .gitignore twin;  exec 3>open; mv open renamed; sleep 0.2; echo 5 >&3; exec 3>&-
         mkdir -p build/x /tmp/in/deep; echo 6 >build/x/f; echo 7 >/tmp/in/deep/f; tar -C /tmp -c in | tar -x
-        seq 30000 >large; echo 8 >>large; truncate -s 2 .gitignore; echo 9 >/proc/self/cwd/odd; echo 10 >"$(printf 'x\377')""#,
+        seq 30000 >large; echo 8 >>large; truncate -s 2 b; echo 9 >/proc/self/cwd/odd; echo 10 >"$(printf 'x\377')""#,
     );
     project.play(BUILD, &[]).exits(0);
     let edits = project.events("edited_from_outside");
@@ -125,6 +125,83 @@ fn an_edit_of_the_calls_lines_or_of_a_file_that_it_has_open_holds_up_the_commit(
         let project = project_with(call);
         project.play(BUILD, &[user]).exits(3).says("an edit of yours");
         assert_eq!(project.shell("git log -1 --format=%s"), "files\n");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_users_text_reaches_no_commit_under_another_name() {
+    let two_calls = format!(
+        r#"{{ name = 'first', run = 'sh "$NOTES/call.sh"', tools = 'write' }}, {}"#,
+        BUILD.replace(r#"sh "$NOTES/call.sh""#, r#"sh "$NOTES/second.sh""#)
+    );
+    for (first, user, second) in [
+        ("seq 20 >n; turn; mv n m", "sed -i s/10/mine/ n", ":"),
+        ("seq 20 >n; turn", "sed -i s/10/mine/ n", "mv n m; echo more >>m"),
+        (
+            "turn; mv dir lib; sed -i s/$/_/ lib/*",
+            "echo mine >dir/notes",
+            ":",
+        ),
+        (
+            "turn; mv data stuff",
+            "echo mine >data/new; sed -i s/$/_/ data/old",
+            ":",
+        ),
+        ("turn", ":", ": >.gitignore; sed -i s/$/_/ data/old"),
+        ("turn; mv data stuff", ":", "sed -i s/$/_/ stuff/old"),
+        ("turn", "echo mine >data/new", ": >.gitignore"),
+    ] {
+        let project = project_with(first).after("mkdir data; echo mine >data/old");
+        project.put_note("second.sh", second);
+        let ran = project.play(&two_calls, &[user]);
+        assert!(matches!(ran.code, Some(0 | 3)), "{}", ran.stderr);
+        assert_eq!(
+            project.shell("git grep -l mine HEAD; true"),
+            "",
+            "{first}; {second}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_ignored_file_that_the_run_has_made_is_committed_once_it_is_not_ignored() {
+    let project = project_with(": >.gitignore");
+    let first = "{ name = 'first', run = 'mkdir data; echo made >data/lock', tools = 'write' }";
+    project.play(&format!("{first}, {BUILD}"), &[]).exits(0);
+    assert_eq!(project.shell("git show HEAD:data/lock"), "made\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_change_of_mode_belongs_to_whoever_made_it() {
+    let project = project_with("echo new >>a; turn; chmod +x b");
+    project.play(BUILD, &["chmod +x a; echo mine >>b"]).exits(0);
+    assert_eq!(
+        project.shell("git ls-tree --format='%(objectmode)' HEAD a b"),
+        "100644\n100755\n"
+    );
+    assert_eq!(project.changed_lines("git show --format="), ["+new"]);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_of_a_file_that_two_calls_write_at_once_holds_up_the_commit() {
+    for (user, exit) in [(":", 0), ("sed -i '15a mine' a", 3)] {
+        let project = project_with(
+            r#"if [ ${GATEFOLD_PHASE##*/} = one ]; then sed -i '1i one' a; turn; : >"$NOTES/turns/go"; until grep -q two a; do sleep 0.01; done
+            else until [ -e "$NOTES/turns/go" ]; do sleep 0.01; done; echo two >>a; fi"#,
+        );
+        let part =
+            |name: &str| format!(r#"{{ name = '{name}', run = 'sh "$NOTES/call.sh"', tools = 'write' }}"#);
+        let phases = format!(
+            "{{ name = 'both', shared_tree = true, parallel = [{}, {}] }}, {{ name = 'save', run = 'true', commit = true }}",
+            part("one"),
+            part("two")
+        );
+        project.play(&phases, &[user]).exits(exit);
+        assert_eq!(project.shell("git grep -l mine HEAD; true"), "");
     }
 }
 

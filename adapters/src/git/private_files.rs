@@ -1,0 +1,75 @@
+//! The user's ignored files. They stay out of a commit, even if the run edits them, moves them or stops ignoring them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{Snapshots, TreePaths};
+use crate::error::Result;
+use crate::writes::Writes;
+
+const PRIVATE: &str = "private-files";
+/// What calls have written outside their trees. It is missing if no call's writes are known.
+const WRITTEN: &str = "written-files";
+
+impl Snapshots {
+    pub(super) fn private_files(&self) -> BTreeSet<String> {
+        self.paths_in(PRIVATE)
+    }
+
+    /// Call before a call can write. The run `began` at that time.
+    pub(crate) fn note_ignored_files<'p>(
+        &self,
+        ignored: impl Iterator<Item = &'p PathBuf>,
+        began: SystemTime,
+    ) -> Result<()> {
+        let (mut private, written) = (self.private_files(), self.written_files());
+        let is_users = |file: &&PathBuf| match &written {
+            Some(written) => !file.ancestors().any(|path| written.contains(&name_of(path))),
+            None => {
+                let about = self.root.join(file).symlink_metadata();
+                about
+                    .and_then(|about| about.created())
+                    .is_ok_and(|made| made < began)
+            }
+        };
+        let count = private.len();
+        private.extend(ignored.filter(is_users).map(|file| name_of(file)));
+        if private.len() == count {
+            return Ok(());
+        }
+        self.set_paths(PRIVATE, private)
+    }
+
+    /// Call after a call that began on `tree`.
+    pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
+        let mut private = self.private_files();
+        let mut has_moved = false;
+        for (from, to) in &writes.moves {
+            has_moved |= private.contains(&name_of(from)) && private.insert(name_of(to));
+        }
+        if has_moved {
+            self.set_paths(PRIVATE, private)?;
+        }
+        let earlier = self.written_files();
+        let mut written = earlier.clone().unwrap_or_default();
+        written.extend(
+            writes
+                .paths()
+                .filter(|path| !tree.has_file(path))
+                .map(|path| name_of(path)),
+        );
+        if earlier.as_ref() == Some(&written) {
+            return Ok(());
+        }
+        self.set_paths(WRITTEN, written)
+    }
+
+    fn written_files(&self) -> Option<BTreeSet<String>> {
+        self.note(WRITTEN).map(|_| self.paths_in(WRITTEN))
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
