@@ -27,6 +27,8 @@ pub struct Bounds {
     pub items: u32,
     /// The state limit, beyond which the answer is unknown. A state with a wide fan-out counts as several.
     pub states: usize,
+    /// The run has a branch, and so ends with a commit.
+    pub branch: bool,
 }
 
 impl Default for Bounds {
@@ -35,6 +37,7 @@ impl Default for Bounds {
             inputs: BTreeMap::new(),
             items: 2,
             states: 500_000,
+            branch: false,
         }
     }
 }
@@ -98,6 +101,7 @@ pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError>
             break;
         };
         let mut bounds = bounds.clone();
+        bounds.branch = false;
         bounds
             .inputs
             .retain(|name, _| spawned.root().inputs.contains_key(name));
@@ -118,6 +122,7 @@ pub fn check(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError>
 
 fn check_alone(workflow: &Workflow, bounds: &Bounds) -> Result<Answer, InputError> {
     let mut world = World::new(workflow, &bounds.inputs, bounds.items)?;
+    world.has_branch |= bounds.branch;
     if bounds.items < 2
         || !workflow
             .modes()

@@ -25,7 +25,7 @@ pub(crate) struct World<'w> {
     items: u32,
     /// The most in one whose items [run a mode](runs_mode_for_each).
     pub(crate) nested_items: u32,
-    has_branch: bool,
+    pub(crate) has_branch: bool,
 }
 
 /// A run's state, with a counter that stands in for its files.
@@ -82,8 +82,7 @@ impl<'w> World<'w> {
             texts: texts.into(),
             items,
             nested_items: items,
-            // A branch adds only the last commit, so such a search covers the runs without one too.
-            has_branch: workflow.merges() || !workflow.commits(),
+            has_branch: workflow.merges(),
         })
     }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use gatefold_core::{
-    Address, AttemptId, Branch, Committed, Ending, Failure, Hash, Inspection, Kind, MergedFiles, NOT_YET,
-    Observation, Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind, Want, WorkspaceView,
-    is_voided_by_undone_edit, outcome,
+    Address, AttemptId, Branch, BranchCommit, Committed, Ending, Failure, Hash, Inspection, Kind,
+    MergedFiles, NOT_YET, Observation, Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind,
+    Want, WorkspaceView, is_voided_by_undone_edit, outcome,
 };
 
 use super::{Happening, Position, Step, World, runs_mode_for_each};
@@ -116,6 +116,15 @@ impl Move {
                     paths: vec![file()],
                     trees: Vec::new(),
                 })
+            }
+            (Happening::Commits, _) if position.run.state.delivery.ending.is_some() => {
+                let to = BranchCommit {
+                    commit: String::new(),
+                    tree: String::new(),
+                    passed: position.tree(),
+                    left_out: Vec::new(),
+                };
+                Some(Observation::BranchMoved { to })
             }
             (Happening::HeldForApproval, _) => {
                 let mut inspection = Inspection::default();

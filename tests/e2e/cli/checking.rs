@@ -101,6 +101,23 @@ fn a_cap_that_a_counterexample_resets_a_real_run_resets_too() {
 }
 
 #[test]
+fn with_a_branch_the_last_commit_is_searched_too() {
+    let project = TestProject::new();
+    project.gatefold("check task --branch").exits(0);
+    let once = "rule = [{ name = 'once', reach = 'a', at_most = 1 }]";
+    project.write(
+        "m.toml",
+        &format!("format = 1\nname = 'm'\nphase = [{{ name = 'a', run = 'true', on.fail = 'end:failed', on.error = 'end:failed' }}]\n{once}"),
+    );
+    project.gatefold("check m.toml").exits(0);
+    project
+        .gatefold("check m.toml --branch")
+        .exits(1)
+        .says("the commit fails")
+        .says("somebody edits the files");
+}
+
+#[test]
 fn check_succeeds_only_with_a_proof() {
     let project = TestProject::new();
     let proof = project.gatefold("check critic --json").exits(0).json();

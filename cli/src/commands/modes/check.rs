@@ -17,6 +17,9 @@ pub(crate) struct Arguments {
     /// Give up after exploring this many states
     #[arg(long, value_name = "N", default_value_t = Bounds::default().states)]
     states: usize,
+    /// Check a run with a branch, which ends with a commit that may fail
+    #[arg(long)]
+    branch: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -37,6 +40,7 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> CommandResult {
     let mut bounds = Bounds::default();
     bounds.inputs = arguments.input.into_iter().collect();
     bounds.states = arguments.states;
+    bounds.branch = arguments.branch;
     let answer = check(&workflow, &bounds)
         .map_err(|error| Error::usage(error, "see the inputs with `gatefold modes MODE`"))?;
     if arguments.json {

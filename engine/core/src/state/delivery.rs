@@ -29,7 +29,7 @@ pub struct Delivery {
     pub follows: Option<EarlierRun>,
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
-    pub(crate) ending: Option<Address>,
+    pub ending: Option<Address>,
     /// The number of the event that started the first call with write tools.
     first_write: Option<u64>,
 }
