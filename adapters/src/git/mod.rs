@@ -22,6 +22,7 @@ mod staging;
 mod trees;
 mod undone;
 mod untracked;
+mod weakened_tests;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -33,8 +34,6 @@ pub use change::Change;
 use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
 pub(crate) use commit::{Committer, has_credential_name};
-#[cfg(feature = "testing")]
-pub(crate) use inspect::runner_settings;
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
@@ -43,6 +42,8 @@ pub(crate) use undone::is_editors;
 #[cfg(target_os = "linux")]
 pub(crate) use untracked::is_generated;
 pub(crate) use untracked::{TreePaths, committed_text};
+#[cfg(feature = "testing")]
+pub(crate) use weakened_tests::runner_settings;
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

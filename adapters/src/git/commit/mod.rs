@@ -1,14 +1,15 @@
 //! Committing the run's own change, and nothing of the user's.
 
+mod credential_files;
 mod on_branch;
 mod selection;
 
 use std::collections::BTreeSet;
 
+pub(super) use credential_files::is_private_key;
+pub(crate) use credential_files::{has_credential_name, is_credential_file};
 use gatefold::internal::{Commit, Secrets};
 use gatefold_core::{Baseline, RunId};
-pub(super) use selection::is_private_key;
-pub(crate) use selection::{has_credential_name, is_credential_file};
 
 use super::entry::{Difference, Edit};
 use super::trees::set_entries;
