@@ -43,6 +43,14 @@ impl Checkout {
         &self.root
     }
 
+    /// Where an entry of a role's `files` leads.
+    pub fn given_path(&self, written: &str) -> PathBuf {
+        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => self.root().join(written),
+        }
+    }
+
     pub fn is_under_git(&self) -> bool {
         self.repository.is_some()
     }

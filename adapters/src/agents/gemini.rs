@@ -124,7 +124,7 @@ fn has_own_telemetry(workspace: &Path) -> bool {
         || texts.any(turns_it_on)
 }
 
-/// Reads the telemetry, which is a series of JSON objects, for a last reply that the token limit has cut off.
+/// Reads the telemetry, which is a series of JSON objects, for a last reply that a limit or a filter has cut off.
 pub(super) fn read_telemetry(transcript: &mut Transcript, telemetry: impl Read) {
     let records = serde_json::Deserializer::from_reader(BufReader::new(telemetry)).into_iter::<Value>();
     let replies = records.map_while(Result::ok).filter(|record| {
@@ -133,12 +133,11 @@ pub(super) fn read_telemetry(transcript: &mut Transcript, telemetry: impl Read) 
     });
     if replies
         .last()
-        .is_some_and(|reply| items(&reply["attributes"]["finish_reasons"]).any(|reason| reason == "length"))
+        .is_some_and(|reply| items(&reply["attributes"]["finish_reasons"]).any(|reason| reason != "stop"))
     {
-        transcript.error.get_or_insert(Symptoms::of_kind(
-            CUT_OFF,
-            "the reply was cut off at the token limit",
-        ));
+        transcript
+            .error
+            .get_or_insert(Symptoms::of_kind(CUT_OFF, "the reply was cut off"));
     }
 }
 

@@ -264,10 +264,8 @@ fn servers(call: &Call, gatefold: &Path) -> BTreeMap<String, McpServer> {
 }
 
 fn given_paths<'c>(call: &'c Call, workspace: &'c RunWorkspace) -> impl Iterator<Item = PathBuf> + 'c {
-    call.access.files.iter().map(|written| {
-        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
-            (Ok(inside), Some(home)) => home.join(inside),
-            _ => workspace.checkout.root().join(written),
-        }
-    })
+    call.access
+        .files
+        .iter()
+        .map(|written| workspace.checkout.given_path(written))
 }

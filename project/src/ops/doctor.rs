@@ -102,6 +102,19 @@ pub async fn examine(
     for agent in agents {
         add(&format!("agent {}", agent.identity()), trial.agent(agent).await);
     }
+    for path in workflow.calls().flat_map(|phase| &phase.access.files) {
+        let tried = match project.checkout.given_path(path).exists() {
+            true => (Verdict::Ok, "it is there"),
+            false => (
+                Verdict::Warning,
+                "it is missing, so the run will wait unless an earlier phase makes it",
+            ),
+        };
+        add(
+            &format!("file {}", truncate(path, 80)),
+            Ok((tried.0, tried.1.into())),
+        );
+    }
     if let Some(check) = check_of(&workflow, request) {
         add("check", trial.check(&check, &workflow).await);
     }

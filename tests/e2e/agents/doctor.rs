@@ -82,3 +82,14 @@ fn it_masks_the_modes_secrets_and_tells_of_a_check_that_changes_files() {
         .says("[secret CUSTOMER]")
         .says("has changed files");
 }
+
+#[test]
+fn it_names_a_missing_file_that_an_agent_is_to_be_given() {
+    let project = TestProject::new().hook("echo ready; exit");
+    for (file, verdict) in [("README", "ok"), ("absent.md", "warning")] {
+        let mode = project.mode(&format!(
+            "{{ name = 'a', agent = 'x', prompt = 'p', files = ['{file}'] }}"
+        ));
+        assert_eq!(verdicts(&project, &[&mode, AGENT], 0)["file"], verdict);
+    }
+}

@@ -21,13 +21,18 @@ fn replay(capture: &str) -> (TestProject, Value) {
         "cd '{folder}'; [ ! -e out ] || sed 's/, 2027/, 2097/; s/1798902924/4000000000/' out; [ ! -e err ] || cat err >&2; exit $(cat rc)"
     );
     install(&project, capture.split('-').next().unwrap(), &script);
+    let status = first_stop(&project);
+    (project, status)
+}
+
+fn first_stop(project: &TestProject) -> Value {
     let _engine = project.start(&["run", &project.mode(ONE_CALL), "g", "--id=r"]);
     let mut status = Value::Null;
-    eventually(capture, || {
+    eventually("the run stops or is delayed", || {
         status = serde_json::from_str(&project.gatefold("status r --json").stdout).unwrap_or_default();
         status["delays"][0].is_object() || status["status"] == "waiting" || status["status"] == "completed"
     });
-    (project, status)
+    status
 }
 
 #[test]
@@ -289,4 +294,94 @@ fn a_crash_or_a_broken_stream_is_a_failed_attempt() {
             .says(words)
             .says("no attempts are left");
     }
+}
+
+/// Plays OpenCode, whose turn ends with the fields `answer`, and whose export says that it had this `finish`.
+fn status_after_opencode(answer: &str, finish: &str) -> Value {
+    let project = TestProject::new();
+    let export =
+        json!({ "info": { "tokens": { "input": 1 } }, "messages": [{ "info": { "finish": finish } }] });
+    let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "text": "Half of a" } });
+    let chunk = json!({ "method": "session/update", "params": { "sessionId": "s", "update": update } });
+    let script = format!(
+        r#"[ $1 != export ] || exec echo '{export}'
+        read -r line; echo '{{"id":1,"result":{{"protocolVersion":1}}}}'; read -r line; echo '{{"id":2,"result":{{"sessionId":"s"}}}}'
+        read -r line; echo '{chunk}'; echo '{{"id":3,{answer}}}'; read -r line"#
+    );
+    install(&project, "opencode", &script);
+    first_stop(&project)
+}
+
+#[test]
+fn a_reply_of_opencode_counts_only_if_the_model_has_ended_it() {
+    let ended = |finish| status_after_opencode(r#""result":{"stopReason":"end_turn"}"#, finish);
+    assert_eq!(ended("stop")["status"], "completed");
+    for finish in ["length", "other", "content-filter"] {
+        assert_ne!(ended(finish)["status"], "completed", "{finish}");
+    }
+}
+
+#[test]
+fn an_outage_without_a_status_is_known_by_its_words() {
+    for (words, kind) in [
+        ("Bad Gateway", "outage"),
+        ("Internal server error", "outage"),
+        ("The socket connection was closed unexpectedly", "outage"),
+        (
+            "You exceeded your current quota. Please retry in 20s.",
+            "rate_limit",
+        ),
+    ] {
+        let status = status_after_opencode(
+            &format!(r#""error":{{"code":-32603,"message":"{words}"}}"#),
+            "error",
+        );
+        assert_eq!(status["delays"][0]["kind"], kind, "{words}");
+    }
+}
+
+#[test]
+fn many_short_delays_are_notified_and_status_names_the_fallback_that_is_logged_out() {
+    let project = TestProject::new();
+    project.put_note("limited.sh", &LIMITED.replace("18000", "120"));
+    install(
+        &project,
+        "claude",
+        r#"echo '{"type":"result","is_error":true,"api_error_status":401,"result":"No."}'; exit 1"#,
+    );
+    project.write(
+        "gatefold.toml",
+        r#"agents.limited.command = 'sh "$NOTES/limited.sh"'
+        notify = 'touch "$NOTES/told"'"#,
+    );
+    let _engine = project.start(&[
+        "run",
+        &project.mode(ONE_CALL),
+        "g",
+        "--id=r",
+        "--agent=claude,limited",
+    ]);
+    for delays in 1..=8 {
+        eventually("the run is delayed", || {
+            project.gatefold("log r").stdout.matches("waits out").count() == delays
+        });
+        assert!(delays == 8 || !project.notes.join("told").exists());
+        if delays < 8 {
+            project.gatefold("retry r").exits(0);
+        }
+    }
+    project
+        .gatefold("status r")
+        .says("is logged out or cannot be used");
+    eventually("the user is told", || project.notes.join("told").exists());
+}
+
+#[test]
+fn a_driver_in_the_background_tries_a_failed_notice_again() {
+    let project = TestProject::new();
+    project.settings(r#"notify = '! mkdir "$NOTES/failed" && touch "$NOTES/told"'"#);
+    project
+        .run(&["run", &project.mode(ONE_CALL), "g", AGENT, "--detach"])
+        .exits(0);
+    eventually("the user is told", || project.notes.join("told").exists());
 }

@@ -37,6 +37,7 @@ const OPENCODE_IGNORES: &str = "node_modules\npackage.json\npackage-lock.json\nb
 pub(super) const OPENCODE: Dialect = Dialect {
     program: "opencode",
     prepare: prepare_opencode,
+    reports_cost: Some(true),
     state: Some(StateFolder {
         in_home: ".local/share/opencode",
         variable: "XDG_DATA_HOME",
@@ -215,7 +216,7 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             transcript.total = Some(export.usage);
             transcript.error = export
                 .is_cut_off
-                .then(|| Symptoms::of_kind(CUT_OFF, "the reply was cut off at the token limit"));
+                .then(|| Symptoms::of_kind(CUT_OFF, "the reply was cut off"));
         }
         "result" => result(transcript, value),
         "error" => {

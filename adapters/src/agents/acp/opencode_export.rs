@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::{self, BufReader, Seek};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use gatefold_core::Usage;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,8 @@ use serde_json::Value;
 
 use crate::agents::micros;
 use crate::json::{items, number};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Export {
@@ -32,9 +35,8 @@ impl Export {
             );
             let messages = || items(&exported["messages"]);
             if id == session {
-                export.is_cut_off = messages()
-                    .last()
-                    .is_some_and(|last| last["info"]["finish"] == "length");
+                let finish = messages().last().and_then(|last| last["info"]["finish"].as_str());
+                export.is_cut_off = finish.is_some_and(|finish| !["stop", "tool-calls"].contains(&finish));
             }
             let tasks = messages()
                 .flat_map(|message| items(&message["parts"]))
@@ -52,19 +54,27 @@ impl Export {
 
 fn export_one(program: &OsStr, session: &str) -> io::Result<Value> {
     let mut file = tempfile::tempfile()?;
-    let mut command = Command::new(program);
-    command
+    let mut errors = tempfile::tempfile()?;
+    let mut child = Command::new(program)
         .args(["export", session])
         .stdin(Stdio::null())
-        .stderr(Stdio::piped());
-    let ended = command.stdout(file.try_clone()?).output()?;
+        .stdout(file.try_clone()?)
+        .stderr(errors.try_clone()?)
+        .spawn()?;
+    let began = Instant::now();
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status;
+        } else if began.elapsed() > PATIENCE {
+            child.kill()?;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    };
     file.rewind()?;
+    errors.rewind()?;
     serde_json::from_reader(BufReader::new(file)).map_err(|_| {
-        io::Error::other(format!(
-            "{:.300} ({})",
-            String::from_utf8_lossy(&ended.stderr).trim(),
-            ended.status
-        ))
+        let said = io::read_to_string(errors).unwrap_or_default();
+        io::Error::other(format!("{:.300} ({status})", said.trim()))
     })
 }
 

@@ -1,7 +1,7 @@
 //! The hidden command that `--detach` starts.
 
 use gatefold_core::RunId;
-use gatefold_project::ops::drive::LeasedRun;
+use gatefold_project::ops::drive::{LeasedRun, notify};
 
 use crate::commands::args::Options;
 use crate::terminal::exit::CommandResult;
@@ -14,5 +14,7 @@ pub(crate) async fn run(id: RunId, options: &Options) -> CommandResult {
     let leased = LeasedRun::take(&project, &id).await?;
     // The parent process may have exited already, which is no reason to stop.
     let _ = output::result("driving");
-    foreground::drive(&project, leased, foreground::Prints::Status).await
+    let exit = foreground::drive(&project, leased, foreground::Prints::Status).await?;
+    notify::keep_trying(&project, &id).await?;
+    Ok(exit)
 }

@@ -261,7 +261,7 @@ pub struct Visit {
     pub(crate) left_tree: Option<String>,
     pub(crate) failures: u32,
     /// How many delays that use no attempt there have been in this turn.
-    pub(crate) rate_limits: u32,
+    pub rate_limits: u32,
     pub(crate) repairs: u32,
     pub(crate) repair: Option<Repair>,
     /// How often the call was repeated because the files changed.

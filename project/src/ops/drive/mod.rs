@@ -2,7 +2,7 @@
 
 pub mod detach;
 pub mod embedded;
-pub(crate) mod notify;
+pub mod notify;
 pub mod worker;
 
 use std::sync::Arc;

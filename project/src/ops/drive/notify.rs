@@ -20,6 +20,8 @@ use crate::views::status::StatusView;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A delay at least this long is worth a notice.
 const LONG_DELAY: Duration = Duration::from_secs(10 * 60);
+/// This many delays in a row add up to that. They stay shorter while a role's agents are tried in turn.
+const MANY_DELAYS: u32 = 8;
 /// A longer delay ends at a time that the provider has named.
 const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
@@ -72,7 +74,9 @@ fn subject(state: &State, now: Time) -> Option<String> {
         Activity::Sleeping { until, .. } if until.since(now) > LONGEST_GUESS => {
             Some(format!("delayed until {until}"))
         }
-        Activity::Sleeping { until, .. } if until.since(now) >= LONG_DELAY => {
+        Activity::Sleeping { until, .. }
+            if until.since(now) >= LONG_DELAY || state.visits[at].rate_limits >= MANY_DELAYS =>
+        {
             Some(format!("delayed in {at}"))
         }
         _ => None,
@@ -125,16 +129,34 @@ pub(super) async fn watch(project: &Project, config: &RunConfig, mut run: Run) -
     std::future::pending().await
 }
 
+/// For a driver in the background, whose warning nobody would read. It tries for over an hour.
+pub async fn keep_trying(project: &Project, id: &RunId) -> Result<()> {
+    for pause in (0..10).map(|doublings| LOOK_EVERY * (1 << doublings)) {
+        let run = project.engine.load(id).await?;
+        if !file(project, id).exists() || !has_stopped(&run.state, project.engine.now()) {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        send_unless_driven(project, id).await?;
+    }
+    Ok(())
+}
+
 /// Sends the notices that runs without a driver still owe.
 pub(super) async fn send_all_owed(project: &Project) -> Result<()> {
     let entries = fs::read_dir(folder(project)).into_iter().flatten().flatten();
     for id in entries.filter_map(|entry| entry.file_name().to_str()?.parse::<RunId>().ok()) {
-        if project.engine.store().driver(&id).await?.is_none()
-            && let Ok(run) = project.engine.load(&id).await
-            && let Some(config) = RunConfig::find(project, &run).await?
-        {
-            send_if_owed(project, &config, &run).await;
-        }
+        send_unless_driven(project, &id).await?;
+    }
+    Ok(())
+}
+
+async fn send_unless_driven(project: &Project, id: &RunId) -> Result<()> {
+    if project.engine.store().driver(id).await?.is_none()
+        && let Ok(run) = project.engine.load(id).await
+        && let Some(config) = RunConfig::find(project, &run).await?
+    {
+        send_if_owed(project, &config, &run).await;
     }
     Ok(())
 }

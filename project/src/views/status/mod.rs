@@ -168,6 +168,9 @@ struct Delayed {
     until: String,
     #[serde(skip)]
     ends_at: Time,
+    /// The other agents, which only a person can make usable.
+    #[serde(skip)]
+    unusable: Vec<String>,
 }
 
 impl StatusView {
@@ -359,6 +362,7 @@ fn delays(state: &State) -> Vec<Delayed> {
             kind: delay,
             until: until.to_string(),
             ends_at: until,
+            unusable: state.unusable_agents.iter().cloned().collect(),
         }),
         _ => None,
     };

@@ -178,10 +178,18 @@ impl StatusView {
     pub(crate) fn delays_in_words(&self) -> impl Iterator<Item = String> {
         self.delays.iter().map(
             |Delayed {
-                 phase, kind, ends_at, ..
+                 phase,
+                 kind,
+                 ends_at,
+                 unusable,
+                 ..
              }| {
                 let why = crate::views::delay::cause(*kind);
-                format!("{phase}, until {}, after {why}", local_date_and_time(*ends_at))
+                let others = unusable
+                    .iter()
+                    .map(|agent| format!("; {} is logged out or cannot be used", truncate(agent, 60)));
+                let (until, others) = (local_date_and_time(*ends_at), String::from_iter(others));
+                format!("{phase}, until {until}, after {why}{others}")
             },
         )
     }
