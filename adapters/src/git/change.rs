@@ -20,6 +20,8 @@ pub struct Change {
     pub without_run: String,
     /// The files from which the run removed the user's uncommitted work. The change excludes those removals.
     pub reverted: Vec<PathBuf>,
+    /// The files in which the change has somebody else's edit of the run's own lines.
+    pub mixed: Vec<PathBuf>,
     /// The submodules that the run checked out. The change excludes their files.
     pub submodules: Vec<PathBuf>,
 }
@@ -90,7 +92,10 @@ impl Snapshots {
         earlier: Option<&str>,
         now: &str,
     ) -> Result<Change> {
-        let users_files = self.without_run(baseline)?.tree;
+        let WithoutRun {
+            tree: users_files,
+            mixed,
+        } = self.without_run(baseline)?;
         let without_run = earlier.map_or(users_files.clone(), str::to_owned);
         [&without_run, now]
             .into_iter()
@@ -111,6 +116,11 @@ impl Snapshots {
                 .is_some_and(|submodule| path.starts_with(submodule))
             {
                 continue;
+            }
+            if let Some(file) = mixed.get(&*path.to_string_lossy())
+                && new.as_ref().map(|entry| &entry.id) != file.runs.as_ref()
+            {
+                change.mixed.push(path.clone());
             }
             let has_files = || {
                 changes

@@ -203,9 +203,10 @@ impl WriteLog {
                 }
             }
         }
-        writes
-            .histories
-            .retain(|path, _| !path.ancestors().any(|folder| writes.folders.contains(folder)));
+        // Such a file may have changed without a record under its own name.
+        let mut histories = std::mem::take(&mut writes.histories);
+        histories.retain(|path, _| !writes.include(root, path));
+        writes.histories = histories;
         for (path, others) in concurrent {
             let own = writes.histories.remove(&path);
             if own.is_some_and(|own| others.fail_to_explain(&own, &root.join(&path))) {

@@ -26,6 +26,15 @@ const RING_FLAGS: u64 = 8;
 const PAGE: usize = 4096;
 const MOST_LINKS: usize = 40;
 
+/// Each of these leads elsewhere for each process, to this entry of its folder in `/proc`.
+const OWN_PATHS: [(&str, &str); 5] = [
+    ("/proc/self", ""),
+    ("/dev/fd", "fd"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+    ("/", "root"),
+];
+
 /// Which arguments name a file: a folder's descriptor, and a path relative to that.
 type Operand = (Option<usize>, Option<usize>);
 const FIRST: Operand = (None, Some(0));
@@ -224,8 +233,7 @@ impl Caller {
             libc::AT_FDCWD => "cwd".to_owned(),
             descriptor => format!("fd/{descriptor}"),
         };
-        // These must be looked up as the caller sees them.
-        if let Some((rest, own)) = [("/proc/self", ""), ("/dev/fd", "fd"), ("/", "root")]
+        if let Some((rest, own)) = OWN_PATHS
             .into_iter()
             .find_map(|(prefix, own)| Some((path.strip_prefix(prefix).ok()?, own)))
         {

@@ -228,7 +228,20 @@ fn on_branch(
     let rest = match (files, earlier.state.delivery.commits.last()) {
         _ if earlier.state.worktrees.values().any(|part| part.lands) => None,
         (Ok(Some(files)), Some(last)) => Some((last.passed.clone(), files.tree)),
-        (Ok(Some(files)), None) => files.change().map(|change| Some((change.from, change.to)))?,
+        (Ok(Some(files)), None) => match files.change()? {
+            change if change.mixed.is_empty() => Some((change.from, change.to)),
+            change => {
+                let cause = format!(
+                    "run {} has an edit of yours among its own lines in {}",
+                    earlier.id,
+                    list_paths(&change.mixed)
+                );
+                return Err(Error::refused(
+                    cause,
+                    "continue without --branch, and commit the result yourself",
+                ));
+            }
+        },
         (Ok(None), _) => None,
         (Err(error), _) => return Err(error),
     };
@@ -271,7 +284,10 @@ fn base_in_place(project: &Project, old: &RunConfig, earlier: &Run, id: &RunId) 
     let files = RunFiles::of(project, old, earlier).ok()?;
     let workspace = project.workspace(project.checkout.clone(), id);
     let change = files.change().ok()?;
-    if change.from == change.to || workspace.start_commit().ok()? != files.checkout.start_commit().ok()? {
+    if change.from == change.to
+        || !change.mixed.is_empty()
+        || workspace.start_commit().ok()? != files.checkout.start_commit().ok()?
+    {
         return None;
     }
     let trees = [change.to, change.from];

@@ -34,6 +34,25 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
 }
 
 #[test]
+fn a_tracked_file_is_in_it_under_a_new_name_and_back_under_its_old_one() {
+    let files = "seq 20 >old; git add .; git commit -qm old";
+    for build in [
+        "mv old new; echo shim >old",
+        "mv old new; echo shim >old; echo more >>new",
+    ] {
+        let project = TestProject::new().after(files);
+        project.run_mode(&writing(build, COMMIT)).exits(0);
+        assert_eq!(committed(&project, "."), "new\nold\n");
+    }
+    let project = TestProject::new().after(files);
+    let back = writing("mv new old; echo more >>old", COMMIT).replace("build", "back");
+    project
+        .run_mode(&format!("{}, {back}", writing("mv old new", COMMIT)))
+        .exits(0);
+    assert_eq!(project.shell("git status --short"), "");
+}
+
+#[test]
 fn uncommitted_changes_refuse_it_at_the_start_and_a_worktree_begins_without_them() {
     let project = TestProject::new().after("echo mine >>README; echo diary >notes");
     let phases = writing("ls >feature; echo theirs >>README", COMMIT);

@@ -89,6 +89,23 @@ fn in_the_checkout_both_changes_count_as_one_until_the_user_commits() {
 }
 
 #[test]
+fn a_follow_up_does_not_take_the_users_edit_of_the_runs_lines_for_its_own() {
+    let project = TestProject::new();
+    let phases = "{ name = 'build', run = 'echo $GATEFOLD_RUN >>README', tools = 'write' }, { name = 'ok', approve = 'Go on?' }, \
+        { name = 'check', run = 'true' }";
+    project.run_mode(phases).exits(3);
+    project.shell("sed -i '$s/$/ mine/' README");
+    project.gatefold("approve r").exits(0);
+    project.gatefold("resume r").exits(0);
+    project
+        .gatefold("continue r more --branch feature")
+        .exits(1)
+        .says("an edit of yours");
+    project.gatefold("continue r more --id=more").exits(3);
+    assert!(!project.gatefold("diff more").stdout.contains("+r mine"));
+}
+
+#[test]
 fn work_that_did_not_pass_reaches_the_branch_through_the_follow_ups_gates() {
     let project = TestProject::new().hook("[ $GATEFOLD_ROLE != builder ] || touch made-by-$GATEFOLD_RUN; [ $GATEFOLD_RUN = r ] && CLEAN_ROUND=9 || CLEAN_ROUND=1");
     project.task(&["--branch=feature", "--input=rounds=1"]).exits(3);

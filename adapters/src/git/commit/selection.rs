@@ -1,8 +1,6 @@
 //! Choosing the version of each file that goes into a commit.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -19,6 +17,9 @@ use crate::layout::checkout_of;
 
 const MIXED: &str = "has an edit of yours in what the run wrote; commit that file yourself";
 
+const RENAMES: [&str; 2] = ["--find-renames", "--diff-filter=R"];
+const COPIES: [&str; 2] = ["--find-copies=30%", "--diff-filter=C"];
+
 type Changes = BTreeMap<PathBuf, Difference>;
 
 /// Who has changed what, since the run began.
@@ -34,6 +35,8 @@ struct Authorship {
     moved_with_edits: BTreeSet<PathBuf>,
     /// The old path of each file that the run has moved, by its new one.
     moved_from: BTreeMap<PathBuf, PathBuf>,
+    /// The same, if another file has taken the old path.
+    copied_from: BTreeMap<PathBuf, PathBuf>,
     /// From HEAD to the present files.
     uncommitted: Changes,
     /// Whether HEAD descends from the start commit. If not, content that was committed then may now be
@@ -74,7 +77,8 @@ impl Committer<'_> {
             private: snapshots.private_files(),
             moved_with_edits: self.moved_with_edits(&without_run, &mixed, now)?,
             mixed,
-            moved_from: self.renames(&without_run, now)?,
+            moved_from: self.sources(&without_run, now, RENAMES)?,
+            copied_from: self.sources(&without_run, now, COPIES)?,
             uncommitted: snapshots.changes(head_tree, now, &[])?,
             follows_start: start.commit.is_none_or(descends_from),
             started: UNIX_EPOCH + baseline.since.since(Time(0)),
@@ -205,21 +209,22 @@ impl Committer<'_> {
         if as_saved.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let moves = self.renames(&self.snapshots.edit(without_run, &as_saved)?, now)?;
+        let moves = self.sources(&self.snapshots.edit(without_run, &as_saved)?, now, RENAMES)?;
         let with_edits = moves
             .into_iter()
             .filter(|(_, old)| as_saved.iter().any(|(path, _)| path == old));
         Ok(with_edits.map(|(new, _)| new).collect())
     }
 
-    fn renames(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    /// The old path of each file that git finds with these options, by its new one.
+    fn sources(&self, from: &str, to: &str, [find, filter]: [&str; 2]) -> Result<BTreeMap<PathBuf, PathBuf>> {
         let question = [
             "diff-tree",
             "-r",
             "-z",
-            "--find-renames",
+            find,
             "--no-rename-empty",
-            "--diff-filter=R",
+            filter,
             "--name-status",
             from,
             to,
@@ -259,18 +264,22 @@ impl Committer<'_> {
             return Ok(is_untracked(old));
         }
         let is_in_git = |entry: &Entry| self.repository.git(&["cat-file", "-e", &entry.id]).run().is_ok();
-        // A new hard link is as old as its file.
-        let is_older = |about: fs::Metadata| {
-            about.created().is_ok_and(|created| created < authorship.started)
-                && !(about.nlink() > 1 && present.is_some_and(is_in_git))
-        };
+        let created = self
+            .repository
+            .root
+            .join(path)
+            .symlink_metadata()
+            .and_then(|about| about.created());
+        let is_committed = |old: &PathBuf| !authorship.by_user.contains_key(old);
+        // A tracked file stays as old as it is when it is moved, moved back or linked.
         if authorship.by_user.contains_key(path)
-            || !self
-                .repository
-                .root
-                .join(path)
-                .symlink_metadata()
-                .is_ok_and(is_older)
+            || !created.is_ok_and(|created| created < authorship.started)
+            || authorship
+                .by_run
+                .get(path)
+                .is_some_and(|change| change.old.is_some())
+            || authorship.copied_from.get(path).is_some_and(is_committed)
+            || present.is_some_and(is_in_git)
         {
             return Ok(false);
         }

@@ -86,6 +86,7 @@ fn every_way_in_which_a_call_writes_is_its_own() {
     let project = project_with(
         r#"cd dir; echo 1 >>../a; cd ..; mv dir moved; echo 2 >>moved/c; ln -s b link; echo 3 >>link; chmod +x b
         ln README hard; echo 4 >>hard; rm hard; ln .gitignore twin;  exec 3>open; mv open renamed; sleep 0.2; echo 5 >&3; exec 3>&-
+        (echo 11 >/dev/stdout) >out; echo 12 >one; ln one two; echo 13 >>two
         mkdir -p build/x /tmp/in/deep; echo 6 >build/x/f; echo 7 >/tmp/in/deep/f; tar -C /tmp -c in | tar -x
         seq 30000 >large; echo 8 >>large; truncate -s 2 b; echo 9 >/proc/self/cwd/odd; echo 10 >"$(printf 'x\377')""#,
     );
