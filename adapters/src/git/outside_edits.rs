@@ -17,7 +17,17 @@ use crate::writes::{History, Version, Writes};
 /// A file's entries before and after each of its outside edits.
 type EditsOfFiles = BTreeMap<PathBuf, Vec<[Option<Entry>; 2]>>;
 
+const UNKNOWN_WRITES: &str = "unknown-writes";
+
 impl Snapshots {
+    pub(crate) fn note_unknown_writes(&self) -> Result<()> {
+        self.set_note(UNKNOWN_WRITES, "")
+    }
+
+    pub(crate) fn has_unknown_writes(&self) -> bool {
+        self.note(UNKNOWN_WRITES).is_some()
+    }
+
     /// Says that anybody may have made each change between the trees.
     pub(crate) fn unknown_writes(&self, before: &str, after: &str) -> Result<Writes> {
         Ok(Writes::mixed_in(self.changes(before, after, &[])?.into_keys()))

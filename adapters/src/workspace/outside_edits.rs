@@ -30,6 +30,12 @@ impl RunWorkspace {
         })
     }
 
+    /// Whether a confined call has written here without a log, so that the run's change may have outside edits.
+    pub fn has_unknown_writes(&self) -> bool {
+        self.snapshots()
+            .is_ok_and(|snapshots| snapshots.has_unknown_writes())
+    }
+
     /// Adds the outside edits to the report of a call that began on the tree `before`.
     pub(crate) fn note_outside_edits(&self, spool: &Spool, before: &str, report: &mut Report) -> Result<()> {
         if let Some(look) = report.tree.clone().zip(report.tree_since) {
@@ -42,7 +48,7 @@ impl RunWorkspace {
         let writes = match WriteLog::of(spool).read(self.checkout.root()) {
             Some(writes) => writes,
             None if tracing.is_required => self.snapshots()?.unknown_writes(before, after)?,
-            None => return Ok(()),
+            None => return self.snapshots()?.note_unknown_writes(),
         };
         let before = self.paths_of(before)?;
         self.snapshots()?.note_writes(&writes, &before)?;

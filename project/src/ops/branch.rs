@@ -1,8 +1,10 @@
 //! Putting the change of a run that has passed on a branch, afterwards.
 
-use gatefold::CancellationToken;
 use gatefold::internal::{Run, WaitSelector};
-use gatefold_core::{Branch, BranchCommit, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind};
+use gatefold::{CancellationToken, Entry};
+use gatefold_core::{
+    Branch, BranchCommit, Fact, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind,
+};
 
 use super::recheck::Recheck;
 use crate::config::RunConfig;
@@ -72,6 +74,7 @@ pub async fn put_on_branch(
         }
     }
     let passed = passed_tree(project, &run, name)?;
+    check_change_is_own(project, &config, id).await?;
     let files = RunFiles::of(project, &config, &run)?;
     let own = files
         .worktree
@@ -126,6 +129,29 @@ pub async fn put_on_branch(
         project.remark("warning: the worktree was edited after the run had passed, and those edits are not in the commit");
     }
     Ok(OnBranch::Committed(to))
+}
+
+/// Refuses if the run has worked in the checkout without anything seeing who wrote there.
+pub(super) async fn check_change_is_own(project: &Project, config: &RunConfig, id: &RunId) -> Result<()> {
+    if config.worktree {
+        return Ok(());
+    }
+    let is_hosting =
+        |entry: &Entry| matches!(entry.event.fact, Fact::Observed(Observation::HostChanged { .. }));
+    if config.checkout_workspace(project, id)?.has_unknown_writes()
+        || project.engine.history(id).await?.iter().any(is_hosting)
+    {
+        return Err(Error::refused(
+            format!(
+                "the change of run {id} may have edits of yours, since nothing could see who wrote in your checkout"
+            ),
+            format!(
+                "read `{}`, and commit the files yourself",
+                project.command(&format!("diff {id}"))
+            ),
+        ));
+    }
+    Ok(())
 }
 
 fn passed_tree<'r>(project: &Project, Run { id, state, .. }: &'r Run, name: &str) -> Result<&'r str> {

@@ -82,6 +82,12 @@ pub async fn follow_up(
         refuse_uncommitted_work(&project.unopened())?;
     }
 
+    let is_own = super::branch::check_change_is_own(project, &old, &earlier.id).await;
+    let may_take_over = is_own.is_ok();
+    if new.branch.is_some() {
+        is_own?;
+    }
+
     let _claim = Claim::take(project, &id, config.worktree).await?;
     let workspace_of = |run| project.workspace(project.checkout.clone(), run);
     workspace_of(&id).inherit_credentials(&workspace_of(&earlier.id))?;
@@ -102,7 +108,9 @@ pub async fn follow_up(
             &mut follows,
         )?,
         _ if !config.worktree => {
-            follows.base = base_in_place(project, &old, earlier, &id);
+            follows.base = may_take_over
+                .then(|| base_in_place(project, &old, earlier, &id))
+                .flatten();
             project.checkout.clone()
         }
         (None, None) => {

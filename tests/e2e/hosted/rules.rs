@@ -232,6 +232,21 @@ fn a_review_is_repeated_after_a_file_that_came_and_went_but_not_for_an_editors_f
 }
 
 #[test]
+fn a_hosted_runs_change_is_for_the_user_to_commit() {
+    let project = TestProject::new();
+    let parent = project.in_loop("");
+    parent.builds();
+    parent.reviews(CLEAN);
+    parent.ends();
+    project
+        .gatefold("apply r --branch feature")
+        .exits(1)
+        .says("may have edits of yours");
+    project.shell("git add .; git commit -qm mine");
+    project.gatefold("verify --commit HEAD").exits(0);
+}
+
+#[test]
 fn three_blocking_waves_pause_with_one_notice_until_the_user_extends() {
     let project = TestProject::new();
     let (parent, wave) = (project.in_loop(""), json!({ "workflowScript": "…" }));

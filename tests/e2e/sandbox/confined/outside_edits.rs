@@ -305,6 +305,9 @@ fn a_machine_that_cannot_trace_writes_refuses_to_commit_in_the_checkout() {
         .says("--branch");
     project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
     assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+new"]);
+    for command in ["apply r --branch feature", "continue r more --branch feature"] {
+        project.gatefold(command).exits(1).says("may have edits of yours");
+    }
 }
 
 /// Shell code that adds `line` to a file, in one of the ways in which programs save.
