@@ -1,4 +1,4 @@
-//! What the sandbox adds to a call: whole runs of commands that do nothing, with it and without.
+//! What the sandbox adds to a call: whole runs of commands, with it and without.
 
 use std::fs;
 
@@ -15,25 +15,22 @@ fn main() {
     let commit =
         "git init -q && git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m first";
     timed(project, "sh", &["-c", commit], "");
-    for (what, keys) in [
-        ("a command", "run = 'true'"),
-        ("an agent", "agent = 'a', prompt = 'p'"),
-        ("a command with `hosts`", "run = 'true', hosts = []"),
+    let writing =
+        "run = 'mkdir many; for i in $(seq 2000); do echo x >many/$i; done; rm -r many', tools = 'write'";
+    for (what, keys, calls, in_worktree) in [
+        ("a command", "run = 'true'", CALLS, true),
+        ("an agent", "agent = 'a', prompt = 'p'", CALLS, true),
+        ("a command with `hosts`", "run = 'true', hosts = []", CALLS, true),
+        ("a command in the checkout", "run = 'true'", CALLS, false),
+        ("one that writes and removes 2,000 files there", writing, 1, false),
     ] {
-        let phases = Vec::from_iter((0..CALLS).map(|number| format!("{{ name = 'p{number}', {keys} }}")));
+        let phases = Vec::from_iter((0..calls).map(|number| format!("{{ name = 'p{number}', {keys} }}")));
         let mode = format!("format = 1\nname = 'm'\nphase = [{}]", phases.join(","));
         fs::write(project.join("m.toml"), mode).unwrap();
         let milliseconds = |sandbox| {
-            let arguments = [
-                "run",
-                "m.toml",
-                "g",
-                "--worktree",
-                "--agent-cmd=echo ok",
-                "--sandbox",
-                sandbox,
-            ];
-            timed(project, GATEFOLD, &arguments, "").0 * 1000.0 / CALLS as f64
+            let mut arguments = vec!["run", "m.toml", "g", "--agent-cmd=echo ok", "--sandbox", sandbox];
+            arguments.extend(in_worktree.then_some("--worktree"));
+            timed(project, GATEFOLD, &arguments, "").0 * 1000.0 / calls as f64
         };
         let pairs = Vec::from_iter((0..REPEATS).map(|_| (milliseconds("off"), milliseconds("on"))));
         println!(
