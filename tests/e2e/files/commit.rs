@@ -103,6 +103,23 @@ fn an_edit_of_the_runs_own_lines_is_for_the_user_to_commit() {
 }
 
 #[test]
+fn a_file_with_the_users_edit_is_not_committed_under_a_new_name_while_the_old_one_is_restored() {
+    let project = TestProject::new().after("seq 20 >lines; git add .; git commit -qm lines");
+    let build = writing("mv lines moved; git checkout -q .", COMMIT);
+    project
+        .run_mode(&format!(
+            "{{ name = 'first', run = 'true' }}, {{ name = 'ok', approve = '?' }}, {build}"
+        ))
+        .exits(3);
+    project.shell("echo mine >>lines");
+    project.gatefold("approve r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("moved has an edit of yours");
+}
+
+#[test]
 fn what_was_only_staged_goes_to_the_trash() {
     let (project, ran) = with_edit_between("echo only-staged >lines; git add lines; seq 21 >lines");
     ran.exits(0);

@@ -120,7 +120,16 @@ impl Committer<'_> {
             old: committed,
             new: present,
         } = change;
-        if committed.is_none() && authorship.moved_with_edits.contains(path) {
+        let has_users_edit = |old: &PathBuf| {
+            let edited = authorship.by_user.get(old).filter(|change| change.old.is_some());
+            let saved = edited.and_then(|change| change.new.as_ref());
+            !self.snapshots.began_at_commit()
+                && saved.is_some_and(|saved| !self.was_committed(old, &saved.id))
+        };
+        if committed.is_none()
+            && (authorship.moved_with_edits.contains(path)
+                || authorship.copied_from.get(path).is_some_and(has_users_edit))
+        {
             return Err(refusal(path, MIXED));
         }
         if let Some(mixed) = authorship.mixed.get(&*path.to_string_lossy())
