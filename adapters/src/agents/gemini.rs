@@ -79,10 +79,10 @@ fn prepare(request: &Request, launch: &mut Launch) {
     );
     launch.add(request.setting.given_folders("--include-directories"));
     launch.add(request.model_and_args());
-    // Only its telemetry says why a reply ended. That has one destination, so the user's own is left alone.
-    if has_own_telemetry(&request.setting.workspace) {
-        launch.ask_for_end_mark();
-    } else {
+    // Only its telemetry says why a reply ended, and an administrator may have turned that off.
+    launch.ask_for_end_mark();
+    // Telemetry has one destination, so the user's own is left alone.
+    if !has_own_telemetry(&request.setting.workspace) {
         launch.set("GEMINI_TELEMETRY_ENABLED", "true");
         launch.set("GEMINI_TELEMETRY_TARGET", "local");
         launch.set("GEMINI_TELEMETRY_LOG_PROMPTS", "false");
@@ -131,10 +131,10 @@ pub(super) fn read_telemetry(transcript: &mut Transcript, telemetry: impl Read) 
         record["attributes"]["event.name"] == "gemini_cli.api_response"
             && record["attributes"]["role"] == "main"
     });
-    if replies
-        .last()
-        .is_some_and(|reply| items(&reply["attributes"]["finish_reasons"]).any(|reason| reason != "stop"))
-    {
+    let last = replies.last().unwrap_or_default();
+    let reasons = Vec::from_iter(items(&last["attributes"]["finish_reasons"]));
+    transcript.has_stated_end = !reasons.is_empty();
+    if reasons.into_iter().any(|reason| reason != "stop") {
         transcript
             .error
             .get_or_insert(Symptoms::of_kind(CUT_OFF, "the reply was cut off"));

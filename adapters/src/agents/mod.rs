@@ -97,7 +97,7 @@ impl Launch {
         }
     }
 
-    /// For a program that does not say whether a reply is whole.
+    /// For a program that may not say whether a reply is whole.
     fn ask_for_end_mark(&mut self) {
         self.has_end_mark = true;
         self.stdin += &format!(
@@ -106,7 +106,8 @@ impl Launch {
         );
     }
 
-    pub(crate) fn without_end_mark(&self, result: CallResult) -> CallResult {
+    /// The mark may be missing if the program `has_stated_end`.
+    pub(crate) fn without_end_mark(&self, result: CallResult, has_stated_end: bool) -> CallResult {
         let (CallResult::Reply(reply), true) = (&result, self.has_end_mark) else {
             return result;
         };
@@ -115,6 +116,7 @@ impl Launch {
             (whole, last) if last.trim().trim_matches(is_emphasis) == END_MARK => {
                 CallResult::Reply(whole.trim_end().to_owned())
             }
+            _ if has_stated_end => result,
             _ => CallResult::Failed(
                 Failure::Error,
                 format!("the reply was cut off, since its last line is not {END_MARK}"),

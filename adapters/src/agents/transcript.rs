@@ -61,6 +61,8 @@ pub(crate) struct Transcript {
     pub(super) error: Option<Symptoms>,
     /// Whether the program has sent its final result.
     pub(super) finished: bool,
+    /// A program that does not always say why its reply ended has said so.
+    pub(crate) has_stated_end: bool,
     /// This attempt's usage, summed as it goes.
     pub(super) running: Option<Usage>,
     /// The whole session's usage. Takes precedence over `running`.
@@ -90,6 +92,7 @@ impl Transcript {
             earlier_parts: String::new(),
             error: None,
             finished: false,
+            has_stated_end: false,
             running: None,
             total: None,
             session_cost: None,

@@ -23,8 +23,6 @@ const DIFFERENCE: &str = "fresh-difference";
 /// The tree just after the worktree's first set-up.
 const SET_UP_TREE: &str = "set-up-tree";
 const IS_COPY: &str = "is-copy";
-/// The trees before and after each command that changed only what may be caches and reports.
-const OUTPUTS: &str = "command-outputs";
 
 /// The note that has the tree to go back to after `call`, and then the one that its command began on.
 fn swap_note(call: &str) -> String {
@@ -83,14 +81,14 @@ impl Snapshots {
     }
 
     /// A file that a fresh clone has otherwise than the run, unless a command has only left it.
-    pub(crate) fn unlike_fresh_clone(&self) -> Result<Option<PathBuf>> {
+    pub(crate) fn unlike_fresh_clone(&self, baseline: &Baseline) -> Result<Option<PathBuf>> {
         let difference = self.note(DIFFERENCE).unwrap_or_default();
         let Some((own, fresh)) = difference.split_once(' ') else {
             return Ok(None);
         };
         let mut outputs = std::collections::BTreeSet::new();
-        for (before, after) in self.outputs_of_commands() {
-            outputs.extend(self.changes(&before, &after, &[])?.into_keys());
+        for (before, after) in baseline.outputs.iter() {
+            outputs.extend(self.changes(before, after, &[])?.into_keys());
         }
         Ok(self
             .changes(own, fresh, &[])?
@@ -105,14 +103,6 @@ impl Snapshots {
     /// An agent may change what no tree shows.
     pub(crate) fn mark_stale(&self) -> Result<()> {
         self.set_note(FRESH, "")
-    }
-
-    pub(crate) fn outputs_of_commands(&self) -> Vec<(String, String)> {
-        let note = self.note(OUTPUTS).unwrap_or_default();
-        let pairs = note.lines().filter_map(|line| line.split_once(' '));
-        pairs
-            .map(|(before, after)| (before.to_owned(), after.to_owned()))
-            .collect()
     }
 
     /// Returns the files as they are, to which [`swap_back`](Self::swap_back) goes.
@@ -188,14 +178,11 @@ impl Snapshots {
 
     /// `may_be_check` is false for a command that is declared to write.
     pub(crate) fn note_command(&self, [before, after]: [&str; 2], may_be_check: bool) -> Result<()> {
-        if before == after || !may_be_check || self.untracked_changes(before, after)?.is_none() {
-            return Ok(());
-        }
-        self.set_note(
-            OUTPUTS,
-            &format!("{}{before} {after}\n", self.note(OUTPUTS).unwrap_or_default()),
-        )?;
-        if self.is_fresh(before) {
+        if before != after
+            && may_be_check
+            && self.is_fresh(before)
+            && self.untracked_changes(before, after)?.is_some()
+        {
             self.set_note(FRESH, after)?;
         }
         Ok(())

@@ -33,6 +33,7 @@ pub use apply::Merge;
 pub use change::Change;
 use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
+pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
@@ -134,6 +135,11 @@ impl Repository {
         self.git(&["rev-parse", "--quiet", "--verify", "HEAD"])
             .text()
             .ok()
+    }
+
+    /// Empty for a detached HEAD.
+    fn current_branch(&self) -> String {
+        self.git(&["branch", "--show-current"]).text().unwrap_or_default()
     }
 
     /// The HEAD commit, if no branch or tag contains it.

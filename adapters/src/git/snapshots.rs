@@ -42,6 +42,9 @@ pub(crate) struct Snapshots {
     pub(super) submodule: Option<PathBuf>,
 }
 
+/// The note that has the branch on which the run commits in place. It is empty for a detached HEAD.
+pub(super) const BRANCH: &str = "branch";
+
 /// Where the run began.
 pub(super) struct Start {
     /// None before the first commit, and outside git.
@@ -229,6 +232,9 @@ impl Snapshots {
     pub(super) fn start(&self) -> Result<Start> {
         let note = self.remember(START, || {
             let commit = self.repository.as_ref().and_then(Repository::head);
+            if let (Some(repository), None) = (&self.repository, &self.submodule) {
+                self.set_note(BRANCH, &repository.current_branch())?;
+            }
             Ok(format!(
                 "{} {}",
                 self.committed_tree(commit.as_deref())?,

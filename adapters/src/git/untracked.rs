@@ -171,7 +171,7 @@ impl Snapshots {
     }
 
     /// What git ignores. A whole folder is one entry, which ends in `/`.
-    pub(super) fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
         let list = [
             "ls-files",
             "-z",

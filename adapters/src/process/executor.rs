@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use gatefold::internal::Checked;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
-use gatefold_core::{Budget, Failure, Limits, Tree};
+use gatefold_core::{Budget, Failure, Limits, RunId, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
@@ -35,7 +36,18 @@ pub(super) const SUMMARY_VARIABLE: &str = "GATEFOLD_SUMMARY";
 /// Writes a run's summary, which needs its store.
 #[async_trait]
 pub trait Summariser: Send + Sync {
-    async fn summary(&self, run: &gatefold_core::RunId) -> std::result::Result<String, BoxError>;
+    async fn summary(&self, run: &RunId) -> std::result::Result<String, BoxError>;
+}
+
+/// Does [`Executor::check_commit`], which needs the run's store and settings.
+#[async_trait]
+pub trait CommitChecker: Send + Sync {
+    async fn check(
+        &self,
+        run: &RunId,
+        tree: &str,
+        stop: CancellationToken,
+    ) -> std::result::Result<Checked, BoxError>;
 }
 
 /// Makes one run's calls as supervised processes.
@@ -50,6 +62,7 @@ pub struct ProcessExecutor {
     /// By worktree. Each is locked while that worktree is being prepared.
     pub(super) usages: Mutex<BTreeMap<Option<String>, Arc<tokio::sync::Mutex<Usage>>>>,
     summariser: Option<Box<dyn Summariser>>,
+    commit_checker: Option<Box<dyn CommitChecker>>,
 }
 
 impl ProcessExecutor {
@@ -64,6 +77,7 @@ impl ProcessExecutor {
             sandbox: None,
             usages: Mutex::default(),
             summariser: None,
+            commit_checker: None,
         }
     }
 
@@ -94,6 +108,14 @@ impl ProcessExecutor {
     pub fn with_summariser(self, summariser: impl Summariser + 'static) -> Self {
         Self {
             summariser: Some(Box::new(summariser)),
+            ..self
+        }
+    }
+
+    #[must_use]
+    pub fn with_commit_checker(self, checker: impl CommitChecker + 'static) -> Self {
+        Self {
+            commit_checker: Some(Box::new(checker)),
             ..self
         }
     }
@@ -270,6 +292,18 @@ fn supervisor_errors(spool: &Spool) -> String {
 
 #[async_trait]
 impl Executor for ProcessExecutor {
+    async fn check_commit(
+        &self,
+        run: &RunId,
+        tree: &str,
+        stop: CancellationToken,
+    ) -> std::result::Result<Checked, BoxError> {
+        match &self.commit_checker {
+            Some(checker) => checker.check(run, tree, stop).await,
+            None => Ok(Checked::NotNeeded),
+        }
+    }
+
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
         if let Some(report) = self.obstacle(call) {
             return Ok(report);

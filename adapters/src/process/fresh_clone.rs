@@ -85,7 +85,7 @@ impl ProcessExecutor {
                 if is_concurrent {
                     workspace.swap_back(&name)?;
                     workspace.snapshots()?.forget_swap(&name);
-                    freshened.obstacle = workspace.snapshots()?.unlike_fresh_clone()?.map(|path| {
+                    freshened.obstacle = workspace.snapshots()?.unlike_fresh_clone(&baseline)?.map(|path| {
                         format!(
                             "A fresh clone would not have {path:?} as it is here, and calls that run at once share their files. \
                              Have git ignore it, or give the phase `concurrency = 1`."

@@ -14,7 +14,7 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod watcher;
 
-pub use executor::{CALL_VARIABLE, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
+pub use executor::{CALL_VARIABLE, CommitChecker, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
 pub use supervisor::supervise;
 #[cfg(target_os = "linux")]
 pub(crate) use tree::ProcessTree;

@@ -222,7 +222,9 @@ impl ProcessExecutor {
                     .display()
             ),
         };
-        Some(Report::failed(Failure::Unusable, why))
+        let mut report = Report::failed(Failure::Unusable, why);
+        report.usage = Some(gatefold_core::Usage::default().costing(0));
+        Some(report)
     }
 
     fn server_variables(&self, call: &Call) -> Vec<String> {

@@ -233,8 +233,10 @@ impl<'a> Running<'a> {
         #[cfg(target_os = "linux")]
         self.tracer.iter().for_each(crate::writes::Tracer::finish);
         meanwhile();
+        let mut has_stated_end = false;
         if let Some((transcript, report)) = self.stdout.heard().transcript.as_mut().zip(self.open_report()) {
             transcript.read_report(report);
+            has_stated_end = transcript.has_stated_end;
         }
         let end = if is_shutdown.join().unwrap_or(true) && end.is_ok() {
             told_to_stop()
@@ -244,7 +246,7 @@ impl<'a> Running<'a> {
         let mut result = self
             .order
             .launch
-            .without_end_mark(self.result(self.overflow().map_or(end, Err)));
+            .without_end_mark(self.result(self.overflow().map_or(end, Err)), has_stated_end);
         // The call may have made a `.env` file of its own.
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) = &mut result
             && !text.is_empty()

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use gatefold::Workspace;
-use gatefold::internal::Commit;
+use gatefold::internal::{Commit, CommitRequest};
 use gatefold_core::{Baseline, Time};
 
 use super::{DIFF, RunWorkspace};
@@ -154,19 +154,14 @@ impl RunWorkspace {
             .prepare_replacement(&merge.before, &merge.after, trash.open()?)
     }
 
-    pub(super) fn commit_own_change(
-        &self,
-        baseline: &Baseline,
-        tree: &str,
-        message: &str,
-    ) -> Result<Option<Commit>> {
+    pub(super) fn commit_own_change(&self, request: &CommitRequest) -> Result<Option<Commit>> {
         self.with_committer(|committer| {
-            if self.tree()? == tree {
+            if request.check.is_some() || self.tree()? == request.tree {
                 return committer
-                    .commit(&self.baseline(baseline), tree, message)
+                    .commit(request, &self.baseline(&request.baseline))
                     .map(Some);
             }
-            Ok(committer.earlier_commit(tree))
+            Ok(committer.earlier_commit(&request.tree))
         })
     }
 

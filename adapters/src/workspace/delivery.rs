@@ -7,8 +7,8 @@ use gatefold::internal::BranchRequest;
 use gatefold_core::{Baseline, BranchCommit};
 
 use super::RunWorkspace;
-use crate::SnapshotPack;
 use crate::error::Result;
+use crate::{Candidate, SnapshotPack};
 
 impl RunWorkspace {
     /// Has the run's worktree begin at this commit, with nothing of the user's checkout.
@@ -33,9 +33,22 @@ impl RunWorkspace {
         })
     }
 
-    /// A commit with the files that [`put_on_branch`](Self::put_on_branch) would commit, on no branch.
-    pub fn trial_commit(&self, request: &BranchRequest) -> Result<String> {
-        self.with_committer(|committer| committer.trial_commit(request, &self.baseline(&request.baseline)))
+    /// The commit of the snapshot `tree` on `parent`, or else on HEAD.
+    pub fn candidate(&self, baseline: &Baseline, parent: Option<&str>, tree: &str) -> Result<Candidate> {
+        self.with_committer(|committer| {
+            let parent = parent.map(str::to_owned).or_else(|| committer.repository.head());
+            committer.candidate(&self.baseline(baseline), parent, tree)
+        })
+    }
+
+    /// Whether the run has made a commit of this snapshot on HEAD.
+    pub fn has_committed(&self, tree: &str) -> Result<bool> {
+        self.with_committer(|committer| Ok(committer.earlier_commit(tree).is_some()))
+    }
+
+    /// A commit on no branch, with the candidate's files as they were in the snapshot `as_of`.
+    pub fn trial_commit(&self, candidate: &Candidate, as_of: &str) -> Result<String> {
+        self.with_committer(|committer| committer.trial_commit(candidate, as_of))
     }
 
     /// Copies those of `trees` that another run has.

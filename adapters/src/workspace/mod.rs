@@ -11,6 +11,7 @@ mod protection;
 mod revision;
 mod set_up;
 mod tools;
+mod trial;
 mod uncommittable;
 
 use std::fs;
@@ -20,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use gatefold::internal::{BranchRequest, Commit, Merging, Secrets, WorktreeRequest};
+use gatefold::internal::{BranchRequest, Commit, CommitRequest, Merging, Secrets, WorktreeRequest};
 use gatefold::{BoxError, Clock, Report, SystemClock, Workspace};
 use gatefold_core::{
     AttemptId, Baseline, BranchCommit, Hash, Inspection, Limit, Limits, MergedFiles, Revision, RunId, Texts,
@@ -404,13 +405,8 @@ impl Workspace for RunWorkspace {
         Ok(files)
     }
 
-    async fn commit_change(
-        &self,
-        baseline: &Baseline,
-        tree: &str,
-        message: &str,
-    ) -> std::result::Result<Option<Commit>, BoxError> {
-        Ok(self.commit_own_change(baseline, tree, message)?)
+    async fn commit_change(&self, request: &CommitRequest) -> std::result::Result<Option<Commit>, BoxError> {
+        Ok(self.commit_own_change(request)?)
     }
 
     async fn commit_on_branch(

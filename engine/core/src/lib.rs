@@ -33,12 +33,12 @@ pub use budget::usage::{Usage, UsageTotal};
 pub use budget::{Budget, Resource};
 pub use event::{
     AgentProgram, AgentReport, AgentSchedule, Branch, BranchCommit, CallName, Capabilities, Cause,
-    CollectedFile, Committed, Confinement, Conversation, CredentialName, Decision, DecodeError, Delay,
-    Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep, Inspection, MergeRequest,
-    MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome, Policy, Preparation, Proposal,
-    ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd, SandboxDenial, Staleness,
-    TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges, WaitKind, Work, WorkflowTool,
-    WorkspaceView,
+    CollectedFile, CommitCheck, Committed, Confinement, Conversation, CredentialName, Decision, DecodeError,
+    Delay, Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep, Inspection,
+    MergeRequest, MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome, Policy,
+    Preparation, Proposal, ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd,
+    SandboxDenial, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
+    WaitKind, Work, WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Count, Counter, Explorer, Fingerprint, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};

@@ -76,8 +76,8 @@ pub mod internal {
     pub use crate::log::reading::Run;
     pub use crate::log::requests::{DeleteObstacle, DeletePolicy, PersonsResponse, WaitSelector};
     pub use crate::log::writing::NewRun;
-    pub use crate::ports::executor::{OutsideEdits, UndoneEdits};
-    pub use crate::ports::workspace::{Commit, Merging, NoWorkspace, WorktreeRequest};
+    pub use crate::ports::executor::{Checked, OutsideEdits, UndoneEdits};
+    pub use crate::ports::workspace::{Commit, CommitRequest, Merging, NoWorkspace, WorktreeRequest};
     pub use crate::secrets::Secrets;
     pub use crate::worker::Handler;
 }

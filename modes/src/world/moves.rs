@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use gatefold_core::{
-    Address, AttemptId, Branch, BranchCommit, Committed, Ending, Failure, Hash, Inspection, Kind,
-    MergedFiles, NOT_YET, Observation, Phase, Preparation, Reading, Response, Time, Tree, WaitId, WaitKind,
-    Want, WorkspaceView, is_voided_by_undone_edit, outcome,
+    Address, AttemptId, Branch, BranchCommit, CommitCheck, Committed, Ending, Failure, Hash, Inspection,
+    Kind, MergedFiles, NOT_YET, Observation, Phase, Preparation, Reading, Response, Time, Tree, WaitId,
+    WaitKind, Want, WorkspaceView, is_voided_by_undone_edit, outcome,
 };
 
 use super::{Happening, Position, Step, World, runs_mode_for_each};
@@ -126,6 +126,13 @@ impl Move {
                 };
                 Some(Observation::BranchMoved { to })
             }
+            (Happening::CommitFailsItsCheck, _) => Some(Observation::CommitChecked {
+                check: CommitCheck {
+                    passed: position.tree(),
+                    failure: Some(Hash::default()),
+                    ..CommitCheck::default()
+                },
+            }),
             (Happening::HeldForApproval, _) => {
                 let mut inspection = Inspection::default();
                 inspection.protected.insert(file(), String::new());
@@ -457,18 +464,19 @@ fn exit_statuses(exits: &BTreeMap<i32, String>, polls: bool) -> Vec<(Happening, 
         .collect()
 }
 
-fn commits(position: &Position, attempt: &AttemptId, passed: Option<Tree>) -> [Move; 2] {
-    let tried = match passed {
-        Some(Tree::Git(tree)) if tree == position.tree() => {
-            (Happening::Commits, Committed::As(String::new()))
-        }
-        _ => (Happening::CommitFails, Committed::TreeChanged),
+fn commits(position: &Position, attempt: &AttemptId, passed: Option<Tree>) -> impl Iterator<Item = Move> {
+    let is_fresh = passed == Some(Tree::Git(position.tree()));
+    let tried = if is_fresh {
+        (Happening::Commits, Committed::As(String::new()))
+    } else {
+        (Happening::CommitFails, Committed::TreeChanged)
     };
-    [
-        tried,
-        (Happening::CommitFails, Committed::Failed(Hash::default())),
-    ]
-    .map(|(happening, result)| {
+    let is_checked = is_fresh && position.run.state.delivery.branch.is_none();
+    let failures = [Happening::CommitFails]
+        .into_iter()
+        .chain(is_checked.then_some(Happening::CommitFailsItsCheck));
+    let failures = failures.map(|happening| (happening, Committed::Failed(Hash::default())));
+    [tried].into_iter().chain(failures).map(|(happening, result)| {
         Move::new(
             &attempt.at,
             happening,

@@ -50,6 +50,8 @@ pub enum Happening {
     HasNoAnswerYet,
     Commits,
     CommitFails,
+    /// A check does not pass on the commit's files alone.
+    CommitFailsItsCheck,
     /// The branch's tip, or a part's change, is merged into the files.
     Merges,
     Conflicts,
@@ -130,6 +132,7 @@ impl fmt::Display for Step {
             Happening::HasNoAnswerYet => "the command has no answer yet".into(),
             Happening::Commits => "the files are committed".into(),
             Happening::CommitFails => "the commit fails".into(),
+            Happening::CommitFailsItsCheck => "a check fails on the commit's files alone".into(),
             Happening::Merges => "the merge is clean".into(),
             Happening::Conflicts => "the merge has conflicts".into(),
             Happening::MergeFails => "the merge fails".into(),

@@ -12,6 +12,7 @@ use crate::context::{Person, Project, repository_of};
 use crate::ops::respond::{RespondRequest, respond};
 use crate::text::{list_paths, shell_word};
 use crate::views::change::RunFiles;
+use crate::views::record::Record;
 use crate::{Error, Result};
 
 pub enum OnBranch {
@@ -74,7 +75,8 @@ pub async fn put_on_branch(
         }
     }
     let passed = passed_tree(project, &run, name)?;
-    check_change_is_own(project, &config, id).await?;
+    let history = Record::of(project, id).await?;
+    check_change_is_own(project, &config, id, &history.history)?;
     let files = RunFiles::of(project, &config, &run)?;
     let own = files
         .worktree
@@ -112,11 +114,28 @@ pub async fn put_on_branch(
         let recheck = Recheck {
             project,
             config: &config,
+            record: &history,
             own: &own,
+            candidate: &own.candidate(&files.baseline, Some(&branch.commit), passed)?,
+            has_ignored_files: false,
             interrupt,
-            way_on: check_alone(project, id, name),
         };
-        recheck.run(id, &request(&run, branch.clone()).await?).await?;
+        let (mut check, failure) = recheck.run().await?;
+        let mut texts = Texts::default();
+        check.failure = failure
+            .as_ref()
+            .map(|why| texts.add(config.mask(project, id, why)));
+        project
+            .engine
+            .submit(id, &Observation::CommitChecked { check }, texts)
+            .await?;
+        if let Some(why) = failure {
+            let hint = format!(
+                "if it needs ignored files, bring them in with `worktree_setup`; otherwise {}",
+                check_alone(project, id, name)
+            );
+            return Err(Error::refused(why, hint));
+        }
         let run = record(Observation::BranchChosen {
             branch: branch.clone(),
         })
@@ -132,15 +151,18 @@ pub async fn put_on_branch(
 }
 
 /// Refuses if the run has worked in the checkout without anything seeing who wrote there.
-pub(super) async fn check_change_is_own(project: &Project, config: &RunConfig, id: &RunId) -> Result<()> {
+pub(super) fn check_change_is_own(
+    project: &Project,
+    config: &RunConfig,
+    id: &RunId,
+    history: &[Entry],
+) -> Result<()> {
     if config.worktree {
         return Ok(());
     }
     let is_hosting =
         |entry: &Entry| matches!(entry.event.fact, Fact::Observed(Observation::HostChanged { .. }));
-    if config.checkout_workspace(project, id)?.has_unknown_writes()
-        || project.engine.history(id).await?.iter().any(is_hosting)
-    {
+    if config.checkout_workspace(project, id)?.has_unknown_writes() || history.iter().any(is_hosting) {
         return Err(Error::refused(
             format!(
                 "the change of run {id} may have edits of yours, since nothing could see who wrote in your checkout"

@@ -85,12 +85,23 @@ pub async fn examine(
 
     let config = draft.config;
     let scratch = tempfile::tempdir()?;
-    let trial = Trial {
+    let mut trial = Trial {
         project: &project,
         scratch: scratch.path(),
         request,
-        driven: &driven,
+        driven,
     };
+    let mut can_check = true;
+    if trial.driven.worktree {
+        let made = trial.run(json!({ "run": "true" }), None).await;
+        // The agents are then tried in the checkout, so that they are not blamed for it.
+        can_check = made.is_ok();
+        trial.driven.worktree = made.is_ok();
+        add(
+            "worktree",
+            made.map(|_| (Verdict::Ok, "one can be set up".into())),
+        );
+    }
     let mut agents: Vec<&Agent> = Vec::new();
     for role in workflow.roles() {
         for agent in config.agents.in_order(role)? {
@@ -115,7 +126,7 @@ pub async fn examine(
             Ok((tried.0, tried.1.into())),
         );
     }
-    if let Some(check) = check_of(&workflow, request) {
+    if let Some(check) = check_of(&workflow, request).filter(|_| can_check) {
         add("check", trial.check(&check, &workflow).await);
     }
     add("notify", trial.notify(&config).await);
@@ -162,7 +173,7 @@ struct Trial<'a> {
     project: &'a UnopenedProject,
     scratch: &'a Path,
     request: &'a StartRequest,
-    driven: &'a DrivenRequest,
+    driven: DrivenRequest,
 }
 
 /// The first attempt of a trial run.

@@ -221,6 +221,11 @@ impl Prover<'_> {
             )));
         }
         let record = Record::of(source, id).await?;
+        if record.state().delivery.has_failed(tree) {
+            return Err(refusal(
+                "has passed only among other files, and a check has failed on these alone".into(),
+            ));
+        }
         let (passed, left_out, commit) =
             snapshot_behind(&record, tree).ok_or_else(|| refusal("is about other files".into()))?;
         let evidence = record.evidence_for(&passed, commit);
@@ -306,6 +311,9 @@ fn snapshot_behind<'r>(record: &'r Record, tree: &str) -> Option<(String, Vec<St
             commit.left_out.clone(),
             Some(&commit.commit),
         )),
+        None if let Some((passed, left_out)) = delivery.snapshot_of(tree) => {
+            Some((passed.clone(), left_out.clone(), None))
+        }
         None => delivery
             .has_handed_on(tree)
             .then(|| (tree.to_owned(), Vec::new(), None)),

@@ -93,3 +93,14 @@ fn it_names_a_missing_file_that_an_agent_is_to_be_given() {
         assert_eq!(verdicts(&project, &[&mode, AGENT], 0)["file"], verdict);
     }
 }
+
+#[test]
+fn a_worktree_that_cannot_be_set_up_is_not_blamed_on_the_agent() {
+    let project = TestProject::new().hook("echo ready; exit");
+    project.settings("worktree_setup = 'false'");
+    let found = verdicts(&project, &[AGENT, "--worktree"], 1);
+    assert_eq!(
+        json!([found["worktree"], found["agent"]]),
+        json!(["failed", "ok"])
+    );
+}

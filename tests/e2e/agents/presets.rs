@@ -16,6 +16,16 @@ pub(super) fn install(project: &TestProject, preset: &str, script: &str) {
     ));
 }
 
+/// Shell code that reports why a reply ended, as Gemini CLI does.
+fn telemetry(reason: &str) -> String {
+    let attributes =
+        json!({ "event.name": "gemini_cli.api_response", "role": "main", "finish_reasons": [reason] });
+    format!(
+        "echo '{}' >\"${{GEMINI_TELEMETRY_OUTFILE:-/dev/null}}\"",
+        json!({ "attributes": attributes })
+    )
+}
+
 /// Starts a run of one call, whose program prints `capture` and then runs `after`.
 fn replay(capture: &str, after: &str) -> (TestProject, Running) {
     let (project, preset) = (TestProject::new(), capture.split('/').next().unwrap());
@@ -24,7 +34,10 @@ fn replay(capture: &str, after: &str) -> (TestProject, Running) {
     install(
         &project,
         preset,
-        &format!("echo $$ >\"$NOTES/pid\"\ncat '{path}' >&{stream}\n{after}"),
+        &format!(
+            "echo $$ >\"$NOTES/pid\"\n{}\ncat '{path}' >&{stream}\n{after}",
+            telemetry("stop")
+        ),
     );
     let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1, artifact = 'a' }");
     let engine = project.start(&["run", &mode, "g", "--id=r"]);
@@ -53,6 +66,33 @@ fn the_final_text_and_the_usage_are_read() {
             "{capture}"
         );
         assert_eq!(project.status()["usage"]["cost_usd"], cost, "{capture}");
+    }
+}
+
+#[test]
+fn a_reply_of_gemini_is_whole_only_if_its_telemetry_or_its_last_line_says_so() {
+    for (report, reply, exit) in [
+        (telemetry("stop"), "Text.", 0),
+        (telemetry("stop"), "Text.\nEND-OF-REPLY", 0),
+        (String::new(), "Text.\nEND-OF-REPLY", 0),
+        (String::new(), "Text.", 3),
+        (telemetry("max_tokens"), "Text.", 3),
+        (telemetry("safety"), "Text.\nEND-OF-REPLY", 3),
+        (telemetry("recitation"), "Text.", 3),
+    ] {
+        let project = TestProject::new();
+        let lines = [
+            json!({ "type": "message", "role": "assistant", "content": reply }),
+            json!({ "type": "result", "status": "success" }),
+        ];
+        project.put_note("out", &format!("{}\n{}\n", lines[0], lines[1]));
+        install(&project, "gemini", &format!("{report}\ncat ~/out"));
+        let mode = project.mode("{ name = 'a', agent = 'x', prompt = 'p', attempts = 1, artifact = 'a' }");
+        let ran = project.run(&["run", &mode, "g", "--id=r"]).exits(exit);
+        match exit {
+            0 => assert_eq!(project.artifacts()["a"], "Text."),
+            _ => _ = ran.says("cut off"),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod changes;
 mod commit;
+mod commit_checks;
 mod credentials;
 mod edits;
 mod model;

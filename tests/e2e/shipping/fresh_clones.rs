@@ -327,7 +327,9 @@ fn afterwards_a_change_goes_on_a_branch_only_if_its_check_passes_in_a_fresh_clon
             build_and_check(&project, check, place).exits(0);
             let applied = project.gatefold("apply r --branch feature").exits(exit);
             assert_eq!(
-                applied.stderr.contains("does not pass on what a fresh clone"),
+                applied
+                    .stderr
+                    .contains("does not pass on the commit's files alone"),
                 exit == 1
             );
             assert_eq!(project.shell("git branch --list feature").is_empty(), exit == 1);

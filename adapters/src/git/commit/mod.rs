@@ -2,19 +2,24 @@
 
 mod credential_files;
 mod on_branch;
+mod plan;
 mod selection;
 
 use std::collections::BTreeSet;
 
 pub(super) use credential_files::is_private_key;
 pub(crate) use credential_files::{has_credential_name, is_credential_file};
-use gatefold::internal::{Commit, Secrets};
+use gatefold::internal::{Commit, CommitRequest, Secrets};
 use gatefold_core::{Baseline, RunId};
+pub use plan::Candidate;
+use plan::Planned;
 
 use super::entry::{Difference, Edit};
+use super::snapshots::BRANCH;
 use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
+use crate::layout::is_runs_worktree;
 
 const TRAILER: &str = "Gatefold-Run";
 const UNFINISHED_OPERATIONS: [&str; 5] = [
@@ -55,9 +60,11 @@ impl Committer<'_> {
             })
     }
 
-    /// Commits the run's change. `tree` must match the current files. No hook runs, since a hook could change
-    /// what is committed.
-    pub(crate) fn commit(&self, baseline: &Baseline, tree: &str, message: &str) -> Result<Commit> {
+    /// Commits the run's change. No hook runs, since a hook could change what is committed.
+    pub(crate) fn commit(&self, request: &CommitRequest, baseline: &Baseline) -> Result<Commit> {
+        let CommitRequest {
+            tree, message, check, ..
+        } = request;
         let Self {
             snapshots,
             repository,
@@ -73,20 +80,39 @@ impl Committer<'_> {
             ));
         }
         let head = repository.head();
-        let head_tree = match &head {
-            Some(head) => repository
-                .git(&["rev-parse", &format!("{head}^{{tree}}")])
-                .text()?,
-            None => snapshots.empty_tree()?,
-        };
-        let (edits, left_out) = self.own_edits(baseline, head.as_deref(), &head_tree, tree)?;
-        let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
-        let new_tree = snapshots.edit(&head_tree, &edits)?;
+        if let Some(check) = check.as_ref().filter(|check| check.parent != head) {
+            let by_hand = head.filter(|head| repository.tree_of(head).is_ok_and(|tree| tree == check.tree));
+            let made = self.earlier_commit(tree).or(by_hand.map(|id| Commit {
+                id,
+                left_out: Vec::new(),
+            }));
+            return made.ok_or_else(|| {
+                AdapterError::CannotCommit("HEAD has moved since the commit was checked".into())
+            });
+        }
+        let Planned {
+            parent_tree: head_tree,
+            tree: new_tree,
+            edits,
+            withheld,
+            outputs,
+        } = self.plan(baseline, head.as_deref(), tree)?;
+        if check.as_ref().is_some_and(|check| check.tree != new_tree) {
+            return Err(AdapterError::CannotCommit(
+                "the files have changed since the commit was checked".into(),
+            ));
+        }
+        let left_out = withheld
+            .iter()
+            .chain(&outputs)
+            .map(|path| path.display().to_string())
+            .collect();
         if let Some(id) = head.clone()
             && new_tree == head_tree
         {
             return Ok(Commit { id, left_out });
         }
+        self.ask_about_branch(&request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
@@ -101,6 +127,37 @@ impl Committer<'_> {
             .run()?;
         snapshots.note_commit_if_worktree(&id)?;
         Ok(Commit { id, left_out })
+    }
+
+    /// Refuses once if the user has switched to another branch. The next request follows their `retry`.
+    fn ask_about_branch(&self, key: &str) -> Result<()> {
+        const ASKED: &str = "asked-about-branch";
+        let (snapshots, now) = (self.snapshots, self.repository.current_branch());
+        let Some(earlier) = snapshots
+            .note(BRANCH)
+            .filter(|earlier| *earlier != now && !is_runs_worktree(&snapshots.root))
+        else {
+            return Ok(());
+        };
+        let asked = snapshots.note(ASKED).unwrap_or_default();
+        if asked
+            .split_once(' ')
+            .is_some_and(|(branch, asker)| branch == now && asker != key)
+        {
+            snapshots.set_note(BRANCH, &now)?;
+            return snapshots.set_note(ASKED, "");
+        }
+        snapshots.set_note(ASKED, &format!("{now} {key}"))?;
+        let [earlier, now] = [earlier, now].map(|branch| {
+            if branch.is_empty() {
+                "no branch".into()
+            } else {
+                format!("the branch {branch}")
+            }
+        });
+        Err(AdapterError::CannotCommit(format!(
+            "the run was on {earlier}, and the checkout is now on {now}; `retry` commits there, unless you switch back first"
+        )))
     }
 
     /// Copies the objects of `tree` into the user's repository, which has those of `known`.

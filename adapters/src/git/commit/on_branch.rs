@@ -1,26 +1,16 @@
 //! Committing a snapshot's change on the run's branch. No checkout of the user's is touched.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use gatefold::internal::BranchRequest;
 use gatefold_core::{Baseline, BranchCommit, Time};
 
+use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
-use crate::git::entry::Edit;
 use crate::layout::TRASH;
 use crate::walk::changed_at;
-
-/// A commit that is not made yet.
-struct Planned {
-    parent: String,
-    parent_tree: String,
-    tree: String,
-    /// The files that it leaves out because they may be private.
-    withheld: Vec<PathBuf>,
-}
 
 impl Committer<'_> {
     /// Safe to repeat. With `may_commit` false, it only looks for the commit, which a crash may have kept out of the log.
@@ -39,12 +29,14 @@ impl Committer<'_> {
         let BranchRequest {
             branch, tree: passed, ..
         } = request;
+        // An imported log could name anything.
+        let parent = repository.commit_of(&branch.commit)?;
         let Planned {
-            parent,
             parent_tree,
             tree,
             withheld,
-        } = self.plan(baseline, &branch.commit, passed, &request.outputs)?;
+            ..
+        } = self.plan(baseline, Some(&parent), passed)?;
         if let Some(path) = withheld.first().filter(|_| snapshots.part.is_some()) {
             let why = "may be private, and without it the commit would not be the files that passed; have git ignore it";
             return Err(crate::AdapterError::CannotCommit(format!(
@@ -98,7 +90,7 @@ impl Committer<'_> {
         parent: &str,
         tree: &str,
     ) -> Result<(String, Vec<PathBuf>)> {
-        let planned = self.plan(baseline, parent, tree, &self.snapshots.outputs_of_commands())?;
+        let planned = self.plan(baseline, Some(&self.repository.commit_of(parent)?), tree)?;
         if planned.tree != planned.parent_tree {
             self.publish(&planned.tree, &planned.parent_tree)?;
         }
@@ -123,55 +115,6 @@ impl Committer<'_> {
             snapshots.edit(tree, &left_out)?,
             left_out.into_iter().map(|(path, _)| path).collect(),
         ))
-    }
-
-    /// An unsigned commit with the files of the request's commit, on no branch.
-    pub(crate) fn trial_commit(&self, request: &BranchRequest, baseline: &Baseline) -> Result<String> {
-        let planned = self.plan(baseline, &request.branch.commit, &request.tree, &request.outputs)?;
-        self.publish(&planned.tree, &planned.parent_tree)?;
-        self.repository
-            .git(&[
-                "commit-tree",
-                "--no-gpg-sign",
-                "-p",
-                &planned.parent,
-                &planned.tree,
-            ])
-            .input(request.message.as_bytes())?
-            .text()
-    }
-
-    fn plan(
-        &self,
-        baseline: &Baseline,
-        parent: &str,
-        snapshot: &str,
-        outputs: &[(String, String)],
-    ) -> Result<Planned> {
-        // An imported log could name anything.
-        let parent = self.repository.commit_of(parent)?;
-        let parent_tree = self.repository.tree_of(&parent)?;
-        let (mut edits, withheld) = self.own_edits(baseline, Some(&parent), &parent_tree, snapshot)?;
-        let outputs = self.outputs_among(&edits, outputs)?;
-        edits.retain(|(path, _)| !outputs.contains(path));
-        let tree = self.snapshots.edit(&parent_tree, &edits)?;
-        Ok(Planned {
-            parent,
-            parent_tree,
-            tree,
-            withheld,
-        })
-    }
-
-    /// The commit's version of each file in which the snapshot differs from it. Only a snapshot has a submodule's files.
-    fn left_out(&self, of_commit: &str, snapshot: &str) -> Result<Vec<Edit>> {
-        let differences = self.snapshots.changes(of_commit, snapshot, &[])?;
-        let submodules = differences.iter().filter(|(_, change)| change.is_of_submodule());
-        let submodules = Vec::from_iter(submodules.map(|(path, _)| path.clone()));
-        let own = differences
-            .into_iter()
-            .filter(|(path, _)| !submodules.iter().any(|submodule| path.starts_with(submodule)));
-        Ok(own.map(|(path, change)| (path, change.old)).collect())
     }
 
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
@@ -214,29 +157,6 @@ impl Committer<'_> {
             path.display(),
             self.snapshots.root.display()
         )))
-    }
-
-    /// The files that a check has made, and that nothing but a check has written last.
-    fn outputs_among(&self, edits: &[Edit], commands: &[(String, String)]) -> Result<BTreeSet<PathBuf>> {
-        let mut made = BTreeSet::new();
-        let mut outputs = BTreeSet::new();
-        for (before, after) in commands {
-            [before, after]
-                .into_iter()
-                .try_for_each(|tree| self.snapshots.check_tree(tree))?;
-            let changes = self.snapshots.changes(before, after, &[])?;
-            made.extend(
-                changes
-                    .iter()
-                    .filter(|(_, change)| change.old.is_none())
-                    .map(|(path, _)| path.clone()),
-            );
-            let is_output = |(path, entry): &&Edit| {
-                made.contains(path) && changes.get(path).is_some_and(|change| change.new == *entry)
-            };
-            outputs.extend(edits.iter().filter(is_output).map(|(path, _)| path.clone()));
-        }
-        Ok(outputs)
     }
 
     /// The commit that has the files as they would be without the run: the one that it began from, or HEAD. If neither

@@ -272,7 +272,7 @@ impl Committer<'_> {
         if let Some(old) = authorship.moved_from.get(path) {
             return Ok(is_untracked(old));
         }
-        let is_in_git = |entry: &Entry| self.repository.git(&["cat-file", "-e", &entry.id]).run().is_ok();
+        let is_in_history = |entry: &Entry| self.was_committed(".".as_ref(), &entry.id);
         let created = self
             .repository
             .root
@@ -288,7 +288,7 @@ impl Committer<'_> {
                 .get(path)
                 .is_some_and(|change| change.old.is_some())
             || authorship.copied_from.get(path).is_some_and(is_committed)
-            || present.is_some_and(is_in_git)
+            || present.is_some_and(is_in_history)
         {
             return Ok(false);
         }

@@ -1,12 +1,14 @@
 //! What a command in a worktree sees of the checkout.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{Plan, Purpose, Request};
+use crate::git::has_credential_name;
 use crate::layout::{OWN_FOLDER, checkout_of};
 use crate::sandbox::Mechanism;
 use crate::sandbox::policy::Access;
+use crate::walk::has_packages;
 
 const SETTINGS_EXTENSIONS: [&str; 8] = ["toml", "json", "yaml", "yml", "ini", "cfg", "lock", "work"];
 
@@ -19,7 +21,10 @@ impl Plan {
         };
         self.policy.set(checkout, Access::Hidden);
         let mut folders = vec![Path::new("")];
-        for kept in &request.sandbox.kept_of_checkout {
+        let is_kept = |kept: &&PathBuf| {
+            !is_found_from_below(&checkout.join(kept)) || has_link_to(&request.workspace, checkout, kept)
+        };
+        for kept in request.sandbox.kept_of_checkout.iter().filter(is_kept) {
             let path = checkout.join(kept);
             match fs::read_link(&path) {
                 Ok(target) => _ = self.policy.rules.insert(path, Access::Link(target)),
@@ -36,7 +41,11 @@ impl Plan {
                 let name = entry?.file_name().to_string_lossy().into_owned();
                 let extension = name.rsplit_once('.').unwrap_or_default().1;
                 let is_settings = name.starts_with('.') || SETTINGS_EXTENSIONS.contains(&extension);
-                if is_settings && name != OWN_FOLDER && !checkout.join(&name).is_symlink() {
+                if is_settings
+                    && !has_credential_name(name.as_ref())
+                    && name != OWN_FOLDER
+                    && !checkout.join(&name).is_symlink()
+                {
                     self.policy.set(checkout.join(name), Access::Read);
                 }
             }
@@ -55,4 +64,30 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Tools look for dotfiles such as `.env` in each folder above their own, and would find what a fresh clone lacks.
+fn is_found_from_below(path: &Path) -> bool {
+    let is_dotfile = path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let has_programs = || has_packages(path) || ["bin", "envs"].iter().any(|name| path.join(name).is_dir());
+    is_dotfile && !has_programs()
+}
+
+/// Whether the worktree links to the checkout's `path` from the same folder, as `worktree_setup` may have it do.
+fn has_link_to(worktree: &Path, checkout: &Path, path: &Path) -> bool {
+    let Ok(original) = checkout.join(path).canonicalize() else {
+        return false;
+    };
+    let entries = fs::read_dir(worktree.join(path).with_file_name(""))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    links.any(|link| {
+        link.path()
+            .canonicalize()
+            .is_ok_and(|target| target.starts_with(&original))
+    })
 }

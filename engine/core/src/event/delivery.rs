@@ -1,8 +1,8 @@
-//! What events say about a run's branch, and about the run that it follows.
+//! What events say about a run's commits, and about the run that it follows.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Apply, Hash, RunId, Time};
+use crate::{Address, Apply, Hash, RunId, Time};
 
 /// A git branch, as the run expects to find it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,25 @@ pub struct BranchCommit {
     pub passed: String,
     /// The files in which that snapshot differs from the commit, such as credentials and caches.
     pub left_out: Vec<String>,
+}
+
+/// How a commit would differ from the snapshot that has passed, and whether the checks pass on it too.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommitCheck {
+    /// The snapshot.
+    pub passed: String,
+    /// None for a repository's first commit.
+    pub parent: Option<String>,
+    /// The commit's tree.
+    pub tree: String,
+    /// The person's uncommitted work, which only the snapshot has.
+    pub uncommitted: Vec<String>,
+    /// The other files in which the two differ, such as credentials and caches.
+    pub left_out: Vec<String>,
+    /// The visits whose commands ran again, on the commit's files.
+    pub repeated: Vec<Address>,
+    /// Why the last of them did not pass.
+    pub failure: Option<Hash>,
 }
 
 /// What a follow-up takes over.

@@ -18,7 +18,7 @@ mod tool;
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
-pub use delivery::{Branch, BranchCommit, EarlierRun};
+pub use delivery::{Branch, BranchCommit, CommitCheck, EarlierRun};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use merge::{MergeRequest, MergeSource, MergedFiles};
 pub use observation::{

@@ -213,6 +213,7 @@ events! {
         (144, 1) FilesRewritten { attempt: AttemptId, paths: Vec<String> }
         /// Somebody else has written these files during the call. Each pair of `trees` differs by such edits alone.
         (145, 1) EditedFromOutside { attempt: AttemptId, paths: Vec<String>, trees: Vec<(String, String)> }
+        (146, 1) CommitChecked { check: crate::CommitCheck }
     }
 }
 
@@ -486,6 +487,7 @@ impl Observation {
                 result: Committed::Failed(text),
                 ..
             } => vec![*text],
+            Self::CommitChecked { check } => Vec::from_iter(check.failure),
             Self::PhasePrepared { preparation, .. } => match preparation {
                 Preparation::Skip => Vec::new(),
                 Preparation::Failed { error } => vec![*error],

@@ -141,6 +141,7 @@ pub(crate) fn decide_watched(
         Observation::RunLabelled { labels } => machine.label_run(labels),
         Observation::BranchChosen { branch } => machine.choose_branch(branch),
         Observation::BranchMoved { to } => machine.branch_moved(to),
+        Observation::CommitChecked { check } => machine.commit_checked(check),
         Observation::RunFollows { .. } => machine.follow_run(),
         Observation::FollowUpStarted { run, .. } => machine.follow_up_started(run),
         Observation::ModeReplaced {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Decision, Fact, Observation, State, Time};
+use crate::{Activity, Address, Decision, Fact, Observation, State, Time, Tree};
 
 /// The data needed to separate a run's own changes from outside edits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Baseline {
     pub since: Time,
     /// When agents were at work on these files.
     pub agent_calls: Arc<Vec<RangeInclusive<Time>>>,
+    /// The trees before and after each command that changed only what may be caches and reports.
+    pub outputs: Arc<Vec<(String, String)>>,
 }
 
 impl Baseline {
@@ -65,6 +67,7 @@ pub(crate) struct Edits {
     has_merged: bool,
     apply: Option<Apply>,
     agent_calls: Arc<Vec<RangeInclusive<Time>>>,
+    outputs: Arc<Vec<(String, String)>>,
 }
 
 impl Edits {
@@ -160,6 +163,7 @@ impl State {
             tree: self.base_tree.clone()?,
             outside_edits: self.edits.outside.clone(),
             agent_calls: self.edits.agent_calls.clone(),
+            outputs: self.edits.outputs.clone(),
             since: self
                 .delivery
                 .follows
@@ -204,6 +208,34 @@ impl State {
             None => &mut self.edits.agent_calls,
         };
         Arc::make_mut(calls).push(since..=self.updated);
+    }
+
+    /// Needs the visit as it was before the event.
+    pub(super) fn note_outputs(&mut self, fact: &Fact) {
+        let Fact::Observed(Observation::CallEnded {
+            attempt,
+            tree: Some(after),
+            ..
+        }) = fact
+        else {
+            return;
+        };
+        let with_outputs = self
+            .visits
+            .get(&attempt.at)
+            .filter(|visit| visit.changes.is_some());
+        if let Some(Activity::Calling {
+            tree: Tree::Git(before),
+            ..
+        }) = with_outputs.map(|visit| &visit.activity)
+            && before != after
+        {
+            let trees = (before.clone(), after.clone());
+            match self.worktree_mut(&attempt.at) {
+                Some(worktree) => Arc::make_mut(&mut worktree.outputs).push(trees),
+                None => Arc::make_mut(&mut self.edits.outputs).push(trees),
+            }
+        }
     }
 
     pub fn last_apply(&self) -> Option<&Apply> {

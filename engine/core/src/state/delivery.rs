@@ -1,12 +1,13 @@
 //! What a run hands on: the tree that passed, its branch, and its follow-ups.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Address, Branch, BranchCommit, Committed, Decision, EarlierRun, Fact, Observation, Outcome,
-    RunId, State, Tree, outcome,
+    Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierRun, Fact, Observation,
+    Outcome, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,12 @@ pub struct Delivery {
     pub behind: Option<Branch>,
     /// The snapshots that a run without a branch has committed.
     committed: Vec<String>,
+    /// For those commits that lack only what no commit has: the snapshot and the files left out, by the commit's tree.
+    snapshots_by_commit: BTreeMap<String, (String, Vec<String>)>,
+    /// The check of the commit that was last asked for.
+    pub check: Option<CommitCheck>,
+    /// The trees of would-be commits whose latest check has failed.
+    failed: BTreeSet<String>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
     /// The mode has returned `done` only because a person settled a phase.
@@ -46,7 +53,48 @@ impl Delivery {
             .map(|commit| &commit.tree)
             .chain(&self.passed)
             .chain(&self.committed)
+            .chain(self.snapshots_by_commit.keys())
             .map(String::as_str)
+    }
+
+    /// Whether a check has failed on a commit with this tree, although it had passed among other files.
+    pub fn has_failed(&self, tree: &str) -> bool {
+        self.failed.contains(tree)
+    }
+
+    /// The snapshot behind a commit that is on no branch of the run's, and the files that the commit leaves out.
+    pub fn snapshot_of(&self, tree: &str) -> Option<&(String, Vec<String>)> {
+        self.snapshots_by_commit.get(tree)
+    }
+
+    /// The check for a commit of this snapshot.
+    pub fn check_of(&self, tree: &str) -> Option<&CommitCheck> {
+        self.check.as_ref().filter(|check| check.passed == tree)
+    }
+
+    fn note_check(&mut self, check: &CommitCheck) {
+        if check.failure.is_some() {
+            self.failed.insert(check.tree.clone());
+        } else if !check.repeated.is_empty() {
+            self.failed.remove(&check.tree);
+        }
+        self.check = Some(check.clone());
+    }
+
+    fn note_commit(&mut self, snapshot: &str) {
+        self.committed.push(snapshot.to_owned());
+        let whole = self
+            .check_of(snapshot)
+            .filter(|check| check.uncommitted.is_empty());
+        if let Some(CommitCheck {
+            passed,
+            tree,
+            left_out,
+            ..
+        }) = whole.filter(|check| check.tree != snapshot).cloned()
+        {
+            self.snapshots_by_commit.insert(tree, (passed, left_out));
+        }
     }
 
     /// Whether the latest commit on the branch was made from this snapshot.
@@ -124,7 +172,13 @@ impl State {
                     ..
                 }) = self.visits.get(&attempt.at).map(|visit| &visit.activity) =>
             {
-                Arc::make_mut(&mut self.delivery).committed.push(tree.clone())
+                Arc::make_mut(&mut self.delivery).note_commit(tree)
+            }
+            Fact::Observed(Observation::CommitChecked { check }) => {
+                Arc::make_mut(&mut self.delivery).note_check(check)
+            }
+            Fact::Decided(Decision::CommitRequested { .. }) if self.delivery.check.is_some() => {
+                Arc::make_mut(&mut self.delivery).check = None
             }
             Fact::Observed(Observation::RunFollows { earlier }) => {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);

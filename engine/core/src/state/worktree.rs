@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, Baseline, Branch, Budget, Cause, Committed, Decision, Fact, Hash, MergeSource,
-    MergedFiles, Observation, Outcome, Part, SandboxRecord, State, Time, Tree, UsageTotal, Wait, WaitKind,
-    outcome,
+    MergedFiles, Observation, Outcome, Part, SandboxRecord, State, Time, UsageTotal, Wait, WaitKind, outcome,
 };
 
 /// A part or a task with a worktree. Its record outlives the worktree and the run.
@@ -38,8 +37,7 @@ pub struct Worktree {
     pub(crate) latest_tree: Option<String>,
     /// Only what concerns protected files. Calls and approvals are counted for the run.
     pub(crate) sandbox: SandboxRecord,
-    /// The trees before and after each command that changed only what may be caches and reports.
-    pub outputs: Vec<(String, String)>,
+    pub(super) outputs: Arc<Vec<(String, String)>>,
     /// The conflicts of its latest merge.
     pub conflicts: Vec<String>,
     /// Whether a commit was asked for and made. A part that changed nothing adds none to `commits`.
@@ -93,6 +91,7 @@ impl Worktree {
             tree,
             outside_edits: Arc::default(),
             agent_calls: self.agent_calls.clone(),
+            outputs: self.outputs.clone(),
             since,
         })
     }
@@ -271,26 +270,17 @@ impl State {
                 ending,
                 usage,
                 millis,
-                tree,
                 ..
             } => {
                 let Some(visit) = self.visits.get(&attempt.at).cloned() else {
                     return;
                 };
-                let Activity::Calling {
-                    agent, tree: before, ..
-                } = &visit.activity
-                else {
+                let Activity::Calling { agent, .. } = &visit.activity else {
                     return;
                 };
                 for key in Vec::from_iter(self.worktrees_around(&attempt.at).map(|(key, _)| key.clone())) {
                     let of_agent = (*agent && ending.has_run()).then_some(*usage);
                     self.own_worktree(&key, |worktree| worktree.usage.add_call(of_agent, *millis));
-                }
-                if let (Tree::Git(before), Some(after), Some(_)) = (before, tree, &visit.changes)
-                    && let Some(worktree) = self.worktree_mut(&attempt.at)
-                {
-                    worktree.outputs.push((before.clone(), after.clone()));
                 }
             }
             Observation::CommitEnded {

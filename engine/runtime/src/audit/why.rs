@@ -154,6 +154,7 @@ impl<'w> Tracer<'w> {
                 | D::RoundsExhausted { .. },
             ) => true,
             Fact::Observed(O::PersonResponded { response, .. }) => !response.gives_outcome(),
+            Fact::Observed(O::CommitChecked { check }) => !check.repeated.is_empty(),
             Fact::Observed(
                 O::RunStarted { .. }
                 | O::RulesUpgraded { .. }

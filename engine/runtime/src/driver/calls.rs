@@ -28,8 +28,8 @@ use crate::{
 const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Calls {
-    executor: Arc<dyn Executor>,
-    interrupt: CancellationToken,
+    pub(super) executor: Arc<dyn Executor>,
+    pub(super) interrupt: CancellationToken,
     /// Once cancelled, no new call starts. Calls in flight continue.
     drain: CancellationToken,
     lender: Option<Lender>,

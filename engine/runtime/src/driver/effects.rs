@@ -1,20 +1,64 @@
 //! Carrying out a commit or a merge whose request is durable.
 
-use gatefold_core::{AttemptId, Committed, Hash, MergeRequest, MergedFiles, Observation, Tree};
+use gatefold_core::{AttemptId, CommitCheck, Committed, Hash, MergeRequest, MergedFiles, Observation, Tree};
 
 use super::Driver;
+use super::calls::Calls;
 use super::workspaces::Workspaces;
-use crate::{Commit, Error, Merging, Result};
+use crate::ports::executor::Checked;
+use crate::ports::workspace::CommitRequest;
+use crate::{Commit, Error, Merging, Result, Run};
 
 impl Driver {
-    pub(super) async fn committed(
+    /// The next observation about a commit: its check, and then its result. None while the check runs.
+    pub(super) async fn commit_step(
+        &mut self,
+        attempt: AttemptId,
+        message: Hash,
+        tree: Option<Tree>,
+        calls: &Calls,
+        workspaces: &mut Workspaces<'_>,
+    ) -> Result<Option<Observation>> {
+        let run = &self.writer.run;
+        let refusal = match &tree {
+            // On a branch, every command has run on what the commit has.
+            Some(Tree::Git(tree)) if run.state.delivery.branch.is_none() => {
+                match run.state.delivery.check_of(tree) {
+                    Some(CommitCheck {
+                        failure: Some(why), ..
+                    }) => {
+                        let why = self.writer.engine.text(&run.id, *why).await?;
+                        Some(Committed::Failed(self.writer.texts.add(why.as_str())))
+                    }
+                    Some(_) => None,
+                    None => match self.commit_checker.answer(calls, run, &attempt, tree) {
+                        None => return Ok(None),
+                        Some(Ok(Checked::Done(mut check, failure))) => {
+                            check.failure = failure.map(|why| self.writer.add_masked(&why));
+                            return Ok(Some(Observation::CommitChecked { check: *check }));
+                        }
+                        Some(Ok(Checked::NotNeeded)) => None,
+                        Some(Ok(Checked::FilesChanged)) => Some(Committed::TreeChanged),
+                        Some(Err(why)) => Some(Committed::Failed(self.writer.add_masked(&why))),
+                    },
+                }
+            }
+            _ => None,
+        };
+        workspaces.forget_views();
+        Ok(Some(match refusal {
+            Some(result) => Observation::CommitEnded { attempt, result },
+            None => self.committed(attempt, message, tree, workspaces).await?,
+        }))
+    }
+
+    async fn committed(
         &mut self,
         attempt: AttemptId,
         message: Hash,
         tree: Option<Tree>,
         workspaces: &mut Workspaces<'_>,
     ) -> Result<Observation> {
-        workspaces.forget_views();
         let files = workspaces
             .at(&self.writer, &attempt.at)
             .await
@@ -43,8 +87,14 @@ impl Driver {
                 })
             }
             Some((Tree::Git(tree), Some(baseline))) => {
-                let message = engine.text(&run.id, message).await?;
-                files.commit_change(&baseline, &tree, message.as_str()).await
+                let request = CommitRequest {
+                    key: key_of(&attempt, run),
+                    baseline,
+                    message: engine.text(&run.id, message).await?.as_str().to_owned(),
+                    check: run.state.delivery.check_of(&tree).cloned(),
+                    tree,
+                };
+                files.commit_change(&request).await
             }
             Some(_) => Err("there is no git tree to commit".into()),
             None => Err("the pass holds for no one tree, since the files changed while it was earned".into()),
@@ -75,14 +125,10 @@ impl Driver {
         workspaces: &mut Workspaces<'_>,
     ) -> Observation {
         workspaces.forget_views();
-        let (id, state) = (&self.writer.run.id, &self.writer.run.state);
+        let state = &self.writer.run.state;
         let target = state.merge_target(&attempt.at);
         let merging = Merging {
-            key: format!(
-                "{} {}",
-                attempt.idempotency_key(id, state.started),
-                attempt.attempt
-            ),
+            key: key_of(&attempt, &self.writer.run),
             request,
             baseline: state.baseline_at(&target),
             earlier_conflicts: state
@@ -106,6 +152,14 @@ impl Driver {
             text,
         }
     }
+}
+
+fn key_of(attempt: &AttemptId, run: &Run) -> String {
+    format!(
+        "{} {}",
+        attempt.idempotency_key(&run.id, run.state.started),
+        attempt.attempt
+    )
 }
 
 fn describe(files: &MergedFiles) -> String {

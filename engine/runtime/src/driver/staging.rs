@@ -79,7 +79,7 @@ impl Driver {
                 {
                     continue;
                 }
-                let Some(observation) = self.observe_now(want, workspaces).await? else {
+                let Some(observation) = self.observe_now(want, calls, workspaces).await? else {
                     continue;
                 };
                 // The signal that interrupts the driver also kills the programs that it has started.
@@ -97,11 +97,12 @@ impl Driver {
                 break;
             }
         }
-        let has_side_effect = |want: &Want| {
-            matches!(want, Want::Commit(..) | Want::Merge(..) | Want::UpdateRegistry) || is_run_message(want)
-        };
+        let has_side_effect =
+            |want: &Want| matches!(want, Want::Merge(..) | Want::UpdateRegistry) || is_run_message(want);
+        let commits =
+            !self.commit_checker.is_running() && wants(self, |want| matches!(want, Want::Commit(..)));
         let opens_worktree = !interrupted && self.writer.staged_worktrees().next().is_some();
-        Ok(self.writer.staged() >= most || opens_worktree || wants(self, has_side_effect))
+        Ok(self.writer.staged() >= most || opens_worktree || commits || wants(self, has_side_effect))
     }
 
     /// A worktree is made only once the log has its name. Otherwise a crash could leave a folder that nothing removes.
@@ -132,6 +133,7 @@ impl Driver {
     async fn observe_now(
         &mut self,
         want: Want,
+        calls: &Calls,
         workspaces: &mut Workspaces<'_>,
     ) -> Result<Option<Observation>> {
         // A commit or a merge is a side effect, so its request must be durable first.
@@ -139,7 +141,8 @@ impl Driver {
         Ok(match want {
             Want::Prepare(attempt) => Some(self.prepared(attempt, workspaces).await?),
             Want::Commit(attempt, message, tree) if may_act => {
-                Some(self.committed(attempt, message, tree, workspaces).await?)
+                self.commit_step(attempt, message, tree, calls, workspaces)
+                    .await?
             }
             Want::Merge(attempt, request) if may_act => {
                 Some(self.merged(attempt, *request, workspaces).await)

@@ -1,8 +1,6 @@
 //! What a commit on a run's branch is made from.
 
-use std::collections::BTreeMap;
-
-use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, Observation, Refusal, Tree};
+use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, Refusal, Tree};
 
 use crate::{Engine, Result, Run};
 
@@ -19,8 +17,6 @@ pub struct BranchRequest {
     pub tree: String,
     /// The message, without the trailer that names the run.
     pub message: String,
-    /// The trees before and after each command that changed only what may be caches and reports.
-    pub outputs: Vec<(String, String)>,
 }
 
 #[doc(hidden)]
@@ -46,26 +42,6 @@ impl Engine {
         passed.dedup();
         let message = as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed);
 
-        let mut began_on = BTreeMap::new();
-        let mut has_outputs = None;
-        let mut outputs = Vec::new();
-        for entry in self.history(&run.id).await? {
-            match entry.event.fact {
-                Fact::Decided(Decision::CallStarted {
-                    attempt,
-                    tree: Tree::Git(tree),
-                    ..
-                }) => _ = began_on.insert(attempt, tree),
-                Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
-                    has_outputs = Some(attempt)
-                }
-                Fact::Observed(Observation::CallEnded { attempt, tree, .. }) => {
-                    let before = began_on.remove(&attempt);
-                    outputs.extend(before.zip(tree).filter(|_| has_outputs == Some(attempt)));
-                }
-                _ => {}
-            }
-        }
         let baseline = run
             .state
             .baseline()
@@ -75,7 +51,6 @@ impl Engine {
             baseline,
             tree: tree.to_owned(),
             message,
-            outputs,
         })
     }
 
@@ -89,9 +64,9 @@ impl Engine {
         subject: Hash,
     ) -> Result<BranchRequest> {
         let state = &run.state;
-        let (Some((_, worktree)), Some(baseline)) = (state.worktree_of(at), state.baseline_at(at)) else {
-            return Err(Refusal::Incomplete("the part has recorded no files").into());
-        };
+        let baseline = state
+            .baseline_at(at)
+            .ok_or(Refusal::Incomplete("the part has recorded no files"))?;
         let judged = Tree::Git(tree.to_owned());
         let passed = state
             .scopes
@@ -104,7 +79,6 @@ impl Engine {
             baseline,
             tree: tree.to_owned(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
-            outputs: worktree.outputs.clone(),
         })
     }
 }

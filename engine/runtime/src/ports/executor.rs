@@ -44,6 +44,28 @@ pub trait Executor: Send + Sync {
     fn identity(&self, _role: &str) -> String {
         String::new()
     }
+
+    /// Finds out whether a commit of the run's snapshot `tree` would pass the checks that the snapshot has passed.
+    #[doc(hidden)]
+    async fn check_commit(
+        &self,
+        _run: &RunId,
+        _tree: &str,
+        _stop: CancellationToken,
+    ) -> Result<Checked, BoxError> {
+        Ok(Checked::NotNeeded)
+    }
+}
+
+/// The result of [`Executor::check_commit`].
+#[derive(Clone, Debug)]
+pub enum Checked {
+    /// The workspace commits exactly the snapshot, or has done so.
+    NotNeeded,
+    /// The files are no longer the snapshot.
+    FilesChanged,
+    /// The check, and the text of its failure.
+    Done(Box<gatefold_core::CommitCheck>, Option<String>),
 }
 
 /// One attempt at a call.

@@ -70,18 +70,16 @@ pub trait Workspace: Send + Sync {
         Err("this workspace cannot make commits".into())
     }
 
-    /// As [`commit`](Self::commit), for a workspace that can tell the run's own change from the rest of `tree`.
+    /// As [`commit`](Self::commit), for a workspace that can tell the run's own change from the rest of the tree.
     #[doc(hidden)]
-    async fn commit_change(
-        &self,
-        _baseline: &Baseline,
-        tree: &str,
-        message: &str,
-    ) -> Result<Option<Commit>, BoxError> {
-        Ok(self.commit(tree, message).await?.map(|id| Commit {
-            id,
-            left_out: Vec::new(),
-        }))
+    async fn commit_change(&self, request: &CommitRequest) -> Result<Option<Commit>, BoxError> {
+        Ok(self
+            .commit(&request.tree, &request.message)
+            .await?
+            .map(|id| Commit {
+                id,
+                left_out: Vec::new(),
+            }))
     }
 
     /// As [`commit`](Self::commit), for a run that has a branch.
@@ -119,6 +117,21 @@ pub trait Workspace: Send + Sync {
     async fn merge_in(&self, _merge: &Merging) -> Result<MergedFiles, BoxError> {
         Err("this workspace cannot merge".into())
     }
+}
+
+/// A commit that a run without a branch has asked for.
+#[derive(Clone, Debug)]
+pub struct CommitRequest {
+    /// The same for every try, until the log has a result.
+    pub key: String,
+    /// What tells the run's change from the rest.
+    pub baseline: Baseline,
+    /// The snapshot that has passed.
+    pub tree: String,
+    /// The message, without the trailer that names the run.
+    pub message: String,
+    /// With this, only that commit may be made, and later edits do not matter.
+    pub check: Option<gatefold_core::CommitCheck>,
 }
 
 /// The worktree of a part or a task.

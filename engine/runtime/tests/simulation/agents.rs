@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::internal::{BranchRequest, Commit, Merging, WorktreeRequest};
+use gatefold::internal::{BranchRequest, Checked, Commit, CommitRequest, Merging, WorktreeRequest};
 use gatefold::*;
 use gatefold_core::{
-    Address, AgentReport, AttemptId, Baseline, BranchCommit, Confinement, Failure, Hash, Inspection,
-    MergedFiles, Revision, RunId, Texts, Time, Tools, UntrackedChanges, WorkspaceView,
+    Address, AgentReport, AttemptId, Baseline, BranchCommit, CommitCheck, Confinement, Failure, Hash,
+    Inspection, MergedFiles, Revision, RunId, Texts, Time, Tools, UntrackedChanges, WorkspaceView,
 };
 
 use crate::process::Process;
@@ -179,6 +179,31 @@ impl Process {
 
 #[async_trait]
 impl Executor for Process {
+    async fn check_commit(
+        &self,
+        _: &RunId,
+        tree: &str,
+        _: CancellationToken,
+    ) -> std::result::Result<Checked, BoxError> {
+        self.step().await;
+        let mut world = self.world.lock();
+        let check = CommitCheck {
+            passed: tree.into(),
+            tree: format!("a part of {tree}"),
+            ..CommitCheck::default()
+        };
+        Ok(if world.one_in(3) {
+            Checked::NotNeeded
+        } else if world.one_in(8) {
+            Checked::FilesChanged
+        } else {
+            Checked::Done(
+                check.into(),
+                world.one_in(3).then(|| "it needs a file of yours".into()),
+            )
+        })
+    }
+
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
         self.step().await;
         self.world.lock().begin(call);
@@ -278,14 +303,17 @@ impl Workspace for Files {
         Ok(())
     }
 
-    async fn commit_change(
-        &self,
-        _: &Baseline,
-        tree: &str,
-        _: &str,
-    ) -> std::result::Result<Option<Commit>, BoxError> {
+    async fn commit_change(&self, request: &CommitRequest) -> std::result::Result<Option<Commit>, BoxError> {
+        let tree = request.tree.as_str();
         self.0.step().await;
         let mut world = self.0.world.lock();
+        if request
+            .check
+            .as_ref()
+            .is_some_and(|check| check.failure.is_some() || check.passed != tree)
+        {
+            world.violate(format!("{tree} is committed although no check has passed for it"));
+        }
         let commit = Commit {
             id: format!("a commit of {tree}"),
             left_out: Vec::from_iter(world.one_in(3).then(|| ".env".to_owned())),

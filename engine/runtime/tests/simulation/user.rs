@@ -293,6 +293,7 @@ impl User<'_> {
                     | Observation::WorktreeInspected { .. }
                     | Observation::BranchChosen { .. }
                     | Observation::BranchMoved { .. }
+                    | Observation::CommitChecked { .. }
                     | Observation::HostChanged { .. }
                     | Observation::OrderLeft { .. }
                     | Observation::ToolRequested { .. }

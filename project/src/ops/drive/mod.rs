@@ -13,6 +13,7 @@ use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace};
 use gatefold_core::{RunId, RunStatus, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
+use super::recheck::BeforeCommit;
 use crate::Result;
 use crate::config::RunConfig;
 use crate::context::{Project, machine};
@@ -125,7 +126,13 @@ impl LeasedRun {
                     .map_err(|error| error.describe())
             }),
         };
-        let executor = executor(project, &config, &id, workspace.clone()).with_sandbox(sandbox);
+        let executor = executor(project, &config, &id, workspace.clone())
+            .with_sandbox(sandbox)
+            .with_commit_checker(BeforeCommit {
+                project: project.clone(),
+                config: config.clone(),
+                own: workspace.clone(),
+            });
         if driver.run().state.calls().next().is_none() {
             workspace.release_ignored_files()?;
         }

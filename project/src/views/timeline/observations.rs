@@ -135,6 +135,19 @@ impl EventFormatter<'_> {
                 ),
                 false,
             ),
+            Observation::CommitChecked { check } => {
+                let text = match (check.repeated.last(), check.failure) {
+                    (None, _) => "the commit needs no further check".to_owned(),
+                    (Some(last), Some(_)) => {
+                        format!("{} does not pass on the commit's files alone", last.label())
+                    }
+                    (Some(_), None) => {
+                        let checks = Vec::from_iter(check.repeated.iter().map(|at| at.label()));
+                        format!("the commit's files alone have passed {}", checks.join(", "))
+                    }
+                };
+                (text, false)
+            }
             Observation::BranchMoved { to } if to.left_out.is_empty() => {
                 (format!("the branch is at {:.12}", to.commit), false)
             }

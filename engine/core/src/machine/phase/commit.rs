@@ -2,7 +2,7 @@
 
 use crate::machine::{Judged, Machine, VisitRef};
 use crate::mode::Target;
-use crate::{Activity, AttemptId, Committed, Decision, HeldStep, Stage, WaitKind, outcome};
+use crate::{Activity, AttemptId, Committed, Decision, HeldStep, Stage, Tree, WaitKind, outcome};
 
 impl<'a> Machine<'a> {
     /// Requests a git commit if the visit needs one, and returns whether it needs one.
@@ -55,6 +55,16 @@ impl<'a> Machine<'a> {
             || !matches!(self.activity(attempt), Some(Activity::Committing { .. }))
         {
             return Ok(());
+        }
+        if let (
+            Committed::As(_),
+            Some(Activity::Committing {
+                tree: Some(Tree::Git(tree)),
+                ..
+            }),
+        ) = (result, self.activity(attempt))
+        {
+            self.check_may_commit(&tree)?;
         }
         let here = self.locate(&attempt.at)?;
         self.accept();

@@ -2,7 +2,7 @@
 
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::Reach;
-use crate::{Activity, Branch, BranchCommit, Decision, RunId, Stage, Tree};
+use crate::{Activity, Branch, BranchCommit, CommitCheck, Decision, RunId, Stage, Tree};
 
 impl Machine<'_> {
     pub(in crate::machine) fn choose_branch(&mut self, branch: &Branch) -> Judged {
@@ -40,13 +40,35 @@ impl Machine<'_> {
         if branch.exists && delivery.commits.last() == Some(to) {
             return Ok(());
         }
-        let mut passed = self.committing().chain(delivery.passed.as_deref());
-        if !passed.any(|tree| tree == to.passed) {
-            return Err(Refusal::Invalid("that tree has not passed"));
-        }
-        drop(passed);
+        self.check_has_passed(&to.passed)?;
+        self.check_may_commit(&to.passed)?;
         self.accept();
         Ok(())
+    }
+
+    pub(in crate::machine) fn commit_checked(&mut self, check: &CommitCheck) -> Judged {
+        if self.state.delivery.check.as_ref() != Some(check) {
+            self.check_has_passed(&check.passed)?;
+            self.accept();
+        }
+        Ok(())
+    }
+
+    fn check_has_passed(&self, tree: &str) -> Judged {
+        let mut passed = self.committing().chain(self.state.delivery.passed.as_deref());
+        if passed.any(|passed| passed == tree) {
+            return Ok(());
+        }
+        Err(Refusal::Invalid("that tree has not passed"))
+    }
+
+    pub(in crate::machine) fn check_may_commit(&self, tree: &str) -> Judged {
+        match self.state.delivery.check_of(tree) {
+            Some(check) if check.failure.is_some() => {
+                Err(Refusal::Invalid("a check has failed on that commit's files"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A run does not insist that `check` has passed, so its mode may judge other files last than its rules demand.

@@ -23,6 +23,7 @@ impl State {
         if self.worktree_of_event(&event.fact).is_none() {
             self.edits.evolve(&event.fact, is_hosted);
         }
+        self.note_outputs(&event.fact);
         self.evolve_worktrees(&event.fact);
         self.evolve_delegation(event);
         self.evolve_sandbox(&event.fact);

@@ -249,6 +249,7 @@ impl State {
             | Observation::RegistryUpdated { .. }
             | Observation::BranchChosen { .. }
             | Observation::BranchMoved { .. }
+            | Observation::CommitChecked { .. }
             | Observation::RunFollows { .. }
             | Observation::FollowUpStarted { .. }
             | Observation::ResponseSigned { .. }

@@ -1,0 +1,190 @@
+//! What a commit would have, and how that differs from the snapshot that has passed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gatefold_core::{Baseline, CommitCheck};
+
+use super::{Committer, has_credential_name};
+use crate::error::Result;
+use crate::git::entry::Edit;
+use crate::walk::changed_at;
+
+/// A commit that is not made yet.
+pub(super) struct Planned {
+    pub(super) parent_tree: String,
+    pub(super) tree: String,
+    pub(super) edits: Vec<Edit>,
+    /// The files that it leaves out because they may be private.
+    pub(super) withheld: Vec<PathBuf>,
+    /// The caches and reports that it leaves out.
+    pub(super) outputs: BTreeSet<PathBuf>,
+}
+
+/// A commit whose checks may have to run again.
+pub struct Candidate {
+    /// Nothing has been repeated yet.
+    pub check: CommitCheck,
+    /// The ignored files that agents have made.
+    pub of_agents: Vec<PathBuf>,
+    /// Its parent has the same files.
+    pub is_empty: bool,
+    parent_tree: String,
+}
+
+impl Candidate {
+    /// What the checks may have needed, and the commit would lack.
+    pub fn missing(&self) -> Vec<PathBuf> {
+        let uncommitted = self.check.uncommitted.iter().map(PathBuf::from);
+        uncommitted.chain(self.of_agents.iter().cloned()).collect()
+    }
+}
+
+impl Committer<'_> {
+    pub(super) fn plan(&self, baseline: &Baseline, parent: Option<&str>, snapshot: &str) -> Result<Planned> {
+        let parent_tree = match parent {
+            Some(parent) => self.repository.tree_of(parent)?,
+            None => self.snapshots.empty_tree()?,
+        };
+        let (mut edits, withheld) = self.own_edits(baseline, parent, &parent_tree, snapshot)?;
+        let outputs = self.outputs_among(&edits, &baseline.outputs)?;
+        edits.retain(|(path, _)| !outputs.contains(path));
+        let tree = self.snapshots.edit(&parent_tree, &edits)?;
+        Ok(Planned {
+            parent_tree,
+            tree,
+            edits,
+            withheld,
+            outputs,
+        })
+    }
+
+    pub(crate) fn candidate(
+        &self,
+        baseline: &Baseline,
+        parent: Option<String>,
+        snapshot: &str,
+    ) -> Result<Candidate> {
+        let snapshots = self.snapshots;
+        let Planned {
+            parent_tree,
+            tree,
+            outputs,
+            ..
+        } = self.plan(baseline, parent.as_deref(), snapshot)?;
+        let (set_up, private) = (snapshots.made_by_set_up(), snapshots.private_files());
+        let (mut uncommitted, mut left_out) = (self.submodules_unlike_commit(&tree, snapshot)?, Vec::new());
+        for (path, in_commit) in self.left_out(&tree, snapshot)? {
+            let name = path.display().to_string();
+            let is_never_committed =
+                outputs.contains(&path) || set_up.contains(&name) || has_credential_name(&path);
+            if in_commit.is_none() && is_never_committed {
+                &mut left_out
+            } else {
+                &mut uncommitted
+            }
+            .push(name);
+        }
+        let has_agents_write = |entry: &walkdir::DirEntry| {
+            changed_at(entry.path()).is_some_and(|time| baseline.had_agent_at(time))
+        };
+        let mut of_agents =
+            snapshots.ignored_files(snapshot, |_| !baseline.agent_calls.is_empty(), has_agents_write)?;
+        of_agents.retain(|path| {
+            [&set_up, &private]
+                .iter()
+                .all(|others| !others.contains(&*path.to_string_lossy()))
+        });
+        Ok(Candidate {
+            is_empty: tree == parent_tree,
+            parent_tree,
+            of_agents,
+            check: CommitCheck {
+                passed: snapshot.to_owned(),
+                parent,
+                tree,
+                uncommitted,
+                left_out,
+                ..CommitCheck::default()
+            },
+        })
+    }
+
+    /// An unsigned commit on no branch, with the candidate's files as they were in the run's snapshot `as_of`.
+    pub(crate) fn trial_commit(&self, candidate: &Candidate, as_of: &str) -> Result<String> {
+        let Candidate {
+            check, parent_tree, ..
+        } = candidate;
+        let differences = self.snapshots.changes(&check.tree, &check.passed, &[])?;
+        let later = self.snapshots.changes(as_of, &check.passed, &[])?.into_iter();
+        let undone = later.filter(|(path, _)| !differences.contains_key(path));
+        let tree = self.snapshots.edit(
+            &check.tree,
+            &Vec::from_iter(undone.map(|(path, change)| (path, change.old))),
+        )?;
+        self.publish(&tree, parent_tree)?;
+        let parents = check.parent.iter().flat_map(|parent| ["-p", parent]);
+        let arguments = Vec::from_iter(
+            ["commit-tree", "--no-gpg-sign", "-m", "Trial", &tree]
+                .into_iter()
+                .chain(parents),
+        );
+        self.repository.git(&arguments).text()
+    }
+
+    /// The submodules whose files in the snapshot are not those that the commit gives them.
+    fn submodules_unlike_commit(&self, of_commit: &str, snapshot: &str) -> Result<Vec<String>> {
+        let mut unlike = Vec::new();
+        for (path, inner) in self.repository.submodules()? {
+            let entry_in = |tree: &str| {
+                self.snapshots
+                    .git(&["rev-parse", &format!("{tree}:{}", path.display())])
+                    .text()
+                    .ok()
+            };
+            let head = inner.head();
+            let files = self
+                .snapshots
+                .of_submodule(&path, inner)
+                .committed_tree(head.as_deref())?;
+            if entry_in(of_commit) != head || entry_in(snapshot).is_some_and(|seen| seen != files) {
+                unlike.push(path.display().to_string());
+            }
+        }
+        Ok(unlike)
+    }
+
+    /// The commit's version of each file in which the snapshot differs from it. Only a snapshot has a submodule's files.
+    pub(super) fn left_out(&self, of_commit: &str, snapshot: &str) -> Result<Vec<Edit>> {
+        let differences = self.snapshots.changes(of_commit, snapshot, &[])?;
+        let submodules = differences.iter().filter(|(_, change)| change.is_of_submodule());
+        let submodules = Vec::from_iter(submodules.map(|(path, _)| path.clone()));
+        let own = differences
+            .into_iter()
+            .filter(|(path, _)| !submodules.iter().any(|submodule| path.starts_with(submodule)));
+        Ok(own.map(|(path, change)| (path, change.old)).collect())
+    }
+
+    /// The files that a check has made, and that nothing but a check has written last.
+    fn outputs_among(&self, edits: &[Edit], commands: &[(String, String)]) -> Result<BTreeSet<PathBuf>> {
+        let mut made = BTreeSet::new();
+        let mut outputs = BTreeSet::new();
+        for (before, after) in commands {
+            [before, after]
+                .into_iter()
+                .try_for_each(|tree| self.snapshots.check_tree(tree))?;
+            let changes = self.snapshots.changes(before, after, &[])?;
+            made.extend(
+                changes
+                    .iter()
+                    .filter(|(_, change)| change.old.is_none())
+                    .map(|(path, _)| path.clone()),
+            );
+            let is_output = |(path, entry): &&Edit| {
+                made.contains(path) && changes.get(path).is_some_and(|change| change.new == *entry)
+            };
+            outputs.extend(edits.iter().filter(is_output).map(|(path, _)| path.clone()));
+        }
+        Ok(outputs)
+    }
+}
