@@ -71,7 +71,11 @@ fn is_found_from_below(path: &Path) -> bool {
     let is_dotfile = path
         .file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let has_programs = || has_packages(path) || ["bin", "envs"].iter().any(|name| path.join(name).is_dir());
+    let has_programs = || {
+        path.ends_with(".venv")
+            || has_packages(path)
+            || ["bin", "envs"].iter().any(|name| path.join(name).is_dir())
+    };
     is_dotfile && !has_programs()
 }
 

@@ -11,7 +11,6 @@ on_each_machine! {
     a_check_in_a_worktree_cannot_use_the_checkouts_code
     worktree_setup_is_confined
     a_check_in_a_worktree_finds_no_ignored_dotfile_of_the_checkouts_unless_it_is_linked
-    a_commit_in_the_checkout_is_checked_with_its_packages_and_without_its_untracked_files
     a_task_of_a_backlog_writes_only_its_own_worktree
     gatefold_runs_no_code_of_a_call_outside_the_sandbox
     a_refusal_in_another_folder_is_no_success
@@ -240,12 +239,14 @@ fn a_check_in_a_worktree_finds_no_ignored_dotfile_of_the_checkouts_unless_it_is_
     project.tries(COMMAND, WORKTREE, &["+grep A= .env"]);
 }
 
-fn a_commit_in_the_checkout_is_checked_with_its_packages_and_without_its_untracked_files(machine: Machine) {
+#[test]
+#[ignore = "needs namespaces"]
+fn a_commit_in_the_checkout_is_checked_with_its_packages_and_without_its_untracked_files() {
     for (check, exit) in [
         ("cat node_modules/a", 0),
         ("cat helper || cat ../../../helper", 3),
     ] {
-        let project = machine.project();
+        let project = Machine::Namespaces.project();
         project.shell("echo node_modules/ >.gitignore; git add .; git commit -qm ignore; mkdir node_modules; touch node_modules/a helper");
         let mode = project.mode(&format!(
             "{{ name = 'a', {AGENT} }}, {{ name = 'check', run = '{check}', commit = true }}"
