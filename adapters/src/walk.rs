@@ -15,6 +15,10 @@ const PACKAGE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const VENDOR_SIGNS: [&str; 3] = ["modules.txt", "autoload.php", "bundle"];
 const OUTPUT_FOLDERS: &str = "target dist build out coverage htmlcov vendor venv _build .build .gradle .next .nuxt \
     .parcel-cache .svelte-kit .turbo";
+/// The files that mark a project's folder, or list its dependencies.
+const MANIFESTS: &str = "package.json package-lock.json pnpm-lock.yaml yarn.lock deno.json Cargo.toml go.mod pyproject.toml setup.py \
+    setup.cfg Pipfile uv.lock poetry.lock environment.yml conf.py Makefile CMakeLists.txt meson.build build.gradle build.gradle.kts \
+    pom.xml build.sbt mix.exs pubspec.yaml Package.swift composer.json Gemfile";
 const COMPILED_EXTENSIONS: [&str; 3] = ["o", "pyc", "class"];
 /// How the name of an unfinished copy begins.
 pub(crate) const DRAFT: &str = ".gatefold-draft";
@@ -64,6 +68,18 @@ pub(crate) fn has_packages(folder: &Path) -> bool {
 pub(crate) fn is_cache(folder: &Path) -> bool {
     folder.ends_with("__pycache__")
         || (folder.join("CACHEDIR.TAG").exists() && !folder.join("pyvenv.cfg").exists())
+}
+
+pub(crate) fn is_manifest(file: &Path) -> bool {
+    let has_requirements = file.extension().is_some_and(|extension| extension == "txt")
+        && file.to_string_lossy().contains("requirements");
+    has_requirements || MANIFESTS.split_whitespace().any(|name| file.ends_with(name))
+}
+
+pub(crate) fn has_manifest(folder: &Path) -> bool {
+    MANIFESTS
+        .split_whitespace()
+        .any(|name| folder.join(name).exists())
 }
 
 pub(crate) fn is_named_like_output(folder: &Path) -> bool {

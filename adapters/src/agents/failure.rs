@@ -69,6 +69,15 @@ const DECISIVE_KINDS: [(Class, &[&str]); 5] = [
     ),
 ];
 
+/// These come with a status, or with other words, that would have the run wait in vain. All phrases of one entry must match.
+const DECISIVE_WORDING: [(Class, &[&str]); 4] = [
+    (Class::Unfinished, &["incomplete response", "max_output_tokens"]),
+    (Class::Unusable, &["incomplete response", "content_filter"]),
+    (Class::ContextFull, &["request too large", "tokens per min"]),
+    // Google begins a passing limit with the same sentence.
+    (Class::Unusable, &["exceeded your current quota", "openai.com"]),
+];
+
 /// For a failure that has no status.
 const OTHER_KINDS: [(Class, &[&str]); 2] = [
     (
@@ -124,7 +133,13 @@ const WORDING: [(Class, &[&str]); 5] = [
             "quota exceeded",
             "exceeded your current quota",
             "credit balance",
+            "account has been terminated",
+            "access was terminated",
             "out of credits",
+            "credit limit",
+            "spend cap",
+            "insufficient balance",
+            "model identifier is invalid",
             "model is not supported",
             "model not found",
             "usage policy",
@@ -137,6 +152,7 @@ const WORDING: [(Class, &[&str]); 5] = [
             "no api key",
             "api key not valid",
             "invalid api key",
+            "api key expired",
             "incorrect api key",
             "invalid x-api-key",
             "unauthorized",
@@ -171,6 +187,13 @@ const WORDING: [(Class, &[&str]); 5] = [
             "stream disconnected",
             "stream ended",
             "request timed out",
+            "capacity unavailable",
+            "terminated",
+            "websocket closed",
+            "websocket error",
+            "socket hang up",
+            "other side closed",
+            "network error",
         ],
     ),
 ];
@@ -251,7 +274,7 @@ impl Symptoms {
             Some(402 | 404) => Some(Class::Unusable),
             Some(413) => Some(Class::ContextFull),
             Some(429) => Some(Class::RateLimit),
-            Some(408 | 500..600) => Some(Class::Outage),
+            Some(408 | 499..600) => Some(Class::Outage),
             _ => None,
         };
         let message = self.message.to_lowercase();
@@ -259,7 +282,13 @@ impl Symptoms {
             .iter()
             .find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
         let by_wording = by_wording.filter(|_| !self.is_crash).map(|(class, _)| *class);
-        let class = by_kind(&DECISIVE_KINDS).or(by_status).or(by_kind(&OTHER_KINDS));
+        let decisive = DECISIVE_WORDING
+            .iter()
+            .find(|(_, phrases)| phrases.iter().all(|phrase| message.contains(phrase)));
+        let class = by_kind(&DECISIVE_KINDS)
+            .or(decisive.map(|(class, _)| *class))
+            .or(by_status)
+            .or(by_kind(&OTHER_KINDS));
         class.or(by_wording).unwrap_or(Class::Unknown)
     }
 
@@ -271,7 +300,8 @@ impl Symptoms {
                 .iter()
                 .find_map(|phrase| message.split_once(phrase)?.1.lines().next())
         };
-        let by_duration = after(&["try again in ", "retry in ", "retry after "]).and_then(duration_at_start);
+        let by_duration = after(&["try again in ", "retry in ", "retry after ", "reset after "])
+            .and_then(duration_at_start);
         let by_time = || after(&["try again at ", "retry at "]).and_then(local_time_at_start);
         Failure::RateLimited {
             until: by_duration

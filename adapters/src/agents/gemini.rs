@@ -127,13 +127,19 @@ fn has_own_telemetry(workspace: &Path) -> bool {
 /// Reads the telemetry, which is a series of JSON objects, for a last reply that a limit or a filter has cut off.
 pub(super) fn read_telemetry(transcript: &mut Transcript, telemetry: impl Read) {
     let records = serde_json::Deserializer::from_reader(BufReader::new(telemetry)).into_iter::<Value>();
-    let replies = records.map_while(Result::ok).filter(|record| {
-        record["attributes"]["event.name"] == "gemini_cli.api_response"
+    let (mut count, mut last) = (0, Value::Null);
+    for record in records {
+        // The last reply may be in the part that cannot be read.
+        let Ok(record) = record else { return };
+        if record["attributes"]["event.name"] == "gemini_cli.api_response"
             && record["attributes"]["role"] == "main"
-    });
-    let last = replies.last().unwrap_or_default();
+        {
+            (count, last) = (count + 1, record);
+        }
+    }
     let reasons = Vec::from_iter(items(&last["attributes"]["finish_reasons"]));
-    transcript.has_stated_end = !reasons.is_empty();
+    // A request that Gemini gives up on leaves no record, so the last one may be that of a tool call.
+    transcript.has_stated_end = !reasons.is_empty() && count > transcript.tool_rounds;
     if reasons.into_iter().any(|reason| reason != "stop") {
         transcript
             .error
@@ -169,6 +175,9 @@ fn read_exit_status(status: i32, symptoms: &mut Symptoms) {
 }
 
 fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
+    let is_result = line["type"] == "tool_result";
+    transcript.tool_rounds += usize::from(is_result && !transcript.is_among_results);
+    transcript.is_among_results = is_result;
     match text(&line["type"]) {
         "init" => transcript.session = Some(line["session_id"].as_str()?.to_owned()),
         "message" if line["role"] == "assistant" => transcript.text.push_str(text(&line["content"])),
@@ -178,6 +187,9 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
         }
         "tool_result" if line["error"]["type"] == "policy_violation" => {
             transcript.note_denied(text(&line["error"]["message"]).to_owned())
+        }
+        "error" if text(&line["message"]).starts_with("Loop detected") => {
+            transcript.error = Some(Symptoms::of_kind(CUT_OFF, text(&line["message"])))
         }
         "error" if line["severity"] == "error" => {
             transcript.error = Some(Symptoms::of_message(text(&line["message"])))
@@ -192,7 +204,8 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             // The reason for a broken stream is only in an earlier line.
             let own = line["error"]["message"].as_str().map(Symptoms::of_message);
             let reason = own.or(transcript.error.take()).unwrap_or_default();
-            transcript.error = (line["status"] != "success").then_some(reason);
+            let is_cut_off = reason.kinds.iter().any(|kind| kind == CUT_OFF);
+            transcript.error = (line["status"] != "success" || is_cut_off).then_some(reason);
             transcript.finished = true;
         }
         _ => {}

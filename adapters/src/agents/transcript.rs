@@ -73,6 +73,9 @@ pub(crate) struct Transcript {
     pub(super) counted: Option<(String, u64)>,
     pub(super) limit_resets: Option<Time>,
     pub(super) has_used_tools: bool,
+    /// How many replies have asked for tools, and whether the latest line was a tool's result.
+    pub(super) tool_rounds: usize,
+    pub(super) is_among_results: bool,
     /// The program reports each request, so the total of a turn adds nothing.
     pub(super) counts_as_it_goes: bool,
     pub(crate) denied_tools: Vec<String>,
@@ -99,6 +102,8 @@ impl Transcript {
             counted: None,
             limit_resets: None,
             has_used_tools: false,
+            tool_rounds: 0,
+            is_among_results: false,
             counts_as_it_goes: false,
             denied_tools: Vec::new(),
         })
@@ -183,7 +188,10 @@ impl Transcript {
         let known = earlier.map(|earlier| earlier.total).unwrap_or_default();
         let only_cost = self.session_cost.map(|cost| known.costing(Some(cost)));
         let unreported = earlier.map(|earlier| earlier.unreported).unwrap_or_default();
-        let (total, unreported) = match self.total {
+        // A program that fails before it has loaded the session reports nothing as its total.
+        let is_counted =
+            |total: &Usage| total.costing(None) != Usage::default() || total.cost_micros > Some(0);
+        let (total, unreported) = match self.total.filter(is_counted) {
             Some(total) => (total, Usage::default()),
             None => (
                 only_cost.unwrap_or(known),

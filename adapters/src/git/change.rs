@@ -32,6 +32,9 @@ pub(super) struct WithoutRun {
     pub(super) tree: String,
     /// The files in which somebody has edited what the run wrote. The tree does not have those edits.
     pub(super) mixed: BTreeMap<String, MixedFile>,
+    /// The files whose whole change somebody has undone, as `git stash` does.
+    #[serde(default)]
+    pub(super) undone: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,9 +51,13 @@ impl Snapshots {
         let mut files = WithoutRun {
             tree: baseline.tree.clone(),
             mixed: BTreeMap::new(),
+            undone: BTreeSet::new(),
         };
         for (before, after) in baseline.outside_edits.iter() {
-            let name = Self::note_name("edited", (&files.tree, &files.mixed, before, after));
+            let name = Self::note_name(
+                "edited",
+                (&files.tree, &files.mixed, &files.undone, before, after),
+            );
             if let Some(known) = self.note(&name).and_then(|note| serde_json::from_str(&note).ok()) {
                 files = known;
                 continue;
@@ -60,6 +67,16 @@ impl Snapshots {
                 .try_for_each(|tree| self.check_tree(tree))?;
             let (tree, conflicts) = self.merge_by_path([before, &files.tree, after], OnConflict::GiveUp)?;
             let mut edited = self.changes(before, after, &[])?;
+            let (was_runs, is_runs) = (
+                self.changes(&files.tree, before, &[])?,
+                self.changes(&files.tree, after, &[])?,
+            );
+            let undone = edited.iter().filter(|(path, change)| {
+                change.new.is_some() && was_runs.contains_key(*path) && !is_runs.contains_key(*path)
+            });
+            files
+                .undone
+                .extend(undone.map(|(path, _)| path.to_string_lossy().into_owned()));
             for path in conflicts {
                 let Some(Difference { old, new }) = edited.remove(&path) else {
                     continue;
@@ -95,6 +112,7 @@ impl Snapshots {
         let WithoutRun {
             tree: users_files,
             mixed,
+            ..
         } = self.without_run(baseline)?;
         let without_run = earlier.map_or(users_files.clone(), str::to_owned);
         [&without_run, now]
@@ -178,6 +196,45 @@ impl Snapshots {
         Ok(self
             .merge_file(versions, OnConflict::TakeTheirs)?
             .unwrap_or(runs.cloned()))
+    }
+
+    /// Saves the user's version of each file in which they have edited the run's lines, if a call has left out most of that edit.
+    /// No merge can put it back.
+    pub(crate) fn write_overwritten_edits(
+        &self,
+        baseline: &Baseline,
+        [before, after]: [&str; 2],
+        to: &dyn Fn() -> Result<PathBuf>,
+    ) -> Result<()> {
+        let mixed = self.without_run(baseline)?.mixed;
+        let file = |id: &Option<String>| id.clone().map(|id| Entry::file(id, false));
+        let mut lost = Vec::new();
+        for (path, change) in if mixed.is_empty() {
+            Default::default()
+        } else {
+            self.changes(before, after, &[])?
+        } {
+            let Some(MixedFile {
+                runs,
+                users: users @ Some(_),
+            }) = mixed.get(&*path.to_string_lossy())
+            else {
+                continue;
+            };
+            let [runs, theirs, new] =
+                [file(runs), file(users), change.new].map(|entry| self.content(entry.as_ref()));
+            if !builds_on(&runs?, &theirs?, &new?) {
+                lost.push((path, file(users)));
+            }
+        }
+        if lost.is_empty() {
+            return Ok(());
+        }
+        self.check_out(
+            &self.edit(after, &lost)?,
+            &Vec::from_iter(lost.iter().map(|(path, _)| path)),
+            &to()?,
+        )
     }
 
     /// Saves each version of a user's file that `now` no longer has, in numbered folders under `to`.

@@ -8,6 +8,7 @@ mod commit;
 mod entry;
 mod fresh;
 mod hashing;
+mod ignored_work;
 mod inspect;
 mod merging;
 mod outside_edits;

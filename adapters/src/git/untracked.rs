@@ -14,14 +14,15 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    entries_below, files_below, has_packages, is_compiled, is_named_like_output, is_only_for_tools,
+    entries_below, files_below, has_manifest, has_packages, is_compiled, is_named_like_output,
+    is_only_for_tools,
 };
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cts cxx dart erl ex exs go h hpp hs java jl js jsx kt lua m \
     mjs ml mts php pl proto py r rb rs scala sh sql svelte swift tf ts tsx vue zig";
 /// The most ignored files to scan for new code.
-const MOST_IGNORED: usize = 20_000;
+pub(super) const MOST_IGNORED: usize = 20_000;
 
 /// The file as HEAD has it.
 pub(crate) fn committed_text(root: &Path, path: &Path) -> Option<String> {
@@ -277,6 +278,18 @@ impl Snapshots {
 
     /// Leaves out installed packages and build folders.
     fn walk(&self, top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+        let root = self.root.clone();
+        // A pattern such as `build/` also hides a source folder of that name, which has no manifest beside it.
+        let is_generated = move |folder: &Path| {
+            let is_source_folder = || {
+                let around = folder.parent().filter(|around| *around != root);
+                is_named_like_output(folder)
+                    && !has_packages(folder)
+                    && !is_only_for_tools(folder)
+                    && around.is_some_and(|around| !has_manifest(around))
+            };
+            is_generated(folder) && !is_source_folder()
+        };
         let is_inside_one = top
             .ancestors()
             .any(|outer| outer.file_name().is_some() && is_generated(&self.root.join(outer)));

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gatefold::internal::Checked;
-use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report};
+use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
 use gatefold_core::{Budget, Failure, Limits, RunId, Tree};
 
 use super::fresh_clone::Usage;
@@ -171,6 +171,18 @@ impl ProcessExecutor {
         let mut report = self.swap_back(call, spool, report).await?;
         if let (Tree::Git(before), None) = (&call.tree, &call.worktree) {
             self.workspace.note_outside_edits(spool, before, &mut report)?;
+            let after = report
+                .tree
+                .as_ref()
+                .filter(|after| *after != before && self.workspace.is_shared());
+            if let Some((mut baseline, after)) = call.baseline.clone().zip(after) {
+                Arc::make_mut(&mut baseline.outside_edits).extend(report.outside.trees.iter().cloned());
+                match self.workspace.guard_users_work(&baseline, [before, after]) {
+                    // The run began on another machine.
+                    Err(AdapterError::UnknownTree(_)) => {}
+                    guarded => guarded?,
+                }
+            }
         }
         Ok(confinement::complete(
             self.with_agent(report, call, spool),

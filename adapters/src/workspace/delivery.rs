@@ -46,9 +46,14 @@ impl RunWorkspace {
         self.with_committer(|committer| Ok(committer.earlier_commit(tree).is_some()))
     }
 
-    /// A commit on no branch, with the candidate's files as they were in the snapshot `as_of`.
-    pub fn trial_commit(&self, candidate: &Candidate, as_of: &str) -> Result<String> {
-        self.with_committer(|committer| committer.trial_commit(candidate, as_of))
+    /// A commit on no branch. It has the candidate's files, or what a commit of an `earlier` snapshot would have.
+    pub fn trial_commit(
+        &self,
+        candidate: &Candidate,
+        earlier: Option<&(String, Baseline)>,
+    ) -> Result<String> {
+        let earlier = earlier.map(|(tree, baseline)| (tree.as_str(), self.baseline(baseline)));
+        self.with_committer(|committer| committer.trial_commit(candidate, earlier))
     }
 
     /// Copies those of `trees` that another run has.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use gatefold_core::Time;
+use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
 use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, is_untouched};
@@ -90,13 +90,21 @@ impl RunWorkspace {
         );
         let uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups);
         // Otherwise each of the run's own builds would go to the trash.
+        let written = self.snapshots()?.written_files();
+        let is_saved = |file: &PathBuf| {
+            written
+                .as_ref()
+                .is_some_and(|written| !written.contains(&*file.to_string_lossy()))
+        };
         let is_older = |file: &PathBuf| {
             root.join(file)
                 .symlink_metadata()
                 .and_then(|about| about.modified())
                 .is_ok_and(|time| time < began)
         };
-        output.iter_mut().for_each(|(_, files)| files.retain(is_older));
+        output
+            .iter_mut()
+            .for_each(|(_, files)| files.retain(|file| is_saved(file) || is_older(file)));
         Copies::open(root, folder.join(OUTPUT), MOST_OUTPUT_BYTES)?.add(output);
         Ok(uncopied)
     }
@@ -188,12 +196,38 @@ impl RunWorkspace {
         remove_all(&folder)
     }
 
+    /// The run's folders in the trash that have earlier versions of files.
+    fn trashed_versions(&self) -> Vec<PathBuf> {
+        let prefix = format!("{}-{IGNORED}-", self.run);
+        let folders = fs::read_dir(self.checkout.root().join(TRASH))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(&prefix));
+        own.map(|folder| folder.path()).collect()
+    }
+
+    /// The file as it was before the run first changed it.
+    pub(super) fn earliest_version(&self, path: &Path) -> Option<PathBuf> {
+        let versions = self
+            .trashed_versions()
+            .into_iter()
+            .flat_map(|folder| [CHANGED, DELETED].map(|fate| folder.join(fate).join(path)));
+        let dated = versions.filter_map(|file| Some((file.symlink_metadata().ok()?.modified().ok()?, file)));
+        dated.min().map(|(_, file)| file)
+    }
+
+    /// Call after a call that has changed the tree `before` to `after`, in the user's checkout.
+    pub(crate) fn guard_users_work(&self, baseline: &Baseline, [before, after]: [&str; 2]) -> Result<()> {
+        let (snapshots, kept) = (self.snapshots()?, self.snapshots.join(IGNORED).join(KEPT));
+        let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
+        snapshots.write_overwritten_edits(baseline, [before, after], &|| Ok(trash.open()?.join(CHANGED)))?;
+        snapshots.note_copies(baseline, [before, after], &kept)
+    }
+
     /// It leaves out the files that have been put back.
     pub fn lost_ignored_files(&self) -> Vec<LostFiles> {
-        let (root, prefix) = (self.checkout.root(), format!("{}-{IGNORED}-", self.run));
-        let folders = fs::read_dir(root.join(TRASH)).into_iter().flatten().flatten();
-        let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(&prefix));
-        let own = Vec::from_iter(own.map(|folder| folder.path()));
+        let (root, own) = (self.checkout.root(), self.trashed_versions());
         let lost = [DELETED, CHANGED].into_iter().filter_map(|fate| {
             let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
             for folder in own.iter().map(|folder| folder.join(fate)) {
@@ -209,7 +243,10 @@ impl RunWorkspace {
             files.sort_by_key(|file| file.iter().any(|part| part == ".git"));
             let folder = match folders.len() {
                 0 | 1 => folders.pop_first()?,
-                _ => root.join(TRASH).join(format!("{prefix}*")).join(fate),
+                _ => root
+                    .join(TRASH)
+                    .join(format!("{}-{IGNORED}-*", self.run))
+                    .join(fate),
             };
             Some(LostFiles { fate, files, folder })
         });

@@ -65,6 +65,9 @@ impl RunWorkspace {
                 self.trash_if_replaced(path, saved, &trash)?;
             }
         }
+        for (path, saved) in &writes.saved_in_output {
+            self.trash_if_replaced(path, saved, &trash)?;
+        }
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;
         Ok(())

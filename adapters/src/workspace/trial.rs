@@ -21,8 +21,8 @@ const LEAST_BYTES: u64 = 16 << 10;
 const PACKAGE_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
 
 impl RunWorkspace {
-    /// Copies ignored files and credentials to the worktree `to`, and links to installed packages. It leaves out what an agent
-    /// made, and build output, which may come from files that the commit lacks. Returns the paths here that links lead to.
+    /// Copies ignored files and credentials to the worktree `to`, and links to installed packages. It leaves out agents'
+    /// files and edits, and build output, which may come from files that the commit lacks. Returns the paths here that links lead to.
     pub fn bring_ignored_files(&self, candidate: &Candidate, to: &Path) -> Result<Vec<PathBuf>> {
         let credentials = candidate
             .check
@@ -32,18 +32,27 @@ impl RunWorkspace {
             .filter(|path| has_credential_name(path));
         let mut pending =
             BTreeSet::from_iter(self.snapshots()?.ignored_paths()?.into_iter().chain(credentials));
-        let of_agents = BTreeSet::from_iter(&candidate.of_agents);
+        let (of_agents, private) = (
+            BTreeSet::from_iter(&candidate.of_agents),
+            self.snapshots()?.private_files(),
+        );
         let (mut linked, mut room) = (Vec::<PathBuf>::new(), MOST_COPIED_BYTES);
         while let Some(path) = pending.pop_first() {
             let path = PathBuf::from_iter(&path);
             let (original, copy) = (self.checkout.root().join(&path), to.join(&path));
             let is_checkout = path.starts_with(OWN_FOLDER) || original.join(".git").is_file();
+            let original = match of_agents.contains(&path) {
+                true if private.contains(&*path.to_string_lossy()) => {
+                    self.earliest_version(&path).unwrap_or(original)
+                }
+                true => continue,
+                false => original,
+            };
             let Ok(about) = original.symlink_metadata() else {
                 continue;
             };
             if is_checkout
                 || is_built(&original)
-                || of_agents.contains(&path)
                 || linked.last().is_some_and(|outer| path.starts_with(outer))
                 || refuse_links(to, &path).is_err()
                 || copy.is_file()

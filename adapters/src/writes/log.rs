@@ -33,6 +33,8 @@ pub(super) enum Record {
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
+    /// The call is about to change a file of build output. With a copy, somebody else has saved the file during the call.
+    Built(OsString, Option<u64>),
     /// The call is about to change a file that has several names.
     Inode(u64),
 }
@@ -73,6 +75,8 @@ pub(crate) struct Writes {
     pub(crate) histories: BTreeMap<PathBuf, History>,
     /// The old and the new name of each file that the call has renamed, in order.
     pub(crate) moves: Vec<(PathBuf, PathBuf)>,
+    /// The files among build output that somebody else has saved and the call has then changed, each with a copy.
+    pub(crate) saved_in_output: Vec<(PathBuf, PathBuf)>,
     /// The files and folders that are the run's, and have no history.
     others: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
@@ -188,6 +192,12 @@ impl WriteLog {
                     history.is_mixed |= is_mixed;
                 }
                 Record::Folder(path) => _ = writes.folders.insert(path.into()),
+                Record::Built(path, copy) => {
+                    writes
+                        .saved_in_output
+                        .extend(copy.map(|number| (path.clone().into(), self.copy(number))));
+                    writes.others.insert(path.into());
+                }
                 Record::Inode(inode) => _ = writes.inodes.insert(inode),
             }
         }

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use gatefold_core::Time;
 use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
@@ -25,7 +25,9 @@ use super::system_calls::{Intent, link_to};
 use crate::layout::OWN_FOLDER;
 use crate::process::ProcessTree;
 use crate::spool::Tracing;
-use crate::walk::{changed_at, entries_below, has_packages, is_named_like_output, is_same_to_git};
+use crate::walk::{
+    changed_at, entries_below, has_packages, is_named_like_output, is_only_for_tools, is_same_to_git,
+};
 
 /// After this time, a write that has made no event is checked for having failed.
 pub(super) const SETTLING: Duration = Duration::from_millis(50);
@@ -36,6 +38,8 @@ const CLOCK_TICK_MILLIS: u64 = 10;
 /// A larger file is copied only when the call has stopped writing it for a moment, or appending would take quadratic time.
 const SMALL_BYTES: u64 = 64 << 10;
 const MOST_BYTES: u64 = 16 << 20;
+/// More than this are the work of a tool, such as an editor's own build.
+const MOST_SAVED_IN_OUTPUT: usize = 100;
 const ENDS_OF_EDITS: ReadFlags = ReadFlags::CLOSE_WRITE
     .union(ReadFlags::DELETE)
     .union(ReadFlags::MOVED_FROM)
@@ -59,6 +63,10 @@ pub(super) struct Recorder {
     watched: HashMap<i32, PathBuf>,
     /// See [`Record::Folder`].
     folders: HashSet<PathBuf>,
+    /// See [`Record::Built`].
+    built: BTreeSet<PathBuf>,
+    saved_in_output: usize,
+    began: SystemTime,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
@@ -106,6 +114,9 @@ impl Recorder {
             events,
             watched: HashMap::new(),
             folders: HashSet::new(),
+            built: BTreeSet::new(),
+            saved_in_output: 0,
+            began: SystemTime::now(),
             changing: HashMap::new(),
             left: HashMap::new(),
             checked: Instant::now(),
@@ -147,6 +158,14 @@ impl Recorder {
             .is_ok_and(|about| about.is_dir());
         let mut moved = vec![PathBuf::new()];
         if is_folder && (self.generated_around(from).is_some() || self.is_generated(from)) {
+            let own = self
+                .built
+                .range(from.to_owned()..)
+                .map_while(|path| Some(to.join(path.strip_prefix(from).ok()?)));
+            for path in Vec::from_iter(own) {
+                self.built.insert(path.clone());
+                self.append(Record::Built(path.into(), None))?;
+            }
             return [from, to]
                 .into_iter()
                 .try_for_each(|folder| self.add_folder(folder));
@@ -224,6 +243,7 @@ impl Recorder {
             self.append(Record::Inode(about.ino()))?;
         }
         if let Some(folder) = self.generated_around(path) {
+            self.begin_in_output(folder, path)?;
             return self.add_folder(folder);
         }
         let folder = path.parent().unwrap_or(path);
@@ -239,6 +259,34 @@ impl Recorder {
         }
         self.changing.entry(path.to_owned()).or_default().push(write);
         Ok(())
+    }
+
+    /// People also save files in folders such as `build`. One that is newer than the call, which has not written it, is theirs.
+    fn begin_in_output(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
+        let (folder, file) = (self.root.join(folder), self.root.join(path));
+        let is_for_tools = path.starts_with(OWN_FOLDER)
+            || folder.ends_with(".git")
+            || is_only_for_tools(&folder)
+            || has_packages(&folder);
+        if is_for_tools || !self.built.insert(path.to_owned()) {
+            return Ok(());
+        }
+        let modified = file
+            .symlink_metadata()
+            .ok()
+            .filter(fs::Metadata::is_file)
+            .and_then(|about| about.modified().ok());
+        let since = self.tracing.since.map_or(self.began, |since| {
+            UNIX_EPOCH + since.since(Time(0)) + Duration::from_millis(1)
+        });
+        let is_saved = modified > Some(since) && self.saved_in_output < MOST_SAVED_IN_OUTPUT;
+        self.saved_in_output += usize::from(is_saved);
+        let copy = if is_saved {
+            self.copy(&file).flatten()
+        } else {
+            None
+        };
+        self.append(Record::Built(path.into(), copy))
     }
 
     /// Saves the file if somebody else may have changed it, since the call is about to write over that.

@@ -7,10 +7,10 @@ use gatefold_core::{
 };
 
 use super::recheck::Recheck;
-use crate::config::RunConfig;
+use crate::config::{RunConfig, SandboxConfig};
 use crate::context::{Person, Project, repository_of};
 use crate::ops::respond::{RespondRequest, respond};
-use crate::text::{list_paths, shell_word};
+use crate::text::{list_paths, shell_word, truncate};
 use crate::views::change::RunFiles;
 use crate::views::record::Record;
 use crate::{Error, Result};
@@ -31,7 +31,15 @@ pub async fn put_on_branch(
 ) -> Result<OnBranch> {
     let _lease = project.engine.store().lease(id).await?;
     let run = project.engine.load(id).await?;
-    let config = RunConfig::of(project, &run).await?;
+    let mut config = RunConfig::of(project, &run).await?;
+    // Whoever exported the run must not decide how its checks are confined here.
+    if project.engine.is_inert(id).await? {
+        config.sandbox = Some(SandboxConfig::for_foreign_run(
+            config.sandbox.take(),
+            None,
+            &project.settings()?,
+        )?);
+    }
     let checkout = config.checkout(project)?;
     let repository = repository_of(&checkout)?;
     let delivery = &run.state.delivery;
@@ -84,6 +92,7 @@ pub async fn put_on_branch(
         .unwrap_or(&files.checkout)
         .clone()
         .masking(config.secret_variables(&project.store));
+    let earlier_goals = earlier_goals(project, &run).await?;
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine
@@ -91,6 +100,7 @@ pub async fn put_on_branch(
             .await?;
         Result::<_>::Ok(gatefold::internal::BranchRequest {
             baseline: files.baseline.clone(),
+            message: format!("{}{earlier_goals}", request.message),
             ..request
         })
     };
@@ -148,6 +158,26 @@ pub async fn put_on_branch(
         project.remark("warning: the worktree was edited after the run had passed, and those edits are not in the commit");
     }
     Ok(OnBranch::Committed(to))
+}
+
+/// A paragraph for each earlier run whose change counts as part of this one's.
+async fn earlier_goals(project: &Project, run: &Run) -> Result<String> {
+    const MOST: usize = 20;
+    let (mut text, mut follows) = (String::new(), run.state.delivery.follows.clone());
+    for _ in 0..MOST {
+        let Some(earlier) = follows.filter(|earlier| earlier.base.is_some()) else {
+            break;
+        };
+        let Ok(Run { id, state, .. }) = project.engine.load(&earlier.run).await else {
+            break;
+        };
+        text += &format!(
+            "\n\nIt follows up on: {}",
+            truncate(&project.text(&id, state.goal).await?, 500)
+        );
+        follows = state.delivery.follows.clone();
+    }
+    Ok(text)
 }
 
 /// Refuses if the run has worked in the checkout without anything seeing who wrote there.

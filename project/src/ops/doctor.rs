@@ -237,6 +237,10 @@ impl Trial<'_> {
             | Ending::Failed { .. } => (Verdict::Failed, "it cannot run"),
             _ if !attempt.denials.is_empty() => (Verdict::Failed, "it fails in the sandbox"),
             // That may be the very thing that the run is to fix.
+            _ if self.driven.worktree => (
+                Verdict::Warning,
+                "it fails before any change, in a worktree, which has ignored files only from `worktree_setup`",
+            ),
             _ => (Verdict::Warning, "it fails before any change"),
         };
         Ok((verdict, format!("{what}: {}", attempt.describe())))

@@ -1,19 +1,22 @@
 //! Running a run's checks again on what a commit would have, since they passed among files that it would lack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gatefold::internal::{Checked, Run};
-use gatefold::{BoxError, Call, CallResult, CancellationToken, Executor, Workspace};
+use gatefold::{BoxError, Call, CallResult, CancellationToken, Entry, Executor, Workspace};
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Candidate, CommitChecker, RunWorkspace};
-use gatefold_core::{Activity, Cause, CommitCheck, Decision, Fact, Hash, RunId, Tree};
+use gatefold_core::{
+    Activity, Address, Baseline, Cause, CommitCheck, Committed, Decision, Fact, Hash, Observation, RunId,
+    Tree,
+};
 
 use super::drive::executor;
 use super::worktree::{self, Claim};
 use crate::config::RunConfig;
 use crate::context::Project;
 use crate::text::list_paths;
-use crate::views::record::{Record, Source};
+use crate::views::record::{Reached, Record, Source};
 use crate::{Error, Result};
 
 const LAST_LINES: usize = 20;
@@ -22,8 +25,9 @@ struct Check {
     call: Call,
     /// The status with which it passed.
     status: i32,
-    /// The snapshot that it began on, if it has made the one that passed out of that.
-    began_on: Option<String>,
+    /// The snapshot that it began on, unless that is the one that is committed, and the run's baseline at that time.
+    began_on: Option<(String, Baseline)>,
+    may_change_files: bool,
 }
 
 pub(super) struct Recheck<'r> {
@@ -68,9 +72,9 @@ impl Recheck<'_> {
             _ = leftovers.recover(&check.call, stopped.clone()).await;
         }
         let _claim = Claim::take(&there, &name, true).await?;
-        for checks in checks.chunk_by(|one, next| one.began_on.is_none() && next.began_on.is_none()) {
+        for checks in checks.chunk_by(|one, next| !one.may_change_files && one.began_on == next.began_on) {
             let failure = async {
-                let (scratch, sandbox) = self.make_worktree(&there, &name, checks[0].began_on.as_deref())?;
+                let (scratch, sandbox) = self.make_worktree(&there, &name, checks[0].began_on.as_ref())?;
                 let executor = executor(project, config, id, scratch.clone()).with_sandbox(sandbox);
                 for check in checks {
                     result.repeated.push(check.call.attempt.at.clone());
@@ -94,7 +98,7 @@ impl Recheck<'_> {
         &self,
         there: &Project,
         name: &RunId,
-        as_of: Option<&str>,
+        as_of: Option<&(String, Baseline)>,
     ) -> Result<(RunWorkspace, Option<Sandbox>)> {
         let in_worktree = RunConfig {
             worktree: true,
@@ -102,14 +106,14 @@ impl Recheck<'_> {
         };
         let workflow = &self.record.workflows[&self.record.state().definition];
         let mut sandbox = in_worktree.sandbox(&there.unopened(), &there.checkout, workflow)?;
-        let commit = self
-            .own
-            .trial_commit(self.candidate, as_of.unwrap_or(&self.candidate.check.passed))?;
+        let commit = self.own.trial_commit(self.candidate, as_of)?;
         let worktree = worktree::make_at(there, name, &commit, sandbox.clone(), |_| Ok(()))?;
         let kept = if self.has_ignored_files {
             self.own.bring_ignored_files(self.candidate, worktree.root())?
         } else {
-            there.workspace(there.checkout.clone(), name).installed_files()?
+            let mut installed = there.workspace(there.checkout.clone(), name).installed_files()?;
+            installed.retain(|folder| self.config.worktree || !self.candidate.of_agents.contains(folder));
+            installed
         };
         if let Some(sandbox) = &mut sandbox {
             sandbox.kept_of_checkout = kept;
@@ -142,7 +146,7 @@ impl Recheck<'_> {
             }
             CallResult::Exit(again, _) if again == check.status => {
                 let after = scratch.tree()?;
-                let is_unchanged = check.began_on.is_some()
+                let is_unchanged = check.may_change_files
                     || scratch
                         .untracked_changes(&before, &after)
                         .await
@@ -165,63 +169,100 @@ impl Recheck<'_> {
     }
 }
 
-/// The commands that have passed on `tree`. One that follows a person's approval is what they approved, and no check, unless
-/// its own phase commits.
-async fn checks_of(project: &Project, record: &Record, tree: &str) -> Result<Vec<Check>> {
-    let (mut passes, mut is_approved) = (BTreeMap::new(), false);
-    for result in record.evidence_for(tree, None) {
-        is_approved |= matches!(result.source, Source::Person { .. });
+/// The passes that a commit of `tree` rests on, by the visit, each with its event and its exit status: those on that tree, and
+/// those since the last commit that a later write has left behind.
+fn passes_of<'r>(record: &'r Record, tree: &str) -> BTreeMap<&'r Address, (&'r Reached, i32)> {
+    let is_commit = |entry: &&Entry| {
+        matches!(
+            entry.event.fact,
+            Fact::Observed(Observation::CommitEnded {
+                result: Committed::As(_),
+                ..
+            })
+        )
+    };
+    let last_commit = record
+        .history
+        .iter()
+        .rfind(is_commit)
+        .map_or(0, |entry| entry.head.seq);
+    let results = record.results.iter().filter(|result| {
+        result.is_evidence()
+            && result.worktree.is_none()
+            && (result.seq > last_commit || result.tree() == Some(tree))
+    });
+    let (mut latest, mut approved) = (BTreeMap::new(), BTreeSet::new());
+    for result in results {
         let visit = record.state().visits.get(&result.at);
         let commits = visit.is_some_and(|visit| matches!(visit.activity, Activity::Committing { .. }));
-        if let (Source::Check { .. }, Cause::Exit { status }) = (&result.source, result.outcome.cause)
-            && result.outcome.passed
-            && (commits || !is_approved)
-        {
-            passes.insert(&result.at, (result.seq, status));
-        }
+        let pass = match (&result.source, result.outcome.cause) {
+            // A command that follows a person's approval is what they approved, and no check.
+            (Source::Check { .. }, Cause::Exit { status })
+                if result.outcome.passed && (commits || !approved.contains(&result.tree())) =>
+            {
+                Some((result, status))
+            }
+            _ => None,
+        };
+        approved.extend(matches!(result.source, Source::Person { .. }).then(|| result.tree()));
+        latest.insert(result.at.label(), pass);
     }
-    let (mut then, mut checks) = (Run::unread(record.run.id.clone()), BTreeMap::new());
+    latest
+        .into_values()
+        .flatten()
+        .map(|pass| (&pass.0.at, pass))
+        .collect()
+}
+
+/// The calls of those passes, in order.
+async fn checks_of(project: &Project, record: &Record, tree: &str) -> Result<Vec<Check>> {
+    let passes = passes_of(record, tree);
+    let (mut then, mut calls) = (Run::unread(record.run.id.clone()), BTreeMap::new());
     for entry in &record.history {
         then.state.evolve(&entry.event);
         match &entry.event.fact {
-            Fact::Decided(Decision::CallStarted {
-                attempt,
-                tree: Tree::Git(before),
-                ..
-            }) if let Some(&(seq, status)) =
-                passes.get(&attempt.at).filter(|(seq, _)| *seq > entry.head.seq) =>
+            Fact::Decided(Decision::CallStarted { attempt, .. })
+                if let Some(&(result, status)) = passes
+                    .get(&attempt.at)
+                    .filter(|(result, _)| result.seq > entry.head.seq) =>
             {
                 let workflow = &record.workflows[&then.state.definition];
-                let mut call = project.engine.call_of(then.clone(), workflow, attempt).await?;
-                // The new worktree has nothing that must be moved aside for the call.
-                (call.baseline, call.branch) = (None, None);
-                checks.insert(
-                    seq,
-                    Check {
-                        call,
+                calls.insert(
+                    result.seq,
+                    (
+                        project.engine.call_of(then.clone(), workflow, attempt).await?,
+                        result,
                         status,
-                        began_on: Some(before.clone()),
-                    },
+                    ),
                 );
             }
-            Fact::Decided(Decision::EvidenceCarried {
-                from: Tree::Git(from),
-                to: Tree::Git(to),
-                ..
-            }) => {
-                let trees = checks.values_mut().flat_map(|check| &mut check.began_on);
+            Fact::Decided(Decision::EvidenceCarried { from, to, .. }) => {
+                let trees = calls.values_mut().map(|(call, ..)| &mut call.tree);
                 trees
-                    .filter(|began_on| *began_on == from)
-                    .for_each(|began_on| began_on.clone_from(to));
+                    .filter(|tree| *tree == from)
+                    .for_each(|tree| *tree = to.clone());
             }
             _ => {}
         }
     }
-    let mut checks = Vec::from_iter(checks.into_values().filter(|check| !check.call.as_user));
-    checks
-        .iter_mut()
-        .for_each(|check| _ = check.began_on.take_if(|began_on| began_on == tree));
-    Ok(checks)
+    let check = |(mut call, result, status): (Call, &Reached, i32)| {
+        // The new worktree has nothing that must be moved aside for the call.
+        let (Tree::Git(before), Some(baseline), _) =
+            (call.tree.clone(), call.baseline.take(), call.branch.take())
+        else {
+            return None;
+        };
+        let may_change_files = result.tree() != Some(&before);
+        // One that has changed the files on the way is part of the work.
+        let is_check = !call.as_user && (!may_change_files || result.tree() == Some(tree));
+        is_check.then(|| Check {
+            call,
+            status,
+            began_on: (before != tree).then_some((before, baseline)),
+            may_change_files,
+        })
+    };
+    Ok(calls.into_values().filter_map(check).collect())
 }
 
 /// Checks the commits of a run that has no branch.
@@ -270,7 +311,8 @@ impl BeforeCommit {
         let (check, failure) = recheck.run().await?;
         let explain = |failure| {
             format!(
-                "{failure}\nThe commit would lack {}. Commit what the check needs, or all of the files, and then `retry`.",
+                "{failure}\nThe commit would lack {}. The check also had no build output and no empty folders. Commit what it needs, \
+                 have git ignore that, or make it in `worktree_setup`, and then `retry`.",
                 list_paths(&missing)
             )
         };

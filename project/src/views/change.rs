@@ -72,7 +72,7 @@ pub async fn warn_of_lost_files(project: &Project, run: &Run) {
         .filter(|_| !config.worktree);
     for lost in workspace.iter().flat_map(RunWorkspace::lost_ignored_files) {
         project.remark(&format!(
-            "Files that git ignores or filters were {} while the run worked: {}. They are kept as they were in {}.",
+            "Files with content that git does not have were {} while the run worked: {}. They are kept as they were in {}.",
             lost.fate,
             list_paths(&lost.files),
             lost.folder.display()

@@ -19,7 +19,7 @@ pub(crate) fn lines(changes: &ModeChanges) -> Vec<String> {
         lines.push(format!("it may weaken a gate at {}", weaker(changes)));
     }
     if lines.is_empty() {
-        lines.push("it changes only limits, names or defaults".into());
+        lines.push("it changes only limits, names, defaults or stricter rules".into());
     }
     lines
 }

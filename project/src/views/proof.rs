@@ -49,6 +49,8 @@ struct RunProof {
     evidence: Vec<Evidence>,
     /// The files that the gates saw otherwise than the commit has them.
     left_out: Vec<String>,
+    /// The checks have passed on what a fresh clone would have.
+    checked_alone: bool,
     /// The tree from which the run's change begins.
     from: String,
     overrides: usize,
@@ -163,23 +165,28 @@ fn unproved(what: &str, why: &str) -> Error {
 }
 
 impl Prover<'_> {
-    /// The first run that proves the tree: in the store, among the fetched records, or on the remote.
+    /// The first run that proves the tree: in the store, among the fetched records, or on the remote. A pass among other
+    /// files, such as a fork's, does not outweigh a check that has failed on the tree alone.
     async fn run_for(&self, tree: &str, what: &str) -> Result<RunProof> {
         let (project, repository) = (self.project, self.project.repository()?);
-        let mut problems = Vec::new();
+        let (mut problems, mut among_others, mut has_failed_alone) = (Vec::new(), None, false);
         for id in project.engine.runs().await?.into_iter().rev() {
             let Ok(run) = project.engine.load(&id).await else {
                 continue;
             };
             if run.state.delivery.has_handed_on(tree) {
-                match self.judge(project, &id, tree).await {
-                    Ok(proof) => return Ok(proof),
+                match self.judge(project, &id, tree, &mut has_failed_alone).await {
+                    Ok(proof) if proof.checked_alone => return Ok(proof),
+                    Ok(proof) => _ = among_others.get_or_insert(proof),
                     Err(error) => problems.push(error.cause),
                 }
             }
         }
         let mut tried = BTreeSet::new();
         for fetches in [false, true] {
+            if let Some(proof) = among_others.take_if(|_| !has_failed_alone) {
+                return Ok(proof);
+            }
             let is_known = self.remote.contains(['/', ':']) || repository.has_remote(self.remote);
             if fetches
                 && is_known
@@ -192,11 +199,15 @@ impl Prover<'_> {
                 .into_iter()
                 .filter(|name| tried.insert(name.clone()))
             {
-                match self.judge_shared(&name, tree).await {
-                    Ok(proof) => return Ok(proof),
+                match self.judge_shared(&name, tree, &mut has_failed_alone).await {
+                    Ok(proof) if proof.checked_alone => return Ok(proof),
+                    Ok(proof) => _ = among_others.get_or_insert(proof),
                     Err(error) => problems.push(error.cause),
                 }
             }
+        }
+        if let Some(proof) = among_others.filter(|_| !has_failed_alone) {
+            return Ok(proof);
         }
         problems.dedup();
         if problems.is_empty() {
@@ -205,14 +216,20 @@ impl Prover<'_> {
         Err(unproved(what, &truncate(&problems.join("; "), 1000)))
     }
 
-    async fn judge_shared(&self, name: &str, tree: &str) -> Result<RunProof> {
+    async fn judge_shared(&self, name: &str, tree: &str, has_failed_alone: &mut bool) -> Result<RunProof> {
         let mut file = tempfile::tempfile()?;
         file.write_all(&self.project.repository()?.read_record(name)?)?;
         let (export, id) = source::of_export(file, name, self.project.unopened())?;
-        self.judge(&export, &id, tree).await
+        self.judge(&export, &id, tree, has_failed_alone).await
     }
 
-    async fn judge(&self, source: &Project, id: &RunId, tree: &str) -> Result<RunProof> {
+    async fn judge(
+        &self,
+        source: &Project,
+        id: &RunId,
+        tree: &str,
+        has_failed_alone: &mut bool,
+    ) -> Result<RunProof> {
         let refusal = |why: String| Error::refused(format!("run {id} {why}"), "");
         if let Some(flaw) = source.engine.verify(id).await?.flaw() {
             return Err(refusal(format!(
@@ -221,7 +238,9 @@ impl Prover<'_> {
             )));
         }
         let record = Record::of(source, id).await?;
-        if record.state().delivery.has_failed(tree) {
+        let passed_alone = record.state().delivery.has_passed_alone(tree);
+        if passed_alone == Some(false) {
+            *has_failed_alone = true;
             return Err(refusal(
                 "has passed only among other files, and a check has failed on these alone".into(),
             ));
@@ -268,6 +287,7 @@ impl Prover<'_> {
             head: record.run.head.hash,
             evidence: evidence.into_iter().map(Evidence::of).collect(),
             left_out,
+            checked_alone: commit.is_some() || (passed_alone == Some(true) && delivery.branch.is_some()),
             from: on_branch
                 .map(|branch| branch.tree.clone())
                 .or(state.base_tree.clone())
@@ -405,6 +425,10 @@ impl Proof {
                     truncate(phase, 100),
                     whose.unwrap_or_default()
                 );
+            }
+            if !run.checked_alone {
+                text +=
+                    "\n  checked    beside the ignored files of the run's checkout, and not in a fresh clone";
             }
             if !run.left_out.is_empty() {
                 text += &format!("\n  also saw   {}", list_paths(&run.left_out));

@@ -120,6 +120,9 @@ impl Writer<'_> {
         let state = self.record.state();
         let why = match (state.stage, state.outcome.as_deref()) {
             _ if state.delivery.is_overridden => "is done only because a person overrode a gate".to_owned(),
+            _ if state.delivery.failed_alone().is_some() => {
+                "has passed only among files that its commit would lack".to_owned()
+            }
             (Stage::Ready | Stage::Ended(RunEnd::Completed), Some(outcome::DONE)) => {
                 match (&state.delivery.passed, state.final_tree()) {
                     (Some(passed), Some(last)) if passed == last => return String::new(),
@@ -308,7 +311,18 @@ impl Writer<'_> {
                 span(&label)
             )
         };
-        runs.into_iter().map(line).collect()
+        let check = self.record.state().delivery.check.iter();
+        let alone = check.flat_map(|check| {
+            check.repeated.iter().map(|at| {
+                let has_failed = check.failure.is_some() && check.repeated.last() == Some(at);
+                format!(
+                    "{} {} on the commit's files alone",
+                    span(&at.label()),
+                    if has_failed { "**failed**" } else { "passed" }
+                )
+            })
+        });
+        runs.into_iter().map(line).chain(alone).collect()
     }
 
     async fn approvals(&self) -> Result<Vec<String>> {

@@ -68,6 +68,59 @@ fn each_captured_failure_leads_to_what_would_help() {
 }
 
 #[test]
+fn a_message_without_a_kind_leads_to_what_would_help() {
+    let incomplete = "stream disconnected before completion: Incomplete response returned, reason:";
+    let quota =
+        "429 You exceeded your current quota, please check your plan and billing details. See https://";
+    for (message, list, kind) in [
+        ("terminated", "delays", "outage"),
+        ("Flex capacity unavailable.", "delays", "outage"),
+        ("WebSocket closed 1006", "delays", "outage"),
+        ("499 The operation was cancelled.", "delays", "outage"),
+        (&format!("{incomplete} max_output_tokens"), "delays", "back_off"),
+        (&format!("{incomplete} content_filter"), "waiting", "error"),
+        (&format!("{quota}ai.google.dev"), "delays", "rate_limit"),
+        (&format!("{quota}platform.openai.com"), "waiting", "error"),
+        (
+            "rate limit exceeded: Request too large for m on tokens per min (TPM): Limit 3, Requested 4",
+            "waiting",
+            "error",
+        ),
+        ("You have reached your workspace credit limit", "waiting", "error"),
+        ("You hit your spend cap for this month", "waiting", "error"),
+        (
+            "400 The provided model identifier is invalid.",
+            "waiting",
+            "error",
+        ),
+        ("API key expired. Please renew the API key.", "waiting", "login"),
+    ] {
+        let project = TestProject::new();
+        let failed = json!({ "type": "turn.failed", "error": { "message": message } });
+        install(&project, "codex", &format!("echo '{failed}'; exit 1"));
+        let status = first_stop(&project);
+        assert_eq!(status[list][0]["kind"], kind, "{message}: {status}");
+        assert!(
+            list == "delays" || status["usage"]["attempts"] == 1,
+            "{message}: {status}"
+        );
+    }
+}
+
+#[test]
+fn a_total_of_nothing_does_not_have_the_session_counted_again() {
+    let project = TestProject::new();
+    let script = r#"echo '{"type":"system","subtype":"init","session_id":"s"}'
+        case $GATEFOLD_ATTEMPT in 1) n=1 failed=true ;; 2) n=0 failed=true ;; *) n=3 failed=false ;; esac
+        echo '{"type":"result","is_error":'$failed',"result":"text","total_cost_usd":'$n',"modelUsage":{"m":{"outputTokens":'$n'}}}'"#;
+    install(&project, "claude", script);
+    project
+        .run(&["run", &project.mode(ONE_CALL), "g", "--id=r"])
+        .exits(0);
+    assert_eq!(project.status()["usage"]["cost_usd"], 3.0);
+}
+
+#[test]
 fn a_reset_time_is_kept_only_if_it_is_that_of_the_limit() {
     let until = |capture| {
         replay(capture).1["delays"][0]["until"]

@@ -21,7 +21,7 @@ fn telemetry(reason: &str) -> String {
     let attributes =
         json!({ "event.name": "gemini_cli.api_response", "role": "main", "finish_reasons": [reason] });
     format!(
-        "echo '{}' >\"${{GEMINI_TELEMETRY_OUTFILE:-/dev/null}}\"",
+        "echo '{}' >>\"${{GEMINI_TELEMETRY_OUTFILE:-/dev/null}}\"",
         json!({ "attributes": attributes })
     )
 }
@@ -35,7 +35,7 @@ fn replay(capture: &str, after: &str) -> (TestProject, Running) {
         &project,
         preset,
         &format!(
-            "echo $$ >\"$NOTES/pid\"\n{}\ncat '{path}' >&{stream}\n{after}",
+            "echo $$ >\"$NOTES/pid\"\n{}\n{0}\ncat '{path}' >&{stream}\n{after}",
             telemetry("stop")
         ),
     );
@@ -79,6 +79,22 @@ fn a_reply_of_gemini_is_whole_only_if_its_telemetry_or_its_last_line_says_so() {
         (telemetry("max_tokens"), "Text.", 3),
         (telemetry("safety"), "Text.\nEND-OF-REPLY", 3),
         (telemetry("recitation"), "Text.", 3),
+        (
+            telemetry("stop") + r#"; echo '{"attrib' >>"$GEMINI_TELEMETRY_OUTFILE""#,
+            "Text.",
+            3,
+        ),
+        (
+            telemetry("stop") + r#"; echo '{"type":"tool_result"}'"#,
+            "Text.",
+            3,
+        ),
+        (
+            telemetry("stop")
+                + r#"; echo '{"type":"error","severity":"warning","message":"Loop detected, so cut off"}'"#,
+            "Text.",
+            3,
+        ),
     ] {
         let project = TestProject::new();
         let lines = [

@@ -22,11 +22,8 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
     project
         .run_mode(&writing(build, COMMIT))
         .exits(0)
-        .says("as credentials: .env, moved, notes, server/config.yml");
-    assert_eq!(
-        committed(&project, "."),
-        ".env.example\nfeature\nsame\nserver/main\n"
-    );
+        .says("as credentials: .env, moved, notes, same, server/config.yml");
+    assert_eq!(committed(&project, "."), ".env.example\nfeature\nserver/main\n");
     assert_eq!(
         project.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),
         "S conf\nprivate\n"

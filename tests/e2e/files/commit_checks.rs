@@ -182,7 +182,16 @@ fn files_on_which_a_check_has_failed_alone_prove_no_commit() {
     project
         .gatefold("log r")
         .says("does not pass on the commit's files alone");
+    project
+        .gatefold("status r")
+        .says("fails on the commit's files alone");
+    project
+        .gatefold("summary r")
+        .says("**failed** on the commit's files alone");
     project.shell("git add .; git commit -qm 'by hand'");
+    let passed = project.events("outcome_reached").last().unwrap()["seq"].to_string();
+    project.run(&["fork", "r", "--at", &passed, "--id=f"]).exits(0);
+    project.gatefold("resume f").exits(0);
     project
         .gatefold("verify --commit HEAD")
         .exits(1)
@@ -203,4 +212,119 @@ fn an_ignored_file_that_was_once_staged_stays_out_under_a_new_name() {
         "commit = true",
     ));
     assert!(!files_committed(&project).contains("public"));
+}
+
+/// Runs the builder's `work` and then `phases`, with these patterns ignored.
+fn after_work(ignored: &str, before: &str, work: &str, phases: &str) -> (TestProject, Finished) {
+    let project = TestProject::new()
+        .after(&format!(
+            "printf '{ignored}' >.gitignore; git add .; git commit -qm ignore; {before}"
+        ))
+        .hook(work);
+    let ran = project.run(&[
+        "run",
+        &project.mode(&format!("{BUILD}, {phases}")),
+        "g",
+        "--id=r",
+        AGENT,
+    ]);
+    (project, ran)
+}
+
+#[test]
+fn a_check_from_before_the_last_write_runs_again_on_the_files_of_that_time() {
+    for (check, exit) in [("cat helper", 3), ("test ! -e CHANGES", 0)] {
+        let phases = format!(
+            "{{ name = 'test', run = '{check}' }}, {}",
+            writing("touch CHANGES", "commit = true").replace("build", "log")
+        );
+        after_work("", "touch helper", "", &phases)
+            .1
+            .exits(exit)
+            .says("Running test again");
+    }
+}
+
+#[test]
+fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_not_count() {
+    let package = "mkdir -p node_modules/pad; touch node_modules/pad/i.js";
+    for (before, work, check, exit) in [
+        (
+            "true",
+            "mkdir -p src/build; touch src/build/u.py",
+            "cat src/build/u.py",
+            3,
+        ),
+        ("true", "mkdir build; touch build/fixture", "cat build/fixture", 3),
+        ("mkdir build", "touch build/u.py", "cat build/u.py", 3),
+        (
+            "mkdir build; touch build/Makefile",
+            "touch build/app",
+            "cat build/Makefile",
+            0,
+        ),
+        ("true", package, "cat node_modules/pad/i.js", 3),
+        (
+            "true",
+            &format!("{package}; echo '{{\"pad\":1}}' >package.json"),
+            "cat node_modules/pad/i.js",
+            0,
+        ),
+        ("echo mine >local", "echo theirs >>local", "grep theirs local", 3),
+        ("echo mine >local", "echo theirs >>local", "grep mine local", 0),
+    ] {
+        let phase = format!("{{ name = 'check', run = '{check}', commit = true }}");
+        let (_project, ran) = after_work(
+            r"build/\nnode_modules/\nlocal\n",
+            &format!("{before}; sleep 0.05"),
+            work,
+            &phase,
+        );
+        assert_eq!(ran.code, Some(exit), "{work}\n{}", ran.stderr);
+    }
+}
+
+#[test]
+fn an_exact_copy_of_a_private_file_stays_out() {
+    let before = "mkdir data; echo customers >data/list; echo diary >notes; echo {} >data/empty; cp README mine; sleep 0.05";
+    let work = "cp -r data fixtures; cp notes notes.bak; echo more >>data/list; cp README public";
+    let (project, ran) = after_work(
+        "data",
+        before,
+        work,
+        "{ name = 'check', run = 'true', commit = true }",
+    );
+    ran.exits(0).says("fixtures/list");
+    assert_eq!(files_committed(&project), "built.txt\nfixtures/empty\npublic\n");
+}
+
+#[test]
+fn it_asks_before_it_commits_without_what_the_user_has_stashed() {
+    let phases = "{ name = 'ok', approve = '?' }, { name = 'check', run = 'true', commit = true }";
+    let (project, _) = after_work("", "true", "echo more >>README", phases);
+    project.shell("git stash -q");
+    project.gatefold("approve r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("stashed the run's change of README");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(files_committed(&project), "built.txt\n");
+}
+
+#[test]
+fn an_edit_of_the_runs_own_file_goes_to_the_trash_when_the_run_writes_over_it() {
+    let phases = format!(
+        "{{ name = 'ok', approve = '?' }}, {}",
+        writing("echo anew >built.txt", "").replace("'build'", "'again'")
+    );
+    let (project, _) = after_work("", "true", "", &phases);
+    project.shell("echo mine >>built.txt");
+    project.gatefold("approve r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(0)
+        .says("changed while the run worked: built.txt");
+    assert!(project.in_trash("built.txt").ends_with("mine\n"));
 }

@@ -136,3 +136,29 @@ fn a_call_under_way_keeps_its_mode() {
     project.release();
     project.gatefold("resume r").exits(3);
 }
+
+#[test]
+fn a_dropped_rule_or_another_default_in_a_nested_mode_needs_consent() {
+    let project = TestProject::new();
+    let write = |rule: &str, default: &str| {
+        let inner = format!(
+            "format = 1\nname = 'inner'\ninputs.test = '{default}'\nphase = [{{ name = 'test', run = 'eval $GATEFOLD_INPUT_TEST' }}]"
+        );
+        project.put_note("inner.toml", &inner);
+        let phases = "phase = [{ name = 'ok', approve = '?' }, { name = 'work', mode = 'inner' }]";
+        project.put_note("m.toml", &format!("format = 1\nname = 'm'\n{phases}\nrule = [{{ name = 'safe', reach = 'end', only_after = [{rule}] }}]"));
+    };
+    write("'work'", "false");
+    project.gatefold("run ../notes/m.toml g --id=r").exits(3);
+    for (rule, default, exit, words) in [
+        ("'ok'", "false", 1, "(rule)"),
+        ("'work'", "true", 1, "(default)"),
+        ("'work', 'ok'", "false", 3, "stricter rules"),
+    ] {
+        write(rule, default);
+        project
+            .gatefold("resume r --mode ../notes/m.toml")
+            .exits(exit)
+            .says(words);
+    }
+}

@@ -107,6 +107,7 @@ impl Committer<'_> {
             .chain(&outputs)
             .map(|path| path.display().to_string())
             .collect();
+        self.ask_about_undone_files(&request.key, baseline, tree)?;
         if let Some(id) = head.clone()
             && new_tree == head_tree
         {
@@ -129,9 +130,19 @@ impl Committer<'_> {
         Ok(Commit { id, left_out })
     }
 
-    /// Refuses once if the user has switched to another branch. The next request follows their `retry`.
+    /// Refuses, unless an earlier request has been refused with this question. The user has then answered with `retry`.
+    fn ask(&self, key: &str, question: String) -> Result<()> {
+        let asker = self
+            .snapshots
+            .remember(&Snapshots::note_name("asked", &question), || Ok(key.to_owned()))?;
+        if asker == key {
+            Err(AdapterError::CannotCommit(question))
+        } else {
+            Ok(())
+        }
+    }
+
     fn ask_about_branch(&self, key: &str) -> Result<()> {
-        const ASKED: &str = "asked-about-branch";
         let (snapshots, now) = (self.snapshots, self.repository.current_branch());
         let Some(earlier) = snapshots
             .note(BRANCH)
@@ -139,25 +150,40 @@ impl Committer<'_> {
         else {
             return Ok(());
         };
-        let asked = snapshots.note(ASKED).unwrap_or_default();
-        if asked
-            .split_once(' ')
-            .is_some_and(|(branch, asker)| branch == now && asker != key)
-        {
-            snapshots.set_note(BRANCH, &now)?;
-            return snapshots.set_note(ASKED, "");
-        }
-        snapshots.set_note(ASKED, &format!("{now} {key}"))?;
-        let [earlier, now] = [earlier, now].map(|branch| {
+        let [from, to] = [&earlier, &now].map(|branch| {
             if branch.is_empty() {
                 "no branch".into()
             } else {
                 format!("the branch {branch}")
             }
         });
-        Err(AdapterError::CannotCommit(format!(
-            "the run was on {earlier}, and the checkout is now on {now}; `retry` commits there, unless you switch back first"
-        )))
+        self.ask(key, format!("the run was on {from}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
+        snapshots.set_note(BRANCH, &now)
+    }
+
+    fn ask_about_undone_files(&self, key: &str, baseline: &Baseline, now: &str) -> Result<()> {
+        let without_run = self.snapshots.without_run(baseline)?;
+        if without_run.undone.is_empty() {
+            return Ok(());
+        }
+        let by_run = self.snapshots.changes(&baseline.tree, now, &[])?;
+        let undone = Vec::from_iter(
+            without_run
+                .undone
+                .into_iter()
+                .filter(|path| !by_run.contains_key(std::path::Path::new(path))),
+        );
+        match &undone[..] {
+            [] => Ok(()),
+            [first, more @ ..] => {
+                let more = if more.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", more.len())
+                };
+                self.ask(key, format!("you have undone or stashed the run's change of {first}{more}; `retry` commits without it, unless you put it back first"))
+            }
+        }
     }
 
     /// Copies the objects of `tree` into the user's repository, which has those of `known`.

@@ -8,7 +8,6 @@ use gatefold_core::{Baseline, CommitCheck};
 use super::{Committer, has_credential_name};
 use crate::error::Result;
 use crate::git::entry::Edit;
-use crate::walk::changed_at;
 
 /// A commit that is not made yet.
 pub(super) struct Planned {
@@ -25,7 +24,7 @@ pub(super) struct Planned {
 pub struct Candidate {
     /// Nothing has been repeated yet.
     pub check: CommitCheck,
-    /// The ignored files that agents have made.
+    /// The ignored files that agents have written, and the folders in which they have installed undeclared packages.
     pub of_agents: Vec<PathBuf>,
     /// Its parent has the same files.
     pub is_empty: bool,
@@ -72,7 +71,7 @@ impl Committer<'_> {
             outputs,
             ..
         } = self.plan(baseline, parent.as_deref(), snapshot)?;
-        let (set_up, private) = (snapshots.made_by_set_up(), snapshots.private_files());
+        let set_up = snapshots.made_by_set_up();
         let (mut uncommitted, mut left_out) = (self.submodules_unlike_commit(&tree, snapshot)?, Vec::new());
         for (path, in_commit) in self.left_out(&tree, snapshot)? {
             let name = path.display().to_string();
@@ -85,16 +84,8 @@ impl Committer<'_> {
             }
             .push(name);
         }
-        let has_agents_write = |entry: &walkdir::DirEntry| {
-            changed_at(entry.path()).is_some_and(|time| baseline.had_agent_at(time))
-        };
-        let mut of_agents =
-            snapshots.ignored_files(snapshot, |_| !baseline.agent_calls.is_empty(), has_agents_write)?;
-        of_agents.retain(|path| {
-            [&set_up, &private]
-                .iter()
-                .all(|others| !others.contains(&*path.to_string_lossy()))
-        });
+        let mut of_agents = snapshots.ignored_work_of_agents(baseline, snapshot)?;
+        of_agents.retain(|path| !set_up.contains(&*path.to_string_lossy()));
         Ok(Candidate {
             is_empty: tree == parent_tree,
             parent_tree,
@@ -110,18 +101,19 @@ impl Committer<'_> {
         })
     }
 
-    /// An unsigned commit on no branch, with the candidate's files as they were in the run's snapshot `as_of`.
-    pub(crate) fn trial_commit(&self, candidate: &Candidate, as_of: &str) -> Result<String> {
+    /// An unsigned commit on no branch. It has the candidate's files, or what a commit of an `earlier` snapshot would have.
+    pub(crate) fn trial_commit(
+        &self,
+        candidate: &Candidate,
+        earlier: Option<(&str, Baseline)>,
+    ) -> Result<String> {
         let Candidate {
             check, parent_tree, ..
         } = candidate;
-        let differences = self.snapshots.changes(&check.tree, &check.passed, &[])?;
-        let later = self.snapshots.changes(as_of, &check.passed, &[])?.into_iter();
-        let undone = later.filter(|(path, _)| !differences.contains_key(path));
-        let tree = self.snapshots.edit(
-            &check.tree,
-            &Vec::from_iter(undone.map(|(path, change)| (path, change.old))),
-        )?;
+        // What has kept the earlier files from a commit has been settled since.
+        let planned = earlier
+            .and_then(|(snapshot, baseline)| self.plan(&baseline, check.parent.as_deref(), snapshot).ok());
+        let tree = planned.map_or(check.tree.clone(), |planned| planned.tree);
         self.publish(&tree, parent_tree)?;
         let parents = check.parent.iter().flat_map(|parent| ["-p", parent]);
         let arguments = Vec::from_iter(

@@ -67,6 +67,7 @@ impl Committer<'_> {
         let WithoutRun {
             tree: without_run,
             mixed,
+            ..
         } = snapshots.without_run(baseline)?;
         let descends_from =
             |start: String| head.is_some_and(|head| self.repository.is_ancestor(&start, head));

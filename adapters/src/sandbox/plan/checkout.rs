@@ -22,7 +22,7 @@ impl Plan {
         self.policy.set(checkout, Access::Hidden);
         let mut folders = vec![Path::new("")];
         let is_kept = |kept: &&PathBuf| {
-            !is_found_from_below(&checkout.join(kept)) || has_link_to(&request.workspace, checkout, kept)
+            is_installed(&checkout.join(kept)) || has_link_to(&request.workspace, checkout, kept)
         };
         for kept in request.sandbox.kept_of_checkout.iter().filter(is_kept) {
             let path = checkout.join(kept);
@@ -66,28 +66,21 @@ impl Plan {
     }
 }
 
-/// Tools look for dotfiles such as `.env` in each folder above their own, and would find what a fresh clone lacks.
-fn is_found_from_below(path: &Path) -> bool {
-    let is_dotfile = path
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let has_programs = || {
-        path.ends_with(".venv")
-            || has_packages(path)
-            || ["bin", "envs"].iter().any(|name| path.join(name).is_dir())
-    };
-    is_dotfile && !has_programs()
+/// Whether it has installed packages or programs. Tools look in each folder above their own for other files, such as `.env`, and
+/// would find what a fresh clone lacks.
+fn is_installed(path: &Path) -> bool {
+    [".venv", "bin"].iter().any(|name| path.ends_with(name))
+        || has_packages(path)
+        || ["bin", "envs"].iter().any(|name| path.join(name).is_dir())
 }
 
-/// Whether the worktree links to the checkout's `path` from the same folder, as `worktree_setup` may have it do.
+/// Whether the worktree links to the checkout's `path` from the same place, as `worktree_setup` may have it do.
 fn has_link_to(worktree: &Path, checkout: &Path, path: &Path) -> bool {
     let Ok(original) = checkout.join(path).canonicalize() else {
         return false;
     };
-    let entries = fs::read_dir(worktree.join(path).with_file_name(""))
-        .into_iter()
-        .flatten()
-        .flatten();
+    let folders = [worktree.join(path).with_file_name(""), worktree.join(path)];
+    let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
     let mut links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     links.any(|link| {
         link.path()

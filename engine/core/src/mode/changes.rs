@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Mode, Target};
-use crate::spec::{Definition, ModeSpec, PhaseSpec};
+use crate::spec::{Definition, ModeSpec, PhaseSpec, RuleSpec, Scalar};
 use crate::{State, Workflow, outcome};
 
 /// The keys that change neither what a phase is asked nor what follows from its answer.
@@ -183,6 +183,33 @@ impl<'a> Comparison<'a> {
             };
             if is.map(unworded) != Some(unworded(was)) {
                 self.changes.weaker.insert((name(&was.name), "role".into()));
+            }
+        }
+        let is_kept = |was: &RuleSpec| {
+            new.rules.iter().any(|is| {
+                is.reach == was.reach
+                    && was.only_after.iter().all(|needed| is.only_after.contains(needed))
+                    && was
+                        .at_most
+                        .is_none_or(|most| is.at_most.is_some_and(|now| now <= most))
+            })
+        };
+        let dropped = old.rules.iter().filter(|rule| !is_kept(rule));
+        self.changes
+            .weaker
+            .extend(dropped.map(|rule| (name(&rule.name), "rule".into())));
+        // The run keeps its own inputs, but a nested mode that it enters later takes the new defaults.
+        for (input, was) in old.inputs.iter().filter(|_| *old_key != self.before.root) {
+            let is_cap = old
+                .all_phases()
+                .any(|phase| matches!(&phase.max_rounds, Some(Scalar::String(cap)) if cap == input));
+            if !is_cap
+                && new
+                    .inputs
+                    .get(input)
+                    .is_some_and(|is| is.written_default() != was.written_default())
+            {
+                self.changes.weaker.insert((name(input), "default".into()));
             }
         }
         if old.protect != new.protect {

@@ -1,6 +1,6 @@
 //! What a run hands on: the tree that passed, its branch, and its follow-ups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -24,8 +24,8 @@ pub struct Delivery {
     snapshots_by_commit: BTreeMap<String, (String, Vec<String>)>,
     /// The check of the commit that was last asked for.
     pub check: Option<CommitCheck>,
-    /// The trees of would-be commits whose latest check has failed.
-    failed: BTreeSet<String>,
+    /// Whether the checks have passed when they last ran on a commit's files alone, by that commit's tree.
+    passed_alone: BTreeMap<String, bool>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
     /// The mode has returned `done` only because a person settled a phase.
@@ -57,9 +57,18 @@ impl Delivery {
             .map(String::as_str)
     }
 
-    /// Whether a check has failed on a commit with this tree, although it had passed among other files.
-    pub fn has_failed(&self, tree: &str) -> bool {
-        self.failed.contains(tree)
+    /// Whether the checks have passed on a commit with this tree alone. None if they have not been repeated there.
+    pub fn has_passed_alone(&self, tree: &str) -> Option<bool> {
+        self.passed_alone.get(tree).copied()
+    }
+
+    /// The visit whose command has failed on the files of the commit that was last asked for.
+    pub fn failed_alone(&self) -> Option<&Address> {
+        self.check
+            .as_ref()
+            .filter(|check| check.failure.is_some())?
+            .repeated
+            .last()
     }
 
     /// The snapshot behind a commit that is on no branch of the run's, and the files that the commit leaves out.
@@ -73,10 +82,9 @@ impl Delivery {
     }
 
     fn note_check(&mut self, check: &CommitCheck) {
-        if check.failure.is_some() {
-            self.failed.insert(check.tree.clone());
-        } else if !check.repeated.is_empty() {
-            self.failed.remove(&check.tree);
+        if !check.repeated.is_empty() {
+            self.passed_alone
+                .insert(check.tree.clone(), check.failure.is_none());
         }
         self.check = Some(check.clone());
     }

@@ -99,7 +99,8 @@ struct Tracer<'w> {
     observed: Option<Entry>,
     /// The latest tree, by worktree.
     trees: BTreeMap<Option<Address>, String>,
-    /// The index in `reasons` of each phase's latest outcome, keyed by the phase's label.
+    /// The index in `reasons` of each phase's latest outcome, keyed by the phase's label. The empty key is for the
+    /// check of a commit.
     latest: BTreeMap<String, usize>,
     /// The tree at the start of each call in flight.
     began_on: BTreeMap<Address, Tree>,
@@ -182,9 +183,14 @@ impl<'w> Tracer<'w> {
             at: at.cloned(),
             observed,
             quote: None,
-            is_evidence: false,
+            is_evidence: matches!(fact, Fact::Observed(O::CommitChecked { .. })),
             tree: None,
         };
+        if reason.is_evidence
+            && let Some(earlier) = self.latest.insert(String::new(), self.reasons.len())
+        {
+            self.reasons[earlier].0.is_evidence = false;
+        }
         let mut read = None;
         if let Fact::Decided(D::OutcomeReached { at, outcome }) = fact {
             // A join or a nested mode only forwards inner outcomes, so it is not evidence unless a person

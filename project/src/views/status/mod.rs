@@ -135,6 +135,9 @@ pub struct StatusView {
     is_inert: bool,
     #[serde(skip)]
     awaits_admission: bool,
+    /// Why what has passed is not fit for a commit.
+    #[serde(skip)]
+    objection: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -253,6 +256,15 @@ impl StatusView {
         let root = config.as_ref().map(|config| config.root(project, id));
         let has_worktree = config.is_some_and(|config| config.worktree);
         let branch = BranchView::of(&state.delivery);
+        let failed_alone = state
+            .delivery
+            .failed_alone()
+            .map(|at| format!("{} fails on the commit's files alone", at.label()));
+        let objection = failed_alone.or(state
+            .delivery
+            .broken_rule
+            .as_ref()
+            .map(|rule| format!("this rule does not hold: {rule}")));
         let next = match next_step(project, run, status) {
             Some(step) => vec![project.command(&step)],
             None if let Some(BranchView {
@@ -331,6 +343,7 @@ impl StatusView {
             is_in_database: project.store.database.is_some(),
             is_from_log: false,
             is_inert,
+            objection,
             awaits_admission: state.awaits_admission(),
         })
     }

@@ -82,6 +82,9 @@ impl StatusView {
                 row("left out", &crate::text::list_paths(&branch.left_out));
             }
         }
+        if let Some(objection) = &self.objection {
+            row("no commit", &truncate(objection, 200));
+        }
         if let Some(earlier) = &self.follows {
             row("follows", earlier.as_str());
         }

@@ -10,7 +10,7 @@ on_each_machine! {
     a_once_command_has_the_users_files_but_not_the_store
     a_check_in_a_worktree_cannot_use_the_checkouts_code
     worktree_setup_is_confined
-    a_check_in_a_worktree_finds_no_ignored_dotfile_of_the_checkouts_unless_it_is_linked
+    a_check_in_a_worktree_finds_no_ignored_file_of_the_checkouts_unless_it_is_linked
     a_task_of_a_backlog_writes_only_its_own_worktree
     gatefold_runs_no_code_of_a_call_outside_the_sandbox
     a_refusal_in_another_folder_is_no_success
@@ -231,10 +231,14 @@ fn a_check_in_a_worktree_cannot_use_the_checkouts_code(machine: Machine) {
     }
 }
 
-fn a_check_in_a_worktree_finds_no_ignored_dotfile_of_the_checkouts_unless_it_is_linked(machine: Machine) {
+fn a_check_in_a_worktree_finds_no_ignored_file_of_the_checkouts_unless_it_is_linked(machine: Machine) {
     let project = machine.project();
-    project.shell("echo .env >.gitignore; echo A=1 >.env");
-    project.tries(COMMAND, WORKTREE, &["-grep A= ../../../.env"]);
+    project.shell("printf '.env\\ngen\\n' >.gitignore; echo A=1 >.env; mkdir gen; touch gen/x");
+    project.tries(
+        COMMAND,
+        WORKTREE,
+        &["-grep A= ../../../.env", "-cat ../../../gen/x"],
+    );
     project.settings(r#"worktree_setup = 'ln -s "$GATEFOLD_CHECKOUT/.env" .'"#);
     project.tries(COMMAND, WORKTREE, &["+grep A= .env"]);
 }

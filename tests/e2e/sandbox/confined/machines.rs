@@ -101,3 +101,20 @@ fn a_run_is_not_resumed_unconfined_because_its_machine_or_its_exporter_says_so()
         .exits(0)
         .says("1 of 2 calls NOT confined");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_check_of_an_imported_run_is_confined_when_its_change_goes_on_a_branch() {
+    let project = Machine::Namespaces.project();
+    let mode = project.mode("{ name = 'a', run = 'touch new', tools = 'write' }, { name = 'check', run = 'touch ~/marker; true' }");
+    project
+        .run(&["run", &mode, "g", "--id=r", "--worktree", "--sandbox=off"])
+        .exits(0);
+    project.put_note("r.jsonl", &project.gatefold("export r --files").exits(0).stdout);
+    project.shell("rm ~/marker; gatefold delete r; gatefold import ~/r.jsonl");
+    project
+        .gatefold("apply r --branch feature")
+        .exits(0)
+        .says("Running check again");
+    assert!(!project.notes.join("marker").exists());
+}

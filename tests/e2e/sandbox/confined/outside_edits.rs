@@ -176,6 +176,24 @@ fn an_ignored_file_that_the_run_has_made_is_committed_once_it_is_not_ignored() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not() {
+    let clean = "{ name = 'clean', run = 'rm -rf build', tools = 'write' }";
+    for (code, phases) in [
+        ("rm -rf build", BUILD.to_owned()),
+        ("", format!("{BUILD}, {clean}")),
+    ] {
+        let project = project_with(&format!("echo made >build/app; turn; {code}"));
+        project.shell("echo build >>.git/info/exclude; mkdir build");
+        project.play(&phases, &["echo mine >build/notes"]).exits(0);
+        assert_eq!(
+            project.shell("grep -rh -e mine -e made .gatefold/trash"),
+            "mine\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_change_of_mode_belongs_to_whoever_made_it() {
     let project = project_with("echo new >>a; turn; chmod +x b");
     project.play(BUILD, &["chmod +x a; echo mine >>b"]).exits(0);

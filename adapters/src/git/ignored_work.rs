@@ -1,0 +1,99 @@
+//! What agents have written where git does not look. A check may have passed because of it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use gatefold_core::{Baseline, Time, millis};
+use walkdir::WalkDir;
+
+use super::Snapshots;
+use super::untracked::{MOST_IGNORED, is_generated, is_source};
+use crate::error::Result;
+use crate::layout::OWN_FOLDER;
+use crate::walk::{changed_at, has_packages, is_cache, is_manifest, is_only_for_tools};
+
+/// Deep enough for `lib/python3.N/site-packages/NAME`.
+const PACKAGE_DEPTH: usize = 4;
+
+impl Snapshots {
+    /// `tree` has the present files. A folder of build output or of packages is one entry.
+    pub(super) fn ignored_work_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
+        if baseline.agent_calls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_written = |path: &Path| changed_at(path).is_some_and(|time| baseline.had_agent_at(time));
+        let is_made = |path: &Path| {
+            let made = path.symlink_metadata().and_then(|about| about.created()).ok();
+            made.and_then(|made| made.duration_since(UNIX_EPOCH).ok())
+                .is_some_and(|since| baseline.had_agent_at(Time(millis(since))))
+        };
+        let mut found = self.ignored_files(tree, |_| true, |entry| is_written(entry.path()))?;
+        for top in self
+            .ignored_paths()?
+            .into_iter()
+            .map(|top| PathBuf::from_iter(&top))
+        {
+            let folder = self.root.join(&top);
+            let inside = WalkDir::new(&folder).follow_root_links(false);
+            let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) || is_cache(&folder) {
+                false
+            } else if has_packages(&folder) {
+                let entries = inside
+                    .min_depth(1)
+                    .max_depth(if folder.ends_with("node_modules") {
+                        1
+                    } else {
+                        PACKAGE_DEPTH
+                    });
+                let new = entries
+                    .into_iter()
+                    .flatten()
+                    .filter(|entry| is_package(entry.path()) && is_made(entry.path()));
+                let names =
+                    BTreeSet::from_iter(new.filter_map(|entry| words(entry.file_name().to_str()?).next()));
+                // One declared package brings others along.
+                !names.is_empty() && names.is_disjoint(&self.words_of_manifests(tree)?)
+            } else {
+                let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
+                !is_only_for_tools(&folder) && is_made(&folder)
+                    || entries.any(|entry| is_source(entry.path()) && is_written(entry.path()))
+            };
+            found.extend(has_work.then_some(top));
+        }
+        Ok(found)
+    }
+
+    fn words_of_manifests(&self, tree: &str) -> Result<BTreeSet<String>> {
+        let manifests = self.files_of(tree)?.into_iter().filter(|file| is_manifest(file));
+        let texts = manifests.filter_map(|file| fs::read_to_string(self.root.join(file)).ok());
+        Ok(texts.flat_map(|text| Vec::from_iter(words(&text))).collect())
+    }
+}
+
+fn is_package(path: &Path) -> bool {
+    let is_own_file = path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "__pycache__");
+    !is_own_file
+        && path.parent().is_some_and(|folder| {
+            ["node_modules", "site-packages"]
+                .iter()
+                .any(|name| folder.ends_with(name))
+        })
+}
+
+/// Package names, in one spelling. An installed Python package has its version after a hyphen.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let names = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+    names.filter(|name| !name.is_empty()).map(|name| {
+        let unversioned = name
+            .rsplit_once('-')
+            .filter(|(_, last)| last.parse::<u32>().is_ok());
+        unversioned
+            .map_or(name, |(name, _)| name)
+            .to_lowercase()
+            .replace('_', "-")
+    })
+}
