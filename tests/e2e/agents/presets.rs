@@ -35,7 +35,7 @@ fn replay(capture: &str, after: &str) -> (TestProject, Running) {
         &project,
         preset,
         &format!(
-            "echo $$ >\"$NOTES/pid\"\n{}\n{0}\ncat '{path}' >&{stream}\n{after}",
+            "echo $$ >\"$NOTES/pid\"\nfor _ in 1 2 3; do {}; done\ncat '{path}' >&{stream}\n{after}",
             telemetry("stop")
         ),
     );

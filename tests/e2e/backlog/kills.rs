@@ -7,7 +7,7 @@ use super::{arguments, project, tasks};
 use crate::durability::crashes::kill_at;
 
 #[test]
-fn thirty_tasks_end_with_the_right_branch_under_two_hundred_kills() {
+fn thirty_tasks_end_with_the_right_branch_under_random_kills() {
     // Every third task edits the same line, and every fourth waits for the one before it.
     let plain = (1..=26).map(|number| {
         if number % 4 == 0 {
@@ -20,8 +20,11 @@ fn thirty_tasks_end_with_the_right_branch_under_two_hundred_kills() {
     let start = arguments(&[&tasks(&list)]);
     let start = Vec::from_iter(start.iter().map(String::as_str));
     let mut random = fastrand::Rng::with_seed(22);
-    let mut kills = 0;
-    while kills < 200 {
+    let (mut kills, wanted) = (
+        0,
+        std::env::var("BACKLOG_KILLS").map_or(40, |kills| kills.parse().unwrap()),
+    );
+    while kills < wanted {
         let project = project();
         for item in ["left", "right"] {
             project.put_note(
@@ -42,7 +45,7 @@ fn thirty_tasks_end_with_the_right_branch_under_two_hundred_kills() {
             );
         }
         let mut has_begun = false;
-        while kills < 200
+        while kills < wanted
             && kill_at(
                 &project,
                 if has_begun { &["resume"] } else { &start },

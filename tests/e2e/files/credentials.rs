@@ -145,7 +145,7 @@ fn a_value_from_an_env_file_reaches_no_branch_no_page_and_no_goal() {
         .after("echo .env >.gitignore; git add .; git commit -qm more; echo API_TOKEN=madeup0001 >.env");
     let mode = project.mode(&format!(
         "{}, {{ name = 'check', run = 'true' }}",
-        writing("cp .env config.py", "")
+        writing("sed s/^/X/ .env >config.py", "")
     ));
     project.run(&["run", &mode, "use madeup0001", "--id=r"]).exits(0);
     project

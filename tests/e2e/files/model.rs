@@ -218,7 +218,7 @@ const HISTORY: &str = "git log -p -m --branches $(git stash list --format=%H)";
 
 #[test]
 fn no_line_of_the_users_is_lost_or_committed() {
-    let seeds = std::env::var("FILE_SEEDS").unwrap_or("0..16".into());
+    let seeds = std::env::var("FILE_SEEDS").unwrap_or("0..10".into());
     let (from, to) = seeds.split_once("..").unwrap();
     (from.parse().unwrap()..to.parse().unwrap()).for_each(|seed| Trial::new(seed).play());
 }

@@ -73,7 +73,7 @@ fn a_check_cannot_pass_on_what_an_agent_wrote_and_git_ignores() {
 #[test]
 fn nor_on_a_moved_or_an_empty_folder_nor_on_an_edit_of_what_the_set_up_made() {
     let project = TestProject::without_git("project").hook(
-        "mv src build; mkdir -p uploads app/vendor; touch app/vendor/own.py app/main.py; echo edited >conf.dat",
+        "mv src build; mkdir -p uploads app/vendor; touch app/vendor/own.dat app/main.py; echo edited >conf.dat",
     );
     project.write(".gitignore", "build/\nvendor/\n*.dat");
     project.write("src/app.py", "");
