@@ -100,6 +100,16 @@ impl Snapshots {
         self.note(FRESH).is_some_and(|fresh| fresh == tree)
     }
 
+    /// Has the next command get a new set-up, if the command for that has changed.
+    pub(crate) fn note_set_up_command(&self, command: &str) -> Result<()> {
+        const COMMAND: &str = "set-up-command";
+        if self.remember(COMMAND, || Ok(command.to_owned()))? != command {
+            self.mark_stale()?;
+            self.set_note(COMMAND, command)?;
+        }
+        Ok(())
+    }
+
     /// An agent may change what no tree shows.
     pub(crate) fn mark_stale(&self) -> Result<()> {
         self.set_note(FRESH, "")

@@ -5,6 +5,7 @@ mod branch;
 mod change;
 mod command;
 mod commit;
+mod copied_files;
 mod entry;
 mod fresh;
 mod hashing;

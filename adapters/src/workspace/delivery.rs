@@ -33,12 +33,24 @@ impl RunWorkspace {
         })
     }
 
-    /// The commit of the snapshot `tree` on `parent`, or else on HEAD.
-    pub fn candidate(&self, baseline: &Baseline, parent: Option<&str>, tree: &str) -> Result<Candidate> {
+    /// The commit of the snapshot `tree` on `parent`, or else on HEAD. `key` is the same for each try, until a person has
+    /// seen the result.
+    pub fn candidate(
+        &self,
+        baseline: &Baseline,
+        parent: Option<&str>,
+        tree: &str,
+        key: &str,
+    ) -> Result<Candidate> {
         self.with_committer(|committer| {
             let parent = parent.map(str::to_owned).or_else(|| committer.repository.head());
-            committer.candidate(&self.baseline(baseline), parent, tree)
+            committer.candidate(&self.baseline(baseline), parent, tree, key)
         })
+    }
+
+    /// Refuses once if the change between the trees has exact copies of the user's private files.
+    pub fn ask_about_copies(&self, [from, to]: [&str; 2], key: &str) -> Result<()> {
+        self.with_committer(|committer| committer.ask_about_copies_between([from, to], key))
     }
 
     /// Whether the run has made a commit of this snapshot on HEAD.

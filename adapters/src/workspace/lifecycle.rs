@@ -94,9 +94,9 @@ impl RunWorkspace {
         self.snapshots()?.inherit(&parent.snapshots, trees)
     }
 
-    /// Has a fork or a follow-up mask what the earlier run has had to.
-    pub fn inherit_credentials(&self, earlier: &Self) -> Result<()> {
-        self.snapshots()?;
+    /// Has a fork or a follow-up mask what the earlier run has had to, and keep the same files private.
+    pub fn inherit_private_data(&self, earlier: &Self) -> Result<()> {
+        self.snapshots()?.inherit_private_files(&earlier.snapshots)?;
         self.seen_credentials()
             .inherit(&earlier.seen_credentials())
             .at(&self.snapshots)

@@ -69,6 +69,11 @@ impl RunWorkspace {
         }
     }
 
+    /// Call before a worktree is driven. `command` is empty if there is no set-up.
+    pub fn note_set_up_command(&self, command: &str) -> Result<()> {
+        self.snapshots()?.note_set_up_command(command)
+    }
+
     pub(super) fn run_set_up(
         &self,
         worktree: &Path,

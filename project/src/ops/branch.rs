@@ -10,6 +10,7 @@ use super::recheck::Recheck;
 use crate::config::{RunConfig, SandboxConfig};
 use crate::context::{Person, Project, repository_of};
 use crate::ops::respond::{RespondRequest, respond};
+use crate::ops::start::random_id;
 use crate::text::{list_paths, shell_word, truncate};
 use crate::views::change::RunFiles;
 use crate::views::record::Record;
@@ -126,7 +127,12 @@ pub async fn put_on_branch(
             config: &config,
             record: &history,
             own: &own,
-            candidate: &own.candidate(&files.baseline, Some(&branch.commit), passed)?,
+            candidate: &own.candidate(
+                &files.baseline,
+                Some(&branch.commit),
+                passed,
+                random_id().as_str(),
+            )?,
             has_ignored_files: false,
             interrupt,
         };

@@ -75,7 +75,7 @@ impl ForkPlan {
         config.set_checkout(&project);
         let workspace = project.workspace(project.checkout.clone(), id);
         workspace.inherit_snapshots(&project.workspace(project.checkout.clone(), &parent), &fork.trees)?;
-        workspace.inherit_credentials(&project.workspace(project.checkout.clone(), &parent))?;
+        workspace.inherit_private_data(&project.workspace(project.checkout.clone(), &parent))?;
         // The parent may be somebody else's, so its settings must not decide how the fork is confined.
         if is_from_file || config.sandbox.is_none() {
             config.sandbox = Some(SandboxConfig::for_foreign_run(

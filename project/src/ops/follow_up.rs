@@ -95,7 +95,7 @@ pub async fn follow_up(
 
     let _claim = Claim::take(project, &id, config.worktree).await?;
     let workspace_of = |run| project.workspace(project.checkout.clone(), run);
-    workspace_of(&id).inherit_credentials(&workspace_of(&earlier.id))?;
+    workspace_of(&id).inherit_private_data(&workspace_of(&earlier.id))?;
     let account = Text::new(account(project, &record).await?);
     let mut follows = EarlierRun {
         run: earlier.id.clone(),
@@ -258,6 +258,10 @@ fn on_branch(
         (Ok(None), _) => None,
         (Err(error), _) => return Err(error),
     };
+    if let Some((from, to)) = rest.as_ref().filter(|_| !old.worktree) {
+        old.checkout_workspace(project, &earlier.id)?
+            .ask_about_copies([from, to], random_id().as_str())?;
+    }
     let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
     let Some((from, to)) = rest.filter(|(from, to)| from != to) else {
         return Ok(workdir);

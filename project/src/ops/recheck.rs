@@ -119,7 +119,7 @@ impl Recheck<'_> {
             sandbox.kept_of_checkout = kept;
         }
         let scratch = there.workspace(worktree, name);
-        scratch.inherit_credentials(self.own)?;
+        scratch.inherit_private_data(self.own)?;
         self.own.copy_artifacts_to(&scratch)?;
         Ok((scratch, sandbox))
     }
@@ -283,10 +283,11 @@ impl BeforeCommit {
                 Checked::FilesChanged
             });
         }
-        let Some(baseline) = project.engine.load(id).await?.state.baseline() else {
+        let state = project.engine.load(id).await?.state;
+        let Some(baseline) = state.baseline() else {
             return Ok(Checked::NotNeeded);
         };
-        let candidate = &own.candidate(&baseline, None, tree)?;
+        let candidate = &own.candidate(&baseline, None, tree, &state.closed_waits.len().to_string())?;
         let missing = candidate.missing();
         if missing.is_empty() || candidate.is_empty {
             return Ok(Checked::Done(candidate.check.clone().into(), None));

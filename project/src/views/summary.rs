@@ -211,13 +211,13 @@ impl Writer<'_> {
             _ => None,
         };
         let secrets = config.secrets(&self.project.store);
-        let left_out = run
-            .state
-            .delivery
+        let delivery = &run.state.delivery;
+        let left_out = delivery
             .commits
             .last()
-            .into_iter()
-            .flat_map(|last| &last.left_out);
+            .map(|last| &last.left_out)
+            .or(delivery.check.as_ref().map(|check| &check.left_out));
+        let left_out = left_out.into_iter().flatten();
         let left_out = left_out.map(|path| {
             format!(
                 "{} (the gates saw it, and it is left out)",

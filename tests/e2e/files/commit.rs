@@ -15,14 +15,14 @@ fn nothing_that_was_there_before_and_no_credential_is_in_it() {
     let before = "echo shared >conf; git add conf; git commit -qm conf; git update-index --skip-worktree conf
                   echo private >conf; echo diary >notes; echo plans >draft; git worktree add -q --detach nested";
     let build = "echo f >feature; echo more >>notes; mv draft moved; echo more >>moved; echo A=1 | tee .env >.env.example
-                 cp notes.bak same; git mv app server; rm -f .gitignore";
+                 git mv app server; rm -f .gitignore";
     let ignored = "mkdir app; seq 9 >app/main; git add app; git commit -qm app; echo 'app/*.yml' >.gitignore
-                   echo hidden >app/config.yml; seq 30 >draft; echo twin >notes.bak";
+                   echo hidden >app/config.yml; seq 30 >draft";
     let project = TestProject::new().after(before).after(ignored);
     project
         .run_mode(&writing(build, COMMIT))
         .exits(0)
-        .says("as credentials: .env, moved, notes, same, server/config.yml");
+        .says("or credentials: .env, moved, notes, server/config.yml");
     assert_eq!(committed(&project, "."), ".env.example\nfeature\nserver/main\n");
     assert_eq!(
         project.shell("git diff --cached --name-only; git ls-files -v conf; cat conf"),

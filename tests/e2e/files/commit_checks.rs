@@ -93,7 +93,7 @@ fn a_checks_caches_stay_out_and_cost_no_further_run() {
     checked_by(&project, "run = 'mkdir -p .cache; date +%N >.cache/time'")
         .finish()
         .exits(0)
-        .says(".cache/time");
+        .says("left out  .cache/time");
     assert_eq!(files_committed(&project), "built.txt\n");
     assert_eq!(
         project.events("commit_checked")[0]["check"]["repeated"],
@@ -285,7 +285,7 @@ fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_no
 }
 
 #[test]
-fn an_exact_copy_of_a_private_file_stays_out() {
+fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
     let before = "mkdir data; echo customers >data/list; echo diary >notes; echo {} >data/empty; cp README mine; sleep 0.05";
     let work = "cp -r data fixtures; cp notes notes.bak; echo more >>data/list; cp README public";
     let (project, ran) = after_work(
@@ -294,8 +294,35 @@ fn an_exact_copy_of_a_private_file_stays_out() {
         work,
         "{ name = 'check', run = 'true', commit = true }",
     );
-    ran.exits(0).says("fixtures/list");
-    assert_eq!(files_committed(&project), "built.txt\nfixtures/empty\npublic\n");
+    ran.exits(3)
+        .says("have: fixtures/list (like data/list), notes.bak (like notes);");
+    assert_eq!(
+        project.shell("git cat-file --batch-all-objects --batch | grep -a -e customers -e diary; true"),
+        ""
+    );
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(
+        files_committed(&project),
+        "built.txt\nfixtures/empty\nfixtures/list\nnotes.bak\npublic\n"
+    );
+
+    let (project, _) = after_work(
+        "data",
+        "echo customers >data; sleep 0.05",
+        "cp data copy",
+        "{ name = 'check', run = 'true' }",
+    );
+    project
+        .gatefold("continue r more --branch=c")
+        .exits(1)
+        .says("copy (like data)");
+    project.gatefold("continue r more --id=next").exits(0);
+    project
+        .gatefold("apply next --branch b")
+        .exits(1)
+        .says("copy (like data)");
+    project.gatefold("apply next --branch b").exits(0);
 }
 
 #[test]

@@ -441,3 +441,15 @@ fn ignored_code_that_a_command_generates_is_named_with_the_commit_and_in_its_pro
         .exits(0)
         .says("lib/util.py");
 }
+
+#[test]
+fn a_waiting_run_takes_up_a_new_set_up() {
+    let project = TestProject::new();
+    let mode = project.mode("{ name = 'check', run = 'cat made', on.fail = 'pause' }");
+    project
+        .run(&["run", &mode, "g", "--id=r", "--branch=feature"])
+        .exits(3);
+    project.settings("worktree_setup = 'touch made'");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+}

@@ -3,6 +3,7 @@
 mod credential_files;
 mod on_branch;
 mod plan;
+mod questions;
 mod selection;
 
 use std::collections::BTreeSet;
@@ -15,11 +16,9 @@ pub use plan::Candidate;
 use plan::Planned;
 
 use super::entry::{Difference, Edit};
-use super::snapshots::BRANCH;
 use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
-use crate::layout::is_runs_worktree;
 
 const TRAILER: &str = "Gatefold-Run";
 const UNFINISHED_OPERATIONS: [&str; 5] = [
@@ -107,6 +106,7 @@ impl Committer<'_> {
             .chain(&outputs)
             .map(|path| path.display().to_string())
             .collect();
+        self.ask_about_copies(&request.key, &edits)?;
         self.ask_about_undone_files(&request.key, baseline, tree)?;
         if let Some(id) = head.clone()
             && new_tree == head_tree
@@ -128,62 +128,6 @@ impl Committer<'_> {
             .run()?;
         snapshots.note_commit_if_worktree(&id)?;
         Ok(Commit { id, left_out })
-    }
-
-    /// Refuses, unless an earlier request has been refused with this question. The user has then answered with `retry`.
-    fn ask(&self, key: &str, question: String) -> Result<()> {
-        let asker = self
-            .snapshots
-            .remember(&Snapshots::note_name("asked", &question), || Ok(key.to_owned()))?;
-        if asker == key {
-            Err(AdapterError::CannotCommit(question))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn ask_about_branch(&self, key: &str) -> Result<()> {
-        let (snapshots, now) = (self.snapshots, self.repository.current_branch());
-        let Some(earlier) = snapshots
-            .note(BRANCH)
-            .filter(|earlier| *earlier != now && !is_runs_worktree(&snapshots.root))
-        else {
-            return Ok(());
-        };
-        let [from, to] = [&earlier, &now].map(|branch| {
-            if branch.is_empty() {
-                "no branch".into()
-            } else {
-                format!("the branch {branch}")
-            }
-        });
-        self.ask(key, format!("the run was on {from}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
-        snapshots.set_note(BRANCH, &now)
-    }
-
-    fn ask_about_undone_files(&self, key: &str, baseline: &Baseline, now: &str) -> Result<()> {
-        let without_run = self.snapshots.without_run(baseline)?;
-        if without_run.undone.is_empty() {
-            return Ok(());
-        }
-        let by_run = self.snapshots.changes(&baseline.tree, now, &[])?;
-        let undone = Vec::from_iter(
-            without_run
-                .undone
-                .into_iter()
-                .filter(|path| !by_run.contains_key(std::path::Path::new(path))),
-        );
-        match &undone[..] {
-            [] => Ok(()),
-            [first, more @ ..] => {
-                let more = if more.is_empty() {
-                    String::new()
-                } else {
-                    format!(" and {} more", more.len())
-                };
-                self.ask(key, format!("you have undone or stashed the run's change of {first}{more}; `retry` commits without it, unless you put it back first"))
-            }
-        }
     }
 
     /// Copies the objects of `tree` into the user's repository, which has those of `known`.

@@ -58,31 +58,33 @@ impl Committer<'_> {
         })
     }
 
+    /// `key` is the same for each try, until a person has seen the result.
     pub(crate) fn candidate(
         &self,
         baseline: &Baseline,
         parent: Option<String>,
         snapshot: &str,
+        key: &str,
     ) -> Result<Candidate> {
         let snapshots = self.snapshots;
         let Planned {
             parent_tree,
             tree,
+            edits,
+            withheld,
             outputs,
-            ..
         } = self.plan(baseline, parent.as_deref(), snapshot)?;
+        // A trial commit would put them in the repository's objects.
+        self.ask_about_copies(key, &edits)?;
         let set_up = snapshots.made_by_set_up();
         let (mut uncommitted, mut left_out) = (self.submodules_unlike_commit(&tree, snapshot)?, Vec::new());
         for (path, in_commit) in self.left_out(&tree, snapshot)? {
             let name = path.display().to_string();
             let is_never_committed =
                 outputs.contains(&path) || set_up.contains(&name) || has_credential_name(&path);
-            if in_commit.is_none() && is_never_committed {
-                &mut left_out
-            } else {
-                &mut uncommitted
-            }
-            .push(name);
+            let is_users = in_commit.is_some() || !is_never_committed;
+            left_out.extend((!is_users || withheld.contains(&path)).then(|| name.clone()));
+            uncommitted.extend(is_users.then_some(name));
         }
         let mut of_agents = snapshots.ignored_work_of_agents(baseline, snapshot)?;
         of_agents.retain(|path| !set_up.contains(&*path.to_string_lossy()));

@@ -38,7 +38,7 @@ pub struct CommitCheck {
     pub tree: String,
     /// The person's uncommitted work, which only the snapshot has.
     pub uncommitted: Vec<String>,
-    /// The other files in which the two differ, such as credentials and caches.
+    /// The files that the commit leaves out although they may be the run's, such as credentials and caches.
     pub left_out: Vec<String>,
     /// The visits whose commands ran again, on the commit's files.
     pub repeated: Vec<Address>,

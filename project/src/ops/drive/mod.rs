@@ -119,7 +119,15 @@ impl LeasedRun {
         }
         let (there, of_setup) = (project.at(config.checkout(project)?), sandbox.clone());
         // If the settings cannot be read, the set-up says so when it is needed.
-        let workspace = match there.unopened().settings() {
+        let settings = there.unopened().settings();
+        if let (Ok(settings), Some(_), Stage::Active) = (
+            &settings,
+            &driver.run().state.delivery.branch,
+            driver.run().state.stage,
+        ) {
+            workspace.note_set_up_command(settings.worktree_setup.as_deref().unwrap_or_default())?;
+        }
+        let workspace = match settings {
             Ok(settings) if settings.worktree_setup.is_none() => workspace,
             _ => workspace.setting_up(move |worktree, call| {
                 super::worktree::set_up(&there, of_setup.as_ref(), worktree, call)

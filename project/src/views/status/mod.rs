@@ -138,6 +138,9 @@ pub struct StatusView {
     /// Why what has passed is not fit for a commit.
     #[serde(skip)]
     objection: Option<String>,
+    /// What the latest commit of a run without a branch has left out.
+    #[serde(skip)]
+    left_out: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -344,6 +347,13 @@ impl StatusView {
             is_from_log: false,
             is_inert,
             objection,
+            left_out: state
+                .delivery
+                .check
+                .iter()
+                .filter(|_| state.delivery.branch.is_none())
+                .flat_map(|check| check.left_out.clone())
+                .collect(),
             awaits_admission: state.awaits_admission(),
         })
     }

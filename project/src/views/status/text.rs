@@ -82,6 +82,9 @@ impl StatusView {
                 row("left out", &crate::text::list_paths(&branch.left_out));
             }
         }
+        if !self.left_out.is_empty() && self.objection.is_none() {
+            row("left out", &crate::text::list_paths(&self.left_out));
+        }
         if let Some(objection) = &self.objection {
             row("no commit", &truncate(objection, 200));
         }

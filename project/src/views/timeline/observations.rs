@@ -187,7 +187,9 @@ impl EventFormatter<'_> {
             Observation::FilesLeftOut { paths, .. } => {
                 let paths = truncate(&paths.join(", "), EXCERPT_CHARS);
                 (
-                    format!("left out of the commit, as untracked files of yours or as credentials: {paths}"),
+                    format!(
+                        "left out of the commit, as a check's output, files of yours or credentials: {paths}"
+                    ),
                     false,
                 )
             }

@@ -1,0 +1,95 @@
+//! What only the user can decide about a commit. Each question holds the commit once, and `retry` is the answer.
+
+use gatefold_core::Baseline;
+
+use super::Committer;
+use crate::error::{AdapterError, Result};
+use crate::git::Snapshots;
+use crate::git::entry::Edit;
+use crate::git::snapshots::BRANCH;
+use crate::layout::is_runs_worktree;
+
+const MOST_NAMED: usize = 10;
+
+impl Committer<'_> {
+    /// Refuses, unless an earlier request has been refused with this question. The user has then answered with `retry`.
+    fn ask(&self, key: &str, question: String) -> Result<()> {
+        let asker = self
+            .snapshots
+            .remember(&Snapshots::note_name("asked", &question), || Ok(key.to_owned()))?;
+        if asker == key {
+            Err(AdapterError::CannotCommit(question))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn ask_about_branch(&self, key: &str) -> Result<()> {
+        let (snapshots, now) = (self.snapshots, self.repository.current_branch());
+        let Some(earlier) = snapshots
+            .note(BRANCH)
+            .filter(|earlier| *earlier != now && !is_runs_worktree(&snapshots.root))
+        else {
+            return Ok(());
+        };
+        let [from, to] = [&earlier, &now].map(|branch| {
+            if branch.is_empty() {
+                "no branch".into()
+            } else {
+                format!("the branch {branch}")
+            }
+        });
+        self.ask(key, format!("the run was on {from}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
+        snapshots.set_note(BRANCH, &now)
+    }
+
+    pub(super) fn ask_about_undone_files(&self, key: &str, baseline: &Baseline, now: &str) -> Result<()> {
+        let without_run = self.snapshots.without_run(baseline)?;
+        if without_run.undone.is_empty() {
+            return Ok(());
+        }
+        let by_run = self.snapshots.changes(&baseline.tree, now, &[])?;
+        let undone = Vec::from_iter(
+            without_run
+                .undone
+                .into_iter()
+                .filter(|path| !by_run.contains_key(std::path::Path::new(path))),
+        );
+        match &undone[..] {
+            [] => Ok(()),
+            [first, more @ ..] => {
+                let more = if more.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", more.len())
+                };
+                self.ask(key, format!("you have undone or stashed the run's change of {first}{more}; `retry` commits without it, unless you put it back first"))
+            }
+        }
+    }
+
+    pub(crate) fn ask_about_copies_between(&self, [from, to]: [&str; 2], key: &str) -> Result<()> {
+        let changes = self.snapshots.changes(from, to, &[])?.into_iter();
+        self.ask_about_copies(
+            key,
+            &Vec::from_iter(changes.map(|(path, change)| (path, change.new))),
+        )
+    }
+
+    pub(super) fn ask_about_copies(&self, key: &str, edits: &[Edit]) -> Result<()> {
+        let copies = self.snapshots.copies();
+        let written = edits.iter().filter(|(_, entry)| entry.is_some());
+        let copies = written.filter_map(|(path, _)| copies.get_key_value(&*path.to_string_lossy()));
+        let pairs = Vec::from_iter(copies.map(|(copy, original)| format!("{copy} (like {original})")));
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        let more = if pairs.len() > MOST_NAMED {
+            format!(" and {} more", pairs.len() - MOST_NAMED)
+        } else {
+            String::new()
+        };
+        let named = pairs[..pairs.len().min(MOST_NAMED)].join(", ");
+        self.ask(key, format!("the run has made exact copies of files of yours that git does not have: {named}{more}; trying again commits them, unless you remove them first"))
+    }
+}
