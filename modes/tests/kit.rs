@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use gatefold_core::{Decision, Fact, Failure, Response};
+use gatefold_core::{CommitCheck, Committed, Decision, Fact, Failure, Observation, Response, Want};
 use gatefold_modes::testing::proptest::prelude::*;
 use gatefold_modes::testing::proptest::test_runner::{RngSeed, TestError, TestRunner};
 use gatefold_modes::testing::{Subject, Trial, modes, runs};
@@ -178,6 +178,33 @@ fn a_scenario_follows_a_run_through_its_real_templates_and_gates() {
         .given("Ship")
         .when_command_exits("test", 0, "")
         .then("commits Ship")
+        .when_committed()
+        .then("ready done");
+}
+
+#[test]
+fn no_commit_follows_a_failed_check_of_it_until_a_person_retries() {
+    let mut run = subject("{ name = 'test', run = 'x', commit = true }", "").given("Ship");
+    run.when_command_exits("test", 0, "");
+    let Some(Want::Commit(attempt, why, _)) = run.state.work().pop() else {
+        panic!("no commit is due");
+    };
+    let checked = |passed: &str| Observation::CommitChecked {
+        check: CommitCheck {
+            passed: passed.into(),
+            failure: Some(why),
+            ..CommitCheck::default()
+        },
+    };
+    let ended = |result| Observation::CommitEnded {
+        attempt: attempt.clone(),
+        result,
+    };
+    assert!(run.observe(&checked("another tree")).is_err());
+    run.observe(&checked(&run.tree.clone().unwrap())).unwrap();
+    assert!(run.observe(&ended(Committed::As("a commit".into()))).is_err());
+    run.observe(&ended(Committed::Failed(why))).unwrap();
+    run.when_person_responds("test", Response::Retry, "")
         .when_committed()
         .then("ready done");
 }

@@ -241,6 +241,8 @@ fn a_check_in_a_worktree_finds_no_ignored_file_of_the_checkouts_unless_it_is_lin
     );
     project.settings(r#"worktree_setup = 'ln -s "$GATEFOLD_CHECKOUT/.env" .'"#);
     project.tries(COMMAND, WORKTREE, &["+grep A= .env"]);
+    project.settings(&format!("allow.read = [{:?}]", project.root.join("gen")));
+    project.tries(COMMAND, WORKTREE, &["+cat ../../../gen/x"]);
 }
 
 #[test]
