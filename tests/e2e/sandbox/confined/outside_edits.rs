@@ -12,14 +12,17 @@ const BUILD: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'w
 const CHECK: &str =
     r#"{ name = 'test', run = 'sh "$NOTES/call.sh"' }, { name = 'ship', run = 'true', requires = ['test'] }"#;
 
-/// The call runs `code`, in which `turn` waits until the user has had theirs.
+/// The call runs `code`, in which `turn` waits until the user has had theirs. It does nothing when a commit is checked.
 fn project_with(code: &str) -> TestProject {
     let project = Machine::Namespaces.project().after(
         r#"mkdir dir "$NOTES/turns"; for f in a b dir/c; do seq 30 | sed "s|^|$f |" >$f; done; printf '.env\ndata/\n' >.gitignore; git add .; git commit -qm files"#,
     );
     project.settings("allow.write = ['~/turns']");
     let turn = r#"turn() { : >"$NOTES/turns/user"; while [ -e "$NOTES/turns/user" ]; do sleep 0.01; done; }"#;
-    project.put_note("call.sh", &format!("{turn}\n{code}"));
+    project.put_note(
+        "call.sh",
+        &format!("case $PWD in */check-*) exit; esac\n{turn}\n{code}"),
+    );
     project
 }
 
