@@ -206,14 +206,13 @@ impl Snapshots {
         [before, after]: [&str; 2],
         to: &dyn Fn() -> Result<PathBuf>,
     ) -> Result<()> {
+        if baseline.outside_edits.is_empty() {
+            return Ok(());
+        }
         let mixed = self.without_run(baseline)?.mixed;
         let file = |id: &Option<String>| id.clone().map(|id| Entry::file(id, false));
         let mut lost = Vec::new();
-        for (path, change) in if mixed.is_empty() {
-            Default::default()
-        } else {
-            self.changes(before, after, &[])?
-        } {
+        for (path, change) in self.changes(before, after, &[])? {
             let Some(MixedFile {
                 runs,
                 users: users @ Some(_),

@@ -39,7 +39,13 @@ impl Committer<'_> {
                 format!("the branch {branch}")
             }
         });
-        self.ask(key, format!("the run was on {from}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
+        // With that commit in it, the question comes again if the user has switched back for one commit only.
+        let at = self
+            .repository
+            .tip_of(&earlier)
+            .map(|tip| format!(" at {tip:.12}"))
+            .unwrap_or_default();
+        self.ask(key, format!("the run was on {from}{at}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
         snapshots.set_note(BRANCH, &now)
     }
 
