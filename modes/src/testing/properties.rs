@@ -73,7 +73,9 @@ impl Trial {
                 // Nobody delivers these twice: the engine makes them in the commit that needs them.
                 if matches!(
                     repeat,
-                    Observation::ChangeInspected { .. } | Observation::WorktreeInspected { .. }
+                    Observation::CommitChecked { .. }
+                        | Observation::ChangeInspected { .. }
+                        | Observation::WorktreeInspected { .. }
                 ) {
                     continue;
                 }
