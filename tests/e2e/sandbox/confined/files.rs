@@ -264,6 +264,25 @@ fn a_commit_in_the_checkout_is_checked_with_its_packages_and_without_its_untrack
     }
 }
 
+#[test]
+#[ignore = "needs namespaces"]
+fn a_package_that_an_agent_left_in_the_checkout_keeps_its_change_off_a_branch() {
+    let project = Machine::Namespaces.project();
+    project.shell("echo node_modules/ >.gitignore; git add .; git commit -qm ignore");
+    let check = "cat node_modules/pad/i.js || cat ../../../node_modules/pad/i.js";
+    let mode = project.mode(&format!(
+        "{{ name = 'a', {AGENT} }}, {{ name = 'check', run = '{check}' }}"
+    ));
+    let agent = "sleep 0.05; mkdir -p node_modules/pad; touch node_modules/pad/i.js feature; echo ok";
+    project
+        .run(&["run", &mode, "g", "--id=r", "--agent-cmd", agent])
+        .exits(0);
+    project
+        .gatefold("apply r --branch b")
+        .exits(1)
+        .says("does not pass on the commit's files alone");
+}
+
 fn worktree_setup_is_confined(machine: Machine) {
     let project = machine.project();
     project.write(".gitignore", ".env\n");
