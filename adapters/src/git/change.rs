@@ -198,12 +198,24 @@ impl Snapshots {
             .unwrap_or(runs.cloned()))
     }
 
-    /// Saves the user's version of each file in which they have edited the run's lines, if a call has left out most of that edit.
-    /// No merge can put it back.
-    pub(crate) fn write_overwritten_edits(
+    /// Call after a call in the user's checkout. `kept` has the ignored files as they were before it.
+    pub(crate) fn guard_users_work(
         &self,
         baseline: &Baseline,
         [before, after]: [&str; 2],
+        kept: &Path,
+        trash: &dyn Fn() -> Result<PathBuf>,
+    ) -> Result<()> {
+        let changes = self.changes(before, after, &[])?;
+        self.write_overwritten_edits(baseline, (&changes, after), trash)?;
+        self.note_copies(baseline, (before, changes), kept)
+    }
+
+    /// Saves the user's edits of the run's own lines, if a call's `changes` have overwritten them. No merge can put those back.
+    pub(super) fn write_overwritten_edits(
+        &self,
+        baseline: &Baseline,
+        (changes, after): (&BTreeMap<PathBuf, Difference>, &str),
         to: &dyn Fn() -> Result<PathBuf>,
     ) -> Result<()> {
         if baseline.outside_edits.is_empty() {
@@ -212,7 +224,7 @@ impl Snapshots {
         let mixed = self.without_run(baseline)?.mixed;
         let file = |id: &Option<String>| id.clone().map(|id| Entry::file(id, false));
         let mut lost = Vec::new();
-        for (path, change) in self.changes(before, after, &[])? {
+        for (path, change) in changes {
             let Some(MixedFile {
                 runs,
                 users: users @ Some(_),
@@ -221,9 +233,9 @@ impl Snapshots {
                 continue;
             };
             let [runs, theirs, new] =
-                [file(runs), file(users), change.new].map(|entry| self.content(entry.as_ref()));
+                [file(runs), file(users), change.new.clone()].map(|entry| self.content(entry.as_ref()));
             if !builds_on(&runs?, &theirs?, &new?) {
-                lost.push((path, file(users)));
+                lost.push((path.clone(), file(users)));
             }
         }
         if lost.is_empty() {

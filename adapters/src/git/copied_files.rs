@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
 
+use super::entry::Difference;
 use super::private_files::name_of;
 use super::{Repository, Snapshots};
 use crate::error::Result;
@@ -39,14 +40,14 @@ impl Snapshots {
         self.add_copies(moved.collect())
     }
 
-    /// Call after a call that has changed the tree `before` to `after`. `kept` has the ignored files as they were before it.
-    pub(crate) fn note_copies(
+    /// Looks among the `changes` of a call that began on the tree `before`. `kept` has the ignored files as they were then.
+    pub(super) fn note_copies(
         &self,
         baseline: &Baseline,
-        [before, after]: [&str; 2],
+        (before, changes): (&str, BTreeMap<PathBuf, Difference>),
         kept: &Path,
     ) -> Result<()> {
-        let mut added = self.changes(before, after, &[])?;
+        let mut added = changes;
         added.retain(|_, change| change.old.is_none());
         if added.is_empty() || self.repository.is_none() {
             return Ok(());

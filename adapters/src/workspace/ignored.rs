@@ -221,8 +221,9 @@ impl RunWorkspace {
     pub(crate) fn guard_users_work(&self, baseline: &Baseline, [before, after]: [&str; 2]) -> Result<()> {
         let (snapshots, kept) = (self.snapshots()?, self.snapshots.join(IGNORED).join(KEPT));
         let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
-        snapshots.write_overwritten_edits(baseline, [before, after], &|| Ok(trash.open()?.join(CHANGED)))?;
-        snapshots.note_copies(baseline, [before, after], &kept)
+        snapshots.guard_users_work(baseline, [before, after], &kept, &|| {
+            Ok(trash.open()?.join(CHANGED))
+        })
     }
 
     /// It leaves out the files that have been put back.

@@ -82,12 +82,7 @@ pub async fn follow_up(
         refuse_uncommitted_work(&project.unopened())?;
     }
 
-    let is_own = super::branch::check_change_is_own(
-        project,
-        &old,
-        &earlier.id,
-        &project.engine.history(&earlier.id).await?,
-    );
+    let is_own = super::branch::check_change_is_own(project, &old, &earlier.id, &record.history);
     let may_take_over = is_own.is_ok();
     if new.branch.is_some() {
         is_own?;

@@ -289,7 +289,7 @@ impl BeforeCommit {
         };
         let candidate = &own.candidate(&baseline, None, tree, &state.closed_waits.len().to_string())?;
         let missing = candidate.missing();
-        if missing.is_empty() || candidate.is_empty {
+        if missing.is_empty() || candidate.is_empty() {
             return Ok(Checked::Done(candidate.check.clone().into(), None));
         }
         let record = &Record::of(project, id).await?;

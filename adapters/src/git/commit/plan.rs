@@ -26,12 +26,15 @@ pub struct Candidate {
     pub check: CommitCheck,
     /// The ignored files that agents have written, and the folders in which they have installed undeclared packages.
     pub of_agents: Vec<PathBuf>,
-    /// Its parent has the same files.
-    pub is_empty: bool,
     parent_tree: String,
 }
 
 impl Candidate {
+    /// Whether its parent has the same files.
+    pub fn is_empty(&self) -> bool {
+        self.check.tree == self.parent_tree
+    }
+
     /// What the checks may have needed, and the commit would lack.
     pub fn missing(&self) -> Vec<PathBuf> {
         let uncommitted = self.check.uncommitted.iter().map(PathBuf::from);
@@ -89,7 +92,6 @@ impl Committer<'_> {
         let mut of_agents = snapshots.ignored_work_of_agents(baseline, snapshot)?;
         of_agents.retain(|path| !set_up.contains(&*path.to_string_lossy()));
         Ok(Candidate {
-            is_empty: tree == parent_tree,
             parent_tree,
             of_agents,
             check: CommitCheck {
@@ -112,7 +114,7 @@ impl Committer<'_> {
         let Candidate {
             check, parent_tree, ..
         } = candidate;
-        // What has kept the earlier files from a commit has been settled since.
+        // If the earlier files could not be committed, as when they had a secret, the check gets the final ones.
         let planned = earlier
             .and_then(|(snapshot, baseline)| self.plan(&baseline, check.parent.as_deref(), snapshot).ok());
         let tree = planned.map_or(check.tree.clone(), |planned| planned.tree);

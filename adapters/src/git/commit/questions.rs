@@ -39,7 +39,7 @@ impl Committer<'_> {
                 format!("the branch {branch}")
             }
         });
-        // With that commit in it, the question comes again if the user has switched back for one commit only.
+        // The question names the tip, so that it is asked again after a further commit on that branch.
         let at = self
             .repository
             .tip_of(&earlier)

@@ -11,7 +11,7 @@ use crate::{CancellationToken, Run};
 type Answer = Result<Checked, String>;
 
 #[derive(Default)]
-pub(super) struct CommitChecker {
+pub(super) struct CommitCheckTask {
     /// The commit that is being checked, or that `answer` is about.
     current: Option<(AttemptId, CancellationToken)>,
     task: JoinSet<Answer>,
@@ -19,7 +19,7 @@ pub(super) struct CommitChecker {
     answer: Option<Answer>,
 }
 
-impl CommitChecker {
+impl CommitCheckTask {
     pub(super) fn is_running(&self) -> bool {
         !self.task.is_empty()
     }

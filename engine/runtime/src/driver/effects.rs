@@ -31,7 +31,7 @@ impl Driver {
                         Some(Committed::Failed(self.writer.texts.add(why.as_str())))
                     }
                     Some(_) => None,
-                    None => match self.commit_checker.answer(calls, run, &attempt, tree) {
+                    None => match self.commit_check.answer(calls, run, &attempt, tree) {
                         None => return Ok(None),
                         Some(Ok(Checked::Done(mut check, failure))) => {
                             check.failure = failure.map(|why| self.writer.add_masked(&why));

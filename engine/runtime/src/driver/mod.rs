@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use calls::{Calls, Finished};
-use commit_check::CommitChecker;
+use commit_check::CommitCheckTask;
 use futures_util::future::OptionFuture;
 use gatefold_core::{Due, Limits, Observation, Response, Stage, Time, Want, Workflow};
 use gatefold_store::{ExpectedKey, Lease, StoreError};
@@ -46,7 +46,7 @@ pub struct Driver {
     code: Option<Code>,
     /// Only a function's driver has one.
     inbox: Option<Inbox>,
-    commit_checker: CommitChecker,
+    commit_check: CommitCheckTask,
     /// Set by a worker. The driver then exits instead of sleeping through long waits, and starts nothing once
     /// the worker shuts down.
     pub(crate) worker: Option<Assignment>,
@@ -60,7 +60,7 @@ impl Driver {
             lease,
             code: None,
             inbox: None,
-            commit_checker: CommitChecker::default(),
+            commit_check: CommitCheckTask::default(),
             worker: None,
         }
     }
@@ -247,7 +247,7 @@ impl Driver {
             calls.forget(finished.drain(..)).await;
             workspaces.follow(&self.writer, &events).await?;
             calls.reconcile(&mut self.writer, &self.workflow, &events).await?;
-            self.commit_checker.stop_unless_wanted(&self.writer.run.state);
+            self.commit_check.stop_unless_wanted(&self.writer.run.state);
             forget_unneeded(&mut self.writer.texts, &self.workflow, &self.writer.run.state);
             // It has continued as another function, which may be another worker's.
             if self.code.is_some() && self.writer.run.state.queue != function {
@@ -257,7 +257,7 @@ impl Driver {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let linger = if !calls.is_empty() || self.commit_checker.is_running() {
+            let linger = if !calls.is_empty() || self.commit_check.is_running() {
                 None
             } else if calls.is_winding_down() {
                 Some(Duration::ZERO)
@@ -304,7 +304,7 @@ impl Driver {
         }
         let takes_work = !calls.is_winding_down();
         let is_busy = !calls.is_empty();
-        let only_checks = !is_busy && self.commit_checker.is_running();
+        let only_checks = !is_busy && self.commit_check.is_running();
         let due = if takes_work { self.next_timer() } else { None };
         let engine = self.writer.engine.clone();
         let run = &self.writer.run;
@@ -334,7 +334,7 @@ impl Driver {
         let timer = async { engine.clock.sleep_until(due.unwrap_or_default()).await };
         tokio::select! {
             biased;
-            Some(()) = self.commit_checker.ended() => return Ok(Some(Vec::new())),
+            Some(()) = self.commit_check.ended() => return Ok(Some(Vec::new())),
             finished = calls.next(&run.state), if !only_checks => return finished.map(Some),
             () = timer, if due.is_some() => return Ok(Some(Vec::new())),
             Some(()) = woken => return Ok(Some(Vec::new())),

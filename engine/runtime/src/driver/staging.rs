@@ -99,8 +99,7 @@ impl Driver {
         }
         let has_side_effect =
             |want: &Want| matches!(want, Want::Merge(..) | Want::UpdateRegistry) || is_run_message(want);
-        let commits =
-            !self.commit_checker.is_running() && wants(self, |want| matches!(want, Want::Commit(..)));
+        let commits = !self.commit_check.is_running() && wants(self, |want| matches!(want, Want::Commit(..)));
         let opens_worktree = !interrupted && self.writer.staged_worktrees().next().is_some();
         Ok(self.writer.staged() >= most || opens_worktree || commits || wants(self, has_side_effect))
     }
