@@ -248,6 +248,17 @@ impl Snapshots {
         )
     }
 
+    /// Saves the files that have been added or changed since the snapshot `tree`.
+    pub(crate) fn write_changed_files(&self, tree: &str, to: &dyn Fn() -> Result<PathBuf>) -> Result<()> {
+        let now = self.take()?;
+        let mut changes = self.changes(tree, &now, &[])?;
+        changes.retain(|_, change| change.new.is_some() && !change.is_of_submodule());
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.check_out(&now, &Vec::from_iter(changes.keys()), &to()?)
+    }
+
     /// Saves each version of a user's file that `now` no longer has, in numbered folders under `to`.
     pub(crate) fn write_replaced_work(&self, baseline: &Baseline, now: &str, to: &Path) -> Result<()> {
         let at_start = (self.start()?.tree, baseline.tree.clone());

@@ -81,6 +81,12 @@ impl RunWorkspace {
         snapshots.write_replaced_work(baseline, &self.tree()?, &trash.open()?.join("uncommitted"))
     }
 
+    /// Copies to `trash` the files that have been added or changed since the snapshot `tree`.
+    pub fn trash_changed_files(&self, tree: &str, trash: &TrashFolder) -> Result<()> {
+        self.snapshots()?
+            .write_changed_files(tree, &|| Ok(trash.open()?.join("changed")))
+    }
+
     /// Moves the artifacts to the trash, since a person may have edited them or added files.
     pub fn trash_artifacts(&self, trash: &TrashFolder) -> Result<()> {
         trash.take(

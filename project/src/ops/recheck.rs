@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gatefold::internal::{Checked, Run};
 use gatefold::{BoxError, Call, CallResult, CancellationToken, Entry, Executor, Workspace};
 use gatefold_adapters::sandbox::Sandbox;
-use gatefold_adapters::{Candidate, CommitChecker, RunWorkspace};
+use gatefold_adapters::{Candidate, CommitChecker, RunWorkspace, TrashFolder};
 use gatefold_core::{
     Activity, Address, Baseline, Cause, CommitCheck, Committed, Decision, Fact, Hash, Observation, RunId,
     Tree,
@@ -76,13 +76,17 @@ impl Recheck<'_> {
             let failure = async {
                 let (scratch, sandbox) = self.make_worktree(&there, &name, checks[0].began_on.as_ref())?;
                 let executor = executor(project, config, id, scratch.clone()).with_sandbox(sandbox);
+                let (first, mut ended) = (scratch.tree()?, Result::Ok(None));
                 for check in checks {
                     result.repeated.push(check.call.attempt.at.clone());
-                    if let Some(failure) = self.run_one(&executor, &scratch, check).await? {
-                        return Ok(Some(failure));
+                    ended = self.run_one(&executor, &scratch, check).await;
+                    if !matches!(ended, Ok(None)) {
+                        break;
                     }
                 }
-                Result::<_>::Ok(None)
+                // The user may have saved a file in the worktree.
+                scratch.trash_changed_files(&first, &TrashFolder::new(&there.checkout, id, "check"))?;
+                ended
             }
             .await;
             beside.discard_worktree()?;

@@ -150,6 +150,17 @@ fn a_save_during_the_repeated_check_stays_out_and_a_commit_is_not_undone() {
 }
 
 #[test]
+fn a_file_that_is_saved_in_the_temporary_worktree_goes_to_the_trash() {
+    let project = TestProject::new().after("touch notes");
+    let driver = checked_by(&project, SLOW_ALONE);
+    project.held();
+    project.shell("cd .gatefold/worktrees/check-*/ && echo mine >saved");
+    project.release();
+    driver.finish().exits(0);
+    assert_eq!(project.in_trash("saved"), "mine\n");
+}
+
+#[test]
 fn it_asks_before_it_commits_on_another_branch() {
     for (answer, branch) in [("true", "other"), ("git switch -q first", "first")] {
         let project = TestProject::new()
