@@ -9,9 +9,9 @@ use gatefold_core::{RunId, Workflow};
 use gatefold_store::StoreError;
 use tokio::sync::{mpsc, watch};
 
-use crate::CancellationToken;
 use crate::log::inbox::Letter;
 use crate::log::writer::KeptWriter;
+use crate::{CancellationToken, Run};
 
 const SUBMIT_LOCKS: usize = 32;
 const KEPT_WRITERS: usize = 16;
@@ -23,13 +23,20 @@ pub(crate) struct LocalRuns {
     submit_locks: [tokio::sync::Mutex<()>; SUBMIT_LOCKS],
     /// Not randomly seeded, so that simulations are reproducible.
     hasher: BuildHasherDefault<DefaultHasher>,
-    /// The runs that this engine's workers are driving. Each token is cancelled when the driver exits.
-    driven: Mutex<HashMap<RunId, CancellationToken>>,
+    /// The runs that this engine's workers are driving.
+    driven: Mutex<HashMap<RunId, Arc<Driven>>>,
     inboxes: Mutex<HashMap<RunId, mpsc::UnboundedSender<Letter>>>,
     /// The long runs that were appended to last from outside their drivers, with the latest last.
     writers: Mutex<Vec<(KeptWriter, Arc<Workflow>)>>,
     /// Set once the store reports that it accepts no more commits.
     pub(crate) store_failure: watch::Sender<Option<StoreError>>,
+}
+
+#[derive(Default)]
+struct Driven {
+    /// Cancelled when the driver exits.
+    left: CancellationToken,
+    run: Mutex<Option<Box<Run>>>,
 }
 
 /// Marks a run as driven in this process until dropped.
@@ -63,7 +70,7 @@ impl LocalRuns {
         }
     }
 
-    fn driven(&self) -> MutexGuard<'_, HashMap<RunId, CancellationToken>> {
+    fn driven(&self) -> MutexGuard<'_, HashMap<RunId, Arc<Driven>>> {
         self.driven.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -72,19 +79,26 @@ impl LocalRuns {
         DrivingGuard(self, run)
     }
 
-    /// Waits until no local worker is driving the run, which saves a waiter from reloading after every step.
-    pub(crate) async fn until_not_driven(&self, run: &RunId) {
-        let left = self.driven().get(run).cloned();
-        if let Some(left) = left {
-            left.cancelled().await;
+    /// Hands the run, as its driver leaves it, to one of those who wait.
+    pub(crate) fn leave(&self, run: Run) {
+        if let Some(driven) = self.driven().get(&run.id) {
+            *driven.run.lock().unwrap_or_else(PoisonError::into_inner) = Some(run.into());
         }
+    }
+
+    /// Waits until no local worker is driving the run, which saves a waiter from reloading after every step. The run that it
+    /// returns may be out of date.
+    pub(crate) async fn until_not_driven(&self, run: &RunId) -> Option<Box<Run>> {
+        let driven = self.driven().get(run).cloned()?;
+        driven.left.cancelled().await;
+        driven.run.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
 impl Drop for DrivingGuard<'_> {
     fn drop(&mut self) {
-        if let Some(left) = self.0.driven().remove(self.1) {
-            left.cancel();
+        if let Some(driven) = self.0.driven().remove(self.1) {
+            driven.left.cancel();
         }
     }
 }

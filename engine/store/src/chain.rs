@@ -20,22 +20,19 @@ impl Head {
     #[doc(hidden)]
     pub fn then(self, run: &RunId, event: &[u8]) -> Self {
         let seq = self.seq.saturating_add(1);
-        let mut hasher = blake3::Hasher::new();
         // The concatenation is unambiguous: a run id has no zero byte, and the next two parts have fixed
         // sizes.
-        for part in [
+        let parts = [
             DOMAIN,
             run.as_str().as_bytes(),
             b"\0",
             &seq.to_le_bytes(),
             &self.hash.0,
             event,
-        ] {
-            hasher.update(part);
-        }
+        ];
         Self {
             seq,
-            hash: Hash(hasher.finalize().into()),
+            hash: Hash::of(&parts.concat()),
         }
     }
 }

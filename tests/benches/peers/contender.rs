@@ -29,7 +29,7 @@ pub(crate) fn contenders() -> [Contender; 5] {
     [
         Contender {
             name: "Gatefold",
-            command: [std::env::current_exe().unwrap(), "work".into()],
+            command: [crate::measure::rust_peer("gatefold"), "work".into()],
         },
         Contender {
             name: "durare",

@@ -9,11 +9,9 @@ use gatefold_test_support::measure;
 mod contender;
 
 use std::process::Command;
-use std::time::Instant;
 
 use contender::{Contender, contenders};
-use gatefold::{Context, Engine, Worker};
-use gatefold_test_support::measure::{median, random_kib, scratch};
+use gatefold_test_support::measure::{median, scratch};
 
 const REPEATS: usize = 5;
 const NEVER: u32 = u32::MAX;
@@ -23,45 +21,6 @@ const TOGETHER: [u32; 3] = [64, 50, NEVER];
 /// A run of 10,000 steps, which gets one step further with each restart. Gatefold delays a step that keeps dying, on purpose.
 fn long(restarts: usize) -> [u32; 3] {
     [1, 10_001 + REPEATS as u32, 10_000 + restarts as u32]
-}
-
-#[tokio::main]
-async fn work(folder: &str, [runs, steps, hang_at]: [u32; 3]) {
-    let worker = Worker::new(Engine::open(folder).await.unwrap());
-    let function = move |context: Context, steps: u32| async move {
-        for number in 0..steps {
-            let step = move |number, _| async move {
-                if number == hang_at {
-                    println!("reached");
-                    std::future::pending::<()>().await;
-                }
-                Ok(random_kib())
-            };
-            context.step("step", number, step).await?;
-        }
-        Ok(steps)
-    };
-    let function = worker.register("steps@1", function).unwrap();
-    worker.recover().await.unwrap();
-    let began = Instant::now();
-    let run = |number: u32| {
-        let function = function.clone();
-        async move {
-            function
-                .start(&number.to_string(), &steps)
-                .await?
-                .result::<u32>()
-                .await
-        }
-    };
-    for result in tokio::task::JoinSet::from_iter((0..runs).map(run))
-        .join_all()
-        .await
-    {
-        assert_eq!(result.unwrap(), steps);
-    }
-    println!("took {}", began.elapsed().as_secs_f64());
-    std::future::pending().await
 }
 
 /// Steps a second, and the peak memory in MiB.
@@ -133,15 +92,11 @@ fn compare() {
 
 fn main() {
     match &Vec::from_iter(std::env::args().skip(1))[..] {
-        [_, folder, runs, steps, hang_at, _] => work(
-            folder,
-            [runs, steps, hang_at].map(|number| number.parse().unwrap()),
-        ),
         [word] if word == "offline" => compare(),
         // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
         _ => {
-            // Its packages are fetched while there is still a network.
-            measure::rust_peer("durare");
+            // Their packages are fetched while there is still a network.
+            _ = ["gatefold", "durare"].map(measure::rust_peer);
             let mut offline = Command::new("unshare");
             offline.args([
                 "--map-root-user",

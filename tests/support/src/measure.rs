@@ -105,8 +105,8 @@ pub fn timed(project: &Path, program: &str, arguments: &[&str], stdin: &str) -> 
     (took.as_secs_f64(), String::from_utf8(output.stdout).unwrap())
 }
 
-/// Builds the contender in `tests/benches/peers/NAME`, and returns its program. Each is a workspace of its own, so that
-/// none of its dependencies are Gatefold's.
+/// Builds the contender in `tests/benches/peers/NAME`, and returns its program. Each is built alone, with only the features
+/// that it asks for.
 pub fn rust_peer(name: &str) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let target = root.join("target/peers/rust");

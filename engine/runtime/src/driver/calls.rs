@@ -43,13 +43,13 @@ pub(super) struct Calls {
 struct InFlight {
     stop: CancellationToken,
     /// Only for a call that the budget limits.
-    meter: Option<Meter>,
+    meter: Option<Box<Meter>>,
 }
 
 type Attempted = std::result::Result<Finished, BoxError>;
 
 pub(super) struct Finished {
-    pub(super) call: Call,
+    pub(super) call: Box<Call>,
     pub(super) report: Report,
     pub(super) adopted: bool,
     pub(super) waited: Duration,
@@ -152,7 +152,7 @@ impl Calls {
                     .flatten();
                 let mut attempt = self.attempt(
                     writer.engine.clone(),
-                    call,
+                    call.into(),
                     key,
                     !intents.contains(attempt),
                     matches!(want, Want::Stop(_)),
@@ -175,7 +175,7 @@ impl Calls {
     fn attempt(
         &mut self,
         engine: Engine,
-        call: Call,
+        call: Box<Call>,
         key: Option<Hash>,
         adopted: bool,
         is_stopped: bool,
@@ -204,7 +204,7 @@ impl Calls {
             call.attempt.clone(),
             InFlight {
                 stop: stop.clone(),
-                meter: Meter::of(&call),
+                meter: Meter::of(&call).map(Box::new),
             },
         );
         let task = async move {
@@ -212,7 +212,7 @@ impl Calls {
             // Treat a cache read error as a miss.
             if !adopted
                 && let Some(key) = key
-                && let Ok(Some((report, from))) = cache::find(&engine, &call, key).await
+                && let Ok(Some((report, from))) = Box::pin(cache::find(&engine, &call, key)).await
             {
                 return Ok(Finished {
                     call,

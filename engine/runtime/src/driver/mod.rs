@@ -40,7 +40,8 @@ const LONGEST_LINGER: Duration = Duration::from_secs(10);
 
 /// The one driver of a run. Dropping it, at any moment, is as safe as a crash.
 pub struct Driver {
-    writer: Writer,
+    /// Boxed, since each async function that takes the driver has room for two copies of it.
+    writer: Box<Writer>,
     workflow: Arc<Workflow>,
     lease: Lease,
     code: Option<Code>,
@@ -55,7 +56,7 @@ pub struct Driver {
 impl Driver {
     pub(crate) fn new(writer: Writer, workflow: Arc<Workflow>, lease: Lease) -> Self {
         Self {
-            writer,
+            writer: writer.into(),
             workflow,
             lease,
             code: None,

@@ -1,5 +1,7 @@
 //! Builds one commit from the finished calls and everything that follows immediately. One call's result and
 //! the next call's intent thus share a sync.
+//!
+//! The futures of rare steps are boxed, or every driver's future would have room for them.
 
 use std::time::Duration;
 
@@ -48,7 +50,7 @@ impl Driver {
             !interrupted && driver.writer.run.state.work().iter().any(is_meant)
         };
         if self.writer.staged() == 0 && wants(self, is_run_message) {
-            self.stage_run_messages().await?;
+            Box::pin(self.stage_run_messages()).await?;
         }
         if let Some(inbox) = &mut self.inbox {
             inbox.stage(&mut self.writer, &self.workflow)?;
@@ -70,7 +72,7 @@ impl Driver {
                 if self.writer.staged() > 0 {
                     break;
                 }
-                self.writer.update_registry(&self.workflow).await?;
+                Box::pin(self.writer.update_registry(&self.workflow)).await?;
                 continue;
             }
             for want in wants {
@@ -140,11 +142,10 @@ impl Driver {
         Ok(match want {
             Want::Prepare(attempt) => Some(self.prepared(attempt, workspaces).await?),
             Want::Commit(attempt, message, tree) if may_act => {
-                self.commit_step(attempt, message, tree, calls, workspaces)
-                    .await?
+                Box::pin(self.commit_step(attempt, message, tree, calls, workspaces)).await?
             }
             Want::Merge(attempt, request) if may_act => {
-                Some(self.merged(attempt, *request, workspaces).await)
+                Some(Box::pin(self.merged(attempt, *request, workspaces)).await)
             }
             Want::End => Some(self.ended(workspaces).await?),
             want => want.due_timer(self.writer.engine.now()),

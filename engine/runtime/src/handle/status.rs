@@ -132,8 +132,10 @@ impl RunHandle {
         let _loan = Lender::of_current_call().map(Lender::lend);
         let mut store_failure = self.engine.local_runs.store_failure.subscribe();
         loop {
-            engine.local_runs.until_not_driven(&self.id).await;
-            let run = Box::pin(engine.load(&self.id)).await?;
+            let run = match engine.local_runs.until_not_driven(&self.id).await {
+                Some(left) if engine.store().head(&self.id).await? == left.head => *left,
+                _ => Box::pin(engine.load(&self.id)).await?,
+            };
             if is_reached(&run) {
                 return Ok(run);
             }

@@ -14,8 +14,8 @@ use super::listing::{listing_of, queue_entry};
 use super::relatives::Relative;
 use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 
-/// The snapshot interval, which bounds how many events loading a run must apply.
-const EVENTS_PER_SNAPSHOT: u64 = 256;
+/// The snapshot interval, which bounds how many events loading a run must apply. Most runs end sooner, and need no file for one.
+const EVENTS_PER_SNAPSHOT: u64 = 1024;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;
 /// The most files that are recorded as changed during one call.
@@ -386,7 +386,7 @@ impl Writer {
             Err(StoreError::Conflict { .. }) if self.run.head.seq == 0 => Ok(None),
             Err(StoreError::Conflict { .. }) => {
                 self.listed = None;
-                self.run = self.engine.load(&self.run.id).await?;
+                self.run = Box::pin(self.engine.load(&self.run.id)).await?;
                 Ok(None)
             }
             Err(error) => Err(error.into()),

@@ -51,8 +51,9 @@ impl BackOff {
 impl Shared {
     pub(super) async fn claim_for_ever(self: Arc<Self>) {
         while let Ok(mut slots) = self.slots.clone().acquire_owned().await {
-            let free = u32::try_from(self.slots.available_permits()).unwrap_or_default();
-            if let Ok(more) = self.slots.clone().try_acquire_many_owned(free) {
+            // The other half is for runs that are started meanwhile, which then need not be queued.
+            let half = u32::try_from(self.slots.available_permits() / 2).unwrap_or_default();
+            if let Ok(more) = self.slots.clone().try_acquire_many_owned(half) {
                 slots.merge(more);
             }
             if let Err(error) = self.claim_and_wait(slots).await {

@@ -54,7 +54,7 @@ impl Shared {
         driver: impl Future<Output = Result<Driver>> + Send + 'static,
     ) {
         self.drivers.send_modify(|count| *count += 1);
-        let counted = Counted(self.clone());
+        let (counted, driver) = (Counted(self.clone()), driver.boxed());
         tokio::spawn(async move {
             let shared = &counted.0;
             let driving_guard = shared.engine.local_runs.driving(&id);
@@ -111,7 +111,9 @@ impl Shared {
             let names = std::collections::BTreeSet::from_iter(unread.iter().map(|(name, _)| name));
             tracing::warn!(run = %run.id, ?names, "the run has ended without reading some signals");
         }
-        Ok(run.head != before)
+        let has_moved = run.head != before;
+        self.engine.local_runs.leave(run);
+        Ok(has_moved)
     }
 
     /// A crash counts against every step that was under way. So the suspects start one at a time, in a shuffled order,

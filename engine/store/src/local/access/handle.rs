@@ -1,23 +1,71 @@
 //! The channel to the storage thread.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
+use tokio::sync::oneshot::error::RecvError;
 
 use super::protocol::{Reply, Request};
 use super::worker::Job;
 use crate::{Result, StoreError};
 
+/// Waking a thread costs a good part of a quick sync. So a commit that is alone polls for its reply for this long, unless
+/// the commit before it took longer.
+const POLL_TIME: Duration = Duration::from_micros(500);
+
 /// Sends requests to the storage thread, which exits once every handle is dropped.
 #[derive(Clone)]
-pub(in crate::local) struct StorageHandle(pub(in crate::local) mpsc::Sender<Job>);
+pub(in crate::local) struct StorageHandle {
+    jobs: mpsc::Sender<Job>,
+    commits: Arc<Commits>,
+}
+
+#[derive(Default)]
+struct Commits {
+    /// Each commit that awaits its reply has a clone.
+    waiting: Arc<()>,
+    was_quick: AtomicBool,
+}
 
 impl StorageHandle {
+    pub(in crate::local) fn new(jobs: mpsc::Sender<Job>) -> Self {
+        Self {
+            jobs,
+            commits: Arc::default(),
+        }
+    }
+
     pub(in crate::local) async fn ask(&self, request: Arc<Request>) -> Result<Reply> {
         let (replier, reply) = oneshot::channel();
-        self.0.send((request, replier)).map_err(|_| stopped())?;
-        reply.await.map_err(|_| stopped())?
+        let is_commit = matches!(*request, Request::Append(_));
+        self.jobs.send((request, replier)).map_err(|_| stopped())?;
+        let reply = if is_commit {
+            self.commits.wait_for(reply).await
+        } else {
+            reply.await
+        };
+        reply.map_err(|_| stopped())?
+    }
+}
+
+impl Commits {
+    async fn wait_for<T>(&self, reply: oneshot::Receiver<T>) -> std::result::Result<T, RecvError> {
+        let (waiting, began) = (self.waiting.clone(), Instant::now());
+        let is_worth_polling = || {
+            Arc::strong_count(&waiting) == 2 && self.was_quick.load(Relaxed) && began.elapsed() < POLL_TIME
+        };
+        while reply.is_empty() && is_worth_polling() {
+            // Other threads and other tasks both get their turn.
+            thread::yield_now();
+            tokio::task::yield_now().await;
+        }
+        let reply = reply.await;
+        self.was_quick.store(began.elapsed() < POLL_TIME, Relaxed);
+        reply
     }
 }
 

@@ -66,7 +66,7 @@ impl Owner {
         let worker = Joined::spawn("gatefold-store", work).at(folder.path())?;
         let mut owner = Self {
             _server: None,
-            handle: StorageHandle(jobs),
+            handle: StorageHandle::new(jobs),
             _worker: worker,
         };
         // Without a socket, as on a full disk, other processes must wait for their turn to own the store.

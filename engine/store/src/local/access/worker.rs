@@ -91,19 +91,19 @@ impl Worker {
     }
 
     fn commit(&mut self, group: Group) {
-        let results = self.storage.append(&group.commits);
-        let mut snapshots = Vec::new();
-        for ((commit, replier), result) in group.commits.iter().zip(group.repliers).zip(results) {
-            if let Ok(head) = result {
-                self.wake(&commit.run, head);
-                if let Some(snapshot) = &commit.snapshot {
-                    snapshots.push((&commit.run, head, snapshot));
-                }
+        let mut heads = Vec::new();
+        self.storage.append(&group.commits, |results| {
+            for (replier, result) in group.repliers.into_iter().zip(results) {
+                heads.push(result.as_ref().ok().copied());
+                let _ = replier.send(result.map(Reply::Head));
             }
-            let _ = replier.send(result.map(Reply::Head));
-        }
-        for (run, head, snapshot) in snapshots {
-            self.storage.keep_snapshot(run, head, snapshot);
+        });
+        for (commit, head) in group.commits.into_iter().zip(heads) {
+            let Some(head) = head else { continue };
+            self.wake(&commit.run, head);
+            if let Some(snapshot) = &commit.snapshot {
+                self.storage.keep_snapshot(&commit.run, head, snapshot);
+            }
         }
     }
 

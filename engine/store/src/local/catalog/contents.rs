@@ -3,11 +3,11 @@
 //! The index stores these locations in append-only chunks of many commits, and they are cached in memory for
 //! runs in use. With a key per blob, every step would wait for sled to fetch a page.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use bincode::Options;
+use foldhash::HashMap;
 use gatefold_core::Hash;
 
 use crate::local::frame::codec;
@@ -112,8 +112,8 @@ pub(super) struct ContentsCache {
 impl Default for ContentsCache {
     fn default() -> Self {
         Self {
-            recent: HashMap::new(),
-            older: HashMap::new(),
+            recent: HashMap::default(),
+            older: HashMap::default(),
             since: Instant::now(),
         }
     }

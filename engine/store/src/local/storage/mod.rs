@@ -16,7 +16,7 @@ use super::folder::Folder;
 use super::frame::{Entry, Frame, Standing};
 use super::index::Index;
 use super::index_files::IndexFailure;
-use super::journal::Journal;
+use super::journal::{Journal, Mark};
 use super::snapshots;
 use crate::listing::Listings;
 use crate::queue::DueIndex;
@@ -235,8 +235,9 @@ impl Storage {
         }))
     }
 
-    /// Appends commits to different runs with one write and one sync.
-    pub(super) fn append(&mut self, commits: &[&Commit]) -> Vec<Result<Head>> {
+    /// Appends commits to different runs with one write and one sync. They are answered before they are indexed, so that
+    /// their drivers can go on meanwhile.
+    pub(super) fn append(&mut self, commits: &[&Commit], answer: impl FnOnce(Vec<Result<Head>>)) {
         let mut results = Vec::new();
         let mut entries = Vec::new();
         let mut written = Vec::new();
@@ -253,14 +254,25 @@ impl Storage {
                     }),
             );
         }
-        if !entries.is_empty()
-            && let Err(error) = self.write(&Frame::new(self.catalog.recent(), entries))
-        {
-            for position in written {
-                results[position] = Err(error.clone());
+        if entries.is_empty() {
+            return answer(results);
+        }
+        let frame = Frame::new(self.catalog.recent(), entries);
+        match self.sync(&frame) {
+            Ok((mark, body)) => {
+                answer(results);
+                let indexed = self.catalog.add(mark, &body, Some(&frame));
+                if let Err(error) = self.rebuild_if_failed(indexed) {
+                    tracing::warn!(%error, "the store takes no more commits");
+                }
+            }
+            Err(error) => {
+                for position in written {
+                    results[position] = Err(error.clone());
+                }
+                answer(results);
             }
         }
-        results
     }
 
     pub(super) fn keep_snapshot(&self, run: &RunId, head: Head, snapshot: &[u8]) {
@@ -283,10 +295,13 @@ impl Storage {
         if let Some(folder) = &self.folder {
             snapshots::remove(folder, run);
         }
-        self.write(&frame)
+        let (mark, body) = self.sync(&frame)?;
+        let indexed = self.catalog.add(mark, &body, Some(&frame));
+        self.rebuild_if_failed(indexed)
     }
 
-    fn write(&mut self, frame: &Frame) -> Result<()> {
+    /// Makes the frame durable, and returns where it is and its body. It must be indexed next.
+    fn sync(&mut self, frame: &Frame) -> Result<(Mark, Vec<u8>)> {
         let body = frame.encode()?;
         let mark = self.journal.append(self.catalog.end(), &body)?;
         tracing::trace!(
@@ -294,9 +309,7 @@ impl Storage {
             bytes = body.len(),
             "synced a frame"
         );
-
-        let indexed = self.catalog.add(mark, &body, Some(frame));
-        self.rebuild_if_failed(indexed)
+        Ok((mark, body))
     }
 
     /// Housekeeping, for after the commits have been acknowledged.

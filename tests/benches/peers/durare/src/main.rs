@@ -36,7 +36,10 @@ async fn work(number: u32, hang_at: u32) -> durare::Result<String> {
         println!("reached");
         pending::<()>().await;
     }
-    Ok(std::iter::repeat_with(fastrand::alphabetic).take(1024).collect())
+    let mut bytes = vec![0; 1024];
+    fastrand::fill(&mut bytes);
+    bytes.iter_mut().for_each(|byte| *byte = b'a' + *byte % 26);
+    Ok(String::from_utf8(bytes).unwrap_or_default())
 }
 
 #[tokio::main]
